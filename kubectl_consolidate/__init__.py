@@ -1,0 +1,8 @@
+"""Explain why Karpenter does or does not consolidate each node.
+
+The command line and its JSON are the interface. Only `__all__` is a Python API; the rest is internal.
+"""
+
+__all__ = ["__version__"]
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""Causes, near misses, what-ifs and fixes: edit the Snapshot, run the engine again."""

@@ -1,0 +1,1 @@
+"""Instance types and offerings, as each provider hands them to Karpenter."""

@@ -1,0 +1,67 @@
+"""What a provider offers to one NodePool."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from kubectl_consolidate.cluster.labels import WELL_KNOWN
+from kubectl_consolidate.cluster.meta import Resources
+
+
+class Place(NamedTuple):
+    """Where and how an instance is bought. Many types share each place."""
+
+    zone: str
+    capacity_type: str
+    # Requirements besides zone and capacity type, such as the zone ID. No values means DoesNotExist.
+    labels: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    reservation_id: str = ""
+
+
+class Offering(NamedTuple):
+    place: Place
+    price: float | None  # per hour; None when we do not know it
+    available: bool = True
+    free_slots: int | None = None  # of a reservation; None when unknown
+
+
+class MemoryAccount(NamedTuple):
+    """Where a type's memory goes, in bytes. The nominal size less the other amounts is allocatable."""
+
+    nominal: int
+    firmware: int = 0  # Graviton's CMA
+    vm_overhead: int = 0
+    kube_reserved: int = 0
+    system_reserved: int = 0
+    eviction: int = 0
+    discovered: bool = False  # `vm_overhead` was measured on a running node, so the setting does not apply
+
+
+class InstanceType(NamedTuple):
+    name: str
+    labels: Mapping[str, tuple[str, ...]]  # `In` requirements. No values means DoesNotExist
+    capacity: Resources
+    allocatable: Resources
+    offerings: tuple[Offering, ...]  # unavailable ones too: they still price running nodes
+    memory: MemoryAccount | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class PoolCatalog:
+    """Compared by identity: pools with the same catalog share one instance, and so the indexes built on it."""
+
+    types: Mapping[str, InstanceType]  # sorted by name
+    well_known: frozenset[str] = WELL_KNOWN
+    # Label domains of the provider in which a pending pod may use only well-known keys.
+    restricted_domains: tuple[str, ...] = ()
+    reservation_key: str = ""  # the label that names a capacity reservation
+    # The list is Karpenter's own, so a type or offering missing here is missing for Karpenter too.
+    authoritative: bool = False
+    # Why Karpenter itself gets no types for the pool: "node-class-missing", "no-subnets" or "overlays-pending".
+    failure: str = ""
+    # Why we cannot tell what Karpenter gets: "no-catalog" or "node-class-unreadable".
+    blind_spot: str = ""
+    # Types that Karpenter prices but whose specifications we lack, with their offerings.
+    unmodelled: Mapping[str, tuple[Offering, ...]] = field(default_factory=dict)
+    # Resources whose amount we do not know for a type that does not list them, such as pod-eni.
+    uncertain_resources: frozenset[str] = frozenset()

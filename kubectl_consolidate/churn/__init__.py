@@ -1,0 +1,1 @@
+"""Rebuilding and attributing resets of the consolidateAfter timer."""

@@ -1,0 +1,103 @@
+"""Nodes and Karpenter's own kinds."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from kubectl_consolidate.cluster.meta import Conditions, Expressions, Labels, Ref, Resources, Taint
+
+
+class Node(NamedTuple):
+    name: str
+    labels: Labels
+    capacity: Resources
+    allocatable: Resources
+    conditions: Conditions
+    provider_id: str = ""
+    taints: tuple[Taint, ...] = ()
+    do_not_disrupt: bool = False  # the annotation is exactly "true"
+    created_at: float = 0.0
+    deleted_at: float | None = None
+
+
+class NodeClassRef(NamedTuple):
+    group: str
+    kind: str
+    name: str
+
+    @property
+    def provider(self) -> tuple[str, str]:
+        return self.group, self.kind
+
+
+class NodeClaim(NamedTuple):
+    name: str
+    labels: Labels
+    node_class: NodeClassRef
+    capacity: Resources
+    allocatable: Resources
+    requests: Resources  # spec.resources.requests
+    conditions: Conditions
+    provider_id: str = ""
+    node_name: str = ""
+    image_id: str = ""
+    taints: tuple[Taint, ...] = ()
+    startup_taints: tuple[Taint, ...] = ()
+    do_not_disrupt: bool = False
+    expire_after: float | None = None  # None for Never
+    termination_grace: float | None = None
+    last_pod_event_at: float | None = None
+    min_price_improvement: float | None = None  # spec.minimumPriceImprovementPercent
+    created_at: float = 0.0
+    deleted_at: float | None = None
+
+
+class Budget(NamedTuple):
+    """Kept as written, because a budget that Karpenter cannot parse has a meaning of its own."""
+
+    nodes: str = "10%"
+    reasons: tuple[str, ...] | None = None  # None covers every reason; () covers none
+    schedule: str | None = None
+    duration: str | None = None
+
+
+class NodePool(NamedTuple):
+    name: str
+    node_class: NodeClassRef
+    labels: Labels  # of the template
+    limits: Resources
+    conditions: Conditions
+    requirements: Expressions = ()
+    taints: tuple[Taint, ...] = ()
+    weight: int = 0
+    policy: str = "WhenEmptyOrUnderutilized"
+    consolidate_after: float | None = 0.0  # None for Never
+    budgets: tuple[Budget, ...] = (Budget(),)
+    replicas: int | None = None  # set, even to 0, for a static pool
+    expire_after: float | None = None
+    marks_do_not_disrupt: bool = False  # the template carries the annotation
+    legacy_kubelet: Mapping[str, Any] | None = None  # the v1beta1 kubelet conversion annotation
+    managed_by: str = ""  # "Helm", "Argo CD" or "Flux"
+    deleted_at: float | None = None
+
+    @property
+    def ref(self) -> Ref:
+        return Ref("NodePool", "", self.name)
+
+
+class NodeClass(NamedTuple):
+    """A provider's node class. Only that provider's catalog module knows its fields."""
+
+    ref: NodeClassRef
+    spec: Mapping[str, Any]
+    status: Mapping[str, Any]
+    managed_by: str = ""
+
+
+class NodeOverlay(NamedTuple):
+    name: str
+    requirements: Expressions
+    capacity: Resources
+    conditions: Conditions
+    weight: int = 0
+    price: str | None = None
+    price_adjustment: str | None = None

@@ -1,0 +1,135 @@
+"""Pods, reduced to what Karpenter reads."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from kubectl_consolidate.cluster.meta import Amounts, Expressions, Labels, Owner, Ref
+from kubectl_consolidate.cluster.selectors import Selector
+
+
+class Container(NamedTuple):
+    name: str
+    role: Literal["main", "sidecar", "init"] = "main"
+    requests: Amounts = ()
+    limits: Amounts = ()
+    # The larger of the status's resources.requests and allocatedResources; None if the status has no `resources`.
+    in_status: Amounts | None = None
+
+
+class Toleration(NamedTuple):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
+
+
+class HostPort(NamedTuple):
+    port: int
+    protocol: str = "TCP"
+    ip: str = ""  # empty for every address, however the pod spelled that
+
+
+class PreferredNodeTerm(NamedTuple):
+    weight: int
+    expressions: Expressions
+
+
+class PodTerm(NamedTuple):
+    """A pod affinity or anti-affinity term."""
+
+    topology_key: str
+    selector: Selector | None
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: Selector | None = None
+    weight: int | None = None  # None for a required term
+
+
+class Spread(NamedTuple):
+    topology_key: str
+    selector: Selector | None
+    max_skew: int = 1
+    required: bool = True  # DoNotSchedule, as against ScheduleAnyway
+    min_domains: int | None = None
+    match_label_keys: tuple[str, ...] = ()
+    honors_affinity: bool = True
+    honors_taints: bool = False
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class PodShape:
+    """The scheduling part of a pod's spec.
+
+    Replicas share one instance and shapes compare by identity, so work on a shape is done once.
+    """
+
+    containers: tuple[Container, ...] = ()  # init containers and sidecars in declared order, then the main ones
+    pod_requests: Amounts = ()
+    overhead: Amounts = ()
+    resize_infeasible: bool = False
+    node_selector: Expressions = ()  # as `In` expressions
+    required_terms: tuple[Expressions, ...] = ()
+    uses_match_fields: bool = False
+    preferred_terms: tuple[PreferredNodeTerm, ...] = ()
+    affinity: tuple[PodTerm, ...] = ()
+    anti_affinity: tuple[PodTerm, ...] = ()
+    spreads: tuple[Spread, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    host_ports: tuple[HostPort, ...] = ()  # of main containers only
+    container_device_claims: bool = False
+    pod_device_claims: bool = False
+
+
+class Pod(NamedTuple):
+    namespace: str
+    name: str
+    shape: PodShape
+    labels: Labels
+    uid: str = ""
+    node_name: str = ""
+    phase: str = ""
+    owners: tuple[Owner, ...] = ()
+    # Ownership as Karpenter tests it: any owner with the exact apiVersion and kind.
+    daemon: bool = False
+    mirror: bool = False
+    stateful: bool = False
+    created_at: float = 0.0
+    scheduled_at: float | None = None  # when PodScheduled turned True
+    started_at: float | None = None
+    finished_at: float | None = None  # the last container exit of a terminal pod
+    deleted_at: float | None = None  # deletionTimestamp, which includes the grace period
+    grace_seconds: int = 0  # deletionGracePeriodSeconds
+    finalizers: tuple[str, ...] = ()
+    ready: str = ""  # status of the Ready condition
+    waiting_reason: str = ""  # such as CrashLoopBackOff
+    unschedulable: bool = False  # PodScheduled has reason Unschedulable
+    nominated_node: str = ""
+    do_not_disrupt: str | None = None  # the annotation's value
+    deletion_cost: float = 0.0
+    priority: int = 0
+    claims: tuple[str, ...] = ()  # PVC names in declared order, generic ephemeral ones included
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def ref(self) -> Ref:
+        return Ref("Pod", self.namespace, self.name)
+
+    @property
+    def terminal(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def active(self) -> bool:
+        return self.deleted_at is None and self.phase not in ("Succeeded", "Failed")
+
+    @property
+    def reschedulable(self) -> bool:
+        if self.daemon or self.mirror:
+            return False
+        return self.active or (self.stateful and self.deleted_at is not None)
+
+    @property
+    def provisionable(self) -> bool:
+        return self.unschedulable and not (self.node_name or self.nominated_node or self.daemon or self.mirror)

@@ -1,0 +1,202 @@
+"""Every difference between Karpenter releases, as a named rule. No other module compares versions."""
+
+from typing import NamedTuple
+
+from kubectl_consolidate.cluster.settings import Settings, Version
+from kubectl_consolidate.cluster.snapshot import Snapshot
+
+LATEST: Version = (1, 14, 1)
+
+# The core module's patch number for each patch of the AWS provider. The minor always matches.
+_AWS_CORE_PATCHES = {
+    0: (0, 0, 1, 1, 2, 3, 4, 5, 5, 6, 7, 8, 8, 8, 9),
+    1: (0, 1, 1, 1, 2, 2, 3, 4, 4, 4, 5),
+    2: (0, 0, 2, 2, 3, 4, 4, 4, 5),
+    3: (0, 1, 1, 2, 3, 4, 4, 4, 5),
+    4: (0, 1, 1, 1, 2),
+    5: (0, 1, 2, 3, 4, 4, 4, 4, 5),
+    6: (0, 1, 1, 2, 3, 3, 3, 3, 4),
+    7: (0, 1, 1, 1, 1, 1, 2),
+    8: (0, 0, 0, 0, 1, 2, 2, 2, 3),
+    9: (0, 0, 1),
+    10: (0, 0, 1),
+    11: (0, 1, 0, 2),
+    12: (0, 0, 1),
+    13: (0, 0),
+}
+
+
+def core_version(aws_release: Version) -> Version:
+    major, minor, patch = aws_release
+    patches = _AWS_CORE_PATCHES.get(minor) if major == 1 else None
+    return (major, minor, patches[min(patch, len(patches) - 1)]) if patches else aws_release
+
+
+def is_newer_than_known(version: Version) -> bool:
+    return version > LATEST
+
+
+class Rules(NamedTuple):
+    """What one release does under one configuration. `rules_for` says since when each rule holds."""
+
+    # Cluster state and candidates
+    instance_terminating_is_deleting: bool
+    serves_only_own_node_classes: bool
+    unknown_type_blocks_every_method: bool
+    multiple_pdbs_block: bool
+    do_not_disrupt_takes_duration: bool
+    static_pools: bool
+    static_drift: bool
+    zero_cost_pods_are_empty: bool
+    # Methods
+    emptiness_precedes_drift: bool
+    drift_batches_empty_nodes: bool
+    drift_skips_empty_nodes: bool
+    single_node_alternates_pools: bool
+    orders_by_price_per_cost: bool
+    balanced_policy: bool
+    # Prices
+    spot_to_spot: bool
+    reserved_capacity: bool
+    reservation_slot_per_pod: bool
+    node_overlays: bool
+    heavier_overlay_sets_capacity: bool
+    candidate_priced_by_zone: bool
+    missing_offering_is_error: bool
+    savings_use_compatible_offering: bool
+    max_options: int
+    # Pods in the simulation
+    leaves_out_blocked_pods: bool
+    capacity_buffers: bool
+    buffer_pods_have_template_labels: bool
+    validates_preferred_terms: bool
+    validates_capacity_type: bool
+    restricts_kubernetes_domains: bool
+    validates_claim_state: bool
+    validates_volume_state: bool
+    limits_stand_in_for_requests: bool
+    pod_level_resources: bool
+    in_place_resize: bool
+    rejects_dra_pods: bool
+    allocates_devices: bool
+    pod_claims_mean_dra: bool
+    # Placement
+    timer_closes_destinations: bool
+    relaxes_at_once: bool
+    ignores_preferences: bool
+    numeric_tolerations: bool
+    not_ready_no_execute_is_ephemeral: bool
+    readiness_taints_are_ephemeral: bool
+    volumes_narrow_node_only: bool
+    every_volume_term_counts: bool
+    # DaemonSets
+    daemons_try_every_term: bool
+    daemon_preferences_bind_on_nodes: bool
+    daemon_resource_must_be_listed: bool
+    daemons_reserve_host_ports: bool
+    daemon_overhead_per_type: bool
+    # New nodes
+    drops_pools_without_types: bool
+    no_usable_pool_passes_silently: bool
+    node_class_label: bool
+    new_nodes_have_lifecycle_labels: bool
+    pool_shares_host_ports: bool
+    best_effort_min_values: bool
+    node_limit_counts: bool
+    hugepages_reduce_memory: bool
+    # Topology
+    affinity_within_node_domains: bool
+    spread_match_label_keys: bool
+    spread_policies: bool
+    destinations_add_domains: bool
+    pool_domains_honor_affinity: bool
+    hostname_needs_no_domain: bool
+    # The AWS provider, by its own release number
+    aws_release: Version
+
+    def aws_since(self, minor: int, patch: int = 0) -> bool:
+        return self.aws_release >= (1, minor, patch)
+
+
+def rules_of(snapshot: Snapshot) -> Rules:
+    groups = {pool.node_class.group for pool in snapshot.pools.values()}
+    return rules_for(snapshot.settings, aws=not groups or "karpenter.k8s.aws" in groups)
+
+
+def rules_for(settings: Settings, *, aws: bool = True) -> Rules:
+    release = min(settings.version or LATEST, LATEST)
+    core = core_version(release) if aws else release
+
+    def since(minor: int, patch: int = 0, *, backports: tuple[tuple[int, int], ...] = ()) -> bool:
+        return core >= (1, minor, patch) or any(core[1] == line and core[2] >= first for line, first in backports)
+
+    def gate(name: str, *, default: bool = False) -> bool:
+        return settings.gates.get(name, default)
+
+    return Rules(
+        instance_terminating_is_deleting=since(0, 4),
+        serves_only_own_node_classes=since(1),
+        unknown_type_blocks_every_method=not since(1),
+        multiple_pdbs_block=since(7),
+        do_not_disrupt_takes_duration=since(12),
+        static_pools=since(8),
+        static_drift=since(8) and gate("StaticCapacity"),
+        zero_cost_pods_are_empty=since(14),
+        emptiness_precedes_drift=since(5),
+        drift_batches_empty_nodes=not since(5),
+        drift_skips_empty_nodes=since(5) and not since(7, backports=((5, 4), (6, 2))),
+        single_node_alternates_pools=since(4),
+        orders_by_price_per_cost=since(14),
+        balanced_policy=since(14),
+        spot_to_spot=gate("SpotToSpotConsolidation"),
+        reserved_capacity=since(3) and gate("ReservedCapacity", default=since(6)),
+        reservation_slot_per_pod=since(5) and not since(5, 3),
+        node_overlays=since(7) and gate("NodeOverlay"),
+        heavier_overlay_sets_capacity=since(9),
+        candidate_priced_by_zone=since(14),
+        missing_offering_is_error=not since(9),
+        savings_use_compatible_offering=since(14, 1),
+        max_options=600 if since(7) else 60,
+        leaves_out_blocked_pods=since(4, backports=((0, 7), (1, 3), (2, 3), (3, 3))),
+        capacity_buffers=since(14) and gate("CapacityBuffer"),
+        buffer_pods_have_template_labels=since(14, 1),
+        validates_preferred_terms=not since(5),
+        validates_capacity_type=since(5),
+        restricts_kubernetes_domains=not since(9),
+        validates_claim_state=since(7),
+        validates_volume_state=since(10),
+        limits_stand_in_for_requests=not since(8),
+        pod_level_resources=since(8),
+        in_place_resize=since(14),
+        rejects_dra_pods=since(7) and settings.ignores_dra_requests,
+        allocates_devices=since(14) and not settings.ignores_dra_requests,
+        pod_claims_mean_dra=since(14),
+        timer_closes_destinations=since(14),
+        relaxes_at_once=since(4),
+        ignores_preferences=since(4) and settings.ignores_preferences,
+        numeric_tolerations=since(9),
+        not_ready_no_execute_is_ephemeral=since(7),
+        readiness_taints_are_ephemeral=since(13),
+        volumes_narrow_node_only=since(9),
+        every_volume_term_counts=since(12, 1),
+        daemons_try_every_term=since(1, 1),
+        daemon_preferences_bind_on_nodes=not since(4),
+        daemon_resource_must_be_listed=not since(5),
+        daemons_reserve_host_ports=since(4),
+        daemon_overhead_per_type=since(14),
+        drops_pools_without_types=since(1),
+        no_usable_pool_passes_silently=since(1) and not since(7),
+        node_class_label=since(1),
+        new_nodes_have_lifecycle_labels=since(14),
+        pool_shares_host_ports=since(4) and not since(13),
+        best_effort_min_values=since(6) and settings.best_effort_min_values,
+        node_limit_counts=since(11),
+        hugepages_reduce_memory=since(7),
+        affinity_within_node_domains=since(1),
+        spread_match_label_keys=since(3),
+        spread_policies=since(3),
+        destinations_add_domains=since(3),
+        pool_domains_honor_affinity=core in ((1, 8, 1), (1, 11, 0)),
+        hostname_needs_no_domain=since(5),
+        aws_release=release,
+    )

@@ -1,0 +1,34 @@
+"""The controller's version and configuration."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import NamedTuple
+
+from kubectl_consolidate.cluster.meta import Ref
+
+Version = tuple[int, int, int]
+
+
+class Settings(NamedTuple):
+    version: Version | None = None  # the provider's release, as in the image tag; None if not detected
+    gates: Mapping[str, bool] = MappingProxyType({})  # only those that are set; `Rules` knows the defaults
+    ignores_preferences: bool = False  # PREFERENCE_POLICY=Ignore
+    best_effort_min_values: bool = False  # MIN_VALUES_POLICY=BestEffort
+    ignores_dra_requests: bool = True
+    batch_max_duration: float = 10.0
+    vm_memory_overhead: float = 0.075
+    reserved_enis: int = 0
+    deployment: Ref | None = None
+    container: str = "controller"
+    managed_by: str = ""
+    # Settings given as flags, by environment name. A flag beats its variable, so a fix must edit the flag.
+    set_by_flag: frozenset[str] = frozenset()
+
+
+class ControllerCounters(NamedTuple):
+    """From the controller's metrics; totals since it started."""
+
+    timeouts: Mapping[str, int]  # by consolidation type: "single", "multi"
+    failed_validations: int = 0
+    failed_launches: int = 0  # queue failures: replacements that never initialized
+    synced: bool | None = None

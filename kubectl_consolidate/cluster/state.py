@@ -1,0 +1,128 @@
+"""Nodes as Karpenter sees them: a Node joined to its NodeClaim and its pods."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from kubectl_consolidate.cluster import labels as keys
+from kubectl_consolidate.cluster.meta import Labels, Ref, Resources, Taint, is_true, true_since
+from kubectl_consolidate.cluster.nodes import Node, NodeClaim
+from kubectl_consolidate.cluster.pods import Pod
+from kubectl_consolidate.cluster.rules import Rules
+from kubectl_consolidate.cluster.snapshot import Snapshot
+
+DISRUPTED_TAINT = Taint(keys.DISRUPTED, "", "NoSchedule")
+_EPHEMERAL_TAINTS = frozenset(
+    {
+        ("node.kubernetes.io/not-ready", "NoSchedule"),
+        ("node.kubernetes.io/unreachable", "NoSchedule"),
+        ("node.cloudprovider.kubernetes.io/uninitialized", "NoSchedule"),
+        ("karpenter.sh/unregistered", "NoExecute"),
+    }
+)
+
+
+class NodeState:
+    """One machine. Either half may be missing. Never changed once built."""
+
+    def __init__(self, node: Node | None, claim: NodeClaim | None, pods: Sequence[Pod], rules: Rules) -> None:
+        self.node = node
+        self.claim = claim
+        self.pods = tuple(pods)
+        node_labels = node.labels if node else {}
+        self.registered = claim is None or node_labels.get(keys.REGISTERED) == "true"
+        self.initialized = claim is None or node_labels.get(keys.INITIALIZED) == "true"
+        source = node if node and self.registered else claim
+        assert source is not None
+        # Karpenter orders destinations by this name, which is the NodeClaim's until the Node registers.
+        self.sort_name: str = source.name
+        self.name: str = node.name if node else source.name
+        self.labels: Labels = source.labels
+        self.do_not_disrupt: bool = source.do_not_disrupt
+        self.pool_name = self.labels.get(keys.NODE_POOL, "")
+        self.instance_type = self.labels.get(keys.INSTANCE_TYPE, "")
+        self.capacity_type = self.labels.get(keys.CAPACITY_TYPE, "")
+        self.zone = self.labels.get(keys.ZONE, "")
+        self.hostname = self.labels.get(keys.HOSTNAME) or self.sort_name
+        self.taints: tuple[Taint, ...] = source.taints
+        self.capacity: Resources = node.capacity if node else {}
+        self.allocatable: Resources = node.allocatable if node else {}
+        if claim and not self.initialized:
+            self.taints = tuple(taint for taint in self.taints if not is_startup_taint(taint, claim, rules))
+            self.capacity = _filled(self.capacity, claim.capacity)
+            self.allocatable = _filled(self.allocatable, claim.allocatable)
+        self.instance_terminating = bool(
+            claim and rules.instance_terminating_is_deleting and is_true(claim.conditions, "InstanceTerminating")
+        )
+        # The deletion mark of a running command lives in the controller's memory; these are its traces.
+        self.in_command = claim is not None and (
+            is_true(claim.conditions, "DisruptionReason") or any(taint.key == keys.DISRUPTED for taint in self.taints)
+        )
+        self.deleted_at: float | None = (claim or source).deleted_at
+        self.deleting = self.deleted_at is not None or self.instance_terminating or self.in_command
+
+    @property
+    def ref(self) -> Ref:
+        return Ref("Node" if self.node else "NodeClaim", "", self.name)
+
+    @property
+    def ready(self) -> bool:
+        return self.node is not None and is_true(self.node.conditions, "Ready")
+
+    @property
+    def tracked(self) -> bool:
+        """Whether Karpenter keeps it in its state at all."""
+        if self.claim:
+            return bool(self.claim.provider_id)
+        return self.node is not None and not _ignored(self.node)
+
+    @property
+    def marked_consolidatable(self) -> bool:
+        return self.claim is not None and is_true(self.claim.conditions, "Consolidatable")
+
+    @property
+    def quiet_since(self) -> float | None:
+        """When the consolidateAfter timer last started; None before the NodeClaim is initialized."""
+        if self.claim is None or not is_true(self.claim.conditions, "Initialized"):
+            return None
+        return self.claim.last_pod_event_at or true_since(self.claim.conditions, "Initialized")
+
+    def __repr__(self) -> str:
+        return f"NodeState({self.name})"
+
+
+def is_startup_taint(taint: Taint, claim: NodeClaim, rules: Rules) -> bool:
+    """Whether the taint is expected to go before the node is initialized."""
+    identity = (taint.key, taint.effect)
+    return (
+        identity in _EPHEMERAL_TAINTS
+        or any(identity == (startup.key, startup.effect) for startup in claim.startup_taints)
+        or (rules.not_ready_no_execute_is_ephemeral and identity == ("node.kubernetes.io/not-ready", "NoExecute"))
+        or (rules.readiness_taints_are_ephemeral and taint.key.startswith("readiness.k8s.io/"))
+    )
+
+
+def _filled(reported: Resources, promised: Resources) -> Resources:
+    return {**reported, **{name: amount for name, amount in promised.items() if not reported.get(name)}}
+
+
+def _ignored(node: Node) -> bool:
+    if not node.labels.get(keys.NODE_POOL):
+        return False
+    return not node.provider_id or not (node.labels.get(keys.INSTANCE_TYPE) or node.labels.get(keys.INITIALIZED))
+
+
+def join_nodes(snapshot: Snapshot, rules: Rules) -> list[NodeState]:
+    """Every Node and NodeClaim, paired by provider ID and sorted by name."""
+    pods_by_node: defaultdict[str, list[Pod]] = defaultdict(list)
+    for pod in snapshot.pods:
+        pods_by_node[pod.node_name].append(pod)
+    unpaired = {claim.name: claim for claim in snapshot.claims}
+    by_provider_id = {claim.provider_id: claim for claim in snapshot.claims if claim.provider_id}
+    states = []
+    for node in snapshot.nodes:
+        claim = None if _ignored(node) else by_provider_id.pop(node.provider_id, None)
+        if claim:
+            del unpaired[claim.name]
+        states.append(NodeState(node, claim, pods_by_node.get(node.name, ()), rules))
+    states += [NodeState(None, claim, (), rules) for claim in unpaired.values()]
+    return sorted(states, key=lambda state: state.name)

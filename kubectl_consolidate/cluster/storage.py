@@ -1,0 +1,36 @@
+"""Volumes, as far as they tie a pod to a place."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from kubectl_consolidate.cluster.meta import Expressions
+
+
+class VolumeClaim(NamedTuple):
+    namespace: str
+    name: str
+    volume_name: str = ""
+    storage_class: str = ""
+    phase: str = ""
+    bind_completed: bool = False
+    deleting: bool = False
+
+
+class Volume(NamedTuple):
+    name: str
+    driver: str = ""  # csi.driver, or ebs.csi.aws.com for an in-tree EBS volume
+    terms: tuple[Expressions, ...] = ()  # required node affinity
+    local: bool = False  # `local` or `hostPath`
+    deleting: bool = False
+
+
+class StorageClass(NamedTuple):
+    name: str
+    provisioner: str = ""
+    binds_immediately: bool = False
+    terms: tuple[Expressions, ...] = ()  # allowedTopologies, as `In` expressions
+
+
+class CsiNode(NamedTuple):
+    name: str
+    limits: Mapping[str, int]  # by driver; a driver without `allocatable` is left out

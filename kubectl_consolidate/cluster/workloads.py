@@ -1,0 +1,75 @@
+"""What owns and protects pods, and what happened to them."""
+
+from typing import NamedTuple
+
+from kubectl_consolidate.cluster.meta import Labels, Owner, Ref
+from kubectl_consolidate.cluster.pods import PodShape
+from kubectl_consolidate.cluster.selectors import Selector
+
+
+class Workload(NamedTuple):
+    """A Deployment, ReplicaSet, StatefulSet, DaemonSet, Job, CronJob or PodTemplate."""
+
+    ref: Ref
+    template_labels: Labels
+    template: PodShape | None = None
+    uid: str = ""
+    owners: tuple[Owner, ...] = ()
+    replicas: int | None = None
+    managed_by: str = ""  # "Helm", "Argo CD" or "Flux"
+    template_do_not_disrupt: bool = False  # the pod template carries the annotation
+    created_at: float = 0.0
+    schedule: str = ""
+    time_zone: str = ""
+    suspended: bool = False
+    finished_at: float | None = None  # of a Job
+    ttl_after_finished: int | None = None  # of a Job, or of a CronJob's job template
+    history_limit: int | None = None  # successfulJobsHistoryLimit
+
+
+class Autoscaler(NamedTuple):
+    ref: Ref
+    target: Ref
+    min_replicas: int = 1
+    max_replicas: int = 1
+
+
+class Pdb(NamedTuple):
+    ref: Ref
+    selector: Selector | None  # None matches nothing
+    min_available: str | None = None  # as written: "1" or "50%"
+    max_unavailable: str | None = None
+    always_allows_unhealthy: bool = False
+    allowed: int = 0
+    healthy: int = 0
+    desired_healthy: int = 0
+    expected: int = 0
+    managed_by: str = ""
+
+
+class CapacityBuffer(NamedTuple):
+    ref: Ref
+    source: Ref | None  # the PodTemplate or workload that its pods are built from
+    replicas: int = 0  # status.replicas
+    ready: bool = False  # ReadyForProvisioning
+    created_at: float = 0.0
+
+
+class Event(NamedTuple):
+    about: Ref
+    reason: str
+    message: str
+    first_at: float
+    last_at: float
+    occurrences: int = 1
+    about_uid: str = ""
+    component: str = ""  # source.component or reportingComponent
+    host: str = ""  # source.host
+    warning: bool = False
+
+
+class Lease(NamedTuple):
+    ref: Ref
+    holder: str = ""
+    acquired_at: float | None = None
+    renewed_at: float | None = None

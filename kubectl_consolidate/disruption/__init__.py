@@ -1,0 +1,1 @@
+"""Gates, budgets, price rules, the disruption methods and the plan loop."""

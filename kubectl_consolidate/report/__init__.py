@@ -1,0 +1,1 @@
+"""All output: text, tables, JSON, JSONPath, HTML."""

@@ -1,0 +1,1 @@
+"""The scheduling simulation: where pods would go if some nodes were removed."""

@@ -1,0 +1,1 @@
+"""All input: the API server, files, controller settings and metrics, AWS."""
