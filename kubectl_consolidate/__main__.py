@@ -1,0 +1,3 @@
+from kubectl_consolidate.cli.main import main
+
+main()

@@ -1,0 +1,75 @@
+"""The help pages, laid out as kubectl's are."""
+
+import inspect
+from collections.abc import Iterable, Mapping
+
+import click
+
+from kubectl_consolidate.cli.options import FLAG_GROUPS, GLOBAL_FLAGS
+from kubectl_consolidate.cli.words import COMMANDS, PROGRAM, subcommands
+
+_WIDTH = 80
+_FLAG_COLUMN = 26
+_INTRODUCTION = """\
+Explain why Karpenter does or does not consolidate each node, what to change,
+and what that would save. It only reads from the cluster."""
+_EXAMPLES = {
+    "See it work, with no cluster": "demo",
+    "Why is this node still here?": "why ip-10-0-1-7",
+    "Every node, and the causes ranked by the money they hold": "why --all",
+    "What would a shorter timer change?": "plan --what-if consolidate-after=5m",
+    "Save a cluster, and ask about it later": f"snapshot prod.json.gz\n  {PROGRAM} why --all -f prod.json.gz",
+}
+
+
+def overview() -> str:
+    page = click.HelpFormatter(width=_WIDTH)
+    page.write(f"{_INTRODUCTION}\n\nUsage: {PROGRAM} COMMAND [flags]\n")
+    _write_commands(page, COMMANDS)
+    page.write("\nExamples:\n")
+    page.write("\n".join(f"  # {question}\n  {PROGRAM} {words}\n" for question, words in _EXAMPLES.items()))
+    _write_global_flags(page)
+    page.write("\nExit status: 0 an answer was given, 1 failure, 2 usage, 3 see --exit-code.\n")
+    page.write(f"Run '{PROGRAM} COMMAND --help' for a command's own flags.\n")
+    return page.getvalue()
+
+
+def command_help(path: list[str], command: click.Command) -> str:
+    """The command's docstring, usage, epilog (for examples) and flags."""
+    page = click.HelpFormatter(width=_WIDTH)
+    page.write_text(inspect.cleandoc(command.help or COMMANDS[path[0]]))
+    arguments = command.collect_usage_pieces(click.Context(command))[1:]
+    page.write(f"\nUsage: {' '.join([PROGRAM, *path, *arguments])} [flags]\n")
+    _write_commands(page, {name: child.get_short_help_str(66) for name, child in subcommands(command).items()})
+    if command.epilog:
+        page.write("\n" + inspect.cleandoc(command.epilog.replace("\b\n", "")) + "\n")
+    _write_flags(page, "Flags", (flag for flag in command.params if flag not in GLOBAL_FLAGS))
+    if GLOBAL_FLAGS[0] in command.params:
+        _write_global_flags(page)
+    return page.getvalue()
+
+
+def _write_commands(page: click.HelpFormatter, summaries: Mapping[str, str]) -> None:
+    if summaries:
+        with page.section("Commands"):
+            page.write_dl(list(summaries.items()))
+
+
+def _write_global_flags(page: click.HelpFormatter) -> None:
+    for title, flags in FLAG_GROUPS.items():
+        _write_flags(page, f"{title} flags", flags)
+
+
+def _write_flags(page: click.HelpFormatter, title: str, params: Iterable[click.Parameter]) -> None:
+    rows = [_describe(flag) for flag in params if isinstance(flag, click.Option) and not flag.hidden]
+    if rows:
+        with page.section(title):
+            page.write_dl(rows, col_max=_FLAG_COLUMN)
+
+
+def _describe(flag: click.Option) -> tuple[str, str]:
+    value = "" if flag.is_flag else f" {flag.metavar or flag.type.name.split()[0].upper()}"
+    text = (flag.help or "").removesuffix(".")
+    if flag.multiple and "repeat" not in text.lower():
+        text += " (repeatable)"
+    return (", ".join(sorted(flag.opts, key=len)) + value).ljust(_FLAG_COLUMN), text

@@ -1,0 +1,114 @@
+"""The entry point: run one command, and turn whatever ends it into an exit status."""
+
+import atexit
+import gc
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from kubectl_consolidate.cli.words import COMMANDS, PROGRAM, resolve, respell, take_first_argument
+from kubectl_consolidate.errors import ConsolidateError, UsageError
+
+# What a shell reports for a process that SIGINT or SIGPIPE ended.
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+
+
+def main() -> NoReturn:
+    # A run builds millions of objects and keeps them to the end, so collecting only costs time.
+    # A command that runs for long calls gc.enable().
+    gc.disable()
+    status = 1
+    # Registered first, so it runs after the libraries' own clean-up and skips only the freeing of memory.
+    atexit.register(lambda: os._exit(status))
+    status = run(sys.argv[1:])
+    sys.exit(status)
+
+
+def run(words: Sequence[str]) -> int:
+    try:
+        try:
+            return _dispatch(words)
+        finally:
+            sys.stdout.flush()
+    except click.exceptions.Exit as stop:
+        return stop.exit_code
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except click.ClickException as error:
+        return _fail(_reword(error), error.exit_code)
+    except ConsolidateError as error:
+        return _fail(str(error), 2 if isinstance(error, UsageError) else 1)
+    except (KeyboardInterrupt, click.Abort):
+        return INTERRUPTED
+    except BrokenPipeError:
+        return PIPE_CLOSED
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error), 1)
+
+
+def _dispatch(words: Sequence[str]) -> int:
+    if words and words[0] == "__complete":
+        from kubectl_consolidate.cli.complete import answer
+
+        return _print(answer(words[1:]))
+    name, rest = take_first_argument(words)
+    if name == "help":
+        name, rest = take_first_argument(rest)
+        rest = ["--help", *rest]
+    if name is None and "--version" in rest:
+        name, rest = "version", []
+    if name is None:
+        from kubectl_consolidate.cli.help import overview
+
+        if rest and not _asks_for_help(rest):
+            raise UsageError(f"name a command: {', '.join(COMMANDS)}. See '{PROGRAM} --help'")
+        return _print(overview())
+    if name not in COMMANDS:
+        raise UsageError(_unknown_command(name))
+    return _invoke(*resolve(name, rest))
+
+
+def _invoke(path: list[str], command: click.Command, words: list[str]) -> int:
+    if _asks_for_help(words):
+        from kubectl_consolidate.cli.help import command_help
+
+        return _print(command_help(path, command))
+    with command.make_context(" ".join([PROGRAM, *path]), respell(words, command.params)) as ctx:
+        command.invoke(ctx)
+    return 0
+
+
+def _asks_for_help(words: list[str]) -> bool:
+    return "--help" in words or "-h" in words
+
+
+def _unknown_command(name: str) -> str:
+    from difflib import get_close_matches
+
+    if close := get_close_matches(name, COMMANDS, n=1):
+        return f"unknown command {name!r}. Did you mean '{close[0]}'?"
+    return f"unknown command {name!r}. For a node, run '{PROGRAM} why NODE'; for the commands, '{PROGRAM} --help'"
+
+
+def _reword(error: click.ClickException) -> str:
+    message = " ".join(error.format_message().split())
+    message = message[:1].lower() + message[1:]
+    if isinstance(error, click.UsageError) and error.ctx and not message.endswith(("?", "?)")):
+        return f"{message.removesuffix('.')}. See '{error.ctx.command_path} --help'"
+    return message
+
+
+def _print(text: str) -> int:
+    sys.stdout.write(text)
+    return 0
+
+
+def _fail(message: str, status: int) -> int:
+    from kubectl_consolidate.report.terminal import tell
+
+    tell(f"error: {message}")
+    return status

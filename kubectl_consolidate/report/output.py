@@ -1,0 +1,110 @@
+"""Write a report in the format that -o asks for."""
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Protocol
+
+from kubectl_consolidate.errors import UsageError
+from kubectl_consolidate.report.terminal import Screen
+
+API_VERSION = "kubectl-consolidate/v1"
+# Python indents JSON many times more slowly than it writes it, so longer lists get one line for each entry.
+MAX_INDENTED_ENTRIES = 100
+
+Document = Mapping[str, Any]
+TemplatePrinter = Callable[[Document, str, Screen], None]
+
+
+class OutputOptions(Protocol):
+    @property
+    def output(self) -> str: ...
+    @property
+    def no_headers(self) -> bool: ...
+    @property
+    def sort_by(self) -> str | None: ...
+    @property
+    def color(self) -> str: ...
+
+
+def emit(
+    options: OutputOptions,
+    *,
+    document: Callable[[], Document],
+    text: Callable[[Screen], None],
+    names: Iterable[str | Sequence[str]],
+    key: str = "items",
+    html: Callable[[], str] | None = None,
+) -> None:
+    """Write one report to stdout, building only what its format needs.
+
+    `document()[key]` is the list that --sort-by orders and custom columns show. `names` has an entry for each of
+    its items: a name, or several. `text` follows --sort-by by passing its rows through `screen.sorted`.
+    """
+    form, _, template = options.output.partition("=")
+    report: Document = document() if options.sort_by or form not in ("", "wide", "name", "html") else {}
+    order = None
+    if options.sort_by and report.get(key):
+        from kubectl_consolidate.report.columns import sort_order
+
+        order = sort_order(report[key], options.sort_by)
+        report = {**report, key: [report[key][index] for index in order]}
+    color = options.color if form in ("", "wide") else "never"
+    screen = Screen.for_stdout(color, wide=form == "wide", headers=not options.no_headers, order=order)
+    if form in ("", "wide"):
+        text(screen)
+    elif form == "name":
+        for entry in screen.sorted(list(names)):
+            for name in [entry] if isinstance(entry, str) else entry:
+                screen.line(name)
+    elif form == "json":
+        sys.stdout.write(to_json(report))
+    elif form == "yaml":
+        sys.stdout.write(_to_yaml(report))
+    elif form == "html" and html:
+        sys.stdout.write(html().encode("ascii", "xmlcharrefreplace").decode())
+    else:
+        template_printer(form, template)(report, key, screen)
+    screen.flush()
+
+
+def template_printer(form: str, template: str) -> TemplatePrinter:
+    """Compile the part of -o after the equals sign. A bad one is a usage error."""
+    from kubectl_consolidate.report.columns import Columns
+    from kubectl_consolidate.report.jsonpath import Template
+
+    if not template:
+        example = "NODE:.node,VERDICT:.verdict" if form == "custom-columns" else "'{.items[*].node}'"
+        raise UsageError(f"-o {form} needs a template, as in -o {form}={example}")
+    if form == "custom-columns":
+        columns = Columns(template)
+        return lambda report, key, screen: columns.show(report.get(key, [report]), screen)
+    compiled = Template(template)
+    render = compiled.render_json if form == "jsonpath-as-json" else compiled.render
+    return lambda report, _key, _screen: _write(render(report))
+
+
+def _write(text: str) -> None:
+    sys.stdout.write(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
+
+
+def to_json(report: Document) -> str:
+    entries = sum(len(value) for value in report.values() if isinstance(value, list | tuple))
+    if entries <= MAX_INDENTED_ENTRIES or sys.stdout.isatty():
+        return json.dumps(report, indent=2) + "\n"
+    encode = json.JSONEncoder(check_circular=False, separators=(",", ":")).encode
+
+    def field(value: Any) -> str:
+        if value and isinstance(value, list | tuple):
+            return "[\n    " + ",\n    ".join(map(encode, value)) + "\n  ]"
+        return encode(value)
+
+    return "{\n" + ",\n".join(f"  {encode(name)}: {field(value)}" for name, value in report.items()) + "\n}\n"
+
+
+def _to_yaml(report: Document) -> str:
+    import yaml
+
+    # Through JSON, so that both formats hold the same data and shared parts do not become YAML aliases.
+    data = json.loads(json.dumps(report))
+    return yaml.dump(data, Dumper=getattr(yaml, "CSafeDumper", yaml.SafeDumper), sort_keys=False, width=2**20)

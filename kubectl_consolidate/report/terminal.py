@@ -1,0 +1,195 @@
+"""Lines of text for a terminal or a pipe. Text from a cluster cannot act on the terminal."""
+
+import os
+import shutil
+import sys
+import textwrap
+from collections.abc import Collection, Iterable, Sequence
+from typing import Literal, NamedTuple, TextIO, TypeVar
+
+Style = Literal["", "bold", "dim", "good", "warn", "bad"]
+Row = TypeVar("Row")
+
+DEFAULT_WIDTH = 80
+MIN_WIDTH = 40
+MAX_WIDTH = 100
+# Timelines and bars are drawn to scale, so their glyphs keep a width of one.
+ASCII_GLYPHS = str.maketrans(
+    {
+        **dict(zip("✗✓▲▼━─░▒▓█┊│•·−–×≈■□●○", "x+^v=-.:##||*.--x~#.*o", strict=True)),
+        **{"→": "->", "←": "<-", "…": "...", "≤": "<=", "≥": ">=", "—": "--", "⚠": "!", "€": "EUR ", "£": "GBP "},
+    }
+)
+
+
+class Span(NamedTuple):
+    text: str
+    style: Style = ""
+
+
+Piece = str | Span
+
+
+def sanitise(text: str, *, keep: str = "") -> str:
+    """Make line breaks spaces, and spell out escapes, control and bidi characters."""
+    if text.isprintable():
+        return text
+    return "".join(
+        char if char.isprintable() or char in keep else " " if char.isspace() else ascii(char)[1:-1] for char in text
+    )
+
+
+def to_ascii(text: str) -> str:
+    return text.translate(ASCII_GLYPHS).encode("ascii", "backslashreplace").decode()
+
+
+def takes_unicode(stream: TextIO) -> bool:
+    # Python writes UTF-8 even in the C locale, where the terminal may not read it.
+    return stream.encoding.lower() == "utf-8" and os.environ.get("LC_ALL") not in ("C", "POSIX")
+
+
+def tell(text: str) -> None:
+    """Write one line to stderr."""
+    line = sanitise(text)
+    print(line if takes_unicode(sys.stderr) else to_ascii(line), file=sys.stderr, flush=True)
+
+
+def warn(text: str) -> None:
+    tell(f"warning: {text}")
+
+
+def _escape_codes() -> dict[str, str]:
+    import colorama
+
+    colorama.just_fix_windows_console()
+    fore, style = colorama.Fore, colorama.Style
+    codes = {"bold": style.BRIGHT, "dim": style.DIM, "good": fore.GREEN, "warn": fore.YELLOW, "bad": fore.RED}
+    return {name: f"{code}{{}}{style.RESET_ALL}" for name, code in codes.items()}
+
+
+class Screen:
+    """Collects the lines of a report. Pieces are plain strings or `Span`s, and are joined with nothing between."""
+
+    def __init__(
+        self,
+        *,
+        width: int = DEFAULT_WIDTH,
+        color: bool = False,
+        unicode: bool = True,
+        wide: bool = False,
+        headers: bool = True,
+        order: Sequence[int] | None = None,
+    ) -> None:
+        self.width = width
+        self.wide = wide  # -o wide
+        self.headers = headers  # false with --no-headers
+        self._unicode = unicode
+        self._order = order
+        self._codes = _escape_codes() if color else {}
+        self._lines: list[str] = []
+
+    @classmethod
+    def for_stdout(
+        cls, color: str = "auto", *, wide: bool = False, headers: bool = True, order: Sequence[int] | None = None
+    ) -> "Screen":
+        terminal = sys.stdout.isatty()
+        colors = terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+        columns = shutil.get_terminal_size().columns if terminal else DEFAULT_WIDTH
+        return cls(
+            width=max(MIN_WIDTH, min(columns, MAX_WIDTH)),
+            color=color == "always" or (color == "auto" and colors),
+            unicode=takes_unicode(sys.stdout),
+            wide=wide,
+            headers=headers,
+            order=order,
+        )
+
+    def line(self, *pieces: Piece, indent: int = 0, style: Style = "") -> None:
+        """One line, never wrapped."""
+        self._lines.append((" " * indent + self._paint(self._spans(pieces, style))).rstrip())
+
+    def blank(self) -> None:
+        """An empty line, but never first or two in a row."""
+        if self._lines and self._lines[-1]:
+            self._lines.append("")
+
+    def text(self, *pieces: Piece, indent: int = 0, hang: int = 0, style: Style = "") -> None:
+        """Prose, broken only at spaces. Lines after the first are indented by `hang` more."""
+        self._lines += [line for line, _ in self._wrap(self._spans(pieces, style), self.width, indent, hang)]
+
+    def heading(self, *pieces: Piece, code: str, indent: int = 0, hang: int = 2, style: Style = "") -> None:
+        """Prose with a code at the right edge of its first line."""
+        tag = self._spans([code], "dim")
+        room = self.width - len(tag[0].text)
+        (first, length), *rest = self._wrap(self._spans(pieces, style), room - 2, indent, hang)
+        self._lines += [first + " " * max(2, room - length) + self._paint(tag), *(line for line, _ in rest)]
+
+    def command(self, command: str, *, label: str = "", indent: int = 0) -> None:
+        """A shell command, kept on one line so that it can be copied. Its label moves above it to make it fit."""
+        start = f"{label} " if label else ""
+        if label and indent + len(start) + len(command) > self.width >= indent + 2 + len(command):
+            self.line(label, indent=indent)
+            start = "  "
+        self.line(start, Span(command, "bold"), indent=indent)
+
+    def table(
+        self,
+        headers: Sequence[str],
+        rows: Iterable[Sequence[Piece]],
+        *,
+        right: Collection[int] = (),
+        indent: int = 0,
+        gap: int = 2,
+    ) -> None:
+        """Aligned columns, never cut. `right` holds the indexes of right-aligned ones. `headers` may be empty."""
+        from tabulate import simple_separated_format, tabulate
+
+        cells = [[self._paint(self._spans([cell], "")) for cell in row] for row in rows]
+        if headers and self.headers:
+            cells.insert(0, [self._paint(self._spans([header], "bold")) for header in headers])
+        if not cells:
+            return
+        alignments = ["right" if column in right else "left" for column in range(max(map(len, cells)))]
+        table = tabulate(cells, tablefmt=simple_separated_format(" " * gap), disable_numparse=True, colalign=alignments)
+        self._lines += [(" " * indent + line).rstrip() for line in table.split("\n")]
+
+    def sorted(self, rows: Sequence[Row]) -> list[Row]:
+        """Put rows, one for each item of the JSON document and in its order, in the order of --sort-by."""
+        return list(rows) if self._order is None else [rows[index] for index in self._order]
+
+    def render(self) -> str:
+        text = "\n".join(self._lines).rstrip("\n")
+        return text and text + "\n"
+
+    def flush(self) -> None:
+        """Write the lines so far to stdout, and forget them."""
+        sys.stdout.write(self.render())
+        sys.stdout.flush()
+        self._lines.clear()
+
+    def _spans(self, pieces: Iterable[Piece], style: Style) -> list[Span]:
+        spans = (Span(piece, style) if isinstance(piece, str) else piece for piece in pieces)
+        return [Span(sanitise(text) if self._unicode else to_ascii(sanitise(text)), own) for text, own in spans]
+
+    def _paint(self, spans: Iterable[Span]) -> str:
+        return "".join(self._codes.get(style, "{}").format(text) for text, style in spans if text)
+
+    def _wrap(self, spans: list[Span], width: int, indent: int, hang: int) -> list[tuple[str, int]]:
+        """Each painted line, with the number of columns it takes."""
+        plain = "".join(span.text for span in spans)
+        margins = " " * indent, " " * (indent + hang)
+        wrapper = textwrap.TextWrapper(max(width, 1), *margins, break_long_words=False, break_on_hyphens=False)
+        lines, end = [], 0
+        for line in wrapper.wrap(plain) or [""]:
+            words = line.lstrip()
+            start = plain.index(words, end)
+            end = start + len(words)
+            lines.append((" " * (len(line) - len(words)) + self._paint(_cut(spans, start, end)), len(line)))
+        return lines
+
+
+def _cut(spans: Iterable[Span], start: int, end: int) -> Iterable[Span]:
+    offset = 0
+    for text, style in spans:
+        yield Span(text[max(start - offset, 0) : max(end - offset, 0)], style)
+        offset += len(text)
