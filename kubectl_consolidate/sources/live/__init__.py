@@ -1,0 +1,1 @@
+"""Reading a running cluster. Nothing here writes to it."""

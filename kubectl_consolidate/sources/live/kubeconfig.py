@@ -1,0 +1,155 @@
+"""Which cluster and user kubectl would pick.
+
+The `kubernetes` package merges KUBECONFIG files differently from kubectl, and so can pick another cluster.
+"""
+
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from kubectl_consolidate.errors import ConsolidateError
+
+SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+
+Entry = dict[str, Any]
+
+_SECTIONS = ("cluster", "context", "user")
+_PATH_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+
+
+class ConnectionFlags(NamedTuple):
+    """kubectl's connection flags. The timeout is in seconds, and 0 means none."""
+
+    kubeconfig: str | None = None
+    context: str | None = None
+    cluster: str | None = None
+    user: str | None = None
+    server: str | None = None
+    token: str | None = None
+    as_user: str | None = None
+    as_groups: tuple[str, ...] = ()
+    certificate_authority: str | None = None
+    insecure_skip_tls_verify: bool = False
+    request_timeout: float | None = None
+
+
+class Target(NamedTuple):
+    """One cluster and one user, in kubeconfig form, with the flags applied and every path absolute."""
+
+    context: str
+    cluster: Entry
+    user: Entry
+
+
+class _Merged(NamedTuple):
+    current_context: str
+    sections: dict[str, dict[str, Entry]]
+
+    def entry(self, section: str, name: str | None) -> Entry:
+        known = self.sections[section]
+        if name and name not in known:
+            listed = f"; it has {', '.join(sorted(known)[:8])}{', ...' if len(known) > 8 else ''}" if known else ""
+            raise ConsolidateError(f'the kubeconfig has no {section} "{name}"{listed}')
+        return dict(known[name]) if name else {}
+
+
+def choose_target(flags: ConnectionFlags) -> Target:
+    paths = _paths(flags)
+    merged = _merge(paths)
+    name = flags.context or merged.current_context
+    context = merged.entry("context", name)
+    cluster = merged.entry("cluster", flags.cluster or context.get("cluster"))
+    # kubectl accepts a context that names a missing user, for use with --token.
+    user = merged.entry("user", flags.user) or dict(merged.sections["user"].get(context.get("user", ""), {}))
+    if not (cluster.get("server") or flags.server):
+        name, cluster, user = _own_pod() or _no_cluster(paths, merged, name)
+    return Target(name or flags.cluster or "", _with_cluster_flags(cluster, flags), _with_user_flags(user, flags))
+
+
+def _paths(flags: ConnectionFlags) -> list[Path]:
+    if flags.kubeconfig:
+        path = Path(flags.kubeconfig).expanduser()
+        if not path.exists():
+            raise ConsolidateError(f"--kubeconfig {path}: no such file")
+        return [path]
+    listed = os.environ.get("KUBECONFIG") or "~/.kube/config"
+    return [Path(part).expanduser() for part in listed.split(os.pathsep) if part]
+
+
+def _merge(paths: list[Path]) -> _Merged:
+    """The first file to set a name, or the current context, wins."""
+    current = ""
+    sections: dict[str, dict[str, Entry]] = {section: {} for section in _SECTIONS}
+    for path in filter(Path.exists, paths):
+        document = _read(path)
+        try:
+            current = current or str(document.get("current-context") or "")
+            for section, entries in sections.items():
+                for named in document.get(f"{section}s") or ():
+                    entries.setdefault(str(named["name"]), _anchored(named.get(section) or {}, path.absolute().parent))
+        except (AttributeError, KeyError, TypeError):
+            raise ConsolidateError(f"{path} is not a kubeconfig: expected named clusters, contexts and users") from None
+    return _Merged(current, sections)
+
+
+def _read(path: Path) -> Any:
+    try:
+        return yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader)) or {}
+    except OSError as error:
+        raise ConsolidateError(f"cannot read the kubeconfig {path}: {error.strerror}") from None
+    except yaml.YAMLError as error:
+        # The parser's own message quotes the line, which may hold a credential.
+        mark = getattr(error, "problem_mark", None)
+        where = f" at line {mark.line + 1}" if mark else ""
+        raise ConsolidateError(f"the kubeconfig {path} is not valid YAML{where}") from None
+
+
+def _anchored(entry: Entry, folder: Path) -> Entry:
+    """Paths in a kubeconfig are relative to its own folder. An empty value is the same as none."""
+    entry = {key: value for key, value in entry.items() if value not in (None, "")}
+    entry |= {field: str(folder / entry[field]) for field in _PATH_FIELDS if field in entry}
+    if "exec" in entry and os.sep in entry["exec"].get("command", ""):
+        entry["exec"] = entry["exec"] | {"command": str(folder / entry["exec"]["command"])}
+    return entry
+
+
+def _own_pod() -> Target | None:
+    host, port = os.environ.get("KUBERNETES_SERVICE_HOST"), os.environ.get("KUBERNETES_SERVICE_PORT")
+    if not (host and port and (SERVICE_ACCOUNT / "token").exists()):
+        return None
+    server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
+    cluster = {"server": server, "certificate-authority": str(SERVICE_ACCOUNT / "ca.crt")}
+    return Target("in-cluster", cluster, {"tokenFile": str(SERVICE_ACCOUNT / "token")})
+
+
+def _no_cluster(paths: list[Path], merged: _Merged, context: str) -> Target:
+    if context:
+        raise ConsolidateError(f'the kubeconfig gives no server for context "{context}"')
+    if merged.sections["context"]:
+        raise ConsolidateError("the kubeconfig has no current context: choose one with --context")
+    looked_in = ", ".join(map(str, paths))
+    raise ConsolidateError(f"no kubeconfig with a cluster at {looked_in}: pass --kubeconfig, or read a dump with -f")
+
+
+def _with_cluster_flags(cluster: Entry, flags: ConnectionFlags) -> Entry:
+    if flags.certificate_authority or flags.insecure_skip_tls_verify:
+        cluster = {key: value for key, value in cluster.items() if not key.startswith("certificate-authority")}
+        cluster["insecure-skip-tls-verify"] = flags.insecure_skip_tls_verify
+    if flags.certificate_authority:
+        cluster["certificate-authority"] = str(Path(flags.certificate_authority).expanduser().absolute())
+    if flags.server:
+        cluster.pop("tls-server-name", None)
+    server = str(flags.server or cluster["server"])
+    return cluster | {"server": server if "://" in server else f"https://{server}"}
+
+
+def _with_user_flags(user: Entry, flags: ConnectionFlags) -> Entry:
+    if flags.token:
+        user.pop("tokenFile", None)
+    given = {"token": flags.token, "as": flags.as_user, "as-groups": list(flags.as_groups)}
+    user |= {key: value for key, value in given.items() if value}
+    if user.get("as-groups") and not user.get("as"):
+        raise ConsolidateError("impersonating a group needs a user as well: pass --as")
+    return user

@@ -1,0 +1,55 @@
+"""The kinds that are read, and where the API serves them."""
+
+from typing import NamedTuple
+
+
+class Resource(NamedTuple):
+    kind: str
+    api_version: str
+    plural: str
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    def path(self, namespace: str = "") -> str:
+        root = "/apis" if self.group else "/api"
+        scope = f"/namespaces/{namespace}" if namespace else ""
+        return f"{root}/{self.api_version}{scope}/{self.plural}"
+
+    def permission(self, verb: str) -> str:
+        """As `kubectl auth can-i` takes it."""
+        return f"{verb} {self.plural}.{self.group}" if self.group else f"{verb} {self.plural}"
+
+
+NODES = Resource("Node", "v1", "nodes")
+PODS = Resource("Pod", "v1", "pods")
+EVENTS = Resource("Event", "v1", "events")
+NODE_CLAIMS = Resource("NodeClaim", "karpenter.sh/v1", "nodeclaims")
+NODE_POOLS = Resource("NodePool", "karpenter.sh/v1", "nodepools")
+DEPLOYMENTS = Resource("Deployment", "apps/v1", "deployments")
+LEASES = Resource("Lease", "coordination.k8s.io/v1", "leases")
+
+# Without one of these there is no answer at all.
+REQUIRED = (PODS, NODE_POOLS, NODE_CLAIMS, NODES)
+
+# Node classes are not here: each NodePool names its own kind.
+OPTIONAL = (
+    DEPLOYMENTS,
+    EVENTS,
+    Resource("ReplicaSet", "apps/v1", "replicasets"),
+    Resource("StatefulSet", "apps/v1", "statefulsets"),
+    Resource("DaemonSet", "apps/v1", "daemonsets"),
+    Resource("Job", "batch/v1", "jobs"),
+    Resource("CronJob", "batch/v1", "cronjobs"),
+    Resource("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets"),
+    Resource("HorizontalPodAutoscaler", "autoscaling/v2", "horizontalpodautoscalers"),
+    Resource("Namespace", "v1", "namespaces"),
+    Resource("PersistentVolumeClaim", "v1", "persistentvolumeclaims"),
+    Resource("PersistentVolume", "v1", "persistentvolumes"),
+    Resource("StorageClass", "storage.k8s.io/v1", "storageclasses"),
+    Resource("CSINode", "storage.k8s.io/v1", "csinodes"),
+    Resource("NodeOverlay", "karpenter.sh/v1alpha1", "nodeoverlays"),
+    Resource("CapacityBuffer", "autoscaling.x-k8s.io/v1beta1", "capacitybuffers"),
+    Resource("PodTemplate", "v1", "podtemplates"),
+)
