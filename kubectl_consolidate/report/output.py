@@ -42,7 +42,12 @@ def emit(
     its items: a name, or several. `text` follows --sort-by by passing its rows through `screen.sorted`.
     """
     form, _, template = options.output.partition("=")
-    report: Document = document() if options.sort_by or form not in ("", "wide", "name", "html") else {}
+    report: Document = {}
+    if options.sort_by or template or form == "yaml":
+        # Through JSON, so that every format sees the same data: lists for tuples, and no shared parts.
+        report = json.loads(json.dumps(document()))
+    elif form == "json":
+        report = document()
     order = None
     if options.sort_by and report.get(key):
         from kubectl_consolidate.report.columns import sort_order
@@ -105,6 +110,4 @@ def to_json(report: Document) -> str:
 def _to_yaml(report: Document) -> str:
     import yaml
 
-    # Through JSON, so that both formats hold the same data and shared parts do not become YAML aliases.
-    data = json.loads(json.dumps(report))
-    return yaml.dump(data, Dumper=getattr(yaml, "CSafeDumper", yaml.SafeDumper), sort_keys=False, width=2**20)
+    return yaml.dump(report, Dumper=getattr(yaml, "CSafeDumper", yaml.SafeDumper), sort_keys=False, width=2**20)
