@@ -1,7 +1,44 @@
-"""Timer resets that were seen on a watch."""
+"""Resets of the consolidateAfter timer, and what a watch saw of them."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from kubectl_consolidate.cluster.meta import Ref
+
+Transition = Literal["bound", "terminal", "terminating"]
+Cause = Literal["pod", "controller-restart", "unknown"]
+
+
+class Reset(NamedTuple):
+    """One change of a NodeClaim's lastPodEventTime. Only the cause "pod" has a pod, transition and owner."""
+
+    at: float
+    cause: Cause
+    pod: str = ""  # namespace/name
+    transition: Transition | None = None
+    owner: Ref | None = None
+    certain: bool = False  # about the owner or cause; replicas that change together cannot be told apart
+
+
+class MarkChange(NamedTuple):
+    """The Consolidatable condition was set or removed."""
+
+    at: float
+    marked: bool
+
+
+class Span(NamedTuple):
+    start: float
+    end: float
+
+
+class WatchedNode(NamedTuple):
+    """What a watch saw of one NodeClaim, oldest first."""
+
+    resets: tuple[Reset, ...] = ()
+    marks: tuple[MarkChange, ...] = ()
+    spans: tuple[Span, ...] = ()  # when it was watched without a break, so that no reset was missed
 
 
 class Recording(NamedTuple):
-    started_at: float
+    claims: Mapping[str, WatchedNode]  # by NodeClaim name

@@ -38,6 +38,7 @@ class Snapshot(NamedTuple):
     lease: Lease | None = None  # the controller's leader election
     counters: ControllerCounters | None = None
     recording: Recording | None = None  # from `churn --watch --record`
+    churn_ignored: tuple[Ref, ...] = ()  # workloads whose pods reset no timer; one without a name is a whole kind
     # Kinds whose read failed, each with the missing permission, such as "list poddisruptionbudgets.policy".
     unreadable: Mapping[str, str] = MappingProxyType({})
     warnings: tuple[str, ...] = ()
