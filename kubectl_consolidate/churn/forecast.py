@@ -1,0 +1,206 @@
+"""Whether a node's timer will ever run out, if its churn goes on as it has."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import tzinfo
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+from kubectl_consolidate.churn.attribution import DEDUPE_SECONDS
+from kubectl_consolidate.churn.traces import Life, Lives
+from kubectl_consolidate.cluster.cron import Schedule, firings, parse_zoned_schedule
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.recording import Reset, Span
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.cluster.workloads import Workload
+
+POLL_SECONDS = 10
+VALIDATION_SECONDS = 15
+# How long the mark must stay for Karpenter to be sure to see it and still find it after validating.
+TIME_TO_ACT = POLL_SECONDS + VALIDATION_SECONDS
+
+_HOUR, _DAY = 3600, 86_400
+_RUNS_THAT_SHOW_A_HABIT = 3
+# Fewer resets, or a shorter stretch of them, may be one rollout or one drain.
+_FEWEST_RESETS = 4
+_SHORTEST_PATTERN, _LONG_ENOUGH_PATTERN, _TIMERS_IN_A_PATTERN = 600, 1800, 5
+
+Outcome = Literal["settles", "flaps", "too-short", "never"]
+
+
+class Forecast(NamedTuple):
+    """The outcome is one of these.
+
+    settles    no churn is known to recur, or the timer is 0s or Never, so that churn does not matter
+    flaps      the mark comes and goes, and stays long enough for Karpenter to act
+    too-short  the mark comes and goes, but never stays for TIME_TO_ACT
+    never      no gap between resets is as long as the timer
+    """
+
+    outcome: Outcome
+    consolidate_after: float | None
+    basis: Literal["schedule", "observed"] | None = None
+    longest_gap: float | None = None
+    culprits: tuple[Ref, ...] = ()  # the workloads whose resets recur, worst first
+    schedules: tuple[Workload, ...] = ()  # the CronJobs among them whose schedules were used
+    next_chance_at: float | None = None  # by the schedules, when the mark is next set for long enough
+
+    @property
+    def recurring(self) -> bool:
+        return self.outcome != "settles"
+
+    @property
+    def starves(self) -> bool:
+        """Whether waiting will not get the node consolidated."""
+        return self.outcome in ("never", "too-short")
+
+    @property
+    def marked_for(self) -> float | None:
+        """The longest time for which the mark stays set."""
+        if self.longest_gap is None or self.consolidate_after is None:
+            return None
+        return max(0.0, self.longest_gap - self.consolidate_after)
+
+    @property
+    def workable_timer(self) -> float | None:
+        """The largest consolidateAfter that leaves time to act, in whole minutes from 5m up. 0 ignores churn."""
+        if self.longest_gap is None:
+            return None
+        room = max(0, int(self.longest_gap) - TIME_TO_ACT)
+        return float(room - room % 60 if room >= 300 else room)
+
+
+class _Rhythm(NamedTuple):
+    """When a CronJob resets the timer: at each firing plus each offset."""
+
+    schedule: Schedule
+    zone: tzinfo
+    offsets: tuple[int, ...]
+
+    @property
+    def horizon(self) -> int:
+        """Long enough to see the pattern whole, wherever in it we start."""
+        if self.schedule[2:] != ("*", "*", "*"):
+            return 15 * _DAY
+        return 2 * _HOUR if self.schedule.hour == "*" else 2 * _DAY
+
+
+class Forecaster:
+    def __init__(self, snapshot: Snapshot, lives: Lives) -> None:
+        self._snapshot = snapshot
+        self._lives = lives
+        self._gaps: dict[frozenset[_Rhythm], list[Span]] = {}
+        self._firings: dict[tuple[Schedule, tzinfo, int], list[float]] = {}
+
+    def forecast(
+        self, node: NodeState, lives: Sequence[Life], resets: Sequence[Reset], timer: float | None
+    ) -> Forecast:
+        if not timer:
+            return Forecast("settles", timer)
+        rhythms = self._rhythms(node.name, lives)
+        counts = Counter(reset.owner for reset in resets if reset.owner)
+        scheduled = sorted(rhythms, key=lambda ref: (-counts[ref], ref))
+        schedules = tuple(self._snapshot.workloads[ref] for ref in scheduled)
+        gaps = self._scheduled_gaps(frozenset(rhythms.values()))
+        longest = max((gap.end - gap.start for gap in gaps), default=None)
+
+        lasting = [reset for reset in resets if reset.owner and not self._suspended(reset.owner)]
+        observed = self._observed_gap(lasting, rhythms, timer)
+        if observed is not None and (longest is None or observed < longest):
+            recurring = {reset.owner for reset in lasting if reset.owner and counts[reset.owner] > 1} or set(counts)
+            culprits = sorted(recurring | set(rhythms), key=lambda ref: (-counts[ref], ref))
+            return Forecast(_outcome(observed, timer), timer, "observed", observed, tuple(culprits), schedules)
+        if longest is None:
+            return Forecast("settles", timer)
+        chance = _next_chance(gaps, node.quiet_since or self._snapshot.now, timer, self._snapshot.now)
+        return Forecast(_outcome(longest, timer), timer, "schedule", longest, tuple(scheduled), schedules, chance)
+
+    def _suspended(self, owner: Ref) -> bool:
+        workload = self._snapshot.workloads.get(owner)
+        return workload is not None and workload.suspended
+
+    def _observed_gap(self, resets: Sequence[Reset], scheduled: dict[Ref, _Rhythm], timer: float) -> float | None:
+        """The longest gap, if resets that no schedule accounts for have kept coming and have not stopped."""
+        unscheduled = [reset.at for reset in resets if reset.owner not in scheduled]
+        needed = min(max(_TIMERS_IN_A_PATTERN * timer, _SHORTEST_PATTERN), _LONG_ENOUGH_PATTERN)
+        # Leaving out the longest pause tells a steady pattern from two bursts.
+        pauses = sorted(later - earlier for earlier, later in pairwise(unscheduled))
+        if len(unscheduled) < _FEWEST_RESETS or sum(pauses) < needed or sum(pauses[:-1]) < needed / 2:
+            return None
+        if self._snapshot.now - unscheduled[-1] > 2 * pauses[-1]:
+            return None
+        times = [*(reset.at for reset in resets), self._snapshot.now]
+        return max(later - earlier for earlier, later in pairwise(times))
+
+    def _rhythms(self, node: str, lives: Sequence[Life]) -> dict[Ref, _Rhythm]:
+        """Of the CronJobs whose latest runs all came to this node."""
+        rhythms = {}
+        for owner in {life.owner for life in lives if life.owner.kind == "CronJob"}:
+            cron_job = self._snapshot.workloads.get(owner)
+            if cron_job is None or cron_job.suspended:
+                continue
+            runs = self._lives.runs_of(owner)[-_RUNS_THAT_SHOW_A_HABIT:]
+            if not all(node in nodes for nodes in runs):
+                continue
+            try:
+                schedule, zone = parse_zoned_schedule(cron_job.schedule, cron_job.time_zone)
+            except ValueError:
+                continue  # its observed resets still count
+            offsets = _offsets(cron_job, [life for life in lives if life.owner == owner])
+            rhythms[owner] = _Rhythm(schedule, zone, offsets)
+        return rhythms
+
+    def _scheduled_gaps(self, rhythms: frozenset[_Rhythm]) -> list[Span]:
+        """The quiet stretches ahead, starting with the one we are in."""
+        if rhythms not in self._gaps:
+            now = self._snapshot.now
+            horizon = max((rhythm.horizon for rhythm in rhythms), default=0)
+            series = [self._moments(rhythm, horizon) for rhythm in rhythms]
+            # Past the end of the shortest series we would miss resets and see false gaps.
+            end = min((moments[-1] for moments in series if moments), default=now)
+            times: list[float] = []
+            for at in sorted(at for moments in series for at in moments if at <= end):
+                if not times or at - times[-1] >= DEDUPE_SECONDS:
+                    times.append(at)
+            self._gaps[rhythms] = [Span(start, stop) for start, stop in pairwise(times) if stop > now]
+        return self._gaps[rhythms]
+
+    def _moments(self, rhythm: _Rhythm, horizon: int) -> list[float]:
+        key = (rhythm.schedule, rhythm.zone, horizon)
+        if key not in self._firings:
+            now = self._snapshot.now
+            times = self._firings[key] = []
+            for at in firings(rhythm.schedule, now - horizon / 2, rhythm.zone):
+                times.append(at)
+                if at > now + horizon and len(times) > 1:
+                    break
+        times = self._firings[key]
+        return sorted(at + offset for at in times for offset in rhythm.offsets if at + offset <= times[-1])
+
+
+def _offsets(cron_job: Workload, lives: Sequence[Life]) -> tuple[int, ...]:
+    """Seconds from a run's start to each of its resets, by the latest run that finished."""
+    runs = [(bound, life.time_of("terminal")) for life in lives if (bound := life.time_of("bound"))]
+    finished = [(bound, ended) for bound, ended in runs if ended]
+    if not finished:
+        return (0,)
+    bound, ended = max(finished)
+    runtime = max(0, int(ended) - int(bound))
+    if cron_job.ttl_after_finished is None or cron_job.history_limit == 0:
+        return 0, runtime
+    return 0, runtime, runtime + 1 + cron_job.ttl_after_finished
+
+
+def _outcome(longest_gap: float, timer: float) -> Outcome:
+    if longest_gap <= timer:
+        return "never"
+    return "too-short" if longest_gap - timer < TIME_TO_ACT else "flaps"
+
+
+def _next_chance(gaps: Sequence[Span], quiet_since: float, timer: float, now: float) -> float | None:
+    for gap in gaps:
+        opens = (quiet_since if gap.start <= now else gap.start) + timer
+        if gap.end - max(opens, now) >= TIME_TO_ACT:
+            return opens
+    return None

@@ -1,0 +1,148 @@
+"""Each node's timer resets. `Histories` is the way in to this package."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from kubectl_consolidate.churn.attribution import DEDUPE_SECONDS, explained, rebuilt
+from kubectl_consolidate.churn.forecast import Forecast, Forecaster
+from kubectl_consolidate.churn.restarts import restarts_in
+from kubectl_consolidate.churn.traces import Life, Lives
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.recording import MarkChange, Reset, Span, WatchedNode
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.state import NodeState
+
+_UNWATCHED = WatchedNode()
+
+
+class History(NamedTuple):
+    resets: tuple[Reset, ...] = ()  # oldest first; the last is at the NodeClaim's lastPodEventTime
+    # Since when events or a recording cover the node. Before that, or if None, only surviving pods are evidence.
+    evidence_since: float | None = None
+    whole_life: bool = False  # the evidence reaches back to the node's creation
+    marks: tuple[MarkChange, ...] = ()  # only a recording has these
+
+    @property
+    def last(self) -> Reset | None:
+        """The `lastResetBy` of the reports; None if the timer was never reset."""
+        return self.resets[-1] if self.resets else None
+
+    def since(self, start: float) -> "History":
+        return self._replace(
+            resets=tuple(reset for reset in self.resets if reset.at >= start),
+            marks=tuple(mark for mark in self.marks if mark.at >= start),
+        )
+
+    def by_workload(self) -> list[tuple[Ref, int]]:
+        """How many resets each workload caused, most first."""
+        counts = Counter(reset.owner for reset in self.resets if reset.owner)
+        return sorted(counts.items(), key=lambda entry: (-entry[1], entry[0]))
+
+
+def covers(selection: Ref, workload: Ref) -> bool:
+    """Whether an entry of `Snapshot.churn_ignored` names the workload."""
+    return selection.kind.lower() == workload.kind.lower() and (not selection.name or selection[1:] == workload[1:])
+
+
+class Histories:
+    """Costs nothing until asked; then indexes the Snapshot once and remembers each node's answer."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._histories: dict[str, History] = {}
+
+    def of(self, node: NodeState) -> History:
+        if node.name not in self._histories:
+            self._histories[node.name] = self._history(node)
+        return self._histories[node.name]
+
+    def last_reset(self, node: NodeState) -> Reset | None:
+        """The same as `of(node).last`, without rebuilding the rest."""
+        written_at = node.claim.last_pod_event_at if node.claim else None
+        if written_at is None:
+            return None
+        seen = next((reset for reset in reversed(self._watched(node).resets) if reset.at == written_at), None)
+        if seen and not self._ignored(seen.owner):
+            return self._completed(seen, node)
+        return explained(written_at, self._lives_on(node), self._restarts)
+
+    def forecast(self, node: NodeState, consolidate_after: float | None) -> Forecast:
+        """What becomes of a timer of this length (None for Never) if the node's churn goes on."""
+        history = self.of(node)
+        start = history.evidence_since or 0.0
+        recent = [reset for reset in history.resets if reset.at >= start]
+        return self._forecaster.forecast(node, self._lives_on(node), recent, consolidate_after)
+
+    def last_reset_without_ignored(self, node: NodeState) -> Reset | None:
+        """The last reset had the ignored workloads caused none. Others that they hid by the dedupe now count."""
+        written_at = node.claim.last_pod_event_at if node.claim else None
+        resets = self._evidenced(node, before=(written_at or 0) + DEDUPE_SECONDS)
+        return resets[-1] if resets else None
+
+    def _history(self, node: NodeState) -> History:
+        if node.claim is None:
+            return History()
+        last = self.last_reset(node)
+        resets = (*self._evidenced(node, before=last.at - DEDUPE_SECONDS + 1), last) if last else ()
+        watched = self._watched(node)
+        since = _reach(self._lives.events.since, watched.spans, self._snapshot.now)
+        whole_life = since is not None and since <= node.claim.created_at
+        return History(resets, node.claim.created_at if whole_life else since, whole_life, watched.marks)
+
+    def _evidenced(self, node: NodeState, *, before: float) -> list[Reset]:
+        """What a watch saw, and elsewhere what the traces show."""
+        watched = self._watched(node)
+        seen = [self._completed(reset, node) for reset in watched.resets]
+        # Without an ignored workload the dedupe falls differently, which only the traces can tell.
+        spans = () if any(self._ignored(reset.owner) for reset in seen) else watched.spans
+        seen = [reset for reset in seen if not self._ignored(reset.owner)]
+        born = node.claim.created_at if node.claim else 0.0
+        traced = [
+            reset
+            for reset in rebuilt(self._lives_on(node), self._restarts)
+            if reset.at >= born  # a node's name can be used again
+            and not any(span.start <= reset.at <= span.end for span in spans)
+            and not any(abs(reset.at - other.at) < DEDUPE_SECONDS for other in seen)
+        ]
+        return sorted((reset for reset in seen + traced if reset.at < before), key=lambda reset: reset.at)
+
+    def _completed(self, seen: Reset, node: NodeState) -> Reset:
+        """A watch sees neither owners' owners nor the leader election, but the Snapshot may."""
+        if seen.owner:
+            return seen._replace(owner=self._lives.lineage.rolled_up(seen.owner, seen.at))
+        traced = explained(seen.at, self._lives_on(node), self._restarts)
+        return traced if seen.cause in ("unknown", traced.cause) else seen
+
+    def _watched(self, node: NodeState) -> WatchedNode:
+        recording = self._snapshot.recording
+        return recording.claims.get(node.claim.name, _UNWATCHED) if recording and node.claim else _UNWATCHED
+
+    def _lives_on(self, node: NodeState) -> list[Life]:
+        lives = self._lives.on(node.name)
+        return [life for life in lives if not self._ignored(life.owner)] if self._snapshot.churn_ignored else lives
+
+    def _ignored(self, workload: Ref | None) -> bool:
+        return workload is not None and any(covers(entry, workload) for entry in self._snapshot.churn_ignored)
+
+    @cached_property
+    def _lives(self) -> Lives:
+        return Lives(self._snapshot)
+
+    @cached_property
+    def _restarts(self) -> list[Reset]:
+        return restarts_in(self._snapshot, self._lives)
+
+    @cached_property
+    def _forecaster(self) -> Forecaster:
+        return Forecaster(self._snapshot, self._lives)
+
+
+def _reach(events_since: float | None, spans: Iterable[Span], now: float) -> float | None:
+    """The start of the unbroken stretch of evidence that ends now."""
+    reach = now if events_since is None else events_since
+    for span in sorted(spans, key=lambda span: -span.end):
+        if span.end >= reach - DEDUPE_SECONDS:
+            reach = min(reach, span.start)
+    return None if events_since is None and reach == now else reach
