@@ -1,0 +1,171 @@
+"""From raw Kubernetes objects to the typed model."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.settings import Settings
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.workloads import Event, Lease
+from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.sources.controller import version_warnings
+from kubectl_consolidate.sources.parse.deployment import DEFAULT_LEASE, Controller, read_controller
+from kubectl_consolidate.sources.parse.kinds import KINDS, NODE_CLASS, WORKLOAD_KINDS, family_of, is_read, predates_v1
+from kubectl_consolidate.sources.parse.values import MALFORMED, Raw, part, text, time
+
+MAX_EVENTS = 250_000
+
+
+class _Entry(NamedTuple):
+    recency: tuple[float, int]  # creation time and resourceVersion
+    value: Any
+    controller: Controller | None
+
+
+class Collector:
+    """Reduces raw objects one at a time, so that a large cluster is never held whole. Not thread-safe."""
+
+    def __init__(self) -> None:
+        self._entries: defaultdict[str, dict[Ref, _Entry]] = defaultdict(dict)
+        self._newest_time = 0.0
+        self._events_left_out = False
+
+    def add(self, raw: Any, origin: str, *, api_version: str = "", kind: str = "") -> None:
+        """Takes one object, or raises ConsolidateError naming `origin`. Unknown kinds are ignored.
+
+        The items of a typed list such as a PodList do not say what they are; `api_version` and `kind` say it for them.
+        """
+        if not isinstance(raw, dict):
+            raise ConsolidateError(f"{origin}: an item of the list is not a Kubernetes object")
+        kind, api_version = raw.setdefault("kind", kind), raw.setdefault("apiVersion", api_version)
+        if not (kind and api_version and isinstance(kind, str) and isinstance(api_version, str)):
+            raise ConsolidateError(f"{origin}: {_describe(raw)} needs both a kind and an apiVersion")
+        if predates_v1(api_version, kind):
+            raise ConsolidateError(f"{origin}: {_describe(raw)} is {api_version}, but Karpenter 1.0 or later is needed")
+        if is_read(api_version, kind):
+            try:
+                self._take(raw, kind)
+            except MALFORMED as error:
+                raise ConsolidateError(f"{origin}: {_describe(raw)}: {error}") from error
+
+    def drop(self, kind: str) -> None:
+        """Forgets every object of a kind, as when its list starts over."""
+        family = family_of(kind)
+        self._entries[family] = {ref: entry for ref, entry in self._entries[family].items() if ref.kind != kind}
+
+    def parsed(self, kind: str) -> list[Any]:
+        """The typed objects of one kind so far, sorted by namespace and name."""
+        entries = self._entries[family_of(kind)]
+        return [entries[ref].value for ref in sorted(entries)]
+
+    @property
+    def controller(self) -> Controller | None:
+        """Karpenter's own Deployment. Of several, one that runs replicas is preferred."""
+        found = [entry.controller for _, entry in sorted(self._entries["Deployment"].items()) if entry.controller]
+        return min(found, key=lambda each: not each.running, default=None)
+
+    def snapshot(
+        self,
+        *,
+        now: float | None = None,
+        context: str = "",
+        settings: Settings | None = None,
+        unreadable: Mapping[str, str] = MappingProxyType({}),
+        warnings: Iterable[str] = (),
+    ) -> Snapshot:
+        """`now` defaults to the newest creation, transition or event time, and `settings` to the Deployment's."""
+        controller = self.controller
+        notes = [*warnings]
+        if settings is None:
+            settings = controller.settings if controller else Settings()
+            notes += controller.warnings if controller else ()
+        self._trim_events()
+        if self._events_left_out:
+            notes.append(f"Only {MAX_EVENTS:,} events were kept: Karpenter's own, then the newest.")
+        return Snapshot(
+            now=self._newest_time if now is None else now,
+            context=context,
+            settings=settings,
+            nodes=tuple(self.parsed("Node")),
+            claims=tuple(self.parsed("NodeClaim")),
+            pods=tuple(self.parsed("Pod")),
+            pools={pool.name: pool for pool in self.parsed("NodePool")},
+            node_classes={each.ref: each for each in self.parsed(NODE_CLASS)},
+            overlays=tuple(self.parsed("NodeOverlay")),
+            pdbs=tuple(self.parsed("PodDisruptionBudget")),
+            workloads={each.ref: each for kind in WORKLOAD_KINDS for each in self.parsed(kind)},
+            autoscalers=tuple(self.parsed("HorizontalPodAutoscaler")),
+            buffers=tuple(self.parsed("CapacityBuffer")),
+            namespaces=dict(self.parsed("Namespace")),
+            volume_claims={(each.namespace, each.name): each for each in self.parsed("PersistentVolumeClaim")},
+            volumes={each.name: each for each in self.parsed("PersistentVolume")},
+            storage_classes={each.name: each for each in self.parsed("StorageClass")},
+            csi_nodes={each.name: each for each in self.parsed("CSINode")},
+            events=tuple(sorted((each.value for each in self._entries["Event"].values()), key=_event_order)),
+            lease=self._leader_lease(controller),
+            unreadable=dict(sorted(unreadable.items())),
+            warnings=tuple(dict.fromkeys([*notes, *version_warnings(settings)])),
+        )
+
+    def _take(self, raw: Raw, kind: str) -> None:
+        family, metadata = family_of(kind), raw["metadata"]
+        _, parse, namespaced = KINDS[family]
+        name = text(metadata["name"])
+        if not name:
+            raise ValueError("metadata.name is missing")
+        ref = Ref(text(kind), text(metadata.get("namespace") or "default") if namespaced else "", name)
+        created_at = time(metadata.get("creationTimestamp")) or 0.0
+        version = str(metadata.get("resourceVersion"))
+        recency = (created_at, int(version) if version.isdecimal() else 0)
+        entry = _Entry(recency, parse(raw), read_controller(raw) if kind == "Deployment" else None)
+        last_change = entry.value.last_at if kind == "Event" else _last_change(part(raw, "status"))
+        self._newest_time = max(self._newest_time, created_at, last_change)
+        entries = self._entries[family]
+        rival = entries.get(ref)
+        # Of two differing copies the newer counts. Their text settles a tie, so that their order never does.
+        if rival is None or (entry != rival and (recency, repr(entry)) > (rival.recency, repr(rival))):
+            entries[ref] = entry
+            self._kept(ref, raw)
+        if kind == "Event" and len(entries) >= 2 * MAX_EVENTS:
+            self._trim_events()
+
+    def _kept(self, ref: Ref, raw: Raw) -> None:
+        """For subclasses: this copy of the object is now the one that counts."""
+
+    def _trim_events(self) -> None:
+        entries = self._entries["Event"]
+        if len(entries) > MAX_EVENTS:
+            ranked = sorted((e.value.component == "karpenter", e.value.last_at, ref) for ref, e in entries.items())
+            self._entries["Event"] = {ref: entries[ref] for _, _, ref in ranked[-MAX_EVENTS:]}
+            self._events_left_out = True
+
+    def _leader_lease(self, controller: Controller | None) -> Lease | None:
+        wanted = controller.lease if controller else DEFAULT_LEASE
+        named: list[Lease] = [lease for lease in self.parsed("Lease") if lease.ref.name == wanted.name]
+        return min(named, key=lambda lease: lease.ref != wanted, default=None)
+
+
+def snapshot_from_objects(raw_objects: Iterable[Any], now: float | None = None) -> Snapshot:
+    collector = Collector()
+    for raw in raw_objects:
+        collector.add(raw, "objects")
+    return collector.snapshot(now=now)
+
+
+def _event_order(event: Event) -> tuple[float, float, Event]:
+    return event.last_at, event.first_at, event
+
+
+def _last_change(status: Raw) -> float:
+    latest = time(status.get("lastPodEventTime")) or 0.0
+    for condition in status.get("conditions") or ():
+        latest = max(latest, time(condition.get("lastTransitionTime")) or 0.0)
+    return latest
+
+
+def _describe(raw: Raw) -> str:
+    metadata = raw.get("metadata")
+    names = (metadata.get("namespace"), metadata.get("name")) if isinstance(metadata, dict) else ()
+    return "/".join(each[:253] for each in (raw.get("kind"), *names) if each and isinstance(each, str)) or "an object"

@@ -1,0 +1,60 @@
+"""The kinds that are read, and the parser of each."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from kubectl_consolidate.sources.parse import events, nodes, pods, storage, workloads
+from kubectl_consolidate.sources.parse.values import Raw
+
+# Stands for every provider's node class, whatever its group and kind.
+NODE_CLASS = "NodeClass"
+WORKLOAD_KINDS = ("CronJob", "DaemonSet", "Deployment", "Job", "PodTemplate", "ReplicaSet", "StatefulSet")
+
+
+class Kind(NamedTuple):
+    groups: tuple[str, ...]
+    parse: Callable[[Raw], Any]
+    namespaced: bool = True
+
+
+KINDS = {
+    "CSINode": Kind(("storage.k8s.io",), storage.parse_csi_node, namespaced=False),
+    "CapacityBuffer": Kind(("autoscaling.x-k8s.io",), workloads.parse_buffer),
+    "CronJob": Kind(("batch",), workloads.parse_workload),
+    "DaemonSet": Kind(("apps",), workloads.parse_workload),
+    "Deployment": Kind(("apps",), workloads.parse_workload),
+    "Event": Kind(("", "events.k8s.io"), events.parse_event),
+    "HorizontalPodAutoscaler": Kind(("autoscaling",), workloads.parse_autoscaler),
+    "Job": Kind(("batch",), workloads.parse_workload),
+    "Lease": Kind(("coordination.k8s.io",), events.parse_lease),
+    "Namespace": Kind(("",), workloads.parse_namespace, namespaced=False),
+    "Node": Kind(("",), nodes.parse_node, namespaced=False),
+    "NodeClaim": Kind(("karpenter.sh",), nodes.parse_claim, namespaced=False),
+    NODE_CLASS: Kind((), nodes.parse_node_class, namespaced=False),
+    "NodeOverlay": Kind(("karpenter.sh",), nodes.parse_overlay, namespaced=False),
+    "NodePool": Kind(("karpenter.sh",), nodes.parse_pool, namespaced=False),
+    "PersistentVolume": Kind(("",), storage.parse_volume, namespaced=False),
+    "PersistentVolumeClaim": Kind(("",), storage.parse_volume_claim),
+    "Pod": Kind(("",), pods.parse_pod),
+    "PodDisruptionBudget": Kind(("policy",), workloads.parse_pdb),
+    "PodTemplate": Kind(("",), workloads.parse_workload),
+    "ReplicaSet": Kind(("apps",), workloads.parse_workload),
+    "StatefulSet": Kind(("apps",), workloads.parse_workload),
+    "StorageClass": Kind(("storage.k8s.io",), storage.parse_storage_class, namespaced=False),
+}
+
+
+def family_of(kind: str) -> str:
+    """The kind's key in KINDS."""
+    return NODE_CLASS if kind.endswith(NODE_CLASS) else kind
+
+
+def is_read(api_version: str, kind: str) -> bool:
+    """False for unknown kinds, and for look-alikes from other API groups."""
+    known = KINDS.get(family_of(kind))
+    return known is not None and (not known.groups or api_version.rpartition("/")[0] in known.groups)
+
+
+def predates_v1(api_version: str, kind: str) -> bool:
+    old_versions = ("karpenter.sh/v1alpha5", "karpenter.sh/v1beta1", "karpenter.k8s.aws/v1beta1")
+    return api_version in old_versions and kind in ("EC2NodeClass", "Machine", "NodeClaim", "NodePool", "Provisioner")

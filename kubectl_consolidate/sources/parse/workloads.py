@@ -1,0 +1,85 @@
+"""What owns, scales and protects pods."""
+
+from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT
+from kubectl_consolidate.cluster.meta import Labels, Ref, is_true, true_since
+from kubectl_consolidate.cluster.workloads import Autoscaler, CapacityBuffer, Pdb, Workload
+from kubectl_consolidate.sources.parse import values
+from kubectl_consolidate.sources.parse.shapes import parse_shape
+from kubectl_consolidate.sources.parse.values import Raw, integer, optional_integer, part, text, time
+
+
+def parse_workload(raw: Raw) -> Workload:
+    ref, metadata, spec = values.ref(raw), raw["metadata"], part(raw, "spec")
+    around_template = {"CronJob": part(spec, "jobTemplate", "spec"), "PodTemplate": raw}.get(ref.kind, spec)
+    template = part(around_template, "template")
+    scalable = ref.kind in ("Deployment", "ReplicaSet", "StatefulSet")
+    return Workload(
+        ref=ref,
+        template_labels=values.labels(part(template, "metadata").get("labels")),
+        template=parse_shape(template["spec"]) if template.get("spec") is not None else None,
+        uid=text(metadata.get("uid")),
+        owners=values.owners(metadata),
+        replicas=integer(spec.get("replicas"), 1) if scalable else None,
+        managed_by=values.managed_by(metadata),
+        template_do_not_disrupt=values.annotation(part(template, "metadata"), DO_NOT_DISRUPT) is not None,
+        created_at=time(metadata.get("creationTimestamp")) or 0.0,
+        schedule=text(spec.get("schedule")),
+        time_zone=text(spec.get("timeZone")),
+        suspended=values.flag(spec.get("suspend")),
+        finished_at=_job_end(part(raw, "status")) if ref.kind == "Job" else None,
+        ttl_after_finished=optional_integer(around_template.get("ttlSecondsAfterFinished")),
+        history_limit=integer(spec.get("successfulJobsHistoryLimit"), 3) if ref.kind == "CronJob" else None,
+    )
+
+
+def _job_end(status: Raw) -> float | None:
+    conditions = values.conditions(status)
+    return true_since(conditions, "Complete") or true_since(conditions, "Failed") or time(status.get("completionTime"))
+
+
+def parse_autoscaler(raw: Raw) -> Autoscaler:
+    ref, spec = values.ref(raw), part(raw, "spec")
+    target = _neighbour(ref, part(spec, "scaleTargetRef"))
+    return Autoscaler(ref, target, integer(spec.get("minReplicas"), 1), integer(spec.get("maxReplicas"), 1))
+
+
+def parse_pdb(raw: Raw) -> Pdb:
+    spec, status = part(raw, "spec"), part(raw, "status")
+    lowest, highest = spec.get("minAvailable"), spec.get("maxUnavailable")
+    return Pdb(
+        ref=values.ref(raw),
+        selector=values.selector(spec.get("selector")),
+        min_available=None if lowest is None else values.count_or_percent(lowest),
+        max_unavailable=None if highest is None else values.count_or_percent(highest),
+        always_allows_unhealthy=text(spec.get("unhealthyPodEvictionPolicy")) == "AlwaysAllow",
+        allowed=integer(status.get("disruptionsAllowed")),
+        healthy=integer(status.get("currentHealthy")),
+        desired_healthy=integer(status.get("desiredHealthy")),
+        expected=integer(status.get("expectedPods")),
+        managed_by=values.managed_by(raw["metadata"]),
+    )
+
+
+def parse_buffer(raw: Raw) -> CapacityBuffer:
+    ref, spec, status = values.ref(raw), part(raw, "spec"), part(raw, "status")
+    source = None
+    if template := part(spec, "podTemplateRef"):
+        source = Ref("PodTemplate", ref.namespace, text(template.get("name")))
+    elif scalable := part(spec, "scalableRef"):
+        source = _neighbour(ref, scalable)
+    return CapacityBuffer(
+        ref=ref,
+        source=source,
+        replicas=integer(status.get("replicas")),
+        ready=is_true(values.conditions(status), "ReadyForProvisioning"),
+        created_at=time(raw["metadata"].get("creationTimestamp")) or 0.0,
+    )
+
+
+def parse_namespace(raw: Raw) -> tuple[str, Labels]:
+    name = text(raw["metadata"]["name"])
+    return name, {**values.labels(raw["metadata"].get("labels")), "kubernetes.io/metadata.name": name}
+
+
+def _neighbour(of: Ref, reference: Raw) -> Ref:
+    return Ref(text(reference.get("kind")), of.namespace, text(reference.get("name")))
