@@ -36,6 +36,51 @@ def is_newer_than_known(version: Version) -> bool:
     return version > LATEST
 
 
+class AwsRules(NamedTuple):
+    """What the AWS provider does, by its own release number."""
+
+    legacy_kubelet_annotation: bool
+    reads_neuron_info: bool
+    discovers_memory: bool
+    labels_follow_availability: bool
+    reserved_enis_lower_kube_reserved: bool
+    skips_expiring_reservations: bool
+    soft_eviction_counts: bool
+    checks_node_class_compatibility: bool
+    overlay_supplies_missing_price: bool
+    labels_not_yet_known: frozenset[str]  # under karpenter.k8s.aws/
+
+
+_AWS_LABELS_SINCE = {
+    "instance-cpu-sustained-clock-speed-mhz": 1,
+    "capacity-reservation-id": 3,
+    "capacity-reservation-type": 6,
+    "instance-capability-flex": 7,
+    "instance-tenancy": 9,
+    "capacity-reservation-interruptible": 10,
+    "placement-group-id": 11,
+    "placement-group-partition": 11,
+}
+
+
+def _aws_rules(release: Version) -> AwsRules:
+    def since(minor: int, patch: int = 0) -> bool:
+        return release >= (1, minor, patch)
+
+    return AwsRules(
+        legacy_kubelet_annotation=not since(1),
+        reads_neuron_info=since(1),
+        discovers_memory=since(1),
+        labels_follow_availability=not since(3),
+        reserved_enis_lower_kube_reserved=not since(5, 2),
+        skips_expiring_reservations=since(6, 2),
+        soft_eviction_counts=not since(9),
+        checks_node_class_compatibility=since(11),
+        overlay_supplies_missing_price=since(14),
+        labels_not_yet_known=frozenset(name for name, minor in _AWS_LABELS_SINCE.items() if not since(minor)),
+    )
+
+
 class Rules(NamedTuple):
     """What one release does under one configuration. `rules_for` says since when each rule holds."""
 
@@ -111,11 +156,8 @@ class Rules(NamedTuple):
     destinations_add_domains: bool
     pool_domains_honor_affinity: bool
     hostname_needs_no_domain: bool
-    # The AWS provider, by its own release number
-    aws_release: Version
-
-    def aws_since(self, minor: int, patch: int = 0) -> bool:
-        return self.aws_release >= (1, minor, patch)
+    # The provider
+    aws: AwsRules
 
 
 def rules_of(snapshot: Snapshot) -> Rules:
@@ -198,5 +240,5 @@ def rules_for(settings: Settings, *, aws: bool = True) -> Rules:
         destinations_add_domains=since(3),
         pool_domains_honor_affinity=core in ((1, 8, 1), (1, 11, 0)),
         hostname_needs_no_domain=since(5),
-        aws_release=release,
+        aws=_aws_rules(release),
     )

@@ -1,0 +1,1 @@
+"""The AWS provider and EKS Auto Mode."""

@@ -1,0 +1,171 @@
+"""The parts of an EC2NodeClass that shape its instance types, in hashable form."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from kubectl_consolidate.catalog.aws.specs import Spec
+from kubectl_consolidate.cluster.meta import Amounts
+from kubectl_consolidate.cluster.quantities import parse_quantity
+
+GIB = 2**30
+WINDOWS_BUILDS = {"windows2019": "10.0.17763", "windows2022": "10.0.20348", "windows2025": "10.0.26100"}
+BOTTLEROCKET = "bottlerocket"
+_CUSTOM = "custom"
+
+
+class Threshold(NamedTuple):
+    """An eviction threshold: bytes, or a percentage of capacity."""
+
+    amount: int = 0
+    percent: float = 0.0
+
+
+class Sizing(NamedTuple):
+    """Decides capacity and allocatable."""
+
+    family: str = "al2023"
+    volume_bytes: int = 20 * GIB
+    raid0: bool = False
+    max_pods: int | None = None
+    pods_per_core: int = 0
+    pod_ceiling: int | None = None
+    kube_reserved: Amounts = ()
+    system_reserved: Amounts = ()
+    memory_eviction: tuple[Threshold, ...] = ()  # the largest counts
+    disk_eviction: tuple[Threshold, ...] = ()
+    efa_only_cards: tuple[int, ...] | None = None  # the card of each EFA-only interface, if interfaces are set
+
+
+class Reservation(NamedTuple):
+    id: str
+    instance_type: str
+    zone: str
+    kind: str
+    interruptible: bool
+    expiring: bool
+
+
+class Needs(NamedTuple):
+    """What a type must support to suit the node class."""
+
+    al2023: bool = False
+    nested: bool = False
+    nitro: bool = False
+    interfaces: tuple[tuple[int, int, bool], ...] = ()  # card, device, EFA only
+
+    def met_by(self, name: str, spec: Spec) -> bool:
+        return (
+            not (self.al2023 and name.startswith("a1."))
+            and (not self.nested or "nested" in spec.features)
+            and (not self.nitro or spec.hypervisor == "nitro")
+            and (not self.interfaces or self._has_interfaces(spec))
+        )
+
+    def _has_interfaces(self, spec: Spec) -> bool:
+        slots = spec.card_interfaces
+        return (
+            "ena" in spec.features
+            and all(card < len(slots) and device < slots[card] for card, device, _ in self.interfaces)
+            and sum(efa for _, _, efa in self.interfaces) <= spec.efa_interfaces
+        )
+
+
+class Siting(NamedTuple):
+    """Decides requirements and offerings."""
+
+    zones: tuple[tuple[str, str], ...]  # name and ID of each zone with a subnet
+    other_zones: tuple[tuple[str, str], ...] = ()  # those without one, where nodes still run
+    windows_build: str = ""
+    needs: Needs = Needs()
+    reservations: tuple[Reservation, ...] = ()
+    auto_mode: bool = False
+
+
+def ami_family(spec: Mapping[str, Any]) -> str:
+    aliases = [term["alias"] for term in spec.get("amiSelectorTerms") or () if term.get("alias")]
+    family: str = spec.get("amiFamily") or (aliases[0].partition("@")[0] if aliases else _CUSTOM)
+    return family.lower()
+
+
+def sizing_of(spec: Mapping[str, Any], kubelet: Mapping[str, Any], *, soft_eviction_counts: bool) -> Sizing:
+    family = ami_family(spec)
+    evictions = [kubelet.get("evictionHard") or {}]
+    if soft_eviction_counts and family != BOTTLEROCKET:
+        evictions.append(kubelet.get("evictionSoft") or {})
+    interfaces = _interfaces(spec)
+    return Sizing(
+        family=family,
+        volume_bytes=_volume_bytes(family, spec.get("blockDeviceMappings") or []),
+        raid0=spec.get("instanceStorePolicy") == "RAID0",
+        max_pods=None if kubelet.get("maxPods") is None else int(kubelet["maxPods"]),
+        pods_per_core=0 if family == BOTTLEROCKET else int(kubelet.get("podsPerCore") or 0),
+        kube_reserved=_amounts(kubelet.get("kubeReserved") or {}),
+        system_reserved=_amounts(kubelet.get("systemReserved") or {}),
+        memory_eviction=_thresholds(evictions, "memory.available"),
+        disk_eviction=_thresholds(evictions, "nodefs.available"),
+        efa_only_cards=tuple(card for card, _, efa in interfaces if efa) if interfaces else None,
+    )
+
+
+def needs_of(spec: Mapping[str, Any]) -> Needs:
+    return Needs(
+        al2023=ami_family(spec) == "al2023",
+        nested=(spec.get("cpuOptions") or {}).get("nestedVirtualization") == "enabled",
+        nitro=spec.get("connectionTracking") is not None,
+        interfaces=_interfaces(spec),
+    )
+
+
+def subnet_zones(status: Mapping[str, Any]) -> dict[str, str]:
+    return {str(subnet["zone"]): str(subnet.get("zoneID") or "") for subnet in status.get("subnets") or ()}
+
+
+def reservations_of(status: Mapping[str, Any]) -> tuple[Reservation, ...]:
+    return tuple(
+        sorted(
+            Reservation(
+                id=str(entry["id"]),
+                instance_type=str(entry["instanceType"]),
+                zone=str(entry["availabilityZone"]),
+                kind=str(entry.get("reservationType") or "default"),
+                interruptible=bool(entry.get("interruptible")),
+                expiring=entry.get("state") == "expiring",
+            )
+            for entry in status.get("capacityReservations") or ()
+        )
+    )
+
+
+def _interfaces(spec: Mapping[str, Any]) -> tuple[tuple[int, int, bool], ...]:
+    return tuple(
+        (int(each.get("networkCardIndex", 0)), int(each.get("deviceIndex", 0)), each.get("interfaceType") == "efa-only")
+        for each in spec.get("networkInterfaces") or ()
+    )
+
+
+def _volume_bytes(family: str, mappings: list[Mapping[str, Any]]) -> int:
+    windows = family in WINDOWS_BUILDS
+    device = "/dev/sda1" if windows else "/dev/xvdb" if family == BOTTLEROCKET else "/dev/xvda"
+    roots = [each for each in mappings if each.get("rootVolume")]
+    usual = mappings[-1:] if family == _CUSTOM else [each for each in mappings if each.get("deviceName") == device]
+    for mapping in roots[:1] + usual[:1]:
+        if size := (mapping.get("ebs") or {}).get("volumeSize"):
+            return parse_quantity(str(size))
+    return (50 if windows else 20) * GIB
+
+
+def _amounts(quantities: Mapping[str, Any]) -> Amounts:
+    return tuple(sorted((name, parse_quantity(str(value), name)) for name, value in quantities.items()))
+
+
+def _thresholds(evictions: list[Mapping[str, Any]], signal: str) -> tuple[Threshold, ...]:
+    return tuple(_threshold(signal, str(eviction[signal])) for eviction in evictions if signal in eviction)
+
+
+def _threshold(signal: str, text: str) -> Threshold:
+    if not text.endswith("%"):
+        return Threshold(amount=parse_quantity(text))
+    percent = float(text[:-1])
+    if not 0 <= percent <= 100:
+        raise ValueError(f"{signal} is {text!r}, not a percentage")
+    return Threshold(percent=percent % 100)  # the kubelet reads 100% as "off"

@@ -1,0 +1,108 @@
+"""Capacity and allocatable of an EC2 instance type under a node class."""
+
+from math import ceil
+from typing import NamedTuple
+
+from kubectl_consolidate.catalog.aws.node_class import BOTTLEROCKET, GIB, WINDOWS_BUILDS, Sizing, Threshold
+from kubectl_consolidate.catalog.aws.specs import Spec
+from kubectl_consolidate.catalog.model import MemoryAccount
+from kubectl_consolidate.cluster.rules import AwsRules
+
+MIB = 2**20
+POD_ENI = "vpc.amazonaws.com/pod-eni"
+_DISK = "ephemeral-storage"
+_GRAVITON_CMA_MIB = 64
+_WINDOWS_PODS = 110
+_TRAINIUM_DEVICES = {"trn1.2xlarge": 1, "trn1.32xlarge": 16, "trn1n.32xlarge": 16}
+
+
+class Size(NamedTuple):
+    capacity: dict[str, int]
+    allocatable: dict[str, int]
+    memory: MemoryAccount
+
+
+class Sizer(NamedTuple):
+    sizing: Sizing
+    vm_memory_overhead: float
+    reserved_enis: int
+    rules: AwsRules
+
+    def size(self, name: str, spec: Spec, discovered_memory: int | None, pod_enis: int | None) -> Size:
+        sizing = self.sizing
+        firmware_mib = _GRAVITON_CMA_MIB if spec.arch == "arm64" else 0
+        visible_mib = spec.memory_mib - firmware_mib
+        computed_memory = (visible_mib - ceil(visible_mib * self.vm_memory_overhead)) * MIB
+        memory = discovered_memory or computed_memory
+        disk = spec.disk_gb * 10**9 if sizing.raid0 and spec.disk_gb else sizing.volume_bytes
+        pods = self._pods(spec)
+        capacity = {"cpu": spec.cpus * 1000, "memory": memory, "pods": pods, _DISK: disk, **self._devices(name, spec)}
+        if pod_enis is not None:
+            capacity[POD_ENI] = pod_enis
+
+        kube = {"cpu": _reserved_cpu(spec.cpus), "memory": self._reserved_memory(spec, pods), _DISK: GIB}
+        kube.update(sizing.kube_reserved)
+        eviction = _eviction(sizing.memory_eviction, computed_memory, 100 * MIB)
+        allocatable = dict(capacity)
+        allocatable["memory"] -= eviction
+        allocatable[_DISK] -= _eviction(sizing.disk_eviction, disk, ceil(disk / 100 * 10))
+        for resource, amount in (*kube.items(), *sizing.system_reserved):
+            if resource in allocatable:
+                allocatable[resource] -= amount
+
+        account = MemoryAccount(
+            nominal=spec.memory_mib * MIB,
+            firmware=firmware_mib * MIB,
+            vm_overhead=visible_mib * MIB - memory,
+            kube_reserved=kube["memory"],
+            system_reserved=memory - eviction - kube["memory"] - allocatable["memory"],
+            eviction=eviction,
+            discovered=bool(discovered_memory),
+        )
+        return Size(capacity, allocatable, account)
+
+    def _pods(self, spec: Spec) -> int:
+        sizing = self.sizing
+        pods = sizing.max_pods
+        if pods is None:
+            pods = _WINDOWS_PODS if sizing.family in WINDOWS_BUILDS else self._eni_pods(spec, self.reserved_enis)
+        if sizing.pods_per_core > 0:
+            pods = min(pods, sizing.pods_per_core * spec.cpus)
+        return min(pods, sizing.pod_ceiling or pods)
+
+    def _eni_pods(self, spec: Spec, reserved: int) -> int:
+        usable = spec.card_interfaces[spec.default_card] - reserved - (self.sizing.efa_only_cards or ()).count(0)
+        return usable * (spec.addresses_per_interface - 1) + 2 if usable > 0 else 0
+
+    def _reserved_memory(self, spec: Spec, pods: int) -> int:
+        if self.sizing.family != BOTTLEROCKET and self.sizing.family not in WINDOWS_BUILDS:
+            pods = self._eni_pods(spec, self.reserved_enis if self.rules.reserved_enis_lower_kube_reserved else 0)
+        return (11 * pods + 255) * MIB
+
+    def _devices(self, name: str, spec: Spec) -> dict[str, int]:
+        """Extended resources. Those that the type has none of are left out."""
+        devices = spec.gpu_resources() if spec.gpus else {}
+        if not self.rules.reads_neuron_info:
+            if neurons := _TRAINIUM_DEVICES.get(name) or sum(count for _, _, count in spec.accelerators):
+                devices["aws.amazon.com/neuron"] = neurons
+        elif spec.neurons:
+            _, count, cores = spec.neurons[0]
+            devices["aws.amazon.com/neuron"] = sum(count for _, count, _ in spec.neurons)
+            devices["aws.amazon.com/neuroncore"] = count * cores
+        cards = self.sizing.efa_only_cards
+        if efas := spec.efa_interfaces if cards is None else len(cards):
+            devices["vpc.amazonaws.com/efa"] = efas
+        if self.sizing.family in WINDOWS_BUILDS and spec.arch == "amd64":
+            devices["vpc.amazonaws.com/PrivateIPv4Address"] = spec.addresses_per_interface - 1
+        return devices
+
+
+def _reserved_cpu(cores: int) -> int:
+    """6% of the first core, 1% of the second, 0.5% of the next two and 0.25% of the rest."""
+    return 60 + 10 * (cores > 1) + 5 * min(max(cores - 2, 0), 2) + max(cores - 4, 0) * 5 // 2
+
+
+def _eviction(thresholds: tuple[Threshold, ...], capacity: int, default: int) -> int:
+    if not thresholds:
+        return default
+    return max(amount or ceil(capacity / 100 * percent) for amount, percent in thresholds)

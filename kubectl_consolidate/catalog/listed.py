@@ -1,0 +1,89 @@
+"""Catalogs whose types are spelled out rather than derived: KWOK's, and those from a file."""
+
+from collections.abc import Iterable, Mapping
+
+from kubectl_consolidate.catalog.model import InstanceType, MemoryAccount, Offering, Place, PoolCatalog
+from kubectl_consolidate.cluster.labels import (
+    ARCH,
+    CAPACITY_TYPE,
+    INSTANCE_TYPE,
+    ON_DEMAND,
+    OS,
+    SPOT,
+    WELL_KNOWN,
+    ZONE,
+)
+from kubectl_consolidate.cluster.meta import Resources
+
+KWOK = ("karpenter.kwok.sh", "KWOKNodeClass")
+
+_KWOK_GIB_PER_CPU = {"c": 2, "s": 4, "m": 8}
+_KWOK_CPUS = (1, 2, 4, 8, 16, 32, 48, 64, 96, 128, 192, 256)
+_KWOK_PRICE_SHARES = {
+    Place(f"test-zone-{zone}", capacity_type): share
+    for zone in "abcd"
+    for capacity_type, share in ((ON_DEMAND, 1.0), (SPOT, 0.7))
+}
+
+
+def listed_type(
+    name: str,
+    labels: Mapping[str, tuple[str, ...]],
+    capacity: Resources,
+    overhead: Resources,
+    offerings: tuple[Offering, ...],
+) -> InstanceType:
+    """Adds the requirements that follow from the name and the offerings."""
+    implied = {
+        INSTANCE_TYPE: (name,),
+        ZONE: tuple(sorted({each.place.zone for each in offerings})),
+        CAPACITY_TYPE: tuple(sorted({each.place.capacity_type for each in offerings})),
+    }
+    allocatable = {resource: amount - overhead.get(resource, 0) for resource, amount in capacity.items()}
+    memory = MemoryAccount(capacity["memory"], kube_reserved=overhead.get("memory", 0))
+    return InstanceType(name, {**labels, **implied}, capacity, allocatable, offerings, memory)
+
+
+def listed_catalog(types: Iterable[InstanceType], *, hugepages_reduce_memory: bool = False) -> PoolCatalog:
+    by_name = {each.name: each for each in sorted(types, key=lambda each: each.name)}
+    keys = {key for each in by_name.values() for key in each.labels}
+    keys.update(key for each in by_name.values() for offering in each.offerings for key, _ in offering.place.labels)
+    if hugepages_reduce_memory:
+        by_name = {name: less_hugepages(each) for name, each in by_name.items()}
+    return PoolCatalog(by_name, well_known=WELL_KNOWN | keys)
+
+
+def less_hugepages(instance_type: InstanceType) -> InstanceType:
+    pages = sum(amount for resource, amount in instance_type.capacity.items() if resource.startswith("hugepages-"))
+    if not pages:
+        return instance_type
+    before = instance_type.allocatable["memory"]
+    after, account = max(before - pages, 0), instance_type.memory
+    return instance_type._replace(
+        allocatable={**instance_type.allocatable, "memory": after},
+        memory=account and account._replace(system_reserved=account.system_reserved + before - after),
+    )
+
+
+def kwok_catalog() -> PoolCatalog:
+    return listed_catalog(
+        _kwok_type(family, cpus, arch, system)
+        for family in _KWOK_GIB_PER_CPU
+        for cpus in _KWOK_CPUS
+        for arch in ("amd64", "arm64")
+        for system in ("linux", "windows")
+    )
+
+
+def _kwok_type(family: str, cpus: int, arch: str, system: str) -> InstanceType:
+    gib = cpus * _KWOK_GIB_PER_CPU[family]
+    price = 0.025 * cpus + 0.001 * (gib * 2**30 / 1e9)
+    facts = {"family": family, "size": cpus, "cpu": cpus, "memory": f"{gib}Gi" if gib % 1024 else f"{gib // 1024}Ti"}
+    labels = {f"karpenter.kwok.sh/instance-{fact}": (str(value),) for fact, value in facts.items()}
+    return listed_type(
+        f"{family}-{cpus}x-{arch}-{system}",
+        {ARCH: (arch,), OS: (system,), **labels},
+        {"cpu": cpus * 1000, "memory": gib * 2**30, "pods": min(16 * cpus, 1024), "ephemeral-storage": 20 * 2**30},
+        {"cpu": 100, "memory": 10 * 2**20},
+        tuple(Offering(place, price * share) for place, share in _KWOK_PRICE_SHARES.items()),
+    )

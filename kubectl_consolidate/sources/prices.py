@@ -1,0 +1,99 @@
+"""Reads a scrape of the controller's /metrics."""
+
+import gzip
+import math
+import re
+import zlib
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from kubectl_consolidate.catalog.market import Gauges
+from kubectl_consolidate.cluster.settings import ControllerCounters
+from kubectl_consolidate.errors import ConsolidateError
+
+_PRICE = "karpenter_cloudprovider_instance_type_offering_price_estimate"
+_AVAILABLE = "karpenter_cloudprovider_instance_type_offering_available"
+_BUILD = "karpenter_build_info"
+_SYNCED = "karpenter_cluster_state_synced"
+_TIMEOUTS = "karpenter_voluntary_disruption_consolidation_timeouts_total"
+_VALIDATIONS = "karpenter_voluntary_disruption_failed_validations_total"
+_LAUNCHES = "karpenter_voluntary_disruption_queue_failures_total"
+_LABEL = re.compile(r'(\w+)="([^"]*)"')
+
+
+class Scrape(NamedTuple):
+    gauges: Gauges  # empty on a standby
+    version: str = ""  # of the build, as the controller states it
+    counters: ControllerCounters | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        offerings = {name: [[*key, *quote] for key, quote in quotes.items()] for name, quotes in self.gauges.items()}
+        return {"offerings": offerings, "version": self.version, "counters": self.counters and self.counters._asdict()}
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> "Scrape":
+        gauges = {
+            name: {(str(zone), str(kind)): (float(price), bool(available)) for zone, kind, price, available in rows}
+            for name, rows in saved["offerings"].items()
+        }
+        counters = saved.get("counters")
+        return cls(gauges, saved.get("version", ""), ControllerCounters(**counters) if counters else None)
+
+
+def read_scrape(path: str) -> Scrape:
+    try:
+        with (gzip.open if path.endswith(".gz") else open)(path, "rt", encoding="utf-8-sig") as lines:
+            return parse_scrape(lines)
+    except (OSError, EOFError, zlib.error, ValueError) as error:
+        raise ConsolidateError(f"{path}: {error}") from error
+
+
+def parse_scrape(lines: Iterable[str]) -> Scrape:
+    """Raises ValueError on a malformed series of ours. A real scrape has 50,000 of them, hence no general parser."""
+    offerings: dict[str, dict[str, float]] = {_PRICE: {}, _AVAILABLE: {}}
+    others: dict[str, dict[str, float]] = {name: {} for name in (_BUILD, _SYNCED, _TIMEOUTS, _VALIDATIONS, _LAUNCHES)}
+    series = offerings | others
+    for number, line in enumerate(lines, 1):
+        name, brace, rest = line.partition("{")
+        if brace:
+            labels, _, value = rest.rpartition("}")
+        else:
+            labels, (name, _, value) = "", line.partition(" ")
+        if name in series:
+            try:
+                amount = series[name][labels] = float(value.split()[0])
+            except (ValueError, IndexError):
+                amount = math.nan
+            if not 0 <= amount < math.inf:
+                raise ValueError(f"line {number}: {name} has no valid value")
+    versions = [_labels(labels).get("version", "") for labels in others[_BUILD]]
+    return Scrape(_gauges(offerings[_PRICE], offerings[_AVAILABLE]), max(versions, default=""), _counters(others))
+
+
+def _labels(text: str) -> dict[str, str]:
+    return dict(_LABEL.findall(text))
+
+
+def _gauges(prices: Mapping[str, float], availability: Mapping[str, float]) -> Gauges:
+    gauges: dict[str, dict[tuple[str, str], tuple[float, bool]]] = {}
+    for text in sorted({**availability, **prices}):
+        labels = _labels(text)
+        try:
+            name, place = labels["instance_type"], (labels["zone"], labels["capacity_type"])
+        except KeyError as error:
+            raise ValueError(f"an offering series has no label {error}") from error
+        price = prices.get(text, 0.0)
+        available = availability.get(text, 0) > 0 if availability else price > 0
+        gauges.setdefault(name, {})[place] = price, available
+    return gauges
+
+
+def _counters(series: Mapping[str, Mapping[str, float]]) -> ControllerCounters | None:
+    if not any(series[name] for name in (_SYNCED, _TIMEOUTS, _VALIDATIONS, _LAUNCHES)):
+        return None
+    return ControllerCounters(
+        timeouts={_labels(text).get("consolidation_type", ""): int(count) for text, count in series[_TIMEOUTS].items()},
+        failed_validations=int(sum(series[_VALIDATIONS].values())),
+        failed_launches=int(sum(series[_LAUNCHES].values())),
+        synced=any(series[_SYNCED].values()) if series[_SYNCED] else None,
+    )
