@@ -39,18 +39,27 @@ def explained(written_at: float, lives: Sequence[Life], restarts: Sequence[Reset
     def lag(at: float) -> int:
         return int(written_at) - int(at)
 
-    near = [trace for trace in _traces(lives) if lag(trace.at) in _POSSIBLE_LAG]
+    traced = best_fit(written_at, _traces(lives))
     restart = next((restart for restart in reversed(restarts) if lag(restart.at) in _POSSIBLE_RESTART_LAG), None)
     if restart:
         prompt = lag(restart.at) in _PROMPT_RESTART_LAG
-        if not near or (prompt and restart.certain and any(_present_at(life, restart.at) for life in lives)):
+        if traced is None or (prompt and restart.certain and any(_present_at(life, restart.at) for life in lives)):
             return restart._replace(at=written_at, certain=restart.certain and prompt)
-    if not near:
+    if traced is None:
         return _untraced(written_at, lives)
-    best = min(near, key=lambda trace: (_misfit(lag(trace.at)), trace.at, _ORDER[trace.transition], trace.pod))
-    rivals = any(trace.owner != best.owner and lag(trace.at) in _RIVAL_LAG for trace in near)
-    rivals = rivals or (restart is not None and restart.certain and lag(restart.at) < DEDUPE_SECONDS)
-    certain = best.direct and lag(best.at) in _USUAL_LAG and not rivals
+    if restart and restart.certain and lag(restart.at) < DEDUPE_SECONDS:
+        return traced._replace(certain=False)
+    return traced
+
+
+def best_fit(written_at: float, traces: Iterable[Trace]) -> Reset | None:
+    """Credits the trace whose time fits the write best, if any is near enough."""
+    near = [(lag, trace) for trace in traces if (lag := int(written_at) - int(trace.at)) in _POSSIBLE_LAG]
+    if not near:
+        return None
+    lag, best = min(near, key=lambda fit: (_misfit(fit[0]), fit[1].at, _ORDER[fit[1].transition], fit[1].pod))
+    rivals = any(trace.owner != best.owner and other_lag in _RIVAL_LAG for other_lag, trace in near)
+    certain = best.direct and lag in _USUAL_LAG and not rivals
     return Reset(written_at, "pod", best.pod, best.transition, best.owner, certain)
 
 

@@ -51,6 +51,7 @@ class Histories:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
+        self._spans = snapshot.recording.spans if snapshot.recording else ()
         self._histories: dict[str, History] = {}
 
     def of(self, node: NodeState) -> History:
@@ -86,21 +87,21 @@ class Histories:
             return History()
         last = self.last_reset(node)
         resets = (*self._evidenced(node, before=last.at - DEDUPE_SECONDS + 1), last) if last else ()
-        watched = self._watched(node)
-        since = _reach(self._lives.events.since, watched.spans, self._snapshot.now)
+        since = _reach(self._lives.events.since, self._spans, self._snapshot.now)
         whole_life = since is not None and since <= node.claim.created_at
-        return History(resets, node.claim.created_at if whole_life else since, whole_life, watched.marks)
+        return History(resets, node.claim.created_at if whole_life else since, whole_life, self._watched(node).marks)
 
     def _evidenced(self, node: NodeState, *, before: float) -> list[Reset]:
         """What a watch saw, and elsewhere what the traces show."""
-        watched = self._watched(node)
-        seen = [self._completed(reset, node) for reset in watched.resets]
+        seen = [self._completed(reset, node) for reset in self._watched(node).resets]
         # Without an ignored workload the dedupe falls differently, which only the traces can tell.
-        spans = () if any(self._ignored(reset.owner) for reset in seen) else watched.spans
+        spans = () if any(self._ignored(reset.owner) for reset in seen) else self._spans
         seen = [reset for reset in seen if not self._ignored(reset.owner)]
         born = node.claim.created_at if node.claim else 0.0
+        events_since = self._lives.events.since or self._snapshot.now
         traced = [
-            reset
+            # Where events have expired, a vanished pod may have come first and deduplicated this one.
+            reset if reset.at >= events_since else reset._replace(certain=False)
             for reset in rebuilt(self._lives_on(node), self._restarts)
             if reset.at >= born  # a node's name can be used again
             and not any(span.start <= reset.at <= span.end for span in spans)
@@ -113,7 +114,9 @@ class Histories:
         if seen.owner:
             return seen._replace(owner=self._lives.lineage.rolled_up(seen.owner, seen.at))
         traced = explained(seen.at, self._lives_on(node), self._restarts)
-        return traced if seen.cause in ("unknown", traced.cause) else seen
+        watched = any(span.start <= seen.at <= span.end for span in self._spans)
+        # An unbroken watch would have seen any pod that changed.
+        return traced if traced.cause == "controller-restart" or (seen.cause == "unknown" and not watched) else seen
 
     def _watched(self, node: NodeState) -> WatchedNode:
         recording = self._snapshot.recording

@@ -32,13 +32,24 @@ class Span(NamedTuple):
     end: float
 
 
+class Sighting(NamedTuple):
+    """One thing that a watch saw happen to a NodeClaim."""
+
+    claim: str
+    node: str
+    pool: str
+    change: Reset | MarkChange
+
+
 class WatchedNode(NamedTuple):
     """What a watch saw of one NodeClaim, oldest first."""
 
+    node: str = ""
+    pool: str = ""
     resets: tuple[Reset, ...] = ()
     marks: tuple[MarkChange, ...] = ()
-    spans: tuple[Span, ...] = ()  # when it was watched without a break, so that no reset was missed
 
 
 class Recording(NamedTuple):
     claims: Mapping[str, WatchedNode]  # by NodeClaim name
+    spans: tuple[Span, ...] = ()  # when the cluster was watched without a break, so that no reset was missed

@@ -1,0 +1,178 @@
+"""Churn recordings: the JSON lines that `churn --watch --record` appends, and raw watch events."""
+
+import json
+import math
+import os
+from collections import defaultdict
+from typing import Any, BinaryIO, get_args
+
+from kubectl_consolidate.churn.tracker import Tracker
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.nodes import NodeClaim
+from kubectl_consolidate.cluster.pods import Pod
+from kubectl_consolidate.cluster.recording import (
+    Cause,
+    MarkChange,
+    Recording,
+    Reset,
+    Sighting,
+    Span,
+    Transition,
+    WatchedNode,
+)
+from kubectl_consolidate.cluster.times import format_time, parse_time
+from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.sources.parse.nodes import parse_claim
+from kubectl_consolidate.sources.parse.pods import parse_pod
+from kubectl_consolidate.sources.parse.values import MALFORMED, Raw, flag, part, text
+
+VERSION = 1
+KIND = "ChurnRecord"
+_HEADER = {"apiVersion": "kubectl-consolidate/v1", "kind": KIND, "version": VERSION}
+# Every line starts with these bytes, which is how a torn line is told from a file that is not ours.
+LINE_START = json.dumps(_HEADER, separators=(",", ":")).partition(',"version"')[0].encode()
+_LONGEST_LINE = 4096
+
+
+def is_recorded(document: Any) -> bool:
+    """Whether a JSON document is a line for `RecordingReader`, rather than a Kubernetes object."""
+    return isinstance(document, dict) and (document.get("kind") == KIND or {"receivedAt", "object"} <= document.keys())
+
+
+def record_of(entry: Sighting | Span) -> dict[str, Any]:
+    if isinstance(entry, Span):
+        return {**_HEADER, "type": "watched", "time": format_time(entry.end), "since": format_time(entry.start)}
+    change = entry.change
+    record = {**_HEADER, "type": "reset" if isinstance(change, Reset) else "mark", "time": format_time(change.at)}
+    record |= {"node": entry.node, "nodeClaim": entry.claim, "nodePool": entry.pool}
+    if isinstance(change, MarkChange):
+        return record | {"marked": change.marked}
+    if change.owner:
+        record |= {"pod": change.pod, "transition": change.transition, "owner": str(change.owner)}
+    return record | {"cause": change.cause, "confidence": "certain" if change.certain else "likely"}
+
+
+def watched_object(raw: Raw) -> Pod | NodeClaim | None:
+    """Leaves out a pod's spec, which no reset depends on."""
+    if raw.get("kind") == "Pod":
+        return parse_pod({**raw, "spec": {"nodeName": part(raw, "spec").get("nodeName")}})
+    return parse_claim(raw) if raw.get("kind") == "NodeClaim" else None
+
+
+def feed(tracker: Tracker, event_type: str, changed: Pod | NodeClaim, received_at: float) -> None:
+    if isinstance(changed, Pod):
+        (tracker.pod_deleted if event_type == "DELETED" else tracker.pod_changed)(changed, received_at)
+    else:
+        (tracker.claim_deleted if event_type == "DELETED" else tracker.claim_changed)(changed, received_at)
+
+
+class RecordingReader:
+    """Gathers the lines of any number of recordings, which may overlap."""
+
+    def __init__(self) -> None:
+        self._sightings: list[Sighting] = []
+        self._span_ends: dict[float, float] = {}
+        self._replays: dict[str, tuple[Tracker, float]] = {}  # by file, with when it began
+
+    def add(self, document: Raw, origin: str) -> None:
+        """Takes one line that `is_recorded`, or raises ConsolidateError naming `origin`, the file."""
+        try:
+            if document.get("kind") == KIND:
+                self._add_record(document, origin)
+            else:
+                self._replay(document, origin)
+        except KeyError as error:
+            raise ConsolidateError(f"{origin}: a line of the recording has no {error}") from error
+        except MALFORMED as error:
+            raise ConsolidateError(f"{origin}: a line of the recording is malformed: {error}") from error
+
+    def recording(self) -> Recording | None:
+        """None if no line was added."""
+        for tracker, _ in self._replays.values():
+            self._sightings += tracker.settled(math.inf)
+        if not self._sightings and not self._span_ends:
+            return None
+        by_claim: defaultdict[str, list[Sighting]] = defaultdict(list)
+        for sighting in self._sightings:
+            by_claim[sighting.claim].append(sighting)
+        spans = tuple(Span(*span) for span in sorted(self._span_ends.items()))
+        return Recording({name: _watched_node(by_claim[name]) for name in sorted(by_claim)}, spans)
+
+    def _add_record(self, record: Raw, origin: str) -> None:
+        if record["version"] != VERSION:
+            version = record["version"]
+            raise ConsolidateError(f"{origin}: the recording has format {version!r}, and this release reads {VERSION}")
+        at = parse_time(record["time"])
+        if record["type"] == "watched":
+            self._watched(parse_time(record["since"]), at)
+        elif record["type"] in ("reset", "mark"):
+            change = _reset(record, at) if record["type"] == "reset" else MarkChange(at, flag(record["marked"]))
+            names = (text(record[field]) for field in ("nodeClaim", "node", "nodePool"))
+            self._sightings.append(Sighting(next(names), next(names), next(names), change))
+
+    def _replay(self, event: Raw, origin: str) -> None:
+        received_at = parse_time(event["receivedAt"])
+        tracker, began_at = self._replays.get(origin) or self._replays.setdefault(origin, (Tracker(), received_at))
+        self._watched(began_at, received_at)
+        self._sightings += tracker.settled(received_at)
+        if event["type"] in ("ADDED", "MODIFIED", "DELETED") and (changed := watched_object(event["object"])):
+            feed(tracker, event["type"], changed, received_at)
+
+    def _watched(self, start: float, end: float) -> None:
+        self._span_ends[start] = max(end, self._span_ends.get(start, end))
+
+
+def _reset(record: Raw, at: float) -> Reset:
+    cause, certain = record["cause"], record["confidence"] == "certain"
+    if cause != "pod":
+        return Reset(at, cause if cause in get_args(Cause) else "unknown", certain=certain)
+    transition, owner = record["transition"], text(record["owner"]).split("/")
+    if transition not in get_args(Transition):
+        raise ValueError(f"{transition!r} is not one of {', '.join(get_args(Transition))}")
+    if len(owner) != len(Ref._fields):
+        raise ValueError(f"{record['owner']!r} is not KIND/NAMESPACE/NAME")
+    return Reset(at, "pod", text(record["pod"]), transition, Ref(*owner), certain)
+
+
+def _watched_node(sightings: list[Sighting]) -> WatchedNode:
+    changes = [sighting.change for sighting in sightings]
+    resets = [change for change in changes if isinstance(change, Reset)]
+    # Of two accounts of one reset, the better informed is kept.
+    resets.sort(key=lambda reset: (reset.at, reset.certain, reset.cause != "unknown", repr(reset)))
+    marks = {change for change in changes if isinstance(change, MarkChange)}
+    node, pool = max((sighting.node, sighting.pool) for sighting in sightings)
+    return WatchedNode(node, pool, tuple({reset.at: reset for reset in resets}.values()), tuple(sorted(marks)))
+
+
+class Recorder:
+    """Appends to a recording, one unbuffered write for each line."""
+
+    def __init__(self, path: str) -> None:
+        self._file: BinaryIO = os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600), "r+b", 0)
+        try:
+            self._mend(path)
+        except BaseException:
+            self.close()
+            raise
+
+    def write(self, entry: Sighting | Span) -> None:
+        self._file.write(json.dumps(record_of(entry), separators=(",", ":")).encode() + b"\n")
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _mend(self, path: str) -> None:
+        """Ends a whole last line and removes a torn one, which the next line would otherwise run into."""
+        if not self._file.seekable():
+            raise ConsolidateError(f"{path} is not a regular file. To pipe the records, use --watch -o json")
+        if not LINE_START.startswith(self._file.read(len(LINE_START))):
+            raise ConsolidateError(f"{path} exists and is not a churn recording, so nothing was written to it")
+        size = self._file.seek(0, os.SEEK_END)
+        self._file.seek(max(0, size - _LONGEST_LINE))
+        last_line = self._file.read().rpartition(b"\n")[2]
+        if not last_line:
+            return
+        if not last_line.endswith(b"}") and LINE_START.startswith(last_line[: len(LINE_START)]):
+            self._file.truncate(size - len(last_line))
+        else:
+            self._file.write(b"\n")
