@@ -1,12 +1,65 @@
 """From the flags to a Snapshot and a Market, whether they come from files or from a cluster."""
 
-from typing import TYPE_CHECKING
+import time
+from collections.abc import Mapping
+from contextlib import closing
+from typing import TYPE_CHECKING, NamedTuple
 
+from kubectl_consolidate.catalog.market import Market
 from kubectl_consolidate.cli.options import Options
+from kubectl_consolidate.cli.progress import progress_line
+from kubectl_consolidate.cluster.settings import Settings
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.times import parse_duration, parse_time
 from kubectl_consolidate.errors import UsageError
+from kubectl_consolidate.sources.catalog_files import load_market
+from kubectl_consolidate.sources.controller import corrected, parse_version, with_overrides
+from kubectl_consolidate.sources.files import Saved, read_files
+from kubectl_consolidate.sources.parse import Collector
+from kubectl_consolidate.sources.prices import Scrape, read_scrape
 
 if TYPE_CHECKING:
     from kubectl_consolidate.sources.live.api import Api
+
+_COUNTED = {"Node": "nodes", "Pod": "pods", "Event": "events"}
+
+
+class Inputs(NamedTuple):
+    snapshot: Snapshot
+    market: Market
+
+
+class Capture(NamedTuple):
+    inputs: Inputs
+    saved: Saved  # what was read besides objects, before any flag corrected it
+    scrape: Scrape | None  # the one in use
+
+
+def load(options: Options) -> Inputs:
+    """Prints no warning: they are all in `snapshot.warnings`."""
+    return capture(options, Collector()).inputs
+
+
+def capture(options: Options, collector: Collector) -> Capture:
+    """`load` for a command that saves what it reads. The collector is given every raw object."""
+    # A mistake in a flag should not wait for a long read.
+    now = _time(options.now)
+    with_overrides(Settings(), version=options.karpenter_version, gates=options.feature_gates)
+    scrape = read_scrape(options.prices) if options.prices else None
+
+    saved = read_files(options.files, collector) if options.files else _read_cluster(options, collector)
+    # A snapshot's settings already hold the version that its own scrape gave.
+    states_version = scrape or (None if saved.settings else saved.scrape)
+    scrape = scrape or saved.scrape
+    snapshot = corrected(
+        saved.snapshot(collector, now=now)._replace(counters=scrape.counters if scrape else None),
+        version=options.karpenter_version,
+        gates=options.feature_gates,
+        running=parse_version(states_version.version) if states_version else None,
+    )
+    market = load_market(snapshot, scrape, options.catalog, saved.catalog)
+    warnings = tuple(dict.fromkeys((*snapshot.warnings, *market.warnings)))
+    return Capture(Inputs(snapshot._replace(warnings=warnings), market), saved, scrape)
 
 
 def open_api(options: Options, *, patient: bool = True) -> "Api":
@@ -18,12 +71,35 @@ def open_api(options: Options, *, patient: bool = True) -> "Api":
     return connect(flags._replace(request_timeout=_request_timeout(options.request_timeout)), patient=patient)
 
 
-def _request_timeout(text: str | None) -> float | None:
-    import durationpy
+def _read_cluster(options: Options, collector: Collector) -> Saved:
+    from kubectl_consolidate.sources.live.reader import read_cluster
 
+    with closing(open_api(options)) as api, progress_line() as show:
+
+        def show_counts(counts: Mapping[str, int]) -> None:
+            so_far = ", ".join(f"{counts.get(kind, 0):,} {noun}" for kind, noun in _COUNTED.items())
+            show(f"Reading {so_far} from {api.context}")
+
+        show(f"Connecting to {api.context}")
+        reading = read_cluster(api, collector, metrics=not options.prices, progress=show_counts)
+    # Whole seconds, as a snapshot file stores them, so that a replay gives the same report.
+    return Saved(captured_at=time.time() // 1, context=api.context, **reading._asdict())
+
+
+def _time(text: str | None) -> float | None:
+    try:
+        return None if text is None else parse_time(text)
+    except ValueError as error:
+        raise UsageError(f"--now: {error}") from None
+
+
+def _request_timeout(text: str | None) -> float | None:
     if text is None:
         return None
     try:
-        return float(text) if text.isdecimal() else float(durationpy.from_str(text).total_seconds())
-    except ValueError:
-        raise UsageError(f"--request-timeout takes a duration such as 30s, not {text!r}") from None
+        seconds = parse_duration(f"{text}s" if text.isdecimal() else text)
+    except ValueError as error:
+        raise UsageError(f"--request-timeout: {error}") from None
+    if seconds < 0:
+        raise UsageError("--request-timeout cannot be negative")
+    return seconds

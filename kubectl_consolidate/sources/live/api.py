@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 import urllib3
 from kubernetes.client.rest import RESTClientObject
@@ -15,7 +15,7 @@ from kubectl_consolidate import __version__
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.sources.live import failures
 from kubectl_consolidate.sources.live.credentials import Credentials, sign_in
-from kubectl_consolidate.sources.live.failures import ApiError, Expired, Unavailable
+from kubectl_consolidate.sources.live.failures import ApiError, Expired, Forbidden, Unavailable
 from kubectl_consolidate.sources.live.kubeconfig import ConnectionFlags, Target, choose_target
 from kubectl_consolidate.sources.live.resources import Resource
 
@@ -37,7 +37,8 @@ _METADATA_ONLY = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{_JSO
 
 class Page(NamedTuple):
     items: list[Raw]  # each with its kind and apiVersion, which the server leaves out
-    resource_version: str
+    resource_version: str = ""
+    remaining: int = 0  # items on later pages, if the server says
     starts_over: bool = False  # the list expired: forget the pages before this one
 
 
@@ -68,6 +69,7 @@ class Api:
         self._closed = threading.Event()
         self._renewal = threading.Lock()
         self._reached = False
+        self._accepted: Credentials | None = None
         self._sign_in()
 
     def close(self) -> None:
@@ -85,6 +87,10 @@ class Api:
                     raise
         return self._get_once(path, query, accept)
 
+    def get_object(self, resource: Resource, namespace: str, name: str) -> Raw:
+        with self._needing(resource.permission("get")):
+            return self.get(f"{resource.path(quote(namespace, safe=''))}/{quote(name, safe='')}")
+
     def pages(
         self, resource: Resource, query: Query | None = None, *, namespace: str = "", accept: str = _JSON
     ) -> Iterator[Page]:
@@ -93,7 +99,8 @@ class Api:
         token, attempts = "", 1
         while True:
             try:
-                body = self.get(path, {"limit": PAGE_SIZE, "continue": token, **(query or {})}, accept=accept)
+                with self._needing(resource.permission("list")):
+                    body = self.get(path, {"limit": PAGE_SIZE, "continue": token, **(query or {})}, accept=accept)
             except Expired:
                 if attempts == MAX_LIST_ATTEMPTS:
                     raise ApiError(f"the list of {resource.plural} expired {attempts} times before its end") from None
@@ -104,7 +111,8 @@ class Api:
             items, metadata = body["items"] or [], body.get("metadata", {})
             for item in items:
                 item["kind"], item["apiVersion"] = resource.kind, resource.api_version
-            yield Page(items, metadata.get("resourceVersion", ""), starts_over=attempts > 1 and not token)
+            version, remaining = metadata.get("resourceVersion", ""), metadata.get("remainingItemCount", 0)
+            yield Page(items, version, remaining, starts_over=attempts > 1 and not token)
             token = metadata.get("continue")
             if not token:
                 return
@@ -140,7 +148,8 @@ class Api:
             "resourceVersion": resource_version,
             "timeoutSeconds": seconds,
         }
-        with self.open(path, query, timeout=seconds + CONNECT_TIMEOUT) as response:
+        silence = seconds + CONNECT_TIMEOUT
+        with self._needing(resource.permission("watch")), self.open(path, query, timeout=silence) as response:
             for line in response:
                 event = self._decode(line, path)
                 raw = event["object"]
@@ -169,6 +178,15 @@ class Api:
                 response.close()
         except urllib3.exceptions.HTTPError as error:
             raise failures.broken_connection(error, server=self.server, path=path) from None
+
+    @contextmanager
+    def _needing(self, permission: str) -> Iterator[None]:
+        try:
+            yield
+        except Forbidden:
+            error = Forbidden(f'in context "{self.context}" you lack permission to {permission}')
+            error.permission = permission
+            raise error from None
 
     def _get_once(self, path: str, query: Query | None, accept: str) -> Raw:
         with self.open(path, query, accept=accept) as response:
@@ -217,5 +235,4 @@ class Api:
             self._pool: urllib3.PoolManager = RESTClientObject(credentials.configuration).pool_manager
         except (ImportError, ValueError):
             raise ConsolidateError("cannot use the proxy: only http:// and https:// proxies are supported") from None
-        self._accepted: Credentials | None = None
-        self.credentials = credentials
+        self.credentials: Credentials = credentials

@@ -5,7 +5,7 @@ import json
 import os
 import subprocess
 import sys
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 from urllib.parse import quote, urlsplit
 from urllib.request import getproxies
 
@@ -33,7 +33,7 @@ def sign_in(target: Target, *, interactive: bool = True) -> Credentials:
     try:
         # Like kubectl, send no credential in the clear.
         user = _static_user(target, interactive) if server.startswith("https://") else {}
-        loader = KubeConfigLoader(_minimal_kubeconfig(target.cluster, user), active_context="chosen")
+        loader = cast(Any, KubeConfigLoader)(_minimal_kubeconfig(target.cluster, user), active_context="chosen")
         loader.load_and_set(configuration)
         # The name under which the configuration holds the token differs between releases.
         headers = [("Authorization", loader.token.strip())] if hasattr(loader, "token") else []

@@ -11,9 +11,9 @@ from kubectl_consolidate.errors import ConsolidateError
 class ApiError(ConsolidateError):
     """The server answered with a failure."""
 
-    def __init__(self, message: str, status: int = 0) -> None:
+    def __init__(self, message: str, detail: str = "") -> None:
         super().__init__(message)
-        self.status = status
+        self.detail = detail or message  # the cause alone, for a message that has named the request already
 
 
 class Unauthorized(ApiError):
@@ -22,6 +22,8 @@ class Unauthorized(ApiError):
 
 class Forbidden(ApiError):
     """403: a permission is missing."""
+
+    permission = ""  # such as "list pods", where the request tells
 
 
 class NotFound(ApiError):
@@ -38,6 +40,10 @@ class Unavailable(ApiError):
     retry_after: float | None = None
 
 
+class TimedOut(Unavailable):
+    """Connected, but no answer came in time."""
+
+
 def status_message(body: bytes) -> str:
     """The message of a Status object. Any other body, such as a gateway's HTML page, says nothing of use."""
     try:
@@ -49,13 +55,14 @@ def status_message(body: bytes) -> str:
 def refusal(status: int, message: str, *, server: str, path: str, retry_after: str = "") -> ApiError:
     if status == 401:
         advice = "they may have expired; sign in again"
-        return Unauthorized(f"the API server at {server} refused your credentials: {advice}", status)
+        return Unauthorized(f"the API server at {server} refused your credentials: {advice}")
     text = f"the API server at {server} answered {status} to {path}{': ' if message else ''}{message}"
+    detail = message or f"status {status}"
     if status == 429 or status >= 500:
-        error = Unavailable(text, status)
+        error = Unavailable(text, detail)
         error.retry_after = float(retry_after) if retry_after.isdecimal() else None
         return error
-    return {403: Forbidden, 404: NotFound, 410: Expired}.get(status, ApiError)(text, status)
+    return {403: Forbidden, 404: NotFound, 410: Expired}.get(status, ApiError)(text, detail)
 
 
 def broken_connection(error: Exception, *, server: str, path: str) -> ApiError:
@@ -72,8 +79,8 @@ def broken_connection(error: Exception, *, server: str, path: str) -> ApiError:
     if isinstance(error, exceptions.ConnectTimeoutError):
         return Unavailable(f"cannot reach the API server at {server}: {detail}")
     if isinstance(error, exceptions.ReadTimeoutError):
-        return Unavailable(f"the API server at {server} did not answer {path} in time: raise --request-timeout")
-    return Unavailable(f"the connection to the API server at {server} broke while reading {path}")
+        return TimedOut(f"the API server at {server} did not answer {path} in time: raise --request-timeout")
+    return Unavailable(f"the connection to the API server at {server} broke while reading {path}", "cut off")
 
 
 def _root_cause(error: BaseException) -> BaseException:

@@ -29,14 +29,19 @@ NODE_CLAIMS = Resource("NodeClaim", "karpenter.sh/v1", "nodeclaims")
 NODE_POOLS = Resource("NodePool", "karpenter.sh/v1", "nodepools")
 DEPLOYMENTS = Resource("Deployment", "apps/v1", "deployments")
 LEASES = Resource("Lease", "coordination.k8s.io/v1", "leases")
+POD_TEMPLATES = Resource("PodTemplate", "v1", "podtemplates")
 
 # Without one of these there is no answer at all.
-REQUIRED = (PODS, NODE_POOLS, NODE_CLAIMS, NODES)
+ESSENTIAL_KINDS = ("Node", "NodeClaim", "NodePool", "Pod")
 
-# Node classes are not here: each NodePool names its own kind.
-OPTIONAL = (
+# In the order of asking: the longest list, then those that others wait for. Each NodePool names its own node class.
+ALWAYS_LISTED = (
+    PODS,
     DEPLOYMENTS,
+    NODE_POOLS,
     EVENTS,
+    NODE_CLAIMS,
+    NODES,
     Resource("ReplicaSet", "apps/v1", "replicasets"),
     Resource("StatefulSet", "apps/v1", "statefulsets"),
     Resource("DaemonSet", "apps/v1", "daemonsets"),
@@ -49,7 +54,7 @@ OPTIONAL = (
     Resource("PersistentVolume", "v1", "persistentvolumes"),
     Resource("StorageClass", "storage.k8s.io/v1", "storageclasses"),
     Resource("CSINode", "storage.k8s.io/v1", "csinodes"),
-    Resource("NodeOverlay", "karpenter.sh/v1alpha1", "nodeoverlays"),
-    Resource("CapacityBuffer", "autoscaling.x-k8s.io/v1beta1", "capacitybuffers"),
-    Resource("PodTemplate", "v1", "podtemplates"),
 )
+
+# By group and kind. Most clusters lack them.
+OPTIONAL_CRDS = (("karpenter.sh", "NodeOverlay"), ("autoscaling.x-k8s.io", "CapacityBuffer"))

@@ -1,0 +1,42 @@
+"""Finding the pods of Karpenter's controller, and which of them leads."""
+
+from typing import NamedTuple
+
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.settings import Settings
+from kubectl_consolidate.sources.live.api import Api
+from kubectl_consolidate.sources.live.resources import PODS
+from kubectl_consolidate.sources.parse.deployment import DEFAULT_LEASE, Controller
+
+# Where to look when the Deployment was not found, or could not be read.
+USUAL_CONTROLLER = Controller(
+    Settings(), {"app.kubernetes.io/name": "karpenter"}, lease=Ref("Lease", "kube-system", DEFAULT_LEASE.name)
+)
+
+
+class Replica(NamedTuple):
+    namespace: str
+    name: str
+    node: str
+
+    @property
+    def path(self) -> str:
+        return f"{PODS.path(self.namespace)}/{self.name}"
+
+    def is_holder(self, identity: str) -> bool:
+        """A Lease's holder is `<hostname>_<uuid>`, and a pod on the host's network has its node's name."""
+        hostname = identity.rpartition("_")[0]
+        return bool(hostname) and hostname in (self.name, self.node, self.node.partition(".")[0])
+
+
+def running_replicas(api: Api, controller: Controller, holder: str) -> list[Replica]:
+    """The holder of the Lease comes first."""
+    deployment = controller.settings.deployment
+    labels = controller.pod_labels or USUAL_CONTROLLER.pod_labels
+    selector = ",".join(f"{key}={value}" for key, value in sorted(labels.items()))
+    query = {"labelSelector": selector, "fieldSelector": "status.phase=Running"}
+    pods = api.list_all(PODS, query, namespace=deployment.namespace if deployment else "").items
+    replicas = (
+        Replica(pod["metadata"]["namespace"], pod["metadata"]["name"], pod["spec"].get("nodeName", "")) for pod in pods
+    )
+    return sorted(replicas, key=lambda replica: (not replica.is_holder(holder), replica))

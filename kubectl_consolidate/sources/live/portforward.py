@@ -1,0 +1,105 @@
+"""One HTTP request to a pod, through the API server's port-forward.
+
+The client's own `portforward` drops the impersonation headers, has no timeout and fails in a thread of its own.
+"""
+
+import http.client
+import io
+import ssl
+from contextlib import closing
+from typing import Any
+
+import websocket
+from kubernetes.stream import ws_client
+
+from kubectl_consolidate.sources.live import failures
+from kubectl_consolidate.sources.live.api import Api
+from kubectl_consolidate.sources.live.failures import Unavailable
+
+_PROTOCOL = "v4.channel.k8s.io"
+_DATA, _ERROR = 0, 1
+_PORT_BYTES = 2  # each channel opens with the port's number
+
+
+def get_from_pod(api: Api, pod_path: str, port: int, path: str, *, timeout: float) -> bytes:
+    forward = f"{pod_path}/portforward"
+    try:
+        with closing(_Tunnel(_open_websocket(api, f"{forward}?ports={port}", timeout))) as tunnel:
+            tunnel.send(f"GET {path} HTTP/1.1\r\nHost: localhost:{port}\r\nConnection: close\r\n\r\n".encode())
+            response = http.client.HTTPResponse(tunnel)  # type: ignore[arg-type]
+            response.begin()
+            if response.status != 200:
+                raise Unavailable(f"the pod answered {response.status}")
+            return response.read()
+    except websocket.WebSocketBadStatusException as error:
+        message = failures.status_message(error.resp_body or b"")
+        raise failures.refusal(error.status_code, message, server=api.server, path=forward) from None
+    except (websocket.WebSocketTimeoutException, TimeoutError):
+        raise failures.TimedOut("timed out") from None
+    except (websocket.WebSocketException, http.client.HTTPException, OSError):
+        raise Unavailable("cut off") from None
+
+
+def _open_websocket(api: Api, path: str, timeout: float) -> websocket.WebSocket:
+    configuration, headers = api.credentials
+    client: Any = ws_client
+    url = client.get_websocket_url(api.server + path)
+    tls = {
+        "cert_reqs": ssl.CERT_REQUIRED if configuration.verify_ssl else ssl.CERT_NONE,
+        "ca_certs": configuration.ssl_ca_cert,
+        "certfile": configuration.cert_file,
+        "keyfile": configuration.key_file,
+        "server_hostname": configuration.tls_server_name,
+    }
+    # Left alone, the library would choose a proxy from the environment for itself.
+    proxy = client.websocket_proxycare({}, configuration, url, None) or {"http_no_proxy": ["*"]}
+    return websocket.create_connection(
+        url,
+        timeout=timeout,
+        header=[f"{name}: {value}" for name, value in headers],
+        subprotocols=[_PROTOCOL],
+        sslopt={name: value for name, value in tls.items() if value is not None},
+        redirect_limit=0,
+        **proxy,
+    )
+
+
+class _Tunnel(io.RawIOBase):
+    """The data channel, as enough of a socket for http.client to read."""
+
+    def __init__(self, connection: websocket.WebSocket) -> None:
+        self._connection = connection
+        self._opened: set[int] = set()
+        self._unread = b""
+
+    def send(self, data: bytes) -> None:
+        self._connection.send_binary(bytes([_DATA]) + data)
+
+    def makefile(self, _mode: str) -> io.BufferedIOBase:
+        return io.BufferedReader(self)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while not self._unread:
+            opcode, frame = self._connection.recv_data()
+            if opcode == websocket.ABNF.OPCODE_CLOSE:
+                return 0
+            if frame:
+                self._receive(frame[0], frame[1:])
+        chunk, self._unread = self._unread[: len(buffer)], self._unread[len(buffer) :]
+        buffer[: len(chunk)] = chunk
+        return len(chunk)
+
+    def close(self) -> None:
+        self._connection.shutdown()
+        super().close()
+
+    def _receive(self, channel: int, payload: bytes) -> None:
+        if channel not in self._opened:
+            self._opened.add(channel)
+            payload = payload[_PORT_BYTES:]
+        if channel == _ERROR and payload:
+            raise Unavailable(" ".join(payload.decode(errors="replace").split())[-120:])
+        self._unread = payload

@@ -1,0 +1,171 @@
+"""Every list that a report needs, fed page by page to a Collector."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from typing import NamedTuple
+
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.sources.live import resources
+from kubectl_consolidate.sources.live.api import MAX_PARALLEL, Api, Page
+from kubectl_consolidate.sources.live.discovery import Discovery
+from kubectl_consolidate.sources.live.failures import ApiError, Forbidden, NotFound, Unauthorized
+from kubectl_consolidate.sources.live.jobs import Jobs
+from kubectl_consolidate.sources.live.leader import USUAL_CONTROLLER
+from kubectl_consolidate.sources.live.metrics import Metrics, read_metrics
+from kubectl_consolidate.sources.parse import MAX_EVENTS, Collector
+from kubectl_consolidate.sources.parse.deployment import Controller
+from kubectl_consolidate.sources.prices import Scrape
+
+# The key in Snapshot.unreadable for the controller's /metrics.
+METRICS = "Metrics"
+
+# Told how many objects of each kind have been read so far.
+Progress = Callable[[Mapping[str, int]], None]
+
+
+class Reading(NamedTuple):
+    """What a cluster tells besides its objects."""
+
+    scrape: Scrape | None
+    unreadable: Mapping[str, str]
+    warnings: tuple[str, ...]
+
+
+def read_cluster(
+    api: Api, collector: Collector, *, metrics: bool = True, progress: Progress = lambda _: None
+) -> Reading:
+    """Each kind ends up in the collector whole, or not at all."""
+    return _Reader(api, collector, metrics, progress).read()
+
+
+class _Reader:
+    def __init__(self, api: Api, collector: Collector, wants_metrics: bool, progress: Progress) -> None:
+        self._api = api
+        self._collector = collector
+        self._wants_metrics = wants_metrics
+        self._progress = progress
+        self._discovery = Discovery(api)
+        self._jobs = Jobs(MAX_PARALLEL)
+        self._counts: Counter[str] = Counter()
+        self._denied: dict[str, str] = {}
+        self._unreadable: dict[str, str] = {}
+        self._node_classes: set[tuple[str, str]] = set()
+        self._scrape: Scrape | None = None
+        self._warnings: list[str] = []
+        # What can be asked for only once another kind is in.
+        self._sequels: dict[str, Callable[[], None]] = {
+            "CapacityBuffer": self._add_pod_templates,
+            "Deployment": self._add_lease,
+            "Lease": self._add_metrics,
+            "NodeClaim": partial(self._add_node_classes, "NodeClaim"),
+            "NodePool": partial(self._add_node_classes, "NodePool"),
+        }
+
+    def read(self) -> Reading:
+        self._discovery.require_karpenter()
+        for resource in resources.ALWAYS_LISTED:
+            self._add(resource.kind, self._events() if resource == resources.EVENTS else self._api.pages(resource))
+        for group, kind in resources.OPTIONAL_CRDS:
+            self._add(kind, self._custom(group, kind))
+        self._jobs.run()
+        if essential := [self._denied[kind] for kind in resources.ESSENTIAL_KINDS if kind in self._denied]:
+            raise ConsolidateError(f'in context "{self._api.context}" you lack permission to {", ".join(essential)}')
+        if kinds := sorted(self._denied):
+            needed = ", ".join(self._denied[kind] for kind in kinds)
+            self._warnings.append(f"Not checked: {', '.join(kinds)}. Missing permission: {needed}.")
+        return Reading(self._scrape, self._denied | self._unreadable, tuple(sorted(self._warnings)))
+
+    def _add(self, kind: str, pages: Iterable[Page], *, urgent: bool = False) -> None:
+        self._jobs.add(pages, partial(self._take, kind), partial(self._finish, kind), urgent=urgent)
+
+    def _take(self, kind: str, page: Page) -> None:
+        if page.starts_over:
+            self._forget(kind)
+        origin = f'context "{self._api.context}"'
+        for raw in page.items:
+            self._collector.add(raw, origin)
+        self._counts[kind] += len(page.items)
+        self._progress(self._counts)
+
+    def _forget(self, kind: str) -> None:
+        self._collector.drop(kind)
+        self._counts[kind] = 0
+
+    def _finish(self, kind: str, failure: ApiError | None) -> None:
+        if failure is not None:
+            self._forget(kind)
+            self._do_without(kind, failure)
+        if sequel := self._sequels.get(kind):
+            sequel()
+
+    def _do_without(self, kind: str, failure: ApiError) -> None:
+        if isinstance(failure, Forbidden) and failure.permission:
+            self._denied[kind] = failure.permission
+        elif kind == "Event" and not isinstance(failure, Unauthorized):
+            # Events are the first list to fail on a strained server, and no verdict rests on their absence.
+            self._unreadable[kind] = resources.EVENTS.permission("list")
+            self._warnings.append(f"Not checked: Event, because {failure}.")
+        elif kind in resources.ESSENTIAL_KINDS or not isinstance(failure, NotFound):
+            raise failure
+
+    def _add_node_classes(self, user_kind: str) -> None:
+        named = {user.node_class.provider for user in self._collector.parsed(user_kind)}
+        for group, kind in sorted(named - self._node_classes):
+            self._add(kind, self._custom(group, kind))
+        self._node_classes |= named
+
+    def _add_pod_templates(self) -> None:
+        if self._counts["CapacityBuffer"]:
+            self._add("PodTemplate", self._api.pages(resources.POD_TEMPLATES))
+
+    def _add_lease(self) -> None:
+        self._add("Lease", self._lease(self._controller.lease), urgent=True)
+
+    def _add_metrics(self) -> None:
+        # Urgent, so that a proxy that never answers is waited for while the pods are still being listed.
+        if self._wants_metrics:
+            holder = next((lease.holder for lease in self._collector.parsed("Lease")), "")
+            scrapes = self._metrics(self._controller, holder)
+            self._jobs.add(scrapes, self._take_metrics, self._finish_metrics, urgent=True)
+
+    def _take_metrics(self, metrics: Metrics) -> None:
+        self._scrape = metrics.scrape
+        if metrics.warning:
+            self._warnings.append(metrics.warning)
+        if metrics.missing_permission:
+            self._unreadable[METRICS] = metrics.missing_permission
+
+    def _finish_metrics(self, failure: ApiError | None) -> None:
+        if failure is not None:
+            self._warnings.append(f"Karpenter's own prices were not read, because {failure}.")
+
+    @property
+    def _controller(self) -> Controller:
+        return self._collector.controller or USUAL_CONTROLLER
+
+    # The generators below run on the jobs' threads.
+
+    def _custom(self, group: str, kind: str) -> Iterator[Page]:
+        if resource := self._discovery.find(group, kind):
+            yield from self._api.pages(resource)
+
+    def _events(self) -> Iterator[Page]:
+        seen = 0
+        for page in self._api.pages(resources.EVENTS):
+            seen = len(page.items) + (0 if page.starts_over else seen)
+            if seen + page.remaining > MAX_EVENTS:
+                break
+            yield page
+        else:
+            return
+        self._warnings.append(f"The cluster has over {MAX_EVENTS:,} events, so only Karpenter's own were read.")
+        yield Page([], starts_over=True)
+        yield from self._api.pages(resources.EVENTS, {"fieldSelector": "source=karpenter"})
+
+    def _lease(self, ref: Ref) -> Iterator[Page]:
+        yield Page([self._api.get_object(resources.LEASES, ref.namespace, ref.name)])
+
+    def _metrics(self, controller: Controller, holder: str) -> Iterator[Metrics]:
+        yield read_metrics(self._api, controller, holder)
