@@ -1,6 +1,7 @@
 """The help pages, laid out as kubectl's are."""
 
 import inspect
+import textwrap
 from collections.abc import Iterable, Mapping
 
 import click
@@ -9,7 +10,7 @@ from kubectl_consolidate.cli.options import FLAG_GROUPS, GLOBAL_FLAGS
 from kubectl_consolidate.cli.words import COMMANDS, PROGRAM, subcommands
 
 _WIDTH = 80
-_FLAG_COLUMN = 26
+_FLAG_COLUMN = 30
 _INTRODUCTION = """\
 Explain why Karpenter does or does not consolidate each node, what to change,
 and what that would save. It only reads from the cluster."""
@@ -64,7 +65,20 @@ def _write_flags(page: click.HelpFormatter, title: str, params: Iterable[click.P
     rows = [_describe(flag) for flag in params if isinstance(flag, click.Option) and not flag.hidden]
     if rows:
         with page.section(title):
-            page.write_dl(rows, col_max=_FLAG_COLUMN)
+            for usage, text in rows:
+                _write_flag(page, usage, text)
+
+
+def _write_flag(page: click.HelpFormatter, usage: str, text: str) -> None:
+    """click's own layout would break values such as consolidate-after at their hyphens."""
+    margin = " " * _FLAG_COLUMN
+    first = f"  {usage}  ".ljust(_FLAG_COLUMN)
+    if len(first) > _FLAG_COLUMN:
+        page.write(f"  {usage}\n")
+        first = margin
+    page.write(
+        textwrap.fill(text, _WIDTH, initial_indent=first, subsequent_indent=margin, break_on_hyphens=False) + "\n"
+    )
 
 
 def _describe(flag: click.Option) -> tuple[str, str]:
@@ -72,4 +86,4 @@ def _describe(flag: click.Option) -> tuple[str, str]:
     text = (flag.help or "").removesuffix(".")
     if flag.multiple and "repeat" not in text.lower():
         text += " (repeatable)"
-    return (", ".join(sorted(flag.opts, key=len)) + value).ljust(_FLAG_COLUMN), text
+    return ", ".join(sorted(flag.opts, key=len)) + value, text

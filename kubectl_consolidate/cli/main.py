@@ -5,6 +5,7 @@ import gc
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NoReturn
 
 import click
@@ -22,8 +23,13 @@ def main() -> NoReturn:
     # A command that runs for long calls gc.enable().
     gc.disable()
     status = 1
-    # Registered first, so it runs after the libraries' own clean-up and skips only the freeing of memory.
-    atexit.register(lambda: os._exit(status))
+
+    @atexit.register  # first in, so it runs after the libraries' own clean-up and skips only the freeing of memory
+    def leave() -> None:
+        with suppress(OSError):
+            sys.stdout.flush()
+        os._exit(status)
+
     status = run(sys.argv[1:])
     sys.exit(status)
 

@@ -77,6 +77,10 @@ def _percent(_ctx: click.Context, _: click.Parameter, value: str) -> float:
     return percent
 
 
+def _join(_ctx: click.Context, _: click.Parameter, values: tuple[str, ...]) -> str | None:
+    return ",".join(values) or None
+
+
 def _flag(names: str, metavar: str | None, text: str, **settings: Any) -> click.Option:
     return click.Option(names.split(), metavar=metavar, help=text, is_flag=None if metavar else True, **settings)
 
@@ -90,7 +94,7 @@ FLAG_GROUPS = {
     "Evaluation": (
         _flag("--now", "TIME", "Evaluate at this RFC 3339 time"),
         _flag("--karpenter-version", "VERSION", "Correct the detected version, such as 1.8.2"),
-        _flag("--feature-gates", "A=true,...", "Correct the detected feature gates"),
+        _flag("--feature-gates", "A=true,...", "Correct the detected feature gates", multiple=True, callback=_join),
         _flag(
             "--what-if what_ifs",
             "KEY=VALUE",

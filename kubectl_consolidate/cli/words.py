@@ -10,10 +10,10 @@ from kubectl_consolidate.cli.options import GLOBAL_FLAGS
 PROGRAM = "kubectl consolidate"
 # The summaries are here so that listing the commands imports none of them.
 COMMANDS = {
-    "why": "Say why a node is, or is not, consolidated, and what would change that",
-    "plan": "Show what Karpenter will do next, what it leaves, and what would free it",
+    "why": "Say why a node is or is not consolidated, and what would help",
+    "plan": "Show what Karpenter will do, what it leaves, and what would help",
     "churn": "Name the workloads that keep resetting consolidateAfter",
-    "snapshot": "Save what the other commands need, to replay or attach to a bug report",
+    "snapshot": "Save a cluster's state, to replay or attach to a bug report",
     "catalog": "Show the instance types and prices in use, their source and age",
     "explain": "Say what a finding's code means, and the usual remedies",
     "demo": "Show the main commands on a bundled snapshot, with no cluster",
@@ -33,14 +33,16 @@ def flags_by_spelling(params: Iterable[click.Parameter]) -> dict[str, click.Opti
     return {spelling: flag for flag in params if isinstance(flag, click.Option) for spelling in flag.opts}
 
 
-def _takes_value(word: str) -> bool:
-    """Whether the next word belongs to this flag, which may be one of a command that is not yet known."""
-    if "=" in word or word in ("-h", "--help", "--version"):
+def _takes_value(word: str, following: str) -> bool:
+    """Whether the following word belongs to this flag, which may be one of a command that is not yet known."""
+    has_value = "=" in word or (not word.startswith("--") and len(word) != 2)
+    if has_value or word in ("-h", "--help", "--version"):
         return False
     flag = flags_by_spelling(GLOBAL_FLAGS).get(word)
-    if flag is None and (word.startswith("--") or len(word) == 2):
+    if flag is None:
         flag = flags_by_spelling(param for name in COMMANDS for param in _all_params(load_command(name))).get(word)
-    return flag is not None and not flag.is_flag
+    # A misspelt flag should be reported as that, and not its value as an unknown command.
+    return not flag.is_flag if flag else following not in COMMANDS
 
 
 def _all_params(command: click.Command) -> list[click.Parameter]:
@@ -57,7 +59,7 @@ def take_first_argument(words: Sequence[str]) -> tuple[str | None, list[str]]:
     while index < len(words) and words[index] != "--":
         if not words[index].startswith("-"):
             return words[index], [*words[:index], *words[index + 1 :]]
-        index += 2 if _takes_value(words[index]) else 1
+        index += 2 if index + 1 < len(words) and _takes_value(words[index], words[index + 1]) else 1
     return None, list(words)
 
 

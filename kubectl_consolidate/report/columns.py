@@ -1,6 +1,5 @@
 """Custom columns and --sort-by, as kubectl has them."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -77,12 +76,4 @@ def sort_order(items: Sequence[object], text: str) -> list[int]:
 def _sort_key(values: list[Any]) -> tuple[int, Any]:
     if not values or values[0] is None:
         return 0, 0
-    return (2, _natural(values[0])) if isinstance(values[0], str) else (1, values[0])
-
-
-def _natural(text: str) -> list[tuple[int, int, str]]:
-    """Digits count as numbers and come before other characters, so that node-9 is before node-10."""
-    return [
-        (0, len(digits), digits) if not other else (1, 0, other)
-        for digits, other in re.findall(r"0*([0-9]+)|([^0-9])", text)
-    ]
+    return 2 if isinstance(values[0], str) else 1, values[0]

@@ -44,7 +44,7 @@ class PathError(ConsolidateError):
     """A well-formed path that does not suit the document."""
 
 
-class _Step(JSONPath):  # type: ignore[misc]
+class _Step(JSONPath):
     """A step that kubectl defines in its own way."""
 
     def find(self, datum: Any) -> list[Any]:

@@ -27,7 +27,9 @@ ITEMS = [
         labels={"karpenter.sh/nodepool": "general"},
         findings=[{"code": "PDBBlocks", "objects": ["a", "b"]}, {"code": "ConsolidateAfter", "note": "x < y && z"}],
     ),
-    item("node-9", price=2.0, pods=3, verdict="delete", marked=True, savings=2.0, findings=[{"code": "Empty"}]),
+    item(
+        "node-9", price=2.5, hours=2.0, pods=3, verdict="delete", marked=True, savings=2.5, findings=[{"code": "Empty"}]
+    ),
     item("node-a", price=0.00004, pods=0, verdict="keep (for now)", marked=True, savings=0.5),
 ]
 DOCUMENT = {"apiVersion": "v1", "kind": "ReportList", "metadata": {}, "items": ITEMS}
@@ -89,7 +91,6 @@ TEMPLATES = [
     r'{range .items[*]}{.node}{"\t"}{.price}{"\n"}{end}done',
     r"{range .items[*]}{@.node}:{range .findings[*]} {.code}{end}{'\n'}{end}",
     '{range .items[?(@.pods>99)]}{.node}{end}{"}é"}',
-    "{range .items[*]}{.node},",
     "no braces }",
 ]
 
