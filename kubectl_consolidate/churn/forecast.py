@@ -163,6 +163,8 @@ class Forecaster:
             for at in sorted(at for moments in series for at in moments if at <= end):
                 if not times or at - times[-1] >= DEDUPE_SECONDS:
                     times.append(at)
+            if times and times[0] > now:
+                times.insert(0, now)
             self._gaps[rhythms] = [Span(start, stop) for start, stop in pairwise(times) if stop > now]
         return self._gaps[rhythms]
 

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_right
+from collections import Counter
 from itertools import groupby
 
 from kubectl_consolidate.churn.forecast import POLL_SECONDS, TIME_TO_ACT, VALIDATION_SECONDS, Forecast
@@ -99,6 +100,12 @@ def describe_resets(history: History, forecast: Forecast, now: float, *, every: 
     if rest := ranked[len(shown) :]:
         parts.append(f"{sum(count for _, count in rest):,} from {plural(len(rest), 'other workload')}")
     return f"{', '.join(parts)}. The last was {last}"
+
+
+def describe_other_causes(causes: Counter[str]) -> str:
+    """The resets that no workload caused; empty if there are none."""
+    wording = {"controller-restart": "came from a restart of Karpenter", "unknown": "had no known cause"}
+    return " ".join(f"{plural(causes[cause], 'reset')} {words}." for cause, words in wording.items() if causes[cause])
 
 
 def describe_forecast(forecast: Forecast, now: float) -> list[str]:

@@ -1,5 +1,6 @@
 """Following pods and NodeClaims on a live cluster, through dropped connections and expired versions."""
 
+import math
 import queue
 import threading
 import time
@@ -49,6 +50,7 @@ class Watch:
         self._tracker = Tracker()
         self._inbox: queue.Queue[_Message] = queue.Queue(_QUEUE_SIZE)
         self._stopped = threading.Event()
+        self._stopping = False
         self._down: set[Resource] = set()
         self.claims, claims_version = _list(api, NODE_CLAIMS)
         pods, pods_version = _list(api, PODS)
@@ -59,11 +61,11 @@ class Watch:
         self._tracker.pods_listed(pods, self.started_at)
 
     def follow(self) -> Iterator[Sighting | Span | Notice]:
-        """Never ends by itself. A Span says, now and then, for how long nothing has been missed."""
+        """Goes on until `stop`. A Span says, now and then, for how long nothing has been missed."""
         for resource in self._versions:
             threading.Thread(target=self._run, args=(resource,), daemon=True).start()
         told_at = self.started_at
-        while True:
+        while not self._stopping:
             try:
                 message = self._inbox.get(timeout=_TICK_SECONDS)
             except queue.Empty:
@@ -77,11 +79,13 @@ class Watch:
             if self._span.end - told_at >= SPAN_EVERY_SECONDS:
                 told_at = self._span.end
                 yield self._span
-
-    def stop(self) -> list[Sighting | Span]:
-        """Returns what was still waiting to be told."""
         self._stopped.set()
-        return [*self._tracker.settled(float("inf")), self._span]
+        yield from self._tracker.settled(math.inf)
+        yield self._span
+
+    def stop(self) -> None:
+        """Takes no lock, so that a signal handler may call it."""
+        self._stopping = True
 
     def _take(self, message: _Message) -> Iterator[Span | Notice]:
         resource, what, received_at, payload = message
@@ -132,7 +136,7 @@ class _Stream:
                 refusals = 0 if isinstance(error, Unavailable) else refusals + 1
                 if refusals > (REFUSALS_TOLERATED if self._failures else 0):
                     raise _explained(error, self._resource, "watch" if self._version else "list") from None
-                if error.status == 504:  # the server was restored to a version before ours
+                if "Too large resource version" in str(error):  # the cluster was restored from a backup
                     self._version = ""
                 self._tell("lost", str(error))
                 pause = RETRY_PAUSES[min(self._failures, len(RETRY_PAUSES) - 1)]

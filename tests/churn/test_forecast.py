@@ -1,0 +1,80 @@
+import pytest
+
+from tests.support import objects as k
+from tests.support.churn import an_hour_of_events, forecast, node, replica, surviving_run, vanished_run
+
+MINUTE, HOUR = 60, 3600
+
+
+def cron_node(schedule="*/15 * * * *", runtime=5, **options):
+    """The CronJob's last two runs came to the node."""
+    runs = [surviving_run("report", started, runtime) for started in (1800, 900)]
+    return [node(reset=900 if runtime < 10 else 900 - runtime), k.cronjob("report", schedule, **options), runs]
+
+
+def steady(every, count, last=30):
+    times = [last + every * index for index in range(count)]
+    return [node(reset=last), an_hour_of_events(), [replica("api", f"p{n}", n) for n in times]]
+
+
+@pytest.mark.parametrize(
+    ("timer", "outcome", "marked_for"),
+    [(HOUR, "never", 0), (900, "never", 0), (876, "too-short", 24), (875, "flaps", 25), (600, "flaps", 300)],
+)
+def test_the_mark_must_outlast_the_poll_and_the_validation(timer, outcome, marked_for):
+    found = forecast(timer, cron_node())
+    assert (found.outcome, found.marked_for, found.longest_gap) == (outcome, marked_for, 15 * MINUTE)
+    assert (found.workable_timer, list(map(str, found.culprits))) == (14 * MINUTE, ["CronJob/default/report"])
+
+
+@pytest.mark.parametrize("timer", [0, None])
+def test_churn_does_not_matter_without_a_timer(timer):
+    assert not forecast(timer, cron_node()).recurring
+
+
+def test_a_runs_end_and_its_clean_up_shorten_the_gap():
+    assert forecast(HOUR, cron_node(runtime=120)).longest_gap == 780
+    assert forecast(HOUR, cron_node(runtime=120, ttl=299)).longest_gap == 480
+
+
+def test_two_cron_jobs_can_starve_a_node_that_neither_would_alone():
+    other = [k.cronjob("audit", "30 * * * *"), surviving_run("audit", 1800, runtime=5)]
+    assert forecast(45 * MINUTE, cron_node("@hourly")).outcome == "flaps"
+    assert forecast(45 * MINUTE, cron_node("@hourly"), other).outcome == "never"
+
+
+def test_a_schedule_for_office_hours_leaves_the_night_in_its_own_time_zone():
+    found = forecast(HOUR, cron_node("*/15 8-16 * * 1-5", time_zone="Europe/Berlin"))
+    assert (found.outcome, found.longest_gap) == ("flaps", (48 + 15.25) * HOUR)
+    assert found.next_chance_at == k.NOW_SECONDS + 3.75 * HOUR  # 16:45 in Berlin, and an hour
+
+
+def test_a_rare_schedule_is_followed_to_its_next_run():
+    found = forecast(HOUR, cron_node("@monthly"))
+    assert (found.outcome, found.next_chance_at) == ("flaps", k.NOW_SECONDS + 45 * MINUTE)
+
+
+@pytest.mark.parametrize(
+    "cluster",
+    [
+        pytest.param(cron_node(patch={"spec": {"suspend": True}}), id="the CronJob is suspended"),
+        pytest.param([cron_node(), vanished_run("report", 300, on="b")], id="its pods also land elsewhere"),
+        pytest.param(cron_node("0 0 30 2 *"), id="it never fires again"),
+        pytest.param(cron_node("nonsense"), id="its schedule cannot be read"),
+        pytest.param(steady(every=20, count=12), id="one drain or rollout"),
+        pytest.param([steady(20, 3), [replica("api", f"p{n}", n) for n in (3000, 3020, 3040)]], id="two rollouts"),
+        pytest.param(steady(every=200, count=12, last=1000), id="the churn has stopped"),
+    ],
+)
+def test_nothing_is_forecast_without_a_pattern(cluster):
+    assert forecast(HOUR, cluster).outcome == "settles"
+
+
+def test_steady_churn_with_no_schedule_is_judged_by_its_gaps():
+    found = forecast(10 * MINUTE, steady(every=240, count=12))
+    assert (found.outcome, found.basis, found.longest_gap, found.workable_timer) == ("never", "observed", 240, 215)
+    assert list(map(str, found.culprits)) == ["Deployment/default/api"]
+
+
+def test_only_a_zero_timer_works_when_gaps_are_shorter_than_the_time_to_act():
+    assert forecast(MINUTE, steady(every=20, count=40, last=5)).workable_timer == 0
