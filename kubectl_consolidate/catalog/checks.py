@@ -1,16 +1,30 @@
 """Notices prices and specifications that cannot be trusted."""
 
+from collections.abc import Iterable, Iterator
+
+from kubectl_consolidate.catalog.aws.observed import AUTO_MODE, EC2
+from kubectl_consolidate.catalog.aws.sizes import MIB
 from kubectl_consolidate.catalog.aws.specs import region_of_zone
-from kubectl_consolidate.catalog.market import Gauges, Market
+from kubectl_consolidate.catalog.market import Gauges, Market, prices_time
+from kubectl_consolidate.catalog.model import InstanceType
+from kubectl_consolidate.catalog.overlays import Edit, valid_overlays
+from kubectl_consolidate.catalog.pools import Catalogs, is_listed_for, is_node_class_hidden
+from kubectl_consolidate.cluster.labels import INSTANCE_TYPE, NODE_POOL
+from kubectl_consolidate.cluster.meta import is_true
+from kubectl_consolidate.cluster.nodes import NodeClaim, NodePool
+from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
+
+# An older NodeClaim may well have been launched under other settings.
+_RECENT = 3600.0
+_STALE = 7 * 86400.0
+_REFRESH = "kubectl consolidate catalog refresh"
 
 
 def gauge_problem(gauges: Gauges, region: str) -> str:
     """Why a scrape's prices cannot be used for a cluster in this region, if they cannot."""
     if not any(price for quotes in gauges.values() for price, _ in quotes.values()):
-        return (
-            "Karpenter's metrics hold no prices, so prices are estimated. Only the leader pod has them, not a standby"
-        )
+        return "Karpenter's metrics hold no prices, so prices are estimated. A standby has none: scrape the leader"
     priced = {region_of_zone(zone) for zone in {zone for quotes in gauges.values() for zone, _ in quotes}} - {""}
     if region and priced and region not in priced:
         return f"Karpenter's metrics are for {min(priced)} but the cluster is in {region}, so prices are estimated"
@@ -18,4 +32,119 @@ def gauge_problem(gauges: Gauges, region: str) -> str:
 
 
 def catalog_warnings(snapshot: Snapshot, market: Market) -> list[str]:
-    return []
+    checks = (
+        _hidden_node_classes,
+        _weak_prices,
+        _unmodelled,
+        _auto_mode,
+        _pool_overlays,
+        _unlisted_labels,
+        _cross_check,
+    )
+    return list(dict.fromkeys(warning for check in checks for warning in check(snapshot, market)))
+
+
+def _aws_pools(snapshot: Snapshot, market: Market) -> list[NodePool]:
+    return [
+        pool
+        for pool in snapshot.pools.values()
+        if pool.node_class.provider in (EC2, AUTO_MODE) and not is_listed_for(market.listed, pool.node_class)
+    ]
+
+
+def _hidden_node_classes(snapshot: Snapshot, market: Market) -> Iterator[str]:
+    hidden = {
+        f"{pool.node_class.kind}/{pool.node_class.name}"
+        for pool in _aws_pools(snapshot, market)
+        if is_node_class_hidden(snapshot, pool) and pool.node_class.kind not in snapshot.unreadable
+    }
+    if hidden:
+        yield f"the input lacks {_some(hidden)}, so the size and zones of new nodes are not known"
+
+
+def _weak_prices(snapshot: Snapshot, market: Market) -> Iterator[str]:
+    if market.ec2 and market.ec2.name and not market.gauges and not market.ec2.on_demand:
+        yield f"the embedded catalog has no prices for {market.ec2.name}: use --prices, or run '{_REFRESH}'"
+    if market.source.kind == "aws-api" and snapshot.now - prices_time(market.source.as_of) > _STALE:
+        yield f"the AWS prices in use were fetched on {market.source.as_of[:10]}; '{_REFRESH}' renews them"
+
+
+def _unmodelled(snapshot: Snapshot, market: Market) -> Iterator[str]:
+    if not (market.gauges and market.ec2):
+        return
+    lacking = {
+        name
+        for name in market.gauges.keys() - market.ec2.specs.keys()
+        if any(available for _, available in market.gauges[name].values())
+    }
+    lacking -= {claim.labels.get(INSTANCE_TYPE, "") for claim in snapshot.claims if claim.allocatable}
+    if lacking:
+        yield f"Karpenter prices types that this catalog lacks ({_some(lacking)}); '{_REFRESH}' adds them"
+
+
+def _auto_mode(snapshot: Snapshot, market: Market) -> Iterator[str]:
+    if any(pool.node_class.provider == AUTO_MODE for pool in _aws_pools(snapshot, market)):
+        yield "EKS Auto Mode hides its controller, so its types, sizes and prices are estimates, without AWS's fee"
+
+
+def _pool_overlays(snapshot: Snapshot, market: Market) -> Iterator[str]:
+    for overlay in valid_overlays(snapshot.overlays) if market.gauges_include_overlays else ():
+        edits = {Edit.of(overlay, pool) for pool in snapshot.pools.values()}
+        if len(edits) > 1 and (overlay.price or overlay.price_adjustment):
+            yield (
+                f"NodeOverlay/{overlay.name} prices some NodePools only, but Karpenter's metrics hold one price "
+                "for all: its prices may be wrong for some"
+            )
+
+
+def _unlisted_labels(snapshot: Snapshot, market: Market) -> Iterator[str]:
+    if not market.listed:
+        return
+    given = {key for each in market.listed.types.values() for key in each.labels}
+    for pool in snapshot.pools.values():
+        own = f"{pool.node_class.group}/"
+        missing = {each.key for each in pool.requirements if each.key.startswith(own)} - given
+        if missing and is_listed_for(market.listed, pool.node_class):
+            yield f"NodePool/{pool.name} requires {_some(missing)}, which the catalog gives no type: all types pass"
+    if not any(is_listed_for(market.listed, pool.node_class) for pool in snapshot.pools.values()):
+        yield "the catalog file applies to no NodePool: set its nodeClassKind to the kind of their node class"
+
+
+def _cross_check(snapshot: Snapshot, market: Market) -> Iterator[str]:
+    """At launch the provider copies its own figures into the NodeClaim, so the newest one tests ours."""
+    pools = {pool.name: pool for pool in _aws_pools(snapshot, market) if pool.node_class.provider == EC2}
+    newest = {
+        claim.node_class: claim
+        for claim in sorted(snapshot.claims, key=lambda claim: claim.created_at)
+        if claim.allocatable and claim.labels.get(NODE_POOL) in pools and 0 <= snapshot.now - claim.created_at < _RECENT
+    }
+    catalogs = Catalogs(snapshot, market, rules_of(snapshot))
+    for claim in newest.values():
+        pool = pools[claim.labels[NODE_POOL]]
+        if is_true(claim.conditions, "Drifted") or claim.node_class != pool.node_class:
+            continue
+        catalog = catalogs.for_pool(pool)
+        ours = catalog.types.get(claim.labels.get(INSTANCE_TYPE, ""))
+        if ours and not catalog.blind_spot and (difference := _difference(claim, ours)):
+            yield (
+                f"NodeClaim/{claim.name} was launched with {difference}: a setting of the controller or of "
+                f"{pool.node_class.kind}/{pool.node_class.name} has just changed or was not detected"
+            )
+            return
+
+
+def _difference(claim: NodeClaim, ours: InstanceType) -> str:
+    for resource, unit in (("pods", ""), ("cpu", "m")):
+        theirs = claim.allocatable.get(resource)
+        if theirs and theirs != ours.allocatable[resource]:
+            return f"{theirs}{unit} allocatable {resource}, not the {ours.allocatable[resource]}{unit} that we compute"
+    memory = claim.capacity.get("memory", 0)
+    # The formula gives whole MiB. Anything else was discovered on a node, perhaps one that is gone.
+    if ours.memory and not ours.memory.discovered and memory and not memory % MIB and memory != ours.capacity["memory"]:
+        return f"{memory // MIB}Mi of memory, not the {ours.capacity['memory'] // MIB}Mi that we compute"
+    return ""
+
+
+def _some(names: Iterable[str]) -> str:
+    ordered = sorted(names)
+    return ", ".join(ordered[:3]) + (f" and {len(ordered) - 3} more" if len(ordered) > 3 else "")

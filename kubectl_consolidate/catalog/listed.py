@@ -1,5 +1,6 @@
 """Catalogs whose types are spelled out rather than derived: KWOK's, and those from a file."""
 
+import re
 from collections.abc import Iterable, Mapping
 
 from kubectl_consolidate.catalog.model import InstanceType, MemoryAccount, Offering, Place, PoolCatalog
@@ -18,6 +19,7 @@ from kubectl_consolidate.cluster.meta import Resources
 KWOK = ("karpenter.kwok.sh", "KWOKNodeClass")
 
 _KWOK_GIB_PER_CPU = {"c": 2, "s": 4, "m": 8}
+_KWOK_OVERHEAD = {"cpu": 100, "memory": 10 * 2**20}
 _KWOK_CPUS = (1, 2, 4, 8, 16, 32, 48, 64, 96, 128, 192, 256)
 _KWOK_PRICE_SHARES = {
     Place(f"test-zone-{zone}", capacity_type): share
@@ -47,14 +49,17 @@ def listed_type(
 def listed_catalog(types: Iterable[InstanceType], *, hugepages_reduce_memory: bool = False) -> PoolCatalog:
     by_name = {each.name: each for each in sorted(types, key=lambda each: each.name)}
     keys = {key for each in by_name.values() for key in each.labels}
+    by_name = {
+        name: each._replace(labels={**dict.fromkeys(sorted(keys), ()), **each.labels}) for name, each in by_name.items()
+    }
     keys.update(key for each in by_name.values() for offering in each.offerings for key, _ in offering.place.labels)
     if hugepages_reduce_memory:
-        by_name = {name: less_hugepages(each) for name, each in by_name.items()}
+        by_name = {name: less_hugepages(each, each.capacity) for name, each in by_name.items()}
     return PoolCatalog(by_name, well_known=WELL_KNOWN | keys)
 
 
-def less_hugepages(instance_type: InstanceType) -> InstanceType:
-    pages = sum(amount for resource, amount in instance_type.capacity.items() if resource.startswith("hugepages-"))
+def less_hugepages(instance_type: InstanceType, resources: Resources) -> InstanceType:
+    pages = sum(amount for resource, amount in resources.items() if resource.startswith("hugepages-"))
     if not pages:
         return instance_type
     before = instance_type.allocatable["memory"]
@@ -67,7 +72,7 @@ def less_hugepages(instance_type: InstanceType) -> InstanceType:
 
 def kwok_catalog() -> PoolCatalog:
     return listed_catalog(
-        _kwok_type(family, cpus, arch, system)
+        _built_in_kwok_type(family, cpus, arch, system)
         for family in _KWOK_GIB_PER_CPU
         for cpus in _KWOK_CPUS
         for arch in ("amd64", "arm64")
@@ -75,15 +80,37 @@ def kwok_catalog() -> PoolCatalog:
     )
 
 
-def _kwok_type(family: str, cpus: int, arch: str, system: str) -> InstanceType:
-    gib = cpus * _KWOK_GIB_PER_CPU[family]
-    price = 0.025 * cpus + 0.001 * (gib * 2**30 / 1e9)
-    facts = {"family": family, "size": cpus, "cpu": cpus, "memory": f"{gib}Gi" if gib % 1024 else f"{gib // 1024}Ti"}
-    labels = {f"karpenter.kwok.sh/instance-{fact}": (str(value),) for fact, value in facts.items()}
-    return listed_type(
+def _built_in_kwok_type(family: str, cpus: int, arch: str, system: str) -> InstanceType:
+    memory = cpus * _KWOK_GIB_PER_CPU[family] * 2**30
+    price = 0.025 * cpus + 0.001 * (memory / 1e9)
+    return kwok_type(
         f"{family}-{cpus}x-{arch}-{system}",
-        {ARCH: (arch,), OS: (system,), **labels},
-        {"cpu": cpus * 1000, "memory": gib * 2**30, "pods": min(16 * cpus, 1024), "ephemeral-storage": 20 * 2**30},
-        {"cpu": 100, "memory": 10 * 2**20},
+        arch,
+        (system,),
+        {"cpu": cpus * 1000, "memory": memory, "pods": min(16 * cpus, 1024), "ephemeral-storage": 20 * 2**30},
         tuple(Offering(place, price * share) for place, share in _KWOK_PRICE_SHARES.items()),
     )
+
+
+def kwok_type(
+    name: str, arch: str, systems: tuple[str, ...], capacity: Resources, offerings: tuple[Offering, ...]
+) -> InstanceType:
+    cpu = f"{capacity['cpu']}m" if capacity["cpu"] % 1000 else str(capacity["cpu"] // 1000)
+    family, *rest = re.split(r"[.-]", name, maxsplit=1)
+    aws_style = re.fullmatch(r"\w+\.(\w+)", name)
+    facts = {
+        "family": family if rest else name[:1],
+        "size": aws_style[1] if aws_style else cpu,
+        "cpu": cpu,
+        "memory": _canonical(capacity["memory"]),
+    }
+    labels = {f"karpenter.kwok.sh/instance-{fact}": (value,) for fact, value in facts.items()}
+    return listed_type(name, {ARCH: (arch,), OS: systems, **labels}, capacity, _KWOK_OVERHEAD, offerings)
+
+
+def _canonical(amount: int) -> str:
+    """As Kubernetes prints a binary quantity."""
+    for suffix, power in (("Ti", 40), ("Gi", 30), ("Mi", 20), ("Ki", 10)):
+        if not amount % 2**power:
+            return f"{amount >> power}{suffix}"
+    return str(amount)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from kubectl_consolidate.catalog.aws.specs import Ec2Region
 from kubectl_consolidate.catalog.model import InstanceType
+from kubectl_consolidate.cluster.times import parse_time
 
 T = TypeVar("T")
 
@@ -27,11 +28,19 @@ class PriceSource(NamedTuple):
         return required | {key: value for key, value in optional.items() if value}
 
 
+def prices_time(as_of: str) -> float:
+    """A date stands for its start in UTC. Raises ValueError."""
+    try:
+        return parse_time(f"{as_of}T00:00:00Z" if len(as_of) == len("2026-09-15") else as_of)
+    except ValueError:
+        raise ValueError(f"{as_of!r} is not a date such as 2026-09-15, nor an RFC 3339 time") from None
+
+
 class ListedCatalog(NamedTuple):
     """Instance types spelled out by the user."""
 
     types: Mapping[str, InstanceType]
-    document: Mapping[str, Any]  # as written, for a snapshot to store
+    document: Any  # as written, for a snapshot to store
     node_class_kind: str = ""  # the pools it is for; empty for every provider but AWS
     currency: str = "USD"
     as_of: str = ""

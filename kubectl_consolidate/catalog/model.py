@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kubectl_consolidate.cluster.labels import WELL_KNOWN
+from kubectl_consolidate.cluster.labels import CAPACITY_TYPE, WELL_KNOWN, ZONE
 from kubectl_consolidate.cluster.meta import Resources
+from kubectl_consolidate.cluster.requirements import Requirements, exactly, one_of
 
 
 class Place(NamedTuple):
@@ -16,6 +17,10 @@ class Place(NamedTuple):
     # Requirements besides zone and capacity type, such as the zone ID. No values means DoesNotExist.
     labels: tuple[tuple[str, tuple[str, ...]], ...] = ()
     reservation_id: str = ""
+
+    def requirements(self) -> Requirements:
+        others = {key: one_of(values) for key, values in self.labels}
+        return {ZONE: exactly(self.zone), CAPACITY_TYPE: exactly(self.capacity_type), **others}
 
 
 class Offering(NamedTuple):
@@ -59,7 +64,8 @@ class PoolCatalog:
     authoritative: bool = False
     # Why Karpenter itself gets no types for the pool: "node-class-missing", "no-subnets" or "overlays-pending".
     failure: str = ""
-    # Why we cannot tell what Karpenter gets: "no-catalog" or "node-class-unreadable".
+    # Why we cannot tell what Karpenter gets: "no-catalog" or "node-class-unreadable". With the latter, `types`
+    # are those of a default node class: right for a running node's price, but no ground for a replacement.
     blind_spot: str = ""
     # Types that Karpenter prices but whose specifications we lack, with their offerings.
     unmodelled: Mapping[str, tuple[Offering, ...]] = field(default_factory=dict)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from kubectl_consolidate.catalog.aws.specs import Ec2Region, Spec, is_region_name
+from kubectl_consolidate.catalog.market import prices_time
 
 KIND = "AwsRegion"
 VERSION = 1
@@ -31,6 +32,13 @@ def cached_region(region: str) -> Ec2Region | None:
     return region_from_json(document, str(path))
 
 
+def save_region(region: Ec2Region) -> Path:
+    path = cache_path(region.name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(region_to_json(region), separators=(",", ":")))
+    return path
+
+
 def region_to_json(region: Ec2Region) -> dict[str, Any]:
     return {
         "kind": KIND,
@@ -48,6 +56,7 @@ def region_from_json(document: Any, origin: str) -> Ec2Region:
     if not isinstance(document, dict) or (document.get("kind"), document.get("version")) != (KIND, VERSION):
         raise ValueError(f"{origin} is not in a format that this release reads")
     try:
+        prices_time(document["asOf"])
         return Ec2Region(
             name=str(document["region"]),
             as_of=str(document["asOf"]),

@@ -21,10 +21,6 @@ def embedded_specs() -> dict[str, Spec]:
     return {name: Spec._make(row) for name, row in _table("types").items()}
 
 
-def embedded_region_names() -> list[str]:
-    return list(_table("regions"))
-
-
 def embedded_region(name: str) -> Ec2Region:
     """A region that we have no data on gets every type in every zone, and no prices."""
     specs, region = embedded_specs(), _table("regions").get(name, {})

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from kubectl_consolidate.catalog.aws.observed import AUTO_MODE, EC2
-from kubectl_consolidate.catalog.aws.specs import Ec2Region, region_of_zone
+from kubectl_consolidate.catalog.aws.specs import Ec2Region, currency_of, region_of_zone
 from kubectl_consolidate.catalog.checks import catalog_warnings, gauge_problem
 from kubectl_consolidate.catalog.listed import KWOK
-from kubectl_consolidate.catalog.market import Gauges, ListedCatalog, Market, Memo, PriceSource
+from kubectl_consolidate.catalog.market import ListedCatalog, Market, Memo, PriceSource
 from kubectl_consolidate.catalog.pools import is_listed_for
 from kubectl_consolidate.cluster.labels import REGION, ZONE
 from kubectl_consolidate.cluster.rules import rules_of
@@ -23,32 +23,41 @@ def load_market(
 ) -> Market:
     """`saved` is what `market_to_json` gave. It stands in for this machine's cache, so that a replay is exact."""
     listed = _listed(catalog_path, saved)
-    refs = [pool.node_class for pool in snapshot.pools.values()]
-    providers = {ref.provider for ref in refs if not (listed and is_listed_for(listed, ref))}
-    warnings: list[str] = []
-    ec2, gauges = None, None
+    refs = {each.node_class for group in (snapshot.pools.values(), snapshot.claims) for each in group}
+    providers = {ref.provider for ref in refs if not is_listed_for(listed, ref)}
     if providers & {EC2, AUTO_MODE}:
-        region = region_of(snapshot)
-        if scrape and EC2 in providers:
-            problem = gauge_problem(scrape.gauges, region)
-            gauges = None if problem else scrape.gauges
-            warnings += [problem] if problem else []
-        ec2 = _refreshed(region, saved, warnings)
-        if gauges and AUTO_MODE not in providers:
-            # The gauges hold the zones and prices. Specifications never change, so those of every source are pooled.
-            ec2 = (ec2 or Ec2Region(region, "", {}, {}, {}, {}))._replace(
-                specs=embedded_specs() | dict(ec2.specs if ec2 else {})
-            )
-        ec2 = ec2 or embedded_region(region)
-    market = Market(
-        _source(ec2, gauges, listed, kwok=KWOK in providers),
-        Memo(),
-        ec2=ec2,
-        gauges=gauges,
-        gauges_include_overlays=gauges is not None and rules_of(snapshot).node_overlays,
-        listed=listed,
-    )
-    return market._replace(warnings=(*warnings, *catalog_warnings(snapshot, market)))
+        usable = scrape if EC2 in providers else None
+        market = load_region_market(_region_of(snapshot), usable, saved, auto_mode=AUTO_MODE in providers)
+    elif listed:
+        market = Market(PriceSource("catalog-file", True, listed.currency, as_of=listed.as_of), Memo())
+    else:
+        market = Market(PriceSource("kwok", False) if KWOK in providers else PriceSource("none", True), Memo())
+    overlaid = market.gauges is not None and rules_of(snapshot).node_overlays
+    market = market._replace(listed=listed, gauges_include_overlays=overlaid)
+    return market._replace(warnings=(*market.warnings, *catalog_warnings(snapshot, market)))
+
+
+def load_region_market(
+    region: str, scrape: Scrape | None, saved: Mapping[str, Any] | None = None, *, auto_mode: bool = False
+) -> Market:
+    """The controller's gauges, else what `catalog refresh` fetched, else the embedded estimate."""
+    problem = gauge_problem(scrape.gauges, region) if scrape else ""
+    gauges = scrape.gauges if scrape and not problem else None
+    ec2, warnings = None, [problem] if problem else []
+    try:
+        ec2 = cached_region(region) if saved is None else _saved_region(saved)
+    except ValueError as error:
+        warnings.append(f"{error}, so it is not used; 'kubectl consolidate catalog refresh' writes it again")
+    if ec2 is None:
+        # Gauges name the zones and prices, so the embedded ones need not be unpacked.
+        specs_only = gauges and not auto_mode
+        ec2 = Ec2Region(region, "", embedded_specs(), {}, {}, {}) if specs_only else embedded_region(region)
+    if gauges:
+        source = PriceSource("controller-metrics", auto_mode, currency_of(region))
+        ec2 = ec2._replace(specs={**embedded_specs(), **ec2.specs})
+    else:
+        source = PriceSource("aws-api" if ec2.live else "embedded", True, currency_of(region), region, ec2.as_of)
+    return Market(source, Memo(), ec2, gauges, warnings=tuple(warnings))
 
 
 def market_to_json(market: Market) -> dict[str, Any]:
@@ -61,7 +70,7 @@ def market_to_json(market: Market) -> dict[str, Any]:
     return saved
 
 
-def region_of(snapshot: Snapshot) -> str:
+def _region_of(snapshot: Snapshot) -> str:
     """The AWS region, or nothing if the cluster shows none."""
     labels = [each.labels for group in (snapshot.nodes, snapshot.claims) for each in group]
     seen = Counter(each.get(REGION) or region_of_zone(each.get(ZONE, "")) for each in labels)
@@ -81,22 +90,5 @@ def _listed(path: str | None, saved: Mapping[str, Any] | None) -> ListedCatalog 
     return read_catalog(path) if path else parse_catalog((saved or {})["file"], "the snapshot's catalog")
 
 
-def _refreshed(region: str, saved: Mapping[str, Any] | None, warnings: list[str]) -> Ec2Region | None:
-    try:
-        if saved is None:
-            return cached_region(region)
-        return region_from_json(saved["aws"], "the snapshot's AWS prices") if "aws" in saved else None
-    except ValueError as error:
-        warnings.append(f"{error}; ignoring it. `kubectl consolidate catalog refresh` writes it again")
-        return None
-
-
-def _source(ec2: Ec2Region | None, gauges: Gauges | None, listed: ListedCatalog | None, *, kwok: bool) -> PriceSource:
-    if ec2:
-        currency = "CNY" if ec2.name.startswith("cn-") else "USD"
-        if gauges:
-            return PriceSource("controller-metrics", False, currency)
-        return PriceSource("aws-api" if ec2.live else "embedded", True, currency, ec2.name, ec2.as_of)
-    if listed:
-        return PriceSource("catalog-file", True, listed.currency, as_of=listed.as_of)
-    return PriceSource("kwok", False) if kwok else PriceSource("none", True)
+def _saved_region(saved: Mapping[str, Any]) -> Ec2Region | None:
+    return region_from_json(saved["aws"], "the snapshot's AWS catalog") if "aws" in saved else None

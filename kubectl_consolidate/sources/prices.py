@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from kubectl_consolidate.catalog.market import Gauges
+from kubectl_consolidate.cluster.labels import RESERVED
 from kubectl_consolidate.cluster.settings import ControllerCounters
 from kubectl_consolidate.errors import ConsolidateError
 
@@ -19,6 +20,7 @@ _TIMEOUTS = "karpenter_voluntary_disruption_consolidation_timeouts_total"
 _VALIDATIONS = "karpenter_voluntary_disruption_failed_validations_total"
 _LAUNCHES = "karpenter_voluntary_disruption_queue_failures_total"
 _LABEL = re.compile(r'(\w+)="([^"]*)"')
+_USUAL_LABELS = re.compile(r'capacity_type="([^"]*)",instance_type="([^"]*)",zone="([^"]*)"')
 
 
 class Scrape(NamedTuple):
@@ -77,15 +79,22 @@ def _labels(text: str) -> dict[str, str]:
 def _gauges(prices: Mapping[str, float], availability: Mapping[str, float]) -> Gauges:
     gauges: dict[str, dict[tuple[str, str], tuple[float, bool]]] = {}
     for text in sorted({**availability, **prices}):
-        labels = _labels(text)
-        try:
-            name, place = labels["instance_type"], (labels["zone"], labels["capacity_type"])
-        except KeyError as error:
-            raise ValueError(f"an offering series has no label {error}") from error
-        price = prices.get(text, 0.0)
-        available = availability.get(text, 0) > 0 if availability else price > 0
-        gauges.setdefault(name, {})[place] = price, available
+        usual = _USUAL_LABELS.fullmatch(text)
+        capacity_type, name, zone = usual.groups() if usual else _offering_labels(text)
+        price = prices.get(text)
+        if price is None and prices and capacity_type != RESERVED:
+            raise ValueError(f"{name} has an availability but no price in {zone}: is the scrape cut short?")
+        available = availability.get(text, 0) > 0 if availability else bool(price)
+        gauges.setdefault(name, {})[zone, capacity_type] = price or 0.0, available
     return gauges
+
+
+def _offering_labels(text: str) -> tuple[str, str, str]:
+    labels = _labels(text)
+    try:
+        return labels["capacity_type"], labels["instance_type"], labels["zone"]
+    except KeyError as error:
+        raise ValueError(f"an offering series has no label {error}") from error
 
 
 def _counters(series: Mapping[str, Mapping[str, float]]) -> ControllerCounters | None:

@@ -78,6 +78,7 @@ class Siting(NamedTuple):
     windows_build: str = ""
     needs: Needs = Needs()
     reservations: tuple[Reservation, ...] = ()
+    priced_by_overlay: frozenset[str] = frozenset()
     auto_mode: bool = False
 
 

@@ -11,6 +11,7 @@ from kubectl_consolidate.catalog.aws.sizes import POD_ENI, Sizer
 from kubectl_consolidate.catalog.aws.specs import Ec2Region
 from kubectl_consolidate.catalog.market import Market
 from kubectl_consolidate.catalog.model import InstanceType, PoolCatalog
+from kubectl_consolidate.catalog.overlays import types_priced_by
 from kubectl_consolidate.cluster.meta import Amounts
 from kubectl_consolidate.cluster.nodes import NodeClass, NodePool
 from kubectl_consolidate.cluster.quantities import parse_quantity
@@ -66,10 +67,12 @@ class AwsResolver:
         legacy = pool.legacy_kubelet if rules.legacy_kubelet_annotation else None
         kubelet = (spec.get("kubelet") or {}) if legacy is None else legacy
         sizing = classes.sizing_of(spec, kubelet, soft_eviction_counts=rules.soft_eviction_counts)
+        overlays_price = self._rules.node_overlays and rules.overlay_supplies_missing_price
         siting = self._siting(classes.subnet_zones(status))._replace(
             windows_build=classes.WINDOWS_BUILDS.get(sizing.family, ""),
             needs=classes.needs_of(spec) if rules.checks_node_class_compatibility else classes.Needs(),
             reservations=classes.reservations_of(status) if self._rules.reserved_capacity else (),
+            priced_by_overlay=types_priced_by(self._snapshot.overlays if overlays_price else ()),
         )
         gauges, specs = self._market.gauges, self._region.specs
         samples = tuple(

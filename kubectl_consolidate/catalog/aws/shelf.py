@@ -97,6 +97,8 @@ class Shelf:
 
     def _estimated(self, name: str, capacity_types: Values, *, suits: bool) -> tuple[Offering, ...]:
         region = self._region
+        # What AWS itself has no price for, Karpenter has none for either.
+        needs_price = region.live and name not in self._siting.priced_by_overlay
         offerings = []
         for zone, zone_id in self._zone_ids.items():
             offered = name not in region.specs or zone_id not in region.zones or name in region.zones[zone_id]
@@ -104,8 +106,7 @@ class Shelf:
             for capacity_type in capacity_types:
                 spot = capacity_type == SPOT
                 price = region.spot.get(name, {}).get(zone_id) if spot else region.on_demand.get(name)
-                # What AWS itself has no price for, Karpenter has none for either.
-                unsold = price is None and region.live and (zone_id in region.zones or not spot)
+                unsold = price is None and needs_price and (zone_id in region.zones or not spot)
                 offerings.append(Offering(self._place((zone, capacity_type)), price, usable and not unsold))
         return tuple(offerings)
 

@@ -82,6 +82,10 @@ def region_of_zone(zone: str) -> str:
     return match[0] if match else ""
 
 
+def currency_of(region: str) -> str:
+    return "CNY" if region.startswith("cn-") else "USD"
+
+
 def is_region_name(text: str) -> bool:
     return bool(_REGION.fullmatch(text))
 

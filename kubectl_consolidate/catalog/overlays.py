@@ -1,0 +1,157 @@
+"""NodeOverlays: edits to the prices and extended resources of each pool's catalog."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from kubectl_consolidate.catalog.listed import less_hugepages
+from kubectl_consolidate.catalog.model import InstanceType, Offering, Place, PoolCatalog
+from kubectl_consolidate.cluster.labels import HOSTNAME, INSTANCE_TYPE, NODE_POOL
+from kubectl_consolidate.cluster.meta import Amounts, Expressions
+from kubectl_consolidate.cluster.nodes import NodeOverlay, NodePool
+from kubectl_consolidate.cluster.requirements import (
+    Requirements,
+    conflict,
+    exactly,
+    from_expressions,
+    narrow,
+    one_of,
+    overlap,
+)
+from kubectl_consolidate.errors import ConsolidateError
+
+_VALIDATED = "ValidationSucceeded"
+_RESTRICTED_RESOURCES = frozenset({"cpu", "memory", "ephemeral-storage", "pods"})
+_PRICE = re.compile(r"[0-9]+(\.[0-9]+)?|[+-][0-9]*\.?[0-9]+%?")
+
+
+class Edit(NamedTuple):
+    """One overlay as one pool meets it. Pools with equal edits and the same node class share a catalog."""
+
+    requirements: Expressions
+    pool_labels: tuple[tuple[str, str], ...]  # only those that the overlay asks about
+    price: str | None  # an amount, or a signed change
+    capacity: Amounts
+
+    @classmethod
+    def of(cls, overlay: NodeOverlay, pool: NodePool) -> "Edit":
+        price = overlay.price or overlay.price_adjustment
+        if price and not _PRICE.fullmatch(price):
+            raise ConsolidateError(f"NodeOverlay/{overlay.name}: {price!r} is not a price such as 0.5, +0.1 or -20%")
+        labels = {**pool.labels, NODE_POOL: pool.name}
+        asked = tuple((key, labels[key]) for key in from_expressions(overlay.requirements) if key in labels)
+        return cls(overlay.requirements, asked, price, tuple(sorted(overlay.capacity.items())))
+
+    def matches(self, catalog: PoolCatalog) -> Iterator[tuple[str, list[Place]]]:
+        """Each type that the overlay selects, with the places of its selected offerings."""
+        wanted = from_expressions(self.requirements)
+        selected: dict[Place, bool] = {}
+        for name, instance_type in catalog.types.items():
+            if not self._selects(instance_type, wanted):
+                continue
+            for place, *_ in instance_type.offerings:
+                if place not in selected:
+                    selected[place] = overlap(wanted, place.requirements())
+            if places := [each.place for each in instance_type.offerings if selected[each.place]]:
+                yield name, places
+
+    def _selects(self, instance_type: InstanceType, wanted: Requirements) -> bool:
+        offered = {key: one_of(instance_type.labels[key]) for key in wanted if key in instance_type.labels}
+        for key, value in self.pool_labels:
+            narrow(offered, key, exactly(value))
+        return conflict(offered, wanted) is None
+
+
+def valid_overlays(overlays: Iterable[NodeOverlay]) -> list[NodeOverlay]:
+    """In order of precedence, less those that the controller has refused or would refuse outright."""
+    ordered = sorted(overlays, key=lambda overlay: (overlay.weight, overlay.name), reverse=True)
+    return [overlay for overlay in ordered if _is_valid(overlay)]
+
+
+def _is_valid(overlay: NodeOverlay) -> bool:
+    if verdict := overlay.conditions.get(_VALIDATED):
+        return verdict.status != "False"
+    return _RESTRICTED_RESOURCES.isdisjoint(overlay.capacity) and not any(
+        key == HOSTNAME or (operator in ("In", "NotIn") and not values)
+        for key, operator, values, _ in overlay.requirements
+    )
+
+
+def may_conflict(overlays: Sequence[NodeOverlay]) -> bool:
+    """Whether conflicts are still ours to find: the controller marks them in the overlays that it has seen."""
+    shared_weight = len({overlay.weight for overlay in overlays}) < len(overlays)
+    return shared_weight and any(_VALIDATED not in overlay.conditions for overlay in overlays)
+
+
+def without_conflicts(
+    overlays: Sequence[NodeOverlay], pools: Sequence[tuple[NodePool, PoolCatalog]]
+) -> list[NodeOverlay]:
+    """Drops, in every pool, an overlay that sets anywhere what an earlier one of its weight sets."""
+    taken: dict[int, set[tuple[str, str, Place | str]]] = {}
+    accepted = []
+    for overlay in overlays:
+        touched: set[tuple[str, str, Place | str]] = set()
+        for pool, catalog in pools:
+            edit = Edit.of(overlay, pool)
+            for name, places in edit.matches(catalog):
+                touched.update((pool.name, name, resource) for resource in overlay.capacity)
+                touched.update((pool.name, name, place) for place in places if edit.price)
+        if touched.isdisjoint(taken.setdefault(overlay.weight, set())):
+            taken[overlay.weight] |= touched
+            accepted.append(overlay)
+    return accepted
+
+
+def types_priced_by(overlays: Iterable[NodeOverlay]) -> frozenset[str]:
+    """The types for which an overlay stands in for a price that AWS does not publish."""
+    return frozenset(
+        name
+        for overlay in valid_overlays(overlays)
+        if overlay.price and [each[:2] for each in overlay.requirements] == [(INSTANCE_TYPE, "In")]
+        for name in overlay.requirements[0].values
+    )
+
+
+class Overlaying(NamedTuple):
+    edits: tuple[Edit, ...]  # in order of precedence
+    already_priced: bool  # the catalog's prices came from a controller that had applied these overlays
+    heavier_sets_capacity: bool
+    hugepages_reduce_memory: bool
+
+    def apply(self, catalog: PoolCatalog) -> PoolCatalog:
+        prices: dict[str, dict[Place, str]] = {}
+        capacities: dict[str, dict[str, int]] = {}
+        for edit in self.edits:
+            for name, places in edit.matches(catalog):
+                if edit.price:
+                    prices[name] = dict.fromkeys(places, edit.price) | prices.get(name, {})
+                if edit.capacity:
+                    earlier, own = capacities.get(name, {}), dict(edit.capacity)
+                    capacities[name] = own | earlier if self.heavier_sets_capacity else earlier | own
+        types = dict(catalog.types)
+        for name, changes in prices.items():
+            offerings = tuple(self._repriced(each, changes.get(each.place)) for each in types[name].offerings)
+            types[name] = types[name]._replace(offerings=offerings)
+        for name, added in capacities.items():
+            types[name] = self._resized(types[name], added)
+        return catalog if types == catalog.types else replace(catalog, types=types)
+
+    def _repriced(self, offering: Offering, change: str | None) -> Offering:
+        price = offering.price
+        if change is None:
+            return offering
+        if change[0] not in "+-":
+            price = float(change)
+        elif self.already_priced:
+            # Only a priced offering is available, so here a gauge of 0 is a price that the overlay cut to nothing.
+            price = 0.0 if price is None and offering.available and change[0] == "-" else price
+        elif price is not None:
+            price = max(price * (1 + float(change[:-1]) / 100) if change[-1] == "%" else price + float(change), 0.0)
+        return offering._replace(price=price)
+
+    def _resized(self, instance_type: InstanceType, added: Mapping[str, int]) -> InstanceType:
+        resized = instance_type._replace(
+            capacity={**instance_type.capacity, **added}, allocatable={**instance_type.allocatable, **added}
+        )
+        return less_hugepages(resized, added) if self.hugepages_reduce_memory else resized

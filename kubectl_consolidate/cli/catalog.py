@@ -1,0 +1,118 @@
+"""`catalog` and `catalog refresh`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from kubectl_consolidate.cli.options import Options, with_options
+from kubectl_consolidate.errors import ConsolidateError, UsageError
+
+if TYPE_CHECKING:
+    from kubectl_consolidate.cli.loading import Inputs
+
+_EXAMPLES = """\b
+Examples:
+  kubectl consolidate catalog --nodepool general --sort-by .onDemandPrice
+  kubectl consolidate catalog --region eu-west-1
+"""
+
+
+def _check_region(_ctx: click.Context, _: click.Parameter, region: str | None) -> str | None:
+    from kubectl_consolidate.catalog.aws.specs import is_region_name
+
+    if region is not None and not is_region_name(region):
+        raise UsageError(f"--region takes an AWS region such as eu-west-1, not {region!r}")
+    return region
+
+
+@click.group(invoke_without_command=True, subcommand_metavar="[refresh]", epilog=_EXAMPLES)
+@click.option("--nodepool", "pools", metavar="NAME", multiple=True, help="Only the types that this NodePool allows")
+@click.option("--region", metavar="REGION", callback=_check_region, help="Show an AWS region, without a cluster")
+@with_options
+def command(options: Options, pools: tuple[str, ...], region: str | None) -> None:
+    """Show the instance types that the NodePools can launch, their prices, and the prices' source and age."""
+    from kubectl_consolidate.catalog.listing import list_types
+    from kubectl_consolidate.catalog.pools import Catalogs
+    from kubectl_consolidate.cli.loading import load
+    from kubectl_consolidate.cluster.rules import rules_of
+    from kubectl_consolidate.report.catalog import CatalogReport, pool_problem
+    from kubectl_consolidate.report.output import emit
+    from kubectl_consolidate.report.terminal import warn
+
+    if region and (pools or options.files or options.catalog):
+        raise UsageError("--region reads no cluster, so it cannot go with --nodepool, -f or --catalog")
+    if options.what_ifs:
+        raise UsageError("--what-if does not apply to catalog")
+    snapshot, market = _region_alone(options, region) if region else load(options)
+    if unknown := [name for name in pools if name not in snapshot.pools]:
+        raise ConsolidateError(f"no NodePool is named {unknown[0]!r}; there are: {', '.join(snapshot.pools) or 'none'}")
+    if not snapshot.pools:
+        raise ConsolidateError("there are no NodePools; to see a whole AWS region, give --region")
+
+    catalogs = Catalogs(snapshot, market, rules_of(snapshot))
+    chosen = [(pool, catalogs.for_pool(pool)) for name, pool in snapshot.pools.items() if name in pools or not pools]
+    problems = {pool.name: pool_problem(pool.name, catalog) for pool, catalog in chosen}
+    report = CatalogReport(
+        types=list_types((pool, catalog) for pool, catalog in chosen if not problems[pool.name]),
+        source=market.source,
+        now=snapshot.now,
+        context=snapshot.context,
+        warnings=[*snapshot.warnings, *filter(None, problems.values())],
+        discount=options.discount,
+        has_cluster=not region,
+    )
+    for warning in report.warnings:
+        warn(warning)
+    emit(options, document=report.document, text=report.show, names=[each.instance_type.name for each in report.types])
+
+
+def _region_alone(options: Options, region: str) -> "Inputs":
+    import time
+
+    from kubectl_consolidate.catalog.listing import with_default_pool
+    from kubectl_consolidate.cli.loading import Inputs
+    from kubectl_consolidate.cluster.snapshot import Snapshot
+    from kubectl_consolidate.cluster.times import parse_time
+    from kubectl_consolidate.sources.catalog_files import load_region_market
+    from kubectl_consolidate.sources.prices import read_scrape
+
+    try:
+        now = parse_time(options.now) if options.now else time.time()
+    except ValueError as error:
+        raise UsageError(f"--now: {error}") from None
+    market = load_region_market(region, read_scrape(options.prices) if options.prices else None)
+    snapshot = with_default_pool(Snapshot(now, warnings=market.warnings), market)
+    if not snapshot.pools:
+        raise ConsolidateError(
+            f"the embedded catalog lacks {region}; run 'kubectl consolidate catalog refresh --region {region}'"
+        )
+    return Inputs(snapshot, market)
+
+
+@command.command()
+@click.option("--region", metavar="REGION", callback=_check_region, help="The AWS region. Default: the cluster's")
+@with_options
+def refresh(options: Options, region: str | None) -> None:
+    """Fetch an AWS region's instance types and prices for later runs.
+
+    Needs boto3 and AWS credentials, which it finds as the AWS CLI does. Karpenter's own prices still come first
+    whenever its metrics can be read.
+    """
+    import time
+
+    from kubectl_consolidate.cli.loading import load
+    from kubectl_consolidate.cli.progress import progress_line
+    from kubectl_consolidate.report.catalog import RefreshReport
+    from kubectl_consolidate.report.output import emit
+    from kubectl_consolidate.sources.aws_cache import save_region
+    from kubectl_consolidate.sources.aws_refresh import fetch_region
+
+    if not region:
+        in_use = load(options).market.ec2
+        if not (in_use and in_use.name):
+            raise ConsolidateError("the cluster shows no AWS region; give one with --region")
+        region = in_use.name
+    with progress_line() as progress:
+        fetched = fetch_region(region, time.time(), progress)
+    report = RefreshReport(fetched, str(save_region(fetched)))
+    emit(options, document=report.document, text=report.show, names=[region])

@@ -1,0 +1,176 @@
+"""The `catalog` command's screen and JSON."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from kubectl_consolidate.catalog.aws.specs import Ec2Region
+from kubectl_consolidate.catalog.listing import Listed
+from kubectl_consolidate.catalog.market import PriceSource, prices_time
+from kubectl_consolidate.catalog.model import InstanceType, Offering, PoolCatalog
+from kubectl_consolidate.cluster.labels import ARCH, ON_DEMAND, RESERVED, SPOT
+from kubectl_consolidate.cluster.times import format_time
+from kubectl_consolidate.report.output import API_VERSION
+from kubectl_consolidate.report.terminal import Screen
+from kubectl_consolidate.report.units import duration, hourly, plural, quantity
+
+_SOURCES = {
+    "controller-metrics": "Karpenter's own, from its metrics",
+    "aws-api": "from AWS's API",
+    "embedded": "an estimate from the embedded catalog",
+    "catalog-file": "from the catalog file",
+    "kwok": "KWOK's built-in ones",
+    "none": "none",
+}
+_PROBLEMS = {
+    "node-class-missing": "its node class does not exist",
+    "no-subnets": "its node class has no subnets",
+    "no-catalog": "there is no catalog for its provider; give one with --catalog FILE",
+    "node-class-unreadable": "its node class was not read",
+}
+_PRICE_FIELDS = {ON_DEMAND: "onDemandPrice", SPOT: "spotPrice"}
+_COMMON_RESOURCES = ("cpu", "memory", "pods", "ephemeral-storage")
+_POOLS_NAMED = 2
+
+
+def pool_problem(name: str, catalog: PoolCatalog) -> str:
+    cause = catalog.failure or catalog.blind_spot
+    return f"NodePool/{name} is left out: {_PROBLEMS[cause]}" if cause else ""
+
+
+class CatalogReport(NamedTuple):
+    types: Sequence[Listed]
+    source: PriceSource
+    now: float
+    context: str
+    warnings: Sequence[str]
+    discount: float  # percent
+    has_cluster: bool  # if not, the types are those of a default node class
+
+    def document(self) -> dict[str, Any]:
+        optional = {"context": self.context, "discountPercent": self.discount}
+        return {
+            "apiVersion": API_VERSION,
+            "kind": "InstanceTypeList",
+            "evaluatedAt": format_time(self.now),
+            **{key: value for key, value in optional.items() if value},
+            "priceSource": self.source.to_json(),
+            "warnings": list(self.warnings),
+            "items": [self._item(each) for each in self.types],
+        }
+
+    def _item(self, listed: Listed) -> dict[str, Any]:
+        each = listed.instance_type
+        lowest = {field: self._lowest(each, capacity_type) for capacity_type, field in _PRICE_FIELDS.items()}
+        return {
+            "instanceType": each.name,
+            **({"nodePools": listed.pools} if self.has_cluster else {}),
+            **{field: price for field, price in lowest.items() if price is not None},
+            "capacity": dict(each.capacity),
+            "allocatable": dict(each.allocatable),
+            "labels": {key: values[0] for key, values in sorted(each.labels.items()) if len(values) == 1},
+            "offerings": [self._offering(offering) for offering in each.offerings],
+        }
+
+    def _offering(self, offering: Offering) -> dict[str, Any]:
+        place = offering.place
+        fields = {
+            "zone": place.zone,
+            "capacityType": place.capacity_type,
+            "price": self._price(offering),
+            "reservation": place.reservation_id or None,
+        }
+        return {key: value for key, value in fields.items() if value is not None}
+
+    def _price(self, offering: Offering) -> float | None:
+        if offering.price is None or offering.place.capacity_type != ON_DEMAND or not self.discount:
+            return offering.price
+        return round(offering.price * (1 - self.discount / 100), 9)
+
+    def _lowest(self, instance_type: InstanceType, capacity_type: str) -> float | None:
+        prices = [self._price(each) for each in instance_type.offerings if each.place.capacity_type == capacity_type]
+        return min((price for price in prices if price is not None), default=None)
+
+    def show(self, screen: Screen) -> None:
+        rows = [self._row(each, wide=screen.wide) for each in screen.sorted(self.types)]
+        if rows:
+            screen.table(list(rows[0]), [list(row.values()) for row in rows], right=range(1, 6))
+        if screen.headers:
+            # Below the table, which is longer than any screen.
+            screen.blank()
+            self._explain(screen)
+
+    def _row(self, listed: Listed, *, wide: bool) -> dict[str, str]:
+        each, pools = listed
+        row = {
+            "TYPE": each.name,
+            **{name.upper(): quantity(name, each.allocatable.get(name, 0)) for name in ("cpu", "memory", "pods")},
+            **{capacity_type.upper(): self._price_cell(each, capacity_type) for capacity_type in _PRICE_FIELDS},
+        }
+        if wide:
+            row["ARCH"] = ",".join(each.labels.get(ARCH, ()))
+            row["STORAGE"] = quantity("ephemeral-storage", each.allocatable.get("ephemeral-storage", 0))
+            row["ZONES"] = ",".join(sorted({offering.place.zone for offering in each.offerings}))
+            row["EXTRAS"] = ",".join(_extras(each)) or "-"
+        if self.has_cluster:
+            row["NODEPOOLS"] = (
+                ",".join(pools) if wide or len(pools) <= _POOLS_NAMED else f"{pools[0]},+{len(pools) - 1}"
+            )
+        return row
+
+    def _price_cell(self, instance_type: InstanceType, capacity_type: str) -> str:
+        if all(each.place.capacity_type != capacity_type for each in instance_type.offerings):
+            return "-"
+        price = self._lowest(instance_type, capacity_type)
+        return "unknown" if price is None else hourly(price, self.source.currency)
+
+    def _explain(self, screen: Screen) -> None:
+        count = plural(len({each.instance_type.name for each in self.types}), "instance type")
+        if self.has_cluster:
+            screen.text(f"{count} that the NodePools can launch", f" in {self.context}." if self.context else ".")
+        else:
+            screen.text(f"{count}, on AL2023 with default settings.")
+        source = self.source
+        where = f" for {source.region}" if source.region else ""
+        age = f", as of {source.as_of} ({duration(self.now - prices_time(source.as_of))} old)" if source.as_of else ""
+        if source.as_of and prices_time(source.as_of) > self.now:
+            age = f", as of {source.as_of}"
+        screen.text(f"Prices: {_SOURCES[source.kind]}{where}{age}.")
+        basis = f"List prices, on-demand less {self.discount:g}%" if self.discount else "List prices"
+        if self.types:
+            screen.text(f"{basis}, in the cheapest zone. CPU, memory and pods are allocatable.", style="dim")
+        if source.kind == "embedded":
+            region = "" if self.has_cluster else f" --region {source.region}"
+            screen.command(f"kubectl consolidate catalog refresh{region}", label="For current and spot prices:")
+
+
+def _extras(instance_type: InstanceType) -> list[str]:
+    amounts: Mapping[str, int] = instance_type.allocatable
+    extras = [f"{name}={amount}" for name, amount in amounts.items() if amount and name not in _COMMON_RESOURCES]
+    reserved = [each.place for each in instance_type.offerings if each.place.capacity_type == RESERVED]
+    return extras + [place.reservation_id or RESERVED for place in reserved]
+
+
+class RefreshReport(NamedTuple):
+    region: Ec2Region
+    path: str
+
+    def document(self) -> dict[str, Any]:
+        region = self.region
+        return {
+            "apiVersion": API_VERSION,
+            "kind": "CatalogRefresh",
+            "region": region.name,
+            "asOf": region.as_of,
+            "path": self.path,
+            "instanceTypes": len(region.specs),
+            "onDemandPrices": len(region.on_demand),
+            "spotPrices": sum(map(len, region.spot.values())),
+        }
+
+    def show(self, screen: Screen) -> None:
+        counts = self.document()
+        screen.text(
+            f"{self.region.name}: {plural(counts['instanceTypes'], 'instance type')}, "
+            f"{plural(counts['onDemandPrices'], 'on-demand price')} and {plural(counts['spotPrices'], 'spot price')}."
+        )
+        screen.line(f"Saved to {self.path}")
