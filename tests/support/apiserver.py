@@ -236,6 +236,8 @@ def _creatable(raw):
         metadata.setdefault("finalizers", ["example.com/held"])
     for field in (*_SET_BY_SERVER, "deletionGracePeriodSeconds"):
         metadata.pop(field, None)
+    if raw["kind"] == "Pod":
+        body["spec"].setdefault("serviceAccountName", "default")
     if raw["kind"] == "Job" and "selector" in body["spec"]:
         body["spec"]["manualSelector"] = True  # the selector names the old UID
     # The server would dial these to proxy or port-forward, and tests contact loopback only.

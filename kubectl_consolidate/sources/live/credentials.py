@@ -7,7 +7,7 @@ import subprocess
 import sys
 from typing import Any, NamedTuple, cast
 from urllib.parse import quote, urlsplit
-from urllib.request import getproxies
+from urllib.request import getproxies_environment
 
 from kubernetes.client import Configuration
 from kubernetes.config import ConfigException
@@ -38,13 +38,13 @@ def sign_in(target: Target, *, interactive: bool = True) -> Credentials:
         # The name under which the configuration holds the token differs between releases.
         headers = [("Authorization", loader.token.strip())] if hasattr(loader, "token") else []
         headers += _impersonation(target.user)
+        configuration.proxy = target.cluster.get("proxy-url") or _proxy_from_environment(server)
     except (ConfigException, OSError) as error:
         raise ConsolidateError(f"cannot use the kubeconfig: {error}") from None
     except (AttributeError, KeyError, TypeError, ValueError):
         raise ConsolidateError(f'the cluster or user of context "{target.context}" is malformed') from None
     if not all(value.isprintable() for _, value in headers):
         raise ConsolidateError("the token or the name to impersonate holds a line break or a control character")
-    configuration.proxy = target.cluster.get("proxy-url") or _proxy_from_environment(server)
     configuration.no_proxy = None
     return Credentials(configuration, tuple(headers))
 
@@ -128,6 +128,7 @@ def _impersonation(user: Entry) -> list[tuple[str, str]]:
 def _proxy_from_environment(server: str) -> str | None:
     """Releases of the client disagree on the proxy variables, so decide as kubectl does."""
     url = urlsplit(server)
-    if url.hostname in ("localhost", "127.0.0.1", "::1") or should_bypass_proxies(server, no_proxy=None):
+    proxy = None if url.hostname in ("localhost", "127.0.0.1", "::1") else getproxies_environment().get(url.scheme)
+    if not proxy or should_bypass_proxies(server, no_proxy=None):
         return None
-    return getproxies().get(url.scheme)
+    return proxy if "://" in proxy else f"http://{proxy}"

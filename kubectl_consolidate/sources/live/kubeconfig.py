@@ -47,12 +47,12 @@ class _Merged(NamedTuple):
     current_context: str
     sections: dict[str, dict[str, Entry]]
 
-    def entry(self, section: str, name: str | None) -> Entry:
+    def entry(self, section: str, name: object) -> Entry:
         known = self.sections[section]
-        if name and name not in known:
+        if name and str(name) not in known:
             listed = f"; it has {', '.join(sorted(known)[:8])}{', ...' if len(known) > 8 else ''}" if known else ""
             raise ConsolidateError(f'the kubeconfig has no {section} "{name}"{listed}')
-        return dict(known[name]) if name else {}
+        return dict(known[str(name)]) if name else {}
 
 
 def choose_target(flags: ConnectionFlags) -> Target:
@@ -62,7 +62,7 @@ def choose_target(flags: ConnectionFlags) -> Target:
     context = merged.entry("context", name)
     cluster = merged.entry("cluster", flags.cluster or context.get("cluster"))
     # kubectl accepts a context that names a missing user, for use with --token.
-    user = merged.entry("user", flags.user) or dict(merged.sections["user"].get(context.get("user", ""), {}))
+    user = merged.entry("user", flags.user) or dict(merged.sections["user"].get(str(context.get("user")), {}))
     if not (cluster.get("server") or flags.server):
         name, cluster, user = _own_pod() or _no_cluster(paths, merged, name)
     return Target(name or flags.cluster or "", _with_cluster_flags(cluster, flags), _with_user_flags(user, flags))

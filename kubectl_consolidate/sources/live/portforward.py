@@ -67,7 +67,7 @@ def _open_websocket(api: Api, path: str, timeout: float) -> websocket.WebSocket:
 class _Tunnel(io.RawIOBase):
     """The data channel, as enough of a socket for http.client to read."""
 
-    def __init__(self, connection: websocket.WebSocket) -> None:
+    def __init__(self, connection: Any) -> None:
         self._connection = connection
         self._opened: set[int] = set()
         self._unread = b""

@@ -1,0 +1,167 @@
+"""Signing in, with the traps of the `kubernetes` package closed."""
+
+import base64
+import json
+import ssl
+import sys
+from pathlib import Path
+
+import pytest
+
+from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.sources.live.api import connect
+from kubectl_consolidate.sources.live.credentials import sign_in
+from kubectl_consolidate.sources.live.kubeconfig import ConnectionFlags, Target
+
+
+def plugin(script, **settings):
+    return {
+        "apiVersion": "client.authentication.k8s.io/v1",
+        "command": sys.executable,
+        "args": ["-c", script],
+        **settings,
+    }
+
+
+def counting_plugin(folder):
+    """Its nth run gives token "t<n>", already expired by its own account."""
+    return plugin(
+        f"import json; log = open({str(folder / 'runs')!r}, 'a'); log.write('x'); log.flush(); "
+        "print(json.dumps({'status': {'token': f't{log.tell()}', 'expirationTimestamp': '2020-01-01T00:00:00Z'}}))"
+    )
+
+
+def test_a_failed_plugin_stops_the_run_with_its_own_words(server, read):
+    failing = plugin("import sys; sys.exit('The SSO session\\nhas expired')")
+    with pytest.raises(ConsolidateError, match=r"credential plugin .* failed: The SSO session has expired$"):
+        read(kubeconfig=server.kubeconfig(exec=failing))
+    assert server.requests == []
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"command": "aws", "installHint": "Install\nthe AWS CLI"}, "cannot run .* aws: .* Install the AWS CLI"),
+        (plugin("print('hunter2')"), "printed no token or certificate$"),
+        (plugin("print('{\"status\": {}}')"), "printed no token or certificate$"),
+        ({"args": []}, 'of context "test" is malformed'),
+    ],
+)
+def test_an_unusable_plugin_sends_no_request(server, read, settings, message):
+    with pytest.raises(ConsolidateError, match=message):
+        read(kubeconfig=server.kubeconfig(exec=settings))
+    assert server.requests == []
+
+
+def test_the_plugin_runs_once_even_if_its_token_is_near_expiry(server, read, tmp_path):
+    server.tokens = {"t1"}
+    read(kubeconfig=server.kubeconfig(exec=counting_plugin(tmp_path)))
+    assert len(server.requests) > 10
+    assert (tmp_path / "runs").read_text() == "x"
+
+
+def test_the_plugin_runs_again_only_when_a_token_stops_working(server, tmp_path):
+    api = connect(ConnectionFlags(kubeconfig=server.kubeconfig(exec=counting_plugin(tmp_path))))
+    for token in ("t1", "t2"):
+        server.tokens = {token}
+        assert api.get("/apis")["groups"]
+    server.tokens = {"none"}
+    with pytest.raises(ConsolidateError, match="refused your credentials"):
+        api.get("/apis")
+    assert (tmp_path / "runs").read_text() == "xxx"
+
+
+def test_the_plugin_gets_its_environment_and_the_cluster(server):
+    script = (
+        "import json, os; cluster = json.loads(os.environ['KUBERNETES_EXEC_INFO'])['spec']['cluster']; "
+        "print(json.dumps({'status': {'token': os.environ['PROFILE'] + cluster['server']}}))"
+    )
+    settings = plugin(script, env=[{"name": "PROFILE", "value": "prod@"}], provideClusterInfo=True)
+    api = connect(ConnectionFlags(kubeconfig=server.kubeconfig(exec=settings)))
+    assert api.credentials.headers == (("Authorization", f"Bearer prod@{server.url}"),)
+
+
+def test_a_token_flag_keeps_the_plugin_from_running(server, read):
+    assert read(kubeconfig=server.kubeconfig(exec={"command": "absent"}), token="secret").snapshot.nodes
+
+
+@pytest.mark.parametrize("source", ["file", "data", "plugin"])
+def test_client_certificates(server, read, certificate, source):
+    server.tokens = set()
+    server.tls.verify_mode = ssl.CERT_REQUIRED
+    server.tls.load_verify_locations(certificate[0])
+    paths = dict(zip(("client-certificate", "client-key"), certificate, strict=True))
+    output = {"clientCertificateData": certificate[0].read_text(), "clientKeyData": certificate[1].read_text()}
+    users = {
+        "file": {field: str(path) for field, path in paths.items()},
+        "data": {f"{field}-data": base64.b64encode(path.read_bytes()).decode() for field, path in paths.items()},
+        "plugin": {"exec": plugin(f"print({json.dumps({'status': output})!r})")},
+    }
+    assert read(kubeconfig=server.kubeconfig(**users[source])).snapshot.nodes
+
+
+def test_a_token_file_may_end_in_a_line_break(server, read, tmp_path):
+    (tmp_path / "token").write_text("secret\n")
+    assert read(kubeconfig=server.kubeconfig(tokenFile="token")).snapshot.nodes
+
+
+def test_a_token_that_cannot_be_sent_is_not_printed(read):
+    with pytest.raises(ConsolidateError, match="line break") as caught:
+        read(token="hunter2\nhunter2")
+    assert "hunter2" not in str(caught.value)
+
+
+def test_impersonation_in_the_kubeconfig_reaches_every_request(server, read):
+    user = {"token": "secret", "as": "sam", "as-groups": ["ops", "dev"], "as-user-extra": {"a/b": ["c"]}}
+    read(kubeconfig=server.kubeconfig(**user))
+    for request in server.requests:
+        assert request.headers["Impersonate-User"] == "sam"
+        assert request.headers.get_all("Impersonate-Group") == ["ops", "dev"]
+        assert request.headers["Impersonate-Extra-a%2Fb"] == "c"
+
+
+def test_impersonation_flags_beat_the_kubeconfig(server, read):
+    read(kubeconfig=server.kubeconfig(**{"token": "secret", "as": "sam"}), as_user="kim", as_groups=("ops",))
+    headers = server.requests[0].headers
+    assert (headers["Impersonate-User"], headers["Impersonate-Group"]) == ("kim", "ops")
+
+
+def test_the_kubeconfig_is_never_written_and_an_oidc_token_never_refreshed(server, read):
+    token = f"e30.{base64.urlsafe_b64encode(json.dumps({'exp': 1}).encode()).decode().rstrip('=')}.c2ln"
+    server.tokens = {token}
+    provider = {"name": "oidc", "config": {"id-token": token, "refresh-token": "r", "idp-issuer-url": server.url}}
+    path = Path(server.kubeconfig(**{"auth-provider": provider}))
+    before = path.read_bytes(), path.stat().st_mtime_ns
+    read(kubeconfig=str(path))
+    assert (path.read_bytes(), path.stat().st_mtime_ns) == before
+    assert not server.asked_for("openid-configuration")
+
+
+def test_no_credential_is_sent_without_tls():
+    assert sign_in(Target("", {"server": "http://127.0.0.1:1"}, {"token": "secret"})).headers == ()
+
+
+def test_an_unknown_authority_is_refused_unless_the_flag_says_otherwise(server, read, tmp_path, recwarn):
+    (tmp_path / "empty").touch()
+    flags = {"kubeconfig": str(tmp_path / "empty"), "server": server.url, "token": "secret"}
+    with pytest.raises(ConsolidateError, match=r"cannot trust the API server at .*: self.signed certificate"):
+        read(**flags)
+    assert read(**flags, certificate_authority=str(server.certificate)).snapshot.nodes
+    assert read(**flags, insecure_skip_tls_verify=True).snapshot.nodes
+    assert not [warning for warning in recwarn if "Unverified" in str(warning.message)]
+
+
+@pytest.mark.parametrize(
+    ("cluster", "proxy"),
+    [
+        ({"server": "https://api.example"}, "http://127.0.0.1:1"),
+        ({"server": "https://api.example", "proxy-url": "http://127.0.0.1:2"}, "http://127.0.0.1:2"),
+        ({"server": "https://api.internal.example"}, None),
+        ({"server": "https://192.0.2.7"}, None),
+        ({"server": "https://127.0.0.1:6443"}, None),
+    ],
+)
+def test_the_proxy_is_chosen_as_kubectl_would(monkeypatch, cluster, proxy):
+    monkeypatch.setenv("HTTPS_PROXY", "http://127.0.0.1:1")
+    monkeypatch.setenv("NO_PROXY", ".internal.example,192.0.2.0/24")
+    assert sign_in(Target("", cluster, {})).configuration.proxy == proxy
