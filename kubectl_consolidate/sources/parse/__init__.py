@@ -12,7 +12,9 @@ from kubectl_consolidate.cluster.workloads import Event, Lease
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.sources.controller import version_warnings
 from kubectl_consolidate.sources.parse.deployment import DEFAULT_LEASE, Controller, read_controller
+from kubectl_consolidate.sources.parse.fields import CONTROLLER_FIELDS, FIELDS
 from kubectl_consolidate.sources.parse.kinds import KINDS, NODE_CLASS, WORKLOAD_KINDS, family_of, is_read, predates_v1
+from kubectl_consolidate.sources.parse.schema import FieldError, project
 from kubectl_consolidate.sources.parse.values import MALFORMED, Raw, part, text, time
 
 MAX_EVENTS = 250_000
@@ -22,6 +24,7 @@ class _Entry(NamedTuple):
     recency: tuple[float, int]  # creation time and resourceVersion
     value: Any
     controller: Controller | None
+    line: str
 
 
 class Collector:
@@ -48,7 +51,7 @@ class Collector:
             try:
                 self._take(raw, kind)
             except MALFORMED as error:
-                raise ConsolidateError(f"{origin}: {_describe(raw)}: {error}") from error
+                raise ConsolidateError(f"{origin}: {_describe(raw)}: {_fault(raw, kind)}") from error
 
     def drop(self, kind: str) -> None:
         """Forgets every object of a kind, as when its list starts over."""
@@ -59,6 +62,11 @@ class Collector:
         """The typed objects of one kind so far, sorted by namespace and name."""
         entries = self._entries[family_of(kind)]
         return [entries[ref].value for ref in sorted(entries)]
+
+    def kinds(self) -> set[str]:
+        """Those of which there is an object."""
+        node_classes = {ref.kind for ref in self._entries[NODE_CLASS]}
+        return {family for family, entries in self._entries.items() if entries} | node_classes
 
     @property
     def controller(self) -> Controller | None:
@@ -72,10 +80,11 @@ class Collector:
         now: float | None = None,
         context: str = "",
         settings: Settings | None = None,
+        lease: Ref | None = None,
         unreadable: Mapping[str, str] = MappingProxyType({}),
         warnings: Iterable[str] = (),
     ) -> Snapshot:
-        """`now` defaults to the newest creation, transition or event time, and `settings` to the Deployment's."""
+        """By default `now` is the newest creation, transition or event time, and the Deployment tells the rest."""
         controller = self.controller
         notes = [*warnings]
         if settings is None:
@@ -104,35 +113,42 @@ class Collector:
             storage_classes={each.name: each for each in self.parsed("StorageClass")},
             csi_nodes={each.name: each for each in self.parsed("CSINode")},
             events=tuple(sorted((each.value for each in self._entries["Event"].values()), key=_event_order)),
-            lease=self._leader_lease(controller),
+            lease=self._leader_lease(lease or (controller.lease if controller else DEFAULT_LEASE)),
             unreadable=dict(sorted(unreadable.items())),
             warnings=tuple(dict.fromkeys([*notes, *version_warnings(settings)])),
         )
 
     def _take(self, raw: Raw, kind: str) -> None:
-        family, metadata = family_of(kind), raw["metadata"]
+        family = family_of(kind)
+        if family in (NODE_CLASS, "NodePool"):
+            # These pass parts of themselves on unparsed, so those parts are checked here.
+            raw = project(FIELDS[family], raw)
         _, parse, namespaced = KINDS[family]
+        metadata = raw["metadata"]
         name = text(metadata["name"])
         if not name:
-            raise ValueError("metadata.name is missing")
+            raise ValueError("no name")
         ref = Ref(text(kind), text(metadata.get("namespace") or "default") if namespaced else "", name)
         created_at = time(metadata.get("creationTimestamp")) or 0.0
         version = str(metadata.get("resourceVersion"))
         recency = (created_at, int(version) if version.isdecimal() else 0)
-        entry = _Entry(recency, parse(raw), read_controller(raw) if kind == "Deployment" else None)
-        last_change = entry.value.last_at if kind == "Event" else _last_change(part(raw, "status"))
+        value = parse(raw)
+        entry = _Entry(
+            recency, value, read_controller(raw) if kind == "Deployment" else None, self._line(ref, raw, value)
+        )
+        last_change = value.last_at if kind == "Event" else _last_change(part(raw, "status"))
         self._newest_time = max(self._newest_time, created_at, last_change)
         entries = self._entries[family]
         rival = entries.get(ref)
         # Of two differing copies the newer counts. Their text settles a tie, so that their order never does.
         if rival is None or (entry != rival and (recency, repr(entry)) > (rival.recency, repr(rival))):
             entries[ref] = entry
-            self._kept(ref, raw)
         if kind == "Event" and len(entries) >= 2 * MAX_EVENTS:
             self._trim_events()
 
-    def _kept(self, ref: Ref, raw: Raw) -> None:
-        """For subclasses: this copy of the object is now the one that counts."""
+    def _line(self, ref: Ref, raw: Raw, parsed: Any) -> str:
+        """What a subclass wants kept of the raw object."""
+        return ""
 
     def _trim_events(self) -> None:
         entries = self._entries["Event"]
@@ -141,8 +157,7 @@ class Collector:
             self._entries["Event"] = {ref: entries[ref] for _, _, ref in ranked[-MAX_EVENTS:]}
             self._events_left_out = True
 
-    def _leader_lease(self, controller: Controller | None) -> Lease | None:
-        wanted = controller.lease if controller else DEFAULT_LEASE
+    def _leader_lease(self, wanted: Ref) -> Lease | None:
         named: list[Lease] = [lease for lease in self.parsed("Lease") if lease.ref.name == wanted.name]
         return min(named, key=lambda lease: lease.ref != wanted, default=None)
 
@@ -163,6 +178,18 @@ def _last_change(status: Raw) -> float:
     for condition in status.get("conditions") or ():
         latest = max(latest, time(condition.get("lastTransitionTime")) or 0.0)
     return latest
+
+
+def _fault(raw: Raw, kind: str) -> str:
+    try:
+        checked = project(FIELDS[family_of(kind)], raw)
+        if kind == "Deployment":
+            project(CONTROLLER_FIELDS, raw)
+    except FieldError as error:
+        return str(error)
+    if not part(checked, "metadata").get("name"):
+        return "metadata.name is missing"
+    return "a field has the wrong type, or a required one is missing"
 
 
 def _describe(raw: Raw) -> str:

@@ -67,7 +67,7 @@ def count_or_percent(value: Any) -> str:
 def optional_integer(value: Any) -> int | None:
     if value is None or (type(value) is int and abs(value) < 2**63):
         return value
-    raise TypeError("a whole number is needed")
+    raise TypeError("expected a whole number of at most 64 bits")
 
 
 def integer(value: Any, default: int = 0) -> int:
@@ -177,6 +177,7 @@ def selector(raw: Raw | None) -> Selector | None:
     return Selector(tuple(sorted(each._replace(min_values=None) for each in listed)))
 
 
+MANAGED_BY = "app.kubernetes.io/managed-by"
 # A GitOps tool comes before Helm, because it is what reverts an edit to a chart that it installed.
 MANAGER_MARKS = (
     ("Argo CD", "annotations", "argocd.argoproj.io/tracking-id"),
@@ -191,4 +192,4 @@ def managed_by(metadata: Raw) -> str:
     for manager, where, key in MANAGER_MARKS:
         if key in part(metadata, where):
             return manager
-    return "Helm" if part(metadata, "labels").get("app.kubernetes.io/managed-by") == "Helm" else ""
+    return "Helm" if part(metadata, "labels").get(MANAGED_BY) == "Helm" else ""

@@ -1,0 +1,57 @@
+"""`snapshot`."""
+
+import os
+import sys
+
+import click
+
+from kubectl_consolidate.cli.options import Options, with_options
+from kubectl_consolidate.errors import ConsolidateError, UsageError
+
+
+@click.command("snapshot")
+@click.argument("file")
+@click.option("--redact", is_flag=True, help="Replace names, label values and IDs, leaving every verdict as it is")
+@with_options
+def command(options: Options, file: str, redact: bool) -> None:
+    """Save everything the other commands need, to replay with -f or attach to a bug report.
+
+    A FILE ending in .gz is compressed, and - is standard output. With -f, it converts those files.
+    """
+    from kubectl_consolidate.cli.loading import capture
+    from kubectl_consolidate.report.terminal import tell, warn
+    from kubectl_consolidate.report.units import plural
+    from kubectl_consolidate.sources import redact as redaction
+    from kubectl_consolidate.sources.slim import SlimCollector
+    from kubectl_consolidate.sources.snapshot_file import header_of, snapshot_text, write_atomically
+
+    _check_request(options, file)
+    collector = SlimCollector()
+    (snapshot, market), _, scrape = capture(options, collector)
+    header, lines = header_of(snapshot, market, scrape), collector.lines(snapshot.lease)
+    pieces = snapshot_text(*(redaction.redact(header, lines) if redact else (header, lines)), redacted=redact)
+    for warning in snapshot.warnings:
+        warn(warning)
+    if snapshot.recording:
+        warn("A snapshot does not hold churn recordings. Give the recording with a second -f when you replay it.")
+    if file == "-":
+        sys.stdout.writelines(pieces)
+        return
+    write_atomically(file, pieces)
+    contents = f"{plural(len(snapshot.nodes), 'node')} and {plural(len(snapshot.pods), 'pod')}"
+    tell(f"Saved {contents} to {file}, {'redacted' if redact else 'with their real names (--redact hides them)'}.")
+
+
+def _check_request(options: Options, file: str) -> None:
+    """Before the read, which can take minutes."""
+    if options.what_ifs or options.min_price_improvements:
+        raise UsageError("a snapshot holds the cluster as it is; give --what-if and --min-price-improvement on replay")
+    if file == "-":
+        return
+    if not os.path.isdir(os.path.dirname(os.path.realpath(file))):
+        raise ConsolidateError(f"cannot write {file}: its folder does not exist")
+    if os.path.exists(file or ".") and not os.path.isfile(file):
+        raise ConsolidateError(f"cannot write {file}: it is not a regular file. For standard output, use -")
+    sources = filter(None, (*options.files, options.prices, options.catalog))
+    if os.path.exists(file) and any(os.path.exists(each) and os.path.samefile(each, file) for each in sources):
+        raise UsageError(f"{file} is also an input; choose another name for the snapshot")

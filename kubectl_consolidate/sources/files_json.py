@@ -1,0 +1,116 @@
+"""Decodes JSON a list item at a time, so that memory does not grow with the file."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+MAX_OBJECT_MIB = 32
+_CHUNK = 2**20
+_LOOKAHEAD = 2**16
+_SPACE = re.compile(r"[ \t\r\n]*")
+_decode = json.JSONDecoder().raw_decode
+
+# Takes the fields of a list that came before its items, and the items.
+ItemSink = Callable[[dict[str, Any], Iterator[Any]], None]
+
+
+class CutOff(ValueError):
+    """The text ends in the middle of a document."""
+
+
+class JsonDocuments:
+    """One JSON document after another. Raises ValueError."""
+
+    def __init__(self, start: str, read: Callable[[int], str]) -> None:
+        self._read = read
+        self._text = start
+        self._position = 0
+        self._lines_before = 0
+        self._ended = False
+
+    def each(self, take_items: ItemSink) -> Iterator[dict[str, Any]]:
+        """Yields each document once it is whole. Its items have gone to `take_items` by then, leaving an empty list."""
+        while opener := self._peek():
+            if opener == "[":
+                take_items({}, self._items())
+                yield {"items": []}
+            else:
+                yield self._document(take_items)
+
+    def _document(self, take_items: ItemSink) -> dict[str, Any]:
+        document: dict[str, Any] = {}
+        for _ in self._members("{", "}"):
+            if self._peek() != '"':
+                raise self._error("expected a name in double quotes", self._position)
+            key = self._value()
+            self._expect(":")
+            if key == "items" and self._peek() == "[":
+                take_items(document, self._items())
+                document[key] = []
+            else:
+                document[key] = self._value()
+        return document
+
+    def _items(self) -> Iterator[Any]:
+        return (self._value() for _ in self._members("[", "]"))
+
+    def _members(self, opener: str, closer: str) -> Iterator[None]:
+        """Pauses before each member, which the caller reads."""
+        self._expect(opener)
+        if self._peek() == closer:
+            self._position += 1
+            return
+        yield
+        while self._expect("," + closer) == ",":
+            yield
+
+    def _expect(self, choices: str) -> str:
+        found = self._peek()
+        if not found or found not in choices:
+            raise self._error(f"expected {' or '.join(map(repr, choices))}", self._position)
+        self._position += 1
+        return found
+
+    def _peek(self) -> str:
+        """The next character that is not white space; nothing at the end."""
+        while True:
+            self._position = _SPACE.match(self._text, self._position).end()  # type: ignore[union-attr]
+            if self._ended or len(self._text) - self._position > _LOOKAHEAD:
+                return self._text[self._position : self._position + 1]
+            self._extend(_CHUNK)
+
+    def _value(self) -> Any:
+        self._peek()
+        while True:
+            try:
+                value, self._position = _decode(self._text, self._position)
+            except json.JSONDecodeError as error:
+                # The decoder blames the start of a string, word or escape that it could not finish.
+                unfinished = error.msg.startswith("Unterminated") or _is_last_word(self._text, error.pos)
+                if self._ended or not unfinished:
+                    raise self._error(error.msg.lower(), len(self._text) if unfinished else error.pos) from None
+                room = MAX_OBJECT_MIB * 2**20 - (len(self._text) - self._position)
+                if room <= 0:
+                    raise ValueError(f"one object is larger than the limit of {MAX_OBJECT_MIB} MiB") from None
+                self._extend(min(room, max(_CHUNK, len(self._text))))
+            except ValueError:
+                raise self._error("a number is too long", self._position) from None
+            else:
+                return value
+
+    def _extend(self, size: int) -> None:
+        more = self._read(size)
+        self._ended = not more
+        self._lines_before += self._text.count("\n", 0, self._position)
+        self._text, self._position = self._text[self._position :] + more, 0
+
+    def _error(self, problem: str, position: int) -> ValueError:
+        line = self._lines_before + self._text.count("\n", 0, position) + 1
+        if position >= len(self._text):
+            return CutOff(f"the JSON is cut off at line {line}")
+        return ValueError(f"not valid JSON at line {line}: {problem}")
+
+
+def _is_last_word(text: str, position: int) -> bool:
+    return len(text) - position < 16 and re.fullmatch(r"[\w\\.+-]*\s*", text[position:]) is not None

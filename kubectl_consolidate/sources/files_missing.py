@@ -1,0 +1,40 @@
+"""Notices the kinds that a dump left out although its cluster needs them."""
+
+from collections.abc import Container, Iterator
+
+from kubectl_consolidate.cluster.rules import rules_of
+from kubectl_consolidate.cluster.snapshot import Snapshot
+
+WARNING_START = "The input has no "
+
+
+def missing_kind_warnings(snapshot: Snapshot, present: Container[str]) -> tuple[str, ...]:
+    missing = [kind for kind in dict.fromkeys(_needed(snapshot)) if kind not in present]
+    if not missing:
+        return ()
+    listed = " or ".join(filter(None, (", ".join(missing[:-1]), missing[-1])))
+    return (f"{WARNING_START}{listed} objects, so the cluster is taken to have none.",)
+
+
+def _needed(snapshot: Snapshot) -> Iterator[str]:
+    yield from ("Node", "NodeClaim", "NodePool")
+    yield from (pool.node_class.kind for pool in snapshot.pools.values() if pool.node_class.kind)
+    yield from ("Pod", "PodDisruptionBudget")
+    if any(pod.daemon for pod in snapshot.pods):
+        yield "DaemonSet"
+    if any(pod.claims for pod in snapshot.pods):
+        yield "PersistentVolumeClaim"
+        claims = snapshot.volume_claims.values()
+        if not claims or any(claim.volume_name for claim in claims):
+            yield from ("PersistentVolume", "CSINode")
+        if any(claim.storage_class and not claim.volume_name for claim in claims):
+            yield "StorageClass"
+    shapes = {pod.shape for pod in snapshot.pods}
+    if any(term.namespace_selector is not None for shape in shapes for term in shape.affinity + shape.anti_affinity):
+        yield "Namespace"
+    rules = rules_of(snapshot)
+    if rules.node_overlays:
+        yield "NodeOverlay"
+    if rules.capacity_buffers:
+        yield "CapacityBuffer"
+        yield from (buffer.source.kind for buffer in snapshot.buffers if buffer.source and buffer.source.kind)

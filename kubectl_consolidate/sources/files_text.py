@@ -1,0 +1,74 @@
+"""The text of one input, unpacked and decoded, within limits."""
+
+import codecs
+import gzip
+import json
+import os
+from typing import Any, BinaryIO
+
+MAX_GIB = 8
+MAX_EXPANSION = 400  # real dumps shrink 10 to 100 times; deflate cannot pass 1,032
+_EXPANSION_COUNTS_FROM = 16 * 2**20
+_GZIP_MAGIC = b"\x1f\x8b"
+
+
+class _Counted:
+    """Counts what is read, also from a pipe, and lets the first bytes be seen in advance."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+        self.ahead = stream.read(len(_GZIP_MAGIC))
+        self.count = 0
+
+    def read(self, size: int) -> bytes:
+        data, self.ahead = self.ahead[:size], self.ahead[size:]
+        data += self._stream.read(size - len(data))
+        self.count += len(data)
+        return data
+
+
+class Text:
+    """Raises ValueError past a limit, and OSError or zlib.error on a damaged archive."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        stored: Any = _Counted(stream)
+        self._stored = stored
+        self._archive = gzip.GzipFile(fileobj=stored, mode="rb") if stored.ahead == _GZIP_MAGIC else None
+        self._size = 0
+        self.archive_cut_off = False
+        first = self._bytes(2**16)
+        # No field that is read holds anything but ASCII, so a stray byte elsewhere is no reason to stop.
+        self._decoder = codecs.getincrementaldecoder(json.detect_encoding(first))(errors="replace")
+        self.start = self._decoder.decode(first)
+
+    def read(self, size: int) -> str:
+        """About `size` more characters after `start`; nothing at the end."""
+        return self._decoder.decode(self._bytes(max(size, 4)))
+
+    def _bytes(self, size: int) -> bytes:
+        data: bytes = self._unpacked(self._archive, size) if self._archive else self._stored.read(size)
+        self._size += len(data)
+        _check_size(self._size)
+        if self._size > max(_EXPANSION_COUNTS_FROM, MAX_EXPANSION * self._stored.count):
+            raise ValueError(f"it unpacks to more than the limit of {MAX_EXPANSION} times its size")
+        return data
+
+    def _unpacked(self, archive: gzip.GzipFile, size: int) -> bytes:
+        """Keeps what came before a cut, which `GzipFile.read` would lose."""
+        data = bytearray()
+        try:
+            while len(data) < size and not self.archive_cut_off and (more := archive.read1(size - len(data))):
+                data += more
+        except EOFError:
+            self.archive_cut_off = True
+        return bytes(data)
+
+
+def open_input(path: str) -> BinaryIO:
+    _check_size(os.stat(path).st_size)
+    return open(path, "rb")
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_GIB * 2**30:
+        raise ValueError(f"larger than the limit of {MAX_GIB} GiB")

@@ -1,0 +1,57 @@
+"""Decodes YAML as Kubernetes reads it, within limits."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+MAX_DEPTH = 200
+MAX_ALIASED_VALUES = 1_000_000
+_KEPT_AS_TEXT = ("tag:yaml.org,2002:timestamp", "tag:yaml.org,2002:value")
+
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """Leaves unquoted times, and a lone `=`, as text."""
+
+
+for _tag in _KEPT_AS_TEXT:
+    _Loader.add_constructor(_tag, _Loader.construct_scalar)
+
+
+def yaml_documents(text: str) -> Iterator[Any]:
+    """Skips empty documents. Raises ValueError."""
+    try:
+        _check_limits(text)
+        yield from (document for document in yaml.load_all(text, _Loader) if document is not None)
+    except yaml.MarkedYAMLError as error:
+        where = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise ValueError(f"not valid YAML{where}: {error.problem}") from None
+    except yaml.YAMLError:
+        raise ValueError("not JSON or YAML: it holds control characters") from None
+    except LookupError:
+        raise ValueError("not valid YAML: a value does not suit its tag") from None
+
+
+def _check_limits(text: str) -> None:
+    """Runs first, since libyaml crashes on deep nesting and a few aliases can stand for billions of values."""
+    sizes: dict[str | None, int] = {}
+    opened: list[tuple[str | None, int]] = []
+    values = aliased = 0
+    for event in yaml.parse(text, _Loader):
+        if isinstance(event, yaml.ScalarEvent):
+            values += 1
+            sizes[event.anchor] = 1
+        elif isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values))
+            values += 1
+            sizes[event.anchor] = MAX_ALIASED_VALUES + 1  # an alias inside its own anchor never ends
+            if len(opened) > MAX_DEPTH:
+                raise ValueError(f"nested deeper than the limit of {MAX_DEPTH} levels")
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, values_before = opened.pop()
+            sizes[anchor] = values - values_before
+        elif isinstance(event, yaml.AliasEvent):
+            values += sizes.get(event.anchor, 0)
+            aliased += sizes.get(event.anchor, 0)
+            if aliased > MAX_ALIASED_VALUES:
+                raise ValueError(f"its aliases expand to more than the limit of {MAX_ALIASED_VALUES:,} values")

@@ -1,0 +1,313 @@
+"""Every field that is read, by kind.
+
+This one list names the culprit in a malformed object, decides what a snapshot file stores, and tells `--redact` what
+is private. A field that a parser reads must be here.
+"""
+
+import json
+import re
+from typing import Any
+
+from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT
+from kubectl_consolidate.cluster.quantities import parse_quantity
+from kubectl_consolidate.cluster.times import parse_duration, parse_time
+from kubectl_consolidate.sources.parse import nodes, values
+from kubectl_consolidate.sources.parse.pods import DELETION_COST
+from kubectl_consolidate.sources.parse.schema import FieldError, Leaf, MapOf, Schema, project
+from kubectl_consolidate.sources.parse.shapes import PREFERRED, REQUIRED
+from kubectl_consolidate.sources.parse.storage import BIND_COMPLETED
+
+# Text comes in several roles, which redaction tells apart by identity. WORD alone is public.
+WORD, NAME, KEY, VALUE, MESSAGE, PROVIDER_ID, COMPONENT, HOST_IP = (Leaf("text", (str,)) for _ in range(8))
+INTEGER = Leaf("a whole number", (int,), values.integer)
+FLAG = Leaf("true or false", (bool,))
+TIME = Leaf("a time", (str,), parse_time)
+DURATION = Leaf("a duration such as 30s", (str,), parse_duration)
+DURATION_OR_NEVER = Leaf("a duration such as 30s, or Never", (str,), values.duration_or_never)
+QUANTITY = Leaf("a quantity", (str, int, float), lambda amount: parse_quantity(str(amount)))
+COUNT_OR_PERCENT = Leaf("a count or a percentage", (str, int), values.count_or_percent)
+# Only whether the object is there is read.
+PRESENT: Schema = {}
+LABELS = MapOf(VALUE)
+RESOURCES = MapOf(QUANTITY)
+
+
+def _check_threshold(amount: Any) -> None:
+    if not re.fullmatch(r"(100(\.0*)?|[0-9]{1,2}(\.[0-9]*)?)%", str(amount)):
+        parse_quantity(str(amount))
+
+
+_THRESHOLDS = MapOf(Leaf("a quantity or a percentage", (str, int, float), _check_threshold))
+_KUBELET = {
+    "maxPods": INTEGER,
+    "podsPerCore": INTEGER,
+    "kubeReserved": RESOURCES,
+    "systemReserved": RESOURCES,
+    "evictionHard": _THRESHOLDS,
+    "evictionSoft": _THRESHOLDS,
+}
+
+
+def _legacy_kubelet(written: Any) -> str:
+    try:
+        kubelet = json.loads(WORD(written) or "{}")
+    except (json.JSONDecodeError, RecursionError):
+        raise FieldError("expected JSON") from None
+    return written and json.dumps(project(_KUBELET, kubelet))
+
+
+EXPRESSION = {"key": KEY, "operator": Leaf("text", (str,), values.operator), "values": [VALUE], "minValues": INTEGER}
+_SELECTOR = {"matchLabels": LABELS, "matchExpressions": [EXPRESSION]}
+_NODE_TERM = {"matchExpressions": [EXPRESSION], "matchFields": [PRESENT]}
+_TAINTS = [{"key": KEY, "value": VALUE, "effect": WORD}]
+_BARE_CONDITION = {"type": WORD, "status": WORD, "reason": WORD, "lastTransitionTime": TIME}
+_CONDITIONS = [{**_BARE_CONDITION, "message": MESSAGE}]
+_OWNERS = [{"apiVersion": WORD, "kind": WORD, "name": NAME, "uid": NAME, "controller": FLAG}]
+_CLASS_REF = {"group": WORD, "kind": WORD, "name": NAME}
+_NEIGHBOUR = {"kind": WORD, "name": NAME}
+_PROTECTION = {DO_NOT_DISRUPT: WORD}
+_MANAGER = {
+    "labels": {key: NAME for _, where, key in values.MANAGER_MARKS if where == "labels"} | {values.MANAGED_BY: WORD},
+    "annotations": {key: NAME for _, where, key in values.MANAGER_MARKS if where == "annotations"},
+}
+
+_POD_TERM = {"topologyKey": KEY, "labelSelector": _SELECTOR, "namespaces": [NAME], "namespaceSelector": _SELECTOR}
+_POD_AFFINITY = {REQUIRED: [_POD_TERM], PREFERRED: [{"weight": INTEGER, "podAffinityTerm": _POD_TERM}]}
+_CONTAINER = {
+    "name": NAME,
+    "restartPolicy": WORD,
+    "resources": {"requests": RESOURCES, "limits": RESOURCES, "claims": [PRESENT]},
+    "ports": [{"hostPort": INTEGER, "protocol": WORD, "hostIP": HOST_IP}],
+}
+POD_SPEC = {
+    "nodeName": NAME,
+    "priority": INTEGER,
+    "initContainers": [_CONTAINER],
+    "containers": [_CONTAINER],
+    "resources": {"requests": RESOURCES},
+    "overhead": RESOURCES,
+    "resourceClaims": [PRESENT],
+    "nodeSelector": LABELS,
+    "affinity": {
+        "nodeAffinity": {
+            REQUIRED: {"nodeSelectorTerms": [_NODE_TERM]},
+            PREFERRED: [{"weight": INTEGER, "preference": _NODE_TERM}],
+        },
+        "podAffinity": _POD_AFFINITY,
+        "podAntiAffinity": _POD_AFFINITY,
+    },
+    "topologySpreadConstraints": [
+        {
+            "topologyKey": KEY,
+            "labelSelector": _SELECTOR,
+            "maxSkew": INTEGER,
+            "whenUnsatisfiable": WORD,
+            "minDomains": INTEGER,
+            "matchLabelKeys": [KEY],
+            "nodeAffinityPolicy": WORD,
+            "nodeTaintsPolicy": WORD,
+        }
+    ],
+    "tolerations": [{"key": KEY, "operator": WORD, "value": VALUE, "effect": WORD}],
+    "volumes": [{"name": NAME, "persistentVolumeClaim": {"claimName": NAME}, "ephemeral": PRESENT}],
+}
+_CONTAINER_STATUS = {
+    "name": NAME,
+    "state": {"waiting": {"reason": WORD}, "terminated": {"finishedAt": TIME}},
+    "resources": {"requests": RESOURCES},
+    "allocatedResources": RESOURCES,
+}
+_TEMPLATE = {"metadata": {"labels": LABELS, "annotations": _PROTECTION}, "spec": POD_SPEC}
+_EVENT_SUBJECT = {"kind": WORD, "namespace": NAME, "name": NAME, "uid": NAME}
+_EVENT_SOURCE = {"component": COMPONENT, "host": NAME}
+
+
+def _kind(metadata: Schema = PRESENT, status: Schema = PRESENT, **body: Schema) -> Schema:
+    identity = {"namespace": NAME, "name": NAME, "uid": NAME, "resourceVersion": Leaf("text", (str, int))}
+    return {
+        "apiVersion": WORD,
+        "kind": WORD,
+        "metadata": {**identity, "creationTimestamp": TIME, "deletionTimestamp": TIME, **metadata},
+        **body,
+        "status": {"conditions": [_BARE_CONDITION], **status},
+    }
+
+
+def _workload(status: Schema = PRESENT, **spec: Schema) -> Schema:
+    return _kind({**_MANAGER, "ownerReferences": _OWNERS}, status, spec=spec)
+
+
+_SCALABLE = _workload(replicas=INTEGER, template=_TEMPLATE)
+_JOB_SPEC = {"suspend": FLAG, "ttlSecondsAfterFinished": INTEGER, "template": _TEMPLATE}
+
+FIELDS: dict[str, Schema] = {
+    "CSINode": _kind(spec={"drivers": [{"name": WORD, "allocatable": {"count": INTEGER}}]}),
+    "CapacityBuffer": _kind(
+        spec={"podTemplateRef": {"name": NAME}, "scalableRef": _NEIGHBOUR}, status={"replicas": INTEGER}
+    ),
+    "CronJob": _workload(
+        schedule=WORD, timeZone=WORD, suspend=FLAG, successfulJobsHistoryLimit=INTEGER, jobTemplate={"spec": _JOB_SPEC}
+    ),
+    "DaemonSet": _workload(template=_TEMPLATE),
+    "Deployment": _SCALABLE,
+    "Event": _kind(
+        **dict.fromkeys(("involvedObject", "regarding"), _EVENT_SUBJECT),
+        **dict.fromkeys(("type", "reason"), WORD),
+        **dict.fromkeys(("message", "note"), MESSAGE),
+        **dict.fromkeys(("source", "deprecatedSource"), _EVENT_SOURCE),
+        **dict.fromkeys(("reportingComponent", "reportingController"), COMPONENT),
+        **dict.fromkeys(("eventTime", "firstTimestamp", "lastTimestamp"), TIME),
+        **dict.fromkeys(("deprecatedFirstTimestamp", "deprecatedLastTimestamp"), TIME),
+        **dict.fromkeys(("count", "deprecatedCount"), INTEGER),
+        series={"count": INTEGER, "lastObservedTime": TIME},
+    ),
+    "HorizontalPodAutoscaler": _kind(
+        spec={"scaleTargetRef": _NEIGHBOUR, "minReplicas": INTEGER, "maxReplicas": INTEGER}
+    ),
+    "Job": _workload({"completionTime": TIME}, **_JOB_SPEC),
+    "Lease": _kind(spec={"holderIdentity": NAME, "acquireTime": TIME, "renewTime": TIME}),
+    "Namespace": _kind({"labels": LABELS}),
+    "Node": _kind(
+        {"labels": LABELS, "annotations": _PROTECTION},
+        spec={"providerID": PROVIDER_ID, "taints": _TAINTS},
+        status={"capacity": RESOURCES, "allocatable": RESOURCES, "conditions": _CONDITIONS},
+    ),
+    "NodeClaim": _kind(
+        {"labels": LABELS, "annotations": _PROTECTION},
+        spec={
+            "nodeClassRef": _CLASS_REF,
+            "resources": {"requests": RESOURCES},
+            "taints": _TAINTS,
+            "startupTaints": _TAINTS,
+            "expireAfter": DURATION_OR_NEVER,
+            "terminationGracePeriod": DURATION,
+            "minimumPriceImprovementPercent": Leaf("a number", (int, float), nodes.percentage),
+        },
+        status={
+            "providerID": PROVIDER_ID,
+            "nodeName": NAME,
+            "imageID": NAME,
+            "capacity": RESOURCES,
+            "allocatable": RESOURCES,
+            "lastPodEventTime": TIME,
+            "conditions": _CONDITIONS,
+        },
+    ),
+    "NodeClass": _kind(
+        _MANAGER,
+        spec={
+            "amiFamily": WORD,
+            "amiSelectorTerms": [{"alias": WORD}],
+            "blockDeviceMappings": [{"deviceName": WORD, "rootVolume": FLAG, "ebs": {"volumeSize": QUANTITY}}],
+            "connectionTracking": PRESENT,
+            "cpuOptions": {"nestedVirtualization": WORD},
+            "ephemeralStorage": {"size": QUANTITY},
+            "instanceStorePolicy": WORD,
+            "kubelet": _KUBELET,
+            "networkInterfaces": [{"networkCardIndex": INTEGER, "deviceIndex": INTEGER, "interfaceType": WORD}],
+            "placementGroupSelector": {"name": NAME, "id": NAME},
+        },
+        status={
+            "amis": [{"id": NAME, "requirements": [EXPRESSION]}],
+            "subnets": [{"zone": WORD, "zoneID": WORD}],
+            "capacityReservations": [
+                {
+                    "id": NAME,
+                    **dict.fromkeys(("instanceType", "availabilityZone", "reservationType", "state"), WORD),
+                    "interruptible": FLAG,
+                }
+            ],
+        },
+    ),
+    "NodeOverlay": _kind(
+        spec={
+            "requirements": [EXPRESSION],
+            "capacity": RESOURCES,
+            "weight": INTEGER,
+            "price": WORD,
+            "priceAdjustment": WORD,
+        },
+        status={"conditions": _CONDITIONS},
+    ),
+    "NodePool": _kind(
+        {**_MANAGER, "annotations": {**_MANAGER["annotations"], nodes.LEGACY_KUBELET: _legacy_kubelet}},
+        spec={
+            "weight": INTEGER,
+            "replicas": INTEGER,
+            "limits": RESOURCES,
+            "disruption": {
+                "consolidationPolicy": Leaf("text", (str,), nodes.policy),
+                "consolidateAfter": DURATION_OR_NEVER,
+                "budgets": [{"nodes": Leaf("text", (str, int)), "reasons": [WORD], "schedule": WORD, "duration": WORD}],
+            },
+            "template": {
+                "metadata": {"labels": LABELS, "annotations": _PROTECTION},
+                "spec": {
+                    "nodeClassRef": _CLASS_REF,
+                    "requirements": [EXPRESSION],
+                    "taints": _TAINTS,
+                    "expireAfter": DURATION_OR_NEVER,
+                },
+            },
+        },
+        status={"conditions": _CONDITIONS},
+    ),
+    "PersistentVolume": _kind(
+        spec={
+            "csi": {"driver": WORD},
+            **dict.fromkeys(("awsElasticBlockStore", "local", "hostPath"), PRESENT),
+            "nodeAffinity": {"required": {"nodeSelectorTerms": [_NODE_TERM]}},
+        }
+    ),
+    "PersistentVolumeClaim": _kind(
+        {"annotations": {BIND_COMPLETED: WORD}},
+        spec={"volumeName": NAME, "storageClassName": NAME},
+        status={"phase": WORD},
+    ),
+    "Pod": _kind(
+        {
+            "labels": LABELS,
+            "annotations": {**_PROTECTION, DELETION_COST: WORD},
+            "ownerReferences": _OWNERS,
+            "finalizers": [KEY],
+            "deletionGracePeriodSeconds": INTEGER,
+        },
+        spec=POD_SPEC,
+        status={
+            "phase": WORD,
+            "startTime": TIME,
+            "nominatedNodeName": NAME,
+            "initContainerStatuses": [_CONTAINER_STATUS],
+            "containerStatuses": [_CONTAINER_STATUS],
+        },
+    ),
+    "PodDisruptionBudget": _kind(
+        _MANAGER,
+        spec={
+            "selector": _SELECTOR,
+            "minAvailable": COUNT_OR_PERCENT,
+            "maxUnavailable": COUNT_OR_PERCENT,
+            "unhealthyPodEvictionPolicy": WORD,
+        },
+        status=dict.fromkeys(("disruptionsAllowed", "currentHealthy", "desiredHealthy", "expectedPods"), INTEGER),
+    ),
+    "PodTemplate": _kind({**_MANAGER, "ownerReferences": _OWNERS}, template=_TEMPLATE),
+    "ReplicaSet": _SCALABLE,
+    "StatefulSet": _SCALABLE,
+    "StorageClass": _kind(
+        provisioner=WORD, volumeBindingMode=WORD, allowedTopologies=[{"matchLabelExpressions": [EXPRESSION]}]
+    ),
+}
+
+# What is read of Karpenter's own Deployment besides. A snapshot stores the resulting settings, never these.
+_CONTROLLER_CONTAINER = {
+    "image": WORD,
+    "command": [WORD],
+    "args": [WORD],
+    "env": [{"name": WORD, "value": WORD}],
+    "ports": [{"name": WORD, "containerPort": INTEGER}],
+}
+CONTROLLER_FIELDS = {
+    "metadata": {"labels": LABELS},
+    "spec": {"selector": _SELECTOR, "template": {"spec": {"containers": [_CONTROLLER_CONTAINER]}}},
+}

@@ -1,0 +1,47 @@
+"""Event and condition messages, in which anything but a stock word may be a name."""
+
+import re
+from collections.abc import Callable
+
+# The words of Karpenter's and Kubernetes' own messages. A list of what may stay also covers the names of objects
+# that are gone, and whatever a cloud provider's error quotes.
+_STOCK_WORDS = """
+a about against all allowed an and annotation any are assigned available be became been being blocked blocking budget
+buffer by can can't candidate candidates cannot capacity cheaper churn combined compatible complete completed condition
+consolidate consolidation constraint contain container continue create created creating current delete deleted deleting
+deletion did disabled disrupt disruptable disrupting disruption disruptions do does doesn't down drain drifted due
+elapse elapsed empty enough error events evicted eviction evictions exceed exceeded expired failed false filtered
+filtering finalized for found from got grace has have in incompatible initialized instance instances insufficient
+invalid is isn't job known label label(s) launch launched launching leader leading limits marked message met minvalues
+multiple no node nodeclaim nodeclass nodeclassready nodepool nodes nominated non-empty not now of offering on options
+other(s) out part pdb pdbs pending period pod poddisruptionbudget poddisruptionbudget(s) pods policy prevents price
+readiness ready reason registered rejected remove replace replacement replica required requirement requirements requires
+resources savings scaled schedule scheduling score set should similar spot spottospotconsolidation state statefulset
+status stopped stopping successful successfully support taint than the threshold through to tolerate topology
+transitioned true type types underutilized uninitialized unknown up values waiting was whenempty will with without would
+associated both but have k on-demand reserved budget validation drained terminating kubelet posting sufficient memory
+disk pressure pid kubeletready kubeletnotready nodeready nodenotready controller event removing started
+"""
+_STOCK = frozenset(_STOCK_WORDS.split())
+_PUBLIC = re.compile(
+    r"[0-9]{1,4}(\.[0-9]{1,4})?|[0-9]+-node|s|\d{4}-\d\d-\d\dT\d\d"  # figures, the plural of "pod(s)", a date
+    r"|(karpenter\.sh|(node\.|topology\.)?kubernetes\.io)/[a-z-]+"
+)
+_WORD = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9_.'/-]*[A-Za-z0-9])?")
+# After these comes a name, even if it is spelled like a stock word.
+_NAME_FOLLOWS = re.compile(
+    r'(?:NodePool[= ]"|NodePool=|(?:ted|ate|ete) [Pp]od:? |ted job |replica set |container |\[)$'
+)
+
+
+def redact_message(message: str, alias: Callable[[str], str]) -> str:
+    def replace(word: re.Match[str]) -> str:
+        lead, slash, rest = word[0].partition("/")
+        if slash and lead in ("node", "nodeclaim"):
+            return f"{lead}/{'/'.join(map(alias, rest.split('/')))}"
+        named = _NAME_FOLLOWS.search(message, max(0, word.start() - 16), word.start())
+        if _PUBLIC.fullmatch(word[0]) or (word[0].lower() in _STOCK and not (named and word[0].islower())):
+            return word[0]
+        return "/".join(map(alias, word[0].split("/")))
+
+    return _WORD.sub(replace, re.sub(r"[^\x00-\x7f]", "?", message))

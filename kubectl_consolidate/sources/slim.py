@@ -1,0 +1,37 @@
+"""Cuts raw objects down to what a snapshot file stores."""
+
+import json
+from typing import Any
+
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.workloads import Event, Lease
+from kubectl_consolidate.sources.parse import Collector
+from kubectl_consolidate.sources.parse.fields import FIELDS
+from kubectl_consolidate.sources.parse.kinds import family_of
+from kubectl_consolidate.sources.parse.schema import project
+from kubectl_consolidate.sources.parse.values import Raw
+
+# Messages that name a pod's node or owner. Others, such as a failed probe's, can quote commands and their output.
+_REASONS_READ = ("Killing", "LeaderElection", "ScalingReplicaSet", "Scheduled", "SuccessfulCreate", "SuccessfulDelete")
+compact_json = json.JSONEncoder(separators=(",", ":")).encode
+
+
+class SlimCollector(Collector):
+    """Also keeps each object as one line of JSON, which takes a tenth of the memory of its decoded form."""
+
+    def lines(self, lease: Lease | None) -> list[str]:
+        """Sorted by kind, namespace and name. Of the Leases, only the one given."""
+        return [
+            entries[ref].line
+            for _, entries in sorted(self._entries.items())
+            for ref in sorted(entries)
+            if ref.kind != "Lease" or (lease and ref == lease.ref)
+        ]
+
+    def _line(self, ref: Ref, raw: Raw, parsed: Any) -> str:
+        slim = project(FIELDS[family_of(ref.kind)], raw)
+        if ref.namespace:
+            slim["metadata"]["namespace"] = ref.namespace
+        if isinstance(parsed, Event) and parsed.component != "karpenter" and parsed.reason not in _REASONS_READ:
+            slim = {key: value for key, value in slim.items() if key not in ("message", "note")}
+        return compact_json(slim)
