@@ -15,6 +15,8 @@ if sys.version_info < OLDEST_PYTHON:
 
 # krew runs a symlink to this file. The bundled packages go first, so that installed ones cannot replace them.
 sys.path.insert(0, os.path.join(os.path.dirname(os.path.realpath(__file__)), "lib"))
+# pip compiles what it installs, whatever PYTHONDONTWRITEBYTECODE says. krew cannot, so the first run does.
+sys.dont_write_bytecode = False
 
 from kubectl_consolidate.cli.main import main  # noqa: E402
 

@@ -43,7 +43,7 @@ def command_help(path: list[str], command: click.Command) -> str:
     page.write(f"\nUsage: {' '.join([PROGRAM, *path, *arguments])} [flags]\n")
     _write_commands(page, {name: child.get_short_help_str(66) for name, child in subcommands(command).items()})
     if command.epilog:
-        page.write("\n" + inspect.cleandoc(command.epilog.replace("\b\n", "")) + "\n")
+        page.write("\n" + textwrap.dedent(command.epilog.replace("\b\n", "")).strip() + "\n")
     _write_flags(page, "Flags", (flag for flag in command.params if flag not in GLOBAL_FLAGS))
     if GLOBAL_FLAGS[0] in command.params:
         _write_global_flags(page)
@@ -83,7 +83,7 @@ def _write_flag(page: click.HelpFormatter, usage: str, text: str) -> None:
 
 def _describe(flag: click.Option) -> tuple[str, str]:
     value = "" if flag.is_flag else f" {flag.metavar or flag.type.name.split()[0].upper()}"
-    text = (flag.help or "").removesuffix(".")
+    text = flag.help or ""
     if flag.multiple and "repeat" not in text.lower():
         text += " (repeatable)"
     return ", ".join(sorted(flag.opts, key=len)) + value, text
