@@ -70,8 +70,7 @@ def test_names_come_from_the_files_given_and_only_plain_ones_are_offered(tmp_pat
 
 @pytest.mark.parametrize("shell", SCRIPTS)
 def test_the_completions_folder_holds_what_the_command_prints(shell):
-    name = "kubectl_complete-consolidate" if shell == "kubectl" else f"kubectl-consolidate.{shell}"
-    assert (COMPLETIONS / name).read_text() == run("completion", shell).out
+    assert (COMPLETIONS / SCRIPTS[shell]).read_text() == run("completion", shell).out
 
 
 def in_shell(shell, script):
