@@ -74,6 +74,7 @@ class NodePool(NamedTuple):
     budgets: tuple[Budget, ...] = (Budget(),)
     replicas: int | None = None  # set, even to 0, for a static pool
     expire_after: float | None = None
+    min_price_improvement: float | None = None  # set only by --min-price-improvement
     marks_do_not_disrupt: bool = False  # the template carries the annotation
     legacy_kubelet: Mapping[str, Any] | None = None  # the v1beta1 kubelet conversion annotation
     managed_by: str = ""  # "Helm", "Argo CD" or "Flux"

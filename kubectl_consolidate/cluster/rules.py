@@ -150,7 +150,6 @@ class Rules(NamedTuple):
     node_limit_counts: bool
     hugepages_reduce_memory: bool
     # Topology
-    affinity_within_node_domains: bool
     spread_match_label_keys: bool
     spread_policies: bool
     destinations_add_domains: bool
@@ -234,7 +233,6 @@ def rules_for(settings: Settings, *, aws: bool = True) -> Rules:
         best_effort_min_values=since(6) and settings.best_effort_min_values,
         node_limit_counts=since(11),
         hugepages_reduce_memory=since(7),
-        affinity_within_node_domains=since(1),
         spread_match_label_keys=since(3),
         spread_policies=since(3),
         destinations_add_domains=since(3),

@@ -1,0 +1,141 @@
+"""Sets of nodes, instance types or places as integer bitmasks, and the indexes that produce them."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterable
+from typing import Generic, TypeVar
+
+from kubectl_consolidate.cluster.requirements import Requirement, Requirements
+
+Item = TypeVar("Item")
+
+
+def first(mask: int) -> int:
+    return (mask & -mask).bit_length() - 1
+
+
+def members(mask: int) -> list[int]:
+    digits = bin(mask)[:1:-1]
+    found = []
+    position = digits.find("1")
+    while position >= 0:
+        found.append(position)
+        position = digits.find("1", position + 1)
+    return found
+
+
+def mask_of(positions: Iterable[int]) -> int:
+    mask = 0
+    for position in positions:
+        mask |= 1 << position
+    return mask
+
+
+class Ranking:
+    """Items ordered by an amount, so that "all with at least this much" is one look-up."""
+
+    def __init__(self, amounts: Iterable[tuple[int, float]]) -> None:
+        by_amount: dict[float, int] = {}
+        for position, amount in amounts:
+            by_amount[amount] = by_amount.get(amount, 0) | 1 << position
+        self._amounts = sorted(by_amount)
+        self._at_least = [0] * (len(by_amount) + 1)
+        for rank in range(len(by_amount) - 1, -1, -1):
+            self._at_least[rank] = self._at_least[rank + 1] | by_amount[self._amounts[rank]]
+
+    def at_least(self, amount: float) -> int:
+        return self._at_least[bisect_left(self._amounts, amount)]
+
+    def below(self, amount: float) -> int:
+        return self._at_least[0] ^ self.at_least(amount)
+
+    def highest(self, among: int) -> tuple[int, float]:
+        """The first of the items with the highest amount, and that amount. `among` must hold a ranked item."""
+        rank = bisect_left(self._at_least, True, key=lambda mask: not mask & among) - 1
+        return first(self._at_least[rank] & among), self._amounts[rank]
+
+    def lowest(self, among: int) -> tuple[int, float]:
+        rank = bisect_left(self._at_least, True, key=lambda mask: mask & among != among) - 1
+        return first(among & ~self._at_least[rank + 1]), self._amounts[rank]
+
+    def lowest_few(self, among: int, count: int) -> int:
+        """The `count` items with the lowest amounts; of equals, the first."""
+        if among.bit_count() <= count:
+            return among
+        rank = bisect_left(self._at_least, True, key=lambda mask: (among & ~mask).bit_count() > count) - 1
+        sure = among & ~self._at_least[rank]
+        tied = among & self._at_least[rank] & ~self._at_least[rank + 1]
+        return sure | mask_of(members(tied)[: count - sure.bit_count()])
+
+
+class _Key:
+    __slots__ = ("absent", "by_value", "undefined")
+
+    def __init__(self) -> None:
+        self.by_value: dict[str, int] = {}
+        self.absent = 0
+        self.undefined = 0
+
+    def add(self, position: int, values: tuple[str, ...] | None) -> None:
+        bit = 1 << position
+        if values is None:
+            self.undefined |= bit
+        elif not values:
+            self.absent |= bit
+        else:
+            for value in values:
+                self.by_value[value] = self.by_value.get(value, 0) | bit
+
+
+class LabelIndex(Generic[Item]):
+    """Which items meet a requirement. Keys are indexed when first asked for.
+
+    `values_of` gives an item's values for a key: none if the label is absent, None if the item has no say on it.
+    """
+
+    def __init__(self, items: Iterable[Item], values_of: Callable[[Item, str], tuple[str, ...] | None]) -> None:
+        self._items = list(items)
+        self._values_of = values_of
+        self._keys: dict[str, _Key] = {}
+        self._meeting: dict[tuple[str, Requirement], int] = {}
+        self.everything = (1 << len(self._items)) - 1
+
+    def append(self, item: Item) -> None:
+        for key, indexed in self._keys.items():
+            indexed.add(len(self._items), self._values_of(item, key))
+        self._items.append(item)
+        self._meeting.clear()
+        self.everything = self.everything << 1 | 1
+
+    def _key(self, key: str) -> _Key:
+        indexed = self._keys.get(key)
+        if indexed is None:
+            indexed = self._keys[key] = _Key()
+            for position, item in enumerate(self._items):
+                indexed.add(position, self._values_of(item, key))
+        return indexed
+
+    def by_value(self, key: str) -> dict[str, int]:
+        return self._key(key).by_value
+
+    def without(self, key: str) -> int:
+        return self._key(key).absent
+
+    def silent_on(self, key: str) -> int:
+        return self._key(key).undefined
+
+    def meeting(self, key: str, requirement: Requirement) -> int:
+        mask = self._meeting.get((key, requirement))
+        if mask is None:
+            indexed = self._key(key)
+            mask = indexed.undefined | (indexed.absent if requirement.accepts_absence else 0)
+            values = filter(requirement.allows, indexed.by_value) if requirement.inverted else requirement.values
+            for value in values:
+                mask |= indexed.by_value.get(value, 0)
+            self._meeting[key, requirement] = mask
+        return mask
+
+    def meeting_all(self, requirements: Requirements) -> int:
+        mask = self.everything
+        for key, requirement in requirements.items():
+            mask &= self.meeting(key, requirement)
+        return mask

@@ -1,0 +1,50 @@
+"""Everything that simulations share, built once from a Snapshot."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from kubectl_consolidate.catalog.pools import Catalogs
+from kubectl_consolidate.cluster.pods import Pod
+from kubectl_consolidate.cluster.rules import Rules
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.scheduling.daemons import daemons_of
+from kubectl_consolidate.scheduling.fleet import Fleet, Host
+from kubectl_consolidate.scheduling.groups import Topology
+from kubectl_consolidate.scheduling.needs import NeedsCache
+from kubectl_consolidate.scheduling.pending import buffer_pods, pending_pods
+from kubectl_consolidate.scheduling.templates import templates_of
+
+
+class ClusterIndex:
+    def __init__(self, snapshot: Snapshot, states: Iterable[NodeState], catalogs: Catalogs, rules: Rules) -> None:
+        self.rules = rules
+        self.reservations_launched: Counter[str] = Counter()  # by earlier steps of a plan
+        daemons = daemons_of(snapshot, rules)
+        self.templates = templates_of(snapshot, catalogs, daemons, rules)
+        self.fleet = Fleet(snapshot, states, daemons, rules)
+        self.topology = Topology(snapshot, self.fleet, self.templates, rules)
+        effects = {taint.effect for template in self.templates for taint in template.pool.taints}
+        self.needs = NeedsCache(snapshot, self.topology, rules, pools_prefer_no_schedule="PreferNoSchedule" in effects)
+        pending = pending_pods(snapshot, [template.index.catalog for template in self.templates], rules)
+        buffers = list(buffer_pods(snapshot, rules))
+        # Needs look up the inverse groups that select them, so all of those must exist first.
+        for pod in pending + buffers:
+            self.topology.repelling(pod.shape, pod.namespace)
+        self.pending = [self.needs.mover(pod, "pending") for pod in pending]
+        self.buffers = [self.needs.mover(pod, "buffer") for pod in buffers]
+
+    def remove(self, host: Host) -> None:
+        self.topology.unbind(host.state.pods)
+        self.fleet.remove(host)
+
+    def add(self, state: NodeState) -> Host:
+        (host,) = self.fleet.add([state])
+        self.topology.bind(state.pods, host)
+        return host
+
+    def bind(self, pods: Sequence[Pod], host: Host) -> None:
+        state = host.state
+        bound = [pod._replace(node_name=state.name) for pod in pods]
+        self.fleet.update(host, NodeState(state.node, state.claim, (*state.pods, *bound), self.rules))
+        self.topology.bind(bound, host)

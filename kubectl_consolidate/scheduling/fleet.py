@@ -1,0 +1,200 @@
+"""The existing nodes, indexed once. A simulation only reads it; the plan changes it between simulations."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+
+from kubectl_consolidate.cluster.labels import ALIASES, HOSTNAME
+from kubectl_consolidate.cluster.meta import Resources, Taint
+from kubectl_consolidate.cluster.pods import Toleration
+from kubectl_consolidate.cluster.rules import Rules
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.scheduling.bits import LabelIndex, Ranking, members
+from kubectl_consolidate.scheduling.daemons import Daemon
+from kubectl_consolidate.scheduling.ports import PortIndex
+from kubectl_consolidate.scheduling.resources import add, requests_of, total_of
+from kubectl_consolidate.scheduling.taints import untolerated
+from kubectl_consolidate.scheduling.templates import is_eligible
+from kubectl_consolidate.scheduling.volumes import Attachments, driver_over_limit, volumes_of, with_attachments
+
+_SPELLINGS: dict[str, list[str]] = defaultdict(list)
+for _alias, _key in ALIASES.items():
+    _SPELLINGS[_key].append(_alias)
+
+
+def _label_values(state: NodeState, key: str) -> tuple[str, ...]:
+    if key == HOSTNAME:
+        return (state.hostname,)
+    values = {state.labels[each] for each in (key, *_SPELLINGS.get(key, ())) if each in state.labels}
+    return tuple(values) if len(values) == 1 else ()
+
+
+def _node_label_values(state: NodeState, key: str) -> tuple[str, ...]:
+    return (state.node.labels[key],) if state.node and key in state.node.labels else ()
+
+
+class Host:
+    """A node and what is left on it."""
+
+    __slots__ = ("attach_limits", "attachments", "bit", "position", "remaining", "requested", "state")
+
+    def __init__(self, position: int, state: NodeState, attach_limits: Mapping[str, int]) -> None:
+        self.position = position
+        self.bit = 1 << position
+        self.state = state
+        self.attach_limits = attach_limits
+        self.attachments: Attachments = {}
+        self.requested: Resources = {}
+        self.remaining: Resources = {}
+
+
+class Fleet:
+    def __init__(self, snapshot: Snapshot, states: Iterable[NodeState], daemons: list[Daemon], rules: Rules) -> None:
+        self._snapshot = snapshot
+        self._rules = rules
+        self._daemons = daemons
+        self.hosts: list[Host] = []
+        self.by_name: dict[str, Host] = {}
+        self.labels: LabelIndex[NodeState] = LabelIndex((), _label_values)
+        # Topology reads the Node's own labels, without aliases and without a NodeClaim to stand in.
+        self.node_labels: LabelIndex[NodeState] = LabelIndex((), _node_label_values)
+        self.destinations = 0
+        self.deleting = 0
+        self.initialized = 0
+        self.in_timer = 0
+        self.overdrawn = 0  # some resource is already overcommitted, so no pod fits
+        self.over_attach_limit = 0
+        self.by_taints: dict[tuple[Taint, ...], int] = {}
+        self.capacity_by_pool: defaultdict[str, dict[str, int]] = defaultdict(dict)  # of destinations
+        # Counts every change, and every added node, so that others know when to drop what they cached.
+        self.changes = 0
+        self._tolerating: dict[tuple[Toleration, ...], int] = {}
+        self._room: dict[str, Ranking] = {}
+        self._ports: PortIndex | None = None
+        self._expected: list[tuple[Daemon, int]] = []
+        self.add(sorted(states, key=lambda state: (not state.initialized, state.sort_name)))
+
+    def add(self, states: Iterable[NodeState]) -> list[Host]:
+        added = [self._index(state) for state in states]
+        self._tolerating.clear()
+        self._expected = [
+            (daemon, self.tolerating(daemon.tolerations) & self.labels.meeting_all(daemon.node_requirements))
+            for daemon in self._daemons
+        ]
+        for host in added:
+            self.update(host, host.state)
+        return added
+
+    def _index(self, state: NodeState) -> Host:
+        csi_node = self._snapshot.csi_nodes.get(state.name)
+        host = Host(len(self.hosts), state, csi_node.limits if csi_node else {})
+        self.hosts.append(host)
+        self.by_name[state.name] = host
+        self.labels.append(state)
+        self.node_labels.append(state)
+        self.by_taints[state.taints] = self.by_taints.get(state.taints, 0) | host.bit
+        if state.initialized:
+            self.initialized |= host.bit
+        if state.tracked and state.deleting:
+            self.deleting |= host.bit
+        elif state.tracked:
+            self.destinations |= host.bit
+            add(self.capacity_by_pool[state.pool_name], {**state.capacity, "nodes": 1})
+        return host
+
+    def remove(self, host: Host) -> None:
+        if self.destinations & host.bit:
+            add(self.capacity_by_pool[host.state.pool_name], {**host.state.capacity, "nodes": 1}, -1)
+        self.destinations &= ~host.bit
+        self.deleting &= ~host.bit
+        del self.by_name[host.state.name]
+        self.changes += 1
+
+    def update(self, host: Host, state: NodeState) -> None:
+        """Take in a node's new pods or timer. Its labels and taints must be the same."""
+        host.state = state
+        self._measure(host)
+        self.overdrawn = _with(self.overdrawn, host.bit, min(host.remaining.values(), default=0) < 0)
+        over_limit = driver_over_limit(host.attachments, host.attach_limits) is not None
+        self.over_attach_limit = _with(self.over_attach_limit, host.bit, over_limit)
+        self.in_timer = _with(self.in_timer, host.bit, self._is_in_timer(state))
+        self._room.clear()
+        self._ports = None
+        self.changes += 1
+
+    def _measure(self, host: Host) -> None:
+        rules = self._rules
+        running = [pod for pod in host.state.pods if not pod.terminal]
+        requested: dict[str, int] = {}
+        reserve = total_of(daemon.requests for daemon in self.daemons_expected_on(host))
+        for (shape, daemon), count in Counter((pod.shape, pod.daemon) for pod in running).items():
+            requests = requests_of(shape, rules)
+            add(requested, requests, count)
+            if daemon:
+                add(reserve, requests, -count)
+        host.requested = requested
+        remaining = {
+            name: amount - requested.get(name, 0) - max(reserve.get(name, 0), 0)
+            for name, amount in host.state.allocatable.items()
+        }
+        if rules.daemon_resource_must_be_listed:
+            remaining.update(
+                (name, -amount) for name, amount in reserve.items() if amount > 0 and name not in remaining
+            )
+        host.remaining = remaining
+        host.attachments = {}
+        for pod in running if host.attach_limits else ():
+            if pod.claims:
+                host.attachments = with_attachments(
+                    host.attachments, volumes_of(pod, self._snapshot, rules).attachments
+                )
+
+    def _is_in_timer(self, state: NodeState) -> bool:
+        pool = self._snapshot.pools.get(state.pool_name)
+        if not (self._rules.timer_closes_destinations and pool and pool.consolidate_after):
+            return False
+        since = state.quiet_since
+        return (
+            since is not None and self._snapshot.now - since < pool.consolidate_after and is_eligible(pool, self._rules)
+        )
+
+    def daemons_expected_on(self, host: Host) -> list[Daemon]:
+        return [daemon for daemon, hosts in self._expected if hosts & host.bit]
+
+    def tolerating(self, tolerations: tuple[Toleration, ...]) -> int:
+        mask = self._tolerating.get(tolerations)
+        if mask is None:
+            numeric = self._rules.numeric_tolerations
+            mask = sum(
+                hosts for taints, hosts in self.by_taints.items() if not untolerated(taints, tolerations, numeric)
+            )
+            self._tolerating[tolerations] = mask
+        return mask
+
+    def room(self, resource: str) -> Ranking:
+        ranking = self._room.get(resource)
+        if ranking is None:
+            hosts = self.hosts
+            amounts = ((each, hosts[each].remaining.get(resource, 0)) for each in members(self.destinations))
+            ranking = self._room[resource] = Ranking(amounts)
+        return ranking
+
+    def with_room_for(self, requests: Resources) -> int:
+        mask = ~(self.overdrawn | self.over_attach_limit)
+        for name, amount in requests.items():
+            mask &= self.room(name).at_least(amount)
+        return mask
+
+    @property
+    def ports(self) -> PortIndex:
+        if self._ports is None:
+            self._ports = PortIndex()
+            for host in self.by_name.values():
+                for pod in host.state.pods:
+                    if pod.shape.host_ports and not pod.terminal:
+                        self._ports.take(pod.shape.host_ports, host.bit)
+        return self._ports
+
+
+def _with(mask: int, bit: int, present: bool) -> int:
+    return mask | bit if present else mask & ~bit

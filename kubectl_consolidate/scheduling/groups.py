@@ -1,0 +1,253 @@
+"""Topology groups: each spread constraint or affinity term, with where its pods are before any simulation."""
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from kubectl_consolidate.cluster.labels import HOSTNAME
+from kubectl_consolidate.cluster.meta import Expression, Expressions, Labels
+from kubectl_consolidate.cluster.pods import Pod, PodShape, PodTerm, Spread, Toleration
+from kubectl_consolidate.cluster.requirements import ANYTHING, Requirements, conflict, from_expressions
+from kubectl_consolidate.cluster.rules import Rules
+from kubectl_consolidate.cluster.selectors import Selector
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.scheduling.fleet import Fleet, Host
+from kubectl_consolidate.scheduling.pod_sets import PodDirectory, PodKey, PodSet, SelectorIndex
+from kubectl_consolidate.scheduling.taints import untolerated
+from kubectl_consolidate.scheduling.templates import Template
+
+
+class Constraint(NamedTuple):
+    """`inverse` is another pod's required anti-affinity, seen from the pods that it keeps away."""
+
+    kind: Literal["spread", "affinity", "anti-affinity", "inverse"]
+    key: str
+    namespaces: frozenset[str]
+    selector: Selector | None
+    tolerations: tuple[Toleration, ...]
+    required: bool = True
+    max_skew: int = 0
+    min_domains: int | None = None
+    node_terms: tuple[Expressions, ...] = ()
+    honors_affinity: bool = False
+    honors_taints: bool = False
+
+    def selects(self, namespace: str, labels: Labels) -> bool:
+        return self.selector is not None and namespace in self.namespaces and self.selector.matches(labels)
+
+
+class Census(NamedTuple):
+    """Where a group's pods are."""
+
+    hosts: int
+    pods_on: dict[int, list[PodKey]]
+    counts: dict[str, int]  # by domain
+    levels: list[int]  # for the hostname key: level n holds the hosts with more than n pods
+
+
+class Group:
+    def __init__(self, constraint: Constraint, identity: int, pods: PodSet, pool_domains: frozenset[str]) -> None:
+        self.constraint = constraint
+        self.identity = identity  # groups that Karpenter cannot tell apart share it, and the first one serves all
+        self.pods = pods
+        self.pool_domains = pool_domains
+        self.by_hostname = constraint.key == HOSTNAME
+        terms = constraint.node_terms if constraint.honors_affinity else ()
+        self.node_filter: list[Requirements] = [from_expressions(term) for term in terms] if all(terms) else []
+        self.census_at = -1
+        self.census = Census(0, {}, {}, [])
+        self.hosts_at = -1
+        self.hosts = 0
+
+
+class Topology:
+    """Hands out groups, and keeps their counts right as the plan moves pods."""
+
+    def __init__(self, snapshot: Snapshot, fleet: Fleet, templates: list[Template], rules: Rules) -> None:
+        self.fleet = fleet
+        self.rules = rules
+        self._snapshot = snapshot
+        self._templates = templates
+        self._directory = PodDirectory()
+        self._groups: dict[Constraint, Group] = {}
+        self._identities: dict[object, int] = {}
+        self._inverse: dict[object, Group] = {}
+        self._inverse_index: SelectorIndex[Group] = SelectorIndex()
+        self._repelling: dict[tuple[PodShape, str], tuple[Group, ...]] = {}
+        self._pool_domains: dict[object, frozenset[str]] = {}
+        self._namespace_labels: dict[str, Labels] | None = None
+        for host in fleet.hosts:
+            self.bind(host.state.pods, host)
+
+    def bind(self, pods: Iterable[Pod], host: Host) -> None:
+        for pod in pods:
+            if not pod.terminal:
+                self._directory.bind(pod, host.position)
+                if pod.shape.anti_affinity:
+                    for group in self.repelling(pod.shape, pod.namespace):
+                        self._directory.enrol((pod.namespace, pod.name), group.pods)
+
+    def unbind(self, pods: Iterable[Pod]) -> None:
+        for pod in pods:
+            self._directory.unbind(pod)
+
+    def groups_of(self, shape: PodShape, namespace: str, labels: Labels) -> list[Group]:
+        constraints = [self._spread(spread, shape, namespace, labels) for spread in shape.spreads]
+        constraints += [self._term("affinity", term, shape, namespace) for term in shape.affinity]
+        constraints += [self._term("anti-affinity", term, shape, namespace) for term in shape.anti_affinity]
+        return [self._group(constraint) for constraint in constraints]
+
+    def repelling(self, shape: PodShape, namespace: str) -> tuple[Group, ...]:
+        """The inverse groups that a pod of this shape marks wherever it runs."""
+        groups = self._repelling.get((shape, namespace))
+        if groups is None:
+            terms = [
+                self._term("inverse", term, shape, namespace) for term in shape.anti_affinity if term.weight is None
+            ]
+            groups = self._repelling[shape, namespace] = tuple(map(self._inverse_group, terms))
+        return groups
+
+    def repelled_by(self, namespace: str, labels: Labels) -> list[Group]:
+        return self._inverse_index.selecting(namespace, labels)
+
+    def _spread(self, spread: Spread, shape: PodShape, namespace: str, labels: Labels) -> Constraint:
+        selector = spread.selector
+        if self.rules.spread_match_label_keys and selector is not None:
+            same = (Expression(key, "In", (labels[key],)) for key in spread.match_label_keys if key in labels)
+            selector = Selector(tuple(sorted({*selector.expressions, *same})))
+        policies = self.rules.spread_policies
+        return Constraint(
+            "spread",
+            spread.topology_key,
+            frozenset((namespace,)),
+            selector,
+            shape.tolerations if policies else (),
+            spread.required,
+            spread.max_skew,
+            spread.min_domains,
+            tuple(shape.node_selector + term for term in shape.required_terms or ((),)),
+            honors_affinity=spread.honors_affinity or not policies,
+            honors_taints=spread.honors_taints and policies,
+        )
+
+    def _term(
+        self, kind: Literal["affinity", "anti-affinity", "inverse"], term: PodTerm, shape: PodShape, namespace: str
+    ) -> Constraint:
+        namespaces = set(term.namespaces)
+        if term.namespace_selector is not None:
+            namespaces.update(name for name, labels in self._namespaces() if term.namespace_selector.matches(labels))
+        elif not namespaces:
+            namespaces.add(namespace)
+        return Constraint(
+            kind, term.topology_key, frozenset(namespaces), term.selector, shape.tolerations, term.weight is None
+        )
+
+    def _namespaces(self) -> Iterable[tuple[str, Labels]]:
+        if self._namespace_labels is None:
+            # A namespace with pods exists, and has its name label, even if the input leaves it out.
+            names = {pod.namespace for pod in self._snapshot.pods} | self._snapshot.namespaces.keys()
+            self._namespace_labels = {
+                name: {"kubernetes.io/metadata.name": name, **self._snapshot.namespaces.get(name, {})} for name in names
+            }
+        return self._namespace_labels.items()
+
+    def _identity(self, constraint: Constraint) -> int:
+        # Karpenter's comparison omits minDomains, and sees the node filter's keys but not their values.
+        filter_keys = tuple(sorted(tuple(sorted(from_expressions(term))) for term in constraint.node_terms))
+        tolerations = frozenset(constraint.tolerations if constraint.kind == "spread" else ())
+        seen = constraint._replace(required=True, min_domains=None, node_terms=(), tolerations=())
+        return self._identities.setdefault((seen, filter_keys, tolerations), len(self._identities))
+
+    def _group(self, constraint: Constraint) -> Group:
+        group = self._groups.get(constraint)
+        if group is None:
+            # Without a selector, Karpenter's first count takes in every pod of the namespaces.
+            pods = self._directory.selected(constraint.namespaces, constraint.selector or Selector())
+            group = Group(constraint, self._identity(constraint), pods, self._domains_of_pools(constraint))
+            self._groups[constraint] = group
+        return group
+
+    def _inverse_group(self, constraint: Constraint) -> Group:
+        identity = self._identity(constraint)
+        if identity not in self._inverse:
+            group = self._inverse[identity] = Group(constraint, identity, PodSet(), self._domains_of_pools(constraint))
+            self._inverse_index.add(constraint.namespaces, constraint.selector, group)
+        return self._inverse[identity]
+
+    def _domains_of_pools(self, constraint: Constraint) -> frozenset[str]:
+        if constraint.key == HOSTNAME:
+            return frozenset()
+        rules = self.rules
+        by_taints = rules.destinations_add_domains and (constraint.kind != "spread" or constraint.honors_taints)
+        terms = constraint.node_terms if rules.pool_domains_honor_affinity and constraint.honors_affinity else ()
+        wanted = constraint.key, constraint.tolerations if by_taints else None, terms
+        if wanted not in self._pool_domains:
+            self._pool_domains[wanted] = frozenset(
+                domain
+                for template in self._templates
+                if not (
+                    by_taints and untolerated(template.pool.taints, constraint.tolerations, rules.numeric_tolerations)
+                )
+                and any(
+                    conflict(template.requirements, from_expressions(term), template.well_known) is None
+                    for term in terms or ((),)
+                )
+                for domain in _domains_of(template, constraint.key)
+            )
+        return self._pool_domains[wanted]
+
+    def hosts_of(self, group: Group) -> int:
+        """The nodes that pass the group's node filter."""
+        fleet = self.fleet
+        if group.hosts_at != len(fleet.hosts):
+            hosts = 0 if group.node_filter else fleet.labels.everything
+            for requirements in group.node_filter:
+                hosts |= fleet.labels.meeting_all(requirements)
+            if group.constraint.honors_taints:
+                hosts &= fleet.tolerating(group.constraint.tolerations)
+            group.hosts, group.hosts_at = hosts, len(fleet.hosts)
+        return group.hosts
+
+    def domain_of(self, position: int, key: str) -> str | None:
+        node = self.fleet.hosts[position].state.node
+        return node.labels.get(key) if node else None
+
+    def census_of(self, group: Group) -> Census:
+        if group.census_at != group.pods.moves:
+            group.census, group.census_at = self._count(group), group.pods.moves
+        return group.census
+
+    def _count(self, group: Group) -> Census:
+        pods_on: dict[int, list[PodKey]] = {}
+        position_of = self._directory.position_of
+        for key in group.pods.keys:
+            if key in position_of:
+                pods_on.setdefault(position_of[key], []).append(key)
+        allowed = self.hosts_of(group)
+        hosts = 0
+        counts: dict[str, int] = {}
+        levels: list[int] = []
+        for position, pods in pods_on.items():
+            bit = 1 << position
+            if not allowed & bit:
+                continue
+            if group.by_hostname:
+                levels += [0] * (len(pods) - len(levels))
+                for level in range(len(pods)):
+                    levels[level] |= bit
+            elif (domain := self.domain_of(position, group.constraint.key)) is not None:
+                counts[domain] = counts.get(domain, 0) + len(pods)
+            else:
+                continue
+            hosts |= bit
+        return Census(hosts, pods_on, counts, levels)
+
+
+def _domains_of(template: Template, key: str) -> set[str]:
+    """What the pool could offer for a key, whether or not such a type is allowed or available."""
+    labels = template.index.labels
+    if not labels.everything:
+        return set()
+    declared = template.declared.get(key, ANYTHING)
+    domains = set(filter(declared.allows, labels.by_value(key)))
+    # Quirk: a NotIn that no type narrows contributes the very values it excludes.
+    return domains | declared.values if not declared.inverted or labels.silent_on(key) else domains

@@ -1,0 +1,136 @@
+"""A pool's catalog, indexed so that filtering a thousand types takes a few integer operations."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from math import inf
+
+from kubectl_consolidate.catalog.model import InstanceType, Offering, Place, PoolCatalog
+from kubectl_consolidate.cluster.labels import CAPACITY_TYPE, INSTANCE_TYPE, ON_DEMAND, RESERVED, SPOT, ZONE
+from kubectl_consolidate.cluster.requirements import Requirements
+from kubectl_consolidate.scheduling.bits import LabelIndex, Ranking, mask_of, members
+
+# An amount of one resource, and the types on which DaemonSets take it.
+Overhead = tuple[tuple[int, int], ...]
+
+
+def place_values(place: Place, key: str) -> tuple[str, ...] | None:
+    if key == ZONE:
+        return (place.zone,) if place.zone else None
+    if key == CAPACITY_TYPE:
+        return (place.capacity_type,) if place.capacity_type else None
+    return next((values for name, values in place.labels if name == key), None)
+
+
+class PriceList:
+    """What each type costs when it may be bought only in some places. An unknown price counts as infinite."""
+
+    def __init__(self, offerings_by_type: Iterable[list[Offering]]) -> None:
+        self.cheapest: list[float] = []
+        self.launch: list[float] = []
+        self.launch_capacity_type: list[str] = []
+        self.unpriced = 0
+        for position, offerings in enumerate(offerings_by_type):
+            on_offer = {offering.place.capacity_type for offering in offerings}
+            bought_as = next((each for each in (RESERVED, SPOT, ON_DEMAND, "") if each in on_offer), "")
+            prices = [offering.price for offering in offerings if offering.place.capacity_type == bought_as]
+            if None in prices:
+                self.unpriced |= 1 << position
+            self.cheapest.append(min((each.price for each in offerings if each.price is not None), default=inf))
+            # Karpenter cannot know the zone it will get, so it budgets for the dearest.
+            self.launch.append(max((inf if price is None else price for price in prices), default=inf))
+            self.launch_capacity_type.append(bought_as)
+        self.by_cheapest = Ranking(enumerate(self.cheapest))
+        self.by_launch = Ranking(enumerate(self.launch))
+
+    def cheapest_first(self, types: int) -> list[int]:
+        return sorted(members(types), key=self.cheapest.__getitem__)
+
+
+class TypeIndex:
+    def __init__(self, catalog: PoolCatalog) -> None:
+        self.catalog = catalog
+        self.types: list[InstanceType] = list(catalog.types.values())
+        self.position = {instance_type.name: position for position, instance_type in enumerate(self.types)}
+        self.labels = LabelIndex(self.types, lambda instance_type, key: instance_type.labels.get(key))
+        available: dict[Place, int] = {}
+        for position, instance_type in enumerate(self.types):
+            bit = 1 << position
+            for offering in instance_type.offerings:
+                if offering.available:
+                    available[offering.place] = available.get(offering.place, 0) | bit
+        self.places = sorted(available)
+        self.available_at = [available[place] for place in self.places]
+        self.place_labels = LabelIndex(self.places, place_values)
+        self.reserved_places = mask_of(position for position, place in enumerate(self.places) if place.reservation_id)
+        self.usable = mask_of(
+            position for position, each in enumerate(self.types) if min(each.allocatable.values(), default=0) >= 0
+        )
+        self._available: dict[int, int] = {}
+        self._prices: dict[int, PriceList] = {}
+        self._room: dict[tuple[str, Overhead], Ranking] = {}
+        self._capacity: dict[str, Ranking] = {}
+        self._distinct: dict[tuple[str, int], int] = {}
+
+    def available_in(self, places: int) -> int:
+        """The types on offer in at least one of the places."""
+        mask = self._available.get(places)
+        if mask is None:
+            mask = 0
+            for position in members(places):
+                mask |= self.available_at[position]
+            self._available[places] = mask
+        return mask
+
+    def prices_in(self, places: int) -> PriceList:
+        if places not in self._prices:
+            allowed = {self.places[position] for position in members(places)}
+            self._prices[places] = PriceList(
+                [each for each in instance_type.offerings if each.available and each.place in allowed]
+                for instance_type in self.types
+            )
+        return self._prices[places]
+
+    def room(self, resource: str, overhead: Overhead) -> Ranking:
+        """Types by what DaemonSets leave of a resource. An amount that we do not know counts as plenty."""
+        if (resource, overhead) not in self._room:
+            unlisted = inf if self.catalog.blind_spot or resource in self.catalog.uncertain_resources else 0
+            amounts = [instance_type.allocatable.get(resource, unlisted) for instance_type in self.types]
+            for amount, types in overhead:
+                for position in members(types):
+                    amounts[position] -= amount
+            self._room[resource, overhead] = Ranking(enumerate(amounts))
+        return self._room[resource, overhead]
+
+    def capacity(self, resource: str) -> Ranking:
+        if resource not in self._capacity:
+            self._capacity[resource] = Ranking(enumerate(each.capacity.get(resource, 0) for each in self.types))
+        return self._capacity[resource]
+
+    def distinct_values(self, key: str, types: int) -> int:
+        if key == INSTANCE_TYPE:
+            return types.bit_count()
+        if (key, types) not in self._distinct:
+            self._distinct[key, types] = sum(1 for mask in self.labels.by_value(key).values() if mask & types)
+        return self._distinct[key, types]
+
+    def unmet_min_values(self, requirements: Requirements, types: int) -> dict[str, int]:
+        """For each key whose minValues the types miss, the number of values that they do offer."""
+        if self.catalog.blind_spot:
+            return {}
+        return {
+            key: offered
+            for key, requirement in requirements.items()
+            if requirement.min_values and (offered := self.distinct_values(key, types)) < requirement.min_values
+        }
+
+
+@lru_cache(maxsize=32)
+def index_of(catalog: PoolCatalog) -> TypeIndex:
+    return TypeIndex(catalog)
+
+
+@lru_cache(maxsize=32)
+def stand_in_for(catalog: PoolCatalog, label_keys: frozenset[str]) -> PoolCatalog:
+    """For a catalog that we cannot see: one type that takes any pod, at a price that nobody knows."""
+    anything = InstanceType("unknown", {}, {}, {}, (Offering(Place("", ""), None),))
+    return PoolCatalog({anything.name: anything}, catalog.well_known | label_keys, blind_spot=catalog.blind_spot)

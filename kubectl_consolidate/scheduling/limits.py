@@ -1,0 +1,60 @@
+"""NodePool limits during one simulation."""
+
+from collections.abc import Sequence
+
+from kubectl_consolidate.cluster.rules import Rules
+from kubectl_consolidate.scheduling.fleet import Fleet, Host
+from kubectl_consolidate.scheduling.refusals import Refusal
+from kubectl_consolidate.scheduling.templates import Template
+
+
+class Limits:
+    def __init__(self, fleet: Fleet, leaving: Sequence[Host], rules: Rules) -> None:
+        self._fleet = fleet
+        self._leaving = leaving
+        self._rules = rules
+        self._headroom: dict[str, dict[str, int]] = {}
+
+    def _headroom_of(self, template: Template) -> dict[str, int]:
+        pool = template.pool
+        if pool.name not in self._headroom:
+            used = self._fleet.capacity_by_pool[pool.name]
+            freed = [
+                {**host.state.capacity, "nodes": 1}
+                for host in self._leaving
+                if host.state.pool_name == pool.name and host.bit & self._fleet.destinations
+            ]
+            self._headroom[pool.name] = {
+                name: limit - used.get(name, 0) + sum(capacity.get(name, 0) for capacity in freed)
+                for name, limit in pool.limits.items()
+                if name != "nodes" or self._rules.node_limit_counts
+            }
+        return self._headroom[pool.name]
+
+    def affordable(self, template: Template) -> int | Refusal:
+        """The pool's types whose capacity stays within its limits."""
+        options = template.options
+        for name, headroom in self._headroom_of(template).items():
+            within = (
+                (-1 if headroom > 0 else 0) if name == "nodes" else template.index.capacity(name).below(headroom + 1)
+            )
+            if options and not options & within:
+                return Refusal("limit", name, {"limit": template.pool.limits[name], "headroom": max(headroom, 0)})
+            options &= within
+        return options
+
+    def spend(self, template: Template, options: int) -> None:
+        """Karpenter assumes the largest option will launch. New nodes do not use up `nodes`."""
+        headroom = self._headroom_of(template)
+        for name in headroom:
+            headroom[name] -= int(template.index.capacity(name).highest(options)[1])
+
+    def blame(self, template: Template, affordable: int, refusal: Refusal) -> Refusal:
+        """Name the limit when it is what took away the types big enough for the pod."""
+        if refusal.cause != "too-big" or affordable == template.options:
+            return refusal
+        big_enough = template.options & template.room(refusal.subject).at_least(refusal.figures["needed"])
+        for name, headroom in self._headroom_of(template).items():
+            if big_enough and not big_enough & template.index.capacity(name).below(headroom + 1):
+                return Refusal("limit", name, {"limit": template.pool.limits[name], "headroom": max(headroom, 0)})
+        return refusal

@@ -1,0 +1,92 @@
+"""The pods that join every simulation without a node: pending ones that Karpenter accepts, and buffers."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from kubectl_consolidate.catalog.model import PoolCatalog
+from kubectl_consolidate.cluster import labels as keys
+from kubectl_consolidate.cluster.meta import Expression
+from kubectl_consolidate.cluster.pods import Pod
+from kubectl_consolidate.cluster.requirements import ANYTHING, as_integer, from_expressions
+from kubectl_consolidate.cluster.rules import Rules
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.scheduling.preferences import preferred_expressions, required_expressions
+
+_LABEL_VALUE = re.compile(r"([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?")
+_OPEN_DOMAINS = ("kops.k8s.io", "node.kubernetes.io", "node-restriction.kubernetes.io")
+
+
+def pending_pods(snapshot: Snapshot, catalogs: Sequence[PoolCatalog], rules: Rules) -> list[Pod]:
+    well_known = keys.WELL_KNOWN.union(*(catalog.well_known for catalog in catalogs))
+    restricted = {"karpenter.sh", *(domain for catalog in catalogs for domain in catalog.restricted_domains)}
+    if rules.restricts_kubernetes_domains:
+        restricted |= {"kubernetes.io", "k8s.io"}
+
+    def acceptable(expression: Expression) -> bool:
+        key = keys.ALIASES.get(expression.key, expression.key)
+        domain = key.rpartition("/")[0]
+        reserved = _under(domain, tuple(restricted)) and not _under(domain, _OPEN_DOMAINS)
+        return key != keys.HOSTNAME and (key in well_known or not reserved) and _well_formed(expression, rules)
+
+    return [
+        pod
+        for pod in snapshot.pods
+        if pod.provisionable
+        and not pod.shape.uses_match_fields
+        and not _avoids_karpenter(pod)
+        and all(map(acceptable, _validated_expressions(pod, rules)))
+        and all(_claim_is_usable(pod.namespace, name, snapshot, rules) for name in pod.claims)
+    ]
+
+
+def _under(domain: str, parents: tuple[str, ...]) -> bool:
+    return any(domain == parent or domain.endswith(f".{parent}") for parent in parents)
+
+
+def _avoids_karpenter(pod: Pod) -> bool:
+    requirements = from_expressions(required_expressions(pod.shape) + preferred_expressions(pod.shape))
+    return requirements.get(keys.NODE_POOL, ANYTHING).impossible
+
+
+def _validated_expressions(pod: Pod, rules: Rules) -> Iterator[Expression]:
+    yield from pod.shape.node_selector
+    for term in pod.shape.required_terms:
+        yield from term
+    for preferred in pod.shape.preferred_terms if rules.validates_preferred_terms else ():
+        yield from preferred.expressions
+
+
+def _well_formed(expression: Expression, rules: Rules) -> bool:
+    key, operator, values, _ = expression
+    if not all(map(_LABEL_VALUE.fullmatch, values)):
+        return False
+    if operator in ("Gt", "Lt", "Gte", "Lte"):
+        return len(values) == 1 and as_integer(values[0]) is not None
+    if operator == "In" and key == keys.CAPACITY_TYPE and rules.validates_capacity_type:
+        return not {keys.ON_DEMAND, keys.SPOT, keys.RESERVED}.isdisjoint(values)
+    return bool(values) if operator == "In" else operator in ("NotIn", "Exists", "DoesNotExist")
+
+
+def _claim_is_usable(namespace: str, name: str, snapshot: Snapshot, rules: Rules) -> bool:
+    claim = snapshot.volume_claims.get((namespace, name))
+    strict = rules.validates_claim_state
+    if claim is None or (strict and (claim.deleting or claim.phase == "Lost")):
+        return False
+    if claim.volume_name:
+        volume = snapshot.volumes.get(claim.volume_name)
+        if volume is None or (rules.validates_volume_state and volume.deleting):
+            return False
+        return claim.bind_completed or not strict
+    storage_class = snapshot.storage_classes.get(claim.storage_class)
+    return storage_class is not None and not (strict and storage_class.binds_immediately)
+
+
+def buffer_pods(snapshot: Snapshot, rules: Rules) -> Iterator[Pod]:
+    for buffer in snapshot.buffers if rules.capacity_buffers else ():
+        source = snapshot.workloads.get(buffer.source) if buffer.source else None
+        if not (buffer.ready and source and source.template):
+            continue
+        labels = source.template_labels if rules.buffer_pods_have_template_labels else {}
+        for number in range(1, buffer.replicas + 1):
+            name = f"capacity-buffer-{buffer.ref.name}-{number}"
+            yield Pod(buffer.ref.namespace, name, source.template, labels, uid=name, created_at=buffer.created_at)

@@ -1,0 +1,108 @@
+"""Which bound pods a selector picks, and where they are. Membership is worked out once and outlives moves."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Generic, TypeVar
+
+from kubectl_consolidate.cluster.meta import Labels
+from kubectl_consolidate.cluster.pods import Pod
+from kubectl_consolidate.cluster.selectors import Selector
+
+Item = TypeVar("Item")
+PodKey = tuple[str, str]
+
+
+class SelectorIndex(Generic[Item]):
+    """Items that each have a selector, looked up by the labels of a pod."""
+
+    def __init__(self) -> None:
+        self._anchored: defaultdict[tuple[str, str], list[tuple[frozenset[str], Selector, Item]]] = defaultdict(list)
+        self._others: list[tuple[frozenset[str], Selector, Item]] = []
+
+    def add(self, namespaces: frozenset[str], selector: Selector | None, item: Item) -> None:
+        if selector is None:
+            return
+        anchors = selector.anchors()
+        if anchors is None:
+            self._others.append((namespaces, selector, item))
+        for anchor in anchors or ():
+            self._anchored[anchor].append((namespaces, selector, item))
+
+    def selecting(self, namespace: str, labels: Labels) -> list[Item]:
+        entries = self._others
+        for label in labels.items():
+            if label in self._anchored:
+                entries = entries + self._anchored[label]
+        return [item for namespaces, selector, item in entries if namespace in namespaces and selector.matches(labels)]
+
+
+class PodSet:
+    __slots__ = ("keys", "moves")
+
+    def __init__(self) -> None:
+        self.keys: dict[PodKey, None] = {}
+        self.moves = 0  # how often a member came or went, so that counts know when they are stale
+
+
+class PodDirectory:
+    def __init__(self) -> None:
+        self.position_of: dict[PodKey, int] = {}
+        self._active: defaultdict[str, dict[str, Labels]] = defaultdict(dict)
+        self._by_label: dict[tuple[str, str], dict[str, list[str]]] = {}
+        self._selected: dict[tuple[frozenset[str], Selector], PodSet] = {}
+        self._selectors: SelectorIndex[PodSet] = SelectorIndex()
+        self._sets_of: defaultdict[PodKey, list[PodSet]] = defaultdict(list)
+
+    def bind(self, pod: Pod, position: int) -> None:
+        key = pod.namespace, pod.name
+        self.position_of[key] = position
+        if pod.deleted_at is None and pod.name not in self._active[pod.namespace]:
+            self._active[pod.namespace][pod.name] = pod.labels
+            if self._selected:
+                self._index_newcomer(pod)
+        self._note_move(key)
+
+    def _index_newcomer(self, pod: Pod) -> None:
+        for label, value in pod.labels.items():
+            if (by_value := self._by_label.get((pod.namespace, label))) is not None:
+                by_value.setdefault(value, []).append(pod.name)
+        for pod_set in self._selectors.selecting(pod.namespace, pod.labels):
+            self.enrol((pod.namespace, pod.name), pod_set)
+
+    def unbind(self, pod: Pod) -> None:
+        self.position_of.pop((pod.namespace, pod.name), None)
+        self._note_move((pod.namespace, pod.name))
+
+    def _note_move(self, key: PodKey) -> None:
+        for pod_set in self._sets_of.get(key, ()):
+            pod_set.moves += 1
+
+    def enrol(self, key: PodKey, pod_set: PodSet) -> None:
+        if key not in pod_set.keys:
+            pod_set.keys[key] = None
+            pod_set.moves += 1
+            self._sets_of[key].append(pod_set)
+
+    def selected(self, namespaces: frozenset[str], selector: Selector) -> PodSet:
+        """The active pods that the selector picks."""
+        pod_set = self._selected.get((namespaces, selector))
+        if pod_set is None:
+            pod_set = self._selected[namespaces, selector] = PodSet()
+            self._selectors.add(namespaces, selector, pod_set)
+            for namespace in sorted(namespaces):
+                pods = self._active[namespace]
+                anchors = selector.anchors()
+                for name in pods if anchors is None else self._carrying(namespace, anchors):
+                    if selector.matches(pods[name]):
+                        self.enrol((namespace, name), pod_set)
+        return pod_set
+
+    def _carrying(self, namespace: str, labels: Iterable[tuple[str, str]]) -> Iterator[str]:
+        for key, value in labels:
+            by_value = self._by_label.get((namespace, key))
+            if by_value is None:
+                by_value = self._by_label[namespace, key] = {}
+                for name, pod_labels in self._active[namespace].items():
+                    if key in pod_labels:
+                        by_value.setdefault(pod_labels[key], []).append(name)
+            yield from by_value.get(value, ())

@@ -1,0 +1,69 @@
+"""A pod's node requirements, and how Karpenter gives up its preferences one at a time."""
+
+from dataclasses import replace
+from functools import lru_cache
+from typing import TypeVar
+
+from kubectl_consolidate.cluster.meta import Expressions
+from kubectl_consolidate.cluster.pods import PodShape, PodTerm, PreferredNodeTerm
+from kubectl_consolidate.scheduling.taints import TOLERATE_PREFERENCES
+
+Term = TypeVar("Term", PodTerm, PreferredNodeTerm)
+
+
+def required_expressions(shape: PodShape) -> Expressions:
+    return shape.node_selector + (shape.required_terms[0] if shape.required_terms else ())
+
+
+def preferred_expressions(shape: PodShape) -> Expressions:
+    return max(shape.preferred_terms, key=lambda term: term.weight).expressions if shape.preferred_terms else ()
+
+
+def has_preferences(shape: PodShape) -> bool:
+    return bool(
+        shape.preferred_terms
+        or any(term.weight is not None for term in shape.affinity + shape.anti_affinity)
+        or any(not spread.required for spread in shape.spreads)
+    )
+
+
+@lru_cache(maxsize=65536)
+def without_preferences(shape: PodShape) -> PodShape:
+    if not has_preferences(shape):
+        return shape
+    return replace(
+        shape,
+        preferred_terms=(),
+        affinity=tuple(term for term in shape.affinity if term.weight is None),
+        anti_affinity=tuple(term for term in shape.anti_affinity if term.weight is None),
+        spreads=tuple(spread for spread in shape.spreads if spread.required),
+    )
+
+
+def _without_heaviest(terms: tuple[Term, ...]) -> tuple[Term, ...] | None:
+    weighted = [(term.weight, -position) for position, term in enumerate(terms) if term.weight is not None]
+    if not weighted:
+        return None
+    position = -max(weighted)[1]
+    return terms[:position] + terms[position + 1 :]
+
+
+@lru_cache(maxsize=65536)
+def relax(shape: PodShape, pools_prefer_no_schedule: bool) -> PodShape | None:
+    """The shape with one constraint fewer, or None if nothing is left to give up."""
+    if len(shape.required_terms) > 1:
+        return replace(shape, required_terms=shape.required_terms[1:])
+    if (terms := _without_heaviest(shape.affinity)) is not None:
+        return replace(shape, affinity=terms)
+    if (terms := _without_heaviest(shape.anti_affinity)) is not None:
+        return replace(shape, anti_affinity=terms)
+    if (node_terms := _without_heaviest(shape.preferred_terms)) is not None:
+        return replace(shape, preferred_terms=node_terms)
+    for position, spread in enumerate(shape.spreads):
+        if not spread.required:
+            spreads = list(shape.spreads)
+            spreads[position] = spreads[-1]
+            return replace(shape, spreads=tuple(spreads[:-1]))
+    if pools_prefer_no_schedule and TOLERATE_PREFERENCES not in shape.tolerations:
+        return replace(shape, tolerations=(*shape.tolerations, TOLERATE_PREFERENCES))
+    return None

@@ -1,0 +1,68 @@
+"""What a pod requests."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+from kubectl_consolidate.cluster.meta import Resources
+from kubectl_consolidate.cluster.pods import Container, PodShape
+from kubectl_consolidate.cluster.rules import Rules
+
+
+def add(total: dict[str, int], amounts: Resources, times: int = 1) -> None:
+    for name, amount in amounts.items():
+        total[name] = total.get(name, 0) + amount * times
+
+
+def total_of(all_amounts: Iterable[Resources]) -> dict[str, int]:
+    total: dict[str, int] = {}
+    for amounts in all_amounts:
+        add(total, amounts)
+    return total
+
+
+def _raise_to(peak: dict[str, int], amounts: Resources) -> None:
+    for name, amount in amounts.items():
+        peak[name] = max(peak.get(name, 0), amount)
+
+
+def requests_of(shape: PodShape, rules: Rules, *, from_template: bool = False) -> Resources:
+    """The pod's total, with its one slot of `pods`. The API server has not defaulted a template's requests."""
+    limits_count = from_template or rules.limits_stand_in_for_requests
+    return _requests(shape, limits_count, rules.pod_level_resources, rules.in_place_resize)
+
+
+@lru_cache(maxsize=65536)
+def _requests(shape: PodShape, limits_count: bool, pod_level: bool, resized: bool) -> Resources:
+    def requested(container: Container) -> dict[str, int]:
+        amounts = dict(container.limits + container.requests if limits_count else container.requests)
+        if resized and container.in_status is not None and container.role != "init":
+            if shape.resize_infeasible:
+                amounts = {}
+            _raise_to(amounts, dict(container.in_status))
+        return amounts
+
+    running: dict[str, int] = {}
+    sidecars: dict[str, int] = {}
+    startup_peak: dict[str, int] = {}
+    for container in shape.containers:
+        amounts = requested(container)
+        if container.role == "init":
+            _raise_to(startup_peak, total_of((sidecars, amounts)))
+            continue
+        add(running, amounts)
+        if container.role == "sidecar":
+            add(sidecars, amounts)
+    _raise_to(running, startup_peak)
+    if pod_level:
+        running.update(
+            (name, amount)
+            for name, amount in shape.pod_requests
+            if name in ("cpu", "memory") or name.startswith("hugepages-")
+        )
+    add(running, dict(shape.overhead))
+    running["pods"] = 1
+    return {name: amount for name, amount in sorted(running.items()) if amount}
+
+
+def shortfall(needed: Resources, available: Resources) -> dict[str, int]:
+    return {name: amount - available.get(name, 0) for name, amount in needed.items() if amount > available.get(name, 0)}

@@ -1,0 +1,190 @@
+"""One run of Karpenter's scheduler: greedy first fit over existing nodes, opened NodeClaims, then pools."""
+
+from collections import deque
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from kubectl_consolidate.scheduling.bits import mask_of
+from kubectl_consolidate.scheduling.cluster_index import ClusterIndex
+from kubectl_consolidate.scheduling.existing_nodes import ExistingNodes, PodTallies
+from kubectl_consolidate.scheduling.fleet import Host
+from kubectl_consolidate.scheduling.limits import Limits
+from kubectl_consolidate.scheduling.needs import Mover, Needs
+from kubectl_consolidate.scheduling.new_nodes import NewNode
+from kubectl_consolidate.scheduling.ports import PortIndex
+from kubectl_consolidate.scheduling.refusals import Refusal, Refusals
+from kubectl_consolidate.scheduling.reservations import Reservations
+from kubectl_consolidate.scheduling.tallies import Tallies
+from kubectl_consolidate.scheduling.templates import Template
+
+
+class Scenario(NamedTuple):
+    timers_close: bool = True  # whether nodes inside consolidateAfter are closed, in releases that close them
+    tie_break: int = 0  # which of several equally good domains a new node gets
+    explained: int = 0  # for how many kinds of pod to keep why the existing nodes refused them
+
+
+class Failure(NamedTuple):
+    mover: Mover
+    refusals: list[tuple[str, Refusal]]  # by pool; the name is empty when no pool is to blame
+
+
+class Simulation:
+    def __init__(
+        self,
+        index: ClusterIndex,
+        leaving: Sequence[Host],
+        movers: Sequence[Mover],
+        templates: Sequence[Template],
+        scenario: Scenario,
+    ) -> None:
+        fleet = index.fleet
+        self._index = index
+        self._rules = rules = index.rules
+        self._templates = [template for template in templates if template.supplies_nodes]
+        self._scenario = scenario
+        destinations = fleet.destinations & ~mask_of(host.position for host in leaving)
+        # Quirk: a pod with an unreadable volume still counts where it was.
+        moving = {(mover.pod.namespace, mover.pod.name) for mover in movers if not mover.volumes.missing}
+        self._tallies = Tallies(index.topology, destinations, moving, scenario.tie_break)
+        in_timer = fleet.in_timer if scenario.timers_close else 0
+        self._existing = ExistingNodes(fleet, rules, destinations, in_timer, self._tallies)
+        self._limits = Limits(fleet, leaving, rules)
+        self._reservations = Reservations(index.reservations_launched, slot_per_pod=rules.reservation_slot_per_pod)
+        self._pool_ports: dict[str, PortIndex] = {}
+        self._pod_tallies: dict[Needs, PodTallies] = {}
+        self._open_nodes: list[NewNode] = []
+        self._explained: set[object] = set()
+
+        self.movers = movers
+        self.pools = [template.pool for template in templates]
+        self.placed: list[tuple[Mover, Host]] = []
+        self.new_nodes: list[NewNode] = []
+        self.failures: dict[str, Failure] = {}
+        self.refusals: list[tuple[Mover, Refusals]] = []
+        self._run(sorted(movers, key=lambda mover: mover.order))
+
+    @property
+    def stranded(self) -> list[Failure]:
+        """The failures that stop a disruption: those of pods that have a node today."""
+        return [each for each in self.failures.values() if each.mover.origin in ("candidate", "draining")]
+
+    @property
+    def tied(self) -> int:
+        return self._tallies.tied
+
+    @property
+    def timer_mattered(self) -> bool:
+        return self._existing.timer_mattered
+
+    def _run(self, movers: list[Mover]) -> None:
+        for mover in movers:
+            if not mover.volumes.missing:
+                self._tallies_of(mover.needs)
+        self._tallies.next_new_node = 1 << len(self._index.fleet.hosts)
+        queue = deque((mover, mover.needs) for mover in movers)
+        length_when_queued: dict[str, int] = {}
+        while queue:
+            mover, needs = queue[0]
+            key = mover.order[-1]
+            if length_when_queued.get(key) == len(queue):
+                break
+            queue.popleft()
+            refusals = self._attempt(mover, needs, first_time=key not in self.failures)
+            if refusals is None:
+                self.failures.pop(key, None)
+                continue
+            self.failures[key] = Failure(mover, refusals)
+            relaxed = None if self._rules.relaxes_at_once else self._index.needs.relaxed(needs)
+            queue.append((mover, relaxed or needs))
+            if relaxed:
+                self._tallies_of(relaxed)
+                length_when_queued.clear()
+            else:
+                length_when_queued[key] = len(queue)
+        self._finish()
+
+    def _tallies_of(self, needs: Needs) -> PodTallies:
+        tallies = self._pod_tallies.get(needs)
+        if tallies is None:
+            tallies = self._pod_tallies[needs] = [(self._tallies.of(group), itself) for group, itself in needs.groups]
+        return tallies
+
+    def _attempt(self, mover: Mover, needs: Needs, *, first_time: bool) -> list[tuple[str, Refusal]] | None:
+        if needs.uses_devices and self._rules.rejects_dra_pods:
+            return [("", Refusal("device-claims"))]
+        if first_time and mover.volumes.missing:
+            # Quirk: its own topology rules apply only once it has been relaxed or requeued.
+            tallies = [(self._tallies.of(group), itself) for group, itself in needs.groups[len(needs.own_groups) :]]
+        else:
+            tallies = self._tallies_of(needs)
+        while True:
+            if host := self._existing.place(mover, needs, tallies):
+                self.placed.append((mover, host))
+                return None
+            refusals = self._explanation(mover, needs, tallies)
+            by_pool = self._place_on_new_node(mover, needs, tallies)
+            relaxed = self._index.needs.relaxed(needs) if by_pool is not None else None
+            if refusals and relaxed is None:
+                self._explained.add(mover.pod.shape)
+                self.refusals.append((mover, refusals))
+            if relaxed is None or not self._rules.relaxes_at_once:
+                return by_pool
+            needs, tallies = relaxed, self._tallies_of(relaxed)
+
+    def _explanation(self, mover: Mover, needs: Needs, tallies: PodTallies) -> Refusals | None:
+        if len(self.refusals) >= self._scenario.explained or mover.pod.shape in self._explained:
+            return None
+        return self._existing.explain(mover, needs, tallies) if mover.origin in ("candidate", "draining") else None
+
+    def _place_on_new_node(self, mover: Mover, needs: Needs, tallies: PodTallies) -> list[tuple[str, Refusal]] | None:
+        not_shared = []
+        self._open_nodes.sort(key=lambda node: len(node.movers))
+        for node in self._open_nodes:
+            refusal = self._add_to(node, mover, needs, tallies)
+            if refusal is None:
+                return None
+            not_shared.append(refusal)
+        if not self._templates:
+            return None if self._rules.no_usable_pool_passes_silently else [("", Refusal("no-pool"))]
+        by_pool: list[tuple[str, Refusal]] = []
+        for template in self._templates:
+            opened = self._open(template, mover, needs, tallies)
+            if isinstance(opened, NewNode):
+                opened.not_shared, opened.pools_passed = not_shared, by_pool
+                return None
+            by_pool.append((template.pool.name, opened))
+        return by_pool
+
+    def _open(self, template: Template, mover: Mover, needs: Needs, tallies: PodTallies) -> NewNode | Refusal:
+        options = self._limits.affordable(template) if template.pool.limits else template.options
+        if isinstance(options, Refusal):
+            return options
+        ports = PortIndex()
+        if self._rules.pool_shares_host_ports:
+            ports = self._pool_ports.setdefault(template.pool.name, ports)
+        node = NewNode(template, self._tallies.next_new_node, options, ports, self._rules)
+        if refusal := self._add_to(node, mover, needs, tallies):
+            return self._limits.blame(template, options, refusal)
+        self._tallies.next_new_node <<= 1
+        self._open_nodes.append(node)
+        self.new_nodes.append(node)
+        self._limits.spend(template, node.options)
+        return node
+
+    def _add_to(self, node: NewNode, mover: Mover, needs: Needs, tallies: PodTallies) -> Refusal | None:
+        refusal = node.add(mover, needs, tallies, self._tallies)
+        index = node.template.index
+        if refusal is None and index.reserved_places and self._rules.reserved_capacity:
+            node.reservations = self._reservations.hold(node.reservations, index, node.options, node.places)
+        return refusal
+
+    def _finish(self) -> None:
+        for node in list(self.new_nodes):
+            if refusal := node.finish():
+                self.new_nodes.remove(node)
+                for mover in node.movers:
+                    self.failures[mover.pod.key] = Failure(mover, [(node.template.pool.name, refusal)])
+        for mover, host in self.placed:
+            if mover.origin == "candidate" and not host.state.initialized:
+                self.failures[mover.pod.key] = Failure(mover, [("", Refusal("uninitialized", host.state.name))])
