@@ -1,0 +1,60 @@
+"""The Balanced policy: a move must save at least half as much, in proportion, as it disrupts."""
+
+from collections.abc import Callable, Sequence
+from math import inf
+from typing import NamedTuple
+
+from kubectl_consolidate.cluster.rules import Rules
+from kubectl_consolidate.disruption.candidates import Candidate
+from kubectl_consolidate.disruption.decisions import Decision, Replacement
+from kubectl_consolidate.disruption.findings import Finding
+
+THRESHOLD = 0.5
+
+
+class PoolTotals(NamedTuple):
+    cost: float | None  # None when we lack a price that Karpenter has
+    disruption: float
+
+
+def is_balanced(candidate: Candidate, rules: Rules) -> bool:
+    return rules.balanced_policy and candidate.pool.policy == "Balanced"
+
+
+def scored(
+    decision: Decision, candidates: Sequence[Candidate], totals_of: Callable[[str], PoolTotals], rules: Rules
+) -> Decision:
+    """The decision with its score, or refused if a Balanced pool does not approve."""
+    pools = {each.pool.name: each.pool for each in candidates if is_balanced(each, rules)}
+    if not pools or not decision.moves:
+        return decision
+    price = sum(each.price or 0 for each in candidates)
+    savings = price - (_first_option_price(decision.replacement, rules) if decision.replacement else 0)
+    for name, pool in pools.items():
+        own = [each for each in candidates if each.pool.name == name]
+        cost, disruption = totals_of(name)
+        if cost is None:
+            unknown = Finding("PriceUnknown", (pool.ref,), "never", {"nodePool": name, "cause": "balanced"})
+            return Decision("unknown", unknown, decision.simulation)
+        saved_share = savings * sum(each.price or 0 for each in own) / price / cost if price and cost else 0.0
+        disrupted_share = sum(each.cost for each in own) / disruption
+        score = max(saved_share, 0) / disrupted_share
+        figures = {
+            "score": score,
+            "threshold": THRESHOLD,
+            "savingsShare": saved_share,
+            "disruptionShare": disrupted_share,
+        }
+        if score < THRESHOLD:
+            details = {"nodePool": name, **figures, "savings": decision.savings}
+            return Decision("keep", Finding("BalancedScoreTooLow", (pool.ref,), "never", details), decision.simulation)
+        decision = decision._replace(finding=decision.finding.with_details(**figures))
+    return decision
+
+
+def _first_option_price(replacement: Replacement, rules: Rules) -> float:
+    index = replacement.node.template.index
+    position = replacement.node.prices.by_cheapest.lowest(replacement.options)[0]
+    places = replacement.places if rules.savings_use_compatible_offering else index.place_labels.everything
+    price = index.prices_in(places).cheapest[position]
+    return 0 if price == inf else price

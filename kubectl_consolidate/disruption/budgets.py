@@ -1,0 +1,112 @@
+"""NodePool disruption budgets: how many nodes may go at once, and when that changes."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from itertools import islice
+from math import inf
+from typing import Literal, NamedTuple
+
+from kubectl_consolidate.cluster.cron import Schedule, firings, next_firing, parse_schedule
+from kubectl_consolidate.cluster.nodes import Budget, NodePool
+from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.cluster.times import parse_duration
+from kubectl_consolidate.disruption.pdbs import scaled
+
+Reason = Literal["Empty", "Drifted", "Underutilized"]
+
+WEEK = 7 * 86400
+# Windows that still overlap after this many firings, or this many hand-overs between budgets, never end.
+_MAX_FIRINGS = 2000
+_MAX_CHANGES = 64
+
+
+class Allowance(NamedTuple):
+    allowed: float  # infinite when no budget covers the reason
+    total: int
+    consumers: tuple[NodeState, ...]
+    tightest: Budget | None
+    error: str = ""  # a budget that Karpenter cannot parse stops every disruption in the pool
+
+    @property
+    def remaining(self) -> float:
+        return max(0, self.allowed - len(self.consumers))
+
+
+def covers(budget: Budget, reason: Reason) -> bool:
+    return budget.reasons is None or reason in budget.reasons
+
+
+def _timetable(budget: Budget) -> tuple[Schedule, float] | None:
+    if budget.schedule is None and budget.duration is None:
+        return None
+    return parse_schedule(budget.schedule or ""), parse_duration(budget.duration or "0")
+
+
+@lru_cache(maxsize=4096)
+def is_active(budget: Budget, at: float) -> bool:
+    timetable = _timetable(budget)
+    if timetable is None:
+        return True
+    start = next_firing(timetable[0], at - timetable[1])
+    # Quirk: a schedule that never fires is always active.
+    return start is None or start <= at
+
+
+@lru_cache(maxsize=4096)
+def _next_change(budget: Budget, at: float) -> float:
+    """When an active budget next ends, or an inactive one next starts."""
+    timetable = _timetable(budget)
+    if timetable is None:
+        return inf
+    schedule, length = timetable
+    end = at
+    for start in islice(firings(schedule, at - length), _MAX_FIRINGS):
+        if start > end:
+            return end if end > at else start
+        end = start + length
+    return inf
+
+
+def allowance(pool: NodePool, reason: Reason, states: Iterable[NodeState], now: float) -> Allowance:
+    """`states` are the pool's nodes."""
+    counted = [state for state in states if state.claim and state.initialized and not state.instance_terminating]
+    consumers = tuple(state for state in counted if state.deleting or not state.ready)
+    values = []
+    for budget in pool.budgets:
+        try:
+            if is_active(budget, now) and (value := scaled(budget.nodes, len(counted))) >= 0 and covers(budget, reason):
+                values.append((value, budget))
+        except ValueError as error:
+            return Allowance(0, len(counted), consumers, budget, str(error))
+    allowed, tightest = min(values, key=lambda entry: entry[0], default=(inf, None))
+    return Allowance(allowed, len(counted), consumers, tightest)
+
+
+def binding(pool: NodePool, reason: Reason, total: int, consumed: int) -> list[Budget]:
+    """The budgets that leave no room whenever they are active."""
+    return [budget for budget in pool.budgets if covers(budget, reason) and scaled(budget.nodes, total) <= consumed]
+
+
+def next_opening(budgets: list[Budget], now: float) -> float | None:
+    """The first time at which none of the budgets is active."""
+    at = now
+    for _ in range(_MAX_CHANGES):
+        ends = [_next_change(budget, at) for budget in budgets if is_active(budget, at)]
+        if not ends:
+            return at
+        at = max(ends)
+        if at == inf:
+            break
+    return None
+
+
+def unlimited_windows(pool: NodePool, reason: Reason, now: float) -> list[tuple[float, float]]:
+    """The stretches of the coming week in which no budget covers the reason."""
+    budgets = [budget for budget in pool.budgets if covers(budget, reason)]
+    windows: list[tuple[float, float]] = []
+    start = next_opening(budgets, now)
+    while start is not None and start < now + WEEK and len(windows) < _MAX_FIRINGS:
+        end = min([now + WEEK, *(_next_change(budget, start) for budget in budgets)])
+        windows.append((start, end))
+        start = next_opening(budgets, end)
+    return windows

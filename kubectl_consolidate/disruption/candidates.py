@@ -1,0 +1,78 @@
+"""A node as the disruption methods weigh it: its price, its cost to disrupt, and the pods that would move."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+from kubectl_consolidate.catalog.model import Offering, PoolCatalog
+from kubectl_consolidate.cluster.nodes import NodePool
+from kubectl_consolidate.cluster.pods import Pod
+from kubectl_consolidate.cluster.rules import Rules
+from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.disruption.protections import Protections
+
+
+def eviction_cost(pod: Pod) -> float:
+    if not pod.priority and not pod.deletion_cost:
+        return 1.0
+    return min(max(1 + pod.deletion_cost / 2**27 + pod.priority / 2**25, -10.0), 10.0)
+
+
+def reschedule_cost(pods: Iterable[Pod]) -> float:
+    return 1 + sum(max(eviction_cost(pod), 0) for pod in pods)
+
+
+def offering_of(state: NodeState, catalog: PoolCatalog, rules: Rules) -> Offering | None:
+    """The offering by which Karpenter prices a running node, whether or not it is still available."""
+    instance_type = catalog.types.get(state.instance_type)
+    offerings = instance_type.offerings if instance_type else catalog.unmodelled.get(state.instance_type, ())
+    matching = [
+        offering
+        for offering in offerings
+        if offering.place.zone == state.zone and offering.place.capacity_type == state.capacity_type
+    ]
+    if rules.candidate_priced_by_zone:
+        return matching[0] if matching else None
+    compatible = [
+        offering
+        for offering in matching
+        if all(state.labels[key] in values for key, values in offering.place.labels if key in state.labels)
+    ]
+    return min(compatible, key=lambda offering: offering.price or 0, default=None)
+
+
+class Candidate:
+    def __init__(
+        self, state: NodeState, pool: NodePool, catalog: PoolCatalog, protections: Protections, rules: Rules, now: float
+    ) -> None:
+        self.state = state
+        self.name = state.name
+        self.pool = pool
+        self.catalog = catalog
+        self.protections = protections
+        self.pods = [pod for pod in state.pods if pod.reschedulable]
+        self.cost = reschedule_cost(self.pods)
+        self.empty = self.cost <= 1 if rules.zero_cost_pods_are_empty else not self.pods
+        offering = offering_of(state, catalog, rules)
+        self.price = offering.price if offering else None
+        # As against a price that only we do not know.
+        self.unpriced_by_karpenter = offering is None and catalog.authoritative
+        own_minimum = state.claim.min_price_improvement if state.claim else None
+        self.min_improvement = (pool.min_price_improvement if own_minimum is None else own_minimum) or 0.0
+        if rules.orders_by_price_per_cost:
+            self.order = -(self.price or 0) / self.cost, self.name
+        else:
+            self.order = sum(map(eviction_cost, state.pods)) * _lifetime_left(state, now), self.name
+
+    @cached_property
+    def simulated_pods(self) -> list[Pod]:
+        return [pod for pod in self.pods if self.protections.is_simulated(pod)]
+
+    @property
+    def price_to_beat(self) -> float:
+        return (self.price or 0) * (1 - self.min_improvement / 100)
+
+
+def _lifetime_left(state: NodeState, now: float) -> float:
+    if state.claim is None or not state.claim.expire_after:
+        return 1.0
+    return min(max(1 - (now - state.claim.created_at) / state.claim.expire_after, 0.0), 1.0)

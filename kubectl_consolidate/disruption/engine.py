@@ -1,0 +1,261 @@
+"""Karpenter's view of one Snapshot, and its decision on any set of nodes."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from functools import cached_property
+
+from kubectl_consolidate.catalog.market import Market
+from kubectl_consolidate.catalog.pools import Catalogs
+from kubectl_consolidate.cluster.pods import Pod
+from kubectl_consolidate.cluster.rules import rules_of
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.state import NodeState, join_nodes
+from kubectl_consolidate.disruption import balanced, budgets, doubts, gates, lifecycle
+from kubectl_consolidate.disruption.candidates import Candidate, reschedule_cost
+from kubectl_consolidate.disruption.decisions import Decision
+from kubectl_consolidate.disruption.findings import Finding, Verdict, waiting_if
+from kubectl_consolidate.disruption.nominations import Nomination, nominations_in
+from kubectl_consolidate.disruption.pdbs import PdbDoctor
+from kubectl_consolidate.disruption.pricing import price_replacement, without_same_types
+from kubectl_consolidate.disruption.protections import Protections
+from kubectl_consolidate.scheduling.bits import members
+from kubectl_consolidate.scheduling.cluster_index import ClusterIndex
+from kubectl_consolidate.scheduling.needs import Mover, Origin
+from kubectl_consolidate.scheduling.simulation import Scenario, Simulation
+
+AS_IT_IS = Scenario()
+# A node that has not been Ready for this long is not just restarting.
+_NOT_READY_SECONDS = 600
+
+
+class Engine:
+    """Reads the cluster through indexes built on first use. Only a plan changes it, through `put` and `drop`."""
+
+    def __init__(self, snapshot: Snapshot, market: Market) -> None:
+        self.snapshot = snapshot
+        self.market = market
+        self.now = snapshot.now
+        self.rules = rules_of(snapshot)
+        self.catalogs = Catalogs(snapshot, market, self.rules)
+        self.protections = Protections(snapshot, self.rules)
+        self.pdb_doctor = PdbDoctor(snapshot, self.protections)
+        self.states = {state.name: state for state in join_nodes(snapshot, self.rules)}
+        self.simulations = 0
+        self._by_pool: defaultdict[str, dict[str, NodeState]] = defaultdict(dict)
+        for state in self.states.values():
+            self._by_pool[state.pool_name][state.name] = state
+        self._candidates: dict[NodeState, Candidate] = {}
+        self._common_blockers: dict[NodeState, list[Finding]] = {}
+        self._own_blockers: dict[NodeState, list[Finding]] = {}
+        self._allowances: dict[tuple[str, budgets.Reason], budgets.Allowance] = {}
+        self._budget_findings: dict[tuple[str, budgets.Reason], Finding | None] = {}
+        self._totals: dict[str, balanced.PoolTotals] = {}
+
+    @cached_property
+    def index(self) -> ClusterIndex:
+        return ClusterIndex(self.snapshot, self.states.values(), self.catalogs, self.rules)
+
+    def put(self, state: NodeState) -> None:
+        self.drop(state.name)
+        self.states[state.name] = self._by_pool[state.pool_name][state.name] = state
+
+    def drop(self, name: str) -> None:
+        if state := self.states.pop(name, None):
+            del self._by_pool[state.pool_name][name]
+            for cache in (self._candidates, self._common_blockers, self._own_blockers):
+                cache.pop(state, None)
+        for summary in (self._allowances, self._budget_findings, self._totals):
+            summary.clear()
+
+    def nodes_of(self, pool_name: str) -> Collection[NodeState]:
+        return self._by_pool[pool_name].values()
+
+    def candidate(self, state: NodeState) -> Candidate:
+        """For a managed node whose NodePool exists."""
+        candidate = self._candidates.get(state)
+        if candidate is None:
+            candidate = self._candidates[state] = self.candidate_under(state, self.protections)
+        return candidate
+
+    def candidate_under(self, state: NodeState, protections: Protections) -> Candidate:
+        pool = self.snapshot.pools[state.pool_name]
+        return Candidate(state, pool, self.catalogs.for_pool(pool), protections, self.rules, self.now)
+
+    def has_pool(self, state: NodeState) -> bool:
+        return state.claim is not None and state.pool_name in self.snapshot.pools
+
+    def price_of(self, state: NodeState) -> float | None:
+        return self.candidate(state).price if self.has_pool(state) else None
+
+    # Gates
+
+    def common_blockers(self, state: NodeState) -> list[Finding]:
+        """What keeps a managed node from every method."""
+        findings = self._common_blockers.get(state)
+        if findings is None:
+            findings = self._common_blockers[state] = [each for gate in gates.COMMON for each in gate(self, state)]
+        return findings
+
+    def own_blockers(self, state: NodeState) -> list[Finding]:
+        """What keeps a managed node from consolidation, budgets aside."""
+        findings = self._own_blockers.get(state)
+        if findings is None:
+            findings = self._own_blockers[state] = list(self.common_blockers(state))
+            if self.has_pool(state) and not state.deleting:
+                findings += (each for gate in gates.CONSOLIDATION for each in gate(self, self.candidate(state)))
+        return findings
+
+    def blockers(self, state: NodeState) -> list[Finding]:
+        findings = self.own_blockers(state)
+        if not self.has_pool(state) or state.deleting or not state.initialized:
+            return findings
+        budget = self.budget_blocker(state.pool_name, "Empty" if self.candidate(state).empty else "Underutilized")
+        return [*findings, budget] if budget else findings
+
+    def allowance(self, pool_name: str, reason: budgets.Reason) -> budgets.Allowance:
+        if (pool_name, reason) not in self._allowances:
+            pool = self.snapshot.pools[pool_name]
+            self._allowances[pool_name, reason] = budgets.allowance(pool, reason, self.nodes_of(pool_name), self.now)
+        return self._allowances[pool_name, reason]
+
+    def budget_blocker(self, pool_name: str, reason: budgets.Reason) -> Finding | None:
+        if (pool_name, reason) not in self._budget_findings:
+            self._budget_findings[pool_name, reason] = gates.budget_exhausted(self, pool_name, reason)
+        return self._budget_findings[pool_name, reason]
+
+    def lingers(self, state: NodeState) -> bool:
+        """Whether a deleting or NotReady node will stay that way until someone acts."""
+        if state.deleting:
+            return lifecycle.deleting(state, self.protections, self.pdb_doctor, self.now).clears == "never"
+        ready = state.node.conditions.get("Ready") if state.node else None
+        return ready is None or ready.since is None or self.now - ready.since > _NOT_READY_SECONDS
+
+    @cached_property
+    def unsynced(self) -> list[Finding]:
+        return [lifecycle.not_synced(claim, self.now) for claim in self.snapshot.claims if not claim.provider_id]
+
+    @cached_property
+    def nominations(self) -> dict[str, Nomination]:
+        if not self.snapshot.events:
+            return {}
+        waiting = {pod.ref for pod in self.snapshot.pods if pod.provisionable}
+        waiting.update(pod.ref for state in self.states.values() if state.deleting for pod in state.pods)
+        return nominations_in(self.snapshot, waiting)
+
+    # Simulation
+
+    @cached_property
+    def _draining_pods(self) -> list[Pod]:
+        fleet = self.index.fleet
+        return [pod for each in members(fleet.deleting) for pod in fleet.hosts[each].state.pods if pod.reschedulable]
+
+    @cached_property
+    def background(self) -> list[Mover]:
+        """The pods that join every simulation."""
+        return self._background_under(self.protections)
+
+    def _background_under(self, protections: Protections) -> list[Mover]:
+        index = self.index
+        draining = [index.needs.mover(pod, "draining") for pod in self._draining_pods if protections.is_simulated(pod)]
+        return index.pending + index.buffers + draining
+
+    @cached_property
+    def provisioning(self) -> Simulation:
+        """Where Karpenter expects those pods to go if it disrupts nothing."""
+        return self.simulate(())
+
+    def expected_on(self, node_name: str, *origins: Origin) -> list[Pod]:
+        return [mover.pod for mover in self._expected.get(node_name, ()) if mover.origin in origins]
+
+    @cached_property
+    def _expected(self) -> dict[str, list[Mover]]:
+        by_node = defaultdict(list)
+        for mover, host in self.provisioning.placed if self.background else ():
+            by_node[host.state.name].append(mover)
+        return by_node
+
+    def simulate(
+        self, candidates: Sequence[Candidate], scenario: Scenario = AS_IT_IS, *, without: Collection[Origin] = ()
+    ) -> Simulation:
+        index = self.index
+        protections = candidates[0].protections if candidates else self.protections
+        movers = self.background if protections is self.protections else self._background_under(protections)
+        movers = [mover for mover in movers if mover.origin not in without]
+        movers += [index.needs.mover(pod, "candidate") for each in candidates for pod in each.simulated_pods]
+        templates = index.templates
+        if candidates and self.rules.serves_only_own_node_classes:
+            provider = candidates[0].pool.node_class.provider
+            templates = [template for template in templates if template.pool.node_class.provider == provider]
+        self.simulations += 1
+        return Simulation(index, [index.fleet.by_name[each.name] for each in candidates], movers, templates, scenario)
+
+    # Decisions
+
+    def judge(
+        self, candidate: Candidate, scenario: Scenario = AS_IT_IS, *, without: Collection[Origin] = ()
+    ) -> Decision:
+        """What consolidation does with one node that no gate holds back."""
+        if unchecked := doubts.unchecked_gates(self.snapshot, candidate, self.rules):
+            return Decision("unknown", unchecked)
+        if candidate.empty:
+            details = {"pods": [pod.key for pod in candidate.pods]}
+            return Decision("delete", Finding("Empty", (), "by-waiting", details), savings=candidate.price)
+        return self.decide([candidate], scenario, without=without)
+
+    def decide(
+        self, candidates: Sequence[Candidate], scenario: Scenario = AS_IT_IS, *, without: Collection[Origin] = ()
+    ) -> Decision:
+        simulation = self.simulate(candidates, scenario, without=without)
+        if unchecked := doubts.unchecked_simulation(self.snapshot, simulation, self.rules):
+            return Decision("unknown", unchecked, simulation)
+        decision = balanced.scored(self._weigh(candidates, simulation), candidates, self._pool_totals, self.rules)
+        if decision.moves and (unsimulated := doubts.unsimulated_devices(simulation, self.rules)):
+            return Decision("unknown", unsimulated, simulation)
+        return decision
+
+    def _weigh(self, candidates: Sequence[Candidate], simulation: Simulation) -> Decision:
+        if not simulation.pools:
+            return Decision("keep", Finding("PodsUnschedulable", (), "never", {"cause": "no-ready-pool"}), simulation)
+        if stranded := simulation.stranded:
+            booting = all(
+                refusal.cause == "uninitialized" and lifecycle.is_booting(self.states[refusal.subject], self.now)
+                for failure in stranded
+                for _, refusal in failure.refusals
+            )
+            pods = tuple(failure.mover.pod.ref for failure in stranded)
+            return Decision("keep", Finding("PodsUnschedulable", pods, waiting_if(booting)), simulation)
+        prices = [candidate.price for candidate in candidates]
+        price = None if None in prices else sum(filter(None, prices))
+        if not simulation.new_nodes:
+            return Decision("delete", Finding("FitsElsewhere", (), "by-waiting"), simulation, savings=price)
+        if len(simulation.new_nodes) > 1 and not any(
+            node.template.index.catalog.blind_spot for node in simulation.new_nodes
+        ):
+            openers = tuple(node.movers[0].pod.ref for node in simulation.new_nodes)
+            return Decision("keep", Finding("NeedsMultipleNodes", openers), simulation)
+        node = max(simulation.new_nodes, key=lambda each: bool(each.template.index.catalog.blind_spot))
+        outcome = price_replacement(candidates, node, self.rules)
+        if isinstance(outcome, Finding):
+            verdict: Verdict = "unknown" if outcome.code in ("PriceUnknown", "NotSimulated") else "keep"
+            return Decision(verdict, outcome, simulation)
+        replacement = without_same_types(candidates, outcome) if len(candidates) > 1 else outcome
+        if replacement is None:
+            return Decision("keep", Finding("NoCheaperReplacement", (), "never", {"cause": "same-type"}), simulation)
+        savings = None if price is None else price - replacement.price
+        return Decision("replace", Finding("CheaperReplacement", (), "by-waiting"), simulation, replacement, savings)
+
+    def _pool_totals(self, pool_name: str) -> balanced.PoolTotals:
+        if pool_name not in self._totals:
+            states = self.nodes_of(pool_name)
+            managed = [self.candidate(state) for state in states if state.claim and state.instance_type]
+            unknown = any(each.price is None and not each.unpriced_by_karpenter for each in managed)
+            disruption = sum(
+                self.candidate(state).cost
+                if state.claim and not self.common_blockers(state)
+                else reschedule_cost(pod for pod in state.pods if not (pod.terminal or pod.daemon))
+                for state in states
+                if state.tracked
+            )
+            cost = None if unknown else sum(each.price or 0 for each in managed)
+            self._totals[pool_name] = balanced.PoolTotals(cost, disruption)
+        return self._totals[pool_name]

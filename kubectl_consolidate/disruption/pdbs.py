@@ -1,0 +1,90 @@
+"""Why a PodDisruptionBudget allows no eviction, and whether that will last."""
+
+from collections import defaultdict
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.owners import workload_of
+from kubectl_consolidate.cluster.pods import Pod
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.workloads import Pdb
+from kubectl_consolidate.disruption.findings import Clears
+from kubectl_consolidate.disruption.protections import Protections, forbids_every_eviction
+
+# A pod that is not ready after this long is not just starting.
+_STARTUP_SECONDS = 600
+_FAILING = ("CrashLoopBackOff", "ImagePullBackOff", "ErrImagePull", "CreateContainerConfigError", "InvalidImageName")
+
+
+def scaled(value: str, total: int) -> int:
+    """A count as written, or a percentage of the total, rounded up. Raises ValueError."""
+    return -(-int(value[:-1]) * total // 100) if value.endswith("%") else int(value)
+
+
+def must_stay(pdb: Pdb, expected: int) -> int:
+    try:
+        if pdb.max_unavailable is not None:
+            return max(expected - scaled(pdb.max_unavailable, expected), 0)
+        return scaled(pdb.min_available or "0", expected)
+    except ValueError:
+        return pdb.desired_healthy
+
+
+class Diagnosis(NamedTuple):
+    clears: Clears
+    details: dict[str, Any]
+
+
+class PdbDoctor:
+    def __init__(self, snapshot: Snapshot, protections: Protections) -> None:
+        self._snapshot = snapshot
+        self._protections = protections
+        self._diagnoses: dict[Ref, Diagnosis] = {}
+
+    @cached_property
+    def _covered(self) -> dict[Ref, list[Pod]]:
+        covered = defaultdict(list)
+        for pod in self._snapshot.pods:
+            for pdb in self._protections.pdbs_selecting(pod):
+                covered[pdb.ref].append(pod)
+        return covered
+
+    def diagnose(self, pdb: Pdb) -> Diagnosis:
+        if pdb.ref not in self._diagnoses:
+            self._diagnoses[pdb.ref] = self._diagnose(pdb)
+        return self._diagnoses[pdb.ref]
+
+    def _diagnose(self, pdb: Pdb) -> Diagnosis:
+        covered = self._covered.get(pdb.ref, [])
+        pods = [pod for pod in covered if pod.active]
+        expected = pdb.expected or len(pods)
+        unready = [pod for pod in pods if pod.ready != "True"]
+        failing = [
+            pod
+            for pod in unready
+            if pod.waiting_reason in _FAILING or self._snapshot.now - pod.created_at > _STARTUP_SECONDS
+        ]
+        required = must_stay(pdb, expected)
+        if forbids_every_eviction(pdb):
+            cause = "forbids-all"
+        elif required >= expected:
+            cause = "no-spare-replica"
+        elif failing and expected - len(failing) <= required:
+            cause = "unhealthy-pods"
+        elif unready or len(pods) < expected or any(pod.deleted_at for pod in covered):
+            cause = "pods-changing"
+        else:
+            cause = "status-says-none"
+        details: dict[str, Any] = {
+            "cause": cause,
+            "minAvailable": pdb.min_available,
+            "maxUnavailable": pdb.max_unavailable,
+            "expectedPods": expected,
+            "healthyPods": pdb.healthy if pdb.expected else len(pods) - len(unready),
+            "requiredPods": required,
+            "workloads": sorted({workload_of(pod, self._snapshot.workloads) for pod in pods}),
+        }
+        if cause == "unhealthy-pods":
+            details["unhealthyPods"] = [{"pod": pod.key, "reason": pod.waiting_reason or None} for pod in failing]
+        return Diagnosis("by-waiting" if cause == "pods-changing" else "never", details)

@@ -1,0 +1,161 @@
+"""The price rules: whether the one new node that a simulation needs is worth launching."""
+
+from collections.abc import Sequence
+from math import inf
+from typing import Any
+
+from kubectl_consolidate.cluster.labels import CAPACITY_TYPE, ON_DEMAND, RESERVED, SPOT
+from kubectl_consolidate.cluster.requirements import ANYTHING, exactly
+from kubectl_consolidate.cluster.rules import Rules
+from kubectl_consolidate.disruption.candidates import Candidate
+from kubectl_consolidate.disruption.decisions import Replacement
+from kubectl_consolidate.disruption.findings import Finding
+from kubectl_consolidate.scheduling.bits import mask_of, members
+from kubectl_consolidate.scheduling.new_nodes import NewNode
+
+SPOT_OPTIONS_NEEDED = 15
+# No on-demand type costs less than this share of the cheapest priced type that is at least as large.
+_PRICE_FLOOR = 0.5
+
+
+def price_replacement(candidates: Sequence[Candidate], node: NewNode, rules: Rules) -> Replacement | Finding:
+    """The replacement, or why there is none."""
+    spot_to_spot = _is_spot_to_spot(candidates, node)
+    if spot_to_spot and not rules.spot_to_spot:
+        return _finding("SpotToSpotDisabled", node)
+    if node.template.index.catalog.blind_spot:
+        return _finding("PriceUnknown", node, cause="no-catalog")
+    if unknown := [each for each in candidates if each.price is None and not each.unpriced_by_karpenter]:
+        return _finding(
+            "PriceUnknown", node, cause="node", instanceTypes=[each.state.instance_type for each in unknown]
+        )
+    unpriced = [each for each in candidates if each.unpriced_by_karpenter]
+    if unpriced and (len(candidates) == 1 or not rules.candidate_priced_by_zone):
+        fails = rules.missing_offering_is_error and unpriced[0].state.capacity_type != RESERVED
+        return _finding("NoCheaperReplacement", node, cause="node-not-priced", endsPass=fails or None)
+
+    price = sum(each.price or 0 for each in candidates)
+    ceiling = sum(each.price_to_beat for each in candidates)
+    outcome = _cheaper_than(ceiling, node, spot_to_spot=spot_to_spot, alone=len(candidates) == 1)
+    if isinstance(outcome, Finding) and ceiling < price and outcome.code != "PriceUnknown":
+        outcome = _cheaper_than(price, node, spot_to_spot=spot_to_spot, alone=len(candidates) == 1)
+        if isinstance(outcome, Replacement):
+            return _too_small(outcome, price, ceiling)
+    return outcome
+
+
+def _is_spot_to_spot(candidates: Sequence[Candidate], node: NewNode) -> bool:
+    all_spot = all(candidate.state.capacity_type == SPOT for candidate in candidates)
+    return all_spot and node.requirements.get(CAPACITY_TYPE, ANYTHING).allows(SPOT)
+
+
+def spot_places(node: NewNode) -> int:
+    return node.places & node.template.index.place_labels.meeting(CAPACITY_TYPE, exactly(SPOT))
+
+
+def _finding(code: str, node: NewNode, **details: Any) -> Finding:
+    return Finding(code, (node.template.pool.ref,), "never", {"nodePool": node.template.pool.name, **details})
+
+
+def _cheaper_than(ceiling: float, node: NewNode, *, spot_to_spot: bool, alone: bool) -> Replacement | Finding:
+    index = node.template.index
+    places = spot_places(node) if spot_to_spot else node.places
+    prices = index.prices_in(places)
+    cheaper = node.options & prices.by_launch.below(ceiling)
+    unsure = cheaper & _lacking_figures(node)
+    cheaper &= ~unsure
+    refusal = _refusal(node, cheaper, ceiling, needs_many=spot_to_spot and alone)
+    if refusal is None:
+        if spot_to_spot and alone:
+            cheaper = _first_spot_options(node, cheaper)
+        admitted = node.requirements.get(CAPACITY_TYPE, ANYTHING)
+        if admitted.allows(SPOT) and admitted.allows(ON_DEMAND) and cheaper & index.available_in(spot_places(node)):
+            places = spot_places(node)
+        return Replacement(node, cheaper, places)
+    unpriced = _possibly_cheaper(node, node.options & prices.unpriced, places, ceiling)
+    if (unsure or unpriced) and not _refusal(
+        node, cheaper | unsure | unpriced, ceiling, needs_many=spot_to_spot and alone
+    ):
+        names = [index.types[position].name for position in members(unpriced or unsure)]
+        if unpriced:
+            bought_as = prices.launch_capacity_type[members(unpriced)[0]]
+            return _finding("PriceUnknown", node, cause="options", instanceTypes=names, capacityType=bought_as)
+        resources = sorted(index.catalog.uncertain_resources.intersection(node.requests))
+        return _finding("NotSimulated", node, cause="resource", resources=resources, instanceTypes=names)
+    return refusal
+
+
+def _refusal(node: NewNode, options: int, ceiling: float, *, needs_many: bool) -> Finding | None:
+    if not options:
+        return _finding("NoCheaperReplacement", node, priceToBeat=ceiling)
+    for key, offered in node.template.index.unmet_min_values(node.requirements, options).items():
+        return _finding("MinValuesUnmet", node, key=key, needed=node.requirements[key].min_values, offered=offered)
+    if needs_many and options.bit_count() < SPOT_OPTIONS_NEEDED:
+        return _finding("SpotToSpotTooFewOptions", node, needed=SPOT_OPTIONS_NEEDED, offered=options.bit_count())
+    return None
+
+
+def _first_spot_options(node: NewNode, options: int) -> int:
+    """The 15 cheapest, and as many more as minValues asks for."""
+    kept = 0
+    for count, position in enumerate(node.prices.cheapest_first(options), 1):
+        kept |= 1 << position
+        if count >= SPOT_OPTIONS_NEEDED and not node.template.index.unmet_min_values(node.requirements, kept):
+            break
+    return kept
+
+
+def _lacking_figures(node: NewNode) -> int:
+    """The options that were only assumed to have enough of a requested resource."""
+    index = node.template.index
+    types = 0
+    for name in index.catalog.uncertain_resources.intersection(node.requests):
+        types |= index.room(name, ()).at_least(inf)
+    return types
+
+
+def _possibly_cheaper(node: NewNode, unpriced: int, places: int, ceiling: float) -> int:
+    index = node.template.index
+    if not unpriced:
+        return 0
+    bought_as = index.prices_in(places).launch_capacity_type
+    on_demand = index.prices_in(index.place_labels.meeting(CAPACITY_TYPE, exactly(ON_DEMAND)))
+    under_floor = on_demand.by_cheapest.below(ceiling / _PRICE_FLOOR)
+
+    def could_be_cheaper(position: int) -> bool:
+        larger = on_demand.by_cheapest.below(inf)
+        for name in ("cpu", "memory"):
+            larger &= index.capacity(name).at_least(index.types[position].capacity.get(name, 0))
+        if bought_as[position] != ON_DEMAND:
+            return True
+        return bool(larger & under_floor) if larger else under_floor == on_demand.by_cheapest.below(inf)
+
+    return mask_of(filter(could_be_cheaper, members(unpriced)))
+
+
+def _too_small(replacement: Replacement, price: float, ceiling: float) -> Finding:
+    prices = replacement.node.template.index.prices_in(replacement.places)
+    best = prices.by_launch.lowest(replacement.options)[1]
+    return _finding(
+        "PriceImprovementTooSmall",
+        replacement.node,
+        instanceType=replacement.instance_type,
+        actualPercent=round(100 * (1 - best / price), 2),
+        requiredPercent=round(100 * (1 - ceiling / price), 2),
+        savings=price - replacement.price,
+    )
+
+
+def without_same_types(candidates: Sequence[Candidate], replacement: Replacement) -> Replacement | None:
+    """Multi-node's rule: do not replace several nodes by one that costs as much as one of them of an offered type."""
+    node, index = replacement.node, replacement.node.template.index
+    shared = [
+        candidate.price_to_beat
+        for candidate in candidates
+        if (position := index.position.get(candidate.state.instance_type)) is not None
+        and replacement.options >> position & 1
+    ]
+    options = replacement.options & index.prices_in(replacement.places).by_launch.below(min(shared, default=inf))
+    if not options or index.unmet_min_values(node.requirements, options):
+        return None
+    return replacement._replace(options=options)
