@@ -14,9 +14,10 @@ from kubectl_consolidate.cluster.times import parse_duration, parse_time
 from kubectl_consolidate.errors import UsageError
 from kubectl_consolidate.sources.catalog_files import load_market
 from kubectl_consolidate.sources.controller import corrected, parse_version, with_overrides
-from kubectl_consolidate.sources.files import Saved, read_files
+from kubectl_consolidate.sources.files import read_files
 from kubectl_consolidate.sources.parse import Collector
 from kubectl_consolidate.sources.prices import Scrape, read_scrape
+from kubectl_consolidate.sources.saved import Saved
 
 if TYPE_CHECKING:
     from kubectl_consolidate.sources.live.api import Api
@@ -48,6 +49,8 @@ def capture(options: Options, collector: Collector) -> Capture:
     scrape = read_scrape(options.prices) if options.prices else None
 
     saved = read_files(options.files, collector) if options.files else _read_cluster(options, collector)
+    if scrape:
+        saved = saved._replace(warnings=tuple(warning for warning in saved.warnings if "--prices" not in warning))
     # A snapshot's settings already hold the version that its own scrape gave.
     states_version = scrape or (None if saved.settings else saved.scrape)
     scrape = scrape or saved.scrape

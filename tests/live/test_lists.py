@@ -4,6 +4,7 @@ import io
 import subprocess
 import sys
 import time
+from importlib.metadata import version
 
 import pytest
 
@@ -222,6 +223,8 @@ def test_progress_shows_only_on_a_terminal_and_is_wiped(read, monkeypatch, termi
 
 @pytest.mark.parametrize(("live", "unwanted"), [(False, "kubernetes"), (True, "kubernetes.client.api.core_v1_api")])
 def test_the_client_is_imported_only_for_live_runs_and_its_typed_api_never(server, tmp_path, live, unwanted):
+    if live and version("kubernetes") < "37":
+        pytest.skip("this release imports all of itself at once")
     (tmp_path / "dump.json").write_text('{"kind": "Namespace", "apiVersion": "v1", "metadata": {"name": "a"}}')
     flags = f"kubeconfig={server.kubeconfig()!r}" if live else f"files=[{str(tmp_path / 'dump.json')!r}]"
     script = f"from kubectl_consolidate.cli.loading import *; import sys; load(Options({flags})); print(*sys.modules)"

@@ -86,6 +86,7 @@ def test_the_controller_is_found_without_its_deployment(server, read):
     server.always("deployments", status(403))
     snapshot, market = read()
     assert (snapshot.settings.version, market.source.kind) == ((1, 8, 2), "controller-metrics")
+    assert "Without its Deployment, Karpenter's settings are assumed to be the defaults." in snapshot.warnings
 
 
 def test_a_standby_gives_its_version_but_neither_prices_nor_counters(server, read):

@@ -10,9 +10,9 @@ from urllib.parse import quote, urlsplit
 from urllib.request import getproxies_environment
 
 from kubernetes.client import Configuration
+from kubernetes.client.rest import should_bypass_proxies
 from kubernetes.config import ConfigException
 from kubernetes.config.kube_config import KubeConfigLoader
-from requests.utils import should_bypass_proxies
 
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.sources.live.kubeconfig import Entry, Target
@@ -127,8 +127,8 @@ def _impersonation(user: Entry) -> list[tuple[str, str]]:
 
 def _proxy_from_environment(server: str) -> str | None:
     """Releases of the client disagree on the proxy variables, so decide as kubectl does."""
-    url = urlsplit(server)
-    proxy = None if url.hostname in ("localhost", "127.0.0.1", "::1") else getproxies_environment().get(url.scheme)
-    if not proxy or should_bypass_proxies(server, no_proxy=None):
+    url, proxies = urlsplit(server), getproxies_environment()
+    proxy = None if url.hostname in ("localhost", "127.0.0.1", "::1") else proxies.get(url.scheme)
+    if not proxy or should_bypass_proxies(server, no_proxy=proxies.get("no", "")):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"

@@ -75,6 +75,8 @@ class _Reader:
         if kinds := sorted(self._denied):
             needed = ", ".join(self._denied[kind] for kind in kinds)
             self._warnings.append(f"Not checked: {', '.join(kinds)}. Missing permission: {needed}.")
+        if "Deployment" in self._denied:
+            self._warnings.append("Without its Deployment, Karpenter's settings are assumed to be the defaults.")
         return Reading(self._scrape, self._denied | self._unreadable, tuple(sorted(self._warnings)))
 
     def _add(self, kind: str, pages: Iterable[Page], *, urgent: bool = False) -> None:
@@ -104,7 +106,7 @@ class _Reader:
         if isinstance(failure, Forbidden) and failure.permission:
             self._denied[kind] = failure.permission
         elif kind == "Event" and not isinstance(failure, Unauthorized):
-            # Events are the first list to fail on a strained server, and no verdict rests on their absence.
+            # Events are the first list to fail on a strained server, and a report is still of use without them.
             self._unreadable[kind] = resources.EVENTS.permission("list")
             self._warnings.append(f"Not checked: Event, because {failure}.")
         elif kind in resources.ESSENTIAL_KINDS or not isinstance(failure, NotFound):
