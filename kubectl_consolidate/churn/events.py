@@ -35,7 +35,9 @@ class EventIndex:
         self.job_finished_at: dict[Ref, float] = {}
         self.restarts: list[float] = []
         # An event expires a fixed time after its last occurrence, so none is missing after the oldest of those.
-        self.since: float | None = min((event.last_at for event in snapshot.events if event.last_at), default=None)
+        # Karpenter's own prove nothing, since they are kept when a flood of others is not.
+        others = (event.last_at for event in snapshot.events if event.last_at and event.component != "karpenter")
+        self.since: float | None = next(others, None)
         self._lease = snapshot.lease.ref if snapshot.lease else None
         readers: dict[str, Callable[[Event], None]] = {
             "Scheduled": self._scheduled,

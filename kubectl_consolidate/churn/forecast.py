@@ -93,11 +93,7 @@ class Forecaster:
         self._gaps: dict[frozenset[_Rhythm], list[Span]] = {}
         self._firings: dict[tuple[Schedule, tzinfo, int], list[float]] = {}
 
-    def forecast(
-        self, node: NodeState, lives: Sequence[Life], resets: Sequence[Reset], timer: float | None
-    ) -> Forecast:
-        if not timer:
-            return Forecast("settles", timer)
+    def forecast(self, node: NodeState, lives: Sequence[Life], resets: Sequence[Reset], timer: float) -> Forecast:
         rhythms = self._rhythms(node.name, lives)
         counts = Counter(reset.owner for reset in resets if reset.owner)
         scheduled = sorted(rhythms, key=lambda ref: (-counts[ref], ref))

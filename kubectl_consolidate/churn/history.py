@@ -69,12 +69,15 @@ class Histories:
             return self._completed(seen, node)
         return explained(written_at, self._lives_on(node), self._restarts)
 
-    def forecast(self, node: NodeState, consolidate_after: float | None) -> Forecast:
-        """What becomes of a timer of this length (None for Never) if the node's churn goes on."""
+    def forecast(self, node: NodeState, consolidate_after: float | None, *, without: Ref | None = None) -> Forecast:
+        """What becomes of a timer of this length (None for Never) if the node's churn goes on, bar one workload's."""
+        if not consolidate_after:
+            return Forecast("settles", consolidate_after)
         history = self.of(node)
         start = history.evidence_since or 0.0
-        recent = [reset for reset in history.resets if reset.at >= start]
-        return self._forecaster.forecast(node, self._lives_on(node), recent, consolidate_after)
+        recent = [reset for reset in history.resets if reset.at >= start and reset.owner not in (None, without)]
+        lives = [life for life in self._lives_on(node) if life.owner != without]
+        return self._forecaster.forecast(node, lives, recent, consolidate_after)
 
     def last_reset_without_ignored(self, node: NodeState) -> Reset | None:
         """The last reset had the ignored workloads caused none. Others that they hid by the dedupe now count."""
@@ -89,7 +92,8 @@ class Histories:
         resets = (*self._evidenced(node, before=last.at - DEDUPE_SECONDS + 1), last) if last else ()
         since = _reach(self._lives.events.since, self._spans, self._snapshot.now)
         whole_life = since is not None and since <= node.claim.created_at
-        return History(resets, node.claim.created_at if whole_life else since, whole_life, self._watched(node).marks)
+        marks = tuple(mark for mark in self._watched(node).marks if mark.at <= self._snapshot.now)
+        return History(resets, node.claim.created_at if whole_life else since, whole_life, marks)
 
     def _evidenced(self, node: NodeState, *, before: float) -> list[Reset]:
         """What a watch saw, and elsewhere what the traces show."""

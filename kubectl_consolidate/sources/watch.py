@@ -21,7 +21,6 @@ from kubectl_consolidate.sources.recording import feed, watched_object
 RETRY_PAUSES = (0.2, 0.5, 1.0, 2.0, 5.0)
 # A server that is starting refuses requests until it has read its roles and CRDs.
 REFUSALS_TOLERATED = 6
-SPAN_EVERY_SECONDS = 60.0
 # A connection that died without a word is noticed only when the server fails to end it on time.
 WATCH_SECONDS = 60
 _TICK_SECONDS = 0.25
@@ -37,7 +36,7 @@ class Notice(NamedTuple):
 
 class _Message(NamedTuple):
     resource: Resource
-    what: Literal["listed", "event", "lost", "resumed", "failed"]
+    what: Literal["listed", "event", "lost", "intact", "failed"]
     received_at: float
     payload: Any = None
 
@@ -56,7 +55,8 @@ class Watch:
         pods, pods_version = _list(api, PODS)
         self._versions = {NODE_CLAIMS: claims_version, PODS: pods_version}
         self.started_at = time.time()
-        self._span = Span(self.started_at, self.started_at)
+        self._intact_since = self.started_at
+        self._intact_until = dict.fromkeys(self._versions, self.started_at)
         self._tracker.claims_listed(self.claims, self.started_at)
         self._tracker.pods_listed(pods, self.started_at)
 
@@ -64,24 +64,18 @@ class Watch:
         """Goes on until `stop`. A Span says, now and then, for how long nothing has been missed."""
         for resource in self._versions:
             threading.Thread(target=self._run, args=(resource,), daemon=True).start()
-        told_at = self.started_at
         while not self._stopping:
             try:
                 message = self._inbox.get(timeout=_TICK_SECONDS)
             except queue.Empty:
-                now = time.time()
+                yield from self._tracker.settled(time.time())
             else:
-                now = message.received_at
                 yield from self._take(message)
-            if not self._down:
-                self._span = self._span._replace(end=max(now, self._span.end))
-            yield from self._tracker.settled(now)
-            if self._span.end - told_at >= SPAN_EVERY_SECONDS:
-                told_at = self._span.end
-                yield self._span
+                yield from self._tracker.settled(message.received_at)
         self._stopped.set()
         yield from self._tracker.settled(math.inf)
-        yield self._span
+        if not self._down:
+            yield Span(self._intact_since, min(time.time(), min(self._intact_until.values()) + WATCH_SECONDS))
 
     def stop(self) -> None:
         """Takes no lock, so that a signal handler may call it."""
@@ -96,16 +90,22 @@ class Watch:
         elif what == "listed":
             listed = self._tracker.pods_listed if resource == PODS else self._tracker.claims_listed
             listed(payload, received_at)
-            if self._span.end > self._span.start:
-                yield self._span
-            self._span = Span(received_at, received_at)
+            self._intact_since = self._intact_until[resource] = received_at
             yield Notice("relisted", resource.plural)
         else:
             was_down = bool(self._down)
             (self._down.add if what == "lost" else self._down.discard)(resource)
             self._tracker.pods_connected = PODS not in self._down
             if bool(self._down) != was_down:
-                yield Notice(what, payload or "")
+                yield Notice("lost", payload) if self._down else Notice("resumed")
+            if what == "intact":
+                yield from self._vouch(resource, payload)
+
+    def _vouch(self, resource: Resource, until: float) -> Iterator[Span]:
+        before = max(self._intact_since, min(self._intact_until.values()))
+        self._intact_until[resource] = until
+        if (end := min(self._intact_until.values())) >= before + 1:
+            yield Span(self._intact_since, end)
 
     def _run(self, resource: Resource) -> None:
         try:
@@ -147,22 +147,20 @@ class _Stream:
         if not self._version:
             objects, self._version = _list(self._api, self._resource)
             self._tell("listed", objects)
-            self._connected()
         # An idle watch says nothing, so after a failure a short one shows that the server is back.
-        for event in self._api.watch(self._resource, self._version, seconds=1 if self._failures else WATCH_SECONDS):
+        seconds = 1 if self._failures else WATCH_SECONDS
+        ends_at = time.time() + seconds
+        for event in self._api.watch(self._resource, self._version, seconds=seconds):
             if stopped.is_set():
                 return
             if event.type != "BOOKMARK":
                 self._tell("event", (event.type, _parsed(event.object)))
             self._version = event.object["metadata"]["resourceVersion"]
-        self._connected()
+        self._failures = 0
+        # A laptop that slept reads the end of this watch long after it came.
+        self._tell("intact", min(time.time(), ends_at))
 
-    def _connected(self) -> None:
-        if self._failures:
-            self._failures = 0
-            self._tell("resumed")
-
-    def _tell(self, what: Literal["listed", "event", "lost", "resumed"], payload: Any = None) -> None:
+    def _tell(self, what: Literal["listed", "event", "lost", "intact"], payload: Any = None) -> None:
         self._post(_Message(self._resource, what, time.time(), payload))
 
 

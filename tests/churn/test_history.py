@@ -180,6 +180,10 @@ def test_resets_older_than_the_events_are_only_likely():
     assert [reset.certain for reset in found.resets] == [False, True, True]
 
 
+def test_karpenters_own_events_do_not_vouch_for_the_others():
+    assert history(node(reset=60), k.event("Node/a", "Unconsolidatable", at=at(3000))).evidence_since is None
+
+
 def test_evidence_reaches_no_further_back_than_the_node():
     young = node(reset=60, claim_patch={"metadata": {"creationTimestamp": at(600)}})
     found = history(young, an_hour_of_events(), killed("on-an-earlier-namesake", 2000))

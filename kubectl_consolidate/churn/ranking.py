@@ -1,0 +1,68 @@
+"""Workloads ranked by the resets they cause and the nodes and money they hold."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from kubectl_consolidate.churn.forecast import Forecast
+from kubectl_consolidate.churn.history import Histories, History
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.recording import Reset
+from kubectl_consolidate.cluster.state import NodeState
+
+
+class Prospect(NamedTuple):
+    """What consolidation would do about a node if nothing blocked it."""
+
+    savings: float | None = 0.0  # per hour; None if it cannot be told
+    other_blockers: tuple[str, ...] = ()  # codes, besides the timer's
+
+
+class NodeChurn(NamedTuple):
+    node: NodeState
+    history: History  # perhaps cut to a recent part
+    last: Reset | None
+    forecast: Forecast
+    prospect: Prospect | None = None  # only of a node that churn holds
+    freed_without: frozenset[Ref] = frozenset()  # the culprits whose absence alone would let the timer run out
+
+
+class WorkloadChurn(NamedTuple):
+    workload: Ref
+    resets: int
+    nodes: int
+    held: tuple[str, ...]  # the nodes whose timers it keeps from running out
+    savings: float  # per hour, if only its churn went away
+    shared_savings: float  # per hour, on nodes that another workload or blocker also holds
+
+
+def with_prospect(churn: NodeChurn, prospect: Prospect, histories: Histories) -> NodeChurn:
+    node, timer = churn.node, churn.forecast.consolidate_after
+    enough = (ref for ref in churn.forecast.culprits if not histories.forecast(node, timer, without=ref).starves)
+    return churn._replace(prospect=prospect, freed_without=frozenset(enough))
+
+
+def ranked_workloads(nodes: Iterable[NodeChurn]) -> list[WorkloadChurn]:
+    """By money held, then nodes held, then resets."""
+    resets: Counter[Ref] = Counter()
+    reach: Counter[Ref] = Counter()
+    held: defaultdict[Ref, list[NodeChurn]] = defaultdict(list)
+    for churn in nodes:
+        for workload, count in churn.history.by_workload():
+            resets[workload] += count
+            reach[workload] += 1
+        for workload in churn.forecast.culprits if churn.forecast.starves else ():
+            held[workload].append(churn)
+    rows = [_row(workload, resets[workload], reach[workload], held[workload]) for workload in {*resets, *held}]
+    return sorted(rows, key=lambda row: (-row.savings, -row.shared_savings, -len(row.held), -row.resets, row.workload))
+
+
+def _row(workload: Ref, resets: int, nodes: int, held: Sequence[NodeChurn]) -> WorkloadChurn:
+    alone = shared = 0.0
+    for churn in held:
+        savings, other_blockers = churn.prospect or Prospect()
+        if workload in churn.freed_without and not other_blockers:
+            alone += savings or 0.0
+        else:
+            shared += savings or 0.0
+    return WorkloadChurn(workload, resets, nodes, tuple(churn.node.name for churn in held), alone, shared)
