@@ -104,8 +104,7 @@ def refresh(options: Options, region: str | None) -> None:
     from kubectl_consolidate.cli.progress import progress_line
     from kubectl_consolidate.report.catalog import RefreshReport
     from kubectl_consolidate.report.output import emit
-    from kubectl_consolidate.sources.aws_cache import save_region
-    from kubectl_consolidate.sources.aws_refresh import fetch_region
+    from kubectl_consolidate.sources.aws_refresh import fetch_region, save_region
 
     if not region:
         in_use = load(options).market.ec2

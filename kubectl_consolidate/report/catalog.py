@@ -30,6 +30,7 @@ _PROBLEMS = {
 _PRICE_FIELDS = {ON_DEMAND: "onDemandPrice", SPOT: "spotPrice"}
 _COMMON_RESOURCES = ("cpu", "memory", "pods", "ephemeral-storage")
 _POOLS_NAMED = 2
+_DAY = 86400
 
 
 def pool_problem(name: str, catalog: PoolCatalog) -> str:
@@ -131,16 +132,21 @@ class CatalogReport(NamedTuple):
             screen.text(f"{count}, on AL2023 with default settings.")
         source = self.source
         where = f" for {source.region}" if source.region else ""
-        age = f", as of {source.as_of} ({duration(self.now - prices_time(source.as_of))} old)" if source.as_of else ""
-        if source.as_of and prices_time(source.as_of) > self.now:
-            age = f", as of {source.as_of}"
-        screen.text(f"Prices: {_SOURCES[source.kind]}{where}{age}.")
+        screen.text(f"Prices: {_SOURCES[source.kind]}{where}{self._age()}.")
         basis = f"List prices, on-demand less {self.discount:g}%" if self.discount else "List prices"
         if self.types:
             screen.text(f"{basis}, in the cheapest zone. CPU, memory and pods are allocatable.", style="dim")
         if source.kind == "embedded":
             region = "" if self.has_cluster else f" --region {source.region}"
             screen.command(f"kubectl consolidate catalog refresh{region}", label="For current and spot prices:")
+
+    def _age(self) -> str:
+        as_of = self.source.as_of
+        if not as_of:
+            return ""
+        age = self.now - prices_time(as_of)
+        shown = age - age % _DAY if age > _DAY else age
+        return f", as of {as_of}" + (f" ({duration(shown)} old)" if age >= 0 else "")
 
 
 def _extras(instance_type: InstanceType) -> list[str]:

@@ -11,6 +11,7 @@ from kubectl_consolidate.catalog.market import prices_time
 
 KIND = "AwsRegion"
 VERSION = 1
+_COUNTS = ("cpus", "memory_mib", "clock_mhz", "addresses_per_interface", "disk_gb", "efa_interfaces")
 
 
 def cache_path(region: str) -> Path:
@@ -30,13 +31,6 @@ def cached_region(region: str) -> Ec2Region | None:
     except (OSError, ValueError) as error:
         raise ValueError(f"{path} cannot be read ({error})") from error
     return region_from_json(document, str(path))
-
-
-def save_region(region: Ec2Region) -> Path:
-    path = cache_path(region.name)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(region_to_json(region), separators=(",", ":")))
-    return path
 
 
 def region_to_json(region: Ec2Region) -> dict[str, Any]:
@@ -60,14 +54,30 @@ def region_from_json(document: Any, origin: str) -> Ec2Region:
         return Ec2Region(
             name=str(document["region"]),
             as_of=str(document["asOf"]),
-            specs={name: Spec(*row[: len(Spec._fields)]) for name, row in document["specs"].items()},
+            specs={name: _spec(row) for name, row in document["specs"].items()},
             zones={zone: frozenset(names) for zone, names in document["zones"].items()},
             on_demand=_prices(document["onDemand"]),
             spot={name: _prices(zones) for name, zones in document["spot"].items()},
             live=True,
         )
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise ValueError(f"{origin} is damaged") from error
+
+
+def _spec(row: list[Any]) -> Spec:
+    spec = Spec(*row[: len(Spec._fields)])
+    return spec._replace(
+        **{field: int(getattr(spec, field)) for field in _COUNTS},
+        **{field: str(getattr(spec, field)) for field in ("arch", "cpu_maker", "hypervisor")},
+        card_interfaces=[int(count) for count in spec.card_interfaces],
+        default_card=range(len(spec.card_interfaces))[spec.default_card],
+        network_mbps=None if spec.network_mbps is None else int(spec.network_mbps),
+        ebs_mbps=None if spec.ebs_mbps is None else int(spec.ebs_mbps),
+        features=list(spec.features),
+        gpus=[(str(name), str(maker), int(count), int(mib)) for name, maker, count, mib in spec.gpus],
+        neurons=[(str(name), int(count), int(cores)) for name, count, cores in spec.neurons],
+        accelerators=[(str(name), str(maker), int(count)) for name, maker, count in spec.accelerators],
+    )
 
 
 def _prices(prices: Mapping[str, Any]) -> dict[str, float]:

@@ -2,11 +2,14 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from kubectl_consolidate.catalog.aws.specs import Ec2Region, currency_of, specs_from_records
 from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.sources.aws_cache import cache_path, region_to_json
+from kubectl_consolidate.sources.snapshot_file import write_atomically
 
 _PRICING_REGIONS = {"ap": "ap-south-1", "eu": "eu-central-1", "cn": "cn-northwest-1"}
 _LINUX_ON_DEMAND = {
@@ -38,6 +41,13 @@ def fetch_region(region: str, now: float, progress: Callable[[str], None]) -> Ec
         raise ConsolidateError(f"AWS did not answer for {region}: {error}") from error
     except (KeyError, TypeError, ValueError) as error:
         raise ConsolidateError(f"AWS's answer for {region} cannot be understood: {error!r}") from error
+
+
+def save_region(region: Ec2Region) -> Path:
+    path = cache_path(region.name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(str(path), [json.dumps(region_to_json(region), separators=(",", ":"))])
+    return path
 
 
 def _fetch(ec2: Any, pricing: Any, region: str, now: float, progress: Callable[[str], None]) -> Ec2Region:

@@ -1,5 +1,6 @@
 """The file that `--catalog` names: our own format, or the KWOK provider's list of instance types."""
 
+import json
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,9 +13,11 @@ from kubectl_consolidate.cluster.labels import ARCH, CAPACITY_TYPE, ON_DEMAND, O
 from kubectl_consolidate.cluster.meta import Resources
 from kubectl_consolidate.cluster.quantities import parse_quantity
 from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.sources.catalog_text import whole_text
 
 API_VERSION = "kubectl-consolidate/v1"
 KIND = "Catalog"
+MAX_MIB = 16
 
 T = TypeVar("T")
 Raw = Mapping[str, Any]
@@ -23,9 +26,18 @@ _SHAPES = {dict: "a map", list: "a list", str: "text", bool: "true or false"}
 
 
 def read_catalog(path: str) -> ListedCatalog:
-    import yaml
+    with whole_text(path, limit_mib=MAX_MIB) as text:
+        documents = [json.loads(text)] if text.lstrip().startswith(("{", "[")) else _yaml_as_json(text)
+        if len(documents) != 1:
+            raise ValueError("it must hold one document, not several" if documents else "it is empty")
+        return parse_catalog(documents[0], path)
 
-    return parse_catalog(yaml.safe_load(open(path)), path)
+
+def _yaml_as_json(text: str) -> Any:
+    """Through JSON, because a snapshot stores the document in that form."""
+    from kubectl_consolidate.sources.files_yaml import yaml_documents
+
+    return json.loads(json.dumps(list(yaml_documents(text)), default=str, skipkeys=True))
 
 
 def parse_catalog(document: Any, origin: str) -> ListedCatalog:
@@ -111,6 +123,9 @@ def _offerings(raw: Any) -> list[Offering]:
         raise ValueError(f"capacityType is {capacity_type!r}, not {ON_DEMAND}, {SPOT} or {RESERVED}")
     if "price" not in raw:
         raise ValueError("price is missing; write null if it is not known")
+    # Inside YAML's braces, `price: 0,02` is a price of 0 and a field named 02.
+    if stray := [key for key, value in raw.items() if value is None and key[:1].isdigit()]:
+        raise ValueError(f"{stray[0]} is not a field; write the price with a decimal point and no comma")
     price, available = _price(raw["price"]), _field(raw, "available", bool, True)
     zones = _words(_field(raw, "zones", list), "zones")
     return [Offering(Place(zone, capacity_type), price, available) for zone in zones]

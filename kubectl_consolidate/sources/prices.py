@@ -1,16 +1,16 @@
 """Reads a scrape of the controller's /metrics."""
 
-import gzip
 import math
 import re
-import zlib
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from kubectl_consolidate.catalog.market import Gauges
 from kubectl_consolidate.cluster.labels import RESERVED
 from kubectl_consolidate.cluster.settings import ControllerCounters
-from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.sources.catalog_text import whole_text
+
+MAX_MIB = 128
 
 _PRICE = "karpenter_cloudprovider_instance_type_offering_price_estimate"
 _AVAILABLE = "karpenter_cloudprovider_instance_type_offering_available"
@@ -19,6 +19,7 @@ _SYNCED = "karpenter_cluster_state_synced"
 _TIMEOUTS = "karpenter_voluntary_disruption_consolidation_timeouts_total"
 _VALIDATIONS = "karpenter_voluntary_disruption_failed_validations_total"
 _LAUNCHES = "karpenter_voluntary_disruption_queue_failures_total"
+_ANY_SERIES = re.compile(r"^(?:# TYPE |\w+(?:\{.*\})? [-+0-9])", re.MULTILINE)
 _LABEL = re.compile(r'(\w+)="([^"]*)"')
 _USUAL_LABELS = re.compile(r'capacity_type="([^"]*)",instance_type="([^"]*)",zone="([^"]*)"')
 
@@ -43,11 +44,10 @@ class Scrape(NamedTuple):
 
 
 def read_scrape(path: str) -> Scrape:
-    try:
-        with (gzip.open if path.endswith(".gz") else open)(path, "rt", encoding="utf-8-sig") as lines:
-            return parse_scrape(lines)
-    except (OSError, EOFError, zlib.error, ValueError) as error:
-        raise ConsolidateError(f"{path}: {error}") from error
+    with whole_text(path, limit_mib=MAX_MIB) as text:
+        if text.strip() and not _ANY_SERIES.search(text):
+            raise ValueError("not a scrape of Karpenter's /metrics, which is in Prometheus's text format")
+        return parse_scrape(text.split("\n"))
 
 
 def parse_scrape(lines: Iterable[str]) -> Scrape:
@@ -56,11 +56,11 @@ def parse_scrape(lines: Iterable[str]) -> Scrape:
     others: dict[str, dict[str, float]] = {name: {} for name in (_BUILD, _SYNCED, _TIMEOUTS, _VALIDATIONS, _LAUNCHES)}
     series = offerings | others
     for number, line in enumerate(lines, 1):
-        name, brace, rest = line.partition("{")
+        name, brace, rest = line.lstrip().partition("{")
         if brace:
             labels, _, value = rest.rpartition("}")
         else:
-            labels, (name, _, value) = "", line.partition(" ")
+            labels, (name, _, value) = "", name.partition(" ")
         if name in series:
             try:
                 amount = series[name][labels] = float(value.split()[0])

@@ -1,0 +1,137 @@
+"""EKS Auto Mode, KWOK, and catalogs from a file."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.sources.catalog_files import load_market, market_to_json
+from tests.support.catalogs import catalogs_of, market_of, offering, provided_by, resolve, warnings_of
+from tests.support.objects import basics, managed_node, nodepool, requirement, resource, snapshot
+
+SAMPLE = Path(__file__).parent.parent / "samples" / "catalog-v1.yaml"
+MIB, GIB = 2**20, 2**30
+AZURE = provided_by("karpenter.azure.com", "AKSNodeClass")
+KWOK = nodepool(patch=provided_by("karpenter.kwok.sh", "KWOKNodeClass"))
+
+
+def auto_mode():
+    ref = {"spec": {"nodeClassRef": {"group": "eks.amazonaws.com", "kind": "NodeClass"}}}
+    claim = {**ref, "status": {"allocatable": {"cpu": "1780m"}}}
+    return [
+        nodepool(patch=provided_by("eks.amazonaws.com", "NodeClass")),
+        resource("eks.amazonaws.com/v1", "NodeClass", "default", spec={"role": "node"}),
+        managed_node("a", "m6i.large", claim_patch=claim),
+    ]
+
+
+def test_auto_mode_has_its_own_labels_and_limits():
+    catalog = resolve(auto_mode())
+    big = catalog.types["m6i.4xlarge"]
+    assert big.labels["eks.amazonaws.com/instance-category"] == ("m",)
+    assert "eks.amazonaws.com/instance-category" in catalog.well_known
+    assert (big.capacity["pods"], big.capacity["ephemeral-storage"]) == (110, 80 * GIB)
+    assert offering(big)[1:3] == (0.768, True)
+    assert not {"t3.small", "m6g.medium"} & set(catalog.types)
+
+
+def test_auto_mode_prefers_a_node_claims_figures_and_says_that_it_estimates():
+    assert resolve(auto_mode()).types["m6i.large"].allocatable["cpu"] == 1780
+    assert "Auto Mode" in warnings_of(auto_mode())[0]
+
+
+def test_kwok_has_its_built_in_types():
+    catalog = resolve(KWOK)
+    small = catalog.types["c-1x-amd64-linux"]
+    assert len(catalog.types) == 144
+    assert offering(small, zone="test-zone-d").price == pytest.approx(0.027147483648)
+    assert offering(small, "spot", "test-zone-a").price == pytest.approx(0.7 * 0.027147483648)
+    assert small.allocatable == {"cpu": 900, "memory": 2038 * MIB, "pods": 16, "ephemeral-storage": 20 * GIB}
+    labels = catalog.types["m-128x-arm64-windows"].labels
+    facts = [labels[f"karpenter.kwok.sh/instance-{fact}"] for fact in ("family", "size", "cpu", "memory")]
+    assert facts == [("m",), ("128",), ("128",), ("1Ti",)]
+    assert market_of(snapshot(KWOK)).source[:2] == ("kwok", False)
+
+
+def test_kwoks_own_file_of_types_is_a_catalog(tmp_path):
+    place = [
+        requirement("karpenter.sh/capacity-type", "In", "spot"),
+        requirement("topology.kubernetes.io/zone", "In", "z"),
+    ]
+    entry = {
+        "name": "m5.large",
+        "architecture": "amd64",
+        "operatingSystems": ["linux"],
+        "resources": {"cpu": "2", "memory": "8Gi"},
+        "offerings": [{"Price": 0.5, "Available": False, "Requirements": place}],
+    }
+    (tmp_path / "types.json").write_text(json.dumps([entry]))
+    (large,) = resolve(KWOK, catalog=tmp_path / "types.json").types.values()
+    assert large.allocatable == {"cpu": 1900, "memory": 8182 * MIB, "pods": 110}
+    assert offering(large, "spot", "z")[1:3] == (0.5, True)
+    assert large.labels["karpenter.kwok.sh/instance-size"] == ("large",)
+
+
+def test_another_provider_without_a_catalog_is_a_blind_spot():
+    assert resolve(nodepool(patch=AZURE)).blind_spot == "no-catalog"
+    assert market_of(snapshot(nodepool(patch=AZURE))).source.kind == "none"
+
+
+def test_the_sample_catalog():
+    catalog = resolve(nodepool(patch=AZURE), catalog=SAMPLE)
+    small, big = catalog.types.values()
+    assert small.allocatable == {"cpu": 1900, "memory": 4984 * MIB, "pods": 250, "ephemeral-storage": 128 * 10**9}
+    assert [(each.price, each.available) for each in small.offerings] == [
+        (0.1, True),
+        (0.1, True),
+        (0.02, True),
+        (None, True),
+    ]
+    assert not offering(big, zone="eastus-2").available
+    assert big.labels["karpenter.azure.com/sku-cpu"] == ("8",)
+    premium = "karpenter.azure.com/sku-storage-premium-capable"
+    assert (small.labels[premium], big.labels[premium]) == ((), ("true",))
+    assert premium in catalog.well_known
+
+
+def test_a_catalog_survives_a_snapshot():
+    cluster = snapshot(nodepool(patch=AZURE))
+    market = market_of(cluster, catalog=SAMPLE)
+    replayed = load_market(cluster, None, None, json.loads(json.dumps(market_to_json(market))))
+    assert replayed.source == market.source == ("catalog-file", True, "USD", "", "2026-09-01")
+    assert catalogs_of(cluster, replayed)["default"].types == catalogs_of(cluster, market)["default"].types
+
+
+def test_a_catalog_that_misses_the_pools_or_their_labels_is_a_warning():
+    assert "applies to no NodePool" in warnings_of(basics(), catalog=SAMPLE)[0]
+    pool = nodepool(requirements=[requirement("karpenter.azure.com/sku-version", "In", "5")], patch=AZURE)
+    assert "requires karpenter.azure.com/sku-version" in warnings_of(pool, catalog=SAMPLE)[0]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ("kind: Catalog", "kind: List", "not a catalog"),
+        ("consolidate/v1", "consolidate/v2", "this release reads kubectl-consolidate/v1"),
+        ("2026-09-01", "01/09/2026", "asOf: '01/09/2026' is not a date"),
+        ("price: 0.1", "price: $0.1", r"Standard_D2s_v5: offering 1: price is '\$0.1'"),
+        ("price: 0.1", "price: -1", "not an amount per hour"),
+        ("price: 0.1", "cost: 0.1", "price is missing"),
+        ("price: 0.02", "price: 0,02", "offering 2: 2 is not a field"),
+        ("7577Mi", "7.4GB", "Standard_D2s_v5: capacity.memory: '7.4GB' is not a quantity"),
+        ("4984Mi", "9Gi", "more memory than capacity"),
+        ("on-demand", "ondemand", "capacityType is 'ondemand'"),
+        ("[eastus-1], price: 0.02", "eastus-1, price: 0.02", "zones must be a list"),
+        ("[eastus-2], price: null", "[eastus-1], price: null", "spot in eastus-1 is listed twice"),
+        ("Standard_E8s_v5", "Standard_D2s_v5", "listed twice"),
+        ("sku-cpu: 2", "sku-cpu: 2.10", "put its value in quotes"),
+        ("kubernetes.io/arch: amd64", "arch: amd64", "labels has no kubernetes.io/arch"),
+        ("instanceTypes:", "instanceTypes: [", "not valid YAML"),
+    ],
+)
+def test_a_bad_catalog_names_the_file_the_type_and_the_cause(tmp_path, old, new, said):
+    path = tmp_path / "bad.yaml"
+    path.write_text(SAMPLE.read_text().replace(old, new))
+    with pytest.raises(ConsolidateError, match=f"bad.yaml: .*{said}"):
+        resolve(nodepool(patch=AZURE), catalog=path)
