@@ -24,10 +24,10 @@ _REFRESH = "kubectl consolidate catalog refresh"
 def gauge_problem(gauges: Gauges, region: str) -> str:
     """Why a scrape's prices cannot be used for a cluster in this region, if they cannot."""
     if not any(price for quotes in gauges.values() for price, _ in quotes.values()):
-        return "Karpenter's metrics hold no prices, so prices are estimated. A standby has none: scrape the leader"
+        return "Karpenter's metrics hold no prices, so prices are estimated. A standby has none: scrape the leader."
     priced = {region_of_zone(zone) for zone in {zone for quotes in gauges.values() for zone, _ in quotes}} - {""}
     if region and priced and region not in priced:
-        return f"Karpenter's metrics are for {min(priced)} but the cluster is in {region}, so prices are estimated"
+        return f"Karpenter's metrics are for {min(priced)} but the cluster is in {region}, so prices are estimated."
     return ""
 
 
@@ -59,14 +59,14 @@ def _hidden_node_classes(snapshot: Snapshot, market: Market) -> Iterator[str]:
         if is_node_class_hidden(snapshot, pool) and pool.node_class.kind not in snapshot.unreadable
     }
     if hidden:
-        yield f"the input lacks {_some(hidden)}, so the size and zones of new nodes are not known"
+        yield f"The input lacks {_some(hidden)}, so the size and zones of new nodes are not known."
 
 
 def _weak_prices(snapshot: Snapshot, market: Market) -> Iterator[str]:
     if market.ec2 and market.ec2.name and not market.gauges and not market.ec2.on_demand:
-        yield f"the embedded catalog has no prices for {market.ec2.name}: use --prices, or run '{_REFRESH}'"
+        yield f"The embedded catalog has no prices for {market.ec2.name}: use --prices, or run '{_REFRESH}'."
     if market.source.kind == "aws-api" and snapshot.now - prices_time(market.source.as_of) > _STALE:
-        yield f"the AWS prices in use were fetched on {market.source.as_of[:10]}; '{_REFRESH}' renews them"
+        yield f"The AWS prices in use were fetched on {market.source.as_of[:10]}; '{_REFRESH}' renews them."
 
 
 def _unmodelled(snapshot: Snapshot, market: Market) -> Iterator[str]:
@@ -79,12 +79,12 @@ def _unmodelled(snapshot: Snapshot, market: Market) -> Iterator[str]:
     }
     lacking -= {claim.labels.get(INSTANCE_TYPE, "") for claim in snapshot.claims if claim.allocatable}
     if lacking:
-        yield f"Karpenter prices types that this catalog lacks ({_some(lacking)}); '{_REFRESH}' adds them"
+        yield f"Karpenter prices types that this catalog lacks ({_some(lacking)}); '{_REFRESH}' adds them."
 
 
 def _auto_mode(snapshot: Snapshot, market: Market) -> Iterator[str]:
     if any(pool.node_class.provider == AUTO_MODE for pool in _aws_pools(snapshot, market)):
-        yield "EKS Auto Mode hides its controller, so its types, sizes and prices are estimates, without AWS's fee"
+        yield "EKS Auto Mode hides its controller, so its types, sizes and prices are estimates, without AWS's fee."
 
 
 def _pool_overlays(snapshot: Snapshot, market: Market) -> Iterator[str]:
@@ -93,7 +93,7 @@ def _pool_overlays(snapshot: Snapshot, market: Market) -> Iterator[str]:
         if len(edits) > 1 and (overlay.price or overlay.price_adjustment):
             yield (
                 f"NodeOverlay/{overlay.name} prices some NodePools only, but Karpenter's metrics hold one price "
-                "for all: its prices may be wrong for some"
+                "for all: its prices may be wrong for some."
             )
 
 
@@ -105,9 +105,9 @@ def _unlisted_labels(snapshot: Snapshot, market: Market) -> Iterator[str]:
         own = f"{pool.node_class.group}/"
         missing = {each.key for each in pool.requirements if each.key.startswith(own)} - given
         if missing and is_listed_for(market.listed, pool.node_class):
-            yield f"NodePool/{pool.name} requires {_some(missing)}, which the catalog gives no type: all types pass"
+            yield f"NodePool/{pool.name} requires {_some(missing)}, which the catalog gives no type: all types pass."
     if not any(is_listed_for(market.listed, pool.node_class) for pool in snapshot.pools.values()):
-        yield "the catalog file applies to no NodePool: set its nodeClassKind to the kind of their node class"
+        yield "The catalog file applies to no NodePool: set its nodeClassKind to the kind of their node class."
 
 
 def _cross_check(snapshot: Snapshot, market: Market) -> Iterator[str]:
@@ -128,7 +128,7 @@ def _cross_check(snapshot: Snapshot, market: Market) -> Iterator[str]:
         if ours and not catalog.blind_spot and (difference := _difference(claim, ours)):
             yield (
                 f"NodeClaim/{claim.name} was launched with {difference}: a setting of the controller or of "
-                f"{pool.node_class.kind}/{pool.node_class.name} has just changed or was not detected"
+                f"{pool.node_class.kind}/{pool.node_class.name} has just changed or was not detected."
             )
             return
 

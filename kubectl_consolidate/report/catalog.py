@@ -35,7 +35,7 @@ _DAY = 86400
 
 def pool_problem(name: str, catalog: PoolCatalog) -> str:
     cause = catalog.failure or catalog.blind_spot
-    return f"NodePool/{name} is left out: {_PROBLEMS[cause]}" if cause else ""
+    return f"NodePool/{name} is left out: {_PROBLEMS[cause]}." if cause else ""
 
 
 class CatalogReport(NamedTuple):

@@ -11,7 +11,6 @@ from kubectl_consolidate.catalog.market import prices_time
 
 KIND = "AwsRegion"
 VERSION = 1
-_COUNTS = ("cpus", "memory_mib", "clock_mhz", "addresses_per_interface", "disk_gb", "efa_interfaces")
 
 
 def cache_path(region: str) -> Path:
@@ -66,9 +65,11 @@ def region_from_json(document: Any, origin: str) -> Ec2Region:
 
 def _spec(row: list[Any]) -> Spec:
     spec = Spec(*row[: len(Spec._fields)])
+    counts = spec.cpus, spec.memory_mib, spec.clock_mhz, spec.addresses_per_interface, spec.disk_gb, spec.efa_interfaces
+    words = spec.arch, spec.cpu_maker, spec.hypervisor
+    if {*map(type, counts)} != {int} or {*map(type, words)} != {str}:
+        raise TypeError(row)
     return spec._replace(
-        **{field: int(getattr(spec, field)) for field in _COUNTS},
-        **{field: str(getattr(spec, field)) for field in ("arch", "cpu_maker", "hypervisor")},
         card_interfaces=[int(count) for count in spec.card_interfaces],
         default_card=range(len(spec.card_interfaces))[spec.default_card],
         network_mbps=None if spec.network_mbps is None else int(spec.network_mbps),

@@ -47,7 +47,7 @@ def load_region_market(
     try:
         ec2 = cached_region(region) if saved is None else _saved_region(saved)
     except ValueError as error:
-        warnings.append(f"{error}, so it is not used; 'kubectl consolidate catalog refresh' writes it again")
+        warnings.append(f"{error}, so it is not used; 'kubectl consolidate catalog refresh' writes it again.")
     if ec2 is None:
         # Gauges name the zones and prices, so the embedded ones need not be unpacked.
         specs_only = gauges and not auto_mode
@@ -91,4 +91,4 @@ def _listed(path: str | None, saved: Mapping[str, Any] | None) -> ListedCatalog 
 
 
 def _saved_region(saved: Mapping[str, Any]) -> Ec2Region | None:
-    return region_from_json(saved["aws"], "the snapshot's AWS catalog") if "aws" in saved else None
+    return region_from_json(saved["aws"], "The snapshot's AWS catalog") if "aws" in saved else None

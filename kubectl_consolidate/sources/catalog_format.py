@@ -27,10 +27,17 @@ _SHAPES = {dict: "a map", list: "a list", str: "text", bool: "true or false"}
 
 def read_catalog(path: str) -> ListedCatalog:
     with whole_text(path, limit_mib=MAX_MIB) as text:
-        documents = [json.loads(text)] if text.lstrip().startswith(("{", "[")) else _yaml_as_json(text)
+        documents = [_json(text)] if text.lstrip().startswith(("{", "[")) else _yaml_as_json(text)
         if len(documents) != 1:
             raise ValueError("it must hold one document, not several" if documents else "it is empty")
         return parse_catalog(documents[0], path)
+
+
+def _json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"not valid JSON at line {error.lineno}: {error.msg}") from None
 
 
 def _yaml_as_json(text: str) -> Any:
@@ -44,8 +51,8 @@ def parse_catalog(document: Any, origin: str) -> ListedCatalog:
     try:
         if isinstance(document, list):
             return ListedCatalog(_by_name(document, kwok=True), document, node_class_kind=KWOK[1])
-        if not isinstance(document, dict) or document.get("kind") != KIND:
-            raise ValueError(f"not a catalog: it needs apiVersion: {API_VERSION} and kind: {KIND}")
+        if (kind := _field(document, "kind", str)) != KIND:
+            raise ValueError(f"not a catalog: its kind is {kind!r}, not {KIND!r}")
         if document.get("apiVersion") != API_VERSION:
             raise ValueError(f"apiVersion is {document.get('apiVersion')!r}, and this release reads {API_VERSION}")
         return ListedCatalog(
@@ -70,7 +77,7 @@ def _within(where: str) -> Iterator[None]:
 def _field(raw: Any, key: str, shape: type[T], default: T | None = None) -> T:
     if not isinstance(raw, dict):
         raise ValueError(f"must be a map with {key}")
-    value = default if raw.get(key) is None else raw[key]
+    value = default if raw.get(key) in (None, "") else raw[key]
     if not isinstance(value, shape):
         raise ValueError(f"{key} is missing" if value is None else f"{key} must be {_SHAPES[shape]}")
     return value
@@ -160,7 +167,7 @@ def _resources(raw: Raw, key: str, *, needs: tuple[str, ...]) -> Resources:
                 raise ValueError("cannot be negative")
     if missing := [resource for resource in needs if resource not in amounts]:
         raise ValueError(f"{key} has no {missing[0]}")
-    return amounts
+    return dict(sorted(amounts.items()))
 
 
 def _folded(raw: Any) -> Any:

@@ -120,6 +120,7 @@ def test_a_catalog_that_misses_the_pools_or_their_labels_is_a_warning():
         ("price: 0.1", "cost: 0.1", "price is missing"),
         ("price: 0.02", "price: 0,02", "offering 2: 2 is not a field"),
         ("7577Mi", "7.4GB", "Standard_D2s_v5: capacity.memory: '7.4GB' is not a quantity"),
+        ("name: Standard_D2s_v5", 'name: ""', "instance type number 1: name is missing"),
         ("4984Mi", "9Gi", "more memory than capacity"),
         ("on-demand", "ondemand", "capacityType is 'ondemand'"),
         ("[eastus-1], price: 0.02", "eastus-1, price: 0.02", "zones must be a list"),
