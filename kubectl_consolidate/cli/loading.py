@@ -12,6 +12,7 @@ from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.times import parse_duration, parse_time
 from kubectl_consolidate.errors import UsageError
+from kubectl_consolidate.report.units import plural
 from kubectl_consolidate.sources.catalog_files import load_market
 from kubectl_consolidate.sources.controller import corrected, parse_version, with_overrides
 from kubectl_consolidate.sources.files import read_files
@@ -22,7 +23,7 @@ from kubectl_consolidate.sources.saved import Saved
 if TYPE_CHECKING:
     from kubectl_consolidate.sources.live.api import Api
 
-_COUNTED = {"Node": "nodes", "Pod": "pods", "Event": "events"}
+_COUNTED = ("Node", "Pod", "Event")
 
 
 class Inputs(NamedTuple):
@@ -80,7 +81,7 @@ def _read_cluster(options: Options, collector: Collector) -> Saved:
     with closing(open_api(options)) as api, progress_line() as show:
 
         def show_counts(counts: Mapping[str, int]) -> None:
-            so_far = ", ".join(f"{counts.get(kind, 0):,} {noun}" for kind, noun in _COUNTED.items())
+            so_far = ", ".join(plural(counts.get(kind, 0), kind.lower()) for kind in _COUNTED)
             show(f"Reading {so_far} from {api.context}")
 
         show(f"Connecting to {api.context}")

@@ -126,6 +126,11 @@ def test_impersonation_flags_beat_the_kubeconfig(server, read):
     assert (headers["Impersonate-User"], headers["Impersonate-Group"]) == ("kim", "ops")
 
 
+def test_a_name_beyond_ascii_is_sent_as_utf8(server, read):
+    read(as_user="名前")
+    assert server.requests[0].headers["Impersonate-User"].encode("latin-1").decode() == "名前"
+
+
 def test_the_kubeconfig_is_never_written_and_an_oidc_token_never_refreshed(server, read):
     token = f"e30.{base64.urlsafe_b64encode(json.dumps({'exp': 1}).encode()).decode().rstrip('=')}.c2ln"
     server.tokens = {token}

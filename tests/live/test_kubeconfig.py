@@ -68,6 +68,10 @@ def test_flags_alone_are_enough():
     assert target.user == {"token": "t"}
 
 
+def test_a_password_in_the_address_is_dropped():
+    assert choose(server="https://sam:hunter2@127.0.0.1:1/k8s/a@b").cluster == {"server": "https://127.0.0.1:1/k8s/a@b"}
+
+
 def test_a_pod_without_a_kubeconfig_uses_its_service_account(tmp_path, monkeypatch):
     (tmp_path / "token").write_text("t")
     monkeypatch.setattr(kubeconfig, "SERVICE_ACCOUNT", tmp_path)

@@ -174,6 +174,21 @@ def test_events_that_cannot_be_listed_are_done_without(server, read):
     assert any(warning.startswith("Not checked: Event, because") for warning in snapshot.warnings)
 
 
+def test_retries_end_when_their_time_is_up(server, read, monkeypatch):
+    monkeypatch.setattr(api, "RETRY_SECONDS", 0)
+    server.always("nodes", status(504))
+    with pytest.raises(ConsolidateError, match="504"):
+        read()
+    assert len(server.asked_for("/nodes")) == 1
+
+
+@pytest.mark.parametrize("fault", [status(404), lambda handler: handler.reply({"hello": "world"})])
+def test_another_kind_of_server_is_not_taken_for_a_cluster_without_karpenter(server, read, fault):
+    server.faults["apis"] = [fault]
+    with pytest.raises(ConsolidateError, match="does not look like a Kubernetes API server"):
+        read()
+
+
 def test_a_malformed_object_is_named(server, read):
     server.objects.append(o.pod("odd", "a", cpu="lots"))
     with pytest.raises(ConsolidateError, match=r'context "test": Pod/default/odd: .*lots'):
@@ -218,7 +233,7 @@ def test_progress_shows_only_on_a_terminal_and_is_wiped(read, monkeypatch, termi
     monkeypatch.setenv("TERM", "xterm")
     read()
     shown = stderr.getvalue()
-    assert shown.endswith("Reading 1 nodes, 5 pods, 0 events from test\r\x1b[K") if terminal else shown == ""
+    assert shown.endswith("Reading 1 node, 5 pods, 0 events from test\r\x1b[K") if terminal else shown == ""
 
 
 @pytest.mark.parametrize(("live", "unwanted"), [(False, "kubernetes"), (True, "kubernetes.client.api.core_v1_api")])

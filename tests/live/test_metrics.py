@@ -66,8 +66,9 @@ def test_port_forward_is_the_fallback(server, read, monkeypatch, fault):
     assert (market.source.kind, snapshot.unreadable) == ("controller-metrics", {})
 
 
-def test_without_a_lease_the_standby_is_noticed_and_passed_over(server, read):
-    server.always("karpenter-leader-election", status(403))
+@pytest.mark.parametrize("code", [403, 500])
+def test_without_a_lease_the_standby_is_noticed_and_passed_over(server, read, code):
+    server.always("karpenter-leader-election", status(code))
     snapshot, market = read()
     assert routes(server) == ["karpenter-0:8080/proxy/metrics", "karpenter-1:8080/proxy/metrics"]
     assert market.source.kind == "controller-metrics"

@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -27,6 +28,7 @@ MAX_PARALLEL = 4
 CONNECT_TIMEOUT = 10.0
 READ_TIMEOUT = 70.0  # just over the API server's own limit for one request
 RETRY_PAUSES = (0.2, 0.5, 1.0, 2.0, 4.0)
+RETRY_SECONDS = 90.0  # room for one more try after a timeout
 MAX_RETRY_AFTER = 30.0
 MAX_LIST_ATTEMPTS = 3
 WATCH_SECONDS = 300
@@ -78,12 +80,14 @@ class Api:
         self._pool.clear()
 
     def get(self, path: str, query: Query | None = None, *, accept: str = _JSON) -> Raw:
+        deadline = time.monotonic() + RETRY_SECONDS
         for pause in RETRY_PAUSES if self._patient else ():
             try:
                 return self._get_once(path, query, accept)
             except Unavailable as error:
                 # A server that never answered is down or misnamed, and the user should hear so at once.
-                if not self._reached or self._closed.wait(min(error.retry_after or pause, MAX_RETRY_AFTER)):
+                hopeless = not self._reached or time.monotonic() > deadline
+                if hopeless or self._closed.wait(min(error.retry_after or pause, MAX_RETRY_AFTER)):
                     raise
         return self._get_once(path, query, accept)
 
@@ -203,7 +207,10 @@ class Api:
 
     def _send(self, url: str, accept: str, timeout: float | None) -> urllib3.BaseHTTPResponse:
         credentials = self.credentials
-        headers = urllib3.HTTPHeaderDict(credentials.headers)
+        # http.client writes Latin-1, and the server reads a user's name as UTF-8.
+        headers = urllib3.HTTPHeaderDict(
+            [(name, text.encode().decode("latin-1")) for name, text in credentials.headers]
+        )
         headers.update(
             {"Accept": accept, "Accept-Encoding": "gzip", "User-Agent": f"kubectl-consolidate/{__version__}"}
         )

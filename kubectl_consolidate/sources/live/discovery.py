@@ -12,14 +12,14 @@ class Discovery:
     def __init__(self, api: Api) -> None:
         self._api = api
         try:
-            groups = api.get("/apis").get("groups") or ()
+            groups = api.get("/apis")["groups"]
+            # The server lists each group's versions best first.
+            self._versions = {group["name"]: [each["version"] for each in group["versions"]] for group in groups}
         except Forbidden as error:
             # Every signed-in user may read this path, so the request was anonymous, or impersonation was refused.
             raise ConsolidateError(f"the API server at {api.server} does not let you in: {error.detail}") from None
-        except NotFound:
+        except (NotFound, KeyError, TypeError):
             raise ConsolidateError(f"{api.server} does not look like a Kubernetes API server") from None
-        # The server lists each group's versions best first.
-        self._versions = {group["name"]: [each["version"] for each in group["versions"]] for group in groups}
 
     def require_karpenter(self) -> None:
         versions = self._versions.get(NODE_POOLS.group, [])

@@ -4,6 +4,7 @@ The `kubernetes` package merges KUBECONFIG files differently from kubectl, and s
 """
 
 import os
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -141,7 +142,8 @@ def _with_cluster_flags(cluster: Entry, flags: ConnectionFlags) -> Entry:
         cluster["certificate-authority"] = str(Path(flags.certificate_authority).expanduser().absolute())
     if flags.server:
         cluster.pop("tls-server-name", None)
-    server = str(flags.server or cluster["server"])
+    # A password in the address is never sent, and must not show in messages.
+    server = re.sub(r"(^|//)[^/]*@", r"\1", str(flags.server or cluster["server"]), count=1)
     return cluster | {"server": server if "://" in server else f"https://{server}"}
 
 

@@ -21,6 +21,9 @@ from kubectl_consolidate.sources.prices import Scrape
 # The key in Snapshot.unreadable for the controller's /metrics.
 METRICS = "Metrics"
 
+# A report is of use without these, however they fail. Events are the first list to fail on a strained server.
+_DISPENSABLE = {"Event": resources.EVENTS.permission("list"), "Lease": resources.LEASES.permission("get")}
+
 # Told how many objects of each kind have been read so far.
 Progress = Callable[[Mapping[str, int]], None]
 
@@ -105,11 +108,12 @@ class _Reader:
     def _do_without(self, kind: str, failure: ApiError) -> None:
         if isinstance(failure, Forbidden) and failure.permission:
             self._denied[kind] = failure.permission
-        elif kind == "Event" and not isinstance(failure, Unauthorized):
-            # Events are the first list to fail on a strained server, and a report is still of use without them.
-            self._unreadable[kind] = resources.EVENTS.permission("list")
-            self._warnings.append(f"Not checked: Event, because {failure}.")
-        elif kind in resources.ESSENTIAL_KINDS or not isinstance(failure, NotFound):
+        elif isinstance(failure, NotFound) and kind not in resources.ESSENTIAL_KINDS:
+            return
+        elif kind in _DISPENSABLE and not isinstance(failure, Unauthorized):
+            self._unreadable[kind] = _DISPENSABLE[kind]
+            self._warnings.append(f"Not checked: {kind}, because {failure}.")
+        else:
             raise failure
 
     def _add_node_classes(self, user_kind: str) -> None:
