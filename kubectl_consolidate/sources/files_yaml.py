@@ -25,7 +25,8 @@ def yaml_documents(text: str) -> Iterator[Any]:
         yield from (document for document in yaml.load_all(text, _Loader) if document is not None)
     except yaml.MarkedYAMLError as error:
         where = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise ValueError(f"not valid YAML{where}: {error.problem}") from None
+        fenced = "; remove the ``` lines around it" if text.lstrip().startswith("```") else ""
+        raise ValueError(f"not valid YAML{where}: {error.problem}{fenced}") from None
     except yaml.YAMLError:
         raise ValueError("not JSON or YAML: it holds control characters") from None
     except LookupError:

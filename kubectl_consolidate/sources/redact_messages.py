@@ -40,7 +40,9 @@ def redact_message(message: str, alias: Callable[[str], str]) -> str:
         if slash and lead in ("node", "nodeclaim"):
             return f"{lead}/{'/'.join(map(alias, rest.split('/')))}"
         named = _NAME_FOLLOWS.search(message, max(0, word.start() - 16), word.start())
-        if _PUBLIC.fullmatch(word[0]) or (word[0].lower() in _STOCK and not (named and word[0].islower())):
+        # No name has capitals, so `Empty/Delete` is not a namespace and a name.
+        stock = all(each in _STOCK for each in word[0].lower().split("/"))
+        if _PUBLIC.fullmatch(word[0]) or (stock and not ((named or slash) and word[0].islower())):
             return word[0]
         return "/".join(map(alias, word[0].split("/")))
 

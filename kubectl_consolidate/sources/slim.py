@@ -11,8 +11,6 @@ from kubectl_consolidate.sources.parse.kinds import family_of
 from kubectl_consolidate.sources.parse.schema import project
 from kubectl_consolidate.sources.parse.values import Raw
 
-# Messages that name a pod's node or owner. Others, such as a failed probe's, can quote commands and their output.
-_REASONS_READ = ("Killing", "LeaderElection", "ScalingReplicaSet", "Scheduled", "SuccessfulCreate", "SuccessfulDelete")
 compact_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
@@ -32,6 +30,6 @@ class SlimCollector(Collector):
         slim = project(FIELDS[family_of(ref.kind)], raw)
         if ref.namespace:
             slim["metadata"]["namespace"] = ref.namespace
-        if isinstance(parsed, Event) and parsed.component != "karpenter" and parsed.reason not in _REASONS_READ:
+        if isinstance(parsed, Event) and not parsed.message:
             slim = {key: value for key, value in slim.items() if key not in ("message", "note")}
         return compact_json(slim)

@@ -71,9 +71,11 @@ def is_snapshot(document: Raw) -> bool:
 
 
 def check_version(document: Raw) -> None:
-    found = document.get("formatVersion")
+    found = project({"formatVersion": INTEGER}, document).get("formatVersion")
+    if found is None:
+        raise ValueError("the snapshot has no formatVersion")
     if found != FORMAT_VERSION:
-        problem = f"the snapshot has format {found!r:.20}, and this release reads format {FORMAT_VERSION}"
+        problem = f"the snapshot has format {found}, and this release reads format {FORMAT_VERSION}"
         raise ValueError(f"{problem}; upgrade kubectl-consolidate")
 
 

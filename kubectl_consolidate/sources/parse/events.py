@@ -5,6 +5,13 @@ from kubectl_consolidate.cluster.workloads import Event, Lease
 from kubectl_consolidate.sources.parse import values
 from kubectl_consolidate.sources.parse.values import EMPTY, Raw, part, text, time
 
+# Besides Karpenter's own, the events whose message is read. Others, such as a failed probe's, can quote a command and
+# its output, which a snapshot must not hold.
+_TELLING_REASONS = (
+    *("Consolidation", "Disruption", "FailedDraining", "Nominated", "Unconsolidatable"),
+    *("Killing", "LeaderElection", "ScalingReplicaSet", "Scheduled", "SuccessfulCreate", "SuccessfulDelete"),
+)
+
 
 def parse_event(raw: Raw) -> Event:
     about = raw.get("involvedObject") or raw.get("regarding") or EMPTY
@@ -13,15 +20,18 @@ def parse_event(raw: Raw) -> Event:
     first = time(raw.get("firstTimestamp") or raw.get("deprecatedFirstTimestamp") or raw.get("eventTime"))
     last = time(series.get("lastObservedTime") or raw.get("lastTimestamp") or raw.get("deprecatedLastTimestamp"))
     first_at = first or last or time(raw["metadata"].get("creationTimestamp")) or 0.0
+    reason = text(raw.get("reason"))
+    component = text(source.get("component") or raw.get("reportingComponent") or raw.get("reportingController"))
+    telling = component == "karpenter" or about.get("kind") == "NodeClaim" or reason.startswith(_TELLING_REASONS)
     return Event(
         about=Ref(text(about.get("kind")), text(about.get("namespace")), text(about.get("name"))),
-        reason=text(raw.get("reason")),
-        message=text(raw.get("message") or raw.get("note")),
+        reason=reason,
+        message=text(raw.get("message") or raw.get("note")) if telling else "",
         first_at=first_at,
         last_at=last or first_at,
         occurrences=values.integer(series.get("count") or raw.get("count") or raw.get("deprecatedCount")) or 1,
         about_uid=text(about.get("uid")),
-        component=text(source.get("component") or raw.get("reportingComponent") or raw.get("reportingController")),
+        component=component,
         host=text(source.get("host")),
         warning=text(raw.get("type")) == "Warning",
     )

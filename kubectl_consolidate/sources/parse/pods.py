@@ -12,7 +12,7 @@ DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 
 
 def parse_pod(raw: Raw) -> Pod:
-    metadata, spec, status = raw["metadata"], raw.get("spec") or EMPTY, raw.get("status") or EMPTY
+    metadata, spec, status = raw["metadata"], part(raw, "spec"), part(raw, "status")
     name = text(metadata["name"])
     phase = text(status.get("phase"))
     owners = values.owners(metadata)

@@ -15,7 +15,7 @@ _TYPE_NAMES = {
     str: "text",
     bool: "true or false",
     int: "a number",
-    float: "a number",
+    float: "a decimal",
 }
 
 

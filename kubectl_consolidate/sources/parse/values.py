@@ -35,7 +35,10 @@ OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt", "Gte", "Lte")
 
 def part(raw: Raw, *path: str) -> Raw:
     for key in path:
-        raw = raw.get(key) or EMPTY
+        found = raw.get(key)
+        if found is None:
+            return EMPTY
+        raw = found
     return raw
 
 

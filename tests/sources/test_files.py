@@ -1,0 +1,181 @@
+"""`-f` takes a cluster however it was saved, and refuses anything else in one line."""
+
+import gzip
+import io
+import json
+import re
+
+import pytest
+import yaml
+
+from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.sources import files, files_json, files_text
+from kubectl_consolidate.sources.files import read_files
+from kubectl_consolidate.sources.parse import Collector
+from tests.support import objects as o
+from tests.support.every_field import every_field
+
+OBJECTS = json.loads(json.dumps(every_field()))
+DUMP = json.dumps(o.as_list(OBJECTS), indent=4, sort_keys=True)
+YAML = yaml.safe_dump(o.as_list(OBJECTS))
+
+
+def read(*paths):
+    collector = Collector()
+    return read_files(map(str, paths), collector).snapshot(collector)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content, name="dump"):
+        if not isinstance(content, str | bytes):
+            content = json.dumps(content)
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / name
+
+    return save
+
+
+def typed_lists(**options):
+    lists = []
+    for raw in OBJECTS:
+        item = {key: value for key, value in raw.items() if key not in ("kind", "apiVersion")}
+        lists.append({"kind": f"{raw['kind']}List", "apiVersion": raw["apiVersion"], "items": [item]})
+    return "".join(json.dumps(each, **options) for each in lists)
+
+
+FORMS = {
+    "json": DUMP,
+    "concatenated json": "".join(json.dumps(raw, indent=2) for raw in OBJECTS),
+    "json lines": "\n".join(map(json.dumps, OBJECTS)),
+    "array from jq": json.dumps(OBJECTS),
+    "typed lists": typed_lists(),
+    "typed lists that name their kind last": typed_lists(sort_keys=True),
+    "list in a list": json.dumps({"kind": "List", "items": [o.as_list(OBJECTS)]}),
+    "everything twice, backwards": json.dumps(o.as_list(OBJECTS[::-1], OBJECTS)),
+    "yaml": YAML,
+    "yaml documents": "# saved by hand\n---\n" + yaml.safe_dump_all(OBJECTS) + "---\n",
+    "yaml with bare times": re.sub(r"'(2026-[^']*)'", r"\1", YAML),
+    "yaml with aliases": yaml.safe_dump([*OBJECTS, *OBJECTS]),
+    "gzip": gzip.compress(DUMP.encode()),
+    "gzip files joined": b"".join(gzip.compress(json.dumps(raw).encode()) for raw in OBJECTS),
+    "utf-8 with a mark": DUMP.encode("utf-8-sig"),
+    "powershell json": DUMP.replace("\n", "\r\n").encode("utf-16"),
+    "powershell yaml": YAML.replace("\n", "\r\n").encode("utf-16"),
+    "windows code page": DUMP.replace("PASSWORD", "PASSWÖRD").encode("cp1252"),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_cluster(saved, form):
+    assert read(saved(FORMS[form])) == o.snapshot(OBJECTS)
+
+
+@pytest.mark.parametrize("chunk", [4, 7, 64])
+def test_it_does_not_matter_where_a_read_ends(saved, monkeypatch, chunk):
+    monkeypatch.setattr(files_json, "_CHUNK", chunk)
+    monkeypatch.setattr(files_json, "_LOOKAHEAD", 4)
+    odd = [{**raw, "unknown": [True, None, -1.5e-10, "é😀\\"]} for raw in OBJECTS]
+    for padding in range(2**16 - 40, 2**16):
+        assert read(saved("[" + " " * padding + json.dumps(odd[-2:])[1:])).csi_nodes == o.snapshot(odd).csi_nodes
+
+
+def test_standard_input_can_be_compressed_too(monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(FORMS["gzip"])))
+    assert read("-", "-") == o.snapshot(OBJECTS)
+
+
+def test_a_folder_is_read_without_its_other_files(saved, tmp_path):
+    saved(gzip.compress(json.dumps(OBJECTS[:5]).encode()), "a.json.gz")
+    saved(yaml.safe_dump_all(OBJECTS[5:]), "b.YML")
+    saved("notes", "README.md")
+    saved(b"\x00\x05", "._a.json")
+    foreign = saved({"expected": 1}, "c.json")
+    assert read(tmp_path) == o.snapshot(OBJECTS)._replace(warnings=(f"Skipped, as not Kubernetes objects: {foreign}",))
+
+
+BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
+BAD = {
+    "it is empty": [b"", " \n", "---\n# nothing\n", gzip.compress(b"")],
+    "the JSON is cut off at line": [DUMP[:1], DUMP[:-1], DUMP[: DUMP.index("true") + 2], DUMP[: DUMP.index("acme")]],
+    "cut off": [FORMS["gzip"][:-4], FORMS["gzip"][:500], gzip.compress(YAML.encode())[:900]],
+    "the gzip data is damaged": [FORMS["gzip"][:30] + bytes(50) + FORMS["gzip"][80:], FORMS["gzip"][:-8] + bytes(8)],
+    "not valid JSON at line 2": ['{"items": [\n{"kind": oops}]}', '{"items": []\n"kind": "List"}'],
+    "not valid YAML at line 2": ["kind: Pod\n\tname: x", "kind: Pod\nx: !!python/object/apply:os.getpid []"],
+    "remove the ``` lines": [f"```yaml\n{YAML}```\n"],
+    "not JSON or YAML": [b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR"],
+    "not a Kubernetes object or list": [{"name": "x"}, "NAME   READY\napi-0  1/1\n", "42"],
+    "an item of the list is not a Kubernetes object": [[1], {"kind": "List", "items": [None]}],
+    "needs both a kind and an apiVersion": [{"items": [{"metadata": {"name": "a"}}]}, {"kind": 7}],
+    "items is not a list": [{"kind": "List", "items": "none"}],
+    "no nodes, pods or other objects of use": [o.as_list(), {"apiVersion": "v1", "kind": "Config"}],
+    "Pod/default/a: spec.priority: expected a whole number": [o.as_list(o.pod("a", spec={"priority": "high"}))],
+    "nest": ["[" * 100_000, "a: " + "[" * 100_000, "- " * 100_000],
+    "a number is too long": ['{"a": ' + "1" * 10_000 + "}"],
+    "its aliases expand to more than the limit": [BOMB, "a: &a [*a]"],
+    "it unpacks to more than the limit": [gzip.compress(b"[" + b" " * 2**25)],
+}
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [pytest.param(each, cause, id=f"{cause}-{n}") for cause, cases in BAD.items() for n, each in enumerate(cases)],
+)
+def test_bad_input_gets_one_line_naming_the_file_and_the_cause(saved, content, cause):
+    path = saved(content)
+    with pytest.raises(ConsolidateError, match=f"^{re.escape(str(path))}: .*{re.escape(cause)}.*$"):
+        read(path)
+
+
+def test_a_missing_file_and_an_empty_folder_are_named(tmp_path):
+    with pytest.raises(ConsolidateError, match="absent: No such file"):
+        read(tmp_path / "absent")
+    with pytest.raises(ConsolidateError, match="the folder has no "):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("module", "limit", "content", "cause"),
+    [
+        (files_text, "MAX_GIB", DUMP, "larger than the limit of 0 GiB"),
+        (files, "MAX_YAML_MIB", YAML, "for YAML; save it with -o json"),
+        (files_json, "MAX_OBJECT_MIB", json.dumps(["x" * 2**21]), "one object is larger than the limit"),
+    ],
+    ids=["file", "yaml", "object"],
+)
+def test_input_past_a_size_limit_is_refused(saved, monkeypatch, module, limit, content, cause):
+    monkeypatch.setattr(module, limit, 0)
+    with pytest.raises(ConsolidateError, match=cause):
+        read(saved(content))
+
+
+SMALL = o.flatten(o.basics(), o.managed_node("a"), o.pod("api", "a"), o.pdb("api"))
+
+
+def test_a_kind_that_the_cluster_has_no_use_for_is_not_missed(saved):
+    assert read(saved(SMALL)).warnings == ()
+
+
+def test_the_kinds_that_are_missed_share_one_warning(saved):
+    objects = [raw for raw in SMALL if raw["kind"] not in ("EC2NodeClass", "PodDisruptionBudget")]
+    (warning,) = read(saved([*objects, o.pod("agent", "a", owner="DaemonSet/agent")])).warnings
+    assert "no EC2NodeClass, PodDisruptionBudget or DaemonSet objects" in warning
+
+
+def test_an_empty_typed_list_shows_that_there_are_none(saved):
+    none = saved({"apiVersion": "policy/v1", "kind": "PodDisruptionBudgetList", "items": []}, "pdbs")
+    assert read(saved(SMALL[:-1]), none).warnings == ()
+
+
+def test_a_recording_cut_off_in_a_line_keeps_its_whole_lines(saved):
+    def line(second):
+        claim = o.managed_node("a", last_pod_event=f"2026-09-15T11:00:{second}Z")[1]
+        return json.dumps({"receivedAt": f"2026-09-15T11:00:{second}Z", "type": "MODIFIED", "object": claim}) + "\n"
+
+    whole = line(10) + line(30)
+    expected = read(saved(whole)).recording
+    assert expected is not None
+    assert read(saved(whole + line(50)[:70])).recording == expected
+    assert read(saved(gzip.compress(whole.encode())[:-6])).recording == expected
+    with pytest.raises(ConsolidateError, match="cut off"):
+        read(saved(whole + DUMP[:-100]))

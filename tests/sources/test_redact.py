@@ -1,0 +1,148 @@
+"""`snapshot --redact` hides names and changes no verdict."""
+
+import gzip
+import json
+import random
+import re
+from itertools import pairwise
+from pathlib import Path
+
+import pytest
+
+from kubectl_consolidate.churn.history import Histories
+from kubectl_consolidate.cli.loading import load
+from kubectl_consolidate.cli.options import Options
+from kubectl_consolidate.cluster.owners import workload_of
+from kubectl_consolidate.cluster.rules import rules_of
+from kubectl_consolidate.cluster.state import join_nodes
+from kubectl_consolidate.sources.redact import redact
+from kubectl_consolidate.sources.redact_aliases import aliases_for
+from kubectl_consolidate.sources.redact_messages import redact_message
+from kubectl_consolidate.sources.saved import Saved
+from tests.support import objects as o
+from tests.support.cli import run
+from tests.support.every_field import ACCOUNT, every_field
+
+CONFORMANCE = Path(__file__).parents[1] / "conformance"
+
+
+@pytest.fixture
+def redacted(tmp_path):
+    def write(*objects):
+        result = run("snapshot", "--redact", tmp_path / "saved.json", "-f", "-", stdin=json.dumps(o.as_list(objects)))
+        assert result.status == 0, result.err
+        return tmp_path / "saved.json"
+
+    return write
+
+
+def replayed(path):
+    return load(Options(files=(str(path),))).snapshot
+
+
+def test_nothing_private_survives(redacted):
+    objects = every_field()
+    text = redacted(objects).read_text()
+    instance = next(raw for raw in objects if raw["kind"] == "Node")["spec"]["providerID"].rpartition("/")[2]
+    private = ["acme", "hunter2", ACCOUNT, "77-88-99", "77.88.99", instance, *o.AMIS.values()]
+    assert [word for word in private + [raw["metadata"]["uid"] for raw in objects] if word in text] == []
+
+
+def test_what_refers_to_an_object_still_finds_it(redacted):
+    cluster = replayed(redacted(every_field()))
+    (state,) = join_nodes(cluster, rules_of(cluster))
+    api, report = state.pods
+    pool = cluster.pools[state.pool_name]
+    assert state.claim and state.hostname == state.name and pool.node_class in cluster.node_classes
+    assert (state.instance_type, state.zone, api.labels["app"]) == ("m6i.xlarge", "us-east-1a", api.name[:8])
+    assert "7" in api.labels.values()
+    assert cluster.pdbs[0].selector.matches(api.labels)
+    assert api.shape.tolerations[0].key == pool.taints[0].key
+    assert all((api.namespace, claim) in cluster.volume_claims for claim in api.claims)
+    owners = [workload_of(pod, cluster.workloads) for pod in (api, report)]
+    assert [cluster.workloads[owner].ref.kind for owner in owners] == ["Deployment", "CronJob"]
+    assert cluster.events[-1].message.startswith("Pdb prevents pod evictions")
+    assert f"[{cluster.pdbs[0].ref.path}]" in cluster.events[-1].message
+    assert cluster.lease is not None
+
+
+def test_a_reset_is_still_traced_to_a_cron_job_whose_pod_and_job_are_gone(redacted):
+    pod = f"report-{int(o.NOW_SECONDS) // 60 - 5}-x2k4q"
+    message = f"Successfully assigned shop/{pod} to node-a"
+    scheduled = o.event(f"Pod/shop/{pod}", "Scheduled", message, at=o.ago("5m"), component="default-scheduler")
+    cluster = replayed(redacted(o.basics(), o.managed_node("node-a", last_pod_event=o.ago("5m")), scheduled))
+    reset = Histories(cluster).last_reset(join_nodes(cluster, rules_of(cluster))[0])
+    assert (reset.owner.kind, reset.transition, reset.certain) == ("CronJob", "bound", True)
+
+
+def test_the_context_and_warnings_that_quote_anything_are_hidden():
+    warnings = ("Not checked: Event, because https://acme.example.com hung up.", "Karpenter 1.99.0 is newer.")
+    unreadable = {"Metrics": "get pods/proxy -n acme"}
+    header, _ = redact(Saved(context="acme-prod", unreadable=unreadable, warnings=warnings), [])
+    assert "acme" not in repr(header)
+    assert header.warnings[0] == warnings[1] and "left out 1 of the warnings" in header.warnings[1]
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        ("Can't remove without creating 2 candidates", None),
+        ("Disrupting Node: Underutilized/Replace", None),
+        ('Node doesn\'t have required label "karpenter.sh/nodepool"', None),
+        ("Pod should schedule on: nodeclaim/web-a, node/b.c", "Pod should schedule on: nodeclaim/*, node/*"),
+        ("Created pod: node", "Created pod: *"),
+        ('NodePool "spot" has consolidation disabled', 'NodePool "*" has consolidation disabled'),
+        ("not all pods would schedule, state/job => 10.0.0.1", "not all pods would schedule, */* => *"),
+    ],
+)
+def test_a_message_keeps_only_stock_words(message, expected):
+    assert redact_message(message, lambda name: "*") == (expected or message)
+
+
+def test_aliases_keep_order_shape_and_shared_starts():
+    rng = random.Random(1)
+    names = sorted({"".join(rng.choices("abzQ019-.", k=rng.randrange(9))) for _ in range(3000)} | {"a-29824560-x"})
+    aliases = aliases_for(reversed(names))
+    assert sorted(set(aliases.values())) == [aliases[name] for name in names]
+    assert aliases["a-29824560-x"][1:-1] == "-29824560-"
+
+    def shape(name):
+        return re.sub(r"[A-Z]", "A", re.sub(r"[a-z]", "a", re.sub(r"\d", "0", name)))
+
+    for name, following in pairwise(names):
+        assert shape(aliases[name]) == shape(name)
+        for end in range(9):
+            assert (aliases[name][:end] == aliases[following][:end]) == (name[:end] == following[:end])
+
+
+def outcomes(report):
+    """Without names. Aliases sort as names do, so a node has the same position in both reports."""
+    position = {item.get("node"): index for index, item in enumerate(sorted(report["items"], key=name_of))}
+
+    def outcome(item):
+        return {
+            **{key: item.get(key) for key in ("verdict", "reason", "overriddenBy", "savings", "nearMisses")},
+            "findings": [finding["code"] for finding in item.get("findings", ())],
+            "replacement": item.get("replacement", {}).get("instanceTypes"),
+            "destinations": [position[each["node"]] for each in item.get("placements", ()) if "node" in each],
+            "ifUnblocked": outcome(item["ifUnblocked"]) if "ifUnblocked" in item else None,
+        }
+
+    return [outcome(item) for item in sorted(report["items"], key=name_of)]
+
+
+def name_of(item):
+    return item.get("node") or item["nodeClaim"]
+
+
+@pytest.mark.parametrize("case", sorted((CONFORMANCE / "cases").iterdir()), ids=lambda case: case.name)
+def test_no_conformance_verdict_changes_and_no_name_survives(tmp_path, case):
+    dump, path = case / "cluster.json.gz", tmp_path / "redacted.json"
+    inputs = ("-f", dump, "--prices", CONFORMANCE / "metrics.txt", "--now", o.NOW)
+    assert run("snapshot", "--redact", path, *inputs).status == 0
+    original = run("why", "--all", "-o", "json", *inputs).json()
+    assert outcomes(run("why", "--all", "-o", "json", "-f", path).json()) == outcomes(original)
+    names = {raw["metadata"]["name"] for raw in json.loads(gzip.decompress(dump.read_bytes()))["items"]}
+    kept = set(re.findall(r':"([^"]*)"', path.read_text().partition('"items":')[2]))
+    # By chance, one short name can be the alias of another.
+    assert {name for name in names & kept if len(name) > 3} == set()
