@@ -32,8 +32,6 @@ def command(options: Options, file: str, redact: bool) -> None:
     pieces = snapshot_text(*(redaction.redact(header, lines) if redact else (header, lines)), redacted=redact)
     for warning in snapshot.warnings:
         warn(warning)
-    if snapshot.recording:
-        warn("A snapshot does not hold churn recordings. Give the recording with a second -f when you replay it.")
     if file == "-":
         sys.stdout.writelines(pieces)
         return

@@ -15,8 +15,6 @@ from kubectl_consolidate.sources.recording import RecordingReader, is_recorded
 from kubectl_consolidate.sources.saved import Saved
 from kubectl_consolidate.sources.snapshot_file import check_version, is_snapshot, read_header
 
-__all__ = ["Saved", "read_files"]
-
 MAX_YAML_MIB = 32
 _SUFFIXES = (".json", ".jsonl", ".yaml", ".yml")
 
@@ -105,6 +103,8 @@ class _Reader:
             raise _NotKubernetes
         if is_snapshot(document):
             self._take_header(read_header(document), origin)
+            for record in document.get("churn") or ():
+                self._recordings.add(record, origin)
         elif "items" not in document and not _is_list(document):
             self._collector.add(document, origin)
             return

@@ -8,8 +8,10 @@ from typing import Any
 
 from kubectl_consolidate.cluster.labels import HOSTNAME, NODE_POOL
 from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.recording import Recording, WatchedNode
 from kubectl_consolidate.sources.files_missing import WARNING_START
 from kubectl_consolidate.sources.parse import fields
+from kubectl_consolidate.sources.parse.deployment import DEFAULT_LEASE
 from kubectl_consolidate.sources.parse.kinds import family_of
 from kubectl_consolidate.sources.parse.schema import Schema
 from kubectl_consolidate.sources.parse.values import Raw, part
@@ -56,7 +58,8 @@ def redact(saved: Saved, lines: Sequence[str]) -> tuple[Saved, Iterator[str]]:
         gatherer.object(raw)
         for template_hash, owner in _template_hashes(raw):
             replica_sets.setdefault(template_hash, owner)
-    aliases = aliases_for(names)
+    # A dump may lack the Lease, and then its events are known by this name.
+    aliases = aliases_for(names) | {DEFAULT_LEASE.name: DEFAULT_LEASE.name}
     # A ReplicaSet's name ends in its pods' template hash, which is how an unlisted one is traced to its Deployment.
     hashes = {template_hash: aliases[name].rpartition("-")[2] for template_hash, name in replica_sets.items()}
     redactor = _Redactor(aliases.__getitem__, catalog_words, hashes)
@@ -98,6 +101,7 @@ class _Redactor:
             lease=self._ref(saved.lease),
             unreadable=unreadable,
             warnings=tuple(warnings),
+            recording=saved.recording and self._recording(saved.recording),
         )
 
     def object(self, raw: dict[str, Any]) -> Any:
@@ -111,6 +115,16 @@ class _Redactor:
         if isinstance(schema, dict):
             return {key: self._walk(schema[key], each) for key, each in value.items()}
         return [self._walk(schema[0], each) for each in value] if isinstance(schema, list) else value
+
+    def _recording(self, recording: Recording) -> Recording:
+        claims = {}
+        for claim, seen in recording.claims.items():
+            resets = tuple(each._replace(pod=self._path(each.pod), owner=self._ref(each.owner)) for each in seen.resets)
+            claims[self._alias(claim)] = WatchedNode(self._alias(seen.node), self._alias(seen.pool), resets, seen.marks)
+        return recording._replace(claims=claims)
+
+    def _path(self, path: str) -> str:
+        return "/".join(map(self._alias, path.split("/")))
 
     def _ref(self, ref: Ref | None) -> Ref | None:
         return ref and Ref(ref.kind, self._alias(ref.namespace), self._alias(ref.name))
@@ -138,7 +152,7 @@ class _Redactor:
 
     def _provider_id(self, provider_id: str) -> str:
         prefix = next(_PROVIDER_PREFIX.finditer(provider_id))[0]
-        return prefix + "/".join(map(self._alias, provider_id.removeprefix(prefix).split("/")))
+        return prefix + self._path(provider_id.removeprefix(prefix))
 
 
 def _name_ephemeral_claims(pod: dict[str, Any]) -> None:

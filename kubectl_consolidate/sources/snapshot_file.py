@@ -9,6 +9,7 @@ from typing import IO, Any
 from kubectl_consolidate import __version__
 from kubectl_consolidate.catalog.market import Market
 from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.recording import Recording, Sighting
 from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.times import format_time, parse_time
@@ -19,6 +20,7 @@ from kubectl_consolidate.sources.parse.fields import FIELDS, FLAG, INTEGER, POD_
 from kubectl_consolidate.sources.parse.schema import Leaf, MapOf, paths, project
 from kubectl_consolidate.sources.parse.values import MALFORMED, Raw
 from kubectl_consolidate.sources.prices import Scrape
+from kubectl_consolidate.sources.recording import record_of
 from kubectl_consolidate.sources.saved import Saved
 from kubectl_consolidate.sources.slim import compact_json
 
@@ -63,6 +65,7 @@ _HEADER = {
     "fields": MapOf(Leaf("a list", (list,), " ".join)),
     "metrics": _OBJECT,
     "catalog": _OBJECT,
+    "churn": [_OBJECT],
 }
 
 
@@ -108,6 +111,7 @@ def header_of(snapshot: Snapshot, market: Market, scrape: Scrape | None) -> Save
         scrape=scrape,
         catalog=market_to_json(market),
         unreadable=snapshot.unreadable,
+        recording=snapshot.recording,
         # A replay works out the warnings about prices again, for the prices that it is given.
         warnings=tuple(warning for warning in snapshot.warnings if warning not in market.warnings),
     )
@@ -129,6 +133,7 @@ def snapshot_text(saved: Saved, objects: Iterable[str], *, redacted: bool) -> It
         "fields": captured_fields(),
         "metrics": saved.scrape and saved.scrape.to_json(),
         "catalog": saved.catalog,
+        "churn": saved.recording and _records(saved.recording),
     }
     yield "{\n"
     yield from (f'"{key}":{compact_json(value)},\n' for key, value in header.items() if value is not None)
@@ -168,6 +173,16 @@ def _write(file: IO[bytes], pieces: Iterable[str], *, compress: bool) -> None:
     with gzip.GzipFile("", "wb", 6, file, mtime=0) if compress else nullcontext(file) as output:
         for piece in pieces:
             output.write(piece.encode())
+
+
+def _records(recording: Recording) -> list[dict[str, Any]]:
+    sightings = [
+        Sighting(claim, seen.node, seen.pool, change)
+        for claim, seen in recording.claims.items()
+        for changes in (seen.resets, seen.marks)
+        for change in changes
+    ]
+    return [*map(record_of, recording.spans), *map(record_of, sightings)]
 
 
 def _uncaptured_warnings(captured: Raw) -> tuple[str, ...]:

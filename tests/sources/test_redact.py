@@ -21,7 +21,7 @@ from kubectl_consolidate.sources.redact_messages import redact_message
 from kubectl_consolidate.sources.saved import Saved
 from tests.support import objects as o
 from tests.support.cli import run
-from tests.support.every_field import ACCOUNT, every_field
+from tests.support.every_field import ACCOUNT, churn_record, every_field
 
 CONFORMANCE = Path(__file__).parents[1] / "conformance"
 
@@ -29,7 +29,8 @@ CONFORMANCE = Path(__file__).parents[1] / "conformance"
 @pytest.fixture
 def redacted(tmp_path):
     def write(*objects):
-        result = run("snapshot", "--redact", tmp_path / "saved.json", "-f", "-", stdin=json.dumps(o.as_list(objects)))
+        lines = "\n".join(map(json.dumps, o.flatten(objects)))
+        result = run("snapshot", "--redact", tmp_path / "saved.json", "-f", "-", stdin=lines)
         assert result.status == 0, result.err
         return tmp_path / "saved.json"
 
@@ -42,14 +43,14 @@ def replayed(path):
 
 def test_nothing_private_survives(redacted):
     objects = every_field()
-    text = redacted(objects).read_text()
+    text = redacted(objects, churn_record()).read_text()
     instance = next(raw for raw in objects if raw["kind"] == "Node")["spec"]["providerID"].rpartition("/")[2]
     private = ["acme", "hunter2", ACCOUNT, "77-88-99", "77.88.99", instance, *o.AMIS.values()]
     assert [word for word in private + [raw["metadata"]["uid"] for raw in objects] if word in text] == []
 
 
 def test_what_refers_to_an_object_still_finds_it(redacted):
-    cluster = replayed(redacted(every_field()))
+    cluster = replayed(redacted(every_field(), churn_record()))
     (state,) = join_nodes(cluster, rules_of(cluster))
     api, report = state.pods
     pool = cluster.pools[state.pool_name]
@@ -64,6 +65,7 @@ def test_what_refers_to_an_object_still_finds_it(redacted):
     assert cluster.events[-1].message.startswith("Pdb prevents pod evictions")
     assert f"[{cluster.pdbs[0].ref.path}]" in cluster.events[-1].message
     assert cluster.lease is not None
+    assert cluster.recording.claims[state.claim.name].resets[0].owner == owners[1]
 
 
 def test_a_reset_is_still_traced_to_a_cron_job_whose_pod_and_job_are_gone(redacted):
@@ -73,6 +75,14 @@ def test_a_reset_is_still_traced_to_a_cron_job_whose_pod_and_job_are_gone(redact
     cluster = replayed(redacted(o.basics(), o.managed_node("node-a", last_pod_event=o.ago("5m")), scheduled))
     reset = Histories(cluster).last_reset(join_nodes(cluster, rules_of(cluster))[0])
     assert (reset.owner.kind, reset.transition, reset.certain) == ("CronJob", "bound", True)
+
+
+def test_a_controller_restart_is_still_known_by_its_event(redacted):
+    lease = "Lease/kube-system/karpenter-leader-election"
+    elected = o.event(lease, "LeaderElection", "acme-0_1f became leader", at=o.ago("5m"), component="acme-0_1f")
+    node = o.managed_node("node-a", last_pod_event=o.ago("5m"))
+    cluster = replayed(redacted(o.basics(), node, o.pod("api", "node-a"), elected))
+    assert Histories(cluster).last_reset(join_nodes(cluster, rules_of(cluster))[0]).cause == "controller-restart"
 
 
 def test_the_context_and_warnings_that_quote_anything_are_hidden():

@@ -14,7 +14,7 @@ from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.sources.snapshot_file import write_atomically
 from tests.support import objects as o
 from tests.support.cli import run
-from tests.support.every_field import every_field
+from tests.support.every_field import churn_record, every_field
 
 TESTS = Path(__file__).parents[1]
 PRICES = str(TESTS / "conformance/metrics.txt")
@@ -58,6 +58,14 @@ def test_a_replay_gives_the_same_report(tmp_path, command):
     assert run("snapshot", tmp_path / "saved.json.gz", *inputs).status == 0
     replayed = run(*command, "-o", "json", "-f", tmp_path / "saved.json.gz")
     assert replayed.json() == run(*command, "-o", "json", *inputs).json()
+
+
+def test_a_churn_recording_is_saved_too(dump, tmp_path):
+    recording = tmp_path / "churn.jsonl"
+    recording.write_text(json.dumps(churn_record()))
+    original = load(Options(files=(dump, str(recording)))).snapshot
+    assert original.recording.claims
+    assert load(Options(files=(str(saved(dump, "-f", recording)),))).snapshot == original
 
 
 def test_flags_still_override_a_replay(dump):

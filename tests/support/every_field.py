@@ -174,6 +174,14 @@ def _events():
     ]
 
 
+def churn_record():
+    """One line of a recording, about the node of `every_field`."""
+    header = {"apiVersion": "kubectl-consolidate/v1", "kind": "ChurnRecord", "version": 1}
+    where = {"node": NODE, "nodeClaim": f"{NODE}-claim", "nodePool": "acme-pool"}
+    cause = {"pod": f"{NAMESPACE}/acme-brief", "transition": "bound", "owner": f"CronJob/{NAMESPACE}/acme-report"}
+    return {**header, "type": "reset", "time": ago("2h"), **where, "cause": "pod", **cause, "confidence": "certain"}
+
+
 def every_field():
     here = {"namespace": NAMESPACE}
     return o.flatten(
