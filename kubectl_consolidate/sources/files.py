@@ -45,9 +45,12 @@ class _Reader:
         self._recordings = RecordingReader()
         self._header: tuple[str, Saved] | None = None
         self._listed_kinds: set[str] = set()
+        self._continued: dict[str, str] = {}  # by kind, the origin of a page that is not the last of its list
         self._skipped: list[str] = []
 
     def saved(self) -> Saved:
+        if kind := min(self._continued.keys() - self._listed_kinds, default=""):
+            raise ConsolidateError(f"{self._continued[kind]}: only part of a {kind}List; its last page is missing")
         saved = self._header[1] if self._header else Saved(listed_kinds=frozenset(self._listed_kinds))
         skipped = [f"Skipped, as not Kubernetes objects: {', '.join(sorted(self._skipped))}"] if self._skipped else []
         return saved._replace(recording=self._recordings.recording(), warnings=(*saved.warnings, *skipped))
@@ -112,14 +115,19 @@ class _Reader:
         if not isinstance(items, list | None):
             raise ValueError("items is not a list")
         self._take_items({"kind": "List", "apiVersion": "v1", **document}, items or (), origin)
+        if kind := _item_kind(document):
+            metadata = document.get("metadata")
+            if isinstance(metadata, dict) and metadata.get("continue"):
+                self._continued[kind] = origin
+            else:
+                self._listed_kinds.add(kind)
 
     def _take_items(self, head: dict[str, Any], items: Iterable[Any], origin: str) -> list[Any]:
         """Returns those that must wait, because the list says what they are only after them."""
         if is_snapshot(head) and "formatVersion" in head:
             check_version(head)
-        kind = head["kind"].removesuffix("List") if _is_list(head) else ""
+        kind = _item_kind(head)
         api_version = head.get("apiVersion", "") if kind else ""
-        self._listed_kinds.add(kind)
         typed = "kind" in head and "apiVersion" in head
         waiting = []
         for item in items:
@@ -140,6 +148,11 @@ class _Reader:
 def _is_list(document: dict[str, Any]) -> bool:
     kind = document.get("kind")
     return isinstance(kind, str) and (kind == "List" or (kind.endswith("List") and "spec" not in document))
+
+
+def _item_kind(document: dict[str, Any]) -> str:
+    """Nothing unless the document is a typed list."""
+    return str(document["kind"]).removesuffix("List") if _is_list(document) else ""
 
 
 def _yaml_documents(text: Text) -> Iterator[Any]:

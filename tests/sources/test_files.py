@@ -167,6 +167,14 @@ def test_an_empty_typed_list_shows_that_there_are_none(saved):
     assert read(saved(SMALL[:-1]), none).warnings == ()
 
 
+def test_the_pages_of_a_list_need_their_last(saved):
+    first = saved({"apiVersion": "v1", "kind": "PodList", "metadata": {"continue": "x"}, "items": [o.pod("a")]}, "1")
+    last = saved({"apiVersion": "v1", "kind": "PodList", "metadata": {"continue": ""}, "items": [o.pod("b")]}, "2")
+    assert len(read(last, first).pods) == 2
+    with pytest.raises(ConsolidateError, match="only part of a PodList"):
+        read(first)
+
+
 def test_a_recording_cut_off_in_a_line_keeps_its_whole_lines(saved):
     def line(second):
         claim = o.managed_node("a", last_pod_event=f"2026-09-15T11:00:{second}Z")[1]

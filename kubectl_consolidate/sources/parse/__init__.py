@@ -66,7 +66,7 @@ class Collector:
     def kinds(self) -> set[str]:
         """Those of which there is an object."""
         node_classes = {ref.kind for ref in self._entries[NODE_CLASS]}
-        return {family for family, entries in self._entries.items() if entries} | node_classes
+        return {kind for kind, entries in self._entries.items() if entries and kind != NODE_CLASS} | node_classes
 
     @property
     def controller(self) -> Controller | None:
