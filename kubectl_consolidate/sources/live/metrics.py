@@ -48,7 +48,7 @@ def read_metrics(api: Api, controller: Controller, holder: str) -> Metrics:
     replicas = running_replicas(api, controller, holder)[:MAX_REPLICAS]
     deployment = controller.settings.deployment
     if not replicas:
-        idle = f"{deployment} has no running pod: Karpenter is consolidating nothing, and its prices cannot be read."
+        idle = f"{deployment} has no running pod. Karpenter may be down, and its own prices cannot be read."
         return Metrics(warning=idle if deployment else "")
     scraper = _Scraper(api, controller.metrics_port)
     answers = {}
