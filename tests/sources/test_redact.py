@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import random
 import re
 from itertools import pairwise
@@ -24,6 +25,8 @@ from tests.support.cli import run
 from tests.support.every_field import ACCOUNT, churn_record, every_field
 
 CONFORMANCE = Path(__file__).parents[1] / "conformance"
+# All the cases take minutes, so without CI=1 the first of each family stands for it.
+CASES = sorted(CONFORMANCE.glob("cases/*" if os.environ.get("CI") else "cases/*-000"))
 
 
 @pytest.fixture
@@ -145,7 +148,7 @@ def name_of(item):
     return item.get("node") or item["nodeClaim"]
 
 
-@pytest.mark.parametrize("case", sorted((CONFORMANCE / "cases").iterdir()), ids=lambda case: case.name)
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_no_conformance_verdict_changes_and_no_name_survives(tmp_path, case):
     dump, path = case / "cluster.json.gz", tmp_path / "redacted.json"
     inputs = ("-f", dump, "--prices", CONFORMANCE / "metrics.txt", "--now", o.NOW)
