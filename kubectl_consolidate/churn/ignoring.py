@@ -1,11 +1,11 @@
 """The cluster as it would be if some workloads' pods did not reset the timer."""
 
 from kubectl_consolidate.churn.history import Histories, covers
-from kubectl_consolidate.cluster.meta import Condition, Ref, true_since
-from kubectl_consolidate.cluster.nodes import NodeClaim
+from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import join_nodes
+from kubectl_consolidate.cluster.timers import remarked
 from kubectl_consolidate.errors import UsageError
 
 _SHORT_NAMES = {"cj": "CronJob", "deploy": "Deployment", "sts": "StatefulSet", "rs": "ReplicaSet", "po": "Pod"}
@@ -36,20 +36,6 @@ def ignoring_churn(snapshot: Snapshot, workloads: str | Ref) -> Snapshot:
         last = before.last_reset(node)
         if node.claim and last and last.owner and covers(selection, last.owner):
             other = after.last_reset_without_ignored(node)
-            rewound[node.claim.name] = _with_timer(node.claim, other.at if other else None, node.pool_name, snapshot)
+            claim = node.claim._replace(last_pod_event_at=other.at if other else None)
+            rewound[claim.name] = remarked(claim, snapshot.pools.get(node.pool_name), snapshot.now)
     return changed._replace(claims=tuple(rewound.get(claim.name, claim) for claim in snapshot.claims))
-
-
-def _with_timer(claim: NodeClaim, reset_at: float | None, pool_name: str, snapshot: Snapshot) -> NodeClaim:
-    claim = claim._replace(last_pod_event_at=reset_at)
-    pool = snapshot.pools.get(pool_name)
-    initialized_at = true_since(claim.conditions, "Initialized")
-    if pool is None or pool.replicas is not None or claim.deleted_at is not None:
-        return claim  # Karpenter leaves the condition as it is
-    if pool.consolidate_after is None or initialized_at is None:
-        return claim
-    runs_out_at = (reset_at or initialized_at) + pool.consolidate_after
-    if runs_out_at > snapshot.now:
-        return claim
-    mark = Condition("True", "Consolidatable", since=max(runs_out_at, initialized_at))
-    return claim._replace(conditions={**claim.conditions, "Consolidatable": mark})

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from kubectl_consolidate.churn.forecast import Forecast
 from kubectl_consolidate.churn.history import Histories, History
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.cluster.recording import Reset
 from kubectl_consolidate.cluster.state import NodeState
 
 
@@ -20,8 +19,8 @@ class Prospect(NamedTuple):
 
 class NodeChurn(NamedTuple):
     node: NodeState
-    history: History  # perhaps cut to a recent part
-    last: Reset | None
+    history: History  # the part asked about
+    whole_history: History
     forecast: Forecast
     prospect: Prospect | None = None  # only of a node that churn holds
     freed_without: frozenset[Ref] = frozenset()  # the culprits whose absence alone would let the timer run out

@@ -3,8 +3,9 @@
 from kubectl_consolidate.churn.tally import MAX_NODES_PER_WORKLOAD, Tally
 from kubectl_consolidate.cluster.recording import MarkChange, Reset, Sighting
 from kubectl_consolidate.cluster.times import format_time
+from kubectl_consolidate.report.context import named
 from kubectl_consolidate.report.terminal import Piece, Screen, Span
-from kubectl_consolidate.report.timeline import describe_other_causes, describe_reset, describe_workload
+from kubectl_consolidate.report.timeline import describe_other_causes, describe_reset
 from kubectl_consolidate.report.units import duration, plural
 
 _WORKLOADS_SHOWN = 15
@@ -30,7 +31,7 @@ def show_summary(screen: Screen, tally: Tally, seconds: float) -> None:
     shown = ranked if screen.wide else ranked[:_WORKLOADS_SHOWN]
     if shown:
         screen.blank()
-        rows = [(describe_workload(ref), f"{count:,}", _node_count(len(tally.nodes[ref]))) for ref, count in shown]
+        rows = [(named(ref), f"{count:,}", _node_count(len(tally.nodes[ref]))) for ref, count in shown]
         screen.table(("WORKLOAD", "RESETS", "NODES"), rows, right=(1, 2))
     if rest := tally.causes["pod"] - sum(count for _, count in shown):
         screen.text(f"Other workloads caused {plural(rest, 'reset')}.")
@@ -43,7 +44,7 @@ def _mark(change: MarkChange) -> list[Piece]:
 
 
 def _reset(reset: Reset) -> list[Piece]:
-    by = f" by {describe_workload(reset.owner)}" if reset.owner and reset.owner.kind != "Pod" else ""
+    by = f" by {named(reset.owner)}" if reset.owner and reset.owner.kind != "Pod" else ""
     return [Span("reset", "warn"), f"{by}: {describe_reset(reset)}"]
 
 

@@ -7,8 +7,8 @@ from itertools import groupby
 
 from kubectl_consolidate.churn.forecast import POLL_SECONDS, TIME_TO_ACT, VALIDATION_SECONDS, Forecast
 from kubectl_consolidate.churn.history import History
-from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.recording import Reset
+from kubectl_consolidate.report.context import named
 from kubectl_consolidate.report.terminal import Screen, Span, Style
 from kubectl_consolidate.report.units import duration, go_duration, plural
 
@@ -28,8 +28,9 @@ def show_churn(screen: Screen, history: History, forecast: Forecast, now: float,
     if history.resets:
         show_strip(screen, history, forecast.consolidate_after, now, indent=indent)
         screen.line(LEGEND, indent=indent, style="dim")
-    for sentence in (describe_resets(history, forecast, now, every=screen.wide), *describe_forecast(forecast, now)):
-        screen.text(sentence, indent=indent)
+    screen.text(describe_resets(history, forecast, now, every=screen.wide), indent=indent)
+    if forecast.recurring:
+        screen.text(describe_forecast(forecast, now), indent=indent)
     caveats = [ASSUMPTION] * forecast.recurring + [describe_evidence(history, now)]
     screen.text(" ".join(caveats), indent=indent, style="dim")
 
@@ -55,7 +56,10 @@ def strip_cells(history: History, timer: float | None, start: float, end: float,
         before = bisect_right(times, middle)
         if not before:
             cells.append(NOT_KNOWN)
-        elif timer is None or middle - times[before - 1] < timer:
+        elif timer is None:  # Never, or a recording read alone, whose marks are all we know
+            changes = bisect_right(history.marks, (middle, True))
+            cells.append(MARKED if changes and history.marks[changes - 1].marked else RUNNING)
+        elif middle - times[before - 1] < timer:
             cells.append(RUNNING)
         else:
             # Past the evidence, resets may be missing; but none can follow the last.
@@ -74,32 +78,37 @@ def describe_reset(reset: Reset | None) -> str:
     if reset.cause == "unknown":
         return "cause unknown"
     phrase = f"{reset.pod} {_VERBS[reset.transition]}" if reset.cause == "pod" else "Karpenter restarted"
-    return phrase if reset.certain else f"likely {phrase}"
-
-
-def describe_workload(workload: Ref) -> str:
-    return f"{workload.kind} {workload.path}"
+    return phrase if reset.certain else f"{phrase} (likely)"
 
 
 def describe_resets(history: History, forecast: Forecast, now: float, *, every: bool = False) -> str:
     """Who caused the resets, and the last of them."""
     if history.last is None:
         return "No pod has reset the timer: it runs from when the node was initialized."
-    last = f"{duration(now - history.last.at)} ago: {describe_reset(history.last)}."
-    if history.last.cause == "controller-restart":
-        last += " That resets every node with a pod; no workload is to blame."
+    age = now - history.last.at
+    last = f"{f'{duration(age)} ago' if age >= 1 else 'just now'}: {describe_reset(history.last)}."
     ranked = history.by_workload()
+    if history.last.cause == "controller-restart":
+        last = f"Last reset {last} That resets every node with a pod; no workload is to blame."
+        # Workloads matter here only if they will go on resetting the timer.
+        detailed = ranked and (every or forecast.recurring)
+        return f"{last} Before that, {_describe_shares(history, forecast, every)}." if detailed else last
     if len(history.resets) == 1 or not ranked:
-        owner = f" by {describe_workload(ranked[0][0])}," if ranked and ranked[0][0].kind != "Pod" else ""
+        owner = f" by {named(ranked[0][0])}," if ranked and ranked[0][0].kind != "Pod" else ""
         return f"Last reset{owner} {last}"
+    return f"{_describe_shares(history, forecast, every)}. The last was {last}"
+
+
+def _describe_shares(history: History, forecast: Forecast, every: bool) -> str:
+    ranked = history.by_workload()
     schedules = {cron_job.ref: f" ({cron_job.schedule})" for cron_job in forecast.schedules}
     shown = ranked if every else ranked[:_WORKLOADS_NAMED]
-    (first, count), *others = [(describe_workload(ref) + schedules.get(ref, ""), count) for ref, count in shown]
+    (first, count), *others = [(named(ref) + schedules.get(ref, ""), count) for ref, count in shown]
     parts = [f"{count:,} of {plural(len(history.resets), 'reset')} came from {first}"]
     parts += [f"{count:,} from {name}" for name, count in others]
     if rest := ranked[len(shown) :]:
         parts.append(f"{sum(count for _, count in rest):,} from {plural(len(rest), 'other workload')}")
-    return f"{', '.join(parts)}. The last was {last}"
+    return ", ".join(parts)
 
 
 def describe_other_causes(causes: Counter[str]) -> str:
@@ -108,11 +117,11 @@ def describe_other_causes(causes: Counter[str]) -> str:
     return " ".join(f"{plural(causes[cause], 'reset')} {words}." for cause, words in wording.items() if causes[cause])
 
 
-def describe_forecast(forecast: Forecast, now: float) -> list[str]:
-    """No sentence if no churn is known to recur."""
+def describe_forecast(forecast: Forecast, now: float) -> str:
+    """Empty if no churn is known to recur."""
     timer, gap, marked_for = forecast.consolidate_after, forecast.longest_gap, forecast.marked_for
     if timer is None or gap is None or marked_for is None:
-        return []
+        return ""
     longest = "the longest gap" if forecast.basis == "schedule" else "the longest gap seen"
     if forecast.outcome == "never":
         outlook = (
@@ -129,10 +138,10 @@ def describe_forecast(forecast: Forecast, now: float) -> list[str]:
             f"({POLL_SECONDS}s to poll, {VALIDATION_SECONDS}s to validate)."
         )
     if forecast.starves:
-        return [outlook, _describe_workable(forecast.workable_timer or 0)]
+        return f"{outlook} {_describe_workable(forecast.workable_timer or 0)}"
     chance = forecast.next_chance_at
     when = f" The next such window opens in {duration(chance - now)}." if chance and chance > now else ""
-    return [f"{outlook} That is long enough to act in.{when}"]
+    return f"{outlook} That is long enough to act in.{when}"
 
 
 def describe_evidence(history: History, now: float) -> str:

@@ -1,13 +1,10 @@
 """Timer resets and forecasts as JSON. Durations are in seconds."""
 
-from typing import Any
-
 from kubectl_consolidate.churn.forecast import Forecast
 from kubectl_consolidate.churn.history import History
 from kubectl_consolidate.cluster.recording import Reset
 from kubectl_consolidate.cluster.times import format_time
-
-Json = dict[str, Any]
+from kubectl_consolidate.report.context import Json
 
 
 def last_reset_json(reset: Reset) -> Json:

@@ -51,13 +51,13 @@ class Watch:
         self._stopped = threading.Event()
         self._stopping = False
         self._down: set[Resource] = set()
-        self.claims, claims_version = _list(api, NODE_CLAIMS)
+        claims, claims_version = _list(api, NODE_CLAIMS)
         pods, pods_version = _list(api, PODS)
         self._versions = {NODE_CLAIMS: claims_version, PODS: pods_version}
         self.started_at = time.time()
         self._intact_since = self.started_at
         self._intact_until = dict.fromkeys(self._versions, self.started_at)
-        self._tracker.claims_listed(self.claims, self.started_at)
+        self._tracker.claims_listed(claims, self.started_at)
         self._tracker.pods_listed(pods, self.started_at)
 
     def follow(self) -> Iterator[Sighting | Span | Notice]:

@@ -1,0 +1,58 @@
+"""`churn`: which workloads reset consolidateAfter, and will the timer ever run out?"""
+
+import click
+
+from kubectl_consolidate.cli.options import Options, with_options
+from kubectl_consolidate.cli.why import NEEDS_ACTION
+from kubectl_consolidate.errors import UsageError
+
+_EXAMPLES = """\b
+Examples:
+  kubectl consolidate churn --nodepool general --since 30m
+  kubectl consolidate churn --what-if churn-ignored=CronJob
+  kubectl consolidate churn --watch --record churn.jsonl
+  kubectl consolidate churn -f snapshot.json.gz -f churn.jsonl
+"""
+
+
+def _seconds(_ctx: click.Context, _: click.Parameter, text: str | None) -> float | None:
+    from kubectl_consolidate.cluster.times import parse_duration
+
+    try:
+        seconds = None if text is None else parse_duration(text)
+    except ValueError as error:
+        raise UsageError(f"--since: {error}") from None
+    if seconds is not None and seconds <= 0:
+        raise UsageError(f"--since takes a duration above zero, not {text!r}")
+    return seconds
+
+
+@click.command("churn", epilog=_EXAMPLES)
+@click.argument("nodes", nargs=-1, metavar="[NODE...]")
+@click.option("--nodepool", "pools", metavar="NAME", multiple=True, help="Only the nodes of this NodePool")
+@click.option("--since", metavar="DURATION", callback=_seconds, help="Count and draw only recent resets, such as 30m")
+@click.option("-w", "--watch", is_flag=True, help="Print each reset as it happens, until Ctrl-C")
+@click.option("--record", metavar="FILE", help="With --watch, append every reset to a file that -f reads back")
+@with_options
+def command(
+    options: Options,
+    nodes: tuple[str, ...],
+    pools: tuple[str, ...],
+    since: float | None,
+    watch: bool,
+    record: str | None,
+) -> None:
+    """Name the workloads that reset consolidateAfter, and say whether each node's timer will ever run out."""
+    if record is not None and not watch:
+        raise UsageError("--record needs --watch")
+    if since and watch:
+        raise UsageError("--watch shows resets from now on, so it cannot be used with --since")
+    if watch:
+        from kubectl_consolidate.cli.watch import watch_churn
+
+        watch_churn(options, nodes, pools, record)
+        return
+    from kubectl_consolidate.cli.churn_answer import answer_churn
+
+    if answer_churn(options, nodes, pools, since):
+        raise SystemExit(NEEDS_ACTION)

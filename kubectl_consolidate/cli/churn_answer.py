@@ -1,0 +1,102 @@
+"""Runs `churn`. Apart from the command, so that `--help` does not import the engine."""
+
+from collections.abc import Sequence
+
+from kubectl_consolidate.advice.reports import Analyst, NodeReport
+from kubectl_consolidate.advice.selection import select_nodes
+from kubectl_consolidate.churn.forecast import Forecast
+from kubectl_consolidate.churn.ranking import NodeChurn, Prospect, with_prospect
+from kubectl_consolidate.churn.recorded_nodes import cluster_of
+from kubectl_consolidate.cli.answers import context_of
+from kubectl_consolidate.cli.options import Options
+from kubectl_consolidate.cli.what_ifs import Scenario, load_scenario
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.errors import ConsolidateError, UsageError
+from kubectl_consolidate.report.churn import ChurnReport
+from kubectl_consolidate.report.context import Context, Json
+from kubectl_consolidate.report.output import emit
+from kubectl_consolidate.report.terminal import Screen, tell
+from kubectl_consolidate.report.units import plural
+
+_RECORDING_ALONE = "A recording alone gives no forecast or savings. For those, add a snapshot with a second -f."
+
+
+def answer_churn(options: Options, names: Sequence[str], pools: Sequence[str], since: float | None) -> bool:
+    """Returns whether --exit-code is given and a selected node needs someone to act."""
+    scenario = _with_recording_noted(load_scenario(options), options)
+    analyst = Analyst(Engine(scenario.snapshot, scenario.market))
+    chosen = _managed(analyst.engine, select_nodes(analyst.engine, names, pools), named=bool(names))
+    context = context_of(options, scenario)
+    start = None if since is None else context.now - since
+    report = _report(analyst, chosen, context, start)
+    baseline = None
+    if scenario.baseline:
+        as_it_is = context._replace(snapshot=scenario.baseline, what_ifs=())
+        baseline = _report(Analyst(Engine(scenario.baseline, scenario.market)), chosen, as_it_is, start)
+
+    def document() -> Json:
+        return report.document() | ({"baseline": baseline.document()} if baseline else {})
+
+    def text(screen: Screen) -> None:
+        if not chosen:
+            tell("No node that Karpenter manages matches.")
+            return
+        report.show(screen, every_node=bool(names), baseline=baseline)
+        if scenario.snapshot.pools:
+            context.show_provenance(screen)
+
+    emit(options, document=document, text=text, names=(f"node/{churn.node.name}" for churn in report.nodes))
+    return options.exit_code and any(
+        churn.forecast.starves or analyst.report(churn.node).needs_action for churn in report.nodes
+    )
+
+
+def _with_recording_noted(scenario: Scenario, options: Options) -> Scenario:
+    snapshot = scenario.snapshot
+    if snapshot.recording is None:
+        return scenario
+    if not (snapshot.claims or snapshot.nodes or snapshot.pools):
+        if options.what_ifs or options.exit_code:
+            raise UsageError("--what-if and --exit-code need a cluster beside the recording: add it with a second -f")
+        alone = cluster_of(snapshot.recording, snapshot.now if options.now else None)
+        return scenario._replace(snapshot=alone._replace(warnings=(_RECORDING_ALONE,)))
+    return scenario._replace(snapshot=_noting_later_resets(snapshot))
+
+
+def _noting_later_resets(snapshot: Snapshot) -> Snapshot:
+    claims = snapshot.recording.claims.values() if snapshot.recording else ()
+    later = sum(reset.at > snapshot.now for watched in claims for reset in watched.resets)
+    note = f"The recording has {plural(later, 'reset')} after the snapshot, left out here. Take a newer snapshot."
+    return snapshot._replace(warnings=(*snapshot.warnings, note)) if later else snapshot
+
+
+def _managed(engine: Engine, names: Sequence[str], *, named: bool) -> list[str]:
+    timed = [name for name in names if engine.states[name].claim and engine.states[name].node]
+    if named and (others := set(names).difference(timed)):
+        name = min(others)
+        cause = "has no Node yet" if engine.states[name].claim else "is not managed by Karpenter"
+        raise ConsolidateError(f"{name} {cause}, so it has no consolidateAfter timer")
+    return timed
+
+
+def _report(analyst: Analyst, names: Sequence[str], context: Context, start: float | None) -> ChurnReport:
+    return ChurnReport([_churn(analyst, analyst.engine.states[name], context, start) for name in names], context, start)
+
+
+def _churn(analyst: Analyst, node: NodeState, context: Context, start: float | None) -> NodeChurn:
+    history = analyst.histories.of(node)
+    forecast = analyst.forecast(node) or Forecast("settles", None)
+    churn = NodeChurn(node, history if start is None else history.since(start), history, forecast)
+    if not forecast.starves:
+        return churn
+    return with_prospect(churn, _prospect(analyst.report(node), context), analyst.histories)
+
+
+def _prospect(report: NodeReport, context: Context) -> Prospect:
+    lasting = (cause.finding.code for cause in report.blockers if cause.finding.clears != "by-waiting")
+    others = tuple(dict.fromkeys(code for code in lasting if code != "ConsolidateAfter"))
+    if report.savings is not None:
+        return Prospect(context.amount(report.savings), others)
+    return Prospect(0.0 if report.outcome and report.outcome.decision.verdict == "keep" else None, others)

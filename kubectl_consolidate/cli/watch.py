@@ -1,0 +1,95 @@
+"""`churn --watch`: print each reset as it happens, and record it."""
+
+import gc
+import json
+import signal
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+
+from kubectl_consolidate.advice.selection import select_nodes
+from kubectl_consolidate.churn.tally import Tally
+from kubectl_consolidate.cli.loading import load, open_api
+from kubectl_consolidate.cli.options import Options
+from kubectl_consolidate.cluster.recording import Sighting
+from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.errors import UsageError
+from kubectl_consolidate.report.churn_watch import show_sighting, show_summary
+from kubectl_consolidate.report.terminal import Screen, tell, warn
+from kubectl_consolidate.sources.recording import Recorder, record_of
+from kubectl_consolidate.sources.watch import Notice, Watch
+
+_NOTICES = {
+    "lost": "{}. Trying again.",
+    "resumed": "connected again.",
+    "relisted": "the watch of {} expired and was started again; resets in between may be missing.",
+}
+
+
+def watch_churn(options: Options, names: Sequence[str], pools: Sequence[str], record_path: str | None) -> None:
+    _check_flags(options)
+    shown = _selection(options, names, pools)
+    gc.enable()
+    with ExitStack() as stack:
+        api = stack.enter_context(closing(open_api(options)))
+        watch = Watch(api)
+        recorder = stack.enter_context(closing(Recorder(record_path))) if record_path else None
+        screen = Screen.for_stdout(options.color, wide=options.output == "wide", headers=not options.no_headers)
+        tally = Tally()
+        stack.enter_context(_stopping_on_signals(watch.stop))
+        tell(f"Watching {api.context}. Press Ctrl-C to stop and see a summary.")
+        for entry in watch.follow():
+            if isinstance(entry, Notice):
+                (tell if entry.what == "resumed" else warn)(_NOTICES[entry.what].format(entry.detail))
+                continue
+            # Every node is recorded, since a recording vouches that it missed nothing.
+            if recorder:
+                recorder.write(entry)
+            if isinstance(entry, Sighting) and shown(entry):
+                tally.add(entry)
+                _print(entry, screen, options)
+    if options.output != "json":
+        show_summary(screen, tally, time.time() - watch.started_at)
+        screen.flush()
+
+
+def _check_flags(options: Options) -> None:
+    unusable = {
+        "-f": options.files,
+        "--now": options.now,
+        "--what-if": options.what_ifs,
+        "--sort-by": options.sort_by,
+        "--exit-code": options.exit_code,
+    }
+    for flag, given in unusable.items():
+        if given:
+            raise UsageError(f"--watch follows a live cluster as it is, so it cannot be used with {flag}")
+    if options.output not in ("", "wide", "json"):
+        raise UsageError("--watch prints text, -o wide or -o json")
+
+
+def _selection(options: Options, names: Sequence[str], pools: Sequence[str]) -> Callable[[Sighting], bool]:
+    """A NodePool stands also for the nodes that join it later."""
+    chosen: list[str] = []
+    if names or pools:
+        chosen = select_nodes(Engine(*load(options)), names, pools)
+    return lambda seen: (not pools or seen.pool in pools) and (not names or seen.node in chosen or seen.claim in chosen)
+
+
+def _print(sighting: Sighting, screen: Screen, options: Options) -> None:
+    if options.output == "json":
+        print(json.dumps(record_of(sighting), separators=(",", ":")), flush=True)
+    else:
+        show_sighting(screen, sighting)
+        screen.flush()
+
+
+@contextmanager
+def _stopping_on_signals(stop: Callable[[], None]) -> Iterator[None]:
+    """Ctrl-C is the normal way to end, and must not cut a line of the recording short."""
+    previous = {number: signal.signal(number, lambda *_: stop()) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
