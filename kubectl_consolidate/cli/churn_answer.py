@@ -20,6 +20,7 @@ from kubectl_consolidate.report.output import emit
 from kubectl_consolidate.report.terminal import Screen, tell
 from kubectl_consolidate.report.units import plural
 
+_NO_SCHEDULES = "CronJobs reset timers, but none was read, so their schedules are not in the forecasts."
 _RECORDING_ALONE = "A recording alone gives no forecast or savings. For those, add a snapshot with a second -f."
 
 
@@ -28,6 +29,8 @@ def answer_churn(options: Options, names: Sequence[str], pools: Sequence[str], s
     scenario = _with_recording_noted(load_scenario(options), options)
     analyst = Analyst(Engine(scenario.snapshot, scenario.market))
     chosen = _managed(analyst.engine, select_nodes(analyst.engine, names, pools), named=bool(names))
+    if _lacks_schedules(analyst, chosen):
+        scenario = scenario._replace(snapshot=_noted(scenario.snapshot, _NO_SCHEDULES))
     context = context_of(options, scenario)
     start = None if since is None else context.now - since
     report = _report(analyst, chosen, context, start)
@@ -69,7 +72,19 @@ def _noting_later_resets(snapshot: Snapshot) -> Snapshot:
     claims = snapshot.recording.claims.values() if snapshot.recording else ()
     later = sum(reset.at > snapshot.now for watched in claims for reset in watched.resets)
     note = f"The recording has {plural(later, 'reset')} after the snapshot, left out here. Take a newer snapshot."
-    return snapshot._replace(warnings=(*snapshot.warnings, note)) if later else snapshot
+    return _noted(snapshot, note) if later else snapshot
+
+
+def _lacks_schedules(analyst: Analyst, names: Sequence[str]) -> bool:
+    engine = analyst.engine
+    if not engine.snapshot.pools or any(ref.kind == "CronJob" for ref in engine.snapshot.workloads):
+        return False
+    histories = (analyst.histories.of(engine.states[name]) for name in names)
+    return any(ref.kind == "CronJob" for history in histories for ref, _ in history.by_workload())
+
+
+def _noted(snapshot: Snapshot, note: str) -> Snapshot:
+    return snapshot._replace(warnings=(*snapshot.warnings, note))
 
 
 def _managed(engine: Engine, names: Sequence[str], *, named: bool) -> list[str]:

@@ -112,6 +112,12 @@ def test_a_saving_that_needs_a_second_change_is_shared(also):
     assert (row["savings"], row["sharedSavings"]) == (0, pytest.approx(M6I_4XLARGE - M6I_LARGE))
 
 
+def test_a_dump_without_cron_jobs_says_that_no_schedule_was_checked():
+    objects = [each for each in k.flatten(starved()) if each["kind"] != "CronJob"]
+    assert "so their schedules are not in the forecasts" in ask(objects).err
+    assert "schedules" not in ask(starved()).err
+
+
 def test_since_limits_the_resets_but_not_the_forecast():
     (item,) = ask(starved(), "--since", "20m", "-o", "json").json()["items"]
     assert (len(item["resets"]), item["forecast"]["outcome"]) == (2, "never")
@@ -144,7 +150,7 @@ def test_a_recording_adds_history_from_before_the_events():
 def test_a_recording_alone_gives_the_history():
     result = run("churn", "-f", RECORDING)
     assert prose(result).startswith("6 resets on 2 nodes. WORKLOAD RESETS NODES CronJob default/report 3 1")
-    assert "-3h ┊▲━━░░░░░░░▲━━" in result.out
+    assert re.search("-3h ┊▲━+░+▲━+▲", result.out)  # marked only between its two recorded changes
     assert "no forecast or savings" in result.err
 
 
