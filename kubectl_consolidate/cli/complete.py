@@ -41,6 +41,8 @@ _WHAT_IF_VALUES = {
 _SORT_FIELDS = {
     "why": (".node", ".nodePool", ".instanceType", ".price", ".verdict", ".reason", ".savings"),
     "plan": (".method", ".decision", ".savings"),
+    "churn": (".node", ".nodePool", ".savings"),
+    "catalog": (".instanceType", ".onDemandPrice", ".allocatable.cpu", ".allocatable.memory"),
 }
 
 

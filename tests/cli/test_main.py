@@ -31,7 +31,7 @@ def why(monkeypatch):
         if probe.outcome:
             raise probe.outcome
 
-    monkeypatch.setitem(sys.modules, "kubectl_consolidate.cli.why", SimpleNamespace(command=command))
+    monkeypatch.setattr("kubectl_consolidate.cli.why.command", command)
     return probe
 
 
