@@ -8,6 +8,7 @@ from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.disruption.money import Money
 from kubectl_consolidate.disruption.protections import Protections
 
 
@@ -54,6 +55,7 @@ class Candidate:
         self.empty = self.cost <= 1 if rules.zero_cost_pods_are_empty else not self.pods
         offering = offering_of(state, catalog, rules)
         self.price = offering.price if offering else None
+        self.money = None if self.price is None else Money.of(self.price, state.capacity_type)
         # As against a price that only we do not know.
         self.unpriced_by_karpenter = offering is None and catalog.authoritative
         own_minimum = state.claim.min_price_improvement if state.claim else None

@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
+from kubectl_consolidate.catalog.model import InstanceType, Offering
 from kubectl_consolidate.disruption.findings import Finding, Verdict
+from kubectl_consolidate.disruption.money import Money
 from kubectl_consolidate.scheduling.new_nodes import NewNode
 from kubectl_consolidate.scheduling.simulation import Simulation
 
@@ -13,17 +15,15 @@ class Replacement(NamedTuple):
     places: int  # where they may be bought
 
     @property
-    def cheapest(self) -> tuple[int, float]:
-        """The type it would launch as, and its price; infinite if that is not known."""
-        return self.node.template.index.prices_in(self.places).by_cheapest.lowest(self.options)
+    def launched(self) -> tuple[InstanceType, Offering]:
+        """The cheapest offering that it could launch as."""
+        index = self.node.template.index
+        position = index.prices_in(self.places).by_cheapest.lowest(self.options & index.available_in(self.places))[0]
+        return index.types[position], index.cheapest_offering(position, self.places)
 
     @property
-    def price(self) -> float:
-        return self.cheapest[1]
-
-    @property
-    def instance_type(self) -> str:
-        return self.node.template.index.types[self.cheapest[0]].name
+    def money(self) -> Money | None:
+        return money_of(self.launched[1])
 
     @property
     def instance_types(self) -> list[str]:
@@ -31,12 +31,16 @@ class Replacement(NamedTuple):
         return [index.types[position].name for position in index.prices_in(self.places).cheapest_first(self.options)]
 
 
+def money_of(offering: Offering) -> Money | None:
+    return None if offering.price is None else Money.of(offering.price, offering.place.capacity_type)
+
+
 class Decision(NamedTuple):
     verdict: Verdict
     finding: Finding
     simulation: Simulation | None = None
     replacement: Replacement | None = None
-    savings: float | None = None  # per hour; None if nothing moves or a price is unknown
+    savings: Money | None = None  # None if nothing moves or a price is unknown
 
     @property
     def reason(self) -> str:
@@ -45,3 +49,10 @@ class Decision(NamedTuple):
     @property
     def moves(self) -> bool:
         return self.verdict in ("delete", "replace")
+
+    def beats(self, other: "Decision") -> bool:
+        if not self.moves or not other.moves:
+            return self.moves
+        if self.savings is None or other.savings is None:
+            return self.verdict == "delete" != other.verdict
+        return self.savings.total > other.savings.total + 1e-9

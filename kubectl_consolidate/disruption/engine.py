@@ -14,6 +14,7 @@ from kubectl_consolidate.disruption import balanced, budgets, doubts, gates, lif
 from kubectl_consolidate.disruption.candidates import Candidate, reschedule_cost
 from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.disruption.findings import Finding, Verdict, waiting_if
+from kubectl_consolidate.disruption.money import Money, difference
 from kubectl_consolidate.disruption.nominations import Nomination, nominations_in
 from kubectl_consolidate.disruption.pdbs import PdbDoctor
 from kubectl_consolidate.disruption.pricing import price_replacement, without_same_types
@@ -84,8 +85,8 @@ class Engine:
     def has_pool(self, state: NodeState) -> bool:
         return state.claim is not None and state.pool_name in self.snapshot.pools
 
-    def price_of(self, state: NodeState) -> float | None:
-        return self.candidate(state).price if self.has_pool(state) else None
+    def price_of(self, state: NodeState) -> Money | None:
+        return self.candidate(state).money if self.has_pool(state) else None
 
     # Gates
 
@@ -175,7 +176,7 @@ class Engine:
         return by_node
 
     def simulate(
-        self, candidates: Sequence[Candidate], scenario: Scenario = AS_IT_IS, *, without: Collection[Origin] = ()
+        self, candidates: Sequence[Candidate], scenario: Scenario = AS_IT_IS, *, without: tuple[Origin, ...] = ()
     ) -> Simulation:
         index = self.index
         protections = candidates[0].protections if candidates else self.protections
@@ -192,18 +193,18 @@ class Engine:
     # Decisions
 
     def judge(
-        self, candidate: Candidate, scenario: Scenario = AS_IT_IS, *, without: Collection[Origin] = ()
+        self, candidate: Candidate, scenario: Scenario = AS_IT_IS, *, without: tuple[Origin, ...] = ()
     ) -> Decision:
         """What consolidation does with one node that no gate holds back."""
         if unchecked := doubts.unchecked_gates(self.snapshot, candidate, self.rules):
             return Decision("unknown", unchecked)
         if candidate.empty:
             details = {"pods": [pod.key for pod in candidate.pods]}
-            return Decision("delete", Finding("Empty", (), "by-waiting", details), savings=candidate.price)
+            return Decision("delete", Finding("Empty", (), "by-waiting", details), savings=candidate.money)
         return self.decide([candidate], scenario, without=without)
 
     def decide(
-        self, candidates: Sequence[Candidate], scenario: Scenario = AS_IT_IS, *, without: Collection[Origin] = ()
+        self, candidates: Sequence[Candidate], scenario: Scenario = AS_IT_IS, *, without: tuple[Origin, ...] = ()
     ) -> Decision:
         simulation = self.simulate(candidates, scenario, without=without)
         if unchecked := doubts.unchecked_simulation(self.snapshot, simulation, self.rules):
@@ -224,10 +225,11 @@ class Engine:
             )
             pods = tuple(failure.mover.pod.ref for failure in stranded)
             return Decision("keep", Finding("PodsUnschedulable", pods, waiting_if(booting)), simulation)
-        prices = [candidate.price for candidate in candidates]
-        price = None if None in prices else sum(filter(None, prices))
+        prices = [candidate.money for candidate in candidates]
         if not simulation.new_nodes:
-            return Decision("delete", Finding("FitsElsewhere", (), "by-waiting"), simulation, savings=price)
+            return Decision(
+                "delete", Finding("FitsElsewhere", (), "by-waiting"), simulation, savings=difference(prices, ())
+            )
         if len(simulation.new_nodes) > 1 and not any(
             node.template.index.catalog.blind_spot for node in simulation.new_nodes
         ):
@@ -241,7 +243,7 @@ class Engine:
         replacement = without_same_types(candidates, outcome) if len(candidates) > 1 else outcome
         if replacement is None:
             return Decision("keep", Finding("NoCheaperReplacement", (), "never", {"cause": "same-type"}), simulation)
-        savings = None if price is None else price - replacement.price
+        savings = difference(prices, [replacement.money])
         return Decision("replace", Finding("CheaperReplacement", (), "by-waiting"), simulation, replacement, savings)
 
     def _pool_totals(self, pool_name: str) -> balanced.PoolTotals:

@@ -10,7 +10,7 @@ from math import inf
 from typing import TYPE_CHECKING
 
 from kubectl_consolidate.cluster import labels as keys
-from kubectl_consolidate.cluster.meta import Ref, true_since
+from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.state import NodeState
@@ -142,14 +142,12 @@ def _timer(engine: "Engine", candidate: Candidate) -> Iterator[Finding]:
         return
     if pool.consolidate_after is None or is_static(pool, engine.rules):
         return
-    assert state.claim
     ends_at = timer_ends_at(state, pool.consolidate_after)
     overdue = ends_at is not None and engine.now - ends_at > _MARK_LAG_SECONDS
     details = {
-        "consolidateAfter": pool.consolidate_after,
+        "consolidateAfterSeconds": pool.consolidate_after,
         "eligibleAt": ends_at,
         "markOverdue": overdue,
-        "initializedAt": true_since(state.claim.conditions, "Initialized"),
     }
     yield Finding("ConsolidateAfter", (pool.ref,), waiting_if(not overdue), details)
 

@@ -86,5 +86,7 @@ class PdbDoctor:
             "workloads": sorted({workload_of(pod, self._snapshot.workloads) for pod in pods}),
         }
         if cause == "unhealthy-pods":
-            details["unhealthyPods"] = [{"pod": pod.key, "reason": pod.waiting_reason or None} for pod in failing]
+            details["unhealthyPods"] = [
+                {"pod": pod.key, "ready": pod.ready, "reason": pod.waiting_reason or None} for pod in failing
+            ]
         return Diagnosis("by-waiting" if cause == "pods-changing" else "never", details)

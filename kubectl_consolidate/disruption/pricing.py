@@ -10,6 +10,7 @@ from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import Replacement
 from kubectl_consolidate.disruption.findings import Finding
+from kubectl_consolidate.disruption.money import difference
 from kubectl_consolidate.scheduling.bits import mask_of, members
 from kubectl_consolidate.scheduling.new_nodes import NewNode
 
@@ -20,7 +21,7 @@ _PRICE_FLOOR = 0.5
 
 def price_replacement(candidates: Sequence[Candidate], node: NewNode, rules: Rules) -> Replacement | Finding:
     """The replacement, or why there is none."""
-    spot_to_spot = _is_spot_to_spot(candidates, node)
+    spot_to_spot = is_spot_to_spot(candidates, node)
     if spot_to_spot and not rules.spot_to_spot:
         return _finding("SpotToSpotDisabled", node)
     if node.template.index.catalog.blind_spot:
@@ -40,11 +41,12 @@ def price_replacement(candidates: Sequence[Candidate], node: NewNode, rules: Rul
     if isinstance(outcome, Finding) and ceiling < price and outcome.code != "PriceUnknown":
         outcome = _cheaper_than(price, node, spot_to_spot=spot_to_spot, alone=len(candidates) == 1)
         if isinstance(outcome, Replacement):
-            return _too_small(outcome, price, ceiling)
+            savings = difference((each.money for each in candidates), [outcome.money])
+            return _too_small(outcome, price, ceiling).with_details(savings=savings)
     return outcome
 
 
-def _is_spot_to_spot(candidates: Sequence[Candidate], node: NewNode) -> bool:
+def is_spot_to_spot(candidates: Sequence[Candidate], node: NewNode) -> bool:
     all_spot = all(candidate.state.capacity_type == SPOT for candidate in candidates)
     return all_spot and node.requirements.get(CAPACITY_TYPE, ANYTHING).allows(SPOT)
 
@@ -87,7 +89,7 @@ def _cheaper_than(ceiling: float, node: NewNode, *, spot_to_spot: bool, alone: b
 
 def _refusal(node: NewNode, options: int, ceiling: float, *, needs_many: bool) -> Finding | None:
     if not options:
-        return _finding("NoCheaperReplacement", node, priceToBeat=ceiling)
+        return _finding("NoCheaperReplacement", node)
     for key, offered in node.template.index.unmet_min_values(node.requirements, options).items():
         return _finding("MinValuesUnmet", node, key=key, needed=node.requirements[key].min_values, offered=offered)
     if needs_many and options.bit_count() < SPOT_OPTIONS_NEEDED:
@@ -139,10 +141,9 @@ def _too_small(replacement: Replacement, price: float, ceiling: float) -> Findin
     return _finding(
         "PriceImprovementTooSmall",
         replacement.node,
-        instanceType=replacement.instance_type,
+        instanceType=replacement.launched[0].name,
         actualPercent=round(100 * (1 - best / price), 2),
         requiredPercent=round(100 * (1 - ceiling / price), 2),
-        savings=price - replacement.price,
     )
 
 
@@ -156,6 +157,6 @@ def without_same_types(candidates: Sequence[Candidate], replacement: Replacement
         and replacement.options >> position & 1
     ]
     options = replacement.options & index.prices_in(replacement.places).by_launch.below(min(shared, default=inf))
-    if not options or index.unmet_min_values(node.requirements, options):
+    if not options & index.available_in(replacement.places) or index.unmet_min_values(node.requirements, options):
         return None
     return replacement._replace(options=options)

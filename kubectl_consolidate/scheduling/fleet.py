@@ -1,6 +1,6 @@
 """The existing nodes, indexed once. A simulation only reads it; the plan changes it between simulations."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from kubectl_consolidate.cluster.labels import ALIASES, HOSTNAME
@@ -12,7 +12,7 @@ from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.scheduling.bits import LabelIndex, Ranking, members
 from kubectl_consolidate.scheduling.daemons import Daemon
 from kubectl_consolidate.scheduling.ports import PortIndex
-from kubectl_consolidate.scheduling.resources import add, requests_of, total_of
+from kubectl_consolidate.scheduling.resources import add, requested_on, total_of
 from kubectl_consolidate.scheduling.taints import untolerated
 from kubectl_consolidate.scheduling.templates import is_eligible
 from kubectl_consolidate.scheduling.volumes import Attachments, driver_over_limit, volumes_of, with_attachments
@@ -36,7 +36,7 @@ def _node_label_values(state: NodeState, key: str) -> tuple[str, ...]:
 class Host:
     """A node and what is left on it."""
 
-    __slots__ = ("attach_limits", "attachments", "bit", "position", "remaining", "requested", "state")
+    __slots__ = ("attach_limits", "attachments", "bit", "position", "remaining", "state")
 
     def __init__(self, position: int, state: NodeState, attach_limits: Mapping[str, int]) -> None:
         self.position = position
@@ -44,7 +44,6 @@ class Host:
         self.state = state
         self.attach_limits = attach_limits
         self.attachments: Attachments = {}
-        self.requested: Resources = {}
         self.remaining: Resources = {}
 
 
@@ -125,14 +124,9 @@ class Fleet:
     def _measure(self, host: Host) -> None:
         rules = self._rules
         running = [pod for pod in host.state.pods if not pod.terminal]
-        requested: dict[str, int] = {}
+        requested = requested_on(running, rules)
         reserve = total_of(daemon.requests for daemon in self.daemons_expected_on(host))
-        for (shape, daemon), count in Counter((pod.shape, pod.daemon) for pod in running).items():
-            requests = requests_of(shape, rules)
-            add(requested, requests, count)
-            if daemon:
-                add(reserve, requests, -count)
-        host.requested = requested
+        add(reserve, requested_on((pod for pod in running if pod.daemon), rules), -1)
         remaining = {
             name: amount - requested.get(name, 0) - max(reserve.get(name, 0), 0)
             for name, amount in host.state.allocatable.items()

@@ -90,6 +90,12 @@ class TypeIndex:
             )
         return self._prices[places]
 
+    def cheapest_offering(self, position: int, places: int) -> Offering:
+        """Of a type that is on offer in the places."""
+        allowed = {self.places[each] for each in members(places)}
+        offerings = (each for each in self.types[position].offerings if each.available and each.place in allowed)
+        return min(offerings, key=lambda each: (inf if each.price is None else each.price, each.place))
+
     def room(self, resource: str, overhead: Overhead) -> Ranking:
         """Types by what DaemonSets leave of a resource. An amount that we do not know counts as plenty."""
         if (resource, overhead) not in self._room:

@@ -1,10 +1,11 @@
 """What a pod requests."""
 
+from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 
 from kubectl_consolidate.cluster.meta import Resources
-from kubectl_consolidate.cluster.pods import Container, PodShape
+from kubectl_consolidate.cluster.pods import Container, Pod, PodShape
 from kubectl_consolidate.cluster.rules import Rules
 
 
@@ -62,6 +63,14 @@ def _requests(shape: PodShape, limits_count: bool, pod_level: bool, resized: boo
     add(running, dict(shape.overhead))
     running["pods"] = 1
     return {name: amount for name, amount in sorted(running.items()) if amount}
+
+
+def requested_on(pods: Iterable[Pod], rules: Rules) -> dict[str, int]:
+    """What the pods take from their node."""
+    total: dict[str, int] = {}
+    for shape, count in Counter(pod.shape for pod in pods if not pod.terminal).items():
+        add(total, requests_of(shape, rules), count)
+    return total
 
 
 def shortfall(needed: Resources, available: Resources) -> dict[str, int]:

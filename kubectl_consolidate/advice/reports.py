@@ -1,0 +1,178 @@
+"""One node's whole answer: the verdict, every cause, the fixes and what they save."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from kubectl_consolidate.advice.changes import Change, applied
+from kubectl_consolidate.advice.explanations import explained, outside_influences
+from kubectl_consolidate.advice.karpenter_events import NodeEvents, Said
+from kubectl_consolidate.advice.near_misses import NearMiss, near_misses
+from kubectl_consolidate.advice.observations import Observer
+from kubectl_consolidate.advice.proposals import proposals
+from kubectl_consolidate.advice.remedies import remedies, timer_remedies
+from kubectl_consolidate.advice.unblocking import Unblocker
+from kubectl_consolidate.churn.forecast import Forecast
+from kubectl_consolidate.churn.history import Histories
+from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.disruption import doubts
+from kubectl_consolidate.disruption.candidates import Candidate
+from kubectl_consolidate.disruption.decisions import Decision, Replacement
+from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.disruption.findings import Finding, Verdict
+from kubectl_consolidate.disruption.money import Money
+from kubectl_consolidate.scheduling.simulation import Scenario
+
+_PRICE_REFUSALS = ("NoCheaperReplacement", "SpotToSpotTooFewOptions", "MinValuesUnmet")
+# Trying a fix means indexing the cluster again, so a larger cluster gets fewer tries.
+_PODS_INDEXED_FOR_FIXES = 60_000
+_MOST_TRIES = 8
+
+
+class Fix(NamedTuple):
+    change: Change
+    result: Decision | None = None  # the node's outcome with the change made; None if not simulated
+    nodes_freed: int | None = None  # by a cluster-wide change, this one included
+
+
+class Cause(NamedTuple):
+    finding: Finding
+    fixes: Sequence[Fix] = ()  # alternatives
+
+
+class Outcome(NamedTuple):
+    """What consolidation does with a node, or would do if nothing blocked it."""
+
+    decision: Decision
+    causes: list[Cause]  # the deciding one first
+    near_misses: Sequence[NearMiss]
+    proposals: Sequence[Change]  # not yet borne out by a simulation
+
+    @property
+    def replacement(self) -> Replacement | None:
+        return self.decision.replacement
+
+
+class NodeReport(NamedTuple):
+    state: NodeState
+    price: Money | None
+    verdict: Verdict
+    reason: str
+    causes: list[Cause]
+    outcome: Outcome | None = None  # for a blocked node, with its blockers lifted
+    blockers: Sequence[Cause] = ()
+    overridden_by: str = ""
+    said: Said | None = None
+    forecast: Forecast | None = None
+
+    @property
+    def needs_action(self) -> bool:
+        return self.verdict == "unknown" or any(cause.finding.clears != "by-waiting" for cause in self.blockers)
+
+    @property
+    def savings(self) -> Money | None:
+        """What the node's move saves, or would save once unblocked."""
+        return self.outcome.decision.savings if self.outcome else None
+
+
+class Analyst:
+    """`thorough` tries fixes for kept nodes by simulation; `pods_explained` bounds the refusals kept per node."""
+
+    def __init__(self, engine: Engine, *, thorough: bool = False, pods_explained: int = 3) -> None:
+        self.engine = engine
+        self.histories = Histories(engine.snapshot)
+        self.events = NodeEvents(engine.snapshot.events)
+        self._observer = Observer(engine, self.events)
+        self._unblocker = Unblocker(engine)
+        self._scenario = Scenario(explained=pods_explained)
+        self._thorough = thorough
+        self._tries_left = min(max(_PODS_INDEXED_FOR_FIXES // (len(engine.snapshot.pods) + 1), 2), 20 * _MOST_TRIES)
+
+    def report(self, state: NodeState) -> NodeReport:
+        engine = self.engine
+        if state.claim is None:
+            finding = Finding("NotManaged", (state.ref,), "never", {"hasNodePoolLabel": bool(state.pool_name)})
+            return NodeReport(state, None, "unmanaged", "NotManaged", [Cause(finding)])
+        forecast = self.forecast(state)
+        found = [_with_forecast(finding, forecast) for finding in engine.blockers(state)]
+        blockers = [self._cause(state, finding, forecast) for finding in found]
+        lifted = self._unblocker.lift(state, found)
+        outcome = self._outcome(*lifted) if lifted else None
+        if blockers:
+            verdict: Verdict = "blocked"
+            reason, causes = found[0].code, list(blockers)
+            if lifted and (unchecked := doubts.unchecked_gates(engine.snapshot, lifted[1], engine.rules)):
+                causes.append(Cause(unchecked))
+        else:
+            assert outcome
+            verdict, reason, causes = outcome.decision.verdict, outcome.decision.reason, list(outcome.causes)
+        outranking = self._observer.outranking(state, moves=verdict in ("delete", "replace"))
+        causes += (
+            self._cause(state, each, forecast) for each in (*outranking, *self._observer.informing(state, found))
+        )
+        codes = {cause.finding.code for cause in causes} | ({outcome.decision.reason} if outcome else set())
+        said = self.events.last_said(state, verdict, codes, engine.now)
+        if said and said.agreement == "disagrees":
+            details = {"message": said.event.message, "saidAt": said.event.last_at, "code": said.code}
+            causes.append(Cause(Finding("DisagreesWithKarpenter", (state.ref,), "by-waiting", details)))
+        overridden_by = next((finding.code for finding in outranking if _overrides(finding)), "")
+        return NodeReport(
+            state, engine.price_of(state), verdict, reason, causes, outcome, blockers, overridden_by, said, forecast
+        )
+
+    def forecast(self, state: NodeState) -> Forecast | None:
+        pool = self.engine.snapshot.pools.get(state.pool_name)
+        return self.histories.forecast(state, pool.consolidate_after) if pool and not state.deleting else None
+
+    def _cause(self, state: NodeState, finding: Finding, forecast: Forecast | None) -> Cause:
+        return Cause(finding, [Fix(change) for change in remedies(self.engine, state, finding, forecast)])
+
+    def _outcome(self, engine: Engine, candidate: Candidate) -> Outcome:
+        decision = engine.judge(candidate, self._scenario)
+        misses: list[NearMiss] = []
+        if decision.reason in _PRICE_REFUSALS and decision.simulation and candidate.price:
+            misses = near_misses(candidate, decision.simulation.new_nodes[0])
+        proposed = proposals(engine, candidate, decision, misses) if self._thorough else []
+        causes = [Cause(explained(engine, decision), self._tried(engine, candidate, decision, proposed))]
+        for finding in outside_influences(engine, self.histories, candidate, decision):
+            causes.append(Cause(finding, [Fix(change) for change in self._for_closed_destinations(finding)]))
+        return Outcome(decision, causes, misses, proposed)
+
+    def _for_closed_destinations(self, finding: Finding) -> list[Change]:
+        for node in finding.details["nodes"] if finding.code == "DestinationsInTimer" else ():
+            if node["neverOpens"]:
+                state = self.engine.states[node["node"]]
+                return timer_remedies(self.engine.snapshot.pools[state.pool_name].ref, self.forecast(state))
+        return []
+
+    def _tried(self, engine: Engine, candidate: Candidate, decision: Decision, changes: Sequence[Change]) -> list[Fix]:
+        fixes = []
+        for change in changes[: min(_MOST_TRIES, self._tries_left)]:
+            self._tries_left -= 1
+            edited = Engine(applied(engine.snapshot, change), engine.market)
+            state = edited.states[candidate.name]
+            lifted = Unblocker(edited).lift(state, edited.blockers(state))
+            result = lifted[0].judge(lifted[1]) if lifted else decision
+            if result.beats(decision):
+                freed = _nodes_freed(engine, edited) if change.kind in ("preference-policy", "gate") else None
+                fixes.append(Fix(change, result, freed))
+        return fixes
+
+
+def _nodes_freed(before: Engine, after: Engine) -> int | None:
+    """How many kept nodes could then move, each taken alone. Not counted on a large cluster."""
+    if len(before.states) > 200:
+        return None
+    open_to_both = [name for name, state in before.states.items() if state.claim and not before.blockers(state)]
+    kept = [name for name in open_to_both if before.judge(before.candidate(before.states[name])).verdict == "keep"]
+    return sum(after.judge(after.candidate(after.states[name])).moves for name in kept) or None
+
+
+def _with_forecast(finding: Finding, forecast: Forecast | None) -> Finding:
+    if finding.code != "ConsolidateAfter" or forecast is None or not forecast.recurring:
+        return finding
+    return finding._replace(objects=finding.objects + forecast.culprits, clears="recurring")
+
+
+def _overrides(finding: Finding) -> bool:
+    """A drift that is itself held back for good takes nothing away."""
+    return finding.code != "Drifted" or finding.clears == "by-waiting"

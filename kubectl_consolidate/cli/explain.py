@@ -1,0 +1,19 @@
+"""`explain`: what does this code mean?"""
+
+import click
+
+from kubectl_consolidate.cli.options import Options, with_options
+
+
+@click.command("explain")
+@click.argument("codes", nargs=-1, metavar="[CODE...]")
+@with_options
+def command(options: Options, codes: tuple[str, ...]) -> None:
+    """Say what a finding's code means, and the usual remedies. With no code, list them all."""
+    from kubectl_consolidate.report.codes import CODES
+    from kubectl_consolidate.report.explain import codes_json, find_code, show_codes, show_list
+    from kubectl_consolidate.report.output import emit
+
+    chosen = [find_code(code) for code in codes] or list(CODES)
+    show = show_codes if codes else show_list
+    emit(options, document=lambda: codes_json(chosen), text=lambda screen: show(screen, chosen), names=chosen)

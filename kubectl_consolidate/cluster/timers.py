@@ -1,0 +1,30 @@
+"""The Consolidatable mark, as Karpenter's controller would set it."""
+
+from kubectl_consolidate.cluster.meta import Condition, true_since
+from kubectl_consolidate.cluster.nodes import NodeClaim, NodePool
+
+
+def with_mark(claim: NodeClaim, since: float | None) -> NodeClaim:
+    """Marked since that time, or with None not marked."""
+    conditions = {name: condition for name, condition in claim.conditions.items() if name != "Consolidatable"}
+    if since is not None:
+        conditions["Consolidatable"] = Condition("True", "Consolidatable", since=since)
+    return claim._replace(conditions=conditions)
+
+
+def remarked(claim: NodeClaim, pool: NodePool | None, now: float) -> NodeClaim:
+    """After a change to the pool's consolidateAfter or to the NodeClaim's last pod event."""
+    if pool is None or pool.replicas is not None or claim.deleted_at is not None:
+        return claim
+    initialized_at = true_since(claim.conditions, "Initialized")
+    if pool.consolidate_after is None or initialized_at is None:
+        return with_mark(claim, None)
+    runs_out_at = (claim.last_pod_event_at or initialized_at) + pool.consolidate_after
+    running = pool.consolidate_after > 0 and runs_out_at > now
+    return with_mark(claim, None if running else min(max(runs_out_at, initialized_at), now))
+
+
+def with_timer_run_out(claim: NodeClaim, pool: NodePool, now: float) -> NodeClaim:
+    """As it would be had no pod changed for the whole of consolidateAfter."""
+    quiet_since = now - (pool.consolidate_after or 0)
+    return with_mark(claim._replace(last_pod_event_at=min(claim.last_pod_event_at or now, quiet_since)), now)

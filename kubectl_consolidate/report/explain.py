@@ -1,0 +1,46 @@
+"""The screens and JSON of `explain`."""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+from typing import Any
+
+from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.report.codes import CODES, GROUPS
+from kubectl_consolidate.report.output import API_VERSION
+from kubectl_consolidate.report.terminal import Screen, Span
+
+
+def find_code(text: str) -> str:
+    by_lower_case = {code.lower(): code for code in CODES}
+    if text.lower() in by_lower_case:
+        return by_lower_case[text.lower()]
+    close = get_close_matches(text.lower(), by_lower_case, n=2) or [
+        each for each in by_lower_case if text.lower() in each
+    ]
+    hint = f"Did you mean {' or '.join(map(by_lower_case.__getitem__, close[:3]))}?"
+    raise ConsolidateError(f"there is no code {text!r}. {hint if close else 'Run explain with no code to list them.'}")
+
+
+def codes_json(codes: Sequence[str]) -> dict[str, Any]:
+    items = [{"code": code, **CODES[code]._asdict()} for code in codes]
+    return {"apiVersion": API_VERSION, "kind": "CodeList", "items": items}
+
+
+def show_list(screen: Screen, codes: Sequence[str]) -> None:
+    rows = [[code, CODES[code].group, CODES[code].summary] for code in screen.sorted(codes)]
+    screen.table(["CODE", "GROUP", "SUMMARY"], rows)
+
+
+def show_codes(screen: Screen, codes: Sequence[str]) -> None:
+    for code in screen.sorted(codes):
+        entry = CODES[code]
+        screen.blank()
+        screen.text(Span(code, "bold"), f": {entry.summary}")
+        screen.text(f"{entry.group}: {GROUPS[entry.group]}.", style="dim")
+        screen.blank()
+        screen.text(entry.meaning, indent=2)
+        if entry.remedies:
+            screen.blank()
+            screen.line("Usual remedies:", indent=2)
+        for remedy in entry.remedies:
+            screen.text(f"• {remedy}", indent=2, hang=2)

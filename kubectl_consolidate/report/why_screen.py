@@ -1,0 +1,249 @@
+"""The screen for one node: the answer first, then each cause with its fix."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from kubectl_consolidate.advice.departures import Departure
+from kubectl_consolidate.advice.explanations import outcome_data
+from kubectl_consolidate.advice.reports import Analyst, Cause, Fix, NodeReport, Outcome
+from kubectl_consolidate.cluster.meta import true_since
+from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.disruption.decisions import Decision
+from kubectl_consolidate.disruption.gates import timer_ends_at
+from kubectl_consolidate.report.codes import CODES
+from kubectl_consolidate.report.context import Context, listed
+from kubectl_consolidate.report.fixes import FixWording, FixWriter
+from kubectl_consolidate.report.near_misses import CLOSE, show_near_misses
+from kubectl_consolidate.report.terminal import Screen, Span, Style
+from kubectl_consolidate.report.timeline import describe_reset, show_churn
+from kubectl_consolidate.report.units import duration, percent, plural
+from kubectl_consolidate.report.wording import word
+from kubectl_consolidate.report.wording.base import outcome_phrase, verb
+from kubectl_consolidate.report.wording.refusals import describe_pools, describe_refused
+from kubectl_consolidate.scheduling.resources import requested_on
+
+VERDICT_STYLES: dict[str, Style] = {
+    "delete": "good",
+    "replace": "good",
+    "keep": "warn",
+    "blocked": "bad",
+    "unknown": "warn",
+}
+_BULLETS = {"delete": "✓", "replace": "✓", "keep": "✗", "blocked": "✗", "unknown": "?", "outranks": "!"}
+_AGREEMENTS = {"agrees": " We agree.", "outdated": " That no longer applies.", "not-comparable": ""}
+_INDENT = 4
+_ROWS = 3  # of placements and of fixes, unless the output is wide
+
+
+def show_fix_steps(screen: Screen, wording: FixWording, indent: int, *, with_risk: bool) -> None:
+    if wording.command:
+        screen.command(wording.command, indent=indent)
+    if screen.wide or not wording.command:
+        screen.text(f"field: {wording.field} of {wording.target}" if wording.field else "", indent=indent, style="dim")
+    if with_risk:
+        screen.text(wording.risk, indent=indent, style="dim")
+    if wording.warning:
+        screen.text(wording.warning, indent=indent, style="warn")
+
+
+def usage_of(state: NodeState, analyst: Analyst) -> dict[str, float]:
+    """The share of cpu and memory that its pods request."""
+    requested = requested_on(state.pods, analyst.engine.rules)
+    return {
+        name: requested.get(name, 0) / total for name in ("cpu", "memory") if (total := state.allocatable.get(name))
+    }
+
+
+class NodeScreen:
+    def __init__(self, screen: Screen, analyst: Analyst, context: Context) -> None:
+        self._screen = screen
+        self._analyst = analyst
+        self._context = context
+        self._fixes = FixWriter(analyst.engine)
+
+    def show(self, report: NodeReport | Departure, before: NodeReport | None = None) -> None:
+        screen = self._screen
+        if isinstance(report, Departure):
+            screen.line(Span(report.name, "bold"))
+            screen.text(Span("GONE. ", "bold"), word(report.finding, self._context).message)
+            return
+        self._show_identity(report)
+        leading = next((cause for cause in report.causes if cause.finding.code == report.overridden_by), None)
+        if leading:
+            screen.text(Span(f"{word(leading.finding, self._context).title}.", "warn"))
+        screen.text(*self._headline(report))
+        if before:
+            screen.text("Without the what-if: ", *self._headline(before), style="dim")
+        if report.state.claim:
+            screen.text(f"Consolidatable: {self._mark(report)}")
+        for cause in sorted(report.causes, key=lambda cause: cause is not leading):
+            self._show_cause(cause, report)
+        if report.blockers and report.outcome and (screen.wide or not report.outcome.decision.moves):
+            screen.blank()
+            screen.line("Once unblocked:", style="bold")
+            for cause in report.outcome.causes if screen.wide else report.outcome.causes[:1]:
+                self._show_cause(cause, report, brief=not screen.wide)
+        if (said := report.said) and said.agreement != "disagrees":
+            screen.blank()
+            message = said.event.message.rstrip(". ")
+            age = self._context.since(said.event.last_at)
+            screen.text(f"Karpenter last said ({age} ago): {message}.{_AGREEMENTS[said.agreement]}", hang=2)
+
+    def _show_identity(self, report: NodeReport) -> None:
+        state = report.state
+        facts = [f"{state.instance_type} {state.capacity_type}".strip()]
+        facts += [self._context.monthly(report.price)] if report.price else []
+        facts += [", ".join(f"{name} {percent(share)}" for name, share in usage_of(state, self._analyst).items())]
+        facts += [f"NodePool {state.pool_name}", state.zone] if self._screen.wide and state.pool_name else []
+        self._screen.text(Span(state.name, "bold"), "".join(f"  {fact}" for fact in facts if fact), hang=2)
+
+    def _headline(self, report: NodeReport) -> tuple[Span, str]:
+        context, outcome = self._context, report.outcome
+        style = VERDICT_STYLES.get(report.verdict, "bold")
+        if report.verdict == "unmanaged":
+            return Span("UNMANAGED", style), ": Karpenter will not remove it."
+        if report.blockers:
+            count = len(report.blockers)
+            if outcome is None:
+                return Span("BLOCKED", style), f": {CODES[report.reason].summary}."
+            then = outcome_phrase(outcome_data(outcome.decision), context)
+            return Span("BLOCKED", style), f" by {plural(count, 'thing')}. Without {verb(count, 'it', 'them')}: {then}."
+        assert outcome
+        decision = outcome.decision
+        if decision.replacement:
+            return Span(
+                "REPLACE", style
+            ), f" with {decision.replacement.launched[0].name}{context.saving(decision.savings)}."
+        if decision.moves:
+            return Span("DELETE", style), f": {CODES[report.reason].summary}{context.saving(decision.savings)}."
+        closest = next(
+            (miss for miss in outcome.near_misses[:1] if miss.short_by and miss.gap <= CLOSE and miss.savings), None
+        )
+        hint = (
+            f" Closest: {closest.instance_type.name}, which would save {context.monthly(closest.savings)}."
+            if closest and closest.savings
+            else ""
+        )
+        return Span(
+            "KEPT" if report.verdict == "keep" else "UNKNOWN", style
+        ), f": {CODES[report.reason].summary}.{hint}"
+
+    def _mark(self, report: NodeReport) -> str:
+        state, context = report.state, self._context
+        assert state.claim
+        pool = context.snapshot.pools.get(state.pool_name)
+        if state.marked_consolidatable:
+            since = true_since(state.claim.conditions, "Consolidatable")
+            reset = self._analyst.histories.last_reset(state)
+            known = reset is not None and reset.cause != "unknown"
+            why = (
+                f"last pod change: {describe_reset(reset)}"
+                if known
+                else "this mark reflects only the consolidateAfter timer"
+            )
+            return f"yes{'' if since is None else f', for {context.since(since)}'} ({why})"
+        if state.quiet_since is None:
+            return "no (the timer starts once the node is initialized)"
+        ends_at = timer_ends_at(state, pool.consolidate_after if pool else None)
+        if pool and ends_at is None:
+            return "no (consolidateAfter is Never)"
+        return "no (this mark reflects only the consolidateAfter timer)"
+
+    def _show_cause(self, cause: Cause, report: NodeReport, *, brief: bool = False) -> None:
+        screen, finding = self._screen, cause.finding
+        wording, group = word(finding, self._context), CODES[finding.code].group
+        if not brief:
+            screen.blank()
+        bullet = Span(_BULLETS.get(group, "•"), VERDICT_STYLES.get(group, "warn" if group == "outranks" else "dim"))
+        screen.heading(bullet, " ", Span(wording.title, "bold"), code=finding.code)
+        running = finding.code == "ConsolidateAfter" and not finding.details["markOverdue"]
+        if report.forecast and running:
+            show_churn(screen, self._analyst.histories.of(report.state), report.forecast, self._context.now)
+        elif body := " ".join(filter(None, wording.sentences)):
+            screen.text(body, indent=_INDENT)
+        if report.outcome and cause is report.outcome.causes[0] and not brief:
+            self._show_simulation(report.outcome, cause)
+        if cause.fixes:
+            self._show_fixes(cause.fixes)
+        elif wording.advice and not brief:
+            screen.text(f"fix: {wording.advice}", indent=_INDENT, hang=5)
+
+    def _show_fixes(self, fixes: Sequence[Fix]) -> None:
+        screen = self._screen
+        for position, fix in enumerate(fixes if screen.wide else fixes[:_ROWS]):
+            wording = self._fixes.word(fix.change)
+            then = (
+                f". Then it is {outcome_phrase(outcome_data(fix.result), self._context)} (simulated)."
+                if fix.result
+                else ""
+            )
+            freed = f" It frees {plural(fix.nodes_freed, 'node')}, each taken alone." if fix.nodes_freed else ""
+            screen.text(
+                f"{' or' if position else 'fix'}: {wording.summary}{then}{freed}".lstrip(),
+                indent=_INDENT + bool(position),
+                hang=5 - bool(position),
+            )
+            if screen.wide or fix.result or not position:
+                cluster_wide = wording.risk.startswith("Cluster-wide")
+                show_fix_steps(screen, wording, _INDENT + 2, with_risk=screen.wide or cluster_wide)
+
+    def _show_simulation(self, outcome: Outcome, cause: Cause) -> None:
+        screen, details = self._screen, cause.finding.details
+        refused = details.get("refused", [])
+        # A preference that keeps a pod off other nodes is the most useful thing to know.
+        refused = sorted(refused, key=lambda entry: not any(each.get("preferred") for each in entry["nodes"]))
+        for entry in refused if screen.wide else [each for each in refused[:1] if each["nodes"]]:
+            screen.text(describe_refused(entry, most=None if screen.wide else 3), indent=_INDENT)
+        if screen.wide:
+            for failure in details.get("unschedulable", [])[1:]:
+                screen.text(f"{failure['pod']}: {describe_pools(failure['nodePools'])}.", indent=_INDENT, hang=2)
+            for node in details.get("newNodes", ()):
+                if node["poolsPassed"]:
+                    screen.text(
+                        f"Tried first for {node['openedBy']['pod']}: {describe_pools(node['poolsPassed'])}.",
+                        indent=_INDENT,
+                    )
+        show_near_misses(screen, outcome.near_misses, self._context, _INDENT)
+        if outcome.decision.moves:
+            self._show_move(outcome.decision)
+
+    def _show_move(self, decision: Decision) -> None:
+        screen, context, simulation = self._screen, self._context, decision.simulation
+        by_node: defaultdict[str, list[str]] = defaultdict(list)
+        if replacement := decision.replacement:
+            instance_type, offering = replacement.launched
+            price = f" at {context.monthly(replacement.money)}" if replacement.money else ""
+            others = replacement.instance_types[1:]
+            choice = f" Karpenter would also accept {listed(others, 30 if screen.wide else 2)}." if others else ""
+            screen.text(
+                f"Cheapest: {instance_type.name} {offering.place.capacity_type}{price}.{choice}", indent=_INDENT
+            )
+            by_node[f"the new {instance_type.name}"] = [
+                each.pod.key for each in replacement.node.movers if each.origin == "candidate"
+            ]
+        for mover, host in simulation.placed if simulation else ():
+            if mover.origin == "candidate":
+                by_node[host.state.name].append(mover.pod.key)
+        rows = [(node, pods) for node, pods in by_node.items() if pods]
+        for node, pods in rows if screen.wide else rows[:_ROWS]:
+            screen.text(f"→ {node}: {listed(sorted(pods), len(pods) if screen.wide else 1)}", indent=_INDENT, hang=2)
+        if not screen.wide and rows[_ROWS:]:
+            screen.text(f"→ {plural(len(rows) - _ROWS, 'more node')}; -o wide lists every pod", indent=_INDENT)
+
+
+def describe_mark(report: NodeReport, context: Context) -> str:
+    """For a column."""
+    state = report.state
+    pool = context.snapshot.pools.get(state.pool_name)
+    if state.claim is None:
+        return "-"
+    if state.marked_consolidatable:
+        return "yes, flaps" if report.forecast and report.forecast.recurring else "yes"
+    if pool and pool.consolidate_after is None:
+        return "no: Never"
+    if report.forecast and report.forecast.starves:
+        return "no: churn"
+    ends_at = timer_ends_at(state, pool.consolidate_after if pool else None)
+    if ends_at is None:
+        return "no: not init" if pool else "no"
+    return f"in {duration(ends_at - context.now)}" if ends_at > context.now else "no: overdue"

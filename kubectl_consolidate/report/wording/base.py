@@ -1,0 +1,50 @@
+"""The shape of a worded finding, and phrases that several share."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from kubectl_consolidate.disruption.findings import Finding
+from kubectl_consolidate.report.codes import CODES
+from kubectl_consolidate.report.context import Context, listed
+from kubectl_consolidate.report.units import plural
+
+
+class Wording(NamedTuple):
+    title: str  # one line, without a full stop
+    sentences: Sequence[str] = ()
+    advice: str = ""  # what to do, when no edit of ours applies
+
+    @property
+    def message(self) -> str:
+        return " ".join((f"{self.title}.", *filter(None, self.sentences)))
+
+
+Worder = Callable[[Finding, Context], Wording]
+
+
+def paths(finding: Finding, kind: str) -> list[str]:
+    return [ref.path for ref in finding.objects if ref.kind == kind]
+
+
+def pods_here(finding: Finding) -> str:
+    """`pod a` or `pods a, b and 3 more`."""
+    pods = paths(finding, "Pod")
+    return f"{'pod' if len(pods) == 1 else 'pods'} {listed(pods, 2)}"
+
+
+def verb(count: int, one: str, many: str) -> str:
+    return one if count == 1 else many
+
+
+def counted(count: int, noun: str, one: str, many: str) -> str:
+    """`1 pod needs`, `3 pods need`."""
+    return f"{plural(count, noun)} {verb(count, one, many)}"
+
+
+def outcome_phrase(outcome: Mapping[str, Any], context: Context) -> str:
+    """`replaced by m6i.large, saving $70/month`."""
+    if outcome["verdict"] == "replace":
+        return f"replaced by {outcome['instanceType']}{context.saving(outcome['savings'])}"
+    if outcome["verdict"] == "delete":
+        return f"deleted{context.saving(outcome['savings'])}"
+    return f"{'kept' if outcome['verdict'] == 'keep' else 'undecided'} ({CODES[outcome['reason']].summary})"
