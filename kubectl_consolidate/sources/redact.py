@@ -44,14 +44,14 @@ _PLAIN_WARNING = re.compile(
 
 def redact(saved: Saved, lines: Sequence[str]) -> tuple[Saved, Iterator[str]]:
     """Goes through the objects twice: to gather the names, and to replace them."""
-    catalog_words = frozenset(_strings_in((saved.catalog or {}).get("file")))
+    catalog_keys = frozenset(_label_keys_in((saved.catalog or {}).get("file")))
     names: set[str] = set()
 
     def gather(name: str) -> str:
         names.add(name)
         return name
 
-    gatherer = _Redactor(gather, catalog_words, {})
+    gatherer = _Redactor(gather, catalog_keys, {})
     gatherer.header(saved)
     replica_sets: dict[str, str] = {}
     for raw in map(json.loads, lines):
@@ -62,14 +62,14 @@ def redact(saved: Saved, lines: Sequence[str]) -> tuple[Saved, Iterator[str]]:
     aliases = aliases_for(names) | {DEFAULT_LEASE.name: DEFAULT_LEASE.name}
     # A ReplicaSet's name ends in its pods' template hash, which is how an unlisted one is traced to its Deployment.
     hashes = {template_hash: aliases[name].rpartition("-")[2] for template_hash, name in replica_sets.items()}
-    redactor = _Redactor(aliases.__getitem__, catalog_words, hashes)
+    redactor = _Redactor(aliases.__getitem__, catalog_keys, hashes)
     return redactor.header(saved), (compact_json(redactor.object(raw)) for raw in map(json.loads, lines))
 
 
 class _Redactor:
-    def __init__(self, alias: Callable[[str], str], catalog_words: frozenset[str], hashes: dict[str, str]) -> None:
+    def __init__(self, alias: Callable[[str], str], catalog_keys: frozenset[str], hashes: dict[str, str]) -> None:
         self._alias = alias
-        self._catalog_words = catalog_words
+        self._catalog_keys = catalog_keys
         self._hashes = hashes
         self._key = lru_cache(maxsize=4096)(self._redacted_key)
         self._value = lru_cache(maxsize=65536)(self._redacted_value)
@@ -138,7 +138,7 @@ class _Redactor:
         return {**expression, "key": self._key(key), **({"values": listed} if listed else {})}
 
     def _redacted_key(self, key: str) -> str:
-        if key in self._catalog_words or _PUBLIC_KEY.fullmatch(key):
+        if key in self._catalog_keys or _PUBLIC_KEY.fullmatch(key):
             return key
         domain, slash, name = key.rpartition("/")
         return f"{domain if domain.endswith('.kubernetes.io') else self._alias(domain)}{slash}{self._alias(name)}"
@@ -146,7 +146,7 @@ class _Redactor:
     def _redacted_value(self, key: str, value: str) -> str:
         if key == _TEMPLATE_HASH and value in self._hashes:
             return self._hashes[value]
-        describes_machine = key in self._catalog_words or (_PUBLIC_KEY.fullmatch(key) and _DESCRIBES_MACHINE.match(key))
+        describes_machine = key in self._catalog_keys or (_PUBLIC_KEY.fullmatch(key) and _DESCRIBES_MACHINE.match(key))
         public = describes_machine or _PUBLIC_VALUE.fullmatch(value)
         return value if public and not _HOLDS_NAME.fullmatch(key) else self._alias(value)
 
@@ -168,9 +168,11 @@ def _template_hashes(raw: Raw) -> Iterator[tuple[str, str]]:
         yield from ((template_hash, name) for name in owners if name.endswith(f"-{template_hash}"))
 
 
-def _strings_in(document: Any) -> Iterator[str]:
-    if isinstance(document, str):
-        yield document
-    elif isinstance(document, dict | list):
-        for each in [*document, *document.values()] if isinstance(document, dict) else document:
-            yield from _strings_in(each)
+def _label_keys_in(catalog: Any) -> Iterator[str]:
+    if isinstance(catalog, dict):
+        yield from catalog.get("labels") or ()
+        # KWOK's own format has requirements in place of labels.
+        yield from (value for field, value in catalog.items() if field in ("key", "Key") and isinstance(value, str))
+        catalog = list(catalog.values())
+    for each in catalog if isinstance(catalog, list) else ():
+        yield from _label_keys_in(each)

@@ -88,6 +88,23 @@ def test_a_controller_restart_is_still_known_by_its_event(redacted):
     assert Histories(cluster).last_reset(join_nodes(cluster, rules_of(cluster))[0]).cause == "controller-restart"
 
 
+def test_a_catalog_file_is_saved_and_still_matches(tmp_path):
+    azure = {"spec": {"nodeClassRef": {"group": "karpenter.azure.com", "kind": "AKSNodeClass"}}}
+    family = {"karpenter.azure.com/sku-family": "D"}
+    labels = {"node.kubernetes.io/instance-type": "Standard_E8s_v5", **family}
+    dump = o.as_list(
+        o.nodepool(patch={"spec": {"template": azure}}),
+        o.resource("karpenter.azure.com/v1beta1", "AKSNodeClass", "default"),
+        o.managed_node("acme-node", zone="eastus-1", labels=labels, claim_patch=azure),
+        o.pod("acme-api", "acme-node", labels={"name": "acme-api"}, node_selector=family),
+    )
+    path, catalog = tmp_path / "saved.json", CONFORMANCE.parent / "samples/catalog-v1.yaml"
+    assert run("snapshot", "--redact", path, "-f", "-", "--catalog", catalog, stdin=json.dumps(dump)).status == 0
+    (item,) = run("why", "--all", "-o", "json", "-f", path).json()["items"]
+    assert item["replacement"]["instanceTypes"] == ["Standard_D2s_v5"]
+    assert "acme" not in path.read_text()
+
+
 def test_the_context_and_warnings_that_quote_anything_are_hidden():
     warnings = ("Not checked: Event, because https://acme.example.com hung up.", "Karpenter 1.99.0 is newer.")
     unreadable = {"Metrics": "get pods/proxy -n acme"}
