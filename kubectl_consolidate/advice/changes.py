@@ -136,11 +136,13 @@ def _with_request(shape: PodShape, request: NewRequest) -> PodShape:
     return replace(shape, containers=tuple(containers))
 
 
-def _unprotected_node(snapshot: Snapshot, change: Change) -> Snapshot:
-    nodes = (
-        node._replace(do_not_disrupt=False) if node.name == change.target.name else node for node in snapshot.nodes
+def _node_annotated(annotated: bool) -> Edit:
+    return lambda snapshot, change: snapshot._replace(
+        nodes=tuple(
+            node._replace(do_not_disrupt=annotated) if node.name == change.target.name else node
+            for node in snapshot.nodes
+        )
     )
-    return snapshot._replace(nodes=tuple(nodes))
 
 
 def _without_claim(snapshot: Snapshot, change: Change) -> Snapshot:
@@ -162,7 +164,8 @@ _EDITS: dict[str, Edit] = {
     "request": _pods(lambda pod, request: pod._replace(shape=_with_request(pod.shape, request))),
     "preferences": _pods(lambda pod, _: pod._replace(shape=without_preferences(pod.shape))),
     "churn": lambda snapshot, change: ignoring_churn(snapshot, change.target),
-    "node-annotation": _unprotected_node,
+    "node-annotation": _node_annotated(False),
+    "node-exclude": _node_annotated(True),
     "claim-delete": _without_claim,
     "timer": _pool_field("consolidate_after"),
     "policy": _pool_field("policy"),

@@ -83,9 +83,9 @@ class Observer:
         held_by = [finding for finding in engine.common_blockers(state) if finding.code in codes]
         if budget := engine.budget_blocker(state.pool_name, "Drifted"):
             held_by.append(budget)
-        if not codes and not is_static(candidate.pool, engine.rules):
-            if engine.simulate([candidate], Scenario(timers_close=False)).stranded:
-                held_by.append(Finding("PodsUnschedulable"))
+        simulated = not codes and not is_static(candidate.pool, engine.rules)
+        if simulated and engine.simulate([candidate], Scenario(timers_close=False)).stranded:
+            held_by.append(Finding("PodsUnschedulable"))
         condition = state.claim.conditions["Drifted"]
         details = {
             "reason": condition.reason,

@@ -13,6 +13,7 @@ from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.requirements import as_integer, from_expression
 from kubectl_consolidate.cluster.rules import rules_of
+from kubectl_consolidate.cluster.state import join_nodes
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.disruption.engine import Engine
@@ -79,15 +80,15 @@ def _lower_request(engine: Engine, pods: list[Pod], resource: str, short: int) -
         yield Change("request", workload, NewRequest(container, resource, before, after))
 
 
-def worst_memory_loss(engine: Engine) -> tuple[float, str] | None:
-    """The largest share of its nominal memory that any running node lacks, and that node's type."""
+def worst_memory_loss(engine: Engine) -> float | None:
+    """The largest share of its nominal memory that any running node lacks."""
     losses = []
-    for state in engine.states.values():
+    for state in join_nodes(engine.observed, engine.rules):
         if state.node and state.registered and engine.has_pool(state) and state.node.capacity.get("memory"):
             instance_type = engine.candidate(state).catalog.types.get(state.instance_type)
             if instance_type and (memory := instance_type.memory):
                 loss = 1 - state.node.capacity["memory"] / (memory.nominal - memory.firmware)
-                losses.append((loss, state.instance_type))
+                losses.append(loss)
     return max(losses, default=None)
 
 
@@ -99,7 +100,7 @@ def _lower_vm_overhead(engine: Engine, miss: NearMiss, short: int) -> Iterator[C
     # The provider rounds the overhead up to whole MiB; the setting is given to four places.
     fraction = affordable_mib * 10_000 // ((memory.nominal - memory.firmware) // MIB) / 10_000
     worst = worst_memory_loss(engine)
-    if worst and worst[0] <= fraction < engine.snapshot.settings.vm_memory_overhead:
+    if worst is not None and worst <= fraction < engine.snapshot.settings.vm_memory_overhead:
         yield Change("vm-overhead", CONTROLLER, fraction)
 
 

@@ -3,7 +3,7 @@
 from kubectl_consolidate.advice.changes import Change
 from kubectl_consolidate.churn.forecast import Forecast
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.cluster.nodes import Budget, NodePool
+from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption import budgets
 from kubectl_consolidate.disruption.engine import Engine
@@ -16,7 +16,7 @@ _MODEST_TIMER = 300.0
 def remedies(engine: Engine, state: NodeState, finding: Finding, forecast: Forecast | None) -> list[Change]:
     """Alternatives, the one to try first leading. None where waiting is the remedy, or no edit is."""
     code, details = finding.code, finding.details
-    if code == "ConsolidateAfter":
+    if code in ("ConsolidateAfter", "MarkFlaps"):
         return timer_remedies(finding.objects[0], forecast)
     if code in ("NoNode", "NotInitialized") and state.claim:
         stuck = finding.clears == "never" and not state.deleting
@@ -37,7 +37,7 @@ def remedies(engine: Engine, state: NodeState, finding: Finding, forecast: Forec
         return [Change("policy", finding.objects[0], "WhenEmptyOrUnderutilized")]
     if code == "BudgetExhausted" and not details["error"]:
         pool = engine.snapshot.pools[state.pool_name]
-        return [Change("budgets", pool.ref, _roomier_budgets(engine, pool, details["reason"]))]
+        return [roomier_budgets(engine, pool, details["reason"])]
     return []
 
 
@@ -82,14 +82,13 @@ def _pdb_remedies(finding: Finding) -> list[Change]:
     return [Change("pdb-always-allow", pdb), one_more] if all(pod.path in unhealthy for pod in pods) else [one_more]
 
 
-def _roomier_budgets(engine: Engine, pool: NodePool, reason: budgets.Reason) -> tuple[Budget, ...]:
-    """Raise just the budgets that are in the way now, by just enough."""
+def roomier_budgets(engine: Engine, pool: NodePool, reason: budgets.Reason, *, nodes: int = 1) -> Change:
+    """Raise just the budgets that are in the way now, by just enough for that many nodes at once."""
     allowance = engine.allowance(pool.name, reason)
-    consumed = len(allowance.consumers)
-    binding = budgets.binding(pool, reason, allowance.total, consumed)
-    return tuple(
-        budget._replace(nodes=str(consumed + 1))
-        if budget in binding and budgets.is_active(budget, engine.now)
-        else budget
+    wanted = len(allowance.consumers) + nodes
+    binding = budgets.binding(pool, reason, allowance.total, wanted - 1)
+    raised = (
+        budget._replace(nodes=str(wanted)) if budget in binding and budgets.is_active(budget, engine.now) else budget
         for budget in pool.budgets
     )
+    return Change("budgets", pool.ref, tuple(raised))

@@ -16,7 +16,7 @@ from kubectl_consolidate.churn.history import Histories
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption import doubts
 from kubectl_consolidate.disruption.candidates import Candidate
-from kubectl_consolidate.disruption.decisions import Decision, Replacement
+from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.findings import Finding, Verdict
 from kubectl_consolidate.disruption.money import Money
@@ -45,11 +45,7 @@ class Outcome(NamedTuple):
     decision: Decision
     causes: list[Cause]  # the deciding one first
     near_misses: Sequence[NearMiss]
-    proposals: Sequence[Change]  # not yet borne out by a simulation
-
-    @property
-    def replacement(self) -> Replacement | None:
-        return self.decision.replacement
+    candidate: Candidate
 
 
 class NodeReport(NamedTuple):
@@ -66,7 +62,10 @@ class NodeReport(NamedTuple):
 
     @property
     def needs_action(self) -> bool:
-        return self.verdict == "unknown" or any(cause.finding.clears != "by-waiting" for cause in self.blockers)
+        """Churn that leaves Karpenter time to act recurs, but waiting does clear it."""
+        starved = self.forecast is not None and self.forecast.starves
+        lasting = ("never", "recurring") if starved else ("never",)
+        return self.verdict == "unknown" or any(cause.finding.clears in lasting for cause in self.blockers)
 
     @property
     def savings(self) -> Money | None:
@@ -77,9 +76,11 @@ class NodeReport(NamedTuple):
 class Analyst:
     """`thorough` tries fixes for kept nodes by simulation; `pods_explained` bounds the refusals kept per node."""
 
-    def __init__(self, engine: Engine, *, thorough: bool = False, pods_explained: int = 3) -> None:
+    def __init__(
+        self, engine: Engine, *, thorough: bool = False, pods_explained: int = 3, histories: Histories | None = None
+    ) -> None:
         self.engine = engine
-        self.histories = Histories(engine.snapshot)
+        self.histories = histories or Histories(engine.snapshot)
         self.events = NodeEvents(engine.snapshot.events)
         self._observer = Observer(engine, self.events)
         self._unblocker = Unblocker(engine)
@@ -109,6 +110,12 @@ class Analyst:
         causes += (
             self._cause(state, each, forecast) for each in (*outranking, *self._observer.informing(state, found))
         )
+        if forecast and forecast.recurring and state.marked_consolidatable:
+            pool = engine.snapshot.pools[state.pool_name].ref
+            flaps = Finding(
+                "MarkFlaps", (pool, *forecast.culprits), "recurring", {"markedForSeconds": forecast.marked_for}
+            )
+            causes.append(self._cause(state, flaps, forecast))
         codes = {cause.finding.code for cause in causes} | ({outcome.decision.reason} if outcome else set())
         said = self.events.last_said(state, verdict, codes, engine.now)
         if said and said.agreement == "disagrees":
@@ -135,7 +142,7 @@ class Analyst:
         causes = [Cause(explained(engine, decision), self._tried(engine, candidate, decision, proposed))]
         for finding in outside_influences(engine, self.histories, candidate, decision):
             causes.append(Cause(finding, [Fix(change) for change in self._for_closed_destinations(finding)]))
-        return Outcome(decision, causes, misses, proposed)
+        return Outcome(decision, causes, misses, candidate)
 
     def _for_closed_destinations(self, finding: Finding) -> list[Change]:
         for node in finding.details["nodes"] if finding.code == "DestinationsInTimer" else ():

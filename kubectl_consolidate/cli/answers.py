@@ -58,8 +58,7 @@ def answer_why(
         if not answers:
             tell("No nodes match." if engine.states else "The cluster has no nodes.")
             return
-        if options.what_ifs and screen.headers:
-            screen.text(f"What if {' and '.join(options.what_ifs)}:", style="warn")
+        context.show_what_ifs(screen)
         if names:
             node_screen = NodeScreen(screen, analyst, context)
             for position, answer in enumerate(screen.sorted(answers)):

@@ -11,7 +11,7 @@ from kubectl_consolidate.cli.options import Options, with_options
 @click.option("--by-namespace", is_flag=True, help="Group the fixes by namespace, to hand to teams")
 @with_options
 def command(options: Options, pools: tuple[str, ...], max_steps: int | None, by_namespace: bool) -> None:
-    """Run Karpenter's loop until nothing moves. Show the steps, the nodes left, and the changes that would free them."""
+    """Run Karpenter's loop until nothing moves. Show the steps, the nodes left, and what would free them."""
     from kubectl_consolidate.cli.planning import answer_plan
     from kubectl_consolidate.cli.what_ifs import load_scenario
     from kubectl_consolidate.cli.why import NEEDS_ACTION

@@ -46,6 +46,7 @@ class NodeClaim(NamedTuple):
     expire_after: float | None = None  # None for Never
     termination_grace: float | None = None
     last_pod_event_at: float | None = None
+    planned: int = 0  # its number among the nodes that a plan launches; 0 for a real one
     min_price_improvement: float | None = None  # spec.minimumPriceImprovementPercent
     created_at: float = 0.0
     deleted_at: float | None = None

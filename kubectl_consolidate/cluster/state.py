@@ -65,6 +65,10 @@ class NodeState:
         return Ref("Node" if self.node else "NodeClaim", "", self.name)
 
     @property
+    def planned(self) -> bool:
+        return self.claim is not None and self.claim.planned > 0
+
+    @property
     def ready(self) -> bool:
         return self.node is not None and is_true(self.node.conditions, "Ready")
 

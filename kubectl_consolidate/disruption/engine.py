@@ -32,12 +32,16 @@ _NOT_READY_SECONDS = 600
 class Engine:
     """Reads the cluster through indexes built on first use. Only a plan changes it, through `put` and `drop`."""
 
-    def __init__(self, snapshot: Snapshot, market: Market) -> None:
+    def __init__(self, snapshot: Snapshot, market: Market, *, observed: Snapshot | None = None) -> None:
+        """`observed` is the real cluster behind a planned one: Karpenter remembers what its nodes taught it."""
+        self.observed = observed or snapshot
         self.snapshot = snapshot
         self.market = market
         self.now = snapshot.now
         self.rules = rules_of(snapshot)
-        self.catalogs = Catalogs(snapshot, market, self.rules)
+        self.catalogs = Catalogs(
+            snapshot._replace(nodes=self.observed.nodes, claims=self.observed.claims), market, self.rules
+        )
         self.protections = Protections(snapshot, self.rules)
         self.pdb_doctor = PdbDoctor(snapshot, self.protections)
         self.states = {state.name: state for state in join_nodes(snapshot, self.rules)}

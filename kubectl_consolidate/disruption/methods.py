@@ -42,7 +42,7 @@ def next_command(engine: Engine) -> Command | None:
         if not candidate.empty:
             by_provider[candidate.pool.node_class.provider].append(candidate)
     for _, busy in sorted(by_provider.items()):
-        command, pass_goes_on = _multi_node(engine, busy)
+        command, pass_goes_on = multi_node(engine, busy)
         if command := command or (_single_node(engine, busy) if pass_goes_on else None):
             return command
     return None
@@ -126,7 +126,7 @@ def command_of(method: Method, candidates: Sequence[Candidate], decision: Decisi
     return Command(method, candidates, decision.simulation, [decision.replacement] if decision.replacement else [])
 
 
-def _multi_node(engine: Engine, candidates: Sequence[Candidate]) -> tuple[Command | None, bool]:
+def multi_node(engine: Engine, candidates: Sequence[Candidate]) -> tuple[Command | None, bool]:
     """A binary search over prefixes of the list. The flag is false if an error ends Karpenter's pass."""
     affordable = list(within_budget(engine, candidates, "Underutilized"))
     low, high = 2, min(len(affordable), MAX_BATCH)

@@ -321,6 +321,13 @@ CODES = {
         "Our simulation puts a pending or draining pod here, so Karpenter has probably nominated the node. No fresh "
         "event confirms it.",
     ),
+    "MarkFlaps": Code(
+        "informs",
+        "the mark comes and goes",
+        "The NodeClaim is Consolidatable now, but recurring pod churn removes the mark again and again. That is the "
+        'loop of "marking consolidatable" and "removing consolidatable status condition" in Karpenter\'s log.',
+        ("If the mark stays under 25 seconds, shorten consolidateAfter or move the workload.",),
+    ),
     "MarkOutOfDate": Code(
         "informs",
         "marked, though its timer runs",

@@ -101,6 +101,10 @@ class Context(NamedTuple):
         where = self.snapshot.context or "from files"
         return f"{where} · Karpenter {self.version}{assumed} · {prices}{less}"
 
+    def show_what_ifs(self, screen: Screen) -> None:
+        if self.what_ifs and screen.headers:
+            screen.text(f"What if {' and '.join(self.what_ifs)}:", style="warn")
+
     def show_provenance(self, screen: Screen) -> None:
         if screen.headers:
             screen.blank()

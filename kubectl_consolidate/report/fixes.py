@@ -156,8 +156,9 @@ class FixWriter:
     def _budgets(self, change: Change) -> FixWording:
         before = self._snapshot.pools[change.target.name].budgets
         raised = [(old, new) for old, new in zip(before, change.value, strict=True) if old != new]
+        values = listed([old.nodes for old, _ in raised])
         return _set(
-            f"raise the budget of {named(change.target)} from {listed([old.nodes for old, _ in raised])} to {raised[0][1].nodes}",
+            f"raise the budget of {named(change.target)} from {values} to {raised[0][1].nodes}",
             change.target,
             "spec.disruption.budgets",
             [_budget_json(budget) for budget in change.value],
@@ -168,7 +169,8 @@ class FixWriter:
 
     def _requirements(self, change: Change) -> FixWording:
         before = self._snapshot.pools[change.target.name].requirements
-        old, new = next(pair for pair in zip(before, change.value, strict=True) if pair[0] != pair[1])
+        changed = [position for position, expression in enumerate(before) if expression != change.value[position]]
+        old, new = before[changed[0]], change.value[changed[0]]
         if old.min_values != new.min_values:
             summary = f"lower minValues on {new.key} from {old.min_values} to {new.min_values}"
             risk = "Launches have fewer types to fall back on."
@@ -180,14 +182,16 @@ class FixWriter:
                 else f"to {new.operator} {''.join(new.values)}"
             )
             summary, risk = f"widen {new.key} {how.rstrip()}", "Check that its workloads suit those types."
-        requirements = [_requirement_json(expression) for expression in change.value]
-        return _set(
-            f"in {named(change.target)}, {summary}",
-            change.target,
-            "spec.template.spec.requirements",
-            requirements,
-            risk,
-        )
+        patch = [
+            {
+                "op": "replace",
+                "path": f"/spec/template/spec/requirements/{position}",
+                "value": _requirement_json(change.value[position]),
+            }
+            for position in changed
+        ]
+        summary = f"in {named(change.target)}, {summary}"
+        return FixWording(summary, change.target, "spec.template.spec.requirements", _patch(change.target, patch), risk)
 
     def _setting(self, name: str, value: str, summary: str, risk: str) -> FixWording:
         settings = self._snapshot.settings
@@ -210,9 +214,9 @@ class FixWriter:
 
     def _vm_overhead(self, change: Change) -> FixWording:
         worst = worst_memory_loss(self._engine)
-        loss = f"; the worst loss on your running nodes is {percent(worst[0], 1)} ({worst[1]})" if worst else ""
+        loss = f"; the worst loss on your running nodes is {percent(worst, 1)}" if worst is not None else ""
         name, value = "VM_MEMORY_OVERHEAD_PERCENT", f"{change.value:g}"
-        return self._setting(name, value, f"set {name} to {value}", f"Cluster-wide{loss}. Small types lose more.")
+        return self._setting(name, value, f"set {name} to {value}", f"Cluster-wide{loss}.")
 
     def _preference_policy(self, change: Change) -> FixWording:
         risk = "Cluster-wide: Karpenter no longer launches or keeps nodes to meet any pod's preferences."
@@ -295,6 +299,17 @@ def _node_annotation(_: FixWriter, change: Change) -> FixWording:
     return FixWording(f"remove {DO_NOT_DISRUPT} from {named(target)}", target, "metadata.annotations", command, risk)
 
 
+def _node_exclude(_: FixWriter, change: Change) -> FixWording:
+    target = change.target
+    return FixWording(
+        f"take {named(target)} out of the multi-node search with {DO_NOT_DISRUPT}",
+        target,
+        "metadata.annotations",
+        _kubectl(target, "annotate", _resource(target), f"{DO_NOT_DISRUPT}=true"),
+        "That also holds back its drift. Remove the annotation once the others have merged.",
+    )
+
+
 def _claim_delete(_: FixWriter, change: Change) -> FixWording:
     target = change.target
     risk = "If the cause remains, the next NodeClaim sticks the same way."
@@ -341,6 +356,7 @@ _WRITERS: dict[str, Callable[[FixWriter, Change], FixWording]] = {
     "preferences": FixWriter._preferences,
     "churn": _churn,
     "node-annotation": _node_annotation,
+    "node-exclude": _node_exclude,
     "claim-delete": _claim_delete,
     "timer": _timer,
     "policy": _policy,

@@ -64,7 +64,7 @@ def _show_sizes(screen: Screen, miss: NearMiss, context: Context, indent: int) -
         screen.text(f"{_memory_sum(memory, context)}.{daemons}", indent=indent, style="dim")
         if not memory.discovered and memory.vm_overhead >= miss.short_by["memory"] and miss.gap <= _UNCERTAIN:
             screen.text(
-                "If Karpenter has run this type before, it may use a measured size that we cannot see.",
+                "Karpenter may hold a measured size for this type, which we cannot see.",
                 indent=indent,
                 style="dim",
             )

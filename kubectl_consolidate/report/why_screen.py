@@ -7,6 +7,7 @@ from kubectl_consolidate.advice.departures import Departure
 from kubectl_consolidate.advice.explanations import outcome_data
 from kubectl_consolidate.advice.reports import Analyst, Cause, Fix, NodeReport, Outcome
 from kubectl_consolidate.cluster.meta import true_since
+from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.disruption.gates import timer_ends_at
@@ -32,23 +33,25 @@ VERDICT_STYLES: dict[str, Style] = {
 _BULLETS = {"delete": "✓", "replace": "✓", "keep": "✗", "blocked": "✗", "unknown": "?", "outranks": "!"}
 _AGREEMENTS = {"agrees": " We agree.", "outdated": " That no longer applies.", "not-comparable": ""}
 _INDENT = 4
-_ROWS = 3  # of placements and of fixes, unless the output is wide
+# Unless the output is wide.
+_ROWS = 3
+_FIXES = 2
 
 
 def show_fix_steps(screen: Screen, wording: FixWording, indent: int, *, with_risk: bool) -> None:
     if wording.command:
         screen.command(wording.command, indent=indent)
-    if screen.wide or not wording.command:
-        screen.text(f"field: {wording.field} of {wording.target}" if wording.field else "", indent=indent, style="dim")
+    if wording.field and (screen.wide or not wording.command):
+        screen.text(f"field: {wording.field}", indent=indent, style="dim")
     if with_risk:
         screen.text(wording.risk, indent=indent, style="dim")
     if wording.warning:
         screen.text(wording.warning, indent=indent, style="warn")
 
 
-def usage_of(state: NodeState, analyst: Analyst) -> dict[str, float]:
+def usage_of(state: NodeState, rules: Rules) -> dict[str, float]:
     """The share of cpu and memory that its pods request."""
-    requested = requested_on(state.pods, analyst.engine.rules)
+    requested = requested_on(state.pods, rules)
     return {
         name: requested.get(name, 0) / total for name in ("cpu", "memory") if (total := state.allocatable.get(name))
     }
@@ -77,7 +80,9 @@ class NodeScreen:
         if report.state.claim:
             screen.text(f"Consolidatable: {self._mark(report)}")
         for cause in sorted(report.causes, key=lambda cause: cause is not leading):
-            self._show_cause(cause, report)
+            # A nomination adds nothing to a node that stays anyway.
+            if screen.wide or cause.finding.code != "LikelyNominated" or report.verdict in ("delete", "replace"):
+                self._show_cause(cause, report)
         if report.blockers and report.outcome and (screen.wide or not report.outcome.decision.moves):
             screen.blank()
             screen.line("Once unblocked:", style="bold")
@@ -93,9 +98,16 @@ class NodeScreen:
         state = report.state
         facts = [f"{state.instance_type} {state.capacity_type}".strip()]
         facts += [self._context.monthly(report.price)] if report.price else []
-        facts += [", ".join(f"{name} {percent(share)}" for name, share in usage_of(state, self._analyst).items())]
-        facts += [f"NodePool {state.pool_name}", state.zone] if self._screen.wide and state.pool_name else []
-        self._screen.text(Span(state.name, "bold"), "".join(f"  {fact}" for fact in facts if fact), hang=2)
+        usage = usage_of(state, self._analyst.engine.rules)
+        facts += [" ".join(f"{name[:3]} {percent(share)}" for name, share in usage.items())]
+        details = "  ".join(filter(None, facts))
+        if len(state.name) + 2 + len(details) <= self._screen.width:
+            self._screen.line(Span(state.name, "bold"), f"  {details}")
+        else:
+            self._screen.line(state.name, style="bold")
+            self._screen.text(details)
+        if self._screen.wide and state.claim:
+            self._screen.text(f"NodeClaim {state.claim.name}, NodePool {state.pool_name}, {state.zone}", style="dim")
 
     def _headline(self, report: NodeReport) -> tuple[Span, str]:
         context, outcome = self._context, report.outcome
@@ -136,11 +148,7 @@ class NodeScreen:
             since = true_since(state.claim.conditions, "Consolidatable")
             reset = self._analyst.histories.last_reset(state)
             known = reset is not None and reset.cause != "unknown"
-            why = (
-                f"last pod change: {describe_reset(reset)}"
-                if known
-                else "this mark reflects only the consolidateAfter timer"
-            )
+            why = f"last pod change: {describe_reset(reset)}" if known else "that is only the consolidateAfter timer"
             return f"yes{'' if since is None else f', for {context.since(since)}'} ({why})"
         if state.quiet_since is None:
             return "no (the timer starts once the node is initialized)"
@@ -156,7 +164,7 @@ class NodeScreen:
             screen.blank()
         bullet = Span(_BULLETS.get(group, "•"), VERDICT_STYLES.get(group, "warn" if group == "outranks" else "dim"))
         screen.heading(bullet, " ", Span(wording.title, "bold"), code=finding.code)
-        running = finding.code == "ConsolidateAfter" and not finding.details["markOverdue"]
+        running = finding.code in ("ConsolidateAfter", "MarkFlaps") and not finding.details.get("markOverdue")
         if report.forecast and running:
             show_churn(screen, self._analyst.histories.of(report.state), report.forecast, self._context.now)
         elif body := " ".join(filter(None, wording.sentences)):
@@ -166,26 +174,25 @@ class NodeScreen:
         if cause.fixes:
             self._show_fixes(cause.fixes)
         elif wording.advice and not brief:
-            screen.text(f"fix: {wording.advice}", indent=_INDENT, hang=5)
+            screen.text(f"fix: {wording.advice}", indent=_INDENT, hang=2)
 
     def _show_fixes(self, fixes: Sequence[Fix]) -> None:
         screen = self._screen
-        for position, fix in enumerate(fixes if screen.wide else fixes[:_ROWS]):
+        shown = fixes if screen.wide else fixes[:_FIXES]
+        previous = ""
+        for position, fix in enumerate(shown):
             wording = self._fixes.word(fix.change)
-            then = (
-                f". Then it is {outcome_phrase(outcome_data(fix.result), self._context)} (simulated)."
-                if fix.result
-                else ""
-            )
+            result = outcome_phrase(outcome_data(fix.result), self._context) if fix.result else ""
+            then = f". Simulated: {'the same' if result == previous else result}." if result else ""
             freed = f" It frees {plural(fix.nodes_freed, 'node')}, each taken alone." if fix.nodes_freed else ""
-            screen.text(
-                f"{' or' if position else 'fix'}: {wording.summary}{then}{freed}".lstrip(),
-                indent=_INDENT + bool(position),
-                hang=5 - bool(position),
-            )
+            label = "or:" if position else "fix:"
+            screen.text(f"{label} {wording.summary}{then}{freed}", indent=_INDENT, hang=2)
             if screen.wide or fix.result or not position:
                 cluster_wide = wording.risk.startswith("Cluster-wide")
                 show_fix_steps(screen, wording, _INDENT + 2, with_risk=screen.wide or cluster_wide)
+            previous = result
+        if len(fixes) > len(shown):
+            screen.text(f"and {len(fixes) - len(shown)} more with -o wide", indent=_INDENT, style="dim")
 
     def _show_simulation(self, outcome: Outcome, cause: Cause) -> None:
         screen, details = self._screen, cause.finding.details

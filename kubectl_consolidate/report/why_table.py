@@ -71,7 +71,7 @@ def _cells(report: NodeReport, context: Context) -> list[Piece]:
 
 
 def _wide_cells(report: NodeReport, analyst: Analyst, context: Context) -> list[Piece]:
-    state, usage = report.state, usage_of(report.state, analyst)
+    state, usage = report.state, usage_of(report.state, analyst.engine.rules)
     unblocked = report.outcome.decision if report.blockers and report.outcome else None
     others = dict.fromkeys(cause.finding.code for cause in report.causes if cause.finding.code != report.reason)
     cells = [

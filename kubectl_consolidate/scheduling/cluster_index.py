@@ -1,6 +1,5 @@
 """Everything that simulations share, built once from a Snapshot."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from kubectl_consolidate.catalog.pools import Catalogs
@@ -19,7 +18,6 @@ from kubectl_consolidate.scheduling.templates import templates_of
 class ClusterIndex:
     def __init__(self, snapshot: Snapshot, states: Iterable[NodeState], catalogs: Catalogs, rules: Rules) -> None:
         self.rules = rules
-        self.reservations_launched: Counter[str] = Counter()  # by earlier steps of a plan
         daemons = daemons_of(snapshot, rules)
         self.templates = templates_of(snapshot, catalogs, daemons, rules)
         self.fleet = Fleet(snapshot, states, daemons, rules)
@@ -45,6 +43,8 @@ class ClusterIndex:
 
     def bind(self, pods: Sequence[Pod], host: Host) -> None:
         state = host.state
-        bound = [pod._replace(node_name=state.name) for pod in pods]
+        bound = [
+            pod._replace(node_name=state.name, phase="Running", deleted_at=None, unschedulable=False) for pod in pods
+        ]
         self.fleet.update(host, NodeState(state.node, state.claim, (*state.pods, *bound), self.rules))
         self.topology.bind(bound, host)

@@ -1,14 +1,13 @@
 """Capacity reservations held by new nodes during one simulation."""
 
-from collections.abc import Mapping
-
 from kubectl_consolidate.scheduling.bits import members
+from kubectl_consolidate.scheduling.fleet import Fleet
 from kubectl_consolidate.scheduling.instance_types import TypeIndex
 
 
 class Reservations:
-    def __init__(self, launched: Mapping[str, int], *, slot_per_pod: bool) -> None:
-        self._launched = launched
+    def __init__(self, fleet: Fleet, *, slot_per_pod: bool) -> None:
+        self._fleet = fleet
         self._slot_per_pod = slot_per_pod
         self._free: dict[str, int] = {}
 
@@ -24,7 +23,7 @@ class Reservations:
                 offering = next(each for each in index.types[members(types)[0]].offerings if each.place == place)
                 # An available reservation has a slot; how many more, no Kubernetes object says.
                 slots = 1 if offering.free_slots is None else offering.free_slots
-                self._free[reservation] = slots - self._launched.get(reservation, 0)
+                self._free[reservation] = slots - self._taken_by_plan(index, reservation)
             if reservation in held and not self._slot_per_pod:
                 holding.add(reservation)
             elif self._free[reservation] > 0:
@@ -33,3 +32,9 @@ class Reservations:
         for reservation in held - holding:
             self._free[reservation] += 1
         return frozenset(holding)
+
+    def _taken_by_plan(self, index: TypeIndex, reservation: str) -> int:
+        """The catalog's free count does not know of the nodes that a plan has launched."""
+        fleet = self._fleet
+        hosts = fleet.labels.by_value(index.catalog.reservation_key).get(reservation, 0) & fleet.destinations
+        return sum(fleet.hosts[position].state.planned for position in members(hosts))

@@ -50,7 +50,7 @@ class Simulation:
         in_timer = fleet.in_timer if scenario.timers_close else 0
         self._existing = ExistingNodes(fleet, rules, destinations, in_timer, self._tallies)
         self._limits = Limits(fleet, leaving, rules)
-        self._reservations = Reservations(index.reservations_launched, slot_per_pod=rules.reservation_slot_per_pod)
+        self._reservations = Reservations(fleet, slot_per_pod=rules.reservation_slot_per_pod)
         self._pool_ports: dict[str, PortIndex] = {}
         self._pod_tallies: dict[Needs, PodTallies] = {}
         self._open_nodes: list[NewNode] = []

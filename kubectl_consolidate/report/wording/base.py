@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from kubectl_consolidate.disruption.findings import Finding
 from kubectl_consolidate.report.codes import CODES
-from kubectl_consolidate.report.context import Context, listed
+from kubectl_consolidate.report.context import Context, listed, named
 from kubectl_consolidate.report.units import plural
 
 
@@ -39,6 +39,12 @@ def verb(count: int, one: str, many: str) -> str:
 def counted(count: int, noun: str, one: str, many: str) -> str:
     """`1 pod needs`, `3 pods need`."""
     return f"{plural(count, noun)} {verb(count, one, many)}"
+
+
+def keeps_resetting(finding: Finding) -> str:
+    """For a finding whose objects are a NodePool and the workloads whose churn recurs."""
+    culprits = [named(ref) for ref in finding.objects[1:]]
+    return f"{listed(culprits)} {verb(len(culprits), 'keeps', 'keep')} resetting the timer." if culprits else ""
 
 
 def outcome_phrase(outcome: Mapping[str, Any], context: Context) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 from kubectl_consolidate.disruption.findings import Finding
 from kubectl_consolidate.report.context import Context, listed, named
 from kubectl_consolidate.report.units import duration, plural
-from kubectl_consolidate.report.wording.base import Worder, Wording, paths, pods_here, verb
+from kubectl_consolidate.report.wording.base import Worder, Wording, keeps_resetting, paths, pods_here, verb
 
 
 def _nominated(finding: Finding, context: Context) -> Wording:
@@ -139,10 +139,9 @@ def _timer(finding: Finding, context: Context) -> Wording:
         )
     if ends_at <= context.now:
         return Wording(f"Not Consolidatable yet: its {timer} timer has just run out", [], "wait a few seconds")
-    culprits = [named(ref) for ref in finding.objects[1:]]
     return Wording(
         f"Not Consolidatable for another {context.until(ends_at)}: needs {timer} without pod changes",
-        [f"{listed(culprits)} {verb(len(culprits), 'keeps', 'keep')} resetting the timer." if culprits else ""],
+        [keeps_resetting(finding)],
         f"wait {context.until(ends_at)}, or shorten spec.disruption.consolidateAfter of {named(finding.objects[0])}",
     )
 
@@ -151,6 +150,12 @@ def describe_budget(budget: Mapping[str, Any]) -> str:
     reasons = f" for {' and '.join(budget['reasons'])}" if budget["reasons"] else ""
     schedule = f" ({budget['schedule']} for {budget['duration']})" if budget["schedule"] else ""
     return f'nodes: "{budget["nodes"]}"{reasons}{schedule}'
+
+
+def _consumer_state(consumer: Mapping[str, Any]) -> str:
+    if consumer["cause"] == "not-ready":
+        return "NotReady"
+    return "stuck draining" if consumer["lasting"] else "deleting"
 
 
 def _budget(finding: Finding, context: Context) -> Wording:
@@ -162,10 +167,7 @@ def _budget(finding: Finding, context: Context) -> Wording:
             [f"{budget}: {details['error']}. That stops every disruption in the pool."],
             f"correct spec.disruption.budgets of {pool}",
         )
-    users = [
-        f"{each['node']} ({'NotReady' if each['cause'] == 'not-ready' else 'stuck draining' if each['lasting'] else 'deleting'})"
-        for each in details["consumers"]
-    ]
+    users = [f"{each['node']} ({_consumer_state(each)})" for each in details["consumers"]]
     used = f", and that is used up by {listed(users)}" if users and details["allowed"] else ""
     if details["opensAt"] is not None:
         outlook = f"It next opens in {context.until(details['opensAt'])}, at {context.clock(details['opensAt'])}."

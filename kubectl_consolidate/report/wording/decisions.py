@@ -15,9 +15,10 @@ _GET_PRICES = "pass a scrape of Karpenter's /metrics with --prices, or run: kube
 def _score(details: Mapping[str, Any]) -> str:
     if "score" not in details:
         return ""
+    saved, disrupted = percent(details["savingsShare"], 1), percent(details["disruptionShare"], 1)
     return (
-        f"It saves {percent(details['savingsShare'], 1)} of the pool's cost for {percent(details['disruptionShare'], 1)} "
-        f"of its disruption cost: a Balanced score of {int(details['score'] * 100) / 100:.2f}, and 0.50 is needed."
+        f"It saves {saved} of the pool's cost for {disrupted} of its disruption cost: "
+        f"a Balanced score of {int(details['score'] * 100) / 100:.2f}, where 0.50 is needed."
     )
 
 
@@ -111,9 +112,7 @@ def _no_cheaper(finding: Finding, context: Context) -> Wording:
     if details.get("cause") == "node-not-priced":
         return Wording(
             "Karpenter has no price for this node",
-            [
-                "It lists no offering for the node's type, zone and capacity type, so it can delete but never replace it."
-            ],
+            ["It has no offering for this type, zone and capacity type, so it can delete but never replace it."],
         )
     node = details["newNodes"][0]
     price = f" at {context.monthly(node['cheapestPrice'])}" if node["cheapestPrice"] else ""
@@ -133,7 +132,7 @@ def _spot_disabled(finding: Finding, context: Context) -> Wording:
 def _spot_options(finding: Finding, context: Context) -> Wording:
     details = finding.details
     return Wording(
-        f"Only {details['offered']} of the {details['needed']} cheaper spot types needed {verb(details['offered'], 'exists', 'exist')}",
+        f"It has {details['offered']} of the {details['needed']} cheaper spot types needed",
         [f"{_new_node(details)}. Karpenter swaps one spot node for another only with that much choice."],
         f"allow more instance types in NodePool {details['nodePool']}",
     )
@@ -144,7 +143,8 @@ def _min_values(finding: Finding, context: Context) -> Wording:
     return Wording(
         "Too few cheaper types to meet minValues",
         [
-            f"NodePool {details['nodePool']} needs {details['needed']} values of {details['key']}; the cheaper types have {details['offered']}."
+            f"NodePool {details['nodePool']} needs {details['needed']} values of {details['key']};",
+            f"the cheaper types have {details['offered']}.",
         ],
     )
 
@@ -160,7 +160,8 @@ def _too_small(finding: Finding, context: Context) -> Wording:
     return Wording(
         f"The saving of {details['actualPercent']:g}% does not beat the minimum of {details['requiredPercent']:g}%",
         [
-            f"{details['instanceType']} would fit{context.saving(details['savings'])}. No Karpenter release has this setting."
+            f"{details['instanceType']} would fit{context.saving(details['savings'])}.",
+            "No Karpenter release has this setting.",
         ],
         "lower the minimum price improvement",
     )

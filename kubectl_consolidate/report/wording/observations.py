@@ -8,7 +8,15 @@ from kubectl_consolidate.disruption.findings import Finding
 from kubectl_consolidate.report.codes import CODES
 from kubectl_consolidate.report.context import Context, listed, named
 from kubectl_consolidate.report.units import duration, plural
-from kubectl_consolidate.report.wording.base import Worder, Wording, counted, outcome_phrase, pods_here, verb
+from kubectl_consolidate.report.wording.base import (
+    Worder,
+    Wording,
+    counted,
+    keeps_resetting,
+    outcome_phrase,
+    pods_here,
+    verb,
+)
 from kubectl_consolidate.report.wording.lifecycle import condition_sentence
 
 _HOURS_IN_WEEK = 168
@@ -78,9 +86,9 @@ def _otherwise(finding: Finding, context: Context, lead: str) -> str:
 
 
 def _draining(finding: Finding, context: Context) -> Wording:
-    count = finding.details["pods"]
+    count, nodes = finding.details["pods"], listed(list(finding.details["nodes"]), 2)
     return Wording(
-        f"{plural(count, 'pod')} still draining from {listed(list(finding.details['nodes']), 2)} {verb(count, 'needs', 'need')} the room",
+        f"{plural(count, 'pod')} still draining from {nodes} {verb(count, 'needs', 'need')} the room",
         [_otherwise(finding, context, f"Without {verb(count, 'it', 'them')}")],
         "wait for that drain" if finding.clears == "by-waiting" else "free that drain; ask `why` about that node",
     )
@@ -128,8 +136,16 @@ def _tie(finding: Finding, context: Context) -> Wording:
 
 def _likely_nominated(finding: Finding, context: Context) -> Wording:
     return Wording(
-        f"Karpenter probably expects {pods_here(finding)} here",
-        ["If so, it leaves the node alone until they bind. No fresh event confirms that."],
+        f"Karpenter probably expects {plural(len(finding.objects), 'pod')} here",
+        [f"If so, it leaves the node alone while {pods_here(finding)} {verb(len(finding.objects), 'waits', 'wait')}."],
+    )
+
+
+def _mark_flaps(finding: Finding, context: Context) -> Wording:
+    stays = duration(finding.details["markedForSeconds"])
+    return Wording(
+        "Consolidatable now, but the mark comes and goes",
+        [keeps_resetting(finding), f"The mark stays for at most {stays}."],
     )
 
 
@@ -140,6 +156,10 @@ def _mark_out_of_date(finding: Finding, context: Context) -> Wording:
     )
 
 
+def _window(start: float, end: float, context: Context) -> str:
+    return f"{'now' if start <= context.now else context.clock(start).removesuffix(' UTC')} to {context.clock(end)}"
+
+
 def _unlimited(finding: Finding, context: Context) -> Wording:
     details, pool = finding.details, named(finding.objects[0])
     advice = 'add a budget with no reasons and no schedule, such as nodes: "10%"'
@@ -147,10 +167,7 @@ def _unlimited(finding: Finding, context: Context) -> Wording:
         return Wording(
             f"No budget of {pool} covers Underutilized", ["Consolidation is unlimited at all hours."], advice
         )
-    windows = [
-        f"{'now' if each['startsAt'] <= context.now else context.clock(each['startsAt']).removesuffix(' UTC')} to {context.clock(each['endsAt'])}"
-        for each in details["windows"][:2]
-    ]
+    windows = [_window(each["startsAt"], each["endsAt"], context) for each in details["windows"][:2]]
     return Wording(
         f"Underutilized is unlimited in {pool} for {details['hoursPerWeek']:g} hours a week",
         [f"No budget covers it from {', then '.join(windows)}."],
@@ -169,6 +186,7 @@ WORDINGS: dict[str, Worder] = {
     "DisagreesWithKarpenter": _disagrees,
     "DependsOnTieBreak": _tie,
     "LikelyNominated": _likely_nominated,
+    "MarkFlaps": _mark_flaps,
     "MarkOutOfDate": _mark_out_of_date,
     "BudgetUnlimited": _unlimited,
 }

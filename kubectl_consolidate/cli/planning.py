@@ -1,0 +1,54 @@
+"""Runs `plan` on a loaded scenario. Apart from the command, so that `--help` does not import the engine."""
+
+from collections.abc import Sequence
+
+from kubectl_consolidate.advice.outlook import outlook_of, plan_only
+from kubectl_consolidate.advice.selection import check_pools
+from kubectl_consolidate.cli.answers import context_of
+from kubectl_consolidate.cli.options import Options
+from kubectl_consolidate.cli.progress import progress_line
+from kubectl_consolidate.cli.what_ifs import Scenario
+from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.report.context import Json
+from kubectl_consolidate.report.fixes import FixWriter
+from kubectl_consolidate.report.output import emit
+from kubectl_consolidate.report.plan_screen import PlanScreen
+from kubectl_consolidate.report.plan_view import shown_steps
+from kubectl_consolidate.report.terminal import Screen
+
+
+def answer_plan(
+    options: Options, scenario: Scenario, pools: Sequence[str], *, max_steps: int | None, by_namespace: bool
+) -> bool:
+    """Returns whether a node that remains needs someone to act."""
+    snapshot, market, unchanged = scenario
+    today = Engine(snapshot, market)
+    check_pools(today, pools)
+    context = context_of(options, scenario)
+    with progress_line() as show:
+        outlook = outlook_of(snapshot, market, pools, max_steps, show)
+        baseline = plan_only(unchanged, market, pools, max_steps) if unchanged else None
+    fixes = FixWriter(today)
+
+    def document() -> Json:
+        from kubectl_consolidate.report.plan_json import plan_json
+
+        report = plan_json(outlook, fixes, context)
+        if baseline and unchanged:
+            report["baseline"] = plan_json(baseline, fixes, context._replace(snapshot=unchanged, what_ifs=()))
+        return report
+
+    def text(screen: Screen) -> None:
+        context.show_what_ifs(screen)
+        PlanScreen(screen, outlook, fixes, context).show(baseline, by_namespace=by_namespace)
+        context.show_provenance(screen)
+
+    def html() -> str:
+        from kubectl_consolidate.report.plan_page import plan_page
+
+        return plan_page(outlook, baseline, today, fixes, context)
+
+    steps = shown_steps(outlook) if outlook.plan.starts_now else []
+    names = ([f"node/{state.name}" for state in step.nodes if not state.planned] for _, step in steps)
+    emit(options, document=document, text=text, names=names, key="steps", html=html)
+    return any(report.needs_action for report in outlook.remaining)

@@ -1,0 +1,96 @@
+"""The node that a replacement becomes, once it has launched, initialized and waited out its timer."""
+
+from typing import NamedTuple
+
+from kubectl_consolidate.cluster import labels as keys
+from kubectl_consolidate.cluster.meta import Condition, Labels, Owner
+from kubectl_consolidate.cluster.nodes import Node, NodeClaim, NodePool
+from kubectl_consolidate.cluster.pods import Pod
+from kubectl_consolidate.cluster.requirements import ANYTHING
+from kubectl_consolidate.cluster.rules import Rules
+from kubectl_consolidate.cluster.state import NodeState, is_startup_taint
+from kubectl_consolidate.cluster.timers import with_timer_run_out
+from kubectl_consolidate.disruption.decisions import Replacement
+from kubectl_consolidate.disruption.money import Money
+from kubectl_consolidate.scheduling.daemons import Daemon
+from kubectl_consolidate.scheduling.templates import labels_of_new_nodes
+
+_READY_LABELS = {keys.REGISTERED: "true", keys.INITIALIZED: "true"}
+
+
+class Launch(NamedTuple):
+    state: NodeState
+    price: Money | None
+    replacement: Replacement | None  # None for a static pool's like-for-like node
+
+
+def _name(number: int) -> str:
+    return f"new-node-{number}"
+
+
+def claim_for(replacement: Replacement, number: int, rules: Rules, now: float) -> NodeClaim:
+    instance_type, offering = replacement.launched
+    pool, requirements = replacement.node.template.pool, replacement.node.requirements
+    choices = {key: sorted(wanted.values) for key, wanted in requirements.items() if not wanted.inverted}
+    for key, values in (*instance_type.labels.items(), *offering.place.labels):
+        choices[key] = [value for value in values if requirements.get(key, ANYTHING).allows(value)]
+    labels = {key: values[0] for key, values in choices.items() if values and key != keys.HOSTNAME}
+    labels |= {keys.ZONE: offering.place.zone, keys.CAPACITY_TYPE: offering.place.capacity_type}
+    return NodeClaim(
+        _name(number),
+        labels | labels_of_new_nodes(pool, rules) | {keys.INSTANCE_TYPE: instance_type.name},
+        pool.node_class,
+        instance_type.capacity,
+        instance_type.allocatable,
+        {},
+        {},
+        provider_id=_name(number),
+        planned=number,
+        taints=pool.taints,
+        do_not_disrupt=pool.marks_do_not_disrupt,
+        expire_after=pool.expire_after,
+        created_at=now,
+    )
+
+
+def twin_of(claim: NodeClaim, number: int, now: float) -> NodeClaim:
+    name = _name(number)
+    return claim._replace(
+        name=name, provider_id=name, planned=number, conditions={}, created_at=now, last_pod_event_at=None
+    )
+
+
+def booted(claim: NodeClaim, node: Node | None, pool: NodePool, rules: Rules, now: float) -> tuple[Node, NodeClaim]:
+    """The pair once initialized."""
+    ready = Condition("True", since=now)
+    labels: Labels = {keys.HOSTNAME: claim.name, **claim.labels, **(node.labels if node else {}), **_READY_LABELS}
+    state = NodeState(node, claim, (), rules)
+    node = Node(
+        state.name,
+        labels,
+        state.capacity,
+        state.allocatable,
+        {"Ready": ready},
+        claim.provider_id,
+        tuple(taint for taint in state.taints if not is_startup_taint(taint, claim, rules)),
+        state.do_not_disrupt,
+        claim.created_at,
+    )
+    return node, with_timer_run_out(claim._replace(conditions={**claim.conditions, "Initialized": ready}), pool, now)
+
+
+def daemon_pod(daemon: Daemon, node_name: str, now: float) -> Pod:
+    name = f"{daemon.ref.name}-{node_name}"
+    owner = Owner("apps/v1", "DaemonSet", daemon.ref.name, daemon.uid, controller=True)
+    return Pod(
+        daemon.ref.namespace,
+        name,
+        daemon.shape,
+        daemon.labels,
+        name,
+        node_name,
+        "Running",
+        (owner,),
+        daemon=True,
+        created_at=now,
+    )

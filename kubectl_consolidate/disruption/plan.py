@@ -1,0 +1,207 @@
+"""Karpenter's loop, run on the model until nothing moves."""
+
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Sequence
+from itertools import count
+from typing import NamedTuple
+
+from kubectl_consolidate.catalog.market import Market
+from kubectl_consolidate.cluster.labels import NODE_POOL
+from kubectl_consolidate.cluster.nodes import NodeClaim
+from kubectl_consolidate.cluster.pods import Pod
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.disruption.decisions import Replacement
+from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.disruption.findings import Finding
+from kubectl_consolidate.disruption.launching import Launch, booted, claim_for, daemon_pod, twin_of
+from kubectl_consolidate.disruption.methods import Command, Method, next_command
+from kubectl_consolidate.disruption.money import Money, difference, known_sum
+from kubectl_consolidate.disruption.settling import evicted, is_leaving, settled, snapshot_of
+from kubectl_consolidate.scheduling.fleet import Host
+from kubectl_consolidate.scheduling.needs import Origin
+from kubectl_consolidate.scheduling.simulation import Scenario, Simulation
+
+
+class Step(NamedTuple):
+    method: Method
+    nodes: Sequence[NodeState]
+    launches: Sequence[Launch]
+    savings: Money | None  # None if a price is unknown
+    moves: dict[str, str | None]  # the node that each evicted pod goes to; None if it finds none
+
+    @property
+    def decision(self) -> str:
+        return "replace" if self.launches else "delete"
+
+
+class Priced(NamedTuple):
+    state: NodeState
+    price: Money | None
+
+
+class Plan(NamedTuple):
+    steps: list[Step]
+    starts_now: bool  # if not, every step waits for a timer or a drain
+    finished: bool  # as against cut short by a limit on steps
+    before: list[Priced]  # the managed nodes, less those that are already leaving
+    after: list[Priced]
+    leaving: list[Priced]
+    provisioned: list[Launch]  # for pending and draining pods, outside any step
+    pending: list[Pod]  # the pods left without a node
+    stall: Finding | None  # a NodeClaim that stops every method
+    end: Engine
+    effort: int  # simulations, counting an index of the cluster as one for each node
+
+    @property
+    def price(self) -> Money:
+        return known_sum(each.price for each in self.before)
+
+    @property
+    def final_price(self) -> Money:
+        return known_sum(each.price for each in self.after)
+
+    @property
+    def evictions(self) -> int:
+        return sum(len(step.moves) for step in self.steps)
+
+
+def run_plan(
+    snapshot: Snapshot,
+    market: Market,
+    churning: Container[str],
+    *,
+    max_steps: int | None = None,
+    progress: Callable[[int], None] = lambda _steps: None,
+    continues: Snapshot | None = None,
+) -> Plan:
+    """`continues` is the real cluster, when `snapshot` is where an earlier plan ended."""
+    run = _Run(snapshot, market, continues or snapshot)
+    start = run.engine
+    before, leaving = _priced(start, leaving=False), _priced(start, leaving=True)
+    stall = next((finding for finding in start.unsynced if finding.clears == "never"), None)
+    starts_now = not stall and not continues and run.step()
+    finished = stall is not None
+    if not stall and max_steps != 1:
+        run.settle(churning)
+        while len(run.steps) != max_steps and not finished:
+            finished = not run.step()
+            progress(len(run.steps))
+    after = _priced(run.engine, leaving=False)
+    return Plan(
+        run.steps,
+        starts_now,
+        finished,
+        before,
+        after,
+        leaving,
+        run.provisioned,
+        run.pending,
+        stall,
+        run.engine,
+        run.effort,
+    )
+
+
+def _priced(engine: Engine, *, leaving: bool) -> list[Priced]:
+    states = (state for state in engine.states.values() if state.claim and is_leaving(engine, state) == leaving)
+    return [Priced(state, engine.price_of(state)) for state in states]
+
+
+class _Run:
+    def __init__(self, snapshot: Snapshot, market: Market, real: Snapshot) -> None:
+        self._real = real
+        self._effort_before = 0
+        self._numbers = count(max((claim.planned for claim in snapshot.claims), default=0) + 1)
+        self.engine = Engine(snapshot, market, observed=real)
+        self.steps: list[Step] = []
+        self.provisioned: list[Launch] = []
+        self.pending: list[Pod] = []
+
+    @property
+    def effort(self) -> int:
+        return self._effort_before + self.engine.simulations + len(self.engine.states)
+
+    def _go_on_from(self, snapshot: Snapshot) -> None:
+        self._effort_before = self.effort if self.engine.simulations else self._effort_before
+        self.engine = Engine(snapshot, self.engine.market, observed=self._real)
+
+    def step(self) -> bool:
+        command = next_command(self.engine)
+        if command:
+            self.steps.append(self._apply(command))
+        return command is not None
+
+    def settle(self, churning: Container[str]) -> None:
+        self._go_on_from(settled(self.engine, churning))
+        waiting = [pod for pod in self.engine.snapshot.pods if pod.provisionable]
+        if waiting:
+            simulation = self.engine.simulate((), without=("draining", "buffer"))
+            launches, moves = self._realise(simulation, _as_planned(simulation), "pending")
+            self.provisioned += launches
+            self.pending += [pod for pod in waiting if pod.key not in moves]
+            self._go_on_from(snapshot_of(self.engine))
+
+    def _apply(self, command: Command) -> Step:
+        engine = self.engine
+        for candidate in command.candidates:
+            engine.index.remove(engine.index.fleet.by_name[candidate.name])
+            engine.drop(candidate.name)
+        launches: list[Launch] = []
+        moves: dict[str, str] = {}
+        if command.simulation:
+            launches, moves = self._realise(command.simulation, command.replacements, "candidate")
+        for candidate in command.candidates if command.like_for_like else ():
+            assert candidate.state.claim
+            host = self._launch(twin_of(candidate.state.claim, next(self._numbers), engine.now))
+            launches.append(Launch(host.state, candidate.money, None))
+        pods = [pod for candidate in command.candidates for pod in candidate.pods]
+        if unplaced := [evicted(pod) for pod in pods if pod.key not in moves]:
+            # Launching for the pods of an "empty" node would only make another empty node, for ever.
+            more, more_moves = self._rehome(unplaced, may_launch=command.method == "drift")
+            launches, moves = launches + more, moves | more_moves
+            self.pending += [pod for pod in unplaced if pod.key not in moves]
+        savings = difference((each.money for each in command.candidates), (each.price for each in launches))
+        states = [candidate.state for candidate in command.candidates]
+        return Step(command.method, states, launches, savings, {pod.key: moves.get(pod.key) for pod in pods})
+
+    def _rehome(self, pods: list[Pod], *, may_launch: bool) -> tuple[list[Launch], dict[str, str]]:
+        """Place pods that Karpenter evicts without having looked for room."""
+        index = self.engine.index
+        movers = [index.needs.mover(pod, "pending") for pod in pods]
+        simulation = Simulation(index, (), movers, index.templates if may_launch else (), Scenario())
+        return self._realise(simulation, _as_planned(simulation), "pending")
+
+    def _realise(
+        self, simulation: Simulation, replacements: Iterable[Replacement], origin: Origin
+    ) -> tuple[list[Launch], dict[str, str]]:
+        """Launch the new nodes and bind the pods of one origin where the simulation put them."""
+        engine = self.engine
+        arrivals: defaultdict[Host, list[Pod]] = defaultdict(list)
+        for mover, host in simulation.placed:
+            if mover.origin == origin:
+                arrivals[host].append(mover.pod)
+        launched = []
+        for replacement in replacements:
+            host = self._launch(claim_for(replacement, next(self._numbers), engine.rules, engine.now))
+            arrivals[host] += (mover.pod for mover in replacement.node.movers if mover.origin == origin)
+            launched.append((host, replacement))
+        for host, pods in arrivals.items():
+            engine.index.bind(pods, host)
+            engine.put(host.state)
+        moves = {pod.key: host.state.name for host, pods in arrivals.items() for pod in pods}
+        return [Launch(host.state, replacement.money, replacement) for host, replacement in launched], moves
+
+    def _launch(self, claim: NodeClaim) -> Host:
+        engine, index = self.engine, self.engine.index
+        pool = engine.snapshot.pools[claim.labels[NODE_POOL]]
+        host = index.add(NodeState(*booted(claim, None, pool, engine.rules, engine.now), (), engine.rules))
+        index.bind([daemon_pod(each, claim.name, engine.now) for each in index.fleet.daemons_expected_on(host)], host)
+        engine.put(host.state)
+        return host
+
+
+def _as_planned(simulation: Simulation) -> list[Replacement]:
+    """Its new nodes with no price filter, as provisioning launches them."""
+    known = (node for node in simulation.new_nodes if not node.template.index.catalog.blind_spot)
+    return [Replacement(node, node.options, node.places) for node in known]

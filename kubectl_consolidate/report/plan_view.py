@@ -1,0 +1,124 @@
+"""The part of a plan that --nodepool selects, in the terms that its JSON, screen and page share."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from kubectl_consolidate.advice.fix_search import FixSearch, RankedFix
+from kubectl_consolidate.advice.merges import Merge
+from kubectl_consolidate.advice.outlook import Outlook
+from kubectl_consolidate.disruption.money import Money, known_sum
+from kubectl_consolidate.disruption.plan import Priced, Step
+from kubectl_consolidate.report.context import Context, listed
+from kubectl_consolidate.report.units import percent, plural
+from kubectl_consolidate.report.wording.base import counted, verb
+
+ASSUMPTIONS = (
+    "The first step uses the cluster exactly as it is.",
+    "Later steps assume that each command finishes and that timers which clear by waiting run out.",
+    "Recurring churn, PDBs, budgets and other blockers stay as they are now.",
+    "Where Karpenter picks at random, the plan takes one of the choices.",
+)
+CLUSTER_WIDE = "(cluster)"
+
+
+class Total(NamedTuple):
+    nodes: int
+    price: Money
+    unpriced: int
+
+
+def total_of(nodes: Sequence[Priced], outlook: Outlook) -> Total:
+    prices = [each.price for each in nodes if outlook.shows(each.state)]
+    return Total(len(prices), known_sum(prices), prices.count(None))
+
+
+def shown_steps(outlook: Outlook) -> list[tuple[int, Step]]:
+    """Each with its number in the whole cluster's plan."""
+    steps = enumerate(outlook.plan.steps, 1)
+    return [
+        (number, step) for number, step in steps if outlook.shows(*step.nodes, *(each.state for each in step.launches))
+    ]
+
+
+def namespace_of(fix: RankedFix) -> str:
+    """Whose fix it is. NodePools, nodes and the controller belong to whoever runs the cluster."""
+    return "+".join(sorted({change.target.namespace or CLUSTER_WIDE for change in fix.changes}))
+
+
+def describe_merge(merge: Merge, context: Context) -> str:
+    decision = merge.decision
+    into = f"merge into one {decision.replacement.launched[0].name}" if decision.replacement else "go together"
+    could = f"{listed([each.name for each in merge.nodes])} could {into}{context.saving(decision.savings)}."
+    if merge.spoiler:
+        return (
+            f"{could} Karpenter tries only the first nodes of one list, and {merge.spoiler.name} "
+            f"({merge.spoiler.state.instance_type}), at place {merge.spoiler_place}, spoils every batch."
+        )
+    if merge.cause == "budget":
+        return f"{could} The budget does not allow {plural(len(merge.nodes), 'node')} at once."
+    return f"{could} Karpenter's binary search never tries a batch of that size."
+
+
+def headline(outlook: Outlook, context: Context) -> str:
+    plan = outlook.plan
+    before, after = total_of(plan.before, outlook), total_of(plan.after, outlook)
+    scope = f" in NodePool {listed(list(outlook.pools))}" if outlook.pools else ""
+    steps = shown_steps(outlook)
+    if not steps:
+        return f"Karpenter will do nothing{scope}: {plural(before.nodes, 'node')}, {context.monthly(before.price)}."
+    saved = before.price.minus(after.price)
+    share = (
+        f" ({percent(context.amount(saved) / context.amount(before.price))})" if context.amount(before.price) else ""
+    )
+    change = (
+        f"saves {context.monthly(saved)}{share}"
+        if saved.total >= 0
+        else f"adds {context.monthly(after.price.minus(before.price))}"
+    )
+    when = "Karpenter" if plan.starts_now else "Nothing moves now. Once timers and drains end, Karpenter"
+    return f"{when} {change}{scope}, in {'its first ' * (not plan.finished)}{plural(len(steps), 'step')}."
+
+
+def notes(outlook: Outlook, context: Context) -> list[str]:
+    """What else moves the totals."""
+    plan = outlook.plan
+    unpriced = max(total_of(nodes, outlook).unpriced for nodes in (plan.before, plan.after))
+    notes = []
+    if tradeoff := outlook.tradeoff:
+        notes.append(
+            f"The minimum price improvement avoids {plural(tradeoff.evictions_avoided, 'eviction')} "
+            f"and gives up {context.monthly(tradeoff.savings_given_up)}."
+        )
+    if outlook.pools and plan.steps:
+        notes.append(
+            f"The whole cluster goes from {context.column(plan.price)} to {context.monthly(plan.final_price)}."
+        )
+    if unpriced:
+        notes.append(f"{counted(unpriced, 'node', 'has', 'have')} no known price, so totals and order are uncertain.")
+    if leaving := [each for each in plan.leaving if outlook.shows(each.state)]:
+        notes.append(
+            f"Not counted: {plural(len(leaving), 'node')} already on {verb(len(leaving), 'its', 'their')} way out."
+        )
+    if launched := [each for each in plan.provisioned if outlook.shows(each.state)]:
+        price = context.monthly(known_sum(each.price for each in launched))
+        notes.append(f"Pending and draining pods add {plural(len(launched), 'node')} at {price}.")
+    if plan.pending:
+        notes.append(f"Left pending, with no room found: {listed([pod.key for pod in plan.pending], 2)}.")
+    return notes
+
+
+def describe_baseline(outlook: Outlook, baseline: Outlook, context: Context) -> str:
+    changed, unchanged = (total_of(each.plan.after, each) for each in (outlook, baseline))
+    ending = f"Without the what-if it ends at {plural(unchanged.nodes, 'node')} and {context.monthly(unchanged.price)}"
+    saved = unchanged.price.minus(changed.price)
+    if not context.amount(saved):
+        return f"{ending}: the same cost."
+    if context.amount(saved) > 0:
+        return f"{ending}, so the what-if saves {context.monthly(saved)}."
+    return f"{ending}, so the what-if costs {context.monthly(changed.price.minus(unchanged.price))} more."
+
+
+def search_caveat(search: FixSearch) -> str:
+    alone = "Each figure is simulated alone, on top of the plan, so they do not add up. " if search.fixes else ""
+    cut = f"The search was cut short after the {search.tried:,} most promising of {search.candidates:,} changes."
+    return (alone + cut * search.cut_short).strip()
