@@ -1,7 +1,7 @@
 """Ranks changes by the money they release. Every figure comes from making the change and planning again."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import join_nodes
 from kubectl_consolidate.disruption.money import Money
-from kubectl_consolidate.disruption.plan import Plan, run_plan
+from kubectl_consolidate.disruption.plan import Continuation, Plan, run_plan
 from kubectl_consolidate.disruption.settling import snapshot_of
 
 MAX_SIMULATIONS = 40_000
@@ -63,32 +63,42 @@ def _options(cause: Cause) -> list[Change]:
     return [fix.change for fix in cause.fixes if fix.change.kind != "scale"]
 
 
-def _candidates(plan: Plan, reports: Iterable[NodeReport], merges: Iterable[Merge]) -> list[Changes]:
-    """Most promising first. The promise only orders the search."""
+def _ideas(plan: Plan, report: NodeReport) -> Iterator[tuple[Changes, float]]:
+    """The changes and pairs that might free a node, each with a guess at its worth."""
+    outcome, price = report.outcome, report.price.total if report.price else 0.0
+    needs = [_options(cause) for cause in report.blockers]
+    if outcome and not outcome.decision.moves and len(needs) < 2:
+        further = proposals(plan.end, outcome.candidate, outcome.decision, outcome.near_misses)
+        further += [change for cause in outcome.causes for change in _options(cause)]
+        yield from ((changes, price / (4 * len(changes))) for changes in product(*needs, further))
+    for changes in product(*needs) if 0 < len(needs) <= 2 else ():
+        # A node that stays even when unblocked may still merge with another.
+        yield tuple(dict.fromkeys(changes)), report.savings.total if report.savings else price / 200
+    for cause in report.causes if plan.stall else ():
+        if cause.finding.code == "ClusterNotSynced":
+            yield tuple(Change("claim-delete", ref) for ref in cause.finding.objects), price
+
+
+def _candidates(plan: Plan, reports: Iterable[NodeReport], merges: Iterable[Merge]) -> dict[Changes, list[str]]:
+    """Each with the nodes that it is meant for, most promising first. The promise only orders the search."""
     promise: defaultdict[Changes, float] = defaultdict(float)
+    meant_for: defaultdict[Changes, list[str]] = defaultdict(list)
     for report in reports:
-        outcome, price = report.outcome, report.price.total if report.price else 0.0
-        needs = [_options(cause) for cause in report.blockers]
-        worth = report.savings.total if report.savings else price / 20
-        if outcome and not outcome.decision.moves:
-            further = proposals(plan.end, outcome.candidate, outcome.decision, outcome.near_misses)
-            further += [change for cause in outcome.causes for change in _options(cause)]
-            if further and len(needs) < 2:
-                for changes in product(*needs, further):
-                    promise[changes] += price / (4 * len(changes))
-        for changes in product(*needs) if 0 < len(needs) <= 2 else ():
-            promise[tuple(dict.fromkeys(changes))] += worth
-        for cause in report.causes if plan.stall else ():
-            if cause.finding.code == "ClusterNotSynced":
-                promise[tuple(Change("claim-delete", ref) for ref in cause.finding.objects)] += price
+        for changes, worth in _ideas(plan, report):
+            promise[changes] += worth
+            meant_for[changes].append(report.state.name)
     for merge in merges:
         if merge.change and merge.decision.savings:
             promise[merge.change,] += merge.decision.savings.total
-    return sorted(promise, key=lambda changes: (-promise[changes], repr(changes)))
+            meant_for[merge.change,] += (candidate.name for candidate in merge.nodes)
+    return {changes: meant_for[changes] for changes in sorted(promise, key=lambda each: (-promise[each], repr(each)))}
 
 
 class _Search:
-    def __init__(self, snapshot: Snapshot, plan: Plan, churning: frozenset[str]) -> None:
+    def __init__(
+        self, snapshot: Snapshot, plan: Plan, churning: frozenset[str], meant_for: Mapping[Changes, list[str]]
+    ) -> None:
+        self._meant_for = meant_for
         self._snapshot = snapshot
         self._plan = plan
         self._churning = churning
@@ -105,7 +115,11 @@ class _Search:
         if replay:
             after = run_plan(today, market, churning)
         else:
-            after = run_plan(applied(self._end, *changes), market, churning, continues=self._snapshot)
+            meant_for = {name for each in {changes, *zip(changes)} for name in self._meant_for.get(each, ())}
+            failed = (names for names in self._plan.attempts.failed if meant_for.isdisjoint(names))
+            after = run_plan(
+                applied(self._end, *changes), market, churning, continues=Continuation(self._snapshot, failed)
+            )
         self.simulations += after.effort + _OVERHEAD
         savings = self._plan.final_price.minus(after.final_price)
         # A node of unknown price would count as free, and so as a saving.
@@ -153,7 +167,7 @@ def search_fixes(
 ) -> FixSearch:
     """Tries each change where the plan ends, which is cheap; then, as far as the bound allows, from the start."""
     candidates = _candidates(plan, remaining, merges)
-    search = _Search(snapshot, plan, churning)
+    search = _Search(snapshot, plan, churning, candidates)
     replay_cost = plan.effort + _OVERHEAD
     found: dict[Changes, RankedFix] = {}
     tried = 0

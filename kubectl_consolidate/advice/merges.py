@@ -9,10 +9,16 @@ from kubectl_consolidate.advice.remedies import roomier_budgets
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.disruption.methods import MAX_BATCH, consolidation_candidates, multi_node, within_budget
+from kubectl_consolidate.disruption.methods import (
+    MAX_BATCH,
+    YES_OR_NO,
+    consolidation_candidates,
+    multi_node,
+    within_budget,
+)
 from kubectl_consolidate.scheduling.resources import requested_on
 
-MAX_SIMULATIONS = 1500
+MAX_SIMULATIONS = 4000
 # How many partners in a row may fail before a group is taken as complete.
 _PATIENCE = 8
 
@@ -60,7 +66,7 @@ def _groups(engine: Engine, candidates: Sequence[Candidate], limit: int) -> Iter
         for partner in sorted(free, key=lambda each: each.pool.name != group[0].pool.name):
             if failures == _PATIENCE or len(group) == MAX_BATCH or engine.simulations >= limit:
                 break
-            decision = engine.decide([*group, partner])
+            decision = engine.decide([*group, partner], YES_OR_NO)
             if decision.moves and (best is None or decision.beats(best)):
                 group, best, failures = [*group, partner], decision, 0
                 free.remove(partner)
@@ -80,6 +86,6 @@ def _explained(engine: Engine, listed: Sequence[Candidate], group: list[Candidat
     ahead = [each for each in tried if each not in group and each.order < group[-1].order]
     if not ahead:
         return Merge(group, decision, "skipped", None, 0, None)
-    spoiler = next((each for each in ahead[:_PATIENCE] if not engine.decide([each]).moves), ahead[0])
+    spoiler = next((each for each in ahead[:_PATIENCE] if not engine.decide([each], YES_OR_NO).moves), ahead[0])
     change = None if spoiler.state.planned else Change("node-exclude", spoiler.state.ref)
     return Merge(group, decision, "spoiled", spoiler, tried.index(spoiler) + 1, change)

@@ -45,7 +45,7 @@ class Engine:
         self.protections = Protections(snapshot, self.rules)
         self.pdb_doctor = PdbDoctor(snapshot, self.protections)
         self.states = {state.name: state for state in join_nodes(snapshot, self.rules)}
-        self.simulations = 0
+        self.simulations = 0  # a batch counts as one for each of its nodes
         self._by_pool: defaultdict[str, dict[str, NodeState]] = defaultdict(dict)
         for state in self.states.values():
             self._by_pool[state.pool_name][state.name] = state
@@ -191,7 +191,7 @@ class Engine:
         if candidates and self.rules.serves_only_own_node_classes:
             provider = candidates[0].pool.node_class.provider
             templates = [template for template in templates if template.pool.node_class.provider == provider]
-        self.simulations += 1
+        self.simulations += len(candidates) or 1
         return Simulation(index, [index.fleet.by_name[each.name] for each in candidates], movers, templates, scenario)
 
     # Decisions

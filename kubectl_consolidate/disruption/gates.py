@@ -120,7 +120,7 @@ def _disabled(engine: "Engine", candidate: Candidate) -> Iterator[Finding]:
 
 
 def _buffer_pods(engine: "Engine", candidate: Candidate) -> Iterator[Finding]:
-    if candidate.empty and engine.index.buffers and (pods := engine.expected_on(candidate.name, "buffer")):
+    if candidate.empty and engine.snapshot.buffers and (pods := engine.expected_on(candidate.name, "buffer")):
         namespaces = {pod.namespace for pod in pods}
         buffers = tuple(buffer.ref for buffer in engine.snapshot.buffers if buffer.ref.namespace in namespaces)
         yield Finding("HasBufferPods", buffers, "never", {"pods": len(pods)})

@@ -18,6 +18,7 @@ Method = Literal["empty", "drift", "multi-node", "single-node"]
 
 # Karpenter's cap of 100 is applied to an index.
 MAX_BATCH = 101
+YES_OR_NO = Scenario(gives_up=True)
 
 
 class Command(NamedTuple):
@@ -28,7 +29,27 @@ class Command(NamedTuple):
     like_for_like: bool = False  # a static pool replaces a drifted node without simulating
 
 
-def next_command(engine: Engine) -> Command | None:
+class Attempts:
+    """Tries sets of candidates. If it `remembers`, a set that has failed is not tried again until it forgets."""
+
+    def __init__(self, *, remembers: bool = False, failed: Iterable[tuple[str, ...]] = ()) -> None:
+        self.remembers = remembers
+        self.failed = set(failed)
+
+    def decide(self, engine: Engine, candidates: Sequence[Candidate]) -> Decision | None:
+        names = tuple(candidate.name for candidate in candidates)
+        if names in self.failed:
+            return None
+        decision = engine.decide(candidates, YES_OR_NO)
+        if self.remembers and not decision.moves and not decision.finding.details.get("endsPass"):
+            self.failed.add(names)
+        return decision
+
+
+FRESH = Attempts()
+
+
+def next_command(engine: Engine, attempts: Attempts = FRESH) -> Command | None:
     candidates = consolidation_candidates(engine)
     if engine.rules.emptiness_precedes_drift:
         command = _emptiness(engine, candidates) or _drift(engine)
@@ -42,8 +63,8 @@ def next_command(engine: Engine) -> Command | None:
         if not candidate.empty:
             by_provider[candidate.pool.node_class.provider].append(candidate)
     for _, busy in sorted(by_provider.items()):
-        command, pass_goes_on = multi_node(engine, busy)
-        if command := command or (_single_node(engine, busy) if pass_goes_on else None):
+        command, pass_goes_on = multi_node(engine, busy, attempts)
+        if command := command or (_single_node(engine, busy, attempts) if pass_goes_on else None):
             return command
     return None
 
@@ -126,17 +147,19 @@ def command_of(method: Method, candidates: Sequence[Candidate], decision: Decisi
     return Command(method, candidates, decision.simulation, [decision.replacement] if decision.replacement else [])
 
 
-def multi_node(engine: Engine, candidates: Sequence[Candidate]) -> tuple[Command | None, bool]:
+def multi_node(
+    engine: Engine, candidates: Sequence[Candidate], attempts: Attempts = FRESH
+) -> tuple[Command | None, bool]:
     """A binary search over prefixes of the list. The flag is false if an error ends Karpenter's pass."""
     affordable = list(within_budget(engine, candidates, "Underutilized"))
     low, high = 2, min(len(affordable), MAX_BATCH)
     best = None
     while low <= high:
         length = (low + high) // 2
-        decision = engine.decide(affordable[:length])
-        if decision.finding.details.get("endsPass"):
+        decision = attempts.decide(engine, affordable[:length])
+        if decision and decision.finding.details.get("endsPass"):
             return None, False
-        if decision.moves:
+        if decision and decision.moves:
             best, low = command_of("multi-node", affordable[:length], decision), length + 1
         else:
             high = length - 1
@@ -153,10 +176,10 @@ def single_node_order(engine: Engine, candidates: Sequence[Candidate]) -> list[C
     return [candidate for turn in zip_longest(*by_pool.values()) for candidate in turn if candidate]
 
 
-def _single_node(engine: Engine, candidates: Sequence[Candidate]) -> Command | None:
+def _single_node(engine: Engine, candidates: Sequence[Candidate], attempts: Attempts) -> Command | None:
     for candidate in single_node_order(engine, candidates):
         if engine.allowance(candidate.pool.name, "Underutilized").remaining:
-            decision = engine.decide([candidate])
-            if decision.moves:
+            decision = attempts.decide(engine, [candidate])
+            if decision and decision.moves:
                 return command_of("single-node", [candidate], decision)
     return None

@@ -15,12 +15,15 @@ from kubectl_consolidate.disruption.decisions import Replacement
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.findings import Finding
 from kubectl_consolidate.disruption.launching import Launch, booted, claim_for, daemon_pod, twin_of
-from kubectl_consolidate.disruption.methods import Command, Method, next_command
+from kubectl_consolidate.disruption.methods import Attempts, Command, Method, next_command
 from kubectl_consolidate.disruption.money import Money, difference, known_sum
 from kubectl_consolidate.disruption.settling import evicted, is_leaving, settled, snapshot_of
 from kubectl_consolidate.scheduling.fleet import Host
 from kubectl_consolidate.scheduling.needs import Origin
 from kubectl_consolidate.scheduling.simulation import Scenario, Simulation
+
+# Above this many nodes, retrying every failed move at every step would take most of the time.
+LARGE_CLUSTER = 150
 
 
 class Step(NamedTuple):
@@ -51,6 +54,7 @@ class Plan(NamedTuple):
     pending: list[Pod]  # the pods left without a node
     stall: Finding | None  # a NodeClaim that stops every method
     end: Engine
+    attempts: Attempts  # on a large cluster, it holds the moves that fail at the end
     effort: int  # simulations, counting an index of the cluster as one for each node
 
     @property
@@ -66,6 +70,13 @@ class Plan(NamedTuple):
         return sum(len(step.moves) for step in self.steps)
 
 
+class Continuation(NamedTuple):
+    """For a plan that starts where another ended."""
+
+    real: Snapshot
+    failed: Iterable[tuple[str, ...]]  # moves not to try again
+
+
 def run_plan(
     snapshot: Snapshot,
     market: Market,
@@ -73,34 +84,28 @@ def run_plan(
     *,
     max_steps: int | None = None,
     progress: Callable[[int], None] = lambda _steps: None,
-    continues: Snapshot | None = None,
+    continues: Continuation | None = None,
 ) -> Plan:
-    """`continues` is the real cluster, when `snapshot` is where an earlier plan ended."""
-    run = _Run(snapshot, market, continues or snapshot)
+    run = _Run(snapshot, market, continues.real if continues else snapshot)
     start = run.engine
     before, leaving = _priced(start, leaving=False), _priced(start, leaving=True)
     stall = next((finding for finding in start.unsynced if finding.clears == "never"), None)
-    starts_now = not stall and not continues and run.step()
+    starts_now = not stall and not continues and run.step(Attempts())
     finished = stall is not None
+    attempts = Attempts(remembers=len(start.states) > LARGE_CLUSTER, failed=continues.failed if continues else ())
     if not stall and max_steps != 1:
         run.settle(churning)
+        steps_when_fresh = len(run.steps)
         while len(run.steps) != max_steps and not finished:
-            finished = not run.step()
+            if not run.step(attempts):
+                # The plan ends only when everything has failed on the cluster as it ends.
+                finished = not attempts.failed or steps_when_fresh == len(run.steps) or continues is not None
+                steps_when_fresh = len(run.steps)
+                attempts = attempts if finished else Attempts(remembers=True)
             progress(len(run.steps))
     after = _priced(run.engine, leaving=False)
-    return Plan(
-        run.steps,
-        starts_now,
-        finished,
-        before,
-        after,
-        leaving,
-        run.provisioned,
-        run.pending,
-        stall,
-        run.engine,
-        run.effort,
-    )
+    outcome = run.provisioned, run.pending, stall, run.engine, attempts, run.effort
+    return Plan(run.steps, starts_now, finished, before, after, leaving, *outcome)
 
 
 def _priced(engine: Engine, *, leaving: bool) -> list[Priced]:
@@ -126,8 +131,8 @@ class _Run:
         self._effort_before = self.effort if self.engine.simulations else self._effort_before
         self.engine = Engine(snapshot, self.engine.market, observed=self._real)
 
-    def step(self) -> bool:
-        command = next_command(self.engine)
+    def step(self, attempts: Attempts) -> bool:
+        command = next_command(self.engine, attempts)
         if command:
             self.steps.append(self._apply(command))
         return command is not None

@@ -55,7 +55,9 @@ def _node_later(engine: Engine, state: NodeState, *, churning: bool) -> tuple[No
         return booted(claim, node, pool, engine.rules, engine.now)
     if churning:
         return node, with_mark(claim._replace(last_pod_event_at=engine.now), None)
-    overdue = any(each.code == "ConsolidateAfter" and each.clears == "never" for each in engine.own_blockers(state))
+    overdue = not state.marked_consolidatable and any(
+        each.code == "ConsolidateAfter" and each.clears == "never" for each in engine.own_blockers(state)
+    )
     return node, with_timer_run_out(claim, pool, engine.now) if state.initialized and not overdue else claim
 
 

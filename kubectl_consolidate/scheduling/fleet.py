@@ -63,13 +63,13 @@ class Fleet:
         self.in_timer = 0
         self.overdrawn = 0  # some resource is already overcommitted, so no pod fits
         self.over_attach_limit = 0
+        self.ports = PortIndex()
         self.by_taints: dict[tuple[Taint, ...], int] = {}
         self.capacity_by_pool: defaultdict[str, dict[str, int]] = defaultdict(dict)  # of destinations
-        # Counts every change, and every added node, so that others know when to drop what they cached.
+        # Counted so that others know when to drop what they cached.
         self.changes = 0
         self._tolerating: dict[tuple[Toleration, ...], int] = {}
         self._room: dict[str, Ranking] = {}
-        self._ports: PortIndex | None = None
         self._expected: list[tuple[Daemon, int]] = []
         self.add(sorted(states, key=lambda state: (not state.initialized, state.sort_name)))
 
@@ -110,7 +110,7 @@ class Fleet:
         self.changes += 1
 
     def update(self, host: Host, state: NodeState) -> None:
-        """Take in a node's new pods or timer. Its labels and taints must be the same."""
+        """Take in the pods that a node has gained. Its labels and taints must be the same."""
         host.state = state
         self._measure(host)
         self.overdrawn = _with(self.overdrawn, host.bit, min(host.remaining.values(), default=0) < 0)
@@ -118,7 +118,9 @@ class Fleet:
         self.over_attach_limit = _with(self.over_attach_limit, host.bit, over_limit)
         self.in_timer = _with(self.in_timer, host.bit, self._is_in_timer(state))
         self._room.clear()
-        self._ports = None
+        for pod in state.pods:
+            if pod.shape.host_ports and not pod.terminal:
+                self.ports.take(pod.shape.host_ports, host.bit)
         self.changes += 1
 
     def _measure(self, host: Host) -> None:
@@ -178,16 +180,6 @@ class Fleet:
         for name, amount in requests.items():
             mask &= self.room(name).at_least(amount)
         return mask
-
-    @property
-    def ports(self) -> PortIndex:
-        if self._ports is None:
-            self._ports = PortIndex()
-            for host in self.by_name.values():
-                for pod in host.state.pods:
-                    if pod.shape.host_ports and not pod.terminal:
-                        self._ports.take(pod.shape.host_ports, host.bit)
-        return self._ports
 
 
 def _with(mask: int, bit: int, present: bool) -> int:

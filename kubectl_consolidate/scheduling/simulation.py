@@ -1,7 +1,7 @@
 """One run of Karpenter's scheduler: greedy first fit over existing nodes, opened NodeClaims, then pools."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from kubectl_consolidate.scheduling.bits import mask_of
@@ -22,6 +22,7 @@ class Scenario(NamedTuple):
     timers_close: bool = True  # whether nodes inside consolidateAfter are closed, in releases that close them
     tie_break: int = 0  # which of several equally good domains a new node gets
     explained: int = 0  # for how many kinds of pod to keep why the existing nodes refused them
+    gives_up: bool = False  # stop once no consolidation can come of it, leaving the rest of the pods unplaced
 
 
 class Failure(NamedTuple):
@@ -93,8 +94,16 @@ class Simulation:
             refusals = self._attempt(mover, needs, first_time=key not in self.failures)
             if refusals is None:
                 self.failures.pop(key, None)
+                if (
+                    self._scenario.gives_up
+                    and len(self.new_nodes) > 1
+                    and not self.new_nodes[1].template.has_min_values
+                ):
+                    return
                 continue
             self.failures[key] = Failure(mover, refusals)
+            if self._scenario.gives_up and mover.origin == "candidate" and self._is_hopeless(mover, needs, queue):
+                return
             relaxed = None if self._rules.relaxes_at_once else self._index.needs.relaxed(needs)
             queue.append((mover, relaxed or needs))
             if relaxed:
@@ -103,6 +112,23 @@ class Simulation:
             else:
                 length_when_queued[key] = len(queue)
         self._finish()
+
+    def _is_hopeless(self, mover: Mover, needs: Needs, queue: Iterable[tuple[Mover, Needs]]) -> bool:
+        """Room only shrinks, so a refused pod gets in later only if another pod's arrival opens a domain to it."""
+        if mover.volumes.missing or (not self._rules.relaxes_at_once and self._index.needs.relaxed(needs)):
+            return False
+        named = {
+            expression.key for term in (needs.shape.node_selector, *needs.shape.required_terms) for expression in term
+        }
+        if named and any(not named.isdisjoint(other.needs.optional_keys) for other, _ in queue):
+            return False
+        opening = [group.constraint for group, _ in needs.own_groups if group.constraint.kind != "anti-affinity"]
+        return not any(
+            constraint.selects(other.pod.namespace, other.pod.labels)
+            for other, its_needs in (queue if opening else ())
+            if its_needs is not needs or other.origin != mover.origin
+            for constraint in opening
+        )
 
     def _tallies_of(self, needs: Needs) -> PodTallies:
         tallies = self._pod_tallies.get(needs)

@@ -11,16 +11,6 @@ from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.storage import VolumeClaim
 
-_CSI_NAMES = {
-    "kubernetes.io/aws-ebs": "ebs.csi.aws.com",
-    "kubernetes.io/azure-disk": "disk.csi.azure.com",
-    "kubernetes.io/azure-file": "file.csi.azure.com",
-    "kubernetes.io/cinder": "cinder.csi.openstack.org",
-    "kubernetes.io/gce-pd": "pd.csi.storage.gke.io",
-    "kubernetes.io/portworx-volume": "pxd.portworx.com",
-    "kubernetes.io/vsphere-volume": "csi.vsphere.vmware.com",
-}
-
 # The distinct claims on each CSI driver, as "namespace/name".
 Attachments = Mapping[str, frozenset[str]]
 
@@ -69,7 +59,7 @@ def _resolve(claim: VolumeClaim, snapshot: Snapshot) -> tuple[str, tuple[Express
     storage_class = snapshot.storage_classes.get(claim.storage_class)
     if storage_class is None:
         return "", (), f"StorageClass/{claim.storage_class}"
-    return _CSI_NAMES.get(storage_class.provisioner, storage_class.provisioner), storage_class.terms, ""
+    return storage_class.provisioner, storage_class.terms, ""
 
 
 def _combine(so_far: tuple[Expressions, ...], terms: tuple[Expressions, ...]) -> tuple[Expressions, ...]:
