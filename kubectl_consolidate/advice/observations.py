@@ -126,7 +126,7 @@ class Observer:
             ),
         }
         evidence = {name: count for name, count in evidence.items() if count}
-        if evidence or engine.now - marked_at >= _DAY:
+        if evidence or engine.now - marked_at >= 2 * _DAY:
             details = {
                 "markedAt": marked_at,
                 "queuePosition": self._queue.get(state.name),

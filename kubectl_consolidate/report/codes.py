@@ -248,8 +248,8 @@ CODES = {
     "NotSimulated": Code(
         "unknown",
         "depends on what we do not simulate",
-        "The verdict turns on something that we do not model: DRA device allocation, or how much of a resource such "
-        "as pod-eni an instance type has.",
+        "The verdict turns on something that we do not model: DRA device allocation, how much of a resource such "
+        "as pod-eni an instance type has, a type that our catalog lacks, or the free slots of a capacity reservation.",
         ("Read Karpenter's own events on the node.",),
     ),
     "Gone": Code(
@@ -279,7 +279,7 @@ CODES = {
     "NotActedOn": Code(
         "outranks",
         "eligible for long, yet still here",
-        "The node could go, and has been Consolidatable for a day, or for half an hour with signs of trouble. "
+        "The node could go, and has been Consolidatable for two days, or for half an hour with signs of trouble. "
         "Karpenter tries nodes one at a time, gives up a scan after 3 minutes and starts again from the top.",
         ("Give the controller more CPU, or reduce the number of candidates.", "Look for failed launches in its log."),
     ),
