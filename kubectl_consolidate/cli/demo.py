@@ -1,0 +1,57 @@
+"""`demo`: the main commands on a bundled snapshot."""
+
+import os
+
+import click
+
+from kubectl_consolidate.cli.options import Options, with_options
+from kubectl_consolidate.errors import UsageError
+
+SNAPSHOT = os.path.join(os.path.dirname(__file__), "data", "demo.json")
+_TOUR = {
+    "ip-10-0-1-7": "A PDB holds this one",
+    "ip-10-0-2-14": "This one just misses a node of half the price",
+    "ip-10-0-3-21": "This one is about to be replaced",
+    "ip-10-0-4-9": "A CronJob keeps resetting this one's timer",
+}
+
+
+@click.command("demo")
+@with_options
+def command(options: Options) -> None:
+    """Show the main commands on a small made-up cluster that comes with the plugin.
+
+    With a machine-readable -o, only `why --all` is shown.
+    """
+    import shlex
+
+    from kubectl_consolidate.cli.answers import answer_why
+    from kubectl_consolidate.cli.planning import answer_plan
+    from kubectl_consolidate.cli.what_ifs import load_scenario
+    from kubectl_consolidate.report.terminal import Screen
+
+    if options.files:
+        raise UsageError("demo reads its own snapshot; use why or plan with -f")
+    options = options._replace(files=(SNAPSHOT,))
+    scenario = load_scenario(options)
+    scenario = scenario._replace(snapshot=scenario.snapshot._replace(context="demo"))
+    if options.output not in ("", "wide"):
+        answer_why(options, scenario, (), (), None)
+        return
+
+    def announce(comment: str, words: str, *, first: bool = False) -> None:
+        screen = Screen.for_stdout(options.color)
+        if not first:
+            screen.line()
+        screen.line(f"# {comment}", style="dim")
+        screen.line(f"$ kubectl consolidate {words}", style="bold")
+        screen.flush()
+
+    announce("Every node of a made-up cluster", "why --all", first=True)
+    answer_why(options, scenario, (), (), None)
+    for node, comment in _TOUR.items():
+        announce(comment, f"why {node}")
+        answer_why(options, scenario, [node], (), None)
+    announce("What Karpenter will do, and what would free the rest", "plan")
+    answer_plan(options, scenario, (), max_steps=None, by_namespace=False)
+    announce("Try any command on it, or leave out -f for your own cluster", f"churn -f {shlex.quote(SNAPSHOT)}")
