@@ -126,6 +126,7 @@ def _draining(engine: Engine, simulation: Simulation, without: Decision) -> Find
     by_node = Counter(mover.pod.node_name for mover in simulation.movers if mover.origin == "draining")
     stuck = any(engine.lingers(engine.states[name]) for name in by_node)
     details = {"pods": by_node.total(), "nodes": dict(sorted(by_node.items())), "otherwise": outcome_data(without)}
+    details["fitsNowhere"] = any(failure.mover.origin == "draining" for failure in simulation.stranded)
     nodes = tuple(Ref("Node", "", name) for name in sorted(by_node))
     return Finding("ReservedForDrainingPods", nodes, waiting_if(not stuck), details)
 

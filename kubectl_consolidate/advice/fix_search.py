@@ -66,14 +66,16 @@ def _options(cause: Cause) -> list[Change]:
 def _ideas(plan: Plan, report: NodeReport) -> Iterator[tuple[Changes, float]]:
     """The changes and pairs that might free a node, each with a guess at its worth."""
     outcome, price = report.outcome, report.price.total if report.price else 0.0
-    needs = [_options(cause) for cause in report.blockers]
+    # A stuck drain ends once its other blockers are lifted.
+    needs = [_options(cause) for cause in report.blockers if cause.finding.code != "Deleting"]
     if outcome and not outcome.decision.moves and len(needs) < 2:
         further = proposals(plan.end, outcome.candidate, outcome.decision, outcome.near_misses)
         further += [change for cause in outcome.causes for change in _options(cause)]
         yield from ((changes, price / (4 * len(changes))) for changes in product(*needs, further))
     for changes in product(*needs) if 0 < len(needs) <= 2 else ():
         # A node that stays even when unblocked may still merge with another.
-        yield tuple(dict.fromkeys(changes)), report.savings.total if report.savings else price / 200
+        guess = price if report.state.deleting else price / 200
+        yield tuple(dict.fromkeys(changes)), report.savings.total if report.savings else guess
     for cause in report.causes if plan.stall else ():
         if cause.finding.code == "ClusterNotSynced":
             yield tuple(Change("claim-delete", ref) for ref in cause.finding.objects), price

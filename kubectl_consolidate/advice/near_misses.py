@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from kubectl_consolidate.catalog.model import InstanceType
+from kubectl_consolidate.cluster.labels import ARCH
 from kubectl_consolidate.cluster.meta import Resources
-from kubectl_consolidate.cluster.requirements import from_expressions
+from kubectl_consolidate.cluster.requirements import as_integer, from_expressions
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import money_of
 from kubectl_consolidate.disruption.money import Money, difference
@@ -14,6 +15,8 @@ from kubectl_consolidate.scheduling.new_nodes import NewNode
 from kubectl_consolidate.scheduling.resources import shortfall, total_of
 
 _MOST_PER_CAUSE = 2
+_BURSTABLE = "t"
+_OLDEST_GENERATION = 5
 
 
 class NearMiss(NamedTuple):
@@ -60,11 +63,27 @@ class Shelf:
         return types
 
     def excluded_only_by(self) -> Iterator[tuple[str, int]]:
-        """For each requirement, the cheaper types that fit and that nothing else rules out."""
+        """For each requirement, the cheaper types that fit, suit the pods, and that nothing else rules out."""
+        suitable = self.cheaper & self.fitting & self._no_step_down()
         for key, meeting in self._meeting.items():
-            excluded = self.cheaper & self.fitting & ~meeting
+            excluded = suitable & ~meeting & (-1 if key == ARCH else self._same_architecture())
             if excluded and (excluded := excluded & self.allowed_but_for(key)):
                 yield key, excluded
+
+    def _same_architecture(self) -> int:
+        return self.index.labels.by_value(ARCH).get(self.candidate.state.labels.get(ARCH, ""), -1)
+
+    def _no_step_down(self) -> int:
+        """Without burstable types and long-obsolete generations. Fitting the requests is not enough to advise those."""
+        labels, types = self.index.labels, self.index.labels.everything
+        for key, own in self.candidate.state.labels.items():
+            if key.endswith("/instance-category") and own != _BURSTABLE:
+                types &= ~labels.by_value(key).get(_BURSTABLE, 0)
+            elif key.endswith("/instance-generation"):
+                oldest = min(as_integer(own) or 0, _OLDEST_GENERATION)
+                for generation, mask in labels.by_value(key).items():
+                    types &= ~mask if (as_integer(generation) or 0) < oldest else -1
+        return types
 
     def is_set_by_pool(self, key: str, position: int) -> bool:
         wanted = from_expressions(self.template.pool.requirements).get(key)

@@ -15,7 +15,7 @@ from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.money import Money
 from kubectl_consolidate.disruption.plan import Plan, run_plan
-from kubectl_consolidate.disruption.settling import snapshot_of
+from kubectl_consolidate.disruption.settling import is_leaving, snapshot_of
 
 
 class Tradeoff(NamedTuple):
@@ -70,8 +70,9 @@ def outlook_of(
         return outlook
     progress("Explaining the nodes that remain")
     end = Engine(snapshot_of(plan.end), market, observed=snapshot)
-    analyst = Analyst(end, histories=histories)
-    remaining = [analyst.report(state) for state in end.states.values() if state.claim and outlook.shows(state)]
+    analyst = Analyst(end, histories=histories, hypothetical=True)
+    staying = (state for state in end.states.values() if state.claim and not is_leaving(end, state))
+    remaining = [analyst.report(state) for state in staying if outlook.shows(state)]
     after = missed_merges(end)
     # A first step that is not a merge may be taking apart a group that could have merged.
     hides_merge = plan.starts_now and plan.steps[0].method == "single-node"

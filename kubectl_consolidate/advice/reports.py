@@ -23,6 +23,7 @@ from kubectl_consolidate.disruption.money import Money
 from kubectl_consolidate.scheduling.simulation import Scenario
 
 _PRICE_REFUSALS = ("NoCheaperReplacement", "SpotToSpotTooFewOptions", "MinValuesUnmet")
+_INFLUENCES = ("ReservedForDrainingPods", "ReservedForPendingPods", "DestinationsInTimer")
 # Trying a fix means indexing the cluster again, so a larger cluster gets fewer tries.
 _PODS_INDEXED_FOR_FIXES = 60_000
 _MOST_TRIES = 8
@@ -60,12 +61,26 @@ class NodeReport(NamedTuple):
     said: Said | None = None
     forecast: Forecast | None = None
 
-    @property
-    def needs_action(self) -> bool:
+    def lasts(self, blocker: Cause) -> bool:
         """Churn that leaves Karpenter time to act recurs, but waiting does clear it."""
         starved = self.forecast is not None and self.forecast.starves
-        lasting = ("never", "recurring") if starved else ("never",)
-        return self.verdict == "unknown" or any(cause.finding.clears in lasting for cause in self.blockers)
+        return blocker.finding.clears in (("never", "recurring") if starved else ("never",))
+
+    @property
+    def needs_action(self) -> bool:
+        return self.verdict == "unknown" or any(map(self.lasts, self.blockers))
+
+    @property
+    def influence(self) -> Cause | None:
+        """For a kept node, what beyond its own pods keeps it from moving."""
+        if self.verdict != "keep" or not self.outcome or self.reason == "PodsUnschedulable":
+            return None
+        return next((cause for cause in self.outcome.causes if cause.finding.code in _INFLUENCES), None)
+
+    @property
+    def undecided(self) -> bool:
+        """Whether the inputs cannot say what happens to it, now or once unblocked."""
+        return self.outcome is not None and self.outcome.decision.verdict == "unknown"
 
     @property
     def savings(self) -> Money | None:
@@ -74,10 +89,19 @@ class NodeReport(NamedTuple):
 
 
 class Analyst:
-    """`thorough` tries fixes for kept nodes by simulation; `pods_explained` bounds the refusals kept per node."""
+    """`thorough` tries fixes for kept nodes by simulation; `pods_explained` bounds the refusals kept per node.
+
+    What Karpenter said, or failed to do, tells nothing about a `hypothetical` cluster, which it has never seen.
+    """
 
     def __init__(
-        self, engine: Engine, *, thorough: bool = False, pods_explained: int = 3, histories: Histories | None = None
+        self,
+        engine: Engine,
+        *,
+        thorough: bool = False,
+        pods_explained: int = 3,
+        histories: Histories | None = None,
+        hypothetical: bool = False,
     ) -> None:
         self.engine = engine
         self.histories = histories or Histories(engine.snapshot)
@@ -86,6 +110,7 @@ class Analyst:
         self._unblocker = Unblocker(engine)
         self._scenario = Scenario(explained=pods_explained)
         self._thorough = thorough
+        self._hypothetical = hypothetical
         self._tries_left = min(max(_PODS_INDEXED_FOR_FIXES // (len(engine.snapshot.pods) + 1), 2), 20 * _MOST_TRIES)
 
     def report(self, state: NodeState) -> NodeReport:
@@ -106,7 +131,7 @@ class Analyst:
         else:
             assert outcome
             verdict, reason, causes = outcome.decision.verdict, outcome.decision.reason, list(outcome.causes)
-        outranking = self._observer.outranking(state, moves=verdict in ("delete", "replace"))
+        outranking = self._observer.outranking(state, moves=verdict in ("delete", "replace") and not self._hypothetical)
         causes += (
             self._cause(state, each, forecast) for each in (*outranking, *self._observer.informing(state, found))
         )
@@ -117,7 +142,7 @@ class Analyst:
             )
             causes.append(self._cause(state, flaps, forecast))
         codes = {cause.finding.code for cause in causes} | ({outcome.decision.reason} if outcome else set())
-        said = self.events.last_said(state, verdict, codes, engine.now)
+        said = None if self._hypothetical else self.events.last_said(state, verdict, codes, engine.now)
         if said and said.agreement == "disagrees":
             details = {"message": said.event.message, "saidAt": said.event.last_at, "code": said.code}
             causes.append(Cause(Finding("DisagreesWithKarpenter", (state.ref,), "by-waiting", details)))
@@ -162,7 +187,7 @@ class Analyst:
             if result.beats(decision):
                 freed = _nodes_freed(engine, edited) if change.kind in ("preference-policy", "gate") else None
                 fixes.append(Fix(change, result, freed))
-        return fixes
+        return sorted(fixes, key=lambda fix: -fix.result.savings.total if fix.result and fix.result.savings else 0)
 
 
 def _nodes_freed(before: Engine, after: Engine) -> int | None:
@@ -177,6 +202,7 @@ def _nodes_freed(before: Engine, after: Engine) -> int | None:
 def _with_forecast(finding: Finding, forecast: Forecast | None) -> Finding:
     if finding.code != "ConsolidateAfter" or forecast is None or not forecast.recurring:
         return finding
+    finding = finding.with_details(forecast=forecast.outcome)
     return finding._replace(objects=finding.objects + forecast.culprits, clears="recurring")
 
 

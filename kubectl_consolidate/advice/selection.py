@@ -9,6 +9,8 @@ from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.errors import ConsolidateError, UsageError
 
+# How a table shortens a name that is too long for it.
+ELLIPSIS = "..."
 _KIND_PREFIX = re.compile(r"(?i)^(no|nodes?|nodeclaims?(\.karpenter\.sh)?)/")
 _KEY, _VALUE = r"(?P<key>[\w./-]+)", r"[\w.-]*"
 _TERM = re.compile(
@@ -48,6 +50,10 @@ def find_node(engine: Engine, text: str, departed: Sequence[str] = ()) -> str:
     owners |= {name: state.name for state in engine.states.values() for name in _names_of(state)}
     if wanted in owners:
         return owners[wanted]
+    head, elided, tail = wanted.partition(ELLIPSIS)
+    if elided:
+        wanted = head
+        owners = {name: owner for name, owner in owners.items() if f"{tail}." in f"{name[len(head) :]}."}
     # ip-10-0-1-7 is the host name of ip-10-0-1-7.ec2.internal, though it also starts ip-10-0-1-70.
     for start in (f"{wanted}.", wanted) if wanted else ():
         matches = sorted({owner for name, owner in owners.items() if name.startswith(start)})

@@ -23,7 +23,9 @@ def context_of(options: Options, scenario: Scenario) -> Context:
     """Also prints the warnings, once for the whole run."""
     for warning in scenario.snapshot.warnings:
         warn(warning)
-    return Context(scenario.snapshot, scenario.market.source, options.discount, options.what_ifs)
+    chosen = {"kubeconfig": options.kubeconfig, "context": options.context, "cluster": options.cluster}
+    flags = tuple(f"--{name}={value}" for name, value in chosen.items() if value)
+    return Context(scenario.snapshot, scenario.market.source, options.discount, options.what_ifs, flags)
 
 
 def answer_why(
@@ -33,7 +35,9 @@ def answer_why(
 
     def analyst_of(snapshot: Snapshot, *, thorough: bool) -> Analyst:
         explained = 20 if names and options.output else 3
-        return Analyst(Engine(snapshot, scenario.market), thorough=thorough, pods_explained=explained)
+        engine, changed = Engine(snapshot, scenario.market), bool(scenario.baseline) and snapshot is scenario.snapshot
+        hypothetical = changed or bool(options.min_price_improvements)
+        return Analyst(engine, thorough=thorough, pods_explained=explained, hypothetical=hypothetical)
 
     analyst = analyst_of(scenario.snapshot, thorough=bool(names))
     engine = analyst.engine
@@ -70,7 +74,7 @@ def answer_why(
             from kubectl_consolidate.report.why_table import show_table
 
             show_table(screen, reports, analyst, context, baseline)
-        context.show_provenance(screen)
+        context.show_provenance(screen, gap=len(answers) > 1 or not names or not node_screen.tight)
 
     emit(options, document=document, text=text, names=map(_resource_name, answers))
     return any(report.needs_action for report in reports)

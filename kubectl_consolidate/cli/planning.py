@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from kubectl_consolidate.advice.outlook import outlook_of, plan_only
+from kubectl_consolidate.advice.reports import Analyst
 from kubectl_consolidate.advice.selection import check_pools
 from kubectl_consolidate.cli.answers import context_of
 from kubectl_consolidate.cli.options import Options
@@ -28,7 +29,7 @@ def answer_plan(
     with progress_line() as show:
         outlook = outlook_of(snapshot, market, pools, max_steps, show)
         baseline = plan_only(unchanged, market, pools, max_steps) if unchanged else None
-    fixes = FixWriter(today)
+    fixes = FixWriter(today, context.kubectl_flags)
 
     def document() -> Json:
         from kubectl_consolidate.report.plan_json import plan_json
@@ -51,4 +52,8 @@ def answer_plan(
     steps = shown_steps(outlook) if outlook.plan.starts_now else []
     names = ([f"node/{state.name}" for state in step.nodes if not state.planned] for _, step in steps)
     emit(options, document=document, text=text, names=names, key="steps", html=html)
-    return any(report.needs_action for report in outlook.remaining)
+    if outlook.plan.finished or not options.exit_code:
+        return any(report.needs_action for report in outlook.remaining)
+    # A plan that was cut short has not looked at what remains.
+    analyst = Analyst(today)
+    return any(analyst.report(state).needs_action for state in today.states.values() if outlook.shows(state))

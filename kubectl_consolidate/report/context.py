@@ -1,6 +1,6 @@
 """What every report shares: how money and times are shown, and the statement of how we know."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.rules import LATEST
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.times import format_time
-from kubectl_consolidate.disruption.money import Money
+from kubectl_consolidate.disruption.money import Money, known_sum
 from kubectl_consolidate.report import units
 from kubectl_consolidate.report.output import API_VERSION
 from kubectl_consolidate.report.terminal import Screen
@@ -19,7 +19,7 @@ Json = dict[str, Any]
 _PRICE_SOURCES = {
     "controller-metrics": "Karpenter's own list prices",
     "aws-api": "list prices from AWS's API",
-    "embedded": "list prices estimated from the embedded catalog",
+    "embedded": "estimated list prices",
     "catalog-file": "list prices from the catalog file",
     "kwok": "KWOK's built-in prices",
     "none": "no prices",
@@ -31,6 +31,7 @@ class Context(NamedTuple):
     source: PriceSource
     discount: float = 0.0
     what_ifs: tuple[str, ...] = ()
+    kubectl_flags: tuple[str, ...] = ()  # those that chose the cluster, which printed commands must repeat
 
     @property
     def now(self) -> float:
@@ -48,6 +49,13 @@ class Context(NamedTuple):
 
     def column(self, money: Money | None) -> str:
         return "?" if money is None else units.money(self.amount(money), self.source.currency)
+
+    def total(self, amounts: Iterable[Money | None]) -> str:
+        """For a column: `$280`, or `$280+?` if some of the amounts are not known."""
+        amounts = list(amounts)
+        if None not in amounts:
+            return self.column(known_sum(amounts))
+        return f"{self.column(known_sum(amounts))}+?" if any(amounts) else "?"
 
     def saving(self, money: Money | None) -> str:
         """A clause to append: `, saving $70/month`, or nothing if the amount is not known."""
@@ -105,9 +113,10 @@ class Context(NamedTuple):
         if self.what_ifs and screen.headers:
             screen.text(f"What if {' and '.join(self.what_ifs)}:", style="warn")
 
-    def show_provenance(self, screen: Screen) -> None:
+    def show_provenance(self, screen: Screen, *, gap: bool = True) -> None:
         if screen.headers:
-            screen.blank()
+            if gap:
+                screen.blank()
             screen.text(self.provenance, style="dim")
 
 

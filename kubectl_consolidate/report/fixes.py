@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -18,6 +18,12 @@ from kubectl_consolidate.report.context import listed, named
 from kubectl_consolidate.report.units import go_duration, percent
 
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+_PREFERENCES = {
+    "nodeAffinity": "preferred nodeAffinity",
+    "podAffinity": "preferred podAffinity",
+    "podAntiAffinity": "preferred podAntiAffinity",
+    "topologySpreadConstraints": "ScheduleAnyway spread",
+}
 _RESTARTS = "Its pods restart."
 _SHORT_NAMES = {"PodDisruptionBudget": "pdb"}
 
@@ -74,7 +80,8 @@ def _set(summary: str, target: Ref, field: str, value: Any, risk: str) -> FixWor
 
 
 class FixWriter:
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, kubectl_flags: Sequence[str] = ()) -> None:
+        self._program = shlex.join(["kubectl", *kubectl_flags])
         self._engine = engine
         self._snapshot = engine.snapshot
         self._worded: dict[Change, FixWording] = {}
@@ -82,7 +89,8 @@ class FixWriter:
     def word(self, change: Change) -> FixWording:
         if change not in self._worded:
             wording = _WRITERS[change.kind](self, change)
-            self._worded[change] = wording._replace(reverted_by=self._reverter(change, wording))
+            command = wording.command.replace("kubectl", self._program, 1)
+            self._worded[change] = wording._replace(command=command, reverted_by=self._reverter(change, wording))
         return self._worded[change]
 
     def _reverter(self, change: Change, wording: FixWording) -> str:
@@ -108,16 +116,16 @@ class FixWriter:
 
     def _pod_annotation(self, change: Change) -> FixWording:
         target = change.target
-        summary = f"remove {DO_NOT_DISRUPT} from {named(target)}"
-        risk = "Its pods can be evicted in the middle of their work."
+        summary = f"remove annotation {DO_NOT_DISRUPT} from {named(target)}"
+        risk = "Its pods can be evicted in mid-work."
         workload = self._snapshot.workloads.get(target)
         if workload and workload.template_do_not_disrupt and target.kind in ("Deployment", "StatefulSet", "DaemonSet"):
             return _set(
                 summary, target, "spec.template.metadata.annotations", {DO_NOT_DISRUPT: None}, f"{risk} {_RESTARTS}"
             )
-        names = [pod.name for pod in self._annotated_pods[target]]
-        again = "" if target.kind == "Pod" else " New pods may come with the annotation again."
-        command = _kubectl(target, "annotate", "pod", *names, f"{DO_NOT_DISRUPT}-")
+        pods = [_resource(pod.ref) for pod in self._annotated_pods[target]]
+        again = "" if target.kind == "Pod" else " New pods may have it again."
+        command = _kubectl(target, "annotate", *pods, f"{DO_NOT_DISRUPT}-")
         return FixWording(summary, target, "metadata.annotations", command, risk + again)
 
     def _request(self, change: Change) -> FixWording:
@@ -143,14 +151,15 @@ class FixWriter:
         target = change.target
         workload = self._snapshot.workloads.get(target)
         removals = list(_preference_paths(workload.template)) if workload and workload.template else []
+        kinds = [words for field, words in _PREFERENCES.items() if any(field in path for path in removals)]
         return FixWording(
-            f"drop the scheduling preferences of {named(target)}",
+            f"drop the {listed(kinds) or 'scheduling preferences'} of {named(target)}",
             target,
             "spec.template.spec",
             _patch(target, [{"op": "remove", "path": f"/spec/template/spec/{path}"} for path in removals])
             if removals
             else "",
-            f"Its replicas may end up on one node or in one zone. {_RESTARTS}",
+            f"Its replicas may share one node or zone. {_RESTARTS}",
         )
 
     def _budgets(self, change: Change) -> FixWording:
@@ -158,7 +167,7 @@ class FixWriter:
         raised = [(old, new) for old, new in zip(before, change.value, strict=True) if old != new]
         values = listed([old.nodes for old, _ in raised])
         return _set(
-            f"raise the budget of {named(change.target)} from {values} to {raised[0][1].nodes}",
+            f"raise the disruption budget of {named(change.target)} from {values} to {raised[0][1].nodes}",
             change.target,
             "spec.disruption.budgets",
             [_budget_json(budget) for budget in change.value],
@@ -219,7 +228,7 @@ class FixWriter:
         return self._setting(name, value, f"set {name} to {value}", f"Cluster-wide{loss}.")
 
     def _preference_policy(self, change: Change) -> FixWording:
-        risk = "Cluster-wide: Karpenter no longer launches or keeps nodes to meet any pod's preferences."
+        risk = "Cluster-wide: no node is launched or kept for any pod's preferences."
         return self._setting("PREFERENCE_POLICY", "Ignore", "ignore preferences with PREFERENCE_POLICY=Ignore", risk)
 
 
@@ -250,7 +259,7 @@ def _pdb_max_unavailable(_: FixWriter, change: Change) -> FixWording:
         change.target,
         "spec.maxUnavailable",
         _patch(change.target, {"spec": {"minAvailable": None, "maxUnavailable": change.value}}),
-        "One more replica is down during a drain; a lone replica means a short outage.",
+        "A drain takes one more replica down; for a lone one, an outage.",
     )
 
 
@@ -274,7 +283,7 @@ def _scale(_: FixWriter, change: Change) -> FixWording:
     target, replicas = change.target, change.value[0]
     command = _kubectl(target, "scale", _resource(target), f"--replicas={replicas}")
     return FixWording(
-        f"scale {named(target)} to {replicas} replicas",
+        f"set replicas: {replicas} on {named(target)}",
         target,
         "spec.replicas",
         command,
@@ -285,10 +294,10 @@ def _scale(_: FixWriter, change: Change) -> FixWording:
 def _churn(_: FixWriter, change: Change) -> FixWording:
     template = "spec.jobTemplate.spec.template" if change.target.kind == "CronJob" else "spec.template"
     return FixWording(
-        f"run {named(change.target)} on other nodes",
+        f"run {named(change.target)} elsewhere, with a nodeSelector",
         change.target,
         f"{template}.spec.nodeSelector",
-        risk="It needs room there, which is not priced here, and resets those nodes' timers.",
+        risk="It needs room there (not priced here) and resets those timers.",
     )
 
 
@@ -296,7 +305,8 @@ def _node_annotation(_: FixWriter, change: Change) -> FixWording:
     target = change.target
     command = _kubectl(target, "annotate", _resource(target), f"{DO_NOT_DISRUPT}-")
     risk = "Whoever set it may still need the node."
-    return FixWording(f"remove {DO_NOT_DISRUPT} from {named(target)}", target, "metadata.annotations", command, risk)
+    summary = f"remove annotation {DO_NOT_DISRUPT} from {named(target)}"
+    return FixWording(summary, target, "metadata.annotations", command, risk)
 
 
 def _node_exclude(_: FixWriter, change: Change) -> FixWording:
@@ -306,7 +316,7 @@ def _node_exclude(_: FixWriter, change: Change) -> FixWording:
         target,
         "metadata.annotations",
         _kubectl(target, "annotate", _resource(target), f"{DO_NOT_DISRUPT}=true"),
-        "That also holds back its drift. Remove the annotation once the others have merged.",
+        "It also holds back drift: remove it once the others have merged.",
     )
 
 

@@ -1,6 +1,6 @@
 """The cheaper types that came closest, on screen."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from kubectl_consolidate.advice.near_misses import NearMiss
 from kubectl_consolidate.catalog.model import MemoryAccount
@@ -19,7 +19,7 @@ def describe_miss(miss: NearMiss, context: Context) -> str:
     if miss.cause == "resources":
         why = f"short by {describe_shortfall(miss.short_by)}"
     elif miss.cause == "requirement":
-        why = f"fits, but {'the NodePool' if miss.set_by_pool else 'a pod'} rules out its {miss.key}"
+        why = f"fits, but {'the NodePool' if miss.set_by_pool else 'a pod'} rules out its {miss.key.rpartition('/')[2]}"
     elif miss.cause == "limit":
         why = "fits, but not within the NodePool's limits"
     else:
@@ -28,11 +28,15 @@ def describe_miss(miss: NearMiss, context: Context) -> str:
     return f"{miss.instance_type.name}{price}: {why}"
 
 
-def show_near_misses(screen: Screen, misses: Sequence[NearMiss], context: Context, indent: int) -> None:
+def show_near_misses(
+    screen: Screen, misses: Sequence[NearMiss], context: Context, indent: int, gap: Callable[[], None]
+) -> None:
     closest = misses[0] if misses and misses[0].short_by and (misses[0].gap <= CLOSE or screen.wide) else None
     others = misses[1:] if closest else misses
     if closest:
+        gap()
         _show_sizes(screen, closest, context, indent)
+        gap()
     if closest and not screen.wide:
         return
     for miss in others if screen.wide else list({miss.cause: miss for miss in reversed(others)}.values())[::-1]:
@@ -50,7 +54,6 @@ def _show_sizes(screen: Screen, miss: NearMiss, context: Context, indent: int) -
         ]
         for name in dict.fromkeys(("cpu", "memory", *miss.short_by))
     ]
-    screen.blank()
     screen.table(
         [], [[miss.instance_type.name, "needed", "allocatable", ""], *rows], right=(1, 2), indent=indent, gap=3
     )
@@ -68,7 +71,6 @@ def _show_sizes(screen: Screen, miss: NearMiss, context: Context, indent: int) -
                 indent=indent,
                 style="dim",
             )
-    screen.blank()
 
 
 def _memory_sum(memory: MemoryAccount, context: Context) -> str:

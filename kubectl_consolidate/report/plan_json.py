@@ -105,7 +105,9 @@ def _step(number: int, step: Step, context: Context) -> Json:
 
 def _group(code: str, reports: list[NodeReport], context: Context) -> Json:
     price = context.amount(known_sum(report.price for report in reports))
-    return {"code": code, "price": price, "nodes": [report.state.name for report in reports]}
+    unpriced = sum(report.price is None for report in reports)
+    group = {"code": code, "price": price, "nodes": [report.state.name for report in reports]}
+    return group | ({"unpricedNodes": unpriced} if unpriced else {})
 
 
 def _merge(merge: Merge, when: str, context: Context) -> Json:

@@ -9,9 +9,7 @@ from kubectl_consolidate.advice.outlook import Outlook
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.disruption.money import known_sum
 from kubectl_consolidate.report import timeline
-from kubectl_consolidate.report.codes import CODES
 from kubectl_consolidate.report.context import Context, listed
 from kubectl_consolidate.report.fixes import FixWriter
 from kubectl_consolidate.report.plan_screen import describe_launches, describe_nodes
@@ -26,7 +24,7 @@ from kubectl_consolidate.report.plan_view import (
 )
 from kubectl_consolidate.report.terminal import sanitise
 from kubectl_consolidate.report.units import duration, percent, plural
-from kubectl_consolidate.report.why_screen import usage_of
+from kubectl_consolidate.report.why_screen import summary_of, usage_of
 from kubectl_consolidate.report.wording import word
 
 _TIMELINE_CELLS = 120
@@ -127,7 +125,7 @@ def _fixes(outlook: Outlook, fixes: FixWriter, context: Context) -> Iterator[Mar
 def _remaining(outlook: Outlook, context: Context) -> Iterator[Markup]:
     if groups := outlook.remaining_by_cause():
         rows = (
-            [context.column(known_sum(each.price for each in reports)), f"{len(reports):,}", CODES[code].summary, code]
+            [context.total(each.price for each in reports), f"{len(reports):,}", summary_of(reports, code), code]
             for code, reports in groups
         )
         yield _table(["Costs a month", "Nodes", "Cause", "Code"], rows, (0, 1))
@@ -160,7 +158,7 @@ def _nodes(outlook: Outlook, today: Engine, context: Context) -> Iterator[Markup
         for number, step in enumerate(outlook.plan.steps, 1)
         for state in step.nodes
     }
-    fates |= {report.state.name: f"stays: {CODES[report.reason].summary}" for report in outlook.remaining}
+    fates |= {report.state.name: f"stays: {summary_of([report], report.reason)}" for report in outlook.remaining}
     rows = []
     for state, price in sorted(outlook.plan.before, key=lambda each: -each.price.total if each.price else 0):
         if outlook.shows(state):

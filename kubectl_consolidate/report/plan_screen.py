@@ -9,11 +9,11 @@ from kubectl_consolidate.advice.outlook import Outlook
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.money import known_sum
 from kubectl_consolidate.disruption.plan import Step
-from kubectl_consolidate.report.codes import CODES
 from kubectl_consolidate.report.context import Context, listed
 from kubectl_consolidate.report.fixes import FixWriter
 from kubectl_consolidate.report.plan_view import (
     ASSUMPTIONS,
+    CLUSTER_WIDE,
     describe_baseline,
     describe_merge,
     headline,
@@ -25,7 +25,7 @@ from kubectl_consolidate.report.plan_view import (
 )
 from kubectl_consolidate.report.terminal import Screen, Span
 from kubectl_consolidate.report.units import plural
-from kubectl_consolidate.report.why_screen import show_fix_steps
+from kubectl_consolidate.report.why_screen import show_fix_steps, summary_of
 from kubectl_consolidate.report.why_table import short_names
 from kubectl_consolidate.report.wording import word
 
@@ -100,7 +100,9 @@ class PlanScreen:
         ]
         if rows:
             screen.blank()
-            screen.table(["STEP", "METHOD", "REMOVES", "LAUNCHES", "PODS", "SAVES/MO"], rows, right=(0, 4, 5))
+            screen.table(
+                ["STEP", "METHOD", "REMOVES", "LAUNCHES", "PODS", "SAVES/MO"], rows, right=(0, 4, 5), elastic=2
+            )
         if rest := steps[len(shown) :]:
             savings = context.saving(known_sum(step.savings for _, step in rest))
             screen.text(f"and {plural(len(rest), 'more step')}{savings}; -o wide lists them.", style="dim")
@@ -114,13 +116,13 @@ class PlanScreen:
         rows = [
             [
                 f"{len(reports):,}",
-                self._context.column(known_sum(report.price for report in reports)),
+                self._context.total(report.price for report in reports),
                 code,
-                ", ".join(report.state.name for report in reports) if screen.wide else CODES[code].summary,
+                ", ".join(report.state.name for report in reports) if screen.wide else summary_of(reports, code),
             ]
             for code, reports in groups
         ]
-        screen.table(["NODES", "COSTS/MO", "CAUSE", ""], rows, right=(0, 1))
+        screen.table(["NODES", "COSTS/MO", "CAUSE", ""], rows, right=(0, 1), elastic=3)
 
     def _show_fixes(self, *, by_namespace: bool) -> None:
         screen, search = self._screen, self._outlook.search
@@ -138,7 +140,11 @@ class PlanScreen:
             for namespace, fixes in groupby(
                 sorted(search.fixes, key=lambda fix: order.index(namespace_of(fix))), namespace_of
             ):
-                self._show_fix_list(f"For {namespace}", list(fixes))
+                owners = (
+                    "the cluster's operators" if each == CLUSTER_WIDE else f"namespace {each}"
+                    for each in namespace.split("+")
+                )
+                self._show_fix_list(f"For {' and '.join(owners)}", list(fixes))
         else:
             self._show_fix_list("What would free the rest", search.fixes if screen.wide else search.fixes[:_FIXES])
             if not screen.wide and (rest := len(search.fixes[_FIXES:])):
@@ -168,9 +174,9 @@ class PlanScreen:
         screen.blank()
         screen.line("Merges that Karpenter's search misses", style="bold")
         for when, merge in merges if screen.wide else merges[:_MERGES]:
-            screen.text(f"• {when}{describe_merge(merge, self._context)}", hang=2)
+            screen.text(f"• {when}{describe_merge(merge, self._context, self._names)}", hang=2)
         if outlook.merges_now:
-            screen.text("The steps above reach some of that saving one node at a time.", style="dim")
+            screen.text("The steps above reach some or all of that saving, one node at a time.", style="dim")
         if not screen.wide and merges[_MERGES:]:
             screen.text(f"and {len(merges) - _MERGES:,} more; -o wide lists them.", style="dim")
         if outlook.merges_cut_short:

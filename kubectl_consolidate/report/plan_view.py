@@ -1,6 +1,7 @@
 """The part of a plan that --nodepool selects, in the terms that its JSON, screen and page share."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from kubectl_consolidate.advice.fix_search import FixSearch, RankedFix
@@ -16,6 +17,7 @@ ASSUMPTIONS = (
     "The first step uses the cluster exactly as it is.",
     "Later steps assume that each command finishes and that timers which clear by waiting run out.",
     "Recurring churn, PDBs, budgets and other blockers stay as they are now.",
+    "Nodes do not expire.",
     "Where Karpenter picks at random, the plan takes one of the choices.",
 )
 CLUSTER_WIDE = "(cluster)"
@@ -45,14 +47,17 @@ def namespace_of(fix: RankedFix) -> str:
     return "+".join(sorted({change.target.namespace or CLUSTER_WIDE for change in fix.changes}))
 
 
-def describe_merge(merge: Merge, context: Context) -> str:
+def describe_merge(merge: Merge, context: Context, short_names: Mapping[str, str] | None = None) -> str:
+    names = short_names or {}
     decision = merge.decision
     into = f"merge into one {decision.replacement.launched[0].name}" if decision.replacement else "go together"
-    could = f"{listed([each.name for each in merge.nodes])} could {into}{context.saving(decision.savings)}."
+    group = listed([names.get(each.name, each.name) for each in merge.nodes])
+    could = f"{group} could {into}{context.saving(decision.savings)}."
     if merge.spoiler:
         return (
-            f"{could} Karpenter tries only the first nodes of one list, and {merge.spoiler.name} "
-            f"({merge.spoiler.state.instance_type}), at place {merge.spoiler_place}, spoils every batch."
+            f"{could} Karpenter tries only the first nodes of one list, and "
+            f"{names.get(merge.spoiler.name, merge.spoiler.name)} ({merge.spoiler.state.instance_type}), "
+            f"at place {merge.spoiler_place}, spoils every batch."
         )
     if merge.cause == "budget":
         return f"{could} The budget does not allow {plural(len(merge.nodes), 'node')} at once."
@@ -65,10 +70,19 @@ def headline(outlook: Outlook, context: Context) -> str:
     scope = f" in NodePool {listed(list(outlook.pools))}" if outlook.pools else ""
     steps = shown_steps(outlook)
     if not steps:
-        return f"Karpenter will do nothing{scope}: {plural(before.nodes, 'node')}, {context.monthly(before.price)}."
+        unsure = context.snapshot.unreadable or any(report.verdict == "unknown" for report in outlook.remaining)
+        nothing = (
+            "Karpenter starts nothing now"
+            if _budget_openings(outlook) or not plan.finished
+            else "Karpenter will do nothing"
+        )
+        size = f"{plural(before.nodes, 'node')}, {context.monthly(before.price)}"
+        return f"{'We find no step' if unsure else nothing}{scope}: {size}."
     saved = before.price.minus(after.price)
     share = (
-        f" ({percent(context.amount(saved) / context.amount(before.price))})" if context.amount(before.price) else ""
+        f" ({percent(context.amount(saved) / context.amount(before.price))})"
+        if context.amount(before.price) and not before.unpriced
+        else ""
     )
     change = (
         f"saves {context.monthly(saved)}{share}"
@@ -79,11 +93,31 @@ def headline(outlook: Outlook, context: Context) -> str:
     return f"{when} {change}{scope}, in {'its first ' * (not plan.finished)}{plural(len(steps), 'step')}."
 
 
+def _budget_openings(outlook: Outlook) -> list[float]:
+    """One time for each node that only a scheduled budget keeps."""
+    held = (report.blockers[0].finding for report in outlook.remaining if report.reason == "BudgetExhausted")
+    return [finding.details["opensAt"] for finding in held if finding.details["opensAt"] is not None]
+
+
+def _about_remaining(outlook: Outlook, context: Context) -> Iterator[str]:
+    unknown = Counter(report.reason for report in outlook.remaining if report.verdict == "unknown")
+    if unknown:
+        yield (
+            f"We cannot decide {plural(unknown.total(), 'node')} ({', '.join(unknown)}), "
+            "so Karpenter may do more. `why` says what is missing."
+        )
+    if times := _budget_openings(outlook):
+        yield (
+            f"{counted(len(times), 'node', 'waits', 'wait')} for a budget's schedule, which next opens at "
+            f"{context.clock(min(times))}. --what-if ignore=budgets shows what could follow."
+        )
+
+
 def notes(outlook: Outlook, context: Context) -> list[str]:
     """What else moves the totals."""
     plan = outlook.plan
     unpriced = max(total_of(nodes, outlook).unpriced for nodes in (plan.before, plan.after))
-    notes = []
+    notes = list(_about_remaining(outlook, context))
     if tradeoff := outlook.tradeoff:
         notes.append(
             f"The minimum price improvement avoids {plural(tradeoff.evictions_avoided, 'eviction')} "

@@ -13,6 +13,7 @@ Row = TypeVar("Row")
 DEFAULT_WIDTH = 80
 MIN_WIDTH = 40
 MAX_WIDTH = 100
+_NARROWEST_COLUMN = 15
 # Timelines and bars are drawn to scale, so their glyphs keep a width of one.
 ASCII_GLYPHS = str.maketrans(
     {
@@ -148,10 +149,16 @@ class Screen:
         right: Collection[int] = (),
         indent: int = 0,
         gap: int = 2,
+        elastic: int | None = None,
     ) -> None:
-        """Aligned columns, never cut. `right` holds the indexes of right-aligned ones. `headers` may be empty."""
+        """Aligned columns. `right` holds the indexes of right-aligned ones. `headers` may be empty.
+
+        Only the `elastic` column is ever cut, in the middle, and not with -o wide or --no-headers.
+        """
         from tabulate import simple_separated_format, tabulate
 
+        if elastic is not None and self.headers and not self.wide:
+            rows = self._fitted(headers, list(rows), elastic, self.width - indent - gap * (len(headers) - 1))
         cells = [[self._paint(self._spans([cell], "")) for cell in row] for row in rows]
         if headers and self.headers:
             cells.insert(0, [self._paint(self._spans([header], "bold")) for header in headers])
@@ -160,6 +167,28 @@ class Screen:
         alignments = ["right" if column in right else "left" for column in range(max(map(len, cells)))]
         table = tabulate(cells, tablefmt=simple_separated_format(" " * gap), disable_numparse=True, colalign=alignments)
         self._lines += [(" " * indent + line).rstrip() for line in table.split("\n")]
+
+    def _fitted(
+        self, headers: Sequence[str], rows: list[Sequence[Piece]], elastic: int, width: int
+    ) -> list[Sequence[Piece]]:
+        cells = [self._spans(row, "") for row in (headers, *rows)]
+        widths = [max(len(cell.text) for cell in column) for column in zip(*cells, strict=True)]
+        room = max(width - sum(widths) + widths[elastic], _NARROWEST_COLUMN)
+        for row in cells:
+            text, style = row[elastic]
+            if len(text) > room:
+                head = (room - 3) // 2
+                row[elastic] = Span(f"{text[:head]}...{text[head + 3 - room :]}", style)
+        return list(cells[1:])
+
+    def trial(self) -> "Screen":
+        """An empty screen like this one, on which to see how much room something takes."""
+        return Screen(width=self.width, unicode=self._unicode, wide=self.wide, headers=self.headers)
+
+    @property
+    def height(self) -> int:
+        """In a terminal's rows, which a long command takes several of. For a screen without colour."""
+        return sum(-(-len(line) // self.width) or 1 for line in self._lines)
 
     def sorted(self, rows: Sequence[Row]) -> list[Row]:
         """Put rows, one for each item of the JSON document and in its order, in the order of --sort-by."""

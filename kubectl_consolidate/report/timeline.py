@@ -35,6 +35,22 @@ def show_churn(screen: Screen, history: History, forecast: Forecast, now: float,
     screen.text(" ".join(caveats), indent=indent, style="dim")
 
 
+def show_recurring_churn_briefly(screen: Screen, history: History, forecast: Forecast, now: float) -> None:
+    """What `show_churn` says of churn that recurs, for a screen that is short of room."""
+    timer, gap, marked_for = forecast.consolidate_after, forecast.longest_gap, forecast.marked_for
+    assert timer is not None and gap is not None and marked_for is not None
+    if forecast.outcome == "never":
+        outlook = f"the timer will never run out: the longest gap is {duration(gap)}"
+    else:
+        verdict = f"Karpenter needs {TIME_TO_ACT}s to act" if forecast.starves else "that is enough to act in"
+        outlook = f"the mark ({MARKED}) lasts {duration(marked_for)} at most, the loop in Karpenter's log; {verdict}"
+    reach = "" if history.evidence_since is None else f" in {duration(now - history.evidence_since)} of evidence"
+    shares = f"{_describe_shares(history, forecast, 1)}{reach}. " if history.by_workload() else ""
+    if history.resets:
+        show_strip(screen, history, timer, now)
+    screen.text(f"{shares}While the pods keep landing here, {outlook}.", indent=4)
+
+
 def show_strip(
     screen: Screen, history: History, timer: float | None, now: float, *, indent: int = 4, start: float | None = None
 ) -> None:
@@ -87,26 +103,26 @@ def describe_resets(history: History, forecast: Forecast, now: float, *, every: 
         return "No pod has reset the timer: it runs from when the node was initialized."
     age = now - history.last.at
     last = f"{f'{duration(age)} ago' if age >= 1 else 'just now'}: {describe_reset(history.last)}."
-    ranked = history.by_workload()
+    ranked, most = history.by_workload(), None if every else _WORKLOADS_NAMED
     if history.last.cause == "controller-restart":
         last = f"Last reset {last} That resets every node with a pod; no workload is to blame."
         # Workloads matter here only if they will go on resetting the timer.
         detailed = ranked and (every or forecast.recurring)
-        return f"{last} Before that, {_describe_shares(history, forecast, every)}." if detailed else last
+        return f"{last} Before that, {_describe_shares(history, forecast, most)}." if detailed else last
     if len(history.resets) == 1 or not ranked:
         owner = f" by {named(ranked[0][0])}," if ranked and ranked[0][0].kind != "Pod" else ""
         return f"Last reset{owner} {last}"
-    return f"{_describe_shares(history, forecast, every)}. The last was {last}"
+    return f"{_describe_shares(history, forecast, most)}. The last was {last}"
 
 
-def _describe_shares(history: History, forecast: Forecast, every: bool) -> str:
+def _describe_shares(history: History, forecast: Forecast, most: int | None) -> str:
     ranked = history.by_workload()
     schedules = {cron_job.ref: f" ({cron_job.schedule})" for cron_job in forecast.schedules}
-    shown = ranked if every else ranked[:_WORKLOADS_NAMED]
+    shown = ranked[:most]
     (first, count), *others = [(named(ref) + schedules.get(ref, ""), count) for ref, count in shown]
     parts = [f"{count:,} of {plural(len(history.resets), 'reset')} came from {first}"]
     parts += [f"{count:,} from {name}" for name, count in others]
-    if rest := ranked[len(shown) :]:
+    if (rest := ranked[len(shown) :]) and most != 1:
         parts.append(f"{sum(count for _, count in rest):,} from {plural(len(rest), 'other workload')}")
     return ", ".join(parts)
 

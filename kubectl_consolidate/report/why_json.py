@@ -59,7 +59,7 @@ class WhyJson:
     def __init__(self, analyst: Analyst, context: Context) -> None:
         self._analyst = analyst
         self._context = context
-        self._fixes = FixWriter(analyst.engine)
+        self._fixes = FixWriter(analyst.engine, context.kubectl_flags)
 
     def document(self, answers: Sequence[NodeReport | Departure]) -> Json:
         return {**self._context.header("NodeReportList"), "items": [self.item(answer) for answer in answers]}

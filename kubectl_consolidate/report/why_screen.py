@@ -1,5 +1,6 @@
 """The screen for one node: the answer first, then each cause with its fix."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -16,7 +17,7 @@ from kubectl_consolidate.report.context import Context, listed
 from kubectl_consolidate.report.fixes import FixWording, FixWriter
 from kubectl_consolidate.report.near_misses import CLOSE, show_near_misses
 from kubectl_consolidate.report.terminal import Screen, Span, Style
-from kubectl_consolidate.report.timeline import describe_reset, show_churn
+from kubectl_consolidate.report.timeline import describe_reset, show_churn, show_recurring_churn_briefly
 from kubectl_consolidate.report.units import duration, percent, plural
 from kubectl_consolidate.report.wording import word
 from kubectl_consolidate.report.wording.base import outcome_phrase, verb
@@ -32,6 +33,18 @@ VERDICT_STYLES: dict[str, Style] = {
 }
 _BULLETS = {"delete": "✓", "replace": "✓", "keep": "✗", "blocked": "✗", "unknown": "?", "outranks": "!"}
 _AGREEMENTS = {"agrees": " We agree.", "outdated": " That no longer applies.", "not-comparable": ""}
+_LEADS = {
+    "Drifted": ("GOES ANYWAY", "it has drifted"),
+    "Expiring": ("GOES ANYWAY", "it is about to expire"),
+    "ClusterNotSynced": ("STALLED", "Karpenter disrupts no node in this cluster"),
+    "NotActedOn": ("NOT ACTED ON", "it could go, and has long been Consolidatable"),
+}
+# Fixes that cannot be undone, or that reach beyond the node.
+_RISKY = ("claim-delete", "pdb-delete", "gate", "vm-overhead", "preference-policy")
+# Karpenter's own details at the end of a message: `(PodDisruptionBudget=[shop/api])`.
+_TRAILING_FIELDS = re.compile(r" \(\w+=[^()]*\)$")
+# Of a terminal's 24 rows, the rest are for the statement of how we know.
+_ROOM = 22
 _INDENT = 4
 # Unless the output is wide.
 _ROWS = 3
@@ -44,7 +57,7 @@ def show_fix_steps(screen: Screen, wording: FixWording, indent: int, *, with_ris
     if wording.field and (screen.wide or not wording.command):
         screen.text(f"field: {wording.field}", indent=indent, style="dim")
     if with_risk:
-        screen.text(wording.risk, indent=indent, style="dim")
+        screen.text(f"risk: {wording.risk}", indent=indent, hang=2, style="dim")
     if wording.warning:
         screen.text(wording.warning, indent=indent, style="warn")
 
@@ -62,7 +75,9 @@ class NodeScreen:
         self._screen = screen
         self._analyst = analyst
         self._context = context
-        self._fixes = FixWriter(analyst.engine)
+        self._fixes = FixWriter(analyst.engine, context.kubectl_flags)
+        # How the last node was made to fit: without asides, and then without blank lines.
+        self._terse = self.tight = False
 
     def show(self, report: NodeReport | Departure, before: NodeReport | None = None) -> None:
         screen = self._screen
@@ -70,27 +85,44 @@ class NodeScreen:
             screen.line(Span(report.name, "bold"))
             screen.text(Span("GONE. ", "bold"), word(report.finding, self._context).message)
             return
+        for layout in ((False, False), (True, False), (True, True)):
+            self._screen, (self._terse, self.tight) = screen.trial(), layout
+            self._show_node(report, before)
+            if screen.wide or self._screen.height <= _ROOM:
+                break
+        self._screen = screen
+        self._show_node(report, before)
+
+    def _gap(self) -> None:
+        if not self.tight:
+            self._screen.blank()
+
+    def _show_node(self, report: NodeReport, before: NodeReport | None) -> None:
+        screen = self._screen
         self._show_identity(report)
-        leading = next((cause for cause in report.causes if cause.finding.code == report.overridden_by), None)
-        if leading:
-            screen.text(Span(f"{word(leading.finding, self._context).title}.", "warn"))
+        leading = next((each for each in report.causes if each.finding.code == report.overridden_by), report.influence)
+        if report.overridden_by:
+            label, phrase = _LEADS[report.overridden_by]
+            screen.text(Span(label, "warn"), f": {phrase}. That aside:")
         screen.text(*self._headline(report))
         if before:
-            screen.text("Without the what-if: ", *self._headline(before), style="dim")
+            screen.text(f"Without the what-if: {describe_verdict(before, self._context)}.", style="dim")
         if report.state.claim:
             screen.text(f"Consolidatable: {self._mark(report)}")
         for cause in sorted(report.causes, key=lambda cause: cause is not leading):
             # A nomination adds nothing to a node that stays anyway.
             if screen.wide or cause.finding.code != "LikelyNominated" or report.verdict in ("delete", "replace"):
-                self._show_cause(cause, report)
+                upstaged = report.influence is not None and cause is report.causes[0] and self._terse
+                self._show_cause(cause, report, brief=upstaged)
         if report.blockers and report.outcome and (screen.wide or not report.outcome.decision.moves):
-            screen.blank()
+            self._gap()
             screen.line("Once unblocked:", style="bold")
             for cause in report.outcome.causes if screen.wide else report.outcome.causes[:1]:
                 self._show_cause(cause, report, brief=not screen.wide)
         if (said := report.said) and said.agreement != "disagrees":
-            screen.blank()
+            self._gap()
             message = said.event.message.rstrip(". ")
+            message = message if screen.wide else _TRAILING_FIELDS.sub("", message)
             age = self._context.since(said.event.last_at)
             screen.text(f"Karpenter last said ({age} ago): {message}.{_AGREEMENTS[said.agreement]}", hang=2)
 
@@ -117,7 +149,7 @@ class NodeScreen:
         if report.blockers:
             count = len(report.blockers)
             if outcome is None:
-                return Span("BLOCKED", style), f": {CODES[report.reason].summary}."
+                return Span("BLOCKED", style), f": {summary_of([report], report.reason)}."
             then = outcome_phrase(outcome_data(outcome.decision), context)
             return Span("BLOCKED", style), f" by {plural(count, 'thing')}. Without {verb(count, 'it', 'them')}: {then}."
         assert outcome
@@ -128,6 +160,8 @@ class NodeScreen:
             ), f" with {decision.replacement.launched[0].name}{context.saving(decision.savings)}."
         if decision.moves:
             return Span("DELETE", style), f": {CODES[report.reason].summary}{context.saving(decision.savings)}."
+        if report.influence:
+            return Span("KEPT", style), f": {CODES[report.influence.finding.code].summary}."
         closest = next(
             (miss for miss in outcome.near_misses[:1] if miss.short_by and miss.gap <= CLOSE and miss.savings), None
         )
@@ -148,7 +182,9 @@ class NodeScreen:
             since = true_since(state.claim.conditions, "Consolidatable")
             reset = self._analyst.histories.last_reset(state)
             known = reset is not None and reset.cause != "unknown"
-            why = f"last pod change: {describe_reset(reset)}" if known else "that is only the consolidateAfter timer"
+            why = f"last pod change: {describe_reset(reset)}" if known else "this mark reflects only the timer"
+            if report.forecast and report.forecast.recurring:
+                why = "pod churn sets and removes this mark"
             return f"yes{'' if since is None else f', for {context.since(since)}'} ({why})"
         if state.quiet_since is None:
             return "no (the timer starts once the node is initialized)"
@@ -161,22 +197,25 @@ class NodeScreen:
         screen, finding = self._screen, cause.finding
         wording, group = word(finding, self._context), CODES[finding.code].group
         if not brief:
-            screen.blank()
+            self._gap()
         bullet = Span(_BULLETS.get(group, "•"), VERDICT_STYLES.get(group, "warn" if group == "outranks" else "dim"))
         screen.heading(bullet, " ", Span(wording.title, "bold"), code=finding.code)
         running = finding.code in ("ConsolidateAfter", "MarkFlaps") and not finding.details.get("markOverdue")
         if report.forecast and running:
-            show_churn(screen, self._analyst.histories.of(report.state), report.forecast, self._context.now)
+            show = show_recurring_churn_briefly if self._terse and report.forecast.recurring else show_churn
+            show(screen, self._analyst.histories.of(report.state), report.forecast, self._context.now)
         elif body := " ".join(filter(None, wording.sentences)):
             screen.text(body, indent=_INDENT)
         if report.outcome and cause is report.outcome.causes[0] and not brief:
             self._show_simulation(report.outcome, cause)
         if cause.fixes:
-            self._show_fixes(cause.fixes)
+            self._show_fixes(cause.fixes, commands=not (brief and self._terse))
+        elif wording.advice == "wait":
+            screen.text("Waiting clears this.", indent=_INDENT)
         elif wording.advice and not brief:
             screen.text(f"fix: {wording.advice}", indent=_INDENT, hang=2)
 
-    def _show_fixes(self, fixes: Sequence[Fix]) -> None:
+    def _show_fixes(self, fixes: Sequence[Fix], *, commands: bool) -> None:
         screen = self._screen
         shown = fixes if screen.wide else fixes[:_FIXES]
         previous = ""
@@ -184,15 +223,19 @@ class NodeScreen:
             wording = self._fixes.word(fix.change)
             result = outcome_phrase(outcome_data(fix.result), self._context) if fix.result else ""
             then = f". Simulated: {'the same' if result == previous else result}." if result else ""
-            freed = f" It frees {plural(fix.nodes_freed, 'node')}, each taken alone." if fix.nodes_freed else ""
+            freed = f" It frees {fix.nodes_freed:,} nodes, each taken alone." if (fix.nodes_freed or 0) > 1 else ""
+            more = len(fixes) - len(shown) if fix is shown[-1] else 0
             label = "or:" if position else "fix:"
-            screen.text(f"{label} {wording.summary}{then}{freed}", indent=_INDENT, hang=2)
-            if screen.wide or fix.result or not position:
-                cluster_wide = wording.risk.startswith("Cluster-wide")
-                show_fix_steps(screen, wording, _INDENT + 2, with_risk=screen.wide or cluster_wide)
+            screen.text(
+                f"{label} {wording.summary}{then}{freed}",
+                Span(f" ({more} more with -o wide)" * bool(more), "dim"),
+                indent=_INDENT,
+                hang=2,
+            )
+            if not commands or (position and self._terse):
+                wording = wording._replace(command="", field="")
+            show_fix_steps(screen, wording, _INDENT + 2, with_risk=screen.wide or fix.change.kind in _RISKY)
             previous = result
-        if len(fixes) > len(shown):
-            screen.text(f"and {len(fixes) - len(shown)} more with -o wide", indent=_INDENT, style="dim")
 
     def _show_simulation(self, outcome: Outcome, cause: Cause) -> None:
         screen, details = self._screen, cause.finding.details
@@ -210,7 +253,7 @@ class NodeScreen:
                         f"Tried first for {node['openedBy']['pod']}: {describe_pools(node['poolsPassed'])}.",
                         indent=_INDENT,
                     )
-        show_near_misses(screen, outcome.near_misses, self._context, _INDENT)
+        show_near_misses(screen, outcome.near_misses, self._context, _INDENT, self._gap)
         if outcome.decision.moves:
             self._show_move(outcome.decision)
 
@@ -236,6 +279,19 @@ class NodeScreen:
             screen.text(f"→ {node}: {listed(sorted(pods), len(pods) if screen.wide else 1)}", indent=_INDENT, hang=2)
         if not screen.wide and rows[_ROWS:]:
             screen.text(f"→ {plural(len(rows) - _ROWS, 'more node')}; -o wide lists every pod", indent=_INDENT)
+
+
+def summary_of(reports: Sequence[NodeReport], code: str) -> str:
+    """The code's summary, unless all these nodes are stuck in what it describes as passing."""
+    stuck = {"Deleting": "stuck draining", "ConsolidateAfter": "never Consolidatable long enough"}
+    lasting = all(any(report.lasts(cause) for cause in report.blockers[:1]) for report in reports)
+    return stuck[code] if lasting and code in stuck else CODES[code].summary
+
+
+def describe_verdict(report: NodeReport, context: Context) -> str:
+    if report.blockers or not report.outcome:
+        return f"{report.verdict} ({CODES[report.reason].summary})"
+    return outcome_phrase(outcome_data(report.outcome.decision), context)
 
 
 def describe_mark(report: NodeReport, context: Context) -> str:

@@ -7,10 +7,10 @@ from kubectl_consolidate.advice.ranking import rank_causes
 from kubectl_consolidate.advice.reports import Analyst, NodeReport
 from kubectl_consolidate.disruption.money import known_sum
 from kubectl_consolidate.report.codes import GROUPS
-from kubectl_consolidate.report.context import Context
+from kubectl_consolidate.report.context import Context, named
 from kubectl_consolidate.report.terminal import Piece, Screen, Span
 from kubectl_consolidate.report.units import percent, plural
-from kubectl_consolidate.report.why_screen import VERDICT_STYLES, describe_mark, usage_of
+from kubectl_consolidate.report.why_screen import VERDICT_STYLES, describe_mark, describe_verdict, usage_of
 from kubectl_consolidate.report.wording import word
 from kubectl_consolidate.report.wording.base import verb
 
@@ -49,19 +49,20 @@ def show_table(
     rows = [
         [names.get(report.state.name, report.state.name), *_cells(report, context)]
         + (_wide_cells(report, analyst, context) if screen.wide else [])
-        + ([_was(report, baseline.get(report.state.name))] if baseline else [])
         for report in screen.sorted(reports)
     ]
-    screen.table(headers + ["WITHOUT WHAT-IF"] * bool(baseline), rows, right=(4, 5) if screen.wide else (4,))
+    screen.table(headers, rows, right=(4, 5) if screen.wide else (4,), elastic=0)
     if screen.headers:
         _show_summary(screen, reports, context)
+        if baseline:
+            _show_changes(screen, [(each, baseline[each.state.name]) for each in reports], names, context)
         _show_causes(screen, reports, context)
 
 
 def _cells(report: NodeReport, context: Context) -> list[Piece]:
     others = len(report.blockers) - 1
     moves = report.outcome is not None and report.outcome.decision.moves
-    savings = context.column(report.savings) if moves else "-"
+    savings = context.column(report.savings) if moves or report.undecided else "-"
     return [
         Span(report.verdict + "*" * bool(report.overridden_by), VERDICT_STYLES.get(report.verdict, "dim")),
         report.reason + (f"+{others}" if others > 0 else ""),
@@ -87,8 +88,17 @@ def _wide_cells(report: NodeReport, analyst: Analyst, context: Context) -> list[
     return [cell or "-" for cell in cells]
 
 
-def _was(report: NodeReport, before: NodeReport | None) -> str:
-    return "same" if before is None or before.reason == report.reason else f"{before.verdict}/{before.reason}"
+def _show_changes(
+    screen: Screen, pairs: Sequence[tuple[NodeReport, NodeReport]], names: Mapping[str, str], context: Context
+) -> None:
+    changed = [(now, was) for now, was in pairs if (now.reason, now.savings) != (was.reason, was.savings)]
+    screen.blank()
+    screen.text(f"The what-if changes {plural(len(changed), 'answer') if changed else 'no answer'}.", style="bold")
+    for now, was in changed if screen.wide else changed[:_CAUSES_SHOWN]:
+        name = names.get(now.state.name, now.state.name)
+        screen.text(f"{name}: {describe_verdict(was, context)} → {describe_verdict(now, context)}", indent=2, hang=2)
+    if not screen.wide and changed[_CAUSES_SHOWN:]:
+        screen.text(f"and {len(changed) - _CAUSES_SHOWN:,} more; -o wide lists them.", style="dim")
 
 
 def _show_stalls(screen: Screen, reports: Sequence[NodeReport], context: Context) -> None:
@@ -110,11 +120,16 @@ def _show_summary(screen: Screen, reports: Sequence[NodeReport], context: Contex
     screen.blank()
     screen.text(f"{plural(len(reports), 'node')}, {cost}{f' and {unpriced:,} unpriced' if unpriced else ''}: {counts}.")
     overridden = Counter(report.overridden_by for report in reports if report.overridden_by)
-    notes = ["Each saving is for that node alone, in brackets once unblocked; `plan` adds them up without overlap."]
+    notes = []
+    if any(report.savings for report in reports):
+        notes.append("Each saving is for that node alone, in brackets once unblocked; `plan` adds them up.")
+    if any(report.blockers[1:] for report in reports):
+        notes.append("+N counts further blockers.")
     notes += [
         f"* {code} outranks {verb(count, 'this verdict', f'{count:,} verdicts')}." for code, count in overridden.items()
     ]
-    screen.text(" ".join(notes), style="dim")
+    if notes:
+        screen.text(" ".join(notes), style="dim")
 
 
 def _show_causes(screen: Screen, reports: Sequence[NodeReport], context: Context) -> None:
@@ -124,15 +139,16 @@ def _show_causes(screen: Screen, reports: Sequence[NodeReport], context: Context
     shown = causes if screen.wide else causes[:_CAUSES_SHOWN]
     rows = [
         [
-            context.column(cause.held) if cause.held.total else "-",
-            context.column(cause.cost),
+            context.column(cause.held) if cause.held.total else "?" if cause.nodes[0].undecided else "-",
+            context.total(cause.prices),
             f"{len(cause.nodes):,}",
             cause.code,
-            cause.subject.path if cause.subject else "",
+            named(cause.subject).replace("PodDisruptionBudget ", "PDB ") if cause.subject else "",
         ]
         for cause in shown
     ]
     screen.blank()
-    screen.table(["HOLDS/MO", "COSTS/MO", "NODES", "CAUSE", "OBJECT"], rows, right=(0, 1, 2))
+    screen.line("Causes, by the savings that they hold back", style="bold")
+    screen.table(["HOLDS/MO", "COSTS/MO", "NODES", "CAUSE", "OBJECT"], rows, right=(0, 1, 2), elastic=4)
     if len(causes) > len(shown):
         screen.text(f"and {len(causes) - len(shown):,} more; -o wide lists them.", style="dim")

@@ -42,7 +42,9 @@ def _pod_annotation(finding: Finding, context: Context) -> Wording:
     elif details["value"] != "true":
         ending = f"The protection lasts {details['value']} from when the pod starts."
     else:
-        ending = "That ends when the job finishes." if finding.clears == "by-waiting" else "That has no end."
+        ending = (
+            "That ends when the job finishes." if finding.clears == "by-waiting" else "The annotation never expires."
+        )
     owner = (
         ""
         if workload.kind == "Pod"
@@ -78,9 +80,10 @@ def _pdb(finding: Finding, context: Context) -> Wording:
         "pods-changing": f"{rule}: {counts}. Its pods are starting or stopping, so this should pass.",
         "status-says-none": f"Its status has disruptionsAllowed: 0, though {rule} and {counts}.",
     }[details["cause"]]
+    named_already = {each["pod"] for each in details.get("unhealthyPods", ())[:2]} >= set(paths(finding, "Pod"))
     return Wording(
         f"PDB {finding.objects[0].path} allows no eviction",
-        [why, f"On this node it holds {pods_here(finding)}."],
+        [why, "" if named_already else f"On this node it holds {pods_here(finding)}."],
         "wait for its pods to be ready",
     )
 
@@ -137,12 +140,16 @@ def _timer(finding: Finding, context: Context) -> Wording:
             ["Karpenter acts on the mark alone, and should have set it by now."],
             "check that the controller is running, and read its log",
         )
+    if details.get("forecast") == "never":
+        return Wording(f"Never Consolidatable: pod churn resets its {timer} timer", [keeps_resetting(finding)])
+    if details.get("forecast") == "too-short":
+        return Wording(f"Consolidatable too briefly: pod churn resets its {timer} timer", [keeps_resetting(finding)])
     if ends_at <= context.now:
         return Wording(f"Not Consolidatable yet: its {timer} timer has just run out", [], "wait a few seconds")
     return Wording(
-        f"Not Consolidatable for another {context.until(ends_at)}: needs {timer} without pod changes",
-        [keeps_resetting(finding)],
-        f"wait {context.until(ends_at)}, or shorten spec.disruption.consolidateAfter of {named(finding.objects[0])}",
+        f"Not Consolidatable for another {context.until(ends_at)}: needs {timer} of quiet",
+        [keeps_resetting(finding) or "Each pod that binds, finishes or is deleted here restarts the timer."],
+        f"wait {context.until(ends_at)}, or shorten consolidateAfter of {named(finding.objects[0])}",
     )
 
 

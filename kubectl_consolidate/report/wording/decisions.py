@@ -77,7 +77,7 @@ def _unschedulable(finding: Finding, context: Context) -> Wording:
     )
     by_pool = describe_pools(failure["nodePools"])
     why = (
-        f"A new node would not help. {by_pool}."
+        f"No new node can take it. {by_pool}."
         if failure["nodePools"][0]["nodePool"]
         else f"{by_pool[0].upper()}{by_pool[1:]}."
     )
@@ -204,8 +204,20 @@ def _not_simulated(finding: Finding, context: Context) -> Wording:
         uses = verb(len(paths(finding, "Pod")), "uses", "use")
         return Wording(
             "We do not simulate DRA device allocation",
-            [f"The move fits otherwise, but {pods_here(finding)} {uses} it."],
+            [f"That could change the outcome, because {pods_here(finding)} {uses} it."],
             advice,
+        )
+    if details["cause"] == "reservation":
+        return Wording(
+            f"We cannot see whether capacity reservation {listed(details['reservations'])} has a free slot",
+            ["If it has, Karpenter moves the pods to it."],
+            "pass a scrape of Karpenter's /metrics with --prices",
+        )
+    if details["cause"] == "instance-types":
+        return Wording(
+            f"Our catalog lacks {listed(details['instanceTypes'])}",
+            ["Karpenter prices that lower, and another generation of the same size would fit."],
+            "run: kubectl consolidate catalog refresh",
         )
     return Wording(
         f"We do not know how much {listed(details['resources'])} the cheaper types have",

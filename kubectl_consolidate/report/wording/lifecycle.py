@@ -79,7 +79,7 @@ def _deleting(finding: Finding, context: Context) -> Wording:
     return Wording(
         f"{'Stuck draining' if stuck else 'Draining'}{age}, {plural(details['podsLeft'], 'pod')} left",
         [why, f"The drain is held by {listed(holders, 2)}." if holders else "", deadline],
-        "free the pod that holds the drain" if stuck else "wait",
+        f"lift what holds {details['holders'][0]['pod']}, or delete that pod" if stuck else "wait",
     )
 
 
@@ -106,10 +106,13 @@ def _gone(finding: Finding, context: Context) -> Wording:
         + (f" ({each['instanceType']})" if each["instanceType"] else "")
         for each in details["replacedBy"]
     ]
+    title = f"Removed {when}, {_CAUSES.get(details['cause'], details['cause'])}{together}"
+    if details["cause"] == "Empty":
+        return Wording(title)
     return Wording(
-        f"Removed {when}, {_CAUSES.get(details['cause'], details['cause'])}",
+        title,
         [
-            f"The method was {details['method']}{together}.",
+            f"The method was {details['method']}." if details["cause"] == "Underutilized" else "",
             f"It was replaced by {listed(replacements)}." if replacements else "No event shows a replacement.",
         ],
     )

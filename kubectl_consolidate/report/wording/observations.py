@@ -87,6 +87,8 @@ def _otherwise(finding: Finding, context: Context, lead: str) -> str:
 
 def _draining(finding: Finding, context: Context) -> Wording:
     count, nodes = finding.details["pods"], listed(list(finding.details["nodes"]), 2)
+    if finding.details["fitsNowhere"]:
+        return Wording(f"The stall lasts as long as the drain of {nodes}", [_otherwise(finding, context, "After it")])
     return Wording(
         f"{plural(count, 'pod')} still draining from {nodes} {verb(count, 'needs', 'need')} the room",
         [_otherwise(finding, context, f"Without {verb(count, 'it', 'them')}")],
@@ -112,8 +114,11 @@ def _closed_node(node: Mapping[str, Any], context: Context) -> str:
 def _timers(finding: Finding, context: Context) -> Wording:
     nodes = [_closed_node(node, context) for node in finding.details["nodes"]]
     return Wording(
-        "Its pods fit only on nodes inside their own consolidateAfter",
-        [f"From 1.14 those take no pods: {listed(nodes)}.", _otherwise(finding, context, "With them open")],
+        "Its pods fit only on nodes inside their own timer",
+        [
+            f"From 1.14, a node inside consolidateAfter takes no pods: {listed(nodes)}.",
+            _otherwise(finding, context, "With them open"),
+        ],
         "wait, or shorten their NodePool's consolidateAfter",
     )
 

@@ -17,6 +17,7 @@ _TOPOLOGY = {
 }
 _PLAIN = {
     "taint": "taint {subject}",
+    "taints": "taints",
     "host-port": "host port {subject} in use",
     "resource": "{subject}",
     "overcommitted": "already overcommitted",
@@ -57,7 +58,7 @@ def describe_refusal(refusal: Data) -> str:
         return f"needs {needed} {subject}, and the largest type left, {refusal['instanceType']}, has room for {room}"
     if cause == "limit":
         limit, headroom = quantity(subject, refusal["limit"]), quantity(subject, refusal["headroom"])
-        return f"its {subject} limit of {limit} leaves only {headroom}"
+        return f"its {subject} limit of {limit} leaves {headroom}, too little for a type that fits"
     return _PLAIN[cause].format(**{"subject": "", **refusal})
 
 
@@ -65,11 +66,21 @@ def describe_shortfall(short_by: Mapping[str, int]) -> str:
     return " and ".join(f"{quantity(name, amount)} {name}" for name, amount in short_by.items())
 
 
+def _taints_folded(nodes: Sequence[Data]) -> Sequence[Data]:
+    """A taint for each NodePool would crowd out the causes that tell something."""
+    tainted = [each for each in nodes if each["cause"] == "taint"]
+    if len(tainted) < 2:
+        return nodes
+    folded = {"cause": "taints", "count": sum(each["count"] for each in tainted)}
+    return sorted([*(each for each in nodes if each["cause"] != "taint"), folded], key=lambda each: -each["count"])
+
+
 def describe_refused(entry: Data, *, most: int | None = None) -> str:
     """`14 nodes: anti-affinity with app=api; 6: memory; 2: inside consolidateAfter`, and the closest node."""
     nodes = entry["nodes"]
     if not nodes:
         return f"There is no other node for {entry['pod']}."
+    nodes = _taints_folded(nodes) if most else nodes
     parts = [
         f"{plural(each['count'], 'node') if position == 0 else each['count']}: {describe_refusal(each)}"
         for position, each in enumerate(nodes[:most])
