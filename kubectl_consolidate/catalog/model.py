@@ -71,3 +71,5 @@ class PoolCatalog:
     unmodelled: Mapping[str, tuple[Offering, ...]] = field(default_factory=dict)
     # Resources whose amount we do not know for a type that does not list them, such as pod-eni.
     uncertain_resources: frozenset[str] = frozenset()
+    # With a blind spot, the zones that the provider is seen to use. It may have others.
+    seen_zones: frozenset[str] = frozenset()

@@ -91,7 +91,6 @@ class Rules(NamedTuple):
     multiple_pdbs_block: bool
     do_not_disrupt_takes_duration: bool
     static_pools: bool
-    static_drift: bool
     zero_cost_pods_are_empty: bool
     # Methods
     emptiness_precedes_drift: bool
@@ -181,7 +180,6 @@ def rules_for(settings: Settings, *, aws: bool = True) -> Rules:
         multiple_pdbs_block=since(7),
         do_not_disrupt_takes_duration=since(12),
         static_pools=since(8),
-        static_drift=since(8) and gate("StaticCapacity"),
         zero_cost_pods_are_empty=since(14),
         emptiness_precedes_drift=since(5),
         drift_batches_empty_nodes=not since(5),

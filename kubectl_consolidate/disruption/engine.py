@@ -22,7 +22,7 @@ from kubectl_consolidate.disruption.protections import Protections
 from kubectl_consolidate.scheduling.bits import members
 from kubectl_consolidate.scheduling.cluster_index import ClusterIndex
 from kubectl_consolidate.scheduling.needs import Mover, Origin
-from kubectl_consolidate.scheduling.simulation import Scenario, Simulation
+from kubectl_consolidate.scheduling.simulation import Scenario, Scheduler, Simulation
 
 AS_IT_IS = Scenario()
 # A node that has not been Ready for this long is not just restarting.
@@ -167,7 +167,7 @@ class Engine:
     @cached_property
     def provisioning(self) -> Simulation:
         """Where Karpenter expects those pods to go if it disrupts nothing."""
-        return self.simulate(())
+        return self.simulate((), Scenario(timers_close=False))
 
     def expected_on(self, node_name: str, *origins: Origin) -> list[Pod]:
         return [mover.pod for mover in self._expected.get(node_name, ()) if mover.origin in origins]
@@ -187,12 +187,30 @@ class Engine:
         movers = self.background if protections is self.protections else self._background_under(protections)
         movers = [mover for mover in movers if mover.origin not in without]
         movers += [index.needs.mover(pod, "candidate") for each in candidates for pod in each.simulated_pods]
-        templates = index.templates
+        templates, foreign = index.templates, 0
         if candidates and self.rules.serves_only_own_node_classes:
             provider = candidates[0].pool.node_class.provider
             templates = [template for template in templates if template.pool.node_class.provider == provider]
+            if foreign := index.fleet.of_other_providers(provider):
+                movers = [mover for mover in movers if not self._is_drained_unseen(mover, foreign)]
         self.simulations += len(candidates) or 1
-        return Simulation(index, [index.fleet.by_name[each.name] for each in candidates], movers, templates, scenario)
+        leaving = [index.fleet.by_name[each.name] for each in candidates]
+        return Scheduler(index, leaving, movers, templates, scenario, foreign).run()
+
+    def _is_drained_unseen(self, mover: Mover, foreign: int) -> bool:
+        """Of another provider's node, a controller sees only the Node's own deletion."""
+        host = self.index.fleet.by_name[mover.pod.node_name] if mover.origin == "draining" else None
+        return bool(host and host.bit & foreign and host.state.node and host.state.node.deleted_at is None)
+
+    @cached_property
+    def _kinds_always_read(self) -> list[str]:
+        return list(doubts.kinds_always_read(self.snapshot))
+
+    def unchecked(self, simulation: Simulation) -> Finding | None:
+        """What the simulation needed and we could not read."""
+        if not self.snapshot.unreadable:
+            return None
+        return doubts.unchecked_simulation(self.snapshot, simulation, self._kinds_always_read, self.rules)
 
     # Decisions
 
@@ -211,10 +229,10 @@ class Engine:
         self, candidates: Sequence[Candidate], scenario: Scenario = AS_IT_IS, *, without: tuple[Origin, ...] = ()
     ) -> Decision:
         simulation = self.simulate(candidates, scenario, without=without)
-        if unchecked := doubts.unchecked_simulation(self.snapshot, simulation, self.rules):
+        if unchecked := self.unchecked(simulation):
             return Decision("unknown", unchecked, simulation)
         decision = balanced.scored(self._weigh(candidates, simulation), candidates, self._pool_totals, self.rules)
-        if decision.moves and (unsimulated := doubts.unsimulated_devices(simulation, self.rules)):
+        if unsimulated := doubts.unsimulated_devices(simulation, self.rules, moves=decision.moves):
             return Decision("unknown", unsimulated, simulation)
         return decision
 

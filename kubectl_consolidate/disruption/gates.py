@@ -55,6 +55,8 @@ def _node_annotation(engine: "Engine", state: NodeState) -> Iterator[Finding]:
 
 def _pool_exists(engine: "Engine", state: NodeState) -> Iterator[Finding]:
     pool = engine.snapshot.pools.get(state.pool_name)
+    if engine.rules.unknown_type_blocks_every_method:
+        yield from _missing_labels(state, keys.CAPACITY_TYPE, keys.ZONE, keys.INSTANCE_TYPE)
     if not state.pool_name:
         yield Finding("MissingLabel", (state.ref,), "never", {"label": keys.NODE_POOL})
     elif pool is None:
@@ -62,8 +64,8 @@ def _pool_exists(engine: "Engine", state: NodeState) -> Iterator[Finding]:
     elif failure := engine.catalogs.for_pool(pool).failure:
         details = {"cause": failure, "nodeClass": f"{pool.node_class.kind}/{pool.node_class.name}"}
         yield Finding("NodePoolNotFound", (pool.ref,), waiting_if(failure == "overlays-pending"), details)
-    elif engine.rules.unknown_type_blocks_every_method:
-        yield from _priceable(engine.candidate(state))
+    elif engine.rules.unknown_type_blocks_every_method and state.instance_type:
+        yield from _type_is_known(engine.candidate(state))
 
 
 def _pod_annotations(engine: "Engine", state: NodeState) -> Iterator[Finding]:
@@ -99,19 +101,23 @@ def _static(engine: "Engine", candidate: Candidate) -> Iterator[Finding]:
         yield Finding("StaticNodePool", (candidate.pool.ref,), "never", {"replicas": candidate.pool.replicas})
 
 
-def _priceable(candidate: Candidate) -> Iterator[Finding]:
+def _type_is_known(candidate: Candidate) -> Iterator[Finding]:
     state, catalog = candidate.state, candidate.catalog
     known = state.instance_type in catalog.types or state.instance_type in catalog.unmodelled
     if not known and (catalog.authoritative or not state.instance_type):
         yield Finding("InstanceTypeUnknown", (state.ref,), "never", {"instanceType": state.instance_type})
-    for label in (keys.CAPACITY_TYPE, keys.ZONE):
+
+
+def _missing_labels(state: NodeState, *labels: str) -> Iterator[Finding]:
+    for label in labels:
         if label not in state.labels:
             yield Finding("MissingLabel", (state.ref,), "never", {"label": label})
 
 
 def _priceable_if_busy(engine: "Engine", candidate: Candidate) -> Iterator[Finding]:
     if not candidate.empty and not engine.rules.unknown_type_blocks_every_method:
-        yield from _priceable(candidate)
+        yield from _type_is_known(candidate)
+        yield from _missing_labels(candidate.state, keys.CAPACITY_TYPE, keys.ZONE)
 
 
 def _disabled(engine: "Engine", candidate: Candidate) -> Iterator[Finding]:
@@ -121,8 +127,7 @@ def _disabled(engine: "Engine", candidate: Candidate) -> Iterator[Finding]:
 
 def _buffer_pods(engine: "Engine", candidate: Candidate) -> Iterator[Finding]:
     if candidate.empty and engine.snapshot.buffers and (pods := engine.expected_on(candidate.name, "buffer")):
-        namespaces = {pod.namespace for pod in pods}
-        buffers = tuple(buffer.ref for buffer in engine.snapshot.buffers if buffer.ref.namespace in namespaces)
+        buffers = tuple(sorted({Ref("CapacityBuffer", pod.namespace, pod.owners[0].name) for pod in pods}))
         yield Finding("HasBufferPods", buffers, "never", {"pods": len(pods)})
 
 

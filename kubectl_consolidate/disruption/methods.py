@@ -120,7 +120,7 @@ def _drifted(engine: Engine) -> list[Candidate]:
 def _drift(engine: Engine) -> Command | None:
     rules = engine.rules
     drifted = [each for each in _drifted(engine) if engine.allowance(each.pool.name, "Drifted").remaining]
-    for candidate in drifted if rules.static_drift else ():
+    for candidate in drifted:
         if is_static(candidate.pool, rules) and _has_room_for_one_more(engine, candidate):
             return Command("drift", [candidate], like_for_like=True)
     drifted = [candidate for candidate in drifted if not is_static(candidate.pool, rules)]
@@ -129,7 +129,8 @@ def _drift(engine: Engine) -> Command | None:
         return Command("drift", list(within_budget(engine, podless, "Drifted")))
     for candidate in ([] if rules.drift_skips_empty_nodes else podless) + [each for each in drifted if each.pods]:
         simulation = engine.simulate([candidate], Scenario(timers_close=False))
-        if simulation.pools and not simulation.stranded:
+        doubted = engine.unchecked(simulation) or doubts.unsimulated_devices(simulation, rules, moves=True)
+        if simulation.pools and not simulation.stranded and not doubted:
             replacements = [Replacement(node, node.options, node.places) for node in simulation.new_nodes]
             if not any(node.template.index.catalog.blind_spot for node in simulation.new_nodes):
                 return Command("drift", [candidate], simulation, replacements)

@@ -20,7 +20,7 @@ from kubectl_consolidate.disruption.money import Money, difference, known_sum
 from kubectl_consolidate.disruption.settling import evicted, is_leaving, settled, snapshot_of
 from kubectl_consolidate.scheduling.fleet import Host
 from kubectl_consolidate.scheduling.needs import Origin
-from kubectl_consolidate.scheduling.simulation import Scenario, Simulation
+from kubectl_consolidate.scheduling.simulation import Scenario, Scheduler, Simulation
 
 # Above this many nodes, retrying every failed move at every step would take most of the time.
 LARGE_CLUSTER = 150
@@ -174,7 +174,7 @@ class _Run:
         """Place pods that Karpenter evicts without having looked for room."""
         index = self.engine.index
         movers = [index.needs.mover(pod, "pending") for pod in pods]
-        simulation = Simulation(index, (), movers, index.templates if may_launch else (), Scenario())
+        simulation = Scheduler(index, (), movers, index.templates if may_launch else (), Scenario()).run()
         return self._realise(simulation, _as_planned(simulation), "pending")
 
     def _realise(

@@ -5,14 +5,16 @@ from math import inf
 from typing import Any
 
 from kubectl_consolidate.cluster.labels import CAPACITY_TYPE, ON_DEMAND, RESERVED, SPOT
-from kubectl_consolidate.cluster.requirements import ANYTHING, exactly
+from kubectl_consolidate.cluster.requirements import ANYTHING, exactly, merge, overlap
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import Replacement
 from kubectl_consolidate.disruption.findings import Finding
 from kubectl_consolidate.disruption.money import difference
 from kubectl_consolidate.scheduling.bits import mask_of, members
+from kubectl_consolidate.scheduling.instance_types import PriceList
 from kubectl_consolidate.scheduling.new_nodes import NewNode
+from kubectl_consolidate.scheduling.unmodelled import likely_options
 
 SPOT_OPTIONS_NEEDED = 15
 # No on-demand type costs less than this share of the cheapest priced type that is at least as large.
@@ -34,6 +36,8 @@ def price_replacement(candidates: Sequence[Candidate], node: NewNode, rules: Rul
     if unpriced and (len(candidates) == 1 or not rules.candidate_priced_by_zone):
         fails = rules.missing_offering_is_error and unpriced[0].state.capacity_type != RESERVED
         return _finding("NoCheaperReplacement", node, cause="node-not-priced", endsPass=fails or None)
+    if node.reservations and not node.template.index.catalog.authoritative and _any_unreserved(candidates):
+        return _finding("NotSimulated", node, cause="reservation", reservations=sorted(node.reservations))
 
     price = sum(each.price or 0 for each in candidates)
     ceiling = sum(each.price_to_beat for each in candidates)
@@ -44,6 +48,15 @@ def price_replacement(candidates: Sequence[Candidate], node: NewNode, rules: Rul
             savings = difference((each.money for each in candidates), [outcome.money])
             return _too_small(outcome, price, ceiling).with_details(savings=savings)
     return outcome
+
+
+def _any_unreserved(candidates: Sequence[Candidate]) -> bool:
+    return any(candidate.state.capacity_type != RESERVED for candidate in candidates)
+
+
+def _is_narrowed_to_spot(node: NewNode) -> bool:
+    admitted = node.requirements.get(CAPACITY_TYPE, ANYTHING)
+    return admitted.allows(SPOT) and admitted.allows(ON_DEMAND)
 
 
 def is_spot_to_spot(candidates: Sequence[Candidate], node: NewNode) -> bool:
@@ -70,8 +83,7 @@ def _cheaper_than(ceiling: float, node: NewNode, *, spot_to_spot: bool, alone: b
     if refusal is None:
         if spot_to_spot and alone:
             cheaper = _first_spot_options(node, cheaper)
-        admitted = node.requirements.get(CAPACITY_TYPE, ANYTHING)
-        if admitted.allows(SPOT) and admitted.allows(ON_DEMAND) and cheaper & index.available_in(spot_places(node)):
+        if _is_narrowed_to_spot(node) and cheaper & index.available_in(spot_places(node)):
             places = spot_places(node)
         return Replacement(node, cheaper, places)
     unpriced = _possibly_cheaper(node, node.options & prices.unpriced, places, ceiling)
@@ -84,7 +96,27 @@ def _cheaper_than(ceiling: float, node: NewNode, *, spot_to_spot: bool, alone: b
             return _finding("PriceUnknown", node, cause="options", instanceTypes=names, capacityType=bought_as)
         resources = sorted(index.catalog.uncertain_resources.intersection(node.requests))
         return _finding("NotSimulated", node, cause="resource", resources=resources, instanceTypes=names)
+    needed = SPOT_OPTIONS_NEEDED - (cheaper | unsure | unpriced).bit_count() if spot_to_spot and alone else 1
+    if len(lacking := _unmodelled_below(ceiling, node, spot_only=spot_to_spot)) >= max(needed, 1):
+        return _finding("NotSimulated", node, cause="instance-types", instanceTypes=lacking)
     return refusal
+
+
+def _unmodelled_below(ceiling: float, node: NewNode, *, spot_only: bool) -> list[str]:
+    index = node.template.index
+    names = likely_options(index, node.requirements, node.template.fitting(node.requests))
+    if not names:
+        return []
+    wanted = merge(node.requirements, {CAPACITY_TYPE: exactly(SPOT) if spot_only else ANYTHING})
+    prices = PriceList(
+        [
+            each
+            for each in index.catalog.unmodelled[name]
+            if each.available and overlap(wanted, each.place.requirements())
+        ]
+        for name in names
+    )
+    return [names[position] for position in members(prices.by_launch.below(ceiling))]
 
 
 def _refusal(node: NewNode, options: int, ceiling: float, *, needs_many: bool) -> Finding | None:
@@ -156,7 +188,8 @@ def without_same_types(candidates: Sequence[Candidate], replacement: Replacement
         if (position := index.position.get(candidate.state.instance_type)) is not None
         and replacement.options >> position & 1
     ]
-    options = replacement.options & index.prices_in(replacement.places).by_launch.below(min(shared, default=inf))
-    if not options & index.available_in(replacement.places) or index.unmet_min_values(node.requirements, options):
+    places = spot_places(node) if _is_narrowed_to_spot(node) else replacement.places
+    options = replacement.options & index.prices_in(places).by_launch.below(min(shared, default=inf))
+    if not options or index.unmet_min_values(node.requirements, options):
         return None
     return replacement._replace(options=options)

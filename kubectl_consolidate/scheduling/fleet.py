@@ -68,6 +68,7 @@ class Fleet:
         self.capacity_by_pool: defaultdict[str, dict[str, int]] = defaultdict(dict)  # of destinations
         # Counted so that others know when to drop what they cached.
         self.changes = 0
+        self._by_provider: defaultdict[tuple[str, str], int] = defaultdict(int)
         self._tolerating: dict[tuple[Toleration, ...], int] = {}
         self._room: dict[str, Ranking] = {}
         self._expected: list[tuple[Daemon, int]] = []
@@ -92,6 +93,8 @@ class Fleet:
         self.labels.append(state)
         self.node_labels.append(state)
         self.by_taints[state.taints] = self.by_taints.get(state.taints, 0) | host.bit
+        if state.claim:
+            self._by_provider[state.claim.node_class.provider] |= host.bit
         if state.initialized:
             self.initialized |= host.bit
         if state.tracked and state.deleting:
@@ -153,6 +156,9 @@ class Fleet:
         return (
             since is not None and self._snapshot.now - since < pool.consolidate_after and is_eligible(pool, self._rules)
         )
+
+    def of_other_providers(self, provider: tuple[str, str]) -> int:
+        return sum(hosts for other, hosts in self._by_provider.items() if other != provider)
 
     def daemons_expected_on(self, host: Host) -> list[Daemon]:
         return [daemon for daemon, hosts in self._expected if hosts & host.bit]

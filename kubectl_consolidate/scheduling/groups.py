@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from kubectl_consolidate.cluster.labels import HOSTNAME
+from kubectl_consolidate.cluster.labels import HOSTNAME, ZONE
 from kubectl_consolidate.cluster.meta import Expression, Expressions, Labels
 from kubectl_consolidate.cluster.pods import Pod, PodShape, PodTerm, Spread, Toleration
 from kubectl_consolidate.cluster.requirements import ANYTHING, Requirements, conflict, from_expressions
@@ -248,6 +248,9 @@ def _domains_of(template: Template, key: str) -> set[str]:
     if not labels.everything:
         return set()
     declared = template.declared.get(key, ANYTHING)
+    if key == ZONE and template.index.catalog.blind_spot:
+        zones = template.index.catalog.seen_zones
+        return set(filter(declared.allows, zones) if declared.inverted else declared.values)
     domains = set(filter(declared.allows, labels.by_value(key)))
     # Quirk: a NotIn that no type narrows contributes the very values it excludes.
     return domains | declared.values if not declared.inverted or labels.silent_on(key) else domains

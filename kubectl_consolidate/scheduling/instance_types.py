@@ -136,7 +136,8 @@ def index_of(catalog: PoolCatalog) -> TypeIndex:
 
 
 @lru_cache(maxsize=32)
-def stand_in_for(catalog: PoolCatalog, label_keys: frozenset[str]) -> PoolCatalog:
+def stand_in_for(catalog: PoolCatalog, label_keys: frozenset[str], zones: frozenset[str]) -> PoolCatalog:
     """For a catalog that we cannot see: one type that takes any pod, at a price that nobody knows."""
     anything = InstanceType("unknown", {}, {}, {}, (Offering(Place("", ""), None),))
-    return PoolCatalog({anything.name: anything}, catalog.well_known | label_keys, blind_spot=catalog.blind_spot)
+    well_known, cause = catalog.well_known | label_keys, catalog.blind_spot or "no-catalog"
+    return PoolCatalog({anything.name: anything}, well_known, blind_spot=cause, seen_zones=zones)

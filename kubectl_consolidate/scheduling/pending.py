@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from kubectl_consolidate.catalog.model import PoolCatalog
 from kubectl_consolidate.cluster import labels as keys
-from kubectl_consolidate.cluster.meta import Expression
+from kubectl_consolidate.cluster.meta import Expression, Owner
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.requirements import ANYTHING, as_integer, from_expressions
 from kubectl_consolidate.cluster.rules import Rules
@@ -87,6 +87,8 @@ def buffer_pods(snapshot: Snapshot, rules: Rules) -> Iterator[Pod]:
         if not (buffer.ready and source and source.template):
             continue
         labels = source.template_labels if rules.buffer_pods_have_template_labels else {}
+        owners = (Owner("autoscaling.x-k8s.io/v1beta1", buffer.ref.kind, buffer.ref.name, controller=True),)
+        model = Pod(buffer.ref.namespace, "", source.template, labels, owners=owners, created_at=buffer.created_at)
         for number in range(1, buffer.replicas + 1):
             name = f"capacity-buffer-{buffer.ref.name}-{number}"
-            yield Pod(buffer.ref.namespace, name, source.template, labels, uid=name, created_at=buffer.created_at)
+            yield model._replace(name=name, uid=name)

@@ -2,8 +2,10 @@
 
 from collections import deque
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
+from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.scheduling.bits import mask_of
 from kubectl_consolidate.scheduling.cluster_index import ClusterIndex
 from kubectl_consolidate.scheduling.existing_nodes import ExistingNodes, PodTallies
@@ -30,7 +32,25 @@ class Failure(NamedTuple):
     refusals: list[tuple[str, Refusal]]  # by pool; the name is empty when no pool is to blame
 
 
-class Simulation:
+class Simulation(NamedTuple):
+    movers: Sequence[Mover]
+    pools: list[NodePool]
+    placed: list[tuple[Mover, Host]]
+    new_nodes: list[NewNode]
+    failures: dict[str, Failure]
+    refusals: list[tuple[Mover, Refusals]]
+    tied: int  # the most domains that were equally good for one new node
+    timer_mattered: bool
+
+    @property
+    def stranded(self) -> list[Failure]:
+        """The failures that stop a disruption: those of pods that have a node today."""
+        return [each for each in self.failures.values() if each.mover.origin in ("candidate", "draining")]
+
+
+class Scheduler:
+    """Good for one run."""
+
     def __init__(
         self,
         index: ClusterIndex,
@@ -38,17 +58,19 @@ class Simulation:
         movers: Sequence[Mover],
         templates: Sequence[Template],
         scenario: Scenario,
+        foreign: int = 0,
     ) -> None:
+        """`foreign` nodes are another provider's. To this controller they have no timer, and keep their boot taints."""
         fleet = index.fleet
         self._index = index
         self._rules = rules = index.rules
         self._templates = [template for template in templates if template.supplies_nodes]
         self._scenario = scenario
-        destinations = fleet.destinations & ~mask_of(host.position for host in leaving)
+        destinations = fleet.destinations & ~mask_of(host.position for host in leaving) & (fleet.initialized | ~foreign)
         # Quirk: a pod with an unreadable volume still counts where it was.
         moving = {(mover.pod.namespace, mover.pod.name) for mover in movers if not mover.volumes.missing}
         self._tallies = Tallies(index.topology, destinations, moving, scenario.tie_break)
-        in_timer = fleet.in_timer if scenario.timers_close else 0
+        in_timer = fleet.in_timer & ~foreign if scenario.timers_close else 0
         self._existing = ExistingNodes(fleet, rules, destinations, in_timer, self._tallies)
         self._limits = Limits(fleet, leaving, rules)
         self._reservations = Reservations(fleet, slot_per_pod=rules.reservation_slot_per_pod)
@@ -57,28 +79,19 @@ class Simulation:
         self._open_nodes: list[NewNode] = []
         self._explained: set[object] = set()
 
-        self.movers = movers
-        self.pools = [template.pool for template in templates]
-        self.placed: list[tuple[Mover, Host]] = []
-        self.new_nodes: list[NewNode] = []
-        self.failures: dict[str, Failure] = {}
-        self.refusals: list[tuple[Mover, Refusals]] = []
-        self._run(sorted(movers, key=lambda mover: mover.order))
+        self._movers = movers
+        self._pools = [template.pool for template in templates]
+        self._placed: list[tuple[Mover, Host]] = []
+        self._new_nodes: list[NewNode] = []
+        self._failures: dict[str, Failure] = {}
+        self._refusals: list[tuple[Mover, Refusals]] = []
 
-    @property
-    def stranded(self) -> list[Failure]:
-        """The failures that stop a disruption: those of pods that have a node today."""
-        return [each for each in self.failures.values() if each.mover.origin in ("candidate", "draining")]
+    def run(self) -> Simulation:
+        self._work_through(sorted(self._movers, key=attrgetter("order")))
+        outcome = self._placed, self._new_nodes, self._failures, self._refusals
+        return Simulation(self._movers, self._pools, *outcome, self._tallies.tied, self._existing.timer_mattered)
 
-    @property
-    def tied(self) -> int:
-        return self._tallies.tied
-
-    @property
-    def timer_mattered(self) -> bool:
-        return self._existing.timer_mattered
-
-    def _run(self, movers: list[Mover]) -> None:
+    def _work_through(self, movers: list[Mover]) -> None:
         for mover in movers:
             if not mover.volumes.missing:
                 self._tallies_of(mover.needs)
@@ -91,17 +104,17 @@ class Simulation:
             if length_when_queued.get(key) == len(queue):
                 break
             queue.popleft()
-            refusals = self._attempt(mover, needs, first_time=key not in self.failures)
+            refusals = self._attempt(mover, needs, first_time=key not in self._failures)
             if refusals is None:
-                self.failures.pop(key, None)
+                self._failures.pop(key, None)
                 if (
                     self._scenario.gives_up
-                    and len(self.new_nodes) > 1
-                    and not self.new_nodes[1].template.has_min_values
+                    and len(self._new_nodes) > 1
+                    and not self._new_nodes[1].template.has_min_values
                 ):
                     return
                 continue
-            self.failures[key] = Failure(mover, refusals)
+            self._failures[key] = Failure(mover, refusals)
             if self._scenario.gives_up and mover.origin == "candidate" and self._is_hopeless(mover, needs, queue):
                 return
             relaxed = None if self._rules.relaxes_at_once else self._index.needs.relaxed(needs)
@@ -146,20 +159,20 @@ class Simulation:
             tallies = self._tallies_of(needs)
         while True:
             if host := self._existing.place(mover, needs, tallies):
-                self.placed.append((mover, host))
+                self._placed.append((mover, host))
                 return None
             refusals = self._explanation(mover, needs, tallies)
             by_pool = self._place_on_new_node(mover, needs, tallies)
             relaxed = self._index.needs.relaxed(needs) if by_pool is not None else None
             if refusals and relaxed is None:
                 self._explained.add(mover.pod.shape)
-                self.refusals.append((mover, refusals))
+                self._refusals.append((mover, refusals))
             if relaxed is None or not self._rules.relaxes_at_once:
                 return by_pool
             needs, tallies = relaxed, self._tallies_of(relaxed)
 
     def _explanation(self, mover: Mover, needs: Needs, tallies: PodTallies) -> Refusals | None:
-        if len(self.refusals) >= self._scenario.explained or mover.pod.shape in self._explained:
+        if len(self._refusals) >= self._scenario.explained or mover.pod.shape in self._explained:
             return None
         return self._existing.explain(mover, needs, tallies) if mover.origin in ("candidate", "draining") else None
 
@@ -194,7 +207,7 @@ class Simulation:
             return self._limits.blame(template, options, refusal)
         self._tallies.next_new_node <<= 1
         self._open_nodes.append(node)
-        self.new_nodes.append(node)
+        self._new_nodes.append(node)
         self._limits.spend(template, node.options)
         return node
 
@@ -206,11 +219,11 @@ class Simulation:
         return refusal
 
     def _finish(self) -> None:
-        for node in list(self.new_nodes):
+        for node in list(self._new_nodes):
             if refusal := node.finish():
-                self.new_nodes.remove(node)
+                self._new_nodes.remove(node)
                 for mover in node.movers:
-                    self.failures[mover.pod.key] = Failure(mover, [(node.template.pool.name, refusal)])
-        for mover, host in self.placed:
+                    self._failures[mover.pod.key] = Failure(mover, [(node.template.pool.name, refusal)])
+        for mover, host in self._placed:
             if mover.origin == "candidate" and not host.state.initialized:
-                self.failures[mover.pod.key] = Failure(mover, [("", Refusal("uninitialized", host.state.name))])
+                self._failures[mover.pod.key] = Failure(mover, [("", Refusal("uninitialized", host.state.name))])

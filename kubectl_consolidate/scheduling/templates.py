@@ -13,6 +13,7 @@ from kubectl_consolidate.scheduling.daemons import Daemon
 from kubectl_consolidate.scheduling.instance_types import index_of, stand_in_for
 from kubectl_consolidate.scheduling.ports import PortIndex
 from kubectl_consolidate.scheduling.resources import total_of
+from kubectl_consolidate.scheduling.unmodelled import lacks_every_type
 
 
 def is_static(pool: NodePool, rules: Rules) -> bool:
@@ -88,14 +89,16 @@ def templates_of(snapshot: Snapshot, catalogs: Catalogs, daemons: list[Daemon], 
     templates = []
     for pool in sorted(eligible, key=lambda pool: (pool.weight, pool.name), reverse=True):
         catalog = catalogs.for_pool(pool)
-        if catalog.blind_spot:
-            catalog = stand_in_for(catalog, _provider_label_keys(snapshot, pool))
+        if catalog.blind_spot or lacks_every_type(index_of(catalog), from_expressions(pool.requirements)):
+            catalog = _stand_in(snapshot, pool, catalog)
         templates.append(Template(pool, catalog, daemons, rules))
     return templates
 
 
-def _provider_label_keys(snapshot: Snapshot, pool: NodePool) -> frozenset[str]:
-    """The labels that the provider put on its NodeClaims, as against those that pools did."""
+def _stand_in(snapshot: Snapshot, pool: NodePool, catalog: PoolCatalog) -> PoolCatalog:
+    """The provider's NodeClaims show its zones, and its labels as against those that pools set."""
     from_pools = {key for each in snapshot.pools.values() for key in each.labels}
-    claims = (claim for claim in snapshot.claims if claim.node_class.provider == pool.node_class.provider)
-    return frozenset({key for claim in claims for key in claim.labels} - from_pools)
+    claims = [claim for claim in snapshot.claims if claim.node_class.provider == pool.node_class.provider]
+    label_keys = frozenset({key for claim in claims for key in claim.labels} - from_pools)
+    zones = frozenset(claim.labels[keys.ZONE] for claim in claims if keys.ZONE in claim.labels)
+    return stand_in_for(catalog, label_keys, zones)
