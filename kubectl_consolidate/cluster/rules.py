@@ -147,6 +147,7 @@ class Rules(NamedTuple):
     pool_shares_host_ports: bool
     best_effort_min_values: bool
     node_limit_counts: bool
+    launch_limit_counts_candidates: bool
     hugepages_reduce_memory: bool
     # Topology
     spread_match_label_keys: bool
@@ -230,6 +231,7 @@ def rules_for(settings: Settings, *, aws: bool = True) -> Rules:
         pool_shares_host_ports=since(4) and not since(13),
         best_effort_min_values=since(6) and settings.best_effort_min_values,
         node_limit_counts=since(11),
+        launch_limit_counts_candidates=since(6) or not since(4),
         hugepages_reduce_memory=since(7),
         spread_match_label_keys=since(3),
         spread_policies=since(3),

@@ -21,6 +21,7 @@ from kubectl_consolidate.disruption.pricing import price_replacement, without_sa
 from kubectl_consolidate.disruption.protections import Protections
 from kubectl_consolidate.scheduling.bits import members
 from kubectl_consolidate.scheduling.cluster_index import ClusterIndex
+from kubectl_consolidate.scheduling.limits import exceeded_at_launch
 from kubectl_consolidate.scheduling.needs import Mover, Origin
 from kubectl_consolidate.scheduling.simulation import Scenario, Scheduler, Simulation
 
@@ -249,9 +250,9 @@ class Engine:
             return Decision("keep", Finding("PodsUnschedulable", pods, waiting_if(booting)), simulation)
         prices = [candidate.money for candidate in candidates]
         if not simulation.new_nodes:
-            return Decision(
-                "delete", Finding("FitsElsewhere", (), "by-waiting"), simulation, savings=difference(prices, ())
-            )
+            pending = simulation.overlooked if self.rules.no_usable_pool_passes_silently else 0
+            fits = Finding("FitsElsewhere", (), "by-waiting", {"podsLeftPending": pending} if pending else {})
+            return Decision("delete", fits, simulation, savings=difference(prices, ()))
         if len(simulation.new_nodes) > 1 and not any(
             node.template.index.catalog.blind_spot for node in simulation.new_nodes
         ):
@@ -266,7 +267,9 @@ class Engine:
         if replacement is None:
             return Decision("keep", Finding("NoCheaperReplacement", (), "never", {"cause": "same-type"}), simulation)
         savings = difference(prices, [replacement.money])
-        return Decision("replace", Finding("CheaperReplacement", (), "by-waiting"), simulation, replacement, savings)
+        exceeded = exceeded_at_launch(node.template.pool, self.index.fleet, self.rules)
+        cheaper = Finding("CheaperReplacement", (), "by-waiting", {"launchRefused": exceeded} if exceeded else {})
+        return Decision("replace", cheaper, simulation, replacement, savings)
 
     def _pool_totals(self, pool_name: str) -> balanced.PoolTotals:
         if pool_name not in self._totals:

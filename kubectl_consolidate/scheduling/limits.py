@@ -2,10 +2,20 @@
 
 from collections.abc import Sequence
 
+from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.scheduling.fleet import Fleet, Host
 from kubectl_consolidate.scheduling.refusals import Refusal
 from kubectl_consolidate.scheduling.templates import Template
+
+
+def exceeded_at_launch(pool: NodePool, fleet: Fleet, rules: Rules) -> dict[str, str | int] | None:
+    """A simulation frees the candidates' share of a limit, but the launch that follows does not."""
+    used = fleet.capacity_by_pool[pool.name]
+    for name, limit in sorted(pool.limits.items()) if rules.launch_limit_counts_candidates else ():
+        if used.get(name, 0) > limit and (name != "nodes" or rules.node_limit_counts):
+            return {"nodePool": pool.name, "resource": name, "limit": limit, "used": used[name]}
+    return None
 
 
 class Limits:

@@ -47,6 +47,12 @@ class Simulation(NamedTuple):
         """The failures that stop a disruption: those of pods that have a node today."""
         return [each for each in self.failures.values() if each.mover.origin in ("candidate", "draining")]
 
+    @property
+    def overlooked(self) -> int:
+        """With no new node and no failure, the candidates' pods that nothing took."""
+        moved = sum(mover.origin == "candidate" for mover in self.movers)
+        return moved - sum(mover.origin == "candidate" for mover, _ in self.placed)
+
 
 class Scheduler:
     """Good for one run."""

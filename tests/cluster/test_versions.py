@@ -609,7 +609,22 @@ def test_a_setting_counts_from_the_release_that_has_it(setting, releases, object
     assert tuple(destination(o.karpenter(release, env=setting), objects) for release in releases) == expected
 
 
-def test_hugepages_come_off_memory_from_1_7():
+def test_a_pod_that_passes_without_a_place_is_not_said_to_fit():
+    (found,) = why(o.karpenter("1.6.0"), NODE, p(), o.nodepool(requirements=[NOWHERE]))["findings"]
+    assert found["details"]["podsLeftPending"] == 1
+    assert "left pending" in found["message"]
+
+
+@pytest.mark.parametrize(
+    ("release", "limit", "refused"),
+    [("1.3.8", "3", True), ("1.5.8", "3", False), ("1.6.0", "3", True), ("1.6.0", "4", False)],
+)
+def test_a_pool_over_its_limit_with_the_candidate_counted_launches_no_replacement(release, limit, refused):
+    (found,) = why(o.karpenter(release), NODE, p(), o.nodepool(limits={"cpu": limit}))["findings"]
+    assert (found["code"], "launchRefused" in found["details"]) == (REPLACED, refused)
+
+
+def test_hugepages_come_off_memory():
     objects = p(memory="5Gi"), overlay(capacity={"hugepages-2Mi": "4Gi"})
     assert size(o.karpenter("1.7.0"), objects, **OVERLAY_GATE) == LARGER
     assert size(o.karpenter("1.7.0"), objects) == SMALL

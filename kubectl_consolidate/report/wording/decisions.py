@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from kubectl_consolidate.disruption.findings import Finding
-from kubectl_consolidate.report.context import Context, listed
-from kubectl_consolidate.report.units import percent, plural
-from kubectl_consolidate.report.wording.base import Worder, Wording, counted, paths, pods_here, verb
+from kubectl_consolidate.report.context import Context, listed, named
+from kubectl_consolidate.report.units import percent, plural, quantity
+from kubectl_consolidate.report.wording.base import Worder, Wording, paths, pods_here, verb
 from kubectl_consolidate.report.wording.refusals import describe_pools, describe_refusal
 
 _GET_PRICES = "pass a scrape of Karpenter's /metrics with --prices, or run: kubectl consolidate catalog refresh"
@@ -56,11 +56,26 @@ def _empty(finding: Finding, context: Context) -> Wording:
 
 def _fits(finding: Finding, context: Context) -> Wording:
     moved = finding.details["podsMoved"]
-    return Wording(f"Its {counted(moved, 'pod', 'fits', 'fit')} on other nodes", [_score(finding.details)])
+    if pending := finding.details.get("podsLeftPending"):
+        return Wording(
+            f"{plural(pending, 'pod')} would be left pending",
+            ["No NodePool has a usable instance type. This Karpenter release then takes a pod for placed."],
+            "mend the NodePools' requirements, or upgrade to 1.7",
+        )
+    title = verb(moved, "Its pod fits on another node", f"Its {moved:,} pods fit on other nodes")
+    return Wording(title, [_score(finding.details)])
 
 
 def _cheaper(finding: Finding, context: Context) -> Wording:
-    return Wording("A cheaper type fits", [f"{_new_node(finding.details)}.", _score(finding.details)])
+    notes = [f"{_new_node(finding.details)}.", _score(finding.details)]
+    if over := finding.details.get("launchRefused"):
+        used, limit = (quantity(over["resource"], over[each]) for each in ("used", "limit"))
+        return Wording(
+            "A cheaper type fits, but it cannot be launched",
+            [*notes, f"NodePool {over['nodePool']} already has {used} {over['resource']}, over its limit of {limit}."],
+            f"raise the {over['resource']} limit of NodePool {over['nodePool']} to {used}",
+        )
+    return Wording("A cheaper type fits", notes)
 
 
 def _unschedulable(finding: Finding, context: Context) -> Wording:
@@ -87,9 +102,8 @@ def _unschedulable(finding: Finding, context: Context) -> Wording:
             [f"It is on {failure['from']}, and stalls consolidation of every node in the cluster.", why],
             f"make room for {failure['pod']}, or delete it",
         )
-    advice = (
-        "wait for that node" if finding.clears == "by-waiting" else "relax what is named, on the pod or the NodePool"
-    )
+    relax = f"relax that rule, in {named(failure['workload'])} or in the NodePool"
+    advice = "wait for that node" if finding.clears == "by-waiting" else relax
     return Wording(f"Pod {failure['pod']} does not fit elsewhere{more}", [why], advice)
 
 
@@ -173,7 +187,7 @@ def _price_unknown(finding: Finding, context: Context) -> Wording:
         return Wording(
             f"We have no instance types or prices for NodePool {details['nodePool']}",
             ["Its pods do not all fit on other nodes, so the verdict turns on the price of a replacement."],
-            "pass the provider's types and prices with --catalog FILE",
+            "pass the provider's types and prices with --catalog FILE; on AWS, run kubectl consolidate catalog refresh",
         )
     if details["cause"] == "balanced":
         return Wording(
@@ -216,8 +230,8 @@ def _not_simulated(finding: Finding, context: Context) -> Wording:
     if details["cause"] == "instance-types":
         return Wording(
             f"Our catalog lacks {listed(details['instanceTypes'])}",
-            ["Karpenter prices that lower, and another generation of the same size would fit."],
-            "run: kubectl consolidate catalog refresh",
+            ["That costs less than this node, and another generation of the same size would fit."],
+            "run kubectl consolidate catalog refresh",
         )
     return Wording(
         f"We do not know how much {listed(details['resources'])} the cheaper types have",
