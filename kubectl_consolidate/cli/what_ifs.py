@@ -129,6 +129,8 @@ def _manifest(path: str) -> Edit:
 
     def edit(snapshot: Snapshot) -> Snapshot:
         snapshot = what_ifs.with_manifest(snapshot, manifest)
+        if manifest.workloads or manifest.pods or manifest.overlays:
+            snapshot = _noted(snapshot, f"{path}: only its NodePools, node classes and PDBs are applied.")
         note = "Editing a node class usually drifts its nodes. That replacement is not simulated."
         return _noted(snapshot, note) if manifest.node_classes else snapshot
 

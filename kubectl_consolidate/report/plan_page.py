@@ -10,7 +10,7 @@ from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.report import timeline
-from kubectl_consolidate.report.context import Context, listed
+from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.fixes import FixWriter
 from kubectl_consolidate.report.plan_screen import describe_launches, describe_nodes
 from kubectl_consolidate.report.plan_view import (
@@ -27,6 +27,8 @@ from kubectl_consolidate.report.units import duration, percent, plural
 from kubectl_consolidate.report.why_screen import summary_of, usage_of
 from kubectl_consolidate.report.wording import word
 
+_FIXES_OPEN = 5
+_NAMES_SHOWN = 4
 _TIMELINE_CELLS = 120
 _TIMELINE_SECONDS = 3600
 _CELL_CLASSES = {
@@ -73,7 +75,11 @@ def plan_page(outlook: Outlook, baseline: Outlook | None, today: Engine, fixes: 
     body = _tag(
         "body",
         _tag("h1", title),
-        _tag("p", f"{format_time(context.now)} · {context.provenance}", class_="dim"),
+        _tag(
+            "p",
+            f"{format_time(context.now).replace('T', ' ').replace('Z', ' UTC')} · {context.provenance}",
+            class_="dim",
+        ),
         *(_tag("p", text, class_="warning") for text in (*what_ifs, *stall, *context.snapshot.warnings)),
         _tag("p", headline(outlook, context), class_="headline"),
         _costs(outlook, baseline, context),
@@ -114,12 +120,26 @@ def _fixes(outlook: Outlook, fixes: FixWriter, context: Context) -> Iterator[Mar
     for fix in search.fixes:
         parts = []
         for position, wording in enumerate(map(fixes.word, fix.changes)):
-            parts.append(_tag("p", "and " * bool(position) + wording.summary))
+            lead = "" if len(fix.changes) == 1 else "and " if position else "both "
+            parts.append(_tag("p", _tag("b", lead), wording.summary, class_="change"))
             parts += [_tag("pre", wording.command)] * bool(wording.command)
-            parts.append(_tag("p", f"{wording.risk} {wording.warning}", class_="dim"))
-        rows.append([context.column(fix.savings), _tag("div", *parts), listed(fix.nodes)])
-    yield _table(["Saves a month", "Change", "Frees"], rows, (0,))
+            parts.append(_tag("p", f"Risk: {wording.risk}", class_="dim"))
+            parts += [_tag("p", wording.warning, class_="warning")] * bool(wording.warning)
+        rows.append([_tag("b", context.column(fix.savings)), _tag("div", *parts), _names(fix.nodes)])
+    headers = ["Saves a month", "Change", "Frees"]
+    yield _table(headers, rows[:_FIXES_OPEN], (0,))
+    if rest := rows[_FIXES_OPEN:]:
+        yield _tag("details", _tag("summary", plural(len(rest), "more change")), _table(headers, rest, (0,)))
     yield _tag("p", search_caveat(search), class_="dim")
+
+
+def _names(nodes: Sequence[str]) -> Markup:
+    shown = (
+        nodes
+        if len(nodes) <= _NAMES_SHOWN
+        else [*nodes[: _NAMES_SHOWN - 1], f"and {len(nodes) - _NAMES_SHOWN + 1:,} more"]
+    )
+    return _tag("div", *(_tag("p", name) for name in shown or ["a node that the plan launches"]), class_="names")
 
 
 def _remaining(outlook: Outlook, context: Context) -> Iterator[Markup]:
@@ -173,17 +193,16 @@ def _nodes(outlook: Outlook, today: Engine, context: Context) -> Iterator[Markup
 
 
 def _churn(outlook: Outlook, context: Context) -> Iterator[Markup]:
-    rows = [
-        row
-        for each in outlook.plan.before
-        if outlook.shows(each.state) and (row := _churn_row(each.state, outlook, context))
-    ]
+    held = {report.state.name for report in outlook.remaining if report.forecast and report.forecast.starves}
+    states = sorted((each.state for each in outlook.plan.before), key=lambda state: state.name not in held)
+    rows = [row for state in states if outlook.shows(state) and (row := _churn_row(state, outlook, context))]
     if rows:
         yield _table(["Node", "Timeline", "Cause"], rows)
         labels = {"reset": "reset", "running": "timer running", "marked": "Consolidatable", "unknown": "no evidence"}
         yield _tag(
             "p",
             *(_tag("span", _tag("i", class_=kind), label, class_="key") for kind, label in labels.items()),
+            timeline.ASSUMPTION,
             class_="dim",
         )
 
@@ -204,5 +223,5 @@ def _churn_row(state: NodeState, outlook: Outlook, context: Context) -> list[str
     return [
         state.name,
         strip,
-        " ".join([timeline.describe_resets(history, forecast, now), *timeline.describe_forecast(forecast, now)]),
+        " ".join([timeline.describe_resets(history, forecast, now), timeline.describe_forecast(forecast, now)]).strip(),
     ]

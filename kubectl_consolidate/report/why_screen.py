@@ -39,6 +39,7 @@ _LEADS = {
     "ClusterNotSynced": ("STALLED", "Karpenter disrupts no node in this cluster"),
     "NotActedOn": ("NOT ACTED ON", "it could go, and has long been Consolidatable"),
 }
+_MAY_STILL_MERGE = ("NoCheaperReplacement", "SpotToSpotTooFewOptions")
 # Fixes that cannot be undone, or that reach beyond the node.
 _RISKY = ("claim-delete", "pdb-delete", "gate", "vm-overhead", "preference-policy")
 # Karpenter's own details at the end of a message: `(PodDisruptionBudget=[shop/api])`.
@@ -119,6 +120,9 @@ class NodeScreen:
             screen.line("Once unblocked:", style="bold")
             for cause in report.outcome.causes if screen.wide else report.outcome.causes[:1]:
                 self._show_cause(cause, report, brief=not screen.wide)
+        if report.reason in _MAY_STILL_MERGE and not self._terse and len(self._context.snapshot.claims) > 1:
+            self._gap()
+            screen.text("That is for this node alone. `plan` shows whether it can merge with others.", style="dim")
         if (said := report.said) and said.agreement != "disagrees":
             self._gap()
             message = said.event.message.rstrip(". ")

@@ -1,7 +1,11 @@
 """Small clusters, each in a situation that operators ask about. The node to ask about is called "a"."""
 
+import atexit
+import functools
 import gzip
 import json
+import re
+import tempfile
 from pathlib import Path
 
 from tests.support import churn
@@ -19,13 +23,28 @@ SPOT_GATE = "SpotToSpotConsolidation=true"
 
 
 def ask(objects, *args):
-    """Runs the command line on the objects. Spot needs prices that the embedded catalog lacks."""
-    dump = json.dumps(o.as_list(objects, o.pdb("unused", namespace="unused"), o.daemonset("unused", **_NOWHERE)))
-    prices = ("--prices", CONFORMANCE / "metrics.txt") if '"spot"' in dump else ()
-    return run(*args, "-f", "-", "--now", o.NOW, *prices, stdin=dump)
+    """Runs the command line on the objects, with Karpenter's prices for a few families."""
+    # A dump without these kinds would draw a warning.
+    dump = json.dumps(
+        o.as_list(objects, o.pdb("unused", namespace="unused"), o.daemonset("unused", node_selector={"unused": "true"}))
+    )
+    return run(*args, "-f", "-", "--now", o.NOW, "--prices", _scrape().name, stdin=dump)
 
 
-_NOWHERE = {"node_selector": {"unused": "true"}}
+@functools.cache
+def few_prices():
+    """A short scrape, since each run reads it and resolves every type in it."""
+    lines = (CONFORMANCE / "metrics.txt").read_text().splitlines(keepends=True)
+    return list(filter(re.compile(r'instance_type="(m6i|m5|c6i|c6a|r6i|[cr]6g|t3|t4g)\.').search, lines))
+
+
+@functools.cache
+def _scrape():
+    file = tempfile.NamedTemporaryFile("w")  # noqa: SIM115
+    atexit.register(file.close)
+    file.writelines(few_prices())
+    file.flush()
+    return file
 
 
 def said(objects, *args):
@@ -57,6 +76,11 @@ def cron_job_churn(timer="60m"):
     runs = [churn.vanished_run("report", started) for started in (2700, 1800, 900)]
     node = {"consolidatable": False, "last_pod_event": churn.at(885)}
     return [oversized(node=node, consolidate_after=timer), o.cronjob("report"), runs, churn.an_hour_of_events()]
+
+
+def flapping_with_pdb():
+    blocked = "Pdb prevents pod evictions (PodDisruptionBudget=[default/api])"
+    return [cron_job_churn("14m30s"), o.pdb("api"), o.event("Node/a", "DisruptionBlocked", blocked, at=o.ago("3m"))]
 
 
 def apart(app, *, preferred):
@@ -220,12 +244,14 @@ def too_few_for_min_values():
 
 SITUATIONS = {
     "oversized": oversized,
+    "too tight": too_tight,
     "lone replica": lone_replica,
     "CronJob churn": cron_job_churn,
+    "flapping with a PDB": flapping_with_pdb,
     "preferred anti-affinity": preferred_anti_affinity,
     "heavier pool": heavier_pool_of_small_types,
     "idle spot node": idle_spot_node,
-    "spot gate off": lambda: idle_spot_node(None, ("m6i", "m5", "c5", "c6i", "m6a", "c6a", "r5", "r6i")),
+    "spot gate off": lambda: idle_spot_node(None, ("m6i", "m5", "c6i", "c6a", "r6i", "c6g")),
     "spoiled merge": spoiled_merge,
     "destination in its timer": destination_in_its_timer,
     "never initialized": never_initialized,
@@ -250,3 +276,16 @@ SITUATIONS = {
     "drifted": lambda: oversized(node={"conditions": [o.condition("Drifted", reason="AMIDrift")]}),
     "expiring": lambda: oversized(node={"expire_after": "24h30m"}),
 }
+
+
+def managed_names(objects):
+    nodes = [each["metadata"] for each in o.flatten(objects) if each["kind"] == "Node"]
+    return [node["name"] for node in nodes if "karpenter.sh/nodepool" in node["labels"]]
+
+
+def fixes_in(item):
+    """Each fix of one node's JSON that has a command, with its finding."""
+    for finding in item["findings"] + item.get("ifUnblocked", {}).get("findings", []):
+        for fix in [finding.get("fix", {}), *finding.get("otherFixes", ())]:
+            if "command" in fix:
+                yield finding, fix

@@ -18,7 +18,8 @@ _CAUSES = {
 
 def condition_sentence(details: Mapping[str, Any]) -> str:
     said = details.get("message") or details.get("reason")
-    return f"Karpenter says: {said.rstrip('.')}." if said and details.get("reason") != "AwaitingReconciliation" else ""
+    telling = details.get("reason") != "AwaitingReconciliation" and said != details.get("condition")
+    return f"Karpenter says: {said.rstrip('.')}." if said and telling else ""
 
 
 def _no_node(finding: Finding, context: Context) -> Wording:

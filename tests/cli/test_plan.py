@@ -1,0 +1,117 @@
+"""`plan` as its user reads it."""
+
+import pytest
+import yaml
+
+from tests.support import objects as o
+from tests.support import situations as s
+from tests.support.situations import ask, case, said
+
+
+def plan(objects, *args):
+    return ask(objects, "plan", *args, "-o", "json").json()
+
+
+def three_to_merge():
+    nodes = [o.managed_node(name, "m6i.2xlarge") for name in "abc"]
+    return [o.basics(instance_types=s.M6I), nodes, o.deployment_with_pods("api", "abc", cpu="1")]
+
+
+def two_pools():
+    batch = {"pool": "batch", "taints": [o.taint("batch")]}
+    return [s.oversized(), o.nodepool("batch", taints=batch["taints"]), o.managed_node("idle", **batch)]
+
+
+@pytest.mark.parametrize(
+    ("objects", "command"),
+    [
+        (two_pools(), ("empty", "delete", ["idle"], None)),
+        (s.oversized(), ("single-node", "replace", ["a"], "m6i.large")),
+        (three_to_merge(), ("multi-node", "replace", ["a", "b", "c"], "m6i.xlarge")),
+        (s.SITUATIONS["drifted"](), ("drift", "replace", ["a"], "m6i.large")),
+    ],
+)
+def test_the_first_step_is_karpenters_next_command(objects, command):
+    step = plan(objects)["steps"][0]
+    launched = step["replacement"]["instanceTypes"][0] if "replacement" in step else None
+    assert (step["method"], step["decision"], step["nodes"], launched) == command
+
+
+def test_the_screen_gives_totals_steps_what_remains_and_its_assumptions():
+    text = said(three_to_merge(), "plan")
+    assert "Karpenter saves $701/month (83%), in 1 step. 3 → 1 node, $841 → $140/month, 3 pod evictions." in text
+    assert "1 multi-node 3 nodes m6i.xlarge 3 $701" in text
+    assert "1 $140 NoCheaperReplacement nothing cheaper fits" in text
+    assert "Later steps assume that each command finishes" in text
+
+
+def test_steps_that_wait_for_a_timer_are_kept_apart_from_those_that_start_now():
+    waiting = s.oversized(consolidate_after="10m", node={"consolidatable": False, "last_pod_event": o.ago("1m")})
+    report = plan(waiting)
+    assert (report["steps"], report["finalPrice"]) == ([], report["price"])
+    assert (report["afterWaiting"]["steps"][0]["nodes"], report["afterWaiting"]["finalPrice"]) == (["a"], 0.096)
+    assert said(waiting, "plan").startswith("Nothing moves now. Once timers and drains end, Karpenter saves $491/month")
+
+
+def test_nodepool_selects_what_is_shown_of_the_whole_clusters_plan():
+    report = plan(two_pools(), "--nodepool", "default")
+    assert [(step["step"], step["nodes"]) for step in report["steps"]] == [(2, ["a"])]
+    assert (report["price"], report["cluster"]["price"]) == (0.768, 0.96)
+
+
+def test_max_steps_stops_early():
+    report = plan(two_pools(), "--max-steps", "1")
+    assert (len(report["steps"]), report["finished"], "fixes" in report) == (1, False, False)
+
+
+def test_formats_list_the_steps():
+    def output(*args):
+        return ask(two_pools(), "plan", *args).out
+
+    assert output("-o", "name") == "node/idle\nnode/a\n"
+    assert output("-o", "name", "--sort-by", ".nodes[0]") == "node/a\nnode/idle\n"
+    assert [row.split()[2] for row in output("--no-headers", "--sort-by", ".nodes[0]").splitlines()] == ["a", "idle"]
+    assert output("-o", "jsonpath={.steps[*].method}") == "empty single-node"
+    assert output("-o", "custom-columns=HOW:.decision", "--no-headers").split() == ["delete", "replace"]
+    assert yaml.safe_load(output("-o", "yaml")) == plan(two_pools())
+
+
+def test_a_discount_lowers_the_totals():
+    report = plan(s.oversized(), "--discount", "50")
+    assert (report["price"], report["finalPrice"], report["steps"][0]["savings"]) == (0.384, 0.048, 0.336)
+
+
+def test_two_changes_that_free_a_node_only_together_are_shown_as_a_pair():
+    (fix,) = plan([s.oversized(policy="WhenEmpty"), o.pdb("api")])["fixes"]
+    assert ([change["kind"] for change in fix["changes"]], fix["savings"]) == (["pdb-max-unavailable", "policy"], 0.672)
+
+
+def test_fixes_can_be_grouped_by_namespace():
+    text = said(s.cron_job_churn(), "plan", "--by-namespace")
+    assert "For namespace default $491/month: run CronJob default/report elsewhere" in text
+    assert "For the cluster's operators $491/month: set consolidateAfter: 14m" in text
+
+
+def test_the_search_for_fixes_says_when_it_was_cut_short(monkeypatch):
+    monkeypatch.setattr("kubectl_consolidate.advice.fix_search.MAX_SIMULATIONS", 1)
+    assert "The search was cut short after the 1 most promising of" in said(s.preferred_anti_affinity(), "plan")
+
+
+def test_a_saving_of_50_percent_passes_a_minimum_of_49_but_not_of_51():
+    drained = case("story-drained")
+    assert [len(plan(drained, "--min-price-improvement", each)["steps"]) for each in ("49", "51")] == [1, 0]
+    assert "avoids 50 evictions and gives up $397/month" in said(drained, "plan", "--min-price-improvement", "51")
+    result = ask(drained, "why", "ip", "--min-price-improvement", "staging=51")
+    assert "The saving of 50% does not beat the minimum of 51%" in result.out
+    assert "No Karpenter release has" in result.err
+
+
+def test_a_minimum_spares_deletions_and_other_pools():
+    steps = plan(two_pools(), "--min-price-improvement", "100")["steps"]
+    assert [step["decision"] for step in steps] == ["delete"]
+    assert len(plan(two_pools(), "--min-price-improvement", "batch=100")["steps"]) == 2
+
+
+def test_a_node_claims_own_minimum_is_honoured():
+    objects = s.oversized(node={"claim_patch": {"spec": {"minimumPriceImprovementPercent": 90}}})
+    assert plan(objects)["remaining"][0]["code"] == "PriceImprovementTooSmall"

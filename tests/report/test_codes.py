@@ -1,0 +1,45 @@
+"""Every code has a wording, an `explain` entry and a place in the docs."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+from kubectl_consolidate.report.codes import CODES, GROUPS
+from kubectl_consolidate.report.wording import WORDINGS
+from tests.support.cli import run
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_every_code_has_a_wording_and_a_group():
+    assert WORDINGS.keys() == CODES.keys()
+    assert {code.group for code in CODES.values()} == GROUPS.keys()
+
+
+def test_the_catalogue_holds_just_the_codes_that_the_engine_gives():
+    source = "".join(path.read_text("utf-8") for path in (ROOT / "kubectl_consolidate").rglob("*.py"))
+    assert set(re.findall(r'[Ff]inding\(\s*"(\w+)"', source)) == CODES.keys()
+
+
+@pytest.mark.parametrize("code", CODES)
+def test_explain_gives_its_meaning_in_80_columns(code):
+    text = run("explain", code.lower()).out
+    assert text.startswith(f"{code}: ")
+    assert CODES[code].meaning in " ".join(text.split())
+    assert max(map(len, text.splitlines())) <= 80
+
+
+def test_explain_lists_the_codes_and_suggests_one_for_a_typo():
+    lines = run("explain", "--no-headers").out.splitlines()
+    assert [line.split()[0] for line in lines] == list(CODES)
+    assert max(map(len, lines)) <= 80
+    result = run("explain", "PDBBlock")
+    assert result.status == 1
+    assert "Did you mean PDBBlocks" in result.err
+
+
+def test_the_page_of_codes_is_current():
+    tool = runpy.run_path(str(ROOT / "tools/build_codes_page.py"))
+    assert tool["PAGE"].read_text("utf-8") == tool["page"](), "run: python tools/build_codes_page.py"

@@ -1,0 +1,94 @@
+"""docs/report.schema.json describes all that the command line prints as JSON."""
+
+import json
+from pathlib import Path
+
+import pytest
+from jsonschema import Draft202012Validator
+
+from kubectl_consolidate.report.catalog import RefreshReport
+from tests.support import situations as s
+from tests.support.catalogs import market_of
+from tests.support.cli import run
+from tests.support.objects import snapshot
+from tests.support.random_clusters import random_cluster
+from tests.support.situations import SITUATIONS, ask, case, managed_names
+
+ROOT = Path(__file__).parents[2]
+SCHEMA = json.loads((ROOT / "docs/report.schema.json").read_text())
+VALIDATOR = Draft202012Validator(SCHEMA)
+CLUSTERS = SITUATIONS | {f"seed {seed}": lambda seed=seed: random_cluster(seed) for seed in range(6)}
+CLUSTERS |= {name: lambda name=name: case(name) for name in ("gates-000", "draining-006")}
+
+
+def parts(schema):
+    """The schema, and all that it takes in by reference."""
+    yield schema
+    if "$ref" in schema:
+        yield from parts(SCHEMA["$defs"][schema["$ref"].rpartition("/")[2]])
+    for each in schema.get("allOf", ()):
+        yield from parts(each)
+
+
+def undescribed(value, schema, path):
+    """The schema lets readers meet new fields. We hold ourselves to more: whatever we print is in it."""
+    every = list(parts(schema))
+    if isinstance(value, list):
+        (items,) = (each["items"] for each in every if "items" in each)
+        for item in value:
+            yield from undescribed(item, items, f"{path}[]")
+    elif isinstance(value, dict) and not path.endswith(".details"):
+        fields = {name: field for each in every for name, field in each.get("properties", {}).items()}
+        any_key = next((each["additionalProperties"] for each in every if "additionalProperties" in each), None)
+        for name, item in value.items():
+            field = fields.get(name, any_key)
+            yield from undescribed(item, field, f"{path}.{name}") if field else [f"{path}.{name}"]
+
+
+def check(document):
+    VALIDATOR.validate(document)
+    assert set(undescribed(document, SCHEMA["$defs"][document["kind"]], document["kind"])) == set()
+
+
+def test_it_is_a_valid_schema_with_every_field_described():
+    Draft202012Validator.check_schema(SCHEMA)
+
+    def fields(schema):
+        for name, field in schema.get("properties", {}).items():
+            yield name, field
+            yield from fields(field.get("items", field))
+
+    every = [each for definition in SCHEMA["$defs"].values() for each in fields(definition)]
+    assert [name for name, field in every if not any("description" in each for each in parts(field))] == []
+
+
+@pytest.mark.parametrize("build", CLUSTERS.values(), ids=CLUSTERS)
+def test_reports_on_a_cluster(build):
+    objects = build()
+    for command in (["why", *(managed_names(objects)[:3] or ["a"])], ["why", "--all"], ["plan"], ["churn"]):
+        check(ask(objects, *command, "-o", "json").json())
+
+
+@pytest.mark.parametrize("command", [["why", "a"], ["plan", "--nodepool", "default"], ["churn", "--since", "1h"]])
+def test_reports_with_flags_that_add_fields(command):
+    flags = ("--what-if", "consolidate-after=1m", "--discount", "10", "--min-price-improvement", "95")
+    check(ask(s.cron_job_churn(), *command, *flags, "-o", "json").json())
+
+
+def test_the_other_kinds():
+    check(ask(s.replaced_node(), "why", "a", "-o", "json").json())
+    check(ask(s.idle_spot_node(), "catalog", "-o", "json").json())
+    check(run("churn", "-f", ROOT / "tests/samples/churn-recording-v1.jsonl", "-o", "json").json())
+    check(run("explain", "-o", "json").json())
+    check(run("version", "-o", "json").json())
+    check(RefreshReport(market_of(snapshot(s.oversized())).ec2, "us-east-1.json").document())
+
+
+def test_it_admits_new_codes_and_fields_but_not_a_broken_report():
+    report = ask(s.lone_replica(), "why", "a", "-o", "json").json()
+    (item,) = report["items"]
+    item |= {"reason": "NewCode", "newField": 1}
+    assert VALIDATOR.is_valid(report)
+    assert list(undescribed(report, SCHEMA["$defs"]["NodeReportList"], "")) == [".items[].newField"]
+    item["ifUnblocked"]["savings"] = "0.672"
+    assert not VALIDATOR.is_valid(report)

@@ -1,0 +1,162 @@
+"""What holds for every screen and page of `why` and `plan`."""
+
+import json
+import re
+import shlex
+from html.parser import HTMLParser
+
+import pytest
+
+from kubectl_consolidate.advice.reports import Analyst
+from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.report.context import Context
+from kubectl_consolidate.report.terminal import Screen
+from kubectl_consolidate.report.why_table import show_table
+from tests.support import objects as o
+from tests.support import situations as s
+from tests.support.catalogs import market_of
+from tests.support.cli import run
+from tests.support.situations import SITUATIONS, ask, fixes_in, managed_names, said
+
+every_situation = pytest.mark.parametrize("build", SITUATIONS.values(), ids=SITUATIONS)
+LONG_NAME = "aks-general-purpose-workloads-12345678-vmss00000a"
+HOSTILE = "x\x1b[2J\x07\u202e<script>alert(1)</script>;$(id)'\"`id`"
+
+
+def too_wide(text):
+    return [line for line in text.splitlines() if len(line) > 80 and not line.lstrip().startswith("kubectl ")]
+
+
+def renamed(objects, old, new):
+    return json.loads(json.dumps(o.flatten(objects)).replace(json.dumps(old), json.dumps(new)))
+
+
+@every_situation
+def test_one_node_fits_one_screen_and_only_commands_are_wider(build):
+    objects = build()
+    screen = ask(objects, "why", (managed_names(objects) or ["a"])[0]).out
+    assert 0 < len(screen.splitlines()) <= 24
+    assert too_wide(screen + ask(objects, "why", "--all").out + ask(objects, "plan").out) == []
+
+
+@every_situation
+def test_every_fix_names_its_object_and_field(build):
+    for item in ask(build(), "why", *managed_names(build()), "-o", "json").json()["items"]:
+        for _, fix in fixes_in(item):
+            assert fix["object"].rpartition("/")[2] in fix["command"]
+            assert fix["risk"]
+            assert fix.get("field") or fix["kind"] == "claim-delete"
+
+
+def test_a_table_shortens_a_long_name_into_one_that_why_accepts():
+    objects = renamed(s.lone_replica(), "a", LONG_NAME)
+    table = ask(objects, "why", "--all").out
+    short = table.splitlines()[1].split()[0]
+    assert too_wide(table) == []
+    assert "..." in short
+    assert ask(objects, "why", short, "-o", "name").out == f"node/{LONG_NAME}\n"
+    assert ask(objects, "why", "--all", "--no-headers").out.startswith(LONG_NAME)
+
+
+def hostile_cluster():
+    """No API server would take these names, but a file can hold anything."""
+    event = o.event("Node/a", "DisruptionBlocked", HOSTILE)
+    objects = [s.cron_job_churn(), o.pdb(HOSTILE, {"app": "api"}), o.pod(HOSTILE, "a", do_not_disrupt=True), event]
+    return renamed(objects, "a", f"a{HOSTILE}")
+
+
+@pytest.mark.parametrize("command", [("why", "a"), ("why", "--all"), ("plan",)])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "",
+        "wide",
+        "name",
+        "json",
+        "yaml",
+        "jsonpath={..message}{..nodes[*]}",
+        "custom-columns=N:.node,M:.findings[*].message",
+    ],
+)
+def test_cluster_text_cannot_act_on_the_terminal(command, form):
+    result = ask(hostile_cluster(), *command, "-o", form)
+    assert result.status == 0
+    assert not re.search("[\x1b\x07\u202e]", result.out + result.err)
+
+
+def test_cluster_text_stays_one_word_of_a_printed_command():
+    (item,) = ask(hostile_cluster(), "why", "a", "-o", "json").json()["items"]
+    words = [word for _, fix in fixes_in(item) for word in shlex.split(fix["command"])]
+    assert {f"pdb/{HOSTILE}", f"pod/{HOSTILE}"} <= set(words)
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.attributes, self.text = set(), set(), ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.attributes.update(name for name, _ in attributes)
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_the_page_shows_cluster_text_as_text_and_loads_nothing():
+    html = ask(hostile_cluster(), "plan", "-o", "html").out
+    page = Page(html)
+    assert "<script>alert(1)</script>" in page.text
+    assert not page.tags & {"script", "link", "img", "iframe"}
+    assert page.attributes <= {"class", "style", "lang", "charset", "name", "content", "http-equiv"}
+    assert html.isascii()
+    assert "\x1b" not in html
+
+
+def test_the_page_has_costs_fixes_churn_and_fullness():
+    text = Page(ask(s.cron_job_churn(), "plan", "-o", "html").out).text
+    assert "After the plan$561/month1 node" in text
+    assert "$491set consolidateAfter: 14m on NodePool default" in text
+    assert "The timer will never run out: it needs 1h of quiet" in text
+    assert "am6i.4xlarge$5611%0%stays: never Consolidatable long enough" in text
+
+
+@pytest.mark.parametrize(
+    ("metadata", "tool"),
+    [
+        ({"labels": {"app.kubernetes.io/managed-by": "Helm"}}, "Helm"),
+        ({"annotations": {"argocd.argoproj.io/tracking-id": "shop:apps/Deployment:default/api"}}, "Argo CD"),
+        ({"labels": {"kustomize.toolkit.fluxcd.io/name": "shop"}}, "Flux"),
+    ],
+)
+def test_a_fix_warns_of_the_tool_that_would_revert_it(metadata, tool):
+    text = said(s.lone_replica(patch={"metadata": metadata}), "why", "a")
+    assert f"{tool} manages Deployment default/api and would revert this" in text
+
+
+def test_scaling_warns_of_an_autoscaler():
+    assert "would revert this: raise its minReplicas" in said([s.lone_replica(), o.hpa("api")], "why", "a")
+
+
+def test_a_printed_command_goes_to_the_cluster_that_was_asked_about():
+    text = said(s.lone_replica(), "why", "a", "--context", "prod eu")
+    assert "kubectl '--context=prod eu' -n default scale deployment/api --replicas=2" in text
+
+
+def test_a_price_that_is_not_known_never_looks_like_nothing_to_save():
+    dump = json.dumps(o.as_list(s.idle_spot_node()))
+    table, plan = (" ".join(run(*args, "-f", "-", stdin=dump).out.split()) for args in (("why", "-A"), ("plan",)))
+    assert "a unknown PriceUnknown yes ?" in table
+    assert plan.startswith("We find no step")
+    assert "We cannot decide 1 node (PriceUnknown), so Karpenter may do more." in plan
+    assert "1 ? PriceUnknown" in plan
+
+
+def test_a_blocked_node_whose_pdbs_were_not_read_promises_no_saving():
+    snapshot = o.snapshot(s.oversized(node={"do_not_disrupt": True}))
+    snapshot = snapshot._replace(unreadable={"PodDisruptionBudget": "list poddisruptionbudgets.policy"})
+    market, screen = market_of(snapshot), Screen(headers=False)
+    analyst = Analyst(Engine(snapshot, market))
+    show_table(screen, [analyst.report(analyst.engine.states["a"])], analyst, Context(snapshot, market.source), {})
+    assert screen.render().split() == ["a", "blocked", "NodeDoNotDisrupt", "yes", "?"]
