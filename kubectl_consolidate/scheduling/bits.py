@@ -8,14 +8,22 @@ from kubectl_consolidate.cluster.requirements import Requirement, Requirements
 
 Item = TypeVar("Item")
 
+# Up to this many bits, picking them off beats scanning the digits.
+_SPARSE = 24
+
 
 def first(mask: int) -> int:
-    return (mask & -mask).bit_length() - 1
+    return (mask ^ (mask - 1)).bit_length() - 1
 
 
 def members(mask: int) -> list[int]:
+    found: list[int] = []
+    if mask.bit_count() <= _SPARSE:
+        while mask:
+            found.append(mask.bit_length() - 1)
+            mask ^= 1 << found[-1]
+        return found[::-1]
     digits = bin(mask)[:1:-1]
-    found = []
     position = digits.find("1")
     while position >= 0:
         found.append(position)

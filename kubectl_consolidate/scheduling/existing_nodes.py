@@ -1,6 +1,7 @@
 """Placing pods on existing nodes: a simulation's overlay on the fleet."""
 
 from collections.abc import Iterator
+from heapq import heappop, heappush
 
 from kubectl_consolidate.cluster.meta import Resources
 from kubectl_consolidate.cluster.requirements import Requirement, intersect, overlaps
@@ -29,7 +30,9 @@ class ExistingNodes:
         self._remaining: dict[int, dict[str, int]] = {}
         self._attachments: dict[int, Attachments] = {}
         self._ports = PortIndex()
-        self._filled_up: dict[int, int] = {}  # by the identity of a request: room only shrinks during a run
+        # Nodes that this run has filled too far for some pod, and for each resource a heap of them, roomiest first.
+        self._filled = 0
+        self._filled_by: dict[str, list[tuple[int, int]]] = {}
         # Quirk: a pod's NotIn on a label that the node lacks defines that label for the pods after it.
         self._learned: dict[str, dict[int, Requirement]] = {}
         self.timer_mattered = False
@@ -38,22 +41,31 @@ class ExistingNodes:
         """Put the pod on the first node that takes it."""
         if mover.volumes.volume_missing:
             return None
-        hosts = self._destinations & self._suitable(needs) & ~self._filled_up.get(id(needs.requests), 0)
+        hosts = self._destinations & self._suitable(needs)
+        if self._filled:
+            hosts ^= hosts & self._too_full_for(needs.requests)
         if needs.shape.host_ports:
             hosts &= ~self._port_taken(needs)
         for tally, selects_self in tallies:
             if not hosts:
                 return None
             hosts &= self._tallies.hosts_open_to(tally, selects_self, needs.required)
-        if hosts & self._in_timer and not mover.ignores_timers:
+        if not mover.ignores_timers and (closed := hosts & self._in_timer):
             self.timer_mattered = True
-            hosts &= ~self._in_timer
+            hosts ^= closed
         while hosts:
             host = self._fleet.hosts[first(hosts & self._fleet.initialized or hosts)]
             if self._admit(host, mover, needs):
                 return host
             hosts ^= host.bit
         return None
+
+    def _too_full_for(self, requests: Resources) -> int:
+        """Saves trying the same full nodes for pod after pod. One opens again to a pod that asks for less."""
+        for name, heap in self._filled_by.items():
+            while heap and -heap[0][0] >= requests.get(name, 0):
+                self._filled ^= 1 << heappop(heap)[1]
+        return self._filled
 
     def _suitable(self, needs: Needs) -> int:
         fleet = self._fleet
@@ -92,7 +104,8 @@ class ExistingNodes:
         if remaining is not None:
             for name, amount in requests.items():
                 if remaining[name] < amount:
-                    self._filled_up[id(requests)] = self._filled_up.get(id(requests), 0) | host.bit
+                    self._filled |= host.bit
+                    heappush(self._filled_by.setdefault(name, []), (-remaining[name], host.position))
                     return False
         if mover.volumes.attachments and host.attach_limits:
             attachments = self._attached_with(host, mover)

@@ -88,7 +88,7 @@ class Tallies:
         counts, levels = dict(census.counts), list(census.levels)
         for position in members(census.hosts & self._vacated):
             pods = census.pods_on[position]
-            staying = sum(pod not in self._moving for pod in pods)
+            staying = len(pods) - sum(map(self._moving.__contains__, pods))
             if group.by_hostname:
                 for level in range(staying, len(pods)):
                     levels[level] ^= 1 << position
