@@ -1,6 +1,7 @@
 """A seeded generator of realistic clusters: `python -m benchmarks.generate NODES FILE`.
 
-Every part grows with the cluster, the pending and draining pods too, since those join every simulation.
+Draining and pending pods join every simulation, so their number matters most. Karpenter starts at most four commands a
+minute on a cluster of any size, so by default it does not grow with the cluster.
 """
 
 import argparse
@@ -15,15 +16,15 @@ from tests.support import objects as o
 Raw = dict[str, Any]
 
 PODS_PER_NODE = 30
-NODES_PER_DRAINING_NODE = 500
-NODES_PER_PENDING_POD = 100
+DRAINING_NODES = 2
+PENDING_PODS_PER_DRAINING_NODE = 5
 SHARE_WITH_A_LARGE_POD = 0.3
 ZONES = tuple(o.ZONE_IDS)
 ZONE, HOSTNAME = "topology.kubernetes.io/zone", "kubernetes.io/hostname"
 DAEMONS = ("cni", "kube-proxy", "logs")
 # Name, share of the nodes, consolidateAfter and capacity types.
 POOLS = (("general", 0.6, "5m", ("on-demand",)), ("spot", 0.25, "1m", ("spot",)), ("batch", 0.15, "0s", ("on-demand",)))
-TYPES = ("m6i.2xlarge", "m6i.4xlarge", "m6i.4xlarge", "c6i.4xlarge", "r6i.2xlarge", "m6i.8xlarge")
+TYPES = ("m6i.2xlarge", "m6i.4xlarge", "m6i.4xlarge", "c6i.4xlarge", "r6i.4xlarge")
 SIZES = ((50, 128), (100, 256), (100, 512), (250, 512), (250, 1024), (500, 1024), (1000, 2048))  # millicores, MiB
 
 
@@ -39,7 +40,7 @@ class Machine:
         self.slots = 50
 
 
-def generate(node_count: int, seed: int = 1) -> Iterator[Raw]:
+def generate(node_count: int, seed: int = 1, draining: int = DRAINING_NODES) -> Iterator[Raw]:
     rng = random.Random(seed)
     machines = [Machine(number, rng) for number in range(node_count)]
     namespaces = [f"team-{number}" for number in range(max(node_count // 25, 2))]
@@ -55,7 +56,7 @@ def generate(node_count: int, seed: int = 1) -> Iterator[Raw]:
             budgets=[{"nodes": "10%"}],
         )
     for number, machine in enumerate(machines):
-        yield from _node(machine, rng, draining=number % NODES_PER_DRAINING_NODE == 0)
+        yield from _node(machine, rng, draining=number < draining)
     for name in DAEMONS:
         everywhere = {"namespace": "kube-system", "cpu": "50m", "tolerations": [{"operator": "Exists"}]}
         daemon_set = o.daemonset(name, **everywhere)
@@ -68,7 +69,7 @@ def generate(node_count: int, seed: int = 1) -> Iterator[Raw]:
         size = int(machine.cpu * rng.uniform(0.45, 0.7)), int(machine.memory * rng.uniform(0.45, 0.7))
         yield from _workload(f"store-{number}", rng.choice(namespaces), 1, size, [machine], rng, one_pending=False)
     left, number = node_count * (PODS_PER_NODE - len(DAEMONS)) - len(hogs), 0
-    pending = node_count // NODES_PER_PENDING_POD
+    pending = draining * PENDING_PODS_PER_DRAINING_NODE
     while left:
         number += 1
         replicas = min(left, rng.choice((1, 2, 3, 3, 6, 10, 20, 40, 80)))
@@ -185,10 +186,10 @@ def _padded(pod: Raw) -> Raw:
     return pod
 
 
-def write(node_count: int, path: Path, seed: int = 1) -> None:
+def write(node_count: int, path: Path, seed: int = 1, draining: int = DRAINING_NODES) -> None:
     with path.open("w", encoding="utf-8") as file:
         file.write('{"apiVersion": "v1", "kind": "List", "items": [\n')
-        for position, raw in enumerate(generate(node_count, seed)):
+        for position, raw in enumerate(generate(node_count, seed, draining)):
             file.write(",\n" * bool(position) + json.dumps(raw))
         file.write("\n]}\n")
 
@@ -198,5 +199,6 @@ if __name__ == "__main__":
     parser.add_argument("nodes", type=int)
     parser.add_argument("file", type=Path)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--draining", type=int, default=DRAINING_NODES, help="how many nodes are draining")
     arguments = parser.parse_args()
-    write(arguments.nodes, arguments.file, arguments.seed)
+    write(arguments.nodes, arguments.file, arguments.seed, arguments.draining)

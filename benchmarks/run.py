@@ -51,10 +51,10 @@ def show(work: str, cost: Cost, yardstick: Cost | None = None, target: str = "")
     print(f"{work:44} {cost.seconds:8.3f} s {cost.mib:6.0f} MiB  {ratios}  {target}".rstrip(), flush=True)
 
 
-def dump_of(nodes: int, folder: Path) -> Path:
-    path = folder / f"{nodes}-nodes.json"
+def dump_of(nodes: int, folder: Path, draining: int = generate.DRAINING_NODES) -> Path:
+    path = folder / f"{nodes}-nodes-{draining}-draining.json"
     if not path.exists():
-        generate.write(nodes, path.with_suffix(".part"))
+        generate.write(nodes, path.with_suffix(".part"), draining=draining)
         path.with_suffix(".part").rename(path)
     return path
 
@@ -86,15 +86,15 @@ def files(arguments: argparse.Namespace) -> None:
 
 
 def scaling(arguments: argparse.Namespace) -> None:
-    per_pod = {}
-    for nodes in (1000, 5000):
-        saved = arguments.folder / f"{nodes}-nodes.snapshot.json"
-        inputs = ["-f", dump_of(nodes, arguments.folder), "--prices", PRICES, "--now", arguments.now]
-        show(f"snapshot of {nodes} nodes", measure([PLUGIN, "snapshot", saved, *inputs]))
-        cost = measure([PLUGIN, "why", "--all", "-f", saved], 2)
-        per_pod[nodes] = cost.seconds / (nodes * generate.PODS_PER_NODE)
-        show("  why --all from it", cost, target="target under 2048 MiB")
-    print(f"time per pod at 5000 nodes: {per_pod[5000] / per_pod[1000]:.2f}x that at 1000  target 2x")
+    per_pod = []
+    for nodes, draining in ((1000, 2), (5000, 2), (5000, 10)):
+        dump = dump_of(nodes, arguments.folder, draining)
+        saved, inputs = dump.with_suffix(".snapshot"), ["-f", dump, "--prices", PRICES, "--now", arguments.now]
+        show(f"snapshot of {dump.name}", measure([PLUGIN, "snapshot", saved, *inputs]))
+        cost = measure([PLUGIN, "why", "--all", "-o", "json", "-f", saved])
+        per_pod.append(cost.seconds / (nodes * generate.PODS_PER_NODE))
+        ratio = f"{per_pod[-1] / per_pod[0]:.2f}x the time per pod  target 2x, under 2048 MiB"
+        show("  why --all -o json from it", cost, target=ratio)
 
 
 def live(arguments: argparse.Namespace) -> None:
