@@ -24,7 +24,7 @@ from kubectl_consolidate.report.plan_view import (
 )
 from kubectl_consolidate.report.terminal import sanitise
 from kubectl_consolidate.report.units import duration, percent, plural
-from kubectl_consolidate.report.why_screen import summary_of, usage_of
+from kubectl_consolidate.report.why_phrases import summary_of, usage_of
 from kubectl_consolidate.report.wording import word
 
 _FIXES_OPEN = 5

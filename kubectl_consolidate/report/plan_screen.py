@@ -25,7 +25,7 @@ from kubectl_consolidate.report.plan_view import (
 )
 from kubectl_consolidate.report.terminal import Screen, Span
 from kubectl_consolidate.report.units import plural
-from kubectl_consolidate.report.why_screen import show_fix_steps, summary_of
+from kubectl_consolidate.report.why_phrases import show_fix_steps, summary_of
 from kubectl_consolidate.report.why_table import short_names
 from kubectl_consolidate.report.wording import word
 

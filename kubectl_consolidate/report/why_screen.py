@@ -8,29 +8,26 @@ from kubectl_consolidate.advice.departures import Departure
 from kubectl_consolidate.advice.explanations import outcome_data
 from kubectl_consolidate.advice.reports import Analyst, Cause, Fix, NodeReport, Outcome
 from kubectl_consolidate.cluster.meta import true_since
-from kubectl_consolidate.cluster.rules import Rules
-from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.disruption.gates import timer_ends_at
 from kubectl_consolidate.report.codes import CODES
 from kubectl_consolidate.report.context import Context, listed
-from kubectl_consolidate.report.fixes import FixWording, FixWriter
+from kubectl_consolidate.report.fixes import FixWriter
 from kubectl_consolidate.report.near_misses import CLOSE, show_near_misses
-from kubectl_consolidate.report.terminal import Screen, Span, Style
+from kubectl_consolidate.report.terminal import Screen, Span
 from kubectl_consolidate.report.timeline import describe_reset, show_churn, show_recurring_churn_briefly
-from kubectl_consolidate.report.units import duration, percent, plural
+from kubectl_consolidate.report.units import percent, plural
+from kubectl_consolidate.report.why_phrases import (
+    VERDICT_STYLES,
+    describe_verdict,
+    show_fix_steps,
+    summary_of,
+    usage_of,
+)
 from kubectl_consolidate.report.wording import word
 from kubectl_consolidate.report.wording.base import outcome_phrase, verb
 from kubectl_consolidate.report.wording.refusals import describe_pools, describe_refused
-from kubectl_consolidate.scheduling.resources import requested_on
 
-VERDICT_STYLES: dict[str, Style] = {
-    "delete": "good",
-    "replace": "good",
-    "keep": "warn",
-    "blocked": "bad",
-    "unknown": "warn",
-}
 _BULLETS = {"delete": "✓", "replace": "✓", "keep": "✗", "blocked": "✗", "unknown": "?", "outranks": "!"}
 _AGREEMENTS = {"agrees": " We agree.", "outdated": " That no longer applies.", "not-comparable": ""}
 _LEADS = {
@@ -50,25 +47,6 @@ _INDENT = 4
 # Unless the output is wide.
 _ROWS = 3
 _FIXES = 2
-
-
-def show_fix_steps(screen: Screen, wording: FixWording, indent: int, *, with_risk: bool) -> None:
-    if wording.command:
-        screen.command(wording.command, indent=indent)
-    if wording.field and (screen.wide or not wording.command):
-        screen.text(f"field: {wording.field}", indent=indent, style="dim")
-    if with_risk:
-        screen.text(f"risk: {wording.risk}", indent=indent, hang=2, style="dim")
-    if wording.warning:
-        screen.text(wording.warning, indent=indent, style="warn")
-
-
-def usage_of(state: NodeState, rules: Rules) -> dict[str, float]:
-    """The share of cpu and memory that its pods request."""
-    requested = requested_on(state.pods, rules)
-    return {
-        name: requested.get(name, 0) / total for name in ("cpu", "memory") if (total := state.allocatable.get(name))
-    }
 
 
 class NodeScreen:
@@ -283,34 +261,3 @@ class NodeScreen:
             screen.text(f"→ {node}: {listed(sorted(pods), len(pods) if screen.wide else 1)}", indent=_INDENT, hang=2)
         if not screen.wide and rows[_ROWS:]:
             screen.text(f"→ {plural(len(rows) - _ROWS, 'more node')}; -o wide lists every pod", indent=_INDENT)
-
-
-def summary_of(reports: Sequence[NodeReport], code: str) -> str:
-    """The code's summary, unless all these nodes are stuck in what it describes as passing."""
-    stuck = {"Deleting": "stuck draining", "ConsolidateAfter": "never Consolidatable long enough"}
-    lasting = all(any(report.lasts(cause) for cause in report.blockers[:1]) for report in reports)
-    return stuck[code] if lasting and code in stuck else CODES[code].summary
-
-
-def describe_verdict(report: NodeReport, context: Context) -> str:
-    if report.blockers or not report.outcome:
-        return f"{report.verdict} ({CODES[report.reason].summary})"
-    return outcome_phrase(outcome_data(report.outcome.decision), context)
-
-
-def describe_mark(report: NodeReport, context: Context) -> str:
-    """For a column."""
-    state = report.state
-    pool = context.snapshot.pools.get(state.pool_name)
-    if state.claim is None:
-        return "-"
-    if state.marked_consolidatable:
-        return "yes, flaps" if report.forecast and report.forecast.recurring else "yes"
-    if pool and pool.consolidate_after is None:
-        return "no: Never"
-    if report.forecast and report.forecast.starves:
-        return "no: churn"
-    ends_at = timer_ends_at(state, pool.consolidate_after if pool else None)
-    if ends_at is None:
-        return "no: not init" if pool else "no"
-    return f"in {duration(ends_at - context.now)}" if ends_at > context.now else "no: overdue"

@@ -10,7 +10,7 @@ from kubectl_consolidate.report.codes import GROUPS
 from kubectl_consolidate.report.context import Context, named
 from kubectl_consolidate.report.terminal import Piece, Screen, Span
 from kubectl_consolidate.report.units import percent, plural
-from kubectl_consolidate.report.why_screen import VERDICT_STYLES, describe_mark, describe_verdict, usage_of
+from kubectl_consolidate.report.why_phrases import VERDICT_STYLES, describe_mark, describe_verdict, usage_of
 from kubectl_consolidate.report.wording import word
 from kubectl_consolidate.report.wording.base import verb
 
@@ -122,7 +122,7 @@ def _show_summary(screen: Screen, reports: Sequence[NodeReport], context: Contex
     overridden = Counter(report.overridden_by for report in reports if report.overridden_by)
     notes = []
     if any(report.savings for report in reports):
-        notes.append("Each saving is for that node alone, in brackets once unblocked; `plan` adds them up.")
+        notes.append("Savings are for each node alone, in brackets once unblocked. `plan` totals them.")
     if any(report.blockers[1:] for report in reports):
         notes.append("+N counts further blockers.")
     notes += [
