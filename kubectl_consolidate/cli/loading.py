@@ -33,7 +33,6 @@ class Inputs(NamedTuple):
 
 class Capture(NamedTuple):
     inputs: Inputs
-    saved: Saved  # what was read besides objects, before any flag corrected it
     scrape: Scrape | None  # the one in use
 
 
@@ -63,7 +62,7 @@ def capture(options: Options, collector: Collector) -> Capture:
     )
     market = load_market(snapshot, scrape, options.catalog, saved.catalog)
     warnings = tuple(dict.fromkeys((*snapshot.warnings, *market.warnings)))
-    return Capture(Inputs(snapshot._replace(warnings=warnings), market), saved, scrape)
+    return Capture(Inputs(snapshot._replace(warnings=warnings), market), scrape)
 
 
 def open_api(options: Options, *, patient: bool = True) -> "Api":

@@ -27,7 +27,7 @@ def command(options: Options, file: str, redact: bool) -> None:
 
     _check_request(options, file)
     collector = SlimCollector()
-    (snapshot, market), _, scrape = capture(options, collector)
+    (snapshot, market), scrape = capture(options, collector)
     header, lines = header_of(snapshot, market, scrape), collector.lines(snapshot.lease)
     pieces = snapshot_text(*(redaction.redact(header, lines) if redact else (header, lines)), redacted=redact)
     for warning in snapshot.warnings:

@@ -13,7 +13,7 @@ from kubectl_consolidate.cluster.labels import ARCH, CAPACITY_TYPE, ON_DEMAND, O
 from kubectl_consolidate.cluster.meta import Resources
 from kubectl_consolidate.cluster.quantities import parse_quantity
 from kubectl_consolidate.errors import ConsolidateError
-from kubectl_consolidate.sources.catalog_text import whole_text
+from kubectl_consolidate.sources.files_text import whole_text
 
 API_VERSION = "kubectl-consolidate/v1"
 KIND = "Catalog"

@@ -2,14 +2,13 @@
 
 import os
 import sys
-import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from typing import Any
 
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.sources.files_json import CutOff, JsonDocuments
-from kubectl_consolidate.sources.files_text import Text, open_input
+from kubectl_consolidate.sources.files_text import Text, errors_named, open_input
 from kubectl_consolidate.sources.parse import Collector
 from kubectl_consolidate.sources.recording import RecordingReader, is_recorded
 from kubectl_consolidate.sources.saved import Saved
@@ -56,7 +55,7 @@ class _Reader:
         return saved._replace(recording=self._recordings.recording(), warnings=(*saved.warnings, *skipped))
 
     def read_folder(self, folder: str) -> None:
-        with _errors_named(folder):
+        with errors_named(folder):
             names = [name for name in sorted(os.listdir(folder)) if not name.startswith(".")]
             paths = [os.path.join(folder, n) for n in names if n.lower().removesuffix(".gz").endswith(_SUFFIXES)]
             if not paths:
@@ -66,7 +65,7 @@ class _Reader:
 
     def read_file(self, path: str, *, skip_foreign: bool = False) -> None:
         origin = _origin(path)
-        with _errors_named(origin), nullcontext(sys.stdin.buffer) if path == "-" else open_input(path) as stream:
+        with errors_named(origin), nullcontext(sys.stdin.buffer) if path == "-" else open_input(path) as stream:
             taken: list[bool] = []  # for each document, whether it was a line of a recording
             try:
                 self._read(Text(stream), origin, taken)
@@ -158,27 +157,8 @@ def _item_kind(document: dict[str, Any]) -> str:
 def _yaml_documents(text: Text) -> Iterator[Any]:
     from kubectl_consolidate.sources.files_yaml import yaml_documents
 
-    whole = text.start + text.read(MAX_YAML_MIB * 2**20)
-    if text.read(1) or len(whole) > MAX_YAML_MIB * 2**20:
-        raise ValueError(f"larger than the limit of {MAX_YAML_MIB} MiB for YAML; save it with -o json instead")
-    if text.archive_cut_off:
-        raise CutOff("the gzip data is cut off")
-    return yaml_documents(whole)
+    return yaml_documents(text.whole(MAX_YAML_MIB, advice=" for YAML; save it with -o json instead"))
 
 
 def _origin(path: str) -> str:
     return "standard input" if path == "-" else path
-
-
-@contextmanager
-def _errors_named(origin: str) -> Iterator[None]:
-    try:
-        yield
-    except RecursionError:
-        raise ConsolidateError(f"{origin}: nested too deeply to be Kubernetes objects") from None
-    except zlib.error:
-        raise ConsolidateError(f"{origin}: the gzip data is damaged") from None
-    except OSError as error:
-        raise ConsolidateError(f"{origin}: {error.strerror or 'the gzip data is damaged'}") from None
-    except ValueError as error:
-        raise ConsolidateError(f"{origin}: {error}") from None

@@ -4,7 +4,12 @@ import codecs
 import gzip
 import json
 import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, BinaryIO
+
+from kubectl_consolidate.errors import ConsolidateError
 
 MAX_GIB = 8
 MAX_EXPANSION = 400  # real dumps shrink 10 to 100 times; deflate cannot pass 1,032
@@ -45,6 +50,14 @@ class Text:
         """About `size` more characters after `start`; nothing at the end."""
         return self._decoder.decode(self._bytes(max(size, 4)))
 
+    def whole(self, limit_mib: int, *, advice: str = "") -> str:
+        text = self.start + self.read(limit_mib * 2**20)
+        if self.read(1) or len(text) > limit_mib * 2**20:
+            raise ValueError(f"larger than the limit of {limit_mib} MiB{advice}")
+        if self.archive_cut_off:
+            raise ValueError("the gzip data is cut off")
+        return text
+
     def _bytes(self, size: int) -> bytes:
         data: bytes = self._unpacked(self._archive, size) if self._archive else self._stored.read(size)
         self._size += len(data)
@@ -67,6 +80,25 @@ class Text:
 def open_input(path: str) -> BinaryIO:
     _check_size(os.stat(path).st_size)
     return open(path, "rb")
+
+
+@contextmanager
+def whole_text(path: str, *, limit_mib: int) -> Iterator[str]:
+    """A ValueError raised in the block becomes an error that names the file."""
+    with errors_named(path), open_input(path) as stream:
+        yield Text(stream).whole(limit_mib)
+
+
+@contextmanager
+def errors_named(origin: str) -> Iterator[None]:
+    try:
+        yield
+    except RecursionError:
+        raise ConsolidateError(f"{origin}: nested too deeply") from None
+    except (OSError, zlib.error) as error:
+        raise ConsolidateError(f"{origin}: {getattr(error, 'strerror', None) or 'the gzip data is damaged'}") from None
+    except ValueError as error:
+        raise ConsolidateError(f"{origin}: {error}") from None
 
 
 def _check_size(size: int) -> None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from kubectl_consolidate.catalog.market import Gauges
 from kubectl_consolidate.cluster.labels import RESERVED
 from kubectl_consolidate.cluster.settings import ControllerCounters
-from kubectl_consolidate.sources.catalog_text import whole_text
+from kubectl_consolidate.sources.files_text import whole_text
 
 MAX_MIB = 128
 
