@@ -48,16 +48,35 @@ def corrected(
     """
     detected = snapshot.settings._replace(version=running or snapshot.settings.version)
     settings = with_overrides(detected, version=version, gates=gates)
-    answered = [*version_warnings(snapshot.settings), *([hidden_warning("FEATURE_GATES")] if gates else [])]
+    answered = [*assumption_warnings(snapshot.settings), *([hidden_warning("FEATURE_GATES")] if gates else [])]
     others = (warning for warning in snapshot.warnings if warning not in answered)
-    return snapshot._replace(settings=settings, warnings=(*others, *version_warnings(settings)))
+    return snapshot._replace(settings=settings, warnings=(*others, *assumption_warnings(settings)))
 
 
-def version_warnings(settings: Settings) -> tuple[str, ...]:
+def assumption_warnings(settings: Settings) -> tuple[str, ...]:
+    return (*_version_warnings(settings), *_default_warnings(settings))
+
+
+def _default_warnings(settings: Settings) -> tuple[str, ...]:
+    if settings.deployment:
+        return ()
+    gates = (
+        " If it sets feature gates, verdicts on spot or reserved nodes, static pools, overlays and buffers could be "
+        "wrong: give them, as in --feature-gates SpotToSpotConsolidation=true."
+    )
+    others = (
+        " If it changes PREFERENCE_POLICY, MIN_VALUES_POLICY or VM_MEMORY_OVERHEAD_PERCENT, which have no flag here, "
+        "any delete, replace or keep could be wrong."
+    )
+    start = "Karpenter's Deployment was not read, so its default settings are assumed."
+    return (start + ("" if settings.gates else gates) + others,)
+
+
+def _version_warnings(settings: Settings) -> tuple[str, ...]:
     latest = format_version(LATEST)
     if settings.version is None:
-        assumed = f"the rules of {latest}" if settings.deployment else f"the rules and default settings of {latest}"
-        return (f"Karpenter's version was not detected, so {assumed} are used. Set it with --karpenter-version.",)
+        risk = "On another release any verdict could be wrong: give it with --karpenter-version."
+        return (f"Karpenter's version was not detected, so the rules of {latest} are used. {risk}",)
     found = format_version(settings.version)
     if is_newer_than_known(settings.version):
         return (f"Karpenter {found} is newer than this plugin knows, so the rules of {latest} are used.",)

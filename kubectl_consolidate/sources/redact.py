@@ -9,7 +9,7 @@ from typing import Any
 from kubectl_consolidate.cluster.labels import HOSTNAME, NODE_POOL
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.recording import Recording, WatchedNode
-from kubectl_consolidate.sources.files_missing import WARNING_START
+from kubectl_consolidate.sources.files_missing import ONE_NAMESPACE, WARNING_START
 from kubectl_consolidate.sources.parse import fields
 from kubectl_consolidate.sources.parse.deployment import DEFAULT_LEASE
 from kubectl_consolidate.sources.parse.kinds import family_of
@@ -37,8 +37,8 @@ _PUBLIC_VALUE = re.compile(r"|true|false|[+-]?(?![0-9]{12}$)[0-9]+")
 _PROVIDER_PREFIX = re.compile(r"([a-z]+:/+([a-z]{2}(-[a-z]+)+-[0-9][a-z]/)?)?")
 # Other warnings can quote a path, a user or a server's words.
 _PLAIN_WARNING = re.compile(
-    rf"{WARNING_START}.*|Karpenter's ([A-Z_]+ is set|setting [A-Z_]+ is|Deployment uses|version was).*"
-    r"|Karpenter [0-9.]+ is .*|Only [0-9,]+ events.*|Not checked: [\w.\[\], /-]+, which the release .*"
+    rf"{WARNING_START}.*|Karpenter's ([A-Z_]+ is set|setting [A-Z_]+ is|Deployment (uses|was)|version was).*"
+    rf"|{ONE_NAMESPACE}|Karpenter [0-9.]+ is .*|Only [0-9,]+ events.*|Not checked: [\w.\[\], /-]+, which the release .*"
 )
 
 

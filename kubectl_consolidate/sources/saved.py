@@ -8,7 +8,7 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.recording import Recording
 from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.sources.files_missing import missing_kind_warnings
+from kubectl_consolidate.sources.files_missing import partial_dump_warnings
 from kubectl_consolidate.sources.parse import Collector
 from kubectl_consolidate.sources.prices import Scrape
 
@@ -37,6 +37,6 @@ class Saved(NamedTuple):
             warnings=self.warnings,
         )
         if self.listed_kinds is not None:
-            missing = missing_kind_warnings(snapshot, self.listed_kinds | collector.kinds())
+            missing = partial_dump_warnings(snapshot, self.listed_kinds | collector.kinds())
             snapshot = snapshot._replace(warnings=(*missing, *snapshot.warnings))
         return snapshot._replace(recording=self.recording)

@@ -87,7 +87,8 @@ def test_the_controller_is_found_without_its_deployment(server, read):
     server.always("deployments", status(403))
     snapshot, market = read()
     assert (snapshot.settings.version, market.source.kind) == ((1, 8, 2), "controller-metrics")
-    assert "Without its Deployment, Karpenter's settings are assumed to be the defaults." in snapshot.warnings
+    (assumed,) = (warning for warning in snapshot.warnings if "assumed" in warning)
+    assert assumed.startswith("Karpenter's Deployment was not read, so its default settings are assumed.")
 
 
 def test_a_standby_gives_its_version_but_neither_prices_nor_counters(server, read):

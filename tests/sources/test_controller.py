@@ -61,12 +61,24 @@ HIDDEN = {"valueFrom": {"configMapKeyRef": {"name": "settings", "key": "x"}}}
         (controller(envFrom=[{"configMapRef": {"name": "settings"}}]), "uses envFrom"),
         (o.karpenter(env={"VM_MEMORY_OVERHEAD_PERCENT": "7.5"}), "VM_MEMORY_OVERHEAD_PERCENT is not valid"),
         (o.karpenter("1.99.0"), "Karpenter 1.99.0 is newer than this plugin knows"),
-        (o.nodepool(), "version was not detected"),
+        (controller(image="karpenter:latest"), "version was not detected"),
     ],
 )
 def test_what_is_assumed_is_said_once(cluster, warning):
     (said,) = snapshot(cluster).warnings
     assert warning in said
+
+
+def test_without_the_deployment_the_warnings_name_the_verdicts_at_risk_and_the_flags():
+    unknown = snapshot(o.nodepool())
+    version, settings = unknown.warnings
+    assert version.endswith("any verdict could be wrong: give it with --karpenter-version.")
+    assert "verdicts on spot or reserved nodes" in settings
+    assert "--feature-gates SpotToSpotConsolidation=true" in settings
+    assert corrected(unknown, version="1.8").warnings == (settings,)
+    (left,) = corrected(unknown, version="1.8", gates="NodeOverlay=false").warnings
+    assert "--feature-gates" not in left
+    assert left.endswith("which have no flag here, any delete, replace or keep could be wrong.")
 
 
 def test_an_unrelated_hidden_variable_needs_no_warning():

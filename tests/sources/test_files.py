@@ -187,3 +187,14 @@ def test_a_recording_cut_off_in_a_line_keeps_its_whole_lines(saved):
     assert read(saved(gzip.compress(whole.encode())[:-6])).recording == expected
     with pytest.raises(ConsolidateError, match="cut off"):
         read(saved(whole + DUMP[:-100]))
+
+
+def test_a_dump_saved_without_all_namespaces_is_noticed(saved):
+    machines = [o.nodepool(), o.managed_node("a"), o.managed_node("b"), o.pod("web", "a")]
+    assert any("saved without -A" in warning for warning in read(saved(o.as_list(machines))).warnings)
+    whole = o.as_list(machines, o.pod("db", "b", namespace="shop"))
+    assert not any("-A" in warning for warning in read(saved(whole)).warnings)
+
+
+def test_a_dump_without_pods_says_what_that_does_to_the_verdicts(saved):
+    assert "Without pods every node looks empty" in read(saved(o.as_list(o.basics(), o.managed_node("a")))).warnings[0]

@@ -78,8 +78,6 @@ class _Reader:
         if kinds := sorted(self._denied):
             needed = ", ".join(self._denied[kind] for kind in kinds)
             self._warnings.append(f"Not checked: {', '.join(kinds)}. Missing permission: {needed}.")
-        if "Deployment" in self._denied:
-            self._warnings.append("Without its Deployment, Karpenter's settings are assumed to be the defaults.")
         return Reading(self._scrape, self._denied | self._unreadable, tuple(sorted(self._warnings)))
 
     def _add(self, kind: str, pages: Iterable[Page], *, urgent: bool = False) -> None:

@@ -10,7 +10,7 @@ from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Event, Lease
 from kubectl_consolidate.errors import ConsolidateError
-from kubectl_consolidate.sources.controller import version_warnings
+from kubectl_consolidate.sources.controller import assumption_warnings
 from kubectl_consolidate.sources.parse.deployment import DEFAULT_LEASE, Controller, read_controller
 from kubectl_consolidate.sources.parse.fields import CONTROLLER_FIELDS, FIELDS
 from kubectl_consolidate.sources.parse.kinds import KINDS, NODE_CLASS, WORKLOAD_KINDS, family_of, is_read, predates_v1
@@ -115,7 +115,7 @@ class Collector:
             events=tuple(sorted((each.value for each in self._entries["Event"].values()), key=_event_order)),
             lease=self._leader_lease(lease or (controller.lease if controller else DEFAULT_LEASE)),
             unreadable=dict(sorted(unreadable.items())),
-            warnings=tuple(dict.fromkeys([*notes, *version_warnings(settings)])),
+            warnings=tuple(dict.fromkeys([*notes, *assumption_warnings(settings)])),
         )
 
     def _take(self, raw: Raw, kind: str) -> None:
