@@ -7,6 +7,10 @@ from kubectl_consolidate.cluster.recording import Recording
 from kubectl_consolidate.cluster.snapshot import Snapshot
 
 
+def is_recording_alone(snapshot: Snapshot) -> bool:
+    return snapshot.recording is not None and not (snapshot.claims or snapshot.nodes or snapshot.pools)
+
+
 def cluster_of(recording: Recording, now: float | None = None) -> Snapshot:
     """The nodes that a recording names, as it last saw them. `now` defaults to its end."""
     times = [span.end for span in recording.spans]

@@ -6,7 +6,7 @@ from kubectl_consolidate.advice.reports import Analyst, NodeReport
 from kubectl_consolidate.advice.selection import select_nodes
 from kubectl_consolidate.churn.forecast import Forecast
 from kubectl_consolidate.churn.ranking import NodeChurn, Prospect, with_prospect
-from kubectl_consolidate.churn.recorded_nodes import cluster_of
+from kubectl_consolidate.churn.recorded_nodes import cluster_of, is_recording_alone
 from kubectl_consolidate.cli.answers import context_of
 from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.cli.what_ifs import Scenario, load_scenario
@@ -26,7 +26,7 @@ _RECORDING_ALONE = "A recording alone gives no forecast or savings. For those, a
 
 def answer_churn(options: Options, names: Sequence[str], pools: Sequence[str], since: float | None) -> bool:
     """Returns whether --exit-code is given and a selected node needs someone to act."""
-    scenario = _with_recording_noted(load_scenario(options), options)
+    scenario = _with_recording_noted(load_scenario(options, recording_suffices=True), options)
     analyst = Analyst(Engine(scenario.snapshot, scenario.market))
     chosen = _managed(analyst.engine, select_nodes(analyst.engine, names, pools), named=bool(names))
     if _lacks_schedules(analyst, chosen):
@@ -60,7 +60,7 @@ def _with_recording_noted(scenario: Scenario, options: Options) -> Scenario:
     snapshot = scenario.snapshot
     if snapshot.recording is None:
         return scenario
-    if not (snapshot.claims or snapshot.nodes or snapshot.pools):
+    if is_recording_alone(snapshot):
         if options.what_ifs or options.exit_code:
             raise UsageError("--what-if and --exit-code need a cluster beside the recording: add it with a second -f")
         alone = cluster_of(snapshot.recording, snapshot.now if options.now else None)

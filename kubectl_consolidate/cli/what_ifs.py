@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from kubectl_consolidate.advice import what_ifs
 from kubectl_consolidate.catalog.market import Market
 from kubectl_consolidate.churn.ignoring import ignoring_churn, parse_selection
+from kubectl_consolidate.churn.recorded_nodes import is_recording_alone
 from kubectl_consolidate.cli.loading import load
 from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.cluster.rules import rules_of
@@ -35,11 +36,13 @@ class Scenario(NamedTuple):
     baseline: Snapshot | None  # without the what-ifs; None if there are none
 
 
-def load_scenario(options: Options) -> Scenario:
+def load_scenario(options: Options, *, recording_suffices: bool = False) -> Scenario:
     # Mistakes in the flags should not wait for a long read.
     minimums = [_minimum(text) for text in sorted(options.min_price_improvements, key=lambda text: "=" in text)]
     edits = [_what_if(text) for text in options.what_ifs]
     snapshot, market = load(options)
+    if is_recording_alone(snapshot) and not recording_suffices:
+        raise ConsolidateError("a churn recording holds no cluster: add a snapshot with a second -f, or run 'churn'")
     if any(claim.min_price_improvement for claim in snapshot.claims):
         snapshot = _noted(snapshot, MIN_IMPROVEMENT_NOTE)
     baseline = _edited(snapshot, minimums)

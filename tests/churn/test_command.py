@@ -154,6 +154,13 @@ def test_a_recording_alone_gives_the_history():
     assert "no forecast or savings" in result.err
 
 
+@pytest.mark.parametrize("command", [["why", "--all"], ["plan"]])
+def test_a_recording_alone_is_not_taken_for_an_empty_cluster(command):
+    status, out, err = run(*command, "-f", RECORDING)
+    assert (status, out) == (1, "")
+    assert err == "error: a churn recording holds no cluster: add a snapshot with a second -f, or run 'churn'\n"
+
+
 @pytest.mark.parametrize(
     ("flags", "complaint"),
     [
