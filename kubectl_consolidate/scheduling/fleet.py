@@ -33,6 +33,11 @@ def _node_label_values(state: NodeState, key: str) -> tuple[str, ...]:
     return (state.node.labels[key],) if state.node and key in state.node.labels else ()
 
 
+def _place_in_line(state: NodeState) -> tuple[int, bool, str]:
+    """A planned node has no real name yet. It comes last, where `Fleet.add` put it when it was launched."""
+    return state.claim.planned if state.claim else 0, not state.initialized, state.sort_name
+
+
 class Host:
     """A node and what is left on it."""
 
@@ -72,7 +77,7 @@ class Fleet:
         self._tolerating: dict[tuple[Toleration, ...], int] = {}
         self._room: dict[str, Ranking] = {}
         self._expected: list[tuple[Daemon, int]] = []
-        self.add(sorted(states, key=lambda state: (not state.initialized, state.sort_name)))
+        self.add(sorted(states, key=_place_in_line))
 
     def add(self, states: Iterable[NodeState]) -> list[Host]:
         added = [self._index(state) for state in states]
