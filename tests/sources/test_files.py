@@ -198,3 +198,9 @@ def test_a_dump_saved_without_all_namespaces_is_noticed(saved):
 
 def test_a_dump_without_pods_says_what_that_does_to_the_verdicts(saved):
     assert "Without pods every node looks empty" in read(saved(o.as_list(o.basics(), o.managed_node("a")))).warnings[0]
+
+
+@pytest.mark.parametrize("kind", ["NODEPOOL", "Nodepool", "NodePool.", "\uff2eodePool"])
+def test_a_misspelled_kind_is_not_ignored_as_an_unknown_one(saved, kind):
+    with pytest.raises(ConsolidateError, match=r"/default: its kind must be spelled NodePool$"):
+        read(saved(o.as_list(o.managed_node("a"), o.nodepool() | {"kind": kind})))

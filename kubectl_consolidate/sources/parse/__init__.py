@@ -13,7 +13,15 @@ from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.sources.controller import assumption_warnings
 from kubectl_consolidate.sources.parse.deployment import DEFAULT_LEASE, Controller, read_controller
 from kubectl_consolidate.sources.parse.fields import CONTROLLER_FIELDS, FIELDS
-from kubectl_consolidate.sources.parse.kinds import KINDS, NODE_CLASS, WORKLOAD_KINDS, family_of, is_read, predates_v1
+from kubectl_consolidate.sources.parse.kinds import (
+    KINDS,
+    NODE_CLASS,
+    WORKLOAD_KINDS,
+    family_of,
+    intended_kind,
+    is_read,
+    predates_v1,
+)
 from kubectl_consolidate.sources.parse.schema import FieldError, project
 from kubectl_consolidate.sources.parse.values import MALFORMED, Raw, part, text, time
 
@@ -52,6 +60,8 @@ class Collector:
                 self._take(raw, kind)
             except MALFORMED as error:
                 raise ConsolidateError(f"{origin}: {_describe(raw)}: {_fault(raw, kind)}") from error
+        elif intended := intended_kind(api_version, kind):
+            raise ConsolidateError(f"{origin}: {_describe(raw)}: its kind must be spelled {intended}")
 
     def drop(self, kind: str) -> None:
         """Forgets every object of a kind, as when its list starts over."""

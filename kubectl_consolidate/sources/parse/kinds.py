@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from kubectl_consolidate.sources.parse import events, nodes, pods, storage, workloads
 from kubectl_consolidate.sources.parse.values import Raw
@@ -53,6 +54,12 @@ def is_read(api_version: str, kind: str) -> bool:
     """False for unknown kinds, and for look-alikes from other API groups."""
     known = KINDS.get(family_of(kind))
     return known is not None and (not known.groups or api_version.rpartition("/")[0] in known.groups)
+
+
+def intended_kind(api_version: str, kind: str) -> str:
+    """For a kind that is not read: the one that it misspells, if it differs only in case or punctuation."""
+    letters = "".join(filter(str.isalnum, normalize("NFKC", kind))).lower()
+    return next((known for known in KINDS if known.lower() == letters and is_read(api_version, known)), "")
 
 
 def predates_v1(api_version: str, kind: str) -> bool:
