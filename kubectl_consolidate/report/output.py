@@ -45,7 +45,8 @@ def emit(
     report: Document = {}
     if options.sort_by or template or form == "yaml":
         # Through JSON, so that every format sees the same data: lists for tuples, and no shared parts.
-        report = json.loads(json.dumps(document()))
+        # Encoding it drops a lone surrogate, which YAML cannot write.
+        report = json.loads(json.dumps(document(), ensure_ascii=False).encode(errors="replace"))
     elif form == "json":
         report = document()
     order = None

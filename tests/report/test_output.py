@@ -76,3 +76,7 @@ def test_no_format_lets_a_terminal_escape_through(show, output):
     text = show(output, steps=[{"nodes": ["a\x1b[2J\x7f\x9b\u202e"]}], color="always")
     assert "[2J" in text
     assert text.replace("\n", "").isprintable()
+
+
+def test_yaml_survives_half_a_surrogate_pair(show):
+    assert yaml.safe_load(show("yaml", steps=[{"nodes": ["é\ud800"]}]))["steps"] == [{"nodes": ["é?"]}]
