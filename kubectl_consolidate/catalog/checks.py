@@ -9,7 +9,7 @@ from kubectl_consolidate.catalog.market import Gauges, Market, prices_time
 from kubectl_consolidate.catalog.model import InstanceType
 from kubectl_consolidate.catalog.overlays import Edit, valid_overlays
 from kubectl_consolidate.catalog.pools import Catalogs, is_listed_for, is_node_class_hidden
-from kubectl_consolidate.cluster.labels import INSTANCE_TYPE, NODE_POOL
+from kubectl_consolidate.cluster.labels import CAPACITY_TYPE, INSTANCE_TYPE, NODE_POOL, ZONE
 from kubectl_consolidate.cluster.meta import is_true
 from kubectl_consolidate.cluster.nodes import NodeClaim, NodePool
 from kubectl_consolidate.cluster.rules import rules_of
@@ -39,6 +39,7 @@ def catalog_warnings(snapshot: Snapshot, market: Market) -> list[str]:
         _auto_mode,
         _pool_overlays,
         _unlisted_labels,
+        _unlisted_nodes,
         _cross_check,
     )
     return list(dict.fromkeys(warning for check in checks for warning in check(snapshot, market)))
@@ -108,6 +109,26 @@ def _unlisted_labels(snapshot: Snapshot, market: Market) -> Iterator[str]:
             yield f"NodePool/{pool.name} requires {_some(missing)}, which the catalog gives no type: all types pass."
     if not any(is_listed_for(market.listed, pool.node_class) for pool in snapshot.pools.values()):
         yield "The catalog file applies to no NodePool: set its nodeClassKind to the kind of their node class."
+
+
+def _unlisted_nodes(snapshot: Snapshot, market: Market) -> Iterator[str]:
+    if not market.listed:
+        return
+    listed = {
+        (each.name, offering.place.capacity_type, offering.place.zone)
+        for each in market.listed.types.values()
+        for offering in each.offerings
+    }
+    running = {
+        tuple(claim.labels.get(key, "") for key in (INSTANCE_TYPE, CAPACITY_TYPE, ZONE))
+        for claim in snapshot.claims
+        if is_listed_for(market.listed, claim.node_class)
+    }
+    if lacking := {"{} {} in {}".format(*each) for each in running - listed if all(each)}:
+        yield (
+            f"The catalog file lacks what some nodes run as ({_some(lacking)}). "
+            "Nothing that it leaves out is tried as a replacement, so a keep could be wrong."
+        )
 
 
 def _cross_check(snapshot: Snapshot, market: Market) -> Iterator[str]:

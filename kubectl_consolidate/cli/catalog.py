@@ -70,16 +70,12 @@ def _region_alone(options: Options, region: str) -> "Inputs":
     import time
 
     from kubectl_consolidate.catalog.listing import with_default_pool
-    from kubectl_consolidate.cli.loading import Inputs
+    from kubectl_consolidate.cli.loading import Inputs, parse_now
     from kubectl_consolidate.cluster.snapshot import Snapshot
-    from kubectl_consolidate.cluster.times import parse_time
     from kubectl_consolidate.sources.catalog_files import load_region_market
     from kubectl_consolidate.sources.prices import read_scrape
 
-    try:
-        now = parse_time(options.now) if options.now else time.time()
-    except ValueError as error:
-        raise UsageError(f"--now: {error}") from None
+    now = parse_now(options.now) or time.time()
     market = load_region_market(region, read_scrape(options.prices) if options.prices else None)
     snapshot = with_default_pool(Snapshot(now, warnings=market.warnings), market)
     if not snapshot.pools:

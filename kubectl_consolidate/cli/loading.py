@@ -44,7 +44,7 @@ def load(options: Options) -> Inputs:
 def capture(options: Options, collector: Collector) -> Capture:
     """`load` for a command that saves what it reads. The collector is given every raw object."""
     # A mistake in a flag should not wait for a long read.
-    now = _time(options.now)
+    now = parse_now(options.now)
     with_overrides(Settings(), version=options.karpenter_version, gates=options.feature_gates)
     scrape = read_scrape(options.prices) if options.prices else None
 
@@ -89,7 +89,7 @@ def _read_cluster(options: Options, collector: Collector) -> Saved:
     return Saved(captured_at=time.time() // 1, context=api.context, **reading._asdict())
 
 
-def _time(text: str | None) -> float | None:
+def parse_now(text: str | None) -> float | None:
     try:
         return None if text is None else parse_time(text)
     except ValueError as error:

@@ -126,7 +126,9 @@ class CatalogReport(NamedTuple):
 
     def _explain(self, screen: Screen) -> None:
         count = plural(len({each.instance_type.name for each in self.types}), "instance type")
-        if self.has_cluster:
+        if self.has_cluster and not self.types:
+            screen.text("No instance type is known that the NodePools can launch.")
+        elif self.has_cluster:
             screen.text(f"{count} that the NodePools can launch", f" in {self.context}." if self.context else ".")
         else:
             screen.text(f"{count}, on AL2023 with default settings.")

@@ -17,6 +17,8 @@ from kubectl_consolidate.sources.aws_cache import cached_region, region_from_jso
 from kubectl_consolidate.sources.aws_embedded import embedded_region, embedded_specs
 from kubectl_consolidate.sources.prices import Scrape
 
+_PRICES_UNUSED = "Karpenter's metrics hold no sizes, so their prices are used only on AWS: give --catalog FILE."
+
 
 def load_market(
     snapshot: Snapshot, scrape: Scrape | None, catalog_path: str | None = None, saved: Mapping[str, Any] | None = None
@@ -30,8 +32,11 @@ def load_market(
         market = load_region_market(_region_of(snapshot), usable, saved, auto_mode=AUTO_MODE in providers)
     elif listed:
         market = Market(PriceSource("catalog-file", True, listed.currency, as_of=listed.as_of), Memo())
+    elif KWOK in providers:
+        market = Market(PriceSource("kwok", False), Memo())
     else:
-        market = Market(PriceSource("kwok", False) if KWOK in providers else PriceSource("none", True), Memo())
+        unused = (_PRICES_UNUSED,) if providers and scrape and scrape.gauges else ()
+        market = Market(PriceSource("none", True), Memo(), warnings=unused)
     overlaid = market.gauges is not None and rules_of(snapshot).node_overlays
     market = market._replace(listed=listed, gauges_include_overlays=overlaid)
     return market._replace(warnings=(*market.warnings, *catalog_warnings(snapshot, market)))

@@ -274,3 +274,7 @@ def test_a_failed_refresh_is_one_line_and_keeps_the_old_cache(aws, cached, files
 def test_refresh_says_when_boto3_is_missing(aws, monkeypatch):
     monkeypatch.setitem(sys.modules, "boto3", None)
     assert "needs boto3" in run("catalog", "refresh", "--region=eu-west-1").err
+
+
+def test_a_pool_without_a_catalog_is_not_said_to_launch_nothing(files):
+    assert run("catalog", *files, "--nodepool=azure").out.startswith("No instance type is known that")

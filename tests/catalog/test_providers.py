@@ -7,6 +7,7 @@ import pytest
 
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.sources.catalog_files import load_market, market_to_json
+from kubectl_consolidate.sources.prices import Scrape
 from tests.support.catalogs import catalogs_of, market_of, offering, provided_by, resolve, warnings_of
 from tests.support.objects import basics, managed_node, nodepool, requirement, resource, snapshot
 
@@ -136,3 +137,22 @@ def test_a_bad_catalog_names_the_file_the_type_and_the_cause(tmp_path, old, new,
     path.write_text(SAMPLE.read_text().replace(old, new))
     with pytest.raises(ConsolidateError, match=f"bad.yaml: .*{said}"):
         resolve(nodepool(patch=AZURE), catalog=path)
+
+
+@pytest.mark.parametrize(
+    ("name", "zone", "noticed"),
+    [("Standard_D2s_v5", "eastus-1", False), ("Standard_D2s_v5", "westus-1", True), ("Standard_M8", "eastus-1", True)],
+)
+def test_a_catalog_that_lacks_a_running_nodes_offering_is_noticed(name, zone, noticed):
+    on_azure = {"spec": AZURE["spec"]["template"]["spec"]}
+    node = managed_node("a", "m6i.large", zone=zone, claim_patch=on_azure)
+    for each in node:
+        each["metadata"]["labels"]["node.kubernetes.io/instance-type"] = name
+    said = " ".join(load_market(snapshot(nodepool(patch=AZURE), node), None, str(SAMPLE)).warnings)
+    assert (f"lacks what some nodes run as ({name} on-demand in {zone})" in said) == noticed
+
+
+def test_prices_that_cannot_be_used_off_aws_are_not_dropped_in_silence():
+    scrape = Scrape({"Standard_D2s_v5": {("eastus-1", "on-demand"): (0.1, True)}})
+    (said,) = load_market(snapshot(nodepool(patch=AZURE)), scrape).warnings
+    assert said.endswith("used only on AWS: give --catalog FILE.")
