@@ -51,6 +51,9 @@ class ChurnReport:
             resets = sum(len(churn.history.resets) for churn in self.nodes)
             return f"{plural(resets, 'reset')} on {plural(len(self.nodes), 'node')}."
         held = [churn for churn in self.nodes if churn.forecast.starves]
+        unread = [kind for kind in ("Event", "CronJob") if kind in self._context.snapshot.unreadable]
+        if unread and not held:
+            return f"We see no node held by pod churn, but could not read {listed([f'{kind}s' for kind in unread])}."
         if len(self.nodes) == 1:
             holds = "holds this node" if held else "does not hold this node"
         else:
@@ -60,6 +63,9 @@ class ChurnReport:
         return f"Pod churn {holds}{stake}."
 
     def show(self, screen: Screen, *, every_node: bool, baseline: "ChurnReport | None" = None) -> None:
+        if not screen.headers:
+            self._show_workloads(screen)
+            return
         if baseline:
             screen.text(f"As it is: {baseline.headline()}")
             screen.text(f"What if {' and '.join(self._context.what_ifs)}:", style="warn")
@@ -82,7 +88,7 @@ class ChurnReport:
         screen.text(" ".join(caveats), style="dim")
 
     def _show_workloads(self, screen: Screen) -> None:
-        shown = self.workloads if screen.wide else self.workloads[:_WORKLOADS_SHOWN]
+        shown = self.workloads if screen.wide or not screen.headers else self.workloads[:_WORKLOADS_SHOWN]
         columns: dict[str, Callable[[WorkloadChurn], str]] = {
             "WORKLOAD": lambda row: named(row.workload),
             "RESETS": lambda row: f"{row.resets:,}",
@@ -97,6 +103,8 @@ class ChurnReport:
             screen.blank()
             rows = ([cell(row) for cell in columns.values()] for row in shown)
             screen.table(list(columns), rows, right=range(1, len(columns)))
+        if not screen.headers:
+            return
         notes = ["SHARED is saved only if another blocker or workload goes too."] * shared
         if rest := self.workloads[len(shown) :]:
             resets = plural(sum(row.resets for row in rest), "reset")

@@ -174,3 +174,14 @@ def test_a_recording_alone_is_not_taken_for_an_empty_cluster(command):
 def test_flags_that_cannot_work_are_usage_errors(flags, complaint):
     result = run("churn", "-f", RECORDING, *flags)
     assert (result.status, complaint in result.err) == (2, True)
+
+
+def test_no_headers_leaves_a_row_for_each_workload():
+    rows = ask(starved(), "--no-headers").out.splitlines()
+    assert [row.split()[:3] for row in rows] == [["CronJob", "default/report", "4"], ["StatefulSet", "default/db", "1"]]
+
+
+def test_churn_that_could_not_be_seen_is_not_called_harmless():
+    saved = json.loads(ask([k.basics(), calm()], "-", command="snapshot").out)
+    result = run("churn", "-f", "-", stdin=json.dumps(saved | {"unreadable": {"Event": "list events"}}))
+    assert result.out.startswith("We see no node held by pod churn, but could not read Events.\n")
