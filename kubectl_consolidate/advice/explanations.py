@@ -86,6 +86,7 @@ def outcome_data(decision: Decision) -> Data:
         "reason": decision.reason,
         "instanceType": decision.replacement and decision.replacement.launched[0].name,
         "savings": decision.savings,
+        **{key: decision.finding.details.get(key) for key in ("launchRefused", "podsLeftPending")},
     }
 
 

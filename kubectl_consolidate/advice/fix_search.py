@@ -45,6 +45,15 @@ class FixSearch(NamedTuple):
     def cut_short(self) -> bool:
         return self.tried < self.candidates
 
+    def leading(self, most: int) -> list[RankedFix]:
+        """For a short list. A pair gives way to other fixes if one of its changes saves most of that alone."""
+        alone = {fix.changes[0][:2]: fix.savings.total for fix in self.fixes if len(fix.changes) == 1}
+
+        def adds_little(fix: RankedFix) -> bool:
+            return len(fix.changes) > 1 and any(alone.get(each[:2], 0) > fix.savings.total / 2 for each in fix.changes)
+
+        return _ranked(sorted(self.fixes, key=adds_little)[:most])
+
 
 def churning_nodes(snapshot: Snapshot, histories: Histories | None = None) -> frozenset[str]:
     """The nodes whose timer recurring churn keeps from running out for long enough."""
@@ -76,9 +85,11 @@ def _ideas(plan: Plan, report: NodeReport) -> Iterator[tuple[Changes, float]]:
         # A node that stays even when unblocked may still merge with another.
         guess = price if report.state.deleting else price / 200
         yield tuple(dict.fromkeys(changes)), report.savings.total if report.savings else guess
-    for cause in report.causes if plan.stall else ():
-        if cause.finding.code == "ClusterNotSynced":
+    for cause in report.causes:
+        if cause.finding.code == "ClusterNotSynced" and plan.stall:
             yield tuple(Change("claim-delete", ref) for ref in cause.finding.objects), price
+        elif cause.finding.code == "LaunchRefused":
+            yield tuple(_options(cause)), price
 
 
 def _candidates(plan: Plan, reports: Iterable[NodeReport], merges: Iterable[Merge]) -> dict[Changes, list[str]]:

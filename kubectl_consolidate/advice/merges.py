@@ -1,6 +1,5 @@
 """Groups of nodes that could merge, but that Karpenter's search of list prefixes does not reach."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
@@ -12,6 +11,8 @@ from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.methods import (
     MAX_BATCH,
     YES_OR_NO,
+    Attempts,
+    by_provider,
     consolidation_candidates,
     multi_node,
     within_budget,
@@ -39,15 +40,12 @@ class Merges(NamedTuple):
 
 def missed_merges(engine: Engine) -> Merges:
     """None are missed while the search itself finds a batch. No node is in two groups."""
-    candidates = [candidate for candidate in consolidation_candidates(engine) if not candidate.empty]
-    by_provider: defaultdict[tuple[str, str], list[Candidate]] = defaultdict(list)
-    for candidate in candidates:
-        if engine.allowance(candidate.pool.name, "Underutilized").remaining:
-            by_provider[candidate.pool.node_class.provider].append(candidate)
+    busy = (candidate for candidate in consolidation_candidates(engine) if not candidate.empty)
+    affordable = (each for each in busy if engine.allowance(each.pool.name, "Underutilized").remaining)
     limit = engine.simulations + MAX_SIMULATIONS
     found = []
-    for listed in by_provider.values():
-        if multi_node(engine, listed)[0] is None:
+    for listed in by_provider(affordable).values():
+        if multi_node(engine, listed, Attempts())[0] is None:
             found += [_explained(engine, listed, *group) for group in _groups(engine, listed, limit)]
     found.sort(key=lambda merge: -merge.decision.savings.total if merge.decision.savings else 0)
     return Merges(found, engine.simulations >= limit)

@@ -3,15 +3,25 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 
 from kubectl_consolidate.advice.karpenter_events import NodeEvents
 from kubectl_consolidate.cluster.meta import is_true, true_since
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption import budgets
+from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.findings import Finding, waiting_if
 from kubectl_consolidate.disruption.gates import timer_ends_at
-from kubectl_consolidate.disruption.methods import consolidation_candidates, drift_blockers, single_node_order
+from kubectl_consolidate.disruption.methods import (
+    Attempts,
+    Command,
+    Provider,
+    commands,
+    consolidation_candidates,
+    drift_blockers,
+    single_node_turns,
+)
 from kubectl_consolidate.scheduling.simulation import Scenario
 from kubectl_consolidate.scheduling.templates import is_static
 
@@ -25,12 +35,13 @@ class Observer:
         self._events = events
         self._unlimited: dict[str, list[Finding]] = {}
 
-    def outranking(self, state: NodeState, *, moves: bool) -> list[Finding]:
-        """The one that matters most comes first."""
+    def outranking(self, state: NodeState, move: Decision | None, *, hypothetical: bool) -> list[Finding]:
+        """The one that matters most comes first. `move` is the node's own, if it has one."""
         if state.deleting:
             return []
-        findings = [*self._expiring(state), *self._unsynced(), *self._drifted(state)]
-        return findings + list(self._not_acted_on(state) if moves and not findings else ())
+        findings = [*self._expiring(state), *self._unsynced(state), *self._drifted(state)]
+        findings += self._launch_refused(state, move) if move else ()
+        return findings + list(self._not_acted_on(state) if move and not hypothetical and not findings else ())
 
     def informing(self, state: NodeState, blockers: Sequence[Finding]) -> Iterator[Finding]:
         engine = self._engine
@@ -61,8 +72,25 @@ class Observer:
             }
             yield Finding("BudgetUnlimited", (pool.ref,), "never", details)
 
-    def _unsynced(self) -> Iterator[Finding]:
-        if unsynced := self._engine.unsynced:
+    @cached_property
+    def _stuck_commands(self) -> dict[Provider, tuple[Command, Finding]]:
+        engine = self._engine
+        if not any(pool.limits and engine.over_limit(pool) for pool in engine.snapshot.pools.values()):
+            return {}
+        found = commands(engine, Attempts())
+        return {provider: (each, refusal) for provider, each in found if (refusal := each.refusal(engine))}
+
+    def _launch_refused(self, state: NodeState, move: Decision) -> Iterator[Finding]:
+        """Its own replacement, or that of a command which Karpenter's loop never gets past."""
+        engine, candidate = self._engine, self._engine.candidate(state)
+        if move.replacement and (own := engine.launch_refusal([move.replacement.node])):
+            yield own
+        elif stuck := self._stuck_commands.get(candidate.pool.node_class.provider):
+            command, refusal = stuck
+            yield refusal.with_details(replaces=[each.name for each in command.candidates])
+
+    def _unsynced(self, state: NodeState) -> Iterator[Finding]:
+        if unsynced := self._engine.unsynced(state):
             worst = min(unsynced, key=lambda finding: (finding.clears != "never", finding.details["createdAt"]))
             others = tuple(finding.objects[0] for finding in unsynced if finding is not worst)
             yield worst._replace(objects=worst.objects + others)
@@ -83,9 +111,12 @@ class Observer:
         held_by = [finding for finding in engine.common_blockers(state) if finding.code in codes]
         if budget := engine.budget_blocker(state.pool_name, "Drifted"):
             held_by.append(budget)
-        simulated = not codes and not is_static(candidate.pool, engine.rules)
-        if simulated and engine.simulate([candidate], Scenario(timers_close=False)).stranded:
-            held_by.append(Finding("PodsUnschedulable"))
+        if not codes and not is_static(candidate.pool, engine.rules):
+            simulation = engine.simulate([candidate], Scenario(timers_close=False))
+            if simulation.stranded:
+                held_by.append(Finding("PodsUnschedulable"))
+            elif refusal := engine.launch_refusal(simulation.new_nodes):
+                held_by.append(refusal)
         condition = state.claim.conditions["Drifted"]
         details = {
             "reason": condition.reason,
@@ -99,7 +130,8 @@ class Observer:
     @cached_property
     def _queue(self) -> dict[str, int]:
         busy = [candidate for candidate in consolidation_candidates(self._engine) if not candidate.empty]
-        return {candidate.name: place for place, candidate in enumerate(single_node_order(self._engine, busy), 1)}
+        queue = chain.from_iterable(single_node_turns(self._engine, busy))
+        return {candidate.name: place for place, candidate in enumerate(queue, 1)}
 
     @cached_property
     def _launch_failures(self) -> Counter[str]:

@@ -23,6 +23,8 @@ def remedies(engine: Engine, state: NodeState, finding: Finding, forecast: Forec
         return [Change("claim-delete", Ref("NodeClaim", "", state.claim.name))] if stuck else []
     if code == "ClusterNotSynced":
         return [Change("claim-delete", finding.objects[0])] if finding.clears == "never" else []
+    if code == "LaunchRefused":
+        return [higher_limit(finding.objects[0], details["resource"], details["used"])]
     if code == "NodeDoNotDisrupt":
         return [Change("node-annotation", state.ref)]
     if code == "PodDoNotDisrupt":
@@ -48,6 +50,11 @@ def timer_remedies(pool: Ref, forecast: Forecast | None) -> list[Change]:
         Change("timer", pool, forecast.workable_timer or 0.0),
         *(Change("churn", ref) for ref in forecast.culprits[:1]),
     ]
+
+
+def higher_limit(pool: Ref, resource: str, wanted: int) -> Change:
+    """Memory goes up to a whole Gi."""
+    return Change("limit", pool, (resource, wanted + -wanted % 2**30 if resource == "memory" else wanted))
 
 
 def _keep_one_pdb(engine: Engine, finding: Finding) -> Change:
@@ -76,7 +83,9 @@ def _pdb_remedies(finding: Finding) -> list[Change]:
     details = finding.details
     if finding.clears == "by-waiting":
         return []
-    one_more = Change("pdb-max-unavailable", pdb, max(details["expectedPods"] - details["healthyPods"], 0) + 1)
+    # The PDB's status can lag behind its pods, either way.
+    available = min(details["healthyPods"], details["readyPods"])
+    one_more = Change("pdb-max-unavailable", pdb, max(details["expectedPods"] - available, 0) + 1)
     unhealthy = {entry["pod"] for entry in details.get("unhealthyPods", ()) if entry["ready"] == "False"}
     # AlwaysAllow lets only the unready pods go, so it frees no node that also runs a ready one.
     return [Change("pdb-always-allow", pdb), one_more] if all(pod.path in unhealthy for pod in pods) else [one_more]

@@ -131,7 +131,8 @@ class Analyst:
         else:
             assert outcome
             verdict, reason, causes = outcome.decision.verdict, outcome.decision.reason, list(outcome.causes)
-        outranking = self._observer.outranking(state, moves=verdict in ("delete", "replace") and not self._hypothetical)
+        move = outcome.decision if outcome and verdict in ("delete", "replace") else None
+        outranking = self._observer.outranking(state, move, hypothetical=self._hypothetical)
         causes += (
             self._cause(state, each, forecast) for each in (*outranking, *self._observer.informing(state, found))
         )

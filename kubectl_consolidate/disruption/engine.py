@@ -1,11 +1,12 @@
 """Karpenter's view of one Snapshot, and its decision on any set of nodes."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 
 from kubectl_consolidate.catalog.market import Market
 from kubectl_consolidate.catalog.pools import Catalogs
+from kubectl_consolidate.cluster.nodes import NodeClaim, NodePool
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
@@ -23,6 +24,7 @@ from kubectl_consolidate.scheduling.bits import members
 from kubectl_consolidate.scheduling.cluster_index import ClusterIndex
 from kubectl_consolidate.scheduling.limits import exceeded_at_launch
 from kubectl_consolidate.scheduling.needs import Mover, Origin
+from kubectl_consolidate.scheduling.new_nodes import NewNode
 from kubectl_consolidate.scheduling.simulation import Scenario, Scheduler, Simulation
 
 AS_IT_IS = Scenario()
@@ -137,8 +139,31 @@ class Engine:
         return ready is None or ready.since is None or self.now - ready.since > _NOT_READY_SECONDS
 
     @cached_property
-    def unsynced(self) -> list[Finding]:
-        return [lifecycle.not_synced(claim, self.now) for claim in self.snapshot.claims if not claim.provider_id]
+    def _unlaunched(self) -> list[tuple[NodeClaim, Finding]]:
+        claims = self.snapshot.claims
+        shared = self.rules.serves_only_own_node_classes and len({each.node_class.provider for each in claims}) > 1
+        unlaunched = (claim for claim in claims if not claim.provider_id)
+        return [(claim, lifecycle.not_synced(claim, self.now, names_provider=shared)) for claim in unlaunched]
+
+    def unsynced(self, state: NodeState) -> list[Finding]:
+        """The NodeClaims that this node's own controller waits for."""
+        provider = state.claim.node_class.provider if state.claim else None
+        apart = self.rules.serves_only_own_node_classes
+        return [finding for claim, finding in self._unlaunched if not apart or claim.node_class.provider == provider]
+
+    @cached_property
+    def stalls(self) -> list[Finding]:
+        return [finding for _, finding in self._unlaunched if finding.clears == "never"]
+
+    def is_stalled(self, state: NodeState) -> bool:
+        return any(finding.clears == "never" for finding in self.unsynced(state))
+
+    def over_limit(self, pool: NodePool) -> Finding | None:
+        exceeded = exceeded_at_launch(pool, self.index.fleet, self.rules)
+        return Finding("LaunchRefused", (pool.ref,), "never", exceeded) if exceeded else None
+
+    def launch_refusal(self, nodes: Iterable[NewNode]) -> Finding | None:
+        return next(filter(None, (self.over_limit(node.template.pool) for node in nodes)), None)
 
     @cached_property
     def nominations(self) -> dict[str, Nomination]:

@@ -35,9 +35,11 @@ def no_node(claim: NodeClaim, now: float) -> Finding:
     return Finding("NoNode", (Ref("NodeClaim", "", claim.name),), clears, details | _unmet_condition(claim, "Launched"))
 
 
-def not_synced(claim: NodeClaim, now: float) -> Finding:
-    """A NodeClaim without an instance pauses every method in every pool."""
+def not_synced(claim: NodeClaim, now: float, *, names_provider: bool) -> Finding:
+    """A NodeClaim without an instance pauses every method in every pool of its controller."""
     details = {"createdAt": claim.created_at, **_unmet_condition(claim, "Launched")}
+    if names_provider:
+        details["provider"] = claim.node_class.provider[0]
     failed = details.get("reason") not in (None, "AwaitingReconciliation")
     clears = waiting_if(not failed and now - claim.created_at < _LAUNCH_SECONDS)
     return Finding("ClusterNotSynced", (Ref("NodeClaim", "", claim.name),), clears, details)

@@ -10,11 +10,13 @@ from kubectl_consolidate.disruption import budgets, doubts
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import Decision, Replacement
 from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.disruption.findings import Finding
 from kubectl_consolidate.disruption.gates import POD_BLOCKERS
 from kubectl_consolidate.scheduling.simulation import Scenario, Simulation
 from kubectl_consolidate.scheduling.templates import is_static
 
 Method = Literal["empty", "drift", "multi-node", "single-node"]
+Provider = tuple[str, str]
 
 # Karpenter's cap of 100 is applied to an index.
 MAX_BATCH = 101
@@ -28,55 +30,88 @@ class Command(NamedTuple):
     replacements: Sequence[Replacement] = ()
     like_for_like: bool = False  # a static pool replaces a drifted node without simulating
 
+    def refusal(self, engine: Engine) -> Finding | None:
+        return engine.launch_refusal(each.node for each in self.replacements)
+
 
 class Attempts:
-    """Tries sets of candidates. If it `remembers`, a set that has failed is not tried again until it forgets."""
+    """Tries sets of candidates. If it `remembers`, a set that has failed is not tried again."""
 
     def __init__(self, *, remembers: bool = False, failed: Iterable[tuple[str, ...]] = ()) -> None:
         self.remembers = remembers
         self.failed = set(failed)
+        self.doubts: set[str] = set()  # the codes of the moves that we could not decide, and so took as failed
 
     def decide(self, engine: Engine, candidates: Sequence[Candidate]) -> Decision | None:
         names = tuple(candidate.name for candidate in candidates)
         if names in self.failed:
             return None
         decision = engine.decide(candidates, YES_OR_NO)
+        if decision.verdict == "unknown":
+            self.doubts.add(decision.reason)
         if self.remembers and not decision.moves and not decision.finding.details.get("endsPass"):
             self.failed.add(names)
         return decision
 
+    def doubt_order(self, engine: Engine, candidates: Sequence[Candidate]) -> None:
+        by_price = engine.rules.orders_by_price_per_cost and len(candidates) > 1
+        if by_price and any(each.price is None and not each.unpriced_by_karpenter for each in candidates):
+            self.doubts.add("PriceUnknown")
 
-FRESH = Attempts()
+
+def next_command(engine: Engine, attempts: Attempts) -> Command | None:
+    """A command whose launch is refused ends its controller's pass, and every later pass comes to it again."""
+    return next((command for _, command in commands(engine, attempts) if not command.refusal(engine)), None)
 
 
-def next_command(engine: Engine, attempts: Attempts = FRESH) -> Command | None:
-    candidates = consolidation_candidates(engine)
+def commands(engine: Engine, attempts: Attempts) -> Iterator[tuple[Provider, Command]]:
+    """The command that each provider's controller comes to, in a loop of its own."""
+    consolidatable = by_provider(consolidation_candidates(engine, attempts))
+    drifted = by_provider(_drifted(engine, attempts))
+    for provider in sorted({*consolidatable, *drifted}):
+        if command := _one_pass(engine, consolidatable[provider], drifted[provider], attempts):
+            yield provider, command
+
+
+def _one_pass(
+    engine: Engine, candidates: Sequence[Candidate], drifted: Sequence[Candidate], attempts: Attempts
+) -> Command | None:
     if engine.rules.emptiness_precedes_drift:
-        command = _emptiness(engine, candidates) or _drift(engine)
+        command = _emptiness(engine, candidates, attempts) or _drift(engine, drifted, attempts)
     else:
-        command = _drift(engine) or _emptiness(engine, candidates)
+        command = _drift(engine, drifted, attempts) or _emptiness(engine, candidates, attempts)
     if command:
         return command
-    # Each provider's controller runs a loop of its own.
-    by_provider: defaultdict[tuple[str, str], list[Candidate]] = defaultdict(list)
+    busy = [candidate for candidate in candidates if not candidate.empty]
+    command, pass_goes_on = multi_node(engine, busy, attempts)
+    return command or (_single_node(engine, busy, attempts) if pass_goes_on else None)
+
+
+def by_provider(candidates: Iterable[Candidate]) -> defaultdict[Provider, list[Candidate]]:
+    grouped: defaultdict[Provider, list[Candidate]] = defaultdict(list)
     for candidate in candidates:
-        if not candidate.empty:
-            by_provider[candidate.pool.node_class.provider].append(candidate)
-    for _, busy in sorted(by_provider.items()):
-        command, pass_goes_on = multi_node(engine, busy, attempts)
-        if command := command or (_single_node(engine, busy, attempts) if pass_goes_on else None):
-            return command
-    return None
+        grouped[candidate.pool.node_class.provider].append(candidate)
+    return grouped
 
 
-def consolidation_candidates(engine: Engine) -> list[Candidate]:
+def consolidation_candidates(engine: Engine, attempts: Attempts | None = None) -> list[Candidate]:
     """The nodes that pass every gate but the budgets, in Karpenter's order."""
     candidates = [
         engine.candidate(state) for state in engine.states.values() if state.claim and not engine.own_blockers(state)
     ]
-    if engine.snapshot.unreadable:
-        candidates = [each for each in candidates if not doubts.unchecked_gates(engine.snapshot, each, engine.rules)]
-    return sorted(candidates, key=lambda candidate: candidate.order)
+    return sorted(_in_play(engine, candidates, attempts or Attempts()), key=lambda candidate: candidate.order)
+
+
+def _in_play(engine: Engine, candidates: list[Candidate], attempts: Attempts) -> list[Candidate]:
+    """Less those whose controller is stalled, and those whose gates we could not check."""
+    if engine.stalls:
+        candidates = [each for each in candidates if not engine.is_stalled(each.state)]
+    if not engine.snapshot.unreadable:
+        return candidates
+    checked = [each for each in candidates if not doubts.unchecked_gates(engine.snapshot, each, engine.rules)]
+    if len(checked) < len(candidates):
+        attempts.doubts.add("NotReadable")
+    return checked
 
 
 def within_budget(engine: Engine, candidates: Iterable[Candidate], reason: budgets.Reason) -> Iterator[Candidate]:
@@ -91,8 +126,11 @@ def within_budget(engine: Engine, candidates: Iterable[Candidate], reason: budge
             yield candidate
 
 
-def _emptiness(engine: Engine, candidates: Sequence[Candidate]) -> Command | None:
-    taken = list(within_budget(engine, (candidate for candidate in candidates if candidate.empty), "Empty"))
+def _emptiness(engine: Engine, candidates: Sequence[Candidate], attempts: Attempts) -> Command | None:
+    empty = [candidate for candidate in candidates if candidate.empty]
+    taken = list(within_budget(engine, empty, "Empty"))
+    if 0 < len(taken) < len(empty):
+        attempts.doubt_order(engine, empty)
     return Command("empty", taken) if taken else None
 
 
@@ -102,24 +140,19 @@ def drift_blockers(engine: Engine, candidate: Candidate) -> list[str]:
     return [finding.code for finding in engine.common_blockers(candidate.state) if finding.code not in waived]
 
 
-def _drifted(engine: Engine) -> list[Candidate]:
+def _drifted(engine: Engine, attempts: Attempts) -> list[Candidate]:
     drifted = [
         (true_since(state.claim.conditions, "Drifted") or 0, state.name)
         for state in engine.states.values()
         if state.claim and is_true(state.claim.conditions, "Drifted") and engine.has_pool(state)
     ]
     candidates = (engine.candidate(engine.states[name]) for _, name in sorted(drifted))
-    return [
-        candidate
-        for candidate in candidates
-        if not drift_blockers(engine, candidate)
-        and not doubts.unchecked_gates(engine.snapshot, candidate, engine.rules)
-    ]
+    return _in_play(engine, [each for each in candidates if not drift_blockers(engine, each)], attempts)
 
 
-def _drift(engine: Engine) -> Command | None:
+def _drift(engine: Engine, drifted: Sequence[Candidate], attempts: Attempts) -> Command | None:
     rules = engine.rules
-    drifted = [each for each in _drifted(engine) if engine.allowance(each.pool.name, "Drifted").remaining]
+    drifted = [each for each in drifted if engine.allowance(each.pool.name, "Drifted").remaining]
     for candidate in drifted:
         if is_static(candidate.pool, rules) and _has_room_for_one_more(engine, candidate):
             return Command("drift", [candidate], like_for_like=True)
@@ -129,11 +162,14 @@ def _drift(engine: Engine) -> Command | None:
         return Command("drift", list(within_budget(engine, podless, "Drifted")))
     for candidate in ([] if rules.drift_skips_empty_nodes else podless) + [each for each in drifted if each.pods]:
         simulation = engine.simulate([candidate], Scenario(timers_close=False))
-        doubted = engine.unchecked(simulation) or doubts.unsimulated_devices(simulation, rules, moves=True)
-        if simulation.pools and not simulation.stranded and not doubted:
+        fits = bool(simulation.pools) and not simulation.stranded
+        if doubt := engine.unchecked(simulation) or doubts.unsimulated_devices(simulation, rules, moves=fits):
+            attempts.doubts.add(doubt.code)
+        elif fits and any(node.template.index.catalog.blind_spot for node in simulation.new_nodes):
+            attempts.doubts.add("PriceUnknown")
+        elif fits:
             replacements = [Replacement(node, node.options, node.places) for node in simulation.new_nodes]
-            if not any(node.template.index.catalog.blind_spot for node in simulation.new_nodes):
-                return Command("drift", [candidate], simulation, replacements)
+            return Command("drift", [candidate], simulation, replacements)
     return None
 
 
@@ -144,15 +180,15 @@ def _has_room_for_one_more(engine: Engine, candidate: Candidate) -> bool:
     return running <= (pool.replicas or 0) and len(nodes) < pool.limits.get("nodes", len(nodes) + 1)
 
 
-def command_of(method: Method, candidates: Sequence[Candidate], decision: Decision) -> Command:
+def _command_of(method: Method, candidates: Sequence[Candidate], decision: Decision) -> Command:
     return Command(method, candidates, decision.simulation, [decision.replacement] if decision.replacement else [])
 
 
-def multi_node(
-    engine: Engine, candidates: Sequence[Candidate], attempts: Attempts = FRESH
-) -> tuple[Command | None, bool]:
+def multi_node(engine: Engine, candidates: Sequence[Candidate], attempts: Attempts) -> tuple[Command | None, bool]:
     """A binary search over prefixes of the list. The flag is false if an error ends Karpenter's pass."""
     affordable = list(within_budget(engine, candidates, "Underutilized"))
+    if affordable:
+        attempts.doubt_order(engine, candidates)
     low, high = 2, min(len(affordable), MAX_BATCH)
     best = None
     while low <= high:
@@ -161,26 +197,33 @@ def multi_node(
         if decision and decision.finding.details.get("endsPass"):
             return None, False
         if decision and decision.moves:
-            best, low = command_of("multi-node", affordable[:length], decision), length + 1
+            best, low = _command_of("multi-node", affordable[:length], decision), length + 1
         else:
             high = length - 1
     return best, True
 
 
-def single_node_order(engine: Engine, candidates: Sequence[Candidate]) -> list[Candidate]:
-    """Karpenter deals pools in random order; we start with the pool that has the first candidate."""
+def single_node_turns(engine: Engine, candidates: Sequence[Candidate]) -> list[list[Candidate]]:
+    """Karpenter deals a node of each pool, in random order; we start with the pool that has the first candidate."""
     if not engine.rules.single_node_alternates_pools:
-        return list(candidates)
+        return [[candidate] for candidate in candidates]
     by_pool: defaultdict[str, list[Candidate]] = defaultdict(list)
     for candidate in candidates:
         by_pool[candidate.pool.name].append(candidate)
-    return [candidate for turn in zip_longest(*by_pool.values()) for candidate in turn if candidate]
+    return [list(filter(None, turn)) for turn in zip_longest(*by_pool.values())]
 
 
 def _single_node(engine: Engine, candidates: Sequence[Candidate], attempts: Attempts) -> Command | None:
-    for candidate in single_node_order(engine, candidates):
-        if engine.allowance(candidate.pool.name, "Underutilized").remaining:
-            decision = attempts.decide(engine, [candidate])
-            if decision and decision.moves:
-                return command_of("single-node", [candidate], decision)
+    for turn in single_node_turns(engine, candidates):
+        refused = None
+        for candidate in turn:
+            affordable = engine.allowance(candidate.pool.name, "Underutilized").remaining
+            if affordable and (decision := attempts.decide(engine, [candidate])) and decision.moves:
+                command = _command_of("single-node", [candidate], decision)
+                if not command.refusal(engine):
+                    return command
+                # On some pass, another node of this turn comes first.
+                refused = refused or command
+        if refused:
+            return refused
     return None

@@ -82,6 +82,7 @@ class PdbDoctor:
             "maxUnavailable": pdb.max_unavailable,
             "expectedPods": expected,
             "healthyPods": pdb.healthy if pdb.expected else len(pods) - len(unready),
+            "readyPods": len(pods) - len(unready),
             "requiredPods": required,
             "workloads": sorted({workload_of(pod, self._snapshot.workloads) for pod in pods}),
         }

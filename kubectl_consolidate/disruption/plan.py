@@ -43,6 +43,13 @@ class Priced(NamedTuple):
     price: Money | None
 
 
+class Doubt(NamedTuple):
+    """A move that we could not decide counts as failed, so from there on Karpenter may go another way."""
+
+    from_step: int  # counted from 1; past the last step if only the ending is in doubt
+    codes: frozenset[str]
+
+
 class Plan(NamedTuple):
     steps: list[Step]
     starts_now: bool  # if not, every step waits for a timer or a drain
@@ -52,7 +59,8 @@ class Plan(NamedTuple):
     leaving: list[Priced]
     provisioned: list[Launch]  # for pending and draining pods, outside any step
     pending: list[Pod]  # the pods left without a node
-    stall: Finding | None  # a NodeClaim that stops every method
+    stall: Finding | None  # a NodeClaim that stops every method of its controller
+    doubt: Doubt | None
     end: Engine
     attempts: Attempts  # on a large cluster, it holds the moves that fail at the end
     effort: int  # simulations, counting an index of the cluster as one for each node
@@ -89,11 +97,11 @@ def run_plan(
     run = _Run(snapshot, market, continues.real if continues else snapshot)
     start = run.engine
     before, leaving = _priced(start, leaving=False), _priced(start, leaving=True)
-    stall = next((finding for finding in start.unsynced if finding.clears == "never"), None)
-    starts_now = not stall and not continues and run.step(Attempts())
-    finished = stall is not None
+    stall = next(iter(start.stalls), None)
+    finished = halted = stall is not None and all(start.is_stalled(each.state) for each in before)
+    starts_now = not halted and not continues and run.step(Attempts())
     attempts = Attempts(remembers=len(start.states) > LARGE_CLUSTER, failed=continues.failed if continues else ())
-    if not stall and max_steps != 1:
+    if not halted and max_steps != 1:
         run.settle(churning)
         steps_when_fresh = len(run.steps)
         while len(run.steps) != max_steps and not finished:
@@ -104,7 +112,7 @@ def run_plan(
                 attempts = attempts if finished else Attempts(remembers=True)
             progress(len(run.steps))
     after = _priced(run.engine, leaving=False)
-    outcome = run.provisioned, run.pending, stall, run.engine, attempts, run.effort
+    outcome = run.provisioned, run.pending, stall, run.doubt, run.engine, attempts, run.effort
     return Plan(run.steps, starts_now, finished, before, after, leaving, *outcome)
 
 
@@ -122,6 +130,7 @@ class _Run:
         self.steps: list[Step] = []
         self.provisioned: list[Launch] = []
         self.pending: list[Pod] = []
+        self.doubt: Doubt | None = None
 
     @property
     def effort(self) -> int:
@@ -133,6 +142,9 @@ class _Run:
 
     def step(self, attempts: Attempts) -> bool:
         command = next_command(self.engine, attempts)
+        if attempts.doubts:
+            so_far = self.doubt or Doubt(len(self.steps) + 1, frozenset())
+            self.doubt = so_far._replace(codes=so_far.codes | attempts.doubts)
         if command:
             self.steps.append(self._apply(command))
         return command is not None

@@ -273,8 +273,15 @@ CODES = {
     "ClusterNotSynced": Code(
         "outranks",
         "Karpenter is stalled",
-        "While any NodeClaim has no instance, Karpenter disrupts nothing in any NodePool, and emits no event.",
+        "While any NodeClaim has no instance, Karpenter disrupts no node of that provider, and emits no event.",
         ("Mend what stops the launch. Deleting the NodeClaim helps only until Karpenter creates the next one.",),
+    ),
+    "LaunchRefused": Code(
+        "outranks",
+        "a NodePool is over its limit",
+        "The simulation frees a node's share of its NodePool's limit, but the launch of the replacement does not. "
+        "Karpenter comes to the same command on every pass, so the nodes behind it in the list stay too.",
+        ("Raise the limit to at least what the NodePool has now.",),
     ),
     "NotActedOn": Code(
         "outranks",

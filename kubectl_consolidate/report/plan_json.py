@@ -9,7 +9,14 @@ from kubectl_consolidate.disruption.money import known_sum
 from kubectl_consolidate.disruption.plan import Step
 from kubectl_consolidate.report.context import Context, Json
 from kubectl_consolidate.report.fixes import FixWriter, fix_json
-from kubectl_consolidate.report.plan_view import ASSUMPTIONS, describe_merge, namespace_of, shown_steps, total_of
+from kubectl_consolidate.report.plan_view import (
+    assumptions,
+    describe_doubt,
+    describe_merge,
+    namespace_of,
+    shown_steps,
+    total_of,
+)
 from kubectl_consolidate.report.why_json import replacement_json
 from kubectl_consolidate.report.wording import word
 
@@ -17,11 +24,13 @@ from kubectl_consolidate.report.wording import word
 def plan_json(outlook: Outlook, fixes: FixWriter, context: Context) -> Json:
     plan = outlook.plan
     before, after = total_of(plan.before, outlook), total_of(plan.after, outlook)
-    ending = {
+    ending: Json = {
         "finalPrice": context.amount(after.price),
         "finalNodeCount": after.nodes,
         "steps": [_step(number, step, context) for number, step in shown_steps(outlook)],
     }
+    if provisioned := [_launch(each, context) for each in plan.provisioned if outlook.shows(each.state)]:
+        ending["provisioned"] = provisioned
     document = {**context.header("Plan"), "price": context.amount(before.price), "nodeCount": before.nodes}
     if plan.steps and not plan.starts_now:
         # steps[0] is always a command that Karpenter would start now.
@@ -33,7 +42,7 @@ def plan_json(outlook: Outlook, fixes: FixWriter, context: Context) -> Json:
         }
     else:
         document |= ending
-    document |= {"finished": plan.finished, "assumptions": list(ASSUMPTIONS)}
+    document |= {"finished": plan.finished, "assumptions": assumptions(outlook)}
     whole_cluster = {"price": plan.price, "finalPrice": plan.final_price}
     tradeoff = outlook.tradeoff
     optional = {
@@ -41,8 +50,9 @@ def plan_json(outlook: Outlook, fixes: FixWriter, context: Context) -> Json:
         "cluster": context.data(whole_cluster) if outlook.pools else None,
         "unpricedNodes": max(before.unpriced, after.unpriced),
         "stalledBy": plan.stall and {"code": plan.stall.code, "message": word(plan.stall, context).message},
+        "uncertain": plan.doubt
+        and {"fromStep": plan.doubt.from_step, "codes": sorted(plan.doubt.codes), "message": describe_doubt(plan)},
         "leaving": [each.state.name for each in plan.leaving if outlook.shows(each.state)],
-        "provisioned": [_launch(each, context) for each in plan.provisioned if outlook.shows(each.state)],
         "pendingPods": [pod.key for pod in plan.pending],
         "minPriceImprovement": tradeoff
         and {

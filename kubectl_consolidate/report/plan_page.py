@@ -14,7 +14,7 @@ from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.fixes import FixWriter
 from kubectl_consolidate.report.plan_screen import describe_launches, describe_nodes
 from kubectl_consolidate.report.plan_view import (
-    ASSUMPTIONS,
+    assumptions,
     describe_merge,
     headline,
     notes,
@@ -90,7 +90,12 @@ def plan_page(outlook: Outlook, baseline: Outlook | None, today: Engine, fixes: 
         _section("Pod churn", _churn(outlook, context)),
         _section("Steps", _steps(outlook, context)),
         _section("How full each node is", _nodes(outlook, today, context)),
-        _tag("p", " ".join(ASSUMPTIONS), " Savings Plans and reservations are not in these prices.", class_="dim"),
+        _tag(
+            "p",
+            " ".join(assumptions(outlook)),
+            " Savings Plans and reservations are not in these prices.",
+            class_="dim",
+        ),
     )
     head = (
         '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'

@@ -12,8 +12,8 @@ from kubectl_consolidate.disruption.plan import Step
 from kubectl_consolidate.report.context import Context, listed
 from kubectl_consolidate.report.fixes import FixWriter
 from kubectl_consolidate.report.plan_view import (
-    ASSUMPTIONS,
     CLUSTER_WIDE,
+    assumptions,
     describe_baseline,
     describe_merge,
     headline,
@@ -63,7 +63,7 @@ class PlanScreen:
         self._show_fixes(by_namespace=by_namespace)
         self._show_merges()
         screen.blank()
-        screen.text(" ".join(ASSUMPTIONS if screen.wide else ASSUMPTIONS[:3]), style="dim")
+        screen.text(" ".join(assumptions(self._outlook, in_full=screen.wide)), style="dim")
 
     def _show_totals(self, baseline: Outlook | None) -> None:
         screen, outlook, context, plan = self._screen, self._outlook, self._context, self._outlook.plan
@@ -146,7 +146,7 @@ class PlanScreen:
                 )
                 self._show_fix_list(f"For {' and '.join(owners)}", list(fixes))
         else:
-            self._show_fix_list("What would free the rest", search.fixes if screen.wide else search.fixes[:_FIXES])
+            self._show_fix_list("What would free the rest", search.fixes if screen.wide else search.leading(_FIXES))
             if not screen.wide and (rest := len(search.fixes[_FIXES:])):
                 screen.text(f"and {rest:,} more; -o wide lists them.", style="dim")
         if caveat := search_caveat(search):

@@ -8,15 +8,17 @@ from kubectl_consolidate.advice.fix_search import FixSearch, RankedFix
 from kubectl_consolidate.advice.merges import Merge
 from kubectl_consolidate.advice.outlook import Outlook
 from kubectl_consolidate.disruption.money import Money, known_sum
-from kubectl_consolidate.disruption.plan import Priced, Step
-from kubectl_consolidate.report.context import Context, listed
+from kubectl_consolidate.disruption.plan import LARGE_CLUSTER, Plan, Priced, Step
+from kubectl_consolidate.report.context import Context, listed, named
 from kubectl_consolidate.report.units import percent, plural
 from kubectl_consolidate.report.wording.base import counted, verb
 
-ASSUMPTIONS = (
+_ALWAYS_ASSUMED = (
     "The first step uses the cluster exactly as it is.",
     "Later steps assume that each command finishes and that timers which clear by waiting run out.",
     "Recurring churn, PDBs, budgets and other blockers stay as they are now.",
+)
+_FINE_PRINT = (
     "Nodes do not expire.",
     "Where Karpenter picks at random, the plan takes one of the choices.",
 )
@@ -27,6 +29,21 @@ class Total(NamedTuple):
     nodes: int
     price: Money
     unpriced: int
+
+
+def assumptions(outlook: Outlook, *, in_full: bool = True) -> list[str]:
+    plan, fixes = outlook.plan, outlook.search.fixes if outlook.search else ()
+    shortcuts = []
+    if plan.attempts.remembers:
+        shortcuts.append(
+            f"Above {LARGE_CLUSTER} nodes, a move that fails after the first step is not tried again "
+            "until nothing else moves, so Karpenter's later steps can differ."
+        )
+    if later := sum(not fix.replayed for fix in fixes):
+        which = "Fixes are" if later == len(fixes) else f"{later:,} of the fixes {verb(later, 'is', 'are')}"
+        only = ", and only on the nodes that each is meant for" * plan.attempts.remembers
+        shortcuts.append(f"{which} simulated from where the plan ends{only}.")
+    return [*_ALWAYS_ASSUMED, *shortcuts, *_FINE_PRINT * in_full]
 
 
 def total_of(nodes: Sequence[Priced], outlook: Outlook) -> Total:
@@ -70,7 +87,9 @@ def headline(outlook: Outlook, context: Context) -> str:
     scope = f" in NodePool {listed(list(outlook.pools))}" if outlook.pools else ""
     steps = shown_steps(outlook)
     if not steps:
-        unsure = context.snapshot.unreadable or any(report.verdict == "unknown" for report in outlook.remaining)
+        unsure = (
+            plan.doubt or context.snapshot.unreadable or any(each.verdict == "unknown" for each in outlook.remaining)
+        )
         nothing = (
             "Karpenter starts nothing now"
             if _budget_openings(outlook) or not plan.finished
@@ -99,12 +118,30 @@ def _budget_openings(outlook: Outlook) -> list[float]:
     return [finding.details["opensAt"] for finding in held if finding.details["opensAt"] is not None]
 
 
+def describe_doubt(plan: Plan) -> str:
+    assert plan.doubt
+    first, codes = plan.doubt.from_step, ", ".join(sorted(plan.doubt.codes))
+    if first > len(plan.steps):
+        return f"Karpenter may do more: we cannot decide every move that it tries ({codes})."
+    steps = f"Step {first}" if first == len(plan.steps) else f"Steps from {first} on"
+    return f"{steps} may not be Karpenter's: we cannot decide or order every move that it tries first ({codes})."
+
+
 def _about_remaining(outlook: Outlook, context: Context) -> Iterator[str]:
     unknown = Counter(report.reason for report in outlook.remaining if report.verdict == "unknown")
+    plan = outlook.plan
+    if plan.doubt and (plan.doubt.from_step <= len(plan.steps) or not unknown):
+        yield describe_doubt(plan)
     if unknown:
         yield (
             f"We cannot decide {plural(unknown.total(), 'node')} ({', '.join(unknown)}), "
             "so Karpenter may do more. `why` says what is missing."
+        )
+    causes = (cause.finding for report in outlook.remaining for cause in report.causes)
+    if refusals := [finding for finding in causes if finding.code == "LaunchRefused"]:
+        yield (
+            f"The plan stops early: {named(refusals[0].objects[0])} is over its {refusals[0].details['resource']} "
+            "limit, so Karpenter cannot launch the replacement that it wants next."
         )
     if times := _budget_openings(outlook):
         yield (

@@ -34,6 +34,7 @@ _LEADS = {
     "Drifted": ("GOES ANYWAY", "it has drifted"),
     "Expiring": ("GOES ANYWAY", "it is about to expire"),
     "ClusterNotSynced": ("STALLED", "Karpenter disrupts no node in this cluster"),
+    "LaunchRefused": ("STALLED", "Karpenter cannot launch a replacement"),
     "NotActedOn": ("NOT ACTED ON", "it could go, and has long been Consolidatable"),
 }
 _MAY_STILL_MERGE = ("NoCheaperReplacement", "SpotToSpotTooFewOptions")
@@ -82,6 +83,8 @@ class NodeScreen:
         leading = next((each for each in report.causes if each.finding.code == report.overridden_by), report.influence)
         if report.overridden_by:
             label, phrase = _LEADS[report.overridden_by]
+            if leading and (provider := leading.finding.details.get("provider")):
+                phrase = f"Karpenter disrupts no node of {provider}"
             screen.text(Span(label, "warn"), f": {phrase}. That aside:")
         screen.text(*self._headline(report))
         if before:
@@ -141,7 +144,9 @@ class NodeScreen:
                 "REPLACE", style
             ), f" with {decision.replacement.launched[0].name}{context.saving(decision.savings)}."
         if decision.moves:
-            return Span("DELETE", style), f": {CODES[report.reason].summary}{context.saving(decision.savings)}."
+            pending = decision.finding.details.get("podsLeftPending")
+            how = f"{plural(pending, 'pod')} would be left pending" if pending else CODES[report.reason].summary
+            return Span("DELETE", style), f": {how}{context.saving(decision.savings)}."
         if report.influence:
             return Span("KEPT", style), f": {CODES[report.influence.finding.code].summary}."
         closest = next(

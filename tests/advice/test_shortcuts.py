@@ -15,13 +15,14 @@ from tests.support.random_clusters import random_cluster
 from tests.support.situations import few_prices
 from tests.support.verdicts import cluster
 
-SEEDS = range(50)
+SEEDS = range(25)
 
 
 def constrained_cluster(seed):
     """Spreads, affinities, taints and ports; a third of them with a node that never initialized."""
     stuck = [o.managed_node("stuck", "m6i.4xlarge", initialized=False)] * (seed % 3 == 0)
-    return cluster(generate(seed)[2], stuck)
+    # A small budget makes for many steps.
+    return cluster(generate(seed, scale=3)[2], o.nodepool(budgets=[{"nodes": "3"}]), stuck)
 
 
 @pytest.fixture(scope="module")
@@ -44,14 +45,15 @@ def essence(command):
 
 
 def test_each_step_is_what_an_engine_built_afresh_would_do(clusters, monkeypatch):
-    seen = Counter()
+    seen, asked = Counter(), []
 
     def compared(engine, attempts):
         command = methods.next_command(engine, attempts)
         unbound = tuple(pod for pod in engine.snapshot.pods if not pod.node_name)
         fresh = Engine(snapshot_of(engine, unbound), engine.market, observed=engine.observed)
         assert essence(command) == essence(methods.next_command(fresh, methods.Attempts()))
-        seen[command and command.method] += any(state.planned for state in engine.states.values())
+        seen[command and command.method] += engine in asked  # so a step has changed its index
+        asked[:] = [engine]
         return command
 
     monkeypatch.setattr(plan, "next_command", compared)

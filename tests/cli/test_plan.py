@@ -3,9 +3,14 @@
 import pytest
 import yaml
 
+from kubectl_consolidate.advice.changes import Change
+from kubectl_consolidate.advice.fix_search import FixSearch, RankedFix
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.disruption.money import Money
 from tests.support import objects as o
 from tests.support import situations as s
 from tests.support.situations import ask, case, said
+from tests.support.verdicts import of_provider
 
 
 def plan(objects, *args):
@@ -115,3 +120,43 @@ def test_a_minimum_spares_deletions_and_other_pools():
 def test_a_node_claims_own_minimum_is_honoured():
     objects = s.oversized(node={"claim_patch": {"spec": {"minimumPriceImprovementPercent": 90}}})
     assert plan(objects)["remaining"][0]["code"] == "PriceImprovementTooSmall"
+
+
+def test_nodes_launched_while_the_plan_waits_are_counted_with_the_steps_that_wait():
+    waiting = s.oversized(consolidate_after="10m", node={"consolidatable": False, "last_pod_event": o.ago("1m")})
+    report = plan([waiting, o.pod("large", cpu="15850m")])
+    later = report["afterWaiting"]
+    saved, added = sum(step["savings"] for step in later["steps"]), sum(each["price"] for each in later["provisioned"])
+    assert "provisioned" not in report
+    assert report["price"] - saved + added == pytest.approx(later["finalPrice"])
+
+
+def test_the_shortcuts_of_a_large_cluster_are_stated_only_when_taken(monkeypatch):
+    objects = s.lone_replica()
+    assert len(plan(objects)["assumptions"]) == 5
+    monkeypatch.setattr("kubectl_consolidate.disruption.plan.LARGE_CLUSTER", 0)
+    monkeypatch.setattr("kubectl_consolidate.advice.fix_search.MAX_SIMULATIONS", 1)
+    for text in (" ".join(plan(objects)["assumptions"]), said(objects, "plan"), said(objects, "plan", "-o", "html")):
+        assert "is not tried again until nothing else moves" in text
+        assert "Fixes are simulated from where the plan ends, and only on the nodes that each is meant for." in text
+
+
+def test_a_step_that_follows_an_undecided_move_is_said_to_be_uncertain():
+    azure_pool, azure = of_provider("karpenter.azure.com", "AKSNodeClass")
+    nodes = [o.managed_node(name, labels={s.TYPE: "Standard_E8s_v5"}, **azure) for name in "ab"]
+    objects = [o.karpenter(), o.nodepool(patch=azure_pool), nodes, o.deployment_with_pods("api", "ab")]
+    for report in (plan(objects), plan(objects, "--max-steps", "1")):
+        assert (report["steps"][0]["decision"], report["uncertain"]["fromStep"]) == ("delete", 1)
+        assert report["uncertain"]["codes"] == ["PriceUnknown"]
+    assert "Step 1 may not be Karpenter's" in said(objects, "plan")
+    assert "uncertain" not in plan(three_to_merge())
+
+
+def test_a_pair_that_adds_little_to_one_of_its_changes_gives_way_on_a_short_list():
+    def fix(savings, *names):
+        changes = tuple(Change("policy", Ref("NodePool", "", name)) for name in names)
+        return RankedFix(changes, Money.of(savings, "on-demand"), [], frozenset())
+
+    fixes = [fix(30, "a", "d"), fix(11, "a", "b"), fix(10, "a"), fix(2, "c")]
+    search = FixSearch(fixes, tried=4, candidates=4, simulations=0)
+    assert (search.leading(3), search.leading(4)) == ([fixes[0], *fixes[2:]], fixes)

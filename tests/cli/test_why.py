@@ -98,3 +98,18 @@ def test_a_discount_lowers_on_demand_figures_and_nothing_else():
 )
 def test_exit_code_is_3_for_what_waiting_will_not_clear(command, situation, status):
     assert ask(s.SITUATIONS[situation](), *command, "--exit-code").status == status
+
+
+@pytest.mark.parametrize(("healthy", "unready", "proposed"), [(3, 2, 3), (1, 1, 3), (2, 1, 2)])
+def test_the_proposed_max_unavailable_allows_an_eviction_by_status_and_by_readiness(healthy, unready, proposed):
+    *parents, first, second, third = o.deployment_with_pods("api", "aaa")
+    failing = {"status": {"conditions": [o.condition("Ready", "False")]}}
+    pods = [o.merged(pod, failing if n < unready else {}) for n, pod in enumerate((first, second, third))]
+    pdb = o.pdb("api", pods=3, min_available=3, patch={"status": {"currentHealthy": healthy}})
+    assert f"set maxUnavailable: {proposed} on PDB" in said([s.oversized()[:2], parents, pods, pdb], "why", "a")
+
+
+def test_a_deletion_that_strands_a_pod_says_so_in_the_headline():
+    nowhere = o.nodepool(requirements=[o.requirement(s.TYPE, "In", "none.large")])
+    objects = [o.karpenter("1.6.0"), o.ec2nodeclass(), nowhere, s.oversized()[1:]]
+    assert "DELETE: 1 pod would be left pending" in said(objects, "why", "a")

@@ -620,7 +620,8 @@ def test_a_pod_that_passes_without_a_place_is_not_said_to_fit():
     [("1.3.8", "3", True), ("1.5.8", "3", False), ("1.6.0", "3", True), ("1.6.0", "4", False)],
 )
 def test_a_pool_over_its_limit_with_the_candidate_counted_launches_no_replacement(release, limit, refused):
-    (found,) = why(o.karpenter(release), NODE, p(), o.nodepool(limits={"cpu": limit}))["findings"]
+    found, *others = why(o.karpenter(release), NODE, p(), o.nodepool(limits={"cpu": limit}))["findings"]
+    assert [each["code"] for each in others] == ["LaunchRefused"] * refused
     assert (found["code"], "launchRefused" in found["details"]) == (REPLACED, refused)
 
 

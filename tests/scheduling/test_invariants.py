@@ -77,12 +77,12 @@ def spec_of(app):
     }[app.rule]
 
 
-def generate(seed):
+def generate(seed, scale=1):
     """Machines, pods as (app, machine) by name, and their objects. Running pods need not keep their own rules."""
     rng = random.Random(seed)
     machines = [
         Machine(f"n{n}", rng.choice(TYPES), rng.choice((A, B, C)), rng.random() < 0.4, rng.random() < 0.2)
-        for n in range(rng.randint(3, 7))
+        for n in range(rng.randint(3, 7) * scale)
     ]
     names = [f"app{n}" for n in range(5)]
     pods = {}
@@ -90,7 +90,7 @@ def generate(seed):
         sizes = rng.choice((100, 500, 900, 1900)), rng.choice((128, 1024, 3000))
         other = rng.choice([each for each in names if each != name])
         app = App(name, *sizes, rng.choice(RULES), other, rng.choice((A, B, C)), rng.random() < 0.5)
-        pods |= {f"{name}-{n}": (app, rng.choice(machines)) for n in range(rng.randint(1, 4))}
+        pods |= {f"{name}-{n}": (app, rng.choice(machines)) for n in range(rng.randint(1, 4) * scale)}
     objects = [o.karpenter(rng.choice(("1.0.0", "1.3.0", "1.8.0", "1.14.1"))), o.pod("waiting", cpu=rng.choice("0019"))]
     objects.append(o.nodepool("team", labels={"team": "x"}, taints=[o.taint("t")]))
     for each in machines:

@@ -228,6 +228,11 @@ def pool_at_its_limit():
     return oversized(limits={"cpu": "1"})
 
 
+def pool_over_its_limit(**node):
+    """There is room for a replacement only once a is gone."""
+    return oversized(limits={"cpu": "8"}, node=node)
+
+
 def overlapping_pdbs():
     return [oversized(), o.pdb("api", allowed=1, min_available=0), o.pdb("all", {}, allowed=1, min_available=0)]
 
@@ -265,6 +270,7 @@ SITUATIONS = {
     "replaced": replaced_node,
     "eligible for days": eligible_for_days,
     "limit": pool_at_its_limit,
+    "over its limit": pool_over_its_limit,
     "overlapping PDBs": overlapping_pdbs,
     "annotated template": annotated_template,
     "annotated pod": lambda: [oversized(), o.pod("debug", "a", do_not_disrupt=True)],

@@ -50,7 +50,10 @@ def keeps_resetting(finding: Finding) -> str:
 def outcome_phrase(outcome: Mapping[str, Any], context: Context) -> str:
     """`replaced by m6i.large, saving $70/month`."""
     if outcome["verdict"] == "replace":
-        return f"replaced by {outcome['instanceType']}{context.saving(outcome['savings'])}"
+        over = outcome["launchRefused"]
+        once = f" once NodePool {over['nodePool']} is within its limit" if over else ""
+        return f"replaced by {outcome['instanceType']}{once}{context.saving(outcome['savings'])}"
     if outcome["verdict"] == "delete":
-        return f"deleted{context.saving(outcome['savings'])}"
+        pending = f" with {plural(count, 'pod')} left pending" if (count := outcome["podsLeftPending"]) else ""
+        return f"deleted{pending}{context.saving(outcome['savings'])}"
     return f"{'kept' if outcome['verdict'] == 'keep' else 'undecided'} ({CODES[outcome['reason']].summary})"

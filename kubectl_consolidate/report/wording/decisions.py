@@ -5,7 +5,7 @@ from typing import Any
 
 from kubectl_consolidate.disruption.findings import Finding
 from kubectl_consolidate.report.context import Context, listed, named
-from kubectl_consolidate.report.units import percent, plural, quantity
+from kubectl_consolidate.report.units import percent, plural
 from kubectl_consolidate.report.wording.base import Worder, Wording, paths, pods_here, verb
 from kubectl_consolidate.report.wording.refusals import describe_pools, describe_refusal
 
@@ -67,15 +67,7 @@ def _fits(finding: Finding, context: Context) -> Wording:
 
 
 def _cheaper(finding: Finding, context: Context) -> Wording:
-    notes = [f"{_new_node(finding.details)}.", _score(finding.details)]
-    if over := finding.details.get("launchRefused"):
-        used, limit = (quantity(over["resource"], over[each]) for each in ("used", "limit"))
-        return Wording(
-            "A cheaper type fits, but it cannot be launched",
-            [*notes, f"NodePool {over['nodePool']} already has {used} {over['resource']}, over its limit of {limit}."],
-            f"raise the {over['resource']} limit of NodePool {over['nodePool']} to {used}",
-        )
-    return Wording("A cheaper type fits", notes)
+    return Wording("A cheaper type fits", [f"{_new_node(finding.details)}.", _score(finding.details)])
 
 
 def _unschedulable(finding: Finding, context: Context) -> Wording:

@@ -7,7 +7,7 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.disruption.findings import Finding
 from kubectl_consolidate.report.codes import CODES
 from kubectl_consolidate.report.context import Context, listed, named
-from kubectl_consolidate.report.units import duration, plural
+from kubectl_consolidate.report.units import duration, plural, quantity
 from kubectl_consolidate.report.wording.base import (
     Worder,
     Wording,
@@ -54,13 +54,28 @@ def _not_synced(finding: Finding, context: Context) -> Wording:
     others = f" Nor {verb(len(finding.objects) - 1, 'has', 'have')} {len(finding.objects) - 1} more." * (
         len(finding.objects) > 1
     )
+    scope = f"of {details['provider']} consolidates" if "provider" in details else "consolidates anywhere"
     return Wording(
-        "Nothing consolidates anywhere until a NodeClaim launches",
+        f"Nothing {scope} until a NodeClaim launches",
         [
             f"NodeClaim {finding.objects[0].name} has no instance after {context.since(details['createdAt'])}.{others}",
             condition_sentence(details),
         ],
         "wait a few seconds",
+    )
+
+
+def _launch_refused(finding: Finding, context: Context) -> Wording:
+    details = finding.details
+    used, limit = (quantity(details["resource"], details[each]) for each in ("used", "limit"))
+    has = f"a count of {used}" if details["resource"] == "nodes" else f"{used} of {details['resource']}"
+    whose = listed(details["replaces"], 2) if "replaces" in details else "this node"
+    return Wording(
+        f"{named(finding.objects[0])} is over its limit, so it launches nothing",
+        [
+            f"Its nodes have {has}, over the limit of {limit}.",
+            f"Karpenter keeps trying to replace {whose}, and does not get to the nodes next in its list.",
+        ],
     )
 
 
@@ -184,6 +199,7 @@ WORDINGS: dict[str, Worder] = {
     "Drifted": _drifted,
     "Expiring": _expiring,
     "ClusterNotSynced": _not_synced,
+    "LaunchRefused": _launch_refused,
     "NotActedOn": _not_acted_on,
     "ReservedForDrainingPods": _draining,
     "ReservedForPendingPods": _pending,
