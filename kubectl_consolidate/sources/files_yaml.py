@@ -1,5 +1,6 @@
 """Decodes YAML as Kubernetes reads it, within limits."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,6 +14,16 @@ _KEPT_AS_TEXT = ("tag:yaml.org,2002:timestamp", "tag:yaml.org,2002:value")
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
     """Leaves unquoted times, and a lone `=`, as text."""
 
+    def construct_document(self, node: yaml.Node) -> Any:
+        """Outputs appended to one file read as a single document, in which the last would replace the others."""
+        seen = set()
+        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
+            if str(key.value) in seen:
+                problem = f"{key.value!s:.40} is given twice; put a --- line between documents"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_document(node)
+
 
 for _tag in _KEPT_AS_TEXT:
     _Loader.add_constructor(_tag, _Loader.construct_scalar)
@@ -25,12 +36,20 @@ def yaml_documents(text: str) -> Iterator[Any]:
         yield from (document for document in yaml.load_all(text, _Loader) if document is not None)
     except yaml.MarkedYAMLError as error:
         where = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        fenced = "; remove the ``` lines around it" if text.lstrip().startswith("```") else ""
-        raise ValueError(f"not valid YAML{where}: {error.problem}{fenced}") from None
+        raise ValueError(f"not valid YAML{where}: {error.problem}{_advice(text)}") from None
     except yaml.YAMLError:
         raise ValueError("not JSON or YAML: it holds control characters") from None
     except LookupError:
         raise ValueError("not valid YAML: a value does not suit its tag") from None
+
+
+def _advice(text: str) -> str:
+    if text.lstrip().startswith("```"):
+        return "; remove the ``` lines around it"
+    if opening := re.search(r'^\{\s*"', text[:4096], re.MULTILINE):
+        line = text.count("\n", 0, opening.start()) + 1
+        return f"; if it is JSON, remove the text before line {line}"
+    return ""
 
 
 def _check_limits(text: str) -> None:

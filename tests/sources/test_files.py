@@ -103,6 +103,8 @@ BAD = {
     "not valid JSON at line 2": ['{"items": [\n{"kind": oops}]}', '{"items": []\n"kind": "List"}'],
     "not valid YAML at line 2": ["kind: Pod\n\tname: x", "kind: Pod\nx: !!python/object/apply:os.getpid []"],
     "remove the ``` lines": [f"```yaml\n{YAML}```\n"],
+    "apiVersion is given twice; put a --- line between documents": [YAML + YAML],
+    "if it is JSON, remove the text before line 2": [f"Warning: v1 is deprecated\n{DUMP}", f"// prod\n{DUMP}"],
     "not JSON or YAML": [b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR"],
     "not a Kubernetes object or list": [{"name": "x"}, "NAME   READY\napi-0  1/1\n", "42"],
     "an item of the list is not a Kubernetes object": [[1], {"kind": "List", "items": [None]}],
