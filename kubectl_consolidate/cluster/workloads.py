@@ -31,7 +31,6 @@ class Autoscaler(NamedTuple):
     ref: Ref
     target: Ref
     min_replicas: int = 1
-    max_replicas: int = 1
 
 
 class Pdb(NamedTuple):
@@ -72,4 +71,3 @@ class Lease(NamedTuple):
     ref: Ref
     holder: str = ""
     acquired_at: float | None = None
-    renewed_at: float | None = None

@@ -12,7 +12,7 @@ from kubectl_consolidate.cluster.pods import Container, HostPort, Spread
 from kubectl_consolidate.cluster.selectors import Selector
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.sources import parse
-from kubectl_consolidate.sources.parse import Collector, snapshot_from_objects
+from kubectl_consolidate.sources.parse import Collector
 from kubectl_consolidate.sources.parse.fields import FIELDS
 from kubectl_consolidate.sources.parse.kinds import KINDS, family_of
 from kubectl_consolidate.sources.parse.schema import project
@@ -154,7 +154,7 @@ def test_of_two_copies_the_newer_counts_in_any_order():
     ],
 )
 def test_now_is_the_newest_time_that_does_not_lie_ahead(newest):
-    assert snapshot_from_objects(o.flatten(o.basics(), newest)).now == NOW_SECONDS - 60
+    assert o.snapshot(o.basics(), newest, now=None).now == NOW_SECONDS - 60
 
 
 def test_a_list_can_be_fed_page_by_page_and_start_over():

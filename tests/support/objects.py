@@ -11,7 +11,7 @@ import re
 import uuid
 
 from kubectl_consolidate.cluster.times import format_time, parse_duration, parse_time
-from kubectl_consolidate.sources.parse import snapshot_from_objects
+from kubectl_consolidate.sources.parse import Collector
 
 NOW = "2026-09-15T12:00:00Z"
 NOW_SECONDS = parse_time(NOW)
@@ -39,7 +39,10 @@ def as_list(*objects):
 
 
 def snapshot(*objects, now=NOW):
-    return snapshot_from_objects(flatten(*objects), now=parse_time(now))
+    collector = Collector()
+    for raw in flatten(*objects):
+        collector.add(raw, "objects")
+    return collector.snapshot(now=now and parse_time(now))
 
 
 def merged(base, patch):

@@ -172,13 +172,6 @@ class Collector:
         return min(named, key=lambda lease: lease.ref != wanted, default=None)
 
 
-def snapshot_from_objects(raw_objects: Iterable[Any], now: float | None = None) -> Snapshot:
-    collector = Collector()
-    for raw in raw_objects:
-        collector.add(raw, "objects")
-    return collector.snapshot(now=now)
-
-
 def _event_order(event: Event) -> tuple[float, float, Event]:
     return event.last_at, event.first_at, event
 

@@ -40,4 +40,4 @@ def parse_event(raw: Raw) -> Event:
 def parse_lease(raw: Raw) -> Lease:
     spec = part(raw, "spec")
     holder = text(spec.get("holderIdentity"))
-    return Lease(values.ref(raw), holder, time(spec.get("acquireTime")), time(spec.get("renewTime")))
+    return Lease(values.ref(raw), holder, time(spec.get("acquireTime")))

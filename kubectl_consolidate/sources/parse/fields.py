@@ -161,11 +161,9 @@ FIELDS: dict[str, Schema] = {
         **dict.fromkeys(("count", "deprecatedCount"), INTEGER),
         series={"count": INTEGER, "lastObservedTime": TIME},
     ),
-    "HorizontalPodAutoscaler": _kind(
-        spec={"scaleTargetRef": _NEIGHBOUR, "minReplicas": INTEGER, "maxReplicas": INTEGER}
-    ),
+    "HorizontalPodAutoscaler": _kind(spec={"scaleTargetRef": _NEIGHBOUR, "minReplicas": INTEGER}),
     "Job": _workload({"completionTime": TIME}, **_JOB_SPEC),
-    "Lease": _kind(spec={"holderIdentity": NAME, "acquireTime": TIME, "renewTime": TIME}),
+    "Lease": _kind(spec={"holderIdentity": NAME, "acquireTime": TIME}),
     "Namespace": _kind({"labels": LABELS}),
     "Node": _kind(
         {"labels": LABELS, "annotations": _PROTECTION},

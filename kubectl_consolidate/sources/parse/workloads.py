@@ -40,7 +40,7 @@ def _job_end(status: Raw) -> float | None:
 def parse_autoscaler(raw: Raw) -> Autoscaler:
     ref, spec = values.ref(raw), part(raw, "spec")
     target = _neighbour(ref, part(spec, "scaleTargetRef"))
-    return Autoscaler(ref, target, integer(spec.get("minReplicas"), 1), integer(spec.get("maxReplicas"), 1))
+    return Autoscaler(ref, target, integer(spec.get("minReplicas"), 1))
 
 
 def parse_pdb(raw: Raw) -> Pdb:
