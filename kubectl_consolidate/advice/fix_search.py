@@ -98,8 +98,10 @@ def _candidates(plan: Plan, reports: Iterable[NodeReport], merges: Iterable[Merg
     meant_for: defaultdict[Changes, list[str]] = defaultdict(list)
     for report in reports:
         for changes, worth in _ideas(plan, report):
-            promise[changes] += worth
-            meant_for[changes].append(report.state.name)
+            # No command can reach a node that only the plan has launched.
+            if not (report.state.planned and any(change.target == report.state.ref for change in changes)):
+                promise[changes] += worth
+                meant_for[changes].append(report.state.name)
     for merge in merges:
         if merge.change and merge.decision.savings:
             promise[merge.change,] += merge.decision.savings.total

@@ -13,6 +13,7 @@ from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.findings import Finding, waiting_if
 from kubectl_consolidate.disruption.gates import timer_ends_at
+from kubectl_consolidate.disruption.lifecycle import drain_holder
 from kubectl_consolidate.disruption.methods import (
     Attempts,
     Command,
@@ -84,7 +85,7 @@ class Observer:
         """Its own replacement, or that of a command which Karpenter's loop never gets past."""
         engine, candidate = self._engine, self._engine.candidate(state)
         if move.replacement and (own := engine.launch_refusal([move.replacement.node])):
-            yield own
+            yield own.with_details(replaces=[state.name])
         elif stuck := self._stuck_commands.get(candidate.pool.node_class.provider):
             command, refusal = stuck
             yield refusal.with_details(replaces=[each.name for each in command.candidates])
@@ -96,11 +97,19 @@ class Observer:
             yield worst._replace(objects=worst.objects + others)
 
     def _expiring(self, state: NodeState) -> Iterator[Finding]:
-        if state.claim and (lifetime := state.claim.expire_after) is not None:
-            expires_at = state.claim.created_at + lifetime
-            if expires_at - self._engine.now <= min(max(lifetime / 10, _HOUR), _DAY):
-                details = {"expiresAt": expires_at, "expireAfterSeconds": lifetime}
-                yield Finding("Expiring", (state.ref,), "by-waiting", details)
+        """Expiry starts the drain whatever protects the pods, but only a deadline ends it."""
+        engine, claim = self._engine, state.claim
+        if claim is None or (lifetime := claim.expire_after) is None:
+            return
+        expires_at = claim.created_at + lifetime
+        if expires_at - engine.now <= min(max(lifetime / 10, _HOUR), _DAY):
+            holding = [
+                pod.ref
+                for pod in (state.pods if claim.termination_grace is None else ())
+                if (how := drain_holder(pod, engine.protections, engine.pdb_doctor, engine.now)) and how["lasting"]
+            ]
+            details = {"expiresAt": expires_at, "expireAfterSeconds": lifetime}
+            yield Finding("Expiring", (state.ref, *holding), waiting_if(not holding), details)
 
     def _drifted(self, state: NodeState) -> Iterator[Finding]:
         engine = self._engine

@@ -1,6 +1,6 @@
 """One node's whole answer: the verdict, every cause, the fixes and what they save."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from kubectl_consolidate.advice.changes import Change, applied
@@ -133,15 +133,8 @@ class Analyst:
             verdict, reason, causes = outcome.decision.verdict, outcome.decision.reason, list(outcome.causes)
         move = outcome.decision if outcome and verdict in ("delete", "replace") else None
         outranking = self._observer.outranking(state, move, hypothetical=self._hypothetical)
-        causes += (
-            self._cause(state, each, forecast) for each in (*outranking, *self._observer.informing(state, found))
-        )
-        if forecast and forecast.recurring and state.marked_consolidatable:
-            pool = engine.snapshot.pools[state.pool_name].ref
-            flaps = Finding(
-                "MarkFlaps", (pool, *forecast.culprits), "recurring", {"markedForSeconds": forecast.marked_for}
-            )
-            causes.append(self._cause(state, flaps, forecast))
+        informing = *self._observer.informing(state, found), *_flapping(engine, state, forecast)
+        causes += (self._cause(state, each, forecast) for each in (*outranking, *informing))
         codes = {cause.finding.code for cause in causes} | ({outcome.decision.reason} if outcome else set())
         said = None if self._hypothetical else self.events.last_said(state, verdict, codes, engine.now)
         if said and said.agreement == "disagrees":
@@ -200,6 +193,12 @@ def _nodes_freed(before: Engine, after: Engine) -> int | None:
     return sum(after.judge(after.candidate(after.states[name])).moves for name in kept) or None
 
 
+def _flapping(engine: Engine, state: NodeState, forecast: Forecast | None) -> Iterator[Finding]:
+    if forecast and forecast.recurring and state.marked_consolidatable:
+        objects = engine.snapshot.pools[state.pool_name].ref, *forecast.culprits
+        yield Finding("MarkFlaps", objects, "recurring", {"markedForSeconds": forecast.marked_for})
+
+
 def _with_forecast(finding: Finding, forecast: Forecast | None) -> Finding:
     if finding.code != "ConsolidateAfter" or forecast is None or not forecast.recurring:
         return finding
@@ -208,5 +207,5 @@ def _with_forecast(finding: Finding, forecast: Forecast | None) -> Finding:
 
 
 def _overrides(finding: Finding) -> bool:
-    """A drift that is itself held back for good takes nothing away."""
-    return finding.code != "Drifted" or finding.clears == "by-waiting"
+    """A drift or an expiry that is itself held back for good takes nothing away."""
+    return finding.code not in ("Drifted", "Expiring") or finding.clears == "by-waiting"

@@ -268,7 +268,8 @@ CODES = {
         "outranks",
         "about to expire",
         "The node is within a day, or the last tenth, of its expireAfter. Expiry ignores budgets and starts the "
-        "drain whatever protects the pods.",
+        "drain whatever protects the pods. "
+        "Without a terminationGracePeriod, a protected pod then holds that drain.",
     ),
     "ClusterNotSynced": Code(
         "outranks",

@@ -31,24 +31,29 @@ def plan_json(outlook: Outlook, fixes: FixWriter, context: Context) -> Json:
     }
     if provisioned := [_launch(each, context) for each in plan.provisioned if outlook.shows(each.state)]:
         ending["provisioned"] = provisioned
-    document = {**context.header("Plan"), "price": context.amount(before.price), "nodeCount": before.nodes}
+    price = context.amount(before.price)
     if plan.steps and not plan.starts_now:
         # steps[0] is always a command that Karpenter would start now.
-        document |= {
-            "finalPrice": document["price"],
-            "finalNodeCount": before.nodes,
-            "steps": [],
-            "afterWaiting": ending,
-        }
-    else:
-        document |= ending
-    document |= {"finished": plan.finished, "assumptions": assumptions(outlook)}
+        ending = {"finalPrice": price, "finalNodeCount": before.nodes, "steps": [], "afterWaiting": ending}
+    return {
+        **context.header("Plan"),
+        "price": price,
+        "nodeCount": before.nodes,
+        **ending,
+        "finished": plan.finished,
+        "assumptions": assumptions(outlook),
+        **_remarks(outlook, max(before.unpriced, after.unpriced), context),
+        **_aftermath(outlook, fixes, context),
+    }
+
+
+def _remarks(outlook: Outlook, unpriced: int, context: Context) -> Json:
+    plan, tradeoff = outlook.plan, outlook.tradeoff
     whole_cluster = {"price": plan.price, "finalPrice": plan.final_price}
-    tradeoff = outlook.tradeoff
     optional = {
         "nodePools": list(outlook.pools),
         "cluster": context.data(whole_cluster) if outlook.pools else None,
-        "unpricedNodes": max(before.unpriced, after.unpriced),
+        "unpricedNodes": unpriced,
         "stalledBy": plan.stall and {"code": plan.stall.code, "message": word(plan.stall, context).message},
         "uncertain": plan.doubt
         and {"fromStep": plan.doubt.from_step, "codes": sorted(plan.doubt.codes), "message": describe_doubt(plan)},
@@ -60,8 +65,7 @@ def plan_json(outlook: Outlook, fixes: FixWriter, context: Context) -> Json:
             "savingsGivenUp": context.amount(tradeoff.savings_given_up),
         },
     }
-    document |= {key: value for key, value in optional.items() if value}
-    return document | _aftermath(outlook, fixes, context)
+    return {key: value for key, value in optional.items() if value}
 
 
 def _aftermath(outlook: Outlook, fixes: FixWriter, context: Context) -> Json:

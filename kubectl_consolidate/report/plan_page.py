@@ -111,7 +111,7 @@ def _costs(outlook: Outlook, baseline: Outlook | None, context: Context) -> Mark
         totals["Without the what-if"] = total_of(baseline.plan.after, baseline)
     most = max(context.amount(total.price) for total in totals.values()) or 1
     rows = (
-        [label, _bar(context.amount(total.price) / most), context.monthly(total.price), plural(total.nodes, "node")]
+        [label, _bar(context.amount(total.price) / most), total.cost(context), plural(total.nodes, "node")]
         for label, total in totals.items()
     )
     return _tag("div", _table([], rows, (2, 3)), class_="costs")

@@ -73,9 +73,10 @@ class PlanScreen:
         before, after = total_of(plan.before, outlook), total_of(plan.after, outlook)
         if steps := shown_steps(outlook):
             evictions = sum(len(step.moves) for _, step in steps)
+            known = before.unpriced < before.nodes or not before.nodes
+            costs = f"{context.column(before.price)} → {after.cost(context)}, " * known
             screen.text(
-                f"{before.nodes:,} → {plural(after.nodes, 'node')}, {context.column(before.price)} → "
-                f"{context.monthly(after.price)}, {plural(evictions, 'pod eviction')}."
+                f"{before.nodes:,} → {plural(after.nodes, 'node')}, {costs}{plural(evictions, 'pod eviction')}."
             )
         if baseline:
             screen.text(describe_baseline(outlook, baseline, context))
@@ -104,7 +105,8 @@ class PlanScreen:
                 ["STEP", "METHOD", "REMOVES", "LAUNCHES", "PODS", "SAVES/MO"], rows, right=(0, 4, 5), elastic=2
             )
         if rest := steps[len(shown) :]:
-            savings = context.saving(known_sum(step.savings for _, step in rest))
+            amounts = [step.savings for _, step in rest]
+            savings = context.saving(None if None in amounts else known_sum(amounts))
             screen.text(f"and {plural(len(rest), 'more step')}{savings}; -o wide lists them.", style="dim")
 
     def _show_remaining(self) -> None:

@@ -30,6 +30,9 @@ class Total(NamedTuple):
     price: Money
     unpriced: int
 
+    def cost(self, context: Context) -> str:
+        return "unknown cost" if self.unpriced and self.unpriced == self.nodes else context.monthly(self.price)
+
 
 def assumptions(outlook: Outlook, *, in_full: bool = True) -> list[str]:
     plan, fixes = outlook.plan, outlook.search.fixes if outlook.search else ()
@@ -95,21 +98,22 @@ def headline(outlook: Outlook, context: Context) -> str:
             if _budget_openings(outlook) or not plan.finished
             else "Karpenter will do nothing"
         )
-        size = f"{plural(before.nodes, 'node')}, {context.monthly(before.price)}"
+        size = f"{plural(before.nodes, 'node')}, {before.cost(context)}"
         return f"{'We find no step' if unsure else nothing}{scope}: {size}."
-    saved = before.price.minus(after.price)
-    share = (
-        f" ({percent(context.amount(saved) / context.amount(before.price))})"
-        if context.amount(before.price) and not before.unpriced
-        else ""
-    )
-    change = (
-        f"saves {context.monthly(saved)}{share}"
-        if saved.total >= 0
-        else f"adds {context.monthly(after.price.minus(before.price))}"
-    )
+    change = _describe_change(before, after, context, priced=all(step.savings is not None for _, step in steps))
     when = "Karpenter" if plan.starts_now else "Nothing moves now. Once timers and drains end, Karpenter"
     return f"{when} {change}{scope}, in {'its first ' * (not plan.finished)}{plural(len(steps), 'step')}."
+
+
+def _describe_change(before: Total, after: Total, context: Context, *, priced: bool) -> str:
+    saved, partly = before.price.minus(after.price), "" if priced else " by the prices that we know"
+    if abs(saved.total) < 1e-9:
+        return "leaves the cost as it is" if priced else "changes the cost by an unknown amount"
+    if saved.total < 0:
+        return f"adds {context.monthly(after.price.minus(before.price))}{partly}"
+    whole = 0 if before.unpriced else context.amount(before.price)
+    share = f" ({percent(context.amount(saved) / whole)})" if whole else ""
+    return f"saves {context.monthly(saved)}{share}{partly}"
 
 
 def _budget_openings(outlook: Outlook) -> list[float]:
@@ -143,6 +147,9 @@ def _about_remaining(outlook: Outlook, context: Context) -> Iterator[str]:
             f"The plan stops early: {named(refusals[0].objects[0])} is over its {refusals[0].details['resource']} "
             "limit, so Karpenter cannot launch the replacement that it wants next."
         )
+    if expiring := sum(report.overridden_by == "Expiring" for report in outlook.remaining):
+        expire = verb(expiring, "expires", "expire")
+        yield f"Of the nodes that remain, {expiring:,} {expire} soon. The plan leaves expiry out."
     if times := _budget_openings(outlook):
         yield (
             f"{counted(len(times), 'node', 'waits', 'wait')} for a budget's schedule, which next opens at "
@@ -180,8 +187,10 @@ def notes(outlook: Outlook, context: Context) -> list[str]:
 
 def describe_baseline(outlook: Outlook, baseline: Outlook, context: Context) -> str:
     changed, unchanged = (total_of(each.plan.after, each) for each in (outlook, baseline))
-    ending = f"Without the what-if it ends at {plural(unchanged.nodes, 'node')} and {context.monthly(unchanged.price)}"
+    ending = f"Without the what-if it ends at {plural(unchanged.nodes, 'node')} and {unchanged.cost(context)}"
     saved = unchanged.price.minus(changed.price)
+    if changed.unpriced != unchanged.unpriced:
+        return f"{ending}."
     if not context.amount(saved):
         return f"{ending}: the same cost."
     if context.amount(saved) > 0:

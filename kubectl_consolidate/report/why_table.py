@@ -106,7 +106,7 @@ def _show_stalls(screen: Screen, reports: Sequence[NodeReport], context: Context
     for cause in (cause for report in reports for cause in report.causes):
         finding = cause.finding
         draining = any(each["origin"] == "draining" for each in finding.details.get("unschedulable", ()))
-        if finding.code == "ClusterNotSynced" or draining:
+        if finding.code in ("ClusterNotSynced", "LaunchRefused") or draining:
             screen.text(Span("! ", "warn"), word(finding, context).message, hang=2)
             screen.blank()
             return
@@ -117,8 +117,10 @@ def _show_summary(screen: Screen, reports: Sequence[NodeReport], context: Contex
     counts = ", ".join(f"{verdicts[verdict]:,} {verdict}" for verdict in GROUPS if verdict in verdicts)
     unpriced = sum(report.price is None and report.state.claim is not None for report in reports)
     cost = context.monthly(known_sum(report.price for report in reports))
+    if unpriced:
+        cost = f"{cost} and {unpriced:,} unpriced" if any(report.price for report in reports) else "of unknown cost"
     screen.blank()
-    screen.text(f"{plural(len(reports), 'node')}, {cost}{f' and {unpriced:,} unpriced' if unpriced else ''}: {counts}.")
+    screen.text(f"{plural(len(reports), 'node')}, {cost}: {counts}.")
     overridden = Counter(report.overridden_by for report in reports if report.overridden_by)
     notes = []
     if any(report.savings for report in reports):

@@ -141,10 +141,35 @@ def test_the_shortcuts_of_a_large_cluster_are_stated_only_when_taken(monkeypatch
         assert "Fixes are simulated from where the plan ends, and only on the nodes that each is meant for." in text
 
 
-def test_a_step_that_follows_an_undecided_move_is_said_to_be_uncertain():
+def without_prices():
     azure_pool, azure = of_provider("karpenter.azure.com", "AKSNodeClass")
     nodes = [o.managed_node(name, labels={s.TYPE: "Standard_E8s_v5"}, **azure) for name in "ab"]
-    objects = [o.karpenter(), o.nodepool(patch=azure_pool), nodes, o.deployment_with_pods("api", "ab")]
+    return [o.karpenter(), o.nodepool(patch=azure_pool), nodes, o.deployment_with_pods("api", "ab")]
+
+
+@pytest.mark.parametrize(
+    "words", [["plan"], ["plan", "-o", "html"], ["plan", "--what-if", "policy=WhenEmpty"], ["why", "--all"]]
+)
+def test_an_unknown_cost_is_never_shown_as_zero(words):
+    text = said(without_prices(), *words)
+    assert "unknown" in text
+    assert "$0" not in text
+
+
+def test_the_plan_says_that_it_leaves_expiry_out():
+    objects = s.oversized(policy="WhenEmpty", node={"expire_after": "24h30m"})
+    assert "Of the nodes that remain, 1 expires soon." in said(objects, "plan")
+
+
+def test_no_fix_edits_a_node_that_only_the_plan_has_launched():
+    protected = {"spec": {"template": {"metadata": {"annotations": {o.DO_NOT_DISRUPT: "true"}}}}}
+    report = plan(s.oversized(patch=protected))
+    assert (report["remaining"][0]["code"], report["remaining"][0]["nodes"]) == ("NodeDoNotDisrupt", ["new-node-1"])
+    assert report["fixSearch"]["candidates"] == 0
+
+
+def test_a_step_that_follows_an_undecided_move_is_said_to_be_uncertain():
+    objects = without_prices()
     for report in (plan(objects), plan(objects, "--max-steps", "1")):
         assert (report["steps"][0]["decision"], report["uncertain"]["fromStep"]) == ("delete", 1)
         assert report["uncertain"]["codes"] == ["PriceUnknown"]

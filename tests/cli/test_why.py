@@ -113,3 +113,10 @@ def test_a_deletion_that_strands_a_pod_says_so_in_the_headline():
     nowhere = o.nodepool(requirements=[o.requirement(s.TYPE, "In", "none.large")])
     objects = [o.karpenter("1.6.0"), o.ec2nodeclass(), nowhere, s.oversized()[1:]]
     assert "DELETE: 1 pod would be left pending" in said(objects, "why", "a")
+
+
+@pytest.mark.parametrize(("grace", "goes"), [(None, False), ("1h", True)])
+def test_an_expiring_node_with_a_protected_pod_goes_only_if_its_drain_has_a_deadline(grace, goes):
+    node = {"expire_after": "24h30m", "claim_patch": {"spec": {"terminationGracePeriod": grace}}}
+    text = said([s.oversized(node=node), o.pdb("api")], "why", "a")
+    assert ("GOES ANYWAY" in text, "but its drain will stick" in text) == (goes, not goes)

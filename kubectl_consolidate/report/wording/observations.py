@@ -46,6 +46,9 @@ def _expiring(finding: Finding, context: Context) -> Wording:
     at = finding.details["expiresAt"]
     when = f"Expires in {context.until(at)}" if at > context.now else f"Expired {context.since(at)} ago"
     lifetime = duration(finding.details["expireAfterSeconds"])
+    if finding.clears == "never":
+        stuck = f"With no terminationGracePeriod, the drain waits for {pods_here(finding)} for ever."
+        return Wording(f"{when}, but its drain will stick", [f"Its expireAfter is {lifetime}.", stuck])
     return Wording(f"{when}, so it goes anyway", [f"Its expireAfter is {lifetime}. Expiry ignores budgets."])
 
 
@@ -69,7 +72,7 @@ def _launch_refused(finding: Finding, context: Context) -> Wording:
     details = finding.details
     used, limit = (quantity(details["resource"], details[each]) for each in ("used", "limit"))
     has = f"a count of {used}" if details["resource"] == "nodes" else f"{used} of {details['resource']}"
-    whose = listed(details["replaces"], 2) if "replaces" in details else "this node"
+    whose = listed(details["replaces"], 2)
     return Wording(
         f"{named(finding.objects[0])} is over its limit, so it launches nothing",
         [
