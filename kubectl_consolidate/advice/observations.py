@@ -91,7 +91,7 @@ class Observer:
             yield refusal.with_details(replaces=[each.name for each in command.candidates])
 
     def _unsynced(self, state: NodeState) -> Iterator[Finding]:
-        if unsynced := self._engine.unsynced(state):
+        if unsynced := self._engine.sync.awaited_by(state):
             worst = min(unsynced, key=lambda finding: (finding.clears != "never", finding.details["createdAt"]))
             others = tuple(finding.objects[0] for finding in unsynced if finding is not worst)
             yield worst._replace(objects=worst.objects + others)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from kubectl_consolidate.catalog.market import Market
 from kubectl_consolidate.catalog.pools import Catalogs
-from kubectl_consolidate.cluster.nodes import NodeClaim, NodePool
+from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
@@ -20,6 +20,7 @@ from kubectl_consolidate.disruption.nominations import Nomination, nominations_i
 from kubectl_consolidate.disruption.pdbs import PdbDoctor
 from kubectl_consolidate.disruption.pricing import price_replacement, without_same_types
 from kubectl_consolidate.disruption.protections import Protections
+from kubectl_consolidate.disruption.sync import Sync
 from kubectl_consolidate.scheduling.bits import members
 from kubectl_consolidate.scheduling.cluster_index import ClusterIndex
 from kubectl_consolidate.scheduling.limits import exceeded_at_launch
@@ -47,6 +48,7 @@ class Engine:
         )
         self.protections = Protections(snapshot, self.rules)
         self.pdb_doctor = PdbDoctor(snapshot, self.protections)
+        self.sync = Sync(snapshot, self.rules)
         self.states = {state.name: state for state in join_nodes(snapshot, self.rules)}
         self.simulations = 0  # a batch counts as one for each of its nodes
         self._by_pool: defaultdict[str, dict[str, NodeState]] = defaultdict(dict)
@@ -137,26 +139,6 @@ class Engine:
             return lifecycle.deleting(state, self.protections, self.pdb_doctor, self.now).clears == "never"
         ready = state.node.conditions.get("Ready") if state.node else None
         return ready is None or ready.since is None or self.now - ready.since > _NOT_READY_SECONDS
-
-    @cached_property
-    def _unlaunched(self) -> list[tuple[NodeClaim, Finding]]:
-        claims = self.snapshot.claims
-        shared = self.rules.serves_only_own_node_classes and len({each.node_class.provider for each in claims}) > 1
-        unlaunched = (claim for claim in claims if not claim.provider_id)
-        return [(claim, lifecycle.not_synced(claim, self.now, names_provider=shared)) for claim in unlaunched]
-
-    def unsynced(self, state: NodeState) -> list[Finding]:
-        """The NodeClaims that this node's own controller waits for."""
-        provider = state.claim.node_class.provider if state.claim else None
-        apart = self.rules.serves_only_own_node_classes
-        return [finding for claim, finding in self._unlaunched if not apart or claim.node_class.provider == provider]
-
-    @cached_property
-    def stalls(self) -> list[Finding]:
-        return [finding for _, finding in self._unlaunched if finding.clears == "never"]
-
-    def is_stalled(self, state: NodeState) -> bool:
-        return any(finding.clears == "never" for finding in self.unsynced(state))
 
     def over_limit(self, pool: NodePool) -> Finding | None:
         exceeded = exceeded_at_launch(pool, self.index.fleet, self.rules)

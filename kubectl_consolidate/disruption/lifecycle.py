@@ -36,7 +36,6 @@ def no_node(claim: NodeClaim, now: float) -> Finding:
 
 
 def not_synced(claim: NodeClaim, now: float, *, names_provider: bool) -> Finding:
-    """A NodeClaim without an instance pauses every method in every pool of its controller."""
     details = {"createdAt": claim.created_at, **_unmet_condition(claim, "Launched")}
     if names_provider:
         details["provider"] = claim.node_class.provider[0]

@@ -104,8 +104,8 @@ def consolidation_candidates(engine: Engine, attempts: Attempts | None = None) -
 
 def _in_play(engine: Engine, candidates: list[Candidate], attempts: Attempts) -> list[Candidate]:
     """Less those whose controller is stalled, and those whose gates we could not check."""
-    if engine.stalls:
-        candidates = [each for each in candidates if not engine.is_stalled(each.state)]
+    if engine.sync.stalls:
+        candidates = [each for each in candidates if not engine.sync.is_stalled(each.state)]
     if not engine.snapshot.unreadable:
         return candidates
     checked = [each for each in candidates if not doubts.unchecked_gates(engine.snapshot, each, engine.rules)]

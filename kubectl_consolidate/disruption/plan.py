@@ -97,8 +97,8 @@ def run_plan(
     run = _Run(snapshot, market, continues.real if continues else snapshot)
     start = run.engine
     before, leaving = _priced(start, leaving=False), _priced(start, leaving=True)
-    stall = next(iter(start.stalls), None)
-    finished = halted = stall is not None and all(start.is_stalled(each.state) for each in before)
+    stall = next(iter(start.sync.stalls), None)
+    finished = halted = stall is not None and all(start.sync.is_stalled(each.state) for each in before)
     starts_now = not halted and not continues and run.step(Attempts())
     attempts = Attempts(remembers=len(start.states) > LARGE_CLUSTER, failed=continues.failed if continues else ())
     if not halted and max_steps != 1:

@@ -39,7 +39,7 @@ def settled(engine: Engine, churning: Container[str]) -> Snapshot:
     for state in engine.states.values():
         leaving = is_leaving(engine, state)
         pods += _pods_later(engine, state, leaving=leaving)
-        if state.claim and not state.tracked and engine.is_stalled(state):
+        if state.claim and not state.tracked and engine.sync.is_stalled(state):
             claims.append(state.claim)
         elif not leaving:
             node, claim = _node_later(engine, state, churning=state.name in churning)

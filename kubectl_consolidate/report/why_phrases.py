@@ -9,7 +9,7 @@ from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.gates import timer_ends_at
 from kubectl_consolidate.report.codes import CODES
 from kubectl_consolidate.report.context import Context
-from kubectl_consolidate.report.fixes import FixWording
+from kubectl_consolidate.report.fixes.base import FixWording
 from kubectl_consolidate.report.terminal import Screen, Style
 from kubectl_consolidate.report.units import duration
 from kubectl_consolidate.report.wording.base import outcome_phrase
