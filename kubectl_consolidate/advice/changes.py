@@ -63,7 +63,7 @@ def _pool_field(field: str) -> Edit:
 
 def _pool_limit(snapshot: Snapshot, change: Change) -> Snapshot:
     pool = snapshot.pools[change.target.name]
-    return with_pool(snapshot, pool._replace(limits={**pool.limits, **dict([change.value])}))
+    return with_pool(snapshot, pool._replace(limits={**pool.limits, **dict(change.value)}))
 
 
 def _setting(field: str) -> Edit:

@@ -6,7 +6,7 @@ from math import ceil
 
 from kubectl_consolidate.advice.changes import CONTROLLER, Change, NewRequest
 from kubectl_consolidate.advice.near_misses import NearMiss, Shelf
-from kubectl_consolidate.advice.remedies import higher_limit
+from kubectl_consolidate.advice.remedies import higher_limits
 from kubectl_consolidate.cluster import labels as keys
 from kubectl_consolidate.cluster.meta import Expression, Expressions, Ref
 from kubectl_consolidate.cluster.nodes import NodePool
@@ -183,4 +183,4 @@ def _higher_limits(engine: Engine, candidate: Candidate, simulation: Simulation)
                 resource, pool = refusal.subject, engine.snapshot.pools[pool_name]
                 used = engine.index.fleet.capacity_by_pool[pool_name].get(resource, 0)
                 wanted = max(used, pool.limits[resource]) + candidate.state.capacity.get(resource, 1)
-                yield higher_limit(pool.ref, resource, wanted)
+                yield higher_limits(pool.ref, {resource: wanted})

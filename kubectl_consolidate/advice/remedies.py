@@ -1,5 +1,7 @@
 """The change that lifts each blocker."""
 
+from collections.abc import Mapping
+
 from kubectl_consolidate.advice.changes import Change
 from kubectl_consolidate.churn.forecast import Forecast
 from kubectl_consolidate.cluster.meta import Ref
@@ -24,7 +26,7 @@ def remedies(engine: Engine, state: NodeState, finding: Finding, forecast: Forec
     if code == "ClusterNotSynced":
         return [Change("claim-delete", finding.objects[0])] if finding.clears == "never" else []
     if code == "LaunchRefused":
-        return [higher_limit(finding.objects[0], details["resource"], details["used"])]
+        return [higher_limits(finding.objects[0], {each["resource"]: each["used"] for each in details["limits"]})]
     if code == "NodeDoNotDisrupt":
         return [Change("node-annotation", state.ref)]
     if code == "PodDoNotDisrupt":
@@ -52,9 +54,10 @@ def timer_remedies(pool: Ref, forecast: Forecast | None) -> list[Change]:
     ]
 
 
-def higher_limit(pool: Ref, resource: str, wanted: int) -> Change:
+def higher_limits(pool: Ref, wanted: Mapping[str, int]) -> Change:
     """Memory goes up to a whole Gi."""
-    return Change("limit", pool, (resource, wanted + -wanted % 2**30 if resource == "memory" else wanted))
+    rounded = ((name, amount + -amount % 2**30 if name == "memory" else amount) for name, amount in wanted.items())
+    return Change("limit", pool, tuple(rounded))
 
 
 def _keep_one_pdb(engine: Engine, finding: Finding) -> Change:

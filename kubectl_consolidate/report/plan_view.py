@@ -144,8 +144,8 @@ def _about_remaining(outlook: Outlook, context: Context) -> Iterator[str]:
     causes = (cause.finding for report in outlook.remaining for cause in report.causes)
     if refusals := [finding for finding in causes if finding.code == "LaunchRefused"]:
         yield (
-            f"The plan stops early: {named(refusals[0].objects[0])} is over its {refusals[0].details['resource']} "
-            "limit, so Karpenter cannot launch the replacement that it wants next."
+            f"The plan stops early: {named(refusals[0].objects[0])} is over its limit, "
+            "so Karpenter cannot launch the replacement that it wants next."
         )
     if expiring := sum(report.overridden_by == "Expiring" for report in outlook.remaining):
         expire = verb(expiring, "expires", "expire")

@@ -1,6 +1,7 @@
 """NodePool limits during one simulation."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.cluster.rules import Rules
@@ -9,13 +10,15 @@ from kubectl_consolidate.scheduling.refusals import Refusal
 from kubectl_consolidate.scheduling.templates import Template
 
 
-def exceeded_at_launch(pool: NodePool, fleet: Fleet, rules: Rules) -> dict[str, str | int] | None:
+def exceeded_at_launch(pool: NodePool, fleet: Fleet, rules: Rules) -> dict[str, Any] | None:
     """A simulation frees the candidates' share of a limit, but the launch that follows does not."""
     used = fleet.capacity_by_pool[pool.name]
-    for name, limit in sorted(pool.limits.items()) if rules.launch_limit_counts_candidates else ():
-        if used.get(name, 0) > limit and (name != "nodes" or rules.node_limit_counts):
-            return {"nodePool": pool.name, "resource": name, "limit": limit, "used": used[name]}
-    return None
+    exceeded = [
+        {"resource": name, "limit": limit, "used": used[name]}
+        for name, limit in sorted(pool.limits.items())
+        if used.get(name, 0) > limit and (name != "nodes" or rules.node_limit_counts)
+    ]
+    return {"nodePool": pool.name, "limits": exceeded} if exceeded and rules.launch_limit_counts_candidates else None
 
 
 class Limits:

@@ -40,13 +40,19 @@ def test_a_plan_takes_no_step_whose_launch_is_refused():
     assert [group["code"] for group in report["remaining"]] == ["LaunchRefused"]
     (fix,) = report["fixes"]
     assert (fix["summary"], fix["savings"]) == ("raise the cpu limit of NodePool default to 16", 0.672)
-    assert "The plan stops early: NodePool default is over its cpu limit" in said(s.pool_over_its_limit(), "plan")
+    assert "The plan stops early: NodePool default is over its limit" in said(s.pool_over_its_limit(), "plan")
+
+
+def test_one_fix_raises_every_limit_that_is_exceeded():
+    (fix,) = plan(s.oversized(limits={"cpu": "8", "memory": "20Gi", "nodes": "5"}))["fixes"]
+    assert fix["summary"].startswith("raise the cpu and memory limits of NodePool default to 16 and 6")
+    assert fix["savings"] == 0.672
 
 
 def test_the_screen_leads_with_the_refused_launch():
     text = said(s.pool_over_its_limit(), "why", "a")
     assert "STALLED: Karpenter cannot launch a replacement. That aside: REPLACE" in text
-    assert "Its nodes have 16000m of cpu, over the limit of 8000m." in text
+    assert "It has 16000m of cpu (limit 8000m)." in text
     blocked = said(s.pool_over_its_limit(do_not_disrupt=True), "why", "a")
     assert "Without it: replaced by m6i.large once NodePool default is within its limit" in blocked
 

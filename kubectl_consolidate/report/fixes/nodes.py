@@ -70,9 +70,10 @@ def _weight(_: Facts, change: Change) -> FixWording:
 
 
 def _limit(_: Facts, change: Change) -> FixWording:
-    resource, value = change.value[0], exact_quantity(*change.value)
-    summary = f"raise the {resource} limit of {named(change.target)} to {value}"
-    return set_field(summary, change.target, "spec.limits", {resource: value}, "The pool can grow larger.")
+    limits = {resource: exact_quantity(resource, amount) for resource, amount in change.value}
+    which = f"{listed(list(limits))} limit{'s' * (len(limits) > 1)}"
+    summary = f"raise the {which} of {named(change.target)} to {listed(list(limits.values()))}"
+    return set_field(summary, change.target, "spec.limits", limits, "The pool can grow larger.")
 
 
 def _budgets(facts: Facts, change: Change) -> FixWording:

@@ -68,15 +68,18 @@ def _not_synced(finding: Finding, context: Context) -> Wording:
     )
 
 
+def _excess(over: Mapping[str, Any]) -> str:
+    resource = over["resource"]
+    used, limit = (quantity(resource, over[each]) for each in ("used", "limit"))
+    return f"{used} {'nodes' if resource == 'nodes' else f'of {resource}'} (limit {limit})"
+
+
 def _launch_refused(finding: Finding, context: Context) -> Wording:
-    details = finding.details
-    used, limit = (quantity(details["resource"], details[each]) for each in ("used", "limit"))
-    has = f"a count of {used}" if details["resource"] == "nodes" else f"{used} of {details['resource']}"
-    whose = listed(details["replaces"], 2)
+    whose = listed(finding.details["replaces"], 2)
     return Wording(
         f"{named(finding.objects[0])} is over its limit, so it launches nothing",
         [
-            f"Its nodes have {has}, over the limit of {limit}.",
+            f"It has {listed([_excess(over) for over in finding.details['limits']])}.",
             f"Karpenter keeps trying to replace {whose}, and does not get to the nodes next in its list.",
         ],
     )
