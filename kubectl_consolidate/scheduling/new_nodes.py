@@ -39,7 +39,7 @@ class NewNode:
         return self.template.index.prices_in(self.places)
 
     def add(self, mover: Mover, needs: Needs, pod_tallies: PodTallies, tallies: Tallies) -> Refusal | None:
-        """Take the pod, or say why not."""
+        """Take the pod, or say why not. The caller counts it in the tallies."""
         template = self.template
         if taint := untolerated(template.pool.taints, needs.shape.tolerations, self._rules.numeric_tolerations):
             return Refusal("taint", str(taint))
@@ -58,9 +58,6 @@ class NewNode:
             if refusal is None:
                 self.movers.append(mover)
                 self._ports.take(needs.shape.host_ports, 1)
-                tallies.record_on_new_node(
-                    needs.namespace, needs.labels, needs.repelling, self.bit, self.requirements, template.pool.taints
-                )
                 break
         return refusal
 

@@ -167,28 +167,38 @@ class Scheduler:
             if host := self._existing.place(mover, needs, tallies):
                 self._placed.append((mover, host))
                 return None
-            refusals = self._explanation(mover, needs, tallies)
-            by_pool = self._place_on_new_node(mover, needs, tallies)
-            relaxed = self._index.needs.relaxed(needs) if by_pool is not None else None
-            if refusals and relaxed is None:
-                self._explained.add(mover.pod.shape)
-                self._refusals.append((mover, refusals))
+            outcome = self._place_on_new_node(mover, needs, tallies)
+            if isinstance(outcome, NewNode):
+                # Before the pod is counted, which changes what existing nodes would say.
+                self._explain(mover, needs, tallies)
+                taints = outcome.template.pool.taints
+                self._tallies.record_on_new_node(
+                    needs.namespace, needs.labels, needs.repelling, outcome.bit, outcome.requirements, taints
+                )
+                return None
+            relaxed = None if outcome is None else self._index.needs.relaxed(needs)
+            if relaxed is None:
+                self._explain(mover, needs, tallies)
             if relaxed is None or not self._rules.relaxes_at_once:
-                return by_pool
+                return outcome
             needs, tallies = relaxed, self._tallies_of(relaxed)
 
-    def _explanation(self, mover: Mover, needs: Needs, tallies: PodTallies) -> Refusals | None:
-        if len(self._refusals) >= self._scenario.explained or mover.pod.shape in self._explained:
-            return None
-        return self._existing.explain(mover, needs, tallies) if mover.origin in ("candidate", "draining") else None
+    def _explain(self, mover: Mover, needs: Needs, tallies: PodTallies) -> None:
+        wanted = len(self._refusals) < self._scenario.explained and mover.origin in ("candidate", "draining")
+        if wanted and mover.pod.shape not in self._explained:
+            self._explained.add(mover.pod.shape)
+            self._refusals.append((mover, self._existing.explain(mover, needs, tallies)))
 
-    def _place_on_new_node(self, mover: Mover, needs: Needs, tallies: PodTallies) -> list[tuple[str, Refusal]] | None:
+    def _place_on_new_node(
+        self, mover: Mover, needs: Needs, tallies: PodTallies
+    ) -> NewNode | list[tuple[str, Refusal]] | None:
+        """The node that takes the pod, or each pool's refusal; None if the pod passes as placed with no node."""
         not_shared = []
         self._open_nodes.sort(key=lambda node: len(node.movers))
         for node in self._open_nodes:
             refusal = self._add_to(node, mover, needs, tallies)
             if refusal is None:
-                return None
+                return node
             not_shared.append(refusal)
         if not self._templates:
             return None if self._rules.no_usable_pool_passes_silently else [("", Refusal("no-pool"))]
@@ -197,7 +207,7 @@ class Scheduler:
             opened = self._open(template, mover, needs, tallies)
             if isinstance(opened, NewNode):
                 opened.not_shared, opened.pools_passed = not_shared, by_pool
-                return None
+                return opened
             by_pool.append((template.pool.name, opened))
         return by_pool
 
