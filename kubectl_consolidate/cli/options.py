@@ -67,14 +67,18 @@ def _check_sort_by(_ctx: click.Context, _: click.Parameter, value: str | None) -
     return value
 
 
-def _percent(_ctx: click.Context, _: click.Parameter, value: str) -> float:
+def parse_percent(text: str, flag: str) -> float:
     try:
-        percent = float(value.removesuffix("%"))
+        percent = float(text.removesuffix("%"))
     except ValueError:
         percent = -1
     if not 0 <= percent <= 100:
-        raise UsageError(f"--discount takes a percentage from 0 to 100, not {value!r}")
+        raise UsageError(f"{flag} takes a percentage from 0 to 100, not {text!r}")
     return percent
+
+
+def _percent(_ctx: click.Context, _: click.Parameter, value: str) -> float:
+    return parse_percent(value, "--discount")
 
 
 def _join(_ctx: click.Context, _: click.Parameter, values: tuple[str, ...]) -> str | None:

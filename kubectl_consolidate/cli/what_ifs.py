@@ -8,7 +8,7 @@ from kubectl_consolidate.catalog.market import Market
 from kubectl_consolidate.churn.ignoring import ignoring_churn, parse_selection
 from kubectl_consolidate.churn.recorded_nodes import is_recording_alone
 from kubectl_consolidate.cli.loading import load
-from kubectl_consolidate.cli.options import Options
+from kubectl_consolidate.cli.options import Options, parse_percent
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Snapshot
@@ -75,13 +75,7 @@ def _on_pools(pool: str, **fields: Any) -> Edit:
 
 def _minimum(text: str) -> Edit:
     pool, _, number = text.rpartition("=")
-    try:
-        percent = float(number.removesuffix("%"))
-    except ValueError:
-        percent = -1
-    if not 0 <= percent <= 100:
-        raise UsageError(f"--min-price-improvement takes [POOL=]PERCENT, from 0 to 100, not {text!r}")
-    edit = _on_pools(pool, min_price_improvement=percent)
+    edit = _on_pools(pool, min_price_improvement=parse_percent(number, "--min-price-improvement"))
     return lambda snapshot: _noted(edit(snapshot), MIN_IMPROVEMENT_NOTE)
 
 
