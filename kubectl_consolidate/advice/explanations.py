@@ -65,7 +65,7 @@ def _by_pool(refusals: list[tuple[str, Refusal]]) -> list[Data]:
 def _new_node(engine: Engine, simulation: Simulation, node: NewNode) -> Data:
     pool = node.template.pool
     later = simulation.pools[[each.name for each in simulation.pools].index(pool.name) + 1 :]
-    cheapest = Replacement(node, node.options, node.places)
+    cheapest = Replacement.at_any_price(node)
     return {
         "nodePool": pool.name,
         "weight": pool.weight,

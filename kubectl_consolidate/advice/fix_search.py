@@ -30,7 +30,6 @@ class RankedFix(NamedTuple):
     changes: Changes  # one, or a pair that works only together
     savings: Money  # on top of the plan's own
     nodes: list[str]  # those that stay in the plan, and then go
-    pools: frozenset[str]
     # True if planned from today's cluster with the change made; else from where the plan ends.
     replayed: bool = False
 
@@ -144,7 +143,7 @@ class _Search:
         kept = {each.state.name for each in after.after}
         freed = [each.state for each in self._plan.after if each.state.name not in kept]
         names = [state.name for state in freed if not (replay and state.planned)]
-        return RankedFix(changes, savings, names, frozenset(state.pool_name for state in freed), replay)
+        return RankedFix(changes, savings, names, replay)
 
     def after_plan(self, changes: Changes) -> RankedFix | None:
         if changes not in self._tried:

@@ -11,6 +11,7 @@ from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import money_of
 from kubectl_consolidate.disruption.money import Money, difference
 from kubectl_consolidate.disruption.pricing import is_spot_to_spot, spot_places
+from kubectl_consolidate.scheduling.bits import only_in
 from kubectl_consolidate.scheduling.new_nodes import NewNode
 from kubectl_consolidate.scheduling.resources import shortfall, total_of
 
@@ -117,12 +118,10 @@ def _too_small(shelf: Shelf) -> Iterator[NearMiss]:
     short = {name: too_small & shelf.template.room(name).below(amount) for name, amount in requests.items()}
     positions = {shelf.prices.by_cheapest.highest(too_small)[0]} if too_small else set()
     for name, types in short.items():
-        only_this = types
-        for other, others in short.items():
-            only_this &= ~others if other != name else -1
         if types:
             room = shelf.template.room(name)
-            roomiest = (only_this or types) & room.at_least(room.highest(only_this or types)[1])
+            closest = only_in(short, name) or types
+            roomiest = closest & room.at_least(room.highest(closest)[1])
             positions.add(shelf.prices.by_cheapest.lowest(roomiest)[0])
     return (shelf.miss(position, "resources") for position in sorted(positions))
 

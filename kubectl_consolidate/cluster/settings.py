@@ -9,6 +9,10 @@ from kubectl_consolidate.cluster.meta import Ref
 Version = tuple[int, int, int]
 
 
+def format_version(version: Version) -> str:
+    return ".".join(map(str, version))
+
+
 class Settings(NamedTuple):
     version: Version | None = None  # the provider's release, as in the image tag; None if not detected
     gates: Mapping[str, bool] = MappingProxyType({})  # only those that are set; `Rules` knows the defaults

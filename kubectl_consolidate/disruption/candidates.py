@@ -58,6 +58,7 @@ class Candidate:
         self.money = None if self.price is None else Money.of(self.price, state.capacity_type)
         # As against a price that only we do not know.
         self.unpriced_by_karpenter = offering is None and catalog.authoritative
+        self.unpriced_by_us = self.price is None and not self.unpriced_by_karpenter
         own_minimum = state.claim.min_price_improvement if state.claim else None
         self.min_improvement = (pool.min_price_improvement if own_minimum is None else own_minimum) or 0.0
         if rules.orders_by_price_per_cost:

@@ -14,6 +14,11 @@ class Replacement(NamedTuple):
     options: int  # the instance types that Karpenter would send
     places: int  # where they may be bought
 
+    @classmethod
+    def at_any_price(cls, node: NewNode) -> "Replacement":
+        """With no price filter, as drift and provisioning launch it."""
+        return cls(node, node.options, node.places)
+
     @property
     def launched(self) -> tuple[InstanceType, Offering]:
         """The cheapest offering that it could launch as."""

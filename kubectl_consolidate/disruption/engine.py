@@ -282,7 +282,7 @@ class Engine:
         if pool_name not in self._totals:
             states = self.nodes_of(pool_name)
             managed = [self.candidate(state) for state in states if state.claim and state.instance_type]
-            unknown = any(each.price is None and not each.unpriced_by_karpenter for each in managed)
+            unknown = any(each.unpriced_by_us for each in managed)
             disruption = sum(
                 self.candidate(state).cost
                 if state.claim and not self.common_blockers(state)

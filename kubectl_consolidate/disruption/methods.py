@@ -55,7 +55,7 @@ class Attempts:
 
     def doubt_order(self, engine: Engine, candidates: Sequence[Candidate]) -> None:
         by_price = engine.rules.orders_by_price_per_cost and len(candidates) > 1
-        if by_price and any(each.price is None and not each.unpriced_by_karpenter for each in candidates):
+        if by_price and any(each.unpriced_by_us for each in candidates):
             self.doubts.add("PriceUnknown")
 
 
@@ -168,7 +168,7 @@ def _drift(engine: Engine, drifted: Sequence[Candidate], attempts: Attempts) -> 
         elif fits and any(node.template.index.catalog.blind_spot for node in simulation.new_nodes):
             attempts.doubts.add("PriceUnknown")
         elif fits:
-            replacements = [Replacement(node, node.options, node.places) for node in simulation.new_nodes]
+            replacements = [Replacement.at_any_price(node) for node in simulation.new_nodes]
             return Command("drift", [candidate], simulation, replacements)
     return None
 

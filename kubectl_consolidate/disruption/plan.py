@@ -221,4 +221,4 @@ class _Run:
 def _as_planned(simulation: Simulation) -> list[Replacement]:
     """Its new nodes with no price filter, as provisioning launches them."""
     known = (node for node in simulation.new_nodes if not node.template.index.catalog.blind_spot)
-    return [Replacement(node, node.options, node.places) for node in known]
+    return [Replacement.at_any_price(node) for node in known]

@@ -28,7 +28,7 @@ def price_replacement(candidates: Sequence[Candidate], node: NewNode, rules: Rul
         return _finding("SpotToSpotDisabled", node)
     if node.template.index.catalog.blind_spot:
         return _finding("PriceUnknown", node, cause="no-catalog")
-    if unknown := [each for each in candidates if each.price is None and not each.unpriced_by_karpenter]:
+    if unknown := [each for each in candidates if each.unpriced_by_us]:
         return _finding(
             "PriceUnknown", node, cause="node", instanceTypes=[each.state.instance_type for each in unknown]
         )

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from kubectl_consolidate.catalog.market import PriceSource
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.rules import LATEST
+from kubectl_consolidate.cluster.settings import format_version
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.disruption.money import Money, known_sum
@@ -39,7 +40,7 @@ class Context(NamedTuple):
 
     @property
     def version(self) -> str:
-        return ".".join(map(str, self.snapshot.settings.version or LATEST))
+        return format_version(self.snapshot.settings.version or LATEST)
 
     def amount(self, money: Money) -> float:
         return money.discounted(self.discount)

@@ -1,7 +1,7 @@
 """Sets of nodes, instance types or places as integer bitmasks, and the indexes that produce them."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Generic, TypeVar
 
 from kubectl_consolidate.cluster.requirements import Requirement, Requirements
@@ -35,6 +35,15 @@ def mask_of(positions: Iterable[int]) -> int:
     mask = 0
     for position in positions:
         mask |= 1 << position
+    return mask
+
+
+def only_in(masks: Mapping[str, int], name: str) -> int:
+    """The items that are in the named set and in no other."""
+    mask = masks[name]
+    for other, others in masks.items():
+        if other != name:
+            mask &= ~others
     return mask
 
 

@@ -6,7 +6,7 @@ from heapq import heappop, heappush
 from kubectl_consolidate.cluster.meta import Resources
 from kubectl_consolidate.cluster.requirements import Requirement, intersect, overlaps
 from kubectl_consolidate.cluster.rules import Rules
-from kubectl_consolidate.scheduling.bits import first, mask_of, members
+from kubectl_consolidate.scheduling.bits import first, mask_of, members, only_in
 from kubectl_consolidate.scheduling.fleet import Fleet, Host
 from kubectl_consolidate.scheduling.needs import Mover, Needs
 from kubectl_consolidate.scheduling.ports import PortIndex
@@ -183,11 +183,8 @@ class ExistingNodes:
         touched = mask_of(self._remaining)
         positions: set[int] = set()
         for name, hosts in short.items():
-            only_this = hosts
-            for other, others in short.items():
-                only_this &= ~others if other != name else -1
             positions.update(members(hosts & touched))
-            if untouched := (only_this or hosts) & ~touched:
+            if untouched := (only_in(short, name) or hosts) & ~touched:
                 positions.add(self._fleet.room(name).highest(untouched)[0])
         gaps = [
             Closest(host.state.name, shortfall(requests, self._remaining.get(host.position, host.remaining)))

@@ -51,6 +51,11 @@ class Host:
         self.attachments: Attachments = {}
         self.remaining: Resources = {}
 
+    @property
+    def share_of_limits(self) -> Resources:
+        """What it counts against its NodePool's limits."""
+        return {**self.state.capacity, "nodes": 1}
+
 
 class Fleet:
     def __init__(self, snapshot: Snapshot, states: Iterable[NodeState], daemons: list[Daemon], rules: Rules) -> None:
@@ -106,12 +111,12 @@ class Fleet:
             self.deleting |= host.bit
         elif state.tracked:
             self.destinations |= host.bit
-            add(self.capacity_by_pool[state.pool_name], {**state.capacity, "nodes": 1})
+            add(self.capacity_by_pool[state.pool_name], host.share_of_limits)
         return host
 
     def remove(self, host: Host) -> None:
         if self.destinations & host.bit:
-            add(self.capacity_by_pool[host.state.pool_name], {**host.state.capacity, "nodes": 1}, -1)
+            add(self.capacity_by_pool[host.state.pool_name], host.share_of_limits, -1)
         self.destinations &= ~host.bit
         self.deleting &= ~host.bit
         del self.by_name[host.state.name]

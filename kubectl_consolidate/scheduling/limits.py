@@ -33,7 +33,7 @@ class Limits:
         if pool.name not in self._headroom:
             used = self._fleet.capacity_by_pool[pool.name]
             freed = [
-                {**host.state.capacity, "nodes": 1}
+                host.share_of_limits
                 for host in self._leaving
                 if host.state.pool_name == pool.name and host.bit & self._fleet.destinations
             ]

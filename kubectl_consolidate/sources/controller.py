@@ -3,7 +3,7 @@
 import re
 
 from kubectl_consolidate.cluster.rules import LATEST, is_newer_than_known
-from kubectl_consolidate.cluster.settings import Settings, Version
+from kubectl_consolidate.cluster.settings import Settings, Version, format_version
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.errors import UsageError
 
@@ -15,10 +15,6 @@ def parse_version(text: str) -> Version | None:
     """A missing patch number means the first release of that line. A suffix such as `-rc.1` is dropped."""
     match = re.fullmatch(_VERSION, text.strip())
     return (int(match[1]), int(match[2]), int(match[3] or 0)) if match else None
-
-
-def format_version(version: Version) -> str:
-    return ".".join(map(str, version))
 
 
 def parse_gates(text: str) -> dict[str, bool]:

@@ -10,12 +10,12 @@ from kubectl_consolidate import __version__
 from kubectl_consolidate.catalog.market import Market
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.recording import Recording, Sighting
-from kubectl_consolidate.cluster.settings import Settings
+from kubectl_consolidate.cluster.settings import Settings, format_version
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.times import format_time, parse_time
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.sources.catalog_files import market_to_json
-from kubectl_consolidate.sources.controller import format_version, parse_version
+from kubectl_consolidate.sources.controller import parse_version
 from kubectl_consolidate.sources.parse.fields import FIELDS, FLAG, INTEGER, POD_SPEC, TIME, WORD
 from kubectl_consolidate.sources.parse.schema import Leaf, MapOf, paths, project
 from kubectl_consolidate.sources.parse.values import MALFORMED, Raw
