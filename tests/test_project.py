@@ -11,7 +11,19 @@ from tests.support.cli import run
 ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "kubectl_consolidate"
 README = (ROOT / "README.md").read_text(encoding="utf-8")
-LAYERS = ["cluster", "catalog", "scheduling", "disruption", "churn", "advice", "sources", "report", "cli"]
+LAYERS = [
+    "cluster",
+    "catalog",
+    "scheduling",
+    "findings",
+    "disruption",
+    "churn",
+    "edits",
+    "analysis",
+    "sources",
+    "report",
+    "cli",
+]
 IMPURE = {"os", "sys", "time", "socket", "subprocess", "pathlib", "random", "click", "kubernetes"}
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from kubectl_consolidate.catalog.aws.observed import AUTO_MODE, EC2
 from kubectl_consolidate.catalog.aws.sizes import MIB
 from kubectl_consolidate.catalog.aws.specs import region_of_zone
-from kubectl_consolidate.catalog.market import Gauges, Market, prices_time
 from kubectl_consolidate.catalog.model import InstanceType
 from kubectl_consolidate.catalog.overlays import Edit, valid_overlays
 from kubectl_consolidate.catalog.pools import Catalogs, is_listed_for, is_node_class_hidden
+from kubectl_consolidate.catalog.pricing_data import OfferingMetrics, PricingData, prices_time
 from kubectl_consolidate.cluster.labels import CAPACITY_TYPE, INSTANCE_TYPE, NODE_POOL, ZONE
 from kubectl_consolidate.cluster.meta import is_true
 from kubectl_consolidate.cluster.nodes import NodeClaim, NodePool
@@ -21,7 +21,7 @@ _STALE = 7 * 86400.0
 _REFRESH = "kubectl consolidate catalog refresh"
 
 
-def gauge_problem(gauges: Gauges, region: str) -> str:
+def gauge_problem(gauges: OfferingMetrics, region: str) -> str:
     """Why a scrape's prices cannot be used for a cluster in this region, if they cannot."""
     if not any(price for quotes in gauges.values() for price, _ in quotes.values()):
         return "Karpenter's metrics hold no prices, so prices are estimated. A standby has none: scrape the leader."
@@ -31,7 +31,7 @@ def gauge_problem(gauges: Gauges, region: str) -> str:
     return ""
 
 
-def catalog_warnings(snapshot: Snapshot, market: Market) -> list[str]:
+def catalog_warnings(snapshot: Snapshot, market: PricingData) -> list[str]:
     checks = (
         _hidden_node_classes,
         _weak_prices,
@@ -45,7 +45,7 @@ def catalog_warnings(snapshot: Snapshot, market: Market) -> list[str]:
     return list(dict.fromkeys(warning for check in checks for warning in check(snapshot, market)))
 
 
-def _aws_pools(snapshot: Snapshot, market: Market) -> list[NodePool]:
+def _aws_pools(snapshot: Snapshot, market: PricingData) -> list[NodePool]:
     return [
         pool
         for pool in snapshot.pools.values()
@@ -53,7 +53,7 @@ def _aws_pools(snapshot: Snapshot, market: Market) -> list[NodePool]:
     ]
 
 
-def _hidden_node_classes(snapshot: Snapshot, market: Market) -> Iterator[str]:
+def _hidden_node_classes(snapshot: Snapshot, market: PricingData) -> Iterator[str]:
     hidden = {
         f"{pool.node_class.kind}/{pool.node_class.name}"
         for pool in _aws_pools(snapshot, market)
@@ -63,14 +63,14 @@ def _hidden_node_classes(snapshot: Snapshot, market: Market) -> Iterator[str]:
         yield f"The input lacks {_some(hidden)}, so the size and zones of new nodes are not known."
 
 
-def _weak_prices(snapshot: Snapshot, market: Market) -> Iterator[str]:
+def _weak_prices(snapshot: Snapshot, market: PricingData) -> Iterator[str]:
     if market.ec2 and market.ec2.name and not market.gauges and not market.ec2.on_demand:
         yield f"The embedded catalog has no prices for {market.ec2.name}: use --prices, or run '{_REFRESH}'."
     if market.source.kind == "aws-api" and snapshot.now - prices_time(market.source.as_of) > _STALE:
         yield f"The AWS prices in use were fetched on {market.source.as_of[:10]}; '{_REFRESH}' renews them."
 
 
-def _unmodelled(snapshot: Snapshot, market: Market) -> Iterator[str]:
+def _unmodelled(snapshot: Snapshot, market: PricingData) -> Iterator[str]:
     if not (market.gauges and market.ec2):
         return
     lacking = {
@@ -83,12 +83,12 @@ def _unmodelled(snapshot: Snapshot, market: Market) -> Iterator[str]:
         yield f"Karpenter prices types that this catalog lacks ({_some(lacking)}); '{_REFRESH}' adds them."
 
 
-def _auto_mode(snapshot: Snapshot, market: Market) -> Iterator[str]:
+def _auto_mode(snapshot: Snapshot, market: PricingData) -> Iterator[str]:
     if any(pool.node_class.provider == AUTO_MODE for pool in _aws_pools(snapshot, market)):
         yield "EKS Auto Mode hides its controller, so its types, sizes and prices are estimates, without AWS's fee."
 
 
-def _pool_overlays(snapshot: Snapshot, market: Market) -> Iterator[str]:
+def _pool_overlays(snapshot: Snapshot, market: PricingData) -> Iterator[str]:
     for overlay in valid_overlays(snapshot.overlays) if market.gauges_include_overlays else ():
         edits = {Edit.of(overlay, pool) for pool in snapshot.pools.values()}
         if len(edits) > 1 and (overlay.price or overlay.price_adjustment):
@@ -98,7 +98,7 @@ def _pool_overlays(snapshot: Snapshot, market: Market) -> Iterator[str]:
             )
 
 
-def _unlisted_labels(snapshot: Snapshot, market: Market) -> Iterator[str]:
+def _unlisted_labels(snapshot: Snapshot, market: PricingData) -> Iterator[str]:
     if not market.listed:
         return
     given = {key for each in market.listed.types.values() for key in each.labels}
@@ -111,7 +111,7 @@ def _unlisted_labels(snapshot: Snapshot, market: Market) -> Iterator[str]:
         yield "The catalog file applies to no NodePool: set its nodeClassKind to the kind of their node class."
 
 
-def _unlisted_nodes(snapshot: Snapshot, market: Market) -> Iterator[str]:
+def _unlisted_nodes(snapshot: Snapshot, market: PricingData) -> Iterator[str]:
     if not market.listed:
         return
     listed = {
@@ -131,7 +131,7 @@ def _unlisted_nodes(snapshot: Snapshot, market: Market) -> Iterator[str]:
         )
 
 
-def _cross_check(snapshot: Snapshot, market: Market) -> Iterator[str]:
+def _cross_check(snapshot: Snapshot, market: PricingData) -> Iterator[str]:
     """At launch the provider copies its own figures into the NodeClaim, so the newest one tests ours."""
     pools = {pool.name: pool for pool in _aws_pools(snapshot, market) if pool.node_class.provider == EC2}
     newest = {
@@ -146,7 +146,7 @@ def _cross_check(snapshot: Snapshot, market: Market) -> Iterator[str]:
             continue
         catalog = catalogs.for_pool(pool)
         ours = catalog.types.get(claim.labels.get(INSTANCE_TYPE, ""))
-        if ours and not catalog.blind_spot and (difference := _difference(claim, ours)):
+        if ours and not catalog.unknown_reason and (difference := _difference(claim, ours)):
             yield (
                 f"NodeClaim/{claim.name} was launched with {difference}: a setting of the controller or of "
                 f"{pool.node_class.kind}/{pool.node_class.name} has just changed or was not detected."

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from kubectl_consolidate.catalog.model import InstanceType, MemoryAccount, Offering, Place, PoolCatalog
+from kubectl_consolidate.catalog.model import InstanceType, MemoryAccount, Offering, OfferingKey, PoolCatalog
 from kubectl_consolidate.cluster.labels import (
     ARCH,
     CAPACITY_TYPE,
@@ -22,7 +22,7 @@ _KWOK_GIB_PER_CPU = {"c": 2, "s": 4, "m": 8}
 _KWOK_OVERHEAD = {"cpu": 100, "memory": 10 * 2**20}
 _KWOK_CPUS = (1, 2, 4, 8, 16, 32, 48, 64, 96, 128, 192, 256)
 _KWOK_PRICE_SHARES = {
-    Place(f"test-zone-{zone}", capacity_type): share
+    OfferingKey(f"test-zone-{zone}", capacity_type): share
     for zone in "abcd"
     for capacity_type, share in ((ON_DEMAND, 1.0), (SPOT, 0.7))
 }

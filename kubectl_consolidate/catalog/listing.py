@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from kubectl_consolidate.catalog.aws.observed import EC2
-from kubectl_consolidate.catalog.market import Market
 from kubectl_consolidate.catalog.model import InstanceType, PoolCatalog
+from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cluster.nodes import NodeClass, NodeClassRef, NodePool
 from kubectl_consolidate.cluster.requirements import from_expressions, from_labels, merge, one_of, overlap
 from kubectl_consolidate.cluster.snapshot import Snapshot
@@ -49,7 +49,7 @@ def _order(listed: Listed) -> tuple[str, int, int, str]:
     return name.partition(".")[0] if "." in name else "", capacity.get("cpu", 0), capacity.get("memory", 0), name
 
 
-def with_default_pool(snapshot: Snapshot, market: Market) -> Snapshot:
+def with_default_pool(snapshot: Snapshot, market: PricingData) -> Snapshot:
     """Adds a pool that allows everything in every zone of the market's region, if we know its zones."""
     if market.gauges:
         zones = {zone: "" for quotes in market.gauges.values() for zone, _ in quotes}

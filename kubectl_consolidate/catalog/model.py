@@ -9,7 +9,7 @@ from kubectl_consolidate.cluster.meta import Resources
 from kubectl_consolidate.cluster.requirements import Requirements, exactly, one_of
 
 
-class Place(NamedTuple):
+class OfferingKey(NamedTuple):
     """Where and how an instance is bought. Many types share each place."""
 
     zone: str
@@ -24,7 +24,7 @@ class Place(NamedTuple):
 
 
 class Offering(NamedTuple):
-    place: Place
+    place: OfferingKey
     price: float | None  # per hour; None when we do not know it
     available: bool = True
     free_slots: int | None = None  # of a reservation; None when unknown
@@ -66,7 +66,7 @@ class PoolCatalog:
     failure: str = ""
     # Why we cannot tell what Karpenter gets: "no-catalog" or "node-class-unreadable". With the latter, `types`
     # are those of a default node class: right for a running node's price, but no ground for a replacement.
-    blind_spot: str = ""
+    unknown_reason: str = ""
     # Types that Karpenter prices but whose specifications we lack, with their offerings.
     unmodelled: Mapping[str, tuple[Offering, ...]] = field(default_factory=dict)
     # Resources whose amount we do not know for a type that does not list them, such as pod-eni.

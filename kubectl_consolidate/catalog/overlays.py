@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from kubectl_consolidate.catalog.listed import less_hugepages
-from kubectl_consolidate.catalog.model import InstanceType, Offering, Place, PoolCatalog
+from kubectl_consolidate.catalog.model import InstanceType, Offering, OfferingKey, PoolCatalog
 from kubectl_consolidate.cluster.labels import HOSTNAME, INSTANCE_TYPE, NODE_POOL
 from kubectl_consolidate.cluster.meta import Amounts, Expressions
 from kubectl_consolidate.cluster.nodes import NodeOverlay, NodePool
@@ -43,10 +43,10 @@ class Edit(NamedTuple):
         asked = tuple((key, labels[key]) for key in from_expressions(overlay.requirements) if key in labels)
         return cls(overlay.requirements, asked, price, tuple(sorted(overlay.capacity.items())))
 
-    def matches(self, catalog: PoolCatalog) -> Iterator[tuple[str, list[Place]]]:
+    def matches(self, catalog: PoolCatalog) -> Iterator[tuple[str, list[OfferingKey]]]:
         """Each type that the overlay selects, with the places of its selected offerings."""
         wanted = from_expressions(self.requirements)
-        selected: dict[Place, bool] = {}
+        selected: dict[OfferingKey, bool] = {}
         for name, instance_type in catalog.types.items():
             if not self._selects(instance_type, wanted):
                 continue
@@ -88,10 +88,10 @@ def without_conflicts(
     overlays: Sequence[NodeOverlay], pools: Sequence[tuple[NodePool, PoolCatalog]]
 ) -> list[NodeOverlay]:
     """Drops, in every pool, an overlay that sets anywhere what an earlier one of its weight sets."""
-    taken: dict[int, set[tuple[str, str, Place | str]]] = {}
+    taken: dict[int, set[tuple[str, str, OfferingKey | str]]] = {}
     accepted = []
     for overlay in overlays:
-        touched: set[tuple[str, str, Place | str]] = set()
+        touched: set[tuple[str, str, OfferingKey | str]] = set()
         for pool, catalog in pools:
             edit = Edit.of(overlay, pool)
             for name, places in edit.matches(catalog):
@@ -120,7 +120,7 @@ class Overlaying(NamedTuple):
     hugepages_reduce_memory: bool
 
     def apply(self, catalog: PoolCatalog) -> PoolCatalog:
-        prices: dict[str, dict[Place, str]] = {}
+        prices: dict[str, dict[OfferingKey, str]] = {}
         capacities: dict[str, dict[str, int]] = {}
         for edit in self.edits:
             for name, places in edit.matches(catalog):

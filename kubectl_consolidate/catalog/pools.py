@@ -5,22 +5,22 @@ from functools import cached_property
 from kubectl_consolidate.catalog.aws.observed import AUTO_MODE, EC2
 from kubectl_consolidate.catalog.aws.resolver import AwsResolver
 from kubectl_consolidate.catalog.listed import KWOK, kwok_catalog, listed_catalog
-from kubectl_consolidate.catalog.market import ListedCatalog, Market
 from kubectl_consolidate.catalog.model import PoolCatalog
 from kubectl_consolidate.catalog.overlays import Edit, Overlaying, may_conflict, valid_overlays, without_conflicts
+from kubectl_consolidate.catalog.pricing_data import ListedCatalog, PricingData
 from kubectl_consolidate.cluster.meta import is_true
 from kubectl_consolidate.cluster.nodes import NodeClassRef, NodeOverlay, NodePool
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
 
-_NO_CATALOG = PoolCatalog({}, blind_spot="no-catalog")
+_NO_CATALOG = PoolCatalog({}, unknown_reason="no-catalog")
 _NO_NODE_CLASS = PoolCatalog({}, failure="node-class-missing")
 
 
 class Catalogs:
     """Cheap to make: the market remembers what is resolved, and an unchanged catalog is the same instance."""
 
-    def __init__(self, snapshot: Snapshot, market: Market, rules: Rules) -> None:
+    def __init__(self, snapshot: Snapshot, market: PricingData, rules: Rules) -> None:
         self._snapshot, self._market, self._rules = snapshot, market, rules
         self._aws = market.ec2 and AwsResolver(snapshot, market, market.ec2, rules)
         self._by_pool: dict[str, tuple[NodePool, PoolCatalog]] = {}

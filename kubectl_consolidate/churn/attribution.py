@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from kubectl_consolidate.churn.traces import Life, Trace
+from kubectl_consolidate.churn.traces import PodHistory, Trace
 from kubectl_consolidate.cluster.recording import Reset, Transition
 
 DEDUPE_SECONDS = 10
@@ -18,7 +18,7 @@ _LONGEST_SHUTDOWN = 330
 _ORDER: dict[Transition | None, int] = {None: 0, "terminating": 1, "terminal": 2, "bound": 3}
 
 
-def rebuilt(lives: Sequence[Life], restarts: Sequence[Reset]) -> list[Reset]:
+def rebuilt(lives: Sequence[PodHistory], restarts: Sequence[Reset]) -> list[Reset]:
     """The resets that the traces would have caused, oldest first."""
     moments = [Reset(at, "pod", pod, change, owner, direct) for at, change, pod, owner, direct in _traces(lives)]
     moments += [restart for restart in restarts if any(_present_at(life, restart.at) for life in lives)]
@@ -33,7 +33,7 @@ def rebuilt(lives: Sequence[Life], restarts: Sequence[Reset]) -> list[Reset]:
     return resets
 
 
-def explained(written_at: float, lives: Sequence[Life], restarts: Sequence[Reset]) -> Reset:
+def explained(written_at: float, lives: Sequence[PodHistory], restarts: Sequence[Reset]) -> Reset:
     """The cause of a reset that is known to have happened."""
 
     def lag(at: float) -> int:
@@ -68,7 +68,7 @@ def _misfit(lag: int) -> int:
     return 0 if lag in _USUAL_LAG else lag if lag > 0 else 1 - 2 * lag
 
 
-def _untraced(written_at: float, lives: Sequence[Life]) -> Reset:
+def _untraced(written_at: float, lives: Sequence[PodHistory]) -> Reset:
     """Blames a vanished pod whose last transition left nothing behind, if one stands out."""
     suspects = sorted(suspect for life in lives if (suspect := _unseen_end(life, written_at)))
     if not suspects:
@@ -79,7 +79,7 @@ def _untraced(written_at: float, lives: Sequence[Life]) -> Reset:
     return Reset(written_at, "pod", latest.pod, latest.transition, latest.owner)
 
 
-def _unseen_end(life: Life, written_at: float) -> Trace | None:
+def _unseen_end(life: PodHistory, written_at: float) -> Trace | None:
     """The transition that a vanished pod may have made unseen, dated by its last trace."""
     if not life.gone or not life.traces:
         return None
@@ -94,11 +94,11 @@ def _unseen_end(life: Life, written_at: float) -> Trace | None:
     return last._replace(transition="terminal") if slow_shutdown else None
 
 
-def _traces(lives: Iterable[Life]) -> list[Trace]:
+def _traces(lives: Iterable[PodHistory]) -> list[Trace]:
     return [trace for life in lives for trace in life.traces]
 
 
-def _present_at(life: Life, at: float) -> bool:
+def _present_at(life: PodHistory, at: float) -> bool:
     if (life.time_of("bound") or 0) >= at:
         return False
     return not life.gone or any(trace.at >= at for trace in life.traces)

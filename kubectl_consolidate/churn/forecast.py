@@ -7,10 +7,10 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from kubectl_consolidate.churn.attribution import DEDUPE_SECONDS
-from kubectl_consolidate.churn.traces import Life, Lives
+from kubectl_consolidate.churn.traces import Lives, PodHistory
 from kubectl_consolidate.cluster.cron import Schedule, firings, parse_zoned_schedule
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.cluster.recording import Reset, Span
+from kubectl_consolidate.cluster.recording import Period, Reset
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.cluster.workloads import Workload
@@ -71,7 +71,7 @@ class Forecast(NamedTuple):
         return float(room - room % 60 if room >= 300 else room)
 
 
-class _Rhythm(NamedTuple):
+class _ResetSchedule(NamedTuple):
     """When a CronJob resets the timer: at each firing plus each offset."""
 
     schedule: Schedule
@@ -90,10 +90,10 @@ class Forecaster:
     def __init__(self, snapshot: Snapshot, lives: Lives) -> None:
         self._snapshot = snapshot
         self._lives = lives
-        self._gaps: dict[frozenset[_Rhythm], list[Span]] = {}
+        self._gaps: dict[frozenset[_ResetSchedule], list[Period]] = {}
         self._firings: dict[tuple[Schedule, tzinfo, int], list[float]] = {}
 
-    def forecast(self, node: NodeState, lives: Sequence[Life], resets: Sequence[Reset], timer: float) -> Forecast:
+    def forecast(self, node: NodeState, lives: Sequence[PodHistory], resets: Sequence[Reset], timer: float) -> Forecast:
         rhythms = self._rhythms(node.name, lives)
         counts = Counter(reset.owner for reset in resets if reset.owner)
         scheduled = sorted(rhythms, key=lambda ref: (-counts[ref], ref))
@@ -116,7 +116,9 @@ class Forecaster:
         workload = self._snapshot.workloads.get(owner)
         return workload is not None and workload.suspended
 
-    def _observed_gap(self, resets: Sequence[Reset], scheduled: dict[Ref, _Rhythm], timer: float) -> float | None:
+    def _observed_gap(
+        self, resets: Sequence[Reset], scheduled: dict[Ref, _ResetSchedule], timer: float
+    ) -> float | None:
         """The longest gap, if resets that no schedule accounts for have kept coming and have not stopped."""
         unscheduled = [reset.at for reset in resets if reset.owner not in scheduled]
         needed = min(max(_TIMERS_IN_A_PATTERN * timer, _SHORTEST_PATTERN), _LONG_ENOUGH_PATTERN)
@@ -129,7 +131,7 @@ class Forecaster:
         times = [*(reset.at for reset in resets), self._snapshot.now]
         return max(later - earlier for earlier, later in pairwise(times))
 
-    def _rhythms(self, node: str, lives: Sequence[Life]) -> dict[Ref, _Rhythm]:
+    def _rhythms(self, node: str, lives: Sequence[PodHistory]) -> dict[Ref, _ResetSchedule]:
         """Of the CronJobs whose latest runs all came to this node."""
         rhythms = {}
         for owner in {life.owner for life in lives if life.owner.kind == "CronJob"}:
@@ -144,10 +146,10 @@ class Forecaster:
             except ValueError:
                 continue  # its observed resets still count
             offsets = _offsets(cron_job, [life for life in lives if life.owner == owner])
-            rhythms[owner] = _Rhythm(schedule, zone, offsets)
+            rhythms[owner] = _ResetSchedule(schedule, zone, offsets)
         return rhythms
 
-    def _scheduled_gaps(self, rhythms: frozenset[_Rhythm]) -> list[Span]:
+    def _scheduled_gaps(self, rhythms: frozenset[_ResetSchedule]) -> list[Period]:
         """The quiet stretches ahead, starting with the one we are in."""
         if rhythms not in self._gaps:
             now = self._snapshot.now
@@ -161,10 +163,10 @@ class Forecaster:
                     times.append(at)
             if times and times[0] > now:
                 times.insert(0, now)
-            self._gaps[rhythms] = [Span(start, stop) for start, stop in pairwise(times) if stop > now]
+            self._gaps[rhythms] = [Period(start, stop) for start, stop in pairwise(times) if stop > now]
         return self._gaps[rhythms]
 
-    def _moments(self, rhythm: _Rhythm, horizon: int) -> list[float]:
+    def _moments(self, rhythm: _ResetSchedule, horizon: int) -> list[float]:
         key = (rhythm.schedule, rhythm.zone, horizon)
         if key not in self._firings:
             now = self._snapshot.now
@@ -177,7 +179,7 @@ class Forecaster:
         return sorted(at + offset for at in times for offset in rhythm.offsets if at + offset <= times[-1])
 
 
-def _offsets(cron_job: Workload, lives: Sequence[Life]) -> tuple[int, ...]:
+def _offsets(cron_job: Workload, lives: Sequence[PodHistory]) -> tuple[int, ...]:
     """Seconds from a run's start to each of its resets, by the latest run that finished."""
     runs = [(bound, life.time_of("terminal")) for life in lives if (bound := life.time_of("bound"))]
     finished = [(bound, ended) for bound, ended in runs if ended]
@@ -196,7 +198,7 @@ def _outcome(longest_gap: float, timer: float) -> Outcome:
     return "too-short" if longest_gap - timer < TIME_TO_ACT else "flaps"
 
 
-def _next_chance(gaps: Sequence[Span], quiet_since: float, timer: float, now: float) -> float | None:
+def _next_chance(gaps: Sequence[Period], quiet_since: float, timer: float, now: float) -> float | None:
     for gap in gaps:
         opens = (quiet_since if gap.start <= now else gap.start) + timer
         if gap.end - max(opens, now) >= TIME_TO_ACT:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from kubectl_consolidate.churn.attribution import DEDUPE_SECONDS, explained, rebuilt
 from kubectl_consolidate.churn.forecast import Forecast, Forecaster
 from kubectl_consolidate.churn.restarts import restarts_in
-from kubectl_consolidate.churn.traces import Life, Lives
+from kubectl_consolidate.churn.traces import Lives, PodHistory
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.cluster.recording import MarkChange, Reset, Span, WatchedNode
+from kubectl_consolidate.cluster.recording import MarkChange, Period, Reset, WatchedNode
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
 
@@ -126,7 +126,7 @@ class Histories:
         recording = self._snapshot.recording
         return recording.claims.get(node.claim.name, _UNWATCHED) if recording and node.claim else _UNWATCHED
 
-    def _lives_on(self, node: NodeState) -> list[Life]:
+    def _lives_on(self, node: NodeState) -> list[PodHistory]:
         lives = self._lives.on(node.name)
         return [life for life in lives if not self._ignored(life.owner)] if self._snapshot.churn_ignored else lives
 
@@ -146,7 +146,7 @@ class Histories:
         return Forecaster(self._snapshot, self._lives)
 
 
-def _reach(events_since: float | None, spans: Iterable[Span], now: float) -> float | None:
+def _reach(events_since: float | None, spans: Iterable[Period], now: float) -> float | None:
     """The start of the unbroken stretch of evidence that ends now."""
     reach = now if events_since is None else events_since
     for span in sorted(spans, key=lambda span: -span.end):

@@ -5,7 +5,7 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import join_nodes
-from kubectl_consolidate.cluster.timers import remarked
+from kubectl_consolidate.cluster.timers import recompute_consolidatable
 from kubectl_consolidate.errors import UsageError
 
 _SHORT_NAMES = {"cj": "CronJob", "deploy": "Deployment", "sts": "StatefulSet", "rs": "ReplicaSet", "po": "Pod"}
@@ -37,5 +37,5 @@ def ignoring_churn(snapshot: Snapshot, workloads: str | Ref) -> Snapshot:
         if node.claim and last and last.owner and covers(selection, last.owner):
             other = after.last_reset_without_ignored(node)
             claim = node.claim._replace(last_pod_event_at=other.at if other else None)
-            rewound[claim.name] = remarked(claim, snapshot.pools.get(node.pool_name), snapshot.now)
+            rewound[claim.name] = recompute_consolidatable(claim, snapshot.pools.get(node.pool_name), snapshot.now)
     return changed._replace(claims=tuple(rewound.get(claim.name, claim) for claim in snapshot.claims))

@@ -10,7 +10,7 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.state import NodeState
 
 
-class Prospect(NamedTuple):
+class PotentialSavings(NamedTuple):
     """What consolidation would do about a node if nothing blocked it."""
 
     savings: float | None = 0.0  # per hour; None if it cannot be told
@@ -22,7 +22,7 @@ class NodeChurn(NamedTuple):
     history: History  # the part asked about
     whole_history: History
     forecast: Forecast
-    prospect: Prospect | None = None  # only of a node that churn holds
+    prospect: PotentialSavings | None = None  # only of a node that churn holds
     freed_without: frozenset[Ref] = frozenset()  # the culprits whose absence alone would let the timer run out
 
 
@@ -35,7 +35,7 @@ class WorkloadChurn(NamedTuple):
     shared_savings: float  # per hour, on nodes that another workload or blocker also holds
 
 
-def with_prospect(churn: NodeChurn, prospect: Prospect, histories: Histories) -> NodeChurn:
+def with_potential_savings(churn: NodeChurn, prospect: PotentialSavings, histories: Histories) -> NodeChurn:
     node, timer = churn.node, churn.forecast.consolidate_after
     enough = (ref for ref in churn.forecast.culprits if not histories.forecast(node, timer, without=ref).starves)
     return churn._replace(prospect=prospect, freed_without=frozenset(enough))
@@ -59,7 +59,7 @@ def ranked_workloads(nodes: Iterable[NodeChurn]) -> list[WorkloadChurn]:
 def _row(workload: Ref, resets: int, nodes: int, held: Sequence[NodeChurn]) -> WorkloadChurn:
     alone = shared = 0.0
     for churn in held:
-        savings, other_blockers = churn.prospect or Prospect()
+        savings, other_blockers = churn.prospect or PotentialSavings()
         if workload in churn.freed_without and not other_blockers:
             alone += savings or 0.0
         else:

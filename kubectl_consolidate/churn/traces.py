@@ -27,7 +27,7 @@ class Trace(NamedTuple):
     direct: bool  # a timestamp of the transition itself, not one worked out from something near it
 
 
-class Life(NamedTuple):
+class PodHistory(NamedTuple):
     """One pod's stay on a node."""
 
     owner: Ref
@@ -49,7 +49,7 @@ class Lives:
         self._present: defaultdict[str, list[Pod]] = defaultdict(list)
         self._gone: defaultdict[str, list[tuple[Ref, PodEvents]]] = defaultdict(list)
         self._events_of: dict[tuple[str, str], PodEvents] = {}
-        self._by_node: dict[str, list[Life]] = {}
+        self._by_node: dict[str, list[PodHistory]] = {}
         for pod in snapshot.pods:
             if pod.node_name and not pod.daemon:
                 self._present[pod.node_name].append(pod)
@@ -61,7 +61,7 @@ class Lives:
             elif events.node:
                 self._gone[events.node].append((ref, events))
 
-    def on(self, node: str) -> list[Life]:
+    def on(self, node: str) -> list[PodHistory]:
         if node not in self._by_node:
             present = map(self._of_present, self._present.get(node, ()))
             gone = (self._of_gone(ref, events) for ref, events in self._gone.get(node, ()))
@@ -73,7 +73,7 @@ class Lives:
         runs = sorted(self._jobs_of.get(cron_job, ()), key=lambda job: (self._job_pods[job][0][0], job))
         return [{node for _, node, _ in self._job_pods[job]} for job in runs]
 
-    def _of_present(self, pod: Pod) -> Life:
+    def _of_present(self, pod: Pod) -> PodHistory:
         owner = workload_of_pod(pod, self._snapshot.workloads)
         events = self._events_of.get((pod.namespace, pod.name), _NO_EVENTS)
         bound_at = pod.scheduled_at or pod.created_at
@@ -88,16 +88,16 @@ class Lives:
             if not pod.grace_seconds and events.stopping_at:
                 deleted_at = events.stopping_at  # the kubelet's final delete has overwritten both fields
             traces.append(Trace(deleted_at, "terminating", key, owner, True))
-        return Life(owner, job_of(pod), tuple(traces))
+        return PodHistory(owner, job_of(pod), tuple(traces))
 
-    def _of_gone(self, pod: Ref, events: PodEvents) -> Life | None:
+    def _of_gone(self, pod: Ref, events: PodEvents) -> PodHistory | None:
         seen_at = _first_seen(events)
         owner, job, known = self.lineage.of_gone_pod(pod, seen_at)
         if owner.kind == "DaemonSet":
             return None
         moments = [*self._start_of(events), *self._end_of(pod, events, job, owner)]
         traces = (Trace(at, transition, pod.path, owner, direct and known) for at, transition, direct in moments)
-        return Life(owner, job, tuple(traces), gone=True)
+        return PodHistory(owner, job, tuple(traces), gone=True)
 
     def _start_of(self, events: PodEvents) -> Iterator[tuple[float, Transition, bool]]:
         if events.scheduled_at:

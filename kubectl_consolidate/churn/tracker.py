@@ -11,7 +11,7 @@ from kubectl_consolidate.cluster import labels as keys
 from kubectl_consolidate.cluster.meta import is_true, true_since
 from kubectl_consolidate.cluster.nodes import NodeClaim
 from kubectl_consolidate.cluster.pods import Pod
-from kubectl_consolidate.cluster.recording import MarkChange, Reset, Sighting, Transition
+from kubectl_consolidate.cluster.recording import MarkChange, Reset, Transition, WatchEvent
 
 MAX_TRANSITIONS = 20_000
 # Pods and NodeClaims arrive on separate connections, so a write can overtake its cause.
@@ -117,7 +117,7 @@ class Tracker:
             self.claim_changed(claim, received_at)
         self._claims = {name: claim for name, claim in self._claims.items() if name in listed}
 
-    def settled(self, now: float) -> Iterator[Sighting]:
+    def settled(self, now: float) -> Iterator[WatchEvent]:
         """What can be told by now, in the order it happened."""
         wait = SETTLE_SECONDS if self.pods_connected else _LONGEST_WAIT_FOR_PODS
         while self._pending:
@@ -131,7 +131,7 @@ class Tracker:
                     return
                 change = change or self._by_other_signs(pending, recent)
             self._pending.popleft()
-            yield Sighting(claim.name, claim.node_name, claim.labels.get(keys.NODE_POOL, ""), change)
+            yield WatchEvent(claim.name, claim.node_name, claim.labels.get(keys.NODE_POOL, ""), change)
         while self._seen and self._seen[0].received_at < now - _LONGEST_WAIT_FOR_PODS:
             self._seen.popleft()
 

@@ -72,7 +72,7 @@ def _region_alone(options: Options, region: str) -> "Inputs":
     from kubectl_consolidate.catalog.listing import with_default_pool
     from kubectl_consolidate.cli.loading import Inputs, parse_now
     from kubectl_consolidate.cluster.snapshot import Snapshot
-    from kubectl_consolidate.sources.catalog_files import load_region_market
+    from kubectl_consolidate.sources.catalog.loading import load_region_market
     from kubectl_consolidate.sources.prices import read_scrape
 
     now = parse_now(options.now) or time.time()
@@ -100,7 +100,7 @@ def refresh(options: Options, region: str | None) -> None:
     from kubectl_consolidate.cli.progress import progress_line
     from kubectl_consolidate.report.catalog import RefreshReport
     from kubectl_consolidate.report.output import emit
-    from kubectl_consolidate.sources.aws_refresh import fetch_region, save_region
+    from kubectl_consolidate.sources.aws.refresh import fetch_region, save_region
 
     if not region:
         in_use = load(options).market.ec2

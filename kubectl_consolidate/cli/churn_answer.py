@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from kubectl_consolidate.advice.reports import Analyst, NodeReport
-from kubectl_consolidate.advice.selection import select_nodes
+from kubectl_consolidate.analysis.selection import select_nodes
+from kubectl_consolidate.analysis.why.reports import NodeAnalyzer, NodeReport
 from kubectl_consolidate.churn.forecast import Forecast
-from kubectl_consolidate.churn.ranking import NodeChurn, Prospect, with_prospect
+from kubectl_consolidate.churn.ranking import NodeChurn, PotentialSavings, with_potential_savings
 from kubectl_consolidate.churn.recorded_nodes import cluster_of, is_recording_alone
 from kubectl_consolidate.cli.answers import context_of
 from kubectl_consolidate.cli.options import Options
@@ -14,11 +14,11 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.errors import ConsolidateError, UsageError
-from kubectl_consolidate.report.churn import ChurnReport
+from kubectl_consolidate.findings.units import plural
+from kubectl_consolidate.report.churn.screen import ChurnReport
 from kubectl_consolidate.report.context import Context, Json
 from kubectl_consolidate.report.output import emit
 from kubectl_consolidate.report.terminal import Screen, tell
-from kubectl_consolidate.report.units import plural
 
 _NO_SCHEDULES = "CronJobs reset timers, but none was read, so their schedules are not in the forecasts."
 _RECORDING_ALONE = "A recording alone gives no forecast or savings. For those, add a snapshot with a second -f."
@@ -27,17 +27,17 @@ _RECORDING_ALONE = "A recording alone gives no forecast or savings. For those, a
 def answer_churn(options: Options, names: Sequence[str], pools: Sequence[str], since: float | None) -> bool:
     """Returns whether --exit-code is given and a selected node needs someone to act."""
     scenario = _with_recording_noted(load_scenario(options, recording_suffices=True), options)
-    analyst = Analyst(Engine(scenario.snapshot, scenario.market))
-    chosen = _managed(analyst.engine, select_nodes(analyst.engine, names, pools), named=bool(names))
-    if _lacks_schedules(analyst, chosen):
+    analyzer = NodeAnalyzer(Engine(scenario.snapshot, scenario.market))
+    chosen = _managed(analyzer.engine, select_nodes(analyzer.engine, names, pools), named=bool(names))
+    if _lacks_schedules(analyzer, chosen):
         scenario = scenario._replace(snapshot=_noted(scenario.snapshot, _NO_SCHEDULES))
     context = context_of(options, scenario)
     start = None if since is None else context.now - since
-    report = _report(analyst, chosen, context, start)
+    report = _report(analyzer, chosen, context, start)
     baseline = None
     if scenario.baseline:
         as_it_is = context._replace(snapshot=scenario.baseline, what_ifs=())
-        baseline = _report(Analyst(Engine(scenario.baseline, scenario.market)), chosen, as_it_is, start)
+        baseline = _report(NodeAnalyzer(Engine(scenario.baseline, scenario.market)), chosen, as_it_is, start)
 
     def document() -> Json:
         return report.document() | ({"baseline": baseline.document()} if baseline else {})
@@ -52,7 +52,7 @@ def answer_churn(options: Options, names: Sequence[str], pools: Sequence[str], s
 
     emit(options, document=document, text=text, names=(f"node/{churn.node.name}" for churn in report.nodes))
     return options.exit_code and any(
-        churn.forecast.starves or analyst.report(churn.node).needs_action for churn in report.nodes
+        churn.forecast.starves or analyzer.report(churn.node).needs_action for churn in report.nodes
     )
 
 
@@ -75,11 +75,11 @@ def _noting_later_resets(snapshot: Snapshot) -> Snapshot:
     return _noted(snapshot, note) if later else snapshot
 
 
-def _lacks_schedules(analyst: Analyst, names: Sequence[str]) -> bool:
-    engine = analyst.engine
+def _lacks_schedules(analyzer: NodeAnalyzer, names: Sequence[str]) -> bool:
+    engine = analyzer.engine
     if not engine.snapshot.pools or any(ref.kind == "CronJob" for ref in engine.snapshot.workloads):
         return False
-    histories = (analyst.histories.of(engine.states[name]) for name in names)
+    histories = (analyzer.histories.of(engine.states[name]) for name in names)
     return any(ref.kind == "CronJob" for history in histories for ref, _ in history.by_workload())
 
 
@@ -96,22 +96,24 @@ def _managed(engine: Engine, names: Sequence[str], *, named: bool) -> list[str]:
     return timed
 
 
-def _report(analyst: Analyst, names: Sequence[str], context: Context, start: float | None) -> ChurnReport:
-    return ChurnReport([_churn(analyst, analyst.engine.states[name], context, start) for name in names], context, start)
+def _report(analyzer: NodeAnalyzer, names: Sequence[str], context: Context, start: float | None) -> ChurnReport:
+    return ChurnReport(
+        [_churn(analyzer, analyzer.engine.states[name], context, start) for name in names], context, start
+    )
 
 
-def _churn(analyst: Analyst, node: NodeState, context: Context, start: float | None) -> NodeChurn:
-    history = analyst.histories.of(node)
-    forecast = analyst.forecast(node) or Forecast("settles", None)
+def _churn(analyzer: NodeAnalyzer, node: NodeState, context: Context, start: float | None) -> NodeChurn:
+    history = analyzer.histories.of(node)
+    forecast = analyzer.forecast(node) or Forecast("settles", None)
     churn = NodeChurn(node, history if start is None else history.since(start), history, forecast)
     if not forecast.starves:
         return churn
-    return with_prospect(churn, _prospect(analyst.report(node), context), analyst.histories)
+    return with_potential_savings(churn, _prospect(analyzer.report(node), context), analyzer.histories)
 
 
-def _prospect(report: NodeReport, context: Context) -> Prospect:
+def _prospect(report: NodeReport, context: Context) -> PotentialSavings:
     lasting = (cause.finding.code for cause in report.blockers if cause.finding.clears != "by-waiting")
     others = tuple(dict.fromkeys(code for code in lasting if code != "ConsolidateAfter"))
     if report.savings is not None:
-        return Prospect(context.amount(report.savings), others)
-    return Prospect(0.0 if report.outcome and report.outcome.decision.verdict == "keep" else None, others)
+        return PotentialSavings(context.amount(report.savings), others)
+    return PotentialSavings(0.0 if report.outcome and report.outcome.decision.verdict == "keep" else None, others)

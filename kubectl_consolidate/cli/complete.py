@@ -149,7 +149,7 @@ def _names(kind: str, typed: Typed) -> list[str]:
     if options.files:
         from os.path import expanduser
 
-        from kubectl_consolidate.sources.files import read_files
+        from kubectl_consolidate.sources.files.reader import read_files
         from kubectl_consolidate.sources.parse import Collector
 
         collector = Collector()

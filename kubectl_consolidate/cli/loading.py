@@ -1,24 +1,24 @@
-"""From the flags to a Snapshot and a Market, whether they come from files or from a cluster."""
+"""From the flags to a Snapshot and a PricingData, whether they come from files or from a cluster."""
 
 import time
 from collections.abc import Mapping
 from contextlib import closing
 from typing import TYPE_CHECKING, NamedTuple
 
-from kubectl_consolidate.catalog.market import Market
+from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.cli.progress import progress_line
 from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.times import parse_duration, parse_time
 from kubectl_consolidate.errors import UsageError
-from kubectl_consolidate.report.units import plural
-from kubectl_consolidate.sources.catalog_files import load_market
+from kubectl_consolidate.findings.units import plural
+from kubectl_consolidate.sources.catalog.loading import load_market
 from kubectl_consolidate.sources.controller import corrected, parse_version, with_overrides
-from kubectl_consolidate.sources.files import read_files
+from kubectl_consolidate.sources.files.reader import read_files
+from kubectl_consolidate.sources.metadata import SourceMetadata
 from kubectl_consolidate.sources.parse import Collector
 from kubectl_consolidate.sources.prices import Scrape, read_scrape
-from kubectl_consolidate.sources.saved import Saved
 
 if TYPE_CHECKING:
     from kubectl_consolidate.sources.live.api import Api
@@ -28,7 +28,7 @@ _COUNTED = ("Node", "Pod", "Event")
 
 class Inputs(NamedTuple):
     snapshot: Snapshot
-    market: Market
+    market: PricingData
 
 
 class Capture(NamedTuple):
@@ -74,7 +74,7 @@ def open_api(options: Options, *, patient: bool = True) -> "Api":
     return connect(flags._replace(request_timeout=_request_timeout(options.request_timeout)), patient=patient)
 
 
-def _read_cluster(options: Options, collector: Collector) -> Saved:
+def _read_cluster(options: Options, collector: Collector) -> SourceMetadata:
     from kubectl_consolidate.sources.live.reader import read_cluster
 
     with closing(open_api(options)) as api, progress_line() as show:
@@ -86,7 +86,7 @@ def _read_cluster(options: Options, collector: Collector) -> Saved:
         show(f"Connecting to {api.context}")
         reading = read_cluster(api, collector, metrics=not options.prices, progress=show_counts)
     # Whole seconds, as a snapshot file stores them, so that a replay gives the same report.
-    return Saved(captured_at=time.time() // 1, context=api.context, **reading._asdict())
+    return SourceMetadata(captured_at=time.time() // 1, context=api.context, **reading._asdict())
 
 
 def parse_now(text: str | None) -> float | None:

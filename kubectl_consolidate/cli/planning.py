@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from kubectl_consolidate.advice.outlook import outlook_of, plan_only
-from kubectl_consolidate.advice.reports import Analyst
-from kubectl_consolidate.advice.selection import check_pools
+from kubectl_consolidate.analysis.plan.report import outlook_of, plan_only
+from kubectl_consolidate.analysis.selection import check_pools
+from kubectl_consolidate.analysis.why.reports import NodeAnalyzer
 from kubectl_consolidate.cli.answers import context_of
 from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.cli.progress import progress_line
@@ -13,8 +13,8 @@ from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.report.context import Json
 from kubectl_consolidate.report.fixes import FixWriter
 from kubectl_consolidate.report.output import emit
-from kubectl_consolidate.report.plan_screen import PlanScreen
-from kubectl_consolidate.report.plan_view import shown_steps
+from kubectl_consolidate.report.plan.screen import PlanScreen
+from kubectl_consolidate.report.plan.view import shown_steps
 from kubectl_consolidate.report.terminal import Screen
 
 
@@ -32,7 +32,7 @@ def answer_plan(
     fixes = FixWriter(today, context.kubectl_flags)
 
     def document() -> Json:
-        from kubectl_consolidate.report.plan_json import plan_json
+        from kubectl_consolidate.report.plan.document import plan_json
 
         report = plan_json(outlook, fixes, context)
         if baseline and unchanged:
@@ -45,7 +45,7 @@ def answer_plan(
         context.show_provenance(screen)
 
     def html() -> str:
-        from kubectl_consolidate.report.plan_page import plan_page
+        from kubectl_consolidate.report.plan.page import plan_page
 
         return plan_page(outlook, baseline, today, fixes, context)
 
@@ -55,5 +55,5 @@ def answer_plan(
     if outlook.plan.finished or not options.exit_code:
         return any(report.needs_action for report in outlook.remaining)
     # A plan that was cut short has not looked at what remains.
-    analyst = Analyst(today)
-    return any(analyst.report(state).needs_action for state in today.states.values() if outlook.shows(state))
+    analyzer = NodeAnalyzer(today)
+    return any(analyzer.report(state).needs_action for state in today.states.values() if outlook.shows(state))

@@ -19,11 +19,11 @@ def command(options: Options, file: str, redact: bool) -> None:
     A FILE ending in .gz is compressed, and - is standard output. With -f, it converts those files.
     """
     from kubectl_consolidate.cli.loading import capture
+    from kubectl_consolidate.findings.units import plural
     from kubectl_consolidate.report.terminal import tell, warn
-    from kubectl_consolidate.report.units import plural
-    from kubectl_consolidate.sources import redact as redaction
-    from kubectl_consolidate.sources.slim import SlimCollector
-    from kubectl_consolidate.sources.snapshot_file import header_of, snapshot_text, write_atomically
+    from kubectl_consolidate.sources.snapshot import redact as redaction
+    from kubectl_consolidate.sources.snapshot.file import header_of, snapshot_text, write_atomically
+    from kubectl_consolidate.sources.snapshot.slim import SlimCollector
 
     _check_request(options, file)
     collector = SlimCollector()

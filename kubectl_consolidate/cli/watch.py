@@ -7,17 +7,17 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 
-from kubectl_consolidate.advice.selection import select_nodes
-from kubectl_consolidate.churn.tally import Tally
+from kubectl_consolidate.analysis.selection import select_nodes
+from kubectl_consolidate.churn.reset_counts import ResetCounts
 from kubectl_consolidate.cli.loading import load, open_api
 from kubectl_consolidate.cli.options import Options
-from kubectl_consolidate.cluster.recording import Sighting
+from kubectl_consolidate.cluster.recording import WatchEvent
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.errors import UsageError
-from kubectl_consolidate.report.churn_watch import show_sighting, show_summary
+from kubectl_consolidate.report.churn.watch import show_sighting, show_summary
 from kubectl_consolidate.report.terminal import Screen, tell, warn
+from kubectl_consolidate.sources.live.watch import Notice, Watch
 from kubectl_consolidate.sources.recording import Recorder, record_of
-from kubectl_consolidate.sources.watch import Notice, Watch
 
 _NOTICES = {
     "lost": "{}. Trying again.",
@@ -35,7 +35,7 @@ def watch_churn(options: Options, names: Sequence[str], pools: Sequence[str], re
         watch = Watch(api)
         recorder = stack.enter_context(closing(Recorder(record_path))) if record_path else None
         screen = Screen.for_stdout(options.color, wide=options.output == "wide", headers=not options.no_headers)
-        tally = Tally()
+        tally = ResetCounts()
         stack.enter_context(_stopping_on_signals(watch.stop))
         tell(f"Watching {api.context}. Press Ctrl-C to stop and see a summary.")
         for entry in watch.follow():
@@ -45,7 +45,7 @@ def watch_churn(options: Options, names: Sequence[str], pools: Sequence[str], re
             # Every node is recorded, since a recording vouches that it missed nothing.
             if recorder:
                 recorder.write(entry)
-            if isinstance(entry, Sighting) and shown(entry):
+            if isinstance(entry, WatchEvent) and shown(entry):
                 tally.add(entry)
                 _print(entry, screen, options)
     if options.output != "json":
@@ -68,7 +68,7 @@ def _check_flags(options: Options) -> None:
         raise UsageError("--watch prints text, -o wide or -o json")
 
 
-def _selection(options: Options, names: Sequence[str], pools: Sequence[str]) -> Callable[[Sighting], bool]:
+def _selection(options: Options, names: Sequence[str], pools: Sequence[str]) -> Callable[[WatchEvent], bool]:
     """A NodePool stands also for the nodes that join it later."""
     chosen: list[str] = []
     if names or pools:
@@ -76,7 +76,7 @@ def _selection(options: Options, names: Sequence[str], pools: Sequence[str]) -> 
     return lambda seen: (not pools or seen.pool in pools) and (not names or seen.node in chosen or seen.claim in chosen)
 
 
-def _print(sighting: Sighting, screen: Screen, options: Options) -> None:
+def _print(sighting: WatchEvent, screen: Screen, options: Options) -> None:
     if options.output == "json":
         print(json.dumps(record_of(sighting), separators=(",", ":")), flush=True)
     else:

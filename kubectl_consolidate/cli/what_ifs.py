@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from kubectl_consolidate.advice import what_ifs
-from kubectl_consolidate.catalog.market import Market
+from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.churn.ignoring import ignoring_churn, parse_selection
 from kubectl_consolidate.churn.recorded_nodes import is_recording_alone
 from kubectl_consolidate.cli.loading import load
@@ -13,9 +12,10 @@ from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.times import parse_duration
+from kubectl_consolidate.edits import what_ifs
 from kubectl_consolidate.errors import ConsolidateError, UsageError
 from kubectl_consolidate.sources.controller import corrected, with_overrides
-from kubectl_consolidate.sources.files import read_files
+from kubectl_consolidate.sources.files.reader import read_files
 from kubectl_consolidate.sources.parse import Collector
 
 Edit = Callable[[Snapshot], Snapshot]
@@ -32,7 +32,7 @@ CHURN_NOTE = "Karpenter has no setting to ignore a workload's churn: this shows 
 
 class Scenario(NamedTuple):
     snapshot: Snapshot  # with every edit
-    market: Market
+    market: PricingData
     baseline: Snapshot | None  # without the what-ifs; None if there are none
 
 

@@ -25,7 +25,7 @@ def command(
         raise UsageError("name a node, or use --all, --nodepool NAME or -l SELECTOR")
     if nodes and every:
         raise UsageError("name nodes or use --all, not both")
-    from kubectl_consolidate.advice.selection import parse_selector
+    from kubectl_consolidate.analysis.selection import parse_selector
     from kubectl_consolidate.cli.answers import answer_why
     from kubectl_consolidate.cli.what_ifs import load_scenario
 

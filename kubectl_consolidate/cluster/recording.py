@@ -27,12 +27,12 @@ class MarkChange(NamedTuple):
     marked: bool
 
 
-class Span(NamedTuple):
+class Period(NamedTuple):
     start: float
     end: float
 
 
-class Sighting(NamedTuple):
+class WatchEvent(NamedTuple):
     """One thing that a watch saw happen to a NodeClaim."""
 
     claim: str
@@ -52,4 +52,4 @@ class WatchedNode(NamedTuple):
 
 class Recording(NamedTuple):
     claims: Mapping[str, WatchedNode]  # by NodeClaim name
-    spans: tuple[Span, ...] = ()  # when the cluster was watched without a break, so that no reset was missed
+    spans: tuple[Period, ...] = ()  # when the cluster was watched without a break, so that no reset was missed

@@ -12,7 +12,7 @@ def with_mark(claim: NodeClaim, since: float | None) -> NodeClaim:
     return claim._replace(conditions=conditions)
 
 
-def remarked(claim: NodeClaim, pool: NodePool | None, now: float) -> NodeClaim:
+def recompute_consolidatable(claim: NodeClaim, pool: NodePool | None, now: float) -> NodeClaim:
     """After a change to the pool's consolidateAfter or to the NodeClaim's last pod event."""
     if pool is None or pool.replicas is not None or claim.deleted_at is not None:
         return claim

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from kubectl_consolidate.catalog.model import Offering, PoolCatalog
+from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.state import NodeState
-from kubectl_consolidate.disruption.money import Money
 from kubectl_consolidate.disruption.protections import Protections
 
 

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from kubectl_consolidate.catalog.model import InstanceType, Offering
+from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.disruption.findings import Finding, Verdict
-from kubectl_consolidate.disruption.money import Money
 from kubectl_consolidate.scheduling.new_nodes import NewNode
 from kubectl_consolidate.scheduling.simulation import Simulation
 

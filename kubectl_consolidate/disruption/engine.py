@@ -4,31 +4,31 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 
-from kubectl_consolidate.catalog.market import Market
+from kubectl_consolidate.catalog.money import Money, difference
 from kubectl_consolidate.catalog.pools import Catalogs
+from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState, join_nodes
-from kubectl_consolidate.disruption import balanced, budgets, doubts, gates, lifecycle
+from kubectl_consolidate.disruption import balanced, blockers, budgets, lifecycle, missing_inputs
 from kubectl_consolidate.disruption.candidates import Candidate, reschedule_cost
 from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.disruption.findings import Finding, Verdict, waiting_if
-from kubectl_consolidate.disruption.money import Money, difference
 from kubectl_consolidate.disruption.nominations import Nomination, nominations_in
-from kubectl_consolidate.disruption.pdbs import PdbDoctor
+from kubectl_consolidate.disruption.pdbs import PdbAnalyzer
 from kubectl_consolidate.disruption.pricing import price_replacement, without_same_types
 from kubectl_consolidate.disruption.protections import Protections
 from kubectl_consolidate.disruption.sync import Sync
 from kubectl_consolidate.scheduling.bits import members
 from kubectl_consolidate.scheduling.cluster_index import ClusterIndex
 from kubectl_consolidate.scheduling.limits import exceeded_at_launch
-from kubectl_consolidate.scheduling.needs import Mover, Origin
 from kubectl_consolidate.scheduling.new_nodes import NewNode
-from kubectl_consolidate.scheduling.simulation import Scenario, Scheduler, Simulation
+from kubectl_consolidate.scheduling.pod_requirements import Origin, QueuedPod
+from kubectl_consolidate.scheduling.simulation import Scheduler, Simulation, SimulationOptions
 
-AS_IT_IS = Scenario()
+AS_IT_IS = SimulationOptions()
 # A node that has not been Ready for this long is not just restarting.
 _NOT_READY_SECONDS = 600
 
@@ -36,7 +36,7 @@ _NOT_READY_SECONDS = 600
 class Engine:
     """Reads the cluster through indexes built on first use. Only a plan changes it, through `put` and `drop`."""
 
-    def __init__(self, snapshot: Snapshot, market: Market, *, observed: Snapshot | None = None) -> None:
+    def __init__(self, snapshot: Snapshot, market: PricingData, *, observed: Snapshot | None = None) -> None:
         """`observed` is the real cluster behind a planned one: Karpenter remembers what its nodes taught it."""
         self.observed = observed or snapshot
         self.snapshot = snapshot
@@ -47,7 +47,7 @@ class Engine:
             snapshot._replace(nodes=self.observed.nodes, claims=self.observed.claims), market, self.rules
         )
         self.protections = Protections(snapshot, self.rules)
-        self.pdb_doctor = PdbDoctor(snapshot, self.protections)
+        self.pdb_analyzer = PdbAnalyzer(snapshot, self.protections)
         self.sync = Sync(snapshot, self.rules)
         self.states = {state.name: state for state in join_nodes(snapshot, self.rules)}
         self.simulations = 0  # a batch counts as one for each of its nodes
@@ -103,7 +103,7 @@ class Engine:
         """What keeps a managed node from every method."""
         findings = self._common_blockers.get(state)
         if findings is None:
-            findings = self._common_blockers[state] = [each for gate in gates.COMMON for each in gate(self, state)]
+            findings = self._common_blockers[state] = [each for gate in blockers.COMMON for each in gate(self, state)]
         return findings
 
     def own_blockers(self, state: NodeState) -> list[Finding]:
@@ -112,7 +112,7 @@ class Engine:
         if findings is None:
             findings = self._own_blockers[state] = list(self.common_blockers(state))
             if self.has_pool(state) and not state.deleting:
-                findings += (each for gate in gates.CONSOLIDATION for each in gate(self, self.candidate(state)))
+                findings += (each for gate in blockers.CONSOLIDATION for each in gate(self, self.candidate(state)))
         return findings
 
     def blockers(self, state: NodeState) -> list[Finding]:
@@ -130,13 +130,13 @@ class Engine:
 
     def budget_blocker(self, pool_name: str, reason: budgets.Reason) -> Finding | None:
         if (pool_name, reason) not in self._budget_findings:
-            self._budget_findings[pool_name, reason] = gates.budget_exhausted(self, pool_name, reason)
+            self._budget_findings[pool_name, reason] = blockers.budget_exhausted(self, pool_name, reason)
         return self._budget_findings[pool_name, reason]
 
-    def lingers(self, state: NodeState) -> bool:
+    def is_stuck(self, state: NodeState) -> bool:
         """Whether a deleting or NotReady node will stay that way until someone acts."""
         if state.deleting:
-            return lifecycle.deleting(state, self.protections, self.pdb_doctor, self.now).clears == "never"
+            return lifecycle.deleting(state, self.protections, self.pdb_analyzer, self.now).clears == "never"
         ready = state.node.conditions.get("Ready") if state.node else None
         return ready is None or ready.since is None or self.now - ready.since > _NOT_READY_SECONDS
 
@@ -163,11 +163,11 @@ class Engine:
         return [pod for each in members(fleet.deleting) for pod in fleet.hosts[each].state.pods if pod.reschedulable]
 
     @cached_property
-    def background(self) -> list[Mover]:
+    def background(self) -> list[QueuedPod]:
         """The pods that join every simulation."""
         return self._background_under(self.protections)
 
-    def _background_under(self, protections: Protections) -> list[Mover]:
+    def _background_under(self, protections: Protections) -> list[QueuedPod]:
         index = self.index
         draining = [index.needs.mover(pod, "draining") for pod in self._draining_pods if protections.is_simulated(pod)]
         return index.pending + index.buffers + draining
@@ -175,20 +175,24 @@ class Engine:
     @cached_property
     def provisioning(self) -> Simulation:
         """Where Karpenter expects those pods to go if it disrupts nothing."""
-        return self.simulate((), Scenario(timers_close=False))
+        return self.simulate((), SimulationOptions(timers_close=False))
 
     def expected_on(self, node_name: str, *origins: Origin) -> list[Pod]:
         return [mover.pod for mover in self._expected.get(node_name, ()) if mover.origin in origins]
 
     @cached_property
-    def _expected(self) -> dict[str, list[Mover]]:
+    def _expected(self) -> dict[str, list[QueuedPod]]:
         by_node = defaultdict(list)
         for mover, host in self.provisioning.placed if self.background else ():
             by_node[host.state.name].append(mover)
         return by_node
 
     def simulate(
-        self, candidates: Sequence[Candidate], scenario: Scenario = AS_IT_IS, *, without: tuple[Origin, ...] = ()
+        self,
+        candidates: Sequence[Candidate],
+        scenario: SimulationOptions = AS_IT_IS,
+        *,
+        without: tuple[Origin, ...] = (),
     ) -> Simulation:
         index = self.index
         protections = candidates[0].protections if candidates else self.protections
@@ -205,46 +209,52 @@ class Engine:
         leaving = [index.fleet.by_name[each.name] for each in candidates]
         return Scheduler(index, leaving, movers, templates, scenario, foreign).run()
 
-    def _is_drained_unseen(self, mover: Mover, foreign: int) -> bool:
+    def _is_drained_unseen(self, mover: QueuedPod, foreign: int) -> bool:
         """Of another provider's node, a controller sees only the Node's own deletion."""
         host = self.index.fleet.by_name[mover.pod.node_name] if mover.origin == "draining" else None
         return bool(host and host.bit & foreign and host.state.node and host.state.node.deleted_at is None)
 
     @cached_property
     def _kinds_always_read(self) -> list[str]:
-        return list(doubts.kinds_always_read(self.snapshot))
+        return list(missing_inputs.kinds_always_read(self.snapshot))
 
     def unchecked(self, simulation: Simulation) -> Finding | None:
         """What the simulation needed and we could not read."""
         if not self.snapshot.unreadable:
             return None
-        return doubts.unchecked_simulation(self.snapshot, simulation, self._kinds_always_read, self.rules)
+        return missing_inputs.unchecked_simulation(self.snapshot, simulation, self._kinds_always_read, self.rules)
 
     # Decisions
 
-    def judge(
-        self, candidate: Candidate, scenario: Scenario = AS_IT_IS, *, without: tuple[Origin, ...] = ()
+    def evaluate_node(
+        self, candidate: Candidate, scenario: SimulationOptions = AS_IT_IS, *, without: tuple[Origin, ...] = ()
     ) -> Decision:
         """What consolidation does with one node that no gate holds back."""
-        if unchecked := doubts.unchecked_gates(self.snapshot, candidate, self.rules):
+        if unchecked := missing_inputs.unchecked_blockers(self.snapshot, candidate, self.rules):
             return Decision("unknown", unchecked)
         if candidate.empty:
             details = {"pods": [pod.key for pod in candidate.pods]}
             return Decision("delete", Finding("Empty", (), "by-waiting", details), savings=candidate.money)
-        return self.decide([candidate], scenario, without=without)
+        return self.evaluate_batch([candidate], scenario, without=without)
 
-    def decide(
-        self, candidates: Sequence[Candidate], scenario: Scenario = AS_IT_IS, *, without: tuple[Origin, ...] = ()
+    def evaluate_batch(
+        self,
+        candidates: Sequence[Candidate],
+        scenario: SimulationOptions = AS_IT_IS,
+        *,
+        without: tuple[Origin, ...] = (),
     ) -> Decision:
         simulation = self.simulate(candidates, scenario, without=without)
         if unchecked := self.unchecked(simulation):
             return Decision("unknown", unchecked, simulation)
-        decision = balanced.scored(self._weigh(candidates, simulation), candidates, self._pool_totals, self.rules)
-        if unsimulated := doubts.unsimulated_devices(simulation, self.rules, moves=decision.moves):
+        decision = balanced.scored(
+            self._decision_from(candidates, simulation), candidates, self._pool_totals, self.rules
+        )
+        if unsimulated := missing_inputs.unsimulated_devices(simulation, self.rules, moves=decision.moves):
             return Decision("unknown", unsimulated, simulation)
         return decision
 
-    def _weigh(self, candidates: Sequence[Candidate], simulation: Simulation) -> Decision:
+    def _decision_from(self, candidates: Sequence[Candidate], simulation: Simulation) -> Decision:
         if not simulation.pools:
             return Decision("keep", Finding("PodsUnschedulable", (), "never", {"cause": "no-ready-pool"}), simulation)
         if stranded := simulation.stranded:
@@ -261,11 +271,11 @@ class Engine:
             fits = Finding("FitsElsewhere", (), "by-waiting", {"podsLeftPending": pending} if pending else {})
             return Decision("delete", fits, simulation, savings=difference(prices, ()))
         if len(simulation.new_nodes) > 1 and not any(
-            node.template.index.catalog.blind_spot for node in simulation.new_nodes
+            node.template.index.catalog.unknown_reason for node in simulation.new_nodes
         ):
             openers = tuple(node.movers[0].pod.ref for node in simulation.new_nodes)
             return Decision("keep", Finding("NeedsMultipleNodes", openers), simulation)
-        node = max(simulation.new_nodes, key=lambda each: bool(each.template.index.catalog.blind_spot))
+        node = max(simulation.new_nodes, key=lambda each: bool(each.template.index.catalog.unknown_reason))
         outcome = price_replacement(candidates, node, self.rules)
         if isinstance(outcome, Finding):
             verdict: Verdict = "unknown" if outcome.code in ("PriceUnknown", "NotSimulated") else "keep"

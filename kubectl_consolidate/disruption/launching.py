@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster import labels as keys
 from kubectl_consolidate.cluster.meta import Condition, Labels, Owner
 from kubectl_consolidate.cluster.nodes import Node, NodeClaim, NodePool
@@ -11,7 +12,6 @@ from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.state import NodeState, is_startup_taint
 from kubectl_consolidate.cluster.timers import with_timer_run_out
 from kubectl_consolidate.disruption.decisions import Replacement
-from kubectl_consolidate.disruption.money import Money
 from kubectl_consolidate.scheduling.daemons import Daemon
 from kubectl_consolidate.scheduling.templates import labels_of_new_nodes
 

@@ -9,7 +9,7 @@ from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.state import NodeState, is_startup_taint
 from kubectl_consolidate.disruption.findings import Finding, waiting_if
-from kubectl_consolidate.disruption.pdbs import PdbDoctor
+from kubectl_consolidate.disruption.pdbs import PdbAnalyzer
 from kubectl_consolidate.disruption.protections import Protections
 
 # Karpenter gives up on a NodeClaim that has not registered by then, but waits for initialization for ever.
@@ -58,7 +58,7 @@ def not_initialized(state: NodeState, rules: Rules, now: float) -> Finding:
     return Finding("NotInitialized", (state.ref,), waiting_if(is_booting(state, now)), details)
 
 
-def drain_holder(pod: Pod, protections: Protections, doctor: PdbDoctor, now: float) -> dict[str, Any] | None:
+def drain_holder(pod: Pod, protections: Protections, doctor: PdbAnalyzer, now: float) -> dict[str, Any] | None:
     """How the pod holds up a drain, if it does."""
     if until := protections.protected_until(pod):
         return {"pod": pod.key, "cause": "do-not-disrupt", "lasting": until == inf}
@@ -71,7 +71,7 @@ def drain_holder(pod: Pod, protections: Protections, doctor: PdbDoctor, now: flo
     return None
 
 
-def deleting(state: NodeState, protections: Protections, doctor: PdbDoctor, now: float) -> Finding:
+def deleting(state: NodeState, protections: Protections, doctor: PdbAnalyzer, now: float) -> Finding:
     claim = state.claim
     draining = state.deleted_at is not None
     holding = [(pod, how) for pod in state.pods if draining and (how := drain_holder(pod, protections, doctor, now))]

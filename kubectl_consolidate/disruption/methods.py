@@ -6,13 +6,13 @@ from itertools import zip_longest
 from typing import Literal, NamedTuple
 
 from kubectl_consolidate.cluster.meta import is_true, true_since
-from kubectl_consolidate.disruption import budgets, doubts
+from kubectl_consolidate.disruption import budgets, missing_inputs
+from kubectl_consolidate.disruption.blockers import POD_BLOCKERS
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import Decision, Replacement
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.findings import Finding
-from kubectl_consolidate.disruption.gates import POD_BLOCKERS
-from kubectl_consolidate.scheduling.simulation import Scenario, Simulation
+from kubectl_consolidate.scheduling.simulation import Simulation, SimulationOptions
 from kubectl_consolidate.scheduling.templates import is_static
 
 Method = Literal["empty", "drift", "multi-node", "single-node"]
@@ -20,7 +20,7 @@ Provider = tuple[str, str]
 
 # Karpenter's cap of 100 is applied to an index.
 MAX_BATCH = 101
-YES_OR_NO = Scenario(gives_up=True)
+STOP_EARLY = SimulationOptions(gives_up=True)
 
 
 class Command(NamedTuple):
@@ -46,7 +46,7 @@ class Attempts:
         names = tuple(candidate.name for candidate in candidates)
         if names in self.failed:
             return None
-        decision = engine.decide(candidates, YES_OR_NO)
+        decision = engine.evaluate_batch(candidates, STOP_EARLY)
         if decision.verdict == "unknown":
             self.doubts.add(decision.reason)
         if self.remembers and not decision.moves and not decision.finding.details.get("endsPass"):
@@ -108,7 +108,9 @@ def _in_play(engine: Engine, candidates: list[Candidate], attempts: Attempts) ->
         candidates = [each for each in candidates if not engine.sync.is_stalled(each.state)]
     if not engine.snapshot.unreadable:
         return candidates
-    checked = [each for each in candidates if not doubts.unchecked_gates(engine.snapshot, each, engine.rules)]
+    checked = [
+        each for each in candidates if not missing_inputs.unchecked_blockers(engine.snapshot, each, engine.rules)
+    ]
     if len(checked) < len(candidates):
         attempts.doubts.add("NotReadable")
     return checked
@@ -161,11 +163,11 @@ def _drift(engine: Engine, drifted: Sequence[Candidate], attempts: Attempts) -> 
     if podless and rules.drift_batches_empty_nodes:
         return Command("drift", list(within_budget(engine, podless, "Drifted")))
     for candidate in ([] if rules.drift_skips_empty_nodes else podless) + [each for each in drifted if each.pods]:
-        simulation = engine.simulate([candidate], Scenario(timers_close=False))
+        simulation = engine.simulate([candidate], SimulationOptions(timers_close=False))
         fits = bool(simulation.pools) and not simulation.stranded
-        if doubt := engine.unchecked(simulation) or doubts.unsimulated_devices(simulation, rules, moves=fits):
+        if doubt := engine.unchecked(simulation) or missing_inputs.unsimulated_devices(simulation, rules, moves=fits):
             attempts.doubts.add(doubt.code)
-        elif fits and any(node.template.index.catalog.blind_spot for node in simulation.new_nodes):
+        elif fits and any(node.template.index.catalog.unknown_reason for node in simulation.new_nodes):
             attempts.doubts.add("PriceUnknown")
         elif fits:
             replacements = [Replacement.at_any_price(node) for node in simulation.new_nodes]

@@ -36,7 +36,7 @@ class Diagnosis(NamedTuple):
     details: dict[str, Any]
 
 
-class PdbDoctor:
+class PdbAnalyzer:
     def __init__(self, snapshot: Snapshot, protections: Protections) -> None:
         self._snapshot = snapshot
         self._protections = protections

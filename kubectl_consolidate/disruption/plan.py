@@ -5,7 +5,8 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from itertools import count
 from typing import NamedTuple
 
-from kubectl_consolidate.catalog.market import Market
+from kubectl_consolidate.catalog.money import Money, difference, known_sum
+from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cluster.labels import NODE_POOL
 from kubectl_consolidate.cluster.nodes import NodeClaim
 from kubectl_consolidate.cluster.pods import Pod
@@ -16,11 +17,10 @@ from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.findings import Finding
 from kubectl_consolidate.disruption.launching import Launch, booted, claim_for, daemon_pod, twin_of
 from kubectl_consolidate.disruption.methods import Attempts, Command, Method, next_command
-from kubectl_consolidate.disruption.money import Money, difference, known_sum
 from kubectl_consolidate.disruption.settling import evicted, is_leaving, settled, snapshot_of
-from kubectl_consolidate.scheduling.fleet import Host
-from kubectl_consolidate.scheduling.needs import Origin
-from kubectl_consolidate.scheduling.simulation import Scenario, Scheduler, Simulation
+from kubectl_consolidate.scheduling.node_index import ExistingNode
+from kubectl_consolidate.scheduling.pod_requirements import Origin
+from kubectl_consolidate.scheduling.simulation import Scheduler, Simulation, SimulationOptions
 
 # Above this many nodes, retrying every failed move at every step would take most of the time.
 LARGE_CLUSTER = 150
@@ -87,7 +87,7 @@ class Continuation(NamedTuple):
 
 def run_plan(
     snapshot: Snapshot,
-    market: Market,
+    market: PricingData,
     churning: Container[str],
     *,
     max_steps: int | None = None,
@@ -122,7 +122,7 @@ def _priced(engine: Engine, *, leaving: bool) -> list[Priced]:
 
 
 class _Run:
-    def __init__(self, snapshot: Snapshot, market: Market, real: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, market: PricingData, real: Snapshot) -> None:
         self._real = real
         self._effort_before = 0
         self._numbers = count(max((claim.planned for claim in snapshot.claims), default=0) + 1)
@@ -186,7 +186,7 @@ class _Run:
         """Place pods that Karpenter evicts without having looked for room."""
         index = self.engine.index
         movers = [index.needs.mover(pod, "pending") for pod in pods]
-        simulation = Scheduler(index, (), movers, index.templates if may_launch else (), Scenario()).run()
+        simulation = Scheduler(index, (), movers, index.templates if may_launch else (), SimulationOptions()).run()
         return self._realise(simulation, _as_planned(simulation), "pending")
 
     def _realise(
@@ -194,7 +194,7 @@ class _Run:
     ) -> tuple[list[Launch], dict[str, str]]:
         """Launch the new nodes and bind the pods of one origin where the simulation put them."""
         engine = self.engine
-        arrivals: defaultdict[Host, list[Pod]] = defaultdict(list)
+        arrivals: defaultdict[ExistingNode, list[Pod]] = defaultdict(list)
         for mover, host in simulation.placed:
             if mover.origin == origin:
                 arrivals[host].append(mover.pod)
@@ -209,7 +209,7 @@ class _Run:
         moves = {pod.key: host.state.name for host, pods in arrivals.items() for pod in pods}
         return [Launch(host.state, replacement.money, replacement) for host, replacement in launched], moves
 
-    def _launch(self, claim: NodeClaim) -> Host:
+    def _launch(self, claim: NodeClaim) -> ExistingNode:
         engine, index = self.engine, self.engine.index
         pool = engine.snapshot.pools[claim.labels[NODE_POOL]]
         host = index.add(NodeState(*booted(claim, None, pool, engine.rules, engine.now), (), engine.rules))
@@ -220,5 +220,5 @@ class _Run:
 
 def _as_planned(simulation: Simulation) -> list[Replacement]:
     """Its new nodes with no price filter, as provisioning launches them."""
-    known = (node for node in simulation.new_nodes if not node.template.index.catalog.blind_spot)
+    known = (node for node in simulation.new_nodes if not node.template.index.catalog.unknown_reason)
     return [Replacement.at_any_price(node) for node in known]

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from math import inf
 from typing import Any
 
+from kubectl_consolidate.catalog.money import difference
 from kubectl_consolidate.cluster.labels import CAPACITY_TYPE, ON_DEMAND, RESERVED, SPOT
 from kubectl_consolidate.cluster.requirements import ANYTHING, exactly, merge, overlap
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import Replacement
 from kubectl_consolidate.disruption.findings import Finding
-from kubectl_consolidate.disruption.money import difference
 from kubectl_consolidate.scheduling.bits import mask_of, members
 from kubectl_consolidate.scheduling.instance_types import PriceList
 from kubectl_consolidate.scheduling.new_nodes import NewNode
@@ -26,7 +26,7 @@ def price_replacement(candidates: Sequence[Candidate], node: NewNode, rules: Rul
     spot_to_spot = is_spot_to_spot(candidates, node)
     if spot_to_spot and not rules.spot_to_spot:
         return _finding("SpotToSpotDisabled", node)
-    if node.template.index.catalog.blind_spot:
+    if node.template.index.catalog.unknown_reason:
         return _finding("PriceUnknown", node, cause="no-catalog")
     if unknown := [each for each in candidates if each.unpriced_by_us]:
         return _finding(

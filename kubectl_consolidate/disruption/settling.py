@@ -16,7 +16,7 @@ from kubectl_consolidate.disruption.lifecycle import drain_holder, is_booting
 def is_leaving(engine: Engine, state: NodeState) -> bool:
     """Whether the node goes without any further command."""
     if state.deleting:
-        return not engine.lingers(state)
+        return not engine.is_stuck(state)
     # Karpenter deletes a NodeClaim that never registers.
     return state.node is None and (not state.tracked or not is_booting(state, engine.now))
 
@@ -68,7 +68,7 @@ def _pods_later(engine: Engine, state: NodeState, *, leaving: bool) -> Iterator[
         if pod.do_not_disrupt is not None and (engine.protections.protected_until(pod) or inf) < inf:
             pod = pod._replace(do_not_disrupt=None)
         if state.deleting or leaving:
-            holder = None if leaving else drain_holder(pod, engine.protections, engine.pdb_doctor, engine.now)
+            holder = None if leaving else drain_holder(pod, engine.protections, engine.pdb_analyzer, engine.now)
             if holder and holder["lasting"]:
                 yield pod
             elif pod.reschedulable:

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 from kubectl_consolidate.catalog.aws.specs import Ec2Region
 from kubectl_consolidate.catalog.listing import Listed
-from kubectl_consolidate.catalog.market import PriceSource, prices_time
 from kubectl_consolidate.catalog.model import InstanceType, Offering, PoolCatalog
+from kubectl_consolidate.catalog.pricing_data import PriceSource, prices_time
 from kubectl_consolidate.cluster.labels import ARCH, ON_DEMAND, RESERVED, SPOT
 from kubectl_consolidate.cluster.times import format_time
+from kubectl_consolidate.findings.units import duration, hourly, plural, quantity
 from kubectl_consolidate.report.output import API_VERSION
 from kubectl_consolidate.report.terminal import Screen
-from kubectl_consolidate.report.units import duration, hourly, plural, quantity
 
 _SOURCES = {
     "controller-metrics": "Karpenter's own, from its metrics",
@@ -34,7 +34,7 @@ _DAY = 86400
 
 
 def pool_problem(name: str, catalog: PoolCatalog) -> str:
-    cause = catalog.failure or catalog.blind_spot
+    cause = catalog.failure or catalog.unknown_reason
     return f"NodePool/{name} is left out: {_PROBLEMS[cause]}." if cause else ""
 
 

@@ -38,7 +38,7 @@ CODES = {
     "CheaperReplacement": Code(
         "replace",
         "a cheaper type fits",
-        "The pods that fit nowhere else fit on one new node that costs strictly less, even in its dearest zone.",
+        "The pods that fit nowhere else fit on one new node that costs strictly less, even in its most expensive zone.",
     ),
     "PodsUnschedulable": Code(
         "keep",
@@ -58,14 +58,14 @@ CODES = {
         "by weight, and treats preferences as rules for as long as a new node could meet them.",
         (
             "Drop the preferred anti-affinity or ScheduleAnyway spread that keeps the pods apart.",
-            "Let the heaviest NodePool launch larger types, or lower its weight.",
+            "Let the highest-weight NodePool launch larger types, or lower its weight.",
         ),
     ),
     "NoCheaperReplacement": Code(
         "keep",
         "nothing cheaper fits",
         "The pods need a new node, and no allowed type that fits costs less. Karpenter compares requests with "
-        "allocatable after DaemonSets, never usage, and prices a spot type at its dearest zone.",
+        "allocatable after DaemonSets, never usage, and prices a spot type at its most expensive zone.",
         (
             "Lower the request that misses the next smaller type.",
             "Allow more instance families or sizes in the NodePool.",
@@ -119,7 +119,7 @@ CODES = {
         "not initialized",
         "Karpenter initializes a node once it is Ready, its startup taints are gone and every requested resource, "
         "such as a GPU, is registered. It waits for ever, and never consolidates the node meanwhile, even if empty.",
-        ("Mend the DaemonSet that should remove the taint or register the resource.", "Delete the NodeClaim."),
+        ("Fix the DaemonSet that should remove the taint or register the resource.", "Delete the NodeClaim."),
     ),
     "Deleting": Code(
         "blocked",
@@ -168,7 +168,7 @@ CODES = {
         "A PodDisruptionBudget that selects one of the node's pods has disruptionsAllowed: 0.",
         (
             "Run one more replica than minAvailable, or use maxUnavailable: 1.",
-            "If an unready pod holds it at 0, mend that pod or set unhealthyPodEvictionPolicy: AlwaysAllow.",
+            "If an unready pod holds it at 0, fix that pod or set unhealthyPodEvictionPolicy: AlwaysAllow.",
         ),
     ),
     "StaticNodePool": Code(
@@ -222,7 +222,7 @@ CODES = {
         "no disruption budget left",
         "The NodePool's tightest active budget, less its deleting and NotReady nodes, is 0. The default of 10% "
         "allows one node in a pool of up to ten, so one NotReady node stops such a pool.",
-        ("Mend or remove the nodes that use up the budget.", "Raise the budget, or wait for its schedule."),
+        ("Fix or remove the nodes that use up the budget.", "Raise the budget, or wait for its schedule."),
     ),
     "NotManaged": Code(
         "unmanaged",
@@ -275,7 +275,7 @@ CODES = {
         "outranks",
         "Karpenter is stalled",
         "While any NodeClaim has no instance, Karpenter disrupts no node of that provider, and emits no event.",
-        ("Mend what stops the launch. Deleting the NodeClaim helps only until Karpenter creates the next one.",),
+        ("Fix what stops the launch. Deleting the NodeClaim helps only until Karpenter creates the next one.",),
     ),
     "LaunchRefused": Code(
         "outranks",

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from kubectl_consolidate.catalog.market import PriceSource
+from kubectl_consolidate.catalog.money import Money, known_sum
+from kubectl_consolidate.catalog.pricing_data import PriceSource
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.rules import LATEST
 from kubectl_consolidate.cluster.settings import format_version
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.times import format_time
-from kubectl_consolidate.disruption.money import Money, known_sum
-from kubectl_consolidate.report import units
+from kubectl_consolidate.findings import units
 from kubectl_consolidate.report.output import API_VERSION
 from kubectl_consolidate.report.terminal import Screen
 

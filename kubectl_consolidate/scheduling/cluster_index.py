@@ -8,10 +8,10 @@ from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.scheduling.daemons import daemons_of
-from kubectl_consolidate.scheduling.fleet import Fleet, Host
 from kubectl_consolidate.scheduling.groups import Topology
-from kubectl_consolidate.scheduling.needs import NeedsCache
+from kubectl_consolidate.scheduling.node_index import ExistingNode, NodeIndex
 from kubectl_consolidate.scheduling.pending import buffer_pods, pending_pods
+from kubectl_consolidate.scheduling.pod_requirements import NeedsCache
 from kubectl_consolidate.scheduling.templates import templates_of
 
 
@@ -20,28 +20,28 @@ class ClusterIndex:
         self.rules = rules
         daemons = daemons_of(snapshot, rules)
         self.templates = templates_of(snapshot, catalogs, daemons, rules)
-        self.fleet = Fleet(snapshot, states, daemons, rules)
+        self.fleet = NodeIndex(snapshot, states, daemons, rules)
         self.topology = Topology(snapshot, self.fleet, self.templates, rules)
         effects = {taint.effect for template in self.templates for taint in template.pool.taints}
         self.needs = NeedsCache(snapshot, self.topology, rules, pools_prefer_no_schedule="PreferNoSchedule" in effects)
         pending = pending_pods(snapshot, [template.index.catalog for template in self.templates], rules)
         buffers = list(buffer_pods(snapshot, rules))
-        # Needs look up the inverse groups that select them, so all of those must exist first.
+        # PodRequirements look up the inverse groups that select them, so all of those must exist first.
         for pod in pending + buffers:
             self.topology.repelling(pod.shape, pod.namespace)
         self.pending = [self.needs.mover(pod, "pending") for pod in pending]
         self.buffers = [self.needs.mover(pod, "buffer") for pod in buffers]
 
-    def remove(self, host: Host) -> None:
+    def remove(self, host: ExistingNode) -> None:
         self.topology.unbind(host.state.pods)
         self.fleet.remove(host)
 
-    def add(self, state: NodeState) -> Host:
+    def add(self, state: NodeState) -> ExistingNode:
         (host,) = self.fleet.add([state])
         self.topology.bind(state.pods, host)
         return host
 
-    def bind(self, pods: Sequence[Pod], host: Host) -> None:
+    def bind(self, pods: Sequence[Pod], host: ExistingNode) -> None:
         state = host.state
         bound = [
             pod._replace(node_name=state.name, phase="Running", deleted_at=None, unschedulable=False) for pod in pods

@@ -7,21 +7,21 @@ from kubectl_consolidate.cluster.meta import Resources
 from kubectl_consolidate.cluster.requirements import Requirement, intersect, overlaps
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.scheduling.bits import first, mask_of, members, only_in
-from kubectl_consolidate.scheduling.fleet import Fleet, Host
-from kubectl_consolidate.scheduling.needs import Mover, Needs
+from kubectl_consolidate.scheduling.domain_counts import DomainCounts, Tallies
+from kubectl_consolidate.scheduling.node_index import ExistingNode, NodeIndex
+from kubectl_consolidate.scheduling.pod_requirements import PodRequirements, QueuedPod
 from kubectl_consolidate.scheduling.ports import PortIndex
 from kubectl_consolidate.scheduling.refusals import Closest, Refusal, Refusals, topology_refusal
 from kubectl_consolidate.scheduling.resources import shortfall
 from kubectl_consolidate.scheduling.taints import untolerated
-from kubectl_consolidate.scheduling.tallies import Tallies, Tally
 from kubectl_consolidate.scheduling.volumes import Attachments, driver_over_limit, with_attachments
 
 # A pod's groups in this simulation, each with whether it counts the pod itself.
-PodTallies = list[tuple[Tally, bool]]
+PodTallies = list[tuple[DomainCounts, bool]]
 
 
 class ExistingNodes:
-    def __init__(self, fleet: Fleet, rules: Rules, destinations: int, in_timer: int, tallies: Tallies) -> None:
+    def __init__(self, fleet: NodeIndex, rules: Rules, destinations: int, in_timer: int, tallies: Tallies) -> None:
         self._fleet = fleet
         self._rules = rules
         self._destinations = destinations
@@ -37,7 +37,7 @@ class ExistingNodes:
         self._learned: dict[str, dict[int, Requirement]] = {}
         self.timer_mattered = False
 
-    def place(self, mover: Mover, needs: Needs, tallies: PodTallies) -> Host | None:
+    def place(self, mover: QueuedPod, needs: PodRequirements, tallies: PodTallies) -> ExistingNode | None:
         """Put the pod on the first node that takes it."""
         if mover.volumes.volume_missing:
             return None
@@ -67,7 +67,7 @@ class ExistingNodes:
                 self._filled ^= 1 << heappop(heap)[1]
         return self._filled
 
-    def _suitable(self, needs: Needs) -> int:
+    def _suitable(self, needs: PodRequirements) -> int:
         fleet = self._fleet
         learned = self._learned and not self._learned.keys().isdisjoint(needs.requirements)
         if needs.suitable_at == fleet.changes and not learned:
@@ -79,7 +79,7 @@ class ExistingNodes:
             needs.suitable, needs.suitable_at = hosts, fleet.changes
         return hosts
 
-    def _reach(self, needs: Needs) -> int:
+    def _reach(self, needs: PodRequirements) -> int:
         """The hosts from which the pod's volumes can be used."""
         hosts = 0 if needs.volume_options else -1
         for option in needs.volume_options:
@@ -92,13 +92,13 @@ class ExistingNodes:
             hosts = hosts | 1 << position if overlaps(known, wanted) else hosts & ~(1 << position)
         return hosts
 
-    def _port_taken(self, needs: Needs) -> int:
+    def _port_taken(self, needs: PodRequirements) -> int:
         return self._fleet.ports.clashing(needs.shape.host_ports) | self._ports.clashing(needs.shape.host_ports)
 
-    def _attached_with(self, host: Host, mover: Mover) -> Attachments:
+    def _attached_with(self, host: ExistingNode, mover: QueuedPod) -> Attachments:
         return with_attachments(self._attachments.get(host.position, host.attachments), mover.volumes.attachments)
 
-    def _admit(self, host: Host, mover: Mover, needs: Needs) -> bool:
+    def _admit(self, host: ExistingNode, mover: QueuedPod, needs: PodRequirements) -> bool:
         requests = needs.requests
         remaining = self._remaining.get(host.position)
         if remaining is not None:
@@ -123,13 +123,13 @@ class ExistingNodes:
         self._tallies.record_on_host(needs.namespace, needs.labels, needs.repelling, host)
         return True
 
-    def _learn(self, host: Host, needs: Needs) -> None:
+    def _learn(self, host: ExistingNode, needs: PodRequirements) -> None:
         for key, wanted in needs.requirements.items():
             if self._fleet.labels.without(key) & host.bit:
                 learned = self._learned.setdefault(key, {})
                 learned[host.position] = intersect(learned.get(host.position, wanted), wanted)
 
-    def explain(self, mover: Mover, needs: Needs, tallies: PodTallies) -> Refusals:
+    def explain(self, mover: QueuedPod, needs: PodRequirements, tallies: PodTallies) -> Refusals:
         """Why no node takes the pod. Lasting causes come first, so a later one means "but for this, it fits"."""
         counts = []
         hosts = self._destinations
@@ -145,7 +145,9 @@ class ExistingNodes:
                 hosts &= ~refused
         return Refusals(sorted(counts, key=lambda entry: -entry[1]), closest)
 
-    def _lasting_refusals(self, mover: Mover, needs: Needs, tallies: PodTallies) -> Iterator[tuple[Refusal, int]]:
+    def _lasting_refusals(
+        self, mover: QueuedPod, needs: PodRequirements, tallies: PodTallies
+    ) -> Iterator[tuple[Refusal, int]]:
         if mover.volumes.volume_missing:
             yield Refusal("missing-volume", mover.volumes.missing), -1
         by_taint: dict[str, int] = {}
@@ -165,7 +167,7 @@ class ExistingNodes:
         for key, wanted in needs.requirements.items():
             yield Refusal("label", key, {"wanted": str(wanted), "preferred": True}), ~self._meeting(key, wanted)
 
-    def _passing_refusals(self, mover: Mover, short: dict[str, int]) -> Iterator[tuple[Refusal, int]]:
+    def _passing_refusals(self, mover: QueuedPod, short: dict[str, int]) -> Iterator[tuple[Refusal, int]]:
         for name, hosts in short.items():
             yield Refusal("resource", name), hosts
         yield Refusal("overcommitted"), self._fleet.overdrawn

@@ -10,10 +10,10 @@ from kubectl_consolidate.cluster.requirements import ANYTHING, Requirements, con
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.selectors import Selector
 from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.scheduling.fleet import Fleet, Host
+from kubectl_consolidate.scheduling.node_index import ExistingNode, NodeIndex
 from kubectl_consolidate.scheduling.pod_sets import PodDirectory, PodKey, PodSet, SelectorIndex
 from kubectl_consolidate.scheduling.taints import untolerated
-from kubectl_consolidate.scheduling.templates import Template
+from kubectl_consolidate.scheduling.templates import NodeClaimTemplate
 
 
 class Constraint(NamedTuple):
@@ -35,7 +35,7 @@ class Constraint(NamedTuple):
         return self.selector is not None and namespace in self.namespaces and self.selector.matches(labels)
 
 
-class Census(NamedTuple):
+class BaseDomainCounts(NamedTuple):
     """Where a group's pods are."""
 
     hosts: int
@@ -54,7 +54,7 @@ class Group:
         terms = constraint.node_terms if constraint.honors_affinity else ()
         self.node_filter: list[Requirements] = [from_expressions(term) for term in terms] if all(terms) else []
         self.census_at = -1
-        self.census = Census(0, {}, {}, [])
+        self.census = BaseDomainCounts(0, {}, {}, [])
         self.hosts_at = -1
         self.hosts = 0
 
@@ -62,7 +62,7 @@ class Group:
 class Topology:
     """Hands out groups, and keeps their counts right as the plan moves pods."""
 
-    def __init__(self, snapshot: Snapshot, fleet: Fleet, templates: list[Template], rules: Rules) -> None:
+    def __init__(self, snapshot: Snapshot, fleet: NodeIndex, templates: list[NodeClaimTemplate], rules: Rules) -> None:
         self.fleet = fleet
         self.rules = rules
         self._snapshot = snapshot
@@ -78,7 +78,7 @@ class Topology:
         for host in fleet.hosts:
             self.bind(host.state.pods, host)
 
-    def bind(self, pods: Iterable[Pod], host: Host) -> None:
+    def bind(self, pods: Iterable[Pod], host: ExistingNode) -> None:
         for pod in pods:
             if not pod.terminal:
                 self._directory.bind(pod, host.position)
@@ -211,12 +211,12 @@ class Topology:
         node = self.fleet.hosts[position].state.node
         return node.labels.get(key) if node else None
 
-    def census_of(self, group: Group) -> Census:
+    def census_of(self, group: Group) -> BaseDomainCounts:
         if group.census_at != group.pods.moves:
             group.census, group.census_at = self._count(group), group.pods.moves
         return group.census
 
-    def _count(self, group: Group) -> Census:
+    def _count(self, group: Group) -> BaseDomainCounts:
         pods_on: dict[int, list[PodKey]] = {}
         position_of = self._directory.position_of
         for key in group.pods.keys:
@@ -239,16 +239,16 @@ class Topology:
             else:
                 continue
             hosts |= bit
-        return Census(hosts, pods_on, counts, levels)
+        return BaseDomainCounts(hosts, pods_on, counts, levels)
 
 
-def _domains_of(template: Template, key: str) -> set[str]:
+def _domains_of(template: NodeClaimTemplate, key: str) -> set[str]:
     """What the pool could offer for a key, whether or not such a type is allowed or available."""
     labels = template.index.labels
     if not labels.everything:
         return set()
     declared = template.declared.get(key, ANYTHING)
-    if key == ZONE and template.index.catalog.blind_spot:
+    if key == ZONE and template.index.catalog.unknown_reason:
         zones = template.index.catalog.seen_zones
         return set(filter(declared.allows, zones) if declared.inverted else declared.values)
     domains = set(filter(declared.allows, labels.by_value(key)))

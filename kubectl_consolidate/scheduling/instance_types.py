@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from math import inf
 
-from kubectl_consolidate.catalog.model import InstanceType, Offering, Place, PoolCatalog
+from kubectl_consolidate.catalog.model import InstanceType, Offering, OfferingKey, PoolCatalog
 from kubectl_consolidate.cluster.labels import CAPACITY_TYPE, INSTANCE_TYPE, ON_DEMAND, RESERVED, SPOT, ZONE
 from kubectl_consolidate.cluster.requirements import Requirements
 from kubectl_consolidate.scheduling.bits import LabelIndex, Ranking, mask_of, members
@@ -13,7 +13,7 @@ from kubectl_consolidate.scheduling.bits import LabelIndex, Ranking, mask_of, me
 Overhead = tuple[tuple[int, int], ...]
 
 
-def place_values(place: Place, key: str) -> tuple[str, ...] | None:
+def place_values(place: OfferingKey, key: str) -> tuple[str, ...] | None:
     if key == ZONE:
         return (place.zone,) if place.zone else None
     if key == CAPACITY_TYPE:
@@ -52,7 +52,7 @@ class TypeIndex:
         self.types: list[InstanceType] = list(catalog.types.values())
         self.position = {instance_type.name: position for position, instance_type in enumerate(self.types)}
         self.labels = LabelIndex(self.types, lambda instance_type, key: instance_type.labels.get(key))
-        available: dict[Place, int] = {}
+        available: dict[OfferingKey, int] = {}
         for position, instance_type in enumerate(self.types):
             bit = 1 << position
             for offering in instance_type.offerings:
@@ -99,7 +99,7 @@ class TypeIndex:
     def room(self, resource: str, overhead: Overhead) -> Ranking:
         """Types by what DaemonSets leave of a resource. An amount that we do not know counts as plenty."""
         if (resource, overhead) not in self._room:
-            unlisted = inf if self.catalog.blind_spot or resource in self.catalog.uncertain_resources else 0
+            unlisted = inf if self.catalog.unknown_reason or resource in self.catalog.uncertain_resources else 0
             amounts = [instance_type.allocatable.get(resource, unlisted) for instance_type in self.types]
             for amount, types in overhead:
                 for position in members(types):
@@ -121,7 +121,7 @@ class TypeIndex:
 
     def unmet_min_values(self, requirements: Requirements, types: int) -> dict[str, int]:
         """For each key whose minValues the types miss, the number of values that they do offer."""
-        if self.catalog.blind_spot:
+        if self.catalog.unknown_reason:
             return {}
         return {
             key: offered
@@ -138,6 +138,6 @@ def index_of(catalog: PoolCatalog) -> TypeIndex:
 @lru_cache(maxsize=32)
 def stand_in_for(catalog: PoolCatalog, label_keys: frozenset[str], zones: frozenset[str]) -> PoolCatalog:
     """For a catalog that we cannot see: one type that takes any pod, at a price that nobody knows."""
-    anything = InstanceType("unknown", {}, {}, {}, (Offering(Place("", ""), None),))
-    well_known, cause = catalog.well_known | label_keys, catalog.blind_spot or "no-catalog"
-    return PoolCatalog({anything.name: anything}, well_known, blind_spot=cause, seen_zones=zones)
+    anything = InstanceType("unknown", {}, {}, {}, (Offering(OfferingKey("", ""), None),))
+    well_known, cause = catalog.well_known | label_keys, catalog.unknown_reason or "no-catalog"
+    return PoolCatalog({anything.name: anything}, well_known, unknown_reason=cause, seen_zones=zones)

@@ -5,12 +5,12 @@ from typing import Any
 
 from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.cluster.rules import Rules
-from kubectl_consolidate.scheduling.fleet import Fleet, Host
+from kubectl_consolidate.scheduling.node_index import ExistingNode, NodeIndex
 from kubectl_consolidate.scheduling.refusals import Refusal
-from kubectl_consolidate.scheduling.templates import Template
+from kubectl_consolidate.scheduling.templates import NodeClaimTemplate
 
 
-def exceeded_at_launch(pool: NodePool, fleet: Fleet, rules: Rules) -> dict[str, Any] | None:
+def exceeded_at_launch(pool: NodePool, fleet: NodeIndex, rules: Rules) -> dict[str, Any] | None:
     """A simulation frees the candidates' share of a limit, but the launch that follows does not."""
     used = fleet.capacity_by_pool[pool.name]
     exceeded = [
@@ -22,13 +22,13 @@ def exceeded_at_launch(pool: NodePool, fleet: Fleet, rules: Rules) -> dict[str, 
 
 
 class Limits:
-    def __init__(self, fleet: Fleet, leaving: Sequence[Host], rules: Rules) -> None:
+    def __init__(self, fleet: NodeIndex, leaving: Sequence[ExistingNode], rules: Rules) -> None:
         self._fleet = fleet
         self._leaving = leaving
         self._rules = rules
         self._headroom: dict[str, dict[str, int]] = {}
 
-    def _headroom_of(self, template: Template) -> dict[str, int]:
+    def _headroom_of(self, template: NodeClaimTemplate) -> dict[str, int]:
         pool = template.pool
         if pool.name not in self._headroom:
             used = self._fleet.capacity_by_pool[pool.name]
@@ -44,7 +44,7 @@ class Limits:
             }
         return self._headroom[pool.name]
 
-    def affordable(self, template: Template) -> int | Refusal:
+    def affordable(self, template: NodeClaimTemplate) -> int | Refusal:
         """The pool's types whose capacity stays within its limits."""
         options = template.options
         for name, headroom in self._headroom_of(template).items():
@@ -56,13 +56,13 @@ class Limits:
             options &= within
         return options
 
-    def spend(self, template: Template, options: int) -> None:
+    def spend(self, template: NodeClaimTemplate, options: int) -> None:
         """Karpenter assumes the largest option will launch. New nodes do not use up `nodes`."""
         headroom = self._headroom_of(template)
         for name in headroom:
             headroom[name] -= int(template.index.capacity(name).highest(options)[1])
 
-    def blame(self, template: Template, affordable: int, refusal: Refusal) -> Refusal:
+    def blame(self, template: NodeClaimTemplate, affordable: int, refusal: Refusal) -> Refusal:
         """Name the limit when it is what took away the types big enough for the pod."""
         if refusal.cause != "too-big" or affordable == template.options:
             return refusal

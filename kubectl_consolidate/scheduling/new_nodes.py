@@ -4,21 +4,21 @@ from kubectl_consolidate.cluster.labels import ALIASES, CAPACITY_TYPE, HOSTNAME,
 from kubectl_consolidate.cluster.meta import Resources
 from kubectl_consolidate.cluster.requirements import Requirements, conflict, exactly, merge, narrow, one_of
 from kubectl_consolidate.cluster.rules import Rules
+from kubectl_consolidate.scheduling.domain_counts import Tallies
 from kubectl_consolidate.scheduling.existing_nodes import PodTallies
 from kubectl_consolidate.scheduling.instance_types import PriceList
-from kubectl_consolidate.scheduling.needs import Mover, Needs
+from kubectl_consolidate.scheduling.pod_requirements import PodRequirements, QueuedPod
 from kubectl_consolidate.scheduling.ports import PortIndex
 from kubectl_consolidate.scheduling.refusals import Refusal, topology_refusal
 from kubectl_consolidate.scheduling.resources import add
 from kubectl_consolidate.scheduling.taints import untolerated
-from kubectl_consolidate.scheduling.tallies import Tallies
-from kubectl_consolidate.scheduling.templates import Template
+from kubectl_consolidate.scheduling.templates import NodeClaimTemplate
 
 _PLACEHOLDER_HOSTNAME = exactly("(a new node)")
 
 
 class NewNode:
-    def __init__(self, template: Template, bit: int, options: int, ports: PortIndex, rules: Rules) -> None:
+    def __init__(self, template: NodeClaimTemplate, bit: int, options: int, ports: PortIndex, rules: Rules) -> None:
         self.template = template
         self.bit = bit
         self.within_limits = options
@@ -26,7 +26,7 @@ class NewNode:
         self.places = template.places
         self.requirements: Requirements = {**template.requirements, HOSTNAME: _PLACEHOLDER_HOSTNAME}
         self.requests: Resources = {}  # of its pods, without DaemonSets
-        self.movers: list[Mover] = []
+        self.movers: list[QueuedPod] = []
         self.reservations: frozenset[str] = frozenset()
         # Why its first pod could not join a node opened earlier, or open one in a pool tried earlier.
         self.not_shared: list[Refusal] = []
@@ -38,7 +38,9 @@ class NewNode:
     def prices(self) -> PriceList:
         return self.template.index.prices_in(self.places)
 
-    def add(self, mover: Mover, needs: Needs, pod_tallies: PodTallies, tallies: Tallies) -> Refusal | None:
+    def add(
+        self, mover: QueuedPod, needs: PodRequirements, pod_tallies: PodTallies, tallies: Tallies
+    ) -> Refusal | None:
         """Take the pod, or say why not. The caller counts it in the tallies."""
         template = self.template
         if taint := untolerated(template.pool.taints, needs.shape.tolerations, self._rules.numeric_tolerations):
@@ -67,7 +69,7 @@ class NewNode:
         return Refusal(cause, key, {"wanted": str(wanted[key]), "offered": offered})
 
     def _with_topology(
-        self, node: Requirements, needs: Needs, pod_tallies: PodTallies, tallies: Tallies
+        self, node: Requirements, needs: PodRequirements, pod_tallies: PodTallies, tallies: Tallies
     ) -> Requirements | Refusal:
         narrowed = node
         for tally, selects_self in pod_tallies:
@@ -83,7 +85,7 @@ class NewNode:
                 return topology_refusal(group)
         return narrowed
 
-    def _settle(self, requirements: Requirements, needs: Needs) -> Refusal | None:
+    def _settle(self, requirements: Requirements, needs: PodRequirements) -> Refusal | None:
         """Adopt the requirements and the pod's requests, if some instance type is left."""
         template, index = self.template, self.template.index
         options, places = self.options, self.places

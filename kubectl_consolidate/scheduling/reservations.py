@@ -1,12 +1,12 @@
 """Capacity reservations held by new nodes during one simulation."""
 
 from kubectl_consolidate.scheduling.bits import members
-from kubectl_consolidate.scheduling.fleet import Fleet
 from kubectl_consolidate.scheduling.instance_types import TypeIndex
+from kubectl_consolidate.scheduling.node_index import NodeIndex
 
 
 class Reservations:
-    def __init__(self, fleet: Fleet, *, slot_per_pod: bool) -> None:
+    def __init__(self, fleet: NodeIndex, *, slot_per_pod: bool) -> None:
         self._fleet = fleet
         self._slot_per_pod = slot_per_pod
         self._free: dict[str, int] = {}

@@ -8,19 +8,19 @@ from typing import NamedTuple
 from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.scheduling.bits import mask_of
 from kubectl_consolidate.scheduling.cluster_index import ClusterIndex
+from kubectl_consolidate.scheduling.domain_counts import Tallies
 from kubectl_consolidate.scheduling.existing_nodes import ExistingNodes, PodTallies
-from kubectl_consolidate.scheduling.fleet import Host
 from kubectl_consolidate.scheduling.limits import Limits
-from kubectl_consolidate.scheduling.needs import Mover, Needs
 from kubectl_consolidate.scheduling.new_nodes import NewNode
+from kubectl_consolidate.scheduling.node_index import ExistingNode
+from kubectl_consolidate.scheduling.pod_requirements import PodRequirements, QueuedPod
 from kubectl_consolidate.scheduling.ports import PortIndex
 from kubectl_consolidate.scheduling.refusals import Refusal, Refusals
 from kubectl_consolidate.scheduling.reservations import Reservations
-from kubectl_consolidate.scheduling.tallies import Tallies
-from kubectl_consolidate.scheduling.templates import Template
+from kubectl_consolidate.scheduling.templates import NodeClaimTemplate
 
 
-class Scenario(NamedTuple):
+class SimulationOptions(NamedTuple):
     timers_close: bool = True  # whether nodes inside consolidateAfter are closed, in releases that close them
     tie_break: int = 0  # which of several equally good domains a new node gets
     explained: int = 0  # for how many kinds of pod to keep why the existing nodes refused them
@@ -28,17 +28,17 @@ class Scenario(NamedTuple):
 
 
 class Failure(NamedTuple):
-    mover: Mover
+    mover: QueuedPod
     refusals: list[tuple[str, Refusal]]  # by pool; the name is empty when no pool is to blame
 
 
 class Simulation(NamedTuple):
-    movers: Sequence[Mover]
+    movers: Sequence[QueuedPod]
     pools: list[NodePool]
-    placed: list[tuple[Mover, Host]]
+    placed: list[tuple[QueuedPod, ExistingNode]]
     new_nodes: list[NewNode]
     failures: dict[str, Failure]
-    refusals: list[tuple[Mover, Refusals]]
+    refusals: list[tuple[QueuedPod, Refusals]]
     tied: int  # the most domains that were equally good for one new node
     timer_mattered: bool
 
@@ -60,10 +60,10 @@ class Scheduler:
     def __init__(
         self,
         index: ClusterIndex,
-        leaving: Sequence[Host],
-        movers: Sequence[Mover],
-        templates: Sequence[Template],
-        scenario: Scenario,
+        leaving: Sequence[ExistingNode],
+        movers: Sequence[QueuedPod],
+        templates: Sequence[NodeClaimTemplate],
+        scenario: SimulationOptions,
         foreign: int = 0,
     ) -> None:
         """`foreign` nodes are another provider's. To this controller they have no timer, and keep their boot taints."""
@@ -81,23 +81,23 @@ class Scheduler:
         self._limits = Limits(fleet, leaving, rules)
         self._reservations = Reservations(fleet, slot_per_pod=rules.reservation_slot_per_pod)
         self._pool_ports: dict[str, PortIndex] = {}
-        self._pod_tallies: dict[Needs, PodTallies] = {}
+        self._pod_tallies: dict[PodRequirements, PodTallies] = {}
         self._open_nodes: list[NewNode] = []
         self._explained: set[object] = set()
 
         self._movers = movers
         self._pools = [template.pool for template in templates]
-        self._placed: list[tuple[Mover, Host]] = []
+        self._placed: list[tuple[QueuedPod, ExistingNode]] = []
         self._new_nodes: list[NewNode] = []
         self._failures: dict[str, Failure] = {}
-        self._refusals: list[tuple[Mover, Refusals]] = []
+        self._refusals: list[tuple[QueuedPod, Refusals]] = []
 
     def run(self) -> Simulation:
         self._work_through(sorted(self._movers, key=attrgetter("order")))
         outcome = self._placed, self._new_nodes, self._failures, self._refusals
         return Simulation(self._movers, self._pools, *outcome, self._tallies.tied, self._existing.timer_mattered)
 
-    def _work_through(self, movers: list[Mover]) -> None:
+    def _work_through(self, movers: list[QueuedPod]) -> None:
         for mover in movers:
             if not mover.volumes.missing:
                 self._tallies_of(mover.needs)
@@ -132,7 +132,9 @@ class Scheduler:
                 length_when_queued[key] = len(queue)
         self._finish()
 
-    def _is_hopeless(self, mover: Mover, needs: Needs, queue: Iterable[tuple[Mover, Needs]]) -> bool:
+    def _is_hopeless(
+        self, mover: QueuedPod, needs: PodRequirements, queue: Iterable[tuple[QueuedPod, PodRequirements]]
+    ) -> bool:
         """Room only shrinks, so a refused pod gets in later only if another pod's arrival opens a domain to it."""
         if mover.volumes.missing or (not self._rules.relaxes_at_once and self._index.needs.relaxed(needs)):
             return False
@@ -149,13 +151,15 @@ class Scheduler:
             for constraint in opening
         )
 
-    def _tallies_of(self, needs: Needs) -> PodTallies:
+    def _tallies_of(self, needs: PodRequirements) -> PodTallies:
         tallies = self._pod_tallies.get(needs)
         if tallies is None:
             tallies = self._pod_tallies[needs] = [(self._tallies.of(group), itself) for group, itself in needs.groups]
         return tallies
 
-    def _attempt(self, mover: Mover, needs: Needs, *, first_time: bool) -> list[tuple[str, Refusal]] | None:
+    def _attempt(
+        self, mover: QueuedPod, needs: PodRequirements, *, first_time: bool
+    ) -> list[tuple[str, Refusal]] | None:
         if needs.uses_devices and self._rules.rejects_dra_pods:
             return [("", Refusal("device-claims"))]
         if first_time and mover.volumes.missing:
@@ -183,14 +187,14 @@ class Scheduler:
                 return outcome
             needs, tallies = relaxed, self._tallies_of(relaxed)
 
-    def _explain(self, mover: Mover, needs: Needs, tallies: PodTallies) -> None:
+    def _explain(self, mover: QueuedPod, needs: PodRequirements, tallies: PodTallies) -> None:
         wanted = len(self._refusals) < self._scenario.explained and mover.origin in ("candidate", "draining")
         if wanted and mover.pod.shape not in self._explained:
             self._explained.add(mover.pod.shape)
             self._refusals.append((mover, self._existing.explain(mover, needs, tallies)))
 
     def _place_on_new_node(
-        self, mover: Mover, needs: Needs, tallies: PodTallies
+        self, mover: QueuedPod, needs: PodRequirements, tallies: PodTallies
     ) -> NewNode | list[tuple[str, Refusal]] | None:
         """The node that takes the pod, or each pool's refusal; None if the pod passes as placed with no node."""
         not_shared = []
@@ -211,7 +215,9 @@ class Scheduler:
             by_pool.append((template.pool.name, opened))
         return by_pool
 
-    def _open(self, template: Template, mover: Mover, needs: Needs, tallies: PodTallies) -> NewNode | Refusal:
+    def _open(
+        self, template: NodeClaimTemplate, mover: QueuedPod, needs: PodRequirements, tallies: PodTallies
+    ) -> NewNode | Refusal:
         options = self._limits.affordable(template) if template.pool.limits else template.options
         if isinstance(options, Refusal):
             return options
@@ -227,7 +233,7 @@ class Scheduler:
         self._limits.spend(template, node.options)
         return node
 
-    def _add_to(self, node: NewNode, mover: Mover, needs: Needs, tallies: PodTallies) -> Refusal | None:
+    def _add_to(self, node: NewNode, mover: QueuedPod, needs: PodRequirements, tallies: PodTallies) -> Refusal | None:
         refusal = node.add(mover, needs, tallies, self._tallies)
         index = node.template.index
         if refusal is None and index.reserved_places and self._rules.reserved_capacity:

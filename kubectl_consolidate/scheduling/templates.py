@@ -34,7 +34,7 @@ def labels_of_new_nodes(pool: NodePool, rules: Rules) -> dict[str, str]:
     return labels
 
 
-class Template:
+class NodeClaimTemplate:
     """An eligible pool with the types it allows and what DaemonSets take from each."""
 
     def __init__(self, pool: NodePool, catalog: PoolCatalog, daemons: list[Daemon], rules: Rules) -> None:
@@ -83,15 +83,17 @@ class Template:
         return total_of(daemon.requests for daemon, types in self.daemons if types >> position & 1)
 
 
-def templates_of(snapshot: Snapshot, catalogs: Catalogs, daemons: list[Daemon], rules: Rules) -> list[Template]:
+def templates_of(
+    snapshot: Snapshot, catalogs: Catalogs, daemons: list[Daemon], rules: Rules
+) -> list[NodeClaimTemplate]:
     """In the order that Karpenter tries them: heaviest first, then by name, descending."""
     eligible = [pool for pool in snapshot.pools.values() if is_eligible(pool, rules)]
     templates = []
     for pool in sorted(eligible, key=lambda pool: (pool.weight, pool.name), reverse=True):
         catalog = catalogs.for_pool(pool)
-        if catalog.blind_spot or lacks_every_type(index_of(catalog), from_expressions(pool.requirements)):
+        if catalog.unknown_reason or lacks_every_type(index_of(catalog), from_expressions(pool.requirements)):
             catalog = _stand_in(snapshot, pool, catalog)
-        templates.append(Template(pool, catalog, daemons, rules))
+        templates.append(NodeClaimTemplate(pool, catalog, daemons, rules))
     return templates
 
 

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from kubectl_consolidate.catalog.market import Gauges
+from kubectl_consolidate.catalog.pricing_data import OfferingMetrics
 from kubectl_consolidate.cluster.labels import RESERVED
 from kubectl_consolidate.cluster.settings import ControllerCounters
-from kubectl_consolidate.sources.files_text import whole_text
+from kubectl_consolidate.sources.files.text import whole_text
 
 MAX_MIB = 128
 
@@ -25,7 +25,7 @@ _USUAL_LABELS = re.compile(r'capacity_type="([^"]*)",instance_type="([^"]*)",zon
 
 
 class Scrape(NamedTuple):
-    gauges: Gauges  # empty on a standby
+    gauges: OfferingMetrics  # empty on a standby
     version: str = ""  # of the build, as the controller states it
     counters: ControllerCounters | None = None
 
@@ -76,7 +76,7 @@ def _labels(text: str) -> dict[str, str]:
     return dict(_LABEL.findall(text))
 
 
-def _gauges(prices: Mapping[str, float], availability: Mapping[str, float]) -> Gauges:
+def _gauges(prices: Mapping[str, float], availability: Mapping[str, float]) -> OfferingMetrics:
     gauges: dict[str, dict[tuple[str, str], tuple[float, bool]]] = {}
     for text in sorted({**availability, **prices}):
         usual = _USUAL_LABELS.fullmatch(text)

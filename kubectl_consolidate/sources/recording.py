@@ -13,12 +13,12 @@ from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.recording import (
     Cause,
     MarkChange,
+    Period,
     Recording,
     Reset,
-    Sighting,
-    Span,
     Transition,
     WatchedNode,
+    WatchEvent,
 )
 from kubectl_consolidate.cluster.times import format_time, parse_time
 from kubectl_consolidate.errors import ConsolidateError
@@ -39,8 +39,8 @@ def is_recorded(document: Any) -> bool:
     return isinstance(document, dict) and (document.get("kind") == KIND or {"receivedAt", "object"} <= document.keys())
 
 
-def record_of(entry: Sighting | Span) -> dict[str, Any]:
-    if isinstance(entry, Span):
+def record_of(entry: WatchEvent | Period) -> dict[str, Any]:
+    if isinstance(entry, Period):
         return {**_HEADER, "type": "watched", "time": format_time(entry.end), "since": format_time(entry.start)}
     change = entry.change
     record = {**_HEADER, "type": "reset" if isinstance(change, Reset) else "mark", "time": format_time(change.at)}
@@ -70,7 +70,7 @@ class RecordingReader:
     """Gathers the lines of any number of recordings, which may overlap."""
 
     def __init__(self) -> None:
-        self._sightings: list[Sighting] = []
+        self._sightings: list[WatchEvent] = []
         self._span_ends: dict[float, float] = {}
         self._replays: dict[str, tuple[Tracker, float]] = {}  # by file, with when it began
 
@@ -92,10 +92,10 @@ class RecordingReader:
             self._sightings += tracker.settled(math.inf)
         if not self._sightings and not self._span_ends:
             return None
-        by_claim: defaultdict[str, list[Sighting]] = defaultdict(list)
+        by_claim: defaultdict[str, list[WatchEvent]] = defaultdict(list)
         for sighting in self._sightings:
             by_claim[sighting.claim].append(sighting)
-        spans = tuple(Span(*span) for span in sorted(self._span_ends.items()))
+        spans = tuple(Period(*span) for span in sorted(self._span_ends.items()))
         return Recording({name: _watched_node(by_claim[name]) for name in sorted(by_claim)}, spans)
 
     def _add_record(self, record: Raw, origin: str) -> None:
@@ -108,7 +108,7 @@ class RecordingReader:
         elif record["type"] in ("reset", "mark"):
             change = _reset(record, at) if record["type"] == "reset" else MarkChange(at, flag(record["marked"]))
             names = (text(record[field]) for field in ("nodeClaim", "node", "nodePool"))
-            self._sightings.append(Sighting(next(names), next(names), next(names), change))
+            self._sightings.append(WatchEvent(next(names), next(names), next(names), change))
 
     def _replay(self, event: Raw, origin: str) -> None:
         received_at = parse_time(event["receivedAt"])
@@ -134,7 +134,7 @@ def _reset(record: Raw, at: float) -> Reset:
     return Reset(at, "pod", text(record["pod"]), transition, Ref(*owner), certain)
 
 
-def _watched_node(sightings: list[Sighting]) -> WatchedNode:
+def _watched_node(sightings: list[WatchEvent]) -> WatchedNode:
     changes = [sighting.change for sighting in sightings]
     resets = [change for change in changes if isinstance(change, Reset)]
     # Of two accounts of one reset, the better informed is kept.
@@ -155,7 +155,7 @@ class Recorder:
             self.close()
             raise
 
-    def write(self, entry: Sighting | Span) -> None:
+    def write(self, entry: WatchEvent | Period) -> None:
         self._file.write(json.dumps(record_of(entry), separators=(",", ":")).encode() + b"\n")
 
     def close(self) -> None:

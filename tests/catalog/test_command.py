@@ -11,8 +11,8 @@ from urllib.parse import parse_qsl
 
 import pytest
 
-from kubectl_consolidate.sources.aws_cache import cache_path
-from kubectl_consolidate.sources.catalog_files import load_market, market_to_json
+from kubectl_consolidate.sources.aws.cache import cache_path
+from kubectl_consolidate.sources.catalog.loading import load_market, market_to_json
 from tests.support.catalogs import gauges, market_of, offering, provided_by, resolve, warnings_of
 from tests.support.cli import run
 from tests.support.objects import (

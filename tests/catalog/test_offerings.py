@@ -148,7 +148,7 @@ def test_karpenter_gets_no_types_without_a_node_class_or_subnets():
 def test_a_node_class_missing_from_the_input_of_a_ready_pool_is_our_blind_spot():
     objects = nodepool(), managed_node("a", "m5.large")
     catalog = resolve(objects, metrics=LARGE)
-    assert (catalog.failure, catalog.blind_spot) == ("", "node-class-unreadable")
+    assert (catalog.failure, catalog.unknown_reason) == ("", "node-class-unreadable")
     assert offering(catalog.types["m5.large"]).price == 0.1
     assert "lacks EC2NodeClass/default" in warnings_of(objects, metrics=LARGE)[0]
 

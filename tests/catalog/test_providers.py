@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from kubectl_consolidate.errors import ConsolidateError
-from kubectl_consolidate.sources.catalog_files import load_market, market_to_json
+from kubectl_consolidate.sources.catalog.loading import load_market, market_to_json
 from kubectl_consolidate.sources.prices import Scrape
 from tests.support.catalogs import catalogs_of, market_of, offering, provided_by, resolve, warnings_of
 from tests.support.objects import basics, managed_node, nodepool, requirement, resource, snapshot
@@ -75,7 +75,7 @@ def test_kwoks_own_file_of_types_is_a_catalog(tmp_path):
 
 
 def test_another_provider_without_a_catalog_is_a_blind_spot():
-    assert resolve(nodepool(patch=AZURE)).blind_spot == "no-catalog"
+    assert resolve(nodepool(patch=AZURE)).unknown_reason == "no-catalog"
     assert market_of(snapshot(nodepool(patch=AZURE))).source.kind == "none"
 
 

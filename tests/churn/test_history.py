@@ -3,7 +3,7 @@ import random
 import pytest
 
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.cluster.recording import Recording, Reset, Span, WatchedNode
+from kubectl_consolidate.cluster.recording import Period, Recording, Reset, WatchedNode
 from tests.support import objects as k
 from tests.support.churn import (
     an_hour_of_events,
@@ -191,7 +191,7 @@ def test_evidence_reaches_no_further_back_than_the_node():
 
 
 def recording(*resets, span=(20_000, 0)):
-    spans = (Span(*(k.NOW_SECONDS - seconds for seconds in span)),)
+    spans = (Period(*(k.NOW_SECONDS - seconds for seconds in span)),)
     return Recording({"a-claim": WatchedNode("a", "default", resets)}, spans)
 
 

@@ -4,16 +4,16 @@ from pathlib import Path
 import pytest
 
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.cluster.recording import MarkChange, Reset, Sighting, Span
+from kubectl_consolidate.cluster.recording import MarkChange, Period, Reset, WatchEvent
 from kubectl_consolidate.errors import ConsolidateError
-from kubectl_consolidate.sources.files import read_files
+from kubectl_consolidate.sources.files.reader import read_files
 from kubectl_consolidate.sources.parse import Collector
 from kubectl_consolidate.sources.recording import Recorder
 from tests.support import objects as k
 from tests.support.churn import at, node, replica, told
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "churn-recording-v1.jsonl"
-LATER = Sighting("c-claim", "c", "default", Reset(k.NOW_SECONDS, "pod", "ci/x", "terminal", Ref("Job", "ci", "x")))
+LATER = WatchEvent("c-claim", "c", "default", Reset(k.NOW_SECONDS, "pod", "ci/x", "terminal", Ref("Job", "ci", "x")))
 
 
 def read(*paths):
@@ -36,7 +36,7 @@ def test_the_first_format_is_still_read():
         "3600s ago CronJob/default/report bound certain",
     ]
     assert recording.claims["a-claim"].marks[0] == MarkChange(k.NOW_SECONDS - 10_200, marked=True)
-    assert recording.spans == (Span(k.NOW_SECONDS - 11_000, k.NOW_SECONDS),)
+    assert recording.spans == (Period(k.NOW_SECONDS - 11_000, k.NOW_SECONDS),)
 
 
 def test_what_is_recorded_is_read_back_and_is_private(tmp_path):

@@ -1,10 +1,10 @@
 import math
 import tracemalloc
 
-from kubectl_consolidate.churn.tally import MAX_WORKLOADS, Tally
+from kubectl_consolidate.churn.reset_counts import MAX_WORKLOADS, ResetCounts
 from kubectl_consolidate.churn.tracker import Tracker
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.cluster.recording import MarkChange, Reset, Sighting
+from kubectl_consolidate.cluster.recording import MarkChange, Reset, WatchEvent
 from kubectl_consolidate.sources.recording import feed, watched_object
 from tests.support import objects as k
 from tests.support.churn import at, node, replica, told
@@ -91,13 +91,13 @@ def test_the_mark_is_told_after_the_reset_that_removed_it():
 
 
 def test_memory_does_not_grow_with_the_pods_that_have_come_and_gone():
-    tracker, tally, pod = started(), Tally(), watched_object(k.pod("x", "a"))
+    tracker, tally, pod = started(), ResetCounts(), watched_object(k.pod("x", "a"))
 
     def churn(first, count):
         for n in range(first, first + count):
             tracker.pod_deleted(pod._replace(name=f"pod-{n}", node_name=f"node-{n}"), k.NOW_SECONDS + n)
             list(tracker.settled(k.NOW_SECONDS + n))
-            tally.add(Sighting(f"claim-{n}", "", "", Reset(n, "pod", "x", "bound", Ref("Job", "ci", f"job-{n}"))))
+            tally.add(WatchEvent(f"claim-{n}", "", "", Reset(n, "pod", "x", "bound", Ref("Job", "ci", f"job-{n}"))))
         return tracemalloc.get_traced_memory()[0]
 
     tracemalloc.start()

@@ -3,10 +3,10 @@
 import pytest
 import yaml
 
-from kubectl_consolidate.advice.changes import Change
-from kubectl_consolidate.advice.fix_search import FixSearch, RankedFix
+from kubectl_consolidate.analysis.fixes.search import FixSearch, RankedFix
+from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.disruption.money import Money
+from kubectl_consolidate.edits.changes import Change
 from tests.support import objects as o
 from tests.support import situations as s
 from tests.support.situations import ask, case, said
@@ -98,7 +98,7 @@ def test_fixes_can_be_grouped_by_namespace():
 
 
 def test_the_search_for_fixes_says_when_it_was_cut_short(monkeypatch):
-    monkeypatch.setattr("kubectl_consolidate.advice.fix_search.MAX_SIMULATIONS", 1)
+    monkeypatch.setattr("kubectl_consolidate.analysis.fixes.search.MAX_SIMULATIONS", 1)
     assert "The search was cut short after the 1 most promising of" in said(s.preferred_anti_affinity(), "plan")
 
 
@@ -135,7 +135,7 @@ def test_the_shortcuts_of_a_large_cluster_are_stated_only_when_taken(monkeypatch
     objects = s.lone_replica()
     assert len(plan(objects)["assumptions"]) == 5
     monkeypatch.setattr("kubectl_consolidate.disruption.plan.LARGE_CLUSTER", 0)
-    monkeypatch.setattr("kubectl_consolidate.advice.fix_search.MAX_SIMULATIONS", 1)
+    monkeypatch.setattr("kubectl_consolidate.analysis.fixes.search.MAX_SIMULATIONS", 1)
     for text in (" ".join(plan(objects)["assumptions"]), said(objects, "plan"), said(objects, "plan", "-o", "html")):
         assert "is not tried again until nothing else moves" in text
         assert "Fixes are simulated from where the plan ends, and only on the nodes that each is meant for." in text

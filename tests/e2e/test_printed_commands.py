@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from kubectl_consolidate.advice.changes import _EDITS
+from kubectl_consolidate.edits.changes import _EDITS
 from tests.support import objects as o
 from tests.support.kubectl import carried_out
 from tests.support.situations import SITUATIONS, ask, fixes_in, managed_names

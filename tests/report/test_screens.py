@@ -7,11 +7,11 @@ from html.parser import HTMLParser
 
 import pytest
 
-from kubectl_consolidate.advice.reports import Analyst
+from kubectl_consolidate.analysis.why.reports import NodeAnalyzer
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.terminal import Screen
-from kubectl_consolidate.report.why_table import show_table
+from kubectl_consolidate.report.why.table import show_table
 from tests.support import objects as o
 from tests.support import situations as s
 from tests.support.catalogs import market_of
@@ -157,6 +157,6 @@ def test_a_blocked_node_whose_pdbs_were_not_read_promises_no_saving():
     snapshot = o.snapshot(s.oversized(node={"do_not_disrupt": True}))
     snapshot = snapshot._replace(unreadable={"PodDisruptionBudget": "list poddisruptionbudgets.policy"})
     market, screen = market_of(snapshot), Screen(headers=False)
-    analyst = Analyst(Engine(snapshot, market))
-    show_table(screen, [analyst.report(analyst.engine.states["a"])], analyst, Context(snapshot, market.source), {})
+    analyzer = NodeAnalyzer(Engine(snapshot, market))
+    show_table(screen, [analyzer.report(analyzer.engine.states["a"])], analyzer, Context(snapshot, market.source), {})
     assert screen.render().split() == ["a", "blocked", "NodeDoNotDisrupt", "yes", "?"]

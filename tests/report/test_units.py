@@ -1,6 +1,6 @@
 import pytest
 
-from kubectl_consolidate.report import units
+from kubectl_consolidate.findings import units
 
 
 @pytest.mark.parametrize(

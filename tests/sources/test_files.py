@@ -9,8 +9,10 @@ import pytest
 import yaml
 
 from kubectl_consolidate.errors import ConsolidateError
-from kubectl_consolidate.sources import files, files_json, files_text
-from kubectl_consolidate.sources.files import read_files
+from kubectl_consolidate.sources.files import json_stream as files_json
+from kubectl_consolidate.sources.files import reader as files
+from kubectl_consolidate.sources.files import text as files_text
+from kubectl_consolidate.sources.files.reader import read_files
 from kubectl_consolidate.sources.parse import Collector
 from tests.support import objects as o
 from tests.support.every_field import every_field

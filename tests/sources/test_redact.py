@@ -16,10 +16,10 @@ from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.state import join_nodes
-from kubectl_consolidate.sources.redact import redact
-from kubectl_consolidate.sources.redact_aliases import aliases_for
-from kubectl_consolidate.sources.redact_messages import redact_message
-from kubectl_consolidate.sources.saved import Saved
+from kubectl_consolidate.sources.metadata import SourceMetadata
+from kubectl_consolidate.sources.snapshot.aliases import aliases_for
+from kubectl_consolidate.sources.snapshot.messages import redact_message
+from kubectl_consolidate.sources.snapshot.redact import redact
 from tests.support import objects as o
 from tests.support.cli import run
 from tests.support.every_field import ACCOUNT, churn_record, every_field
@@ -108,7 +108,7 @@ def test_a_catalog_file_is_saved_and_still_matches(tmp_path):
 def test_the_context_and_warnings_that_quote_anything_are_hidden():
     warnings = ("Not checked: Event, because https://acme.example.com hung up.", "Karpenter 1.99.0 is newer.")
     unreadable = {"Metrics": "get pods/proxy -n acme"}
-    header, _ = redact(Saved(context="acme-prod", unreadable=unreadable, warnings=warnings), [])
+    header, _ = redact(SourceMetadata(context="acme-prod", unreadable=unreadable, warnings=warnings), [])
     assert "acme" not in repr(header)
     assert header.warnings[0] == warnings[1] and "left out 1 of the warnings" in header.warnings[1]
 

@@ -2,7 +2,7 @@
 
 from kubectl_consolidate.catalog.pools import Catalogs
 from kubectl_consolidate.cluster.rules import rules_of
-from kubectl_consolidate.sources.catalog_files import load_market
+from kubectl_consolidate.sources.catalog.loading import load_market
 from kubectl_consolidate.sources.prices import parse_scrape
 from tests.support.objects import ZONE_IDS, snapshot
 

@@ -45,7 +45,7 @@ class Reservation(NamedTuple):
     expiring: bool
 
 
-class Needs(NamedTuple):
+class NodeClassRequirements(NamedTuple):
     """What a type must support to suit the node class."""
 
     al2023: bool = False
@@ -70,13 +70,13 @@ class Needs(NamedTuple):
         )
 
 
-class Siting(NamedTuple):
+class OfferingConfig(NamedTuple):
     """Decides requirements and offerings."""
 
     zones: tuple[tuple[str, str], ...]  # name and ID of each zone with a subnet
     other_zones: tuple[tuple[str, str], ...] = ()  # those without one, where nodes still run
     windows_build: str = ""
-    needs: Needs = Needs()
+    needs: NodeClassRequirements = NodeClassRequirements()
     reservations: tuple[Reservation, ...] = ()
     priced_by_overlay: frozenset[str] = frozenset()
     auto_mode: bool = False
@@ -108,8 +108,8 @@ def sizing_of(spec: Mapping[str, Any], kubelet: Mapping[str, Any], *, soft_evict
     )
 
 
-def needs_of(spec: Mapping[str, Any]) -> Needs:
-    return Needs(
+def needs_of(spec: Mapping[str, Any]) -> NodeClassRequirements:
+    return NodeClassRequirements(
         al2023=ami_family(spec) == "al2023",
         nested=(spec.get("cpuOptions") or {}).get("nestedVirtualization") == "enabled",
         nitro=spec.get("connectionTracking") is not None,

@@ -4,14 +4,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 from kubectl_consolidate.catalog.aws import node_class as classes
-from kubectl_consolidate.catalog.aws.node_class import Siting, Sizing
+from kubectl_consolidate.catalog.aws.node_class import OfferingConfig, Sizing
 from kubectl_consolidate.catalog.aws.observed import AUTO_MODE, EC2, Observations, Sample, images_of
-from kubectl_consolidate.catalog.aws.shelf import Shelf
+from kubectl_consolidate.catalog.aws.offered_types import OfferedTypes
 from kubectl_consolidate.catalog.aws.sizes import POD_ENI, Sizer
 from kubectl_consolidate.catalog.aws.specs import Ec2Region
-from kubectl_consolidate.catalog.market import Market
 from kubectl_consolidate.catalog.model import InstanceType, PoolCatalog
 from kubectl_consolidate.catalog.overlays import types_priced_by
+from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cluster.meta import Amounts
 from kubectl_consolidate.cluster.nodes import NodeClass, NodePool
 from kubectl_consolidate.cluster.quantities import parse_quantity
@@ -26,16 +26,16 @@ _AUTO_MODE_PODS = 110
 class _Recipe(NamedTuple):
     """All that a catalog depends on besides the market."""
 
-    siting: Siting
+    siting: OfferingConfig
     sizer: Sizer
     discovered_memory: Amounts = ()
     pod_enis: Amounts = ()
     samples: tuple[tuple[str, Sample], ...] = ()
-    blind_spot: str = ""
+    unknown_reason: str = ""
 
 
 class AwsResolver:
-    def __init__(self, snapshot: Snapshot, market: Market, region: Ec2Region, rules: Rules) -> None:
+    def __init__(self, snapshot: Snapshot, market: PricingData, region: Ec2Region, rules: Rules) -> None:
         self._snapshot, self._market, self._region, self._rules = snapshot, market, region, rules
 
     def resolve(self, pool: NodePool, node_class: NodeClass | None) -> PoolCatalog:
@@ -51,7 +51,7 @@ class AwsResolver:
             cause = f"{error} is missing" if isinstance(error, KeyError) else error
             raise ConsolidateError(f"{pool.node_class.kind}/{pool.node_class.name} is not valid: {cause}") from error
         if node_class is None:
-            recipe = recipe._replace(blind_spot="node-class-unreadable")
+            recipe = recipe._replace(unknown_reason="node-class-unreadable")
         elif not recipe.siting.zones:
             return self._market.memo.get("no-subnets", lambda: PoolCatalog({}, failure="no-subnets"))
         return self._market.memo.get(recipe, lambda: self._build(recipe))
@@ -70,7 +70,7 @@ class AwsResolver:
         overlays_price = self._rules.node_overlays and rules.overlay_supplies_missing_price
         siting = self._siting(classes.subnet_zones(status))._replace(
             windows_build=classes.WINDOWS_BUILDS.get(sizing.family, ""),
-            needs=classes.needs_of(spec) if rules.checks_node_class_compatibility else classes.Needs(),
+            needs=classes.needs_of(spec) if rules.checks_node_class_compatibility else classes.NodeClassRequirements(),
             reservations=classes.reservations_of(status) if self._rules.reserved_capacity else (),
             priced_by_overlay=types_priced_by(self._snapshot.overlays if overlays_price else ()),
         )
@@ -96,9 +96,9 @@ class AwsResolver:
             samples=tuple((name, Sample.of(claim)) for name, claim in sorted(claims.items())),
         )
 
-    def _siting(self, zones: dict[str, str]) -> Siting:
+    def _siting(self, zones: dict[str, str]) -> OfferingConfig:
         others = [each for each in self._seen.zones.items() if each[0] not in zones]
-        return Siting(tuple(sorted(zones.items())), tuple(sorted(others)))
+        return OfferingConfig(tuple(sorted(zones.items())), tuple(sorted(others)))
 
     def _sizer(self, sizing: Sizing) -> Sizer:
         settings = self._snapshot.settings
@@ -116,7 +116,7 @@ class AwsResolver:
     def _build(self, recipe: _Recipe) -> PoolCatalog:
         siting, rules = recipe.siting, recipe.sizer.rules
         gauges = None if siting.auto_mode else self._market.gauges
-        shelf = self._market.memo.get((siting, rules), lambda: Shelf(self._region, gauges, siting, rules))
+        shelf = self._market.memo.get((siting, rules), lambda: OfferedTypes(self._region, gauges, siting, rules))
         discovered, pod_enis = dict(recipe.discovered_memory), dict(recipe.pod_enis)
         types = {}
         for name, (spec, labels, offerings) in shelf.entries.items():
@@ -130,13 +130,13 @@ class AwsResolver:
             restricted_domains=() if siting.auto_mode else (shelf.domain,),
             reservation_key=next(iter(shelf.labeller.reservation_keys), ""),
             authoritative=gauges is not None,
-            blind_spot=recipe.blind_spot,
+            unknown_reason=recipe.unknown_reason,
             unmodelled={name: offerings for name, offerings in shelf.unmodelled.items() if name not in types},
             uncertain_resources=frozenset({POD_ENI}),
         )
 
 
-def _from_sample(name: str, sample: Sample, computed: InstanceType | None, shelf: Shelf) -> InstanceType:
+def _from_sample(name: str, sample: Sample, computed: InstanceType | None, shelf: OfferedTypes) -> InstanceType:
     capacity, allocatable = dict(sample.capacity), dict(sample.allocatable)
     if computed:
         return computed._replace(capacity=capacity, allocatable=allocatable, memory=None)

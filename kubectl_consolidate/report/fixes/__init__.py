@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
-from kubectl_consolidate.advice.changes import Change
 from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.edits.changes import Change
 from kubectl_consolidate.report.context import named
 from kubectl_consolidate.report.fixes import controller, nodes, workloads
 from kubectl_consolidate.report.fixes.base import Facts, FixWording

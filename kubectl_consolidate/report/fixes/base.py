@@ -6,11 +6,11 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from kubectl_consolidate.advice.changes import Change
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.edits.changes import Change
 from kubectl_consolidate.report.context import named
 
 _SHORT_NAMES = {"PodDisruptionBudget": "pdb"}

@@ -1,10 +1,10 @@
 """Changes to the controller's settings."""
 
-from kubectl_consolidate.advice.changes import Change
-from kubectl_consolidate.advice.proposals import worst_memory_loss
+from kubectl_consolidate.analysis.fixes.proposals import worst_memory_loss
 from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.edits.changes import Change
+from kubectl_consolidate.findings.units import percent
 from kubectl_consolidate.report.fixes.base import Facts, FixWording, Writer, kubectl, resource_name
-from kubectl_consolidate.report.units import percent
 
 
 def _gate(facts: Facts, change: Change) -> FixWording:

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from kubectl_consolidate.advice.changes import Change
 from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT
 from kubectl_consolidate.cluster.meta import Expression
 from kubectl_consolidate.cluster.nodes import Budget
+from kubectl_consolidate.edits.changes import Change
+from kubectl_consolidate.findings.units import go_duration
 from kubectl_consolidate.report.context import listed, named
 from kubectl_consolidate.report.fixes.base import (
     Facts,
@@ -17,7 +18,6 @@ from kubectl_consolidate.report.fixes.base import (
     resource_name,
     set_field,
 )
-from kubectl_consolidate.report.units import go_duration
 
 
 def _node_annotation(_: Facts, change: Change) -> FixWording:

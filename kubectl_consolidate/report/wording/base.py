@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from kubectl_consolidate.disruption.findings import Finding
+from kubectl_consolidate.findings.units import plural
 from kubectl_consolidate.report.codes import CODES
 from kubectl_consolidate.report.context import Context, listed, named
-from kubectl_consolidate.report.units import plural
 
 
 class Wording(NamedTuple):

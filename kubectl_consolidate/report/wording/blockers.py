@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from kubectl_consolidate.disruption.findings import Finding
+from kubectl_consolidate.findings.units import duration, plural
 from kubectl_consolidate.report.context import Context, listed, named
-from kubectl_consolidate.report.units import duration, plural
 from kubectl_consolidate.report.wording.base import Worder, Wording, keeps_resetting, paths, pods_here, verb
 
 
@@ -31,7 +31,7 @@ def _pool_not_found(finding: Finding, context: Context) -> Wording:
     return Wording(
         f"NodePool {pool} has no instance types",
         [f"{details['nodeClass']} {problem}. Karpenter reports that as a missing NodePool."],
-        f"mend {details['nodeClass']}",
+        f"fix {details['nodeClass']}",
     )
 
 
@@ -181,7 +181,7 @@ def _budget(finding: Finding, context: Context) -> Wording:
     elif finding.clears == "by-waiting":
         outlook = "It opens as those nodes go or recover."
     else:
-        outlook = "Waiting will not open it" + (": mend or remove those nodes." if used else ".")
+        outlook = "Waiting will not open it" + (": fix or remove those nodes." if used else ".")
     return Wording(
         f"{pool} has no {details['reason']} budget left",
         [f"{budget} allows {details['allowed']} of {plural(details['totalNodes'], 'node')}{used}.", outlook],

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from kubectl_consolidate.disruption.findings import Finding
+from kubectl_consolidate.findings.units import percent, plural
 from kubectl_consolidate.report.context import Context, listed, named
-from kubectl_consolidate.report.units import percent, plural
 from kubectl_consolidate.report.wording.base import Worder, Wording, paths, pods_here, verb
 from kubectl_consolidate.report.wording.refusals import describe_pools, describe_refusal
 
@@ -60,7 +60,7 @@ def _fits(finding: Finding, context: Context) -> Wording:
         return Wording(
             f"{plural(pending, 'pod')} would be left pending",
             ["No NodePool has a usable instance type. This Karpenter release then takes a pod for placed."],
-            "mend the NodePools' requirements, or upgrade to 1.7",
+            "fix the NodePools' requirements, or upgrade to 1.7",
         )
     title = verb(moved, "Its pod fits on another node", f"Its {moved:,} pods fit on other nodes")
     return Wording(title, [_score(finding.details)])

@@ -5,9 +5,9 @@ from typing import Any
 
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.disruption.findings import Finding
+from kubectl_consolidate.findings.units import duration, plural, quantity
 from kubectl_consolidate.report.codes import CODES
 from kubectl_consolidate.report.context import Context, listed, named
-from kubectl_consolidate.report.units import duration, plural, quantity
 from kubectl_consolidate.report.wording.base import (
     Worder,
     Wording,

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from kubectl_consolidate.cluster.labels import HOSTNAME, ZONE
-from kubectl_consolidate.report.units import plural, quantity
+from kubectl_consolidate.findings.units import plural, quantity
 
 Data = Mapping[str, Any]
 

@@ -40,10 +40,10 @@ def read_cluster(
     api: Api, collector: Collector, *, metrics: bool = True, progress: Progress = lambda _: None
 ) -> Reading:
     """Each kind ends up in the collector whole, or not at all."""
-    return _Reader(api, collector, metrics, progress).read()
+    return _ClusterReader(api, collector, metrics, progress).read()
 
 
-class _Reader:
+class _ClusterReader:
     def __init__(self, api: Api, collector: Collector, wants_metrics: bool, progress: Progress) -> None:
         self._api = api
         self._collector = collector

@@ -1,0 +1,1 @@
+"""The commands as pure functions: each takes inputs and returns a value."""

@@ -1,0 +1,1 @@
+"""Which edits to propose, and what each one saves."""

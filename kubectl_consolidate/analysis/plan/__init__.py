@@ -1,0 +1,1 @@
+"""What Karpenter will do, and what it leaves."""

@@ -1,0 +1,1 @@
+"""Why each node is or is not consolidated."""

@@ -1,0 +1,136 @@
+"""The cheaper instance types that came closest, each with the one thing that rules it out."""
+
+from collections.abc import Iterator, Mapping
+from typing import Literal, NamedTuple
+
+from kubectl_consolidate.catalog.model import InstanceType
+from kubectl_consolidate.catalog.money import Money, difference
+from kubectl_consolidate.cluster.labels import ARCH
+from kubectl_consolidate.cluster.meta import Resources
+from kubectl_consolidate.cluster.requirements import as_integer, from_expressions
+from kubectl_consolidate.disruption.candidates import Candidate
+from kubectl_consolidate.disruption.decisions import money_of
+from kubectl_consolidate.disruption.pricing import is_spot_to_spot, spot_places
+from kubectl_consolidate.scheduling.bits import only_in
+from kubectl_consolidate.scheduling.new_nodes import NewNode
+from kubectl_consolidate.scheduling.resources import shortfall, total_of
+
+_MOST_PER_CAUSE = 2
+_BURSTABLE = "t"
+_OLDEST_GENERATION = 5
+
+
+class NearMiss(NamedTuple):
+    instance_type: InstanceType
+    price: Money | None
+    savings: Money | None
+    cause: Literal["resources", "requirement", "limit", "price"]
+    needed: Resources  # DaemonSets included
+    daemons: Resources
+    key: str = ""  # of the requirement
+    set_by_pool: bool = False  # as against by a pod
+    launch_price: Money | None = None  # in its most expensive zone, which is what Karpenter compares
+
+    @property
+    def short_by(self) -> Mapping[str, int]:
+        return shortfall(self.needed, self.instance_type.allocatable) if self.cause == "resources" else {}
+
+    @property
+    def gap(self) -> float:
+        """The largest shortfall, as a share of what is needed."""
+        return max((amount / self.needed[name] for name, amount in self.short_by.items()), default=0.0)
+
+
+class ReplacementOptions:
+    """The types of the new node's pool, seen from the candidate's price."""
+
+    def __init__(self, candidate: Candidate, node: NewNode) -> None:
+        self.candidate = candidate
+        self.node = node
+        self.template = node.template
+        self.index = node.template.index
+        self.places = spot_places(node) if is_spot_to_spot([candidate], node) else node.places
+        self.prices = self.index.prices_in(self.places)
+        self.cheaper = self.prices.by_launch.below(candidate.price_to_beat) & self.index.usable
+        self.fitting = self.template.fitting(node.requests)
+        self._meeting = {key: self.index.labels.meeting(key, wanted) for key, wanted in node.requirements.items()}
+        self.allowed = self.allowed_but_for("")
+
+    def allowed_but_for(self, lifted_key: str) -> int:
+        types = self.index.labels.everything
+        for key, meeting in self._meeting.items():
+            if key != lifted_key:
+                types &= meeting
+        return types
+
+    def excluded_only_by(self) -> Iterator[tuple[str, int]]:
+        """For each requirement, the cheaper types that fit, suit the pods, and that nothing else rules out."""
+        suitable = self.cheaper & self.fitting & self._no_step_down()
+        for key, meeting in self._meeting.items():
+            excluded = suitable & ~meeting & (-1 if key == ARCH else self._same_architecture())
+            if excluded and (excluded := excluded & self.allowed_but_for(key)):
+                yield key, excluded
+
+    def _same_architecture(self) -> int:
+        return self.index.labels.by_value(ARCH).get(self.candidate.state.labels.get(ARCH, ""), -1)
+
+    def _no_step_down(self) -> int:
+        """Without burstable types and long-obsolete generations. Fitting the requests is not enough to advise those."""
+        labels, types = self.index.labels, self.index.labels.everything
+        for key, own in self.candidate.state.labels.items():
+            if key.endswith("/instance-category") and own != _BURSTABLE:
+                types &= ~labels.by_value(key).get(_BURSTABLE, 0)
+            elif key.endswith("/instance-generation"):
+                oldest = min(as_integer(own) or 0, _OLDEST_GENERATION)
+                for generation, mask in labels.by_value(key).items():
+                    types &= ~mask if (as_integer(generation) or 0) < oldest else -1
+        return types
+
+    def is_set_by_pool(self, key: str, position: int) -> bool:
+        wanted = from_expressions(self.template.pool.requirements).get(key)
+        return wanted is not None and not self.index.labels.meeting(key, wanted) >> position & 1
+
+    def miss(self, position: int, cause: Literal["resources", "requirement", "limit", "price"]) -> NearMiss:
+        price = money_of(self.index.cheapest_offering(position, self.places))
+        daemons = self.template.overhead_on(position)
+        needed = total_of((self.node.requests, daemons))
+        savings = difference([self.candidate.money], [price])
+        return NearMiss(self.index.types[position], price, savings, cause, needed, daemons)
+
+
+def near_misses(candidate: Candidate, node: NewNode) -> list[NearMiss]:
+    shelf = ReplacementOptions(candidate, node)
+    misses = sorted(_too_small(shelf), key=lambda miss: (miss.gap, miss.instance_type.name))[:_MOST_PER_CAUSE]
+    by_requirement = []
+    for key, types in shelf.excluded_only_by():
+        position = shelf.prices.by_cheapest.lowest(types)[0]
+        miss = shelf.miss(position, "requirement")._replace(key=key, set_by_pool=shelf.is_set_by_pool(key, position))
+        by_requirement.append((shelf.prices.cheapest[position], key, miss))
+    misses += [miss for _, _, miss in sorted(by_requirement)[:_MOST_PER_CAUSE]]
+    if over_limit := shelf.cheaper & shelf.fitting & shelf.allowed & shelf.template.options & ~node.within_limits:
+        misses.append(shelf.miss(shelf.prices.by_cheapest.lowest(over_limit)[0], "limit"))
+    return misses + list(_too_dear(shelf))
+
+
+def _too_small(shelf: ReplacementOptions) -> Iterator[NearMiss]:
+    too_small = shelf.cheaper & shelf.allowed & ~shelf.fitting
+    requests = shelf.node.requests
+    short = {name: too_small & shelf.template.room(name).below(amount) for name, amount in requests.items()}
+    positions = {shelf.prices.by_cheapest.highest(too_small)[0]} if too_small else set()
+    for name, types in short.items():
+        if types:
+            room = shelf.template.room(name)
+            closest = only_in(short, name) or types
+            roomiest = closest & room.at_least(room.highest(closest)[1])
+            positions.add(shelf.prices.by_cheapest.lowest(roomiest)[0])
+    return (shelf.miss(position, "resources") for position in sorted(positions))
+
+
+def _too_dear(shelf: ReplacementOptions) -> Iterator[NearMiss]:
+    """The cheapest type that fits, if it would have passed but for its most expensive zone."""
+    prices = shelf.prices
+    options = shelf.node.options & ~shelf.cheaper & ~prices.unpriced & shelf.index.available_in(shelf.places)
+    if dear_somewhere := options & prices.by_cheapest.below(shelf.candidate.price_to_beat):
+        position = prices.by_launch.lowest(dear_somewhere)[0]
+        launch_price = Money.of(prices.launch[position], prices.launch_capacity_type[position])
+        yield shelf.miss(position, "price")._replace(launch_price=launch_price)

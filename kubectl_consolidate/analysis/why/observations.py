@@ -1,0 +1,179 @@
+"""Causes that Karpenter never reports. They inform, or outrank a verdict without changing it."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import chain
+
+from kubectl_consolidate.analysis.why.karpenter_events import NodeEvents
+from kubectl_consolidate.cluster.meta import is_true, true_since
+from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.disruption import budgets
+from kubectl_consolidate.disruption.blockers import timer_ends_at
+from kubectl_consolidate.disruption.decisions import Decision
+from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.disruption.findings import Finding, waiting_if
+from kubectl_consolidate.disruption.lifecycle import drain_holder
+from kubectl_consolidate.disruption.methods import (
+    Attempts,
+    Command,
+    Provider,
+    commands,
+    consolidation_candidates,
+    drift_blockers,
+    single_node_turns,
+)
+from kubectl_consolidate.scheduling.simulation import SimulationOptions
+from kubectl_consolidate.scheduling.templates import is_static
+
+_HOUR, _DAY = 3600, 86400
+_LAUNCH_FAILURES = ("InsufficientCapacityError", "NodeClassNotReady", "FailedLaunch")
+
+
+class Observer:
+    def __init__(self, engine: Engine, events: NodeEvents) -> None:
+        self._engine = engine
+        self._events = events
+        self._unlimited: dict[str, list[Finding]] = {}
+
+    def outranking(self, state: NodeState, move: Decision | None, *, hypothetical: bool) -> list[Finding]:
+        """The one that matters most comes first. `move` is the node's own, if it has one."""
+        if state.deleting:
+            return []
+        findings = [*self._expiring(state), *self._unsynced(state), *self._drifted(state)]
+        findings += self._launch_refused(state, move) if move else ()
+        return findings + list(self._not_acted_on(state) if move and not hypothetical and not findings else ())
+
+    def informing(self, state: NodeState, blockers: Sequence[Finding]) -> Iterator[Finding]:
+        engine = self._engine
+        if state.deleting or not engine.has_pool(state):
+            return
+        pool = engine.snapshot.pools[state.pool_name]
+        nominated = any(finding.code == "Nominated" for finding in blockers)
+        if not nominated and (pods := engine.expected_on(state.name, "pending", "draining")):
+            yield Finding("LikelyNominated", tuple(pod.ref for pod in pods), "by-waiting")
+        ends_at = timer_ends_at(state, pool.consolidate_after)
+        if state.marked_consolidatable and pool.consolidate_after and ends_at and ends_at > engine.now:
+            yield Finding("MarkOutOfDate", (pool.ref,), "by-waiting", {"eligibleAt": ends_at})
+        if pool.name not in self._unlimited:
+            self._unlimited[pool.name] = list(self._budget_gaps(pool.name))
+        yield from self._unlimited[pool.name]
+
+    def _budget_gaps(self, pool_name: str) -> Iterator[Finding]:
+        engine = self._engine
+        pool = engine.snapshot.pools[pool_name]
+        # With no budgets at all, unlimited is plainly what was meant.
+        if not pool.budgets or engine.allowance(pool_name, "Underutilized").error:
+            return
+        if windows := budgets.unlimited_windows(pool, "Underutilized", engine.now):
+            details = {
+                "reason": "Underutilized",
+                "hoursPerWeek": round(sum(end - start for start, end in windows) / _HOUR, 1),
+                "windows": [{"startsAt": start, "endsAt": end} for start, end in windows[:14]],
+            }
+            yield Finding("BudgetUnlimited", (pool.ref,), "never", details)
+
+    @cached_property
+    def _stuck_commands(self) -> dict[Provider, tuple[Command, Finding]]:
+        engine = self._engine
+        if not any(pool.limits and engine.over_limit(pool) for pool in engine.snapshot.pools.values()):
+            return {}
+        found = commands(engine, Attempts())
+        return {provider: (each, refusal) for provider, each in found if (refusal := each.refusal(engine))}
+
+    def _launch_refused(self, state: NodeState, move: Decision) -> Iterator[Finding]:
+        """Its own replacement, or that of a command which Karpenter's loop never gets past."""
+        engine, candidate = self._engine, self._engine.candidate(state)
+        if move.replacement and (own := engine.launch_refusal([move.replacement.node])):
+            yield own.with_details(replaces=[state.name])
+        elif stuck := self._stuck_commands.get(candidate.pool.node_class.provider):
+            command, refusal = stuck
+            yield refusal.with_details(replaces=[each.name for each in command.candidates])
+
+    def _unsynced(self, state: NodeState) -> Iterator[Finding]:
+        if unsynced := self._engine.sync.awaited_by(state):
+            worst = min(unsynced, key=lambda finding: (finding.clears != "never", finding.details["createdAt"]))
+            others = tuple(finding.objects[0] for finding in unsynced if finding is not worst)
+            yield worst._replace(objects=worst.objects + others)
+
+    def _expiring(self, state: NodeState) -> Iterator[Finding]:
+        """Expiry starts the drain whatever protects the pods, but only a deadline ends it."""
+        engine, claim = self._engine, state.claim
+        if claim is None or (lifetime := claim.expire_after) is None:
+            return
+        expires_at = claim.created_at + lifetime
+        if expires_at - engine.now <= min(max(lifetime / 10, _HOUR), _DAY):
+            holding = [
+                pod.ref
+                for pod in (state.pods if claim.termination_grace is None else ())
+                if (how := drain_holder(pod, engine.protections, engine.pdb_analyzer, engine.now)) and how["lasting"]
+            ]
+            details = {"expiresAt": expires_at, "expireAfterSeconds": lifetime}
+            yield Finding("Expiring", (state.ref, *holding), waiting_if(not holding), details)
+
+    def _drifted(self, state: NodeState) -> Iterator[Finding]:
+        engine = self._engine
+        if state.claim is None or not is_true(state.claim.conditions, "Drifted") or not engine.has_pool(state):
+            return
+        candidate = engine.candidate(state)
+        codes = drift_blockers(engine, candidate)
+        held_by = [finding for finding in engine.common_blockers(state) if finding.code in codes]
+        if budget := engine.budget_blocker(state.pool_name, "Drifted"):
+            held_by.append(budget)
+        if not codes and not is_static(candidate.pool, engine.rules):
+            simulation = engine.simulate([candidate], SimulationOptions(timers_close=False))
+            if simulation.stranded:
+                held_by.append(Finding("PodsUnschedulable"))
+            elif refusal := engine.launch_refusal(simulation.new_nodes):
+                held_by.append(refusal)
+        condition = state.claim.conditions["Drifted"]
+        details = {
+            "reason": condition.reason,
+            "driftedAt": condition.since,
+            "heldBy": list(dict.fromkeys(finding.code for finding in held_by)),
+        }
+        yield Finding(
+            "Drifted", (state.ref,), waiting_if(all(each.clears == "by-waiting" for each in held_by)), details
+        )
+
+    @cached_property
+    def _queue(self) -> dict[str, int]:
+        busy = [candidate for candidate in consolidation_candidates(self._engine) if not candidate.empty]
+        queue = chain.from_iterable(single_node_turns(self._engine, busy))
+        return {candidate.name: place for place, candidate in enumerate(queue, 1)}
+
+    @cached_property
+    def _launch_failures(self) -> Counter[str]:
+        events = self._engine.snapshot.events
+        return Counter(
+            each.reason for each in events if each.about.kind == "NodeClaim" and each.reason in _LAUNCH_FAILURES
+        )
+
+    def _not_acted_on(self, state: NodeState) -> Iterator[Finding]:
+        """The mark's age alone is weak evidence, since room elsewhere may have come free just now."""
+        engine = self._engine
+        marked_at = true_since(state.claim.conditions, "Consolidatable") if state.claim else None
+        if marked_at is None or engine.now - marked_at < _HOUR / 2:
+            return
+        counters = engine.snapshot.counters
+        evidence = {
+            "singleNodeTimeouts": counters and counters.timeouts.get("single"),
+            "multiNodeTimeouts": counters and counters.timeouts.get("multi"),
+            "failedLaunches": (counters and counters.failed_launches) or self._launch_failures.total(),
+            "rejectedAfterValidation": sum(
+                event.occurrences
+                for event in self._events.about(state)
+                if event.reason == "ConsolidationRejected" and event.about.kind == "Node"
+            ),
+        }
+        evidence = {name: count for name, count in evidence.items() if count}
+        if evidence or engine.now - marked_at >= 2 * _DAY:
+            details = {
+                "markedAt": marked_at,
+                "queuePosition": self._queue.get(state.name),
+                "queueLength": len(self._queue),
+                "countersRead": counters is not None,
+                "failedValidations": (counters and counters.failed_validations) or None,
+                **evidence,
+            }
+            yield Finding("NotActedOn", (state.ref,), "recurring", details)

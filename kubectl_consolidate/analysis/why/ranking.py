@@ -1,0 +1,57 @@
+"""The causes that keep nodes, ranked by money."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from kubectl_consolidate.analysis.why.reports import NodeReport
+from kubectl_consolidate.catalog.money import Money, known_sum
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.disruption.findings import Finding
+
+
+class RankedCause(NamedTuple):
+    code: str
+    subject: Ref | None  # the PDB, workload or NodePool to look at
+    nodes: list[NodeReport]
+    held: Money  # what its nodes would save once unblocked, each taken alone
+
+    @property
+    def prices(self) -> list[Money | None]:
+        return [report.price for report in self.nodes]
+
+
+def _subject(finding: Finding, report: NodeReport) -> Ref | None:
+    if finding.code in ("PDBBlocks", "MultiplePDBs"):
+        return finding.objects[0]
+    if finding.code == "PodDoNotDisrupt":
+        workload: Ref = finding.details["workload"]
+        return workload
+    if finding.code == "ConsolidateAfter" and finding.objects[1:]:
+        return finding.objects[1]
+    return Ref("NodePool", "", report.state.pool_name) if report.state.pool_name else None
+
+
+def _held(report: NodeReport) -> Money | None:
+    return report.influence.finding.details["otherwise"]["savings"] if report.influence else report.savings
+
+
+def rank_causes(reports: Iterable[NodeReport]) -> list[RankedCause]:
+    """A node with several blockers counts under each."""
+    grouped: defaultdict[tuple[str, Ref | None], dict[str, NodeReport]] = defaultdict(dict)
+    for report in reports:
+        if report.verdict in ("blocked", "keep", "unknown") and not report.state.deleting:
+            for cause in report.blockers or [report.influence or report.causes[0]]:
+                grouped[cause.finding.code, _subject(cause.finding, report)][report.state.name] = report
+    ranked = [
+        RankedCause(
+            code,
+            subject,
+            list(nodes.values()),
+            known_sum(map(_held, nodes.values())),
+        )
+        for (code, subject), nodes in grouped.items()
+    ]
+    return sorted(
+        ranked, key=lambda cause: (-cause.held.total, -known_sum(cause.prices).total, cause.code, str(cause.subject))
+    )

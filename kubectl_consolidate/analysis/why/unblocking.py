@@ -1,0 +1,44 @@
+"""A blocked node's outcome with its blockers lifted.
+
+The blockers are lifted by editing the objects, not by skipping gates: Karpenter leaves protected pods out of its
+simulation, so they must stop being protected. The node is out of the cluster while it is weighed, so edits to it and
+to PDBs need no new index.
+"""
+
+from collections.abc import Sequence
+
+from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.disruption.candidates import Candidate
+from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.disruption.findings import Finding
+from kubectl_consolidate.edits.changes import with_pool
+
+CANNOT_BE_LIFTED = frozenset({"NoNode", "NotInitialized", "Deleting", "NodePoolNotFound"})
+
+
+class Unblocker:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._with_dynamic_pool: dict[str, Engine] = {}
+
+    def lift(self, state: NodeState, blockers: Sequence[Finding]) -> tuple[Engine, Candidate] | None:
+        """The node as a candidate, and the engine to judge it with."""
+        engine = self._engine
+        codes = {finding.code for finding in blockers}
+        if not engine.has_pool(state) or codes & CANNOT_BE_LIFTED:
+            return None
+        if "StaticNodePool" in codes:
+            engine = self._made_dynamic(state.pool_name)
+        pdbs = {ref for finding in blockers for ref in finding.objects if ref.kind == "PodDisruptionBudget"}
+        if not pdbs and "PodDoNotDisrupt" not in codes:
+            return engine, engine.candidate(engine.states[state.name])
+        pods = [pod._replace(do_not_disrupt=None) if pod.do_not_disrupt else pod for pod in state.pods]
+        edited = NodeState(state.node, state.claim, pods, engine.rules)
+        return engine, engine.candidate_under(edited, engine.protections.without(pdbs))
+
+    def _made_dynamic(self, pool_name: str) -> Engine:
+        if pool_name not in self._with_dynamic_pool:
+            snapshot = self._engine.snapshot
+            edited = with_pool(snapshot, snapshot.pools[pool_name]._replace(replicas=None))
+            self._with_dynamic_pool[pool_name] = Engine(edited, self._engine.market, observed=self._engine.observed)
+        return self._with_dynamic_pool[pool_name]

@@ -1,0 +1,73 @@
+"""When the inputs cannot decide a verdict. An answer that something unseen could overturn is not given."""
+
+from collections.abc import Iterable, Iterator
+
+from kubectl_consolidate.cluster.pods import PodTerm
+from kubectl_consolidate.cluster.rules import Rules
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.disruption.candidates import Candidate
+from kubectl_consolidate.disruption.findings import Finding
+from kubectl_consolidate.scheduling.simulation import Simulation
+
+_VOLUME_KINDS = ("PersistentVolumeClaim", "PersistentVolume", "StorageClass", "CSINode")
+
+
+def _not_readable(snapshot: Snapshot, kinds: Iterable[str]) -> Finding | None:
+    missing = [kind for kind in dict.fromkeys(kinds) if kind in snapshot.unreadable]
+    details = {"kinds": missing, "permissions": [snapshot.unreadable[kind] for kind in missing]}
+    return Finding("NotReadable", (), "never", details) if missing else None
+
+
+def unchecked_blockers(snapshot: Snapshot, candidate: Candidate, rules: Rules) -> Finding | None:
+    if not snapshot.unreadable:
+        return None
+    evicts = any(map(candidate.protections.gets_evicted, candidate.state.pods))
+    kinds = ["PodDisruptionBudget"] * evicts
+    if rules.capacity_buffers:
+        kinds += ["CapacityBuffer", *(each.source.kind for each in snapshot.buffers if each.ready and each.source)]
+    return _not_readable(snapshot, kinds)
+
+
+def kinds_always_read(snapshot: Snapshot) -> Iterator[str]:
+    """Whichever node is simulated: they decide which pending pods join, and whom a running pod keeps away."""
+    yield "DaemonSet"
+    if any(pod.claims and pod.provisionable for pod in snapshot.pods):
+        yield from _VOLUME_KINDS
+    shapes = {pod.shape for pod in snapshot.pods if pod.shape.anti_affinity and not pod.terminal}
+    if any(term.weight is None and _reads_namespaces(term) for shape in shapes for term in shape.anti_affinity):
+        yield "Namespace"
+
+
+def unchecked_simulation(snapshot: Snapshot, simulation: Simulation, always: list[str], rules: Rules) -> Finding | None:
+    return _not_readable(snapshot, [*always, *_kinds_read(simulation, rules)])
+
+
+def _kinds_read(simulation: Simulation, rules: Rules) -> Iterator[str]:
+    pods = [mover.pod for mover in simulation.movers]
+    if any(pod.claims for pod in pods):
+        yield from _VOLUME_KINDS
+    if any(_reads_namespaces(term) for pod in pods for term in pod.shape.affinity + pod.shape.anti_affinity):
+        yield "Namespace"
+    launches = simulation.new_nodes or simulation.failures
+    if launches:
+        yield from sorted({pool.node_class.kind for pool in simulation.pools})
+    if rules.node_overlays and (launches or any(pool.policy == "Balanced" for pool in simulation.pools)):
+        yield "NodeOverlay"
+
+
+def _reads_namespaces(term: PodTerm) -> bool:
+    expressions = term.namespace_selector.expressions if term.namespace_selector is not None else ()
+    return any(expression.key != "kubernetes.io/metadata.name" for expression in expressions)
+
+
+def unsimulated_devices(simulation: Simulation, rules: Rules, *, moves: bool) -> Finding | None:
+    """Devices can stop any move. They can allow one by keeping out a pod that need not fit, or by changing its pool."""
+    users = [mover for mover in simulation.movers if mover.needs.uses_devices] if rules.allocates_devices else []
+    if users and not moves and (len(simulation.pools) < 2 or simulation.stranded):
+        users = [
+            mover
+            for mover in users
+            if mover.origin in ("pending", "buffer") and mover.pod.key not in simulation.failures
+        ]
+    pods = tuple(mover.pod.ref for mover in users)
+    return Finding("NotSimulated", pods, "never", {"cause": "device-claims"}) if pods else None

@@ -1,0 +1,182 @@
+"""A node's timer resets as a strip, and the words that explain them."""
+
+import math
+from bisect import bisect_right
+from collections import Counter
+from itertools import groupby
+
+from kubectl_consolidate.churn.forecast import POLL_SECONDS, TIME_TO_ACT, VALIDATION_SECONDS, Forecast
+from kubectl_consolidate.churn.history import History
+from kubectl_consolidate.cluster.recording import Reset
+from kubectl_consolidate.findings.units import duration, go_duration, plural
+from kubectl_consolidate.report.context import named
+from kubectl_consolidate.report.terminal import Screen, Span, Style
+
+RESET, RUNNING, MARKED, NOT_KNOWN = "▲", "━", "░", " "
+LEGEND = f"{RESET} reset  {RUNNING} timer running  {MARKED} timer run out"
+ASSUMPTION = "The forecast assumes that these pods keep landing on this node."
+
+_STYLES: dict[str, Style] = {RESET: "bad", RUNNING: "warn", MARKED: "good", NOT_KNOWN: ""}
+_VERBS = {"bound": "was bound", "terminal": "finished", "terminating": "was deleted", None: "changed"}
+_WIDEST_STRIP = 76
+_RESETS_IN_A_STRIP = 12  # more would run together and hide the gaps
+_WORKLOADS_NAMED = 3
+
+
+def show_churn(screen: Screen, history: History, forecast: Forecast, now: float, *, indent: int = 4) -> None:
+    """The body of a ConsolidateAfter finding: strip, resets by workload, forecast and reach of the evidence."""
+    if history.resets:
+        show_strip(screen, history, forecast.consolidate_after, now, indent=indent)
+        screen.line(LEGEND, indent=indent, style="dim")
+    screen.text(describe_resets(history, forecast, now, every=screen.wide), indent=indent)
+    if forecast.recurring:
+        screen.text(describe_forecast(forecast, now), indent=indent)
+    caveats = [ASSUMPTION] * forecast.recurring + [describe_evidence(history, now)]
+    screen.text(" ".join(caveats), indent=indent, style="dim")
+
+
+def show_recurring_churn_briefly(screen: Screen, history: History, forecast: Forecast, now: float) -> None:
+    """What `show_churn` says of churn that recurs, for a screen that is short of room."""
+    timer, gap, marked_for = forecast.consolidate_after, forecast.longest_gap, forecast.marked_for
+    assert timer is not None and gap is not None and marked_for is not None
+    if forecast.outcome == "never":
+        outlook = f"the timer will never run out: the longest gap is {duration(gap)}"
+    else:
+        verdict = f"Karpenter needs {TIME_TO_ACT}s to act" if forecast.starves else "that is enough to act in"
+        outlook = f"the mark ({MARKED}) lasts {duration(marked_for)} at most, the loop in Karpenter's log; {verdict}"
+    reach = "" if history.evidence_since is None else f" in {duration(now - history.evidence_since)} of evidence"
+    shares = f"{_describe_shares(history, forecast, 1)}{reach}. " if history.by_workload() else ""
+    if history.resets:
+        show_strip(screen, history, timer, now)
+    screen.text(f"{shares}While the pods keep landing here, {outlook}.", indent=4)
+
+
+def show_strip(
+    screen: Screen, history: History, timer: float | None, now: float, *, indent: int = 4, start: float | None = None
+) -> None:
+    """`-60m ┊▲━━━░░▲━┊ now`. By default it reaches back as far as single resets can be told apart."""
+    window = _window(history, now) if start is None else max(now - start, 1.0)
+    label = f"-{duration(window)} ┊"
+    cells = strip_cells(history, timer, now - window, now, min(screen.width, _WIDEST_STRIP) - indent - len(label) - 5)
+    runs = (Span("".join(run), _STYLES[glyph]) for glyph, run in groupby(cells))
+    screen.line(label, *runs, "┊ now", indent=indent)
+
+
+def strip_cells(history: History, timer: float | None, start: float, end: float, count: int) -> str:
+    """One glyph for each equal slice of the time from `start` to `end`."""
+    times = [reset.at for reset in history.resets]
+    step = (end - start) / count
+    cells = []
+    for index in range(count):
+        middle = start + (index + 0.5) * step
+        before = bisect_right(times, middle)
+        if not before:
+            cells.append(NOT_KNOWN)
+        elif timer is None:  # Never, or a recording read alone, whose marks are all we know
+            changes = bisect_right(history.marks, (middle, True))
+            cells.append(MARKED if changes and history.marks[changes - 1].marked else RUNNING)
+        elif middle - times[before - 1] < timer:
+            cells.append(RUNNING)
+        else:
+            # Past the evidence, resets may be missing; but none can follow the last.
+            known = before == len(times) or middle >= (history.evidence_since or end)
+            cells.append(MARKED if known else NOT_KNOWN)
+    for at in times:
+        if at >= start:
+            cells[min(int((at - start) / step), count - 1)] = RESET
+    return "".join(cells)
+
+
+def describe_reset(reset: Reset | None) -> str:
+    """The last pod change in one phrase: `staging/thanos-store-0 was bound`."""
+    if reset is None:
+        return "none since the node was initialized"
+    if reset.cause == "unknown":
+        return "cause unknown"
+    phrase = f"{reset.pod} {_VERBS[reset.transition]}" if reset.cause == "pod" else "Karpenter restarted"
+    return phrase if reset.certain else f"{phrase} (likely)"
+
+
+def describe_resets(history: History, forecast: Forecast, now: float, *, every: bool = False) -> str:
+    """Who caused the resets, and the last of them."""
+    if history.last is None:
+        return "No pod has reset the timer: it runs from when the node was initialized."
+    age = now - history.last.at
+    last = f"{f'{duration(age)} ago' if age >= 1 else 'just now'}: {describe_reset(history.last)}."
+    ranked, most = history.by_workload(), None if every else _WORKLOADS_NAMED
+    if history.last.cause == "controller-restart":
+        last = f"Last reset {last} That resets every node with a pod; no workload is to blame."
+        # Workloads matter here only if they will go on resetting the timer.
+        detailed = ranked and (every or forecast.recurring)
+        return f"{last} Before that, {_describe_shares(history, forecast, most)}." if detailed else last
+    if len(history.resets) == 1 or not ranked:
+        owner = f" by {named(ranked[0][0])}," if ranked and ranked[0][0].kind != "Pod" else ""
+        return f"Last reset{owner} {last}"
+    return f"{_describe_shares(history, forecast, most)}. The last was {last}"
+
+
+def _describe_shares(history: History, forecast: Forecast, most: int | None) -> str:
+    ranked = history.by_workload()
+    schedules = {cron_job.ref: f" ({cron_job.schedule})" for cron_job in forecast.schedules}
+    shown = ranked[:most]
+    (first, count), *others = [(named(ref) + schedules.get(ref, ""), count) for ref, count in shown]
+    parts = [f"{count:,} of {plural(len(history.resets), 'reset')} came from {first}"]
+    parts += [f"{count:,} from {name}" for name, count in others]
+    if (rest := ranked[len(shown) :]) and most != 1:
+        parts.append(f"{sum(count for _, count in rest):,} from {plural(len(rest), 'other workload')}")
+    return ", ".join(parts)
+
+
+def describe_other_causes(causes: Counter[str]) -> str:
+    """The resets that no workload caused; empty if there are none."""
+    wording = {"controller-restart": "came from a restart of Karpenter", "unknown": "had no known cause"}
+    return " ".join(f"{plural(causes[cause], 'reset')} {words}." for cause, words in wording.items() if causes[cause])
+
+
+def describe_forecast(forecast: Forecast, now: float) -> str:
+    """Empty if no churn is known to recur."""
+    timer, gap, marked_for = forecast.consolidate_after, forecast.longest_gap, forecast.marked_for
+    if timer is None or gap is None or marked_for is None:
+        return ""
+    longest = "the longest gap" if forecast.basis == "schedule" else "the longest gap seen"
+    if forecast.outcome == "never":
+        outlook = (
+            f"The timer will never run out: it needs {duration(timer)} of quiet, and {longest} is {duration(gap)}."
+        )
+    else:
+        outlook = (
+            f"The mark is set for at most {duration(marked_for)} at a time and then removed, "
+            "which is the loop in Karpenter's log."
+        )
+    if forecast.outcome == "too-short":
+        outlook += (
+            f" That is too short to act in reliably: Karpenter needs up to {TIME_TO_ACT}s "
+            f"({POLL_SECONDS}s to poll, {VALIDATION_SECONDS}s to validate)."
+        )
+    if forecast.starves:
+        return f"{outlook} {_describe_workable(forecast.workable_timer or 0)}"
+    chance = forecast.next_chance_at
+    when = f" The next such window opens in {duration(chance - now)}." if chance and chance > now else ""
+    return f"{outlook} That is long enough to act in.{when}"
+
+
+def describe_evidence(history: History, now: float) -> str:
+    if history.evidence_since is None:
+        return "There are no events, so only pods that still exist are evidence."
+    reach = duration(now - history.evidence_since)
+    return f"Evidence covers the node's whole {reach}." if history.whole_life else f"Evidence reaches back {reach}."
+
+
+def _describe_workable(timer: float) -> str:
+    if not timer:
+        return "Only consolidateAfter: 0s, which ignores pod changes, would leave time to act."
+    return f"The largest consolidateAfter that leaves time to act is {go_duration(timer)}."
+
+
+def _window(history: History, now: float) -> float:
+    """Back to the oldest reset worth drawing, rounded up to a figure with one unit."""
+    covered = [reset.at for reset in history.resets if reset.at >= (history.evidence_since or 0)]
+    times = covered or [reset.at for reset in history.resets[-1:]] or [now]
+    seconds = max(now - times[-_RESETS_IN_A_STRIP:][0], 1.0)
+    unit = 86_400 if seconds > 86_400 else 3600 if seconds > 3600 else 60
+    return math.ceil(seconds / unit) * unit

@@ -1,0 +1,153 @@
+"""The JSON of `plan`."""
+
+from kubectl_consolidate.analysis.fixes.search import RankedFix
+from kubectl_consolidate.analysis.plan.merges import Merge
+from kubectl_consolidate.analysis.plan.report import PlanReport
+from kubectl_consolidate.analysis.why.reports import NodeReport
+from kubectl_consolidate.catalog.money import known_sum
+from kubectl_consolidate.disruption.launching import Launch
+from kubectl_consolidate.disruption.plan import Step
+from kubectl_consolidate.report.context import Context, Json
+from kubectl_consolidate.report.fixes import FixWriter, fix_json
+from kubectl_consolidate.report.plan.view import (
+    assumptions,
+    describe_doubt,
+    describe_merge,
+    namespace_of,
+    shown_steps,
+    total_of,
+)
+from kubectl_consolidate.report.why.document import replacement_json
+from kubectl_consolidate.report.wording import word
+
+
+def plan_json(outlook: PlanReport, fixes: FixWriter, context: Context) -> Json:
+    plan = outlook.plan
+    before, after = total_of(plan.before, outlook), total_of(plan.after, outlook)
+    ending: Json = {
+        "finalPrice": context.amount(after.price),
+        "finalNodeCount": after.nodes,
+        "steps": [_step(number, step, context) for number, step in shown_steps(outlook)],
+    }
+    if provisioned := [_launch(each, context) for each in plan.provisioned if outlook.shows(each.state)]:
+        ending["provisioned"] = provisioned
+    price = context.amount(before.price)
+    if plan.steps and not plan.starts_now:
+        # steps[0] is always a command that Karpenter would start now.
+        ending = {"finalPrice": price, "finalNodeCount": before.nodes, "steps": [], "afterWaiting": ending}
+    return {
+        **context.header("Plan"),
+        "price": price,
+        "nodeCount": before.nodes,
+        **ending,
+        "finished": plan.finished,
+        "assumptions": assumptions(outlook),
+        **_remarks(outlook, max(before.unpriced, after.unpriced), context),
+        **_aftermath(outlook, fixes, context),
+    }
+
+
+def _remarks(outlook: PlanReport, unpriced: int, context: Context) -> Json:
+    plan, tradeoff = outlook.plan, outlook.tradeoff
+    whole_cluster = {"price": plan.price, "finalPrice": plan.final_price}
+    optional = {
+        "nodePools": list(outlook.pools),
+        "cluster": context.data(whole_cluster) if outlook.pools else None,
+        "unpricedNodes": unpriced,
+        "stalledBy": plan.stall and {"code": plan.stall.code, "message": word(plan.stall, context).message},
+        "uncertain": plan.doubt
+        and {"fromStep": plan.doubt.from_step, "codes": sorted(plan.doubt.codes), "message": describe_doubt(plan)},
+        "leaving": [each.state.name for each in plan.leaving if outlook.shows(each.state)],
+        "pendingPods": [pod.key for pod in plan.pending],
+        "minPriceImprovement": tradeoff
+        and {
+            "evictionsAvoided": tradeoff.evictions_avoided,
+            "savingsGivenUp": context.amount(tradeoff.savings_given_up),
+        },
+    }
+    return {key: value for key, value in optional.items() if value}
+
+
+def _aftermath(outlook: PlanReport, fixes: FixWriter, context: Context) -> Json:
+    document: Json = {}
+    if outlook.remaining:
+        document["remaining"] = [_group(code, reports, context) for code, reports in outlook.remaining_by_cause()]
+    merges = [_merge(each, "now", context) for each in outlook.merges_now]
+    if merges := merges + [_merge(each, "after-plan", context) for each in outlook.merges_after]:
+        document["missedMerges"] = merges
+    if search := outlook.search:
+        document["fixes"] = [_fix(fix, fixes, context) for fix in search.fixes]
+        document["fixSearch"] = {
+            "tried": search.tried,
+            "candidates": search.candidates,
+            "simulations": search.simulations,
+            "cutShort": search.cut_short,
+            "mergesCutShort": outlook.merges_cut_short,
+        }
+    return document
+
+
+def _launch(launch: Launch, context: Context) -> Json:
+    state = launch.state
+    if launch.replacement:
+        return {"node": state.name, **replacement_json(launch.replacement, context)}
+    like_for_like = {"nodePool": state.pool_name, "price": launch.price, "instanceTypes": [state.instance_type]}
+    return {"node": state.name, **context.data(like_for_like)}
+
+
+def _step(number: int, step: Step, context: Context) -> Json:
+    launches = [_launch(launch, context) for launch in step.launches]
+    document: Json = {
+        "step": number,
+        "method": step.method,
+        "decision": step.decision,
+        "nodes": [state.name for state in step.nodes],
+    }
+    if launches:
+        document["replacement"] = launches[0]
+    if launches[1:]:
+        document["otherReplacements"] = launches[1:]
+    if step.savings is not None:
+        document["savings"] = context.amount(step.savings)
+    document["podsMoved"] = len(step.moves)
+    document["placements"] = [
+        {"pod": pod, "node": node} if node else {"pod": pod, "pending": True}
+        for pod, node in sorted(step.moves.items())
+    ]
+    return document
+
+
+def _group(code: str, reports: list[NodeReport], context: Context) -> Json:
+    price = context.amount(known_sum(report.price for report in reports))
+    unpriced = sum(report.price is None for report in reports)
+    group = {"code": code, "price": price, "nodes": [report.state.name for report in reports]}
+    return group | ({"unpricedNodes": unpriced} if unpriced else {})
+
+
+def _merge(merge: Merge, when: str, context: Context) -> Json:
+    decision = merge.decision
+    document: Json = context.data(
+        {
+            "when": when,
+            "nodes": [each.name for each in merge.nodes],
+            "savings": decision.savings,
+            "cause": merge.cause,
+            "spoiledBy": merge.spoiler and merge.spoiler.name,
+            "message": describe_merge(merge, context),
+        }
+    )
+    return document | ({"replacement": replacement_json(decision.replacement, context)} if decision.replacement else {})
+
+
+def _fix(fix: RankedFix, fixes: FixWriter, context: Context) -> Json:
+    changes = [fix_json(change, fixes.word(change)) for change in fix.changes]
+    commands = [change.get("command") for change in changes]
+    return {
+        "summary": ", and ".join(change["summary"] for change in changes),
+        **({"command": " && ".join(map(str, commands))} if all(commands) else {}),
+        "savings": context.amount(fix.savings),
+        "basis": "replayed" if fix.replayed else "after-plan",
+        "nodes": fix.nodes,
+        "namespace": namespace_of(fix),
+        "changes": changes,
+    }

@@ -1,0 +1,178 @@
+"""The JSON of `why`."""
+
+from collections.abc import Sequence
+
+from kubectl_consolidate.analysis.why.departures import Departure
+from kubectl_consolidate.analysis.why.explanations import outcome_data
+from kubectl_consolidate.analysis.why.near_misses import NearMiss
+from kubectl_consolidate.analysis.why.reports import Cause, Fix, NodeAnalyzer, NodeReport, Outcome
+from kubectl_consolidate.cluster.meta import true_since
+from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.cluster.times import format_time
+from kubectl_consolidate.disruption.blockers import timer_ends_at
+from kubectl_consolidate.disruption.decisions import Replacement
+from kubectl_consolidate.report.churn.document import forecast_json, history_json, last_reset_json
+from kubectl_consolidate.report.context import Context, Json
+from kubectl_consolidate.report.fixes import FixWriter, fix_json
+from kubectl_consolidate.report.wording import word
+from kubectl_consolidate.scheduling.simulation import Simulation
+
+
+def node_json(state: NodeState) -> Json:
+    fields = {
+        "node": state.node and state.name,
+        "nodeClaim": state.claim and state.claim.name,
+        "nodePool": state.pool_name,
+        "instanceType": state.instance_type,
+        "capacityType": state.capacity_type,
+        "zone": state.zone,
+    }
+    return {key: value for key, value in fields.items() if value}
+
+
+def replacement_json(replacement: Replacement, context: Context) -> Json:
+    offering, money = replacement.launched[1], replacement.money
+    return {
+        "nodePool": replacement.node.template.pool.name,
+        **({} if money is None else {"price": context.amount(money)}),
+        "capacityType": offering.place.capacity_type,
+        "zone": offering.place.zone,
+        "instanceTypes": replacement.instance_types,
+    }
+
+
+def placements_json(simulation: Simulation | None) -> list[Json]:
+    if simulation is None:
+        return []
+    placements = [
+        {"pod": mover.pod.key, "node": host.state.name}
+        for mover, host in simulation.placed
+        if mover.origin == "candidate"
+    ]
+    placements += (
+        {"pod": mover.pod.key} for node in simulation.new_nodes for mover in node.movers if mover.origin == "candidate"
+    )
+    return sorted(placements, key=lambda placement: placement["pod"])
+
+
+class WhyJson:
+    def __init__(self, analyzer: NodeAnalyzer, context: Context) -> None:
+        self._analyst = analyzer
+        self._context = context
+        self._fixes = FixWriter(analyzer.engine, context.kubectl_flags)
+
+    def document(self, answers: Sequence[NodeReport | Departure]) -> Json:
+        return {**self._context.header("NodeReportList"), "items": [self.item(answer) for answer in answers]}
+
+    def item(self, report: NodeReport | Departure) -> Json:
+        context = self._context
+        if isinstance(report, Departure):
+            name = {"node" if report.kind == "Node" else "nodeClaim": report.name}
+            return {**name, "verdict": "gone", "reason": "Gone", "findings": [self.finding(Cause(report.finding))]}
+        item = node_json(report.state)
+        if report.price is not None:
+            item["price"] = context.amount(report.price)
+        item |= {"verdict": report.verdict, "reason": report.reason}
+        if report.overridden_by:
+            item["overriddenBy"] = report.overridden_by
+        item["findings"] = [self.finding(cause) for cause in report.causes]
+        if report.state.claim:
+            item["consolidatable"] = self._consolidatable(report)
+        if report.outcome and report.blockers:
+            decision = report.outcome.decision
+            item["ifUnblocked"] = {
+                "verdict": decision.verdict,
+                "reason": decision.reason,
+                "findings": [self.finding(cause) for cause in report.outcome.causes],
+                **self._outcome(report.outcome),
+            }
+        elif report.outcome:
+            item |= self._outcome(report.outcome)
+        if said := report.said:
+            event = said.event
+            item["karpenterSaid"] = {
+                "reason": event.reason,
+                "message": event.message,
+                "time": format_time(event.last_at),
+                "agreement": said.agreement,
+            }
+        return item
+
+    def finding(self, cause: Cause) -> Json:
+        finding = cause.finding
+        wording = word(finding, self._context)
+        document = {
+            "code": finding.code,
+            "message": wording.message,
+            "objects": [str(ref) for ref in finding.objects],
+            "clears": finding.clears,
+            "details": self._context.data(finding.details),
+        }
+        fixes = [self._fix(fix) for fix in cause.fixes]
+        if fixes or wording.advice:
+            document["fix"] = fixes[0] if fixes else {"summary": wording.advice}
+        if fixes[1:]:
+            document["otherFixes"] = fixes[1:]
+        return document
+
+    def _fix(self, fix: Fix) -> Json:
+        simulated = {"result": fix.result and outcome_data(fix.result), "nodesFreed": fix.nodes_freed}
+        return {**fix_json(fix.change, self._fixes.word(fix.change)), **self._context.data(simulated)}
+
+    def _consolidatable(self, report: NodeReport) -> Json:
+        state, histories = report.state, self._analyst.histories
+        assert state.claim
+        pool = self._context.snapshot.pools.get(state.pool_name)
+        timer = pool.consolidate_after if pool else None
+        document: Json = self._context.data(
+            {
+                "marked": state.marked_consolidatable,
+                "markedAt": true_since(state.claim.conditions, "Consolidatable"),
+                "consolidateAfterSeconds": timer,
+                "lastPodEventTime": state.claim.last_pod_event_at and format_time(state.claim.last_pod_event_at),
+                "eligibleAt": timer_ends_at(state, timer),
+            }
+        )
+        if reset := histories.last_reset(state):
+            document["lastResetBy"] = last_reset_json(reset)
+        if report.forecast and (report.forecast.recurring or not state.marked_consolidatable):
+            document |= history_json(histories.of(state)) | {"forecast": forecast_json(report.forecast)}
+        return document
+
+    def _outcome(self, outcome: Outcome) -> Json:
+        decision, context = outcome.decision, self._context
+        document: Json = {}
+        if decision.savings is not None:
+            document["savings"] = context.amount(decision.savings)
+        if decision.moves:
+            document["placements"] = placements_json(decision.simulation)
+        if decision.replacement:
+            document["replacement"] = replacement_json(decision.replacement, context)
+        if outcome.near_misses:
+            document["nearMisses"] = [context.data(_near_miss(miss)) for miss in outcome.near_misses]
+        return document
+
+
+def _near_miss(miss: NearMiss) -> Json:
+    memory = miss.instance_type.memory if "memory" in miss.short_by else None
+    return {
+        "instanceType": miss.instance_type.name,
+        "price": miss.price,
+        "savings": miss.savings,
+        "cause": miss.cause,
+        "shortBy": miss.short_by or None,
+        "needed": miss.needed if miss.short_by else None,
+        "memory": memory
+        and {
+            "nominal": memory.nominal,
+            "firmware": memory.firmware,
+            "vmOverhead": memory.vm_overhead,
+            "kubeReserved": memory.kube_reserved,
+            "systemReserved": memory.system_reserved,
+            "eviction": memory.eviction,
+            "discovered": memory.discovered,
+            "allocatable": miss.instance_type.allocatable["memory"],
+        },
+        "requirement": miss.key or None,
+        "launchPrice": miss.launch_price,
+    }

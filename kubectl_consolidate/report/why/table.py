@@ -1,0 +1,156 @@
+"""The screen for many nodes: a row each, then the causes ranked by the money they hold."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from kubectl_consolidate.analysis.why.ranking import rank_causes
+from kubectl_consolidate.analysis.why.reports import NodeAnalyzer, NodeReport
+from kubectl_consolidate.catalog.money import known_sum
+from kubectl_consolidate.findings.units import percent, plural
+from kubectl_consolidate.report.codes import GROUPS
+from kubectl_consolidate.report.context import Context, named
+from kubectl_consolidate.report.terminal import Piece, Screen, Span
+from kubectl_consolidate.report.why.phrases import VERDICT_STYLES, describe_mark, describe_verdict, usage_of
+from kubectl_consolidate.report.wording import word
+from kubectl_consolidate.report.wording.base import verb
+
+_CAUSES_SHOWN = 8
+
+
+def short_names(names: Sequence[str]) -> dict[str, str]:
+    """Host names without their domain, if that leaves them distinct. `why` accepts them."""
+    short = {name: name.partition(".")[0] for name in names}
+    return short if len(set(short.values())) == len(short) else {name: name for name in names}
+
+
+def show_table(
+    screen: Screen,
+    reports: Sequence[NodeReport],
+    analyzer: NodeAnalyzer,
+    context: Context,
+    baseline: Mapping[str, NodeReport],
+) -> None:
+    if screen.headers:
+        _show_stalls(screen, reports, context)
+    names = {} if screen.wide else short_names(list(analyzer.engine.states))
+    headers = ["NODE", "VERDICT", "REASON", "CONSOLIDATABLE", "SAVES/MO"]
+    if screen.wide:
+        headers += [
+            "COSTS/MO",
+            "NODEPOOL",
+            "TYPE",
+            "CAPACITY",
+            "ZONE",
+            "CPU",
+            "MEMORY",
+            "IF UNBLOCKED",
+            "OTHER FINDINGS",
+        ]
+    rows = [
+        [names.get(report.state.name, report.state.name), *_cells(report, context)]
+        + (_wide_cells(report, analyzer, context) if screen.wide else [])
+        for report in screen.sorted(reports)
+    ]
+    screen.table(headers, rows, right=(4, 5) if screen.wide else (4,), elastic=0)
+    if screen.headers:
+        _show_summary(screen, reports, context)
+        if baseline:
+            _show_changes(screen, [(each, baseline[each.state.name]) for each in reports], names, context)
+        _show_causes(screen, reports, context)
+
+
+def _cells(report: NodeReport, context: Context) -> list[Piece]:
+    others = len(report.blockers) - 1
+    moves = report.outcome is not None and report.outcome.decision.moves
+    savings = context.column(report.savings) if moves or report.undecided else "-"
+    return [
+        Span(report.verdict + "*" * bool(report.overridden_by), VERDICT_STYLES.get(report.verdict, "dim")),
+        report.reason + (f"+{others}" if others > 0 else ""),
+        describe_mark(report, context),
+        f"({savings})" if moves and report.blockers else savings,
+    ]
+
+
+def _wide_cells(report: NodeReport, analyzer: NodeAnalyzer, context: Context) -> list[Piece]:
+    state, usage = report.state, usage_of(report.state, analyzer.engine.rules)
+    unblocked = report.outcome.decision if report.blockers and report.outcome else None
+    others = dict.fromkeys(cause.finding.code for cause in report.causes if cause.finding.code != report.reason)
+    cells = [
+        context.column(report.price) if state.claim else "",
+        state.pool_name,
+        state.instance_type,
+        state.capacity_type,
+        state.zone,
+        *(percent(usage[name]) if name in usage else "" for name in ("cpu", "memory")),
+        f"{unblocked.verdict}/{unblocked.reason}" if unblocked else "",
+        ",".join(others),
+    ]
+    return [cell or "-" for cell in cells]
+
+
+def _show_changes(
+    screen: Screen, pairs: Sequence[tuple[NodeReport, NodeReport]], names: Mapping[str, str], context: Context
+) -> None:
+    changed = [(now, was) for now, was in pairs if (now.reason, now.savings) != (was.reason, was.savings)]
+    screen.blank()
+    screen.text(f"The what-if changes {plural(len(changed), 'answer') if changed else 'no answer'}.", style="bold")
+    for now, was in changed if screen.wide else changed[:_CAUSES_SHOWN]:
+        name = names.get(now.state.name, now.state.name)
+        screen.text(f"{name}: {describe_verdict(was, context)} → {describe_verdict(now, context)}", indent=2, hang=2)
+    if not screen.wide and changed[_CAUSES_SHOWN:]:
+        screen.text(f"and {len(changed) - _CAUSES_SHOWN:,} more; -o wide lists them.", style="dim")
+
+
+def _show_stalls(screen: Screen, reports: Sequence[NodeReport], context: Context) -> None:
+    """What stops the whole cluster comes before any row."""
+    for cause in (cause for report in reports for cause in report.causes):
+        finding = cause.finding
+        draining = any(each["origin"] == "draining" for each in finding.details.get("unschedulable", ()))
+        if finding.code in ("ClusterNotSynced", "LaunchRefused") or draining:
+            screen.text(Span("! ", "warn"), word(finding, context).message, hang=2)
+            screen.blank()
+            return
+
+
+def _show_summary(screen: Screen, reports: Sequence[NodeReport], context: Context) -> None:
+    verdicts: Counter[str] = Counter(report.verdict for report in reports)
+    counts = ", ".join(f"{verdicts[verdict]:,} {verdict}" for verdict in GROUPS if verdict in verdicts)
+    unpriced = sum(report.price is None and report.state.claim is not None for report in reports)
+    cost = context.monthly(known_sum(report.price for report in reports))
+    if unpriced:
+        cost = f"{cost} and {unpriced:,} unpriced" if any(report.price for report in reports) else "of unknown cost"
+    screen.blank()
+    screen.text(f"{plural(len(reports), 'node')}, {cost}: {counts}.")
+    overridden = Counter(report.overridden_by for report in reports if report.overridden_by)
+    notes = []
+    if any(report.savings for report in reports):
+        notes.append("Savings are for each node alone, in brackets once unblocked. `plan` totals them.")
+    if any(report.blockers[1:] for report in reports):
+        notes.append("+N counts further blockers.")
+    notes += [
+        f"* {code} outranks {verb(count, 'this verdict', f'{count:,} verdicts')}." for code, count in overridden.items()
+    ]
+    if notes:
+        screen.text(" ".join(notes), style="dim")
+
+
+def _show_causes(screen: Screen, reports: Sequence[NodeReport], context: Context) -> None:
+    causes = rank_causes(reports)
+    if not causes:
+        return
+    shown = causes if screen.wide else causes[:_CAUSES_SHOWN]
+    rows = [
+        [
+            context.column(cause.held) if cause.held.total else "?" if cause.nodes[0].undecided else "-",
+            context.total(cause.prices),
+            f"{len(cause.nodes):,}",
+            cause.code,
+            named(cause.subject).replace("PodDisruptionBudget ", "PDB ") if cause.subject else "",
+        ]
+        for cause in shown
+    ]
+    screen.blank()
+    screen.line("Causes, by the savings that they hold back", style="bold")
+    screen.table(["HOLDS/MO", "COSTS/MO", "NODES", "CAUSE", "OBJECT"], rows, right=(0, 1, 2), elastic=4)
+    if len(causes) > len(shown):
+        screen.text(f"and {len(causes) - len(shown):,} more; -o wide lists them.", style="dim")

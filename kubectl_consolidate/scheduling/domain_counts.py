@@ -1,0 +1,174 @@
+"""Topology during one simulation: each group's counts, and the domains that they leave open to a pod."""
+
+from collections.abc import Container
+
+from kubectl_consolidate.cluster.labels import ALIASES
+from kubectl_consolidate.cluster.meta import Labels, Taint
+from kubectl_consolidate.cluster.requirements import ANYTHING, Requirement, Requirements, conflict, one_of
+from kubectl_consolidate.scheduling.bits import members
+from kubectl_consolidate.scheduling.groups import Group, Topology
+from kubectl_consolidate.scheduling.node_index import ExistingNode
+from kubectl_consolidate.scheduling.pod_sets import PodKey, SelectorIndex
+from kubectl_consolidate.scheduling.taints import untolerated
+
+
+class DomainCounts:
+    """One group's counts. The cluster's own are shared, and copied only as far as this group goes."""
+
+    __slots__ = ("counts", "group", "levels", "registered")
+
+    def __init__(self, group: Group, counts: dict[str, int], levels: list[int]) -> None:
+        self.group = group
+        self.counts = counts  # of every known domain
+        self.levels = levels
+        self.registered = -1  # the hosts that the group has heard of
+
+    def count_host(self, bit: int) -> None:
+        levels = self.levels
+        for level, hosts in enumerate(levels):
+            if not hosts & bit:
+                levels[level] = hosts | bit
+                return
+        levels.append(bit)
+
+    def count_domain(self, domain: str) -> None:
+        self.counts[domain] = self.counts.get(domain, 0) + 1
+
+    def open_hosts(self, selects_self: bool, pod_hosts: int) -> int:
+        """For the hostname key. `pod_hosts` are those that the pod's own hostname requirement allows."""
+        constraint, levels = self.group.constraint, self.levels
+        occupied = levels[0] if levels else 0
+        if constraint.kind == "spread":
+            most = constraint.max_skew - selects_self
+            return self.registered & ~levels[most] if 0 <= most < len(levels) else self.registered
+        if constraint.kind == "affinity":
+            return -1 if selects_self and not occupied & pod_hosts else occupied
+        return ~occupied
+
+    def open_domains(self, selects_self: bool, pod_domains: Requirement) -> tuple[list[str], bool]:
+        """The domains that the pod may enter, and whether a new node is pinned to just one of them."""
+        constraint, counts = self.group.constraint, self.counts
+        if pod_domains is not ANYTHING:
+            counts = {domain: count for domain, count in counts.items() if pod_domains.allows(domain)}
+        if constraint.kind == "spread":
+            floor = min(counts.values()) if len(counts) >= (constraint.min_domains or 1) else 0
+            most = floor + constraint.max_skew - selects_self
+            return [domain for domain, count in counts.items() if count <= most], True
+        if constraint.kind == "affinity":
+            occupied = [domain for domain, count in counts.items() if count]
+            return (list(counts), True) if selects_self and not occupied else (occupied, False)
+        return [domain for domain, count in counts.items() if not count], False
+
+
+class Tallies:
+    def __init__(self, topology: Topology, destinations: int, moving: Container[PodKey], tie_break: int) -> None:
+        self._topology = topology
+        self._destinations = destinations
+        self._vacated = topology.fleet.labels.everything & ~destinations
+        self._moving = moving
+        self._tie_break = tie_break
+        self._by_identity: dict[int, DomainCounts] = {}
+        self._selectors: SelectorIndex[DomainCounts] = SelectorIndex()
+        self.tied = 1  # the most domains that were equally good for one new node
+        self.next_new_node = 0  # set once placement starts
+
+    def of(self, group: Group) -> DomainCounts:
+        """A group that first appears during the run does not know of the pods placed so far."""
+        tally = self._by_identity.get(group.identity)
+        if tally is None:
+            tally = self._by_identity[group.identity] = self._start(group)
+            if group.constraint.kind != "inverse":
+                self._selectors.add(group.constraint.namespaces, group.constraint.selector, tally)
+        return tally
+
+    def _start(self, group: Group) -> DomainCounts:
+        topology = self._topology
+        census = topology.census_of(group)
+        key = group.constraint.key
+        counts, levels = dict(census.counts), list(census.levels)
+        for position in members(census.hosts & self._vacated):
+            pods = census.pods_on[position]
+            staying = len(pods) - sum(map(self._moving.__contains__, pods))
+            if group.by_hostname:
+                for level in range(staying, len(pods)):
+                    levels[level] ^= 1 << position
+            else:
+                counts[topology.domain_of(position, key) or ""] -= len(pods) - staying
+        tally = DomainCounts(group, {}, levels)
+        adds_nodes = topology.rules.destinations_add_domains and group.constraint.kind != "inverse"
+        nodes = self._destinations & topology.hosts_of(group) if adds_nodes else 0
+        if not group.by_hostname:
+            tally.counts = dict.fromkeys(group.pool_domains, 0)
+            for domain, hosts in topology.fleet.node_labels.by_value(key).items():
+                if hosts & nodes:
+                    tally.counts[domain] = 0
+            tally.counts.update((domain, count) for domain, count in counts.items() if count)
+        elif self.next_new_node and not topology.rules.hostname_needs_no_domain:
+            tally.registered = nodes | census.hosts | -self.next_new_node
+        return tally
+
+    def hosts_open_to(self, tally: DomainCounts, selects_self: bool, pod: Requirements) -> int:
+        labels = self._topology.fleet.labels
+        key = tally.group.constraint.key
+        if tally.group.by_hostname:
+            return tally.open_hosts(selects_self, labels.meeting(key, pod[key]) if key in pod else -1)
+        if key in ALIASES:
+            # Karpenter looks the node's domain up under the alias, finds none, and picks one as for a new node.
+            key, domains = ALIASES[key], self.domains_for_new_node(tally, selects_self, pod, {}).values
+            return labels.meeting(key, one_of(domains)) if domains else 0
+        by_domain = labels.by_value(key)
+        hosts = 0
+        for domain in tally.open_domains(selects_self, pod.get(key, ANYTHING))[0]:
+            hosts |= by_domain.get(domain, 0)
+        return hosts
+
+    def domains_for_new_node(
+        self, tally: DomainCounts, selects_self: bool, pod: Requirements, node: Requirements
+    ) -> Requirement:
+        key = tally.group.constraint.key
+        domains, pinned = tally.open_domains(selects_self, pod.get(key, ANYTHING))
+        if key in node:
+            domains = list(filter(node[key].allows, domains))
+        if pinned and len(domains) > 1:
+            lowest = min(tally.counts[domain] for domain in domains)
+            equals = sorted(domain for domain in domains if tally.counts[domain] == lowest)
+            self.tied = max(self.tied, len(equals))
+            domains = [equals[self._tie_break % len(equals)]]
+        return one_of(domains)
+
+    def _counting(self, namespace: str, labels: Labels, repelling: tuple[Group, ...]) -> list[DomainCounts]:
+        tallies = self._selectors.selecting(namespace, labels)
+        return tallies + [self.of(group) for group in repelling] if repelling else tallies
+
+    def record_on_host(self, namespace: str, labels: Labels, repelling: tuple[Group, ...], host: ExistingNode) -> None:
+        for tally in self._counting(namespace, labels, repelling):
+            group = tally.group
+            if not self._topology.hosts_of(group) & host.bit:
+                continue
+            if group.by_hostname:
+                tally.count_host(host.bit)
+            elif group.constraint.key in host.state.labels and group.constraint.key not in ALIASES:
+                tally.count_domain(host.state.labels[group.constraint.key])
+
+    def record_on_new_node(
+        self,
+        namespace: str,
+        labels: Labels,
+        repelling: tuple[Group, ...],
+        bit: int,
+        node: Requirements,
+        taints: tuple[Taint, ...],
+    ) -> None:
+        numeric = self._topology.rules.numeric_tolerations
+        for tally in self._counting(namespace, labels, repelling):
+            group, constraint = tally.group, tally.group.constraint
+            if group.node_filter and all(conflict(node, each) for each in group.node_filter):
+                continue
+            if constraint.honors_taints and untolerated(taints, constraint.tolerations, numeric):
+                continue
+            domains = node.get(constraint.key, ANYTHING)
+            if group.by_hostname:
+                tally.count_host(bit)
+            elif constraint.kind in ("anti-affinity", "inverse") or domains.only_value is not None:
+                for domain in domains.values:
+                    tally.count_domain(domain)

@@ -1,0 +1,202 @@
+"""The existing nodes, indexed once. A simulation only reads it; the plan changes it between simulations."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from kubectl_consolidate.cluster.labels import ALIASES, HOSTNAME
+from kubectl_consolidate.cluster.meta import Resources, Taint
+from kubectl_consolidate.cluster.pods import Toleration
+from kubectl_consolidate.cluster.rules import Rules
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.scheduling.bits import LabelIndex, Ranking, members
+from kubectl_consolidate.scheduling.daemons import Daemon
+from kubectl_consolidate.scheduling.ports import PortIndex
+from kubectl_consolidate.scheduling.resources import add, requested_on, total_of
+from kubectl_consolidate.scheduling.taints import untolerated
+from kubectl_consolidate.scheduling.templates import is_eligible
+from kubectl_consolidate.scheduling.volumes import Attachments, driver_over_limit, volumes_of, with_attachments
+
+_SPELLINGS: dict[str, list[str]] = defaultdict(list)
+for _alias, _key in ALIASES.items():
+    _SPELLINGS[_key].append(_alias)
+
+
+def _label_values(state: NodeState, key: str) -> tuple[str, ...]:
+    if key == HOSTNAME:
+        return (state.hostname,)
+    values = {state.labels[each] for each in (key, *_SPELLINGS.get(key, ())) if each in state.labels}
+    return tuple(values) if len(values) == 1 else ()
+
+
+def _node_label_values(state: NodeState, key: str) -> tuple[str, ...]:
+    return (state.node.labels[key],) if state.node and key in state.node.labels else ()
+
+
+def _place_in_line(state: NodeState) -> tuple[int, bool, str]:
+    """A planned node has no real name yet. It comes last, where `NodeIndex.add` put it when it was launched."""
+    return state.claim.planned if state.claim else 0, not state.initialized, state.sort_name
+
+
+class ExistingNode:
+    """A node and what is left on it."""
+
+    __slots__ = ("attach_limits", "attachments", "bit", "position", "remaining", "state")
+
+    def __init__(self, position: int, state: NodeState, attach_limits: Mapping[str, int]) -> None:
+        self.position = position
+        self.bit = 1 << position
+        self.state = state
+        self.attach_limits = attach_limits
+        self.attachments: Attachments = {}
+        self.remaining: Resources = {}
+
+    @property
+    def share_of_limits(self) -> Resources:
+        """What it counts against its NodePool's limits."""
+        return {**self.state.capacity, "nodes": 1}
+
+
+class NodeIndex:
+    def __init__(self, snapshot: Snapshot, states: Iterable[NodeState], daemons: list[Daemon], rules: Rules) -> None:
+        self._snapshot = snapshot
+        self._rules = rules
+        self._daemons = daemons
+        self.hosts: list[ExistingNode] = []
+        self.by_name: dict[str, ExistingNode] = {}
+        self.labels: LabelIndex[NodeState] = LabelIndex((), _label_values)
+        # Topology reads the Node's own labels, without aliases and without a NodeClaim to stand in.
+        self.node_labels: LabelIndex[NodeState] = LabelIndex((), _node_label_values)
+        self.destinations = 0
+        self.deleting = 0
+        self.initialized = 0
+        self.in_timer = 0
+        self.overdrawn = 0  # some resource is already overcommitted, so no pod fits
+        self.over_attach_limit = 0
+        self.ports = PortIndex()
+        self.by_taints: dict[tuple[Taint, ...], int] = {}
+        self.capacity_by_pool: defaultdict[str, dict[str, int]] = defaultdict(dict)  # of destinations
+        # Counted so that others know when to drop what they cached.
+        self.changes = 0
+        self._by_provider: defaultdict[tuple[str, str], int] = defaultdict(int)
+        self._tolerating: dict[tuple[Toleration, ...], int] = {}
+        self._room: dict[str, Ranking] = {}
+        self._expected: list[tuple[Daemon, int]] = []
+        self.add(sorted(states, key=_place_in_line))
+
+    def add(self, states: Iterable[NodeState]) -> list[ExistingNode]:
+        added = [self._index(state) for state in states]
+        self._tolerating.clear()
+        self._expected = [
+            (daemon, self.tolerating(daemon.tolerations) & self.labels.meeting_all(daemon.node_requirements))
+            for daemon in self._daemons
+        ]
+        for host in added:
+            self.update(host, host.state)
+        return added
+
+    def _index(self, state: NodeState) -> ExistingNode:
+        csi_node = self._snapshot.csi_nodes.get(state.name)
+        host = ExistingNode(len(self.hosts), state, csi_node.limits if csi_node else {})
+        self.hosts.append(host)
+        self.by_name[state.name] = host
+        self.labels.append(state)
+        self.node_labels.append(state)
+        self.by_taints[state.taints] = self.by_taints.get(state.taints, 0) | host.bit
+        if state.claim:
+            self._by_provider[state.claim.node_class.provider] |= host.bit
+        if state.initialized:
+            self.initialized |= host.bit
+        if state.tracked and state.deleting:
+            self.deleting |= host.bit
+        elif state.tracked:
+            self.destinations |= host.bit
+            add(self.capacity_by_pool[state.pool_name], host.share_of_limits)
+        return host
+
+    def remove(self, host: ExistingNode) -> None:
+        if self.destinations & host.bit:
+            add(self.capacity_by_pool[host.state.pool_name], host.share_of_limits, -1)
+        self.destinations &= ~host.bit
+        self.deleting &= ~host.bit
+        del self.by_name[host.state.name]
+        self.changes += 1
+
+    def update(self, host: ExistingNode, state: NodeState) -> None:
+        """Take in the pods that a node has gained. Its labels and taints must be the same."""
+        host.state = state
+        self._measure(host)
+        self.overdrawn = _with(self.overdrawn, host.bit, min(host.remaining.values(), default=0) < 0)
+        over_limit = driver_over_limit(host.attachments, host.attach_limits) is not None
+        self.over_attach_limit = _with(self.over_attach_limit, host.bit, over_limit)
+        self.in_timer = _with(self.in_timer, host.bit, self._is_in_timer(state))
+        self._room.clear()
+        for pod in state.pods:
+            if pod.shape.host_ports and not pod.terminal:
+                self.ports.take(pod.shape.host_ports, host.bit)
+        self.changes += 1
+
+    def _measure(self, host: ExistingNode) -> None:
+        rules = self._rules
+        running = [pod for pod in host.state.pods if not pod.terminal]
+        requested = requested_on(running, rules)
+        reserve = total_of(daemon.requests for daemon in self.daemons_expected_on(host))
+        add(reserve, requested_on((pod for pod in running if pod.daemon), rules), -1)
+        remaining = {
+            name: amount - requested.get(name, 0) - max(reserve.get(name, 0), 0)
+            for name, amount in host.state.allocatable.items()
+        }
+        if rules.daemon_resource_must_be_listed:
+            remaining.update(
+                (name, -amount) for name, amount in reserve.items() if amount > 0 and name not in remaining
+            )
+        host.remaining = remaining
+        host.attachments = {}
+        for pod in running if host.attach_limits else ():
+            if pod.claims:
+                host.attachments = with_attachments(
+                    host.attachments, volumes_of(pod, self._snapshot, rules).attachments
+                )
+
+    def _is_in_timer(self, state: NodeState) -> bool:
+        pool = self._snapshot.pools.get(state.pool_name)
+        if not (self._rules.timer_closes_destinations and pool and pool.consolidate_after):
+            return False
+        since = state.quiet_since
+        return (
+            since is not None and self._snapshot.now - since < pool.consolidate_after and is_eligible(pool, self._rules)
+        )
+
+    def of_other_providers(self, provider: tuple[str, str]) -> int:
+        return sum(hosts for other, hosts in self._by_provider.items() if other != provider)
+
+    def daemons_expected_on(self, host: ExistingNode) -> list[Daemon]:
+        return [daemon for daemon, hosts in self._expected if hosts & host.bit]
+
+    def tolerating(self, tolerations: tuple[Toleration, ...]) -> int:
+        mask = self._tolerating.get(tolerations)
+        if mask is None:
+            numeric = self._rules.numeric_tolerations
+            mask = sum(
+                hosts for taints, hosts in self.by_taints.items() if not untolerated(taints, tolerations, numeric)
+            )
+            self._tolerating[tolerations] = mask
+        return mask
+
+    def room(self, resource: str) -> Ranking:
+        ranking = self._room.get(resource)
+        if ranking is None:
+            hosts = self.hosts
+            amounts = ((each, hosts[each].remaining.get(resource, 0)) for each in members(self.destinations))
+            ranking = self._room[resource] = Ranking(amounts)
+        return ranking
+
+    def with_room_for(self, requests: Resources) -> int:
+        mask = ~(self.overdrawn | self.over_attach_limit)
+        for name, amount in requests.items():
+            mask &= self.room(name).at_least(amount)
+        return mask
+
+
+def _with(mask: int, bit: int, present: bool) -> int:
+    return mask | bit if present else mask & ~bit

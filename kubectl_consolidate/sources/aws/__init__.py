@@ -1,0 +1,1 @@
+"""AWS's instance types and prices: embedded, fetched and cached."""

@@ -1,0 +1,40 @@
+"""The AWS catalog that ships with the package. tools/build_catalog.py writes it."""
+
+import json
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from kubectl_consolidate.catalog.aws.specs import Ec2Region, Spec
+
+DATA = Path(__file__).parents[2] / "catalog" / "data"
+PRICED_REGION = "us-east-1"
+
+
+@cache
+def _table(name: str) -> Any:
+    return json.loads((DATA / f"aws-{name}.json").read_bytes())
+
+
+@cache
+def embedded_specs() -> dict[str, Spec]:
+    return {name: Spec._make(row) for name, row in _table("types").items()}
+
+
+def embedded_region(name: str) -> Ec2Region:
+    """A region that we have no data on gets every type in every zone, and no prices."""
+    specs, region = embedded_specs(), _table("regions").get(name, {})
+    zones = {
+        zone: frozenset(each for each, bit in zip(specs, f"{int(mask, 16):b}"[::-1], strict=False) if bit == "1")
+        for zone, mask in region.get("zones", {}).items()
+    }
+    prices = _table("prices")
+    on_demand = prices["onDemand"] if name == PRICED_REGION else _scaled(prices["onDemand"], region.get("factors"))
+    return Ec2Region(name, prices["asOf"], specs, zones, on_demand, {})
+
+
+def _scaled(prices: dict[str, float], factors: dict[str, float] | None) -> dict[str, float]:
+    if not factors:
+        return {}
+    usual = sorted(factors.values())[(len(factors) - 1) // 2]
+    return {name: round(price * factors.get(name.partition(".")[0], usual), 6) for name, price in prices.items()}

@@ -1,0 +1,1 @@
+"""Where instance types and prices come from."""

@@ -1,0 +1,1 @@
+"""Kubernetes objects from files, folders and standard input."""

@@ -1,0 +1,42 @@
+"""What a source gives besides objects."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.recording import Recording
+from kubectl_consolidate.cluster.settings import Settings
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.sources.files.missing import partial_dump_warnings
+from kubectl_consolidate.sources.parse import Collector
+from kubectl_consolidate.sources.prices import Scrape
+
+
+class SourceMetadata(NamedTuple):
+    captured_at: float | None = None
+    context: str = ""
+    settings: Settings | None = None  # only a snapshot file has these
+    lease: Ref | None = None
+    scrape: Scrape | None = None
+    catalog: Mapping[str, Any] | None = None  # as `market_to_json` gave it
+    unreadable: Mapping[str, str] = MappingProxyType({})
+    warnings: tuple[str, ...] = ()
+    recording: Recording | None = None
+    # For a plain dump, which may lack whole kinds: those that a typed list vouches for, even if it is empty.
+    listed_kinds: frozenset[str] | None = None
+
+    def snapshot(self, collector: Collector, *, now: float | None = None) -> Snapshot:
+        """`now` is the value of the flag, if given."""
+        snapshot = collector.snapshot(
+            now=self.captured_at if now is None else now,
+            context=self.context,
+            settings=self.settings,
+            lease=self.lease,
+            unreadable=self.unreadable,
+            warnings=self.warnings,
+        )
+        if self.listed_kinds is not None:
+            missing = partial_dump_warnings(snapshot, self.listed_kinds | collector.kinds())
+            snapshot = snapshot._replace(warnings=(*missing, *snapshot.warnings))
+        return snapshot._replace(recording=self.recording)

@@ -1,0 +1,240 @@
+"""The snapshot file: one JSON document, with a header and then one object to a line."""
+
+import gzip
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext, suppress
+from typing import IO, Any
+
+from kubectl_consolidate import __version__
+from kubectl_consolidate.catalog.pricing_data import PricingData
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.recording import Recording, WatchEvent
+from kubectl_consolidate.cluster.settings import Settings, format_version
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.times import format_time, parse_time
+from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.sources.catalog.loading import market_to_json
+from kubectl_consolidate.sources.controller import parse_version
+from kubectl_consolidate.sources.metadata import SourceMetadata
+from kubectl_consolidate.sources.parse.fields import FIELDS, FLAG, INTEGER, POD_SPEC, TIME, WORD
+from kubectl_consolidate.sources.parse.schema import Leaf, MapOf, paths, project
+from kubectl_consolidate.sources.parse.values import MALFORMED, Raw
+from kubectl_consolidate.sources.prices import Scrape
+from kubectl_consolidate.sources.recording import record_of
+from kubectl_consolidate.sources.snapshot.slim import compact_json
+
+FORMAT_VERSION = 1
+_IDENTITY = {"apiVersion": "kubectl-consolidate/v1", "kind": "Snapshot"}
+
+
+def _number_below(limit: float) -> Leaf:
+    def check(number: float) -> None:
+        if not 0 <= number < limit:
+            raise ValueError(f"{number} is out of range")
+
+    return Leaf("a number", (int, float), check)
+
+
+_OBJECT = Leaf("an object", (dict,))
+_REF = {"namespace": WORD, "name": WORD}
+# Settings that are stored as they are: by their name in the file, the field of Settings and its schema.
+_PLAIN_SETTINGS = {
+    "featureGates": ("gates", MapOf(FLAG)),
+    "ignorePreferences": ("ignores_preferences", FLAG),
+    "bestEffortMinValues": ("best_effort_min_values", FLAG),
+    "ignoreDRARequests": ("ignores_dra_requests", FLAG),
+    "batchMaxSeconds": ("batch_max_duration", _number_below(2**34)),
+    "vmMemoryOverhead": ("vm_memory_overhead", _number_below(1)),
+    "reservedENIs": ("reserved_enis", INTEGER),
+    "container": ("container", WORD),
+    "managedBy": ("managed_by", WORD),
+}
+_HEADER = {
+    "capturedAt": TIME,
+    "context": WORD,
+    "settings": {
+        "version": WORD,
+        "deployment": _REF,
+        "setByFlag": [WORD],
+        **{name: schema for name, (_, schema) in _PLAIN_SETTINGS.items()},
+    },
+    "lease": _REF,
+    "unreadable": MapOf(WORD),
+    "warnings": [WORD],
+    "fields": MapOf(Leaf("a list", (list,), " ".join)),
+    "metrics": _OBJECT,
+    "catalog": _OBJECT,
+    "churn": [_OBJECT],
+}
+
+
+def is_snapshot(document: Raw) -> bool:
+    return all(document.get(key) == value for key, value in _IDENTITY.items())
+
+
+def check_version(document: Raw) -> None:
+    found = project({"formatVersion": INTEGER}, document).get("formatVersion")
+    if found is None:
+        raise ValueError("the snapshot has no formatVersion")
+    if found != FORMAT_VERSION:
+        problem = f"the snapshot has format {found}, and this release reads format {FORMAT_VERSION}"
+        raise ValueError(f"{problem}; upgrade kubectl-consolidate")
+
+
+def read_header(document: Raw) -> SourceMetadata:
+    """Raises ValueError."""
+    check_version(document)
+    header = project(_HEADER, document)
+    for required in ("capturedAt", "settings", "fields", "items"):
+        if document.get(required) is None:
+            raise ValueError(f"the snapshot has no {required}")
+    return SourceMetadata(
+        captured_at=parse_time(header["capturedAt"]),
+        context=header.get("context", ""),
+        settings=_settings_from(header["settings"]),
+        lease=_ref_from("Lease", header.get("lease")),
+        scrape=_scrape_from(header["metrics"]) if "metrics" in header else None,
+        catalog=header.get("catalog", {}),
+        unreadable=header.get("unreadable", {}),
+        warnings=(*header.get("warnings", ()), *_uncaptured_warnings(header["fields"])),
+    )
+
+
+def header_of(snapshot: Snapshot, market: PricingData, scrape: Scrape | None) -> SourceMetadata:
+    """Holds the time and settings in force, so flags given at capture need not be repeated."""
+    return SourceMetadata(
+        captured_at=snapshot.now,
+        context=snapshot.context,
+        settings=snapshot.settings,
+        lease=snapshot.lease.ref if snapshot.lease else None,
+        scrape=scrape,
+        catalog=market_to_json(market),
+        unreadable=snapshot.unreadable,
+        recording=snapshot.recording,
+        # A replay works out the warnings about prices again, for the prices that it is given.
+        warnings=tuple(warning for warning in snapshot.warnings if warning not in market.warnings),
+    )
+
+
+def snapshot_text(saved: SourceMetadata, objects: Iterable[str], *, redacted: bool) -> Iterator[str]:
+    """The file, piece by piece. Each of `objects` is one line of JSON."""
+    header = {
+        **_IDENTITY,
+        "formatVersion": FORMAT_VERSION,
+        "writtenBy": __version__,
+        "redacted": redacted,
+        "capturedAt": _exact_time(saved.captured_at or 0.0),
+        "context": saved.context,
+        "settings": _settings_to_json(saved.settings or Settings()),
+        "lease": _ref_to_json(saved.lease),
+        "unreadable": dict(saved.unreadable),
+        "warnings": saved.warnings,
+        "fields": captured_fields(),
+        "metrics": saved.scrape and saved.scrape.to_json(),
+        "catalog": saved.catalog,
+        "churn": saved.recording and _records(saved.recording),
+    }
+    yield "{\n"
+    yield from (f'"{key}":{compact_json(value)},\n' for key, value in header.items() if value is not None)
+    yield '"items":['
+    yield from (f"{',' if index else ''}\n{line}" for index, line in enumerate(objects))
+    yield "\n]}\n"
+
+
+def write_atomically(path: str, pieces: Iterable[str]) -> None:
+    """The file appears whole or not at all, and only its owner can read it. A name ending in .gz compresses it."""
+    import tempfile
+
+    target = os.path.realpath(path)
+    try:
+        # mkstemp gives mode 0600.
+        descriptor, temporary = tempfile.mkstemp(dir=os.path.dirname(target), prefix=".snapshot-")
+        try:
+            with open(descriptor, "wb") as file:
+                _write(file, pieces, compress=path.endswith(".gz"))
+                file.flush()
+                os.fsync(descriptor)
+            os.replace(temporary, target)
+        finally:
+            with suppress(FileNotFoundError):
+                os.unlink(temporary)
+    except OSError as error:
+        raise ConsolidateError(f"cannot write {path}: {error.strerror}") from None
+
+
+def captured_fields() -> dict[str, list[str]]:
+    """By kind. The pod spec, which many kinds hold, is listed once."""
+    return {kind: list(paths(schema, POD_SPEC)) for kind, schema in FIELDS.items()} | {"PodSpec": list(paths(POD_SPEC))}
+
+
+def _write(file: IO[bytes], pieces: Iterable[str], *, compress: bool) -> None:
+    # Without a name or a time in the gzip header, the same input gives the same bytes.
+    with gzip.GzipFile("", "wb", 6, file, mtime=0) if compress else nullcontext(file) as output:
+        for piece in pieces:
+            output.write(piece.encode())
+
+
+def _records(recording: Recording) -> list[dict[str, Any]]:
+    sightings = [
+        WatchEvent(claim, seen.node, seen.pool, change)
+        for claim, seen in recording.claims.items()
+        for changes in (seen.resets, seen.marks)
+        for change in changes
+    ]
+    return [*map(record_of, recording.spans), *map(record_of, sightings)]
+
+
+def _uncaptured_warnings(captured: Raw) -> tuple[str, ...]:
+    lacking = []
+    for kind, fields in captured_fields().items():
+        if kind in captured:
+            lacking += [f"{kind}.{field}" for field in fields if field not in captured[kind]]
+        else:
+            lacking.append(kind)
+    if not lacking:
+        return ()
+    listed = ", ".join(lacking[:5]) + (f" and {len(lacking) - 5} more" if len(lacking) > 5 else "")
+    return (f"Not checked: {listed}, which the release that wrote this snapshot did not capture.",)
+
+
+def _exact_time(seconds: float) -> str:
+    microseconds = min(round(seconds % 1 * 10**6), 10**6 - 1)
+    return format_time(seconds).replace("Z", f".{microseconds:06}Z" if microseconds else "Z")
+
+
+def _settings_to_json(settings: Settings) -> dict[str, Any]:
+    stored = {
+        "version": settings.version and format_version(settings.version),
+        "deployment": _ref_to_json(settings.deployment),
+        "setByFlag": sorted(settings.set_by_flag),
+        **{name: getattr(settings, field) for name, (field, _) in _PLAIN_SETTINGS.items()},
+    }
+    stored["featureGates"] = dict(sorted(settings.gates.items()))
+    return {name: value for name, value in stored.items() if value is not None}
+
+
+def _settings_from(stored: Raw) -> Settings:
+    return Settings(
+        version=parse_version(stored.get("version", "")),
+        deployment=_ref_from("Deployment", stored.get("deployment")),
+        set_by_flag=frozenset(stored.get("setByFlag", ())),
+        **{field: stored[name] for name, (field, _) in _PLAIN_SETTINGS.items() if name in stored},
+    )
+
+
+def _ref_to_json(ref: Ref | None) -> dict[str, str] | None:
+    return {"namespace": ref.namespace, "name": ref.name} if ref else None
+
+
+def _ref_from(kind: str, stored: Raw | None) -> Ref | None:
+    return Ref(kind, stored.get("namespace", ""), stored.get("name", "")) if stored else None
+
+
+def _scrape_from(stored: Raw) -> Scrape:
+    counters = {"timeouts": MapOf(INTEGER), "failed_validations": INTEGER, "failed_launches": INTEGER, "synced": FLAG}
+    project({"metrics": {"version": WORD, "counters": counters}}, {"metrics": stored})
+    try:
+        return Scrape.from_json(stored)
+    except MALFORMED:
+        raise ValueError("metrics: the stored prices are malformed") from None
