@@ -1,6 +1,7 @@
 """The instance types that each NodePool may launch, for the `catalog` command."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from kubectl_consolidate.catalog.aws.observed import EC2
@@ -59,7 +60,8 @@ def with_default_pool(snapshot: Snapshot, market: PricingData) -> Snapshot:
         return snapshot
     ref = NodeClassRef(*EC2, "default")
     subnets = [{"zone": zone, "zoneID": zone_id} for zone, zone_id in zones.items()]
-    return snapshot._replace(
+    return replace(
+        snapshot,
         pools={ref.name: NodePool(ref.name, ref, labels={}, limits={}, conditions={})},
         node_classes={ref: NodeClass(ref, {"amiFamily": "AL2023"}, {"subnets": subnets})},
     )

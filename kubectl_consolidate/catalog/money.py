@@ -1,12 +1,12 @@
 """Amounts per hour, with the on-demand part kept apart so that --discount can lower it alone."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from kubectl_consolidate.cluster.labels import ON_DEMAND
+from kubectl_consolidate.value import Value
 
 
-class Money(NamedTuple):
+class Money(Value):
     on_demand: float = 0.0
     other: float = 0.0
 

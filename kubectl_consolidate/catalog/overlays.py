@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from kubectl_consolidate.catalog.listed import less_hugepages
 from kubectl_consolidate.catalog.model import InstanceType, Offering, OfferingKey, PoolCatalog
@@ -20,13 +19,14 @@ from kubectl_consolidate.cluster.requirements import (
     overlap,
 )
 from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.value import Value
 
 _VALIDATED = "ValidationSucceeded"
 _RESTRICTED_RESOURCES = frozenset({"cpu", "memory", "ephemeral-storage", "pods"})
 _PRICE = re.compile(r"[0-9]+(\.[0-9]+)?|[+-][0-9]*\.?[0-9]+%?")
 
 
-class Edit(NamedTuple):
+class Edit(Value):
     """One overlay as one pool meets it. Pools with equal edits and the same node class share a catalog."""
 
     requirements: Expressions
@@ -113,7 +113,7 @@ def types_priced_by(overlays: Iterable[NodeOverlay]) -> frozenset[str]:
     )
 
 
-class Overlaying(NamedTuple):
+class Overlaying(Value):
     edits: tuple[Edit, ...]  # in order of precedence
     already_priced: bool  # the catalog's prices came from a controller that had applied these overlays
     heavier_sets_capacity: bool

@@ -1,11 +1,12 @@
 """The facts and prices from which every pool's catalog is resolved."""
 
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from kubectl_consolidate.catalog.aws.specs import Ec2Region
 from kubectl_consolidate.catalog.model import InstanceType
 from kubectl_consolidate.cluster.times import parse_time
+from kubectl_consolidate.value import Value
 
 T = TypeVar("T")
 
@@ -15,7 +16,7 @@ OfferingMetrics = Mapping[str, Mapping[tuple[str, str], tuple[float, bool]]]
 _REMEMBERED = 64
 
 
-class PriceSource(NamedTuple):
+class PriceSource(Value):
     kind: str  # "controller-metrics", "aws-api", "embedded", "catalog-file", "kwok" or "none"
     estimate: bool  # Karpenter may be working from other prices
     currency: str = "USD"
@@ -36,7 +37,7 @@ def prices_time(as_of: str) -> float:
         raise ValueError(f"{as_of!r} is not a date such as 2026-09-15, nor an RFC 3339 time") from None
 
 
-class ListedCatalog(NamedTuple):
+class ListedCatalog(Value):
     """Instance types spelled out by the user."""
 
     types: Mapping[str, InstanceType]
@@ -60,7 +61,7 @@ class Memo:
         return result
 
 
-class PricingData(NamedTuple):
+class PricingData(Value):
     source: PriceSource
     memo: Memo  # what has been resolved from this market
     ec2: Ec2Region | None = None

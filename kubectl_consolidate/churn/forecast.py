@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import tzinfo
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from kubectl_consolidate.churn.attribution import DEDUPE_SECONDS
 from kubectl_consolidate.churn.traces import Lives, PodHistory
@@ -14,6 +14,7 @@ from kubectl_consolidate.cluster.recording import Period, Reset
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.cluster.workloads import Workload
+from kubectl_consolidate.value import Value
 
 POLL_SECONDS = 10
 VALIDATION_SECONDS = 15
@@ -29,7 +30,7 @@ _SHORTEST_PATTERN, _LONG_ENOUGH_PATTERN, _TIMERS_IN_A_PATTERN = 600, 1800, 5
 Outcome = Literal["settles", "flaps", "too-short", "never"]
 
 
-class Forecast(NamedTuple):
+class Forecast(Value):
     """The outcome is one of these.
 
     settles    no churn is known to recur, or the timer is 0s or Never, so that churn does not matter
@@ -71,7 +72,7 @@ class Forecast(NamedTuple):
         return float(room - room % 60 if room >= 300 else room)
 
 
-class _ResetSchedule(NamedTuple):
+class _ResetSchedule(Value):
     """When a CronJob resets the timer: at each firing plus each offset."""
 
     schedule: Schedule

@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
 
 from kubectl_consolidate.churn.attribution import DEDUPE_SECONDS, explained, rebuilt
 from kubectl_consolidate.churn.forecast import Forecast, Forecaster
@@ -13,11 +13,12 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.recording import MarkChange, Period, Reset, WatchedNode
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.value import Value
 
 _UNWATCHED = WatchedNode()
 
 
-class History(NamedTuple):
+class History(Value):
     resets: tuple[Reset, ...] = ()  # oldest first; the last is at the NodeClaim's lastPodEventTime
     # Since when events or a recording cover the node. Before that, or if None, only surviving pods are evidence.
     evidence_since: float | None = None
@@ -30,7 +31,8 @@ class History(NamedTuple):
         return self.resets[-1] if self.resets else None
 
     def since(self, start: float) -> "History":
-        return self._replace(
+        return replace(
+            self,
             resets=tuple(reset for reset in self.resets if reset.at >= start),
             marks=tuple(mark for mark in self.marks if mark.at >= start),
         )

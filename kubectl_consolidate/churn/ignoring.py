@@ -1,5 +1,7 @@
 """The cluster as it would be if some workloads' pods did not reset the timer."""
 
+from dataclasses import replace
+
 from kubectl_consolidate.churn.history import Histories, covers
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.rules import rules_of
@@ -29,13 +31,13 @@ def ignoring_churn(snapshot: Snapshot, workloads: str | Ref) -> Snapshot:
     Karpenter has no such setting, which whoever shows the result must say.
     """
     selection = parse_selection(workloads) if isinstance(workloads, str) else workloads
-    changed = snapshot._replace(churn_ignored=(*snapshot.churn_ignored, selection))
+    changed = replace(snapshot, churn_ignored=(*snapshot.churn_ignored, selection))
     before, after = Histories(snapshot), Histories(changed)
     rewound = {}
     for node in join_nodes(snapshot, rules_of(snapshot)):
         last = before.last_reset(node)
         if node.claim and last and last.owner and covers(selection, last.owner):
             other = after.last_reset_without_ignored(node)
-            claim = node.claim._replace(last_pod_event_at=other.at if other else None)
+            claim = replace(node.claim, last_pod_event_at=other.at if other else None)
             rewound[claim.name] = recompute_consolidatable(claim, snapshot.pools.get(node.pool_name), snapshot.now)
-    return changed._replace(claims=tuple(rewound.get(claim.name, claim) for claim in snapshot.claims))
+    return replace(changed, claims=tuple(rewound.get(claim.name, claim) for claim in snapshot.claims))

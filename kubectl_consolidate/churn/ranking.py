@@ -2,12 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from kubectl_consolidate.churn.forecast import Forecast
 from kubectl_consolidate.churn.history import Histories, History
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.value import Value
 
 
 class PotentialSavings(NamedTuple):
@@ -17,7 +19,7 @@ class PotentialSavings(NamedTuple):
     other_blockers: tuple[str, ...] = ()  # codes, besides the timer's
 
 
-class NodeChurn(NamedTuple):
+class NodeChurn(Value):
     node: NodeState
     history: History  # the part asked about
     whole_history: History
@@ -26,7 +28,7 @@ class NodeChurn(NamedTuple):
     freed_without: frozenset[Ref] = frozenset()  # the culprits whose absence alone would let the timer run out
 
 
-class WorkloadChurn(NamedTuple):
+class WorkloadChurn(Value):
     workload: Ref
     resets: int
     nodes: int
@@ -38,7 +40,7 @@ class WorkloadChurn(NamedTuple):
 def with_potential_savings(churn: NodeChurn, prospect: PotentialSavings, histories: Histories) -> NodeChurn:
     node, timer = churn.node, churn.forecast.consolidate_after
     enough = (ref for ref in churn.forecast.culprits if not histories.forecast(node, timer, without=ref).starves)
-    return churn._replace(prospect=prospect, freed_without=frozenset(enough))
+    return replace(churn, prospect=prospect, freed_without=frozenset(enough))
 
 
 def ranked_workloads(nodes: Iterable[NodeChurn]) -> list[WorkloadChurn]:

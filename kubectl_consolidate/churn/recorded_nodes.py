@@ -1,5 +1,7 @@
 """A recording read with no cluster beside it."""
 
+from dataclasses import replace
+
 from kubectl_consolidate.cluster import labels as keys
 from kubectl_consolidate.cluster.meta import Condition
 from kubectl_consolidate.cluster.nodes import Node, NodeClaim, NodeClassRef
@@ -25,5 +27,5 @@ def cluster_of(recording: Recording, now: float | None = None) -> Snapshot:
         conditions = {"Consolidatable": Condition("True", since=mark.at)} if mark and mark.marked else {}
         nodes.append(Node(watched.node or name, labels, {}, {}, {}, provider_id=name))
         claim = NodeClaim(name, labels, NodeClassRef("", "", ""), {}, {}, {}, conditions, provider_id=name)
-        claims.append(claim._replace(last_pod_event_at=reset_at))
+        claims.append(replace(claim, last_pod_event_at=reset_at))
     return Snapshot(now, nodes=tuple(nodes), claims=tuple(claims), recording=recording)

@@ -12,6 +12,7 @@ from kubectl_consolidate.cluster.meta import is_true, true_since
 from kubectl_consolidate.cluster.nodes import NodeClaim
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.recording import MarkChange, Reset, Transition, WatchEvent
+from kubectl_consolidate.value import Value
 
 MAX_TRANSITIONS = 20_000
 # Pods and NodeClaims arrive on separate connections, so a write can overtake its cause.
@@ -33,13 +34,13 @@ class PodState(NamedTuple):
     terminating: bool = False
 
 
-class _Seen(NamedTuple):
+class _Seen(Value):
     received_at: float
     node: str
     trace: Trace  # dated by the pod's own fields
 
 
-class _Pending(NamedTuple):
+class _Pending(Value):
     received_at: float
     claim: NodeClaim
     previous_write: float | None

@@ -1,6 +1,7 @@
 """Runs `why` on a loaded scenario. Apart from the command, so that `--help` does not import the engine."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from kubectl_consolidate.analysis.selection import select_nodes
 from kubectl_consolidate.analysis.why.departures import Departure, departed_names, departure
@@ -54,7 +55,7 @@ def answer_why(
 
         report = WhyJson(analyzer, context).document(answers)
         if unchanged:
-            as_it_is = context._replace(snapshot=unchanged.engine.snapshot, what_ifs=())
+            as_it_is = replace(context, snapshot=unchanged.engine.snapshot, what_ifs=())
             report["baseline"] = WhyJson(unchanged, as_it_is).document(before)
         return report
 

@@ -1,6 +1,7 @@
 """Runs `churn`. Apart from the command, so that `--help` does not import the engine."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from kubectl_consolidate.analysis.selection import select_nodes
 from kubectl_consolidate.analysis.why.reports import NodeAnalyzer, NodeReport
@@ -36,7 +37,7 @@ def answer_churn(options: Options, names: Sequence[str], pools: Sequence[str], s
     report = _report(analyzer, chosen, context, start)
     baseline = None
     if scenario.baseline:
-        as_it_is = context._replace(snapshot=scenario.baseline, what_ifs=())
+        as_it_is = replace(context, snapshot=scenario.baseline, what_ifs=())
         baseline = _report(NodeAnalyzer(Engine(scenario.baseline, scenario.market)), chosen, as_it_is, start)
 
     def document() -> Json:
@@ -64,7 +65,7 @@ def _with_recording_noted(scenario: Scenario, options: Options) -> Scenario:
         if options.what_ifs or options.exit_code:
             raise UsageError("--what-if and --exit-code need a cluster beside the recording: add it with a second -f")
         alone = cluster_of(snapshot.recording, snapshot.now if options.now else None)
-        return scenario._replace(snapshot=alone._replace(warnings=(_RECORDING_ALONE,)))
+        return scenario._replace(snapshot=replace(alone, warnings=(_RECORDING_ALONE,)))
     return scenario._replace(snapshot=_noting_later_resets(snapshot))
 
 
@@ -84,7 +85,7 @@ def _lacks_schedules(analyzer: NodeAnalyzer, names: Sequence[str]) -> bool:
 
 
 def _noted(snapshot: Snapshot, note: str) -> Snapshot:
-    return snapshot._replace(warnings=(*snapshot.warnings, note))
+    return replace(snapshot, warnings=(*snapshot.warnings, note))
 
 
 def _managed(engine: Engine, names: Sequence[str], *, named: bool) -> list[str]:

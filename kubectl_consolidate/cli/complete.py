@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import click
 
@@ -16,6 +16,7 @@ from kubectl_consolidate.cli.words import (
     take_first_argument,
 )
 from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.value import Value
 
 # The last line of an answer: a sum of these, as kubectl defines them.
 FILES, NO_SPACE, NO_FILES = 0, 2, 4
@@ -46,7 +47,7 @@ _SORT_FIELDS = {
 }
 
 
-class Typed(NamedTuple):
+class Typed(Value):
     """What is on the command line so far."""
 
     name: str | None

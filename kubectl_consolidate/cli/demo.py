@@ -1,6 +1,7 @@
 """`demo`: the main commands on a bundled snapshot."""
 
 import os
+from dataclasses import replace
 
 import click
 
@@ -34,7 +35,7 @@ def command(options: Options) -> None:
         raise UsageError("demo reads its own snapshot; use why or plan with -f")
     options = options._replace(files=(SNAPSHOT,))
     scenario = load_scenario(options)
-    scenario = scenario._replace(snapshot=scenario.snapshot._replace(context="demo"))
+    scenario = scenario._replace(snapshot=replace(scenario.snapshot, context="demo"))
     if options.output not in ("", "wide"):
         answer_why(options, scenario, (), (), None)
         return

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from contextlib import closing
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from kubectl_consolidate.catalog.pricing_data import PricingData
@@ -50,19 +51,19 @@ def capture(options: Options, collector: Collector) -> Capture:
 
     saved = read_files(options.files, collector) if options.files else _read_cluster(options, collector)
     if scrape:
-        saved = saved._replace(warnings=tuple(warning for warning in saved.warnings if "--prices" not in warning))
+        saved = replace(saved, warnings=tuple(warning for warning in saved.warnings if "--prices" not in warning))
     # A snapshot's settings already hold the version that its own scrape gave.
     states_version = scrape or (None if saved.settings else saved.scrape)
     scrape = scrape or saved.scrape
     snapshot = corrected(
-        saved.snapshot(collector, now=now)._replace(counters=scrape.counters if scrape else None),
+        replace(saved.snapshot(collector, now=now), counters=scrape.counters if scrape else None),
         version=options.karpenter_version,
         gates=options.feature_gates,
         running=parse_version(states_version.version) if states_version else None,
     )
     market = load_market(snapshot, scrape, options.catalog, saved.catalog)
     warnings = tuple(dict.fromkeys((*snapshot.warnings, *market.warnings)))
-    return Capture(Inputs(snapshot._replace(warnings=warnings), market), scrape)
+    return Capture(Inputs(replace(snapshot, warnings=warnings), market), scrape)
 
 
 def open_api(options: Options, *, patient: bool = True) -> "Api":

@@ -1,6 +1,7 @@
 """Runs `plan` on a loaded scenario. Apart from the command, so that `--help` does not import the engine."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from kubectl_consolidate.analysis.plan.report import outlook_of, plan_only
 from kubectl_consolidate.analysis.selection import check_pools
@@ -36,7 +37,7 @@ def answer_plan(
 
         report = plan_json(outlook, fixes, context)
         if baseline and unchanged:
-            report["baseline"] = plan_json(baseline, fixes, context._replace(snapshot=unchanged, what_ifs=()))
+            report["baseline"] = plan_json(baseline, fixes, replace(context, snapshot=unchanged, what_ifs=()))
         return report
 
     def text(screen: Screen) -> None:

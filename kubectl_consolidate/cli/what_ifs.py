@@ -1,6 +1,7 @@
 """From --what-if and --min-price-improvement to edits of the Snapshot."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from kubectl_consolidate.catalog.pricing_data import PricingData
@@ -61,7 +62,7 @@ def _edited(snapshot: Snapshot, edits: Iterable[Edit]) -> Snapshot:
 
 
 def _noted(snapshot: Snapshot, note: str) -> Snapshot:
-    return snapshot if note in snapshot.warnings else snapshot._replace(warnings=(*snapshot.warnings, note))
+    return snapshot if note in snapshot.warnings else replace(snapshot, warnings=(*snapshot.warnings, note))
 
 
 def _on_pools(pool: str, **fields: Any) -> Edit:

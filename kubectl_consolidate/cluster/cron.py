@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, tzinfo
 from typing import NamedTuple
 
+from kubectl_consolidate.value import Value
+
 _MACROS = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
@@ -18,7 +20,7 @@ _SEARCH_YEARS = 5
 _TERM = re.compile(r"(?:[*?]|(?P<low>\w+)(?:-(?P<high>\w+))?)(?:/(?P<step>\d+))?", re.ASCII)
 
 
-class _Field(NamedTuple):
+class _Field(Value):
     name: str
     low: int
     high: int

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from kubectl_consolidate.cluster.meta import Conditions, Expressions, Labels, Ref, Resources, Taint
+from kubectl_consolidate.value import Value
 
 
-class Node(NamedTuple):
+class Node(Value):
     name: str
     labels: Labels
     capacity: Resources
@@ -29,7 +30,7 @@ class NodeClassRef(NamedTuple):
         return self.group, self.kind
 
 
-class NodeClaim(NamedTuple):
+class NodeClaim(Value):
     name: str
     labels: Labels
     node_class: NodeClassRef
@@ -52,7 +53,7 @@ class NodeClaim(NamedTuple):
     deleted_at: float | None = None
 
 
-class Budget(NamedTuple):
+class Budget(Value):
     """Kept as written, because a budget that Karpenter cannot parse has a meaning of its own."""
 
     nodes: str = "10%"
@@ -61,7 +62,7 @@ class Budget(NamedTuple):
     duration: str | None = None
 
 
-class NodePool(NamedTuple):
+class NodePool(Value):
     name: str
     node_class: NodeClassRef
     labels: Labels  # of the template
@@ -86,7 +87,7 @@ class NodePool(NamedTuple):
         return Ref("NodePool", "", self.name)
 
 
-class NodeClass(NamedTuple):
+class NodeClass(Value):
     """A provider's node class. Only that provider's catalog module knows its fields."""
 
     ref: NodeClassRef
@@ -95,7 +96,7 @@ class NodeClass(NamedTuple):
     managed_by: str = ""
 
 
-class NodeOverlay(NamedTuple):
+class NodeOverlay(Value):
     name: str
     requirements: Expressions
     capacity: Resources

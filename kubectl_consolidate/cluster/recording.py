@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.value import Value
 
 Transition = Literal["bound", "terminal", "terminating"]
 Cause = Literal["pod", "controller-restart", "unknown"]
@@ -32,7 +33,7 @@ class Period(NamedTuple):
     end: float
 
 
-class WatchEvent(NamedTuple):
+class WatchEvent(Value):
     """One thing that a watch saw happen to a NodeClaim."""
 
     claim: str
@@ -41,7 +42,7 @@ class WatchEvent(NamedTuple):
     change: Reset | MarkChange
 
 
-class WatchedNode(NamedTuple):
+class WatchedNode(Value):
     """What a watch saw of one NodeClaim, oldest first."""
 
     node: str = ""
@@ -50,6 +51,6 @@ class WatchedNode(NamedTuple):
     marks: tuple[MarkChange, ...] = ()
 
 
-class Recording(NamedTuple):
+class Recording(Value):
     claims: Mapping[str, WatchedNode]  # by NodeClaim name
     spans: tuple[Period, ...] = ()  # when the cluster was watched without a break, so that no reset was missed

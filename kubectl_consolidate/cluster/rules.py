@@ -1,9 +1,8 @@
 """Every difference between Karpenter releases, as a named rule. No other module compares versions."""
 
-from typing import NamedTuple
-
 from kubectl_consolidate.cluster.settings import Settings, Version
 from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.value import Value
 
 LATEST: Version = (1, 14, 1)
 
@@ -36,7 +35,7 @@ def is_newer_than_known(version: Version) -> bool:
     return version > LATEST
 
 
-class AwsRules(NamedTuple):
+class AwsRules(Value):
     """What the AWS provider does, by its own release number."""
 
     legacy_kubelet_annotation: bool
@@ -81,7 +80,7 @@ def _aws_rules(release: Version) -> AwsRules:
     )
 
 
-class Rules(NamedTuple):
+class Rules(Value):
     """What one release does under one configuration. `rules_for` says since when each rule holds."""
 
     # Cluster state and candidates

@@ -1,10 +1,10 @@
 """The controller's version and configuration."""
 
 from collections.abc import Mapping
-from types import MappingProxyType
-from typing import NamedTuple
+from dataclasses import field
 
 from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.value import Value
 
 Version = tuple[int, int, int]
 
@@ -13,9 +13,9 @@ def format_version(version: Version) -> str:
     return ".".join(map(str, version))
 
 
-class Settings(NamedTuple):
+class Settings(Value):
     version: Version | None = None  # the provider's release, as in the image tag; None if not detected
-    gates: Mapping[str, bool] = MappingProxyType({})  # only those that are set; `Rules` knows the defaults
+    gates: Mapping[str, bool] = field(default_factory=dict)  # only those that are set; `Rules` knows the defaults
     ignores_preferences: bool = False  # PREFERENCE_POLICY=Ignore
     best_effort_min_values: bool = False  # MIN_VALUES_POLICY=BestEffort
     ignores_dra_requests: bool = True
@@ -29,7 +29,7 @@ class Settings(NamedTuple):
     set_by_flag: frozenset[str] = frozenset()
 
 
-class ControllerCounters(NamedTuple):
+class ControllerCounters(Value):
     """From the controller's metrics; totals since it started."""
 
     timeouts: Mapping[str, int]  # by consolidation type: "single", "multi"

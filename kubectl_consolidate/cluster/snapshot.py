@@ -1,8 +1,7 @@
 """Everything known about a cluster at one moment."""
 
 from collections.abc import Mapping
-from types import MappingProxyType
-from typing import NamedTuple
+from dataclasses import field
 
 from kubectl_consolidate.cluster.meta import Labels, Ref
 from kubectl_consolidate.cluster.nodes import Node, NodeClaim, NodeClass, NodeClassRef, NodeOverlay, NodePool
@@ -11,9 +10,10 @@ from kubectl_consolidate.cluster.recording import Recording
 from kubectl_consolidate.cluster.settings import ControllerCounters, Settings
 from kubectl_consolidate.cluster.storage import CsiNode, StorageClass, Volume, VolumeClaim
 from kubectl_consolidate.cluster.workloads import Autoscaler, CapacityBuffer, Event, Lease, Pdb, Workload
+from kubectl_consolidate.value import Value
 
 
-class Snapshot(NamedTuple):
+class Snapshot(Value):
     """Collections are sorted by name, and events by time, so that input order never shows in the output."""
 
     now: float
@@ -22,23 +22,23 @@ class Snapshot(NamedTuple):
     nodes: tuple[Node, ...] = ()
     claims: tuple[NodeClaim, ...] = ()
     pods: tuple[Pod, ...] = ()
-    pools: Mapping[str, NodePool] = MappingProxyType({})
-    node_classes: Mapping[NodeClassRef, NodeClass] = MappingProxyType({})
+    pools: Mapping[str, NodePool] = field(default_factory=dict)
+    node_classes: Mapping[NodeClassRef, NodeClass] = field(default_factory=dict)
     overlays: tuple[NodeOverlay, ...] = ()
     pdbs: tuple[Pdb, ...] = ()
-    workloads: Mapping[Ref, Workload] = MappingProxyType({})
+    workloads: Mapping[Ref, Workload] = field(default_factory=dict)
     autoscalers: tuple[Autoscaler, ...] = ()
     buffers: tuple[CapacityBuffer, ...] = ()
-    namespaces: Mapping[str, Labels] = MappingProxyType({})
-    volume_claims: Mapping[tuple[str, str], VolumeClaim] = MappingProxyType({})
-    volumes: Mapping[str, Volume] = MappingProxyType({})
-    storage_classes: Mapping[str, StorageClass] = MappingProxyType({})
-    csi_nodes: Mapping[str, CsiNode] = MappingProxyType({})
+    namespaces: Mapping[str, Labels] = field(default_factory=dict)
+    volume_claims: Mapping[tuple[str, str], VolumeClaim] = field(default_factory=dict)
+    volumes: Mapping[str, Volume] = field(default_factory=dict)
+    storage_classes: Mapping[str, StorageClass] = field(default_factory=dict)
+    csi_nodes: Mapping[str, CsiNode] = field(default_factory=dict)
     events: tuple[Event, ...] = ()
     lease: Lease | None = None  # the controller's leader election
     counters: ControllerCounters | None = None
     recording: Recording | None = None  # from `churn --watch --record`
     churn_ignored: tuple[Ref, ...] = ()  # workloads whose pods reset no timer; one without a name is a whole kind
     # Kinds whose read failed, each with the missing permission, such as "list poddisruptionbudgets.policy".
-    unreadable: Mapping[str, str] = MappingProxyType({})
+    unreadable: Mapping[str, str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()

@@ -1,12 +1,12 @@
 """Volumes, as far as they tie a pod to a place."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from kubectl_consolidate.cluster.meta import Expressions
+from kubectl_consolidate.value import Value
 
 
-class VolumeClaim(NamedTuple):
+class VolumeClaim(Value):
     namespace: str
     name: str
     volume_name: str = ""
@@ -16,7 +16,7 @@ class VolumeClaim(NamedTuple):
     deleting: bool = False
 
 
-class Volume(NamedTuple):
+class Volume(Value):
     name: str
     driver: str = ""  # csi.driver, or ebs.csi.aws.com for an in-tree EBS volume
     terms: tuple[Expressions, ...] = ()  # required node affinity
@@ -24,13 +24,13 @@ class Volume(NamedTuple):
     deleting: bool = False
 
 
-class StorageClass(NamedTuple):
+class StorageClass(Value):
     name: str
     provisioner: str = ""
     binds_immediately: bool = False
     terms: tuple[Expressions, ...] = ()  # allowedTopologies, as `In` expressions
 
 
-class CsiNode(NamedTuple):
+class CsiNode(Value):
     name: str
     limits: Mapping[str, int]  # by driver; a driver without `allocatable` is left out

@@ -1,5 +1,7 @@
 """The Consolidatable mark, as Karpenter's controller would set it."""
 
+from dataclasses import replace
+
 from kubectl_consolidate.cluster.meta import Condition, true_since
 from kubectl_consolidate.cluster.nodes import NodeClaim, NodePool
 
@@ -9,7 +11,7 @@ def with_mark(claim: NodeClaim, since: float | None) -> NodeClaim:
     conditions = {name: condition for name, condition in claim.conditions.items() if name != "Consolidatable"}
     if since is not None:
         conditions["Consolidatable"] = Condition("True", "Consolidatable", since=since)
-    return claim._replace(conditions=conditions)
+    return replace(claim, conditions=conditions)
 
 
 def recompute_consolidatable(claim: NodeClaim, pool: NodePool | None, now: float) -> NodeClaim:
@@ -27,4 +29,4 @@ def recompute_consolidatable(claim: NodeClaim, pool: NodePool | None, now: float
 def with_timer_run_out(claim: NodeClaim, pool: NodePool, now: float) -> NodeClaim:
     """As it would be had no pod changed for the whole of consolidateAfter."""
     quiet_since = now - (pool.consolidate_after or 0)
-    return with_mark(claim._replace(last_pod_event_at=min(claim.last_pod_event_at or now, quiet_since)), now)
+    return with_mark(replace(claim, last_pod_event_at=min(claim.last_pod_event_at or now, quiet_since)), now)

@@ -5,9 +5,10 @@ from typing import NamedTuple
 from kubectl_consolidate.cluster.meta import Labels, Owner, Ref
 from kubectl_consolidate.cluster.pods import PodShape
 from kubectl_consolidate.cluster.selectors import Selector
+from kubectl_consolidate.value import Value
 
 
-class Workload(NamedTuple):
+class Workload(Value):
     """A Deployment, ReplicaSet, StatefulSet, DaemonSet, Job, CronJob or PodTemplate."""
 
     ref: Ref
@@ -27,13 +28,13 @@ class Workload(NamedTuple):
     history_limit: int | None = None  # successfulJobsHistoryLimit
 
 
-class Autoscaler(NamedTuple):
+class Autoscaler(Value):
     ref: Ref
     target: Ref
     min_replicas: int = 1
 
 
-class Pdb(NamedTuple):
+class Pdb(Value):
     ref: Ref
     selector: Selector | None  # None matches nothing
     min_available: str | None = None  # as written: "1" or "50%"
@@ -46,7 +47,7 @@ class Pdb(NamedTuple):
     managed_by: str = ""
 
 
-class CapacityBuffer(NamedTuple):
+class CapacityBuffer(Value):
     ref: Ref
     source: Ref | None  # the PodTemplate or workload that its pods are built from
     replicas: int = 0  # status.replicas
@@ -67,7 +68,7 @@ class Event(NamedTuple):
     warning: bool = False
 
 
-class Lease(NamedTuple):
+class Lease(Value):
     ref: Ref
     holder: str = ""
     acquired_at: float | None = None

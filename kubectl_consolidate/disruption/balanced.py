@@ -1,18 +1,19 @@
 """The Balanced policy: a move must save at least half as much, in proportion, as it disrupts."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from math import inf
-from typing import NamedTuple
 
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import Decision, Replacement
 from kubectl_consolidate.disruption.findings import Finding
+from kubectl_consolidate.value import Value
 
 THRESHOLD = 0.5
 
 
-class PoolTotals(NamedTuple):
+class PoolTotals(Value):
     cost: float | None  # None when we lack a price that Karpenter has
     disruption: float
 
@@ -32,7 +33,8 @@ def scored(
     savings = price - (_first_option_price(decision.replacement, rules) if decision.replacement else 0)
     for name, pool in pools.items():
         own = [each for each in candidates if each.pool.name == name]
-        cost, disruption = totals_of(name)
+        totals = totals_of(name)
+        cost, disruption = totals.cost, totals.disruption
         if cost is None:
             unknown = Finding("PriceUnknown", (pool.ref,), "never", {"nodePool": name, "cause": "balanced"})
             return Decision("unknown", unknown, decision.simulation)
@@ -48,7 +50,7 @@ def scored(
         if score < THRESHOLD:
             details = {"nodePool": name, **figures, "savings": decision.savings}
             return Decision("keep", Finding("BalancedScoreTooLow", (pool.ref,), "never", details), decision.simulation)
-        decision = decision._replace(finding=decision.finding.with_details(**figures))
+        decision = replace(decision, finding=decision.finding.with_details(**figures))
     return decision
 
 

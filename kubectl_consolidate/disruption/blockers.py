@@ -6,6 +6,7 @@ Each gate is a function from the engine and a node to findings. `COMMON` applies
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import asdict
 from math import inf
 from typing import TYPE_CHECKING
 
@@ -191,7 +192,7 @@ def budget_exhausted(engine: "Engine", pool_name: str, reason: budgets.Reason) -
         "reason": reason,
         "allowed": allowance.allowed,
         "totalNodes": allowance.total,
-        "budget": allowance.tightest._asdict(),
+        "budget": asdict(allowance.tightest),
         "consumers": consumers,
         "opensAt": opens_at if opens_at != engine.now else None,
         "error": allowance.error or None,

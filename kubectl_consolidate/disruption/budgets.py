@@ -4,13 +4,14 @@ from collections.abc import Iterable
 from functools import lru_cache
 from itertools import islice
 from math import inf
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from kubectl_consolidate.cluster.cron import Schedule, firings, next_firing, parse_schedule
 from kubectl_consolidate.cluster.nodes import Budget, NodePool
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.cluster.times import parse_duration
 from kubectl_consolidate.disruption.pdbs import scaled
+from kubectl_consolidate.value import Value
 
 Reason = Literal["Empty", "Drifted", "Underutilized"]
 
@@ -20,7 +21,7 @@ _MAX_FIRINGS = 2000
 _MAX_CHANGES = 64
 
 
-class Allowance(NamedTuple):
+class Allowance(Value):
     allowed: float  # infinite when no budget covers the reason
     total: int
     consumers: tuple[NodeState, ...]

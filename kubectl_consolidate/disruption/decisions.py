@@ -1,15 +1,14 @@
 """The outcome of weighing a set of candidates."""
 
-from typing import NamedTuple
-
 from kubectl_consolidate.catalog.model import InstanceType, Offering
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.disruption.findings import Finding, Verdict
 from kubectl_consolidate.scheduling.new_nodes import NewNode
 from kubectl_consolidate.scheduling.simulation import Simulation
+from kubectl_consolidate.value import Value
 
 
-class Replacement(NamedTuple):
+class Replacement(Value):
     node: NewNode
     options: int  # the instance types that Karpenter would send
     places: int  # where they may be bought
@@ -40,7 +39,7 @@ def money_of(offering: Offering) -> Money | None:
     return None if offering.price is None else Money.of(offering.price, offering.place.capacity_type)
 
 
-class Decision(NamedTuple):
+class Decision(Value):
     verdict: Verdict
     finding: Finding
     simulation: Simulation | None = None

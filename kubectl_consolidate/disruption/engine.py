@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from kubectl_consolidate.catalog.money import Money, difference
@@ -44,7 +45,7 @@ class Engine:
         self.now = snapshot.now
         self.rules = rules_of(snapshot)
         self.catalogs = Catalogs(
-            snapshot._replace(nodes=self.observed.nodes, claims=self.observed.claims), market, self.rules
+            replace(snapshot, nodes=self.observed.nodes, claims=self.observed.claims), market, self.rules
         )
         self.protections = Protections(snapshot, self.rules)
         self.pdb_analyzer = PdbAnalyzer(snapshot, self.protections)

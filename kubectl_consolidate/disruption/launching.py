@@ -1,6 +1,6 @@
 """The node that a replacement becomes, once it has launched, initialized and waited out its timer."""
 
-from typing import NamedTuple
+from dataclasses import replace
 
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster import labels as keys
@@ -14,11 +14,12 @@ from kubectl_consolidate.cluster.timers import with_timer_run_out
 from kubectl_consolidate.disruption.decisions import Replacement
 from kubectl_consolidate.scheduling.daemons import Daemon
 from kubectl_consolidate.scheduling.templates import labels_of_new_nodes
+from kubectl_consolidate.value import Value
 
 _READY_LABELS = {keys.REGISTERED: "true", keys.INITIALIZED: "true"}
 
 
-class Launch(NamedTuple):
+class Launch(Value):
     state: NodeState
     price: Money | None
     replacement: Replacement | None  # None for a static pool's like-for-like node
@@ -55,8 +56,8 @@ def claim_for(replacement: Replacement, number: int, rules: Rules, now: float) -
 
 def twin_of(claim: NodeClaim, number: int, now: float) -> NodeClaim:
     name = _name(number)
-    return claim._replace(
-        name=name, provider_id=name, planned=number, conditions={}, created_at=now, last_pod_event_at=None
+    return replace(
+        claim, name=name, provider_id=name, planned=number, conditions={}, created_at=now, last_pod_event_at=None
     )
 
 
@@ -76,7 +77,7 @@ def booted(claim: NodeClaim, node: Node | None, pool: NodePool, rules: Rules, no
         state.do_not_disrupt,
         claim.created_at,
     )
-    return node, with_timer_run_out(claim._replace(conditions={**claim.conditions, "Initialized": ready}), pool, now)
+    return node, with_timer_run_out(replace(claim, conditions={**claim.conditions, "Initialized": ready}), pool, now)
 
 
 def daemon_pod(daemon: Daemon, node_name: str, now: float) -> Pod:

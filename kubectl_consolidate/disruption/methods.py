@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from kubectl_consolidate.cluster.meta import is_true, true_since
 from kubectl_consolidate.disruption import budgets, missing_inputs
@@ -14,6 +14,7 @@ from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.findings import Finding
 from kubectl_consolidate.scheduling.simulation import Simulation, SimulationOptions
 from kubectl_consolidate.scheduling.templates import is_static
+from kubectl_consolidate.value import Value
 
 Method = Literal["empty", "drift", "multi-node", "single-node"]
 Provider = tuple[str, str]
@@ -23,7 +24,7 @@ MAX_BATCH = 101
 STOP_EARLY = SimulationOptions(gives_up=True)
 
 
-class Command(NamedTuple):
+class Command(Value):
     method: Method
     candidates: Sequence[Candidate]
     simulation: Simulation | None = None

@@ -1,16 +1,16 @@
 """Nominations live in the controller's memory; only a fresh event shows one."""
 
 import re
-from typing import NamedTuple
 
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.value import Value
 
 _DEDUPE_SECONDS = 120
 _TARGET = re.compile(r"\b(?:node|nodeclaim)/([^\s,]+)")
 
 
-class Nomination(NamedTuple):
+class Nomination(Value):
     pod: Ref | None
     seen_at: float
 

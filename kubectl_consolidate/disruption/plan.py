@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Sequence
+from dataclasses import replace
 from itertools import count
-from typing import NamedTuple
 
 from kubectl_consolidate.catalog.money import Money, difference, known_sum
 from kubectl_consolidate.catalog.pricing_data import PricingData
@@ -21,12 +21,13 @@ from kubectl_consolidate.disruption.settling import evicted, is_leaving, settled
 from kubectl_consolidate.scheduling.node_index import ExistingNode
 from kubectl_consolidate.scheduling.pod_requirements import Origin
 from kubectl_consolidate.scheduling.simulation import Scheduler, Simulation, SimulationOptions
+from kubectl_consolidate.value import Value
 
 # Above this many nodes, retrying every failed move at every step would take most of the time.
 LARGE_CLUSTER = 150
 
 
-class Step(NamedTuple):
+class Step(Value):
     method: Method
     nodes: Sequence[NodeState]
     launches: Sequence[Launch]
@@ -38,19 +39,19 @@ class Step(NamedTuple):
         return "replace" if self.launches else "delete"
 
 
-class Priced(NamedTuple):
+class Priced(Value):
     state: NodeState
     price: Money | None
 
 
-class Doubt(NamedTuple):
+class Doubt(Value):
     """A move that we could not decide counts as failed, so from there on Karpenter may go another way."""
 
     from_step: int  # counted from 1; past the last step if only the ending is in doubt
     codes: frozenset[str]
 
 
-class Plan(NamedTuple):
+class Plan(Value):
     steps: list[Step]
     starts_now: bool  # if not, every step waits for a timer or a drain
     finished: bool  # as against cut short by a limit on steps
@@ -78,7 +79,7 @@ class Plan(NamedTuple):
         return sum(len(step.moves) for step in self.steps)
 
 
-class Continuation(NamedTuple):
+class Continuation(Value):
     """For a plan that starts where another ended."""
 
     real: Snapshot
@@ -144,7 +145,7 @@ class _Run:
         command = next_command(self.engine, attempts)
         if attempts.doubts:
             so_far = self.doubt or Doubt(len(self.steps) + 1, frozenset())
-            self.doubt = so_far._replace(codes=so_far.codes | attempts.doubts)
+            self.doubt = replace(so_far, codes=so_far.codes | attempts.doubts)
         if command:
             self.steps.append(self._apply(command))
         return command is not None

@@ -1,6 +1,7 @@
 """The price rules: whether the one new node that a simulation needs is worth launching."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from math import inf
 from typing import Any
 
@@ -192,4 +193,4 @@ def without_same_types(candidates: Sequence[Candidate], replacement: Replacement
     options = replacement.options & index.prices_in(places).by_launch.below(min(shared, default=inf))
     if not options or index.unmet_min_values(node.requirements, options):
         return None
-    return replacement._replace(options=options)
+    return replace(replacement, options=options)

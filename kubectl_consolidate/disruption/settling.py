@@ -1,6 +1,7 @@
 """What a plan assumes after its first step: commands finish, and timers that clear by waiting run out."""
 
 from collections.abc import Container, Iterator
+from dataclasses import replace
 from math import inf
 
 from kubectl_consolidate.cluster.nodes import Node, NodeClaim
@@ -24,7 +25,8 @@ def is_leaving(engine: Engine, state: NodeState) -> bool:
 def snapshot_of(engine: Engine, unbound: tuple[Pod, ...] = ()) -> Snapshot:
     """The cluster as a plan has left it."""
     states = engine.states.values()
-    return engine.snapshot._replace(
+    return replace(
+        engine.snapshot,
         nodes=tuple(state.node for state in states if state.node),
         claims=tuple(state.claim for state in states if state.claim),
         pods=(*(pod for state in states for pod in state.pods), *unbound),
@@ -46,7 +48,7 @@ def settled(engine: Engine, churning: Container[str]) -> Snapshot:
             nodes += [node] if node else []
             claims += [claim] if claim else []
     # With the events go the nominations.
-    return engine.snapshot._replace(nodes=tuple(nodes), claims=tuple(claims), pods=tuple(pods), events=())
+    return replace(engine.snapshot, nodes=tuple(nodes), claims=tuple(claims), pods=tuple(pods), events=())
 
 
 def _node_later(engine: Engine, state: NodeState, *, churning: bool) -> tuple[Node | None, NodeClaim | None]:
@@ -56,7 +58,7 @@ def _node_later(engine: Engine, state: NodeState, *, churning: bool) -> tuple[No
     if is_booting(state, engine.now):
         return booted(claim, node, pool, engine.rules, engine.now)
     if churning:
-        return node, with_mark(claim._replace(last_pod_event_at=engine.now), None)
+        return node, with_mark(replace(claim, last_pod_event_at=engine.now), None)
     overdue = not state.marked_consolidatable and any(
         each.code == "ConsolidateAfter" and each.clears == "never" for each in engine.own_blockers(state)
     )

@@ -41,14 +41,14 @@ def applied(snapshot: Snapshot, *changes: Change) -> Snapshot:
 def with_pool(snapshot: Snapshot, pool: NodePool) -> Snapshot:
     """With the pool added or replaced, and its NodeClaims marked as a new consolidateAfter would have them."""
     before = snapshot.pools.get(pool.name)
-    snapshot = snapshot._replace(pools=dict(sorted({**snapshot.pools, pool.name: pool}.items())))
+    snapshot = replace(snapshot, pools=dict(sorted({**snapshot.pools, pool.name: pool}.items())))
     if before and (before.consolidate_after, before.replicas) == (pool.consolidate_after, pool.replicas):
         return snapshot
     claims = (
         recompute_consolidatable(claim, pool, snapshot.now) if claim.labels.get(NODE_POOL) == pool.name else claim
         for claim in snapshot.claims
     )
-    return snapshot._replace(claims=tuple(claims))
+    return replace(snapshot, claims=tuple(claims))
 
 
 Edit = Callable[[Snapshot, Change], Snapshot]
@@ -56,36 +56,36 @@ Edit = Callable[[Snapshot, Change], Snapshot]
 
 def _pool_field(field: str) -> Edit:
     def edit(snapshot: Snapshot, change: Change) -> Snapshot:
-        return with_pool(snapshot, snapshot.pools[change.target.name]._replace(**{field: change.value}))
+        return with_pool(snapshot, replace(snapshot.pools[change.target.name], **{field: change.value}))
 
     return edit
 
 
 def _pool_limit(snapshot: Snapshot, change: Change) -> Snapshot:
     pool = snapshot.pools[change.target.name]
-    return with_pool(snapshot, pool._replace(limits={**pool.limits, **dict(change.value)}))
+    return with_pool(snapshot, replace(pool, limits={**pool.limits, **dict(change.value)}))
 
 
 def _setting(field: str) -> Edit:
-    return lambda snapshot, change: snapshot._replace(settings=snapshot.settings._replace(**{field: change.value}))
+    return lambda snapshot, change: replace(snapshot, settings=replace(snapshot.settings, **{field: change.value}))
 
 
 def _gate(snapshot: Snapshot, change: Change) -> Snapshot:
-    return snapshot._replace(settings=snapshot.settings._replace(gates={**snapshot.settings.gates, change.value: True}))
+    return replace(snapshot, settings=replace(snapshot.settings, gates={**snapshot.settings.gates, change.value: True}))
 
 
 def _pdb(edit: Callable[[Pdb, Any], Pdb]) -> Edit:
-    return lambda snapshot, change: snapshot._replace(
-        pdbs=tuple(edit(pdb, change.value) if pdb.ref == change.target else pdb for pdb in snapshot.pdbs)
+    return lambda snapshot, change: replace(
+        snapshot, pdbs=tuple(edit(pdb, change.value) if pdb.ref == change.target else pdb for pdb in snapshot.pdbs)
     )
 
 
 def _allowing_one(pdb: Pdb, max_unavailable: int) -> Pdb:
-    return pdb._replace(min_available=None, max_unavailable=str(max_unavailable), allowed=1)
+    return replace(pdb, min_available=None, max_unavailable=str(max_unavailable), allowed=1)
 
 
 def _without_pdbs(snapshot: Snapshot, change: Change) -> Snapshot:
-    return snapshot._replace(pdbs=tuple(pdb for pdb in snapshot.pdbs if pdb.ref not in change.value))
+    return replace(snapshot, pdbs=tuple(pdb for pdb in snapshot.pdbs if pdb.ref not in change.value))
 
 
 def pods_of(snapshot: Snapshot, workload: Ref) -> list[Pod]:
@@ -103,7 +103,7 @@ def _pods(edit: Callable[[Pod, Any], Pod]) -> Edit:
             edit(pod, change.value) if pod.name in names and pod.namespace == change.target.namespace else pod
             for pod in snapshot.pods
         )
-        return snapshot._replace(pods=tuple(pods))
+        return replace(snapshot, pods=tuple(pods))
 
     return edit_workload
 
@@ -117,10 +117,10 @@ def _scaled_up(snapshot: Snapshot, change: Change) -> Snapshot:
         name=name, uid=name, node_name="", phase="Pending", unschedulable=True, created_at=snapshot.now
     )
     pdbs = (
-        each._replace(expected=replicas, healthy=replicas, allowed=1) if each.ref == pdb else each
+        replace(each, expected=replicas, healthy=replicas, allowed=1) if each.ref == pdb else each
         for each in snapshot.pdbs
     )
-    return snapshot._replace(pods=(*snapshot.pods, extra), pdbs=tuple(pdbs))
+    return replace(snapshot, pods=(*snapshot.pods, extra), pdbs=tuple(pdbs))
 
 
 def _with_request(shape: PodShape, request: NewRequest) -> PodShape:
@@ -137,27 +137,28 @@ def _with_request(shape: PodShape, request: NewRequest) -> PodShape:
 
 
 def _node_annotated(annotated: bool) -> Edit:
-    return lambda snapshot, change: snapshot._replace(
+    return lambda snapshot, change: replace(
+        snapshot,
         nodes=tuple(
-            node._replace(do_not_disrupt=annotated) if node.name == change.target.name else node
+            replace(node, do_not_disrupt=annotated) if node.name == change.target.name else node
             for node in snapshot.nodes
-        )
+        ),
     )
 
 
 def _without_claim(snapshot: Snapshot, change: Change) -> Snapshot:
     """Deleting a NodeClaim drains its node, if it has one."""
     claims = (
-        claim._replace(deleted_at=snapshot.now) if claim.name == change.target.name else claim
+        replace(claim, deleted_at=snapshot.now) if claim.name == change.target.name else claim
         for claim in snapshot.claims
         if claim.provider_id or claim.name != change.target.name
     )
-    return snapshot._replace(claims=tuple(claims))
+    return replace(snapshot, claims=tuple(claims))
 
 
 _EDITS: dict[str, Edit] = {
     "pdb-max-unavailable": _pdb(_allowing_one),
-    "pdb-always-allow": _pdb(lambda pdb, _: pdb._replace(always_allows_unhealthy=True)),
+    "pdb-always-allow": _pdb(lambda pdb, _: replace(pdb, always_allows_unhealthy=True)),
     "pdb-delete": _without_pdbs,
     "scale": _scaled_up,
     "pod-annotation": _pods(lambda pod, _: pod._replace(do_not_disrupt=None)),

@@ -1,6 +1,7 @@
 """Edits of the Snapshot that the user asks for."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from kubectl_consolidate.cluster.labels import NODE_POOL
@@ -16,7 +17,7 @@ from kubectl_consolidate.scheduling.preferences import without_preferences
 
 def with_pool_fields(snapshot: Snapshot, pools: Iterable[str], **fields: Any) -> Snapshot:
     for name in list(pools):
-        snapshot = with_pool(snapshot, snapshot.pools[name]._replace(**fields))
+        snapshot = with_pool(snapshot, replace(snapshot.pools[name], **fields))
     return snapshot
 
 
@@ -26,13 +27,13 @@ def without_budgets(snapshot: Snapshot) -> Snapshot:
 
 def without_pdbs(snapshot: Snapshot) -> Snapshot:
     unreadable = {kind: how for kind, how in snapshot.unreadable.items() if kind != "PodDisruptionBudget"}
-    return snapshot._replace(pdbs=(), unreadable=unreadable)
+    return replace(snapshot, pdbs=(), unreadable=unreadable)
 
 
 def without_pod_preferences(snapshot: Snapshot) -> Snapshot:
     """Edits the pods, not PREFERENCE_POLICY, which older releases lack."""
     pods = (pod if pod.daemon else pod._replace(shape=without_preferences(pod.shape)) for pod in snapshot.pods)
-    return snapshot._replace(pods=tuple(pods))
+    return replace(snapshot, pods=tuple(pods))
 
 
 def with_manifest(snapshot: Snapshot, manifest: Snapshot) -> Snapshot:
@@ -40,19 +41,19 @@ def with_manifest(snapshot: Snapshot, manifest: Snapshot) -> Snapshot:
     for pool in manifest.pools.values():
         before = snapshot.pools.get(pool.name)
         conditions = before.conditions if before else {"Ready": Condition("True")}
-        snapshot = with_pool(snapshot, pool._replace(conditions=conditions))
+        snapshot = with_pool(snapshot, replace(pool, conditions=conditions))
         if before:
-            snapshot = snapshot._replace(
-                claims=tuple(_drifted(each, before, pool, snapshot.now) for each in snapshot.claims)
+            snapshot = replace(
+                snapshot, claims=tuple(_drifted(each, before, pool, snapshot.now) for each in snapshot.claims)
             )
     node_classes = dict(snapshot.node_classes)
     for ref, node_class in manifest.node_classes.items():
         # A new class is taken to find the same subnets and images as its siblings.
         siblings = (each for each in snapshot.node_classes.values() if each.ref.provider == ref.provider)
         resolved = snapshot.node_classes.get(ref) or next(siblings, node_class)
-        node_classes[ref] = node_class._replace(status=node_class.status or resolved.status)
+        node_classes[ref] = replace(node_class, status=node_class.status or resolved.status)
     pdbs = {pdb.ref: pdb for pdb in snapshot.pdbs} | {pdb.ref: _with_status(pdb, snapshot) for pdb in manifest.pdbs}
-    return snapshot._replace(node_classes=node_classes, pdbs=tuple(pdb for _, pdb in sorted(pdbs.items())))
+    return replace(snapshot, node_classes=node_classes, pdbs=tuple(pdb for _, pdb in sorted(pdbs.items())))
 
 
 def _drifted(claim: NodeClaim, before: NodePool, after: NodePool, now: float) -> NodeClaim:
@@ -66,7 +67,7 @@ def _drifted(claim: NodeClaim, before: NodePool, after: NodePool, now: float) ->
         reason = "RequirementsDrifted"
     else:
         return claim
-    return claim._replace(conditions={**claim.conditions, "Drifted": Condition("True", reason, since=now)})
+    return replace(claim, conditions={**claim.conditions, "Drifted": Condition("True", reason, since=now)})
 
 
 def _with_status(pdb: Pdb, snapshot: Snapshot) -> Pdb:
@@ -79,6 +80,6 @@ def _with_status(pdb: Pdb, snapshot: Snapshot) -> Pdb:
         and pdb.selector.matches(pod.labels)
     ]
     healthy, required = sum(pod.ready == "True" for pod in pods), must_stay(pdb, len(pods))
-    return pdb._replace(
-        expected=len(pods), healthy=healthy, desired_healthy=required, allowed=max(healthy - required, 0)
+    return replace(
+        pdb, expected=len(pods), healthy=healthy, desired_healthy=required, allowed=max(healthy - required, 0)
     )

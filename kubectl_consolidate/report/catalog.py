@@ -1,7 +1,7 @@
 """The `catalog` command's screen and JSON."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from kubectl_consolidate.catalog.aws.specs import Ec2Region
 from kubectl_consolidate.catalog.listing import Listed
@@ -12,6 +12,7 @@ from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.findings.units import duration, hourly, plural, quantity
 from kubectl_consolidate.report.output import API_VERSION
 from kubectl_consolidate.report.terminal import Screen
+from kubectl_consolidate.value import Value
 
 _SOURCES = {
     "controller-metrics": "Karpenter's own, from its metrics",
@@ -38,7 +39,7 @@ def pool_problem(name: str, catalog: PoolCatalog) -> str:
     return f"NodePool/{name} is left out: {_PROBLEMS[cause]}." if cause else ""
 
 
-class CatalogReport(NamedTuple):
+class CatalogReport(Value):
     types: Sequence[Listed]
     source: PriceSource
     now: float
@@ -158,7 +159,7 @@ def _extras(instance_type: InstanceType) -> list[str]:
     return extras + [place.reservation_id or RESERVED for place in reserved]
 
 
-class RefreshReport(NamedTuple):
+class RefreshReport(Value):
     region: Ec2Region
     path: str
 

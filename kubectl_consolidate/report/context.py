@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.catalog.pricing_data import PriceSource
@@ -14,6 +14,7 @@ from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.findings import units
 from kubectl_consolidate.report.output import API_VERSION
 from kubectl_consolidate.report.terminal import Screen
+from kubectl_consolidate.value import Value
 
 Json = dict[str, Any]
 
@@ -27,7 +28,7 @@ _PRICE_SOURCES = {
 }
 
 
-class Context(NamedTuple):
+class Context(Value):
     snapshot: Snapshot
     source: PriceSource
     discount: float = 0.0
@@ -119,13 +120,3 @@ class Context(NamedTuple):
             if gap:
                 screen.blank()
             screen.text(self.provenance, style="dim")
-
-
-def named(ref: Ref) -> str:
-    return f"{ref.kind} {ref.path}"
-
-
-def listed(names: list[str], most: int = 3) -> str:
-    """`a, b and c`, or `a, b, c and 4 more`."""
-    shown = [*names[:most], f"{len(names) - most:,} more"] if len(names) > most else names
-    return " and ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))

@@ -14,6 +14,7 @@ from kubectl_consolidate.scheduling.node_index import ExistingNode, NodeIndex
 from kubectl_consolidate.scheduling.pod_sets import PodDirectory, PodKey, PodSet, SelectorIndex
 from kubectl_consolidate.scheduling.taints import untolerated
 from kubectl_consolidate.scheduling.templates import NodeClaimTemplate
+from kubectl_consolidate.value import Value
 
 
 class Constraint(NamedTuple):
@@ -35,7 +36,7 @@ class Constraint(NamedTuple):
         return self.selector is not None and namespace in self.namespaces and self.selector.matches(labels)
 
 
-class BaseDomainCounts(NamedTuple):
+class BaseDomainCounts(Value):
     """Where a group's pods are."""
 
     hosts: int

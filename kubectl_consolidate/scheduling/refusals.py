@@ -5,6 +5,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from kubectl_consolidate.scheduling.groups import Group
+from kubectl_consolidate.value import Value
 
 
 class Refusal(NamedTuple):
@@ -22,14 +23,14 @@ def topology_refusal(group: Group) -> Refusal:
     return Refusal(constraint.kind, constraint.key, {"selector": selector, "preferred": not constraint.required})
 
 
-class Closest(NamedTuple):
+class Closest(Value):
     """The existing node that lacked the least, and nothing but room."""
 
     node: str
     short_by: Mapping[str, int]
 
 
-class Refusals(NamedTuple):
+class Refusals(Value):
     """Why every existing node refused one pod. Each node is counted under one cause."""
 
     counts: list[tuple[Refusal, int]]

@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
-from typing import NamedTuple
 
 from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.scheduling.bits import mask_of
@@ -18,21 +17,22 @@ from kubectl_consolidate.scheduling.ports import PortIndex
 from kubectl_consolidate.scheduling.refusals import Refusal, Refusals
 from kubectl_consolidate.scheduling.reservations import Reservations
 from kubectl_consolidate.scheduling.templates import NodeClaimTemplate
+from kubectl_consolidate.value import Value
 
 
-class SimulationOptions(NamedTuple):
+class SimulationOptions(Value):
     timers_close: bool = True  # whether nodes inside consolidateAfter are closed, in releases that close them
     tie_break: int = 0  # which of several equally good domains a new node gets
     explained: int = 0  # for how many kinds of pod to keep why the existing nodes refused them
     gives_up: bool = False  # stop once no consolidation can come of it, leaving the rest of the pods unplaced
 
 
-class Failure(NamedTuple):
+class Failure(Value):
     mover: QueuedPod
     refusals: list[tuple[str, Refusal]]  # by pool; the name is empty when no pool is to blame
 
 
-class Simulation(NamedTuple):
+class Simulation(Value):
     movers: Sequence[QueuedPod]
     pools: list[NodePool]
     placed: list[tuple[QueuedPod, ExistingNode]]

@@ -1,6 +1,7 @@
 """Karpenter's version and settings: their text, the flags that correct them, and what to warn of."""
 
 import re
+from dataclasses import replace
 
 from kubectl_consolidate.cluster.rules import LATEST, is_newer_than_known
 from kubectl_consolidate.cluster.settings import Settings, Version, format_version
@@ -29,9 +30,9 @@ def with_overrides(settings: Settings, *, version: str | None = None, gates: str
         parsed = parse_version(version)
         if parsed is None or parsed < (1, 0, 0):
             raise UsageError(f"{version!r} is not a Karpenter release from 1.0 on, such as {format_version(LATEST)}")
-        settings = settings._replace(version=parsed)
+        settings = replace(settings, version=parsed)
     if gates is not None:
-        settings = settings._replace(gates={**settings.gates, **_typed_gates(gates)})
+        settings = replace(settings, gates={**settings.gates, **_typed_gates(gates)})
     return settings
 
 
@@ -42,11 +43,11 @@ def corrected(
 
     `running` is the version in the controller's metrics, which beats the Deployment's and yields to the flag.
     """
-    detected = snapshot.settings._replace(version=running or snapshot.settings.version)
+    detected = replace(snapshot.settings, version=running or snapshot.settings.version)
     settings = with_overrides(detected, version=version, gates=gates)
     answered = [*assumption_warnings(snapshot.settings), *([hidden_warning("FEATURE_GATES")] if gates else [])]
     others = (warning for warning in snapshot.warnings if warning not in answered)
-    return snapshot._replace(settings=settings, warnings=(*others, *assumption_warnings(settings)))
+    return replace(snapshot, settings=settings, warnings=(*others, *assumption_warnings(settings)))
 
 
 def assumption_warnings(settings: Settings) -> tuple[str, ...]:

@@ -1,8 +1,8 @@
 """What a source gives besides objects."""
 
 from collections.abc import Mapping
-from types import MappingProxyType
-from typing import Any, NamedTuple
+from dataclasses import field, replace
+from typing import Any
 
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.recording import Recording
@@ -11,16 +11,17 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.sources.files.missing import partial_dump_warnings
 from kubectl_consolidate.sources.parse import Collector
 from kubectl_consolidate.sources.prices import Scrape
+from kubectl_consolidate.value import Value
 
 
-class SourceMetadata(NamedTuple):
+class SourceMetadata(Value):
     captured_at: float | None = None
     context: str = ""
     settings: Settings | None = None  # only a snapshot file has these
     lease: Ref | None = None
     scrape: Scrape | None = None
     catalog: Mapping[str, Any] | None = None  # as `market_to_json` gave it
-    unreadable: Mapping[str, str] = MappingProxyType({})
+    unreadable: Mapping[str, str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     recording: Recording | None = None
     # For a plain dump, which may lack whole kinds: those that a typed list vouches for, even if it is empty.
@@ -38,5 +39,5 @@ class SourceMetadata(NamedTuple):
         )
         if self.listed_kinds is not None:
             missing = partial_dump_warnings(snapshot, self.listed_kinds | collector.kinds())
-            snapshot = snapshot._replace(warnings=(*missing, *snapshot.warnings))
-        return snapshot._replace(recording=self.recording)
+            snapshot = replace(snapshot, warnings=(*missing, *snapshot.warnings))
+        return replace(snapshot, recording=self.recording)

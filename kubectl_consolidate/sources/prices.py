@@ -3,12 +3,14 @@
 import math
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from dataclasses import asdict
+from typing import Any
 
 from kubectl_consolidate.catalog.pricing_data import OfferingMetrics
 from kubectl_consolidate.cluster.labels import RESERVED
 from kubectl_consolidate.cluster.settings import ControllerCounters
 from kubectl_consolidate.sources.files.text import whole_text
+from kubectl_consolidate.value import Value
 
 MAX_MIB = 128
 
@@ -24,14 +26,14 @@ _LABEL = re.compile(r'(\w+)="([^"]*)"')
 _USUAL_LABELS = re.compile(r'capacity_type="([^"]*)",instance_type="([^"]*)",zone="([^"]*)"')
 
 
-class Scrape(NamedTuple):
+class Scrape(Value):
     gauges: OfferingMetrics  # empty on a standby
     version: str = ""  # of the build, as the controller states it
     counters: ControllerCounters | None = None
 
     def to_json(self) -> dict[str, Any]:
         offerings = {name: [[*key, *quote] for key, quote in quotes.items()] for name, quotes in self.gauges.items()}
-        return {"offerings": offerings, "version": self.version, "counters": self.counters and self.counters._asdict()}
+        return {"offerings": offerings, "version": self.version, "counters": self.counters and asdict(self.counters)}
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> "Scrape":

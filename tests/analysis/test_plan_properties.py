@@ -51,5 +51,5 @@ def test_every_pod_ends_up_on_one_node_or_is_reported_as_pending(plans):
 
 def test_no_node_ends_up_overfull(plans):
     for seed, (_, plan) in plans.items():
-        for state, _ in plan.after:
+        for state in (each.state for each in plan.after):
             assert requested_on(state.pods, plan.end.rules).get("cpu", 0) <= state.allocatable["cpu"], seed

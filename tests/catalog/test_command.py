@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 import threading
+from dataclasses import astuple
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from urllib.parse import parse_qsl
@@ -128,7 +129,7 @@ def test_a_snapshot_replays_with_its_own_prices_whatever_is_cached(cached):
     saved = json.loads(json.dumps(market_to_json(market_of(cluster))))
     assert load_market(cluster, None, None, {}).source.kind == "embedded"
     cached.unlink()
-    assert load_market(cluster, None, None, saved).source == (
+    assert astuple(load_market(cluster, None, None, saved).source) == (
         "aws-api",
         True,
         "USD",

@@ -1,5 +1,7 @@
 """Where prices and availability come from, and what is said when they cannot be trusted."""
 
+from dataclasses import astuple, replace
+
 import pytest
 
 from kubectl_consolidate.catalog.pools import Catalogs
@@ -48,7 +50,7 @@ def test_the_embedded_catalog_is_an_estimate_that_leaves_unknown_prices_availabl
     cluster = snapshot(basics())
     market = market_of(cluster)
     catalog = catalogs_of(cluster, market)["default"]
-    assert market.source == ("embedded", True, "USD", "us-east-1", "2026-02-27")
+    assert astuple(market.source) == ("embedded", True, "USD", "us-east-1", "2026-02-27")
     assert not catalog.authoritative
     assert offering(catalog.types["r6g.4xlarge"])[1:3] == (0.8064, True)
     assert offering(catalog.types["r6g.4xlarge"], "spot")[1:3] == (None, True)
@@ -185,10 +187,10 @@ def test_an_unchanged_catalog_is_the_same_instance():
     before = catalogs_of(cluster, market)
     assert before["default"] is before["other"]
 
-    edited = cluster._replace(settings=cluster.settings._replace(gates={"SpotToSpotConsolidation": True}))
-    pool = cluster.pools["default"]._replace(consolidate_after=60.0)
+    edited = replace(cluster, settings=replace(cluster.settings, gates={"SpotToSpotConsolidation": True}))
+    pool = replace(cluster.pools["default"], consolidate_after=60.0)
     assert Catalogs(edited, market, rules_of(edited)).for_pool(pool) is before["default"]
 
-    tuned = catalogs_of(cluster._replace(settings=cluster.settings._replace(vm_memory_overhead=0.05)), market)
+    tuned = catalogs_of(replace(cluster, settings=replace(cluster.settings, vm_memory_overhead=0.05)), market)
     assert tuned["default"].types["c5.large"].capacity["memory"] == 3891 * 2**20
     assert tuned["default"].types["c5.large"].offerings is before["default"].types["c5.large"].offerings

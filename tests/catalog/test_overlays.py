@@ -1,5 +1,7 @@
 """NodeOverlays."""
 
+from dataclasses import replace
+
 import pytest
 
 from kubectl_consolidate.errors import ConsolidateError
@@ -17,7 +19,7 @@ def overlaid(*overlays, version="1.14.1", gate=True):
     """As under a what-if: the gauges are from a controller that had the gate off."""
     pools = nodepool(), nodepool("other"), nodepool("team", labels={"team": "a"})
     cluster = snapshot(karpenter(version), ec2nodeclass(), *pools, *overlays)
-    edited = cluster._replace(settings=cluster.settings._replace(gates={"NodeOverlay": gate}))
+    edited = replace(cluster, settings=replace(cluster.settings, gates={"NodeOverlay": gate}))
     return catalogs_of(edited, market_of(cluster, METRICS))
 
 

@@ -1,6 +1,7 @@
 """EKS Auto Mode, KWOK, and catalogs from a file."""
 
 import json
+from dataclasses import astuple
 from pathlib import Path
 
 import pytest
@@ -52,7 +53,7 @@ def test_kwok_has_its_built_in_types():
     labels = catalog.types["m-128x-arm64-windows"].labels
     facts = [labels[f"karpenter.kwok.sh/instance-{fact}"] for fact in ("family", "size", "cpu", "memory")]
     assert facts == [("m",), ("128",), ("128",), ("1Ti",)]
-    assert market_of(snapshot(KWOK)).source[:2] == ("kwok", False)
+    assert astuple(market_of(snapshot(KWOK)).source)[:2] == ("kwok", False)
 
 
 def test_kwoks_own_file_of_types_is_a_catalog(tmp_path):
@@ -100,7 +101,7 @@ def test_a_catalog_survives_a_snapshot():
     cluster = snapshot(nodepool(patch=AZURE))
     market = market_of(cluster, catalog=SAMPLE)
     replayed = load_market(cluster, None, None, json.loads(json.dumps(market_to_json(market))))
-    assert replayed.source == market.source == ("catalog-file", True, "USD", "", "2026-09-01")
+    assert astuple(replayed.source) == astuple(market.source) == ("catalog-file", True, "USD", "", "2026-09-01")
     assert catalogs_of(cluster, replayed)["default"].types == catalogs_of(cluster, market)["default"].types
 
 

@@ -1,6 +1,7 @@
 """Each change between releases that can alter a verdict, on both sides of it. Releases are AWS image tags."""
 
 import re
+from dataclasses import fields
 from pathlib import Path
 
 import pytest
@@ -650,4 +651,4 @@ def test_every_rule_is_used():
     read = {
         name for path in sources for name in re.findall(r"(?:rules|\.aws)\.(?=(\w+))", path.read_text(encoding="utf-8"))
     }
-    assert {*Rules._fields, *AwsRules._fields} - read == set()
+    assert {field.name for field in (*fields(Rules), *fields(AwsRules))} - read == set()

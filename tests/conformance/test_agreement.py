@@ -36,7 +36,7 @@ def checker():
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_verdicts_replacements_and_next_move_are_karpenters(checker, case):
-    results = list(checker.evaluate_node(None, case, with_plan=True))
+    results = list(checker.judge(None, case, with_plan=True))
     mismatches = [said for _, agrees, said in results if said and not agrees]
     known = KNOWN_MISMATCHES.get(case.name, [])
 

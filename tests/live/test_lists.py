@@ -4,6 +4,7 @@ import io
 import subprocess
 import sys
 import time
+from dataclasses import astuple, replace
 from importlib.metadata import version
 
 import pytest
@@ -43,7 +44,7 @@ def test_every_kind_gives_what_the_same_objects_give_from_a_file(server, read):
         [o.node_overlay("cheap"), o.capacity_buffer("spare"), o.pod_template("spare"), o.event("Node/a", "Ready")],
     )
     live = read(now=o.NOW).snapshot
-    assert live._replace(context="", warnings=()) == o.snapshot(server.objects)
+    assert replace(live, context="", warnings=()) == o.snapshot(server.objects)
     listed = {request.path.rpartition("/")[2] for request in server.requests}
     assert listed >= {plural(kind) for kind in KINDS.keys() - {"Lease", "NodeClass"}}
 
@@ -219,7 +220,7 @@ def test_a_watch_yields_events_until_it_expires(server):
     lines = b'{"type": "ADDED", "object": {"kind": "Pod"}}\n{"type": "ERROR", "object": {"code": 410}}\n'
     server.faults["pods"] = [lambda handler: handler.reply(lines)]
     events = api.connect(ConnectionFlags(kubeconfig=server.kubeconfig())).watch(resources.PODS, "7")
-    assert next(events) == ("ADDED", {"kind": "Pod"})
+    assert astuple(next(events)) == ("ADDED", {"kind": "Pod"})
     with pytest.raises(Expired):
         next(events)
     assert server.requests[0].query["resourceVersion"] == "7"

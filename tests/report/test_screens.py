@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import pytest
@@ -155,7 +156,7 @@ def test_a_price_that_is_not_known_never_looks_like_nothing_to_save():
 
 def test_a_blocked_node_whose_pdbs_were_not_read_promises_no_saving():
     snapshot = o.snapshot(s.oversized(node={"do_not_disrupt": True}))
-    snapshot = snapshot._replace(unreadable={"PodDisruptionBudget": "list poddisruptionbudgets.policy"})
+    snapshot = replace(snapshot, unreadable={"PodDisruptionBudget": "list poddisruptionbudgets.policy"})
     market, screen = market_of(snapshot), Screen(headers=False)
     analyzer = NodeAnalyzer(Engine(snapshot, market))
     show_table(screen, [analyzer.report(analyzer.engine.states["a"])], analyzer, Context(snapshot, market.source), {})

@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import re
+from dataclasses import replace
 
 import pytest
 import yaml
@@ -93,7 +94,7 @@ def test_a_folder_is_read_without_its_other_files(saved, tmp_path):
     saved("notes", "README.md")
     saved(b"\x00\x05", "._a.json")
     foreign = saved({"expected": 1}, "c.json")
-    assert read(tmp_path) == o.snapshot(OBJECTS)._replace(warnings=(f"Skipped, as not Kubernetes objects: {foreign}",))
+    assert read(tmp_path) == replace(o.snapshot(OBJECTS), warnings=(f"Skipped, as not Kubernetes objects: {foreign}",))
 
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))

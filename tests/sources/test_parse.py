@@ -3,6 +3,7 @@
 import copy
 import itertools
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -195,7 +196,7 @@ def test_the_list_of_fields_covers_what_the_parsers_read():
     objects = every_field()
     assert {family_of(raw["kind"]) for raw in objects} == FIELDS.keys() == KINDS.keys()
     whole, cut = snapshot(objects), snapshot(list(map(slim, objects)))
-    assert cut._replace(settings=whole.settings, lease=whole.lease, warnings=()) == whole
+    assert replace(cut, settings=whole.settings, lease=whole.lease, warnings=()) == whole
 
 
 TAKE_FRACTIONS = ("cpu", "memory", "pods", "ephemeral-storage", "volumeSize", "minimumPriceImprovementPercent")

@@ -1,5 +1,7 @@
 """The traces that pods leave behind, and the histories read from them. The node is called "a" unless told otherwise."""
 
+from dataclasses import replace
+
 from kubectl_consolidate.churn.history import Histories
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.state import join_nodes
@@ -64,7 +66,7 @@ def state_of(snapshot, name="a"):
 
 
 def history(*objects, name="a", recording=None):
-    snapshot = k.snapshot(*objects)._replace(recording=recording)
+    snapshot = replace(k.snapshot(*objects), recording=recording)
     return Histories(snapshot).of(state_of(snapshot, name))
 
 

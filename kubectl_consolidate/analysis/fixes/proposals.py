@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from math import ceil
 
 from kubectl_consolidate.analysis.fixes.remedies import higher_limits
@@ -161,7 +162,7 @@ def _fewer_preferences(engine: Engine, simulation: Simulation) -> Iterator[Chang
         workload = workload_of(pod, engine.snapshot.workloads)
         if workload.kind in _EDITABLE_WORKLOADS:
             yield Change("preferences", workload)
-    ignoring = engine.snapshot._replace(settings=engine.snapshot.settings._replace(ignores_preferences=True))
+    ignoring = replace(engine.snapshot, settings=replace(engine.snapshot.settings, ignores_preferences=True))
     if held and rules_of(ignoring).ignores_preferences:
         yield Change("preference-policy", CONTROLLER, True)
 

@@ -1,6 +1,7 @@
 """The change that lifts each blocker."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from kubectl_consolidate.churn.forecast import Forecast
 from kubectl_consolidate.cluster.meta import Ref
@@ -100,7 +101,7 @@ def roomier_budgets(engine: Engine, pool: NodePool, reason: budgets.Reason, *, n
     wanted = len(allowance.consumers) + nodes
     binding = budgets.binding(pool, reason, allowance.total, wanted - 1)
     raised = (
-        budget._replace(nodes=str(wanted)) if budget in binding and budgets.is_active(budget, engine.now) else budget
+        replace(budget, nodes=str(wanted)) if budget in binding and budgets.is_active(budget, engine.now) else budget
         for budget in pool.budgets
     )
     return Change("budgets", pool.ref, tuple(raised))

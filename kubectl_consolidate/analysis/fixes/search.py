@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import product
-from typing import NamedTuple
 
 from kubectl_consolidate.analysis.fixes.proposals import proposals
 from kubectl_consolidate.analysis.plan.merges import Merge
@@ -16,6 +15,7 @@ from kubectl_consolidate.cluster.state import join_nodes
 from kubectl_consolidate.disruption.plan import Continuation, Plan, run_plan
 from kubectl_consolidate.disruption.settling import snapshot_of
 from kubectl_consolidate.edits.changes import Change, applied
+from kubectl_consolidate.value import Value
 
 MAX_SIMULATIONS = 40_000
 # What a plan costs on even the smallest cluster, in simulations.
@@ -26,7 +26,7 @@ _CHANGES_CHURN = ("timer", "churn")
 Changes = tuple[Change, ...]
 
 
-class RankedFix(NamedTuple):
+class RankedFix(Value):
     changes: Changes  # one, or a pair that works only together
     savings: Money  # on top of the plan's own
     nodes: list[str]  # those that stay in the plan, and then go
@@ -34,7 +34,7 @@ class RankedFix(NamedTuple):
     replayed: bool = False
 
 
-class FixSearch(NamedTuple):
+class FixSearch(Value):
     fixes: list[RankedFix]
     tried: int
     candidates: int

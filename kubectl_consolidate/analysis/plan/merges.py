@@ -1,7 +1,7 @@
 """Groups of nodes that could merge, but that Karpenter's search of list prefixes does not reach."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from kubectl_consolidate.analysis.fixes.remedies import roomier_budgets
 from kubectl_consolidate.disruption.candidates import Candidate
@@ -18,13 +18,14 @@ from kubectl_consolidate.disruption.methods import (
 )
 from kubectl_consolidate.edits.changes import Change
 from kubectl_consolidate.scheduling.resources import requested_on
+from kubectl_consolidate.value import Value
 
 MAX_SIMULATIONS = 4000
 # How many partners in a row may fail before a group is taken as complete.
 _PATIENCE = 8
 
 
-class Merge(NamedTuple):
+class Merge(Value):
     nodes: Sequence[Candidate]
     decision: Decision
     cause: Literal["spoiled", "budget", "skipped"]
@@ -33,7 +34,7 @@ class Merge(NamedTuple):
     change: Change | None  # what might bring the group within reach
 
 
-class Merges(NamedTuple):
+class Merges(Value):
     found: list[Merge]
     cut_short: bool
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import replace
 
 from kubectl_consolidate.analysis.fixes.search import FixSearch, churning_nodes, search_fixes
 from kubectl_consolidate.analysis.plan.merges import Merge, missed_merges
@@ -16,16 +16,17 @@ from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.plan import Plan, run_plan
 from kubectl_consolidate.disruption.settling import is_leaving, snapshot_of
 from kubectl_consolidate.edits.what_ifs import with_pool_fields
+from kubectl_consolidate.value import Value
 
 
-class Tradeoff(NamedTuple):
+class Tradeoff(Value):
     """What a minimum price improvement does to the plan."""
 
     evictions_avoided: int
     savings_given_up: Money
 
 
-class PlanReport(NamedTuple):
+class PlanReport(Value):
     plan: Plan
     histories: Histories
     pools: Sequence[str]  # those to show; none means all
@@ -85,8 +86,8 @@ def outlook_of(
         [each for each in merges if outlook.shows(*(node.state for node in each.nodes))]
         for merges in (now, after.found)
     )
-    outlook = outlook._replace(
-        remaining=remaining, merges_now=now, merges_after=later, merges_cut_short=after.cut_short
+    outlook = replace(
+        outlook, remaining=remaining, merges_now=now, merges_after=later, merges_cut_short=after.cut_short
     )
     if max_steps is not None:
         return outlook
@@ -94,7 +95,7 @@ def outlook_of(
     def tried(done: int, total: int) -> None:
         progress(f"Trying fix {done:,} of {total:,}")
 
-    return outlook._replace(search=search_fixes(snapshot, plan._replace(end=end), churning, remaining, later, tried))
+    return replace(outlook, search=search_fixes(snapshot, replace(plan, end=end), churning, remaining, later, tried))
 
 
 def _tradeoff(
@@ -104,6 +105,6 @@ def _tradeoff(
     if not any(minimums + [claim.min_price_improvement for claim in snapshot.claims]):
         return None
     plain = with_pool_fields(snapshot, snapshot.pools, min_price_improvement=None)
-    plain = plain._replace(claims=tuple(claim._replace(min_price_improvement=None) for claim in plain.claims))
+    plain = replace(plain, claims=tuple(replace(claim, min_price_improvement=None) for claim in plain.claims))
     without = run_plan(plain, market, churning, max_steps=max_steps)
     return Tradeoff(without.evictions - plan.evictions, plan.final_price.minus(without.final_price))

@@ -1,11 +1,10 @@
 """What surviving events say about a node that no longer exists."""
 
-from typing import NamedTuple
-
 from kubectl_consolidate.analysis.why.karpenter_events import NodeEvents
 from kubectl_consolidate.cluster.workloads import Event
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.findings import Finding
+from kubectl_consolidate.value import Value
 
 _INTERRUPTIONS = ("SpotInterrupted", "InstanceUnhealthy", "InstanceStopping", "InstanceTerminating")
 _ENDINGS = ("DisruptionTerminating", "FailedDraining", "Drained", "RemovingNode", "DeletingNode", *_INTERRUPTIONS)
@@ -14,7 +13,7 @@ _COMMAND_SECONDS = 600
 _SAME_MOMENT = 5
 
 
-class Departure(NamedTuple):
+class Departure(Value):
     name: str
     kind: str  # Node or NodeClaim
     finding: Finding

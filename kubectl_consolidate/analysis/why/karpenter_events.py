@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.cluster.workloads import Event
+from kubectl_consolidate.value import Value
 
 # A fragment of each message, the same in every release, and the code that says the same.
 _MEANINGS = (
@@ -41,7 +42,7 @@ _PASSING = ("NoNode", "NotInitialized", "Nominated", "Deleting")
 Agreement = Literal["agrees", "outdated", "disagrees", "not-comparable"]
 
 
-class LastKarpenterEvent(NamedTuple):
+class LastKarpenterEvent(Value):
     event: Event
     code: str
     agreement: Agreement

@@ -1,7 +1,8 @@
 """The cheaper instance types that came closest, each with the one thing that rules it out."""
 
 from collections.abc import Iterator, Mapping
-from typing import Literal, NamedTuple
+from dataclasses import replace
+from typing import Literal
 
 from kubectl_consolidate.catalog.model import InstanceType
 from kubectl_consolidate.catalog.money import Money, difference
@@ -14,13 +15,14 @@ from kubectl_consolidate.disruption.pricing import is_spot_to_spot, spot_places
 from kubectl_consolidate.scheduling.bits import only_in
 from kubectl_consolidate.scheduling.new_nodes import NewNode
 from kubectl_consolidate.scheduling.resources import shortfall, total_of
+from kubectl_consolidate.value import Value
 
 _MOST_PER_CAUSE = 2
 _BURSTABLE = "t"
 _OLDEST_GENERATION = 5
 
 
-class NearMiss(NamedTuple):
+class NearMiss(Value):
     instance_type: InstanceType
     price: Money | None
     savings: Money | None
@@ -104,7 +106,7 @@ def near_misses(candidate: Candidate, node: NewNode) -> list[NearMiss]:
     by_requirement = []
     for key, types in shelf.excluded_only_by():
         position = shelf.prices.by_cheapest.lowest(types)[0]
-        miss = shelf.miss(position, "requirement")._replace(key=key, set_by_pool=shelf.is_set_by_pool(key, position))
+        miss = replace(shelf.miss(position, "requirement"), key=key, set_by_pool=shelf.is_set_by_pool(key, position))
         by_requirement.append((shelf.prices.cheapest[position], key, miss))
     misses += [miss for _, _, miss in sorted(by_requirement)[:_MOST_PER_CAUSE]]
     if over_limit := shelf.cheaper & shelf.fitting & shelf.allowed & shelf.template.options & ~node.within_limits:
@@ -133,4 +135,4 @@ def _too_dear(shelf: ReplacementOptions) -> Iterator[NearMiss]:
     if dear_somewhere := options & prices.by_cheapest.below(shelf.candidate.price_to_beat):
         position = prices.by_launch.lowest(dear_somewhere)[0]
         launch_price = Money.of(prices.launch[position], prices.launch_capacity_type[position])
-        yield shelf.miss(position, "price")._replace(launch_price=launch_price)
+        yield replace(shelf.miss(position, "price"), launch_price=launch_price)

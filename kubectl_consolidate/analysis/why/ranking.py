@@ -2,15 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.disruption.findings import Finding
+from kubectl_consolidate.value import Value
 
 
-class RankedCause(NamedTuple):
+class RankedCause(Value):
     code: str
     subject: Ref | None  # the PDB, workload or NodePool to look at
     nodes: list[NodeReport]

@@ -1,7 +1,6 @@
 """One node's whole answer: the verdict, every cause, the fixes and what they save."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from kubectl_consolidate.analysis.fixes.proposals import proposals
 from kubectl_consolidate.analysis.fixes.remedies import remedies, timer_remedies
@@ -21,6 +20,7 @@ from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.findings import Finding, Verdict
 from kubectl_consolidate.edits.changes import Change, applied
 from kubectl_consolidate.scheduling.simulation import SimulationOptions
+from kubectl_consolidate.value import Value
 
 _PRICE_REFUSALS = ("NoCheaperReplacement", "SpotToSpotTooFewOptions", "MinValuesUnmet")
 _INFLUENCES = ("ReservedForDrainingPods", "ReservedForPendingPods", "DestinationsInTimer")
@@ -29,18 +29,18 @@ _PODS_INDEXED_FOR_FIXES = 60_000
 _MOST_TRIES = 8
 
 
-class Fix(NamedTuple):
+class Fix(Value):
     change: Change
     result: Decision | None = None  # the node's outcome with the change made; None if not simulated
     nodes_freed: int | None = None  # by a cluster-wide change, this one included
 
 
-class Cause(NamedTuple):
+class Cause(Value):
     finding: Finding
     fixes: Sequence[Fix] = ()  # alternatives
 
 
-class Outcome(NamedTuple):
+class Outcome(Value):
     """What consolidation does with a node, or would do if nothing blocked it."""
 
     decision: Decision
@@ -49,7 +49,7 @@ class Outcome(NamedTuple):
     candidate: Candidate
 
 
-class NodeReport(NamedTuple):
+class NodeReport(Value):
     state: NodeState
     price: Money | None
     verdict: Verdict

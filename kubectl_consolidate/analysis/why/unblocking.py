@@ -6,6 +6,7 @@ to PDBs need no new index.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.candidates import Candidate
@@ -39,6 +40,6 @@ class Unblocker:
     def _made_dynamic(self, pool_name: str) -> Engine:
         if pool_name not in self._with_dynamic_pool:
             snapshot = self._engine.snapshot
-            edited = with_pool(snapshot, snapshot.pools[pool_name]._replace(replicas=None))
+            edited = with_pool(snapshot, replace(snapshot.pools[pool_name], replicas=None))
             self._with_dynamic_pool[pool_name] = Engine(edited, self._engine.market, observed=self._engine.observed)
         return self._with_dynamic_pool[pool_name]

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from kubectl_consolidate.catalog.aws.specs import Spec
 from kubectl_consolidate.cluster.meta import Amounts
 from kubectl_consolidate.cluster.quantities import parse_quantity
+from kubectl_consolidate.value import Value
 
 GIB = 2**30
 WINDOWS_BUILDS = {"windows2019": "10.0.17763", "windows2022": "10.0.20348", "windows2025": "10.0.26100"}
@@ -20,7 +21,7 @@ class Threshold(NamedTuple):
     percent: float = 0.0
 
 
-class Sizing(NamedTuple):
+class Sizing(Value):
     """Decides capacity and allocatable."""
 
     family: str = "al2023"
@@ -45,7 +46,7 @@ class Reservation(NamedTuple):
     expiring: bool
 
 
-class NodeClassRequirements(NamedTuple):
+class NodeClassRequirements(Value):
     """What a type must support to suit the node class."""
 
     al2023: bool = False
@@ -70,7 +71,7 @@ class NodeClassRequirements(NamedTuple):
         )
 
 
-class OfferingConfig(NamedTuple):
+class OfferingConfig(Value):
     """Decides requirements and offerings."""
 
     zones: tuple[tuple[str, str], ...]  # name and ID of each zone with a subnet

@@ -1,7 +1,7 @@
 """What the cluster's own nodes and NodeClaims reveal about instance types."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from kubectl_consolidate.catalog.aws.labels import ZONE_ID
 from kubectl_consolidate.catalog.aws.sizes import POD_ENI
@@ -10,6 +10,7 @@ from kubectl_consolidate.cluster.meta import Amounts, Expression, Expressions, L
 from kubectl_consolidate.cluster.nodes import NodeClaim, NodeClassRef
 from kubectl_consolidate.cluster.requirements import conflict, from_expressions, from_labels
 from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.value import Value
 
 EC2 = ("karpenter.k8s.aws", "EC2NodeClass")
 AUTO_MODE = ("eks.amazonaws.com", "NodeClass")
@@ -17,7 +18,7 @@ AUTO_MODE = ("eks.amazonaws.com", "NodeClass")
 Images = tuple[tuple[str, Expressions], ...]
 
 
-class Sample(NamedTuple):
+class Sample(Value):
     """The provider's own model of a type, which it copies into a NodeClaim at launch."""
 
     labels: tuple[tuple[str, str], ...]

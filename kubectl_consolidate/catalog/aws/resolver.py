@@ -1,7 +1,7 @@
 """Resolves a pool's node class into a catalog, as the AWS provider or EKS Auto Mode would."""
 
+from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
 
 from kubectl_consolidate.catalog.aws import node_class as classes
 from kubectl_consolidate.catalog.aws.node_class import OfferingConfig, Sizing
@@ -19,11 +19,12 @@ from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.value import Value
 
 _AUTO_MODE_PODS = 110
 
 
-class _Recipe(NamedTuple):
+class _Recipe(Value):
     """All that a catalog depends on besides the market."""
 
     siting: OfferingConfig
@@ -51,7 +52,7 @@ class AwsResolver:
             cause = f"{error} is missing" if isinstance(error, KeyError) else error
             raise ConsolidateError(f"{pool.node_class.kind}/{pool.node_class.name} is not valid: {cause}") from error
         if node_class is None:
-            recipe = recipe._replace(unknown_reason="node-class-unreadable")
+            recipe = replace(recipe, unknown_reason="node-class-unreadable")
         elif not recipe.siting.zones:
             return self._market.memo.get("no-subnets", lambda: PoolCatalog({}, failure="no-subnets"))
         return self._market.memo.get(recipe, lambda: self._build(recipe))
@@ -68,7 +69,8 @@ class AwsResolver:
         kubelet = (spec.get("kubelet") or {}) if legacy is None else legacy
         sizing = classes.sizing_of(spec, kubelet, soft_eviction_counts=rules.soft_eviction_counts)
         overlays_price = self._rules.node_overlays and rules.overlay_supplies_missing_price
-        siting = self._siting(classes.subnet_zones(status))._replace(
+        siting = replace(
+            self._siting(classes.subnet_zones(status)),
             windows_build=classes.WINDOWS_BUILDS.get(sizing.family, ""),
             needs=classes.needs_of(spec) if rules.checks_node_class_compatibility else classes.NodeClassRequirements(),
             reservations=classes.reservations_of(status) if self._rules.reserved_capacity else (),
@@ -91,7 +93,7 @@ class AwsResolver:
         defaults = Settings()
         claims = self._seen.newest.get(node_class.ref, {})
         return _Recipe(
-            self._siting(zones)._replace(auto_mode=True),
+            replace(self._siting(zones), auto_mode=True),
             Sizer(sizing, defaults.vm_memory_overhead, defaults.reserved_enis, self._rules.aws),
             samples=tuple((name, Sample.of(claim)) for name, claim in sorted(claims.items())),
         )

@@ -7,6 +7,7 @@ from kubectl_consolidate.catalog.aws.node_class import BOTTLEROCKET, GIB, WINDOW
 from kubectl_consolidate.catalog.aws.specs import Spec
 from kubectl_consolidate.catalog.model import MemoryAccount
 from kubectl_consolidate.cluster.rules import AwsRules
+from kubectl_consolidate.value import Value
 
 MIB = 2**20
 POD_ENI = "vpc.amazonaws.com/pod-eni"
@@ -22,7 +23,7 @@ class Size(NamedTuple):
     memory: MemoryAccount
 
 
-class Sizer(NamedTuple):
+class Sizer(Value):
     sizing: Sizing
     vm_memory_overhead: float
     reserved_enis: int

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from kubectl_consolidate.cluster.labels import ON_DEMAND, SPOT
+from kubectl_consolidate.value import Value
 
 _REGION = re.compile(r"[a-z]{2,4}(?:-[a-z]+){1,2}-[0-9]+")
 _ARCHITECTURES = {"x86_64": "amd64", "arm64": "arm64"}
@@ -64,7 +65,7 @@ class Spec(NamedTuple):
         return counts
 
 
-class Ec2Region(NamedTuple):
+class Ec2Region(Value):
     """Zones are keyed by ID, because each account names them differently."""
 
     name: str

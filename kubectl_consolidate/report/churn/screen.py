@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from kubectl_consolidate.churn.ranking import NodeChurn, PotentialSavings, WorkloadChurn, ranked_workloads
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.disruption.blockers import timer_ends_at
+from kubectl_consolidate.findings.phrases import listed, named
 from kubectl_consolidate.findings.units import duration, go_duration, money, monthly, plural
 from kubectl_consolidate.report.churn.document import forecast_json, history_json, last_reset_json
 from kubectl_consolidate.report.churn.timeline import (
@@ -18,7 +20,7 @@ from kubectl_consolidate.report.churn.timeline import (
     describe_resets,
     show_strip,
 )
-from kubectl_consolidate.report.context import Context, Json, listed, named
+from kubectl_consolidate.report.context import Context, Json
 from kubectl_consolidate.report.terminal import Screen, Span
 from kubectl_consolidate.report.why.document import node_json
 
@@ -84,7 +86,7 @@ class ChurnReport:
         caveats = [ASSUMPTION] * any(churn.forecast.recurring for churn in self.nodes)
         if self.nodes:
             furthest = min(self.nodes, key=lambda churn: churn.history.evidence_since or self._now).history
-            caveats.append(describe_evidence(furthest._replace(whole_life=False), self._now))
+            caveats.append(describe_evidence(replace(furthest, whole_life=False), self._now))
         screen.text(" ".join(caveats), style="dim")
 
     def _show_workloads(self, screen: Screen) -> None:

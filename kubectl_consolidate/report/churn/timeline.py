@@ -8,8 +8,8 @@ from itertools import groupby
 from kubectl_consolidate.churn.forecast import POLL_SECONDS, TIME_TO_ACT, VALIDATION_SECONDS, Forecast
 from kubectl_consolidate.churn.history import History
 from kubectl_consolidate.cluster.recording import Reset
+from kubectl_consolidate.findings.phrases import named
 from kubectl_consolidate.findings.units import duration, go_duration, plural
-from kubectl_consolidate.report.context import named
 from kubectl_consolidate.report.terminal import Screen, Span, Style
 
 RESET, RUNNING, MARKED, NOT_KNOWN = "▲", "━", "░", " "

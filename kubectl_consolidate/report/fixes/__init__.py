@@ -2,11 +2,12 @@
 
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.edits.changes import Change
-from kubectl_consolidate.report.context import named
+from kubectl_consolidate.findings.phrases import named
 from kubectl_consolidate.report.fixes import controller, nodes, workloads
 from kubectl_consolidate.report.fixes.base import Facts, FixWording
 
@@ -24,7 +25,7 @@ class FixWriter:
         if change not in self._worded:
             wording = _WRITERS[change.kind](self._facts, change)
             command = wording.command.replace("kubectl", self._program, 1)
-            self._worded[change] = wording._replace(command=command, reverted_by=self._reverter(change, wording))
+            self._worded[change] = replace(wording, command=command, reverted_by=self._reverter(change, wording))
         return self._worded[change]
 
     def _reverter(self, change: Change, wording: FixWording) -> str:

@@ -4,19 +4,20 @@ import json
 import shlex
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.edits.changes import Change
-from kubectl_consolidate.report.context import named
+from kubectl_consolidate.findings.phrases import named
+from kubectl_consolidate.value import Value
 
 _SHORT_NAMES = {"PodDisruptionBudget": "pdb"}
 
 
-class FixWording(NamedTuple):
+class FixWording(Value):
     summary: str
     target: Ref
     field: str

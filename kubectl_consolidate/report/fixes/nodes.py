@@ -1,13 +1,14 @@
 """Changes to NodePools, Nodes and NodeClaims."""
 
+from dataclasses import asdict
 from typing import Any
 
 from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT
 from kubectl_consolidate.cluster.meta import Expression
 from kubectl_consolidate.cluster.nodes import Budget
 from kubectl_consolidate.edits.changes import Change
+from kubectl_consolidate.findings.phrases import listed, named
 from kubectl_consolidate.findings.units import go_duration
-from kubectl_consolidate.report.context import listed, named
 from kubectl_consolidate.report.fixes.base import (
     Facts,
     FixWording,
@@ -121,7 +122,7 @@ def _requirements(facts: Facts, change: Change) -> FixWording:
 
 
 def _budget_json(budget: Budget) -> dict[str, Any]:
-    return {key: value for key, value in budget._asdict().items() if value is not None}
+    return {key: value for key, value in asdict(budget).items() if value is not None}
 
 
 def _requirement_json(expression: Expression) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT
 from kubectl_consolidate.cluster.pods import PodShape
 from kubectl_consolidate.edits.changes import Change, NewRequest
-from kubectl_consolidate.report.context import listed, named
+from kubectl_consolidate.findings.phrases import listed, named
 from kubectl_consolidate.report.fixes.base import (
     Facts,
     FixWording,

@@ -187,7 +187,8 @@ def _nodes(outlook: PlanReport, today: Engine, context: Context) -> Iterator[Mar
     }
     fates |= {report.state.name: f"stays: {summary_of([report], report.reason)}" for report in outlook.remaining}
     rows = []
-    for state, price in sorted(outlook.plan.before, key=lambda each: -each.price.total if each.price else 0):
+    for priced in sorted(outlook.plan.before, key=lambda each: -each.price.total if each.price else 0):
+        state, price = priced.state, priced.price
         if outlook.shows(state):
             usage = usage_of(state, today.rules)
             bars = [

@@ -2,16 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from kubectl_consolidate.analysis.fixes.search import FixSearch, RankedFix
 from kubectl_consolidate.analysis.plan.merges import Merge
 from kubectl_consolidate.analysis.plan.report import PlanReport
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.disruption.plan import LARGE_CLUSTER, Plan, Priced, Step
+from kubectl_consolidate.findings.phrases import counted, listed, named, verb
 from kubectl_consolidate.findings.units import percent, plural
-from kubectl_consolidate.report.context import Context, listed, named
-from kubectl_consolidate.report.wording.base import counted, verb
+from kubectl_consolidate.report.context import Context
+from kubectl_consolidate.value import Value
 
 _ALWAYS_ASSUMED = (
     "The first step uses the cluster exactly as it is.",
@@ -25,7 +25,7 @@ _FINE_PRINT = (
 CLUSTER_WIDE = "(cluster)"
 
 
-class Total(NamedTuple):
+class Total(Value):
     nodes: int
     price: Money
     unpriced: int

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from kubectl_consolidate.analysis.why.departures import Departure
 from kubectl_consolidate.analysis.why.explanations import outcome_data
@@ -10,10 +11,11 @@ from kubectl_consolidate.analysis.why.reports import Cause, Fix, NodeAnalyzer, N
 from kubectl_consolidate.cluster.meta import true_since
 from kubectl_consolidate.disruption.blockers import timer_ends_at
 from kubectl_consolidate.disruption.decisions import Decision
+from kubectl_consolidate.findings.phrases import listed, verb
 from kubectl_consolidate.findings.units import percent, plural
 from kubectl_consolidate.report.churn.timeline import describe_reset, show_churn, show_recurring_churn_briefly
 from kubectl_consolidate.report.codes import CODES
-from kubectl_consolidate.report.context import Context, listed
+from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.fixes import FixWriter
 from kubectl_consolidate.report.terminal import Screen, Span
 from kubectl_consolidate.report.why.near_misses import CLOSE, show_near_misses
@@ -25,7 +27,7 @@ from kubectl_consolidate.report.why.phrases import (
     usage_of,
 )
 from kubectl_consolidate.report.wording import word
-from kubectl_consolidate.report.wording.base import outcome_phrase, verb
+from kubectl_consolidate.report.wording.base import outcome_phrase
 from kubectl_consolidate.report.wording.refusals import describe_pools, describe_refused
 
 _BULLETS = {"delete": "✓", "replace": "✓", "keep": "✗", "blocked": "✗", "unknown": "?", "outranks": "!"}
@@ -220,7 +222,7 @@ class NodeScreen:
                 hang=2,
             )
             if not commands or (position and self._terse):
-                wording = wording._replace(command="", field="")
+                wording = replace(wording, command="", field="")
             show_fix_steps(screen, wording, _INDENT + 2, with_risk=screen.wide or fix.change.kind in _RISKY)
             previous = result
 

@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from kubectl_consolidate.analysis.why.ranking import rank_causes
 from kubectl_consolidate.analysis.why.reports import NodeAnalyzer, NodeReport
 from kubectl_consolidate.catalog.money import known_sum
+from kubectl_consolidate.findings.phrases import named, verb
 from kubectl_consolidate.findings.units import percent, plural
 from kubectl_consolidate.report.codes import GROUPS
-from kubectl_consolidate.report.context import Context, named
+from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.terminal import Piece, Screen, Span
 from kubectl_consolidate.report.why.phrases import VERDICT_STYLES, describe_mark, describe_verdict, usage_of
 from kubectl_consolidate.report.wording import word
-from kubectl_consolidate.report.wording.base import verb
 
 _CAUSES_SHOWN = 8
 

@@ -1,15 +1,17 @@
 """The shape of a worded finding, and phrases that several share."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from kubectl_consolidate.disruption.findings import Finding
+from kubectl_consolidate.findings.phrases import listed, named, verb
 from kubectl_consolidate.findings.units import plural
 from kubectl_consolidate.report.codes import CODES
-from kubectl_consolidate.report.context import Context, listed, named
+from kubectl_consolidate.report.context import Context
+from kubectl_consolidate.value import Value
 
 
-class Wording(NamedTuple):
+class Wording(Value):
     title: str  # one line, without a full stop
     sentences: Sequence[str] = ()
     advice: str = ""  # what to do, when no edit of ours applies
@@ -30,15 +32,6 @@ def pods_here(finding: Finding) -> str:
     """`pod a` or `pods a, b and 3 more`."""
     pods = paths(finding, "Pod")
     return f"{'pod' if len(pods) == 1 else 'pods'} {listed(pods, 2)}"
-
-
-def verb(count: int, one: str, many: str) -> str:
-    return one if count == 1 else many
-
-
-def counted(count: int, noun: str, one: str, many: str) -> str:
-    """`1 pod needs`, `3 pods need`."""
-    return f"{plural(count, noun)} {verb(count, one, many)}"
 
 
 def keeps_resetting(finding: Finding) -> str:

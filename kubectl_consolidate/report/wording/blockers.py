@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from kubectl_consolidate.disruption.findings import Finding
+from kubectl_consolidate.findings.phrases import listed, named, verb
 from kubectl_consolidate.findings.units import duration, plural
-from kubectl_consolidate.report.context import Context, listed, named
-from kubectl_consolidate.report.wording.base import Worder, Wording, keeps_resetting, paths, pods_here, verb
+from kubectl_consolidate.report.context import Context
+from kubectl_consolidate.report.wording.base import Worder, Wording, keeps_resetting, paths, pods_here
 
 
 def _nominated(finding: Finding, context: Context) -> Wording:

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from kubectl_consolidate.disruption.findings import Finding
+from kubectl_consolidate.findings.phrases import listed, named, verb
 from kubectl_consolidate.findings.units import percent, plural
-from kubectl_consolidate.report.context import Context, listed, named
-from kubectl_consolidate.report.wording.base import Worder, Wording, paths, pods_here, verb
+from kubectl_consolidate.report.context import Context
+from kubectl_consolidate.report.wording.base import Worder, Wording, paths, pods_here
 from kubectl_consolidate.report.wording.refusals import describe_pools, describe_refusal
 
 _GET_PRICES = "pass a scrape of Karpenter's /metrics with --prices, or run: kubectl consolidate catalog refresh"

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from kubectl_consolidate.disruption.findings import Finding
+from kubectl_consolidate.findings.phrases import listed
 from kubectl_consolidate.findings.units import plural
-from kubectl_consolidate.report.context import Context, listed
+from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.wording.base import Worder, Wording
 
 _CAUSES = {

@@ -5,18 +5,11 @@ from typing import Any
 
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.disruption.findings import Finding
+from kubectl_consolidate.findings.phrases import counted, listed, named, verb
 from kubectl_consolidate.findings.units import duration, plural, quantity
 from kubectl_consolidate.report.codes import CODES
-from kubectl_consolidate.report.context import Context, listed, named
-from kubectl_consolidate.report.wording.base import (
-    Worder,
-    Wording,
-    counted,
-    keeps_resetting,
-    outcome_phrase,
-    pods_here,
-    verb,
-)
+from kubectl_consolidate.report.context import Context
+from kubectl_consolidate.report.wording.base import Worder, Wording, keeps_resetting, outcome_phrase, pods_here
 from kubectl_consolidate.report.wording.lifecycle import condition_sentence
 
 _HOURS_IN_WEEK = 168

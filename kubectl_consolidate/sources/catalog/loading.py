@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from kubectl_consolidate.catalog.aws.observed import AUTO_MODE, EC2
@@ -38,8 +39,8 @@ def load_market(
         unused = (_PRICES_UNUSED,) if providers and scrape and scrape.gauges else ()
         market = PricingData(PriceSource("none", True), Memo(), warnings=unused)
     overlaid = market.gauges is not None and rules_of(snapshot).node_overlays
-    market = market._replace(listed=listed, gauges_include_overlays=overlaid)
-    return market._replace(warnings=(*market.warnings, *catalog_warnings(snapshot, market)))
+    market = replace(market, listed=listed, gauges_include_overlays=overlaid)
+    return replace(market, warnings=(*market.warnings, *catalog_warnings(snapshot, market)))
 
 
 def load_region_market(
@@ -59,7 +60,7 @@ def load_region_market(
         ec2 = Ec2Region(region, "", embedded_specs(), {}, {}, {}) if specs_only else embedded_region(region)
     if gauges:
         source = PriceSource("controller-metrics", auto_mode, currency_of(region))
-        ec2 = ec2._replace(specs={**embedded_specs(), **ec2.specs})
+        ec2 = replace(ec2, specs={**embedded_specs(), **ec2.specs})
     else:
         source = PriceSource("aws-api" if ec2.live else "embedded", True, currency_of(region), region, ec2.as_of)
     return PricingData(source, Memo(), ec2, gauges, warnings=tuple(warnings))

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 from kubectl_consolidate.errors import ConsolidateError
@@ -52,7 +53,7 @@ class _FileReader:
             raise ConsolidateError(f"{self._continued[kind]}: only part of a {kind}List; its last page is missing")
         saved = self._header[1] if self._header else SourceMetadata(listed_kinds=frozenset(self._listed_kinds))
         skipped = [f"Skipped, as not Kubernetes objects: {', '.join(sorted(self._skipped))}"] if self._skipped else []
-        return saved._replace(recording=self._recordings.recording(), warnings=(*saved.warnings, *skipped))
+        return replace(saved, recording=self._recordings.recording(), warnings=(*saved.warnings, *skipped))
 
     def read_folder(self, folder: str) -> None:
         with errors_named(folder):

@@ -6,7 +6,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import quote, urlencode
 
 import urllib3
@@ -19,6 +19,7 @@ from kubectl_consolidate.sources.live.credentials import Credentials, sign_in
 from kubectl_consolidate.sources.live.failures import ApiError, Expired, Forbidden, Unavailable
 from kubectl_consolidate.sources.live.kubeconfig import ConnectionFlags, Target, choose_target
 from kubectl_consolidate.sources.live.resources import Resource
+from kubectl_consolidate.value import Value
 
 Raw = dict[str, Any]
 Query = Mapping[str, str | int]
@@ -37,19 +38,19 @@ _JSON = "application/json"
 _METADATA_ONLY = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{_JSON}"
 
 
-class Page(NamedTuple):
+class Page(Value):
     items: list[Raw]  # each with its kind and apiVersion, which the server leaves out
     resource_version: str = ""
     remaining: int = 0  # items on later pages, if the server says
     starts_over: bool = False  # the list expired: forget the pages before this one
 
 
-class Listing(NamedTuple):
+class Listing(Value):
     items: list[Raw]
     resource_version: str  # where a watch goes on from
 
 
-class WatchEvent(NamedTuple):
+class RawWatchEvent(Value):
     type: str  # ADDED, MODIFIED, DELETED or BOOKMARK
     object: Raw
 
@@ -140,7 +141,9 @@ class Api:
     def names(self, resource: Resource) -> list[str]:
         return sorted(item["metadata"]["name"] for item in self.list_all(resource, accept=_METADATA_ONLY).items)
 
-    def watch(self, resource: Resource, resource_version: str, *, seconds: int = WATCH_SECONDS) -> Iterator[WatchEvent]:
+    def watch(
+        self, resource: Resource, resource_version: str, *, seconds: int = WATCH_SECONDS
+    ) -> Iterator[RawWatchEvent]:
         """One connection's events. Ends when the server closes it: go on from the last version seen.
 
         Raises Expired when that version is too old, and Unavailable when the connection fails.
@@ -159,7 +162,7 @@ class Api:
                 raw = event["object"]
                 if event["type"] == "ERROR":
                     raise failures.refusal(raw.get("code", 500), raw.get("message", ""), server=self.server, path=path)
-                yield WatchEvent(event["type"], raw)
+                yield RawWatchEvent(event["type"], raw)
 
     @contextmanager
     def open(

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.value import Value
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
@@ -44,7 +45,7 @@ class Target(NamedTuple):
     user: Entry
 
 
-class _Merged(NamedTuple):
+class _Merged(Value):
     current_context: str
     sections: dict[str, dict[str, Entry]]
 

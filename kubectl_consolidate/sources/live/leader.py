@@ -1,12 +1,11 @@
 """Finding the pods of Karpenter's controller, and which of them leads."""
 
-from typing import NamedTuple
-
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.sources.live.api import Api
 from kubectl_consolidate.sources.live.resources import PODS
 from kubectl_consolidate.sources.parse.deployment import DEFAULT_LEASE, Controller
+from kubectl_consolidate.value import Value
 
 # Where to look when the Deployment was not found, or could not be read.
 USUAL_CONTROLLER = Controller(
@@ -14,7 +13,7 @@ USUAL_CONTROLLER = Controller(
 )
 
 
-class Replica(NamedTuple):
+class Replica(Value):
     namespace: str
     name: str
     node: str
@@ -39,4 +38,4 @@ def running_replicas(api: Api, controller: Controller, holder: str) -> list[Repl
     replicas = (
         Replica(pod["metadata"]["namespace"], pod["metadata"]["name"], pod["spec"].get("nodeName", "")) for pod in pods
     )
-    return sorted(replicas, key=lambda replica: (not replica.is_holder(holder), replica))
+    return sorted(replicas, key=lambda replica: (not replica.is_holder(holder), replica.namespace, replica.name))

@@ -1,7 +1,6 @@
 """The leader's /metrics: through the API server's proxy, or else through a port-forward."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 from kubectl_consolidate.sources.live.api import Api
 from kubectl_consolidate.sources.live.failures import ApiError, Forbidden, TimedOut
@@ -9,6 +8,7 @@ from kubectl_consolidate.sources.live.leader import Replica, running_replicas
 from kubectl_consolidate.sources.live.portforward import get_from_pod
 from kubectl_consolidate.sources.parse.deployment import Controller
 from kubectl_consolidate.sources.prices import Scrape, parse_scrape
+from kubectl_consolidate.value import Value
 
 # Where a firewall drops the proxy's packets, as is common on EKS, only a timeout tells.
 PROXY_TIMEOUT = 4.0
@@ -16,13 +16,13 @@ PORT_FORWARD_TIMEOUT = 15.0
 MAX_REPLICAS = 3
 
 
-class Metrics(NamedTuple):
+class Metrics(Value):
     scrape: Scrape | None = None
     warning: str = ""
     missing_permission: str = ""
 
 
-class _Route(NamedTuple):
+class _Route(Value):
     name: str
     permission: str
     fetch: Callable[[Api, Replica, int], bytes]

@@ -1,9 +1,9 @@
 """The kinds that are read, and where the API serves them."""
 
-from typing import NamedTuple
+from kubectl_consolidate.value import Value
 
 
-class Resource(NamedTuple):
+class Resource(Value):
     kind: str
     api_version: str
     plural: str

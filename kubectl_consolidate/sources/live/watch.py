@@ -17,6 +17,7 @@ from kubectl_consolidate.sources.live.failures import ApiError, Expired, Forbidd
 from kubectl_consolidate.sources.live.resources import NODE_CLAIMS, PODS, Resource
 from kubectl_consolidate.sources.parse.values import MALFORMED, Raw
 from kubectl_consolidate.sources.recording import feed, watched_object
+from kubectl_consolidate.value import Value
 
 RETRY_PAUSES = (0.2, 0.5, 1.0, 2.0, 5.0)
 # A server that is starting refuses requests until it has read its roles and CRDs.
@@ -27,7 +28,7 @@ _TICK_SECONDS = 0.25
 _QUEUE_SIZE = 2000
 
 
-class Notice(NamedTuple):
+class Notice(Value):
     """News of the connection. `relisted` means that changes were lost."""
 
     what: Literal["lost", "resumed", "relisted"]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from kubectl_consolidate.cluster.meta import Labels, Ref
 from kubectl_consolidate.cluster.settings import Settings, Version
@@ -10,6 +10,7 @@ from kubectl_consolidate.cluster.times import parse_duration
 from kubectl_consolidate.sources.controller import hidden_warning, parse_boolean, parse_gates, parse_version
 from kubectl_consolidate.sources.parse import values
 from kubectl_consolidate.sources.parse.values import Raw
+from kubectl_consolidate.value import Value
 
 
 def _fraction(text: str) -> float:
@@ -31,7 +32,7 @@ _SETTINGS: Mapping[str, tuple[str, Callable[[str], Any]]] = {
 DEFAULT_LEASE = Ref("Lease", "", "karpenter-leader-election")
 
 
-class Controller(NamedTuple):
+class Controller(Value):
     """What Karpenter's Deployment tells."""
 
     settings: Settings

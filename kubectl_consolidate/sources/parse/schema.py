@@ -4,9 +4,10 @@ A schema is a dict for an object, a list of one schema for a list, or a function
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from kubectl_consolidate.sources.parse.values import MALFORMED
+from kubectl_consolidate.value import Value
 
 Schema = Any
 _TYPE_NAMES = {
@@ -31,7 +32,7 @@ class FieldError(ValueError):
         return f"{self.path.removeprefix('.')}: {self.problem}"
 
 
-class Leaf(NamedTuple):
+class Leaf(Value):
     """A single value."""
 
     expected: str
@@ -49,7 +50,7 @@ class Leaf(NamedTuple):
         return value
 
 
-class MapOf(NamedTuple):
+class MapOf(Value):
     """An object with free keys, such as labels."""
 
     each: Leaf

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -86,8 +87,10 @@ class _Redactor:
         }
 
     def header(self, saved: SourceMetadata) -> SourceMetadata:
-        settings = saved.settings and saved.settings._replace(
-            deployment=self._ref(saved.settings.deployment), container=self._alias(saved.settings.container)
+        settings = saved.settings and replace(
+            saved.settings,
+            deployment=self._ref(saved.settings.deployment),
+            container=self._alias(saved.settings.container),
         )
         # A permission may go on to name a namespace.
         unreadable = {kind: " ".join(permission.split()[:2]) for kind, permission in saved.unreadable.items()}
@@ -95,7 +98,8 @@ class _Redactor:
         if left_out := len(saved.warnings) - len(warnings):
             unread = f" Not readable: {', '.join(unreadable)}." if unreadable else ""
             warnings.append(f"Redaction left out {left_out} of the warnings given when this was captured.{unread}")
-        return saved._replace(
+        return replace(
+            saved,
             context=saved.context and "redacted",
             settings=settings,
             lease=self._ref(saved.lease),
@@ -121,7 +125,7 @@ class _Redactor:
         for claim, seen in recording.claims.items():
             resets = tuple(each._replace(pod=self._path(each.pod), owner=self._ref(each.owner)) for each in seen.resets)
             claims[self._alias(claim)] = WatchedNode(self._alias(seen.node), self._alias(seen.pool), resets, seen.marks)
-        return recording._replace(claims=claims)
+        return replace(recording, claims=claims)
 
     def _path(self, path: str) -> str:
         return "/".join(map(self._alias, path.split("/")))

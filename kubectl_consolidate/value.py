@@ -1,10 +1,11 @@
 """The base of immutable values."""
 
-from dataclasses import MISSING, dataclass, fields
+from collections.abc import Callable
+from dataclasses import MISSING, dataclass, field, fields
 from typing import Any, ClassVar, NoReturn, dataclass_transform
 
 
-@dataclass_transform(frozen_default=True)
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
 class Value:
     """A frozen dataclass. Use `dataclasses.replace` and `dataclasses.fields` on it as usual.
 
@@ -12,21 +13,27 @@ class Value:
     """
 
     _names: ClassVar[tuple[str, ...]]
+    _name_set: ClassVar[frozenset[str]]
     _defaults: ClassVar[dict[str, Any]]
+    _factories: ClassVar[dict[str, Callable[[], Any]]]
 
     def __init_subclass__(cls, *, kw_only: bool = False) -> None:
         # Without a docstring, `dataclass` spends most of its time on making one up.
         cls.__doc__ = cls.__doc__ or cls.__name__
         declared = fields(dataclass(cls, init=False, repr=False, eq=False, kw_only=kw_only))  # type: ignore[arg-type]
-        cls._names = tuple(field.name for field in declared)
-        cls._defaults = {field.name: field.default for field in declared if field.default is not MISSING}
+        cls._names = tuple(each.name for each in declared)
+        cls._name_set = frozenset(cls._names)
+        cls._defaults = {each.name: each.default for each in declared if each.default is not MISSING}
+        cls._factories = {each.name: each.default_factory for each in declared if each.default_factory is not MISSING}
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         values = self.__dict__
         values.update(self._defaults)
+        for name, factory in self._factories.items():
+            values[name] = factory()
         values.update(zip(self._names, args, strict=False))
         values.update(kwargs)
-        if len(values) != len(self._names) or len(args) > len(self._names):
+        if values.keys() != self._name_set or len(args) > len(self._names):
             raise TypeError(f"{type(self).__name__} takes the fields {self._names}, not {tuple(values)}")
 
     def _values(self) -> tuple[Any, ...]:
