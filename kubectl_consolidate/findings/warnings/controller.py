@@ -1,0 +1,83 @@
+"""Warnings about Karpenter's version and settings."""
+
+from kubectl_consolidate.cluster.caveats import Caveat
+from kubectl_consolidate.cluster.rules import LATEST
+from kubectl_consolidate.cluster.settings import format_version
+
+
+class Assumption(Caveat):
+    """Follows from the settings in force, so it is worked out again whenever they are corrected."""
+
+    is_public = True
+
+
+class VersionNotDetected(Assumption):
+    @property
+    def text(self) -> str:
+        return (
+            f"Karpenter's version was not detected, so the rules of {format_version(LATEST)} are used. "
+            "On another release any verdict could be wrong: give it with --karpenter-version."
+        )
+
+
+class VersionTooNew(Assumption):
+    version: str
+
+    @property
+    def text(self) -> str:
+        latest = format_version(LATEST)
+        return f"Karpenter {self.version} is newer than this plugin knows, so the rules of {latest} are used."
+
+
+class VersionTooOld(Assumption):
+    version: str
+
+    @property
+    def text(self) -> str:
+        return f"Karpenter {self.version} is older than this plugin knows, so the rules of 1.0.0 are used."
+
+
+class DeploymentNotRead(Assumption):
+    gates_given: bool
+
+    @property
+    def text(self) -> str:
+        text = "Karpenter's Deployment was not read, so its default settings are assumed."
+        if not self.gates_given:
+            text += (
+                " If it sets feature gates, verdicts on spot or reserved nodes, static pools, overlays and buffers "
+                "could be wrong: give them, as in --feature-gates SpotToSpotConsolidation=true."
+            )
+        return (
+            f"{text} If it changes PREFERENCE_POLICY, MIN_VALUES_POLICY or VM_MEMORY_OVERHEAD_PERCENT, which have no "
+            "flag here, any delete, replace or keep could be wrong."
+        )
+
+
+class SettingHidden(Caveat):
+    is_public = True
+
+    variable: str
+
+    @property
+    def text(self) -> str:
+        remedy = " Set it with --feature-gates." if self.variable == "FEATURE_GATES" else ""
+        return f"Karpenter's {self.variable} is set outside its Deployment, so the default is assumed.{remedy}"
+
+
+class SettingInvalid(Caveat):
+    is_public = True
+
+    variable: str
+
+    @property
+    def text(self) -> str:
+        return f"Karpenter's setting {self.variable} is not valid, so its default is assumed."
+
+
+class EnvFromNotRead(Caveat):
+    is_public = True
+
+    @property
+    def text(self) -> str:
+        return "Karpenter's Deployment uses envFrom, which is not read. Settings made there are not applied."

@@ -1,0 +1,110 @@
+"""Warnings about dumps, snapshot files and recordings."""
+
+from kubectl_consolidate.cluster.caveats import Caveat
+from kubectl_consolidate.findings.units import plural
+
+_EFFECT_OF_MISSING = {
+    "NodeClaim": " Without NodeClaims every node looks unmanaged.",
+    "Pod": " Without pods every node looks empty: save them with kubectl get -A.",
+}
+_MOST_FIELDS_NAMED = 5
+
+
+class KindsMissing(Caveat):
+    is_public = True
+
+    kinds: tuple[str, ...]
+    affects_nodes: bool  # The input has nodes, which look wrong without their claims or pods.
+
+    @property
+    def text(self) -> str:
+        listed = " or ".join(filter(None, (", ".join(self.kinds[:-1]), *self.kinds[-1:])))
+        text = f"The input has no {listed} objects, so the cluster is taken to have none."
+        if self.affects_nodes:
+            text += "".join(_EFFECT_OF_MISSING.get(kind, "") for kind in self.kinds)
+        return text
+
+
+class OneNamespaceOnly(Caveat):
+    is_public = True
+
+    @property
+    def text(self) -> str:
+        return (
+            "The input's pods and workloads are all in one namespace. If it was saved without -A, nodes look emptier "
+            "than they are and any verdict could be wrong."
+        )
+
+
+class FilesSkipped(Caveat):
+    paths: tuple[str, ...]
+
+    @property
+    def text(self) -> str:
+        return f"Skipped, as not Kubernetes objects: {', '.join(self.paths)}"
+
+
+class EventsTrimmed(Caveat):
+    is_public = True
+
+    kept: int
+
+    @property
+    def text(self) -> str:
+        return f"Only {self.kept:,} events were kept: Karpenter's own, then the newest."
+
+
+class FieldsNotCaptured(Caveat):
+    is_public = True
+
+    paths: tuple[str, ...]  # Each is a whole kind, or a field such as Pod.spec.overhead.
+
+    @property
+    def text(self) -> str:
+        listed = ", ".join(self.paths[:_MOST_FIELDS_NAMED])
+        if len(self.paths) > _MOST_FIELDS_NAMED:
+            listed += f" and {len(self.paths) - _MOST_FIELDS_NAMED} more"
+        return f"Not checked: {listed}, which the release that wrote this snapshot did not capture."
+
+
+class WarningsRedacted(Caveat):
+    count: int
+    unreadable_kinds: tuple[str, ...]
+
+    @property
+    def text(self) -> str:
+        text = f"Redaction left out {self.count} of the warnings given when this was captured."
+        if self.unreadable_kinds:
+            text += f" Not readable: {', '.join(self.unreadable_kinds)}."
+        return text
+
+
+class UnknownWarning(Caveat):
+    """A stored warning of a type that this release does not know."""
+
+    stored_text: str
+
+    @property
+    def text(self) -> str:
+        return self.stored_text
+
+
+class RecordingAlone(Caveat):
+    @property
+    def text(self) -> str:
+        return "A recording alone gives no forecast or savings. For those, add a snapshot with a second -f."
+
+
+class ResetsAfterSnapshot(Caveat):
+    resets: int
+
+    @property
+    def text(self) -> str:
+        resets = plural(self.resets, "reset")
+        return f"The recording has {resets} after the snapshot, left out here. Take a newer snapshot."
+
+
+class CronJobsNotRead(Caveat):
+    @property
+    def text(self) -> str:
+        return "CronJobs reset timers, but none was read, so their schedules are not in the forecasts."

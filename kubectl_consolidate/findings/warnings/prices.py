@@ -1,0 +1,136 @@
+"""Warnings about prices and instance types that cannot be trusted."""
+
+from kubectl_consolidate.cluster.caveats import Caveat
+
+_REFRESH = "kubectl consolidate catalog refresh"
+
+
+class MetricsHoldNoPrices(Caveat):
+    @property
+    def text(self) -> str:
+        return "Karpenter's metrics hold no prices, so prices are estimated. A standby has none: scrape the leader."
+
+
+class MetricsOfOtherRegion(Caveat):
+    metrics_region: str
+    cluster_region: str
+
+    @property
+    def text(self) -> str:
+        return (
+            f"Karpenter's metrics are for {self.metrics_region} but the cluster is in {self.cluster_region}, "
+            "so prices are estimated."
+        )
+
+
+class MetricsHoldNoSizes(Caveat):
+    @property
+    def text(self) -> str:
+        return "Karpenter's metrics hold no sizes, so their prices are used only on AWS: give --catalog FILE."
+
+
+class CachedCatalogUnusable(Caveat):
+    problem: str
+
+    @property
+    def text(self) -> str:
+        return f"{self.problem}, so it is not used; '{_REFRESH}' writes it again."
+
+
+class NodeClassesMissing(Caveat):
+    node_classes: tuple[str, ...]
+
+    @property
+    def text(self) -> str:
+        return f"The input lacks {_some(self.node_classes)}, so the size and zones of new nodes are not known."
+
+
+class RegionNotEmbedded(Caveat):
+    region: str
+
+    @property
+    def text(self) -> str:
+        return f"The embedded catalog has no prices for {self.region}: use --prices, or run '{_REFRESH}'."
+
+
+class FetchedPricesStale(Caveat):
+    fetched_on: str
+
+    @property
+    def text(self) -> str:
+        return f"The AWS prices in use were fetched on {self.fetched_on}; '{_REFRESH}' renews them."
+
+
+class PricedTypesUnknown(Caveat):
+    instance_types: tuple[str, ...]
+
+    @property
+    def text(self) -> str:
+        return f"Karpenter prices types that this catalog lacks ({_some(self.instance_types)}); '{_REFRESH}' adds them."
+
+
+class AutoModeEstimated(Caveat):
+    @property
+    def text(self) -> str:
+        return "EKS Auto Mode hides its controller, so its types, sizes and prices are estimates, without AWS's fee."
+
+
+class OverlayPricesSomePools(Caveat):
+    overlay: str
+
+    @property
+    def text(self) -> str:
+        return (
+            f"NodeOverlay/{self.overlay} prices some NodePools only, but Karpenter's metrics hold one price "
+            "for all: its prices may be wrong for some."
+        )
+
+
+class LabelsNotInCatalog(Caveat):
+    pool: str
+    keys: tuple[str, ...]
+
+    @property
+    def text(self) -> str:
+        return f"NodePool/{self.pool} requires {_some(self.keys)}, which the catalog gives no type: all types pass."
+
+
+class CatalogFileUnused(Caveat):
+    @property
+    def text(self) -> str:
+        return "The catalog file applies to no NodePool: set its nodeClassKind to the kind of their node class."
+
+
+class OfferingsNotInCatalog(Caveat):
+    offerings: tuple[str, ...]  # Each reads like "m6i.large spot in us-east-1a".
+
+    @property
+    def text(self) -> str:
+        return (
+            f"The catalog file lacks what some nodes run as ({_some(self.offerings)}). "
+            "Nothing that it leaves out is tried as a replacement, so a keep could be wrong."
+        )
+
+
+class LaunchedSizeDiffers(Caveat):
+    claim: str
+    node_class: str  # It is written as Kind/name.
+    resource: str  # It is pods, cpu (in millicores) or memory (in MiB).
+    launched: int
+    computed: int
+
+    @property
+    def text(self) -> str:
+        unit, noun = {"cpu": ("m", "allocatable cpu"), "memory": ("Mi", "of memory")}.get(
+            self.resource, ("", f"allocatable {self.resource}")
+        )
+        return (
+            f"NodeClaim/{self.claim} was launched with {self.launched}{unit} {noun}, not the {self.computed}{unit} "
+            f"that we compute: a setting of the controller or of {self.node_class} has just changed or was not "
+            "detected."
+        )
+
+
+def _some(names: tuple[str, ...]) -> str:
+    shown = ", ".join(names[:3])
+    return f"{shown} and {len(names) - 3} more" if len(names) > 3 else shown
