@@ -13,7 +13,7 @@ from kubectl_consolidate.cli.words import COMMANDS
 from kubectl_consolidate.errors import ConsolidateError, UsageError
 from tests.support.cli import run
 
-HEAVY = {"kubernetes", "yaml", "tabulate", "jsonpath_ng", "prometheus_client", "boto3", "colorama"}
+HEAVY = {"kubernetes", "yaml", "tabulate", "jsonpath_ng", "jinja2", "boto3", "colorama"}
 
 
 @pytest.fixture

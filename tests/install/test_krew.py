@@ -65,16 +65,34 @@ def plugin(krew, *words):
     return subprocess.run(command, cwd="/", env={"PATH": krew / "bin", "HOME": krew}, capture_output=True, text=True)
 
 
+def needed(requirements):
+    return [each for each in map(Requirement, requirements) if not each.marker or each.marker.evaluate({"extra": ""})]
+
+
+def project_requirements():
+    settings = configparser.ConfigParser()
+    settings.read(ROOT / "setup.cfg")
+    return settings["options"]["install_requires"].strip().splitlines()
+
+
 def unmet(requirements):
-    needed = [each for each in map(Requirement, requirements) if not each.marker or each.marker.evaluate({"extra": ""})]
-    versions = {str(each): (each.specifier, LOCKED.get(canonicalize_name(each.name))) for each in needed}
+    versions = {str(each): (each.specifier, LOCKED.get(canonicalize_name(each.name))) for each in needed(requirements)}
     return [name for name, (allowed, locked) in versions.items() if not locked or locked not in allowed]
 
 
 def test_the_lock_covers_the_projects_dependencies():
-    settings = configparser.ConfigParser()
-    settings.read(ROOT / "setup.cfg")
-    assert unmet(settings["options"]["install_requires"].strip().splitlines()) == [], "run python krew/lock.py"
+    assert unmet(project_requirements()) == [], "run python krew/lock.py"
+
+
+def test_the_lock_holds_nothing_that_the_project_does_not_need(krew):
+    bundled = {canonicalize_name(each.name): each for each in metadata.distributions(path=[str(krew / "store/lib")])}
+    reached, waiting = set(), needed(project_requirements())
+    while waiting:
+        name = canonicalize_name(waiting.pop().name)
+        if name not in reached:
+            reached.add(name)
+            waiting += needed(bundled[name].requires or ())
+    assert LOCKED.keys() - reached == set(), "run python krew/lock.py"
 
 
 def test_the_manifest_is_one_that_krew_accepts(dist):
@@ -145,6 +163,8 @@ def test_it_runs_through_a_symlink_on_a_bare_python(krew):
     assert "PDBBlocks" in demo.stdout
     assert yaml.safe_load(plugin(krew, "version", "-o", "yaml").stdout)["version"] == __version__
     assert plugin(krew, "version", "-o", "jsonpath={.version}").stdout == __version__
+    page = plugin(krew, "plan", "-o", "html", "-f", ROOT / "tests/samples/snapshot-v1.json")
+    assert page.stdout.startswith("<!DOCTYPE html>"), page.stderr
 
 
 def test_kubectl_runs_it_against_a_live_cluster(krew, tmp_path):

@@ -102,7 +102,8 @@ class Page(HTMLParser):
         self.attributes.update(name for name, _ in attributes)
 
     def handle_data(self, data):
-        self.text += data
+        if not data.isspace():
+            self.text += data
 
 
 def test_the_page_shows_cluster_text_as_text_and_loads_nothing():
