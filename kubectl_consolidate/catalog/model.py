@@ -62,7 +62,7 @@ class PoolCatalog:
     reservation_key: str = ""  # the label that names a capacity reservation
     # The list is Karpenter's own, so a type or offering missing here is missing for Karpenter too.
     authoritative: bool = False
-    # Why Karpenter itself gets no types for the pool: "node-class-missing", "no-subnets" or "overlays-pending".
+    # Why Karpenter itself gets no types for the pool: "node-class-missing" or "no-subnets".
     failure: str = ""
     # Why we cannot tell what Karpenter gets: "no-catalog" or "node-class-unreadable". With the latter, `types`
     # are those of a default node class: right for a running node's price, but no ground for a replacement.

@@ -1,1 +1,1 @@
-"""Gates, budgets, price rules, the disruption methods and the plan loop."""
+"""Blockers, budgets, price rules, the disruption methods and the plan loop."""

@@ -25,7 +25,7 @@ def is_balanced(candidate: Candidate, rules: Rules) -> bool:
 def scored(
     decision: Decision, candidates: Sequence[Candidate], totals_of: Callable[[str], PoolTotals], rules: Rules
 ) -> Decision:
-    """The decision with its score, or refused if a Balanced pool does not approve."""
+    """Add the score to the decision, or turn it into "keep" if a Balanced pool scores it too low."""
     pools = {each.pool.name: each.pool for each in candidates if is_balanced(each, rules)}
     if not pools or not decision.moves:
         return decision

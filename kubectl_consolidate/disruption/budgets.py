@@ -49,7 +49,7 @@ def is_active(budget: Budget, at: float) -> bool:
     if timetable is None:
         return True
     start = next_firing(timetable[0], at - timetable[1])
-    # Quirk: a schedule that never fires is always active.
+    # Quirk of Budget.IsActive: a schedule that never fires is always active.
     return start is None or start <= at
 
 
@@ -69,7 +69,7 @@ def _next_change(budget: Budget, at: float) -> float:
 
 
 def allowance(pool: NodePool, reason: Reason, states: Iterable[NodeState], now: float) -> Allowance:
-    """`states` are the pool's nodes."""
+    """Work out how many of the pool's nodes, which are `states`, may be disrupted for the reason."""
     counted = [state for state in states if state.claim and state.initialized and not state.instance_terminating]
     consumers = tuple(state for state in counted if state.deleting or not state.ready)
     values = []

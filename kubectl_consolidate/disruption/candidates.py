@@ -56,7 +56,7 @@ class Candidate:
         offering = offering_of(state, catalog, rules)
         self.price = offering.price if offering else None
         self.money = None if self.price is None else Money.of(self.price, state.capacity_type)
-        # As against a price that only we do not know.
+        # Karpenter itself has no price for the node, which differs from a price that only we lack.
         self.unpriced_by_karpenter = offering is None and catalog.authoritative
         self.unpriced_by_us = self.price is None and not self.unpriced_by_karpenter
         own_minimum = state.claim.min_price_improvement if state.claim else None

@@ -1,4 +1,4 @@
-"""The outcome of weighing a set of candidates."""
+"""The outcome of evaluating a set of candidates."""
 
 from kubectl_consolidate.catalog.model import InstanceType, Offering
 from kubectl_consolidate.catalog.money import Money
@@ -11,11 +11,11 @@ from kubectl_consolidate.value import Value
 class Replacement(Value):
     node: NewNode
     options: int  # the instance types that Karpenter would send
-    places: int  # where they may be bought
+    places: int  # the offering keys (zone and capacity type) under which they may launch
 
     @classmethod
     def at_any_price(cls, node: NewNode) -> "Replacement":
-        """With no price filter, as drift and provisioning launch it."""
+        """Keep all of the node's options: drift and provisioning do not filter by price."""
         return cls(node, node.options, node.places)
 
     @property
@@ -58,5 +58,5 @@ class Decision(Value):
         if not self.moves or not other.moves:
             return self.moves
         if self.savings is None or other.savings is None:
-            return self.verdict == "delete" != other.verdict
+            return self.verdict == "delete" and other.verdict != "delete"
         return self.savings.total > other.savings.total + 1e-9

@@ -1,4 +1,4 @@
-"""Gates on nodes that are not there yet or are on their way out."""
+"""The blockers of nodes that are not there yet or are on their way out."""
 
 from math import inf
 from typing import Any
@@ -58,23 +58,28 @@ def not_initialized(state: NodeState, rules: Rules, now: float) -> Finding:
     return Finding("NotInitialized", (state.ref,), waiting_if(is_booting(state, now)), details)
 
 
-def drain_holder(pod: Pod, protections: Protections, doctor: PdbAnalyzer, now: float) -> dict[str, Any] | None:
-    """How the pod holds up a drain, if it does."""
+def drain_holder(pod: Pod, protections: Protections, analyzer: PdbAnalyzer, now: float) -> dict[str, Any] | None:
+    """Describe how the pod holds up a drain, or return None if it does not."""
     if until := protections.protected_until(pod):
         return {"pod": pod.key, "cause": "do-not-disrupt", "lasting": until == inf}
     if protections.conflicting_pdbs(pod):
         return {"pod": pod.key, "cause": "multiple-pdbs", "lasting": True}
     for pdb in protections.exhausted_pdbs(pod):
-        return {"pod": pod.key, "cause": "pdb", "pdb": pdb.ref.path, "lasting": doctor.diagnose(pdb).clears == "never"}
+        return {
+            "pod": pod.key,
+            "cause": "pdb",
+            "pdb": pdb.ref.path,
+            "lasting": analyzer.diagnose(pdb).clears == "never",
+        }
     if pod.deleted_at is not None and not pod.terminal and now < pod.deleted_at:
         return {"pod": pod.key, "cause": "terminating", "endsAt": pod.deleted_at, "lasting": False}
     return None
 
 
-def deleting(state: NodeState, protections: Protections, doctor: PdbAnalyzer, now: float) -> Finding:
+def deleting(state: NodeState, protections: Protections, analyzer: PdbAnalyzer, now: float) -> Finding:
     claim = state.claim
     draining = state.deleted_at is not None
-    holding = [(pod, how) for pod in state.pods if draining and (how := drain_holder(pod, protections, doctor, now))]
+    holding = [(pod, how) for pod in state.pods if draining and (how := drain_holder(pod, protections, analyzer, now))]
     holding.sort(key=lambda entry: not entry[1]["lasting"])
     grace = claim.termination_grace if claim else None
     deadline = state.deleted_at + grace if state.deleted_at is not None and grace is not None else None

@@ -41,7 +41,7 @@ class Attempts:
     def __init__(self, *, remembers: bool = False, failed: Iterable[tuple[str, ...]] = ()) -> None:
         self.remembers = remembers
         self.failed = set(failed)
-        self.doubts: set[str] = set()  # the codes of the moves that we could not decide, and so took as failed
+        self.undecided: set[str] = set()  # the codes of the moves that we could not decide, and so took as failed
 
     def decide(self, engine: Engine, candidates: Sequence[Candidate]) -> Decision | None:
         names = tuple(candidate.name for candidate in candidates)
@@ -49,24 +49,28 @@ class Attempts:
             return None
         decision = engine.evaluate_batch(candidates, STOP_EARLY)
         if decision.verdict == "unknown":
-            self.doubts.add(decision.reason)
+            self.undecided.add(decision.reason)
         if self.remembers and not decision.moves and not decision.finding.details.get("endsPass"):
             self.failed.add(names)
         return decision
 
-    def doubt_order(self, engine: Engine, candidates: Sequence[Candidate]) -> None:
+    def note_unknown_order(self, engine: Engine, candidates: Sequence[Candidate]) -> None:
+        """Record that Karpenter may try the candidates in another order, if it sorts by a price that we lack."""
         by_price = engine.rules.orders_by_price_per_cost and len(candidates) > 1
         if by_price and any(each.unpriced_by_us for each in candidates):
-            self.doubts.add("PriceUnknown")
+            self.undecided.add("PriceUnknown")
 
 
 def next_command(engine: Engine, attempts: Attempts) -> Command | None:
-    """A command whose launch is refused ends its controller's pass, and every later pass comes to it again."""
+    """Return the command that Karpenter carries out next, if there is one.
+
+    A command whose launch is refused ends its controller's pass, and every later pass comes to it again.
+    """
     return next((command for _, command in commands(engine, attempts) if not command.refusal(engine)), None)
 
 
 def commands(engine: Engine, attempts: Attempts) -> Iterator[tuple[Provider, Command]]:
-    """The command that each provider's controller comes to, in a loop of its own."""
+    """Yield the next command of each provider. Each has its own controller, which runs its own loop."""
     consolidatable = by_provider(consolidation_candidates(engine, attempts))
     drifted = by_provider(_drifted(engine, attempts))
     for provider in sorted({*consolidatable, *drifted}):
@@ -96,7 +100,7 @@ def by_provider(candidates: Iterable[Candidate]) -> defaultdict[Provider, list[C
 
 
 def consolidation_candidates(engine: Engine, attempts: Attempts | None = None) -> list[Candidate]:
-    """The nodes that pass every gate but the budgets, in Karpenter's order."""
+    """Return the nodes that have no blocker, apart from disruption budgets, in Karpenter's order."""
     candidates = [
         engine.candidate(state) for state in engine.states.values() if state.claim and not engine.own_blockers(state)
     ]
@@ -104,7 +108,7 @@ def consolidation_candidates(engine: Engine, attempts: Attempts | None = None) -
 
 
 def _in_play(engine: Engine, candidates: list[Candidate], attempts: Attempts) -> list[Candidate]:
-    """Less those whose controller is stalled, and those whose gates we could not check."""
+    """Leave out the candidates whose controller is stalled, and those whose blockers could not be checked."""
     if engine.sync.stalls:
         candidates = [each for each in candidates if not engine.sync.is_stalled(each.state)]
     if not engine.snapshot.unreadable:
@@ -113,12 +117,12 @@ def _in_play(engine: Engine, candidates: list[Candidate], attempts: Attempts) ->
         each for each in candidates if not missing_inputs.unchecked_blockers(engine.snapshot, each, engine.rules)
     ]
     if len(checked) < len(candidates):
-        attempts.doubts.add("NotReadable")
+        attempts.undecided.add("NotReadable")
     return checked
 
 
 def within_budget(engine: Engine, candidates: Iterable[Candidate], reason: budgets.Reason) -> Iterator[Candidate]:
-    """The leading candidates of each pool, for as long as its budget lasts."""
+    """Yield the first candidates of each pool, for as long as its budget lasts."""
     left: dict[str, float] = {}
     for candidate in candidates:
         pool = candidate.pool.name
@@ -133,7 +137,7 @@ def _emptiness(engine: Engine, candidates: Sequence[Candidate], attempts: Attemp
     empty = [candidate for candidate in candidates if candidate.empty]
     taken = list(within_budget(engine, empty, "Empty"))
     if 0 < len(taken) < len(empty):
-        attempts.doubt_order(engine, empty)
+        attempts.note_unknown_order(engine, empty)
     return Command("empty", taken) if taken else None
 
 
@@ -154,22 +158,42 @@ def _drifted(engine: Engine, attempts: Attempts) -> list[Candidate]:
 
 
 def _drift(engine: Engine, drifted: Sequence[Candidate], attempts: Attempts) -> Command | None:
-    rules = engine.rules
-    drifted = [each for each in drifted if engine.allowance(each.pool.name, "Drifted").remaining]
+    allowed = [each for each in drifted if engine.allowance(each.pool.name, "Drifted").remaining]
+    static = [each for each in allowed if is_static(each.pool, engine.rules)]
+    dynamic = [each for each in allowed if not is_static(each.pool, engine.rules)]
+    return _static_drift(engine, static) or _empty_drift(engine, dynamic) or _simulated_drift(engine, dynamic, attempts)
+
+
+def _static_drift(engine: Engine, drifted: Sequence[Candidate]) -> Command | None:
     for candidate in drifted:
-        if is_static(candidate.pool, rules) and _has_room_for_one_more(engine, candidate):
+        if _has_room_for_one_more(engine, candidate):
             return Command("drift", [candidate], like_for_like=True)
-    drifted = [candidate for candidate in drifted if not is_static(candidate.pool, rules)]
-    podless = [candidate for candidate in drifted if not candidate.pods]
-    if podless and rules.drift_batches_empty_nodes:
-        return Command("drift", list(within_budget(engine, podless, "Drifted")))
-    for candidate in ([] if rules.drift_skips_empty_nodes else podless) + [each for each in drifted if each.pods]:
+    return None
+
+
+def _empty_drift(engine: Engine, drifted: Sequence[Candidate]) -> Command | None:
+    """Delete the drifted nodes that have no pods in one command, in the releases that do so."""
+    empty = [candidate for candidate in drifted if not candidate.pods]
+    if empty and engine.rules.drift_batches_empty_nodes:
+        return Command("drift", list(within_budget(engine, empty, "Drifted")))
+    return None
+
+
+def _simulated_drift(engine: Engine, drifted: Sequence[Candidate], attempts: Attempts) -> Command | None:
+    """Replace the first drifted node whose pods can all be scheduled, whatever that costs."""
+    in_order = [each for each in drifted if each.pods]
+    if not engine.rules.drift_skips_empty_nodes:
+        in_order = [each for each in drifted if not each.pods] + in_order
+    for candidate in in_order:
         simulation = engine.simulate([candidate], SimulationOptions(timers_close=False))
         fits = bool(simulation.pools) and not simulation.stranded
-        if doubt := engine.unchecked(simulation) or missing_inputs.unsimulated_devices(simulation, rules, moves=fits):
-            attempts.doubts.add(doubt.code)
+        unknown = engine.unchecked(simulation) or missing_inputs.unsimulated_devices(
+            simulation, engine.rules, moves=fits
+        )
+        if unknown:
+            attempts.undecided.add(unknown.code)
         elif fits and any(node.template.index.catalog.unknown_reason for node in simulation.new_nodes):
-            attempts.doubts.add("PriceUnknown")
+            attempts.undecided.add("PriceUnknown")
         elif fits:
             replacements = [Replacement.at_any_price(node) for node in simulation.new_nodes]
             return Command("drift", [candidate], simulation, replacements)
@@ -188,10 +212,10 @@ def _command_of(method: Method, candidates: Sequence[Candidate], decision: Decis
 
 
 def multi_node(engine: Engine, candidates: Sequence[Candidate], attempts: Attempts) -> tuple[Command | None, bool]:
-    """A binary search over prefixes of the list. The flag is false if an error ends Karpenter's pass."""
+    """Search for the longest prefix of the list that can go. The flag is false if an error ends Karpenter's pass."""
     affordable = list(within_budget(engine, candidates, "Underutilized"))
     if affordable:
-        attempts.doubt_order(engine, candidates)
+        attempts.note_unknown_order(engine, candidates)
     low, high = 2, min(len(affordable), MAX_BATCH)
     best = None
     while low <= high:
@@ -207,7 +231,10 @@ def multi_node(engine: Engine, candidates: Sequence[Candidate], attempts: Attemp
 
 
 def single_node_turns(engine: Engine, candidates: Sequence[Candidate]) -> list[list[Candidate]]:
-    """Karpenter deals a node of each pool, in random order; we start with the pool that has the first candidate."""
+    """Group the candidates into turns, each of which holds one node of each pool.
+
+    Karpenter orders the pools at random. We start with the pool that has the first candidate.
+    """
     if not engine.rules.single_node_alternates_pools:
         return [[candidate] for candidate in candidates]
     by_pool: defaultdict[str, list[Candidate]] = defaultdict(list)

@@ -22,14 +22,14 @@ def unchecked_blockers(snapshot: Snapshot, candidate: Candidate, rules: Rules) -
     if not snapshot.unreadable:
         return None
     evicts = any(map(candidate.protections.gets_evicted, candidate.state.pods))
-    kinds = ["PodDisruptionBudget"] * evicts
+    kinds = ["PodDisruptionBudget"] if evicts else []
     if rules.capacity_buffers:
         kinds += ["CapacityBuffer", *(each.source.kind for each in snapshot.buffers if each.ready and each.source)]
     return _not_readable(snapshot, kinds)
 
 
 def kinds_always_read(snapshot: Snapshot) -> Iterator[str]:
-    """Whichever node is simulated: they decide which pending pods join, and whom a running pod keeps away."""
+    """Yield the kinds that every simulation reads, to find the pending pods and the running pods' anti-affinity."""
     yield "DaemonSet"
     if any(pod.claims and pod.provisionable for pod in snapshot.pods):
         yield from _VOLUME_KINDS
@@ -61,7 +61,11 @@ def _reads_namespaces(term: PodTerm) -> bool:
 
 
 def unsimulated_devices(simulation: Simulation, rules: Rules, *, moves: bool) -> Finding | None:
-    """Devices can stop any move. They can allow one by keeping out a pod that need not fit, or by changing its pool."""
+    """Report the pods whose device claims, which are not simulated, could change the verdict.
+
+    Any of them could stop a move. One could allow a move only by keeping out a pending or buffer pod that took room,
+    or by sending a pod to another NodePool.
+    """
     users = [mover for mover in simulation.movers if mover.needs.uses_devices] if rules.allocates_devices else []
     if users and not moves and (len(simulation.pools) < 2 or simulation.stranded):
         users = [

@@ -16,7 +16,7 @@ class Nomination(Value):
 
 
 def nominations_in(snapshot: Snapshot, waiting: set[Ref]) -> dict[str, Nomination]:
-    """By Node or NodeClaim name. `waiting` are the pods that Karpenter still has to find a node for."""
+    """Return the nominations by Node or NodeClaim name. `waiting` are the pods that still need a node."""
     window = max(2 * snapshot.settings.batch_max_duration, 10)
     found: dict[str, Nomination] = {}
     latest_for_pod: set[Ref] = set()
@@ -30,7 +30,9 @@ def nominations_in(snapshot: Snapshot, waiting: set[Ref]) -> dict[str, Nominatio
             # Karpenter renews the nomination while the pod waits, but repeats the event only every two minutes.
             renewed = event.about in waiting and event.about not in latest_for_pod
             latest_for_pod.add(event.about)
-            for name in _TARGET.findall(event.message) if renewed or age <= window else ():
+            if age > window and not renewed:
+                continue
+            for name in _TARGET.findall(event.message):
                 if name not in found or found[name].pod is None:
                     found[name] = Nomination(event.about, event.last_at)
         elif event.reason == "DisruptionBlocked" and "is nominated" in event.message and age <= window:

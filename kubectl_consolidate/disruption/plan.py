@@ -44,24 +44,24 @@ class Priced(Value):
     price: Money | None
 
 
-class Doubt(Value):
+class Uncertainty(Value):
     """A move that we could not decide counts as failed, so from there on Karpenter may go another way."""
 
-    from_step: int  # counted from 1; past the last step if only the ending is in doubt
+    from_step: int  # counted from 1; past the last step if only the ending is uncertain
     codes: frozenset[str]
 
 
 class Plan(Value):
     steps: list[Step]
     starts_now: bool  # if not, every step waits for a timer or a drain
-    finished: bool  # as against cut short by a limit on steps
-    before: list[Priced]  # the managed nodes, less those that are already leaving
+    finished: bool  # false if a limit on steps cut the plan short
+    before: list[Priced]  # the managed nodes, except those that are already leaving
     after: list[Priced]
     leaving: list[Priced]
     provisioned: list[Launch]  # for pending and draining pods, outside any step
     pending: list[Pod]  # the pods left without a node
     stall: Finding | None  # a NodeClaim that stops every method of its controller
-    doubt: Doubt | None
+    doubt: Uncertainty | None
     end: Engine
     attempts: Attempts  # on a large cluster, it holds the moves that fail at the end
     effort: int  # simulations, counting an index of the cluster as one for each node
@@ -80,7 +80,7 @@ class Plan(Value):
 
 
 class Continuation(Value):
-    """For a plan that starts where another ended."""
+    """What a plan inherits when it starts where another ended."""
 
     real: Snapshot
     failed: Iterable[tuple[str, ...]]  # moves not to try again
@@ -95,26 +95,42 @@ def run_plan(
     progress: Callable[[int], None] = lambda _steps: None,
     continues: Continuation | None = None,
 ) -> Plan:
+    """Carry out Karpenter's commands one by one. `churning` names the nodes whose timers never run out."""
     run = _Run(snapshot, market, continues.real if continues else snapshot)
     start = run.engine
     before, leaving = _priced(start, leaving=False), _priced(start, leaving=True)
     stall = next(iter(start.sync.stalls), None)
-    finished = halted = stall is not None and all(start.sync.is_stalled(each.state) for each in before)
-    starts_now = not halted and not continues and run.step(Attempts())
-    attempts = Attempts(remembers=len(start.states) > LARGE_CLUSTER, failed=continues.failed if continues else ())
-    if not halted and max_steps != 1:
+    all_stalled = stall is not None and all(start.sync.is_stalled(each.state) for each in before)
+
+    # The first step is taken on the cluster as it is now. The others follow once timers and drains have ended.
+    starts_now = False
+    if not all_stalled and not continues:
+        starts_now = run.step(Attempts())
+    run.attempts = Attempts(remembers=len(start.states) > LARGE_CLUSTER, failed=continues.failed if continues else ())
+    if all_stalled:
+        finished = True
+    elif max_steps == 1:
+        finished = False
+    else:
         run.settle(churning)
-        steps_when_fresh = len(run.steps)
-        while len(run.steps) != max_steps and not finished:
-            if not run.step(attempts):
-                # The plan ends only when everything has failed on the cluster as it ends.
-                finished = not attempts.failed or steps_when_fresh == len(run.steps) or continues is not None
-                steps_when_fresh = len(run.steps)
-                attempts = attempts if finished else Attempts(remembers=True)
-            progress(len(run.steps))
+        finished = run.step_until_stable(max_steps, progress, retries_failures=continues is None)
+
     after = _priced(run.engine, leaving=False)
-    outcome = run.provisioned, run.pending, stall, run.doubt, run.engine, attempts, run.effort
-    return Plan(run.steps, starts_now, finished, before, after, leaving, *outcome)
+    return Plan(
+        steps=run.steps,
+        starts_now=starts_now,
+        finished=finished,
+        before=before,
+        after=after,
+        leaving=leaving,
+        provisioned=run.provisioned,
+        pending=run.pending,
+        stall=stall,
+        doubt=run.doubt,
+        end=run.engine,
+        attempts=run.attempts,
+        effort=run.effort,
+    )
 
 
 def _priced(engine: Engine, *, leaving: bool) -> list[Priced]:
@@ -128,29 +144,51 @@ class _Run:
         self._effort_before = 0
         self._numbers = count(max((claim.planned for claim in snapshot.claims), default=0) + 1)
         self.engine = Engine(snapshot, market, observed=real)
+        self.attempts = Attempts()
         self.steps: list[Step] = []
         self.provisioned: list[Launch] = []
         self.pending: list[Pod] = []
-        self.doubt: Doubt | None = None
+        self.doubt: Uncertainty | None = None
 
     @property
     def effort(self) -> int:
         return self._effort_before + self.engine.simulations + len(self.engine.states)
 
     def _go_on_from(self, snapshot: Snapshot) -> None:
-        self._effort_before = self.effort if self.engine.simulations else self._effort_before
+        if self.engine.simulations:
+            self._effort_before = self.effort
         self.engine = Engine(snapshot, self.engine.market, observed=self._real)
 
     def step(self, attempts: Attempts) -> bool:
+        """Carry out the next command, and return whether there was one."""
         command = next_command(self.engine, attempts)
-        if attempts.doubts:
-            so_far = self.doubt or Doubt(len(self.steps) + 1, frozenset())
-            self.doubt = replace(so_far, codes=so_far.codes | attempts.doubts)
+        if attempts.undecided:
+            so_far = self.doubt or Uncertainty(len(self.steps) + 1, frozenset())
+            self.doubt = replace(so_far, codes=so_far.codes | attempts.undecided)
         if command:
             self.steps.append(self._apply(command))
         return command is not None
 
+    def step_until_stable(
+        self, max_steps: int | None, progress: Callable[[int], None], *, retries_failures: bool
+    ) -> bool:
+        """Take steps until no command is left. Return false if `max_steps` is reached first."""
+        steps_at_last_retry = len(self.steps)
+        while len(self.steps) != max_steps:
+            moved = self.step(self.attempts)
+            progress(len(self.steps))
+            if moved:
+                continue
+            # A move that failed before the latest steps may work now, so it has to fail again for the plan to end.
+            has_stale_failures = bool(self.attempts.failed) and len(self.steps) > steps_at_last_retry
+            if not (retries_failures and has_stale_failures):
+                return True
+            self.attempts = Attempts(remembers=True)
+            steps_at_last_retry = len(self.steps)
+        return False
+
     def settle(self, churning: Container[str]) -> None:
+        """Let timers and drains end, and provision for the pods that are then pending."""
         self._go_on_from(settled(self.engine, churning))
         waiting = [pod for pod in self.engine.snapshot.pods if pod.provisionable]
         if waiting:
@@ -169,10 +207,11 @@ class _Run:
         moves: dict[str, str] = {}
         if command.simulation:
             launches, moves = self._realise(command.simulation, command.replacements, "candidate")
-        for candidate in command.candidates if command.like_for_like else ():
-            assert candidate.state.claim
-            host = self._launch(twin_of(candidate.state.claim, next(self._numbers), engine.now))
-            launches.append(Launch(host.state, candidate.money, None))
+        if command.like_for_like:
+            for candidate in command.candidates:
+                assert candidate.state.claim
+                host = self._launch(twin_of(candidate.state.claim, next(self._numbers), engine.now))
+                launches.append(Launch(host.state, candidate.money, None))
         pods = [pod for candidate in command.candidates for pod in candidate.pods]
         if unplaced := [evicted(pod) for pod in pods if pod.key not in moves]:
             # Launching for the pods of an "empty" node would only make another empty node, for ever.
@@ -220,6 +259,6 @@ class _Run:
 
 
 def _as_planned(simulation: Simulation) -> list[Replacement]:
-    """Its new nodes with no price filter, as provisioning launches them."""
+    """Return the simulation's new nodes as provisioning launches them, with no price filter."""
     known = (node for node in simulation.new_nodes if not node.template.index.catalog.unknown_reason)
     return [Replacement.at_any_price(node) for node in known]

@@ -23,10 +23,30 @@ _PRICE_FLOOR = 0.5
 
 
 def price_replacement(candidates: Sequence[Candidate], node: NewNode, rules: Rules) -> Replacement | Finding:
-    """The replacement, or why there is none."""
+    """Return the replacement, or the reason why there is none."""
     spot_to_spot = is_spot_to_spot(candidates, node)
     if spot_to_spot and not rules.spot_to_spot:
         return _finding("SpotToSpotDisabled", node)
+    if missing := _missing_price(candidates, node, rules):
+        return missing
+
+    price = sum(each.price or 0 for each in candidates)
+    ceiling = sum(each.price_to_beat for each in candidates)
+    needs_many = spot_to_spot and len(candidates) == 1
+    outcome = _cheaper_than(ceiling, node, spot_to_spot=spot_to_spot, needs_many=needs_many)
+    if isinstance(outcome, Replacement) or ceiling >= price or outcome.code == "PriceUnknown":
+        return outcome
+
+    # A minimum price improvement lowered the ceiling. Find out whether that alone is in the way.
+    outcome = _cheaper_than(price, node, spot_to_spot=spot_to_spot, needs_many=needs_many)
+    if isinstance(outcome, Finding):
+        return outcome
+    savings = difference((each.money for each in candidates), [outcome.money])
+    return _too_small(outcome, price, ceiling).with_details(savings=savings)
+
+
+def _missing_price(candidates: Sequence[Candidate], node: NewNode, rules: Rules) -> Finding | None:
+    """Report why prices cannot be compared, if we or Karpenter lack one that the comparison needs."""
     if node.template.index.catalog.unknown_reason:
         return _finding("PriceUnknown", node, cause="no-catalog")
     if unknown := [each for each in candidates if each.unpriced_by_us]:
@@ -39,16 +59,7 @@ def price_replacement(candidates: Sequence[Candidate], node: NewNode, rules: Rul
         return _finding("NoCheaperReplacement", node, cause="node-not-priced", endsPass=fails or None)
     if node.reservations and not node.template.index.catalog.authoritative and _any_unreserved(candidates):
         return _finding("NotSimulated", node, cause="reservation", reservations=sorted(node.reservations))
-
-    price = sum(each.price or 0 for each in candidates)
-    ceiling = sum(each.price_to_beat for each in candidates)
-    outcome = _cheaper_than(ceiling, node, spot_to_spot=spot_to_spot, alone=len(candidates) == 1)
-    if isinstance(outcome, Finding) and ceiling < price and outcome.code != "PriceUnknown":
-        outcome = _cheaper_than(price, node, spot_to_spot=spot_to_spot, alone=len(candidates) == 1)
-        if isinstance(outcome, Replacement):
-            savings = difference((each.money for each in candidates), [outcome.money])
-            return _too_small(outcome, price, ceiling).with_details(savings=savings)
-    return outcome
+    return None
 
 
 def _any_unreserved(candidates: Sequence[Candidate]) -> bool:
@@ -73,34 +84,44 @@ def _finding(code: str, node: NewNode, **details: Any) -> Finding:
     return Finding(code, (node.template.pool.ref,), "never", {"nodePool": node.template.pool.name, **details})
 
 
-def _cheaper_than(ceiling: float, node: NewNode, *, spot_to_spot: bool, alone: bool) -> Replacement | Finding:
+def _cheaper_than(ceiling: float, node: NewNode, *, spot_to_spot: bool, needs_many: bool) -> Replacement | Finding:
+    """Keep the node's options that cost less than the ceiling. `needs_many` asks for 15 of them."""
+    index = node.template.index
+    places = spot_places(node) if spot_to_spot else node.places
+    below_ceiling = node.options & index.prices_in(places).by_launch.below(ceiling)
+    cheaper = below_ceiling & ~_lacking_figures(node)
+    if refusal := _refusal(node, cheaper, needs_many=needs_many):
+        unknown = _unknown_options(ceiling, node, below_ceiling, spot_to_spot=spot_to_spot, needs_many=needs_many)
+        return unknown or refusal
+    if needs_many:
+        cheaper = _first_spot_options(node, cheaper)
+    if _is_narrowed_to_spot(node) and cheaper & index.available_in(spot_places(node)):
+        places = spot_places(node)
+    return Replacement(node, cheaper, places)
+
+
+def _unknown_options(
+    ceiling: float, node: NewNode, below_ceiling: int, *, spot_to_spot: bool, needs_many: bool
+) -> Finding | None:
+    """Report the instance types that we know too little about, if they could overturn a refusal."""
     index = node.template.index
     places = spot_places(node) if spot_to_spot else node.places
     prices = index.prices_in(places)
-    cheaper = node.options & prices.by_launch.below(ceiling)
-    unsure = cheaper & _lacking_figures(node)
-    cheaper &= ~unsure
-    refusal = _refusal(node, cheaper, ceiling, needs_many=spot_to_spot and alone)
-    if refusal is None:
-        if spot_to_spot and alone:
-            cheaper = _first_spot_options(node, cheaper)
-        if _is_narrowed_to_spot(node) and cheaper & index.available_in(spot_places(node)):
-            places = spot_places(node)
-        return Replacement(node, cheaper, places)
     unpriced = _possibly_cheaper(node, node.options & prices.unpriced, places, ceiling)
-    if (unsure or unpriced) and not _refusal(
-        node, cheaper | unsure | unpriced, ceiling, needs_many=spot_to_spot and alone
-    ):
+    unsure = below_ceiling & _lacking_figures(node)
+    at_best = below_ceiling | unpriced
+    if (unpriced or unsure) and not _refusal(node, at_best, needs_many=needs_many):
         names = [index.types[position].name for position in members(unpriced or unsure)]
         if unpriced:
             bought_as = prices.launch_capacity_type[members(unpriced)[0]]
             return _finding("PriceUnknown", node, cause="options", instanceTypes=names, capacityType=bought_as)
         resources = sorted(index.catalog.uncertain_resources.intersection(node.requests))
         return _finding("NotSimulated", node, cause="resource", resources=resources, instanceTypes=names)
-    needed = SPOT_OPTIONS_NEEDED - (cheaper | unsure | unpriced).bit_count() if spot_to_spot and alone else 1
-    if len(lacking := _unmodelled_below(ceiling, node, spot_only=spot_to_spot)) >= max(needed, 1):
+    needed = SPOT_OPTIONS_NEEDED - at_best.bit_count() if needs_many else 1
+    lacking = _unmodelled_below(ceiling, node, spot_only=spot_to_spot)
+    if len(lacking) >= max(needed, 1):
         return _finding("NotSimulated", node, cause="instance-types", instanceTypes=lacking)
-    return refusal
+    return None
 
 
 def _unmodelled_below(ceiling: float, node: NewNode, *, spot_only: bool) -> list[str]:
@@ -120,7 +141,7 @@ def _unmodelled_below(ceiling: float, node: NewNode, *, spot_only: bool) -> list
     return [names[position] for position in members(prices.by_launch.below(ceiling))]
 
 
-def _refusal(node: NewNode, options: int, ceiling: float, *, needs_many: bool) -> Finding | None:
+def _refusal(node: NewNode, options: int, *, needs_many: bool) -> Finding | None:
     if not options:
         return _finding("NoCheaperReplacement", node)
     for key, offered in node.template.index.unmet_min_values(node.requirements, options).items():
@@ -131,7 +152,7 @@ def _refusal(node: NewNode, options: int, ceiling: float, *, needs_many: bool) -
 
 
 def _first_spot_options(node: NewNode, options: int) -> int:
-    """The 15 cheapest, and as many more as minValues asks for."""
+    """Keep the 15 cheapest options, and as many more as minValues asks for."""
     kept = 0
     for count, position in enumerate(node.prices.cheapest_first(options), 1):
         kept |= 1 << position
@@ -150,6 +171,7 @@ def _lacking_figures(node: NewNode) -> int:
 
 
 def _possibly_cheaper(node: NewNode, unpriced: int, places: int, ceiling: float) -> int:
+    """Keep the unpriced options that could cost less than the ceiling, to judge by priced types of their size."""
     index = node.template.index
     if not unpriced:
         return 0
@@ -158,11 +180,11 @@ def _possibly_cheaper(node: NewNode, unpriced: int, places: int, ceiling: float)
     under_floor = on_demand.by_cheapest.below(ceiling / _PRICE_FLOOR)
 
     def could_be_cheaper(position: int) -> bool:
+        if bought_as[position] != ON_DEMAND:
+            return True
         larger = on_demand.by_cheapest.below(inf)
         for name in ("cpu", "memory"):
             larger &= index.capacity(name).at_least(index.types[position].capacity.get(name, 0))
-        if bought_as[position] != ON_DEMAND:
-            return True
         return bool(larger & under_floor) if larger else under_floor == on_demand.by_cheapest.below(inf)
 
     return mask_of(filter(could_be_cheaper, members(unpriced)))

@@ -34,7 +34,10 @@ def snapshot_of(engine: Engine, unbound: tuple[Pod, ...] = ()) -> Snapshot:
 
 
 def settled(engine: Engine, churning: Container[str]) -> Snapshot:
-    """Pods that lose their node come back as pending. `churning` names the nodes whose timers never run out."""
+    """Return the cluster as it will be once everything that only takes time has happened.
+
+    Pods that lose their node come back as pending. `churning` names the nodes whose timers never run out.
+    """
     nodes: list[Node] = []
     claims: list[NodeClaim] = []
     pods = [pod for pod in engine.snapshot.pods if not pod.node_name]
@@ -45,9 +48,11 @@ def settled(engine: Engine, churning: Container[str]) -> Snapshot:
             claims.append(state.claim)
         elif not leaving:
             node, claim = _node_later(engine, state, churning=state.name in churning)
-            nodes += [node] if node else []
-            claims += [claim] if claim else []
-    # With the events go the nominations.
+            if node:
+                nodes.append(node)
+            if claim:
+                claims.append(claim)
+    # Nominations are read from the events, so dropping the events ends them.
     return replace(engine.snapshot, nodes=tuple(nodes), claims=tuple(claims), pods=tuple(pods), events=())
 
 

@@ -1,0 +1,172 @@
+"""The cluster as Karpenter's disruption controller sees it. Blockers read this; the Engine decides."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from kubectl_consolidate.catalog.money import Money
+from kubectl_consolidate.catalog.pools import Catalogs
+from kubectl_consolidate.catalog.pricing_data import PricingData
+from kubectl_consolidate.cluster.pods import Pod
+from kubectl_consolidate.cluster.rules import rules_of
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.state import NodeState, join_nodes
+from kubectl_consolidate.disruption import budgets, lifecycle
+from kubectl_consolidate.disruption.candidates import Candidate
+from kubectl_consolidate.disruption.nominations import Nomination, nominations_in
+from kubectl_consolidate.disruption.pdbs import PdbAnalyzer
+from kubectl_consolidate.disruption.protections import Protections
+from kubectl_consolidate.disruption.sync import Sync
+from kubectl_consolidate.scheduling.bits import members
+from kubectl_consolidate.scheduling.cluster_index import ClusterIndex
+from kubectl_consolidate.scheduling.pod_requirements import Origin, QueuedPod
+from kubectl_consolidate.scheduling.simulation import Scheduler, Simulation, SimulationOptions
+
+AS_IT_IS = SimulationOptions()
+# A node that has not been Ready for this long is not just restarting.
+_NOT_READY_SECONDS = 600
+
+
+class ClusterView:
+    """One Snapshot, with indexes that are built on first use, and scheduling simulations on it.
+
+    Only a plan changes it, through `put` and `drop`. Those update `states`; `snapshot` stays as it was given.
+    """
+
+    def __init__(self, snapshot: Snapshot, market: PricingData, *, observed: Snapshot | None = None) -> None:
+        """`observed` is the real cluster behind a planned one: Karpenter remembers what its nodes taught it."""
+        self.observed = observed or snapshot
+        self.snapshot = snapshot
+        self.market = market
+        self.now = snapshot.now
+        self.rules = rules_of(snapshot)
+        self.catalogs = Catalogs(
+            replace(snapshot, nodes=self.observed.nodes, claims=self.observed.claims), market, self.rules
+        )
+        self.protections = Protections(snapshot, self.rules)
+        self.pdb_analyzer = PdbAnalyzer(snapshot, self.protections)
+        self.sync = Sync(snapshot, self.rules)
+        self.states = {state.name: state for state in join_nodes(snapshot, self.rules)}
+        self.simulations = 0  # a batch counts as one for each of its nodes
+        self._by_pool: defaultdict[str, dict[str, NodeState]] = defaultdict(dict)
+        for state in self.states.values():
+            self._by_pool[state.pool_name][state.name] = state
+        self._candidates: dict[NodeState, Candidate] = {}
+        self._allowances: dict[tuple[str, budgets.Reason], budgets.Allowance] = {}
+
+    @cached_property
+    def index(self) -> ClusterIndex:
+        return ClusterIndex(self.snapshot, self.states.values(), self.catalogs, self.rules)
+
+    def put(self, state: NodeState) -> None:
+        self.drop(state.name)
+        self.states[state.name] = self._by_pool[state.pool_name][state.name] = state
+
+    def drop(self, name: str) -> None:
+        if state := self.states.pop(name, None):
+            del self._by_pool[state.pool_name][name]
+            self._candidates.pop(state, None)
+        self._allowances.clear()
+
+    def nodes_of(self, pool_name: str) -> Collection[NodeState]:
+        return self._by_pool[pool_name].values()
+
+    def candidate(self, state: NodeState) -> Candidate:
+        """Return the node as a candidate. It must have a NodeClaim, and its NodePool must exist."""
+        candidate = self._candidates.get(state)
+        if candidate is None:
+            candidate = self._candidates[state] = self.candidate_under(state, self.protections)
+        return candidate
+
+    def candidate_under(self, state: NodeState, protections: Protections) -> Candidate:
+        pool = self.snapshot.pools[state.pool_name]
+        return Candidate(state, pool, self.catalogs.for_pool(pool), protections, self.rules, self.now)
+
+    def has_pool(self, state: NodeState) -> bool:
+        return state.claim is not None and state.pool_name in self.snapshot.pools
+
+    def price_of(self, state: NodeState) -> Money | None:
+        return self.candidate(state).money if self.has_pool(state) else None
+
+    def allowance(self, pool_name: str, reason: budgets.Reason) -> budgets.Allowance:
+        if (pool_name, reason) not in self._allowances:
+            pool = self.snapshot.pools[pool_name]
+            self._allowances[pool_name, reason] = budgets.allowance(pool, reason, self.nodes_of(pool_name), self.now)
+        return self._allowances[pool_name, reason]
+
+    def is_stuck(self, state: NodeState) -> bool:
+        """Whether a deleting or NotReady node will stay that way until someone acts."""
+        if state.deleting:
+            return lifecycle.deleting(state, self.protections, self.pdb_analyzer, self.now).clears == "never"
+        ready = state.node.conditions.get("Ready") if state.node else None
+        return ready is None or ready.since is None or self.now - ready.since > _NOT_READY_SECONDS
+
+    @cached_property
+    def nominations(self) -> dict[str, Nomination]:
+        if not self.snapshot.events:
+            return {}
+        waiting = {pod.ref for pod in self.snapshot.pods if pod.provisionable}
+        waiting.update(pod.ref for state in self.states.values() if state.deleting for pod in state.pods)
+        return nominations_in(self.snapshot, waiting)
+
+    # Simulation
+
+    @cached_property
+    def _draining_pods(self) -> list[Pod]:
+        fleet = self.index.fleet
+        return [pod for each in members(fleet.deleting) for pod in fleet.hosts[each].state.pods if pod.reschedulable]
+
+    @cached_property
+    def background(self) -> list[QueuedPod]:
+        """The pending, buffer and draining pods, which join every simulation."""
+        return self._background_under(self.protections)
+
+    def _background_under(self, protections: Protections) -> list[QueuedPod]:
+        index = self.index
+        draining = [index.needs.mover(pod, "draining") for pod in self._draining_pods if protections.is_simulated(pod)]
+        return index.pending + index.buffers + draining
+
+    @cached_property
+    def provisioning(self) -> Simulation:
+        """Where Karpenter expects the background pods to go if it disrupts nothing."""
+        return self.simulate((), SimulationOptions(timers_close=False))
+
+    def expected_on(self, node_name: str, *origins: Origin) -> list[Pod]:
+        return [mover.pod for mover in self._expected.get(node_name, ()) if mover.origin in origins]
+
+    @cached_property
+    def _expected(self) -> dict[str, list[QueuedPod]]:
+        if not self.background:
+            return {}
+        by_node = defaultdict(list)
+        for mover, host in self.provisioning.placed:
+            by_node[host.state.name].append(mover)
+        return by_node
+
+    def simulate(
+        self,
+        candidates: Sequence[Candidate],
+        options: SimulationOptions = AS_IT_IS,
+        *,
+        without: tuple[Origin, ...] = (),
+    ) -> Simulation:
+        index = self.index
+        protections = candidates[0].protections if candidates else self.protections
+        movers = self.background if protections is self.protections else self._background_under(protections)
+        movers = [mover for mover in movers if mover.origin not in without]
+        movers += [index.needs.mover(pod, "candidate") for each in candidates for pod in each.simulated_pods]
+        templates, foreign = index.templates, 0
+        if candidates and self.rules.serves_only_own_node_classes:
+            provider = candidates[0].pool.node_class.provider
+            templates = [template for template in templates if template.pool.node_class.provider == provider]
+            if foreign := index.fleet.of_other_providers(provider):
+                movers = [mover for mover in movers if not self._is_drained_unseen(mover, foreign)]
+        self.simulations += len(candidates) or 1
+        leaving = [index.fleet.by_name[each.name] for each in candidates]
+        return Scheduler(index, leaving, movers, templates, options, foreign).run()
+
+    def _is_drained_unseen(self, mover: QueuedPod, foreign: int) -> bool:
+        """Of another provider's node, a controller sees only the Node's own deletion."""
+        host = self.index.fleet.by_name[mover.pod.node_name] if mover.origin == "draining" else None
+        return bool(host and host.bit & foreign and host.state.node and host.state.node.deleted_at is None)
