@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 from kubectl_consolidate.errors import UsageError
-from kubectl_consolidate.report.terminal import Screen
+from kubectl_consolidate.report.terminal import Screen, encodable
 
 API_VERSION = "kubectl-consolidate/v1"
 # Python indents JSON many times more slowly than it writes it, so longer lists get one line for each entry.
@@ -44,14 +44,12 @@ def emit(
     form, _, template = options.output.partition("=")
     report: Document = {}
     if options.sort_by or template or form == "yaml":
-        # Through JSON, so that every format sees the same data: lists for tuples, and no shared parts.
-        # Encoding it drops a lone surrogate, which YAML cannot write.
-        report = json.loads(json.dumps(document(), ensure_ascii=False).encode(errors="replace"))
+        report = _as_plain_data(document())
     elif form == "json":
         report = document()
     order = None
     if options.sort_by and report.get(key):
-        from kubectl_consolidate.report.columns import sort_order
+        from kubectl_consolidate.report.formats.columns import sort_order
 
         order = sort_order(report[key], options.sort_by)
         report = {**report, key: [report[key][index] for index in order]}
@@ -61,23 +59,35 @@ def emit(
         text(screen)
     elif form == "name":
         for entry in screen.sorted(list(names)):
-            for name in [entry] if isinstance(entry, str) else entry:
-                screen.line(name)
+            _show_names(entry, screen)
     elif form == "json":
-        sys.stdout.write(to_json(report))
+        _write(to_json(report))
     elif form == "yaml":
-        sys.stdout.write(_to_yaml(report))
+        _write(_to_yaml(report))
     elif form == "html" and html:
-        sys.stdout.write(html().encode("ascii", "xmlcharrefreplace").decode())
+        _write(html())
     else:
         template_printer(form, template)(report, key, screen)
     screen.flush()
 
 
+def _as_plain_data(document: Document) -> Document:
+    """Pass a document through JSON, so that every format sees the same data: lists for tuples, and no shared parts."""
+    # Half a surrogate pair is valid in JSON, but YAML cannot hold it, so it becomes a question mark.
+    data: Document = json.loads(json.dumps(document, ensure_ascii=False).encode(errors="replace"))
+    return data
+
+
+def _show_names(entry: str | Sequence[str], screen: Screen) -> None:
+    names = [entry] if isinstance(entry, str) else entry
+    for name in names:
+        screen.line(name)
+
+
 def template_printer(form: str, template: str) -> TemplatePrinter:
     """Compile the part of -o after the equals sign. A bad one is a usage error."""
-    from kubectl_consolidate.report.columns import Columns
-    from kubectl_consolidate.report.jsonpath import Template
+    from kubectl_consolidate.report.formats.columns import Columns
+    from kubectl_consolidate.report.formats.jsonpath import Template
 
     if not template:
         example = "NODE:.node,VERDICT:.verdict" if form == "custom-columns" else "'{.items[*].node}'"
@@ -91,7 +101,7 @@ def template_printer(form: str, template: str) -> TemplatePrinter:
 
 
 def _write(text: str) -> None:
-    sys.stdout.write(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
+    sys.stdout.write(encodable(text, sys.stdout.encoding))
 
 
 def to_json(report: Document) -> str:

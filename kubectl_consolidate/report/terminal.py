@@ -1,5 +1,6 @@
 """Lines of text for a terminal or a pipe. Text from a cluster cannot act on the terminal."""
 
+import math
 import os
 import shutil
 import sys
@@ -43,13 +44,24 @@ def sanitise(text: str, *, keep: str = "") -> str:
     """Make line breaks spaces, and spell out escapes, control and bidi characters."""
     if text.isprintable():
         return text
-    return "".join(
-        char if char.isprintable() or char in keep else " " if char.isspace() else ascii(char)[1:-1] for char in text
-    )
+    return "".join(char if char in keep else _printable(char) for char in text)
+
+
+def _printable(char: str) -> str:
+    if char.isprintable():
+        return char
+    if char.isspace():
+        return " "
+    return ascii(char)[1:-1]
+
+
+def encodable(text: str, encoding: str) -> str:
+    """Spell out, with backslashes, the characters that the encoding lacks."""
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def to_ascii(text: str) -> str:
-    return text.translate(ASCII_GLYPHS).encode("ascii", "backslashreplace").decode()
+    return encodable(text.translate(ASCII_GLYPHS), "ascii")
 
 
 def takes_unicode(stream: TextIO) -> bool:
@@ -57,10 +69,14 @@ def takes_unicode(stream: TextIO) -> bool:
     return stream.encoding.lower() == "utf-8" and os.environ.get("LC_ALL") not in ("C", "POSIX")
 
 
+def _displayable(text: str, *, unicode: bool) -> str:
+    safe = sanitise(text)
+    return safe if unicode else to_ascii(safe)
+
+
 def tell(text: str) -> None:
     """Write one line to stderr."""
-    line = sanitise(text)
-    print(line if takes_unicode(sys.stderr) else to_ascii(line), file=sys.stderr, flush=True)
+    print(_displayable(text, unicode=takes_unicode(sys.stderr)), file=sys.stderr, flush=True)
 
 
 def warn(text: str) -> None:
@@ -136,7 +152,9 @@ class Screen:
     def command(self, command: str, *, label: str = "", indent: int = 0) -> None:
         """A shell command, kept on one line so that it can be copied. Its label moves above it to make it fit."""
         start = f"{label} " if label else ""
-        if label and indent + len(start) + len(command) > self.width >= indent + 2 + len(command):
+        fits_beside_label = indent + len(start) + len(command) <= self.width
+        fits_below_label = indent + 2 + len(command) <= self.width
+        if label and fits_below_label and not fits_beside_label:
             self.line(label, indent=indent)
             start = "  "
         self.line(start, Span(command, "bold"), indent=indent)
@@ -150,10 +168,12 @@ class Screen:
         indent: int = 0,
         gap: int = 2,
         elastic: int | None = None,
+        keep_spaces: bool = False,
     ) -> None:
         """Aligned columns. `right` holds the indexes of right-aligned ones. `headers` may be empty.
 
         Only the `elastic` column is ever cut, in the middle, and not with -o wide or --no-headers.
+        Spaces around a cell's text are dropped, unless `keep_spaces` is set.
         """
         from tabulate import simple_separated_format, tabulate
 
@@ -165,7 +185,13 @@ class Screen:
         if not cells:
             return
         alignments = ["right" if column in right else "left" for column in range(max(map(len, cells)))]
-        table = tabulate(cells, tablefmt=simple_separated_format(" " * gap), disable_numparse=True, colalign=alignments)
+        table = tabulate(
+            cells,
+            tablefmt=simple_separated_format(" " * gap),
+            disable_numparse=True,
+            colalign=alignments,
+            preserve_whitespace=keep_spaces,
+        )
         self._lines += [(" " * indent + line).rstrip() for line in table.split("\n")]
 
     def _fitted(
@@ -187,8 +213,8 @@ class Screen:
 
     @property
     def height(self) -> int:
-        """In a terminal's rows, which a long command takes several of. For a screen without colour."""
-        return sum(-(-len(line) // self.width) or 1 for line in self._lines)
+        """The number of terminal rows that a screen without colour fills. A long command takes several."""
+        return sum(max(1, math.ceil(len(line) / self.width)) for line in self._lines)
 
     def sorted(self, rows: Sequence[Row]) -> list[Row]:
         """Put rows, one for each item of the JSON document and in its order, in the order of --sort-by."""
@@ -196,7 +222,7 @@ class Screen:
 
     def render(self) -> str:
         text = "\n".join(self._lines).rstrip("\n")
-        return text and text + "\n"
+        return f"{text}\n" if text else ""
 
     def flush(self) -> None:
         """Write the lines so far to stdout, and forget them."""
@@ -206,7 +232,7 @@ class Screen:
 
     def _spans(self, pieces: Iterable[Piece], style: Style) -> list[Span]:
         spans = (Span(piece, style) if isinstance(piece, str) else piece for piece in pieces)
-        return [Span(sanitise(text) if self._unicode else to_ascii(sanitise(text)), own) for text, own in spans]
+        return [Span(_displayable(text, unicode=self._unicode), own) for text, own in spans]
 
     def _paint(self, spans: Iterable[Span]) -> str:
         return "".join(self._codes.get(style, "{}").format(text) for text, style in spans if text)

@@ -34,7 +34,7 @@ def show(capsys):
 
 @pytest.mark.parametrize(
     ("output", "expected"),
-    [("", "NODES\nb c\na\n"), ("wide", "NODES\nb c !\na !\n"), ("name", "b\nc\na\n"), ("html", "<p>&#8364;</p>")],
+    [("", "NODES\nb c\na\n"), ("wide", "NODES\nb c !\na !\n"), ("name", "b\nc\na\n"), ("html", "<p>€</p>")],
 )
 def test_formats_for_people_do_not_build_the_document(show, output, expected):
     assert show(output, document=pytest.fail) == expected

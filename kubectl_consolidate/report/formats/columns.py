@@ -6,11 +6,11 @@ from typing import Any
 from jsonpath_ng import JSONPath
 
 from kubectl_consolidate.errors import ConsolidateError, UsageError
-from kubectl_consolidate.report.jsonpath import PathError, compile_path, find
-from kubectl_consolidate.report.terminal import Screen, sanitise
+from kubectl_consolidate.report.formats.jsonpath import PathError, compile_path, find
+from kubectl_consolidate.report.terminal import Screen
 
 _GAP = 3
-_MIN_COLUMN_WIDTH = 6
+_MIN_CELL_WIDTH = 3
 
 
 def field_path(text: str) -> JSONPath:
@@ -37,24 +37,24 @@ class Columns:
             header, colon, path = column.partition(":")
             if not colon:
                 raise UsageError(f"bad custom column {column!r}: write HEADER:PATH, as in NODE:.node")
-            self._headers.append(header)
+            self._headers.append(header.ljust(_MIN_CELL_WIDTH))
             self._paths.append(field_path(path))
 
     def show(self, items: Sequence[object], screen: Screen) -> None:
-        rows = [self._headers] if screen.headers else []
-        rows += [[_cell(_values(path, item)) for path in self._paths] for item in items]
-        widths = [max(_MIN_COLUMN_WIDTH, _GAP + max(map(len, column))) for column in zip(*rows, strict=True)]
-        for row in rows:
-            screen.line(*(cell.ljust(width) for cell, width in zip(row, widths, strict=True)))
+        rows = [[_cell(_values(path, item)) for path in self._paths] for item in items]
+        screen.table(self._headers, rows, gap=_GAP, keep_spaces=True)
 
 
 def _cell(values: list[Any]) -> str:
-    return sanitise(",".join(map(_text, values))) if values else "<none>"
+    text = ",".join(map(_text, values)) if values else "<none>"
+    return text.ljust(_MIN_CELL_WIDTH)
 
 
 def _text(value: object) -> str:
+    """Write a value as Go prints it, which is how kubectl fills a cell."""
     if isinstance(value, dict):
-        return f"map[{' '.join(f'{name}:{_text(member)}' for name, member in sorted(value.items()))}]"
+        members = [f"{name}:{_text(member)}" for name, member in sorted(value.items())]
+        return f"map[{' '.join(members)}]"
     if isinstance(value, list):
         return f"[{' '.join(map(_text, value))}]"
     if isinstance(value, bool | float):
@@ -74,6 +74,9 @@ def sort_order(items: Sequence[object], text: str) -> list[int]:
 
 
 def _sort_key(values: list[Any]) -> tuple[int, Any]:
+    """Put missing values first, then numbers, then text."""
     if not values or values[0] is None:
         return 0, 0
-    return 2 if isinstance(values[0], str) else 1, values[0]
+    if isinstance(values[0], str):
+        return 2, values[0]
+    return 1, values[0]

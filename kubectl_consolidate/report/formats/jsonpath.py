@@ -1,19 +1,21 @@
 """kubectl's JSONPath templates.
 
-jsonpath-ng walks the document. Its parser reads another dialect, with no `{range}` and no `\\.` in names,
-so the paths are built here.
+jsonpath-ng selects the fields, members, indexes, slices, descendants and filtered elements. Its parser reads
+another dialect, with no `{range}` and no `\\.` in names, so the paths are built here from its classes. It passes over
+values of the wrong type, so the checks that make kubectl fail are here too.
 """
 
 import json
 import operator
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
-from jsonpath_ng import Child, DatumInContext, Descendants, Fields, JSONPath, This
+from jsonpath_ng import Child, DatumInContext, Descendants, Fields, Index, JSONPath, Slice, This, Where, Wildcard
 
 from kubectl_consolidate.errors import ConsolidateError, UsageError
 from kubectl_consolidate.report.terminal import sanitise
+from kubectl_consolidate.value import Value
 
 MAX_TEMPLATE_PARTS = 200  # paths and ranges are evaluated by recursion
 
@@ -44,82 +46,65 @@ class PathError(ConsolidateError):
     """A well-formed path that does not suit the document."""
 
 
-class _Step(JSONPath):
-    """A step that kubectl defines in its own way."""
+class _Literal(JSONPath):
+    """Gives one value, whatever the document holds."""
 
-    def find(self, datum: Any) -> list[Any]:
-        return [DatumInContext(value) for value in self.select(DatumInContext.wrap(datum).value)]
-
-    def select(self, value: Any) -> list[Any]:
-        raise NotImplementedError
-
-
-class _Literal(_Step):
     def __init__(self, value: object) -> None:
         self.value = value
 
-    def select(self, value: Any) -> list[Any]:
-        return [self.value]
+    def find(self, datum: Any) -> list[Any]:
+        return [DatumInContext(self.value)]
 
 
-class _Members(_Step):
-    def select(self, value: Any) -> list[Any]:
-        return list(value.values() if isinstance(value, dict) else value if isinstance(value, list) else ())
+class _ListCheck(JSONPath):
+    """Lets a list through, and fails on anything else or on a list that lacks the index."""
+
+    def __init__(self, index: int | None = None) -> None:
+        self.index = index
+
+    def find(self, datum: Any) -> list[Any]:
+        datum = DatumInContext.wrap(datum)
+        if not isinstance(datum.value, list):
+            raise PathError(f"JSONPath [...] needs a list, but found {_kind(datum.value)}")
+        length = len(datum.value)
+        if self.index is not None and not -length <= self.index < length:
+            raise PathError(f"JSONPath index {self.index} is out of bounds: the list has {length} entries")
+        return [datum]
 
 
-class _Elements(_Step):
-    def __init__(self, which: int | slice) -> None:
-        self.which = which
+class _Comparison(JSONPath):
+    """Lets through a value of which the comparison is true."""
 
-    def select(self, value: Any) -> list[Any]:
-        elements = _as_list(value)
-        if isinstance(self.which, slice):
-            return elements[self.which]
-        if not -len(elements) <= self.which < len(elements):
-            raise PathError(f"JSONPath index {self.which} is out of bounds: the list has {len(elements)} entries")
-        return [elements[self.which]]
+    def __init__(self, left: str, symbol: str, right: str) -> None:
+        if symbol not in _OPERATORS:
+            raise ValueError(f"{symbol} is not one of {' '.join(_OPERATORS)}")
+        self.left, self.compare, self.right = _expression(left), _OPERATORS[symbol], _expression(right)
 
-
-class _Filter(_Step):
-    def __init__(self, condition: str) -> None:
-        comparison = _COMPARISON.fullmatch(condition)
-        left, self.symbol, right = comparison.groups() if comparison else (condition, "", "")
-        if self.symbol and self.symbol not in _OPERATORS:
-            raise ValueError(f"{self.symbol} is not one of {' '.join(_OPERATORS)}")
-        self.left, self.right = _expression(left), _expression(right)
-
-    def select(self, value: Any) -> list[Any]:
-        return [element for element in _as_list(value) if self._accepts(element)]
-
-    def _accepts(self, element: Any) -> bool:
-        lefts, rights = find(self.left, element), find(self.right, element)
-        if not (self.symbol and lefts and rights):
-            return bool(lefts and rights)
+    def find(self, datum: Any) -> list[Any]:
+        lefts, rights = find(self.left, datum), find(self.right, datum)
+        if not lefts or not rights:
+            return []
         if len(lefts) > 1 or len(rights) > 1:
             raise PathError("a JSONPath filter can compare only one value at a time")
         left, right = lefts[0], rights[0]
         if _kind(left) != _kind(right) or isinstance(left, dict | list | None):
             raise PathError(f"a JSONPath filter cannot compare {_kind(left)} with {_kind(right)}")
-        return bool(_OPERATORS[self.symbol](left, right))
+        return [datum] if self.compare(left, right) else []
 
 
-class _Each(_Step):
+class _Concatenation(JSONPath):
+    """Gives what each path finds, in turn. jsonpath-ng's own Union is deprecated."""
+
     def __init__(self, paths: list[JSONPath]) -> None:
         self.paths = paths
 
-    def select(self, value: Any) -> list[Any]:
-        return [found for path in self.paths for found in find(path, value)]
+    def find(self, datum: Any) -> list[Any]:
+        return [found for path in self.paths for found in path.find(datum)]
 
 
 def _kind(value: object) -> str:
     kinds = {bool: "a boolean", int: "a number", float: "a number", str: "text", list: "a list", dict: "an object"}
     return kinds.get(type(value), "null")
-
-
-def _as_list(value: object) -> list[Any]:
-    if not isinstance(value, list):
-        raise PathError(f"JSONPath [...] needs a list, but found {_kind(value)}")
-    return value
 
 
 def find(path: JSONPath, value: object) -> list[Any]:
@@ -161,27 +146,42 @@ def _follow(path: JSONPath, text: str) -> JSONPath:
         position = step.end()
         if step["descend"]:
             path = Descendants(path, This())
+        elif step["field"] == "*":
+            path = Child(path, Wildcard())
         elif step["field"]:
-            path = Child(path, _Members() if step["field"] == "*" else Fields(step["field"].replace("\\", "")))
+            path = Child(path, Fields(step["field"].replace("\\", "")))
         elif step["filter"] is not None:
-            path = Child(path, _Filter(step["filter"]))
+            path = Child(path, _filter(step["filter"]))
         elif step["subscripts"] is not None:
             paths = [_subscript(path, subscript.strip()) for subscript in step["subscripts"].split(",")]
-            path = paths[0] if len(paths) == 1 else _Each(paths)
+            path = paths[0] if len(paths) == 1 else _Concatenation(paths)
     return path
+
+
+def _every_element() -> JSONPath:
+    return Child(_ListCheck(), Wildcard())
+
+
+def _filter(condition: str) -> JSONPath:
+    if comparison := _COMPARISON.fullmatch(condition):
+        return Where(_every_element(), _Comparison(*comparison.groups()))
+    return Where(_every_element(), _expression(condition))
 
 
 def _subscript(path: JSONPath, text: str) -> JSONPath:
     if key := re.fullmatch(r"'([^']*)'", text):
         return _follow(path, f".{key[1]}")
     if re.fullmatch(r"-?\d{1,9}", text):
-        return Child(path, _Elements(int(text)))
-    if bounds := _SLICE.fullmatch(":" if text == "*" else text):
-        return Child(path, _Elements(slice(*(int(bound) if bound else None for bound in bounds.groups()))))
+        return Child(path, Child(_ListCheck(int(text)), Index(int(text))))
+    if text in ("*", ":", "::"):
+        return Child(path, _every_element())
+    if written := _SLICE.fullmatch(text):
+        start, end, step = (int(bound) if bound else None for bound in written.groups())
+        return Child(path, Child(_ListCheck(), Slice(start, end, step)))
     raise ValueError(f"[{text}] is not an index, a slice, a 'name' or a ?(filter)")
 
 
-class _Part(NamedTuple):
+class _Part(Value):
     path: JSONPath
     body: "list[_Part] | None" = None  # what a {range} repeats
 
@@ -196,7 +196,7 @@ class Template:
         if len(pieces) > 2 * MAX_TEMPLATE_PARTS:
             raise UsageError(f"bad JSONPath template: it has over {MAX_TEMPLATE_PARTS} parts")
         for index, piece in enumerate(pieces):
-            if index % 2:
+            if index % 2 == 1:  # split() puts what is in braces at the odd positions
                 _add_action(piece.strip(), open_blocks)
             elif "{" in piece:
                 raise UsageError(f"bad JSONPath template {text!r}: a brace or a quote is not closed")
@@ -204,10 +204,13 @@ class Template:
                 open_blocks[-1].append(_Part(_Literal(piece)))
 
     def render(self, document: object) -> str:
-        return "".join(
-            path.value if isinstance(path, _Literal) and isinstance(path.value, str) else " ".join(map(_text, values))
-            for path, values in _evaluate(self._parts, document)
-        )
+        pieces = []
+        for path, values in _evaluate(self._parts, document):
+            if isinstance(path, _Literal) and isinstance(path.value, str):
+                pieces.append(path.value)  # the user typed it, so its control characters are wanted
+            else:
+                pieces.append(" ".join(map(_text, values)))
+        return "".join(pieces)
 
     def render_json(self, document: object) -> str:
         return "".join(_json(values, indent=4) + "\n" for _, values in _evaluate(self._parts, document))
@@ -227,12 +230,13 @@ def _add_action(action: str, open_blocks: list[list[_Part]]) -> None:
 
 
 def _evaluate(parts: list[_Part], value: object) -> Iterator[tuple[JSONPath, list[Any]]]:
-    for path, body in parts:
-        if body is None:
-            yield path, find(path, value)
+    for part in parts:
+        found = find(part.path, value)
+        if part.body is None:
+            yield part.path, found
         else:
-            for element in find(path, value):
-                yield from _evaluate(body, element)
+            for element in found:
+                yield from _evaluate(part.body, element)
 
 
 def _text(value: object) -> str:
