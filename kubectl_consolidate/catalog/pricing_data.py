@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from kubectl_consolidate.catalog.aws.specs import Ec2Region
 from kubectl_consolidate.catalog.model import InstanceType
+from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.times import parse_time
 from kubectl_consolidate.value import Value
 
@@ -68,4 +69,4 @@ class PricingData(Value):
     gauges: OfferingMetrics | None = None
     gauges_include_overlays: bool = False
     listed: ListedCatalog | None = None
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Caveat, ...] = ()

@@ -57,7 +57,7 @@ def command(options: Options, pools: tuple[str, ...], region: str | None) -> Non
         source=market.source,
         now=snapshot.now,
         context=snapshot.context,
-        warnings=[*snapshot.warnings, *filter(None, problems.values())],
+        warnings=[*map(str, snapshot.warnings), *filter(None, problems.values())],
         discount=options.discount,
         has_cluster=not region,
     )

@@ -14,6 +14,7 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.times import parse_duration, parse_time
 from kubectl_consolidate.errors import UsageError
 from kubectl_consolidate.findings.units import plural
+from kubectl_consolidate.findings.warnings.live import MetricsNotRead
 from kubectl_consolidate.sources.catalog.loading import load_market
 from kubectl_consolidate.sources.controller import corrected, parse_version, with_overrides
 from kubectl_consolidate.sources.files.reader import read_files
@@ -51,7 +52,8 @@ def capture(options: Options, collector: Collector) -> Capture:
 
     saved = read_files(options.files, collector) if options.files else _read_cluster(options, collector)
     if scrape:
-        saved = replace(saved, warnings=tuple(warning for warning in saved.warnings if "--prices" not in warning))
+        kept = tuple(warning for warning in saved.warnings if not isinstance(warning, MetricsNotRead))
+        saved = replace(saved, warnings=kept)
     # A snapshot's settings already hold the version that its own scrape gave.
     states_version = scrape or (None if saved.settings else saved.scrape)
     scrape = scrape or saved.scrape
@@ -87,7 +89,13 @@ def _read_cluster(options: Options, collector: Collector) -> SourceMetadata:
         show(f"Connecting to {api.context}")
         reading = read_cluster(api, collector, metrics=not options.prices, progress=show_counts)
     # Whole seconds, as a snapshot file stores them, so that a replay gives the same report.
-    return SourceMetadata(captured_at=time.time() // 1, context=api.context, **reading._asdict())
+    return SourceMetadata(
+        captured_at=time.time() // 1,
+        context=api.context,
+        scrape=reading.scrape,
+        unreadable=reading.unreadable,
+        warnings=reading.warnings,
+    )
 
 
 def parse_now(text: str | None) -> float | None:

@@ -31,7 +31,7 @@ def command(options: Options, file: str, redact: bool) -> None:
     header, lines = header_of(snapshot, market, scrape), collector.lines(snapshot.lease)
     pieces = snapshot_text(*(redaction.redact(header, lines) if redact else (header, lines)), redacted=redact)
     for warning in snapshot.warnings:
-        warn(warning)
+        warn(warning.text)
     if file == "-":
         sys.stdout.writelines(pieces)
         return

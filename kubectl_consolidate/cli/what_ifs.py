@@ -9,12 +9,20 @@ from kubectl_consolidate.churn.ignoring import ignoring_churn, parse_selection
 from kubectl_consolidate.churn.recorded_nodes import is_recording_alone
 from kubectl_consolidate.cli.loading import load
 from kubectl_consolidate.cli.options import Options, parse_percent
+from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.times import parse_duration
 from kubectl_consolidate.edits import what_ifs
 from kubectl_consolidate.errors import ConsolidateError, UsageError
+from kubectl_consolidate.findings.warnings.what_ifs import (
+    BalancedPolicyUnsupported,
+    IgnoredChurnIsHypothetical,
+    ManifestPartlyApplied,
+    MinImprovementIsHypothetical,
+    NodeClassDriftNotSimulated,
+)
 from kubectl_consolidate.sources.controller import corrected, with_overrides
 from kubectl_consolidate.sources.files.reader import read_files
 from kubectl_consolidate.sources.parse import Collector
@@ -27,8 +35,6 @@ _IGNORABLE = {
     "pdbs": what_ifs.without_pdbs,
     "preferences": what_ifs.without_pod_preferences,
 }
-MIN_IMPROVEMENT_NOTE = "No Karpenter release has a minimum price improvement: this shows what one would do."
-CHURN_NOTE = "Karpenter has no setting to ignore a workload's churn: this shows what running it elsewhere would do."
 
 
 class Scenario(NamedTuple):
@@ -45,13 +51,13 @@ def load_scenario(options: Options, *, recording_suffices: bool = False) -> Scen
     if is_recording_alone(snapshot) and not recording_suffices:
         raise ConsolidateError("a churn recording holds no cluster: add a snapshot with a second -f, or run 'churn'")
     if any(claim.min_price_improvement for claim in snapshot.claims):
-        snapshot = _noted(snapshot, MIN_IMPROVEMENT_NOTE)
+        snapshot = _noted(snapshot, MinImprovementIsHypothetical())
     baseline = _edited(snapshot, minimums)
     if not edits:
         return Scenario(baseline, market, None)
     changed = _edited(_edited(snapshot, edits), minimums)
     if not rules_of(changed).balanced_policy and any(pool.policy == "Balanced" for pool in changed.pools.values()):
-        changed = _noted(changed, "This release has no Balanced policy, so it is taken as WhenEmptyOrUnderutilized.")
+        changed = _noted(changed, BalancedPolicyUnsupported())
     return Scenario(changed, market, baseline)
 
 
@@ -61,7 +67,7 @@ def _edited(snapshot: Snapshot, edits: Iterable[Edit]) -> Snapshot:
     return snapshot
 
 
-def _noted(snapshot: Snapshot, note: str) -> Snapshot:
+def _noted(snapshot: Snapshot, note: Caveat) -> Snapshot:
     return snapshot if note in snapshot.warnings else replace(snapshot, warnings=(*snapshot.warnings, note))
 
 
@@ -77,7 +83,7 @@ def _on_pools(pool: str, **fields: Any) -> Edit:
 def _minimum(text: str) -> Edit:
     pool, _, number = text.rpartition("=")
     edit = _on_pools(pool, min_price_improvement=parse_percent(number, "--min-price-improvement"))
-    return lambda snapshot: _noted(edit(snapshot), MIN_IMPROVEMENT_NOTE)
+    return lambda snapshot: _noted(edit(snapshot), MinImprovementIsHypothetical())
 
 
 def _what_if(text: str) -> Edit:
@@ -128,16 +134,15 @@ def _manifest(path: str) -> Edit:
     def edit(snapshot: Snapshot) -> Snapshot:
         snapshot = what_ifs.with_manifest(snapshot, manifest)
         if manifest.workloads or manifest.pods or manifest.overlays:
-            snapshot = _noted(snapshot, f"{path}: only its NodePools, node classes and PDBs are applied.")
-        note = "Editing a node class usually drifts its nodes. That replacement is not simulated."
-        return _noted(snapshot, note) if manifest.node_classes else snapshot
+            snapshot = _noted(snapshot, ManifestPartlyApplied(path))
+        return _noted(snapshot, NodeClassDriftNotSimulated()) if manifest.node_classes else snapshot
 
     return edit
 
 
 def _churn_ignored(text: str) -> Edit:
     selection = parse_selection(text)
-    return lambda snapshot: _noted(ignoring_churn(snapshot, selection), CHURN_NOTE)
+    return lambda snapshot: _noted(ignoring_churn(snapshot, selection), IgnoredChurnIsHypothetical())
 
 
 _KEYS: dict[str, Callable[[str], Edit]] = {

@@ -99,7 +99,7 @@ class Context(Value):
             "context": self.snapshot.context,
             "karpenterVersion": self.version,
             "priceSource": self.source.to_json(),
-            "warnings": list(self.snapshot.warnings),
+            "warnings": [str(warning) for warning in self.snapshot.warnings],
             **{key: value for key, value in optional.items() if value},
         }
 

@@ -1,12 +1,21 @@
 """Karpenter's version and settings: their text, the flags that correct them, and what to warn of."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
 from kubectl_consolidate.cluster.rules import LATEST, is_newer_than_known
 from kubectl_consolidate.cluster.settings import Settings, Version, format_version
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.errors import UsageError
+from kubectl_consolidate.findings.warnings.controller import (
+    Assumption,
+    DeploymentNotRead,
+    SettingHidden,
+    VersionNotDetected,
+    VersionTooNew,
+    VersionTooOld,
+)
 
 GATES = ("CapacityBuffer", "NodeOverlay", "NodeRepair", "ReservedCapacity", "SpotToSpotConsolidation", "StaticCapacity")
 _VERSION = r"v?([0-9]{1,4})\.([0-9]{1,4})(?:\.([0-9]{1,4}))?(?:[-+_].*)?"
@@ -45,41 +54,21 @@ def corrected(
     """
     detected = replace(snapshot.settings, version=running or snapshot.settings.version)
     settings = with_overrides(detected, version=version, gates=gates)
-    answered = [*assumption_warnings(snapshot.settings), *([hidden_warning("FEATURE_GATES")] if gates else [])]
-    others = (warning for warning in snapshot.warnings if warning not in answered)
-    return replace(snapshot, settings=settings, warnings=(*others, *assumption_warnings(settings)))
+    kept = [warning for warning in snapshot.warnings if not isinstance(warning, Assumption)]
+    if gates:
+        kept = [warning for warning in kept if warning != SettingHidden("FEATURE_GATES")]
+    return replace(snapshot, settings=settings, warnings=(*kept, *assumption_warnings(settings)))
 
 
-def assumption_warnings(settings: Settings) -> tuple[str, ...]:
-    return (*_version_warnings(settings), *_default_warnings(settings))
-
-
-def _default_warnings(settings: Settings) -> tuple[str, ...]:
-    if settings.deployment:
-        return ()
-    gates = (
-        " If it sets feature gates, verdicts on spot or reserved nodes, static pools, overlays and buffers could be "
-        "wrong: give them, as in --feature-gates SpotToSpotConsolidation=true."
-    )
-    others = (
-        " If it changes PREFERENCE_POLICY, MIN_VALUES_POLICY or VM_MEMORY_OVERHEAD_PERCENT, which have no flag here, "
-        "any delete, replace or keep could be wrong."
-    )
-    start = "Karpenter's Deployment was not read, so its default settings are assumed."
-    return (start + ("" if settings.gates else gates) + others,)
-
-
-def _version_warnings(settings: Settings) -> tuple[str, ...]:
-    latest = format_version(LATEST)
+def assumption_warnings(settings: Settings) -> Iterator[Assumption]:
     if settings.version is None:
-        risk = "On another release any verdict could be wrong: give it with --karpenter-version."
-        return (f"Karpenter's version was not detected, so the rules of {latest} are used. {risk}",)
-    found = format_version(settings.version)
-    if is_newer_than_known(settings.version):
-        return (f"Karpenter {found} is newer than this plugin knows, so the rules of {latest} are used.",)
-    if settings.version < (1, 0, 0):
-        return (f"Karpenter {found} is older than this plugin knows, so the rules of 1.0.0 are used.",)
-    return ()
+        yield VersionNotDetected()
+    elif is_newer_than_known(settings.version):
+        yield VersionTooNew(format_version(settings.version))
+    elif settings.version < (1, 0, 0):
+        yield VersionTooOld(format_version(settings.version))
+    if not settings.deployment:
+        yield DeploymentNotRead(gates_given=bool(settings.gates))
 
 
 def _typed_gates(text: str) -> dict[str, bool]:
@@ -99,8 +88,3 @@ def parse_boolean(text: str) -> bool:
     if text.lower() not in ("1", "t", "true", "0", "f", "false"):
         raise ValueError(f"{text!r} is not true or false")
     return text.lower() in ("1", "t", "true")
-
-
-def hidden_warning(name: str) -> str:
-    remedy = " Set it with --feature-gates." if name == "FEATURE_GATES" else ""
-    return f"Karpenter's {name} is set outside its Deployment, so the default is assumed.{remedy}"

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import field, replace
 from typing import Any
 
+from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.recording import Recording
 from kubectl_consolidate.cluster.settings import Settings
@@ -22,7 +23,7 @@ class SourceMetadata(Value):
     scrape: Scrape | None = None
     catalog: Mapping[str, Any] | None = None  # as `market_to_json` gave it
     unreadable: Mapping[str, str] = field(default_factory=dict)
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Caveat, ...] = ()
     recording: Recording | None = None
     # For a plain dump, which may lack whole kinds: those that a typed list vouches for, even if it is empty.
     listed_kinds: frozenset[str] | None = None

@@ -73,7 +73,7 @@ def _warnings(outlook: PlanReport, context: Context) -> list[str]:
         warnings.append(f"What if {' and '.join(context.what_ifs)}.")
     if outlook.plan.stall:
         warnings.append(word(outlook.plan.stall, context).message)
-    return [*warnings, *context.snapshot.warnings]
+    return [*warnings, *map(str, context.snapshot.warnings)]
 
 
 def _bar_share(share: float) -> float:

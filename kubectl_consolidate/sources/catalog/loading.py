@@ -7,18 +7,17 @@ from typing import Any
 
 from kubectl_consolidate.catalog.aws.observed import AUTO_MODE, EC2
 from kubectl_consolidate.catalog.aws.specs import Ec2Region, currency_of, region_of_zone
-from kubectl_consolidate.catalog.checks import catalog_warnings, gauge_problem
 from kubectl_consolidate.catalog.listed import KWOK
 from kubectl_consolidate.catalog.pools import is_listed_for
 from kubectl_consolidate.catalog.pricing_data import ListedCatalog, Memo, PriceSource, PricingData
 from kubectl_consolidate.cluster.labels import REGION, ZONE
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.findings.warnings.prices import CachedCatalogUnusable, MetricsHoldNoSizes
 from kubectl_consolidate.sources.aws.cache import cached_region, region_from_json, region_to_json
 from kubectl_consolidate.sources.aws.embedded import embedded_region, embedded_specs
+from kubectl_consolidate.sources.catalog.checks import catalog_warnings, gauge_problem
 from kubectl_consolidate.sources.prices import Scrape
-
-_PRICES_UNUSED = "Karpenter's metrics hold no sizes, so their prices are used only on AWS: give --catalog FILE."
 
 
 def load_market(
@@ -36,7 +35,7 @@ def load_market(
     elif KWOK in providers:
         market = PricingData(PriceSource("kwok", False), Memo())
     else:
-        unused = (_PRICES_UNUSED,) if providers and scrape and scrape.gauges else ()
+        unused = (MetricsHoldNoSizes(),) if providers and scrape and scrape.gauges else ()
         market = PricingData(PriceSource("none", True), Memo(), warnings=unused)
     overlaid = market.gauges is not None and rules_of(snapshot).node_overlays
     market = replace(market, listed=listed, gauges_include_overlays=overlaid)
@@ -47,13 +46,13 @@ def load_region_market(
     region: str, scrape: Scrape | None, saved: Mapping[str, Any] | None = None, *, auto_mode: bool = False
 ) -> PricingData:
     """The controller's gauges, else what `catalog refresh` fetched, else the embedded estimate."""
-    problem = gauge_problem(scrape.gauges, region) if scrape else ""
+    problem = gauge_problem(scrape.gauges, region) if scrape else None
     gauges = scrape.gauges if scrape and not problem else None
     ec2, warnings = None, [problem] if problem else []
     try:
         ec2 = cached_region(region) if saved is None else _saved_region(saved)
     except ValueError as error:
-        warnings.append(f"{error}, so it is not used; 'kubectl consolidate catalog refresh' writes it again.")
+        warnings.append(CachedCatalogUnusable(str(error)))
     if ec2 is None:
         # OfferingMetrics name the zones and prices, so the embedded ones need not be unpacked.
         specs_only = gauges and not auto_mode

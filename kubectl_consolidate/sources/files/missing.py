@@ -2,33 +2,18 @@
 
 from collections.abc import Container, Iterator
 
+from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
-
-WARNING_START = "The input has no "
-_WITHOUT = {
-    "NodeClaim": " Without NodeClaims every node looks unmanaged.",
-    "Pod": " Without pods every node looks empty: save them with kubectl get -A.",
-}
-ONE_NAMESPACE = (
-    "The input's pods and workloads are all in one namespace. If it was saved without -A, nodes look emptier than "
-    "they are and any verdict could be wrong."
-)
+from kubectl_consolidate.findings.warnings.files import KindsMissing, OneNamespaceOnly
 
 
-def partial_dump_warnings(snapshot: Snapshot, present: Container[str]) -> tuple[str, ...]:
+def partial_dump_warnings(snapshot: Snapshot, present: Container[str]) -> Iterator[Caveat]:
+    if missing := tuple(kind for kind in dict.fromkeys(_needed(snapshot)) if kind not in present):
+        yield KindsMissing(missing, affects_nodes=bool(snapshot.nodes))
     namespaces = {each.namespace for group in (snapshot.pods, snapshot.workloads) for each in group}
-    narrow = snapshot.pods and snapshot.claims and len(namespaces) == 1
-    return (*_missing_kind_warnings(snapshot, present), *([ONE_NAMESPACE] if narrow else []))
-
-
-def _missing_kind_warnings(snapshot: Snapshot, present: Container[str]) -> tuple[str, ...]:
-    missing = [kind for kind in dict.fromkeys(_needed(snapshot)) if kind not in present]
-    if not missing:
-        return ()
-    listed = " or ".join(filter(None, (", ".join(missing[:-1]), missing[-1])))
-    effects = "".join(_WITHOUT.get(kind, "") for kind in missing if snapshot.nodes)
-    return (f"{WARNING_START}{listed} objects, so the cluster is taken to have none.{effects}",)
+    if snapshot.pods and snapshot.claims and len(namespaces) == 1:
+        yield OneNamespaceOnly()
 
 
 def _needed(snapshot: Snapshot) -> Iterator[str]:

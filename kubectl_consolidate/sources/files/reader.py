@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.findings.warnings.files import FilesSkipped
 from kubectl_consolidate.sources.files.json_stream import CutOff, JsonDocuments
 from kubectl_consolidate.sources.files.text import Text, errors_named, open_input
 from kubectl_consolidate.sources.metadata import SourceMetadata
@@ -52,8 +53,9 @@ class _FileReader:
         if kind := min(self._continued.keys() - self._listed_kinds, default=""):
             raise ConsolidateError(f"{self._continued[kind]}: only part of a {kind}List; its last page is missing")
         saved = self._header[1] if self._header else SourceMetadata(listed_kinds=frozenset(self._listed_kinds))
-        skipped = [f"Skipped, as not Kubernetes objects: {', '.join(sorted(self._skipped))}"] if self._skipped else []
-        return replace(saved, recording=self._recordings.recording(), warnings=(*saved.warnings, *skipped))
+        if self._skipped:
+            saved = replace(saved, warnings=(*saved.warnings, FilesSkipped(tuple(sorted(self._skipped)))))
+        return replace(saved, recording=self._recordings.recording())
 
     def read_folder(self, folder: str) -> None:
         with errors_named(folder):

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from kubectl_consolidate.cluster.caveats import Caveat
+from kubectl_consolidate.findings.warnings.live import ControllerNotRunning, MetricsNotRead
 from kubectl_consolidate.sources.live.api import Api
 from kubectl_consolidate.sources.live.failures import ApiError, Forbidden, TimedOut
 from kubectl_consolidate.sources.live.leader import Replica, running_replicas
@@ -18,7 +20,7 @@ MAX_REPLICAS = 3
 
 class Metrics(Value):
     scrape: Scrape | None = None
-    warning: str = ""
+    warning: Caveat | None = None
     missing_permission: str = ""
 
 
@@ -48,8 +50,7 @@ def read_metrics(api: Api, controller: Controller, holder: str) -> Metrics:
     replicas = running_replicas(api, controller, holder)[:MAX_REPLICAS]
     deployment = controller.settings.deployment
     if not replicas:
-        idle = f"{deployment} has no running pod. Karpenter may be down, and its own prices cannot be read."
-        return Metrics(warning=idle if deployment else "")
+        return Metrics(warning=ControllerNotRunning(str(deployment)) if deployment else None)
     scraper = _Scraper(api, controller.metrics_port)
     answers = {}
     for replica in replicas:
@@ -90,12 +91,9 @@ class _Scraper:
     def missing_permission(self) -> str:
         return next((route.permission for route, error in self._failures.items() if isinstance(error, Forbidden)), "")
 
-    def explain(self, replica: Replica) -> str:
-        causes = "; ".join(f"{route.name}: {_cause(route, error)}" for route, error in self._failures.items())
-        return (
-            f"Karpenter's own prices were not read from pod {replica.namespace}/{replica.name} ({causes}). "
-            "A saved scrape can be given with --prices."
-        )
+    def explain(self, replica: Replica) -> MetricsNotRead:
+        causes = tuple(f"{route.name}: {_cause(route, error)}" for route, error in self._failures.items())
+        return MetricsNotRead(f"{replica.namespace}/{replica.name}", causes)
 
 
 def _cause(route: _Route, error: ApiError) -> str:

@@ -3,10 +3,16 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
-from typing import NamedTuple
 
+from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.findings.warnings.live import (
+    ControllerPodsNotRead,
+    KindNotRead,
+    PermissionsMissing,
+    TooManyEvents,
+)
 from kubectl_consolidate.sources.live import resources
 from kubectl_consolidate.sources.live.api import MAX_PARALLEL, Api, Page
 from kubectl_consolidate.sources.live.discovery import Discovery
@@ -17,6 +23,7 @@ from kubectl_consolidate.sources.live.metrics import Metrics, read_metrics
 from kubectl_consolidate.sources.parse import MAX_EVENTS, Collector
 from kubectl_consolidate.sources.parse.deployment import Controller
 from kubectl_consolidate.sources.prices import Scrape
+from kubectl_consolidate.value import Value
 
 # The key in Snapshot.unreadable for the controller's /metrics.
 METRICS = "Metrics"
@@ -28,12 +35,12 @@ _DISPENSABLE = {"Event": resources.EVENTS.permission("list"), "Lease": resources
 Progress = Callable[[Mapping[str, int]], None]
 
 
-class Reading(NamedTuple):
+class Reading(Value):
     """What a cluster tells besides its objects."""
 
     scrape: Scrape | None
     unreadable: Mapping[str, str]
-    warnings: tuple[str, ...]
+    warnings: tuple[Caveat, ...]
 
 
 def read_cluster(
@@ -56,7 +63,7 @@ class _ClusterReader:
         self._unreadable: dict[str, str] = {}
         self._node_classes: set[tuple[str, str]] = set()
         self._scrape: Scrape | None = None
-        self._warnings: list[str] = []
+        self._warnings: list[Caveat] = []
         # What can be asked for only once another kind is in.
         self._sequels: dict[str, Callable[[], None]] = {
             "CapacityBuffer": self._add_pod_templates,
@@ -75,10 +82,11 @@ class _ClusterReader:
         self._jobs.run()
         if essential := [self._denied[kind] for kind in resources.ESSENTIAL_KINDS if kind in self._denied]:
             raise ConsolidateError(f'in context "{self._api.context}" you lack permission to {", ".join(essential)}')
-        if kinds := sorted(self._denied):
-            needed = ", ".join(self._denied[kind] for kind in kinds)
-            self._warnings.append(f"Not checked: {', '.join(kinds)}. Missing permission: {needed}.")
-        return Reading(self._scrape, self._denied | self._unreadable, tuple(sorted(self._warnings)))
+        if kinds := tuple(sorted(self._denied)):
+            self._warnings.append(PermissionsMissing(kinds, tuple(self._denied[kind] for kind in kinds)))
+        # Lists finish in any order, and the output must not show it.
+        warnings = sorted(self._warnings, key=lambda warning: warning.text)
+        return Reading(self._scrape, self._denied | self._unreadable, tuple(warnings))
 
     def _add(self, kind: str, pages: Iterable[Page], *, urgent: bool = False) -> None:
         self._jobs.add(pages, partial(self._take, kind), partial(self._finish, kind), urgent=urgent)
@@ -110,7 +118,7 @@ class _ClusterReader:
             return
         elif kind in _DISPENSABLE and not isinstance(failure, Unauthorized):
             self._unreadable[kind] = _DISPENSABLE[kind]
-            self._warnings.append(f"Not checked: {kind}, because {failure}.")
+            self._warnings.append(KindNotRead(kind, str(failure)))
         else:
             raise failure
 
@@ -143,7 +151,7 @@ class _ClusterReader:
 
     def _finish_metrics(self, failure: ApiError | None) -> None:
         if failure is not None:
-            self._warnings.append(f"Karpenter's own prices were not read, because {failure}.")
+            self._warnings.append(ControllerPodsNotRead(str(failure)))
 
     @property
     def _controller(self) -> Controller:
@@ -164,7 +172,7 @@ class _ClusterReader:
             yield page
         else:
             return
-        self._warnings.append(f"The cluster has over {MAX_EVENTS:,} events, so only Karpenter's own were read.")
+        self._warnings.append(TooManyEvents(MAX_EVENTS))
         yield Page([], starts_over=True)
         yield from self._api.pages(resources.EVENTS, {"fieldSelector": "source=karpenter"})
 

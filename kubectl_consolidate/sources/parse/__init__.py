@@ -5,11 +5,13 @@ from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Event, Lease
 from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.findings.warnings.files import EventsTrimmed
 from kubectl_consolidate.sources.controller import assumption_warnings
 from kubectl_consolidate.sources.parse.deployment import DEFAULT_LEASE, Controller, read_controller
 from kubectl_consolidate.sources.parse.fields import CONTROLLER_FIELDS, FIELDS
@@ -28,7 +30,7 @@ from kubectl_consolidate.sources.parse.values import MALFORMED, Raw, part, text,
 MAX_EVENTS = 250_000
 
 
-class _Entry(NamedTuple):
+class _Entry(NamedTuple):  # A tuple, because there is one for each object read.
     recency: tuple[float, int]  # creation time and resourceVersion
     value: Any
     controller: Controller | None
@@ -92,17 +94,18 @@ class Collector:
         settings: Settings | None = None,
         lease: Ref | None = None,
         unreadable: Mapping[str, str] = MappingProxyType({}),
-        warnings: Iterable[str] = (),
+        warnings: Iterable[Caveat] = (),
     ) -> Snapshot:
         """By default `now` is the newest creation, transition or event time, and the Deployment tells the rest."""
         controller = self.controller
         notes = [*warnings]
         if settings is None:
             settings = controller.settings if controller else Settings()
-            notes += controller.warnings if controller else ()
+            if controller:
+                notes += controller.warnings
         self._trim_events()
         if self._events_left_out:
-            notes.append(f"Only {MAX_EVENTS:,} events were kept: Karpenter's own, then the newest.")
+            notes.append(EventsTrimmed(MAX_EVENTS))
         return Snapshot(
             now=self._newest_time if now is None else now,
             context=context,

@@ -4,10 +4,12 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.meta import Labels, Ref
 from kubectl_consolidate.cluster.settings import Settings, Version
 from kubectl_consolidate.cluster.times import parse_duration
-from kubectl_consolidate.sources.controller import hidden_warning, parse_boolean, parse_gates, parse_version
+from kubectl_consolidate.findings.warnings.controller import EnvFromNotRead, SettingHidden, SettingInvalid
+from kubectl_consolidate.sources.controller import parse_boolean, parse_gates, parse_version
 from kubectl_consolidate.sources.parse import values
 from kubectl_consolidate.sources.parse.values import Raw
 from kubectl_consolidate.value import Value
@@ -40,7 +42,7 @@ class Controller(Value):
     lease: Ref = DEFAULT_LEASE
     metrics_port: int = 8080
     running: bool = True
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Caveat, ...] = ()
 
 
 def read_controller(deployment: Raw) -> Controller | None:
@@ -60,7 +62,7 @@ def read_controller(deployment: Raw) -> Controller | None:
     options = {**variables, **flags}
     fields, warnings = _read_options(options)
     if container.get("envFrom") and not options.keys() >= _SETTINGS.keys():
-        warnings.append("Karpenter's Deployment uses envFrom, which is not read. Settings made there are not applied.")
+        warnings.append(EnvFromNotRead())
     settings = Settings(
         version=_version(values.text(container.get("image")), labels),
         deployment=ref,
@@ -101,21 +103,27 @@ def _flags(words: list[str]) -> dict[str, str | None]:
         if word.startswith("-"):
             flag, equals, value = word.lstrip("-").partition("=")
             name = flag.upper().replace("-", "_")
-            flags[name] = value if equals else "true" if name == "IGNORE_DRA_REQUESTS" else following
+            if equals:
+                flags[name] = value
+            elif name == "IGNORE_DRA_REQUESTS":  # A boolean flag never takes the next word.
+                flags[name] = "true"
+            else:
+                flags[name] = following
     return flags
 
 
-def _read_options(options: Mapping[str, str | None]) -> tuple[dict[str, Any], list[str]]:
-    fields, warnings = {}, []
+def _read_options(options: Mapping[str, str | None]) -> tuple[dict[str, Any], list[Caveat]]:
+    fields = {}
+    warnings: list[Caveat] = []
     for name, (field, read) in _SETTINGS.items():
         written = options.get(name, "")
         if written is None or "$(" in written:
-            warnings.append(hidden_warning(name))
+            warnings.append(SettingHidden(name))
         elif written:
             try:
                 fields[field] = read(written)
             except ValueError:
-                warnings.append(f"Karpenter's setting {name} is not valid, so its default is assumed.")
+                warnings.append(SettingInvalid(name))
     return fields, warnings
 
 

@@ -17,15 +17,21 @@ from kubectl_consolidate.sources.parse.schema import FieldError, Leaf, MapOf, Sc
 from kubectl_consolidate.sources.parse.shapes import PREFERRED, REQUIRED
 from kubectl_consolidate.sources.parse.storage import BIND_COMPLETED
 
-# Text comes in several roles, which redaction tells apart by identity. WORD alone is public.
-WORD, NAME, KEY, VALUE, MESSAGE, PROVIDER_ID, COMPONENT, HOST_IP = (Leaf("text", (str,)) for _ in range(8))
-INTEGER = Leaf("a whole number", (int,), values.integer)
-FLAG = Leaf("true or false", (bool,))
-TIME = Leaf("a time", (str,), parse_time)
-DURATION = Leaf("a duration such as 30s", (str,), parse_duration)
-DURATION_OR_NEVER = Leaf("a duration such as 30s, or Never", (str,), values.duration_or_never)
-QUANTITY = Leaf("a quantity", (str, int, float), lambda amount: parse_quantity(str(amount)))
-COUNT_OR_PERCENT = Leaf("a count or a percentage", (str, int), values.count_or_percent)
+WORD = Leaf("public", "text", (str,))
+NAME = Leaf("name", "text", (str,))
+KEY = Leaf("label-key", "text", (str,))
+VALUE = Leaf("label-value", "text", (str,))
+MESSAGE = Leaf("message", "text", (str,))
+PROVIDER_ID = Leaf("provider-id", "text", (str,))
+COMPONENT = Leaf("component", "text", (str,))
+HOST_IP = Leaf("host-ip", "text", (str,))
+INTEGER = Leaf("public", "a whole number", (int,), values.integer)
+FLAG = Leaf("public", "true or false", (bool,))
+TIME = Leaf("public", "a time", (str,), parse_time)
+DURATION = Leaf("public", "a duration such as 30s", (str,), parse_duration)
+DURATION_OR_NEVER = Leaf("public", "a duration such as 30s, or Never", (str,), values.duration_or_never)
+QUANTITY = Leaf("public", "a quantity", (str, int, float), lambda amount: parse_quantity(str(amount)))
+COUNT_OR_PERCENT = Leaf("public", "a count or a percentage", (str, int), values.count_or_percent)
 # Only whether the object is there is read.
 PRESENT: Schema = {}
 LABELS = MapOf(VALUE)
@@ -37,7 +43,7 @@ def _check_threshold(amount: Any) -> None:
         parse_quantity(str(amount))
 
 
-_THRESHOLDS = MapOf(Leaf("a quantity or a percentage", (str, int, float), _check_threshold))
+_THRESHOLDS = MapOf(Leaf("public", "a quantity or a percentage", (str, int, float), _check_threshold))
 _KUBELET = {
     "maxPods": INTEGER,
     "podsPerCore": INTEGER,
@@ -56,7 +62,12 @@ def _legacy_kubelet(written: Any) -> str:
     return written and json.dumps(project(_KUBELET, kubelet))
 
 
-EXPRESSION = {"key": KEY, "operator": Leaf("text", (str,), values.operator), "values": [VALUE], "minValues": INTEGER}
+EXPRESSION = {
+    "key": KEY,
+    "operator": Leaf("public", "text", (str,), values.operator),
+    "values": [VALUE],
+    "minValues": INTEGER,
+}
 _SELECTOR = {"matchLabels": LABELS, "matchExpressions": [EXPRESSION]}
 _NODE_TERM = {"matchExpressions": [EXPRESSION], "matchFields": [PRESENT]}
 _TAINTS = [{"key": KEY, "value": VALUE, "effect": WORD}]
@@ -123,7 +134,7 @@ _EVENT_SOURCE = {"component": COMPONENT, "host": NAME}
 
 
 def _kind(metadata: Schema = PRESENT, status: Schema = PRESENT, **body: Schema) -> Schema:
-    identity = {"namespace": NAME, "name": NAME, "uid": NAME, "resourceVersion": Leaf("text", (str, int))}
+    identity = {"namespace": NAME, "name": NAME, "uid": NAME, "resourceVersion": Leaf("public", "text", (str, int))}
     return {
         "apiVersion": WORD,
         "kind": WORD,
@@ -179,7 +190,7 @@ FIELDS: dict[str, Schema] = {
             "startupTaints": _TAINTS,
             "expireAfter": DURATION_OR_NEVER,
             "terminationGracePeriod": DURATION,
-            "minimumPriceImprovementPercent": Leaf("a number", (int, float), nodes.percentage),
+            "minimumPriceImprovementPercent": Leaf("public", "a number", (int, float), nodes.percentage),
         },
         status={
             "providerID": PROVIDER_ID,
@@ -234,9 +245,11 @@ FIELDS: dict[str, Schema] = {
             "replicas": INTEGER,
             "limits": RESOURCES,
             "disruption": {
-                "consolidationPolicy": Leaf("text", (str,), nodes.policy),
+                "consolidationPolicy": Leaf("public", "text", (str,), nodes.policy),
                 "consolidateAfter": DURATION_OR_NEVER,
-                "budgets": [{"nodes": Leaf("text", (str, int)), "reasons": [WORD], "schedule": WORD, "duration": WORD}],
+                "budgets": [
+                    {"nodes": Leaf("public", "text", (str, int)), "reasons": [WORD], "schedule": WORD, "duration": WORD}
+                ],
             },
             "template": {
                 "metadata": {"labels": LABELS, "annotations": _PROTECTION},

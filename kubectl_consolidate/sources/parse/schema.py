@@ -4,12 +4,14 @@ A schema is a dict for an object, a list of one schema for a list, or a function
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Literal
 
 from kubectl_consolidate.sources.parse.values import MALFORMED
 from kubectl_consolidate.value import Value
 
 Schema = Any
+# What a value holds, which decides how `--redact` replaces it. Only a public value is always left as it is.
+Role = Literal["public", "name", "label-key", "label-value", "message", "provider-id", "component", "host-ip"]
 _TYPE_NAMES = {
     dict: "an object",
     list: "a list",
@@ -35,6 +37,7 @@ class FieldError(ValueError):
 class Leaf(Value):
     """A single value."""
 
+    role: Role
     expected: str
     types: tuple[type, ...]
     check: Callable[[Any], object] | None = None

@@ -8,12 +8,14 @@ from typing import IO, Any
 
 from kubectl_consolidate import __version__
 from kubectl_consolidate.catalog.pricing_data import PricingData
+from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.recording import Recording, WatchEvent
 from kubectl_consolidate.cluster.settings import Settings, format_version
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.times import format_time, parse_time
 from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.findings.warnings.files import FieldsNotCaptured
 from kubectl_consolidate.sources.catalog.loading import market_to_json
 from kubectl_consolidate.sources.controller import parse_version
 from kubectl_consolidate.sources.metadata import SourceMetadata
@@ -23,8 +25,10 @@ from kubectl_consolidate.sources.parse.values import MALFORMED, Raw
 from kubectl_consolidate.sources.prices import Scrape
 from kubectl_consolidate.sources.recording import record_of
 from kubectl_consolidate.sources.snapshot.slim import compact_json
+from kubectl_consolidate.sources.snapshot.stored_warnings import STORED_WARNING, warning_from_json, warning_to_json
+from kubectl_consolidate.sources.snapshot.v1_warnings import warning_from_v1
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _IDENTITY = {"apiVersion": "kubectl-consolidate/v1", "kind": "Snapshot"}
 
 
@@ -33,10 +37,10 @@ def _number_below(limit: float) -> Leaf:
         if not 0 <= number < limit:
             raise ValueError(f"{number} is out of range")
 
-    return Leaf("a number", (int, float), check)
+    return Leaf("public", "a number", (int, float), check)
 
 
-_OBJECT = Leaf("an object", (dict,))
+_OBJECT = Leaf("public", "an object", (dict,))
 _REF = {"namespace": WORD, "name": WORD}
 # Settings that are stored as they are: by their name in the file, the field of Settings and its schema.
 _PLAIN_SETTINGS = {
@@ -61,31 +65,38 @@ _HEADER = {
     },
     "lease": _REF,
     "unreadable": MapOf(WORD),
-    "warnings": [WORD],
-    "fields": MapOf(Leaf("a list", (list,), " ".join)),
+    "warnings": [STORED_WARNING],
+    "fields": MapOf(Leaf("public", "a list", (list,), " ".join)),
     "metrics": _OBJECT,
     "catalog": _OBJECT,
     "churn": [_OBJECT],
 }
+_V1_HEADER = {**_HEADER, "warnings": [WORD]}
 
 
 def is_snapshot(document: Raw) -> bool:
     return all(document.get(key) == value for key, value in _IDENTITY.items())
 
 
-def check_version(document: Raw) -> None:
-    found = project({"formatVersion": INTEGER}, document).get("formatVersion")
+def check_version(document: Raw) -> int:
+    """Returns the version of the format. Raises ValueError if this release cannot read it."""
+    found: int | None = project({"formatVersion": INTEGER}, document).get("formatVersion")
     if found is None:
         raise ValueError("the snapshot has no formatVersion")
-    if found != FORMAT_VERSION:
-        problem = f"the snapshot has format {found}, and this release reads format {FORMAT_VERSION}"
+    if not 1 <= found <= FORMAT_VERSION:
+        problem = f"the snapshot has format {found}, and this release reads formats 1 to {FORMAT_VERSION}"
         raise ValueError(f"{problem}; upgrade kubectl-consolidate")
+    return found
 
 
 def read_header(document: Raw) -> SourceMetadata:
     """Raises ValueError."""
-    check_version(document)
-    header = project(_HEADER, document)
+    if check_version(document) == 1:
+        header = project(_V1_HEADER, document)
+        warnings = map(warning_from_v1, header.get("warnings", ()))
+    else:
+        header = project(_HEADER, document)
+        warnings = map(warning_from_json, header.get("warnings", ()))
     for required in ("capturedAt", "settings", "fields", "items"):
         if document.get(required) is None:
             raise ValueError(f"the snapshot has no {required}")
@@ -97,7 +108,7 @@ def read_header(document: Raw) -> SourceMetadata:
         scrape=_scrape_from(header["metrics"]) if "metrics" in header else None,
         catalog=header.get("catalog", {}),
         unreadable=header.get("unreadable", {}),
-        warnings=(*header.get("warnings", ()), *_uncaptured_warnings(header["fields"])),
+        warnings=(*warnings, *_uncaptured_warnings(header["fields"])),
     )
 
 
@@ -129,7 +140,7 @@ def snapshot_text(saved: SourceMetadata, objects: Iterable[str], *, redacted: bo
         "settings": _settings_to_json(saved.settings or Settings()),
         "lease": _ref_to_json(saved.lease),
         "unreadable": dict(saved.unreadable),
-        "warnings": saved.warnings,
+        "warnings": [warning_to_json(warning) for warning in saved.warnings],
         "fields": captured_fields(),
         "metrics": saved.scrape and saved.scrape.to_json(),
         "catalog": saved.catalog,
@@ -176,26 +187,23 @@ def _write(file: IO[bytes], pieces: Iterable[str], *, compress: bool) -> None:
 
 
 def _records(recording: Recording) -> list[dict[str, Any]]:
-    sightings = [
+    events = [
         WatchEvent(claim, seen.node, seen.pool, change)
         for claim, seen in recording.claims.items()
         for changes in (seen.resets, seen.marks)
         for change in changes
     ]
-    return [*map(record_of, recording.spans), *map(record_of, sightings)]
+    return [*map(record_of, recording.spans), *map(record_of, events)]
 
 
-def _uncaptured_warnings(captured: Raw) -> tuple[str, ...]:
+def _uncaptured_warnings(captured: Raw) -> tuple[Caveat, ...]:
     lacking = []
     for kind, fields in captured_fields().items():
         if kind in captured:
             lacking += [f"{kind}.{field}" for field in fields if field not in captured[kind]]
         else:
             lacking.append(kind)
-    if not lacking:
-        return ()
-    listed = ", ".join(lacking[:5]) + (f" and {len(lacking) - 5} more" if len(lacking) > 5 else "")
-    return (f"Not checked: {listed}, which the release that wrote this snapshot did not capture.",)
+    return (FieldsNotCaptured(tuple(lacking)),) if lacking else ()
 
 
 def _exact_time(seconds: float) -> str:

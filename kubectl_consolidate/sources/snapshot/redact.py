@@ -10,12 +10,12 @@ from typing import Any
 from kubectl_consolidate.cluster.labels import HOSTNAME, NODE_POOL
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.recording import Recording, WatchedNode
-from kubectl_consolidate.sources.files.missing import ONE_NAMESPACE, WARNING_START
+from kubectl_consolidate.findings.warnings.files import WarningsRedacted
 from kubectl_consolidate.sources.metadata import SourceMetadata
 from kubectl_consolidate.sources.parse import fields
 from kubectl_consolidate.sources.parse.deployment import DEFAULT_LEASE
 from kubectl_consolidate.sources.parse.kinds import family_of
-from kubectl_consolidate.sources.parse.schema import Schema
+from kubectl_consolidate.sources.parse.schema import Leaf, MapOf, Role, Schema
 from kubectl_consolidate.sources.parse.values import Raw, part
 from kubectl_consolidate.sources.snapshot.aliases import aliases_for
 from kubectl_consolidate.sources.snapshot.messages import redact_message
@@ -36,11 +36,6 @@ _HOLDS_NAME = re.compile(rf"{HOSTNAME}|{NODE_POOL}|kubernetes\.io/metadata\.name
 # Twelve digits are an AWS account.
 _PUBLIC_VALUE = re.compile(r"|true|false|[+-]?(?![0-9]{12}$)[0-9]+")
 _PROVIDER_PREFIX = re.compile(r"([a-z]+:/+([a-z]{2}(-[a-z]+)+-[0-9][a-z]/)?)?")
-# Other warnings can quote a path, a user or a server's words.
-_PLAIN_WARNING = re.compile(
-    rf"{WARNING_START}.*|Karpenter's ([A-Z_]+ is set|setting [A-Z_]+ is|Deployment (uses|was)|version was).*"
-    rf"|{ONE_NAMESPACE}|Karpenter [0-9.]+ is .*|Only [0-9,]+ events.*|Not checked: [\w.\[\], /-]+, which the release .*"
-)
 
 
 def redact(saved: SourceMetadata, lines: Sequence[str]) -> tuple[SourceMetadata, Iterator[str]]:
@@ -74,16 +69,15 @@ class _Redactor:
         self._hashes = hashes
         self._key = lru_cache(maxsize=4096)(self._redacted_key)
         self._value = lru_cache(maxsize=65536)(self._redacted_value)
-        self._by_role: dict[int, Callable[[Any], Any]] = {
-            id(fields.NAME): alias,
-            id(fields.KEY): self._key,
-            id(fields.VALUE): lambda value: self._value("", value),
-            id(fields.LABELS): self._labels,
-            id(fields.EXPRESSION): self._expression,
-            id(fields.MESSAGE): lambda message: redact_message(message, alias),
-            id(fields.PROVIDER_ID): self._provider_id,
-            id(fields.COMPONENT): lambda name: name if name in ("karpenter", "kubelet") else alias(name),
-            id(fields.HOST_IP): lambda ip: ip if ip in ("0.0.0.0", "::") else alias(ip),
+        self._by_role: dict[Role, Callable[[Any], Any]] = {
+            "public": lambda value: value,
+            "name": alias,
+            "label-key": self._key,
+            "label-value": lambda value: self._value("", value),
+            "message": lambda message: redact_message(message, alias),
+            "provider-id": self._provider_id,
+            "component": lambda name: name if name in ("karpenter", "kubelet") else alias(name),
+            "host-ip": lambda ip: ip if ip in ("0.0.0.0", "::") else alias(ip),
         }
 
     def header(self, saved: SourceMetadata) -> SourceMetadata:
@@ -94,10 +88,9 @@ class _Redactor:
         )
         # A permission may go on to name a namespace.
         unreadable = {kind: " ".join(permission.split()[:2]) for kind, permission in saved.unreadable.items()}
-        warnings = [warning for warning in saved.warnings if _PLAIN_WARNING.fullmatch(warning)]
+        warnings = [warning for warning in saved.warnings if warning.is_public]
         if left_out := len(saved.warnings) - len(warnings):
-            unread = f" Not readable: {', '.join(unreadable)}." if unreadable else ""
-            warnings.append(f"Redaction left out {left_out} of the warnings given when this was captured.{unread}")
+            warnings.append(WarningsRedacted(left_out, tuple(unreadable)))
         return replace(
             saved,
             context=saved.context and "redacted",
@@ -114,11 +107,20 @@ class _Redactor:
         return self._walk(fields.FIELDS[family_of(raw["kind"])], raw)
 
     def _walk(self, schema: Schema, value: Any) -> Any:
-        if replace := self._by_role.get(id(schema)):
-            return replace(value)
+        if isinstance(schema, Leaf):
+            return self._by_role[schema.role](value)
+        # In labels and expressions, the key decides whether a value is public.
+        if schema is fields.LABELS:
+            return self._labels(value)
+        if schema is fields.EXPRESSION:
+            return self._expression(value)
+        if isinstance(schema, MapOf):
+            return {key: self._walk(schema.each, each) for key, each in value.items()}
         if isinstance(schema, dict):
             return {key: self._walk(schema[key], each) for key, each in value.items()}
-        return [self._walk(schema[0], each) for each in value] if isinstance(schema, list) else value
+        if isinstance(schema, list):
+            return [self._walk(schema[0], each) for each in value]
+        return value
 
     def _recording(self, recording: Recording) -> Recording:
         claims = {}
@@ -177,6 +179,8 @@ def _label_keys_in(catalog: Any) -> Iterator[str]:
         yield from catalog.get("labels") or ()
         # KWOK's own format has requirements in place of labels.
         yield from (value for field, value in catalog.items() if field in ("key", "Key") and isinstance(value, str))
-        catalog = list(catalog.values())
-    for each in catalog if isinstance(catalog, list) else ():
-        yield from _label_keys_in(each)
+        for each in catalog.values():
+            yield from _label_keys_in(each)
+    elif isinstance(catalog, list):
+        for each in catalog:
+            yield from _label_keys_in(each)

@@ -1,6 +1,6 @@
 """Notices prices and specifications that cannot be trusted."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from kubectl_consolidate.catalog.aws.observed import AUTO_MODE, EC2
 from kubectl_consolidate.catalog.aws.sizes import MIB
@@ -9,29 +9,43 @@ from kubectl_consolidate.catalog.model import InstanceType
 from kubectl_consolidate.catalog.overlays import Edit, valid_overlays
 from kubectl_consolidate.catalog.pools import Catalogs, is_listed_for, is_node_class_hidden
 from kubectl_consolidate.catalog.pricing_data import OfferingMetrics, PricingData, prices_time
+from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.labels import CAPACITY_TYPE, INSTANCE_TYPE, NODE_POOL, ZONE
 from kubectl_consolidate.cluster.meta import is_true
 from kubectl_consolidate.cluster.nodes import NodeClaim, NodePool
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.findings.warnings.prices import (
+    AutoModeEstimated,
+    CatalogFileUnused,
+    FetchedPricesStale,
+    LabelsNotInCatalog,
+    LaunchedSizeDiffers,
+    MetricsHoldNoPrices,
+    MetricsOfOtherRegion,
+    NodeClassesMissing,
+    OfferingsNotInCatalog,
+    OverlayPricesSomePools,
+    PricedTypesUnknown,
+    RegionNotEmbedded,
+)
 
 # An older NodeClaim may well have been launched under other settings.
 _RECENT = 3600.0
 _STALE = 7 * 86400.0
-_REFRESH = "kubectl consolidate catalog refresh"
 
 
-def gauge_problem(gauges: OfferingMetrics, region: str) -> str:
+def gauge_problem(gauges: OfferingMetrics, region: str) -> Caveat | None:
     """Why a scrape's prices cannot be used for a cluster in this region, if they cannot."""
     if not any(price for quotes in gauges.values() for price, _ in quotes.values()):
-        return "Karpenter's metrics hold no prices, so prices are estimated. A standby has none: scrape the leader."
+        return MetricsHoldNoPrices()
     priced = {region_of_zone(zone) for zone in {zone for quotes in gauges.values() for zone, _ in quotes}} - {""}
     if region and priced and region not in priced:
-        return f"Karpenter's metrics are for {min(priced)} but the cluster is in {region}, so prices are estimated."
-    return ""
+        return MetricsOfOtherRegion(min(priced), region)
+    return None
 
 
-def catalog_warnings(snapshot: Snapshot, market: PricingData) -> list[str]:
+def catalog_warnings(snapshot: Snapshot, market: PricingData) -> list[Caveat]:
     checks = (
         _hidden_node_classes,
         _weak_prices,
@@ -53,24 +67,24 @@ def _aws_pools(snapshot: Snapshot, market: PricingData) -> list[NodePool]:
     ]
 
 
-def _hidden_node_classes(snapshot: Snapshot, market: PricingData) -> Iterator[str]:
+def _hidden_node_classes(snapshot: Snapshot, market: PricingData) -> Iterator[Caveat]:
     hidden = {
         f"{pool.node_class.kind}/{pool.node_class.name}"
         for pool in _aws_pools(snapshot, market)
         if is_node_class_hidden(snapshot, pool) and pool.node_class.kind not in snapshot.unreadable
     }
     if hidden:
-        yield f"The input lacks {_some(hidden)}, so the size and zones of new nodes are not known."
+        yield NodeClassesMissing(tuple(sorted(hidden)))
 
 
-def _weak_prices(snapshot: Snapshot, market: PricingData) -> Iterator[str]:
+def _weak_prices(snapshot: Snapshot, market: PricingData) -> Iterator[Caveat]:
     if market.ec2 and market.ec2.name and not market.gauges and not market.ec2.on_demand:
-        yield f"The embedded catalog has no prices for {market.ec2.name}: use --prices, or run '{_REFRESH}'."
+        yield RegionNotEmbedded(market.ec2.name)
     if market.source.kind == "aws-api" and snapshot.now - prices_time(market.source.as_of) > _STALE:
-        yield f"The AWS prices in use were fetched on {market.source.as_of[:10]}; '{_REFRESH}' renews them."
+        yield FetchedPricesStale(market.source.as_of[:10])
 
 
-def _unmodelled(snapshot: Snapshot, market: PricingData) -> Iterator[str]:
+def _unmodelled(snapshot: Snapshot, market: PricingData) -> Iterator[Caveat]:
     if not (market.gauges and market.ec2):
         return
     lacking = {
@@ -80,25 +94,24 @@ def _unmodelled(snapshot: Snapshot, market: PricingData) -> Iterator[str]:
     }
     lacking -= {claim.labels.get(INSTANCE_TYPE, "") for claim in snapshot.claims if claim.allocatable}
     if lacking:
-        yield f"Karpenter prices types that this catalog lacks ({_some(lacking)}); '{_REFRESH}' adds them."
+        yield PricedTypesUnknown(tuple(sorted(lacking)))
 
 
-def _auto_mode(snapshot: Snapshot, market: PricingData) -> Iterator[str]:
+def _auto_mode(snapshot: Snapshot, market: PricingData) -> Iterator[Caveat]:
     if any(pool.node_class.provider == AUTO_MODE for pool in _aws_pools(snapshot, market)):
-        yield "EKS Auto Mode hides its controller, so its types, sizes and prices are estimates, without AWS's fee."
+        yield AutoModeEstimated()
 
 
-def _pool_overlays(snapshot: Snapshot, market: PricingData) -> Iterator[str]:
-    for overlay in valid_overlays(snapshot.overlays) if market.gauges_include_overlays else ():
+def _pool_overlays(snapshot: Snapshot, market: PricingData) -> Iterator[Caveat]:
+    if not market.gauges_include_overlays:
+        return
+    for overlay in valid_overlays(snapshot.overlays):
         edits = {Edit.of(overlay, pool) for pool in snapshot.pools.values()}
         if len(edits) > 1 and (overlay.price or overlay.price_adjustment):
-            yield (
-                f"NodeOverlay/{overlay.name} prices some NodePools only, but Karpenter's metrics hold one price "
-                "for all: its prices may be wrong for some."
-            )
+            yield OverlayPricesSomePools(overlay.name)
 
 
-def _unlisted_labels(snapshot: Snapshot, market: PricingData) -> Iterator[str]:
+def _unlisted_labels(snapshot: Snapshot, market: PricingData) -> Iterator[Caveat]:
     if not market.listed:
         return
     given = {key for each in market.listed.types.values() for key in each.labels}
@@ -106,12 +119,12 @@ def _unlisted_labels(snapshot: Snapshot, market: PricingData) -> Iterator[str]:
         own = f"{pool.node_class.group}/"
         missing = {each.key for each in pool.requirements if each.key.startswith(own)} - given
         if missing and is_listed_for(market.listed, pool.node_class):
-            yield f"NodePool/{pool.name} requires {_some(missing)}, which the catalog gives no type: all types pass."
+            yield LabelsNotInCatalog(pool.name, tuple(sorted(missing)))
     if not any(is_listed_for(market.listed, pool.node_class) for pool in snapshot.pools.values()):
-        yield "The catalog file applies to no NodePool: set its nodeClassKind to the kind of their node class."
+        yield CatalogFileUnused()
 
 
-def _unlisted_nodes(snapshot: Snapshot, market: PricingData) -> Iterator[str]:
+def _unlisted_nodes(snapshot: Snapshot, market: PricingData) -> Iterator[Caveat]:
     if not market.listed:
         return
     listed = {
@@ -125,13 +138,10 @@ def _unlisted_nodes(snapshot: Snapshot, market: PricingData) -> Iterator[str]:
         if is_listed_for(market.listed, claim.node_class)
     }
     if lacking := {"{} {} in {}".format(*each) for each in running - listed if all(each)}:
-        yield (
-            f"The catalog file lacks what some nodes run as ({_some(lacking)}). "
-            "Nothing that it leaves out is tried as a replacement, so a keep could be wrong."
-        )
+        yield OfferingsNotInCatalog(tuple(sorted(lacking)))
 
 
-def _cross_check(snapshot: Snapshot, market: PricingData) -> Iterator[str]:
+def _cross_check(snapshot: Snapshot, market: PricingData) -> Iterator[Caveat]:
     """At launch the provider copies its own figures into the NodeClaim, so the newest one tests ours."""
     pools = {pool.name: pool for pool in _aws_pools(snapshot, market) if pool.node_class.provider == EC2}
     newest = {
@@ -147,25 +157,18 @@ def _cross_check(snapshot: Snapshot, market: PricingData) -> Iterator[str]:
         catalog = catalogs.for_pool(pool)
         ours = catalog.types.get(claim.labels.get(INSTANCE_TYPE, ""))
         if ours and not catalog.unknown_reason and (difference := _difference(claim, ours)):
-            yield (
-                f"NodeClaim/{claim.name} was launched with {difference}: a setting of the controller or of "
-                f"{pool.node_class.kind}/{pool.node_class.name} has just changed or was not detected."
-            )
+            yield difference
             return
 
 
-def _difference(claim: NodeClaim, ours: InstanceType) -> str:
-    for resource, unit in (("pods", ""), ("cpu", "m")):
+def _difference(claim: NodeClaim, ours: InstanceType) -> LaunchedSizeDiffers | None:
+    node_class = f"{claim.node_class.kind}/{claim.node_class.name}"
+    for resource in ("pods", "cpu"):
         theirs = claim.allocatable.get(resource)
         if theirs and theirs != ours.allocatable[resource]:
-            return f"{theirs}{unit} allocatable {resource}, not the {ours.allocatable[resource]}{unit} that we compute"
+            return LaunchedSizeDiffers(claim.name, node_class, resource, theirs, ours.allocatable[resource])
     memory = claim.capacity.get("memory", 0)
     # The formula gives whole MiB. Anything else was discovered on a node, perhaps one that is gone.
     if ours.memory and not ours.memory.discovered and memory and not memory % MIB and memory != ours.capacity["memory"]:
-        return f"{memory // MIB}Mi of memory, not the {ours.capacity['memory'] // MIB}Mi that we compute"
-    return ""
-
-
-def _some(names: Iterable[str]) -> str:
-    ordered = sorted(names)
-    return ", ".join(ordered[:3]) + (f" and {len(ordered) - 3} more" if len(ordered) > 3 else "")
+        return LaunchedSizeDiffers(claim.name, node_class, "memory", memory // MIB, ours.capacity["memory"] // MIB)
+    return None

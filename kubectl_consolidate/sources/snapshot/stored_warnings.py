@@ -1,0 +1,38 @@
+"""Warnings in a snapshot file: their type and fields, and their text for a release that lacks the type."""
+
+from dataclasses import asdict, fields
+from typing import Any
+
+from kubectl_consolidate.cluster.caveats import Caveat
+from kubectl_consolidate.findings.warnings import controller, files, live
+from kubectl_consolidate.sources.parse.fields import FLAG, INTEGER, WORD
+from kubectl_consolidate.sources.parse.schema import FieldError, Leaf, Schema, project
+from kubectl_consolidate.sources.parse.values import Raw
+
+STORED_WARNING = {"type": WORD, "fields": Leaf("public", "an object", (dict,)), "text": WORD}
+# Warnings about prices and what-ifs are not stored, because a replay works them out again.
+STORED_TYPES: dict[str, type[Caveat]] = {
+    name: member
+    for module in (controller, files, live)
+    for name, member in vars(module).items()
+    if isinstance(member, type) and issubclass(member, Caveat) and member.text is not Caveat.text
+}
+_SCHEMA_OF_TYPE: dict[object, Schema] = {str: WORD, int: INTEGER, bool: FLAG, tuple[str, ...]: [WORD]}
+
+
+def warning_to_json(warning: Caveat) -> dict[str, Any]:
+    return {"type": type(warning).__name__, "fields": asdict(warning), "text": warning.text}
+
+
+def warning_from_json(stored: Raw) -> Caveat:
+    """Takes what fits `STORED_WARNING`. A type or fields that this release does not know give the stored text."""
+    name = stored.get("type", "")
+    unknown = files.UnknownWarning(stored.get("text", f"The snapshot holds a warning of the unknown type {name!r}."))
+    if name not in STORED_TYPES:
+        return unknown
+    schema = {field.name: _SCHEMA_OF_TYPE[field.type] for field in fields(STORED_TYPES[name])}
+    try:
+        values = project(schema, stored.get("fields", {}))
+        return STORED_TYPES[name](**{key: tuple(each) if type(each) is list else each for key, each in values.items()})
+    except (FieldError, TypeError):
+        return unknown
