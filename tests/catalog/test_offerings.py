@@ -89,7 +89,7 @@ def test_a_region_that_we_know_nothing_of_has_no_prices():
 def test_an_unusable_scrape_falls_back_to_the_estimate(metrics, said):
     market = market_of(snapshot(basics()), metrics)
     assert market.source.kind == "embedded"
-    assert said in market.warnings[0]
+    assert said in market.warnings[0].text
     assert offering(resolve(basics(), metrics=metrics).types["m5.large"]).price == 0.096
 
 

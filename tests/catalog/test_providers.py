@@ -149,11 +149,11 @@ def test_a_catalog_that_lacks_a_running_nodes_offering_is_noticed(name, zone, no
     node = managed_node("a", "m6i.large", zone=zone, claim_patch=on_azure)
     for each in node:
         each["metadata"]["labels"]["node.kubernetes.io/instance-type"] = name
-    said = " ".join(load_market(snapshot(nodepool(patch=AZURE), node), None, str(SAMPLE)).warnings)
+    said = " ".join(map(str, load_market(snapshot(nodepool(patch=AZURE), node), None, str(SAMPLE)).warnings))
     assert (f"lacks what some nodes run as ({name} on-demand in {zone})" in said) == noticed
 
 
 def test_prices_that_cannot_be_used_off_aws_are_not_dropped_in_silence():
     scrape = Scrape({"Standard_D2s_v5": {("eastus-1", "on-demand"): (0.1, True)}})
-    (said,) = load_market(snapshot(nodepool(patch=AZURE)), scrape).warnings
+    (said,) = map(str, load_market(snapshot(nodepool(patch=AZURE)), scrape).warnings)
     assert said.endswith("used only on AWS: give --catalog FILE.")

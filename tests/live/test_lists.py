@@ -154,7 +154,7 @@ def test_a_denied_kind_is_not_checked_and_its_permission_is_named(server, read):
     assert (
         "Not checked: EC2NodeClass, PodDisruptionBudget. Missing permission: "
         "list ec2nodeclasses.karpenter.k8s.aws, list poddisruptionbudgets.policy."
-    ) in snapshot.warnings
+    ) in map(str, snapshot.warnings)
 
 
 def test_of_a_flood_of_events_only_karpenters_are_read(server, read, monkeypatch):
@@ -163,7 +163,7 @@ def test_of_a_flood_of_events_only_karpenters_are_read(server, read, monkeypatch
     server.objects += [o.event("Node/a", "Unconsolidatable")]
     snapshot = read().snapshot
     assert [event.reason for event in snapshot.events] == ["Unconsolidatable"]
-    assert "The cluster has over 10 events, so only Karpenter's own were read." in snapshot.warnings
+    assert "The cluster has over 10 events, so only Karpenter's own were read." in map(str, snapshot.warnings)
     assert len(server.asked_for("/events")) == 2
 
 
@@ -172,7 +172,7 @@ def test_events_that_cannot_be_listed_are_done_without(server, read):
     server.faults["events"] = [succeed, *[status(504, "timeout")] * 9]
     snapshot = read().snapshot
     assert (snapshot.events, list(snapshot.unreadable)) == ((), ["Event"])
-    assert any(warning.startswith("Not checked: Event, because") for warning in snapshot.warnings)
+    assert any(warning.text.startswith("Not checked: Event, because") for warning in snapshot.warnings)
 
 
 def test_retries_end_when_their_time_is_up(server, read, monkeypatch):

@@ -66,4 +66,4 @@ def test_a_replay_with_prices_no_longer_asks_for_them(server, write, tmp_path):
     saved = str(tmp_path / "saved.json")
     assert "can be given with --prices" in run("snapshot", saved, "--kubeconfig", server.kubeconfig()).err
     replay = load(Options(files=(saved,), prices=write("prices", LEADER_METRICS)))
-    assert "--prices" not in " ".join(replay.snapshot.warnings)
+    assert "--prices" not in " ".join(map(str, replay.snapshot.warnings))

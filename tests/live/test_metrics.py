@@ -25,7 +25,7 @@ def remove(server, kind):
 
 
 def warned(inputs, text):
-    return any(text in warning for warning in inputs.snapshot.warnings)
+    return any(text in warning.text for warning in inputs.snapshot.warnings)
 
 
 def test_the_leader_is_scraped_through_the_proxy(server, read):
@@ -87,7 +87,7 @@ def test_the_controller_is_found_without_its_deployment(server, read):
     server.always("deployments", status(403))
     snapshot, market = read()
     assert (snapshot.settings.version, market.source.kind) == ((1, 8, 2), "controller-metrics")
-    (assumed,) = (warning for warning in snapshot.warnings if "assumed" in warning)
+    (assumed,) = (warning.text for warning in snapshot.warnings if "assumed" in warning.text)
     assert assumed.startswith("Karpenter's Deployment was not read, so its default settings are assumed.")
 
 

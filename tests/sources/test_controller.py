@@ -66,19 +66,19 @@ HIDDEN = {"valueFrom": {"configMapKeyRef": {"name": "settings", "key": "x"}}}
 )
 def test_what_is_assumed_is_said_once(cluster, warning):
     (said,) = snapshot(cluster).warnings
-    assert warning in said
+    assert warning in said.text
 
 
 def test_without_the_deployment_the_warnings_name_the_verdicts_at_risk_and_the_flags():
     unknown = snapshot(o.nodepool())
     version, settings = unknown.warnings
-    assert version.endswith("any verdict could be wrong: give it with --karpenter-version.")
-    assert "verdicts on spot or reserved nodes" in settings
-    assert "--feature-gates SpotToSpotConsolidation=true" in settings
+    assert version.text.endswith("any verdict could be wrong: give it with --karpenter-version.")
+    assert "verdicts on spot or reserved nodes" in settings.text
+    assert "--feature-gates SpotToSpotConsolidation=true" in settings.text
     assert corrected(unknown, version="1.8").warnings == (settings,)
     (left,) = corrected(unknown, version="1.8", gates="NodeOverlay=false").warnings
-    assert "--feature-gates" not in left
-    assert left.endswith("which have no flag here, any delete, replace or keep could be wrong.")
+    assert "--feature-gates" not in left.text
+    assert left.text.endswith("which have no flag here, any delete, replace or keep could be wrong.")
 
 
 def test_an_unrelated_hidden_variable_needs_no_warning():

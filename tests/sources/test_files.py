@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.findings.warnings.files import FilesSkipped
 from kubectl_consolidate.sources.files import json_stream as files_json
 from kubectl_consolidate.sources.files import reader as files
 from kubectl_consolidate.sources.files import text as files_text
@@ -94,7 +95,7 @@ def test_a_folder_is_read_without_its_other_files(saved, tmp_path):
     saved("notes", "README.md")
     saved(b"\x00\x05", "._a.json")
     foreign = saved({"expected": 1}, "c.json")
-    assert read(tmp_path) == replace(o.snapshot(OBJECTS), warnings=(f"Skipped, as not Kubernetes objects: {foreign}",))
+    assert read(tmp_path) == replace(o.snapshot(OBJECTS), warnings=(FilesSkipped((str(foreign),)),))
 
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
@@ -163,7 +164,7 @@ def test_a_kind_that_the_cluster_has_no_use_for_is_not_missed(saved):
 
 def test_the_kinds_that_are_missed_share_one_warning(saved):
     objects = [raw for raw in SMALL if raw["kind"] not in ("EC2NodeClass", "PodDisruptionBudget")]
-    (warning,) = read(saved([*objects, o.pod("agent", "a", owner="DaemonSet/agent")])).warnings
+    (warning,) = map(str, read(saved([*objects, o.pod("agent", "a", owner="DaemonSet/agent")])).warnings)
     assert "no EC2NodeClass, PodDisruptionBudget or DaemonSet objects" in warning
 
 
@@ -196,13 +197,16 @@ def test_a_recording_cut_off_in_a_line_keeps_its_whole_lines(saved):
 
 def test_a_dump_saved_without_all_namespaces_is_noticed(saved):
     machines = [o.nodepool(), o.managed_node("a"), o.managed_node("b"), o.pod("web", "a")]
-    assert any("saved without -A" in warning for warning in read(saved(o.as_list(machines))).warnings)
+    assert any("saved without -A" in warning.text for warning in read(saved(o.as_list(machines))).warnings)
     whole = o.as_list(machines, o.pod("db", "b", namespace="shop"))
-    assert not any("-A" in warning for warning in read(saved(whole)).warnings)
+    assert not any("-A" in warning.text for warning in read(saved(whole)).warnings)
 
 
 def test_a_dump_without_pods_says_what_that_does_to_the_verdicts(saved):
-    assert "Without pods every node looks empty" in read(saved(o.as_list(o.basics(), o.managed_node("a")))).warnings[0]
+    assert (
+        "Without pods every node looks empty"
+        in read(saved(o.as_list(o.basics(), o.managed_node("a")))).warnings[0].text
+    )
 
 
 @pytest.mark.parametrize("kind", ["NODEPOOL", "Nodepool", "NodePool.", "\uff2eodePool"])

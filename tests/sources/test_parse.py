@@ -12,6 +12,7 @@ from kubectl_consolidate.cluster.nodes import Budget, NodeClassRef
 from kubectl_consolidate.cluster.pods import Container, HostPort, Spread
 from kubectl_consolidate.cluster.selectors import Selector
 from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.findings.warnings.files import EventsTrimmed
 from kubectl_consolidate.sources import parse
 from kubectl_consolidate.sources.parse import Collector
 from kubectl_consolidate.sources.parse.fields import FIELDS
@@ -129,7 +130,7 @@ def test_a_flood_of_events_keeps_karpenters_own_and_the_newest(monkeypatch):
     flood = [o.event("Pod/shop/api", "BackOff", at=ago(f"{n}s"), component="kubelet") for n in range(20)]
     cluster = snapshot(o.karpenter(), o.event("Node/a", "Unconsolidatable", at=ago("1h")), flood)
     assert [NOW_SECONDS - event.last_at for event in cluster.events] == [3600, 1, 0]
-    assert cluster.warnings == ("Only 3 events were kept: Karpenter's own, then the newest.",)
+    assert cluster.warnings == (EventsTrimmed(3),)
 
 
 def test_unknown_kinds_and_fields_are_ignored():

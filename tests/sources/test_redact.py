@@ -16,6 +16,9 @@ from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.state import join_nodes
+from kubectl_consolidate.findings.warnings.controller import VersionTooNew
+from kubectl_consolidate.findings.warnings.files import WarningsRedacted
+from kubectl_consolidate.findings.warnings.live import KindNotRead
 from kubectl_consolidate.sources.metadata import SourceMetadata
 from kubectl_consolidate.sources.snapshot.aliases import aliases_for
 from kubectl_consolidate.sources.snapshot.messages import redact_message
@@ -106,11 +109,11 @@ def test_a_catalog_file_is_saved_and_still_matches(tmp_path):
 
 
 def test_the_context_and_warnings_that_quote_anything_are_hidden():
-    warnings = ("Not checked: Event, because https://acme.example.com hung up.", "Karpenter 1.99.0 is newer.")
+    warnings = (KindNotRead("Event", "https://acme.example.com hung up"), VersionTooNew("1.99.0"))
     unreadable = {"Metrics": "get pods/proxy -n acme"}
     header, _ = redact(SourceMetadata(context="acme-prod", unreadable=unreadable, warnings=warnings), [])
     assert "acme" not in repr(header)
-    assert header.warnings[0] == warnings[1] and "left out 1 of the warnings" in header.warnings[1]
+    assert header.warnings == (VersionTooNew("1.99.0"), WarningsRedacted(1, ("Metrics",)))
 
 
 @pytest.mark.parametrize(

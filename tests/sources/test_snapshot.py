@@ -126,14 +126,17 @@ def edited(tmp_path, patch):
 def test_a_field_that_was_not_captured_is_not_taken_for_an_unset_one(tmp_path):
     spec = [field for field in json.loads(SAMPLE.read_text())["fields"]["PodSpec"] if field != "overhead"]
     older = edited(tmp_path, {"fields": {"CapacityBuffer": None, "PodSpec": spec}})
-    warning = load(Options(files=(older,))).snapshot.warnings[-1]
+    warning = load(Options(files=(older,))).snapshot.warnings[-1].text
     assert "CapacityBuffer" in warning and "PodSpec.overhead" in warning and "did not capture" in warning
 
 
 @pytest.mark.parametrize(
     ("patch", "cause"),
     [
-        ({"formatVersion": 2, "items": [7]}, "the snapshot has format 2, and this release reads format 1; upgrade"),
+        (
+            {"formatVersion": 3, "items": [7]},
+            "the snapshot has format 3, and this release reads formats 1 to 2; upgrade",
+        ),
         ({"capturedAt": "noon"}, "capturedAt: 'noon' is not an RFC 3339 time"),
         ({"items": None}, "the snapshot has no items"),
         ({"settings": {"vmMemoryOverhead": "x"}}, "settings.vmMemoryOverhead: expected a number"),

@@ -34,7 +34,7 @@ def resolve(*objects, metrics=None, catalog=None):
 
 
 def warnings_of(*objects, metrics=None, catalog=None):
-    return market_of(snapshot(*objects), metrics, catalog).warnings
+    return tuple(warning.text for warning in market_of(snapshot(*objects), metrics, catalog).warnings)
 
 
 def offering(instance_type, capacity_type="on-demand", zone="us-east-1a"):
