@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from kubectl_consolidate.churn.forecast import Forecast
 from kubectl_consolidate.churn.history import Histories, History
@@ -12,7 +11,7 @@ from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.value import Value
 
 
-class PotentialSavings(NamedTuple):
+class PotentialSavings(Value):
     """What consolidation would do about a node if nothing blocked it."""
 
     savings: float | None = 0.0  # per hour; None if it cannot be told
@@ -24,7 +23,8 @@ class NodeChurn(Value):
     history: History  # the part asked about
     whole_history: History
     forecast: Forecast
-    prospect: PotentialSavings | None = None  # only of a node that churn holds
+    timer_ends_at: float | None
+    potential: PotentialSavings | None = None  # only of a node that churn holds
     freed_without: frozenset[Ref] = frozenset()  # the culprits whose absence alone would let the timer run out
 
 
@@ -37,10 +37,10 @@ class WorkloadChurn(Value):
     shared_savings: float  # per hour, on nodes that another workload or blocker also holds
 
 
-def with_potential_savings(churn: NodeChurn, prospect: PotentialSavings, histories: Histories) -> NodeChurn:
+def with_potential_savings(churn: NodeChurn, potential: PotentialSavings, histories: Histories) -> NodeChurn:
     node, timer = churn.node, churn.forecast.consolidate_after
     enough = (ref for ref in churn.forecast.culprits if not histories.forecast(node, timer, without=ref).starves)
-    return replace(churn, prospect=prospect, freed_without=frozenset(enough))
+    return replace(churn, potential=potential, freed_without=frozenset(enough))
 
 
 def ranked_workloads(nodes: Iterable[NodeChurn]) -> list[WorkloadChurn]:
@@ -52,8 +52,9 @@ def ranked_workloads(nodes: Iterable[NodeChurn]) -> list[WorkloadChurn]:
         for workload, count in churn.history.by_workload():
             resets[workload] += count
             reach[workload] += 1
-        for workload in churn.forecast.culprits if churn.forecast.starves else ():
-            held[workload].append(churn)
+        if churn.forecast.starves:
+            for workload in churn.forecast.culprits:
+                held[workload].append(churn)
     rows = [_row(workload, resets[workload], reach[workload], held[workload]) for workload in {*resets, *held}]
     return sorted(rows, key=lambda row: (-row.savings, -row.shared_savings, -len(row.held), -row.resets, row.workload))
 
@@ -61,9 +62,9 @@ def ranked_workloads(nodes: Iterable[NodeChurn]) -> list[WorkloadChurn]:
 def _row(workload: Ref, resets: int, nodes: int, held: Sequence[NodeChurn]) -> WorkloadChurn:
     alone = shared = 0.0
     for churn in held:
-        savings, other_blockers = churn.prospect or PotentialSavings()
-        if workload in churn.freed_without and not other_blockers:
-            alone += savings or 0.0
+        potential = churn.potential or PotentialSavings()
+        if workload in churn.freed_without and not potential.other_blockers:
+            alone += potential.savings or 0.0
         else:
-            shared += savings or 0.0
+            shared += potential.savings or 0.0
     return WorkloadChurn(workload, resets, nodes, tuple(churn.node.name for churn in held), alone, shared)

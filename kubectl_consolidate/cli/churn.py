@@ -3,8 +3,7 @@
 import click
 
 from kubectl_consolidate.cli.options import Options, with_options
-from kubectl_consolidate.cli.why import NEEDS_ACTION
-from kubectl_consolidate.errors import UsageError
+from kubectl_consolidate.errors import NEEDS_ACTION, UsageError
 
 _EXAMPLES = """\b
 Examples:
@@ -52,7 +51,16 @@ def command(
 
         watch_churn(options, nodes, pools, record)
         return
-    from kubectl_consolidate.cli.churn_answer import answer_churn
+    from kubectl_consolidate.analysis.churn import ChurnRequest, analyze_churn
+    from kubectl_consolidate.cli.reporting import start_report
+    from kubectl_consolidate.cli.what_ifs import load_scenario
+    from kubectl_consolidate.report.churn.output import print_churn
 
-    if answer_churn(options, nodes, pools, since):
+    scenario = load_scenario(options, recording_suffices=True)
+    request = ChurnRequest(
+        nodes, pools, since, options.discount, now_given=bool(options.now), check_action=options.exit_code
+    )
+    compared = analyze_churn(scenario, request)
+    print_churn(compared, start_report(options, compared.report.snapshot, scenario.market), options)
+    if compared.report.needs_action:
         raise SystemExit(NEEDS_ACTION)

@@ -26,8 +26,8 @@ def command(options: Options) -> None:
     """
     import shlex
 
-    from kubectl_consolidate.cli.answers import answer_why
-    from kubectl_consolidate.cli.planning import answer_plan
+    from kubectl_consolidate.analysis.plan.command import PlanRequest
+    from kubectl_consolidate.cli import plan, why
     from kubectl_consolidate.cli.what_ifs import load_scenario
     from kubectl_consolidate.report.terminal import Screen
 
@@ -35,9 +35,9 @@ def command(options: Options) -> None:
         raise UsageError("demo reads its own snapshot; use why or plan with -f")
     options = options._replace(files=(SNAPSHOT,))
     scenario = load_scenario(options)
-    scenario = scenario._replace(snapshot=replace(scenario.snapshot, context="demo"))
+    scenario = replace(scenario, snapshot=replace(scenario.snapshot, context="demo"))
     if options.output not in ("", "wide"):
-        answer_why(options, scenario, (), (), None)
+        why.answer(options, scenario)
         return
 
     def announce(comment: str, words: str, *, first: bool = False) -> None:
@@ -49,10 +49,10 @@ def command(options: Options) -> None:
         screen.flush()
 
     announce("Every node of a made-up cluster", "why --all", first=True)
-    answer_why(options, scenario, (), (), None)
+    why.answer(options, scenario)
     for node, comment in _TOUR.items():
         announce(comment, f"why {node}")
-        answer_why(options, scenario, [node], (), None)
+        why.answer(options, scenario, [node])
     announce("What Karpenter will do, and what would free the rest", "plan")
-    answer_plan(options, scenario, (), max_steps=None, by_namespace=False)
+    plan.answer(options, scenario, PlanRequest())
     announce("Try any command on it, or leave out -f for your own cluster", f"churn -f {shlex.quote(SNAPSHOT)}")

@@ -1,8 +1,16 @@
 """`plan`: what will Karpenter do, what does it leave, and what would free that?"""
 
+from typing import TYPE_CHECKING
+
 import click
 
 from kubectl_consolidate.cli.options import Options, with_options
+from kubectl_consolidate.errors import NEEDS_ACTION
+
+if TYPE_CHECKING:
+    from kubectl_consolidate.analysis.plan.command import PlanRequest
+    from kubectl_consolidate.analysis.plan.report import PlanReport
+    from kubectl_consolidate.analysis.scenario import Scenario
 
 
 @click.command("plan")
@@ -12,10 +20,23 @@ from kubectl_consolidate.cli.options import Options, with_options
 @with_options
 def command(options: Options, pools: tuple[str, ...], max_steps: int | None, by_namespace: bool) -> None:
     """Run Karpenter's loop until nothing moves. Show the steps, the nodes left, and what would free them."""
-    from kubectl_consolidate.cli.planning import answer_plan
+    from kubectl_consolidate.analysis.plan.command import PlanRequest
     from kubectl_consolidate.cli.what_ifs import load_scenario
-    from kubectl_consolidate.cli.why import NEEDS_ACTION
 
-    scenario = load_scenario(options)
-    if answer_plan(options, scenario, pools, max_steps=max_steps, by_namespace=by_namespace) and options.exit_code:
+    report = answer(options, load_scenario(options), PlanRequest(pools, max_steps), by_namespace=by_namespace)
+    if options.exit_code and report.needs_action:
         raise SystemExit(NEEDS_ACTION)
+
+
+def answer(
+    options: Options, scenario: "Scenario", request: "PlanRequest", *, by_namespace: bool = False
+) -> "PlanReport":
+    from kubectl_consolidate.analysis.plan.command import analyze_plan
+    from kubectl_consolidate.cli.progress import progress_line
+    from kubectl_consolidate.cli.reporting import start_report
+    from kubectl_consolidate.report.plan.output import print_plan
+
+    with progress_line() as progress:
+        compared = analyze_plan(scenario, request, progress)
+    print_plan(compared, start_report(options, scenario.snapshot, scenario.market), options, by_namespace=by_namespace)
+    return compared.report

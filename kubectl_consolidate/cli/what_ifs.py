@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
-from kubectl_consolidate.catalog.pricing_data import PricingData
+from kubectl_consolidate.analysis.scenario import Scenario
 from kubectl_consolidate.churn.ignoring import ignoring_churn, parse_selection
 from kubectl_consolidate.churn.recorded_nodes import is_recording_alone
 from kubectl_consolidate.cli.loading import load
@@ -35,12 +35,6 @@ _IGNORABLE = {
     "pdbs": what_ifs.without_pdbs,
     "preferences": what_ifs.without_pod_preferences,
 }
-
-
-class Scenario(NamedTuple):
-    snapshot: Snapshot  # with every edit
-    market: PricingData
-    baseline: Snapshot | None  # without the what-ifs; None if there are none
 
 
 def load_scenario(options: Options, *, recording_suffices: bool = False) -> Scenario:

@@ -1,11 +1,17 @@
 """`why`: why is this node still here?"""
 
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
 import click
 
 from kubectl_consolidate.cli.options import Options, with_options
-from kubectl_consolidate.errors import UsageError
+from kubectl_consolidate.errors import NEEDS_ACTION, UsageError
 
-NEEDS_ACTION = 3
+if TYPE_CHECKING:
+    from kubectl_consolidate.analysis.scenario import Scenario
+    from kubectl_consolidate.analysis.why.command import WhyReport
+    from kubectl_consolidate.cluster.selectors import Selector
 
 
 @click.command("why")
@@ -26,9 +32,30 @@ def command(
     if nodes and every:
         raise UsageError("name nodes or use --all, not both")
     from kubectl_consolidate.analysis.selection import parse_selector
-    from kubectl_consolidate.cli.answers import answer_why
     from kubectl_consolidate.cli.what_ifs import load_scenario
 
     labels = None if selector is None else parse_selector(selector)
-    if answer_why(options, load_scenario(options), nodes, pools, labels) and options.exit_code:
+    report = answer(options, load_scenario(options), nodes, pools, labels)
+    if options.exit_code and report.needs_action:
         raise SystemExit(NEEDS_ACTION)
+
+
+def answer(
+    options: Options,
+    scenario: "Scenario",
+    nodes: Sequence[str] = (),
+    pools: Sequence[str] = (),
+    selector: "Selector | None" = None,
+) -> "WhyReport":
+    from kubectl_consolidate.analysis.why.command import WhyRequest, analyze_why
+    from kubectl_consolidate.cli.progress import progress_line
+    from kubectl_consolidate.cli.reporting import start_report
+    from kubectl_consolidate.report.why.output import print_why
+
+    request = WhyRequest(
+        nodes, pools, selector, detailed=bool(options.output), hypothetical=bool(options.min_price_improvements)
+    )
+    with progress_line() as progress:
+        compared = analyze_why(scenario, request, progress)
+    print_why(compared, start_report(options, scenario.snapshot, scenario.market), options)
+    return compared.report

@@ -8,8 +8,8 @@ from html.parser import HTMLParser
 
 import pytest
 
-from kubectl_consolidate.analysis.why.reports import NodeAnalyzer
-from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.analysis.scenario import Scenario
+from kubectl_consolidate.analysis.why.command import WhyRequest, analyze_why
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.terminal import Screen
 from kubectl_consolidate.report.why.table import show_table
@@ -159,6 +159,6 @@ def test_a_blocked_node_whose_pdbs_were_not_read_promises_no_saving():
     snapshot = o.snapshot(s.oversized(node={"do_not_disrupt": True}))
     snapshot = replace(snapshot, unreadable={"PodDisruptionBudget": "list poddisruptionbudgets.policy"})
     market, screen = market_of(snapshot), Screen(headers=False)
-    analyzer = NodeAnalyzer(Engine(snapshot, market))
-    show_table(screen, [analyzer.report(analyzer.engine.states["a"])], analyzer, Context(snapshot, market.source), {})
+    why = analyze_why(Scenario(snapshot, market), WhyRequest(["a"])).report
+    show_table(screen, why, None, Context(snapshot, market.source))
     assert screen.render().split() == ["a", "blocked", "NodeDoNotDisrupt", "yes", "?"]

@@ -1,21 +1,20 @@
 """A plan with all that goes around it: the nodes it leaves, the merges it misses, and the fixes."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from functools import cached_property
 
-from kubectl_consolidate.analysis.fixes.search import FixSearch, churning_nodes, search_fixes
-from kubectl_consolidate.analysis.plan.merges import Merge, missed_merges
+from kubectl_consolidate.analysis.fixes.search import FixSearch
+from kubectl_consolidate.analysis.plan.merges import Merge
+from kubectl_consolidate.analysis.usage import requested_shares
 from kubectl_consolidate.analysis.why.reports import NodeAnalyzer, NodeReport
-from kubectl_consolidate.catalog.money import Money
-from kubectl_consolidate.catalog.pricing_data import PricingData
+from kubectl_consolidate.analysis.why.timer import NodeTimer
+from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.churn.history import Histories
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.disruption.plan import Plan, run_plan
-from kubectl_consolidate.disruption.settling import is_leaving, snapshot_of
-from kubectl_consolidate.edits.what_ifs import with_pool_fields
+from kubectl_consolidate.disruption.plan import Plan, Priced, Step
 from kubectl_consolidate.value import Value
 
 
@@ -26,9 +25,18 @@ class Tradeoff(Value):
     savings_given_up: Money
 
 
+class Total(Value):
+    nodes: int
+    price: Money  # of the nodes whose price is known
+    unpriced: int
+
+
 class PlanReport(Value):
+    snapshot: Snapshot
+    engine: Engine  # of the cluster before the plan
     plan: Plan
     histories: Histories
+    churning: frozenset[str]  # the nodes whose timers never run out
     pools: Sequence[str]  # those to show; none means all
     remaining: Sequence[NodeReport] = ()
     merges_now: Sequence[Merge] = ()
@@ -40,71 +48,66 @@ class PlanReport(Value):
     def shows(self, *states: NodeState) -> bool:
         return not self.pools or any(state.pool_name in self.pools for state in states)
 
+    @cached_property
+    def total_before(self) -> Total:
+        return self._total(self.plan.before)
+
+    @cached_property
+    def total_after(self) -> Total:
+        return self._total(self.plan.after)
+
+    @cached_property
+    def shown_steps(self) -> list[tuple[int, Step]]:
+        """The steps that touch the NodePools shown, each with its number in the whole cluster's plan."""
+        return [
+            (number, step)
+            for number, step in enumerate(self.plan.steps, 1)
+            if self.shows(*step.nodes, *(launch.state for launch in step.launches))
+        ]
+
+    @property
+    def evictions(self) -> int:
+        return sum(len(step.moves) for _, step in self.shown_steps)
+
+    @property
+    def budget_openings(self) -> list[float]:
+        """One time for each node that only a scheduled budget keeps."""
+        held = (report.blockers[0].finding for report in self.remaining if report.reason == "BudgetExhausted")
+        return [finding.details["opensAt"] for finding in held if finding.details["opensAt"] is not None]
+
+    @cached_property
+    def timers(self) -> list[NodeTimer]:
+        """The timers that have been reset and are running or will be reset again. Those held by churn come first."""
+        held = {report.state.name for report in self.remaining if report.forecast and report.forecast.starves}
+        states = sorted((each.state for each in self.plan.before), key=lambda state: state.name not in held)
+        timers = (NodeTimer(state, self.snapshot, self.histories) for state in states if self.shows(state))
+        reset = (timer for timer in timers if timer.consolidate_after and timer.history.resets)
+        return [timer for timer in reset if timer.forecast.recurring or not timer.state.marked_consolidatable]
+
+    @cached_property
+    def needs_action(self) -> bool:
+        """Whether a node that remains needs someone to act."""
+        if self.plan.finished:
+            return any(report.needs_action for report in self.remaining)
+        # A plan that was cut short has not looked at what remains.
+        analyzer = NodeAnalyzer(self.engine)
+        return any(analyzer.report(state).needs_action for state in self.engine.states.values() if self.shows(state))
+
+    def usage_of(self, state: NodeState) -> dict[str, float]:
+        return requested_shares(state, self.engine.rules)
+
     def remaining_by_cause(self) -> list[tuple[str, list[NodeReport]]]:
-        """Each node under the one code that keeps it; the costliest group first."""
+        """Groups the nodes by the one code that keeps each. The most expensive group comes first."""
         groups: defaultdict[str, list[NodeReport]] = defaultdict(list)
         for report in self.remaining:
-            moves = report.verdict in ("delete", "replace")
-            groups[report.overridden_by or report.reason if moves else report.reason].append(report)
+            if report.verdict in ("delete", "replace") and report.overridden_by:
+                groups[report.overridden_by].append(report)
+            else:
+                groups[report.reason].append(report)
         return sorted(
             groups.items(), key=lambda group: (-sum(each.price.total for each in group[1] if each.price), group[0])
         )
 
-
-def plan_only(snapshot: Snapshot, market: PricingData, pools: Sequence[str], max_steps: int | None) -> PlanReport:
-    histories = Histories(snapshot)
-    return PlanReport(
-        run_plan(snapshot, market, churning_nodes(snapshot, histories), max_steps=max_steps), histories, pools
-    )
-
-
-def outlook_of(
-    snapshot: Snapshot,
-    market: PricingData,
-    pools: Sequence[str],
-    max_steps: int | None,
-    progress: Callable[[str], None],
-) -> PlanReport:
-    histories = Histories(snapshot)
-    churning = churning_nodes(snapshot, histories)
-    plan = run_plan(
-        snapshot, market, churning, max_steps=max_steps, progress=lambda steps: progress(f"Planned {steps:,} steps")
-    )
-    outlook = PlanReport(plan, histories, pools, tradeoff=_tradeoff(snapshot, market, plan, churning, max_steps))
-    if not plan.finished:
-        return outlook
-    progress("Explaining the nodes that remain")
-    end = Engine(snapshot_of(plan.end), market, observed=snapshot)
-    analyzer = NodeAnalyzer(end, histories=histories, hypothetical=True)
-    staying = (state for state in end.states.values() if state.claim and not is_leaving(end, state))
-    remaining = [analyzer.report(state) for state in staying if outlook.shows(state)]
-    after = missed_merges(end)
-    # A first step that is not a merge may be taking apart a group that could have merged.
-    hides_merge = plan.starts_now and plan.steps[0].method == "single-node"
-    now = missed_merges(Engine(snapshot, market)).found if hides_merge else []
-    now, later = (
-        [each for each in merges if outlook.shows(*(node.state for node in each.nodes))]
-        for merges in (now, after.found)
-    )
-    outlook = replace(
-        outlook, remaining=remaining, merges_now=now, merges_after=later, merges_cut_short=after.cut_short
-    )
-    if max_steps is not None:
-        return outlook
-
-    def tried(done: int, total: int) -> None:
-        progress(f"Trying fix {done:,} of {total:,}")
-
-    return replace(outlook, search=search_fixes(snapshot, replace(plan, end=end), churning, remaining, later, tried))
-
-
-def _tradeoff(
-    snapshot: Snapshot, market: PricingData, plan: Plan, churning: frozenset[str], max_steps: int | None
-) -> Tradeoff | None:
-    minimums = [pool.min_price_improvement for pool in snapshot.pools.values()]
-    if not any(minimums + [claim.min_price_improvement for claim in snapshot.claims]):
-        return None
-    plain = with_pool_fields(snapshot, snapshot.pools, min_price_improvement=None)
-    plain = replace(plain, claims=tuple(replace(claim, min_price_improvement=None) for claim in plain.claims))
-    without = run_plan(plain, market, churning, max_steps=max_steps)
-    return Tradeoff(without.evictions - plan.evictions, plan.final_price.minus(without.final_price))
+    def _total(self, nodes: Sequence[Priced]) -> Total:
+        prices = [each.price for each in nodes if self.shows(each.state)]
+        return Total(len(prices), known_sum(prices), prices.count(None))

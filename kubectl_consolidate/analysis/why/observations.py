@@ -41,8 +41,11 @@ class Observer:
         if state.deleting:
             return []
         findings = [*self._expiring(state), *self._unsynced(state), *self._drifted(state)]
-        findings += self._launch_refused(state, move) if move else ()
-        return findings + list(self._not_acted_on(state) if move and not hypothetical and not findings else ())
+        if move:
+            findings += self._launch_refused(state, move)
+        if move and not hypothetical and not findings:
+            findings += self._not_acted_on(state)
+        return findings
 
     def informing(self, state: NodeState, blockers: Sequence[Finding]) -> Iterator[Finding]:
         engine = self._engine
@@ -105,8 +108,10 @@ class Observer:
         if expires_at - engine.now <= min(max(lifetime / 10, _HOUR), _DAY):
             holding = [
                 pod.ref
-                for pod in (state.pods if claim.termination_grace is None else ())
-                if (how := drain_holder(pod, engine.protections, engine.pdb_analyzer, engine.now)) and how["lasting"]
+                for pod in state.pods
+                if claim.termination_grace is None
+                and (how := drain_holder(pod, engine.protections, engine.pdb_analyzer, engine.now))
+                and how["lasting"]
             ]
             details = {"expiresAt": expires_at, "expireAfterSeconds": lifetime}
             yield Finding("Expiring", (state.ref, *holding), waiting_if(not holding), details)

@@ -1,17 +1,21 @@
 """One node's whole answer: the verdict, every cause, the fixes and what they save."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from kubectl_consolidate.analysis.fixes.proposals import proposals
 from kubectl_consolidate.analysis.fixes.remedies import remedies, timer_remedies
+from kubectl_consolidate.analysis.usage import requested_shares
 from kubectl_consolidate.analysis.why.explanations import explained, outside_influences
 from kubectl_consolidate.analysis.why.karpenter_events import LastKarpenterEvent, NodeEvents
 from kubectl_consolidate.analysis.why.near_misses import NearMiss, near_misses
 from kubectl_consolidate.analysis.why.observations import Observer
+from kubectl_consolidate.analysis.why.timer import NodeTimer
 from kubectl_consolidate.analysis.why.unblocking import Unblocker
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.churn.forecast import Forecast
 from kubectl_consolidate.churn.history import Histories
+from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption import missing_inputs
 from kubectl_consolidate.disruption.candidates import Candidate
@@ -55,16 +59,18 @@ class NodeReport(Value):
     verdict: Verdict
     reason: str
     causes: list[Cause]
+    timer: NodeTimer
+    rules: Rules
     outcome: Outcome | None = None  # for a blocked node, with its blockers lifted
     blockers: Sequence[Cause] = ()
     overridden_by: str = ""
-    said: LastKarpenterEvent | None = None
+    last_event: LastKarpenterEvent | None = None
     forecast: Forecast | None = None
 
     def lasts(self, blocker: Cause) -> bool:
         """Churn that leaves Karpenter time to act recurs, but waiting does clear it."""
         starved = self.forecast is not None and self.forecast.starves
-        return blocker.finding.clears in (("never", "recurring") if starved else ("never",))
+        return blocker.finding.clears == "never" or (starved and blocker.finding.clears == "recurring")
 
     @property
     def needs_action(self) -> bool:
@@ -76,6 +82,16 @@ class NodeReport(Value):
         if self.verdict != "keep" or not self.outcome or self.reason == "PodsUnschedulable":
             return None
         return next((cause for cause in self.outcome.causes if cause.finding.code in _INFLUENCES), None)
+
+    @property
+    def leading_cause(self) -> Cause | None:
+        """The cause that matters more than the verdict's own, if there is one."""
+        return next((cause for cause in self.causes if cause.finding.code == self.overridden_by), self.influence)
+
+    @property
+    def usage(self) -> dict[str, float]:
+        """The share of its cpu and memory that its pods request."""
+        return requested_shares(self.state, self.rules)
 
     @property
     def undecided(self) -> bool:
@@ -108,42 +124,91 @@ class NodeAnalyzer:
         self.events = NodeEvents(engine.snapshot.events)
         self._observer = Observer(engine, self.events)
         self._unblocker = Unblocker(engine)
-        self._scenario = SimulationOptions(explained=pods_explained)
+        self._simulation = SimulationOptions(explained=pods_explained)
         self._thorough = thorough
         self._hypothetical = hypothetical
         self._tries_left = min(max(_PODS_INDEXED_FOR_FIXES // (len(engine.snapshot.pods) + 1), 2), 20 * _MOST_TRIES)
 
     def report(self, state: NodeState) -> NodeReport:
-        engine = self.engine
         if state.claim is None:
-            finding = Finding("NotManaged", (state.ref,), "never", {"hasNodePoolLabel": bool(state.pool_name)})
-            return NodeReport(state, None, "unmanaged", "NotManaged", [Cause(finding)])
+            return self._unmanaged(state)
+        report = self._verdict(state)
+        report = self._with_observations(report)
+        return report if self._hypothetical else self._with_last_event(report)
+
+    def _unmanaged(self, state: NodeState) -> NodeReport:
+        finding = Finding("NotManaged", (state.ref,), "never", {"hasNodePoolLabel": bool(state.pool_name)})
+        return NodeReport(
+            state=state,
+            price=None,
+            verdict="unmanaged",
+            reason=finding.code,
+            causes=[Cause(finding)],
+            timer=NodeTimer(state, self.engine.snapshot, self.histories),
+            rules=self.engine.rules,
+        )
+
+    def _verdict(self, state: NodeState) -> NodeReport:
+        """Finds what blocks the node, and what consolidation does with it once nothing does."""
+        engine = self.engine
         forecast = self.forecast(state)
         found = [_with_forecast(finding, forecast) for finding in engine.blockers(state)]
         blockers = [self._cause(state, finding, forecast) for finding in found]
-        lifted = self._unblocker.lift(state, found)
-        outcome = self._outcome(*lifted) if lifted else None
+        outcome = unchecked = None
+        if lifted := self._unblocker.lift(state, found):
+            unblocked_engine, candidate = lifted
+            outcome = self._outcome(unblocked_engine, candidate)
+            if blockers:
+                unchecked = missing_inputs.unchecked_blockers(engine.snapshot, candidate, engine.rules)
+        verdict: Verdict
         if blockers:
-            verdict: Verdict = "blocked"
-            reason, causes = found[0].code, list(blockers)
-            if lifted and (unchecked := missing_inputs.unchecked_blockers(engine.snapshot, lifted[1], engine.rules)):
-                causes.append(Cause(unchecked))
+            verdict, reason = "blocked", found[0].code
+            causes = [*blockers, Cause(unchecked)] if unchecked else blockers
         else:
             assert outcome
-            verdict, reason, causes = outcome.decision.verdict, outcome.decision.reason, list(outcome.causes)
-        move = outcome.decision if outcome and verdict in ("delete", "replace") else None
-        outranking = self._observer.outranking(state, move, hypothetical=self._hypothetical)
-        informing = *self._observer.informing(state, found), *_flapping(engine, state, forecast)
-        causes += (self._cause(state, each, forecast) for each in (*outranking, *informing))
-        codes = {cause.finding.code for cause in causes} | ({outcome.decision.reason} if outcome else set())
-        said = None if self._hypothetical else self.events.last_said(state, verdict, codes, engine.now)
-        if said and said.agreement == "disagrees":
-            details = {"message": said.event.message, "saidAt": said.event.last_at, "code": said.code}
-            causes.append(Cause(Finding("DisagreesWithKarpenter", (state.ref,), "by-waiting", details)))
-        overridden_by = next((finding.code for finding in outranking if _overrides(finding)), "")
+            verdict, reason = outcome.decision.verdict, outcome.decision.reason
+            causes = outcome.causes
         return NodeReport(
-            state, engine.price_of(state), verdict, reason, causes, outcome, blockers, overridden_by, said, forecast
+            state=state,
+            price=engine.price_of(state),
+            verdict=verdict,
+            reason=reason,
+            causes=causes,
+            timer=NodeTimer(state, engine.snapshot, self.histories),
+            rules=engine.rules,
+            outcome=outcome,
+            blockers=blockers,
+            forecast=forecast,
         )
+
+    def _with_observations(self, report: NodeReport) -> NodeReport:
+        """Adds what outranks the verdict, such as drift, and what is only worth knowing."""
+        state, forecast = report.state, report.forecast
+        move = report.outcome.decision if report.outcome and report.verdict in ("delete", "replace") else None
+        outranking = self._observer.outranking(state, move, hypothetical=self._hypothetical)
+        informing = self._observer.informing(state, [cause.finding for cause in report.blockers])
+        observed = [*outranking, *informing, *_flapping(self.engine, state, forecast)]
+        if not observed:
+            return report
+        return replace(
+            report,
+            causes=[*report.causes, *(self._cause(state, finding, forecast) for finding in observed)],
+            overridden_by=next((finding.code for finding in outranking if _overrides(finding)), ""),
+        )
+
+    def _with_last_event(self, report: NodeReport) -> NodeReport:
+        """Adds what Karpenter last said about the node, and a finding if we disagree with it."""
+        codes = {cause.finding.code for cause in report.causes}
+        if report.outcome:
+            codes.add(report.outcome.decision.reason)
+        last = self.events.last_said(report.state, report.verdict, codes, self.engine.now)
+        if last is None:
+            return report
+        if last.agreement != "disagrees":
+            return replace(report, last_event=last)
+        details = {"message": last.event.message, "saidAt": last.event.last_at, "code": last.code}
+        disagreement = Finding("DisagreesWithKarpenter", (report.state.ref,), "by-waiting", details)
+        return replace(report, last_event=last, causes=[*report.causes, Cause(disagreement)])
 
     def forecast(self, state: NodeState) -> Forecast | None:
         pool = self.engine.snapshot.pools.get(state.pool_name)
@@ -153,7 +218,7 @@ class NodeAnalyzer:
         return Cause(finding, [Fix(change) for change in remedies(self.engine, state, finding, forecast)])
 
     def _outcome(self, engine: Engine, candidate: Candidate) -> Outcome:
-        decision = engine.evaluate_node(candidate, self._scenario)
+        decision = engine.evaluate_node(candidate, self._simulation)
         misses: list[NearMiss] = []
         if decision.reason in _PRICE_REFUSALS and decision.simulation and candidate.price:
             misses = near_misses(candidate, decision.simulation.new_nodes[0])
@@ -164,7 +229,9 @@ class NodeAnalyzer:
         return Outcome(decision, causes, misses, candidate)
 
     def _for_closed_destinations(self, finding: Finding) -> list[Change]:
-        for node in finding.details["nodes"] if finding.code == "DestinationsInTimer" else ():
+        if finding.code != "DestinationsInTimer":
+            return []
+        for node in finding.details["nodes"]:
             if node["neverOpens"]:
                 state = self.engine.states[node["node"]]
                 return timer_remedies(self.engine.snapshot.pools[state.pool_name].ref, self.forecast(state))
@@ -177,7 +244,10 @@ class NodeAnalyzer:
             edited = Engine(applied(engine.snapshot, change), engine.market)
             state = edited.states[candidate.name]
             lifted = Unblocker(edited).lift(state, edited.blockers(state))
-            result = lifted[0].evaluate_node(lifted[1]) if lifted else decision
+            if lifted is None:
+                continue
+            unblocked_engine, edited_candidate = lifted
+            result = unblocked_engine.evaluate_node(edited_candidate)
             if result.beats(decision):
                 freed = _nodes_freed(engine, edited) if change.kind in ("preference-policy", "gate") else None
                 fixes.append(Fix(change, result, freed))

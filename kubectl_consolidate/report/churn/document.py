@@ -1,47 +1,47 @@
-"""Timer resets and forecasts as JSON. Durations are in seconds."""
+"""The JSON of `churn`."""
 
-from kubectl_consolidate.churn.forecast import Forecast
-from kubectl_consolidate.churn.history import History
-from kubectl_consolidate.cluster.recording import Reset
+from kubectl_consolidate.analysis.churn import ChurnReport
+from kubectl_consolidate.churn.ranking import NodeChurn, PotentialSavings, WorkloadChurn
 from kubectl_consolidate.cluster.times import format_time
-from kubectl_consolidate.report.context import Json
+from kubectl_consolidate.report.churn.resets import forecast_json, history_json, last_reset_json
+from kubectl_consolidate.report.context import Context, Json
+from kubectl_consolidate.report.why.document import node_json
 
 
-def last_reset_json(reset: Reset) -> Json:
-    """The `lastResetBy` of a report."""
-    if reset.cause == "pod":
-        confidence = "certain" if reset.certain else "likely"
-        return {"pod": reset.pod, "transition": reset.transition, "owner": str(reset.owner), "confidence": confidence}
-    inferred = reset.cause == "controller-restart" and not reset.certain
-    return {"cause": reset.cause, "confidence": "likely"} if inferred else {"cause": reset.cause}
-
-
-def history_json(history: History) -> Json:
-    """`resets`, oldest first, `resetsByWorkload`, most first, and what else is known."""
-    document: Json = {
-        "resets": [{"time": format_time(reset.at), **last_reset_json(reset)} for reset in history.resets],
-        "resetsByWorkload": [{"workload": str(ref), "resets": count} for ref, count in history.by_workload()],
-    }
-    if history.evidence_since is not None:
-        document["evidenceSince"] = format_time(history.evidence_since)
-    if history.marks:
-        document["consolidatableChanges"] = [
-            {"time": format_time(at), "marked": marked} for at, marked in history.marks
-        ]
+def churn_json(report: ChurnReport, context: Context) -> Json:
+    document = context.header("ChurnReport")
+    if report.start is not None:
+        document["since"] = format_time(report.start)
+    document["workloads"] = [_workload_json(row) for row in report.workloads]
+    document["items"] = [_node_json(churn, context) for churn in report.nodes]
     return document
 
 
-def forecast_json(forecast: Forecast) -> Json:
-    document: Json = {"outcome": forecast.outcome}
-    if not forecast.recurring:
-        return document
-    document |= {
-        "basis": forecast.basis,
-        "workloads": [str(ref) for ref in forecast.culprits],
-        "longestGapSeconds": forecast.longest_gap,
-        "longestMarkedSeconds": forecast.marked_for,
-        "largestConsolidateAfterSeconds": forecast.workable_timer,
+def _workload_json(row: WorkloadChurn) -> Json:
+    return {
+        "workload": str(row.workload),
+        "resets": row.resets,
+        "nodes": row.nodes,
+        "nodesHeld": sorted(row.held),
+        "savings": round(row.savings, 12),
+        "sharedSavings": round(row.shared_savings, 12),
     }
-    if forecast.next_chance_at is not None:
-        document["nextWindowAt"] = format_time(forecast.next_chance_at)
-    return document
+
+
+def _node_json(churn: NodeChurn, context: Context) -> Json:
+    node, last, timer = churn.node, churn.whole_history.last, churn.forecast.consolidate_after
+    potential = churn.potential or PotentialSavings(None)
+    facts = {
+        "consolidatable": {
+            "marked": node.marked_consolidatable,
+            "consolidateAfterSeconds": timer,
+            "lastPodEventTime": last and format_time(last.at),
+            "eligibleAt": churn.timer_ends_at,
+            "lastResetBy": last and last_reset_json(last),
+        },
+        "held": churn.forecast.starves,
+        "savings": potential.savings,
+        "otherBlockers": potential.other_blockers or None,
+    }
+    forecast = {"forecast": forecast_json(churn.forecast)} if node.pool_name in context.snapshot.pools else {}
+    return {**node_json(node), **context.data(facts), **forecast, **history_json(churn.history)}

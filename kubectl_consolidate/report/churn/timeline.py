@@ -31,7 +31,8 @@ def show_churn(screen: Screen, history: History, forecast: Forecast, now: float,
     screen.text(describe_resets(history, forecast, now, every=screen.wide), indent=indent)
     if forecast.recurring:
         screen.text(describe_forecast(forecast, now), indent=indent)
-    caveats = [ASSUMPTION] * forecast.recurring + [describe_evidence(history, now)]
+    caveats = [ASSUMPTION] if forecast.recurring else []
+    caveats.append(describe_evidence(history, now))
     screen.text(" ".join(caveats), indent=indent, style="dim")
 
 
@@ -40,15 +41,15 @@ def show_recurring_churn_briefly(screen: Screen, history: History, forecast: For
     timer, gap, marked_for = forecast.consolidate_after, forecast.longest_gap, forecast.marked_for
     assert timer is not None and gap is not None and marked_for is not None
     if forecast.outcome == "never":
-        outlook = f"the timer will never run out: the longest gap is {duration(gap)}"
+        prediction = f"the timer will never run out: the longest gap is {duration(gap)}"
     else:
         verdict = f"Karpenter needs {TIME_TO_ACT}s to act" if forecast.starves else "that is enough to act in"
-        outlook = f"the mark ({MARKED}) lasts {duration(marked_for)} at most, the loop in Karpenter's log; {verdict}"
+        prediction = f"the mark ({MARKED}) lasts {duration(marked_for)} at most, the loop in Karpenter's log; {verdict}"
     reach = "" if history.evidence_since is None else f" in {duration(now - history.evidence_since)} of evidence"
     shares = f"{_describe_shares(history, forecast, 1)}{reach}. " if history.by_workload() else ""
     if history.resets:
         show_strip(screen, history, timer, now)
-    screen.text(f"{shares}While the pods keep landing here, {outlook}.", indent=4)
+    screen.text(f"{shares}While the pods keep landing here, {prediction}.", indent=4)
 
 
 def show_strip(
@@ -140,24 +141,24 @@ def describe_forecast(forecast: Forecast, now: float) -> str:
         return ""
     longest = "the longest gap" if forecast.basis == "schedule" else "the longest gap seen"
     if forecast.outcome == "never":
-        outlook = (
+        prediction = (
             f"The timer will never run out: it needs {duration(timer)} of quiet, and {longest} is {duration(gap)}."
         )
     else:
-        outlook = (
+        prediction = (
             f"The mark is set for at most {duration(marked_for)} at a time and then removed, "
             "which is the loop in Karpenter's log."
         )
     if forecast.outcome == "too-short":
-        outlook += (
+        prediction += (
             f" That is too short to act in reliably: Karpenter needs up to {TIME_TO_ACT}s "
             f"({POLL_SECONDS}s to poll, {VALIDATION_SECONDS}s to validate)."
         )
     if forecast.starves:
-        return f"{outlook} {_describe_workable(forecast.workable_timer or 0)}"
+        return f"{prediction} {_describe_workable(forecast.workable_timer or 0)}"
     chance = forecast.next_chance_at
     when = f" The next such window opens in {duration(chance - now)}." if chance and chance > now else ""
-    return f"{outlook} That is long enough to act in.{when}"
+    return f"{prediction} That is long enough to act in.{when}"
 
 
 def describe_evidence(history: History, now: float) -> str:

@@ -14,22 +14,20 @@ from kubectl_consolidate.report.plan.view import (
     describe_doubt,
     describe_merge,
     namespace_of,
-    shown_steps,
-    total_of,
 )
 from kubectl_consolidate.report.why.document import replacement_json
 from kubectl_consolidate.report.wording import word
 
 
-def plan_json(outlook: PlanReport, fixes: FixWriter, context: Context) -> Json:
-    plan = outlook.plan
-    before, after = total_of(plan.before, outlook), total_of(plan.after, outlook)
+def plan_json(report: PlanReport, fixes: FixWriter, context: Context) -> Json:
+    plan = report.plan
+    before, after = report.total_before, report.total_after
     ending: Json = {
         "finalPrice": context.amount(after.price),
         "finalNodeCount": after.nodes,
-        "steps": [_step(number, step, context) for number, step in shown_steps(outlook)],
+        "steps": [_step(number, step, context) for number, step in report.shown_steps],
     }
-    if provisioned := [_launch(each, context) for each in plan.provisioned if outlook.shows(each.state)]:
+    if provisioned := [_launch(each, context) for each in plan.provisioned if report.shows(each.state)]:
         ending["provisioned"] = provisioned
     price = context.amount(before.price)
     if plan.steps and not plan.starts_now:
@@ -41,23 +39,23 @@ def plan_json(outlook: PlanReport, fixes: FixWriter, context: Context) -> Json:
         "nodeCount": before.nodes,
         **ending,
         "finished": plan.finished,
-        "assumptions": assumptions(outlook),
-        **_remarks(outlook, max(before.unpriced, after.unpriced), context),
-        **_aftermath(outlook, fixes, context),
+        "assumptions": assumptions(report),
+        **_remarks(report, max(before.unpriced, after.unpriced), context),
+        **_aftermath(report, fixes, context),
     }
 
 
-def _remarks(outlook: PlanReport, unpriced: int, context: Context) -> Json:
-    plan, tradeoff = outlook.plan, outlook.tradeoff
+def _remarks(report: PlanReport, unpriced: int, context: Context) -> Json:
+    plan, tradeoff = report.plan, report.tradeoff
     whole_cluster = {"price": plan.price, "finalPrice": plan.final_price}
     optional = {
-        "nodePools": list(outlook.pools),
-        "cluster": context.data(whole_cluster) if outlook.pools else None,
+        "nodePools": list(report.pools),
+        "cluster": context.data(whole_cluster) if report.pools else None,
         "unpricedNodes": unpriced,
         "stalledBy": plan.stall and {"code": plan.stall.code, "message": word(plan.stall, context).message},
         "uncertain": plan.doubt
         and {"fromStep": plan.doubt.from_step, "codes": sorted(plan.doubt.codes), "message": describe_doubt(plan)},
-        "leaving": [each.state.name for each in plan.leaving if outlook.shows(each.state)],
+        "leaving": [each.state.name for each in plan.leaving if report.shows(each.state)],
         "pendingPods": [pod.key for pod in plan.pending],
         "minPriceImprovement": tradeoff
         and {
@@ -68,21 +66,21 @@ def _remarks(outlook: PlanReport, unpriced: int, context: Context) -> Json:
     return {key: value for key, value in optional.items() if value}
 
 
-def _aftermath(outlook: PlanReport, fixes: FixWriter, context: Context) -> Json:
+def _aftermath(report: PlanReport, fixes: FixWriter, context: Context) -> Json:
     document: Json = {}
-    if outlook.remaining:
-        document["remaining"] = [_group(code, reports, context) for code, reports in outlook.remaining_by_cause()]
-    merges = [_merge(each, "now", context) for each in outlook.merges_now]
-    if merges := merges + [_merge(each, "after-plan", context) for each in outlook.merges_after]:
+    if report.remaining:
+        document["remaining"] = [_group(code, reports, context) for code, reports in report.remaining_by_cause()]
+    merges = [_merge(each, "now", context) for each in report.merges_now]
+    if merges := merges + [_merge(each, "after-plan", context) for each in report.merges_after]:
         document["missedMerges"] = merges
-    if search := outlook.search:
+    if search := report.search:
         document["fixes"] = [_fix(fix, fixes, context) for fix in search.fixes]
         document["fixSearch"] = {
             "tried": search.tried,
             "candidates": search.candidates,
             "simulations": search.simulations,
             "cutShort": search.cut_short,
-            "mergesCutShort": outlook.merges_cut_short,
+            "mergesCutShort": report.merges_cut_short,
         }
     return document
 
@@ -118,9 +116,9 @@ def _step(number: int, step: Step, context: Context) -> Json:
 
 
 def _group(code: str, reports: list[NodeReport], context: Context) -> Json:
-    price = context.amount(known_sum(report.price for report in reports))
-    unpriced = sum(report.price is None for report in reports)
-    group = {"code": code, "price": price, "nodes": [report.state.name for report in reports]}
+    price = context.amount(known_sum(node.price for node in reports))
+    unpriced = sum(node.price is None for node in reports)
+    group = {"code": code, "price": price, "nodes": [node.state.name for node in reports]}
     return group | ({"unpricedNodes": unpriced} if unpriced else {})
 
 

@@ -17,13 +17,12 @@ from kubectl_consolidate.report.plan.view import (
     CLUSTER_WIDE,
     assumptions,
     describe_baseline,
+    describe_cost,
     describe_merge,
     headline,
     namespace_of,
     notes,
     search_caveat,
-    shown_steps,
-    total_of,
 )
 from kubectl_consolidate.report.terminal import Screen, Span
 from kubectl_consolidate.report.why.phrases import show_fix_steps, summary_of
@@ -46,12 +45,12 @@ def describe_launches(step: Step) -> str:
 
 
 class PlanScreen:
-    def __init__(self, screen: Screen, outlook: PlanReport, fixes: FixWriter, context: Context) -> None:
+    def __init__(self, screen: Screen, report: PlanReport, fixes: FixWriter, context: Context) -> None:
         self._screen = screen
-        self._outlook = outlook
+        self._report = report
         self._fixes = fixes
         self._context = context
-        self._names = {} if screen.wide else short_names([each.state.name for each in outlook.plan.before])
+        self._names = {} if screen.wide else short_names([each.state.name for each in report.plan.before])
 
     def show(self, baseline: PlanReport | None, *, by_namespace: bool) -> None:
         screen = self._screen
@@ -64,30 +63,29 @@ class PlanScreen:
         self._show_fixes(by_namespace=by_namespace)
         self._show_merges()
         screen.blank()
-        screen.text(" ".join(assumptions(self._outlook, in_full=screen.wide)), style="dim")
+        screen.text(" ".join(assumptions(self._report, in_full=screen.wide)), style="dim")
 
     def _show_totals(self, baseline: PlanReport | None) -> None:
-        screen, outlook, context, plan = self._screen, self._outlook, self._context, self._outlook.plan
+        screen, report, context, plan = self._screen, self._report, self._context, self._report.plan
         if plan.stall:
             screen.text(word(plan.stall, context).message, style="warn")
-        screen.text(headline(outlook, context), style="bold")
-        before, after = total_of(plan.before, outlook), total_of(plan.after, outlook)
-        if steps := shown_steps(outlook):
-            evictions = sum(len(step.moves) for _, step in steps)
+        screen.text(headline(report, context), style="bold")
+        before, after = report.total_before, report.total_after
+        if report.shown_steps:
             known = before.unpriced < before.nodes or not before.nodes
-            costs = f"{context.column(before.price)} → {after.cost(context)}, " * known
+            costs = f"{context.column(before.price)} → {describe_cost(after, context)}, " if known else ""
             screen.text(
-                f"{before.nodes:,} → {plural(after.nodes, 'node')}, {costs}{plural(evictions, 'pod eviction')}."
+                f"{before.nodes:,} → {plural(after.nodes, 'node')}, {costs}{plural(report.evictions, 'pod eviction')}."
             )
         if baseline:
-            screen.text(describe_baseline(outlook, baseline, context))
-        for note in notes(outlook, context):
+            screen.text(describe_baseline(report, baseline, context))
+        for note in notes(report, context):
             screen.text(note)
 
     def _show_steps(self) -> None:
         screen, context = self._screen, self._context
-        steps = shown_steps(self._outlook)
-        steps = screen.sorted(steps) if self._outlook.plan.starts_now else steps
+        steps = self._report.shown_steps
+        steps = screen.sorted(steps) if self._report.plan.starts_now else steps
         shown = steps if screen.wide or not screen.headers else steps[:_STEPS]
         rows = [
             [
@@ -111,7 +109,7 @@ class PlanScreen:
             screen.text(f"and {plural(len(rest), 'more step')}{savings}; -o wide lists them.", style="dim")
 
     def _show_remaining(self) -> None:
-        screen, groups = self._screen, self._outlook.remaining_by_cause()
+        screen, groups = self._screen, self._report.remaining_by_cause()
         if not groups:
             return
         screen.blank()
@@ -119,17 +117,17 @@ class PlanScreen:
         rows = [
             [
                 f"{len(reports):,}",
-                self._context.total(report.price for report in reports),
+                self._context.total(node.price for node in reports),
                 code,
-                ", ".join(report.state.name for report in reports) if screen.wide else summary_of(reports, code),
+                ", ".join(node.state.name for node in reports) if screen.wide else summary_of(reports, code),
             ]
             for code, reports in groups
         ]
         screen.table(["NODES", "COSTS/MO", "CAUSE", ""], rows, right=(0, 1), elastic=3)
 
     def _show_fixes(self, *, by_namespace: bool) -> None:
-        screen, search = self._screen, self._outlook.search
-        if search is None or not self._outlook.remaining:
+        screen, search = self._screen, self._report.search
+        if search is None or not self._report.remaining:
             return
         screen.blank()
         if not search.fixes:
@@ -161,7 +159,9 @@ class PlanScreen:
         screen.line(title, style="bold")
         for fix in fixes:
             wordings = [self._fixes.word(change) for change in fix.changes]
-            summary = ("both " * (len(wordings) == 2)) + ", and ".join(wording.summary for wording in wordings)
+            summary = ", and ".join(wording.summary for wording in wordings)
+            if len(wordings) == 2:
+                summary = f"both {summary}"
             freed = listed([self._names.get(name, name) for name in fix.nodes], 50 if screen.wide else 1)
             frees = f" (frees {freed})" if freed else ""
             screen.text(Span(self._context.monthly(fix.savings), "good"), f": {summary}{frees}", hang=4)
@@ -169,18 +169,18 @@ class PlanScreen:
                 show_fix_steps(screen, wording, 4, with_risk=True)
 
     def _show_merges(self) -> None:
-        screen, outlook = self._screen, self._outlook
-        merges = [("Now, ", merge) for merge in outlook.merges_now]
-        merges += [("After the plan, " if outlook.plan.steps else "", merge) for merge in outlook.merges_after]
+        screen, report = self._screen, self._report
+        merges = [("Now, ", merge) for merge in report.merges_now]
+        merges += [("After the plan, " if report.plan.steps else "", merge) for merge in report.merges_after]
         if not merges:
             return
         screen.blank()
         screen.line("Merges that Karpenter's search misses", style="bold")
         for when, merge in merges if screen.wide else merges[:_MERGES]:
             screen.text(f"• {when}{describe_merge(merge, self._context, self._names)}", hang=2)
-        if outlook.merges_now:
+        if report.merges_now:
             screen.text("The steps above reach some or all of that saving, one node at a time.", style="dim")
         if not screen.wide and merges[_MERGES:]:
             screen.text(f"and {len(merges) - _MERGES:,} more; -o wide lists them.", style="dim")
-        if outlook.merges_cut_short:
+        if report.merges_cut_short:
             screen.text("The search for merges was cut short.", style="dim")

@@ -1,17 +1,16 @@
 """The part of a plan that --nodepool selects, in the terms that its JSON, screen and page share."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 from kubectl_consolidate.analysis.fixes.search import FixSearch, RankedFix
 from kubectl_consolidate.analysis.plan.merges import Merge
-from kubectl_consolidate.analysis.plan.report import PlanReport
-from kubectl_consolidate.catalog.money import Money, known_sum
-from kubectl_consolidate.disruption.plan import LARGE_CLUSTER, Plan, Priced, Step
+from kubectl_consolidate.analysis.plan.report import PlanReport, Total
+from kubectl_consolidate.catalog.money import known_sum
+from kubectl_consolidate.disruption.plan import LARGE_CLUSTER, Plan
 from kubectl_consolidate.findings.phrases import counted, listed, named, verb
 from kubectl_consolidate.findings.units import percent, plural
 from kubectl_consolidate.report.context import Context
-from kubectl_consolidate.value import Value
 
 _ALWAYS_ASSUMED = (
     "The first step uses the cluster exactly as it is.",
@@ -25,17 +24,12 @@ _FINE_PRINT = (
 CLUSTER_WIDE = "(cluster)"
 
 
-class Total(Value):
-    nodes: int
-    price: Money
-    unpriced: int
-
-    def cost(self, context: Context) -> str:
-        return "unknown cost" if self.unpriced and self.unpriced == self.nodes else context.monthly(self.price)
+def describe_cost(total: Total, context: Context) -> str:
+    return "unknown cost" if total.unpriced and total.unpriced == total.nodes else context.monthly(total.price)
 
 
-def assumptions(outlook: PlanReport, *, in_full: bool = True) -> list[str]:
-    plan, fixes = outlook.plan, outlook.search.fixes if outlook.search else ()
+def assumptions(report: PlanReport, *, in_full: bool = True) -> list[str]:
+    plan, fixes = report.plan, report.search.fixes if report.search else ()
     shortcuts = []
     if plan.attempts.remembers:
         shortcuts.append(
@@ -44,22 +38,11 @@ def assumptions(outlook: PlanReport, *, in_full: bool = True) -> list[str]:
         )
     if later := sum(not fix.replayed for fix in fixes):
         which = "Fixes are" if later == len(fixes) else f"{later:,} of the fixes {verb(later, 'is', 'are')}"
-        only = ", and only on the nodes that each is meant for" * plan.attempts.remembers
+        only = ", and only on the nodes that each is meant for" if plan.attempts.remembers else ""
         shortcuts.append(f"{which} simulated from where the plan ends{only}.")
-    return [*_ALWAYS_ASSUMED, *shortcuts, *_FINE_PRINT * in_full]
-
-
-def total_of(nodes: Sequence[Priced], outlook: PlanReport) -> Total:
-    prices = [each.price for each in nodes if outlook.shows(each.state)]
-    return Total(len(prices), known_sum(prices), prices.count(None))
-
-
-def shown_steps(outlook: PlanReport) -> list[tuple[int, Step]]:
-    """Each with its number in the whole cluster's plan."""
-    steps = enumerate(outlook.plan.steps, 1)
-    return [
-        (number, step) for number, step in steps if outlook.shows(*step.nodes, *(each.state for each in step.launches))
-    ]
+    if in_full:
+        return [*_ALWAYS_ASSUMED, *shortcuts, *_FINE_PRINT]
+    return [*_ALWAYS_ASSUMED, *shortcuts]
 
 
 def namespace_of(fix: RankedFix) -> str:
@@ -84,25 +67,26 @@ def describe_merge(merge: Merge, context: Context, short_names: Mapping[str, str
     return f"{could} Karpenter's binary search never tries a batch of that size."
 
 
-def headline(outlook: PlanReport, context: Context) -> str:
-    plan = outlook.plan
-    before, after = total_of(plan.before, outlook), total_of(plan.after, outlook)
-    scope = f" in NodePool {listed(list(outlook.pools))}" if outlook.pools else ""
-    steps = shown_steps(outlook)
+def headline(report: PlanReport, context: Context) -> str:
+    plan = report.plan
+    before, after = report.total_before, report.total_after
+    scope = f" in NodePool {listed(list(report.pools))}" if report.pools else ""
+    steps = report.shown_steps
     if not steps:
         unsure = (
-            plan.doubt or context.snapshot.unreadable or any(each.verdict == "unknown" for each in outlook.remaining)
+            plan.doubt or context.snapshot.unreadable or any(each.verdict == "unknown" for each in report.remaining)
         )
         nothing = (
             "Karpenter starts nothing now"
-            if _budget_openings(outlook) or not plan.finished
+            if report.budget_openings or not plan.finished
             else "Karpenter will do nothing"
         )
-        size = f"{plural(before.nodes, 'node')}, {before.cost(context)}"
+        size = f"{plural(before.nodes, 'node')}, {describe_cost(before, context)}"
         return f"{'We find no step' if unsure else nothing}{scope}: {size}."
     change = _describe_change(before, after, context, priced=all(step.savings is not None for _, step in steps))
     when = "Karpenter" if plan.starts_now else "Nothing moves now. Once timers and drains end, Karpenter"
-    return f"{when} {change}{scope}, in {'its first ' * (not plan.finished)}{plural(len(steps), 'step')}."
+    first = "" if plan.finished else "its first "
+    return f"{when} {change}{scope}, in {first}{plural(len(steps), 'step')}."
 
 
 def _describe_change(before: Total, after: Total, context: Context, *, priced: bool) -> str:
@@ -116,12 +100,6 @@ def _describe_change(before: Total, after: Total, context: Context, *, priced: b
     return f"saves {context.monthly(saved)}{share}{partly}"
 
 
-def _budget_openings(outlook: PlanReport) -> list[float]:
-    """One time for each node that only a scheduled budget keeps."""
-    held = (report.blockers[0].finding for report in outlook.remaining if report.reason == "BudgetExhausted")
-    return [finding.details["opensAt"] for finding in held if finding.details["opensAt"] is not None]
-
-
 def describe_doubt(plan: Plan) -> str:
     assert plan.doubt
     first, codes = plan.doubt.from_step, ", ".join(sorted(plan.doubt.codes))
@@ -131,9 +109,9 @@ def describe_doubt(plan: Plan) -> str:
     return f"{steps} may not be Karpenter's: we cannot decide or order every move that it tries first ({codes})."
 
 
-def _about_remaining(outlook: PlanReport, context: Context) -> Iterator[str]:
-    unknown = Counter(report.reason for report in outlook.remaining if report.verdict == "unknown")
-    plan = outlook.plan
+def _about_remaining(report: PlanReport, context: Context) -> Iterator[str]:
+    unknown = Counter(node.reason for node in report.remaining if node.verdict == "unknown")
+    plan = report.plan
     if plan.doubt and (plan.doubt.from_step <= len(plan.steps) or not unknown):
         yield describe_doubt(plan)
     if unknown:
@@ -141,43 +119,43 @@ def _about_remaining(outlook: PlanReport, context: Context) -> Iterator[str]:
             f"We cannot decide {plural(unknown.total(), 'node')} ({', '.join(unknown)}), "
             "so Karpenter may do more. `why` says what is missing."
         )
-    causes = (cause.finding for report in outlook.remaining for cause in report.causes)
+    causes = (cause.finding for node in report.remaining for cause in node.causes)
     if refusals := [finding for finding in causes if finding.code == "LaunchRefused"]:
         yield (
             f"The plan stops early: {named(refusals[0].objects[0])} is over its limit, "
             "so Karpenter cannot launch the replacement that it wants next."
         )
-    if expiring := sum(report.overridden_by == "Expiring" for report in outlook.remaining):
+    if expiring := sum(node.overridden_by == "Expiring" for node in report.remaining):
         expire = verb(expiring, "expires", "expire")
         yield f"Of the nodes that remain, {expiring:,} {expire} soon. The plan leaves expiry out."
-    if times := _budget_openings(outlook):
+    if times := report.budget_openings:
         yield (
             f"{counted(len(times), 'node', 'waits', 'wait')} for a budget's schedule, which next opens at "
             f"{context.clock(min(times))}. --what-if ignore=budgets shows what could follow."
         )
 
 
-def notes(outlook: PlanReport, context: Context) -> list[str]:
+def notes(report: PlanReport, context: Context) -> list[str]:
     """What else moves the totals."""
-    plan = outlook.plan
-    unpriced = max(total_of(nodes, outlook).unpriced for nodes in (plan.before, plan.after))
-    notes = list(_about_remaining(outlook, context))
-    if tradeoff := outlook.tradeoff:
+    plan = report.plan
+    unpriced = max(report.total_before.unpriced, report.total_after.unpriced)
+    notes = list(_about_remaining(report, context))
+    if tradeoff := report.tradeoff:
         notes.append(
             f"The minimum price improvement avoids {plural(tradeoff.evictions_avoided, 'eviction')} "
             f"and gives up {context.monthly(tradeoff.savings_given_up)}."
         )
-    if outlook.pools and plan.steps:
+    if report.pools and plan.steps:
         notes.append(
             f"The whole cluster goes from {context.column(plan.price)} to {context.monthly(plan.final_price)}."
         )
     if unpriced:
         notes.append(f"{counted(unpriced, 'node', 'has', 'have')} no known price, so totals and order are uncertain.")
-    if leaving := [each for each in plan.leaving if outlook.shows(each.state)]:
+    if leaving := [each for each in plan.leaving if report.shows(each.state)]:
         notes.append(
             f"Not counted: {plural(len(leaving), 'node')} already on {verb(len(leaving), 'its', 'their')} way out."
         )
-    if launched := [each for each in plan.provisioned if outlook.shows(each.state)]:
+    if launched := [each for each in plan.provisioned if report.shows(each.state)]:
         price = context.monthly(known_sum(each.price for each in launched))
         notes.append(f"Pending and draining pods add {plural(len(launched), 'node')} at {price}.")
     if plan.pending:
@@ -185,9 +163,9 @@ def notes(outlook: PlanReport, context: Context) -> list[str]:
     return notes
 
 
-def describe_baseline(outlook: PlanReport, baseline: PlanReport, context: Context) -> str:
-    changed, unchanged = (total_of(each.plan.after, each) for each in (outlook, baseline))
-    ending = f"Without the what-if it ends at {plural(unchanged.nodes, 'node')} and {unchanged.cost(context)}"
+def describe_baseline(report: PlanReport, baseline: PlanReport, context: Context) -> str:
+    changed, unchanged = report.total_after, baseline.total_after
+    ending = f"Without the what-if it ends at {plural(unchanged.nodes, 'node')} and {describe_cost(unchanged, context)}"
     saved = unchanged.price.minus(changed.price)
     if changed.unpriced != unchanged.unpriced:
         return f"{ending}."
@@ -199,6 +177,11 @@ def describe_baseline(outlook: PlanReport, baseline: PlanReport, context: Contex
 
 
 def search_caveat(search: FixSearch) -> str:
-    alone = "Each figure is simulated alone, on top of the plan, so they do not add up. " if search.fixes else ""
-    cut = f"The search was cut short after the {search.tried:,} most promising of {search.candidates:,} changes."
-    return (alone + cut * search.cut_short).strip()
+    sentences = []
+    if search.fixes:
+        sentences.append("Each figure is simulated alone, on top of the plan, so they do not add up.")
+    if search.cut_short:
+        sentences.append(
+            f"The search was cut short after the {search.tried:,} most promising of {search.candidates:,} changes."
+        )
+    return " ".join(sentences)

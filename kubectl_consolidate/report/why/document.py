@@ -1,17 +1,14 @@
 """The JSON of `why`."""
 
-from collections.abc import Sequence
-
+from kubectl_consolidate.analysis.why.command import Answer, WhyReport
 from kubectl_consolidate.analysis.why.departures import Departure
 from kubectl_consolidate.analysis.why.explanations import outcome_data
 from kubectl_consolidate.analysis.why.near_misses import NearMiss
-from kubectl_consolidate.analysis.why.reports import Cause, Fix, NodeAnalyzer, NodeReport, Outcome
-from kubectl_consolidate.cluster.meta import true_since
+from kubectl_consolidate.analysis.why.reports import Cause, Fix, NodeReport, Outcome
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.cluster.times import format_time
-from kubectl_consolidate.disruption.blockers import timer_ends_at
 from kubectl_consolidate.disruption.decisions import Replacement
-from kubectl_consolidate.report.churn.document import forecast_json, history_json, last_reset_json
+from kubectl_consolidate.report.churn.resets import forecast_json, history_json, last_reset_json
 from kubectl_consolidate.report.context import Context, Json
 from kubectl_consolidate.report.fixes import FixWriter, fix_json
 from kubectl_consolidate.report.wording import word
@@ -55,16 +52,17 @@ def placements_json(simulation: Simulation | None) -> list[Json]:
     return sorted(placements, key=lambda placement: placement["pod"])
 
 
-class WhyJson:
-    def __init__(self, analyzer: NodeAnalyzer, context: Context) -> None:
-        self._analyst = analyzer
+def why_json(why: WhyReport, context: Context) -> Json:
+    items = ItemJson(FixWriter(why.engine, context.kubectl_flags), context)
+    return {**context.header("NodeReportList"), "items": [items.item(answer) for answer in why.answers]}
+
+
+class ItemJson:
+    def __init__(self, fixes: FixWriter, context: Context) -> None:
+        self._fixes = fixes
         self._context = context
-        self._fixes = FixWriter(analyzer.engine, context.kubectl_flags)
 
-    def document(self, answers: Sequence[NodeReport | Departure]) -> Json:
-        return {**self._context.header("NodeReportList"), "items": [self.item(answer) for answer in answers]}
-
-    def item(self, report: NodeReport | Departure) -> Json:
+    def item(self, report: Answer) -> Json:
         context = self._context
         if isinstance(report, Departure):
             name = {"node" if report.kind == "Node" else "nodeClaim": report.name}
@@ -88,7 +86,7 @@ class WhyJson:
             }
         elif report.outcome:
             item |= self._outcome(report.outcome)
-        if said := report.said:
+        if said := report.last_event:
             event = said.event
             item["karpenterSaid"] = {
                 "reason": event.reason,
@@ -120,23 +118,21 @@ class WhyJson:
         return {**fix_json(fix.change, self._fixes.word(fix.change)), **self._context.data(simulated)}
 
     def _consolidatable(self, report: NodeReport) -> Json:
-        state, histories = report.state, self._analyst.histories
+        state, timer = report.state, report.timer
         assert state.claim
-        pool = self._context.snapshot.pools.get(state.pool_name)
-        timer = pool.consolidate_after if pool else None
         document: Json = self._context.data(
             {
                 "marked": state.marked_consolidatable,
-                "markedAt": true_since(state.claim.conditions, "Consolidatable"),
-                "consolidateAfterSeconds": timer,
+                "markedAt": timer.marked_at,
+                "consolidateAfterSeconds": timer.consolidate_after,
                 "lastPodEventTime": state.claim.last_pod_event_at and format_time(state.claim.last_pod_event_at),
-                "eligibleAt": timer_ends_at(state, timer),
+                "eligibleAt": timer.ends_at,
             }
         )
-        if reset := histories.last_reset(state):
+        if reset := timer.last_reset:
             document["lastResetBy"] = last_reset_json(reset)
         if report.forecast and (report.forecast.recurring or not state.marked_consolidatable):
-            document |= history_json(histories.of(state)) | {"forecast": forecast_json(report.forecast)}
+            document |= history_json(timer.history) | {"forecast": forecast_json(report.forecast)}
         return document
 
     def _outcome(self, outcome: Outcome) -> Json:

@@ -39,7 +39,10 @@ def show_near_misses(
         gap()
     if closest and not screen.wide:
         return
-    for miss in others if screen.wide else list({miss.cause: miss for miss in reversed(others)}.values())[::-1]:
+    if not screen.wide:
+        closest_by_cause = {miss.cause: miss for miss in reversed(others)}
+        others = list(reversed(closest_by_cause.values()))
+    for miss in others:
         screen.text(describe_miss(miss, context), indent=indent, hang=2)
 
 

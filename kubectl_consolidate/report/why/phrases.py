@@ -4,16 +4,11 @@ from collections.abc import Sequence
 
 from kubectl_consolidate.analysis.why.explanations import outcome_data
 from kubectl_consolidate.analysis.why.reports import NodeReport
-from kubectl_consolidate.cluster.rules import Rules
-from kubectl_consolidate.cluster.state import NodeState
-from kubectl_consolidate.disruption.blockers import timer_ends_at
-from kubectl_consolidate.findings.units import duration
 from kubectl_consolidate.report.codes import CODES
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.fixes.base import FixWording
 from kubectl_consolidate.report.terminal import Screen, Style
 from kubectl_consolidate.report.wording.base import outcome_phrase
-from kubectl_consolidate.scheduling.resources import requested_on
 
 VERDICT_STYLES: dict[str, Style] = {
     "delete": "good",
@@ -35,14 +30,6 @@ def show_fix_steps(screen: Screen, wording: FixWording, indent: int, *, with_ris
         screen.text(wording.warning, indent=indent, style="warn")
 
 
-def usage_of(state: NodeState, rules: Rules) -> dict[str, float]:
-    """The share of cpu and memory that its pods request."""
-    requested = requested_on(state.pods, rules)
-    return {
-        name: requested.get(name, 0) / total for name in ("cpu", "memory") if (total := state.allocatable.get(name))
-    }
-
-
 def summary_of(reports: Sequence[NodeReport], code: str) -> str:
     """The code's summary, unless all these nodes are stuck in what it describes as passing."""
     stuck = {"Deleting": "stuck draining", "ConsolidateAfter": "never Consolidatable long enough"}
@@ -57,18 +44,16 @@ def describe_verdict(report: NodeReport, context: Context) -> str:
 
 
 def describe_mark(report: NodeReport, context: Context) -> str:
-    """For a column."""
-    state = report.state
-    pool = context.snapshot.pools.get(state.pool_name)
+    """Returns the CONSOLIDATABLE column."""
+    state, timer = report.state, report.timer
     if state.claim is None:
         return "-"
     if state.marked_consolidatable:
         return "yes, flaps" if report.forecast and report.forecast.recurring else "yes"
-    if pool and pool.consolidate_after is None:
+    if timer.is_never:
         return "no: Never"
     if report.forecast and report.forecast.starves:
         return "no: churn"
-    ends_at = timer_ends_at(state, pool.consolidate_after if pool else None)
-    if ends_at is None:
-        return "no: not init" if pool else "no"
-    return f"in {duration(ends_at - context.now)}" if ends_at > context.now else "no: overdue"
+    if timer.ends_at is None:
+        return "no: not init" if timer.has_pool else "no"
+    return f"in {context.until(timer.ends_at)}" if timer.ends_at > context.now else "no: overdue"

@@ -5,11 +5,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+from kubectl_consolidate.analysis.why.command import WhyReport
 from kubectl_consolidate.analysis.why.departures import Departure
 from kubectl_consolidate.analysis.why.explanations import outcome_data
-from kubectl_consolidate.analysis.why.reports import Cause, Fix, NodeAnalyzer, NodeReport, Outcome
-from kubectl_consolidate.cluster.meta import true_since
-from kubectl_consolidate.disruption.blockers import timer_ends_at
+from kubectl_consolidate.analysis.why.reports import Cause, Fix, NodeReport, Outcome
 from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.findings.phrases import listed, verb
 from kubectl_consolidate.findings.units import percent, plural
@@ -24,11 +23,11 @@ from kubectl_consolidate.report.why.phrases import (
     describe_verdict,
     show_fix_steps,
     summary_of,
-    usage_of,
 )
 from kubectl_consolidate.report.wording import word
 from kubectl_consolidate.report.wording.base import outcome_phrase
 from kubectl_consolidate.report.wording.refusals import describe_pools, describe_refused
+from kubectl_consolidate.value import Value
 
 _BULLETS = {"delete": "✓", "replace": "✓", "keep": "✗", "blocked": "✗", "unknown": "?", "outranks": "!"}
 _AGREEMENTS = {"agrees": " We agree.", "outdated": " That no longer applies.", "not-comparable": ""}
@@ -52,73 +51,127 @@ _ROWS = 3
 _FIXES = 2
 
 
-class NodeScreen:
-    def __init__(self, screen: Screen, analyzer: NodeAnalyzer, context: Context) -> None:
-        self._screen = screen
-        self._analyst = analyzer
-        self._context = context
-        self._fixes = FixWriter(analyzer.engine, context.kubectl_flags)
-        # How the last node was made to fit: without asides, and then without blank lines.
-        self._terse = self.tight = False
+class Layout(Value):
+    terse: bool = False  # without asides and the commands of second fixes
+    tight: bool = False  # without blank lines
 
-    def show(self, report: NodeReport | Departure, before: NodeReport | None = None) -> None:
-        screen = self._screen
-        if isinstance(report, Departure):
-            screen.line(Span(report.name, "bold"))
-            screen.text(Span("GONE. ", "bold"), word(report.finding, self._context).message)
-            return
-        for layout in ((False, False), (True, False), (True, True)):
-            self._screen, (self._terse, self.tight) = screen.trial(), layout
-            self._show_node(report, before)
-            if screen.wide or self._screen.height <= _ROOM:
-                break
+
+# From the roomiest to the most compact.
+_LAYOUTS = (Layout(), Layout(terse=True), Layout(terse=True, tight=True))
+
+
+def show_nodes(screen: Screen, why: WhyReport, baseline: WhyReport | None, context: Context) -> None:
+    fixes = FixWriter(why.engine, context.kubectl_flags)
+    layout = Layout()
+    context.show_what_ifs(screen)
+    for position, answer in enumerate(screen.sorted(why.answers)):
+        if position:
+            screen.blank()
+            screen.line("─" * screen.width, style="dim")
+        if isinstance(answer, Departure):
+            screen.line(Span(answer.name, "bold"))
+            screen.text(Span("GONE. ", "bold"), word(answer.finding, context).message)
+        else:
+            before = baseline.by_name.get(answer.state.name) if baseline else None
+            layout = _layout_that_fits(screen, answer, before, fixes, context)
+            NodeScreen(screen, layout, fixes, context).show(answer, before)
+    context.show_provenance(screen, gap=len(why.answers) > 1 or not layout.tight)
+
+
+def _layout_that_fits(
+    screen: Screen, report: NodeReport, before: NodeReport | None, fixes: FixWriter, context: Context
+) -> Layout:
+    if screen.wide:
+        return _LAYOUTS[0]
+    for layout in _LAYOUTS[:-1]:
+        trial = screen.trial()
+        NodeScreen(trial, layout, fixes, context).show(report, before)
+        if trial.height <= _ROOM:
+            return layout
+    return _LAYOUTS[-1]
+
+
+class NodeScreen:
+    """Draws one node's answer in one layout."""
+
+    def __init__(self, screen: Screen, layout: Layout, fixes: FixWriter, context: Context) -> None:
         self._screen = screen
-        self._show_node(report, before)
+        self._layout = layout
+        self._fixes = fixes
+        self._context = context
+
+    def show(self, report: NodeReport, before: NodeReport | None) -> None:
+        self._show_identity(report)
+        self._show_override(report)
+        self._screen.text(*self._headline(report))
+        if before:
+            self._screen.text(f"Without the what-if: {describe_verdict(before, self._context)}.", style="dim")
+        if report.state.claim:
+            self._screen.text(f"Consolidatable: {self._mark(report)}")
+        self._show_causes(report)
+        self._show_once_unblocked(report)
+        self._show_merge_hint(report)
+        self._show_last_event(report)
 
     def _gap(self) -> None:
-        if not self.tight:
+        if not self._layout.tight:
             self._screen.blank()
 
-    def _show_node(self, report: NodeReport, before: NodeReport | None) -> None:
-        screen = self._screen
-        self._show_identity(report)
-        leading = next((each for each in report.causes if each.finding.code == report.overridden_by), report.influence)
-        if report.overridden_by:
-            label, phrase = _LEADS[report.overridden_by]
-            if leading and (provider := leading.finding.details.get("provider")):
-                phrase = f"Karpenter disrupts no node of {provider}"
-            screen.text(Span(label, "warn"), f": {phrase}. That aside:")
-        screen.text(*self._headline(report))
-        if before:
-            screen.text(f"Without the what-if: {describe_verdict(before, self._context)}.", style="dim")
-        if report.state.claim:
-            screen.text(f"Consolidatable: {self._mark(report)}")
+    def _show_override(self, report: NodeReport) -> None:
+        if not report.overridden_by:
+            return
+        label, phrase = _LEADS[report.overridden_by]
+        if (leading := report.leading_cause) and (provider := leading.finding.details.get("provider")):
+            phrase = f"Karpenter disrupts no node of {provider}"
+        self._screen.text(Span(label, "warn"), f": {phrase}. That aside:")
+
+    def _show_causes(self, report: NodeReport) -> None:
+        leading = report.leading_cause
+        # A nomination adds nothing to a node that stays anyway.
+        hides_nomination = not self._screen.wide and report.verdict not in ("delete", "replace")
         for cause in sorted(report.causes, key=lambda cause: cause is not leading):
-            # A nomination adds nothing to a node that stays anyway.
-            if screen.wide or cause.finding.code != "LikelyNominated" or report.verdict in ("delete", "replace"):
-                upstaged = report.influence is not None and cause is report.causes[0] and self._terse
-                self._show_cause(cause, report, brief=upstaged)
-        if report.blockers and report.outcome and (screen.wide or not report.outcome.decision.moves):
+            if hides_nomination and cause.finding.code == "LikelyNominated":
+                continue
+            brief = self._layout.terse and report.influence is not None and cause is report.causes[0]
+            self._show_cause(cause, report, brief=brief)
+
+    def _show_once_unblocked(self, report: NodeReport) -> None:
+        outcome, wide = report.outcome, self._screen.wide
+        if not report.blockers or outcome is None:
+            return
+        # The headline has already given the move.
+        if outcome.decision.moves and not wide:
+            return
+        self._gap()
+        self._screen.line("Once unblocked:", style="bold")
+        for cause in outcome.causes if wide else outcome.causes[:1]:
+            self._show_cause(cause, report, brief=not wide)
+
+    def _show_merge_hint(self, report: NodeReport) -> None:
+        if report.reason in _MAY_STILL_MERGE and not self._layout.terse and len(self._context.snapshot.claims) > 1:
             self._gap()
-            screen.line("Once unblocked:", style="bold")
-            for cause in report.outcome.causes if screen.wide else report.outcome.causes[:1]:
-                self._show_cause(cause, report, brief=not screen.wide)
-        if report.reason in _MAY_STILL_MERGE and not self._terse and len(self._context.snapshot.claims) > 1:
-            self._gap()
-            screen.text("That is for this node alone. `plan` shows whether it can merge with others.", style="dim")
-        if (said := report.said) and said.agreement != "disagrees":
-            self._gap()
-            message = said.event.message.rstrip(". ")
-            message = message if screen.wide else _TRAILING_FIELDS.sub("", message)
-            age = self._context.since(said.event.last_at)
-            screen.text(f"Karpenter last said ({age} ago): {message}.{_AGREEMENTS[said.agreement]}", hang=2)
+            self._screen.text(
+                "That is for this node alone. `plan` shows whether it can merge with others.", style="dim"
+            )
+
+    def _show_last_event(self, report: NodeReport) -> None:
+        last = report.last_event
+        # A disagreement is one of the causes.
+        if last is None or last.agreement == "disagrees":
+            return
+        message = last.event.message.rstrip(". ")
+        if not self._screen.wide:
+            message = _TRAILING_FIELDS.sub("", message)
+        age = self._context.since(last.event.last_at)
+        self._gap()
+        self._screen.text(f"Karpenter last said ({age} ago): {message}.{_AGREEMENTS[last.agreement]}", hang=2)
 
     def _show_identity(self, report: NodeReport) -> None:
         state = report.state
         facts = [f"{state.instance_type} {state.capacity_type}".strip()]
-        facts += [self._context.monthly(report.price)] if report.price else []
-        usage = usage_of(state, self._analyst.engine.rules)
-        facts += [" ".join(f"{name[:3]} {percent(share)}" for name, share in usage.items())]
+        if report.price:
+            facts.append(self._context.monthly(report.price))
+        facts.append(" ".join(f"{name[:3]} {percent(share)}" for name, share in report.usage.items()))
         details = "  ".join(filter(None, facts))
         if len(state.name) + 2 + len(details) <= self._screen.width:
             self._screen.line(Span(state.name, "bold"), f"  {details}")
@@ -151,34 +204,29 @@ class NodeScreen:
             return Span("DELETE", style), f": {how}{context.saving(decision.savings)}."
         if report.influence:
             return Span("KEPT", style), f": {CODES[report.influence.finding.code].summary}."
-        closest = next(
-            (miss for miss in outcome.near_misses[:1] if miss.short_by and miss.gap <= CLOSE and miss.savings), None
-        )
-        hint = (
-            f" Closest: {closest.instance_type.name}, which would save {context.monthly(closest.savings)}."
-            if closest and closest.savings
-            else ""
-        )
-        return Span(
-            "KEPT" if report.verdict == "keep" else "UNKNOWN", style
-        ), f": {CODES[report.reason].summary}.{hint}"
+        label = "KEPT" if report.verdict == "keep" else "UNKNOWN"
+        return Span(label, style), f": {CODES[report.reason].summary}.{self._closest_miss(outcome)}"
+
+    def _closest_miss(self, outcome: Outcome) -> str:
+        miss = outcome.near_misses[0] if outcome.near_misses else None
+        if miss and miss.short_by and miss.gap <= CLOSE and miss.savings:
+            return f" Closest: {miss.instance_type.name}, which would save {self._context.monthly(miss.savings)}."
+        return ""
 
     def _mark(self, report: NodeReport) -> str:
-        state, context = report.state, self._context
-        assert state.claim
-        pool = context.snapshot.pools.get(state.pool_name)
+        state, timer = report.state, report.timer
         if state.marked_consolidatable:
-            since = true_since(state.claim.conditions, "Consolidatable")
-            reset = self._analyst.histories.last_reset(state)
-            known = reset is not None and reset.cause != "unknown"
-            why = f"last pod change: {describe_reset(reset)}" if known else "this mark reflects only the timer"
             if report.forecast and report.forecast.recurring:
                 why = "pod churn sets and removes this mark"
-            return f"yes{'' if since is None else f', for {context.since(since)}'} ({why})"
+            elif timer.last_reset and timer.last_reset.cause != "unknown":
+                why = f"last pod change: {describe_reset(timer.last_reset)}"
+            else:
+                why = "this mark reflects only the timer"
+            age = "" if timer.marked_at is None else f", for {self._context.since(timer.marked_at)}"
+            return f"yes{age} ({why})"
         if state.quiet_since is None:
             return "no (the timer starts once the node is initialized)"
-        ends_at = timer_ends_at(state, pool.consolidate_after if pool else None)
-        if pool and ends_at is None:
+        if timer.is_never:
             return "no (consolidateAfter is Never)"
         return "no (this mark reflects only the consolidateAfter timer)"
 
@@ -191,14 +239,14 @@ class NodeScreen:
         screen.heading(bullet, " ", Span(wording.title, "bold"), code=finding.code)
         running = finding.code in ("ConsolidateAfter", "MarkFlaps") and not finding.details.get("markOverdue")
         if report.forecast and running:
-            show = show_recurring_churn_briefly if self._terse and report.forecast.recurring else show_churn
-            show(screen, self._analyst.histories.of(report.state), report.forecast, self._context.now)
+            show = show_recurring_churn_briefly if self._layout.terse and report.forecast.recurring else show_churn
+            show(screen, report.timer.history, report.forecast, self._context.now)
         elif body := " ".join(filter(None, wording.sentences)):
             screen.text(body, indent=_INDENT)
         if report.outcome and cause is report.outcome.causes[0] and not brief:
             self._show_simulation(report.outcome, cause)
         if cause.fixes:
-            self._show_fixes(cause.fixes, commands=not (brief and self._terse))
+            self._show_fixes(cause.fixes, commands=not (brief and self._layout.terse))
         elif wording.advice == "wait":
             screen.text("Waiting clears this.", indent=_INDENT)
         elif wording.advice and not brief:
@@ -217,11 +265,11 @@ class NodeScreen:
             label = "or:" if position else "fix:"
             screen.text(
                 f"{label} {wording.summary}{then}{freed}",
-                Span(f" ({more} more with -o wide)" * bool(more), "dim"),
+                Span(f" ({more} more with -o wide)" if more else "", "dim"),
                 indent=_INDENT,
                 hang=2,
             )
-            if not commands or (position and self._terse):
+            if not commands or (position and self._layout.terse):
                 wording = replace(wording, command="", field="")
             show_fix_steps(screen, wording, _INDENT + 2, with_risk=screen.wide or fix.change.kind in _RISKY)
             previous = result
@@ -260,11 +308,12 @@ class NodeScreen:
             by_node[f"the new {instance_type.name}"] = [
                 each.pod.key for each in replacement.node.movers if each.origin == "candidate"
             ]
-        for mover, host in simulation.placed if simulation else ():
-            if mover.origin == "candidate":
-                by_node[host.state.name].append(mover.pod.key)
-        rows = [(node, pods) for node, pods in by_node.items() if pods]
-        for node, pods in rows if screen.wide else rows[:_ROWS]:
-            screen.text(f"→ {node}: {listed(sorted(pods), len(pods) if screen.wide else 1)}", indent=_INDENT, hang=2)
+        if simulation:
+            for queued, node in simulation.placed:
+                if queued.origin == "candidate":
+                    by_node[node.state.name].append(queued.pod.key)
+        rows = [(name, pods) for name, pods in by_node.items() if pods]
+        for name, pods in rows if screen.wide else rows[:_ROWS]:
+            screen.text(f"→ {name}: {listed(sorted(pods), len(pods) if screen.wide else 1)}", indent=_INDENT, hang=2)
         if not screen.wide and rows[_ROWS:]:
             screen.text(f"→ {plural(len(rows) - _ROWS, 'more node')}; -o wide lists every pod", indent=_INDENT)

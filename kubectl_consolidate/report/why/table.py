@@ -3,15 +3,16 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from kubectl_consolidate.analysis.why.ranking import rank_causes
-from kubectl_consolidate.analysis.why.reports import NodeAnalyzer, NodeReport
+from kubectl_consolidate.analysis.why.command import WhyReport
+from kubectl_consolidate.analysis.why.ranking import RankedCause
+from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.catalog.money import known_sum
 from kubectl_consolidate.findings.phrases import named, verb
 from kubectl_consolidate.findings.units import percent, plural
 from kubectl_consolidate.report.codes import GROUPS
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.terminal import Piece, Screen, Span
-from kubectl_consolidate.report.why.phrases import VERDICT_STYLES, describe_mark, describe_verdict, usage_of
+from kubectl_consolidate.report.why.phrases import VERDICT_STYLES, describe_mark, describe_verdict
 from kubectl_consolidate.report.wording import word
 
 _CAUSES_SHOWN = 8
@@ -23,16 +24,12 @@ def short_names(names: Sequence[str]) -> dict[str, str]:
     return short if len(set(short.values())) == len(short) else {name: name for name in names}
 
 
-def show_table(
-    screen: Screen,
-    reports: Sequence[NodeReport],
-    analyzer: NodeAnalyzer,
-    context: Context,
-    baseline: Mapping[str, NodeReport],
-) -> None:
+def show_table(screen: Screen, why: WhyReport, baseline: WhyReport | None, context: Context) -> None:
+    reports = why.nodes
+    context.show_what_ifs(screen)
     if screen.headers:
         _show_stalls(screen, reports, context)
-    names = {} if screen.wide else short_names(list(analyzer.engine.states))
+    names = {} if screen.wide else short_names(why.node_names)
     headers = ["NODE", "VERDICT", "REASON", "CONSOLIDATABLE", "SAVES/MO"]
     if screen.wide:
         headers += [
@@ -48,31 +45,33 @@ def show_table(
         ]
     rows = [
         [names.get(report.state.name, report.state.name), *_cells(report, context)]
-        + (_wide_cells(report, analyzer, context) if screen.wide else [])
+        + (_wide_cells(report, context) if screen.wide else [])
         for report in screen.sorted(reports)
     ]
     screen.table(headers, rows, right=(4, 5) if screen.wide else (4,), elastic=0)
     if screen.headers:
         _show_summary(screen, reports, context)
         if baseline:
-            _show_changes(screen, [(each, baseline[each.state.name]) for each in reports], names, context)
-        _show_causes(screen, reports, context)
+            _show_changes(screen, why.changed_from(baseline), names, context)
+        _show_causes(screen, why.ranked_causes, context)
+    context.show_provenance(screen)
 
 
 def _cells(report: NodeReport, context: Context) -> list[Piece]:
     others = len(report.blockers) - 1
     moves = report.outcome is not None and report.outcome.decision.moves
     savings = context.column(report.savings) if moves or report.undecided else "-"
+    verdict = f"{report.verdict}*" if report.overridden_by else report.verdict
     return [
-        Span(report.verdict + "*" * bool(report.overridden_by), VERDICT_STYLES.get(report.verdict, "dim")),
+        Span(verdict, VERDICT_STYLES.get(report.verdict, "dim")),
         report.reason + (f"+{others}" if others > 0 else ""),
         describe_mark(report, context),
         f"({savings})" if moves and report.blockers else savings,
     ]
 
 
-def _wide_cells(report: NodeReport, analyzer: NodeAnalyzer, context: Context) -> list[Piece]:
-    state, usage = report.state, usage_of(report.state, analyzer.engine.rules)
+def _wide_cells(report: NodeReport, context: Context) -> list[Piece]:
+    state, usage = report.state, report.usage
     unblocked = report.outcome.decision if report.blockers and report.outcome else None
     others = dict.fromkeys(cause.finding.code for cause in report.causes if cause.finding.code != report.reason)
     cells = [
@@ -89,12 +88,11 @@ def _wide_cells(report: NodeReport, analyzer: NodeAnalyzer, context: Context) ->
 
 
 def _show_changes(
-    screen: Screen, pairs: Sequence[tuple[NodeReport, NodeReport]], names: Mapping[str, str], context: Context
+    screen: Screen, changed: Sequence[tuple[NodeReport, NodeReport]], names: Mapping[str, str], context: Context
 ) -> None:
-    changed = [(now, was) for now, was in pairs if (now.reason, now.savings) != (was.reason, was.savings)]
     screen.blank()
     screen.text(f"The what-if changes {plural(len(changed), 'answer') if changed else 'no answer'}.", style="bold")
-    for now, was in changed if screen.wide else changed[:_CAUSES_SHOWN]:
+    for was, now in changed if screen.wide else changed[:_CAUSES_SHOWN]:
         name = names.get(now.state.name, now.state.name)
         screen.text(f"{name}: {describe_verdict(was, context)} → {describe_verdict(now, context)}", indent=2, hang=2)
     if not screen.wide and changed[_CAUSES_SHOWN:]:
@@ -134,14 +132,13 @@ def _show_summary(screen: Screen, reports: Sequence[NodeReport], context: Contex
         screen.text(" ".join(notes), style="dim")
 
 
-def _show_causes(screen: Screen, reports: Sequence[NodeReport], context: Context) -> None:
-    causes = rank_causes(reports)
+def _show_causes(screen: Screen, causes: Sequence[RankedCause], context: Context) -> None:
     if not causes:
         return
     shown = causes if screen.wide else causes[:_CAUSES_SHOWN]
     rows = [
         [
-            context.column(cause.held) if cause.held.total else "?" if cause.nodes[0].undecided else "-",
+            _held_cell(cause, context),
             context.total(cause.prices),
             f"{len(cause.nodes):,}",
             cause.code,
@@ -154,3 +151,9 @@ def _show_causes(screen: Screen, reports: Sequence[NodeReport], context: Context
     screen.table(["HOLDS/MO", "COSTS/MO", "NODES", "CAUSE", "OBJECT"], rows, right=(0, 1, 2), elastic=4)
     if len(causes) > len(shown):
         screen.text(f"and {len(causes) - len(shown):,} more; -o wide lists them.", style="dim")
+
+
+def _held_cell(cause: RankedCause, context: Context) -> str:
+    if cause.held.total:
+        return context.column(cause.held)
+    return "?" if cause.nodes[0].undecided else "-"

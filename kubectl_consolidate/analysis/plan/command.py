@@ -1,0 +1,93 @@
+"""`plan`: run Karpenter's loop, explain the nodes that it leaves, and look for what would free them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from kubectl_consolidate.analysis.fixes.search import churning_nodes, search_fixes
+from kubectl_consolidate.analysis.plan.merges import Merge, missed_merges
+from kubectl_consolidate.analysis.plan.report import PlanReport, Tradeoff
+from kubectl_consolidate.analysis.scenario import Compared, Progress, Scenario, no_progress
+from kubectl_consolidate.analysis.selection import check_pools
+from kubectl_consolidate.analysis.why.reports import NodeAnalyzer
+from kubectl_consolidate.catalog.pricing_data import PricingData
+from kubectl_consolidate.churn.history import Histories
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.disruption.plan import run_plan
+from kubectl_consolidate.disruption.settling import is_leaving, snapshot_of
+from kubectl_consolidate.edits.what_ifs import with_pool_fields
+from kubectl_consolidate.value import Value
+
+
+class PlanRequest(Value):
+    pools: Sequence[str] = ()  # those to show; none means all, and all are always simulated
+    max_steps: int | None = None  # with a limit, no fixes are sought
+
+
+def analyze_plan(scenario: Scenario, request: PlanRequest, progress: Progress = no_progress) -> Compared[PlanReport]:
+    today = Engine(scenario.snapshot, scenario.market)
+    check_pools(today, request.pools)
+    report = _planned(today, request, progress)
+    report = replace(report, tradeoff=_tradeoff(report, scenario.market, request))
+    if report.plan.finished:
+        report = _with_what_remains(report, today, request, progress)
+
+    def analyze_baseline(snapshot: Snapshot) -> PlanReport:
+        return _planned(Engine(snapshot, scenario.market), request, no_progress)
+
+    return scenario.compare(report, analyze_baseline)
+
+
+def _planned(today: Engine, request: PlanRequest, progress: Progress) -> PlanReport:
+    snapshot = today.snapshot
+    histories = Histories(snapshot)
+    churning = churning_nodes(snapshot, histories)
+    plan = run_plan(
+        snapshot,
+        today.market,
+        churning,
+        max_steps=request.max_steps,
+        progress=lambda steps: progress(f"Planned {steps:,} steps"),
+    )
+    return PlanReport(snapshot, today, plan, histories, churning, request.pools)
+
+
+def _with_what_remains(report: PlanReport, today: Engine, request: PlanRequest, progress: Progress) -> PlanReport:
+    progress("Explaining the nodes that remain")
+    plan = report.plan
+    end = Engine(snapshot_of(plan.end), today.market, observed=report.snapshot)
+    analyzer = NodeAnalyzer(end, histories=report.histories, hypothetical=True)
+    staying = (state for state in end.states.values() if state.claim and not is_leaving(end, state))
+    remaining = [analyzer.report(state) for state in staying if report.shows(state)]
+    after = missed_merges(end)
+    report = replace(
+        report, remaining=remaining, merges_after=_shown(after.found, report), merges_cut_short=after.cut_short
+    )
+    # A first step that is not a merge may be taking apart a group that could have merged.
+    if plan.starts_now and plan.steps[0].method == "single-node":
+        report = replace(report, merges_now=_shown(missed_merges(today).found, report))
+    if request.max_steps is not None:
+        return report
+
+    def tried(done: int, total: int) -> None:
+        progress(f"Trying fix {done:,} of {total:,}")
+
+    search = search_fixes(
+        report.snapshot, replace(plan, end=end), report.churning, remaining, report.merges_after, tried
+    )
+    return replace(report, search=search)
+
+
+def _shown(merges: Sequence[Merge], report: PlanReport) -> list[Merge]:
+    return [merge for merge in merges if report.shows(*(node.state for node in merge.nodes))]
+
+
+def _tradeoff(report: PlanReport, market: PricingData, request: PlanRequest) -> Tradeoff | None:
+    snapshot, plan = report.snapshot, report.plan
+    minimums = [pool.min_price_improvement for pool in snapshot.pools.values()]
+    if not any(minimums + [claim.min_price_improvement for claim in snapshot.claims]):
+        return None
+    plain = with_pool_fields(snapshot, snapshot.pools, min_price_improvement=None)
+    plain = replace(plain, claims=tuple(replace(claim, min_price_improvement=None) for claim in plain.claims))
+    without = run_plan(plain, market, report.churning, max_steps=request.max_steps)
+    return Tradeoff(without.evictions - plan.evictions, plan.final_price.minus(without.final_price))

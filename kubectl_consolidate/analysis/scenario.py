@@ -1,0 +1,33 @@
+"""What every analysis is given, and how its answer is set beside the answer without the what-ifs."""
+
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+from kubectl_consolidate.catalog.pricing_data import PricingData
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.value import Value
+
+Report = TypeVar("Report")
+# It is given one line that says how far the analysis has come.
+Progress = Callable[[str], None]
+
+
+def no_progress(_line: str) -> None:
+    """Stands in where nobody is watching."""
+
+
+class Compared(Generic[Report], Value):
+    report: Report
+    baseline: Report | None = None  # the same question without the what-ifs; None if there are none
+
+
+class Scenario(Value):
+    snapshot: Snapshot  # with every edit
+    market: PricingData
+    baseline: Snapshot | None = None  # without the what-ifs; None if there are none
+
+    def compare(self, report: Report, analyse_baseline: Callable[[Snapshot], Report]) -> Compared[Report]:
+        """Pairs a report on the snapshot with one on the baseline, if there is a baseline."""
+        if self.baseline is None:
+            return Compared(report)
+        return Compared(report, analyse_baseline(self.baseline))

@@ -1,0 +1,89 @@
+"""`why`: an answer for each selected node."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from kubectl_consolidate.analysis.scenario import Compared, Progress, Scenario, no_progress
+from kubectl_consolidate.analysis.selection import select_nodes
+from kubectl_consolidate.analysis.why.departures import Departure, departed_names, departure
+from kubectl_consolidate.analysis.why.ranking import RankedCause, rank_causes
+from kubectl_consolidate.analysis.why.reports import NodeAnalyzer, NodeReport
+from kubectl_consolidate.cluster.selectors import Selector
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.value import Value
+
+_PROGRESS_EVERY = 100
+# How many of a node's pods keep the reasons that they were refused.
+_PODS_EXPLAINED, _PODS_EXPLAINED_IN_DETAIL = 3, 20
+
+Answer = NodeReport | Departure
+
+
+class WhyRequest(Value):
+    names: Sequence[str] = ()  # none means every node; named nodes also get fixes tried by simulation
+    pools: Sequence[str] = ()
+    selector: Selector | None = None
+    detailed: bool = False  # whether to explain more of a named node's pods than fit a screen
+    hypothetical: bool = False  # whether even the baseline is a cluster that Karpenter has never seen
+
+
+class WhyReport(Value):
+    snapshot: Snapshot
+    engine: Engine
+    answers: Sequence[Answer]
+    named: bool  # whether the nodes were asked for by name
+    node_names: Sequence[str]  # of the whole cluster
+
+    @cached_property
+    def nodes(self) -> list[NodeReport]:
+        """The answers about nodes that still exist."""
+        return [answer for answer in self.answers if isinstance(answer, NodeReport)]
+
+    @cached_property
+    def by_name(self) -> dict[str, NodeReport]:
+        return {report.state.name: report for report in self.nodes}
+
+    @cached_property
+    def ranked_causes(self) -> list[RankedCause]:
+        return rank_causes(self.nodes)
+
+    @property
+    def needs_action(self) -> bool:
+        return any(report.needs_action for report in self.nodes)
+
+    def changed_from(self, baseline: "WhyReport") -> list[tuple[NodeReport, NodeReport]]:
+        """Returns each node whose answer differs, as it was and as it is."""
+        pairs = ((baseline.by_name[report.state.name], report) for report in self.nodes)
+        return [(was, now) for was, now in pairs if (was.reason, was.savings) != (now.reason, now.savings)]
+
+
+def analyze_why(scenario: Scenario, request: WhyRequest, progress: Progress = no_progress) -> Compared[WhyReport]:
+    named = bool(request.names)
+    pods_explained = _PODS_EXPLAINED_IN_DETAIL if named and request.detailed else _PODS_EXPLAINED
+    analyzer = NodeAnalyzer(
+        Engine(scenario.snapshot, scenario.market),
+        thorough=named,
+        pods_explained=pods_explained,
+        hypothetical=request.hypothetical or scenario.baseline is not None,
+    )
+    departed = departed_names(analyzer.engine, analyzer.events) if named else []
+    chosen = select_nodes(analyzer.engine, request.names, request.pools, request.selector, departed)
+
+    def analyze_baseline(snapshot: Snapshot) -> WhyReport:
+        engine = Engine(snapshot, scenario.market)
+        unchanged = NodeAnalyzer(engine, pods_explained=pods_explained, hypothetical=request.hypothetical)
+        return _report(unchanged, chosen, named, progress)
+
+    return scenario.compare(_report(analyzer, chosen, named, progress), analyze_baseline)
+
+
+def _report(analyzer: NodeAnalyzer, chosen: Sequence[str], named: bool, progress: Progress) -> WhyReport:
+    engine = analyzer.engine
+    answers: list[Answer] = []
+    for done, name in enumerate(chosen, 1):
+        state = engine.states.get(name)
+        answers.append(analyzer.report(state) if state else departure(engine, analyzer.events, name))
+        if done % _PROGRESS_EVERY == 0:
+            progress(f"Evaluated {done:,} of {len(chosen):,} nodes")
+    return WhyReport(engine.snapshot, engine, answers, named, list(engine.states))

@@ -1,0 +1,16 @@
+"""What every command that prints a report does first."""
+
+from kubectl_consolidate.catalog.pricing_data import PricingData
+from kubectl_consolidate.cli.options import Options
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.report.context import Context
+from kubectl_consolidate.report.terminal import warn
+
+
+def start_report(options: Options, snapshot: Snapshot, market: PricingData) -> Context:
+    """Prints the snapshot's warnings, and returns what the report needs to show money, times and commands."""
+    for warning in snapshot.warnings:
+        warn(warning.text)
+    chosen = {"kubeconfig": options.kubeconfig, "context": options.context, "cluster": options.cluster}
+    flags = tuple(f"--{name}={value}" for name, value in chosen.items() if value)
+    return Context(snapshot, market.source, options.discount, options.what_ifs, flags)

@@ -1,0 +1,44 @@
+"""Prints `plan` in the format asked for. Each format's module is imported only if it is used."""
+
+from collections.abc import Iterator
+
+from kubectl_consolidate.analysis.plan.report import PlanReport
+from kubectl_consolidate.analysis.scenario import Compared
+from kubectl_consolidate.report.context import Context, Json
+from kubectl_consolidate.report.fixes import FixWriter
+from kubectl_consolidate.report.output import OutputOptions, emit
+from kubectl_consolidate.report.terminal import Screen
+
+
+def print_plan(
+    compared: Compared[PlanReport], context: Context, options: OutputOptions, *, by_namespace: bool = False
+) -> None:
+    report = compared.report
+    fixes = FixWriter(report.engine, context.kubectl_flags)
+
+    def document() -> Json:
+        from kubectl_consolidate.report.comparison import compared_json
+        from kubectl_consolidate.report.plan.document import plan_json
+
+        return compared_json(compared, context, lambda each, its_context: plan_json(each, fixes, its_context))
+
+    def text(screen: Screen) -> None:
+        from kubectl_consolidate.report.plan.screen import PlanScreen
+
+        context.show_what_ifs(screen)
+        PlanScreen(screen, report, fixes, context).show(compared.baseline, by_namespace=by_namespace)
+        context.show_provenance(screen)
+
+    def html() -> str:
+        from kubectl_consolidate.report.plan.page import plan_page
+
+        return plan_page(report, compared.baseline, fixes, context)
+
+    emit(options, document=document, text=text, names=_resource_names(report), key="steps", html=html)
+
+
+def _resource_names(report: PlanReport) -> Iterator[list[str]]:
+    """Yields the existing nodes that each of the JSON's `steps` removes."""
+    if report.plan.starts_now:
+        for _, step in report.shown_steps:
+            yield [f"node/{state.name}" for state in step.nodes if not state.planned]
