@@ -22,8 +22,9 @@ def command(options: Options, file: str, redact: bool) -> None:
     from kubectl_consolidate.findings.units import plural
     from kubectl_consolidate.report.terminal import tell, warn
     from kubectl_consolidate.sources.snapshot import redact as redaction
-    from kubectl_consolidate.sources.snapshot.file import header_of, snapshot_text, write_atomically
+    from kubectl_consolidate.sources.snapshot.file import header_of, snapshot_text
     from kubectl_consolidate.sources.snapshot.slim import SlimCollector
+    from kubectl_consolidate.sources.writing import write_atomically
 
     _check_request(options, file)
     collector = SlimCollector()

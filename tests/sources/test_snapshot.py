@@ -11,7 +11,7 @@ import pytest
 from kubectl_consolidate.cli.loading import load
 from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.errors import ConsolidateError
-from kubectl_consolidate.sources.snapshot.file import write_atomically
+from kubectl_consolidate.sources.writing import write_atomically
 from tests.support import objects as o
 from tests.support.cli import run
 from tests.support.every_field import churn_record, every_field

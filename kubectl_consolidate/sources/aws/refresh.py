@@ -9,7 +9,7 @@ from kubectl_consolidate.catalog.aws.specs import Ec2Region, currency_of, specs_
 from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.sources.aws.cache import cache_path, region_to_json
-from kubectl_consolidate.sources.snapshot.file import write_atomically
+from kubectl_consolidate.sources.writing import write_atomically
 
 _PRICING_REGIONS = {"ap": "ap-south-1", "eu": "eu-central-1", "cn": "cn-northwest-1"}
 _LINUX_ON_DEMAND = {

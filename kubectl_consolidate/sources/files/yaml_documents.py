@@ -16,8 +16,10 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
 
     def construct_document(self, node: yaml.Node) -> Any:
         """Outputs appended to one file read as a single document, in which the last would replace the others."""
+        if not isinstance(node, yaml.MappingNode):
+            return super().construct_document(node)
         seen = set()
-        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
+        for key, _ in node.value:
             if str(key.value) in seen:
                 problem = f"{key.value!s:.40} is given twice; put a --- line between documents"
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)

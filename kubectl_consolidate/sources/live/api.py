@@ -82,7 +82,8 @@ class Api:
 
     def get(self, path: str, query: Query | None = None, *, accept: str = _JSON) -> Raw:
         deadline = time.monotonic() + RETRY_SECONDS
-        for pause in RETRY_PAUSES if self._patient else ():
+        pauses = RETRY_PAUSES if self._patient else ()
+        for pause in pauses:
             try:
                 return self._get_once(path, query, accept)
             except Unavailable as error:
@@ -242,6 +243,7 @@ class Api:
         if not credentials.configuration.verify_ssl:
             warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
         try:
+            # The pool is undocumented. The public ApiClient cannot repeat a header, as impersonating groups needs.
             self._pool: urllib3.PoolManager = RESTClientObject(credentials.configuration).pool_manager
         except (ImportError, ValueError):
             raise ConsolidateError("cannot use the proxy: only http:// and https:// proxies are supported") from None

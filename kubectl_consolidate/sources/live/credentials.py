@@ -5,7 +5,7 @@ import json
 import os
 import subprocess
 import sys
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 from urllib.parse import quote, urlsplit
 from urllib.request import getproxies_environment
 
@@ -16,12 +16,13 @@ from kubernetes.config.kube_config import KubeConfigLoader
 
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.sources.live.kubeconfig import Entry, Target
+from kubectl_consolidate.value import Value
 
 _STATIC_CREDENTIALS = ("token", "tokenFile", "username", "client-certificate", "client-certificate-data")
 _EXEC_EXTENSION = "client.authentication.k8s.io/exec"
 
 
-class Credentials(NamedTuple):
+class Credentials(Value):
     configuration: Any  # the kubernetes client's
     headers: tuple[tuple[str, str], ...]  # a name can repeat
 
@@ -33,6 +34,7 @@ def sign_in(target: Target, *, interactive: bool = True) -> Credentials:
     try:
         # Like kubectl, send no credential in the clear.
         user = _static_user(target, interactive) if server.startswith("https://") else {}
+        # The public load_kube_config_from_dict hides the token, so its undocumented loader is used.
         loader = cast(Any, KubeConfigLoader)(_minimal_kubeconfig(target.cluster, user), active_context="chosen")
         loader.load_and_set(configuration)
         # The name under which the configuration holds the token differs between releases.
@@ -129,6 +131,7 @@ def _proxy_from_environment(server: str) -> str | None:
     """Releases of the client disagree on the proxy variables, so decide as kubectl does."""
     url, proxies = urlsplit(server), getproxies_environment()
     proxy = None if url.hostname in ("localhost", "127.0.0.1", "::1") else proxies.get(url.scheme)
+    # should_bypass_proxies is requests' function, which the client passes on without documenting it.
     if not proxy or should_bypass_proxies(server, no_proxy=proxies.get("no", "")):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"

@@ -18,6 +18,7 @@ SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 Entry = dict[str, Any]
 
 _SECTIONS = ("cluster", "context", "user")
+_MOST_NAMES_SHOWN = 8
 _PATH_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 
 
@@ -37,7 +38,7 @@ class ConnectionFlags(NamedTuple):
     request_timeout: float | None = None
 
 
-class Target(NamedTuple):
+class Target(Value):
     """One cluster and one user, in kubeconfig form, with the flags applied and every path absolute."""
 
     context: str
@@ -52,8 +53,12 @@ class _Merged(Value):
     def entry(self, section: str, name: object) -> Entry:
         known = self.sections[section]
         if name and str(name) not in known:
-            listed = f"; it has {', '.join(sorted(known)[:8])}{', ...' if len(known) > 8 else ''}" if known else ""
-            raise ConsolidateError(f'the kubeconfig has no {section} "{name}"{listed}')
+            problem = f'the kubeconfig has no {section} "{name}"'
+            if known:
+                problem += f"; it has {', '.join(sorted(known)[:_MOST_NAMES_SHOWN])}"
+            if len(known) > _MOST_NAMES_SHOWN:
+                problem += ", ..."
+            raise ConsolidateError(problem)
         return dict(known[str(name)]) if name else {}
 
 
@@ -66,7 +71,8 @@ def choose_target(flags: ConnectionFlags) -> Target:
     # kubectl accepts a context that names a missing user, for use with --token.
     user = merged.entry("user", flags.user) or dict(merged.sections["user"].get(str(context.get("user")), {}))
     if not (cluster.get("server") or flags.server):
-        name, cluster, user = _own_pod() or _no_cluster(paths, merged, name)
+        own = _own_pod() or _no_cluster(paths, merged, name)
+        name, cluster, user = own.context, own.cluster, own.user
     return Target(name or flags.cluster or "", _with_cluster_flags(cluster, flags), _with_user_flags(user, flags))
 
 

@@ -41,7 +41,8 @@ def get_from_pod(api: Api, pod_path: str, port: int, path: str, *, timeout: floa
 
 
 def _open_websocket(api: Api, path: str, timeout: float) -> websocket.WebSocket:
-    configuration, headers = api.credentials
+    configuration, headers = api.credentials.configuration, api.credentials.headers
+    # These helpers are undocumented, but the public function around them has the faults named above.
     client: Any = ws_client
     url = client.get_websocket_url(api.server + path)
     tls = {

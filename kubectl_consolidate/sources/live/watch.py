@@ -5,7 +5,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from kubectl_consolidate.churn.tracker import Tracker
 from kubectl_consolidate.cluster.nodes import NodeClaim
@@ -35,7 +35,7 @@ class Notice(Value):
     detail: str = ""
 
 
-class _Message(NamedTuple):
+class _Message(Value):
     resource: Resource
     what: Literal["listed", "event", "lost", "intact", "failed"]
     received_at: float
@@ -83,7 +83,7 @@ class Watch:
         self._stopping = True
 
     def _take(self, message: _Message) -> Iterator[Period | Notice]:
-        resource, what, received_at, payload = message
+        resource, what, received_at, payload = message.resource, message.what, message.received_at, message.payload
         if what == "event":
             feed(self._tracker, payload[0], payload[1], received_at)
         elif what == "failed":
@@ -95,7 +95,10 @@ class Watch:
             yield Notice("relisted", resource.plural)
         else:
             was_down = bool(self._down)
-            (self._down.add if what == "lost" else self._down.discard)(resource)
+            if what == "lost":
+                self._down.add(resource)
+            else:
+                self._down.discard(resource)
             self._tracker.pods_connected = PODS not in self._down
             if bool(self._down) != was_down:
                 yield Notice("lost", payload) if self._down else Notice("resumed")

@@ -136,7 +136,7 @@ class Collector:
         if family in (NODE_CLASS, "NodePool"):
             # These pass parts of themselves on unparsed, so those parts are checked here.
             raw = project(FIELDS[family], raw)
-        _, parse, namespaced = KINDS[family]
+        parse, namespaced = KINDS[family].parse, KINDS[family].namespaced
         metadata = raw["metadata"]
         name = text(metadata["name"])
         if not name:

@@ -1,18 +1,19 @@
 """The kinds that are read, and the parser of each."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 from unicodedata import normalize
 
 from kubectl_consolidate.sources.parse import events, nodes, pods, storage, workloads
 from kubectl_consolidate.sources.parse.values import Raw
+from kubectl_consolidate.value import Value
 
 # Stands for every provider's node class, whatever its group and kind.
 NODE_CLASS = "NodeClass"
 WORKLOAD_KINDS = ("CronJob", "DaemonSet", "Deployment", "Job", "PodTemplate", "ReplicaSet", "StatefulSet")
 
 
-class Kind(NamedTuple):
+class Kind(Value):
     groups: tuple[str, ...]
     parse: Callable[[Raw], Any]
     namespaced: bool = True

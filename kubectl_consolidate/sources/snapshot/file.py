@@ -1,10 +1,7 @@
 """The snapshot file: one JSON document, with a header and then one object to a line."""
 
-import gzip
-import os
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext, suppress
-from typing import IO, Any
+from typing import Any
 
 from kubectl_consolidate import __version__
 from kubectl_consolidate.catalog.pricing_data import PricingData
@@ -14,7 +11,6 @@ from kubectl_consolidate.cluster.recording import Recording, WatchEvent
 from kubectl_consolidate.cluster.settings import Settings, format_version
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.times import format_time, parse_time
-from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.findings.warnings.files import FieldsNotCaptured
 from kubectl_consolidate.sources.catalog.loading import market_to_json
 from kubectl_consolidate.sources.controller import parse_version
@@ -153,37 +149,9 @@ def snapshot_text(saved: SourceMetadata, objects: Iterable[str], *, redacted: bo
     yield "\n]}\n"
 
 
-def write_atomically(path: str, pieces: Iterable[str]) -> None:
-    """The file appears whole or not at all, and only its owner can read it. A name ending in .gz compresses it."""
-    import tempfile
-
-    target = os.path.realpath(path)
-    try:
-        # mkstemp gives mode 0600.
-        descriptor, temporary = tempfile.mkstemp(dir=os.path.dirname(target), prefix=".snapshot-")
-        try:
-            with open(descriptor, "wb") as file:
-                _write(file, pieces, compress=path.endswith(".gz"))
-                file.flush()
-                os.fsync(descriptor)
-            os.replace(temporary, target)
-        finally:
-            with suppress(FileNotFoundError):
-                os.unlink(temporary)
-    except OSError as error:
-        raise ConsolidateError(f"cannot write {path}: {error.strerror}") from None
-
-
 def captured_fields() -> dict[str, list[str]]:
     """By kind. The pod spec, which many kinds hold, is listed once."""
     return {kind: list(paths(schema, POD_SPEC)) for kind, schema in FIELDS.items()} | {"PodSpec": list(paths(POD_SPEC))}
-
-
-def _write(file: IO[bytes], pieces: Iterable[str], *, compress: bool) -> None:
-    # Without a name or a time in the gzip header, the same input gives the same bytes.
-    with gzip.GzipFile("", "wb", 6, file, mtime=0) if compress else nullcontext(file) as output:
-        for piece in pieces:
-            output.write(piece.encode())
 
 
 def _records(recording: Recording) -> list[dict[str, Any]]:
