@@ -1,4 +1,7 @@
-"""What a provider offers to one NodePool."""
+"""What a provider offers to one NodePool.
+
+The small types are NamedTuples because every catalog builds thousands of them.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,7 +13,7 @@ from kubectl_consolidate.cluster.requirements import Requirements, exactly, one_
 
 
 class OfferingKey(NamedTuple):
-    """Where and how an instance is bought. Many types share each place."""
+    """Where and how an instance is bought. Many types share each key."""
 
     zone: str
     capacity_type: str
@@ -53,7 +56,7 @@ class InstanceType(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class PoolCatalog:
-    """Compared by identity: pools with the same catalog share one instance, and so the indexes built on it."""
+    """The instance types of one NodePool. Pools with the same catalog share one instance, and the indexes on it."""
 
     types: Mapping[str, InstanceType]  # sorted by name
     well_known: frozenset[str] = WELL_KNOWN
@@ -71,5 +74,5 @@ class PoolCatalog:
     unmodelled: Mapping[str, tuple[Offering, ...]] = field(default_factory=dict)
     # Resources whose amount we do not know for a type that does not list them, such as pod-eni.
     uncertain_resources: frozenset[str] = frozenset()
-    # With a blind spot, the zones that the provider is seen to use. It may have others.
+    # With an `unknown_reason`, the zones that the provider is seen to use. It may have others.
     seen_zones: frozenset[str] = frozenset()

@@ -27,12 +27,12 @@ class Money(Value):
 
 
 def known_sum(amounts: Iterable[Money | None]) -> Money:
-    """Of the amounts that are known."""
+    """Adds up the amounts that are known, and skips the others."""
     known = [amount for amount in amounts if amount is not None]
     return Money(sum(amount.on_demand for amount in known), sum(amount.other for amount in known))
 
 
 def difference(before: Iterable[Money | None], after: Iterable[Money | None]) -> Money | None:
-    """None if any amount is unknown."""
+    """Returns the sum of `before` less the sum of `after`, or None if any amount is unknown."""
     before, after = list(before), list(after)
     return None if None in before + after else known_sum(before).minus(known_sum(after))

@@ -1,10 +1,10 @@
-"""NodeOverlays: edits to the prices and extended resources of each pool's catalog."""
+"""NodeOverlays: changes to the prices and extended resources of each pool's catalog."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from kubectl_consolidate.catalog.listed import less_hugepages
+from kubectl_consolidate.catalog.fixed_types import less_hugepages
 from kubectl_consolidate.catalog.model import InstanceType, Offering, OfferingKey, PoolCatalog
 from kubectl_consolidate.cluster.labels import HOSTNAME, INSTANCE_TYPE, NODE_POOL
 from kubectl_consolidate.cluster.meta import Amounts, Expressions
@@ -26,8 +26,8 @@ _RESTRICTED_RESOURCES = frozenset({"cpu", "memory", "ephemeral-storage", "pods"}
 _PRICE = re.compile(r"[0-9]+(\.[0-9]+)?|[+-][0-9]*\.?[0-9]+%?")
 
 
-class Edit(Value):
-    """One overlay as one pool meets it. Pools with equal edits and the same node class share a catalog."""
+class PoolOverlay(Value):
+    """One NodeOverlay as it applies to one pool. Pools with equal overlays and node classes share a catalog."""
 
     requirements: Expressions
     pool_labels: tuple[tuple[str, str], ...]  # only those that the overlay asks about
@@ -35,7 +35,7 @@ class Edit(Value):
     capacity: Amounts
 
     @classmethod
-    def of(cls, overlay: NodeOverlay, pool: NodePool) -> "Edit":
+    def of(cls, overlay: NodeOverlay, pool: NodePool) -> "PoolOverlay":
         price = overlay.price or overlay.price_adjustment
         if price and not _PRICE.fullmatch(price):
             raise ConsolidateError(f"NodeOverlay/{overlay.name}: {price!r} is not a price such as 0.5, +0.1 or -20%")
@@ -44,17 +44,17 @@ class Edit(Value):
         return cls(overlay.requirements, asked, price, tuple(sorted(overlay.capacity.items())))
 
     def matches(self, catalog: PoolCatalog) -> Iterator[tuple[str, list[OfferingKey]]]:
-        """Each type that the overlay selects, with the places of its selected offerings."""
+        """Yields each type that the overlay selects, with the keys of its selected offerings."""
         wanted = from_expressions(self.requirements)
         selected: dict[OfferingKey, bool] = {}
         for name, instance_type in catalog.types.items():
             if not self._selects(instance_type, wanted):
                 continue
-            for place, *_ in instance_type.offerings:
-                if place not in selected:
-                    selected[place] = overlap(wanted, place.requirements())
-            if places := [each.place for each in instance_type.offerings if selected[each.place]]:
-                yield name, places
+            for key, *_ in instance_type.offerings:
+                if key not in selected:
+                    selected[key] = overlap(wanted, key.requirements())
+            if keys := [each.place for each in instance_type.offerings if selected[each.place]]:
+                yield name, keys
 
     def _selects(self, instance_type: InstanceType, wanted: Requirements) -> bool:
         offered = {key: one_of(instance_type.labels[key]) for key in wanted if key in instance_type.labels}
@@ -64,7 +64,7 @@ class Edit(Value):
 
 
 def valid_overlays(overlays: Iterable[NodeOverlay]) -> list[NodeOverlay]:
-    """In order of precedence, less those that the controller has refused or would refuse outright."""
+    """Returns the overlays in order of precedence, without those that the controller refused or would refuse."""
     ordered = sorted(overlays, key=lambda overlay: (overlay.weight, overlay.name), reverse=True)
     return [overlay for overlay in ordered if _is_valid(overlay)]
 
@@ -79,7 +79,7 @@ def _is_valid(overlay: NodeOverlay) -> bool:
 
 
 def may_conflict(overlays: Sequence[NodeOverlay]) -> bool:
-    """Whether conflicts are still ours to find: the controller marks them in the overlays that it has seen."""
+    """Tells whether we must look for conflicts. The controller has marked them in the overlays that it has seen."""
     shared_weight = len({overlay.weight for overlay in overlays}) < len(overlays)
     return shared_weight and any(_VALIDATED not in overlay.conditions for overlay in overlays)
 
@@ -93,10 +93,10 @@ def without_conflicts(
     for overlay in overlays:
         touched: set[tuple[str, str, OfferingKey | str]] = set()
         for pool, catalog in pools:
-            edit = Edit.of(overlay, pool)
-            for name, places in edit.matches(catalog):
+            applied = PoolOverlay.of(overlay, pool)
+            for name, keys in applied.matches(catalog):
                 touched.update((pool.name, name, resource) for resource in overlay.capacity)
-                touched.update((pool.name, name, place) for place in places if edit.price)
+                touched.update((pool.name, name, key) for key in keys if applied.price)
         if touched.isdisjoint(taken.setdefault(overlay.weight, set())):
             taken[overlay.weight] |= touched
             accepted.append(overlay)
@@ -104,7 +104,7 @@ def without_conflicts(
 
 
 def types_priced_by(overlays: Iterable[NodeOverlay]) -> frozenset[str]:
-    """The types for which an overlay stands in for a price that AWS does not publish."""
+    """Returns the types for which an overlay stands in for a price that AWS does not publish."""
     return frozenset(
         name
         for overlay in valid_overlays(overlays)
@@ -113,8 +113,10 @@ def types_priced_by(overlays: Iterable[NodeOverlay]) -> frozenset[str]:
     )
 
 
-class Overlaying(Value):
-    edits: tuple[Edit, ...]  # in order of precedence
+class PoolOverlays(Value):
+    """Every NodeOverlay that applies to one pool, with the rules of the release that applies them."""
+
+    overlays: tuple[PoolOverlay, ...]  # in order of precedence
     already_priced: bool  # the catalog's prices came from a controller that had applied these overlays
     heavier_sets_capacity: bool
     hugepages_reduce_memory: bool
@@ -122,12 +124,12 @@ class Overlaying(Value):
     def apply(self, catalog: PoolCatalog) -> PoolCatalog:
         prices: dict[str, dict[OfferingKey, str]] = {}
         capacities: dict[str, dict[str, int]] = {}
-        for edit in self.edits:
-            for name, places in edit.matches(catalog):
-                if edit.price:
-                    prices[name] = dict.fromkeys(places, edit.price) | prices.get(name, {})
-                if edit.capacity:
-                    earlier, own = capacities.get(name, {}), dict(edit.capacity)
+        for applied in self.overlays:
+            for name, keys in applied.matches(catalog):
+                if applied.price:
+                    prices[name] = dict.fromkeys(keys, applied.price) | prices.get(name, {})
+                if applied.capacity:
+                    earlier, own = capacities.get(name, {}), dict(applied.capacity)
                     capacities[name] = own | earlier if self.heavier_sets_capacity else earlier | own
         types = dict(catalog.types)
         for name, changes in prices.items():
@@ -144,10 +146,12 @@ class Overlaying(Value):
         if change[0] not in "+-":
             price = float(change)
         elif self.already_priced:
-            # Only a priced offering is available, so here a gauge of 0 is a price that the overlay cut to nothing.
-            price = 0.0 if price is None and offering.available and change[0] == "-" else price
+            # Only a priced offering is available, so here a metric of 0 is a price that the overlay cut to nothing.
+            if price is None and offering.available and change[0] == "-":
+                price = 0.0
         elif price is not None:
-            price = max(price * (1 + float(change[:-1]) / 100) if change[-1] == "%" else price + float(change), 0.0)
+            adjusted = price * (1 + float(change[:-1]) / 100) if change.endswith("%") else price + float(change)
+            price = max(adjusted, 0.0)
         return offering._replace(price=price)
 
     def _resized(self, instance_type: InstanceType, added: Mapping[str, int]) -> InstanceType:

@@ -1,20 +1,17 @@
 """The facts and prices from which every pool's catalog is resolved."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Mapping
+from dataclasses import field
 from typing import Any, TypeVar
 
-from kubectl_consolidate.catalog.aws.specs import Ec2Region
+from kubectl_consolidate.catalog.caches import Caches
 from kubectl_consolidate.catalog.model import InstanceType
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.times import parse_time
 from kubectl_consolidate.value import Value
 
-T = TypeVar("T")
-
-# The controller's gauges. By instance type, then zone and capacity type: the price (0 if unknown) and availability.
+# The controller's price (0 if unknown) and availability, by instance type and then by zone and capacity type.
 OfferingMetrics = Mapping[str, Mapping[tuple[str, str], tuple[float, bool]]]
-
-_REMEMBERED = 64
 
 
 class PriceSource(Value):
@@ -31,15 +28,15 @@ class PriceSource(Value):
 
 
 def prices_time(as_of: str) -> float:
-    """A date stands for its start in UTC. Raises ValueError."""
+    """Parses a date or time, or raises ValueError. A date stands for its start in UTC."""
     try:
         return parse_time(f"{as_of}T00:00:00Z" if len(as_of) == len("2026-09-15") else as_of)
     except ValueError:
         raise ValueError(f"{as_of!r} is not a date such as 2026-09-15, nor an RFC 3339 time") from None
 
 
-class ListedCatalog(Value):
-    """Instance types spelled out by the user."""
+class CatalogFile(Value):
+    """The instance types that the user spelled out for `--catalog`."""
 
     types: Mapping[str, InstanceType]
     document: Any  # as written, for a snapshot to store
@@ -48,25 +45,26 @@ class ListedCatalog(Value):
     as_of: str = ""
 
 
-class Memo:
-    """Keeps the most recently used results, so that a search over what-ifs stays within bounded memory."""
+class Region(Value):
+    """What was read about one cloud region. A provider that needs such data declares it in a subclass."""
 
-    def __init__(self) -> None:
-        self._results: dict[Hashable, Any] = {}
+    name: str
+    as_of: str  # the date or time of the prices
 
-    def get(self, key: Hashable, compute: Callable[[], T]) -> T:
-        result: T = self._results.pop(key) if key in self._results else compute()
-        self._results[key] = result
-        if len(self._results) > _REMEMBERED:
-            del self._results[next(iter(self._results))]
-        return result
+
+R = TypeVar("R", bound=Region)
 
 
 class PricingData(Value):
     source: PriceSource
-    memo: Memo  # what has been resolved from this market
-    ec2: Ec2Region | None = None
-    gauges: OfferingMetrics | None = None
-    gauges_include_overlays: bool = False
-    listed: ListedCatalog | None = None
+    regions: tuple[Region, ...] = ()  # at most one for each cloud
+    metrics: OfferingMetrics | None = None
+    metrics_include_overlays: bool = False
+    catalog_file: CatalogFile | None = None
     warnings: tuple[Caveat, ...] = ()
+    # What was resolved from the fields above. A copy with other regions, metrics or file needs new caches.
+    caches: Caches = field(default_factory=Caches)
+
+    def region(self, region_class: type[R]) -> R | None:
+        """Returns the region of this class, if one was read."""
+        return next((each for each in self.regions if isinstance(each, region_class)), None)

@@ -31,11 +31,9 @@ def _check_region(_ctx: click.Context, _: click.Parameter, region: str | None) -
 @with_options
 def command(options: Options, pools: tuple[str, ...], region: str | None) -> None:
     """Show the instance types that the NodePools can launch, their prices, and the prices' source and age."""
-    from kubectl_consolidate.catalog.listing import list_types
-    from kubectl_consolidate.catalog.pools import Catalogs
+    from kubectl_consolidate.analysis.catalog import list_catalog
     from kubectl_consolidate.cli.loading import load
-    from kubectl_consolidate.cluster.rules import rules_of
-    from kubectl_consolidate.report.catalog import CatalogReport, pool_problem
+    from kubectl_consolidate.report.catalog import CatalogReport
     from kubectl_consolidate.report.output import emit
     from kubectl_consolidate.report.terminal import warn
 
@@ -44,39 +42,24 @@ def command(options: Options, pools: tuple[str, ...], region: str | None) -> Non
     if options.what_ifs:
         raise UsageError("--what-if does not apply to catalog")
     snapshot, market = _region_alone(options, region) if region else load(options)
-    if unknown := [name for name in pools if name not in snapshot.pools]:
-        raise ConsolidateError(f"no NodePool is named {unknown[0]!r}; there are: {', '.join(snapshot.pools) or 'none'}")
-    if not snapshot.pools:
-        raise ConsolidateError("there are no NodePools; to see a whole AWS region, give --region")
-
-    catalogs = Catalogs(snapshot, market, rules_of(snapshot))
-    chosen = [(pool, catalogs.for_pool(pool)) for name, pool in snapshot.pools.items() if name in pools or not pools]
-    problems = {pool.name: pool_problem(pool.name, catalog) for pool, catalog in chosen}
-    report = CatalogReport(
-        types=list_types((pool, catalog) for pool, catalog in chosen if not problems[pool.name]),
-        source=market.source,
-        now=snapshot.now,
-        context=snapshot.context,
-        warnings=[*map(str, snapshot.warnings), *filter(None, problems.values())],
-        discount=options.discount,
-        has_cluster=not region,
-    )
+    report = CatalogReport(list_catalog(snapshot, market, pools), options.discount, has_cluster=not region)
     for warning in report.warnings:
         warn(warning)
-    emit(options, document=report.document, text=report.show, names=[each.instance_type.name for each in report.types])
+    names = [each.instance_type.name for each in report.listing.types]
+    emit(options, document=report.document, text=report.show, names=names)
 
 
 def _region_alone(options: Options, region: str) -> "Inputs":
     import time
 
-    from kubectl_consolidate.catalog.listing import with_default_pool
+    from kubectl_consolidate.catalog.aws.default_pool import with_default_pool
     from kubectl_consolidate.cli.loading import Inputs, parse_now
     from kubectl_consolidate.cluster.snapshot import Snapshot
-    from kubectl_consolidate.sources.catalog.loading import load_region_market
+    from kubectl_consolidate.sources.aws.loading import load_aws_pricing
     from kubectl_consolidate.sources.prices import read_scrape
 
     now = parse_now(options.now) or time.time()
-    market = load_region_market(region, read_scrape(options.prices) if options.prices else None)
+    market = load_aws_pricing(region, read_scrape(options.prices) if options.prices else None)
     snapshot = with_default_pool(Snapshot(now, warnings=market.warnings), market)
     if not snapshot.pools:
         raise ConsolidateError(
@@ -96,6 +79,7 @@ def refresh(options: Options, region: str | None) -> None:
     """
     import time
 
+    from kubectl_consolidate.catalog.aws.specs import Ec2Region
     from kubectl_consolidate.cli.loading import load
     from kubectl_consolidate.cli.progress import progress_line
     from kubectl_consolidate.report.catalog import RefreshReport
@@ -103,7 +87,7 @@ def refresh(options: Options, region: str | None) -> None:
     from kubectl_consolidate.sources.aws.refresh import fetch_region, save_region
 
     if not region:
-        in_use = load(options).market.ec2
+        in_use = load(options).market.region(Ec2Region)
         if not (in_use and in_use.name):
             raise ConsolidateError("the cluster shows no AWS region; give one with --region")
         region = in_use.name

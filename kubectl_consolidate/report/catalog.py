@@ -1,12 +1,13 @@
 """The `catalog` command's screen and JSON."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
+from kubectl_consolidate.analysis.catalog import CatalogListing, LaunchableType
 from kubectl_consolidate.catalog.aws.specs import Ec2Region
-from kubectl_consolidate.catalog.listing import Listed
-from kubectl_consolidate.catalog.model import InstanceType, Offering, PoolCatalog
-from kubectl_consolidate.catalog.pricing_data import PriceSource, prices_time
+from kubectl_consolidate.catalog.model import InstanceType, Offering
+from kubectl_consolidate.catalog.money import Money
+from kubectl_consolidate.catalog.pricing_data import prices_time
 from kubectl_consolidate.cluster.labels import ARCH, ON_DEMAND, RESERVED, SPOT
 from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.findings.units import duration, hourly, plural, quantity
@@ -34,38 +35,36 @@ _POOLS_NAMED = 2
 _DAY = 86400
 
 
-def pool_problem(name: str, catalog: PoolCatalog) -> str:
-    cause = catalog.failure or catalog.unknown_reason
-    return f"NodePool/{name} is left out: {_PROBLEMS[cause]}." if cause else ""
-
-
 class CatalogReport(Value):
-    types: Sequence[Listed]
-    source: PriceSource
-    now: float
-    context: str
-    warnings: Sequence[str]
+    listing: CatalogListing
     discount: float  # percent
     has_cluster: bool  # if not, the types are those of a default node class
 
+    @property
+    def warnings(self) -> list[str]:
+        left_out = [
+            f"NodePool/{name} is left out: {_PROBLEMS[cause]}." for name, cause in self.listing.left_out.items()
+        ]
+        return [*map(str, self.listing.warnings), *left_out]
+
     def document(self) -> dict[str, Any]:
-        optional = {"context": self.context, "discountPercent": self.discount}
+        optional = {"context": self.listing.context, "discountPercent": self.discount}
         return {
             "apiVersion": API_VERSION,
             "kind": "InstanceTypeList",
-            "evaluatedAt": format_time(self.now),
+            "evaluatedAt": format_time(self.listing.now),
             **{key: value for key, value in optional.items() if value},
-            "priceSource": self.source.to_json(),
-            "warnings": list(self.warnings),
-            "items": [self._item(each) for each in self.types],
+            "priceSource": self.listing.source.to_json(),
+            "warnings": self.warnings,
+            "items": [self._item(each) for each in self.listing.types],
         }
 
-    def _item(self, listed: Listed) -> dict[str, Any]:
-        each = listed.instance_type
+    def _item(self, launchable: LaunchableType) -> dict[str, Any]:
+        each = launchable.instance_type
         lowest = {field: self._lowest(each, capacity_type) for capacity_type, field in _PRICE_FIELDS.items()}
         return {
             "instanceType": each.name,
-            **({"nodePools": listed.pools} if self.has_cluster else {}),
+            **({"nodePools": list(launchable.pools)} if self.has_cluster else {}),
             **{field: price for field, price in lowest.items() if price is not None},
             "capacity": dict(each.capacity),
             "allocatable": dict(each.allocatable),
@@ -74,26 +73,26 @@ class CatalogReport(Value):
         }
 
     def _offering(self, offering: Offering) -> dict[str, Any]:
-        place = offering.place
+        key = offering.place
         fields = {
-            "zone": place.zone,
-            "capacityType": place.capacity_type,
+            "zone": key.zone,
+            "capacityType": key.capacity_type,
             "price": self._price(offering),
-            "reservation": place.reservation_id or None,
+            "reservation": key.reservation_id or None,
         }
-        return {key: value for key, value in fields.items() if value is not None}
+        return {name: value for name, value in fields.items() if value is not None}
 
     def _price(self, offering: Offering) -> float | None:
         if offering.price is None or offering.place.capacity_type != ON_DEMAND or not self.discount:
             return offering.price
-        return round(offering.price * (1 - self.discount / 100), 9)
+        return Money(on_demand=offering.price).discounted(self.discount)
 
     def _lowest(self, instance_type: InstanceType, capacity_type: str) -> float | None:
         prices = [self._price(each) for each in instance_type.offerings if each.place.capacity_type == capacity_type]
         return min((price for price in prices if price is not None), default=None)
 
     def show(self, screen: Screen) -> None:
-        rows = [self._row(each, wide=screen.wide) for each in screen.sorted(self.types)]
+        rows = [self._row(each, wide=screen.wide) for each in screen.sorted(self.listing.types)]
         if rows:
             screen.table(list(rows[0]), [list(row.values()) for row in rows], right=range(1, 6))
         if screen.headers:
@@ -101,8 +100,8 @@ class CatalogReport(Value):
             screen.blank()
             self._explain(screen)
 
-    def _row(self, listed: Listed, *, wide: bool) -> dict[str, str]:
-        each, pools = listed
+    def _row(self, launchable: LaunchableType, *, wide: bool) -> dict[str, str]:
+        each, pools = launchable.instance_type, launchable.pools
         row = {
             "TYPE": each.name,
             **{name.upper(): quantity(name, each.allocatable.get(name, 0)) for name in ("cpu", "memory", "pods")},
@@ -123,31 +122,34 @@ class CatalogReport(Value):
         if all(each.place.capacity_type != capacity_type for each in instance_type.offerings):
             return "-"
         price = self._lowest(instance_type, capacity_type)
-        return "unknown" if price is None else hourly(price, self.source.currency)
+        return "unknown" if price is None else hourly(price, self.listing.source.currency)
 
     def _explain(self, screen: Screen) -> None:
-        count = plural(len({each.instance_type.name for each in self.types}), "instance type")
-        if self.has_cluster and not self.types:
+        count = plural(len({each.instance_type.name for each in self.listing.types}), "instance type")
+        if self.has_cluster and not self.listing.types:
             screen.text("No instance type is known that the NodePools can launch.")
         elif self.has_cluster:
-            screen.text(f"{count} that the NodePools can launch", f" in {self.context}." if self.context else ".")
+            screen.text(
+                f"{count} that the NodePools can launch",
+                f" in {self.listing.context}." if self.listing.context else ".",
+            )
         else:
             screen.text(f"{count}, on AL2023 with default settings.")
-        source = self.source
+        source = self.listing.source
         where = f" for {source.region}" if source.region else ""
         screen.text(f"Prices: {_SOURCES[source.kind]}{where}{self._age()}.")
         basis = f"List prices, on-demand less {self.discount:g}%" if self.discount else "List prices"
-        if self.types:
+        if self.listing.types:
             screen.text(f"{basis}, in the cheapest zone. CPU, memory and pods are allocatable.", style="dim")
-        if source.kind == "embedded":
+        if self.listing.needs_refresh:
             region = "" if self.has_cluster else f" --region {source.region}"
             screen.command(f"kubectl consolidate catalog refresh{region}", label="For current and spot prices:")
 
     def _age(self) -> str:
-        as_of = self.source.as_of
+        as_of = self.listing.source.as_of
         if not as_of:
             return ""
-        age = self.now - prices_time(as_of)
+        age = self.listing.now - prices_time(as_of)
         shown = age - age % _DAY if age > _DAY else age
         return f", as of {as_of}" + (f" ({duration(shown)} old)" if age >= 0 else "")
 
@@ -156,7 +158,7 @@ def _extras(instance_type: InstanceType) -> list[str]:
     amounts: Mapping[str, int] = instance_type.allocatable
     extras = [f"{name}={amount}" for name, amount in amounts.items() if amount and name not in _COMMON_RESOURCES]
     reserved = [each.place for each in instance_type.offerings if each.place.capacity_type == RESERVED]
-    return extras + [place.reservation_id or RESERVED for place in reserved]
+    return extras + [key.reservation_id or RESERVED for key in reserved]
 
 
 class RefreshReport(Value):

@@ -32,7 +32,7 @@ def test_the_leader_is_scraped_through_the_proxy(server, read):
     snapshot, market = read()
     assert routes(server) == ["karpenter-1:8080/proxy/metrics"]
     assert market.source.kind == "controller-metrics"
-    assert market.gauges["m6i.xlarge"]["us-east-1a", "on-demand"] == (0.192, True)
+    assert market.metrics["m6i.xlarge"]["us-east-1a", "on-demand"] == (0.192, True)
     assert snapshot.counters.timeouts == {"multi": 3}
 
 

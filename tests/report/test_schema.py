@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
+from kubectl_consolidate.catalog.aws.specs import Ec2Region
 from kubectl_consolidate.report.catalog import RefreshReport
 from tests.support import situations as s
 from tests.support.catalogs import market_of
@@ -81,7 +82,7 @@ def test_the_other_kinds():
     check(run("churn", "-f", ROOT / "tests/samples/churn-recording-v1.jsonl", "-o", "json").json())
     check(run("explain", "-o", "json").json())
     check(run("version", "-o", "json").json())
-    check(RefreshReport(market_of(snapshot(s.oversized())).ec2, "us-east-1.json").document())
+    check(RefreshReport(market_of(snapshot(s.oversized())).region(Ec2Region), "us-east-1.json").document())
 
 
 def test_it_admits_new_codes_and_fields_but_not_a_broken_report():

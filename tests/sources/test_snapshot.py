@@ -48,7 +48,7 @@ def test_a_replay_needs_none_of_the_flags_given_at_capture(dump, tmp_path):
     path = saved(dump, *(f"--{name.replace('_', '-')}={value}" for name, value in flags.items()))
     original, replayed = load(Options(files=(dump,), **flags)), load(Options(files=(str(path),)))
     assert replayed.snapshot == original.snapshot
-    assert (replayed.market.gauges, replayed.market.source) == (original.market.gauges, original.market.source)
+    assert (replayed.market.metrics, replayed.market.source) == (original.market.metrics, original.market.source)
     assert (replayed.snapshot.settings.version, replayed.snapshot.counters.timeouts) == ((1, 9, 1), {"multi": 4})
 
 
@@ -114,7 +114,7 @@ def test_the_sample_of_format_1_is_still_read():
     assert (snapshot.settings.vm_memory_overhead, snapshot.settings.gates) == (0.06, {"SpotToSpotConsolidation": True})
     assert [(pod.key, pod.node_name) for pod in snapshot.pods] == [("shop/api-5d9f-0", "node-a")]
     assert snapshot.unreadable == {"Event": "list events"}
-    assert market.gauges["m6i.large"]["us-east-1a", "on-demand"] == (0.096, True)
+    assert market.metrics["m6i.large"]["us-east-1a", "on-demand"] == (0.096, True)
 
 
 def edited(tmp_path, patch):

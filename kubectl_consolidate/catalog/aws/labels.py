@@ -72,7 +72,7 @@ class Labeller:
             self._shared[REGION] = (region,)
 
     def labels(self, name: str, spec: Spec) -> dict[str, Values]:
-        """All but the zones and capacity types, which follow from the offerings."""
+        """Returns every label but the zones and capacity types, which follow from the offerings."""
         labels = self._shared.copy()
         labels.update(zip(self._fact_keys, map(_values, self._facts(name, spec)), strict=True))
         labels[INSTANCE_TYPE] = (name,)
@@ -84,7 +84,7 @@ class Labeller:
         return labels
 
     def labels_from_claim(self, labels: Labels) -> dict[str, Values]:
-        """The same for a type whose specifications we lack."""
+        """Returns the labels of a type whose specifications we lack, from those of a NodeClaim."""
         keys = (INSTANCE_TYPE, ARCH, *self._fact_keys)
         return self._shared | {key: _values(labels.get(key)) for key in keys if key in self.well_known}
 
@@ -113,6 +113,7 @@ class Labeller:
         if self._reads_neuron_info and spec.neurons:
             device, count, _ = spec.neurons[0]
             return (device, "aws", count) if len(spec.neurons) == 1 else (None, None, None)
+        # Quirk: in 1.0, `computeRequirements` labels Trainium as Inferentia.
         if name.startswith("trn1") and spec.neurons:
             return "inferentia", "aws", spec.neurons[0][1]
         return spec.accelerators[0] if len(spec.accelerators) == 1 else (None, None, None)

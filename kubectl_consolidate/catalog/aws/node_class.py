@@ -14,7 +14,7 @@ BOTTLEROCKET = "bottlerocket"
 _CUSTOM = "custom"
 
 
-class Threshold(NamedTuple):
+class Threshold(Value):
     """An eviction threshold: bytes, or a percentage of capacity."""
 
     amount: int = 0
@@ -22,7 +22,7 @@ class Threshold(NamedTuple):
 
 
 class Sizing(Value):
-    """Decides capacity and allocatable."""
+    """The settings of a node class that decide capacity and allocatable."""
 
     family: str = "al2023"
     volume_bytes: int = 20 * GIB
@@ -38,6 +38,8 @@ class Sizing(Value):
 
 
 class Reservation(NamedTuple):
+    """A capacity reservation. It is its own sort key."""
+
     id: str
     instance_type: str
     zone: str
@@ -72,12 +74,12 @@ class NodeClassRequirements(Value):
 
 
 class OfferingConfig(Value):
-    """Decides requirements and offerings."""
+    """The settings of a node class that decide requirements and offerings."""
 
     zones: tuple[tuple[str, str], ...]  # name and ID of each zone with a subnet
     other_zones: tuple[tuple[str, str], ...] = ()  # those without one, where nodes still run
     windows_build: str = ""
-    needs: NodeClassRequirements = NodeClassRequirements()
+    type_requirements: NodeClassRequirements = NodeClassRequirements()
     reservations: tuple[Reservation, ...] = ()
     priced_by_overlay: frozenset[str] = frozenset()
     auto_mode: bool = False
@@ -109,7 +111,7 @@ def sizing_of(spec: Mapping[str, Any], kubelet: Mapping[str, Any], *, soft_evict
     )
 
 
-def needs_of(spec: Mapping[str, Any]) -> NodeClassRequirements:
+def type_requirements_of(spec: Mapping[str, Any]) -> NodeClassRequirements:
     return NodeClassRequirements(
         al2023=ami_family(spec) == "al2023",
         nested=(spec.get("cpuOptions") or {}).get("nestedVirtualization") == "enabled",
@@ -146,14 +148,19 @@ def _interfaces(spec: Mapping[str, Any]) -> tuple[tuple[int, int, bool], ...]:
 
 
 def _volume_bytes(family: str, mappings: list[Mapping[str, Any]]) -> int:
-    windows = family in WINDOWS_BUILDS
-    device = "/dev/sda1" if windows else "/dev/xvdb" if family == BOTTLEROCKET else "/dev/xvda"
+    if family in WINDOWS_BUILDS:
+        device, default_gib = "/dev/sda1", 50
+    elif family == BOTTLEROCKET:
+        device, default_gib = "/dev/xvdb", 20
+    else:
+        device, default_gib = "/dev/xvda", 20
     roots = [each for each in mappings if each.get("rootVolume")]
+    # Quirk: for a custom AMI, `ephemeralStorage` takes the last mapping, whatever its device.
     usual = mappings[-1:] if family == _CUSTOM else [each for each in mappings if each.get("deviceName") == device]
     for mapping in roots[:1] + usual[:1]:
         if size := (mapping.get("ebs") or {}).get("volumeSize"):
             return parse_quantity(str(size))
-    return (50 if windows else 20) * GIB
+    return default_gib * GIB
 
 
 def _amounts(quantities: Mapping[str, Any]) -> Amounts:
@@ -170,4 +177,5 @@ def _threshold(signal: str, text: str) -> Threshold:
     percent = float(text[:-1])
     if not 0 <= percent <= 100:
         raise ValueError(f"{signal} is {text!r}, not a percentage")
-    return Threshold(percent=percent % 100)  # the kubelet reads 100% as "off"
+    # Quirk: `mustParsePercentage` reads 100% as "off", as the kubelet does.
+    return Threshold(percent=0.0 if percent == 100 else percent)

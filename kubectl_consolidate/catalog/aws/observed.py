@@ -19,7 +19,7 @@ Images = tuple[tuple[str, Expressions], ...]
 
 
 class Sample(Value):
-    """The provider's own model of a type, which it copies into a NodeClaim at launch."""
+    """The provider's own model of a type, which `instanceToNodeClaim` copies into a NodeClaim at launch."""
 
     labels: tuple[tuple[str, str], ...]
     capacity: Amounts
@@ -48,6 +48,8 @@ def images_of(status: Mapping[str, Any]) -> Images:
 
 
 class Observations:
+    """The zones, NodeClaims and memory sizes that a cluster shows."""
+
     def __init__(self, snapshot: Snapshot) -> None:
         self._nodes = snapshot.nodes
         self._claims = snapshot.claims
@@ -66,9 +68,10 @@ class Observations:
         self.pod_enis: Amounts = tuple(sorted(pod_enis.items()))
 
     def memory(self, images: Images, sharers: frozenset[NodeClassRef]) -> Amounts:
-        """The least memory seen on a node of each type that runs its current image.
+        """Returns the least memory seen on a node of each type that runs its current image.
 
-        `sharers` are the node classes with this list of images: Karpenter pools what it learns from them.
+        `sharers` are the node classes with this list of images. `UpdateInstanceTypeCapacityFromNode` pools what it
+        learns from them.
         """
         if (images, sharers) not in self._memory:
             self._memory[images, sharers] = self._discover(images, sharers)
@@ -87,7 +90,7 @@ class Observations:
 
 
 def _image(images: Images, labels: Labels) -> str | None:
-    """The first image that suits the labels. Images require only well-known keys, which a node may lack."""
+    """Returns the first image that suits the labels. Images require only well-known keys, which a node may lack."""
     offered = from_labels(labels)
     for image, expressions in images:
         wanted = from_expressions(expressions)

@@ -11,12 +11,12 @@ from kubectl_consolidate.catalog.pricing_data import OfferingMetrics
 from kubectl_consolidate.cluster.labels import CAPACITY_TYPE, ON_DEMAND, RESERVED, SPOT, ZONE
 from kubectl_consolidate.cluster.rules import AwsRules
 
-# Karpenter prices a reservation at next to nothing, while keeping reservations in their on-demand order.
+# Quirk: `createOfferings` prices a reservation at next to nothing, which keeps reservations in their on-demand order.
 _RESERVED_DIVISOR = 10_000_000
 _TOO_SMALL_FOR_AUTO_MODE = (".nano", ".micro", ".small")
 
 
-class Entry(NamedTuple):
+class OfferedType(NamedTuple):
     spec: Spec
     labels: Mapping[str, Values]
     offerings: tuple[Offering, ...]
@@ -26,37 +26,39 @@ class OfferedTypes:
     """The part of a catalog that no overhead setting changes, so that many catalogs can share it."""
 
     def __init__(
-        self, region: Ec2Region, gauges: OfferingMetrics | None, siting: OfferingConfig, rules: AwsRules
+        self, region: Ec2Region, metrics: OfferingMetrics | None, config: OfferingConfig, rules: AwsRules
     ) -> None:
-        self._region, self._gauges, self._siting, self._rules = region, gauges, siting, rules
-        self.domain = AUTO_MODE_DOMAIN if siting.auto_mode else DOMAIN
-        self.labeller = Labeller(self.domain, region.name, siting.windows_build, rules)
-        self._subnets = dict(siting.zones)
-        self._zone_ids = dict(siting.zones + siting.other_zones)
-        self._places: dict[tuple[str, str], OfferingKey] = {}
+        self._region, self._metrics, self._config, self._rules = region, metrics, config, rules
+        self.domain = AUTO_MODE_DOMAIN if config.auto_mode else DOMAIN
+        self.labeller = Labeller(self.domain, region.name, config.windows_build, rules)
+        self._subnets = dict(config.zones)
+        self._zone_ids = dict(config.zones + config.other_zones)
+        self._keys: dict[tuple[str, str], OfferingKey] = {}
         self._zone_labels: dict[tuple[tuple[str, ...], tuple[str, ...]], dict[str, Values]] = {}
         self._reservations: dict[str, list[Reservation]] = {}
-        for reservation in siting.reservations:
+        for reservation in config.reservations:
             self._reservations.setdefault(reservation.instance_type, []).append(reservation)
-        self.entries = {name: self._entry(name, region.specs[name]) for name in self._names()}
-        self.unmodelled = {name: self.offerings_without_spec(name) for name in gauges or () if name not in region.specs}
+        self.types = {name: self._offered_type(name, region.specs[name]) for name in self._names()}
+        unmodelled = [name for name in metrics or {} if name not in region.specs]
+        self.unmodelled = {name: self.offerings_without_spec(name) for name in unmodelled}
 
     def _names(self) -> list[str]:
         region = self._region
-        if self._gauges is not None:
-            return sorted(name for name in self._gauges if name in region.specs)
-        names = sorted(set(region.specs).intersection(set().union(*region.zones.values()) or region.specs))
-        if self._siting.auto_mode:
+        if self._metrics is not None:
+            return sorted(name for name in self._metrics if name in region.specs)
+        offered: set[str] = set().union(*region.zones.values())
+        names = sorted(offered.intersection(region.specs) if offered else region.specs)
+        if self._config.auto_mode:
             return [
                 each for each in names if region.specs[each].cpus > 1 and not each.endswith(_TOO_SMALL_FOR_AUTO_MODE)
             ]
         return names
 
-    def _entry(self, name: str, spec: Spec) -> Entry:
-        suits = self._siting.needs.met_by(name, spec)
+    def _offered_type(self, name: str, spec: Spec) -> OfferedType:
+        suits = self._config.type_requirements.met_by(name, spec)
         capacity_types = spec.capacity_types
-        if self._gauges is not None:
-            offerings = self._quoted(self._gauges[name], suits=suits)
+        if self._metrics is not None:
+            offerings = self._from_metrics(self._metrics[name], suits=suits)
         else:
             offerings = self._estimated(name, capacity_types, suits=suits)
         labels = self.labeller.labels(name, spec)
@@ -67,19 +69,19 @@ class OfferedTypes:
             for key in self.labeller.reservation_keys:
                 labels[key] = tuple(sorted({dict(each.place.labels)[key][0] for each in reserved}))
         labels.update(self.offering_labels(offerings, capacity_types))
-        return Entry(spec, labels, offerings)
+        return OfferedType(spec, labels, offerings)
 
     def offerings_without_spec(self, name: str) -> tuple[Offering, ...]:
-        if self._gauges is not None:
-            return self._quoted(self._gauges[name], suits=True)
+        if self._metrics is not None:
+            return self._from_metrics(self._metrics[name], suits=True)
         return self._estimated(name, (ON_DEMAND, SPOT), suits=True)
 
     def offering_labels(self, offerings: tuple[Offering, ...], capacity_types: Values) -> Mapping[str, Values]:
-        """The zone, zone ID and capacity type requirements."""
-        places = [place for place, _, available, _ in offerings if available]
+        """Returns the zone, zone ID and capacity type requirements."""
+        keys = [key for key, _, available, _ in offerings if available]
         if self._rules.labels_follow_availability:
-            capacity_types = tuple(sorted({place.capacity_type for place in places}))
-        zones = tuple(sorted({place.zone for place in places}))
+            capacity_types = tuple(sorted({key.capacity_type for key in keys}))
+        zones = tuple(sorted({key.zone for key in keys}))
         labels = self._zone_labels.get((zones, capacity_types))
         if labels is None:
             labels = self._zone_labels[zones, capacity_types] = {ZONE: zones, CAPACITY_TYPE: capacity_types}
@@ -87,12 +89,14 @@ class OfferedTypes:
                 labels[ZONE_ID] = ids
         return labels
 
-    def _quoted(self, quotes: Mapping[tuple[str, str], tuple[float, bool]], *, suits: bool) -> tuple[Offering, ...]:
-        places, subnets = self._places, self._subnets
+    def _from_metrics(
+        self, reported: Mapping[tuple[str, str], tuple[float, bool]], *, suits: bool
+    ) -> tuple[Offering, ...]:
+        keys, subnets = self._keys, self._subnets
         return tuple(
             [
-                Offering(places.get(key) or self._place(key), price or None, available and suits and key[0] in subnets)
-                for key, (price, available) in quotes.items()
+                Offering(keys.get(key) or self._key(key), price or None, available and suits and key[0] in subnets)
+                for key, (price, available) in reported.items()
                 if key[1] != RESERVED
             ]
         )
@@ -100,7 +104,7 @@ class OfferedTypes:
     def _estimated(self, name: str, capacity_types: Values, *, suits: bool) -> tuple[Offering, ...]:
         region = self._region
         # What AWS itself has no price for, Karpenter has none for either.
-        needs_price = region.live and name not in self._siting.priced_by_overlay
+        needs_price = region.live and name not in self._config.priced_by_overlay
         offerings = []
         for zone, zone_id in self._zone_ids.items():
             offered = name not in region.specs or zone_id not in region.zones or name in region.zones[zone_id]
@@ -109,14 +113,14 @@ class OfferedTypes:
                 spot = capacity_type == SPOT
                 price = region.spot.get(name, {}).get(zone_id) if spot else region.on_demand.get(name)
                 unsold = price is None and needs_price and (zone_id in region.zones or not spot)
-                offerings.append(Offering(self._place((zone, capacity_type)), price, usable and not unsold))
+                offerings.append(Offering(self._key((zone, capacity_type)), price, usable and not unsold))
         return tuple(offerings)
 
-    def _place(self, key: tuple[str, str]) -> OfferingKey:
-        if key not in self._places:
+    def _key(self, key: tuple[str, str]) -> OfferingKey:
+        if key not in self._keys:
             unreserved = tuple((label, ()) for label in self.labeller.reservation_keys)
-            self._places[key] = OfferingKey(*key, labels=self._zone_id_label(key[0]) + unreserved)
-        return self._places[key]
+            self._keys[key] = OfferingKey(*key, labels=self._zone_id_label(key[0]) + unreserved)
+        return self._keys[key]
 
     def _zone_id_label(self, zone: str) -> tuple[tuple[str, Values], ...]:
         return ((ZONE_ID, (self._subnets[zone],)),) if self._subnets.get(zone) else ()
@@ -125,12 +129,12 @@ class OfferedTypes:
         zone = reservation.zone
         values = (reservation.id, reservation.kind, str(reservation.interruptible).lower())
         labels = tuple((key, (value,)) for key, value in zip(self.labeller.reservation_keys, values, strict=False))
-        quotes = self._gauges[reservation.instance_type] if self._gauges is not None else {}
-        quoted, has_room = quotes.get((zone, RESERVED), (0.0, True))
+        reported = self._metrics[reservation.instance_type] if self._metrics is not None else {}
+        reported_price, has_room = reported.get((zone, RESERVED), (0.0, True))
         on_demand = next((each.price for each in others if each.place.capacity_type == ON_DEMAND and each.price), None)
         expiring = reservation.expiring and self._rules.skips_expiring_reservations
         return Offering(
             OfferingKey(zone, RESERVED, self._zone_id_label(zone) + labels, reservation.id),
-            price=quoted or (on_demand / _RESERVED_DIVISOR if on_demand else None),
+            price=reported_price or (on_demand / _RESERVED_DIVISOR if on_demand else None),
             available=has_room and suits and zone in self._subnets and not expiring,
         )

@@ -24,6 +24,8 @@ class Size(NamedTuple):
 
 
 class Sizer(Value):
+    """Computes sizes as the provider's `NewInstanceType` does."""
+
     sizing: Sizing
     vm_memory_overhead: float
     reserved_enis: int
@@ -43,6 +45,7 @@ class Sizer(Value):
 
         kube = {"cpu": _reserved_cpu(spec.cpus), "memory": self._reserved_memory(spec, pods), _DISK: GIB}
         kube.update(sizing.kube_reserved)
+        # Quirk: `evictionThreshold` takes a percentage of the computed memory, even if another amount was discovered.
         eviction = _eviction(sizing.memory_eviction, computed_memory, 100 * MIB)
         allocatable = dict(capacity)
         allocatable["memory"] -= eviction
@@ -76,12 +79,13 @@ class Sizer(Value):
         return usable * (spec.addresses_per_interface - 1) + 2 if usable > 0 else 0
 
     def _reserved_memory(self, spec: Spec, pods: int) -> int:
+        # Quirk: `NewInstanceType` reserves memory for the pods that the ENIs allow, whatever `maxPods` says.
         if self.sizing.family != BOTTLEROCKET and self.sizing.family not in WINDOWS_BUILDS:
             pods = self._eni_pods(spec, self.reserved_enis if self.rules.reserved_enis_lower_kube_reserved else 0)
         return (11 * pods + 255) * MIB
 
     def _devices(self, name: str, spec: Spec) -> dict[str, int]:
-        """Extended resources. Those that the type has none of are left out."""
+        """Returns the type's extended resources, leaving out those that it has none of."""
         devices = spec.gpu_resources() if spec.gpus else {}
         if not self.rules.reads_neuron_info:
             if neurons := _TRAINIUM_DEVICES.get(name) or sum(count for _, _, count in spec.accelerators):
@@ -99,11 +103,14 @@ class Sizer(Value):
 
 
 def _reserved_cpu(cores: int) -> int:
-    """6% of the first core, 1% of the second, 0.5% of the next two and 0.25% of the rest."""
-    return 60 + 10 * (cores > 1) + 5 * min(max(cores - 2, 0), 2) + max(cores - 4, 0) * 5 // 2
+    """Returns in millicores 6% of the first core, 1% of the second, 0.5% of the next two and 0.25% of the rest."""
+    second = 10 if cores > 1 else 0
+    next_two = 5 * min(max(cores - 2, 0), 2)
+    rest = max(cores - 4, 0) * 5 // 2
+    return 60 + second + next_two + rest
 
 
 def _eviction(thresholds: tuple[Threshold, ...], capacity: int, default: int) -> int:
     if not thresholds:
         return default
-    return max(amount or ceil(capacity / 100 * percent) for amount, percent in thresholds)
+    return max(each.amount or ceil(capacity / 100 * each.percent) for each in thresholds)

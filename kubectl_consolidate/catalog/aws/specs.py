@@ -4,14 +4,14 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from kubectl_consolidate.catalog.pricing_data import Region
 from kubectl_consolidate.cluster.labels import ON_DEMAND, SPOT
-from kubectl_consolidate.value import Value
 
 _REGION = re.compile(r"[a-z]{2,4}(?:-[a-z]+){1,2}-[0-9]+")
 _ARCHITECTURES = {"x86_64": "amd64", "arm64": "arm64"}
 _GPU_RESOURCES = {"NVIDIA": "nvidia.com/gpu", "AMD": "amd.com/gpu", "Habana": "habana.ai/gaudi"}
 
-# Karpenter takes bandwidth from AWS's web pages, which disagree with the API on these types.
+# Quirk: `computeRequirements` takes bandwidth from a table made of AWS's web pages, which disagree with the API here.
 _PUBLISHED_BANDWIDTH = {
     "g7.2xlarge": 60000,
     "g7.4xlarge": 60000,
@@ -65,11 +65,9 @@ class Spec(NamedTuple):
         return counts
 
 
-class Ec2Region(Value):
-    """Zones are keyed by ID, because each account names them differently."""
+class Ec2Region(Region):
+    """An AWS region's types and prices. Zones are keyed by ID, because each account names them differently."""
 
-    name: str
-    as_of: str  # the date or time of the prices
     specs: Mapping[str, Spec]
     zones: Mapping[str, Collection[str]]  # the types that each zone offers; empty if we do not know
     on_demand: Mapping[str, float]
@@ -78,7 +76,7 @@ class Ec2Region(Value):
 
 
 def region_of_zone(zone: str) -> str:
-    """Also of a Local or Wavelength Zone. Empty if the name is not one of AWS's."""
+    """Returns the region of a zone, Local Zone or Wavelength Zone, or "" if the name is not one of AWS's."""
     match = _REGION.match(zone)
     return match[0] if match else ""
 

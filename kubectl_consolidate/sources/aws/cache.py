@@ -19,7 +19,7 @@ def cache_path(region: str) -> Path:
 
 
 def cached_region(region: str) -> Ec2Region | None:
-    """Raises ValueError if the file is there but cannot be used."""
+    """Returns the cached region, if there is one. Raises ValueError if its file is there but cannot be used."""
     if not is_region_name(region):
         return None
     path = cache_path(region)
@@ -67,11 +67,12 @@ def _spec(row: list[Any]) -> Spec:
     spec = Spec(*row[: len(Spec._fields)])
     counts = spec.cpus, spec.memory_mib, spec.clock_mhz, spec.addresses_per_interface, spec.disk_gb, spec.efa_interfaces
     words = spec.arch, spec.cpu_maker, spec.hypervisor
-    if {*map(type, counts)} != {int} or {*map(type, words)} != {str}:
+    if any(type(each) is not int for each in counts) or any(type(each) is not str for each in words):
         raise TypeError(row)
+    cards = range(len(spec.card_interfaces))
     return spec._replace(
         card_interfaces=[int(count) for count in spec.card_interfaces],
-        default_card=range(len(spec.card_interfaces))[spec.default_card],
+        default_card=cards[spec.default_card],  # fails unless it is the index of a card
         network_mbps=None if spec.network_mbps is None else int(spec.network_mbps),
         ebs_mbps=None if spec.ebs_mbps is None else int(spec.ebs_mbps),
         features=list(spec.features),

@@ -24,13 +24,16 @@ def embedded_specs() -> dict[str, Spec]:
 def embedded_region(name: str) -> Ec2Region:
     """A region that we have no data on gets every type in every zone, and no prices."""
     specs, region = embedded_specs(), _table("regions").get(name, {})
-    zones = {
-        zone: frozenset(each for each, bit in zip(specs, f"{int(mask, 16):b}"[::-1], strict=False) if bit == "1")
-        for zone, mask in region.get("zones", {}).items()
-    }
+    zones = {zone: _types_in(mask) for zone, mask in region.get("zones", {}).items()}
     prices = _table("prices")
     on_demand = prices["onDemand"] if name == PRICED_REGION else _scaled(prices["onDemand"], region.get("factors"))
     return Ec2Region(name, prices["asOf"], specs, zones, on_demand, {})
+
+
+def _types_in(mask: str) -> frozenset[str]:
+    """Unpacks a hexadecimal mask, whose lowest bit stands for the first embedded type."""
+    bits = reversed(f"{int(mask, 16):b}")
+    return frozenset(name for name, bit in zip(embedded_specs(), bits, strict=False) if bit == "1")
 
 
 def _scaled(prices: dict[str, float], factors: dict[str, float] | None) -> dict[str, float]:

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from kubectl_consolidate.catalog.listed import KWOK, kwok_type, listed_type
+from kubectl_consolidate.catalog.fixed_types import fixed_type
+from kubectl_consolidate.catalog.kwok import KWOK, kwok_type
 from kubectl_consolidate.catalog.model import InstanceType, Offering, OfferingKey
-from kubectl_consolidate.catalog.pricing_data import ListedCatalog, prices_time
+from kubectl_consolidate.catalog.pricing_data import CatalogFile, prices_time
 from kubectl_consolidate.cluster.labels import ARCH, CAPACITY_TYPE, ON_DEMAND, OS, RESERVED, SPOT, ZONE
 from kubectl_consolidate.cluster.meta import Resources
 from kubectl_consolidate.cluster.quantities import parse_quantity
@@ -25,7 +26,7 @@ Raw = Mapping[str, Any]
 _SHAPES = {dict: "a map", list: "a list", str: "text", bool: "true or false"}
 
 
-def read_catalog(path: str) -> ListedCatalog:
+def read_catalog(path: str) -> CatalogFile:
     with whole_text(path, limit_mib=MAX_MIB) as text:
         documents = [_json(text)] if text.lstrip().startswith(("{", "[")) else _yaml_as_json(text)
         if len(documents) != 1:
@@ -41,21 +42,21 @@ def _json(text: str) -> Any:
 
 
 def _yaml_as_json(text: str) -> Any:
-    """Through JSON, because a snapshot stores the document in that form."""
+    """Reads YAML and passes it through JSON, because a snapshot stores the document in that form."""
     from kubectl_consolidate.sources.files.yaml_documents import yaml_documents
 
     return json.loads(json.dumps(list(yaml_documents(text)), default=str, skipkeys=True))
 
 
-def parse_catalog(document: Any, origin: str) -> ListedCatalog:
+def parse_catalog(document: Any, origin: str) -> CatalogFile:
     try:
         if isinstance(document, list):
-            return ListedCatalog(_by_name(document, kwok=True), document, node_class_kind=KWOK[1])
+            return CatalogFile(_by_name(document, kwok=True), document, node_class_kind=KWOK[1])
         if (kind := _field(document, "kind", str)) != KIND:
             raise ValueError(f"not a catalog: its kind is {kind!r}, not {KIND!r}")
         if document.get("apiVersion") != API_VERSION:
             raise ValueError(f"apiVersion is {document.get('apiVersion')!r}, and this release reads {API_VERSION}")
-        return ListedCatalog(
+        return CatalogFile(
             types=_by_name(_field(document, "instanceTypes", list), kwok=False),
             document=document,
             node_class_kind=_field(document, "nodeClassKind", str, ""),
@@ -93,7 +94,7 @@ def _as_of(value: Any) -> str:
 def _by_name(entries: list[Any], *, kwok: bool) -> dict[str, InstanceType]:
     types = {}
     for number, entry in enumerate(entries, 1):
-        raw = _folded(entry) if kwok else entry
+        raw = _lower_keys(entry) if kwok else entry
         with _within(f"instance type number {number}"):
             name = _field(raw, "name", str)
         if name in types:
@@ -121,7 +122,7 @@ def _entry(name: str, raw: Raw) -> InstanceType:
                 if offerings.setdefault(offering.place, offering) != offering:
                     raise ValueError(f"{offering.place.capacity_type} in {offering.place.zone} is listed twice")
     overhead = {resource: capacity.get(resource, 0) - amount for resource, amount in allocatable.items()}
-    return listed_type(name, {OS: ("linux",), **labels}, capacity, overhead, tuple(offerings.values()))
+    return fixed_type(name, {OS: ("linux",), **labels}, capacity, overhead, tuple(offerings.values()))
 
 
 def _offerings(raw: Any) -> list[Offering]:
@@ -151,8 +152,10 @@ def _price(value: Any) -> float | None:
 
 
 def _words(value: Any, where: str) -> tuple[str, ...]:
-    """Label values. YAML reads an unquoted 4 or true as a number or a boolean, and 1.10 as 1.1."""
-    values = value if isinstance(value, list) else [] if value is None else [value]
+    """Returns label values. YAML reads an unquoted 4 or true as a number or a boolean, and 1.10 as 1.1."""
+    if value is None:
+        return ()
+    values = value if isinstance(value, list) else [value]
     if not all(isinstance(each, str | int) for each in values):
         raise ValueError(f"{where} must be text or a list of text; put its value in quotes")
     return tuple(str(each).lower() if isinstance(each, bool) else str(each) for each in values)
@@ -170,8 +173,8 @@ def _resources(raw: Raw, key: str, *, needs: tuple[str, ...]) -> Resources:
     return dict(sorted(amounts.items()))
 
 
-def _folded(raw: Any) -> Any:
-    """Go reads JSON field names in any case, and KWOK's files mix them."""
+def _lower_keys(raw: Any) -> Any:
+    """Lowers the case of field names, because Go reads them in any case and KWOK's files mix them."""
     return {str(key).lower(): value for key, value in raw.items()} if isinstance(raw, dict) else raw
 
 
@@ -181,14 +184,14 @@ def _kwok_entry(name: str, raw: Raw) -> InstanceType:
         _field(raw, "architecture", str),
         _words(_field(raw, "operatingsystems", list), "operatingSystems"),
         {"pods": 110, **_resources(raw, "resources", needs=("cpu", "memory"))},
-        tuple(each for entry in _field(raw, "offerings", list) for each in _kwok_offerings(_folded(entry))),
+        tuple(each for entry in _field(raw, "offerings", list) for each in _kwok_offerings(_lower_keys(entry))),
     )
 
 
 def _kwok_offerings(raw: Any) -> list[Offering]:
     labels = {
         _field(each, "key", str): _words(each.get("values"), "values")
-        for each in map(_folded, _field(raw, "requirements", list))
+        for each in map(_lower_keys, _field(raw, "requirements", list))
     }
     zones, capacity_types = labels.pop(ZONE, ()), labels.pop(CAPACITY_TYPE, ())
     if not (zones and capacity_types):

@@ -14,7 +14,7 @@ from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.findings.warnings.files import EventsTrimmed
 from kubectl_consolidate.sources.controller import assumption_warnings
 from kubectl_consolidate.sources.parse.deployment import DEFAULT_LEASE, Controller, read_controller
-from kubectl_consolidate.sources.parse.fields import CONTROLLER_FIELDS, FIELDS
+from kubectl_consolidate.sources.parse.fields import CONTROLLER_FIELDS, fields_of
 from kubectl_consolidate.sources.parse.kinds import (
     KINDS,
     NODE_CLASS,
@@ -135,7 +135,7 @@ class Collector:
         family = family_of(kind)
         if family in (NODE_CLASS, "NodePool"):
             # These pass parts of themselves on unparsed, so those parts are checked here.
-            raw = project(FIELDS[family], raw)
+            raw = project(fields_of(raw), raw)
         parse, namespaced = KINDS[family].parse, KINDS[family].namespaced
         metadata = raw["metadata"]
         name = text(metadata["name"])
@@ -188,7 +188,7 @@ def _last_change(status: Raw) -> float:
 
 def _fault(raw: Raw, kind: str) -> str:
     try:
-        checked = project(FIELDS[family_of(kind)], raw)
+        checked = project(fields_of(raw), raw)
         if kind == "Deployment":
             project(CONTROLLER_FIELDS, raw)
     except FieldError as error:

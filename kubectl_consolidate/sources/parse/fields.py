@@ -6,12 +6,18 @@ is private. A field that a parser reads must be here.
 
 import json
 import re
+from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
+from kubectl_consolidate.catalog.aws.provider import Ec2Provider
+from kubectl_consolidate.catalog.provider import Field, FieldType, Provider
+from kubectl_consolidate.catalog.providers import registered_provider
 from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT
 from kubectl_consolidate.cluster.quantities import parse_quantity
 from kubectl_consolidate.cluster.times import parse_duration, parse_time
 from kubectl_consolidate.sources.parse import nodes, values
+from kubectl_consolidate.sources.parse.kinds import NODE_CLASS, family_of
 from kubectl_consolidate.sources.parse.pods import DELETION_COST
 from kubectl_consolidate.sources.parse.schema import FieldError, Leaf, MapOf, Schema, project
 from kubectl_consolidate.sources.parse.shapes import PREFERRED, REQUIRED
@@ -148,6 +154,32 @@ def _workload(status: Schema = PRESENT, **spec: Schema) -> Schema:
     return _kind({**_MANAGER, "ownerReferences": _OWNERS}, status, spec=spec)
 
 
+_FIELD_TYPES: dict[FieldType, Schema] = {
+    FieldType.WORD: WORD,
+    FieldType.NAME: NAME,
+    FieldType.INTEGER: INTEGER,
+    FieldType.FLAG: FLAG,
+    FieldType.QUANTITY: QUANTITY,
+    FieldType.REQUIREMENT: EXPRESSION,
+    FieldType.KUBELET: _KUBELET,
+    FieldType.PRESENT: PRESENT,
+}
+
+
+def _declared(field: Field) -> Schema:
+    """Turns a provider's declaration of a field into its schema."""
+    if isinstance(field, FieldType):
+        return _FIELD_TYPES[field]
+    if isinstance(field, Mapping):
+        return {key: _declared(each) for key, each in field.items()}
+    return [_declared(field[0])]
+
+
+@cache
+def _node_class(provider: type[Provider]) -> Schema:
+    return _kind(_MANAGER, spec=_declared(provider.spec_fields), status=_declared(provider.status_fields))
+
+
 _SCALABLE = _workload(replicas=INTEGER, template=_TEMPLATE)
 _JOB_SPEC = {"suspend": FLAG, "ttlSecondsAfterFinished": INTEGER, "template": _TEMPLATE}
 
@@ -202,32 +234,8 @@ FIELDS: dict[str, Schema] = {
             "conditions": _CONDITIONS,
         },
     ),
-    "NodeClass": _kind(
-        _MANAGER,
-        spec={
-            "amiFamily": WORD,
-            "amiSelectorTerms": [{"alias": WORD}],
-            "blockDeviceMappings": [{"deviceName": WORD, "rootVolume": FLAG, "ebs": {"volumeSize": QUANTITY}}],
-            "connectionTracking": PRESENT,
-            "cpuOptions": {"nestedVirtualization": WORD},
-            "ephemeralStorage": {"size": QUANTITY},
-            "instanceStorePolicy": WORD,
-            "kubelet": _KUBELET,
-            "networkInterfaces": [{"networkCardIndex": INTEGER, "deviceIndex": INTEGER, "interfaceType": WORD}],
-            "placementGroupSelector": {"name": NAME, "id": NAME},
-        },
-        status={
-            "amis": [{"id": NAME, "requirements": [EXPRESSION]}],
-            "subnets": [{"zone": WORD, "zoneID": WORD}],
-            "capacityReservations": [
-                {
-                    "id": NAME,
-                    **dict.fromkeys(("instanceType", "availabilityZone", "reservationType", "state"), WORD),
-                    "interruptible": FLAG,
-                }
-            ],
-        },
-    ),
+    # Node classes of a provider that is not registered are cut to AWS's fields too. See `fields_of`.
+    NODE_CLASS: _node_class(Ec2Provider),
     "NodeOverlay": _kind(
         spec={
             "requirements": [EXPRESSION],
@@ -322,3 +330,13 @@ CONTROLLER_FIELDS = {
     "metadata": {"labels": LABELS},
     "spec": {"selector": _SELECTOR, "template": {"spec": {"containers": [_CONTROLLER_CONTAINER]}}},
 }
+
+
+def fields_of(raw: values.Raw) -> Schema:
+    """Returns the schema of an object. That of a node class is what its provider declares."""
+    family = family_of(raw["kind"])
+    if family == NODE_CLASS:
+        group = raw["apiVersion"].rpartition("/")[0]
+        if provider := registered_provider(group, raw["kind"]):
+            return _node_class(type(provider))
+    return FIELDS[family]

@@ -14,7 +14,6 @@ from kubectl_consolidate.findings.warnings.files import WarningsRedacted
 from kubectl_consolidate.sources.metadata import SourceMetadata
 from kubectl_consolidate.sources.parse import fields
 from kubectl_consolidate.sources.parse.deployment import DEFAULT_LEASE
-from kubectl_consolidate.sources.parse.kinds import family_of
 from kubectl_consolidate.sources.parse.schema import Leaf, MapOf, Role, Schema
 from kubectl_consolidate.sources.parse.values import Raw, part
 from kubectl_consolidate.sources.snapshot.aliases import aliases_for
@@ -104,7 +103,7 @@ class _Redactor:
     def object(self, raw: dict[str, Any]) -> Any:
         if raw["kind"] == "Pod":
             _name_ephemeral_claims(raw)
-        return self._walk(fields.FIELDS[family_of(raw["kind"])], raw)
+        return self._walk(fields.fields_of(raw), raw)
 
     def _walk(self, schema: Schema, value: Any) -> Any:
         if isinstance(schema, Leaf):

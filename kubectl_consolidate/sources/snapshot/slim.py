@@ -6,8 +6,7 @@ from typing import Any
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.workloads import Event, Lease
 from kubectl_consolidate.sources.parse import Collector
-from kubectl_consolidate.sources.parse.fields import FIELDS
-from kubectl_consolidate.sources.parse.kinds import family_of
+from kubectl_consolidate.sources.parse.fields import fields_of
 from kubectl_consolidate.sources.parse.schema import project
 from kubectl_consolidate.sources.parse.values import Raw
 
@@ -27,7 +26,7 @@ class SlimCollector(Collector):
         ]
 
     def _line(self, ref: Ref, raw: Raw, parsed: Any) -> str:
-        slim = project(FIELDS[family_of(ref.kind)], raw)
+        slim = project(fields_of(raw), raw)
         if ref.namespace:
             slim["metadata"]["namespace"] = ref.namespace
         if isinstance(parsed, Event) and not parsed.message:

@@ -1,0 +1,95 @@
+"""The instance types that each NodePool may launch, for the `catalog` command."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from kubectl_consolidate.catalog.aws.specs import Ec2Region
+from kubectl_consolidate.catalog.model import InstanceType, PoolCatalog
+from kubectl_consolidate.catalog.pools import Catalogs
+from kubectl_consolidate.catalog.pricing_data import PriceSource, PricingData
+from kubectl_consolidate.cluster.caveats import Caveat
+from kubectl_consolidate.cluster.nodes import NodePool
+from kubectl_consolidate.cluster.requirements import from_expressions, from_labels, merge, one_of, overlap
+from kubectl_consolidate.cluster.rules import rules_of
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.value import Value
+
+
+class LaunchableType(Value):
+    instance_type: InstanceType  # with only the offerings that are available and that the pools allow
+    pools: tuple[str, ...]
+
+
+class CatalogListing(Value):
+    types: Sequence[LaunchableType]  # by family, then size
+    left_out: Mapping[str, str]  # the `failure` or `unknown_reason` of each pool whose types are not listed
+    source: PriceSource
+    needs_refresh: bool  # the prices are the embedded ones, which `catalog refresh` would replace
+    now: float
+    context: str
+    warnings: Sequence[Caveat]
+
+
+def list_catalog(snapshot: Snapshot, pricing: PricingData, pool_names: Collection[str] = ()) -> CatalogListing:
+    """Lists what the named pools can launch, or what all pools can if none is named."""
+    for name in pool_names:
+        if name not in snapshot.pools:
+            raise ConsolidateError(f"no NodePool is named {name!r}; there are: {', '.join(snapshot.pools) or 'none'}")
+    if not snapshot.pools:
+        raise ConsolidateError("there are no NodePools; to see a whole AWS region, give --region")
+
+    catalogs = Catalogs(snapshot, pricing, rules_of(snapshot))
+    usable, left_out = [], {}
+    for name, pool in snapshot.pools.items():
+        if pool_names and name not in pool_names:
+            continue
+        catalog = catalogs.for_pool(pool)
+        if cause := catalog.failure or catalog.unknown_reason:
+            left_out[name] = cause
+        else:
+            usable.append((pool, catalog))
+    return CatalogListing(
+        types=sorted(_merged(usable), key=_order),
+        left_out=left_out,
+        source=pricing.source,
+        needs_refresh=pricing.source.kind == "embedded" and pricing.region(Ec2Region) is not None,
+        now=snapshot.now,
+        context=snapshot.context,
+        warnings=snapshot.warnings,
+    )
+
+
+def _merged(catalogs: Iterable[tuple[NodePool, PoolCatalog]]) -> list[LaunchableType]:
+    """Gives one entry to all the pools that get a type at the same size and prices."""
+    by_name: dict[str, list[LaunchableType]] = {}
+    for pool, catalog in catalogs:
+        for instance_type in _launchable(pool, catalog):
+            variants = by_name.setdefault(instance_type.name, [])
+            for index, variant in enumerate(variants):
+                if _figures(variant.instance_type) == _figures(instance_type):
+                    variants[index] = replace(variant, pools=(*variant.pools, pool.name))
+                    break
+            else:
+                variants.append(LaunchableType(instance_type, (pool.name,)))
+    return [each for variants in by_name.values() for each in variants]
+
+
+def _launchable(pool: NodePool, catalog: PoolCatalog) -> Iterator[InstanceType]:
+    wanted = merge(from_expressions(pool.requirements), from_labels(pool.labels))
+    keys = {offering.place for each in catalog.types.values() for offering in each.offerings}
+    allowed = {key for key in keys if overlap(wanted, key.requirements())}
+    for each in catalog.types.values():
+        offerings = tuple(offering for offering in each.offerings if offering.available and offering.place in allowed)
+        if offerings and overlap(wanted, {key: one_of(each.labels[key]) for key in wanted if key in each.labels}):
+            yield each._replace(offerings=offerings)
+
+
+def _figures(instance_type: InstanceType) -> tuple[object, ...]:
+    return instance_type.capacity, instance_type.allocatable, instance_type.offerings
+
+
+def _order(launchable: LaunchableType) -> tuple[str, int, int, str]:
+    name, capacity = launchable.instance_type.name, launchable.instance_type.capacity
+    family = name.partition(".")[0] if "." in name else ""
+    return family, capacity.get("cpu", 0), capacity.get("memory", 0), name

@@ -1,0 +1,74 @@
+"""The AWS provider and EKS Auto Mode, which draw on the same EC2 instance types."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+from kubectl_consolidate.catalog.aws.observed import AUTO_MODE, EC2
+from kubectl_consolidate.catalog.aws.resolver import AwsResolver
+from kubectl_consolidate.catalog.aws.specs import Ec2Region
+from kubectl_consolidate.catalog.model import PoolCatalog
+from kubectl_consolidate.catalog.pricing_data import PricingData
+from kubectl_consolidate.catalog.provider import (
+    NO_CATALOG,
+    NO_NODE_CLASS,
+    Field,
+    FieldType,
+    Provider,
+    is_node_class_hidden,
+)
+from kubectl_consolidate.cluster.nodes import NodePool
+from kubectl_consolidate.cluster.rules import Rules
+from kubectl_consolidate.cluster.snapshot import Snapshot
+
+
+class AwsProvider(Provider):
+    """What both kinds of node class on AWS have in common."""
+
+    takes_any_catalog_file = False
+    spec_fields: ClassVar[Mapping[str, Field]] = {
+        "amiFamily": FieldType.WORD,
+        "amiSelectorTerms": [{"alias": FieldType.WORD}],
+        "blockDeviceMappings": [
+            {"deviceName": FieldType.WORD, "rootVolume": FieldType.FLAG, "ebs": {"volumeSize": FieldType.QUANTITY}}
+        ],
+        "connectionTracking": FieldType.PRESENT,
+        "cpuOptions": {"nestedVirtualization": FieldType.WORD},
+        "ephemeralStorage": {"size": FieldType.QUANTITY},  # on Auto Mode only
+        "instanceStorePolicy": FieldType.WORD,
+        "kubelet": FieldType.KUBELET,
+        "networkInterfaces": [
+            {"networkCardIndex": FieldType.INTEGER, "deviceIndex": FieldType.INTEGER, "interfaceType": FieldType.WORD}
+        ],
+        "placementGroupSelector": {"name": FieldType.NAME, "id": FieldType.NAME},
+    }
+    status_fields: ClassVar[Mapping[str, Field]] = {
+        "amis": [{"id": FieldType.NAME, "requirements": [FieldType.REQUIREMENT]}],
+        "subnets": [{"zone": FieldType.WORD, "zoneID": FieldType.WORD}],
+        "capacityReservations": [
+            {
+                "id": FieldType.NAME,
+                "instanceType": FieldType.WORD,
+                "availabilityZone": FieldType.WORD,
+                "reservationType": FieldType.WORD,
+                "state": FieldType.WORD,
+                "interruptible": FieldType.FLAG,
+            }
+        ],
+    }
+
+    def catalog(self, pool: NodePool, snapshot: Snapshot, pricing: PricingData, rules: Rules) -> PoolCatalog:
+        region = pricing.region(Ec2Region)
+        if region is None:
+            return NO_CATALOG
+        node_class = snapshot.node_classes.get(pool.node_class)
+        if node_class is None and not is_node_class_hidden(snapshot, pool):
+            return NO_NODE_CLASS
+        return AwsResolver(snapshot, pricing, region, rules).resolve(pool, node_class)
+
+
+class Ec2Provider(AwsProvider):
+    node_class = EC2
+
+
+class AutoModeProvider(AwsProvider):
+    node_class = AUTO_MODE

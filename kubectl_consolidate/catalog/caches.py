@@ -1,0 +1,36 @@
+"""Keeps resolved catalogs, so that a search over what-ifs resolves each of them once."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, Generic, TypeVar
+
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V")
+
+_CAPACITY = 64
+
+
+class LruCache(Generic[K, V]):
+    """Keeps the most recently used results. Unlike with `functools.lru_cache`, the key need not be the arguments."""
+
+    def __init__(self) -> None:
+        self._results: dict[K, V] = {}
+
+    def get(self, key: K, compute: Callable[[], V]) -> V:
+        result = self._results.pop(key) if key in self._results else compute()
+        self._results[key] = result
+        if len(self._results) > _CAPACITY:
+            del self._results[next(iter(self._results))]
+        return result
+
+
+class Caches:
+    """Holds one cache of each class, so that unrelated results never share keys or evict one another."""
+
+    def __init__(self) -> None:
+        self._by_class: dict[type, Any] = {}
+
+    def of(self, cache_class: type[V]) -> V:
+        if cache_class not in self._by_class:
+            self._by_class[cache_class] = cache_class()
+        cache: V = self._by_class[cache_class]
+        return cache

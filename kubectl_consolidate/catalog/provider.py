@@ -1,0 +1,67 @@
+"""The interface between a cloud provider and everything else."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from enum import Enum, auto
+from typing import ClassVar
+
+from kubectl_consolidate.catalog.model import PoolCatalog
+from kubectl_consolidate.catalog.pricing_data import PriceSource, PricingData
+from kubectl_consolidate.cluster.meta import is_true
+from kubectl_consolidate.cluster.nodes import NodePool
+from kubectl_consolidate.cluster.rules import Rules
+from kubectl_consolidate.cluster.snapshot import Snapshot
+
+NO_CATALOG = PoolCatalog({}, unknown_reason="no-catalog")
+NO_NODE_CLASS = PoolCatalog({}, failure="node-class-missing")
+
+
+class FieldType(Enum):
+    """What a field of a node class holds. It decides how the field is checked, and whether `--redact` hides it."""
+
+    WORD = auto()  # public text
+    NAME = auto()  # private text, such as an ID
+    INTEGER = auto()
+    FLAG = auto()
+    QUANTITY = auto()
+    REQUIREMENT = auto()  # a key, an operator and values
+    KUBELET = auto()  # the kubelet's pod limits, reservations and eviction thresholds
+    PRESENT = auto()  # an object of which only the presence matters
+
+
+# A mapping stands for an object, and a list of one entry for a list.
+Field = FieldType | Mapping[str, "Field"] | list["Field"]
+
+
+class Provider(ABC):
+    """What one kind of node class gives to the NodePools that use it.
+
+    A provider holds no state. Its class attributes are its traits, and `catalog/providers.py` registers it.
+    """
+
+    # The API group and kind of its node class.
+    node_class: ClassVar[tuple[str, str]]
+    # The fields of the node class that parsing and snapshots keep. All others are dropped.
+    spec_fields: ClassVar[Mapping[str, Field]] = {}
+    status_fields: ClassVar[Mapping[str, Field]] = {}
+    # Where its prices come from, if they are built in and so nothing has to be read for them.
+    built_in_prices: ClassVar[PriceSource | None] = None
+    # Whether a catalog file that names no `nodeClassKind` replaces its instance types.
+    takes_any_catalog_file: ClassVar[bool] = True
+
+    @abstractmethod
+    def catalog(self, pool: NodePool, snapshot: Snapshot, pricing: PricingData, rules: Rules) -> PoolCatalog:
+        """Returns the pool's instance types before NodeOverlays, as the provider's `GetInstanceTypes` would.
+
+        Equal inputs should give the same instance, because indexes are built on it. `pricing.caches` can keep it.
+        """
+
+
+def is_node_class_hidden(snapshot: Snapshot, pool: NodePool) -> bool:
+    """Tells whether the pool's node class is missing from our input, rather than from the cluster."""
+    ref = pool.node_class
+    if ref in snapshot.node_classes:
+        return False
+    if ref.kind in snapshot.unreadable or is_true(pool.conditions, "Ready"):
+        return True
+    return not pool.conditions and not any(other.provider == ref.provider for other in snapshot.node_classes)

@@ -1,0 +1,120 @@
+"""Notices AWS prices and specifications that cannot be trusted."""
+
+from collections.abc import Iterator
+
+from kubectl_consolidate.catalog.aws.observed import AUTO_MODE, EC2
+from kubectl_consolidate.catalog.aws.sizes import MIB
+from kubectl_consolidate.catalog.aws.specs import Ec2Region, region_of_zone
+from kubectl_consolidate.catalog.model import InstanceType
+from kubectl_consolidate.catalog.pools import Catalogs
+from kubectl_consolidate.catalog.pricing_data import OfferingMetrics, PricingData, prices_time
+from kubectl_consolidate.catalog.provider import is_node_class_hidden
+from kubectl_consolidate.catalog.providers import uses_catalog_file
+from kubectl_consolidate.cluster.caveats import Caveat
+from kubectl_consolidate.cluster.labels import INSTANCE_TYPE, NODE_POOL
+from kubectl_consolidate.cluster.meta import is_true
+from kubectl_consolidate.cluster.nodes import NodeClaim, NodePool
+from kubectl_consolidate.cluster.rules import rules_of
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.findings.warnings.prices import (
+    AutoModeEstimated,
+    FetchedPricesStale,
+    LaunchedSizeDiffers,
+    MetricsHoldNoPrices,
+    MetricsOfOtherRegion,
+    NodeClassesMissing,
+    PricedTypesUnknown,
+    RegionNotEmbedded,
+)
+
+# An older NodeClaim may well have been launched under other settings.
+_RECENT = 3600.0
+_STALE = 7 * 86400.0
+
+
+def metrics_problem(metrics: OfferingMetrics, region: str) -> Caveat | None:
+    """Returns why a scrape's prices cannot be used for a cluster in this region, if they cannot."""
+    if not any(price for offerings in metrics.values() for price, _ in offerings.values()):
+        return MetricsHoldNoPrices()
+    priced = {region_of_zone(zone) for zone in {zone for offerings in metrics.values() for zone, _ in offerings}} - {""}
+    if region and priced and region not in priced:
+        return MetricsOfOtherRegion(min(priced), region)
+    return None
+
+
+def _aws_pools(snapshot: Snapshot, pricing: PricingData) -> list[NodePool]:
+    return [
+        pool
+        for pool in snapshot.pools.values()
+        if pool.node_class.provider in (EC2, AUTO_MODE) and not uses_catalog_file(pricing.catalog_file, pool.node_class)
+    ]
+
+
+def check_node_classes_read(snapshot: Snapshot, pricing: PricingData) -> Iterator[Caveat]:
+    hidden = {
+        f"{pool.node_class.kind}/{pool.node_class.name}"
+        for pool in _aws_pools(snapshot, pricing)
+        if is_node_class_hidden(snapshot, pool) and pool.node_class.kind not in snapshot.unreadable
+    }
+    if hidden:
+        yield NodeClassesMissing(tuple(sorted(hidden)))
+
+
+def check_prices(snapshot: Snapshot, pricing: PricingData) -> Iterator[Caveat]:
+    region = pricing.region(Ec2Region)
+    if region and region.name and not pricing.metrics and not region.on_demand:
+        yield RegionNotEmbedded(region.name)
+    if pricing.source.kind == "aws-api" and snapshot.now - prices_time(pricing.source.as_of) > _STALE:
+        yield FetchedPricesStale(pricing.source.as_of[:10])
+
+
+def check_priced_types_known(snapshot: Snapshot, pricing: PricingData) -> Iterator[Caveat]:
+    region = pricing.region(Ec2Region)
+    if not (pricing.metrics and region):
+        return
+    lacking = {
+        name
+        for name in pricing.metrics.keys() - region.specs.keys()
+        if any(available for _, available in pricing.metrics[name].values())
+    }
+    lacking -= {claim.labels.get(INSTANCE_TYPE, "") for claim in snapshot.claims if claim.allocatable}
+    if lacking:
+        yield PricedTypesUnknown(tuple(sorted(lacking)))
+
+
+def check_auto_mode(snapshot: Snapshot, pricing: PricingData) -> Iterator[Caveat]:
+    if any(pool.node_class.provider == AUTO_MODE for pool in _aws_pools(snapshot, pricing)):
+        yield AutoModeEstimated()
+
+
+def check_launched_sizes(snapshot: Snapshot, pricing: PricingData) -> Iterator[Caveat]:
+    """At launch the provider copies its own figures into the NodeClaim, so the newest one tests ours."""
+    pools = {pool.name: pool for pool in _aws_pools(snapshot, pricing) if pool.node_class.provider == EC2}
+    newest = {
+        claim.node_class: claim
+        for claim in sorted(snapshot.claims, key=lambda claim: claim.created_at)
+        if claim.allocatable and claim.labels.get(NODE_POOL) in pools and 0 <= snapshot.now - claim.created_at < _RECENT
+    }
+    catalogs = Catalogs(snapshot, pricing, rules_of(snapshot))
+    for claim in newest.values():
+        pool = pools[claim.labels[NODE_POOL]]
+        if is_true(claim.conditions, "Drifted") or claim.node_class != pool.node_class:
+            continue
+        catalog = catalogs.for_pool(pool)
+        ours = catalog.types.get(claim.labels.get(INSTANCE_TYPE, ""))
+        if ours and not catalog.unknown_reason and (difference := _difference(claim, ours)):
+            yield difference
+            return
+
+
+def _difference(claim: NodeClaim, ours: InstanceType) -> LaunchedSizeDiffers | None:
+    node_class = f"{claim.node_class.kind}/{claim.node_class.name}"
+    for resource in ("pods", "cpu"):
+        theirs = claim.allocatable.get(resource)
+        if theirs and theirs != ours.allocatable[resource]:
+            return LaunchedSizeDiffers(claim.name, node_class, resource, theirs, ours.allocatable[resource])
+    memory = claim.capacity.get("memory", 0)
+    # The formula gives whole MiB. Anything else was discovered on a node, perhaps one that is gone.
+    if ours.memory and not ours.memory.discovered and memory and not memory % MIB and memory != ours.capacity["memory"]:
+        return LaunchedSizeDiffers(claim.name, node_class, "memory", memory // MIB, ours.capacity["memory"] // MIB)
+    return None

@@ -1,0 +1,61 @@
+"""Chooses where AWS's instance types and prices come from."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from kubectl_consolidate.catalog.aws.specs import Ec2Region, currency_of, region_of_zone
+from kubectl_consolidate.catalog.pricing_data import PriceSource, PricingData
+from kubectl_consolidate.cluster.labels import REGION, ZONE
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.findings.warnings.prices import CachedCatalogUnusable
+from kubectl_consolidate.sources.aws.cache import cached_region, region_from_json, region_to_json
+from kubectl_consolidate.sources.aws.checks import metrics_problem
+from kubectl_consolidate.sources.aws.embedded import embedded_region, embedded_specs
+from kubectl_consolidate.sources.prices import Scrape
+
+
+def load_aws_pricing(
+    region: str, scrape: Scrape | None, saved: Mapping[str, Any] | None = None, *, auto_mode: bool = False
+) -> PricingData:
+    """Prefers the controller's metrics, then what `catalog refresh` fetched, then the embedded estimate."""
+    problem = metrics_problem(scrape.gauges, region) if scrape else None
+    metrics = scrape.gauges if scrape and not problem else None
+    warnings = [problem] if problem else []
+    try:
+        ec2 = cached_region(region) if saved is None else _saved_region(saved)
+    except ValueError as error:
+        ec2 = None
+        warnings.append(CachedCatalogUnusable(str(error)))
+    if ec2 is None:
+        # The metrics name the zones and prices, so the embedded ones need not be unpacked.
+        specs_only = metrics and not auto_mode
+        ec2 = Ec2Region(region, "", embedded_specs(), {}, {}, {}) if specs_only else embedded_region(region)
+    if metrics:
+        source = PriceSource("controller-metrics", auto_mode, currency_of(region))
+        ec2 = replace(ec2, specs={**embedded_specs(), **ec2.specs})
+    else:
+        source = PriceSource("aws-api" if ec2.live else "embedded", True, currency_of(region), region, ec2.as_of)
+    return PricingData(source, (ec2,), metrics, warnings=tuple(warnings))
+
+
+def aws_pricing_to_json(pricing: PricingData) -> dict[str, Any]:
+    """Returns what `catalog refresh` fetched, if it is in use, for a snapshot to store."""
+    region = pricing.region(Ec2Region)
+    return {"aws": region_to_json(region)} if region and region.live else {}
+
+
+def aws_region_of(snapshot: Snapshot) -> str:
+    """Returns the region of most nodes, or else of most subnets, or "" if the cluster shows none."""
+    labels = [each.labels for group in (snapshot.nodes, snapshot.claims) for each in group]
+    seen = Counter(each.get(REGION) or region_of_zone(each.get(ZONE, "")) for each in labels)
+    del seen[""]
+    if not seen:
+        for node_class in snapshot.node_classes.values():
+            seen.update(region_of_zone(subnet.get("zone", "")) for subnet in node_class.status.get("subnets", ()))
+    return max(sorted(seen), key=seen.__getitem__, default="")
+
+
+def _saved_region(saved: Mapping[str, Any]) -> Ec2Region | None:
+    return region_from_json(saved["aws"], "The snapshot's AWS catalog") if "aws" in saved else None
