@@ -15,7 +15,7 @@ from kubectl_consolidate.cluster.times import parse_duration, parse_time
 from kubectl_consolidate.errors import UsageError
 from kubectl_consolidate.findings.units import plural
 from kubectl_consolidate.findings.warnings.live import MetricsNotRead
-from kubectl_consolidate.sources.catalog.loading import load_market
+from kubectl_consolidate.sources.catalog.loading import load_pricing
 from kubectl_consolidate.sources.controller import corrected, parse_version, with_overrides
 from kubectl_consolidate.sources.files.reader import read_files
 from kubectl_consolidate.sources.metadata import SourceMetadata
@@ -63,7 +63,7 @@ def capture(options: Options, collector: Collector) -> Capture:
         gates=options.feature_gates,
         running=parse_version(states_version.version) if states_version else None,
     )
-    market = load_market(snapshot, scrape, options.catalog, saved.catalog)
+    market = load_pricing(snapshot, scrape, options.catalog, saved.catalog)
     warnings = tuple(dict.fromkeys((*snapshot.warnings, *market.warnings)))
     return Capture(Inputs(replace(snapshot, warnings=warnings), market), scrape)
 

@@ -21,7 +21,7 @@ class SourceMetadata(Value):
     settings: Settings | None = None  # only a snapshot file has these
     lease: Ref | None = None
     scrape: Scrape | None = None
-    catalog: Mapping[str, Any] | None = None  # as `market_to_json` gave it
+    catalog: Mapping[str, Any] | None = None  # as `pricing_to_json` gave it
     unreadable: Mapping[str, str] = field(default_factory=dict)
     warnings: tuple[Caveat, ...] = ()
     recording: Recording | None = None

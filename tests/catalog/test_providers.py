@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from kubectl_consolidate.errors import ConsolidateError
-from kubectl_consolidate.sources.catalog.loading import load_market, market_to_json
+from kubectl_consolidate.sources.catalog.loading import load_pricing, pricing_to_json
 from kubectl_consolidate.sources.prices import Scrape
 from tests.support.catalogs import catalogs_of, market_of, offering, provided_by, resolve, warnings_of
 from tests.support.objects import basics, managed_node, nodepool, requirement, resource, snapshot
@@ -100,7 +100,7 @@ def test_the_sample_catalog():
 def test_a_catalog_survives_a_snapshot():
     cluster = snapshot(nodepool(patch=AZURE))
     market = market_of(cluster, catalog=SAMPLE)
-    replayed = load_market(cluster, None, None, json.loads(json.dumps(market_to_json(market))))
+    replayed = load_pricing(cluster, None, None, json.loads(json.dumps(pricing_to_json(market))))
     assert astuple(replayed.source) == astuple(market.source) == ("catalog-file", True, "USD", "", "2026-09-01")
     assert catalogs_of(cluster, replayed)["default"].types == catalogs_of(cluster, market)["default"].types
 
@@ -149,11 +149,11 @@ def test_a_catalog_that_lacks_a_running_nodes_offering_is_noticed(name, zone, no
     node = managed_node("a", "m6i.large", zone=zone, claim_patch=on_azure)
     for each in node:
         each["metadata"]["labels"]["node.kubernetes.io/instance-type"] = name
-    said = " ".join(map(str, load_market(snapshot(nodepool(patch=AZURE), node), None, str(SAMPLE)).warnings))
+    said = " ".join(map(str, load_pricing(snapshot(nodepool(patch=AZURE), node), None, str(SAMPLE)).warnings))
     assert (f"lacks what some nodes run as ({name} on-demand in {zone})" in said) == noticed
 
 
 def test_prices_that_cannot_be_used_off_aws_are_not_dropped_in_silence():
     scrape = Scrape({"Standard_D2s_v5": {("eastus-1", "on-demand"): (0.1, True)}})
-    (said,) = map(str, load_market(snapshot(nodepool(patch=AZURE)), scrape).warnings)
+    (said,) = map(str, load_pricing(snapshot(nodepool(patch=AZURE)), scrape).warnings)
     assert said.endswith("used only on AWS: give --catalog FILE.")

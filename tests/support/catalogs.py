@@ -2,7 +2,7 @@
 
 from kubectl_consolidate.catalog.pools import Catalogs
 from kubectl_consolidate.cluster.rules import rules_of
-from kubectl_consolidate.sources.catalog.loading import load_market
+from kubectl_consolidate.sources.catalog.loading import load_pricing
 from kubectl_consolidate.sources.prices import parse_scrape
 from tests.support.objects import ZONE_IDS, snapshot
 
@@ -19,7 +19,7 @@ def gauges(name, price, *, capacity_type="on-demand", zones=tuple(ZONE_IDS), ava
 
 
 def market_of(cluster, metrics=None, catalog=None):
-    return load_market(cluster, None if metrics is None else parse_scrape(metrics), catalog and str(catalog))
+    return load_pricing(cluster, None if metrics is None else parse_scrape(metrics), catalog and str(catalog))
 
 
 def catalogs_of(cluster, market):

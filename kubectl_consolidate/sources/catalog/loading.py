@@ -15,12 +15,12 @@ from kubectl_consolidate.sources.catalog.checks import catalog_warnings
 from kubectl_consolidate.sources.prices import Scrape
 
 
-def load_market(
+def load_pricing(
     snapshot: Snapshot, scrape: Scrape | None, catalog_path: str | None = None, saved: Mapping[str, Any] | None = None
 ) -> PricingData:
     """Reads what the cluster's providers need.
 
-    `saved` is what `market_to_json` gave. It stands in for this machine's cache, so that a replay is exact.
+    `saved` is what `pricing_to_json` gave. It stands in for this machine's cache, so that a replay is exact.
     """
     file = _catalog_file(catalog_path, saved or {})
     pricing = _pricing_for(snapshot, scrape, file, saved)
@@ -29,7 +29,7 @@ def load_market(
     return replace(pricing, warnings=(*pricing.warnings, *catalog_warnings(snapshot, pricing)))
 
 
-def market_to_json(pricing: PricingData) -> dict[str, Any]:
+def pricing_to_json(pricing: PricingData) -> dict[str, Any]:
     """Returns the inputs that are neither embedded nor in the scrape."""
     file = {"file": pricing.catalog_file.document} if pricing.catalog_file else {}
     return file | aws_pricing_to_json(pricing)

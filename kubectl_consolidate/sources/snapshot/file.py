@@ -12,7 +12,7 @@ from kubectl_consolidate.cluster.settings import Settings, format_version
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.times import format_time, parse_time
 from kubectl_consolidate.findings.warnings.files import FieldsNotCaptured
-from kubectl_consolidate.sources.catalog.loading import market_to_json
+from kubectl_consolidate.sources.catalog.loading import pricing_to_json
 from kubectl_consolidate.sources.controller import parse_version
 from kubectl_consolidate.sources.metadata import SourceMetadata
 from kubectl_consolidate.sources.parse.fields import FIELDS, FLAG, INTEGER, POD_SPEC, TIME, WORD
@@ -116,7 +116,7 @@ def header_of(snapshot: Snapshot, market: PricingData, scrape: Scrape | None) ->
         settings=snapshot.settings,
         lease=snapshot.lease.ref if snapshot.lease else None,
         scrape=scrape,
-        catalog=market_to_json(market),
+        catalog=pricing_to_json(market),
         unreadable=snapshot.unreadable,
         recording=snapshot.recording,
         # A replay works out the warnings about prices again, for the prices that it is given.
