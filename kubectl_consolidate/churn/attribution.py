@@ -18,10 +18,14 @@ _LONGEST_SHUTDOWN = 330
 _ORDER: dict[Transition | None, int] = {None: 0, "terminating": 1, "terminal": 2, "bound": 3}
 
 
-def rebuilt(lives: Sequence[PodHistory], restarts: Sequence[Reset]) -> list[Reset]:
-    """The resets that the traces would have caused, oldest first."""
-    moments = [Reset(at, "pod", pod, change, owner, direct) for at, change, pod, owner, direct in _traces(lives)]
-    moments += [restart for restart in restarts if any(_present_at(life, restart.at) for life in lives)]
+def rebuilt(pod_histories: Sequence[PodHistory], restarts: Sequence[Reset]) -> list[Reset]:
+    """Return the resets that the traces would have caused, oldest first."""
+    moments = [
+        Reset(at, "pod", pod, change, owner, direct) for at, change, pod, owner, direct in _traces(pod_histories)
+    ]
+    moments += [
+        restart for restart in restarts if any(_present_at(pod_history, restart.at) for pod_history in pod_histories)
+    ]
     moments.sort(key=lambda moment: (moment.at, _ORDER[moment.transition], moment.pod))
     resets: list[Reset] = []
     for moment in moments:
@@ -33,27 +37,29 @@ def rebuilt(lives: Sequence[PodHistory], restarts: Sequence[Reset]) -> list[Rese
     return resets
 
 
-def explained(written_at: float, lives: Sequence[PodHistory], restarts: Sequence[Reset]) -> Reset:
-    """The cause of a reset that is known to have happened."""
+def explained(written_at: float, pod_histories: Sequence[PodHistory], restarts: Sequence[Reset]) -> Reset:
+    """Find the cause of a reset that is known to have happened."""
 
     def lag(at: float) -> int:
         return int(written_at) - int(at)
 
-    traced = best_fit(written_at, _traces(lives))
+    traced = best_fit(written_at, _traces(pod_histories))
     restart = next((restart for restart in reversed(restarts) if lag(restart.at) in _POSSIBLE_RESTART_LAG), None)
     if restart:
         prompt = lag(restart.at) in _PROMPT_RESTART_LAG
-        if traced is None or (prompt and restart.certain and any(_present_at(life, restart.at) for life in lives)):
+        if traced is None or (
+            prompt and restart.certain and any(_present_at(pod_history, restart.at) for pod_history in pod_histories)
+        ):
             return restart._replace(at=written_at, certain=restart.certain and prompt)
     if traced is None:
-        return _untraced(written_at, lives)
+        return _untraced(written_at, pod_histories)
     if restart and restart.certain and lag(restart.at) < DEDUPE_SECONDS:
         return traced._replace(certain=False)
     return traced
 
 
 def best_fit(written_at: float, traces: Iterable[Trace]) -> Reset | None:
-    """Credits the trace whose time fits the write best, if any is near enough."""
+    """Credit the trace whose time fits the write best, if any is near enough."""
     near = [(lag, trace) for trace in traces if (lag := int(written_at) - int(trace.at)) in _POSSIBLE_LAG]
     if not near:
         return None
@@ -65,12 +71,14 @@ def best_fit(written_at: float, traces: Iterable[Trace]) -> Reset | None:
 
 def _misfit(lag: int) -> int:
     """An effect seldom comes before its cause, so a trace after the write fits worse than one before it."""
-    return 0 if lag in _USUAL_LAG else lag if lag > 0 else 1 - 2 * lag
+    if lag in _USUAL_LAG:
+        return 0
+    return lag if lag > 0 else 1 - 2 * lag
 
 
-def _untraced(written_at: float, lives: Sequence[PodHistory]) -> Reset:
-    """Blames a vanished pod whose last transition left nothing behind, if one stands out."""
-    suspects = sorted(suspect for life in lives if (suspect := _unseen_end(life, written_at)))
+def _untraced(written_at: float, pod_histories: Sequence[PodHistory]) -> Reset:
+    """Blame a vanished pod whose last transition left nothing behind, if one stands out."""
+    suspects = sorted(suspect for pod_history in pod_histories if (suspect := _unseen_end(pod_history, written_at)))
     if not suspects:
         return Reset(written_at, "unknown")
     latest = suspects[-1]
@@ -79,11 +87,11 @@ def _untraced(written_at: float, lives: Sequence[PodHistory]) -> Reset:
     return Reset(written_at, "pod", latest.pod, latest.transition, latest.owner)
 
 
-def _unseen_end(life: PodHistory, written_at: float) -> Trace | None:
-    """The transition that a vanished pod may have made unseen, dated by its last trace."""
-    if not life.gone or not life.traces:
+def _unseen_end(pod_history: PodHistory, written_at: float) -> Trace | None:
+    """Return the transition that a vanished pod may have made unseen, dated by its last trace."""
+    if not pod_history.gone or not pod_history.traces:
         return None
-    last = max(life.traces)
+    last = max(pod_history.traces)
     if last.at > written_at:
         return None
     if last.transition == "terminal":
@@ -94,11 +102,11 @@ def _unseen_end(life: PodHistory, written_at: float) -> Trace | None:
     return last._replace(transition="terminal") if slow_shutdown else None
 
 
-def _traces(lives: Iterable[PodHistory]) -> list[Trace]:
-    return [trace for life in lives for trace in life.traces]
+def _traces(pod_histories: Iterable[PodHistory]) -> list[Trace]:
+    return [trace for pod_history in pod_histories for trace in pod_history.traces]
 
 
-def _present_at(life: PodHistory, at: float) -> bool:
-    if (life.time_of("bound") or 0) >= at:
+def _present_at(pod_history: PodHistory, at: float) -> bool:
+    if (pod_history.time_of("bound") or 0) >= at:
         return False
-    return not life.gone or any(trace.at >= at for trace in life.traces)
+    return not pod_history.gone or any(trace.at >= at for trace in pod_history.traces)

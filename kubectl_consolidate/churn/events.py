@@ -26,7 +26,7 @@ class PodEvents:
 
 
 class EventIndex:
-    """Relies on the Snapshot's events being sorted by time."""
+    """Indexes the Snapshot's events, which must be sorted by time."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.pods: dict[tuple[Ref, str], PodEvents] = {}

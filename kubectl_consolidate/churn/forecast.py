@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Literal
 
 from kubectl_consolidate.churn.attribution import DEDUPE_SECONDS
-from kubectl_consolidate.churn.traces import Lives, PodHistory
+from kubectl_consolidate.churn.traces import PodHistories, PodHistory
 from kubectl_consolidate.cluster.cron import Schedule, firings, parse_zoned_schedule
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.recording import Period, Reset
@@ -18,7 +18,7 @@ from kubectl_consolidate.value import Value
 
 POLL_SECONDS = 10
 VALIDATION_SECONDS = 15
-# How long the mark must stay for Karpenter to be sure to see it and still find it after validating.
+# How long Consolidatable must stay set for Karpenter to be sure to see it, and still find it after validating.
 TIME_TO_ACT = POLL_SECONDS + VALIDATION_SECONDS
 
 _HOUR, _DAY = 3600, 86_400
@@ -34,8 +34,8 @@ class Forecast(Value):
     """The outcome is one of these.
 
     settles    no churn is known to recur, or the timer is 0s or Never, so that churn does not matter
-    flaps      the mark comes and goes, and stays long enough for Karpenter to act
-    too-short  the mark comes and goes, but never stays for TIME_TO_ACT
+    flaps      Consolidatable comes and goes, and stays long enough for Karpenter to act
+    too-short  Consolidatable comes and goes, but never stays for TIME_TO_ACT
     never      no gap between resets is as long as the timer
     """
 
@@ -45,7 +45,7 @@ class Forecast(Value):
     longest_gap: float | None = None
     culprits: tuple[Ref, ...] = ()  # the workloads whose resets recur, worst first
     schedules: tuple[Workload, ...] = ()  # the CronJobs among them whose schedules were used
-    next_chance_at: float | None = None  # by the schedules, when the mark is next set for long enough
+    next_chance_at: float | None = None  # by the schedules, when Consolidatable is next set for long enough
 
     @property
     def recurring(self) -> bool:
@@ -58,7 +58,7 @@ class Forecast(Value):
 
     @property
     def marked_for(self) -> float | None:
-        """The longest time for which the mark stays set."""
+        """The longest time for which Consolidatable stays set."""
         if self.longest_gap is None or self.consolidate_after is None:
             return None
         return max(0.0, self.longest_gap - self.consolidate_after)
@@ -81,32 +81,34 @@ class _ResetSchedule(Value):
 
     @property
     def horizon(self) -> int:
-        """Long enough to see the pattern whole, wherever in it we start."""
-        if self.schedule[2:] != ("*", "*", "*"):
+        """How many seconds to look ahead to see the whole pattern, wherever in it we start."""
+        if (self.schedule.day, self.schedule.month, self.schedule.weekday) != ("*", "*", "*"):
             return 15 * _DAY
         return 2 * _HOUR if self.schedule.hour == "*" else 2 * _DAY
 
 
 class Forecaster:
-    def __init__(self, snapshot: Snapshot, lives: Lives) -> None:
+    def __init__(self, snapshot: Snapshot, pod_histories: PodHistories) -> None:
         self._snapshot = snapshot
-        self._lives = lives
+        self._pod_histories = pod_histories
         self._gaps: dict[frozenset[_ResetSchedule], list[Period]] = {}
         self._firings: dict[tuple[Schedule, tzinfo, int], list[float]] = {}
 
-    def forecast(self, node: NodeState, lives: Sequence[PodHistory], resets: Sequence[Reset], timer: float) -> Forecast:
-        rhythms = self._rhythms(node.name, lives)
+    def forecast(
+        self, node: NodeState, pod_histories: Sequence[PodHistory], resets: Sequence[Reset], timer: float
+    ) -> Forecast:
+        reset_schedules = self._reset_schedules(node.name, pod_histories)
         counts = Counter(reset.owner for reset in resets if reset.owner)
-        scheduled = sorted(rhythms, key=lambda ref: (-counts[ref], ref))
+        scheduled = sorted(reset_schedules, key=lambda ref: (-counts[ref], ref))
         schedules = tuple(self._snapshot.workloads[ref] for ref in scheduled)
-        gaps = self._scheduled_gaps(frozenset(rhythms.values()))
+        gaps = self._scheduled_gaps(frozenset(reset_schedules.values()))
         longest = max((gap.end - gap.start for gap in gaps), default=None)
 
         lasting = [reset for reset in resets if reset.owner and not self._suspended(reset.owner)]
-        observed = self._observed_gap(lasting, rhythms, timer)
+        observed = self._observed_gap(lasting, reset_schedules, timer)
         if observed is not None and (longest is None or observed < longest):
             recurring = {reset.owner for reset in lasting if reset.owner and counts[reset.owner] > 1} or set(counts)
-            culprits = sorted(recurring | set(rhythms), key=lambda ref: (-counts[ref], ref))
+            culprits = sorted(recurring | set(reset_schedules), key=lambda ref: (-counts[ref], ref))
             return Forecast(_outcome(observed, timer), timer, "observed", observed, tuple(culprits), schedules)
         if longest is None:
             return Forecast("settles", timer)
@@ -120,7 +122,7 @@ class Forecaster:
     def _observed_gap(
         self, resets: Sequence[Reset], scheduled: dict[Ref, _ResetSchedule], timer: float
     ) -> float | None:
-        """The longest gap, if resets that no schedule accounts for have kept coming and have not stopped."""
+        """Return the longest gap, if resets that no schedule accounts for have kept coming and have not stopped."""
         unscheduled = [reset.at for reset in resets if reset.owner not in scheduled]
         needed = min(max(_TIMERS_IN_A_PATTERN * timer, _SHORTEST_PATTERN), _LONG_ENOUGH_PATTERN)
         # Leaving out the longest pause tells a steady pattern from two bursts.
@@ -132,30 +134,30 @@ class Forecaster:
         times = [*(reset.at for reset in resets), self._snapshot.now]
         return max(later - earlier for earlier, later in pairwise(times))
 
-    def _rhythms(self, node: str, lives: Sequence[PodHistory]) -> dict[Ref, _ResetSchedule]:
-        """Of the CronJobs whose latest runs all came to this node."""
-        rhythms = {}
-        for owner in {life.owner for life in lives if life.owner.kind == "CronJob"}:
+    def _reset_schedules(self, node: str, pod_histories: Sequence[PodHistory]) -> dict[Ref, _ResetSchedule]:
+        """Return the reset schedule of each CronJob whose latest runs all came to this node."""
+        reset_schedules = {}
+        for owner in {pod_history.owner for pod_history in pod_histories if pod_history.owner.kind == "CronJob"}:
             cron_job = self._snapshot.workloads.get(owner)
             if cron_job is None or cron_job.suspended:
                 continue
-            runs = self._lives.runs_of(owner)[-_RUNS_THAT_SHOW_A_HABIT:]
+            runs = self._pod_histories.runs_of(owner)[-_RUNS_THAT_SHOW_A_HABIT:]
             if not all(node in nodes for nodes in runs):
                 continue
             try:
                 schedule, zone = parse_zoned_schedule(cron_job.schedule, cron_job.time_zone)
             except ValueError:
                 continue  # its observed resets still count
-            offsets = _offsets(cron_job, [life for life in lives if life.owner == owner])
-            rhythms[owner] = _ResetSchedule(schedule, zone, offsets)
-        return rhythms
+            offsets = _offsets(cron_job, [pod_history for pod_history in pod_histories if pod_history.owner == owner])
+            reset_schedules[owner] = _ResetSchedule(schedule, zone, offsets)
+        return reset_schedules
 
-    def _scheduled_gaps(self, rhythms: frozenset[_ResetSchedule]) -> list[Period]:
-        """The quiet stretches ahead, starting with the one we are in."""
-        if rhythms not in self._gaps:
+    def _scheduled_gaps(self, reset_schedules: frozenset[_ResetSchedule]) -> list[Period]:
+        """Return the quiet stretches ahead, starting with the one we are in."""
+        if reset_schedules not in self._gaps:
             now = self._snapshot.now
-            horizon = max((rhythm.horizon for rhythm in rhythms), default=0)
-            series = [self._moments(rhythm, horizon) for rhythm in rhythms]
+            horizon = max((reset_schedule.horizon for reset_schedule in reset_schedules), default=0)
+            series = [self._moments(reset_schedule, horizon) for reset_schedule in reset_schedules]
             # Past the end of the shortest series we would miss resets and see false gaps.
             end = min((moments[-1] for moments in series if moments), default=now)
             times: list[float] = []
@@ -164,25 +166,29 @@ class Forecaster:
                     times.append(at)
             if times and times[0] > now:
                 times.insert(0, now)
-            self._gaps[rhythms] = [Period(start, stop) for start, stop in pairwise(times) if stop > now]
-        return self._gaps[rhythms]
+            self._gaps[reset_schedules] = [Period(start, stop) for start, stop in pairwise(times) if stop > now]
+        return self._gaps[reset_schedules]
 
-    def _moments(self, rhythm: _ResetSchedule, horizon: int) -> list[float]:
-        key = (rhythm.schedule, rhythm.zone, horizon)
+    def _moments(self, reset_schedule: _ResetSchedule, horizon: int) -> list[float]:
+        key = (reset_schedule.schedule, reset_schedule.zone, horizon)
         if key not in self._firings:
             now = self._snapshot.now
             times = self._firings[key] = []
-            for at in firings(rhythm.schedule, now - horizon / 2, rhythm.zone):
+            for at in firings(reset_schedule.schedule, now - horizon / 2, reset_schedule.zone):
                 times.append(at)
                 if at > now + horizon and len(times) > 1:
                     break
         times = self._firings[key]
-        return sorted(at + offset for at in times for offset in rhythm.offsets if at + offset <= times[-1])
+        return sorted(at + offset for at in times for offset in reset_schedule.offsets if at + offset <= times[-1])
 
 
-def _offsets(cron_job: Workload, lives: Sequence[PodHistory]) -> tuple[int, ...]:
-    """Seconds from a run's start to each of its resets, by the latest run that finished."""
-    runs = [(bound, life.time_of("terminal")) for life in lives if (bound := life.time_of("bound"))]
+def _offsets(cron_job: Workload, pod_histories: Sequence[PodHistory]) -> tuple[int, ...]:
+    """Return the seconds from a run's start to each of its resets, by the latest run that finished."""
+    runs = [
+        (bound, pod_history.time_of("terminal"))
+        for pod_history in pod_histories
+        if (bound := pod_history.time_of("bound"))
+    ]
     finished = [(bound, ended) for bound, ended in runs if ended]
     if not finished:
         return (0,)

@@ -8,7 +8,7 @@ from functools import cached_property
 from kubectl_consolidate.churn.attribution import DEDUPE_SECONDS, explained, rebuilt
 from kubectl_consolidate.churn.forecast import Forecast, Forecaster
 from kubectl_consolidate.churn.restarts import restarts_in
-from kubectl_consolidate.churn.traces import Lives, PodHistory
+from kubectl_consolidate.churn.traces import PodHistories, PodHistory
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.recording import MarkChange, Period, Reset, WatchedNode
 from kubectl_consolidate.cluster.snapshot import Snapshot
@@ -45,11 +45,13 @@ class History(Value):
 
 def covers(selection: Ref, workload: Ref) -> bool:
     """Whether an entry of `Snapshot.churn_ignored` names the workload."""
-    return selection.kind.lower() == workload.kind.lower() and (not selection.name or selection[1:] == workload[1:])
+    if selection.kind.lower() != workload.kind.lower():
+        return False
+    return not selection.name or (selection.namespace, selection.name) == (workload.namespace, workload.name)
 
 
 class Histories:
-    """Costs nothing until asked; then indexes the Snapshot once and remembers each node's answer."""
+    """The History of every node. The Snapshot is indexed on first use, and each node's History is cached."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
@@ -62,27 +64,27 @@ class Histories:
         return self._histories[node.name]
 
     def last_reset(self, node: NodeState) -> Reset | None:
-        """The same as `of(node).last`, without rebuilding the rest."""
+        """Return the same as `of(node).last`, without rebuilding the rest."""
         written_at = node.claim.last_pod_event_at if node.claim else None
         if written_at is None:
             return None
         seen = next((reset for reset in reversed(self._watched(node).resets) if reset.at == written_at), None)
         if seen and not self._ignored(seen.owner):
             return self._completed(seen, node)
-        return explained(written_at, self._lives_on(node), self._restarts)
+        return explained(written_at, self._pod_histories_on(node), self._restarts)
 
     def forecast(self, node: NodeState, consolidate_after: float | None, *, without: Ref | None = None) -> Forecast:
-        """What becomes of a timer of this length (None for Never) if the node's churn goes on, bar one workload's."""
+        """Forecast a timer of this length (None for Never) if all churn goes on, except that of `without`."""
         if not consolidate_after:
             return Forecast("settles", consolidate_after)
         history = self.of(node)
         start = history.evidence_since or 0.0
         recent = [reset for reset in history.resets if reset.at >= start and reset.owner not in (None, without)]
-        lives = [life for life in self._lives_on(node) if life.owner != without]
-        return self._forecaster.forecast(node, lives, recent, consolidate_after)
+        pod_histories = [pod_history for pod_history in self._pod_histories_on(node) if pod_history.owner != without]
+        return self._forecaster.forecast(node, pod_histories, recent, consolidate_after)
 
     def last_reset_without_ignored(self, node: NodeState) -> Reset | None:
-        """The last reset had the ignored workloads caused none. Others that they hid by the dedupe now count."""
+        """Return the last reset by a workload that is not ignored, including one that an ignored reset hid."""
         written_at = node.claim.last_pod_event_at if node.claim else None
         resets = self._evidenced(node, before=(written_at or 0) + DEDUPE_SECONDS)
         return resets[-1] if resets else None
@@ -92,23 +94,23 @@ class Histories:
             return History()
         last = self.last_reset(node)
         resets = (*self._evidenced(node, before=last.at - DEDUPE_SECONDS + 1), last) if last else ()
-        since = _reach(self._lives.events.since, self._spans, self._snapshot.now)
+        since = _reach(self._pod_histories.events.since, self._spans, self._snapshot.now)
         whole_life = since is not None and since <= node.claim.created_at
         marks = tuple(mark for mark in self._watched(node).marks if mark.at <= self._snapshot.now)
         return History(resets, node.claim.created_at if whole_life else since, whole_life, marks)
 
     def _evidenced(self, node: NodeState, *, before: float) -> list[Reset]:
-        """What a watch saw, and elsewhere what the traces show."""
+        """Return the resets that a watch saw and, for the times it did not cover, those that the traces show."""
         seen = [self._completed(reset, node) for reset in self._watched(node).resets]
         # Without an ignored workload the dedupe falls differently, which only the traces can tell.
         spans = () if any(self._ignored(reset.owner) for reset in seen) else self._spans
         seen = [reset for reset in seen if not self._ignored(reset.owner)]
         born = node.claim.created_at if node.claim else 0.0
-        events_since = self._lives.events.since or self._snapshot.now
+        events_since = self._pod_histories.events.since or self._snapshot.now
         traced = [
             # Where events have expired, a vanished pod may have come first and deduplicated this one.
             reset if reset.at >= events_since else reset._replace(certain=False)
-            for reset in rebuilt(self._lives_on(node), self._restarts)
+            for reset in rebuilt(self._pod_histories_on(node), self._restarts)
             if reset.at >= born  # a node's name can be used again
             and not any(span.start <= reset.at <= span.end for span in spans)
             and not any(abs(reset.at - other.at) < DEDUPE_SECONDS for other in seen)
@@ -116,10 +118,10 @@ class Histories:
         return sorted((reset for reset in seen + traced if reset.at < before), key=lambda reset: reset.at)
 
     def _completed(self, seen: Reset, node: NodeState) -> Reset:
-        """A watch sees neither owners' owners nor the leader election, but the Snapshot may."""
+        """Add what a watch cannot see but the Snapshot may show: an owner's owner, or a leader election."""
         if seen.owner:
-            return seen._replace(owner=self._lives.lineage.rolled_up(seen.owner, seen.at))
-        traced = explained(seen.at, self._lives_on(node), self._restarts)
+            return seen._replace(owner=self._pod_histories.lineage.rolled_up(seen.owner, seen.at))
+        traced = explained(seen.at, self._pod_histories_on(node), self._restarts)
         watched = any(span.start <= seen.at <= span.end for span in self._spans)
         # An unbroken watch would have seen any pod that changed.
         return traced if traced.cause == "controller-restart" or (seen.cause == "unknown" and not watched) else seen
@@ -128,28 +130,32 @@ class Histories:
         recording = self._snapshot.recording
         return recording.claims.get(node.claim.name, _UNWATCHED) if recording and node.claim else _UNWATCHED
 
-    def _lives_on(self, node: NodeState) -> list[PodHistory]:
-        lives = self._lives.on(node.name)
-        return [life for life in lives if not self._ignored(life.owner)] if self._snapshot.churn_ignored else lives
+    def _pod_histories_on(self, node: NodeState) -> list[PodHistory]:
+        pod_histories = self._pod_histories.on(node.name)
+        return (
+            [pod_history for pod_history in pod_histories if not self._ignored(pod_history.owner)]
+            if self._snapshot.churn_ignored
+            else pod_histories
+        )
 
     def _ignored(self, workload: Ref | None) -> bool:
         return workload is not None and any(covers(entry, workload) for entry in self._snapshot.churn_ignored)
 
     @cached_property
-    def _lives(self) -> Lives:
-        return Lives(self._snapshot)
+    def _pod_histories(self) -> PodHistories:
+        return PodHistories(self._snapshot)
 
     @cached_property
     def _restarts(self) -> list[Reset]:
-        return restarts_in(self._snapshot, self._lives)
+        return restarts_in(self._snapshot, self._pod_histories)
 
     @cached_property
     def _forecaster(self) -> Forecaster:
-        return Forecaster(self._snapshot, self._lives)
+        return Forecaster(self._snapshot, self._pod_histories)
 
 
 def _reach(events_since: float | None, spans: Iterable[Period], now: float) -> float | None:
-    """The start of the unbroken stretch of evidence that ends now."""
+    """Return the start of the unbroken stretch of evidence that ends now."""
     reach = now if events_since is None else events_since
     for span in sorted(spans, key=lambda span: -span.end):
         if span.end >= reach - DEDUPE_SECONDS:

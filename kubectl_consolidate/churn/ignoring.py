@@ -17,7 +17,7 @@ _KINDS = {
 
 
 def parse_selection(text: str) -> Ref:
-    """`KIND` or `KIND/NAMESPACE/NAME`, with the kind spelled in any way that kubectl takes."""
+    """Parse `KIND` or `KIND/NAMESPACE/NAME`, with the kind spelled in any way that kubectl takes."""
     parts = text.split("/")
     if len(parts) not in (1, 3) or not all(parts):
         raise UsageError(f"churn-ignored takes KIND or KIND/NAMESPACE/NAME, such as CronJob/shop/report, not {text!r}")
@@ -26,7 +26,7 @@ def parse_selection(text: str) -> Ref:
 
 
 def ignoring_churn(snapshot: Snapshot, workloads: str | Ref) -> Snapshot:
-    """Rewinds each timer to the last reset by anyone else. The workloads' pods stay where they are.
+    """Rewind each timer to the last reset by another workload. The workloads' pods stay where they are.
 
     Karpenter has no such setting, which whoever shows the result must say.
     """

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import NamedTuple
 
 from kubectl_consolidate.churn.events import EventIndex
 from kubectl_consolidate.cluster.meta import Ref
@@ -10,13 +9,16 @@ from kubectl_consolidate.cluster.owners import controller_of, workload_of
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Workload
+from kubectl_consolidate.value import Value
 
 _RANDOM_SUFFIX = 5
 _LONGEST_PREFIX = 58  # the API server cuts generateName here
 _LATEST_START = 86_400  # how long after its scheduled minute a Job's pod is still taken for a CronJob's
 
 
-class Descent(NamedTuple):
+class Ownership(Value):
+    """The workload of a pod that is gone, and its Job if it had one."""
+
     workload: Ref
     job: Ref | None = None
     known: bool = True  # False if nothing names an owner, so that the workload is the pod itself
@@ -50,14 +52,14 @@ class Lineage:
         self._snapshot = snapshot
         self._events = events
 
-    def of_gone_pod(self, pod: Ref, at: float) -> Descent:
+    def of_gone_pod(self, pod: Ref, at: float) -> Ownership:
         creator = self._events.creators.get(pod) or self._creator_by_name(pod, at)
         if creator is None:
-            return Descent(pod, known=False)
-        return Descent(self.rolled_up(creator, at), creator if creator.kind == "Job" else None)
+            return Ownership(pod, known=False)
+        return Ownership(self.rolled_up(creator, at), creator if creator.kind == "Job" else None)
 
     def rolled_up(self, owner: Ref, at: float) -> Ref:
-        """The workload above a Job or ReplicaSet; any other owner is its own."""
+        """Return the workload above a Job or ReplicaSet. Any other owner is returned as it is."""
         if owner.kind not in ("Job", "ReplicaSet"):
             return owner
         if known := self._snapshot.workloads.get(owner):
@@ -88,7 +90,7 @@ class Lineage:
 
     @cached_property
     def _workloads(self) -> frozenset[Ref]:
-        """Those that were listed, and those that only a pod or an event names."""
+        """The workloads that were listed, and those that only a pod or an event names."""
         snapshot = self._snapshot
         owners = {(pod.namespace, pod.owners): pod for pod in snapshot.pods if pod.owners}
         named = {Ref(owner.kind, namespace, owner.name) for namespace, refs in owners for owner in refs}

@@ -17,8 +17,8 @@ class ResetCounts:
         self.workloads: Counter[Ref] = Counter()
         self.nodes: dict[Ref, set[str]] = {}
 
-    def add(self, sighting: WatchEvent) -> None:
-        change = sighting.change
+    def add(self, watch_event: WatchEvent) -> None:
+        change = watch_event.change
         if isinstance(change, MarkChange):
             self.marks[change.marked] += 1
             return
@@ -31,4 +31,4 @@ class ResetCounts:
         self.workloads[change.owner] += 1
         nodes = self.nodes.setdefault(change.owner, set())
         if len(nodes) < MAX_NODES_PER_WORKLOAD:
-            nodes.add(sighting.claim)
+            nodes.add(watch_event.claim)

@@ -1,4 +1,4 @@
-"""The life of each pod, as far as surviving pods, Jobs and events show it."""
+"""The history of each pod, as far as surviving pods, Jobs and events show it."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -39,8 +39,8 @@ class PodHistory(NamedTuple):
         return next((trace.at for trace in self.traces if trace.transition == transition), None)
 
 
-class Lives:
-    """The lives of all pods but DaemonSets', built for a node when it is first asked about."""
+class PodHistories:
+    """The histories of all pods except DaemonSets'. A node's are built when they are first asked for."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
@@ -65,7 +65,7 @@ class Lives:
         if node not in self._by_node:
             present = map(self._of_present, self._present.get(node, ()))
             gone = (self._of_gone(ref, events) for ref, events in self._gone.get(node, ()))
-            self._by_node[node] = [*present, *(life for life in gone if life)]
+            self._by_node[node] = [*present, *(pod_history for pod_history in gone if pod_history)]
         return self._by_node[node]
 
     def runs_of(self, cron_job: Ref) -> list[set[str]]:
@@ -92,11 +92,14 @@ class Lives:
 
     def _of_gone(self, pod: Ref, events: PodEvents) -> PodHistory | None:
         seen_at = _first_seen(events)
-        owner, job, known = self.lineage.of_gone_pod(pod, seen_at)
+        ownership = self.lineage.of_gone_pod(pod, seen_at)
+        owner, job = ownership.workload, ownership.job
         if owner.kind == "DaemonSet":
             return None
         moments = [*self._start_of(events), *self._end_of(pod, events, job, owner)]
-        traces = (Trace(at, transition, pod.path, owner, direct and known) for at, transition, direct in moments)
+        traces = (
+            Trace(at, transition, pod.path, owner, direct and ownership.known) for at, transition, direct in moments
+        )
         return PodHistory(owner, job, tuple(traces), gone=True)
 
     def _start_of(self, events: PodEvents) -> Iterator[tuple[float, Transition, bool]]:

@@ -27,7 +27,7 @@ PodKey = tuple[str, str, str]
 
 
 class PodState(NamedTuple):
-    """All that is kept of a pod."""
+    """The transitions that a pod has made, which is all that the Tracker keeps of it."""
 
     bound: bool = False
     terminal: bool = False
@@ -52,7 +52,7 @@ def key_of(pod: Pod) -> PodKey:
 
 
 class Tracker:
-    """Fed with what two watches deliver and when. Its memory follows the cluster's size, not the time watched."""
+    """Turns the watches of pods and NodeClaims into WatchEvents. Its memory grows with the cluster, not with time."""
 
     def __init__(self) -> None:
         self.pods_connected = True
@@ -102,7 +102,7 @@ class Tracker:
         del self._claims[claim.name]
 
     def pods_listed(self, pods: Iterable[Pod], received_at: float) -> None:
-        """Replaces what is known, at the start or after a break in which changes were lost."""
+        """Replace the known pods, at the start or after a break in which changes were lost."""
         self._blind_until = received_at
         listed = set()
         for pod in pods:
@@ -119,7 +119,7 @@ class Tracker:
         self._claims = {name: claim for name, claim in self._claims.items() if name in listed}
 
     def settled(self, now: float) -> Iterator[WatchEvent]:
-        """What can be told by now, in the order it happened."""
+        """Yield the changes whose cause is settled by now, in the order in which they happened."""
         wait = SETTLE_SECONDS if self.pods_connected else _LONGEST_WAIT_FOR_PODS
         while self._pending:
             pending = self._pending[0]
@@ -158,7 +158,7 @@ class Tracker:
 
 
 def _by_arrival(write: _Pending, recent: list[_Seen]) -> Reset | None:
-    """The first transition past the dedupe window that arrived just before the write."""
+    """Credit the first transition past the dedupe window that arrived just before the write."""
     written_at = write.claim.last_pod_event_at or 0.0
     if not -1 <= write.received_at - written_at <= _TIMELY_WRITE:
         return None

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, tzinfo
-from typing import NamedTuple
 
 from kubectl_consolidate.value import Value
 
@@ -36,7 +35,7 @@ _FIELDS = (
 )
 
 
-class Schedule(NamedTuple):
+class Schedule(Value):
     """Each field is `*` if unrestricted, else a list of numeric ranges, on which all cron dialects agree."""
 
     minute: str
@@ -45,9 +44,12 @@ class Schedule(NamedTuple):
     month: str
     weekday: str
 
+    def __str__(self) -> str:
+        return f"{self.minute} {self.hour} {self.day} {self.month} {self.weekday}"
+
 
 def parse_schedule(text: str) -> Schedule:
-    """Raises ValueError, also for a time zone prefix: only `parse_zoned_schedule` allows one."""
+    """Parse a schedule, or raise ValueError. Only `parse_zoned_schedule` allows a time zone prefix."""
     fields = _MACROS.get(text.strip(), text).split()
     if len(fields) != len(_FIELDS):
         raise ValueError(f"expected {len(_FIELDS)} fields or a macro such as @daily, found {text!r}")
@@ -76,7 +78,7 @@ def firings(schedule: Schedule, after: float, zone: tzinfo = UTC) -> Iterator[fl
     previous = datetime.fromtimestamp(after, zone)
     try:
         # With a seconds field cronsim, like robfig/cron, skips a time that daylight saving removes.
-        moments = CronSim(" ".join(("0", *schedule)), previous)
+        moments = CronSim(f"0 {schedule}", previous)
     except CronSimError:  # a date that never comes, such as 30 February
         return
     for moment in moments:
@@ -106,7 +108,10 @@ def _normalized_term(term: str, field: _Field) -> str:
     low, high = field.low, field.high
     if match["low"]:
         low = _number(match["low"], field)
-        high = _number(match["high"], field) if match["high"] else high if match["step"] else low
+        if match["high"]:
+            high = _number(match["high"], field)
+        elif not match["step"]:
+            high = low
     elif step == 1:
         return "*"
     if not (step and field.low <= low <= high <= field.high):

@@ -48,7 +48,7 @@ class Spread(NamedTuple):
     topology_key: str
     selector: Selector | None
     max_skew: int = 1
-    required: bool = True  # DoNotSchedule, as against ScheduleAnyway
+    required: bool = True  # true for DoNotSchedule, false for ScheduleAnyway
     min_domains: int | None = None
     match_label_keys: tuple[str, ...] = ()
     honors_affinity: bool = True
@@ -98,7 +98,6 @@ class Pod(NamedTuple):
     finished_at: float | None = None  # the last container exit of a terminal pod
     deleted_at: float | None = None  # deletionTimestamp, which includes the grace period
     grace_seconds: int = 0  # deletionGracePeriodSeconds
-    finalizers: tuple[str, ...] = ()
     ready: str = ""  # status of the Ready condition
     waiting_reason: str = ""  # such as CrashLoopBackOff
     unschedulable: bool = False  # PodScheduled has reason Unschedulable

@@ -22,7 +22,7 @@ _EPHEMERAL_TAINTS = frozenset(
 
 
 class NodeState:
-    """One machine. Either half may be missing. Never changed once built."""
+    """A Node with its NodeClaim and pods. The Node or the NodeClaim may be missing. It never changes once built."""
 
     def __init__(self, node: Node | None, claim: NodeClaim | None, pods: Sequence[Pod], rules: Rules) -> None:
         self.node = node

@@ -1,4 +1,4 @@
-"""Volumes, as far as they tie a pod to a place."""
+"""Volumes, as far as they tie a pod to a zone or node."""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,4 @@
-"""The Consolidatable mark, as Karpenter's controller would set it."""
+"""The Consolidatable condition, as Karpenter's controller would set it."""
 
 from dataclasses import replace
 
@@ -7,7 +7,7 @@ from kubectl_consolidate.cluster.nodes import NodeClaim, NodePool
 
 
 def with_mark(claim: NodeClaim, since: float | None) -> NodeClaim:
-    """Marked since that time, or with None not marked."""
+    """Set the Consolidatable condition as of that time, or remove it if the time is None."""
     conditions = {name: condition for name, condition in claim.conditions.items() if name != "Consolidatable"}
     if since is not None:
         conditions["Consolidatable"] = Condition("True", "Consolidatable", since=since)
@@ -15,7 +15,7 @@ def with_mark(claim: NodeClaim, since: float | None) -> NodeClaim:
 
 
 def recompute_consolidatable(claim: NodeClaim, pool: NodePool | None, now: float) -> NodeClaim:
-    """After a change to the pool's consolidateAfter or to the NodeClaim's last pod event."""
+    """Update the condition after a change to the pool's consolidateAfter or to the NodeClaim's last pod event."""
     if pool is None or pool.replicas is not None or claim.deleted_at is not None:
         return claim
     initialized_at = true_since(claim.conditions, "Initialized")
@@ -27,6 +27,6 @@ def recompute_consolidatable(claim: NodeClaim, pool: NodePool | None, now: float
 
 
 def with_timer_run_out(claim: NodeClaim, pool: NodePool, now: float) -> NodeClaim:
-    """As it would be had no pod changed for the whole of consolidateAfter."""
+    """Return the NodeClaim as it would be had no pod changed for the whole of consolidateAfter."""
     quiet_since = now - (pool.consolidate_after or 0)
     return with_mark(replace(claim, last_pod_event_at=min(claim.last_pod_event_at or now, quiet_since)), now)

@@ -114,8 +114,13 @@ class ClusterView:
 
     @cached_property
     def _draining_pods(self) -> list[Pod]:
-        fleet = self.index.fleet
-        return [pod for each in members(fleet.deleting) for pod in fleet.hosts[each].state.pods if pod.reschedulable]
+        node_index = self.index.fleet
+        return [
+            pod
+            for each in members(node_index.deleting)
+            for pod in node_index.hosts[each].state.pods
+            if pod.reschedulable
+        ]
 
     @cached_property
     def background(self) -> list[QueuedPod]:
@@ -133,15 +138,15 @@ class ClusterView:
         return self.simulate((), SimulationOptions(timers_close=False))
 
     def expected_on(self, node_name: str, *origins: Origin) -> list[Pod]:
-        return [mover.pod for mover in self._expected.get(node_name, ()) if mover.origin in origins]
+        return [queued.pod for queued in self._expected.get(node_name, ()) if queued.origin in origins]
 
     @cached_property
     def _expected(self) -> dict[str, list[QueuedPod]]:
         if not self.background:
             return {}
         by_node = defaultdict(list)
-        for mover, host in self.provisioning.placed:
-            by_node[host.state.name].append(mover)
+        for queued, node in self.provisioning.placed:
+            by_node[node.state.name].append(queued)
         return by_node
 
     def simulate(
@@ -153,20 +158,20 @@ class ClusterView:
     ) -> Simulation:
         index = self.index
         protections = candidates[0].protections if candidates else self.protections
-        movers = self.background if protections is self.protections else self._background_under(protections)
-        movers = [mover for mover in movers if mover.origin not in without]
-        movers += [index.needs.mover(pod, "candidate") for each in candidates for pod in each.simulated_pods]
+        queued_pods = self.background if protections is self.protections else self._background_under(protections)
+        queued_pods = [queued for queued in queued_pods if queued.origin not in without]
+        queued_pods += [index.needs.mover(pod, "candidate") for each in candidates for pod in each.simulated_pods]
         templates, foreign = index.templates, 0
         if candidates and self.rules.serves_only_own_node_classes:
             provider = candidates[0].pool.node_class.provider
             templates = [template for template in templates if template.pool.node_class.provider == provider]
             if foreign := index.fleet.of_other_providers(provider):
-                movers = [mover for mover in movers if not self._is_drained_unseen(mover, foreign)]
+                queued_pods = [queued for queued in queued_pods if not self._is_drained_unseen(queued, foreign)]
         self.simulations += len(candidates) or 1
         leaving = [index.fleet.by_name[each.name] for each in candidates]
-        return Scheduler(index, leaving, movers, templates, options, foreign).run()
+        return Scheduler(index, leaving, queued_pods, templates, options, foreign).run()
 
-    def _is_drained_unseen(self, mover: QueuedPod, foreign: int) -> bool:
+    def _is_drained_unseen(self, queued: QueuedPod, foreign: int) -> bool:
         """Of another provider's node, a controller sees only the Node's own deletion."""
-        host = self.index.fleet.by_name[mover.pod.node_name] if mover.origin == "draining" else None
-        return bool(host and host.bit & foreign and host.state.node and host.state.node.deleted_at is None)
+        node = self.index.fleet.by_name[queued.pod.node_name] if queued.origin == "draining" else None
+        return bool(node and node.bit & foreign and node.state.node and node.state.node.deleted_at is None)

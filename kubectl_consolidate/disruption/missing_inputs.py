@@ -43,7 +43,7 @@ def unchecked_simulation(snapshot: Snapshot, simulation: Simulation, always: lis
 
 
 def _kinds_read(simulation: Simulation, rules: Rules) -> Iterator[str]:
-    pods = [mover.pod for mover in simulation.movers]
+    pods = [queued.pod for queued in simulation.movers]
     if any(pod.claims for pod in pods):
         yield from _VOLUME_KINDS
     if any(_reads_namespaces(term) for pod in pods for term in pod.shape.affinity + pod.shape.anti_affinity):
@@ -66,12 +66,12 @@ def unsimulated_devices(simulation: Simulation, rules: Rules, *, moves: bool) ->
     Any of them could stop a move. One could allow a move only by keeping out a pending or buffer pod that took room,
     or by sending a pod to another NodePool.
     """
-    users = [mover for mover in simulation.movers if mover.needs.uses_devices] if rules.allocates_devices else []
+    users = [queued for queued in simulation.movers if queued.needs.uses_devices] if rules.allocates_devices else []
     if users and not moves and (len(simulation.pools) < 2 or simulation.stranded):
         users = [
-            mover
-            for mover in users
-            if mover.origin in ("pending", "buffer") and mover.pod.key not in simulation.failures
+            queued
+            for queued in users
+            if queued.origin in ("pending", "buffer") and queued.pod.key not in simulation.failures
         ]
-    pods = tuple(mover.pod.ref for mover in users)
+    pods = tuple(queued.pod.ref for queued in users)
     return Finding("NotSimulated", pods, "never", {"cause": "device-claims"}) if pods else None

@@ -210,8 +210,8 @@ class _Run:
         if command.like_for_like:
             for candidate in command.candidates:
                 assert candidate.state.claim
-                host = self._launch(twin_of(candidate.state.claim, next(self._numbers), engine.now))
-                launches.append(Launch(host.state, candidate.money, None))
+                node = self._launch(twin_of(candidate.state.claim, next(self._numbers), engine.now))
+                launches.append(Launch(node.state, candidate.money, None))
         pods = [pod for candidate in command.candidates for pod in candidate.pods]
         if unplaced := [evicted(pod) for pod in pods if pod.key not in moves]:
             # Launching for the pods of an "empty" node would only make another empty node, for ever.
@@ -225,8 +225,8 @@ class _Run:
     def _rehome(self, pods: list[Pod], *, may_launch: bool) -> tuple[list[Launch], dict[str, str]]:
         """Place pods that Karpenter evicts without having looked for room."""
         index = self.engine.index
-        movers = [index.needs.mover(pod, "pending") for pod in pods]
-        simulation = Scheduler(index, (), movers, index.templates if may_launch else (), SimulationOptions()).run()
+        queued_pods = [index.needs.mover(pod, "pending") for pod in pods]
+        simulation = Scheduler(index, (), queued_pods, index.templates if may_launch else (), SimulationOptions()).run()
         return self._realise(simulation, _as_planned(simulation), "pending")
 
     def _realise(
@@ -235,27 +235,27 @@ class _Run:
         """Launch the new nodes and bind the pods of one origin where the simulation put them."""
         engine = self.engine
         arrivals: defaultdict[ExistingNode, list[Pod]] = defaultdict(list)
-        for mover, host in simulation.placed:
-            if mover.origin == origin:
-                arrivals[host].append(mover.pod)
+        for queued, node in simulation.placed:
+            if queued.origin == origin:
+                arrivals[node].append(queued.pod)
         launched = []
         for replacement in replacements:
-            host = self._launch(claim_for(replacement, next(self._numbers), engine.rules, engine.now))
-            arrivals[host] += (mover.pod for mover in replacement.node.movers if mover.origin == origin)
-            launched.append((host, replacement))
-        for host, pods in arrivals.items():
-            engine.index.bind(pods, host)
-            engine.put(host.state)
-        moves = {pod.key: host.state.name for host, pods in arrivals.items() for pod in pods}
-        return [Launch(host.state, replacement.money, replacement) for host, replacement in launched], moves
+            node = self._launch(claim_for(replacement, next(self._numbers), engine.rules, engine.now))
+            arrivals[node] += (queued.pod for queued in replacement.node.movers if queued.origin == origin)
+            launched.append((node, replacement))
+        for node, pods in arrivals.items():
+            engine.index.bind(pods, node)
+            engine.put(node.state)
+        moves = {pod.key: node.state.name for node, pods in arrivals.items() for pod in pods}
+        return [Launch(node.state, replacement.money, replacement) for node, replacement in launched], moves
 
     def _launch(self, claim: NodeClaim) -> ExistingNode:
         engine, index = self.engine, self.engine.index
         pool = engine.snapshot.pools[claim.labels[NODE_POOL]]
-        host = index.add(NodeState(*booted(claim, None, pool, engine.rules, engine.now), (), engine.rules))
-        index.bind([daemon_pod(each, claim.name, engine.now) for each in index.fleet.daemons_expected_on(host)], host)
-        engine.put(host.state)
-        return host
+        node = index.add(NodeState(*booted(claim, None, pool, engine.rules, engine.now), (), engine.rules))
+        index.bind([daemon_pod(each, claim.name, engine.now) for each in index.fleet.daemons_expected_on(node)], node)
+        engine.put(node.state)
+        return node
 
 
 def _as_planned(simulation: Simulation) -> list[Replacement]:

@@ -87,8 +87,8 @@ def _finding(code: str, node: NewNode, **details: Any) -> Finding:
 def _cheaper_than(ceiling: float, node: NewNode, *, spot_to_spot: bool, needs_many: bool) -> Replacement | Finding:
     """Keep the node's options that cost less than the ceiling. `needs_many` asks for 15 of them."""
     index = node.template.index
-    places = spot_places(node) if spot_to_spot else node.places
-    below_ceiling = node.options & index.prices_in(places).by_launch.below(ceiling)
+    offering_keys = spot_places(node) if spot_to_spot else node.places
+    below_ceiling = node.options & index.prices_in(offering_keys).by_launch.below(ceiling)
     cheaper = below_ceiling & ~_lacking_figures(node)
     if refusal := _refusal(node, cheaper, needs_many=needs_many):
         unknown = _unknown_options(ceiling, node, below_ceiling, spot_to_spot=spot_to_spot, needs_many=needs_many)
@@ -96,8 +96,8 @@ def _cheaper_than(ceiling: float, node: NewNode, *, spot_to_spot: bool, needs_ma
     if needs_many:
         cheaper = _first_spot_options(node, cheaper)
     if _is_narrowed_to_spot(node) and cheaper & index.available_in(spot_places(node)):
-        places = spot_places(node)
-    return Replacement(node, cheaper, places)
+        offering_keys = spot_places(node)
+    return Replacement(node, cheaper, offering_keys)
 
 
 def _unknown_options(
@@ -105,9 +105,9 @@ def _unknown_options(
 ) -> Finding | None:
     """Report the instance types that we know too little about, if they could overturn a refusal."""
     index = node.template.index
-    places = spot_places(node) if spot_to_spot else node.places
-    prices = index.prices_in(places)
-    unpriced = _possibly_cheaper(node, node.options & prices.unpriced, places, ceiling)
+    offering_keys = spot_places(node) if spot_to_spot else node.places
+    prices = index.prices_in(offering_keys)
+    unpriced = _possibly_cheaper(node, node.options & prices.unpriced, offering_keys, ceiling)
     unsure = below_ceiling & _lacking_figures(node)
     at_best = below_ceiling | unpriced
     if (unpriced or unsure) and not _refusal(node, at_best, needs_many=needs_many):
@@ -170,12 +170,12 @@ def _lacking_figures(node: NewNode) -> int:
     return types
 
 
-def _possibly_cheaper(node: NewNode, unpriced: int, places: int, ceiling: float) -> int:
+def _possibly_cheaper(node: NewNode, unpriced: int, offering_keys: int, ceiling: float) -> int:
     """Keep the unpriced options that could cost less than the ceiling, to judge by priced types of their size."""
     index = node.template.index
     if not unpriced:
         return 0
-    bought_as = index.prices_in(places).launch_capacity_type
+    bought_as = index.prices_in(offering_keys).launch_capacity_type
     on_demand = index.prices_in(index.place_labels.meeting(CAPACITY_TYPE, exactly(ON_DEMAND)))
     under_floor = on_demand.by_cheapest.below(ceiling / _PRICE_FLOOR)
 
@@ -211,8 +211,8 @@ def without_same_types(candidates: Sequence[Candidate], replacement: Replacement
         if (position := index.position.get(candidate.state.instance_type)) is not None
         and replacement.options >> position & 1
     ]
-    places = spot_places(node) if _is_narrowed_to_spot(node) else replacement.places
-    options = replacement.options & index.prices_in(places).by_launch.below(min(shared, default=inf))
+    offering_keys = spot_places(node) if _is_narrowed_to_spot(node) else replacement.places
+    options = replacement.options & index.prices_in(offering_keys).by_launch.below(min(shared, default=inf))
     if not options or index.unmet_min_values(node.requirements, options):
         return None
     return replace(replacement, options=options)

@@ -1,4 +1,7 @@
-"""Sets of nodes, instance types or places as integer bitmasks, and the indexes that produce them."""
+"""Sets of nodes, instance types or offering keys as integer bitmasks, and the indexes that produce them.
+
+Bit n stands for the item at position n of its index, and -1 stands for every item.
+"""
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping

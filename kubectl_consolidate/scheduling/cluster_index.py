@@ -11,7 +11,7 @@ from kubectl_consolidate.scheduling.daemons import daemons_of
 from kubectl_consolidate.scheduling.groups import Topology
 from kubectl_consolidate.scheduling.node_index import ExistingNode, NodeIndex
 from kubectl_consolidate.scheduling.pending import buffer_pods, pending_pods
-from kubectl_consolidate.scheduling.pod_requirements import NeedsCache
+from kubectl_consolidate.scheduling.pod_requirements import PodRequirementsCache
 from kubectl_consolidate.scheduling.templates import templates_of
 
 
@@ -23,7 +23,9 @@ class ClusterIndex:
         self.fleet = NodeIndex(snapshot, states, daemons, rules)
         self.topology = Topology(snapshot, self.fleet, self.templates, rules)
         effects = {taint.effect for template in self.templates for taint in template.pool.taints}
-        self.needs = NeedsCache(snapshot, self.topology, rules, pools_prefer_no_schedule="PreferNoSchedule" in effects)
+        self.needs = PodRequirementsCache(
+            snapshot, self.topology, rules, pools_prefer_no_schedule="PreferNoSchedule" in effects
+        )
         pending = pending_pods(snapshot, [template.index.catalog for template in self.templates], rules)
         buffers = list(buffer_pods(snapshot, rules))
         # PodRequirements look up the inverse groups that select them, so all of those must exist first.
@@ -32,19 +34,19 @@ class ClusterIndex:
         self.pending = [self.needs.mover(pod, "pending") for pod in pending]
         self.buffers = [self.needs.mover(pod, "buffer") for pod in buffers]
 
-    def remove(self, host: ExistingNode) -> None:
-        self.topology.unbind(host.state.pods)
-        self.fleet.remove(host)
+    def remove(self, node: ExistingNode) -> None:
+        self.topology.unbind(node.state.pods)
+        self.fleet.remove(node)
 
     def add(self, state: NodeState) -> ExistingNode:
-        (host,) = self.fleet.add([state])
-        self.topology.bind(state.pods, host)
-        return host
+        (node,) = self.fleet.add([state])
+        self.topology.bind(state.pods, node)
+        return node
 
-    def bind(self, pods: Sequence[Pod], host: ExistingNode) -> None:
-        state = host.state
+    def bind(self, pods: Sequence[Pod], node: ExistingNode) -> None:
+        state = node.state
         bound = [
             pod._replace(node_name=state.name, phase="Running", deleted_at=None, unschedulable=False) for pod in pods
         ]
-        self.fleet.update(host, NodeState(state.node, state.claim, (*state.pods, *bound), self.rules))
-        self.topology.bind(bound, host)
+        self.fleet.update(node, NodeState(state.node, state.claim, (*state.pods, *bound), self.rules))
+        self.topology.bind(bound, node)

@@ -8,6 +8,7 @@ from kubectl_consolidate.cluster.requirements import Requirements, conflict, fro
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Workload
+from kubectl_consolidate.scheduling.bits import first
 from kubectl_consolidate.scheduling.instance_types import TypeIndex
 from kubectl_consolidate.scheduling.preferences import preferred_expressions
 from kubectl_consolidate.scheduling.resources import requests_of
@@ -46,24 +47,37 @@ class Daemon:
     def types_it_runs_on(
         self, pool: Requirements, taints: tuple[Taint, ...], index: TypeIndex, options: int, well_known: Container[str]
     ) -> int:
-        rules = self._rules
-        if rules.daemons_try_every_term and TOLERATE_PREFERENCES not in self.tolerations:
+        """Return the instance types on which the DaemonSet is expected to run. This edits the sample."""
+        tries_every_term = self._rules.daemons_try_every_term
+        if tries_every_term and TOLERATE_PREFERENCES not in self.tolerations:
             self.tolerations += (TOLERATE_PREFERENCES,)
-        if untolerated(taints, self.tolerations, rules.numeric_tolerations):
+        if untolerated(taints, self.tolerations, self._rules.numeric_tolerations):
             return 0
-        settled = 0
-        undecided = index.labels.everything
+        if tries_every_term:
+            return self._types_meeting_some_term(pool, index, options, well_known)
+        return self._types_meeting_first_term(pool, index, well_known)
+
+    def _types_meeting_first_term(self, pool: Requirements, index: TypeIndex, well_known: Container[str]) -> int:
+        wanted = self._requirements(preferred=not self._rules.daemons_try_every_term)
+        if conflict(pool, wanted, well_known):
+            return 0
+        return index.labels.meeting_all(wanted) if self._rules.daemon_overhead_per_type else index.labels.everything
+
+    def _types_meeting_some_term(
+        self, pool: Requirements, index: TypeIndex, options: int, well_known: Container[str]
+    ) -> int:
+        # Quirk of isDaemonPodCompatible: it takes the types in order, and when one fails the first node affinity
+        # term, it drops that term for good, unless it is the last. Later types and pools never see the term.
+        accepted = 0
+        remaining = index.labels.everything
         while True:
-            wanted = self._requirements(preferred=not rules.daemons_try_every_term)
-            suited = 0 if conflict(pool, wanted, well_known) else index.labels.everything
-            if suited and rules.daemon_overhead_per_type:
-                suited = index.labels.meeting_all(wanted)
-            unsuited = options & undecided & ~suited
-            if not unsuited or len(self._terms) < 2 or not rules.daemons_try_every_term:
-                return settled | (suited & undecided)
-            before_first_unsuited = (unsuited & -unsuited) - 1
-            settled |= suited & undecided & before_first_unsuited
-            undecided &= ~before_first_unsuited
+            meeting = self._types_meeting_first_term(pool, index, well_known) & remaining
+            failing = options & remaining & ~meeting
+            if not failing or len(self._terms) < 2:
+                return accepted | meeting
+            before_first_failure = (1 << first(failing)) - 1
+            accepted |= meeting & before_first_failure
+            remaining &= ~before_first_failure
             self._terms = self._terms[1:]
 
 

@@ -13,7 +13,7 @@ from kubectl_consolidate.scheduling.taints import untolerated
 
 
 class DomainCounts:
-    """One group's counts. The cluster's own are shared, and copied only as far as this group goes."""
+    """How many pods of one group each domain holds in this simulation. It starts as a copy of BaseDomainCounts."""
 
     __slots__ = ("counts", "group", "levels", "registered")
 
@@ -21,32 +21,32 @@ class DomainCounts:
         self.group = group
         self.counts = counts  # of every known domain
         self.levels = levels
-        self.registered = -1  # the hosts that the group has heard of
+        self.registered = -1  # the nodes whose hostnames the group has registered as domains
 
-    def count_host(self, bit: int) -> None:
+    def count_node(self, bit: int) -> None:
         levels = self.levels
-        for level, hosts in enumerate(levels):
-            if not hosts & bit:
-                levels[level] = hosts | bit
+        for level, nodes in enumerate(levels):
+            if not nodes & bit:
+                levels[level] = nodes | bit
                 return
         levels.append(bit)
 
     def count_domain(self, domain: str) -> None:
         self.counts[domain] = self.counts.get(domain, 0) + 1
 
-    def open_hosts(self, selects_self: bool, pod_hosts: int) -> int:
-        """For the hostname key. `pod_hosts` are those that the pod's own hostname requirement allows."""
+    def open_nodes(self, selects_self: bool, pod_nodes: int) -> int:
+        """Return the nodes that a hostname group leaves open. `pod_nodes` are those that the pod itself allows."""
         constraint, levels = self.group.constraint, self.levels
         occupied = levels[0] if levels else 0
         if constraint.kind == "spread":
             most = constraint.max_skew - selects_self
             return self.registered & ~levels[most] if 0 <= most < len(levels) else self.registered
         if constraint.kind == "affinity":
-            return -1 if selects_self and not occupied & pod_hosts else occupied
+            return -1 if selects_self and not occupied & pod_nodes else occupied
         return ~occupied
 
     def open_domains(self, selects_self: bool, pod_domains: Requirement) -> tuple[list[str], bool]:
-        """The domains that the pod may enter, and whether a new node is pinned to just one of them."""
+        """Return the domains that the pod may enter, and whether a new node is pinned to just one of them."""
         constraint, counts = self.group.constraint, self.counts
         if pod_domains is not ANYTHING:
             counts = {domain: count for domain, count in counts.items() if pod_domains.allows(domain)}
@@ -60,7 +60,9 @@ class DomainCounts:
         return [domain for domain, count in counts.items() if not count], False
 
 
-class Tallies:
+class TopologyCounts:
+    """The DomainCounts of every group that one simulation touches."""
+
     def __init__(self, topology: Topology, destinations: int, moving: Container[PodKey], tie_break: int) -> None:
         self._topology = topology
         self._destinations = destinations
@@ -74,81 +76,83 @@ class Tallies:
 
     def of(self, group: Group) -> DomainCounts:
         """A group that first appears during the run does not know of the pods placed so far."""
-        tally = self._by_identity.get(group.identity)
-        if tally is None:
-            tally = self._by_identity[group.identity] = self._start(group)
+        group_counts = self._by_identity.get(group.identity)
+        if group_counts is None:
+            group_counts = self._by_identity[group.identity] = self._start(group)
             if group.constraint.kind != "inverse":
-                self._selectors.add(group.constraint.namespaces, group.constraint.selector, tally)
-        return tally
+                self._selectors.add(group.constraint.namespaces, group.constraint.selector, group_counts)
+        return group_counts
 
     def _start(self, group: Group) -> DomainCounts:
         topology = self._topology
-        census = topology.census_of(group)
+        base_counts = topology.base_counts_of(group)
         key = group.constraint.key
-        counts, levels = dict(census.counts), list(census.levels)
-        for position in members(census.hosts & self._vacated):
-            pods = census.pods_on[position]
+        counts, levels = dict(base_counts.counts), list(base_counts.levels)
+        for position in members(base_counts.hosts & self._vacated):
+            pods = base_counts.pods_on[position]
             staying = len(pods) - sum(map(self._moving.__contains__, pods))
             if group.by_hostname:
                 for level in range(staying, len(pods)):
                     levels[level] ^= 1 << position
             else:
                 counts[topology.domain_of(position, key) or ""] -= len(pods) - staying
-        tally = DomainCounts(group, {}, levels)
+        group_counts = DomainCounts(group, {}, levels)
         adds_nodes = topology.rules.destinations_add_domains and group.constraint.kind != "inverse"
-        nodes = self._destinations & topology.hosts_of(group) if adds_nodes else 0
+        nodes = self._destinations & topology.nodes_of(group) if adds_nodes else 0
         if not group.by_hostname:
-            tally.counts = dict.fromkeys(group.pool_domains, 0)
-            for domain, hosts in topology.fleet.node_labels.by_value(key).items():
-                if hosts & nodes:
-                    tally.counts[domain] = 0
-            tally.counts.update((domain, count) for domain, count in counts.items() if count)
+            group_counts.counts = dict.fromkeys(group.pool_domains, 0)
+            for domain, node_mask in topology.fleet.node_labels.by_value(key).items():
+                if node_mask & nodes:
+                    group_counts.counts[domain] = 0
+            group_counts.counts.update((domain, count) for domain, count in counts.items() if count)
         elif self.next_new_node and not topology.rules.hostname_needs_no_domain:
-            tally.registered = nodes | census.hosts | -self.next_new_node
-        return tally
+            group_counts.registered = nodes | base_counts.hosts | -self.next_new_node
+        return group_counts
 
-    def hosts_open_to(self, tally: DomainCounts, selects_self: bool, pod: Requirements) -> int:
+    def nodes_open_to(self, group_counts: DomainCounts, selects_self: bool, pod: Requirements) -> int:
         labels = self._topology.fleet.labels
-        key = tally.group.constraint.key
-        if tally.group.by_hostname:
-            return tally.open_hosts(selects_self, labels.meeting(key, pod[key]) if key in pod else -1)
+        key = group_counts.group.constraint.key
+        if group_counts.group.by_hostname:
+            return group_counts.open_nodes(selects_self, labels.meeting(key, pod[key]) if key in pod else -1)
         if key in ALIASES:
             # Karpenter looks the node's domain up under the alias, finds none, and picks one as for a new node.
-            key, domains = ALIASES[key], self.domains_for_new_node(tally, selects_self, pod, {}).values
+            key, domains = ALIASES[key], self.domains_for_new_node(group_counts, selects_self, pod, {}).values
             return labels.meeting(key, one_of(domains)) if domains else 0
         by_domain = labels.by_value(key)
-        hosts = 0
-        for domain in tally.open_domains(selects_self, pod.get(key, ANYTHING))[0]:
-            hosts |= by_domain.get(domain, 0)
-        return hosts
+        nodes = 0
+        for domain in group_counts.open_domains(selects_self, pod.get(key, ANYTHING))[0]:
+            nodes |= by_domain.get(domain, 0)
+        return nodes
 
     def domains_for_new_node(
-        self, tally: DomainCounts, selects_self: bool, pod: Requirements, node: Requirements
+        self, group_counts: DomainCounts, selects_self: bool, pod: Requirements, node: Requirements
     ) -> Requirement:
-        key = tally.group.constraint.key
-        domains, pinned = tally.open_domains(selects_self, pod.get(key, ANYTHING))
+        key = group_counts.group.constraint.key
+        domains, pinned = group_counts.open_domains(selects_self, pod.get(key, ANYTHING))
         if key in node:
             domains = list(filter(node[key].allows, domains))
         if pinned and len(domains) > 1:
-            lowest = min(tally.counts[domain] for domain in domains)
-            equals = sorted(domain for domain in domains if tally.counts[domain] == lowest)
+            lowest = min(group_counts.counts[domain] for domain in domains)
+            equals = sorted(domain for domain in domains if group_counts.counts[domain] == lowest)
             self.tied = max(self.tied, len(equals))
             domains = [equals[self._tie_break % len(equals)]]
         return one_of(domains)
 
     def _counting(self, namespace: str, labels: Labels, repelling: tuple[Group, ...]) -> list[DomainCounts]:
-        tallies = self._selectors.selecting(namespace, labels)
-        return tallies + [self.of(group) for group in repelling] if repelling else tallies
+        pod_topology = self._selectors.selecting(namespace, labels)
+        return pod_topology + [self.of(group) for group in repelling] if repelling else pod_topology
 
-    def record_on_host(self, namespace: str, labels: Labels, repelling: tuple[Group, ...], host: ExistingNode) -> None:
-        for tally in self._counting(namespace, labels, repelling):
-            group = tally.group
-            if not self._topology.hosts_of(group) & host.bit:
+    def record_on_existing_node(
+        self, namespace: str, labels: Labels, repelling: tuple[Group, ...], node: ExistingNode
+    ) -> None:
+        for group_counts in self._counting(namespace, labels, repelling):
+            group = group_counts.group
+            if not self._topology.nodes_of(group) & node.bit:
                 continue
             if group.by_hostname:
-                tally.count_host(host.bit)
-            elif group.constraint.key in host.state.labels and group.constraint.key not in ALIASES:
-                tally.count_domain(host.state.labels[group.constraint.key])
+                group_counts.count_node(node.bit)
+            elif group.constraint.key in node.state.labels and group.constraint.key not in ALIASES:
+                group_counts.count_domain(node.state.labels[group.constraint.key])
 
     def record_on_new_node(
         self,
@@ -160,15 +164,15 @@ class Tallies:
         taints: tuple[Taint, ...],
     ) -> None:
         numeric = self._topology.rules.numeric_tolerations
-        for tally in self._counting(namespace, labels, repelling):
-            group, constraint = tally.group, tally.group.constraint
+        for group_counts in self._counting(namespace, labels, repelling):
+            group, constraint = group_counts.group, group_counts.group.constraint
             if group.node_filter and all(conflict(node, each) for each in group.node_filter):
                 continue
             if constraint.honors_taints and untolerated(taints, constraint.tolerations, numeric):
                 continue
             domains = node.get(constraint.key, ANYTHING)
             if group.by_hostname:
-                tally.count_host(bit)
+                group_counts.count_node(bit)
             elif constraint.kind in ("anti-affinity", "inverse") or domains.only_value is not None:
                 for domain in domains.values:
-                    tally.count_domain(domain)
+                    group_counts.count_domain(domain)

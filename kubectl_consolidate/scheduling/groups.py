@@ -37,12 +37,12 @@ class Constraint(NamedTuple):
 
 
 class BaseDomainCounts(Value):
-    """Where a group's pods are."""
+    """Where a group's pods are before any simulation moves them."""
 
     hosts: int
     pods_on: dict[int, list[PodKey]]
     counts: dict[str, int]  # by domain
-    levels: list[int]  # for the hostname key: level n holds the hosts with more than n pods
+    levels: list[int]  # for the hostname key: level n holds the nodes with more than n pods
 
 
 class Group:
@@ -54,17 +54,15 @@ class Group:
         self.by_hostname = constraint.key == HOSTNAME
         terms = constraint.node_terms if constraint.honors_affinity else ()
         self.node_filter: list[Requirements] = [from_expressions(term) for term in terms] if all(terms) else []
-        self.census_at = -1
-        self.census = BaseDomainCounts(0, {}, {}, [])
-        self.hosts_at = -1
-        self.hosts = 0
 
 
 class Topology:
     """Hands out groups, and keeps their counts right as the plan moves pods."""
 
-    def __init__(self, snapshot: Snapshot, fleet: NodeIndex, templates: list[NodeClaimTemplate], rules: Rules) -> None:
-        self.fleet = fleet
+    def __init__(
+        self, snapshot: Snapshot, node_index: NodeIndex, templates: list[NodeClaimTemplate], rules: Rules
+    ) -> None:
+        self.fleet = node_index
         self.rules = rules
         self._snapshot = snapshot
         self._templates = templates
@@ -76,13 +74,16 @@ class Topology:
         self._repelling: dict[tuple[PodShape, str], tuple[Group, ...]] = {}
         self._pool_domains: dict[object, frozenset[str]] = {}
         self._namespace_labels: dict[str, Labels] | None = None
-        for host in fleet.hosts:
-            self.bind(host.state.pods, host)
+        # Each result is kept with what would make it stale: the number of nodes, or of the moves of the group's pods.
+        self._filtered_nodes: dict[Group, tuple[int, int]] = {}
+        self._base_counts: dict[Group, tuple[int, BaseDomainCounts]] = {}
+        for node in node_index.hosts:
+            self.bind(node.state.pods, node)
 
-    def bind(self, pods: Iterable[Pod], host: ExistingNode) -> None:
+    def bind(self, pods: Iterable[Pod], node: ExistingNode) -> None:
         for pod in pods:
             if not pod.terminal:
-                self._directory.bind(pod, host.position)
+                self._directory.bind(pod, node.position)
                 if pod.shape.anti_affinity:
                     for group in self.repelling(pod.shape, pod.namespace):
                         self._directory.enrol((pod.namespace, pod.name), group.pods)
@@ -98,7 +99,7 @@ class Topology:
         return [self._group(constraint) for constraint in constraints]
 
     def repelling(self, shape: PodShape, namespace: str) -> tuple[Group, ...]:
-        """The inverse groups that a pod of this shape marks wherever it runs."""
+        """Return the inverse groups that a pod of this shape marks wherever it runs."""
         groups = self._repelling.get((shape, namespace))
         if groups is None:
             terms = [
@@ -196,26 +197,28 @@ class Topology:
             )
         return self._pool_domains[wanted]
 
-    def hosts_of(self, group: Group) -> int:
-        """The nodes that pass the group's node filter."""
-        fleet = self.fleet
-        if group.hosts_at != len(fleet.hosts):
-            hosts = 0 if group.node_filter else fleet.labels.everything
+    def nodes_of(self, group: Group) -> int:
+        """Return the nodes that pass the group's node filter."""
+        node_index = self.fleet
+        node_count, nodes = self._filtered_nodes.get(group, (-1, 0))
+        if node_count != len(node_index.hosts):
+            nodes = 0 if group.node_filter else node_index.labels.everything
             for requirements in group.node_filter:
-                hosts |= fleet.labels.meeting_all(requirements)
+                nodes |= node_index.labels.meeting_all(requirements)
             if group.constraint.honors_taints:
-                hosts &= fleet.tolerating(group.constraint.tolerations)
-            group.hosts, group.hosts_at = hosts, len(fleet.hosts)
-        return group.hosts
+                nodes &= node_index.tolerating(group.constraint.tolerations)
+            self._filtered_nodes[group] = len(node_index.hosts), nodes
+        return nodes
 
     def domain_of(self, position: int, key: str) -> str | None:
         node = self.fleet.hosts[position].state.node
         return node.labels.get(key) if node else None
 
-    def census_of(self, group: Group) -> BaseDomainCounts:
-        if group.census_at != group.pods.moves:
-            group.census, group.census_at = self._count(group), group.pods.moves
-        return group.census
+    def base_counts_of(self, group: Group) -> BaseDomainCounts:
+        cached = self._base_counts.get(group)
+        if cached is None or cached[0] != group.pods.moves:
+            cached = self._base_counts[group] = group.pods.moves, self._count(group)
+        return cached[1]
 
     def _count(self, group: Group) -> BaseDomainCounts:
         pods_on: dict[int, list[PodKey]] = {}
@@ -223,8 +226,8 @@ class Topology:
         for key in group.pods.keys:
             if key in position_of:
                 pods_on.setdefault(position_of[key], []).append(key)
-        allowed = self.hosts_of(group)
-        hosts = 0
+        allowed = self.nodes_of(group)
+        nodes = 0
         counts: dict[str, int] = {}
         levels: list[int] = []
         for position, pods in pods_on.items():
@@ -239,12 +242,12 @@ class Topology:
                 counts[domain] = counts.get(domain, 0) + len(pods)
             else:
                 continue
-            hosts |= bit
-        return BaseDomainCounts(hosts, pods_on, counts, levels)
+            nodes |= bit
+        return BaseDomainCounts(nodes, pods_on, counts, levels)
 
 
 def _domains_of(template: NodeClaimTemplate, key: str) -> set[str]:
-    """What the pool could offer for a key, whether or not such a type is allowed or available."""
+    """Return the values that the pool could offer for a key, even on types that are not allowed or available."""
     labels = template.index.labels
     if not labels.everything:
         return set()
@@ -253,5 +256,5 @@ def _domains_of(template: NodeClaimTemplate, key: str) -> set[str]:
         zones = template.index.catalog.seen_zones
         return set(filter(declared.allows, zones) if declared.inverted else declared.values)
     domains = set(filter(declared.allows, labels.by_value(key)))
-    # Quirk: a NotIn that no type narrows contributes the very values it excludes.
+    # Quirk of buildDomainGroups: a NotIn that no type narrows contributes the very values it excludes.
     return domains | declared.values if not declared.inverted or labels.silent_on(key) else domains

@@ -13,16 +13,16 @@ from kubectl_consolidate.scheduling.bits import LabelIndex, Ranking, mask_of, me
 Overhead = tuple[tuple[int, int], ...]
 
 
-def place_values(place: OfferingKey, key: str) -> tuple[str, ...] | None:
+def offering_values(offering_key: OfferingKey, key: str) -> tuple[str, ...] | None:
     if key == ZONE:
-        return (place.zone,) if place.zone else None
+        return (offering_key.zone,) if offering_key.zone else None
     if key == CAPACITY_TYPE:
-        return (place.capacity_type,) if place.capacity_type else None
-    return next((values for name, values in place.labels if name == key), None)
+        return (offering_key.capacity_type,) if offering_key.capacity_type else None
+    return next((values for name, values in offering_key.labels if name == key), None)
 
 
 class PriceList:
-    """What each type costs when it may be bought only in some places. An unknown price counts as infinite."""
+    """What each type costs when only some of its offerings are allowed. An unknown price counts as infinite."""
 
     def __init__(self, offerings_by_type: Iterable[list[Offering]]) -> None:
         self.cheapest: list[float] = []
@@ -36,7 +36,7 @@ class PriceList:
             if None in prices:
                 self.unpriced |= 1 << position
             self.cheapest.append(min((each.price for each in offerings if each.price is not None), default=inf))
-            # Karpenter cannot know the zone it will get, so it budgets for the dearest.
+            # Karpenter cannot know the zone it will get, so it budgets for the most expensive one.
             self.launch.append(max((inf if price is None else price for price in prices), default=inf))
             self.launch_capacity_type.append(bought_as)
         self.by_cheapest = Ranking(enumerate(self.cheapest))
@@ -59,9 +59,11 @@ class TypeIndex:
                 if offering.available:
                     available[offering.place] = available.get(offering.place, 0) | bit
         self.places = sorted(available)
-        self.available_at = [available[place] for place in self.places]
-        self.place_labels = LabelIndex(self.places, place_values)
-        self.reserved_places = mask_of(position for position, place in enumerate(self.places) if place.reservation_id)
+        self.available_at = [available[offering_key] for offering_key in self.places]
+        self.place_labels = LabelIndex(self.places, offering_values)
+        self.reserved_offering_keys = mask_of(
+            position for position, offering_key in enumerate(self.places) if offering_key.reservation_id
+        )
         self.usable = mask_of(
             position for position, each in enumerate(self.types) if min(each.allocatable.values(), default=0) >= 0
         )
@@ -71,33 +73,33 @@ class TypeIndex:
         self._capacity: dict[str, Ranking] = {}
         self._distinct: dict[tuple[str, int], int] = {}
 
-    def available_in(self, places: int) -> int:
-        """The types on offer in at least one of the places."""
-        mask = self._available.get(places)
+    def available_in(self, offering_keys: int) -> int:
+        """Return the types that are available under at least one of the offering keys."""
+        mask = self._available.get(offering_keys)
         if mask is None:
             mask = 0
-            for position in members(places):
+            for position in members(offering_keys):
                 mask |= self.available_at[position]
-            self._available[places] = mask
+            self._available[offering_keys] = mask
         return mask
 
-    def prices_in(self, places: int) -> PriceList:
-        if places not in self._prices:
-            allowed = {self.places[position] for position in members(places)}
-            self._prices[places] = PriceList(
+    def prices_in(self, offering_keys: int) -> PriceList:
+        if offering_keys not in self._prices:
+            allowed = {self.places[position] for position in members(offering_keys)}
+            self._prices[offering_keys] = PriceList(
                 [each for each in instance_type.offerings if each.available and each.place in allowed]
                 for instance_type in self.types
             )
-        return self._prices[places]
+        return self._prices[offering_keys]
 
-    def cheapest_offering(self, position: int, places: int) -> Offering:
-        """Of a type that is on offer in the places."""
-        allowed = {self.places[each] for each in members(places)}
+    def cheapest_offering(self, position: int, offering_keys: int) -> Offering:
+        """Return the cheapest offering of a type, which must be available under one of the offering keys."""
+        allowed = {self.places[each] for each in members(offering_keys)}
         offerings = (each for each in self.types[position].offerings if each.available and each.place in allowed)
         return min(offerings, key=lambda each: (inf if each.price is None else each.price, each.place))
 
     def room(self, resource: str, overhead: Overhead) -> Ranking:
-        """Types by what DaemonSets leave of a resource. An amount that we do not know counts as plenty."""
+        """Rank the types by what DaemonSets leave of a resource. An amount that we do not know counts as plenty."""
         if (resource, overhead) not in self._room:
             unlisted = inf if self.catalog.unknown_reason or resource in self.catalog.uncertain_resources else 0
             amounts = [instance_type.allocatable.get(resource, unlisted) for instance_type in self.types]
@@ -137,7 +139,7 @@ def index_of(catalog: PoolCatalog) -> TypeIndex:
 
 @lru_cache(maxsize=32)
 def stand_in_for(catalog: PoolCatalog, label_keys: frozenset[str], zones: frozenset[str]) -> PoolCatalog:
-    """For a catalog that we cannot see: one type that takes any pod, at a price that nobody knows."""
+    """Stand in for a catalog that we cannot see, with one type that takes any pod at an unknown price."""
     anything = InstanceType("unknown", {}, {}, {}, (Offering(OfferingKey("", ""), None),))
     well_known, cause = catalog.well_known | label_keys, catalog.unknown_reason or "no-catalog"
     return PoolCatalog({anything.name: anything}, well_known, unknown_reason=cause, seen_zones=zones)

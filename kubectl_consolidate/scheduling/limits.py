@@ -10,9 +10,9 @@ from kubectl_consolidate.scheduling.refusals import Refusal
 from kubectl_consolidate.scheduling.templates import NodeClaimTemplate
 
 
-def exceeded_at_launch(pool: NodePool, fleet: NodeIndex, rules: Rules) -> dict[str, Any] | None:
+def exceeded_at_launch(pool: NodePool, node_index: NodeIndex, rules: Rules) -> dict[str, Any] | None:
     """A simulation frees the candidates' share of a limit, but the launch that follows does not."""
-    used = fleet.capacity_by_pool[pool.name]
+    used = node_index.capacity_by_pool[pool.name]
     exceeded = [
         {"resource": name, "limit": limit, "used": used[name]}
         for name, limit in sorted(pool.limits.items())
@@ -22,8 +22,8 @@ def exceeded_at_launch(pool: NodePool, fleet: NodeIndex, rules: Rules) -> dict[s
 
 
 class Limits:
-    def __init__(self, fleet: NodeIndex, leaving: Sequence[ExistingNode], rules: Rules) -> None:
-        self._fleet = fleet
+    def __init__(self, node_index: NodeIndex, leaving: Sequence[ExistingNode], rules: Rules) -> None:
+        self._node_index = node_index
         self._leaving = leaving
         self._rules = rules
         self._headroom: dict[str, dict[str, int]] = {}
@@ -31,11 +31,11 @@ class Limits:
     def _headroom_of(self, template: NodeClaimTemplate) -> dict[str, int]:
         pool = template.pool
         if pool.name not in self._headroom:
-            used = self._fleet.capacity_by_pool[pool.name]
+            used = self._node_index.capacity_by_pool[pool.name]
             freed = [
-                host.share_of_limits
-                for host in self._leaving
-                if host.state.pool_name == pool.name and host.bit & self._fleet.destinations
+                node.share_of_limits
+                for node in self._leaving
+                if node.state.pool_name == pool.name and node.bit & self._node_index.destinations
             ]
             self._headroom[pool.name] = {
                 name: limit - used.get(name, 0) + sum(capacity.get(name, 0) for capacity in freed)
@@ -45,7 +45,7 @@ class Limits:
         return self._headroom[pool.name]
 
     def affordable(self, template: NodeClaimTemplate) -> int | Refusal:
-        """The pool's types whose capacity stays within its limits."""
+        """Return the pool's types whose capacity stays within its limits."""
         options = template.options
         for name, headroom in self._headroom_of(template).items():
             within = (

@@ -4,8 +4,8 @@ from kubectl_consolidate.cluster.labels import ALIASES, CAPACITY_TYPE, HOSTNAME,
 from kubectl_consolidate.cluster.meta import Resources
 from kubectl_consolidate.cluster.requirements import Requirements, conflict, exactly, merge, narrow, one_of
 from kubectl_consolidate.cluster.rules import Rules
-from kubectl_consolidate.scheduling.domain_counts import Tallies
-from kubectl_consolidate.scheduling.existing_nodes import PodTallies
+from kubectl_consolidate.scheduling.domain_counts import TopologyCounts
+from kubectl_consolidate.scheduling.existing_nodes import PodTopology
 from kubectl_consolidate.scheduling.instance_types import PriceList
 from kubectl_consolidate.scheduling.pod_requirements import PodRequirements, QueuedPod
 from kubectl_consolidate.scheduling.ports import PortIndex
@@ -39,27 +39,27 @@ class NewNode:
         return self.template.index.prices_in(self.places)
 
     def add(
-        self, mover: QueuedPod, needs: PodRequirements, pod_tallies: PodTallies, tallies: Tallies
+        self, queued: QueuedPod, pod_data: PodRequirements, pod_topology: PodTopology, topology_counts: TopologyCounts
     ) -> Refusal | None:
-        """Take the pod, or say why not. The caller counts it in the tallies."""
+        """Take the pod, or say why not. The caller adds it to the topology counts."""
         template = self.template
-        if taint := untolerated(template.pool.taints, needs.shape.tolerations, self._rules.numeric_tolerations):
+        if taint := untolerated(template.pool.taints, pod_data.shape.tolerations, self._rules.numeric_tolerations):
             return Refusal("taint", str(taint))
-        if key := conflict(self.requirements, needs.requirements, template.well_known):
-            return self._conflict("label", key, self.requirements, needs.requirements)
-        with_pod = merge(self.requirements, needs.requirements) if needs.requirements else self.requirements
+        if key := conflict(self.requirements, pod_data.requirements, template.well_known):
+            return self._conflict("label", key, self.requirements, pod_data.requirements)
+        with_pod = merge(self.requirements, pod_data.requirements) if pod_data.requirements else self.requirements
         refusal = None
-        for volumes in needs.volume_options or ({},):
+        for volumes in pod_data.volume_options or ({},):
             if key := conflict(with_pod, volumes, template.well_known):
                 refusal = self._conflict("volume", key, with_pod, volumes)
                 continue
             narrowed = self._with_topology(
-                merge(with_pod, volumes) if volumes else with_pod, needs, pod_tallies, tallies
+                merge(with_pod, volumes) if volumes else with_pod, pod_data, pod_topology, topology_counts
             )
-            refusal = narrowed if isinstance(narrowed, Refusal) else self._settle(narrowed, needs)
+            refusal = narrowed if isinstance(narrowed, Refusal) else self._settle(narrowed, pod_data)
             if refusal is None:
-                self.movers.append(mover)
-                self._ports.take(needs.shape.host_ports, 1)
+                self.movers.append(queued)
+                self._ports.take(pod_data.shape.host_ports, 1)
                 break
         return refusal
 
@@ -69,40 +69,43 @@ class NewNode:
         return Refusal(cause, key, {"wanted": str(wanted[key]), "offered": offered})
 
     def _with_topology(
-        self, node: Requirements, needs: PodRequirements, pod_tallies: PodTallies, tallies: Tallies
+        self, node: Requirements, pod_data: PodRequirements, pod_topology: PodTopology, topology_counts: TopologyCounts
     ) -> Requirements | Refusal:
         narrowed = node
-        for tally, selects_self in pod_tallies:
-            group = tally.group
+        for group_counts, selects_self in pod_topology:
+            group = group_counts.group
             if group.by_hostname:
-                if not tally.open_hosts(selects_self, -1) & self.bit:
+                if not group_counts.open_nodes(selects_self, -1) & self.bit:
                     return topology_refusal(group)
                 continue
             key = ALIASES.get(group.constraint.key, group.constraint.key)
             narrowed = dict(narrowed)
-            narrow(narrowed, key, tallies.domains_for_new_node(tally, selects_self, needs.required, node))
+            narrow(
+                narrowed, key, topology_counts.domains_for_new_node(group_counts, selects_self, pod_data.required, node)
+            )
             if narrowed[key].impossible or (key not in node and key not in self.template.well_known):
                 return topology_refusal(group)
         return narrowed
 
-    def _settle(self, requirements: Requirements, needs: PodRequirements) -> Refusal | None:
+    def _settle(self, requirements: Requirements, pod_data: PodRequirements) -> Refusal | None:
         """Adopt the requirements and the pod's requests, if some instance type is left."""
         template, index = self.template, self.template.index
-        options, places = self.options, self.places
-        for key, requirement in requirements.items() if requirements is not self.requirements else ():
-            if self.requirements.get(key) != requirement:
-                places &= index.place_labels.meeting(key, requirement)
-                options &= index.labels.meeting(key, requirement) & index.available_in(places)
-                if not options:
-                    return Refusal("no-type", key, {"wanted": str(requirement)})
+        options, offering_keys = self.options, self.places
+        if requirements is not self.requirements:
+            for key, requirement in requirements.items():
+                if self.requirements.get(key) != requirement:
+                    offering_keys &= index.place_labels.meeting(key, requirement)
+                    options &= index.labels.meeting(key, requirement) & index.available_in(offering_keys)
+                    if not options:
+                        return Refusal("no-type", key, {"wanted": str(requirement)})
         requests = dict(self.requests)
-        add(requests, needs.requests)
+        add(requests, pod_data.requests)
         if not options & template.fitting(requests):
             return self._too_big(requests, options)
         options &= template.fitting(requests)
-        if ports := needs.shape.host_ports:
-            options &= 0 if self._ports.clashing(ports) else ~template.daemon_ports.clashing(ports)
-            if not options:
+        if ports := pod_data.shape.host_ports:
+            options &= ~template.daemon_ports.clashing(ports)
+            if not options or self._ports.clashing(ports):
                 return Refusal("host-port", str(ports[0].port))
         if template.has_min_values and (unmet := index.unmet_min_values(requirements, options)):
             if self.movers or not self._rules.best_effort_min_values:
@@ -110,7 +113,7 @@ class NewNode:
                 return Refusal("min-values", key, {"needed": requirements[key].min_values, "offered": unmet[key]})
             lowered = {key: requirements[key]._replace(min_values=offered) for key, offered in unmet.items()}
             requirements = {**requirements, **lowered}
-        self.requirements, self.requests, self.options, self.places = requirements, requests, options, places
+        self.requirements, self.requests, self.options, self.places = requirements, requests, options, offering_keys
         return None
 
     def _too_big(self, requests: Resources, options: int) -> Refusal:
@@ -127,7 +130,7 @@ class NewNode:
         return Refusal("no-type")
 
     def restrict(self, requirements: Requirements) -> None:
-        """Narrow where it may be bought. Its options stay, even if some are then on offer nowhere."""
+        """Narrow the offerings that the node may launch as. Its options stay, even those left with none."""
         self.requirements = merge(self.requirements, requirements)
         self.places &= self.template.index.place_labels.meeting_all(requirements)
 
@@ -138,7 +141,7 @@ class NewNode:
             self.restrict({CAPACITY_TYPE: exactly(RESERVED), index.catalog.reservation_key: one_of(self.reservations)})
         if self.options.bit_count() <= self._rules.max_options:
             return None
-        # An unpriced type might be among the cheapest, so it stays for the price rules to doubt.
+        # An unpriced type might be among the cheapest, so it stays for the price rules to report.
         self.options &= self.prices.unpriced | self.prices.by_cheapest.lowest_few(self.options, self._rules.max_options)
         unmet = {} if self._rules.best_effort_min_values else index.unmet_min_values(self.requirements, self.options)
         for key, offered in unmet.items():

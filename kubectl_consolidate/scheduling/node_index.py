@@ -1,7 +1,7 @@
 """The existing nodes, indexed once. A simulation only reads it; the plan changes it between simulations."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 
 from kubectl_consolidate.cluster.labels import ALIASES, HOSTNAME
 from kubectl_consolidate.cluster.meta import Resources, Taint
@@ -33,7 +33,7 @@ def _node_label_values(state: NodeState, key: str) -> tuple[str, ...]:
     return (state.node.labels[key],) if state.node and key in state.node.labels else ()
 
 
-def _place_in_line(state: NodeState) -> tuple[int, bool, str]:
+def _destination_order(state: NodeState) -> tuple[int, bool, str]:
     """A planned node has no real name yet. It comes last, where `NodeIndex.add` put it when it was launched."""
     return state.claim.planned if state.claim else 0, not state.initialized, state.sort_name
 
@@ -53,7 +53,7 @@ class ExistingNode:
 
     @property
     def share_of_limits(self) -> Resources:
-        """What it counts against its NodePool's limits."""
+        """The resources that the node counts against its NodePool's limits."""
         return {**self.state.capacity, "nodes": 1}
 
 
@@ -76,13 +76,13 @@ class NodeIndex:
         self.ports = PortIndex()
         self.by_taints: dict[tuple[Taint, ...], int] = {}
         self.capacity_by_pool: defaultdict[str, dict[str, int]] = defaultdict(dict)  # of destinations
-        # Counted so that others know when to drop what they cached.
-        self.changes = 0
+        # Simulations share here which nodes suit each PodRequirements. It is emptied whenever a node changes.
+        self.suitable_for: dict[Hashable, int] = {}
         self._by_provider: defaultdict[tuple[str, str], int] = defaultdict(int)
         self._tolerating: dict[tuple[Toleration, ...], int] = {}
         self._room: dict[str, Ranking] = {}
         self._expected: list[tuple[Daemon, int]] = []
-        self.add(sorted(states, key=_place_in_line))
+        self.add(sorted(states, key=_destination_order))
 
     def add(self, states: Iterable[NodeState]) -> list[ExistingNode]:
         added = [self._index(state) for state in states]
@@ -91,72 +91,73 @@ class NodeIndex:
             (daemon, self.tolerating(daemon.tolerations) & self.labels.meeting_all(daemon.node_requirements))
             for daemon in self._daemons
         ]
-        for host in added:
-            self.update(host, host.state)
+        for node in added:
+            self.update(node, node.state)
         return added
 
     def _index(self, state: NodeState) -> ExistingNode:
         csi_node = self._snapshot.csi_nodes.get(state.name)
-        host = ExistingNode(len(self.hosts), state, csi_node.limits if csi_node else {})
-        self.hosts.append(host)
-        self.by_name[state.name] = host
+        node = ExistingNode(len(self.hosts), state, csi_node.limits if csi_node else {})
+        self.hosts.append(node)
+        self.by_name[state.name] = node
         self.labels.append(state)
         self.node_labels.append(state)
-        self.by_taints[state.taints] = self.by_taints.get(state.taints, 0) | host.bit
+        self.by_taints[state.taints] = self.by_taints.get(state.taints, 0) | node.bit
         if state.claim:
-            self._by_provider[state.claim.node_class.provider] |= host.bit
+            self._by_provider[state.claim.node_class.provider] |= node.bit
         if state.initialized:
-            self.initialized |= host.bit
+            self.initialized |= node.bit
         if state.tracked and state.deleting:
-            self.deleting |= host.bit
+            self.deleting |= node.bit
         elif state.tracked:
-            self.destinations |= host.bit
-            add(self.capacity_by_pool[state.pool_name], host.share_of_limits)
-        return host
+            self.destinations |= node.bit
+            add(self.capacity_by_pool[state.pool_name], node.share_of_limits)
+        return node
 
-    def remove(self, host: ExistingNode) -> None:
-        if self.destinations & host.bit:
-            add(self.capacity_by_pool[host.state.pool_name], host.share_of_limits, -1)
-        self.destinations &= ~host.bit
-        self.deleting &= ~host.bit
-        del self.by_name[host.state.name]
-        self.changes += 1
+    def remove(self, node: ExistingNode) -> None:
+        if self.destinations & node.bit:
+            add(self.capacity_by_pool[node.state.pool_name], node.share_of_limits, -1)
+        self.destinations &= ~node.bit
+        self.deleting &= ~node.bit
+        del self.by_name[node.state.name]
+        self.suitable_for.clear()
 
-    def update(self, host: ExistingNode, state: NodeState) -> None:
+    def update(self, node: ExistingNode, state: NodeState) -> None:
         """Take in the pods that a node has gained. Its labels and taints must be the same."""
-        host.state = state
-        self._measure(host)
-        self.overdrawn = _with(self.overdrawn, host.bit, min(host.remaining.values(), default=0) < 0)
-        over_limit = driver_over_limit(host.attachments, host.attach_limits) is not None
-        self.over_attach_limit = _with(self.over_attach_limit, host.bit, over_limit)
-        self.in_timer = _with(self.in_timer, host.bit, self._is_in_timer(state))
+        node.state = state
+        self._measure(node)
+        self.overdrawn = _with(self.overdrawn, node.bit, min(node.remaining.values(), default=0) < 0)
+        over_limit = driver_over_limit(node.attachments, node.attach_limits) is not None
+        self.over_attach_limit = _with(self.over_attach_limit, node.bit, over_limit)
+        self.in_timer = _with(self.in_timer, node.bit, self._is_in_timer(state))
         self._room.clear()
         for pod in state.pods:
             if pod.shape.host_ports and not pod.terminal:
-                self.ports.take(pod.shape.host_ports, host.bit)
-        self.changes += 1
+                self.ports.take(pod.shape.host_ports, node.bit)
+        self.suitable_for.clear()
 
-    def _measure(self, host: ExistingNode) -> None:
+    def _measure(self, node: ExistingNode) -> None:
         rules = self._rules
-        running = [pod for pod in host.state.pods if not pod.terminal]
+        running = [pod for pod in node.state.pods if not pod.terminal]
         requested = requested_on(running, rules)
-        reserve = total_of(daemon.requests for daemon in self.daemons_expected_on(host))
+        reserve = total_of(daemon.requests for daemon in self.daemons_expected_on(node))
         add(reserve, requested_on((pod for pod in running if pod.daemon), rules), -1)
         remaining = {
             name: amount - requested.get(name, 0) - max(reserve.get(name, 0), 0)
-            for name, amount in host.state.allocatable.items()
+            for name, amount in node.state.allocatable.items()
         }
         if rules.daemon_resource_must_be_listed:
             remaining.update(
                 (name, -amount) for name, amount in reserve.items() if amount > 0 and name not in remaining
             )
-        host.remaining = remaining
-        host.attachments = {}
-        for pod in running if host.attach_limits else ():
-            if pod.claims:
-                host.attachments = with_attachments(
-                    host.attachments, volumes_of(pod, self._snapshot, rules).attachments
-                )
+        node.remaining = remaining
+        node.attachments = {}
+        if node.attach_limits:
+            for pod in running:
+                if pod.claims:
+                    node.attachments = with_attachments(
+                        node.attachments, volumes_of(pod, self._snapshot, rules).attachments
+                    )
 
     def _is_in_timer(self, state: NodeState) -> bool:
         pool = self._snapshot.pools.get(state.pool_name)
@@ -168,17 +169,17 @@ class NodeIndex:
         )
 
     def of_other_providers(self, provider: tuple[str, str]) -> int:
-        return sum(hosts for other, hosts in self._by_provider.items() if other != provider)
+        return sum(nodes for other, nodes in self._by_provider.items() if other != provider)
 
-    def daemons_expected_on(self, host: ExistingNode) -> list[Daemon]:
-        return [daemon for daemon, hosts in self._expected if hosts & host.bit]
+    def daemons_expected_on(self, node: ExistingNode) -> list[Daemon]:
+        return [daemon for daemon, nodes in self._expected if nodes & node.bit]
 
     def tolerating(self, tolerations: tuple[Toleration, ...]) -> int:
         mask = self._tolerating.get(tolerations)
         if mask is None:
             numeric = self._rules.numeric_tolerations
             mask = sum(
-                hosts for taints, hosts in self.by_taints.items() if not untolerated(taints, tolerations, numeric)
+                nodes for taints, nodes in self.by_taints.items() if not untolerated(taints, tolerations, numeric)
             )
             self._tolerating[tolerations] = mask
         return mask
@@ -186,8 +187,8 @@ class NodeIndex:
     def room(self, resource: str) -> Ranking:
         ranking = self._room.get(resource)
         if ranking is None:
-            hosts = self.hosts
-            amounts = ((each, hosts[each].remaining.get(resource, 0)) for each in members(self.destinations))
+            nodes = self.hosts
+            amounts = ((each, nodes[each].remaining.get(resource, 0)) for each in members(self.destinations))
             ranking = self._room[resource] = Ranking(amounts)
         return ranking
 

@@ -52,8 +52,9 @@ def _validated_expressions(pod: Pod, rules: Rules) -> Iterator[Expression]:
     yield from pod.shape.node_selector
     for term in pod.shape.required_terms:
         yield from term
-    for preferred in pod.shape.preferred_terms if rules.validates_preferred_terms else ():
-        yield from preferred.expressions
+    if rules.validates_preferred_terms:
+        for preferred in pod.shape.preferred_terms:
+            yield from preferred.expressions
 
 
 def _well_formed(expression: Expression, rules: Rules) -> bool:
@@ -82,7 +83,9 @@ def _claim_is_usable(namespace: str, name: str, snapshot: Snapshot, rules: Rules
 
 
 def buffer_pods(snapshot: Snapshot, rules: Rules) -> Iterator[Pod]:
-    for buffer in snapshot.buffers if rules.capacity_buffers else ():
+    if not rules.capacity_buffers:
+        return
+    for buffer in snapshot.buffers:
         source = snapshot.workloads.get(buffer.source) if buffer.source else None
         if not (buffer.ready and source and source.template):
             continue

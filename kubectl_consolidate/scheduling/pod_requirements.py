@@ -23,7 +23,7 @@ Origin = Literal["candidate", "draining", "pending", "buffer"]
 
 
 class PodRequirements:
-    """One shape at one stage of relaxation."""
+    """What the pods of one shape require, at one stage of relaxation. Karpenter calls this PodData."""
 
     def __init__(
         self, shape: PodShape, namespace: str, labels: Labels, volumes: tuple[Expressions, ...], topology: Topology
@@ -45,13 +45,10 @@ class PodRequirements:
         ]
         self.repelling = topology.repelling(shape, namespace)
         self.groups = self.own_groups + [(group, True) for group in topology.repelled_by(namespace, labels)]
-        # The hosts that suit it before a simulation changes any, as of a count of the fleet's changes.
-        self.suitable_at = -1
-        self.suitable = 0
 
 
 class QueuedPod(NamedTuple):
-    """A pod in the queue. Movers sort into Karpenter's queue order."""
+    """A pod in the scheduling queue. Sorting by `order` gives Karpenter's queue order."""
 
     order: tuple[int, int, float, str, str]
     pod: Pod
@@ -64,44 +61,52 @@ class QueuedPod(NamedTuple):
         return self.origin == "draining" or self.pod.phase == "Pending"
 
 
-class NeedsCache:
+class PodRequirementsCache:
     def __init__(self, snapshot: Snapshot, topology: Topology, rules: Rules, *, pools_prefer_no_schedule: bool) -> None:
         self._snapshot = snapshot
         self._topology = topology
         self._rules = rules
         self._pools_prefer_no_schedule = pools_prefer_no_schedule
-        self._needs: dict[object, PodRequirements] = {}
-        self._movers: dict[tuple[str, str, Origin], QueuedPod] = {}
+        self._pod_data: dict[object, PodRequirements] = {}
+        self._queued_pods: dict[tuple[str, str, Origin], QueuedPod] = {}
         self._relaxed: dict[PodRequirements, PodRequirements | None] = {}
 
     def mover(self, pod: Pod, origin: Origin) -> QueuedPod:
-        mover = self._movers.get((pod.namespace, pod.name, origin))
-        if mover is None or mover.pod is not pod:
+        queued = self._queued_pods.get((pod.namespace, pod.name, origin))
+        if queued is None or queued.pod is not pod:
             volumes = volumes_of(pod, self._snapshot, self._rules)
-            needs = self._needs_of(pod, volumes.alternatives)
-            order = -needs.requests.get("cpu", 0), -needs.requests.get("memory", 0), pod.created_at, pod.uid, pod.key
-            mover = self._movers[pod.namespace, pod.name, origin] = QueuedPod(order, pod, needs, volumes, origin)
-        return mover
+            pod_data = self._pod_data_of(pod, volumes.alternatives)
+            order = (
+                -pod_data.requests.get("cpu", 0),
+                -pod_data.requests.get("memory", 0),
+                pod.created_at,
+                pod.uid,
+                pod.key,
+            )
+            queued = self._queued_pods[pod.namespace, pod.name, origin] = QueuedPod(
+                order, pod, pod_data, volumes, origin
+            )
+        return queued
 
-    def _needs_of(self, pod: Pod, volumes: tuple[Expressions, ...]) -> PodRequirements:
+    def _pod_data_of(self, pod: Pod, volumes: tuple[Expressions, ...]) -> PodRequirements:
         key = pod.shape, pod.namespace, tuple(pod.labels.items()), volumes
-        needs = self._needs.get(key)
-        if needs is None:
+        pod_data = self._pod_data.get(key)
+        if pod_data is None:
             shape = without_preferences(pod.shape) if self._rules.ignores_preferences else pod.shape
             if volumes and not self._rules.volumes_narrow_node_only:
                 shape = replace(
                     shape, required_terms=tuple(term + volumes[0] for term in shape.required_terms or ((),))
                 )
                 volumes = ()
-            needs = self._needs[key] = PodRequirements(shape, pod.namespace, pod.labels, volumes, self._topology)
-        return needs
+            pod_data = self._pod_data[key] = PodRequirements(shape, pod.namespace, pod.labels, volumes, self._topology)
+        return pod_data
 
-    def relaxed(self, needs: PodRequirements) -> PodRequirements | None:
-        if needs not in self._relaxed:
-            shape = relax(needs.shape, self._pools_prefer_no_schedule)
-            self._relaxed[needs] = (
-                PodRequirements(shape, needs.namespace, needs.labels, needs.volume_terms, self._topology)
+    def relaxed(self, pod_data: PodRequirements) -> PodRequirements | None:
+        if pod_data not in self._relaxed:
+            shape = relax(pod_data.shape, self._pools_prefer_no_schedule)
+            self._relaxed[pod_data] = (
+                PodRequirements(shape, pod_data.namespace, pod_data.labels, pod_data.volume_terms, self._topology)
                 if shape
                 else None
             )
-        return self._relaxed[needs]
+        return self._relaxed[pod_data]

@@ -25,7 +25,8 @@ class SelectorIndex(Generic[Item]):
         anchors = selector.anchors()
         if anchors is None:
             self._others.append((namespaces, selector, item))
-        for anchor in anchors or ():
+            return
+        for anchor in anchors:
             self._anchored[anchor].append((namespaces, selector, item))
 
     def selecting(self, namespace: str, labels: Labels) -> list[Item]:
@@ -92,7 +93,8 @@ class PodDirectory:
             for namespace in sorted(namespaces):
                 pods = self._active[namespace]
                 anchors = selector.anchors()
-                for name in pods if anchors is None else self._carrying(namespace, anchors):
+                names = pods if anchors is None else self._carrying(namespace, anchors)
+                for name in names:
                     if selector.matches(pods[name]):
                         self.enrol((namespace, name), pod_set)
         return pod_set

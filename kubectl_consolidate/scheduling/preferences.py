@@ -40,7 +40,7 @@ def without_preferences(shape: PodShape) -> PodShape:
     )
 
 
-def _without_heaviest(terms: tuple[Term, ...]) -> tuple[Term, ...] | None:
+def _without_highest_weight(terms: tuple[Term, ...]) -> tuple[Term, ...] | None:
     weighted = [(term.weight, -position) for position, term in enumerate(terms) if term.weight is not None]
     if not weighted:
         return None
@@ -53,11 +53,11 @@ def relax(shape: PodShape, pools_prefer_no_schedule: bool) -> PodShape | None:
     """The shape with one constraint fewer, or None if nothing is left to give up."""
     if len(shape.required_terms) > 1:
         return replace(shape, required_terms=shape.required_terms[1:])
-    if (terms := _without_heaviest(shape.affinity)) is not None:
+    if (terms := _without_highest_weight(shape.affinity)) is not None:
         return replace(shape, affinity=terms)
-    if (terms := _without_heaviest(shape.anti_affinity)) is not None:
+    if (terms := _without_highest_weight(shape.anti_affinity)) is not None:
         return replace(shape, anti_affinity=terms)
-    if (node_terms := _without_heaviest(shape.preferred_terms)) is not None:
+    if (node_terms := _without_highest_weight(shape.preferred_terms)) is not None:
         return replace(shape, preferred_terms=node_terms)
     for position, spread in enumerate(shape.spreads):
         if not spread.required:

@@ -6,21 +6,21 @@ from kubectl_consolidate.scheduling.node_index import NodeIndex
 
 
 class Reservations:
-    def __init__(self, fleet: NodeIndex, *, slot_per_pod: bool) -> None:
-        self._fleet = fleet
+    def __init__(self, node_index: NodeIndex, *, slot_per_pod: bool) -> None:
+        self._node_index = node_index
         self._slot_per_pod = slot_per_pod
         self._free: dict[str, int] = {}
 
-    def hold(self, held: frozenset[str], index: TypeIndex, options: int, places: int) -> frozenset[str]:
+    def hold(self, held: frozenset[str], index: TypeIndex, options: int, offering_keys: int) -> frozenset[str]:
         """Take a slot of every reservation that the node could still use, and give back the others."""
         holding = set()
-        for position in members(places & index.reserved_places):
-            place, types = index.places[position], index.available_at[position] & options
-            reservation = place.reservation_id
+        for position in members(offering_keys & index.reserved_offering_keys):
+            offering_key, types = index.places[position], index.available_at[position] & options
+            reservation = offering_key.reservation_id
             if not types or reservation in holding:
                 continue
             if reservation not in self._free:
-                offering = next(each for each in index.types[members(types)[0]].offerings if each.place == place)
+                offering = next(each for each in index.types[members(types)[0]].offerings if each.place == offering_key)
                 # An available reservation has a slot; how many more, no Kubernetes object says.
                 slots = 1 if offering.free_slots is None else offering.free_slots
                 self._free[reservation] = slots - self._taken_by_plan(index, reservation)
@@ -35,6 +35,6 @@ class Reservations:
 
     def _taken_by_plan(self, index: TypeIndex, reservation: str) -> int:
         """The catalog's free count does not know of the nodes that a plan has launched."""
-        fleet = self._fleet
-        hosts = fleet.labels.by_value(index.catalog.reservation_key).get(reservation, 0) & fleet.destinations
-        return sum(fleet.hosts[position].state.planned for position in members(hosts))
+        node_index = self._node_index
+        nodes = node_index.labels.by_value(index.catalog.reservation_key).get(reservation, 0) & node_index.destinations
+        return sum(node_index.hosts[position].state.planned for position in members(nodes))

@@ -7,8 +7,8 @@ from operator import attrgetter
 from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.scheduling.bits import mask_of
 from kubectl_consolidate.scheduling.cluster_index import ClusterIndex
-from kubectl_consolidate.scheduling.domain_counts import Tallies
-from kubectl_consolidate.scheduling.existing_nodes import ExistingNodes, PodTallies
+from kubectl_consolidate.scheduling.domain_counts import TopologyCounts
+from kubectl_consolidate.scheduling.existing_nodes import ExistingNodes, PodTopology
 from kubectl_consolidate.scheduling.limits import Limits
 from kubectl_consolidate.scheduling.new_nodes import NewNode
 from kubectl_consolidate.scheduling.node_index import ExistingNode
@@ -49,43 +49,45 @@ class Simulation(Value):
 
     @property
     def overlooked(self) -> int:
-        """With no new node and no failure, the candidates' pods that nothing took."""
-        moved = sum(mover.origin == "candidate" for mover in self.movers)
-        return moved - sum(mover.origin == "candidate" for mover, _ in self.placed)
+        """How many of the candidates' pods no existing node took. It assumes no new node and no failure."""
+        moved = sum(queued.origin == "candidate" for queued in self.movers)
+        return moved - sum(queued.origin == "candidate" for queued, _ in self.placed)
 
 
 class Scheduler:
-    """Good for one run."""
+    """Runs one simulation. It keeps the state of that run, so `run` may be called only once."""
 
     def __init__(
         self,
         index: ClusterIndex,
         leaving: Sequence[ExistingNode],
-        movers: Sequence[QueuedPod],
+        queued_pods: Sequence[QueuedPod],
         templates: Sequence[NodeClaimTemplate],
-        scenario: SimulationOptions,
+        options: SimulationOptions,
         foreign: int = 0,
     ) -> None:
         """`foreign` nodes are another provider's. To this controller they have no timer, and keep their boot taints."""
-        fleet = index.fleet
+        node_index = index.fleet
         self._index = index
         self._rules = rules = index.rules
         self._templates = [template for template in templates if template.supplies_nodes]
-        self._scenario = scenario
-        destinations = fleet.destinations & ~mask_of(host.position for host in leaving) & (fleet.initialized | ~foreign)
-        # Quirk: a pod with an unreadable volume still counts where it was.
-        moving = {(mover.pod.namespace, mover.pod.name) for mover in movers if not mover.volumes.missing}
-        self._tallies = Tallies(index.topology, destinations, moving, scenario.tie_break)
-        in_timer = fleet.in_timer & ~foreign if scenario.timers_close else 0
-        self._existing = ExistingNodes(fleet, rules, destinations, in_timer, self._tallies)
-        self._limits = Limits(fleet, leaving, rules)
-        self._reservations = Reservations(fleet, slot_per_pod=rules.reservation_slot_per_pod)
+        self._options = options
+        destinations = (
+            node_index.destinations & ~mask_of(node.position for node in leaving) & (node_index.initialized | ~foreign)
+        )
+        # Quirk of Provisioner.NewScheduler: a pod with an unreadable volume still counts where it was.
+        moving = {(queued.pod.namespace, queued.pod.name) for queued in queued_pods if not queued.volumes.missing}
+        self._topology_counts = TopologyCounts(index.topology, destinations, moving, options.tie_break)
+        in_timer = node_index.in_timer & ~foreign if options.timers_close else 0
+        self._existing = ExistingNodes(node_index, rules, destinations, in_timer, self._topology_counts)
+        self._limits = Limits(node_index, leaving, rules)
+        self._reservations = Reservations(node_index, slot_per_pod=rules.reservation_slot_per_pod)
         self._pool_ports: dict[str, PortIndex] = {}
-        self._pod_tallies: dict[PodRequirements, PodTallies] = {}
+        self._pod_topologies: dict[PodRequirements, PodTopology] = {}
         self._open_nodes: list[NewNode] = []
         self._explained: set[object] = set()
 
-        self._movers = movers
+        self._queued_pods = queued_pods
         self._pools = [template.pool for template in templates]
         self._placed: list[tuple[QueuedPod, ExistingNode]] = []
         self._new_nodes: list[NewNode] = []
@@ -93,114 +95,132 @@ class Scheduler:
         self._refusals: list[tuple[QueuedPod, Refusals]] = []
 
     def run(self) -> Simulation:
-        self._work_through(sorted(self._movers, key=attrgetter("order")))
-        outcome = self._placed, self._new_nodes, self._failures, self._refusals
-        return Simulation(self._movers, self._pools, *outcome, self._tallies.tied, self._existing.timer_mattered)
+        self._work_through(sorted(self._queued_pods, key=attrgetter("order")))
+        return Simulation(
+            movers=self._queued_pods,
+            pools=self._pools,
+            placed=self._placed,
+            new_nodes=self._new_nodes,
+            failures=self._failures,
+            refusals=self._refusals,
+            tied=self._topology_counts.tied,
+            timer_mattered=self._existing.timer_mattered,
+        )
 
-    def _work_through(self, movers: list[QueuedPod]) -> None:
-        for mover in movers:
-            if not mover.volumes.missing:
-                self._tallies_of(mover.needs)
-        self._tallies.next_new_node = 1 << len(self._index.fleet.hosts)
-        queue = deque((mover, mover.needs) for mover in movers)
+    def _work_through(self, queued_pods: list[QueuedPod]) -> None:
+        for queued in queued_pods:
+            if not queued.volumes.missing:
+                self._topology_of(queued.needs)
+        self._topology_counts.next_new_node = 1 << len(self._index.fleet.hosts)
+        queue = deque((queued, queued.needs) for queued in queued_pods)
         length_when_queued: dict[str, int] = {}
         while queue:
-            mover, needs = queue[0]
-            key = mover.order[-1]
+            queued, pod_data = queue[0]
+            key = queued.order[-1]
             if length_when_queued.get(key) == len(queue):
                 break
             queue.popleft()
-            refusals = self._attempt(mover, needs, first_time=key not in self._failures)
+            refusals = self._attempt(queued, pod_data, first_time=key not in self._failures)
             if refusals is None:
                 self._failures.pop(key, None)
                 if (
-                    self._scenario.gives_up
+                    self._options.gives_up
                     and len(self._new_nodes) > 1
                     and not self._new_nodes[1].template.has_min_values
                 ):
                     return
                 continue
-            self._failures[key] = Failure(mover, refusals)
-            if self._scenario.gives_up and mover.origin == "candidate" and self._is_hopeless(mover, needs, queue):
+            self._failures[key] = Failure(queued, refusals)
+            if self._options.gives_up and queued.origin == "candidate" and self._is_hopeless(queued, pod_data, queue):
                 return
-            relaxed = None if self._rules.relaxes_at_once else self._index.needs.relaxed(needs)
-            queue.append((mover, relaxed or needs))
+            relaxed = None if self._rules.relaxes_at_once else self._index.needs.relaxed(pod_data)
+            queue.append((queued, relaxed or pod_data))
             if relaxed:
-                self._tallies_of(relaxed)
+                self._topology_of(relaxed)
                 length_when_queued.clear()
             else:
                 length_when_queued[key] = len(queue)
         self._finish()
 
     def _is_hopeless(
-        self, mover: QueuedPod, needs: PodRequirements, queue: Iterable[tuple[QueuedPod, PodRequirements]]
+        self, queued: QueuedPod, pod_data: PodRequirements, queue: Iterable[tuple[QueuedPod, PodRequirements]]
     ) -> bool:
         """Room only shrinks, so a refused pod gets in later only if another pod's arrival opens a domain to it."""
-        if mover.volumes.missing or (not self._rules.relaxes_at_once and self._index.needs.relaxed(needs)):
+        if queued.volumes.missing or (not self._rules.relaxes_at_once and self._index.needs.relaxed(pod_data)):
             return False
         named = {
-            expression.key for term in (needs.shape.node_selector, *needs.shape.required_terms) for expression in term
+            expression.key
+            for term in (pod_data.shape.node_selector, *pod_data.shape.required_terms)
+            for expression in term
         }
         if named and any(not named.isdisjoint(other.needs.optional_keys) for other, _ in queue):
             return False
-        opening = [group.constraint for group, _ in needs.own_groups if group.constraint.kind != "anti-affinity"]
+        opening = [group.constraint for group, _ in pod_data.own_groups if group.constraint.kind != "anti-affinity"]
+        if not opening:
+            return True
         return not any(
             constraint.selects(other.pod.namespace, other.pod.labels)
-            for other, its_needs in (queue if opening else ())
-            if its_needs is not needs or other.origin != mover.origin
+            for other, its_data in queue
+            if its_data is not pod_data or other.origin != queued.origin
             for constraint in opening
         )
 
-    def _tallies_of(self, needs: PodRequirements) -> PodTallies:
-        tallies = self._pod_tallies.get(needs)
-        if tallies is None:
-            tallies = self._pod_tallies[needs] = [(self._tallies.of(group), itself) for group, itself in needs.groups]
-        return tallies
+    def _topology_of(self, pod_data: PodRequirements) -> PodTopology:
+        pod_topology = self._pod_topologies.get(pod_data)
+        if pod_topology is None:
+            pod_topology = self._pod_topologies[pod_data] = [
+                (self._topology_counts.of(group), itself) for group, itself in pod_data.groups
+            ]
+        return pod_topology
 
     def _attempt(
-        self, mover: QueuedPod, needs: PodRequirements, *, first_time: bool
+        self, queued: QueuedPod, pod_data: PodRequirements, *, first_time: bool
     ) -> list[tuple[str, Refusal]] | None:
-        if needs.uses_devices and self._rules.rejects_dra_pods:
+        if pod_data.uses_devices and self._rules.rejects_dra_pods:
             return [("", Refusal("device-claims"))]
-        if first_time and mover.volumes.missing:
-            # Quirk: its own topology rules apply only once it has been relaxed or requeued.
-            tallies = [(self._tallies.of(group), itself) for group, itself in needs.groups[len(needs.own_groups) :]]
+        if first_time and queued.volumes.missing:
+            # Quirk of Provisioner.NewScheduler: it leaves such a pod out of the Topology, so the pod's own topology
+            # rules apply only once it has been relaxed or requeued.
+            pod_topology = [
+                (self._topology_counts.of(group), itself)
+                for group, itself in pod_data.groups[len(pod_data.own_groups) :]
+            ]
         else:
-            tallies = self._tallies_of(needs)
+            pod_topology = self._topology_of(pod_data)
         while True:
-            if host := self._existing.place(mover, needs, tallies):
-                self._placed.append((mover, host))
+            if node := self._existing.place(queued, pod_data, pod_topology):
+                self._placed.append((queued, node))
                 return None
-            outcome = self._place_on_new_node(mover, needs, tallies)
+            outcome = self._place_on_new_node(queued, pod_data, pod_topology)
             if isinstance(outcome, NewNode):
                 # Before the pod is counted, which changes what existing nodes would say.
-                self._explain(mover, needs, tallies)
+                self._explain(queued, pod_data, pod_topology)
                 taints = outcome.template.pool.taints
-                self._tallies.record_on_new_node(
-                    needs.namespace, needs.labels, needs.repelling, outcome.bit, outcome.requirements, taints
+                self._topology_counts.record_on_new_node(
+                    pod_data.namespace, pod_data.labels, pod_data.repelling, outcome.bit, outcome.requirements, taints
                 )
                 return None
-            relaxed = None if outcome is None else self._index.needs.relaxed(needs)
+            relaxed = None if outcome is None else self._index.needs.relaxed(pod_data)
             if relaxed is None:
-                self._explain(mover, needs, tallies)
+                self._explain(queued, pod_data, pod_topology)
             if relaxed is None or not self._rules.relaxes_at_once:
                 return outcome
-            needs, tallies = relaxed, self._tallies_of(relaxed)
+            pod_data, pod_topology = relaxed, self._topology_of(relaxed)
 
-    def _explain(self, mover: QueuedPod, needs: PodRequirements, tallies: PodTallies) -> None:
-        wanted = len(self._refusals) < self._scenario.explained and mover.origin in ("candidate", "draining")
-        if wanted and mover.pod.shape not in self._explained:
-            self._explained.add(mover.pod.shape)
-            self._refusals.append((mover, self._existing.explain(mover, needs, tallies)))
+    def _explain(self, queued: QueuedPod, pod_data: PodRequirements, pod_topology: PodTopology) -> None:
+        wanted = len(self._refusals) < self._options.explained and queued.origin in ("candidate", "draining")
+        if wanted and queued.pod.shape not in self._explained:
+            self._explained.add(queued.pod.shape)
+            self._refusals.append((queued, self._existing.explain(queued, pod_data, pod_topology)))
 
     def _place_on_new_node(
-        self, mover: QueuedPod, needs: PodRequirements, tallies: PodTallies
+        self, queued: QueuedPod, pod_data: PodRequirements, pod_topology: PodTopology
     ) -> NewNode | list[tuple[str, Refusal]] | None:
-        """The node that takes the pod, or each pool's refusal; None if the pod passes as placed with no node."""
+        """Return the node that takes the pod, or each pool's refusal. None lets it pass as placed, with no node."""
         not_shared = []
         self._open_nodes.sort(key=lambda node: len(node.movers))
         for node in self._open_nodes:
-            refusal = self._add_to(node, mover, needs, tallies)
+            refusal = self._add_to(node, queued, pod_data, pod_topology)
             if refusal is None:
                 return node
             not_shared.append(refusal)
@@ -208,7 +228,7 @@ class Scheduler:
             return None if self._rules.no_usable_pool_passes_silently else [("", Refusal("no-pool"))]
         by_pool: list[tuple[str, Refusal]] = []
         for template in self._templates:
-            opened = self._open(template, mover, needs, tallies)
+            opened = self._open(template, queued, pod_data, pod_topology)
             if isinstance(opened, NewNode):
                 opened.not_shared, opened.pools_passed = not_shared, by_pool
                 return opened
@@ -216,7 +236,7 @@ class Scheduler:
         return by_pool
 
     def _open(
-        self, template: NodeClaimTemplate, mover: QueuedPod, needs: PodRequirements, tallies: PodTallies
+        self, template: NodeClaimTemplate, queued: QueuedPod, pod_data: PodRequirements, pod_topology: PodTopology
     ) -> NewNode | Refusal:
         options = self._limits.affordable(template) if template.pool.limits else template.options
         if isinstance(options, Refusal):
@@ -224,19 +244,21 @@ class Scheduler:
         ports = PortIndex()
         if self._rules.pool_shares_host_ports:
             ports = self._pool_ports.setdefault(template.pool.name, ports)
-        node = NewNode(template, self._tallies.next_new_node, options, ports, self._rules)
-        if refusal := self._add_to(node, mover, needs, tallies):
+        node = NewNode(template, self._topology_counts.next_new_node, options, ports, self._rules)
+        if refusal := self._add_to(node, queued, pod_data, pod_topology):
             return self._limits.blame(template, options, refusal)
-        self._tallies.next_new_node <<= 1
+        self._topology_counts.next_new_node <<= 1
         self._open_nodes.append(node)
         self._new_nodes.append(node)
         self._limits.spend(template, node.options)
         return node
 
-    def _add_to(self, node: NewNode, mover: QueuedPod, needs: PodRequirements, tallies: PodTallies) -> Refusal | None:
-        refusal = node.add(mover, needs, tallies, self._tallies)
+    def _add_to(
+        self, node: NewNode, queued: QueuedPod, pod_data: PodRequirements, pod_topology: PodTopology
+    ) -> Refusal | None:
+        refusal = node.add(queued, pod_data, pod_topology, self._topology_counts)
         index = node.template.index
-        if refusal is None and index.reserved_places and self._rules.reserved_capacity:
+        if refusal is None and index.reserved_offering_keys and self._rules.reserved_capacity:
             node.reservations = self._reservations.hold(node.reservations, index, node.options, node.places)
         return refusal
 
@@ -244,8 +266,8 @@ class Scheduler:
         for node in list(self._new_nodes):
             if refusal := node.finish():
                 self._new_nodes.remove(node)
-                for mover in node.movers:
-                    self._failures[mover.pod.key] = Failure(mover, [(node.template.pool.name, refusal)])
-        for mover, host in self._placed:
-            if mover.origin == "candidate" and not host.state.initialized:
-                self._failures[mover.pod.key] = Failure(mover, [("", Refusal("uninitialized", host.state.name))])
+                for queued in node.movers:
+                    self._failures[queued.pod.key] = Failure(queued, [(node.template.pool.name, refusal)])
+        for queued, existing in self._placed:
+            if queued.origin == "candidate" and not existing.state.initialized:
+                self._failures[queued.pod.key] = Failure(queued, [("", Refusal("uninitialized", existing.state.name))])

@@ -51,13 +51,14 @@ class NodeClaimTemplate:
             self.options = 0
         self.has_min_values = any(requirement.min_values for requirement in self.requirements.values())
         self.supplies_nodes = bool(self.options) or (bool(catalog.types) and not rules.drops_pools_without_types)
-        self.daemons = [
-            (daemon, daemon.types_it_runs_on(self.requirements, pool.taints, index, self.options, self.well_known))
-            for daemon in (daemons if self.supplies_nodes else ())
-        ]
+        self.daemons: list[tuple[Daemon, int]] = []  # each with the types that it runs on
         self.daemon_ports = PortIndex()
-        for daemon, types in self.daemons if rules.daemons_reserve_host_ports else ():
-            self.daemon_ports.take(daemon.shape.host_ports, types)
+        if self.supplies_nodes:
+            for daemon in daemons:
+                types = daemon.types_it_runs_on(self.requirements, pool.taints, index, self.options, self.well_known)
+                self.daemons.append((daemon, types))
+                if rules.daemons_reserve_host_ports:
+                    self.daemon_ports.take(daemon.shape.host_ports, types)
         self._room: dict[str, Ranking] = {}
         self.daemon_resources = sorted({name for daemon, types in self.daemons if types for name in daemon.requests})
         self.hold_daemons = index.usable
@@ -86,7 +87,7 @@ class NodeClaimTemplate:
 def templates_of(
     snapshot: Snapshot, catalogs: Catalogs, daemons: list[Daemon], rules: Rules
 ) -> list[NodeClaimTemplate]:
-    """In the order that Karpenter tries them: heaviest first, then by name, descending."""
+    """Return the templates in the order that Karpenter tries them: highest weight first, then by name, descending."""
     eligible = [pool for pool in snapshot.pools.values() if is_eligible(pool, rules)]
     templates = []
     for pool in sorted(eligible, key=lambda pool: (pool.weight, pool.name), reverse=True):
@@ -98,7 +99,7 @@ def templates_of(
 
 
 def _stand_in(snapshot: Snapshot, pool: NodePool, catalog: PoolCatalog) -> PoolCatalog:
-    """The provider's NodeClaims show its zones, and its labels as against those that pools set."""
+    """Build a stand-in catalog from the zones of the provider's NodeClaims, and the labels that no pool sets."""
     from_pools = {key for each in snapshot.pools.values() for key in each.labels}
     claims = [claim for claim in snapshot.claims if claim.node_class.provider == pool.node_class.provider]
     label_keys = frozenset({key for claim in claims for key in claim.labels} - from_pools)

@@ -39,8 +39,10 @@ def _lookalikes(index: TypeIndex) -> dict[str, int]:
         parts = _NAME.fullmatch(name)
         return parts.group("category", "traits", "size") if parts else name
 
+    if not index.catalog.unmodelled:
+        return {}
     known: defaultdict[object, int] = defaultdict(int)
-    for name, position in index.position.items() if index.catalog.unmodelled else ():
+    for name, position in index.position.items():
         known[kind_of(name)] |= 1 << position
     return {name: known[kind_of(name)] for name in sorted(index.catalog.unmodelled) if known[kind_of(name)]}
 
@@ -48,7 +50,9 @@ def _lookalikes(index: TypeIndex) -> dict[str, int]:
 def likely_options(index: TypeIndex, requirements: Requirements, fitting: int) -> list[str]:
     """The unmodelled types of which another generation is among `fitting` and meets the requirements."""
     names = [name for name, types in _lookalikes(index).items() if types & fitting and _name_meets(name, requirements)]
-    for key, wanted in requirements.items() if names else ():
+    if not names:
+        return []
+    for key, wanted in requirements.items():
         if not key.endswith(_OPEN_ENDED):
             fitting &= index.labels.meeting(key, wanted)
     return [name for name in names if _lookalikes(index)[name] & fitting]

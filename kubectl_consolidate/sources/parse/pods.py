@@ -39,7 +39,6 @@ def parse_pod(raw: Raw) -> Pod:
         finished_at=_last_exit(containers) if phase in ("Succeeded", "Failed") else None,
         deleted_at=time(metadata.get("deletionTimestamp")),
         grace_seconds=values.integer(metadata.get("deletionGracePeriodSeconds")),
-        finalizers=values.texts(metadata.get("finalizers")),
         ready=text(conditions.get("Ready", EMPTY).get("status")),
         waiting_reason=_waiting_reason(containers),
         unschedulable=text(scheduled.get("reason")) == "Unschedulable",
