@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable
 
+from kubectl_consolidate.cluster.events import Event
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.cluster.workloads import Event
 
 _ASSIGNED = re.compile(r"Successfully assigned \S+ to (\S+)")
 _CHILD = re.compile(r"(?:creat|delet)ed? (pod|job):? (\S+)", re.IGNORECASE)

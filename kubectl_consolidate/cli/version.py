@@ -13,7 +13,8 @@ def command(options: Options) -> None:
     if not options.output:
         click.echo(f"kubectl-consolidate {__version__}")
         return
-    from kubectl_consolidate.report.output import API_VERSION, emit
+    from kubectl_consolidate import API_VERSION
+    from kubectl_consolidate.report.output import emit
 
     emit(
         options,

@@ -3,6 +3,7 @@
 import re
 from functools import lru_cache
 
+MIB = 2**20
 _QUANTITY = re.compile(
     r"([+-]?)(?=\.?[0-9])([0-9]{0,30})(?:\.([0-9]{0,30}))?(?:([KMGTPE])i|[eE]([+-]?[0-9]{1,2})|([numkMGTPE]))?"
 )

@@ -4,13 +4,15 @@ from collections.abc import Mapping
 from dataclasses import field
 
 from kubectl_consolidate.cluster.caveats import Caveat
+from kubectl_consolidate.cluster.events import Event
+from kubectl_consolidate.cluster.leases import Lease
 from kubectl_consolidate.cluster.meta import Labels, Ref
 from kubectl_consolidate.cluster.nodes import Node, NodeClaim, NodeClass, NodeClassRef, NodeOverlay, NodePool
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.recording import Recording
 from kubectl_consolidate.cluster.settings import ControllerCounters, Settings
 from kubectl_consolidate.cluster.storage import CsiNode, StorageClass, Volume, VolumeClaim
-from kubectl_consolidate.cluster.workloads import Autoscaler, CapacityBuffer, Event, Lease, Pdb, Workload
+from kubectl_consolidate.cluster.workloads import Autoscaler, CapacityBuffer, Pdb, Workload
 from kubectl_consolidate.value import Value
 
 

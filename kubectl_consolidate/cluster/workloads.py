@@ -1,6 +1,4 @@
-"""What owns and protects pods, and what happened to them."""
-
-from typing import NamedTuple
+"""What owns and protects pods."""
 
 from kubectl_consolidate.cluster.meta import Labels, Owner, Ref
 from kubectl_consolidate.cluster.pods import PodShape
@@ -53,22 +51,3 @@ class CapacityBuffer(Value):
     replicas: int = 0  # status.replicas
     ready: bool = False  # ReadyForProvisioning
     created_at: float = 0.0
-
-
-class Event(NamedTuple):
-    about: Ref
-    reason: str
-    message: str
-    first_at: float
-    last_at: float
-    occurrences: int = 1
-    about_uid: str = ""
-    component: str = ""  # source.component or reportingComponent
-    host: str = ""  # source.host
-    warning: bool = False
-
-
-class Lease(Value):
-    ref: Ref
-    holder: str = ""
-    acquired_at: float | None = None

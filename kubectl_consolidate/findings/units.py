@@ -2,8 +2,9 @@
 
 import math
 
+from kubectl_consolidate.cluster.quantities import MIB
+
 HOURS_PER_MONTH = 730
-MIB = 1024**2
 _CURRENCY_SIGNS = {"USD": "$", "EUR": "€", "GBP": "£"}
 _TIME_UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from kubectl_consolidate import API_VERSION
 from kubectl_consolidate.analysis.catalog import CatalogListing, LaunchableType
 from kubectl_consolidate.catalog.aws.specs import Ec2Region
 from kubectl_consolidate.catalog.model import InstanceType, Offering
@@ -11,7 +12,6 @@ from kubectl_consolidate.catalog.pricing_data import prices_time
 from kubectl_consolidate.cluster.labels import ARCH, ON_DEMAND, RESERVED, SPOT
 from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.findings.units import duration, hourly, plural, quantity
-from kubectl_consolidate.report.output import API_VERSION
 from kubectl_consolidate.report.terminal import Screen
 from kubectl_consolidate.value import Value
 

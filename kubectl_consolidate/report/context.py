@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
+from kubectl_consolidate import API_VERSION
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.catalog.pricing_data import PriceSource
 from kubectl_consolidate.cluster.meta import Ref
@@ -12,7 +13,6 @@ from kubectl_consolidate.cluster.settings import format_version
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.findings import units
-from kubectl_consolidate.report.output import API_VERSION
 from kubectl_consolidate.report.terminal import Screen
 from kubectl_consolidate.value import Value
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 from typing import Any
 
+from kubectl_consolidate import API_VERSION
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.report.codes import CODES, GROUPS
-from kubectl_consolidate.report.output import API_VERSION
 from kubectl_consolidate.report.terminal import Screen, Span
 
 

@@ -8,7 +8,6 @@ from typing import Any, Protocol
 from kubectl_consolidate.errors import UsageError
 from kubectl_consolidate.report.terminal import Screen, encodable
 
-API_VERSION = "kubectl-consolidate/v1"
 # Python indents JSON many times more slowly than it writes it, so longer lists get one line for each entry.
 MAX_INDENTED_ENTRIES = 100
 

@@ -6,6 +6,7 @@ import os
 from collections import defaultdict
 from typing import Any, BinaryIO, get_args
 
+from kubectl_consolidate import API_VERSION
 from kubectl_consolidate.churn.tracker import Tracker
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.nodes import NodeClaim
@@ -28,7 +29,7 @@ from kubectl_consolidate.sources.parse.values import MALFORMED, Raw, flag, part,
 
 VERSION = 1
 KIND = "ChurnRecord"
-_HEADER = {"apiVersion": "kubectl-consolidate/v1", "kind": KIND, "version": VERSION}
+_HEADER = {"apiVersion": API_VERSION, "kind": KIND, "version": VERSION}
 # Every line starts with these bytes, which is how a torn line is told from a file that is not ours.
 LINE_START = json.dumps(_HEADER, separators=(",", ":")).partition(',"version"')[0].encode()
 _LONGEST_LINE = 4096

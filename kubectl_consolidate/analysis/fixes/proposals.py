@@ -12,6 +12,7 @@ from kubectl_consolidate.cluster.meta import Expression, Expressions, Ref
 from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import Pod
+from kubectl_consolidate.cluster.quantities import MIB
 from kubectl_consolidate.cluster.requirements import as_integer, from_expression
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.state import join_nodes
@@ -23,7 +24,6 @@ from kubectl_consolidate.edits.changes import CONTROLLER, Change, NewRequest
 from kubectl_consolidate.scheduling.preferences import has_preferences
 from kubectl_consolidate.scheduling.simulation import Simulation
 
-MIB = 2**20
 # A request that must fall by more than this is not a near miss but another workload.
 _LARGEST_CUT = 0.25
 _EDITABLE_WORKLOADS = ("Deployment", "StatefulSet", "ReplicaSet")

@@ -1,7 +1,7 @@
 """What surviving events say about a node that no longer exists."""
 
 from kubectl_consolidate.analysis.why.karpenter_events import NodeEvents
-from kubectl_consolidate.cluster.workloads import Event
+from kubectl_consolidate.cluster.events import Event
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.findings import Finding
 from kubectl_consolidate.value import Value

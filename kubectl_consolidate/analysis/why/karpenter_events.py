@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from typing import Literal
 
+from kubectl_consolidate.cluster.events import Event
 from kubectl_consolidate.cluster.state import NodeState
-from kubectl_consolidate.cluster.workloads import Event
 from kubectl_consolidate.value import Value
 
 # A fragment of each message, the same in every release, and the code that says the same.

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from kubectl_consolidate.catalog.aws.node_class import BOTTLEROCKET, GIB, WINDOWS_BUILDS, Sizing, Threshold
 from kubectl_consolidate.catalog.aws.specs import Spec
 from kubectl_consolidate.catalog.model import MemoryAccount
+from kubectl_consolidate.cluster.quantities import MIB
 from kubectl_consolidate.cluster.rules import AwsRules
 from kubectl_consolidate.value import Value
 
-MIB = 2**20
 POD_ENI = "vpc.amazonaws.com/pod-eni"
 _DISK = "ephemeral-storage"
 _GRAVITON_CMA_MIB = 64

@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 
 from kubectl_consolidate.analysis.why.near_misses import NearMiss
 from kubectl_consolidate.catalog.model import MemoryAccount
-from kubectl_consolidate.findings.units import MIB, percent, quantity
+from kubectl_consolidate.cluster.quantities import MIB
+from kubectl_consolidate.findings.units import percent, quantity
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.terminal import Screen, Span
 from kubectl_consolidate.report.wording.refusals import describe_shortfall

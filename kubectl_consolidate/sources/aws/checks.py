@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from kubectl_consolidate.catalog.aws.observed import AUTO_MODE, EC2
-from kubectl_consolidate.catalog.aws.sizes import MIB
 from kubectl_consolidate.catalog.aws.specs import Ec2Region, region_of_zone
 from kubectl_consolidate.catalog.model import InstanceType
 from kubectl_consolidate.catalog.pools import Catalogs
@@ -14,6 +13,7 @@ from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.labels import INSTANCE_TYPE, NODE_POOL
 from kubectl_consolidate.cluster.meta import is_true
 from kubectl_consolidate.cluster.nodes import NodeClaim, NodePool
+from kubectl_consolidate.cluster.quantities import MIB
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.findings.warnings.prices import (

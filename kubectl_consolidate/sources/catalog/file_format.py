@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from kubectl_consolidate import API_VERSION
 from kubectl_consolidate.catalog.fixed_types import fixed_type
 from kubectl_consolidate.catalog.kwok import KWOK, kwok_type
 from kubectl_consolidate.catalog.model import InstanceType, Offering, OfferingKey
@@ -16,7 +17,6 @@ from kubectl_consolidate.cluster.quantities import parse_quantity
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.sources.files.text import whole_text
 
-API_VERSION = "kubectl-consolidate/v1"
 KIND = "Catalog"
 MAX_MIB = 16
 

@@ -6,10 +6,11 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from kubectl_consolidate.cluster.caveats import Caveat
+from kubectl_consolidate.cluster.events import Event
+from kubectl_consolidate.cluster.leases import Lease
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.cluster.workloads import Event, Lease
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.findings.warnings.files import EventsTrimmed
 from kubectl_consolidate.sources.controller import assumption_warnings

@@ -1,7 +1,7 @@
-"""Events, in both of their API forms, and leader election."""
+"""Events, in both of their API forms."""
 
+from kubectl_consolidate.cluster.events import Event
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.cluster.workloads import Event, Lease
 from kubectl_consolidate.sources.parse import values
 from kubectl_consolidate.sources.parse.values import EMPTY, Raw, part, text, time
 
@@ -35,9 +35,3 @@ def parse_event(raw: Raw) -> Event:
         host=text(source.get("host")),
         warning=text(raw.get("type")) == "Warning",
     )
-
-
-def parse_lease(raw: Raw) -> Lease:
-    spec = part(raw, "spec")
-    holder = text(spec.get("holderIdentity"))
-    return Lease(values.ref(raw), holder, time(spec.get("acquireTime")))

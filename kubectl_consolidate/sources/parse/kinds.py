@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 from unicodedata import normalize
 
-from kubectl_consolidate.sources.parse import events, nodes, pods, storage, workloads
+from kubectl_consolidate.sources.parse import events, leases, nodes, pods, storage, workloads
 from kubectl_consolidate.sources.parse.values import Raw
 from kubectl_consolidate.value import Value
 
@@ -28,7 +28,7 @@ KINDS = {
     "Event": Kind(("", "events.k8s.io"), events.parse_event),
     "HorizontalPodAutoscaler": Kind(("autoscaling",), workloads.parse_autoscaler),
     "Job": Kind(("batch",), workloads.parse_workload),
-    "Lease": Kind(("coordination.k8s.io",), events.parse_lease),
+    "Lease": Kind(("coordination.k8s.io",), leases.parse_lease),
     "Namespace": Kind(("",), workloads.parse_namespace, namespaced=False),
     "Node": Kind(("",), nodes.parse_node, namespaced=False),
     "NodeClaim": Kind(("karpenter.sh",), nodes.parse_claim, namespaced=False),

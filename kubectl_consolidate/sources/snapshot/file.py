@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from kubectl_consolidate import __version__
+from kubectl_consolidate import API_VERSION, __version__
 from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.meta import Ref
@@ -25,7 +25,7 @@ from kubectl_consolidate.sources.snapshot.stored_warnings import STORED_WARNING,
 from kubectl_consolidate.sources.snapshot.v1_warnings import warning_from_v1
 
 FORMAT_VERSION = 2
-_IDENTITY = {"apiVersion": "kubectl-consolidate/v1", "kind": "Snapshot"}
+_IDENTITY = {"apiVersion": API_VERSION, "kind": "Snapshot"}
 
 
 def _number_below(limit: float) -> Leaf:

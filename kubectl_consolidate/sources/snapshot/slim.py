@@ -3,8 +3,9 @@
 import json
 from typing import Any
 
+from kubectl_consolidate.cluster.events import Event
+from kubectl_consolidate.cluster.leases import Lease
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.cluster.workloads import Event, Lease
 from kubectl_consolidate.sources.parse import Collector
 from kubectl_consolidate.sources.parse.fields import fields_of
 from kubectl_consolidate.sources.parse.schema import project
