@@ -94,6 +94,7 @@ def test_money_held_is_the_saving_and_not_the_price():
         "savings": pytest.approx(M6I_4XLARGE - M6I_LARGE),
         "sharedSavings": 0,
     }
+    assert others
     assert not any(row["nodesHeld"] for row in others)
     held, free = report["items"]
     assert (held["held"], free["held"], held["forecast"]["largestConsolidateAfterSeconds"]) == (True, False, 840)

@@ -114,6 +114,7 @@ def test_a_token_that_cannot_be_sent_is_not_printed(read):
 def test_impersonation_in_the_kubeconfig_reaches_every_request(server, read):
     user = {"token": "secret", "as": "sam", "as-groups": ["ops", "dev"], "as-user-extra": {"a/b": ["c"]}}
     read(kubeconfig=server.kubeconfig(**user))
+    assert server.requests
     for request in server.requests:
         assert request.headers["Impersonate-User"] == "sam"
         assert request.headers.get_all("Impersonate-Group") == ["ops", "dev"]

@@ -60,6 +60,7 @@ def test_it_is_a_valid_schema_with_every_field_described():
             yield from fields(field.get("items", field))
 
     every = [each for definition in SCHEMA["$defs"].values() for each in fields(definition)]
+    assert every
     assert [name for name, field in every if not any("description" in each for each in parts(field))] == []
 
 

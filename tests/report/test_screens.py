@@ -20,6 +20,15 @@ from tests.support.cli import run
 from tests.support.situations import SITUATIONS, ask, fixes_in, managed_names, said
 
 every_situation = pytest.mark.parametrize("build", SITUATIONS.values(), ids=SITUATIONS)
+WITHOUT_A_COMMAND = {
+    "oversized",
+    "some reasons",
+    "fits nowhere",
+    "replaced",
+    "eligible for days",
+    "drifted",
+    "expiring",
+}
 LONG_NAME = "aks-general-purpose-workloads-12345678-vmss00000a"
 HOSTILE = "x\x1b[2J\x07\u202e<script>alert(1)</script>;$(id)'\"`id`"
 
@@ -40,13 +49,16 @@ def test_one_node_fits_one_screen_and_only_commands_are_wider(build):
     assert too_wide(screen + ask(objects, "why", "--all").out + ask(objects, "plan").out) == []
 
 
-@every_situation
-def test_every_fix_names_its_object_and_field(build):
-    for item in ask(build(), "why", *managed_names(build()), "-o", "json").json()["items"]:
-        for _, fix in fixes_in(item):
-            assert fix["object"].rpartition("/")[2] in fix["command"]
-            assert fix["risk"]
-            assert fix.get("field") or fix["kind"] == "claim-delete"
+@pytest.mark.parametrize("situation", SITUATIONS)
+def test_every_fix_names_its_object_and_field(situation):
+    objects = SITUATIONS[situation]()
+    items = ask(objects, "why", *managed_names(objects), "-o", "json").json()["items"]
+    fixes = [fix for item in items for _, fix in fixes_in(item)]
+    assert bool(fixes) == (situation not in WITHOUT_A_COMMAND)
+    for fix in fixes:
+        assert fix["object"].rpartition("/")[2] in fix["command"]
+        assert fix["risk"]
+        assert fix.get("field") or fix["kind"] == "claim-delete"
 
 
 def test_a_table_shortens_a_long_name_into_one_that_why_accepts():

@@ -141,6 +141,7 @@ def test_no_placement_exceeds_a_node_or_breaks_a_hard_constraint():
             assert set(moves) == {name for name, (_, machine) in pods.items() if machine.name == node}
             assert node not in moves.values()
             new = item.get("replacement", {"instanceTypes": [None], "zone": "", "nodePool": ""})
+            assert new["instanceTypes"]
             for instance_type in new["instanceTypes"]:
                 replacement = Machine("new", instance_type, new["zone"], *[new["nodePool"] == "team"] * 2)
                 after = pods | {name: (pods[name][0], by_name.get(to, replacement)) for name, to in moves.items()}

@@ -65,6 +65,7 @@ def test_what_refers_to_an_object_still_finds_it(redacted):
     assert "7" in api.labels.values()
     assert cluster.pdbs[0].selector.matches(api.labels)
     assert api.shape.tolerations[0].key == pool.taints[0].key
+    assert api.claims
     assert all((api.namespace, claim) in cluster.volume_claims for claim in api.claims)
     owners = [workload_of(pod, cluster.workloads) for pod in (api, report)]
     assert [cluster.workloads[owner].ref.kind for owner in owners] == ["Deployment", "CronJob"]
