@@ -11,7 +11,7 @@ from kubectl_consolidate.catalog.pricing_data import OfferingMetrics
 from kubectl_consolidate.cluster.labels import CAPACITY_TYPE, ON_DEMAND, RESERVED, SPOT, ZONE
 from kubectl_consolidate.cluster.rules import AwsRules
 
-# Quirk: `createOfferings` prices a reservation at next to nothing, which keeps reservations in their on-demand order.
+# Quirk: `ReservedCapacityResolver.ResolveOfferings` prices reservations at next to nothing, in their on-demand order.
 _RESERVED_DIVISOR = 10_000_000
 _TOO_SMALL_FOR_AUTO_MODE = (".nano", ".micro", ".small")
 
