@@ -14,7 +14,7 @@ from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.cluster.recording import WatchEvent
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.errors import UsageError
-from kubectl_consolidate.report.churn.watch import show_sighting, show_summary
+from kubectl_consolidate.report.churn.watch import show_event, show_summary
 from kubectl_consolidate.report.terminal import Screen, tell, warn
 from kubectl_consolidate.sources.live.watch import Notice, Watch
 from kubectl_consolidate.sources.recording import Recorder, record_of
@@ -35,7 +35,7 @@ def watch_churn(options: Options, names: Sequence[str], pools: Sequence[str], re
         watch = Watch(api)
         recorder = stack.enter_context(closing(Recorder(record_path))) if record_path else None
         screen = Screen.for_stdout(options.color, wide=options.output == "wide", headers=not options.no_headers)
-        tally = ResetCounts()
+        counts = ResetCounts()
         stack.enter_context(_stopping_on_signals(watch.stop))
         tell(f"Watching {api.context}. Press Ctrl-C to stop and see a summary.")
         for entry in watch.follow():
@@ -46,10 +46,10 @@ def watch_churn(options: Options, names: Sequence[str], pools: Sequence[str], re
             if recorder:
                 recorder.write(entry)
             if isinstance(entry, WatchEvent) and shown(entry):
-                tally.add(entry)
+                counts.add(entry)
                 _print(entry, screen, options)
     if options.output != "json":
-        show_summary(screen, tally, time.time() - watch.started_at)
+        show_summary(screen, counts, time.time() - watch.started_at)
         screen.flush()
 
 
@@ -76,11 +76,11 @@ def _selection(options: Options, names: Sequence[str], pools: Sequence[str]) -> 
     return lambda seen: (not pools or seen.pool in pools) and (not names or seen.node in chosen or seen.claim in chosen)
 
 
-def _print(sighting: WatchEvent, screen: Screen, options: Options) -> None:
+def _print(event: WatchEvent, screen: Screen, options: Options) -> None:
     if options.output == "json":
-        print(json.dumps(record_of(sighting), separators=(",", ":")), flush=True)
+        print(json.dumps(record_of(event), separators=(",", ":")), flush=True)
     else:
-        show_sighting(screen, sighting)
+        show_event(screen, event)
         screen.flush()
 
 

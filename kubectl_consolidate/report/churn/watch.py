@@ -11,31 +11,31 @@ from kubectl_consolidate.report.terminal import Piece, Screen, Span
 _WORKLOADS_SHOWN = 15
 
 
-def show_sighting(screen: Screen, sighting: WatchEvent) -> None:
+def show_event(screen: Screen, event: WatchEvent) -> None:
     """One line, never wrapped, so that it can be searched for."""
-    change = sighting.change
+    change = event.change
     time = format_time(change.at)
     what = _mark(change) if isinstance(change, MarkChange) else _reset(change)
-    pool = f"{sighting.pool}  " if screen.wide else ""
-    screen.line(Span(time if screen.wide else time[11:], "dim"), f"  {pool}{sighting.node or sighting.claim}  ", *what)
+    pool = f"{event.pool}  " if screen.wide else ""
+    screen.line(Span(time if screen.wide else time[11:], "dim"), f"  {pool}{event.node or event.claim}  ", *what)
 
 
-def show_summary(screen: Screen, tally: ResetCounts, seconds: float) -> None:
+def show_summary(screen: Screen, counts: ResetCounts, seconds: float) -> None:
     screen.line()
     screen.text(
-        f"Watched for {duration(seconds)}: {plural(tally.causes.total(), 'reset')}. Consolidatable was set "
-        f"{plural(tally.marks[True], 'time')} and removed {plural(tally.marks[False], 'time')}.",
+        f"Watched for {duration(seconds)}: {plural(counts.causes.total(), 'reset')}. Consolidatable was set "
+        f"{plural(counts.marks[True], 'time')} and removed {plural(counts.marks[False], 'time')}.",
         style="bold",
     )
-    ranked = sorted(tally.workloads.items(), key=lambda entry: (-entry[1], entry[0]))
+    ranked = sorted(counts.workloads.items(), key=lambda entry: (-entry[1], entry[0]))
     shown = ranked if screen.wide else ranked[:_WORKLOADS_SHOWN]
     if shown:
         screen.blank()
-        rows = [(named(ref), f"{count:,}", _node_count(len(tally.nodes[ref]))) for ref, count in shown]
+        rows = [(named(ref), f"{count:,}", _node_count(len(counts.nodes[ref]))) for ref, count in shown]
         screen.table(("WORKLOAD", "RESETS", "NODES"), rows, right=(1, 2))
-    if rest := tally.causes["pod"] - sum(count for _, count in shown):
+    if rest := counts.causes["pod"] - sum(count for _, count in shown):
         screen.text(f"Other workloads caused {plural(rest, 'reset')}.")
-    if others := describe_other_causes(tally.causes):
+    if others := describe_other_causes(counts.causes):
         screen.text(others)
 
 

@@ -1,0 +1,87 @@
+"""What can be typed as the value of a flag or an argument. Each function is a `shell_complete` of click's.
+
+They may return words that do not start with what has been typed, since `shell_protocol` drops those.
+"""
+
+import os
+from dataclasses import replace
+
+import click
+
+from kubectl_consolidate.cli.options import Options
+
+TIMEOUT = "3s"
+_FEATURE_GATES = ("SpotToSpotConsolidation=true", "SpotToSpotConsolidation=false")
+_WHAT_IFS = {
+    "consolidate-after": (),
+    "policy": ("WhenEmpty", "WhenEmptyOrUnderutilized", "Balanced"),
+    "feature-gates": _FEATURE_GATES,
+    "karpenter-version": (),
+    "ignore": ("budgets", "pdbs", "preferences"),
+    "manifest": (),
+    "churn-ignored": ("CronJob", "Deployment", "Job", "StatefulSet"),
+}
+
+
+def nodes(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
+    kind = "node/" if typed.startswith("node/") else ""
+    already = ctx.params.get(param.name or "") or ()
+    return [kind + name for name in _names("Node", ctx) if kind + name not in already]
+
+
+def node_pools(ctx: click.Context, _param: click.Parameter, _typed: str) -> list[str]:
+    return _names("NodePool", ctx)
+
+
+def node_pool_prefixes(ctx: click.Context, _param: click.Parameter, _typed: str) -> list[str]:
+    return [f"{pool}=" for pool in _names("NodePool", ctx)]
+
+
+def feature_gates(_ctx: click.Context, _param: click.Parameter, _typed: str) -> list[str]:
+    return list(_FEATURE_GATES)
+
+
+def what_ifs(_ctx: click.Context, _param: click.Parameter, typed: str) -> list[str]:
+    key, equals, started = typed.partition("=")
+    if not equals:
+        return [f"{key}=" for key in _WHAT_IFS]
+    if key == "manifest":
+        from glob import escape, glob
+
+        return [f"{key}={path}" for path in sorted(glob(f"{escape(started)}*"))]
+    return [f"{key}={value}" for value in _WHAT_IFS.get(key, ())]
+
+
+def kubeconfig_names(ctx: click.Context, param: click.Parameter, _typed: str) -> list[str]:
+    """Completes --context, --cluster and --user from the kubeconfig's section of that name."""
+    import subprocess
+
+    path = os.path.expanduser(_options(ctx).connection.kubeconfig or "")
+    command = ["kubectl", "config", "view", f"--kubeconfig={path}", f"--output=jsonpath={{.{param.name}s[*].name}}"]
+    return subprocess.run(command, capture_output=True, text=True, check=False).stdout.split()
+
+
+def _options(ctx: click.Context) -> Options:
+    """On an unfinished command line, a flag that is missing or wrong is None."""
+    given = {name: value for name, value in ctx.params.items() if value is not None}
+    return Options.take_from(given)
+
+
+def _names(kind: str, ctx: click.Context) -> list[str]:
+    """Returns the names of the Nodes or the NodePools: in the files if there are any, else in the cluster."""
+    options = _options(ctx)
+    if options.input.files:
+        from kubectl_consolidate.sources.files.reader import read_files
+        from kubectl_consolidate.sources.parse import Collector
+
+        collector = Collector()
+        # The shell has not expanded the words yet, and stdin is the terminal.
+        read_files([os.path.expanduser(path) for path in options.input.files if path != "-"], collector)
+        return [each.name for each in collector.parsed(kind)]
+    from kubectl_consolidate.sources.live import resources
+    from kubectl_consolidate.sources.live.api import connect
+
+    api = connect(
+        replace(options.connection, request_timeout=options.connection.request_timeout or TIMEOUT), patient=False
+    )
+    return api.names(resources.NODES if kind == "Node" else resources.NODE_POOLS)

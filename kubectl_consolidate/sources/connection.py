@@ -1,0 +1,38 @@
+"""kubectl's connection flags. They are apart from `live/` so that parsing them imports no client."""
+
+from kubectl_consolidate.errors import UsageError
+from kubectl_consolidate.value import Value
+
+
+class ConnectionFlags(Value):
+    kubeconfig: str | None = None
+    context: str | None = None
+    cluster: str | None = None
+    user: str | None = None
+    server: str | None = None
+    token: str | None = None
+    as_user: str | None = None
+    as_groups: tuple[str, ...] = ()
+    certificate_authority: str | None = None
+    insecure_skip_tls_verify: bool = False
+    request_timeout: str | None = None
+
+    def timeout_seconds(self) -> float | None:
+        """Returns --request-timeout, where 0 means no limit, or None if it was not given."""
+        from kubectl_consolidate.cluster.times import parse_duration
+
+        text = self.request_timeout
+        if text is None:
+            return None
+        try:
+            seconds = parse_duration(f"{text}s" if text.isdecimal() else text)
+        except ValueError as error:
+            raise UsageError(f"--request-timeout: {error}") from None
+        if seconds < 0:
+            raise UsageError("--request-timeout cannot be negative")
+        return seconds
+
+    def for_kubectl(self) -> tuple[str, ...]:
+        """Returns the flags that chose the cluster, which a printed command must repeat. None is a credential."""
+        chosen = {"kubeconfig": self.kubeconfig, "context": self.context, "cluster": self.cluster}
+        return tuple(f"--{name}={value}" for name, value in chosen.items() if value)
