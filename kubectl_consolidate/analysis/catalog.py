@@ -1,6 +1,6 @@
 """The instance types that each NodePool may launch, for the `catalog` command."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from kubectl_consolidate.catalog.aws.specs import Ec2Region
@@ -13,6 +13,7 @@ from kubectl_consolidate.cluster.requirements import from_expressions, from_labe
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.findings.warnings.prices import PoolLeftOut
 from kubectl_consolidate.value import Value
 
 
@@ -23,7 +24,6 @@ class LaunchableType(Value):
 
 class CatalogListing(Value):
     types: Sequence[LaunchableType]  # by family, then size
-    left_out: Mapping[str, str]  # the `failure` or `unknown_reason` of each pool whose types are not listed
     source: PriceSource
     needs_refresh: bool  # the prices are the embedded ones, which `catalog refresh` would replace
     now: float
@@ -40,23 +40,22 @@ def list_catalog(snapshot: Snapshot, pricing: PricingData, pool_names: Collectio
         raise ConsolidateError("there are no NodePools; to see a whole AWS region, give --region")
 
     catalogs = Catalogs(snapshot, pricing, rules_of(snapshot))
-    usable, left_out = [], {}
+    usable, left_out = [], []
     for name, pool in snapshot.pools.items():
         if pool_names and name not in pool_names:
             continue
         catalog = catalogs.for_pool(pool)
         if cause := catalog.failure or catalog.unknown_reason:
-            left_out[name] = cause
+            left_out.append(PoolLeftOut(name, cause))
         else:
             usable.append((pool, catalog))
     return CatalogListing(
         types=sorted(_merged(usable), key=_order),
-        left_out=left_out,
         source=pricing.source,
         needs_refresh=pricing.source.kind == "embedded" and pricing.region(Ec2Region) is not None,
         now=snapshot.now,
         context=snapshot.context,
-        warnings=snapshot.warnings,
+        warnings=(*snapshot.warnings, *left_out),
     )
 
 

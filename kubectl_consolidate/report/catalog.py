@@ -23,12 +23,6 @@ _SOURCES = {
     "kwok": "KWOK's built-in ones",
     "none": "none",
 }
-_PROBLEMS = {
-    "node-class-missing": "its node class does not exist",
-    "no-subnets": "its node class has no subnets",
-    "no-catalog": "there is no catalog for its provider; give one with --catalog FILE",
-    "node-class-unreadable": "its node class was not read",
-}
 _PRICE_FIELDS = {ON_DEMAND: "onDemandPrice", SPOT: "spotPrice"}
 _COMMON_RESOURCES = ("cpu", "memory", "pods", "ephemeral-storage")
 _POOLS_NAMED = 2
@@ -42,10 +36,7 @@ class CatalogReport(Value):
 
     @property
     def warnings(self) -> list[str]:
-        left_out = [
-            f"NodePool/{name} is left out: {_PROBLEMS[cause]}." for name, cause in self.listing.left_out.items()
-        ]
-        return [*map(str, self.listing.warnings), *left_out]
+        return [warning.text for warning in self.listing.warnings]
 
     def document(self) -> dict[str, Any]:
         optional = {"context": self.listing.context, "discountPercent": self.discount}

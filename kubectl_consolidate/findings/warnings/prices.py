@@ -3,6 +3,12 @@
 from kubectl_consolidate.cluster.caveats import Caveat
 
 _REFRESH = "kubectl consolidate catalog refresh"
+_WHY_LEFT_OUT = {
+    "node-class-missing": "its node class does not exist",
+    "no-subnets": "its node class has no subnets",
+    "no-catalog": "there is no catalog for its provider; give one with --catalog FILE",
+    "node-class-unreadable": "its node class was not read",
+}
 
 
 class MetricsHoldNoPrices(Caveat):
@@ -129,6 +135,17 @@ class LaunchedSizeDiffers(Caveat):
             f"that we compute: a setting of the controller or of {self.node_class} has just changed or was not "
             "detected."
         )
+
+
+class PoolLeftOut(Caveat):
+    """`catalog` cannot list the instance types of a NodePool."""
+
+    pool: str
+    cause: str  # It is the failure or the unknown reason of the pool's catalog.
+
+    @property
+    def text(self) -> str:
+        return f"NodePool/{self.pool} is left out: {_WHY_LEFT_OUT[self.cause]}."
 
 
 def _some(names: tuple[str, ...]) -> str:
