@@ -11,7 +11,7 @@ from kubectl_consolidate.cluster.requirements import conflict, from_expressions,
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Pdb
 from kubectl_consolidate.disruption.pdbs import must_stay
-from kubectl_consolidate.edits.changes import with_pool
+from kubectl_consolidate.edits.pools import with_pool
 from kubectl_consolidate.scheduling.preferences import without_preferences
 
 

@@ -5,8 +5,7 @@ import yaml
 
 from kubectl_consolidate.analysis.fixes.search import FixSearch, RankedFix
 from kubectl_consolidate.catalog.money import Money
-from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.edits.changes import Change
+from kubectl_consolidate.edits.pools import SetPolicy
 from tests.support import objects as o
 from tests.support import situations as s
 from tests.support.situations import ask, case, said
@@ -179,7 +178,7 @@ def test_a_step_that_follows_an_undecided_move_is_said_to_be_uncertain():
 
 def test_a_pair_that_adds_little_to_one_of_its_changes_gives_way_on_a_short_list():
     def fix(savings, *names):
-        changes = tuple(Change("policy", Ref("NodePool", "", name)) for name in names)
+        changes = tuple(SetPolicy(name, "Balanced") for name in names)
         return RankedFix(changes, Money.of(savings, "on-demand"), [], frozenset())
 
     fixes = [fix(30, "a", "d"), fix(11, "a", "b"), fix(10, "a"), fix(2, "c")]

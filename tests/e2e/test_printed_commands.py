@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from kubectl_consolidate.edits.changes import _EDITS
+from kubectl_consolidate.edits.registry import EDIT_CLASSES
 from tests.support import objects as o
 from tests.support.kubectl import carried_out
 from tests.support.situations import SITUATIONS, ask, fixes_in, managed_names
@@ -54,7 +54,7 @@ def contains(whole, part):
 
 
 def test_every_kind_of_change_has_an_example(examples):
-    assert {kind for kind, _ in examples} == _EDITS.keys() - WITHOUT_A_COMMAND
+    assert {kind for kind, _ in examples} == {each.kind for each in EDIT_CLASSES} - WITHOUT_A_COMMAND
 
 
 def test_kubectl_does_what_the_interpreter_does(bare, examples):

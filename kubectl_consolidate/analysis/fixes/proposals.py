@@ -1,62 +1,64 @@
-"""Changes that might let a kept node move. They are guesses until a simulation bears them out."""
+"""Edits that might let a kept node move. They are guesses until a simulation bears them out."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from math import ceil
 
-from kubectl_consolidate.analysis.fixes.remedies import higher_limits
 from kubectl_consolidate.analysis.why.near_misses import NearMiss, ReplacementOptions
 from kubectl_consolidate.cluster import labels as keys
-from kubectl_consolidate.cluster.meta import Expression, Expressions, Ref
-from kubectl_consolidate.cluster.nodes import NodePool
+from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.quantities import MIB
-from kubectl_consolidate.cluster.requirements import as_integer, from_expression
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.state import join_nodes
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.pricing import SPOT_OPTIONS_NEEDED
-from kubectl_consolidate.edits.changes import CONTROLLER, Change, NewRequest
+from kubectl_consolidate.edits.base import Edit
+from kubectl_consolidate.edits.controller import EnableFeatureGate, IgnorePreferences, LowerVmOverhead
+from kubectl_consolidate.edits.pools import RaiseLimits, RaiseWeight, SetPolicy
+from kubectl_consolidate.edits.requirements import AllowValues, LowerMinValues
+from kubectl_consolidate.edits.workloads import DropPreferences, LowerRequest
 from kubectl_consolidate.scheduling.preferences import has_preferences
 from kubectl_consolidate.scheduling.simulation import Simulation
 
 # A request that must fall by more than this is not a near miss but another workload.
 _LARGEST_CUT = 0.25
+_HIGHEST_WEIGHT = 100
 _EDITABLE_WORKLOADS = ("Deployment", "StatefulSet", "ReplicaSet")
 # Pods would not run, or not on the same terms, if these were widened.
 _NOT_TO_WIDEN = (keys.OS, keys.ARCH, keys.CAPACITY_TYPE, keys.ZONE, keys.WINDOWS_BUILD)
 
 
-def proposals(engine: Engine, candidate: Candidate, decision: Decision, misses: Sequence[NearMiss]) -> list[Change]:
+def proposals(engine: Engine, candidate: Candidate, decision: Decision, misses: Sequence[NearMiss]) -> list[Edit]:
     simulation, details = decision.simulation, decision.finding.details
     if decision.verdict != "keep" or simulation is None:
         return []
-    found: list[Change] = []
+    found: list[Edit] = []
     if decision.reason == "SpotToSpotDisabled":
-        found.append(Change("gate", CONTROLLER, "SpotToSpotConsolidation"))
+        found.append(EnableFeatureGate("SpotToSpotConsolidation"))
     elif decision.reason == "BalancedScoreTooLow":
-        found.append(Change("policy", candidate.pool.ref, "WhenEmptyOrUnderutilized"))
+        found.append(SetPolicy(candidate.pool.name, "WhenEmptyOrUnderutilized"))
     elif decision.reason == "MinValuesUnmet":
-        found.append(_lower_min_values(simulation.new_nodes[0].template.pool, details["key"], details["offered"]))
+        found.append(LowerMinValues(simulation.new_nodes[0].template.pool.name, details["key"], details["offered"]))
     elif decision.reason == "SpotToSpotTooFewOptions":
         found += _more_spot_options(ReplacementOptions(candidate, simulation.new_nodes[0]), details["offered"])
-    for miss in misses if decision.reason == "NoCheaperReplacement" else ():
-        found += _for_near_miss(engine, simulation, miss)
+    elif decision.reason == "NoCheaperReplacement":
+        for miss in misses:
+            found += _for_near_miss(engine, simulation, miss)
     found += _fewer_preferences(engine, simulation)
     found += _other_pool_first(candidate, simulation)
     found += _higher_limits(engine, candidate, simulation)
     return list(dict.fromkeys(found))
 
 
-def _for_near_miss(engine: Engine, simulation: Simulation, miss: NearMiss) -> Iterator[Change]:
+def _for_near_miss(engine: Engine, simulation: Simulation, miss: NearMiss) -> Iterator[Edit]:
     node = simulation.new_nodes[0]
     if miss.cause == "requirement" and miss.set_by_pool and miss.key not in _NOT_TO_WIDEN:
         if values := miss.instance_type.labels.get(miss.key):
-            yield Change("requirements", node.template.pool.ref, _widened(node.template.pool, miss.key, values))
+            yield AllowValues(node.template.pool.name, miss.key, tuple(values))
     elif len(miss.short_by) == 1:
         ((resource, short),) = miss.short_by.items()
         yield from _lower_request(engine, [mover.pod for mover in node.movers], resource, short)
@@ -64,7 +66,7 @@ def _for_near_miss(engine: Engine, simulation: Simulation, miss: NearMiss) -> It
             yield from _lower_vm_overhead(engine, miss, short)
 
 
-def _lower_request(engine: Engine, pods: list[Pod], resource: str, short: int) -> Iterator[Change]:
+def _lower_request(engine: Engine, pods: list[Pod], resource: str, short: int) -> Iterator[Edit]:
     """The largest request that fits, for the container that asks most of the new node in all."""
     replicas: Counter[tuple[Ref, str, int]] = Counter(
         (workload_of(pod, engine.snapshot.workloads), container.name, dict(container.requests).get(resource, 0))
@@ -77,12 +79,13 @@ def _lower_request(engine: Engine, pods: list[Pod], resource: str, short: int) -
         return
     workload, container, before = largest = max(editable, key=lambda entry: entry[2] * replicas[entry])
     after = before - ceil(short / replicas[largest])
-    after -= after % MIB if resource == "memory" else 0
+    if resource == "memory":
+        after -= after % MIB
     if after >= before * (1 - _LARGEST_CUT):
-        yield Change("request", workload, NewRequest(container, resource, before, after))
+        yield LowerRequest(workload, container, resource, before, after)
 
 
-def worst_memory_loss(engine: Engine) -> float | None:
+def _worst_memory_loss(engine: Engine) -> float | None:
     """The largest share of its nominal memory that any running node lacks."""
     losses = []
     for state in join_nodes(engine.observed, engine.rules):
@@ -94,63 +97,36 @@ def worst_memory_loss(engine: Engine) -> float | None:
     return max(losses, default=None)
 
 
-def _lower_vm_overhead(engine: Engine, miss: NearMiss, short: int) -> Iterator[Change]:
+def _lower_vm_overhead(engine: Engine, miss: NearMiss, short: int) -> Iterator[Edit]:
     memory = miss.instance_type.memory
     if memory is None or memory.discovered or engine.snapshot.settings.deployment is None:
         return
     affordable_mib = (memory.vm_overhead - short) // MIB
     # The provider rounds the overhead up to whole MiB; the setting is given to four places.
     fraction = affordable_mib * 10_000 // ((memory.nominal - memory.firmware) // MIB) / 10_000
-    worst = worst_memory_loss(engine)
+    worst = _worst_memory_loss(engine)
     if worst is not None and worst <= fraction < engine.snapshot.settings.vm_memory_overhead:
-        yield Change("vm-overhead", CONTROLLER, fraction)
+        yield LowerVmOverhead(fraction, worst)
 
 
-def _widened(pool: NodePool, key: str, values: Sequence[str]) -> Expressions:
-    def admitting(expression: Expression) -> Expression:
-        missing = [value for value in values if not from_expression(expression).allows(value)]
-        numbers = [number for number in map(as_integer, missing) if number is not None]
-        if expression.key != key or not missing:
-            return expression
-        if expression.operator == "In":
-            return expression._replace(values=(*expression.values, *missing))
-        if expression.operator == "NotIn" and (
-            kept := tuple(each for each in expression.values if each not in missing)
-        ):
-            return expression._replace(values=kept)
-        if expression.operator in ("Gt", "Gte") and numbers:
-            return expression._replace(values=(str(max(min(numbers) - (expression.operator == "Gt"), 0)),))
-        if expression.operator in ("Lt", "Lte") and numbers:
-            return expression._replace(values=(str(max(numbers) + (expression.operator == "Lt")),))
-        return expression._replace(operator="Exists", values=())
-
-    return tuple(map(admitting, pool.requirements))
-
-
-def _lower_min_values(pool: NodePool, key: str, offered: int) -> Change:
-    lowered = (
-        expression._replace(min_values=offered) if expression.key == key and expression.min_values else expression
-        for expression in pool.requirements
-    )
-    return Change("requirements", pool.ref, tuple(lowered))
-
-
-def _more_spot_options(shelf: ReplacementOptions, offered: int) -> Iterator[Change]:
+def _more_spot_options(options: ReplacementOptions, offered: int) -> Iterator[Edit]:
     """Widen one requirement by as few values as bring the count of cheaper types to 15."""
-    pool = shelf.template.pool
-    for key, types in sorted(shelf.excluded_only_by(), key=lambda entry: -entry[1].bit_count()):
+    pool = options.template.pool
+    for key, types in sorted(options.excluded_only_by(), key=lambda entry: -entry[1].bit_count()):
         if key in _NOT_TO_WIDEN or not any(expression.key == key for expression in pool.requirements):
             continue
-        gains = Counter({value: (mask & types).bit_count() for value, mask in shelf.index.labels.by_value(key).items()})
+        gains = Counter(
+            {value: (mask & types).bit_count() for value, mask in options.index.labels.by_value(key).items()}
+        )
         values: list[str] = []
         for value, _ in gains.most_common():
             values.append(value)
             if offered + sum(map(gains.__getitem__, values)) >= SPOT_OPTIONS_NEEDED:
-                yield Change("requirements", pool.ref, _widened(pool, key, values))
+                yield AllowValues(pool.name, key, tuple(values))
                 return
 
 
-def _fewer_preferences(engine: Engine, simulation: Simulation) -> Iterator[Change]:
+def _fewer_preferences(engine: Engine, simulation: Simulation) -> Iterator[Edit]:
     held = [
         mover.pod
         for mover, refusals in simulation.refusals
@@ -161,22 +137,22 @@ def _fewer_preferences(engine: Engine, simulation: Simulation) -> Iterator[Chang
     for pod in held:
         workload = workload_of(pod, engine.snapshot.workloads)
         if workload.kind in _EDITABLE_WORKLOADS:
-            yield Change("preferences", workload)
-    ignoring = replace(engine.snapshot, settings=replace(engine.snapshot.settings, ignores_preferences=True))
-    if held and rules_of(ignoring).ignores_preferences:
-        yield Change("preference-policy", CONTROLLER, True)
+            yield DropPreferences(workload)
+    # Older releases have no such setting.
+    if held and rules_of(IgnorePreferences().apply(engine.snapshot)).ignores_preferences:
+        yield IgnorePreferences()
 
 
-def _other_pool_first(candidate: Candidate, simulation: Simulation) -> Iterator[Change]:
+def _other_pool_first(candidate: Candidate, simulation: Simulation) -> Iterator[Edit]:
     """Karpenter takes the first pool that can hold a pod, at any price."""
     names = [pool.name for pool in simulation.pools]
     for node in simulation.new_nodes[:1]:
         chosen = node.template.pool
-        if candidate.pool.name in names[names.index(chosen.name) + 1 :] and chosen.weight < 100:
-            yield Change("weight", candidate.pool.ref, chosen.weight + 1)
+        if candidate.pool.name in names[names.index(chosen.name) + 1 :] and chosen.weight < _HIGHEST_WEIGHT:
+            yield RaiseWeight(candidate.pool.name, chosen.weight + 1)
 
 
-def _higher_limits(engine: Engine, candidate: Candidate, simulation: Simulation) -> Iterator[Change]:
+def _higher_limits(engine: Engine, candidate: Candidate, simulation: Simulation) -> Iterator[Edit]:
     """Room for what runs now and for one more node like the candidate."""
     for failure in simulation.stranded[:1]:
         for pool_name, refusal in failure.refusals:
@@ -184,4 +160,4 @@ def _higher_limits(engine: Engine, candidate: Candidate, simulation: Simulation)
                 resource, pool = refusal.subject, engine.snapshot.pools[pool_name]
                 used = engine.index.fleet.capacity_by_pool[pool_name].get(resource, 0)
                 wanted = max(used, pool.limits[resource]) + candidate.state.capacity.get(resource, 1)
-                yield higher_limits(pool.ref, {resource: wanted})
+                yield RaiseLimits.to_at_least(pool.name, {resource: wanted})

@@ -9,21 +9,32 @@ from kubectl_consolidate.analysis.plan.merges import Merge
 from kubectl_consolidate.analysis.why.reports import Cause, NodeReport
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.churn.history import Histories
+from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import join_nodes
 from kubectl_consolidate.disruption.plan import Continuation, Plan, run_plan
 from kubectl_consolidate.disruption.settling import snapshot_of
-from kubectl_consolidate.edits.changes import Change, applied
+from kubectl_consolidate.edits.base import Edit, applied
+from kubectl_consolidate.edits.nodes import DeleteNodeClaim
+from kubectl_consolidate.edits.workloads import AddReplica
 from kubectl_consolidate.value import Value
 
 MAX_SIMULATIONS = 40_000
 # What a plan costs on even the smallest cluster, in simulations.
 _OVERHEAD = 150
 _CENT_A_MONTH = 0.01 / 730
-_CHANGES_CHURN = ("timer", "churn")
+# Everything found is replayed only on a cluster small enough for this many replays to fit in MAX_SIMULATIONS.
+_FEWEST_REPLAYS = 20
+# Guesses at the share of a node's price that a change saves. They only decide what is tried first.
+# A proposal usually buys a somewhat cheaper node, if it works at all.
+_PROPOSAL_DIVISOR = 4
+# A node that stays even when unblocked can only merge with another, which is a long shot.
+_MERGE_DIVISOR = 200
+# Changes are tried alone or in pairs.
+_MOST_CHANGES = 2
 
-Changes = tuple[Change, ...]
+Changes = tuple[Edit, ...]
 
 
 class RankedFix(Value):
@@ -35,7 +46,7 @@ class RankedFix(Value):
 
 
 class FixSearch(Value):
-    fixes: list[RankedFix]
+    fixes: list[RankedFix]  # the best first
     tried: int
     candidates: int
     simulations: int
@@ -46,12 +57,19 @@ class FixSearch(Value):
 
     def leading(self, most: int) -> list[RankedFix]:
         """For a short list. A pair gives way to other fixes if one of its changes saves most of that alone."""
-        alone = {fix.changes[0][:2]: fix.savings.total for fix in self.fixes if len(fix.changes) == 1}
+        alone = {_subject(fix.changes[0]): fix.savings.total for fix in self.fixes if len(fix.changes) == 1}
 
         def adds_little(fix: RankedFix) -> bool:
-            return len(fix.changes) > 1 and any(alone.get(each[:2], 0) > fix.savings.total / 2 for each in fix.changes)
+            best_alone = max(alone.get(_subject(change), 0) for change in fix.changes)
+            return len(fix.changes) > 1 and best_alone > fix.savings.total / 2
 
-        return _ranked(sorted(self.fixes, key=adds_little)[:most])
+        chosen = sorted(self.fixes, key=adds_little)[:most]
+        return [fix for fix in self.fixes if fix in chosen]
+
+
+def _subject(change: Edit) -> tuple[str, Ref]:
+    """Two changes with the same subject edit the same field of the same object."""
+    return change.kind, change.target
 
 
 def churning_nodes(snapshot: Snapshot, histories: Histories | None = None) -> frozenset[str]:
@@ -66,32 +84,52 @@ def churning_nodes(snapshot: Snapshot, histories: Histories | None = None) -> fr
     )
 
 
-def _options(cause: Cause) -> list[Change]:
+def _options(cause: Cause) -> list[Edit]:
     # Scaling up is left out: it has the same effect as editing the PDB, at a cost of its own.
-    return [fix.change for fix in cause.fixes if fix.change.kind != "scale"]
+    return [fix.change for fix in cause.fixes if not isinstance(fix.change, AddReplica)]
 
 
 def _ideas(plan: Plan, report: NodeReport) -> Iterator[tuple[Changes, float]]:
-    """The changes and pairs that might free a node, each with a guess at its worth."""
-    outcome, price = report.outcome, report.price.total if report.price else 0.0
-    # A stuck drain ends once its other blockers are lifted.
+    """Yields the changes and pairs that might free a node, each with a guess at its worth."""
+    price = report.price.total if report.price else 0.0
+    # Each blocker needs one of its options. A stuck drain ends once the other blockers are lifted.
     needs = [_options(cause) for cause in report.blockers if cause.finding.code != "Deleting"]
-    if outcome and not outcome.decision.moves and len(needs) < 2:
-        further = proposals(plan.end, outcome.candidate, outcome.decision, outcome.near_misses)
-        further += [change for cause in outcome.causes for change in _options(cause)]
-        yield from ((changes, price / (4 * len(changes))) for changes in product(*needs, further))
-    for changes in product(*needs) if 0 < len(needs) <= 2 else ():
-        # A node that stays even when unblocked may still merge with another.
-        guess = price if report.state.deleting else price / 200
-        yield tuple(dict.fromkeys(changes)), report.savings.total if report.savings else guess
+    if len(needs) < _MOST_CHANGES:
+        for changes in product(*needs, _options_once_unblocked(plan, report)):
+            yield changes, price / (_PROPOSAL_DIVISOR * len(changes))
+    if 0 < len(needs) <= _MOST_CHANGES:
+        for changes in product(*needs):
+            yield tuple(dict.fromkeys(changes)), _worth_of_unblocking(report, price)
     for cause in report.causes:
         if cause.finding.code == "ClusterNotSynced" and plan.stall:
-            yield tuple(Change("claim-delete", ref) for ref in cause.finding.objects), price
+            yield tuple(DeleteNodeClaim(ref.name) for ref in cause.finding.objects), price
         elif cause.finding.code == "LaunchRefused":
             yield tuple(_options(cause)), price
 
 
-def _candidates(plan: Plan, reports: Iterable[NodeReport], merges: Iterable[Merge]) -> dict[Changes, list[str]]:
+def _options_once_unblocked(plan: Plan, report: NodeReport) -> list[Edit]:
+    """Returns what might move a node that Karpenter would keep even if nothing blocked it."""
+    outcome = report.outcome
+    if outcome is None or outcome.decision.moves:
+        return []
+    proposed = proposals(plan.end, outcome.candidate, outcome.decision, outcome.near_misses)
+    return proposed + [change for cause in outcome.causes for change in _options(cause)]
+
+
+def _worth_of_unblocking(report: NodeReport, price: float) -> float:
+    if report.savings:
+        return report.savings.total
+    return price if report.state.deleting else price / _MERGE_DIVISOR
+
+
+def _tie_break(changes: Changes, snapshot: Snapshot) -> list[tuple[object, ...]]:
+    """Orders by each change in turn. A pair comes before its first change alone."""
+    return [*((0, change.sort_key(snapshot)) for change in changes), (1,)]
+
+
+def _candidates(
+    snapshot: Snapshot, plan: Plan, reports: Iterable[NodeReport], merges: Iterable[Merge]
+) -> dict[Changes, list[str]]:
     """Each with the nodes that it is meant for, most promising first. The promise only orders the search."""
     promise: defaultdict[Changes, float] = defaultdict(float)
     meant_for: defaultdict[Changes, list[str]] = defaultdict(list)
@@ -105,7 +143,8 @@ def _candidates(plan: Plan, reports: Iterable[NodeReport], merges: Iterable[Merg
         if merge.change and merge.decision.savings:
             promise[merge.change,] += merge.decision.savings.total
             meant_for[merge.change,] += (candidate.name for candidate in merge.nodes)
-    return {changes: meant_for[changes] for changes in sorted(promise, key=lambda each: (-promise[each], repr(each)))}
+    ordered = sorted(promise, key=lambda changes: (-promise[changes], _tie_break(changes, snapshot)))
+    return {changes: meant_for[changes] for changes in ordered}
 
 
 class _Search:
@@ -120,35 +159,49 @@ class _Search:
         self._tried: dict[Changes, RankedFix | None] = {}
         self.simulations = 0
 
-    def _planned(self, changes: Changes, *, replay: bool) -> RankedFix | None:
-        churning = self._churning
-        today = applied(self._snapshot, *changes) if replay or _changes_churn(changes) else self._snapshot
-        if _changes_churn(changes):
-            churning = churning_nodes(today)
-        market = self._plan.end.market
-        if replay:
-            after = run_plan(today, market, churning)
-        else:
-            meant_for = {name for each in {changes, *zip(changes)} for name in self._meant_for.get(each, ())}
-            failed = (names for names in self._plan.attempts.failed if meant_for.isdisjoint(names))
-            after = run_plan(
-                applied(self._end, *changes), market, churning, continues=Continuation(self._snapshot, failed)
-            )
+    def after_plan(self, changes: Changes) -> RankedFix | None:
+        """Makes the changes where the plan ends, and plans on from there."""
+        if changes not in self._tried:
+            continuation = Continuation(self._snapshot, self._attempts_that_still_fail(changes))
+            end = applied(self._end, *changes)
+            after = run_plan(end, self._plan.end.market, self._churning_with(changes), continues=continuation)
+            self._tried[changes] = self._fix_from(changes, after, replayed=False)
+        return self._tried[changes]
+
+    def replayed(self, fix: RankedFix) -> RankedFix | None:
+        """Makes the changes today, and plans from the start."""
+        today = applied(self._snapshot, *fix.changes)
+        after = run_plan(today, self._plan.end.market, self._churning_with(fix.changes))
+        return self._fix_from(fix.changes, after, replayed=True)
+
+    def _churning_with(self, changes: Changes) -> frozenset[str]:
+        if any(change.affects_churn for change in changes):
+            return churning_nodes(applied(self._snapshot, *changes))
+        return self._churning
+
+    def _attempts_that_still_fail(self, changes: Changes) -> list[tuple[str, ...]]:
+        """The plan's failed attempts are not made again, unless a change is meant for one of their nodes."""
+        meant_for = set(self._meant_for.get(changes, ()))
+        for change in changes:
+            meant_for.update(self._meant_for.get((change,), ()))
+        return [names for names in self._plan.attempts.failed if meant_for.isdisjoint(names)]
+
+    def _fix_from(self, changes: Changes, after: Plan, *, replayed: bool) -> RankedFix | None:
+        """Compares the plan that has the changes with the plan that does not. Returns None if they gain nothing."""
+        before = self._plan
         self.simulations += after.effort + _OVERHEAD
-        savings = self._plan.final_price.minus(after.final_price)
+        savings = before.final_price.minus(after.final_price)
+        if savings.total < _CENT_A_MONTH or len(after.pending) > len(before.pending):
+            return None
         # A node of unknown price would count as free, and so as a saving.
-        unpriced = [sum(each.price is None for each in plan.after) for plan in (self._plan, after)]
-        if savings.total < _CENT_A_MONTH or unpriced[1] > unpriced[0] or len(after.pending) > len(self._plan.pending):
+        if _unpriced_nodes(after) > _unpriced_nodes(before):
             return None
         kept = {each.state.name for each in after.after}
-        freed = [each.state for each in self._plan.after if each.state.name not in kept]
-        names = [state.name for state in freed if not (replay and state.planned)]
-        return RankedFix(changes, savings, names, replay)
-
-    def after_plan(self, changes: Changes) -> RankedFix | None:
-        if changes not in self._tried:
-            self._tried[changes] = self._planned(changes, replay=False)
-        return self._tried[changes]
+        freed = [each.state for each in before.after if each.state.name not in kept]
+        if replayed:
+            # The two plans launch different nodes, whose names cannot be compared.
+            freed = [state for state in freed if not state.planned]
+        return RankedFix(changes, savings, [state.name for state in freed], replayed)
 
     def worth_showing(self, changes: Changes) -> RankedFix | None:
         """A pair must free a node that neither of its changes frees alone."""
@@ -159,16 +212,13 @@ class _Search:
                 return None
         return fix
 
-    def replayed(self, fix: RankedFix) -> RankedFix | None:
-        return self._planned(fix.changes, replay=True)
-
     @property
     def singles(self) -> list[RankedFix]:
         return [fix for changes, fix in self._tried.items() if fix and len(changes) == 1]
 
 
-def _changes_churn(changes: Changes) -> bool:
-    return any(change.kind in _CHANGES_CHURN for change in changes)
+def _unpriced_nodes(plan: Plan) -> int:
+    return sum(each.price is None for each in plan.after)
 
 
 def search_fixes(
@@ -180,14 +230,14 @@ def search_fixes(
     progress: Callable[[int, int], None] = lambda _done, _total: None,
 ) -> FixSearch:
     """Tries each change where the plan ends, which is cheap; then, as far as the bound allows, from the start."""
-    candidates = _candidates(plan, remaining, merges)
+    candidates = _candidates(snapshot, plan, remaining, merges)
     search = _Search(snapshot, plan, churning, candidates)
     replay_cost = plan.effort + _OVERHEAD
     found: dict[Changes, RankedFix] = {}
     tried = 0
     for changes in candidates:
         # On a cluster small enough to replay, keep back enough to replay all that is found.
-        reserved = replay_cost * len(found) if replay_cost * 20 <= MAX_SIMULATIONS else 0
+        reserved = replay_cost * len(found) if replay_cost * _FEWEST_REPLAYS <= MAX_SIMULATIONS else 0
         if search.simulations + reserved >= MAX_SIMULATIONS:
             break
         tried += 1
@@ -196,19 +246,22 @@ def search_fixes(
             found[changes] = fix
         found |= {each.changes: each for each in search.singles}
     fixes = []
-    for fix in _ranked(found.values()):
+    for fix in _ranked(found.values(), snapshot):
         confirmed = search.replayed(fix) if search.simulations + replay_cost <= MAX_SIMULATIONS else fix
-        fixes += [confirmed] if confirmed else []
-    return FixSearch(_distinct(_ranked(fixes)), tried, len(candidates), search.simulations)
+        if confirmed:
+            fixes.append(confirmed)
+    return FixSearch(_distinct(_ranked(fixes, snapshot)), tried, len(candidates), search.simulations)
 
 
-def _ranked(fixes: Iterable[RankedFix]) -> list[RankedFix]:
-    return sorted(fixes, key=lambda fix: (-round(fix.savings.total, 9), len(fix.changes), repr(fix.changes)))
+def _ranked(fixes: Iterable[RankedFix], snapshot: Snapshot) -> list[RankedFix]:
+    return sorted(
+        fixes, key=lambda fix: (-round(fix.savings.total, 9), len(fix.changes), _tie_break(fix.changes, snapshot))
+    )
 
 
 def _distinct(ranked: Iterable[RankedFix]) -> list[RankedFix]:
-    """Of fixes that edit the same fields, only the one that saves most."""
+    """Of fixes that edit the same fields, keeps only the one that saves most."""
     best: dict[object, RankedFix] = {}
     for fix in ranked:
-        best.setdefault(frozenset((change.kind, change.target) for change in fix.changes), fix)
+        best.setdefault(frozenset(map(_subject, fix.changes)), fix)
     return list(best.values())

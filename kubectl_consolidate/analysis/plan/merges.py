@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from kubectl_consolidate.analysis.fixes.remedies import roomier_budgets
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.disruption.engine import Engine
@@ -16,7 +15,9 @@ from kubectl_consolidate.disruption.methods import (
     multi_node,
     within_budget,
 )
-from kubectl_consolidate.edits.changes import Change
+from kubectl_consolidate.edits.base import Edit
+from kubectl_consolidate.edits.nodes import ExcludeNode
+from kubectl_consolidate.edits.pools import RaiseBudgets
 from kubectl_consolidate.scheduling.resources import requested_on
 from kubectl_consolidate.value import Value
 
@@ -31,7 +32,7 @@ class Merge(Value):
     cause: Literal["spoiled", "budget", "skipped"]
     spoiler: Candidate | None
     spoiler_place: int  # in Karpenter's list, from 1
-    change: Change | None  # what might bring the group within reach
+    change: Edit | None  # what might bring the group within reach
 
 
 class Merges(Value):
@@ -79,7 +80,7 @@ def _explained(engine: Engine, listed: Sequence[Candidate], group: list[Candidat
     for pool in {candidate.pool.name: candidate.pool for candidate in group}.values():
         needed = sum(candidate.pool is pool for candidate in group)
         if needed > engine.allowance(pool.name, "Underutilized").remaining:
-            roomier = roomier_budgets(engine, pool, "Underutilized", nodes=needed)
+            roomier = RaiseBudgets.to_make_room(engine, pool, "Underutilized", nodes=needed)
             return Merge(group, decision, "budget", None, 0, roomier)
     tried = list(within_budget(engine, listed, "Underutilized"))
     ahead = [each for each in tried if each not in group and each.order < group[-1].order]
@@ -88,5 +89,5 @@ def _explained(engine: Engine, listed: Sequence[Candidate], group: list[Candidat
     spoiler = next(
         (each for each in ahead[:_PATIENCE] if not engine.evaluate_batch([each], STOP_EARLY).moves), ahead[0]
     )
-    change = None if spoiler.state.planned else Change("node-exclude", spoiler.state.ref)
+    change = None if spoiler.state.planned else ExcludeNode(spoiler.state.ref)
     return Merge(group, decision, "spoiled", spoiler, tried.index(spoiler) + 1, change)

@@ -30,7 +30,6 @@ class WhyRequest(Value):
 
 class WhyReport(Value):
     snapshot: Snapshot
-    engine: Engine
     answers: Sequence[Answer]
     named: bool  # whether the nodes were asked for by name
     node_names: Sequence[str]  # of the whole cluster
@@ -86,4 +85,4 @@ def _report(analyzer: NodeAnalyzer, chosen: Sequence[str], named: bool, progress
         answers.append(analyzer.report(state) if state else departure(engine, analyzer.events, name))
         if done % _PROGRESS_EVERY == 0:
             progress(f"Evaluated {done:,} of {len(chosen):,} nodes")
-    return WhyReport(engine.snapshot, engine, answers, named, list(engine.states))
+    return WhyReport(engine.snapshot, answers, named, list(engine.states))

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from kubectl_consolidate.analysis.fixes.proposals import proposals
-from kubectl_consolidate.analysis.fixes.remedies import remedies, timer_remedies
 from kubectl_consolidate.analysis.usage import requested_shares
 from kubectl_consolidate.analysis.why.explanations import explained, outside_influences
 from kubectl_consolidate.analysis.why.karpenter_events import LastKarpenterEvent, NodeEvents
@@ -22,7 +21,10 @@ from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.findings import Finding, Verdict
-from kubectl_consolidate.edits.changes import Change, applied
+from kubectl_consolidate.edits.base import BlockedNode, Edit
+from kubectl_consolidate.edits.pools import SetConsolidateAfter
+from kubectl_consolidate.edits.registry import edits_that_lift
+from kubectl_consolidate.edits.workloads import RunElsewhere
 from kubectl_consolidate.scheduling.simulation import SimulationOptions
 from kubectl_consolidate.value import Value
 
@@ -34,7 +36,7 @@ _MOST_TRIES = 8
 
 
 class Fix(Value):
-    change: Change
+    change: Edit
     result: Decision | None = None  # the node's outcome with the change made; None if not simulated
     nodes_freed: int | None = None  # by a cluster-wide change, this one included
 
@@ -215,7 +217,8 @@ class NodeAnalyzer:
         return self.histories.forecast(state, pool.consolidate_after) if pool and not state.deleting else None
 
     def _cause(self, state: NodeState, finding: Finding, forecast: Forecast | None) -> Cause:
-        return Cause(finding, [Fix(change) for change in remedies(self.engine, state, finding, forecast)])
+        edits = edits_that_lift(BlockedNode(self.engine, state, finding, forecast))
+        return Cause(finding, [Fix(edit) for edit in edits])
 
     def _outcome(self, engine: Engine, candidate: Candidate) -> Outcome:
         decision = engine.evaluate_node(candidate, self._simulation)
@@ -228,20 +231,22 @@ class NodeAnalyzer:
             causes.append(Cause(finding, [Fix(change) for change in self._for_closed_destinations(finding)]))
         return Outcome(decision, causes, misses, candidate)
 
-    def _for_closed_destinations(self, finding: Finding) -> list[Change]:
+    def _for_closed_destinations(self, finding: Finding) -> list[Edit]:
         if finding.code != "DestinationsInTimer":
             return []
         for node in finding.details["nodes"]:
             if node["neverOpens"]:
                 state = self.engine.states[node["node"]]
-                return timer_remedies(self.engine.snapshot.pools[state.pool_name].ref, self.forecast(state))
+                forecast = self.forecast(state)
+                timer = SetConsolidateAfter.against_churn(state.pool_name, forecast)
+                return [edit for edit in (timer, RunElsewhere.against_churn(forecast)) if edit]
         return []
 
-    def _tried(self, engine: Engine, candidate: Candidate, decision: Decision, changes: Sequence[Change]) -> list[Fix]:
+    def _tried(self, engine: Engine, candidate: Candidate, decision: Decision, changes: Sequence[Edit]) -> list[Fix]:
         fixes = []
         for change in changes[: min(_MOST_TRIES, self._tries_left)]:
             self._tries_left -= 1
-            edited = Engine(applied(engine.snapshot, change), engine.market)
+            edited = Engine(change.apply(engine.snapshot), engine.market)
             state = edited.states[candidate.name]
             lifted = Unblocker(edited).lift(state, edited.blockers(state))
             if lifted is None:
@@ -249,7 +254,7 @@ class NodeAnalyzer:
             unblocked_engine, edited_candidate = lifted
             result = unblocked_engine.evaluate_node(edited_candidate)
             if result.beats(decision):
-                freed = _nodes_freed(engine, edited) if change.kind in ("preference-policy", "gate") else None
+                freed = _nodes_freed(engine, edited) if change.frees_other_nodes else None
                 fixes.append(Fix(change, result, freed))
         return sorted(fixes, key=lambda fix: -fix.result.savings.total if fix.result and fix.result.savings else 0)
 

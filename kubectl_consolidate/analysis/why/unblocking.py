@@ -12,7 +12,7 @@ from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.findings import Finding
-from kubectl_consolidate.edits.changes import with_pool
+from kubectl_consolidate.edits.pools import with_pool
 
 CANNOT_BE_LIFTED = frozenset({"NoNode", "NotInitialized", "Deleting", "NodePoolNotFound"})
 

@@ -7,8 +7,9 @@ from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.catalog.money import known_sum
 from kubectl_consolidate.disruption.launching import Launch
 from kubectl_consolidate.disruption.plan import Step
+from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.report.context import Context, Json
-from kubectl_consolidate.report.fixes import FixWriter, fix_json
+from kubectl_consolidate.report.fix_json import fix_json
 from kubectl_consolidate.report.plan.view import (
     assumptions,
     describe_doubt,
@@ -138,7 +139,7 @@ def _merge(merge: Merge, when: str, context: Context) -> Json:
 
 
 def _fix(fix: RankedFix, fixes: FixWriter, context: Context) -> Json:
-    changes = [fix_json(change, fixes.word(change)) for change in fix.changes]
+    changes = [fix_json(fixes.word(change)) for change in fix.changes]
     commands = [change.get("command") for change in changes]
     return {
         "summary": ", and ".join(change["summary"] for change in changes),

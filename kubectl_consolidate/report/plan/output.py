@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from kubectl_consolidate.analysis.plan.report import PlanReport
 from kubectl_consolidate.analysis.scenario import Compared
+from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.report.context import Context, Json
-from kubectl_consolidate.report.fixes import FixWriter
 from kubectl_consolidate.report.output import OutputOptions, emit
 from kubectl_consolidate.report.terminal import Screen
 
@@ -14,7 +14,7 @@ def print_plan(
     compared: Compared[PlanReport], context: Context, options: OutputOptions, *, by_namespace: bool = False
 ) -> None:
     report = compared.report
-    fixes = FixWriter(report.engine, context.kubectl_flags)
+    fixes = FixWriter(report.snapshot, context.kubectl_flags)
 
     def document() -> Json:
         from kubectl_consolidate.report.comparison import compared_json

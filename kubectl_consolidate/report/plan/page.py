@@ -6,10 +6,10 @@ from itertools import groupby
 from kubectl_consolidate.analysis.plan.report import PlanReport
 from kubectl_consolidate.analysis.why.timer import NodeTimer
 from kubectl_consolidate.cluster.times import format_time
+from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.findings.units import duration, percent, plural
 from kubectl_consolidate.report.churn import timeline
 from kubectl_consolidate.report.context import Context
-from kubectl_consolidate.report.fixes import FixWriter
 from kubectl_consolidate.report.formats.html import render_page
 from kubectl_consolidate.report.plan.screen import describe_launches, describe_nodes
 from kubectl_consolidate.report.plan.view import (

@@ -9,10 +9,10 @@ from kubectl_consolidate.analysis.plan.report import PlanReport
 from kubectl_consolidate.catalog.money import known_sum
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.plan import Step
+from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.findings.phrases import listed
 from kubectl_consolidate.findings.units import plural
 from kubectl_consolidate.report.context import Context
-from kubectl_consolidate.report.fixes import FixWriter
 from kubectl_consolidate.report.plan.view import (
     CLUSTER_WIDE,
     assumptions,

@@ -8,9 +8,10 @@ from kubectl_consolidate.analysis.why.reports import Cause, Fix, NodeReport, Out
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.disruption.decisions import Replacement
+from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.report.churn.resets import forecast_json, history_json, last_reset_json
 from kubectl_consolidate.report.context import Context, Json
-from kubectl_consolidate.report.fixes import FixWriter, fix_json
+from kubectl_consolidate.report.fix_json import fix_json
 from kubectl_consolidate.report.wording import word
 from kubectl_consolidate.scheduling.simulation import Simulation
 
@@ -53,7 +54,7 @@ def placements_json(simulation: Simulation | None) -> list[Json]:
 
 
 def why_json(why: WhyReport, context: Context) -> Json:
-    items = ItemJson(FixWriter(why.engine, context.kubectl_flags), context)
+    items = ItemJson(FixWriter(why.snapshot, context.kubectl_flags), context)
     return {**context.header("NodeReportList"), "items": [items.item(answer) for answer in why.answers]}
 
 
@@ -115,7 +116,7 @@ class ItemJson:
 
     def _fix(self, fix: Fix) -> Json:
         simulated = {"result": fix.result and outcome_data(fix.result), "nodesFreed": fix.nodes_freed}
-        return {**fix_json(fix.change, self._fixes.word(fix.change)), **self._context.data(simulated)}
+        return {**fix_json(self._fixes.word(fix.change)), **self._context.data(simulated)}
 
     def _consolidatable(self, report: NodeReport) -> Json:
         state, timer = report.state, report.timer

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from kubectl_consolidate.analysis.why.explanations import outcome_data
 from kubectl_consolidate.analysis.why.reports import NodeReport
+from kubectl_consolidate.edits.wording import FixWording
 from kubectl_consolidate.report.codes import CODES
 from kubectl_consolidate.report.context import Context
-from kubectl_consolidate.report.fixes.base import FixWording
 from kubectl_consolidate.report.terminal import Screen, Style
 from kubectl_consolidate.report.wording.base import outcome_phrase
 

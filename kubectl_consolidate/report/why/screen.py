@@ -10,12 +10,12 @@ from kubectl_consolidate.analysis.why.departures import Departure
 from kubectl_consolidate.analysis.why.explanations import outcome_data
 from kubectl_consolidate.analysis.why.reports import Cause, Fix, NodeReport, Outcome
 from kubectl_consolidate.disruption.decisions import Decision
+from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.findings.phrases import listed, verb
 from kubectl_consolidate.findings.units import percent, plural
 from kubectl_consolidate.report.churn.timeline import describe_reset, show_churn, show_recurring_churn_briefly
 from kubectl_consolidate.report.codes import CODES
 from kubectl_consolidate.report.context import Context
-from kubectl_consolidate.report.fixes import FixWriter
 from kubectl_consolidate.report.terminal import Screen, Span
 from kubectl_consolidate.report.why.near_misses import CLOSE, show_near_misses
 from kubectl_consolidate.report.why.phrases import (
@@ -39,8 +39,6 @@ _LEADS = {
     "NotActedOn": ("NOT ACTED ON", "it could go, and has long been Consolidatable"),
 }
 _MAY_STILL_MERGE = ("NoCheaperReplacement", "SpotToSpotTooFewOptions")
-# Fixes that cannot be undone, or that reach beyond the node.
-_RISKY = ("claim-delete", "pdb-delete", "gate", "vm-overhead", "preference-policy")
 # Karpenter's own details at the end of a message: `(PodDisruptionBudget=[shop/api])`.
 _TRAILING_FIELDS = re.compile(r" \(\w+=[^()]*\)$")
 # Of a terminal's 24 rows, the rest are for the statement of how we know.
@@ -61,7 +59,7 @@ _LAYOUTS = (Layout(), Layout(terse=True), Layout(terse=True, tight=True))
 
 
 def show_nodes(screen: Screen, why: WhyReport, baseline: WhyReport | None, context: Context) -> None:
-    fixes = FixWriter(why.engine, context.kubectl_flags)
+    fixes = FixWriter(why.snapshot, context.kubectl_flags)
     layout = Layout()
     context.show_what_ifs(screen)
     for position, answer in enumerate(screen.sorted(why.answers)):
@@ -271,7 +269,7 @@ class NodeScreen:
             )
             if not commands or (position and self._layout.terse):
                 wording = replace(wording, command="", field="")
-            show_fix_steps(screen, wording, _INDENT + 2, with_risk=screen.wide or fix.change.kind in _RISKY)
+            show_fix_steps(screen, wording, _INDENT + 2, with_risk=screen.wide or wording.always_show_risk)
             previous = result
 
     def _show_simulation(self, outcome: Outcome, cause: Cause) -> None:

@@ -1,0 +1,83 @@
+"""What every edit can do."""
+
+from typing import ClassVar, Self
+
+from kubectl_consolidate.churn.forecast import Forecast
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.disruption.findings import Finding
+from kubectl_consolidate.edits.reverters import Reverter
+from kubectl_consolidate.value import Value
+
+
+class Description(Value):
+    """An edit in words, with its command."""
+
+    summary: str
+    field: str
+    risk: str
+    arguments: tuple[str, ...] = ()  # of kubectl; empty if no command can make the edit
+
+
+class BlockedNode(Value):
+    """A node and one finding that holds it back."""
+
+    engine: Engine
+    state: NodeState
+    finding: Finding
+    forecast: Forecast | None
+
+
+class Edit(Value):
+    """One change to one object. It holds only the difference, so it can be applied on top of any other edit."""
+
+    # The `kind` in the JSON. Base classes have none.
+    kind: ClassVar[str]
+    # The findings for which `for_blocker` is asked.
+    lifts: ClassVar[tuple[str, ...]] = ()
+    # Of the edits that lift one finding, the lowest rank is offered first.
+    rank: ClassVar[int] = 0
+    # Whether the risk is shown without `-o wide`, because the edit cannot be undone or reaches beyond the node.
+    always_show_risk: ClassVar[bool] = False
+    # Whether it can change which nodes churn keeps from being consolidated.
+    affects_churn: ClassVar[bool] = False
+    # Whether `why` also counts the other nodes that it frees.
+    frees_other_nodes: ClassVar[bool] = False
+
+    @classmethod
+    def for_blocker(cls, blocked: BlockedNode) -> Self | None:
+        """Returns the edit that lifts the finding, or None if no edit of this class would."""
+        raise NotImplementedError
+
+    @property
+    def target(self) -> Ref:
+        """The object that is edited."""
+        raise NotImplementedError
+
+    def apply(self, snapshot: Snapshot) -> Snapshot:
+        """Returns the cluster as it would be with the edit made."""
+        raise NotImplementedError
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        """Says how to make the edit in a cluster that does not have it yet."""
+        raise NotImplementedError
+
+    def target_in(self, snapshot: Snapshot) -> Ref:
+        """Returns the target under the name that it has in this cluster."""
+        return self.target
+
+    def reverter(self, snapshot: Snapshot) -> Reverter | None:
+        """Returns what would undo the edit if it were made with kubectl."""
+        return None
+
+    def sort_key(self, snapshot: Snapshot) -> tuple[str, Ref, str]:
+        """Orders edits that are equally good, so that the same input gives the same output."""
+        return self.kind, self.target, repr(self)
+
+
+def applied(snapshot: Snapshot, *edits: Edit) -> Snapshot:
+    for edit in edits:
+        snapshot = edit.apply(snapshot)
+    return snapshot

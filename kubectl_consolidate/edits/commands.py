@@ -1,0 +1,42 @@
+"""Builds the arguments of kubectl commands."""
+
+import json
+
+from kubectl_consolidate.cluster.meta import Ref
+
+_SHORT_NAMES = {"PodDisruptionBudget": "pdb"}
+
+
+def exact_quantity(resource: str, amount: int) -> str:
+    """Writes an amount as one would in a manifest."""
+    if resource == "cpu":
+        return f"{amount}m" if amount % 1000 else str(amount // 1000)
+    for suffix, size in (("Gi", 2**30), ("Mi", 2**20), ("G", 10**9), ("M", 10**6), ("Ki", 2**10)):
+        if amount and amount % size == 0:
+            return f"{amount // size}{suffix}"
+    return str(amount)
+
+
+def resource_name(target: Ref) -> str:
+    return f"{_SHORT_NAMES.get(target.kind, target.kind.lower())}/{target.name}"
+
+
+def in_namespace_of(target: Ref, *words: str) -> tuple[str, ...]:
+    return ("-n", target.namespace, *words) if target.namespace else words
+
+
+def command_on(target: Ref, verb: str, *words: str) -> tuple[str, ...]:
+    """The verb may be two words, as `set env` is."""
+    return in_namespace_of(target, *verb.split(), resource_name(target), *words)
+
+
+def patch_command(target: Ref, body: object) -> tuple[str, ...]:
+    """A list is sent as a JSON patch, and anything else as a merge patch."""
+    kind = "json" if isinstance(body, list) else "merge"
+    return command_on(target, "patch", f"--type={kind}", "-p", json.dumps(body, separators=(",", ":")))
+
+
+def set_field_command(target: Ref, field: str, value: object) -> tuple[str, ...]:
+    for key in reversed(field.split(".")):
+        value = {key: value}
+    return patch_command(target, value)

@@ -1,0 +1,101 @@
+"""Edits of the settings of Karpenter's controller."""
+
+from dataclasses import replace
+
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.settings import Settings
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.edits.base import Description, Edit
+from kubectl_consolidate.edits.commands import command_on
+from kubectl_consolidate.edits.reverters import Reverter, manager_of
+from kubectl_consolidate.findings.units import percent
+
+# Stands for the controller's Deployment, whatever that is called in a cluster.
+_CONTROLLER = Ref("Deployment", "", "karpenter")
+
+
+class ControllerEdit(Edit):
+    """The base of edits of one setting."""
+
+    always_show_risk = True
+
+    @property
+    def target(self) -> Ref:
+        return _CONTROLLER
+
+    def target_in(self, snapshot: Snapshot) -> Ref:
+        return snapshot.settings.deployment or _CONTROLLER
+
+    def edited(self, settings: Settings) -> Settings:
+        raise NotImplementedError
+
+    def apply(self, snapshot: Snapshot) -> Snapshot:
+        return replace(snapshot, settings=self.edited(snapshot.settings))
+
+    def reverter(self, snapshot: Snapshot) -> Reverter | None:
+        settings = snapshot.settings
+        return manager_of(settings.deployment, settings.managed_by) if settings.deployment else None
+
+
+class EnableFeatureGate(ControllerEdit):
+    kind = "gate"
+    frees_other_nodes = True
+
+    gate: str
+
+    def edited(self, settings: Settings) -> Settings:
+        return replace(settings, gates={**settings.gates, self.gate: True})
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        gates = self.edited(snapshot.settings).gates
+        return _setting(
+            snapshot.settings,
+            "FEATURE_GATES",
+            ",".join(f"{name}={str(on).lower()}" for name, on in gates.items()),
+            summary=f"turn on the {self.gate} feature gate",
+            risk="Cluster-wide: spot nodes are replaced more often.",
+        )
+
+
+class LowerVmOverhead(ControllerEdit):
+    kind = "vm-overhead"
+
+    fraction: float
+    worst_loss: float  # the largest share of its nominal memory that any running node lacks
+
+    def edited(self, settings: Settings) -> Settings:
+        return replace(settings, vm_memory_overhead=min(settings.vm_memory_overhead, self.fraction))
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        name, value = "VM_MEMORY_OVERHEAD_PERCENT", f"{self.fraction:g}"
+        risk = f"Cluster-wide; the worst loss on your running nodes is {percent(self.worst_loss, 1)}."
+        return _setting(snapshot.settings, name, value, summary=f"set {name} to {value}", risk=risk)
+
+
+class IgnorePreferences(ControllerEdit):
+    kind = "preference-policy"
+    frees_other_nodes = True
+
+    def edited(self, settings: Settings) -> Settings:
+        return replace(settings, ignores_preferences=True)
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        return _setting(
+            snapshot.settings,
+            "PREFERENCE_POLICY",
+            "Ignore",
+            summary="ignore preferences with PREFERENCE_POLICY=Ignore",
+            risk="Cluster-wide: no node is launched or kept for any pod's preferences.",
+        )
+
+
+def _setting(settings: Settings, name: str, value: str, *, summary: str, risk: str) -> Description:
+    deployment = settings.deployment
+    if deployment is None:
+        return Description(summary, f"env {name}", risk)
+    # A flag beats the environment variable, so setting the variable would do nothing.
+    if name in settings.set_by_flag:
+        flag = "--" + name.lower().replace("_", "-")
+        return Description(f"{summary} ({flag}={value})", f"args {flag}", risk, command_on(deployment, "edit"))
+    arguments = command_on(deployment, "set env", "-c", settings.container, f"{name}={value}")
+    return Description(summary, f"env {name}", risk, arguments)

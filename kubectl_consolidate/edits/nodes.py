@@ -1,0 +1,104 @@
+"""Edits of Nodes and NodeClaims."""
+
+from dataclasses import replace
+from typing import Self
+
+from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.edits.base import BlockedNode, Description, Edit
+from kubectl_consolidate.edits.commands import command_on
+from kubectl_consolidate.findings.phrases import named
+
+
+class NodeEdit(Edit):
+    """The base of edits of one Node."""
+
+    node: Ref
+
+    @property
+    def target(self) -> Ref:
+        return self.node
+
+    def _annotated(self, snapshot: Snapshot, *, do_not_disrupt: bool) -> Snapshot:
+        nodes = (
+            replace(node, do_not_disrupt=do_not_disrupt) if node.name == self.node.name else node
+            for node in snapshot.nodes
+        )
+        return replace(snapshot, nodes=tuple(nodes))
+
+
+class RemoveNodeDoNotDisrupt(NodeEdit):
+    kind = "node-annotation"
+    lifts = ("NodeDoNotDisrupt",)
+
+    @classmethod
+    def for_blocker(cls, blocked: BlockedNode) -> Self:
+        return cls(blocked.state.ref)
+
+    def apply(self, snapshot: Snapshot) -> Snapshot:
+        return self._annotated(snapshot, do_not_disrupt=False)
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        return Description(
+            summary=f"remove annotation {DO_NOT_DISRUPT} from {named(self.node)}",
+            field="metadata.annotations",
+            risk="Whoever set it may still need the node.",
+            arguments=command_on(self.node, "annotate", f"{DO_NOT_DISRUPT}-"),
+        )
+
+
+class ExcludeNode(NodeEdit):
+    """Takes a node that spoils a merge out of Karpenter's list of candidates."""
+
+    kind = "node-exclude"
+
+    def apply(self, snapshot: Snapshot) -> Snapshot:
+        return self._annotated(snapshot, do_not_disrupt=True)
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        return Description(
+            summary=f"take {named(self.node)} out of the multi-node search with {DO_NOT_DISRUPT}",
+            field="metadata.annotations",
+            risk="It also holds back drift: remove it once the others have merged.",
+            arguments=command_on(self.node, "annotate", f"{DO_NOT_DISRUPT}=true"),
+        )
+
+
+class DeleteNodeClaim(Edit):
+    kind = "claim-delete"
+    lifts = ("NoNode", "NotInitialized", "ClusterNotSynced")
+    always_show_risk = True
+
+    claim: str
+
+    @classmethod
+    def for_blocker(cls, blocked: BlockedNode) -> Self | None:
+        finding, state = blocked.finding, blocked.state
+        if finding.clears != "never":
+            return None
+        if finding.code == "ClusterNotSynced":
+            return cls(finding.objects[0].name)
+        return cls(state.claim.name) if state.claim and not state.deleting else None
+
+    @property
+    def target(self) -> Ref:
+        return Ref("NodeClaim", "", self.claim)
+
+    def apply(self, snapshot: Snapshot) -> Snapshot:
+        """A NodeClaim that was launched stays while its node drains. Any other goes at once."""
+        claims = []
+        for claim in snapshot.claims:
+            if claim.name != self.claim:
+                claims.append(claim)
+            elif claim.provider_id:
+                claims.append(replace(claim, deleted_at=snapshot.now))
+        return replace(snapshot, claims=tuple(claims))
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        return Description(
+            summary=f"delete {named(self.target)}",
+            field="",
+            risk="If the cause remains, the next NodeClaim sticks the same way.",
+            arguments=command_on(self.target, "delete"),
+        )

@@ -1,0 +1,127 @@
+"""Edits of PodDisruptionBudgets."""
+
+from dataclasses import replace
+from typing import Self
+
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.workloads import Pdb
+from kubectl_consolidate.edits.base import BlockedNode, Description, Edit
+from kubectl_consolidate.edits.commands import in_namespace_of, patch_command, resource_name, set_field_command
+from kubectl_consolidate.edits.reverters import Reverter, manager_of
+from kubectl_consolidate.findings.phrases import listed
+
+
+def _manager_of_pdb(snapshot: Snapshot, ref: Ref) -> Reverter | None:
+    return manager_of(ref, next(pdb.managed_by for pdb in snapshot.pdbs if pdb.ref == ref))
+
+
+class PdbEdit(Edit):
+    """The base of edits of one PDB's spec."""
+
+    pdb: Ref
+
+    @property
+    def target(self) -> Ref:
+        return self.pdb
+
+    def edited(self, pdb: Pdb) -> Pdb:
+        raise NotImplementedError
+
+    def apply(self, snapshot: Snapshot) -> Snapshot:
+        return replace(snapshot, pdbs=tuple(self.edited(pdb) if pdb.ref == self.pdb else pdb for pdb in snapshot.pdbs))
+
+    def reverter(self, snapshot: Snapshot) -> Reverter | None:
+        return _manager_of_pdb(snapshot, self.pdb)
+
+
+class AllowUnhealthyEvictions(PdbEdit):
+    kind = "pdb-always-allow"
+    lifts = ("PDBBlocks",)
+    rank = 1
+
+    @classmethod
+    def for_blocker(cls, blocked: BlockedNode) -> Self | None:
+        finding = blocked.finding
+        if finding.clears == "by-waiting":
+            return None
+        pdb, *pods = finding.objects
+        unready = {entry["pod"] for entry in finding.details.get("unhealthyPods", ()) if entry["ready"] == "False"}
+        # AlwaysAllow lets only the unready pods go, so it frees no node that also runs a ready one.
+        return cls(pdb) if all(pod.path in unready for pod in pods) else None
+
+    def edited(self, pdb: Pdb) -> Pdb:
+        return replace(pdb, always_allows_unhealthy=True)
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        field = "spec.unhealthyPodEvictionPolicy"
+        return Description(
+            summary=f"set unhealthyPodEvictionPolicy: AlwaysAllow on PDB {self.pdb.path}",
+            field=field,
+            risk="Pods that are not ready can be evicted while they start.",
+            arguments=set_field_command(self.pdb, field, "AlwaysAllow"),
+        )
+
+
+class SetMaxUnavailable(PdbEdit):
+    """Sets maxUnavailable to a number that allows one eviction."""
+
+    kind = "pdb-max-unavailable"
+    lifts = ("PDBBlocks",)
+    rank = 2
+
+    max_unavailable: int
+
+    @classmethod
+    def for_blocker(cls, blocked: BlockedNode) -> Self | None:
+        finding = blocked.finding
+        if finding.clears == "by-waiting":
+            return None
+        # The PDB's status can lag behind its pods, either way.
+        available = min(finding.details["healthyPods"], finding.details["readyPods"])
+        unavailable = max(finding.details["expectedPods"] - available, 0)
+        return cls(finding.objects[0], unavailable + 1)
+
+    def edited(self, pdb: Pdb) -> Pdb:
+        return replace(pdb, min_available=None, max_unavailable=str(self.max_unavailable), allowed=1)
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        return Description(
+            summary=f"set maxUnavailable: {self.max_unavailable} on PDB {self.pdb.path}",
+            field="spec.maxUnavailable",
+            risk="A drain takes one more replica down; for a lone one, an outage.",
+            arguments=patch_command(self.pdb, {"spec": {"minAvailable": None, "maxUnavailable": self.max_unavailable}}),
+        )
+
+
+class DeletePdbs(Edit):
+    kind = "pdb-delete"
+    lifts = ("MultiplePDBs",)
+    always_show_risk = True
+
+    pdbs: tuple[Ref, ...]  # all of one namespace
+
+    @classmethod
+    def for_blocker(cls, blocked: BlockedNode) -> Self:
+        """Keeps a PDB that allows an eviction, and of those the one that covers most pods."""
+        overlapping = [pdb for pdb in blocked.engine.snapshot.pdbs if pdb.ref in blocked.finding.objects]
+        kept = max(overlapping, key=lambda pdb: (pdb.allowed > 0, pdb.expected))
+        return cls(tuple(pdb.ref for pdb in overlapping if pdb is not kept))
+
+    @property
+    def target(self) -> Ref:
+        return self.pdbs[0]
+
+    def apply(self, snapshot: Snapshot) -> Snapshot:
+        return replace(snapshot, pdbs=tuple(pdb for pdb in snapshot.pdbs if pdb.ref not in self.pdbs))
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        return Description(
+            summary=f"delete PDB {listed([ref.path for ref in self.pdbs])}, or narrow its selector",
+            field="spec.selector",
+            risk="Pods that no other PDB selects lose their protection.",
+            arguments=in_namespace_of(self.target, "delete", *map(resource_name, self.pdbs)),
+        )
+
+    def reverter(self, snapshot: Snapshot) -> Reverter | None:
+        return _manager_of_pdb(snapshot, self.target)

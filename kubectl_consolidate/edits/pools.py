@@ -1,0 +1,229 @@
+"""Edits of a NodePool, apart from its requirements."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from typing import Self
+
+from kubectl_consolidate.churn.forecast import Forecast
+from kubectl_consolidate.cluster.labels import NODE_POOL
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.nodes import Budget, NodePool
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.timers import recompute_consolidatable
+from kubectl_consolidate.disruption import budgets
+from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.edits.base import BlockedNode, Description, Edit
+from kubectl_consolidate.edits.commands import exact_quantity, set_field_command
+from kubectl_consolidate.edits.reverters import Reverter, manager_of
+from kubectl_consolidate.findings.phrases import listed, named
+from kubectl_consolidate.findings.units import go_duration
+
+# What to suggest in place of `Never`: long enough to ride out a rollout.
+_MODEST_TIMER = 300.0
+_GIB = 2**30
+
+
+def with_pool(snapshot: Snapshot, pool: NodePool) -> Snapshot:
+    """Adds or replaces the pool, and marks its NodeClaims as a new consolidateAfter would have them."""
+    before = snapshot.pools.get(pool.name)
+    snapshot = replace(snapshot, pools=dict(sorted({**snapshot.pools, pool.name: pool}.items())))
+    if before and (before.consolidate_after, before.replicas) == (pool.consolidate_after, pool.replicas):
+        return snapshot
+    claims = (
+        recompute_consolidatable(claim, pool, snapshot.now) if claim.labels.get(NODE_POOL) == pool.name else claim
+        for claim in snapshot.claims
+    )
+    return replace(snapshot, claims=tuple(claims))
+
+
+class PoolEdit(Edit):
+    """The base of edits of one NodePool."""
+
+    pool: str
+
+    @property
+    def target(self) -> Ref:
+        return Ref("NodePool", "", self.pool)
+
+    def edited(self, pool: NodePool) -> NodePool:
+        raise NotImplementedError
+
+    def apply(self, snapshot: Snapshot) -> Snapshot:
+        return with_pool(snapshot, self.edited(snapshot.pools[self.pool]))
+
+    def reverter(self, snapshot: Snapshot) -> Reverter | None:
+        return manager_of(self.target, snapshot.pools[self.pool].managed_by)
+
+    def _setting(self, field: str, value: object, *, summary: str, risk: str) -> Description:
+        return Description(summary, field, risk, set_field_command(self.target, field, value))
+
+
+class SetConsolidateAfter(PoolEdit):
+    kind = "timer"
+    lifts = ("ConsolidateAfter", "MarkFlaps", "ConsolidationDisabled")
+    affects_churn = True
+
+    seconds: float | None  # None for Never
+
+    @classmethod
+    def for_blocker(cls, blocked: BlockedNode) -> Self | None:
+        if blocked.finding.code == "ConsolidationDisabled":
+            return cls(blocked.state.pool_name, _MODEST_TIMER)
+        return cls.against_churn(blocked.state.pool_name, blocked.forecast)
+
+    @classmethod
+    def against_churn(cls, pool: str, forecast: Forecast | None) -> Self | None:
+        """Returns a timer that is short enough to run out between resets, if today's is not."""
+        if forecast is None or not forecast.starves:
+            return None
+        return cls(pool, forecast.workable_timer or 0.0)
+
+    def edited(self, pool: NodePool) -> NodePool:
+        return replace(pool, consolidate_after=self.seconds)
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        value = "Never" if self.seconds is None else go_duration(self.seconds)
+        return self._setting(
+            "spec.disruption.consolidateAfter",
+            value,
+            summary=f"set consolidateAfter: {value} on {named(self.target)}",
+            risk="Pods in the whole pool move more often.",
+        )
+
+
+class SetPolicy(PoolEdit):
+    kind = "policy"
+    lifts = ("PolicyWhenEmpty",)
+
+    policy: str
+
+    @classmethod
+    def for_blocker(cls, blocked: BlockedNode) -> Self:
+        return cls(blocked.state.pool_name, "WhenEmptyOrUnderutilized")
+
+    def edited(self, pool: NodePool) -> NodePool:
+        return replace(pool, policy=self.policy)
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        return self._setting(
+            "spec.disruption.consolidationPolicy",
+            self.policy,
+            summary=f"set consolidationPolicy: {self.policy} on {named(self.target)}",
+            risk="Running pods are evicted for any saving.",
+        )
+
+
+class RaiseWeight(PoolEdit):
+    kind = "weight"
+
+    weight: int
+
+    def edited(self, pool: NodePool) -> NodePool:
+        return replace(pool, weight=max(pool.weight, self.weight))
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        return self._setting(
+            "spec.weight",
+            self.weight,
+            summary=f"set weight: {self.weight} on {named(self.target)}, so that it is tried first",
+            risk="New pods go to this pool first as well.",
+        )
+
+
+class RaiseLimits(PoolEdit):
+    kind = "limit"
+    lifts = ("LaunchRefused",)
+
+    limits: tuple[tuple[str, int], ...]  # each resource with its new limit
+
+    @classmethod
+    def for_blocker(cls, blocked: BlockedNode) -> Self:
+        finding = blocked.finding
+        used = {each["resource"]: each["used"] for each in finding.details["limits"]}
+        return cls.to_at_least(finding.objects[0].name, used)
+
+    @classmethod
+    def to_at_least(cls, pool: str, wanted: Mapping[str, int]) -> Self:
+        """Rounds memory up to a whole Gi."""
+        limits = dict(wanted)
+        if "memory" in limits:
+            limits["memory"] += -limits["memory"] % _GIB
+        return cls(pool, tuple(limits.items()))
+
+    def edited(self, pool: NodePool) -> NodePool:
+        raised = {resource: max(amount, pool.limits.get(resource, 0)) for resource, amount in self.limits}
+        return replace(pool, limits={**pool.limits, **raised})
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        limits = {resource: exact_quantity(resource, amount) for resource, amount in self.limits}
+        noun = "limits" if len(limits) > 1 else "limit"
+        amounts = listed(list(limits.values()))
+        return self._setting(
+            "spec.limits",
+            limits,
+            summary=f"raise the {listed(list(limits))} {noun} of {named(self.target)} to {amounts}",
+            risk="The pool can grow larger.",
+        )
+
+
+class RaiseBudgets(PoolEdit):
+    kind = "budgets"
+    lifts = ("BudgetExhausted",)
+
+    positions: tuple[int, ...]  # in spec.disruption.budgets
+    nodes: int
+
+    @classmethod
+    def for_blocker(cls, blocked: BlockedNode) -> Self | None:
+        details = blocked.finding.details
+        if details["error"]:
+            return None
+        pool = blocked.engine.snapshot.pools[blocked.state.pool_name]
+        return cls.to_make_room(blocked.engine, pool, details["reason"])
+
+    @classmethod
+    def to_make_room(cls, engine: Engine, pool: NodePool, reason: budgets.Reason, *, nodes: int = 1) -> Self:
+        """Raises just the budgets that are in the way now, by just enough for that many nodes at once."""
+        allowance = engine.allowance(pool.name, reason)
+        wanted = len(allowance.consumers) + nodes
+        binding = budgets.binding(pool, reason, allowance.total, wanted - 1)
+        positions = (
+            position
+            for position, budget in enumerate(pool.budgets)
+            if budget in binding and budgets.is_active(budget, engine.now)
+        )
+        return cls(pool.name, tuple(positions), wanted)
+
+    def edited(self, pool: NodePool) -> NodePool:
+        raised = (
+            self._raised(budget) if position in self.positions else budget
+            for position, budget in enumerate(pool.budgets)
+        )
+        return replace(pool, budgets=tuple(raised))
+
+    def _raised(self, budget: Budget) -> Budget:
+        if budget.nodes.isdecimal() and int(budget.nodes) > self.nodes:
+            return budget
+        return replace(budget, nodes=str(self.nodes))
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        pool = snapshot.pools[self.pool]
+        before = [pool.budgets[position] for position in self.positions]
+        values = listed([budget.nodes for budget in before])
+        if before[0].schedule:
+            risk = "Nodes are disrupted in hours that were protected."
+        else:
+            risk = "More nodes are disrupted at once."
+        return self._setting(
+            "spec.disruption.budgets",
+            [_budget_json(budget) for budget in self.edited(pool).budgets],
+            summary=f"raise the disruption budget of {named(self.target)} from {values} to {self.nodes}",
+            risk=risk,
+        )
+
+    def sort_key(self, snapshot: Snapshot) -> tuple[str, Ref, str]:
+        return self.kind, self.target, repr(self.edited(snapshot.pools[self.pool]).budgets)
+
+
+def _budget_json(budget: Budget) -> dict[str, object]:
+    return {key: value for key, value in asdict(budget).items() if value is not None}

@@ -1,0 +1,18 @@
+"""Every class of edit, and which of them lift a finding."""
+
+from kubectl_consolidate.edits import controller, nodes, pdbs, pools, requirements, workloads
+from kubectl_consolidate.edits.base import BlockedNode, Edit
+
+EDIT_CLASSES: tuple[type[Edit], ...] = tuple(
+    member
+    for module in (controller, nodes, pdbs, pools, requirements, workloads)
+    for member in vars(module).values()
+    if isinstance(member, type) and issubclass(member, Edit) and hasattr(member, "kind")
+)
+
+
+def edits_that_lift(blocked: BlockedNode) -> list[Edit]:
+    """Returns alternatives, the one to try first leading. There are none if only waiting helps, or nothing does."""
+    classes = [each for each in EDIT_CLASSES if blocked.finding.code in each.lifts]
+    classes.sort(key=lambda each: each.rank)
+    return [edit for each in classes if (edit := each.for_blocker(blocked))]

@@ -1,0 +1,104 @@
+"""Edits of a NodePool's requirements."""
+
+from dataclasses import replace
+
+from kubectl_consolidate.cluster.meta import Expression, Ref
+from kubectl_consolidate.cluster.nodes import NodePool
+from kubectl_consolidate.cluster.requirements import as_integer, from_expression
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.edits.base import Description
+from kubectl_consolidate.edits.commands import patch_command
+from kubectl_consolidate.edits.pools import PoolEdit
+from kubectl_consolidate.findings.phrases import listed, named
+
+_MOST_VALUES_LISTED = 6
+
+
+class RequirementEdit(PoolEdit):
+    """The base of edits of the requirements on one label."""
+
+    key: str
+
+    def _edited_expression(self, expression: Expression) -> Expression:
+        raise NotImplementedError
+
+    def _summary_and_risk(self, old: Expression, new: Expression) -> tuple[str, str]:
+        raise NotImplementedError
+
+    def edited(self, pool: NodePool) -> NodePool:
+        requirements = (self._edited_expression(each) if each.key == self.key else each for each in pool.requirements)
+        return replace(pool, requirements=tuple(requirements))
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        pool = snapshot.pools[self.pool]
+        before, after = pool.requirements, self.edited(pool).requirements
+        changed = [position for position in range(len(before)) if before[position] != after[position]]
+        summary, risk = self._summary_and_risk(before[changed[0]], after[changed[0]])
+        patch = [
+            {"op": "replace", "path": f"/spec/template/spec/requirements/{position}", "value": _json(after[position])}
+            for position in changed
+        ]
+        summary = f"in {named(self.target)}, {summary}"
+        return Description(summary, "spec.template.spec.requirements", risk, patch_command(self.target, patch))
+
+    def sort_key(self, snapshot: Snapshot) -> tuple[str, Ref, str]:
+        return self.kind, self.target, repr(self.edited(snapshot.pools[self.pool]).requirements)
+
+
+class AllowValues(RequirementEdit):
+    """Widens the requirements on a label just enough to admit these values."""
+
+    kind = "requirements"
+
+    values: tuple[str, ...]
+
+    def _edited_expression(self, expression: Expression) -> Expression:
+        requirement, operator = from_expression(expression), expression.operator
+        missing = [value for value in self.values if not requirement.allows(value)]
+        if not missing:
+            return expression
+        if operator == "In":
+            return expression._replace(values=(*expression.values, *missing))
+        still_excluded = tuple(value for value in expression.values if value not in missing)
+        if operator == "NotIn" and still_excluded:
+            return expression._replace(values=still_excluded)
+        numbers = [number for number in map(as_integer, missing) if number is not None]
+        if operator in ("Gt", "Gte") and numbers:
+            bound = min(numbers) - 1 if operator == "Gt" else min(numbers)
+            return expression._replace(values=(str(max(bound, 0)),))
+        if operator in ("Lt", "Lte") and numbers:
+            bound = max(numbers) + 1 if operator == "Lt" else max(numbers)
+            return expression._replace(values=(str(bound),))
+        return expression._replace(operator="Exists", values=())
+
+    def _summary_and_risk(self, old: Expression, new: Expression) -> tuple[str, str]:
+        if old.operator in ("In", "NotIn"):
+            how = f"allow {listed(sorted(set(old.values) ^ set(new.values)), _MOST_VALUES_LISTED)}"
+        else:
+            how = " ".join((new.operator, *new.values))
+        return f"widen {self.key} to {how}", "Check that its workloads suit those types."
+
+
+class LowerMinValues(RequirementEdit):
+    kind = "requirements"
+
+    min_values: int
+
+    def _edited_expression(self, expression: Expression) -> Expression:
+        if expression.min_values and expression.min_values > self.min_values:
+            return expression._replace(min_values=self.min_values)
+        return expression
+
+    def _summary_and_risk(self, old: Expression, new: Expression) -> tuple[str, str]:
+        summary = f"lower minValues on {self.key} from {old.min_values} to {new.min_values}"
+        return summary, "Launches have fewer types to fall back on."
+
+
+def _json(expression: Expression) -> dict[str, object]:
+    fields = {
+        "key": expression.key,
+        "operator": expression.operator,
+        "values": expression.values,
+        "minValues": expression.min_values,
+    }
+    return {key: value for key, value in fields.items() if value}

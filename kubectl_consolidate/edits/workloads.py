@@ -1,0 +1,230 @@
+"""Edits of workloads and their pods."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Self
+
+from kubectl_consolidate.churn.forecast import Forecast
+from kubectl_consolidate.churn.ignoring import ignoring_churn
+from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.owners import workload_of
+from kubectl_consolidate.cluster.pods import Container, Pod, PodShape
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.edits.base import BlockedNode, Description, Edit
+from kubectl_consolidate.edits.commands import (
+    command_on,
+    exact_quantity,
+    in_namespace_of,
+    patch_command,
+    resource_name,
+    set_field_command,
+)
+from kubectl_consolidate.edits.reverters import RevertedByAutoscaler, Reverter, manager_of
+from kubectl_consolidate.findings.phrases import listed, named
+from kubectl_consolidate.scheduling.preferences import without_preferences
+
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+_PREFERENCE_NAMES = {
+    "nodeAffinity": "preferred nodeAffinity",
+    "podAffinity": "preferred podAffinity",
+    "podAntiAffinity": "preferred podAntiAffinity",
+    "topologySpreadConstraints": "ScheduleAnyway spread",
+}
+_KINDS_THAT_ROLL_OUT = ("Deployment", "StatefulSet", "DaemonSet")
+_RESTARTS = "Its pods restart."
+
+
+class WorkloadEdit(Edit):
+    """The base of edits of one workload. A pod that nothing owns is its own workload."""
+
+    workload: Ref
+
+    @property
+    def target(self) -> Ref:
+        return self.workload
+
+    def reverter(self, snapshot: Snapshot) -> Reverter | None:
+        workload = snapshot.workloads.get(self.workload)
+        return manager_of(self.workload, workload.managed_by) if workload else None
+
+    def _owns(self, pod: Pod, snapshot: Snapshot) -> bool:
+        return pod.namespace == self.workload.namespace and workload_of(pod, snapshot.workloads) == self.workload
+
+    def _with_each_pod(self, snapshot: Snapshot, edited: Callable[[Pod], Pod]) -> Snapshot:
+        return replace(snapshot, pods=tuple(edited(pod) if self._owns(pod, snapshot) else pod for pod in snapshot.pods))
+
+
+class AddReplica(WorkloadEdit):
+    """Scales a Deployment to one replica more than its PDB demands."""
+
+    kind = "scale"
+    lifts = ("PDBBlocks",)
+
+    replicas: int  # afterwards
+    pdb: Ref
+
+    @classmethod
+    def for_blocker(cls, blocked: BlockedNode) -> Self | None:
+        """Suits only a healthy Deployment that runs exactly as many replicas as its PDB demands."""
+        details = blocked.finding.details
+        if details["cause"] != "no-spare-replica" or not (details["minAvailable"] or "").isdigit():
+            return None
+        if len(details["workloads"]) != 1:
+            return None
+        workload = blocked.engine.snapshot.workloads.get(details["workloads"][0])
+        if workload is None or workload.ref.kind != "Deployment":
+            return None
+        if not workload.replicas == details["requiredPods"] == details["healthyPods"]:
+            return None
+        return cls(workload.ref, details["requiredPods"] + 1, blocked.finding.objects[0])
+
+    def apply(self, snapshot: Snapshot) -> Snapshot:
+        """Adds a pending pod, and gives the PDB the status that it will have once that pod runs."""
+        model = next(pod for pod in snapshot.pods if pod.active and self._owns(pod, snapshot))
+        name = f"{model.name}-new"
+        extra = model._replace(
+            name=name, uid=name, node_name="", phase="Pending", unschedulable=True, created_at=snapshot.now
+        )
+        pdbs = (
+            replace(pdb, expected=self.replicas, healthy=self.replicas, allowed=1) if pdb.ref == self.pdb else pdb
+            for pdb in snapshot.pdbs
+        )
+        return replace(snapshot, pods=(*snapshot.pods, extra), pdbs=tuple(pdbs))
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        return Description(
+            summary=f"set replicas: {self.replicas} on {named(self.workload)}",
+            field="spec.replicas",
+            risk="The extra replica needs room.",
+            arguments=command_on(self.workload, "scale", f"--replicas={self.replicas}"),
+        )
+
+    def reverter(self, snapshot: Snapshot) -> Reverter | None:
+        for autoscaler in snapshot.autoscalers:
+            if autoscaler.target == self.workload and autoscaler.min_replicas < self.replicas:
+                return RevertedByAutoscaler(autoscaler.ref)
+        return super().reverter(snapshot)
+
+
+class RemovePodDoNotDisrupt(WorkloadEdit):
+    kind = "pod-annotation"
+    lifts = ("PodDoNotDisrupt",)
+
+    @classmethod
+    def for_blocker(cls, blocked: BlockedNode) -> Self:
+        return cls(blocked.finding.details["workload"])
+
+    def apply(self, snapshot: Snapshot) -> Snapshot:
+        return self._with_each_pod(snapshot, lambda pod: pod._replace(do_not_disrupt=None))
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        target = self.workload
+        summary = f"remove annotation {DO_NOT_DISRUPT} from {named(target)}"
+        risk = "Its pods can be evicted in mid-work."
+        workload = snapshot.workloads.get(target)
+        if workload and workload.template_do_not_disrupt and target.kind in _KINDS_THAT_ROLL_OUT:
+            field = "spec.template.metadata.annotations"
+            arguments = set_field_command(target, field, {DO_NOT_DISRUPT: None})
+            return Description(summary, field, f"{risk} {_RESTARTS}", arguments)
+        annotated = [pod for pod in snapshot.pods if pod.do_not_disrupt is not None]
+        names = [resource_name(pod.ref) for pod in annotated if pod.active and self._owns(pod, snapshot)]
+        if target.kind != "Pod":
+            risk += " New pods may have it again."
+        arguments = in_namespace_of(target, "annotate", *names, f"{DO_NOT_DISRUPT}-")
+        return Description(summary, "metadata.annotations", risk, arguments)
+
+
+class LowerRequest(WorkloadEdit):
+    kind = "request"
+
+    container: str
+    resource: str
+    before: int
+    after: int
+
+    def apply(self, snapshot: Snapshot) -> Snapshot:
+        return self._with_each_pod(snapshot, self._edited_pod)
+
+    def _edited_pod(self, pod: Pod) -> Pod:
+        containers = tuple(map(self._edited_container, pod.shape.containers))
+        return pod._replace(shape=replace(pod.shape, containers=containers))
+
+    def _edited_container(self, container: Container) -> Container:
+        if container.name != self.container:
+            return container
+        requests = {**dict(container.requests), self.resource: self.after}
+        return container._replace(requests=tuple(sorted(requests.items())), in_status=None)
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        before, after = exact_quantity(self.resource, self.before), exact_quantity(self.resource, self.after)
+        return Description(
+            summary=f"lower the {self.resource} request of {named(self.workload)} from {before} to {after}",
+            field=f"spec.template.spec.containers[{self.container}].resources.requests.{self.resource}",
+            risk=f"Check its real usage first. {_RESTARTS}",
+            arguments=command_on(
+                self.workload, "set resources", "-c", self.container, f"--requests={self.resource}={after}"
+            ),
+        )
+
+
+class RunElsewhere(WorkloadEdit):
+    """Moves a workload to other nodes, so that its pods no longer reset these nodes' timers."""
+
+    kind = "churn"
+    lifts = ("ConsolidateAfter", "MarkFlaps")
+    rank = 1
+    affects_churn = True
+
+    @classmethod
+    def for_blocker(cls, blocked: BlockedNode) -> Self | None:
+        return cls.against_churn(blocked.forecast)
+
+    @classmethod
+    def against_churn(cls, forecast: Forecast | None) -> Self | None:
+        """Picks the worst of the workloads that keep a timer from running out, if any do."""
+        if forecast is None or not forecast.starves or not forecast.culprits:
+            return None
+        return cls(forecast.culprits[0])
+
+    def apply(self, snapshot: Snapshot) -> Snapshot:
+        return ignoring_churn(snapshot, self.workload)
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        template = "spec.jobTemplate.spec.template" if self.workload.kind == "CronJob" else "spec.template"
+        return Description(
+            summary=f"run {named(self.workload)} elsewhere, with a nodeSelector",
+            field=f"{template}.spec.nodeSelector",
+            risk="It needs room there (not priced here) and resets those timers.",
+        )
+
+
+class DropPreferences(WorkloadEdit):
+    kind = "preferences"
+
+    def apply(self, snapshot: Snapshot) -> Snapshot:
+        return self._with_each_pod(snapshot, lambda pod: pod._replace(shape=without_preferences(pod.shape)))
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        workload = snapshot.workloads.get(self.workload)
+        paths = list(_preference_paths(workload.template)) if workload and workload.template else []
+        names = [name for field, name in _PREFERENCE_NAMES.items() if any(field in path for path in paths)]
+        patch = [{"op": "remove", "path": f"/spec/template/spec/{path}"} for path in paths]
+        return Description(
+            summary=f"drop the {listed(names) or 'scheduling preferences'} of {named(self.workload)}",
+            field="spec.template.spec",
+            risk=f"Its replicas may share one node or zone. {_RESTARTS}",
+            arguments=patch_command(self.workload, patch) if patch else (),
+        )
+
+
+def _preference_paths(shape: PodShape) -> Iterator[str]:
+    if shape.preferred_terms:
+        yield f"affinity/nodeAffinity/{_PREFERRED}"
+    for field, terms in (("podAffinity", shape.affinity), ("podAntiAffinity", shape.anti_affinity)):
+        if any(term.weight is not None for term in terms):
+            yield f"affinity/{field}/{_PREFERRED}"
+    # From the last, so that each index still holds when its turn comes.
+    for position in reversed(range(len(shape.spreads))):
+        if not shape.spreads[position].required:
+            yield f"topologySpreadConstraints/{position}"
