@@ -4,7 +4,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from kubectl_consolidate.cli.options import Options, with_options
+from kubectl_consolidate.cli import completers
+from kubectl_consolidate.cli.flags import with_options
+from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.errors import ConsolidateError, UsageError
 
 if TYPE_CHECKING:
@@ -25,10 +27,17 @@ def _check_region(_ctx: click.Context, _: click.Parameter, region: str | None) -
     return region
 
 
+@with_options(sort_fields=(".instanceType", ".onDemandPrice", ".allocatable.cpu", ".allocatable.memory"))
 @click.group(invoke_without_command=True, subcommand_metavar="[refresh]", epilog=_EXAMPLES)
-@click.option("--nodepool", "pools", metavar="NAME", multiple=True, help="Only the types that this NodePool allows")
+@click.option(
+    "--nodepool",
+    "pools",
+    metavar="NAME",
+    multiple=True,
+    help="Only the types that this NodePool allows",
+    shell_complete=completers.node_pools,
+)
 @click.option("--region", metavar="REGION", callback=_check_region, help="Show an AWS region, without a cluster")
-@with_options
 def command(options: Options, pools: tuple[str, ...], region: str | None) -> None:
     """Show the instance types that the NodePools can launch, their prices, and the prices' source and age."""
     from kubectl_consolidate.analysis.catalog import list_catalog
@@ -37,16 +46,17 @@ def command(options: Options, pools: tuple[str, ...], region: str | None) -> Non
     from kubectl_consolidate.report.output import emit
     from kubectl_consolidate.report.terminal import warn
 
-    if region and (pools or options.files or options.catalog):
+    if region and (pools or options.input.files or options.input.catalog):
         raise UsageError("--region reads no cluster, so it cannot go with --nodepool, -f or --catalog")
-    if options.what_ifs:
+    if options.evaluation.what_ifs:
         raise UsageError("--what-if does not apply to catalog")
-    snapshot, market = _region_alone(options, region) if region else load(options)
-    report = CatalogReport(list_catalog(snapshot, market, pools), options.discount, has_cluster=not region)
+    inputs = _region_alone(options, region) if region else load(options)
+    snapshot, market = inputs.snapshot, inputs.market
+    report = CatalogReport(list_catalog(snapshot, market, pools), options.output.discount, has_cluster=not region)
     for warning in report.warnings:
         warn(warning)
     names = [each.instance_type.name for each in report.listing.types]
-    emit(options, document=report.document, text=report.show, names=names)
+    emit(options.output, document=report.document, text=report.show, names=names)
 
 
 def _region_alone(options: Options, region: str) -> "Inputs":
@@ -58,8 +68,8 @@ def _region_alone(options: Options, region: str) -> "Inputs":
     from kubectl_consolidate.sources.aws.loading import load_aws_pricing
     from kubectl_consolidate.sources.prices import read_scrape
 
-    now = parse_now(options.now) or time.time()
-    market = load_aws_pricing(region, read_scrape(options.prices) if options.prices else None)
+    now = parse_now(options.evaluation.now) or time.time()
+    market = load_aws_pricing(region, read_scrape(options.input.prices) if options.input.prices else None)
     snapshot = with_default_pool(Snapshot(now, warnings=market.warnings), market)
     if not snapshot.pools:
         raise ConsolidateError(
@@ -68,9 +78,9 @@ def _region_alone(options: Options, region: str) -> "Inputs":
     return Inputs(snapshot, market)
 
 
+@with_options()
 @command.command()
 @click.option("--region", metavar="REGION", callback=_check_region, help="The AWS region. Default: the cluster's")
-@with_options
 def refresh(options: Options, region: str | None) -> None:
     """Fetch an AWS region's instance types and prices for later runs.
 
@@ -94,4 +104,4 @@ def refresh(options: Options, region: str | None) -> None:
     with progress_line() as progress:
         fetched = fetch_region(region, time.time(), progress)
     report = RefreshReport(fetched, str(save_region(fetched)))
-    emit(options, document=report.document, text=report.show, names=[region])
+    emit(options.output, document=report.document, text=report.show, names=[region])

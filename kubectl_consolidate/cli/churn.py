@@ -2,7 +2,9 @@
 
 import click
 
-from kubectl_consolidate.cli.options import Options, with_options
+from kubectl_consolidate.cli import completers
+from kubectl_consolidate.cli.flags import with_options
+from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.errors import NEEDS_ACTION, UsageError
 
 _EXAMPLES = """\b
@@ -26,13 +28,20 @@ def _seconds(_ctx: click.Context, _: click.Parameter, text: str | None) -> float
     return seconds
 
 
+@with_options(sort_fields=(".node", ".nodePool", ".savings"))
 @click.command("churn", epilog=_EXAMPLES)
-@click.argument("nodes", nargs=-1, metavar="[NODE...]")
-@click.option("--nodepool", "pools", metavar="NAME", multiple=True, help="Only the nodes of this NodePool")
+@click.argument("nodes", nargs=-1, metavar="[NODE...]", shell_complete=completers.nodes)
+@click.option(
+    "--nodepool",
+    "pools",
+    metavar="NAME",
+    multiple=True,
+    help="Only the nodes of this NodePool",
+    shell_complete=completers.node_pools,
+)
 @click.option("--since", metavar="DURATION", callback=_seconds, help="Count and draw only recent resets, such as 30m")
 @click.option("-w", "--watch", is_flag=True, help="Print each reset as it happens, until Ctrl-C")
 @click.option("--record", metavar="FILE", help="With --watch, append every reset to a file that -f reads back")
-@with_options
 def command(
     options: Options,
     nodes: tuple[str, ...],
@@ -58,9 +67,14 @@ def command(
 
     scenario = load_scenario(options, recording_suffices=True)
     request = ChurnRequest(
-        nodes, pools, since, options.discount, now_given=bool(options.now), check_action=options.exit_code
+        nodes,
+        pools,
+        since,
+        options.output.discount,
+        now_given=bool(options.evaluation.now),
+        check_action=options.output.exit_code,
     )
     compared = analyze_churn(scenario, request)
-    print_churn(compared, start_report(options, compared.report.snapshot, scenario.market), options)
+    print_churn(compared, start_report(options, compared.report.snapshot, scenario.market), options.output)
     if compared.report.needs_action:
         raise SystemExit(NEEDS_ACTION)

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import click
 
-from kubectl_consolidate.cli.options import Options, with_options
+from kubectl_consolidate.cli.flags import with_options
+from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.errors import UsageError
 
 SNAPSHOT = os.path.join(os.path.dirname(__file__), "data", "demo.json")
@@ -17,8 +18,8 @@ _TOUR = {
 }
 
 
+@with_options()
 @click.command("demo")
-@with_options
 def command(options: Options) -> None:
     """Show the main commands on a small made-up cluster that comes with the plugin.
 
@@ -31,17 +32,17 @@ def command(options: Options) -> None:
     from kubectl_consolidate.cli.what_ifs import load_scenario
     from kubectl_consolidate.report.terminal import Screen
 
-    if options.files:
+    if options.input.files:
         raise UsageError("demo reads its own snapshot; use why or plan with -f")
-    options = options._replace(files=(SNAPSHOT,))
+    options = replace(options, input=replace(options.input, files=(SNAPSHOT,)))
     scenario = load_scenario(options)
     scenario = replace(scenario, snapshot=replace(scenario.snapshot, context="demo"))
-    if options.output not in ("", "wide"):
+    if options.output.format not in ("", "wide"):
         why.answer(options, scenario)
         return
 
     def announce(comment: str, words: str, *, first: bool = False) -> None:
-        screen = Screen.for_stdout(options.color)
+        screen = Screen.for_stdout(options.output.color)
         if not first:
             screen.line()
         screen.line(f"# {comment}", style="dim")

@@ -2,12 +2,19 @@
 
 import click
 
-from kubectl_consolidate.cli.options import Options, with_options
+from kubectl_consolidate.cli.flags import with_options
+from kubectl_consolidate.cli.options import Options
 
 
+def _complete_codes(_ctx: click.Context, _param: click.Parameter, _typed: str) -> list[str]:
+    from kubectl_consolidate.report.codes import CODES
+
+    return sorted(CODES)
+
+
+@with_options()
 @click.command("explain")
-@click.argument("codes", nargs=-1, metavar="[CODE...]")
-@with_options
+@click.argument("codes", nargs=-1, metavar="[CODE...]", shell_complete=_complete_codes)
 def command(options: Options, codes: tuple[str, ...]) -> None:
     """Say what a finding's code means, and the usual remedies. With no code, list them all."""
     from kubectl_consolidate.report.codes import CODES
@@ -16,4 +23,4 @@ def command(options: Options, codes: tuple[str, ...]) -> None:
 
     chosen = [find_code(code) for code in codes] or list(CODES)
     show = show_codes if codes else show_list
-    emit(options, document=lambda: codes_json(chosen), text=lambda screen: show(screen, chosen), names=chosen)
+    emit(options.output, document=lambda: codes_json(chosen), text=lambda screen: show(screen, chosen), names=chosen)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 import click
 
-from kubectl_consolidate.cli.options import FLAG_GROUPS, GLOBAL_FLAGS
+from kubectl_consolidate.cli.flags import FLAG_GROUPS, GLOBAL_FLAGS
 from kubectl_consolidate.cli.words import COMMANDS, PROGRAM, subcommands
 
 _WIDTH = 80

@@ -4,14 +4,13 @@ import time
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
 
 from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.cli.progress import progress_line
 from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.cluster.times import parse_duration, parse_time
+from kubectl_consolidate.cluster.times import parse_time
 from kubectl_consolidate.errors import UsageError
 from kubectl_consolidate.findings.units import plural
 from kubectl_consolidate.findings.warnings.live import MetricsNotRead
@@ -21,19 +20,17 @@ from kubectl_consolidate.sources.files.reader import read_files
 from kubectl_consolidate.sources.metadata import SourceMetadata
 from kubectl_consolidate.sources.parse import Collector
 from kubectl_consolidate.sources.prices import Scrape, read_scrape
-
-if TYPE_CHECKING:
-    from kubectl_consolidate.sources.live.api import Api
+from kubectl_consolidate.value import Value
 
 _COUNTED = ("Node", "Pod", "Event")
 
 
-class Inputs(NamedTuple):
+class Inputs(Value):
     snapshot: Snapshot
     market: PricingData
 
 
-class Capture(NamedTuple):
+class Capture(Value):
     inputs: Inputs
     scrape: Scrape | None  # the one in use
 
@@ -46,11 +43,11 @@ def load(options: Options) -> Inputs:
 def capture(options: Options, collector: Collector) -> Capture:
     """`load` for a command that saves what it reads. The collector is given every raw object."""
     # A mistake in a flag should not wait for a long read.
-    now = parse_now(options.now)
-    with_overrides(Settings(), version=options.karpenter_version, gates=options.feature_gates)
-    scrape = read_scrape(options.prices) if options.prices else None
+    now = parse_now(options.evaluation.now)
+    with_overrides(Settings(), version=options.evaluation.karpenter_version, gates=options.evaluation.feature_gates)
+    scrape = read_scrape(options.input.prices) if options.input.prices else None
 
-    saved = read_files(options.files, collector) if options.files else _read_cluster(options, collector)
+    saved = read_files(options.input.files, collector) if options.input.files else _read_cluster(options, collector)
     if scrape:
         kept = tuple(warning for warning in saved.warnings if not isinstance(warning, MetricsNotRead))
         saved = replace(saved, warnings=kept)
@@ -59,35 +56,27 @@ def capture(options: Options, collector: Collector) -> Capture:
     scrape = scrape or saved.scrape
     snapshot = corrected(
         replace(saved.snapshot(collector, now=now), counters=scrape.counters if scrape else None),
-        version=options.karpenter_version,
-        gates=options.feature_gates,
+        version=options.evaluation.karpenter_version,
+        gates=options.evaluation.feature_gates,
         running=parse_version(states_version.version) if states_version else None,
     )
-    market = load_pricing(snapshot, scrape, options.catalog, saved.catalog)
+    market = load_pricing(snapshot, scrape, options.input.catalog, saved.catalog)
     warnings = tuple(dict.fromkeys((*snapshot.warnings, *market.warnings)))
     return Capture(Inputs(replace(snapshot, warnings=warnings), market), scrape)
 
 
-def open_api(options: Options, *, patient: bool = True) -> "Api":
-    """An Api that is not patient never retries and never prompts, as shell completion needs."""
-    from kubectl_consolidate.sources.live.api import connect
-    from kubectl_consolidate.sources.live.kubeconfig import ConnectionFlags
-
-    flags = ConnectionFlags(**{name: getattr(options, name) for name in ConnectionFlags._fields})
-    return connect(flags._replace(request_timeout=_request_timeout(options.request_timeout)), patient=patient)
-
-
 def _read_cluster(options: Options, collector: Collector) -> SourceMetadata:
+    from kubectl_consolidate.sources.live.api import connect
     from kubectl_consolidate.sources.live.reader import read_cluster
 
-    with closing(open_api(options)) as api, progress_line() as show:
+    with closing(connect(options.connection)) as api, progress_line() as show:
 
         def show_counts(counts: Mapping[str, int]) -> None:
             so_far = ", ".join(plural(counts.get(kind, 0), kind.lower()) for kind in _COUNTED)
             show(f"Reading {so_far} from {api.context}")
 
         show(f"Connecting to {api.context}")
-        reading = read_cluster(api, collector, metrics=not options.prices, progress=show_counts)
+        reading = read_cluster(api, collector, metrics=not options.input.prices, progress=show_counts)
     # Whole seconds, as a snapshot file stores them, so that a replay gives the same report.
     return SourceMetadata(
         captured_at=time.time() // 1,
@@ -103,15 +92,3 @@ def parse_now(text: str | None) -> float | None:
         return None if text is None else parse_time(text)
     except ValueError as error:
         raise UsageError(f"--now: {error}") from None
-
-
-def _request_timeout(text: str | None) -> float | None:
-    if text is None:
-        return None
-    try:
-        seconds = parse_duration(f"{text}s" if text.isdecimal() else text)
-    except ValueError as error:
-        raise UsageError(f"--request-timeout: {error}") from None
-    if seconds < 0:
-        raise UsageError("--request-timeout cannot be negative")
-    return seconds

@@ -58,7 +58,7 @@ def run(words: Sequence[str]) -> int:
 
 def _dispatch(words: Sequence[str]) -> int:
     if words and words[0] == "__complete":
-        from kubectl_consolidate.cli.complete import answer
+        from kubectl_consolidate.cli.shell_protocol import answer
 
         return _print(answer(words[1:]))
     name, rest = take_first_argument(words)

@@ -1,159 +1,47 @@
-"""The flags that every command takes."""
+"""The values of the flags that every command takes, in the four groups of the help page."""
 
-import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from inspect import get_annotations
+from typing import Any, TypeVar
 
-import click
+from kubectl_consolidate.report.options import OutputOptions
+from kubectl_consolidate.sources.connection import ConnectionFlags
+from kubectl_consolidate.value import Value
 
-from kubectl_consolidate.errors import UsageError
-
-FORMATS = ("wide", "name", "json", "yaml", "jsonpath=", "jsonpath-as-json=", "custom-columns=")
-EXTRA_FORMATS = {"plan": ("html",)}
+Group = TypeVar("Group", bound=Value)
 
 
-class Options(NamedTuple):
-    kubeconfig: str | None = None
-    context: str | None = None
-    cluster: str | None = None
-    user: str | None = None
-    server: str | None = None
-    token: str | None = None
-    as_user: str | None = None
-    as_groups: tuple[str, ...] = ()
-    certificate_authority: str | None = None
-    insecure_skip_tls_verify: bool = False
-    request_timeout: str | None = None
-
-    files: tuple[str, ...] = ()
+class InputOptions(Value):
+    files: tuple[str, ...] = ()  # none means the live cluster
     prices: str | None = None
     catalog: str | None = None
 
+
+class EvaluationOptions(Value):
     now: str | None = None
     karpenter_version: str | None = None
     feature_gates: str | None = None
     what_ifs: tuple[str, ...] = ()
     min_price_improvements: tuple[str, ...] = ()
 
-    output: str = ""
-    no_headers: bool = False
-    sort_by: str | None = None
-    color: str = "auto"
-    discount: float = 0.0  # percent
-    exit_code: bool = False
+
+class Options(Value):
+    """Only `cli` sees this. Other layers are given one group, or a request of their own."""
+
+    connection: ConnectionFlags = ConnectionFlags()
+    input: InputOptions = InputOptions()
+    evaluation: EvaluationOptions = EvaluationOptions()
+    output: OutputOptions = OutputOptions()
+
+    @staticmethod
+    def take_from(values: dict[str, Any]) -> "Options":
+        """Removes the global flags from a command's parsed values, leaving the command's own."""
+        return Options(
+            _take(ConnectionFlags, values),
+            _take(InputOptions, values),
+            _take(EvaluationOptions, values),
+            _take(OutputOptions, values),
+        )
 
 
-def formats_of(command: str | None) -> tuple[str, ...]:
-    return FORMATS + EXTRA_FORMATS.get(command or "", ())
-
-
-def _check_output(ctx: click.Context, _: click.Parameter, value: str) -> str:
-    name, equals, template = value.partition("=")
-    formats = formats_of(ctx.command.name)
-    if f"{name}=" in formats:
-        from kubectl_consolidate.report.output import template_printer
-
-        template_printer(name, template)
-    elif value and (equals or name not in formats):
-        raise UsageError(f"unknown output format {value!r}: use one of {', '.join(formats).replace('=', '=...')}")
-    return value
-
-
-def _check_sort_by(_ctx: click.Context, _: click.Parameter, value: str | None) -> str | None:
-    if value:
-        from kubectl_consolidate.report.formats.columns import field_path
-
-        field_path(value)
-    return value
-
-
-def parse_percent(text: str, flag: str) -> float:
-    try:
-        percent = float(text.removesuffix("%"))
-    except ValueError:
-        percent = -1
-    if not 0 <= percent <= 100:
-        raise UsageError(f"{flag} takes a percentage from 0 to 100, not {text!r}")
-    return percent
-
-
-def _percent(_ctx: click.Context, _: click.Parameter, value: str) -> float:
-    return parse_percent(value, "--discount")
-
-
-def _join(_ctx: click.Context, _: click.Parameter, values: tuple[str, ...]) -> str | None:
-    return ",".join(values) or None
-
-
-def _flag(names: str, metavar: str | None, text: str, **settings: Any) -> click.Option:
-    return click.Option(names.split(), metavar=metavar, help=text, is_flag=None if metavar else True, **settings)
-
-
-FLAG_GROUPS = {
-    "Input": (
-        _flag("-f --filename files", "PATH", "Read a snapshot, kubectl dump, folder or - (stdin)", multiple=True),
-        _flag("--prices", "PATH", "A saved scrape of Karpenter's /metrics"),
-        _flag("--catalog", "FILE", "Instance types and prices for another provider"),
-    ),
-    "Evaluation": (
-        _flag("--now", "TIME", "Evaluate at this RFC 3339 time"),
-        _flag("--karpenter-version", "VERSION", "Correct the detected version, such as 1.8.2"),
-        _flag("--feature-gates", "A=true,...", "Correct the detected feature gates", multiple=True, callback=_join),
-        _flag(
-            "--what-if what_ifs",
-            "KEY=VALUE",
-            "Evaluate a changed cluster. Keys: consolidate-after, policy, feature-gates, karpenter-version, "
-            "ignore, manifest, churn-ignored",
-            multiple=True,
-        ),
-        _flag(
-            "--min-price-improvement min_price_improvements",
-            "[POOL=]PERCENT",
-            "Refuse replacements that save less. No Karpenter release has this setting",
-            multiple=True,
-        ),
-    ),
-    "Output": (
-        _flag(
-            "-o --output",
-            "FORMAT",
-            "wide, name, json, yaml, jsonpath=..., jsonpath-as-json=... or custom-columns=...; for plan also html",
-            default="",
-            callback=_check_output,
-        ),
-        _flag("--no-headers", None, "Leave out the heading row of tables"),
-        _flag("--sort-by", "JSONPATH", "Sort by a field of the JSON items, such as .price", callback=_check_sort_by),
-        _flag(
-            "--color", "WHEN", "auto, always or never", default="auto", type=click.Choice(["auto", "always", "never"])
-        ),
-        _flag("--discount", "PERCENT", "Lower the on-demand figures shown", default="0", callback=_percent),
-        _flag("--exit-code", None, "Exit 3 if a selected node is unknown, or blocked by what waiting will not clear"),
-    ),
-    "Connection": (
-        _flag("--kubeconfig", "FILE", "The kubeconfig file to use"),
-        _flag("--context", "NAME", "The kubeconfig context to use"),
-        _flag("--cluster", "NAME", "The kubeconfig cluster to use"),
-        _flag("--user", "NAME", "The kubeconfig user to use"),
-        _flag("-s --server", "URL", "The address of the API server"),
-        _flag("--token", "TOKEN", "A bearer token for the API server"),
-        _flag("--as as_user", "USER", "The user to impersonate"),
-        _flag("--as-group as_groups", "GROUP", "A group to impersonate", multiple=True),
-        _flag("--certificate-authority", "FILE", "The certificate file of the server's authority"),
-        _flag("--insecure-skip-tls-verify", None, "Do not check the server's certificate"),
-        _flag("--request-timeout", "DURATION", "How long to wait for one request, such as 30s"),
-    ),
-}
-GLOBAL_FLAGS = tuple(flag for flags in FLAG_GROUPS.values() for flag in flags)
-
-
-def with_options(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Add the global flags to a command, and pass them as its first argument. Goes below `@click.command`."""
-
-    @functools.wraps(function)
-    def collect(*args: Any, **values: Any) -> Any:
-        options = Options(**{name: values.pop(name) for name in Options._fields})
-        return function(options, *args, **values)
-
-    # click gathers the parameters of stacked decorators here, last first.
-    vars(collect)["__click_params__"] = [*reversed(GLOBAL_FLAGS), *getattr(function, "__click_params__", ())]
-    return collect
+def _take(group: type[Group], values: dict[str, Any]) -> Group:
+    return group(**{name: values.pop(name) for name in get_annotations(group) if name in values})

@@ -11,6 +11,5 @@ def start_report(options: Options, snapshot: Snapshot, market: PricingData) -> C
     """Prints the snapshot's warnings, and returns what the report needs to show money, times and commands."""
     for warning in snapshot.warnings:
         warn(warning.text)
-    chosen = {"kubeconfig": options.kubeconfig, "context": options.context, "cluster": options.cluster}
-    flags = tuple(f"--{name}={value}" for name, value in chosen.items() if value)
-    return Context(snapshot, market.source, options.discount, options.what_ifs, flags)
+    flags = options.connection.for_kubectl()
+    return Context(snapshot, market.source, options.output.discount, options.evaluation.what_ifs, flags)

@@ -5,14 +5,15 @@ import sys
 
 import click
 
-from kubectl_consolidate.cli.options import Options, with_options
+from kubectl_consolidate.cli.flags import with_options
+from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.errors import ConsolidateError, UsageError
 
 
+@with_options()
 @click.command("snapshot")
 @click.argument("file")
 @click.option("--redact", is_flag=True, help="Replace names, label values and IDs, leaving every verdict as it is")
-@with_options
 def command(options: Options, file: str, redact: bool) -> None:
     """Save everything the other commands need, to replay with -f or attach to a bug report.
 
@@ -28,7 +29,8 @@ def command(options: Options, file: str, redact: bool) -> None:
 
     _check_request(options, file)
     collector = SlimCollector()
-    (snapshot, market), scrape = capture(options, collector)
+    captured = capture(options, collector)
+    snapshot, market, scrape = captured.inputs.snapshot, captured.inputs.market, captured.scrape
     header, lines = header_of(snapshot, market, scrape), collector.lines(snapshot.lease)
     pieces = snapshot_text(*(redaction.redact(header, lines) if redact else (header, lines)), redacted=redact)
     for warning in snapshot.warnings:
@@ -43,7 +45,7 @@ def command(options: Options, file: str, redact: bool) -> None:
 
 def _check_request(options: Options, file: str) -> None:
     """Before the read, which can take minutes."""
-    if options.what_ifs or options.min_price_improvements:
+    if options.evaluation.what_ifs or options.evaluation.min_price_improvements:
         raise UsageError("a snapshot holds the cluster as it is; give --what-if and --min-price-improvement on replay")
     if file == "-":
         return
@@ -51,6 +53,6 @@ def _check_request(options: Options, file: str) -> None:
         raise ConsolidateError(f"cannot write {file}: its folder does not exist")
     if os.path.exists(file or ".") and not os.path.isfile(file):
         raise ConsolidateError(f"cannot write {file}: it is not a regular file. For standard output, use -")
-    sources = filter(None, (*options.files, options.prices, options.catalog))
+    sources = filter(None, (*options.input.files, options.input.prices, options.input.catalog))
     if os.path.exists(file) and any(os.path.exists(each) and os.path.samefile(each, file) for each in sources):
         raise UsageError(f"{file} is also an input; choose another name for the snapshot")

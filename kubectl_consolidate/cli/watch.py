@@ -9,13 +9,15 @@ from contextlib import ExitStack, closing, contextmanager
 
 from kubectl_consolidate.analysis.selection import select_nodes
 from kubectl_consolidate.churn.reset_counts import ResetCounts
-from kubectl_consolidate.cli.loading import load, open_api
+from kubectl_consolidate.cli.loading import load
 from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.cluster.recording import WatchEvent
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.errors import UsageError
 from kubectl_consolidate.report.churn.watch import show_event, show_summary
+from kubectl_consolidate.report.options import OutputOptions
 from kubectl_consolidate.report.terminal import Screen, tell, warn
+from kubectl_consolidate.sources.live.api import connect
 from kubectl_consolidate.sources.live.watch import Notice, Watch
 from kubectl_consolidate.sources.recording import Recorder, record_of
 
@@ -31,10 +33,12 @@ def watch_churn(options: Options, names: Sequence[str], pools: Sequence[str], re
     shown = _selection(options, names, pools)
     gc.enable()
     with ExitStack() as stack:
-        api = stack.enter_context(closing(open_api(options)))
+        api = stack.enter_context(closing(connect(options.connection)))
         watch = Watch(api)
         recorder = stack.enter_context(closing(Recorder(record_path))) if record_path else None
-        screen = Screen.for_stdout(options.color, wide=options.output == "wide", headers=not options.no_headers)
+        screen = Screen.for_stdout(
+            options.output.color, wide=options.output.format == "wide", headers=not options.output.no_headers
+        )
         counts = ResetCounts()
         stack.enter_context(_stopping_on_signals(watch.stop))
         tell(f"Watching {api.context}. Press Ctrl-C to stop and see a summary.")
@@ -47,24 +51,24 @@ def watch_churn(options: Options, names: Sequence[str], pools: Sequence[str], re
                 recorder.write(entry)
             if isinstance(entry, WatchEvent) and shown(entry):
                 counts.add(entry)
-                _print(entry, screen, options)
-    if options.output != "json":
+                _print(entry, screen, options.output)
+    if options.output.format != "json":
         show_summary(screen, counts, time.time() - watch.started_at)
         screen.flush()
 
 
 def _check_flags(options: Options) -> None:
     unusable = {
-        "-f": options.files,
-        "--now": options.now,
-        "--what-if": options.what_ifs,
-        "--sort-by": options.sort_by,
-        "--exit-code": options.exit_code,
+        "-f": options.input.files,
+        "--now": options.evaluation.now,
+        "--what-if": options.evaluation.what_ifs,
+        "--sort-by": options.output.sort_by,
+        "--exit-code": options.output.exit_code,
     }
     for flag, given in unusable.items():
         if given:
             raise UsageError(f"--watch follows a live cluster as it is, so it cannot be used with {flag}")
-    if options.output not in ("", "wide", "json"):
+    if options.output.format not in ("", "wide", "json"):
         raise UsageError("--watch prints text, -o wide or -o json")
 
 
@@ -72,12 +76,13 @@ def _selection(options: Options, names: Sequence[str], pools: Sequence[str]) -> 
     """A NodePool stands also for the nodes that join it later."""
     chosen: list[str] = []
     if names or pools:
-        chosen = select_nodes(Engine(*load(options)), names, pools)
+        inputs = load(options)
+        chosen = select_nodes(Engine(inputs.snapshot, inputs.market), names, pools)
     return lambda seen: (not pools or seen.pool in pools) and (not names or seen.node in chosen or seen.claim in chosen)
 
 
-def _print(event: WatchEvent, screen: Screen, options: Options) -> None:
-    if options.output == "json":
+def _print(event: WatchEvent, screen: Screen, output: OutputOptions) -> None:
+    if output.format == "json":
         print(json.dumps(record_of(event), separators=(",", ":")), flush=True)
     else:
         show_event(screen, event)

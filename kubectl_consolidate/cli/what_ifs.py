@@ -7,8 +7,9 @@ from typing import Any
 from kubectl_consolidate.analysis.scenario import Scenario
 from kubectl_consolidate.churn.ignoring import ignoring_churn, parse_selection
 from kubectl_consolidate.churn.recorded_nodes import is_recording_alone
+from kubectl_consolidate.cli.flags import parse_percent
 from kubectl_consolidate.cli.loading import load
-from kubectl_consolidate.cli.options import Options, parse_percent
+from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.settings import Settings
@@ -39,9 +40,12 @@ _IGNORABLE = {
 
 def load_scenario(options: Options, *, recording_suffices: bool = False) -> Scenario:
     # Mistakes in the flags should not wait for a long read.
-    minimums = [_minimum(text) for text in sorted(options.min_price_improvements, key=lambda text: "=" in text)]
-    edits = [_what_if(text) for text in options.what_ifs]
-    snapshot, market = load(options)
+    minimums = [
+        _minimum(text) for text in sorted(options.evaluation.min_price_improvements, key=lambda text: "=" in text)
+    ]
+    edits = [_what_if(text) for text in options.evaluation.what_ifs]
+    inputs = load(options)
+    snapshot, market = inputs.snapshot, inputs.market
     if is_recording_alone(snapshot) and not recording_suffices:
         raise ConsolidateError("a churn recording holds no cluster: add a snapshot with a second -f, or run 'churn'")
     if any(claim.min_price_improvement for claim in snapshot.claims):

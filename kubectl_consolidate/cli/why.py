@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from kubectl_consolidate.cli.options import Options, with_options
+from kubectl_consolidate.cli import completers
+from kubectl_consolidate.cli.flags import with_options
+from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.errors import NEEDS_ACTION, UsageError
 
 if TYPE_CHECKING:
@@ -14,12 +16,19 @@ if TYPE_CHECKING:
     from kubectl_consolidate.cluster.selectors import Selector
 
 
+@with_options(sort_fields=(".node", ".nodePool", ".instanceType", ".price", ".verdict", ".reason", ".savings"))
 @click.command("why")
-@click.argument("nodes", nargs=-1, metavar="[NODE...]")
+@click.argument("nodes", nargs=-1, metavar="[NODE...]", shell_complete=completers.nodes)
 @click.option("-A", "--all", "every", is_flag=True, help="A row for every node")
-@click.option("--nodepool", "pools", metavar="NAME", multiple=True, help="A row for each node of this NodePool")
+@click.option(
+    "--nodepool",
+    "pools",
+    metavar="NAME",
+    multiple=True,
+    help="A row for each node of this NodePool",
+    shell_complete=completers.node_pools,
+)
 @click.option("-l", "--selector", metavar="SELECTOR", help="A row for each node with these labels")
-@with_options
 def command(
     options: Options, nodes: tuple[str, ...], every: bool, pools: tuple[str, ...], selector: str | None
 ) -> None:
@@ -36,7 +45,7 @@ def command(
 
     labels = None if selector is None else parse_selector(selector)
     report = answer(options, load_scenario(options), nodes, pools, labels)
-    if options.exit_code and report.needs_action:
+    if options.output.exit_code and report.needs_action:
         raise SystemExit(NEEDS_ACTION)
 
 
@@ -53,9 +62,13 @@ def answer(
     from kubectl_consolidate.report.why.output import print_why
 
     request = WhyRequest(
-        nodes, pools, selector, detailed=bool(options.output), hypothetical=bool(options.min_price_improvements)
+        nodes,
+        pools,
+        selector,
+        detailed=bool(options.output.format),
+        hypothetical=bool(options.evaluation.min_price_improvements),
     )
     with progress_line() as progress:
         compared = analyze_why(scenario, request, progress)
-    print_why(compared, start_report(options, scenario.snapshot, scenario.market), options)
+    print_why(compared, start_report(options, scenario.snapshot, scenario.market), options.output)
     return compared.report

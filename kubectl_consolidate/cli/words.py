@@ -5,7 +5,7 @@ from importlib import import_module
 
 import click
 
-from kubectl_consolidate.cli.options import GLOBAL_FLAGS
+from kubectl_consolidate.cli.flags import GLOBAL_FLAGS
 
 PROGRAM = "kubectl consolidate"
 # The summaries are here so that listing the commands imports none of them.

@@ -3,9 +3,10 @@
 import json
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 from kubectl_consolidate.errors import UsageError
+from kubectl_consolidate.report.options import OutputOptions
 from kubectl_consolidate.report.terminal import Screen, encodable
 
 # Python indents JSON many times more slowly than it writes it, so longer lists get one line for each entry.
@@ -13,17 +14,6 @@ MAX_INDENTED_ENTRIES = 100
 
 Document = Mapping[str, Any]
 TemplatePrinter = Callable[[Document, str, Screen], None]
-
-
-class OutputOptions(Protocol):
-    @property
-    def output(self) -> str: ...
-    @property
-    def no_headers(self) -> bool: ...
-    @property
-    def sort_by(self) -> str | None: ...
-    @property
-    def color(self) -> str: ...
 
 
 def emit(
@@ -40,7 +30,7 @@ def emit(
     `document()[key]` is the list that --sort-by orders and custom columns show. `names` has an entry for each of
     its items: a name, or several. `text` follows --sort-by by passing its rows through `screen.sorted`.
     """
-    form, _, template = options.output.partition("=")
+    form, _, template = options.format.partition("=")
     report: Document = {}
     if options.sort_by or template or form == "yaml":
         report = _as_plain_data(document())

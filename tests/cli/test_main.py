@@ -8,10 +8,11 @@ import click
 import pytest
 
 from kubectl_consolidate import __version__
-from kubectl_consolidate.cli.options import Options, with_options
+from kubectl_consolidate.cli.flags import with_options
 from kubectl_consolidate.cli.words import COMMANDS
 from kubectl_consolidate.errors import ConsolidateError, UsageError
 from tests.support.cli import run
+from tests.support.options import options_of
 
 HEAVY = {"kubernetes", "yaml", "tabulate", "jsonpath_ng", "jinja2", "boto3", "colorama"}
 
@@ -21,11 +22,11 @@ def why(monkeypatch):
     """Stands in for `why`: notes what it was given, then raises `outcome`."""
     probe = SimpleNamespace(given=None, outcome=None)
 
+    @with_options()
     @click.command()
     @click.argument("nodes", nargs=-1)
     @click.option("--nodepool")
     @click.option("--all", "everything", is_flag=True)
-    @with_options
     def command(options, nodes, nodepool, everything):
         probe.given = options, nodes, nodepool, everything
         if probe.outcome:
@@ -46,7 +47,7 @@ def why(monkeypatch):
 )
 def test_flags_work_before_or_after_the_command_in_any_of_kubectls_spellings(why, line):
     assert run(*line.split()).status == 0
-    assert why.given == (Options(context="plan", output="json", files=("x", "y")), ("a",), "demo", True)
+    assert why.given == (options_of(context="plan", format="json", files=("x", "y")), ("a",), "demo", True)
 
 
 @pytest.mark.parametrize(
@@ -57,8 +58,8 @@ def test_flags_work_before_or_after_the_command_in_any_of_kubectls_spellings(why
         ("--as me --as-group a --as-group b", {"as_user": "me", "as_groups": ("a", "b")}),
         ("--insecure-skip-tls-verify=true", {"insecure_skip_tls_verify": True}),
         ("--insecure-skip-tls-verify --insecure-skip-tls-verify=false", {}),
-        ("-ojsonpath={.kind}", {"output": "jsonpath={.kind}"}),
-        ("-o=jsonpath={.kind}", {"output": "jsonpath={.kind}"}),
+        ("-ojsonpath={.kind}", {"format": "jsonpath={.kind}"}),
+        ("-o=jsonpath={.kind}", {"format": "jsonpath={.kind}"}),
         ("-f - --what-if ignore=pdbs", {"files": ("-",), "what_ifs": ("ignore=pdbs",)}),
         ("--discount 28%", {"discount": 28}),
         ("--feature-gates A=true --feature-gates B=false", {"feature_gates": "A=true,B=false"}),
@@ -66,7 +67,7 @@ def test_flags_work_before_or_after_the_command_in_any_of_kubectls_spellings(why
 )
 def test_flags_reach_the_command_as_options(why, line, expected):
     run("why", *line.split())
-    assert why.given[0] == Options(**expected)
+    assert why.given[0] == options_of(**expected)
 
 
 @pytest.mark.parametrize(

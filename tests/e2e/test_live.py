@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from kubectl_consolidate.cli.loading import open_api
-from kubectl_consolidate.cli.options import Options
+from kubectl_consolidate.sources.connection import ConnectionFlags
 from kubectl_consolidate.sources.live import resources
+from kubectl_consolidate.sources.live.api import connect
 from tests.support import objects as o
 from tests.support.controller import LEADER_METRICS, controller_pod
 from tests.support.standin import StandIn
@@ -94,7 +94,7 @@ def test_the_shipped_role_gives_the_whole_report(cluster, role, fixed, everythin
 
 @pytest.mark.parametrize("resource", [resources.PODS, resources.NODE_CLAIMS], ids=lambda resource: resource.plural)
 def test_the_shipped_role_allows_the_watches(cluster, role, resource):
-    api = open_api(Options(kubeconfig=cluster.kubeconfig(), as_user="sam", as_groups=("kubectl-consolidate",)))
+    api = connect(ConnectionFlags(kubeconfig=cluster.kubeconfig(), as_user="sam", as_groups=("kubectl-consolidate",)))
     items, version = api.list_all(resource)
     cluster.patch(items[0], {"metadata": {"annotations": {"example.com/seen": "true"}}})
     event = next(api.watch(resource, version))

@@ -3,9 +3,9 @@ import os
 import pytest
 
 from kubectl_consolidate.cli.loading import load
-from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.sources.live import api
 from tests.support import objects as o
+from tests.support.options import options_of
 from tests.support.standin import StandIn
 from tests.support.tls import make_certificate
 
@@ -38,5 +38,5 @@ def server(tmp_path, certificate):
 def read(server):
     """Loads from the stand-in, with these flags."""
     return lambda **flags: load(
-        Options(**{"kubeconfig": flags.pop("kubeconfig", None) or server.kubeconfig(), **flags})
+        options_of(**{"kubeconfig": flags.pop("kubeconfig", None) or server.kubeconfig(), **flags})
     )

@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 
 from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.sources.connection import ConnectionFlags
 from kubectl_consolidate.sources.live.api import connect
 from kubectl_consolidate.sources.live.credentials import sign_in
-from kubectl_consolidate.sources.live.kubeconfig import ConnectionFlags, Target
+from kubectl_consolidate.sources.live.kubeconfig import Target
 
 
 def plugin(script, **settings):

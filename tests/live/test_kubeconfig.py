@@ -5,8 +5,9 @@ import os
 import pytest
 
 from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.sources.connection import ConnectionFlags
 from kubectl_consolidate.sources.live import kubeconfig
-from kubectl_consolidate.sources.live.kubeconfig import ConnectionFlags, choose_target
+from kubectl_consolidate.sources.live.kubeconfig import choose_target
 from tests.support.tls import write_kubeconfig
 
 

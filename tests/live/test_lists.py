@@ -10,9 +10,9 @@ from importlib.metadata import version
 import pytest
 
 from kubectl_consolidate.errors import ConsolidateError, UsageError
+from kubectl_consolidate.sources.connection import ConnectionFlags
 from kubectl_consolidate.sources.live import api, reader, resources
 from kubectl_consolidate.sources.live.failures import Expired
-from kubectl_consolidate.sources.live.kubeconfig import ConnectionFlags
 from kubectl_consolidate.sources.parse.kinds import KINDS
 from tests.support import objects as o
 from tests.support.standin import cut, hang, plural, status, succeed
@@ -243,6 +243,7 @@ def test_the_client_is_imported_only_for_live_runs_and_its_typed_api_never(serve
         pytest.skip("this release imports all of itself at once")
     (tmp_path / "dump.json").write_text('{"kind": "Namespace", "apiVersion": "v1", "metadata": {"name": "a"}}')
     flags = f"kubeconfig={server.kubeconfig()!r}" if live else f"files=[{str(tmp_path / 'dump.json')!r}]"
-    script = f"from kubectl_consolidate.cli.loading import *; import sys; load(Options({flags})); print(*sys.modules)"
+    load = f"load(Options.take_from(dict({flags})))"
+    script = f"from kubectl_consolidate.cli.loading import *; import sys; {load}; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert unwanted not in modules

@@ -6,11 +6,11 @@ import time
 import pytest
 
 from kubectl_consolidate.cli.loading import load
-from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.errors import UsageError
 from tests.support import objects as o
 from tests.support.cli import run
 from tests.support.controller import LEADER_METRICS, STANDBY_METRICS, controller_pod
+from tests.support.options import options_of
 from tests.support.standin import status
 
 
@@ -26,7 +26,7 @@ def write(tmp_path):
 @pytest.fixture(params=["live", "file"])
 def either(request, server, read, write):
     dump = write("dump.json", json.dumps(o.as_list(server.objects)))
-    return read if request.param == "live" else lambda **flags: load(Options(files=(dump,), **flags))
+    return read if request.param == "live" else lambda **flags: load(options_of(files=(dump,), **flags))
 
 
 def test_flags_correct_the_time_the_version_and_the_gates(either):
@@ -36,13 +36,15 @@ def test_flags_correct_the_time_the_version_and_the_gates(either):
 
 
 def test_a_saved_scrape_gives_prices_version_and_counters(either, write):
-    snapshot, market = either(prices=write("prices", LEADER_METRICS))
+    inputs = either(prices=write("prices", LEADER_METRICS))
+    snapshot, market = inputs.snapshot, inputs.market
     assert (market.source.kind, snapshot.settings.version) == ("controller-metrics", (1, 8, 2))
     assert snapshot.counters.timeouts == {"multi": 3}
 
 
 def test_warnings_about_prices_join_the_snapshots_and_none_is_printed(either, write, capsys):
-    snapshot, market = either(prices=write("prices", STANDBY_METRICS))
+    inputs = either(prices=write("prices", STANDBY_METRICS))
+    snapshot, market = inputs.snapshot, inputs.market
     assert market.warnings
     assert set(market.warnings) <= set(snapshot.warnings)
     assert capsys.readouterr() == ("", "")
@@ -65,5 +67,5 @@ def test_a_replay_with_prices_no_longer_asks_for_them(server, write, tmp_path):
     server.faults.update({"metrics": [status(403)], "portforward": [status(403)]})
     saved = str(tmp_path / "saved.json")
     assert "can be given with --prices" in run("snapshot", saved, "--kubeconfig", server.kubeconfig()).err
-    replay = load(Options(files=(saved,), prices=write("prices", LEADER_METRICS)))
+    replay = load(options_of(files=(saved,), prices=write("prices", LEADER_METRICS)))
     assert "--prices" not in " ".join(map(str, replay.snapshot.warnings))

@@ -29,7 +29,8 @@ def warned(inputs, text):
 
 
 def test_the_leader_is_scraped_through_the_proxy(server, read):
-    snapshot, market = read()
+    inputs = read()
+    snapshot, market = inputs.snapshot, inputs.market
     assert routes(server) == ["karpenter-1:8080/proxy/metrics"]
     assert market.source.kind == "controller-metrics"
     assert market.metrics["m6i.xlarge"]["us-east-1a", "on-demand"] == (0.192, True)
@@ -60,7 +61,8 @@ def test_the_port_and_the_lease_follow_the_deployment(server, read):
 def test_port_forward_is_the_fallback(server, read, monkeypatch, fault):
     monkeypatch.setattr(metrics, "PROXY_TIMEOUT", 0.3)
     server.always("metrics", fault)
-    snapshot, market = read(as_user="sam")
+    inputs = read(as_user="sam")
+    snapshot, market = inputs.snapshot, inputs.market
     assert routes(server) == ["karpenter-1:8080/proxy/metrics", "karpenter-1/portforward"]
     assert server.asked_for("portforward")[0].headers["Impersonate-User"] == "sam"
     assert (market.source.kind, snapshot.unreadable) == ("controller-metrics", {})
@@ -69,7 +71,8 @@ def test_port_forward_is_the_fallback(server, read, monkeypatch, fault):
 @pytest.mark.parametrize("code", [403, 500])
 def test_without_a_lease_the_standby_is_noticed_and_passed_over(server, read, code):
     server.always("karpenter-leader-election", status(code))
-    snapshot, market = read()
+    inputs = read()
+    snapshot, market = inputs.snapshot, inputs.market
     assert routes(server) == ["karpenter-0:8080/proxy/metrics", "karpenter-1:8080/proxy/metrics"]
     assert market.source.kind == "controller-metrics"
     assert snapshot.unreadable == {"Lease": "get leases.coordination.k8s.io"}
@@ -85,7 +88,8 @@ def test_a_leader_on_the_host_network_is_known_by_its_node(server, read):
 
 def test_the_controller_is_found_without_its_deployment(server, read):
     server.always("deployments", status(403))
-    snapshot, market = read()
+    inputs = read()
+    snapshot, market = inputs.snapshot, inputs.market
     assert (snapshot.settings.version, market.source.kind) == ((1, 8, 2), "controller-metrics")
     (assumed,) = (warning.text for warning in snapshot.warnings if "assumed" in warning.text)
     assert assumed.startswith("Karpenter's Deployment was not read, so its default settings are assumed.")
@@ -101,7 +105,8 @@ def test_a_standby_gives_its_version_but_neither_prices_nor_counters(server, rea
 
 def test_a_leader_without_offerings_still_gives_its_counters(server, read):
     server.metrics["karpenter-1"] = "\n".join(line for line in LEADER_METRICS.split("\n") if "offering" not in line)
-    snapshot, market = read()
+    inputs = read()
+    snapshot, market = inputs.snapshot, inputs.market
     assert (snapshot.counters.timeouts, market.source.estimate) == ({"multi": 3}, True)
 
 

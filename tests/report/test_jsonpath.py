@@ -7,8 +7,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.errors import ConsolidateError, UsageError
+from kubectl_consolidate.report.options import OutputOptions
 from kubectl_consolidate.report.output import emit, template_printer
 from tests.support.apiserver import binary
 
@@ -66,7 +66,7 @@ def kubectl_get(tmp_path_factory):
 @pytest.fixture
 def ours(capsys):
     def show(output, document=DOCUMENT, **options):
-        emit(Options(output=output, **options), document=lambda: document, text=None, names=())
+        emit(OutputOptions(format=output, **options), document=lambda: document, text=None, names=())
         return capsys.readouterr().out
 
     return show

@@ -3,7 +3,7 @@ import json
 import pytest
 import yaml
 
-from kubectl_consolidate.cli.options import Options
+from kubectl_consolidate.report.options import OutputOptions
 from kubectl_consolidate.report.output import emit
 
 SHARED = {"nodePool": "general"}
@@ -20,7 +20,7 @@ def show(capsys):
             screen.table(["NODES"], [[" ".join(step["nodes"]) + " !" * screen.wide] for step in screen.sorted(steps)])
 
         emit(
-            Options(output=output, **options),
+            OutputOptions(format=output, **options),
             document=document or (lambda: {"kind": "Plan", "warnings": [], "steps": steps}),
             text=text,
             names=(step["nodes"] for step in steps),

@@ -12,7 +12,6 @@ import pytest
 
 from kubectl_consolidate.churn.history import Histories
 from kubectl_consolidate.cli.loading import load
-from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.state import join_nodes
@@ -26,6 +25,7 @@ from kubectl_consolidate.sources.snapshot.redact import redact
 from tests.support import objects as o
 from tests.support.cli import run
 from tests.support.every_field import ACCOUNT, churn_record, every_field
+from tests.support.options import options_of
 
 CONFORMANCE = Path(__file__).parents[1] / "conformance"
 # All the cases take minutes, so without CI=1 the first of each family stands for it.
@@ -44,7 +44,7 @@ def redacted(tmp_path):
 
 
 def replayed(path):
-    return load(Options(files=(str(path),))).snapshot
+    return load(options_of(files=(str(path),))).snapshot
 
 
 def test_nothing_private_survives(redacted):

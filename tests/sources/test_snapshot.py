@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 
 from kubectl_consolidate.cli.loading import load
-from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.sources.writing import write_atomically
 from tests.support import objects as o
 from tests.support.cli import run
 from tests.support.every_field import churn_record, every_field
+from tests.support.options import options_of
 
 TESTS = Path(__file__).parents[1]
 PRICES = str(TESTS / "conformance/metrics.txt")
@@ -46,7 +46,7 @@ def test_a_replay_needs_none_of_the_flags_given_at_capture(dump, tmp_path):
         "feature_gates": "SpotToSpotConsolidation=true",
     }
     path = saved(dump, *(f"--{name.replace('_', '-')}={value}" for name, value in flags.items()))
-    original, replayed = load(Options(files=(dump,), **flags)), load(Options(files=(str(path),)))
+    original, replayed = load(options_of(files=(dump,), **flags)), load(options_of(files=(str(path),)))
     assert replayed.snapshot == original.snapshot
     assert (replayed.market.metrics, replayed.market.source) == (original.market.metrics, original.market.source)
     assert (replayed.snapshot.settings.version, replayed.snapshot.counters.timeouts) == ((1, 9, 1), {"multi": 4})
@@ -63,13 +63,15 @@ def test_a_replay_gives_the_same_report(tmp_path, command):
 def test_a_churn_recording_is_saved_too(dump, tmp_path):
     recording = tmp_path / "churn.jsonl"
     recording.write_text(json.dumps(churn_record()))
-    original = load(Options(files=(dump, str(recording)))).snapshot
+    original = load(options_of(files=(dump, str(recording)))).snapshot
     assert original.recording.claims
-    assert load(Options(files=(str(saved(dump, "-f", recording)),))).snapshot == original
+    assert load(options_of(files=(str(saved(dump, "-f", recording)),))).snapshot == original
 
 
 def test_flags_still_override_a_replay(dump):
-    replayed = load(Options(files=(str(saved(dump)),), now="2027-01-01T00:00:00Z", karpenter_version="1.3.3")).snapshot
+    replayed = load(
+        options_of(files=(str(saved(dump)),), now="2027-01-01T00:00:00Z", karpenter_version="1.3.3")
+    ).snapshot
     assert (replayed.now, replayed.settings.version) == (1_798_761_600, (1, 3, 3))
 
 
@@ -109,7 +111,8 @@ def test_it_replaces_neither_its_input_nor_anything_but_a_file(dump, tmp_path):
 
 
 def test_the_sample_of_format_1_is_still_read():
-    snapshot, market = load(Options(files=(str(SAMPLE),)))
+    inputs = load(options_of(files=(str(SAMPLE),)))
+    snapshot, market = inputs.snapshot, inputs.market
     assert (snapshot.now, snapshot.context, snapshot.settings.version) == (o.NOW_SECONDS, "prod", (1, 14, 1))
     assert (snapshot.settings.vm_memory_overhead, snapshot.settings.gates) == (0.06, {"SpotToSpotConsolidation": True})
     assert [(pod.key, pod.node_name) for pod in snapshot.pods] == [("shop/api-5d9f-0", "node-a")]
@@ -126,7 +129,7 @@ def edited(tmp_path, patch):
 def test_a_field_that_was_not_captured_is_not_taken_for_an_unset_one(tmp_path):
     spec = [field for field in json.loads(SAMPLE.read_text())["fields"]["PodSpec"] if field != "overhead"]
     older = edited(tmp_path, {"fields": {"CapacityBuffer": None, "PodSpec": spec}})
-    warning = load(Options(files=(older,))).snapshot.warnings[-1].text
+    warning = load(options_of(files=(older,))).snapshot.warnings[-1].text
     assert "CapacityBuffer" in warning and "PodSpec.overhead" in warning and "did not capture" in warning
 
 
@@ -145,10 +148,10 @@ def test_a_field_that_was_not_captured_is_not_taken_for_an_unset_one(tmp_path):
 )
 def test_a_damaged_or_newer_snapshot_is_refused(tmp_path, patch, cause):
     with pytest.raises(ConsolidateError, match=f"edited.json: {cause}"):
-        load(Options(files=(edited(tmp_path, patch),)))
+        load(options_of(files=(edited(tmp_path, patch),)))
 
 
 def test_two_different_snapshots_are_not_mixed(tmp_path):
-    assert load(Options(files=(str(SAMPLE), edited(tmp_path, {})))).snapshot.context == "prod"
+    assert load(options_of(files=(str(SAMPLE), edited(tmp_path, {})))).snapshot.context == "prod"
     with pytest.raises(ConsolidateError, match="a different snapshot from"):
-        load(Options(files=(str(SAMPLE), edited(tmp_path, {"context": "staging"}))))
+        load(options_of(files=(str(SAMPLE), edited(tmp_path, {"context": "staging"}))))

@@ -4,13 +4,13 @@ from pathlib import Path
 import pytest
 
 from kubectl_consolidate.cli.loading import load
-from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.cluster.rules import LATEST
 from kubectl_consolidate.cluster.settings import format_version
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.findings.warnings import controller, files, live
 from kubectl_consolidate.sources.snapshot.stored_warnings import STORED_TYPES, warning_from_json, warning_to_json
 from kubectl_consolidate.sources.snapshot.v1_warnings import warning_from_v1
+from tests.support.options import options_of
 
 TESTS = Path(__file__).parents[1]
 NO_DEPLOYMENT = "Karpenter's Deployment was not read, so its default settings are assumed."
@@ -90,7 +90,7 @@ def replayed(tmp_path, version, warnings, **flags):
     path = tmp_path / "snapshot.json"
     sample = json.loads((TESTS / f"samples/snapshot-v{version}.json").read_text())
     path.write_text(json.dumps({**sample, "warnings": warnings}))
-    return load(Options(files=(str(path),), **flags)).snapshot.warnings
+    return load(options_of(files=(str(path),), **flags)).snapshot.warnings
 
 
 @pytest.mark.parametrize(("sentence", "warning"), FORMAT_1.items())
@@ -135,6 +135,6 @@ def test_a_malformed_warning_is_named(tmp_path):
 
 @pytest.mark.parametrize("version", [1, 2])
 def test_the_sample_of_each_format_keeps_its_pods_and_warning(version):
-    snapshot = load(Options(files=(str(TESTS / f"samples/snapshot-v{version}.json"),))).snapshot
+    snapshot = load(options_of(files=(str(TESTS / f"samples/snapshot-v{version}.json"),))).snapshot
     assert [pod.key for pod in snapshot.pods] == ["shop/api-5d9f-0"]
     assert snapshot.warnings[0] == live.PermissionsMissing(("Event",), ("list events",))

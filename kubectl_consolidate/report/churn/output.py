@@ -6,7 +6,8 @@ from kubectl_consolidate.report.churn.document import churn_json
 from kubectl_consolidate.report.churn.screen import ChurnScreen
 from kubectl_consolidate.report.comparison import compared_json
 from kubectl_consolidate.report.context import Context
-from kubectl_consolidate.report.output import OutputOptions, emit
+from kubectl_consolidate.report.options import OutputOptions
+from kubectl_consolidate.report.output import emit
 from kubectl_consolidate.report.terminal import Screen, tell
 
 

@@ -14,10 +14,11 @@ from kubernetes.client.rest import RESTClientObject
 
 from kubectl_consolidate import __version__
 from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.sources.connection import ConnectionFlags
 from kubectl_consolidate.sources.live import failures
 from kubectl_consolidate.sources.live.credentials import Credentials, sign_in
 from kubectl_consolidate.sources.live.failures import ApiError, Expired, Forbidden, Unavailable
-from kubectl_consolidate.sources.live.kubeconfig import ConnectionFlags, Target, choose_target
+from kubectl_consolidate.sources.live.kubeconfig import Target, choose_target
 from kubectl_consolidate.sources.live.resources import Resource
 from kubectl_consolidate.value import Value
 
@@ -57,7 +58,8 @@ class RawWatchEvent(Value):
 
 def connect(flags: ConnectionFlags, *, patient: bool = True) -> "Api":
     """An Api that is not patient never retries and never prompts, as shell completion needs."""
-    return Api(choose_target(flags), timeout=flags.request_timeout, patient=patient)
+    timeout = flags.timeout_seconds()
+    return Api(choose_target(flags), timeout=timeout, patient=patient)
 
 
 class Api:

@@ -6,11 +6,12 @@ The `kubernetes` package merges KUBECONFIG files differently from kubectl, and s
 import os
 import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import yaml
 
 from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.sources.connection import ConnectionFlags
 from kubectl_consolidate.value import Value
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
@@ -20,22 +21,6 @@ Entry = dict[str, Any]
 _SECTIONS = ("cluster", "context", "user")
 _MOST_NAMES_SHOWN = 8
 _PATH_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
-
-
-class ConnectionFlags(NamedTuple):
-    """kubectl's connection flags. The timeout is in seconds, and 0 means none."""
-
-    kubeconfig: str | None = None
-    context: str | None = None
-    cluster: str | None = None
-    user: str | None = None
-    server: str | None = None
-    token: str | None = None
-    as_user: str | None = None
-    as_groups: tuple[str, ...] = ()
-    certificate_authority: str | None = None
-    insecure_skip_tls_verify: bool = False
-    request_timeout: float | None = None
 
 
 class Target(Value):
