@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from kubectl_consolidate.report.codes import CODES, GROUPS
+from kubectl_consolidate.findings.codes import CODES, GROUPS
 
 PAGE = Path(__file__).parents[1] / "docs" / "codes.md"
 INTRODUCTION = """\
-<!-- Generated from kubectl_consolidate/report/codes.py by tools/build_codes_page.py. -->
+<!-- Generated from kubectl_consolidate/findings/ by tools/build_codes_page.py. -->
 
 # Codes
 

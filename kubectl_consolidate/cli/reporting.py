@@ -12,4 +12,4 @@ def start_report(options: Options, snapshot: Snapshot, market: PricingData) -> C
     for warning in snapshot.warnings:
         warn(warning.text)
     flags = options.connection.for_kubectl()
-    return Context(snapshot, market.source, options.output.discount, options.evaluation.what_ifs, flags)
+    return Context.of(snapshot, market.source, options.output.discount, options.evaluation.what_ifs, flags)

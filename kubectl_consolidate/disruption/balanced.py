@@ -7,7 +7,8 @@ from math import inf
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import Decision, Replacement
-from kubectl_consolidate.disruption.findings import Finding
+from kubectl_consolidate.findings.decisions import BalancedScore, BalancedScoreTooLow, CheaperReplacement, FitsElsewhere
+from kubectl_consolidate.findings.unknowns import PriceUnknown
 from kubectl_consolidate.value import Value
 
 THRESHOLD = 0.5
@@ -36,21 +37,19 @@ def scored(
         totals = totals_of(name)
         cost, disruption = totals.cost, totals.disruption
         if cost is None:
-            unknown = Finding("PriceUnknown", (pool.ref,), "never", {"nodePool": name, "cause": "balanced"})
+            unknown = PriceUnknown(node_pool=pool.ref, cause="balanced")
             return Decision("unknown", unknown, decision.simulation)
         saved_share = savings * sum(each.price or 0 for each in own) / price / cost if price and cost else 0.0
         disrupted_share = sum(each.cost for each in own) / disruption
         score = max(saved_share, 0) / disrupted_share
-        figures = {
-            "score": score,
-            "threshold": THRESHOLD,
-            "savingsShare": saved_share,
-            "disruptionShare": disrupted_share,
-        }
+        figures = BalancedScore(
+            score=score, threshold=THRESHOLD, savings_share=saved_share, disruption_share=disrupted_share
+        )
         if score < THRESHOLD:
-            details = {"nodePool": name, **figures, "savings": decision.savings}
-            return Decision("keep", Finding("BalancedScoreTooLow", (pool.ref,), "never", details), decision.simulation)
-        decision = replace(decision, finding=decision.finding.with_details(**figures))
+            too_low = BalancedScoreTooLow(node_pool=pool.ref, score=figures, savings=decision.savings)
+            return Decision("keep", too_low, decision.simulation)
+        assert isinstance(decision.finding, FitsElsewhere | CheaperReplacement)
+        decision = replace(decision, finding=replace(decision.finding, score=figures))
     return decision
 
 

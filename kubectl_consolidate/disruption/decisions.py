@@ -2,7 +2,8 @@
 
 from kubectl_consolidate.catalog.model import InstanceType, Offering
 from kubectl_consolidate.catalog.money import Money
-from kubectl_consolidate.disruption.findings import Finding, Verdict
+from kubectl_consolidate.findings.base import Verdict
+from kubectl_consolidate.findings.decisions import CheaperReplacement, Deciding, FitsElsewhere, OutcomeSummary
 from kubectl_consolidate.scheduling.new_nodes import NewNode
 from kubectl_consolidate.scheduling.simulation import Simulation
 from kubectl_consolidate.value import Value
@@ -41,7 +42,7 @@ def money_of(offering: Offering) -> Money | None:
 
 class Decision(Value):
     verdict: Verdict
-    finding: Finding
+    finding: Deciding
     simulation: Simulation | None = None
     replacement: Replacement | None = None
     savings: Money | None = None  # None if nothing moves or a price is unknown
@@ -53,6 +54,18 @@ class Decision(Value):
     @property
     def moves(self) -> bool:
         return self.verdict in ("delete", "replace")
+
+    @property
+    def summary(self) -> OutcomeSummary:
+        finding = self.finding
+        return OutcomeSummary(
+            verdict=self.verdict,
+            reason=type(finding),
+            instance_type=self.replacement.launched[0].name if self.replacement else None,
+            savings=self.savings,
+            launch_refused=finding.launch_refused if isinstance(finding, CheaperReplacement) else None,
+            pods_left_pending=finding.pods_left_pending if isinstance(finding, FitsElsewhere) else 0,
+        )
 
     def beats(self, other: "Decision") -> bool:
         if not self.moves or not other.moves:

@@ -12,8 +12,20 @@ from kubectl_consolidate.disruption import balanced, blockers, budgets, lifecycl
 from kubectl_consolidate.disruption.candidates import Candidate, reschedule_cost
 from kubectl_consolidate.disruption.cluster_view import AS_IT_IS, ClusterView
 from kubectl_consolidate.disruption.decisions import Decision
-from kubectl_consolidate.disruption.findings import Finding, Verdict, waiting_if
 from kubectl_consolidate.disruption.pricing import price_replacement, without_same_types
+from kubectl_consolidate.findings.base import Blocker
+from kubectl_consolidate.findings.decisions import (
+    CheaperReplacement,
+    Deciding,
+    Empty,
+    FitsElsewhere,
+    NeedsMultipleNodes,
+    NoCheaperReplacement,
+    PodsUnschedulable,
+)
+from kubectl_consolidate.findings.outranking import LaunchRefused
+from kubectl_consolidate.findings.pool_blockers import BudgetExhausted
+from kubectl_consolidate.findings.unknowns import NotReadable
 from kubectl_consolidate.scheduling.limits import exceeded_at_launch
 from kubectl_consolidate.scheduling.new_nodes import NewNode
 from kubectl_consolidate.scheduling.pod_requirements import Origin
@@ -25,9 +37,9 @@ class Engine(ClusterView):
 
     def __init__(self, snapshot: Snapshot, market: PricingData, *, observed: Snapshot | None = None) -> None:
         super().__init__(snapshot, market, observed=observed)
-        self._common_blockers: dict[NodeState, list[Finding]] = {}
-        self._own_blockers: dict[NodeState, list[Finding]] = {}
-        self._budget_findings: dict[tuple[str, budgets.Reason], Finding | None] = {}
+        self._common_blockers: dict[NodeState, list[Blocker]] = {}
+        self._own_blockers: dict[NodeState, list[Blocker]] = {}
+        self._budget_findings: dict[tuple[str, budgets.Reason], BudgetExhausted | None] = {}
         self._totals: dict[str, balanced.PoolTotals] = {}
 
     def drop(self, name: str) -> None:
@@ -40,14 +52,14 @@ class Engine(ClusterView):
 
     # Blockers
 
-    def common_blockers(self, state: NodeState) -> list[Finding]:
+    def common_blockers(self, state: NodeState) -> list[Blocker]:
         """Return the blockers that keep a managed node from every disruption method."""
         findings = self._common_blockers.get(state)
         if findings is None:
             findings = self._common_blockers[state] = [each for check in blockers.COMMON for each in check(self, state)]
         return findings
 
-    def own_blockers(self, state: NodeState) -> list[Finding]:
+    def own_blockers(self, state: NodeState) -> list[Blocker]:
         """Return the blockers that keep a managed node from consolidation, apart from disruption budgets."""
         findings = self._own_blockers.get(state)
         if findings is None:
@@ -56,30 +68,30 @@ class Engine(ClusterView):
                 findings += (each for check in blockers.CONSOLIDATION for each in check(self, self.candidate(state)))
         return findings
 
-    def blockers(self, state: NodeState) -> list[Finding]:
+    def blockers(self, state: NodeState) -> list[Blocker]:
         findings = self.own_blockers(state)
         if not self.has_pool(state) or state.deleting or not state.initialized:
             return findings
         budget = self.budget_blocker(state.pool_name, "Empty" if self.candidate(state).empty else "Underutilized")
         return [*findings, budget] if budget else findings
 
-    def budget_blocker(self, pool_name: str, reason: budgets.Reason) -> Finding | None:
+    def budget_blocker(self, pool_name: str, reason: budgets.Reason) -> BudgetExhausted | None:
         if (pool_name, reason) not in self._budget_findings:
             self._budget_findings[pool_name, reason] = blockers.budget_exhausted(self, pool_name, reason)
         return self._budget_findings[pool_name, reason]
 
-    def over_limit(self, pool: NodePool) -> Finding | None:
+    def over_limit(self, pool: NodePool) -> LaunchRefused | None:
         exceeded = exceeded_at_launch(pool, self.index.fleet, self.rules)
-        return Finding("LaunchRefused", (pool.ref,), "never", exceeded) if exceeded else None
+        return LaunchRefused(over=exceeded) if exceeded else None
 
-    def launch_refusal(self, nodes: Iterable[NewNode]) -> Finding | None:
+    def launch_refusal(self, nodes: Iterable[NewNode]) -> LaunchRefused | None:
         return next(filter(None, (self.over_limit(node.template.pool) for node in nodes)), None)
 
     @cached_property
     def _kinds_always_read(self) -> list[str]:
         return list(missing_inputs.kinds_always_read(self.snapshot))
 
-    def unchecked(self, simulation: Simulation) -> Finding | None:
+    def unchecked(self, simulation: Simulation) -> NotReadable | None:
         """Report the kinds that the simulation needed and that could not be read, if there are any."""
         if not self.snapshot.unreadable:
             return None
@@ -94,8 +106,7 @@ class Engine(ClusterView):
         if unchecked := missing_inputs.unchecked_blockers(self.snapshot, candidate, self.rules):
             return Decision("unknown", unchecked)
         if candidate.empty:
-            details = {"pods": [pod.key for pod in candidate.pods]}
-            return Decision("delete", Finding("Empty", (), "by-waiting", details), savings=candidate.money)
+            return Decision("delete", Empty(pods=[pod.key for pod in candidate.pods]), savings=candidate.money)
         return self.evaluate_batch([candidate], options, without=without)
 
     def evaluate_batch(
@@ -117,7 +128,7 @@ class Engine(ClusterView):
 
     def _decision_from(self, candidates: Sequence[Candidate], simulation: Simulation) -> Decision:
         if not simulation.pools:
-            return Decision("keep", Finding("PodsUnschedulable", (), "never", {"cause": "no-ready-pool"}), simulation)
+            return Decision("keep", PodsUnschedulable(cause="no-ready-pool"), simulation)
         if simulation.stranded:
             return Decision("keep", self._unschedulable(simulation), simulation)
         if not simulation.new_nodes:
@@ -128,10 +139,10 @@ class Engine(ClusterView):
             return self._replacement(candidates, simulation, without_catalog[0])
         if len(simulation.new_nodes) > 1:
             openers = tuple(node.movers[0].pod.ref for node in simulation.new_nodes)
-            return Decision("keep", Finding("NeedsMultipleNodes", openers), simulation)
+            return Decision("keep", NeedsMultipleNodes(openers=openers), simulation)
         return self._replacement(candidates, simulation, simulation.new_nodes[0])
 
-    def _unschedulable(self, simulation: Simulation) -> Finding:
+    def _unschedulable(self, simulation: Simulation) -> PodsUnschedulable:
         stranded = simulation.stranded
         booting = all(
             refusal.cause == "uninitialized" and lifecycle.is_booting(self.states[refusal.subject], self.now)
@@ -139,25 +150,24 @@ class Engine(ClusterView):
             for _, refusal in failure.refusals
         )
         pods = tuple(failure.mover.pod.ref for failure in stranded)
-        return Finding("PodsUnschedulable", pods, waiting_if(booting))
+        return PodsUnschedulable(pods=pods, awaits_booting_node=booting)
 
     def _deletion(self, candidates: Sequence[Candidate], simulation: Simulation) -> Decision:
         pending = simulation.overlooked if self.rules.no_usable_pool_passes_silently else 0
-        fits = Finding("FitsElsewhere", (), "by-waiting", {"podsLeftPending": pending} if pending else {})
+        fits = FitsElsewhere(pods_left_pending=pending)
         return Decision("delete", fits, simulation, savings=difference([each.money for each in candidates], ()))
 
     def _replacement(self, candidates: Sequence[Candidate], simulation: Simulation, node: NewNode) -> Decision:
         """Decide whether the one new node that the candidates' pods need is worth launching."""
         outcome = price_replacement(candidates, node, self.rules)
-        if isinstance(outcome, Finding):
-            verdict: Verdict = "unknown" if outcome.code in ("PriceUnknown", "NotSimulated") else "keep"
-            return Decision(verdict, outcome, simulation)
+        if isinstance(outcome, Deciding):
+            return Decision(outcome.group, outcome, simulation)
         replacement = without_same_types(candidates, outcome) if len(candidates) > 1 else outcome
         if replacement is None:
-            return Decision("keep", Finding("NoCheaperReplacement", (), "never", {"cause": "same-type"}), simulation)
+            return Decision("keep", NoCheaperReplacement(cause="same-type"), simulation)
         savings = difference([each.money for each in candidates], [replacement.money])
         exceeded = exceeded_at_launch(node.template.pool, self.index.fleet, self.rules)
-        cheaper = Finding("CheaperReplacement", (), "by-waiting", {"launchRefused": exceeded} if exceeded else {})
+        cheaper = CheaperReplacement(launch_refused=exceeded)
         return Decision("replace", cheaper, simulation, replacement, savings)
 
     def _pool_totals(self, pool_name: str) -> balanced.PoolTotals:

@@ -7,11 +7,12 @@ from typing import Literal
 
 from kubectl_consolidate.cluster.meta import is_true, true_since
 from kubectl_consolidate.disruption import budgets, missing_inputs
-from kubectl_consolidate.disruption.blockers import POD_BLOCKERS
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import Decision, Replacement
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.disruption.findings import Finding
+from kubectl_consolidate.findings.base import Blocker
+from kubectl_consolidate.findings.outranking import LaunchRefused
+from kubectl_consolidate.findings.unknowns import PriceUnknown
 from kubectl_consolidate.scheduling.simulation import Simulation, SimulationOptions
 from kubectl_consolidate.scheduling.templates import is_static
 from kubectl_consolidate.value import Value
@@ -31,7 +32,7 @@ class Command(Value):
     replacements: Sequence[Replacement] = ()
     like_for_like: bool = False  # a static pool replaces a drifted node without simulating
 
-    def refusal(self, engine: Engine) -> Finding | None:
+    def refusal(self, engine: Engine) -> LaunchRefused | None:
         return engine.launch_refusal(each.node for each in self.replacements)
 
 
@@ -50,7 +51,7 @@ class Attempts:
         decision = engine.evaluate_batch(candidates, STOP_EARLY)
         if decision.verdict == "unknown":
             self.undecided.add(decision.reason)
-        if self.remembers and not decision.moves and not decision.finding.details.get("endsPass"):
+        if self.remembers and not decision.moves and not decision.finding.ends_search:
             self.failed.add(names)
         return decision
 
@@ -58,7 +59,7 @@ class Attempts:
         """Record that Karpenter may try the candidates in another order, if it sorts by a price that we lack."""
         by_price = engine.rules.orders_by_price_per_cost and len(candidates) > 1
         if by_price and any(each.unpriced_by_us for each in candidates):
-            self.undecided.add("PriceUnknown")
+            self.undecided.add(PriceUnknown.code)
 
 
 def next_command(engine: Engine, attempts: Attempts) -> Command | None:
@@ -141,10 +142,12 @@ def _emptiness(engine: Engine, candidates: Sequence[Candidate], attempts: Attemp
     return Command("empty", taken) if taken else None
 
 
-def drift_blockers(engine: Engine, candidate: Candidate) -> list[str]:
+def drift_blockers(engine: Engine, candidate: Candidate) -> list[Blocker]:
     claim = candidate.state.claim
-    waived = POD_BLOCKERS if claim and claim.termination_grace is not None else ()
-    return [finding.code for finding in engine.common_blockers(candidate.state) if finding.code not in waived]
+    blockers = engine.common_blockers(candidate.state)
+    if claim and claim.termination_grace is not None:
+        return [each for each in blockers if not each.held_by_pod]
+    return blockers
 
 
 def _drifted(engine: Engine, attempts: Attempts) -> list[Candidate]:
@@ -193,7 +196,7 @@ def _simulated_drift(engine: Engine, drifted: Sequence[Candidate], attempts: Att
         if unknown:
             attempts.undecided.add(unknown.code)
         elif fits and any(node.template.index.catalog.unknown_reason for node in simulation.new_nodes):
-            attempts.undecided.add("PriceUnknown")
+            attempts.undecided.add(PriceUnknown.code)
         elif fits:
             replacements = [Replacement.at_any_price(node) for node in simulation.new_nodes]
             return Command("drift", [candidate], simulation, replacements)
@@ -221,7 +224,7 @@ def multi_node(engine: Engine, candidates: Sequence[Candidate], attempts: Attemp
     while low <= high:
         length = (low + high) // 2
         decision = attempts.decide(engine, affordable[:length])
-        if decision and decision.finding.details.get("endsPass"):
+        if decision and decision.finding.ends_search:
             return None, False
         if decision and decision.moves:
             best, low = _command_of("multi-node", affordable[:length], decision), length + 1

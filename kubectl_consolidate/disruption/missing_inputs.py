@@ -6,26 +6,25 @@ from kubectl_consolidate.cluster.pods import PodTerm
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.disruption.candidates import Candidate
-from kubectl_consolidate.disruption.findings import Finding
+from kubectl_consolidate.findings.codes import BLOCKERS
+from kubectl_consolidate.findings.unknowns import NotReadable, NotSimulated
 from kubectl_consolidate.scheduling.simulation import Simulation
 
 _VOLUME_KINDS = ("PersistentVolumeClaim", "PersistentVolume", "StorageClass", "CSINode")
 
 
-def _not_readable(snapshot: Snapshot, kinds: Iterable[str]) -> Finding | None:
+def _not_readable(snapshot: Snapshot, kinds: Iterable[str]) -> NotReadable | None:
     missing = [kind for kind in dict.fromkeys(kinds) if kind in snapshot.unreadable]
-    details = {"kinds": missing, "permissions": [snapshot.unreadable[kind] for kind in missing]}
-    return Finding("NotReadable", (), "never", details) if missing else None
+    permissions = [snapshot.unreadable[kind] for kind in missing]
+    return NotReadable(kinds=missing, permissions=permissions) if missing else None
 
 
-def unchecked_blockers(snapshot: Snapshot, candidate: Candidate, rules: Rules) -> Finding | None:
+def unchecked_blockers(snapshot: Snapshot, candidate: Candidate, rules: Rules) -> NotReadable | None:
     if not snapshot.unreadable:
         return None
     evicts = any(map(candidate.protections.gets_evicted, candidate.state.pods))
-    kinds = ["PodDisruptionBudget"] if evicts else []
-    if rules.capacity_buffers:
-        kinds += ["CapacityBuffer", *(each.source.kind for each in snapshot.buffers if each.ready and each.source)]
-    return _not_readable(snapshot, kinds)
+    relevant = [each for each in BLOCKERS if evicts or not each.needs_eviction]
+    return _not_readable(snapshot, (kind for each in relevant for kind in each.kinds_read(snapshot, rules)))
 
 
 def kinds_always_read(snapshot: Snapshot) -> Iterator[str]:
@@ -38,7 +37,9 @@ def kinds_always_read(snapshot: Snapshot) -> Iterator[str]:
         yield "Namespace"
 
 
-def unchecked_simulation(snapshot: Snapshot, simulation: Simulation, always: list[str], rules: Rules) -> Finding | None:
+def unchecked_simulation(
+    snapshot: Snapshot, simulation: Simulation, always: list[str], rules: Rules
+) -> NotReadable | None:
     return _not_readable(snapshot, [*always, *_kinds_read(simulation, rules)])
 
 
@@ -60,7 +61,7 @@ def _reads_namespaces(term: PodTerm) -> bool:
     return any(expression.key != "kubernetes.io/metadata.name" for expression in expressions)
 
 
-def unsimulated_devices(simulation: Simulation, rules: Rules, *, moves: bool) -> Finding | None:
+def unsimulated_devices(simulation: Simulation, rules: Rules, *, moves: bool) -> NotSimulated | None:
     """Report the pods whose device claims, which are not simulated, could change the verdict.
 
     Any of them could stop a move. One could allow a move only by keeping out a pending or buffer pod that took room,
@@ -74,4 +75,4 @@ def unsimulated_devices(simulation: Simulation, rules: Rules, *, moves: bool) ->
             if queued.origin in ("pending", "buffer") and queued.pod.key not in simulation.failures
         ]
     pods = tuple(queued.pod.ref for queued in users)
-    return Finding("NotSimulated", pods, "never", {"cause": "device-claims"}) if pods else None
+    return NotSimulated(cause="device-claims", pods=pods) if pods else None

@@ -2,15 +2,14 @@
 
 from collections import defaultdict
 from functools import cached_property
-from typing import Any, NamedTuple
 
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Pdb
-from kubectl_consolidate.disruption.findings import Clears
 from kubectl_consolidate.disruption.protections import Protections, forbids_every_eviction
+from kubectl_consolidate.findings.node_blockers import PdbCause, PdbDiagnosis, UnhealthyPod
 
 # A pod that is not ready after this long is not just starting.
 _STARTUP_SECONDS = 600
@@ -31,16 +30,11 @@ def must_stay(pdb: Pdb, expected: int) -> int:
         return pdb.desired_healthy
 
 
-class Diagnosis(NamedTuple):
-    clears: Clears
-    details: dict[str, Any]
-
-
 class PdbAnalyzer:
     def __init__(self, snapshot: Snapshot, protections: Protections) -> None:
         self._snapshot = snapshot
         self._protections = protections
-        self._diagnoses: dict[Ref, Diagnosis] = {}
+        self._diagnoses: dict[Ref, PdbDiagnosis] = {}
 
     @cached_property
     def _covered(self) -> dict[Ref, list[Pod]]:
@@ -50,12 +44,12 @@ class PdbAnalyzer:
                 covered[pdb.ref].append(pod)
         return covered
 
-    def diagnose(self, pdb: Pdb) -> Diagnosis:
+    def diagnose(self, pdb: Pdb) -> PdbDiagnosis:
         if pdb.ref not in self._diagnoses:
             self._diagnoses[pdb.ref] = self._diagnose(pdb)
         return self._diagnoses[pdb.ref]
 
-    def _diagnose(self, pdb: Pdb) -> Diagnosis:
+    def _diagnose(self, pdb: Pdb) -> PdbDiagnosis:
         covered = self._covered.get(pdb.ref, [])
         pods = [pod for pod in covered if pod.active]
         expected = pdb.expected or len(pods)
@@ -67,7 +61,7 @@ class PdbAnalyzer:
         ]
         required = must_stay(pdb, expected)
         if forbids_every_eviction(pdb):
-            cause = "forbids-all"
+            cause: PdbCause = "forbids-all"
         elif required >= expected:
             cause = "no-spare-replica"
         elif failing and expected - len(failing) <= required:
@@ -76,18 +70,15 @@ class PdbAnalyzer:
             cause = "pods-changing"
         else:
             cause = "status-says-none"
-        details: dict[str, Any] = {
-            "cause": cause,
-            "minAvailable": pdb.min_available,
-            "maxUnavailable": pdb.max_unavailable,
-            "expectedPods": expected,
-            "healthyPods": pdb.healthy if pdb.expected else len(pods) - len(unready),
-            "readyPods": len(pods) - len(unready),
-            "requiredPods": required,
-            "workloads": sorted({workload_of(pod, self._snapshot.workloads) for pod in pods}),
-        }
-        if cause == "unhealthy-pods":
-            details["unhealthyPods"] = [
-                {"pod": pod.key, "ready": pod.ready, "reason": pod.waiting_reason or None} for pod in failing
-            ]
-        return Diagnosis("by-waiting" if cause == "pods-changing" else "never", details)
+        unhealthy = [UnhealthyPod(pod=pod.ref, ready=pod.ready, reason=pod.waiting_reason) for pod in failing]
+        return PdbDiagnosis(
+            cause=cause,
+            min_available=pdb.min_available,
+            max_unavailable=pdb.max_unavailable,
+            expected_pods=expected,
+            healthy_pods=pdb.healthy if pdb.expected else len(pods) - len(unready),
+            ready_pods=len(pods) - len(unready),
+            required_pods=required,
+            workloads=tuple(sorted({workload_of(pod, self._snapshot.workloads) for pod in pods})),
+            unhealthy_pods=tuple(unhealthy) if cause == "unhealthy-pods" else (),
+        )

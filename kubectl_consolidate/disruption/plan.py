@@ -14,10 +14,10 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.decisions import Replacement
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.disruption.findings import Finding
 from kubectl_consolidate.disruption.launching import Launch, booted, claim_for, daemon_pod, twin_of
 from kubectl_consolidate.disruption.methods import Attempts, Command, Method, next_command
 from kubectl_consolidate.disruption.settling import evicted, is_leaving, settled, snapshot_of
+from kubectl_consolidate.findings.base import Finding
 from kubectl_consolidate.scheduling.node_index import ExistingNode
 from kubectl_consolidate.scheduling.pod_requirements import Origin
 from kubectl_consolidate.scheduling.simulation import Scheduler, Simulation, SimulationOptions

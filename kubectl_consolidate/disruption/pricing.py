@@ -3,15 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from math import inf
-from typing import Any
 
-from kubectl_consolidate.catalog.money import difference
+from kubectl_consolidate.catalog.money import Money, difference
 from kubectl_consolidate.cluster.labels import CAPACITY_TYPE, ON_DEMAND, RESERVED, SPOT
 from kubectl_consolidate.cluster.requirements import ANYTHING, exactly, merge, overlap
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import Replacement
-from kubectl_consolidate.disruption.findings import Finding
+from kubectl_consolidate.findings.decisions import (
+    Deciding,
+    MinValuesUnmet,
+    NoCheaperReplacement,
+    PriceImprovementTooSmall,
+    SpotToSpotDisabled,
+    SpotToSpotTooFewOptions,
+)
+from kubectl_consolidate.findings.unknowns import NotSimulated, PriceUnknown
 from kubectl_consolidate.scheduling.bits import mask_of, members
 from kubectl_consolidate.scheduling.instance_types import PriceList
 from kubectl_consolidate.scheduling.new_nodes import NewNode
@@ -22,11 +29,11 @@ SPOT_OPTIONS_NEEDED = 15
 _PRICE_FLOOR = 0.5
 
 
-def price_replacement(candidates: Sequence[Candidate], node: NewNode, rules: Rules) -> Replacement | Finding:
+def price_replacement(candidates: Sequence[Candidate], node: NewNode, rules: Rules) -> Replacement | Deciding:
     """Return the replacement, or the reason why there is none."""
     spot_to_spot = is_spot_to_spot(candidates, node)
     if spot_to_spot and not rules.spot_to_spot:
-        return _finding("SpotToSpotDisabled", node)
+        return SpotToSpotDisabled(node_pool=node.template.pool.ref)
     if missing := _missing_price(candidates, node, rules):
         return missing
 
@@ -34,31 +41,35 @@ def price_replacement(candidates: Sequence[Candidate], node: NewNode, rules: Rul
     ceiling = sum(each.price_to_beat for each in candidates)
     needs_many = spot_to_spot and len(candidates) == 1
     outcome = _cheaper_than(ceiling, node, spot_to_spot=spot_to_spot, needs_many=needs_many)
-    if isinstance(outcome, Replacement) or ceiling >= price or outcome.code == "PriceUnknown":
+    if isinstance(outcome, Replacement) or ceiling >= price or isinstance(outcome, PriceUnknown):
         return outcome
 
     # A minimum price improvement lowered the ceiling. Find out whether that alone is in the way.
     outcome = _cheaper_than(price, node, spot_to_spot=spot_to_spot, needs_many=needs_many)
-    if isinstance(outcome, Finding):
+    if isinstance(outcome, Deciding):
         return outcome
     savings = difference((each.money for each in candidates), [outcome.money])
-    return _too_small(outcome, price, ceiling).with_details(savings=savings)
+    return _too_small(outcome, price, ceiling, savings)
 
 
-def _missing_price(candidates: Sequence[Candidate], node: NewNode, rules: Rules) -> Finding | None:
+def _missing_price(candidates: Sequence[Candidate], node: NewNode, rules: Rules) -> Deciding | None:
     """Report why prices cannot be compared, if we or Karpenter lack one that the comparison needs."""
     if node.template.index.catalog.unknown_reason:
-        return _finding("PriceUnknown", node, cause="no-catalog")
+        return PriceUnknown(node_pool=node.template.pool.ref, cause="no-catalog")
     if unknown := [each for each in candidates if each.unpriced_by_us]:
-        return _finding(
-            "PriceUnknown", node, cause="node", instanceTypes=[each.state.instance_type for each in unknown]
+        return PriceUnknown(
+            node_pool=node.template.pool.ref,
+            cause="node",
+            instance_types=[each.state.instance_type for each in unknown],
         )
     unpriced = [each for each in candidates if each.unpriced_by_karpenter]
     if unpriced and (len(candidates) == 1 or not rules.candidate_priced_by_zone):
         fails = rules.missing_offering_is_error and unpriced[0].state.capacity_type != RESERVED
-        return _finding("NoCheaperReplacement", node, cause="node-not-priced", endsPass=fails or None)
+        return NoCheaperReplacement(node_pool=node.template.pool.ref, cause="node-not-priced", ends_pass=fails)
     if node.reservations and not node.template.index.catalog.authoritative and _any_unreserved(candidates):
-        return _finding("NotSimulated", node, cause="reservation", reservations=sorted(node.reservations))
+        return NotSimulated(
+            node_pool=node.template.pool.ref, cause="reservation", reservations=sorted(node.reservations)
+        )
     return None
 
 
@@ -80,11 +91,7 @@ def spot_places(node: NewNode) -> int:
     return node.places & node.template.index.place_labels.meeting(CAPACITY_TYPE, exactly(SPOT))
 
 
-def _finding(code: str, node: NewNode, **details: Any) -> Finding:
-    return Finding(code, (node.template.pool.ref,), "never", {"nodePool": node.template.pool.name, **details})
-
-
-def _cheaper_than(ceiling: float, node: NewNode, *, spot_to_spot: bool, needs_many: bool) -> Replacement | Finding:
+def _cheaper_than(ceiling: float, node: NewNode, *, spot_to_spot: bool, needs_many: bool) -> Replacement | Deciding:
     """Keep the node's options that cost less than the ceiling. `needs_many` asks for 15 of them."""
     index = node.template.index
     offering_keys = spot_places(node) if spot_to_spot else node.places
@@ -102,7 +109,7 @@ def _cheaper_than(ceiling: float, node: NewNode, *, spot_to_spot: bool, needs_ma
 
 def _unknown_options(
     ceiling: float, node: NewNode, below_ceiling: int, *, spot_to_spot: bool, needs_many: bool
-) -> Finding | None:
+) -> Deciding | None:
     """Report the instance types that we know too little about, if they could overturn a refusal."""
     index = node.template.index
     offering_keys = spot_places(node) if spot_to_spot else node.places
@@ -114,13 +121,17 @@ def _unknown_options(
         names = [index.types[position].name for position in members(unpriced or unsure)]
         if unpriced:
             bought_as = prices.launch_capacity_type[members(unpriced)[0]]
-            return _finding("PriceUnknown", node, cause="options", instanceTypes=names, capacityType=bought_as)
+            return PriceUnknown(
+                node_pool=node.template.pool.ref, cause="options", instance_types=names, capacity_type=bought_as
+            )
         resources = sorted(index.catalog.uncertain_resources.intersection(node.requests))
-        return _finding("NotSimulated", node, cause="resource", resources=resources, instanceTypes=names)
+        return NotSimulated(
+            node_pool=node.template.pool.ref, cause="resource", resources=resources, instance_types=names
+        )
     needed = SPOT_OPTIONS_NEEDED - at_best.bit_count() if needs_many else 1
     lacking = _unmodelled_below(ceiling, node, spot_only=spot_to_spot)
     if len(lacking) >= max(needed, 1):
-        return _finding("NotSimulated", node, cause="instance-types", instanceTypes=lacking)
+        return NotSimulated(node_pool=node.template.pool.ref, cause="instance-types", instance_types=lacking)
     return None
 
 
@@ -141,13 +152,17 @@ def _unmodelled_below(ceiling: float, node: NewNode, *, spot_only: bool) -> list
     return [names[position] for position in members(prices.by_launch.below(ceiling))]
 
 
-def _refusal(node: NewNode, options: int, *, needs_many: bool) -> Finding | None:
+def _refusal(node: NewNode, options: int, *, needs_many: bool) -> Deciding | None:
     if not options:
-        return _finding("NoCheaperReplacement", node)
+        return NoCheaperReplacement(node_pool=node.template.pool.ref)
     for key, offered in node.template.index.unmet_min_values(node.requirements, options).items():
-        return _finding("MinValuesUnmet", node, key=key, needed=node.requirements[key].min_values, offered=offered)
+        return MinValuesUnmet(
+            node_pool=node.template.pool.ref, key=key, needed=node.requirements[key].min_values, offered=offered
+        )
     if needs_many and options.bit_count() < SPOT_OPTIONS_NEEDED:
-        return _finding("SpotToSpotTooFewOptions", node, needed=SPOT_OPTIONS_NEEDED, offered=options.bit_count())
+        return SpotToSpotTooFewOptions(
+            node_pool=node.template.pool.ref, needed=SPOT_OPTIONS_NEEDED, offered=options.bit_count()
+        )
     return None
 
 
@@ -190,15 +205,15 @@ def _possibly_cheaper(node: NewNode, unpriced: int, offering_keys: int, ceiling:
     return mask_of(filter(could_be_cheaper, members(unpriced)))
 
 
-def _too_small(replacement: Replacement, price: float, ceiling: float) -> Finding:
+def _too_small(replacement: Replacement, price: float, ceiling: float, savings: Money | None) -> Deciding:
     prices = replacement.node.template.index.prices_in(replacement.places)
     best = prices.by_launch.lowest(replacement.options)[1]
-    return _finding(
-        "PriceImprovementTooSmall",
-        replacement.node,
-        instanceType=replacement.launched[0].name,
-        actualPercent=round(100 * (1 - best / price), 2),
-        requiredPercent=round(100 * (1 - ceiling / price), 2),
+    return PriceImprovementTooSmall(
+        node_pool=replacement.node.template.pool.ref,
+        instance_type=replacement.launched[0].name,
+        actual_percent=round(100 * (1 - best / price), 2),
+        required_percent=round(100 * (1 - ceiling / price), 2),
+        savings=savings,
     )
 
 

@@ -12,6 +12,7 @@ from kubectl_consolidate.cluster.timers import with_mark, with_timer_run_out
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.launching import booted
 from kubectl_consolidate.disruption.lifecycle import drain_holder, is_booting
+from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
 
 
 def is_leaving(engine: Engine, state: NodeState) -> bool:
@@ -65,7 +66,7 @@ def _node_later(engine: Engine, state: NodeState, *, churning: bool) -> tuple[No
     if churning:
         return node, with_mark(replace(claim, last_pod_event_at=engine.now), None)
     overdue = not state.marked_consolidatable and any(
-        each.code == "ConsolidateAfter" and each.clears == "never" for each in engine.own_blockers(state)
+        isinstance(each, ConsolidateAfter) and each.clears == "never" for each in engine.own_blockers(state)
     )
     return node, with_timer_run_out(claim, pool, engine.now) if state.initialized and not overdue else claim
 
@@ -76,7 +77,7 @@ def _pods_later(engine: Engine, state: NodeState, *, leaving: bool) -> Iterator[
             pod = pod._replace(do_not_disrupt=None)
         if state.deleting or leaving:
             holder = None if leaving else drain_holder(pod, engine.protections, engine.pdb_analyzer, engine.now)
-            if holder and holder["lasting"]:
+            if holder and holder.lasting:
                 yield pod
             elif pod.reschedulable:
                 yield evicted(pod)

@@ -3,8 +3,8 @@
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
-from kubectl_consolidate.disruption.findings import Finding
 from kubectl_consolidate.disruption.lifecycle import not_synced
+from kubectl_consolidate.findings.outranking import ClusterNotSynced
 
 
 class Sync:
@@ -18,7 +18,7 @@ class Sync:
         ]
         self.stalls = [finding for _, finding in self._unlaunched if finding.clears == "never"]
 
-    def awaited_by(self, state: NodeState) -> list[Finding]:
+    def awaited_by(self, state: NodeState) -> list[ClusterNotSynced]:
         """The NodeClaims that this node's controller waits for."""
         own = state.claim.node_class.provider if state.claim else None
         return [finding for provider, finding in self._unlaunched if not self._apart or provider == own]

@@ -1,15 +1,17 @@
 """What every edit can do."""
 
-from typing import ClassVar, Self
+from typing import ClassVar, Self, TypeVar
 
 from kubectl_consolidate.churn.forecast import Forecast
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.disruption.findings import Finding
 from kubectl_consolidate.edits.reverters import Reverter
+from kubectl_consolidate.findings.base import Finding
 from kubectl_consolidate.value import Value
+
+_Lifted = TypeVar("_Lifted", bound=Finding)
 
 
 class Description(Value):
@@ -29,6 +31,11 @@ class BlockedNode(Value):
     finding: Finding
     forecast: Forecast | None
 
+    def finding_as(self, cls: type[_Lifted]) -> _Lifted:
+        """Returns the finding with its own type, for an edit that lifts no other."""
+        assert isinstance(self.finding, cls)
+        return self.finding
+
 
 class Edit(Value):
     """One change to one object. It holds only the difference, so it can be applied on top of any other edit."""
@@ -36,7 +43,7 @@ class Edit(Value):
     # The `kind` in the JSON. Base classes have none.
     kind: ClassVar[str]
     # The findings for which `for_blocker` is asked.
-    lifts: ClassVar[tuple[str, ...]] = ()
+    lifts: ClassVar[tuple[type[Finding], ...]] = ()
     # Of the edits that lift one finding, the lowest rank is offered first.
     rank: ClassVar[int] = 0
     # Whether the risk is shown without `-o wide`, because the edit cannot be undone or reaches beyond the node.

@@ -8,6 +8,9 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.edits.base import BlockedNode, Description, Edit
 from kubectl_consolidate.edits.commands import command_on
+from kubectl_consolidate.findings.lifecycle import NoNode, NotInitialized
+from kubectl_consolidate.findings.node_blockers import NodeDoNotDisrupt
+from kubectl_consolidate.findings.outranking import ClusterNotSynced
 from kubectl_consolidate.findings.phrases import named
 
 
@@ -30,7 +33,7 @@ class NodeEdit(Edit):
 
 class RemoveNodeDoNotDisrupt(NodeEdit):
     kind = "node-annotation"
-    lifts = ("NodeDoNotDisrupt",)
+    lifts = (NodeDoNotDisrupt,)
 
     @classmethod
     def for_blocker(cls, blocked: BlockedNode) -> Self:
@@ -67,7 +70,7 @@ class ExcludeNode(NodeEdit):
 
 class DeleteNodeClaim(Edit):
     kind = "claim-delete"
-    lifts = ("NoNode", "NotInitialized", "ClusterNotSynced")
+    lifts = (NoNode, NotInitialized, ClusterNotSynced)
     always_show_risk = True
 
     claim: str
@@ -77,8 +80,8 @@ class DeleteNodeClaim(Edit):
         finding, state = blocked.finding, blocked.state
         if finding.clears != "never":
             return None
-        if finding.code == "ClusterNotSynced":
-            return cls(finding.objects[0].name)
+        if isinstance(finding, ClusterNotSynced):
+            return cls(finding.claim.name)
         return cls(state.claim.name) if state.claim and not state.deleting else None
 
     @property

@@ -9,6 +9,7 @@ from kubectl_consolidate.cluster.workloads import Pdb
 from kubectl_consolidate.edits.base import BlockedNode, Description, Edit
 from kubectl_consolidate.edits.commands import in_namespace_of, patch_command, resource_name, set_field_command
 from kubectl_consolidate.edits.reverters import Reverter, manager_of
+from kubectl_consolidate.findings.node_blockers import MultiplePDBs, PDBBlocks
 from kubectl_consolidate.findings.phrases import listed
 
 
@@ -37,18 +38,17 @@ class PdbEdit(Edit):
 
 class AllowUnhealthyEvictions(PdbEdit):
     kind = "pdb-always-allow"
-    lifts = ("PDBBlocks",)
+    lifts = (PDBBlocks,)
     rank = 1
 
     @classmethod
     def for_blocker(cls, blocked: BlockedNode) -> Self | None:
-        finding = blocked.finding
+        finding = blocked.finding_as(PDBBlocks)
         if finding.clears == "by-waiting":
             return None
-        pdb, *pods = finding.objects
-        unready = {entry["pod"] for entry in finding.details.get("unhealthyPods", ()) if entry["ready"] == "False"}
+        unready = {each.pod for each in finding.diagnosis.unhealthy_pods if each.ready == "False"}
         # AlwaysAllow lets only the unready pods go, so it frees no node that also runs a ready one.
-        return cls(pdb) if all(pod.path in unready for pod in pods) else None
+        return cls(finding.pdb) if unready.issuperset(finding.pods) else None
 
     def edited(self, pdb: Pdb) -> Pdb:
         return replace(pdb, always_allows_unhealthy=True)
@@ -67,20 +67,20 @@ class SetMaxUnavailable(PdbEdit):
     """Sets maxUnavailable to a number that allows one eviction."""
 
     kind = "pdb-max-unavailable"
-    lifts = ("PDBBlocks",)
+    lifts = (PDBBlocks,)
     rank = 2
 
     max_unavailable: int
 
     @classmethod
     def for_blocker(cls, blocked: BlockedNode) -> Self | None:
-        finding = blocked.finding
+        finding = blocked.finding_as(PDBBlocks)
         if finding.clears == "by-waiting":
             return None
         # The PDB's status can lag behind its pods, either way.
-        available = min(finding.details["healthyPods"], finding.details["readyPods"])
-        unavailable = max(finding.details["expectedPods"] - available, 0)
-        return cls(finding.objects[0], unavailable + 1)
+        available = min(finding.diagnosis.healthy_pods, finding.diagnosis.ready_pods)
+        unavailable = max(finding.diagnosis.expected_pods - available, 0)
+        return cls(finding.pdb, unavailable + 1)
 
     def edited(self, pdb: Pdb) -> Pdb:
         return replace(pdb, min_available=None, max_unavailable=str(self.max_unavailable), allowed=1)
@@ -96,7 +96,7 @@ class SetMaxUnavailable(PdbEdit):
 
 class DeletePdbs(Edit):
     kind = "pdb-delete"
-    lifts = ("MultiplePDBs",)
+    lifts = (MultiplePDBs,)
     always_show_risk = True
 
     pdbs: tuple[Ref, ...]  # all of one namespace
@@ -104,7 +104,7 @@ class DeletePdbs(Edit):
     @classmethod
     def for_blocker(cls, blocked: BlockedNode) -> Self:
         """Keeps a PDB that allows an eviction, and of those the one that covers most pods."""
-        overlapping = [pdb for pdb in blocked.engine.snapshot.pdbs if pdb.ref in blocked.finding.objects]
+        overlapping = [pdb for pdb in blocked.engine.snapshot.pdbs if pdb.ref in blocked.finding_as(MultiplePDBs).pdbs]
         kept = max(overlapping, key=lambda pdb: (pdb.allowed > 0, pdb.expected))
         return cls(tuple(pdb.ref for pdb in overlapping if pdb is not kept))
 

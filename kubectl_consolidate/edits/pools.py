@@ -15,7 +15,15 @@ from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.edits.base import BlockedNode, Description, Edit
 from kubectl_consolidate.edits.commands import exact_quantity, set_field_command
 from kubectl_consolidate.edits.reverters import Reverter, manager_of
+from kubectl_consolidate.findings.informing import MarkFlaps
+from kubectl_consolidate.findings.outranking import LaunchRefused
 from kubectl_consolidate.findings.phrases import listed, named
+from kubectl_consolidate.findings.pool_blockers import (
+    BudgetExhausted,
+    ConsolidateAfter,
+    ConsolidationDisabled,
+    PolicyWhenEmpty,
+)
 from kubectl_consolidate.findings.units import go_duration
 
 # What to suggest in place of `Never`: long enough to ride out a rollout.
@@ -60,14 +68,14 @@ class PoolEdit(Edit):
 
 class SetConsolidateAfter(PoolEdit):
     kind = "timer"
-    lifts = ("ConsolidateAfter", "MarkFlaps", "ConsolidationDisabled")
+    lifts = (ConsolidateAfter, MarkFlaps, ConsolidationDisabled)
     affects_churn = True
 
     seconds: float | None  # None for Never
 
     @classmethod
     def for_blocker(cls, blocked: BlockedNode) -> Self | None:
-        if blocked.finding.code == "ConsolidationDisabled":
+        if isinstance(blocked.finding, ConsolidationDisabled):
             return cls(blocked.state.pool_name, _MODEST_TIMER)
         return cls.against_churn(blocked.state.pool_name, blocked.forecast)
 
@@ -93,7 +101,7 @@ class SetConsolidateAfter(PoolEdit):
 
 class SetPolicy(PoolEdit):
     kind = "policy"
-    lifts = ("PolicyWhenEmpty",)
+    lifts = (PolicyWhenEmpty,)
 
     policy: str
 
@@ -132,15 +140,14 @@ class RaiseWeight(PoolEdit):
 
 class RaiseLimits(PoolEdit):
     kind = "limit"
-    lifts = ("LaunchRefused",)
+    lifts = (LaunchRefused,)
 
     limits: tuple[tuple[str, int], ...]  # each resource with its new limit
 
     @classmethod
     def for_blocker(cls, blocked: BlockedNode) -> Self:
-        finding = blocked.finding
-        used = {each["resource"]: each["used"] for each in finding.details["limits"]}
-        return cls.to_at_least(finding.objects[0].name, used)
+        over = blocked.finding_as(LaunchRefused).over
+        return cls.to_at_least(over.node_pool.name, {each.resource: each.used for each in over.limits})
 
     @classmethod
     def to_at_least(cls, pool: str, wanted: Mapping[str, int]) -> Self:
@@ -168,18 +175,18 @@ class RaiseLimits(PoolEdit):
 
 class RaiseBudgets(PoolEdit):
     kind = "budgets"
-    lifts = ("BudgetExhausted",)
+    lifts = (BudgetExhausted,)
 
     positions: tuple[int, ...]  # in spec.disruption.budgets
     nodes: int
 
     @classmethod
     def for_blocker(cls, blocked: BlockedNode) -> Self | None:
-        details = blocked.finding.details
-        if details["error"]:
+        finding = blocked.finding_as(BudgetExhausted)
+        if finding.error:
             return None
         pool = blocked.engine.snapshot.pools[blocked.state.pool_name]
-        return cls.to_make_room(blocked.engine, pool, details["reason"])
+        return cls.to_make_room(blocked.engine, pool, finding.reason)
 
     @classmethod
     def to_make_room(cls, engine: Engine, pool: NodePool, reason: budgets.Reason, *, nodes: int = 1) -> Self:

@@ -13,6 +13,6 @@ EDIT_CLASSES: tuple[type[Edit], ...] = tuple(
 
 def edits_that_lift(blocked: BlockedNode) -> list[Edit]:
     """Returns alternatives, the one to try first leading. There are none if only waiting helps, or nothing does."""
-    classes = [each for each in EDIT_CLASSES if blocked.finding.code in each.lifts]
+    classes = [each for each in EDIT_CLASSES if isinstance(blocked.finding, each.lifts)]
     classes.sort(key=lambda each: each.rank)
     return [edit for each in classes if (edit := each.for_blocker(blocked))]

@@ -21,7 +21,10 @@ from kubectl_consolidate.edits.commands import (
     set_field_command,
 )
 from kubectl_consolidate.edits.reverters import RevertedByAutoscaler, Reverter, manager_of
+from kubectl_consolidate.findings.informing import MarkFlaps
+from kubectl_consolidate.findings.node_blockers import PDBBlocks, PodDoNotDisrupt
 from kubectl_consolidate.findings.phrases import listed, named
+from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
 from kubectl_consolidate.scheduling.preferences import without_preferences
 
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -59,7 +62,7 @@ class AddReplica(WorkloadEdit):
     """Scales a Deployment to one replica more than its PDB demands."""
 
     kind = "scale"
-    lifts = ("PDBBlocks",)
+    lifts = (PDBBlocks,)
 
     replicas: int  # afterwards
     pdb: Ref
@@ -67,17 +70,18 @@ class AddReplica(WorkloadEdit):
     @classmethod
     def for_blocker(cls, blocked: BlockedNode) -> Self | None:
         """Suits only a healthy Deployment that runs exactly as many replicas as its PDB demands."""
-        details = blocked.finding.details
-        if details["cause"] != "no-spare-replica" or not (details["minAvailable"] or "").isdigit():
+        finding = blocked.finding_as(PDBBlocks)
+        diagnosis = finding.diagnosis
+        if diagnosis.cause != "no-spare-replica" or not (diagnosis.min_available or "").isdigit():
             return None
-        if len(details["workloads"]) != 1:
+        if len(diagnosis.workloads) != 1:
             return None
-        workload = blocked.engine.snapshot.workloads.get(details["workloads"][0])
+        workload = blocked.engine.snapshot.workloads.get(diagnosis.workloads[0])
         if workload is None or workload.ref.kind != "Deployment":
             return None
-        if not workload.replicas == details["requiredPods"] == details["healthyPods"]:
+        if not workload.replicas == diagnosis.required_pods == diagnosis.healthy_pods:
             return None
-        return cls(workload.ref, details["requiredPods"] + 1, blocked.finding.objects[0])
+        return cls(workload.ref, diagnosis.required_pods + 1, finding.pdb)
 
     def apply(self, snapshot: Snapshot) -> Snapshot:
         """Adds a pending pod, and gives the PDB the status that it will have once that pod runs."""
@@ -109,11 +113,11 @@ class AddReplica(WorkloadEdit):
 
 class RemovePodDoNotDisrupt(WorkloadEdit):
     kind = "pod-annotation"
-    lifts = ("PodDoNotDisrupt",)
+    lifts = (PodDoNotDisrupt,)
 
     @classmethod
     def for_blocker(cls, blocked: BlockedNode) -> Self:
-        return cls(blocked.finding.details["workload"])
+        return cls(blocked.finding_as(PodDoNotDisrupt).workload)
 
     def apply(self, snapshot: Snapshot) -> Snapshot:
         return self._with_each_pod(snapshot, lambda pod: pod._replace(do_not_disrupt=None))
@@ -172,7 +176,7 @@ class RunElsewhere(WorkloadEdit):
     """Moves a workload to other nodes, so that its pods no longer reset these nodes' timers."""
 
     kind = "churn"
-    lifts = ("ConsolidateAfter", "MarkFlaps")
+    lifts = (ConsolidateAfter, MarkFlaps)
     rank = 1
     affects_churn = True
 

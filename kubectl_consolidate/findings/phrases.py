@@ -1,5 +1,7 @@
 """Small pieces of English that findings, edits and reports share."""
 
+from collections.abc import Sequence
+
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.findings.units import plural
 
@@ -8,7 +10,7 @@ def named(ref: Ref) -> str:
     return f"{ref.kind} {ref.path}"
 
 
-def listed(names: list[str], most: int = 3) -> str:
+def listed(names: Sequence[str], most: int = 3) -> str:
     """`a, b and c`, or `a, b, c and 4 more`."""
     shown = [*names[:most], f"{len(names) - most:,} more"] if len(names) > most else names
     return " and ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))

@@ -6,7 +6,7 @@ from typing import Any
 
 from kubectl_consolidate import API_VERSION
 from kubectl_consolidate.errors import ConsolidateError
-from kubectl_consolidate.report.codes import CODES, GROUPS
+from kubectl_consolidate.findings.codes import CODES, GROUPS
 from kubectl_consolidate.report.terminal import Screen, Span
 
 
@@ -22,7 +22,16 @@ def find_code(text: str) -> str:
 
 
 def codes_json(codes: Sequence[str]) -> dict[str, Any]:
-    items = [{"code": code, **CODES[code]._asdict()} for code in codes]
+    items = [
+        {
+            "code": each.code,
+            "group": each.group,
+            "summary": each.summary,
+            "meaning": each.meaning,
+            "remedies": each.remedies,
+        }
+        for each in map(CODES.__getitem__, codes)
+    ]
     return {"apiVersion": API_VERSION, "kind": "CodeList", "items": items}
 
 

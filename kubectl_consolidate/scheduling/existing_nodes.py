@@ -11,7 +11,7 @@ from kubectl_consolidate.scheduling.domain_counts import DomainCounts, TopologyC
 from kubectl_consolidate.scheduling.node_index import ExistingNode, NodeIndex
 from kubectl_consolidate.scheduling.pod_requirements import PodRequirements, QueuedPod
 from kubectl_consolidate.scheduling.ports import PortIndex
-from kubectl_consolidate.scheduling.refusals import Closest, Refusal, Refusals, topology_refusal
+from kubectl_consolidate.scheduling.refusals import Closest, LabelRefusal, Refusal, Refusals, topology_refusal
 from kubectl_consolidate.scheduling.resources import shortfall
 from kubectl_consolidate.scheduling.taints import untolerated
 from kubectl_consolidate.scheduling.volumes import Attachments, driver_over_limit, with_attachments
@@ -166,10 +166,10 @@ class ExistingNodes:
         for subject, nodes in by_taint.items():
             yield Refusal("taint", subject), nodes
         for key, wanted in pod_data.required.items():
-            yield Refusal("label", key, {"wanted": str(wanted)}), ~self._meeting(key, wanted)
+            yield LabelRefusal("label", key, wanted=str(wanted)), ~self._meeting(key, wanted)
         if pod_data.volume_options:
             for key, wanted in pod_data.volume_options[0].items():
-                yield Refusal("volume", key, {"wanted": str(wanted)}), ~self._reach(pod_data)
+                yield LabelRefusal("volume", key, wanted=str(wanted)), ~self._reach(pod_data)
         if pod_data.shape.host_ports:
             port = pod_data.shape.host_ports[0]
             yield Refusal("host-port", str(port.port)), self._port_taken(pod_data)
@@ -181,7 +181,7 @@ class ExistingNodes:
                 ~self._topology_counts.nodes_open_to(group_counts, selects_self, pod_data.required),
             )
         for key, wanted in pod_data.requirements.items():
-            yield Refusal("label", key, {"wanted": str(wanted), "preferred": True}), ~self._meeting(key, wanted)
+            yield LabelRefusal("label", key, wanted=str(wanted), preferred=True), ~self._meeting(key, wanted)
 
     def _passing_refusals(self, queued: QueuedPod, short: dict[str, int]) -> Iterator[tuple[Refusal, int]]:
         for name, nodes in short.items():

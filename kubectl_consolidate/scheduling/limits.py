@@ -1,24 +1,23 @@
 """NodePool limits during one simulation."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.scheduling.node_index import ExistingNode, NodeIndex
-from kubectl_consolidate.scheduling.refusals import Refusal
+from kubectl_consolidate.scheduling.refusals import ExceededLimit, LimitRefusal, OverLimit, Refusal, TooBigRefusal
 from kubectl_consolidate.scheduling.templates import NodeClaimTemplate
 
 
-def exceeded_at_launch(pool: NodePool, node_index: NodeIndex, rules: Rules) -> dict[str, Any] | None:
+def exceeded_at_launch(pool: NodePool, node_index: NodeIndex, rules: Rules) -> OverLimit | None:
     """A simulation frees the candidates' share of a limit, but the launch that follows does not."""
     used = node_index.capacity_by_pool[pool.name]
     exceeded = [
-        {"resource": name, "limit": limit, "used": used[name]}
+        ExceededLimit(name, limit, used[name])
         for name, limit in sorted(pool.limits.items())
         if used.get(name, 0) > limit and (name != "nodes" or rules.node_limit_counts)
     ]
-    return {"nodePool": pool.name, "limits": exceeded} if exceeded and rules.launch_limit_counts_candidates else None
+    return OverLimit(pool.ref, tuple(exceeded)) if exceeded and rules.launch_limit_counts_candidates else None
 
 
 class Limits:
@@ -52,7 +51,7 @@ class Limits:
                 (-1 if headroom > 0 else 0) if name == "nodes" else template.index.capacity(name).below(headroom + 1)
             )
             if options and not options & within:
-                return Refusal("limit", name, {"limit": template.pool.limits[name], "headroom": max(headroom, 0)})
+                return LimitRefusal("limit", name, limit=template.pool.limits[name], headroom=max(headroom, 0))
             options &= within
         return options
 
@@ -64,10 +63,10 @@ class Limits:
 
     def blame(self, template: NodeClaimTemplate, affordable: int, refusal: Refusal) -> Refusal:
         """Name the limit when it is what took away the types big enough for the pod."""
-        if refusal.cause != "too-big" or affordable == template.options:
+        if not isinstance(refusal, TooBigRefusal) or affordable == template.options:
             return refusal
-        big_enough = template.options & template.room(refusal.subject).at_least(refusal.figures["needed"])
+        big_enough = template.options & template.room(refusal.subject).at_least(refusal.needed)
         for name, headroom in self._headroom_of(template).items():
             if big_enough and not big_enough & template.index.capacity(name).below(headroom + 1):
-                return Refusal("limit", name, {"limit": template.pool.limits[name], "headroom": max(headroom, 0)})
+                return LimitRefusal("limit", name, limit=template.pool.limits[name], headroom=max(headroom, 0))
         return refusal

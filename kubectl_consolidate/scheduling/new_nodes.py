@@ -9,7 +9,14 @@ from kubectl_consolidate.scheduling.existing_nodes import PodTopology
 from kubectl_consolidate.scheduling.instance_types import PriceList
 from kubectl_consolidate.scheduling.pod_requirements import PodRequirements, QueuedPod
 from kubectl_consolidate.scheduling.ports import PortIndex
-from kubectl_consolidate.scheduling.refusals import Refusal, topology_refusal
+from kubectl_consolidate.scheduling.refusals import (
+    LabelRefusal,
+    MinValuesRefusal,
+    Refusal,
+    RefusalCause,
+    TooBigRefusal,
+    topology_refusal,
+)
 from kubectl_consolidate.scheduling.resources import add
 from kubectl_consolidate.scheduling.taints import untolerated
 from kubectl_consolidate.scheduling.templates import NodeClaimTemplate
@@ -64,9 +71,9 @@ class NewNode:
         return refusal
 
     @staticmethod
-    def _conflict(cause: str, key: str, node: Requirements, wanted: Requirements) -> Refusal:
+    def _conflict(cause: RefusalCause, key: str, node: Requirements, wanted: Requirements) -> Refusal:
         offered = str(node[key]) if key in node else "absent"
-        return Refusal(cause, key, {"wanted": str(wanted[key]), "offered": offered})
+        return LabelRefusal(cause, key, wanted=str(wanted[key]), offered=offered)
 
     def _with_topology(
         self, node: Requirements, pod_data: PodRequirements, pod_topology: PodTopology, topology_counts: TopologyCounts
@@ -97,7 +104,7 @@ class NewNode:
                     offering_keys &= index.place_labels.meeting(key, requirement)
                     options &= index.labels.meeting(key, requirement) & index.available_in(offering_keys)
                     if not options:
-                        return Refusal("no-type", key, {"wanted": str(requirement)})
+                        return LabelRefusal("no-type", key, wanted=str(requirement))
         requests = dict(self.requests)
         add(requests, pod_data.requests)
         if not options & template.fitting(requests):
@@ -110,7 +117,7 @@ class NewNode:
         if template.has_min_values and (unmet := index.unmet_min_values(requirements, options)):
             if self.movers or not self._rules.best_effort_min_values:
                 key = next(iter(unmet))
-                return Refusal("min-values", key, {"needed": requirements[key].min_values, "offered": unmet[key]})
+                return MinValuesRefusal("min-values", key, needed=requirements[key].min_values, offered=unmet[key])
             lowered = {key: requirements[key]._replace(min_values=offered) for key, offered in unmet.items()}
             requirements = {**requirements, **lowered}
         self.requirements, self.requests, self.options, self.places = requirements, requests, options, offering_keys
@@ -125,7 +132,7 @@ class NewNode:
             if not options & room.at_least(needed):
                 position, largest = room.highest(options)
                 largest_type = self.template.index.types[position].name
-                return Refusal("too-big", name, {"needed": needed, "room": int(largest), "instanceType": largest_type})
+                return TooBigRefusal("too-big", name, needed=needed, room=int(largest), instance_type=largest_type)
             options &= room.at_least(needed)
         return Refusal("no-type")
 
@@ -145,5 +152,5 @@ class NewNode:
         self.options &= self.prices.unpriced | self.prices.by_cheapest.lowest_few(self.options, self._rules.max_options)
         unmet = {} if self._rules.best_effort_min_values else index.unmet_min_values(self.requirements, self.options)
         for key, offered in unmet.items():
-            return Refusal("min-values", key, {"needed": self.requirements[key].min_values, "offered": offered})
+            return MinValuesRefusal("min-values", key, needed=self.requirements[key].min_values, offered=offered)
         return None

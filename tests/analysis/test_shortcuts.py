@@ -70,6 +70,6 @@ def test_giving_up_early_never_changes_whether_candidates_move(clusters):
         for batch in (rng.sample(busy, rng.randint(1, len(busy))) for _ in range(6) if busy):
             quick, full = engine.evaluate_batch(batch, methods.STOP_EARLY), engine.evaluate_batch(batch)
             assert (quick.moves, quick.savings) == (full.moves, full.savings), name
-            assert quick.finding.details.get("endsPass") == full.finding.details.get("endsPass"), name
+            assert quick.finding.ends_search == full.finding.ends_search, name
             seen[full.moves, len(quick.simulation.placed) < len(full.simulation.placed)] += 1
     assert min(seen[True, False], seen[False, True]) > 20

@@ -6,21 +6,28 @@ from pathlib import Path
 
 import pytest
 
-from kubectl_consolidate.report.codes import CODES, GROUPS
-from kubectl_consolidate.report.wording import WORDINGS
+from kubectl_consolidate.findings.base import Finding
+from kubectl_consolidate.findings.codes import CODES, GROUPS
 from tests.support.cli import run
 
 ROOT = Path(__file__).parents[2]
 
 
 def test_every_code_has_a_wording_and_a_group():
-    assert WORDINGS.keys() == CODES.keys()
+    assert [code for code, cls in CODES.items() if cls.wording is Finding.wording] == []
     assert {code.group for code in CODES.values()} == GROUPS.keys()
 
 
 def test_the_catalogue_holds_just_the_codes_that_the_engine_gives():
-    source = "".join(path.read_text("utf-8") for path in (ROOT / "kubectl_consolidate").rglob("*.py"))
-    assert set(re.findall(r'[Ff]inding\(\s*"(\w+)"', source)) == CODES.keys()
+    def leaves(cls):
+        return {leaf for each in cls.__subclasses__() for leaf in leaves(each)} or {cls}
+
+    assert leaves(Finding) == set(CODES.values())
+    producers = [
+        path for name in ("disruption", "analysis") for path in (ROOT / "kubectl_consolidate" / name).rglob("*.py")
+    ]
+    called = set(re.findall(r"(\w+)\(", "".join(path.read_text("utf-8") for path in producers)))
+    assert CODES.keys() - called == set()
 
 
 @pytest.mark.parametrize("code", CODES)

@@ -1,6 +1,7 @@
 """docs/report.schema.json describes all that the command line prints as JSON."""
 
 import json
+import runpy
 from pathlib import Path
 
 import pytest
@@ -38,11 +39,11 @@ def undescribed(value, schema, path):
         (items,) = (each["items"] for each in every if "items" in each)
         for item in value:
             yield from undescribed(item, items, f"{path}[]")
-    elif isinstance(value, dict) and not path.endswith(".details"):
+    elif isinstance(value, dict):
         fields = {name: field for each in every for name, field in each.get("properties", {}).items()}
         any_key = next((each["additionalProperties"] for each in every if "additionalProperties" in each), None)
         for name, item in value.items():
-            field = fields.get(name, any_key)
+            field = SCHEMA["$defs"][f"details.{value['code']}"] if name == "details" else fields.get(name, any_key)
             yield from undescribed(item, field, f"{path}.{name}") if field else [f"{path}.{name}"]
 
 
@@ -59,7 +60,8 @@ def test_it_is_a_valid_schema_with_every_field_described():
             yield name, field
             yield from fields(field.get("items", field))
 
-    every = [each for definition in SCHEMA["$defs"].values() for each in fields(definition)]
+    by_hand = [definition for name, definition in SCHEMA["$defs"].items() if not name.startswith("details.")]
+    every = [each for definition in by_hand for each in fields(definition)]
     assert every
     assert [name for name, field in every if not any("description" in each for each in parts(field))] == []
 
@@ -94,3 +96,33 @@ def test_it_admits_new_codes_and_fields_but_not_a_broken_report():
     assert list(undescribed(report, SCHEMA["$defs"]["NodeReportList"], "")) == [".items[].newField"]
     item["ifUnblocked"]["savings"] = "0.672"
     assert not VALIDATOR.is_valid(report)
+
+
+def test_the_schema_of_details_is_current():
+    tool = runpy.run_path(str(ROOT / "tools/build_details_schema.py"))
+    assert tool["SCHEMA"].read_text("utf-8") == tool["schema_text"](), "run: python tools/build_details_schema.py"
+
+
+def keys_of(schema, path=""):
+    """Every key that the schema describes, at any depth, as a dotted path."""
+    for each in parts(schema):
+        if "items" in each:
+            yield from keys_of(each["items"], path)
+        for name, field in each.get("properties", {}).items():
+            yield path + name
+            yield from keys_of(field, f"{path}{name}.")
+
+
+def test_every_released_key_of_details_is_still_there():
+    released = json.loads((ROOT / "tests/report/released_details.json").read_text())
+    assert len(released) >= 47
+    for code, keys in released.items():
+        assert set(keys.split()) - set(keys_of(SCHEMA["$defs"][f"details.{code}"])) == set(), code
+
+
+def test_details_are_checked_against_their_own_code():
+    report = ask(s.lone_replica(), "why", "a", "-o", "json").json()
+    details = report["items"][0]["findings"][0]["details"]
+    details["healthy"] = details.pop("healthyPods")
+    assert not VALIDATOR.is_valid(report)
+    assert list(undescribed(report, SCHEMA["$defs"]["NodeReportList"], "")) == [".items[].findings[].details.healthy"]

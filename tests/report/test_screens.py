@@ -172,5 +172,5 @@ def test_a_blocked_node_whose_pdbs_were_not_read_promises_no_saving():
     snapshot = replace(snapshot, unreadable={"PodDisruptionBudget": "list poddisruptionbudgets.policy"})
     market, screen = market_of(snapshot), Screen(headers=False)
     why = analyze_why(Scenario(snapshot, market), WhyRequest(["a"])).report
-    show_table(screen, why, None, Context(snapshot, market.source))
+    show_table(screen, why, None, Context.of(snapshot, market.source))
     assert screen.render().split() == ["a", "blocked", "NodeDoNotDisrupt", "yes", "?"]

@@ -21,6 +21,13 @@ from kubectl_consolidate.edits.controller import EnableFeatureGate, IgnorePrefer
 from kubectl_consolidate.edits.pools import RaiseLimits, RaiseWeight, SetPolicy
 from kubectl_consolidate.edits.requirements import AllowValues, LowerMinValues
 from kubectl_consolidate.edits.workloads import DropPreferences, LowerRequest
+from kubectl_consolidate.findings.decisions import (
+    BalancedScoreTooLow,
+    MinValuesUnmet,
+    NoCheaperReplacement,
+    SpotToSpotDisabled,
+    SpotToSpotTooFewOptions,
+)
 from kubectl_consolidate.scheduling.preferences import has_preferences
 from kubectl_consolidate.scheduling.simulation import Simulation
 
@@ -33,19 +40,19 @@ _NOT_TO_WIDEN = (keys.OS, keys.ARCH, keys.CAPACITY_TYPE, keys.ZONE, keys.WINDOWS
 
 
 def proposals(engine: Engine, candidate: Candidate, decision: Decision, misses: Sequence[NearMiss]) -> list[Edit]:
-    simulation, details = decision.simulation, decision.finding.details
+    simulation, finding = decision.simulation, decision.finding
     if decision.verdict != "keep" or simulation is None:
         return []
     found: list[Edit] = []
-    if decision.reason == "SpotToSpotDisabled":
+    if isinstance(finding, SpotToSpotDisabled):
         found.append(EnableFeatureGate("SpotToSpotConsolidation"))
-    elif decision.reason == "BalancedScoreTooLow":
+    elif isinstance(finding, BalancedScoreTooLow):
         found.append(SetPolicy(candidate.pool.name, "WhenEmptyOrUnderutilized"))
-    elif decision.reason == "MinValuesUnmet":
-        found.append(LowerMinValues(simulation.new_nodes[0].template.pool.name, details["key"], details["offered"]))
-    elif decision.reason == "SpotToSpotTooFewOptions":
-        found += _more_spot_options(ReplacementOptions(candidate, simulation.new_nodes[0]), details["offered"])
-    elif decision.reason == "NoCheaperReplacement":
+    elif isinstance(finding, MinValuesUnmet):
+        found.append(LowerMinValues(finding.node_pool.name, finding.key, finding.offered))
+    elif isinstance(finding, SpotToSpotTooFewOptions):
+        found += _more_spot_options(ReplacementOptions(candidate, simulation.new_nodes[0]), finding.offered)
+    elif isinstance(finding, NoCheaperReplacement):
         for miss in misses:
             found += _for_near_miss(engine, simulation, miss)
     found += _fewer_preferences(engine, simulation)
@@ -132,7 +139,7 @@ def _fewer_preferences(engine: Engine, simulation: Simulation) -> Iterator[Edit]
         for mover, refusals in simulation.refusals
         if mover.origin == "candidate"
         and has_preferences(mover.needs.shape)
-        and any(refusal.figures.get("preferred") for refusal, _ in refusals.counts)
+        and any(refusal.is_preference for refusal, _ in refusals.counts)
     ]
     for pod in held:
         workload = workload_of(pod, engine.snapshot.workloads)

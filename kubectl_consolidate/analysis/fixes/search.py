@@ -18,6 +18,8 @@ from kubectl_consolidate.disruption.settling import snapshot_of
 from kubectl_consolidate.edits.base import Edit, applied
 from kubectl_consolidate.edits.nodes import DeleteNodeClaim
 from kubectl_consolidate.edits.workloads import AddReplica
+from kubectl_consolidate.findings.lifecycle import Deleting
+from kubectl_consolidate.findings.outranking import ClusterNotSynced, LaunchRefused
 from kubectl_consolidate.value import Value
 
 MAX_SIMULATIONS = 40_000
@@ -93,7 +95,7 @@ def _ideas(plan: Plan, report: NodeReport) -> Iterator[tuple[Changes, float]]:
     """Yields the changes and pairs that might free a node, each with a guess at its worth."""
     price = report.price.total if report.price else 0.0
     # Each blocker needs one of its options. A stuck drain ends once the other blockers are lifted.
-    needs = [_options(cause) for cause in report.blockers if cause.finding.code != "Deleting"]
+    needs = [_options(cause) for cause in report.blockers if not isinstance(cause.finding, Deleting)]
     if len(needs) < _MOST_CHANGES:
         for changes in product(*needs, _options_once_unblocked(plan, report)):
             yield changes, price / (_PROPOSAL_DIVISOR * len(changes))
@@ -101,9 +103,9 @@ def _ideas(plan: Plan, report: NodeReport) -> Iterator[tuple[Changes, float]]:
         for changes in product(*needs):
             yield tuple(dict.fromkeys(changes)), _worth_of_unblocking(report, price)
     for cause in report.causes:
-        if cause.finding.code == "ClusterNotSynced" and plan.stall:
+        if isinstance(cause.finding, ClusterNotSynced) and plan.stall:
             yield tuple(DeleteNodeClaim(ref.name) for ref in cause.finding.objects), price
-        elif cause.finding.code == "LaunchRefused":
+        elif isinstance(cause.finding, LaunchRefused):
             yield tuple(_options(cause)), price
 
 

@@ -15,6 +15,7 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.plan import Plan, Priced, Step
+from kubectl_consolidate.findings.pool_blockers import BudgetExhausted
 from kubectl_consolidate.value import Value
 
 
@@ -72,8 +73,8 @@ class PlanReport(Value):
     @property
     def budget_openings(self) -> list[float]:
         """One time for each node that only a scheduled budget keeps."""
-        held = (report.blockers[0].finding for report in self.remaining if report.reason == "BudgetExhausted")
-        return [finding.details["opensAt"] for finding in held if finding.details["opensAt"] is not None]
+        held = (report.deciding for report in self.remaining)
+        return [each.opens_at for each in held if isinstance(each, BudgetExhausted) and each.opens_at is not None]
 
     @cached_property
     def timers(self) -> list[NodeTimer]:

@@ -1,9 +1,11 @@
 """What surviving events say about a node that no longer exists."""
 
+from dataclasses import replace
+
 from kubectl_consolidate.analysis.why.karpenter_events import NodeEvents
 from kubectl_consolidate.cluster.events import Event
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.disruption.findings import Finding
+from kubectl_consolidate.findings.lifecycle import Gone, Successor
 from kubectl_consolidate.value import Value
 
 _INTERRUPTIONS = ("SpotInterrupted", "InstanceUnhealthy", "InstanceStopping", "InstanceTerminating")
@@ -16,7 +18,7 @@ _SAME_MOMENT = 5
 class Departure(Value):
     name: str
     kind: str  # Node or NodeClaim
-    finding: Finding
+    finding: Gone
 
 
 def departed_names(engine: Engine, events: NodeEvents) -> list[str]:
@@ -33,18 +35,19 @@ def departure(engine: Engine, events: NodeEvents, name: str) -> Departure:
     endings = [event for event in own if event.reason in _ENDINGS]
     disrupted = next((event for event in reversed(own) if event.reason == "DisruptionTerminating"), None)
     interrupted = next((event.reason for event in own if event.reason in _INTERRUPTIONS), None)
-    details: dict[str, object] = {
-        "startedAt": disrupted.last_at if disrupted else min(event.first_at for event in endings),
-        "goneAt": max(event.last_at for event in endings),
-        "cause": "interrupted" if interrupted else "unknown",
-        "interruption": interrupted,
-    }
+    gone = Gone(
+        node=own[0].about,
+        started_at=disrupted.last_at if disrupted else min(event.first_at for event in endings),
+        gone_at=max(event.last_at for event in endings),
+        cause="interrupted" if interrupted else "unknown",
+        interruption=interrupted,
+    )
     if disrupted:
-        details |= _by_karpenter(engine, events, disrupted)
-    return Departure(name, own[0].about.kind, Finding("Gone", (own[0].about,), "never", details))
+        gone = _by_karpenter(gone, engine, events, disrupted)
+    return Departure(name, own[0].about.kind, gone)
 
 
-def _by_karpenter(engine: Engine, events: NodeEvents, disrupted: Event) -> dict[str, object]:
+def _by_karpenter(gone: Gone, engine: Engine, events: NodeEvents, disrupted: Event) -> Gone:
     # "Disrupting Node: Underutilized", and in older releases "Underutilized/Replace".
     cause = disrupted.message.rpartition(": ")[2].partition("/")[0].title()
     together = sorted(
@@ -58,10 +61,10 @@ def _by_karpenter(engine: Engine, events: NodeEvents, disrupted: Event) -> dict[
     )
     method = {"Empty": "empty", "Drifted": "drift"}.get(cause) or ("multi-node" if together else "single-node")
     replacements = _replacements(engine, events, cause, disrupted.last_at) if cause != "Empty" else []
-    return {"cause": cause, "method": method, "together": together, "replacedBy": replacements}
+    return replace(gone, cause=cause, method=method, together=together, replaced_by=replacements)
 
 
-def _replacements(engine: Engine, events: NodeEvents, cause: str, at: float) -> list[dict[str, str | None]]:
+def _replacements(engine: Engine, events: NodeEvents, cause: str, at: float) -> list[Successor]:
     """Karpenter deletes a node the moment its replacement is initialized, which is what ties the two together."""
     states = {state.claim.name: state for state in engine.states.values() if state.claim}
     found = []
@@ -78,10 +81,10 @@ def _replacements(engine: Engine, events: NodeEvents, cause: str, at: float) -> 
             ready.append(condition.since)
         if launched and (not ready or any(-1 <= at - moment <= 3 * _SAME_MOMENT for moment in ready)):
             found.append(
-                {
-                    "nodeClaim": name,
-                    "node": state.name if state else None,
-                    "instanceType": state.instance_type if state else None,
-                }
+                Successor(
+                    node_claim=name,
+                    node=state.name if state else None,
+                    instance_type=state.instance_type if state else None,
+                )
             )
     return found

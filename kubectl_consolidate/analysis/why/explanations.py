@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
 
 from kubectl_consolidate.churn.history import Histories
 from kubectl_consolidate.cluster.meta import Ref
@@ -11,83 +11,91 @@ from kubectl_consolidate.disruption.blockers import timer_ends_at
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import Decision, Replacement
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.disruption.findings import Clears, Finding, waiting_if
+from kubectl_consolidate.findings.base import Finding
+from kubectl_consolidate.findings.decisions import Deciding
+from kubectl_consolidate.findings.informing import (
+    ClosedDestination,
+    DependsOnTieBreak,
+    DestinationsInTimer,
+    ReservedForDrainingPods,
+    ReservedForPendingPods,
+)
+from kubectl_consolidate.findings.simulation import (
+    CountedRefusal,
+    PoolRefusal,
+    RefusedPod,
+    SimulatedNode,
+    SimulatedPod,
+    SimulationSummary,
+    UnschedulablePod,
+    WeightedPool,
+)
 from kubectl_consolidate.scheduling.new_nodes import NewNode
 from kubectl_consolidate.scheduling.pod_requirements import QueuedPod
 from kubectl_consolidate.scheduling.refusals import Refusal
 from kubectl_consolidate.scheduling.simulation import Simulation, SimulationOptions
 
-Data = dict[str, Any]
-
 _MOST_LISTED = 10
 _MOST_TIE_BREAKS = 3
 
 
-def explained(engine: Engine, decision: Decision) -> Finding:
+def explained(engine: Engine, decision: Decision) -> Deciding:
     """The deciding finding, with what the simulation saw."""
     simulation = decision.simulation
     if simulation is None:
         return decision.finding
-    details: Data = {"podsMoved": sum(mover.origin == "candidate" for mover in simulation.movers)}
-    if simulation.refusals:
-        details["refused"] = [
-            {
-                **_who(engine, mover),
-                "nodes": [{**refusal.as_data(), "count": count} for refusal, count in refusals.counts],
-                "closest": refusals.closest and {"node": refusals.closest.node, "shortBy": refusals.closest.short_by},
-            }
-            for mover, refusals in simulation.refusals
-        ]
-    if stranded := simulation.stranded:
-        details["unschedulable"] = [
-            {**_who(engine, failure.mover), "nodePools": _by_pool(failure.refusals)}
-            for failure in stranded[:_MOST_LISTED]
-        ]
-    elif simulation.new_nodes:
-        details["newNodes"] = [_new_node(engine, simulation, node) for node in simulation.new_nodes[:_MOST_LISTED]]
-    return decision.finding.with_details(**details)
+    refused = [
+        RefusedPod(
+            who=_who(engine, mover),
+            nodes=[CountedRefusal(refusal=refusal, count=count) for refusal, count in refusals.counts],
+            closest=refusals.closest,
+        )
+        for mover, refusals in simulation.refusals
+    ]
+    unschedulable = [
+        UnschedulablePod(who=_who(engine, failure.mover), node_pools=_by_pool(failure.refusals))
+        for failure in simulation.stranded[:_MOST_LISTED]
+    ]
+    new_nodes = [] if unschedulable else simulation.new_nodes[:_MOST_LISTED]
+    summary = SimulationSummary(
+        pods_moved=sum(mover.origin == "candidate" for mover in simulation.movers),
+        refused=refused,
+        unschedulable=unschedulable,
+        new_nodes=[_new_node(engine, simulation, node) for node in new_nodes],
+    )
+    return replace(decision.finding, simulation=summary)
 
 
-def _who(engine: Engine, mover: QueuedPod) -> Data:
+def _who(engine: Engine, mover: QueuedPod) -> SimulatedPod:
     pod = mover.pod
-    return {
-        "pod": pod.key,
-        "workload": workload_of(pod, engine.snapshot.workloads),
-        "origin": mover.origin,
-        "from": pod.node_name if mover.origin == "draining" else None,
-    }
+    return SimulatedPod(
+        pod=pod.key,
+        workload=workload_of(pod, engine.snapshot.workloads),
+        origin=mover.origin,
+        draining_from=pod.node_name if mover.origin == "draining" else None,
+    )
 
 
-def _by_pool(refusals: list[tuple[str, Refusal]]) -> list[Data]:
-    return [{"nodePool": pool or None, **refusal.as_data()} for pool, refusal in refusals]
+def _by_pool(refusals: list[tuple[str, Refusal]]) -> list[PoolRefusal]:
+    return [PoolRefusal(node_pool=pool, refusal=refusal) for pool, refusal in refusals]
 
 
-def _new_node(engine: Engine, simulation: Simulation, node: NewNode) -> Data:
+def _new_node(engine: Engine, simulation: Simulation, node: NewNode) -> SimulatedNode:
     pool = node.template.pool
     later = simulation.pools[[each.name for each in simulation.pools].index(pool.name) + 1 :]
     cheapest = Replacement.at_any_price(node)
-    return {
-        "nodePool": pool.name,
-        "weight": pool.weight,
-        "openedBy": _who(engine, node.movers[0]),
-        "pods": dict(Counter(mover.origin for mover in node.movers)),
-        "requests": node.requests,
-        "cheapestType": cheapest.launched[0].name,
-        "cheapestPrice": cheapest.money,
-        "notShared": [refusal.as_data() for refusal in node.not_shared[:1]],
-        "poolsPassed": _by_pool(node.pools_passed),
-        "poolsNotTried": [{"nodePool": each.name, "weight": each.weight} for each in later],
-    }
-
-
-def outcome_data(decision: Decision) -> Data:
-    return {
-        "verdict": decision.verdict,
-        "reason": decision.reason,
-        "instanceType": decision.replacement and decision.replacement.launched[0].name,
-        "savings": decision.savings,
-        **{key: decision.finding.details.get(key) for key in ("launchRefused", "podsLeftPending")},
-    }
+    return SimulatedNode(
+        node_pool=pool.name,
+        weight=pool.weight,
+        opened_by=_who(engine, node.movers[0]),
+        pods=dict(Counter(mover.origin for mover in node.movers)),
+        requests=node.requests,
+        cheapest_type=cheapest.launched[0].name,
+        cheapest_price=cheapest.money,
+        not_shared=node.not_shared[:1],
+        pools_passed=_by_pool(node.pools_passed),
+        pools_not_tried=[WeightedPool(node_pool=each.name, weight=each.weight) for each in later],
+    )
 
 
 def outside_influences(
@@ -107,9 +115,11 @@ def outside_influences(
     if waiting := [mover.pod.ref for mover in simulation.movers if mover.origin in ("pending", "buffer")]:
         without = engine.evaluate_node(candidate, without=("pending", "buffer"))
         if without.beats(decision):
-            details = {"pods": len(waiting), "otherwise": outcome_data(without)}
-            yield Finding(
-                "ReservedForPendingPods", tuple(waiting[:_MOST_LISTED]), waiting_if("buffer" not in origins), details
+            yield ReservedForPendingPods(
+                pods=len(waiting),
+                first_pods=waiting[:_MOST_LISTED],
+                includes_buffers="buffer" in origins,
+                otherwise=without.summary,
             )
     if simulation.timer_mattered and (
         opened := engine.evaluate_node(candidate, SimulationOptions(timers_close=False))
@@ -121,17 +131,19 @@ def _ties(engine: Engine, candidate: Candidate, decision: Decision, tied: int) -
     for tie_break in range(1, min(tied, _MOST_TIE_BREAKS)):
         other = engine.evaluate_node(candidate, SimulationOptions(tie_break=tie_break))
         if other.verdict != decision.verdict:
-            yield Finding("DependsOnTieBreak", (), "by-waiting", {"otherwise": outcome_data(other)})
+            yield DependsOnTieBreak(otherwise=other.summary)
             return
 
 
 def _draining(engine: Engine, simulation: Simulation, without: Decision) -> Finding:
     by_node = Counter(mover.pod.node_name for mover in simulation.movers if mover.origin == "draining")
-    stuck = any(engine.is_stuck(engine.states[name]) for name in by_node)
-    details = {"pods": by_node.total(), "nodes": dict(sorted(by_node.items())), "otherwise": outcome_data(without)}
-    details["fitsNowhere"] = any(failure.mover.origin == "draining" for failure in simulation.stranded)
-    nodes = tuple(Ref("Node", "", name) for name in sorted(by_node))
-    return Finding("ReservedForDrainingPods", nodes, waiting_if(not stuck), details)
+    return ReservedForDrainingPods(
+        pods=by_node.total(),
+        nodes=dict(sorted(by_node.items())),
+        otherwise=without.summary,
+        fits_nowhere=any(failure.mover.origin == "draining" for failure in simulation.stranded),
+        drain_is_stuck=any(engine.is_stuck(engine.states[name]) for name in by_node),
+    )
 
 
 def _timers(engine: Engine, histories: Histories, opened: Decision) -> Finding:
@@ -139,19 +151,21 @@ def _timers(engine: Engine, histories: Histories, opened: Decision) -> Finding:
     placed = opened.simulation.placed if opened.simulation else []
     closed = {host.state.name: host.state for mover, host in placed if host.bit & in_timer and not mover.ignores_timers}
     nodes = []
-    clears: Clears = "by-waiting"
-    for name, state in sorted(closed.items()):
+    for _, state in sorted(closed.items()):
         timer = engine.snapshot.pools[state.pool_name].consolidate_after
         forecast, reset = histories.forecast(state, timer), histories.last_reset(state)
-        clears = "recurring" if forecast.starves else clears
+        reset_by: Ref | str | None = None
+        if forecast.starves:
+            reset_by = forecast.culprits[0]
+        elif reset:
+            reset_by = reset.owner or reset.cause
         nodes.append(
-            {
-                "node": name,
-                "nodePool": state.pool_name,
-                "eligibleAt": timer_ends_at(state, timer),
-                "resetBy": forecast.culprits[0] if forecast.starves else reset and (reset.owner or reset.cause),
-                "neverOpens": forecast.starves,
-            }
+            ClosedDestination(
+                node=state.ref,
+                node_pool=state.pool_name,
+                eligible_at=timer_ends_at(state, timer),
+                reset_by=reset_by,
+                never_opens=forecast.starves,
+            )
         )
-    objects = tuple(state.ref for _, state in sorted(closed.items()))
-    return Finding("DestinationsInTimer", objects, clears, {"nodes": nodes, "otherwise": outcome_data(opened)})
+    return DestinationsInTimer(nodes=nodes, otherwise=opened.summary)

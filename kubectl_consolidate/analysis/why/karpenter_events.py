@@ -6,45 +6,20 @@ from typing import Literal
 
 from kubectl_consolidate.cluster.events import Event
 from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.findings.base import Finding
+from kubectl_consolidate.findings.codes import cause_in_event
+from kubectl_consolidate.findings.decisions import PodsUnschedulable
 from kubectl_consolidate.value import Value
 
-# A fragment of each message, the same in every release, and the code that says the same.
-_MEANINGS = (
-    ("does not have an associated node", "NoNode"),
-    ("doesn't contain both a node", "NoNode"),
-    ("isn't initialized", "NotInitialized"),
-    ("marked for deletion", "Deleting"),
-    ("is nominated", "Nominated"),
-    ("disruption is blocked through", "NodeDoNotDisrupt"),
-    ("not all pods would schedule", "PodsUnschedulable"),
-    ("have required label", "MissingLabel"),
-    ("does not have label", "MissingLabel"),
-    ('do-not-disrupt" annotation', "PodDoNotDisrupt"),
-    ("multiple pdbs", "MultiplePDBs"),
-    ("prevents pod evictions", "PDBBlocks"),
-    ('instance type "', "InstanceTypeUnknown"),
-    ("not found", "NodePoolNotFound"),
-    ("non-empty consolidation disabled", "PolicyWhenEmpty"),
-    ("policy whenempty", "PolicyWhenEmpty"),
-    ("has consolidation disabled", "ConsolidationDisabled"),
-    ("has buffer pods", "HasBufferPods"),
-    ("can't remove without creating", "NeedsMultipleNodes"),
-    ("minvalues requirement", "MinValuesUnmet"),
-    ("can't replace with a cheaper node", "NoCheaperReplacement"),
-    ("spottospotconsolidation is disabled", "SpotToSpotDisabled"),
-    ("spottospotconsolidation requires", "SpotToSpotTooFewOptions"),
-    ("disrupting node", "Deleting"),
-)
 # How long a cause can last without Karpenter repeating it: its dedupe period, and the client's rate limit.
 _REPEATED_WITHIN = {"DisruptionBlocked": 420, "Unconsolidatable": 1200, "DisruptionTerminating": 420}
-_PASSING = ("NoNode", "NotInitialized", "Nominated", "Deleting")
 
 Agreement = Literal["agrees", "outdated", "disagrees", "not-comparable"]
 
 
 class LastKarpenterEvent(Value):
     event: Event
-    code: str
+    cause: type[Finding] | None
     agreement: Agreement
 
 
@@ -63,30 +38,32 @@ class NodeEvents:
         return sorted(events, key=lambda event: event.last_at)
 
     def last_said(
-        self, state: NodeState, verdict: str, codes: Collection[str], now: float
+        self, state: NodeState, verdict: str, found: Collection[type[Finding]], now: float
     ) -> LastKarpenterEvent | None:
-        """`codes` are all that we found, for a blocked node also with its blockers lifted."""
+        """`found` are all the causes that we found, for a blocked node also with its blockers lifted."""
         events = [event for event in self.about(state) if event.reason in _REPEATED_WITHIN and event.first_at <= now]
         if not events:
             return None
         event = events[-1]
-        code = next((code for fragment, code in _MEANINGS if fragment in event.message.lower()), "")
-        return LastKarpenterEvent(event, code, _agreement(event, code, state, verdict, codes, now))
+        cause = cause_in_event(event.message)
+        return LastKarpenterEvent(event, cause, _agreement(event, cause, state, verdict, found, now))
 
 
 def _agreement(
-    event: Event, code: str, state: NodeState, verdict: str, codes: Collection[str], now: float
+    event: Event,
+    cause: type[Finding] | None,
+    state: NodeState,
+    verdict: str,
+    found: Collection[type[Finding]],
+    now: float,
 ) -> Agreement:
-    if code in codes:
+    if cause in found:
         return "agrees"
-    # Karpenter reports these on nodes that they do not hold back, and drift's failures as blocks.
-    misleading = code in ("HasBufferPods", "PolicyWhenEmpty") or (event.reason, code) == (
-        "DisruptionBlocked",
-        "PodsUnschedulable",
-    )
-    if not code or misleading or verdict == "unknown":
+    # Karpenter reports drift's failure to place pods as a block.
+    about_drift = event.reason == "DisruptionBlocked" and cause is PodsUnschedulable
+    if cause is None or cause.reported_needlessly or about_drift or verdict == "unknown":
         return "not-comparable"
     changed_since = (state.quiet_since or 0) > event.last_at or state.deleting
-    if code in _PASSING or changed_since or now - event.last_at > _REPEATED_WITHIN[event.reason]:
+    if cause.short_lived or changed_since or now - event.last_at > _REPEATED_WITHIN[event.reason]:
         return "outdated"
     return "disagrees"

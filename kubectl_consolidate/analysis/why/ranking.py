@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.disruption.findings import Finding
+from kubectl_consolidate.findings.base import Finding
+from kubectl_consolidate.findings.informing import OutsideInfluence
 from kubectl_consolidate.value import Value
 
 
@@ -22,18 +23,15 @@ class RankedCause(Value):
 
 
 def _subject(finding: Finding, report: NodeReport) -> Ref | None:
-    if finding.code in ("PDBBlocks", "MultiplePDBs"):
-        return finding.objects[0]
-    if finding.code == "PodDoNotDisrupt":
-        workload: Ref = finding.details["workload"]
-        return workload
-    if finding.code == "ConsolidateAfter" and finding.objects[1:]:
-        return finding.objects[1]
+    if finding.subject:
+        return finding.subject
     return Ref("NodePool", "", report.state.pool_name) if report.state.pool_name else None
 
 
 def _held(report: NodeReport) -> Money | None:
-    return report.influence.finding.details["otherwise"]["savings"] if report.influence else report.savings
+    if report.influence and isinstance(report.influence.finding, OutsideInfluence):
+        return report.influence.finding.otherwise.savings
+    return report.savings
 
 
 def rank_causes(reports: Iterable[NodeReport]) -> list[RankedCause]:

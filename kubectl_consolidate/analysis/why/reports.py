@@ -20,16 +20,24 @@ from kubectl_consolidate.disruption import missing_inputs
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.disruption.findings import Finding, Verdict
 from kubectl_consolidate.edits.base import BlockedNode, Edit
 from kubectl_consolidate.edits.pools import SetConsolidateAfter
 from kubectl_consolidate.edits.registry import edits_that_lift
 from kubectl_consolidate.edits.workloads import RunElsewhere
+from kubectl_consolidate.findings.base import Blocker, Finding, Verdict
+from kubectl_consolidate.findings.decisions import PodsUnschedulable
+from kubectl_consolidate.findings.informing import (
+    DestinationsInTimer,
+    DisagreesWithKarpenter,
+    MarkFlaps,
+    OutsideInfluence,
+)
+from kubectl_consolidate.findings.lifecycle import NotManaged
+from kubectl_consolidate.findings.outranking import Outranking
+from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
 from kubectl_consolidate.scheduling.simulation import SimulationOptions
 from kubectl_consolidate.value import Value
 
-_PRICE_REFUSALS = ("NoCheaperReplacement", "SpotToSpotTooFewOptions", "MinValuesUnmet")
-_INFLUENCES = ("ReservedForDrainingPods", "ReservedForPendingPods", "DestinationsInTimer")
 # Trying a fix means indexing the cluster again, so a larger cluster gets fewer tries.
 _PODS_INDEXED_FOR_FIXES = 60_000
 _MOST_TRIES = 8
@@ -65,9 +73,18 @@ class NodeReport(Value):
     rules: Rules
     outcome: Outcome | None = None  # for a blocked node, with its blockers lifted
     blockers: Sequence[Cause] = ()
-    overridden_by: str = ""
+    overriding: Outranking | None = None  # what happens to the node whatever its verdict
     last_event: LastKarpenterEvent | None = None
     forecast: Forecast | None = None
+
+    @property
+    def deciding(self) -> Finding:
+        """The first blocker, or else the finding that gives the verdict."""
+        return self.causes[0].finding
+
+    @property
+    def overridden_by(self) -> str:
+        return self.overriding.code if self.overriding else ""
 
     def lasts(self, blocker: Cause) -> bool:
         """Churn that leaves Karpenter time to act recurs, but waiting does clear it."""
@@ -81,14 +98,14 @@ class NodeReport(Value):
     @property
     def influence(self) -> Cause | None:
         """For a kept node, what beyond its own pods keeps it from moving."""
-        if self.verdict != "keep" or not self.outcome or self.reason == "PodsUnschedulable":
+        if self.verdict != "keep" or not self.outcome or isinstance(self.deciding, PodsUnschedulable):
             return None
-        return next((cause for cause in self.outcome.causes if cause.finding.code in _INFLUENCES), None)
+        return next((cause for cause in self.outcome.causes if isinstance(cause.finding, OutsideInfluence)), None)
 
     @property
     def leading_cause(self) -> Cause | None:
         """The cause that matters more than the verdict's own, if there is one."""
-        return next((cause for cause in self.causes if cause.finding.code == self.overridden_by), self.influence)
+        return next((cause for cause in self.causes if cause.finding is self.overriding), self.influence)
 
     @property
     def usage(self) -> dict[str, float]:
@@ -139,7 +156,7 @@ class NodeAnalyzer:
         return report if self._hypothetical else self._with_last_event(report)
 
     def _unmanaged(self, state: NodeState) -> NodeReport:
-        finding = Finding("NotManaged", (state.ref,), "never", {"hasNodePoolLabel": bool(state.pool_name)})
+        finding = NotManaged(node=state.ref, has_node_pool_label=bool(state.pool_name))
         return NodeReport(
             state=state,
             price=None,
@@ -195,21 +212,22 @@ class NodeAnalyzer:
         return replace(
             report,
             causes=[*report.causes, *(self._cause(state, finding, forecast) for finding in observed)],
-            overridden_by=next((finding.code for finding in outranking if _overrides(finding)), ""),
+            overriding=next((finding for finding in outranking if finding.overrides), None),
         )
 
     def _with_last_event(self, report: NodeReport) -> NodeReport:
         """Adds what Karpenter last said about the node, and a finding if we disagree with it."""
-        codes = {cause.finding.code for cause in report.causes}
+        found = {type(cause.finding) for cause in report.causes}
         if report.outcome:
-            codes.add(report.outcome.decision.reason)
-        last = self.events.last_said(report.state, report.verdict, codes, self.engine.now)
+            found.add(type(report.outcome.decision.finding))
+        last = self.events.last_said(report.state, report.verdict, found, self.engine.now)
         if last is None:
             return report
         if last.agreement != "disagrees":
             return replace(report, last_event=last)
-        details = {"message": last.event.message, "saidAt": last.event.last_at, "code": last.code}
-        disagreement = Finding("DisagreesWithKarpenter", (report.state.ref,), "by-waiting", details)
+        disagreement = DisagreesWithKarpenter(
+            node=report.state.ref, message=last.event.message, said_at=last.event.last_at, cause=last.cause
+        )
         return replace(report, last_event=last, causes=[*report.causes, Cause(disagreement)])
 
     def forecast(self, state: NodeState) -> Forecast | None:
@@ -223,7 +241,7 @@ class NodeAnalyzer:
     def _outcome(self, engine: Engine, candidate: Candidate) -> Outcome:
         decision = engine.evaluate_node(candidate, self._simulation)
         misses: list[NearMiss] = []
-        if decision.reason in _PRICE_REFUSALS and decision.simulation and candidate.price:
+        if decision.finding.has_near_misses and decision.simulation and candidate.price:
             misses = near_misses(candidate, decision.simulation.new_nodes[0])
         proposed = proposals(engine, candidate, decision, misses) if self._thorough else []
         causes = [Cause(explained(engine, decision), self._tried(engine, candidate, decision, proposed))]
@@ -232,11 +250,11 @@ class NodeAnalyzer:
         return Outcome(decision, causes, misses, candidate)
 
     def _for_closed_destinations(self, finding: Finding) -> list[Edit]:
-        if finding.code != "DestinationsInTimer":
+        if not isinstance(finding, DestinationsInTimer):
             return []
-        for node in finding.details["nodes"]:
-            if node["neverOpens"]:
-                state = self.engine.states[node["node"]]
+        for closed in finding.nodes:
+            if closed.never_opens:
+                state = self.engine.states[closed.node.name]
                 forecast = self.forecast(state)
                 timer = SetConsolidateAfter.against_churn(state.pool_name, forecast)
                 return [edit for edit in (timer, RunElsewhere.against_churn(forecast)) if edit]
@@ -272,17 +290,11 @@ def _nodes_freed(before: Engine, after: Engine) -> int | None:
 
 def _flapping(engine: Engine, state: NodeState, forecast: Forecast | None) -> Iterator[Finding]:
     if forecast and forecast.recurring and state.marked_consolidatable:
-        objects = engine.snapshot.pools[state.pool_name].ref, *forecast.culprits
-        yield Finding("MarkFlaps", objects, "recurring", {"markedForSeconds": forecast.marked_for})
+        pool = engine.snapshot.pools[state.pool_name]
+        yield MarkFlaps(pool=pool.ref, culprits=forecast.culprits, marked_for_seconds=forecast.marked_for or 0.0)
 
 
-def _with_forecast(finding: Finding, forecast: Forecast | None) -> Finding:
-    if finding.code != "ConsolidateAfter" or forecast is None or not forecast.recurring:
+def _with_forecast(finding: Blocker, forecast: Forecast | None) -> Blocker:
+    if not isinstance(finding, ConsolidateAfter) or forecast is None or not forecast.recurring:
         return finding
-    finding = finding.with_details(forecast=forecast.outcome)
-    return finding._replace(objects=finding.objects + forecast.culprits, clears="recurring")
-
-
-def _overrides(finding: Finding) -> bool:
-    """A drift or an expiry that is itself held back for good takes nothing away."""
-    return finding.code not in ("Drifted", "Expiring") or finding.clears == "by-waiting"
+    return replace(finding, forecast=forecast.outcome, culprits=forecast.culprits)

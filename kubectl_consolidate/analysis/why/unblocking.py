@@ -11,10 +11,9 @@ from dataclasses import replace
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.disruption.findings import Finding
 from kubectl_consolidate.edits.pools import with_pool
-
-CANNOT_BE_LIFTED = frozenset({"NoNode", "NotInitialized", "Deleting", "NodePoolNotFound"})
+from kubectl_consolidate.findings.base import Blocker
+from kubectl_consolidate.findings.pool_blockers import StaticNodePool
 
 
 class Unblocker:
@@ -22,17 +21,16 @@ class Unblocker:
         self._engine = engine
         self._with_dynamic_pool: dict[str, Engine] = {}
 
-    def lift(self, state: NodeState, blockers: Sequence[Finding]) -> tuple[Engine, Candidate] | None:
+    def lift(self, state: NodeState, blockers: Sequence[Blocker]) -> tuple[Engine, Candidate] | None:
         """The node as a candidate, and the engine to judge it with."""
         engine = self._engine
-        codes = {finding.code for finding in blockers}
-        if not engine.has_pool(state) or codes & CANNOT_BE_LIFTED:
+        if not engine.has_pool(state) or not all(each.can_be_lifted for each in blockers):
             return None
-        if "StaticNodePool" in codes:
+        if any(isinstance(each, StaticNodePool) for each in blockers):
             engine = self._made_dynamic(state.pool_name)
-        pdbs = {ref for finding in blockers for ref in finding.objects if ref.kind == "PodDisruptionBudget"}
-        if not pdbs and "PodDoNotDisrupt" not in codes:
+        if not any(each.held_by_pod for each in blockers):
             return engine, engine.candidate(engine.states[state.name])
+        pdbs = {ref for finding in blockers for ref in finding.objects if ref.kind == "PodDisruptionBudget"}
         pods = [pod._replace(do_not_disrupt=None) if pod.do_not_disrupt else pod for pod in state.pods]
         edited = NodeState(state.node, state.claim, pods, engine.rules)
         return engine, engine.candidate_under(edited, engine.protections.without(pdbs))

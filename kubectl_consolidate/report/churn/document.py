@@ -4,7 +4,7 @@ from kubectl_consolidate.analysis.churn import ChurnReport
 from kubectl_consolidate.churn.ranking import NodeChurn, PotentialSavings, WorkloadChurn
 from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.report.churn.resets import forecast_json, history_json, last_reset_json
-from kubectl_consolidate.report.context import Context, Json
+from kubectl_consolidate.report.context import Context, Json, time_json
 from kubectl_consolidate.report.why.document import node_json
 
 
@@ -36,7 +36,7 @@ def _node_json(churn: NodeChurn, context: Context) -> Json:
             "marked": node.marked_consolidatable,
             "consolidateAfterSeconds": timer,
             "lastPodEventTime": last and format_time(last.at),
-            "eligibleAt": churn.timer_ends_at,
+            "eligibleAt": time_json(churn.timer_ends_at),
             "lastResetBy": last and last_reset_json(last),
         },
         "held": churn.forecast.starves,

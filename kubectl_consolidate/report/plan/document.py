@@ -17,7 +17,6 @@ from kubectl_consolidate.report.plan.view import (
     namespace_of,
 )
 from kubectl_consolidate.report.why.document import replacement_json
-from kubectl_consolidate.report.wording import word
 
 
 def plan_json(report: PlanReport, fixes: FixWriter, context: Context) -> Json:
@@ -53,7 +52,7 @@ def _remarks(report: PlanReport, unpriced: int, context: Context) -> Json:
         "nodePools": list(report.pools),
         "cluster": context.data(whole_cluster) if report.pools else None,
         "unpricedNodes": unpriced,
-        "stalledBy": plan.stall and {"code": plan.stall.code, "message": word(plan.stall, context).message},
+        "stalledBy": plan.stall and {"code": plan.stall.code, "message": plan.stall.wording(context).message},
         "uncertain": plan.doubt
         and {"fromStep": plan.doubt.from_step, "codes": sorted(plan.doubt.codes), "message": describe_doubt(plan)},
         "leaving": [each.state.name for each in plan.leaving if report.shows(each.state)],

@@ -21,7 +21,6 @@ from kubectl_consolidate.report.plan.view import (
     search_caveat,
 )
 from kubectl_consolidate.report.why.phrases import summary_of
-from kubectl_consolidate.report.wording import word
 
 _FIXES_OPEN = 5
 _NAMES_SHOWN = 4
@@ -68,7 +67,7 @@ def _warnings(report: PlanReport, context: Context) -> list[str]:
     if context.what_ifs:
         warnings.append(f"What if {' and '.join(context.what_ifs)}.")
     if report.plan.stall:
-        warnings.append(word(report.plan.stall, context).message)
+        warnings.append(report.plan.stall.wording(context).message)
     return [*warnings, *map(str, context.snapshot.warnings)]
 
 

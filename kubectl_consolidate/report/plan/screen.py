@@ -27,7 +27,6 @@ from kubectl_consolidate.report.plan.view import (
 from kubectl_consolidate.report.terminal import Screen, Span
 from kubectl_consolidate.report.why.phrases import show_fix_steps, summary_of
 from kubectl_consolidate.report.why.table import short_names
-from kubectl_consolidate.report.wording import word
 
 # Unless the output is wide.
 _STEPS, _FIXES, _MERGES = 8, 4, 2
@@ -68,7 +67,7 @@ class PlanScreen:
     def _show_totals(self, baseline: PlanReport | None) -> None:
         screen, report, context, plan = self._screen, self._report, self._context, self._report.plan
         if plan.stall:
-            screen.text(word(plan.stall, context).message, style="warn")
+            screen.text(plan.stall.wording(context).message, style="warn")
         screen.text(headline(report, context), style="bold")
         before, after = report.total_before, report.total_after
         if report.shown_steps:

@@ -8,6 +8,7 @@ from kubectl_consolidate.analysis.plan.merges import Merge
 from kubectl_consolidate.analysis.plan.report import PlanReport, Total
 from kubectl_consolidate.catalog.money import known_sum
 from kubectl_consolidate.disruption.plan import LARGE_CLUSTER, Plan
+from kubectl_consolidate.findings.outranking import Expiring, LaunchRefused
 from kubectl_consolidate.findings.phrases import counted, listed, named, verb
 from kubectl_consolidate.findings.units import percent, plural
 from kubectl_consolidate.report.context import Context
@@ -120,12 +121,12 @@ def _about_remaining(report: PlanReport, context: Context) -> Iterator[str]:
             "so Karpenter may do more. `why` says what is missing."
         )
     causes = (cause.finding for node in report.remaining for cause in node.causes)
-    if refusals := [finding for finding in causes if finding.code == "LaunchRefused"]:
+    if refusals := [finding for finding in causes if isinstance(finding, LaunchRefused)]:
         yield (
-            f"The plan stops early: {named(refusals[0].objects[0])} is over its limit, "
+            f"The plan stops early: {named(refusals[0].over.node_pool)} is over its limit, "
             "so Karpenter cannot launch the replacement that it wants next."
         )
-    if expiring := sum(node.overridden_by == "Expiring" for node in report.remaining):
+    if expiring := sum(isinstance(node.overriding, Expiring) for node in report.remaining):
         expire = verb(expiring, "expires", "expire")
         yield f"Of the nodes that remain, {expiring:,} {expire} soon. The plan leaves expiry out."
     if times := report.budget_openings:

@@ -2,7 +2,6 @@
 
 from kubectl_consolidate.analysis.why.command import Answer, WhyReport
 from kubectl_consolidate.analysis.why.departures import Departure
-from kubectl_consolidate.analysis.why.explanations import outcome_data
 from kubectl_consolidate.analysis.why.near_misses import NearMiss
 from kubectl_consolidate.analysis.why.reports import Cause, Fix, NodeReport, Outcome
 from kubectl_consolidate.cluster.state import NodeState
@@ -10,9 +9,8 @@ from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.disruption.decisions import Replacement
 from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.report.churn.resets import forecast_json, history_json, last_reset_json
-from kubectl_consolidate.report.context import Context, Json
+from kubectl_consolidate.report.context import Context, Json, time_json
 from kubectl_consolidate.report.fix_json import fix_json
-from kubectl_consolidate.report.wording import word
 from kubectl_consolidate.scheduling.simulation import Simulation
 
 
@@ -67,7 +65,12 @@ class ItemJson:
         context = self._context
         if isinstance(report, Departure):
             name = {"node" if report.kind == "Node" else "nodeClaim": report.name}
-            return {**name, "verdict": "gone", "reason": "Gone", "findings": [self.finding(Cause(report.finding))]}
+            return {
+                **name,
+                "verdict": "gone",
+                "reason": report.finding.code,
+                "findings": [self.finding(Cause(report.finding))],
+            }
         item = node_json(report.state)
         if report.price is not None:
             item["price"] = context.amount(report.price)
@@ -99,23 +102,23 @@ class ItemJson:
 
     def finding(self, cause: Cause) -> Json:
         finding = cause.finding
-        wording = word(finding, self._context)
+        wording = finding.wording(self._context)
         document = {
             "code": finding.code,
             "message": wording.message,
             "objects": [str(ref) for ref in finding.objects],
             "clears": finding.clears,
-            "details": self._context.data(finding.details),
+            "details": self._context.data(finding),
         }
         fixes = [self._fix(fix) for fix in cause.fixes]
         if fixes or wording.advice:
-            document["fix"] = fixes[0] if fixes else {"summary": wording.advice}
+            document["fix"] = fixes[0] if fixes else {"summary": str(wording.advice)}
         if fixes[1:]:
             document["otherFixes"] = fixes[1:]
         return document
 
     def _fix(self, fix: Fix) -> Json:
-        simulated = {"result": fix.result and outcome_data(fix.result), "nodesFreed": fix.nodes_freed}
+        simulated = {"result": fix.result and fix.result.summary, "nodesFreed": fix.nodes_freed}
         return {**fix_json(self._fixes.word(fix.change)), **self._context.data(simulated)}
 
     def _consolidatable(self, report: NodeReport) -> Json:
@@ -124,10 +127,10 @@ class ItemJson:
         document: Json = self._context.data(
             {
                 "marked": state.marked_consolidatable,
-                "markedAt": timer.marked_at,
+                "markedAt": time_json(timer.marked_at),
                 "consolidateAfterSeconds": timer.consolidate_after,
                 "lastPodEventTime": state.claim.last_pod_event_at and format_time(state.claim.last_pod_event_at),
-                "eligibleAt": timer.ends_at,
+                "eligibleAt": time_json(timer.ends_at),
             }
         )
         if reset := timer.last_reset:

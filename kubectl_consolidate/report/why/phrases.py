@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 
-from kubectl_consolidate.analysis.why.explanations import outcome_data
 from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.edits.wording import FixWording
-from kubectl_consolidate.report.codes import CODES
+from kubectl_consolidate.findings.codes import CODES
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.terminal import Screen, Style
-from kubectl_consolidate.report.wording.base import outcome_phrase
 
 VERDICT_STYLES: dict[str, Style] = {
     "delete": "good",
@@ -32,15 +30,15 @@ def show_fix_steps(screen: Screen, wording: FixWording, indent: int, *, with_ris
 
 def summary_of(reports: Sequence[NodeReport], code: str) -> str:
     """The code's summary, unless all these nodes are stuck in what it describes as passing."""
-    stuck = {"Deleting": "stuck draining", "ConsolidateAfter": "never Consolidatable long enough"}
+    finding = CODES[code]
     lasting = all(any(report.lasts(cause) for cause in report.blockers[:1]) for report in reports)
-    return stuck[code] if lasting and code in stuck else CODES[code].summary
+    return finding.summary_if_lasting if lasting and finding.summary_if_lasting else finding.summary
 
 
 def describe_verdict(report: NodeReport, context: Context) -> str:
     if report.blockers or not report.outcome:
-        return f"{report.verdict} ({CODES[report.reason].summary})"
-    return outcome_phrase(outcome_data(report.outcome.decision), context)
+        return f"{report.verdict} ({report.deciding.summary})"
+    return report.outcome.decision.summary.describe(context)
 
 
 def describe_mark(report: NodeReport, context: Context) -> str:

@@ -7,14 +7,17 @@ from dataclasses import replace
 
 from kubectl_consolidate.analysis.why.command import WhyReport
 from kubectl_consolidate.analysis.why.departures import Departure
-from kubectl_consolidate.analysis.why.explanations import outcome_data
 from kubectl_consolidate.analysis.why.reports import Cause, Fix, NodeReport, Outcome
 from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.edits.wording import FixWriter
+from kubectl_consolidate.findings.base import JustWait
+from kubectl_consolidate.findings.decisions import Deciding
+from kubectl_consolidate.findings.informing import LikelyNominated, MarkFlaps
 from kubectl_consolidate.findings.phrases import listed, verb
+from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
+from kubectl_consolidate.findings.simulation import SimulationSummary, describe_pools
 from kubectl_consolidate.findings.units import percent, plural
 from kubectl_consolidate.report.churn.timeline import describe_reset, show_churn, show_recurring_churn_briefly
-from kubectl_consolidate.report.codes import CODES
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.terminal import Screen, Span
 from kubectl_consolidate.report.why.near_misses import CLOSE, show_near_misses
@@ -24,21 +27,10 @@ from kubectl_consolidate.report.why.phrases import (
     show_fix_steps,
     summary_of,
 )
-from kubectl_consolidate.report.wording import word
-from kubectl_consolidate.report.wording.base import outcome_phrase
-from kubectl_consolidate.report.wording.refusals import describe_pools, describe_refused
 from kubectl_consolidate.value import Value
 
 _BULLETS = {"delete": "✓", "replace": "✓", "keep": "✗", "blocked": "✗", "unknown": "?", "outranks": "!"}
 _AGREEMENTS = {"agrees": " We agree.", "outdated": " That no longer applies.", "not-comparable": ""}
-_LEADS = {
-    "Drifted": ("GOES ANYWAY", "it has drifted"),
-    "Expiring": ("GOES ANYWAY", "it is about to expire"),
-    "ClusterNotSynced": ("STALLED", "Karpenter disrupts no node in this cluster"),
-    "LaunchRefused": ("STALLED", "Karpenter cannot launch a replacement"),
-    "NotActedOn": ("NOT ACTED ON", "it could go, and has long been Consolidatable"),
-}
-_MAY_STILL_MERGE = ("NoCheaperReplacement", "SpotToSpotTooFewOptions")
 # Karpenter's own details at the end of a message: `(PodDisruptionBudget=[shop/api])`.
 _TRAILING_FIELDS = re.compile(r" \(\w+=[^()]*\)$")
 # Of a terminal's 24 rows, the rest are for the statement of how we know.
@@ -68,7 +60,7 @@ def show_nodes(screen: Screen, why: WhyReport, baseline: WhyReport | None, conte
             screen.line("─" * screen.width, style="dim")
         if isinstance(answer, Departure):
             screen.line(Span(answer.name, "bold"))
-            screen.text(Span("GONE. ", "bold"), word(answer.finding, context).message)
+            screen.text(Span("GONE. ", "bold"), answer.finding.wording(context).message)
         else:
             before = baseline.by_name.get(answer.state.name) if baseline else None
             layout = _layout_that_fits(screen, answer, before, fixes, context)
@@ -116,19 +108,15 @@ class NodeScreen:
             self._screen.blank()
 
     def _show_override(self, report: NodeReport) -> None:
-        if not report.overridden_by:
-            return
-        label, phrase = _LEADS[report.overridden_by]
-        if (leading := report.leading_cause) and (provider := leading.finding.details.get("provider")):
-            phrase = f"Karpenter disrupts no node of {provider}"
-        self._screen.text(Span(label, "warn"), f": {phrase}. That aside:")
+        if finding := report.overriding:
+            self._screen.text(Span(finding.label, "warn"), f": {finding.lead}. That aside:")
 
     def _show_causes(self, report: NodeReport) -> None:
         leading = report.leading_cause
         # A nomination adds nothing to a node that stays anyway.
         hides_nomination = not self._screen.wide and report.verdict not in ("delete", "replace")
         for cause in sorted(report.causes, key=lambda cause: cause is not leading):
-            if hides_nomination and cause.finding.code == "LikelyNominated":
+            if hides_nomination and isinstance(cause.finding, LikelyNominated):
                 continue
             brief = self._layout.terse and report.influence is not None and cause is report.causes[0]
             self._show_cause(cause, report, brief=brief)
@@ -146,7 +134,8 @@ class NodeScreen:
             self._show_cause(cause, report, brief=not wide)
 
     def _show_merge_hint(self, report: NodeReport) -> None:
-        if report.reason in _MAY_STILL_MERGE and not self._layout.terse and len(self._context.snapshot.claims) > 1:
+        may_merge = isinstance(report.deciding, Deciding) and report.deciding.may_still_merge
+        if may_merge and not self._layout.terse and len(self._context.snapshot.claims) > 1:
             self._gap()
             self._screen.text(
                 "That is for this node alone. `plan` shows whether it can merge with others.", style="dim"
@@ -188,7 +177,7 @@ class NodeScreen:
             count = len(report.blockers)
             if outcome is None:
                 return Span("BLOCKED", style), f": {summary_of([report], report.reason)}."
-            then = outcome_phrase(outcome_data(outcome.decision), context)
+            then = outcome.decision.summary.describe(context)
             return Span("BLOCKED", style), f" by {plural(count, 'thing')}. Without {verb(count, 'it', 'them')}: {then}."
         assert outcome
         decision = outcome.decision
@@ -197,13 +186,13 @@ class NodeScreen:
                 "REPLACE", style
             ), f" with {decision.replacement.launched[0].name}{context.saving(decision.savings)}."
         if decision.moves:
-            pending = decision.finding.details.get("podsLeftPending")
-            how = f"{plural(pending, 'pod')} would be left pending" if pending else CODES[report.reason].summary
+            pending = decision.summary.pods_left_pending
+            how = f"{plural(pending, 'pod')} would be left pending" if pending else report.deciding.summary
             return Span("DELETE", style), f": {how}{context.saving(decision.savings)}."
         if report.influence:
-            return Span("KEPT", style), f": {CODES[report.influence.finding.code].summary}."
+            return Span("KEPT", style), f": {report.influence.finding.summary}."
         label = "KEPT" if report.verdict == "keep" else "UNKNOWN"
-        return Span(label, style), f": {CODES[report.reason].summary}.{self._closest_miss(outcome)}"
+        return Span(label, style), f": {report.deciding.summary}.{self._closest_miss(outcome)}"
 
     def _closest_miss(self, outcome: Outcome) -> str:
         miss = outcome.near_misses[0] if outcome.near_misses else None
@@ -230,12 +219,12 @@ class NodeScreen:
 
     def _show_cause(self, cause: Cause, report: NodeReport, *, brief: bool = False) -> None:
         screen, finding = self._screen, cause.finding
-        wording, group = word(finding, self._context), CODES[finding.code].group
+        wording, group = finding.wording(self._context), finding.group
         if not brief:
             self._gap()
         bullet = Span(_BULLETS.get(group, "•"), VERDICT_STYLES.get(group, "warn" if group == "outranks" else "dim"))
         screen.heading(bullet, " ", Span(wording.title, "bold"), code=finding.code)
-        running = finding.code in ("ConsolidateAfter", "MarkFlaps") and not finding.details.get("markOverdue")
+        running = isinstance(finding, MarkFlaps) or (isinstance(finding, ConsolidateAfter) and not finding.mark_overdue)
         if report.forecast and running:
             show = show_recurring_churn_briefly if self._layout.terse and report.forecast.recurring else show_churn
             show(screen, report.timer.history, report.forecast, self._context.now)
@@ -245,7 +234,7 @@ class NodeScreen:
             self._show_simulation(report.outcome, cause)
         if cause.fixes:
             self._show_fixes(cause.fixes, commands=not (brief and self._layout.terse))
-        elif wording.advice == "wait":
+        elif isinstance(wording.advice, JustWait):
             screen.text("Waiting clears this.", indent=_INDENT)
         elif wording.advice and not brief:
             screen.text(f"fix: {wording.advice}", indent=_INDENT, hang=2)
@@ -256,7 +245,7 @@ class NodeScreen:
         previous = ""
         for position, fix in enumerate(shown):
             wording = self._fixes.word(fix.change)
-            result = outcome_phrase(outcome_data(fix.result), self._context) if fix.result else ""
+            result = fix.result.summary.describe(self._context) if fix.result else ""
             then = f". Simulated: {'the same' if result == previous else result}." if result else ""
             freed = f" It frees {fix.nodes_freed:,} nodes, each taken alone." if (fix.nodes_freed or 0) > 1 else ""
             more = len(fixes) - len(shown) if fix is shown[-1] else 0
@@ -273,24 +262,30 @@ class NodeScreen:
             previous = result
 
     def _show_simulation(self, outcome: Outcome, cause: Cause) -> None:
-        screen, details = self._screen, cause.finding.details
-        refused = details.get("refused", [])
-        # A preference that keeps a pod off other nodes is the most useful thing to know.
-        refused = sorted(refused, key=lambda entry: not any(each.get("preferred") for each in entry["nodes"]))
-        for entry in refused if screen.wide else [each for each in refused[:1] if each["nodes"]]:
-            screen.text(describe_refused(entry, most=None if screen.wide else 3), indent=_INDENT)
-        if screen.wide:
-            for failure in details.get("unschedulable", [])[1:]:
-                screen.text(f"{failure['pod']}: {describe_pools(failure['nodePools'])}.", indent=_INDENT, hang=2)
-            for node in details.get("newNodes", ()):
-                if node["poolsPassed"]:
-                    screen.text(
-                        f"Tried first for {node['openedBy']['pod']}: {describe_pools(node['poolsPassed'])}.",
-                        indent=_INDENT,
-                    )
+        screen = self._screen
+        if isinstance(cause.finding, Deciding) and cause.finding.simulation:
+            self._show_refusals(cause.finding.simulation)
         show_near_misses(screen, outcome.near_misses, self._context, _INDENT, self._gap)
         if outcome.decision.moves:
             self._show_move(outcome.decision)
+
+    def _show_refusals(self, simulation: SimulationSummary) -> None:
+        screen = self._screen
+        # A preference that keeps a pod off other nodes is the most useful thing to know.
+        refused = sorted(simulation.refused, key=lambda pod: not pod.held_by_preference)
+        if not screen.wide:
+            if refused and refused[0].nodes:
+                screen.text(refused[0].describe(most=3), indent=_INDENT)
+            return
+        for pod in refused:
+            screen.text(pod.describe(), indent=_INDENT)
+        for failure in simulation.unschedulable[1:]:
+            screen.text(f"{failure.who.pod}: {describe_pools(failure.node_pools)}.", indent=_INDENT, hang=2)
+        for node in simulation.new_nodes:
+            if node.pools_passed:
+                screen.text(
+                    f"Tried first for {node.opened_by.pod}: {describe_pools(node.pools_passed)}.", indent=_INDENT
+                )
 
     def _show_move(self, decision: Decision) -> None:
         screen, context, simulation = self._screen, self._context, decision.simulation

@@ -7,13 +7,12 @@ from kubectl_consolidate.analysis.why.command import WhyReport
 from kubectl_consolidate.analysis.why.ranking import RankedCause
 from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.catalog.money import known_sum
+from kubectl_consolidate.findings.codes import GROUPS
 from kubectl_consolidate.findings.phrases import named, verb
 from kubectl_consolidate.findings.units import percent, plural
-from kubectl_consolidate.report.codes import GROUPS
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.terminal import Piece, Screen, Span
 from kubectl_consolidate.report.why.phrases import VERDICT_STYLES, describe_mark, describe_verdict
-from kubectl_consolidate.report.wording import word
 
 _CAUSES_SHOWN = 8
 
@@ -103,9 +102,8 @@ def _show_stalls(screen: Screen, reports: Sequence[NodeReport], context: Context
     """What stops the whole cluster comes before any row."""
     for cause in (cause for report in reports for cause in report.causes):
         finding = cause.finding
-        draining = any(each["origin"] == "draining" for each in finding.details.get("unschedulable", ()))
-        if finding.code in ("ClusterNotSynced", "LaunchRefused") or draining:
-            screen.text(Span("! ", "warn"), word(finding, context).message, hang=2)
+        if finding.stalls_other_nodes:
+            screen.text(Span("! ", "warn"), finding.wording(context).message, hang=2)
             screen.blank()
             return
 

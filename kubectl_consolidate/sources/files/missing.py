@@ -5,6 +5,7 @@ from collections.abc import Container, Iterator
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.findings.codes import BLOCKERS
 from kubectl_consolidate.findings.warnings.files import KindsMissing, OneNamespaceOnly
 
 
@@ -19,7 +20,8 @@ def partial_dump_warnings(snapshot: Snapshot, present: Container[str]) -> Iterat
 def _needed(snapshot: Snapshot) -> Iterator[str]:
     yield from ("Node", "NodeClaim", "NodePool")
     yield from (pool.node_class.kind for pool in snapshot.pools.values() if pool.node_class.kind)
-    yield from ("Pod", "PodDisruptionBudget")
+    yield "Pod"
+    yield from (kind for blocker in BLOCKERS for kind in blocker.reads)
     if any(pod.daemon for pod in snapshot.pods):
         yield "DaemonSet"
     if any(pod.claims for pod in snapshot.pods):
@@ -35,6 +37,6 @@ def _needed(snapshot: Snapshot) -> Iterator[str]:
     rules = rules_of(snapshot)
     if rules.node_overlays:
         yield "NodeOverlay"
+    yield from (kind for blocker in BLOCKERS for kind in blocker.kinds_read(snapshot, rules) if kind)
     if rules.capacity_buffers:
-        yield "CapacityBuffer"
         yield from (buffer.source.kind for buffer in snapshot.buffers if buffer.source and buffer.source.kind)

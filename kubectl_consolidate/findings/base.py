@@ -1,0 +1,124 @@
+"""What every finding has. A code is a subclass of `Finding`, and its fields are the `details` of the JSON."""
+
+from collections.abc import Iterator, Sequence
+from typing import ClassVar, Literal, dataclass_transform
+
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.rules import Rules
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.findings.phrases import listed, named, verb
+from kubectl_consolidate.findings.phrasing import Phrasing
+from kubectl_consolidate.value import Value
+
+Clears = Literal["by-waiting", "recurring", "never"]
+Verdict = Literal["delete", "replace", "keep", "blocked", "unmanaged", "unknown"]
+CodeGroup = Literal[Verdict, "gone", "outranks", "informs"]
+
+
+class JustWait(Value):
+    """The advice that nothing needs doing."""
+
+    def __str__(self) -> str:
+        return "wait"
+
+
+class Wording(Value):
+    title: str  # one line, without a full stop
+    sentences: Sequence[str] = ()  # empty ones are skipped
+    advice: str | JustWait = ""  # what to do, when no edit of ours applies
+
+    @property
+    def message(self) -> str:
+        return " ".join((f"{self.title}.", *filter(None, self.sentences)))
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+class KeywordValue(Value):
+    """A value whose fields are given by name. They may then come in any order, which is that of the JSON."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__(kw_only=True)
+
+
+class Finding(KeywordValue):
+    """One cause. The name of the class is its code."""
+
+    code: ClassVar[str]
+    # What `explain` prints.
+    group: ClassVar[CodeGroup]
+    summary: ClassVar[str]  # short enough for a table
+    meaning: ClassVar[str]
+    remedies: ClassVar[tuple[str, ...]] = ()
+    # The summary for a node that will stay this way, if the usual one sounds as though it passes.
+    summary_if_lasting: ClassVar[str] = ""
+
+    # Lower-case fragments of the messages in which Karpenter's events give this cause, the same in every release.
+    event_fragments: ClassVar[tuple[str, ...]] = ()
+    # Whether it usually ends soon after Karpenter reports it.
+    short_lived: ClassVar[bool] = False
+    # Whether Karpenter also reports it on nodes that it does not hold back.
+    reported_needlessly: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls.code = cls.__name__
+
+    @property
+    def objects(self) -> tuple[Ref, ...]:
+        """The objects involved, the main one first."""
+        return ()
+
+    @property
+    def clears(self) -> Clears:
+        return "never"
+
+    @property
+    def subject(self) -> Ref | None:
+        """The PDB or workload under which to group nodes with this cause. None stands for each node's NodePool."""
+        return None
+
+    @property
+    def stalls_other_nodes(self) -> bool:
+        return False
+
+    def wording(self, phrasing: Phrasing) -> Wording:
+        raise NotImplementedError
+
+
+class Blocker(Finding):
+    """Keeps a node from being evaluated."""
+
+    group = "blocked"
+    # Whether we can say what would happen to the node without it.
+    can_be_lifted: ClassVar[bool] = True
+    # Whether a pod causes it. Drift overrides such a blocker on a NodeClaim that has a terminationGracePeriod.
+    held_by_pod: ClassVar[bool] = False
+    # The kinds that its check reads in any cluster, besides nodes, NodePools and pods. If one of them could not be
+    # read, the answer is "not checked".
+    reads: ClassVar[tuple[str, ...]] = ()
+    # Whether the check looks only at pods that a drain would evict.
+    needs_eviction: ClassVar[bool] = False
+
+    @classmethod
+    def kinds_read(cls, snapshot: Snapshot, rules: Rules) -> Iterator[str]:
+        """The kinds that its check reads in this cluster."""
+        yield from cls.reads
+
+
+def waiting_if(condition: bool) -> Clears:
+    return "by-waiting" if condition else "never"
+
+
+def paths(refs: Sequence[Ref]) -> list[str]:
+    return [ref.path for ref in refs]
+
+
+def pods_named(pods: Sequence[Ref]) -> str:
+    """`pod a` or `pods a, b and 3 more`."""
+    return f"{verb(len(pods), 'pod', 'pods')} {listed(paths(pods), 2)}"
+
+
+def keeps_resetting(workloads: Sequence[Ref]) -> str:
+    if not workloads:
+        return ""
+    return f"{listed([named(ref) for ref in workloads])} {verb(len(workloads), 'keeps', 'keep')} resetting the timer."

@@ -1,0 +1,312 @@
+"""Causes that only inform."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated
+
+from kubectl_consolidate.cluster.json_fields import Hidden, JsonKey, RefPath, Shown, Time
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.findings.base import (
+    Clears,
+    Finding,
+    KeywordValue,
+    Wording,
+    keeps_resetting,
+    pods_named,
+    waiting_if,
+)
+from kubectl_consolidate.findings.decisions import OutcomeSummary
+from kubectl_consolidate.findings.phrases import counted, listed, named, verb
+from kubectl_consolidate.findings.phrasing import Phrasing
+from kubectl_consolidate.findings.units import duration, plural
+
+_HOURS_IN_WEEK = 168
+
+
+class Informing(Finding):
+    group = "informs"
+
+
+class OutsideInfluence(Informing):
+    """Something beyond the node's own pods keeps it from a better outcome."""
+
+    otherwise: Annotated[OutcomeSummary, Shown.LAST]
+
+
+def _would_be(lead: str, outcome: OutcomeSummary, phrasing: Phrasing) -> str:
+    return f"{lead}, this node would be {outcome.describe(phrasing)}."
+
+
+class ReservedForDrainingPods(OutsideInfluence):
+    summary = "draining pods need the room"
+    meaning = "Pods on nodes that are being deleted join every simulation. Without them the outcome would be better."
+    remedies = ("Wait for the drain, or free what holds it.",)
+
+    pods: int
+    nodes: Mapping[str, int]  # how many of the pods are on each draining node
+    fits_nowhere: Annotated[bool, Shown.LAST]
+    drain_is_stuck: Hidden[bool]
+
+    @property
+    def objects(self) -> tuple[Ref, ...]:
+        return tuple(Ref("Node", "", name) for name in self.nodes)
+
+    @property
+    def clears(self) -> Clears:
+        return waiting_if(not self.drain_is_stuck)
+
+    def wording(self, phrasing: Phrasing) -> Wording:
+        count, nodes = self.pods, listed(list(self.nodes), 2)
+        if self.fits_nowhere:
+            return Wording(
+                f"The stall lasts as long as the drain of {nodes}", [_would_be("After it", self.otherwise, phrasing)]
+            )
+        return Wording(
+            f"{plural(count, 'pod')} still draining from {nodes} {verb(count, 'needs', 'need')} the room",
+            [_would_be(f"Without {verb(count, 'it', 'them')}", self.otherwise, phrasing)],
+            "free that drain; ask `why` about that node" if self.drain_is_stuck else "wait for that drain",
+        )
+
+
+class ReservedForPendingPods(OutsideInfluence):
+    summary = "pending pods need the room"
+    meaning = "Pending pods and capacity buffers join every simulation. Without them the outcome would be better."
+    remedies = ("Find out why the pods stay pending.",)
+
+    pods: int
+    first_pods: Hidden[Sequence[Ref]]
+    includes_buffers: Hidden[bool]
+
+    @property
+    def objects(self) -> tuple[Ref, ...]:
+        return tuple(self.first_pods)
+
+    @property
+    def clears(self) -> Clears:
+        return waiting_if(not self.includes_buffers)
+
+    def wording(self, phrasing: Phrasing) -> Wording:
+        return Wording(
+            f"{counted(self.pods, 'pending pod', 'needs', 'need')} the room",
+            [_would_be(f"Without {pods_named(self.first_pods)}", self.otherwise, phrasing)],
+        )
+
+
+class ClosedDestination(KeywordValue):
+    """A node that has room for the pods, but is inside its own consolidateAfter."""
+
+    node: RefPath
+    node_pool: str
+    eligible_at: Time | None
+    reset_by: Ref | str | None  # a workload, or else the cause of the last reset
+    never_opens: bool
+
+    def describe(self, phrasing: Phrasing) -> str:
+        who = ""
+        if isinstance(self.reset_by, Ref):
+            who = named(self.reset_by)
+        elif self.reset_by == "controller-restart":
+            who = "a restart of Karpenter"
+        if self.never_opens:
+            return f"{self.node.name} (kept closed by {who})"
+        opens_in = phrasing.until(self.eligible_at or phrasing.now)
+        return f"{self.node.name} (opens in {opens_in}{f', reset by {who}' if who else ''})"
+
+
+class DestinationsInTimer(OutsideInfluence):
+    summary = "destinations are in their timer"
+    meaning = (
+        "From 1.14, a node inside its own consolidateAfter takes no pods from a candidate. With those nodes open the "
+        "outcome would be better."
+    )
+    remedies = ("Shorten consolidateAfter, or move the workload that resets those nodes.",)
+
+    nodes: Sequence[ClosedDestination]
+
+    @property
+    def objects(self) -> tuple[Ref, ...]:
+        return tuple(each.node for each in self.nodes)
+
+    @property
+    def clears(self) -> Clears:
+        return "recurring" if any(each.never_opens for each in self.nodes) else "by-waiting"
+
+    def wording(self, phrasing: Phrasing) -> Wording:
+        nodes = [each.describe(phrasing) for each in self.nodes]
+        return Wording(
+            "Its pods fit only on nodes inside their own timer",
+            [
+                f"From 1.14, a node inside consolidateAfter takes no pods: {listed(nodes)}.",
+                _would_be("With them open", self.otherwise, phrasing),
+            ],
+            "wait, or shorten their NodePool's consolidateAfter",
+        )
+
+
+class DisagreesWithKarpenter(Informing):
+    summary = "Karpenter said otherwise"
+    meaning = (
+        "A recent event from Karpenter gives a cause that we do not find. Karpenter repeats an event only every 2 to "
+        "15 minutes, so it may be out of date; or our version, settings or prices are not the controller's."
+    )
+    remedies = ("Run again in a few minutes. If it lasts, report it with `snapshot --redact`.",)
+
+    node: Hidden[Ref]
+    message: str
+    said_at: Time
+    cause: Annotated[type[Finding] | None, JsonKey("code")]
+
+    @property
+    def objects(self) -> tuple[Ref, ...]:
+        return (self.node,)
+
+    @property
+    def clears(self) -> Clears:
+        return "by-waiting"
+
+    def wording(self, phrasing: Phrasing) -> Wording:
+        return Wording(
+            f"Karpenter said otherwise {phrasing.since(self.said_at)} ago",
+            [
+                f'It said "{self.message}", and we find no such cause now.',
+                "Its event may be out of date, or its version, settings or prices may not be the ones we used.",
+            ],
+            "run again in a few minutes; if it lasts, report it with: kubectl consolidate snapshot --redact FILE",
+        )
+
+
+class DependsOnTieBreak(Informing):
+    summary = "turns on a random choice"
+    meaning = (
+        "Several zones are equally good for the new node. Karpenter picks one at random on each pass, and the "
+        "verdict differs between them."
+    )
+
+    otherwise: OutcomeSummary
+
+    @property
+    def clears(self) -> Clears:
+        return "by-waiting"
+
+    def wording(self, phrasing: Phrasing) -> Wording:
+        return Wording(
+            "Karpenter picks the new node's zone at random", [_would_be("On some passes", self.otherwise, phrasing)]
+        )
+
+
+class LikelyNominated(Informing):
+    summary = "probably awaits a pod"
+    meaning = (
+        "Our simulation puts a pending or draining pod here, so Karpenter has probably nominated the node. No fresh "
+        "event confirms it."
+    )
+
+    pods: Hidden[Sequence[Ref]]
+
+    @property
+    def objects(self) -> tuple[Ref, ...]:
+        return tuple(self.pods)
+
+    @property
+    def clears(self) -> Clears:
+        return "by-waiting"
+
+    def wording(self, phrasing: Phrasing) -> Wording:
+        return Wording(
+            f"Karpenter probably expects {plural(len(self.pods), 'pod')} here",
+            [f"If so, it leaves the node alone while {pods_named(self.pods)} {verb(len(self.pods), 'waits', 'wait')}."],
+        )
+
+
+class MarkFlaps(Informing):
+    summary = "the mark comes and goes"
+    meaning = (
+        "The NodeClaim is Consolidatable now, but recurring pod churn removes the mark again and again. That is the "
+        'loop of "marking consolidatable" and "removing consolidatable status condition" in Karpenter\'s log.'
+    )
+    remedies = ("If the mark stays under 25 seconds, shorten consolidateAfter or move the workload.",)
+
+    pool: Hidden[Ref]
+    culprits: Hidden[Sequence[Ref]]
+    marked_for_seconds: float
+
+    @property
+    def objects(self) -> tuple[Ref, ...]:
+        return (self.pool, *self.culprits)
+
+    @property
+    def clears(self) -> Clears:
+        return "recurring"
+
+    def wording(self, phrasing: Phrasing) -> Wording:
+        return Wording(
+            "Consolidatable now, but the mark comes and goes",
+            [keeps_resetting(self.culprits), f"The mark stays for at most {duration(self.marked_for_seconds)}."],
+        )
+
+
+class MarkOutOfDate(Informing):
+    summary = "marked, though its timer runs"
+    meaning = (
+        "The NodeClaim is marked Consolidatable, but its last pod change is more recent than consolidateAfter. "
+        "Karpenter acts on the mark, and should remove it within moments."
+    )
+
+    pool: Hidden[Ref]
+    eligible_at: Time
+
+    @property
+    def objects(self) -> tuple[Ref, ...]:
+        return (self.pool,)
+
+    @property
+    def clears(self) -> Clears:
+        return "by-waiting"
+
+    def wording(self, phrasing: Phrasing) -> Wording:
+        return Wording(
+            f"Marked Consolidatable, though its timer has {phrasing.until(self.eligible_at)} to run",
+            ["Karpenter acts on the mark, but should remove it within moments."],
+        )
+
+
+class UncoveredWindow(KeywordValue):
+    """A stretch of time that no budget covers."""
+
+    starts_at: Time
+    ends_at: Time
+
+    def describe(self, phrasing: Phrasing) -> str:
+        start = "now" if self.starts_at <= phrasing.now else phrasing.clock(self.starts_at).removesuffix(" UTC")
+        return f"{start} to {phrasing.clock(self.ends_at)}"
+
+
+class BudgetUnlimited(Informing):
+    summary = "no budget applies at times"
+    meaning = (
+        "A list of budgets replaces the default 10%. In hours when none of them covers Underutilized, Karpenter may "
+        "consolidate any number of nodes at once."
+    )
+    remedies = ('Add a budget with no reasons and no schedule, such as nodes: "10%".',)
+
+    pool: Hidden[Ref]
+    reason: str = "Underutilized"
+    hours_per_week: float
+    windows: Sequence[UncoveredWindow]
+
+    @property
+    def objects(self) -> tuple[Ref, ...]:
+        return (self.pool,)
+
+    def wording(self, phrasing: Phrasing) -> Wording:
+        pool = named(self.pool)
+        advice = 'add a budget with no reasons and no schedule, such as nodes: "10%"'
+        if self.hours_per_week >= _HOURS_IN_WEEK:
+            return Wording(
+                f"No budget of {pool} covers {self.reason}", ["Consolidation is unlimited at all hours."], advice
+            )
+        windows = [each.describe(phrasing) for each in self.windows[:2]]
+        return Wording(
+            f"{self.reason} is unlimited in {pool} for {self.hours_per_week:g} hours a week",
+            [f"No budget covers it from {', then '.join(windows)}."],
+            advice,
+        )

@@ -1,0 +1,269 @@
+"""Nodes that are not there yet, on their way out, gone, or not Karpenter's."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from kubectl_consolidate.cluster.json_fields import Hidden, IfSet, Inline, RefPath, Time
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.findings.base import Blocker, Clears, Finding, JustWait, KeywordValue, Wording, waiting_if
+from kubectl_consolidate.findings.phrases import listed
+from kubectl_consolidate.findings.phrasing import Phrasing
+from kubectl_consolidate.findings.units import plural
+
+_REMOVAL_CAUSES = {
+    "Empty": "because it was empty",
+    "Underutilized": "by consolidation",
+    "Drifted": "for drift, not consolidation",
+    "Expired": "because it expired, not by consolidation",
+}
+
+
+class UnmetCondition(KeywordValue):
+    """A condition of a NodeClaim that is not True."""
+
+    condition: str
+    reason: IfSet[str]
+    message: IfSet[str]
+
+    @property
+    def failed(self) -> bool:
+        return self.reason not in ("", "AwaitingReconciliation")
+
+
+def karpenter_says(unmet: UnmetCondition | None) -> str:
+    """A sentence that quotes the condition, if that tells anything."""
+    if unmet is None or unmet.reason == "AwaitingReconciliation":
+        return ""
+    said = unmet.message or unmet.reason
+    return f"Karpenter says: {said.rstrip('.')}." if said and said != unmet.condition else ""
+
+
+class NoNode(Blocker):
+    summary = "no Node has joined"
+    meaning = (
+        "The NodeClaim has no Node: its instance has not launched, or has not registered. Karpenter deletes a "
+        "NodeClaim that has not registered after 15 minutes."
+    )
+    remedies = ("Read the NodeClaim's conditions, then check the node's IAM role, user data and network.",)
+    event_fragments = ("does not have an associated node", "doesn't contain both a node")
+    short_lived = True
+    can_be_lifted = False
+
+    claim: Hidden[Ref]
+    lasting: Hidden[bool]
+    created_at: Time
+    launched: bool
+    unmet: Inline[UnmetCondition | None]
+
+    @property
+    def objects(self) -> tuple[Ref, ...]:
+        return (self.claim,)
+
+    @property
+    def clears(self) -> Clears:
+        return waiting_if(not self.lasting)
+
+    def wording(self, phrasing: Phrasing) -> Wording:
+        stage = (
+            "Its instance has launched but not joined the cluster." if self.launched else "No instance has launched."
+        )
+        return Wording(
+            f"NodeClaim {self.claim.name} has no Node after {phrasing.since(self.created_at)}",
+            [stage, karpenter_says(self.unmet)],
+            "wait; Karpenter deletes a NodeClaim that has not registered after 15m",
+        )
+
+
+class NotInitialized(Blocker):
+    summary = "not initialized"
+    meaning = (
+        "Karpenter initializes a node once it is Ready, its startup taints are gone and every requested resource, "
+        "such as a GPU, is registered. It waits for ever, and never consolidates the node meanwhile, even if empty."
+    )
+    remedies = ("Fix the DaemonSet that should remove the taint or register the resource.", "Delete the NodeClaim.")
+    event_fragments = ("isn't initialized",)
+    short_lived = True
+    can_be_lifted = False
+
+    node: Hidden[Ref]
+    booting: Hidden[bool]
+    created_at: Time
+    registered: bool
+    ready: bool
+    taints: Sequence[str]  # startup taints that are still there
+    resources: Sequence[str]  # requested, and not registered yet
+    unmet: Inline[UnmetCondition | None]
+
+    @property
+    def objects(self) -> tuple[Ref, ...]:
+        return (self.node,)
+
+    @property
+    def clears(self) -> Clears:
+        return waiting_if(self.booting)
+
+    def wording(self, phrasing: Phrasing) -> Wording:
+        waits = []
+        if not self.registered:
+            waits.append("the Node to be registered")
+        if not self.ready:
+            waits.append("the Node to be Ready")
+        waits += [f"taint {taint} to be removed" for taint in self.taints]
+        waits += [f"resource {name} to be registered" for name in self.resources]
+        why = f"It waits for {listed(waits, 5)}." if waits else karpenter_says(self.unmet)
+        age = phrasing.since(self.created_at)
+        if self.booting:
+            return Wording(f"Still starting: created {age} ago", [why], JustWait())
+        for_ever = "Karpenter waits for ever, and keeps the node even if it is empty."
+        return Wording(f"Never initialized, after {age}", [why, for_ever], JustWait())
+
+
+class DrainHolder(KeywordValue):
+    """A pod that holds up a drain."""
+
+    pod: RefPath
+    cause: Literal["do-not-disrupt", "multiple-pdbs", "pdb", "terminating"]
+    pdb: RefPath | None = None
+    ends_at: Time | None = None  # of a terminating pod's grace period
+    lasting: bool
+
+    def describe(self, phrasing: Phrasing) -> str:
+        how: str = self.cause
+        if self.ends_at is not None:
+            how = f"stopping, {phrasing.until(self.ends_at)} of grace left"
+        elif self.pdb:
+            how = f"PDB {self.pdb.path}"
+        elif self.cause == "multiple-pdbs":
+            how = "several PDBs"
+        return f"{self.pod.path} ({how})"
+
+
+class Deleting(Blocker):
+    summary = "already being removed"
+    meaning = (
+        "The node is waiting for its replacement, draining or terminating. A PDB or a do-not-disrupt pod holds a "
+        "drain for ever unless the NodeClaim has a terminationGracePeriod. Meanwhile it uses up the budget."
+    )
+    remedies = ("Free the pod that holds the drain.", "Set terminationGracePeriod in the NodePool's template.")
+    summary_if_lasting = "stuck draining"
+    event_fragments = ("marked for deletion", "disrupting node")
+    short_lived = True
+    can_be_lifted = False
+
+    node: Hidden[Ref]
+    stage: Literal["awaiting-replacement", "draining", "terminating"]
+    started_at: Time | None
+    disruption_reason: str | None
+    pods_left: int
+    holders: Sequence[DrainHolder]  # lasting ones first
+    deadline_at: Time | None
+
+    @property
+    def stuck(self) -> bool:
+        return self.deadline_at is None and any(holder.lasting for holder in self.holders)
+
+    @property
+    def objects(self) -> tuple[Ref, ...]:
+        return (self.node, *(holder.pod for holder in self.holders))
+
+    @property
+    def clears(self) -> Clears:
+        return waiting_if(not self.stuck)
+
+    def wording(self, phrasing: Phrasing) -> Wording:
+        age = "" if self.started_at is None else f" for {phrasing.since(self.started_at)}"
+        cause = _REMOVAL_CAUSES.get(self.disruption_reason or "")
+        why = f"It is being removed {cause}." if cause else ""
+        if self.stage == "awaiting-replacement":
+            waiting = (
+                "The drain starts once any replacement is initialized. Karpenter backs out if that takes over 10m."
+            )
+            return Wording(f"Marked for removal{age}", [why, waiting], JustWait())
+        if self.stage == "terminating":
+            return Wording("Drained, and its instance is terminating", [why], JustWait())
+        holders = [holder.describe(phrasing) for holder in self.holders]
+        if self.deadline_at is not None:
+            deadline = f"Its terminationGracePeriod forces the rest out in {phrasing.until(self.deadline_at)}."
+        else:
+            deadline = "There is no deadline: the NodeClaim has no terminationGracePeriod." if holders else ""
+        return Wording(
+            f"{'Stuck draining' if self.stuck else 'Draining'}{age}, {plural(self.pods_left, 'pod')} left",
+            [why, f"The drain is held by {listed(holders, 2)}." if holders else "", deadline],
+            f"lift what holds {self.holders[0].pod.path}, or delete that pod" if self.stuck else JustWait(),
+        )
+
+
+class NotManaged(Finding):
+    group = "unmanaged"
+    summary = "not managed by Karpenter"
+    meaning = "No NodeClaim has the node's provider ID. Karpenter never removes it, but may move pods onto it."
+
+    node: Hidden[Ref]
+    has_node_pool_label: bool
+
+    @property
+    def objects(self) -> tuple[Ref, ...]:
+        return (self.node,)
+
+    def wording(self, phrasing: Phrasing) -> Wording:
+        label = "It has a NodePool label, but that is not enough." if self.has_node_pool_label else ""
+        return Wording("No NodeClaim owns this node", [label, "Karpenter never removes it, but may move pods onto it."])
+
+
+class Successor(KeywordValue):
+    """A NodeClaim that was launched in place of a node that is gone."""
+
+    node_claim: str
+    node: str | None
+    instance_type: str | None
+
+    def describe(self) -> str:
+        name = self.node or f"NodeClaim {self.node_claim}"
+        return f"{name} ({self.instance_type})" if self.instance_type else name
+
+
+class Gone(Finding):
+    group = "gone"
+    summary = "no longer exists"
+    meaning = (
+        "The node is gone, and surviving events tell when and why. Events usually last an hour. Expiry and a manual "
+        "deletion leave no cause."
+    )
+
+    node: Hidden[Ref]  # or its NodeClaim
+    started_at: Time
+    gone_at: Time
+    cause: str  # Karpenter's reason for the disruption, "interrupted" or "unknown"
+    interruption: str | None = None
+    # The rest are for a node that Karpenter chose to disrupt.
+    method: str | None = None
+    together: Sequence[str] | None = None
+    replaced_by: Sequence[Successor] | None = None
+
+    @property
+    def objects(self) -> tuple[Ref, ...]:
+        return (self.node,)
+
+    def wording(self, phrasing: Phrasing) -> Wording:
+        when = f"{phrasing.since(self.started_at)} ago, at {phrasing.clock(self.started_at)}"
+        if self.cause == "interrupted":
+            return Wording(
+                f"Removed {when}, by an interruption", [f"The event was {self.interruption}, not consolidation."]
+            )
+        if self.cause == "unknown":
+            return Wording(
+                f"Removed {when}",
+                ["No event says that Karpenter chose to disrupt it, so it probably expired or was deleted by hand."],
+            )
+        together = f", together with {listed(self.together)}" if self.together else ""
+        title = f"Removed {when}, {_REMOVAL_CAUSES.get(self.cause, self.cause)}{together}"
+        if self.cause == "Empty":
+            return Wording(title)
+        replacements = [each.describe() for each in self.replaced_by or ()]
+        return Wording(
+            title,
+            [
+                f"The method was {self.method}." if self.cause == "Underutilized" else "",
+                f"It was replaced by {listed(replacements)}." if replacements else "No event shows a replacement.",
+            ],
+        )

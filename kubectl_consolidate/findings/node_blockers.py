@@ -1,0 +1,249 @@
+"""What keeps a running node from every method of disruption, in the order that Karpenter checks."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from kubectl_consolidate.cluster.json_fields import Hidden, IfSet, Inline, RefPath, Time
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.findings.base import Blocker, Clears, KeywordValue, Wording, paths, pods_named, waiting_if
+from kubectl_consolidate.findings.phrases import listed, named, verb
+from kubectl_consolidate.findings.phrasing import Phrasing
+from kubectl_consolidate.findings.units import plural
+
+PdbCause = Literal["forbids-all", "no-spare-replica", "unhealthy-pods", "pods-changing", "status-says-none"]
+
+
+class Nominated(Blocker):
+    summary = "a pod is on its way"
+    meaning = (
+        "Karpenter has just picked the node for a pending or draining pod, and leaves it alone for about 20 seconds. "
+        "A pod that never binds renews that for ever."
+    )
+    remedies = ("If it lasts, find out why kube-scheduler does not bind the pod.",)
+    event_fragments = ("is nominated",)
+    short_lived = True
+
+    pod: Hidden[Ref | None]
+    seen_at: Time
+
+    @property
+    def objects(self) -> tuple[Ref, ...]:
+        return (self.pod,) if self.pod else ()
+
+    @property
+    def clears(self) -> Clears:
+        return "by-waiting"
+
+    def wording(self, phrasing: Phrasing) -> Wording:
+        pod = f"pod {self.pod.path}" if self.pod else "a pending pod"
+        return Wording(
+            f"Karpenter has picked this node for {pod}",
+            [f"Its event is {phrasing.since(self.seen_at)} old. The hold ends soon after the pod binds."],
+            "wait; if it lasts, find out why the pod does not bind",
+        )
+
+
+class NodeDoNotDisrupt(Blocker):
+    summary = "node is do-not-disrupt"
+    meaning = 'The Node has the annotation karpenter.sh/do-not-disrupt: "true".'
+    remedies = ("Remove the annotation, and from the NodePool's template too if it comes from there.",)
+    event_fragments = ("disruption is blocked through",)
+
+    node: Hidden[Ref]
+    from_template: bool
+
+    @property
+    def objects(self) -> tuple[Ref, ...]:
+        return (self.node,)
+
+    def wording(self, phrasing: Phrasing) -> Wording:
+        source = "Its NodePool's template puts that on every new node." if self.from_template else ""
+        return Wording("The Node is annotated karpenter.sh/do-not-disrupt", [source])
+
+
+class NodePoolNotFound(Blocker):
+    summary = "its NodePool is missing"
+    meaning = (
+        "The NodePool in the node's label does not exist, or Karpenter cannot list instance types for it. Karpenter "
+        "reports both as a missing NodePool."
+    )
+    remedies = ("Restore the NodePool or its node class, or delete the NodeClaim.",)
+    event_fragments = ("not found",)
+    can_be_lifted = False
+
+    pool: Hidden[Ref]
+    cause: str  # "missing", or why the NodePool has no instance types
+    node_class: Ref | None = None
+
+    @property
+    def objects(self) -> tuple[Ref, ...]:
+        return (self.pool,)
+
+    def wording(self, phrasing: Phrasing) -> Wording:
+        if self.node_class is None:
+            return Wording(f"{named(self.pool)} does not exist", [], "restore the NodePool, or delete the NodeClaim")
+        problem = "has no subnets" if self.cause == "no-subnets" else "does not exist"
+        return Wording(
+            f"{named(self.pool)} has no instance types",
+            [f"{self.node_class} {problem}. Karpenter reports that as a missing NodePool."],
+            f"fix {self.node_class}",
+        )
+
+
+class PodDoNotDisrupt(Blocker):
+    summary = "a pod is do-not-disrupt"
+    meaning = (
+        'A running pod has karpenter.sh/do-not-disrupt set to "true" or, from 1.12, to a duration that has not '
+        "passed since it started. DaemonSet and mirror pods count too."
+    )
+    remedies = ("Remove the annotation, or give it a duration.", "Run such pods in a NodePool of their own.")
+    event_fragments = ('do-not-disrupt" annotation',)
+    held_by_pod = True
+
+    pods: Hidden[Sequence[Ref]]
+    workload: Ref
+    value: str | None  # of the annotation that lasts longest
+    ends_at: Time | None
+
+    @property
+    def objects(self) -> tuple[Ref, ...]:
+        return tuple(self.pods)
+
+    @property
+    def clears(self) -> Clears:
+        # A Job's pod ends by itself, and a duration that has not started yet will.
+        return waiting_if(self.value != "true" or self.workload.kind in ("Job", "CronJob"))
+
+    @property
+    def subject(self) -> Ref | None:
+        return self.workload
+
+    def wording(self, phrasing: Phrasing) -> Wording:
+        if self.ends_at is not None:
+            ending = f"The protection of {self.value} ends in {phrasing.until(self.ends_at)}."
+        elif self.value != "true":
+            ending = f"The protection lasts {self.value} from when the pod starts."
+        elif self.clears == "by-waiting":
+            ending = "That ends when the job finishes."
+        else:
+            ending = "The annotation never expires."
+        owner = ""
+        if self.workload.kind != "Pod":
+            owner = f"{verb(len(self.pods), 'It belongs', 'They belong')} to {named(self.workload)}."
+        return Wording(f"karpenter.sh/do-not-disrupt is set on {pods_named(self.pods)}", [owner, ending])
+
+
+class MultiplePDBs(Blocker):
+    summary = "several PDBs select one pod"
+    meaning = (
+        "The eviction API refuses a pod that several PodDisruptionBudgets select, whatever they allow. Karpenter "
+        "checks for this from 1.7."
+    )
+    remedies = ("Narrow the selectors, or delete all but one of the PDBs.",)
+    event_fragments = ("multiple pdbs",)
+    held_by_pod = True
+    reads = ("PodDisruptionBudget",)
+    needs_eviction = True
+
+    pdbs: Hidden[Sequence[Ref]]
+    pods: Hidden[Sequence[Ref]]
+
+    @property
+    def objects(self) -> tuple[Ref, ...]:
+        return (*self.pdbs, *self.pods)
+
+    @property
+    def subject(self) -> Ref | None:
+        return self.pdbs[0]
+
+    def wording(self, phrasing: Phrasing) -> Wording:
+        return Wording(
+            f"PDBs {listed(paths(self.pdbs))} select the same pod",
+            [f"Kubernetes refuses to evict {pods_named(self.pods)}, whatever each PDB allows."],
+        )
+
+
+class UnhealthyPod(KeywordValue):
+    """A pod that has been unready for too long to be just starting."""
+
+    pod: RefPath
+    ready: str | None  # the status of its Ready condition
+    reason: IfSet[str]
+
+    def describe(self) -> str:
+        return f"{self.pod.path} ({self.reason})" if self.reason else self.pod.path
+
+
+class PdbDiagnosis(KeywordValue):
+    """Why a PodDisruptionBudget allows no eviction."""
+
+    cause: PdbCause
+    min_available: str | None
+    max_unavailable: str | None
+    expected_pods: int
+    healthy_pods: int  # by the PDB's status
+    ready_pods: int  # by the pods' own
+    required_pods: int
+    workloads: Sequence[Ref]
+    unhealthy_pods: IfSet[Sequence[UnhealthyPod]] = ()
+
+    @property
+    def clears(self) -> Clears:
+        return waiting_if(self.cause == "pods-changing")
+
+    def describe(self) -> str:
+        if self.max_unavailable is not None:
+            rule = f"maxUnavailable is {self.max_unavailable or 0}"
+        else:
+            rule = f"minAvailable is {self.min_available or 0}"
+        healthy, expected = self.healthy_pods, self.expected_pods
+        are_healthy = f"{healthy} of {plural(expected, 'pod')} {verb(healthy, 'is', 'are')} healthy"
+        counts = f"{are_healthy} and {self.required_pods} must be"
+        owner = f"{named(self.workloads[0])} has" if len(self.workloads) == 1 else "it covers"
+        unhealthy = [each.describe() for each in self.unhealthy_pods]
+        sentences: dict[PdbCause, str] = {
+            "forbids-all": f"{rule}, so it never will.",
+            "no-spare-replica": f"{rule} and {owner} {plural(expected, 'replica')}, so it never will.",
+            "unhealthy-pods": f"{rule}: {counts}. Unready {verb(len(unhealthy), 'pod', 'pods')} "
+            f"{listed(unhealthy, 2)} {verb(len(unhealthy), 'holds', 'hold')} it at 0.",
+            "pods-changing": f"{rule}: {counts}. Its pods are starting or stopping, so this should pass.",
+            "status-says-none": f"Its status has disruptionsAllowed: 0, though {rule} and {counts}.",
+        }
+        return sentences[self.cause]
+
+
+class PDBBlocks(Blocker):
+    summary = "a PDB allows no eviction"
+    meaning = "A PodDisruptionBudget that selects one of the node's pods has disruptionsAllowed: 0."
+    remedies = (
+        "Run one more replica than minAvailable, or use maxUnavailable: 1.",
+        "If an unready pod holds it at 0, fix that pod or set unhealthyPodEvictionPolicy: AlwaysAllow.",
+    )
+    event_fragments = ("prevents pod evictions",)
+    held_by_pod = True
+    reads = ("PodDisruptionBudget",)
+    needs_eviction = True
+
+    pdb: Hidden[Ref]
+    pods: Hidden[Sequence[Ref]]  # those on this node
+    diagnosis: Inline[PdbDiagnosis]
+
+    @property
+    def objects(self) -> tuple[Ref, ...]:
+        return (self.pdb, *self.pods)
+
+    @property
+    def clears(self) -> Clears:
+        return self.diagnosis.clears
+
+    @property
+    def subject(self) -> Ref | None:
+        return self.pdb
+
+    def wording(self, phrasing: Phrasing) -> Wording:
+        named_already = {each.pod for each in self.diagnosis.unhealthy_pods[:2]} >= set(self.pods)
+        return Wording(
+            f"PDB {self.pdb.path} allows no eviction",
+            [self.diagnosis.describe(), "" if named_already else f"On this node it holds {pods_named(self.pods)}."],
+            "wait for its pods to be ready",
+        )

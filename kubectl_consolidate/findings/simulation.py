@@ -1,0 +1,137 @@
+"""What a scheduling simulation saw, as the deciding finding reports it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated
+
+from kubectl_consolidate.catalog.money import Money
+from kubectl_consolidate.cluster.json_fields import IfSet, Inline, JsonKey
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.findings.base import KeywordValue
+from kubectl_consolidate.findings.phrases import listed, verb
+from kubectl_consolidate.findings.refusals import describe_refusal, describe_shortfall
+from kubectl_consolidate.findings.units import plural
+from kubectl_consolidate.scheduling.pod_requirements import Origin
+from kubectl_consolidate.scheduling.refusals import Closest, Refusal
+
+_OTHER_ORIGINS: tuple[Origin, ...] = ("draining", "pending", "buffer")
+
+
+class SimulatedPod(KeywordValue):
+    """A pod that the simulation had to place."""
+
+    pod: str
+    workload: Ref
+    origin: Origin
+    draining_from: Annotated[str | None, JsonKey("from")]
+
+
+class CountedRefusal(KeywordValue):
+    """A cause, and how many existing nodes refused the pod for it."""
+
+    refusal: Inline[Refusal]
+    count: int
+
+
+class PoolRefusal(KeywordValue):
+    """Why a NodePool could not launch a node for the pod. No NodePool is named if the cause holds for all."""
+
+    node_pool: IfSet[str]
+    refusal: Inline[Refusal]
+
+
+def describe_pools(refusals: Sequence[PoolRefusal]) -> str:
+    return "; ".join(
+        (f"NodePool {each.node_pool}: " if each.node_pool else "") + describe_refusal(each.refusal) for each in refusals
+    )
+
+
+class RefusedPod(KeywordValue):
+    """A pod that no existing node takes."""
+
+    who: Inline[SimulatedPod]
+    nodes: Sequence[CountedRefusal]
+    closest: Closest | None
+
+    @property
+    def held_by_preference(self) -> bool:
+        return any(each.refusal.is_preference for each in self.nodes)
+
+    def describe(self, *, most: int | None = None) -> str:
+        """`14 nodes: anti-affinity with app=api; 6: memory; 2: inside consolidateAfter`, and the closest node."""
+        if not self.nodes:
+            return f"There is no other node for {self.who.pod}."
+        nodes = self._with_taints_folded() if most else self.nodes
+        parts = [
+            f"{plural(each.count, 'node') if position == 0 else each.count}: {describe_refusal(each.refusal)}"
+            for position, each in enumerate(nodes[:most])
+        ]
+        if rest := sum(each.count for each in nodes[len(parts) :]):
+            parts.append(f"{rest}: other causes")
+        closest = self.closest
+        near = f" Closest: {closest.node}, short by {describe_shortfall(closest.short_by)}." if closest else ""
+        return f"No other node takes {self.who.pod}. {'; '.join(parts)}.{near}"
+
+    def _with_taints_folded(self) -> Sequence[CountedRefusal]:
+        """A taint for each NodePool would crowd out the causes that tell something."""
+        tainted = [each for each in self.nodes if each.refusal.cause == "taint"]
+        if len(tainted) < 2:
+            return self.nodes
+        others = [each for each in self.nodes if each.refusal.cause != "taint"]
+        folded = CountedRefusal(refusal=Refusal("taint"), count=sum(each.count for each in tainted))
+        return sorted([*others, folded], key=lambda each: -each.count)
+
+
+class UnschedulablePod(KeywordValue):
+    """A pod that no new node takes either."""
+
+    who: Inline[SimulatedPod]
+    node_pools: Sequence[PoolRefusal]
+
+
+class WeightedPool(KeywordValue):
+    """A NodePool and its weight."""
+
+    node_pool: str
+    weight: int
+
+
+class SimulatedNode(KeywordValue):
+    """A new node that the simulation opened."""
+
+    node_pool: str
+    weight: int
+    opened_by: SimulatedPod
+    pods: Mapping[Origin, int]
+    requests: Mapping[str, int]
+    cheapest_type: str
+    cheapest_price: Money | None
+    not_shared: Sequence[Refusal]  # why its first pod could not join the first new node
+    pools_passed: Sequence[PoolRefusal]
+    pools_not_tried: Sequence[WeightedPool]
+
+    def describe_need(self) -> str:
+        """`3 pods need a new node from NodePool general`."""
+        parts = [f"{self.pods[origin]} {origin}" for origin in _OTHER_ORIGINS if origin in self.pods]
+        if parts and "candidate" in self.pods:
+            parts.insert(0, f"{self.pods['candidate']} from this node")
+        mix = f" ({listed(parts)})" if parts else ""
+        total = sum(self.pods.values())
+        return f"{plural(total, 'pod')}{mix} {verb(total, 'needs', 'need')} a new node from NodePool {self.node_pool}"
+
+    def describe_pool_order(self) -> str:
+        lower = [each.node_pool for each in self.pools_not_tried if each.weight < self.weight]
+        if not lower:
+            return ""
+        return (
+            f"NodePool {self.node_pool} (weight {self.weight}) comes first, "
+            f"so {listed(lower)} {verb(len(lower), 'is', 'are')} not tried."
+        )
+
+
+class SimulationSummary(KeywordValue):
+    """Who was refused where, and the new nodes that were needed."""
+
+    pods_moved: int
+    refused: IfSet[Sequence[RefusedPod]] = ()
+    unschedulable: IfSet[Sequence[UnschedulablePod]] = ()
+    new_nodes: IfSet[Sequence[SimulatedNode]] = ()

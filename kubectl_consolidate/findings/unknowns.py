@@ -1,0 +1,122 @@
+"""Why the inputs cannot decide a verdict."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from kubectl_consolidate.cluster.json_fields import Hidden, IfSet, RefPath
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.findings.base import Wording, pods_named
+from kubectl_consolidate.findings.decisions import Deciding
+from kubectl_consolidate.findings.phrases import listed, named, verb
+from kubectl_consolidate.findings.phrasing import Phrasing
+from kubectl_consolidate.findings.units import plural
+
+_GET_PRICES = "pass a scrape of Karpenter's /metrics with --prices, or run: kubectl consolidate catalog refresh"
+_READ_EVENTS = "read Karpenter's own events on the node"
+
+
+class PriceUnknown(Deciding):
+    group = "unknown"
+    summary = "a price is not known"
+    meaning = (
+        "The verdict turns on a price that we do not have. The embedded catalog has no spot prices and lacks the "
+        "newest types."
+    )
+    remedies = (
+        "Allow reading Karpenter's metrics, or pass a scrape of them with --prices.",
+        "Run `catalog refresh` on AWS, or pass --catalog for another provider.",
+    )
+
+    node_pool: RefPath
+    cause: Literal["no-catalog", "balanced", "node", "options"]
+    instance_types: IfSet[Sequence[str]] = ()
+    capacity_type: str | None = None
+
+    @property
+    def objects(self) -> tuple[Ref, ...]:
+        return (self.node_pool,)
+
+    def wording(self, phrasing: Phrasing) -> Wording:
+        if self.cause == "no-catalog":
+            return Wording(
+                f"We have no instance types or prices for {named(self.node_pool)}",
+                ["Its pods do not all fit on other nodes, so the verdict turns on the price of a replacement."],
+                "pass the provider's types and prices with --catalog FILE; "
+                "on AWS, run kubectl consolidate catalog refresh",
+            )
+        if self.cause == "balanced":
+            return Wording(
+                f"The Balanced score needs the price of every node in {named(self.node_pool)}", [], _GET_PRICES
+            )
+        names, need = list(self.instance_types), self.new_node.describe_need()
+        if self.cause == "node":
+            return Wording(f"We do not know what this {names[0]} costs", [f"{need}."], _GET_PRICES)
+        return Wording(
+            f"We lack the {self.capacity_type} price of {plural(len(names), 'type')} that would fit",
+            [f"{need}. {listed(names)} might be cheaper."],
+            _GET_PRICES,
+        )
+
+
+class NotReadable(Deciding):
+    group = "unknown"
+    summary = "an input could not be read"
+    meaning = "Reading a kind of object that could change the verdict failed."
+    remedies = ("Grant the permission that is named.",)
+
+    kinds: Sequence[str]
+    permissions: Sequence[str]
+
+    def wording(self, phrasing: Phrasing) -> Wording:
+        return Wording(
+            f"Not checked: {listed(self.kinds, 5)} could not be read",
+            ["That could change the outcome."],
+            f"ask for permission to {listed(self.permissions, 5)}",
+        )
+
+
+class NotSimulated(Deciding):
+    group = "unknown"
+    summary = "depends on what we do not simulate"
+    meaning = (
+        "The verdict turns on something that we do not model: DRA device allocation, how much of a resource such as "
+        "pod-eni an instance type has, a type that our catalog lacks, or the free slots of a capacity reservation."
+    )
+    remedies = ("Read Karpenter's own events on the node.",)
+
+    node_pool: RefPath | None = None
+    cause: Literal["device-claims", "reservation", "instance-types", "resource"]
+    pods: Hidden[Sequence[Ref]] = ()  # those with device claims
+    reservations: IfSet[Sequence[str]] = ()
+    resources: IfSet[Sequence[str]] = ()
+    instance_types: IfSet[Sequence[str]] = ()
+
+    @property
+    def objects(self) -> tuple[Ref, ...]:
+        return (self.node_pool,) if self.node_pool else tuple(self.pods)
+
+    def wording(self, phrasing: Phrasing) -> Wording:
+        if self.cause == "device-claims":
+            uses = verb(len(self.pods), "uses", "use")
+            return Wording(
+                "We do not simulate DRA device allocation",
+                [f"That could change the outcome, because {pods_named(self.pods)} {uses} it."],
+                _READ_EVENTS,
+            )
+        if self.cause == "reservation":
+            return Wording(
+                f"We cannot see whether capacity reservation {listed(self.reservations)} has a free slot",
+                ["If it has, Karpenter moves the pods to it."],
+                "pass a scrape of Karpenter's /metrics with --prices",
+            )
+        if self.cause == "instance-types":
+            return Wording(
+                f"Our catalog lacks {listed(self.instance_types)}",
+                ["That costs less than this node, and another generation of the same size would fit."],
+                "run kubectl consolidate catalog refresh",
+            )
+        return Wording(
+            f"We do not know how much {listed(self.resources)} the cheaper types have",
+            [f"{listed(self.instance_types)} would fit otherwise."],
+            _READ_EVENTS,
+        )
