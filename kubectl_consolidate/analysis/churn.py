@@ -21,6 +21,7 @@ from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.blockers import timer_ends_at
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.errors import ConsolidateError, UsageError
+from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
 from kubectl_consolidate.findings.warnings.files import CronJobsNotRead, RecordingAlone, ResetsAfterSnapshot
 from kubectl_consolidate.value import Value
 
@@ -125,7 +126,7 @@ def _node_churn(analyzer: NodeAnalyzer, node: NodeState, start: float | None, di
 
 def _potential_savings(report: NodeReport, discount: float) -> PotentialSavings:
     lasting = (cause.finding.code for cause in report.blockers if cause.finding.clears != "by-waiting")
-    others = tuple(dict.fromkeys(code for code in lasting if code != "ConsolidateAfter"))
+    others = tuple(dict.fromkeys(code for code in lasting if code != ConsolidateAfter.code))
     if report.savings is not None:
         return PotentialSavings(report.savings.discounted(discount), others)
     is_kept = report.outcome is not None and report.outcome.decision.verdict == "keep"
