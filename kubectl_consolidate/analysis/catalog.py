@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from kubectl_consolidate.analysis.selection import check_pool_names
 from kubectl_consolidate.catalog.aws.specs import Ec2Region
 from kubectl_consolidate.catalog.model import InstanceType, PoolCatalog
 from kubectl_consolidate.catalog.pools import Catalogs
@@ -33,9 +34,7 @@ class CatalogListing(Value):
 
 def list_catalog(snapshot: Snapshot, pricing: PricingData, pool_names: Collection[str] = ()) -> CatalogListing:
     """Lists what the named pools can launch, or what all pools can if none is named."""
-    for name in pool_names:
-        if name not in snapshot.pools:
-            raise ConsolidateError(f"no NodePool is named {name!r}; there are: {', '.join(snapshot.pools) or 'none'}")
+    check_pool_names(pool_names, list(snapshot.pools))
     if not snapshot.pools:
         raise ConsolidateError("there are no NodePools; to see a whole AWS region, give --region")
 

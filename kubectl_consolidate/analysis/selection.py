@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from kubectl_consolidate.cluster.meta import Expression
 from kubectl_consolidate.cluster.selectors import Selector
+from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.errors import ConsolidateError, UsageError
@@ -66,6 +67,18 @@ def find_node(engine: Engine, text: str, departed: Sequence[str] = ()) -> str:
 
 def check_pools(engine: Engine, pools: Iterable[str]) -> None:
     known = sorted({*engine.snapshot.pools, *(state.pool_name for state in engine.states.values())} - {""})
+    check_pool_names(pools, known)
+
+
+def one_or_every_pool(snapshot: Snapshot, name: str) -> list[str]:
+    """Returns the NodePool of that name, or every NodePool if the name is empty."""
+    if not name:
+        return list(snapshot.pools)
+    check_pool_names([name], list(snapshot.pools))
+    return [name]
+
+
+def check_pool_names(pools: Iterable[str], known: Sequence[str]) -> None:
     for pool in pools:
         if pool not in known:
             others = f". There are: {_some(known, 8)}" if known else ""

@@ -9,18 +9,9 @@ from dataclasses import replace
 import click
 
 from kubectl_consolidate.cli.options import Options
+from kubectl_consolidate.cli.what_if_keys import WHAT_IFS, WhatIfFeatureGates
 
 TIMEOUT = "3s"
-_FEATURE_GATES = ("SpotToSpotConsolidation=true", "SpotToSpotConsolidation=false")
-_WHAT_IFS = {
-    "consolidate-after": (),
-    "policy": ("WhenEmpty", "WhenEmptyOrUnderutilized", "Balanced"),
-    "feature-gates": _FEATURE_GATES,
-    "karpenter-version": (),
-    "ignore": ("budgets", "pdbs", "preferences"),
-    "manifest": (),
-    "churn-ignored": ("CronJob", "Deployment", "Job", "StatefulSet"),
-}
 
 
 def nodes(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
@@ -37,19 +28,17 @@ def node_pool_prefixes(ctx: click.Context, _param: click.Parameter, _typed: str)
     return [f"{pool}=" for pool in _names("NodePool", ctx)]
 
 
-def feature_gates(_ctx: click.Context, _param: click.Parameter, _typed: str) -> list[str]:
-    return list(_FEATURE_GATES)
+def feature_gates(_ctx: click.Context, _param: click.Parameter, typed: str) -> list[str]:
+    return WhatIfFeatureGates.completions(typed)
 
 
 def what_ifs(_ctx: click.Context, _param: click.Parameter, typed: str) -> list[str]:
     key, equals, started = typed.partition("=")
     if not equals:
-        return [f"{key}=" for key in _WHAT_IFS]
-    if key == "manifest":
-        from glob import escape, glob
-
-        return [f"{key}={path}" for path in sorted(glob(f"{escape(started)}*"))]
-    return [f"{key}={value}" for value in _WHAT_IFS.get(key, ())]
+        return [f"{key}=" for key in WHAT_IFS]
+    if key not in WHAT_IFS:
+        return []
+    return [f"{key}={value}" for value in WHAT_IFS[key].completions(started)]
 
 
 def kubeconfig_names(ctx: click.Context, param: click.Parameter, _typed: str) -> list[str]:

@@ -7,6 +7,7 @@ import click
 
 from kubectl_consolidate.cli import completers
 from kubectl_consolidate.cli.options import Options
+from kubectl_consolidate.cli.what_if_keys import WHAT_IFS
 from kubectl_consolidate.errors import UsageError
 from kubectl_consolidate.value import Value
 
@@ -96,8 +97,7 @@ FLAG_GROUPS = {
         _flag(
             "--what-if what_ifs",
             "KEY=VALUE",
-            "Evaluate a changed cluster. Keys: consolidate-after, policy, feature-gates, karpenter-version, "
-            "ignore, manifest, churn-ignored",
+            f"Evaluate a changed cluster. Keys: {', '.join(WHAT_IFS)}",
             multiple=True,
             shell_complete=completers.what_ifs,
         ),

@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 from kubectl_consolidate.cluster.meta import Conditions, Expressions, Labels, Ref, Resources, Taint
 from kubectl_consolidate.value import Value
 
+# The values of a NodePool's consolidationPolicy.
+POLICIES = ("WhenEmpty", "WhenEmptyOrUnderutilized", "Balanced")
+
 
 class Node(Value):
     name: str

@@ -1,9 +1,9 @@
-"""Edits of the Snapshot that the user asks for."""
+"""Changes that only a what-if makes. No fix proposes them, so they have no wording or command."""
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
+from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.labels import NODE_POOL
 from kubectl_consolidate.cluster.meta import Condition
 from kubectl_consolidate.cluster.nodes import NodeClaim, NodePool
@@ -15,14 +15,18 @@ from kubectl_consolidate.edits.pools import with_pool
 from kubectl_consolidate.scheduling.preferences import without_preferences
 
 
-def with_pool_fields(snapshot: Snapshot, pools: Iterable[str], **fields: Any) -> Snapshot:
-    for name in list(pools):
-        snapshot = with_pool(snapshot, replace(snapshot.pools[name], **fields))
+def with_warning(snapshot: Snapshot, warning: Caveat) -> Snapshot:
+    return snapshot if warning in snapshot.warnings else replace(snapshot, warnings=(*snapshot.warnings, warning))
+
+
+def with_min_price_improvement(snapshot: Snapshot, pools: Iterable[str], percent: float | None) -> Snapshot:
+    for name in pools:
+        snapshot = with_pool(snapshot, replace(snapshot.pools[name], min_price_improvement=percent))
     return snapshot
 
 
 def without_budgets(snapshot: Snapshot) -> Snapshot:
-    return with_pool_fields(snapshot, snapshot.pools, budgets=())
+    return replace(snapshot, pools={name: replace(pool, budgets=()) for name, pool in snapshot.pools.items()})
 
 
 def without_pdbs(snapshot: Snapshot) -> Snapshot:

@@ -99,7 +99,7 @@ def test_a_bad_region(words, status, said):
 
 def test_an_unknown_pool(files):
     result = run("catalog", *files, "--nodepool=smal")
-    assert (result.status, result.err) == (1, "error: no NodePool is named 'smal'; there are: azure, default, small\n")
+    assert (result.status, result.err) == (1, "error: no NodePool is called 'smal'. Did you mean small?\n")
 
 
 @pytest.fixture

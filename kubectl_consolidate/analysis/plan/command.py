@@ -15,7 +15,7 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.plan import run_plan
 from kubectl_consolidate.disruption.settling import is_leaving, snapshot_of
-from kubectl_consolidate.edits.what_ifs import with_pool_fields
+from kubectl_consolidate.edits.what_ifs import with_min_price_improvement
 from kubectl_consolidate.value import Value
 
 
@@ -87,7 +87,7 @@ def _tradeoff(report: PlanReport, market: PricingData, request: PlanRequest) -> 
     minimums = [pool.min_price_improvement for pool in snapshot.pools.values()]
     if not any(minimums + [claim.min_price_improvement for claim in snapshot.claims]):
         return None
-    plain = with_pool_fields(snapshot, snapshot.pools, min_price_improvement=None)
+    plain = with_min_price_improvement(snapshot, snapshot.pools, None)
     plain = replace(plain, claims=tuple(replace(claim, min_price_improvement=None) for claim in plain.claims))
     without = run_plan(plain, market, report.churning, max_steps=request.max_steps)
     return Tradeoff(without.evictions - plan.evictions, plan.final_price.minus(without.final_price))

@@ -3,7 +3,16 @@
 import json
 from typing import Any
 
-from kubectl_consolidate.cluster.nodes import Budget, Node, NodeClaim, NodeClass, NodeClassRef, NodeOverlay, NodePool
+from kubectl_consolidate.cluster.nodes import (
+    POLICIES,
+    Budget,
+    Node,
+    NodeClaim,
+    NodeClass,
+    NodeClassRef,
+    NodeOverlay,
+    NodePool,
+)
 from kubectl_consolidate.cluster.times import parse_duration
 from kubectl_consolidate.sources.parse import values
 from kubectl_consolidate.sources.parse.values import Raw, optional_text, part, resources, text, time
@@ -99,8 +108,8 @@ def parse_overlay(raw: Raw) -> NodeOverlay:
 
 
 def policy(value: Any) -> str:
-    if value not in ("WhenEmpty", "WhenEmptyOrUnderutilized", "Balanced"):
-        raise ValueError(f"{value!r} is not one of WhenEmpty, WhenEmptyOrUnderutilized, Balanced")
+    if value not in POLICIES:
+        raise ValueError(f"{value!r} is not one of {', '.join(POLICIES)}")
     return text(value)
 
 

@@ -1,0 +1,232 @@
+"""A class for each key of --what-if. The flag's help, completion and parsing all come from these classes.
+
+`--help` and completion load this module, so each method imports what it needs.
+"""
+
+from typing import TYPE_CHECKING, ClassVar, Self
+
+from kubectl_consolidate.errors import ConsolidateError, UsageError
+from kubectl_consolidate.value import Value
+
+if TYPE_CHECKING:
+    from kubectl_consolidate.cluster.meta import Ref
+    from kubectl_consolidate.cluster.snapshot import Snapshot
+
+
+class WhatIf(Value):
+    """One --what-if KEY=VALUE. Defining a subclass in this module adds its key."""
+
+    key: ClassVar[str]
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Reads the value, before any cluster is read. A ValueError becomes a usage error."""
+        raise NotImplementedError
+
+    @classmethod
+    def completions(cls, typed: str) -> list[str]:
+        """Returns values for the shell to offer."""
+        return []
+
+    def apply(self, snapshot: "Snapshot") -> "Snapshot":
+        raise NotImplementedError
+
+
+class WhatIfConsolidateAfter(WhatIf):
+    key = "consolidate-after"
+
+    pool: str  # empty for every pool
+    seconds: float | None
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        from kubectl_consolidate.cluster.times import parse_duration
+
+        pool, _, value = text.rpartition("=")
+        seconds = None if value.lower() == "never" else parse_duration(value)
+        if seconds is not None and seconds < 0:
+            raise ValueError("a duration cannot be negative")
+        return cls(pool, seconds)
+
+    def apply(self, snapshot: "Snapshot") -> "Snapshot":
+        from kubectl_consolidate.analysis.selection import one_or_every_pool
+        from kubectl_consolidate.edits.pools import SetConsolidateAfter
+
+        for pool in one_or_every_pool(snapshot, self.pool):
+            snapshot = SetConsolidateAfter(pool, self.seconds).apply(snapshot)
+        return snapshot
+
+
+class WhatIfPolicy(WhatIf):
+    key = "policy"
+
+    pool: str  # empty for every pool
+    policy: str
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        from kubectl_consolidate.cluster.nodes import POLICIES
+
+        pool, _, value = text.rpartition("=")
+        for policy in POLICIES:
+            if policy.lower() == value.lower():
+                return cls(pool, policy)
+        raise ValueError(f"use one of {', '.join(POLICIES)}, not {value!r}")
+
+    @classmethod
+    def completions(cls, typed: str) -> list[str]:
+        from kubectl_consolidate.cluster.nodes import POLICIES
+
+        return list(POLICIES)
+
+    def apply(self, snapshot: "Snapshot") -> "Snapshot":
+        from kubectl_consolidate.analysis.selection import one_or_every_pool
+        from kubectl_consolidate.edits.pools import SetPolicy
+
+        for pool in one_or_every_pool(snapshot, self.pool):
+            snapshot = SetPolicy(pool, self.policy).apply(snapshot)
+        return snapshot
+
+
+class WhatIfFeatureGates(WhatIf):
+    key = "feature-gates"
+
+    gates: str
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        from kubectl_consolidate.cluster.settings import Settings
+        from kubectl_consolidate.sources.controller import with_overrides
+
+        with_overrides(Settings(), gates=text)  # raises if the text is wrong
+        return cls(text)
+
+    @classmethod
+    def completions(cls, typed: str) -> list[str]:
+        return ["SpotToSpotConsolidation=true", "SpotToSpotConsolidation=false"]
+
+    def apply(self, snapshot: "Snapshot") -> "Snapshot":
+        from kubectl_consolidate.sources.controller import corrected
+
+        return corrected(snapshot, gates=self.gates)
+
+
+class WhatIfKarpenterVersion(WhatIf):
+    key = "karpenter-version"
+
+    version: str
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        from kubectl_consolidate.cluster.settings import Settings
+        from kubectl_consolidate.sources.controller import with_overrides
+
+        with_overrides(Settings(), version=text)  # raises if the text is wrong
+        return cls(text)
+
+    def apply(self, snapshot: "Snapshot") -> "Snapshot":
+        from kubectl_consolidate.sources.controller import corrected
+
+        return corrected(snapshot, version=self.version)
+
+
+class WhatIfIgnore(WhatIf):
+    key = "ignore"
+    choices: ClassVar[tuple[str, ...]] = ("budgets", "pdbs", "preferences")
+
+    ignored: frozenset[str]
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        ignored = frozenset(name.strip().lower() for name in text.split(","))
+        if not ignored.issubset(cls.choices):
+            raise ValueError(f"use {', '.join(cls.choices)} or several with commas, not {text!r}")
+        return cls(ignored)
+
+    @classmethod
+    def completions(cls, typed: str) -> list[str]:
+        return list(cls.choices)
+
+    def apply(self, snapshot: "Snapshot") -> "Snapshot":
+        from kubectl_consolidate.edits.what_ifs import without_budgets, without_pdbs, without_pod_preferences
+
+        if "budgets" in self.ignored:
+            snapshot = without_budgets(snapshot)
+        if "pdbs" in self.ignored:
+            snapshot = without_pdbs(snapshot)
+        if "preferences" in self.ignored:
+            snapshot = without_pod_preferences(snapshot)
+        return snapshot
+
+
+class WhatIfManifest(WhatIf):
+    key = "manifest"
+
+    path: str
+    manifest: "Snapshot"
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        from kubectl_consolidate.sources.files.reader import read_files
+        from kubectl_consolidate.sources.parse import Collector
+
+        collector = Collector()
+        read_files([text], collector)
+        manifest = collector.snapshot(now=0)
+        if not (manifest.pools or manifest.node_classes or manifest.pdbs):
+            raise ConsolidateError(f"{text}: holds no NodePool, node class or PodDisruptionBudget")
+        return cls(text, manifest)
+
+    @classmethod
+    def completions(cls, typed: str) -> list[str]:
+        from glob import escape, glob
+
+        return sorted(glob(f"{escape(typed)}*"))
+
+    def apply(self, snapshot: "Snapshot") -> "Snapshot":
+        from kubectl_consolidate.edits.what_ifs import with_manifest, with_warning
+        from kubectl_consolidate.findings.warnings.what_ifs import ManifestPartlyApplied, NodeClassDriftNotSimulated
+
+        manifest = self.manifest
+        snapshot = with_manifest(snapshot, manifest)
+        if manifest.workloads or manifest.pods or manifest.overlays:
+            snapshot = with_warning(snapshot, ManifestPartlyApplied(self.path))
+        if manifest.node_classes:
+            snapshot = with_warning(snapshot, NodeClassDriftNotSimulated())
+        return snapshot
+
+
+class WhatIfChurnIgnored(WhatIf):
+    key = "churn-ignored"
+
+    workloads: "Ref"  # one workload, or a kind alone
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        from kubectl_consolidate.churn.ignoring import parse_selection
+
+        return cls(parse_selection(text))
+
+    @classmethod
+    def completions(cls, typed: str) -> list[str]:
+        return ["CronJob", "Deployment", "Job", "StatefulSet"]
+
+    def apply(self, snapshot: "Snapshot") -> "Snapshot":
+        from kubectl_consolidate.edits.what_ifs import with_warning
+        from kubectl_consolidate.edits.workloads import RunElsewhere
+        from kubectl_consolidate.findings.warnings.what_ifs import IgnoredChurnIsHypothetical
+
+        return with_warning(RunElsewhere(self.workloads).apply(snapshot), IgnoredChurnIsHypothetical())
+
+
+WHAT_IFS = {each.key: each for each in WhatIf.__subclasses__()}
+
+
+def parse_what_if(text: str) -> WhatIf:
+    key, _, value = text.partition("=")
+    if key not in WHAT_IFS or not value:
+        raise UsageError(f"--what-if takes KEY=VALUE with one of the keys {', '.join(WHAT_IFS)}, not {text!r}")
+    try:
+        return WHAT_IFS[key].parse(value)
+    except ValueError as error:
+        raise UsageError(f"--what-if {key}: {error}") from None
