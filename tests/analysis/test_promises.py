@@ -2,12 +2,15 @@
 
 import pytest
 
+from kubectl_consolidate.edits.registry import EDIT_CLASSES
 from tests.support.kubectl import carried_out
 from tests.support.random_clusters import random_cluster
 from tests.support.situations import SITUATIONS, ask, fixes_in, managed_names
 
 CLUSTERS = SITUATIONS | {f"seed {seed}": lambda seed=seed: random_cluster(seed) for seed in range(20)}
-every_cluster = pytest.mark.parametrize("build", CLUSTERS.values(), ids=CLUSTERS)
+KINDS_WITH_A_COMMAND = {each.kind for each in EDIT_CLASSES} - {"churn"}
+ONLY_FROM_PLAN = {"node-exclude"}
+ONLY_FROM_WHY = {"scale"}
 # These also change the pods to be moved or the nodes open to them, so they promise only to lift their blocker.
 FAR_REACHING = ("scale", "timer", "claim-delete")
 
@@ -33,9 +36,8 @@ def final_price(plan):
     return plan.get("afterWaiting", plan)["finalPrice"]
 
 
-@every_cluster
-def test_a_fix_from_why_lifts_its_blocker_or_gives_its_simulated_result(build):
-    objects = build()
+def carry_out_fixes_from_why(objects):
+    """Checks each fix, and yields its kind."""
     for item in items(objects, *managed_names(objects)):
         for finding, fix in fixes_in(item):
             (after,) = items(carried_out(objects, fix["command"]), item["node"])
@@ -54,13 +56,33 @@ def test_a_fix_from_why_lifts_its_blocker_or_gives_its_simulated_result(build):
                 assert not holds(after, finding), fix
             if "ifUnblocked" in item and not result and fix["kind"] not in FAR_REACHING:
                 assert outcome(after) == outcome(item), fix
+            yield fix["kind"]
 
 
-@every_cluster
-def test_a_fix_from_plan_saves_what_it_says(build):
-    objects = build()
+def carry_out_fixes_from_plan(objects):
+    """Checks each fix, and yields the kinds of its changes."""
     plan = ask(objects, "plan", "-o", "json").json()
     for fix in plan["fixes"]:
         if "command" in fix:
             after = ask(carried_out(objects, fix["command"]), "plan", "--max-steps", "99", "-o", "json").json()
             assert final_price(plan) - final_price(after) == pytest.approx(fix["savings"]), fix
+            yield from (change["kind"] for change in fix["changes"])
+
+
+def kinds_carried_out(carry_out):
+    kinds = set()
+    for name, build in CLUSTERS.items():
+        try:
+            kinds.update(carry_out(build()))
+        except AssertionError as error:
+            error.add_note(f"in the cluster {name!r}")
+            raise
+    return kinds
+
+
+def test_every_kind_of_fix_from_why_lifts_its_blocker_or_gives_its_simulated_result():
+    assert kinds_carried_out(carry_out_fixes_from_why) == KINDS_WITH_A_COMMAND - ONLY_FROM_PLAN
+
+
+def test_every_kind_of_fix_from_plan_saves_what_it_says():
+    assert kinds_carried_out(carry_out_fixes_from_plan) >= KINDS_WITH_A_COMMAND - ONLY_FROM_WHY
