@@ -75,10 +75,10 @@ def _merged(catalogs: Iterable[tuple[NodePool, PoolCatalog]]) -> list[Launchable
 
 def _launchable(pool: NodePool, catalog: PoolCatalog) -> Iterator[InstanceType]:
     wanted = merge(from_expressions(pool.requirements), from_labels(pool.labels))
-    keys = {offering.place for each in catalog.types.values() for offering in each.offerings}
+    keys = {offering.key for each in catalog.types.values() for offering in each.offerings}
     allowed = {key for key in keys if overlap(wanted, key.requirements())}
     for each in catalog.types.values():
-        offerings = tuple(offering for offering in each.offerings if offering.available and offering.place in allowed)
+        offerings = tuple(offering for offering in each.offerings if offering.available and offering.key in allowed)
         if offerings and overlap(wanted, {key: one_of(each.labels[key]) for key in wanted if key in each.labels}):
             yield each._replace(offerings=offerings)
 

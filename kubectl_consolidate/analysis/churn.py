@@ -54,7 +54,7 @@ class ChurnReport(Value):
 
 def analyze_churn(scenario: Scenario, request: ChurnRequest) -> Compared[ChurnReport]:
     snapshot = _with_recording(scenario, request)
-    analyzer = NodeAnalyzer(Engine(snapshot, scenario.market))
+    analyzer = NodeAnalyzer(Engine(snapshot, scenario.pricing))
     chosen = _managed(analyzer.engine, request)
     start = None if request.since is None else snapshot.now - request.since
     report = _report(analyzer, chosen, start, request)
@@ -65,7 +65,7 @@ def analyze_churn(scenario: Scenario, request: ChurnRequest) -> Compared[ChurnRe
         report = replace(report, needs_action=bool(report.held) or any(blocked))
 
     def analyze_baseline(unchanged: Snapshot) -> ChurnReport:
-        return _report(NodeAnalyzer(Engine(unchanged, scenario.market)), chosen, start, request)
+        return _report(NodeAnalyzer(Engine(unchanged, scenario.pricing)), chosen, start, request)
 
     return scenario.compare(report, analyze_baseline)
 

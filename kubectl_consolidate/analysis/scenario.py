@@ -23,7 +23,7 @@ class Compared(Generic[Report], Value):
 
 class Scenario(Value):
     snapshot: Snapshot  # with every edit
-    market: PricingData
+    pricing: PricingData
     baseline: Snapshot | None = None  # without the what-ifs; None if there are none
 
     def compare(self, report: Report, analyse_baseline: Callable[[Snapshot], Report]) -> Compared[Report]:

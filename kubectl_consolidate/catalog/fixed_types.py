@@ -22,8 +22,8 @@ def fixed_type(
     """Builds an instance type, with the requirements that follow from its name and offerings."""
     implied = {
         INSTANCE_TYPE: (name,),
-        ZONE: tuple(sorted({each.place.zone for each in offerings})),
-        CAPACITY_TYPE: tuple(sorted({each.place.capacity_type for each in offerings})),
+        ZONE: tuple(sorted({each.key.zone for each in offerings})),
+        CAPACITY_TYPE: tuple(sorted({each.key.capacity_type for each in offerings})),
     }
     allocatable = {resource: amount - overhead.get(resource, 0) for resource, amount in capacity.items()}
     memory = MemoryAccount(capacity["memory"], kube_reserved=overhead.get("memory", 0))
@@ -36,7 +36,7 @@ def fixed_catalog(types: Iterable[InstanceType], *, hugepages_reduce_memory: boo
     by_name = {
         name: each._replace(labels={**dict.fromkeys(sorted(keys), ()), **each.labels}) for name, each in by_name.items()
     }
-    keys.update(key for each in by_name.values() for offering in each.offerings for key, _ in offering.place.labels)
+    keys.update(key for each in by_name.values() for offering in each.offerings for key, _ in offering.key.labels)
     if hugepages_reduce_memory:
         by_name = {name: less_hugepages(each, each.capacity) for name, each in by_name.items()}
     return PoolCatalog(by_name, well_known=WELL_KNOWN | keys)

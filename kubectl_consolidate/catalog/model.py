@@ -27,7 +27,7 @@ class OfferingKey(NamedTuple):
 
 
 class Offering(NamedTuple):
-    place: OfferingKey
+    key: OfferingKey
     price: float | None  # per hour; None when we do not know it
     available: bool = True
     free_slots: int | None = None  # of a reservation; None when unknown

@@ -53,7 +53,7 @@ class PoolOverlay(Value):
             for key, *_ in instance_type.offerings:
                 if key not in selected:
                     selected[key] = overlap(wanted, key.requirements())
-            if keys := [each.place for each in instance_type.offerings if selected[each.place]]:
+            if keys := [each.key for each in instance_type.offerings if selected[each.key]]:
                 yield name, keys
 
     def _selects(self, instance_type: InstanceType, wanted: Requirements) -> bool:
@@ -133,7 +133,7 @@ class PoolOverlays(Value):
                     capacities[name] = own | earlier if self.heavier_sets_capacity else earlier | own
         types = dict(catalog.types)
         for name, changes in prices.items():
-            offerings = tuple(self._repriced(each, changes.get(each.place)) for each in types[name].offerings)
+            offerings = tuple(self._repriced(each, changes.get(each.key)) for each in types[name].offerings)
             types[name] = types[name]._replace(offerings=offerings)
         for name, added in capacities.items():
             types[name] = self._resized(types[name], added)

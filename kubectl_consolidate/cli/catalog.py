@@ -51,8 +51,8 @@ def command(options: Options, pools: tuple[str, ...], region: str | None) -> Non
     if options.evaluation.what_ifs:
         raise UsageError("--what-if does not apply to catalog")
     inputs = _region_alone(options, region) if region else load(options)
-    snapshot, market = inputs.snapshot, inputs.market
-    report = CatalogReport(list_catalog(snapshot, market, pools), options.output.discount, has_cluster=not region)
+    snapshot, pricing = inputs.snapshot, inputs.pricing
+    report = CatalogReport(list_catalog(snapshot, pricing, pools), options.output.discount, has_cluster=not region)
     for warning in report.warnings:
         warn(warning)
     names = [each.instance_type.name for each in report.listing.types]
@@ -69,13 +69,13 @@ def _region_alone(options: Options, region: str) -> "Inputs":
     from kubectl_consolidate.sources.prices import read_scrape
 
     now = parse_now(options.evaluation.now) or time.time()
-    market = load_aws_pricing(region, read_scrape(options.input.prices) if options.input.prices else None)
-    snapshot = with_default_pool(Snapshot(now, warnings=market.warnings), market)
+    pricing = load_aws_pricing(region, read_scrape(options.input.prices) if options.input.prices else None)
+    snapshot = with_default_pool(Snapshot(now, warnings=pricing.warnings), pricing)
     if not snapshot.pools:
         raise ConsolidateError(
             f"the embedded catalog lacks {region}; run 'kubectl consolidate catalog refresh --region {region}'"
         )
-    return Inputs(snapshot, market)
+    return Inputs(snapshot, pricing)
 
 
 @with_options()
@@ -97,7 +97,7 @@ def refresh(options: Options, region: str | None) -> None:
     from kubectl_consolidate.sources.aws.refresh import fetch_region, save_region
 
     if not region:
-        in_use = load(options).market.region(Ec2Region)
+        in_use = load(options).pricing.region(Ec2Region)
         if not (in_use and in_use.name):
             raise ConsolidateError("the cluster shows no AWS region; give one with --region")
         region = in_use.name

@@ -75,6 +75,6 @@ def command(
         check_action=options.output.exit_code,
     )
     compared = analyze_churn(scenario, request)
-    print_churn(compared, start_report(options, compared.report.snapshot, scenario.market), options.output)
+    print_churn(compared, start_report(options, compared.report.snapshot, scenario.pricing), options.output)
     if compared.report.needs_action:
         raise SystemExit(NEEDS_ACTION)

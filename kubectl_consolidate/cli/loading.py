@@ -27,7 +27,7 @@ _COUNTED = ("Node", "Pod", "Event")
 
 class Inputs(Value):
     snapshot: Snapshot
-    market: PricingData
+    pricing: PricingData
 
 
 class Capture(Value):
@@ -60,9 +60,9 @@ def capture(options: Options, collector: Collector) -> Capture:
         gates=options.evaluation.feature_gates,
         running=parse_version(states_version.version) if states_version else None,
     )
-    market = load_pricing(snapshot, scrape, options.input.catalog, saved.catalog)
-    warnings = tuple(dict.fromkeys((*snapshot.warnings, *market.warnings)))
-    return Capture(Inputs(replace(snapshot, warnings=warnings), market), scrape)
+    pricing = load_pricing(snapshot, scrape, options.input.catalog, saved.catalog)
+    warnings = tuple(dict.fromkeys((*snapshot.warnings, *pricing.warnings)))
+    return Capture(Inputs(replace(snapshot, warnings=warnings), pricing), scrape)
 
 
 def _read_cluster(options: Options, collector: Collector) -> SourceMetadata:

@@ -48,6 +48,6 @@ def answer(
     with progress_line() as progress:
         compared = analyze_plan(scenario, request, progress)
     print_plan(
-        compared, start_report(options, scenario.snapshot, scenario.market), options.output, by_namespace=by_namespace
+        compared, start_report(options, scenario.snapshot, scenario.pricing), options.output, by_namespace=by_namespace
     )
     return compared.report

@@ -7,9 +7,9 @@ from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.terminal import warn
 
 
-def start_report(options: Options, snapshot: Snapshot, market: PricingData) -> Context:
+def start_report(options: Options, snapshot: Snapshot, pricing: PricingData) -> Context:
     """Prints the snapshot's warnings, and returns what the report needs to show money, times and commands."""
     for warning in snapshot.warnings:
         warn(warning.text)
     flags = options.connection.for_kubectl()
-    return Context.of(snapshot, market.source, options.output.discount, options.evaluation.what_ifs, flags)
+    return Context.of(snapshot, pricing.source, options.output.discount, options.evaluation.what_ifs, flags)

@@ -30,8 +30,8 @@ def command(options: Options, file: str, redact: bool) -> None:
     _check_request(options, file)
     collector = SlimCollector()
     captured = capture(options, collector)
-    snapshot, market, scrape = captured.inputs.snapshot, captured.inputs.market, captured.scrape
-    header, lines = header_of(snapshot, market, scrape), collector.lines(snapshot.lease)
+    snapshot, pricing, scrape = captured.inputs.snapshot, captured.inputs.pricing, captured.scrape
+    header, lines = header_of(snapshot, pricing, scrape), collector.lines(snapshot.lease)
     pieces = snapshot_text(*(redaction.redact(header, lines) if redact else (header, lines)), redacted=redact)
     for warning in snapshot.warnings:
         warn(warning.text)

@@ -77,7 +77,7 @@ def _selection(options: Options, names: Sequence[str], pools: Sequence[str]) -> 
     chosen: list[str] = []
     if names or pools:
         inputs = load(options)
-        chosen = select_nodes(Engine(inputs.snapshot, inputs.market), names, pools)
+        chosen = select_nodes(Engine(inputs.snapshot, inputs.pricing), names, pools)
     return lambda seen: (not pools or seen.pool in pools) and (not names or seen.node in chosen or seen.claim in chosen)
 
 

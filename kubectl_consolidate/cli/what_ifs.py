@@ -24,21 +24,21 @@ def load_scenario(options: Options, *, recording_suffices: bool = False) -> Scen
     minimums = _parse_minimums(options.evaluation.min_price_improvements)
     what_ifs = [parse_what_if(text) for text in options.evaluation.what_ifs]
     inputs = load(options)
-    snapshot, market = inputs.snapshot, inputs.market
+    snapshot, pricing = inputs.snapshot, inputs.pricing
     if is_recording_alone(snapshot) and not recording_suffices:
         raise ConsolidateError("a churn recording holds no cluster: add a snapshot with a second -f, or run 'churn'")
     if any(claim.min_price_improvement for claim in snapshot.claims):
         snapshot = with_warning(snapshot, MinImprovementIsHypothetical())
     baseline = _with_minimums(snapshot, minimums)
     if not what_ifs:
-        return Scenario(baseline, market, None)
+        return Scenario(baseline, pricing, None)
     changed = snapshot
     for what_if in what_ifs:
         changed = what_if.apply(changed)
     changed = _with_minimums(changed, minimums)
     if not rules_of(changed).balanced_policy and any(pool.policy == "Balanced" for pool in changed.pools.values()):
         changed = with_warning(changed, BalancedPolicyUnsupported())
-    return Scenario(changed, market, baseline)
+    return Scenario(changed, pricing, baseline)
 
 
 def _parse_minimums(texts: Sequence[str]) -> dict[str, float]:

@@ -70,5 +70,5 @@ def answer(
     )
     with progress_line() as progress:
         compared = analyze_why(scenario, request, progress)
-    print_why(compared, start_report(options, scenario.snapshot, scenario.market), options.output)
+    print_why(compared, start_report(options, scenario.snapshot, scenario.pricing), options.output)
     return compared.report

@@ -56,6 +56,8 @@ def scored(
 def _first_option_price(replacement: Replacement, rules: Rules) -> float:
     index = replacement.node.template.index
     position = replacement.node.prices.by_cheapest.lowest(replacement.options)[0]
-    offering_keys = replacement.places if rules.savings_use_compatible_offering else index.place_labels.everything
+    offering_keys = (
+        replacement.offering_keys if rules.savings_use_compatible_offering else index.offering_labels.everything
+    )
     price = index.prices_in(offering_keys).cheapest[position]
     return 0 if price == inf else price

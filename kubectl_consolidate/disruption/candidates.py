@@ -29,14 +29,14 @@ def offering_of(state: NodeState, catalog: PoolCatalog, rules: Rules) -> Offerin
     matching = [
         offering
         for offering in offerings
-        if offering.place.zone == state.zone and offering.place.capacity_type == state.capacity_type
+        if offering.key.zone == state.zone and offering.key.capacity_type == state.capacity_type
     ]
     if rules.candidate_priced_by_zone:
         return matching[0] if matching else None
     compatible = [
         offering
         for offering in matching
-        if all(state.labels[key] in values for key, values in offering.place.labels if key in state.labels)
+        if all(state.labels[key] in values for key, values in offering.key.labels if key in state.labels)
     ]
     return min(compatible, key=lambda offering: offering.price or 0, default=None)
 

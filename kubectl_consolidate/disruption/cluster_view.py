@@ -34,15 +34,15 @@ class ClusterView:
     Only a plan changes it, through `put` and `drop`. Those update `states`; `snapshot` stays as it was given.
     """
 
-    def __init__(self, snapshot: Snapshot, market: PricingData, *, observed: Snapshot | None = None) -> None:
+    def __init__(self, snapshot: Snapshot, pricing: PricingData, *, observed: Snapshot | None = None) -> None:
         """`observed` is the real cluster behind a planned one: Karpenter remembers what its nodes taught it."""
         self.observed = observed or snapshot
         self.snapshot = snapshot
-        self.market = market
+        self.pricing = pricing
         self.now = snapshot.now
         self.rules = rules_of(snapshot)
         self.catalogs = Catalogs(
-            replace(snapshot, nodes=self.observed.nodes, claims=self.observed.claims), market, self.rules
+            replace(snapshot, nodes=self.observed.nodes, claims=self.observed.claims), pricing, self.rules
         )
         self.protections = Protections(snapshot, self.rules)
         self.pdb_analyzer = PdbAnalyzer(snapshot, self.protections)
@@ -114,11 +114,11 @@ class ClusterView:
 
     @cached_property
     def _draining_pods(self) -> list[Pod]:
-        node_index = self.index.fleet
+        node_index = self.index.node_index
         return [
             pod
             for each in members(node_index.deleting)
-            for pod in node_index.hosts[each].state.pods
+            for pod in node_index.nodes[each].state.pods
             if pod.reschedulable
         ]
 
@@ -129,7 +129,9 @@ class ClusterView:
 
     def _background_under(self, protections: Protections) -> list[QueuedPod]:
         index = self.index
-        draining = [index.needs.mover(pod, "draining") for pod in self._draining_pods if protections.is_simulated(pod)]
+        draining = [
+            index.pod_data.queued(pod, "draining") for pod in self._draining_pods if protections.is_simulated(pod)
+        ]
         return index.pending + index.buffers + draining
 
     @cached_property
@@ -160,18 +162,18 @@ class ClusterView:
         protections = candidates[0].protections if candidates else self.protections
         queued_pods = self.background if protections is self.protections else self._background_under(protections)
         queued_pods = [queued for queued in queued_pods if queued.origin not in without]
-        queued_pods += [index.needs.mover(pod, "candidate") for each in candidates for pod in each.simulated_pods]
+        queued_pods += [index.pod_data.queued(pod, "candidate") for each in candidates for pod in each.simulated_pods]
         templates, foreign = index.templates, 0
         if candidates and self.rules.serves_only_own_node_classes:
             provider = candidates[0].pool.node_class.provider
             templates = [template for template in templates if template.pool.node_class.provider == provider]
-            if foreign := index.fleet.of_other_providers(provider):
+            if foreign := index.node_index.of_other_providers(provider):
                 queued_pods = [queued for queued in queued_pods if not self._is_drained_unseen(queued, foreign)]
         self.simulations += len(candidates) or 1
-        leaving = [index.fleet.by_name[each.name] for each in candidates]
+        leaving = [index.node_index.by_name[each.name] for each in candidates]
         return Scheduler(index, leaving, queued_pods, templates, options, foreign).run()
 
     def _is_drained_unseen(self, queued: QueuedPod, foreign: int) -> bool:
         """Of another provider's node, a controller sees only the Node's own deletion."""
-        node = self.index.fleet.by_name[queued.pod.node_name] if queued.origin == "draining" else None
+        node = self.index.node_index.by_name[queued.pod.node_name] if queued.origin == "draining" else None
         return bool(node and node.bit & foreign and node.state.node and node.state.node.deleted_at is None)

@@ -12,19 +12,21 @@ from kubectl_consolidate.value import Value
 class Replacement(Value):
     node: NewNode
     options: int  # the instance types that Karpenter would send
-    places: int  # the offering keys (zone and capacity type) under which they may launch
+    offering_keys: int  # the offering keys (zone and capacity type) under which they may launch
 
     @classmethod
     def at_any_price(cls, node: NewNode) -> "Replacement":
         """Keep all of the node's options: drift and provisioning do not filter by price."""
-        return cls(node, node.options, node.places)
+        return cls(node, node.options, node.offering_keys)
 
     @property
     def launched(self) -> tuple[InstanceType, Offering]:
         """The cheapest offering that it could launch as."""
         index = self.node.template.index
-        position = index.prices_in(self.places).by_cheapest.lowest(self.options & index.available_in(self.places))[0]
-        return index.types[position], index.cheapest_offering(position, self.places)
+        position = index.prices_in(self.offering_keys).by_cheapest.lowest(
+            self.options & index.available_in(self.offering_keys)
+        )[0]
+        return index.types[position], index.cheapest_offering(position, self.offering_keys)
 
     @property
     def money(self) -> Money | None:
@@ -33,11 +35,13 @@ class Replacement(Value):
     @property
     def instance_types(self) -> list[str]:
         index = self.node.template.index
-        return [index.types[position].name for position in index.prices_in(self.places).cheapest_first(self.options)]
+        return [
+            index.types[position].name for position in index.prices_in(self.offering_keys).cheapest_first(self.options)
+        ]
 
 
 def money_of(offering: Offering) -> Money | None:
-    return None if offering.price is None else Money.of(offering.price, offering.place.capacity_type)
+    return None if offering.price is None else Money.of(offering.price, offering.key.capacity_type)
 
 
 class Decision(Value):

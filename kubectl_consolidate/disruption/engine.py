@@ -35,8 +35,8 @@ from kubectl_consolidate.scheduling.simulation import Simulation, SimulationOpti
 class Engine(ClusterView):
     """Adds what Karpenter concludes to what it sees: each node's blockers, and the decision on any candidates."""
 
-    def __init__(self, snapshot: Snapshot, market: PricingData, *, observed: Snapshot | None = None) -> None:
-        super().__init__(snapshot, market, observed=observed)
+    def __init__(self, snapshot: Snapshot, pricing: PricingData, *, observed: Snapshot | None = None) -> None:
+        super().__init__(snapshot, pricing, observed=observed)
         self._common_blockers: dict[NodeState, list[Blocker]] = {}
         self._own_blockers: dict[NodeState, list[Blocker]] = {}
         self._budget_findings: dict[tuple[str, budgets.Reason], BudgetExhausted | None] = {}
@@ -81,7 +81,7 @@ class Engine(ClusterView):
         return self._budget_findings[pool_name, reason]
 
     def over_limit(self, pool: NodePool) -> LaunchRefused | None:
-        exceeded = exceeded_at_launch(pool, self.index.fleet, self.rules)
+        exceeded = exceeded_at_launch(pool, self.index.node_index, self.rules)
         return LaunchRefused(over=exceeded) if exceeded else None
 
     def launch_refusal(self, nodes: Iterable[NewNode]) -> LaunchRefused | None:
@@ -138,7 +138,7 @@ class Engine(ClusterView):
         if without_catalog:
             return self._replacement(candidates, simulation, without_catalog[0])
         if len(simulation.new_nodes) > 1:
-            openers = tuple(node.movers[0].pod.ref for node in simulation.new_nodes)
+            openers = tuple(node.queued_pods[0].pod.ref for node in simulation.new_nodes)
             return Decision("keep", NeedsMultipleNodes(openers=openers), simulation)
         return self._replacement(candidates, simulation, simulation.new_nodes[0])
 
@@ -149,7 +149,7 @@ class Engine(ClusterView):
             for failure in stranded
             for _, refusal in failure.refusals
         )
-        pods = tuple(failure.mover.pod.ref for failure in stranded)
+        pods = tuple(failure.queued.pod.ref for failure in stranded)
         return PodsUnschedulable(pods=pods, awaits_booting_node=booting)
 
     def _deletion(self, candidates: Sequence[Candidate], simulation: Simulation) -> Decision:
@@ -166,7 +166,7 @@ class Engine(ClusterView):
         if replacement is None:
             return Decision("keep", NoCheaperReplacement(cause="same-type"), simulation)
         savings = difference([each.money for each in candidates], [replacement.money])
-        exceeded = exceeded_at_launch(node.template.pool, self.index.fleet, self.rules)
+        exceeded = exceeded_at_launch(node.template.pool, self.index.node_index, self.rules)
         cheaper = CheaperReplacement(launch_refused=exceeded)
         return Decision("replace", cheaper, simulation, replacement, savings)
 

@@ -33,10 +33,10 @@ def claim_for(replacement: Replacement, number: int, rules: Rules, now: float) -
     instance_type, offering = replacement.launched
     pool, requirements = replacement.node.template.pool, replacement.node.requirements
     choices = {key: sorted(wanted.values) for key, wanted in requirements.items() if not wanted.inverted}
-    for key, values in (*instance_type.labels.items(), *offering.place.labels):
+    for key, values in (*instance_type.labels.items(), *offering.key.labels):
         choices[key] = [value for value in values if requirements.get(key, ANYTHING).allows(value)]
     labels = {key: values[0] for key, values in choices.items() if values and key != keys.HOSTNAME}
-    labels |= {keys.ZONE: offering.place.zone, keys.CAPACITY_TYPE: offering.place.capacity_type}
+    labels |= {keys.ZONE: offering.key.zone, keys.CAPACITY_TYPE: offering.key.capacity_type}
     return NodeClaim(
         _name(number),
         labels | labels_of_new_nodes(pool, rules) | {keys.INSTANCE_TYPE: instance_type.name},

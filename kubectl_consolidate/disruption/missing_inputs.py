@@ -44,7 +44,7 @@ def unchecked_simulation(
 
 
 def _kinds_read(simulation: Simulation, rules: Rules) -> Iterator[str]:
-    pods = [queued.pod for queued in simulation.movers]
+    pods = [queued.pod for queued in simulation.queued_pods]
     if any(pod.claims for pod in pods):
         yield from _VOLUME_KINDS
     if any(_reads_namespaces(term) for pod in pods for term in pod.shape.affinity + pod.shape.anti_affinity):
@@ -67,7 +67,9 @@ def unsimulated_devices(simulation: Simulation, rules: Rules, *, moves: bool) ->
     Any of them could stop a move. One could allow a move only by keeping out a pending or buffer pod that took room,
     or by sending a pod to another NodePool.
     """
-    users = [queued for queued in simulation.movers if queued.needs.uses_devices] if rules.allocates_devices else []
+    users = (
+        [queued for queued in simulation.queued_pods if queued.pod_data.uses_devices] if rules.allocates_devices else []
+    )
     if users and not moves and (len(simulation.pools) < 2 or simulation.stranded):
         users = [
             queued

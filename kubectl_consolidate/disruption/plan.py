@@ -61,7 +61,7 @@ class Plan(Value):
     provisioned: list[Launch]  # for pending and draining pods, outside any step
     pending: list[Pod]  # the pods left without a node
     stall: Finding | None  # a NodeClaim that stops every method of its controller
-    doubt: Uncertainty | None
+    uncertainty: Uncertainty | None
     end: Engine
     attempts: Attempts  # on a large cluster, it holds the moves that fail at the end
     effort: int  # simulations, counting an index of the cluster as one for each node
@@ -88,7 +88,7 @@ class Continuation(Value):
 
 def run_plan(
     snapshot: Snapshot,
-    market: PricingData,
+    pricing: PricingData,
     churning: Container[str],
     *,
     max_steps: int | None = None,
@@ -96,7 +96,7 @@ def run_plan(
     continues: Continuation | None = None,
 ) -> Plan:
     """Carry out Karpenter's commands one by one. `churning` names the nodes whose timers never run out."""
-    run = _Run(snapshot, market, continues.real if continues else snapshot)
+    run = _Run(snapshot, pricing, continues.real if continues else snapshot)
     start = run.engine
     before, leaving = _priced(start, leaving=False), _priced(start, leaving=True)
     stall = next(iter(start.sync.stalls), None)
@@ -126,7 +126,7 @@ def run_plan(
         provisioned=run.provisioned,
         pending=run.pending,
         stall=stall,
-        doubt=run.doubt,
+        uncertainty=run.uncertainty,
         end=run.engine,
         attempts=run.attempts,
         effort=run.effort,
@@ -139,16 +139,16 @@ def _priced(engine: Engine, *, leaving: bool) -> list[Priced]:
 
 
 class _Run:
-    def __init__(self, snapshot: Snapshot, market: PricingData, real: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, pricing: PricingData, real: Snapshot) -> None:
         self._real = real
         self._effort_before = 0
         self._numbers = count(max((claim.planned for claim in snapshot.claims), default=0) + 1)
-        self.engine = Engine(snapshot, market, observed=real)
+        self.engine = Engine(snapshot, pricing, observed=real)
         self.attempts = Attempts()
         self.steps: list[Step] = []
         self.provisioned: list[Launch] = []
         self.pending: list[Pod] = []
-        self.doubt: Uncertainty | None = None
+        self.uncertainty: Uncertainty | None = None
 
     @property
     def effort(self) -> int:
@@ -157,14 +157,14 @@ class _Run:
     def _go_on_from(self, snapshot: Snapshot) -> None:
         if self.engine.simulations:
             self._effort_before = self.effort
-        self.engine = Engine(snapshot, self.engine.market, observed=self._real)
+        self.engine = Engine(snapshot, self.engine.pricing, observed=self._real)
 
     def step(self, attempts: Attempts) -> bool:
         """Carry out the next command, and return whether there was one."""
         command = next_command(self.engine, attempts)
         if attempts.undecided:
-            so_far = self.doubt or Uncertainty(len(self.steps) + 1, frozenset())
-            self.doubt = replace(so_far, codes=so_far.codes | attempts.undecided)
+            so_far = self.uncertainty or Uncertainty(len(self.steps) + 1, frozenset())
+            self.uncertainty = replace(so_far, codes=so_far.codes | attempts.undecided)
         if command:
             self.steps.append(self._apply(command))
         return command is not None
@@ -201,7 +201,7 @@ class _Run:
     def _apply(self, command: Command) -> Step:
         engine = self.engine
         for candidate in command.candidates:
-            engine.index.remove(engine.index.fleet.by_name[candidate.name])
+            engine.index.remove(engine.index.node_index.by_name[candidate.name])
             engine.drop(candidate.name)
         launches: list[Launch] = []
         moves: dict[str, str] = {}
@@ -225,7 +225,7 @@ class _Run:
     def _rehome(self, pods: list[Pod], *, may_launch: bool) -> tuple[list[Launch], dict[str, str]]:
         """Place pods that Karpenter evicts without having looked for room."""
         index = self.engine.index
-        queued_pods = [index.needs.mover(pod, "pending") for pod in pods]
+        queued_pods = [index.pod_data.queued(pod, "pending") for pod in pods]
         simulation = Scheduler(index, (), queued_pods, index.templates if may_launch else (), SimulationOptions()).run()
         return self._realise(simulation, _as_planned(simulation), "pending")
 
@@ -241,7 +241,7 @@ class _Run:
         launched = []
         for replacement in replacements:
             node = self._launch(claim_for(replacement, next(self._numbers), engine.rules, engine.now))
-            arrivals[node] += (queued.pod for queued in replacement.node.movers if queued.origin == origin)
+            arrivals[node] += (queued.pod for queued in replacement.node.queued_pods if queued.origin == origin)
             launched.append((node, replacement))
         for node, pods in arrivals.items():
             engine.index.bind(pods, node)
@@ -253,7 +253,9 @@ class _Run:
         engine, index = self.engine, self.engine.index
         pool = engine.snapshot.pools[claim.labels[NODE_POOL]]
         node = index.add(NodeState(*booted(claim, None, pool, engine.rules, engine.now), (), engine.rules))
-        index.bind([daemon_pod(each, claim.name, engine.now) for each in index.fleet.daemons_expected_on(node)], node)
+        index.bind(
+            [daemon_pod(each, claim.name, engine.now) for each in index.node_index.daemons_expected_on(node)], node
+        )
         engine.put(node.state)
         return node
 

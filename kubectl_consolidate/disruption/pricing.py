@@ -87,14 +87,14 @@ def is_spot_to_spot(candidates: Sequence[Candidate], node: NewNode) -> bool:
     return all_spot and node.requirements.get(CAPACITY_TYPE, ANYTHING).allows(SPOT)
 
 
-def spot_places(node: NewNode) -> int:
-    return node.places & node.template.index.place_labels.meeting(CAPACITY_TYPE, exactly(SPOT))
+def spot_offering_keys(node: NewNode) -> int:
+    return node.offering_keys & node.template.index.offering_labels.meeting(CAPACITY_TYPE, exactly(SPOT))
 
 
 def _cheaper_than(ceiling: float, node: NewNode, *, spot_to_spot: bool, needs_many: bool) -> Replacement | Deciding:
     """Keep the node's options that cost less than the ceiling. `needs_many` asks for 15 of them."""
     index = node.template.index
-    offering_keys = spot_places(node) if spot_to_spot else node.places
+    offering_keys = spot_offering_keys(node) if spot_to_spot else node.offering_keys
     below_ceiling = node.options & index.prices_in(offering_keys).by_launch.below(ceiling)
     cheaper = below_ceiling & ~_lacking_figures(node)
     if refusal := _refusal(node, cheaper, needs_many=needs_many):
@@ -102,8 +102,8 @@ def _cheaper_than(ceiling: float, node: NewNode, *, spot_to_spot: bool, needs_ma
         return unknown or refusal
     if needs_many:
         cheaper = _first_spot_options(node, cheaper)
-    if _is_narrowed_to_spot(node) and cheaper & index.available_in(spot_places(node)):
-        offering_keys = spot_places(node)
+    if _is_narrowed_to_spot(node) and cheaper & index.available_in(spot_offering_keys(node)):
+        offering_keys = spot_offering_keys(node)
     return Replacement(node, cheaper, offering_keys)
 
 
@@ -112,7 +112,7 @@ def _unknown_options(
 ) -> Deciding | None:
     """Report the instance types that we know too little about, if they could overturn a refusal."""
     index = node.template.index
-    offering_keys = spot_places(node) if spot_to_spot else node.places
+    offering_keys = spot_offering_keys(node) if spot_to_spot else node.offering_keys
     prices = index.prices_in(offering_keys)
     unpriced = _possibly_cheaper(node, node.options & prices.unpriced, offering_keys, ceiling)
     unsure = below_ceiling & _lacking_figures(node)
@@ -142,11 +142,7 @@ def _unmodelled_below(ceiling: float, node: NewNode, *, spot_only: bool) -> list
         return []
     wanted = merge(node.requirements, {CAPACITY_TYPE: exactly(SPOT) if spot_only else ANYTHING})
     prices = PriceList(
-        [
-            each
-            for each in index.catalog.unmodelled[name]
-            if each.available and overlap(wanted, each.place.requirements())
-        ]
+        [each for each in index.catalog.unmodelled[name] if each.available and overlap(wanted, each.key.requirements())]
         for name in names
     )
     return [names[position] for position in members(prices.by_launch.below(ceiling))]
@@ -191,7 +187,7 @@ def _possibly_cheaper(node: NewNode, unpriced: int, offering_keys: int, ceiling:
     if not unpriced:
         return 0
     bought_as = index.prices_in(offering_keys).launch_capacity_type
-    on_demand = index.prices_in(index.place_labels.meeting(CAPACITY_TYPE, exactly(ON_DEMAND)))
+    on_demand = index.prices_in(index.offering_labels.meeting(CAPACITY_TYPE, exactly(ON_DEMAND)))
     under_floor = on_demand.by_cheapest.below(ceiling / _PRICE_FLOOR)
 
     def could_be_cheaper(position: int) -> bool:
@@ -206,7 +202,7 @@ def _possibly_cheaper(node: NewNode, unpriced: int, offering_keys: int, ceiling:
 
 
 def _too_small(replacement: Replacement, price: float, ceiling: float, savings: Money | None) -> Deciding:
-    prices = replacement.node.template.index.prices_in(replacement.places)
+    prices = replacement.node.template.index.prices_in(replacement.offering_keys)
     best = prices.by_launch.lowest(replacement.options)[1]
     return PriceImprovementTooSmall(
         node_pool=replacement.node.template.pool.ref,
@@ -226,7 +222,7 @@ def without_same_types(candidates: Sequence[Candidate], replacement: Replacement
         if (position := index.position.get(candidate.state.instance_type)) is not None
         and replacement.options >> position & 1
     ]
-    offering_keys = spot_places(node) if _is_narrowed_to_spot(node) else replacement.places
+    offering_keys = spot_offering_keys(node) if _is_narrowed_to_spot(node) else replacement.offering_keys
     options = replacement.options & index.prices_in(offering_keys).by_launch.below(min(shared, default=inf))
     if not options or index.unmet_min_values(node.requirements, options):
         return None

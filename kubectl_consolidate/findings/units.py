@@ -27,7 +27,9 @@ def monthly(hourly_price: float, currency: str = "USD") -> str:
 
 def hourly(hourly_price: float, currency: str = "USD") -> str:
     """`$0.768/h`, as price lists have it."""
-    decimals = next((places for places in (2, 3) if round(hourly_price, places) == round(hourly_price, 4)), 4)
+    decimals = next(
+        (offering_keys for offering_keys in (2, 3) if round(hourly_price, offering_keys) == round(hourly_price, 4)), 4
+    )
     return f"{_with_currency(hourly_price, decimals, currency)}/h"
 
 

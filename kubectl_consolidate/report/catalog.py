@@ -64,7 +64,7 @@ class CatalogReport(Value):
         }
 
     def _offering(self, offering: Offering) -> dict[str, Any]:
-        key = offering.place
+        key = offering.key
         fields = {
             "zone": key.zone,
             "capacityType": key.capacity_type,
@@ -74,12 +74,12 @@ class CatalogReport(Value):
         return {name: value for name, value in fields.items() if value is not None}
 
     def _price(self, offering: Offering) -> float | None:
-        if offering.price is None or offering.place.capacity_type != ON_DEMAND or not self.discount:
+        if offering.price is None or offering.key.capacity_type != ON_DEMAND or not self.discount:
             return offering.price
         return Money(on_demand=offering.price).discounted(self.discount)
 
     def _lowest(self, instance_type: InstanceType, capacity_type: str) -> float | None:
-        prices = [self._price(each) for each in instance_type.offerings if each.place.capacity_type == capacity_type]
+        prices = [self._price(each) for each in instance_type.offerings if each.key.capacity_type == capacity_type]
         return min((price for price in prices if price is not None), default=None)
 
     def show(self, screen: Screen) -> None:
@@ -101,7 +101,7 @@ class CatalogReport(Value):
         if wide:
             row["ARCH"] = ",".join(each.labels.get(ARCH, ()))
             row["STORAGE"] = quantity("ephemeral-storage", each.allocatable.get("ephemeral-storage", 0))
-            row["ZONES"] = ",".join(sorted({offering.place.zone for offering in each.offerings}))
+            row["ZONES"] = ",".join(sorted({offering.key.zone for offering in each.offerings}))
             row["EXTRAS"] = ",".join(_extras(each)) or "-"
         if self.has_cluster:
             row["NODEPOOLS"] = (
@@ -110,7 +110,7 @@ class CatalogReport(Value):
         return row
 
     def _price_cell(self, instance_type: InstanceType, capacity_type: str) -> str:
-        if all(each.place.capacity_type != capacity_type for each in instance_type.offerings):
+        if all(each.key.capacity_type != capacity_type for each in instance_type.offerings):
             return "-"
         price = self._lowest(instance_type, capacity_type)
         return "unknown" if price is None else hourly(price, self.listing.source.currency)
@@ -148,7 +148,7 @@ class CatalogReport(Value):
 def _extras(instance_type: InstanceType) -> list[str]:
     amounts: Mapping[str, int] = instance_type.allocatable
     extras = [f"{name}={amount}" for name, amount in amounts.items() if amount and name not in _COMMON_RESOURCES]
-    reserved = [each.place for each in instance_type.offerings if each.place.capacity_type == RESERVED]
+    reserved = [each.key for each in instance_type.offerings if each.key.capacity_type == RESERVED]
     return extras + [key.reservation_id or RESERVED for key in reserved]
 
 

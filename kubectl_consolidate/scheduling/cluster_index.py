@@ -20,10 +20,10 @@ class ClusterIndex:
         self.rules = rules
         daemons = daemons_of(snapshot, rules)
         self.templates = templates_of(snapshot, catalogs, daemons, rules)
-        self.fleet = NodeIndex(snapshot, states, daemons, rules)
-        self.topology = Topology(snapshot, self.fleet, self.templates, rules)
+        self.node_index = NodeIndex(snapshot, states, daemons, rules)
+        self.topology = Topology(snapshot, self.node_index, self.templates, rules)
         effects = {taint.effect for template in self.templates for taint in template.pool.taints}
-        self.needs = PodRequirementsCache(
+        self.pod_data = PodRequirementsCache(
             snapshot, self.topology, rules, pools_prefer_no_schedule="PreferNoSchedule" in effects
         )
         pending = pending_pods(snapshot, [template.index.catalog for template in self.templates], rules)
@@ -31,15 +31,15 @@ class ClusterIndex:
         # PodRequirements look up the inverse groups that select them, so all of those must exist first.
         for pod in pending + buffers:
             self.topology.repelling(pod.shape, pod.namespace)
-        self.pending = [self.needs.mover(pod, "pending") for pod in pending]
-        self.buffers = [self.needs.mover(pod, "buffer") for pod in buffers]
+        self.pending = [self.pod_data.queued(pod, "pending") for pod in pending]
+        self.buffers = [self.pod_data.queued(pod, "buffer") for pod in buffers]
 
     def remove(self, node: ExistingNode) -> None:
         self.topology.unbind(node.state.pods)
-        self.fleet.remove(node)
+        self.node_index.remove(node)
 
     def add(self, state: NodeState) -> ExistingNode:
-        (node,) = self.fleet.add([state])
+        (node,) = self.node_index.add([state])
         self.topology.bind(state.pods, node)
         return node
 
@@ -48,5 +48,5 @@ class ClusterIndex:
         bound = [
             pod._replace(node_name=state.name, phase="Running", deleted_at=None, unschedulable=False) for pod in pods
         ]
-        self.fleet.update(node, NodeState(state.node, state.claim, (*state.pods, *bound), self.rules))
+        self.node_index.update(node, NodeState(state.node, state.claim, (*state.pods, *bound), self.rules))
         self.topology.bind(bound, node)

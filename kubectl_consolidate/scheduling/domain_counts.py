@@ -66,7 +66,7 @@ class TopologyCounts:
     def __init__(self, topology: Topology, destinations: int, moving: Container[PodKey], tie_break: int) -> None:
         self._topology = topology
         self._destinations = destinations
-        self._vacated = topology.fleet.labels.everything & ~destinations
+        self._vacated = topology.node_index.labels.everything & ~destinations
         self._moving = moving
         self._tie_break = tie_break
         self._by_identity: dict[int, DomainCounts] = {}
@@ -88,7 +88,7 @@ class TopologyCounts:
         base_counts = topology.base_counts_of(group)
         key = group.constraint.key
         counts, levels = dict(base_counts.counts), list(base_counts.levels)
-        for position in members(base_counts.hosts & self._vacated):
+        for position in members(base_counts.nodes & self._vacated):
             pods = base_counts.pods_on[position]
             staying = len(pods) - sum(map(self._moving.__contains__, pods))
             if group.by_hostname:
@@ -101,16 +101,16 @@ class TopologyCounts:
         nodes = self._destinations & topology.nodes_of(group) if adds_nodes else 0
         if not group.by_hostname:
             group_counts.counts = dict.fromkeys(group.pool_domains, 0)
-            for domain, node_mask in topology.fleet.node_labels.by_value(key).items():
+            for domain, node_mask in topology.node_index.node_labels.by_value(key).items():
                 if node_mask & nodes:
                     group_counts.counts[domain] = 0
             group_counts.counts.update((domain, count) for domain, count in counts.items() if count)
         elif self.next_new_node and not topology.rules.hostname_needs_no_domain:
-            group_counts.registered = nodes | base_counts.hosts | -self.next_new_node
+            group_counts.registered = nodes | base_counts.nodes | -self.next_new_node
         return group_counts
 
     def nodes_open_to(self, group_counts: DomainCounts, selects_self: bool, pod: Requirements) -> int:
-        labels = self._topology.fleet.labels
+        labels = self._topology.node_index.labels
         key = group_counts.group.constraint.key
         if group_counts.group.by_hostname:
             return group_counts.open_nodes(selects_self, labels.meeting(key, pod[key]) if key in pod else -1)

@@ -56,7 +56,7 @@ class ExistingNodes:
             self.timer_mattered = True
             nodes ^= closed
         while nodes:
-            node = self._node_index.hosts[first(nodes & self._node_index.initialized or nodes)]
+            node = self._node_index.nodes[first(nodes & self._node_index.initialized or nodes)]
             if self._admit(node, queued, pod_data):
                 return node
             nodes ^= node.bit
@@ -206,6 +206,6 @@ class ExistingNodes:
                 positions.add(self._node_index.room(name).highest(untouched)[0])
         gaps = [
             Closest(node.state.name, shortfall(requests, self._remaining.get(node.position, node.remaining)))
-            for node in map(self._node_index.hosts.__getitem__, sorted(positions))
+            for node in map(self._node_index.nodes.__getitem__, sorted(positions))
         ]
         return min(gaps, key=lambda gap: sum(by / requests[name] for name, by in gap.short_by.items()), default=None)

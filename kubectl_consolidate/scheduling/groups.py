@@ -39,7 +39,7 @@ class Constraint(NamedTuple):
 class BaseDomainCounts(Value):
     """Where a group's pods are before any simulation moves them."""
 
-    hosts: int
+    nodes: int
     pods_on: dict[int, list[PodKey]]
     counts: dict[str, int]  # by domain
     levels: list[int]  # for the hostname key: level n holds the nodes with more than n pods
@@ -62,7 +62,7 @@ class Topology:
     def __init__(
         self, snapshot: Snapshot, node_index: NodeIndex, templates: list[NodeClaimTemplate], rules: Rules
     ) -> None:
-        self.fleet = node_index
+        self.node_index = node_index
         self.rules = rules
         self._snapshot = snapshot
         self._templates = templates
@@ -77,7 +77,7 @@ class Topology:
         # Each result is kept with what would make it stale: the number of nodes, or of the moves of the group's pods.
         self._filtered_nodes: dict[Group, tuple[int, int]] = {}
         self._base_counts: dict[Group, tuple[int, BaseDomainCounts]] = {}
-        for node in node_index.hosts:
+        for node in node_index.nodes:
             self.bind(node.state.pods, node)
 
     def bind(self, pods: Iterable[Pod], node: ExistingNode) -> None:
@@ -199,19 +199,19 @@ class Topology:
 
     def nodes_of(self, group: Group) -> int:
         """Return the nodes that pass the group's node filter."""
-        node_index = self.fleet
+        node_index = self.node_index
         node_count, nodes = self._filtered_nodes.get(group, (-1, 0))
-        if node_count != len(node_index.hosts):
+        if node_count != len(node_index.nodes):
             nodes = 0 if group.node_filter else node_index.labels.everything
             for requirements in group.node_filter:
                 nodes |= node_index.labels.meeting_all(requirements)
             if group.constraint.honors_taints:
                 nodes &= node_index.tolerating(group.constraint.tolerations)
-            self._filtered_nodes[group] = len(node_index.hosts), nodes
+            self._filtered_nodes[group] = len(node_index.nodes), nodes
         return nodes
 
     def domain_of(self, position: int, key: str) -> str | None:
-        node = self.fleet.hosts[position].state.node
+        node = self.node_index.nodes[position].state.node
         return node.labels.get(key) if node else None
 
     def base_counts_of(self, group: Group) -> BaseDomainCounts:

@@ -30,9 +30,9 @@ class PriceList:
         self.launch_capacity_type: list[str] = []
         self.unpriced = 0
         for position, offerings in enumerate(offerings_by_type):
-            on_offer = {offering.place.capacity_type for offering in offerings}
+            on_offer = {offering.key.capacity_type for offering in offerings}
             bought_as = next((each for each in (RESERVED, SPOT, ON_DEMAND, "") if each in on_offer), "")
-            prices = [offering.price for offering in offerings if offering.place.capacity_type == bought_as]
+            prices = [offering.price for offering in offerings if offering.key.capacity_type == bought_as]
             if None in prices:
                 self.unpriced |= 1 << position
             self.cheapest.append(min((each.price for each in offerings if each.price is not None), default=inf))
@@ -57,12 +57,12 @@ class TypeIndex:
             bit = 1 << position
             for offering in instance_type.offerings:
                 if offering.available:
-                    available[offering.place] = available.get(offering.place, 0) | bit
-        self.places = sorted(available)
-        self.available_at = [available[offering_key] for offering_key in self.places]
-        self.place_labels = LabelIndex(self.places, offering_values)
+                    available[offering.key] = available.get(offering.key, 0) | bit
+        self.offering_keys = sorted(available)
+        self.available_at = [available[offering_key] for offering_key in self.offering_keys]
+        self.offering_labels = LabelIndex(self.offering_keys, offering_values)
         self.reserved_offering_keys = mask_of(
-            position for position, offering_key in enumerate(self.places) if offering_key.reservation_id
+            position for position, offering_key in enumerate(self.offering_keys) if offering_key.reservation_id
         )
         self.usable = mask_of(
             position for position, each in enumerate(self.types) if min(each.allocatable.values(), default=0) >= 0
@@ -85,18 +85,18 @@ class TypeIndex:
 
     def prices_in(self, offering_keys: int) -> PriceList:
         if offering_keys not in self._prices:
-            allowed = {self.places[position] for position in members(offering_keys)}
+            allowed = {self.offering_keys[position] for position in members(offering_keys)}
             self._prices[offering_keys] = PriceList(
-                [each for each in instance_type.offerings if each.available and each.place in allowed]
+                [each for each in instance_type.offerings if each.available and each.key in allowed]
                 for instance_type in self.types
             )
         return self._prices[offering_keys]
 
     def cheapest_offering(self, position: int, offering_keys: int) -> Offering:
         """Return the cheapest offering of a type, which must be available under one of the offering keys."""
-        allowed = {self.places[each] for each in members(offering_keys)}
-        offerings = (each for each in self.types[position].offerings if each.available and each.place in allowed)
-        return min(offerings, key=lambda each: (inf if each.price is None else each.price, each.place))
+        allowed = {self.offering_keys[each] for each in members(offering_keys)}
+        offerings = (each for each in self.types[position].offerings if each.available and each.key in allowed)
+        return min(offerings, key=lambda each: (inf if each.price is None else each.price, each.key))
 
     def room(self, resource: str, overhead: Overhead) -> Ranking:
         """Rank the types by what DaemonSets leave of a resource. An amount that we do not know counts as plenty."""

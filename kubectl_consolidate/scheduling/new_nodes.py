@@ -30,10 +30,10 @@ class NewNode:
         self.bit = bit
         self.within_limits = options
         self.options = options  # instance types
-        self.places = template.places
+        self.offering_keys = template.offering_keys
         self.requirements: Requirements = {**template.requirements, HOSTNAME: _PLACEHOLDER_HOSTNAME}
         self.requests: Resources = {}  # of its pods, without DaemonSets
-        self.movers: list[QueuedPod] = []
+        self.queued_pods: list[QueuedPod] = []
         self.reservations: frozenset[str] = frozenset()
         # Why its first pod could not join a node opened earlier, or open one in a pool tried earlier.
         self.not_shared: list[Refusal] = []
@@ -43,7 +43,7 @@ class NewNode:
 
     @property
     def prices(self) -> PriceList:
-        return self.template.index.prices_in(self.places)
+        return self.template.index.prices_in(self.offering_keys)
 
     def add(
         self, queued: QueuedPod, pod_data: PodRequirements, pod_topology: PodTopology, topology_counts: TopologyCounts
@@ -65,7 +65,7 @@ class NewNode:
             )
             refusal = narrowed if isinstance(narrowed, Refusal) else self._settle(narrowed, pod_data)
             if refusal is None:
-                self.movers.append(queued)
+                self.queued_pods.append(queued)
                 self._ports.take(pod_data.shape.host_ports, 1)
                 break
         return refusal
@@ -97,11 +97,11 @@ class NewNode:
     def _settle(self, requirements: Requirements, pod_data: PodRequirements) -> Refusal | None:
         """Adopt the requirements and the pod's requests, if some instance type is left."""
         template, index = self.template, self.template.index
-        options, offering_keys = self.options, self.places
+        options, offering_keys = self.options, self.offering_keys
         if requirements is not self.requirements:
             for key, requirement in requirements.items():
                 if self.requirements.get(key) != requirement:
-                    offering_keys &= index.place_labels.meeting(key, requirement)
+                    offering_keys &= index.offering_labels.meeting(key, requirement)
                     options &= index.labels.meeting(key, requirement) & index.available_in(offering_keys)
                     if not options:
                         return LabelRefusal("no-type", key, wanted=str(requirement))
@@ -115,12 +115,17 @@ class NewNode:
             if not options or self._ports.clashing(ports):
                 return Refusal("host-port", str(ports[0].port))
         if template.has_min_values and (unmet := index.unmet_min_values(requirements, options)):
-            if self.movers or not self._rules.best_effort_min_values:
+            if self.queued_pods or not self._rules.best_effort_min_values:
                 key = next(iter(unmet))
                 return MinValuesRefusal("min-values", key, needed=requirements[key].min_values, offered=unmet[key])
             lowered = {key: requirements[key]._replace(min_values=offered) for key, offered in unmet.items()}
             requirements = {**requirements, **lowered}
-        self.requirements, self.requests, self.options, self.places = requirements, requests, options, offering_keys
+        self.requirements, self.requests, self.options, self.offering_keys = (
+            requirements,
+            requests,
+            options,
+            offering_keys,
+        )
         return None
 
     def _too_big(self, requests: Resources, options: int) -> Refusal:
@@ -139,7 +144,7 @@ class NewNode:
     def restrict(self, requirements: Requirements) -> None:
         """Narrow the offerings that the node may launch as. Its options stay, even those left with none."""
         self.requirements = merge(self.requirements, requirements)
-        self.places &= self.template.index.place_labels.meeting_all(requirements)
+        self.offering_keys &= self.template.index.offering_labels.meeting_all(requirements)
 
     def finish(self) -> Refusal | None:
         """Pin it to its reservations and keep its cheapest options, unless that breaks a minValues."""

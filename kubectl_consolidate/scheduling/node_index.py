@@ -62,7 +62,7 @@ class NodeIndex:
         self._snapshot = snapshot
         self._rules = rules
         self._daemons = daemons
-        self.hosts: list[ExistingNode] = []
+        self.nodes: list[ExistingNode] = []
         self.by_name: dict[str, ExistingNode] = {}
         self.labels: LabelIndex[NodeState] = LabelIndex((), _label_values)
         # Topology reads the Node's own labels, without aliases and without a NodeClaim to stand in.
@@ -97,8 +97,8 @@ class NodeIndex:
 
     def _index(self, state: NodeState) -> ExistingNode:
         csi_node = self._snapshot.csi_nodes.get(state.name)
-        node = ExistingNode(len(self.hosts), state, csi_node.limits if csi_node else {})
-        self.hosts.append(node)
+        node = ExistingNode(len(self.nodes), state, csi_node.limits if csi_node else {})
+        self.nodes.append(node)
         self.by_name[state.name] = node
         self.labels.append(state)
         self.node_labels.append(state)
@@ -187,7 +187,7 @@ class NodeIndex:
     def room(self, resource: str) -> Ranking:
         ranking = self._room.get(resource)
         if ranking is None:
-            nodes = self.hosts
+            nodes = self.nodes
             amounts = ((each, nodes[each].remaining.get(resource, 0)) for each in members(self.destinations))
             ranking = self._room[resource] = Ranking(amounts)
         return ranking

@@ -52,7 +52,7 @@ class QueuedPod(NamedTuple):
 
     order: tuple[int, int, float, str, str]
     pod: Pod
-    needs: PodRequirements
+    pod_data: PodRequirements
     volumes: PodVolumes
     origin: Origin
 
@@ -71,7 +71,7 @@ class PodRequirementsCache:
         self._queued_pods: dict[tuple[str, str, Origin], QueuedPod] = {}
         self._relaxed: dict[PodRequirements, PodRequirements | None] = {}
 
-    def mover(self, pod: Pod, origin: Origin) -> QueuedPod:
+    def queued(self, pod: Pod, origin: Origin) -> QueuedPod:
         queued = self._queued_pods.get((pod.namespace, pod.name, origin))
         if queued is None or queued.pod is not pod:
             volumes = volumes_of(pod, self._snapshot, self._rules)

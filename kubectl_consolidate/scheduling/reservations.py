@@ -15,12 +15,12 @@ class Reservations:
         """Take a slot of every reservation that the node could still use, and give back the others."""
         holding = set()
         for position in members(offering_keys & index.reserved_offering_keys):
-            offering_key, types = index.places[position], index.available_at[position] & options
+            offering_key, types = index.offering_keys[position], index.available_at[position] & options
             reservation = offering_key.reservation_id
             if not types or reservation in holding:
                 continue
             if reservation not in self._free:
-                offering = next(each for each in index.types[members(types)[0]].offerings if each.place == offering_key)
+                offering = next(each for each in index.types[members(types)[0]].offerings if each.key == offering_key)
                 # An available reservation has a slot; how many more, no Kubernetes object says.
                 slots = 1 if offering.free_slots is None else offering.free_slots
                 self._free[reservation] = slots - self._taken_by_plan(index, reservation)
@@ -37,4 +37,4 @@ class Reservations:
         """The catalog's free count does not know of the nodes that a plan has launched."""
         node_index = self._node_index
         nodes = node_index.labels.by_value(index.catalog.reservation_key).get(reservation, 0) & node_index.destinations
-        return sum(node_index.hosts[position].state.planned for position in members(nodes))
+        return sum(node_index.nodes[position].state.planned for position in members(nodes))

@@ -28,12 +28,12 @@ class SimulationOptions(Value):
 
 
 class Failure(Value):
-    mover: QueuedPod
+    queued: QueuedPod
     refusals: list[tuple[str, Refusal]]  # by pool; the name is empty when no pool is to blame
 
 
 class Simulation(Value):
-    movers: Sequence[QueuedPod]
+    queued_pods: Sequence[QueuedPod]
     pools: list[NodePool]
     placed: list[tuple[QueuedPod, ExistingNode]]
     new_nodes: list[NewNode]
@@ -45,12 +45,12 @@ class Simulation(Value):
     @property
     def stranded(self) -> list[Failure]:
         """The failures that stop a disruption: those of pods that have a node today."""
-        return [each for each in self.failures.values() if each.mover.origin in ("candidate", "draining")]
+        return [each for each in self.failures.values() if each.queued.origin in ("candidate", "draining")]
 
     @property
     def overlooked(self) -> int:
         """How many of the candidates' pods no existing node took. It assumes no new node and no failure."""
-        moved = sum(queued.origin == "candidate" for queued in self.movers)
+        moved = sum(queued.origin == "candidate" for queued in self.queued_pods)
         return moved - sum(queued.origin == "candidate" for queued, _ in self.placed)
 
 
@@ -67,7 +67,7 @@ class Scheduler:
         foreign: int = 0,
     ) -> None:
         """`foreign` nodes are another provider's. To this controller they have no timer, and keep their boot taints."""
-        node_index = index.fleet
+        node_index = index.node_index
         self._index = index
         self._rules = rules = index.rules
         self._templates = [template for template in templates if template.supplies_nodes]
@@ -97,7 +97,7 @@ class Scheduler:
     def run(self) -> Simulation:
         self._work_through(sorted(self._queued_pods, key=attrgetter("order")))
         return Simulation(
-            movers=self._queued_pods,
+            queued_pods=self._queued_pods,
             pools=self._pools,
             placed=self._placed,
             new_nodes=self._new_nodes,
@@ -110,9 +110,9 @@ class Scheduler:
     def _work_through(self, queued_pods: list[QueuedPod]) -> None:
         for queued in queued_pods:
             if not queued.volumes.missing:
-                self._topology_of(queued.needs)
-        self._topology_counts.next_new_node = 1 << len(self._index.fleet.hosts)
-        queue = deque((queued, queued.needs) for queued in queued_pods)
+                self._topology_of(queued.pod_data)
+        self._topology_counts.next_new_node = 1 << len(self._index.node_index.nodes)
+        queue = deque((queued, queued.pod_data) for queued in queued_pods)
         length_when_queued: dict[str, int] = {}
         while queue:
             queued, pod_data = queue[0]
@@ -133,7 +133,7 @@ class Scheduler:
             self._failures[key] = Failure(queued, refusals)
             if self._options.gives_up and queued.origin == "candidate" and self._is_hopeless(queued, pod_data, queue):
                 return
-            relaxed = None if self._rules.relaxes_at_once else self._index.needs.relaxed(pod_data)
+            relaxed = None if self._rules.relaxes_at_once else self._index.pod_data.relaxed(pod_data)
             queue.append((queued, relaxed or pod_data))
             if relaxed:
                 self._topology_of(relaxed)
@@ -146,14 +146,14 @@ class Scheduler:
         self, queued: QueuedPod, pod_data: PodRequirements, queue: Iterable[tuple[QueuedPod, PodRequirements]]
     ) -> bool:
         """Room only shrinks, so a refused pod gets in later only if another pod's arrival opens a domain to it."""
-        if queued.volumes.missing or (not self._rules.relaxes_at_once and self._index.needs.relaxed(pod_data)):
+        if queued.volumes.missing or (not self._rules.relaxes_at_once and self._index.pod_data.relaxed(pod_data)):
             return False
         named = {
             expression.key
             for term in (pod_data.shape.node_selector, *pod_data.shape.required_terms)
             for expression in term
         }
-        if named and any(not named.isdisjoint(other.needs.optional_keys) for other, _ in queue):
+        if named and any(not named.isdisjoint(other.pod_data.optional_keys) for other, _ in queue):
             return False
         opening = [group.constraint for group, _ in pod_data.own_groups if group.constraint.kind != "anti-affinity"]
         if not opening:
@@ -200,7 +200,7 @@ class Scheduler:
                     pod_data.namespace, pod_data.labels, pod_data.repelling, outcome.bit, outcome.requirements, taints
                 )
                 return None
-            relaxed = None if outcome is None else self._index.needs.relaxed(pod_data)
+            relaxed = None if outcome is None else self._index.pod_data.relaxed(pod_data)
             if relaxed is None:
                 self._explain(queued, pod_data, pod_topology)
             if relaxed is None or not self._rules.relaxes_at_once:
@@ -218,7 +218,7 @@ class Scheduler:
     ) -> NewNode | list[tuple[str, Refusal]] | None:
         """Return the node that takes the pod, or each pool's refusal. None lets it pass as placed, with no node."""
         not_shared = []
-        self._open_nodes.sort(key=lambda node: len(node.movers))
+        self._open_nodes.sort(key=lambda node: len(node.queued_pods))
         for node in self._open_nodes:
             refusal = self._add_to(node, queued, pod_data, pod_topology)
             if refusal is None:
@@ -259,14 +259,14 @@ class Scheduler:
         refusal = node.add(queued, pod_data, pod_topology, self._topology_counts)
         index = node.template.index
         if refusal is None and index.reserved_offering_keys and self._rules.reserved_capacity:
-            node.reservations = self._reservations.hold(node.reservations, index, node.options, node.places)
+            node.reservations = self._reservations.hold(node.reservations, index, node.options, node.offering_keys)
         return refusal
 
     def _finish(self) -> None:
         for node in list(self._new_nodes):
             if refusal := node.finish():
                 self._new_nodes.remove(node)
-                for queued in node.movers:
+                for queued in node.queued_pods:
                     self._failures[queued.pod.key] = Failure(queued, [(node.template.pool.name, refusal)])
         for queued, existing in self._placed:
             if queued.origin == "candidate" and not existing.state.initialized:

@@ -45,8 +45,10 @@ class NodeClaimTemplate:
         self.requirements: Requirements = merge(
             from_expressions(pool.requirements), from_labels(labels_of_new_nodes(pool, rules))
         )
-        self.places = index.place_labels.meeting_all(self.requirements)
-        self.options = index.labels.meeting_all(self.requirements) & index.available_in(self.places) & index.usable
+        self.offering_keys = index.offering_labels.meeting_all(self.requirements)
+        self.options = (
+            index.labels.meeting_all(self.requirements) & index.available_in(self.offering_keys) & index.usable
+        )
         if not rules.best_effort_min_values and index.unmet_min_values(self.requirements, self.options):
             self.options = 0
         self.has_min_values = any(requirement.min_values for requirement in self.requirements.values())

@@ -71,7 +71,7 @@ class RecordingReader:
     """Gathers the lines of any number of recordings, which may overlap."""
 
     def __init__(self) -> None:
-        self._sightings: list[WatchEvent] = []
+        self._watch_events: list[WatchEvent] = []
         self._span_ends: dict[float, float] = {}
         self._replays: dict[str, tuple[Tracker, float]] = {}  # by file, with when it began
 
@@ -90,12 +90,12 @@ class RecordingReader:
     def recording(self) -> Recording | None:
         """None if no line was added."""
         for tracker, _ in self._replays.values():
-            self._sightings += tracker.settled(math.inf)
-        if not self._sightings and not self._span_ends:
+            self._watch_events += tracker.settled(math.inf)
+        if not self._watch_events and not self._span_ends:
             return None
         by_claim: defaultdict[str, list[WatchEvent]] = defaultdict(list)
-        for sighting in self._sightings:
-            by_claim[sighting.claim].append(sighting)
+        for watch_event in self._watch_events:
+            by_claim[watch_event.claim].append(watch_event)
         spans = tuple(Period(*span) for span in sorted(self._span_ends.items()))
         return Recording({name: _watched_node(by_claim[name]) for name in sorted(by_claim)}, spans)
 
@@ -109,13 +109,13 @@ class RecordingReader:
         elif record["type"] in ("reset", "mark"):
             change = _reset(record, at) if record["type"] == "reset" else MarkChange(at, flag(record["marked"]))
             names = (text(record[field]) for field in ("nodeClaim", "node", "nodePool"))
-            self._sightings.append(WatchEvent(next(names), next(names), next(names), change))
+            self._watch_events.append(WatchEvent(next(names), next(names), next(names), change))
 
     def _replay(self, event: Raw, origin: str) -> None:
         received_at = parse_time(event["receivedAt"])
         tracker, began_at = self._replays.get(origin) or self._replays.setdefault(origin, (Tracker(), received_at))
         self._watched(began_at, received_at)
-        self._sightings += tracker.settled(received_at)
+        self._watch_events += tracker.settled(received_at)
         if event["type"] in ("ADDED", "MODIFIED", "DELETED") and (changed := watched_object(event["object"])):
             feed(tracker, event["type"], changed, received_at)
 
@@ -135,13 +135,13 @@ def _reset(record: Raw, at: float) -> Reset:
     return Reset(at, "pod", text(record["pod"]), transition, Ref(*owner), certain)
 
 
-def _watched_node(sightings: list[WatchEvent]) -> WatchedNode:
-    changes = [sighting.change for sighting in sightings]
+def _watched_node(watch_events: list[WatchEvent]) -> WatchedNode:
+    changes = [watch_event.change for watch_event in watch_events]
     resets = [change for change in changes if isinstance(change, Reset)]
     # Of two accounts of one reset, the better informed is kept.
     resets.sort(key=lambda reset: (reset.at, reset.certain, reset.cause != "unknown", repr(reset)))
     marks = {change for change in changes if isinstance(change, MarkChange)}
-    node, pool = max((sighting.node, sighting.pool) for sighting in sightings)
+    node, pool = max((watch_event.node, watch_event.pool) for watch_event in watch_events)
     return WatchedNode(node, pool, tuple({reset.at: reset for reset in resets}.values()), tuple(sorted(marks)))
 
 

@@ -10,7 +10,7 @@ from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.settling import snapshot_of
 from tests.scheduling.test_invariants import generate
 from tests.support import objects as o
-from tests.support.catalogs import market_of
+from tests.support.catalogs import pricing_of
 from tests.support.random_clusters import random_cluster
 from tests.support.situations import few_prices
 from tests.support.verdicts import cluster
@@ -29,7 +29,7 @@ def constrained_cluster(seed):
 def clusters():
     built = {(build.__name__, seed): build(seed) for build in (random_cluster, constrained_cluster) for seed in SEEDS}
     snapshots = {name: o.snapshot(objects) for name, objects in built.items()}
-    return {name: (snapshot, market_of(snapshot, few_prices())) for name, snapshot in snapshots.items()}
+    return {name: (snapshot, pricing_of(snapshot, few_prices())) for name, snapshot in snapshots.items()}
 
 
 def essence(command):
@@ -39,8 +39,8 @@ def essence(command):
     return (
         command.method,
         [candidate.name for candidate in command.candidates],
-        [(each.instance_types, [mover.pod.key for mover in each.node.movers]) for each in command.replacements],
-        [(mover.pod.key, host.state.name) for mover, host in placed],
+        [(each.instance_types, [queued.pod.key for queued in each.node.queued_pods]) for each in command.replacements],
+        [(queued.pod.key, host.state.name) for queued, host in placed],
     )
 
 
@@ -50,22 +50,22 @@ def test_each_step_is_what_an_engine_built_afresh_would_do(clusters, monkeypatch
     def compared(engine, attempts):
         command = methods.next_command(engine, attempts)
         unbound = tuple(pod for pod in engine.snapshot.pods if not pod.node_name)
-        fresh = Engine(snapshot_of(engine, unbound), engine.market, observed=engine.observed)
+        fresh = Engine(snapshot_of(engine, unbound), engine.pricing, observed=engine.observed)
         assert essence(command) == essence(methods.next_command(fresh, methods.Attempts()))
         seen[command and command.method] += engine in asked  # so a step has changed its index
         asked[:] = [engine]
         return command
 
     monkeypatch.setattr(plan, "next_command", compared)
-    for snapshot, market in clusters.values():
-        plan.run_plan(snapshot, market, ())
+    for snapshot, pricing in clusters.values():
+        plan.run_plan(snapshot, pricing, ())
     assert min(seen[method] for method in (None, "multi-node", "single-node")) > 5
 
 
 def test_giving_up_early_never_changes_whether_candidates_move(clusters):
     seen = Counter()
-    for name, (snapshot, market) in clusters.items():
-        engine, rng = Engine(snapshot, market), random.Random(name[1])
+    for name, (snapshot, pricing) in clusters.items():
+        engine, rng = Engine(snapshot, pricing), random.Random(name[1])
         busy = [each for each in methods.consolidation_candidates(engine) if not each.empty]
         for batch in (rng.sample(busy, rng.randint(1, len(busy))) for _ in range(6) if busy):
             quick, full = engine.evaluate_batch(batch, methods.STOP_EARLY), engine.evaluate_batch(batch)

@@ -14,7 +14,7 @@ import pytest
 
 from kubectl_consolidate.sources.aws.cache import cache_path
 from kubectl_consolidate.sources.catalog.loading import load_pricing, pricing_to_json
-from tests.support.catalogs import gauges, market_of, offering, provided_by, resolve, warnings_of
+from tests.support.catalogs import gauges, offering, pricing_of, provided_by, resolve, warnings_of
 from tests.support.cli import run
 from tests.support.objects import (
     NOW,
@@ -126,7 +126,7 @@ def test_an_overlay_can_price_a_type_that_aws_does_not(cached, version, availabl
 
 def test_a_snapshot_replays_with_its_own_prices_whatever_is_cached(cached):
     cluster = snapshot(basics())
-    saved = json.loads(json.dumps(pricing_to_json(market_of(cluster))))
+    saved = json.loads(json.dumps(pricing_to_json(pricing_of(cluster))))
     assert load_pricing(cluster, None, None, {}).source.kind == "embedded"
     cached.unlink()
     assert astuple(load_pricing(cluster, None, None, saved).source) == (

@@ -6,7 +6,7 @@ import pytest
 
 from kubectl_consolidate.catalog.pools import Catalogs
 from kubectl_consolidate.cluster.rules import rules_of
-from tests.support.catalogs import catalogs_of, gauges, market_of, offering, resolve, warnings_of
+from tests.support.catalogs import catalogs_of, gauges, offering, pricing_of, resolve, warnings_of
 from tests.support.objects import ago, basics, condition, ec2nodeclass, karpenter, managed_node, nodepool, snapshot
 
 LARGE = gauges("m5.large", 0.1) + gauges("m5.large", 0.04, capacity_type="spot")
@@ -23,7 +23,7 @@ def test_with_gauges_only_the_listed_types_exist():
     catalog = resolve(basics(), metrics=LARGE)
     assert (list(catalog.types), catalog.authoritative) == (["m5.large"], True)
     assert offering(catalog.types["m5.large"], "spot").price == 0.04
-    source = market_of(snapshot(basics()), LARGE).source
+    source = pricing_of(snapshot(basics()), LARGE).source
     assert source.to_json() == {"kind": "controller-metrics", "estimate": False, "currency": "USD"}
 
 
@@ -48,9 +48,9 @@ def test_early_releases_list_only_the_available_capacity_types(version, values):
 
 def test_the_embedded_catalog_is_an_estimate_that_leaves_unknown_prices_available():
     cluster = snapshot(basics())
-    market = market_of(cluster)
-    catalog = catalogs_of(cluster, market)["default"]
-    assert astuple(market.source) == ("embedded", True, "USD", "us-east-1", "2026-02-27")
+    pricing = pricing_of(cluster)
+    catalog = catalogs_of(cluster, pricing)["default"]
+    assert astuple(pricing.source) == ("embedded", True, "USD", "us-east-1", "2026-02-27")
     assert not catalog.authoritative
     assert offering(catalog.types["r6g.4xlarge"])[1:3] == (0.8064, True)
     assert offering(catalog.types["r6g.4xlarge"], "spot")[1:3] == (None, True)
@@ -87,9 +87,9 @@ def test_a_region_that_we_know_nothing_of_has_no_prices():
     ],
 )
 def test_an_unusable_scrape_falls_back_to_the_estimate(metrics, said):
-    market = market_of(snapshot(basics()), metrics)
-    assert market.source.kind == "embedded"
-    assert said in market.warnings[0].text
+    pricing = pricing_of(snapshot(basics()), metrics)
+    assert pricing.source.kind == "embedded"
+    assert said in pricing.warnings[0].text
     assert offering(resolve(basics(), metrics=metrics).types["m5.large"]).price == 0.096
 
 
@@ -123,9 +123,9 @@ def test_a_reservation_is_an_almost_free_offering():
     catalog = reserving()
     large = catalog.types["m5.large"]
     reserved = offering(large, "reserved")
-    assert (reserved.place.reservation_id, reserved.price, reserved.available) == ("cr-1", 0.1 / 10**7, True)
-    assert large.labels[catalog.reservation_key] == dict(reserved.place.labels)[catalog.reservation_key] == ("cr-1",)
-    assert dict(offering(large).place.labels)[catalog.reservation_key] == ()
+    assert (reserved.key.reservation_id, reserved.price, reserved.available) == ("cr-1", 0.1 / 10**7, True)
+    assert large.labels[catalog.reservation_key] == dict(reserved.key.labels)[catalog.reservation_key] == ("cr-1",)
+    assert dict(offering(large).key.labels)[catalog.reservation_key] == ()
     assert "reserved" in large.labels["karpenter.sh/capacity-type"]
 
 
@@ -139,7 +139,7 @@ def test_a_full_or_expiring_reservation_is_unavailable():
 def test_reservations_need_their_gate_and_placeholder_gauges_are_not_reservations():
     metrics = LARGE + gauges("m5.large", 0, capacity_type="reserved", available=False)
     for catalog in (reserving("1.5.0"), resolve(basics(), metrics=metrics)):
-        assert {each.place.capacity_type for each in catalog.types["m5.large"].offerings} == {"on-demand", "spot"}
+        assert {each.key.capacity_type for each in catalog.types["m5.large"].offerings} == {"on-demand", "spot"}
 
 
 def test_karpenter_gets_no_types_without_a_node_class_or_subnets():
@@ -183,14 +183,14 @@ def test_a_node_claim_that_proves_nothing_is_no_warning(node):
 
 def test_an_unchanged_catalog_is_the_same_instance():
     cluster = snapshot(basics(), nodepool("other", weight=5), managed_node("a", "m5.large"))
-    market = market_of(cluster, LARGE + gauges("c5.large", 0.08))
-    before = catalogs_of(cluster, market)
+    pricing = pricing_of(cluster, LARGE + gauges("c5.large", 0.08))
+    before = catalogs_of(cluster, pricing)
     assert before["default"] is before["other"]
 
     edited = replace(cluster, settings=replace(cluster.settings, gates={"SpotToSpotConsolidation": True}))
     pool = replace(cluster.pools["default"], consolidate_after=60.0)
-    assert Catalogs(edited, market, rules_of(edited)).for_pool(pool) is before["default"]
+    assert Catalogs(edited, pricing, rules_of(edited)).for_pool(pool) is before["default"]
 
-    tuned = catalogs_of(replace(cluster, settings=replace(cluster.settings, vm_memory_overhead=0.05)), market)
+    tuned = catalogs_of(replace(cluster, settings=replace(cluster.settings, vm_memory_overhead=0.05)), pricing)
     assert tuned["default"].types["c5.large"].capacity["memory"] == 3891 * 2**20
     assert tuned["default"].types["c5.large"].offerings is before["default"].types["c5.large"].offerings

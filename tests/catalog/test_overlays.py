@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from kubectl_consolidate.errors import ConsolidateError
-from tests.support.catalogs import catalogs_of, gauges, market_of, offering, warnings_of
+from tests.support.catalogs import catalogs_of, gauges, offering, pricing_of, warnings_of
 from tests.support.objects import condition, ec2nodeclass, karpenter, node_overlay, nodepool, requirement, snapshot
 
 METRICS = gauges("m5.large", 0.1) + gauges("m5.large", 0.04, capacity_type="spot") + gauges("c5.large", 0.08)
@@ -20,7 +20,7 @@ def overlaid(*overlays, version="1.14.1", gate=True):
     pools = nodepool(), nodepool("other"), nodepool("team", labels={"team": "a"})
     cluster = snapshot(karpenter(version), ec2nodeclass(), *pools, *overlays)
     edited = replace(cluster, settings=replace(cluster.settings, gates={"NodeOverlay": gate}))
-    return catalogs_of(edited, market_of(cluster, METRICS))
+    return catalogs_of(edited, pricing_of(cluster, METRICS))
 
 
 def large(*overlays, **options):
@@ -108,7 +108,7 @@ def test_hugepages_come_out_of_memory():
 def test_gauges_already_hold_the_adjustment_but_not_the_capacity(metrics, price):
     overlay = node_overlay("o", M5, priceAdjustment="-50%", capacity={FUSE: "2"})
     cluster = snapshot(karpenter(gates=GATE), ec2nodeclass(), nodepool(), overlay)
-    edited = catalogs_of(cluster, market_of(cluster, metrics))["default"].types["m5.large"]
+    edited = catalogs_of(cluster, pricing_of(cluster, metrics))["default"].types["m5.large"]
     assert (offering(edited).price, edited.capacity[FUSE]) == (price, 2)
 
 

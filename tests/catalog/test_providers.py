@@ -9,7 +9,7 @@ import pytest
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.sources.catalog.loading import load_pricing, pricing_to_json
 from kubectl_consolidate.sources.prices import Scrape
-from tests.support.catalogs import catalogs_of, market_of, offering, provided_by, resolve, warnings_of
+from tests.support.catalogs import catalogs_of, offering, pricing_of, provided_by, resolve, warnings_of
 from tests.support.objects import basics, managed_node, nodepool, requirement, resource, snapshot
 
 SAMPLE = Path(__file__).parent.parent / "samples" / "catalog-v1.yaml"
@@ -53,7 +53,7 @@ def test_kwok_has_its_built_in_types():
     labels = catalog.types["m-128x-arm64-windows"].labels
     facts = [labels[f"karpenter.kwok.sh/instance-{fact}"] for fact in ("family", "size", "cpu", "memory")]
     assert facts == [("m",), ("128",), ("128",), ("1Ti",)]
-    assert astuple(market_of(snapshot(KWOK)).source)[:2] == ("kwok", False)
+    assert astuple(pricing_of(snapshot(KWOK)).source)[:2] == ("kwok", False)
 
 
 def test_kwoks_own_file_of_types_is_a_catalog(tmp_path):
@@ -77,7 +77,7 @@ def test_kwoks_own_file_of_types_is_a_catalog(tmp_path):
 
 def test_another_provider_without_a_catalog_is_a_blind_spot():
     assert resolve(nodepool(patch=AZURE)).unknown_reason == "no-catalog"
-    assert market_of(snapshot(nodepool(patch=AZURE))).source.kind == "none"
+    assert pricing_of(snapshot(nodepool(patch=AZURE))).source.kind == "none"
 
 
 def test_the_sample_catalog():
@@ -99,10 +99,10 @@ def test_the_sample_catalog():
 
 def test_a_catalog_survives_a_snapshot():
     cluster = snapshot(nodepool(patch=AZURE))
-    market = market_of(cluster, catalog=SAMPLE)
-    replayed = load_pricing(cluster, None, None, json.loads(json.dumps(pricing_to_json(market))))
-    assert astuple(replayed.source) == astuple(market.source) == ("catalog-file", True, "USD", "", "2026-09-01")
-    assert catalogs_of(cluster, replayed)["default"].types == catalogs_of(cluster, market)["default"].types
+    pricing = pricing_of(cluster, catalog=SAMPLE)
+    replayed = load_pricing(cluster, None, None, json.loads(json.dumps(pricing_to_json(pricing))))
+    assert astuple(replayed.source) == astuple(pricing.source) == ("catalog-file", True, "USD", "", "2026-09-01")
+    assert catalogs_of(cluster, replayed)["default"].types == catalogs_of(cluster, pricing)["default"].types
 
 
 def test_a_catalog_that_misses_the_pools_or_their_labels_is_a_warning():

@@ -25,11 +25,11 @@ def started(*pods, reset=500):
 
 def watch(tracker, *arrivals):
     """Each arrival is how many seconds ago it came, and the object."""
-    sightings = []
+    watch_events = []
     for seconds_ago, raw in arrivals:
-        sightings += tracker.settled(k.NOW_SECONDS - seconds_ago)
+        watch_events += tracker.settled(k.NOW_SECONDS - seconds_ago)
         feed(tracker, "MODIFIED", watched_object(raw), k.NOW_SECONDS - seconds_ago)
-    changes = [sighting.change for sighting in (*sightings, *tracker.settled(math.inf))]
+    changes = [watch_event.change for watch_event in (*watch_events, *tracker.settled(math.inf))]
     return [told(change) if isinstance(change, Reset) else change for change in changes]
 
 
@@ -91,13 +91,15 @@ def test_the_mark_is_told_after_the_reset_that_removed_it():
 
 
 def test_memory_does_not_grow_with_the_pods_that_have_come_and_gone():
-    tracker, tally, pod = started(), ResetCounts(), watched_object(k.pod("x", "a"))
+    tracker, reset_counts, pod = started(), ResetCounts(), watched_object(k.pod("x", "a"))
 
     def churn(first, count):
         for n in range(first, first + count):
             tracker.pod_deleted(pod._replace(name=f"pod-{n}", node_name=f"node-{n}"), k.NOW_SECONDS + n)
             list(tracker.settled(k.NOW_SECONDS + n))
-            tally.add(WatchEvent(f"claim-{n}", "", "", Reset(n, "pod", "x", "bound", Ref("Job", "ci", f"job-{n}"))))
+            reset_counts.add(
+                WatchEvent(f"claim-{n}", "", "", Reset(n, "pod", "x", "bound", Ref("Job", "ci", f"job-{n}")))
+            )
         return tracemalloc.get_traced_memory()[0]
 
     tracemalloc.start()
@@ -106,4 +108,4 @@ def test_memory_does_not_grow_with_the_pods_that_have_come_and_gone():
     finally:
         tracemalloc.stop()
     assert late < early * 1.2
-    assert tally.causes["pod"] == MAX_WORKLOADS * 6
+    assert reset_counts.causes["pod"] == MAX_WORKLOADS * 6

@@ -43,7 +43,7 @@ def test_a_deletion_saves_the_whole_price():
     assert (item["reason"], item["savings"]) == ("FitsElsewhere", 0.2)
 
 
-DEAR_IN_B = gauges("m6i.large", 0.1, zones=[A]) + gauges("m6i.large", 0.3, zones=[B])
+EXPENSIVE_IN_B = gauges("m6i.large", 0.1, zones=[A]) + gauges("m6i.large", 0.3, zones=[B])
 
 
 @pytest.mark.parametrize(
@@ -52,8 +52,8 @@ DEAR_IN_B = gauges("m6i.large", 0.1, zones=[A]) + gauges("m6i.large", 0.3, zones
         pytest.param(gauges("m6i.large", 0.19999), [], "m6i.large", id="no minimum saving"),
         pytest.param(gauges("m6i.large", 0.2), [], "NoCheaperReplacement", id="strictly cheaper"),
         pytest.param(gauges("m6i.large", 0.1, available=False), [], "NoCheaperReplacement", id="unavailable"),
-        pytest.param(DEAR_IN_B, [], "NoCheaperReplacement", id="the most expensive zone counts"),
-        pytest.param(DEAR_IN_B, [p(node_selector={ZONE: A})], "m6i.large", id="unless a pod rules it out"),
+        pytest.param(EXPENSIVE_IN_B, [], "NoCheaperReplacement", id="the most expensive zone counts"),
+        pytest.param(EXPENSIVE_IN_B, [p(node_selector={ZONE: A})], "m6i.large", id="unless a pod rules it out"),
         pytest.param(
             gauges("m6i.large", 0.1, zones=[A]) + gauges("m6i.large", 0.3, zones=[B], available=False),
             [],

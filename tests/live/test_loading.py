@@ -37,16 +37,16 @@ def test_flags_correct_the_time_the_version_and_the_gates(either):
 
 def test_a_saved_scrape_gives_prices_version_and_counters(either, write):
     inputs = either(prices=write("prices", LEADER_METRICS))
-    snapshot, market = inputs.snapshot, inputs.market
-    assert (market.source.kind, snapshot.settings.version) == ("controller-metrics", (1, 8, 2))
+    snapshot, pricing = inputs.snapshot, inputs.pricing
+    assert (pricing.source.kind, snapshot.settings.version) == ("controller-metrics", (1, 8, 2))
     assert snapshot.counters.timeouts == {"multi": 3}
 
 
 def test_warnings_about_prices_join_the_snapshots_and_none_is_printed(either, write, capsys):
     inputs = either(prices=write("prices", STANDBY_METRICS))
-    snapshot, market = inputs.snapshot, inputs.market
-    assert market.warnings
-    assert set(market.warnings) <= set(snapshot.warnings)
+    snapshot, pricing = inputs.snapshot, inputs.pricing
+    assert pricing.warnings
+    assert set(pricing.warnings) <= set(snapshot.warnings)
     assert capsys.readouterr() == ("", "")
 
 

@@ -30,10 +30,10 @@ def warned(inputs, text):
 
 def test_the_leader_is_scraped_through_the_proxy(server, read):
     inputs = read()
-    snapshot, market = inputs.snapshot, inputs.market
+    snapshot, pricing = inputs.snapshot, inputs.pricing
     assert routes(server) == ["karpenter-1:8080/proxy/metrics"]
-    assert market.source.kind == "controller-metrics"
-    assert market.metrics["m6i.xlarge"]["us-east-1a", "on-demand"] == (0.192, True)
+    assert pricing.source.kind == "controller-metrics"
+    assert pricing.metrics["m6i.xlarge"]["us-east-1a", "on-demand"] == (0.192, True)
     assert snapshot.counters.timeouts == {"multi": 3}
 
 
@@ -62,19 +62,19 @@ def test_port_forward_is_the_fallback(server, read, monkeypatch, fault):
     monkeypatch.setattr(metrics, "PROXY_TIMEOUT", 0.3)
     server.always("metrics", fault)
     inputs = read(as_user="sam")
-    snapshot, market = inputs.snapshot, inputs.market
+    snapshot, pricing = inputs.snapshot, inputs.pricing
     assert routes(server) == ["karpenter-1:8080/proxy/metrics", "karpenter-1/portforward"]
     assert server.asked_for("portforward")[0].headers["Impersonate-User"] == "sam"
-    assert (market.source.kind, snapshot.unreadable) == ("controller-metrics", {})
+    assert (pricing.source.kind, snapshot.unreadable) == ("controller-metrics", {})
 
 
 @pytest.mark.parametrize("code", [403, 500])
 def test_without_a_lease_the_standby_is_noticed_and_passed_over(server, read, code):
     server.always("karpenter-leader-election", status(code))
     inputs = read()
-    snapshot, market = inputs.snapshot, inputs.market
+    snapshot, pricing = inputs.snapshot, inputs.pricing
     assert routes(server) == ["karpenter-0:8080/proxy/metrics", "karpenter-1:8080/proxy/metrics"]
-    assert market.source.kind == "controller-metrics"
+    assert pricing.source.kind == "controller-metrics"
     assert snapshot.unreadable == {"Lease": "get leases.coordination.k8s.io"}
 
 
@@ -89,8 +89,8 @@ def test_a_leader_on_the_host_network_is_known_by_its_node(server, read):
 def test_the_controller_is_found_without_its_deployment(server, read):
     server.always("deployments", status(403))
     inputs = read()
-    snapshot, market = inputs.snapshot, inputs.market
-    assert (snapshot.settings.version, market.source.kind) == ((1, 8, 2), "controller-metrics")
+    snapshot, pricing = inputs.snapshot, inputs.pricing
+    assert (snapshot.settings.version, pricing.source.kind) == ((1, 8, 2), "controller-metrics")
     (assumed,) = (warning.text for warning in snapshot.warnings if "assumed" in warning.text)
     assert assumed.startswith("Karpenter's Deployment was not read, so its default settings are assumed.")
 
@@ -99,15 +99,15 @@ def test_a_standby_gives_its_version_but_neither_prices_nor_counters(server, rea
     server.faults.update({"metrics": [status(503, "no route to host")], "portforward": [status(500, "no kubelet")]})
     inputs = read()
     assert (inputs.snapshot.settings.version, inputs.snapshot.counters) == ((1, 8, 2), None)
-    assert inputs.market.source.estimate
+    assert inputs.pricing.source.estimate
     assert warned(inputs, "pod kube-system/karpenter-1 (API proxy: no route to host; port-forward: no kubelet)")
 
 
 def test_a_leader_without_offerings_still_gives_its_counters(server, read):
     server.metrics["karpenter-1"] = "\n".join(line for line in LEADER_METRICS.split("\n") if "offering" not in line)
     inputs = read()
-    snapshot, market = inputs.snapshot, inputs.market
-    assert (snapshot.counters.timeouts, market.source.estimate) == ({"multi": 3}, True)
+    snapshot, pricing = inputs.snapshot, inputs.pricing
+    assert (snapshot.counters.timeouts, pricing.source.estimate) == ({"multi": 3}, True)
 
 
 def test_denied_routes_are_tried_once_and_their_permissions_named(server, read):
@@ -115,7 +115,7 @@ def test_denied_routes_are_tried_once_and_their_permissions_named(server, read):
     server.always("portforward", status(403))
     inputs = read()
     assert len(routes(server)) == 2
-    assert inputs.market.source.estimate
+    assert inputs.pricing.source.estimate
     assert inputs.snapshot.unreadable == {"Metrics": "get pods/proxy"}
     assert warned(inputs, "API proxy: needs permission to get pods/proxy; port-forward: needs permission to get")
 
@@ -127,7 +127,7 @@ def test_part_of_a_scrape_is_never_used(server, read, monkeypatch, fault, cause)
     server.always("metrics", cut)
     server.always("portforward", fault)
     inputs = read()
-    assert inputs.market.source.estimate
+    assert inputs.pricing.source.estimate
     assert warned(inputs, f"port-forward: {cause}")
 
 
@@ -140,7 +140,7 @@ def test_the_kubelets_complaint_is_passed_on(server, read):
 def test_a_malformed_scrape_is_not_used(server, read):
     server.metrics["karpenter-1"] = LEADER_METRICS.replace("0.192", "cheap")
     inputs = read()
-    assert inputs.market.source.estimate
+    assert inputs.pricing.source.estimate
     assert warned(inputs, "malformed metrics")
 
 
@@ -151,5 +151,5 @@ def test_a_controller_that_is_not_running_is_pointed_out(server, read):
 
 def test_saved_prices_spare_the_controller(server, read, tmp_path):
     (tmp_path / "prices").write_text(LEADER_METRICS)
-    assert read(prices=str(tmp_path / "prices")).market.source.kind == "controller-metrics"
+    assert read(prices=str(tmp_path / "prices")).pricing.source.kind == "controller-metrics"
     assert routes(server) == []

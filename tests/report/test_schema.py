@@ -10,7 +10,7 @@ from jsonschema import Draft202012Validator
 from kubectl_consolidate.catalog.aws.specs import Ec2Region
 from kubectl_consolidate.report.catalog import RefreshReport
 from tests.support import situations as s
-from tests.support.catalogs import market_of
+from tests.support.catalogs import pricing_of
 from tests.support.cli import run
 from tests.support.objects import snapshot
 from tests.support.random_clusters import random_cluster
@@ -85,7 +85,7 @@ def test_the_other_kinds():
     check(run("churn", "-f", ROOT / "tests/samples/churn-recording-v1.jsonl", "-o", "json").json())
     check(run("explain", "-o", "json").json())
     check(run("version", "-o", "json").json())
-    check(RefreshReport(market_of(snapshot(s.oversized())).region(Ec2Region), "us-east-1.json").document())
+    check(RefreshReport(pricing_of(snapshot(s.oversized())).region(Ec2Region), "us-east-1.json").document())
 
 
 def test_it_admits_new_codes_and_fields_but_not_a_broken_report():

@@ -15,7 +15,7 @@ from kubectl_consolidate.report.terminal import Screen
 from kubectl_consolidate.report.why.table import show_table
 from tests.support import objects as o
 from tests.support import situations as s
-from tests.support.catalogs import market_of
+from tests.support.catalogs import pricing_of
 from tests.support.cli import run
 from tests.support.situations import SITUATIONS, ask, fixes_in, managed_names, said
 
@@ -170,7 +170,7 @@ def test_a_price_that_is_not_known_never_looks_like_nothing_to_save():
 def test_a_blocked_node_whose_pdbs_were_not_read_promises_no_saving():
     snapshot = o.snapshot(s.oversized(node={"do_not_disrupt": True}))
     snapshot = replace(snapshot, unreadable={"PodDisruptionBudget": "list poddisruptionbudgets.policy"})
-    market, screen = market_of(snapshot), Screen(headers=False)
-    why = analyze_why(Scenario(snapshot, market), WhyRequest(["a"])).report
-    show_table(screen, why, None, Context.of(snapshot, market.source))
+    pricing, screen = pricing_of(snapshot), Screen(headers=False)
+    why = analyze_why(Scenario(snapshot, pricing), WhyRequest(["a"])).report
+    show_table(screen, why, None, Context.of(snapshot, pricing.source))
     assert screen.render().split() == ["a", "blocked", "NodeDoNotDisrupt", "yes", "?"]

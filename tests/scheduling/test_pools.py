@@ -7,24 +7,24 @@ from tests.support.objects import requirement
 from tests.support.verdicts import HOSTNAME, TYPE, ZONE, draining, p, repelled, size, web
 
 
-def dear(name="dear", **options):
+def expensive(name="dear", **options):
     return o.nodepool(name, instance_types=["m6i.2xlarge"], **options)
 
 
 @pytest.mark.parametrize(
     ("pool", "chosen"),
     [
-        pytest.param(dear(weight=1), True, id="the heavier, whatever the price"),
-        pytest.param(dear("z"), True, id="then the last by name"),
-        pytest.param(dear("a"), False, id="not the first"),
-        pytest.param(dear(weight=1, taints=[o.taint("t")]), False, id="if it can take the pod"),
-        pytest.param(dear(weight=1, ready=False), False, id="is ready"),
+        pytest.param(expensive(weight=1), True, id="the heavier, whatever the price"),
+        pytest.param(expensive("z"), True, id="then the last by name"),
+        pytest.param(expensive("a"), False, id="not the first"),
+        pytest.param(expensive(weight=1, taints=[o.taint("t")]), False, id="if it can take the pod"),
+        pytest.param(expensive(weight=1, ready=False), False, id="is ready"),
         pytest.param(
-            dear(weight=1, patch={"metadata": {"deletionTimestamp": o.NOW}}), False, id="is not being deleted"
+            expensive(weight=1, patch={"metadata": {"deletionTimestamp": o.NOW}}), False, id="is not being deleted"
         ),
-        pytest.param(dear("z", patch={"spec": {"replicas": 0}}), False, id="is not static"),
-        pytest.param(dear(weight=1, requirements=[requirement(ZONE, "In", "x")]), False, id="has a type"),
-        pytest.param(dear(weight=1, limits={"cpu": "7"}), False, id="and is within its limits"),
+        pytest.param(expensive("z", patch={"spec": {"replicas": 0}}), False, id="is not static"),
+        pytest.param(expensive(weight=1, requirements=[requirement(ZONE, "In", "x")]), False, id="has a type"),
+        pytest.param(expensive(weight=1, limits={"cpu": "7"}), False, id="and is within its limits"),
     ],
 )
 def test_the_first_pool_that_can_take_the_pod(pool, chosen):

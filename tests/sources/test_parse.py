@@ -203,11 +203,11 @@ def test_the_list_of_fields_covers_what_the_parsers_read():
 TAKE_FRACTIONS = ("cpu", "memory", "pods", "ephemeral-storage", "volumeSize", "minimumPriceImprovementPercent")
 
 
-def places_in(value):
+def offering_keys_in(value):
     for key in list(value) if isinstance(value, dict) else range(len(value)):
         yield value, key
         if isinstance(value[key], dict | list):
-            yield from places_in(value[key])
+            yield from offering_keys_in(value[key])
 
 
 def outcome(raw):
@@ -220,7 +220,7 @@ def outcome(raw):
 @pytest.mark.parametrize("raw", every_field(), ids=lambda raw: raw["kind"])
 def test_a_value_of_the_wrong_type_is_refused_by_name_or_never_used(raw):
     raw = copy.deepcopy(slim(raw))
-    for holder, key in places_in(raw):
+    for holder, key in offering_keys_in(raw):
         right = holder[key]
         holder[key] = None
         harmless = [outcome(raw)]

@@ -48,7 +48,7 @@ def test_a_replay_needs_none_of_the_flags_given_at_capture(dump, tmp_path):
     path = saved(dump, *(f"--{name.replace('_', '-')}={value}" for name, value in flags.items()))
     original, replayed = load(options_of(files=(dump,), **flags)), load(options_of(files=(str(path),)))
     assert replayed.snapshot == original.snapshot
-    assert (replayed.market.metrics, replayed.market.source) == (original.market.metrics, original.market.source)
+    assert (replayed.pricing.metrics, replayed.pricing.source) == (original.pricing.metrics, original.pricing.source)
     assert (replayed.snapshot.settings.version, replayed.snapshot.counters.timeouts) == ((1, 9, 1), {"multi": 4})
 
 
@@ -112,12 +112,12 @@ def test_it_replaces_neither_its_input_nor_anything_but_a_file(dump, tmp_path):
 
 def test_the_sample_of_format_1_is_still_read():
     inputs = load(options_of(files=(str(SAMPLE),)))
-    snapshot, market = inputs.snapshot, inputs.market
+    snapshot, pricing = inputs.snapshot, inputs.pricing
     assert (snapshot.now, snapshot.context, snapshot.settings.version) == (o.NOW_SECONDS, "prod", (1, 14, 1))
     assert (snapshot.settings.vm_memory_overhead, snapshot.settings.gates) == (0.06, {"SpotToSpotConsolidation": True})
     assert [(pod.key, pod.node_name) for pod in snapshot.pods] == [("shop/api-5d9f-0", "node-a")]
     assert snapshot.unreadable == {"Event": "list events"}
-    assert market.metrics["m6i.large"]["us-east-1a", "on-demand"] == (0.096, True)
+    assert pricing.metrics["m6i.large"]["us-east-1a", "on-demand"] == (0.096, True)
 
 
 def edited(tmp_path, patch):

@@ -18,27 +18,27 @@ def gauges(name, price, *, capacity_type="on-demand", zones=tuple(ZONE_IDS), ava
     ]
 
 
-def market_of(cluster, metrics=None, catalog=None):
+def pricing_of(cluster, metrics=None, catalog=None):
     return load_pricing(cluster, None if metrics is None else parse_scrape(metrics), catalog and str(catalog))
 
 
-def catalogs_of(cluster, market):
-    catalogs = Catalogs(cluster, market, rules_of(cluster))
+def catalogs_of(cluster, pricing):
+    catalogs = Catalogs(cluster, pricing, rules_of(cluster))
     return {name: catalogs.for_pool(pool) for name, pool in cluster.pools.items()}
 
 
 def resolve(*objects, metrics=None, catalog=None):
     """The catalog of the pool named "default"."""
     cluster = snapshot(*objects)
-    return catalogs_of(cluster, market_of(cluster, metrics, catalog))["default"]
+    return catalogs_of(cluster, pricing_of(cluster, metrics, catalog))["default"]
 
 
 def warnings_of(*objects, metrics=None, catalog=None):
-    return tuple(warning.text for warning in market_of(snapshot(*objects), metrics, catalog).warnings)
+    return tuple(warning.text for warning in pricing_of(snapshot(*objects), metrics, catalog).warnings)
 
 
 def offering(instance_type, capacity_type="on-demand", zone="us-east-1a"):
-    (found,) = (each for each in instance_type.offerings if each.place[:2] == (zone, capacity_type))
+    (found,) = (each for each in instance_type.offerings if each.key[:2] == (zone, capacity_type))
     return found
 
 

@@ -68,7 +68,7 @@ def _for_near_miss(engine: Engine, simulation: Simulation, miss: NearMiss) -> It
             yield AllowValues(node.template.pool.name, miss.key, tuple(values))
     elif len(miss.short_by) == 1:
         ((resource, short),) = miss.short_by.items()
-        yield from _lower_request(engine, [mover.pod for mover in node.movers], resource, short)
+        yield from _lower_request(engine, [queued.pod for queued in node.queued_pods], resource, short)
         if resource == "memory":
             yield from _lower_vm_overhead(engine, miss, short)
 
@@ -135,10 +135,10 @@ def _more_spot_options(options: ReplacementOptions, offered: int) -> Iterator[Ed
 
 def _fewer_preferences(engine: Engine, simulation: Simulation) -> Iterator[Edit]:
     held = [
-        mover.pod
-        for mover, refusals in simulation.refusals
-        if mover.origin == "candidate"
-        and has_preferences(mover.needs.shape)
+        queued.pod
+        for queued, refusals in simulation.refusals
+        if queued.origin == "candidate"
+        and has_preferences(queued.pod_data.shape)
         and any(refusal.is_preference for refusal, _ in refusals.counts)
     ]
     for pod in held:
@@ -165,6 +165,6 @@ def _higher_limits(engine: Engine, candidate: Candidate, simulation: Simulation)
         for pool_name, refusal in failure.refusals:
             if refusal.cause == "limit":
                 resource, pool = refusal.subject, engine.snapshot.pools[pool_name]
-                used = engine.index.fleet.capacity_by_pool[pool_name].get(resource, 0)
+                used = engine.index.node_index.capacity_by_pool[pool_name].get(resource, 0)
                 wanted = max(used, pool.limits[resource]) + candidate.state.capacity.get(resource, 1)
                 yield RaiseLimits.to_at_least(pool.name, {resource: wanted})

@@ -166,14 +166,14 @@ class _Search:
         if changes not in self._tried:
             continuation = Continuation(self._snapshot, self._attempts_that_still_fail(changes))
             end = applied(self._end, *changes)
-            after = run_plan(end, self._plan.end.market, self._churning_with(changes), continues=continuation)
+            after = run_plan(end, self._plan.end.pricing, self._churning_with(changes), continues=continuation)
             self._tried[changes] = self._fix_from(changes, after, replayed=False)
         return self._tried[changes]
 
     def replayed(self, fix: RankedFix) -> RankedFix | None:
         """Makes the changes today, and plans from the start."""
         today = applied(self._snapshot, *fix.changes)
-        after = run_plan(today, self._plan.end.market, self._churning_with(fix.changes))
+        after = run_plan(today, self._plan.end.pricing, self._churning_with(fix.changes))
         return self._fix_from(fix.changes, after, replayed=True)
 
     def _churning_with(self, changes: Changes) -> frozenset[str]:

@@ -25,15 +25,15 @@ class PlanRequest(Value):
 
 
 def analyze_plan(scenario: Scenario, request: PlanRequest, progress: Progress = no_progress) -> Compared[PlanReport]:
-    today = Engine(scenario.snapshot, scenario.market)
+    today = Engine(scenario.snapshot, scenario.pricing)
     check_pools(today, request.pools)
     report = _planned(today, request, progress)
-    report = replace(report, tradeoff=_tradeoff(report, scenario.market, request))
+    report = replace(report, tradeoff=_tradeoff(report, scenario.pricing, request))
     if report.plan.finished:
         report = _with_what_remains(report, today, request, progress)
 
     def analyze_baseline(snapshot: Snapshot) -> PlanReport:
-        return _planned(Engine(snapshot, scenario.market), request, no_progress)
+        return _planned(Engine(snapshot, scenario.pricing), request, no_progress)
 
     return scenario.compare(report, analyze_baseline)
 
@@ -44,7 +44,7 @@ def _planned(today: Engine, request: PlanRequest, progress: Progress) -> PlanRep
     churning = churning_nodes(snapshot, histories)
     plan = run_plan(
         snapshot,
-        today.market,
+        today.pricing,
         churning,
         max_steps=request.max_steps,
         progress=lambda steps: progress(f"Planned {steps:,} steps"),
@@ -55,7 +55,7 @@ def _planned(today: Engine, request: PlanRequest, progress: Progress) -> PlanRep
 def _with_what_remains(report: PlanReport, today: Engine, request: PlanRequest, progress: Progress) -> PlanReport:
     progress("Explaining the nodes that remain")
     plan = report.plan
-    end = Engine(snapshot_of(plan.end), today.market, observed=report.snapshot)
+    end = Engine(snapshot_of(plan.end), today.pricing, observed=report.snapshot)
     analyzer = NodeAnalyzer(end, histories=report.histories, hypothetical=True)
     staying = (state for state in end.states.values() if state.claim and not is_leaving(end, state))
     remaining = [analyzer.report(state) for state in staying if report.shows(state)]
@@ -82,12 +82,12 @@ def _shown(merges: Sequence[Merge], report: PlanReport) -> list[Merge]:
     return [merge for merge in merges if report.shows(*(node.state for node in merge.nodes))]
 
 
-def _tradeoff(report: PlanReport, market: PricingData, request: PlanRequest) -> Tradeoff | None:
+def _tradeoff(report: PlanReport, pricing: PricingData, request: PlanRequest) -> Tradeoff | None:
     snapshot, plan = report.snapshot, report.plan
     minimums = [pool.min_price_improvement for pool in snapshot.pools.values()]
     if not any(minimums + [claim.min_price_improvement for claim in snapshot.claims]):
         return None
     plain = with_min_price_improvement(snapshot, snapshot.pools, None)
     plain = replace(plain, claims=tuple(replace(claim, min_price_improvement=None) for claim in plain.claims))
-    without = run_plan(plain, market, report.churning, max_steps=request.max_steps)
+    without = run_plan(plain, pricing, report.churning, max_steps=request.max_steps)
     return Tradeoff(without.evictions - plan.evictions, plan.final_price.minus(without.final_price))

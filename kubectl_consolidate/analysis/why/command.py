@@ -61,7 +61,7 @@ def analyze_why(scenario: Scenario, request: WhyRequest, progress: Progress = no
     named = bool(request.names)
     pods_explained = _PODS_EXPLAINED_IN_DETAIL if named and request.detailed else _PODS_EXPLAINED
     analyzer = NodeAnalyzer(
-        Engine(scenario.snapshot, scenario.market),
+        Engine(scenario.snapshot, scenario.pricing),
         thorough=named,
         pods_explained=pods_explained,
         hypothetical=request.hypothetical or scenario.baseline is not None,
@@ -70,7 +70,7 @@ def analyze_why(scenario: Scenario, request: WhyRequest, progress: Progress = no
     chosen = select_nodes(analyzer.engine, request.names, request.pools, request.selector, departed)
 
     def analyze_baseline(snapshot: Snapshot) -> WhyReport:
-        engine = Engine(snapshot, scenario.market)
+        engine = Engine(snapshot, scenario.pricing)
         unchanged = NodeAnalyzer(engine, pods_explained=pods_explained, hypothetical=request.hypothetical)
         return _report(unchanged, chosen, named, progress)
 

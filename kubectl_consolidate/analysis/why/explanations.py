@@ -46,19 +46,19 @@ def explained(engine: Engine, decision: Decision) -> Deciding:
         return decision.finding
     refused = [
         RefusedPod(
-            who=_who(engine, mover),
+            who=_who(engine, queued),
             nodes=[CountedRefusal(refusal=refusal, count=count) for refusal, count in refusals.counts],
             closest=refusals.closest,
         )
-        for mover, refusals in simulation.refusals
+        for queued, refusals in simulation.refusals
     ]
     unschedulable = [
-        UnschedulablePod(who=_who(engine, failure.mover), node_pools=_by_pool(failure.refusals))
+        UnschedulablePod(who=_who(engine, failure.queued), node_pools=_by_pool(failure.refusals))
         for failure in simulation.stranded[:_MOST_LISTED]
     ]
     new_nodes = [] if unschedulable else simulation.new_nodes[:_MOST_LISTED]
     summary = SimulationSummary(
-        pods_moved=sum(mover.origin == "candidate" for mover in simulation.movers),
+        pods_moved=sum(queued.origin == "candidate" for queued in simulation.queued_pods),
         refused=refused,
         unschedulable=unschedulable,
         new_nodes=[_new_node(engine, simulation, node) for node in new_nodes],
@@ -66,13 +66,13 @@ def explained(engine: Engine, decision: Decision) -> Deciding:
     return replace(decision.finding, simulation=summary)
 
 
-def _who(engine: Engine, mover: QueuedPod) -> SimulatedPod:
-    pod = mover.pod
+def _who(engine: Engine, queued: QueuedPod) -> SimulatedPod:
+    pod = queued.pod
     return SimulatedPod(
         pod=pod.key,
         workload=workload_of(pod, engine.snapshot.workloads),
-        origin=mover.origin,
-        draining_from=pod.node_name if mover.origin == "draining" else None,
+        origin=queued.origin,
+        draining_from=pod.node_name if queued.origin == "draining" else None,
     )
 
 
@@ -87,8 +87,8 @@ def _new_node(engine: Engine, simulation: Simulation, node: NewNode) -> Simulate
     return SimulatedNode(
         node_pool=pool.name,
         weight=pool.weight,
-        opened_by=_who(engine, node.movers[0]),
-        pods=dict(Counter(mover.origin for mover in node.movers)),
+        opened_by=_who(engine, node.queued_pods[0]),
+        pods=dict(Counter(queued.origin for queued in node.queued_pods)),
         requests=node.requests,
         cheapest_type=cheapest.launched[0].name,
         cheapest_price=cheapest.money,
@@ -109,10 +109,10 @@ def outside_influences(
         yield from _ties(engine, candidate, decision, simulation.tied)
     if decision.verdict == "delete":
         return
-    origins = {mover.origin for mover in simulation.movers}
+    origins = {queued.origin for queued in simulation.queued_pods}
     if "draining" in origins and (without := engine.evaluate_node(candidate, without=("draining",))).beats(decision):
         yield _draining(engine, simulation, without)
-    if waiting := [mover.pod.ref for mover in simulation.movers if mover.origin in ("pending", "buffer")]:
+    if waiting := [queued.pod.ref for queued in simulation.queued_pods if queued.origin in ("pending", "buffer")]:
         without = engine.evaluate_node(candidate, without=("pending", "buffer"))
         if without.beats(decision):
             yield ReservedForPendingPods(
@@ -136,20 +136,22 @@ def _ties(engine: Engine, candidate: Candidate, decision: Decision, tied: int) -
 
 
 def _draining(engine: Engine, simulation: Simulation, without: Decision) -> Finding:
-    by_node = Counter(mover.pod.node_name for mover in simulation.movers if mover.origin == "draining")
+    by_node = Counter(queued.pod.node_name for queued in simulation.queued_pods if queued.origin == "draining")
     return ReservedForDrainingPods(
         pods=by_node.total(),
         nodes=dict(sorted(by_node.items())),
         otherwise=without.summary,
-        fits_nowhere=any(failure.mover.origin == "draining" for failure in simulation.stranded),
+        fits_nowhere=any(failure.queued.origin == "draining" for failure in simulation.stranded),
         drain_is_stuck=any(engine.is_stuck(engine.states[name]) for name in by_node),
     )
 
 
 def _timers(engine: Engine, histories: Histories, opened: Decision) -> Finding:
-    in_timer = engine.index.fleet.in_timer
+    in_timer = engine.index.node_index.in_timer
     placed = opened.simulation.placed if opened.simulation else []
-    closed = {host.state.name: host.state for mover, host in placed if host.bit & in_timer and not mover.ignores_timers}
+    closed = {
+        node.state.name: node.state for queued, node in placed if node.bit & in_timer and not queued.ignores_timers
+    }
     nodes = []
     for _, state in sorted(closed.items()):
         timer = engine.snapshot.pools[state.pool_name].consolidate_after

@@ -11,7 +11,7 @@ from kubectl_consolidate.cluster.meta import Resources
 from kubectl_consolidate.cluster.requirements import as_integer, from_expressions
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import money_of
-from kubectl_consolidate.disruption.pricing import is_spot_to_spot, spot_places
+from kubectl_consolidate.disruption.pricing import is_spot_to_spot, spot_offering_keys
 from kubectl_consolidate.scheduling.bits import only_in
 from kubectl_consolidate.scheduling.new_nodes import NewNode
 from kubectl_consolidate.scheduling.resources import shortfall, total_of
@@ -51,8 +51,8 @@ class ReplacementOptions:
         self.node = node
         self.template = node.template
         self.index = node.template.index
-        self.places = spot_places(node) if is_spot_to_spot([candidate], node) else node.places
-        self.prices = self.index.prices_in(self.places)
+        self.offering_keys = spot_offering_keys(node) if is_spot_to_spot([candidate], node) else node.offering_keys
+        self.prices = self.index.prices_in(self.offering_keys)
         self.cheaper = self.prices.by_launch.below(candidate.price_to_beat) & self.index.usable
         self.fitting = self.template.fitting(node.requests)
         self._meeting = {key: self.index.labels.meeting(key, wanted) for key, wanted in node.requirements.items()}
@@ -93,7 +93,7 @@ class ReplacementOptions:
         return wanted is not None and not self.index.labels.meeting(key, wanted) >> position & 1
 
     def miss(self, position: int, cause: Literal["resources", "requirement", "limit", "price"]) -> NearMiss:
-        price = money_of(self.index.cheapest_offering(position, self.places))
+        price = money_of(self.index.cheapest_offering(position, self.offering_keys))
         daemons = self.template.overhead_on(position)
         needed = total_of((self.node.requests, daemons))
         savings = difference([self.candidate.money], [price])
@@ -101,38 +101,57 @@ class ReplacementOptions:
 
 
 def near_misses(candidate: Candidate, node: NewNode) -> list[NearMiss]:
-    shelf = ReplacementOptions(candidate, node)
-    misses = sorted(_too_small(shelf), key=lambda miss: (miss.gap, miss.instance_type.name))[:_MOST_PER_CAUSE]
+    replacement_options = ReplacementOptions(candidate, node)
+    misses = sorted(_too_small(replacement_options), key=lambda miss: (miss.gap, miss.instance_type.name))[
+        :_MOST_PER_CAUSE
+    ]
     by_requirement = []
-    for key, types in shelf.excluded_only_by():
-        position = shelf.prices.by_cheapest.lowest(types)[0]
-        miss = replace(shelf.miss(position, "requirement"), key=key, set_by_pool=shelf.is_set_by_pool(key, position))
-        by_requirement.append((shelf.prices.cheapest[position], key, miss))
+    for key, types in replacement_options.excluded_only_by():
+        position = replacement_options.prices.by_cheapest.lowest(types)[0]
+        miss = replace(
+            replacement_options.miss(position, "requirement"),
+            key=key,
+            set_by_pool=replacement_options.is_set_by_pool(key, position),
+        )
+        by_requirement.append((replacement_options.prices.cheapest[position], key, miss))
     misses += [miss for _, _, miss in sorted(by_requirement)[:_MOST_PER_CAUSE]]
-    if over_limit := shelf.cheaper & shelf.fitting & shelf.allowed & shelf.template.options & ~node.within_limits:
-        misses.append(shelf.miss(shelf.prices.by_cheapest.lowest(over_limit)[0], "limit"))
-    return misses + list(_too_dear(shelf))
+    if (
+        over_limit := replacement_options.cheaper
+        & replacement_options.fitting
+        & replacement_options.allowed
+        & replacement_options.template.options
+        & ~node.within_limits
+    ):
+        misses.append(replacement_options.miss(replacement_options.prices.by_cheapest.lowest(over_limit)[0], "limit"))
+    return misses + list(_too_expensive(replacement_options))
 
 
-def _too_small(shelf: ReplacementOptions) -> Iterator[NearMiss]:
-    too_small = shelf.cheaper & shelf.allowed & ~shelf.fitting
-    requests = shelf.node.requests
-    short = {name: too_small & shelf.template.room(name).below(amount) for name, amount in requests.items()}
-    positions = {shelf.prices.by_cheapest.highest(too_small)[0]} if too_small else set()
+def _too_small(replacement_options: ReplacementOptions) -> Iterator[NearMiss]:
+    too_small = replacement_options.cheaper & replacement_options.allowed & ~replacement_options.fitting
+    requests = replacement_options.node.requests
+    short = {
+        name: too_small & replacement_options.template.room(name).below(amount) for name, amount in requests.items()
+    }
+    positions = {replacement_options.prices.by_cheapest.highest(too_small)[0]} if too_small else set()
     for name, types in short.items():
         if types:
-            room = shelf.template.room(name)
+            room = replacement_options.template.room(name)
             closest = only_in(short, name) or types
             roomiest = closest & room.at_least(room.highest(closest)[1])
-            positions.add(shelf.prices.by_cheapest.lowest(roomiest)[0])
-    return (shelf.miss(position, "resources") for position in sorted(positions))
+            positions.add(replacement_options.prices.by_cheapest.lowest(roomiest)[0])
+    return (replacement_options.miss(position, "resources") for position in sorted(positions))
 
 
-def _too_dear(shelf: ReplacementOptions) -> Iterator[NearMiss]:
+def _too_expensive(replacement_options: ReplacementOptions) -> Iterator[NearMiss]:
     """The cheapest type that fits, if it would have passed but for its most expensive zone."""
-    prices = shelf.prices
-    options = shelf.node.options & ~shelf.cheaper & ~prices.unpriced & shelf.index.available_in(shelf.places)
-    if dear_somewhere := options & prices.by_cheapest.below(shelf.candidate.price_to_beat):
-        position = prices.by_launch.lowest(dear_somewhere)[0]
+    prices = replacement_options.prices
+    options = (
+        replacement_options.node.options
+        & ~replacement_options.cheaper
+        & ~prices.unpriced
+        & replacement_options.index.available_in(replacement_options.offering_keys)
+    )
+    if expensive_somewhere := options & prices.by_cheapest.below(replacement_options.candidate.price_to_beat):
+        position = prices.by_launch.lowest(expensive_somewhere)[0]
         launch_price = Money.of(prices.launch[position], prices.launch_capacity_type[position])
-        yield replace(shelf.miss(position, "price"), launch_price=launch_price)
+        yield replace(replacement_options.miss(position, "price"), launch_price=launch_price)

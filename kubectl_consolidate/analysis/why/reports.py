@@ -264,7 +264,7 @@ class NodeAnalyzer:
         fixes = []
         for change in changes[: min(_MOST_TRIES, self._tries_left)]:
             self._tries_left -= 1
-            edited = Engine(change.apply(engine.snapshot), engine.market)
+            edited = Engine(change.apply(engine.snapshot), engine.pricing)
             state = edited.states[candidate.name]
             lifted = Unblocker(edited).lift(state, edited.blockers(state))
             if lifted is None:

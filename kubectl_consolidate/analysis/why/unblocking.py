@@ -39,5 +39,5 @@ class Unblocker:
         if pool_name not in self._with_dynamic_pool:
             snapshot = self._engine.snapshot
             edited = with_pool(snapshot, replace(snapshot.pools[pool_name], replicas=None))
-            self._with_dynamic_pool[pool_name] = Engine(edited, self._engine.market, observed=self._engine.observed)
+            self._with_dynamic_pool[pool_name] = Engine(edited, self._engine.pricing, observed=self._engine.observed)
         return self._with_dynamic_pool[pool_name]

@@ -67,7 +67,7 @@ class OfferedTypes:
             offerings += tuple(reserved)
             capacity_types = tuple(sorted((*capacity_types, RESERVED)))
             for key in self.labeller.reservation_keys:
-                labels[key] = tuple(sorted({dict(each.place.labels)[key][0] for each in reserved}))
+                labels[key] = tuple(sorted({dict(each.key.labels)[key][0] for each in reserved}))
         labels.update(self.offering_labels(offerings, capacity_types))
         return OfferedType(spec, labels, offerings)
 
@@ -131,7 +131,7 @@ class OfferedTypes:
         labels = tuple((key, (value,)) for key, value in zip(self.labeller.reservation_keys, values, strict=False))
         reported = self._metrics[reservation.instance_type] if self._metrics is not None else {}
         reported_price, has_room = reported.get((zone, RESERVED), (0.0, True))
-        on_demand = next((each.price for each in others if each.place.capacity_type == ON_DEMAND and each.price), None)
+        on_demand = next((each.price for each in others if each.key.capacity_type == ON_DEMAND and each.price), None)
         expiring = reservation.expiring and self._rules.skips_expiring_reservations
         return Offering(
             OfferingKey(zone, RESERVED, self._zone_id_label(zone) + labels, reservation.id),

@@ -159,5 +159,5 @@ def _from_sample(name: str, sample: Sample, computed: InstanceType | None, offer
         return computed._replace(capacity=capacity, allocatable=allocatable, memory=None)
     offerings = offered.offerings_without_spec(name)
     labels = offered.labeller.labels_from_claim(dict(sample.labels))
-    labels.update(offered.offering_labels(offerings, tuple(sorted({each.place.capacity_type for each in offerings}))))
+    labels.update(offered.offering_labels(offerings, tuple(sorted({each.key.capacity_type for each in offerings}))))
     return InstanceType(name, labels, capacity, allocatable, offerings)

@@ -12,8 +12,8 @@ from kubectl_consolidate.report.context import Context, Json
 from kubectl_consolidate.report.fix_json import fix_json
 from kubectl_consolidate.report.plan.view import (
     assumptions,
-    describe_doubt,
     describe_merge,
+    describe_uncertainty,
     namespace_of,
 )
 from kubectl_consolidate.report.why.document import replacement_json
@@ -53,8 +53,12 @@ def _remarks(report: PlanReport, unpriced: int, context: Context) -> Json:
         "cluster": context.data(whole_cluster) if report.pools else None,
         "unpricedNodes": unpriced,
         "stalledBy": plan.stall and {"code": plan.stall.code, "message": plan.stall.wording(context).message},
-        "uncertain": plan.doubt
-        and {"fromStep": plan.doubt.from_step, "codes": sorted(plan.doubt.codes), "message": describe_doubt(plan)},
+        "uncertain": plan.uncertainty
+        and {
+            "fromStep": plan.uncertainty.from_step,
+            "codes": sorted(plan.uncertainty.codes),
+            "message": describe_uncertainty(plan),
+        },
         "leaving": [each.state.name for each in plan.leaving if report.shows(each.state)],
         "pendingPods": [pod.key for pod in plan.pending],
         "minPriceImprovement": tradeoff

@@ -75,7 +75,9 @@ def headline(report: PlanReport, context: Context) -> str:
     steps = report.shown_steps
     if not steps:
         unsure = (
-            plan.doubt or context.snapshot.unreadable or any(each.verdict == "unknown" for each in report.remaining)
+            plan.uncertainty
+            or context.snapshot.unreadable
+            or any(each.verdict == "unknown" for each in report.remaining)
         )
         nothing = (
             "Karpenter starts nothing now"
@@ -101,9 +103,9 @@ def _describe_change(before: Total, after: Total, context: Context, *, priced: b
     return f"saves {context.monthly(saved)}{share}{partly}"
 
 
-def describe_doubt(plan: Plan) -> str:
-    assert plan.doubt
-    first, codes = plan.doubt.from_step, ", ".join(sorted(plan.doubt.codes))
+def describe_uncertainty(plan: Plan) -> str:
+    assert plan.uncertainty
+    first, codes = plan.uncertainty.from_step, ", ".join(sorted(plan.uncertainty.codes))
     if first > len(plan.steps):
         return f"Karpenter may do more: we cannot decide every move that it tries ({codes})."
     steps = f"Step {first}" if first == len(plan.steps) else f"Steps from {first} on"
@@ -113,8 +115,8 @@ def describe_doubt(plan: Plan) -> str:
 def _about_remaining(report: PlanReport, context: Context) -> Iterator[str]:
     unknown = Counter(node.reason for node in report.remaining if node.verdict == "unknown")
     plan = report.plan
-    if plan.doubt and (plan.doubt.from_step <= len(plan.steps) or not unknown):
-        yield describe_doubt(plan)
+    if plan.uncertainty and (plan.uncertainty.from_step <= len(plan.steps) or not unknown):
+        yield describe_uncertainty(plan)
     if unknown:
         yield (
             f"We cannot decide {plural(unknown.total(), 'node')} ({', '.join(unknown)}), "

@@ -31,8 +31,8 @@ def replacement_json(replacement: Replacement, context: Context) -> Json:
     return {
         "nodePool": replacement.node.template.pool.name,
         **({} if money is None else {"price": context.amount(money)}),
-        "capacityType": offering.place.capacity_type,
-        "zone": offering.place.zone,
+        "capacityType": offering.key.capacity_type,
+        "zone": offering.key.zone,
         "instanceTypes": replacement.instance_types,
     }
 
@@ -41,12 +41,15 @@ def placements_json(simulation: Simulation | None) -> list[Json]:
     if simulation is None:
         return []
     placements = [
-        {"pod": mover.pod.key, "node": host.state.name}
-        for mover, host in simulation.placed
-        if mover.origin == "candidate"
+        {"pod": queued.pod.key, "node": host.state.name}
+        for queued, host in simulation.placed
+        if queued.origin == "candidate"
     ]
     placements += (
-        {"pod": mover.pod.key} for node in simulation.new_nodes for mover in node.movers if mover.origin == "candidate"
+        {"pod": queued.pod.key}
+        for node in simulation.new_nodes
+        for queued in node.queued_pods
+        if queued.origin == "candidate"
     )
     return sorted(placements, key=lambda placement: placement["pod"])
 

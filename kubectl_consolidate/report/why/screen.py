@@ -295,11 +295,9 @@ class NodeScreen:
             price = f" at {context.monthly(replacement.money)}" if replacement.money else ""
             others = replacement.instance_types[1:]
             choice = f" Karpenter would also accept {listed(others, 30 if screen.wide else 2)}." if others else ""
-            screen.text(
-                f"Cheapest: {instance_type.name} {offering.place.capacity_type}{price}.{choice}", indent=_INDENT
-            )
+            screen.text(f"Cheapest: {instance_type.name} {offering.key.capacity_type}{price}.{choice}", indent=_INDENT)
             by_node[f"the new {instance_type.name}"] = [
-                each.pod.key for each in replacement.node.movers if each.origin == "candidate"
+                each.pod.key for each in replacement.node.queued_pods if each.origin == "candidate"
             ]
         if simulation:
             for queued, node in simulation.placed:

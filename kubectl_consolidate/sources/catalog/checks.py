@@ -57,7 +57,7 @@ def _check_file_offerings(snapshot: Snapshot, pricing: PricingData) -> Iterator[
     if not pricing.catalog_file:
         return
     listed = {
-        (each.name, offering.place.capacity_type, offering.place.zone)
+        (each.name, offering.key.capacity_type, offering.key.zone)
         for each in pricing.catalog_file.types.values()
         for offering in each.offerings
     }

@@ -119,8 +119,8 @@ def _entry(name: str, raw: Raw) -> InstanceType:
     for number, entry in enumerate(_field(raw, "offerings", list), 1):
         with _within(f"offering {number}"):
             for offering in _offerings(entry):
-                if offerings.setdefault(offering.place, offering) != offering:
-                    raise ValueError(f"{offering.place.capacity_type} in {offering.place.zone} is listed twice")
+                if offerings.setdefault(offering.key, offering) != offering:
+                    raise ValueError(f"{offering.key.capacity_type} in {offering.key.zone} is listed twice")
     overhead = {resource: capacity.get(resource, 0) - amount for resource, amount in allocatable.items()}
     return fixed_type(name, {OS: ("linux",), **labels}, capacity, overhead, tuple(offerings.values()))
 

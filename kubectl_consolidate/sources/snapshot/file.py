@@ -108,7 +108,7 @@ def read_header(document: Raw) -> SourceMetadata:
     )
 
 
-def header_of(snapshot: Snapshot, market: PricingData, scrape: Scrape | None) -> SourceMetadata:
+def header_of(snapshot: Snapshot, pricing: PricingData, scrape: Scrape | None) -> SourceMetadata:
     """Holds the time and settings in force, so flags given at capture need not be repeated."""
     return SourceMetadata(
         captured_at=snapshot.now,
@@ -116,11 +116,11 @@ def header_of(snapshot: Snapshot, market: PricingData, scrape: Scrape | None) ->
         settings=snapshot.settings,
         lease=snapshot.lease.ref if snapshot.lease else None,
         scrape=scrape,
-        catalog=pricing_to_json(market),
+        catalog=pricing_to_json(pricing),
         unreadable=snapshot.unreadable,
         recording=snapshot.recording,
         # A replay works out the warnings about prices again, for the prices that it is given.
-        warnings=tuple(warning for warning in snapshot.warnings if warning not in market.warnings),
+        warnings=tuple(warning for warning in snapshot.warnings if warning not in pricing.warnings),
     )
 
 
