@@ -52,6 +52,11 @@ class AllowValues(RequirementEdit):
 
     values: tuple[str, ...]
 
+    def simplest_for(self, pool: NodePool) -> "AllowValues":
+        """Moving a bound for one value can admit the rest, and edits with one effect should be equal."""
+        singles = (replace(self, values=(value,)) for value in self.values)
+        return next((single for single in singles if single.edited(pool) == self.edited(pool)), self)
+
     def _edited_expression(self, expression: Expression) -> Expression:
         requirement, operator = from_expression(expression), expression.operator
         missing = [value for value in self.values if not requirement.allows(value)]

@@ -86,7 +86,7 @@ class NodePoolNotFound(Blocker):
         return Wording(
             f"{named(self.pool)} has no instance types",
             [f"{self.node_class} {problem}. Karpenter reports that as a missing NodePool."],
-            f"fix {self.node_class}",
+            f"correct {self.node_class}",
         )
 
 

@@ -129,7 +129,7 @@ def _more_spot_options(options: ReplacementOptions, offered: int) -> Iterator[Ed
         for value, _ in gains.most_common():
             values.append(value)
             if offered + sum(map(gains.__getitem__, values)) >= SPOT_OPTIONS_NEEDED:
-                yield AllowValues(pool.name, key, tuple(values))
+                yield AllowValues(pool.name, key, tuple(values)).simplest_for(pool)
                 return
 
 
