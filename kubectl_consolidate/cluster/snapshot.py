@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import field
+from functools import cached_property
 
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.events import Event
 from kubectl_consolidate.cluster.leases import Lease
 from kubectl_consolidate.cluster.meta import Labels, Ref
 from kubectl_consolidate.cluster.nodes import Node, NodeClaim, NodeClass, NodeClassRef, NodeOverlay, NodePool
+from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.recording import Recording
 from kubectl_consolidate.cluster.settings import ControllerCounters, Settings
@@ -45,3 +47,10 @@ class Snapshot(Value):
     # Kinds whose read failed, each with the missing permission, such as "list poddisruptionbudgets.policy".
     unreadable: Mapping[str, str] = field(default_factory=dict)
     warnings: tuple[Caveat, ...] = ()
+
+    @cached_property
+    def pods_by_workload(self) -> Mapping[Ref, list[Pod]]:
+        grouped: dict[Ref, list[Pod]] = {}
+        for pod in self.pods:
+            grouped.setdefault(workload_of(pod, self.workloads), []).append(pod)
+        return grouped

@@ -8,6 +8,7 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.edits.reverters import Reverter
+from kubectl_consolidate.edits.risks import Risk
 from kubectl_consolidate.findings.base import Finding
 from kubectl_consolidate.value import Value
 
@@ -19,7 +20,7 @@ class Description(Value):
 
     summary: str
     field: str
-    risk: str
+    risk: Risk
     arguments: tuple[str, ...] = ()  # of kubectl; empty if no command can make the edit
 
 
@@ -44,10 +45,8 @@ class Edit(Value):
     kind: ClassVar[str]
     # The findings for which `for_blocker` is asked.
     lifts: ClassVar[tuple[type[Finding], ...]] = ()
-    # Of the edits that lift one finding, the lowest rank is offered first.
+    # Of the edits that lift one finding and are equally safe, the lowest rank is offered first.
     rank: ClassVar[int] = 0
-    # Whether the risk is shown without `-o wide`, because the edit cannot be undone or reaches beyond the node.
-    always_show_risk: ClassVar[bool] = False
     # Whether it can change which nodes churn keeps from being consolidated.
     affects_churn: ClassVar[bool] = False
     # Whether `why` also counts the other nodes that it frees.

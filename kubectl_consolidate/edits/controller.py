@@ -8,6 +8,7 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.edits.base import Description, Edit
 from kubectl_consolidate.edits.commands import command_on
 from kubectl_consolidate.edits.reverters import Reverter, manager_of
+from kubectl_consolidate.edits.risks import Risk, RiskLevel
 from kubectl_consolidate.findings.units import percent
 
 # Stands for the controller's Deployment, whatever that is called in a cluster.
@@ -16,8 +17,6 @@ _CONTROLLER = Ref("Deployment", "", "karpenter")
 
 class ControllerEdit(Edit):
     """The base of edits of one setting."""
-
-    always_show_risk = True
 
     @property
     def target(self) -> Ref:
@@ -53,7 +52,7 @@ class EnableFeatureGate(ControllerEdit):
             "FEATURE_GATES",
             ",".join(f"{name}={str(on).lower()}" for name, on in gates.items()),
             summary=f"turn on the {self.gate} feature gate",
-            risk="Cluster-wide: spot nodes are replaced more often.",
+            risk=Risk(RiskLevel.RESTARTS, "Cluster-wide: spot nodes are replaced more often."),
         )
 
 
@@ -68,7 +67,8 @@ class LowerVmOverhead(ControllerEdit):
 
     def describe(self, snapshot: Snapshot) -> Description:
         name, value = "VM_MEMORY_OVERHEAD_PERCENT", f"{self.fraction:g}"
-        risk = f"Cluster-wide; the worst loss on your running nodes is {percent(self.worst_loss, 1)}."
+        worst = percent(self.worst_loss, 1)
+        risk = Risk(RiskLevel.RESTARTS, f"Cluster-wide; the worst loss on your running nodes is {worst}.")
         return _setting(snapshot.settings, name, value, summary=f"set {name} to {value}", risk=risk)
 
 
@@ -85,11 +85,11 @@ class IgnorePreferences(ControllerEdit):
             "PREFERENCE_POLICY",
             "Ignore",
             summary="ignore preferences with PREFERENCE_POLICY=Ignore",
-            risk="Cluster-wide: no node is launched or kept for any pod's preferences.",
+            risk=Risk(RiskLevel.AVAILABILITY, "Cluster-wide: no node is launched or kept for any pod's preferences."),
         )
 
 
-def _setting(settings: Settings, name: str, value: str, *, summary: str, risk: str) -> Description:
+def _setting(settings: Settings, name: str, value: str, *, summary: str, risk: Risk) -> Description:
     deployment = settings.deployment
     if deployment is None:
         return Description(summary, f"env {name}", risk)

@@ -8,10 +8,12 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.edits.base import BlockedNode, Description, Edit
 from kubectl_consolidate.edits.commands import command_on
+from kubectl_consolidate.edits.risks import Risk, RiskLevel
 from kubectl_consolidate.findings.lifecycle import NoNode, NotInitialized
 from kubectl_consolidate.findings.node_blockers import NodeDoNotDisrupt
 from kubectl_consolidate.findings.outranking import ClusterNotSynced
 from kubectl_consolidate.findings.phrases import named
+from kubectl_consolidate.findings.units import plural
 
 
 class NodeEdit(Edit):
@@ -46,7 +48,7 @@ class RemoveNodeDoNotDisrupt(NodeEdit):
         return Description(
             summary=f"remove annotation {DO_NOT_DISRUPT} from {named(self.node)}",
             field="metadata.annotations",
-            risk="Whoever set it may still need the node.",
+            risk=Risk(RiskLevel.AVAILABILITY, "Whoever set it may still need the node."),
             arguments=command_on(self.node, "annotate", f"{DO_NOT_DISRUPT}-"),
         )
 
@@ -63,7 +65,7 @@ class ExcludeNode(NodeEdit):
         return Description(
             summary=f"take {named(self.node)} out of the multi-node search with {DO_NOT_DISRUPT}",
             field="metadata.annotations",
-            risk="It also holds back drift: remove it once the others have merged.",
+            risk=Risk(RiskLevel.NONE, "It also holds back drift: remove it once the others have merged."),
             arguments=command_on(self.node, "annotate", f"{DO_NOT_DISRUPT}=true"),
         )
 
@@ -71,7 +73,6 @@ class ExcludeNode(NodeEdit):
 class DeleteNodeClaim(Edit):
     kind = "claim-delete"
     lifts = (NoNode, NotInitialized, ClusterNotSynced)
-    always_show_risk = True
 
     claim: str
 
@@ -102,6 +103,16 @@ class DeleteNodeClaim(Edit):
         return Description(
             summary=f"delete {named(self.target)}",
             field="",
-            risk="If the cause remains, the next NodeClaim sticks the same way.",
+            risk=self._risk(snapshot),
             arguments=command_on(self.target, "delete"),
         )
+
+    def _risk(self, snapshot: Snapshot) -> Risk:
+        provider_ids = {claim.provider_id for claim in snapshot.claims if claim.name == self.claim} - {""}
+        nodes = {node.name for node in snapshot.nodes if node.provider_id in provider_ids}
+        count = sum(pod.node_name in nodes and pod.reschedulable for pod in snapshot.pods) if nodes else 0
+        again = Risk(RiskLevel.NONE, "If the cause remains, the next NodeClaim sticks the same way.")
+        if not count:
+            return again
+        evicted = f"Its node is drained under {plural(count, 'pod')}, with no replacement ready."
+        return Risk(RiskLevel.OUTAGE, evicted).along_with(again)

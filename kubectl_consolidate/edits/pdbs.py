@@ -9,6 +9,7 @@ from kubectl_consolidate.cluster.workloads import Pdb
 from kubectl_consolidate.edits.base import BlockedNode, Description, Edit
 from kubectl_consolidate.edits.commands import in_namespace_of, patch_command, resource_name, set_field_command
 from kubectl_consolidate.edits.reverters import Reverter, manager_of
+from kubectl_consolidate.edits.risks import JOB_KINDS, Risk, RiskLevel, eviction_risk, ready_count
 from kubectl_consolidate.findings.node_blockers import MultiplePDBs, PDBBlocks
 from kubectl_consolidate.findings.phrases import listed
 
@@ -58,7 +59,7 @@ class AllowUnhealthyEvictions(PdbEdit):
         return Description(
             summary=f"set unhealthyPodEvictionPolicy: AlwaysAllow on PDB {self.pdb.path}",
             field=field,
-            risk="Pods that are not ready can be evicted while they start.",
+            risk=Risk(RiskLevel.RESTARTS, "Pods that are not ready can be evicted, even while they start."),
             arguments=set_field_command(self.pdb, field, "AlwaysAllow"),
         )
 
@@ -71,6 +72,7 @@ class SetMaxUnavailable(PdbEdit):
     rank = 2
 
     max_unavailable: int
+    workloads: tuple[Ref, ...] = ()  # whose pods the PDB selects
 
     @classmethod
     def for_blocker(cls, blocked: BlockedNode) -> Self | None:
@@ -80,7 +82,10 @@ class SetMaxUnavailable(PdbEdit):
         # The PDB's status can lag behind its pods, either way.
         available = min(finding.diagnosis.healthy_pods, finding.diagnosis.ready_pods)
         unavailable = max(finding.diagnosis.expected_pods - available, 0)
-        return cls(finding.pdb, unavailable + 1)
+        # Kubernetes allows no eviction while no pod is healthy, whatever the PDB says.
+        if not finding.diagnosis.ready_pods:
+            return None
+        return cls(finding.pdb, unavailable + 1, tuple(finding.diagnosis.workloads))
 
     def edited(self, pdb: Pdb) -> Pdb:
         return replace(pdb, min_available=None, max_unavailable=str(self.max_unavailable), allowed=1)
@@ -89,15 +94,21 @@ class SetMaxUnavailable(PdbEdit):
         return Description(
             summary=f"set maxUnavailable: {self.max_unavailable} on PDB {self.pdb.path}",
             field="spec.maxUnavailable",
-            risk="A drain takes one more replica down; for a lone one, an outage.",
+            risk=self._risk(snapshot),
             arguments=patch_command(self.pdb, {"spec": {"minAvailable": None, "maxUnavailable": self.max_unavailable}}),
         )
+
+    def _risk(self, snapshot: Snapshot) -> Risk:
+        ready = {workload: ready_count(snapshot, workload) for workload in self.workloads}
+        for workload, count in ready.items():
+            if workload.kind in JOB_KINDS or (count == 1 and workload.kind != "DaemonSet"):
+                return eviction_risk(snapshot, workload)
+        return Risk(RiskLevel.AVAILABILITY, f"A drain takes 1 of its {sum(ready.values())} ready pods down.")
 
 
 class DeletePdbs(Edit):
     kind = "pdb-delete"
     lifts = (MultiplePDBs,)
-    always_show_risk = True
 
     pdbs: tuple[Ref, ...]  # all of one namespace
 
@@ -119,7 +130,7 @@ class DeletePdbs(Edit):
         return Description(
             summary=f"delete PDB {listed([ref.path for ref in self.pdbs])}, or narrow its selector",
             field="spec.selector",
-            risk="Pods that no other PDB selects lose their protection.",
+            risk=Risk(RiskLevel.AVAILABILITY, "Pods that no other PDB selects lose their protection."),
             arguments=in_namespace_of(self.target, "delete", *map(resource_name, self.pdbs)),
         )
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, replace
-from typing import Self
+from typing import Self, get_args
 
 from kubectl_consolidate.churn.forecast import Forecast
 from kubectl_consolidate.cluster.labels import NODE_POOL
@@ -15,6 +15,7 @@ from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.edits.base import BlockedNode, Description, Edit
 from kubectl_consolidate.edits.commands import exact_quantity, set_field_command
 from kubectl_consolidate.edits.reverters import Reverter, manager_of
+from kubectl_consolidate.edits.risks import Risk, RiskLevel
 from kubectl_consolidate.findings.informing import MarkFlaps
 from kubectl_consolidate.findings.outranking import LaunchRefused
 from kubectl_consolidate.findings.phrases import listed, named
@@ -62,7 +63,7 @@ class PoolEdit(Edit):
     def reverter(self, snapshot: Snapshot) -> Reverter | None:
         return manager_of(self.target, snapshot.pools[self.pool].managed_by)
 
-    def _setting(self, field: str, value: object, *, summary: str, risk: str) -> Description:
+    def _setting(self, field: str, value: object, *, summary: str, risk: Risk) -> Description:
         return Description(summary, field, risk, set_field_command(self.target, field, value))
 
 
@@ -95,7 +96,7 @@ class SetConsolidateAfter(PoolEdit):
             "spec.disruption.consolidateAfter",
             value,
             summary=f"set consolidateAfter: {value} on {named(self.target)}",
-            risk="Pods in the whole pool move more often.",
+            risk=Risk(RiskLevel.RESTARTS, "Pods in the whole pool move more often."),
         )
 
 
@@ -117,7 +118,7 @@ class SetPolicy(PoolEdit):
             "spec.disruption.consolidationPolicy",
             self.policy,
             summary=f"set consolidationPolicy: {self.policy} on {named(self.target)}",
-            risk="Running pods are evicted for any saving.",
+            risk=Risk(RiskLevel.RESTARTS, "Running pods are evicted for any saving."),
         )
 
 
@@ -134,7 +135,7 @@ class RaiseWeight(PoolEdit):
             "spec.weight",
             self.weight,
             summary=f"set weight: {self.weight} on {named(self.target)}, so that it is tried first",
-            risk="New pods go to this pool first as well.",
+            risk=Risk(RiskLevel.NONE, "New pods go to this pool first as well."),
         )
 
 
@@ -169,7 +170,7 @@ class RaiseLimits(PoolEdit):
             "spec.limits",
             limits,
             summary=f"raise the {listed(list(limits))} {noun} of {named(self.target)} to {amounts}",
-            risk="The pool can grow larger.",
+            risk=Risk(RiskLevel.NONE, "The pool can grow larger."),
         )
 
 
@@ -179,6 +180,7 @@ class RaiseBudgets(PoolEdit):
 
     positions: tuple[int, ...]  # in spec.disruption.budgets
     nodes: int
+    reason: budgets.Reason = "Underutilized"
 
     @classmethod
     def for_blocker(cls, blocked: BlockedNode) -> Self | None:
@@ -199,14 +201,21 @@ class RaiseBudgets(PoolEdit):
             for position, budget in enumerate(pool.budgets)
             if budget in binding and budgets.is_active(budget, engine.now)
         )
-        return cls(pool.name, tuple(positions), wanted)
+        return cls(pool.name, tuple(positions), wanted, reason)
 
     def edited(self, pool: NodePool) -> NodePool:
-        raised = (
-            self._raised(budget) if position in self.positions else budget
-            for position, budget in enumerate(pool.budgets)
-        )
-        return replace(pool, budgets=tuple(raised))
+        """A budget of 0 is split, so that opening it for consolidation does not open it for drift, or the reverse."""
+        opened: tuple[budgets.Reason, ...] = ("Drifted",) if self.reason == "Drifted" else ("Empty", "Underutilized")
+        edited = list(pool.budgets)
+        for position in self.positions:
+            budget = edited[position]
+            covered = [reason for reason in get_args(budgets.Reason) if budgets.covers(budget, reason)]
+            still_closed = tuple(reason for reason in covered if reason not in opened)
+            if _is_zero(budget) and still_closed:
+                edited.append(replace(budget, reasons=still_closed))
+                budget = replace(budget, reasons=tuple(reason for reason in covered if reason in opened))
+            edited[position] = self._raised(budget)
+        return replace(pool, budgets=tuple(edited))
 
     def _raised(self, budget: Budget) -> Budget:
         if budget.nodes.isdecimal() and int(budget.nodes) > self.nodes:
@@ -217,19 +226,27 @@ class RaiseBudgets(PoolEdit):
         pool = snapshot.pools[self.pool]
         before = [pool.budgets[position] for position in self.positions]
         values = listed([budget.nodes for budget in before])
-        if before[0].schedule:
-            risk = "Nodes are disrupted in hours that were protected."
-        else:
-            risk = "More nodes are disrupted at once."
         return self._setting(
             "spec.disruption.budgets",
             [_budget_json(budget) for budget in self.edited(pool).budgets],
             summary=f"raise the disruption budget of {named(self.target)} from {values} to {self.nodes}",
-            risk=risk,
+            risk=_risk_of_raising(before),
         )
 
     def sort_key(self, snapshot: Snapshot) -> tuple[str, Ref, str]:
         return self.kind, self.target, repr(self.edited(snapshot.pools[self.pool]).budgets)
+
+
+def _is_zero(budget: Budget) -> bool:
+    return budget.nodes in ("0", "0%")
+
+
+def _risk_of_raising(raised: list[Budget]) -> Risk:
+    if any(_is_zero(budget) and budget.schedule for budget in raised):
+        return Risk(RiskLevel.OUTAGE, "It lifts a freeze: nodes are drained in hours that were protected.")
+    if any(map(_is_zero, raised)):
+        return Risk(RiskLevel.AVAILABILITY, "Someone set it to 0, perhaps to keep these nodes from being drained.")
+    return Risk(RiskLevel.RESTARTS, "More nodes are disrupted at once.")
 
 
 def _budget_json(budget: Budget) -> dict[str, object]:

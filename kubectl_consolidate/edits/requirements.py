@@ -9,6 +9,7 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.edits.base import Description
 from kubectl_consolidate.edits.commands import patch_command
 from kubectl_consolidate.edits.pools import PoolEdit
+from kubectl_consolidate.edits.risks import Risk, RiskLevel
 from kubectl_consolidate.findings.phrases import listed, named
 
 _MOST_VALUES_LISTED = 6
@@ -39,7 +40,8 @@ class RequirementEdit(PoolEdit):
             for position in changed
         ]
         summary = f"in {named(self.target)}, {summary}"
-        return Description(summary, "spec.template.spec.requirements", risk, patch_command(self.target, patch))
+        field = "spec.template.spec.requirements"
+        return Description(summary, field, Risk(RiskLevel.NONE, risk), patch_command(self.target, patch))
 
     def sort_key(self, snapshot: Snapshot) -> tuple[str, Ref, str]:
         return self.kind, self.target, repr(self.edited(snapshot.pools[self.pool]).requirements)

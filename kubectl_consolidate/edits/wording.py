@@ -7,6 +7,7 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.reverters import Reverter
+from kubectl_consolidate.edits.risks import RiskLevel
 from kubectl_consolidate.value import Value
 
 
@@ -19,7 +20,7 @@ class FixWording(Value):
     field: str
     command: str
     risk: str
-    always_show_risk: bool
+    risk_level: RiskLevel
     reverter: Reverter | None
 
     @property
@@ -44,8 +45,8 @@ class FixWriter:
                 target=edit.target_in(self._snapshot),
                 field=description.field,
                 command=shlex.join(self._program + description.arguments) if description.arguments else "",
-                risk=description.risk,
-                always_show_risk=edit.always_show_risk,
+                risk=description.risk.text,
+                risk_level=description.risk.level,
                 reverter=edit.reverter(self._snapshot),
             )
         return self._worded[edit]

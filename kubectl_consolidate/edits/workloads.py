@@ -21,6 +21,7 @@ from kubectl_consolidate.edits.commands import (
     set_field_command,
 )
 from kubectl_consolidate.edits.reverters import RevertedByAutoscaler, Reverter, manager_of
+from kubectl_consolidate.edits.risks import Risk, RiskLevel, eviction_risk, rollout_risk, running_pods
 from kubectl_consolidate.findings.informing import MarkFlaps
 from kubectl_consolidate.findings.node_blockers import PDBBlocks, PodDoNotDisrupt
 from kubectl_consolidate.findings.phrases import listed, named
@@ -35,7 +36,6 @@ _PREFERENCE_NAMES = {
     "topologySpreadConstraints": "ScheduleAnyway spread",
 }
 _KINDS_THAT_ROLL_OUT = ("Deployment", "StatefulSet", "DaemonSet")
-_RESTARTS = "Its pods restart."
 
 
 class WorkloadEdit(Edit):
@@ -100,7 +100,7 @@ class AddReplica(WorkloadEdit):
         return Description(
             summary=f"set replicas: {self.replicas} on {named(self.workload)}",
             field="spec.replicas",
-            risk="The extra replica needs room.",
+            risk=Risk(RiskLevel.NONE, "It must be able to run one more replica side by side."),
             arguments=command_on(self.workload, "scale", f"--replicas={self.replicas}"),
         )
 
@@ -125,16 +125,15 @@ class RemovePodDoNotDisrupt(WorkloadEdit):
     def describe(self, snapshot: Snapshot) -> Description:
         target = self.workload
         summary = f"remove annotation {DO_NOT_DISRUPT} from {named(target)}"
-        risk = "Its pods can be evicted in mid-work."
+        risk = eviction_risk(snapshot, target)
         workload = snapshot.workloads.get(target)
         if workload and workload.template_do_not_disrupt and target.kind in _KINDS_THAT_ROLL_OUT:
             field = "spec.template.metadata.annotations"
             arguments = set_field_command(target, field, {DO_NOT_DISRUPT: None})
-            return Description(summary, field, f"{risk} {_RESTARTS}", arguments)
-        annotated = [pod for pod in snapshot.pods if pod.do_not_disrupt is not None]
-        names = [resource_name(pod.ref) for pod in annotated if pod.active and self._owns(pod, snapshot)]
+            return Description(summary, field, risk.along_with(rollout_risk(snapshot, target)), arguments)
+        names = [resource_name(pod.ref) for pod in running_pods(snapshot, target) if pod.do_not_disrupt is not None]
         if target.kind != "Pod":
-            risk += " New pods may have it again."
+            risk = risk.along_with(Risk(RiskLevel.NONE, "New pods may have it again."))
         arguments = in_namespace_of(target, "annotate", *names, f"{DO_NOT_DISRUPT}-")
         return Description(summary, "metadata.annotations", risk, arguments)
 
@@ -162,10 +161,11 @@ class LowerRequest(WorkloadEdit):
 
     def describe(self, snapshot: Snapshot) -> Description:
         before, after = exact_quantity(self.resource, self.before), exact_quantity(self.resource, self.after)
+        rollout = rollout_risk(snapshot, self.workload)
         return Description(
             summary=f"lower the {self.resource} request of {named(self.workload)} from {before} to {after}",
             field=f"spec.template.spec.containers[{self.container}].resources.requests.{self.resource}",
-            risk=f"Check its real usage first. {_RESTARTS}",
+            risk=Risk(RiskLevel.RESTARTS, "Check its real usage first.").along_with(rollout),
             arguments=command_on(
                 self.workload, "set resources", "-c", self.container, f"--requests={self.resource}={after}"
             ),
@@ -199,7 +199,7 @@ class RunElsewhere(WorkloadEdit):
         return Description(
             summary=f"run {named(self.workload)} elsewhere, with a nodeSelector",
             field=f"{template}.spec.nodeSelector",
-            risk="It needs room there (not priced here) and resets those timers.",
+            risk=Risk(RiskLevel.RESTARTS, "It needs room there (not priced here) and resets those timers."),
         )
 
 
@@ -214,10 +214,11 @@ class DropPreferences(WorkloadEdit):
         paths = list(_preference_paths(workload.template)) if workload and workload.template else []
         names = [name for field, name in _PREFERENCE_NAMES.items() if any(field in path for path in paths)]
         patch = [{"op": "remove", "path": f"/spec/template/spec/{path}"} for path in paths]
+        crowded = Risk(RiskLevel.AVAILABILITY, "Its replicas may share one node or zone.")
         return Description(
             summary=f"drop the {listed(names) or 'scheduling preferences'} of {named(self.workload)}",
             field="spec.template.spec",
-            risk=f"Its replicas may share one node or zone. {_RESTARTS}",
+            risk=crowded.along_with(rollout_risk(snapshot, self.workload)),
             arguments=patch_command(self.workload, patch) if patch else (),
         )
 

@@ -10,6 +10,7 @@ def fix_json(wording: FixWording) -> dict[str, str]:
         "kind": wording.kind,
         "object": str(wording.target),
         "field": wording.field,
+        "riskLevel": wording.risk_level.word,
         "risk": wording.risk,
         "warning": wording.warning,
     }

@@ -86,7 +86,7 @@ def test_edits_of_one_pool_add_up():
     more = requirements.AllowValues("default", TYPE, ("e",))
     pool = applied(SNAPSHOT, *EDITS, more).pools["default"]
     assert pool.requirements == (Expression(TYPE, "In", ("a", "b", "c", "d", "e"), 2), Expression(CPUS, "Gt", ("3",)))
-    assert pool.budgets == (Budget("3"), Budget("2"))
+    assert pool.budgets == (Budget("3", ("Empty", "Underutilized")), Budget("2"), Budget("0", ("Drifted",)))
     assert pool.limits == {"cpu": 4000, "memory": 2**30}
 
 

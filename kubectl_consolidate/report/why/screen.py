@@ -258,7 +258,7 @@ class NodeScreen:
             )
             if not commands or (position and self._layout.terse):
                 wording = replace(wording, command="", field="")
-            show_fix_steps(screen, wording, _INDENT + 2, with_risk=screen.wide or wording.always_show_risk)
+            show_fix_steps(screen, wording, _INDENT + 2, with_risk=True)
             previous = result
 
     def _show_simulation(self, outcome: Outcome, cause: Cause) -> None:
