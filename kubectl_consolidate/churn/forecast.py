@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 from datetime import tzinfo
+from functools import cached_property
 from itertools import pairwise
 from typing import Literal
 
 from kubectl_consolidate.churn.attribution import DEDUPE_SECONDS
+from kubectl_consolidate.churn.sleep import LONGEST_SLEEP, longest_sleep, wakes_between
 from kubectl_consolidate.churn.traces import PodHistories, PodHistory
 from kubectl_consolidate.cluster.cron import Schedule, firings, parse_zoned_schedule
 from kubectl_consolidate.cluster.meta import Ref
@@ -18,7 +20,7 @@ from kubectl_consolidate.value import Value
 
 POLL_SECONDS = 10
 VALIDATION_SECONDS = 15
-# How long Consolidatable must stay set for Karpenter to be sure to see it, and still find it after validating.
+# How long Consolidatable must stay set for a Karpenter that is awake to see it, and still find it after validating.
 TIME_TO_ACT = POLL_SECONDS + VALIDATION_SECONDS
 
 _HOUR, _DAY = 3600, 86_400
@@ -35,7 +37,7 @@ class Forecast(Value):
 
     settles    no churn is known to recur, or the timer is 0s or Never, so that churn does not matter
     flaps      Consolidatable comes and goes, and stays long enough for Karpenter to act
-    too-short  Consolidatable comes and goes, but never stays for TIME_TO_ACT
+    too-short  Consolidatable comes and goes, but does not stay until Karpenter has woken and acted
     never      no gap between resets is as long as the timer
     """
 
@@ -46,6 +48,7 @@ class Forecast(Value):
     culprits: tuple[Ref, ...] = ()  # the workloads whose resets recur, worst first
     schedules: tuple[Workload, ...] = ()  # the CronJobs among them whose schedules were used
     next_chance_at: float | None = None  # by the schedules, when Consolidatable is next set for long enough
+    sleep: int = LONGEST_SLEEP  # for how long nothing in this cluster may wake Karpenter
 
     @property
     def recurring(self) -> bool:
@@ -65,10 +68,10 @@ class Forecast(Value):
 
     @property
     def workable_timer(self) -> float | None:
-        """The largest consolidateAfter that leaves time to act, in whole minutes from 5m up. 0 ignores churn."""
+        """The largest consolidateAfter that surely leaves time to act, in whole minutes from 5m. 0 ignores churn."""
         if self.longest_gap is None:
             return None
-        room = max(0, int(self.longest_gap) - TIME_TO_ACT)
+        room = max(0, int(self.longest_gap) - self.sleep - TIME_TO_ACT)
         return float(room - room % 60 if room >= 300 else room)
 
 
@@ -109,11 +112,17 @@ class Forecaster:
         if observed is not None and (longest is None or observed < longest):
             recurring = {reset.owner for reset in lasting if reset.owner and counts[reset.owner] > 1} or set(counts)
             culprits = sorted(recurring | set(reset_schedules), key=lambda ref: (-counts[ref], ref))
-            return Forecast(_outcome(observed, timer), timer, "observed", observed, tuple(culprits), schedules)
+            outcome = _outcome(observed, timer, self._sleep)
+            return Forecast(outcome, timer, "observed", observed, tuple(culprits), schedules, sleep=self._sleep)
         if longest is None:
             return Forecast("settles", timer)
-        chance = _next_chance(gaps, node.quiet_since or self._snapshot.now, timer, self._snapshot.now)
-        return Forecast(_outcome(longest, timer), timer, "schedule", longest, tuple(scheduled), schedules, chance)
+        chance = _next_chance(gaps, node.quiet_since or self._snapshot.now, timer, self._snapshot.now, self._sleep)
+        outcome = _outcome(longest, timer, self._sleep)
+        return Forecast(outcome, timer, "schedule", longest, tuple(scheduled), schedules, chance, self._sleep)
+
+    @cached_property
+    def _sleep(self) -> int:
+        return longest_sleep(self._snapshot, self._pod_histories.events)
 
     def _suspended(self, owner: Ref) -> bool:
         workload = self._snapshot.workloads.get(owner)
@@ -199,15 +208,21 @@ def _offsets(cron_job: Workload, pod_histories: Sequence[PodHistory]) -> tuple[i
     return 0, runtime, runtime + 1 + cron_job.ttl_after_finished
 
 
-def _outcome(longest_gap: float, timer: float) -> Outcome:
+def _leaves_time_to_act(marked_after: float, gap: float, sleep: int) -> bool:
+    """Whether Karpenter wakes early enough while the mark is set. Both times count from the reset."""
+    latest = gap - TIME_TO_ACT
+    return latest - marked_after >= sleep or wakes_between(marked_after, latest)
+
+
+def _outcome(longest_gap: float, timer: float, sleep: int) -> Outcome:
     if longest_gap <= timer:
         return "never"
-    return "too-short" if longest_gap - timer < TIME_TO_ACT else "flaps"
+    return "flaps" if _leaves_time_to_act(timer, longest_gap, sleep) else "too-short"
 
 
-def _next_chance(gaps: Sequence[Period], quiet_since: float, timer: float, now: float) -> float | None:
+def _next_chance(gaps: Sequence[Period], quiet_since: float, timer: float, now: float, sleep: int) -> float | None:
     for gap in gaps:
-        opens = (quiet_since if gap.start <= now else gap.start) + timer
-        if gap.end - max(opens, now) >= TIME_TO_ACT:
-            return opens
+        reset_at = quiet_since if gap.start <= now else gap.start
+        if _leaves_time_to_act(max(timer, now - reset_at), gap.end - reset_at, sleep):
+            return reset_at + timer
     return None

@@ -51,7 +51,7 @@ def test_an_hour_long_timer_and_a_cron_job_every_15_minutes(command):
     text = prose(ask(starved(), "a", command=command))
     assert "4 of 5 resets came from CronJob default/report (*/15 * * * *)" in text
     assert "The timer will never run out: it needs 1h of quiet, and the longest gap is 15m." in text
-    assert "The largest consolidateAfter that leaves time to act is 14m." in text
+    assert "The largest consolidateAfter that leaves Karpenter time to wake and act is 9m." in text
     assert "assumes that these pods keep landing on this node" in text
     assert "Evidence reaches back 1h." in text
     assert "$491/month" in text
@@ -60,14 +60,14 @@ def test_an_hour_long_timer_and_a_cron_job_every_15_minutes(command):
 def test_a_window_too_short_to_act_in_is_warned_of():
     text = prose(ask(starved("14m40s")))
     assert "The mark is set for at most 20s at a time" in text
-    assert "too short to act in reliably" in text
+    assert "the mark wakes nothing, and Karpenter can sleep for 5m" in text
 
 
 def test_a_mark_that_stays_long_enough_holds_nothing():
-    text = prose(ask(starved("10m")))
+    text = prose(ask(starved("9m")))
     assert text.startswith("Pod churn does not hold this node.")
-    assert "at most 5m at a time" in text
-    assert "The next such window opens in 8m." in text
+    assert "at most 6m at a time" in text
+    assert "The next such window opens in 7m." in text
 
 
 def test_the_strip_is_drawn_to_scale_in_80_columns_and_without_unicode():
@@ -97,7 +97,7 @@ def test_money_held_is_the_saving_and_not_the_price():
     assert others
     assert not any(row["nodesHeld"] for row in others)
     held, free = report["items"]
-    assert (held["held"], free["held"], held["forecast"]["largestConsolidateAfterSeconds"]) == (True, False, 840)
+    assert (held["held"], free["held"], held["forecast"]["largestConsolidateAfterSeconds"]) == (True, False, 540)
     assert free["consolidatable"]["lastResetBy"] == {
         "pod": "default/api-5d9f-x",
         "transition": "bound",

@@ -19,12 +19,28 @@ def steady(every, count, last=30):
 
 @pytest.mark.parametrize(
     ("timer", "outcome", "marked_for"),
-    [(HOUR, "never", 0), (900, "never", 0), (876, "too-short", 24), (875, "flaps", 25), (600, "flaps", 300)],
+    [(HOUR, "never", 0), (900, "never", 0), (875, "too-short", 25), (600, "too-short", 300), (590, "flaps", 310)],
 )
-def test_the_mark_must_outlast_the_poll_and_the_validation(timer, outcome, marked_for):
+def test_in_a_quiet_cluster_the_mark_must_last_until_karpenter_next_looks(timer, outcome, marked_for):
     found = forecast(timer, cron_node())
     assert (found.outcome, found.marked_for, found.longest_gap) == (outcome, marked_for, 15 * MINUTE)
-    assert (found.workable_timer, list(map(str, found.culprits))) == (14 * MINUTE, ["CronJob/default/report"])
+    assert (found.workable_timer, list(map(str, found.culprits))) == (9 * MINUTE, ["CronJob/default/report"])
+
+
+@pytest.mark.parametrize(("timer", "outcome"), [(856, "too-short"), (855, "flaps")])
+def test_pods_that_bind_on_other_nodes_keep_karpenter_awake(timer, outcome):
+    busy = [k.pod(f"web-{n}", "b", patch=bound(ago)) for n, ago in enumerate(range(10, 1900, 20))]
+    found = forecast(timer, cron_node(), busy)
+    assert (found.outcome, found.sleep, found.workable_timer) == (outcome, 20, 14 * MINUTE)
+
+
+def bound(seconds_ago):
+    return {"status": {"conditions": [k.condition("PodScheduled", since=k.ago(f"{seconds_ago}s"))]}}
+
+
+def test_no_window_between_runs_of_every_minute_is_a_fix_in_a_quiet_cluster():
+    found = forecast(35, cron_node("* * * * *"))
+    assert (found.outcome, found.workable_timer, found.next_chance_at) == ("too-short", 0, None)
 
 
 @pytest.mark.parametrize("timer", [0, None])
@@ -72,7 +88,7 @@ def test_nothing_is_forecast_without_a_pattern(cluster):
 
 def test_steady_churn_with_no_schedule_is_judged_by_its_gaps():
     found = forecast(10 * MINUTE, steady(every=240, count=12))
-    assert (found.outcome, found.basis, found.longest_gap, found.workable_timer) == ("never", "observed", 240, 215)
+    assert (found.outcome, found.basis, found.longest_gap, found.workable_timer) == ("never", "observed", 240, 0)
     assert list(map(str, found.culprits)) == ["Deployment/default/api"]
 
 

@@ -93,7 +93,7 @@ def test_two_changes_that_free_a_node_only_together_are_shown_as_a_pair():
 def test_fixes_can_be_grouped_by_namespace():
     text = said(s.cron_job_churn(), "plan", "--by-namespace")
     assert "For namespace default $491/month: run CronJob default/report elsewhere" in text
-    assert "For the cluster's operators $491/month: set consolidateAfter: 14m" in text
+    assert "For the cluster's operators $491/month: set consolidateAfter: 9m" in text
 
 
 def test_the_search_for_fixes_says_when_it_was_cut_short(monkeypatch):

@@ -131,7 +131,7 @@ def test_the_page_shows_cluster_text_as_text_and_loads_nothing():
 def test_the_page_has_costs_fixes_churn_and_fullness():
     text = Page(ask(s.cron_job_churn(), "plan", "-o", "html").out).text
     assert "After the plan$561/month1 node" in text
-    assert "$491set consolidateAfter: 14m on NodePool default" in text
+    assert "$491set consolidateAfter: 9m on NodePool default" in text
     assert "The timer will never run out: it needs 1h of quiet" in text
     assert "am6i.4xlarge$5611%0%stays: never Consolidatable long enough" in text
 

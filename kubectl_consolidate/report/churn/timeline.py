@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections import Counter
 from itertools import groupby
 
-from kubectl_consolidate.churn.forecast import POLL_SECONDS, TIME_TO_ACT, VALIDATION_SECONDS, Forecast
+from kubectl_consolidate.churn.forecast import TIME_TO_ACT, Forecast
 from kubectl_consolidate.churn.history import History
 from kubectl_consolidate.cluster.recording import Reset
 from kubectl_consolidate.findings.phrases import named
@@ -43,7 +43,7 @@ def show_recurring_churn_briefly(screen: Screen, history: History, forecast: For
     if forecast.outcome == "never":
         prediction = f"the timer will never run out: the longest gap is {duration(gap)}"
     else:
-        verdict = f"Karpenter needs {TIME_TO_ACT}s to act" if forecast.starves else "that is enough to act in"
+        verdict = _time_needed(forecast) if forecast.starves else "that is enough to act in"
         prediction = f"the mark ({MARKED}) lasts {duration(marked_for)} at most, the loop in Karpenter's log; {verdict}"
     reach = "" if history.evidence_since is None else f" in {duration(now - history.evidence_since)} of evidence"
     shares = f"{_describe_shares(history, forecast, 1)}{reach}. " if history.by_workload() else ""
@@ -150,10 +150,7 @@ def describe_forecast(forecast: Forecast, now: float) -> str:
             "which is the loop in Karpenter's log."
         )
     if forecast.outcome == "too-short":
-        prediction += (
-            f" That is too short to act in reliably: Karpenter needs up to {TIME_TO_ACT}s "
-            f"({POLL_SECONDS}s to poll, {VALIDATION_SECONDS}s to validate)."
-        )
+        prediction += f" That is too short: the mark wakes nothing, and {_time_needed(forecast)}."
     if forecast.starves:
         return f"{prediction} {_describe_workable(forecast.workable_timer or 0)}"
     chance = forecast.next_chance_at
@@ -168,10 +165,14 @@ def describe_evidence(history: History, now: float) -> str:
     return f"Evidence covers the node's whole {reach}." if history.whole_life else f"Evidence reaches back {reach}."
 
 
+def _time_needed(forecast: Forecast) -> str:
+    return f"Karpenter can sleep for {duration(forecast.sleep)} here and needs {TIME_TO_ACT}s to act"
+
+
 def _describe_workable(timer: float) -> str:
     if not timer:
-        return "Only consolidateAfter: 0s, which ignores pod changes, would leave time to act."
-    return f"The largest consolidateAfter that leaves time to act is {go_duration(timer)}."
+        return "Karpenter sleeps between passes, so only 0s, which ignores pod changes, is sure to work."
+    return f"The largest consolidateAfter that leaves Karpenter time to wake and act is {go_duration(timer)}."
 
 
 def _window(history: History, now: float) -> float:
