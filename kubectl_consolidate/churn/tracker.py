@@ -1,5 +1,6 @@
 """Credits each reset to a pod while watching, where the order of arrival tells more than timestamps can."""
 
+import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -117,6 +118,14 @@ class Tracker:
             listed.add(claim.name)
             self.claim_changed(claim, received_at)
         self._claims = {name: claim for name, claim in self._claims.items() if name in listed}
+
+    @property
+    def unsettled_since(self) -> float:
+        """When the oldest change that `settled` has not yielded yet was made, or arrived if that was earlier."""
+        if not self._pending:
+            return math.inf
+        oldest = self._pending[0]
+        return min(oldest.received_at, oldest.claim.last_pod_event_at or math.inf)
 
     def settled(self, now: float) -> Iterator[WatchEvent]:
         """Yield the changes whose cause is settled by now, in the order in which they happened."""

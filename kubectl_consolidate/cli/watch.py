@@ -42,16 +42,22 @@ def watch_churn(options: Options, names: Sequence[str], pools: Sequence[str], re
         counts = ResetCounts()
         stack.enter_context(_stopping_on_signals(watch.stop))
         tell(f"Watching {api.context}. Press Ctrl-C to stop and see a summary.")
+        failure = None
         for entry in watch.follow():
-            if isinstance(entry, Notice):
-                (tell if entry.what == "resumed" else warn)(_NOTICES[entry.what].format(entry.detail))
-                continue
             # Every node is recorded, since a recording vouches that it missed nothing.
-            if recorder:
+            if recorder and not isinstance(entry, Notice):
                 recorder.write(entry)
-            if isinstance(entry, WatchEvent) and shown(entry):
-                counts.add(entry)
-                _print(entry, screen, options.output)
+            try:
+                if isinstance(entry, Notice):
+                    (tell if entry.what == "resumed" else warn)(_NOTICES[entry.what].format(entry.detail))
+                elif isinstance(entry, WatchEvent) and shown(entry):
+                    counts.add(entry)
+                    _print(entry, screen, options.output)
+            except OSError as error:  # The pipe or terminal is gone, but what has arrived must still be recorded.
+                failure = error
+                watch.stop()
+    if failure:
+        raise failure
     if options.output.format != "json":
         show_summary(screen, counts, time.time() - watch.started_at)
         screen.flush()
@@ -92,7 +98,10 @@ def _print(event: WatchEvent, screen: Screen, output: OutputOptions) -> None:
 @contextmanager
 def _stopping_on_signals(stop: Callable[[], None]) -> Iterator[None]:
     """Ctrl-C is the normal way to end, and must not cut a line of the recording short."""
-    previous = {number: signal.signal(number, lambda *_: stop()) for number in (signal.SIGINT, signal.SIGTERM)}
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if hasattr(signal, "SIGHUP"):  # nohup ignores it, so that the watch outlasts the terminal
+        numbers += [each for each in (signal.SIGHUP, signal.SIGQUIT) if signal.getsignal(each) != signal.SIG_IGN]
+    previous = {number: signal.signal(number, lambda *_: stop()) for number in numbers}
     try:
         yield
     finally:

@@ -16,6 +16,13 @@ class ConnectionFlags(Value):
     certificate_authority: str | None = None
     insecure_skip_tls_verify: bool = False
     request_timeout: str | None = None
+    as_uid: str | None = None
+    client_certificate: str | None = None
+    client_key: str | None = None
+    tls_server_name: str | None = None
+    username: str | None = None
+    password: str | None = None
+    disable_compression: bool = False
 
     def timeout_seconds(self) -> float | None:
         """Returns --request-timeout, where 0 means no limit, or None if it was not given."""

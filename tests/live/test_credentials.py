@@ -32,10 +32,11 @@ def counting_plugin(folder):
     )
 
 
-def test_a_failed_plugin_stops_the_run_with_its_own_words(server, read):
+def test_a_failed_plugin_stops_the_run_with_its_own_words(server, read, capfd):
     failing = plugin("import sys; sys.exit('The SSO session\\nhas expired')")
-    with pytest.raises(ConsolidateError, match=r"credential plugin .* failed: The SSO session has expired$"):
+    with pytest.raises(ConsolidateError, match=r"credential plugin .* failed with exit status 1$"):
         read(kubeconfig=server.kubeconfig(exec=failing))
+    assert "The SSO session\nhas expired" in capfd.readouterr().err
     assert server.requests == []
 
 
@@ -156,19 +157,3 @@ def test_an_unknown_authority_is_refused_unless_the_flag_says_otherwise(server, 
     assert read(**flags, certificate_authority=str(server.certificate)).snapshot.nodes
     assert read(**flags, insecure_skip_tls_verify=True).snapshot.nodes
     assert not [warning for warning in recwarn if "Unverified" in str(warning.message)]
-
-
-@pytest.mark.parametrize(
-    ("cluster", "proxy"),
-    [
-        ({"server": "https://api.example"}, "http://127.0.0.1:1"),
-        ({"server": "https://api.example", "proxy-url": "http://127.0.0.1:2"}, "http://127.0.0.1:2"),
-        ({"server": "https://api.internal.example"}, None),
-        ({"server": "https://192.0.2.7"}, None),
-        ({"server": "https://127.0.0.1:6443"}, None),
-    ],
-)
-def test_the_proxy_is_chosen_as_kubectl_would(monkeypatch, cluster, proxy):
-    monkeypatch.setenv("HTTPS_PROXY", "http://127.0.0.1:1")
-    monkeypatch.setenv("NO_PROXY", ".internal.example,192.0.2.0/24")
-    assert sign_in(Target("", cluster, {})).configuration.proxy == proxy

@@ -121,8 +121,8 @@ def test_an_expired_list_starts_over_and_forgets_what_has_gone_since(server, rea
 @pytest.mark.parametrize(
     ("faults", "message"),
     [
-        ([succeed, *[status(500, "etcd is down")] * 9], "answered 500 to /api/v1/pods: etcd is down"),
-        ([succeed, *[cut] * 9], "broke while reading /api/v1/pods"),
+        ([succeed, *[status(500, "etcd is down")] * 11], "answered 500 to /api/v1/pods: etcd is down"),
+        ([succeed, *[cut] * 11], "broke while reading /api/v1/pods"),
         ([succeed, status(410)] * 9, "the list of pods expired 3 times"),
         ([succeed, status(403)], 'in context "test" you lack permission to list pods$'),
         ([status(404)], "answered 404"),
@@ -169,7 +169,7 @@ def test_of_a_flood_of_events_only_karpenters_are_read(server, read, monkeypatch
 
 def test_events_that_cannot_be_listed_are_done_without(server, read):
     server.objects += [o.event("Node/a", f"Reason{number}") for number in range(3)]
-    server.faults["events"] = [succeed, *[status(504, "timeout")] * 9]
+    server.faults["events"] = [succeed, *[status(504, "timeout")] * 11]
     snapshot = read().snapshot
     assert (snapshot.events, list(snapshot.unreadable)) == ((), ["Event"])
     assert any(warning.text.startswith("Not checked: Event, because") for warning in snapshot.warnings)

@@ -1,40 +1,45 @@
 """Requests to the API server, as raw JSON: get, paged list and watch."""
 
 import json
+import math
+import socket
 import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
 
 import urllib3
-from kubernetes.client.rest import RESTClientObject
 
 from kubectl_consolidate import __version__
-from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.sources.connection import ConnectionFlags
 from kubectl_consolidate.sources.live import failures
-from kubectl_consolidate.sources.live.credentials import Credentials, sign_in
-from kubectl_consolidate.sources.live.failures import ApiError, Expired, Forbidden, Unavailable
+from kubectl_consolidate.sources.live.credentials import Credentials, Login
+from kubectl_consolidate.sources.live.failures import ApiError, Expired, Forbidden, TimedOut, Unavailable, Unreachable
+from kubectl_consolidate.sources.live.jobs import within
 from kubectl_consolidate.sources.live.kubeconfig import Target, choose_target
 from kubectl_consolidate.sources.live.resources import Resource
+from kubectl_consolidate.sources.live.route import MAX_PARALLEL as MAX_PARALLEL
+from kubectl_consolidate.sources.live.route import open_socket
 from kubectl_consolidate.value import Value
 
+T = TypeVar("T")
 Raw = dict[str, Any]
 Query = Mapping[str, str | int]
 
 PAGE_SIZE = 500
-MAX_PARALLEL = 4
 CONNECT_TIMEOUT = 10.0
 READ_TIMEOUT = 70.0  # just over the API server's own limit for one request
-RETRY_PAUSES = (0.2, 0.5, 1.0, 2.0, 4.0)
+RETRY_PAUSES = (0.2, 0.5, *[1.0] * 8)  # ten retries, as in kubectl
 RETRY_SECONDS = 90.0  # room for one more try after a timeout
 MAX_RETRY_AFTER = 30.0
 MAX_LIST_ATTEMPTS = 3
 WATCH_SECONDS = 300
 
+_REDIRECTS_ONLY = urllib3.Retry(None, connect=0, read=0, other=0, redirect=10, respect_retry_after_header=False)
 _JSON = "application/json"
 _METADATA_ONLY = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{_JSON}"
 
@@ -68,32 +73,36 @@ class Api:
     def __init__(self, target: Target, *, timeout: float | None = None, patient: bool = True) -> None:
         self.server: str = target.cluster["server"].rstrip("/")
         self.context = target.context or self.server
-        self._target = target
         self._patient = patient
+        self._request_timeout = timeout
         self._read_timeout = READ_TIMEOUT if timeout is None else timeout or None
+        self._encoding = "identity" if target.cluster.get("disable-compression") else "gzip"
         self._closed = threading.Event()
-        self._renewal = threading.Lock()
         self._reached = False
-        self._accepted: Credentials | None = None
-        self._sign_in()
+        self._login = Login(target, interactive=patient)
+        if target.cluster.get("insecure-skip-tls-verify"):
+            warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
+
+    @property
+    def credentials(self) -> Credentials:
+        return self._login.current()
 
     def close(self) -> None:
         """Ends the retries of every thread."""
         self._closed.set()
-        self._pool.clear()
+        self._login.latest.pool.clear()
 
     def get(self, path: str, query: Query | None = None, *, accept: str = _JSON) -> Raw:
-        deadline = time.monotonic() + RETRY_SECONDS
-        pauses = RETRY_PAUSES if self._patient else ()
-        for pause in pauses:
-            try:
-                return self._get_once(path, query, accept)
-            except Unavailable as error:
-                # A server that never answered is down or misnamed, and the user should hear so at once.
-                hopeless = not self._reached or time.monotonic() > deadline
-                if hopeless or self._closed.wait(min(error.retry_after or pause, MAX_RETRY_AFTER)):
-                    raise
-        return self._get_once(path, query, accept)
+        return self.in_time(path, partial(self._get_with_retries, path, query, accept))
+
+    def in_time(self, path: str, request: Callable[[], T]) -> T:
+        """Makes --request-timeout the deadline of a whole request: connecting, retrying and reading."""
+        if not self._request_timeout:
+            return request()
+        try:
+            return within(self._request_timeout, request)
+        except TimeoutError:
+            raise failures.too_slow(server=self.server, path=path) from None
 
     def get_object(self, resource: Resource, namespace: str, name: str) -> Raw:
         with self._needing(resource.permission("get")):
@@ -114,14 +123,12 @@ class Api:
                     raise ApiError(f"the list of {resource.plural} expired {attempts} times before its end") from None
                 token, attempts = "", attempts + 1
                 continue
-            if "items" not in body:
-                raise ApiError(f"the answer of {self.server} to {path} is not a list")
-            items, metadata = body["items"] or [], body.get("metadata", {})
+            items, metadata = self._unpack(body, path)
             for item in items:
                 item["kind"], item["apiVersion"] = resource.kind, resource.api_version
-            version, remaining = metadata.get("resourceVersion", ""), metadata.get("remainingItemCount", 0)
+            version, remaining = metadata.get("resourceVersion") or "", metadata.get("remainingItemCount") or 0
             yield Page(items, version, remaining, starts_over=attempts > 1 and not token)
-            token = metadata.get("continue")
+            token = metadata.get("continue") or ""
             if not token:
                 return
 
@@ -160,9 +167,11 @@ class Api:
         }
         silence = seconds + CONNECT_TIMEOUT
         with self._needing(resource.permission("watch")), self.open(path, query, timeout=silence) as response:
-            for line in response:
+            for line in _lines_as_they_come(response):
                 event = self._decode(line, path)
-                raw = event["object"]
+                raw = event.get("object")
+                if "type" not in event or not isinstance(raw, dict):
+                    raise ApiError(f"the answer of {self.server} to {path} is not a watch")
                 if event["type"] == "ERROR":
                     raise failures.refusal(raw.get("code", 500), raw.get("message", ""), server=self.server, path=path)
                 yield RawWatchEvent(event["type"], raw)
@@ -171,21 +180,25 @@ class Api:
     def open(
         self, path: str, query: Query | None = None, *, accept: str = _JSON, timeout: float | None = None
     ) -> Iterator[urllib3.BaseHTTPResponse]:
-        """One GET with no retry. The body is unread, and yields lines when iterated."""
+        """One GET with no retry. The body is unread, and yields lines when iterated. `timeout` limits silence."""
         parameters = urlencode({key: value for key, value in (query or {}).items() if value != ""})
         url = f"{self.server}{path}{'?' if parameters else ''}{parameters}"
         try:
-            response = self._send(url, accept, timeout or self._read_timeout)
+            response = self._send_renewing(url, accept, timeout or self._read_timeout)
             try:
                 if response.status != 200:
-                    message, wait = failures.status_message(response.read(65536)), response.headers.get("Retry-After")
-                    raise failures.refusal(
-                        response.status, message, server=self.server, path=path, retry_after=wait or ""
-                    )
+                    raise failures.of_response(response, server=self.server, path=path)
                 yield response
             finally:
                 # A body read to its end has already handed its connection back to the pool.
                 response.close()
+        except urllib3.exceptions.HTTPError as error:
+            raise failures.broken_connection(error, server=self.server, path=path) from None
+
+    def open_socket(self, path: str, timeout: float) -> socket.socket:
+        """A connection to the server, by the same route as every request, for a protocol other than HTTP."""
+        try:
+            return open_socket(self.credentials.pool, self.server, timeout)
         except urllib3.exceptions.HTTPError as error:
             raise failures.broken_connection(error, server=self.server, path=path) from None
 
@@ -197,6 +210,20 @@ class Api:
             error = Forbidden(f'in context "{self.context}" you lack permission to {permission}')
             error.permission = permission
             raise error from None
+
+    def _get_with_retries(self, path: str, query: Query | None, accept: str) -> Raw:
+        deadline = time.monotonic() + min(RETRY_SECONDS, self._request_timeout or math.inf)
+        pauses = RETRY_PAUSES if self._patient else ()
+        for usual_pause in pauses:
+            try:
+                return self._get_once(path, query, accept)
+            except Unavailable as error:
+                pause = min(error.retry_after or usual_pause, MAX_RETRY_AFTER)
+                # A server that never answered is down or misnamed, and the user should hear so at once.
+                hopeless = isinstance(error, Unreachable | TimedOut) and not self._reached
+                if hopeless or time.monotonic() + pause > deadline or self._closed.wait(pause):
+                    raise
+        return self._get_once(path, query, accept)
 
     def _get_once(self, path: str, query: Query | None, accept: str) -> Raw:
         with self.open(path, query, accept=accept) as response:
@@ -211,42 +238,50 @@ class Api:
             raise Unavailable(f"the answer of the API server at {self.server} to {path} was cut short") from None
         return document
 
-    def _send(self, url: str, accept: str, timeout: float | None) -> urllib3.BaseHTTPResponse:
+    def _unpack(self, body: Raw, path: str) -> tuple[list[Raw], Raw]:
+        """Returns the items and metadata of a list. Go writes null for what is empty."""
+        items, metadata = body.get("items", False), body.get("metadata") or {}
+        if isinstance(items, list | None) and isinstance(metadata, dict):
+            items = [item for item in items or () if item is not None]
+            if all(isinstance(item, dict) for item in items):
+                return items, metadata
+        raise ApiError(f"the answer of {self.server} to {path} is not a list")
+
+    def _send_renewing(self, url: str, accept: str, timeout: float | None) -> urllib3.BaseHTTPResponse:
+        """Credentials that are refused, by a 401 or in the TLS handshake, are renewed and tried once more."""
         credentials = self.credentials
+        try:
+            response = self._send(credentials, url, accept, timeout)
+        except urllib3.exceptions.HTTPError as error:
+            if not (credentials.certificate and failures.is_tls_failure(error) and self._login.renew(credentials)):
+                raise
+        else:
+            if response.status != 401 or not self._login.renew(credentials):
+                return response
+            response.close()
+        return self._send(self._login.latest, url, accept, timeout)
+
+    def _send(self, credentials: Credentials, url: str, accept: str, timeout: float | None) -> urllib3.BaseHTTPResponse:
         # http.client writes Latin-1, and the server reads a user's name as UTF-8.
         headers = urllib3.HTTPHeaderDict(
             [(name, text.encode().decode("latin-1")) for name, text in credentials.headers]
         )
         headers.update(
-            {"Accept": accept, "Accept-Encoding": "gzip", "User-Agent": f"kubectl-consolidate/{__version__}"}
+            {"Accept": accept, "Accept-Encoding": self._encoding, "User-Agent": f"kubectl-consolidate/{__version__}"}
         )
         limits = urllib3.Timeout(connect=min(CONNECT_TIMEOUT, timeout or CONNECT_TIMEOUT), read=timeout)
-        response = self._pool.request(
-            "GET", url, headers=headers, timeout=limits, retries=False, redirect=False, preload_content=False
+        response = credentials.pool.request(
+            "GET", url, headers=headers, timeout=limits, retries=_REDIRECTS_ONLY, preload_content=False
         )
         self._reached = True
-        if response.status != 401:
-            self._accepted = credentials
-        elif self._renewed_since(credentials):
-            response.close()
-            return self._send(url, accept, timeout)
         return response
 
-    def _renewed_since(self, refused: Credentials) -> bool:
-        """Credentials that once worked have run out, as they do in a long watch."""
-        with self._renewal:
-            if self.credentials is refused and self._accepted is refused:
-                self._sign_in()
-            return self.credentials is not refused
 
-    def _sign_in(self) -> None:
-        credentials = sign_in(self._target, interactive=self._patient)
-        credentials.configuration.connection_pool_maxsize = MAX_PARALLEL
-        if not credentials.configuration.verify_ssl:
-            warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
-        try:
-            # The pool is undocumented. The public ApiClient cannot repeat a header, as impersonating groups needs.
-            self._pool: urllib3.PoolManager = RESTClientObject(credentials.configuration).pool_manager
-        except (ImportError, ValueError):
-            raise ConsolidateError("cannot use the proxy: only http:// and https:// proxies are supported") from None
-        self.credentials: Credentials = credentials
+def _lines_as_they_come(response: urllib3.BaseHTTPResponse) -> Iterator[bytes]:
+    """Iterating over a response would wait for a full buffer, unless the body is chunked."""
+    unfinished = b""
+    while received := response.read1(65536):
+        *lines, unfinished = (unfinished + received).split(b"\n")
+        yield from filter(bytes.strip, lines)
+    if unfinished.strip():
+        yield unfinished

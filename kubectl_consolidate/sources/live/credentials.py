@@ -1,122 +1,108 @@
-"""From a kubeconfig entry to TLS settings and request headers."""
+"""From a kubeconfig entry to request headers and a pool of connections, renewed as kubectl renews them."""
 
-import base64
-import json
+import math
 import os
-import subprocess
-import sys
-from typing import Any, cast
-from urllib.parse import quote, urlsplit
-from urllib.request import getproxies_environment
+import threading
+import time
+from urllib.parse import quote
 
+import urllib3
 from kubernetes.client import Configuration
-from kubernetes.client.rest import should_bypass_proxies
-from kubernetes.config import ConfigException
-from kubernetes.config.kube_config import KubeConfigLoader
+from kubernetes.config import ConfigException, load_kube_config_from_dict
 
 from kubectl_consolidate.errors import ConsolidateError
-from kubectl_consolidate.sources.live.kubeconfig import Entry, Target
+from kubectl_consolidate.sources.live import tls
+from kubectl_consolidate.sources.live.exec_plugin import run_plugin
+from kubectl_consolidate.sources.live.kubeconfig import Entry, Target, content_of
+from kubectl_consolidate.sources.live.route import open_pool
 from kubectl_consolidate.value import Value
 
+# Where a plugin's credential has expired on arrival, as with a wrong clock, the plugin is not run for every request.
+EXPIRED_REUSE_SECONDS = 30.0
+
+_TOKEN_FIELDS = ("token", "tokenFile", "username", "password")
 _STATIC_CREDENTIALS = ("token", "tokenFile", "username", "client-certificate", "client-certificate-data")
-_EXEC_EXTENSION = "client.authentication.k8s.io/exec"
 
 
 class Credentials(Value):
-    configuration: Any  # the kubernetes client's
-    headers: tuple[tuple[str, str], ...]  # a name can repeat
+    headers: tuple[tuple[str, str], ...]  # A name can repeat.
+    certificate: bytes
+    expires_at: float
+    pool: urllib3.PoolManager  # Its connections show the certificate.
+
+
+class Login:
+    """The current credentials of all threads."""
+
+    def __init__(self, target: Target, *, interactive: bool) -> None:
+        self._target = target
+        self._interactive = interactive
+        self._lock = threading.Lock()
+        self.latest = sign_in(target, interactive=interactive)
+
+    def current(self) -> Credentials:
+        credentials = self.latest
+        if time.time() >= credentials.expires_at:
+            self.renew(credentials)
+        return self.latest
+
+    def renew(self, stale: Credentials) -> bool:
+        """Signs in again, unless another thread just has. Returns whether there is anything new to try."""
+        with self._lock:
+            if self.latest is stale:
+                self.latest = sign_in(self._target, interactive=self._interactive)
+            return (self.latest.headers, self.latest.certificate) != (stale.headers, stale.certificate)
 
 
 def sign_in(target: Target, *, interactive: bool = True) -> Credentials:
     """Runs the credential plugin, if there is one, exactly once. Never writes to the kubeconfig."""
-    server = target.cluster["server"]
-    configuration = Configuration()
+    cluster = target.cluster
     try:
-        # Like kubectl, send no credential in the clear.
-        user = _static_user(target, interactive) if server.startswith("https://") else {}
-        # The public load_kube_config_from_dict hides the token, so its undocumented loader is used.
-        loader = cast(Any, KubeConfigLoader)(_minimal_kubeconfig(target.cluster, user), active_context="chosen")
-        loader.load_and_set(configuration)
-        # The name under which the configuration holds the token differs between releases.
-        headers = [("Authorization", loader.token.strip())] if hasattr(loader, "token") else []
-        headers += _impersonation(target.user)
-        configuration.proxy = target.cluster.get("proxy-url") or _proxy_from_environment(server)
+        user, expires_at = _static_user(target, interactive)
+        headers = _authorization(user) + _impersonation(target.user)
+        verify = not cluster.get("insecure-skip-tls-verify")
+        context = tls.trusting(content_of(cluster, "certificate-authority"), verify=verify)
+        if certificate := content_of(user, "client-certificate"):
+            tls.present(context, certificate, content_of(user, "client-key"))
     except (ConfigException, OSError) as error:
         raise ConsolidateError(f"cannot use the kubeconfig: {error}") from None
     except (AttributeError, KeyError, TypeError, ValueError):
         raise ConsolidateError(f'the cluster or user of context "{target.context}" is malformed') from None
     if not all(value.isprintable() for _, value in headers):
         raise ConsolidateError("the token or the name to impersonate holds a line break or a control character")
-    configuration.no_proxy = None
-    return Credentials(configuration, tuple(headers))
+    if expires_at <= time.time():
+        expires_at = time.time() + EXPIRED_REUSE_SECONDS
+    return Credentials(tuple(headers), certificate, expires_at, open_pool(cluster, context))
 
 
-def _minimal_kubeconfig(cluster: Entry, user: Entry) -> Entry:
-    return {
-        "clusters": [{"name": "chosen", "cluster": cluster}],
-        "users": [{"name": "chosen", "user": user}],
+def _static_user(target: Target, interactive: bool) -> tuple[Entry, float]:
+    user = target.user
+    if not target.cluster["server"].startswith("https://"):
+        return {}, math.inf  # Like kubectl, send no credential in the clear.
+    if any(field in user for field in _STATIC_CREDENTIALS):
+        return user, math.inf
+    if "exec" in user:
+        return run_plugin(user["exec"], target.cluster, interactive=interactive)
+    if "auth-provider" in user:
+        # Refreshing an OIDC token can spend the refresh token, and we would not save its successor.
+        return {"token": user["auth-provider"]["config"].get("id-token")}, math.inf
+    return user, math.inf
+
+
+def _authorization(user: Entry) -> list[tuple[str, str]]:
+    """The client is given no key, because it would copy that to a file that lasts as long as the run."""
+    given = {field: user[field] for field in _TOKEN_FIELDS if field in user}
+    if os.path.exists(given.get("tokenFile", "")):
+        given.pop("token", None)  # kubectl prefers the file, which is the one that gets rotated
+    kubeconfig = {
+        "clusters": [{"name": "chosen", "cluster": {}}],
+        "users": [{"name": "chosen", "user": given}],
         "contexts": [{"name": "chosen", "context": {"cluster": "chosen", "user": "chosen"}}],
     }
-
-
-def _static_user(target: Target, interactive: bool) -> Entry:
-    user = dict(target.user)
-    plugin, provider = user.pop("exec", None), user.pop("auth-provider", None)
-    if any(field in user for field in _STATIC_CREDENTIALS):
-        return user
-    if plugin:
-        return _run_plugin(plugin, target.cluster, interactive)
-    # Refreshing an OIDC token can spend the refresh token, and we would not save its successor.
-    return {"token": provider["config"].get("id-token")} if provider else user
-
-
-def _run_plugin(plugin: Entry, cluster: Entry, interactive: bool) -> Entry:
-    """The client's own runner only logs a failure, and then sends the request anonymously."""
-    command = plugin["command"]
-    prompts = interactive and plugin.get("interactiveMode") != "Never" and os.isatty(0)
-    spec: Entry = {"interactive": prompts}
-    if plugin.get("provideClusterInfo"):
-        spec["cluster"] = _cluster_info(cluster)
-    request = {"apiVersion": plugin.get("apiVersion"), "kind": "ExecCredential", "spec": spec}
-    variables = {entry["name"]: str(entry["value"]) for entry in plugin.get("env") or ()}
-    try:
-        result = subprocess.run(
-            [command, *map(str, plugin.get("args") or ())],
-            env={**os.environ, **variables, "KUBERNETES_EXEC_INFO": json.dumps(request)},
-            stdin=None if prompts else subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            # A person at a terminal must see a sign-in prompt while the plugin waits.
-            stderr=None if interactive and sys.stderr.isatty() else subprocess.PIPE,
-            errors="replace",
-        )
-    except OSError as error:
-        hint = " ".join(plugin.get("installHint", "").split())
-        raise ConsolidateError(
-            f"cannot run the credential plugin {command}: {error.strerror}. {hint}".strip()
-        ) from None
-    if result.returncode:
-        said = " ".join((result.stderr or "").split()) or f"exit status {result.returncode}"
-        raise ConsolidateError(f"the credential plugin {command} failed: {said}")
-    return _user_from_output(result.stdout, command)
-
-
-def _cluster_info(cluster: Entry) -> Entry:
-    extensions = {entry["name"]: entry["extension"] for entry in cluster.get("extensions") or ()}
-    return {key: value for key, value in cluster.items() if key != "extensions"} | {
-        "config": extensions.get(_EXEC_EXTENSION)
-    }
-
-
-def _user_from_output(output: str, command: str) -> Entry:
-    try:
-        status = json.loads(output)["status"]
-        user = {"token": status["token"]} if status.get("token") else {}
-        if not user or status.get("clientCertificateData"):
-            user["client-certificate-data"] = base64.b64encode(status["clientCertificateData"].encode())
-            user["client-key-data"] = base64.b64encode(status["clientKeyData"].encode())
-    except (AttributeError, KeyError, TypeError, ValueError):
-        raise ConsolidateError(f"the credential plugin {command} printed no token or certificate") from None
-    return user
+    configuration = Configuration()
+    load_kube_config_from_dict(kubeconfig, "chosen", configuration, persist_config=False)  # type: ignore[no-untyped-call]
+    # The name under which the configuration holds the token differs between releases.
+    return [("Authorization", value.strip()) for value in set(configuration.api_key.values())]
 
 
 def _impersonation(user: Entry) -> list[tuple[str, str]]:
@@ -125,13 +111,3 @@ def _impersonation(user: Entry) -> list[tuple[str, str]]:
     for key, values in (user.get("as-user-extra") or {}).items():
         headers += [(f"Impersonate-Extra-{quote(key, safe='')}", value) for value in values]
     return [(name, str(value)) for name, value in headers if value]
-
-
-def _proxy_from_environment(server: str) -> str | None:
-    """Releases of the client disagree on the proxy variables, so decide as kubectl does."""
-    url, proxies = urlsplit(server), getproxies_environment()
-    proxy = None if url.hostname in ("localhost", "127.0.0.1", "::1") else proxies.get(url.scheme)
-    # should_bypass_proxies is requests' function, which the client passes on without documenting it.
-    if not proxy or should_bypass_proxies(server, no_proxy=proxies.get("no", "")):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"

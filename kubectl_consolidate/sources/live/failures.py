@@ -3,9 +3,12 @@
 import json
 import ssl
 
-from urllib3 import exceptions
+from urllib3 import BaseHTTPResponse, exceptions
+from urllib3.util import parse_url
 
 from kubectl_consolidate.errors import ConsolidateError
+
+WAY_OUT = "If kubectl connects, run 'kubectl proxy' and pass -s http://127.0.0.1:8001"
 
 
 class ApiError(ConsolidateError):
@@ -17,7 +20,7 @@ class ApiError(ConsolidateError):
 
 
 class Unauthorized(ApiError):
-    """401: the credentials were refused."""
+    """The credentials were refused with a 401, or the credential plugin gave none."""
 
 
 class Forbidden(ApiError):
@@ -40,6 +43,10 @@ class Unavailable(ApiError):
     retry_after: float | None = None
 
 
+class Unreachable(Unavailable):
+    """No connection could be made."""
+
+
 class TimedOut(Unavailable):
     """Connected, but no answer came in time."""
 
@@ -50,6 +57,16 @@ def status_message(body: bytes) -> str:
         return " ".join(json.loads(body)["message"].split())[:300]
     except (AttributeError, KeyError, TypeError, ValueError):
         return ""
+
+
+def of_response(response: BaseHTTPResponse, *, server: str, path: str) -> ApiError:
+    redirects = response.retries.history if response.retries else ()
+    hosts = {parse_url(each.redirect_location or "").netloc for each in redirects}
+    elsewhere = hosts - {None, parse_url(server).netloc}
+    if elsewhere and response.status in (401, 403):
+        return ApiError(f"{server} redirects to {elsewhere.pop()}, which is not sent your token. {WAY_OUT}")
+    message, wait = status_message(response.read(65536)), response.headers.get("Retry-After", "")
+    return refusal(response.status, message, server=server, path=path, retry_after=wait)
 
 
 def refusal(status: int, message: str, *, server: str, path: str, retry_after: str = "") -> ApiError:
@@ -65,21 +82,36 @@ def refusal(status: int, message: str, *, server: str, path: str, retry_after: s
     return {403: Forbidden, 404: NotFound, 410: Expired}.get(status, ApiError)(text, detail)
 
 
+def too_slow(*, server: str, path: str) -> TimedOut:
+    return TimedOut(f"the API server at {server} did not answer {path} in time: raise --request-timeout")
+
+
+def is_tls_failure(error: Exception) -> bool:
+    cause = _root_cause(error)
+    return isinstance(cause, ssl.SSLError) and not isinstance(cause, ssl.SSLEOFError | ssl.SSLZeroReturnError)
+
+
 def broken_connection(error: Exception, *, server: str, path: str) -> ApiError:
+    if isinstance(error, exceptions.MaxRetryError) and error.reason:
+        error = error.reason
     cause = _root_cause(error)
     detail = getattr(cause, "strerror", None) or str(cause)
+    if isinstance(error, exceptions.ProxyError):
+        return Unreachable(f"cannot reach the API server at {server} through the proxy: {detail}")
     if isinstance(cause, ssl.SSLCertVerificationError):
-        return ApiError(f"cannot trust the API server at {server}: {cause.verify_message}")
-    if isinstance(error, exceptions.SSLError) and not isinstance(cause, ssl.SSLEOFError):
-        return ApiError(f"cannot set up TLS with the API server at {server}: {detail}")
+        return ApiError(f"cannot trust the API server at {server}: {cause.verify_message.rstrip('.')}. {WAY_OUT}")
+    if isinstance(cause, ssl.SSLError) and cause.reason in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
+        return ApiError(f"{server} does not speak TLS. If it is 'kubectl proxy', start its address with http://")
+    if is_tls_failure(error):
+        return ApiError(f"cannot set up TLS with the API server at {server}: {detail}. {WAY_OUT}")
     if isinstance(error, exceptions.LocationValueError):
         return ApiError(f"{server} is not a valid server address")
-    if isinstance(error, exceptions.ProxyError):
-        return Unavailable(f"cannot reach the API server at {server} through the proxy: {detail}")
+    if isinstance(error, exceptions.ResponseError):
+        return ApiError(f"the API server at {server} answered {path} with {detail}")
     if isinstance(error, exceptions.ConnectTimeoutError):
-        return Unavailable(f"cannot reach the API server at {server}: {detail}")
+        return Unreachable(f"cannot reach the API server at {server}: {detail}")
     if isinstance(error, exceptions.ReadTimeoutError):
-        return TimedOut(f"the API server at {server} did not answer {path} in time: raise --request-timeout")
+        return too_slow(server=server, path=path)
     return Unavailable(f"the connection to the API server at {server} broke while reading {path}", "cut off")
 
 

@@ -4,6 +4,7 @@ import queue
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from typing import TypeVar
@@ -12,6 +13,20 @@ from kubectl_consolidate.sources.live.failures import ApiError
 
 T = TypeVar("T")
 Step = Callable[[], None]
+
+
+def within(seconds: float, work: Callable[[], T]) -> T:
+    """Raises TimeoutError if the work takes longer. A socket's timeout would limit only each silence."""
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome.result(min(seconds, threading.TIMEOUT_MAX))
 
 
 class Jobs:

@@ -3,12 +3,14 @@
 The `kubernetes` package merges KUBECONFIG files differently from kubectl, and so can pick another cluster.
 """
 
+import base64
 import os
 import re
 from pathlib import Path
 from typing import Any
 
 import yaml
+from urllib3.util import parse_url
 
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.sources.connection import ConnectionFlags
@@ -21,6 +23,17 @@ Entry = dict[str, Any]
 _SECTIONS = ("cluster", "context", "user")
 _MOST_NAMES_SHOWN = 8
 _PATH_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+_TLS_FIELDS = ("certificate-authority", "certificate-authority-data", "insecure-skip-tls-verify")
+# What would otherwise win over the flag.
+_OTHER_FORM = {"token": "tokenFile", "client-certificate": "client-certificate-data", "client-key": "client-key-data"}
+
+
+class _KubeconfigLoader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """Reads a date and a bare `=` as text, as kubectl does."""
+
+
+for _tag in ("timestamp", "value"):
+    _KubeconfigLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", _KubeconfigLoader.construct_scalar)
 
 
 class Target(Value):
@@ -61,6 +74,13 @@ def choose_target(flags: ConnectionFlags) -> Target:
     return Target(name or flags.cluster or "", _with_cluster_flags(cluster, flags), _with_user_flags(user, flags))
 
 
+def content_of(entry: Entry, field: str) -> bytes:
+    """Returns a certificate or key, which an entry holds either as data or as the path of a file."""
+    if data := entry.get(f"{field}-data"):
+        return base64.b64decode(data)
+    return Path(entry[field]).read_bytes() if field in entry else b""
+
+
 def _paths(flags: ConnectionFlags) -> list[Path]:
     if flags.kubeconfig:
         path = Path(flags.kubeconfig).expanduser()
@@ -89,7 +109,7 @@ def _merge(paths: list[Path]) -> _Merged:
 
 def _read(path: Path) -> Any:
     try:
-        return yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader)) or {}
+        return next(yaml.load_all(path.read_bytes(), _KubeconfigLoader), None) or {}
     except OSError as error:
         raise ConsolidateError(f"cannot read the kubeconfig {path}: {error.strerror}") from None
     except yaml.YAMLError as error:
@@ -130,20 +150,45 @@ def _with_cluster_flags(cluster: Entry, flags: ConnectionFlags) -> Entry:
     if flags.certificate_authority or flags.insecure_skip_tls_verify:
         cluster = {key: value for key, value in cluster.items() if not key.startswith("certificate-authority")}
         cluster["insecure-skip-tls-verify"] = flags.insecure_skip_tls_verify
-    if flags.certificate_authority:
-        cluster["certificate-authority"] = str(Path(flags.certificate_authority).expanduser().absolute())
     if flags.server:
         cluster.pop("tls-server-name", None)
+    given = {
+        "certificate-authority": _absolute(flags.certificate_authority),
+        "tls-server-name": flags.tls_server_name,
+        "disable-compression": flags.disable_compression,
+    }
+    cluster |= {key: value for key, value in given.items() if value}
     # A password in the address is never sent, and must not show in messages.
     server = re.sub(r"(^|//)[^/]*@", r"\1", str(flags.server or cluster["server"]), count=1)
-    return cluster | {"server": server if "://" in server else f"https://{server}"}
+    if "://" not in server:
+        secure = flags.token or flags.client_certificate or any(map(cluster.get, _TLS_FIELDS))
+        server = f"{'https' if secure else 'http'}://{server}"
+    try:
+        parse_url(server)
+    except ValueError:
+        raise ConsolidateError(f"{server} is not a valid server address") from None
+    return cluster | {"server": server}
 
 
 def _with_user_flags(user: Entry, flags: ConnectionFlags) -> Entry:
-    if flags.token:
-        user.pop("tokenFile", None)
-    given = {"token": flags.token, "as": flags.as_user, "as-groups": list(flags.as_groups)}
-    user |= {key: value for key, value in given.items() if value}
-    if user.get("as-groups") and not user.get("as"):
-        raise ConsolidateError("impersonating a group needs a user as well: pass --as")
+    given = {
+        "token": flags.token,
+        "username": flags.username,
+        "password": flags.password,
+        "client-certificate": _absolute(flags.client_certificate),
+        "client-key": _absolute(flags.client_key),
+        "as": flags.as_user,
+        "as-uid": flags.as_uid,
+        "as-groups": list(flags.as_groups),
+    }
+    for field, value in given.items():
+        if value:
+            user[field] = value
+            user.pop(_OTHER_FORM.get(field, ""), None)
+    if (user.get("as-groups") or user.get("as-uid")) and not user.get("as"):
+        raise ConsolidateError("impersonating a group or a UID needs a user as well: pass --as")
     return user
+
+
+def _absolute(path: str | None) -> str | None:
+    return path and str(Path(path).expanduser().absolute())

@@ -1,6 +1,7 @@
 """The leader's /metrics: through the API server's proxy, or else through a port-forward."""
 
 from collections.abc import Callable
+from functools import partial
 
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.findings.warnings.live import ControllerNotRunning, MetricsNotRead
@@ -80,7 +81,8 @@ class _Scraper:
         for route in _ROUTES:
             if not isinstance(self._failures.get(route), Forbidden | TimedOut):
                 try:
-                    return parse_scrape(route.fetch(self._api, replica, self._port).decode().split("\n"))
+                    body = self._api.in_time(replica.path, partial(route.fetch, self._api, replica, self._port))
+                    return parse_scrape(body.decode().split("\n"))
                 except ApiError as error:
                     self._failures[route] = error
                 except ValueError as error:

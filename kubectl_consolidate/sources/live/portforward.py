@@ -5,12 +5,10 @@ The client's own `portforward` drops the impersonation headers, has no timeout a
 
 import http.client
 import io
-import ssl
 from contextlib import closing
 from typing import Any
 
 import websocket
-from kubernetes.stream import ws_client
 
 from kubectl_consolidate.sources.live import failures
 from kubectl_consolidate.sources.live.api import Api
@@ -41,27 +39,14 @@ def get_from_pod(api: Api, pod_path: str, port: int, path: str, *, timeout: floa
 
 
 def _open_websocket(api: Api, path: str, timeout: float) -> websocket.WebSocket:
-    configuration, headers = api.credentials.configuration, api.credentials.headers
-    # These helpers are undocumented, but the public function around them has the faults named above.
-    client: Any = ws_client
-    url = client.get_websocket_url(api.server + path)
-    tls = {
-        "cert_reqs": ssl.CERT_REQUIRED if configuration.verify_ssl else ssl.CERT_NONE,
-        "ca_certs": configuration.ssl_ca_cert,
-        "certfile": configuration.cert_file,
-        "keyfile": configuration.key_file,
-        "server_hostname": configuration.tls_server_name,
-    }
-    # Left alone, the library would choose a proxy from the environment for itself.
-    proxy = client.websocket_proxycare({}, configuration, url, None) or {"http_no_proxy": ["*"]}
+    """The library is handed an open socket, because it would choose a proxy and TLS settings for itself."""
     return websocket.create_connection(
-        url,
+        f"ws{api.server.removeprefix('http')}{path}",
+        socket=api.open_socket(path, timeout),
         timeout=timeout,
-        header=[f"{name}: {value}" for name, value in headers],
+        header=[f"{name}: {value}" for name, value in api.credentials.headers],
         subprotocols=[_PROTOCOL],
-        sslopt={name: value for name, value in tls.items() if value is not None},
         redirect_limit=0,
-        **proxy,
     )
 
 

@@ -5,6 +5,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, Literal
 
 from kubectl_consolidate.churn.tracker import Tracker
@@ -13,17 +14,20 @@ from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.recording import Period, WatchEvent
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.sources.live.api import Api
-from kubectl_consolidate.sources.live.failures import ApiError, Expired, Forbidden, NotFound, Unauthorized, Unavailable
+from kubectl_consolidate.sources.live.failures import ApiError, Expired, Forbidden, NotFound, Unavailable
 from kubectl_consolidate.sources.live.resources import NODE_CLAIMS, PODS, Resource
 from kubectl_consolidate.sources.parse.values import MALFORMED, Raw
 from kubectl_consolidate.sources.recording import feed, watched_object
 from kubectl_consolidate.value import Value
 
-RETRY_PAUSES = (0.2, 0.5, 1.0, 2.0, 5.0)
-# A server that is starting refuses requests until it has read its roles and CRDs.
-REFUSALS_TOLERATED = 6
+RETRY_PAUSES = (0.2, 0.5, 1.0, 2.0, 5.0, 5.0, 10.0)  # the last one repeats
 # A connection that died without a word is noticed only when the server fails to end it on time.
 WATCH_SECONDS = 60
+# An idle watch says nothing, so a short one is the way to learn that the server is there and has no more news.
+PROBE_SECONDS = 1
+CATCH_UP_SECONDS = 4.0
+# A probe that brings this many events may have been ended before the rest of a backlog.
+_BACKLOG = 500
 _TICK_SECONDS = 0.25
 _QUEUE_SIZE = 2000
 
@@ -39,6 +43,7 @@ class _Message(Value):
     resource: Resource
     what: Literal["listed", "event", "lost", "intact", "failed"]
     received_at: float
+    version: str  # where a watch goes on from, once this message is taken
     payload: Any = None
 
 
@@ -48,42 +53,61 @@ class Watch:
     def __init__(self, api: Api) -> None:
         self._api = api
         self._tracker = Tracker()
-        self._inbox: queue.Queue[_Message] = queue.Queue(_QUEUE_SIZE)
-        self._stopped = threading.Event()
         self._stopping = False
-        self._down: set[Resource] = set()
-        claims, claims_version = _list(api, NODE_CLAIMS)
-        pods, pods_version = _list(api, PODS)
+        self._down: dict[Resource, type] = {}  # with the kind of the latest failure
+        claims, claims_version = _first_list(api, NODE_CLAIMS)
+        pods, pods_version = _first_list(api, PODS)
         self._versions = {NODE_CLAIMS: claims_version, PODS: pods_version}
         self.started_at = time.time()
-        self._intact_since = self.started_at
+        self._intact_since = self._vouched_until = self.started_at
         self._intact_until = dict.fromkeys(self._versions, self.started_at)
         self._tracker.claims_listed(claims, self.started_at)
         self._tracker.pods_listed(pods, self.started_at)
 
     def follow(self) -> Iterator[WatchEvent | Period | Notice]:
         """Goes on until `stop`. A Period says, now and then, for how long nothing has been missed."""
-        for resource in self._versions:
-            threading.Thread(target=self._run, args=(resource,), daemon=True).start()
-        while not self._stopping:
-            try:
-                message = self._inbox.get(timeout=_TICK_SECONDS)
-            except queue.Empty:
-                yield from self._tracker.settled(time.time())
-            else:
-                yield from self._take(message)
-                yield from self._tracker.settled(message.received_at)
-        self._stopped.set()
-        yield from self._tracker.settled(math.inf)
-        if not self._down:
-            yield Period(self._intact_since, min(time.time(), min(self._intact_until.values()) + WATCH_SECONDS))
+        try:
+            yield from self._listen(_Stream.run, lambda: self._stopping)
+            # The open connections may have died unnoticed, so only new ones can vouch for the last moments.
+            stopped_at = time.time()
+            yield from self._listen(_Stream.catch_up, lambda: self._is_caught_up(stopped_at))
+        except Exception:
+            yield from self._settled(math.inf)
+            raise
+        yield from self._settled(math.inf)
 
     def stop(self) -> None:
         """Takes no lock, so that a signal handler may call it."""
         self._stopping = True
 
-    def _take(self, message: _Message) -> Iterator[Period | Notice]:
+    def _is_caught_up(self, stopped_at: float) -> bool:
+        return min(self._intact_until.values()) >= stopped_at or time.time() > stopped_at + CATCH_UP_SECONDS
+
+    def _listen(
+        self, work: Callable[["_Stream"], None], is_done: Callable[[], bool]
+    ) -> Iterator[WatchEvent | Period | Notice]:
+        inbox: queue.Queue[_Message] = queue.Queue(_QUEUE_SIZE)
+        stopped = threading.Event()
+        for resource, version in self._versions.items():
+            stream = _Stream(self._api, resource, version, inbox.put, stopped)
+            threading.Thread(target=work, args=(stream,), daemon=True).start()
+        try:
+            while not is_done():
+                try:
+                    message = inbox.get(timeout=_TICK_SECONDS)
+                except queue.Empty:
+                    yield from self._settled(time.time())
+                else:
+                    yield from self._take(message)
+                    yield from self._settled(message.received_at)
+        finally:
+            stopped.set()
+        for _ in range(inbox.qsize()):
+            yield from self._take(inbox.get())
+
+    def _take(self, message: _Message) -> Iterator[Notice]:
         resource, what, received_at, payload = message.resource, message.what, message.received_at, message.payload
+        self._versions[resource] = message.version
         if what == "event":
             feed(self._tracker, payload[0], payload[1], received_at)
         elif what == "failed":
@@ -91,93 +115,114 @@ class Watch:
         elif what == "listed":
             listed = self._tracker.pods_listed if resource == PODS else self._tracker.claims_listed
             listed(payload, received_at)
-            self._intact_since = self._intact_until[resource] = received_at
+            self._intact_since = self._vouched_until = self._intact_until[resource] = received_at
             yield Notice("relisted", resource.plural)
+        elif what == "lost":
+            if type(payload) not in self._down.values():
+                yield Notice("lost", str(payload))
+            self._down[resource] = type(payload)
         else:
-            was_down = bool(self._down)
-            if what == "lost":
-                self._down.add(resource)
-            else:
-                self._down.discard(resource)
-            self._tracker.pods_connected = PODS not in self._down
-            if bool(self._down) != was_down:
-                yield Notice("lost", payload) if self._down else Notice("resumed")
-            if what == "intact":
-                yield from self._vouch(resource, payload)
+            self._intact_until[resource] = payload
+            if self._down.pop(resource, None) and not self._down:
+                yield Notice("resumed")
+        self._tracker.pods_connected = PODS not in self._down
 
-    def _vouch(self, resource: Resource, until: float) -> Iterator[Period]:
-        before = max(self._intact_since, min(self._intact_until.values()))
-        self._intact_until[resource] = until
-        if (end := min(self._intact_until.values())) >= before + 1:
-            yield Period(self._intact_since, end)
-
-    def _run(self, resource: Resource) -> None:
-        try:
-            _Stream(self._api, resource, self._versions[resource], self._inbox.put).run(self._stopped)
-        except Exception as error:  # whatever it is, the main thread must not wait for ever
-            self._inbox.put(_Message(resource, "failed", time.time(), error))
+    def _settled(self, now: float) -> Iterator[WatchEvent | Period]:
+        """A Period comes only after every reset that it covers, so a recording is true wherever it is cut."""
+        yield from self._tracker.settled(now)
+        end = min(self._intact_until.values())
+        if self._vouched_until + PROBE_SECONDS <= end < self._tracker.unsettled_since:
+            self._vouched_until = end
+            yield Period(math.ceil(self._intact_since), end)
 
 
 class _Stream:
     """One kind's watch, on a thread of its own."""
 
-    def __init__(self, api: Api, resource: Resource, version: str, post: Callable[[_Message], None]) -> None:
+    def __init__(
+        self, api: Api, resource: Resource, version: str, post: Callable[[_Message], None], stopped: threading.Event
+    ) -> None:
         self._api = api
         self._resource = resource
         self._version = version
         self._post = post
-        self._failures = 0
+        self._stopped = stopped
 
-    def run(self, stopped: threading.Event) -> None:
-        refusals = 0
-        while not stopped.is_set():
+    def run(self) -> None:
+        try:
+            self._follow()
+        except Exception as error:  # whatever it is, the main thread must not wait for ever
+            self._tell("failed", error)
+
+    def catch_up(self) -> None:
+        with suppress(ConsolidateError):
+            while self._version and not self._stopped.is_set() and not self._watch_once(PROBE_SECONDS):
+                pass
+
+    def _follow(self) -> None:
+        """As client-go's reflector does, this tries again after any failure, and lists again if it has to."""
+        failures, started, intact = 0, False, True
+        while not self._stopped.is_set():
             try:
-                self._follow_once(stopped)
-                refusals, pause = 0, RETRY_PAUSES[0]
-            except Expired:
-                self._version, pause = "", RETRY_PAUSES[0]
-            except (Unavailable, Unauthorized, Forbidden, NotFound) as error:
-                refusals = 0 if isinstance(error, Unavailable) else refusals + 1
-                if refusals > (REFUSALS_TOLERATED if self._failures else 0):
-                    raise _explained(error, self._resource, "watch" if self._version else "list") from None
-                if "Too large resource version" in str(error):  # the cluster was restored from a backup
+                if not self._version:
+                    objects, self._version = _list(self._api, self._resource)
+                    self._tell("listed", objects)
+                intact = self._watch_once(WATCH_SECONDS if intact else PROBE_SECONDS)
+                failures = 0
+            except ConsolidateError as error:
+                if isinstance(error, Forbidden) and not started:
+                    raise _explained(error, self._resource, "watch") from None
+                if not isinstance(error, Expired):
+                    self._tell("lost", error)
+                if _needs_new_list(error):
                     self._version = ""
-                self._tell("lost", str(error))
-                pause = RETRY_PAUSES[min(self._failures, len(RETRY_PAUSES) - 1)]
-                self._failures += 1
-            stopped.wait(pause)
+                failures, intact = failures + 1, False
+            started = True
+            self._stopped.wait(RETRY_PAUSES[min(failures, len(RETRY_PAUSES)) - 1] if failures else 0)
 
-    def _follow_once(self, stopped: threading.Event) -> None:
-        if not self._version:
-            objects, self._version = _list(self._api, self._resource)
-            self._tell("listed", objects)
-        # An idle watch says nothing, so after a failure a short one shows that the server is back.
-        seconds = 1 if self._failures else WATCH_SECONDS
-        ends_at = time.time() + seconds
+    def _watch_once(self, seconds: int) -> bool:
+        """Returns whether the server kept the watch open for all its time, which proves that nothing was missed."""
+        began_at, count = time.time(), 0
         for event in self._api.watch(self._resource, self._version, seconds=seconds):
-            if stopped.is_set():
-                return
-            if event.type != "BOOKMARK":
-                self._tell("event", (event.type, _parsed(event.object)))
-            self._version = event.object["metadata"]["resourceVersion"]
-        self._failures = 0
-        # A laptop that slept reads the end of this watch long after it came.
-        self._tell("intact", min(time.time(), ends_at))
+            if self._stopped.is_set():
+                return False
+            changed = _parsed(event.object) if event.type != "BOOKMARK" else None
+            self._version = (event.object.get("metadata") or {}).get("resourceVersion", "")
+            if changed:
+                self._tell("event", (event.type, changed))
+            count += 1
+        lasted = time.time() - began_at
+        if lasted < PROBE_SECONDS and not count:
+            raise Unavailable(f"the API server at {self._api.server} ended the watch at once")
+        if lasted < seconds or (seconds == PROBE_SECONDS and count >= _BACKLOG):
+            return False
+        # Not the time now: a laptop that slept reads the end of this watch long after it came.
+        self._tell("intact", began_at + seconds)
+        return True
 
-    def _tell(self, what: Literal["listed", "event", "lost", "intact"], payload: Any = None) -> None:
-        self._post(_Message(self._resource, what, time.time(), payload))
+    def _tell(self, what: Literal["listed", "event", "lost", "intact", "failed"], payload: Any = None) -> None:
+        self._post(_Message(self._resource, what, time.time(), self._version, payload))
+
+
+def _needs_new_list(error: ConsolidateError) -> bool:
+    """The version is too old, or too new after a restore from a backup, or leads to an object that cannot be read."""
+    return isinstance(error, Expired) or not isinstance(error, ApiError) or "Too large resource version" in str(error)
+
+
+def _first_list(api: Api, resource: Resource) -> tuple[list[Any], str]:
+    try:
+        return _list(api, resource)
+    except (Forbidden, NotFound) as error:
+        raise _explained(error, resource, "list") from None
 
 
 def _list(api: Api, resource: Resource) -> tuple[list[Any], str]:
     """The typed objects, and the version to watch from."""
     objects: list[Any] = []
-    try:
-        for page in api.pages(resource):
-            if page.starts_over:
-                objects.clear()
-            objects += map(_parsed, page.items)
-    except (Forbidden, NotFound) as error:
-        raise _explained(error, resource, "list") from None
+    for page in api.pages(resource):
+        if page.starts_over:
+            objects.clear()
+        objects += map(_parsed, page.items)
     return objects, page.resource_version
 
 
@@ -185,14 +230,11 @@ def _parsed(raw: Raw) -> Pod | NodeClaim | None:
     try:
         return watched_object(raw)
     except MALFORMED as error:
-        raise ConsolidateError(f"cannot read {raw['kind']}/{raw['metadata']['name']}: {error}") from error
+        name = (raw.get("metadata") or {}).get("name")
+        raise ConsolidateError(f"cannot read {raw['kind']}/{name}: {error}") from error
 
 
 def _explained(error: ApiError, resource: Resource, verb: str) -> ApiError:
     if isinstance(error, Forbidden):
         return Forbidden(f"churn --watch needs the permission to {resource.permission(verb)} in all namespaces")
-    if isinstance(error, NotFound):
-        return NotFound(
-            f"the cluster does not serve {resource.api_version} {resource.plural}: is Karpenter 1.x installed?"
-        )
-    return error
+    return NotFound(f"the cluster does not serve {resource.api_version} {resource.plural}: is Karpenter 1.x installed?")

@@ -1,0 +1,58 @@
+"""The TLS settings of a connection, which are the same on every release of Python."""
+
+import os
+import re
+import ssl
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from urllib3.util import create_urllib3_context
+
+from kubectl_consolidate.errors import ConsolidateError
+
+_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]*-----END CERTIFICATE-----")
+
+
+def trusting(authorities: bytes, *, verify: bool) -> ssl.SSLContext:
+    """Returns a context that trusts the given PEM certificates, or the system's if there are none."""
+    context = create_urllib3_context(cert_reqs=ssl.CERT_REQUIRED if verify else ssl.CERT_NONE)
+    # Go trusts any certificate that it is given, root or not, and does not ask for key identifiers or key usage.
+    context.verify_flags = ssl.VERIFY_X509_TRUSTED_FIRST | ssl.VERIFY_X509_PARTIAL_CHAIN
+    if not verify:
+        return context
+    if not authorities:
+        context.load_default_certs()
+        return context
+    for block in _CERTIFICATE.findall(authorities):
+        with suppress(ssl.SSLError):  # kubectl passes over a damaged block
+            context.load_verify_locations(cadata=block.decode())
+    if not context.cert_store_stats()["x509"]:
+        raise ConsolidateError("the cluster's certificate authority holds no certificate in PEM format")
+    return context
+
+
+def present(context: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
+    """Makes the context show a client certificate."""
+    try:
+        with _as_path(certificate) as certificate_path, _as_path(key) as key_path:
+            context.load_cert_chain(certificate_path, key_path, password="")
+    except ssl.SSLError:
+        raise ConsolidateError("the client certificate and key are not a matching, unencrypted PEM pair") from None
+
+
+@contextmanager
+def _as_path(content: bytes) -> Iterator[str]:
+    """The ssl module loads a key only from a path. That of a pipe keeps it off the disk, however the run ends."""
+    if os.name == "nt":
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "pem").write_bytes(content)
+            yield os.path.join(folder, "pem")
+        return
+    reading, writing = os.pipe()
+    with open(reading, "rb"):
+        with open(writing, "wb", buffering=0) as pipe:
+            os.set_blocking(writing, False)  # what overfills a pipe is no key, and must not hang us
+            pipe.write(content)
+        yield f"/dev/fd/{reading}"
