@@ -37,6 +37,16 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [csinodes, storageclasses]
     verbs: [list]
+  # Optional: advice on requests rests on these.
+  - apiGroups: [""]
+    resources: [limitranges]
+    verbs: [list]
+  - apiGroups: [autoscaling.k8s.io]
+    resources: [verticalpodautoscalers]
+    verbs: [list]
+  - apiGroups: [metrics.k8s.io]
+    resources: [pods]
+    verbs: [list]
   # Node classes. Keep those of your provider.
   - apiGroups: [karpenter.k8s.aws]
     resources: [ec2nodeclasses]

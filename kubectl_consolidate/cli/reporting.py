@@ -1,5 +1,7 @@
 """What every command that prints a report does first."""
 
+from dataclasses import replace
+
 from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.cluster.snapshot import Snapshot
@@ -11,5 +13,9 @@ def start_report(options: Options, snapshot: Snapshot, pricing: PricingData) -> 
     """Prints the snapshot's warnings, and returns what the report needs to show money, times and commands."""
     for warning in snapshot.warnings:
         warn(warning.text)
-    flags = options.connection.for_kubectl()
+    connection = options.connection
+    # Pasting must not change whichever cluster happens to be current.
+    if options.input.files and not connection.context:
+        connection = replace(connection, context=snapshot.context)
+    flags = connection.for_kubectl()
     return Context.of(snapshot, pricing.source, options.output.discount, options.evaluation.what_ifs, flags)

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from kubectl_consolidate.cluster.meta import Conditions, Expressions, Labels, Ref, Resources, Taint
+from kubectl_consolidate.cluster.managers import Manager
+from kubectl_consolidate.cluster.meta import Conditions, Expressions, Labels, Owner, Ref, Resources, Taint
 from kubectl_consolidate.value import Value
 
 # The values of a NodePool's consolidationPolicy.
@@ -82,7 +83,8 @@ class NodePool(Value):
     min_price_improvement: float | None = None  # set only by --min-price-improvement
     marks_do_not_disrupt: bool = False  # the template carries the annotation
     legacy_kubelet: Mapping[str, Any] | None = None  # the v1beta1 kubelet conversion annotation
-    managed_by: str = ""  # "Helm", "Argo CD" or "Flux"
+    managed_by: Manager | None = None
+    owners: tuple[Owner, ...] = ()
     deleted_at: float | None = None
 
     @property
@@ -96,7 +98,7 @@ class NodeClass(Value):
     ref: NodeClassRef
     spec: Mapping[str, Any]
     status: Mapping[str, Any]
-    managed_by: str = ""
+    managed_by: Manager | None = None
 
 
 class NodeOverlay(Value):

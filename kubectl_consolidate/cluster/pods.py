@@ -106,6 +106,7 @@ class Pod(NamedTuple):
     deletion_cost: float = 0.0
     priority: int = 0
     claims: tuple[str, ...] = ()  # PVC names in declared order, generic ephemeral ones included
+    oom_killed: tuple[str, ...] = ()  # the containers whose last exit was for lack of memory
 
     @property
     def key(self) -> str:

@@ -24,7 +24,6 @@ class Settings(Value):
     reserved_enis: int = 0
     deployment: Ref | None = None
     container: str = "controller"
-    managed_by: str = ""
     # Settings given as flags, by environment name. A flag beats its variable, so a fix must edit the flag.
     set_by_flag: frozenset[str] = frozenset()
 

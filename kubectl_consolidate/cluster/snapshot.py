@@ -14,6 +14,7 @@ from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.recording import Recording
 from kubectl_consolidate.cluster.settings import ControllerCounters, Settings
 from kubectl_consolidate.cluster.storage import CsiNode, StorageClass, Volume, VolumeClaim
+from kubectl_consolidate.cluster.usage import Usage
 from kubectl_consolidate.cluster.workloads import Autoscaler, CapacityBuffer, Pdb, Workload
 from kubectl_consolidate.value import Value
 
@@ -33,6 +34,7 @@ class Snapshot(Value):
     pdbs: tuple[Pdb, ...] = ()
     workloads: Mapping[Ref, Workload] = field(default_factory=dict)
     autoscalers: tuple[Autoscaler, ...] = ()
+    usage: Usage = Usage()
     buffers: tuple[CapacityBuffer, ...] = ()
     namespaces: Mapping[str, Labels] = field(default_factory=dict)
     volume_claims: Mapping[tuple[str, str], VolumeClaim] = field(default_factory=dict)

@@ -1,5 +1,6 @@
 """What owns and protects pods."""
 
+from kubectl_consolidate.cluster.managers import Manager
 from kubectl_consolidate.cluster.meta import Labels, Owner, Ref
 from kubectl_consolidate.cluster.pods import PodShape
 from kubectl_consolidate.cluster.selectors import Selector
@@ -15,7 +16,7 @@ class Workload(Value):
     uid: str = ""
     owners: tuple[Owner, ...] = ()
     replicas: int | None = None
-    managed_by: str = ""  # "Helm", "Argo CD" or "Flux"
+    managed_by: Manager | None = None
     template_do_not_disrupt: bool = False  # the pod template carries the annotation
     created_at: float = 0.0
     schedule: str = ""
@@ -30,6 +31,10 @@ class Autoscaler(Value):
     ref: Ref
     target: Ref
     min_replicas: int = 1
+    max_replicas: int | None = None
+    scales_on_utilization: tuple[str, ...] = ()  # the resources whose use it measures against their requests
+    owners: tuple[Owner, ...] = ()
+    managed_by: Manager | None = None
 
 
 class Pdb(Value):
@@ -42,7 +47,8 @@ class Pdb(Value):
     healthy: int = 0
     desired_healthy: int = 0
     expected: int = 0
-    managed_by: str = ""
+    owners: tuple[Owner, ...] = ()
+    managed_by: Manager | None = None
 
 
 class CapacityBuffer(Value):

@@ -7,6 +7,7 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.edits.commands import Patch
 from kubectl_consolidate.edits.reverters import Reverter
 from kubectl_consolidate.edits.risks import Risk
 from kubectl_consolidate.findings.base import Finding
@@ -22,6 +23,8 @@ class Description(Value):
     field: str
     risk: Risk
     arguments: tuple[str, ...] = ()  # of kubectl; empty if no command can make the edit
+    patch: Patch | None = None  # the same edit as a strategic merge patch, without the object's identity
+    patched: tuple[Ref, ...] = ()  # the objects that the patch is for, if they are not just the edit's target
 
 
 class BlockedNode(Value):

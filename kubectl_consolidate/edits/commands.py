@@ -1,10 +1,15 @@
-"""Builds the arguments of kubectl commands."""
+"""Builds the arguments of kubectl commands, and the bodies of patches."""
 
 import json
+from collections.abc import Mapping
+from typing import Any
 
 from kubectl_consolidate.cluster.meta import Ref
 
-_SHORT_NAMES = {"PodDisruptionBudget": "pdb"}
+Patch = Mapping[str, Any]
+
+DELETION: Patch = {"$patch": "delete"}
+_SHORT_NAMES = {"HorizontalPodAutoscaler": "hpa", "PodDisruptionBudget": "pdb"}
 
 
 def exact_quantity(resource: str, amount: int) -> str:
@@ -37,6 +42,14 @@ def patch_command(target: Ref, body: object) -> tuple[str, ...]:
 
 
 def set_field_command(target: Ref, field: str, value: object) -> tuple[str, ...]:
-    for key in reversed(field.split(".")):
-        value = {key: value}
-    return patch_command(target, value)
+    return patch_command(target, field_patch(field, value))
+
+
+def field_patch(field: str, value: object) -> Patch:
+    """The field is a path such as `spec.replicas`."""
+    key, _, rest = field.partition(".")
+    return {key: field_patch(rest, value) if rest else value}
+
+
+def container_patch(container: str, fields: Patch) -> Patch:
+    return field_patch("spec.template.spec.containers", [{"name": container, **fields}])

@@ -6,8 +6,8 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.edits.base import Description, Edit
-from kubectl_consolidate.edits.commands import command_on
-from kubectl_consolidate.edits.reverters import Reverter, manager_of
+from kubectl_consolidate.edits.commands import command_on, container_patch
+from kubectl_consolidate.edits.reverters import Reverter, owner_of
 from kubectl_consolidate.edits.risks import Risk, RiskLevel
 from kubectl_consolidate.findings.units import percent
 
@@ -32,8 +32,8 @@ class ControllerEdit(Edit):
         return replace(snapshot, settings=self.edited(snapshot.settings))
 
     def reverter(self, snapshot: Snapshot) -> Reverter | None:
-        settings = snapshot.settings
-        return manager_of(settings.deployment, settings.managed_by) if settings.deployment else None
+        workload = snapshot.workloads.get(self.target_in(snapshot))
+        return owner_of(workload, snapshot) if workload else None
 
 
 class EnableFeatureGate(ControllerEdit):
@@ -98,4 +98,5 @@ def _setting(settings: Settings, name: str, value: str, *, summary: str, risk: R
         flag = "--" + name.lower().replace("_", "-")
         return Description(f"{summary} ({flag}={value})", f"args {flag}", risk, command_on(deployment, "edit"))
     arguments = command_on(deployment, "set env", "-c", settings.container, f"{name}={value}")
-    return Description(summary, f"env {name}", risk, arguments)
+    patch = container_patch(settings.container, {"env": [{"name": name, "value": value}]})
+    return Description(summary, f"env {name}", risk, arguments, patch)

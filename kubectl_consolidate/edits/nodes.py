@@ -7,7 +7,7 @@ from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.edits.base import BlockedNode, Description, Edit
-from kubectl_consolidate.edits.commands import command_on
+from kubectl_consolidate.edits.commands import DELETION, command_on, field_patch
 from kubectl_consolidate.edits.risks import Risk, RiskLevel
 from kubectl_consolidate.findings.lifecycle import NoNode, NotInitialized
 from kubectl_consolidate.findings.node_blockers import NodeDoNotDisrupt
@@ -50,6 +50,7 @@ class RemoveNodeDoNotDisrupt(NodeEdit):
             field="metadata.annotations",
             risk=Risk(RiskLevel.AVAILABILITY, "Whoever set it may still need the node."),
             arguments=command_on(self.node, "annotate", f"{DO_NOT_DISRUPT}-"),
+            patch=field_patch("metadata.annotations", {DO_NOT_DISRUPT: None}),
         )
 
 
@@ -67,6 +68,7 @@ class ExcludeNode(NodeEdit):
             field="metadata.annotations",
             risk=Risk(RiskLevel.NONE, "It also holds back drift: remove it once the others have merged."),
             arguments=command_on(self.node, "annotate", f"{DO_NOT_DISRUPT}=true"),
+            patch=field_patch("metadata.annotations", {DO_NOT_DISRUPT: "true"}),
         )
 
 
@@ -105,6 +107,7 @@ class DeleteNodeClaim(Edit):
             field="",
             risk=self._risk(snapshot),
             arguments=command_on(self.target, "delete"),
+            patch=DELETION,
         )
 
     def _risk(self, snapshot: Snapshot) -> Risk:

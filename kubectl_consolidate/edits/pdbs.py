@@ -7,15 +7,22 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Pdb
 from kubectl_consolidate.edits.base import BlockedNode, Description, Edit
-from kubectl_consolidate.edits.commands import in_namespace_of, patch_command, resource_name, set_field_command
-from kubectl_consolidate.edits.reverters import Reverter, manager_of
+from kubectl_consolidate.edits.commands import (
+    DELETION,
+    field_patch,
+    in_namespace_of,
+    patch_command,
+    resource_name,
+    set_field_command,
+)
+from kubectl_consolidate.edits.reverters import Reverter, owner_of
 from kubectl_consolidate.edits.risks import JOB_KINDS, Risk, RiskLevel, eviction_risk, ready_count
 from kubectl_consolidate.findings.node_blockers import MultiplePDBs, PDBBlocks
 from kubectl_consolidate.findings.phrases import listed
 
 
-def _manager_of_pdb(snapshot: Snapshot, ref: Ref) -> Reverter | None:
-    return manager_of(ref, next(pdb.managed_by for pdb in snapshot.pdbs if pdb.ref == ref))
+def _owner_of_pdb(snapshot: Snapshot, ref: Ref) -> Reverter | None:
+    return next((owner_of(pdb, snapshot) for pdb in snapshot.pdbs if pdb.ref == ref), None)
 
 
 class PdbEdit(Edit):
@@ -34,7 +41,7 @@ class PdbEdit(Edit):
         return replace(snapshot, pdbs=tuple(self.edited(pdb) if pdb.ref == self.pdb else pdb for pdb in snapshot.pdbs))
 
     def reverter(self, snapshot: Snapshot) -> Reverter | None:
-        return _manager_of_pdb(snapshot, self.pdb)
+        return _owner_of_pdb(snapshot, self.pdb)
 
 
 class AllowUnhealthyEvictions(PdbEdit):
@@ -61,6 +68,7 @@ class AllowUnhealthyEvictions(PdbEdit):
             field=field,
             risk=Risk(RiskLevel.RESTARTS, "Pods that are not ready can be evicted, even while they start."),
             arguments=set_field_command(self.pdb, field, "AlwaysAllow"),
+            patch=field_patch(field, "AlwaysAllow"),
         )
 
 
@@ -91,11 +99,13 @@ class SetMaxUnavailable(PdbEdit):
         return replace(pdb, min_available=None, max_unavailable=str(self.max_unavailable), allowed=1)
 
     def describe(self, snapshot: Snapshot) -> Description:
+        patch = {"spec": {"minAvailable": None, "maxUnavailable": self.max_unavailable}}
         return Description(
             summary=f"set maxUnavailable: {self.max_unavailable} on PDB {self.pdb.path}",
             field="spec.maxUnavailable",
             risk=self._risk(snapshot),
-            arguments=patch_command(self.pdb, {"spec": {"minAvailable": None, "maxUnavailable": self.max_unavailable}}),
+            arguments=patch_command(self.pdb, patch),
+            patch=patch,
         )
 
     def _risk(self, snapshot: Snapshot) -> Risk:
@@ -132,7 +142,9 @@ class DeletePdbs(Edit):
             field="spec.selector",
             risk=Risk(RiskLevel.AVAILABILITY, "Pods that no other PDB selects lose their protection."),
             arguments=in_namespace_of(self.target, "delete", *map(resource_name, self.pdbs)),
+            patch=DELETION,
+            patched=self.pdbs,
         )
 
     def reverter(self, snapshot: Snapshot) -> Reverter | None:
-        return _manager_of_pdb(snapshot, self.target)
+        return next(filter(None, (_owner_of_pdb(snapshot, ref) for ref in self.pdbs)), None)

@@ -13,8 +13,8 @@ from kubectl_consolidate.cluster.timers import recompute_consolidatable
 from kubectl_consolidate.disruption import budgets
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.edits.base import BlockedNode, Description, Edit
-from kubectl_consolidate.edits.commands import exact_quantity, set_field_command
-from kubectl_consolidate.edits.reverters import Reverter, manager_of
+from kubectl_consolidate.edits.commands import exact_quantity, field_patch, set_field_command
+from kubectl_consolidate.edits.reverters import Reverter, owner_of_pool
 from kubectl_consolidate.edits.risks import Risk, RiskLevel
 from kubectl_consolidate.findings.informing import MarkFlaps
 from kubectl_consolidate.findings.outranking import LaunchRefused
@@ -61,10 +61,12 @@ class PoolEdit(Edit):
         return with_pool(snapshot, self.edited(snapshot.pools[self.pool]))
 
     def reverter(self, snapshot: Snapshot) -> Reverter | None:
-        return manager_of(self.target, snapshot.pools[self.pool].managed_by)
+        return owner_of_pool(snapshot.pools[self.pool], snapshot)
 
     def _setting(self, field: str, value: object, *, summary: str, risk: Risk) -> Description:
-        return Description(summary, field, risk, set_field_command(self.target, field, value))
+        return Description(
+            summary, field, risk, set_field_command(self.target, field, value), field_patch(field, value)
+        )
 
 
 class SetConsolidateAfter(PoolEdit):

@@ -7,7 +7,7 @@ from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.cluster.requirements import as_integer, from_expression
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.edits.base import Description
-from kubectl_consolidate.edits.commands import patch_command
+from kubectl_consolidate.edits.commands import field_patch, patch_command
 from kubectl_consolidate.edits.pools import PoolEdit
 from kubectl_consolidate.edits.risks import Risk, RiskLevel
 from kubectl_consolidate.findings.phrases import listed, named
@@ -41,7 +41,8 @@ class RequirementEdit(PoolEdit):
         ]
         summary = f"in {named(self.target)}, {summary}"
         field = "spec.template.spec.requirements"
-        return Description(summary, field, Risk(RiskLevel.NONE, risk), patch_command(self.target, patch))
+        whole_list = field_patch(field, [_json(each) for each in after])
+        return Description(summary, field, Risk(RiskLevel.NONE, risk), patch_command(self.target, patch), whole_list)
 
     def sort_key(self, snapshot: Snapshot) -> tuple[str, Ref, str]:
         return self.kind, self.target, repr(self.edited(snapshot.pools[self.pool]).requirements)
@@ -105,7 +106,7 @@ def _json(expression: Expression) -> dict[str, object]:
     fields = {
         "key": expression.key,
         "operator": expression.operator,
-        "values": expression.values,
+        "values": list(expression.values),
         "minValues": expression.min_values,
     }
     return {key: value for key, value in fields.items() if value}

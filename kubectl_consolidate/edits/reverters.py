@@ -1,33 +1,170 @@
-"""What would undo an edit that is made with kubectl."""
+"""What would undo an edit that is made with kubectl, and where to make the edit instead."""
 
-from kubectl_consolidate.cluster.meta import Ref
+from dataclasses import replace
+
+from kubectl_consolidate.cluster.managers import Manager, Tool
+from kubectl_consolidate.cluster.meta import Owner, Ref
+from kubectl_consolidate.cluster.nodes import NodePool
+from kubectl_consolidate.cluster.owners import controller_of
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.workloads import Autoscaler, Pdb, Workload
+from kubectl_consolidate.edits.commands import Patch
 from kubectl_consolidate.findings.phrases import named
 from kubectl_consolidate.value import Value
 
+_AUTO_MODE_GROUP = "eks.amazonaws.com"
+_AUTO_MODE_POOLS = ("general-purpose", "system")
+_BUILT_IN_KINDS = ("CronJob", "DaemonSet", "Deployment", "Job", "Pod", "ReplicaSet", "StatefulSet")
+# These own objects so that they are deleted together, and never rewrite them.
+_PASSIVE_OWNER_GROUPS = ("", "apps", "batch")
+# Where an operator's resource has a setting for its PDBs, by the resource's group and kind.
+_PDB_SETTINGS = {
+    ("postgresql.cnpg.io", "Cluster"): "spec.enablePDB",
+    ("elasticsearch.k8s.elastic.co", "Elasticsearch"): "spec.podDisruptionBudget",
+}
+# The pod annotations that set an injected container's cpu and memory requests.
+_INJECTOR_ANNOTATIONS = {
+    "istio-proxy": ("sidecar.istio.io/proxyCPU", "sidecar.istio.io/proxyMemory"),
+    "linkerd-proxy": ("config.linkerd.io/proxy-cpu-request", "config.linkerd.io/proxy-memory-request"),
+    "daprd": ("dapr.io/sidecar-cpu-request", "dapr.io/sidecar-memory-request"),
+    "vault-agent": ("vault.hashicorp.com/agent-requests-cpu", "vault.hashicorp.com/agent-requests-mem"),
+}
 
-class RevertedByAutoscaler(Value):
-    """A HorizontalPodAutoscaler would scale the workload down again."""
 
-    autoscaler: Ref
+class Redirect(Value):
+    """An edit of another object that has the same effect, and lasts."""
 
-    @property
-    def warning(self) -> str:
-        return f"{named(self.autoscaler)} would revert this: raise its minReplicas instead."
-
-
-class RevertedByManager(Value):
-    """A tool such as Helm or Argo CD would restore the object from its own source."""
-
-    manager: str
     target: Ref
-
-    @property
-    def warning(self) -> str:
-        return f"{self.manager} manages {named(self.target)} and would revert this: change it there."
+    field: str
+    patch: Patch
 
 
-Reverter = RevertedByAutoscaler | RevertedByManager
+class Reverter(Value):
+    warning: str
+    edit_at: Ref | None = None  # None if no object of the cluster holds the setting
+    # Whether the edit holds until the next sync or upgrade. If not, its command and patch are of no use.
+    holds_for_now: bool = False
+    summary: str = ""  # in place of the edit's own
+    redirect: Redirect | None = None
 
 
-def manager_of(target: Ref, managed_by: str) -> RevertedByManager | None:
-    return RevertedByManager(managed_by, target) if managed_by else None
+def owner_of(edited: Workload | Pdb | NodePool | Autoscaler, snapshot: Snapshot) -> Reverter | None:
+    """An operator comes before any marks, which it may have copied from its own resource."""
+    owner = controller_of(edited.owners)
+    if owner and _group(owner) not in _PASSIVE_OWNER_GROUPS:
+        return _operator(owner, edited.ref)
+    return _manager(edited.managed_by, edited.ref, snapshot) if edited.managed_by else None
+
+
+def owner_of_workload(ref: Ref, snapshot: Snapshot) -> Reverter | None:
+    workload = snapshot.workloads.get(ref)
+    return owner_of(workload, snapshot) if workload else None
+
+
+def owner_of_pods(workload: Ref, snapshot: Snapshot) -> Reverter | None:
+    """For an edit of running pods, which lasts until they are made again from their source."""
+    reverter = owner_of_workload(workload, snapshot)
+    source = reverter.edit_at if reverter else None
+    if workload.kind not in _BUILT_IN_KINDS:
+        source = workload
+    if source is None:
+        return None
+    return Reverter(f"New pods follow {named(source)}: change it there too.", source, holds_for_now=True)
+
+
+def owner_of_pool(pool: NodePool, snapshot: Snapshot) -> Reverter | None:
+    marked = pool.managed_by is not None and pool.managed_by.tool is Tool.EKS
+    if pool.node_class.group == _AUTO_MODE_GROUP and (marked or pool.name in _AUTO_MODE_POOLS):
+        return Reverter(
+            f"EKS Auto Mode does not let you edit {pool.name}. Copy it under another name, with this change and a "
+            "higher weight. That reaches only the nodes that the copy launches.",
+            summary="run these pods in a NodePool of your own",
+        )
+    return owner_of(pool, snapshot)
+
+
+def owner_of_replicas(ref: Ref, replicas: int, snapshot: Snapshot) -> Reverter | None:
+    """An autoscaler owns the replica count, whoever owns the rest of the workload."""
+    autoscaler = next((each for each in snapshot.autoscalers if each.target == ref), None)
+    if autoscaler is None or autoscaler.min_replicas >= replicas:
+        return owner_of_workload(ref, snapshot)
+    owner = controller_of(autoscaler.owners)
+    if owner and owner.kind == "ScaledObject":
+        target, lowest, highest = Ref(owner.kind, ref.namespace, owner.name), "minReplicaCount", "maxReplicaCount"
+        # KEDA copies a ScaledObject's marks to its HPA.
+        further = _manager(autoscaler.managed_by, target, snapshot) if autoscaler.managed_by else None
+    else:
+        target, lowest, highest = autoscaler.ref, "minReplicas", "maxReplicas"
+        further = owner_of(autoscaler, snapshot)
+    if further and not further.holds_for_now:
+        return further
+    spec = {lowest: replicas}
+    if autoscaler.max_replicas is not None and autoscaler.max_replicas < replicas:
+        spec[highest] = replicas
+    reverter = further or Reverter(f"{named(target)} would revert a plain scale: raise its {lowest} instead.", target)
+    summary = f"set {lowest}: {replicas} on {named(target)}"
+    return replace(reverter, summary=summary, redirect=Redirect(target, f"spec.{lowest}", {"spec": spec}))
+
+
+def owner_of_request(ref: Ref, container: str, resource: str, running: int, snapshot: Snapshot) -> Reverter | None:
+    """`running` is the request that the pods have, which admission may have put there."""
+    for vpa in snapshot.usage.vertical_autoscalers:
+        if vpa.target == ref and vpa.sets(container, resource):
+            return Reverter(f"{named(vpa.ref)} sets this request in each new pod: cap it with maxAllowed.", vpa.ref)
+    workload = snapshot.workloads.get(ref)
+    if workload is None or workload.template is None:
+        return None
+    declared = next((each for each in workload.template.containers if each.name == container), None)
+    if declared is None:
+        return _injected_container(container, resource)
+    # A request that is left out defaults to the limit, and then to a LimitRange's.
+    written = dict(declared.requests).get(resource, dict(declared.limits).get(resource))
+    if written == running or (written is None and _is_default_request(ref.namespace, resource, running, snapshot)):
+        return owner_of(workload, snapshot)
+    return Reverter("The pod template has another request, so a webhook injects this one: change it in its policy.")
+
+
+def _is_default_request(namespace: str, resource: str, amount: int, snapshot: Snapshot) -> bool:
+    ranges = (each for each in snapshot.usage.limit_ranges if each.ref.namespace == namespace)
+    return any(bounds.default_request.get(resource) == amount for each in ranges for bounds in each.bounds)
+
+
+def _injected_container(container: str, resource: str) -> Reverter:
+    where = "the settings of the webhook that adds it"
+    if annotations := _INJECTOR_ANNOTATIONS.get(container):
+        for_cpu, for_memory = annotations
+        where = f"the pod annotation {for_cpu if resource == 'cpu' else for_memory}, or the injector's defaults"
+    return Reverter(f"{container} is injected, and is not in the pod template. Its request is set in {where}.")
+
+
+def _group(owner: Owner) -> str:
+    return owner.api_version.rpartition("/")[0]
+
+
+def _operator(owner: Owner, edited: Ref) -> Reverter:
+    source = Ref(owner.kind, edited.namespace, owner.name)
+    setting = _PDB_SETTINGS.get((_group(owner), owner.kind)) if edited.kind == "PodDisruptionBudget" else None
+    where = f"see its {setting}" if setting else "change it there"
+    return Reverter(f"{named(source)} owns it, and its operator would revert an edit: {where}.", source)
+
+
+def _manager(manager: Manager, edited: Ref, snapshot: Snapshot) -> Reverter:
+    tool, source = manager.tool, manager.source
+    if tool in (Tool.AKS, Tool.ADDON_MANAGER):
+        return Reverter(f"{tool.value} would revert an edit: change the add-on {source.name}, if it allows.", source)
+    if tool is Tool.EKS:
+        warning = f"An update of the EKS add-on {source.name} would revert this: set it in its configuration values."
+        return Reverter(warning, source, holds_for_now=True)
+    if not source.name:
+        return Reverter(f"Helm manages {named(edited)} and would revert this: change it there.", holds_for_now=True)
+    if not source.namespace:
+        source = source._replace(namespace=_argo_namespace(snapshot) if tool is Tool.ARGO_CD else edited.namespace)
+    would = "would" if manager.certain else "would probably"
+    where = "its values" if source.kind in ("Release", "HelmRelease") else "its source"
+    warning = f"{tool.value} {would} revert this: change {named(source)}, in {where}."
+    return Reverter(warning, source, holds_for_now=True)
+
+
+def _argo_namespace(snapshot: Snapshot) -> str:
+    """Applications are in the namespace of Argo CD's controller, unless their marks name another."""
+    return next((ref.namespace for ref in snapshot.workloads if ref.name.endswith("application-controller")), "argocd")

@@ -13,14 +13,24 @@ from kubectl_consolidate.cluster.pods import Container, Pod, PodShape
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.edits.base import BlockedNode, Description, Edit
 from kubectl_consolidate.edits.commands import (
+    DELETION,
+    Patch,
     command_on,
+    container_patch,
     exact_quantity,
+    field_patch,
     in_namespace_of,
     patch_command,
     resource_name,
     set_field_command,
 )
-from kubectl_consolidate.edits.reverters import RevertedByAutoscaler, Reverter, manager_of
+from kubectl_consolidate.edits.reverters import (
+    Reverter,
+    owner_of_pods,
+    owner_of_replicas,
+    owner_of_request,
+    owner_of_workload,
+)
 from kubectl_consolidate.edits.risks import Risk, RiskLevel, eviction_risk, rollout_risk, running_pods
 from kubectl_consolidate.findings.informing import MarkFlaps
 from kubectl_consolidate.findings.node_blockers import PDBBlocks, PodDoNotDisrupt
@@ -48,8 +58,7 @@ class WorkloadEdit(Edit):
         return self.workload
 
     def reverter(self, snapshot: Snapshot) -> Reverter | None:
-        workload = snapshot.workloads.get(self.workload)
-        return manager_of(self.workload, workload.managed_by) if workload else None
+        return owner_of_workload(self.workload, snapshot)
 
     def _owns(self, pod: Pod, snapshot: Snapshot) -> bool:
         return pod.namespace == self.workload.namespace and workload_of(pod, snapshot.workloads) == self.workload
@@ -102,13 +111,11 @@ class AddReplica(WorkloadEdit):
             field="spec.replicas",
             risk=Risk(RiskLevel.NONE, "It must be able to run one more replica side by side."),
             arguments=command_on(self.workload, "scale", f"--replicas={self.replicas}"),
+            patch=field_patch("spec.replicas", self.replicas),
         )
 
     def reverter(self, snapshot: Snapshot) -> Reverter | None:
-        for autoscaler in snapshot.autoscalers:
-            if autoscaler.target == self.workload and autoscaler.min_replicas < self.replicas:
-                return RevertedByAutoscaler(autoscaler.ref)
-        return super().reverter(snapshot)
+        return owner_of_replicas(self.workload, self.replicas, snapshot)
 
 
 class RemovePodDoNotDisrupt(WorkloadEdit):
@@ -126,16 +133,28 @@ class RemovePodDoNotDisrupt(WorkloadEdit):
         target = self.workload
         summary = f"remove annotation {DO_NOT_DISRUPT} from {named(target)}"
         risk = eviction_risk(snapshot, target)
-        workload = snapshot.workloads.get(target)
-        if workload and workload.template_do_not_disrupt and target.kind in _KINDS_THAT_ROLL_OUT:
+        removal = {DO_NOT_DISRUPT: None}
+        if self._edits_template(snapshot):
             field = "spec.template.metadata.annotations"
-            arguments = set_field_command(target, field, {DO_NOT_DISRUPT: None})
-            return Description(summary, field, risk.along_with(rollout_risk(snapshot, target)), arguments)
-        names = [resource_name(pod.ref) for pod in running_pods(snapshot, target) if pod.do_not_disrupt is not None]
+            risk = risk.along_with(rollout_risk(snapshot, target))
+            return Description(
+                summary, field, risk, set_field_command(target, field, removal), field_patch(field, removal)
+            )
+        pods = tuple(pod.ref for pod in running_pods(snapshot, target) if pod.do_not_disrupt is not None)
         if target.kind != "Pod":
             risk = risk.along_with(Risk(RiskLevel.NONE, "New pods may have it again."))
-        arguments = in_namespace_of(target, "annotate", *names, f"{DO_NOT_DISRUPT}-")
-        return Description(summary, "metadata.annotations", risk, arguments)
+        field = "metadata.annotations"
+        arguments = in_namespace_of(target, "annotate", *map(resource_name, pods), f"{DO_NOT_DISRUPT}-")
+        return Description(summary, field, risk, arguments, field_patch(field, removal), patched=pods)
+
+    def reverter(self, snapshot: Snapshot) -> Reverter | None:
+        if self._edits_template(snapshot):
+            return super().reverter(snapshot)
+        return owner_of_pods(self.workload, snapshot)
+
+    def _edits_template(self, snapshot: Snapshot) -> bool:
+        workload = snapshot.workloads.get(self.workload)
+        return bool(workload and workload.template_do_not_disrupt and self.workload.kind in _KINDS_THAT_ROLL_OUT)
 
 
 class LowerRequest(WorkloadEdit):
@@ -169,7 +188,11 @@ class LowerRequest(WorkloadEdit):
             arguments=command_on(
                 self.workload, "set resources", "-c", self.container, f"--requests={self.resource}={after}"
             ),
+            patch=container_patch(self.container, {"resources": {"requests": {self.resource: after}}}),
         )
+
+    def reverter(self, snapshot: Snapshot) -> Reverter | None:
+        return owner_of_request(self.workload, self.container, self.resource, self.before, snapshot)
 
 
 class RunElsewhere(WorkloadEdit):
@@ -220,7 +243,20 @@ class DropPreferences(WorkloadEdit):
             field="spec.template.spec",
             risk=crowded.along_with(rollout_risk(snapshot, self.workload)),
             arguments=patch_command(self.workload, patch) if patch else (),
+            patch=_without_preferences_patch(workload.template) if workload and workload.template and patch else None,
         )
+
+
+def _without_preferences_patch(shape: PodShape) -> Patch:
+    spec: dict[str, object] = {}
+    paths = [path.split("/") for path in _preference_paths(shape)]
+    if affinities := [path[1] for path in paths if path[0] == "affinity"]:
+        spec["affinity"] = {field: {_PREFERRED: None} for field in affinities}
+    if keys := [spread.topology_key for spread in shape.spreads if not spread.required]:
+        spec["topologySpreadConstraints"] = [
+            {"topologyKey": key, "whenUnsatisfiable": "ScheduleAnyway", **DELETION} for key in keys
+        ]
+    return field_patch("spec.template.spec", spec)
 
 
 def _preference_paths(shape: PodShape) -> Iterator[str]:

@@ -15,6 +15,7 @@ from kubectl_consolidate.sources.live import api, reader, resources
 from kubectl_consolidate.sources.live.failures import Expired
 from kubectl_consolidate.sources.parse.kinds import KINDS
 from tests.support import objects as o
+from tests.support import usage
 from tests.support.standin import cut, hang, plural, status, succeed
 
 ALL_PODS = [f"app-{number}" for number in range(5)]
@@ -41,12 +42,13 @@ def test_every_kind_gives_what_the_same_objects_give_from_a_file(server, read):
         o.deployment_with_pods("web", ["a"]),
         [o.statefulset("db"), o.daemonset("logs"), o.cronjob("report"), o.job("once"), o.hpa("web"), o.lease()],
         [o.namespace("default"), o.pvc("data", "disk"), o.pv("disk"), o.storage_class(), o.csi_node("a")],
+        [usage.vpa("web", cpu="50m"), usage.limit_range(min={"cpu": "10m"})],
         [o.node_overlay("cheap"), o.capacity_buffer("spare"), o.pod_template("spare"), o.event("Node/a", "Ready")],
     )
     live = read(now=o.NOW).snapshot
     assert replace(live, context="", warnings=()) == o.snapshot(server.objects)
     listed = {request.path.rpartition("/")[2] for request in server.requests}
-    assert listed >= {plural(kind) for kind in KINDS.keys() - {"Lease", "NodeClass"}}
+    assert listed >= {plural(kind) for kind in KINDS.keys() - {"Lease", "NodeClass", "PodMetrics"}}
 
 
 def test_lists_are_paged_and_gzipped(server, read, prices):

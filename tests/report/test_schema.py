@@ -34,6 +34,8 @@ def parts(schema):
 
 def undescribed(value, schema, path):
     """The schema lets readers meet new fields. We hold ourselves to more: whatever we print is in it."""
+    if schema is True:
+        return
     every = list(parts(schema))
     if isinstance(value, list):
         (items,) = (each["items"] for each in every if "items" in each)

@@ -88,10 +88,14 @@ def test_every_other_kind_is_read():
     assert (cron.time_zone, cron.ttl_after_finished, cron.history_limit) == ("Europe/Oslo", 15, 3)
     assert cluster.workloads[Ref("Job", NAMESPACE, "acme-backup")].finished_at == NOW_SECONDS - 180
     assert cluster.workloads[cluster.buffers[0].source].template_labels == {"app": "acme-spare"}
-    assert cluster.workloads[cluster.autoscalers[0].target].managed_by == "Argo CD"
-    assert cluster.workloads[Ref("StatefulSet", NAMESPACE, "acme-db")].managed_by == "Helm"
+    assert cluster.workloads[cluster.autoscalers[0].target].managed_by.source == Ref("Application", "", "acme")
+    assert cluster.workloads[Ref("StatefulSet", NAMESPACE, "acme-db")].managed_by.tool.value == "Helm"
     pool = cluster.pools["acme-pool"]
-    assert (pool.managed_by, pool.legacy_kubelet, pool.limits) == ("Flux", {"maxPods": 20}, {"cpu": 100_000})
+    assert (pool.managed_by.source.name, pool.legacy_kubelet, pool.limits) == (
+        "acme-infra",
+        {"maxPods": 20},
+        {"cpu": 100_000},
+    )
     assert cluster.node_classes[pool.node_class].spec["kubelet"]["maxPods"] == 50
     assert (cluster.claims[0].termination_grace, cluster.claims[0].min_price_improvement) == (3600, 10)
     assert (cluster.pdbs[0].min_available, cluster.pdbs[0].always_allows_unhealthy) == ("50%", True)

@@ -1,6 +1,7 @@
 """A small cluster that sets every field that is read. Whatever is private in it contains "acme" or "hunter2"."""
 
 from tests.support import objects as o
+from tests.support import usage
 from tests.support.objects import ago, condition, requirement, taint
 
 NAMESPACE = "acme-shop"
@@ -75,11 +76,13 @@ _SPEC = {
 _HELM = {"metadata": {"labels": {"app.kubernetes.io/managed-by": "Helm"}}}
 _ARGO = {"metadata": {"annotations": {"argocd.argoproj.io/tracking-id": "acme:apps/Deployment:acme-shop/acme-api"}}}
 _FLUX = {"metadata": {"labels": {"kustomize.toolkit.fluxcd.io/name": "acme-infra"}}}
+_MEMORY_METRIC = {"type": "Resource", "resource": {"name": "memory", "target": {"type": "Utilization"}}}
 _TAINTS = [taint("acme.com/dedicated", "acme-x")]
 
 
 def busy_pod():
     resized = {"name": "acme-api", "resources": {"requests": {"cpu": "300m"}}, "allocatedResources": {"cpu": "400m"}}
+    resized["lastState"] = {"terminated": {"reason": "OOMKilled", "message": "hunter2"}}
     annotations = {
         "controller.kubernetes.io/pod-deletion-cost": "-100",
         "kubectl.kubernetes.io/last-applied-configuration": '{"password": "hunter2"}',
@@ -198,7 +201,10 @@ def every_field():
         o.cronjob("acme-report", time_zone="Europe/Oslo", ttl=15, **here),
         o.pod_template("acme-spare", **here),
         o.capacity_buffer("acme-spare", replicas=2, **here),
-        o.hpa("acme-api", min_replicas=2, **here),
+        o.hpa("acme-api", min_replicas=2, patch={"spec": {"metrics": [_MEMORY_METRIC]}}, **here),
+        usage.pod_metrics("acme-api-5d9f-x2k4q", container="acme-api", **here),
+        usage.vpa("acme-api", container="acme-api", policy={"controlledResources": ["cpu"]}, cpu="90m", **here),
+        usage.limit_range("acme-bounds", min={"cpu": "10m"}, maxLimitRequestRatio={"cpu": "1500m"}, **here),
         o.pdb("acme-api", min_available="50%", patch={"spec": {"unhealthyPodEvictionPolicy": "AlwaysAllow"}}, **here),
         o.namespace(NAMESPACE, {"acme.com/team": "acme-payments"}),
         o.pvc("acme-data", "acme-volume", storage_class="acme-disks", **here),

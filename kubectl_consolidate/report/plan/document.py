@@ -145,7 +145,7 @@ def _fix(fix: RankedFix, fixes: FixWriter, context: Context) -> Json:
     changes = [fix_json(fixes.word(change)) for change in fix.changes]
     commands = [change.get("command") for change in changes]
     return {
-        "summary": ", and ".join(change["summary"] for change in changes),
+        "summary": ", and ".join(fixes.word(change).summary for change in fix.changes),
         **({"command": " && ".join(map(str, commands))} if all(commands) else {}),
         "savings": context.amount(fix.savings),
         "basis": "replayed" if fix.replayed else "after-plan",

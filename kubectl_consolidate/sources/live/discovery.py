@@ -30,6 +30,10 @@ class Discovery:
             raise ConsolidateError(f"{context} serves only karpenter.sh/{old}, but Karpenter 1.0 or later is needed")
         raise ConsolidateError(f"Karpenter is not installed in {context}: it has no NodePool or NodeClaim CRDs")
 
+    def best_version(self, group: str) -> str | None:
+        """Asks nothing of the group's own server, which for an aggregated API may be down."""
+        return next(iter(self._versions.get(group, ())), None)
+
     def find(self, group: str, kind: str) -> Resource | None:
         for version in self._versions.get(group, ()):
             for served in self._api.get(f"/apis/{group}/{version}").get("resources") or ():

@@ -1,5 +1,6 @@
 """Every list that a report needs, fed page by page to a Collector."""
 
+import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
@@ -22,11 +23,14 @@ from kubectl_consolidate.sources.live.leader import USUAL_CONTROLLER
 from kubectl_consolidate.sources.live.metrics import Metrics, read_metrics
 from kubectl_consolidate.sources.parse import MAX_EVENTS, Collector
 from kubectl_consolidate.sources.parse.deployment import Controller
+from kubectl_consolidate.sources.parse.values import MALFORMED
 from kubectl_consolidate.sources.prices import Scrape
 from kubectl_consolidate.value import Value
 
 # The key in Snapshot.unreadable for the controller's /metrics.
 METRICS = "Metrics"
+
+_POD_METRICS_SECONDS = 5.0
 
 # A report is of use without these, however they fail. Events are the first list to fail on a strained server.
 _DISPENSABLE = {"Event": resources.EVENTS.permission("list"), "Lease": resources.LEASES.permission("get")}
@@ -79,6 +83,9 @@ class _ClusterReader:
             self._add(resource.kind, self._events() if resource == resources.EVENTS else self._api.pages(resource))
         for group, kind in resources.OPTIONAL_CRDS:
             self._add(kind, self._custom(group, kind))
+        self._add("LimitRange", self._api.pages(resources.LIMIT_RANGES))
+        self._add("VerticalPodAutoscaler", self._custom("autoscaling.k8s.io", "VerticalPodAutoscaler"))
+        self._add("PodMetrics", self._pod_metrics())
         self._jobs.run()
         if essential := [self._denied[kind] for kind in resources.ESSENTIAL_KINDS if kind in self._denied]:
             raise ConsolidateError(f'in context "{self._api.context}" you lack permission to {", ".join(essential)}')
@@ -112,6 +119,8 @@ class _ClusterReader:
             sequel()
 
     def _do_without(self, kind: str, failure: ApiError) -> None:
+        if kind in resources.ADVISORY_KINDS:
+            return
         if isinstance(failure, Forbidden) and failure.permission:
             self._denied[kind] = failure.permission
         elif isinstance(failure, NotFound) and kind not in resources.ESSENTIAL_KINDS:
@@ -162,6 +171,19 @@ class _ClusterReader:
     def _custom(self, group: str, kind: str) -> Iterator[Page]:
         if resource := self._discovery.find(group, kind):
             yield from self._api.pages(resource)
+
+    def _pod_metrics(self) -> Iterator[Page]:
+        """Asks once and briefly: metrics-server is often registered but down, and it does not page."""
+        if version := self._discovery.best_version("metrics.k8s.io"):
+            resource = resources.Resource("PodMetrics", f"metrics.k8s.io/{version}", "pods")
+            with self._api.open(resource.path(), timeout=_POD_METRICS_SECONDS) as response:
+                body = response.read()
+            try:
+                identity = {"kind": resource.kind, "apiVersion": resource.api_version}
+                items = [item | identity for item in json.loads(body)["items"]]
+            except MALFORMED:
+                raise ApiError(f"the answer to {resource.path()} is not a list") from None
+            yield Page(items)
 
     def _events(self) -> Iterator[Page]:
         seen = 0

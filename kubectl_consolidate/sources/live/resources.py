@@ -30,6 +30,7 @@ NODE_POOLS = Resource("NodePool", "karpenter.sh/v1", "nodepools")
 DEPLOYMENTS = Resource("Deployment", "apps/v1", "deployments")
 LEASES = Resource("Lease", "coordination.k8s.io/v1", "leases")
 POD_TEMPLATES = Resource("PodTemplate", "v1", "podtemplates")
+LIMIT_RANGES = Resource("LimitRange", "v1", "limitranges")
 
 # Without one of these there is no answer at all.
 ESSENTIAL_KINDS = ("Node", "NodeClaim", "NodePool", "Pod")
@@ -58,3 +59,6 @@ ALWAYS_LISTED = (
 
 # By group and kind. Most clusters lack them.
 OPTIONAL_CRDS = (("karpenter.sh", "NodeOverlay"), ("autoscaling.x-k8s.io", "CapacityBuffer"))
+
+# Only advice on requests reads these, and it says when it had no usage. So a report does without them unremarked.
+ADVISORY_KINDS = ("LimitRange", "PodMetrics", "VerticalPodAutoscaler")

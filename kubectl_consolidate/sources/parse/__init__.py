@@ -11,6 +11,7 @@ from kubectl_consolidate.cluster.leases import Lease
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.usage import Usage
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.findings.warnings.files import EventsTrimmed
 from kubectl_consolidate.sources.controller import assumption_warnings
@@ -120,6 +121,11 @@ class Collector:
             pdbs=tuple(self.parsed("PodDisruptionBudget")),
             workloads={each.ref: each for kind in WORKLOAD_KINDS for each in self.parsed(kind)},
             autoscalers=tuple(self.parsed("HorizontalPodAutoscaler")),
+            usage=Usage(
+                samples=dict(self.parsed("PodMetrics")),
+                vertical_autoscalers=tuple(self.parsed("VerticalPodAutoscaler")),
+                limit_ranges=tuple(self.parsed("LimitRange")),
+            ),
             buffers=tuple(self.parsed("CapacityBuffer")),
             namespaces=dict(self.parsed("Namespace")),
             volume_claims={(each.namespace, each.name): each for each in self.parsed("PersistentVolumeClaim")},

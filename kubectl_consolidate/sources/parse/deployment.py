@@ -67,7 +67,6 @@ def read_controller(deployment: Raw) -> Controller | None:
         version=_version(values.text(container.get("image")), labels),
         deployment=ref,
         container=values.text(container.get("name")),
-        managed_by=values.managed_by(metadata),
         set_by_flag=frozenset(flags.keys() & _SETTINGS.keys()),
         **fields,
     )

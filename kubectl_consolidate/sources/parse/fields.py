@@ -16,7 +16,7 @@ from kubectl_consolidate.catalog.providers import registered_provider
 from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT
 from kubectl_consolidate.cluster.quantities import parse_quantity
 from kubectl_consolidate.cluster.times import parse_duration, parse_time
-from kubectl_consolidate.sources.parse import nodes, values
+from kubectl_consolidate.sources.parse import managers, nodes, values
 from kubectl_consolidate.sources.parse.kinds import NODE_CLASS, family_of
 from kubectl_consolidate.sources.parse.pods import DELETION_COST
 from kubectl_consolidate.sources.parse.schema import FieldError, Leaf, MapOf, Schema, project
@@ -84,9 +84,17 @@ _CLASS_REF = {"group": WORD, "kind": WORD, "name": NAME}
 _NEIGHBOUR = {"kind": WORD, "name": NAME}
 _PROTECTION = {DO_NOT_DISRUPT: WORD}
 _MANAGER = {
-    "labels": {key: NAME for _, where, key in values.MANAGER_MARKS if where == "labels"} | {values.MANAGED_BY: WORD},
-    "annotations": {key: NAME for _, where, key in values.MANAGER_MARKS if where == "annotations"},
+    "labels": dict.fromkeys(managers.NAMING_LABELS, NAME) | dict.fromkeys(managers.TOOL_LABELS, WORD),
+    "annotations": dict.fromkeys(managers.NAMING_ANNOTATIONS, NAME),
 }
+_OWNED = {**_MANAGER, "ownerReferences": _OWNERS}
+_RESOURCE_METRIC = {"name": WORD, "target": {"type": WORD}}
+_LIMIT_RANGE_ITEM = {
+    "type": WORD,
+    **dict.fromkeys(("min", "maxLimitRequestRatio", "default", "defaultRequest"), RESOURCES),
+}
+_VPA_POLICY = {"containerName": NAME, "mode": WORD, "controlledResources": [WORD]}
+_VPA_RECOMMENDATION = {"containerName": NAME, "target": RESOURCES, "uncappedTarget": RESOURCES}
 
 _POD_TERM = {"topologyKey": KEY, "labelSelector": _SELECTOR, "namespaces": [NAME], "namespaceSelector": _SELECTOR}
 _POD_AFFINITY = {REQUIRED: [_POD_TERM], PREFERRED: [{"weight": INTEGER, "podAffinityTerm": _POD_TERM}]}
@@ -130,7 +138,8 @@ POD_SPEC = {
 }
 _CONTAINER_STATUS = {
     "name": NAME,
-    "state": {"waiting": {"reason": WORD}, "terminated": {"finishedAt": TIME}},
+    "state": {"waiting": {"reason": WORD}, "terminated": {"finishedAt": TIME, "reason": WORD}},
+    "lastState": {"terminated": {"reason": WORD}},
     "resources": {"requests": RESOURCES},
     "allocatedResources": RESOURCES,
 }
@@ -151,7 +160,7 @@ def _kind(metadata: Schema = PRESENT, status: Schema = PRESENT, **body: Schema) 
 
 
 def _workload(status: Schema = PRESENT, **spec: Schema) -> Schema:
-    return _kind({**_MANAGER, "ownerReferences": _OWNERS}, status, spec=spec)
+    return _kind(_OWNED, status, spec=spec)
 
 
 _FIELD_TYPES: dict[FieldType, Schema] = {
@@ -204,9 +213,18 @@ FIELDS: dict[str, Schema] = {
         **dict.fromkeys(("count", "deprecatedCount"), INTEGER),
         series={"count": INTEGER, "lastObservedTime": TIME},
     ),
-    "HorizontalPodAutoscaler": _kind(spec={"scaleTargetRef": _NEIGHBOUR, "minReplicas": INTEGER}),
+    "HorizontalPodAutoscaler": _kind(
+        _OWNED,
+        spec={
+            "scaleTargetRef": _NEIGHBOUR,
+            "minReplicas": INTEGER,
+            "maxReplicas": INTEGER,
+            "metrics": [{"resource": _RESOURCE_METRIC, "containerResource": _RESOURCE_METRIC}],
+        },
+    ),
     "Job": _workload({"completionTime": TIME}, **_JOB_SPEC),
     "Lease": _kind(spec={"holderIdentity": NAME, "acquireTime": TIME}),
+    "LimitRange": _kind(spec={"limits": [_LIMIT_RANGE_ITEM]}),
     "Namespace": _kind({"labels": LABELS}),
     "Node": _kind(
         {"labels": LABELS, "annotations": _PROTECTION},
@@ -247,7 +265,7 @@ FIELDS: dict[str, Schema] = {
         status={"conditions": _CONDITIONS},
     ),
     "NodePool": _kind(
-        {**_MANAGER, "annotations": {**_MANAGER["annotations"], nodes.LEGACY_KUBELET: _legacy_kubelet}},
+        {**_OWNED, "annotations": {**_MANAGER["annotations"], nodes.LEGACY_KUBELET: _legacy_kubelet}},
         spec={
             "weight": INTEGER,
             "replicas": INTEGER,
@@ -301,7 +319,7 @@ FIELDS: dict[str, Schema] = {
         },
     ),
     "PodDisruptionBudget": _kind(
-        _MANAGER,
+        _OWNED,
         spec={
             "selector": _SELECTOR,
             "minAvailable": COUNT_OR_PERCENT,
@@ -310,13 +328,39 @@ FIELDS: dict[str, Schema] = {
         },
         status=dict.fromkeys(("disruptionsAllowed", "currentHealthy", "desiredHealthy", "expectedPods"), INTEGER),
     ),
-    "PodTemplate": _kind({**_MANAGER, "ownerReferences": _OWNERS}, template=_TEMPLATE),
+    "PodMetrics": _kind(containers=[{"name": NAME, "usage": RESOURCES}]),
+    "PodTemplate": _kind(_OWNED, template=_TEMPLATE),
     "ReplicaSet": _SCALABLE,
     "StatefulSet": _SCALABLE,
     "StorageClass": _kind(
         provisioner=WORD, volumeBindingMode=WORD, allowedTopologies=[{"matchLabelExpressions": [EXPRESSION]}]
     ),
+    "VerticalPodAutoscaler": _kind(
+        _MANAGER,
+        spec={
+            "targetRef": _NEIGHBOUR,
+            "updatePolicy": {"updateMode": WORD},
+            "resourcePolicy": {"containerPolicies": [_VPA_POLICY]},
+        },
+        status={"recommendation": {"containerRecommendations": [_VPA_RECOMMENDATION]}},
+    ),
 }
+
+# The starts of the paths that only advice reads. No verdict depends on them, so a snapshot may lack them unremarked.
+ADVICE_ONLY = (
+    "HorizontalPodAutoscaler.",
+    "LimitRange",
+    "PodMetrics",
+    "VerticalPodAutoscaler",
+    "NodePool.metadata.ownerReferences",
+    "PodDisruptionBudget.metadata.ownerReferences",
+    *(f"{kind}.metadata.{where}.{key}" for kind in FIELDS for where, keys in _MANAGER.items() for key in keys),
+    *(
+        f"Pod.status.{statuses}[].{state}.terminated.reason"
+        for statuses in ("containerStatuses", "initContainerStatuses")
+        for state in ("state", "lastState")
+    ),
+)
 
 # What is read of Karpenter's own Deployment besides. A snapshot stores the resulting settings, never these.
 _CONTROLLER_CONTAINER = {

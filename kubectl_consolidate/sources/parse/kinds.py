@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 from unicodedata import normalize
 
-from kubectl_consolidate.sources.parse import events, leases, nodes, pods, storage, workloads
+from kubectl_consolidate.sources.parse import events, leases, nodes, pods, storage, usage, workloads
 from kubectl_consolidate.sources.parse.values import Raw
 from kubectl_consolidate.value import Value
 
@@ -29,6 +29,7 @@ KINDS = {
     "HorizontalPodAutoscaler": Kind(("autoscaling",), workloads.parse_autoscaler),
     "Job": Kind(("batch",), workloads.parse_workload),
     "Lease": Kind(("coordination.k8s.io",), leases.parse_lease),
+    "LimitRange": Kind(("",), usage.parse_limit_range),
     "Namespace": Kind(("",), workloads.parse_namespace, namespaced=False),
     "Node": Kind(("",), nodes.parse_node, namespaced=False),
     "NodeClaim": Kind(("karpenter.sh",), nodes.parse_claim, namespaced=False),
@@ -39,10 +40,12 @@ KINDS = {
     "PersistentVolumeClaim": Kind(("",), storage.parse_volume_claim),
     "Pod": Kind(("",), pods.parse_pod),
     "PodDisruptionBudget": Kind(("policy",), workloads.parse_pdb),
+    "PodMetrics": Kind(("metrics.k8s.io",), usage.parse_pod_metrics),
     "PodTemplate": Kind(("",), workloads.parse_workload),
     "ReplicaSet": Kind(("apps",), workloads.parse_workload),
     "StatefulSet": Kind(("apps",), workloads.parse_workload),
     "StorageClass": Kind(("storage.k8s.io",), storage.parse_storage_class, namespaced=False),
+    "VerticalPodAutoscaler": Kind(("autoscaling.k8s.io",), usage.parse_vertical_autoscaler),
 }
 
 

@@ -15,6 +15,7 @@ from kubectl_consolidate.cluster.nodes import (
 )
 from kubectl_consolidate.cluster.times import parse_duration
 from kubectl_consolidate.sources.parse import values
+from kubectl_consolidate.sources.parse.managers import parse_manager
 from kubectl_consolidate.sources.parse.values import Raw, optional_text, part, resources, text, time
 
 LEGACY_KUBELET = "compatibility.karpenter.sh/v1beta1-kubelet-conversion"
@@ -83,7 +84,8 @@ def parse_pool(raw: Raw) -> NodePool:
         expire_after=_expire_after(template),
         marks_do_not_disrupt=values.marked_do_not_disrupt(template_metadata),
         legacy_kubelet=dict(json.loads(kubelet)) if kubelet else None,
-        managed_by=values.managed_by(metadata),
+        managed_by=parse_manager(metadata),
+        owners=values.owners(metadata),
         deleted_at=time(metadata.get("deletionTimestamp")),
     )
 
@@ -91,7 +93,7 @@ def parse_pool(raw: Raw) -> NodePool:
 def parse_node_class(raw: Raw) -> NodeClass:
     metadata = raw["metadata"]
     ref = NodeClassRef(text(raw.get("apiVersion")).rpartition("/")[0], text(raw["kind"]), text(metadata["name"]))
-    return NodeClass(ref, dict(part(raw, "spec")), dict(part(raw, "status")), values.managed_by(metadata))
+    return NodeClass(ref, dict(part(raw, "spec")), dict(part(raw, "status")), parse_manager(metadata))
 
 
 def parse_overlay(raw: Raw) -> NodeOverlay:

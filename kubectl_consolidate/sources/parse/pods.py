@@ -46,6 +46,7 @@ def parse_pod(raw: Raw) -> Pod:
         do_not_disrupt=values.annotation(metadata, DO_NOT_DISRUPT),
         deletion_cost=_deletion_cost(values.annotation(metadata, DELETION_COST)),
         priority=values.integer(spec.get("priority")),
+        oom_killed=_oom_killed(containers),
         claims=_claim_names(name, spec),
     )
 
@@ -60,6 +61,15 @@ def _waiting_reason(containers: list[Raw]) -> str:
         if reason := part(each, "state", "waiting").get("reason"):
             return text(reason)
     return ""
+
+
+def _oom_killed(containers: list[Raw]) -> tuple[str, ...]:
+    return tuple(
+        text(each.get("name"))
+        for each in containers
+        for state in ("state", "lastState")
+        if part(each, state, "terminated").get("reason") == "OOMKilled"
+    )
 
 
 def _deletion_cost(written: str | None) -> float:

@@ -178,21 +178,3 @@ def selector(raw: Raw | None) -> Selector | None:
         return None
     listed = equalities(raw.get("matchLabels")) + expressions(raw.get("matchExpressions"))
     return Selector(tuple(sorted(each._replace(min_values=None) for each in listed)))
-
-
-MANAGED_BY = "app.kubernetes.io/managed-by"
-# A GitOps tool comes before Helm, because it is what reverts an edit to a chart that it installed.
-MANAGER_MARKS = (
-    ("Argo CD", "annotations", "argocd.argoproj.io/tracking-id"),
-    ("Argo CD", "labels", "argocd.argoproj.io/instance"),
-    ("Flux", "labels", "kustomize.toolkit.fluxcd.io/name"),
-    ("Flux", "labels", "helm.toolkit.fluxcd.io/name"),
-    ("Helm", "annotations", "meta.helm.sh/release-name"),
-)
-
-
-def managed_by(metadata: Raw) -> str:
-    for manager, where, key in MANAGER_MARKS:
-        if key in part(metadata, where):
-            return manager
-    return "Helm" if part(metadata, "labels").get(MANAGED_BY) == "Helm" else ""

@@ -4,6 +4,7 @@ from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT
 from kubectl_consolidate.cluster.meta import Labels, Ref, is_true, true_since
 from kubectl_consolidate.cluster.workloads import Autoscaler, CapacityBuffer, Pdb, Workload
 from kubectl_consolidate.sources.parse import values
+from kubectl_consolidate.sources.parse.managers import parse_manager
 from kubectl_consolidate.sources.parse.shapes import parse_shape
 from kubectl_consolidate.sources.parse.values import Raw, integer, optional_integer, part, text, time
 
@@ -20,7 +21,7 @@ def parse_workload(raw: Raw) -> Workload:
         uid=text(metadata.get("uid")),
         owners=values.owners(metadata),
         replicas=integer(spec.get("replicas"), 1) if scalable else None,
-        managed_by=values.managed_by(metadata),
+        managed_by=parse_manager(metadata),
         template_do_not_disrupt=values.annotation(part(template, "metadata"), DO_NOT_DISRUPT) is not None,
         created_at=time(metadata.get("creationTimestamp")) or 0.0,
         schedule=text(spec.get("schedule")),
@@ -40,7 +41,23 @@ def _job_end(status: Raw) -> float | None:
 def parse_autoscaler(raw: Raw) -> Autoscaler:
     ref, spec = values.ref(raw), part(raw, "spec")
     target = _neighbour(ref, part(spec, "scaleTargetRef"))
-    return Autoscaler(ref, target, integer(spec.get("minReplicas"), 1))
+    return Autoscaler(
+        ref=ref,
+        target=target,
+        min_replicas=integer(spec.get("minReplicas"), 1),
+        max_replicas=optional_integer(spec.get("maxReplicas")),
+        scales_on_utilization=_utilization_resources(spec),
+        owners=values.owners(raw["metadata"]),
+        managed_by=parse_manager(raw["metadata"]),
+    )
+
+
+def _utilization_resources(spec: Raw) -> tuple[str, ...]:
+    # An HPA without metrics, as every one of autoscaling/v1 is, scales on cpu.
+    if not spec.get("metrics"):
+        return ("cpu",)
+    sources = (part(metric, kind) for metric in spec["metrics"] for kind in ("resource", "containerResource"))
+    return tuple(text(each.get("name")) for each in sources if part(each, "target").get("type") == "Utilization")
 
 
 def parse_pdb(raw: Raw) -> Pdb:
@@ -56,7 +73,8 @@ def parse_pdb(raw: Raw) -> Pdb:
         healthy=integer(status.get("currentHealthy")),
         desired_healthy=integer(status.get("desiredHealthy")),
         expected=integer(status.get("expectedPods")),
-        managed_by=values.managed_by(raw["metadata"]),
+        owners=values.owners(raw["metadata"]),
+        managed_by=parse_manager(raw["metadata"]),
     )
 
 

@@ -15,7 +15,7 @@ from kubectl_consolidate.findings.warnings.files import FieldsNotCaptured
 from kubectl_consolidate.sources.catalog.loading import pricing_to_json
 from kubectl_consolidate.sources.controller import parse_version
 from kubectl_consolidate.sources.metadata import SourceMetadata
-from kubectl_consolidate.sources.parse.fields import FIELDS, FLAG, INTEGER, POD_SPEC, TIME, WORD
+from kubectl_consolidate.sources.parse.fields import ADVICE_ONLY, FIELDS, FLAG, INTEGER, POD_SPEC, TIME, WORD
 from kubectl_consolidate.sources.parse.schema import Leaf, MapOf, paths, project
 from kubectl_consolidate.sources.parse.values import MALFORMED, Raw
 from kubectl_consolidate.sources.prices import Scrape
@@ -48,7 +48,6 @@ _PLAIN_SETTINGS = {
     "vmMemoryOverhead": ("vm_memory_overhead", _number_below(1)),
     "reservedENIs": ("reserved_enis", INTEGER),
     "container": ("container", WORD),
-    "managedBy": ("managed_by", WORD),
 }
 _HEADER = {
     "capturedAt": TIME,
@@ -171,6 +170,7 @@ def _uncaptured_warnings(captured: Raw) -> tuple[Caveat, ...]:
             lacking += [f"{kind}.{field}" for field in fields if field not in captured[kind]]
         else:
             lacking.append(kind)
+    lacking = [path for path in lacking if not path.startswith(ADVICE_ONLY)]
     return (FieldsNotCaptured(tuple(lacking)),) if lacking else ()
 
 

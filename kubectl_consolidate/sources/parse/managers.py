@@ -1,0 +1,73 @@
+"""Reads the labels and annotations by which tools mark the objects that they manage."""
+
+from kubectl_consolidate.cluster.managers import Manager, Tool
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.sources.parse.values import Raw, part, text
+
+_MANAGED_BY = "app.kubernetes.io/managed-by"
+_INSTANCE = "app.kubernetes.io/instance"
+_ADDON_MODE = "addonmanager.kubernetes.io/mode"
+_AKS_MANAGED_BY = "kubernetes.azure.com/managedby"
+_EKS_COMPONENT = "eks.amazonaws.com/component"
+_ARGO_INSTANCE = "argocd.argoproj.io/instance"
+_ARGO_TRACKING = "argocd.argoproj.io/tracking-id"
+_HELM_RELEASE = "meta.helm.sh/release-name"
+_HELM_NAMESPACE = "meta.helm.sh/release-namespace"
+_FLUX_KINDS = {"helm.toolkit.fluxcd.io": "HelmRelease", "kustomize.toolkit.fluxcd.io": "Kustomization"}
+
+# The marks that name a tool, and those that name something of the user's.
+TOOL_LABELS = (_MANAGED_BY, _ADDON_MODE, _AKS_MANAGED_BY)
+NAMING_LABELS = (
+    _INSTANCE,
+    _ARGO_INSTANCE,
+    _EKS_COMPONENT,
+    *(f"{group}/{key}" for group in _FLUX_KINDS for key in ("name", "namespace")),
+)
+NAMING_ANNOTATIONS = (_ARGO_TRACKING, _HELM_RELEASE, _HELM_NAMESPACE)
+
+
+def parse_manager(metadata: Raw) -> Manager | None:
+    """A cloud or a GitOps tool comes before Helm, because it is what reverts an edit to a chart that it installed."""
+    labels, annotations = part(metadata, "labels"), part(metadata, "annotations")
+    if not labels and not annotations:
+        return None
+    return _cloud(labels, text(metadata.get("name"))) or _git_ops(labels, annotations) or _helm(labels, annotations)
+
+
+def _cloud(labels: Raw, name: str) -> Manager | None:
+    if labels.get(_AKS_MANAGED_BY) == "aks" and labels.get(_ADDON_MODE) != "EnsureExists":
+        return Manager(Tool.AKS, Ref("Addon", "", name))
+    # In the other mode, EnsureExists, edits are left alone.
+    if labels.get(_ADDON_MODE) == "Reconcile":
+        return Manager(Tool.ADDON_MANAGER, Ref("Addon", "", name))
+    if text(labels.get(_MANAGED_BY)).lower() == "eks" or _EKS_COMPONENT in labels:
+        return Manager(Tool.EKS, Ref("Addon", "", text(labels.get(_EKS_COMPONENT)) or name))
+    return None
+
+
+def _git_ops(labels: Raw, annotations: Raw) -> Manager | None:
+    # A tracking ID is APPLICATION:GROUP/KIND:NAMESPACE/NAME.
+    if application := text(annotations.get(_ARGO_TRACKING)).partition(":")[0] or text(labels.get(_ARGO_INSTANCE)):
+        return Manager(Tool.ARGO_CD, _application(application))
+    for group, kind in _FLUX_KINDS.items():
+        if name := text(labels.get(f"{group}/name")):
+            return Manager(Tool.FLUX, Ref(kind, text(labels.get(f"{group}/namespace")), name))
+    return None
+
+
+def _helm(labels: Raw, annotations: Raw) -> Manager | None:
+    if release := text(annotations.get(_HELM_RELEASE)):
+        return Manager(Tool.HELM, Ref("Release", text(annotations.get(_HELM_NAMESPACE)), release))
+    if labels.get(_MANAGED_BY) != "Helm":
+        return None
+    # Helm annotates all that it installs, so this chart was only rendered. That is how Argo CD uses charts, and
+    # before 3.0 it tracked objects by this label alone.
+    if instance := text(labels.get(_INSTANCE)):
+        return Manager(Tool.ARGO_CD, _application(instance), certain=False)
+    return Manager(Tool.HELM, Ref("Release", "", ""))
+
+
+def _application(written: str) -> Ref:
+    """An Application outside Argo CD's own namespace is written NAMESPACE_NAME."""
+    namespace, _, name = written.rpartition("_")
+    return Ref("Application", namespace, name)
