@@ -26,6 +26,10 @@ WHEELS = {
     "apache-libcloud==3.9.1": "362806efe3602a781afa0b0c8ad2e8963a708c8d5957fb999735c1cc1e0762d2",
 }
 OFFERINGS = "moto/ec2/resources/instance_type_offerings/availability-zone-id/"
+# AWS charges the same in these regions for nearly every type.
+SAME_PRICE_REGIONS = (PRICED_REGION, "us-east-2", "us-west-2")
+# Many of libcloud's cells hold the dedicated rate, which is this many times the shared one.
+DEDICATED_MARKUPS = (1.06, 1.1)
 
 
 def open_wheel(requirement, folder):
@@ -55,13 +59,22 @@ def list_prices(cloudwright, scratch):
     return {name.removeprefix("aws:"): price for name, price in sorted(rows)}, stamps["refresh:aws:instances"][:10]
 
 
+def base_price(old_prices, current):
+    """The us-east-1 price of libcloud's time. If AWS has cut it since, a ratio to the current one undoes the cut."""
+    old = min(filter(None, map(old_prices.get, SAME_PRICE_REGIONS)), default=current)
+    return old if old > current * (max(DEDICATED_MARKUPS) + 0.01) else current
+
+
 def price_factors(libcloud, prices):
     """By region and family. Many of libcloud's cells are zero or too high, so only a low median of them is used."""
     ratios = defaultdict(lambda: defaultdict(list))
     for name, regions in json.loads(libcloud.read("libcloud/data/pricing.json"))["compute"]["ec2_linux"].items():
         for region, price in regions.items():
             if price and name in prices and region != PRICED_REGION:
-                ratios[region][name.partition(".")[0]].append(price / prices[name])
+                ratio = price / base_price(regions, prices[name])
+                if region in SAME_PRICE_REGIONS and any(abs(ratio - each) < 0.002 for each in DEDICATED_MARKUPS):
+                    ratio = 1.0
+                ratios[region][name.partition(".")[0]].append(ratio)
     return {
         region: {family: round(median_low(values), 4) for family, values in sorted(families.items())}
         for region, families in ratios.items()

@@ -31,6 +31,8 @@ class Offering(NamedTuple):
     price: float | None  # per hour; None when we do not know it
     available: bool = True
     free_slots: int | None = None  # of a reservation; None when unknown
+    # EC2 sells it and the node class could use it, but Karpenter marks it unavailable, as after a failed launch.
+    marked_unavailable: bool = False
 
 
 class MemoryAccount(NamedTuple):
@@ -67,12 +69,19 @@ class PoolCatalog:
     authoritative: bool = False
     # Why Karpenter itself gets no types for the pool: "node-class-missing" or "no-subnets".
     failure: str = ""
-    # Why we cannot tell what Karpenter gets: "no-catalog" or "node-class-unreadable". With the latter, `types`
-    # are those of a default node class: right for a running node's price, but no ground for a replacement.
+    # Why we cannot tell what Karpenter gets: "no-catalog", "node-class-unreadable" or "kubelet-expression". With the
+    # last two, `types` are those of a default node class: right for a running node's price, but not for a replacement.
     unknown_reason: str = ""
+    expression_error: str = ""  # why a kubelet expression could not be evaluated
     # Types that Karpenter prices but whose specifications we lack, with their offerings.
     unmodelled: Mapping[str, tuple[Offering, ...]] = field(default_factory=dict)
     # Resources whose amount we do not know for a type that does not list them, such as pod-eni.
     uncertain_resources: frozenset[str] = frozenset()
     # With an `unknown_reason`, the zones that the provider is seen to use. It may have others.
     seen_zones: frozenset[str] = frozenset()
+    # With Karpenter's own prices, the published on-demand price of each type, to check them against.
+    list_prices: Mapping[str, float] = field(default_factory=dict)
+    # The NodePool that has stopped the gauges from which these prices and availabilities were read.
+    gauges_stopped_by: str = ""
+    # A NodeOverlay prices this pool unlike another, so the gauges may not show some of its prices.
+    prices_hidden_by_overlay: bool = False

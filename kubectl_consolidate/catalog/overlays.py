@@ -113,6 +113,15 @@ def types_priced_by(overlays: Iterable[NodeOverlay]) -> frozenset[str]:
     )
 
 
+def changed_price(price: float | None, change: str) -> float | None:
+    """Applies an overlay's price, or its signed change."""
+    if change[0] not in "+-":
+        return float(change)
+    if price is None:
+        return None
+    return max(price * (1 + float(change[:-1]) / 100) if change.endswith("%") else price + float(change), 0.0)
+
+
 class PoolOverlays(Value):
     """Every NodeOverlay that applies to one pool, with the rules of the release that applies them."""
 
@@ -121,18 +130,24 @@ class PoolOverlays(Value):
     heavier_sets_capacity: bool
     hugepages_reduce_memory: bool
 
-    def apply(self, catalog: PoolCatalog) -> PoolCatalog:
+    def price_changes(self, catalog: PoolCatalog) -> dict[str, dict[OfferingKey, str]]:
+        """Returns the price or signed change that is set for each offering, by instance type."""
         prices: dict[str, dict[OfferingKey, str]] = {}
+        for applied in self.overlays:
+            if applied.price:
+                for name, keys in applied.matches(catalog):
+                    prices[name] = dict.fromkeys(keys, applied.price) | prices.get(name, {})
+        return prices
+
+    def apply(self, catalog: PoolCatalog) -> PoolCatalog:
         capacities: dict[str, dict[str, int]] = {}
         for applied in self.overlays:
-            for name, keys in applied.matches(catalog):
-                if applied.price:
-                    prices[name] = dict.fromkeys(keys, applied.price) | prices.get(name, {})
-                if applied.capacity:
+            if applied.capacity:
+                for name, _ in applied.matches(catalog):
                     earlier, own = capacities.get(name, {}), dict(applied.capacity)
                     capacities[name] = own | earlier if self.heavier_sets_capacity else earlier | own
         types = dict(catalog.types)
-        for name, changes in prices.items():
+        for name, changes in self.price_changes(catalog).items():
             offerings = tuple(self._repriced(each, changes.get(each.key)) for each in types[name].offerings)
             types[name] = types[name]._replace(offerings=offerings)
         for name, added in capacities.items():
@@ -143,15 +158,11 @@ class PoolOverlays(Value):
         price = offering.price
         if change is None:
             return offering
-        if change[0] not in "+-":
-            price = float(change)
-        elif self.already_priced:
+        if change[0] not in "+-" or not self.already_priced:
+            price = changed_price(price, change)
+        elif price is None and offering.available and change[0] == "-":
             # Only a priced offering is available, so here a metric of 0 is a price that the overlay cut to nothing.
-            if price is None and offering.available and change[0] == "-":
-                price = 0.0
-        elif price is not None:
-            adjusted = price * (1 + float(change[:-1]) / 100) if change.endswith("%") else price + float(change)
-            price = max(adjusted, 0.0)
+            price = 0.0
         return offering._replace(price=price)
 
     def _resized(self, instance_type: InstanceType, added: Mapping[str, int]) -> InstanceType:

@@ -4,6 +4,7 @@ from functools import cached_property
 
 from kubectl_consolidate.catalog.caches import LruCache
 from kubectl_consolidate.catalog.model import PoolCatalog
+from kubectl_consolidate.catalog.overlay_gauges import with_own_prices
 from kubectl_consolidate.catalog.overlays import (
     PoolOverlay,
     PoolOverlays,
@@ -18,8 +19,11 @@ from kubectl_consolidate.cluster.nodes import NodeOverlay, NodePool
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
 
+# The distinct catalogs and overlays of the pools whose prices the controller writes to its gauges.
+_Writers = tuple[tuple[PoolCatalog, PoolOverlays], ...]
 
-class _OverlaidCatalogs(LruCache[tuple[PoolCatalog, PoolOverlays], PoolCatalog]):
+
+class _OverlaidCatalogs(LruCache[tuple[PoolCatalog, PoolOverlays, _Writers], PoolCatalog]):
     """Keeps the result of applying overlays to a provider's catalog."""
 
 
@@ -48,13 +52,29 @@ class Catalogs:
     def _overlaid(self, pool: NodePool, catalog: PoolCatalog) -> PoolCatalog:
         if not self._overlays:
             return catalog
-        overlays = PoolOverlays(
+        overlays = self._overlays_of(pool, catalog)
+        writers = self._gauge_writers if overlays.already_priced else ()
+
+        def apply() -> PoolCatalog:
+            overlaid = overlays.apply(catalog)
+            return with_own_prices(catalog, overlaid, overlays, writers) if len(writers) > 1 else overlaid
+
+        return self._pricing.caches.of(_OverlaidCatalogs).get((catalog, overlays, writers), apply)
+
+    def _overlays_of(self, pool: NodePool, catalog: PoolCatalog) -> PoolOverlays:
+        return PoolOverlays(
             tuple(PoolOverlay.of(overlay, pool) for overlay in self._overlays),
             already_priced=catalog.authoritative and self._pricing.metrics_include_overlays,
             heavier_sets_capacity=self._rules.heavier_overlay_sets_capacity,
             hugepages_reduce_memory=self._rules.hugepages_reduce_memory,
         )
-        return self._pricing.caches.of(_OverlaidCatalogs).get((catalog, overlays), lambda: overlays.apply(catalog))
+
+    @cached_property
+    def _gauge_writers(self) -> _Writers:
+        catalogs = ((pool, self._from_provider(pool)) for pool in self._snapshot.pools.values())
+        return tuple(
+            dict.fromkeys((each, self._overlays_of(pool, each)) for pool, each in catalogs if each.authoritative)
+        )
 
     def _from_provider(self, pool: NodePool) -> PoolCatalog:
         provider = catalog_provider(self._pricing.catalog_file, pool.node_class)

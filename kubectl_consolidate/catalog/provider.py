@@ -48,6 +48,12 @@ class Provider(ABC):
     built_in_prices: ClassVar[PriceSource | None] = None
     # Whether a catalog file that names no `nodeClassKind` replaces its instance types.
     takes_any_catalog_file: ClassVar[bool] = True
+    # Labels that it gives every node, whatever the instance type.
+    node_labels: ClassVar[Mapping[str, str]] = {}
+    # Whether its controller replaces spot with spot, whatever the feature gates of any other controller say.
+    always_spot_to_spot: ClassVar[bool] = False
+    # Whether its users can never read the controller's metrics.
+    hides_metrics: ClassVar[bool] = False
 
     @abstractmethod
     def catalog(self, pool: NodePool, snapshot: Snapshot, pricing: PricingData, rules: Rules) -> PoolCatalog:

@@ -19,6 +19,11 @@ def registered_provider(group: str, kind: str) -> Provider | None:
     return next((each for each in PROVIDERS if each.node_class == (group, kind)), None)
 
 
+def provider_of(ref: NodeClassRef) -> Provider:
+    """Returns the provider whose traits hold for this node class. One that is not registered has the defaults."""
+    return registered_provider(*ref.provider) or _FALLBACK
+
+
 def uses_catalog_file(file: CatalogFile | None, ref: NodeClassRef) -> bool:
     """Tells whether the file gives this node class its instance types."""
     if file is None:

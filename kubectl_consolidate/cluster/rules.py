@@ -4,7 +4,10 @@ from kubectl_consolidate.cluster.settings import Settings, Version
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.value import Value
 
+# The latest release whose source was read. It is assumed when the version is not detected.
 LATEST: Version = (1, 14, 1)
+# The rules after LATEST rest on documentation and on unreleased source. docs/versions.md says which on what.
+NEWEST_KNOWN: Version = (1, 15, 1)
 
 # The core module's patch number for each patch of the AWS provider. The minor always matches.
 _AWS_CORE_PATCHES = {
@@ -32,7 +35,7 @@ def core_version(aws_release: Version) -> Version:
 
 
 def is_newer_than_known(version: Version) -> bool:
-    return version > LATEST
+    return version > NEWEST_KNOWN
 
 
 class AwsRules(Value):
@@ -47,6 +50,8 @@ class AwsRules(Value):
     soft_eviction_counts: bool
     checks_node_class_compatibility: bool
     overlay_supplies_missing_price: bool
+    gauges_show_last_node_class: bool
+    failing_pool_stops_gauges: bool
     labels_not_yet_known: frozenset[str]  # under karpenter.k8s.aws/
 
 
@@ -76,6 +81,8 @@ def _aws_rules(release: Version) -> AwsRules:
         soft_eviction_counts=not since(9),
         checks_node_class_compatibility=since(11),
         overlay_supplies_missing_price=since(14),
+        gauges_show_last_node_class=not since(4),
+        failing_pool_stops_gauges=since(4) and not since(15),
         labels_not_yet_known=frozenset(name for name, minor in _AWS_LABELS_SINCE.items() if not since(minor)),
     )
 
@@ -164,7 +171,7 @@ def rules_of(snapshot: Snapshot) -> Rules:
 
 
 def rules_for(settings: Settings, *, aws: bool = True) -> Rules:
-    release = min(settings.version or LATEST, LATEST)
+    release = min(settings.version or LATEST, NEWEST_KNOWN)
     core = core_version(release) if aws else release
 
     def since(minor: int, patch: int = 0, *, backports: tuple[tuple[int, int], ...] = ()) -> bool:

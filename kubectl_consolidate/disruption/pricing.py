@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from math import inf
+from typing import Literal
 
 from kubectl_consolidate.catalog.money import Money, difference
-from kubectl_consolidate.cluster.labels import CAPACITY_TYPE, ON_DEMAND, RESERVED, SPOT
-from kubectl_consolidate.cluster.requirements import ANYTHING, exactly, merge, overlap
+from kubectl_consolidate.catalog.providers import provider_of
+from kubectl_consolidate.cluster.labels import ARCH, CAPACITY_TYPE, ON_DEMAND, RESERVED, SPOT
+from kubectl_consolidate.cluster.requirements import ANYTHING, as_integer, exactly, merge, one_of, overlap
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import Replacement
@@ -20,19 +22,24 @@ from kubectl_consolidate.findings.decisions import (
 )
 from kubectl_consolidate.findings.unknowns import NotSimulated, PriceUnknown
 from kubectl_consolidate.scheduling.bits import mask_of, members
-from kubectl_consolidate.scheduling.instance_types import PriceList
+from kubectl_consolidate.scheduling.instance_types import PriceList, TypeIndex
 from kubectl_consolidate.scheduling.new_nodes import NewNode
+from kubectl_consolidate.scheduling.unavailable import UnavailableOptions
 from kubectl_consolidate.scheduling.unmodelled import likely_options
 
 SPOT_OPTIONS_NEEDED = 15
 # No on-demand type costs less than this share of the cheapest priced type that is at least as large.
 _PRICE_FLOOR = 0.5
+# From this generation on, no c, m or r type has been cheaper than every earlier one of its size and architecture.
+_DEARER_FROM_GENERATION = 8
+# The share by which spot prices are taken to have moved since the gauges stopped.
+_SPOT_DRIFT = 0.2
 
 
 def price_replacement(candidates: Sequence[Candidate], node: NewNode, rules: Rules) -> Replacement | Deciding:
     """Return the replacement, or the reason why there is none."""
     spot_to_spot = is_spot_to_spot(candidates, node)
-    if spot_to_spot and not rules.spot_to_spot:
+    if spot_to_spot and not (rules.spot_to_spot or provider_of(node.template.pool.node_class).always_spot_to_spot):
         return SpotToSpotDisabled(node_pool=node.template.pool.ref)
     if missing := _missing_price(candidates, node, rules):
         return missing
@@ -41,6 +48,8 @@ def price_replacement(candidates: Sequence[Candidate], node: NewNode, rules: Rul
     ceiling = sum(each.price_to_beat for each in candidates)
     needs_many = spot_to_spot and len(candidates) == 1
     outcome = _cheaper_than(ceiling, node, spot_to_spot=spot_to_spot, needs_many=needs_many)
+    if node.template.index.catalog.gauges_stopped_by and _turns_on_stale_gauges(candidates, node, outcome):
+        return _price_unknown(node, "stale")
     if isinstance(outcome, Replacement) or ceiling >= price or isinstance(outcome, PriceUnknown):
         return outcome
 
@@ -54,23 +63,58 @@ def price_replacement(candidates: Sequence[Candidate], node: NewNode, rules: Rul
 
 def _missing_price(candidates: Sequence[Candidate], node: NewNode, rules: Rules) -> Deciding | None:
     """Report why prices cannot be compared, if we or Karpenter lack one that the comparison needs."""
-    if node.template.index.catalog.unknown_reason:
-        return PriceUnknown(node_pool=node.template.pool.ref, cause="no-catalog")
+    catalog = node.template.index.catalog
+    if catalog.unknown_reason == "kubelet-expression":
+        return NotSimulated(node_pool=node.template.pool.ref, cause="kubelet-expression")
+    if catalog.unknown_reason:
+        return _price_unknown(node, "no-catalog")
     if unknown := [each for each in candidates if each.unpriced_by_us]:
-        return PriceUnknown(
-            node_pool=node.template.pool.ref,
-            cause="node",
-            instance_types=[each.state.instance_type for each in unknown],
-        )
+        return _price_unknown(node, "node", [each.state.instance_type for each in unknown])
     unpriced = [each for each in candidates if each.unpriced_by_karpenter]
+    if unpriced and catalog.gauges_stopped_by:
+        return _price_unknown(node, "stale")
     if unpriced and (len(candidates) == 1 or not rules.candidate_priced_by_zone):
         fails = rules.missing_offering_is_error and unpriced[0].state.capacity_type != RESERVED
         return NoCheaperReplacement(node_pool=node.template.pool.ref, cause="node-not-priced", ends_pass=fails)
-    if node.reservations and not node.template.index.catalog.authoritative and _any_unreserved(candidates):
+    if node.reservations and not catalog.authoritative and _any_unreserved(candidates):
         return NotSimulated(
-            node_pool=node.template.pool.ref, cause="reservation", reservations=sorted(node.reservations)
+            node_pool=node.template.pool.ref,
+            cause="reservation",
+            reservations=sorted(node.reservations),
+            metrics_are_hidden=provider_of(node.template.pool.node_class).hides_metrics,
         )
     return None
+
+
+def _price_unknown(
+    node: NewNode,
+    cause: Literal["no-catalog", "node", "options", "stale"],
+    instance_types: Sequence[str] = (),
+    capacity_type: str | None = None,
+) -> PriceUnknown:
+    pool, catalog = node.template.pool, node.template.index.catalog
+    return PriceUnknown(
+        node_pool=pool.ref,
+        cause=cause,
+        instance_types=instance_types,
+        capacity_type=capacity_type,
+        gauges_stopped_by=catalog.gauges_stopped_by,
+        hidden_by_overlay=catalog.prices_hidden_by_overlay,
+        metrics_are_hidden=provider_of(pool.node_class).hides_metrics,
+    )
+
+
+def _turns_on_stale_gauges(candidates: Sequence[Candidate], node: NewNode, outcome: Replacement | Deciding) -> bool:
+    """Tell whether spot prices that have moved, or an offering that has come back, could overturn the outcome."""
+    ceiling, moves = sum(each.price_to_beat for each in candidates), isinstance(outcome, Replacement)
+    spot_to_spot = is_spot_to_spot(candidates, node)
+    if not moves and UnavailableOptions(node, spot_only=spot_to_spot).below(ceiling):
+        return True
+    if not (spot_offering_keys(node) or any(each.state.capacity_type == SPOT for each in candidates)):
+        return False
+    shifted = ceiling * (1 - _SPOT_DRIFT if moves else 1 + _SPOT_DRIFT)
+    other = _cheaper_than(shifted, node, spot_to_spot=spot_to_spot, needs_many=spot_to_spot and len(candidates) == 1)
+    return isinstance(other, Replacement) != moves
 
 
 def _any_unreserved(candidates: Sequence[Candidate]) -> bool:
@@ -121,9 +165,7 @@ def _unknown_options(
         names = [index.types[position].name for position in members(unpriced or unsure)]
         if unpriced:
             bought_as = prices.launch_capacity_type[members(unpriced)[0]]
-            return PriceUnknown(
-                node_pool=node.template.pool.ref, cause="options", instance_types=names, capacity_type=bought_as
-            )
+            return _price_unknown(node, "options", names, bought_as)
         resources = sorted(index.catalog.uncertain_resources.intersection(node.requests))
         return NotSimulated(
             node_pool=node.template.pool.ref, cause="resource", resources=resources, instance_types=names
@@ -196,9 +238,23 @@ def _possibly_cheaper(node: NewNode, unpriced: int, offering_keys: int, ceiling:
         larger = on_demand.by_cheapest.below(inf)
         for name in ("cpu", "memory"):
             larger &= index.capacity(name).at_least(index.types[position].capacity.get(name, 0))
+        if peers := larger & _earlier_peers(index, position):
+            return bool(peers & on_demand.by_cheapest.below(ceiling))
         return bool(larger & under_floor) if larger else under_floor == on_demand.by_cheapest.below(inf)
 
     return mask_of(filter(could_be_cheaper, members(unpriced)))
+
+
+def _earlier_peers(index: TypeIndex, position: int) -> int:
+    """For a recent EC2 type, those of its category and architecture. It costs no less than the cheapest."""
+    labels = index.types[position].labels
+    domain = next((key.rpartition("/")[0] for key in labels if key.endswith("/instance-generation")), "")
+    generation = labels.get(f"{domain}/instance-generation") or ("0",)
+    category = labels.get(f"{domain}/instance-category", ())
+    if (as_integer(generation[0]) or 0) < _DEARER_FROM_GENERATION or category not in (("c",), ("m",), ("r",)):
+        return 0
+    same_category = index.labels.by_value(f"{domain}/instance-category")[category[0]]
+    return same_category & index.labels.meeting(ARCH, one_of(labels[ARCH]))
 
 
 def _too_small(replacement: Replacement, price: float, ceiling: float, savings: Money | None) -> Deciding:

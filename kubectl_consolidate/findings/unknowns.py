@@ -12,6 +12,7 @@ from kubectl_consolidate.findings.phrasing import Phrasing
 from kubectl_consolidate.findings.units import plural
 
 _GET_PRICES = "pass a scrape of Karpenter's /metrics with --prices, or run: kubectl consolidate catalog refresh"
+_REFRESH = "fetch AWS's prices with: kubectl consolidate catalog refresh"
 _READ_EVENTS = "read Karpenter's own events on the node"
 
 
@@ -20,7 +21,7 @@ class PriceUnknown(Deciding):
     summary = "a price is not known"
     meaning = (
         "The verdict turns on a price that we do not have. The embedded catalog has no spot prices and lacks the "
-        "newest types."
+        "newest types. Karpenter's gauges can stop, and hold one price for all NodePools."
     )
     remedies = (
         "Allow reading Karpenter's metrics, or pass a scrape of them with --prices.",
@@ -28,9 +29,12 @@ class PriceUnknown(Deciding):
     )
 
     node_pool: RefPath
-    cause: Literal["no-catalog", "balanced", "node", "options"]
+    cause: Literal["no-catalog", "balanced", "node", "options", "stale"]
     instance_types: IfSet[Sequence[str]] = ()
     capacity_type: str | None = None
+    gauges_stopped_by: IfSet[str] = ""  # the NodePool that has stopped Karpenter's gauges
+    hidden_by_overlay: IfSet[bool] = False
+    metrics_are_hidden: Hidden[bool] = False
 
     @property
     def objects(self) -> tuple[Ref, ...]:
@@ -44,18 +48,29 @@ class PriceUnknown(Deciding):
                 "pass the provider's types and prices with --catalog FILE; "
                 "on AWS, run kubectl consolidate catalog refresh",
             )
-        if self.cause == "balanced":
+        if self.cause == "stale":
             return Wording(
-                f"The Balanced score needs the price of every node in {named(self.node_pool)}", [], _GET_PRICES
+                "Karpenter's price gauges have stopped",
+                ["The verdict turns on a price or an availability that may have changed since."],
+                f"give the EC2NodeClass of NodePool {self.gauges_stopped_by} subnets, or delete that NodePool",
             )
+        advice = self._advice
+        if self.cause == "balanced":
+            return Wording(f"The Balanced score needs the price of every node in {named(self.node_pool)}", [], advice)
         names, need = list(self.instance_types), self.new_node.describe_need()
         if self.cause == "node":
-            return Wording(f"We do not know what this {names[0]} costs", [f"{need}."], _GET_PRICES)
+            return Wording(f"We do not know what this {names[0]} costs", [f"{need}."], advice)
         return Wording(
             f"We lack the {self.capacity_type} price of {plural(len(names), 'type')} that would fit",
             [f"{need}. {listed(names)} might be cheaper."],
-            _GET_PRICES,
+            advice,
         )
+
+    @property
+    def _advice(self) -> str:
+        if self.hidden_by_overlay:
+            return f"{_READ_EVENTS}: its gauges hold one price, which a NodeOverlay sets differently for each NodePool"
+        return _REFRESH if self.metrics_are_hidden else _GET_PRICES
 
 
 class NotReadable(Deciding):
@@ -80,16 +95,19 @@ class NotSimulated(Deciding):
     summary = "depends on what we do not simulate"
     meaning = (
         "The verdict turns on something that we do not model: DRA device allocation, how much of a resource such as "
-        "pod-eni an instance type has, a type that our catalog lacks, or the free slots of a capacity reservation."
+        "pod-eni an instance type has, a type that our catalog lacks, the free slots of a capacity reservation, "
+        "a kubelet expression that we cannot evaluate, or a consolidationPolicy that we do not know."
     )
     remedies = ("Read Karpenter's own events on the node.",)
 
     node_pool: RefPath | None = None
-    cause: Literal["device-claims", "reservation", "instance-types", "resource"]
+    cause: Literal["device-claims", "reservation", "instance-types", "resource", "kubelet-expression", "policy"]
     pods: Hidden[Sequence[Ref]] = ()  # those with device claims
     reservations: IfSet[Sequence[str]] = ()
     resources: IfSet[Sequence[str]] = ()
     instance_types: IfSet[Sequence[str]] = ()
+    policy: IfSet[str] = ""
+    metrics_are_hidden: Hidden[bool] = False
 
     @property
     def objects(self) -> tuple[Ref, ...]:
@@ -107,8 +125,16 @@ class NotSimulated(Deciding):
             return Wording(
                 f"We cannot see whether capacity reservation {listed(self.reservations)} has a free slot",
                 ["If it has, Karpenter moves the pods to it."],
-                "pass a scrape of Karpenter's /metrics with --prices",
+                _READ_EVENTS if self.metrics_are_hidden else "pass a scrape of Karpenter's /metrics with --prices",
             )
+        if self.cause == "kubelet-expression":
+            return Wording(
+                "We cannot evaluate a kubelet expression of the node class",
+                ["Its pods do not all fit on other nodes, so the verdict turns on the size of a new one."],
+                _READ_EVENTS,
+            )
+        if self.cause == "policy":
+            return Wording(f"We do not know the consolidationPolicy {self.policy}", [], "upgrade kubectl-consolidate")
         if self.cause == "instance-types":
             return Wording(
                 f"Our catalog lacks {listed(self.instance_types)}",

@@ -2,6 +2,7 @@
 
 from kubectl_consolidate.catalog.model import PoolCatalog
 from kubectl_consolidate.catalog.pools import Catalogs
+from kubectl_consolidate.catalog.providers import provider_of
 from kubectl_consolidate.cluster import labels as keys
 from kubectl_consolidate.cluster.meta import Resources, is_true
 from kubectl_consolidate.cluster.nodes import NodePool
@@ -26,7 +27,7 @@ def is_eligible(pool: NodePool, rules: Rules) -> bool:
 
 
 def labels_of_new_nodes(pool: NodePool, rules: Rules) -> dict[str, str]:
-    labels = {**pool.labels, keys.NODE_POOL: pool.name}
+    labels = {**provider_of(pool.node_class).node_labels, **pool.labels, keys.NODE_POOL: pool.name}
     if rules.node_class_label:
         labels[f"{pool.node_class.group}/{pool.node_class.kind.lower()}"] = pool.node_class.name
     if rules.new_nodes_have_lifecycle_labels:

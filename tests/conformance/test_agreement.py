@@ -12,14 +12,15 @@ HERE = Path(__file__).parent
 CASES = sorted((HERE / "cases").iterdir())
 # docs/accuracy.md explains each.
 KNOWN_MISMATCHES = {
-    "mixed-018": ["mixed-018 ip-10-0-11-5.ec2.internal: got keep/BalancedScoreTooLow"],
     "preferences-005": ["preferences-005: next is multi-node"],
     "volumes-005": ["volumes-005: next is multi-node"],
 }
 
 
 def ask_in_this_process(_command, case, *words):
-    inputs = ["-f", case / "cluster.json.gz", "--prices", HERE / "metrics.txt", "--now", "2026-09-15T12:00:00Z"]
+    own = case / "metrics.txt.gz"
+    prices = own if own.exists() else HERE / "metrics.txt"
+    inputs = ["-f", case / "cluster.json.gz", "--prices", prices, "--now", "2026-09-15T12:00:00Z"]
     result = run(*words, *map(str, inputs), "-o", "json")
     assert result.status == 0, result.err
     return result.json()

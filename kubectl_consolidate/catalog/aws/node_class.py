@@ -27,14 +27,22 @@ class Sizing(Value):
     family: str = "al2023"
     volume_bytes: int = 20 * GIB
     raid0: bool = False
-    max_pods: int | None = None
+    max_pods: int | str | None = None  # a number or an expression
+    host_network_pods: int = 2  # aws-node and kube-proxy, which need no address
     pods_per_core: int = 0
     pod_ceiling: int | None = None
     kube_reserved: Amounts = ()
     system_reserved: Amounts = ()
+    # By resource, the reservations that are CEL expressions.
+    kube_expressions: tuple[tuple[str, str], ...] = ()
+    system_expressions: tuple[tuple[str, str], ...] = ()
     memory_eviction: tuple[Threshold, ...] = ()  # the largest counts
     disk_eviction: tuple[Threshold, ...] = ()
     efa_only_cards: tuple[int, ...] | None = None  # the card of each EFA-only interface, if interfaces are set
+
+    @property
+    def has_expressions(self) -> bool:
+        return isinstance(self.max_pods, str) or bool(self.kube_expressions or self.system_expressions)
 
 
 class Reservation(NamedTuple):
@@ -83,6 +91,7 @@ class OfferingConfig(Value):
     reservations: tuple[Reservation, ...] = ()
     priced_by_overlay: frozenset[str] = frozenset()
     auto_mode: bool = False
+    overwritten_zones: frozenset[str] = frozenset()  # where the availability gauges are those of another node class
 
 
 def ami_family(spec: Mapping[str, Any]) -> str:
@@ -101,10 +110,12 @@ def sizing_of(spec: Mapping[str, Any], kubelet: Mapping[str, Any], *, soft_evict
         family=family,
         volume_bytes=_volume_bytes(family, spec.get("blockDeviceMappings") or []),
         raid0=spec.get("instanceStorePolicy") == "RAID0",
-        max_pods=None if kubelet.get("maxPods") is None else int(kubelet["maxPods"]),
+        max_pods=kubelet.get("maxPods"),
         pods_per_core=0 if family == BOTTLEROCKET else int(kubelet.get("podsPerCore") or 0),
         kube_reserved=_amounts(kubelet.get("kubeReserved") or {}),
         system_reserved=_amounts(kubelet.get("systemReserved") or {}),
+        kube_expressions=_expressions(kubelet.get("kubeReserved") or {}),
+        system_expressions=_expressions(kubelet.get("systemReserved") or {}),
         memory_eviction=_thresholds(evictions, "memory.available"),
         disk_eviction=_thresholds(evictions, "nodefs.available"),
         efa_only_cards=tuple(card for card, _, efa in interfaces if efa) if interfaces else None,
@@ -164,7 +175,21 @@ def _volume_bytes(family: str, mappings: list[Mapping[str, Any]]) -> int:
 
 
 def _amounts(quantities: Mapping[str, Any]) -> Amounts:
-    return tuple(sorted((name, parse_quantity(str(value), name)) for name, value in quantities.items()))
+    plain = {name: str(value) for name, value in quantities.items() if _is_quantity(value)}
+    return tuple(sorted((name, parse_quantity(text, name)) for name, text in plain.items()))
+
+
+def _expressions(quantities: Mapping[str, Any]) -> tuple[tuple[str, str], ...]:
+    """As in `ResolveResourceMap`, whatever is not a quantity is an expression."""
+    return tuple(sorted((name, str(value)) for name, value in quantities.items() if not _is_quantity(value)))
+
+
+def _is_quantity(value: Any) -> bool:
+    try:
+        parse_quantity(str(value))
+    except ValueError:
+        return False
+    return True
 
 
 def _thresholds(evictions: list[Mapping[str, Any]], signal: str) -> tuple[Threshold, ...]:

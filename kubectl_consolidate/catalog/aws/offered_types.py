@@ -15,6 +15,9 @@ from kubectl_consolidate.cluster.rules import AwsRules
 _RESERVED_DIVISOR = 10_000_000
 _TOO_SMALL_FOR_AUTO_MODE = (".nano", ".micro", ".small")
 
+# One type's price and availability gauges, by zone and capacity type.
+_Quotes = Mapping[tuple[str, str], tuple[float, bool]]
+
 
 class OfferedType(NamedTuple):
     spec: Spec
@@ -58,7 +61,7 @@ class OfferedTypes:
         suits = self._config.type_requirements.met_by(name, spec)
         capacity_types = spec.capacity_types
         if self._metrics is not None:
-            offerings = self._from_metrics(self._metrics[name], suits=suits)
+            offerings = self._from_metrics(name, self._metrics[name], suits=suits)
         else:
             offerings = self._estimated(name, capacity_types, suits=suits)
         labels = self.labeller.labels(name, spec)
@@ -73,12 +76,12 @@ class OfferedTypes:
 
     def offerings_without_spec(self, name: str) -> tuple[Offering, ...]:
         if self._metrics is not None:
-            return self._from_metrics(self._metrics[name], suits=True)
+            return self._from_metrics(name, self._metrics[name], suits=True)
         return self._estimated(name, (ON_DEMAND, SPOT), suits=True)
 
     def offering_labels(self, offerings: tuple[Offering, ...], capacity_types: Values) -> Mapping[str, Values]:
         """Returns the zone, zone ID and capacity type requirements."""
-        keys = [key for key, _, available, _ in offerings if available]
+        keys = [each.key for each in offerings if each.available]
         if self._rules.labels_follow_availability:
             capacity_types = tuple(sorted({key.capacity_type for key in keys}))
         zones = tuple(sorted({key.zone for key in keys}))
@@ -89,17 +92,27 @@ class OfferedTypes:
                 labels[ZONE_ID] = ids
         return labels
 
-    def _from_metrics(
-        self, reported: Mapping[tuple[str, str], tuple[float, bool]], *, suits: bool
-    ) -> tuple[Offering, ...]:
+    def _from_metrics(self, name: str, reported: _Quotes, *, suits: bool) -> tuple[Offering, ...]:
         keys, subnets = self._keys, self._subnets
-        return tuple(
-            [
-                Offering(keys.get(key) or self._key(key), price or None, available and suits and key[0] in subnets)
-                for key, (price, available) in reported.items()
-                if key[1] != RESERVED
-            ]
-        )
+        offerings = []
+        for key, (price, available) in reported.items():
+            if key[1] == RESERVED:
+                continue
+            offering_key, usable = keys.get(key) or self._key(key), suits and key[0] in subnets
+            if available or not (usable and price and self._is_sold(name, key[0], reported)):
+                offerings.append(Offering(offering_key, price or None, available and usable))
+            elif key[0] in self._config.overwritten_zones:
+                offerings.append(Offering(offering_key, price))
+            else:
+                offerings.append(Offering(offering_key, price, available=False, marked_unavailable=True))
+        return tuple(offerings)
+
+    def _is_sold(self, name: str, zone: str, reported: _Quotes) -> bool:
+        """Tells whether EC2 has the type in the zone. The on-demand gauge has a price even where it has not."""
+        if (types := self._region.zones.get(self._subnets[zone])) is not None and name in self._region.specs:
+            return name in types
+        spot_price, _ = reported.get((zone, SPOT), (1.0, False))
+        return spot_price > 0
 
     def _estimated(self, name: str, capacity_types: Values, *, suits: bool) -> tuple[Offering, ...]:
         region = self._region

@@ -72,3 +72,6 @@ class Ec2Provider(AwsProvider):
 
 class AutoModeProvider(AwsProvider):
     node_class = AUTO_MODE
+    node_labels: ClassVar[Mapping[str, str]] = {"eks.amazonaws.com/compute-type": "auto"}
+    always_spot_to_spot = True
+    hides_metrics = True

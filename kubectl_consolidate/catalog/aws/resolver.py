@@ -4,6 +4,9 @@ from dataclasses import replace
 from functools import cached_property
 
 from kubectl_consolidate.catalog.aws import node_class as classes
+from kubectl_consolidate.catalog.aws.auto_mode import auto_mode_sizing, corrected_by_siblings
+from kubectl_consolidate.catalog.aws.expressions import ExpressionError
+from kubectl_consolidate.catalog.aws.gauges import overwritten_zones, pool_that_stops_gauges
 from kubectl_consolidate.catalog.aws.node_class import OfferingConfig, Sizing
 from kubectl_consolidate.catalog.aws.observed import AUTO_MODE, EC2, Observations, Sample, images_of
 from kubectl_consolidate.catalog.aws.offered_types import OfferedTypes
@@ -15,14 +18,12 @@ from kubectl_consolidate.catalog.overlays import types_priced_by
 from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cluster.meta import Amounts
 from kubectl_consolidate.cluster.nodes import NodeClass, NodePool
-from kubectl_consolidate.cluster.quantities import parse_quantity
 from kubectl_consolidate.cluster.rules import AwsRules, Rules
 from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.value import Value
 
-_AUTO_MODE_PODS = 110
 _NO_SUBNETS = PoolCatalog({}, failure="no-subnets")
 
 
@@ -35,6 +36,7 @@ class _CatalogInputs(Value):
     pod_enis: Amounts = ()
     samples: tuple[tuple[str, Sample], ...] = ()
     unknown_reason: str = ""
+    gauges_stopped_by: str = ""
 
 
 class _AwsCaches:
@@ -65,7 +67,14 @@ class AwsResolver:
             inputs = replace(inputs, unknown_reason="node-class-unreadable")
         elif not inputs.offering_config.zones:
             return _NO_SUBNETS
-        return self._caches.catalogs.get(inputs, lambda: self._build(inputs))
+        return self._caches.catalogs.get(inputs, lambda: self._build_or_give_up(inputs))
+
+    def _build_or_give_up(self, inputs: _CatalogInputs) -> PoolCatalog:
+        try:
+            return self._build(inputs)
+        except ExpressionError as error:
+            catalog = self._build(replace(inputs, sizer=self._sizer(Sizing()), unknown_reason="kubelet-expression"))
+            return replace(catalog, expression_error=str(error))
 
     @cached_property
     def _observed(self) -> Observations:
@@ -88,6 +97,7 @@ class AwsResolver:
             type_requirements=required,
             reservations=classes.reservations_of(status) if self._rules.reserved_capacity else (),
             priced_by_overlay=types_priced_by(self._snapshot.overlays if overlays_price else ()),
+            overwritten_zones=overwritten_zones(self._snapshot, self._pricing.metrics, rules),
         )
         metrics, specs = self._pricing.metrics, self._region.specs
         samples = tuple(
@@ -96,17 +106,25 @@ class AwsResolver:
             if name not in specs and (metrics is None or name in metrics)
         )
         discovered = self._discovered_memory(node_class) if rules.discovers_memory else ()
-        return _CatalogInputs(offering_config, self._sizer(sizing), discovered, self._observed.pod_enis, samples)
+        stopped_by = pool_that_stops_gauges(self._snapshot, rules) if metrics else ""
+        return _CatalogInputs(
+            offering_config,
+            self._sizer(sizing),
+            discovered,
+            self._observed.pod_enis,
+            samples,
+            gauges_stopped_by=stopped_by,
+        )
 
     def _auto_mode_inputs(self, node_class: NodeClass) -> _CatalogInputs:
-        """AWS does not publish Auto Mode's formulas. Its nodes run Bottlerocket, and a NodeClaim beats any formula."""
-        size = (node_class.spec.get("ephemeralStorage") or {}).get("size", "80Gi")
-        sizing = Sizing(classes.BOTTLEROCKET, parse_quantity(str(size)), pod_ceiling=_AUTO_MODE_PODS)
+        sizing = auto_mode_sizing(node_class.spec)
         zones = classes.subnet_zones(node_class.status) or self._observed.zones
         defaults = Settings()
         claims = self._observed.newest.get(node_class.ref, {})
         return _CatalogInputs(
-            replace(self._offering_config(zones), auto_mode=True),
+            replace(
+                self._offering_config(zones), auto_mode=True, reservations=classes.reservations_of(node_class.status)
+            ),
             Sizer(sizing, defaults.vm_memory_overhead, defaults.reserved_enis, self._rules.aws),
             samples=tuple((name, Sample.of(claim)) for name, claim in sorted(claims.items())),
         )
@@ -139,6 +157,8 @@ class AwsResolver:
         for name, (spec, labels, offerings) in offered.types.items():
             size = inputs.sizer.size(name, spec, discovered.get(name), pod_enis.get(name))
             types[name] = InstanceType(name, labels, size.capacity, size.allocatable, offerings, size.memory)
+        if offering_config.auto_mode:
+            types = corrected_by_siblings(types, dict(inputs.samples))
         for name, sample in inputs.samples:
             types[name] = _from_sample(name, sample, types.get(name), offered)
         return PoolCatalog(
@@ -150,6 +170,8 @@ class AwsResolver:
             unknown_reason=inputs.unknown_reason,
             unmodelled={name: offerings for name, offerings in offered.unmodelled.items() if name not in types},
             uncertain_resources=frozenset({POD_ENI}),
+            list_prices=self._region.on_demand,
+            gauges_stopped_by=inputs.gauges_stopped_by,
         )
 
 

@@ -3,6 +3,7 @@
 from math import ceil
 from typing import NamedTuple
 
+from kubectl_consolidate.catalog.aws.expressions import Variables, evaluate
 from kubectl_consolidate.catalog.aws.node_class import BOTTLEROCKET, GIB, WINDOWS_BUILDS, Sizing, Threshold
 from kubectl_consolidate.catalog.aws.specs import Spec
 from kubectl_consolidate.catalog.model import MemoryAccount
@@ -14,6 +15,8 @@ POD_ENI = "vpc.amazonaws.com/pod-eni"
 _DISK = "ephemeral-storage"
 _GRAVITON_CMA_MIB = 64
 _WINDOWS_PODS = 110
+# The unit of an expression's result for each resource, and the multiple to which `formatResourceResult` rounds it up.
+_EXPRESSION_UNITS = {"cpu": (1, 10), "memory": (MIB, 16), _DISK: (GIB, 1)}
 _TRAINIUM_DEVICES = {"trn1.2xlarge": 1, "trn1.32xlarge": 16, "trn1n.32xlarge": 16}
 
 
@@ -38,19 +41,24 @@ class Sizer(Value):
         computed_memory = (visible_mib - ceil(visible_mib * self.vm_memory_overhead)) * MIB
         memory = discovered_memory or computed_memory
         disk = spec.disk_gb * 10**9 if sizing.raid0 and spec.disk_gb else sizing.volume_bytes
-        pods = self._pods(spec)
+        pods = self._pods(name, spec)
         capacity = {"cpu": spec.cpus * 1000, "memory": memory, "pods": pods, _DISK: disk, **self._devices(name, spec)}
         if pod_enis is not None:
             capacity[POD_ENI] = pod_enis
 
         kube = {"cpu": _reserved_cpu(spec.cpus), "memory": self._reserved_memory(spec, pods), _DISK: GIB}
         kube.update(sizing.kube_reserved)
+        system = dict(sizing.system_reserved)
+        if sizing.has_expressions:
+            variables = _variables(name, spec, pods)
+            kube.update(_evaluated(sizing.kube_expressions, variables))
+            system.update(_evaluated(sizing.system_expressions, variables))
         # Quirk: `evictionThreshold` takes a percentage of the computed memory, even if another amount was discovered.
         eviction = _eviction(sizing.memory_eviction, computed_memory, 100 * MIB)
         allocatable = dict(capacity)
         allocatable["memory"] -= eviction
         allocatable[_DISK] -= _eviction(sizing.disk_eviction, disk, ceil(disk / 100 * 10))
-        for resource, amount in (*kube.items(), *sizing.system_reserved):
+        for resource, amount in (*kube.items(), *system.items()):
             if resource in allocatable:
                 allocatable[resource] -= amount
 
@@ -65,9 +73,14 @@ class Sizer(Value):
         )
         return Size(capacity, allocatable, account)
 
-    def _pods(self, spec: Spec) -> int:
+    def _pods(self, name: str, spec: Spec) -> int:
+        max_pods = self.sizing.max_pods
+        if isinstance(max_pods, str):
+            max_pods = evaluate(max_pods, _variables(name, spec, self._limited_pods(spec, None)))
+        return self._limited_pods(spec, max_pods)
+
+    def _limited_pods(self, spec: Spec, pods: int | None) -> int:
         sizing = self.sizing
-        pods = sizing.max_pods
         if pods is None:
             pods = _WINDOWS_PODS if sizing.family in WINDOWS_BUILDS else self._eni_pods(spec, self.reserved_enis)
         if sizing.pods_per_core > 0:
@@ -76,7 +89,7 @@ class Sizer(Value):
 
     def _eni_pods(self, spec: Spec, reserved: int) -> int:
         usable = spec.card_interfaces[spec.default_card] - reserved - (self.sizing.efa_only_cards or ()).count(0)
-        return usable * (spec.addresses_per_interface - 1) + 2 if usable > 0 else 0
+        return usable * (spec.addresses_per_interface - 1) + self.sizing.host_network_pods if usable > 0 else 0
 
     def _reserved_memory(self, spec: Spec, pods: int) -> int:
         # Quirk: `NewInstanceType` reserves memory for the pods that the ENIs allow, whatever `maxPods` says.
@@ -100,6 +113,26 @@ class Sizer(Value):
         if self.sizing.family in WINDOWS_BUILDS and spec.arch == "amd64":
             devices["vpc.amazonaws.com/PrivateIPv4Address"] = spec.addresses_per_interface - 1
         return devices
+
+
+def _variables(name: str, spec: Spec, max_pods: int) -> Variables:
+    return {
+        "instance_type": name,
+        "vcpus": spec.cpus,
+        "memory_mib": spec.memory_mib,
+        "default_enis": spec.card_interfaces[spec.default_card],
+        "ips_per_eni": spec.addresses_per_interface,
+        "max_pods": max_pods,
+    }
+
+
+def _evaluated(expressions: tuple[tuple[str, str], ...], variables: Variables) -> dict[str, int]:
+    amounts = {}
+    for resource, expression in expressions:
+        if resource in _EXPRESSION_UNITS:
+            unit, step = _EXPRESSION_UNITS[resource]
+            amounts[resource] = ceil(evaluate(expression, variables) / step) * step * unit
+    return amounts
 
 
 def _reserved_cpu(cores: int) -> int:

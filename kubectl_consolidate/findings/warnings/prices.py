@@ -8,13 +8,74 @@ _WHY_LEFT_OUT = {
     "no-subnets": "its node class has no subnets",
     "no-catalog": "there is no catalog for its provider; give one with --catalog FILE",
     "node-class-unreadable": "its node class was not read",
+    "kubelet-expression": "a kubelet expression of its node class could not be evaluated",
 }
 
 
 class MetricsHoldNoPrices(Caveat):
+    from_leader: bool = False
+
     @property
     def text(self) -> str:
+        if self.from_leader:
+            return "Karpenter's leader has published no prices yet, so prices are estimated. Try again in a minute."
         return "Karpenter's metrics hold no prices, so prices are estimated. A standby has none: scrape the leader."
+
+
+class GaugesStopped(Caveat):
+    pool: str
+    absent: bool  # They stopped before their first update. Otherwise they keep their last values.
+
+    @property
+    def text(self) -> str:
+        prices = "estimated and may be stale" if self.absent else "as last published and may be stale"
+        return (
+            f"NodePool/{self.pool} has no subnets, which stops Karpenter's price gauges, so prices are {prices}. "
+            "Fix the subnetSelectorTerms of its EC2NodeClass, or delete the NodePool."
+        )
+
+
+class GaugesOfOtherNodeClass(Caveat):
+    zones: tuple[str, ...]
+
+    @property
+    def text(self) -> str:
+        return (
+            f"Another EC2NodeClass overwrote Karpenter's availability gauges for {_some(self.zones)}, so whatever EC2 "
+            "sells there counts as available. Karpenter 1.4 keeps them apart."
+        )
+
+
+class SpotPricesNotFetched(Caveat):
+    @property
+    def text(self) -> str:
+        return (
+            "Karpenter prices spot the same as on-demand, so it sees no saving in spot. It has not fetched spot "
+            "prices: check that it may call ec2:DescribeSpotPriceHistory."
+        )
+
+
+class ExpressionNotEvaluated(Caveat):
+    node_class: str
+    problem: str
+
+    @property
+    def text(self) -> str:
+        return (
+            f"A kubelet expression of EC2NodeClass/{self.node_class} could not be evaluated ({self.problem}), so the "
+            "size of its new nodes is not known."
+        )
+
+
+class ExpressionsSwitchedOff(Caveat):
+    node_class: str
+
+    @property
+    def text(self) -> str:
+        return (
+            f"EC2NodeClass/{self.node_class} has kubelet expressions, which Karpenter rejects without "
+            "NodeClassCEL=true in AWS_FEATURE_GATES."
+        )
 
 
 class MetricsOfOtherRegion(Caveat):
@@ -53,10 +114,12 @@ class NodeClassesMissing(Caveat):
 
 class RegionNotEmbedded(Caveat):
     region: str
+    can_scrape: bool = True
 
     @property
     def text(self) -> str:
-        return f"The embedded catalog has no prices for {self.region}: use --prices, or run '{_REFRESH}'."
+        scrape = "use --prices, or " if self.can_scrape else ""
+        return f"The embedded catalog has no prices for {self.region}: {scrape}run '{_REFRESH}'."
 
 
 class FetchedPricesStale(Caveat):
@@ -88,7 +151,7 @@ class OverlayPricesSomePools(Caveat):
     def text(self) -> str:
         return (
             f"NodeOverlay/{self.overlay} prices some NodePools only, but Karpenter's metrics hold one price "
-            "for all: its prices may be wrong for some."
+            "for all, so each pool's are worked out from list prices."
         )
 
 

@@ -2,40 +2,51 @@
 
 from collections.abc import Iterator
 
+from kubectl_consolidate.catalog.aws.gauges import overwritten_zones, pool_that_stops_gauges
+from kubectl_consolidate.catalog.aws.node_class import sizing_of
 from kubectl_consolidate.catalog.aws.observed import AUTO_MODE, EC2
 from kubectl_consolidate.catalog.aws.specs import Ec2Region, region_of_zone
 from kubectl_consolidate.catalog.model import InstanceType
 from kubectl_consolidate.catalog.pools import Catalogs
-from kubectl_consolidate.catalog.pricing_data import OfferingMetrics, PricingData, prices_time
+from kubectl_consolidate.catalog.pricing_data import PricingData, prices_time
 from kubectl_consolidate.catalog.provider import is_node_class_hidden
 from kubectl_consolidate.catalog.providers import uses_catalog_file
 from kubectl_consolidate.cluster.caveats import Caveat
-from kubectl_consolidate.cluster.labels import INSTANCE_TYPE, NODE_POOL
+from kubectl_consolidate.cluster.labels import INSTANCE_TYPE, NODE_POOL, ON_DEMAND, SPOT
 from kubectl_consolidate.cluster.meta import is_true
-from kubectl_consolidate.cluster.nodes import NodeClaim, NodePool
+from kubectl_consolidate.cluster.nodes import NodeClaim, NodeClass, NodePool
 from kubectl_consolidate.cluster.quantities import MIB
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.findings.warnings.prices import (
     AutoModeEstimated,
+    ExpressionNotEvaluated,
+    ExpressionsSwitchedOff,
     FetchedPricesStale,
+    GaugesOfOtherNodeClass,
+    GaugesStopped,
     LaunchedSizeDiffers,
     MetricsHoldNoPrices,
     MetricsOfOtherRegion,
     NodeClassesMissing,
     PricedTypesUnknown,
     RegionNotEmbedded,
+    SpotPricesNotFetched,
 )
+from kubectl_consolidate.sources.prices import Scrape
 
 # An older NodeClaim may well have been launched under other settings.
 _RECENT = 3600.0
 _STALE = 7 * 86400.0
 
 
-def metrics_problem(metrics: OfferingMetrics, region: str) -> Caveat | None:
+def metrics_problem(scrape: Scrape, region: str, stopped_by: str) -> Caveat | None:
     """Returns why a scrape's prices cannot be used for a cluster in this region, if they cannot."""
+    metrics = scrape.gauges
     if not any(price for offerings in metrics.values() for price, _ in offerings.values()):
-        return MetricsHoldNoPrices()
+        # Only the leader runs the controllers that count.
+        is_leader = scrape.counters is not None
+        return GaugesStopped(stopped_by, absent=True) if stopped_by else MetricsHoldNoPrices(is_leader)
     priced = {region_of_zone(zone) for zone in {zone for offerings in metrics.values() for zone, _ in offerings}} - {""}
     if region and priced and region not in priced:
         return MetricsOfOtherRegion(min(priced), region)
@@ -63,9 +74,45 @@ def check_node_classes_read(snapshot: Snapshot, pricing: PricingData) -> Iterato
 def check_prices(snapshot: Snapshot, pricing: PricingData) -> Iterator[Caveat]:
     region = pricing.region(Ec2Region)
     if region and region.name and not pricing.metrics and not region.on_demand:
-        yield RegionNotEmbedded(region.name)
+        can_scrape = any(pool.node_class.provider == EC2 for pool in snapshot.pools.values())
+        yield RegionNotEmbedded(region.name, can_scrape or not snapshot.pools)
     if pricing.source.kind == "aws-api" and snapshot.now - prices_time(pricing.source.as_of) > _STALE:
         yield FetchedPricesStale(pricing.source.as_of[:10])
+
+
+def check_gauges(snapshot: Snapshot, pricing: PricingData) -> Iterator[Caveat]:
+    if not pricing.metrics:
+        return
+    rules = rules_of(snapshot).aws
+    if pool := pool_that_stops_gauges(snapshot, rules):
+        yield GaugesStopped(pool, absent=False)
+    if zones := overwritten_zones(snapshot, pricing.metrics, rules):
+        yield GaugesOfOtherNodeClass(tuple(sorted(zones)))
+    same_as_on_demand = (
+        price == quotes.get((zone, ON_DEMAND), (0.0, False))[0]
+        for quotes in pricing.metrics.values()
+        for (zone, capacity_type), (price, _) in quotes.items()
+        if capacity_type == SPOT and price
+    )
+    if next(same_as_on_demand, False) and all(same_as_on_demand):
+        yield SpotPricesNotFetched()
+
+
+def check_kubelet_expressions(snapshot: Snapshot, pricing: PricingData) -> Iterator[Caveat]:
+    catalogs, settings = Catalogs(snapshot, pricing, rules_of(snapshot)), snapshot.settings
+    for pool in _aws_pools(snapshot, pricing):
+        node_class = snapshot.node_classes.get(pool.node_class)
+        if not (node_class and _has_expressions(node_class)):
+            continue
+        if error := catalogs.for_pool(pool).expression_error:
+            yield ExpressionNotEvaluated(node_class.ref.name, error)
+        elif settings.deployment and not settings.gates.get("NodeClassCEL") and not is_true(pool.conditions, "Ready"):
+            yield ExpressionsSwitchedOff(node_class.ref.name)
+
+
+def _has_expressions(node_class: NodeClass) -> bool:
+    kubelet = node_class.spec.get("kubelet")
+    return kubelet is not None and sizing_of({}, kubelet, soft_eviction_counts=False).has_expressions
 
 
 def check_priced_types_known(snapshot: Snapshot, pricing: PricingData) -> Iterator[Caveat]:

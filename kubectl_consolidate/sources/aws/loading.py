@@ -17,10 +17,18 @@ from kubectl_consolidate.sources.prices import Scrape
 
 
 def load_aws_pricing(
-    region: str, scrape: Scrape | None, saved: Mapping[str, Any] | None = None, *, auto_mode: bool = False
+    region: str,
+    scrape: Scrape | None,
+    saved: Mapping[str, Any] | None = None,
+    *,
+    auto_mode: bool = False,
+    stopped_by: str = "",
 ) -> PricingData:
-    """Prefers the controller's metrics, then what `catalog refresh` fetched, then the embedded estimate."""
-    problem = metrics_problem(scrape.gauges, region) if scrape else None
+    """Prefers the controller's metrics, then what `catalog refresh` fetched, then the embedded estimate.
+
+    `stopped_by` is the NodePool that keeps the controller from writing its gauges, if there is one.
+    """
+    problem = metrics_problem(scrape, region, stopped_by) if scrape else None
     metrics = scrape.gauges if scrape and not problem else None
     warnings = [problem] if problem else []
     try:
@@ -28,10 +36,7 @@ def load_aws_pricing(
     except ValueError as error:
         ec2 = None
         warnings.append(CachedCatalogUnusable(str(error)))
-    if ec2 is None:
-        # The metrics name the zones and prices, so the embedded ones need not be unpacked.
-        specs_only = metrics and not auto_mode
-        ec2 = Ec2Region(region, "", embedded_specs(), {}, {}, {}) if specs_only else embedded_region(region)
+    ec2 = ec2 or embedded_region(region)
     if metrics:
         source = PriceSource("controller-metrics", auto_mode, currency_of(region))
         ec2 = replace(ec2, specs={**embedded_specs(), **ec2.specs})

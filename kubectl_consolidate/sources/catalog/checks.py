@@ -21,6 +21,8 @@ def catalog_warnings(snapshot: Snapshot, pricing: PricingData) -> list[Caveat]:
     checks = (
         aws_checks.check_node_classes_read,
         aws_checks.check_prices,
+        aws_checks.check_gauges,
+        aws_checks.check_kubelet_expressions,
         aws_checks.check_priced_types_known,
         aws_checks.check_auto_mode,
         _check_overlays,

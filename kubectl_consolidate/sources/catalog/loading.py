@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from kubectl_consolidate.catalog.aws.gauges import pool_that_stops_gauges
 from kubectl_consolidate.catalog.aws.observed import AUTO_MODE, EC2
 from kubectl_consolidate.catalog.pricing_data import CatalogFile, PriceSource, PricingData
 from kubectl_consolidate.catalog.providers import PROVIDERS, uses_catalog_file
@@ -42,7 +43,10 @@ def _pricing_for(
     in_use = {ref.provider for ref in refs if not uses_catalog_file(file, ref)}
     if EC2 in in_use or AUTO_MODE in in_use:
         usable = scrape if EC2 in in_use else None
-        return load_aws_pricing(aws_region_of(snapshot), usable, saved, auto_mode=AUTO_MODE in in_use)
+        stopped_by = pool_that_stops_gauges(snapshot, rules_of(snapshot).aws)
+        return load_aws_pricing(
+            aws_region_of(snapshot), usable, saved, auto_mode=AUTO_MODE in in_use, stopped_by=stopped_by
+        )
     if file:
         return PricingData(PriceSource("catalog-file", estimate=True, currency=file.currency, as_of=file.as_of))
     for provider in PROVIDERS:
