@@ -62,6 +62,8 @@ class PdbAnalyzer:
         required = must_stay(pdb, expected)
         if forbids_every_eviction(pdb):
             cause: PdbCause = "forbids-all"
+        elif failing and len(unready) == len(pods):
+            cause = "unhealthy-pods"
         elif required >= expected:
             cause = "no-spare-replica"
         elif failing and expected - len(failing) <= required:
@@ -80,5 +82,5 @@ class PdbAnalyzer:
             ready_pods=len(pods) - len(unready),
             required_pods=required,
             workloads=tuple(sorted({workload_of(pod, self._snapshot.workloads) for pod in pods})),
-            unhealthy_pods=tuple(unhealthy) if cause == "unhealthy-pods" else (),
+            unhealthy_pods=() if cause == "pods-changing" else tuple(unhealthy),
         )

@@ -223,7 +223,7 @@ class MarkFlaps(Informing):
         "The NodeClaim is Consolidatable now, but recurring pod churn removes the mark again and again. That is the "
         'loop of "marking consolidatable" and "removing consolidatable status condition" in Karpenter\'s log.'
     )
-    remedies = ("If the mark stays under 25 seconds, shorten consolidateAfter or move the workload.",)
+    remedies = ("If the mark goes before Karpenter wakes, shorten consolidateAfter or move the workload.",)
 
     pool: Hidden[Ref]
     culprits: Hidden[Sequence[Ref]]

@@ -121,16 +121,20 @@ class PodDoNotDisrupt(Blocker):
     def wording(self, phrasing: Phrasing) -> Wording:
         if self.ends_at is not None:
             ending = f"The protection of {self.value} ends in {phrasing.until(self.ends_at)}."
+            advice = f"wait {phrasing.until(self.ends_at)}"
         elif self.value != "true":
             ending = f"The protection lasts {self.value} from when the pod starts."
+            advice = "wait for the protection to end"
         elif self.clears == "by-waiting":
             ending = "That ends when the job finishes."
+            advice = "wait for the job to finish"
         else:
             ending = "The annotation never expires."
+            advice = ""
         owner = ""
         if self.workload.kind != "Pod":
             owner = f"{verb(len(self.pods), 'It belongs', 'They belong')} to {named(self.workload)}."
-        return Wording(f"karpenter.sh/do-not-disrupt is set on {pods_named(self.pods)}", [owner, ending])
+        return Wording(f"karpenter.sh/do-not-disrupt is set on {pods_named(self.pods)}", [owner, ending], advice)
 
 
 class MultiplePDBs(Blocker):
@@ -169,6 +173,10 @@ class UnhealthyPod(KeywordValue):
     pod: RefPath
     ready: str | None  # the status of its Ready condition
     reason: IfSet[str]
+
+    @property
+    def is_crash_looping(self) -> bool:
+        return self.reason == "CrashLoopBackOff"
 
     def describe(self) -> str:
         return f"{self.pod.path} ({self.reason})" if self.reason else self.pod.path
@@ -209,7 +217,17 @@ class PdbDiagnosis(KeywordValue):
             "pods-changing": f"{rule}: {counts}. Its pods are starting or stopping, so this should pass.",
             "status-says-none": f"Its status has disruptionsAllowed: 0, though {rule} and {counts}.",
         }
+        if self.cause == "unhealthy-pods" and not self.ready_pods:
+            return f"{self._unready()}. While no pod is ready, no minAvailable or maxUnavailable allows an eviction."
+        if self.unhealthy_pods and self.cause != "unhealthy-pods":
+            return f"{sentences[self.cause]} {self._unready()}."
         return sentences[self.cause]
+
+    def _unready(self) -> str:
+        count = len(self.unhealthy_pods)
+        state = "in a crash loop" if all(each.is_crash_looping for each in self.unhealthy_pods) else "not ready"
+        pods = listed([each.describe() for each in self.unhealthy_pods], 2)
+        return f"{verb(count, 'Pod', 'Pods')} {pods} {verb(count, 'is', 'are')} {state}"
 
 
 class PDBBlocks(Blocker):
@@ -245,5 +263,5 @@ class PDBBlocks(Blocker):
         return Wording(
             f"PDB {self.pdb.path} allows no eviction",
             [self.diagnosis.describe(), "" if named_already else f"On this node it holds {pods_named(self.pods)}."],
-            "wait for its pods to be ready",
+            "wait for its pods to be ready" if self.clears == "by-waiting" else "get its pods ready, or loosen the PDB",
         )

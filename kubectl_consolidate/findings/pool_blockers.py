@@ -22,6 +22,9 @@ from kubectl_consolidate.findings.phrases import listed, named
 from kubectl_consolidate.findings.phrasing import Phrasing
 from kubectl_consolidate.findings.units import duration, plural
 
+# A timer that runs out does not wake Karpenter.
+_NEXT_LOOK = "Karpenter's next look (up to 5m)"
+
 
 class StaticNodePool(Blocker):
     summary = "its NodePool is static"
@@ -196,11 +199,11 @@ class ConsolidateAfter(Blocker):
         if self.forecast == "too-short":
             return Wording(f"Consolidatable too briefly: pod churn resets its {timer} timer", [resetting])
         if ends_at <= phrasing.now:
-            return Wording(f"Not Consolidatable yet: its {timer} timer has just run out", [], "wait a few seconds")
+            return Wording(f"Not Consolidatable yet: its {timer} timer has just run out", [], f"wait for {_NEXT_LOOK}")
         return Wording(
             f"Not Consolidatable for another {phrasing.until(ends_at)}: needs {timer} of quiet",
             [resetting or "Each pod that binds, finishes or is deleted here restarts the timer."],
-            f"wait {phrasing.until(ends_at)}, or shorten consolidateAfter of {named(self.pool)}",
+            f"wait {phrasing.until(ends_at)} and for {_NEXT_LOOK}, or shorten consolidateAfter of {named(self.pool)}",
         )
 
 
@@ -259,13 +262,17 @@ class BudgetExhausted(Blocker):
             )
         users = [each.describe() for each in self.consumers]
         used = f", and that is used up by {listed(users)}" if users and self.allowed else ""
+        advice = ""
         if self.opens_at is not None:
             outlook = f"It next opens in {phrasing.until(self.opens_at)}, at {phrasing.clock(self.opens_at)}."
+            advice = f"wait until {phrasing.clock(self.opens_at)}"
         elif self.opens:
             outlook = "It opens as those nodes go or recover."
+            advice = "wait for the budget to open"
         else:
             outlook = "Waiting will not open it" + (": fix or remove those nodes." if used else ".")
         return Wording(
             f"{pool} has no {self.reason} budget left",
             [f"{budget} allows {self.allowed} of {plural(self.total_nodes, 'node')}{used}.", outlook],
+            advice,
         )
