@@ -15,6 +15,7 @@ _REMOVAL_CAUSES = {
     "Underutilized": "by consolidation",
     "Drifted": "for drift, not consolidation",
     "Expired": "because it expired, not by consolidation",
+    "Repaired": "by node repair, not consolidation",
 }
 
 
@@ -226,14 +227,15 @@ class Gone(Finding):
     group = "gone"
     summary = "no longer exists"
     meaning = (
-        "The node is gone, and surviving events tell when and why. Events usually last an hour. Expiry and a manual "
-        "deletion leave no cause."
+        "The node is gone, and Karpenter's log or surviving events tell when and why. Events usually last an hour. A "
+        "manual deletion leaves no cause, and expiry shows only in the node's age."
     )
 
     node: Hidden[Ref]  # or its NodeClaim
     started_at: Time
     gone_at: Time
     cause: str  # Karpenter's reason for the disruption, "interrupted" or "unknown"
+    confidence: Literal["certain", "likely"] = "certain"
     interruption: str | None = None
     # The rest are for a node that Karpenter chose to disrupt.
     method: str | None = None
@@ -256,14 +258,15 @@ class Gone(Finding):
                 ["No event says that Karpenter chose to disrupt it, so it probably expired or was deleted by hand."],
             )
         together = f", together with {listed(self.together)}" if self.together else ""
-        title = f"Removed {when}, {_REMOVAL_CAUSES.get(self.cause, self.cause)}{together}"
-        if self.cause == "Empty":
+        probably = "probably " if self.confidence == "likely" else ""
+        title = f"Removed {when}, {probably}{_REMOVAL_CAUSES.get(self.cause, self.cause)}{together}"
+        if self.method in (None, "empty"):
             return Wording(title)
         replacements = [each.describe() for each in self.replaced_by or ()]
         return Wording(
             title,
             [
                 f"The method was {self.method}." if self.cause == "Underutilized" else "",
-                f"It was replaced by {listed(replacements)}." if replacements else "No event shows a replacement.",
+                f"It was replaced by {listed(replacements)}." if replacements else "Nothing shows a replacement.",
             ],
         )

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from kubectl_consolidate.analysis.scenario import Compared, Progress, Scenario, no_progress
 from kubectl_consolidate.analysis.selection import select_nodes
-from kubectl_consolidate.analysis.why.departures import Departure, departed_names, departure
+from kubectl_consolidate.analysis.why.departures import Departure, departure
 from kubectl_consolidate.analysis.why.ranking import RankedCause, rank_causes
 from kubectl_consolidate.analysis.why.reports import NodeAnalyzer, NodeReport
 from kubectl_consolidate.cluster.selectors import Selector
@@ -66,7 +66,7 @@ def analyze_why(scenario: Scenario, request: WhyRequest, progress: Progress = no
         pods_explained=pods_explained,
         hypothetical=request.hypothetical or scenario.baseline is not None,
     )
-    departed = departed_names(analyzer.engine, analyzer.events) if named else []
+    departed = sorted(analyzer.record.departed) if named else []
     chosen = select_nodes(analyzer.engine, request.names, request.pools, request.selector, departed)
 
     def analyze_baseline(snapshot: Snapshot) -> WhyReport:
@@ -82,7 +82,7 @@ def _report(analyzer: NodeAnalyzer, chosen: Sequence[str], named: bool, progress
     answers: list[Answer] = []
     for done, name in enumerate(chosen, 1):
         state = engine.states.get(name)
-        answers.append(analyzer.report(state) if state else departure(engine, analyzer.events, name))
+        answers.append(analyzer.report(state) if state else departure(analyzer.record, name))
         if done % _PROGRESS_EVERY == 0:
             progress(f"Evaluated {done:,} of {len(chosen):,} nodes")
     return WhyReport(engine.snapshot, answers, named, list(engine.states))

@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 
-from kubectl_consolidate.analysis.why.karpenter_events import NodeEvents
 from kubectl_consolidate.cluster.meta import is_true, true_since
 from kubectl_consolidate.cluster.settings import ControllerCounters
 from kubectl_consolidate.cluster.state import NodeState
@@ -29,11 +28,11 @@ from kubectl_consolidate.findings.decisions import PodsUnschedulable
 from kubectl_consolidate.findings.informing import BudgetUnlimited, LikelyNominated, MarkOutOfDate, UncoveredWindow
 from kubectl_consolidate.findings.node_blockers import Nominated
 from kubectl_consolidate.findings.outranking import Drifted, Expiring, LaunchRefused, NotActedOn, Outranking
+from kubectl_consolidate.history.events import NodeEvents
 from kubectl_consolidate.scheduling.simulation import SimulationOptions
 from kubectl_consolidate.scheduling.templates import is_static
 
 _HOUR, _DAY = 3600, 86400
-_LAUNCH_FAILURES = ("InsufficientCapacityError", "NodeClassNotReady", "FailedLaunch")
 
 
 class Observer:
@@ -152,10 +151,7 @@ class Observer:
 
     @cached_property
     def _launch_failures(self) -> Counter[str]:
-        events = self._engine.snapshot.events
-        return Counter(
-            each.reason for each in events if each.about.kind == "NodeClaim" and each.reason in _LAUNCH_FAILURES
-        )
+        return self._events.launch_failures()
 
     def _not_acted_on(self, state: NodeState) -> Iterator[Outranking]:
         """The mark's age alone is weak evidence, since room elsewhere may have come free just now."""
@@ -166,11 +162,7 @@ class Observer:
         counters = engine.snapshot.counters or ControllerCounters(timeouts={})
         single, multi = counters.timeouts.get("single", 0), counters.timeouts.get("multi", 0)
         failed_launches = counters.failed_launches or self._launch_failures.total()
-        rejected = sum(
-            event.occurrences
-            for event in self._events.about(state)
-            if event.reason == "ConsolidationRejected" and event.about.kind == "Node"
-        )
+        rejected = self._events.rejections(state)
         if single or multi or failed_launches or rejected or engine.now - marked_at >= 2 * _DAY:
             yield NotActedOn(
                 node=state.ref,

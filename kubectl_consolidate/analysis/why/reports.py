@@ -6,7 +6,7 @@ from dataclasses import replace
 from kubectl_consolidate.analysis.fixes.proposals import proposals
 from kubectl_consolidate.analysis.usage import requested_shares
 from kubectl_consolidate.analysis.why.explanations import explained, outside_influences
-from kubectl_consolidate.analysis.why.karpenter_events import LastKarpenterEvent, NodeEvents
+from kubectl_consolidate.analysis.why.karpenter_events import LastKarpenterEvent, last_said
 from kubectl_consolidate.analysis.why.near_misses import NearMiss, near_misses
 from kubectl_consolidate.analysis.why.observations import Observer
 from kubectl_consolidate.analysis.why.timer import NodeTimer
@@ -35,6 +35,7 @@ from kubectl_consolidate.findings.informing import (
 from kubectl_consolidate.findings.lifecycle import NotManaged
 from kubectl_consolidate.findings.outranking import Outranking
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
+from kubectl_consolidate.history.record import KarpenterRecord
 from kubectl_consolidate.scheduling.simulation import SimulationOptions
 from kubectl_consolidate.value import Value
 
@@ -140,8 +141,8 @@ class NodeAnalyzer:
     ) -> None:
         self.engine = engine
         self.histories = histories or Histories(engine.snapshot)
-        self.events = NodeEvents(engine.snapshot.events)
-        self._observer = Observer(engine, self.events)
+        self.record = KarpenterRecord(engine)
+        self._observer = Observer(engine, self.record.events)
         self._unblocker = Unblocker(engine)
         self._simulation = SimulationOptions(explained=pods_explained)
         self._thorough = thorough
@@ -220,7 +221,7 @@ class NodeAnalyzer:
         found = {type(cause.finding) for cause in report.causes}
         if report.outcome:
             found.add(type(report.outcome.decision.finding))
-        last = self.events.last_said(report.state, report.verdict, found, self.engine.now)
+        last = last_said(self.record.events, report.state, report.verdict, found, self.engine.now)
         if last is None:
             return report
         if last.agreement != "disagrees":

@@ -1,0 +1,91 @@
+"""Gathers the lives of nodes from the log, the cluster as it is, and events, in that order of trust."""
+
+import re
+from collections.abc import Iterable
+
+from kubectl_consolidate.cluster.controller_log import ControllerLog, LoggedClaim
+from kubectl_consolidate.cluster.meta import true_since
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.history.events import NodeEvents, add_events
+from kubectl_consolidate.history.lives import COMMAND_REASONS, FORCED_REASONS, Lives, NodeLife
+from kubectl_consolidate.history.pairing import pair_by_events
+
+# What the API server appends to a generateName. A NodeClaim's is its NodePool's name.
+_GENERATED_SUFFIX = re.compile(r"[bcdfghjklmnpqrstvwxz2456789]{5}")
+
+
+def gather_lives(
+    snapshot: Snapshot, log: ControllerLog | None, states: Iterable[NodeState], events: NodeEvents
+) -> Lives:
+    lives = Lives()
+    for claim in log.claims if log else ():
+        _add_logged_claim(lives.of_claim(claim.name, claim.node), claim)
+    for state in states:
+        _add_state(lives, state)
+    if log:
+        _add_logged_nodes(lives, log)
+    add_events(lives, events, snapshot.events)
+    pair_by_events(lives, events)
+    for life in lives.all():
+        life.pool = life.pool or _pool_of(life, snapshot)
+    return lives
+
+
+def _add_logged_claim(life: NodeLife, claim: LoggedClaim) -> None:
+    life.pool, life.zone = claim.pool, claim.zone
+    life.instance_type, life.capacity_type = claim.instance_type, claim.capacity_type
+    life.created_at, life.launched_at = claim.created_at, claim.launched_at
+    life.registered_at, life.initialized_at = claim.registered_at, claim.initialized_at
+    life.for_pending_pods = claim.created_by == "provisioner"
+    life.reconcile_id = claim.reconcile_id
+    life.forced_by, life.forced_at = FORCED_REASONS.get(claim.forced_by), claim.forced_at
+    life.detail, life.drift = claim.forced_detail, claim.drift
+    life.draining_at, life.removed_at = claim.tainted_at, claim.node_deleted_at or claim.deleted_at
+
+
+def _add_logged_nodes(lives: Lives, log: ControllerLog) -> None:
+    """Lines that name only a Node are read last, when it is known which NodeClaims had that name."""
+    for command in log.commands:
+        for node in command.nodes:
+            if node.claim:
+                lives.of_claim(node.claim, node.node)
+    for drain in log.drains:
+        life = lives.of_node(drain.node, drain.at)
+        if drain.finished:
+            life.removed_at = drain.at
+        else:
+            life.draining_at = life.draining_at or drain.at
+    for command in log.commands:
+        for node in command.nodes:
+            life = lives.of_claim(node.claim) if node.claim else lives.of_node(node.node, command.at)
+            life.instance_type = life.instance_type or node.instance_type
+            life.capacity_type = life.capacity_type or node.capacity_type
+
+
+def _add_state(lives: Lives, state: NodeState) -> None:
+    claim = state.claim
+    if claim is None:
+        created_at = state.node.created_at if state.node else None
+        lives.by_node[state.name].append(NodeLife(node=state.name, state=state, created_at=created_at))
+        return
+    life = lives.of_claim(claim.name, state.name if state.node else claim.node_name)
+    life.state = state
+    life.pool, life.zone = state.pool_name or life.pool, state.zone or life.zone
+    life.instance_type = state.instance_type or life.instance_type
+    life.capacity_type = state.capacity_type or life.capacity_type
+    life.created_at = life.created_at or claim.created_at
+    life.initialized_at = life.initialized_at or true_since(claim.conditions, "Initialized")
+    life.draining_at = life.draining_at or claim.deleted_at
+    if true_since(claim.conditions, "DisruptionReason"):
+        life.disrupted_for = COMMAND_REASONS.get(claim.conditions["DisruptionReason"].reason)
+    if true_since(claim.conditions, "Drifted"):
+        life.drift = life.drift or claim.conditions["Drifted"].reason
+
+
+def _pool_of(life: NodeLife, snapshot: Snapshot) -> str:
+    stem, _, suffix = life.claim.rpartition("-")
+    if stem in snapshot.pools or _GENERATED_SUFFIX.fullmatch(suffix):
+        return stem
+    is_karpenters = life.claim or life.disrupted_for or life.forced_by
+    return next(iter(snapshot.pools)) if is_karpenters and len(snapshot.pools) == 1 else ""

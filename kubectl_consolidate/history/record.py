@@ -1,0 +1,81 @@
+"""The record of what Karpenter did."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from kubectl_consolidate.churn.events import EventIndex
+from kubectl_consolidate.cluster.controller_log import ControllerLog, LoggedCommand
+from kubectl_consolidate.disruption.cluster_view import ClusterView
+from kubectl_consolidate.history.events import NodeEvents
+from kubectl_consolidate.history.evictions import PodEviction, evictions_by_node
+from kubectl_consolidate.history.gathering import gather_lives
+from kubectl_consolidate.history.lives import Lives, NodeLife
+from kubectl_consolidate.history.moves import LoggedMoves, Move, moves_in_events
+from kubectl_consolidate.history.removals import Removal, removals_of
+
+
+class KarpenterRecord:
+    """Joins the controller's log, the events and the cluster as it is. Each part is worked out on first use."""
+
+    def __init__(self, view: ClusterView, log: ControllerLog | None = None) -> None:
+        self.view = view
+        self.snapshot = view.snapshot
+        self.log = log
+        self._states = list(view.states.values())  # a plan goes on to change the view
+
+    @cached_property
+    def events(self) -> NodeEvents:
+        return NodeEvents(self.snapshot.events)
+
+    @cached_property
+    def pod_events(self) -> EventIndex:
+        return EventIndex(self.snapshot)
+
+    @cached_property
+    def lives(self) -> Lives:
+        return gather_lives(self.snapshot, self.log, self._states, self.events)
+
+    @cached_property
+    def _logged(self) -> LoggedMoves | None:
+        log = self.log
+        return LoggedMoves(log, self.lives, self.snapshot.now if self._states else None) if log else None
+
+    @property
+    def rolled_back(self) -> Sequence[LoggedCommand]:
+        """Commands that were logged and removed nothing."""
+        return self._logged.rolled_back if self._logged else ()
+
+    @cached_property
+    def _every_removal(self) -> list[Removal]:
+        lives = self.lives.all()
+        logged = self._logged.moves if self._logged else []
+        return removals_of(lives, [*logged, *moves_in_events(lives, logged)], self.snapshot.pools)
+
+    @cached_property
+    def removals(self) -> list[Removal]:
+        """One for each node that was removed, or is being removed, oldest first."""
+        return [removal for removal in self._every_removal if not removal.life.counted_as_node]
+
+    @cached_property
+    def moves(self) -> list[Move]:
+        """The commands behind the removals, oldest first."""
+        return list(dict.fromkeys(removal.move for removal in self.removals if removal.move))
+
+    @cached_property
+    def departed(self) -> dict[str, Removal]:
+        """The last removal under each name of a Node or NodeClaim that is no longer in the cluster."""
+        present = {name for state in self._states for name in (state.name, state.claim and state.claim.name)}
+        return {
+            name: removal
+            for removal in self._every_removal
+            for name in (removal.life.node, removal.life.claim)
+            if name and name not in present
+        }
+
+    @cached_property
+    def _evictions(self) -> dict[NodeLife, list[PodEviction]]:
+        return evictions_by_node(self.snapshot, self.pod_events, self.lives, self.removals)
+
+    def evictions(self, life: NodeLife, *, daemons: bool = False) -> list[PodEviction]:
+        """The pods that were evicted from a node: either those of DaemonSets, or all the others."""
+        return [each for each in self._evictions.get(life, ()) if each.daemon == daemons]
