@@ -37,6 +37,10 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [csinodes, storageclasses]
     verbs: [list]
+  # Optional: kube-scheduler spreads the pods of a Service, so these say where pods land.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [list]
   # Optional: advice on requests rests on these.
   - apiGroups: [""]
     resources: [limitranges]

@@ -1,6 +1,7 @@
 """Nodes and Karpenter's own kinds."""
 
 from collections.abc import Mapping
+from dataclasses import field
 from typing import Any, NamedTuple
 
 from kubectl_consolidate.cluster.managers import Manager
@@ -22,6 +23,7 @@ class Node(Value):
     do_not_disrupt: bool = False  # the annotation is exactly "true"
     created_at: float = 0.0
     deleted_at: float | None = None
+    images: Mapping[str, int] = field(default_factory=dict)  # the size of each, under every name that it has
 
 
 class NodeClassRef(NamedTuple):
@@ -86,6 +88,9 @@ class NodePool(Value):
     managed_by: Manager | None = None
     owners: tuple[Owner, ...] = ()
     deleted_at: float | None = None
+    startup_taints: tuple[Taint, ...] = ()
+    termination_grace: float | None = None
+    annotations_digest: str = ""  # of the template's annotations
 
     @property
     def ref(self) -> Ref:
@@ -99,6 +104,7 @@ class NodeClass(Value):
     spec: Mapping[str, Any]
     status: Mapping[str, Any]
     managed_by: Manager | None = None
+    digests: Mapping[str, str] = field(default_factory=dict)  # of every field of the spec; none in an older snapshot
 
 
 class NodeOverlay(Value):

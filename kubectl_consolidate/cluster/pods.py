@@ -14,6 +14,7 @@ class Container(NamedTuple):
     limits: Amounts = ()
     # The larger of the status's resources.requests and allocatedResources; None if the status has no `resources`.
     in_status: Amounts | None = None
+    image: str = ""
 
 
 class Toleration(NamedTuple):

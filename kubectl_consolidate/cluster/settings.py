@@ -7,6 +7,8 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.value import Value
 
 Version = tuple[int, int, int]
+# How kube-scheduler scores a node's free room. The first is its default.
+SCORING_STRATEGIES = ("least-allocated", "most-allocated")
 
 
 def format_version(version: Version) -> str:

@@ -12,10 +12,10 @@ from kubectl_consolidate.cluster.nodes import Node, NodeClaim, NodeClass, NodeCl
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.recording import Recording
-from kubectl_consolidate.cluster.settings import ControllerCounters, Settings
+from kubectl_consolidate.cluster.settings import SCORING_STRATEGIES, ControllerCounters, Settings
 from kubectl_consolidate.cluster.storage import CsiNode, StorageClass, Volume, VolumeClaim
 from kubectl_consolidate.cluster.usage import Usage
-from kubectl_consolidate.cluster.workloads import Autoscaler, CapacityBuffer, Pdb, Workload
+from kubectl_consolidate.cluster.workloads import Autoscaler, CapacityBuffer, Pdb, Service, Workload
 from kubectl_consolidate.value import Value
 
 
@@ -36,6 +36,8 @@ class Snapshot(Value):
     autoscalers: tuple[Autoscaler, ...] = ()
     usage: Usage = Usage()
     buffers: tuple[CapacityBuffer, ...] = ()
+    services: tuple[Service, ...] = ()
+    scheduler: str = SCORING_STRATEGIES[0]
     namespaces: Mapping[str, Labels] = field(default_factory=dict)
     volume_claims: Mapping[tuple[str, str], VolumeClaim] = field(default_factory=dict)
     volumes: Mapping[str, Volume] = field(default_factory=dict)

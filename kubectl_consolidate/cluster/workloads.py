@@ -7,6 +7,20 @@ from kubectl_consolidate.cluster.selectors import Selector
 from kubectl_consolidate.value import Value
 
 
+class UpdateStrategy(Value):
+    """How a Deployment, StatefulSet or DaemonSet replaces its pods when their template changes."""
+
+    type: str = "RollingUpdate"  # or Recreate, or OnDelete
+    max_surge: str = "0"  # as written: "1" or "25%"
+    max_unavailable: str = "1"
+    partition: int = 0  # a StatefulSet leaves the pods with a lower ordinal alone
+    paused: bool = False
+
+
+# What the API server fills in for a Deployment. The defaults of the class are those of the other kinds.
+DEPLOYMENT_STRATEGY = UpdateStrategy(max_surge="25%", max_unavailable="25%")
+
+
 class Workload(Value):
     """A Deployment, ReplicaSet, StatefulSet, DaemonSet, Job, CronJob or PodTemplate."""
 
@@ -25,6 +39,7 @@ class Workload(Value):
     finished_at: float | None = None  # of a Job
     ttl_after_finished: int | None = None  # of a Job, or of a CronJob's job template
     history_limit: int | None = None  # successfulJobsHistoryLimit
+    strategy: UpdateStrategy = UpdateStrategy()
 
 
 class Autoscaler(Value):
@@ -49,6 +64,13 @@ class Pdb(Value):
     expected: int = 0
     owners: tuple[Owner, ...] = ()
     managed_by: Manager | None = None
+
+
+class Service(Value):
+    """kube-scheduler spreads the pods that a Service selects."""
+
+    ref: Ref
+    selector: Selector
 
 
 class CapacityBuffer(Value):

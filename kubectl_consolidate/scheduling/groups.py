@@ -66,7 +66,7 @@ class Topology:
         self.rules = rules
         self._snapshot = snapshot
         self._templates = templates
-        self._directory = PodDirectory()
+        self.directory = PodDirectory()
         self._groups: dict[Constraint, Group] = {}
         self._identities: dict[object, int] = {}
         self._inverse: dict[object, Group] = {}
@@ -83,14 +83,14 @@ class Topology:
     def bind(self, pods: Iterable[Pod], node: ExistingNode) -> None:
         for pod in pods:
             if not pod.terminal:
-                self._directory.bind(pod, node.position)
+                self.directory.bind(pod, node.position)
                 if pod.shape.anti_affinity:
                     for group in self.repelling(pod.shape, pod.namespace):
-                        self._directory.enrol((pod.namespace, pod.name), group.pods)
+                        self.directory.enrol((pod.namespace, pod.name), group.pods)
 
     def unbind(self, pods: Iterable[Pod]) -> None:
         for pod in pods:
-            self._directory.unbind(pod)
+            self.directory.unbind(pod)
 
     def groups_of(self, shape: PodShape, namespace: str, labels: Labels) -> list[Group]:
         constraints = [self._spread(spread, shape, namespace, labels) for spread in shape.spreads]
@@ -134,14 +134,17 @@ class Topology:
     def _term(
         self, kind: Literal["affinity", "anti-affinity", "inverse"], term: PodTerm, shape: PodShape, namespace: str
     ) -> Constraint:
+        namespaces = self.namespaces_of(term, namespace)
+        return Constraint(kind, term.topology_key, namespaces, term.selector, shape.tolerations, term.weight is None)
+
+    def namespaces_of(self, term: PodTerm, namespace: str) -> frozenset[str]:
+        """Return the namespaces that the term looks in, for a pod of this one."""
         namespaces = set(term.namespaces)
         if term.namespace_selector is not None:
             namespaces.update(name for name, labels in self._namespaces() if term.namespace_selector.matches(labels))
         elif not namespaces:
             namespaces.add(namespace)
-        return Constraint(
-            kind, term.topology_key, frozenset(namespaces), term.selector, shape.tolerations, term.weight is None
-        )
+        return frozenset(namespaces)
 
     def _namespaces(self) -> Iterable[tuple[str, Labels]]:
         if self._namespace_labels is None:
@@ -163,7 +166,7 @@ class Topology:
         group = self._groups.get(constraint)
         if group is None:
             # Without a selector, Karpenter's first count takes in every pod of the namespaces.
-            pods = self._directory.selected(constraint.namespaces, constraint.selector or Selector())
+            pods = self.directory.selected(constraint.namespaces, constraint.selector or Selector())
             group = Group(constraint, self._identity(constraint), pods, self._domains_of_pools(constraint))
             self._groups[constraint] = group
         return group
@@ -222,7 +225,7 @@ class Topology:
 
     def _count(self, group: Group) -> BaseDomainCounts:
         pods_on: dict[int, list[PodKey]] = {}
-        position_of = self._directory.position_of
+        position_of = self.directory.position_of
         for key in group.pods.keys:
             if key in position_of:
                 pods_on.setdefault(position_of[key], []).append(key)

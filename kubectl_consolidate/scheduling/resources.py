@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import lru_cache
 
 from kubectl_consolidate.cluster.meta import Resources
@@ -30,6 +31,20 @@ def requests_of(shape: PodShape, rules: Rules, *, from_template: bool = False) -
     """The pod's total, with its one slot of `pods`. The API server has not defaulted a template's requests."""
     limits_count = from_template or rules.limits_stand_in_for_requests
     return _requests(shape, limits_count, rules.pod_level_resources, rules.in_place_resize)
+
+
+def admitted_requests(shape: PodShape) -> Resources:
+    """The pod's total as Kubernetes counts it, whatever the release of Karpenter."""
+    return _requests(shape, True, True, True)
+
+
+@lru_cache(maxsize=65536)
+def scored_requests(shape: PodShape) -> tuple[int, int]:
+    """The CPU and memory that kube-scheduler scores by. It has a default for each container without a request."""
+    defaults = ("cpu", 100), ("memory", 200 * 2**20)
+    containers = tuple(each._replace(limits=defaults + each.limits) for each in shape.containers)
+    requests = admitted_requests(replace(shape, containers=containers))
+    return requests.get("cpu", 0), requests.get("memory", 0)
 
 
 @lru_cache(maxsize=65536)

@@ -33,10 +33,11 @@ def test_a_pod_keeps_what_karpenter_reads():
 
 def test_a_shape_keeps_what_scheduling_reads():
     shape = snapshot(busy_pod()).pods[0].shape
+    image = "123456789012.dkr.ecr.us-east-1.amazonaws.com/acme:1"
     assert shape.containers == (
         Container("acme-setup", "init", (("cpu", 1000),)),
         Container("acme-proxy", "sidecar"),
-        Container("acme-api", "main", (("cpu", 250),), (("memory", 2**30),), in_status=(("cpu", 400),)),
+        Container("acme-api", "main", (("cpu", 250),), (("memory", 2**30),), (("cpu", 400),), image),
     )
     assert shape.host_ports == (HostPort(53, "UDP"), HostPort(443, "TCP", "10.77.88.99"))
     assert (shape.pod_requests, shape.overhead) == ((("memory", 2**31),), (("cpu", 10),))
@@ -138,7 +139,7 @@ def test_a_flood_of_events_keeps_karpenters_own_and_the_newest(monkeypatch):
 
 
 def test_unknown_kinds_and_fields_are_ignored():
-    strangers = o.resource("v1", "Service", "a"), o.resource("longhorn.io/v1beta2", "Node", "a", spec=7)
+    strangers = o.resource("v1", "ConfigMap", "a"), o.resource("longhorn.io/v1beta2", "Node", "a", spec=7)
     assert snapshot(strangers, o.pod("a", patch={"spec": {"future": [1]}})) == snapshot(o.pod("a"))
 
 
@@ -201,6 +202,8 @@ def test_the_list_of_fields_covers_what_the_parsers_read():
     objects = every_field()
     assert {family_of(raw["kind"]) for raw in objects} == FIELDS.keys() == KINDS.keys()
     whole, cut = snapshot(objects), snapshot(list(map(slim, objects)))
+    # Digests are of the fields that are not listed.
+    whole = replace(whole, node_classes={ref: replace(each, digests={}) for ref, each in whole.node_classes.items()})
     assert replace(cut, settings=whole.settings, lease=whole.lease, warnings=()) == whole
 
 

@@ -131,6 +131,7 @@ def _machines():
         expire_after="720h",
         conditions=[launch],
         claim_patch=claim,
+        patch={"status": {"images": [{"names": ["example.com/acme:1"], "sizeBytes": 2**30}]}},
     )
 
 
@@ -195,7 +196,9 @@ def every_field():
         o.pod("acme-report-29824560-q7w8z", NODE, owner="Job/acme-report-29824560", finished=ago("1m"), **here),
         o.deployment("acme-api", replicas=3, patch=_ARGO, **here),
         o.replicaset("acme-old-6b7c", owner="Deployment/acme-old", **here),
-        o.statefulset("acme-db", patch=_HELM, **here),
+        o.statefulset(
+            "acme-db", patch=_HELM | {"spec": {"updateStrategy": {"rollingUpdate": {"partition": 1}}}}, **here
+        ),
         o.daemonset("acme-agent", **here),
         o.job("acme-backup", finished=ago("3m"), ttl=60, **here),
         o.cronjob("acme-report", time_zone="Europe/Oslo", ttl=15, **here),
@@ -212,4 +215,5 @@ def every_field():
         o.pv("acme-volume"),
         o.storage_class("acme-disks", zones=["us-east-1b"]),
         o.csi_node(NODE),
+        o.service("acme-api", **here),
     )

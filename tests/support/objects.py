@@ -226,6 +226,12 @@ def pdb(
     return resource("policy/v1", "PodDisruptionBudget", name, namespace, spec=spec, status=status, patch=patch)
 
 
+def service(name, labels=None, *, namespace="default", patch=None):
+    """Selects `labels`, app=NAME by default."""
+    spec = {"selector": labels or {"app": name}, "ports": [{"port": 80}]}
+    return resource("v1", "Service", name, namespace, spec=spec, patch=patch)
+
+
 def hpa(name, *, namespace="default", min_replicas=1, max_replicas=10, patch=None):
     """Scales the Deployment of the same name."""
     target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": name}

@@ -50,6 +50,7 @@ ALWAYS_LISTED = (
     Resource("CronJob", "batch/v1", "cronjobs"),
     Resource("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets"),
     Resource("HorizontalPodAutoscaler", "autoscaling/v2", "horizontalpodautoscalers"),
+    Resource("Service", "v1", "services"),
     Resource("Namespace", "v1", "namespaces"),
     Resource("PersistentVolumeClaim", "v1", "persistentvolumeclaims"),
     Resource("PersistentVolume", "v1", "persistentvolumes"),
@@ -60,5 +61,5 @@ ALWAYS_LISTED = (
 # By group and kind. Most clusters lack them.
 OPTIONAL_CRDS = (("karpenter.sh", "NodeOverlay"), ("autoscaling.x-k8s.io", "CapacityBuffer"))
 
-# Only advice on requests reads these, and it says when it had no usage. So a report does without them unremarked.
-ADVISORY_KINDS = ("LimitRange", "PodMetrics", "VerticalPodAutoscaler")
+# No verdict depends on these, so a report does without them unremarked. Advice on requests says when it had no usage.
+ADVISORY_KINDS = ("LimitRange", "PodMetrics", "Service", "VerticalPodAutoscaler")

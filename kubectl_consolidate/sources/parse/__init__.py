@@ -15,6 +15,7 @@ from kubectl_consolidate.cluster.usage import Usage
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.findings.warnings.files import EventsTrimmed
 from kubectl_consolidate.sources.controller import assumption_warnings
+from kubectl_consolidate.sources.parse import digests
 from kubectl_consolidate.sources.parse.deployment import DEFAULT_LEASE, Controller, read_controller
 from kubectl_consolidate.sources.parse.fields import CONTROLLER_FIELDS, fields_of
 from kubectl_consolidate.sources.parse.kinds import (
@@ -127,6 +128,7 @@ class Collector:
                 limit_ranges=tuple(self.parsed("LimitRange")),
             ),
             buffers=tuple(self.parsed("CapacityBuffer")),
+            services=tuple(self.parsed("Service")),
             namespaces=dict(self.parsed("Namespace")),
             volume_claims={(each.namespace, each.name): each for each in self.parsed("PersistentVolumeClaim")},
             volumes={each.name: each for each in self.parsed("PersistentVolume")},
@@ -142,7 +144,7 @@ class Collector:
         family = family_of(kind)
         if family in (NODE_CLASS, "NodePool"):
             # These pass parts of themselves on unparsed, so those parts are checked here.
-            raw = project(fields_of(raw), raw)
+            raw = _with_digests(project(fields_of(raw), raw), raw)
         parse, namespaced = KINDS[family].parse, KINDS[family].namespaced
         metadata = raw["metadata"]
         name = text(metadata["name"])
@@ -180,6 +182,12 @@ class Collector:
     def _leader_lease(self, wanted: Ref) -> Lease | None:
         named: list[Lease] = [lease for lease in self.parsed("Lease") if lease.ref.name == wanted.name]
         return min(named, key=lambda lease: lease.ref != wanted, default=None)
+
+
+def _with_digests(kept: dict[str, Any], raw: Raw) -> Raw:
+    if digests.DIGESTS not in kept:
+        kept[digests.DIGESTS] = digests.of_pool(raw) if raw["kind"] == "NodePool" else digests.of_node_class(raw, kept)
+    return kept
 
 
 def _event_order(event: Event) -> tuple[float, float, Event]:

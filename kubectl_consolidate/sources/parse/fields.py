@@ -17,6 +17,7 @@ from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT
 from kubectl_consolidate.cluster.quantities import parse_quantity
 from kubectl_consolidate.cluster.times import parse_duration, parse_time
 from kubectl_consolidate.sources.parse import managers, nodes, values
+from kubectl_consolidate.sources.parse.digests import DIGESTS
 from kubectl_consolidate.sources.parse.kinds import NODE_CLASS, family_of
 from kubectl_consolidate.sources.parse.pods import DELETION_COST
 from kubectl_consolidate.sources.parse.schema import FieldError, Leaf, MapOf, Schema, project
@@ -81,6 +82,7 @@ _BARE_CONDITION = {"type": WORD, "status": WORD, "reason": WORD, "lastTransition
 _CONDITIONS = [{**_BARE_CONDITION, "message": MESSAGE}]
 _OWNERS = [{"apiVersion": WORD, "kind": WORD, "name": NAME, "uid": NAME, "controller": FLAG}]
 _CLASS_REF = {"group": WORD, "kind": WORD, "name": NAME}
+_DIGESTS: Schema = {DIGESTS: MapOf(NAME)}
 _NEIGHBOUR = {"kind": WORD, "name": NAME}
 _PROTECTION = {DO_NOT_DISRUPT: WORD}
 _MANAGER = {
@@ -100,6 +102,7 @@ _POD_TERM = {"topologyKey": KEY, "labelSelector": _SELECTOR, "namespaces": [NAME
 _POD_AFFINITY = {REQUIRED: [_POD_TERM], PREFERRED: [{"weight": INTEGER, "podAffinityTerm": _POD_TERM}]}
 _CONTAINER = {
     "name": NAME,
+    "image": NAME,
     "restartPolicy": WORD,
     "resources": {"requests": RESOURCES, "limits": RESOURCES, "claims": [PRESENT]},
     "ports": [{"hostPort": INTEGER, "protocol": WORD, "hostIP": HOST_IP}],
@@ -186,10 +189,14 @@ def _declared(field: Field) -> Schema:
 
 @cache
 def _node_class(provider: type[Provider]) -> Schema:
-    return _kind(_MANAGER, spec=_declared(provider.spec_fields), status=_declared(provider.status_fields))
+    return _kind(_MANAGER, spec=_declared(provider.spec_fields), status=_declared(provider.status_fields), **_DIGESTS)
 
 
-_SCALABLE = _workload(replicas=INTEGER, template=_TEMPLATE)
+def _strategy(**rolling_update: Schema) -> Schema:
+    return {"type": WORD, "rollingUpdate": {"maxUnavailable": COUNT_OR_PERCENT, **rolling_update}}
+
+
+_SCALABLE: Schema = {"replicas": INTEGER, "template": _TEMPLATE}
 _JOB_SPEC = {"suspend": FLAG, "ttlSecondsAfterFinished": INTEGER, "template": _TEMPLATE}
 
 FIELDS: dict[str, Schema] = {
@@ -200,8 +207,8 @@ FIELDS: dict[str, Schema] = {
     "CronJob": _workload(
         schedule=WORD, timeZone=WORD, suspend=FLAG, successfulJobsHistoryLimit=INTEGER, jobTemplate={"spec": _JOB_SPEC}
     ),
-    "DaemonSet": _workload(template=_TEMPLATE),
-    "Deployment": _SCALABLE,
+    "DaemonSet": _workload(template=_TEMPLATE, updateStrategy=_strategy(maxSurge=COUNT_OR_PERCENT)),
+    "Deployment": _workload(**_SCALABLE, paused=FLAG, strategy=_strategy(maxSurge=COUNT_OR_PERCENT)),
     "Event": _kind(
         **dict.fromkeys(("involvedObject", "regarding"), _EVENT_SUBJECT),
         **dict.fromkeys(("type", "reason"), WORD),
@@ -229,7 +236,12 @@ FIELDS: dict[str, Schema] = {
     "Node": _kind(
         {"labels": LABELS, "annotations": _PROTECTION},
         spec={"providerID": PROVIDER_ID, "taints": _TAINTS},
-        status={"capacity": RESOURCES, "allocatable": RESOURCES, "conditions": _CONDITIONS},
+        status={
+            "capacity": RESOURCES,
+            "allocatable": RESOURCES,
+            "conditions": _CONDITIONS,
+            "images": [{"names": [NAME], "sizeBytes": INTEGER}],
+        },
     ),
     "NodeClaim": _kind(
         {"labels": LABELS, "annotations": _PROTECTION},
@@ -283,11 +295,14 @@ FIELDS: dict[str, Schema] = {
                     "nodeClassRef": _CLASS_REF,
                     "requirements": [EXPRESSION],
                     "taints": _TAINTS,
+                    "startupTaints": _TAINTS,
                     "expireAfter": DURATION_OR_NEVER,
+                    "terminationGracePeriod": DURATION,
                 },
             },
         },
         status={"conditions": _CONDITIONS},
+        **_DIGESTS,
     ),
     "PersistentVolume": _kind(
         spec={
@@ -330,8 +345,9 @@ FIELDS: dict[str, Schema] = {
     ),
     "PodMetrics": _kind(containers=[{"name": NAME, "usage": RESOURCES}]),
     "PodTemplate": _kind(_OWNED, template=_TEMPLATE),
-    "ReplicaSet": _SCALABLE,
-    "StatefulSet": _SCALABLE,
+    "ReplicaSet": _workload(**_SCALABLE),
+    "Service": _kind(spec={"selector": LABELS}),
+    "StatefulSet": _workload(**_SCALABLE, updateStrategy=_strategy(partition=INTEGER)),
     "StorageClass": _kind(
         provisioner=WORD, volumeBindingMode=WORD, allowedTopologies=[{"matchLabelExpressions": [EXPRESSION]}]
     ),
@@ -351,6 +367,18 @@ ADVICE_ONLY = (
     "HorizontalPodAutoscaler.",
     "LimitRange",
     "PodMetrics",
+    "Service",
+    "Node.status.images",
+    "PodSpec.containers[].image",
+    "PodSpec.initContainers[].image",
+    "DaemonSet.spec.updateStrategy",
+    "Deployment.spec.paused",
+    "Deployment.spec.strategy",
+    "StatefulSet.spec.updateStrategy",
+    "NodeClass.digests",
+    "NodePool.digests",
+    "NodePool.spec.template.spec.startupTaints",
+    "NodePool.spec.template.spec.terminationGracePeriod",
     "VerticalPodAutoscaler",
     "NodePool.metadata.ownerReferences",
     "PodDisruptionBudget.metadata.ownerReferences",

@@ -43,6 +43,7 @@ KINDS = {
     "PodMetrics": Kind(("metrics.k8s.io",), usage.parse_pod_metrics),
     "PodTemplate": Kind(("",), workloads.parse_workload),
     "ReplicaSet": Kind(("apps",), workloads.parse_workload),
+    "Service": Kind(("",), workloads.parse_service),
     "StatefulSet": Kind(("apps",), workloads.parse_workload),
     "StorageClass": Kind(("storage.k8s.io",), storage.parse_storage_class, namespaced=False),
     "VerticalPodAutoscaler": Kind(("autoscaling.k8s.io",), usage.parse_vertical_autoscaler),

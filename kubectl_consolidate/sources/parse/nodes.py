@@ -1,6 +1,7 @@
 """Nodes and Karpenter's own kinds, with the defaults that their CRDs apply."""
 
 import json
+from sys import intern
 from typing import Any
 
 from kubectl_consolidate.cluster.nodes import (
@@ -15,6 +16,7 @@ from kubectl_consolidate.cluster.nodes import (
 )
 from kubectl_consolidate.cluster.times import parse_duration
 from kubectl_consolidate.sources.parse import values
+from kubectl_consolidate.sources.parse.digests import DIGESTS
 from kubectl_consolidate.sources.parse.managers import parse_manager
 from kubectl_consolidate.sources.parse.values import Raw, optional_text, part, resources, text, time
 
@@ -34,12 +36,22 @@ def parse_node(raw: Raw) -> Node:
         do_not_disrupt=values.marked_do_not_disrupt(metadata),
         created_at=time(metadata.get("creationTimestamp")) or 0.0,
         deleted_at=time(metadata.get("deletionTimestamp")),
+        images=_images(status),
     )
+
+
+def _images(status: Raw) -> dict[str, int]:
+    sizes = {}
+    for image in status.get("images") or ():
+        size = values.integer(image.get("sizeBytes"))
+        for name in values.texts(image.get("names")):
+            sizes[intern(name)] = size
+    return sizes
 
 
 def parse_claim(raw: Raw) -> NodeClaim:
     metadata, spec, status = raw["metadata"], part(raw, "spec"), part(raw, "status")
-    grace, improvement = spec.get("terminationGracePeriod"), spec.get("minimumPriceImprovementPercent")
+    improvement = spec.get("minimumPriceImprovementPercent")
     return NodeClaim(
         name=text(metadata["name"]),
         labels=values.labels(metadata.get("labels")),
@@ -55,7 +67,7 @@ def parse_claim(raw: Raw) -> NodeClaim:
         startup_taints=values.taints(spec.get("startupTaints")),
         do_not_disrupt=values.marked_do_not_disrupt(metadata),
         expire_after=_expire_after(spec),
-        termination_grace=None if grace is None else parse_duration(grace),
+        termination_grace=_termination_grace(spec),
         last_pod_event_at=time(status.get("lastPodEventTime")),
         min_price_improvement=None if improvement is None else percentage(improvement),
         created_at=time(metadata.get("creationTimestamp")) or 0.0,
@@ -82,6 +94,9 @@ def parse_pool(raw: Raw) -> NodePool:
         budgets=(Budget(),) if budgets is None else tuple(map(_budget, budgets)),
         replicas=values.optional_integer(spec.get("replicas")),
         expire_after=_expire_after(template),
+        startup_taints=values.taints(template.get("startupTaints")),
+        termination_grace=_termination_grace(template),
+        annotations_digest=text(part(raw, DIGESTS).get("annotations")),
         marks_do_not_disrupt=values.marked_do_not_disrupt(template_metadata),
         legacy_kubelet=dict(json.loads(kubelet)) if kubelet else None,
         managed_by=parse_manager(metadata),
@@ -93,7 +108,8 @@ def parse_pool(raw: Raw) -> NodePool:
 def parse_node_class(raw: Raw) -> NodeClass:
     metadata = raw["metadata"]
     ref = NodeClassRef(text(raw.get("apiVersion")).rpartition("/")[0], text(raw["kind"]), text(metadata["name"]))
-    return NodeClass(ref, dict(part(raw, "spec")), dict(part(raw, "status")), parse_manager(metadata))
+    spec, status = dict(part(raw, "spec")), dict(part(raw, "status"))
+    return NodeClass(ref, spec, status, parse_manager(metadata), dict(part(raw, DIGESTS)))
 
 
 def parse_overlay(raw: Raw) -> NodeOverlay:
@@ -127,6 +143,11 @@ def _class_ref(spec: Raw) -> NodeClassRef:
 
 def _expire_after(spec: Raw) -> float | None:
     return values.duration_or_never(spec.get("expireAfter") or "720h")
+
+
+def _termination_grace(spec: Raw) -> float | None:
+    written = spec.get("terminationGracePeriod")
+    return None if written is None else parse_duration(written)
 
 
 def _budget(raw: Raw) -> Budget:

@@ -20,7 +20,7 @@ from kubectl_consolidate.sources.parse.values import Raw, integer, part, text
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _SPEC_FIELDS = ("resources", "overhead", "nodeSelector", "affinity", "topologySpreadConstraints", "tolerations")
-_CONTAINER_FIELDS = ("name", "restartPolicy", "resources", "ports")
+_CONTAINER_FIELDS = ("name", "restartPolicy", "resources", "ports", "image")
 
 
 def parse_shape(spec: Raw, container_statuses: list[Raw] | None = None, *, resize_infeasible: bool = False) -> PodShape:
@@ -90,7 +90,8 @@ def _container(raw: Raw, role: Literal["main", "sidecar", "init"], statuses: dic
             (key, max(actual.get(key, 0), allocated.get(key, 0))) for key in sorted({*actual, *allocated})
         )
     declared = part(raw, "resources")
-    return Container(name, role, _amounts(declared.get("requests")), _amounts(declared.get("limits")), in_status)
+    requests, limits = _amounts(declared.get("requests")), _amounts(declared.get("limits"))
+    return Container(name, role, requests, limits, in_status, text(raw["image"]))
 
 
 def _preferred_node_term(raw: Raw) -> PreferredNodeTerm:

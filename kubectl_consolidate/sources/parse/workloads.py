@@ -2,7 +2,16 @@
 
 from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT
 from kubectl_consolidate.cluster.meta import Labels, Ref, is_true, true_since
-from kubectl_consolidate.cluster.workloads import Autoscaler, CapacityBuffer, Pdb, Workload
+from kubectl_consolidate.cluster.selectors import Selector
+from kubectl_consolidate.cluster.workloads import (
+    DEPLOYMENT_STRATEGY,
+    Autoscaler,
+    CapacityBuffer,
+    Pdb,
+    Service,
+    UpdateStrategy,
+    Workload,
+)
 from kubectl_consolidate.sources.parse import values
 from kubectl_consolidate.sources.parse.managers import parse_manager
 from kubectl_consolidate.sources.parse.shapes import parse_shape
@@ -30,6 +39,23 @@ def parse_workload(raw: Raw) -> Workload:
         finished_at=_job_end(part(raw, "status")) if ref.kind == "Job" else None,
         ttl_after_finished=optional_integer(around_template.get("ttlSecondsAfterFinished")),
         history_limit=integer(spec.get("successfulJobsHistoryLimit"), 3) if ref.kind == "CronJob" else None,
+        strategy=_update_strategy(ref.kind, spec),
+    )
+
+
+def _update_strategy(kind: str, spec: Raw) -> UpdateStrategy:
+    default = DEPLOYMENT_STRATEGY if kind == "Deployment" else UpdateStrategy()
+    strategy = part(spec, "strategy") or part(spec, "updateStrategy")
+    if not (strategy or spec.get("paused")):
+        return default
+    rolling = part(strategy, "rollingUpdate")
+    surge, unavailable = rolling.get("maxSurge"), rolling.get("maxUnavailable")
+    return UpdateStrategy(
+        type=text(strategy.get("type")) or default.type,
+        max_surge=default.max_surge if surge is None else values.count_or_percent(surge),
+        max_unavailable=default.max_unavailable if unavailable is None else values.count_or_percent(unavailable),
+        partition=integer(rolling.get("partition")),
+        paused=values.flag(spec.get("paused")),
     )
 
 
@@ -76,6 +102,10 @@ def parse_pdb(raw: Raw) -> Pdb:
         owners=values.owners(raw["metadata"]),
         managed_by=parse_manager(raw["metadata"]),
     )
+
+
+def parse_service(raw: Raw) -> Service:
+    return Service(values.ref(raw), Selector(values.equalities(part(raw, "spec").get("selector"))))
 
 
 def parse_buffer(raw: Raw) -> CapacityBuffer:
