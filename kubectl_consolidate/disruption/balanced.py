@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import inf
 
+from kubectl_consolidate.catalog.providers import provider_of
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import Decision, Replacement
@@ -37,7 +38,9 @@ def scored(
         totals = totals_of(name)
         cost, disruption = totals.cost, totals.disruption
         if cost is None:
-            unknown = PriceUnknown(node_pool=pool.ref, cause="balanced")
+            unknown = PriceUnknown(
+                node_pool=pool.ref, cause="balanced", metrics_are_hidden=provider_of(pool.node_class).hides_metrics
+            )
             return Decision("unknown", unknown, decision.simulation)
         saved_share = savings * sum(each.price or 0 for each in own) / price / cost if price and cost else 0.0
         disrupted_share = sum(each.cost for each in own) / disruption

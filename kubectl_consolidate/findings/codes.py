@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from types import ModuleType
 
 from kubectl_consolidate.findings import (
+    capacity,
     decisions,
     informing,
     lifecycle,
@@ -25,7 +26,7 @@ GROUPS: dict[CodeGroup, str] = {
     "outranks": "Outranks the verdict without changing it",
     "informs": "Only informs",
 }
-_FAMILIES = (decisions, lifecycle, node_blockers, pool_blockers, unknowns, outranking, informing)
+_FAMILIES = (decisions, lifecycle, node_blockers, pool_blockers, unknowns, outranking, informing, capacity)
 
 
 def _codes_in(module: ModuleType) -> Iterator[type[Finding]]:

@@ -208,6 +208,7 @@ class NotActedOn(Outranking):
     queue_position: int | None
     queue_length: int
     counters_read: bool
+    controller_is_hidden: Hidden[bool] = False
     failed_validations: IfSet[int] = 0
     single_node_timeouts: IfSet[int] = 0
     multi_node_timeouts: IfSet[int] = 0
@@ -244,5 +245,7 @@ class NotActedOn(Outranking):
         return Wording(
             f"Consolidatable for {phrasing.since(self.marked_at)}, yet still here",
             [f"It is number {place} of {self.queue_length} in Karpenter's queue." if place else "", trouble],
-            "read the controller's log; timeouts call for more CPU or fewer candidates",
+            "read the events of its NodeClaim; if it stays, ask your cloud provider's support"
+            if self.controller_is_hidden
+            else "read the controller's log; timeouts call for more CPU or fewer candidates",
         )

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
+from kubectl_consolidate.analysis.why.capacity import cheaper_offerings
 from kubectl_consolidate.churn.history import Histories
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.owners import workload_of
@@ -125,6 +126,8 @@ def outside_influences(
         opened := engine.evaluate_node(candidate, SimulationOptions(timers_close=False))
     ).beats(decision):
         yield _timers(engine, histories, opened)
+    if decision.finding.has_near_misses:
+        yield from cheaper_offerings(candidate, simulation.new_nodes[0])
 
 
 def _ties(engine: Engine, candidate: Candidate, decision: Decision, tied: int) -> Iterator[Finding]:

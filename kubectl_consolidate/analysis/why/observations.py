@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 
+from kubectl_consolidate.analysis.why.capacity import CapacityErrors
+from kubectl_consolidate.cluster.hosting import hosting_service
 from kubectl_consolidate.cluster.meta import is_true, true_since
 from kubectl_consolidate.cluster.settings import ControllerCounters
 from kubectl_consolidate.cluster.state import NodeState
@@ -39,6 +41,7 @@ class Observer:
     def __init__(self, engine: Engine, events: NodeEvents) -> None:
         self._engine = engine
         self._events = events
+        self._capacity_errors = CapacityErrors(engine.snapshot, events)
         self._unlimited: dict[str, list[Finding]] = {}
 
     def outranking(self, state: NodeState, move: Decision | None, *, hypothetical: bool) -> list[Outranking]:
@@ -48,6 +51,8 @@ class Observer:
         findings = [*self._expiring(state), *self._unsynced(state), *self._drifted(state)]
         if move:
             findings += self._launch_refused(state, move)
+        if move and move.replacement and (failing := self._capacity_errors.hitting(move.replacement)):
+            findings.append(failing)
         if move and not hypothetical and not findings:
             findings += self._not_acted_on(state)
         return findings
@@ -169,6 +174,7 @@ class Observer:
                 marked_at=marked_at,
                 queue_position=self._queue.get(state.name),
                 queue_length=len(self._queue),
+                controller_is_hidden=bool(hosting_service(engine.snapshot, engine.snapshot.pools[state.pool_name])),
                 counters_read=engine.snapshot.counters is not None,
                 failed_validations=counters.failed_validations,
                 single_node_timeouts=single,

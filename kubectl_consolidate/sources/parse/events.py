@@ -1,6 +1,6 @@
 """Events, in both of their API forms."""
 
-from kubectl_consolidate.cluster.events import Event
+from kubectl_consolidate.cluster.events import KARPENTER_SOURCES, Event
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.sources.parse import values
 from kubectl_consolidate.sources.parse.values import EMPTY, Raw, part, text, time
@@ -22,6 +22,8 @@ def parse_event(raw: Raw) -> Event:
     first_at = first or last or time(raw["metadata"].get("creationTimestamp")) or 0.0
     reason = text(raw.get("reason"))
     component = text(source.get("component") or raw.get("reportingComponent") or raw.get("reportingController"))
+    if component in KARPENTER_SOURCES:
+        component = "karpenter"
     telling = component == "karpenter" or about.get("kind") == "NodeClaim" or reason.startswith(_TELLING_REASONS)
     return Event(
         about=Ref(text(about.get("kind")), text(about.get("namespace")), text(about.get("name"))),

@@ -21,11 +21,14 @@ status stopped stopping successful successfully support taint than the threshold
 transitioned true type types underutilized uninitialized unknown up values waiting was whenempty will with without would
 associated both but have k on-demand reserved budget validation drained terminating kubelet posting sufficient memory
 disk pressure pid kubeletready kubeletnotready nodeready nodenotready controller event removing started
+insufficientinstancecapacity insufficientfreeaddressesinsubnet unfulfillablecapacity vcpulimitexceeded
+maxspotinstancecountexceeded
 """
 _STOCK = frozenset(_STOCK_WORDS.split())
 _PUBLIC = re.compile(
     r"[0-9]{1,4}(\.[0-9]{1,4})?|[0-9]+-node|s|\d{4}-\d\d-\d\dT\d\d"  # figures, the plural of "pod(s)", a date
     r"|(karpenter\.sh|(node\.|topology\.)?kubernetes\.io)/[a-z-]+"
+    r"|[a-z]{1,4}[0-9][a-z0-9]{0,4}(-flex)?\.(nano|micro|small|medium|[0-9]*x?large|metal(-[0-9]+xl)?)"  # an EC2 type
 )
 _WORD = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9_.'/-]*[A-Za-z0-9])?")
 # After these comes a name, even if it is spelled like a stock word.

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
+from kubectl_consolidate.cluster.events import KARPENTER_SOURCES
 from kubectl_consolidate.cluster.labels import HOSTNAME, NODE_POOL
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.recording import Recording, WatchedNode
@@ -75,7 +76,7 @@ class _Redactor:
             "label-value": lambda value: self._value("", value),
             "message": lambda message: redact_message(message, alias),
             "provider-id": self._provider_id,
-            "component": lambda name: name if name in ("karpenter", "kubelet") else alias(name),
+            "component": lambda name: name if name in (*KARPENTER_SOURCES, "kubelet") else alias(name),
             "host-ip": lambda ip: ip if ip in ("0.0.0.0", "::") else alias(ip),
         }
 
