@@ -2,8 +2,11 @@
 
 import base64
 import json
+import signal
 import ssl
+import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -13,6 +16,9 @@ from kubectl_consolidate.sources.connection import ConnectionFlags
 from kubectl_consolidate.sources.live.api import connect
 from kubectl_consolidate.sources.live.credentials import sign_in
 from kubectl_consolidate.sources.live.kubeconfig import Target
+from tests.support.apiserver import wait_until
+from tests.support.standin import hang
+from tests.support.tls import make_certificate
 
 
 def plugin(script, **settings):
@@ -157,3 +163,74 @@ def test_an_unknown_authority_is_refused_unless_the_flag_says_otherwise(server, 
     assert read(**flags, certificate_authority=str(server.certificate)).snapshot.nodes
     assert read(**flags, insecure_skip_tls_verify=True).snapshot.nodes
     assert not [warning for warning in recwarn if "Unverified" in str(warning.message)]
+
+
+def test_a_credential_is_renewed_when_it_expires_without_being_refused(server, tmp_path, monkeypatch):
+    server.tokens = {"t1", "t2"}
+    api = connect(ConnectionFlags(kubeconfig=server.kubeconfig(exec=counting_plugin(tmp_path))))
+    api.get("/apis")
+    later = time.time() + 3600
+    monkeypatch.setattr(time, "time", lambda: later)
+    api.get("/apis")
+    assert [request.headers["Authorization"] for request in server.requests] == ["Bearer t1", "Bearer t2"]
+
+
+@pytest.fixture(scope="session")
+def stranger(tmp_path_factory):
+    return make_certificate(tmp_path_factory.mktemp("stranger"), "/CN=stranger")
+
+
+def test_a_certificate_that_the_handshake_refuses_is_renewed(server, certificate, stranger, tmp_path):
+    def give(certificate, key):
+        status = {"clientCertificateData": certificate.read_text(), "clientKeyData": key.read_text()}
+        (tmp_path / "output").write_text(json.dumps({"status": status}))
+
+    server.tokens = set()
+    server.tls.verify_mode = ssl.CERT_REQUIRED
+    server.tls.load_verify_locations(certificate[0])
+    give(*stranger)
+    api = connect(ConnectionFlags(server.kubeconfig(exec={"command": "/bin/cat", "args": [str(tmp_path / "output")]})))
+    give(*certificate)
+    assert api.get("/apis")["groups"]
+
+
+def test_basic_authentication_by_flags(server, read):
+    server.tokens = {f"Basic {base64.b64encode(b'sam:secret').decode()}"}
+    assert read(kubeconfig=server.kubeconfig(**{"as": ""}), username="sam", password="secret").snapshot.nodes
+
+
+def test_a_key_that_is_not_one_is_named(read, certificate):
+    with pytest.raises(ConsolidateError, match="not a matching, unencrypted PEM pair"):
+        read(client_certificate=str(certificate[0]), client_key=str(certificate[0]))
+
+
+def start(kubeconfig, **settings):
+    script = "from kubectl_consolidate.cli.main import main; main()"
+    return subprocess.Popen([sys.executable, "-c", script, "why", "--all", "--kubeconfig", kubeconfig], **settings)
+
+
+def test_a_sign_in_code_shows_while_the_plugin_waits(server, tmp_path):
+    answered = tmp_path / "answered"
+    waiting = plugin(
+        "import os, sys, time; print('Enter ABCD', file=sys.stderr); parent = os.getppid()\n"
+        f"while os.getppid() == parent and not os.path.exists({str(answered)!r}): time.sleep(0.02)\n"
+        """print('{"status": {"token": "secret"}}')"""
+    )
+    with start(server.kubeconfig(exec=waiting), stderr=subprocess.PIPE, stdout=subprocess.DEVNULL) as process:
+        first_line = process.stderr.readline()
+        answered.touch()
+        process.communicate()
+    assert (first_line, process.returncode) == (b"Enter ABCD\n", 0)
+
+
+def test_a_key_is_never_on_disk(server, certificate, tmp_path, monkeypatch):
+    temporary = tmp_path / "temporary"
+    temporary.mkdir()
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    server.tokens = set()
+    server.always("apis", hang)
+    data = (base64.b64encode(path.read_bytes()).decode() for path in certificate)
+    with start(server.kubeconfig(**{"client-certificate-data": next(data), "client-key-data": next(data)})) as process:
+        wait_until(lambda: server.requests, "the first request")
+        process.send_signal(signal.SIGKILL)
+    assert list(temporary.iterdir()) == []

@@ -8,7 +8,7 @@ import shutil
 import subprocess
 
 from kubectl_consolidate.cluster.times import parse_time
-from kubectl_consolidate.sources.live.failures import Unauthorized
+from kubectl_consolidate.sources.live.failures import PluginFailed
 from kubectl_consolidate.sources.live.kubeconfig import Entry, content_of
 
 _EXTENSION = "client.authentication.k8s.io/exec"
@@ -35,13 +35,13 @@ def run_plugin(plugin: Entry, cluster: Entry, *, interactive: bool) -> tuple[Ent
         )
     except OSError as error:
         hint = " ".join(plugin.get("installHint", "").split())
-        raise Unauthorized(f"cannot run the credential plugin {command}: {error.strerror}. {hint}".strip()) from None
+        raise PluginFailed(f"cannot run the credential plugin {command}: {error.strerror}. {hint}".strip()) from None
     if result.returncode:
-        raise Unauthorized(f"the credential plugin {command} failed with exit status {result.returncode}")
+        raise PluginFailed(f"the credential plugin {command} failed with exit status {result.returncode}")
     try:
         return _read_status(json.loads(result.stdout)["status"])
     except (AttributeError, KeyError, TypeError, ValueError):
-        raise Unauthorized(f"the credential plugin {command} printed no token or certificate") from None
+        raise PluginFailed(f"the credential plugin {command} printed no token or certificate") from None
 
 
 def _cluster_info(cluster: Entry) -> Entry:

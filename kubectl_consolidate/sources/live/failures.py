@@ -20,7 +20,11 @@ class ApiError(ConsolidateError):
 
 
 class Unauthorized(ApiError):
-    """The credentials were refused with a 401, or the credential plugin gave none."""
+    """401: the credentials were refused."""
+
+
+class PluginFailed(Unauthorized):
+    """The credential plugin gave no credentials."""
 
 
 class Forbidden(ApiError):

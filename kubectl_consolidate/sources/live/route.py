@@ -73,7 +73,7 @@ def open_socket(manager: urllib3.PoolManager, server: str, timeout: float) -> so
     url = parse_url(server)
     pool: Any = manager.connection_from_url(server)
     first_hop = pool.proxy or pool
-    connection = pool.ConnectionCls(first_hop.host, first_hop.port, timeout=timeout, **pool.conn_kw)
+    connection = pool.ConnectionCls(host=first_hop.host, port=first_hop.port, timeout=timeout, **pool.conn_kw)
     if pool.proxy:
         connection.set_tunnel(url.host, url.port or pool.port, pool.proxy_headers, pool.proxy.scheme)
     connection.connect()

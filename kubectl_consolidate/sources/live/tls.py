@@ -38,7 +38,7 @@ def present(context: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
     try:
         with _as_path(certificate) as certificate_path, _as_path(key) as key_path:
             context.load_cert_chain(certificate_path, key_path, password="")
-    except ssl.SSLError:
+    except OSError:  # not always an SSLError, since OpenSSL has tried to seek in the pipe
         raise ConsolidateError("the client certificate and key are not a matching, unencrypted PEM pair") from None
 
 
