@@ -65,6 +65,11 @@ class Edit(Value):
         """The object that is edited."""
         raise NotImplementedError
 
+    @property
+    def targets(self) -> tuple[Ref, ...]:
+        """Every object that is edited."""
+        return (self.target,)
+
     def apply(self, snapshot: Snapshot) -> Snapshot:
         """Returns the cluster as it would be with the edit made."""
         raise NotImplementedError

@@ -133,17 +133,22 @@ class DeletePdbs(Edit):
     def target(self) -> Ref:
         return self.pdbs[0]
 
+    @property
+    def targets(self) -> tuple[Ref, ...]:
+        return self.pdbs
+
     def apply(self, snapshot: Snapshot) -> Snapshot:
         return replace(snapshot, pdbs=tuple(pdb for pdb in snapshot.pdbs if pdb.ref not in self.pdbs))
 
     def describe(self, snapshot: Snapshot) -> Description:
+        present = tuple(pdb.ref for pdb in snapshot.pdbs if pdb.ref in self.pdbs)
         return Description(
-            summary=f"delete PDB {listed([ref.path for ref in self.pdbs])}, or narrow its selector",
+            summary=f"delete PDB {listed([ref.path for ref in present])}, or narrow its selector",
             field="spec.selector",
             risk=Risk(RiskLevel.AVAILABILITY, "Pods that no other PDB selects lose their protection."),
-            arguments=in_namespace_of(self.target, "delete", *map(resource_name, self.pdbs)),
+            arguments=in_namespace_of(self.target, "delete", *map(resource_name, present)),
             patch=DELETION,
-            patched=self.pdbs,
+            patched=present,
         )
 
     def reverter(self, snapshot: Snapshot) -> Reverter | None:

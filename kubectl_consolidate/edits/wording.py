@@ -40,14 +40,18 @@ class FixWriter:
     """Words edits for one cluster. `kubectl_flags` go into every command, to point it at that cluster."""
 
     def __init__(self, snapshot: Snapshot, kubectl_flags: Sequence[str] = ()) -> None:
-        self._snapshot = snapshot
+        self.snapshot = snapshot
         self._program = ("kubectl", *kubectl_flags)
         self._worded: dict[Edit, FixWording] = {}
 
+    def on(self, snapshot: Snapshot) -> "FixWriter":
+        """Returns a writer for the same cluster in another state."""
+        return FixWriter(snapshot, self._program[1:])
+
     def word(self, edit: Edit) -> FixWording:
         if edit not in self._worded:
-            reverter, target = edit.reverter(self._snapshot), edit.target_in(self._snapshot)
-            description = _sent_to_owner(edit.describe(self._snapshot), reverter)
+            reverter, target = edit.reverter(self.snapshot), edit.target_in(self.snapshot)
+            description = _sent_to_owner(edit.describe(self.snapshot), reverter)
             patch, patched = description.patch, description.patched or (target,)
             self._worded[edit] = FixWording(
                 kind=edit.kind,

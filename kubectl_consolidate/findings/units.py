@@ -25,6 +25,11 @@ def monthly(hourly_price: float, currency: str = "USD") -> str:
     return f"{money(hourly_price, currency)}/month"
 
 
+def lump_sum(hourly_price: float, seconds: float, currency: str = "USD") -> str:
+    """What a price comes to over that time: `$7.34`."""
+    return money(hourly_price * seconds / 3600 / HOURS_PER_MONTH, currency)
+
+
 def hourly(hourly_price: float, currency: str = "USD") -> str:
     """`$0.768/h`, as price lists have it."""
     decimals = next(

@@ -25,7 +25,9 @@ def test_a_cron_job_that_keeps_the_timer_from_running_out():
 def test_a_preference_that_keeps_nodes_apart():
     text = why(s.preferred_anti_affinity())
     assert "No other node takes default/api-5d9f-0. 2 nodes: preferred anti-affinity with app=api." in text
-    assert "fix: drop the preferred podAntiAffinity of Deployment default/api. Simulated: deleted" in text
+    assert "drop the preferred podAntiAffinity of Deployment default/api" in text
+    assert "Simulated: deleted" in text
+    text = said(s.preferred_anti_affinity(), "why", "a", "-o", "wide")
     assert "PREFERENCE_POLICY=Ignore. Simulated: the same. It frees 3 nodes, each taken alone." in text
     plan = said(s.preferred_anti_affinity(), "plan")
     assert "$280/month: ignore preferences with PREFERENCE_POLICY=Ignore (frees a and 1 more)" in plan

@@ -1,25 +1,26 @@
-"""Carries out a printed kubectl command on raw objects, and then plays the part of the cluster's controllers.
-
-It shares no logic with the product, so that it can check what the product promises.
-"""
+"""Carries out printed kubectl commands on raw objects, with none of the logic whose promises it checks."""
 
 import copy
 import json
-import math
 import shlex
 
-from kubectl_consolidate.cluster.times import parse_duration, parse_time
 from tests.support import objects as o
+from tests.support.model_cluster import Cluster
 
-_KINDS = {"pdb": "poddisruptionbudget"}
+_KINDS = {"pdb": "poddisruptionbudget", "hpa": "horizontalpodautoscaler"}
 _VALUE_FLAGS = ("-n", "-p", "-c")
 
 
-def carried_out(objects, command_line, now=o.NOW):
-    cluster = _Cluster(copy.deepcopy(o.flatten(objects)), now)
+def paste(cluster, command_line):
+    """Raises LookupError if a command would fail."""
     for command in command_line.split(" && "):
-        cluster.run(*_parsed(command))
-    return cluster.objects
+        _Kubectl(cluster).run(*_parsed(command))
+    return cluster
+
+
+def carried_out(objects, command_line):
+    """Returns the objects once the controllers have reacted. No node is launched."""
+    return paste(Cluster(objects), command_line).objects
 
 
 def _parsed(command):
@@ -50,37 +51,16 @@ def _apply_json_patch(target, operations):
             holder[last] = operation["value"]
 
 
-def _selects(selector, labels):
-    def meets(key, operator, values=()):
-        found = labels.get(key) in values if values else key in labels
-        return found == (operator in ("In", "Exists"))
-
-    exact = selector.get("matchLabels", {}).items() <= labels.items()
-    return exact and all(meets(**each) for each in selector.get("matchExpressions", ()))
-
-
-def _is_true(raw, name):
-    return any((each["type"], each["status"]) == (name, "True") for each in raw["status"].get("conditions", ()))
-
-
-def _count(value, total):
-    return math.ceil(int(value[:-1]) * total / 100) if isinstance(value, str) else value
-
-
-class _Cluster:
-    def __init__(self, objects, now):
-        self.objects, self.now = objects, now
-
-    def all(self, kind, namespace=None):
-        of_kind = (each for each in self.objects if each["kind"].lower() == kind.lower())
-        return [each for each in of_kind if namespace in (None, each["metadata"].get("namespace"))]
+class _Kubectl:
+    def __init__(self, cluster):
+        self.cluster = cluster
 
     def get(self, resource, namespace):
         kind, name = resource.split("/")
-        found = [each for each in self.all(_KINDS.get(kind, kind), namespace) if each["metadata"]["name"] == name]
-        if not found:
+        found = self.cluster.find(_KINDS.get(kind, kind), name, namespace)
+        if found is None:
             raise LookupError(resource)
-        return found[0]
+        return found
 
     def run(self, words, flags):
         verb, *words = words
@@ -89,9 +69,7 @@ class _Cluster:
         for target in [self.get(word, flags.get("-n")) for word in words]:
             before = copy.deepcopy(target)
             getattr(self, verb)(target, flags, argument)
-            self.reconcile(before, target)
-
-    # kubectl
+            self.cluster.react(before, target)
 
     def patch(self, target, flags, _):
         if flags["--type"] == "json":
@@ -120,69 +98,6 @@ class _Cluster:
 
     def delete(self, target, *_):
         if target["kind"] == "NodeClaim" and target["status"].get("providerID"):
-            target["metadata"]["deletionTimestamp"] = self.now  # its finalizer holds it while the node drains
+            target["metadata"]["deletionTimestamp"] = self.cluster.now  # its finalizer holds it while the node drains
         else:
-            self.objects.remove(target)
-
-    # The controllers
-
-    def reconcile(self, before, after):
-        if after["kind"] == "NodePool":
-            timers = [each["spec"]["disruption"]["consolidateAfter"] for each in (before, after)]
-            if timers[0] != timers[1]:
-                self.mark_claims(after["metadata"]["name"], parse_duration(timers[1]))
-        elif after["kind"] == "PodDisruptionBudget":
-            self.count_healthy(after)
-        elif after["kind"] in ("Deployment", "StatefulSet", "ReplicaSet", "DaemonSet"):
-            if before["spec"]["template"] != after["spec"]["template"]:
-                self.roll_out(after)
-            if before["spec"].get("replicas") != after["spec"].get("replicas"):
-                self.add_replicas(after)
-
-    def pods_of(self, workload):
-        namespace, owner = workload["metadata"]["namespace"], (workload["kind"], workload["metadata"]["name"])
-
-        def owned(kind):
-            references = ((each, each["metadata"].get("ownerReferences", ())) for each in self.all(kind, namespace))
-            return [each for each, owners in references if owner in [(by["kind"], by["name"]) for by in owners]]
-
-        return owned("Pod") + [pod for replicaset in owned("ReplicaSet") for pod in self.pods_of(replicaset)]
-
-    def roll_out(self, workload):
-        """Each new pod takes the place of an old one."""
-        template = copy.deepcopy(workload["spec"]["template"])
-        for pod in self.pods_of(workload):
-            kept = {key: pod["spec"][key] for key in ("nodeName", "volumes", "priority") if key in pod["spec"]}
-            pod["spec"] = template["spec"] | kept
-            pod["metadata"]["annotations"] = template["metadata"].get("annotations", {})
-            pod["status"].pop("containerStatuses", None)
-
-    def add_replicas(self, workload):
-        pods = self.pods_of(workload)
-        for number in range(len(pods), workload["spec"]["replicas"]):
-            name = f"{workload['metadata']['name']}-extra-{number}"
-            self.objects.append(o.merged(pods[0], {"metadata": {"name": name, "uid": name}}))
-        for pdb in self.all("PodDisruptionBudget", workload["metadata"]["namespace"]):
-            if _selects(pdb["spec"]["selector"], pods[0]["metadata"]["labels"]):
-                self.count_healthy(pdb)
-
-    def count_healthy(self, pdb):
-        spec, pods = pdb["spec"], self.all("Pod", pdb["metadata"]["namespace"])
-        pods = [pod for pod in pods if _selects(spec["selector"], pod["metadata"].get("labels", {}))]
-        healthy = sum(_is_true(pod, "Ready") and "deletionTimestamp" not in pod["metadata"] for pod in pods)
-        if "maxUnavailable" in spec:
-            desired = max(len(pods) - _count(spec["maxUnavailable"], len(pods)), 0)
-        else:
-            desired = _count(spec["minAvailable"], len(pods))
-        counts = {"expectedPods": len(pods), "currentHealthy": healthy, "desiredHealthy": desired}
-        pdb["status"] = counts | {"disruptionsAllowed": max(healthy - desired, 0)}
-
-    def mark_claims(self, pool, timer):
-        for claim in self.all("NodeClaim"):
-            if claim["metadata"]["labels"].get("karpenter.sh/nodepool") == pool and _is_true(claim, "Initialized"):
-                conditions = {each["type"]: each for each in claim["status"]["conditions"]}
-                last = claim["status"].get("lastPodEventTime") or conditions["Initialized"]["lastTransitionTime"]
-                conditions.pop("Consolidatable", None)
-                if parse_time(last) + timer <= parse_time(self.now):
-                    conditions["Consolidatable"] = o.condition("Consolidatable", since=self.now)
-                claim["status"]["conditions"] = list(conditions.values())
+            self.cluster.objects.remove(target)

@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import product
 
+from kubectl_consolidate.analysis.fixes.offers import Cause
 from kubectl_consolidate.analysis.fixes.proposals import proposals
+from kubectl_consolidate.analysis.fixes.results import CENT_A_MONTH
 from kubectl_consolidate.analysis.plan.merges import Merge
-from kubectl_consolidate.analysis.why.reports import Cause, NodeReport
+from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.churn.history import Histories
 from kubectl_consolidate.cluster.meta import Ref
@@ -25,7 +27,6 @@ from kubectl_consolidate.value import Value
 MAX_SIMULATIONS = 40_000
 # What a plan costs on even the smallest cluster, in simulations.
 _OVERHEAD = 150
-_CENT_A_MONTH = 0.01 / 730
 # Everything found is replayed only on a cluster small enough for this many replays to fit in MAX_SIMULATIONS.
 _FEWEST_REPLAYS = 20
 # Guesses at the share of a node's price that a change saves. They only decide what is tried first.
@@ -95,7 +96,8 @@ def _ideas(plan: Plan, report: NodeReport) -> Iterator[tuple[Changes, float]]:
     """Yields the changes and pairs that might free a node, each with a guess at its worth."""
     price = report.price.total if report.price else 0.0
     # Each blocker needs one of its options. A stuck drain ends once the other blockers are lifted.
-    needs = [_options(cause) for cause in report.blockers if not isinstance(cause.finding, Deleting)]
+    standing = [cause for cause in report.blockers if not cause.cleared_earlier]
+    needs = [_options(cause) for cause in standing if not isinstance(cause.finding, Deleting)]
     if len(needs) < _MOST_CHANGES:
         for changes in product(*needs, _options_once_unblocked(plan, report)):
             yield changes, price / (_PROPOSAL_DIVISOR * len(changes))
@@ -193,7 +195,7 @@ class _Search:
         before = self._plan
         self.simulations += after.effort + _OVERHEAD
         savings = before.final_price.minus(after.final_price)
-        if savings.total < _CENT_A_MONTH or len(after.pending) > len(before.pending):
+        if savings.total < CENT_A_MONTH or len(after.pending) > len(before.pending):
             return None
         # A node of unknown price would count as free, and so as a saving.
         if _unpriced_nodes(after) > _unpriced_nodes(before):
@@ -210,7 +212,7 @@ class _Search:
         fix = self.after_plan(changes)
         if fix and len(changes) == 2 and not self._plan.stall:
             alone = [each for change in changes if (each := self.after_plan((change,)))]
-            if fix.savings.total <= sum(each.savings.total for each in alone) + _CENT_A_MONTH:
+            if fix.savings.total <= sum(each.savings.total for each in alone) + CENT_A_MONTH:
                 return None
         return fix
 

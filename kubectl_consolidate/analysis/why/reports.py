@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from kubectl_consolidate.analysis.fixes.named_node import FixTester
+from kubectl_consolidate.analysis.fixes.offers import Cause, Fix, Offers
 from kubectl_consolidate.analysis.fixes.proposals import proposals
 from kubectl_consolidate.analysis.usage import requested_shares
 from kubectl_consolidate.analysis.why.explanations import explained, outside_influences
@@ -20,9 +22,8 @@ from kubectl_consolidate.disruption import missing_inputs
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.edits.base import BlockedNode, Edit
+from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.pools import SetConsolidateAfter
-from kubectl_consolidate.edits.registry import edits_that_lift
 from kubectl_consolidate.edits.workloads import RunElsewhere
 from kubectl_consolidate.findings.base import Blocker, Finding, Verdict
 from kubectl_consolidate.findings.decisions import PodsUnschedulable
@@ -38,21 +39,6 @@ from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
 from kubectl_consolidate.history.record import KarpenterRecord
 from kubectl_consolidate.scheduling.simulation import SimulationOptions
 from kubectl_consolidate.value import Value
-
-# Trying a fix means indexing the cluster again, so a larger cluster gets fewer tries.
-_PODS_INDEXED_FOR_FIXES = 60_000
-_MOST_TRIES = 8
-
-
-class Fix(Value):
-    change: Edit
-    result: Decision | None = None  # the node's outcome with the change made; None if not simulated
-    nodes_freed: int | None = None  # by a cluster-wide change, this one included
-
-
-class Cause(Value):
-    finding: Finding
-    fixes: Sequence[Fix] = ()  # alternatives
 
 
 class Outcome(Value):
@@ -125,7 +111,7 @@ class NodeReport(Value):
 
 
 class NodeAnalyzer:
-    """`thorough` tries fixes for kept nodes by simulation; `pods_explained` bounds the refusals kept per node.
+    """`thorough` carries out each fix in a simulation; `pods_explained` bounds the refusals kept per node.
 
     What Karpenter said, or failed to do, tells nothing about a `hypothetical` cluster, which it has never seen.
     """
@@ -145,9 +131,9 @@ class NodeAnalyzer:
         self._observer = Observer(engine, self.record.events)
         self._unblocker = Unblocker(engine)
         self._simulation = SimulationOptions(explained=pods_explained)
-        self._thorough = thorough
+        self._offers = Offers(engine)
+        self._tester = FixTester(engine, self._offers) if thorough else None
         self._hypothetical = hypothetical
-        self._tries_left = min(max(_PODS_INDEXED_FOR_FIXES // (len(engine.snapshot.pods) + 1), 2), 20 * _MOST_TRIES)
 
     def report(self, state: NodeState) -> NodeReport:
         if state.claim is None:
@@ -173,11 +159,13 @@ class NodeAnalyzer:
         engine = self.engine
         forecast = self.forecast(state)
         found = [_with_forecast(finding, forecast) for finding in engine.blockers(state)]
-        blockers = [self._cause(state, finding, forecast) for finding in found]
+        blockers = self._offers.for_blockers(state, found, forecast)
+        if self._tester:
+            blockers = self._tester.test_blockers(state.name, blockers)
         outcome = unchecked = None
         if lifted := self._unblocker.lift(state, found):
             unblocked_engine, candidate = lifted
-            outcome = self._outcome(unblocked_engine, candidate)
+            outcome = self._outcome(unblocked_engine, candidate, blockers)
             if blockers:
                 unchecked = missing_inputs.unchecked_blockers(engine.snapshot, candidate, engine.rules)
         verdict: Verdict
@@ -210,9 +198,10 @@ class NodeAnalyzer:
         observed = [*outranking, *informing, *_flapping(self.engine, state, forecast)]
         if not observed:
             return report
+        causes = (self._offers.for_finding(state, finding, forecast) for finding in observed)
         return replace(
             report,
-            causes=[*report.causes, *(self._cause(state, finding, forecast) for finding in observed)],
+            causes=[*report.causes, *(self._tested(state, cause, report.blockers) for cause in causes)],
             overriding=next((finding for finding in outranking if finding.overrides), None),
         )
 
@@ -235,20 +224,23 @@ class NodeAnalyzer:
         pool = self.engine.snapshot.pools.get(state.pool_name)
         return self.histories.forecast(state, pool.consolidate_after) if pool and not state.deleting else None
 
-    def _cause(self, state: NodeState, finding: Finding, forecast: Forecast | None) -> Cause:
-        edits = edits_that_lift(BlockedNode(self.engine, state, finding, forecast))
-        return Cause(finding, [Fix(edit) for edit in edits])
-
-    def _outcome(self, engine: Engine, candidate: Candidate) -> Outcome:
+    def _outcome(self, engine: Engine, candidate: Candidate, blockers: Sequence[Cause]) -> Outcome:
         decision = engine.evaluate_node(candidate, self._simulation)
         misses: list[NearMiss] = []
         if decision.finding.has_near_misses and decision.simulation and candidate.price:
             misses = near_misses(candidate, decision.simulation.new_nodes[0])
-        proposed = proposals(engine, candidate, decision, misses) if self._thorough else []
-        causes = [Cause(explained(engine, decision), self._tried(engine, candidate, decision, proposed))]
+        fixes = []
+        if self._tester:
+            proposed = proposals(engine, candidate, decision, misses)
+            fixes = self._tester.test_proposals(candidate.name, proposed, blockers, decision)
+        causes = [Cause(explained(engine, decision), fixes)]
         for finding in outside_influences(engine, self.histories, candidate, decision):
-            causes.append(Cause(finding, [Fix(change) for change in self._for_closed_destinations(finding)]))
+            cause = Cause(finding, [Fix(change) for change in self._for_closed_destinations(finding)])
+            causes.append(self._tested(candidate.state, cause, blockers))
         return Outcome(decision, causes, misses, candidate)
+
+    def _tested(self, state: NodeState, cause: Cause, blockers: Sequence[Cause]) -> Cause:
+        return self._tester.test(state.name, cause, blockers) if self._tester else cause
 
     def _for_closed_destinations(self, finding: Finding) -> list[Edit]:
         if not isinstance(finding, DestinationsInTimer):
@@ -260,33 +252,6 @@ class NodeAnalyzer:
                 timer = SetConsolidateAfter.against_churn(state.pool_name, forecast)
                 return [edit for edit in (timer, RunElsewhere.against_churn(forecast)) if edit]
         return []
-
-    def _tried(self, engine: Engine, candidate: Candidate, decision: Decision, changes: Sequence[Edit]) -> list[Fix]:
-        fixes = []
-        for change in changes[: min(_MOST_TRIES, self._tries_left)]:
-            self._tries_left -= 1
-            edited = Engine(change.apply(engine.snapshot), engine.pricing)
-            state = edited.states[candidate.name]
-            lifted = Unblocker(edited).lift(state, edited.blockers(state))
-            if lifted is None:
-                continue
-            unblocked_engine, edited_candidate = lifted
-            result = unblocked_engine.evaluate_node(edited_candidate)
-            if result.beats(decision):
-                freed = _nodes_freed(engine, edited) if change.frees_other_nodes else None
-                fixes.append(Fix(change, result, freed))
-        return sorted(fixes, key=lambda fix: -fix.result.savings.total if fix.result and fix.result.savings else 0)
-
-
-def _nodes_freed(before: Engine, after: Engine) -> int | None:
-    """How many kept nodes could then move, each taken alone. Not counted on a large cluster."""
-    if len(before.states) > 200:
-        return None
-    open_to_both = [name for name, state in before.states.items() if state.claim and not before.blockers(state)]
-    kept = [
-        name for name in open_to_both if before.evaluate_node(before.candidate(before.states[name])).verdict == "keep"
-    ]
-    return sum(after.evaluate_node(after.candidate(after.states[name])).moves for name in kept) or None
 
 
 def _flapping(engine: Engine, state: NodeState, forecast: Forecast | None) -> Iterator[Finding]:

@@ -7,6 +7,7 @@ from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.catalog.money import known_sum
 from kubectl_consolidate.disruption.launching import Launch
 from kubectl_consolidate.disruption.plan import Step
+from kubectl_consolidate.edits.in_order import word_in_order
 from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.report.context import Context, Json
 from kubectl_consolidate.report.fix_json import fix_json
@@ -142,7 +143,7 @@ def _merge(merge: Merge, when: str, context: Context) -> Json:
 
 
 def _fix(fix: RankedFix, fixes: FixWriter, context: Context) -> Json:
-    changes = [fix_json(fixes.word(change)) for change in fix.changes]
+    changes = [fix_json(wording) for wording in word_in_order(fixes, fix.changes)]
     commands = [change.get("command") for change in changes]
     return {
         "summary": ", and ".join(fixes.word(change).summary for change in fix.changes),

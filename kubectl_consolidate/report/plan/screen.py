@@ -9,6 +9,7 @@ from kubectl_consolidate.analysis.plan.report import PlanReport
 from kubectl_consolidate.catalog.money import known_sum
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.plan import Step
+from kubectl_consolidate.edits.in_order import InOrder
 from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.findings.phrases import listed
 from kubectl_consolidate.findings.units import plural
@@ -48,6 +49,7 @@ class PlanScreen:
         self._screen = screen
         self._report = report
         self._fixes = fixes
+        self._commands = InOrder(fixes)
         self._context = context
         self._names = {} if screen.wide else short_names([each.state.name for each in report.plan.before])
 
@@ -164,8 +166,12 @@ class PlanScreen:
             freed = listed([self._names.get(name, name) for name in fix.nodes], 50 if screen.wide else 1)
             frees = f" (frees {freed})" if freed else ""
             screen.text(Span(self._context.monthly(fix.savings), "good"), f": {summary}{frees}", hang=4)
-            for wording in wordings:
-                show_fix_steps(screen, wording, 4, with_risk=True)
+            for change in fix.changes:
+                if on_top := self._commands.word(change):
+                    show_fix_steps(screen, on_top, 4)
+                    self._commands.paste(change)
+                else:
+                    screen.text(f"to {self._fixes.word(change).summary}, see above", indent=4, hang=2, style="dim")
 
     def _show_merges(self) -> None:
         screen, report = self._screen, self._report

@@ -1,16 +1,22 @@
 """The JSON of `why`."""
 
+from dataclasses import replace
+
+from kubectl_consolidate.analysis.fixes.offers import Cause, Fix
 from kubectl_consolidate.analysis.why.command import Answer, WhyReport
 from kubectl_consolidate.analysis.why.departures import Departure
 from kubectl_consolidate.analysis.why.near_misses import NearMiss
-from kubectl_consolidate.analysis.why.reports import Cause, Fix, NodeReport, Outcome
+from kubectl_consolidate.analysis.why.reports import NodeReport, Outcome
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.disruption.decisions import Replacement
+from kubectl_consolidate.edits.in_order import InOrder
+from kubectl_consolidate.edits.risks import RiskLevel
 from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.report.churn.resets import forecast_json, history_json, last_reset_json
 from kubectl_consolidate.report.context import Context, Json, time_json
 from kubectl_consolidate.report.fix_json import fix_json
+from kubectl_consolidate.report.why.fixes import CLEARED_EARLIER
 from kubectl_consolidate.scheduling.simulation import Simulation
 
 
@@ -65,14 +71,14 @@ class ItemJson:
         self._context = context
 
     def item(self, report: Answer) -> Json:
-        context = self._context
+        context, commands = self._context, InOrder(self._fixes)
         if isinstance(report, Departure):
             name = {"node" if report.kind == "Node" else "nodeClaim": report.name}
             return {
                 **name,
                 "verdict": "gone",
                 "reason": report.finding.code,
-                "findings": [self.finding(Cause(report.finding))],
+                "findings": [self.finding(Cause(report.finding), commands)],
             }
         item = node_json(report.state)
         if report.price is not None:
@@ -80,7 +86,7 @@ class ItemJson:
         item |= {"verdict": report.verdict, "reason": report.reason}
         if report.overridden_by:
             item["overriddenBy"] = report.overridden_by
-        item["findings"] = [self.finding(cause) for cause in report.causes]
+        item["findings"] = [self.finding(cause, commands) for cause in report.causes]
         if report.state.claim:
             item["consolidatable"] = self._consolidatable(report)
         if report.outcome and report.blockers:
@@ -88,7 +94,7 @@ class ItemJson:
             item["ifUnblocked"] = {
                 "verdict": decision.verdict,
                 "reason": decision.reason,
-                "findings": [self.finding(cause) for cause in report.outcome.causes],
+                "findings": [self.finding(cause, commands) for cause in report.outcome.causes],
                 **self._outcome(report.outcome),
             }
         elif report.outcome:
@@ -103,7 +109,7 @@ class ItemJson:
             }
         return item
 
-    def finding(self, cause: Cause) -> Json:
+    def finding(self, cause: Cause, commands: InOrder) -> Json:
         finding = cause.finding
         wording = finding.wording(self._context)
         document = {
@@ -113,16 +119,38 @@ class ItemJson:
             "clears": finding.clears,
             "details": self._context.data(finding),
         }
-        fixes = [self._fix(fix) for fix in cause.fixes]
-        if fixes or wording.advice:
-            document["fix"] = fixes[0] if fixes else {"summary": str(wording.advice)}
+        fixes = self._fixes_of(cause, str(wording.advice), commands)
+        if fixes:
+            document["fix"] = fixes[0]
         if fixes[1:]:
             document["otherFixes"] = fixes[1:]
         return document
 
-    def _fix(self, fix: Fix) -> Json:
-        simulated = {"result": fix.result and fix.result.summary, "nodesFreed": fix.nodes_freed}
-        return {**fix_json(self._fixes.word(fix.change)), **self._context.data(simulated)}
+    def _fixes_of(self, cause: Cause, advice: str, commands: InOrder) -> list[Json]:
+        if cause.cleared_earlier:
+            return [{"summary": CLEARED_EARLIER}]
+        fixes = [self._fix(fix, cause, commands) for fix in cause.fixes]
+        if cause.first_edit:
+            commands.paste(cause.first_edit)
+        if cause.waiting_clears:
+            waiting = {"summary": advice or "wait", "kind": "wait", "riskLevel": RiskLevel.NONE.word}
+            return [self._context.data(waiting | {"until": time_json(cause.wait_ends_at)}), *fixes]
+        return [{"summary": advice}] if advice and not fixes else fixes
+
+    def _fix(self, fix: Fix, cause: Cause, commands: InOrder) -> Json:
+        wording = commands.word(fix.change) or replace(commands.alone.word(fix.change), command="")
+        document: Json = fix_json(wording) | self._context.data({"nodesFreed": fix.nodes_freed})
+        if result := fix.result:
+            until = cause.wait_ends_at if cause.waiting_clears and result.gains else None
+            consequences = {
+                "extraNodes": result.extra_nodes,
+                "newPodsPending": result.pods_left_pending,
+                "nodesDrifted": result.nodes_drifted,
+                "savesUntil": time_json(until),
+            }
+            document["result"] = self._context.data(result.outcome)
+            document["result"] |= {key: value for key, value in consequences.items() if value}
+        return document
 
     def _consolidatable(self, report: NodeReport) -> Json:
         state, timer = report.state, report.timer

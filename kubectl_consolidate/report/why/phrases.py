@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from kubectl_consolidate.analysis.why.reports import NodeReport
+from kubectl_consolidate.edits.risks import RiskLevel
 from kubectl_consolidate.edits.wording import FixWording
 from kubectl_consolidate.findings.codes import CODES
 from kubectl_consolidate.report.context import Context
@@ -17,13 +18,13 @@ VERDICT_STYLES: dict[str, Style] = {
 }
 
 
-def show_fix_steps(screen: Screen, wording: FixWording, indent: int, *, with_risk: bool) -> None:
+def show_fix_steps(screen: Screen, wording: FixWording, indent: int) -> None:
     if wording.command:
         screen.command(wording.command, indent=indent)
     if wording.field and (screen.wide or not wording.command):
         screen.text(f"field: {wording.field}", indent=indent, style="dim")
-    if with_risk:
-        screen.text(f"risk: {wording.risk}", indent=indent, hang=2, style="dim")
+    style: Style = "warn" if wording.risk_level is RiskLevel.OUTAGE else "dim"
+    screen.text(f"risk: {wording.risk_level.word}. {wording.risk}", indent=indent, hang=2, style=style)
     if wording.warning:
         screen.text(wording.warning, indent=indent, style="warn")
 

@@ -2,13 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import replace
 
+from kubectl_consolidate.analysis.fixes.offers import Cause
 from kubectl_consolidate.analysis.why.command import WhyReport
 from kubectl_consolidate.analysis.why.departures import Departure
-from kubectl_consolidate.analysis.why.reports import Cause, Fix, NodeReport, Outcome
+from kubectl_consolidate.analysis.why.reports import NodeReport, Outcome
 from kubectl_consolidate.disruption.decisions import Decision
+from kubectl_consolidate.edits.in_order import InOrder
 from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.findings.base import JustWait
 from kubectl_consolidate.findings.decisions import Deciding
@@ -20,11 +20,11 @@ from kubectl_consolidate.findings.units import percent, plural
 from kubectl_consolidate.report.churn.timeline import describe_reset, show_churn, show_recurring_churn_briefly
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.terminal import Screen, Span
+from kubectl_consolidate.report.why.fixes import CLEARED_EARLIER, FixList
 from kubectl_consolidate.report.why.near_misses import CLOSE, show_near_misses
 from kubectl_consolidate.report.why.phrases import (
     VERDICT_STYLES,
     describe_verdict,
-    show_fix_steps,
     summary_of,
 )
 from kubectl_consolidate.value import Value
@@ -38,7 +38,6 @@ _ROOM = 22
 _INDENT = 4
 # Unless the output is wide.
 _ROWS = 3
-_FIXES = 2
 
 
 class Layout(Value):
@@ -47,11 +46,11 @@ class Layout(Value):
 
 
 # From the roomiest to the most compact.
-_LAYOUTS = (Layout(), Layout(terse=True), Layout(terse=True, tight=True))
+_LAYOUTS = (Layout(), Layout(tight=True), Layout(terse=True), Layout(terse=True, tight=True))
 
 
 def show_nodes(screen: Screen, why: WhyReport, baseline: WhyReport | None, context: Context) -> None:
-    fixes = FixWriter(why.snapshot, context.kubectl_flags)
+    commands = InOrder(FixWriter(why.snapshot, context.kubectl_flags))
     layout = Layout()
     context.show_what_ifs(screen)
     for position, answer in enumerate(screen.sorted(why.answers)):
@@ -63,19 +62,19 @@ def show_nodes(screen: Screen, why: WhyReport, baseline: WhyReport | None, conte
             screen.text(Span("GONE. ", "bold"), answer.finding.wording(context).message)
         else:
             before = baseline.by_name.get(answer.state.name) if baseline else None
-            layout = _layout_that_fits(screen, answer, before, fixes, context)
-            NodeScreen(screen, layout, fixes, context).show(answer, before)
+            layout = _layout_that_fits(screen, answer, before, commands, context)
+            NodeScreen(screen, layout, commands, context).show(answer, before)
     context.show_provenance(screen, gap=len(why.answers) > 1 or not layout.tight)
 
 
 def _layout_that_fits(
-    screen: Screen, report: NodeReport, before: NodeReport | None, fixes: FixWriter, context: Context
+    screen: Screen, report: NodeReport, before: NodeReport | None, commands: InOrder, context: Context
 ) -> Layout:
     if screen.wide:
         return _LAYOUTS[0]
     for layout in _LAYOUTS[:-1]:
         trial = screen.trial()
-        NodeScreen(trial, layout, fixes, context).show(report, before)
+        NodeScreen(trial, layout, commands.copy(), context).show(report, before)
         if trial.height <= _ROOM:
             return layout
     return _LAYOUTS[-1]
@@ -84,10 +83,10 @@ def _layout_that_fits(
 class NodeScreen:
     """Draws one node's answer in one layout."""
 
-    def __init__(self, screen: Screen, layout: Layout, fixes: FixWriter, context: Context) -> None:
+    def __init__(self, screen: Screen, layout: Layout, commands: InOrder, context: Context) -> None:
         self._screen = screen
         self._layout = layout
-        self._fixes = fixes
+        self._commands = commands
         self._context = context
 
     def show(self, report: NodeReport, before: NodeReport | None) -> None:
@@ -232,34 +231,21 @@ class NodeScreen:
             screen.text(body, indent=_INDENT)
         if report.outcome and cause is report.outcome.causes[0] and not brief:
             self._show_simulation(report.outcome, cause)
-        if cause.fixes:
-            self._show_fixes(cause.fixes, commands=not (brief and self._layout.terse))
-        elif isinstance(wording.advice, JustWait):
-            screen.text("Waiting clears this.", indent=_INDENT)
-        elif wording.advice and not brief:
-            screen.text(f"fix: {wording.advice}", indent=_INDENT, hang=2)
+        self._show_fixes(cause, wording.advice, report, brief=brief)
 
-    def _show_fixes(self, fixes: Sequence[Fix], *, commands: bool) -> None:
-        screen = self._screen
-        shown = fixes if screen.wide else fixes[:_FIXES]
-        previous = ""
-        for position, fix in enumerate(shown):
-            wording = self._fixes.word(fix.change)
-            result = fix.result.summary.describe(self._context) if fix.result else ""
-            then = f". Simulated: {'the same' if result == previous else result}." if result else ""
-            freed = f" It frees {fix.nodes_freed:,} nodes, each taken alone." if (fix.nodes_freed or 0) > 1 else ""
-            more = len(fixes) - len(shown) if fix is shown[-1] else 0
-            label = "or:" if position else "fix:"
-            screen.text(
-                f"{label} {wording.summary}{then}{freed}",
-                Span(f" ({more} more with -o wide)" if more else "", "dim"),
-                indent=_INDENT,
-                hang=2,
-            )
-            if not commands or (position and self._layout.terse):
-                wording = replace(wording, command="", field="")
-            show_fix_steps(screen, wording, _INDENT + 2, with_risk=True)
-            previous = result
+    def _show_fixes(self, cause: Cause, advice: str | JustWait, report: NodeReport, *, brief: bool) -> None:
+        screen, terse = self._screen, self._layout.terse
+        if cause.cleared_earlier:
+            screen.text(f"fix: {CLEARED_EARLIER}", indent=_INDENT)
+        elif isinstance(advice, JustWait):
+            screen.text("Waiting clears this.", indent=_INDENT)
+        elif advice and (cause.waiting_clears or not (cause.fixes or brief)):
+            screen.text(f"fix: {advice}", indent=_INDENT, hang=2)
+        # With several blockers, every fix would repeat the headline.
+        saves_room = report.blockers and (self._layout != Layout() or len(report.blockers) > 1)
+        known = report.outcome.decision.summary if report.outcome and saves_room else None
+        fixes = FixList(screen, self._commands, self._context, terse=terse, known=known)
+        fixes.show(cause, with_commands=not (brief and terse))
 
     def _show_simulation(self, outcome: Outcome, cause: Cause) -> None:
         screen = self._screen

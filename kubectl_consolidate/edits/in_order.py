@@ -1,0 +1,52 @@
+"""Commands that are shown together, and so may be pasted one after another."""
+
+from collections.abc import Iterable
+
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.edits.base import Edit, applied
+from kubectl_consolidate.edits.wording import FixWording, FixWriter
+
+
+class InOrder:
+    """Words each edit on top of those before it.
+
+    A command that writes a whole list, such as a NodePool's budgets, would otherwise undo an earlier one, and a command
+    for a deleted object would fail.
+    """
+
+    def __init__(self, writer: FixWriter) -> None:
+        self.alone = writer
+        self._pasted: dict[Ref, tuple[Edit, ...]] = {}
+
+    def copy(self) -> "InOrder":
+        """For trying out a layout."""
+        copied = InOrder(self.alone)
+        copied._pasted = dict(self._pasted)
+        return copied
+
+    def word(self, edit: Edit) -> FixWording | None:
+        """Returns None if the earlier commands leave nothing for this one to do."""
+        earlier = list(dict.fromkeys(each for target in edit.targets for each in self._pasted.get(target, ())))
+        if not earlier:
+            return self.alone.word(edit)
+        if edit in earlier:
+            return None
+        snapshot = applied(self.alone.snapshot, *earlier)
+        if edit.apply(snapshot) == snapshot:
+            return None
+        return self.alone.on(snapshot).word(edit)
+
+    def paste(self, edit: Edit) -> None:
+        """Notes that later commands come after this edit."""
+        for target in edit.targets:
+            self._pasted[target] = (*self._pasted.get(target, ()), edit)
+
+
+def word_in_order(writer: FixWriter, edits: Iterable[Edit]) -> list[FixWording]:
+    """Words each edit on top of those before it, and leaves out any that has nothing left to do."""
+    commands, wordings = InOrder(writer), []
+    for edit in edits:
+        if wording := commands.word(edit):
+            wordings.append(wording)
+            commands.paste(edit)
+    return wordings
