@@ -1,6 +1,6 @@
 """What containers really use, and what bounds their requests. Karpenter reads none of it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import field
 from typing import NamedTuple
 
@@ -46,8 +46,31 @@ class LimitRange(Value):
 
 
 class Usage(Value):
-    """Optional inputs, which only advice on requests reads."""
+    """Optional inputs, which only advice on requests reads. They are kept by workload, so they outlive its pods."""
 
-    samples: Mapping[Ref, Mapping[str, Resources]] = field(default_factory=dict)  # by pod, then container
-    vertical_autoscalers: tuple[VerticalAutoscaler, ...] = ()
-    limit_ranges: tuple[LimitRange, ...] = ()
+    # By workload and container: the most that any replica uses in the sample from metrics.k8s.io.
+    samples: Mapping[tuple[Ref, str], Resources] = field(default_factory=dict)
+    oom_killed: frozenset[tuple[Ref, str]] = frozenset()  # workloads and containers
+    # By workload: the resources whose utilization an HPA scales it on.
+    scaled_on: Mapping[Ref, tuple[str, ...]] = field(default_factory=dict)
+    vertical_autoscalers: Mapping[Ref, Sequence[VerticalAutoscaler]] = field(default_factory=dict)  # by workload
+    limit_ranges: Mapping[str, Sequence[RequestBounds]] = field(default_factory=dict)  # by namespace
+
+    @property
+    def is_known(self) -> bool:
+        return bool(self.samples or self.vertical_autoscalers)
+
+    def sampled(self, workload: Ref, container: str, resource: str) -> int | None:
+        return self.samples.get((workload, container), {}).get(resource)
+
+    def recommendation(self, workload: Ref, container: str, resource: str) -> tuple[VerticalAutoscaler, int] | None:
+        """Returns the highest amount that a VPA recommends, with that VPA."""
+        found = (
+            (vpa, vpa.recommended[container][resource])
+            for vpa in self.vertical_autoscalers.get(workload, ())
+            if resource in vpa.recommended.get(container, ())
+        )
+        return max(found, key=lambda entry: entry[1], default=None)
+
+    def bounds_in(self, namespace: str) -> Sequence[RequestBounds]:
+        return self.limit_ranges.get(namespace, ())

@@ -51,5 +51,5 @@ def field_patch(field: str, value: object) -> Patch:
     return {key: field_patch(rest, value) if rest else value}
 
 
-def container_patch(container: str, fields: Patch) -> Patch:
-    return field_patch("spec.template.spec.containers", [{"name": container, **fields}])
+def container_patch(container: str, fields: Patch, *, listed_in: str = "containers") -> Patch:
+    return field_patch(f"spec.template.spec.{listed_in}", [{"name": container, **fields}])

@@ -16,7 +16,12 @@ _API_VERSIONS = {
     "ScaledObject": "keda.sh/v1alpha1",
 }
 # Kustomize merges these lists entry by entry, on this key. Any other list is replaced whole.
-_MERGE_KEYS = {"containers": "name", "env": "name", "topologySpreadConstraints": "topologyKey"}
+_MERGE_KEYS = {
+    "containers": "name",
+    "initContainers": "name",
+    "env": "name",
+    "topologySpreadConstraints": "topologyKey",
+}
 
 
 def patch_document(target: Ref, body: Patch) -> Patch:

@@ -1,11 +1,11 @@
 """Every class of edit, and which of them lift a finding."""
 
-from kubectl_consolidate.edits import controller, nodes, pdbs, pools, requirements, workloads
+from kubectl_consolidate.edits import controller, nodes, pdbs, pools, requests, requirements, workloads
 from kubectl_consolidate.edits.base import BlockedNode, Edit
 
 EDIT_CLASSES: tuple[type[Edit], ...] = tuple(
     member
-    for module in (controller, nodes, pdbs, pools, requirements, workloads)
+    for module in (controller, nodes, pdbs, pools, requests, requirements, workloads)
     for member in vars(module).values()
     if isinstance(member, type) and issubclass(member, Edit) and hasattr(member, "kind")
 )

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from kubectl_consolidate.cluster.hosting import AUTO_MODE, hosting_service
 from kubectl_consolidate.cluster.managers import Manager, Tool
 from kubectl_consolidate.cluster.meta import Owner, Ref
 from kubectl_consolidate.cluster.nodes import NodePool
@@ -12,7 +13,6 @@ from kubectl_consolidate.edits.commands import Patch
 from kubectl_consolidate.findings.phrases import named
 from kubectl_consolidate.value import Value
 
-_AUTO_MODE_GROUP = "eks.amazonaws.com"
 _AUTO_MODE_POOLS = ("general-purpose", "system")
 _BUILT_IN_KINDS = ("CronJob", "DaemonSet", "Deployment", "Job", "Pod", "ReplicaSet", "StatefulSet")
 # These own objects so that they are deleted together, and never rewrite them.
@@ -34,6 +34,7 @@ _INJECTOR_ANNOTATIONS = {
 class Redirect(Value):
     """An edit of another object that has the same effect, and lasts."""
 
+    summary: str
     target: Ref
     field: str
     patch: Patch
@@ -44,7 +45,7 @@ class Reverter(Value):
     edit_at: Ref | None = None  # None if no object of the cluster holds the setting
     # Whether the edit holds until the next sync or upgrade. If not, its command and patch are of no use.
     holds_for_now: bool = False
-    summary: str = ""  # in place of the edit's own
+    stand_in: str = ""  # what to make the edit on, if the user may not edit its target at all
     redirect: Redirect | None = None
 
 
@@ -74,11 +75,11 @@ def owner_of_pods(workload: Ref, snapshot: Snapshot) -> Reverter | None:
 
 def owner_of_pool(pool: NodePool, snapshot: Snapshot) -> Reverter | None:
     marked = pool.managed_by is not None and pool.managed_by.tool is Tool.EKS
-    if pool.node_class.group == _AUTO_MODE_GROUP and (marked or pool.name in _AUTO_MODE_POOLS):
+    if hosting_service(snapshot, pool) == AUTO_MODE and (marked or pool.name in _AUTO_MODE_POOLS):
         return Reverter(
-            f"EKS Auto Mode does not let you edit {pool.name}. Copy it under another name, with this change and a "
-            "higher weight. That reaches only the nodes that the copy launches.",
-            summary="run these pods in a NodePool of your own",
+            f"{AUTO_MODE} does not let you edit {pool.name}. Copy it under another name, with a higher weight. "
+            "The change reaches only the nodes that the copy launches.",
+            stand_in="a NodePool of your own",
         )
     return owner_of(pool, snapshot)
 
@@ -101,35 +102,34 @@ def owner_of_replicas(ref: Ref, replicas: int, snapshot: Snapshot) -> Reverter |
     spec = {lowest: replicas}
     if autoscaler.max_replicas is not None and autoscaler.max_replicas < replicas:
         spec[highest] = replicas
-    reverter = further or Reverter(f"{named(target)} would revert a plain scale: raise its {lowest} instead.", target)
+    reverter = further or Reverter(f"{named(target)} would revert `kubectl scale`.", target)
     summary = f"set {lowest}: {replicas} on {named(target)}"
-    return replace(reverter, summary=summary, redirect=Redirect(target, f"spec.{lowest}", {"spec": spec}))
+    return replace(reverter, redirect=Redirect(summary, target, f"spec.{lowest}", {"spec": spec}))
 
 
 def owner_of_request(ref: Ref, container: str, resource: str, running: int, snapshot: Snapshot) -> Reverter | None:
     """`running` is the request that the pods have, which admission may have put there."""
-    for vpa in snapshot.usage.vertical_autoscalers:
-        if vpa.target == ref and vpa.sets(container, resource):
-            return Reverter(f"{named(vpa.ref)} sets this request in each new pod: cap it with maxAllowed.", vpa.ref)
+    for vpa in snapshot.usage.vertical_autoscalers.get(ref, ()):
+        if vpa.sets(container, resource):
+            return Reverter(f"{named(vpa.ref)} sets this request in each new pod: see its resourcePolicy.", vpa.ref)
     workload = snapshot.workloads.get(ref)
     if workload is None or workload.template is None:
         return None
     declared = next((each for each in workload.template.containers if each.name == container), None)
     if declared is None:
-        return _injected_container(container, resource)
+        return injected_container(container, resource)
     # A request that is left out defaults to the limit, and then to a LimitRange's.
     written = dict(declared.requests).get(resource, dict(declared.limits).get(resource))
     if written == running or (written is None and _is_default_request(ref.namespace, resource, running, snapshot)):
         return owner_of(workload, snapshot)
-    return Reverter("The pod template has another request, so a webhook injects this one: change it in its policy.")
+    return Reverter("This request is not in the pod template: a webhook or a LimitRange sets it, so change it there.")
 
 
 def _is_default_request(namespace: str, resource: str, amount: int, snapshot: Snapshot) -> bool:
-    ranges = (each for each in snapshot.usage.limit_ranges if each.ref.namespace == namespace)
-    return any(bounds.default_request.get(resource) == amount for each in ranges for bounds in each.bounds)
+    return any(bounds.default_request.get(resource) == amount for bounds in snapshot.usage.bounds_in(namespace))
 
 
-def _injected_container(container: str, resource: str) -> Reverter:
+def injected_container(container: str, resource: str) -> Reverter:
     where = "the settings of the webhook that adds it"
     if annotations := _INJECTOR_ANNOTATIONS.get(container):
         for_cpu, for_memory = annotations
@@ -145,13 +145,13 @@ def _operator(owner: Owner, edited: Ref) -> Reverter:
     source = Ref(owner.kind, edited.namespace, owner.name)
     setting = _PDB_SETTINGS.get((_group(owner), owner.kind)) if edited.kind == "PodDisruptionBudget" else None
     where = f"see its {setting}" if setting else "change it there"
-    return Reverter(f"{named(source)} owns it, and its operator would revert an edit: {where}.", source)
+    return Reverter(f"{named(source)} owns it, and would revert a direct edit: {where}.", source)
 
 
 def _manager(manager: Manager, edited: Ref, snapshot: Snapshot) -> Reverter:
     tool, source = manager.tool, manager.source
     if tool in (Tool.AKS, Tool.ADDON_MANAGER):
-        return Reverter(f"{tool.value} would revert an edit: change the add-on {source.name}, if it allows.", source)
+        return Reverter(f"{tool.value} would revert a direct edit: use the add-on's settings, if it has any.", source)
     if tool is Tool.EKS:
         warning = f"An update of the EKS add-on {source.name} would revert this: set it in its configuration values."
         return Reverter(warning, source, holds_for_now=True)

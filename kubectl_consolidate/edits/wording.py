@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import replace
 
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.snapshot import Snapshot
@@ -11,6 +10,7 @@ from kubectl_consolidate.edits.commands import Patch, patch_command
 from kubectl_consolidate.edits.patches import patch_document
 from kubectl_consolidate.edits.reverters import Reverter
 from kubectl_consolidate.edits.risks import RiskLevel
+from kubectl_consolidate.findings.phrases import named
 from kubectl_consolidate.value import Value
 
 
@@ -51,7 +51,7 @@ class FixWriter:
     def word(self, edit: Edit) -> FixWording:
         if edit not in self._worded:
             reverter, target = edit.reverter(self.snapshot), edit.target_in(self.snapshot)
-            description = _sent_to_owner(edit.describe(self.snapshot), reverter)
+            description = _sent_to_owner(edit.describe(self.snapshot), target, reverter)
             patch, patched = description.patch, description.patched or (target,)
             self._worded[edit] = FixWording(
                 kind=edit.kind,
@@ -67,14 +67,20 @@ class FixWriter:
         return self._worded[edit]
 
 
-def _sent_to_owner(description: Description, reverter: Reverter | None) -> Description:
+def _sent_to_owner(description: Description, target: Ref, reverter: Reverter | None) -> Description:
     """Points the command and the patch at an object where they last, or drops them if they would not hold at all."""
     if reverter is None:
         return description
-    description = replace(description, summary=reverter.summary or description.summary)
     if redirect := reverter.redirect:
         arguments = patch_command(redirect.target, redirect.patch)
-        return replace(
-            description, field=redirect.field, arguments=arguments, patch=redirect.patch, patched=(redirect.target,)
+        return Description(
+            redirect.summary, redirect.field, description.risk, arguments, redirect.patch, (redirect.target,)
         )
-    return description if reverter.holds_for_now else replace(description, arguments=(), patch=None)
+    if reverter.holds_for_now:
+        return description
+    summary = description.summary
+    if reverter.stand_in:
+        summary = summary.replace(named(target), reverter.stand_in)
+    elif reverter.edit_at:
+        summary += f", through {named(reverter.edit_at)}"
+    return Description(summary, "", description.risk)

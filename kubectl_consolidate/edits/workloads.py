@@ -9,15 +9,13 @@ from kubectl_consolidate.churn.ignoring import ignoring_churn
 from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.owners import workload_of
-from kubectl_consolidate.cluster.pods import Container, Pod, PodShape
+from kubectl_consolidate.cluster.pods import Pod, PodShape
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.edits.base import BlockedNode, Description, Edit
 from kubectl_consolidate.edits.commands import (
     DELETION,
     Patch,
     command_on,
-    container_patch,
-    exact_quantity,
     field_patch,
     in_namespace_of,
     patch_command,
@@ -28,7 +26,6 @@ from kubectl_consolidate.edits.reverters import (
     Reverter,
     owner_of_pods,
     owner_of_replicas,
-    owner_of_request,
     owner_of_workload,
 )
 from kubectl_consolidate.edits.risks import Risk, RiskLevel, eviction_risk, rollout_risk, running_pods
@@ -155,44 +152,6 @@ class RemovePodDoNotDisrupt(WorkloadEdit):
     def _edits_template(self, snapshot: Snapshot) -> bool:
         workload = snapshot.workloads.get(self.workload)
         return bool(workload and workload.template_do_not_disrupt and self.workload.kind in _KINDS_THAT_ROLL_OUT)
-
-
-class LowerRequest(WorkloadEdit):
-    kind = "request"
-
-    container: str
-    resource: str
-    before: int
-    after: int
-
-    def apply(self, snapshot: Snapshot) -> Snapshot:
-        return self._with_each_pod(snapshot, self._edited_pod)
-
-    def _edited_pod(self, pod: Pod) -> Pod:
-        containers = tuple(map(self._edited_container, pod.shape.containers))
-        return pod._replace(shape=replace(pod.shape, containers=containers))
-
-    def _edited_container(self, container: Container) -> Container:
-        if container.name != self.container:
-            return container
-        requests = {**dict(container.requests), self.resource: self.after}
-        return container._replace(requests=tuple(sorted(requests.items())), in_status=None)
-
-    def describe(self, snapshot: Snapshot) -> Description:
-        before, after = exact_quantity(self.resource, self.before), exact_quantity(self.resource, self.after)
-        rollout = rollout_risk(snapshot, self.workload)
-        return Description(
-            summary=f"lower the {self.resource} request of {named(self.workload)} from {before} to {after}",
-            field=f"spec.template.spec.containers[{self.container}].resources.requests.{self.resource}",
-            risk=Risk(RiskLevel.RESTARTS, "Check its real usage first.").along_with(rollout),
-            arguments=command_on(
-                self.workload, "set resources", "-c", self.container, f"--requests={self.resource}={after}"
-            ),
-            patch=container_patch(self.container, {"resources": {"requests": {self.resource: after}}}),
-        )
-
-    def reverter(self, snapshot: Snapshot) -> Reverter | None:
-        return owner_of_request(self.workload, self.container, self.resource, self.before, snapshot)
 
 
 class RunElsewhere(WorkloadEdit):

@@ -283,8 +283,14 @@ class SpotToSpotDisabled(KeptByPool):
     remedies = ("Turn the gate on. `--what-if feature-gates=SpotToSpotConsolidation=true` shows what that would do.",)
     event_fragments = ("spottospotconsolidation is disabled",)
 
+    hosted_by: Hidden[str] = ""  # the service that runs the controller, if the user does not
+
     def wording(self, phrasing: Phrasing) -> Wording:
         need = self.new_node.describe_need()
+        if self.hosted_by:
+            assumed = f"The SpotToSpotConsolidation gate is assumed off, and {self.hosted_by} does not let you set it."
+            advice = "only deletion can free this node, so make room for its pods on other nodes."
+            return Wording("Replacing spot with spot is switched off", [f"{need}.", assumed], advice)
         return Wording(
             "Replacing spot with spot is switched off",
             [f"{need}. Without the SpotToSpotConsolidation gate Karpenter does not compare prices."],

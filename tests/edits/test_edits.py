@@ -7,7 +7,7 @@ import pytest
 
 from kubectl_consolidate.cluster.meta import Expression, Ref
 from kubectl_consolidate.cluster.nodes import Budget
-from kubectl_consolidate.edits import controller, nodes, pdbs, pools, requirements, workloads
+from kubectl_consolidate.edits import controller, nodes, pdbs, pools, requests, requirements, workloads
 from kubectl_consolidate.edits.base import applied
 from kubectl_consolidate.edits.registry import EDIT_CLASSES
 from kubectl_consolidate.edits.wording import FixWriter
@@ -58,8 +58,9 @@ EDITS = [
     requirements.LowerMinValues("default", TYPE, 2),
     workloads.AddReplica(API, 2, PDB),
     workloads.RemovePodDoNotDisrupt(API),
-    workloads.LowerRequest(API, CONTAINER, "cpu", 500, 400),
-    workloads.LowerRequest(API, CONTAINER, "memory", 2**30, 2**29),
+    requests.LowerRequest(API, CONTAINER, "cpu", 500, 400),
+    requests.LowerRequest(API, CONTAINER, "memory", 2**30, 2**29),
+    requests.LowerRequests((requests.LowerRequest(API, CONTAINER, "cpu", 500, 400),)),
     workloads.RunElsewhere(API),
     workloads.DropPreferences(API),
 ]

@@ -2,13 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from math import ceil
 
+from kubectl_consolidate.analysis.fixes.requests import cut_to_fit, cuts_to_usage
 from kubectl_consolidate.analysis.why.near_misses import NearMiss, ReplacementOptions
 from kubectl_consolidate.cluster import labels as keys
-from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.hosting import hosting_service
 from kubectl_consolidate.cluster.owners import workload_of
-from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.quantities import MIB
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.state import join_nodes
@@ -17,10 +16,10 @@ from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.pricing import SPOT_OPTIONS_NEEDED
 from kubectl_consolidate.edits.base import Edit
-from kubectl_consolidate.edits.controller import EnableFeatureGate, IgnorePreferences, LowerVmOverhead
+from kubectl_consolidate.edits.controller import ControllerEdit, EnableFeatureGate, IgnorePreferences, LowerVmOverhead
 from kubectl_consolidate.edits.pools import RaiseLimits, RaiseWeight, SetPolicy
 from kubectl_consolidate.edits.requirements import AllowValues, LowerMinValues
-from kubectl_consolidate.edits.workloads import DropPreferences, LowerRequest
+from kubectl_consolidate.edits.workloads import DropPreferences
 from kubectl_consolidate.findings.decisions import (
     BalancedScoreTooLow,
     MinValuesUnmet,
@@ -31,8 +30,6 @@ from kubectl_consolidate.findings.decisions import (
 from kubectl_consolidate.scheduling.preferences import has_preferences
 from kubectl_consolidate.scheduling.simulation import Simulation
 
-# A request that must fall by more than this is not a near miss but another workload.
-_LARGEST_CUT = 0.25
 _HIGHEST_WEIGHT = 100
 _EDITABLE_WORKLOADS = ("Deployment", "StatefulSet", "ReplicaSet")
 # Pods would not run, or not on the same terms, if these were widened.
@@ -58,6 +55,9 @@ def proposals(engine: Engine, candidate: Candidate, decision: Decision, misses: 
     found += _fewer_preferences(engine, simulation)
     found += _other_pool_first(candidate, simulation)
     found += _higher_limits(engine, candidate, simulation)
+    found += cuts_to_usage(engine.snapshot, candidate.state)
+    if hosting_service(engine.snapshot, candidate.pool):
+        found = [edit for edit in found if not isinstance(edit, ControllerEdit)]
     return list(dict.fromkeys(found))
 
 
@@ -66,30 +66,11 @@ def _for_near_miss(engine: Engine, simulation: Simulation, miss: NearMiss) -> It
     if miss.cause == "requirement" and miss.set_by_pool and miss.key not in _NOT_TO_WIDEN:
         if values := miss.instance_type.labels.get(miss.key):
             yield AllowValues(node.template.pool.name, miss.key, tuple(values))
-    elif len(miss.short_by) == 1:
-        ((resource, short),) = miss.short_by.items()
-        yield from _lower_request(engine, [queued.pod for queued in node.queued_pods], resource, short)
-        if resource == "memory":
-            yield from _lower_vm_overhead(engine, miss, short)
-
-
-def _lower_request(engine: Engine, pods: list[Pod], resource: str, short: int) -> Iterator[Edit]:
-    """The largest request that fits, for the container that asks most of the new node in all."""
-    replicas: Counter[tuple[Ref, str, int]] = Counter(
-        (workload_of(pod, engine.snapshot.workloads), container.name, dict(container.requests).get(resource, 0))
-        for pod in pods
-        for container in pod.shape.containers
-        if container.role == "main"
-    )
-    editable = [entry for entry in replicas if entry[0].kind in _EDITABLE_WORKLOADS]
-    if resource not in ("cpu", "memory") or not editable:
-        return
-    workload, container, before = largest = max(editable, key=lambda entry: entry[2] * replicas[entry])
-    after = before - ceil(short / replicas[largest])
-    if resource == "memory":
-        after -= after % MIB
-    if after >= before * (1 - _LARGEST_CUT):
-        yield LowerRequest(workload, container, resource, before, after)
+    else:
+        if cut := cut_to_fit(engine.snapshot, (queued.pod for queued in node.queued_pods), miss):
+            yield cut
+        if set(miss.short_by) == {"memory"}:
+            yield from _lower_vm_overhead(engine, miss, miss.short_by["memory"])
 
 
 def _worst_memory_loss(engine: Engine) -> float | None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from kubectl_consolidate.analysis.why.capacity import cheaper_offerings
 from kubectl_consolidate.churn.history import Histories
+from kubectl_consolidate.cluster.hosting import hosting_service
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.disruption.blockers import timer_ends_at
@@ -13,7 +14,7 @@ from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import Decision, Replacement
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.findings.base import Finding
-from kubectl_consolidate.findings.decisions import Deciding
+from kubectl_consolidate.findings.decisions import Deciding, SpotToSpotDisabled
 from kubectl_consolidate.findings.informing import (
     ClosedDestination,
     DependsOnTieBreak,
@@ -64,7 +65,11 @@ def explained(engine: Engine, decision: Decision) -> Deciding:
         unschedulable=unschedulable,
         new_nodes=[_new_node(engine, simulation, node) for node in new_nodes],
     )
-    return replace(decision.finding, simulation=summary)
+    finding = replace(decision.finding, simulation=summary)
+    if isinstance(finding, SpotToSpotDisabled):
+        pool = engine.snapshot.pools[finding.node_pool.name]
+        return replace(finding, hosted_by=hosting_service(engine.snapshot, pool))
+    return finding
 
 
 def _who(engine: Engine, queued: QueuedPod) -> SimulatedPod:

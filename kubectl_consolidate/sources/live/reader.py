@@ -176,14 +176,17 @@ class _ClusterReader:
         """Asks once and briefly: metrics-server is often registered but down, and it does not page."""
         if version := self._discovery.best_version("metrics.k8s.io"):
             resource = resources.Resource("PodMetrics", f"metrics.k8s.io/{version}", "pods")
-            with self._api.open(resource.path(), timeout=_POD_METRICS_SECONDS) as response:
-                body = response.read()
+            body = self._api.in_time(resource.path(), partial(self._read_once, resource.path()))
             try:
                 identity = {"kind": resource.kind, "apiVersion": resource.api_version}
                 items = [item | identity for item in json.loads(body)["items"]]
             except MALFORMED:
                 raise ApiError(f"the answer to {resource.path()} is not a list") from None
             yield Page(items)
+
+    def _read_once(self, path: str) -> bytes:
+        with self._api.open(path, timeout=_POD_METRICS_SECONDS) as response:
+            return response.read()
 
     def _events(self) -> Iterator[Page]:
         seen = 0

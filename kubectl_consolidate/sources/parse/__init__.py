@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -11,7 +12,6 @@ from kubectl_consolidate.cluster.leases import Lease
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.cluster.usage import Usage
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.findings.warnings.files import EventsTrimmed
 from kubectl_consolidate.sources.controller import assumption_warnings
@@ -28,6 +28,7 @@ from kubectl_consolidate.sources.parse.kinds import (
     predates_v1,
 )
 from kubectl_consolidate.sources.parse.schema import FieldError, project
+from kubectl_consolidate.sources.parse.usage import usage_of
 from kubectl_consolidate.sources.parse.values import MALFORMED, Raw, part, text, time
 
 MAX_EVENTS = 250_000
@@ -109,7 +110,7 @@ class Collector:
         self._trim_events()
         if self._events_left_out:
             notes.append(EventsTrimmed(MAX_EVENTS))
-        return Snapshot(
+        snapshot = Snapshot(
             now=self._newest_time if now is None else now,
             context=context,
             settings=settings,
@@ -122,11 +123,6 @@ class Collector:
             pdbs=tuple(self.parsed("PodDisruptionBudget")),
             workloads={each.ref: each for kind in WORKLOAD_KINDS for each in self.parsed(kind)},
             autoscalers=tuple(self.parsed("HorizontalPodAutoscaler")),
-            usage=Usage(
-                samples=dict(self.parsed("PodMetrics")),
-                vertical_autoscalers=tuple(self.parsed("VerticalPodAutoscaler")),
-                limit_ranges=tuple(self.parsed("LimitRange")),
-            ),
             buffers=tuple(self.parsed("CapacityBuffer")),
             services=tuple(self.parsed("Service")),
             namespaces=dict(self.parsed("Namespace")),
@@ -139,6 +135,8 @@ class Collector:
             unreadable=dict(sorted(unreadable.items())),
             warnings=tuple(dict.fromkeys([*notes, *assumption_warnings(settings)])),
         )
+        optional = self.parsed("PodMetrics"), self.parsed("VerticalPodAutoscaler"), self.parsed("LimitRange")
+        return replace(snapshot, usage=usage_of(snapshot, *optional))
 
     def _take(self, raw: Raw, kind: str) -> None:
         family = family_of(kind)

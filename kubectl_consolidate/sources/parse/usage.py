@@ -1,10 +1,55 @@
 """PodMetrics, VerticalPodAutoscalers and LimitRanges."""
 
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+
 from kubectl_consolidate.cluster.meta import Ref, Resources, is_true
-from kubectl_consolidate.cluster.usage import LimitRange, PodMetrics, RequestBounds, VerticalAutoscaler
+from kubectl_consolidate.cluster.owners import workload_of
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.usage import LimitRange, PodMetrics, RequestBounds, Usage, VerticalAutoscaler
 from kubectl_consolidate.sources.parse import values
 from kubectl_consolidate.sources.parse.managers import parse_manager
 from kubectl_consolidate.sources.parse.values import Raw, part, text
+
+
+def usage_of(
+    snapshot: Snapshot, metrics: Iterable[PodMetrics], vpas: Iterable[VerticalAutoscaler], ranges: Iterable[LimitRange]
+) -> Usage:
+    """Files the optional inputs under the snapshot's workloads."""
+    by_workload: defaultdict[Ref, list[VerticalAutoscaler]] = defaultdict(list)
+    for vpa in vpas:
+        by_workload[vpa.target].append(vpa)
+    by_namespace: defaultdict[str, list[RequestBounds]] = defaultdict(list)
+    for limit_range in ranges:
+        by_namespace[limit_range.ref.namespace] += limit_range.bounds
+    return Usage(
+        samples=_highest_samples(snapshot, dict(metrics)),
+        oom_killed=frozenset(_oom_killed(snapshot)),
+        scaled_on={each.target: each.scales_on_utilization for each in snapshot.autoscalers},
+        vertical_autoscalers=dict(by_workload),
+        limit_ranges=dict(by_namespace),
+    )
+
+
+def _highest_samples(
+    snapshot: Snapshot, by_pod: Mapping[Ref, Mapping[str, Resources]]
+) -> dict[tuple[Ref, str], Resources]:
+    if not by_pod:
+        return {}
+    highest: defaultdict[tuple[Ref, str], dict[str, int]] = defaultdict(dict)
+    for pod in snapshot.pods:
+        workload = workload_of(pod, snapshot.workloads)
+        for container, used in by_pod.get(pod.ref, {}).items():
+            peak = highest[workload, container]
+            for resource, amount in used.items():
+                peak[resource] = max(peak.get(resource, 0), amount)
+    return dict(highest)
+
+
+def _oom_killed(snapshot: Snapshot) -> Iterator[tuple[Ref, str]]:
+    for pod in snapshot.pods:
+        for container in pod.oom_killed:
+            yield workload_of(pod, snapshot.workloads), container
 
 
 def parse_pod_metrics(raw: Raw) -> PodMetrics:

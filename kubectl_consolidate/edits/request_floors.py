@@ -1,0 +1,78 @@
+"""How low a container's request may go, and what that rests on."""
+
+from collections.abc import Iterator, Sequence
+from math import ceil
+
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.pods import Container, PodShape
+from kubectl_consolidate.cluster.quantities import MIB
+from kubectl_consolidate.cluster.usage import Usage
+from kubectl_consolidate.edits.commands import exact_quantity
+from kubectl_consolidate.findings.phrases import listed
+
+# With no usage, a request that must fall below this share is not a near miss but another workload.
+_SHARE_KEPT_UNSEEN = 0.75
+# One sample is not a peak. Any cut stays this far above it, a deep cut further, and some of the request always stays.
+_HEADROOM = 1.15
+_HEADROOM_OF_DEEP_CUT = 2
+_SHARE_KEPT_SAMPLED = {"cpu": 0.25, "memory": 0.5}
+
+
+def lowest_request(usage: Usage, workload: Ref, shape: PodShape, container: Container, resource: str) -> int:
+    """Returns the container's own request if it must not be lowered."""
+    request = dict(container.requests).get(resource, 0)
+    if resource == "memory" and (workload, container.name) in usage.oom_killed:
+        return request
+    # The HPA would add replicas until the requests added up to as much as before.
+    if resource in usage.scaled_on.get(workload, ()):
+        return request
+    floors = [_floor_of_use(usage, workload, container.name, resource, request)]
+    floors += _floors_of_limit_ranges(usage, workload.namespace, shape, container, resource)
+    return min(ceil(max(floors)), request)
+
+
+def describe_use(usage: Usage, workload: Ref, container: str, resources: Sequence[str]) -> str:
+    """Returns what is known of the container's use of these resources, or "" if nothing is."""
+    recommended, sampled = [], []
+    vpa = None
+    for resource in resources:
+        if recommendation := usage.recommendation(workload, container, resource):
+            vpa, amount = recommendation
+            recommended.append(f"{resource} {_rounded_up(resource, amount)}")
+        elif (used := usage.sampled(workload, container, resource)) is not None:
+            sampled.append(f"{resource} {_rounded_up(resource, used)}")
+    sentences = []
+    if vpa:
+        doubt = ", on little history" if vpa.low_confidence else ""
+        sentences.append(f"VPA {vpa.ref.path} recommends {listed(recommended)}{doubt}.")
+    if sampled:
+        sentences.append(f"The busiest uses {listed(sampled)} now: one sample, not a peak.")
+    return " ".join(sentences)
+
+
+def _rounded_up(resource: str, amount: int) -> str:
+    return exact_quantity(resource, amount + -amount % MIB if resource == "memory" else amount)
+
+
+def _floor_of_use(usage: Usage, workload: Ref, container: str, resource: str, request: int) -> float:
+    sampled = usage.sampled(workload, container, resource)
+    modest_cut = request * _SHARE_KEPT_UNSEEN
+    if recommendation := usage.recommendation(workload, container, resource):
+        vpa, amount = recommendation
+        return max(amount, (sampled or 0) * _HEADROOM, modest_cut if vpa.low_confidence else 0)
+    if sampled is None:
+        return modest_cut
+    deep_cut = max(sampled * _HEADROOM_OF_DEEP_CUT, request * _SHARE_KEPT_SAMPLED[resource])
+    return max(sampled * _HEADROOM, min(modest_cut, deep_cut))
+
+
+def _floors_of_limit_ranges(
+    usage: Usage, namespace: str, shape: PodShape, container: Container, resource: str
+) -> Iterator[float]:
+    """Below these, the edit of the workload succeeds and its new pods are rejected."""
+    for bounds in usage.bounds_in(namespace):
+        counted = [each for each in shape.containers if each.role != "init"] if bounds.per_pod else [container]
+        others = sum(dict(each.requests).get(resource, 0) for each in counted if each.name != container.name)
+        yield bounds.minimum.get(resource, 0) - others
+        if ratio := bounds.max_limit_ratio.get(resource):
+            yield sum(dict(each.limits).get(resource, 0) for each in counted) / ratio - others

@@ -1,0 +1,118 @@
+"""Edits of a container's requests."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.pods import Container, Pod, PodShape
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.edits.base import Description, Edit, applied
+from kubectl_consolidate.edits.commands import command_on, container_patch, exact_quantity
+from kubectl_consolidate.edits.request_floors import describe_use
+from kubectl_consolidate.edits.reverters import Reverter, injected_container, owner_of_request
+from kubectl_consolidate.edits.risks import Risk, RiskLevel, rollout_risk, running_pods
+from kubectl_consolidate.edits.workloads import WorkloadEdit
+from kubectl_consolidate.findings.phrases import named
+
+_NO_USAGE = "No usage was read: this is what would fit, not what is safe."
+
+
+class LowerRequest(WorkloadEdit):
+    kind = "request"
+
+    container: str
+    resource: str
+    before: int
+    after: int
+
+    def apply(self, snapshot: Snapshot) -> Snapshot:
+        return self._with_each_pod(snapshot, self._edited_pod)
+
+    def _edited_pod(self, pod: Pod) -> Pod:
+        containers = tuple(map(self._edited_container, pod.shape.containers))
+        return pod._replace(shape=replace(pod.shape, containers=containers))
+
+    def _edited_container(self, container: Container) -> Container:
+        if container.name != self.container:
+            return container
+        requests = {**dict(container.requests), self.resource: self.after}
+        return container._replace(requests=tuple(sorted(requests.items())), in_status=None)
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        return _describe([self], snapshot)
+
+    def reverter(self, snapshot: Snapshot) -> Reverter | None:
+        return owner_of_request(self.workload, self.container, self.resource, self.before, snapshot)
+
+
+class LowerRequests(Edit):
+    """Lowers both the cpu and the memory of one container, in one rollout."""
+
+    kind = "request"
+
+    cuts: tuple[LowerRequest, ...]
+
+    @property
+    def target(self) -> Ref:
+        return self.cuts[0].workload
+
+    def apply(self, snapshot: Snapshot) -> Snapshot:
+        return applied(snapshot, *self.cuts)
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        return _describe(self.cuts, snapshot)
+
+    def reverter(self, snapshot: Snapshot) -> Reverter | None:
+        reverters = filter(None, (cut.reverter(snapshot) for cut in self.cuts))
+        return min(reverters, key=lambda reverter: reverter.holds_for_now, default=None)
+
+
+def _describe(cuts: Sequence[LowerRequest], snapshot: Snapshot) -> Description:
+    first, *others = cuts
+    workload, name = first.workload, first.container
+    shape = next((pod.shape for pod in running_pods(snapshot, workload)), PodShape())
+    is_sidecar = any(each.name == name and each.role == "sidecar" for each in shape.containers)
+    listed_in = "initContainers" if is_sidecar else "containers"
+    has_neighbours = sum(each.role != "init" for each in shape.containers) > 1
+    whose = f"{name} in {named(workload)}" if has_neighbours else named(workload)
+    summary = f"lower the {first.resource} request of {whose} {_from_to(first)}"
+    summary += "".join(f", and its {cut.resource} {_from_to(cut)}" for cut in others)
+    requests = {cut.resource: exact_quantity(cut.resource, cut.after) for cut in cuts}
+    field = f"spec.template.spec.{listed_in}[{name}].resources.requests"
+    flag = "--requests=" + ",".join(f"{resource}={amount}" for resource, amount in requests.items())
+    notes = " ".join(dict.fromkeys(_notes(cuts, shape, snapshot)))
+    return Description(
+        summary=summary,
+        field=field if others else f"{field}.{first.resource}",
+        risk=rollout_risk(snapshot, workload).along_with(Risk(RiskLevel.RESTARTS, notes)),
+        arguments=command_on(workload, "set resources", "-c", name, flag),
+        patch=container_patch(name, {"resources": {"requests": requests}}, listed_in=listed_in),
+    )
+
+
+def _from_to(cut: LowerRequest) -> str:
+    return f"from {exact_quantity(cut.resource, cut.before)} to {exact_quantity(cut.resource, cut.after)}"
+
+
+def _notes(cuts: Sequence[LowerRequest], shape: PodShape, snapshot: Snapshot) -> Iterator[str]:
+    first = cuts[0]
+    resources = [cut.resource for cut in cuts]
+    yield describe_use(snapshot.usage, first.workload, first.container, resources) or _NO_USAGE
+    if _is_guaranteed(shape):
+        yield "They lose Guaranteed QoS, so are evicted sooner."
+    workload = snapshot.workloads.get(first.workload)
+    declared = {each.name for each in workload.template.containers} if workload and workload.template else set()
+    if first.container in declared:
+        # The reader will wonder why the larger request was passed over.
+        for each in shape.containers:
+            if each.name not in declared and dict(each.requests).get(first.resource, 0) >= first.before:
+                yield injected_container(each.name, first.resource).warning
+
+
+def _is_guaranteed(shape: PodShape) -> bool:
+    amounts = [(dict(each.requests), dict(each.limits)) for each in shape.containers]
+    return bool(amounts) and all(
+        name in limits and requests.get(name, limits[name]) == limits[name]
+        for requests, limits in amounts
+        for name in ("cpu", "memory")
+    )
