@@ -159,9 +159,8 @@ def _manager(manager: Manager, edited: Ref, snapshot: Snapshot) -> Reverter:
         return Reverter(f"Helm manages {named(edited)} and would revert this: change it there.", holds_for_now=True)
     if not source.namespace:
         source = source._replace(namespace=_argo_namespace(snapshot) if tool is Tool.ARGO_CD else edited.namespace)
-    would = "would" if manager.certain else "would probably"
-    where = "its values" if source.kind in ("Release", "HelmRelease") else "its source"
-    warning = f"{tool.value} {would} revert this: change {named(source)}, in {where}."
+    manages = "manages" if manager.certain else "probably manages"
+    warning = f"{tool.value} {manages} {named(edited)} and would revert this: change {named(source)}."
     return Reverter(warning, source, holds_for_now=True)
 
 

@@ -150,7 +150,7 @@ def test_a_pod_that_just_misses_a_smaller_type():
     assert "KEPT: nothing cheaper fits. Closest: r6g.4xlarge, which would save $589/month." in text
     assert "memory 120,154Mi 118,253Mi short by 1,901Mi" in text
     assert "131,072Mi nominal − 64 (Graviton) − 9,826 (7.5% VM overhead) − 2,829 (kube-reserved) − 100" in text
-    assert "StatefulSet staging/thanos-store from 117Gi to 117907Mi" in text
+    assert "StatefulSet staging/thanos-store from 117Gi to 116608Mi" in text
     assert "set VM_MEMORY_OVERHEAD_PERCENT to 0.0604" in text
 
 

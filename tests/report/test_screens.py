@@ -150,7 +150,9 @@ def test_a_fix_warns_of_the_tool_that_would_revert_it(metadata, tool):
 
 
 def test_scaling_warns_of_an_autoscaler():
-    assert "would revert this: raise its minReplicas" in said([s.lone_replica(), o.hpa("api")], "why", "a")
+    assert "set minReplicas: 2 on HorizontalPodAutoscaler default/api" in said(
+        [s.lone_replica(), o.hpa("api")], "why", "a"
+    )
 
 
 def test_a_printed_command_goes_to_the_cluster_that_was_asked_about():
