@@ -83,10 +83,11 @@ class NotReadable(Deciding):
     permissions: Sequence[str]
 
     def wording(self, phrasing: Phrasing) -> Wording:
+        missing = [permission for permission in self.permissions if permission]  # empty if a read failed otherwise
         return Wording(
             f"Not checked: {listed(self.kinds, 5)} could not be read",
             ["That could change the outcome."],
-            f"ask for permission to {listed(self.permissions, 5)}",
+            f"ask for permission to {listed(missing, 5)}" if missing else "run again once that can be read",
         )
 
 

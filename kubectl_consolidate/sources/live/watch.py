@@ -178,7 +178,7 @@ class _Stream:
                     self._version = ""
                 failures, intact = failures + 1, False
             started = True
-            self._stopped.wait(RETRY_PAUSES[min(failures, len(RETRY_PAUSES)) - 1] if failures else 0)
+            self._stopped.wait(RETRY_PAUSES[min(failures, len(RETRY_PAUSES) - 1)])
 
     def _watch_once(self, seconds: int) -> bool:
         """Returns whether the server kept the watch open for all its time, which proves that nothing was missed."""
