@@ -3,17 +3,20 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from enum import Enum, auto
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from kubectl_consolidate.catalog.model import PoolCatalog
 from kubectl_consolidate.catalog.pricing_data import PriceSource, PricingData
 from kubectl_consolidate.cluster.meta import is_true
-from kubectl_consolidate.cluster.nodes import NodePool
+from kubectl_consolidate.cluster.nodes import NodeClass, NodePool
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
 
 NO_CATALOG = PoolCatalog({}, unknown_reason="no-catalog")
 NO_NODE_CLASS = PoolCatalog({}, failure="node-class-missing")
+
+# Whether a change of a node class drifts its nodes. It is "possible" where only the cloud can tell.
+Drift = Literal["certain", "possible", "none"]
 
 
 class FieldType(Enum):
@@ -61,6 +64,10 @@ class Provider(ABC):
 
         Equal inputs should give the same instance, because indexes are built on it. `pricing.caches` can keep it.
         """
+
+    def drift(self, before: NodeClass, after: NodeClass) -> Drift:
+        """Tells whether the change replaces the nodes of the class."""
+        return "none" if before.digests and before.digests == after.digests else "possible"
 
 
 def is_node_class_hidden(snapshot: Snapshot, pool: NodePool) -> bool:

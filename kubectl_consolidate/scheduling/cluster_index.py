@@ -50,3 +50,10 @@ class ClusterIndex:
         ]
         self.node_index.update(node, NodeState(state.node, state.claim, (*state.pods, *bound), self.rules))
         self.topology.bind(bound, node)
+
+    def unbind(self, pod: Pod, node: ExistingNode) -> None:
+        state = node.state
+        staying = [each for each in state.pods if (each.name, each.namespace) != (pod.name, pod.namespace)]
+        self.node_index.ports.release(pod.shape.host_ports, node.bit)
+        self.node_index.update(node, NodeState(state.node, state.claim, staying, self.rules))
+        self.topology.unbind([pod])

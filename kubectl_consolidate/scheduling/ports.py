@@ -16,6 +16,10 @@ class PortIndex:
             by_ip = self._users.setdefault((port, protocol), {})
             by_ip[ip] = by_ip.get(ip, 0) | users
 
+    def release(self, ports: Iterable[HostPort], users: int) -> None:
+        for port, protocol, ip in ports:
+            self._users[port, protocol][ip] &= ~users
+
     def clashing(self, ports: Iterable[HostPort]) -> int:
         mask = 0
         for port, protocol, ip in ports:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import ClassVar
 
+from kubectl_consolidate.catalog.aws.node_class import ami_family
 from kubectl_consolidate.catalog.aws.observed import AUTO_MODE, EC2
 from kubectl_consolidate.catalog.aws.resolver import AwsResolver
 from kubectl_consolidate.catalog.aws.specs import Ec2Region
@@ -11,14 +12,25 @@ from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.catalog.provider import (
     NO_CATALOG,
     NO_NODE_CLASS,
+    Drift,
     Field,
     FieldType,
     Provider,
     is_node_class_hidden,
 )
-from kubectl_consolidate.cluster.nodes import NodePool
+from kubectl_consolidate.cluster.nodes import NodeClass, NodePool
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
+
+# In every release, EC2NodeClass.Hash covers the AMI family and each field of the spec but these. A selector drifts a
+# node only if it no longer finds what the node was launched with.
+_SELECTORS = {
+    "amiSelectorTerms",
+    "capacityReservationSelectorTerms",
+    "securityGroupSelectorTerms",
+    "subnetSelectorTerms",
+}
+_NOT_HASHED = {"amiFamily", "ipPrefixCount", *_SELECTORS}
 
 
 class AwsProvider(Provider):
@@ -68,6 +80,14 @@ class AwsProvider(Provider):
 
 class Ec2Provider(AwsProvider):
     node_class = EC2
+
+    def drift(self, before: NodeClass, after: NodeClass) -> Drift:
+        is_whole = bool(before.digests and after.digests)
+        old, new = (before.digests, after.digests) if is_whole else (before.spec, after.spec)
+        changed = {name for name in old.keys() | new.keys() if old.get(name) != new.get(name)}
+        if changed - _NOT_HASHED or ami_family(before.spec) != ami_family(after.spec):
+            return "certain"
+        return "possible" if changed & _SELECTORS or not is_whole else "none"
 
 
 class AutoModeProvider(AwsProvider):

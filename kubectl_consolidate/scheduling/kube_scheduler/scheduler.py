@@ -7,7 +7,7 @@ from random import Random
 from kubectl_consolidate.cluster.labels import HOSTNAME, ZONE
 from kubectl_consolidate.cluster.meta import Expression, Labels
 from kubectl_consolidate.cluster.owners import controller_of
-from kubectl_consolidate.cluster.pods import Pod, Spread
+from kubectl_consolidate.cluster.pods import Pod, PodShape, Spread
 from kubectl_consolidate.cluster.selectors import Selector
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.scheduling.bits import members
@@ -39,6 +39,7 @@ class KubeScheduler:
         self._packs = snapshot.scheduler == "most-allocated"
         self._fit = scores.most_allocated if self._packs else scores.least_allocated
         self._ledger = Ledger(index)
+        self._ledger.catch_up()
         self._search_from = random.randrange(len(index.node_index.nodes) or 1)
         self._services: SelectorIndex[Selector] = SelectorIndex()
         for service in snapshot.services:
@@ -56,6 +57,21 @@ class KubeScheduler:
             # Room only shrinks, but another pod's arrival can satisfy an affinity or even out a spread.
             if len(queue) == len(tried) or not any(pod.shape.affinity or pod.shape.spreads for pod in queue):
                 return bound + [(pod, None) for pod in queue]
+
+    def bind_to(self, pod: Pod, node: ExistingNode) -> bool:
+        """Bind a pod that may run on this node only, and return whether it fits."""
+        self._ledger.recount(node)
+        fits = bool(self._feasible(pod) & node.bit)
+        if fits:
+            self._index.bind([pod], node)
+        return fits
+
+    def nodes_selected_by(self, shape: PodShape) -> list[ExistingNode]:
+        """Return the nodes whose labels and taints suit the pod, with room for it or not."""
+        ledger = self._ledger
+        ledger.catch_up()
+        nodes = ledger.open & filters.node_affinity(ledger, shape) & filters.taint_toleration(ledger, shape)
+        return [self._index.node_index.nodes[position] for position in members(nodes)]
 
     def plugin_scores(self, pod: Pod) -> dict[str, dict[str, int]]:
         """Return each plugin's weighted score for each feasible node by name, as kube-scheduler logs them."""

@@ -1,0 +1,58 @@
+"""How Kubernetes and Karpenter react to a change. An edit changes only what its command does; the rest happens here."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from random import Random
+
+from kubectl_consolidate.catalog.pricing_data import PricingData
+from kubectl_consolidate.cluster.pods import Pod
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.edits.base import Edit, applied
+from kubectl_consolidate.edits.reconcile.claims import claims_after, newly_drifted
+from kubectl_consolidate.edits.reconcile.pdb_status import pdbs_after
+from kubectl_consolidate.edits.reconcile.placement import Placement
+from kubectl_consolidate.edits.reconcile.rollouts import roll_out
+from kubectl_consolidate.value import Value
+
+
+class Reconciled(Value):
+    """The cluster once every rollout has ended or stuck, and before Karpenter has disrupted anything.
+
+    No time has passed in it, so the timer of each node that gained or lost a pod has only just started.
+    """
+
+    snapshot: Snapshot
+    restarted: Sequence[Pod] = ()  # as they were; a new pod took the place of each
+    added: Sequence[Pod] = ()  # new pods that took no other's place
+    removed: Sequence[Pod] = ()  # as they were; no pod took their place
+    pending: Sequence[Pod] = ()  # the new pods that no node takes, and that Karpenter can buy none for
+    provisioned: Sequence[NodeState] = ()
+    drifted: Sequence[str] = ()  # the names of the NodeClaims that were not drifted before
+
+
+def reconcile(
+    snapshot: Snapshot, pricing: PricingData, edits: Iterable[Edit], random: Random | None = None
+) -> Reconciled:
+    """Makes the edits together. `random` draws among the nodes that kube-scheduler scores alike."""
+    return reconcile_change(snapshot, applied(snapshot, *edits), pricing, random)
+
+
+def reconcile_change(
+    before: Snapshot, edited: Snapshot, pricing: PricingData, random: Random | None = None
+) -> Reconciled:
+    """Reacts to the workloads, PDBs, NodePools and node classes that were added, changed or deleted."""
+    claims = claims_after(before, edited)
+    snapshot = edited if claims is edited.claims else replace(edited, claims=claims)
+    placement = Placement(snapshot, pricing, random or Random(0))
+    rollouts = roll_out(before, snapshot, placement)
+    snapshot = placement.result()
+    return Reconciled(
+        snapshot=replace(snapshot, pdbs=pdbs_after(before, snapshot, [*placement.stopped, *placement.started])),
+        restarted=[pod for each in rollouts for pod in each.restarted],
+        added=[placement.current(pod) for each in rollouts for pod in each.added],
+        removed=[pod for each in rollouts for pod in each.removed],
+        pending=placement.pending,
+        provisioned=placement.provisioned,
+        drifted=newly_drifted(edited.claims, claims),
+    )

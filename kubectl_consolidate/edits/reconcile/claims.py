@@ -1,0 +1,73 @@
+"""What Karpenter writes on NodeClaims when their NodePool or node class changes: Drifted and Consolidatable."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from kubectl_consolidate.catalog.providers import provider_of
+from kubectl_consolidate.cluster.labels import NODE_POOL
+from kubectl_consolidate.cluster.meta import Condition, is_true
+from kubectl_consolidate.cluster.nodes import NodeClaim, NodePool
+from kubectl_consolidate.cluster.requirements import conflict, from_expressions, from_labels
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.timers import recompute_consolidatable
+
+
+def claims_after(before: Snapshot, edited: Snapshot) -> tuple[NodeClaim, ...]:
+    pools = {name: pool for name, pool in before.pools.items() if edited.pools.get(name) != pool}
+    drifted_classes = {
+        ref
+        for ref, node_class in edited.node_classes.items()
+        if ref in before.node_classes and provider_of(ref).drift(before.node_classes[ref], node_class) == "certain"
+    }
+    if not (pools or drifted_classes):
+        return edited.claims
+    claims = []
+    for claim in edited.claims:
+        if old := pools.get(claim.labels.get(NODE_POOL, "")):
+            claim = _after_pool_change(claim, old, edited.pools.get(old.name), edited.now)
+        if claim.node_class in drifted_classes:
+            claim = _drifted(claim, "NodeClassDrift", edited.now)
+        claims.append(claim)
+    return tuple(claims)
+
+
+def newly_drifted(before: Sequence[NodeClaim], after: Sequence[NodeClaim]) -> list[str]:
+    if before is after:
+        return []
+    pairs = zip(before, after, strict=True)
+    return [new.name for old, new in pairs if is_true(new.conditions, "Drifted") > is_true(old.conditions, "Drifted")]
+
+
+def _after_pool_change(claim: NodeClaim, old: NodePool, new: NodePool | None, now: float) -> NodeClaim:
+    if new is None:
+        # A NodePool owns its NodeClaims, so they are deleted with it.
+        return replace(claim, deleted_at=claim.deleted_at or now)
+    if (old.consolidate_after, old.replicas) != (new.consolidate_after, new.replicas):
+        claim = recompute_consolidatable(claim, new, now)
+    if _hashed(old) != _hashed(new) or _copied_fields_drift(claim, old, new):
+        return _drifted(claim, "NodePoolDrifted", now)
+    if old.requirements == new.requirements:
+        return claim
+    if conflict(from_labels(claim.labels), from_expressions(new.requirements)):
+        return _drifted(claim, "RequirementsDrifted", now)
+    drift = claim.conditions.get("Drifted")
+    if drift and drift.reason == "RequirementsDrifted":
+        return replace(claim, conditions={name: each for name, each in claim.conditions.items() if name != "Drifted"})
+    return claim
+
+
+def _hashed(pool: NodePool) -> tuple[object, ...]:
+    """In every release, NodePool.Hash covers the whole template but for its requirements, and takes lists as sets."""
+    return pool.labels, pool.annotations_digest, set(pool.taints), pool.node_class, pool.expire_after
+
+
+def _copied_fields_drift(claim: NodeClaim, old: NodePool, new: NodePool) -> bool:
+    """These are hashed too. An older snapshot has them only on the NodeClaim, so they must differ from both."""
+    taints = set(new.startup_taints) not in (set(old.startup_taints), set(claim.startup_taints))
+    return taints or new.termination_grace not in (old.termination_grace, claim.termination_grace)
+
+
+def _drifted(claim: NodeClaim, reason: str, now: float) -> NodeClaim:
+    if not claim.provider_id or claim.deleted_at is not None or is_true(claim.conditions, "Drifted"):
+        return claim
+    return replace(claim, conditions={**claim.conditions, "Drifted": Condition("True", reason, since=now)})

@@ -1,0 +1,162 @@
+"""Starting and stopping pods: kube-scheduler binds them, and Karpenter buys nodes for those that fit nowhere."""
+
+from collections import defaultdict
+from dataclasses import replace
+from functools import cached_property
+from random import Random
+
+from kubectl_consolidate.catalog.pricing_data import PricingData
+from kubectl_consolidate.cluster.labels import NODE_POOL
+from kubectl_consolidate.cluster.nodes import NodeClaim
+from kubectl_consolidate.cluster.pods import Pod, PodShape
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.cluster.timers import recompute_consolidatable
+from kubectl_consolidate.disruption.cluster_view import ClusterView
+from kubectl_consolidate.disruption.decisions import Replacement
+from kubectl_consolidate.disruption.launching import booted, claim_for, daemon_pod
+from kubectl_consolidate.scheduling.kube_scheduler.scheduler import KubeScheduler
+from kubectl_consolidate.scheduling.node_index import ExistingNode
+from kubectl_consolidate.scheduling.pending import pending_pods
+from kubectl_consolidate.scheduling.simulation import Scheduler, SimulationOptions
+
+
+class Placement:
+    """The pods that have come and gone. The cluster is indexed only when the first of them does."""
+
+    def __init__(self, snapshot: Snapshot, pricing: PricingData, random: Random) -> None:
+        self._snapshot = snapshot
+        self._pricing = pricing
+        self._random = random
+        self.stopped: list[Pod] = []
+        self._started: dict[str, Pod] = {}
+        self._waiting: list[Pod] = []
+        self._launched: list[ExistingNode] = []
+        self._disturbed: set[str] = set()  # the provider IDs of the nodes whose timers restart
+
+    @cached_property
+    def _view(self) -> ClusterView:
+        return ClusterView(self._snapshot, self._pricing)
+
+    @cached_property
+    def _scheduler(self) -> KubeScheduler:
+        return KubeScheduler(self._view.index, self._snapshot, self._random)
+
+    @property
+    def started(self) -> list[Pod]:
+        return list(self._started.values())
+
+    @property
+    def pending(self) -> list[Pod]:
+        return [pod for pod in self._started.values() if not pod.node_name]
+
+    @property
+    def provisioned(self) -> list[NodeState]:
+        return [node.state for node in self._launched]
+
+    def current(self, pod: Pod) -> Pod:
+        """Returns a pod that was started as it is now: bound, or pending."""
+        return self._started[pod.key]
+
+    def nodes_for_daemon(self, shape: PodShape) -> list[str]:
+        return [node.state.name for node in self._scheduler.nodes_selected_by(shape)]
+
+    def create(self, pod: Pod) -> None:
+        """Takes the pod as it will be once it runs. It waits for `schedule`."""
+        self._started[pod.key] = _unschedulable(pod)
+        self._waiting.append(pod)
+
+    def create_on(self, pod: Pod, node_name: str) -> bool:
+        """Starts a DaemonSet's pod, which has no other node to go to. Returns whether it fits."""
+        self._started[pod.key] = _unschedulable(pod)
+        node = self._view.index.node_index.by_name.get(node_name)
+        if node is None or not self._scheduler.bind_to(pod, node):
+            return False
+        self._note_bind(pod, node)
+        return True
+
+    def stop(self, pod: Pod) -> None:
+        self.stopped.append(pod)
+        if node := self._view.index.node_index.by_name.get(pod.node_name):
+            self._view.index.unbind(pod, node)
+            self._restart_timer(pod, node)
+
+    def schedule(self) -> bool:
+        """Binds the waiting pods that fit, and returns whether any did."""
+        waiting, self._waiting = self._waiting, []
+        if not waiting:
+            return False
+        for pod, node in self._scheduler.schedule(waiting):
+            if node:
+                self._note_bind(pod, node)
+            else:
+                self._waiting.append(pod)
+        return len(self._waiting) < len(waiting)
+
+    def provision(self) -> bool:
+        """Buys nodes for the waiting pods, and binds each where the provisioner means it to go."""
+        if not self._waiting:
+            return False
+        view, index = self._view, self._view.index
+        waiting = {pod.key: pod for pod in self._waiting}
+        unschedulable = replace(self._snapshot, pods=tuple(map(self.current, self._waiting)))
+        accepted = pending_pods(unschedulable, [each.index.catalog for each in index.templates], view.rules)
+        queued_pods = [index.pod_data.queued(pod, "pending") for pod in accepted]
+        simulation = Scheduler(index, (), queued_pods, index.templates, SimulationOptions(timers_close=False)).run()
+        arrivals: defaultdict[ExistingNode, list[Pod]] = defaultdict(list)
+        for queued, node in simulation.placed:
+            arrivals[node].append(waiting.pop(queued.pod.key))
+        for new_node in simulation.new_nodes:
+            if not new_node.template.index.catalog.unknown_reason:
+                node = self._launch(Replacement.at_any_price(new_node))
+                arrivals[node] += (waiting.pop(queued.pod.key) for queued in new_node.queued_pods)
+        for node, pods in arrivals.items():
+            index.bind(pods, node)
+            for pod in pods:
+                self._note_bind(pod, node)
+        self._waiting = list(waiting.values())
+        return bool(arrivals)
+
+    def _launch(self, replacement: Replacement) -> ExistingNode:
+        index, rules, now = self._view.index, self._view.rules, self._snapshot.now
+        number = max((claim.planned for claim in self._snapshot.claims), default=0) + len(self._launched) + 1
+        claim = claim_for(replacement, number, rules, now)
+        node = index.add(NodeState(*booted(claim, None, replacement.node.template.pool, rules, now), (), rules))
+        index.bind([daemon_pod(each, claim.name, now) for each in index.node_index.daemons_expected_on(node)], node)
+        self._started.update((pod.key, pod._replace(ready="True")) for pod in node.state.pods)
+        self._launched.append(node)
+        return node
+
+    def _note_bind(self, pod: Pod, node: ExistingNode) -> None:
+        self._started[pod.key] = pod._replace(node_name=node.state.name)
+        self._restart_timer(pod, node)
+
+    def _restart_timer(self, pod: Pod, node: ExistingNode) -> None:
+        if node.state.claim and not pod.daemon:
+            self._disturbed.add(node.state.claim.provider_id)
+
+    def result(self) -> Snapshot:
+        snapshot = self._snapshot
+        if not (self.stopped or self._started):
+            return snapshot
+        gone = {pod.key for pod in self.stopped} | self._started.keys()
+        pods = [*(pod for pod in snapshot.pods if pod.key not in gone), *self._started.values()]
+        claims = (*snapshot.claims, *(state.claim for state in self.provisioned if state.claim))
+        return replace(
+            snapshot,
+            pods=tuple(sorted(pods, key=lambda pod: (pod.namespace, pod.name))),
+            nodes=(*snapshot.nodes, *(state.node for state in self.provisioned if state.node)),
+            claims=tuple(
+                self._timer_restarted(each) if each.provider_id in self._disturbed else each for each in claims
+            ),
+        )
+
+    def _timer_restarted(self, claim: NodeClaim) -> NodeClaim:
+        pool, now = self._snapshot.pools.get(claim.labels.get(NODE_POOL, "")), self._snapshot.now
+        return recompute_consolidatable(replace(claim, last_pod_event_at=now), pool, now)
+
+
+def _unschedulable(pod: Pod) -> Pod:
+    return pod._replace(
+        phase="Pending", unschedulable=True, ready="", waiting_reason="", scheduled_at=None, started_at=None
+    )

@@ -1,0 +1,150 @@
+"""The pod that a workload's template becomes."""
+
+from dataclasses import fields, replace
+from typing import Any
+
+from kubectl_consolidate.cluster.meta import Amounts, Labels, Owner, Ref
+from kubectl_consolidate.cluster.pods import Container, Pod, PodShape, PodTerm, Spread
+from kubectl_consolidate.cluster.selectors import Selector
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.workloads import DEPLOYMENT_STRATEGY, UpdateStrategy, Workload
+
+TEMPLATE_HASH = "pod-template-hash"
+
+
+def workload_in(snapshot: Snapshot, ref: Ref) -> Workload | None:
+    """Returns the workload. One that was not read is taken to be what its newest pod suggests."""
+    if ref in snapshot.workloads:
+        return snapshot.workloads[ref]
+    pods = [pod for pod in snapshot.pods_by_workload.get(ref, ()) if pod.active]
+    if not pods:
+        return None
+    newest = max(pods, key=lambda pod: pod.created_at)
+    return Workload(
+        ref,
+        newest.labels,
+        newest.shape,
+        replicas=len(pods),
+        template_do_not_disrupt=newest.do_not_disrupt is not None,
+        strategy=DEPLOYMENT_STRATEGY if ref.kind == "Deployment" else UpdateStrategy(),
+    )
+
+
+def template_changed(old: Workload, new: Workload) -> bool:
+    return _template_of(old) != _template_of(new)
+
+
+def _template_of(workload: Workload) -> tuple[object, ...]:
+    shape = workload.template or PodShape()
+    return workload.template_labels, workload.template_do_not_disrupt, *(getattr(shape, f.name) for f in fields(shape))
+
+
+def pod_from(old: Workload, new: Workload, sibling: Pod | None, now: float) -> Pod:
+    """Returns a running pod of the new template, with no name and no node yet.
+
+    A pod is more than its template: admission adds containers, requests, tolerations and labels. So the change of the
+    template is made to a pod that the old one became, if there is such a sibling.
+    """
+    if sibling is None:
+        old, sibling = new, _first_pod(new)
+    changed = template_changed(old, new)
+    return sibling._replace(
+        name="",
+        uid="",
+        node_name="",
+        shape=_shape_after(sibling.shape, old.template or PodShape(), new.template or PodShape(), changed=changed),
+        labels=_labels_after(sibling.labels, old.template_labels, new.template_labels),
+        phase="Running",
+        created_at=now,
+        scheduled_at=now,
+        started_at=now,
+        ready="True",
+        waiting_reason="",
+        unschedulable=False,
+        nominated_node="",
+        do_not_disrupt=(sibling.do_not_disrupt or "true") if new.template_do_not_disrupt else None,
+        deletion_cost=0.0,
+    )
+
+
+def _first_pod(workload: Workload) -> Pod:
+    kind, namespace, name = workload.ref
+    labels, api_version = workload.template_labels, "batch/v1" if kind == "Job" else "apps/v1"
+    owner = Owner(api_version, kind, name, workload.uid, controller=True)
+    template = workload.template or PodShape()
+    shape = replace(template, containers=tuple(map(_with_default_requests, template.containers)))
+    pod = Pod(namespace, "", shape, labels, owners=(owner,), daemon=kind == "DaemonSet", stateful=kind == "StatefulSet")
+    return in_replica_set(pod, workload, "new") if kind == "Deployment" else pod
+
+
+def in_replica_set(pod: Pod, deployment: Workload, template_hash: str) -> Pod:
+    """Moves the pod to the Deployment's ReplicaSet for that hash."""
+    shape = pod.shape
+    if shape.affinity or shape.anti_affinity or shape.spreads:
+        # The API server has merged matchLabelKeys into the sibling's selectors, with the sibling's hash.
+        shape = replace(
+            shape,
+            affinity=tuple(term._replace(selector=_rehashed(term, template_hash)) for term in shape.affinity),
+            anti_affinity=tuple(term._replace(selector=_rehashed(term, template_hash)) for term in shape.anti_affinity),
+            spreads=tuple(spread._replace(selector=_rehashed(spread, template_hash)) for spread in shape.spreads),
+        )
+    owner = Owner("apps/v1", "ReplicaSet", f"{deployment.ref.name}-{template_hash}", controller=True)
+    return pod._replace(shape=shape, labels={**pod.labels, TEMPLATE_HASH: template_hash}, owners=(owner,))
+
+
+def _rehashed(term: PodTerm | Spread, template_hash: str) -> Selector | None:
+    if term.selector is None:
+        return None
+    return Selector(
+        tuple(
+            each._replace(values=(template_hash,)) if each.key == TEMPLATE_HASH and each.values else each
+            for each in term.selector.expressions
+        )
+    )
+
+
+def _labels_after(labels: Labels, old: Labels, new: Labels) -> Labels:
+    return labels if old == new else {key: value for key, value in labels.items() if key not in old} | dict(new)
+
+
+def _shape_after(shape: PodShape, old: PodShape, new: PodShape, *, changed: bool) -> PodShape:
+    if not changed and not any(each.in_status for each in shape.containers):
+        return shape
+    names = (field.name for field in fields(shape))
+    changes: dict[str, Any] = {name: getattr(new, name) for name in names if getattr(old, name) != getattr(new, name)}
+    for name in changes.keys() & {"tolerations", "node_selector"}:
+        admitted = [each for each in getattr(shape, name) if each not in getattr(old, name) + getattr(new, name)]
+        changes[name] = (*changes[name], *admitted)
+    changes["containers"] = _containers_after(shape.containers, old.containers, new.containers)
+    changes["resize_infeasible"] = False
+    return replace(shape, **changes)
+
+
+def _containers_after(
+    running: tuple[Container, ...], old: tuple[Container, ...], new: tuple[Container, ...]
+) -> tuple[Container, ...]:
+    was, will_be = {each.name: each for each in old}, {each.name: each for each in new}
+    containers = []
+    for container in running:
+        before, after = was.get(container.name), will_be.pop(container.name, None)
+        if before and after:
+            before, after = _with_default_requests(before), _with_default_requests(after)
+            requests = _amounts_after(container.requests, before.requests, after.requests)
+            limits = _amounts_after(container.limits, before.limits, after.limits)
+            image = container.image if before.image == after.image else after.image
+            containers.append(after._replace(requests=requests, limits=limits, image=image, in_status=None))
+        elif after or not before:
+            containers.append(_with_default_requests(after or container)._replace(in_status=None))
+    containers += map(_with_default_requests, will_be.values())
+    return tuple(sorted(containers, key=lambda container: container.role == "main"))
+
+
+def _amounts_after(running: Amounts, old: Amounts, new: Amounts) -> Amounts:
+    dropped = dict(old).keys() - dict(new).keys()
+    kept = {name: amount for name, amount in running if name not in dropped}
+    return tuple(sorted((kept | dict(set(new) - set(old))).items()))
+
+
+def _with_default_requests(container: Container) -> Container:
+    """The API server gives a pod, though not a template, its limit as the request that it lacks."""
+    return container._replace(requests=tuple(sorted(dict(container.limits + container.requests).items())))
