@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Literal
 
 from kubectl_consolidate.churn.attribution import DEDUPE_SECONDS
-from kubectl_consolidate.churn.sleep import LONGEST_SLEEP, longest_sleep, wakes_between
+from kubectl_consolidate.churn.sleep import longest_sleep, wakes_between
 from kubectl_consolidate.churn.traces import PodHistories, PodHistory
 from kubectl_consolidate.cluster.cron import Schedule, firings, parse_zoned_schedule
 from kubectl_consolidate.cluster.meta import Ref
@@ -16,10 +16,9 @@ from kubectl_consolidate.cluster.recording import Period, Reset
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.cluster.workloads import Workload
+from kubectl_consolidate.disruption.pace import LONGEST_SLEEP, POLL_SECONDS, VALIDATION_SECONDS
 from kubectl_consolidate.value import Value
 
-POLL_SECONDS = 10
-VALIDATION_SECONDS = 15
 # How long Consolidatable must stay set for a Karpenter that is awake to see it, and still find it after validating.
 TIME_TO_ACT = POLL_SECONDS + VALIDATION_SECONDS
 

@@ -8,8 +8,8 @@ from itertools import pairwise
 
 from kubectl_consolidate.churn.events import EventIndex
 from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.disruption.pace import LONGEST_SLEEP
 
-LONGEST_SLEEP = 300
 # A shorter stretch of bindings may be one rollout.
 _LOOK_BACK = 1800
 

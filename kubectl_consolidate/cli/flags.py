@@ -7,7 +7,7 @@ import click
 
 from kubectl_consolidate.cli import completers
 from kubectl_consolidate.cli.options import Options
-from kubectl_consolidate.cli.what_if_keys import WHAT_IFS
+from kubectl_consolidate.cli.what_if_keys import WHAT_IFS, WhatIfScheduler
 from kubectl_consolidate.errors import UsageError
 from kubectl_consolidate.value import Value
 
@@ -93,6 +93,12 @@ FLAG_GROUPS = {
             multiple=True,
             callback=_join,
             shell_complete=completers.feature_gates,
+        ),
+        _flag(
+            "--scheduler",
+            "SCORING",
+            "How kube-scheduler scores nodes: least-allocated (its default) or most-allocated",
+            type=click.Choice(WhatIfScheduler.choices, case_sensitive=False),
         ),
         _flag(
             "--what-if what_ifs",

@@ -20,6 +20,7 @@ class EvaluationOptions(Value):
     now: str | None = None
     karpenter_version: str | None = None
     feature_gates: str | None = None
+    scheduler: str | None = None
     what_ifs: tuple[str, ...] = ()
     min_price_improvements: tuple[str, ...] = ()
 

@@ -7,12 +7,39 @@ import click
 from kubectl_consolidate.cli import completers
 from kubectl_consolidate.cli.flags import with_options
 from kubectl_consolidate.cli.options import Options
-from kubectl_consolidate.errors import NEEDS_ACTION
+from kubectl_consolidate.errors import NEEDS_ACTION, UsageError
 
 if TYPE_CHECKING:
     from kubectl_consolidate.analysis.plan.command import PlanRequest
     from kubectl_consolidate.analysis.plan.report import PlanReport
     from kubectl_consolidate.analysis.scenario import Scenario
+
+
+def _seconds(_ctx: click.Context, _: click.Parameter, text: str) -> float:
+    from kubectl_consolidate.cluster.times import parse_duration_with_days
+
+    try:
+        seconds = parse_duration_with_days(text)
+    except ValueError:
+        seconds = -1
+    if not 0 <= seconds <= 365 * 86400:
+        raise UsageError(f"--horizon takes a duration from 0s to 365d, such as 12h or 7d, not {text!r}")
+    return seconds
+
+
+horizon_option = click.option(
+    "--horizon",
+    metavar="DURATION",
+    default="7d",
+    callback=_seconds,
+    help="Wait this long for timers, schedules and expiry; longer waits are blockers. Default 7d",
+)
+trials_option = click.option(
+    "--trials",
+    metavar="N",
+    type=click.IntRange(min=0, max=1000),
+    help="Seeded runs behind each range; 0 gives only the one path. The default suits the cluster's size",
+)
 
 
 @with_options(extra_formats=("html",), sort_fields=(".method", ".decision", ".savings"))
@@ -25,14 +52,26 @@ if TYPE_CHECKING:
     help="Show only this NodePool; all are simulated",
     shell_complete=completers.node_pools,
 )
-@click.option("--max-steps", metavar="N", type=click.IntRange(min=1), help="Stop after N steps, and seek no fixes")
+@click.option(
+    "--max-steps", metavar="N", type=click.IntRange(min=1), help="Stop after N steps, with no trials or fixes"
+)
 @click.option("--by-namespace", is_flag=True, help="Group the fixes by namespace, to hand to teams")
-def command(options: Options, pools: tuple[str, ...], max_steps: int | None, by_namespace: bool) -> None:
+@horizon_option
+@trials_option
+def command(
+    options: Options,
+    pools: tuple[str, ...],
+    max_steps: int | None,
+    by_namespace: bool,
+    horizon: float,
+    trials: int | None,
+) -> None:
     """Run Karpenter's loop until nothing moves. Show the steps, the nodes left, and what would free them."""
     from kubectl_consolidate.analysis.plan.command import PlanRequest
     from kubectl_consolidate.cli.what_ifs import load_scenario
 
-    report = answer(options, load_scenario(options), PlanRequest(pools, max_steps), by_namespace=by_namespace)
+    request = PlanRequest(pools, max_steps, horizon, trials)
+    report = answer(options, load_scenario(options), request, by_namespace=by_namespace)
     if options.output.exit_code and report.needs_action:
         raise SystemExit(NEEDS_ACTION)
 

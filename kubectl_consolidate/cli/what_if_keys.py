@@ -3,6 +3,7 @@
 `--help` and completion load this module, so each method imports what it needs.
 """
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar, Self
 
 from kubectl_consolidate.errors import ConsolidateError, UsageError
@@ -128,6 +129,26 @@ class WhatIfKarpenterVersion(WhatIf):
         from kubectl_consolidate.sources.controller import corrected
 
         return corrected(snapshot, version=self.version)
+
+
+class WhatIfScheduler(WhatIf):
+    key = "scheduler"
+    choices: ClassVar[tuple[str, ...]] = ("least-allocated", "most-allocated")
+
+    scoring: str
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        if text.lower() not in cls.choices:
+            raise ValueError(f"use {' or '.join(cls.choices)}, not {text!r}")
+        return cls(text.lower())
+
+    @classmethod
+    def completions(cls, typed: str) -> list[str]:
+        return list(cls.choices)
+
+    def apply(self, snapshot: "Snapshot") -> "Snapshot":
+        return replace(snapshot, scheduler=self.scoring)
 
 
 class WhatIfIgnore(WhatIf):

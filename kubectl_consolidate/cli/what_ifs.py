@@ -8,7 +8,7 @@ from kubectl_consolidate.churn.recorded_nodes import is_recording_alone
 from kubectl_consolidate.cli.flags import parse_percent
 from kubectl_consolidate.cli.loading import load
 from kubectl_consolidate.cli.options import Options
-from kubectl_consolidate.cli.what_if_keys import parse_what_if
+from kubectl_consolidate.cli.what_if_keys import WhatIfScheduler, parse_what_if
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.edits.what_ifs import with_min_price_improvement, with_warning
@@ -27,6 +27,8 @@ def load_scenario(options: Options, *, recording_suffices: bool = False) -> Scen
     snapshot, pricing = inputs.snapshot, inputs.pricing
     if is_recording_alone(snapshot) and not recording_suffices:
         raise ConsolidateError("a churn recording holds no cluster: add a snapshot with a second -f, or run 'churn'")
+    if options.evaluation.scheduler:
+        snapshot = WhatIfScheduler(options.evaluation.scheduler).apply(snapshot)
     if any(claim.min_price_improvement for claim in snapshot.claims):
         snapshot = with_warning(snapshot, MinImprovementIsHypothetical())
     baseline = _with_minimums(snapshot, minimums)

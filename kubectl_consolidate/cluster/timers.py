@@ -24,9 +24,3 @@ def recompute_consolidatable(claim: NodeClaim, pool: NodePool | None, now: float
     runs_out_at = (claim.last_pod_event_at or initialized_at) + pool.consolidate_after
     running = pool.consolidate_after > 0 and runs_out_at > now
     return with_mark(claim, None if running else min(max(runs_out_at, initialized_at), now))
-
-
-def with_timer_run_out(claim: NodeClaim, pool: NodePool, now: float) -> NodeClaim:
-    """Return the NodeClaim as it would be had no pod changed for the whole of consolidateAfter."""
-    quiet_since = now - (pool.consolidate_after or 0)
-    return with_mark(replace(claim, last_pod_event_at=min(claim.last_pod_event_at or now, quiet_since)), now)

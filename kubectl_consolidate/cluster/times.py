@@ -26,6 +26,12 @@ def parse_duration(text: str) -> float:
     return (-nanoseconds if text.startswith("-") else nanoseconds) / 10**9
 
 
+def parse_duration_with_days(text: str) -> float:
+    """For flags, where `7d` and `1d12h` are natural. Raises ValueError."""
+    days = re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?)d([0-9].*)?", text)
+    return float(days[1]) * 86400 + parse_duration(days[2] or "0") if days else parse_duration(text)
+
+
 @lru_cache(maxsize=16384)
 def parse_time(text: str) -> float:
     """Seconds since the epoch. Raises ValueError."""

@@ -24,6 +24,8 @@ from kubectl_consolidate.scheduling.pod_requirements import Origin, QueuedPod
 from kubectl_consolidate.scheduling.simulation import Scheduler, Simulation, SimulationOptions
 
 AS_IT_IS = SimulationOptions()
+# Where a node's age decides its turn, a plan measures the ages again after this long.
+_AGE_STEP_SECONDS = 3600
 # A node that has not been Ready for this long is not just restarting.
 _NOT_READY_SECONDS = 600
 
@@ -31,7 +33,7 @@ _NOT_READY_SECONDS = 600
 class ClusterView:
     """One Snapshot, with indexes that are built on first use, and scheduling simulations on it.
 
-    Only a plan changes it, through `put` and `drop`. Those update `states`; `snapshot` stays as it was given.
+    Only a plan changes it, through `put`, `drop` and `advance`. `snapshot` stays as it was given.
     """
 
     def __init__(self, snapshot: Snapshot, pricing: PricingData, *, observed: Snapshot | None = None) -> None:
@@ -52,6 +54,7 @@ class ClusterView:
         self._by_pool: defaultdict[str, dict[str, NodeState]] = defaultdict(dict)
         for state in self.states.values():
             self._by_pool[state.pool_name][state.name] = state
+        self._ages_measured_at = self.now
         self._candidates: dict[NodeState, Candidate] = {}
         self._allowances: dict[tuple[str, budgets.Reason], budgets.Allowance] = {}
 
@@ -62,12 +65,33 @@ class ClusterView:
     def put(self, state: NodeState) -> None:
         self.drop(state.name)
         self.states[state.name] = self._by_pool[state.pool_name][state.name] = state
+        if state.deleting:
+            self._forget("_draining_pods", "background")
 
     def drop(self, name: str) -> None:
         if state := self.states.pop(name, None):
             del self._by_pool[state.pool_name][name]
             self._candidates.pop(state, None)
         self._allowances.clear()
+        self._forget("provisioning", "_expected")
+
+    def advance(self, now: float) -> None:
+        """Move the clock on. The caller must `put` each node whose own wait has ended."""
+        self.now = self.protections.now = self.index.node_index.now = now
+        self._allowances.clear()
+        if not self.rules.orders_by_price_per_cost and now - self._ages_measured_at > _AGE_STEP_SECONDS:
+            self._candidates.clear()
+            self._ages_measured_at = now
+
+    def take_pending(self) -> list[QueuedPod]:
+        """Return the pending pods, which from now on join no simulation."""
+        pending, self.index.pending = self.index.pending, []
+        self._forget("background", "provisioning", "_expected")
+        return pending
+
+    def _forget(self, *cached: str) -> None:
+        for name in cached:
+            self.__dict__.pop(name, None)
 
     def nodes_of(self, pool_name: str) -> Collection[NodeState]:
         return self._by_pool[pool_name].values()

@@ -1,9 +1,12 @@
 """The outcome of evaluating a set of candidates."""
 
+from math import inf, nextafter
+
 from kubectl_consolidate.catalog.model import InstanceType, Offering
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.findings.base import Verdict
 from kubectl_consolidate.findings.decisions import CheaperReplacement, Deciding, FitsElsewhere, OutcomeSummary
+from kubectl_consolidate.scheduling.bits import members
 from kubectl_consolidate.scheduling.new_nodes import NewNode
 from kubectl_consolidate.scheduling.simulation import Simulation
 from kubectl_consolidate.value import Value
@@ -27,6 +30,26 @@ class Replacement(Value):
             self.options & index.available_in(self.offering_keys)
         )[0]
         return index.types[position], index.cheapest_offering(position, self.offering_keys)
+
+    @property
+    def equally_cheap(self) -> list[tuple[InstanceType, Offering]]:
+        """`launched`, and after it every other type and zone that it could launch as for the same price."""
+        first, index = self.launched, self.node.template.index
+        price, capacity_type = first[1].price, first[1].key.capacity_type
+        if price is None:
+            return [first]
+        allowed = {index.offering_keys[position] for position in members(self.offering_keys)}
+        cheapest = index.prices_in(self.offering_keys).by_cheapest.below(nextafter(price, inf))
+        return [first] + [
+            (index.types[position], offering)
+            for position in members(self.options & cheapest)
+            for offering in index.types[position].offerings
+            if offering.available
+            and offering.key in allowed
+            and offering.price == price
+            and offering.key.capacity_type == capacity_type
+            and (index.types[position].name, offering.key) != (first[0].name, first[1].key)
+        ]
 
     @property
     def money(self) -> Money | None:

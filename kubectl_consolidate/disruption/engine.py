@@ -48,7 +48,14 @@ class Engine(ClusterView):
             self._own_blockers.pop(state, None)
         self._budget_findings.clear()
         self._totals.clear()
+        if self.snapshot.buffers:
+            # A change to one node can move the buffers' pods to another.
+            self._own_blockers.clear()
         super().drop(name)
+
+    def advance(self, now: float) -> None:
+        self._budget_findings.clear()
+        super().advance(now)
 
     # Blockers
 

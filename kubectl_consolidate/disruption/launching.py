@@ -1,7 +1,8 @@
-"""The node that a replacement becomes, once it has launched, initialized and waited out its timer."""
+"""The node that a replacement becomes, once it has launched and initialized."""
 
 from dataclasses import replace
 
+from kubectl_consolidate.catalog.model import InstanceType, Offering
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster import labels as keys
 from kubectl_consolidate.cluster.meta import Condition, Labels, Owner
@@ -10,7 +11,7 @@ from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.requirements import ANYTHING
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.state import NodeState, is_startup_taint
-from kubectl_consolidate.cluster.timers import with_timer_run_out
+from kubectl_consolidate.cluster.timers import recompute_consolidatable
 from kubectl_consolidate.disruption.decisions import Replacement
 from kubectl_consolidate.scheduling.daemons import Daemon
 from kubectl_consolidate.scheduling.templates import labels_of_new_nodes
@@ -29,8 +30,10 @@ def _name(number: int) -> str:
     return f"new-node-{number}"
 
 
-def claim_for(replacement: Replacement, number: int, rules: Rules, now: float) -> NodeClaim:
-    instance_type, offering = replacement.launched
+def claim_for(
+    replacement: Replacement, launched: tuple[InstanceType, Offering], number: int, rules: Rules, now: float
+) -> NodeClaim:
+    instance_type, offering = launched
     pool, requirements = replacement.node.template.pool, replacement.node.requirements
     choices = {key: sorted(wanted.values) for key, wanted in requirements.items() if not wanted.inverted}
     for key, values in (*instance_type.labels.items(), *offering.key.labels):
@@ -77,7 +80,8 @@ def booted(claim: NodeClaim, node: Node | None, pool: NodePool, rules: Rules, no
         state.do_not_disrupt,
         claim.created_at,
     )
-    return node, with_timer_run_out(replace(claim, conditions={**claim.conditions, "Initialized": ready}), pool, now)
+    initialized = replace(claim, conditions={**claim.conditions, "Initialized": ready})
+    return node, recompute_consolidatable(initialized, pool, now)
 
 
 def daemon_pod(daemon: Daemon, node_name: str, now: float) -> Pod:

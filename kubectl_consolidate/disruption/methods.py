@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import zip_longest
 from typing import Literal
 
 from kubectl_consolidate.cluster.meta import is_true, true_since
 from kubectl_consolidate.disruption import budgets, missing_inputs
 from kubectl_consolidate.disruption.candidates import Candidate
+from kubectl_consolidate.disruption.chance import Chance
 from kubectl_consolidate.disruption.decisions import Decision, Replacement
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.findings.base import Blocker
@@ -39,7 +41,13 @@ class Command(Value):
 class Attempts:
     """Tries sets of candidates. If it `remembers`, a set that has failed is not tried again."""
 
-    def __init__(self, *, remembers: bool = False, failed: Iterable[tuple[str, ...]] = ()) -> None:
+    def __init__(
+        self, *, remembers: bool = False, failed: Iterable[tuple[str, ...]] = (), chance: Chance | None = None
+    ) -> None:
+        self.chance = chance or Chance()
+        self.pass_number = 0  # each pass draws afresh
+        self.given_up: set[str] = set()  # the nodes whose deletion keeps being undone
+        self._options = replace(STOP_EARLY, tie_break=self.chance.domain(""))
         self.remembers = remembers
         self.failed = set(failed)
         self.undecided: set[str] = set()  # the codes of the moves that we could not decide, and so took as failed
@@ -48,7 +56,9 @@ class Attempts:
         names = tuple(candidate.name for candidate in candidates)
         if names in self.failed:
             return None
-        decision = engine.evaluate_batch(candidates, STOP_EARLY)
+        decision = engine.evaluate_batch(candidates, self._options)
+        if decision.simulation and decision.simulation.tied > 1:
+            self.chance.drawn = True
         if decision.verdict == "unknown":
             self.undecided.add(decision.reason)
         if self.remembers and not decision.moves and not decision.finding.ends_search:
@@ -102,10 +112,20 @@ def by_provider(candidates: Iterable[Candidate]) -> defaultdict[Provider, list[C
 
 def consolidation_candidates(engine: Engine, attempts: Attempts | None = None) -> list[Candidate]:
     """Return the nodes that have no blocker, apart from disruption budgets, in Karpenter's order."""
+    attempts = attempts or Attempts()
     candidates = [
-        engine.candidate(state) for state in engine.states.values() if state.claim and not engine.own_blockers(state)
+        engine.candidate(state)
+        for name, state in engine.states.items()
+        if state.claim and not engine.own_blockers(state) and name not in attempts.given_up
     ]
-    return sorted(_in_play(engine, candidates, attempts or Attempts()), key=lambda candidate: candidate.order)
+    return _in_order(_in_play(engine, candidates, attempts), attempts.chance)
+
+
+def _in_order(candidates: list[Candidate], chance: Chance) -> list[Candidate]:
+    """Karpenter leaves equal candidates in any order."""
+    if len({candidate.order[0] for candidate in candidates}) == len(candidates):
+        return sorted(candidates, key=lambda candidate: candidate.order)
+    return sorted(candidates, key=lambda candidate: (candidate.order[0], chance.rank(candidate.name), candidate.name))
 
 
 def _in_play(engine: Engine, candidates: list[Candidate], attempts: Attempts) -> list[Candidate]:
@@ -188,7 +208,9 @@ def _simulated_drift(engine: Engine, drifted: Sequence[Candidate], attempts: Att
     if not engine.rules.drift_skips_empty_nodes:
         in_order = [each for each in drifted if not each.pods] + in_order
     for candidate in in_order:
-        simulation = engine.simulate([candidate], SimulationOptions(timers_close=False))
+        simulation = engine.simulate(
+            [candidate], SimulationOptions(timers_close=False, tie_break=attempts.chance.domain(candidate.name))
+        )
         fits = bool(simulation.pools) and not simulation.stranded
         unknown = engine.unchecked(simulation) or missing_inputs.unsimulated_devices(
             simulation, engine.rules, moves=fits
@@ -233,21 +255,26 @@ def multi_node(engine: Engine, candidates: Sequence[Candidate], attempts: Attemp
     return best, True
 
 
-def single_node_turns(engine: Engine, candidates: Sequence[Candidate]) -> list[list[Candidate]]:
+def single_node_turns(
+    engine: Engine, candidates: Sequence[Candidate], attempts: Attempts | None = None
+) -> list[list[Candidate]]:
     """Group the candidates into turns, each of which holds one node of each pool.
 
-    Karpenter orders the pools at random. We start with the pool that has the first candidate.
+    Karpenter orders the pools at random. Outside a trial, we start with the pool that has the first candidate.
     """
     if not engine.rules.single_node_alternates_pools:
         return [[candidate] for candidate in candidates]
     by_pool: defaultdict[str, list[Candidate]] = defaultdict(list)
     for candidate in candidates:
         by_pool[candidate.pool.name].append(candidate)
-    return [list(filter(None, turn)) for turn in zip_longest(*by_pool.values())]
+    pools = list(by_pool)
+    if attempts and len(pools) > 1:
+        pools.sort(key=lambda pool: attempts.chance.rank(f"{pool}/{attempts.pass_number}"))
+    return [list(filter(None, turn)) for turn in zip_longest(*(by_pool[pool] for pool in pools))]
 
 
 def _single_node(engine: Engine, candidates: Sequence[Candidate], attempts: Attempts) -> Command | None:
-    for turn in single_node_turns(engine, candidates):
+    for turn in single_node_turns(engine, candidates, attempts):
         refused = None
         for candidate in turn:
             affordable = engine.allowance(candidate.pool.name, "Underutilized").remaining

@@ -31,7 +31,7 @@ def forbids_every_eviction(pdb: Pdb) -> bool:
 
 class Protections:
     def __init__(self, snapshot: Snapshot, rules: Rules) -> None:
-        self._now = snapshot.now
+        self.now = snapshot.now
         self._rules = rules
         self._index: SelectorIndex[Pdb] = SelectorIndex()
         for pdb in snapshot.pdbs:
@@ -52,7 +52,7 @@ class Protections:
             return None
         period = protection_period(pod.do_not_disrupt, self._rules)
         until = inf if pod.started_at is None else pod.started_at + period
-        return until if period and until > self._now else None
+        return until if period and until > self.now else None
 
     def pdbs_selecting(self, pod: Pod) -> list[Pdb]:
         key = pod.namespace, id(pod.labels)

@@ -62,6 +62,7 @@ class NodeIndex:
         self._snapshot = snapshot
         self._rules = rules
         self._daemons = daemons
+        self.now = snapshot.now  # a plan moves it on
         self.nodes: list[ExistingNode] = []
         self.by_name: dict[str, ExistingNode] = {}
         self.labels: LabelIndex[NodeState] = LabelIndex((), _label_values)
@@ -124,17 +125,21 @@ class NodeIndex:
 
     def update(self, node: ExistingNode, state: NodeState) -> None:
         """Take in the pods that a node has gained. Its labels and taints must be the same."""
-        node.state = state
+        self.update_timer(node, state)
         self._measure(node)
         self.overdrawn = _with(self.overdrawn, node.bit, min(node.remaining.values(), default=0) < 0)
         over_limit = driver_over_limit(node.attachments, node.attach_limits) is not None
         self.over_attach_limit = _with(self.over_attach_limit, node.bit, over_limit)
-        self.in_timer = _with(self.in_timer, node.bit, self._is_in_timer(state))
         self._room.clear()
         for pod in state.pods:
             if pod.shape.host_ports and not pod.terminal:
                 self.ports.take(pod.shape.host_ports, node.bit)
         self.suitable_for.clear()
+
+    def update_timer(self, node: ExistingNode, state: NodeState) -> None:
+        """Take in a state that differs only in its NodeClaim's timer."""
+        node.state = state
+        self.in_timer = _with(self.in_timer, node.bit, self._is_in_timer(state))
 
     def _measure(self, node: ExistingNode) -> None:
         rules = self._rules
@@ -164,9 +169,7 @@ class NodeIndex:
         if not (self._rules.timer_closes_destinations and pool and pool.consolidate_after):
             return False
         since = state.quiet_since
-        return (
-            since is not None and self._snapshot.now - since < pool.consolidate_after and is_eligible(pool, self._rules)
-        )
+        return since is not None and self.now - since < pool.consolidate_after and is_eligible(pool, self._rules)
 
     def of_other_providers(self, provider: tuple[str, str]) -> int:
         return sum(nodes for other, nodes in self._by_provider.items() if other != provider)

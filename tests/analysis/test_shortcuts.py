@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from kubectl_consolidate.disruption import methods, plan
+from kubectl_consolidate.disruption import loop, methods, plan
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.settling import snapshot_of
 from tests.scheduling.test_invariants import generate
@@ -49,14 +49,13 @@ def test_each_step_is_what_an_engine_built_afresh_would_do(clusters, monkeypatch
 
     def compared(engine, attempts):
         command = methods.next_command(engine, attempts)
-        unbound = tuple(pod for pod in engine.snapshot.pods if not pod.node_name)
-        fresh = Engine(snapshot_of(engine, unbound), engine.pricing, observed=engine.observed)
-        assert essence(command) == essence(methods.next_command(fresh, methods.Attempts()))
+        fresh = Engine(snapshot_of(engine), engine.pricing, observed=engine.observed)
+        assert essence(command) == essence(methods.next_command(fresh, attempts))
         seen[command and command.method] += engine in asked  # so a step has changed its index
         asked[:] = [engine]
         return command
 
-    monkeypatch.setattr(plan, "next_command", compared)
+    monkeypatch.setattr(loop, "next_command", compared)
     for snapshot, pricing in clusters.values():
         plan.run_plan(snapshot, pricing, ())
     assert min(seen[method] for method in (None, "multi-node", "single-node")) > 5

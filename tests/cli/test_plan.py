@@ -46,7 +46,7 @@ def test_the_screen_gives_totals_steps_what_remains_and_its_assumptions():
     assert "Karpenter saves $701/month (83%), in 1 step. 3 → 1 node, $841 → $140/month, 3 pod evictions." in text
     assert "1 multi-node 3 nodes m6i.xlarge 3 $701" in text
     assert "1 $140 NoCheaperReplacement nothing cheaper fits" in text
-    assert "Later steps assume that each command finishes" in text
+    assert "Assumes that workloads stay as they are for 7d, and that kube-scheduler favours the emptiest" in text
 
 
 def test_steps_that_wait_for_a_timer_are_kept_apart_from_those_that_start_now():
@@ -54,7 +54,7 @@ def test_steps_that_wait_for_a_timer_are_kept_apart_from_those_that_start_now():
     report = plan(waiting)
     assert (report["steps"], report["finalPrice"]) == ([], report["price"])
     assert (report["afterWaiting"]["steps"][0]["nodes"], report["afterWaiting"]["finalPrice"]) == (["a"], 0.096)
-    assert said(waiting, "plan").startswith("Nothing moves now. Once timers and drains end, Karpenter saves $491/month")
+    assert said(waiting, "plan").startswith("Nothing moves now. From Tue 12:09 UTC, Karpenter saves $491/month")
 
 
 def test_nodepool_selects_what_is_shown_of_the_whole_clusters_plan():
@@ -132,10 +132,14 @@ def test_nodes_launched_while_the_plan_waits_are_counted_with_the_steps_that_wai
 
 def test_the_shortcuts_of_a_large_cluster_are_stated_only_when_taken(monkeypatch):
     objects = s.lone_replica()
-    assert len(plan(objects)["assumptions"]) == 5
+    assert len(plan(objects)["assumptions"]) == 6
     monkeypatch.setattr("kubectl_consolidate.disruption.plan.LARGE_CLUSTER", 0)
     monkeypatch.setattr("kubectl_consolidate.analysis.fixes.search.MAX_SIMULATIONS", 1)
-    for text in (" ".join(plan(objects)["assumptions"]), said(objects, "plan"), said(objects, "plan", "-o", "html")):
+    for text in (
+        " ".join(plan(objects)["assumptions"]),
+        said(objects, "plan", "-o", "wide"),
+        said(objects, "plan", "-o", "html"),
+    ):
         assert "is not tried again until nothing else moves" in text
         assert "Fixes are simulated from where the plan ends, and only on the nodes that each is meant for." in text
 
@@ -153,11 +157,6 @@ def test_an_unknown_cost_is_never_shown_as_zero(words):
     text = said(without_prices(), *words)
     assert "unknown" in text
     assert "$0" not in text
-
-
-def test_the_plan_says_that_it_leaves_expiry_out():
-    objects = s.oversized(policy="WhenEmpty", node={"expire_after": "24h30m"})
-    assert "Of the nodes that remain, 1 expires soon." in said(objects, "plan")
 
 
 def test_no_fix_edits_a_node_that_only_the_plan_has_launched():

@@ -81,9 +81,10 @@ def test_a_10_percent_budget_and_one_not_ready_node():
 
 def test_a_scheduled_budget_says_when_it_opens():
     assert "It next opens in 5h, at Tue 17:00 UTC." in why(s.office_hours_budget())
-    plan = said(s.office_hours_budget(), "plan")
+    assert said(s.office_hours_budget(), "plan").startswith("Nothing moves now. From Tue 17:00 UTC, Karpenter saves")
+    plan = said(s.office_hours_budget(), "plan", "--horizon", "1h")
     assert plan.startswith("Karpenter starts nothing now")
-    assert "1 node waits for a budget's schedule, which next opens at Tue 17:00 UTC." in plan
+    assert "1 node waits for a budget's schedule, which next opens at Tue 17:00 UTC, past the horizon." in plan
 
 
 def test_budgets_that_name_only_some_reasons():

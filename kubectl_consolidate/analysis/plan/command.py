@@ -8,25 +8,31 @@ from kubectl_consolidate.analysis.plan.merges import Merge, missed_merges
 from kubectl_consolidate.analysis.plan.report import PlanReport, Tradeoff
 from kubectl_consolidate.analysis.scenario import Compared, Progress, Scenario, no_progress
 from kubectl_consolidate.analysis.selection import check_pools
+from kubectl_consolidate.analysis.trials import TrialMap, compare, default_trials, run_trials
 from kubectl_consolidate.analysis.why.reports import NodeAnalyzer
 from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.churn.history import Histories
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.disruption.plan import run_plan
-from kubectl_consolidate.disruption.settling import is_leaving, snapshot_of
+from kubectl_consolidate.disruption.plan import DEFAULT_HORIZON, Planner
+from kubectl_consolidate.disruption.settling import snapshot_of
 from kubectl_consolidate.edits.what_ifs import with_min_price_improvement
 from kubectl_consolidate.value import Value
 
 
 class PlanRequest(Value):
     pools: Sequence[str] = ()  # those to show; none means all, and all are always simulated
-    max_steps: int | None = None  # with a limit, no fixes are sought
+    max_steps: int | None = None  # with a limit, no fixes are sought and no trials run
+    horizon: float = DEFAULT_HORIZON
+    trials: int | None = None  # None for as many as suit the cluster's size
+    trial_map: TrialMap = map
 
 
 def analyze_plan(scenario: Scenario, request: PlanRequest, progress: Progress = no_progress) -> Compared[PlanReport]:
     today = Engine(scenario.snapshot, scenario.pricing)
     check_pools(today, request.pools)
+    if request.trials is None:
+        request = replace(request, trials=default_trials(scenario.snapshot))
     report = _planned(today, request, progress)
     report = replace(report, tradeoff=_tradeoff(report, scenario.pricing, request))
     if report.plan.finished:
@@ -35,21 +41,25 @@ def analyze_plan(scenario: Scenario, request: PlanRequest, progress: Progress = 
     def analyze_baseline(snapshot: Snapshot) -> PlanReport:
         return _planned(Engine(snapshot, scenario.pricing), request, no_progress)
 
-    return scenario.compare(report, analyze_baseline)
+    compared = scenario.compare(report, analyze_baseline)
+    if compared.baseline and compared.baseline.trials and report.trials:
+        return replace(
+            compared, report=replace(report, what_if_effect=compare(compared.baseline.trials, report.trials))
+        )
+    return compared
 
 
 def _planned(today: Engine, request: PlanRequest, progress: Progress) -> PlanReport:
     snapshot = today.snapshot
     histories = Histories(snapshot)
     churning = churning_nodes(snapshot, histories)
-    plan = run_plan(
-        snapshot,
-        today.pricing,
-        churning,
-        max_steps=request.max_steps,
-        progress=lambda steps: progress(f"Planned {steps:,} steps"),
-    )
-    return PlanReport(snapshot, today, plan, histories, churning, request.pools)
+    planner = Planner(today, churning, request.horizon)
+    plan = planner.play(max_steps=request.max_steps, progress=lambda steps: progress(f"Planned {steps:,} steps"))
+    report = PlanReport(snapshot, today, plan, histories, churning, request.pools)
+    if not request.trials or request.max_steps is not None:
+        return report
+    progress(f"Running {request.trials:,} trials")
+    return replace(report, trials=run_trials(planner, request.trials, pools=request.pools, trial_map=request.trial_map))
 
 
 def _with_what_remains(report: PlanReport, today: Engine, request: PlanRequest, progress: Progress) -> PlanReport:
@@ -57,7 +67,7 @@ def _with_what_remains(report: PlanReport, today: Engine, request: PlanRequest, 
     plan = report.plan
     end = Engine(snapshot_of(plan.end), today.pricing, observed=report.snapshot)
     analyzer = NodeAnalyzer(end, histories=report.histories, hypothetical=True)
-    staying = (state for state in end.states.values() if state.claim and not is_leaving(end, state))
+    staying = (end.states[each.state.name] for each in plan.after)
     remaining = [analyzer.report(state) for state in staying if report.shows(state)]
     after = missed_merges(end)
     report = replace(
@@ -89,5 +99,11 @@ def _tradeoff(report: PlanReport, pricing: PricingData, request: PlanRequest) ->
         return None
     plain = with_min_price_improvement(snapshot, snapshot.pools, None)
     plain = replace(plain, claims=tuple(replace(claim, min_price_improvement=None) for claim in plain.claims))
-    without = run_plan(plain, pricing, report.churning, max_steps=request.max_steps)
-    return Tradeoff(without.evictions - plan.evictions, plan.final_price.minus(without.final_price))
+    planner = Planner(Engine(plain, pricing), report.churning, request.horizon)
+    if report.trials is None:
+        without = planner.play(max_steps=request.max_steps)
+        return Tradeoff(without.evictions - plan.evictions, plan.final_price.minus(without.final_price))
+    trials = run_trials(planner, len(report.trials.outcomes), pools=request.pools, trial_map=request.trial_map)
+    return Tradeoff(
+        trials.evictions.median - report.trials.evictions.median, compare(report.trials, trials).savings.median
+    )

@@ -6,6 +6,8 @@ from functools import cached_property
 
 from kubectl_consolidate.analysis.fixes.search import FixSearch
 from kubectl_consolidate.analysis.plan.merges import Merge
+from kubectl_consolidate.analysis.ranges import Range
+from kubectl_consolidate.analysis.trials import Difference, Trials
 from kubectl_consolidate.analysis.usage import requested_shares
 from kubectl_consolidate.analysis.why.reports import NodeAnalyzer, NodeReport
 from kubectl_consolidate.analysis.why.timer import NodeTimer
@@ -14,9 +16,13 @@ from kubectl_consolidate.churn.history import Histories
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.disruption.plan import Plan, Priced, Step
+from kubectl_consolidate.disruption.plan import Plan, Priced
+from kubectl_consolidate.disruption.steps import Step
 from kubectl_consolidate.findings.pool_blockers import BudgetExhausted
 from kubectl_consolidate.value import Value
+
+# The share of trials from which an undoing is worth a warning.
+_OFTEN = 0.25
 
 
 class Tradeoff(Value):
@@ -24,6 +30,15 @@ class Tradeoff(Value):
 
     evictions_avoided: int
     savings_given_up: Money
+
+
+class Undoing(Value):
+    """A consolidation whose pods may need a node bought for them, which takes back its saving."""
+
+    number: int
+    step: Step
+    undone: int  # in so many trials
+    out_of: int  # the trials that remove its node; 0 if only the one path is known
 
 
 class Total(Value):
@@ -45,6 +60,8 @@ class PlanReport(Value):
     merges_cut_short: bool = False
     search: FixSearch | None = None
     tradeoff: Tradeoff | None = None
+    trials: Trials | None = None
+    what_if_effect: Difference | None = None  # against the baseline, on paired seeds
 
     def shows(self, *states: NodeState) -> bool:
         return not self.pools or any(state.pool_name in self.pools for state in states)
@@ -63,12 +80,61 @@ class PlanReport(Value):
         return [
             (number, step)
             for number, step in enumerate(self.plan.steps, 1)
-            if self.shows(*step.nodes, *(launch.state for launch in step.launches))
+            if self.shows(*step.nodes, *(launch.state for launch in step.all_launches))
         ]
 
     @property
     def evictions(self) -> int:
         return sum(len(step.moves) for _, step in self.shown_steps)
+
+    @cached_property
+    def savings(self) -> Range[Money] | None:
+        """What the trials save, or None if none were run."""
+        if self.trials is None:
+            return None
+        price, final = self.total_before.price, self.trials.final_price
+        return Range(price.minus(final.high), price.minus(final.median), price.minus(final.low))
+
+    @cached_property
+    def varies(self) -> bool:
+        """Whether any trial ends otherwise than the one path does."""
+        return self.trials is not None and any(
+            each.evictions != self.evictions or abs(each.final_price.total - self.total_after.price.total) > 1e-9
+            for each in self.trials.outcomes
+        )
+
+    @cached_property
+    def mostly_saved_at(self) -> float | None:
+        """The end of the last wait before nine tenths of the path's saving are made. None if they need no wait."""
+        steps = [step for _, step in self.shown_steps]
+        left = whole = known_sum(step.savings for step in steps).total
+        for step in steps:
+            left -= step.savings.total if step.savings else 0
+            if left <= whole / 10:
+                return step.not_before
+        return None
+
+    @cached_property
+    def undoings(self) -> list[Undoing]:
+        """The steps that are likely to be undone."""
+        found = (self._undoing(number, step) for number, step in self.shown_steps if step.consolidates)
+        return [each for each in found if each]
+
+    def _undoing(self, number: int, step: Step) -> Undoing | None:
+        undone = out_of = 0
+        # The trials launch other nodes than the path does, so they can speak only of today's.
+        if self.trials and (names := [state.name for state in step.nodes if not state.planned]):
+            counts = [(self.trials.times_undone[name], self.trials.times_removed[name]) for name in names]
+            undone, out_of = min(counts, key=lambda count: count[0] / (count[1] or 1))
+        is_likely = undone > 1 and undone >= out_of * _OFTEN
+        return Undoing(number, step, undone, out_of) if is_likely or step.undone else None
+
+    @cached_property
+    def saving_is_in_doubt(self) -> bool:
+        """Whether every step that saves anything is likely to be undone, or repeats one that was."""
+        doubtful = {each.number for each in self.undoings}
+        rest = (step for number, step in self.shown_steps if number not in doubtful)
+        return bool(doubtful) and all(state.planned for step in rest for state in step.nodes)
 
     @property
     def budget_openings(self) -> list[float]:

@@ -1,32 +1,37 @@
 """The JSON of `plan`."""
 
+from math import ceil
+
 from kubectl_consolidate.analysis.fixes.search import RankedFix
 from kubectl_consolidate.analysis.plan.merges import Merge
-from kubectl_consolidate.analysis.plan.report import PlanReport
+from kubectl_consolidate.analysis.plan.report import PlanReport, Undoing
 from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.catalog.money import known_sum
 from kubectl_consolidate.disruption.launching import Launch
-from kubectl_consolidate.disruption.plan import Step
+from kubectl_consolidate.disruption.steps import Step
 from kubectl_consolidate.edits.in_order import word_in_order
 from kubectl_consolidate.edits.wording import FixWriter
-from kubectl_consolidate.report.context import Context, Json
+from kubectl_consolidate.report.context import Context, Json, time_json
 from kubectl_consolidate.report.fix_json import fix_json
 from kubectl_consolidate.report.plan.view import (
     assumptions,
     describe_merge,
     describe_uncertainty,
+    describe_undoing,
     namespace_of,
 )
+from kubectl_consolidate.report.ranges import difference_json, trials_json
 from kubectl_consolidate.report.why.document import replacement_json
 
 
 def plan_json(report: PlanReport, fixes: FixWriter, context: Context) -> Json:
     plan = report.plan
     before, after = report.total_before, report.total_after
+    undoings = {each.number: each for each in report.undoings}
     ending: Json = {
         "finalPrice": context.amount(after.price),
         "finalNodeCount": after.nodes,
-        "steps": [_step(number, step, context) for number, step in report.shown_steps],
+        "steps": [_step(number, step, undoings.get(number), context) for number, step in report.shown_steps],
     }
     if provisioned := [_launch(each, context) for each in plan.provisioned if report.shows(each.state)]:
         ending["provisioned"] = provisioned
@@ -40,6 +45,8 @@ def plan_json(report: PlanReport, fixes: FixWriter, context: Context) -> Json:
         "nodeCount": before.nodes,
         **ending,
         "finished": plan.finished,
+        "horizonSeconds": plan.horizon,
+        "scheduler": report.snapshot.scheduler,
         "assumptions": assumptions(report),
         **_remarks(report, max(before.unpriced, after.unpriced), context),
         **_aftermath(report, fixes, context),
@@ -50,6 +57,8 @@ def _remarks(report: PlanReport, unpriced: int, context: Context) -> Json:
     plan, tradeoff = report.plan, report.tradeoff
     whole_cluster = {"price": plan.price, "finalPrice": plan.final_price}
     optional = {
+        "range": report.trials and trials_json(report.trials, context),
+        "whatIfEffect": report.what_if_effect and difference_json(report.what_if_effect, context),
         "nodePools": list(report.pools),
         "cluster": context.data(whole_cluster) if report.pools else None,
         "unpricedNodes": unpriced,
@@ -98,7 +107,7 @@ def _launch(launch: Launch, context: Context) -> Json:
     return {"node": state.name, **context.data(like_for_like)}
 
 
-def _step(number: int, step: Step, context: Context) -> Json:
+def _step(number: int, step: Step, undoing: Undoing | None, context: Context) -> Json:
     launches = [_launch(launch, context) for launch in step.launches]
     document: Json = {
         "step": number,
@@ -110,6 +119,15 @@ def _step(number: int, step: Step, context: Context) -> Json:
         document["replacement"] = launches[0]
     if launches[1:]:
         document["otherReplacements"] = launches[1:]
+    if step.drain.provisioned:
+        document["provisioned"] = [_launch(launch, context) for launch in step.drain.provisioned]
+    if step.not_before is not None:
+        document["notBefore"] = time_json(ceil(step.not_before))
+    if step.held_by:
+        document["heldBy"] = [pod.key for pod in step.held_by]
+    if undoing:
+        message = describe_undoing(undoing, context)
+        document["likelyUndone"] = {"trials": undoing.undone, "outOf": undoing.out_of, "message": message}
     if step.savings is not None:
         document["savings"] = context.amount(step.savings)
     document["podsMoved"] = len(step.moves)

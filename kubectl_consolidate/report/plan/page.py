@@ -11,12 +11,11 @@ from kubectl_consolidate.findings.units import duration, percent, plural
 from kubectl_consolidate.report.churn import timeline
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.formats.html import render_page
+from kubectl_consolidate.report.plan.headline import describe_cost, headline
 from kubectl_consolidate.report.plan.screen import describe_launches, describe_nodes
 from kubectl_consolidate.report.plan.view import (
     assumptions,
-    describe_cost,
     describe_merge,
-    headline,
     notes,
     search_caveat,
 )

@@ -8,19 +8,17 @@ from kubectl_consolidate.analysis.fixes.search import RankedFix
 from kubectl_consolidate.analysis.plan.report import PlanReport
 from kubectl_consolidate.catalog.money import known_sum
 from kubectl_consolidate.cluster.state import NodeState
-from kubectl_consolidate.disruption.plan import Step
+from kubectl_consolidate.disruption.steps import Step
 from kubectl_consolidate.edits.in_order import InOrder
 from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.findings.phrases import listed
 from kubectl_consolidate.findings.units import plural
 from kubectl_consolidate.report.context import Context
+from kubectl_consolidate.report.plan.headline import describe_baseline, describe_totals, headline
 from kubectl_consolidate.report.plan.view import (
     CLUSTER_WIDE,
     assumptions,
-    describe_baseline,
-    describe_cost,
     describe_merge,
-    headline,
     namespace_of,
     notes,
     search_caveat,
@@ -40,7 +38,7 @@ def describe_nodes(states: Sequence[NodeState], names: dict[str, str], most: int
 
 
 def describe_launches(step: Step) -> str:
-    types = Counter(launch.state.instance_type for launch in step.launches)
+    types = Counter(launch.state.instance_type for launch in step.all_launches)
     return ", ".join(name if count == 1 else f"{count} × {name}" for name, count in types.items()) or "-"
 
 
@@ -71,13 +69,8 @@ class PlanScreen:
         if plan.stall:
             screen.text(plan.stall.wording(context).message, style="warn")
         screen.text(headline(report, context), style="bold")
-        before, after = report.total_before, report.total_after
-        if report.shown_steps:
-            known = before.unpriced < before.nodes or not before.nodes
-            costs = f"{context.column(before.price)} → {describe_cost(after, context)}, " if known else ""
-            screen.text(
-                f"{before.nodes:,} → {plural(after.nodes, 'node')}, {costs}{plural(report.evictions, 'pod eviction')}."
-            )
+        if totals := describe_totals(report, context):
+            screen.text(totals)
         if baseline:
             screen.text(describe_baseline(report, baseline, context))
         for note in notes(report, context):
@@ -99,11 +92,14 @@ class PlanScreen:
             ]
             for number, step in shown
         ]
+        headers = ["STEP", "METHOD", "REMOVES", "LAUNCHES", "PODS", "SAVES/MO"]
+        if any(step.not_before for _, step in shown):
+            headers.append("NOT BEFORE")
+            for row, (_, step) in zip(rows, shown, strict=True):
+                row.append(context.clock(step.not_before) if step.not_before else "-")
         if rows:
             screen.blank()
-            screen.table(
-                ["STEP", "METHOD", "REMOVES", "LAUNCHES", "PODS", "SAVES/MO"], rows, right=(0, 4, 5), elastic=2
-            )
+            screen.table(headers, rows, right=(0, 4, 5), elastic=2)
         if rest := steps[len(shown) :]:
             amounts = [step.savings for _, step in rest]
             savings = context.saving(None if None in amounts else known_sum(amounts))

@@ -5,28 +5,23 @@ from collections.abc import Iterator, Mapping
 
 from kubectl_consolidate.analysis.fixes.search import FixSearch, RankedFix
 from kubectl_consolidate.analysis.plan.merges import Merge
-from kubectl_consolidate.analysis.plan.report import PlanReport, Total
+from kubectl_consolidate.analysis.plan.report import PlanReport, Undoing
 from kubectl_consolidate.catalog.money import known_sum
 from kubectl_consolidate.disruption.plan import LARGE_CLUSTER, Plan
-from kubectl_consolidate.findings.outranking import Expiring, LaunchRefused
+from kubectl_consolidate.findings.outranking import LaunchRefused
 from kubectl_consolidate.findings.phrases import counted, listed, named, verb
-from kubectl_consolidate.findings.units import percent, plural
+from kubectl_consolidate.findings.units import duration, plural
 from kubectl_consolidate.report.context import Context
 
-_ALWAYS_ASSUMED = (
-    "The first step uses the cluster exactly as it is.",
-    "Later steps assume that each command finishes and that timers which clear by waiting run out.",
-    "Recurring churn, PDBs, budgets and other blockers stay as they are now.",
-)
 _FINE_PRINT = (
-    "Nodes do not expire.",
-    "Where Karpenter picks at random, the plan takes one of the choices.",
+    "The first step uses the cluster exactly as it is.",
+    "Each command finishes before the next is decided.",
+    "Recurring churn, PDBs, budgets and other blockers stay as they are now.",
+    "Only the nodes that exist today expire.",
+    "The steps are one of the paths that chance allows.",
 )
+_SCHEDULERS = {"least-allocated": "the emptiest", "most-allocated": "the fullest"}
 CLUSTER_WIDE = "(cluster)"
-
-
-def describe_cost(total: Total, context: Context) -> str:
-    return "unknown cost" if total.unpriced and total.unpriced == total.nodes else context.monthly(total.price)
 
 
 def assumptions(report: PlanReport, *, in_full: bool = True) -> list[str]:
@@ -41,9 +36,14 @@ def assumptions(report: PlanReport, *, in_full: bool = True) -> list[str]:
         which = "Fixes are" if later == len(fixes) else f"{later:,} of the fixes {verb(later, 'is', 'are')}"
         only = ", and only on the nodes that each is meant for" if plan.attempts.remembers else ""
         shortcuts.append(f"{which} simulated from where the plan ends{only}.")
-    if in_full:
-        return [*_ALWAYS_ASSUMED, *shortcuts, *_FINE_PRINT]
-    return [*_ALWAYS_ASSUMED, *shortcuts]
+    played = (
+        f"Assumes that workloads stay as they are for {duration(plan.horizon)}, "
+        f"and that kube-scheduler favours {_SCHEDULERS[report.snapshot.scheduler]} nodes."
+    )
+    ranges = []
+    if report.trials and report.varies:
+        ranges.append(f"Ranges come from {plural(len(report.trials.outcomes), 'trial')}, to hold 9 outcomes in 10.")
+    return [played, *ranges, *shortcuts, *_FINE_PRINT] if in_full else [played, *ranges]
 
 
 def namespace_of(fix: RankedFix) -> str:
@@ -68,41 +68,6 @@ def describe_merge(merge: Merge, context: Context, short_names: Mapping[str, str
     return f"{could} Karpenter's binary search never tries a batch of that size."
 
 
-def headline(report: PlanReport, context: Context) -> str:
-    plan = report.plan
-    before, after = report.total_before, report.total_after
-    scope = f" in NodePool {listed(list(report.pools))}" if report.pools else ""
-    steps = report.shown_steps
-    if not steps:
-        unsure = (
-            plan.uncertainty
-            or context.snapshot.unreadable
-            or any(each.verdict == "unknown" for each in report.remaining)
-        )
-        nothing = (
-            "Karpenter starts nothing now"
-            if report.budget_openings or not plan.finished
-            else "Karpenter will do nothing"
-        )
-        size = f"{plural(before.nodes, 'node')}, {describe_cost(before, context)}"
-        return f"{'We find no step' if unsure else nothing}{scope}: {size}."
-    change = _describe_change(before, after, context, priced=all(step.savings is not None for _, step in steps))
-    when = "Karpenter" if plan.starts_now else "Nothing moves now. Once timers and drains end, Karpenter"
-    first = "" if plan.finished else "its first "
-    return f"{when} {change}{scope}, in {first}{plural(len(steps), 'step')}."
-
-
-def _describe_change(before: Total, after: Total, context: Context, *, priced: bool) -> str:
-    saved, partly = before.price.minus(after.price), "" if priced else " by the prices that we know"
-    if abs(saved.total) < 1e-9:
-        return "leaves the cost as it is" if priced else "changes the cost by an unknown amount"
-    if saved.total < 0:
-        return f"adds {context.monthly(after.price.minus(before.price))}{partly}"
-    whole = 0 if before.unpriced else context.amount(before.price)
-    share = f" ({percent(context.amount(saved) / whole)})" if whole else ""
-    return f"saves {context.monthly(saved)}{share}{partly}"
-
-
 def describe_uncertainty(plan: Plan) -> str:
     assert plan.uncertainty
     first, codes = plan.uncertainty.from_step, ", ".join(sorted(plan.uncertainty.codes))
@@ -110,6 +75,35 @@ def describe_uncertainty(plan: Plan) -> str:
         return f"Karpenter may do more: we cannot decide every move that it tries ({codes})."
     steps = f"Step {first}" if first == len(plan.steps) else f"Steps from {first} on"
     return f"{steps} may not be Karpenter's: we cannot decide or order every move that it tries first ({codes})."
+
+
+def describe_undoing(undoing: Undoing, context: Context) -> str:
+    step = undoing.step
+    pods, bought = step.drain.unschedulable, step.drain.provisioned
+    if step.method == "empty":
+        why = "Karpenter counts the node as empty and looks for no room"
+    else:
+        why = "kube-scheduler does not put the pods where Karpenter planned"
+    needs = f"{pods[0].key} needs a new {bought[0].state.instance_type}" if bought else "one needs a new node"
+    if undoing.undone > 1:
+        how_often = f"is often undone ({undoing.undone:,} of {undoing.out_of:,} trials)"
+    else:
+        how_often = "can be undone"
+    return f"Step {undoing.number:,} {how_often}: {why}, so {needs}."
+
+
+def _about_steps(report: PlanReport, context: Context) -> Iterator[str]:
+    if undoings := report.undoings:
+        yield describe_undoing(max(undoings, key=lambda each: each.undone > 1), context) + (
+            f" So can {plural(len(undoings) - 1, 'other step')}." if undoings[1:] else ""
+        )
+    if report.plan.attempts.given_up:
+        yield "Karpenter may go on deleting and relaunching that way for ever; the plan stops following it."
+    if stuck := [step for _, step in report.shown_steps if step.held_by]:
+        yield (
+            f"{counted(len(stuck), 'node', 'expires', 'expire')} but cannot finish draining: "
+            f"held by {listed([pod.key for step in stuck for pod in step.held_by], 1)}."
+        )
 
 
 def _about_remaining(report: PlanReport, context: Context) -> Iterator[str]:
@@ -128,13 +122,10 @@ def _about_remaining(report: PlanReport, context: Context) -> Iterator[str]:
             f"The plan stops early: {named(refusals[0].over.node_pool)} is over its limit, "
             "so Karpenter cannot launch the replacement that it wants next."
         )
-    if expiring := sum(isinstance(node.overriding, Expiring) for node in report.remaining):
-        expire = verb(expiring, "expires", "expire")
-        yield f"Of the nodes that remain, {expiring:,} {expire} soon. The plan leaves expiry out."
     if times := report.budget_openings:
         yield (
             f"{counted(len(times), 'node', 'waits', 'wait')} for a budget's schedule, which next opens at "
-            f"{context.clock(min(times))}. --what-if ignore=budgets shows what could follow."
+            f"{context.clock(min(times))}, past the horizon. A longer --horizon shows what follows."
         )
 
 
@@ -142,7 +133,7 @@ def notes(report: PlanReport, context: Context) -> list[str]:
     """What else moves the totals."""
     plan = report.plan
     unpriced = max(report.total_before.unpriced, report.total_after.unpriced)
-    notes = list(_about_remaining(report, context))
+    notes = [*_about_steps(report, context), *_about_remaining(report, context)]
     if tradeoff := report.tradeoff:
         notes.append(
             f"The minimum price improvement avoids {plural(tradeoff.evictions_avoided, 'eviction')} "
@@ -164,19 +155,6 @@ def notes(report: PlanReport, context: Context) -> list[str]:
     if plan.pending:
         notes.append(f"Left pending, with no room found: {listed([pod.key for pod in plan.pending], 2)}.")
     return notes
-
-
-def describe_baseline(report: PlanReport, baseline: PlanReport, context: Context) -> str:
-    changed, unchanged = report.total_after, baseline.total_after
-    ending = f"Without the what-if it ends at {plural(unchanged.nodes, 'node')} and {describe_cost(unchanged, context)}"
-    saved = unchanged.price.minus(changed.price)
-    if changed.unpriced != unchanged.unpriced:
-        return f"{ending}."
-    if not context.amount(saved):
-        return f"{ending}: the same cost."
-    if context.amount(saved) > 0:
-        return f"{ending}, so the what-if saves {context.monthly(saved)}."
-    return f"{ending}, so the what-if costs {context.monthly(changed.price.minus(unchanged.price))} more."
 
 
 def search_caveat(search: FixSearch) -> str:

@@ -1,0 +1,73 @@
+"""Ranges as words and as JSON. Words keep only the digits that the range's width supports."""
+
+from collections.abc import Callable
+from math import ceil, floor, log10
+
+from kubectl_consolidate.analysis.ranges import Range
+from kubectl_consolidate.analysis.trials import Difference, Trials
+from kubectl_consolidate.catalog.money import Money
+from kubectl_consolidate.findings.units import HOURS_PER_MONTH, money, plural
+from kubectl_consolidate.report.context import Context, Json
+
+
+def money_span(amounts: Range[Money], context: Context) -> str:
+    """A month's `$24,900 to $25,900`, or one figure if both ends are the same."""
+    low, _, high = _monthly(amounts, context)
+    unit = _unit(high - low)
+    ends = _money(low, unit, floor, context), _money(high, unit, ceil, context)
+    return ends[0] if ends[0] == ends[1] else " to ".join(ends)
+
+
+def about(amounts: Range[Money], context: Context) -> str:
+    """The size of the median for a month: `about $18,000`, or `$70` if it is certain."""
+    low, median, high = _monthly(amounts, context)
+    # A small median keeps two digits, however wide the range.
+    figure = _money(abs(median), min(_unit(high - low), _unit(abs(median) / 2)), round, context)
+    return figure if high - low < 0.005 else f"about {figure}"
+
+
+def count_span(counts: Range[int], noun: str) -> str:
+    if counts.low == counts.high:
+        return plural(counts.low, noun)
+    unit = _unit(counts.high - counts.low)
+    return f"{counts.low // unit * unit:,} to {plural(ceil(counts.high / unit) * unit, noun)}"
+
+
+def money_range_json(amounts: Range[Money], context: Context) -> Json:
+    return dict(zip(("low", "median", "high"), _hourly(amounts, context), strict=True))
+
+
+def trials_json(trials: Trials, context: Context) -> Json:
+    evictions = trials.evictions
+    return {
+        "trials": len(trials.outcomes),
+        "finalPrice": money_range_json(trials.final_price, context),
+        "evictions": {"low": evictions.low, "median": evictions.median, "high": evictions.high},
+    }
+
+
+def difference_json(difference: Difference, context: Context) -> Json:
+    return {
+        "savings": money_range_json(difference.savings, context),
+        "beyondChance": difference.beyond_chance,
+        "saves": difference.saves,
+    }
+
+
+def _hourly(amounts: Range[Money], context: Context) -> list[float]:
+    # A discount on on-demand alone can change which is lowest.
+    return sorted(map(context.amount, (amounts.low, amounts.median, amounts.high)))
+
+
+def _monthly(amounts: Range[Money], context: Context) -> list[float]:
+    return [amount * HOURS_PER_MONTH for amount in _hourly(amounts, context)]
+
+
+def _unit(width: float) -> int:
+    """The largest power of ten that fits into the width ten times, and at least 1."""
+    return int(10 ** max(floor(log10(max(width, 1) / 10)), 0))
+
+
+def _money(monthly: float, unit: int, rounding: Callable[[float], int], context: Context) -> str:
+    rounded = monthly if unit == 1 else rounding(monthly / unit) * unit
+    return money(rounded / HOURS_PER_MONTH, context.source.currency)
