@@ -68,7 +68,10 @@ class LowerVmOverhead(ControllerEdit):
     def describe(self, snapshot: Snapshot) -> Description:
         name, value = "VM_MEMORY_OVERHEAD_PERCENT", f"{self.fraction:g}"
         worst = percent(self.worst_loss, 1)
-        risk = Risk(RiskLevel.RESTARTS, f"Cluster-wide; the worst loss on your running nodes is {worst}.")
+        risk = Risk(
+            RiskLevel.AVAILABILITY,
+            f"Cluster-wide: pods may not fit a type that loses more memory. Your nodes lose up to {worst}.",
+        )
         return _setting(snapshot.settings, name, value, summary=f"set {name} to {value}", risk=risk)
 
 

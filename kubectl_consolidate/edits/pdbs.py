@@ -1,5 +1,6 @@
 """Edits of PodDisruptionBudgets."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self
 
@@ -19,6 +20,7 @@ from kubectl_consolidate.edits.reverters import Reverter, owner_of
 from kubectl_consolidate.edits.risks import JOB_KINDS, Risk, RiskLevel, eviction_risk, ready_count
 from kubectl_consolidate.findings.node_blockers import MultiplePDBs, PDBBlocks
 from kubectl_consolidate.findings.phrases import listed
+from kubectl_consolidate.findings.units import plural
 
 
 def _owner_of_pdb(snapshot: Snapshot, ref: Ref) -> Reverter | None:
@@ -85,14 +87,11 @@ class SetMaxUnavailable(PdbEdit):
     @classmethod
     def for_blocker(cls, blocked: BlockedNode) -> Self | None:
         finding = blocked.finding_as(PDBBlocks)
-        if finding.clears == "by-waiting":
+        if not _loosening_helps(finding) or not _replicas_can_be_counted(finding):
             return None
         # The PDB's status can lag behind its pods, either way.
         available = min(finding.diagnosis.healthy_pods, finding.diagnosis.ready_pods)
         unavailable = max(finding.diagnosis.expected_pods - available, 0)
-        # Kubernetes allows no eviction while no pod is healthy, whatever the PDB says.
-        if not finding.diagnosis.ready_pods:
-            return None
         return cls(finding.pdb, unavailable + 1, tuple(finding.diagnosis.workloads))
 
     def edited(self, pdb: Pdb) -> Pdb:
@@ -103,17 +102,59 @@ class SetMaxUnavailable(PdbEdit):
         return Description(
             summary=f"set maxUnavailable: {self.max_unavailable} on PDB {self.pdb.path}",
             field="spec.maxUnavailable",
-            risk=self._risk(snapshot),
+            risk=_risk_of_one_eviction(snapshot, self.workloads),
             arguments=patch_command(self.pdb, patch),
             patch=patch,
         )
 
-    def _risk(self, snapshot: Snapshot) -> Risk:
-        ready = {workload: ready_count(snapshot, workload) for workload in self.workloads}
-        for workload, count in ready.items():
-            if workload.kind in JOB_KINDS or (count == 1 and workload.kind != "DaemonSet"):
-                return eviction_risk(snapshot, workload)
-        return Risk(RiskLevel.AVAILABILITY, f"A drain takes 1 of its {sum(ready.values())} ready pods down.")
+
+class LowerMinAvailable(PdbEdit):
+    """Takes the place of `SetMaxUnavailable` for pods whose replicas Kubernetes cannot count."""
+
+    kind = "pdb-min-available"
+    lifts = (PDBBlocks,)
+    rank = 2
+
+    min_available: int
+    workloads: tuple[Ref, ...] = ()  # whose pods the PDB selects
+
+    @classmethod
+    def for_blocker(cls, blocked: BlockedNode) -> Self | None:
+        finding = blocked.finding_as(PDBBlocks)
+        if not _loosening_helps(finding) or _replicas_can_be_counted(finding):
+            return None
+        return cls(finding.pdb, finding.diagnosis.ready_pods - 1, tuple(finding.diagnosis.workloads))
+
+    def edited(self, pdb: Pdb) -> Pdb:
+        return replace(pdb, min_available=str(self.min_available), max_unavailable=None, allowed=1)
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        patch = {"spec": {"maxUnavailable": None, "minAvailable": self.min_available}}
+        return Description(
+            summary=f"set minAvailable: {self.min_available} on PDB {self.pdb.path}",
+            field="spec.minAvailable",
+            risk=_risk_of_one_eviction(snapshot, self.workloads),
+            arguments=patch_command(self.pdb, patch),
+            patch=patch,
+        )
+
+
+def _loosening_helps(finding: PDBBlocks) -> bool:
+    """Kubernetes allows no eviction while no pod is healthy, whatever the PDB says."""
+    return finding.clears != "by-waiting" and finding.diagnosis.ready_pods > 0
+
+
+def _replicas_can_be_counted(finding: PDBBlocks) -> bool:
+    """maxUnavailable counts from the scale of the pods' owners, and allows nothing if an owner has none."""
+    return not any(workload.kind in ("Pod", "DaemonSet", *JOB_KINDS) for workload in finding.diagnosis.workloads)
+
+
+def _risk_of_one_eviction(snapshot: Snapshot, workloads: Sequence[Ref]) -> Risk:
+    for workload in workloads:
+        if (risk := eviction_risk(snapshot, workload)).level is RiskLevel.OUTAGE:
+            return risk
+    ready = sum(ready_count(snapshot, workload) for workload in workloads)
+    return Risk(RiskLevel.AVAILABILITY, f"A drain takes 1 of its {plural(ready, 'ready pod')} down.")
 
 
 class DeletePdbs(Edit):

@@ -5,6 +5,7 @@ from enum import IntEnum
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.workloads import UpdateStrategy
 from kubectl_consolidate.findings.phrases import named
 from kubectl_consolidate.value import Value
 
@@ -42,13 +43,25 @@ def ready_count(snapshot: Snapshot, workload: Ref) -> int:
 
 
 def rollout_risk(snapshot: Snapshot, workload: Ref) -> Risk:
-    """The risk of changing a pod template. Only a Deployment starts the new pod before it stops the old one."""
+    """The risk of changing a pod template, by the way that the workload replaces its pods."""
     count = len(running_pods(snapshot, workload))
-    if count != 1:
-        return Risk(RiskLevel.RESTARTS, f"Its {count} pods restart.")
-    if workload.kind == "StatefulSet":
-        return Risk(RiskLevel.OUTAGE, f"{named(workload)} is down while its only pod restarts.")
-    return Risk(RiskLevel.RESTARTS, "Its pod restarts.")
+    known = snapshot.workloads.get(workload)
+    if known and (known.strategy.type == "OnDelete" or known.strategy.paused):
+        return Risk(RiskLevel.NONE, "Its pods keep the old template until they are replaced.")
+    if known and workload.kind != "DaemonSet" and _stops_every_pod(known.strategy, count):
+        pods = "only pod restarts" if count == 1 else f"{count} pods restart together"
+        return Risk(RiskLevel.OUTAGE, f"{named(workload)} is down while its {pods}.")
+    return Risk(RiskLevel.RESTARTS, "Its pod restarts." if count == 1 else f"Its {count} pods restart.")
+
+
+def _stops_every_pod(strategy: UpdateStrategy, replicas: int) -> bool:
+    if strategy.type == "Recreate":
+        return replicas > 0
+    # A percentage of unavailable pods is rounded down, so only 100% takes them all. With no surge, one must go first.
+    at_once = int(strategy.max_unavailable) if strategy.max_unavailable.isdecimal() else 0
+    if strategy.max_surge in ("0", "0%"):
+        at_once = max(at_once, 1)
+    return replicas > 0 and (at_once >= replicas or strategy.max_unavailable == "100%")
 
 
 def eviction_risk(snapshot: Snapshot, workload: Ref) -> Risk:

@@ -45,6 +45,7 @@ EDITS = [
     nodes.DeleteNodeClaim(SNAPSHOT.claims[0].name),
     pdbs.AllowUnhealthyEvictions(PDB),
     pdbs.SetMaxUnavailable(PDB, 2),
+    pdbs.LowerMinAvailable(OTHER_PDB, 1),
     pdbs.DeletePdbs((OTHER_PDB,)),
     pools.SetConsolidateAfter("default", 300),
     pools.SetPolicy("default", "Balanced"),

@@ -152,7 +152,7 @@ def test_a_pod_that_just_misses_a_smaller_type():
     assert "memory 120,154Mi 118,253Mi short by 1,901Mi" in text
     assert "131,072Mi nominal − 64 (Graviton) − 9,826 (7.5% VM overhead) − 2,829 (kube-reserved) − 100" in text
     assert "StatefulSet staging/thanos-store from 117Gi to 116608Mi" in text
-    assert "set VM_MEMORY_OVERHEAD_PERCENT to 0.0604" in text
+    assert "set VM_MEMORY_OVERHEAD_PERCENT to 0.0584" in text
 
 
 def test_the_near_miss_is_the_same_without_karpenters_prices():

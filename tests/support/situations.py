@@ -274,6 +274,7 @@ SITUATIONS = {
     "overlapping PDBs": overlapping_pdbs,
     "annotated template": annotated_template,
     "annotated pod": lambda: [oversized(), o.pod("debug", "a", do_not_disrupt=True)],
+    "PDB on a bare pod": lambda: [oversized(), o.pod("debug", "a", labels={"app": "debug"}), o.pdb("debug")],
     "annotated node": lambda: oversized(node={"do_not_disrupt": True}),
     "WhenEmpty": lambda: oversized(policy="WhenEmpty"),
     "Never": lambda: oversized(consolidate_after="Never", node={"consolidatable": False}),

@@ -31,6 +31,8 @@ from kubectl_consolidate.scheduling.preferences import has_preferences
 from kubectl_consolidate.scheduling.simulation import Simulation
 
 _HIGHEST_WEIGHT = 100
+# Of a type's memory, kept both ways: for the pods to grow, and for a node that loses more than any that runs now.
+_OVERHEAD_MARGIN = 0.002
 _EDITABLE_WORKLOADS = ("Deployment", "StatefulSet", "ReplicaSet")
 # Pods would not run, or not on the same terms, if these were widened.
 _NOT_TO_WIDEN = (keys.OS, keys.ARCH, keys.CAPACITY_TYPE, keys.ZONE, keys.WINDOWS_BUILD)
@@ -92,8 +94,9 @@ def _lower_vm_overhead(engine: Engine, miss: NearMiss, short: int) -> Iterator[E
     affordable_mib = (memory.vm_overhead - short) // MIB
     # The provider rounds the overhead up to whole MiB; the setting is given to four places.
     fraction = affordable_mib * 10_000 // ((memory.nominal - memory.firmware) // MIB) / 10_000
+    fraction = round(fraction - _OVERHEAD_MARGIN, 4)
     worst = _worst_memory_loss(engine)
-    if worst is not None and worst <= fraction < engine.snapshot.settings.vm_memory_overhead:
+    if worst is not None and worst + _OVERHEAD_MARGIN <= fraction < engine.snapshot.settings.vm_memory_overhead:
         yield LowerVmOverhead(fraction, worst)
 
 
