@@ -5,6 +5,7 @@ CAPACITY_TYPE = "karpenter.sh/capacity-type"
 REGISTERED = "karpenter.sh/registered"
 INITIALIZED = "karpenter.sh/initialized"
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+REBOOTING = "karpenter.sh/rebooting"
 DISRUPTED = "karpenter.sh/disrupted"
 ZONE = "topology.kubernetes.io/zone"
 REGION = "topology.kubernetes.io/region"
@@ -23,6 +24,7 @@ WELL_KNOWN = frozenset({NODE_POOL, CAPACITY_TYPE, ZONE, REGION, INSTANCE_TYPE, A
 ALIASES = {
     "failure-domain.beta.kubernetes.io/zone": ZONE,
     "topology.ebs.csi.aws.com/zone": ZONE,
+    "topology.ebs.csi.eks.amazonaws.com/zone": ZONE,
     "topology.disk.csi.azure.com/zone": ZONE,
     "topology.gke.io/zone": ZONE,
     "failure-domain.beta.kubernetes.io/region": REGION,

@@ -105,6 +105,7 @@ class Pod(NamedTuple):
     nominated_node: str = ""
     do_not_disrupt: str | None = None  # the annotation's value
     deletion_cost: float = 0.0
+    disruption_cost: int | None = None  # from 1.15, takes the place of the deletion cost
     priority: int = 0
     claims: tuple[str, ...] = ()  # PVC names in declared order, generic ephemeral ones included
     oom_killed: tuple[str, ...] = ()  # the containers whose last exit was for lack of memory

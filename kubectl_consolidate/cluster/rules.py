@@ -98,6 +98,9 @@ class Rules(Value):
     do_not_disrupt_takes_duration: bool
     static_pools: bool
     zero_cost_pods_are_empty: bool
+    disruption_cost_annotation: bool
+    ignores_deletion_cost: bool
+    reboots_nodes: bool
     # Methods
     emptiness_precedes_drift: bool
     drift_batches_empty_nodes: bool
@@ -161,6 +164,7 @@ class Rules(Value):
     destinations_add_domains: bool
     pool_domains_honor_affinity: bool
     hostname_needs_no_domain: bool
+    default_spreads: bool
     # The provider
     aws: AwsRules
 
@@ -188,6 +192,9 @@ def rules_for(settings: Settings, *, aws: bool = True) -> Rules:
         do_not_disrupt_takes_duration=since(12),
         static_pools=since(8),
         zero_cost_pods_are_empty=since(14),
+        disruption_cost_annotation=since(15),
+        ignores_deletion_cost=since(15) and gate("PodDeletionCostManagement"),
+        reboots_nodes=since(15),
         emptiness_precedes_drift=since(5),
         drift_batches_empty_nodes=not since(5),
         drift_skips_empty_nodes=since(5) and not since(7, backports=((5, 4), (6, 2))),
@@ -244,5 +251,6 @@ def rules_for(settings: Settings, *, aws: bool = True) -> Rules:
         destinations_add_domains=since(3),
         pool_domains_honor_affinity=core in ((1, 8, 1), (1, 11, 0)),
         hostname_needs_no_domain=since(5),
+        default_spreads=since(15),
         aws=_aws_rules(release),
     )

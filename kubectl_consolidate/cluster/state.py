@@ -31,6 +31,9 @@ class NodeState:
         node_labels = node.labels if node else {}
         self.registered = claim is None or node_labels.get(keys.REGISTERED) == "true"
         self.initialized = claim is None or node_labels.get(keys.INITIALIZED) == "true"
+        self.rebooting = rules.reboots_nodes and _is_rebooting(node, claim)
+        if self.rebooting:
+            self.initialized = False
         source = node if node and self.registered else claim
         assert source is not None
         # Karpenter orders destinations by this name, which is the NodeClaim's until the Node registers.
@@ -103,6 +106,12 @@ def is_startup_taint(taint: Taint, claim: NodeClaim, rules: Rules) -> bool:
         or (rules.not_ready_no_execute_is_ephemeral and identity == ("node.kubernetes.io/not-ready", "NoExecute"))
         or (rules.readiness_taints_are_ephemeral and taint.key.startswith("readiness.k8s.io/"))
     )
+
+
+def _is_rebooting(node: Node | None, claim: NodeClaim | None) -> bool:
+    if node is None or claim is None:
+        return False
+    return is_true(claim.conditions, "Rebooting") or any(taint.key == keys.REBOOTING for taint in node.taints)
 
 
 def _filled(reported: Resources, promised: Resources) -> Resources:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from math import inf
 
 from kubectl_consolidate.cluster import labels as keys
-from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.meta import Ref, true_since
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.state import NodeState
@@ -36,16 +36,24 @@ from kubectl_consolidate.findings.pool_blockers import (
     PolicyWhenEmpty,
     StaticNodePool,
 )
+from kubectl_consolidate.findings.repair import Rebooting
 from kubectl_consolidate.scheduling.templates import is_static
 
 # The controller sets or removes the Consolidatable condition within moments; past this, something is wrong.
 _MARK_LAG_SECONDS = 60
+# A reboot that takes longer is not just slow.
+_REBOOT_SECONDS = 1800
 
 
 def _lifecycle(cluster: ClusterView, state: NodeState) -> Iterator[Blocker]:
     assert state.claim
     if state.node is None:
         yield lifecycle.no_node(state.claim, cluster.now)
+    elif state.rebooting:
+        since = true_since(state.claim.conditions, "Rebooting")
+        yield Rebooting(
+            node=state.ref, started_at=since, overdue=cluster.now - (since or cluster.now) > _REBOOT_SECONDS
+        )
     elif not state.initialized:
         yield lifecycle.not_initialized(state, cluster.rules, cluster.now)
     if state.deleting:

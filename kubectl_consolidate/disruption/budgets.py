@@ -70,8 +70,12 @@ def _next_change(budget: Budget, at: float) -> float:
 
 def allowance(pool: NodePool, reason: Reason, states: Iterable[NodeState], now: float) -> Allowance:
     """Work out how many of the pool's nodes, which are `states`, may be disrupted for the reason."""
-    counted = [state for state in states if state.claim and state.initialized and not state.instance_terminating]
-    consumers = tuple(state for state in counted if state.deleting or not state.ready)
+    counted = [
+        state
+        for state in states
+        if state.claim and (state.initialized or state.rebooting) and not state.instance_terminating
+    ]
+    consumers = tuple(state for state in counted if state.deleting or state.rebooting or not state.ready)
     values = []
     for budget in pool.budgets:
         try:

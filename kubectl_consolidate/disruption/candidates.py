@@ -12,14 +12,23 @@ from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.protections import Protections
 
 
-def eviction_cost(pod: Pod) -> float:
-    if not pod.priority and not pod.deletion_cost:
+def eviction_cost(pod: Pod, rules: Rules) -> float:
+    if not pod.priority and not pod.deletion_cost and not pod.disruption_cost:
         return 1.0
-    return min(max(1 + pod.deletion_cost / 2**27 + pod.priority / 2**25, -10.0), 10.0)
+    return min(max(1 + _annotated_cost(pod, rules) / 2**27 + pod.priority / 2**25, -10.0), 10.0)
 
 
-def reschedule_cost(pods: Iterable[Pod]) -> float:
-    return 1 + sum(max(eviction_cost(pod), 0) for pod in pods)
+def _annotated_cost(pod: Pod, rules: Rules) -> float:
+    if not rules.disruption_cost_annotation:
+        return pod.deletion_cost
+    if pod.disruption_cost is not None:
+        return pod.disruption_cost
+    is_integer = pod.deletion_cost % 1 == 0 and -(2**31) <= pod.deletion_cost < 2**31
+    return pod.deletion_cost if is_integer and not rules.ignores_deletion_cost else 0
+
+
+def reschedule_cost(pods: Iterable[Pod], rules: Rules) -> float:
+    return 1 + sum(max(eviction_cost(pod, rules), 0) for pod in pods)
 
 
 def offering_of(state: NodeState, catalog: PoolCatalog, rules: Rules) -> Offering | None:
@@ -51,7 +60,7 @@ class Candidate:
         self.catalog = catalog
         self.protections = protections
         self.pods = [pod for pod in state.pods if pod.reschedulable]
-        self.cost = reschedule_cost(self.pods)
+        self.cost = reschedule_cost(self.pods, rules)
         self.empty = self.cost <= 1 if rules.zero_cost_pods_are_empty else not self.pods
         offering = offering_of(state, catalog, rules)
         self.price = offering.price if offering else None
@@ -64,7 +73,7 @@ class Candidate:
         if rules.orders_by_price_per_cost:
             self.order = -(self.price or 0) / self.cost, self.name
         else:
-            self.order = sum(map(eviction_cost, state.pods)) * _lifetime_left(state, now), self.name
+            self.order = sum(eviction_cost(pod, rules) for pod in state.pods) * _lifetime_left(state, now), self.name
 
     @cached_property
     def simulated_pods(self) -> list[Pod]:

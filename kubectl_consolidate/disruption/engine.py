@@ -185,7 +185,7 @@ class Engine(ClusterView):
             disruption = sum(
                 self.candidate(state).cost
                 if state.claim and not self.common_blockers(state)
-                else reschedule_cost(pod for pod in state.pods if not (pod.terminal or pod.daemon))
+                else reschedule_cost((pod for pod in state.pods if not (pod.terminal or pod.daemon)), self.rules)
                 for state in states
                 if state.tracked
             )

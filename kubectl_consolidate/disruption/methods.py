@@ -132,13 +132,12 @@ def _in_play(engine: Engine, candidates: list[Candidate], attempts: Attempts) ->
     """Leave out the candidates whose controller is stalled, and those whose blockers could not be checked."""
     if engine.sync.stalls:
         candidates = [each for each in candidates if not engine.sync.is_stalled(each.state)]
-    if not engine.snapshot.unreadable:
-        return candidates
-    checked = [
-        each for each in candidates if not missing_inputs.unchecked_blockers(engine.snapshot, each, engine.rules)
-    ]
-    if len(checked) < len(candidates):
-        attempts.undecided.add("NotReadable")
+    checked = []
+    for each in candidates:
+        if unchecked := missing_inputs.unchecked_blockers(engine.snapshot, each, engine.rules):
+            attempts.undecided.add(unchecked.code)
+        else:
+            checked.append(each)
     return checked
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from kubectl_consolidate.cluster.nodes import POLICIES
 from kubectl_consolidate.cluster.pods import PodTerm
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
@@ -19,7 +20,9 @@ def _not_readable(snapshot: Snapshot, kinds: Iterable[str]) -> NotReadable | Non
     return NotReadable(kinds=missing, permissions=permissions) if missing else None
 
 
-def unchecked_blockers(snapshot: Snapshot, candidate: Candidate, rules: Rules) -> NotReadable | None:
+def unchecked_blockers(snapshot: Snapshot, candidate: Candidate, rules: Rules) -> NotReadable | NotSimulated | None:
+    if candidate.pool.policy not in POLICIES:
+        return NotSimulated(node_pool=candidate.pool.ref, cause="policy", policy=candidate.pool.policy)
     if not snapshot.unreadable:
         return None
     evicts = any(map(candidate.protections.gets_evicted, candidate.state.pods))

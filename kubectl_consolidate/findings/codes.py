@@ -11,6 +11,7 @@ from kubectl_consolidate.findings import (
     node_blockers,
     outranking,
     pool_blockers,
+    repair,
     unknowns,
 )
 from kubectl_consolidate.findings.base import Blocker, CodeGroup, Finding
@@ -26,7 +27,7 @@ GROUPS: dict[CodeGroup, str] = {
     "outranks": "Outranks the verdict without changing it",
     "informs": "Only informs",
 }
-_FAMILIES = (decisions, lifecycle, node_blockers, pool_blockers, unknowns, outranking, informing, capacity)
+_FAMILIES = (decisions, lifecycle, repair, node_blockers, pool_blockers, unknowns, outranking, informing, capacity)
 
 
 def _codes_in(module: ModuleType) -> Iterator[type[Finding]]:

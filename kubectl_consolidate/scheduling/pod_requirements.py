@@ -1,14 +1,16 @@
 """What a pod asks of a node, worked out once for all the pods that ask the same."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from kubectl_consolidate.cluster.meta import Expressions, Labels
-from kubectl_consolidate.cluster.pods import Pod, PodShape
+from kubectl_consolidate.cluster.pods import Pod, PodShape, Spread
 from kubectl_consolidate.cluster.requirements import Requirements, from_expressions
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.scheduling.daemons import uses_devices
+from kubectl_consolidate.scheduling.default_selectors import DefaultSelectors
 from kubectl_consolidate.scheduling.groups import Group, Topology
 from kubectl_consolidate.scheduling.preferences import (
     preferred_expressions,
@@ -89,10 +91,13 @@ class PodRequirementsCache:
         return queued
 
     def _pod_data_of(self, pod: Pod, volumes: tuple[Expressions, ...]) -> PodRequirements:
-        key = pod.shape, pod.namespace, tuple(pod.labels.items()), volumes
+        defaults = self._default_spreads(pod)
+        key = pod.shape, pod.namespace, tuple(pod.labels.items()), volumes, defaults
         pod_data = self._pod_data.get(key)
         if pod_data is None:
-            shape = without_preferences(pod.shape) if self._rules.ignores_preferences else pod.shape
+            shape = replace(pod.shape, spreads=defaults) if defaults else pod.shape
+            if self._rules.ignores_preferences:
+                shape = without_preferences(shape)
             if volumes and not self._rules.volumes_narrow_node_only:
                 shape = replace(
                     shape, required_terms=tuple(term + volumes[0] for term in shape.required_terms or ((),))
@@ -100,6 +105,18 @@ class PodRequirementsCache:
                 volumes = ()
             pod_data = self._pod_data[key] = PodRequirements(shape, pod.namespace, pod.labels, volumes, self._topology)
         return pod_data
+
+    def _default_spreads(self, pod: Pod) -> tuple[Spread, ...]:
+        """Return the constraints that `DefaultTopologySpreadInjector` adds to a pod that has none."""
+        configured = self._snapshot.settings.default_spreads
+        if not (configured and self._rules.default_spreads) or pod.shape.spreads:
+            return ()
+        selector = self._default_selectors.of(pod)
+        return tuple(each._replace(selector=selector) for each in configured) if selector else ()
+
+    @cached_property
+    def _default_selectors(self) -> DefaultSelectors:
+        return DefaultSelectors(self._snapshot.services)
 
     def relaxed(self, pod_data: PodRequirements) -> PodRequirements | None:
         if pod_data not in self._relaxed:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from kubectl_consolidate.cluster.hosting import hosting_service
 from kubectl_consolidate.cluster.rules import LATEST, is_newer_than_known
 from kubectl_consolidate.cluster.settings import Settings, Version, format_version
 from kubectl_consolidate.cluster.snapshot import Snapshot
@@ -17,7 +18,18 @@ from kubectl_consolidate.findings.warnings.controller import (
     VersionTooOld,
 )
 
-GATES = ("CapacityBuffer", "NodeOverlay", "NodeRepair", "ReservedCapacity", "SpotToSpotConsolidation", "StaticCapacity")
+AWS_GATES = ("DRAEFA", "DRANVIDIAGPU", "NodeClassCEL", "RebootForRepair")
+GATES = (
+    "CapacityBuffer",
+    "NodeOverlay",
+    "NodeRepair",
+    "PodDeletionCostManagement",
+    "ReservedCapacity",
+    "SpotToSpotConsolidation",
+    "StaticCapacity",
+    "TerminateFirstDrift",
+    "TerminateFirstRepair",
+)
 _VERSION = r"v?([0-9]{1,4})\.([0-9]{1,4})(?:\.([0-9]{1,4}))?(?:[-+_].*)?"
 
 
@@ -41,7 +53,9 @@ def with_overrides(settings: Settings, *, version: str | None = None, gates: str
             raise UsageError(f"{version!r} is not a Karpenter release from 1.0 on, such as {format_version(LATEST)}")
         settings = replace(settings, version=parsed)
     if gates is not None:
-        settings = replace(settings, gates={**settings.gates, **_typed_gates(gates)})
+        typed = _typed_gates(gates)
+        aws = {name: typed.pop(name) for name in AWS_GATES if name in typed}
+        settings = replace(settings, gates={**settings.gates, **typed}, aws_gates={**settings.aws_gates, **aws})
     return settings
 
 
@@ -57,7 +71,10 @@ def corrected(
     kept = [warning for warning in snapshot.warnings if not isinstance(warning, Assumption)]
     if gates:
         kept = [warning for warning in kept if warning != SettingHidden("FEATURE_GATES")]
-    return replace(snapshot, settings=settings, warnings=(*kept, *assumption_warnings(settings)))
+    # Where a service runs the controller, there is no Deployment to read and no version to give.
+    is_hosted = bool(snapshot.pools) and all(hosting_service(snapshot, pool) for pool in snapshot.pools.values())
+    assumed = () if is_hosted else assumption_warnings(settings)
+    return replace(snapshot, settings=settings, warnings=(*kept, *assumed))
 
 
 def assumption_warnings(settings: Settings) -> Iterator[Assumption]:
@@ -77,7 +94,7 @@ def _typed_gates(text: str) -> dict[str, bool]:
         gates = parse_gates(text)
     except ValueError:
         raise UsageError(f"{text!r} is not a list of feature gates such as SpotToSpotConsolidation=true") from None
-    spellings = {name.lower(): name for name in GATES}
+    spellings = {name.lower(): name for name in GATES + AWS_GATES}
     for name in gates:
         if name.lower() not in spellings:
             raise UsageError(f"unknown feature gate {name!r}; the gates are {', '.join(GATES)}")

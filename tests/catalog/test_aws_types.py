@@ -217,9 +217,7 @@ def test_an_efa_only_interface_takes_an_eni_from_pods():
     assert resolved("c5n.18xlarge", spec=EFA_ONLY).capacity["pods"] == 14 * 49 + 2
 
 
-@pytest.mark.parametrize(
-    "kubelet", [{"kubeReserved": {"memory": "1 GB"}}, {"evictionHard": {"memory.available": "x%"}}]
-)
+@pytest.mark.parametrize("kubelet", [{"podsPerCore": "many"}, {"evictionHard": {"memory.available": "x%"}}])
 def test_a_bad_value_names_the_node_class(kubelet):
     with pytest.raises(ConsolidateError, match="EC2NodeClass"):
         resolved("m5.large", kubelet=kubelet)

@@ -67,7 +67,7 @@ def discounted(**spec):
     overlay = o.node_overlay(
         "plan", o.requirement(POOL, "In", "default"), o.requirement(TYPE, "In", "m6i.xlarge"), **spec
     )
-    return [o.karpenter(gates="NodeOverlay=true"), o.ec2nodeclass(), o.nodepool(), o.nodepool("other"), overlay]
+    return [o.karpenter(gates="NodeOverlay=true"), o.ec2nodeclass(), o.nodepool(weight=1), o.nodepool("other"), overlay]
 
 
 @pytest.mark.parametrize("spec", [{"priceAdjustment": "-75%"}, {"priceAdjustment": "-0.144"}, {"price": "0.048"}])

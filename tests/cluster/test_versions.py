@@ -643,7 +643,7 @@ def test_only_aws_tags_are_mapped_to_another_core_version():
 def test_a_newer_or_unknown_release_gets_the_latest_rules_and_a_warning(release):
     answer = ask(["why", "--all"], cluster(o.karpenter(release), NODE, p(patch=deletion_cost(-(2**27)))))
     assert answer["items"][0]["reason"] == "Empty"
-    assert any("1.14.1" in warning for warning in answer["warnings"])
+    assert any(("1.14.1" if release == "latest" else "1.15.1") in warning for warning in answer["warnings"])
 
 
 def test_every_rule_is_used():

@@ -182,9 +182,12 @@ def test_a_list_can_be_fed_page_by_page_and_start_over():
         (o.pod("a", patch={"metadata": {"name": None}}), "Pod/default: metadata.name is missing"),
         (o.pod("a", patch={"apiVersion": None}), "Pod/default/a needs both a kind and an apiVersion"),
         (o.nodepool(consolidate_after="1d"), "NodePool/default: spec.disruption.consolidateAfter: '1d' is not a dur"),
-        (o.nodepool(policy="WhenUnderutilized"), "consolidationPolicy: 'WhenUnderutilized' is not one of WhenEmpty,"),
+        (o.nodepool(policy="WhenUnderutilized"), "consolidationPolicy: 'WhenUnderutilized' is the v1beta1 name"),
         (o.nodepool(requirements=[o.requirement("a", "in", "b")]), "requirements[1].operator: 'in' is not one of"),
-        (o.ec2nodeclass(kubelet={"maxPods": "many"}), "spec.kubelet.maxPods: expected a whole number, found text"),
+        (
+            o.ec2nodeclass(kubelet={"podsPerCore": "many"}),
+            "spec.kubelet.podsPerCore: expected a whole number, found text",
+        ),
         (o.karpenter(env={"RESERVED_ENIS": 1}), "containers[0].env[1].value: expected text, found a number"),
         (o.nodepool(patch={"apiVersion": "karpenter.sh/v1beta1"}), "is karpenter.sh/v1beta1, but Karpenter 1.0 or"),
     ],
@@ -235,6 +238,8 @@ def test_a_value_of_the_wrong_type_is_refused_by_name_or_never_used(raw):
         harmless.append(outcome(raw))
         for wrong in ([["x"]], {"x": [1]}, "x", 1.5, True):
             if type(wrong) is type(right) or (wrong == 1.5 and str(key).startswith(TAKE_FRACTIONS)):
+                continue
+            if (key, wrong) == ("maxPods", "x"):  # Text is an expression.
                 continue
             holder[key] = wrong
             result = outcome(raw)

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from kubectl_consolidate.cli.loading import load
-from kubectl_consolidate.cluster.rules import LATEST
+from kubectl_consolidate.cluster.rules import NEWEST_KNOWN
 from kubectl_consolidate.cluster.settings import format_version
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.findings.warnings import controller, files, live
@@ -80,6 +80,8 @@ FORMAT_1 = {
 NOT_IN_FORMAT_1 = (
     files.FieldsNotCaptured(paths=("CapacityBuffer", "PodSpec.overhead")),
     files.UnknownWarning(stored_text="Something else."),
+    controller.SettingsUnknown(variables=("NEW_POLICY",)),
+    controller.SettingValueUnknown(variable="PREFERENCE_POLICY", value="Sometimes"),
     files.RecordingAlone(),
     files.ResetsAfterSnapshot(resets=2),
     files.CronJobsNotRead(),
@@ -96,7 +98,7 @@ def replayed(tmp_path, version, warnings, **flags):
 @pytest.mark.parametrize(("sentence", "warning"), FORMAT_1.items())
 def test_a_sentence_of_format_1_gets_its_type_and_reads_the_same(sentence, warning):
     assert warning_from_v1(sentence) == warning
-    assert warning.text.replace(format_version(LATEST), "1.14.1") == sentence
+    assert warning.text.replace(format_version(NEWEST_KNOWN), "1.14.1") == sentence
 
 
 def test_every_type_that_can_be_stored_is_read_back():

@@ -85,6 +85,7 @@ def busy_pod():
     resized["lastState"] = {"terminated": {"reason": "OOMKilled", "message": "hunter2"}}
     annotations = {
         "controller.kubernetes.io/pod-deletion-cost": "-100",
+        "karpenter.sh/disruption-cost": "5",
         "kubectl.kubernetes.io/last-applied-configuration": '{"password": "hunter2"}',
     }
     status = {

@@ -12,6 +12,7 @@ GIB = 2**30
 WINDOWS_BUILDS = {"windows2019": "10.0.17763", "windows2022": "10.0.20348", "windows2025": "10.0.26100"}
 BOTTLEROCKET = "bottlerocket"
 _CUSTOM = "custom"
+AMI_FAMILIES = frozenset({"al2", "al2023", BOTTLEROCKET, _CUSTOM, *WINDOWS_BUILDS})
 
 
 class Threshold(Value):

@@ -1,7 +1,7 @@
 """Warnings about Karpenter's version and settings."""
 
 from kubectl_consolidate.cluster.caveats import Caveat
-from kubectl_consolidate.cluster.rules import LATEST
+from kubectl_consolidate.cluster.rules import LATEST, NEWEST_KNOWN
 from kubectl_consolidate.cluster.settings import format_version
 
 
@@ -25,7 +25,7 @@ class VersionTooNew(Assumption):
 
     @property
     def text(self) -> str:
-        latest = format_version(LATEST)
+        latest = format_version(NEWEST_KNOWN)
         return f"Karpenter {self.version} is newer than this plugin knows, so the rules of {latest} are used."
 
 
@@ -73,6 +73,25 @@ class SettingInvalid(Caveat):
     @property
     def text(self) -> str:
         return f"Karpenter's setting {self.variable} is not valid, so its default is assumed."
+
+
+class SettingValueUnknown(Caveat):
+    variable: str
+    value: str
+
+    @property
+    def text(self) -> str:
+        return (
+            f"Karpenter's {self.variable} is {self.value}, which this plugin does not know, so the default is assumed."
+        )
+
+
+class SettingsUnknown(Caveat):
+    variables: tuple[str, ...]
+
+    @property
+    def text(self) -> str:
+        return f"This plugin does not know Karpenter's {', '.join(self.variables)}, so any verdict could be wrong."
 
 
 class EnvFromNotRead(Caveat):

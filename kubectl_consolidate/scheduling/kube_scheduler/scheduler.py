@@ -5,23 +5,16 @@ from collections.abc import Iterable, Sequence
 from random import Random
 
 from kubectl_consolidate.cluster.labels import HOSTNAME, ZONE
-from kubectl_consolidate.cluster.meta import Expression, Labels
-from kubectl_consolidate.cluster.owners import controller_of
 from kubectl_consolidate.cluster.pods import Pod, PodShape, Spread
-from kubectl_consolidate.cluster.selectors import Selector
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.scheduling.bits import members
 from kubectl_consolidate.scheduling.cluster_index import ClusterIndex
+from kubectl_consolidate.scheduling.default_selectors import DefaultSelectors
 from kubectl_consolidate.scheduling.kube_scheduler import filters, scores
 from kubectl_consolidate.scheduling.kube_scheduler.ledger import Ledger
 from kubectl_consolidate.scheduling.node_index import ExistingNode
-from kubectl_consolidate.scheduling.pod_sets import SelectorIndex
 from kubectl_consolidate.scheduling.resources import admitted_requests, scored_requests
 from kubectl_consolidate.scheduling.volumes import driver_over_limit, volumes_of, with_attachments
-
-_SPREAD_BY_DEFAULT = ("ReplicaSet", "StatefulSet", "ReplicationController")
-# A StatefulSet puts these on its pods, and does not select by them.
-_PER_POD_LABELS = ("statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index", "controller-revision-hash")
 
 
 def sample_size(nodes: int) -> int:
@@ -41,9 +34,7 @@ class KubeScheduler:
         self._ledger = Ledger(index)
         self._ledger.catch_up()
         self._search_from = random.randrange(len(index.node_index.nodes) or 1)
-        self._services: SelectorIndex[Selector] = SelectorIndex()
-        for service in snapshot.services:
-            self._services.add(frozenset((service.ref.namespace,)), service.selector, service.selector)
+        self._default_selectors = DefaultSelectors(snapshot.services)
 
     def schedule(self, pods: Iterable[Pod]) -> list[tuple[Pod, ExistingNode | None]]:
         """Bind the pods by priority, and then in the order given. A pod that fits nowhere comes back with None."""
@@ -184,21 +175,10 @@ class KubeScheduler:
     def _soft_spreads(self, pod: Pod) -> Sequence[Spread]:
         if pod.shape.spreads:
             return [spread for spread in pod.shape.spreads if not spread.required]
-        expressions = {
-            each for service in self._services.selecting(pod.namespace, pod.labels) for each in service.expressions
-        }
-        owner = controller_of(pod.owners)
-        if owner and owner.kind in _SPREAD_BY_DEFAULT:
-            expressions.update(_sibling_expressions(pod.labels))
-        if not expressions:
+        selector = self._default_selectors.of(pod)
+        if selector is None:
             return []
-        selector = Selector(tuple(sorted(expressions)))
         return [Spread(HOSTNAME, selector, 3, required=False), Spread(ZONE, selector, 5, required=False)]
-
-
-def _sibling_expressions(labels: Labels) -> list[Expression]:
-    """A controller's selector is not read. The labels that it gives to all of its pods pick the same ones."""
-    return [Expression(key, "In", (value,)) for key, value in labels.items() if key not in _PER_POD_LABELS]
 
 
 def _cpu_and_memory(pod: Pod) -> tuple[int, int]:

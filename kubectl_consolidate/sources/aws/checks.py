@@ -106,7 +106,9 @@ def check_kubelet_expressions(snapshot: Snapshot, pricing: PricingData) -> Itera
             continue
         if error := catalogs.for_pool(pool).expression_error:
             yield ExpressionNotEvaluated(node_class.ref.name, error)
-        elif settings.deployment and not settings.gates.get("NodeClassCEL") and not is_true(pool.conditions, "Ready"):
+        elif (
+            settings.deployment and not settings.aws_gates.get("NodeClassCEL") and not is_true(pool.conditions, "Ready")
+        ):
             yield ExpressionsSwitchedOff(node_class.ref.name)
 
 

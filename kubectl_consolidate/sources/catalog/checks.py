@@ -14,6 +14,7 @@ from kubectl_consolidate.findings.warnings.prices import (
     OfferingsNotInCatalog,
     OverlayPricesSomePools,
 )
+from kubectl_consolidate.sources import unknown_values
 from kubectl_consolidate.sources.aws import checks as aws_checks
 
 
@@ -29,6 +30,8 @@ def catalog_warnings(snapshot: Snapshot, pricing: PricingData) -> list[Caveat]:
         _check_file_labels,
         _check_file_offerings,
         aws_checks.check_launched_sizes,
+        unknown_values.check_gates,
+        unknown_values.check_values,
     )
     return list(dict.fromkeys(warning for check in checks for warning in check(snapshot, pricing)))
 

@@ -6,11 +6,19 @@ from typing import Any
 
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.meta import Labels, Ref
+from kubectl_consolidate.cluster.rules import LATEST
 from kubectl_consolidate.cluster.settings import Settings, Version
 from kubectl_consolidate.cluster.times import parse_duration
-from kubectl_consolidate.findings.warnings.controller import EnvFromNotRead, SettingHidden, SettingInvalid
+from kubectl_consolidate.findings.warnings.controller import (
+    EnvFromNotRead,
+    SettingHidden,
+    SettingInvalid,
+    SettingsUnknown,
+    SettingValueUnknown,
+)
 from kubectl_consolidate.sources.controller import parse_boolean, parse_gates, parse_version
 from kubectl_consolidate.sources.parse import values
+from kubectl_consolidate.sources.parse.scheduler_config import parse_default_spreads
 from kubectl_consolidate.sources.parse.values import Raw
 from kubectl_consolidate.value import Value
 
@@ -21,16 +29,35 @@ def _fraction(text: str) -> float:
     return float(text)
 
 
+def _is(chosen: str, default: str) -> Callable[[str], bool]:
+    def read(text: str) -> bool:
+        if text not in (chosen, default):
+            raise ValueError(f"{text!r} is not {chosen} or {default}")
+        return text == chosen
+
+    return read
+
+
 # By environment variable: the field of Settings that it sets, and how its text is read.
 _SETTINGS: Mapping[str, tuple[str, Callable[[str], Any]]] = {
+    "AWS_FEATURE_GATES": ("aws_gates", parse_gates),
     "BATCH_MAX_DURATION": ("batch_max_duration", parse_duration),
     "FEATURE_GATES": ("gates", parse_gates),
     "IGNORE_DRA_REQUESTS": ("ignores_dra_requests", parse_boolean),
-    "MIN_VALUES_POLICY": ("best_effort_min_values", lambda text: text == "BestEffort"),
-    "PREFERENCE_POLICY": ("ignores_preferences", lambda text: text == "Ignore"),
+    "MIN_VALUES_POLICY": ("best_effort_min_values", _is("BestEffort", "Strict")),
+    "PREFERENCE_POLICY": ("ignores_preferences", _is("Ignore", "Respect")),
     "RESERVED_ENIS": ("reserved_enis", int),
+    "SCHEDULER_CONFIG": ("default_spreads", parse_default_spreads),
     "VM_MEMORY_OVERHEAD_PERCENT": ("vm_memory_overhead", _fraction),
 }
+_ADDED_IN_1_15 = {"AWS_FEATURE_GATES", "SCHEDULER_CONFIG"}
+# The controller's other settings, and the variables of its runtime and SDKs. None of them changes a verdict.
+_HARMLESS = re.compile(
+    r"(AWS|ARM|AZURE|CLUSTER|DISABLE|KUBE|KUBERNETES|LEADER_ELECTION|LOG|OTEL|POD)_\w+|GO[A-Z]+|\w+_(PORT|PROXY|INTERVAL)"
+    r"|BATCH_IDLE_DURATION|CPU_REQUESTS|EKS_CONTROL_PLANE|ENABLE_PROFILING|ENABLE_ZONAL_SHIFT|INTERRUPTION_QUEUE"
+    r"|ISOLATED_VPC|KARPENTER_SERVICE|LEGACY_NODE_REPAIR|MEMORY_LIMIT|SYSTEM_NAMESPACE|TZ",
+    re.IGNORECASE,
+)
 DEFAULT_LEASE = Ref("Lease", "", "karpenter-leader-election")
 
 
@@ -61,10 +88,17 @@ def read_controller(deployment: Raw) -> Controller | None:
     flags = _flags([*values.texts(container.get("command")), *values.texts(container.get("args"))])
     options = {**variables, **flags}
     fields, warnings = _read_options(options)
-    if container.get("envFrom") and not options.keys() >= _SETTINGS.keys():
+    version = _version(values.text(container.get("image")), labels)
+    is_newer = version is not None and version > LATEST
+    expected = _SETTINGS.keys() if is_newer else _SETTINGS.keys() - _ADDED_IN_1_15
+    if container.get("envFrom") and not options.keys() >= expected:
         warnings.append(EnvFromNotRead())
+    # A release whose source was read takes no variable that we do not know, so there it is someone else's.
+    named = options if is_newer else {}
+    if unknown := sorted(name for name in named if name not in _SETTINGS and not _HARMLESS.fullmatch(name)):
+        warnings.append(SettingsUnknown(tuple(unknown)))
     settings = Settings(
-        version=_version(values.text(container.get("image")), labels),
+        version=version,
         deployment=ref,
         container=values.text(container.get("name")),
         set_by_flag=frozenset(flags.keys() & _SETTINGS.keys()),
@@ -122,7 +156,8 @@ def _read_options(options: Mapping[str, str | None]) -> tuple[dict[str, Any], li
             try:
                 fields[field] = read(written)
             except ValueError:
-                warnings.append(SettingInvalid(name))
+                is_word = written.isascii() and written.isalpha()
+                warnings.append(SettingValueUnknown(name, written) if is_word else SettingInvalid(name))
     return fields, warnings
 
 

@@ -19,7 +19,7 @@ from kubectl_consolidate.cluster.times import parse_duration, parse_time
 from kubectl_consolidate.sources.parse import managers, nodes, values
 from kubectl_consolidate.sources.parse.digests import DIGESTS
 from kubectl_consolidate.sources.parse.kinds import NODE_CLASS, family_of
-from kubectl_consolidate.sources.parse.pods import DELETION_COST
+from kubectl_consolidate.sources.parse.pods import DELETION_COST, DISRUPTION_COST
 from kubectl_consolidate.sources.parse.schema import FieldError, Leaf, MapOf, Schema, project
 from kubectl_consolidate.sources.parse.shapes import PREFERRED, REQUIRED
 from kubectl_consolidate.sources.parse.storage import BIND_COMPLETED
@@ -51,11 +51,12 @@ def _check_threshold(amount: Any) -> None:
 
 
 _THRESHOLDS = MapOf(Leaf("public", "a quantity or a percentage", (str, int, float), _check_threshold))
+_RESERVED = MapOf(Leaf("public", "a quantity or an expression", (str, int, float)))
 _KUBELET = {
-    "maxPods": INTEGER,
+    "maxPods": Leaf("public", "a whole number or an expression", (int, str)),
     "podsPerCore": INTEGER,
-    "kubeReserved": RESOURCES,
-    "systemReserved": RESOURCES,
+    "kubeReserved": _RESERVED,
+    "systemReserved": _RESERVED,
     "evictionHard": _THRESHOLDS,
     "evictionSoft": _THRESHOLDS,
 }
@@ -107,6 +108,16 @@ _CONTAINER = {
     "resources": {"requests": RESOURCES, "limits": RESOURCES, "claims": [PRESENT]},
     "ports": [{"hostPort": INTEGER, "protocol": WORD, "hostIP": HOST_IP}],
 }
+SPREAD = {
+    "topologyKey": KEY,
+    "labelSelector": _SELECTOR,
+    "maxSkew": INTEGER,
+    "whenUnsatisfiable": WORD,
+    "minDomains": INTEGER,
+    "matchLabelKeys": [KEY],
+    "nodeAffinityPolicy": WORD,
+    "nodeTaintsPolicy": WORD,
+}
 POD_SPEC = {
     "nodeName": NAME,
     "priority": INTEGER,
@@ -124,18 +135,7 @@ POD_SPEC = {
         "podAffinity": _POD_AFFINITY,
         "podAntiAffinity": _POD_AFFINITY,
     },
-    "topologySpreadConstraints": [
-        {
-            "topologyKey": KEY,
-            "labelSelector": _SELECTOR,
-            "maxSkew": INTEGER,
-            "whenUnsatisfiable": WORD,
-            "minDomains": INTEGER,
-            "matchLabelKeys": [KEY],
-            "nodeAffinityPolicy": WORD,
-            "nodeTaintsPolicy": WORD,
-        }
-    ],
+    "topologySpreadConstraints": [SPREAD],
     "tolerations": [{"key": KEY, "operator": WORD, "value": VALUE, "effect": WORD}],
     "volumes": [{"name": NAME, "persistentVolumeClaim": {"claimName": NAME}, "ephemeral": PRESENT}],
 }
@@ -319,7 +319,7 @@ FIELDS: dict[str, Schema] = {
     "Pod": _kind(
         {
             "labels": LABELS,
-            "annotations": {**_PROTECTION, DELETION_COST: WORD},
+            "annotations": {**_PROTECTION, DELETION_COST: WORD, DISRUPTION_COST: WORD},
             "ownerReferences": _OWNERS,
             "finalizers": [KEY],
             "deletionGracePeriodSeconds": INTEGER,
@@ -364,6 +364,7 @@ FIELDS: dict[str, Schema] = {
 
 # The starts of the paths that only advice reads. No verdict depends on them, so a snapshot may lack them unremarked.
 ADVICE_ONLY = (
+    f"Pod.metadata.annotations.{DISRUPTION_COST}",  # No release that wrote format 1 knew 1.15.
     "HorizontalPodAutoscaler.",
     "LimitRange",
     "PodMetrics",

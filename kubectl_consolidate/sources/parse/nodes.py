@@ -5,7 +5,6 @@ from sys import intern
 from typing import Any
 
 from kubectl_consolidate.cluster.nodes import (
-    POLICIES,
     Budget,
     Node,
     NodeClaim,
@@ -126,8 +125,9 @@ def parse_overlay(raw: Raw) -> NodeOverlay:
 
 
 def policy(value: Any) -> str:
-    if value not in POLICIES:
-        raise ValueError(f"{value!r} is not one of {', '.join(POLICIES)}")
+    """A policy that we do not know may be a newer release's, so only the one that 1.0 renamed is refused."""
+    if value == "WhenUnderutilized":
+        raise ValueError(f"{value!r} is the v1beta1 name of WhenEmptyOrUnderutilized")
     return text(value)
 
 

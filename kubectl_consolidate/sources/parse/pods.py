@@ -1,6 +1,7 @@
 """Pods."""
 
 import math
+import re
 
 from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT
 from kubectl_consolidate.cluster.pods import Pod
@@ -9,6 +10,7 @@ from kubectl_consolidate.sources.parse.shapes import parse_shape
 from kubectl_consolidate.sources.parse.values import EMPTY, Raw, part, text, time
 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+DISRUPTION_COST = "karpenter.sh/disruption-cost"
 
 
 def parse_pod(raw: Raw) -> Pod:
@@ -45,6 +47,7 @@ def parse_pod(raw: Raw) -> Pod:
         nominated_node=text(status.get("nominatedNodeName")),
         do_not_disrupt=values.annotation(metadata, DO_NOT_DISRUPT),
         deletion_cost=_deletion_cost(values.annotation(metadata, DELETION_COST)),
+        disruption_cost=_disruption_cost(values.annotation(metadata, DISRUPTION_COST)),
         priority=values.integer(spec.get("priority")),
         oom_killed=_oom_killed(containers),
         claims=_claim_names(name, spec),
@@ -70,6 +73,14 @@ def _oom_killed(containers: list[Raw]) -> tuple[str, ...]:
         for state in ("state", "lastState")
         if part(each, state, "terminated").get("reason") == "OOMKilled"
     )
+
+
+def _disruption_cost(written: str | None) -> int | None:
+    """Anything but a 32-bit integer counts as 0, and still hides the deletion cost."""
+    if written is None:
+        return None
+    is_valid = re.fullmatch(r"[-+]?[0-9]{1,20}", written) and -(2**31) <= int(written) < 2**31
+    return int(written) if is_valid else 0
 
 
 def _deletion_cost(written: str | None) -> float:

@@ -61,7 +61,7 @@ def _shape_from(essentials: bytes) -> PodShape:
         preferred_terms=tuple(map(_preferred_node_term, node_affinity.get(PREFERRED) or ())),
         affinity=_pod_terms(part(spec, "affinity", "podAffinity")),
         anti_affinity=_pod_terms(part(spec, "affinity", "podAntiAffinity")),
-        spreads=tuple(map(_spread, spec["topologySpreadConstraints"] or ())),
+        spreads=tuple(map(parse_spread, spec["topologySpreadConstraints"] or ())),
         tolerations=tuple(map(_toleration, spec["tolerations"] or ())),
         host_ports=tuple(_host_port(port) for each in mains for port in each["ports"] or () if port.get("hostPort")),
         container_device_claims=any(part(each, "resources").get("claims") for each in inits + mains),
@@ -116,7 +116,7 @@ def _pod_term(raw: Raw, weight: int | None) -> PodTerm:
     )
 
 
-def _spread(raw: Raw) -> Spread:
+def parse_spread(raw: Raw) -> Spread:
     return Spread(
         topology_key=text(raw.get("topologyKey")),
         selector=values.selector(raw.get("labelSelector")),

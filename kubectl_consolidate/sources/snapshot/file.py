@@ -15,8 +15,10 @@ from kubectl_consolidate.findings.warnings.files import FieldsNotCaptured
 from kubectl_consolidate.sources.catalog.loading import pricing_to_json
 from kubectl_consolidate.sources.controller import parse_version
 from kubectl_consolidate.sources.metadata import SourceMetadata
-from kubectl_consolidate.sources.parse.fields import ADVICE_ONLY, FIELDS, FLAG, INTEGER, POD_SPEC, TIME, WORD
+from kubectl_consolidate.sources.parse.fields import ADVICE_ONLY, FIELDS, FLAG, INTEGER, POD_SPEC, SPREAD, TIME, WORD
+from kubectl_consolidate.sources.parse.scheduler_config import spread_to_json
 from kubectl_consolidate.sources.parse.schema import Leaf, MapOf, paths, project
+from kubectl_consolidate.sources.parse.shapes import parse_spread
 from kubectl_consolidate.sources.parse.values import MALFORMED, Raw
 from kubectl_consolidate.sources.prices import Scrape
 from kubectl_consolidate.sources.recording import record_of
@@ -41,6 +43,7 @@ _REF = {"namespace": WORD, "name": WORD}
 # Settings that are stored as they are: by their name in the file, the field of Settings and its schema.
 _PLAIN_SETTINGS = {
     "featureGates": ("gates", MapOf(FLAG)),
+    "awsFeatureGates": ("aws_gates", MapOf(FLAG)),
     "ignorePreferences": ("ignores_preferences", FLAG),
     "bestEffortMinValues": ("best_effort_min_values", FLAG),
     "ignoreDRARequests": ("ignores_dra_requests", FLAG),
@@ -56,6 +59,7 @@ _HEADER = {
         "version": WORD,
         "deployment": _REF,
         "setByFlag": [WORD],
+        "defaultSpreads": [SPREAD],
         **{name: schema for name, (_, schema) in _PLAIN_SETTINGS.items()},
     },
     "lease": _REF,
@@ -184,8 +188,10 @@ def _settings_to_json(settings: Settings) -> dict[str, Any]:
         "version": settings.version and format_version(settings.version),
         "deployment": _ref_to_json(settings.deployment),
         "setByFlag": sorted(settings.set_by_flag),
+        "defaultSpreads": [*map(spread_to_json, settings.default_spreads)] or None,
         **{name: getattr(settings, field) for name, (field, _) in _PLAIN_SETTINGS.items()},
     }
+    stored["awsFeatureGates"] = dict(sorted(settings.aws_gates.items())) or None
     stored["featureGates"] = dict(sorted(settings.gates.items()))
     return {name: value for name, value in stored.items() if value is not None}
 
@@ -195,6 +201,7 @@ def _settings_from(stored: Raw) -> Settings:
         version=parse_version(stored.get("version", "")),
         deployment=_ref_from("Deployment", stored.get("deployment")),
         set_by_flag=frozenset(stored.get("setByFlag", ())),
+        default_spreads=tuple(map(parse_spread, stored.get("defaultSpreads", ()))),
         **{field: stored[name] for name, (field, _) in _PLAIN_SETTINGS.items() if name in stored},
     )
 

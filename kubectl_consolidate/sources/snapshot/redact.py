@@ -85,6 +85,9 @@ class _Redactor:
             saved.settings,
             deployment=self._ref(saved.settings.deployment),
             container=self._alias(saved.settings.container),
+            default_spreads=tuple(
+                each._replace(topology_key=self._key(each.topology_key)) for each in saved.settings.default_spreads
+            ),
         )
         # A permission may go on to name a namespace.
         unreadable = {kind: " ".join(permission.split()[:2]) for kind, permission in saved.unreadable.items()}

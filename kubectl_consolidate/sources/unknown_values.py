@@ -1,0 +1,51 @@
+"""Notices gates and values that a newer Karpenter may have added. None of them ends a run."""
+
+from collections.abc import Iterator
+
+from kubectl_consolidate.catalog.aws.node_class import AMI_FAMILIES, ami_family
+from kubectl_consolidate.catalog.aws.observed import EC2
+from kubectl_consolidate.catalog.pricing_data import PricingData
+from kubectl_consolidate.cluster.caveats import Caveat
+from kubectl_consolidate.cluster.labels import NODE_POOL
+from kubectl_consolidate.cluster.meta import is_true
+from kubectl_consolidate.cluster.nodes import POLICIES
+from kubectl_consolidate.cluster.rules import rules_of
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.findings.warnings.unknown_values import GateNotModelled, GatesUnknown, ValueUnknown
+from kubectl_consolidate.sources.controller import AWS_GATES, GATES
+
+_BUDGET_REASONS = ("Drifted", "Empty", "Underutilized", "Unhealthy")
+_NEW_DEVICES = "a new node may have devices that we do not give it"
+_EFFECTS_NOT_MODELLED = {
+    "DRAEFA": _NEW_DEVICES,
+    "DRANVIDIAGPU": _NEW_DEVICES,
+    "TerminateFirstDrift": "a drifted node in a full reservation or static pool can go before its replacement exists",
+}
+
+
+def check_gates(snapshot: Snapshot, pricing: PricingData) -> Iterator[Caveat]:
+    gates = {**snapshot.settings.gates, **snapshot.settings.aws_gates}
+    if unknown := gates.keys() - {*GATES, *AWS_GATES}:
+        yield GatesUnknown(tuple(sorted(unknown)))
+    for gate, effect in _EFFECTS_NOT_MODELLED.items():
+        if gates.get(gate):
+            yield GateNotModelled(gate, effect)
+    if gates.get("NodeRepair") and rules_of(snapshot).reboots_nodes and _has_unhealthy_node(snapshot):
+        yield GateNotModelled("NodeRepair", "Karpenter may replace a NotReady node first, whatever protects its pods")
+
+
+def _has_unhealthy_node(snapshot: Snapshot) -> bool:
+    return any(NODE_POOL in node.labels and not is_true(node.conditions, "Ready") for node in snapshot.nodes)
+
+
+def check_values(snapshot: Snapshot, pricing: PricingData) -> Iterator[Caveat]:
+    for pool in snapshot.pools.values():
+        owner = f"NodePool/{pool.name}"
+        if pool.policy not in POLICIES:
+            yield ValueUnknown(owner, "consolidationPolicy", pool.policy, "its nodes get no verdict")
+        for reason in (reason for budget in pool.budgets for reason in budget.reasons or ()):
+            if reason not in _BUDGET_REASONS:
+                yield ValueUnknown(owner, "budget reason", reason, "it is taken not to cover consolidation")
+    for ref, node_class in snapshot.node_classes.items():
+        if ref.provider == EC2 and (family := ami_family(node_class.spec)) not in AMI_FAMILIES:
+            yield ValueUnknown(f"{ref.kind}/{ref.name}", "AMI family", family, "its nodes are sized as on AL2023")
