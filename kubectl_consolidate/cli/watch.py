@@ -25,6 +25,7 @@ _NOTICES = {
     "lost": "{}. Trying again.",
     "resumed": "connected again.",
     "relisted": "the watch of {} expired and was started again; resets in between may be missing.",
+    "unconfirmed": "the API server did not answer at the end, so resets after {} may be missing.",
 }
 
 

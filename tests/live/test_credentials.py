@@ -217,10 +217,10 @@ def test_a_sign_in_code_shows_while_the_plugin_waits(server, tmp_path):
         """print('{"status": {"token": "secret"}}')"""
     )
     with start(server.kubeconfig(exec=waiting), stderr=subprocess.PIPE, stdout=subprocess.DEVNULL) as process:
-        first_line = process.stderr.readline()
+        shown = b"Enter ABCD\n" in process.stderr
         answered.touch()
         process.communicate()
-    assert (first_line, process.returncode) == (b"Enter ABCD\n", 0)
+    assert (shown, process.returncode) == (True, 0)
 
 
 def test_a_key_is_never_on_disk(server, certificate, tmp_path, monkeypatch):

@@ -16,6 +16,7 @@ from kubectl_consolidate.sources.live.failures import Expired
 from kubectl_consolidate.sources.parse.kinds import KINDS
 from tests.support import objects as o
 from tests.support import usage
+from tests.support.cli import run
 from tests.support.standin import cut, hang, plural, status, succeed
 
 ALL_PODS = [f"app-{number}" for number in range(5)]
@@ -138,10 +139,28 @@ def test_a_list_that_cannot_be_finished_gives_no_report(server, read, prices, fa
         read(prices=prices)
 
 
-def test_a_failing_list_of_pdbs_is_not_taken_for_an_empty_one(server, read):
-    server.always("poddisruptionbudgets", status(503))
-    with pytest.raises(ConsolidateError, match=r"answered 503 to .*poddisruptionbudgets"):
-        read()
+@pytest.mark.parametrize("fault", [*map(status, (400, 401, 404, 503)), lambda handler: handler.reply(b"<html>")])
+def test_a_kind_that_cannot_be_listed_is_not_taken_for_an_empty_one(server, read, fault):
+    for name in ("poddisruptionbudgets", "daemonsets", "ec2nodeclasses"):
+        server.always(name, fault)
+    snapshot = read().snapshot
+    assert snapshot.unreadable == {"DaemonSet": "", "EC2NodeClass": "", "PodDisruptionBudget": ""}
+    assert any(warning.text.startswith("Not checked: PodDisruptionBudget, because") for warning in snapshot.warnings)
+
+
+def test_a_kind_that_only_advises_is_named_when_its_list_fails(server, read):
+    server.always("services", status(404))
+    snapshot = read().snapshot
+    assert snapshot.unreadable == {}
+    assert any(warning.text.startswith("Not checked: Service, because") for warning in snapshot.warnings)
+
+
+def test_a_failed_list_makes_the_verdict_unknown_even_in_a_snapshot(server, tmp_path):
+    server.always("poddisruptionbudgets", status(404))
+    assert run("snapshot", tmp_path / "saved.json", "--kubeconfig", server.kubeconfig()).status == 0
+    shown = run("why", "a", "-f", tmp_path / "saved.json").out
+    assert "PodDisruptionBudget could not be read" in shown
+    assert "permission" not in shown
 
 
 def test_a_denied_kind_is_not_checked_and_its_permission_is_named(server, read):

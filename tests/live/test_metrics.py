@@ -75,7 +75,7 @@ def test_without_a_lease_the_standby_is_noticed_and_passed_over(server, read, co
     snapshot, pricing = inputs.snapshot, inputs.pricing
     assert routes(server) == ["karpenter-0:8080/proxy/metrics", "karpenter-1:8080/proxy/metrics"]
     assert pricing.source.kind == "controller-metrics"
-    assert snapshot.unreadable == {"Lease": "get leases.coordination.k8s.io"}
+    assert snapshot.unreadable == {"Lease": "get leases.coordination.k8s.io" if code == 403 else ""}
 
 
 def test_a_leader_on_the_host_network_is_known_by_its_node(server, read):

@@ -111,7 +111,7 @@ def test_a_silent_connection_vouches_for_nothing(server, monkeypatch):
     script(server, "nodeclaims", then=hang)
     with following(server.kubeconfig()) as entries:
         wait_until(lambda: len(server.asked_for("/pods")) > 3, "the watch of pods to go round", 20)
-    assert entries == []
+    assert [entry.what for entry in entries] == ["unconfirmed"]
 
 
 def test_what_a_silent_connection_missed_is_fetched_before_the_last_period(server):

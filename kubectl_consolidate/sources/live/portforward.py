@@ -24,11 +24,11 @@ def get_from_pod(api: Api, pod_path: str, port: int, path: str, *, timeout: floa
     try:
         with closing(_Tunnel(_open_websocket(api, f"{forward}?ports={port}", timeout))) as tunnel:
             tunnel.send(f"GET {path} HTTP/1.1\r\nHost: localhost:{port}\r\nConnection: close\r\n\r\n".encode())
-            response = http.client.HTTPResponse(tunnel)  # type: ignore[arg-type]
-            response.begin()
-            if response.status != 200:
-                raise Unavailable(f"the pod answered {response.status}")
-            return response.read()
+            with http.client.HTTPResponse(tunnel) as response:  # type: ignore[arg-type]
+                response.begin()
+                if response.status != 200:
+                    raise Unavailable(f"the pod answered {response.status}")
+                return response.read()
     except websocket.WebSocketBadStatusException as error:
         message = failures.status_message(error.resp_body or b"")
         raise failures.refusal(error.status_code, message, server=api.server, path=forward) from None

@@ -17,7 +17,7 @@ from kubectl_consolidate.findings.warnings.live import (
 from kubectl_consolidate.sources.live import resources
 from kubectl_consolidate.sources.live.api import MAX_PARALLEL, Api, Page
 from kubectl_consolidate.sources.live.discovery import Discovery
-from kubectl_consolidate.sources.live.failures import ApiError, Forbidden, NotFound, Unauthorized
+from kubectl_consolidate.sources.live.failures import ApiError, Forbidden, NotFound
 from kubectl_consolidate.sources.live.jobs import Jobs
 from kubectl_consolidate.sources.live.leader import USUAL_CONTROLLER
 from kubectl_consolidate.sources.live.metrics import Metrics, read_metrics
@@ -31,9 +31,6 @@ from kubectl_consolidate.value import Value
 METRICS = "Metrics"
 
 _POD_METRICS_SECONDS = 5.0
-
-# A report is of use without these, however they fail. Events are the first list to fail on a strained server.
-_DISPENSABLE = {"Event": resources.EVENTS.permission("list"), "Lease": resources.LEASES.permission("get")}
 
 # Told how many objects of each kind have been read so far.
 Progress = Callable[[Mapping[str, int]], None]
@@ -120,16 +117,16 @@ class _ClusterReader:
 
     def _do_without(self, kind: str, failure: ApiError) -> None:
         if kind in resources.ADVISORY_KINDS:
-            return
-        if isinstance(failure, Forbidden) and failure.permission:
+            # A role may leave these out, and metrics-server is often down. Any other failure is news.
+            if not isinstance(failure, Forbidden) and kind != "PodMetrics":
+                self._warnings.append(KindNotRead(kind, str(failure)))
+        elif isinstance(failure, Forbidden) and failure.permission:
             self._denied[kind] = failure.permission
-        elif isinstance(failure, NotFound) and kind not in resources.ESSENTIAL_KINDS:
-            return
-        elif kind in _DISPENSABLE and not isinstance(failure, Unauthorized):
-            self._unreadable[kind] = _DISPENSABLE[kind]
-            self._warnings.append(KindNotRead(kind, str(failure)))
-        else:
+        elif kind in resources.ESSENTIAL_KINDS:
             raise failure
+        elif not (kind == "Lease" and isinstance(failure, NotFound)):  # without leader election there is none
+            self._unreadable[kind] = ""  # no permission would help
+            self._warnings.append(KindNotRead(kind, str(failure)))
 
     def _add_node_classes(self, user_kind: str) -> None:
         named = {user.node_class.provider for user in self._collector.parsed(user_kind)}

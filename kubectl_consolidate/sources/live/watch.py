@@ -12,6 +12,7 @@ from kubectl_consolidate.churn.tracker import Tracker
 from kubectl_consolidate.cluster.nodes import NodeClaim
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.recording import Period, WatchEvent
+from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.sources.live.api import Api
 from kubectl_consolidate.sources.live.failures import ApiError, Expired, Forbidden, NotFound, Unavailable
@@ -33,9 +34,9 @@ _QUEUE_SIZE = 2000
 
 
 class Notice(Value):
-    """News of the connection. `relisted` means that changes were lost."""
+    """News of the connection. `relisted` means that changes were lost, and `unconfirmed` that some may be."""
 
-    what: Literal["lost", "resumed", "relisted"]
+    what: Literal["lost", "resumed", "relisted", "unconfirmed"]
     detail: str = ""
 
 
@@ -75,6 +76,8 @@ class Watch:
             yield from self._settled(math.inf)
             raise
         yield from self._settled(math.inf)
+        if (confirmed_until := min(self._intact_until.values())) < stopped_at:
+            yield Notice("unconfirmed", format_time(confirmed_until))
 
     def stop(self) -> None:
         """Takes no lock, so that a signal handler may call it."""
