@@ -205,15 +205,15 @@ class WhatIfManifest(WhatIf):
         return sorted(glob(f"{escape(typed)}*"))
 
     def apply(self, snapshot: "Snapshot") -> "Snapshot":
-        from kubectl_consolidate.edits.what_ifs import with_manifest, with_warning
+        from kubectl_consolidate.edits.what_ifs import may_drift, with_manifest, with_warning
         from kubectl_consolidate.findings.warnings.what_ifs import ManifestPartlyApplied, NodeClassDriftNotSimulated
 
         manifest = self.manifest
+        for name in may_drift(snapshot, manifest):
+            snapshot = with_warning(snapshot, NodeClassDriftNotSimulated(name))
         snapshot = with_manifest(snapshot, manifest)
         if manifest.workloads or manifest.pods or manifest.overlays:
             snapshot = with_warning(snapshot, ManifestPartlyApplied(self.path))
-        if manifest.node_classes:
-            snapshot = with_warning(snapshot, NodeClassDriftNotSimulated())
         return snapshot
 
 

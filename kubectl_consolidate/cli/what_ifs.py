@@ -11,6 +11,7 @@ from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.cli.what_if_keys import WhatIfScheduler, parse_what_if
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.edits.reconcile import reconcile_change
 from kubectl_consolidate.edits.what_ifs import with_min_price_improvement, with_warning
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.findings.warnings.what_ifs import (
@@ -37,7 +38,7 @@ def load_scenario(options: Options, *, recording_suffices: bool = False) -> Scen
     changed = snapshot
     for what_if in what_ifs:
         changed = what_if.apply(changed)
-    changed = _with_minimums(changed, minimums)
+    changed = _with_minimums(reconcile_change(snapshot, changed, pricing).snapshot, minimums)
     if not rules_of(changed).balanced_policy and any(pool.policy == "Balanced" for pool in changed.pools.values()):
         changed = with_warning(changed, BalancedPolicyUnsupported())
     return Scenario(changed, pricing, baseline)

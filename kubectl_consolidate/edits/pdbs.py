@@ -95,7 +95,7 @@ class SetMaxUnavailable(PdbEdit):
         return cls(finding.pdb, unavailable + 1, tuple(finding.diagnosis.workloads))
 
     def edited(self, pdb: Pdb) -> Pdb:
-        return replace(pdb, min_available=None, max_unavailable=str(self.max_unavailable), allowed=1)
+        return replace(pdb, min_available=None, max_unavailable=str(self.max_unavailable))
 
     def describe(self, snapshot: Snapshot) -> Description:
         patch = {"spec": {"minAvailable": None, "maxUnavailable": self.max_unavailable}}
@@ -126,7 +126,7 @@ class LowerMinAvailable(PdbEdit):
         return cls(finding.pdb, finding.diagnosis.ready_pods - 1, tuple(finding.diagnosis.workloads))
 
     def edited(self, pdb: Pdb) -> Pdb:
-        return replace(pdb, min_available=str(self.min_available), max_unavailable=None, allowed=1)
+        return replace(pdb, min_available=str(self.min_available), max_unavailable=None)
 
     def describe(self, snapshot: Snapshot) -> Description:
         patch = {"spec": {"maxUnavailable": None, "minAvailable": self.min_available}}

@@ -5,11 +5,9 @@ from dataclasses import asdict, replace
 from typing import Self, get_args
 
 from kubectl_consolidate.churn.forecast import Forecast
-from kubectl_consolidate.cluster.labels import NODE_POOL
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.nodes import Budget, NodePool
 from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.cluster.timers import recompute_consolidatable
 from kubectl_consolidate.disruption import budgets
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.edits.base import BlockedNode, Description, Edit
@@ -33,16 +31,7 @@ _GIB = 2**30
 
 
 def with_pool(snapshot: Snapshot, pool: NodePool) -> Snapshot:
-    """Adds or replaces the pool, and marks its NodeClaims as a new consolidateAfter would have them."""
-    before = snapshot.pools.get(pool.name)
-    snapshot = replace(snapshot, pools=dict(sorted({**snapshot.pools, pool.name: pool}.items())))
-    if before and (before.consolidate_after, before.replicas) == (pool.consolidate_after, pool.replicas):
-        return snapshot
-    claims = (
-        recompute_consolidatable(claim, pool, snapshot.now) if claim.labels.get(NODE_POOL) == pool.name else claim
-        for claim in snapshot.claims
-    )
-    return replace(snapshot, claims=tuple(claims))
+    return replace(snapshot, pools=dict(sorted({**snapshot.pools, pool.name: pool}.items())))
 
 
 class PoolEdit(Edit):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.cluster.pods import Container, Pod, PodShape
+from kubectl_consolidate.cluster.pods import Container, PodShape
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.edits.base import Description, Edit, applied
 from kubectl_consolidate.edits.commands import command_on, container_patch, exact_quantity
@@ -26,11 +26,15 @@ class LowerRequest(WorkloadEdit):
     after: int
 
     def apply(self, snapshot: Snapshot) -> Snapshot:
-        return self._with_each_pod(snapshot, self._edited_pod)
+        return self._with_template(snapshot, lambda template: self._edited_template(template, snapshot))
 
-    def _edited_pod(self, pod: Pod) -> Pod:
-        containers = tuple(map(self._edited_container, pod.shape.containers))
-        return pod._replace(shape=replace(pod.shape, containers=containers))
+    def _edited_template(self, template: PodShape, snapshot: Snapshot) -> PodShape:
+        containers = template.containers
+        if not any(each.name == self.container for each in containers):
+            # A webhook injects it. Changing the webhook's setting and restarting comes to the same as declaring it.
+            running = (each for pod in running_pods(snapshot, self.workload) for each in pod.shape.containers)
+            containers += tuple(each for each in running if each.name == self.container)[:1]
+        return replace(template, containers=tuple(map(self._edited_container, containers)))
 
     def _edited_container(self, container: Container) -> Container:
         if container.name != self.container:

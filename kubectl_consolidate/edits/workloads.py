@@ -8,9 +8,9 @@ from kubectl_consolidate.churn.forecast import Forecast
 from kubectl_consolidate.churn.ignoring import ignoring_churn
 from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.cluster.owners import workload_of
-from kubectl_consolidate.cluster.pods import Pod, PodShape
+from kubectl_consolidate.cluster.pods import PodShape
 from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.workloads import Workload
 from kubectl_consolidate.edits.base import BlockedNode, Description, Edit
 from kubectl_consolidate.edits.commands import (
     DELETION,
@@ -22,6 +22,7 @@ from kubectl_consolidate.edits.commands import (
     resource_name,
     set_field_command,
 )
+from kubectl_consolidate.edits.inferred import workload_in
 from kubectl_consolidate.edits.reverters import (
     Reverter,
     owner_of_pods,
@@ -57,11 +58,14 @@ class WorkloadEdit(Edit):
     def reverter(self, snapshot: Snapshot) -> Reverter | None:
         return owner_of_workload(self.workload, snapshot)
 
-    def _owns(self, pod: Pod, snapshot: Snapshot) -> bool:
-        return pod.namespace == self.workload.namespace and workload_of(pod, snapshot.workloads) == self.workload
+    def _with_workload(self, snapshot: Snapshot, edited: Callable[[Workload], Workload]) -> Snapshot:
+        workload = workload_in(snapshot, self.workload)
+        if workload is None:
+            return snapshot
+        return replace(snapshot, workloads={**snapshot.workloads, self.workload: edited(workload)})
 
-    def _with_each_pod(self, snapshot: Snapshot, edited: Callable[[Pod], Pod]) -> Snapshot:
-        return replace(snapshot, pods=tuple(edited(pod) if self._owns(pod, snapshot) else pod for pod in snapshot.pods))
+    def _with_template(self, snapshot: Snapshot, edited: Callable[[PodShape], PodShape]) -> Snapshot:
+        return self._with_workload(snapshot, lambda each: replace(each, template=edited(each.template or PodShape())))
 
 
 class AddReplica(WorkloadEdit):
@@ -90,17 +94,7 @@ class AddReplica(WorkloadEdit):
         return cls(workload.ref, diagnosis.required_pods + 1, finding.pdb)
 
     def apply(self, snapshot: Snapshot) -> Snapshot:
-        """Adds a pending pod, and gives the PDB the status that it will have once that pod runs."""
-        model = next(pod for pod in snapshot.pods if pod.active and self._owns(pod, snapshot))
-        name = f"{model.name}-new"
-        extra = model._replace(
-            name=name, uid=name, node_name="", phase="Pending", unschedulable=True, created_at=snapshot.now
-        )
-        pdbs = (
-            replace(pdb, expected=self.replicas, healthy=self.replicas, allowed=1) if pdb.ref == self.pdb else pdb
-            for pdb in snapshot.pdbs
-        )
-        return replace(snapshot, pods=(*snapshot.pods, extra), pdbs=tuple(pdbs))
+        return self._with_workload(snapshot, lambda workload: replace(workload, replicas=self.replicas))
 
     def describe(self, snapshot: Snapshot) -> Description:
         return Description(
@@ -124,7 +118,14 @@ class RemovePodDoNotDisrupt(WorkloadEdit):
         return cls(blocked.finding_as(PodDoNotDisrupt).workload)
 
     def apply(self, snapshot: Snapshot) -> Snapshot:
-        return self._with_each_pod(snapshot, lambda pod: pod._replace(do_not_disrupt=None))
+        if self._edits_template(snapshot):
+            return self._with_workload(snapshot, lambda workload: replace(workload, template_do_not_disrupt=False))
+        annotated = {pod.key for pod in running_pods(snapshot, self.workload) if pod.do_not_disrupt is not None}
+        pods = (
+            pod._replace(do_not_disrupt=None) if pod.do_not_disrupt is not None and pod.key in annotated else pod
+            for pod in snapshot.pods
+        )
+        return replace(snapshot, pods=tuple(pods))
 
     def describe(self, snapshot: Snapshot) -> Description:
         target = self.workload
@@ -189,7 +190,7 @@ class DropPreferences(WorkloadEdit):
     kind = "preferences"
 
     def apply(self, snapshot: Snapshot) -> Snapshot:
-        return self._with_each_pod(snapshot, lambda pod: pod._replace(shape=without_preferences(pod.shape)))
+        return self._with_template(snapshot, without_preferences)
 
     def describe(self, snapshot: Snapshot) -> Description:
         workload = snapshot.workloads.get(self.workload)

@@ -72,7 +72,8 @@ def result_of(*edits):
     # Pod shapes compare by identity, and the conditions of a NodeClaim are frozen once it is being deleted.
     pods = [pod._replace(shape=astuple(pod.shape)) for pod in snapshot.pods]
     claims = [replace(claim, conditions={}) if claim.deleted_at else claim for claim in snapshot.claims]
-    return replace(snapshot, pods=pods, claims=claims)
+    templates = {ref: replace(each, template=astuple(each.template)) for ref, each in snapshot.workloads.items()}
+    return replace(snapshot, pods=pods, claims=claims, workloads=templates)
 
 
 def test_every_class_of_edit_has_an_example():

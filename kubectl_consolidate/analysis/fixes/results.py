@@ -9,7 +9,8 @@ from kubectl_consolidate.catalog.money import difference
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.edits.base import Edit, applied
+from kubectl_consolidate.edits.base import Edit
+from kubectl_consolidate.edits.reconcile import reconcile
 from kubectl_consolidate.findings.base import Blocker, Finding, Verdict
 from kubectl_consolidate.findings.decisions import OutcomeSummary
 from kubectl_consolidate.findings.lifecycle import Deleting
@@ -61,7 +62,9 @@ class FixPricer:
 
     def _aftermath(self, edits: tuple[Edit, ...]) -> Aftermath:
         before = self._engine
-        return Aftermath(Engine(applied(before.snapshot, *edits), before.pricing, observed=before.observed))
+        after = reconcile(before.snapshot, before.pricing, edits)
+        engine = Engine(after.snapshot, before.pricing, observed=before.observed)
+        return Aftermath(engine, after.provisioned, len(after.pending), len(after.drifted))
 
     def result(
         self, node: str, edits: Sequence[Edit], passed_over: Sequence[Finding], options: SimulationOptions

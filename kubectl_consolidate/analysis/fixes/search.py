@@ -17,8 +17,9 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import join_nodes
 from kubectl_consolidate.disruption.plan import Continuation, Plan, run_plan
 from kubectl_consolidate.disruption.settling import snapshot_of
-from kubectl_consolidate.edits.base import Edit, applied
+from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.nodes import DeleteNodeClaim
+from kubectl_consolidate.edits.reconcile import reconcile
 from kubectl_consolidate.edits.workloads import AddReplica
 from kubectl_consolidate.findings.lifecycle import Deleting
 from kubectl_consolidate.findings.outranking import ClusterNotSynced, LaunchRefused
@@ -167,20 +168,20 @@ class _Search:
         """Makes the changes where the plan ends, and plans on from there."""
         if changes not in self._tried:
             continuation = Continuation(self._snapshot, self._attempts_that_still_fail(changes))
-            end = applied(self._end, *changes)
+            end = reconcile(self._end, self._plan.end.pricing, changes).snapshot
             after = run_plan(end, self._plan.end.pricing, self._churning_with(changes), continues=continuation)
             self._tried[changes] = self._fix_from(changes, after, replayed=False)
         return self._tried[changes]
 
     def replayed(self, fix: RankedFix) -> RankedFix | None:
         """Makes the changes today, and plans from the start."""
-        today = applied(self._snapshot, *fix.changes)
+        today = reconcile(self._snapshot, self._plan.end.pricing, fix.changes).snapshot
         after = run_plan(today, self._plan.end.pricing, self._churning_with(fix.changes))
         return self._fix_from(fix.changes, after, replayed=True)
 
     def _churning_with(self, changes: Changes) -> frozenset[str]:
         if any(change.affects_churn for change in changes):
-            return churning_nodes(applied(self._snapshot, *changes))
+            return churning_nodes(reconcile(self._snapshot, self._plan.end.pricing, changes).snapshot)
         return self._churning
 
     def _attempts_that_still_fail(self, changes: Changes) -> list[tuple[str, ...]]:

@@ -12,6 +12,7 @@ from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.edits.pools import with_pool
+from kubectl_consolidate.edits.reconcile import reconcile_change
 from kubectl_consolidate.findings.base import Blocker
 from kubectl_consolidate.findings.pool_blockers import StaticNodePool
 
@@ -39,5 +40,6 @@ class Unblocker:
         if pool_name not in self._with_dynamic_pool:
             snapshot = self._engine.snapshot
             edited = with_pool(snapshot, replace(snapshot.pools[pool_name], replicas=None))
+            edited = reconcile_change(snapshot, edited, self._engine.pricing).snapshot
             self._with_dynamic_pool[pool_name] = Engine(edited, self._engine.pricing, observed=self._engine.observed)
         return self._with_dynamic_pool[pool_name]

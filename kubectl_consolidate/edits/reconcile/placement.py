@@ -120,7 +120,7 @@ class Placement:
     def _launch(self, replacement: Replacement) -> ExistingNode:
         index, rules, now = self._view.index, self._view.rules, self._snapshot.now
         number = max((claim.planned for claim in self._snapshot.claims), default=0) + len(self._launched) + 1
-        claim = claim_for(replacement, number, rules, now)
+        claim = claim_for(replacement, replacement.launched, number, rules, now)
         node = index.add(NodeState(*booted(claim, None, replacement.node.template.pool, rules, now), (), rules))
         index.bind([daemon_pod(each, claim.name, now) for each in index.node_index.daemons_expected_on(node)], node)
         self._started.update((pod.key, pod._replace(ready="True")) for pod in node.state.pods)

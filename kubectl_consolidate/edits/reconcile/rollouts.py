@@ -9,13 +9,13 @@ from kubectl_consolidate.cluster.pods import Pod, Toleration
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Workload
 from kubectl_consolidate.disruption.pdbs import scaled
+from kubectl_consolidate.edits.inferred import workload_in
 from kubectl_consolidate.edits.reconcile.placement import Placement
 from kubectl_consolidate.edits.reconcile.templates import (
     TEMPLATE_HASH,
     in_replica_set,
     pod_from,
     template_changed,
-    workload_in,
 )
 
 # The DaemonSet controller adds these to each of its pods.

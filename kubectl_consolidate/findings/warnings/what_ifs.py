@@ -30,6 +30,8 @@ class ManifestPartlyApplied(Caveat):
 
 
 class NodeClassDriftNotSimulated(Caveat):
+    node_class: str
+
     @property
     def text(self) -> str:
-        return "Editing a node class usually drifts its nodes. That replacement is not simulated."
+        return f"Node class {self.node_class} may drift its nodes, as by finding another image. That is not simulated."
