@@ -13,7 +13,9 @@ from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.state import NodeState, is_startup_taint
 from kubectl_consolidate.cluster.timers import recompute_consolidatable
 from kubectl_consolidate.disruption.decisions import Replacement
+from kubectl_consolidate.scheduling.cluster_index import ClusterIndex
 from kubectl_consolidate.scheduling.daemons import Daemon
+from kubectl_consolidate.scheduling.node_index import ExistingNode
 from kubectl_consolidate.scheduling.templates import labels_of_new_nodes
 from kubectl_consolidate.value import Value
 
@@ -84,7 +86,14 @@ def booted(claim: NodeClaim, node: Node | None, pool: NodePool, rules: Rules, no
     return node, recompute_consolidatable(initialized, pool, now)
 
 
-def daemon_pod(daemon: Daemon, node_name: str, now: float) -> Pod:
+def boot(index: ClusterIndex, claim: NodeClaim, pool: NodePool, now: float) -> ExistingNode:
+    """Add the NodeClaim's node to the index, initialized and with its DaemonSet pods."""
+    node = index.add(NodeState(*booted(claim, None, pool, index.rules, now), (), index.rules))
+    index.bind([_daemon_pod(each, claim.name, now) for each in index.node_index.daemons_expected_on(node)], node)
+    return node
+
+
+def _daemon_pod(daemon: Daemon, node_name: str, now: float) -> Pod:
     name = f"{daemon.ref.name}-{node_name}"
     owner = Owner("apps/v1", "DaemonSet", daemon.ref.name, daemon.uid, controller=True)
     return Pod(

@@ -14,7 +14,7 @@ from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.chance import Chance
 from kubectl_consolidate.disruption.decisions import Replacement
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.disruption.launching import Launch, booted, claim_for, daemon_pod, twin_of
+from kubectl_consolidate.disruption.launching import Launch, boot, claim_for, twin_of
 from kubectl_consolidate.disruption.methods import Command
 from kubectl_consolidate.disruption.settling import Start, evicted
 from kubectl_consolidate.disruption.steps import Drain, Step
@@ -185,11 +185,8 @@ class Playback:
         return Launch(node.state, self.engine.price_of(node.state), None)
 
     def _boot(self, claim: NodeClaim) -> ExistingNode:
-        engine, index = self.engine, self.engine.index
-        pool = engine.snapshot.pools[claim.labels[NODE_POOL]]
-        node = index.add(NodeState(*booted(claim, None, pool, engine.rules, engine.now), (), engine.rules))
-        daemons = index.node_index.daemons_expected_on(node)
-        index.bind([daemon_pod(each, claim.name, engine.now) for each in daemons], node)
+        engine = self.engine
+        node = boot(engine.index, claim, engine.snapshot.pools[claim.labels[NODE_POOL]], engine.now)
         engine.put(node.state)
         self.waits.watch(node.state)
         return node

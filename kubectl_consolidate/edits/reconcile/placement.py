@@ -14,7 +14,7 @@ from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.cluster.timers import recompute_consolidatable
 from kubectl_consolidate.disruption.cluster_view import ClusterView
 from kubectl_consolidate.disruption.decisions import Replacement
-from kubectl_consolidate.disruption.launching import booted, claim_for, daemon_pod
+from kubectl_consolidate.disruption.launching import boot, claim_for
 from kubectl_consolidate.scheduling.kube_scheduler.scheduler import KubeScheduler
 from kubectl_consolidate.scheduling.node_index import ExistingNode
 from kubectl_consolidate.scheduling.pending import pending_pods
@@ -121,8 +121,7 @@ class Placement:
         index, rules, now = self._view.index, self._view.rules, self._snapshot.now
         number = max((claim.planned for claim in self._snapshot.claims), default=0) + len(self._launched) + 1
         claim = claim_for(replacement, replacement.launched, number, rules, now)
-        node = index.add(NodeState(*booted(claim, None, replacement.node.template.pool, rules, now), (), rules))
-        index.bind([daemon_pod(each, claim.name, now) for each in index.node_index.daemons_expected_on(node)], node)
+        node = boot(index, claim, replacement.node.template.pool, now)
         self._started.update((pod.key, pod._replace(ready="True")) for pod in node.state.pods)
         self._launched.append(node)
         return node
