@@ -21,3 +21,4 @@ class Manager(Value):
     tool: Tool
     source: Ref  # its namespace, or even its name, is empty if the marks do not give it
     certain: bool = True  # false if the marks would also suit another tool
+    only_if_installed: bool = False  # true if the marks mean nothing unless the tool runs in the cluster

@@ -148,8 +148,10 @@ def _operator(owner: Owner, edited: Ref) -> Reverter:
     return Reverter(f"{named(source)} owns it, and would revert a direct edit: {where}.", source)
 
 
-def _manager(manager: Manager, edited: Ref, snapshot: Snapshot) -> Reverter:
+def _manager(manager: Manager, edited: Ref, snapshot: Snapshot) -> Reverter | None:
     tool, source = manager.tool, manager.source
+    if manager.only_if_installed and not _argo_namespace(snapshot):
+        return None
     if tool in (Tool.AKS, Tool.ADDON_MANAGER):
         return Reverter(f"{tool.value} would revert a direct edit: use the add-on's settings, if it has any.", source)
     if tool is Tool.EKS:
@@ -158,7 +160,8 @@ def _manager(manager: Manager, edited: Ref, snapshot: Snapshot) -> Reverter:
     if not source.name:
         return Reverter(f"Helm manages {named(edited)} and would revert this: change it there.", holds_for_now=True)
     if not source.namespace:
-        source = source._replace(namespace=_argo_namespace(snapshot) if tool is Tool.ARGO_CD else edited.namespace)
+        usual = (_argo_namespace(snapshot) or "argocd") if tool is Tool.ARGO_CD else edited.namespace
+        source = source._replace(namespace=usual)
     manages = "manages" if manager.certain else "probably manages"
     warning = f"{tool.value} {manages} {named(edited)} and would revert this: change {named(source)}."
     return Reverter(warning, source, holds_for_now=True)
@@ -166,4 +169,4 @@ def _manager(manager: Manager, edited: Ref, snapshot: Snapshot) -> Reverter:
 
 def _argo_namespace(snapshot: Snapshot) -> str:
     """Applications are in the namespace of Argo CD's controller, unless their marks name another."""
-    return next((ref.namespace for ref in snapshot.workloads if ref.name.endswith("application-controller")), "argocd")
+    return next((ref.namespace for ref in snapshot.workloads if ref.name.endswith("application-controller")), "")

@@ -89,7 +89,9 @@ class _Kubectl:
         return found
 
     def set_resources(self, target, flags, _):
-        self.container(target, flags)["resources"]["requests"].update([flags["--requests"].split("=")])
+        self.container(target, flags)["resources"]["requests"].update(
+            each.split("=") for each in flags["--requests"].split(",")
+        )
 
     def set_env(self, target, flags, argument):
         container, (name, value) = self.container(target, flags), argument.split("=", 1)

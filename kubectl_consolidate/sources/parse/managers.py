@@ -58,13 +58,12 @@ def _git_ops(labels: Raw, annotations: Raw) -> Manager | None:
 def _helm(labels: Raw, annotations: Raw) -> Manager | None:
     if release := text(annotations.get(_HELM_RELEASE)):
         return Manager(Tool.HELM, Ref("Release", text(annotations.get(_HELM_NAMESPACE)), release))
-    if labels.get(_MANAGED_BY) != "Helm":
-        return None
-    # Helm annotates all that it installs, so this chart was only rendered. That is how Argo CD uses charts, and
-    # before 3.0 it tracked objects by this label alone.
+    # Helm annotates all that it installs, so any other chart was only rendered. That is how Argo CD uses charts, and
+    # before 3.0 it tracked objects by the instance label alone.
+    is_chart = labels.get(_MANAGED_BY) == "Helm"
     if instance := text(labels.get(_INSTANCE)):
-        return Manager(Tool.ARGO_CD, _application(instance), certain=False)
-    return Manager(Tool.HELM, Ref("Release", "", ""))
+        return Manager(Tool.ARGO_CD, _application(instance), certain=False, only_if_installed=not is_chart)
+    return Manager(Tool.HELM, Ref("Release", "", "")) if is_chart else None
 
 
 def _application(written: str) -> Ref:
