@@ -62,7 +62,7 @@ def find_node(engine: Engine, text: str, departed: Sequence[str] = ()) -> str:
             return matches[0]
         if matches:
             raise ConsolidateError(f"{text!r} could be any of {len(matches)} nodes: {_some(matches)}")
-    raise ConsolidateError(f"no Node or NodeClaim is called {text!r}{_suggestion(wanted, owners)}")
+    raise ConsolidateError(f"no Node or NodeClaim is called {text!r}{suggestion(wanted, owners)}")
 
 
 def check_pools(engine: Engine, pools: Iterable[str]) -> None:
@@ -82,7 +82,7 @@ def check_pool_names(pools: Iterable[str], known: Sequence[str]) -> None:
     for pool in pools:
         if pool not in known:
             others = f". There are: {_some(known, 8)}" if known else ""
-            raise ConsolidateError(f"no NodePool is called {pool!r}{_suggestion(pool, known) or others}")
+            raise ConsolidateError(f"no NodePool is called {pool!r}{suggestion(pool, known) or others}")
 
 
 def select_nodes(
@@ -108,7 +108,7 @@ def _some(names: Sequence[str], count: int = 3) -> str:
     return ", ".join(names[:count]) + (", ..." if len(names) > count else "")
 
 
-def _suggestion(text: str, names: Iterable[str]) -> str:
+def suggestion(text: str, names: Iterable[str]) -> str:
     from difflib import get_close_matches
 
     by_spelling = {name if "." in text else name.partition(".")[0]: name for name in names}

@@ -5,19 +5,41 @@ They may return words that do not start with what has been typed, since `shell_p
 
 import os
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import click
 
 from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.cli.what_if_keys import WHAT_IFS, WhatIfFeatureGates
+from kubectl_consolidate.cluster.meta import Ref
+
+if TYPE_CHECKING:
+    from kubectl_consolidate.cluster.snapshot import Snapshot
 
 TIMEOUT = "3s"
+_WORKLOAD_KINDS = ("Deployment", "StatefulSet", "DaemonSet", "CronJob", "Job", "Pod")
 
 
 def nodes(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
     kind = "node/" if typed.startswith("node/") else ""
     already = ctx.params.get(param.name or "") or ()
     return [kind + name for name in _names("Node", ctx) if kind + name not in already]
+
+
+def nodes_or_workloads(ctx: click.Context, _param: click.Parameter, typed: str) -> list[str]:
+    """Offers nodes and kinds, and after a kind the names of that kind in the namespace that -n gives."""
+    word, slash, _ = typed.partition("/")
+    if not slash:
+        kinds = [f"{kind.lower()}/" for kind in _WORKLOAD_KINDS]
+        return kinds if ctx.params.get("namespace") else [*_names("Node", ctx), *kinds]
+    from kubectl_consolidate.analysis.workloads import spells
+
+    kind = next((kind for kind in ("Node", "ReplicaSet", *_WORKLOAD_KINDS) if spells(word, kind)), None)
+    return [f"{word}/{name}" for name in _names(kind, ctx, ctx.params.get("namespace") or "")] if kind else []
+
+
+def namespaces(ctx: click.Context, _param: click.Parameter, _typed: str) -> list[str]:
+    return _names("Namespace", ctx)
 
 
 def node_pools(ctx: click.Context, _param: click.Parameter, _typed: str) -> list[str]:
@@ -56,8 +78,8 @@ def _options(ctx: click.Context) -> Options:
     return Options.take_from(given)
 
 
-def _names(kind: str, ctx: click.Context) -> list[str]:
-    """Returns the names of the Nodes or the NodePools: in the files if there are any, else in the cluster."""
+def _names(kind: str, ctx: click.Context, namespace: str = "") -> list[str]:
+    """Returns the names of a kind's objects: in the files if there are any, else in the cluster."""
     options = _options(ctx)
     if options.input.files:
         from kubectl_consolidate.sources.files.reader import read_files
@@ -66,11 +88,23 @@ def _names(kind: str, ctx: click.Context) -> list[str]:
         collector = Collector()
         # The shell has not expanded the words yet, and stdin is the terminal.
         read_files([os.path.expanduser(path) for path in options.input.files if path != "-"], collector)
-        return [each.name for each in collector.parsed(kind)]
+        return sorted({ref.name for ref in _refs(kind, collector.snapshot()) if namespace in ("", ref.namespace)})
     from kubectl_consolidate.sources.live import resources
     from kubectl_consolidate.sources.live.api import connect
 
     api = connect(
         replace(options.connection, request_timeout=options.connection.request_timeout or TIMEOUT), patient=False
     )
-    return api.names(resources.NODES if kind == "Node" else resources.NODE_POOLS)
+    return api.names(next(each for each in resources.ALWAYS_LISTED if each.kind == kind), namespace)
+
+
+def _refs(kind: str, snapshot: "Snapshot") -> list[Ref]:
+    from kubectl_consolidate.analysis.workloads import selectable
+
+    in_namespaces = selectable(snapshot)
+    names = {
+        "Node": [node.name for node in snapshot.nodes],
+        "NodePool": list(snapshot.pools),
+        "Namespace": [*snapshot.namespaces, *(ref.namespace for ref in in_namespaces)],
+    }
+    return [*(Ref(kind, "", name) for name in names.get(kind, ())), *(ref for ref in in_namespaces if ref.kind == kind)]

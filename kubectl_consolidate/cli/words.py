@@ -13,6 +13,7 @@ COMMANDS = {
     "why": "Say why a node is or is not consolidated, and what would help",
     "plan": "Show what Karpenter will do, what it leaves, and what would help",
     "churn": "Name the workloads that keep resetting consolidateAfter",
+    "history": "Say why nodes went, whether it was worth it, and how to calm it",
     "snapshot": "Save a cluster's state, to replay or attach to a bug report",
     "catalog": "Show the instance types and prices in use, their source and age",
     "explain": "Say what a finding's code means, and the usual remedies",

@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 from kubectl_consolidate.value import Value
 
+# The key in Snapshot.unreadable when the log may not be read.
+LOG_KIND = "Log"
+
 
 class LoggedClaim(NamedTuple):
     name: str

@@ -5,6 +5,7 @@ from dataclasses import field
 from functools import cached_property
 
 from kubectl_consolidate.cluster.caveats import Caveat
+from kubectl_consolidate.cluster.controller_log import ControllerLog
 from kubectl_consolidate.cluster.events import Event
 from kubectl_consolidate.cluster.leases import Lease
 from kubectl_consolidate.cluster.meta import Labels, Ref
@@ -47,6 +48,7 @@ class Snapshot(Value):
     lease: Lease | None = None  # the controller's leader election
     counters: ControllerCounters | None = None
     recording: Recording | None = None  # from `churn --watch --record`
+    log: ControllerLog | None = None
     churn_ignored: tuple[Ref, ...] = ()  # workloads whose pods reset no timer; one without a name is a whole kind
     # Kinds whose read failed, each with the missing permission, such as "list poddisruptionbudgets.policy".
     unreadable: Mapping[str, str] = field(default_factory=dict)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from math import inf
 from typing import NamedTuple
 
-from kubectl_consolidate.churn.events import EventIndex
-from kubectl_consolidate.churn.lineage import Lineage, workload_of_pod
+from kubectl_consolidate.churn.lineage import workload_of_pod
+from kubectl_consolidate.churn.traces import PodHistories
 from kubectl_consolidate.cluster.events import Event
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.snapshot import Snapshot
@@ -37,10 +37,10 @@ def is_eviction(event: Event) -> bool:
 
 
 def evictions_by_node(
-    snapshot: Snapshot, index: EventIndex, lives: Lives, removals: Sequence[Removal]
+    snapshot: Snapshot, pods: PodHistories, lives: Lives, removals: Sequence[Removal]
 ) -> dict[NodeLife, list[PodEviction]]:
     """Each list is oldest first."""
-    lineage = Lineage(snapshot, index)
+    index, lineage = pods.events, pods.lineage
     present = {pod.ref: pod for pod in snapshot.pods}
     starts = [removal.decided_at for removal in removals]
     first_events: dict[tuple[Ref, str], Event] = {}

@@ -15,10 +15,8 @@ from kubectl_consolidate.history.pairing import pair_by_events
 _GENERATED_SUFFIX = re.compile(r"[bcdfghjklmnpqrstvwxz2456789]{5}")
 
 
-def gather_lives(
-    snapshot: Snapshot, log: ControllerLog | None, states: Iterable[NodeState], events: NodeEvents
-) -> Lives:
-    lives = Lives()
+def gather_lives(snapshot: Snapshot, states: Iterable[NodeState], events: NodeEvents) -> Lives:
+    lives, log = Lives(), snapshot.log
     for claim in log.claims if log else ():
         _add_logged_claim(lives.of_claim(claim.name, claim.node), claim)
     for state in states:

@@ -1,10 +1,10 @@
 """The record of what Karpenter did."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from kubectl_consolidate.churn.events import EventIndex
-from kubectl_consolidate.cluster.controller_log import ControllerLog, LoggedCommand
+from kubectl_consolidate.churn.traces import PodHistories
+from kubectl_consolidate.cluster.controller_log import LoggedCommand
 from kubectl_consolidate.disruption.cluster_view import ClusterView
 from kubectl_consolidate.history.events import NodeEvents
 from kubectl_consolidate.history.evictions import PodEviction, evictions_by_node
@@ -17,10 +17,9 @@ from kubectl_consolidate.history.removals import Removal, removals_of
 class KarpenterRecord:
     """Joins the controller's log, the events and the cluster as it is. Each part is worked out on first use."""
 
-    def __init__(self, view: ClusterView, log: ControllerLog | None = None) -> None:
+    def __init__(self, view: ClusterView) -> None:
         self.view = view
         self.snapshot = view.snapshot
-        self.log = log
         self._states = list(view.states.values())  # a plan goes on to change the view
 
     @cached_property
@@ -28,16 +27,16 @@ class KarpenterRecord:
         return NodeEvents(self.snapshot.events)
 
     @cached_property
-    def pod_events(self) -> EventIndex:
-        return EventIndex(self.snapshot)
+    def pods(self) -> PodHistories:
+        return PodHistories(self.snapshot)
 
     @cached_property
     def lives(self) -> Lives:
-        return gather_lives(self.snapshot, self.log, self._states, self.events)
+        return gather_lives(self.snapshot, self._states, self.events)
 
     @cached_property
     def _logged(self) -> LoggedMoves | None:
-        log = self.log
+        log = self.snapshot.log
         return LoggedMoves(log, self.lives, self.snapshot.now if self._states else None) if log else None
 
     @property
@@ -72,9 +71,25 @@ class KarpenterRecord:
             if name and name not in present
         }
 
+    @property
+    def names(self) -> list[str]:
+        """Of every Node and NodeClaim that is gone, or that only the log knows."""
+        lives = (life for life in self.lives.all() if life.state is None)
+        return sorted({name for life in lives for name in (life.node, life.claim) if name})
+
     @cached_property
     def _evictions(self) -> dict[NodeLife, list[PodEviction]]:
-        return evictions_by_node(self.snapshot, self.pod_events, self.lives, self.removals)
+        return evictions_by_node(self.snapshot, self.pods, self.lives, self.removals)
+
+    def every_eviction(self) -> Iterator[PodEviction]:
+        return (each for evictions in self._evictions.values() for each in evictions)
+
+    def pods_on(self, removal: Removal) -> int | None:
+        """How many pods a removal evicted, apart from DaemonSets'. None if nothing tells."""
+        named, move = len(self.evictions(removal.life)), removal.move
+        if move and move.logged and len(move.logged.nodes) == 1:
+            return max(named, move.logged.pods)
+        return named if named or removal.reason == "Empty" or self.evictions(removal.life, daemons=True) else None
 
     def evictions(self, life: NodeLife, *, daemons: bool = False) -> list[PodEviction]:
         """The pods that were evicted from a node: either those of DaemonSets, or all the others."""

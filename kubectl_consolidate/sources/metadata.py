@@ -5,6 +5,7 @@ from dataclasses import field, replace
 from typing import Any
 
 from kubectl_consolidate.cluster.caveats import Caveat
+from kubectl_consolidate.cluster.controller_log import ControllerLog
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.recording import Recording
 from kubectl_consolidate.cluster.settings import Settings
@@ -25,6 +26,7 @@ class SourceMetadata(Value):
     unreadable: Mapping[str, str] = field(default_factory=dict)
     warnings: tuple[Caveat, ...] = ()
     recording: Recording | None = None
+    log: ControllerLog | None = None
     # For a plain dump, which may lack whole kinds: those that a typed list vouches for, even if it is empty.
     listed_kinds: frozenset[str] | None = None
 
@@ -38,7 +40,10 @@ class SourceMetadata(Value):
             unreadable=self.unreadable,
             warnings=self.warnings,
         )
+        if self.log and not collector.kinds():
+            # A log is no part of a dump, so nothing is missing from it and no release has to be assumed.
+            return replace(snapshot, now=snapshot.now or self.log.end, log=self.log, warnings=self.warnings)
         if self.listed_kinds is not None:
             missing = partial_dump_warnings(snapshot, self.listed_kinds | collector.kinds())
             snapshot = replace(snapshot, warnings=(*missing, *snapshot.warnings))
-        return replace(snapshot, recording=self.recording)
+        return replace(snapshot, recording=self.recording, log=self.log)

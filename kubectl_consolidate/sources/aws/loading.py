@@ -52,13 +52,16 @@ def aws_pricing_to_json(pricing: PricingData) -> dict[str, Any]:
 
 
 def aws_region_of(snapshot: Snapshot) -> str:
-    """Returns the region of most nodes, or else of most subnets, or "" if the cluster shows none."""
+    """Returns the region of most nodes, or else of most subnets or logged launches, or "" if the cluster shows none."""
     labels = [each.labels for group in (snapshot.nodes, snapshot.claims) for each in group]
     seen = Counter(each.get(REGION) or region_of_zone(each.get(ZONE, "")) for each in labels)
     del seen[""]
     if not seen:
         for node_class in snapshot.node_classes.values():
             seen.update(region_of_zone(subnet.get("zone", "")) for subnet in node_class.status.get("subnets", ()))
+    if not seen and snapshot.log:
+        zones = Counter(claim.zone for claim in snapshot.log.claims)
+        seen.update({region: count for zone, count in zones.items() if (region := region_of_zone(zone))})
     return max(sorted(seen), key=seen.__getitem__, default="")
 
 

@@ -41,6 +41,8 @@ def _pricing_for(
 ) -> PricingData:
     refs = {each.node_class for group in (snapshot.pools.values(), snapshot.claims) for each in group}
     in_use = {ref.provider for ref in refs if not uses_catalog_file(file, ref)}
+    if snapshot.log and not refs and not file and (scrape or aws_region_of(snapshot)):
+        return load_aws_pricing(aws_region_of(snapshot), scrape, saved)
     if EC2 in in_use or AUTO_MODE in in_use:
         usable = scrape if EC2 in in_use else None
         stopped_by = pool_that_stops_gauges(snapshot, rules_of(snapshot).aws)

@@ -5,12 +5,15 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.findings.warnings.files import FilesSkipped
 from kubectl_consolidate.sources.files.json_stream import CutOff, JsonDocuments
 from kubectl_consolidate.sources.files.text import Text, errors_named, open_input
+from kubectl_consolidate.sources.logs.exports import is_log, read_log
+from kubectl_consolidate.sources.logs.lines import LogBuilder
 from kubectl_consolidate.sources.metadata import SourceMetadata
 from kubectl_consolidate.sources.parse import Collector
 from kubectl_consolidate.sources.recording import RecordingReader, is_recorded
@@ -18,6 +21,7 @@ from kubectl_consolidate.sources.snapshot.file import check_version, is_snapshot
 
 MAX_YAML_MIB = 32
 _SUFFIXES = (".json", ".jsonl", ".yaml", ".yml")
+_LOG = ".log"
 
 
 class _NotKubernetes(ValueError):
@@ -35,7 +39,7 @@ def read_files(paths: Iterable[str], collector: Collector) -> SourceMetadata:
         else:
             reader.read_file(path)
     saved = reader.saved()
-    if not (collector.kinds() or saved.recording or saved.settings):
+    if not (collector.kinds() or saved.recording or saved.settings or saved.log):
         raise ConsolidateError(f"{', '.join(map(_origin, paths))}: no nodes, pods or other objects of use were found")
     return saved
 
@@ -44,6 +48,7 @@ class _FileReader:
     def __init__(self, collector: Collector) -> None:
         self._collector = collector
         self._recordings = RecordingReader()
+        self._log = LogBuilder()
         self._header: tuple[str, SourceMetadata] | None = None
         self._listed_kinds: set[str] = set()
         self._continued: dict[str, str] = {}  # by kind, the origin of a page that is not the last of its list
@@ -55,12 +60,16 @@ class _FileReader:
         saved = self._header[1] if self._header else SourceMetadata(listed_kinds=frozenset(self._listed_kinds))
         if self._skipped:
             saved = replace(saved, warnings=(*saved.warnings, FilesSkipped(tuple(sorted(self._skipped)))))
-        return replace(saved, recording=self._recordings.recording())
+        if saved.log:
+            self._log.merge(saved.log)
+        return replace(saved, recording=self._recordings.recording(), log=self._log.build())
 
     def read_folder(self, folder: str) -> None:
         with errors_named(folder):
             names = [name for name in sorted(os.listdir(folder)) if not name.startswith(".")]
-            paths = [os.path.join(folder, n) for n in names if n.lower().removesuffix(".gz").endswith(_SUFFIXES)]
+            paths = [
+                os.path.join(folder, n) for n in names if n.lower().removesuffix(".gz").endswith((*_SUFFIXES, _LOG))
+            ]
             if not paths:
                 raise ValueError(f"the folder has no {', '.join(_SUFFIXES[:-1])} or {_SUFFIXES[-1]} file")
         for path in filter(os.path.isfile, paths):
@@ -71,7 +80,13 @@ class _FileReader:
         with errors_named(origin), nullcontext(sys.stdin.buffer) if path == "-" else open_input(path) as stream:
             taken: list[bool] = []  # for each document, whether it was a line of a recording
             try:
-                self._read(Text(stream), origin, taken)
+                text = Text(stream)
+                if is_log(text.start):
+                    self._read_log(text)
+                elif skip_foreign and path.lower().removesuffix(".gz").endswith(_LOG):
+                    raise _NotKubernetes
+                else:
+                    self._read(text, origin, taken)
             except CutOff:
                 # A recorder can be stopped in the middle of a line.
                 if not (taken and all(taken)):
@@ -80,6 +95,12 @@ class _FileReader:
                 if taken or not skip_foreign:
                     raise
                 self._skipped.append(path)
+
+    def _read_log(self, text: Text) -> None:
+        lines_before = self._log.lines
+        read_log(chain([text.start], iter(lambda: text.read(2**20), "")), self._log)
+        if self._log.lines == lines_before:
+            raise ValueError("it looks like a log, but has no whole line of Karpenter's")
 
     def _read(self, text: Text, origin: str, taken: list[bool]) -> None:
         untyped: list[Any] = []

@@ -148,8 +148,9 @@ class Api:
             items += map(reduce, page.items)
         return Listing(items, page.resource_version)
 
-    def names(self, resource: Resource) -> list[str]:
-        return sorted(item["metadata"]["name"] for item in self.list_all(resource, accept=_METADATA_ONLY).items)
+    def names(self, resource: Resource, namespace: str = "") -> list[str]:
+        listing = self.list_all(resource, namespace=quote(namespace, safe=""), accept=_METADATA_ONLY)
+        return sorted({item["metadata"]["name"] for item in listing.items})
 
     def watch(
         self, resource: Resource, resource_version: str, *, seconds: int = WATCH_SECONDS

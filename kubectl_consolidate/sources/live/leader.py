@@ -5,6 +5,7 @@ from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.sources.live.api import Api
 from kubectl_consolidate.sources.live.resources import PODS
 from kubectl_consolidate.sources.parse.deployment import DEFAULT_LEASE, Controller
+from kubectl_consolidate.sources.parse.values import Raw
 from kubectl_consolidate.value import Value
 
 # Where to look when the Deployment was not found, or could not be read.
@@ -28,13 +29,17 @@ class Replica(Value):
         return bool(hostname) and hostname in (self.name, self.node, self.node.partition(".")[0])
 
 
-def running_replicas(api: Api, controller: Controller, holder: str) -> list[Replica]:
-    """The holder of the Lease comes first."""
+def controller_pods(api: Api, controller: Controller, field_selector: str = "") -> list[Raw]:
     deployment = controller.settings.deployment
     labels = controller.pod_labels or USUAL_CONTROLLER.pod_labels
     selector = ",".join(f"{key}={value}" for key, value in sorted(labels.items()))
-    query = {"labelSelector": selector, "fieldSelector": "status.phase=Running"}
-    pods = api.list_all(PODS, query, namespace=deployment.namespace if deployment else "").items
+    query = {"labelSelector": selector, "fieldSelector": field_selector}
+    return api.list_all(PODS, query, namespace=deployment.namespace if deployment else "").items
+
+
+def running_replicas(api: Api, controller: Controller, holder: str) -> list[Replica]:
+    """The holder of the Lease comes first."""
+    pods = controller_pods(api, controller, "status.phase=Running")
     replicas = (
         Replica(pod["metadata"]["namespace"], pod["metadata"]["name"], pod["spec"].get("nodeName", "")) for pod in pods
     )

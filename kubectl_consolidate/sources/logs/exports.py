@@ -3,20 +3,21 @@
 import csv
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
 from kubectl_consolidate.sources.logs.lines import LogBuilder
 
 MAX_LINE_MIB = 256  # an export from Loki's API is one line
-_CHUNK = 2**20
 _DEEPEST = 12
 _decode = json.JSONDecoder().raw_decode
 
 # Karpenter starts each line with its level and time. A wrapper escapes the quotes, CSV doubles them, and jq adds space.
 _KARPENTER_LINE = re.compile(r'level[\\"]+:\s*[\\"]+(?:INFO|DEBUG|ERROR|WARN)[\\"]+,\s*[\\"]+time[\\"]+:')
 _CONTROLLER_LOGGER = re.compile(r'logger[\\"]+:\s*[\\"]+controller[\\".]')
+# A shipper's or an export's own keys, for a log that starts with other pods' lines.
+_WRAPPER = re.compile(r'"stream":\s*"std(?:out|err)"|"logStreamName":|"resultType":\s*"streams"')
 _KUBERNETES_OBJECT = re.compile(r'^\s*(?:-\s+)?apiVersion:|(?<!\\)"apiVersion"\s*:', re.MULTILINE)
 # The container runtime splits a long line, and marks all but its last part with P.
 _PARTIAL = re.compile(r"\S+ std(?:out|err) ([PF]) ")
@@ -27,25 +28,27 @@ _HOLDS_LINES = ("events", "logEvents", "results", "data", "result", "values")
 
 def is_log(start: str) -> bool:
     """Whether a file that starts like this is a saved log. An object may quote a line, in an event or annotation."""
-    line = _KARPENTER_LINE.search(start) or _CONTROLLER_LOGGER.search(start)
+    line = _KARPENTER_LINE.search(start) or _CONTROLLER_LOGGER.search(start) or _WRAPPER.search(start)
     return line is not None and not _KUBERNETES_OBJECT.search(start, 0, line.start())
 
 
-def read_log(start: str, read: Callable[[int], str], builder: LogBuilder) -> None:
-    """`read` gives about so many more characters after `start`, and nothing at the end. Raises ValueError."""
-    read_lines(_lines(start, read), builder)
+def read_log(chunks: Iterable[str], builder: LogBuilder) -> None:
+    """Takes the text in pieces of any size. Raises ValueError past a limit."""
+    read_lines(_lines(chunks), builder)
 
 
-def _lines(start: str, read: Callable[[int], str]) -> Iterator[str]:
+def _lines(chunks: Iterable[str]) -> Iterator[str]:
     unfinished: list[str] = []
-    for chunk in chain([start], iter(lambda: read(_CHUNK), "")):
+    size = 0
+    for chunk in chunks:
         *whole, rest = chunk.split("\n")
         if whole:
             whole[0] = "".join((*unfinished, whole[0]))
-            unfinished.clear()
+            unfinished, size = [], 0
             yield from whole
         unfinished.append(rest)
-        if len(unfinished) > MAX_LINE_MIB:
+        size += len(rest)
+        if size > MAX_LINE_MIB * 2**20:
             raise ValueError(f"one line is longer than the limit of {MAX_LINE_MIB} MiB")
     yield "".join(unfinished)
 

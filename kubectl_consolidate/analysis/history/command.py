@@ -1,0 +1,129 @@
+"""`history`: the removals that were asked about, and what they come to."""
+
+from collections.abc import Mapping, Sequence
+
+from kubectl_consolidate.analysis.calming import Calming, calming_for
+from kubectl_consolidate.analysis.history.worth import Cascade, Scales, Tally, WeighedRemoval
+from kubectl_consolidate.analysis.selection import check_pool_names, find_node
+from kubectl_consolidate.analysis.workloads import PodSelection, names_workload, select_pods, selectable
+from kubectl_consolidate.catalog.pricing_data import PricingData
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.errors import UsageError
+from kubectl_consolidate.findings.surprises import Surprise
+from kubectl_consolidate.history.period import Coverage, coverage_of
+from kubectl_consolidate.history.record import KarpenterRecord
+from kubectl_consolidate.history.removals import Removal
+from kubectl_consolidate.history.surprises import budget_surprises, surprises_of
+from kubectl_consolidate.value import Value
+
+# In a list, only the newest removals are searched for a budget that seems not to have held.
+_BUDGETS_CHECKED = 10
+_NAMESAKES_EXPLAINED = 5
+
+
+class HistoryRequest(Value):
+    target: str | None = None  # a node, or KIND/NAME
+    namespace: str | None = None
+    pools: Sequence[str] = ()
+    since: float | None = None  # in seconds
+
+
+class HistoryReport(Value):
+    snapshot: Snapshot
+    coverage: Coverage
+    start: float | None  # of what is shown; None if there is no evidence at all
+    end: float | None
+    node: str | None  # the one that was asked about
+    selection: PodSelection | None
+    items: Sequence[WeighedRemoval]  # oldest first
+    total: Tally
+    pools: Mapping[str, Tally]
+    workloads: Mapping[Ref, Tally]
+    cascades: Sequence[Cascade]
+    no_minimum_saving: bool  # whether a cascade's pool replaces a node for any saving
+    rolled_back: int
+    surprises: Mapping[Removal, Sequence[Surprise]]
+    calming: Sequence[Calming]
+
+    def position(self, at: float) -> float:
+        """Where a moment lies in the period, from 0 to 1."""
+        start, end = self.start or 0.0, self.end or 0.0
+        return min(max((at - start) / (end - start), 0.0), 1.0) if end > start else 1.0
+
+    def timeline(self, cells: int) -> dict[str, list[int]]:
+        """For each reason, the number of removals in each of so many equal parts of the period."""
+        lanes: dict[str, list[int]] = {reason: [0] * cells for reason in self.total.nodes_by_reason}
+        for item in self.items:
+            lanes[item.removal.reason][min(int(self.position(item.removal.decided_at) * cells), cells - 1)] += 1
+        return lanes
+
+
+def analyze_history(snapshot: Snapshot, pricing: PricingData, request: HistoryRequest) -> HistoryReport:
+    return history_of(Engine(snapshot, pricing), request)
+
+
+def history_of(engine: Engine, request: HistoryRequest) -> HistoryReport:
+    record, coverage = KarpenterRecord(engine), coverage_of(engine.snapshot)
+    start, end = coverage.whole or (None, None)
+    earliest = max(end or 0.0, engine.now) - request.since if request.since else 0.0
+    node, selection = _target(engine, record, request)
+    check_pool_names(
+        request.pools, sorted({*engine.snapshot.pools, *(each.life.pool for each in record.removals)} - {""})
+    )
+    recent = [each for each in record.removals if (each.life.removed_at or each.decided_at) >= earliest]
+    chosen = [each for each in recent if not request.pools or each.life.pool in request.pools]
+    if node:
+        of_node = [each for each in chosen if node in (each.life.node, each.life.claim)]
+        unpaired = record.departed.get(node)
+        chosen = of_node or ([unpaired] if unpaired and unpaired.life.counted_as_node else [])
+    scales = Scales(record, selection)
+    items = [item for item in map(scales.weigh, chosen) if item.evictions or not selection]
+    moves = dict.fromkeys(item.removal.move for item in items if item.removal.move)
+    every_move = dict.fromkeys(each.move for each in recent if each.move and each.move.consolidates)
+    cascades = scales.cascades(list(moves))
+    pools = [engine.snapshot.pools.get(run.moves[0].nodes[0].pool) for run in cascades]
+    return HistoryReport(
+        snapshot=engine.snapshot,
+        coverage=coverage,
+        start=start and min(max(start, earliest), end or start),
+        end=end,
+        node=node,
+        selection=selection,
+        items=items,
+        total=scales.tally(items),
+        pools=scales.by_pool(items),
+        workloads=scales.by_workload(items),
+        cascades=cascades,
+        no_minimum_saving=any(pool is None or pool.policy != "Balanced" for pool in pools),
+        rolled_back=sum(
+            command.at >= earliest and (node is None or any(node in each[:2] for each in command.nodes))
+            for command in (() if selection or request.pools else record.rolled_back)
+        ),
+        surprises=_surprises(record, [item.removal for item in items], thorough=node is not None),
+        calming=calming_for(engine, [scales.disturbance(move, wanted=move in moves) for move in every_move]),
+    )
+
+
+def _target(engine: Engine, record: KarpenterRecord, request: HistoryRequest) -> tuple[str | None, PodSelection | None]:
+    if request.target is not None and not names_workload(request.target):
+        if request.namespace:
+            raise UsageError(f"-n goes with a workload, such as deployment/{request.target}, and not with a node")
+        return find_node(engine, request.target, record.names), None
+    if request.target is None and request.namespace is None:
+        return None, None
+    known = selectable(engine.snapshot)
+    known.update(ref for each in record.every_eviction() for ref in (each.pod, each.workload))
+    return None, select_pods(known, request.target, request.namespace)
+
+
+def _surprises(
+    record: KarpenterRecord, removals: Sequence[Removal], *, thorough: bool
+) -> dict[Removal, Sequence[Surprise]]:
+    if thorough:
+        return {removal: surprises_of(record, removal) for removal in removals[-_NAMESAKES_EXPLAINED:]}
+    for removal in reversed(removals[-_BUDGETS_CHECKED:]):
+        if found := budget_surprises(record, removal):
+            return {removal: found}
+    return {}

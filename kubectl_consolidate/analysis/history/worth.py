@@ -1,0 +1,189 @@
+"""Weighs what Karpenter did: evictions against money, for each removal, NodePool and workload."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
+from statistics import median
+
+from kubectl_consolidate.analysis.calming import Disturbance
+from kubectl_consolidate.analysis.workloads import PodSelection
+from kubectl_consolidate.catalog.money import Money, known_sum
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.history import patterns
+from kubectl_consolidate.history.evictions import PodEviction
+from kubectl_consolidate.history.lives import NodeLife, RemovalReason
+from kubectl_consolidate.history.moves import Move
+from kubectl_consolidate.history.prices import PastPrices
+from kubectl_consolidate.history.record import KarpenterRecord
+from kubectl_consolidate.history.removals import Removal
+from kubectl_consolidate.history.timers import PastTimers
+from kubectl_consolidate.value import Value
+
+# A pod that is evicted this soon after it was placed is being moved again and again.
+SOON_AGAIN = 900
+
+
+class WeighedRemoval(Value):
+    removal: Removal
+    evictions: Sequence[PodEviction]  # of the selected pods
+    daemons: Sequence[PodEviction]
+    pods: int | None  # how many were evicted, which the log may tell when no event names them
+    price: Money | None
+    savings: Money | None  # its share of its command's
+    undone_by: Sequence[NodeLife] = ()
+
+    @property
+    def detail(self) -> str:
+        """The kind of interruption or of drift, in Karpenter's word."""
+        life = self.removal.life
+        return {"Interrupted": life.detail, "Drifted": life.drift}.get(self.removal.reason, "")
+
+    @property
+    def short_lived(self) -> bool:
+        return patterns.is_short_lived(self.removal)
+
+
+class Tally(Value):
+    """What a set of removals comes to. A move is a consolidation command; drift is not meant to save."""
+
+    nodes: int
+    nodes_by_reason: dict[RemovalReason, int]
+    evictions: int
+    evictions_by_reason: dict[RemovalReason, int]
+    evicted_soon_again: int
+    moves: int
+    move_evictions: int
+    undone: int
+    short_lived: int
+    savings: Money | None  # of the moves that were not undone; None if none of those has a price
+    unpriced: int  # of those moves
+
+
+class Cascade(Value):
+    moves: Sequence[Move]
+    typical_life: float  # of the nodes that it launched and then replaced
+    savings: Money | None
+
+
+class Scales:
+    """Gives the record's removals and moves their figures."""
+
+    def __init__(self, record: KarpenterRecord, selection: PodSelection | None = None) -> None:
+        self._record, self._selection = record, selection
+        self._prices = PastPrices(record.view)
+        self._timers = PastTimers(record)
+        self._shares: dict[NodeLife, Money | None] = {}
+
+    @cached_property
+    def _undone(self) -> dict[Move, list[NodeLife]]:
+        return patterns.undone_moves(self._record.removals, self._record.lives.by_claim.values(), self._prices)
+
+    def _selected(self, life: NodeLife, *, daemons: bool = False) -> list[PodEviction]:
+        evictions, selection = self._record.evictions(life, daemons=daemons), self._selection
+        return [each for each in evictions if selection is None or selection.matches(each.pod, each.workload)]
+
+    def weigh(self, removal: Removal) -> WeighedRemoval:
+        life, move = removal.life, removal.move
+        if move and life not in self._shares:
+            self._shares.update(self._prices.shares(move))
+        evictions, daemons = self._selected(life), self._selected(life, daemons=True)
+        if self._selection and self._selection.workload:
+            evictions, daemons = [*evictions, *daemons], []
+        return WeighedRemoval(
+            removal,
+            evictions,
+            daemons,
+            pods=len(evictions) if self._selection else self._record.pods_on(removal),
+            price=self._prices.of_node(life),
+            savings=self._shares[life] if move else None,
+            undone_by=self._undone.get(move, ()) if move else (),
+        )
+
+    def tally(self, items: Sequence[WeighedRemoval], *, only_named: bool = False) -> Tally:
+        """The log counts a command's pods without naming them. That count serves unless only some are asked about."""
+        by_move: defaultdict[Move, list[WeighedRemoval]] = defaultdict(list)
+        evictions: Counter[RemovalReason] = Counter()
+        for item in items:
+            if item.removal.move:
+                by_move[item.removal.move].append(item)
+            else:
+                evictions[item.removal.reason] += item.pods or 0
+        for move, own in by_move.items():
+            counted = sum(item.pods or 0 for item in own)
+            whole = not (only_named or self._selection) and len(own) == len(move.nodes)
+            evictions[move.reason] += max(counted, move.logged.pods) if whole and move.logged else counted
+        moves = [move for move in by_move if move.consolidates]
+        lasting = [[item.savings for item in by_move[move]] for move in moves if move not in self._undone]
+        unpriced = sum(None in shares for shares in lasting)
+        return Tally(
+            nodes=len(items),
+            nodes_by_reason=dict(Counter(item.removal.reason for item in items).most_common()),
+            evictions=evictions.total(),
+            evictions_by_reason=dict((+evictions).most_common()),
+            evicted_soon_again=sum(_is_soon_again(each) for item in items for each in item.evictions),
+            moves=len(moves),
+            move_evictions=evictions["Underutilized"] + evictions["Empty"],
+            undone=len(moves) - len(lasting),
+            short_lived=sum(item.short_lived for item in items),
+            savings=None
+            if lasting and unpriced == len(lasting)
+            else known_sum(each for own in lasting for each in own),
+            unpriced=unpriced,
+        )
+
+    def by_pool(self, items: Sequence[WeighedRemoval]) -> dict[str, Tally]:
+        """The pool with the most evictions comes first."""
+        groups = defaultdict(list)
+        for item in items:
+            groups[item.removal.life.pool].append(item)
+        tallies = {pool: self.tally(own) for pool, own in sorted(groups.items())}
+        return dict(sorted(tallies.items(), key=lambda entry: -entry[1].evictions))
+
+    def by_workload(self, items: Sequence[WeighedRemoval]) -> dict[Ref, Tally]:
+        """Each workload is credited with the whole saving of the nodes that it left, so these do not add up."""
+        groups: defaultdict[Ref, list[WeighedRemoval]] = defaultdict(list)
+        for item in items:
+            evicted: defaultdict[Ref, list[PodEviction]] = defaultdict(list)
+            for each in item.evictions:
+                evicted[each.workload].append(each)
+            for workload, own in evicted.items():
+                groups[workload].append(
+                    WeighedRemoval(item.removal, own, (), len(own), item.price, item.savings, item.undone_by)
+                )
+        tallies = {workload: self.tally(own, only_named=True) for workload, own in sorted(groups.items())}
+        return dict(sorted(tallies.items(), key=lambda entry: -entry[1].evictions))
+
+    def cascades(self, moves: Sequence[Move]) -> list[Cascade]:
+        found = []
+        for run in patterns.cascades(moves):
+            lives = [later.decided_at - earlier.decided_at for earlier, later in pairwise(run)]
+            savings = [self._prices.saved_by(move) for move in run]
+            found.append(Cascade(run, median(lives), None if None in savings else known_sum(savings)))
+        return found
+
+    def disturbance(self, move: Move, *, wanted: bool = True) -> Disturbance:
+        quiet = [self._timers.quiet_for(life, move.decided_at) for life in move.nodes]
+        workloads = Counter(each.workload for life in move.nodes for each in self._selected(life))
+        logged_pods = move.logged.pods if move.logged and not self._selection else 0
+        pools = {life.pool for life in move.nodes}
+        return Disturbance(
+            at=move.decided_at,
+            pool=pools.pop() if len(pools) == 1 else "",
+            nodes=len(move.nodes),
+            evictions=max(workloads.total(), logged_pods),
+            savings=self._prices.saved_by(move),
+            empty=move.reason == "Empty",
+            undone=move in self._undone,
+            quiet_for=None if None in quiet else max(filter(None, quiet), default=0.0),
+            into_timer=bool(self._timers.destinations_in_timer(move)),
+            workloads=workloads,
+            wanted=wanted,
+            pods=max(
+                sum(len(self._record.evictions(life)) for life in move.nodes), move.logged.pods if move.logged else 0
+            ),
+        )
+
+
+def _is_soon_again(eviction: PodEviction) -> bool:
+    return eviction.arrived_at is not None and eviction.at - eviction.arrived_at < SOON_AGAIN

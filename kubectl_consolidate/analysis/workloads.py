@@ -1,0 +1,82 @@
+"""Which pods the user means by `KIND/NAME` and `-n NAMESPACE`."""
+
+from collections.abc import Iterable
+
+from kubectl_consolidate.analysis.selection import suggestion
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.errors import ConsolidateError, UsageError
+from kubectl_consolidate.findings.phrases import listed, named
+from kubectl_consolidate.value import Value
+
+_SHORT_NAMES = {
+    "cj": "cronjob",
+    "deploy": "deployment",
+    "ds": "daemonset",
+    "no": "node",
+    "po": "pod",
+    "rs": "replicaset",
+    "sts": "statefulset",
+}
+_BUILT_IN = ("CronJob", "DaemonSet", "Deployment", "Job", "Pod", "ReplicaSet", "StatefulSet")
+
+
+class PodSelection(Value):
+    """The pods of one workload, or else of a whole namespace."""
+
+    namespace: str
+    workload: Ref | None = None
+
+    def __str__(self) -> str:
+        return named(self.workload) if self.workload else f"Namespace {self.namespace}"
+
+    def matches(self, pod: Ref, workload: Ref) -> bool:
+        """`workload` is the pod's topmost owner. A ReplicaSet or Job below that shows in the pod's name."""
+        wanted = self.workload
+        if wanted is None or pod.namespace != self.namespace:
+            return pod.namespace == self.namespace
+        below = wanted.kind in ("ReplicaSet", "Job") and pod.name.rpartition("-")[0] == wanted.name
+        return below or wanted in (pod, workload)
+
+
+def spells(typed: str, kind: str) -> bool:
+    """kubectl takes a kind in any case, singular, plural or short, with or without its group."""
+    word = typed.partition(".")[0].lower()
+    return _SHORT_NAMES.get(word, word) in (kind.lower(), f"{kind.lower()}s", f"{kind.lower()}es")
+
+
+def names_workload(text: str) -> bool:
+    """Whether an argument is KIND/NAME, and not a node by its name, `node/NAME` or its provider ID."""
+    kind, slash, _ = text.partition("/")
+    return bool(slash) and ":" not in kind and not (spells(kind, "Node") or spells(kind, "NodeClaim"))
+
+
+def selectable(snapshot: Snapshot) -> set[Ref]:
+    """The workloads and pods that are in the cluster, of whatever kind their controller is."""
+    return {*snapshot.workloads, *snapshot.pods_by_workload, *(pod.ref for pod in snapshot.pods)}
+
+
+def select_pods(known: Iterable[Ref], text: str | None, namespace: str | None) -> PodSelection:
+    """`text` is KIND/NAME, or None for the whole namespace. With no namespace, a name that only one has will do."""
+    known = set(known)
+    if text is None:
+        namespaces = {ref.namespace for ref in known}
+        if namespace not in namespaces:
+            raise ConsolidateError(
+                f"no pod is known in namespace {namespace!r}{suggestion(namespace or '', namespaces)}"
+            )
+        return PodSelection(namespace or "")
+    typed_kind, _, name = text.partition("/")
+    kind = next((each for each in sorted({*_BUILT_IN, *(ref.kind for ref in known)}) if spells(typed_kind, each)), None)
+    if kind is None or not name or "/" in name:
+        raise UsageError(f"cannot read {text!r}: write a workload as KIND/NAME, such as deployment/api -n shop")
+    namesakes = sorted(ref for ref in known if (ref.kind, ref.name) == (kind, name))
+    found = [ref for ref in namesakes if namespace in (None, ref.namespace)]
+    if len(found) == 1:
+        return PodSelection(found[0].namespace, found[0])
+    if namesakes:
+        where = listed([ref.namespace for ref in namesakes], 5)
+        raise ConsolidateError(f"choose the namespace of {kind} {name} with -n: it is in {where}")
+    others = sorted(ref.name for ref in known if ref.kind == kind and namespace in (None, ref.namespace))
+    place = f" in namespace {namespace}" if namespace else ""
+    raise ConsolidateError(f"no {kind} is called {name!r}{place}{suggestion(name, others)}")

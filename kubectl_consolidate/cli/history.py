@@ -1,0 +1,56 @@
+"""`history`: why did that node go, and was it worth it?"""
+
+import click
+
+from kubectl_consolidate.cli import completers
+from kubectl_consolidate.cli.churn import parse_since
+from kubectl_consolidate.cli.flags import with_options
+from kubectl_consolidate.cli.options import Options
+from kubectl_consolidate.errors import UsageError
+
+_EXAMPLES = """\b
+Examples:
+  kubectl consolidate history --nodepool general --since 12h
+  kubectl consolidate history ip-10-0-3-21
+  kubectl consolidate history deployment/api -n shop
+  kubectl consolidate history -f karpenter.log.gz -f snapshot.json.gz
+"""
+
+
+@with_options(extra_formats=("html",), sort_fields=(".node", ".reason", ".lifetime", ".savings"))
+@click.command("history", epilog=_EXAMPLES)
+@click.argument("target", required=False, metavar="[NODE | KIND/NAME]", shell_complete=completers.nodes_or_workloads)
+@click.option(
+    "-n",
+    "--namespace",
+    metavar="NAME",
+    help="The workload's namespace; alone, all of its pods",
+    shell_complete=completers.namespaces,
+)
+@click.option(
+    "--nodepool",
+    "pools",
+    metavar="NAME",
+    multiple=True,
+    help="Only the nodes of this NodePool",
+    shell_complete=completers.node_pools,
+)
+@click.option("--since", metavar="DURATION", callback=parse_since, help="Only recent removals, such as 12h")
+def command(
+    options: Options, target: str | None, namespace: str | None, pools: tuple[str, ...], since: float | None
+) -> None:
+    """Say why each node went, what that evicted and saved, and what would calm it.
+
+    It reads Karpenter's log and the events. -f takes a saved log, with or without a dump beside it.
+    """
+    from kubectl_consolidate.analysis.history.command import HistoryRequest, analyze_history
+    from kubectl_consolidate.cli.loading import load
+    from kubectl_consolidate.cli.reporting import start_report
+    from kubectl_consolidate.report.history.output import print_history
+
+    if options.evaluation.what_ifs or options.evaluation.min_price_improvements:
+        raise UsageError("history tells what did happen; give --what-if and --min-price-improvement to plan")
+    inputs = load(options)
+    request = HistoryRequest(target, namespace or None, pools, since)
+    report = analyze_history(inputs.snapshot, inputs.pricing, request)
+    print_history(report, start_report(options, inputs.snapshot, inputs.pricing), options.output)

@@ -1,0 +1,123 @@
+"""Edits that make Karpenter do less. They lift no blocker, so they are not in the registry."""
+
+from dataclasses import asdict, replace
+
+from kubectl_consolidate.cluster.meta import Expression, Ref
+from kubectl_consolidate.cluster.nodes import Budget, NodePool
+from kubectl_consolidate.cluster.rules import LATEST
+from kubectl_consolidate.cluster.selectors import Selector
+from kubectl_consolidate.cluster.settings import Settings, format_version
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.workloads import Pdb
+from kubectl_consolidate.edits.base import Description, Edit
+from kubectl_consolidate.edits.commands import in_namespace_of
+from kubectl_consolidate.edits.controller import ControllerEdit
+from kubectl_consolidate.edits.pools import PoolEdit, SetConsolidateAfter, SetPolicy
+from kubectl_consolidate.edits.reverters import Reverter
+from kubectl_consolidate.edits.risks import Risk, RiskLevel
+from kubectl_consolidate.findings.phrases import named
+
+
+class LengthenConsolidateAfter(SetConsolidateAfter):
+    def reverter(self, snapshot: Snapshot) -> Reverter | None:
+        """A log alone names the pool, but does not hold it."""
+        return super().reverter(snapshot) if self.pool in snapshot.pools else None
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        risk = Risk(RiskLevel.NONE, "Empty nodes wait too, and a node whose pods change more often never goes.")
+        return replace(super().describe(snapshot), risk=risk)
+
+
+class UseBalancedPolicy(SetPolicy):
+    policy: str = "Balanced"
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        risk = Risk(RiskLevel.NONE, "Small savings are left for good.")
+        return replace(super().describe(snapshot), risk=risk)
+
+
+class AddQuietHours(PoolEdit):
+    """A budget that stops the consolidation of busy nodes for some hours of each day."""
+
+    kind = "quiet-hours"
+
+    first_hour: int  # in UTC
+    hours: int
+
+    def edited(self, pool: NodePool) -> NodePool:
+        quiet = Budget("0", ("Underutilized",), f"0 {self.first_hour} * * *", f"{self.hours}h")
+        return pool if quiet in pool.budgets else replace(pool, budgets=(*pool.budgets, quiet))
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        budgets = self.edited(snapshot.pools[self.pool]).budgets
+        hours = f"{self.first_hour:02}:00 to {(self.first_hour + self.hours) % 24:02}:00 UTC"
+        return self._setting(
+            "spec.disruption.budgets",
+            [{key: value for key, value in asdict(budget).items() if value is not None} for budget in budgets],
+            summary=f"give {named(self.target)} a budget of 0 for Underutilized from {hours}",
+            risk=Risk(RiskLevel.NONE, "Moves that still pay are made when those hours end."),
+        )
+
+
+class UpgradeKarpenter(ControllerEdit):
+    """No command can do this, since the CRDs and the node role may have to change too."""
+
+    kind = "upgrade"
+
+    balanced_pool: str = ""  # one that is to take the Balanced policy, which older releases refuse
+
+    def edited(self, settings: Settings) -> Settings:
+        return replace(settings, version=LATEST)
+
+    def apply(self, snapshot: Snapshot) -> Snapshot:
+        upgraded = super().apply(snapshot)
+        return UseBalancedPolicy(self.balanced_pool).apply(upgraded) if self.balanced_pool else upgraded
+
+    def reverter(self, snapshot: Snapshot) -> Reverter | None:
+        return None
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        then = ", which moves no pod to a node inside its consolidateAfter"
+        if self.balanced_pool:
+            then = f" and set consolidationPolicy: Balanced on NodePool {self.balanced_pool}"
+        risk = Risk(RiskLevel.RESTARTS, "An upgrade can make nodes drift.")
+        return Description(f"upgrade Karpenter to {format_version(LATEST)}{then}", "image", risk)
+
+
+class AddPdb(Edit):
+    """A PDB that lets a workload's pods be evicted only one at a time."""
+
+    kind = "pdb-create"
+
+    workload: Ref
+    labels: tuple[tuple[str, str], ...]
+
+    @property
+    def target(self) -> Ref:
+        return Ref("PodDisruptionBudget", self.workload.namespace, self.workload.name)
+
+    def apply(self, snapshot: Snapshot) -> Snapshot:
+        selector = Selector(tuple(Expression(key, "In", (value,)) for key, value in self.labels))
+        pods = [pod for pod in snapshot.pods_by_workload.get(self.workload, ()) if pod.active]
+        healthy, desired = sum(pod.ready == "True" for pod in pods), max(len(pods) - 1, 0)
+        pdb = Pdb(
+            self.target,
+            selector,
+            max_unavailable="1",
+            allowed=max(healthy - desired, 0),
+            healthy=healthy,
+            desired_healthy=desired,
+            expected=len(pods),
+        )
+        others = (each for each in snapshot.pdbs if each.ref != pdb.ref)
+        return replace(snapshot, pdbs=tuple(sorted((*others, pdb), key=lambda each: each.ref)))
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        selector = ",".join(f"{key}={value}" for key, value in self.labels)
+        words = "create", "pdb", self.target.name, f"--selector={selector}", "--max-unavailable=1"
+        return Description(
+            f"give {named(self.workload)} a PDB with maxUnavailable: 1",
+            "spec.maxUnavailable",
+            Risk(RiskLevel.NONE, "Drains take longer, and stop while one of its pods is not ready."),
+            in_namespace_of(self.target, *words),
+        )

@@ -1,0 +1,73 @@
+"""What the nodes of the past cost, at today's prices, and what each move saved."""
+
+from functools import cached_property
+from statistics import median_low
+
+from kubectl_consolidate.catalog.aws.default_pool import with_default_pool
+from kubectl_consolidate.catalog.model import PoolCatalog
+from kubectl_consolidate.catalog.money import Money, difference
+from kubectl_consolidate.catalog.pools import Catalogs
+from kubectl_consolidate.disruption.cluster_view import ClusterView
+from kubectl_consolidate.history.lives import NodeLife
+from kubectl_consolidate.history.moves import Move
+
+
+class PastPrices:
+    def __init__(self, view: ClusterView) -> None:
+        self._view = view
+        self._known: dict[tuple[str, str, str, str], Money | None] = {}
+
+    def of_node(self, life: NodeLife) -> Money | None:
+        key = life.pool, life.instance_type, life.capacity_type, life.zone
+        if key not in self._known:
+            self._known[key] = self._look_up(life) if life.instance_type else None
+        return self._known[key]
+
+    def saved_by(self, move: Move) -> Money | None:
+        """By what was really launched. Failing that, Karpenter's own figure, which assumes the cheapest option."""
+        saved = None
+        if move.replacements or not move.replaces:
+            saved = difference(map(self.of_node, move.nodes), map(self.of_node, move.replacements))
+        whole = move.logged is not None and len(move.logged.nodes) == len(move.nodes)
+        if saved is None and whole and move.logged and move.logged.savings is not None:
+            return Money.of(move.logged.savings, move.nodes[0].capacity_type)
+        return saved
+
+    def shares(self, move: Move) -> dict[NodeLife, Money | None]:
+        """Divides a move's saving among its nodes, by their prices."""
+        saved = self.saved_by(move)
+        if saved is None:
+            return dict.fromkeys(move.nodes)
+        prices = {life: self.of_node(life) for life in move.nodes}
+        if not move.replaces and None not in prices.values():
+            return prices
+        weights = [price.total if price else 0.0 for price in prices.values()]
+        if not all(weights):
+            weights = [1.0] * len(weights)
+        total = sum(weights)
+        return {
+            life: Money(saved.on_demand * weight / total, saved.other * weight / total)
+            for life, weight in zip(prices, weights, strict=True)
+        }
+
+    @cached_property
+    def _catalogs(self) -> dict[str, PoolCatalog]:
+        view = self._view
+        snapshot = view.snapshot if view.snapshot.pools else with_default_pool(view.snapshot, view.pricing)
+        catalogs = view.catalogs if view.snapshot.pools else Catalogs(snapshot, view.pricing, view.rules)
+        return {name: catalogs.for_pool(pool) for name, pool in snapshot.pools.items()}
+
+    def _look_up(self, life: NodeLife) -> Money | None:
+        """A node's own pool may be gone, and its zone is unknown if it was launched before the log starts."""
+        own = [self._catalogs[life.pool]] if life.pool in self._catalogs else []
+        for catalog in (*own, *self._catalogs.values()):
+            known = catalog.types.get(life.instance_type)
+            offerings = known.offerings if known else catalog.unmodelled.get(life.instance_type, ())
+            by_zone = {
+                offering.key.zone: offering.price
+                for offering in offerings
+                if offering.key.capacity_type == life.capacity_type and offering.price is not None
+            }
+            if by_zone:
+                return Money.of(by_zone.get(life.zone, median_low(by_zone.values())), life.capacity_type)
+        return None

@@ -1,0 +1,151 @@
+"""Works out the answers to what surprises people about one removal. Settings are today's: no record has past ones."""
+
+from collections.abc import Iterator
+from math import ceil, inf
+
+from kubectl_consolidate.cluster.nodes import Budget, NodePool
+from kubectl_consolidate.disruption import budgets
+from kubectl_consolidate.disruption.pdbs import scaled
+from kubectl_consolidate.findings.surprises import (
+    FreezeMissed,
+    HighPricePerPod,
+    IdleNodeStayed,
+    LowDisruptionCost,
+    MovedIntoTimer,
+    Surprise,
+    WithinBudget,
+)
+from kubectl_consolidate.history.lives import NodeLife
+from kubectl_consolidate.history.record import KarpenterRecord
+from kubectl_consolidate.history.removals import Removal
+from kubectl_consolidate.history.timers import PastTimers
+
+_HOUR = 3600
+_EVENT_HOLDS_FOR = {"DisruptionBlocked": 420, "Unconsolidatable": 1200}
+
+
+def surprises_of(record: KarpenterRecord, removal: Removal) -> list[Surprise]:
+    """Each call goes through the whole record, so this is for the few nodes that are asked about."""
+    return [*budget_surprises(record, removal), *_choice_surprises(record, removal)]
+
+
+def budget_surprises(record: KarpenterRecord, removal: Removal) -> list[Surprise]:
+    pool = record.snapshot.pools.get(removal.life.pool)
+    if pool is None or removal.reason == "Unknown":
+        return []
+    try:
+        missed = _freeze_missed(pool, removal)
+        stopped = missed and missed.cause == "changed-since"
+        within = None if stopped or not removal.move else _within_budget(record, pool, removal)
+    except ValueError:
+        return []  # a budget that cannot be parsed stops every command, so it was not there then
+    return [each for each in (within, missed) if each]
+
+
+def _covers(budget: Budget, removal: Removal) -> bool:
+    return budget.reasons is None or removal.reason in budget.reasons
+
+
+def _freeze_missed(pool: NodePool, removal: Removal) -> FreezeMissed | None:
+    at = removal.decided_at
+    freezes = [budget for budget in pool.budgets if scaled(budget.nodes, 1) == 0]
+    active = [budget for budget in freezes if budgets.is_active(budget, at)]
+    covering = [budget for budget in freezes if _covers(budget, removal)]
+    pool_name, reason = pool.name, removal.reason
+    if removal.move is None:
+        return FreezeMissed(node_pool=pool_name, cause="forceful", reason=reason, decided_at=at) if active else None
+    if any(budget in covering for budget in active):
+        # Events date a command by its end, which can be minutes after the decision.
+        dated = removal.move.logged or removal.move.replacements or removal.move.replaces is False
+        return FreezeMissed(node_pool=pool_name, cause="changed-since", reason=reason, decided_at=at) if dated else None
+    gone_at = removal.life.removed_at or removal.life.leaving_at or at
+    if any(budgets.is_active(budget, gone_at) for budget in covering):
+        return FreezeMissed(node_pool=pool_name, cause="decided-before", reason=reason, decided_at=at)
+    if active:
+        covers = active[0].reasons or ()
+        return FreezeMissed(node_pool=pool_name, cause="other-reasons", reason=reason, decided_at=at, covers=covers)
+    if covering:
+        window = f"{covering[0].schedule} for {covering[0].duration}"
+        return FreezeMissed(node_pool=pool_name, cause="outside-window", reason=reason, decided_at=at, window=window)
+    return None
+
+
+def _within_budget(record: KarpenterRecord, pool: NodePool, removal: Removal) -> WithinBudget | None:
+    """Only where more nodes went in an hour than the budget's number, which is when it looks broken."""
+    at = removal.decided_at
+    size = sum(life.pool == pool.name and _was_there(life, at) for life in record.lives.all())
+    limits = [
+        (scaled(budget.nodes, size), budget.nodes)
+        for budget in pool.budgets
+        if _covers(budget, removal) and budgets.is_active(budget, at)
+    ]
+    chosen = [each for each in record.removals if each.move and each.life.pool == pool.name]
+    within_hour = sum(abs(each.decided_at - at) <= _HOUR / 2 for each in chosen)
+    at_once = sum(each.decided_at <= at < _gone_at(each.life) for each in chosen)
+    limit, nodes = min(limits, default=(inf, ""))
+    if nodes == "100%" or not 0 < at_once <= limit < within_hour:
+        return None
+    return WithinBudget(node_pool=pool.name, nodes=nodes, at_once=at_once, within_hour=within_hour)
+
+
+def _gone_at(life: NodeLife) -> float:
+    return life.removed_at or life.drained_at or (inf if life.state else (life.leaving_at or 0.0) + 1)
+
+
+def _was_there(life: NodeLife, at: float) -> bool:
+    return not life.counted_as_node and (life.born_at or 0.0) <= at < _gone_at(life)
+
+
+def _choice_surprises(record: KarpenterRecord, removal: Removal) -> Iterator[Surprise]:
+    move, life = removal.move, removal.life
+    if move is None or move.reason != "Underutilized":
+        return
+    timers = PastTimers(record)
+    if destinations := timers.destinations_in_timer(move):
+        yield MovedIntoTimer(destinations=destinations)
+    pods = record.pods_on(removal)
+    if not pods:
+        return
+    left = _lifetime_left(record, life, move.decided_at)
+    if record.snapshot.settings.version or record.snapshot.pools:
+        if record.view.rules.orders_by_price_per_cost:
+            yield HighPricePerPod(pods=pods)
+        else:
+            yield LowDisruptionCost(pods=pods + len(record.evictions(life, daemons=True)), lifetime_left=left)
+    if stayed := _idle_node_stayed(record, timers, removal, pods, left):
+        yield stayed
+
+
+def _lifetime_left(record: KarpenterRecord, life: NodeLife, at: float) -> float | None:
+    pool = record.snapshot.pools.get(life.pool)
+    if not (pool and pool.expire_after and life.born_at):
+        return None
+    return min(max(1 - (at - life.born_at) / pool.expire_after, 0.0), 1.0)
+
+
+def _idle_node_stayed(
+    record: KarpenterRecord, timers: PastTimers, removal: Removal, pods: int, left: float | None
+) -> IdleNodeStayed | None:
+    """Takes the pool's idlest node, and gives a cause only if the record has one."""
+    at = removal.decided_at
+    stayers = [
+        (sum(pod.reschedulable for pod in life.state.pods), life.name, life)
+        for life in record.lives.by_claim.values()
+        if life.state and not life.state.deleting and life.pool == removal.life.pool and _was_there(life, at)
+    ]
+    if not stayers:
+        return None
+    its_pods, name, idlest = min(stayers, key=lambda each: each[:2])
+    if its_pods >= pods or idlest in removal.replaced_by:
+        return None
+    if timers.is_running(idlest, at):
+        return IdleNodeStayed(node=name, cause="timer")
+    for event in reversed(record.events.by_name.get(name, ())):
+        holds = event.first_at <= at <= event.last_at + _EVENT_HOLDS_FOR.get(event.reason, -inf)
+        if holds and event.last_at >= (idlest.initialized_at or 0.0):
+            return IdleNodeStayed(node=name, cause="event", said=event.message)
+    its_left = _lifetime_left(record, idlest, at)
+    by_age = not record.view.rules.orders_by_price_per_cost
+    if by_age and left is not None and its_left and its_pods * its_left > pods * left:
+        return IdleNodeStayed(node=name, cause="younger", age=ceil(at - (idlest.born_at or at)))
+    return None
