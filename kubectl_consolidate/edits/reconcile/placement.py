@@ -105,7 +105,9 @@ class Placement:
         simulation = Scheduler(index, (), queued_pods, index.templates, SimulationOptions(timers_close=False)).run()
         arrivals: defaultdict[ExistingNode, list[Pod]] = defaultdict(list)
         for queued, node in simulation.placed:
-            arrivals[node].append(waiting.pop(queued.pod.key))
+            # A pod that is meant for a NodeClaim with no Node yet stays pending, and nothing is bought for it.
+            if node.state.node:
+                arrivals[node].append(waiting.pop(queued.pod.key))
         for new_node in simulation.new_nodes:
             if not new_node.template.index.catalog.unknown_reason:
                 node = self._launch(Replacement.at_any_price(new_node))
