@@ -95,7 +95,8 @@ def test_the_shipped_role_gives_the_whole_report(cluster, role, fixed, everythin
 @pytest.mark.parametrize("resource", [resources.PODS, resources.NODE_CLAIMS], ids=lambda resource: resource.plural)
 def test_the_shipped_role_allows_the_watches(cluster, role, resource):
     api = connect(ConnectionFlags(kubeconfig=cluster.kubeconfig(), as_user="sam", as_groups=("kubectl-consolidate",)))
-    items, version = api.list_all(resource)
+    listing = api.list_all(resource)
+    items, version = listing.items, listing.resource_version
     cluster.patch(items[0], {"metadata": {"annotations": {"example.com/seen": "true"}}})
     event = next(api.watch(resource, version))
     assert (event.type, event.object["metadata"]["name"]) == ("MODIFIED", items[0]["metadata"]["name"])
