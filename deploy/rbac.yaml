@@ -35,7 +35,7 @@ rules:
     resources: [capacitybuffers]
     verbs: [list]
   - apiGroups: [storage.k8s.io]
-    resources: [csinodes, storageclasses]
+    resources: [csinodes, storageclasses, volumeattachments]
     verbs: [list]
   # Optional: kube-scheduler spreads the pods of a Service, so these say where pods land.
   - apiGroups: [""]

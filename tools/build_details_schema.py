@@ -46,7 +46,7 @@ class Definitions:
         required = []
         for field in json_fields(cls):
             if Shown.INLINE in field.shown:
-                own, always = self._fields_of(field.type)
+                own, always = self._inlined(field.type)
             else:
                 own, always = {field.key: self._of_field(field)}, [field.key]
             properties |= own
@@ -55,6 +55,12 @@ class Definitions:
         if cls is Refusal:
             properties |= self._figures_of_refusals(properties)
         return properties, required
+
+    def _inlined(self, declared: Any) -> tuple[Schema, list[str]]:
+        """Of a union, any member's fields may appear, and none must."""
+        if not get_args(declared):
+            return self._fields_of(declared)
+        return {key: schema for each in get_args(declared) for key, schema in self._fields_of(each)[0].items()}, []
 
     def _figures_of_refusals(self, shared: Schema) -> Schema:
         """A refusal has the figures of one subclass, and two subclasses may give one key different types."""

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from kubectl_consolidate.analysis.scenario import Compared, Scenario
 from kubectl_consolidate.analysis.selection import select_nodes
+from kubectl_consolidate.analysis.why.contradictions import missed_reset
 from kubectl_consolidate.analysis.why.reports import NodeAnalyzer, NodeReport
 from kubectl_consolidate.churn.forecast import Forecast
 from kubectl_consolidate.churn.ranking import (
@@ -119,6 +120,8 @@ def _node_churn(analyzer: NodeAnalyzer, node: NodeState, start: float | None, di
     forecast = analyzer.forecast(node) or Forecast("settles", None)
     recent = history if start is None else history.since(start)
     churn = NodeChurn(node, recent, history, forecast, timer_ends_at(node, forecast.consolidate_after))
+    if missed := missed_reset(analyzer.histories, node, forecast.consolidate_after, analyzer.engine.now):
+        churn = replace(churn, missed_reset=missed)
     if not forecast.starves:
         return churn
     return with_potential_savings(churn, _potential_savings(analyzer.report(node), discount), analyzer.histories)

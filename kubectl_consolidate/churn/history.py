@@ -8,7 +8,7 @@ from functools import cached_property
 from kubectl_consolidate.churn.attribution import DEDUPE_SECONDS, explained, rebuilt
 from kubectl_consolidate.churn.forecast import Forecast, Forecaster
 from kubectl_consolidate.churn.restarts import restarts_in
-from kubectl_consolidate.churn.traces import PodHistories, PodHistory
+from kubectl_consolidate.churn.traces import PodHistories, PodHistory, Trace
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.recording import MarkChange, Period, Reset, WatchedNode
 from kubectl_consolidate.cluster.snapshot import Snapshot
@@ -16,6 +16,9 @@ from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.value import Value
 
 _UNWATCHED = WatchedNode()
+_CLOCK_SKEW_SECONDS = 10
+# The controller takes a moment to write, and NodeClaims may have been listed before the pods and events.
+_READ_LAG_SECONDS = 30
 
 
 class History(Value):
@@ -72,6 +75,15 @@ class Histories:
         if seen and not self._ignored(seen.owner):
             return self._completed(seen, node)
         return explained(written_at, self._pod_histories_on(node), self._restarts)
+
+    def unrecorded_change(self, node: NodeState) -> Trace | None:
+        """Return the latest pod change that should have moved lastPodEventTime, and did not."""
+        written_at = node.claim.last_pod_event_at if node.claim else None
+        if written_at is None or self._snapshot.churn_ignored:
+            return None
+        earliest, latest = written_at + DEDUPE_SECONDS + _CLOCK_SKEW_SECONDS, self._snapshot.now - _READ_LAG_SECONDS
+        traces = (trace for pod_history in self._pod_histories_on(node) for trace in pod_history.traces)
+        return max((trace for trace in traces if trace.direct and earliest < trace.at <= latest), default=None)
 
     def forecast(self, node: NodeState, consolidate_after: float | None, *, without: Ref | None = None) -> Forecast:
         """Forecast a timer of this length (None for Never) if all churn goes on, except that of `without`."""

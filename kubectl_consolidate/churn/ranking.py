@@ -8,6 +8,7 @@ from kubectl_consolidate.churn.forecast import Forecast
 from kubectl_consolidate.churn.history import Histories, History
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.findings.contradictions import MissedReset
 from kubectl_consolidate.value import Value
 
 
@@ -26,6 +27,7 @@ class NodeChurn(Value):
     timer_ends_at: float | None
     potential: PotentialSavings | None = None  # only of a node that churn holds
     freed_without: frozenset[Ref] = frozenset()  # the culprits whose absence alone would let the timer run out
+    missed_reset: MissedReset | None = None
 
 
 class WorkloadChurn(Value):

@@ -115,6 +115,14 @@ FLAG_GROUPS = {
             shell_complete=completers.node_pool_prefixes,
         ),
     ),
+    "Karpenter's settings, if its Deployment cannot be read": (
+        _flag("--preference-policy", "POLICY", "Respect or Ignore", type=click.Choice(["Respect", "Ignore"])),
+        _flag("--min-values-policy", "POLICY", "Strict or BestEffort", type=click.Choice(["Strict", "BestEffort"])),
+        _flag("--vm-memory-overhead-percent", "FRACTION", "Such as 0.075"),
+        _flag("--reserved-enis", "N", "Network interfaces that hold no pods"),
+        _flag("--ignore-dra-requests", "BOOL", "true or false"),
+        _flag("--batch-max-duration", "DURATION", "Such as 10s"),
+    ),
     "Output": (
         _flag(
             "-o --output format",

@@ -1,5 +1,6 @@
-"""The values of the flags that every command takes, in the four groups of the help page."""
+"""The values of the flags that every command takes, in the groups of the help page."""
 
+from dataclasses import asdict
 from inspect import get_annotations
 from typing import Any, TypeVar
 
@@ -25,6 +26,20 @@ class EvaluationOptions(Value):
     min_price_improvements: tuple[str, ...] = ()
 
 
+class SettingOptions(Value):
+    """Each is named after the controller's variable that it corrects."""
+
+    preference_policy: str | None = None
+    min_values_policy: str | None = None
+    vm_memory_overhead_percent: str | None = None
+    reserved_enis: str | None = None
+    ignore_dra_requests: str | None = None
+    batch_max_duration: str | None = None
+
+    def by_variable(self) -> dict[str, str]:
+        return {name.upper(): text for name, text in asdict(self).items() if text is not None}
+
+
 class Options(Value):
     """Only `cli` sees this. Other layers are given one group, or a request of their own."""
 
@@ -32,6 +47,7 @@ class Options(Value):
     input: InputOptions = InputOptions()
     evaluation: EvaluationOptions = EvaluationOptions()
     output: OutputOptions = OutputOptions()
+    settings: SettingOptions = SettingOptions()
 
     @staticmethod
     def take_from(values: dict[str, Any]) -> "Options":
@@ -41,6 +57,7 @@ class Options(Value):
             _take(InputOptions, values),
             _take(EvaluationOptions, values),
             _take(OutputOptions, values),
+            _take(SettingOptions, values),
         )
 
 

@@ -6,13 +6,12 @@ from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.report.context import Context
-from kubectl_consolidate.report.terminal import warn
+from kubectl_consolidate.report.warnings import print_warnings
 
 
 def start_report(options: Options, snapshot: Snapshot, pricing: PricingData) -> Context:
     """Prints the snapshot's warnings, and returns what the report needs to show money, times and commands."""
-    for warning in snapshot.warnings:
-        warn(warning.text)
+    print_warnings(snapshot.warnings, in_full=bool(options.output.format))
     connection = options.connection
     # Pasting must not change whichever cluster happens to be current.
     if options.input.files and not connection.context:

@@ -13,11 +13,18 @@ class Caveat(Value):
 
     # True if no field can hold a name, a path or a server's words. Redaction leaves out every other warning.
     is_public: ClassVar[bool] = False
+    # True if any verdict could be wrong because of it. When warnings are folded, these come first.
+    is_grave: ClassVar[bool] = False
 
     @property
     def text(self) -> str:
         """The warning in whole sentences."""
         raise NotImplementedError
+
+    @property
+    def brief(self) -> str:
+        """One short sentence, for when the warnings together would take more than two lines."""
+        return f"{self.text.partition('. ')[0].rstrip('.')}."
 
     def __str__(self) -> str:
         return self.text

@@ -15,6 +15,10 @@ ARCH = "kubernetes.io/arch"
 OS = "kubernetes.io/os"
 HOSTNAME = "kubernetes.io/hostname"
 
+# The Azure disk driver writes "no zone" as the empty string, and the nodes' own zone label as "0".
+AZURE_DISK_ZONE = "topology.disk.csi.azure.com/zone"
+AZURE_NO_ZONE = "0"
+
 ON_DEMAND = "on-demand"
 SPOT = "spot"
 RESERVED = "reserved"
@@ -25,7 +29,7 @@ ALIASES = {
     "failure-domain.beta.kubernetes.io/zone": ZONE,
     "topology.ebs.csi.aws.com/zone": ZONE,
     "topology.ebs.csi.eks.amazonaws.com/zone": ZONE,
-    "topology.disk.csi.azure.com/zone": ZONE,
+    AZURE_DISK_ZONE: ZONE,
     "topology.gke.io/zone": ZONE,
     "failure-domain.beta.kubernetes.io/region": REGION,
     "beta.kubernetes.io/arch": ARCH,

@@ -102,6 +102,7 @@ class Pod(NamedTuple):
     ready: str = ""  # status of the Ready condition
     waiting_reason: str = ""  # such as CrashLoopBackOff
     unschedulable: bool = False  # PodScheduled has reason Unschedulable
+    scheduler_message: str = ""  # why, in kube-scheduler's words
     nominated_node: str = ""
     do_not_disrupt: str | None = None  # the annotation's value
     deletion_cost: float = 0.0

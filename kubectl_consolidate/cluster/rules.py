@@ -98,6 +98,8 @@ class Rules(Value):
     do_not_disrupt_takes_duration: bool
     static_pools: bool
     zero_cost_pods_are_empty: bool
+    sync_always_needs_every_node: bool
+    strands_node_claims: bool
     disruption_cost_annotation: bool
     ignores_deletion_cost: bool
     reboots_nodes: bool
@@ -142,6 +144,7 @@ class Rules(Value):
     readiness_taints_are_ephemeral: bool
     volumes_narrow_node_only: bool
     every_volume_term_counts: bool
+    regional_disks_match_no_zone: bool
     # DaemonSets
     daemons_try_every_term: bool
     daemon_preferences_bind_on_nodes: bool
@@ -169,9 +172,14 @@ class Rules(Value):
     aws: AwsRules
 
 
-def rules_of(snapshot: Snapshot) -> Rules:
+def is_aws(snapshot: Snapshot) -> bool:
+    """Whether the cluster's version is one of the AWS provider's, whose patch numbers are not the core's."""
     groups = {pool.node_class.group for pool in snapshot.pools.values()}
-    return rules_for(snapshot.settings, aws=not groups or "karpenter.k8s.aws" in groups)
+    return not groups or "karpenter.k8s.aws" in groups
+
+
+def rules_of(snapshot: Snapshot) -> Rules:
+    return rules_for(snapshot.settings, aws=is_aws(snapshot))
 
 
 def rules_for(settings: Settings, *, aws: bool = True) -> Rules:
@@ -192,6 +200,8 @@ def rules_for(settings: Settings, *, aws: bool = True) -> Rules:
         do_not_disrupt_takes_duration=since(12),
         static_pools=since(8),
         zero_cost_pods_are_empty=since(14),
+        sync_always_needs_every_node=not since(3),
+        strands_node_claims=not since(15),
         disruption_cost_annotation=since(15),
         ignores_deletion_cost=since(15) and gate("PodDeletionCostManagement"),
         reboots_nodes=since(15),
@@ -232,6 +242,7 @@ def rules_for(settings: Settings, *, aws: bool = True) -> Rules:
         readiness_taints_are_ephemeral=since(13),
         volumes_narrow_node_only=since(9),
         every_volume_term_counts=since(12, 1),
+        regional_disks_match_no_zone=not since(14),
         daemons_try_every_term=since(1, 1),
         daemon_preferences_bind_on_nodes=not since(4),
         daemon_resource_must_be_listed=not since(5),

@@ -16,6 +16,22 @@ def format_version(version: Version) -> str:
     return ".".join(map(str, version))
 
 
+# The controller's variables that a flag of ours corrects. It has the name of Karpenter's own flag.
+CORRECTABLE = (
+    "BATCH_MAX_DURATION",
+    "FEATURE_GATES",
+    "IGNORE_DRA_REQUESTS",
+    "MIN_VALUES_POLICY",
+    "PREFERENCE_POLICY",
+    "RESERVED_ENIS",
+    "VM_MEMORY_OVERHEAD_PERCENT",
+)
+
+
+def flag_of(variable: str) -> str:
+    return "--" + variable.lower().replace("_", "-")
+
+
 class Settings(Value):
     version: Version | None = None  # the provider's release, as in the image tag; None if not detected
     gates: Mapping[str, bool] = field(default_factory=dict)  # only those that are set; `Rules` knows the defaults
@@ -40,3 +56,4 @@ class ControllerCounters(Value):
     failed_validations: int = 0
     failed_launches: int = 0  # queue failures: replacements that never initialized
     synced: bool | None = None
+    unsynced_seconds: int | None = None

@@ -1,6 +1,6 @@
 """Everything known about a cluster at one moment."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import field
 from functools import cached_property
 
@@ -14,7 +14,7 @@ from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.recording import Recording
 from kubectl_consolidate.cluster.settings import SCORING_STRATEGIES, ControllerCounters, Settings
-from kubectl_consolidate.cluster.storage import CsiNode, StorageClass, Volume, VolumeClaim
+from kubectl_consolidate.cluster.storage import CsiNode, StorageClass, Volume, VolumeAttachment, VolumeClaim
 from kubectl_consolidate.cluster.usage import Usage
 from kubectl_consolidate.cluster.workloads import Autoscaler, CapacityBuffer, Pdb, Service, Workload
 from kubectl_consolidate.value import Value
@@ -44,8 +44,10 @@ class Snapshot(Value):
     volumes: Mapping[str, Volume] = field(default_factory=dict)
     storage_classes: Mapping[str, StorageClass] = field(default_factory=dict)
     csi_nodes: Mapping[str, CsiNode] = field(default_factory=dict)
+    volume_attachments: Mapping[str, Sequence[VolumeAttachment]] = field(default_factory=dict)  # by node
     events: tuple[Event, ...] = ()
     lease: Lease | None = None  # the controller's leader election
+    drains_held: frozenset[str] = frozenset()  # the nodes whose drain a pod held when the cluster was read
     counters: ControllerCounters | None = None
     recording: Recording | None = None  # from `churn --watch --record`
     log: ControllerLog | None = None

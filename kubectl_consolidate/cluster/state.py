@@ -40,6 +40,8 @@ class NodeState:
         self.sort_name: str = source.name
         self.name: str = node.name if node else source.name
         self.labels: Labels = source.labels
+        if self.labels.get(keys.AZURE_DISK_ZONE) == "" and not rules.regional_disks_match_no_zone:
+            self.labels = {**self.labels, keys.AZURE_DISK_ZONE: keys.AZURE_NO_ZONE}
         self.do_not_disrupt: bool = source.do_not_disrupt
         self.pool_name = self.labels.get(keys.NODE_POOL, "")
         self.instance_type = self.labels.get(keys.INSTANCE_TYPE, "")
@@ -80,7 +82,7 @@ class NodeState:
         """Whether Karpenter keeps it in its state at all."""
         if self.claim:
             return bool(self.claim.provider_id)
-        return self.node is not None and not _ignored(self.node)
+        return self.node is not None and not is_ignored(self.node)
 
     @property
     def marked_consolidatable(self) -> bool:
@@ -118,7 +120,8 @@ def _filled(reported: Resources, promised: Resources) -> Resources:
     return {**reported, **{name: amount for name, amount in promised.items() if not reported.get(name)}}
 
 
-def _ignored(node: Node) -> bool:
+def is_ignored(node: Node) -> bool:
+    """Whether Karpenter leaves the Node out of its state until it has a provider ID and an instance type."""
     if not node.labels.get(keys.NODE_POOL):
         return False
     return not node.provider_id or not (node.labels.get(keys.INSTANCE_TYPE) or node.labels.get(keys.INITIALIZED))
@@ -133,7 +136,7 @@ def join_nodes(snapshot: Snapshot, rules: Rules) -> list[NodeState]:
     by_provider_id = {claim.provider_id: claim for claim in snapshot.claims if claim.provider_id}
     states = []
     for node in snapshot.nodes:
-        claim = None if _ignored(node) else by_provider_id.pop(node.provider_id, None)
+        claim = None if is_ignored(node) else by_provider_id.pop(node.provider_id, None)
         if claim:
             del unpaired[claim.name]
         states.append(NodeState(node, claim, pods_by_node.get(node.name, ()), rules))

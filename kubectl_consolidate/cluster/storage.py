@@ -34,3 +34,9 @@ class StorageClass(Value):
 class CsiNode(Value):
     name: str
     limits: Mapping[str, int]  # by driver; a driver without `allocatable` is left out
+
+
+class VolumeAttachment(Value):
+    name: str
+    node_name: str
+    detach_error: str = ""

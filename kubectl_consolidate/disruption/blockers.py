@@ -21,7 +21,6 @@ from kubectl_consolidate.findings.node_blockers import (
     MultiplePDBs,
     NodeDoNotDisrupt,
     NodePoolNotFound,
-    Nominated,
     PDBBlocks,
     PodDoNotDisrupt,
 )
@@ -57,13 +56,12 @@ def _lifecycle(cluster: ClusterView, state: NodeState) -> Iterator[Blocker]:
     elif not state.initialized:
         yield lifecycle.not_initialized(state, cluster.rules, cluster.now)
     if state.deleting:
-        yield lifecycle.deleting(state, cluster.protections, cluster.pdb_analyzer, cluster.now)
+        yield cluster.removal(state)
 
 
 def _nominated(cluster: ClusterView, state: NodeState) -> Iterator[Blocker]:
-    assert state.claim
-    if nomination := cluster.nominations.get(state.name) or cluster.nominations.get(state.claim.name):
-        yield Nominated(pod=nomination.pod, seen_at=nomination.seen_at)
+    if not state.deleting and (nominated := cluster.nominated(state)):
+        yield nominated
 
 
 def _node_annotation(cluster: ClusterView, state: NodeState) -> Iterator[Blocker]:

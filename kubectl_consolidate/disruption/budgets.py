@@ -115,3 +115,17 @@ def unlimited_windows(pool: NodePool, reason: Reason, now: float) -> list[tuple[
         windows.append((start, end))
         start = next_opening(budgets, end)
     return windows
+
+
+def active_windows(budget: Budget, start: float, end: float) -> list[tuple[float, float]]:
+    """The stretches between two times in which the budget is active."""
+    windows: list[tuple[float, float]] = []
+    at = start
+    for _ in range(_MAX_CHANGES):
+        if at >= end:
+            break
+        change = _next_change(budget, at)
+        if is_active(budget, at):
+            windows.append((at, min(change, end)))
+        at = change
+    return windows

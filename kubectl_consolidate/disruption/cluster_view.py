@@ -9,15 +9,18 @@ from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.catalog.pools import Catalogs
 from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cluster.pods import Pod
-from kubectl_consolidate.cluster.rules import rules_of
+from kubectl_consolidate.cluster.rules import Rules, rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState, join_nodes
-from kubectl_consolidate.disruption import budgets, lifecycle
+from kubectl_consolidate.disruption import budgets
 from kubectl_consolidate.disruption.candidates import Candidate
-from kubectl_consolidate.disruption.nominations import Nomination, nominations_in
+from kubectl_consolidate.disruption.drains import Drains
+from kubectl_consolidate.disruption.nominations import Nomination, UnboundPods, nominations_in
 from kubectl_consolidate.disruption.pdbs import PdbAnalyzer
 from kubectl_consolidate.disruption.protections import Protections
 from kubectl_consolidate.disruption.sync import Sync
+from kubectl_consolidate.findings.lifecycle import Deleting
+from kubectl_consolidate.findings.node_blockers import Nominated
 from kubectl_consolidate.scheduling.bits import members
 from kubectl_consolidate.scheduling.cluster_index import ClusterIndex
 from kubectl_consolidate.scheduling.pod_requirements import Origin, QueuedPod
@@ -36,19 +39,20 @@ class ClusterView:
     Only a plan changes it, through `put`, `drop` and `advance`. `snapshot` stays as it was given.
     """
 
-    def __init__(self, snapshot: Snapshot, pricing: PricingData, *, observed: Snapshot | None = None) -> None:
+    def __init__(
+        self, snapshot: Snapshot, pricing: PricingData, *, observed: Snapshot | None = None, rules: Rules | None = None
+    ) -> None:
         """`observed` is the real cluster behind a planned one: Karpenter remembers what its nodes taught it."""
         self.observed = observed or snapshot
         self.snapshot = snapshot
         self.pricing = pricing
         self.now = snapshot.now
-        self.rules = rules_of(snapshot)
+        self.rules = rules or rules_of(snapshot)
         self.catalogs = Catalogs(
             replace(snapshot, nodes=self.observed.nodes, claims=self.observed.claims), pricing, self.rules
         )
         self.protections = Protections(snapshot, self.rules)
         self.pdb_analyzer = PdbAnalyzer(snapshot, self.protections)
-        self.sync = Sync(snapshot, self.rules)
         self.states = {state.name: state for state in join_nodes(snapshot, self.rules)}
         self.simulations = 0  # a batch counts as one for each of its nodes
         self._by_pool: defaultdict[str, dict[str, NodeState]] = defaultdict(dict)
@@ -57,6 +61,10 @@ class ClusterView:
         self._ages_measured_at = self.now
         self._candidates: dict[NodeState, Candidate] = {}
         self._allowances: dict[tuple[str, budgets.Reason], budgets.Allowance] = {}
+
+    @cached_property
+    def sync(self) -> Sync:
+        return Sync(self.snapshot, self.rules)
 
     @cached_property
     def index(self) -> ClusterIndex:
@@ -122,17 +130,54 @@ class ClusterView:
     def is_stuck(self, state: NodeState) -> bool:
         """Whether a deleting or NotReady node will stay that way until someone acts."""
         if state.deleting:
-            return lifecycle.deleting(state, self.protections, self.pdb_analyzer, self.now).clears == "never"
+            return self.removal(state).clears == "never"
         ready = state.node.conditions.get("Ready") if state.node else None
         return ready is None or ready.since is None or self.now - ready.since > _NOT_READY_SECONDS
 
+    def removal(self, state: NodeState) -> Deleting:
+        """How far the removal of a deleting node has got."""
+        return self._drains.progress(state, self.now)
+
     @cached_property
-    def nominations(self) -> dict[str, Nomination]:
-        if not self.snapshot.events:
+    def _drains(self) -> Drains:
+        return Drains(self.snapshot, self.observed, self.protections, self.pdb_analyzer)
+
+    @cached_property
+    def unbound_pods(self) -> UnboundPods:
+        return UnboundPods(self.observed)
+
+    @cached_property
+    def _nominations(self) -> dict[str, Nomination]:
+        """As they were in the real cluster."""
+        real = self.observed
+        if not real.events:
             return {}
-        waiting = {pod.ref for pod in self.snapshot.pods if pod.provisionable}
-        waiting.update(pod.ref for state in self.states.values() if state.deleting for pod in state.pods)
-        return nominations_in(self.snapshot, waiting)
+        draining = {name for name, state in self.states.items() if state.deleting}
+        return nominations_in(
+            real, {pod.ref: pod for pod in real.pods if pod.provisionable or pod.node_name in draining}
+        )
+
+    def nominated(self, state: NodeState) -> Nominated | None:
+        """In a planned cluster, only a nomination that waiting does not end is still there."""
+        names = (state.name, state.claim.name if state.claim else "")
+        found = [self._nominations[name] for name in names if name in self._nominations]
+        if not found:
+            return None
+        nomination = min(found, key=lambda each: each.pod is None)
+        pods = [nomination.pod] if nomination.pod else []
+        if nomination.pod_ref is None:
+            pods = self.expected_on(state.name, "pending")
+        unbound = self.unbound_pods.refused_by(state, pods, nomination.first_seen_at)
+        source = self.states.get(nomination.pod.node_name) if nomination.pod else None
+        nominated = Nominated(
+            pod=unbound.pod if unbound else nomination.pod_ref,
+            seen_at=nomination.seen_at,
+            first_seen_at=nomination.first_seen_at,
+            unbound=unbound,
+            stuck_on=source.ref if source and self.is_stuck(source) else None,
+        )
+        # A plan drops the events once it has begun to wait.
+        return nominated if self.snapshot.events or nominated.clears == "never" else None
 
     # Simulation
 

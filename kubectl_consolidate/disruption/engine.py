@@ -6,6 +6,7 @@ from functools import cached_property
 from kubectl_consolidate.catalog.money import difference
 from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cluster.nodes import NodePool
+from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption import balanced, blockers, budgets, lifecycle, missing_inputs
@@ -35,8 +36,10 @@ from kubectl_consolidate.scheduling.simulation import Simulation, SimulationOpti
 class Engine(ClusterView):
     """Adds what Karpenter concludes to what it sees: each node's blockers, and the decision on any candidates."""
 
-    def __init__(self, snapshot: Snapshot, pricing: PricingData, *, observed: Snapshot | None = None) -> None:
-        super().__init__(snapshot, pricing, observed=observed)
+    def __init__(
+        self, snapshot: Snapshot, pricing: PricingData, *, observed: Snapshot | None = None, rules: Rules | None = None
+    ) -> None:
+        super().__init__(snapshot, pricing, observed=observed, rules=rules)
         self._common_blockers: dict[NodeState, list[Blocker]] = {}
         self._own_blockers: dict[NodeState, list[Blocker]] = {}
         self._budget_findings: dict[tuple[str, budgets.Reason], BudgetExhausted | None] = {}

@@ -188,7 +188,7 @@ def _drift(engine: Engine, drifted: Sequence[Candidate], attempts: Attempts) -> 
 
 def _static_drift(engine: Engine, drifted: Sequence[Candidate]) -> Command | None:
     for candidate in drifted:
-        if _has_room_for_one_more(engine, candidate):
+        if has_room_for_one_more(engine, candidate):
             return Command("drift", [candidate], like_for_like=True)
     return None
 
@@ -224,7 +224,7 @@ def _simulated_drift(engine: Engine, drifted: Sequence[Candidate], attempts: Att
     return None
 
 
-def _has_room_for_one_more(engine: Engine, candidate: Candidate) -> bool:
+def has_room_for_one_more(engine: Engine, candidate: Candidate) -> bool:
     pool = candidate.pool
     nodes = [state for state in engine.nodes_of(pool.name) if state.claim]
     running = sum(not state.deleting for state in nodes)

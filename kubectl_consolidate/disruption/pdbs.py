@@ -30,6 +30,10 @@ def must_stay(pdb: Pdb, expected: int) -> int:
         return pdb.desired_healthy
 
 
+def _trouble(pod: Pod) -> str:
+    return "Terminating" if pod.deleted_at is not None else pod.waiting_reason
+
+
 class PdbAnalyzer:
     def __init__(self, snapshot: Snapshot, protections: Protections) -> None:
         self._snapshot = snapshot
@@ -49,6 +53,12 @@ class PdbAnalyzer:
             self._diagnoses[pdb.ref] = self._diagnose(pdb)
         return self._diagnoses[pdb.ref]
 
+    def _is_stuck_terminating(self, pod: Pod) -> bool:
+        return pod.deleted_at is not None and self._snapshot.now - pod.deleted_at > _STARTUP_SECONDS
+
+    def _is_stopping(self, pod: Pod) -> bool:
+        return pod.deleted_at is not None and not self._is_stuck_terminating(pod)
+
     def _diagnose(self, pdb: Pdb) -> PdbDiagnosis:
         covered = self._covered.get(pdb.ref, [])
         pods = [pod for pod in covered if pod.active]
@@ -59,6 +69,9 @@ class PdbAnalyzer:
             for pod in unready
             if pod.waiting_reason in _FAILING or self._snapshot.now - pod.created_at > _STARTUP_SECONDS
         ]
+        if len(pods) < expected:
+            # A StatefulSet does not replace a pod that never finishes terminating.
+            failing += [pod for pod in covered if self._is_stuck_terminating(pod)]
         required = must_stay(pdb, expected)
         if forbids_every_eviction(pdb):
             cause: PdbCause = "forbids-all"
@@ -68,11 +81,11 @@ class PdbAnalyzer:
             cause = "no-spare-replica"
         elif failing and expected - len(failing) <= required:
             cause = "unhealthy-pods"
-        elif unready or len(pods) < expected or any(pod.deleted_at for pod in covered):
+        elif unready or len(pods) < expected or any(map(self._is_stopping, covered)):
             cause = "pods-changing"
         else:
             cause = "status-says-none"
-        unhealthy = [UnhealthyPod(pod=pod.ref, ready=pod.ready, reason=pod.waiting_reason) for pod in failing]
+        unhealthy = [UnhealthyPod(pod=pod.ref, ready=pod.ready, reason=_trouble(pod)) for pod in failing]
         return PdbDiagnosis(
             cause=cause,
             min_available=pdb.min_available,

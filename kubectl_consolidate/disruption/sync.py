@@ -1,27 +1,136 @@
-"""A NodeClaim without an instance pauses every method in every pool of its own controller."""
+"""While its state is not synced, a controller runs no method in any of its pools, and launches nothing."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
+from kubectl_consolidate.cluster.known_bugs import STRANDS_NODE_CLAIMS
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.nodes import Node, NodeClaim
 from kubectl_consolidate.cluster.rules import Rules
+from kubectl_consolidate.cluster.settings import ControllerCounters
 from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.cluster.state import NodeState
-from kubectl_consolidate.disruption.lifecycle import not_synced
-from kubectl_consolidate.findings.outranking import ClusterNotSynced
+from kubectl_consolidate.cluster.state import NodeState, is_ignored
+from kubectl_consolidate.disruption.lifecycle import LAUNCH_SECONDS, launch_is_stuck, unmet_condition
+from kubectl_consolidate.disruption.nominations import UnboundPods
+from kubectl_consolidate.findings.stalls import (
+    ClusterNotSynced,
+    ControllerStopped,
+    IgnoredNode,
+    MissingVolume,
+    StallCause,
+    UnlaunchedClaim,
+    UnsyncedByMetrics,
+)
+
+# EKS runs this provider's controller itself, so the Deployment and the metrics that we read are another's.
+_HOSTED_GROUP = "eks.amazonaws.com"
+# A new Node gets its provider ID and labels from the cloud controller well within this time.
+_LABELLING_SECONDS = 300
 
 
 class Sync:
     def __init__(self, snapshot: Snapshot, rules: Rules) -> None:
-        claims = snapshot.claims
-        self._apart = rules.serves_only_own_node_classes and len({each.node_class.provider for each in claims}) > 1
-        self._unlaunched = [
-            (claim.node_class.provider, not_synced(claim, snapshot.now, names_provider=self._apart))
-            for claim in claims
-            if not claim.provider_id
-        ]
-        self.stalls = [finding for _, finding in self._unlaunched if finding.clears == "never"]
+        self._snapshot = snapshot
+        self._rules = rules
+        self._counters = snapshot.counters or ControllerCounters(timeouts={})
+        groups = {claim.node_class.group for claim in snapshot.claims}
+        self._apart = rules.serves_only_own_node_classes and len(groups) > 1
+        self._by_group = {group: self._worst(group) for group in sorted(groups)}
+        self.stalls = [each for each in self._by_group.values() if each and each.stalls]
 
-    def awaited_by(self, state: NodeState) -> list[ClusterNotSynced]:
-        """The NodeClaims that this node's controller waits for."""
-        own = state.claim.node_class.provider if state.claim else None
-        return [finding for provider, finding in self._unlaunched if not self._apart or provider == own]
+    def awaited_by(self, state: NodeState) -> ClusterNotSynced | None:
+        """What this node's controller waits for, or may wait for."""
+        return self._by_group.get(state.claim.node_class.group) if state.claim else None
 
     def is_stalled(self, state: NodeState) -> bool:
-        return any(finding.clears == "never" for finding in self.awaited_by(state))
+        awaited = self.awaited_by(state)
+        return awaited is not None and awaited.stalls
+
+    def _worst(self, group: str) -> ClusterNotSynced | None:
+        claims = [
+            claim
+            for claim in self._snapshot.claims
+            if not claim.provider_id and (claim.node_class.group == group or not self._apart)
+        ]
+        found = [self._unlaunched(claims)] if claims else []
+        if group != _HOSTED_GROUP:
+            found = [*self._stopped(), *found, *self._unread_nodes()]
+            found = self._with_metrics(found)
+        worst = min(found, key=lambda each: (not each.stalls, not each.lasting), default=None)
+        return worst and replace(worst, provider=group if self._apart else None)
+
+    def _unlaunched(self, claims: list[NodeClaim]) -> ClusterNotSynced:
+        now = self._snapshot.now
+        worst, *others = sorted(claims, key=lambda claim: (not launch_is_stuck(claim, now), claim.created_at))
+        cause = UnlaunchedClaim(
+            claim=Ref("NodeClaim", "", worst.name),
+            other_claims=[Ref("NodeClaim", "", claim.name) for claim in others],
+            created_at=worst.created_at,
+            deleting=worst.deleted_at is not None,
+            unmet=unmet_condition(worst, "Launched"),
+        )
+        return ClusterNotSynced(cause=cause, lasting=launch_is_stuck(worst, now))
+
+    def _stopped(self) -> Iterator[ClusterNotSynced]:
+        ref = self._snapshot.settings.deployment
+        deployment = self._snapshot.workloads.get(ref) if ref else None
+        if deployment and deployment.replicas == 0:
+            yield ClusterNotSynced(cause=ControllerStopped(deployment=deployment.ref), lasting=True)
+
+    def _with_metrics(self, found: list[ClusterNotSynced]) -> list[ClusterNotSynced]:
+        """The metrics confirm a cause that the objects show, and stand alone if those show none."""
+        if self._counters.synced is not False:
+            return found
+        seconds = self._counters.unsynced_seconds
+        since = None if seconds is None else self._snapshot.now - seconds
+        long = seconds is not None and seconds >= LAUNCH_SECONDS
+        if found:
+            return [replace(each, certain=True, lasting=each.lasting or long, unsynced_since=since) for each in found]
+        has_bug = self._rules.strands_node_claims
+        cause = UnsyncedByMetrics(
+            unbound=UnboundPods(self._snapshot).longest_waiting(self._snapshot.pods) if since is None else None,
+            bug=STRANDS_NODE_CLAIMS.effect if has_bug else "",
+            fixed_in=STRANDS_NODE_CLAIMS.fixed_in(self._snapshot) if has_bug else (),
+        )
+        return [ClusterNotSynced(cause=cause, lasting=long or seconds is None, unsynced_since=since)]
+
+    def _unread_nodes(self) -> Iterator[ClusterNotSynced]:
+        """Synced wants every Node in memory: before 1.3 on each pass, and since then only after a start."""
+        if self._counters.synced:
+            return
+        lease = self._snapshot.lease
+        started_at = lease.acquired_at if lease else None
+        for node in self._snapshot.nodes:
+            if not is_ignored(node) or self._snapshot.now - node.created_at < _LABELLING_SECONDS:
+                continue
+            if self._rules.sync_always_needs_every_node:
+                yield ClusterNotSynced(cause=_ignored(node), lasting=True, unsynced_since=node.created_at)
+            elif started_at is None:
+                yield ClusterNotSynced(cause=_ignored(node), lasting=True, certain=False)
+            elif node.created_at < started_at:
+                yield ClusterNotSynced(cause=_ignored(node), lasting=True, unsynced_since=started_at)
+        # Nothing records whether the volume went before the controller first read the Node.
+        if missing := next(self._missing_volumes(), None):
+            yield ClusterNotSynced(cause=missing, lasting=True, certain=False)
+
+    def _missing_volumes(self) -> Iterator[StallCause]:
+        """Quirk of driverFromVolume: a missing claim or class is passed over, but a missing volume is an error."""
+        snapshot = self._snapshot
+        lost = {
+            key: claim
+            for key, claim in snapshot.volume_claims.items()
+            # An input with no volume at all may just have been saved without them.
+            if claim.volume_name and claim.volume_name not in snapshot.volumes
+            if snapshot.volumes or claim.phase == "Lost"
+        }
+        if not lost:
+            return
+        for pod in snapshot.pods:
+            for name in pod.claims:
+                if pod.node_name and not pod.terminal and (claim := lost.get((pod.namespace, name))):
+                    yield MissingVolume(node=pod.node_name, pod=pod.ref, volume_claim=name, volume=claim.volume_name)
+
+
+def _ignored(node: Node) -> IgnoredNode:
+    lacks = "instance-type label" if node.provider_id else "provider ID"
+    return IgnoredNode(node=node.name, lacks=lacks, created_at=node.created_at)

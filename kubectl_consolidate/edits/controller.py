@@ -1,14 +1,16 @@
 """Edits of the settings of Karpenter's controller."""
 
 from dataclasses import replace
+from typing import Self
 
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.edits.base import Description, Edit
+from kubectl_consolidate.edits.base import BlockedNode, Description, Edit
 from kubectl_consolidate.edits.commands import command_on, container_patch
 from kubectl_consolidate.edits.reverters import Reverter, owner_of
 from kubectl_consolidate.edits.risks import Risk, RiskLevel
+from kubectl_consolidate.findings.stalls import ClusterNotSynced, UnsyncedByMetrics
 from kubectl_consolidate.findings.units import percent
 
 # Stands for the controller's Deployment, whatever that is called in a cluster.
@@ -90,6 +92,44 @@ class IgnorePreferences(ControllerEdit):
             summary="ignore preferences with PREFERENCE_POLICY=Ignore",
             risk=Risk(RiskLevel.AVAILABILITY, "Cluster-wide: no node is launched or kept for any pod's preferences."),
         )
+
+
+class RestartController(Edit):
+    """Makes Karpenter build its state afresh."""
+
+    kind = "controller-restart"
+    lifts = (ClusterNotSynced,)
+
+    @classmethod
+    def for_blocker(cls, blocked: BlockedNode) -> Self | None:
+        stall = blocked.finding_as(ClusterNotSynced)
+        return cls() if stall.lasting and isinstance(stall.cause, UnsyncedByMetrics) else None
+
+    @property
+    def target(self) -> Ref:
+        return _CONTROLLER
+
+    def target_in(self, snapshot: Snapshot) -> Ref:
+        return snapshot.settings.deployment or _CONTROLLER
+
+    def apply(self, snapshot: Snapshot) -> Snapshot:
+        return with_sync_unknown(snapshot)
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        deployment = snapshot.settings.deployment
+        return Description(
+            summary="restart the controller",
+            field="",
+            risk=Risk(RiskLevel.RESTARTS, "Timers start again, and then all that Karpenter held back goes ahead."),
+            arguments=command_on(deployment, "rollout restart") if deployment else (),
+        )
+
+
+def with_sync_unknown(snapshot: Snapshot) -> Snapshot:
+    """Forgets what the metrics said of the controller's state, after an edit that changes it."""
+    if snapshot.counters is None:
+        return snapshot
+    return replace(snapshot, counters=replace(snapshot.counters, synced=None, unsynced_seconds=None))
 
 
 def _setting(settings: Settings, name: str, value: str, *, summary: str, risk: Risk) -> Description:

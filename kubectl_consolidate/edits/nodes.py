@@ -8,11 +8,12 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.edits.base import BlockedNode, Description, Edit
 from kubectl_consolidate.edits.commands import DELETION, command_on, field_patch
+from kubectl_consolidate.edits.controller import with_sync_unknown
 from kubectl_consolidate.edits.risks import Risk, RiskLevel
 from kubectl_consolidate.findings.lifecycle import NoNode, NotInitialized
 from kubectl_consolidate.findings.node_blockers import NodeDoNotDisrupt
-from kubectl_consolidate.findings.outranking import ClusterNotSynced
 from kubectl_consolidate.findings.phrases import named
+from kubectl_consolidate.findings.stalls import ClusterNotSynced, UnlaunchedClaim
 from kubectl_consolidate.findings.units import plural
 
 
@@ -84,7 +85,8 @@ class DeleteNodeClaim(Edit):
         if finding.clears != "never":
             return None
         if isinstance(finding, ClusterNotSynced):
-            return cls(finding.claim.name)
+            cause = finding.cause
+            return cls(cause.claim.name) if isinstance(cause, UnlaunchedClaim) and not cause.deleting else None
         return cls(state.claim.name) if state.claim and not state.deleting else None
 
     @property
@@ -99,7 +101,8 @@ class DeleteNodeClaim(Edit):
                 claims.append(claim)
             elif claim.provider_id:
                 claims.append(replace(claim, deleted_at=snapshot.now))
-        return replace(snapshot, claims=tuple(claims))
+        edited = replace(snapshot, claims=tuple(claims))
+        return with_sync_unknown(edited) if len(claims) < len(snapshot.claims) else edited
 
     def describe(self, snapshot: Snapshot) -> Description:
         return Description(

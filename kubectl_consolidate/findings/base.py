@@ -51,6 +51,8 @@ class Finding(KeywordValue):
     remedies: ClassVar[tuple[str, ...]] = ()
     # The summary for a node that will stay this way, if the usual one sounds as though it passes.
     summary_if_lasting: ClassVar[str] = ""
+    # What follows a count in the title of one entry for several on a node. Each must then have a `subject`.
+    when_many: ClassVar[str] = ""
 
     # Lower-case fragments of the messages in which Karpenter's events give this cause, the same in every release.
     event_fragments: ClassVar[tuple[str, ...]] = ()

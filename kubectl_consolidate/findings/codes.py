@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from types import ModuleType
 
 from kubectl_consolidate.findings import (
+    budget_gaps,
     capacity,
+    contradictions,
     decisions,
     informing,
     lifecycle,
@@ -12,6 +14,7 @@ from kubectl_consolidate.findings import (
     outranking,
     pool_blockers,
     repair,
+    stalls,
     unknowns,
 )
 from kubectl_consolidate.findings.base import Blocker, CodeGroup, Finding
@@ -27,7 +30,20 @@ GROUPS: dict[CodeGroup, str] = {
     "outranks": "Outranks the verdict without changing it",
     "informs": "Only informs",
 }
-_FAMILIES = (decisions, lifecycle, repair, node_blockers, pool_blockers, unknowns, outranking, informing, capacity)
+_FAMILIES = (
+    decisions,
+    lifecycle,
+    repair,
+    node_blockers,
+    pool_blockers,
+    unknowns,
+    stalls,
+    outranking,
+    informing,
+    capacity,
+    contradictions,
+    budget_gaps,
+)
 
 
 def _codes_in(module: ModuleType) -> Iterator[type[Finding]]:

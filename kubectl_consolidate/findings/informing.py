@@ -15,11 +15,10 @@ from kubectl_consolidate.findings.base import (
     waiting_if,
 )
 from kubectl_consolidate.findings.decisions import OutcomeSummary
+from kubectl_consolidate.findings.node_blockers import UnboundPod
 from kubectl_consolidate.findings.phrases import counted, listed, named, verb
 from kubectl_consolidate.findings.phrasing import Phrasing
 from kubectl_consolidate.findings.units import duration, plural
-
-_HOURS_IN_WEEK = 168
 
 
 class Informing(Finding):
@@ -75,6 +74,7 @@ class ReservedForPendingPods(OutsideInfluence):
     pods: int
     first_pods: Hidden[Sequence[Ref]]
     includes_buffers: Hidden[bool]
+    unbound: UnboundPod | None = None  # the one that has waited longest, if that is too long
 
     @property
     def objects(self) -> tuple[Ref, ...]:
@@ -82,12 +82,16 @@ class ReservedForPendingPods(OutsideInfluence):
 
     @property
     def clears(self) -> Clears:
-        return waiting_if(not self.includes_buffers)
+        return waiting_if(not self.includes_buffers and self.unbound is None)
 
     def wording(self, phrasing: Phrasing) -> Wording:
         return Wording(
             f"{counted(self.pods, 'pending pod', 'needs', 'need')} the room",
-            [_would_be(f"Without {pods_named(self.first_pods)}", self.otherwise, phrasing)],
+            [
+                _would_be(f"Without {pods_named(self.first_pods)}", self.otherwise, phrasing),
+                self.unbound.describe(phrasing) if self.unbound else "",
+            ],
+            self.unbound.advice if self.unbound else "",
         )
 
 
@@ -201,6 +205,7 @@ class LikelyNominated(Informing):
     )
 
     pods: Hidden[Sequence[Ref]]
+    unbound: UnboundPod | None = None
 
     @property
     def objects(self) -> tuple[Ref, ...]:
@@ -208,12 +213,17 @@ class LikelyNominated(Informing):
 
     @property
     def clears(self) -> Clears:
-        return "by-waiting"
+        return waiting_if(self.unbound is None)
 
     def wording(self, phrasing: Phrasing) -> Wording:
+        waits = verb(len(self.pods), "waits", "wait")
         return Wording(
             f"Karpenter probably expects {plural(len(self.pods), 'pod')} here",
-            [f"If so, it leaves the node alone while {pods_named(self.pods)} {verb(len(self.pods), 'waits', 'wait')}."],
+            [
+                f"If so, it leaves the node alone while {pods_named(self.pods)} {waits}.",
+                self.unbound.describe(phrasing) if self.unbound else "",
+            ],
+            self.unbound.advice if self.unbound else "",
         )
 
 
@@ -266,47 +276,4 @@ class MarkOutOfDate(Informing):
         return Wording(
             f"Marked Consolidatable, though its timer has {phrasing.until(self.eligible_at)} to run",
             ["Karpenter acts on the mark, but should remove it within moments."],
-        )
-
-
-class UncoveredWindow(KeywordValue):
-    """A stretch of time that no budget covers."""
-
-    starts_at: Time
-    ends_at: Time
-
-    def describe(self, phrasing: Phrasing) -> str:
-        start = "now" if self.starts_at <= phrasing.now else phrasing.clock(self.starts_at).removesuffix(" UTC")
-        return f"{start} to {phrasing.clock(self.ends_at)}"
-
-
-class BudgetUnlimited(Informing):
-    summary = "no budget applies at times"
-    meaning = (
-        "A list of budgets replaces the default 10%. In hours when none of them covers Underutilized, Karpenter may "
-        "consolidate any number of nodes at once."
-    )
-    remedies = ('Add a budget with no reasons and no schedule, such as nodes: "10%".',)
-
-    pool: Hidden[Ref]
-    reason: str = "Underutilized"
-    hours_per_week: float
-    windows: Sequence[UncoveredWindow]
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (self.pool,)
-
-    def wording(self, phrasing: Phrasing) -> Wording:
-        pool = named(self.pool)
-        advice = 'add a budget with no reasons and no schedule, such as nodes: "10%"'
-        if self.hours_per_week >= _HOURS_IN_WEEK:
-            return Wording(
-                f"No budget of {pool} covers {self.reason}", ["Consolidation is unlimited at all hours."], advice
-            )
-        windows = [each.describe(phrasing) for each in self.windows[:2]]
-        return Wording(
-            f"{self.reason} is unlimited in {pool} for {self.hours_per_week:g} hours a week",
-            [f"No budget covers it from {', then '.join(windows)}."],
-            advice,
         )

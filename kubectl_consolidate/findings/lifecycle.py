@@ -6,7 +6,7 @@ from typing import Literal
 from kubectl_consolidate.cluster.json_fields import Hidden, IfSet, Inline, RefPath, Time
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.findings.base import Blocker, Clears, Finding, JustWait, KeywordValue, Wording, waiting_if
-from kubectl_consolidate.findings.phrases import listed
+from kubectl_consolidate.findings.phrases import listed, verb
 from kubectl_consolidate.findings.phrasing import Phrasing
 from kubectl_consolidate.findings.units import plural
 
@@ -68,10 +68,11 @@ class NoNode(Blocker):
         stage = (
             "Its instance has launched but not joined the cluster." if self.launched else "No instance has launched."
         )
+        cure = f"correct what keeps it from {'joining' if self.launched else 'launching'}"
         return Wording(
             f"NodeClaim {self.claim.name} has no Node after {phrasing.since(self.created_at)}",
             [stage, karpenter_says(self.unmet)],
-            "wait; Karpenter deletes a NodeClaim that has not registered after 15m",
+            cure if self.lasting else "wait; Karpenter deletes a NodeClaim that has not registered after 15m",
         )
 
 
@@ -116,7 +117,7 @@ class NotInitialized(Blocker):
         if self.booting:
             return Wording(f"Still starting: created {age} ago", [why], JustWait())
         for_ever = "Karpenter waits for ever, and keeps the node even if it is empty."
-        return Wording(f"Never initialized, after {age}", [why, for_ever], JustWait())
+        return Wording(f"Never initialized, after {age}", [why, for_ever], "correct what it waits for")
 
 
 class DrainHolder(KeywordValue):
@@ -139,33 +140,76 @@ class DrainHolder(KeywordValue):
         return f"{self.pod.path} ({how})"
 
 
+class Successor(KeywordValue):
+    """A NodeClaim that was launched in place of a node that is gone."""
+
+    node_claim: str
+    node: str | None
+    instance_type: str | None
+
+    def describe(self) -> str:
+        name = self.node or f"NodeClaim {self.node_claim}"
+        return f"{name} ({self.instance_type})" if self.instance_type else name
+
+
+class AwaitedVolumes(KeywordValue):
+    """The VolumeAttachments that a drained node waits for."""
+
+    attachments: Sequence[str]  # empty if neither they nor the event that names them were read
+    awaited_since: Time | None
+    detach_error: IfSet[str]
+
+    @property
+    def named(self) -> str:
+        if not self.attachments:
+            return "its VolumeAttachments"
+        return f"{verb(len(self.attachments), 'VolumeAttachment', 'VolumeAttachments')} {listed(self.attachments, 2)}"
+
+
+RemovalStage = Literal["awaiting-replacement", "draining", "terminating"]
+
+
 class Deleting(Blocker):
     summary = "already being removed"
     meaning = (
-        "The node is waiting for its replacement, draining or terminating. A PDB or a do-not-disrupt pod holds a "
-        "drain for ever unless the NodeClaim has a terminationGracePeriod. Meanwhile it uses up the budget."
+        "The node is waiting for its replacement, draining or terminating. A PDB, a do-not-disrupt pod or a volume "
+        "that does not detach holds it for ever unless the NodeClaim has a terminationGracePeriod. Meanwhile it uses "
+        "up the budget."
     )
-    remedies = ("Free the pod that holds the drain.", "Set terminationGracePeriod in the NodePool's template.")
+    remedies = (
+        "Free the pod that holds the drain, or clear the VolumeAttachment.",
+        "terminationGracePeriod in the NodePool's template helps only future nodes, and drifts the whole pool.",
+    )
     summary_if_lasting = "stuck draining"
     event_fragments = ("marked for deletion", "disrupting node")
     short_lived = True
     can_be_lifted = False
 
     node: Hidden[Ref]
-    stage: Literal["awaiting-replacement", "draining", "terminating"]
+    stage: RemovalStage
     started_at: Time | None
     disruption_reason: str | None
     pods_left: int
     holders: Sequence[DrainHolder]  # lasting ones first
     deadline_at: Time | None
+    volumes: AwaitedVolumes | None = None
+    idle: Hidden[bool] = False  # its stage should have ended long ago
+    overdue: IfSet[bool] = False  # it is idle, and cannot just have been freed
+    last_warning: IfSet[str] = ""  # of its events, if it is idle
+    replaced_by: IfSet[Sequence[Successor]] = ()
 
     @property
     def stuck(self) -> bool:
-        return self.deadline_at is None and any(holder.lasting for holder in self.holders)
+        return self.overdue or (self.deadline_at is None and any(holder.lasting for holder in self.holders))
 
     @property
     def objects(self) -> tuple[Ref, ...]:
-        return (self.node, *(holder.pod for holder in self.holders))
+        attachments = self.volumes.attachments if self.volumes else ()
+        return (
+            self.node,
+            *(holder.pod for holder in self.holders),
+            *(Ref("VolumeAttachment", "", name) for name in attachments),
+        )
 
     @property
     def clears(self) -> Clears:
@@ -173,25 +217,88 @@ class Deleting(Blocker):
 
     def wording(self, phrasing: Phrasing) -> Wording:
         age = "" if self.started_at is None else f" for {phrasing.since(self.started_at)}"
-        cause = _REMOVAL_CAUSES.get(self.disruption_reason or "")
-        why = f"It is being removed {cause}." if cause else ""
         if self.stage == "awaiting-replacement":
-            waiting = (
-                "The drain starts once any replacement is initialized. Karpenter backs out if that takes over 10m."
-            )
-            return Wording(f"Marked for removal{age}", [why, waiting], JustWait())
-        if self.stage == "terminating":
-            return Wording("Drained, and its instance is terminating", [why], JustWait())
-        holders = [holder.describe(phrasing) for holder in self.holders]
-        if self.deadline_at is not None:
-            deadline = f"Its terminationGracePeriod forces the rest out in {phrasing.until(self.deadline_at)}."
+            stage = self._marked(age)
+        elif self.stage == "terminating":
+            stage = self._terminating(age)
+        elif self.volumes:
+            stage = self._detaching(self.volumes, age, phrasing)
         else:
-            deadline = "There is no deadline: the NodeClaim has no terminationGracePeriod." if holders else ""
+            stage = self._draining(age, phrasing)
+        cause = _REMOVAL_CAUSES.get(self.disruption_reason or "")
+        successors = listed([each.describe() for each in self.replaced_by])
+        sentences = [
+            f"It is being removed {cause}." if cause else "",
+            f"Its replacement is {successors}." if successors else "",
+            *stage.sentences,
+            f'Its last warning was "{self.last_warning.rstrip(".")}".' if self.last_warning else "",
+        ]
+        return Wording(stage.title, sentences, stage.advice if self.stuck or self.idle else JustWait())
+
+    def _marked(self, age: str) -> Wording:
+        if self.overdue:
+            return Wording(
+                f"Marked for removal{age}, and nothing has followed",
+                ["Karpenter should have started the drain, or backed out, within 10m."],
+                "check that the controller is running and synced; it then removes the mark",
+            )
+        waiting = "The drain starts once any replacement is initialized. Karpenter backs out if that takes over 10m."
+        return Wording(f"Marked for removal{age}", [waiting])
+
+    def _terminating(self, age: str) -> Wording:
+        if self.overdue:
+            return Wording(
+                f"Being removed{age}, and its instance has not terminated",
+                ["That takes minutes."],
+                "look at the instance, such as for termination protection, and read the controller's log",
+            )
+        return Wording("Drained, and its instance is terminating")
+
+    def _detaching(self, volumes: AwaitedVolumes, age: str, phrasing: Phrasing) -> Wording:
+        if volumes.awaited_since is not None:
+            age = f" for {phrasing.since(volumes.awaited_since)}"
+        no_deadline = self.stuck and self.deadline_at is None
+        sentences = [
+            f"It is drained, and waits for {volumes.named} to go.",
+            f'Detaching failed: "{volumes.detach_error.rstrip(".")}".' if volumes.detach_error else "",
+            self._deadline(phrasing),
+            "Setting one helps only future nodes, and drifts the whole pool." if no_deadline else "",
+            "Meanwhile it uses up the budget." if self.stuck else "",
+        ]
+        advice = f"clear {volumes.named}: detach the disk, or repair the CSI driver that should"
+        return Wording(f"{'Stuck waiting' if self.stuck else 'Waiting'}{age} for a volume to detach", sentences, advice)
+
+    def _draining(self, age: str, phrasing: Phrasing) -> Wording:
+        title = f"{'Stuck draining' if self.stuck else 'Draining'}{age}, {plural(self.pods_left, 'pod')} left"
+        held = listed([holder.describe(phrasing) for holder in self.holders], 2)
+        if self.overdue:
+            unexplained = "Nothing that we can see holds it, yet it makes no progress."
+            return Wording(
+                title,
+                [self._deadline(phrasing) if self.deadline_at else unexplained, "Meanwhile it uses up the budget."],
+                "read the controller's log for refused evictions, and look for VolumeAttachments and finalizers",
+            )
+        if self.idle:
+            return Wording(
+                title,
+                ["Nothing that we can see holds it now. Unless that has only just changed, its evictions are failing."],
+                "if it is still there in a minute, read the controller's log for refused evictions",
+            )
+        if not held:
+            return Wording(title, [self._deadline(phrasing) if self.deadline_at else ""])
+        only_stopping = self.deadline_at is None and all(each.cause == "terminating" for each in self.holders)
         return Wording(
-            f"{'Stuck draining' if self.stuck else 'Draining'}{age}, {plural(self.pods_left, 'pod')} left",
-            [why, f"The drain is held by {listed(holders, 2)}." if holders else "", deadline],
-            f"lift what holds {self.holders[0].pod.path}, or delete that pod" if self.stuck else JustWait(),
+            title,
+            [f"The drain is held by {held}.", "" if only_stopping else self._deadline(phrasing)],
+            f"lift what holds {self.holders[0].pod.path}, or delete that pod",
         )
+
+    def _deadline(self, phrasing: Phrasing) -> str:
+        if self.deadline_at is None:
+            return "There is no deadline: the NodeClaim has no terminationGracePeriod."
+        if self.deadline_at < phrasing.now:
+            return f"Its terminationGracePeriod ran out {phrasing.since(self.deadline_at)} ago."
+        return f"Its terminationGracePeriod forces the rest out in {phrasing.until(self.deadline_at)}."
 
 
 class NotManaged(Finding):
@@ -209,18 +316,6 @@ class NotManaged(Finding):
     def wording(self, phrasing: Phrasing) -> Wording:
         label = "It has a NodePool label, but that is not enough." if self.has_node_pool_label else ""
         return Wording("No NodeClaim owns this node", [label, "Karpenter never removes it, but may move pods onto it."])
-
-
-class Successor(KeywordValue):
-    """A NodeClaim that was launched in place of a node that is gone."""
-
-    node_claim: str
-    node: str | None
-    instance_type: str | None
-
-    def describe(self) -> str:
-        name = self.node or f"NodeClaim {self.node_claim}"
-        return f"{name} ({self.instance_type})" if self.instance_type else name
 
 
 class Gone(Finding):

@@ -13,18 +13,41 @@ from kubectl_consolidate.findings.units import plural
 PdbCause = Literal["forbids-all", "no-spare-replica", "unhealthy-pods", "pods-changing", "status-says-none"]
 
 
+class UnboundPod(KeywordValue):
+    """A pending pod that kube-scheduler has refused for too long to be just starting."""
+
+    pod: RefPath
+    pending_since: Time
+    scheduler_says: IfSet[str]
+
+    def describe(self, phrasing: Phrasing) -> str:
+        pending = f"Pod {self.pod.path} has been pending for {phrasing.since(self.pending_since)}"
+        # What follows is the same refusal again, for preemption.
+        said = self.scheduler_says.partition(" preemption:")[0].rstrip(". ")
+        return f'{pending}, and kube-scheduler says: "{said}".' if said else f"{pending}."
+
+    @property
+    def advice(self) -> str:
+        return f"correct what keeps {self.pod.path} from binding, or remove that pod"
+
+
 class Nominated(Blocker):
     summary = "a pod is on its way"
     meaning = (
         "Karpenter has just picked the node for a pending or draining pod, and leaves it alone for about 20 seconds. "
-        "A pod that never binds renews that for ever."
+        "A pod that never binds, or never leaves a draining node, renews that for ever."
     )
-    remedies = ("If it lasts, find out why kube-scheduler does not bind the pod.",)
+    remedies = ("If it lasts, correct what kube-scheduler objects to, or free the drain.",)
+    summary_if_lasting = "held for a pod that never comes"
     event_fragments = ("is nominated",)
     short_lived = True
 
     pod: Hidden[Ref | None]
     seen_at: Time
+    first_seen_at: Time
+    # At most one of these is set, and then the pod is not coming.
+    unbound: UnboundPod | None = None
+    stuck_on: RefPath | None = None  # the node whose drain does not end
 
     @property
     def objects(self) -> tuple[Ref, ...]:
@@ -32,10 +55,17 @@ class Nominated(Blocker):
 
     @property
     def clears(self) -> Clears:
-        return "by-waiting"
+        return waiting_if(self.unbound is None and self.stuck_on is None)
 
     def wording(self, phrasing: Phrasing) -> Wording:
         pod = f"pod {self.pod.path}" if self.pod else "a pending pod"
+        held = f"Nominated for {phrasing.since(self.first_seen_at)} for a pod that does not come"
+        futile = "Karpenter keeps the node for it, so waiting will not help."
+        if self.unbound:
+            return Wording(held, [self.unbound.describe(phrasing), futile], self.unbound.advice)
+        if self.stuck_on:
+            stuck = f"The drain of {self.stuck_on.name}, where {pod} runs, is stuck."
+            return Wording(held, [stuck, futile], f"free that drain; ask `why` about {self.stuck_on.name}")
         return Wording(
             f"Karpenter has picked this node for {pod}",
             [f"Its event is {phrasing.since(self.seen_at)} old. The hold ends soon after the pod binds."],
@@ -92,6 +122,7 @@ class NodePoolNotFound(Blocker):
 
 class PodDoNotDisrupt(Blocker):
     summary = "a pod is do-not-disrupt"
+    when_many = "workloads have do-not-disrupt pods here"
     meaning = (
         'A running pod has karpenter.sh/do-not-disrupt set to "true" or, from 1.12, to a duration that has not '
         "passed since it started. DaemonSet and mirror pods count too."
@@ -139,6 +170,7 @@ class PodDoNotDisrupt(Blocker):
 
 class MultiplePDBs(Blocker):
     summary = "several PDBs select one pod"
+    when_many = "sets of PDBs select the same pods"
     meaning = (
         "The eviction API refuses a pod that several PodDisruptionBudgets select, whatever they allow. Karpenter "
         "checks for this from 1.7."
@@ -232,6 +264,7 @@ class PdbDiagnosis(KeywordValue):
 
 class PDBBlocks(Blocker):
     summary = "a PDB allows no eviction"
+    when_many = "PDBs allow no eviction"
     meaning = "A PodDisruptionBudget that selects one of the node's pods has disruptionsAllowed: 0."
     remedies = (
         "Run one more replica than minAvailable, or use maxUnavailable: 1.",

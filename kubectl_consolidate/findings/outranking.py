@@ -6,8 +6,7 @@ from typing import ClassVar
 from kubectl_consolidate.cluster.json_fields import Hidden, IfSet, Inline, Time
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.findings.base import Clears, Finding, Wording, pods_named, waiting_if
-from kubectl_consolidate.findings.lifecycle import UnmetCondition, karpenter_says
-from kubectl_consolidate.findings.phrases import listed, named, verb
+from kubectl_consolidate.findings.phrases import listed, named
 from kubectl_consolidate.findings.phrasing import Phrasing
 from kubectl_consolidate.findings.units import duration, plural, quantity
 from kubectl_consolidate.scheduling.refusals import ExceededLimit, OverLimit
@@ -42,6 +41,7 @@ class Drifted(Outranking):
     drifted_at: Time | None
     held_by: Sequence[type[Finding]]
     held_for_good: Hidden[bool]
+    left_to_emptiness: IfSet[bool] = False  # in this release, drift skips empty nodes
 
     @property
     def lead(self) -> str:
@@ -63,10 +63,13 @@ class Drifted(Outranking):
         age = "" if self.drifted_at is None else f" {phrasing.since(self.drifted_at)} ago"
         cause = f" ({self.reason})" if self.reason not in ("", "Drifted") else ""
         held = listed([each.summary for each in self.held_by])
+        if self.left_to_emptiness and self.held_for_good:
+            return Wording(f"Drifted{age}{cause}, but it stays", ["It goes only once it can go as Empty."])
         if self.held_for_good:
             return Wording(f"Drifted{age}{cause}, but that is held back too", [f"In its way: {held}."])
+        how = "Karpenter removes it as Empty." if self.left_to_emptiness else "Karpenter replaces it at any price."
         waits = f"It waits only for this to pass: {held}." if held else ""
-        return Wording(f"Drifted{age}{cause}, so it goes anyway", ["Karpenter replaces it at any price.", waits])
+        return Wording(f"Drifted{age}{cause}, so it goes anyway", [how, waits])
 
 
 class Expiring(Outranking):
@@ -106,49 +109,6 @@ class Expiring(Outranking):
             stuck = f"With no terminationGracePeriod, the drain waits for {pods_named(self.holders)} for ever."
             return Wording(f"{when}, but its drain will stick", [lifetime, stuck])
         return Wording(f"{when}, so it goes anyway", [lifetime, "Expiry ignores budgets."])
-
-
-class ClusterNotSynced(Outranking):
-    summary = "Karpenter is stalled"
-    meaning = "While any NodeClaim has no instance, Karpenter disrupts no node of that provider, and emits no event."
-    remedies = ("Fix what stops the launch. Deleting the NodeClaim helps only until Karpenter creates the next one.",)
-    label = "STALLED"
-
-    claim: Hidden[Ref]  # the one that the other fields describe
-    other_claims: Hidden[Sequence[Ref]] = ()
-    lasting: Hidden[bool]
-    created_at: Time
-    unmet: Inline[UnmetCondition | None]
-    provider: str | None = None  # if the cluster has several, each with its own controller
-
-    @property
-    def lead(self) -> str:
-        return f"Karpenter disrupts no node {f'of {self.provider}' if self.provider else 'in this cluster'}"
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (self.claim, *self.other_claims)
-
-    @property
-    def clears(self) -> Clears:
-        return waiting_if(not self.lasting)
-
-    @property
-    def stalls_other_nodes(self) -> bool:
-        return True
-
-    def wording(self, phrasing: Phrasing) -> Wording:
-        others = len(self.other_claims)
-        scope = "consolidates anywhere" if self.provider is None else f"of {self.provider} consolidates"
-        return Wording(
-            f"Nothing {scope} until a NodeClaim launches",
-            [
-                f"NodeClaim {self.claim.name} has no instance after {phrasing.since(self.created_at)}.",
-                f"Nor {verb(others, 'has', 'have')} {others} more." if others else "",
-                karpenter_says(self.unmet),
-            ],
-            "wait a few seconds",
-        )
 
 
 def _describe_excess(over: ExceededLimit) -> str:

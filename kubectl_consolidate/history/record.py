@@ -56,6 +56,11 @@ class KarpenterRecord:
         return [removal for removal in self._every_removal if not removal.life.counted_as_node]
 
     @cached_property
+    def under_way(self) -> dict[str, Removal]:
+        """The removals of the nodes that are still in the cluster, by name."""
+        return {each.life.state.name: each for each in self.removals if each.life.state}
+
+    @cached_property
     def moves(self) -> list[Move]:
         """The commands behind the removals, oldest first."""
         return list(dict.fromkeys(removal.move for removal in self.removals if removal.move))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from math import inf
 
 from kubectl_consolidate.catalog.model import PoolCatalog
 from kubectl_consolidate.cluster import labels as keys
@@ -91,7 +92,8 @@ def buffer_pods(snapshot: Snapshot, rules: Rules) -> Iterator[Pod]:
             continue
         labels = source.template_labels if rules.buffer_pods_have_template_labels else {}
         owners = (Owner("autoscaling.x-k8s.io/v1beta1", buffer.ref.kind, buffer.ref.name, controller=True),)
-        model = Pod(buffer.ref.namespace, "", source.template, labels, owners=owners, created_at=buffer.created_at)
+        # Karpenter dates them from the present, so real pods of the same size are placed first.
+        model = Pod(buffer.ref.namespace, "", source.template, labels, owners=owners, created_at=inf)
         for number in range(1, buffer.replicas + 1):
             name = f"capacity-buffer-{buffer.ref.name}-{number}"
             yield model._replace(name=name, uid=name)

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from kubectl_consolidate.cluster.labels import HOSTNAME
-from kubectl_consolidate.cluster.meta import Expressions
+from kubectl_consolidate.cluster.labels import AZURE_DISK_ZONE, AZURE_NO_ZONE, HOSTNAME
+from kubectl_consolidate.cluster.meta import Expression, Expressions
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.requirements import from_expressions, overlap
 from kubectl_consolidate.cluster.rules import Rules
@@ -36,6 +36,8 @@ def volumes_of(pod: Pod, snapshot: Snapshot, rules: Rules) -> PodVolumes:
         driver, terms, lost = _resolve(claim, snapshot) if claim else ("", (), f"PersistentVolumeClaim/{name}")
         if lost:
             missing.append(lost)
+        if not rules.regional_disks_match_no_zone:
+            terms = tuple(tuple(map(_with_regional_zone, term)) for term in terms)
         if driver:
             attachments[driver] = attachments.get(driver, frozenset()) | {f"{pod.namespace}/{name}"}
         alternatives = _combine(alternatives, terms if rules.every_volume_term_counts else terms[:1])
@@ -60,6 +62,12 @@ def _resolve(claim: VolumeClaim, snapshot: Snapshot) -> tuple[str, tuple[Express
     if storage_class is None:
         return "", (), f"StorageClass/{claim.storage_class}"
     return storage_class.provisioner, storage_class.terms, ""
+
+
+def _with_regional_zone(expression: Expression) -> Expression:
+    if expression.key != AZURE_DISK_ZONE:
+        return expression
+    return expression._replace(values=tuple(value or AZURE_NO_ZONE for value in expression.values))
 
 
 def _combine(so_far: tuple[Expressions, ...], terms: tuple[Expressions, ...]) -> tuple[Expressions, ...]:

@@ -18,6 +18,7 @@ _PRICE = "karpenter_cloudprovider_instance_type_offering_price_estimate"
 _AVAILABLE = "karpenter_cloudprovider_instance_type_offering_available"
 _BUILD = "karpenter_build_info"
 _SYNCED = "karpenter_cluster_state_synced"
+_UNSYNCED_TIME = "karpenter_cluster_state_unsynced_time_seconds"
 _TIMEOUTS = "karpenter_voluntary_disruption_consolidation_timeouts_total"
 _VALIDATIONS = "karpenter_voluntary_disruption_failed_validations_total"
 _LAUNCHES = "karpenter_voluntary_disruption_queue_failures_total"
@@ -55,7 +56,9 @@ def read_scrape(path: str) -> Scrape:
 def parse_scrape(lines: Iterable[str]) -> Scrape:
     """Raises ValueError on a malformed series of ours. A real scrape has 50,000 of them, hence no general parser."""
     offerings: dict[str, dict[str, float]] = {_PRICE: {}, _AVAILABLE: {}}
-    others: dict[str, dict[str, float]] = {name: {} for name in (_BUILD, _SYNCED, _TIMEOUTS, _VALIDATIONS, _LAUNCHES)}
+    others: dict[str, dict[str, float]] = {
+        name: {} for name in (_BUILD, _SYNCED, _UNSYNCED_TIME, _TIMEOUTS, _VALIDATIONS, _LAUNCHES)
+    }
     series = offerings | others
     for number, line in enumerate(lines, 1):
         name, brace, rest = line.lstrip().partition("{")
@@ -107,4 +110,5 @@ def _counters(series: Mapping[str, Mapping[str, float]]) -> ControllerCounters |
         failed_validations=int(sum(series[_VALIDATIONS].values())),
         failed_launches=int(sum(series[_LAUNCHES].values())),
         synced=any(series[_SYNCED].values()) if series[_SYNCED] else None,
+        unsynced_seconds=max(map(int, series[_UNSYNCED_TIME].values()), default=None),
     )

@@ -40,6 +40,7 @@ EDITS = [
     controller.EnableFeatureGate("NodeRepair"),
     controller.LowerVmOverhead(0.05, 0.04),
     controller.IgnorePreferences(),
+    controller.RestartController(),
     nodes.ExcludeNode(Ref("Node", "", "a")),
     nodes.RemoveNodeDoNotDisrupt(Ref("Node", "", "b")),
     nodes.DeleteNodeClaim(SNAPSHOT.claims[0].name),

@@ -78,7 +78,7 @@ def test_without_the_deployment_the_warnings_name_the_verdicts_at_risk_and_the_f
     assert corrected(unknown, version="1.8").warnings == (settings,)
     (left,) = corrected(unknown, version="1.8", gates="NodeOverlay=false").warnings
     assert "--feature-gates" not in left.text
-    assert left.text.endswith("which have no flag here, any delete, replace or keep could be wrong.")
+    assert left.text.endswith("--preference-policy, --min-values-policy or --vm-memory-overhead-percent.")
 
 
 def test_an_unrelated_hidden_variable_needs_no_warning():

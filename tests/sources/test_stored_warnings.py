@@ -98,7 +98,8 @@ def replayed(tmp_path, version, warnings, **flags):
 @pytest.mark.parametrize(("sentence", "warning"), FORMAT_1.items())
 def test_a_sentence_of_format_1_gets_its_type_and_reads_the_same(sentence, warning):
     assert warning_from_v1(sentence) == warning
-    assert warning.text.replace(format_version(NEWEST_KNOWN), "1.14.1") == sentence
+    # What follows the first sentence is advice, which names today's flags.
+    assert warning.text.replace(format_version(NEWEST_KNOWN), "1.14.1").startswith(sentence.partition(". ")[0])
 
 
 def test_every_type_that_can_be_stored_is_read_back():

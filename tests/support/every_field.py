@@ -216,5 +216,6 @@ def every_field():
         o.pv("acme-volume"),
         o.storage_class("acme-disks", zones=["us-east-1b"]),
         o.csi_node(NODE),
+        o.volume_attachment("acme-attachment", NODE, error="acme-volume is busy"),
         o.service("acme-api", **here),
     )

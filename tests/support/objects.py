@@ -527,3 +527,8 @@ def storage_class(name="gp3", *, zones=(), provisioner="ebs.csi.aws.com", mode="
 def csi_node(name, limit=25, *, driver="ebs.csi.aws.com", patch=None):
     spec = {"drivers": [{"name": driver, "nodeID": name, "allocatable": {"count": limit}}]}
     return resource("storage.k8s.io/v1", "CSINode", name, spec=spec, patch=patch)
+
+
+def volume_attachment(name, node, *, error=None):
+    status = {"attached": True, "detachError": {"message": error} if error else None}
+    return resource("storage.k8s.io/v1", "VolumeAttachment", name, spec={"nodeName": node}, status=status)

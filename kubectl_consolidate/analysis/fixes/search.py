@@ -22,7 +22,8 @@ from kubectl_consolidate.edits.nodes import DeleteNodeClaim
 from kubectl_consolidate.edits.reconcile import reconcile
 from kubectl_consolidate.edits.workloads import AddReplica
 from kubectl_consolidate.findings.lifecycle import Deleting
-from kubectl_consolidate.findings.outranking import ClusterNotSynced, LaunchRefused
+from kubectl_consolidate.findings.outranking import LaunchRefused
+from kubectl_consolidate.findings.stalls import ClusterNotSynced
 from kubectl_consolidate.value import Value
 
 MAX_SIMULATIONS = 40_000
@@ -106,8 +107,9 @@ def _ideas(plan: Plan, report: NodeReport) -> Iterator[tuple[Changes, float]]:
         for changes in product(*needs):
             yield tuple(dict.fromkeys(changes)), _worth_of_unblocking(report, price)
     for cause in report.causes:
-        if isinstance(cause.finding, ClusterNotSynced) and plan.stall:
-            yield tuple(DeleteNodeClaim(ref.name) for ref in cause.finding.objects), price
+        if isinstance(cause.finding, ClusterNotSynced) and plan.stall and cause.fixes:
+            claims = [DeleteNodeClaim(ref.name) for ref in cause.finding.objects if ref.kind == "NodeClaim"]
+            yield tuple(claims or _options(cause)), price
         elif isinstance(cause.finding, LaunchRefused):
             yield tuple(_options(cause)), price
 

@@ -1,10 +1,11 @@
-"""What the record says about a node that no longer exists."""
+"""What the record says about a node that is gone or going."""
 
 from dataclasses import replace
 
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.findings.lifecycle import Gone, Successor
+from kubectl_consolidate.findings.lifecycle import Deleting, Gone, Successor
 from kubectl_consolidate.history.record import KarpenterRecord
+from kubectl_consolidate.history.removals import Removal
 from kubectl_consolidate.value import Value
 
 _CAUSES = {"Interrupted": "interrupted", "Unknown": "unknown"}
@@ -14,6 +15,19 @@ class Departure(Value):
     name: str
     kind: str  # Node or NodeClaim
     finding: Gone
+
+
+def successors(removal: Removal) -> list[Successor]:
+    return [
+        Successor(node_claim=each.claim, node=each.node or None, instance_type=each.instance_type or None)
+        for each in removal.replaced_by
+    ]
+
+
+def with_successors(deleting: Deleting, record: KarpenterRecord) -> Deleting:
+    """Names the replacements of a node that is on its way out."""
+    removal = record.under_way.get(deleting.node.name)
+    return replace(deleting, replaced_by=successors(removal)) if removal else deleting
 
 
 def departure(record: KarpenterRecord, name: str) -> Departure:
@@ -30,10 +44,6 @@ def departure(record: KarpenterRecord, name: str) -> Departure:
         interruption=life.detail if removal.reason == "Interrupted" else None,
     )
     if removal.move:
-        successors = [
-            Successor(node_claim=each.claim, node=each.node or None, instance_type=each.instance_type or None)
-            for each in removal.replaced_by
-        ]
         together = [each.name for each in removal.together]
-        gone = replace(gone, method=removal.move.method, together=together, replaced_by=successors)
+        gone = replace(gone, method=removal.move.method, together=together, replaced_by=successors(removal))
     return Departure(name, ref.kind, gone)

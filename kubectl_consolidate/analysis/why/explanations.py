@@ -125,6 +125,7 @@ def outside_influences(
                 pods=len(waiting),
                 first_pods=waiting[:_MOST_LISTED],
                 includes_buffers="buffer" in origins,
+                unbound=engine.unbound_pods.longest_waiting(queued.pod for queued in simulation.queued_pods),
                 otherwise=without.summary,
             )
     if simulation.timer_mattered and (

@@ -8,11 +8,12 @@ from itertools import chain
 
 from kubectl_consolidate.analysis.why.capacity import CapacityErrors
 from kubectl_consolidate.cluster.hosting import hosting_service
+from kubectl_consolidate.cluster.known_bugs import DRIFT_SKIPS_EMPTY_NODES
 from kubectl_consolidate.cluster.meta import is_true, true_since
 from kubectl_consolidate.cluster.settings import ControllerCounters
 from kubectl_consolidate.cluster.state import NodeState
-from kubectl_consolidate.disruption import budgets
 from kubectl_consolidate.disruption.blockers import timer_ends_at
+from kubectl_consolidate.disruption.budget_gaps import budget_gaps
 from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.lifecycle import drain_holder
@@ -23,13 +24,17 @@ from kubectl_consolidate.disruption.methods import (
     commands,
     consolidation_candidates,
     drift_blockers,
+    has_room_for_one_more,
     single_node_turns,
 )
 from kubectl_consolidate.findings.base import Finding
+from kubectl_consolidate.findings.budget_gaps import BudgetGap, FreezeIncomplete
+from kubectl_consolidate.findings.contradictions import KnownBug
 from kubectl_consolidate.findings.decisions import PodsUnschedulable
-from kubectl_consolidate.findings.informing import BudgetUnlimited, LikelyNominated, MarkOutOfDate, UncoveredWindow
+from kubectl_consolidate.findings.informing import LikelyNominated, MarkOutOfDate
 from kubectl_consolidate.findings.node_blockers import Nominated
 from kubectl_consolidate.findings.outranking import Drifted, Expiring, LaunchRefused, NotActedOn, Outranking
+from kubectl_consolidate.findings.pool_blockers import StaticNodePool
 from kubectl_consolidate.history.events import NodeEvents
 from kubectl_consolidate.scheduling.simulation import SimulationOptions
 from kubectl_consolidate.scheduling.templates import is_static
@@ -42,13 +47,14 @@ class Observer:
         self._engine = engine
         self._events = events
         self._capacity_errors = CapacityErrors(engine.snapshot, events)
-        self._unlimited: dict[str, list[Finding]] = {}
+        self._gaps: dict[str, list[BudgetGap]] = {}
 
     def outranking(self, state: NodeState, move: Decision | None, *, hypothetical: bool) -> list[Outranking]:
         """The one that matters most comes first. `move` is the node's own, if it has one."""
         if state.deleting:
-            return []
-        findings = [*self._expiring(state), *self._unsynced(state), *self._drifted(state)]
+            # Only a synced controller clears the mark of a command that it has given up.
+            return [] if state.deleted_at else [*self._unsynced(state)]
+        findings = [*self._unsynced(state), *self._expiring(state), *self._drifted(state)]
         if move:
             findings += self._launch_refused(state, move)
         if move and move.replacement and (failing := self._capacity_errors.hitting(move.replacement)):
@@ -57,33 +63,37 @@ class Observer:
             findings += self._not_acted_on(state)
         return findings
 
-    def informing(self, state: NodeState, blockers: Sequence[Finding]) -> Iterator[Finding]:
+    def informing(self, state: NodeState, blockers: Sequence[Finding], verdict: str) -> Iterator[Finding]:
         engine = self._engine
         if state.deleting or not engine.has_pool(state):
             return
         pool = engine.snapshot.pools[state.pool_name]
         nominated = any(isinstance(finding, Nominated) for finding in blockers)
         if not nominated and (pods := engine.expected_on(state.name, "pending", "draining")):
-            yield LikelyNominated(pods=tuple(pod.ref for pod in pods))
+            unbound = engine.unbound_pods.refused_by(state, pods)
+            yield LikelyNominated(pods=tuple(pod.ref for pod in pods), unbound=unbound)
         ends_at = timer_ends_at(state, pool.consolidate_after)
         if state.marked_consolidatable and pool.consolidate_after and ends_at and ends_at > engine.now:
             yield MarkOutOfDate(pool=pool.ref, eligible_at=ends_at)
-        if pool.name not in self._unlimited:
-            self._unlimited[pool.name] = list(self._budget_gaps(pool.name))
-        yield from self._unlimited[pool.name]
+        if blockers and self._drift_skips(state):
+            bug = DRIFT_SKIPS_EMPTY_NODES
+            yield KnownBug(effect=bug.effect, fixed_in=bug.fixed_in(engine.snapshot))
+        yield from self._budget_gaps(state, verdict)
 
-    def _budget_gaps(self, pool_name: str) -> Iterator[Finding]:
-        engine = self._engine
-        pool = engine.snapshot.pools[pool_name]
-        # With no budgets at all, unlimited is plainly what was meant.
-        if not pool.budgets or engine.allowance(pool_name, "Underutilized").error:
+    def _budget_gaps(self, state: NodeState, verdict: str) -> Iterator[BudgetGap]:
+        """A reason that is always frozen is a choice, so the others are named only if this node goes for one."""
+        engine, name = self._engine, state.pool_name
+        if name not in self._gaps:
+            unparsed = engine.allowance(name, "Underutilized").error
+            self._gaps[name] = [] if unparsed else budget_gaps(engine.snapshot.pools[name], engine.now)
+        if not self._gaps[name]:
             return
-        if windows := budgets.unlimited_windows(pool, "Underutilized", engine.now):
-            yield BudgetUnlimited(
-                pool=pool.ref,
-                hours_per_week=round(sum(end - start for start, end in windows) / _HOUR, 1),
-                windows=[UncoveredWindow(starts_at=start, ends_at=end) for start, end in windows[:14]],
-            )
+        goes_as = {"Drifted"} if state.claim and is_true(state.claim.conditions, "Drifted") else set()
+        if verdict in ("delete", "replace"):
+            goes_as.add("Empty" if engine.candidate(state).empty else "Underutilized")
+        for gap in self._gaps[name]:
+            if not isinstance(gap, FreezeIncomplete) or gap.budget.schedule or goes_as.intersection(gap.left_out):
+                yield gap
 
     @cached_property
     def _stuck_commands(self) -> dict[Provider, tuple[Command, LaunchRefused]]:
@@ -104,9 +114,7 @@ class Observer:
 
     def _unsynced(self, state: NodeState) -> Iterator[Outranking]:
         if unsynced := self._engine.sync.awaited_by(state):
-            worst = min(unsynced, key=lambda finding: (not finding.lasting, finding.created_at))
-            others = tuple(finding.claim for finding in unsynced if finding is not worst)
-            yield replace(worst, other_claims=others)
+            yield unsynced
 
     def _expiring(self, state: NodeState) -> Iterator[Outranking]:
         """Expiry starts the drain whatever protects the pods, but only a deadline ends it."""
@@ -128,17 +136,7 @@ class Observer:
         engine = self._engine
         if state.claim is None or not is_true(state.claim.conditions, "Drifted") or not engine.has_pool(state):
             return
-        candidate = engine.candidate(state)
-        blockers = drift_blockers(engine, candidate)
-        held_by: list[Finding] = [*blockers]
-        if budget := engine.budget_blocker(state.pool_name, "Drifted"):
-            held_by.append(budget)
-        if not blockers and not is_static(candidate.pool, engine.rules):
-            simulation = engine.simulate([candidate], SimulationOptions(timers_close=False))
-            if simulation.stranded:
-                held_by.append(PodsUnschedulable())
-            elif refusal := engine.launch_refusal(simulation.new_nodes):
-                held_by.append(refusal)
+        held_by = self._in_the_way_of_drift(state)
         condition = state.claim.conditions["Drifted"]
         yield Drifted(
             node=state.ref,
@@ -146,7 +144,37 @@ class Observer:
             drifted_at=condition.since,
             held_by=list(dict.fromkeys(type(finding) for finding in held_by)),
             held_for_good=any(each.clears != "by-waiting" for each in held_by),
+            left_to_emptiness=self._drift_skips(state),
         )
+
+    def _drift_skips(self, state: NodeState) -> bool:
+        engine = self._engine
+        drifted = state.claim is not None and is_true(state.claim.conditions, "Drifted")
+        return drifted and engine.rules.drift_skips_empty_nodes and not engine.candidate(state).pods
+
+    def _in_the_way_of_drift(self, state: NodeState) -> list[Finding]:
+        """Everything that makes the drift method pass over the node."""
+        engine, candidate = self._engine, self._engine.candidate(state)
+        stall = engine.sync.awaited_by(state)
+        held_by: list[Finding] = [stall] if stall and stall.stalls else []
+        if self._drift_skips(state):
+            return [*held_by, *engine.blockers(state)]
+        blockers = drift_blockers(engine, candidate)
+        held_by += blockers
+        if budget := engine.budget_blocker(state.pool_name, "Drifted"):
+            held_by.append(budget)
+        if blockers or (engine.rules.drift_batches_empty_nodes and not candidate.pods):
+            return held_by
+        if is_static(candidate.pool, engine.rules):
+            if not has_room_for_one_more(engine, candidate):
+                held_by.append(StaticNodePool(pool=candidate.pool.ref, replicas=candidate.pool.replicas))
+            return held_by
+        simulation = engine.simulate([candidate], SimulationOptions(timers_close=False))
+        if simulation.stranded or not simulation.pools:
+            held_by.append(PodsUnschedulable())
+        elif refusal := engine.launch_refusal(simulation.new_nodes):
+            held_by.append(refusal)
+        return held_by
 
     @cached_property
     def _queue(self) -> dict[str, int]:

@@ -7,6 +7,8 @@ from kubectl_consolidate.analysis.fixes.named_node import FixTester
 from kubectl_consolidate.analysis.fixes.offers import Cause, Fix, Offers
 from kubectl_consolidate.analysis.fixes.proposals import proposals
 from kubectl_consolidate.analysis.usage import requested_shares
+from kubectl_consolidate.analysis.why.contradictions import BugFinder, contradictions
+from kubectl_consolidate.analysis.why.departures import with_successors
 from kubectl_consolidate.analysis.why.explanations import explained, outside_influences
 from kubectl_consolidate.analysis.why.karpenter_events import LastKarpenterEvent, last_said
 from kubectl_consolidate.analysis.why.near_misses import NearMiss, near_misses
@@ -26,6 +28,7 @@ from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.pools import SetConsolidateAfter
 from kubectl_consolidate.edits.workloads import RunElsewhere
 from kubectl_consolidate.findings.base import Blocker, Finding, Verdict
+from kubectl_consolidate.findings.contradictions import Contradiction
 from kubectl_consolidate.findings.decisions import PodsUnschedulable
 from kubectl_consolidate.findings.informing import (
     DestinationsInTimer,
@@ -33,9 +36,10 @@ from kubectl_consolidate.findings.informing import (
     MarkFlaps,
     OutsideInfluence,
 )
-from kubectl_consolidate.findings.lifecycle import NotManaged
+from kubectl_consolidate.findings.lifecycle import Deleting, NotManaged
 from kubectl_consolidate.findings.outranking import Outranking
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
+from kubectl_consolidate.findings.stalls import ClusterNotSynced
 from kubectl_consolidate.history.record import KarpenterRecord
 from kubectl_consolidate.scheduling.simulation import SimulationOptions
 from kubectl_consolidate.value import Value
@@ -80,7 +84,8 @@ class NodeReport(Value):
 
     @property
     def needs_action(self) -> bool:
-        return self.verdict == "unknown" or any(map(self.lasts, self.blockers))
+        stalled = isinstance(self.overriding, ClusterNotSynced) and self.overriding.lasting
+        return stalled or self.verdict == "unknown" or any(map(self.lasts, self.blockers))
 
     @property
     def influence(self) -> Cause | None:
@@ -130,6 +135,7 @@ class NodeAnalyzer:
         self.record = KarpenterRecord(engine)
         self._observer = Observer(engine, self.record.events)
         self._unblocker = Unblocker(engine)
+        self._bugs = BugFinder(engine) if thorough else None
         self._simulation = SimulationOptions(explained=pods_explained)
         self._offers = Offers(engine)
         self._tester = FixTester(engine, self._offers) if thorough else None
@@ -159,6 +165,8 @@ class NodeAnalyzer:
         engine = self.engine
         forecast = self.forecast(state)
         found = [_with_forecast(finding, forecast) for finding in engine.blockers(state)]
+        if state.deleting and not self._hypothetical:
+            found = [with_successors(each, self.record) if isinstance(each, Deleting) else each for each in found]
         blockers = self._offers.for_blockers(state, found, forecast)
         if self._tester:
             blockers = self._tester.test_blockers(state.name, blockers)
@@ -194,8 +202,12 @@ class NodeAnalyzer:
         state, forecast = report.state, report.forecast
         move = report.outcome.decision if report.outcome and report.verdict in ("delete", "replace") else None
         outranking = self._observer.outranking(state, move, hypothetical=self._hypothetical)
-        informing = self._observer.informing(state, [cause.finding for cause in report.blockers])
+        informing = self._observer.informing(state, [cause.finding for cause in report.blockers], report.verdict)
         observed = [*outranking, *informing, *_flapping(self.engine, state, forecast)]
+        if not self._hypothetical:
+            observed += contradictions(self.engine, self.histories, state)
+        if self._bugs and report.outcome and not report.blockers:
+            observed += self._bugs.deciding(report.outcome.candidate, report.outcome.decision)
         if not observed:
             return report
         causes = (self._offers.for_finding(state, finding, forecast) for finding in observed)
@@ -213,6 +225,8 @@ class NodeAnalyzer:
         last = last_said(self.record.events, report.state, report.verdict, found, self.engine.now)
         if last is None:
             return report
+        if last.agreement == "agrees" and any(isinstance(cause.finding, Contradiction) for cause in report.causes):
+            return replace(report, last_event=replace(last, agreement="disagrees"))
         if last.agreement != "disagrees":
             return replace(report, last_event=last)
         disagreement = DisagreesWithKarpenter(

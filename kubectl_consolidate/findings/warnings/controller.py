@@ -2,7 +2,7 @@
 
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.rules import LATEST, NEWEST_KNOWN
-from kubectl_consolidate.cluster.settings import format_version
+from kubectl_consolidate.cluster.settings import CORRECTABLE, flag_of, format_version
 
 
 class Assumption(Caveat):
@@ -12,6 +12,12 @@ class Assumption(Caveat):
 
 
 class VersionNotDetected(Assumption):
+    is_grave = True
+
+    @property
+    def brief(self) -> str:
+        return "The version is assumed (--karpenter-version)."
+
     @property
     def text(self) -> str:
         return (
@@ -41,6 +47,10 @@ class DeploymentNotRead(Assumption):
     gates_given: bool
 
     @property
+    def brief(self) -> str:
+        return "Karpenter's default settings are assumed."
+
+    @property
     def text(self) -> str:
         text = "Karpenter's Deployment was not read, so its default settings are assumed."
         if not self.gates_given:
@@ -49,8 +59,8 @@ class DeploymentNotRead(Assumption):
                 "could be wrong: give them, as in --feature-gates SpotToSpotConsolidation=true."
             )
         return (
-            f"{text} If it changes PREFERENCE_POLICY, MIN_VALUES_POLICY or VM_MEMORY_OVERHEAD_PERCENT, which have no "
-            "flag here, any delete, replace or keep could be wrong."
+            f"{text} If it changes other settings, any delete, replace or keep could be wrong: give them with "
+            "--preference-policy, --min-values-policy or --vm-memory-overhead-percent."
         )
 
 
@@ -60,8 +70,12 @@ class SettingHidden(Caveat):
     variable: str
 
     @property
+    def brief(self) -> str:
+        return f"Karpenter's {self.variable} was not read."
+
+    @property
     def text(self) -> str:
-        remedy = " Set it with --feature-gates." if self.variable == "FEATURE_GATES" else ""
+        remedy = f" Set it with {flag_of(self.variable)}." if self.variable in CORRECTABLE else ""
         return f"Karpenter's {self.variable} is set outside its Deployment, so the default is assumed.{remedy}"
 
 

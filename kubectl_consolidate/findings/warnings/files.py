@@ -12,14 +12,22 @@ _MOST_FIELDS_NAMED = 5
 
 class KindsMissing(Caveat):
     is_public = True
+    is_grave = True
 
     kinds: tuple[str, ...]
     affects_nodes: bool  # The input has nodes, which look wrong without their claims or pods.
 
     @property
+    def _listed(self) -> str:
+        return " or ".join(filter(None, (", ".join(self.kinds[:-1]), *self.kinds[-1:])))
+
+    @property
+    def brief(self) -> str:
+        return f"The input has no {self._listed} objects."
+
+    @property
     def text(self) -> str:
-        listed = " or ".join(filter(None, (", ".join(self.kinds[:-1]), *self.kinds[-1:])))
-        text = f"The input has no {listed} objects, so the cluster is taken to have none."
+        text = f"The input has no {self._listed} objects, so the cluster is taken to have none."
         if self.affects_nodes:
             text += "".join(_EFFECT_OF_MISSING.get(kind, "") for kind in self.kinds)
         return text
@@ -27,6 +35,11 @@ class KindsMissing(Caveat):
 
 class OneNamespaceOnly(Caveat):
     is_public = True
+    is_grave = True
+
+    @property
+    def brief(self) -> str:
+        return "Pods are all in one namespace: saved without -A?"
 
     @property
     def text(self) -> str:
@@ -58,6 +71,10 @@ class FieldsNotCaptured(Caveat):
     is_public = True
 
     paths: tuple[str, ...]  # Each is a whole kind, or a field such as Pod.spec.overhead.
+
+    @property
+    def brief(self) -> str:
+        return "This older snapshot lacks some fields."
 
     @property
     def text(self) -> str:

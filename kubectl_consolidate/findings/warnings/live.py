@@ -4,8 +4,14 @@ from kubectl_consolidate.cluster.caveats import Caveat
 
 
 class PermissionsMissing(Caveat):
+    is_grave = True
+
     kinds: tuple[str, ...]
     permissions: tuple[str, ...]
+
+    @property
+    def brief(self) -> str:
+        return f"Not checked, for lack of permission: {', '.join(self.kinds)}."
 
     @property
     def text(self) -> str:
@@ -13,8 +19,14 @@ class PermissionsMissing(Caveat):
 
 
 class KindNotRead(Caveat):
+    is_grave = True
+
     kind: str
     cause: str
+
+    @property
+    def brief(self) -> str:
+        return f"Not checked: {self.kind}."
 
     @property
     def text(self) -> str:
@@ -30,7 +42,13 @@ class TooManyEvents(Caveat):
 
 
 class ControllerNotRunning(Caveat):
+    is_grave = True
+
     deployment: str
+
+    @property
+    def brief(self) -> str:
+        return "Karpenter has no running pod, and may be down."
 
     @property
     def text(self) -> str:
@@ -50,6 +68,10 @@ class MetricsNotRead(Caveat):
 
     pod: str
     causes: tuple[str, ...]  # There is one for each route that was tried.
+
+    @property
+    def brief(self) -> str:
+        return "Karpenter's own prices were not read (--prices)."
 
     @property
     def text(self) -> str:

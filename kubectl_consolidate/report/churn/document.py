@@ -39,6 +39,7 @@ def _node_json(churn: NodeChurn, context: Context) -> Json:
             "eligibleAt": time_json(churn.timer_ends_at),
             "lastResetBy": last and last_reset_json(last),
         },
+        "missedReset": churn.missed_reset,
         "held": churn.forecast.starves,
         "savings": potential.savings,
         "otherBlockers": potential.other_blockers or None,

@@ -41,7 +41,10 @@ def headline(report: ChurnReport, context: Context) -> str:
         holds = f"holds {count} of {plural(len(nodes), 'node')}"
     savings = report.savings_at_stake
     stake = f", with {monthly(savings, context.source.currency)} of savings at stake" if savings else ""
-    return f"Pod churn {holds}{stake}."
+    missed = sum(churn.missed_reset is not None for churn in nodes)
+    which = "it" if len(nodes) == 1 else plural(missed, "node")
+    early = f" Karpenter missed a reset, so {which} can go before consolidateAfter." if missed else ""
+    return f"Pod churn {holds}{stake}.{early}"
 
 
 class ChurnScreen:
@@ -119,6 +122,8 @@ class ChurnScreen:
             screen.text(f"No reset in the last {duration(self._now - self._report.start)}.", indent=_INDENT)
         else:
             screen.text(describe_resets(history, forecast, self._now), indent=_INDENT)
+        if churn.missed_reset:
+            screen.text(churn.missed_reset.wording(self._context).message, indent=_INDENT, style="warn")
         if forecast.recurring:
             screen.text(describe_forecast(forecast, self._now), indent=_INDENT)
         if churn.potential:

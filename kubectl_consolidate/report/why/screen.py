@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 
 from kubectl_consolidate.analysis.fixes.offers import Cause
 from kubectl_consolidate.analysis.why.command import WhyReport
@@ -10,7 +11,7 @@ from kubectl_consolidate.analysis.why.reports import NodeReport, Outcome
 from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.edits.in_order import InOrder
 from kubectl_consolidate.edits.wording import FixWriter
-from kubectl_consolidate.findings.base import JustWait
+from kubectl_consolidate.findings.base import Finding, JustWait
 from kubectl_consolidate.findings.decisions import Deciding
 from kubectl_consolidate.findings.informing import LikelyNominated, MarkFlaps
 from kubectl_consolidate.findings.phrases import listed, verb
@@ -114,11 +115,36 @@ class NodeScreen:
         leading = report.leading_cause
         # A nomination adds nothing to a node that stays anyway.
         hides_nomination = not self._screen.wide and report.verdict not in ("delete", "replace")
+        folded = self._like_blockers(report)
         for cause in sorted(report.causes, key=lambda cause: cause is not leading):
+            if like := folded.get(type(cause.finding)):
+                if cause is like[0]:
+                    self._show_like_blockers(like, report)
+                continue
             if hides_nomination and isinstance(cause.finding, LikelyNominated):
                 continue
             brief = self._layout.terse and report.influence is not None and cause is report.causes[0]
             self._show_cause(cause, report, brief=brief)
+
+    def _like_blockers(self, report: NodeReport) -> dict[type[Finding], list[Cause]]:
+        """The blockers that are shown as one entry, by their class. Those that last come first."""
+        by_class: defaultdict[type[Finding], list[Cause]] = defaultdict(list)
+        if not self._screen.wide:
+            for cause in sorted(report.blockers, key=lambda cause: not report.lasts(cause)):
+                by_class[type(cause.finding)].append(cause)
+        fewest = 2 if self._layout.terse else 3
+        return {cls: like for cls, like in by_class.items() if cls.when_many and len(like) >= fewest}
+
+    def _show_like_blockers(self, like: Sequence[Cause], report: NodeReport) -> None:
+        screen, finding = self._screen, like[0].finding
+        wording = finding.wording(self._context)
+        self._gap()
+        title = Span(f"{len(like):,} {finding.when_many}", "bold")
+        screen.heading(Span("✗", VERDICT_STYLES["blocked"]), " ", title, code=finding.code)
+        screen.text(wording.message, indent=_INDENT)
+        self._show_fixes(like[0], wording.advice, report, brief=False)
+        others = [cause.finding.subject.path for cause in like[1:] if cause.finding.subject]
+        screen.text(f"Also {listed(others)}. -o wide has the fix for each.", indent=_INDENT)
 
     def _show_once_unblocked(self, report: NodeReport) -> None:
         outcome, wide = report.outcome, self._screen.wide

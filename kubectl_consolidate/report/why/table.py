@@ -7,7 +7,9 @@ from kubectl_consolidate.analysis.why.command import WhyReport
 from kubectl_consolidate.analysis.why.ranking import RankedCause
 from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.catalog.money import known_sum
+from kubectl_consolidate.findings.budget_gaps import BudgetGap
 from kubectl_consolidate.findings.codes import GROUPS
+from kubectl_consolidate.findings.contradictions import Contradiction, KnownBug
 from kubectl_consolidate.findings.phrases import named, verb
 from kubectl_consolidate.findings.units import percent, plural
 from kubectl_consolidate.report.context import Context
@@ -15,6 +17,7 @@ from kubectl_consolidate.report.terminal import Piece, Screen, Span
 from kubectl_consolidate.report.why.phrases import VERDICT_STYLES, describe_mark, describe_verdict
 
 _CAUSES_SHOWN = 8
+_SURPRISES_SHOWN = 2
 
 
 def short_names(names: Sequence[str]) -> dict[str, str]:
@@ -50,6 +53,7 @@ def show_table(screen: Screen, why: WhyReport, baseline: WhyReport | None, conte
     screen.table(headers, rows, right=(4, 5) if screen.wide else (4,), elastic=0)
     if screen.headers:
         _show_summary(screen, reports, context)
+        _show_surprises(screen, reports, context)
         if baseline:
             _show_changes(screen, why.changed_from(baseline), names, context)
         _show_causes(screen, why.ranked_causes, context)
@@ -100,12 +104,32 @@ def _show_changes(
 
 def _show_stalls(screen: Screen, reports: Sequence[NodeReport], context: Context) -> None:
     """What stops the whole cluster comes before any row."""
-    for cause in (cause for report in reports for cause in report.causes):
-        finding = cause.finding
-        if finding.stalls_other_nodes:
-            screen.text(Span("! ", "warn"), finding.wording(context).message, hang=2)
-            screen.blank()
-            return
+    findings = (cause.finding for report in reports for cause in report.causes)
+    stalls = (finding for finding in findings if finding.stalls_other_nodes)
+    if stall := min(stalls, key=lambda finding: finding.clears == "by-waiting", default=None):
+        wording = stall.wording(context)
+        screen.text(Span("! ", "warn"), wording.message, hang=2)
+        if wording.advice:
+            screen.text(f"fix: {wording.advice}", indent=2, hang=2)
+        screen.blank()
+
+
+def _show_surprises(screen: Screen, reports: Sequence[NodeReport], context: Context) -> None:
+    """What no verdict shows: gaps in the budgets, and where Karpenter goes against its own rules."""
+    gaps: dict[int, BudgetGap] = {}  # the nodes of a pool share one
+    contradicted: Counter[str] = Counter()
+    for finding in (cause.finding for report in reports for cause in report.causes):
+        if isinstance(finding, BudgetGap):
+            gaps[id(finding)] = finding
+        elif isinstance(finding, Contradiction | KnownBug):
+            contradicted[f"{finding.summary} ({finding.code})"] += 1
+    notes = [f"{plural(count, 'node')}: {summary}." for summary, count in contradicted.items()]
+    notes += [f"{gap.wording(context).title}." for gap in gaps.values()]
+    shown = notes if screen.wide else notes[:_SURPRISES_SHOWN]
+    for note in shown:
+        screen.text(Span("• ", "dim"), note, hang=2)
+    if len(notes) > len(shown):
+        screen.text(f"and {len(notes) - len(shown):,} more; -o wide lists them.", style="dim")
 
 
 def _show_summary(screen: Screen, reports: Sequence[NodeReport], context: Context) -> None:

@@ -70,7 +70,7 @@ class _ClusterReader:
             "CapacityBuffer": self._add_pod_templates,
             "Deployment": self._add_lease,
             "Lease": self._add_metrics,
-            "NodeClaim": partial(self._add_node_classes, "NodeClaim"),
+            "NodeClaim": self._follow_node_claims,
             "NodePool": partial(self._add_node_classes, "NodePool"),
         }
 
@@ -127,6 +127,11 @@ class _ClusterReader:
         elif not (kind == "Lease" and isinstance(failure, NotFound)):  # without leader election there is none
             self._unreadable[kind] = ""  # no permission would help
             self._warnings.append(KindNotRead(kind, str(failure)))
+
+    def _follow_node_claims(self) -> None:
+        self._add_node_classes("NodeClaim")
+        if any(claim.deleted_at is not None for claim in self._collector.parsed("NodeClaim")):
+            self._add("VolumeAttachment", self._api.pages(resources.VOLUME_ATTACHMENTS))
 
     def _add_node_classes(self, user_kind: str) -> None:
         named = {user.node_class.provider for user in self._collector.parsed(user_kind)}

@@ -30,6 +30,7 @@ NODE_POOLS = Resource("NodePool", "karpenter.sh/v1", "nodepools")
 DEPLOYMENTS = Resource("Deployment", "apps/v1", "deployments")
 LEASES = Resource("Lease", "coordination.k8s.io/v1", "leases")
 POD_TEMPLATES = Resource("PodTemplate", "v1", "podtemplates")
+VOLUME_ATTACHMENTS = Resource("VolumeAttachment", "storage.k8s.io/v1", "volumeattachments")
 LIMIT_RANGES = Resource("LimitRange", "v1", "limitranges")
 
 # Without one of these there is no answer at all.
@@ -62,4 +63,4 @@ ALWAYS_LISTED = (
 OPTIONAL_CRDS = (("karpenter.sh", "NodeOverlay"), ("autoscaling.x-k8s.io", "CapacityBuffer"))
 
 # No verdict depends on these, so a report does without them unremarked. Advice on requests says when it had no usage.
-ADVISORY_KINDS = ("LimitRange", "PodMetrics", "Service", "VerticalPodAutoscaler")
+ADVISORY_KINDS = ("LimitRange", "PodMetrics", "Service", "VerticalPodAutoscaler", "VolumeAttachment")

@@ -12,6 +12,7 @@ from kubectl_consolidate.cluster.leases import Lease
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.storage import VolumeAttachment
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.findings.warnings.files import EventsTrimmed
 from kubectl_consolidate.sources.controller import assumption_warnings
@@ -130,6 +131,7 @@ class Collector:
             volumes={each.name: each for each in self.parsed("PersistentVolume")},
             storage_classes={each.name: each for each in self.parsed("StorageClass")},
             csi_nodes={each.name: each for each in self.parsed("CSINode")},
+            volume_attachments=_by_node(self.parsed("VolumeAttachment")),
             events=tuple(sorted((each.value for each in self._entries["Event"].values()), key=_event_order)),
             lease=self._leader_lease(lease or (controller.lease if controller else DEFAULT_LEASE)),
             unreadable=dict(sorted(unreadable.items())),
@@ -186,6 +188,13 @@ def _with_digests(kept: dict[str, Any], raw: Raw) -> Raw:
     if digests.DIGESTS not in kept:
         kept[digests.DIGESTS] = digests.of_pool(raw) if raw["kind"] == "NodePool" else digests.of_node_class(raw, kept)
     return kept
+
+
+def _by_node(attachments: Iterable[VolumeAttachment]) -> dict[str, list[VolumeAttachment]]:
+    by_node: dict[str, list[VolumeAttachment]] = {}
+    for attachment in attachments:
+        by_node.setdefault(attachment.node_name, []).append(attachment)
+    return by_node
 
 
 def _event_order(event: Event) -> tuple[float, float, Event]:

@@ -25,7 +25,7 @@ from kubectl_consolidate.value import Value
 
 def _fraction(text: str) -> float:
     if not 0 <= float(text) < 1:
-        raise ValueError(f"{text!r} is not a fraction")
+        raise ValueError(f"{text!r} is not a fraction below 1, such as 0.075")
     return float(text)
 
 
@@ -38,15 +38,21 @@ def _is(chosen: str, default: str) -> Callable[[str], bool]:
     return read
 
 
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise ValueError(f"{text!r} is not a whole number")
+    return int(text)
+
+
 # By environment variable: the field of Settings that it sets, and how its text is read.
-_SETTINGS: Mapping[str, tuple[str, Callable[[str], Any]]] = {
+SETTINGS: Mapping[str, tuple[str, Callable[[str], Any]]] = {
     "AWS_FEATURE_GATES": ("aws_gates", parse_gates),
     "BATCH_MAX_DURATION": ("batch_max_duration", parse_duration),
     "FEATURE_GATES": ("gates", parse_gates),
     "IGNORE_DRA_REQUESTS": ("ignores_dra_requests", parse_boolean),
     "MIN_VALUES_POLICY": ("best_effort_min_values", _is("BestEffort", "Strict")),
     "PREFERENCE_POLICY": ("ignores_preferences", _is("Ignore", "Respect")),
-    "RESERVED_ENIS": ("reserved_enis", int),
+    "RESERVED_ENIS": ("reserved_enis", _count),
     "SCHEDULER_CONFIG": ("default_spreads", parse_default_spreads),
     "VM_MEMORY_OVERHEAD_PERCENT": ("vm_memory_overhead", _fraction),
 }
@@ -90,18 +96,18 @@ def read_controller(deployment: Raw) -> Controller | None:
     fields, warnings = _read_options(options)
     version = _version(values.text(container.get("image")), labels)
     is_newer = version is not None and version > LATEST
-    expected = _SETTINGS.keys() if is_newer else _SETTINGS.keys() - _ADDED_IN_1_15
+    expected = SETTINGS.keys() if is_newer else SETTINGS.keys() - _ADDED_IN_1_15
     if container.get("envFrom") and not options.keys() >= expected:
         warnings.append(EnvFromNotRead())
     # A release whose source was read takes no variable that we do not know, so there it is someone else's.
     named = options if is_newer else {}
-    if unknown := sorted(name for name in named if name not in _SETTINGS and not _HARMLESS.fullmatch(name)):
+    if unknown := sorted(name for name in named if name not in SETTINGS and not _HARMLESS.fullmatch(name)):
         warnings.append(SettingsUnknown(tuple(unknown)))
     settings = Settings(
         version=version,
         deployment=ref,
         container=values.text(container.get("name")),
-        set_by_flag=frozenset(flags.keys() & _SETTINGS.keys()),
+        set_by_flag=frozenset(flags.keys() & SETTINGS.keys()),
         **fields,
     )
     ports = {each.get("name"): values.integer(each.get("containerPort")) for each in container.get("ports") or ()}
@@ -148,7 +154,7 @@ def _flags(words: list[str]) -> dict[str, str | None]:
 def _read_options(options: Mapping[str, str | None]) -> tuple[dict[str, Any], list[Caveat]]:
     fields = {}
     warnings: list[Caveat] = []
-    for name, (field, read) in _SETTINGS.items():
+    for name, (field, read) in SETTINGS.items():
         written = options.get(name, "")
         if written is None or "$(" in written:
             warnings.append(SettingHidden(name))
@@ -164,4 +170,7 @@ def _read_options(options: Mapping[str, str | None]) -> tuple[dict[str, Any], li
 def _version(image: str, labels: Labels) -> Version | None:
     tag = image.partition("@")[0].rpartition("/")[2].partition(":")[2]
     chart = re.sub(r"^\D*-", "", labels.get("helm.sh/chart", ""))
-    return next(filter(None, map(parse_version, (tag, labels.get("app.kubernetes.io/version", ""), chart))), None)
+    written = (tag, labels.get("app.kubernetes.io/version", ""), chart)
+    # A mirror may tag images its own way, such as by date, so a number that Karpenter could have comes first.
+    versions = [version for version in map(parse_version, written) if version and version[0] <= LATEST[0] + 1]
+    return min(versions, key=lambda version: version[0] != LATEST[0], default=None)

@@ -8,7 +8,7 @@ from kubectl_consolidate.sources.parse.values import EMPTY, Raw, part, text, tim
 # Besides Karpenter's own, the events whose message is read. Others, such as a failed probe's, can quote a command and
 # its output, which a snapshot must not hold.
 _TELLING_REASONS = (
-    *("Consolidation", "Disruption", "FailedDraining", "Nominated", "Unconsolidatable"),
+    *("Consolidation", "Disruption", "FailedDraining", "FailedScheduling", "Nominated", "Unconsolidatable"),
     *("Killing", "LeaderElection", "ScalingReplicaSet", "Scheduled", "SuccessfulCreate", "SuccessfulDelete"),
 )
 

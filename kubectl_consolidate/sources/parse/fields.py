@@ -329,6 +329,7 @@ FIELDS: dict[str, Schema] = {
             "phase": WORD,
             "startTime": TIME,
             "nominatedNodeName": NAME,
+            "conditions": _CONDITIONS,
             "initContainerStatuses": [_CONTAINER_STATUS],
             "containerStatuses": [_CONTAINER_STATUS],
         },
@@ -360,6 +361,7 @@ FIELDS: dict[str, Schema] = {
         },
         status={"recommendation": {"containerRecommendations": [_VPA_RECOMMENDATION]}},
     ),
+    "VolumeAttachment": _kind(spec={"nodeName": NAME}, status={"detachError": {"message": MESSAGE}}),
 }
 
 # The starts of the paths that only advice reads. No verdict depends on them, so a snapshot may lack them unremarked.
@@ -381,6 +383,8 @@ ADVICE_ONLY = (
     "NodePool.spec.template.spec.startupTaints",
     "NodePool.spec.template.spec.terminationGracePeriod",
     "VerticalPodAutoscaler",
+    "VolumeAttachment",
+    "Pod.status.conditions[].message",
     "NodePool.metadata.ownerReferences",
     "PodDisruptionBudget.metadata.ownerReferences",
     *(f"{kind}.metadata.{where}.{key}" for kind in FIELDS for where, keys in _MANAGER.items() for key in keys),

@@ -47,6 +47,7 @@ KINDS = {
     "StatefulSet": Kind(("apps",), workloads.parse_workload),
     "StorageClass": Kind(("storage.k8s.io",), storage.parse_storage_class, namespaced=False),
     "VerticalPodAutoscaler": Kind(("autoscaling.k8s.io",), usage.parse_vertical_autoscaler),
+    "VolumeAttachment": Kind(("storage.k8s.io",), storage.parse_volume_attachment, namespaced=False),
 }
 
 

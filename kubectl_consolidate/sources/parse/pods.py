@@ -44,6 +44,7 @@ def parse_pod(raw: Raw) -> Pod:
         ready=text(conditions.get("Ready", EMPTY).get("status")),
         waiting_reason=_waiting_reason(containers),
         unschedulable=text(scheduled.get("reason")) == "Unschedulable",
+        scheduler_message=text(scheduled.get("message")),
         nominated_node=text(status.get("nominatedNodeName")),
         do_not_disrupt=values.annotation(metadata, DO_NOT_DISRUPT),
         deletion_cost=_deletion_cost(values.annotation(metadata, DELETION_COST)),

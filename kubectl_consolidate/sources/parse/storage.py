@@ -1,7 +1,7 @@
 """Volumes, their claims and classes, and each node's attach limits."""
 
 from kubectl_consolidate.cluster.meta import Expression, Expressions
-from kubectl_consolidate.cluster.storage import CsiNode, StorageClass, Volume, VolumeClaim
+from kubectl_consolidate.cluster.storage import CsiNode, StorageClass, Volume, VolumeAttachment, VolumeClaim
 from kubectl_consolidate.sources.parse import values
 from kubectl_consolidate.sources.parse.values import Raw, part, text
 
@@ -61,6 +61,14 @@ def parse_csi_node(raw: Raw) -> CsiNode:
         if driver.get("allocatable") is not None
     }
     return CsiNode(text(raw["metadata"]["name"]), limits)
+
+
+def parse_volume_attachment(raw: Raw) -> VolumeAttachment:
+    return VolumeAttachment(
+        name=text(raw["metadata"]["name"]),
+        node_name=text(part(raw, "spec").get("nodeName")),
+        detach_error=text(part(raw, "status", "detachError").get("message")),
+    )
 
 
 def _topology_term(raw: Raw) -> Expressions:

@@ -215,7 +215,13 @@ def _ref_from(kind: str, stored: Raw | None) -> Ref | None:
 
 
 def _scrape_from(stored: Raw) -> Scrape:
-    counters = {"timeouts": MapOf(INTEGER), "failed_validations": INTEGER, "failed_launches": INTEGER, "synced": FLAG}
+    counters = {
+        "timeouts": MapOf(INTEGER),
+        "failed_validations": INTEGER,
+        "failed_launches": INTEGER,
+        "synced": FLAG,
+        "unsynced_seconds": INTEGER,
+    }
     project({"metrics": {"version": WORD, "counters": counters}}, {"metrics": stored})
     try:
         return Scrape.from_json(stored)

@@ -21,6 +21,7 @@ status stopped stopping successful successfully support taint than the threshold
 transitioned true type types underutilized uninitialized unknown up values waiting was whenempty will with without would
 associated both but have k on-demand reserved budget validation drained terminating kubelet posting sufficient memory
 disk pressure pid kubeletready kubeletnotready nodeready nodenotready controller event removing started
+awaiting bound volumeattachments volume affinity conflict didn't match spread constraints had untolerated cpu preemption
 insufficientinstancecapacity insufficientfreeaddressesinsubnet unfulfillablecapacity vcpulimitexceeded
 maxspotinstancecountexceeded
 """

@@ -6,6 +6,7 @@ from typing import Any
 from kubectl_consolidate.cluster.events import Event
 from kubectl_consolidate.cluster.leases import Lease
 from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.sources.parse import Collector
 from kubectl_consolidate.sources.parse.fields import fields_of
 from kubectl_consolidate.sources.parse.schema import project
@@ -32,4 +33,9 @@ class SlimCollector(Collector):
             slim["metadata"]["namespace"] = ref.namespace
         if isinstance(parsed, Event) and not parsed.message:
             slim = {key: value for key, value in slim.items() if key not in ("message", "note")}
+        if isinstance(parsed, Pod):
+            # Other messages, such as a failed readiness gate's, are anyone's text.
+            for condition in slim.get("status", {}).get("conditions", ()):
+                if condition.get("type") != "PodScheduled":
+                    condition.pop("message", None)
         return compact_json(slim)
