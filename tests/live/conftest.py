@@ -26,6 +26,11 @@ def certificate(tmp_path_factory):
     return make_certificate(tmp_path_factory.mktemp("tls"))
 
 
+@pytest.fixture(scope="session")
+def stranger(tmp_path_factory):
+    return make_certificate(tmp_path_factory.mktemp("stranger"), "/CN=stranger")
+
+
 @pytest.fixture
 def server(tmp_path, certificate):
     """One node, five pods, and Karpenter's Deployment without its pods."""

@@ -18,7 +18,6 @@ from kubectl_consolidate.sources.live.credentials import sign_in
 from kubectl_consolidate.sources.live.kubeconfig import Target
 from tests.support.apiserver import wait_until
 from tests.support.standin import hang
-from tests.support.tls import make_certificate
 
 
 def plugin(script, **settings):
@@ -173,11 +172,6 @@ def test_a_credential_is_renewed_when_it_expires_without_being_refused(server, t
     monkeypatch.setattr(time, "time", lambda: later)
     api.get("/apis")
     assert [request.headers["Authorization"] for request in server.requests] == ["Bearer t1", "Bearer t2"]
-
-
-@pytest.fixture(scope="session")
-def stranger(tmp_path_factory):
-    return make_certificate(tmp_path_factory.mktemp("stranger"), "/CN=stranger")
 
 
 def test_a_certificate_that_the_handshake_refuses_is_renewed(server, certificate, stranger, tmp_path):

@@ -18,6 +18,7 @@ from kubectl_consolidate.sources.live.api import connect
 from kubectl_consolidate.sources.live.watch import Notice, Watch
 from tests.support import objects as o
 from tests.support.apiserver import wait_until
+from tests.support.relays import server_tls
 from tests.support.standin import hang, status, succeed
 
 
@@ -92,6 +93,15 @@ def test_any_failure_is_ridden_out_and_announced_once(server, fault):
         wait_until(lambda: Notice("resumed") in entries, "the watch to resume", 20)
     assert [notice.what for notice in of_type(entries, Notice)] == ["lost", "resumed"]
     assert len(of_type(entries, WatchEvent)) == 1
+
+
+def test_a_gateway_with_another_certificate_is_ridden_out(server, stranger):
+    with following(server.kubeconfig()) as entries:
+        usual, server.tls = server.tls, server_tls(*stranger)
+        wait_until(lambda: "cannot trust" in str(entries), "a refusal", 20)
+        server.tls = usual
+        wait_until(lambda: Notice("resumed") in entries, "the watch to resume", 20)
+    assert of_type(entries, Notice)[-1] == Notice("resumed")
 
 
 def test_a_renewal_may_fail_or_give_the_old_token(server, tmp_path):
