@@ -97,22 +97,16 @@ def _longer_timer(name: str, pool: NodePool | None, moves: Sequence[Disturbance]
     if pool and pool.consolidate_after is None:
         return
     current = pool.consolidate_after or 0.0 if pool else 0.0
-    offers = [
-        _offer(
-            LengthenConsolidateAfter(name, seconds),
-            [move for move in moves if move.quiet_for is not None and move.quiet_for < seconds],
-            out_of,
-        )
-        for seconds in _TIMERS
-        if seconds > current
-    ]
-    if offers:
-        yield _mildest(offers)
+    longer = [seconds for seconds in _TIMERS if seconds > current]
 
+    def quieter_than(seconds: float) -> list[Disturbance]:
+        return [move for move in moves if move.quiet_for is not None and move.quiet_for < seconds]
 
-def _mildest(offers: Sequence[Calming]) -> Calming:
-    most = max(offer.moves or 0 for offer in offers)
-    return next(offer for offer in offers if (offer.moves or 0) >= _ENOUGH * most)
+    # A timer that holds a move back by a few seconds calms nothing, so it should at least double the wait.
+    doubled = [sum(move.hurts for move in quieter_than(seconds / 2)) for seconds in longer]
+    if longer and doubled[-1]:
+        seconds = next(each for each, count in zip(longer, doubled, strict=True) if count >= _ENOUGH * doubled[-1])
+        yield _offer(LengthenConsolidateAfter(name, seconds), quieter_than(seconds), out_of)
 
 
 def _balanced(engine: Engine, pool: NodePool, moves: Sequence[Disturbance], out_of: int) -> Iterator[Calming]:

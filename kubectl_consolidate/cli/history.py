@@ -44,13 +44,13 @@ def command(
     It reads Karpenter's log and the events. -f takes a saved log, with or without a dump beside it.
     """
     from kubectl_consolidate.analysis.history.command import HistoryRequest, analyze_history
-    from kubectl_consolidate.cli.loading import load
+    from kubectl_consolidate.cli.loading import LogRequest, load
     from kubectl_consolidate.cli.reporting import start_report
     from kubectl_consolidate.report.history.output import print_history
 
     if options.evaluation.what_ifs or options.evaluation.min_price_improvements:
         raise UsageError("history tells what did happen; give --what-if and --min-price-improvement to plan")
-    inputs = load(options)
+    inputs = load(options, LogRequest())
     request = HistoryRequest(target, namespace or None, pools, since)
     report = analyze_history(inputs.snapshot, inputs.pricing, request)
-    print_history(report, start_report(options, inputs.snapshot, inputs.pricing), options.output)
+    print_history(report, start_report(options, report.snapshot, inputs.pricing), options.output)

@@ -35,19 +35,32 @@ class Capture(Value):
     scrape: Scrape | None  # the one in use
 
 
-def load(options: Options) -> Inputs:
+class LogRequest(Value):
+    """Asks for the controller's log as well, if the cluster is live."""
+
+    nodes: tuple[str, ...] = ()  # if any are given, the log is read only when one of them is not in the cluster
+
+    def is_needed(self, collector: Collector) -> bool:
+        present = [each.name for kind in ("Node", "NodeClaim") for each in collector.parsed(kind)]
+        wanted = (text.rpartition("/")[2] for text in self.nodes)
+        return not self.nodes or not all(any(name.startswith(start) for name in present) for start in wanted)
+
+
+def load(options: Options, log: LogRequest | None = None) -> Inputs:
     """Prints no warning: they are all in `snapshot.warnings`."""
-    return capture(options, Collector()).inputs
+    return capture(options, Collector(), log).inputs
 
 
-def capture(options: Options, collector: Collector) -> Capture:
+def capture(options: Options, collector: Collector, log: LogRequest | None = None) -> Capture:
     """`load` for a command that saves what it reads. The collector is given every raw object."""
     # A mistake in a flag should not wait for a long read.
     now = parse_now(options.evaluation.now)
     with_overrides(Settings(), version=options.evaluation.karpenter_version, gates=options.evaluation.feature_gates)
     scrape = read_scrape(options.input.prices) if options.input.prices else None
 
-    saved = read_files(options.input.files, collector) if options.input.files else _read_cluster(options, collector)
+    saved = (
+        read_files(options.input.files, collector) if options.input.files else _read_cluster(options, collector, log)
+    )
     if scrape:
         kept = tuple(warning for warning in saved.warnings if not isinstance(warning, MetricsNotRead))
         saved = replace(saved, warnings=kept)
@@ -65,8 +78,9 @@ def capture(options: Options, collector: Collector) -> Capture:
     return Capture(Inputs(replace(snapshot, warnings=warnings), pricing), scrape)
 
 
-def _read_cluster(options: Options, collector: Collector) -> SourceMetadata:
+def _read_cluster(options: Options, collector: Collector, log: LogRequest | None) -> SourceMetadata:
     from kubectl_consolidate.sources.live.api import connect
+    from kubectl_consolidate.sources.live.logs import LogReading, read_logs
     from kubectl_consolidate.sources.live.reader import read_cluster
 
     with closing(connect(options.connection)) as api, progress_line() as show:
@@ -77,13 +91,18 @@ def _read_cluster(options: Options, collector: Collector) -> SourceMetadata:
 
         show(f"Connecting to {api.context}")
         reading = read_cluster(api, collector, metrics=not options.input.prices, progress=show_counts)
+        logged = LogReading()
+        if log and log.is_needed(collector):
+            show(f"Reading Karpenter's log from {api.context}")
+            logged = read_logs(api, collector.controller)
     # Whole seconds, as a snapshot file stores them, so that a replay gives the same report.
     return SourceMetadata(
         captured_at=time.time() // 1,
         context=api.context,
         scrape=reading.scrape,
-        unreadable=reading.unreadable,
-        warnings=reading.warnings,
+        unreadable={**reading.unreadable, **logged.unreadable},
+        warnings=(*reading.warnings, *logged.warnings),
+        log=logged.log,
     )
 
 

@@ -6,7 +6,7 @@ from kubectl_consolidate.analysis.scenario import Scenario
 from kubectl_consolidate.analysis.selection import one_or_every_pool
 from kubectl_consolidate.churn.recorded_nodes import is_recording_alone
 from kubectl_consolidate.cli.flags import parse_percent
-from kubectl_consolidate.cli.loading import load
+from kubectl_consolidate.cli.loading import LogRequest, load
 from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.cli.what_if_keys import WhatIfScheduler, parse_what_if
 from kubectl_consolidate.cluster.rules import rules_of
@@ -20,14 +20,16 @@ from kubectl_consolidate.findings.warnings.what_ifs import (
 )
 
 
-def load_scenario(options: Options, *, recording_suffices: bool = False) -> Scenario:
+def load_scenario(options: Options, *, recording_suffices: bool = False, log: LogRequest | None = None) -> Scenario:
     # Mistakes in the flags should not wait for a long read.
     minimums = _parse_minimums(options.evaluation.min_price_improvements)
     what_ifs = [parse_what_if(text) for text in options.evaluation.what_ifs]
-    inputs = load(options)
+    inputs = load(options, log)
     snapshot, pricing = inputs.snapshot, inputs.pricing
     if is_recording_alone(snapshot) and not recording_suffices:
         raise ConsolidateError("a churn recording holds no cluster: add a snapshot with a second -f, or run 'churn'")
+    if snapshot.log and not (snapshot.nodes or snapshot.pools or snapshot.recording or log):
+        raise ConsolidateError("a log holds no cluster: add a snapshot with a second -f, or run 'history'")
     if options.evaluation.scheduler:
         snapshot = WhatIfScheduler(options.evaluation.scheduler).apply(snapshot)
     if any(claim.min_price_improvement for claim in snapshot.claims):

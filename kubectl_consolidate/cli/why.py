@@ -41,10 +41,12 @@ def command(
     if nodes and every:
         raise UsageError("name nodes or use --all, not both")
     from kubectl_consolidate.analysis.selection import parse_selector
+    from kubectl_consolidate.cli.loading import LogRequest
     from kubectl_consolidate.cli.what_ifs import load_scenario
 
     labels = None if selector is None else parse_selector(selector)
-    report = answer(options, load_scenario(options), nodes, pools, labels)
+    scenario = load_scenario(options, log=LogRequest(nodes) if nodes else None)
+    report = answer(options, scenario, nodes, pools, labels)
     if options.output.exit_code and report.needs_action:
         raise SystemExit(NEEDS_ACTION)
 

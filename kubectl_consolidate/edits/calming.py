@@ -24,7 +24,7 @@ class LengthenConsolidateAfter(SetConsolidateAfter):
         return super().reverter(snapshot) if self.pool in snapshot.pools else None
 
     def describe(self, snapshot: Snapshot) -> Description:
-        risk = Risk(RiskLevel.NONE, "Empty nodes wait too, and a node whose pods change more often never goes.")
+        risk = Risk(RiskLevel.NONE, "A node whose pods change more often than that stays.")
         return replace(super().describe(snapshot), risk=risk)
 
 

@@ -1,6 +1,7 @@
 """`history`: the removals that were asked about, and what they come to."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from kubectl_consolidate.analysis.calming import Calming, calming_for
 from kubectl_consolidate.analysis.history.worth import Cascade, Scales, Tally, WeighedRemoval
@@ -11,7 +12,8 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.errors import UsageError
-from kubectl_consolidate.findings.surprises import Surprise
+from kubectl_consolidate.findings.surprises import Surprise, WithinBudget
+from kubectl_consolidate.findings.warnings.controller import Assumption
 from kubectl_consolidate.history.period import Coverage, coverage_of
 from kubectl_consolidate.history.record import KarpenterRecord
 from kubectl_consolidate.history.removals import Removal
@@ -61,6 +63,9 @@ class HistoryReport(Value):
 
 
 def analyze_history(snapshot: Snapshot, pricing: PricingData, request: HistoryRequest) -> HistoryReport:
+    # What is assumed of the controller bears on verdicts, and the past has none.
+    bearing = tuple(warning for warning in snapshot.warnings if not isinstance(warning, Assumption))
+    snapshot = replace(snapshot, warnings=bearing)
     return history_of(Engine(snapshot, pricing), request)
 
 
@@ -118,12 +123,18 @@ def _target(engine: Engine, record: KarpenterRecord, request: HistoryRequest) ->
     return None, select_pods(known, request.target, request.namespace)
 
 
+def _is_percentage(surprise: Surprise) -> bool:
+    return isinstance(surprise, WithinBudget) and surprise.nodes.endswith("%")
+
+
 def _surprises(
     record: KarpenterRecord, removals: Sequence[Removal], *, thorough: bool
 ) -> dict[Removal, Sequence[Surprise]]:
     if thorough:
         return {removal: surprises_of(record, removal) for removal in removals[-_NAMESAKES_EXPLAINED:]}
     for removal in reversed(removals[-_BUDGETS_CHECKED:]):
-        if found := budget_surprises(record, removal):
+        # A percentage is the default, and is seldom taken for a rate.
+        found = [each for each in budget_surprises(record, removal) if not _is_percentage(each)]
+        if found:
             return {removal: found}
     return {}

@@ -68,10 +68,8 @@ def describe_worth(total: Tally, context: Context) -> str:
     if not total.moves:
         return ""
     lasting = total.moves - total.undone
-    evicted = f"evicted {plural(total.move_evictions, 'pod')}" if total.move_evictions else "show no eviction"
-    if total.moves == 1:
-        evicted = evicted.replace("show", "shows")
-    text = f"The {total.moves:,} consolidation moves {evicted}." if total.moves > 1 else f"The one move {evicted}."
+    evicted = f" and evicted {plural(total.move_evictions, 'pod')}" if total.move_evictions else ""
+    text = f"Consolidation made {plural(total.moves, 'move')}{evicted}."
     those = verb(total.moves, "It", "They")
     if total.undone:
         were = (
@@ -103,11 +101,11 @@ def signs_of_excess(report: HistoryReport, context: Context) -> list[str]:
     total = report.total
     if total.short_lived:
         signs.append(f"{plural(total.short_lived, 'consolidated node')} lived under {duration(SHORT_LIFE)}.")
-    if total.evicted_soon_again > 1:
-        signs.append(f"{total.evicted_soon_again:,} pods were evicted within {duration(SOON_AGAIN)} of being placed.")
     worst = [f"{named(ref)} ({tally.evictions:,})" for ref, tally in report.workloads.items() if tally.nodes > 2]
     if worst and not (report.selection and report.selection.workload):
-        signs.append(f"Evicted again and again: {listed(worst, 2)}.")
+        signs.append(f"Most evicted: {listed(worst, 2)}.")
+    if total.evicted_soon_again > 1:
+        signs.append(f"{total.evicted_soon_again:,} pods were evicted within {duration(SOON_AGAIN)} of being placed.")
     if report.rolled_back:
         signs.append(f"{plural(report.rolled_back, 'command')} {verb(report.rolled_back, 'was', 'were')} rolled back.")
     return signs
@@ -146,7 +144,7 @@ def describe_evidence(report: HistoryReport) -> str:
         return f"{first:%Y-%m-%d %H:%M} to {last:{'%H:%M' if first.date() == last.date() else '%Y-%m-%d %H:%M'}} UTC"
 
     snapshot, events = report.snapshot, report.coverage.events
-    of_events = f"Events cover {stretch(*events)}." if events else "No events, so evicted pods are not named."
+    of_events = f"Events cover {stretch(*events)}." if events else "No events name the pods."
     if log := snapshot.log:
         skipped = f" ({plural(log.skipped, 'line')} skipped)" if log.skipped else ""
         if events and abs(events[0] - log.start) < 60 and abs(events[1] - log.end) < 60:
@@ -156,7 +154,7 @@ def describe_evidence(report: HistoryReport) -> str:
         return (
             f"{of_events if events else ''} The log goes further back, but needs permission to {permission}.".lstrip()
         )
-    return f"{of_events if events else ''} For more, give Karpenter's log with -f, beside a snapshot.".lstrip()
+    return f"{of_events if events else ''} -f also takes Karpenter's log.".lstrip()
 
 
 def provenance(context: Context) -> str:

@@ -13,6 +13,7 @@ from kubectl_consolidate.report.why.phrases import show_fix_steps
 
 _ROOM = 23
 _MOST_ROWS, _FEWEST_ROWS = 12, 3
+_MOST_SENTENCES = 3
 _BARS = "·░▒▓█"
 _LANE_LABEL = 14
 _FIGURES = (1, 2, 3, 4, 5)
@@ -58,11 +59,13 @@ class HistoryScreen:
         else:
             screen.text(phrases.headline(report), style="bold")
             sentences = [phrases.describe_worth(report.total, context), *phrases.signs_of_excess(report, context)]
+            sentences = sentences if screen.wide else sentences[:_MOST_SENTENCES]
             if any(sentences):
                 screen.text(" ".join(filter(None, sentences)))
             if timeline and len(report.items) > _FEWEST_ROWS:
                 self._timeline(screen)
-            screen.blank()
+            if screen.wide or not timeline or len(report.items) <= _FEWEST_ROWS:
+                screen.blank()
             self._table(screen, rows)
             self._tallies(screen)
             screen.blank()

@@ -1,5 +1,7 @@
 """Finding the pods of Karpenter's controller, and which of them leads."""
 
+from collections.abc import Sequence
+
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.sources.live.api import Api
@@ -29,7 +31,7 @@ class Replica(Value):
         return bool(hostname) and hostname in (self.name, self.node, self.node.partition(".")[0])
 
 
-def controller_pods(api: Api, controller: Controller, field_selector: str = "") -> list[Raw]:
+def controller_pods(api: Api, controller: Controller, field_selector: str = "") -> Sequence[Raw]:
     deployment = controller.settings.deployment
     labels = controller.pod_labels or USUAL_CONTROLLER.pod_labels
     selector = ",".join(f"{key}={value}" for key, value in sorted(labels.items()))

@@ -20,6 +20,7 @@ from kubectl_consolidate.sources.parse.values import Raw, part
 from kubectl_consolidate.sources.snapshot.aliases import aliases_for
 from kubectl_consolidate.sources.snapshot.messages import redact_message
 from kubectl_consolidate.sources.snapshot.slim import compact_json
+from kubectl_consolidate.sources.snapshot.stored_log import STORED_LOG, log_from_json, log_to_json
 
 _TEMPLATE_HASH = "pod-template-hash"
 _PUBLIC_KEY = re.compile(
@@ -102,6 +103,7 @@ class _Redactor:
             unreadable=unreadable,
             warnings=tuple(warnings),
             recording=saved.recording and self._recording(saved.recording),
+            log=saved.log and log_from_json(self._walk(STORED_LOG, log_to_json(saved.log))),
         )
 
     def object(self, raw: dict[str, Any]) -> Any:
