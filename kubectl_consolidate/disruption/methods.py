@@ -9,6 +9,7 @@ from typing import Literal
 from kubectl_consolidate.cluster.meta import is_true, true_since
 from kubectl_consolidate.disruption import budgets, missing_inputs
 from kubectl_consolidate.disruption.candidates import Candidate
+from kubectl_consolidate.disruption.capacity_errors import CapacityErrors
 from kubectl_consolidate.disruption.chance import Chance
 from kubectl_consolidate.disruption.decisions import Decision, Replacement
 from kubectl_consolidate.disruption.engine import Engine
@@ -51,6 +52,7 @@ class Attempts:
         self.remembers = remembers
         self.failed = set(failed)
         self.undecided: set[str] = set()  # the codes of the moves that we could not decide, and so took as failed
+        self._capacity_errors: CapacityErrors | None = None
 
     def decide(self, engine: Engine, candidates: Sequence[Candidate]) -> Decision | None:
         names = tuple(candidate.name for candidate in candidates)
@@ -63,7 +65,18 @@ class Attempts:
             self.undecided.add(decision.reason)
         if self.remembers and not decision.moves and not decision.finding.ends_search:
             self.failed.add(names)
-        return decision
+        return None if self._fails_to_launch(engine, decision) else decision
+
+    def _fails_to_launch(self, engine: Engine, decision: Decision) -> bool:
+        """Nobody knows when capacity returns, so a replacement that keeps failing to launch is not counted on."""
+        if decision.replacement is None:
+            return False
+        self._capacity_errors = self._capacity_errors or CapacityErrors(engine.observed)
+        failing = self._capacity_errors.hitting(decision.replacement)
+        if failing is None or not failing.overrides:
+            return False
+        self.undecided.add(failing.code)
+        return True
 
     def note_unknown_order(self, engine: Engine, candidates: Sequence[Candidate]) -> None:
         """Record that Karpenter may try the candidates in another order, if it sorts by a price that we lack."""

@@ -7,7 +7,7 @@ import pytest
 from tests.support import objects as o
 from tests.support.catalogs import gauges
 from tests.support.cli import run
-from tests.support.verdicts import PRICES, A, B, C, busy, cluster, codes, finding, why
+from tests.support.verdicts import PRICES, A, B, C, busy, cluster, codes, finding, next_step, why
 
 BOTH = o.nodepool(capacity_types=("spot", "on-demand"))
 FULL = busy("a", cpu="3")
@@ -78,6 +78,11 @@ def test_failing_launches_are_the_headline(tmp_path):
     assert "NotActedOn" not in codes(item)
     assert finding(item, "LaunchFailing")["details"]["errors"] == ["InsufficientInstanceCapacity"]
     assert headline(tmp_path, objects).startswith("NO CAPACITY: 4 launches of m6i.large failed.")
+
+
+def test_a_plan_does_not_count_on_a_launch_that_keeps_failing():
+    assert next_step(busy("a", cpu="1")) == ("single-node", "a")
+    assert next_step(busy("a", cpu="1"), failures("m6i.large", "20m", "10m")) is None
 
 
 def test_another_cheaper_type_stands_in_for_a_failing_one(tmp_path):

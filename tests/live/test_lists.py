@@ -182,10 +182,11 @@ def test_of_a_flood_of_events_only_karpenters_are_read(server, read, monkeypatch
     monkeypatch.setattr(reader, "MAX_EVENTS", 10)
     server.objects += [o.event(f"Pod/default/p{number}", "BackOff", component="kubelet") for number in range(50)]
     server.objects += [o.event("Node/a", "Unconsolidatable")]
+    server.objects += [o.event("Node/b", "DisruptionBlocked", component="eks-auto-mode/compute")]
     snapshot = read().snapshot
-    assert [event.reason for event in snapshot.events] == ["Unconsolidatable"]
+    assert [event.reason for event in snapshot.events] == ["Unconsolidatable", "DisruptionBlocked"]
     assert "The cluster has over 10 events, so only Karpenter's own were read." in map(str, snapshot.warnings)
-    assert len(server.asked_for("/events")) == 2
+    assert len(server.asked_for("/events")) == 4
 
 
 def test_events_that_cannot_be_listed_are_done_without(server, read):

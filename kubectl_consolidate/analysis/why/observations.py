@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 
-from kubectl_consolidate.analysis.why.capacity import CapacityErrors
 from kubectl_consolidate.cluster.hosting import hosting_service
 from kubectl_consolidate.cluster.known_bugs import DRIFT_SKIPS_EMPTY_NODES
 from kubectl_consolidate.cluster.meta import is_true, true_since
@@ -14,6 +13,7 @@ from kubectl_consolidate.cluster.settings import ControllerCounters
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.blockers import timer_ends_at
 from kubectl_consolidate.disruption.budget_gaps import budget_gaps
+from kubectl_consolidate.disruption.capacity_errors import CapacityErrors
 from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.lifecycle import drain_holder
@@ -46,7 +46,7 @@ class Observer:
     def __init__(self, engine: Engine, events: NodeEvents) -> None:
         self._engine = engine
         self._events = events
-        self._capacity_errors = CapacityErrors(engine.snapshot, events)
+        self._capacity_errors = CapacityErrors(engine.observed)
         self._gaps: dict[str, list[BudgetGap]] = {}
 
     def outranking(self, state: NodeState, move: Decision | None, *, hypothetical: bool) -> list[Outranking]:

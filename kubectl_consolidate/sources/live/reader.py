@@ -5,7 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 
+from kubectl_consolidate.catalog.providers import provider_of
 from kubectl_consolidate.cluster.caveats import Caveat
+from kubectl_consolidate.cluster.events import KARPENTER_SOURCES
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.findings.warnings.live import (
@@ -86,6 +88,9 @@ class _ClusterReader:
         self._jobs.run()
         if essential := [self._denied[kind] for kind in resources.ESSENTIAL_KINDS if kind in self._denied]:
             raise ConsolidateError(f'in context "{self._api.context}" you lack permission to {", ".join(essential)}')
+        pools = self._collector.parsed("NodePool")
+        if pools and all(provider_of(pool.node_class).hides_metrics for pool in pools):
+            self._denied.pop("Lease", None)  # A hosted controller has none to read.
         if kinds := tuple(sorted(self._denied)):
             self._warnings.append(PermissionsMissing(kinds, tuple(self._denied[kind] for kind in kinds)))
         # Lists finish in any order, and the output must not show it.
@@ -201,7 +206,8 @@ class _ClusterReader:
             return
         self._warnings.append(TooManyEvents(MAX_EVENTS))
         yield Page([], starts_over=True)
-        yield from self._api.pages(resources.EVENTS, {"fieldSelector": "source=karpenter"})
+        for source in KARPENTER_SOURCES:
+            yield from self._api.pages(resources.EVENTS, {"fieldSelector": f"source={source}"})
 
     def _lease(self, ref: Ref) -> Iterator[Page]:
         yield Page([self._api.get_object(resources.LEASES, ref.namespace, ref.name)])
