@@ -3,25 +3,22 @@
 import pytest
 
 from kubectl_consolidate.edits.registry import EDIT_CLASSES
+from kubectl_consolidate.sources.prices import parse_scrape
 from tests.support.kubectl import carried_out
+from tests.support.promises import all_prices, ask_with_all_prices, promises_in
 from tests.support.random_clusters import random_cluster
-from tests.support.situations import SITUATIONS, ask, fixes_in, managed_names
+from tests.support.situations import SITUATIONS, ask, case, few_prices, fixes_in
 
 CLUSTERS = SITUATIONS | {f"seed {seed}": lambda seed=seed: random_cluster(seed) for seed in range(20)}
-KINDS_WITH_A_COMMAND = {each.kind for each in EDIT_CLASSES} - {"churn"}
+# One has no command, and the other changes only what the controller holds in memory.
+KINDS_WITH_A_COMMAND = {each.kind for each in EDIT_CLASSES} - {"churn", "controller-restart"}
 ONLY_FROM_PLAN = {"node-exclude"}
-ONLY_FROM_WHY = {"scale"}
-# These also change the pods to be moved or the nodes open to them, so they promise only to lift their blocker.
-FAR_REACHING = ("scale", "timer", "claim-delete")
+# Between them these have rollouts, and nodes with several blockers. tools/check_promises.py runs every case.
+SAMPLE = ("mixed-001", "topology-003", "gates-001")
 
 
 def items(objects, *names):
     return ask(objects, "why", *names, "-o", "json").json()["items"] if names else []
-
-
-def outcome(item):
-    found = item.get("ifUnblocked", item)
-    return found["verdict"], found["reason"], found.get("savings")
 
 
 def holds(item, finding):
@@ -37,26 +34,10 @@ def final_price(plan):
 
 
 def carry_out_fixes_from_why(objects):
-    """Checks each fix, and yields its kind."""
-    for item in items(objects, *managed_names(objects)):
-        for finding, fix in fixes_in(item):
-            (after,) = items(carried_out(objects, fix["command"]), item["node"])
-            if result := fix.get("result"):
-                assert outcome(after) == (result["verdict"], result["reason"], result.get("savings")), fix
-            elif finding["code"] == "DestinationsInTimer":
-                assert outcome(after)[0] == finding["details"]["otherwise"]["verdict"], fix
-            elif finding["code"] == "NotInitialized":
-                assert "Deleting" in [each["code"] for each in after["findings"]], fix
-            elif fix["kind"] == "timer":
-                assert after["consolidatable"].get("forecast", {}).get("outcome") not in ("never", "too-short"), fix
-                assert "eligibleAt" in after["consolidatable"], fix
-            elif finding["clears"] == "by-waiting":
-                assert finding["message"] not in [each["message"] for each in after["findings"]], fix
-            else:
-                assert not holds(after, finding), fix
-            if "ifUnblocked" in item and not result and fix["kind"] not in FAR_REACHING:
-                assert outcome(after) == outcome(item), fix
-            yield fix["kind"]
+    """Checks each saving, and yields the kind of its fix."""
+    for promise in promises_in(objects, ask, parse_scrape(few_prices())):
+        assert promise.holds, promise
+        yield promise.kind
 
 
 def carry_out_fixes_from_plan(objects):
@@ -80,9 +61,25 @@ def kinds_carried_out(carry_out):
     return kinds
 
 
-def test_every_kind_of_fix_from_why_lifts_its_blocker_or_gives_its_simulated_result():
+def test_every_kind_of_fix_from_why_saves_what_it_says():
     assert kinds_carried_out(carry_out_fixes_from_why) == KINDS_WITH_A_COMMAND - ONLY_FROM_PLAN
 
 
+@pytest.mark.parametrize("name", SAMPLE)
+def test_savings_hold_on_a_conformance_case(name):
+    promises = list(promises_in(case(name), ask_with_all_prices, all_prices()))
+    assert promises
+    assert [promise for promise in promises if not promise.holds] == []
+
+
+@pytest.mark.parametrize("name", ["never initialized", "cannot launch"])
+def test_deleting_a_node_claim_ends_what_it_held_up(name):
+    (item,) = items(SITUATIONS[name](), "a")
+    ((finding, fix),) = ((finding, fix) for finding, fix in fixes_in(item) if fix["kind"] == "claim-delete")
+    (after,) = items(carried_out(SITUATIONS[name](), fix["command"]), "a")
+    assert "Deleting" in [each["code"] for each in after["findings"]] or not holds(after, finding)
+    assert fix["result"]["verdict"] in ("delete", "replace")
+
+
 def test_every_kind_of_fix_from_plan_saves_what_it_says():
-    assert kinds_carried_out(carry_out_fixes_from_plan) >= KINDS_WITH_A_COMMAND - ONLY_FROM_WHY
+    assert kinds_carried_out(carry_out_fixes_from_plan) >= KINDS_WITH_A_COMMAND

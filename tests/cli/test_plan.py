@@ -86,8 +86,9 @@ def test_a_discount_lowers_the_totals():
 
 
 def test_two_changes_that_free_a_node_only_together_are_shown_as_a_pair():
-    (fix,) = plan([s.oversized(policy="WhenEmpty"), o.pdb("api")])["fixes"]
-    assert ([change["kind"] for change in fix["changes"]], fix["savings"]) == (["pdb-max-unavailable", "policy"], 0.672)
+    fixes = plan([s.oversized(policy="WhenEmpty"), o.pdb("api")])["fixes"]
+    pairs = [([change["kind"] for change in fix["changes"]], fix["savings"]) for fix in fixes]
+    assert pairs == [(["scale", "policy"], 0.672), (["pdb-max-unavailable", "policy"], 0.672)]
 
 
 def test_fixes_can_be_grouped_by_namespace():

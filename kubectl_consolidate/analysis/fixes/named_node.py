@@ -73,14 +73,14 @@ class FixTester:
         others = [first for cause in blockers if (first := cause.first_edit) and _can_be_priced(first)]
         passed_over = [cause.finding for cause in blockers if cause.first_edit not in others]
         # In one order, so that the first fixes of a node's blockers share a simulation.
-        return self._pricer.result(node, sorted({*others, edit}, key=repr), passed_over, options)
+        return self._pricer.result(node, tuple(sorted({*others, edit}, key=repr)), passed_over, options)
 
     def _nodes_freed(self, edit: Edit) -> int | None:
         """How many kept nodes could then move, each taken alone. Not counted on a large cluster."""
         before = self._engine
         if len(before.states) > _MOST_NODES_COUNTED:
             return None
-        after = self._pricer.aftermath((edit,)).engine
+        after = self._pricer.aftermath((edit,), 0).engine
         unblocked = [state for state in before.states.values() if state.claim and not before.blockers(state)]
         kept = [state.name for state in unblocked if before.evaluate_node(before.candidate(state)).verdict == "keep"]
         return sum(after.evaluate_node(after.candidate(after.states[name])).moves for name in kept) or None

@@ -3,11 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
+from random import Random
+from typing import Any
 
 from kubectl_consolidate.analysis.why.unblocking import Unblocker
-from kubectl_consolidate.catalog.money import difference
+from kubectl_consolidate.catalog.money import Money, difference
+from kubectl_consolidate.cluster.labels import NODE_POOL
 from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.cluster.timers import recompute_consolidatable, with_mark
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.reconcile import reconcile
@@ -18,8 +23,9 @@ from kubectl_consolidate.scheduling.simulation import SimulationOptions
 from kubectl_consolidate.value import Value
 
 CENT_A_MONTH = 0.01 / 730
-# Each holds a whole cluster's index. Nodes of one pool or workload ask for the same edits, one after another.
-_CLUSTERS_KEPT = 4
+# Each draw indexes the cluster again, and each one that is kept holds that index. So a larger cluster gets fewer.
+_PODS_INDEXED_FOR_DRAWS, _MOST_DRAWS = 10_000, 8
+_PODS_KEPT, _MOST_CLUSTERS_KEPT = 100_000, 64
 
 
 class FixResult(Value):
@@ -27,6 +33,7 @@ class FixResult(Value):
     extra_nodes: Sequence[str] = ()  # the instance types that Karpenter launches for new or restarted pods
     pods_left_pending: int = 0  # of those pods
     nodes_drifted: int = 0
+    with_luck: Money | None = None  # the most that it saves, if that depends on where kube-scheduler puts the pods
 
     @property
     def gain(self) -> float:
@@ -53,32 +60,77 @@ class Aftermath(Value):
     launched: Sequence[NodeState] = ()
     pods_left_pending: int = 0
     nodes_drifted: int = 0
+    by_chance: bool = False  # whether another seed could end otherwise
+
+
+class _TieBreaker(Random):
+    """Notes whether anything was drawn: one of the nodes that score alike, or the order in which old pods stop."""
+
+    met_a_tie = False
+
+    def choice(self, seq: Any) -> Any:
+        self.met_a_tie = True
+        return super().choice(seq)
+
+    def sample(self, *args: Any, **kwargs: Any) -> Any:
+        self.met_a_tie = True
+        return super().sample(*args, **kwargs)
 
 
 class FixPricer:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self.aftermath = lru_cache(_CLUSTERS_KEPT)(self._aftermath)
+        pods = len(engine.snapshot.pods) + 1
+        self._draws = min(max(_PODS_INDEXED_FOR_DRAWS // pods, 1), _MOST_DRAWS)
+        # Nodes of one pool or workload ask for the same edits.
+        self.aftermath = lru_cache(min(max(_PODS_KEPT // pods, 2), _MOST_CLUSTERS_KEPT))(self._aftermath)
 
-    def _aftermath(self, edits: tuple[Edit, ...]) -> Aftermath:
-        before = self._engine
-        after = reconcile(before.snapshot, before.pricing, edits)
-        engine = Engine(after.snapshot, before.pricing, observed=before.observed)
-        return Aftermath(engine, after.provisioned, len(after.pending), len(after.drifted))
+    def _aftermath(self, edits: tuple[Edit, ...], seed: int) -> Aftermath:
+        before, ties = self._engine, _TieBreaker(seed)
+        after = reconcile(before.snapshot, before.pricing, edits, ties)
+        snapshot = _with_resets_waited_out(before.snapshot, after.snapshot)
+        engine = Engine(snapshot, before.pricing, observed=before.observed)
+        return Aftermath(engine, after.provisioned, len(after.pending), len(after.drifted), ties.met_a_tie)
 
     def result(
-        self, node: str, edits: Sequence[Edit], passed_over: Sequence[Finding], options: SimulationOptions
+        self, node: str, edits: tuple[Edit, ...], passed_over: Sequence[Finding], options: SimulationOptions
     ) -> FixResult:
-        """`passed_over` are the node's blockers that no edit is meant for. They are lifted, as are any that pass."""
-        after = self.aftermath(tuple(edits))
-        outcome = _outcome(after.engine, node, passed_over, options)
-        if outcome.savings is not None:
-            extra = [after.engine.price_of(state) for state in after.launched]
-            outcome = replace(outcome, savings=difference([outcome.savings], extra))
-        if after.pods_left_pending:
-            outcome = replace(outcome, savings=None)
-        extra_nodes = [state.instance_type for state in after.launched]
-        return FixResult(outcome, extra_nodes, after.pods_left_pending, after.nodes_drifted)
+        """Returns the worst result, where it depends on where the new pods land.
+
+        `passed_over` are the node's blockers that no edit is meant for. They are lifted, as are any that pass.
+        """
+        draws = self._draws if self.aftermath(edits, 0).by_chance else 1
+        results = [_result(self.aftermath(edits, seed), node, passed_over, options) for seed in range(draws)]
+        worst = min(results, key=lambda result: (result.gains, result.gain))
+        best = max(results, key=lambda result: result.gain)
+        is_luckier = best.gains and best.gain >= worst.gain + CENT_A_MONTH
+        return replace(worst, with_luck=best.outcome.savings) if is_luckier else worst
+
+
+def _result(after: Aftermath, node: str, passed_over: Sequence[Finding], options: SimulationOptions) -> FixResult:
+    outcome = _outcome(after.engine, node, passed_over, options)
+    if after.pods_left_pending:
+        outcome = replace(outcome, savings=None)
+    elif outcome.savings is not None:
+        outcome = replace(outcome, savings=difference([outcome.savings], map(after.engine.price_of, after.launched)))
+    extra_nodes = [state.instance_type for state in after.launched]
+    return FixResult(outcome, extra_nodes, after.pods_left_pending, after.nodes_drifted)
+
+
+def _with_resets_waited_out(before: Snapshot, after: Snapshot) -> Snapshot:
+    """New pods restart their nodes' timers. That only delays the result, so each timer goes back to where it was."""
+    if after.claims is before.claims:
+        return after
+    last_events = {claim.name: claim.last_pod_event_at for claim in before.claims}
+    claims = []
+    for claim in after.claims:
+        pool = after.pools.get(claim.labels.get(NODE_POOL, ""))
+        if pool and claim.name not in last_events:
+            claim = with_mark(replace(claim, last_pod_event_at=after.now - (pool.consolidate_after or 0)), after.now)
+        elif pool and claim.last_pod_event_at != last_events[claim.name]:
+            claim = recompute_consolidatable(replace(claim, last_pod_event_at=last_events[claim.name]), pool, after.now)
+        claims.append(claim)
+    return replace(after, claims=tuple(claims))
 
 
 def _outcome(engine: Engine, node: str, passed_over: Sequence[Finding], options: SimulationOptions) -> OutcomeSummary:

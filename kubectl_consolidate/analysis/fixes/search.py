@@ -20,8 +20,9 @@ from kubectl_consolidate.disruption.settling import snapshot_of
 from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.nodes import DeleteNodeClaim
 from kubectl_consolidate.edits.reconcile import reconcile
-from kubectl_consolidate.edits.workloads import AddReplica
+from kubectl_consolidate.edits.risks import RiskLevel
 from kubectl_consolidate.findings.lifecycle import Deleting
+from kubectl_consolidate.findings.node_blockers import PodDoNotDisrupt
 from kubectl_consolidate.findings.outranking import LaunchRefused
 from kubectl_consolidate.findings.stalls import ClusterNotSynced
 from kubectl_consolidate.value import Value
@@ -90,8 +91,10 @@ def churning_nodes(snapshot: Snapshot, histories: Histories | None = None) -> fr
 
 
 def _options(cause: Cause) -> list[Edit]:
-    # Scaling up is left out: it has the same effect as editing the PDB, at a cost of its own.
-    return [fix.change for fix in cause.fixes if not isinstance(fix.change, AddReplica)]
+    # The plan cannot tell when a job ends, but it does end: killing it would save only the wait.
+    if cause.waiting_clears and isinstance(cause.finding, PodDoNotDisrupt) and cause.wait_ends_at is None:
+        return []
+    return [fix.change for fix in cause.fixes]
 
 
 def _ideas(plan: Plan, report: NodeReport) -> Iterator[tuple[Changes, float]]:
@@ -171,14 +174,20 @@ class _Search:
         if changes not in self._tried:
             continuation = Continuation(self._snapshot, self._attempts_that_still_fail(changes))
             end = reconcile(self._end, self._plan.end.pricing, changes).snapshot
-            after = run_plan(end, self._plan.end.pricing, self._churning_with(changes), continues=continuation)
+            after = run_plan(
+                end,
+                self._plan.end.pricing,
+                self._churning_with(changes),
+                horizon=self._plan.horizon,
+                continues=continuation,
+            )
             self._tried[changes] = self._fix_from(changes, after, replayed=False)
         return self._tried[changes]
 
     def replayed(self, fix: RankedFix) -> RankedFix | None:
         """Makes the changes today, and plans from the start."""
         today = reconcile(self._snapshot, self._plan.end.pricing, fix.changes).snapshot
-        after = run_plan(today, self._plan.end.pricing, self._churning_with(fix.changes))
+        after = run_plan(today, self._plan.end.pricing, self._churning_with(fix.changes), horizon=self._plan.horizon)
         return self._fix_from(fix.changes, after, replayed=True)
 
     def _churning_with(self, changes: Changes) -> frozenset[str]:
@@ -261,9 +270,15 @@ def search_fixes(
 
 
 def _ranked(fixes: Iterable[RankedFix], snapshot: Snapshot) -> list[RankedFix]:
-    return sorted(
-        fixes, key=lambda fix: (-round(fix.savings.total, 9), len(fix.changes), _tie_break(fix.changes, snapshot))
-    )
+    """The largest saving first, and of equal savings the safest that can be pasted."""
+
+    def order(fix: RankedFix) -> tuple[float, bool, RiskLevel, int, list[tuple[object, ...]]]:
+        descriptions = [change.describe(snapshot) for change in fix.changes]
+        by_hand = not all(each.arguments for each in descriptions)
+        risk = max(each.risk.level for each in descriptions)
+        return -round(fix.savings.total, 9), by_hand, risk, len(fix.changes), _tie_break(fix.changes, snapshot)
+
+    return sorted(fixes, key=order)
 
 
 def _distinct(ranked: Iterable[RankedFix]) -> list[RankedFix]:

@@ -27,7 +27,7 @@ class Placement:
     def __init__(self, snapshot: Snapshot, pricing: PricingData, random: Random) -> None:
         self._snapshot = snapshot
         self._pricing = pricing
-        self._random = random
+        self.random = random
         self.stopped: list[Pod] = []
         self._started: dict[str, Pod] = {}
         self._waiting: list[Pod] = []
@@ -40,7 +40,7 @@ class Placement:
 
     @cached_property
     def _scheduler(self) -> KubeScheduler:
-        return KubeScheduler(self._view.index, self._snapshot, self._random)
+        return KubeScheduler(self._view.index, self._snapshot, self.random)
 
     @property
     def started(self) -> list[Pod]:

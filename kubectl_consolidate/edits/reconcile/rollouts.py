@@ -4,6 +4,7 @@ from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import count
+from random import Random
 
 from kubectl_consolidate.cluster.pods import Pod, Toleration
 from kubectl_consolidate.cluster.snapshot import Snapshot
@@ -98,15 +99,21 @@ def _like(model: Pod, predecessor: Pod | None) -> Pod:
     return model._replace(ready=predecessor.ready, waiting_reason=predecessor.waiting_reason)
 
 
-def _in_order_of_deletion(pods: Sequence[Pod]) -> list[Pod]:
-    """Orders pods as a ReplicaSet gives them up."""
-    on_node = Counter(pod.node_name for pod in pods)
+def _in_order_of_deletion(pods: Sequence[Pod], random: Random) -> list[Pod]:
+    """Orders pods as a ReplicaSet gives them up. Among pods of about one age it goes by UID, which is a draw."""
+    drawn = random.sample(pods, len(pods)) if len(pods) > 1 else list(pods)
+    # Each pod that goes leaves its node less crowded for the next choice.
+    on_node: Counter[str] = Counter()
+    crowding = {}
+    for pod in drawn:
+        on_node[pod.node_name] += 1
+        crowding[pod.name] = on_node[pod.node_name]
 
-    def rank(pod: Pod) -> tuple[bool, bool, bool, float, int, float]:
+    def rank(pod: Pod) -> tuple[bool, bool, bool, float, int]:
         progress = bool(pod.node_name), pod.phase == "Running", pod.ready == "True"
-        return *progress, pod.deletion_cost, -on_node[pod.node_name], -pod.created_at
+        return *progress, pod.deletion_cost, -crowding[pod.name]
 
-    return sorted(pods, key=rank)
+    return sorted(drawn, key=rank)
 
 
 class _Deletion(Rollout):
@@ -121,7 +128,7 @@ class _Scaling(Rollout):
 
     def _run(self) -> Iterator[None]:
         model = self._model(self._old if self._strategy.paused else self._new)
-        for pod in _in_order_of_deletion(self._pods)[: max(len(self._pods) - self._wanted, 0)]:
+        for pod in _in_order_of_deletion(self._pods, self._placement.random)[: max(len(self._pods) - self._wanted, 0)]:
             self._stop(pod)
         for _ in range(self._wanted - len(self._pods)):
             self._create(self._named(model))
@@ -145,7 +152,7 @@ class _DeploymentRollout(_Scaling):
         model = self._model(self._new)
         if self._new.ref.kind == "Deployment":
             model = in_replica_set(model, self._new, model.labels.get(TEMPLATE_HASH, "") + "n")
-        old = deque(_in_order_of_deletion(self._pods))
+        old = deque(_in_order_of_deletion(self._pods, self._placement.random))
         predecessors = iter(list(old))
         while old and (self._strategy.type == "Recreate" or len(old) > self._wanted):
             self._stop(old.popleft())

@@ -143,6 +143,7 @@ class ItemJson:
         if result := fix.result:
             until = cause.wait_ends_at if cause.waiting_clears and result.gains else None
             consequences = {
+                "savingsWithLuck": result.with_luck and self._context.amount(result.with_luck),
                 "extraNodes": result.extra_nodes,
                 "newPodsPending": result.pods_left_pending,
                 "nodesDrifted": result.nodes_drifted,

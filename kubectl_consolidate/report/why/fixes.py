@@ -70,7 +70,7 @@ class FixList:
                 return "it saves only the wait"
             worth = lump_sum(context.amount(result.outcome.savings), cause.wait_ends_at - context.now, context.currency)
             return f"it saves only the wait of {context.until(cause.wait_ends_at)}, worth {worth} in all"
-        if result.outcome == self._known and not (result.extra_nodes or result.nodes_drifted):
+        if result.outcome == self._known and not (result.extra_nodes or result.nodes_drifted or result.with_luck):
             return ""
         return _describe(result, context)
 
@@ -88,4 +88,6 @@ def _describe(result: FixResult, context: Context) -> str:
         words = f"{outcome.describe(context)} after paying for {extra}"
     else:
         words = f"it saves nothing, since it takes {extra}"
+    if result.with_luck:
+        words += f"; up to {context.monthly(result.with_luck)}, depending on where its pods land"
     return f"{words}; {plural(result.nodes_drifted, 'node')} would drift" if result.nodes_drifted else words

@@ -1,0 +1,135 @@
+"""Which fix comes first, what it is said to save, and what it is said to risk."""
+
+import json
+
+import pytest
+
+from kubectl_consolidate.edits.in_order import word_in_order
+from kubectl_consolidate.edits.requirements import AllowValues
+from kubectl_consolidate.edits.wording import FixWriter
+from tests.support import objects as o
+from tests.support import situations as s
+from tests.support.kubectl import carried_out
+from tests.support.situations import ask, said
+
+
+def fixes_for(objects, position=0):
+    (item,) = ask(objects, "why", "a", "-o", "json").json()["items"]
+    finding = item["findings"][position]
+    return [finding["fix"], *finding.get("otherFixes", ())]
+
+
+def kinds_and_risks(fixes):
+    return [(fix["kind"], fix["riskLevel"]) for fix in fixes]
+
+
+def commands_on_screen(objects, *args):
+    lines = map(str.strip, ask(objects, *args).out.splitlines())
+    return [line for line in lines if line.startswith("kubectl ")]
+
+
+def lone_replica_on_an_xlarge(**api):
+    return [
+        o.basics(instance_types=s.M6I),
+        o.managed_node("a", "m6i.xlarge"),
+        o.deployment_with_pods("api", "a", **api),
+        o.pdb("api"),
+    ]
+
+
+def test_a_second_replica_comes_before_an_outage_when_it_works():
+    fixes = fixes_for(s.lone_replica())
+    assert kinds_and_risks(fixes) == [("scale", "none"), ("pdb-max-unavailable", "outage")]
+    assert [fix["result"]["savings"] for fix in fixes] == [0.672, 0.672]
+    assert "risk: outage. Deployment default/api goes down during the drain" in said(s.lone_replica(), "why", "a")
+
+
+def test_a_second_replica_that_needs_the_room_is_not_offered_as_a_saving():
+    cluster = lone_replica_on_an_xlarge(cpu="1200m")
+    loosen, scale = fixes_for(cluster)
+    assert (loosen["kind"], loosen["result"]["savings"]) == ("pdb-max-unavailable", 0.096)
+    assert scale["result"] == {"verdict": "keep", "reason": "NoCheaperReplacement"}
+    assert "not: set replicas: 2 on Deployment default/api. Simulated: kept" in said(cluster, "why", "a")
+    assert not any("scale" in command for command in commands_on_screen(cluster, "why", "a"))
+
+
+def test_the_node_that_a_second_replica_takes_is_paid_for():
+    cluster = lone_replica_on_an_xlarge(spec=s.apart("api", preferred=False))
+    _, scale = fixes_for(cluster)
+    assert (scale["result"]["savings"], scale["result"]["extraNodes"]) == (0, ["m6i.large"])
+    assert "it saves nothing, since it takes an extra m6i.large" in said(cluster, "why", "a")
+    assert "scale" not in {change["kind"] for change in changes_in_plan(cluster)}
+
+
+def changes_in_plan(objects):
+    return [change for fix in ask(objects, "plan", "-o", "json").json()["fixes"] for change in fix["changes"]]
+
+
+def test_plan_offers_what_why_offers_with_the_safer_of_equal_savings_first():
+    assert kinds_and_risks(changes_in_plan(s.lone_replica())) == kinds_and_risks(fixes_for(s.lone_replica()))
+
+
+def test_loosening_the_pdb_of_a_replicated_service_is_no_outage():
+    cluster = [s.oversized()[:2], o.deployment_with_pods("api", "aaa"), o.pdb("api", pods=3, max_unavailable=0)]
+    assert kinds_and_risks(fixes_for(cluster)) == [("pdb-max-unavailable", "availability")]
+
+
+def test_a_running_job_is_waited_for():
+    job = o.job("train")
+    cluster = [s.oversized(), job, o.pod("train-x", "a", owner=job, do_not_disrupt=True)]
+    assert kinds_and_risks(fixes_for(cluster)) == [("wait", "none"), ("pod-annotation", "outage")]
+    text = said(cluster, "why", "a")
+    assert "fix: wait for the job to finish or: remove annotation" in text
+    assert "risk: outage. The running job is killed" in text
+
+
+def test_lifting_a_freeze_is_worth_only_the_wait_and_keeps_drift_out():
+    wait, lift = fixes_for(s.office_hours_budget())
+    assert kinds_and_risks([wait, lift]) == [("wait", "none"), ("budgets", "outage")]
+    assert wait["until"] == lift["result"]["savesUntil"] == "2026-09-15T17:00:00Z"
+    assert "it saves only the wait of 5h, worth $3.36 in all" in said(s.office_hours_budget(), "why", "a")
+    (pool,) = (each for each in carried_out(s.office_hours_budget(), lift["command"]) if each["kind"] == "NodePool")
+    scheduled = [(each["nodes"], each["reasons"]) for each in pool["spec"]["disruption"]["budgets"][1:]]
+    assert scheduled == [("1", ["Empty", "Underutilized"]), ("0", ["Drifted"])]
+    assert "budgets" not in [change["kind"] for change in changes_in_plan(s.office_hours_budget())]
+
+
+def test_a_lone_crash_looping_pod_is_named_and_only_always_allow_frees_it():
+    *rest, (parents, _, crashing), _ = s.crash_looping_pod()
+    lone = o.merged(parents[0], {"spec": {"replicas": 1}})
+    cluster = [rest, lone, parents[1:], crashing, o.pdb("api", patch={"status": {"currentHealthy": 0}})]
+    (fix,) = fixes_for(cluster)
+    assert (fix["kind"], fix["result"]["savings"]) == ("pdb-always-allow", 0.192)
+    assert "(CrashLoopBackOff) is in a crash loop" in said(cluster, "why", "a")
+
+
+@pytest.mark.parametrize("names", ["a", "ab"])
+def test_no_command_is_for_a_pdb_that_an_earlier_one_deleted(names):
+    cluster = [
+        o.basics(instance_types=s.M6I),
+        [o.managed_node(name, "m6i.4xlarge") for name in "ab"],
+        o.deployment_with_pods("api", "ab"),
+        o.pdb("api", pods=2, allowed=1),
+        o.pdb("old", {"app": "api"}, pods=2, max_unavailable=0),
+    ]
+    assert commands_on_screen(cluster, "why", *names) == ["kubectl -n default delete pdb/old"]
+    assert "the fix above clears this too" in said(cluster, "why", *names)
+
+
+def test_a_command_that_writes_a_whole_list_keeps_what_an_earlier_one_added():
+    cluster = s.oversized(instance_types=["m6i.4xlarge"])
+    edits = [AllowValues("default", s.TYPE, (name,)) for name in ("m6i.large", "c6a.large", "m6i.large")]
+    commands = [wording.command for wording in word_in_order(FixWriter(o.snapshot(cluster)), edits)]
+    assert len(commands) == 2
+    assert '["m6i.4xlarge", "m6i.large", "c6a.large"]' in json.dumps(carried_out(cluster, " && ".join(commands)))
+
+
+@pytest.mark.parametrize(
+    ("strategy", "level"), [(None, "availability"), ({"type": "Recreate"}, "outage")], ids=["rolling", "Recreate"]
+)
+def test_the_risk_of_a_rollout_follows_its_strategy(strategy, level):
+    annotation = {"annotations": {o.DO_NOT_DISRUPT: "true"}}
+    patch = {"spec": {"template": {"metadata": annotation}, "strategy": strategy}}
+    deployment, replicaset, *pods = o.deployment_with_pods("api", "aa", patch=patch)
+    cluster = [s.oversized()[:2], deployment, replicaset, [o.merged(pod, {"metadata": annotation}) for pod in pods]]
+    assert kinds_and_risks(fixes_for(cluster)) == [("pod-annotation", level)]
