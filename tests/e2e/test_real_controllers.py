@@ -112,8 +112,8 @@ MOVING_NO_POD = [
     controller.IgnorePreferences(),
 ]
 CASES |= {type(edit).__name__: (edit, (0, 0, 0)) for edit in MOVING_NO_POD}
-# Its waves overlap, so which node each pod gets is a race.
-RACES = {"a rollout of several replicas"}
+# Their next pod is scheduled while an old one is still stopping, so which node it gets is a race.
+RACES = {"a rollout of several replicas", "a rollout with a surge"}
 
 
 def read(server):
@@ -186,7 +186,7 @@ def test_the_pods_and_pdbs_that_follow_are_those_foreseen(server, case):
     before, with_nodes = read(server), case not in RACES
     # kube-scheduler draws among equal nodes, so any seed's outcome will do.
     results = [
-        reconcile(before, pricing_of(before, PRICES), [edit], Random(seed)) for seed in range(8 if any(moves) else 1)
+        reconcile(before, pricing_of(before, PRICES), [edit], Random(seed)) for seed in range(16 if any(moves) else 1)
     ]
     assert tuple(map(len, (results[0].restarted, results[0].added, results[0].pending))) == moves
     foreseen = [outline(each.snapshot, before, with_nodes=with_nodes) for each in results]
