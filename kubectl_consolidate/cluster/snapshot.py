@@ -62,3 +62,19 @@ class Snapshot(Value):
         for pod in self.pods:
             grouped.setdefault(workload_of(pod, self.workloads), []).append(pod)
         return grouped
+
+    @cached_property
+    def autoscalers_by_workload(self) -> Mapping[Ref, Autoscaler]:
+        return {autoscaler.target: autoscaler for autoscaler in self.autoscalers}
+
+    @cached_property
+    def pdbs_by_ref(self) -> Mapping[Ref, Pdb]:
+        return {pdb.ref: pdb for pdb in self.pdbs}
+
+    @cached_property
+    def argo_cd_namespace(self) -> str:
+        """Where Argo CD's controller runs, or "" if it does not run in this cluster."""
+        controllers = (
+            ref for ref in self.workloads if "argo" in ref.name and ref.name.endswith("application-controller")
+        )
+        return next((ref.namespace for ref in controllers), "")

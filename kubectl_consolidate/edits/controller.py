@@ -136,10 +136,10 @@ def _setting(settings: Settings, name: str, value: str, *, summary: str, risk: R
     deployment = settings.deployment
     if deployment is None:
         return Description(summary, f"env {name}", risk)
-    # A flag beats the environment variable, so setting the variable would do nothing.
+    # A flag beats the environment variable, so setting the variable would do nothing. No command edits one flag.
     if name in settings.set_by_flag:
         flag = "--" + name.lower().replace("_", "-")
-        return Description(f"{summary} ({flag}={value})", f"args {flag}", risk, command_on(deployment, "edit"))
+        return Description(f"{summary} ({flag}={value})", f"args {flag}", risk)
     arguments = command_on(deployment, "set env", "-c", settings.container, f"{name}={value}")
     patch = container_patch(settings.container, {"env": [{"name": name, "value": value}]})
     return Description(summary, f"env {name}", risk, arguments, patch)

@@ -24,7 +24,8 @@ from kubectl_consolidate.findings.units import plural
 
 
 def _owner_of_pdb(snapshot: Snapshot, ref: Ref) -> Reverter | None:
-    return next((owner_of(pdb, snapshot) for pdb in snapshot.pdbs if pdb.ref == ref), None)
+    pdb = snapshot.pdbs_by_ref.get(ref)
+    return owner_of(pdb, snapshot) if pdb else None
 
 
 class PdbEdit(Edit):

@@ -86,7 +86,7 @@ def owner_of_pool(pool: NodePool, snapshot: Snapshot) -> Reverter | None:
 
 def owner_of_replicas(ref: Ref, replicas: int, snapshot: Snapshot) -> Reverter | None:
     """An autoscaler owns the replica count, whoever owns the rest of the workload."""
-    autoscaler = next((each for each in snapshot.autoscalers if each.target == ref), None)
+    autoscaler = snapshot.autoscalers_by_workload.get(ref)
     if autoscaler is None or autoscaler.min_replicas >= replicas:
         return owner_of_workload(ref, snapshot)
     owner = controller_of(autoscaler.owners)
@@ -150,7 +150,7 @@ def _operator(owner: Owner, edited: Ref) -> Reverter:
 
 def _manager(manager: Manager, edited: Ref, snapshot: Snapshot) -> Reverter | None:
     tool, source = manager.tool, manager.source
-    if manager.only_if_installed and not _argo_namespace(snapshot):
+    if manager.only_if_installed and not snapshot.argo_cd_namespace:
         return None
     if tool in (Tool.AKS, Tool.ADDON_MANAGER):
         return Reverter(f"{tool.value} would revert a direct edit: use the add-on's settings, if it has any.", source)
@@ -160,13 +160,8 @@ def _manager(manager: Manager, edited: Ref, snapshot: Snapshot) -> Reverter | No
     if not source.name:
         return Reverter(f"Helm manages {named(edited)} and would revert this: change it there.", holds_for_now=True)
     if not source.namespace:
-        usual = (_argo_namespace(snapshot) or "argocd") if tool is Tool.ARGO_CD else edited.namespace
+        usual = (snapshot.argo_cd_namespace or "argocd") if tool is Tool.ARGO_CD else edited.namespace
         source = source._replace(namespace=usual)
     manages = "manages" if manager.certain else "probably manages"
     warning = f"{tool.value} {manages} {named(edited)} and would revert this: change {named(source)}."
     return Reverter(warning, source, holds_for_now=True)
-
-
-def _argo_namespace(snapshot: Snapshot) -> str:
-    """Applications are in the namespace of Argo CD's controller, unless their marks name another."""
-    return next((ref.namespace for ref in snapshot.workloads if ref.name.endswith("application-controller")), "")

@@ -72,10 +72,12 @@ def test_live_and_a_dump_give_the_same_report(cluster, dump, fixed, command):
     assert dumped | {"context": "test"} == live
 
 
-def test_a_snapshot_replays_the_live_report_with_no_other_flag(cluster, fixed, everything, tmp_path):
+def test_a_snapshot_replays_the_live_report_with_no_other_flag(cluster, fixed, tmp_path):
     saved = cluster.kubectl("consolidate", "snapshot", tmp_path / "saved.json.gz", *fixed)
     assert saved.returncode == 0, saved.stderr
-    assert report(cluster, "why", "--all", "-f", tmp_path / "saved.json.gz") == everything
+    # Its commands name the context, since another may be current by the time that they are pasted.
+    pinned = report(cluster, "why", "--all", *fixed, "--context", "test")
+    assert report(cluster, "why", "--all", "-f", tmp_path / "saved.json.gz") == pinned
 
 
 def test_an_unknown_node_gets_near_names(cluster, fixed):

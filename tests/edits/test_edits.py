@@ -118,5 +118,6 @@ def test_a_setting_that_is_given_as_a_flag_is_edited_there():
     deployment = Ref("Deployment", "kube-system", "karpenter")
     settings = replace(SNAPSHOT.settings, deployment=deployment, set_by_flag=("PREFERENCE_POLICY",))
     wording = FixWriter(replace(SNAPSHOT, settings=settings), ["--context=a b"]).word(controller.IgnorePreferences())
-    assert wording.command == "kubectl '--context=a b' -n kube-system edit deployment/karpenter"
+    assert (wording.command, wording.patches) == ("", ())
+    assert wording.summary.endswith("(--preference-policy=Ignore)")
     assert (wording.field, wording.target) == ("args --preference-policy", deployment)
