@@ -83,11 +83,12 @@ class SetConsolidateAfter(PoolEdit):
 
     def describe(self, snapshot: Snapshot) -> Description:
         value = "Never" if self.seconds is None else go_duration(self.seconds)
+        moves = "at any time, even new and short-lived ones" if self.seconds == 0 else "more often"
         return self._setting(
             "spec.disruption.consolidateAfter",
             value,
             summary=f"set consolidateAfter: {value} on {named(self.target)}",
-            risk=Risk(RiskLevel.RESTARTS, "Pods in the whole pool move more often."),
+            risk=Risk(RiskLevel.RESTARTS, f"Pods in the whole pool move {moves}."),
         )
 
 

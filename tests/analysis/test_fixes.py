@@ -1,16 +1,23 @@
 """Which fix comes first, what it is said to save, and what it is said to risk."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 from kubectl_consolidate.edits.in_order import word_in_order
 from kubectl_consolidate.edits.requirements import AllowValues
 from kubectl_consolidate.edits.wording import FixWriter
+from kubectl_consolidate.findings.units import monthly
+from kubectl_consolidate.sources.prices import parse_scrape
 from tests.support import objects as o
 from tests.support import situations as s
 from tests.support.kubectl import carried_out
-from tests.support.situations import ask, said
+from tests.support.promises import promises_in
+from tests.support.situations import ask, few_prices, said
+from tools import build_demo
+
+README = Path(__file__).parents[2] / "README.md"
 
 
 def fixes_for(objects, position=0):
@@ -133,3 +140,12 @@ def test_the_risk_of_a_rollout_follows_its_strategy(strategy, level):
     deployment, replicaset, *pods = o.deployment_with_pods("api", "aa", patch=patch)
     cluster = [s.oversized()[:2], deployment, replicaset, [o.merged(pod, {"metadata": annotation}) for pod in pods]]
     assert kinds_and_risks(fixes_for(cluster)) == [("pod-annotation", level)]
+
+
+def test_the_readmes_fix_saves_what_it_says():
+    example = README.read_text(encoding="utf-8").partition("$ kubectl consolidate why ip-10-0-1-7\n")[2]
+    example = example.partition("```")[0].replace(" --context=demo", "")
+    promises = promises_in(build_demo.cluster()["items"], ask, parse_scrape(few_prices()))
+    (promise,) = (each for each in promises if each.commands in example)
+    assert promise.holds
+    assert f"saving {monthly(promise.saved)}" in example
