@@ -99,6 +99,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/portforward]
     verbs: [get, create]
+  # Karpenter's log, for `history`. This reaches the log of every pod in the namespace. Without it, events are used.
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

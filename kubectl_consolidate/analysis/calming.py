@@ -114,7 +114,7 @@ def _balanced(engine: Engine, pool: NodePool, moves: Sequence[Disturbance], out_
     if pool.policy != "WhenEmptyOrUnderutilized":
         return
     edit = UseBalancedPolicy(pool.name) if engine.rules.balanced_policy else UpgradeKarpenter(pool.name)
-    totals = engine._pool_totals(pool.name)
+    totals = engine.pool_totals(pool.name)
     busy = [move for move in moves if not move.empty]
     priced = [(move, move.savings.total) for move in busy if move.savings]
     if totals.cost and priced:

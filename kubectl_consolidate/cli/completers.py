@@ -11,9 +11,9 @@ import click
 
 from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.cli.what_if_keys import WHAT_IFS, WhatIfFeatureGates
-from kubectl_consolidate.cluster.meta import Ref
 
 if TYPE_CHECKING:
+    from kubectl_consolidate.cluster.meta import Ref
     from kubectl_consolidate.cluster.snapshot import Snapshot
 
 TIMEOUT = "3s"
@@ -98,8 +98,9 @@ def _names(kind: str, ctx: click.Context, namespace: str = "") -> list[str]:
     return api.names(next(each for each in resources.ALWAYS_LISTED if each.kind == kind), namespace)
 
 
-def _refs(kind: str, snapshot: "Snapshot") -> list[Ref]:
+def _refs(kind: str, snapshot: "Snapshot") -> list["Ref"]:
     from kubectl_consolidate.analysis.workloads import selectable
+    from kubectl_consolidate.cluster.meta import Ref
 
     in_namespaces = selectable(snapshot)
     names = {

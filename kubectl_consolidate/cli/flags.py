@@ -127,7 +127,8 @@ FLAG_GROUPS = {
         _flag(
             "-o --output format",
             "FORMAT",
-            "wide, name, json, yaml, jsonpath=..., jsonpath-as-json=... or custom-columns=...; for plan also html",
+            "wide, name, json, yaml, jsonpath=..., jsonpath-as-json=... or custom-columns=...; "
+            "for plan and history also html",
             default="",
             callback=_check_output,
             shell_complete=_complete_format,

@@ -73,7 +73,7 @@ class Candidate:
         if rules.orders_by_price_per_cost:
             self.order = -(self.price or 0) / self.cost, self.name
         else:
-            self.order = sum(eviction_cost(pod, rules) for pod in state.pods) * _lifetime_left(state, now), self.name
+            self.order = sum(eviction_cost(pod, rules) for pod in state.pods) * lifetime_left(state, now), self.name
 
     @cached_property
     def simulated_pods(self) -> list[Pod]:
@@ -84,7 +84,7 @@ class Candidate:
         return (self.price or 0) * (1 - self.min_improvement / 100)
 
 
-def _lifetime_left(state: NodeState, now: float) -> float:
+def lifetime_left(state: NodeState, now: float) -> float:
     if state.claim is None or not state.claim.expire_after:
         return 1.0
     return min(max(1 - (now - state.claim.created_at) / state.claim.expire_after, 0.0), 1.0)

@@ -130,7 +130,7 @@ class Engine(ClusterView):
         if unchecked := self.unchecked(simulation):
             return Decision("unknown", unchecked, simulation)
         decision = balanced.scored(
-            self._decision_from(candidates, simulation), candidates, self._pool_totals, self.rules
+            self._decision_from(candidates, simulation), candidates, self.pool_totals, self.rules
         )
         if unsimulated := missing_inputs.unsimulated_devices(simulation, self.rules, moves=decision.moves):
             return Decision("unknown", unsimulated, simulation)
@@ -180,7 +180,7 @@ class Engine(ClusterView):
         cheaper = CheaperReplacement(launch_refused=exceeded)
         return Decision("replace", cheaper, simulation, replacement, savings)
 
-    def _pool_totals(self, pool_name: str) -> balanced.PoolTotals:
+    def pool_totals(self, pool_name: str) -> balanced.PoolTotals:
         if pool_name not in self._totals:
             states = self.nodes_of(pool_name)
             managed = [self.candidate(state) for state in states if state.claim and state.instance_type]

@@ -18,7 +18,8 @@ from kubectl_consolidate.findings.decisions import OutcomeSummary
 from kubectl_consolidate.findings.node_blockers import UnboundPod
 from kubectl_consolidate.findings.phrases import counted, listed, named, verb
 from kubectl_consolidate.findings.phrasing import Phrasing
-from kubectl_consolidate.findings.units import duration, plural
+from kubectl_consolidate.findings.surprises import TIMER_SHIELDS
+from kubectl_consolidate.findings.units import duration, percent, plural
 
 
 class Informing(Finding):
@@ -224,6 +225,59 @@ class LikelyNominated(Informing):
                 self.unbound.describe(phrasing) if self.unbound else "",
             ],
             self.unbound.advice if self.unbound else "",
+        )
+
+
+class MovesIntoTimer(Informing):
+    summary = "its pods go to a node inside consolidateAfter"
+    meaning = (
+        "Before 1.14, consolidateAfter shields a node only as a source. So a busy node can be emptied onto a new, idle "
+        "one, which stays because its own timer is running."
+    )
+    remedies = ("Upgrade Karpenter to 1.14 or later.",)
+
+    nodes: Sequence[str]
+
+    @property
+    def objects(self) -> tuple[Ref, ...]:
+        return tuple(Ref("Node", "", name) for name in self.nodes)
+
+    @property
+    def clears(self) -> Clears:
+        return "by-waiting"
+
+    def wording(self, phrasing: Phrasing) -> Wording:
+        where = verb(len(self.nodes), "is inside its own", "are inside their own")
+        return Wording(f"{listed(self.nodes)} {where} consolidateAfter, yet would take the pods", [TIMER_SHIELDS])
+
+
+class AgeLowersCost(Informing):
+    summary = "its age puts it ahead of idler nodes"
+    meaning = (
+        "Before 1.14, Karpenter tries first the node with the lowest disruption cost: that of its pods, times the "
+        "share of expireAfter that it has left. So an old, busy node can go while a young, idle one stays."
+    )
+
+    node: Hidden[Ref]
+    pods: int
+    lifetime_left: float
+    disruption_cost: float
+    ahead_of: str
+    its_pods: int
+    its_disruption_cost: float
+
+    @property
+    def objects(self) -> tuple[Ref, ...]:
+        return (self.node,)
+
+    def wording(self, phrasing: Phrasing) -> Wording:
+        return Wording(
+            f"It goes before {self.ahead_of}, which has only {plural(self.its_pods, 'pod')}",
+            [
+                f"Karpenter tries the lowest disruption cost first. With {percent(self.lifetime_left)} of expireAfter "
+                f"left, its {plural(self.pods, 'pod')} cost {self.disruption_cost:.1f}, against "
+                f"{self.its_disruption_cost:.1f}."
+            ],
         )
 
 

@@ -8,6 +8,7 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.findings.base import Blocker, Clears, Finding, JustWait, KeywordValue, Wording, waiting_if
 from kubectl_consolidate.findings.phrases import listed, verb
 from kubectl_consolidate.findings.phrasing import Phrasing
+from kubectl_consolidate.findings.surprises import Surprise
 from kubectl_consolidate.findings.units import plural
 
 _REMOVAL_CAUSES = {
@@ -336,12 +337,17 @@ class Gone(Finding):
     method: str | None = None
     together: Sequence[str] | None = None
     replaced_by: Sequence[Successor] | None = None
+    surprises: Hidden[Sequence[Surprise]] = ()
 
     @property
     def objects(self) -> tuple[Ref, ...]:
         return (self.node,)
 
     def wording(self, phrasing: Phrasing) -> Wording:
+        removal = self._removal(phrasing)
+        return Wording(removal.title, [*removal.sentences, *(each.text(phrasing) for each in self.surprises)])
+
+    def _removal(self, phrasing: Phrasing) -> Wording:
         when = f"{phrasing.since(self.started_at)} ago, at {phrasing.clock(self.started_at)}"
         if self.cause == "interrupted":
             return Wording(

@@ -6,6 +6,7 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.findings.lifecycle import Deleting, Gone, Successor
 from kubectl_consolidate.history.record import KarpenterRecord
 from kubectl_consolidate.history.removals import Removal
+from kubectl_consolidate.history.surprises import surprises_of
 from kubectl_consolidate.value import Value
 
 _CAUSES = {"Interrupted": "interrupted", "Unknown": "unknown"}
@@ -42,6 +43,7 @@ def departure(record: KarpenterRecord, name: str) -> Departure:
         cause=_CAUSES.get(removal.reason, removal.reason),
         confidence="certain" if removal.certain else "likely",
         interruption=life.detail if removal.reason == "Interrupted" else None,
+        surprises=surprises_of(record, removal),
     )
     if removal.move:
         together = [each.name for each in removal.together]

@@ -13,6 +13,7 @@ from kubectl_consolidate.analysis.why.explanations import explained, outside_inf
 from kubectl_consolidate.analysis.why.karpenter_events import LastKarpenterEvent, last_said
 from kubectl_consolidate.analysis.why.near_misses import NearMiss, near_misses
 from kubectl_consolidate.analysis.why.observations import Observer
+from kubectl_consolidate.analysis.why.surprises import MoveSurprises
 from kubectl_consolidate.analysis.why.timer import NodeTimer
 from kubectl_consolidate.analysis.why.unblocking import Unblocker
 from kubectl_consolidate.catalog.money import Money
@@ -133,6 +134,7 @@ class NodeAnalyzer:
         self.engine = engine
         self.histories = histories or Histories(engine.snapshot)
         self.record = KarpenterRecord(engine)
+        self._surprises = MoveSurprises(engine)
         self._observer = Observer(engine, self.record.events)
         self._unblocker = Unblocker(engine)
         self._bugs = BugFinder(engine) if thorough else None
@@ -203,7 +205,8 @@ class NodeAnalyzer:
         move = report.outcome.decision if report.outcome and report.verdict in ("delete", "replace") else None
         outranking = self._observer.outranking(state, move, hypothetical=self._hypothetical)
         informing = self._observer.informing(state, [cause.finding for cause in report.blockers], report.verdict)
-        observed = [*outranking, *informing, *_flapping(self.engine, state, forecast)]
+        surprises = self._surprises.about(state, move) if move else ()
+        observed = [*outranking, *informing, *surprises, *_flapping(self.engine, state, forecast)]
         if not self._hypothetical:
             observed += contradictions(self.engine, self.histories, state)
         if self._bugs and report.outcome and not report.blockers:

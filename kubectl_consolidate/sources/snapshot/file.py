@@ -12,6 +12,7 @@ from kubectl_consolidate.cluster.settings import Settings, format_version
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.times import format_time, parse_time
 from kubectl_consolidate.findings.warnings.files import FieldsNotCaptured
+from kubectl_consolidate.findings.warnings.logs import LogNotRead
 from kubectl_consolidate.sources.catalog.loading import pricing_to_json
 from kubectl_consolidate.sources.controller import parse_version
 from kubectl_consolidate.sources.metadata import SourceMetadata
@@ -23,6 +24,7 @@ from kubectl_consolidate.sources.parse.values import MALFORMED, Raw
 from kubectl_consolidate.sources.prices import Scrape
 from kubectl_consolidate.sources.recording import record_of
 from kubectl_consolidate.sources.snapshot.slim import compact_json
+from kubectl_consolidate.sources.snapshot.stored_log import STORED_LOG, log_from_json, log_to_json
 from kubectl_consolidate.sources.snapshot.stored_warnings import STORED_WARNING, warning_from_json, warning_to_json
 from kubectl_consolidate.sources.snapshot.v1_warnings import warning_from_v1
 
@@ -69,6 +71,7 @@ _HEADER = {
     "metrics": _OBJECT,
     "catalog": _OBJECT,
     "churn": [_OBJECT],
+    "log": STORED_LOG,
 }
 _V1_HEADER = {**_HEADER, "warnings": [WORD]}
 
@@ -106,6 +109,7 @@ def read_header(document: Raw) -> SourceMetadata:
         lease=_ref_from("Lease", header.get("lease")),
         scrape=_scrape_from(header["metrics"]) if "metrics" in header else None,
         catalog=header.get("catalog", {}),
+        log=log_from_json(header["log"]) if "log" in header else None,
         unreadable=header.get("unreadable", {}),
         warnings=(*warnings, *_uncaptured_warnings(header["fields"])),
     )
@@ -122,8 +126,13 @@ def header_of(snapshot: Snapshot, pricing: PricingData, scrape: Scrape | None) -
         catalog=pricing_to_json(pricing),
         unreadable=snapshot.unreadable,
         recording=snapshot.recording,
+        log=snapshot.log,
         # A replay works out the warnings about prices again, for the prices that it is given.
-        warnings=tuple(warning for warning in snapshot.warnings if warning not in pricing.warnings),
+        warnings=tuple(
+            warning
+            for warning in snapshot.warnings
+            if warning not in pricing.warnings and not isinstance(warning, LogNotRead)
+        ),
     )
 
 
@@ -144,6 +153,7 @@ def snapshot_text(saved: SourceMetadata, objects: Iterable[str], *, redacted: bo
         "metrics": saved.scrape and saved.scrape.to_json(),
         "catalog": saved.catalog,
         "churn": saved.recording and _records(saved.recording),
+        "log": saved.log and log_to_json(saved.log),
     }
     yield "{\n"
     yield from (f'"{key}":{compact_json(value)},\n' for key, value in header.items() if value is not None)
