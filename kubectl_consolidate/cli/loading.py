@@ -11,6 +11,7 @@ from kubectl_consolidate.cli.progress import progress_line
 from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.times import parse_time
+from kubectl_consolidate.disruption.drains import with_drains_held
 from kubectl_consolidate.errors import UsageError
 from kubectl_consolidate.findings.units import plural
 from kubectl_consolidate.findings.warnings.live import MetricsNotRead
@@ -20,6 +21,7 @@ from kubectl_consolidate.sources.files.reader import read_files
 from kubectl_consolidate.sources.metadata import SourceMetadata
 from kubectl_consolidate.sources.parse import Collector
 from kubectl_consolidate.sources.prices import Scrape, read_scrape
+from kubectl_consolidate.sources.setting_flags import parse_setting_flags, with_setting_flags
 from kubectl_consolidate.value import Value
 
 _COUNTED = ("Node", "Pod", "Event")
@@ -56,6 +58,7 @@ def capture(options: Options, collector: Collector, log: LogRequest | None = Non
     # A mistake in a flag should not wait for a long read.
     now = parse_now(options.evaluation.now)
     with_overrides(Settings(), version=options.evaluation.karpenter_version, gates=options.evaluation.feature_gates)
+    parse_setting_flags(options.settings.by_variable())
     scrape = read_scrape(options.input.prices) if options.input.prices else None
 
     saved = (
@@ -73,6 +76,8 @@ def capture(options: Options, collector: Collector, log: LogRequest | None = Non
         gates=options.evaluation.feature_gates,
         running=parse_version(states_version.version) if states_version else None,
     )
+    snapshot = with_drains_held(snapshot)
+    snapshot = with_setting_flags(snapshot, options.settings.by_variable())
     pricing = load_pricing(snapshot, scrape, options.input.catalog, saved.catalog)
     warnings = tuple(dict.fromkeys((*snapshot.warnings, *pricing.warnings)))
     return Capture(Inputs(replace(snapshot, warnings=warnings), pricing), scrape)

@@ -63,7 +63,7 @@ class BudgetUnlimited(BudgetGap):
         if self.hours_per_week >= _HOURS_IN_WEEK:
             unlimited = f"Any number of nodes can go at once for {them}, at all hours."
             return Wording(f"No budget of {pool} covers {listed(reasons)}", [unlimited], self._advice(reasons))
-        hours = f"{self.hours_per_week / 7:.3g} hours a day" if self.daily else f"{self.hours_per_week:g} hours a week"
+        hours = f"{self.hours_per_week / 7:.3g}h a day" if self.daily else f"{self.hours_per_week:g}h a week"
         windows = [each.describe(phrasing) for each in self.windows[: 1 if self.daily else 2]]
         return Wording(
             f"{listed(reasons)} {verb(len(reasons), 'is', 'are')} unlimited in {pool} for {hours}",

@@ -21,7 +21,7 @@ def gaps(*budgets, **node):
 
 def test_a_window_leaves_its_reason_unlimited_for_the_rest_of_the_day():
     objects = s.oversized(budgets=DRIFT_WINDOW)
-    title = "Drifted is unlimited in NodePool default for 21 hours a day"
+    title = "Drifted is unlimited in NodePool default for 21h a day"
     assert title in s.said(objects, "why", "--all")
     text = s.said(objects, "why", "a")
     assert title in text

@@ -43,6 +43,7 @@ def test_every_kind_gives_what_the_same_objects_give_from_a_file(server, read):
         o.deployment_with_pods("web", ["a"]),
         [o.statefulset("db"), o.daemonset("logs"), o.cronjob("report"), o.job("once"), o.hpa("web"), o.lease()],
         [o.namespace("default"), o.pvc("data", "disk"), o.pv("disk"), o.storage_class(), o.csi_node("a")],
+        [o.managed_node("leaving", deleted=o.NOW), o.volume_attachment("csi-1", "leaving")],
         [usage.vpa("web", cpu="50m"), usage.limit_range(min={"cpu": "10m"})],
         [o.node_overlay("cheap"), o.capacity_buffer("spare"), o.pod_template("spare"), o.event("Node/a", "Ready")],
     )

@@ -89,7 +89,7 @@ def test_a_scheduled_budget_says_when_it_opens():
 
 def test_budgets_that_name_only_some_reasons():
     text = why(s.budgets_for_some_reasons())
-    assert "Underutilized is unlimited in NodePool default for 16 hours a day" in text
+    assert "Underutilized is unlimited in NodePool default for 16h a day" in text
     assert "No budget covers it from Tue 17:00 to Wed 09:00 UTC" in text
 
 

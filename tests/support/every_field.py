@@ -214,8 +214,8 @@ def every_field():
         o.pvc("acme-data", "acme-volume", storage_class="acme-disks", **here),
         o.pvc("acme-api-5d9f-x2k4q-acme-tmp", storage_class="acme-disks", **here),
         o.pv("acme-volume"),
+        o.volume_attachment("acme-attachment", NODE, error="acme-volume is busy"),
         o.storage_class("acme-disks", zones=["us-east-1b"]),
         o.csi_node(NODE),
-        o.volume_attachment("acme-attachment", NODE, error="acme-volume is busy"),
         o.service("acme-api", **here),
     )
