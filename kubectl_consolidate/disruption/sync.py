@@ -26,6 +26,8 @@ from kubectl_consolidate.findings.stalls import (
 _HOSTED_GROUP = "eks.amazonaws.com"
 # A new Node gets its provider ID and labels from the cloud controller well within this time.
 _LABELLING_SECONDS = 300
+# A running controller repeats its events at least every 15 minutes.
+_SILENT_SECONDS = 1800
 
 
 class Sync:
@@ -74,8 +76,17 @@ class Sync:
     def _stopped(self) -> Iterator[ClusterNotSynced]:
         ref = self._snapshot.settings.deployment
         deployment = self._snapshot.workloads.get(ref) if ref else None
-        if deployment and deployment.replicas == 0:
+        if deployment and deployment.replicas == 0 and not self._shows_life():
             yield ClusterNotSynced(cause=ControllerStopped(deployment=deployment.ref), lasting=True)
+
+    def _shows_life(self) -> bool:
+        """A controller can also run outside the cluster, with its Deployment scaled to zero."""
+        snapshot = self._snapshot
+        moments = [event.last_at for event in snapshot.events if event.component == "karpenter"]
+        for claim in snapshot.claims:
+            moments += [claim.created_at, claim.last_pod_event_at or 0]
+            moments += [condition.since or 0 for condition in claim.conditions.values()]
+        return snapshot.counters is not None or snapshot.now - max(moments, default=0) < _SILENT_SECONDS
 
     def _with_metrics(self, found: list[ClusterNotSynced]) -> list[ClusterNotSynced]:
         """The metrics confirm a cause that the objects show, and stand alone if those show none."""

@@ -70,6 +70,11 @@ def test_the_exit_code_reports_it(tmp_path, command, synced, status):
         pytest.param([orphan("1m"), o.karpenter("1.2.1")], None, id="a Node that has only just joined"),
         pytest.param(LOST, False, id="a volume that does not exist"),
         pytest.param([o.karpenter(patch={"spec": {"replicas": 0}})], True, id="scaled to zero"),
+        pytest.param(
+            [o.karpenter(patch={"spec": {"replicas": 0}}), o.event("Node/b", "Unconsolidatable", at=o.ago("2m"))],
+            None,
+            id="running outside the cluster",
+        ),
     ],
 )
 def test_causes_that_the_objects_show(objects, certain):
