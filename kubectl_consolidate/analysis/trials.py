@@ -34,7 +34,7 @@ TrialMap = Callable[[Callable[[int], TrialOutcome], Iterable[int]], Iterable[Tri
 
 
 class Trials(Value):
-    outcomes: Sequence[TrialOutcome]  # of the seeds 1, 2 and so on; there is at least one
+    outcomes: Sequence[TrialOutcome]  # by seed, so the first is that of the one path
 
     @cached_property
     def final_price(self) -> Range[Money]:
@@ -74,13 +74,17 @@ def default_trials(snapshot: Snapshot) -> int:
     return next((trials for most, trials in _DEFAULTS if len(snapshot.claims) <= most), _FEWEST_BY_DEFAULT)
 
 
-def run_trials(planner: Planner, count: int, *, pools: Sequence[str] = (), trial_map: TrialMap = map) -> Trials:
-    """Play the seeds from 1 to `count`. With `pools`, the figures are those of these NodePools alone."""
-    play = partial(_play, planner, pools)
-    first = play(1)
+def run_trials(
+    planner: Planner, count: int, *, pools: Sequence[str] = (), path: Plan | None = None, trial_map: TrialMap = map
+) -> Trials:
+    """Play `count` seeds. The first is the one path, which need not be played again if it is given.
+
+    With `pools`, the figures are those of these NodePools alone.
+    """
+    first = outcome_of(path or planner.play(), pools)
     if not first.by_chance:
         return Trials([first] * count)
-    return Trials([first, *trial_map(play, range(2, count + 1))])
+    return Trials([first, *trial_map(partial(_play, planner, pools), range(1, count))])
 
 
 def compare(before: Trials, after: Trials) -> Difference:

@@ -1,6 +1,5 @@
 """NodePool disruption budgets: how many nodes may go at once, and when that changes."""
 
-from collections.abc import Iterable
 from functools import lru_cache
 from itertools import islice
 from math import inf
@@ -68,14 +67,27 @@ def _next_change(budget: Budget, at: float) -> float:
     return inf
 
 
-def allowance(pool: NodePool, reason: Reason, states: Iterable[NodeState], now: float) -> Allowance:
-    """Work out how many of the pool's nodes, which are `states`, may be disrupted for the reason."""
-    counted = [
-        state
-        for state in states
-        if state.claim and (state.initialized or state.rebooting) and not state.instance_terminating
-    ]
-    consumers = tuple(state for state in counted if state.deleting or state.rebooting or not state.ready)
+class BudgetedNodes:
+    """The nodes of one pool that its budgets count, and those of them that use the budgets up."""
+
+    def __init__(self) -> None:
+        self.counted: set[str] = set()
+        self.consumers: dict[str, NodeState] = {}
+
+    def add(self, state: NodeState) -> None:
+        if state.claim and (state.initialized or state.rebooting) and not state.instance_terminating:
+            self.counted.add(state.name)
+            if state.deleting or state.rebooting or not state.ready:
+                self.consumers[state.name] = state
+
+    def discard(self, name: str) -> None:
+        self.counted.discard(name)
+        self.consumers.pop(name, None)
+
+
+def allowance(pool: NodePool, reason: Reason, nodes: BudgetedNodes, now: float) -> Allowance:
+    """Work out how many of the pool's nodes may be disrupted for the reason."""
+    counted, consumers = nodes.counted, tuple(nodes.consumers.values())
     values = []
     for budget in pool.budgets:
         try:

@@ -19,7 +19,6 @@ class Chance:
     def __init__(self, seed: int = PATH) -> None:
         self.seed = seed
         self.drawn = False  # if it stays false, every seed gives the same plan
-        self._ranks: dict[str, float] = {}
 
     def fraction(self, subject: str) -> float:
         """Draw a number from 0 up to 1."""
@@ -37,11 +36,8 @@ class Chance:
         return options[0 if self.seed == PATH else int(fraction * len(options))]
 
     def rank(self, name: str) -> float:
-        """Draw a place among equals. On the path all rank the same, so they keep their order."""
-        if name not in self._ranks:
-            fraction = self.fraction(name)
-            self._ranks[name] = 0.0 if self.seed == PATH else fraction
-        return self._ranks[name]
+        """Draw a place among equals; the caller sets `drawn` if there are any. On the path, all rank the same."""
+        return 0.0 if self.seed == PATH else self._fraction(name)
 
     def domain(self, subject: str) -> int:
         """Draw a `tie_break` for a simulation. It divides evenly among up to six domains, and may go unused."""

@@ -8,6 +8,7 @@ from functools import cached_property
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.catalog.pools import Catalogs
 from kubectl_consolidate.catalog.pricing_data import PricingData
+from kubectl_consolidate.cluster.meta import is_true, true_since
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.rules import Rules, rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
@@ -56,8 +57,11 @@ class ClusterView:
         self.states = {state.name: state for state in join_nodes(snapshot, self.rules)}
         self.simulations = 0  # a batch counts as one for each of its nodes
         self._by_pool: defaultdict[str, dict[str, NodeState]] = defaultdict(dict)
+        self._budgeted: defaultdict[str, budgets.BudgetedNodes] = defaultdict(budgets.BudgetedNodes)
         for state in self.states.values():
             self._by_pool[state.pool_name][state.name] = state
+            self._budgeted[state.pool_name].add(state)
+        self.changed: list[str] = []  # the name of a node, each time that a plan changes it
         self._ages_measured_at = self.now
         self._candidates: dict[NodeState, Candidate] = {}
         self._allowances: dict[tuple[str, budgets.Reason], budgets.Allowance] = {}
@@ -73,13 +77,18 @@ class ClusterView:
     def put(self, state: NodeState) -> None:
         self.drop(state.name)
         self.states[state.name] = self._by_pool[state.pool_name][state.name] = state
+        self._budgeted[state.pool_name].add(state)
         if state.deleting:
             self._forget("_draining_pods", "background")
 
     def drop(self, name: str) -> None:
         if state := self.states.pop(name, None):
             del self._by_pool[state.pool_name][name]
+            self._budgeted[state.pool_name].discard(name)
             self._candidates.pop(state, None)
+            if state.deleting:
+                self._forget("_draining_pods", "background")
+        self.changed.append(name)
         self._allowances.clear()
         self._forget("provisioning", "_expected")
 
@@ -89,6 +98,7 @@ class ClusterView:
         self._allowances.clear()
         if not self.rules.orders_by_price_per_cost and now - self._ages_measured_at > _AGE_STEP_SECONDS:
             self._candidates.clear()
+            self.changed += self.states
             self._ages_measured_at = now
 
     def take_pending(self) -> list[QueuedPod]:
@@ -103,6 +113,16 @@ class ClusterView:
 
     def nodes_of(self, pool_name: str) -> Collection[NodeState]:
         return self._by_pool[pool_name].values()
+
+    @cached_property
+    def drifted(self) -> list[str]:
+        """The names of the nodes that were drifted at the start, the longest drifted first."""
+        since = [
+            (true_since(state.claim.conditions, "Drifted") or 0, state.name)
+            for state in self.states.values()
+            if state.claim and is_true(state.claim.conditions, "Drifted") and self.has_pool(state)
+        ]
+        return [name for _, name in sorted(since)]
 
     def candidate(self, state: NodeState) -> Candidate:
         """Return the node as a candidate. It must have a NodeClaim, and its NodePool must exist."""
@@ -124,7 +144,7 @@ class ClusterView:
     def allowance(self, pool_name: str, reason: budgets.Reason) -> budgets.Allowance:
         if (pool_name, reason) not in self._allowances:
             pool = self.snapshot.pools[pool_name]
-            self._allowances[pool_name, reason] = budgets.allowance(pool, reason, self.nodes_of(pool_name), self.now)
+            self._allowances[pool_name, reason] = budgets.allowance(pool, reason, self._budgeted[pool_name], self.now)
         return self._allowances[pool_name, reason]
 
     def is_stuck(self, state: NodeState) -> bool:

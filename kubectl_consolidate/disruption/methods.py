@@ -1,19 +1,20 @@
 """One pass of Karpenter's loop: the methods in order, until one has a command."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from typing import Literal
 
-from kubectl_consolidate.cluster.meta import is_true, true_since
 from kubectl_consolidate.disruption import budgets, missing_inputs
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.capacity_errors import CapacityErrors
 from kubectl_consolidate.disruption.chance import Chance
 from kubectl_consolidate.disruption.decisions import Decision, Replacement
 from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.disruption.lineup import Lineup, is_in_play
 from kubectl_consolidate.findings.base import Blocker
+from kubectl_consolidate.findings.decisions import PodsUnschedulable
 from kubectl_consolidate.findings.outranking import LaunchRefused
 from kubectl_consolidate.findings.unknowns import PriceUnknown
 from kubectl_consolidate.scheduling.simulation import Simulation, SimulationOptions
@@ -40,31 +41,51 @@ class Command(Value):
 
 
 class Attempts:
-    """Tries sets of candidates. If it `remembers`, a set that has failed is not tried again."""
+    """Tries sets of candidates. If it `remembers`, a set that has failed is not tried again.
+
+    Nor, then, is any set with a node whose pods fit nowhere else: more nodes leaving only takes room away.
+    """
 
     def __init__(
         self, *, remembers: bool = False, failed: Iterable[tuple[str, ...]] = (), chance: Chance | None = None
     ) -> None:
         self.chance = chance or Chance()
         self.pass_number = 0  # each pass draws afresh
-        self.given_up: set[str] = set()  # the nodes whose deletion keeps being undone
-        self._options = replace(STOP_EARLY, tie_break=self.chance.domain(""))
+        self.left_out: Container[str] = ()  # nodes that are no candidates in this pass
+        self.options = replace(STOP_EARLY, tie_break=self.chance.domain(""))
         self.remembers = remembers
         self.failed = set(failed)
         self.undecided: set[str] = set()  # the codes of the moves that we could not decide, and so took as failed
         self._capacity_errors: CapacityErrors | None = None
+        self._lineup: Lineup | None = None
+        self._stranding: set[str] = set()  # the nodes that have failed alone because a pod fits nowhere else
+
+    def begin_pass(self, left_out: Container[str]) -> None:
+        self.pass_number += 1
+        self.left_out = left_out
+
+    def forget_failures(self) -> None:
+        self.failed.clear()
+        self._stranding.clear()
+
+    def lineup_of(self, engine: Engine) -> Lineup:
+        if self._lineup is None or self._lineup.engine is not engine:
+            self._lineup = Lineup(engine, self.chance, self.undecided)
+        return self._lineup
 
     def decide(self, engine: Engine, candidates: Sequence[Candidate]) -> Decision | None:
         names = tuple(candidate.name for candidate in candidates)
-        if names in self.failed:
+        if names in self.failed or not self._stranding.isdisjoint(names):
             return None
-        decision = engine.evaluate_batch(candidates, self._options)
+        decision = engine.evaluate_batch(candidates, self.options)
         if decision.simulation and decision.simulation.tied > 1:
             self.chance.drawn = True
         if decision.verdict == "unknown":
             self.undecided.add(decision.reason)
         if self.remembers and not decision.moves and not decision.finding.ends_search:
             self.failed.add(names)
+            if len(names) == 1 and isinstance(decision.finding, PodsUnschedulable):
+                self._stranding.update(names)
         return None if self._fails_to_launch(engine, decision) else decision
 
     def _fails_to_launch(self, engine: Engine, decision: Decision) -> bool:
@@ -126,32 +147,7 @@ def by_provider(candidates: Iterable[Candidate]) -> defaultdict[Provider, list[C
 def consolidation_candidates(engine: Engine, attempts: Attempts | None = None) -> list[Candidate]:
     """Return the nodes that have no blocker, apart from disruption budgets, in Karpenter's order."""
     attempts = attempts or Attempts()
-    candidates = [
-        engine.candidate(state)
-        for name, state in engine.states.items()
-        if state.claim and not engine.own_blockers(state) and name not in attempts.given_up
-    ]
-    return _in_order(_in_play(engine, candidates, attempts), attempts.chance)
-
-
-def _in_order(candidates: list[Candidate], chance: Chance) -> list[Candidate]:
-    """Karpenter leaves equal candidates in any order."""
-    if len({candidate.order[0] for candidate in candidates}) == len(candidates):
-        return sorted(candidates, key=lambda candidate: candidate.order)
-    return sorted(candidates, key=lambda candidate: (candidate.order[0], chance.rank(candidate.name), candidate.name))
-
-
-def _in_play(engine: Engine, candidates: list[Candidate], attempts: Attempts) -> list[Candidate]:
-    """Leave out the candidates whose controller is stalled, and those whose blockers could not be checked."""
-    if engine.sync.stalls:
-        candidates = [each for each in candidates if not engine.sync.is_stalled(each.state)]
-    checked = []
-    for each in candidates:
-        if unchecked := missing_inputs.unchecked_blockers(engine.snapshot, each, engine.rules):
-            attempts.undecided.add(unchecked.code)
-        else:
-            checked.append(each)
-    return checked
+    return [each for each in attempts.lineup_of(engine).in_order() if each.name not in attempts.left_out]
 
 
 def within_budget(engine: Engine, candidates: Iterable[Candidate], reason: budgets.Reason) -> Iterator[Candidate]:
@@ -183,13 +179,10 @@ def drift_blockers(engine: Engine, candidate: Candidate) -> list[Blocker]:
 
 
 def _drifted(engine: Engine, attempts: Attempts) -> list[Candidate]:
-    drifted = [
-        (true_since(state.claim.conditions, "Drifted") or 0, state.name)
-        for state in engine.states.values()
-        if state.claim and is_true(state.claim.conditions, "Drifted") and engine.has_pool(state)
-    ]
-    candidates = (engine.candidate(engine.states[name]) for _, name in sorted(drifted))
-    return _in_play(engine, [each for each in candidates if not drift_blockers(engine, each)], attempts)
+    states = (engine.states.get(name) for name in engine.drifted if name not in attempts.left_out)
+    candidates = (engine.candidate(state) for state in states if state and not state.deleting)
+    unblocked = (each for each in candidates if not drift_blockers(engine, each))
+    return [each for each in unblocked if is_in_play(engine, each, attempts.undecided)]
 
 
 def _drift(engine: Engine, drifted: Sequence[Candidate], attempts: Attempts) -> Command | None:
@@ -250,10 +243,10 @@ def _command_of(method: Method, candidates: Sequence[Candidate], decision: Decis
 
 def multi_node(engine: Engine, candidates: Sequence[Candidate], attempts: Attempts) -> tuple[Command | None, bool]:
     """Search for the longest prefix of the list that can go. The flag is false if an error ends Karpenter's pass."""
-    affordable = list(within_budget(engine, candidates, "Underutilized"))
+    affordable = list(islice(within_budget(engine, candidates, "Underutilized"), MAX_BATCH))
     if affordable:
         attempts.note_unknown_order(engine, candidates)
-    low, high = 2, min(len(affordable), MAX_BATCH)
+    low, high = 2, len(affordable)
     best = None
     while low <= high:
         length = (low + high) // 2
@@ -269,26 +262,29 @@ def multi_node(engine: Engine, candidates: Sequence[Candidate], attempts: Attemp
 
 def single_node_turns(
     engine: Engine, candidates: Sequence[Candidate], attempts: Attempts | None = None
-) -> list[list[Candidate]]:
+) -> Iterator[list[Candidate]]:
     """Group the candidates into turns, each of which holds one node of each pool.
 
     Karpenter orders the pools at random. Outside a trial, we start with the pool that has the first candidate.
     """
     if not engine.rules.single_node_alternates_pools:
-        return [[candidate] for candidate in candidates]
+        return ([candidate] for candidate in candidates)
     by_pool: defaultdict[str, list[Candidate]] = defaultdict(list)
     for candidate in candidates:
         by_pool[candidate.pool.name].append(candidate)
     pools = list(by_pool)
     if attempts and len(pools) > 1:
+        attempts.chance.drawn = True
         pools.sort(key=lambda pool: attempts.chance.rank(f"{pool}/{attempts.pass_number}"))
-    return [list(filter(None, turn)) for turn in zip_longest(*(by_pool[pool] for pool in pools))]
+    return (list(filter(None, turn)) for turn in zip_longest(*(by_pool[pool] for pool in pools)))
 
 
 def _single_node(engine: Engine, candidates: Sequence[Candidate], attempts: Attempts) -> Command | None:
     for turn in single_node_turns(engine, candidates, attempts):
         refused = None
         for candidate in turn:
+            if (candidate.name,) in attempts.failed:
+                continue
             affordable = engine.allowance(candidate.pool.name, "Underutilized").remaining
             if affordable and (decision := attempts.decide(engine, [candidate])) and decision.moves:
                 command = _command_of("single-node", [candidate], decision)

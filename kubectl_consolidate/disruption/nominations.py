@@ -10,6 +10,7 @@ from kubectl_consolidate.cluster.meta import Ref, true_since
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.disruption.pace import nomination_window
 from kubectl_consolidate.findings.node_blockers import UnboundPod
 from kubectl_consolidate.value import Value
 
@@ -29,7 +30,7 @@ class Nomination(Value):
 
 def nominations_in(snapshot: Snapshot, waiting: Mapping[Ref, Pod]) -> dict[str, Nomination]:
     """Return the nominations by Node or NodeClaim name. `waiting` are the pods that still need a node."""
-    window = max(2 * snapshot.settings.batch_max_duration, 10)
+    window = nomination_window(snapshot)
     found: dict[str, Nomination] = {}
     latest_for_pod: set[Ref] = set()
     for event in reversed(snapshot.events):

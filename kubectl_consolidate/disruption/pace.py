@@ -1,4 +1,6 @@
-"""The fixed times of Karpenter's disruption loop, in seconds."""
+"""The times that Karpenter's disruption loop keeps, in seconds."""
+
+from kubectl_consolidate.cluster.snapshot import Snapshot
 
 # The pause after a pass that starts no command.
 POLL_SECONDS = 10
@@ -6,3 +8,10 @@ POLL_SECONDS = 10
 VALIDATION_SECONDS = 15
 # While the cluster does not change, consolidation is computed again only after this long.
 LONGEST_SLEEP = 300
+# The shortest time from a node's first eviction until it is gone.
+DRAIN_SECONDS = 5
+
+
+def nomination_window(snapshot: Snapshot) -> float:
+    """For how long a node that Karpenter has picked for a pod is no candidate."""
+    return max(2 * snapshot.settings.batch_max_duration, 10)

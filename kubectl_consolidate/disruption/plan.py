@@ -19,8 +19,9 @@ from kubectl_consolidate.findings.base import Finding
 from kubectl_consolidate.value import Value
 
 DEFAULT_HORIZON = 7 * 86400.0
-# Above this many nodes, retrying every failed move at every step would take most of the time.
-LARGE_CLUSTER = 50
+# Above this many nodes, retrying every failed move at every step and playing commands side by side
+# would take most of the time.
+LARGE_CLUSTER = 40
 
 
 class Priced(Value):
@@ -37,6 +38,7 @@ class Plan(Value):
     leaving: list[Priced]
     provisioned: Sequence[Launch]  # for pending and draining pods, outside any step
     pending: list[Pod]  # the pods left without a node
+    given_up: frozenset[str]  # nodes that Karpenter may go on deleting and buying again for ever
     stall: Finding | None  # a NodeClaim that stops every method of its controller
     uncertainty: Uncertainty | None
     end: Engine  # its clock stands at the time when the plan ends
@@ -102,19 +104,21 @@ class Planner:
         provisioned: Sequence[Launch] = ()
         finished = self._all_stalled
         if not self._all_stalled and max_steps != 1:
-            provisioned = playback.place_pending_pods()
+            provisioned = playback.drainer.place_pending_pods()
             finished = loop.run(max_steps, progress, retries_failures=continues is None)
-            playback.keep_churning()
-        end = self.today if self._all_stalled else playback.engine
+        steps = loop.finish()
+        playback.fleet.keep_churning()
+        end = self.today if self._all_stalled else playback.fleet.engine
         return Plan(
-            steps=loop.steps,
+            steps=steps,
             starts_now=starts_now,
             finished=finished,
             before=self._before,
             after=self._before if self._all_stalled else _running(end),
             leaving=self._leaving,
             provisioned=provisioned,
-            pending=playback.pending,
+            pending=playback.drainer.pending,
+            given_up=frozenset(loop.given_up),
             stall=self._stall,
             uncertainty=loop.uncertainty,
             end=end,
@@ -125,7 +129,7 @@ class Planner:
 
     def _take_first_step(self, loop: Loop) -> bool:
         """The first command is decided on the cluster exactly as it is, with its launches and drains under way."""
-        attempts = Attempts()
+        attempts = Attempts(chance=loop.attempts.chance)
         command = None if self._all_stalled else next_command(self.today, attempts)
         loop.note_doubts(attempts)
         if command:

@@ -1,9 +1,9 @@
 """Where a plan starts: the cluster once the launches and drains that are under way have finished."""
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 from math import inf
-from statistics import median
+from statistics import median_low
 
 from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cluster.meta import true_since
@@ -32,7 +32,7 @@ class Start(Value):
     deadline: float  # a wait that ends later is not waited for
     churning: Container[str]  # the nodes whose timers never run out
     never_marked: Container[str]  # the nodes on which the controller fails to set Consolidatable
-    boot_seconds: float
+    boot_times: Sequence[float]  # from launch to Initialized, as today's nodes took; the median comes first
 
 
 def start_from(engine: Engine, churning: Container[str], horizon: float) -> Start:
@@ -44,7 +44,7 @@ def start_from(engine: Engine, churning: Container[str], horizon: float) -> Star
         deadline,
         churning,
         frozenset(state.name for state in engine.states.values() if _mark_is_overdue(engine, state)),
-        _boot_seconds(engine.observed.claims),
+        _boot_times(engine.observed.claims),
     )
 
 
@@ -107,9 +107,10 @@ def _mark_is_overdue(engine: Engine, state: NodeState) -> bool:
     return any(isinstance(each, ConsolidateAfter) and each.clears == "never" for each in engine.own_blockers(state))
 
 
-def _boot_seconds(claims: Iterable[NodeClaim]) -> float:
+def _boot_times(claims: Iterable[NodeClaim]) -> list[float]:
     took = [(true_since(claim.conditions, "Initialized") or 0) - claim.created_at for claim in claims]
-    return median([seconds for seconds in took if 0 < seconds < BOOT_SECONDS] or [_USUAL_BOOT_SECONDS])
+    took = sorted(seconds for seconds in took if 0 < seconds < BOOT_SECONDS)
+    return [median_low(took), *took] if took else [_USUAL_BOOT_SECONDS]
 
 
 def _settled(engine: Engine, deadline: float) -> Snapshot:

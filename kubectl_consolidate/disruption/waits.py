@@ -1,6 +1,6 @@
-"""What a plan's clock has ahead of it: timers, do-not-disrupt durations and expiries."""
+"""What a plan's clock has ahead of it: timers, do-not-disrupt durations, nominations and expiries."""
 
-from collections.abc import Container
+from collections.abc import Collection, Container, Iterable
 from dataclasses import replace
 from math import inf
 
@@ -10,6 +10,7 @@ from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.cluster.timers import recompute_consolidatable, with_mark
 from kubectl_consolidate.disruption.blockers import timer_ends_at
 from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.disruption.pace import nomination_window
 from kubectl_consolidate.disruption.settling import pods_holding_drain, protection_ends_at
 
 
@@ -25,6 +26,7 @@ class Waits:
         self._timers: dict[str, float] = {}
         self._protections: dict[str, float] = {}
         self._expiries: dict[str, float] = {}
+        self._nominations: dict[str, float] = {}
         self._timers_ended: dict[str, float] = {}
         self._protections_ended: dict[str, float] = {}
         for state in engine.states.values():
@@ -42,6 +44,21 @@ class Waits:
     @property
     def next_expiry(self) -> float:
         return min(self._expiries.values(), default=inf)
+
+    @property
+    def next_lapse(self) -> float:
+        """When the next nomination ends."""
+        return min(self._nominations.values(), default=inf)
+
+    @property
+    def nominated(self) -> Collection[str]:
+        return self._nominations.keys()
+
+    def nominate(self, names: Iterable[str], at: float) -> None:
+        """Keep nodes that Karpenter has picked for some pods from being candidates for a while."""
+        lapses_at = at + nomination_window(self._engine.snapshot)
+        for name in names:
+            self._nominations[name] = max(lapses_at, self._nominations.get(name, 0))
 
     def watch(self, state: NodeState) -> None:
         """Note the waits of a node that is new or has changed."""
@@ -63,6 +80,7 @@ class Waits:
 
     def pop_ended(self) -> list[NodeState]:
         """Return the nodes on which a timer or a do-not-disrupt duration has ended by now."""
+        self._nominations = {name: at for name, at in self._nominations.items() if at > self._engine.now}
         names = []
         for running, ended in ((self._timers, self._timers_ended), (self._protections, self._protections_ended)):
             for name in [name for name, ends_at in running.items() if ends_at <= self._engine.now]:
@@ -81,15 +99,15 @@ class Waits:
             return None
         return self._engine.states[min(name for name, each in self._expiries.items() if each == at)], at
 
-    def claim_now(self, state: NodeState, *, pod_event: bool) -> NodeClaim | None:
+    def claim_now(self, state: NodeState, pod_event_at: float | None) -> NodeClaim | None:
         """Return the node's NodeClaim with its timer and its Consolidatable condition brought up to date."""
         claim, engine = state.claim, self._engine
         if claim is None:
             return None
         if state.name in self._churning:
             return with_mark(replace(claim, last_pod_event_at=engine.now), None)
-        if pod_event:
-            claim = replace(claim, last_pod_event_at=engine.now)
+        if pod_event_at is not None:
+            claim = replace(claim, last_pod_event_at=max(pod_event_at, claim.last_pod_event_at or 0))
         if state.name in self._never_marked:
             return claim
         return recompute_consolidatable(claim, engine.snapshot.pools.get(state.pool_name), engine.now)

@@ -82,6 +82,9 @@ class NodeIndex:
         self._by_provider: defaultdict[tuple[str, str], int] = defaultdict(int)
         self._tolerating: dict[tuple[Toleration, ...], int] = {}
         self._room: dict[str, Ranking] = {}
+        # A plan changes a few nodes at each step. Those are ranked apart, so that the others need no new ranking.
+        self._changed = 0
+        self._room_of_changed: dict[str, Ranking] = {}
         self._expected: list[tuple[Daemon, int]] = []
         self.add(sorted(states, key=_destination_order))
 
@@ -115,10 +118,16 @@ class NodeIndex:
             add(self.capacity_by_pool[state.pool_name], node.share_of_limits)
         return node
 
-    def remove(self, node: ExistingNode) -> None:
+    def mark_deleting(self, node: ExistingNode, state: NodeState) -> None:
+        """Take in a state that differs only in that a command has marked it for deletion."""
         if self.destinations & node.bit:
             add(self.capacity_by_pool[node.state.pool_name], node.share_of_limits, -1)
         self.destinations &= ~node.bit
+        self.deleting |= node.bit
+        node.state = state
+
+    def remove(self, node: ExistingNode) -> None:
+        self.mark_deleting(node, node.state)
         self.deleting &= ~node.bit
         del self.by_name[node.state.name]
         self.suitable_for.clear()
@@ -130,7 +139,7 @@ class NodeIndex:
         self.overdrawn = _with(self.overdrawn, node.bit, min(node.remaining.values(), default=0) < 0)
         over_limit = driver_over_limit(node.attachments, node.attach_limits) is not None
         self.over_attach_limit = _with(self.over_attach_limit, node.bit, over_limit)
-        self._room.clear()
+        self._note_change_of_room(node)
         for pod in state.pods:
             if pod.shape.host_ports and not pod.terminal:
                 self.ports.take(pod.shape.host_ports, node.bit)
@@ -187,18 +196,41 @@ class NodeIndex:
             self._tolerating[tolerations] = mask
         return mask
 
+    def _note_change_of_room(self, node: ExistingNode) -> None:
+        if not self._room:
+            return
+        self._changed |= node.bit
+        self._room_of_changed.clear()
+        if self._changed.bit_count() ** 2 > 8 * len(self.nodes):
+            self._rank_afresh()
+
+    def _rank_afresh(self) -> None:
+        self._room.clear()
+        self._changed = 0
+
     def room(self, resource: str) -> Ranking:
-        ranking = self._room.get(resource)
+        """Rank the destinations by what they have left."""
+        if self._changed:
+            self._rank_afresh()
+        return self._ranking(self._room, resource, self.destinations)
+
+    def _ranking(self, rankings: dict[str, Ranking], resource: str, among: int) -> Ranking:
+        ranking = rankings.get(resource)
         if ranking is None:
             nodes = self.nodes
-            amounts = ((each, nodes[each].remaining.get(resource, 0)) for each in members(self.destinations))
-            ranking = self._room[resource] = Ranking(amounts)
+            ranking = rankings[resource] = Ranking(
+                (each, nodes[each].remaining.get(resource, 0)) for each in members(among)
+            )
         return ranking
 
     def with_room_for(self, requests: Resources) -> int:
         mask = ~(self.overdrawn | self.over_attach_limit)
+        changed = self._changed
         for name, amount in requests.items():
-            mask &= self.room(name).at_least(amount)
+            roomy = self._ranking(self._room, name, self.destinations).at_least(amount)
+            if changed:
+                roomy = roomy & ~changed | self._ranking(self._room_of_changed, name, changed).at_least(amount)
+            mask &= roomy
         return mask
 
 

@@ -32,9 +32,9 @@ def test_every_plan_ends(plans):
     assert [seed for seed, (_, plan) in plans.items() if not plan.finished] == []
 
 
-def test_no_consolidation_step_raises_cost(plans):
+def test_karpenter_expects_every_consolidation_to_save(plans):
     for seed, (_, plan) in plans.items():
-        assert all(step.savings.total > 0 for step in plan.steps if step.method != "drift"), seed
+        assert all(step.expected_savings.total > 0 for step in plan.steps if step.consolidates), seed
 
 
 def test_no_saving_is_counted_twice(plans):

@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from copy import copy
 
 import pytest
 
@@ -50,7 +51,7 @@ def test_each_step_is_what_an_engine_built_afresh_would_do(clusters, monkeypatch
     def compared(engine, attempts):
         command = methods.next_command(engine, attempts)
         fresh = Engine(snapshot_of(engine), engine.pricing, observed=engine.observed)
-        assert essence(command) == essence(methods.next_command(fresh, attempts))
+        assert essence(command) == essence(methods.next_command(fresh, copy(attempts)))
         seen[command and command.method] += engine in asked  # so a step has changed its index
         asked[:] = [engine]
         return command

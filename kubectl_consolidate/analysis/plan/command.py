@@ -59,7 +59,8 @@ def _planned(today: Engine, request: PlanRequest, progress: Progress) -> PlanRep
     if not request.trials or request.max_steps is not None:
         return report
     progress(f"Running {request.trials:,} trials")
-    return replace(report, trials=run_trials(planner, request.trials, pools=request.pools, trial_map=request.trial_map))
+    trials = run_trials(planner, request.trials, pools=request.pools, path=plan, trial_map=request.trial_map)
+    return replace(report, trials=trials)
 
 
 def _with_what_remains(report: PlanReport, today: Engine, request: PlanRequest, progress: Progress) -> PlanReport:

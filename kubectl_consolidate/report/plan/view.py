@@ -15,7 +15,7 @@ from kubectl_consolidate.report.context import Context
 
 _FINE_PRINT = (
     "The first step uses the cluster exactly as it is.",
-    "Each command finishes before the next is decided.",
+    "Every launch and drain succeeds.",
     "Recurring churn, PDBs, budgets and other blockers stay as they are now.",
     "Only the nodes that exist today expire.",
     "The steps are one of the paths that chance allows.",
@@ -29,8 +29,8 @@ def assumptions(report: PlanReport, *, in_full: bool = True) -> list[str]:
     shortcuts = []
     if plan.attempts.remembers:
         shortcuts.append(
-            f"Above {LARGE_CLUSTER} nodes, a move that fails after the first step is not tried again "
-            "until nothing else moves, so Karpenter's later steps can differ."
+            f"Above {LARGE_CLUSTER} nodes, each command ends before the next is decided, and a move that fails "
+            "is not tried again until nothing else moves, so Karpenter's later steps can differ."
         )
     if later := sum(not fix.replayed for fix in fixes):
         which = "Fixes are" if later == len(fixes) else f"{later:,} of the fixes {verb(later, 'is', 'are')}"
@@ -97,7 +97,7 @@ def _about_steps(report: PlanReport, context: Context) -> Iterator[str]:
         yield describe_undoing(max(undoings, key=lambda each: each.undone > 1), context) + (
             f" So can {plural(len(undoings) - 1, 'other step')}." if undoings[1:] else ""
         )
-    if report.plan.attempts.given_up:
+    if report.plan.given_up:
         yield "Karpenter may go on deleting and relaunching that way for ever; the plan stops following it."
     if stuck := [step for _, step in report.shown_steps if step.held_by]:
         yield (

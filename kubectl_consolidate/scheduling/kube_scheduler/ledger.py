@@ -98,7 +98,7 @@ class Ledger:
                 self.present &= ~node.bit
                 self._counted[node.position] = None
                 self._hold_terms(node.position, ())
-            elif node.state is not counted:
+            elif node.state.pods is not counted.pods:
                 self.recount(node)
 
     def _enrol(self, nodes: Sequence[ExistingNode]) -> None:

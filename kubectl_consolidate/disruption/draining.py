@@ -1,0 +1,113 @@
+"""Where evicted pods go: kube-scheduler binds them, and Karpenter buys nodes for those that fit nowhere."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from random import Random
+
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.pods import Pod
+from kubectl_consolidate.disruption.chance import Chance
+from kubectl_consolidate.disruption.decisions import Replacement
+from kubectl_consolidate.disruption.fleet import Fleet
+from kubectl_consolidate.disruption.launching import Launch
+from kubectl_consolidate.disruption.settling import evicted
+from kubectl_consolidate.disruption.steps import Drain
+from kubectl_consolidate.scheduling.kube_scheduler.scheduler import KubeScheduler
+from kubectl_consolidate.scheduling.new_nodes import NewNode
+from kubectl_consolidate.scheduling.node_index import ExistingNode
+from kubectl_consolidate.scheduling.simulation import Scheduler, Simulation, SimulationOptions
+
+# The priority of system-cluster-critical. A drain evicts such pods last.
+_CRITICAL = 2_000_000_000
+
+
+def launchable(simulation: Simulation) -> list[NewNode]:
+    """Return the simulation's new nodes, except those of a pool whose instance types we do not know."""
+    return [node for node in simulation.new_nodes if not node.template.index.catalog.unknown_reason]
+
+
+class Drainer:
+    def __init__(self, fleet: Fleet, chance: Chance, boot_times: Sequence[float]) -> None:
+        self.pending: list[Pod] = []  # the pods left without a node
+        self._fleet = fleet
+        self._engine = fleet.engine
+        self._chance = chance
+        self._boot_times = boot_times
+        self._evictions: Counter[str] = Counter()
+        self._ties = Random(0)
+        self._scheduler: KubeScheduler | None = None
+
+    def boot_time(self, subject: str) -> float:
+        return self._chance.pick(self._boot_times, f"boot/{subject}")
+
+    def place_pending_pods(self) -> Sequence[Launch]:
+        """Place the pods that are pending at the start, and those of the drains that were under way."""
+        waiting = [pod for pod in self._engine.snapshot.pods if pod.provisionable]
+        if not waiting:
+            return ()
+        accepted = {queued.pod.key for queued in self._engine.take_pending()}
+        self.pending += [pod for pod in waiting if pod.key not in accepted]
+        return self._place([pod for pod in waiting if pod.key in accepted], self._engine.now).provisioned
+
+    def evict(self, pods: Sequence[Pod], at: float) -> Drain:
+        """Place the replacements of pods whose nodes have been removed."""
+        self._evictions.update(pod.key for pod in pods)
+        return self._place([evicted(pod, at) for pod in self._in_order_of_arrival(pods)], at)
+
+    def _in_order_of_arrival(self, pods: Sequence[Pod]) -> list[Pod]:
+        """Order pods as their replacements reach kube-scheduler.
+
+        Evictions go out together. A PDB lets through only so many at a time, critical pods go last, and a StatefulSet
+        waits until the old pod is gone.
+        """
+        ahead: Counter[Ref] = Counter()
+        turns = {}
+        shuffled = sorted(pods, key=lambda pod: self._chance.fraction(self._subject(pod)))
+        for pod in shuffled:
+            turn = 0
+            for pdb in self._engine.protections.pdbs_selecting(pod):
+                turn = max(turn, ahead[pdb.ref] // max(pdb.allowed, 1))
+                ahead[pdb.ref] += 1
+            turns[pod.key] = pod.priority >= _CRITICAL, turn, pod.stateful
+        return sorted(shuffled, key=lambda pod: turns[pod.key])
+
+    def _subject(self, pod: Pod) -> str:
+        """Name this eviction of the pod, so that the next one draws afresh."""
+        return f"{pod.key}/{self._evictions[pod.key]}"
+
+    def _place(self, pods: Sequence[Pod], at: float) -> Drain:
+        if not pods:
+            return Drain({})
+        self._ties.seed(self._chance.fraction(f"ties/{self._subject(pods[0])}"))
+        if self._scheduler is None:
+            self._scheduler = KubeScheduler(self._engine.index, self._engine.snapshot, self._ties)
+        bound = self._scheduler.schedule(pods)
+        self._fleet.note_binds((node for _, node in bound if node), at)
+        moves = {pod.key: node.state.name if node else None for pod, node in bound}
+        unschedulable = [pod for pod, node in bound if node is None]
+        if not unschedulable:
+            return Drain(moves)
+        launches, placed = self._provision(unschedulable, at)
+        self.pending += [pod for pod in unschedulable if pod.key not in placed]
+        return Drain(moves | placed, unschedulable, launches)
+
+    def _provision(self, pods: Sequence[Pod], at: float) -> tuple[list[Launch], dict[str, str]]:
+        """Buy nodes for pending pods, and bind the pods where the provisioner meant them to go."""
+        index, subject = self._engine.index, self._subject(pods[0])
+        queued_pods = [index.pod_data.queued(pod, "pending") for pod in pods]
+        options = SimulationOptions(timers_close=False, tie_break=self._chance.domain(subject))
+        simulation = Scheduler(index, (), queued_pods, index.templates, options).run()
+        arrivals: defaultdict[ExistingNode, list[Pod]] = defaultdict(list)
+        for queued, node in simulation.placed:
+            arrivals[node].append(queued.pod)
+        ready_at = at + self.boot_time(subject)
+        launches = []
+        for new_node in launchable(simulation):
+            its_pods = [queued.pod for queued in new_node.queued_pods]
+            launches.append(self._fleet.launch(Replacement.at_any_price(new_node), self._subject(its_pods[0])))
+            arrivals[self._fleet.boot(launches[-1], ready_at)] += its_pods
+        for node, arriving in arrivals.items():
+            index.bind(arriving, node)
+        self._fleet.note_binds(arrivals, ready_at)
+        self._fleet.waits.nominate((node.state.name for node in arrivals), ready_at)
+        return launches, {pod.key: node.state.name for node, arriving in arrivals.items() for pod in arriving}
