@@ -110,6 +110,7 @@ MOVING_NO_POD = [
     controller.EnableFeatureGate("SpotToSpotConsolidation"),
     controller.LowerVmOverhead(0.05, 0.04),
     controller.IgnorePreferences(),
+    controller.RestartController(),
 ]
 CASES |= {type(edit).__name__: (edit, (0, 0, 0)) for edit in MOVING_NO_POD}
 # Their next pod is scheduled while an old one is still stopping, so which node it gets is a race.
