@@ -68,7 +68,8 @@ class ClusterView:
 
     @cached_property
     def sync(self) -> Sync:
-        return Sync(self.snapshot, self.rules)
+        """A plan's clock is no evidence, so a stall is judged by the real cluster's time and events."""
+        return Sync(replace(self.snapshot, now=self.observed.now, events=self.observed.events), self.rules)
 
     @cached_property
     def index(self) -> ClusterIndex:

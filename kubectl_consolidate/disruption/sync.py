@@ -40,6 +40,11 @@ class Sync:
         self._by_group = {group: self._worst(group) for group in sorted(groups)}
         self.stalls = [each for each in self._by_group.values() if each and each.stalls]
 
+    @property
+    def lasting(self) -> list[ClusterNotSynced]:
+        """The stalls, and those that only the controller's metrics could confirm."""
+        return [each for each in self._by_group.values() if each and each.lasting]
+
     def awaited_by(self, state: NodeState) -> ClusterNotSynced | None:
         """What this node's controller waits for, or may wait for."""
         return self._by_group.get(state.claim.node_class.group) if state.claim else None

@@ -23,6 +23,7 @@ def test_a_window_leaves_its_reason_unlimited_for_the_rest_of_the_day():
     objects = s.oversized(budgets=DRIFT_WINDOW)
     title = "Drifted is unlimited in NodePool default for 21h a day"
     assert title in s.said(objects, "why", "--all")
+    assert title in s.said(objects, "plan")
     text = s.said(objects, "why", "a")
     assert title in text
     assert 'nodes: "0" for Drifted in those hours: schedule "0 15 * * *", duration 21h' in text

@@ -7,6 +7,7 @@ import pytest
 from tests.support import objects as o
 from tests.support import verdicts as v
 from tests.support.cli import run
+from tests.support.situations import ask, said
 
 IDLE = o.managed_node("a")
 LOST = [
@@ -94,3 +95,14 @@ def test_the_metrics_settle_a_doubt_and_a_restart_is_not_offered_where_it_cannot
 def test_drift_does_not_go_ahead_during_a_stall():
     item = v.why(o.managed_node("a", conditions=v.drifted()), prices=metrics(0, 600))
     assert (item["overriddenBy"], v.finding(item, "Drifted")["clears"]) == ("ClusterNotSynced", "never")
+
+
+def test_a_plan_says_that_it_assumes_a_doubtful_stall_away():
+    assert "The plan assumes that it is not stalled." in said(v.cluster(IDLE, LOST), "plan")
+    assert ask(v.cluster(IDLE, LOST), "plan", "--exit-code").status == 3
+
+
+def test_time_that_passes_in_a_plan_is_no_sign_of_a_stall():
+    waiting = o.managed_node("a", consolidatable=False, last_pod_event=o.ago("1m"))
+    objects = v.cluster(o.karpenter(patch={"spec": {"replicas": 0}}), o.nodepool(consolidate_after="9h"), waiting)
+    assert v.ask(["plan"], objects, prices=None)["afterWaiting"]["steps"][0]["nodes"] == ["a"]

@@ -15,9 +15,11 @@ from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.churn.history import Histories
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.disruption.budget_gaps import budget_gaps
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.plan import Plan, Priced
 from kubectl_consolidate.disruption.steps import Step
+from kubectl_consolidate.findings.budget_gaps import BudgetGap
 from kubectl_consolidate.findings.pool_blockers import BudgetExhausted
 from kubectl_consolidate.value import Value
 
@@ -154,11 +156,26 @@ class PlanReport(Value):
     @cached_property
     def needs_action(self) -> bool:
         """Whether a node that remains needs someone to act."""
+        awaited = (self.engine.sync.awaited_by(each.state) for each in self.plan.before if self.shows(each.state))
+        if any(stall and stall.lasting for stall in awaited):
+            return True
         if self.plan.finished:
             return any(report.needs_action for report in self.remaining)
         # A plan that was cut short has not looked at what remains.
         analyzer = NodeAnalyzer(self.engine)
         return any(analyzer.report(state).needs_action for state in self.engine.states.values() if self.shows(state))
+
+    @cached_property
+    def budget_gaps(self) -> list[BudgetGap]:
+        """Those that a schedule leaves, in the NodePools shown."""
+        engine = self.engine
+        pools = (pool for name, pool in self.snapshot.pools.items() if not self.pools or name in self.pools)
+        return [
+            gap
+            for pool in pools
+            if any(budget.schedule for budget in pool.budgets) and not engine.allowance(pool.name, "Empty").error
+            for gap in budget_gaps(pool, self.snapshot.now)
+        ]
 
     def usage_of(self, state: NodeState) -> dict[str, float]:
         return requested_shares(state, self.engine.rules)

@@ -129,11 +129,20 @@ def _about_remaining(report: PlanReport, context: Context) -> Iterator[str]:
         )
 
 
+def _about_stalls(report: PlanReport, context: Context) -> Iterator[str]:
+    for stall in report.engine.sync.lasting[:1]:
+        wording = stall.wording(context)
+        if not stall.certain:
+            yield f"{wording.message} The plan assumes that it is not stalled."
+        yield f"To clear the stall, {wording.advice}."
+
+
 def notes(report: PlanReport, context: Context) -> list[str]:
     """What else moves the totals."""
     plan = report.plan
     unpriced = max(report.total_before.unpriced, report.total_after.unpriced)
-    notes = [*_about_steps(report, context), *_about_remaining(report, context)]
+    notes = [*_about_stalls(report, context), *_about_steps(report, context), *_about_remaining(report, context)]
+    notes += [f"{gap.wording(context).title}." for gap in report.budget_gaps[:2]]
     if tradeoff := report.tradeoff:
         notes.append(
             f"The minimum price improvement avoids {plural(tradeoff.evictions_avoided, 'eviction')} "
