@@ -146,7 +146,7 @@ class ClusterNotSynced(Outranking):
     @property
     def lead(self) -> str:
         where = f"of {self.provider}" if self.provider else "in this cluster"
-        return f"Karpenter {'disrupts' if self.certain else 'perhaps disrupts'} no node {where}"
+        return f"Karpenter {'disrupts' if self.certain else 'may be disrupting'} no node {where}"
 
     @property
     def objects(self) -> tuple[Ref, ...]:

@@ -103,3 +103,31 @@ def test_a_real_pod_gets_the_room_before_an_older_buffers_pod_of_its_size():
 def test_a_mirrors_own_tag_yields_to_the_charts_label(tag, release):
     controller = o.karpenter(tag, patch={"metadata": {"labels": {"app.kubernetes.io/version": "1.8.2"}}})
     assert v.ask(["why", "--all"], v.cluster(controller, o.managed_node("a")))["karpenterVersion"] == release
+
+
+def test_a_plan_moves_a_pod_with_an_azure_disk_as_why_says():
+    plan = v.ask(["plan"], [*regional_disk("1.14.0"), o.pod("web", "b", do_not_disrupt=True)])
+    assert [step["nodes"] for step in plan["steps"]] == [["a"]]
+    assert plan["pendingPods"] == []
+
+
+def no_usable_type():
+    return [o.nodepool(instance_types=["none"]), o.pod("p", "a")]
+
+
+def unlisted_daemon_resource():
+    return [o.daemonset("agent", requests={"acme.com/device": "1"}), v.spare(), o.pod("p", "a")]
+
+
+@pytest.mark.parametrize(
+    ("objects", "release", "fixed_in"),
+    [(no_usable_type, "1.6.0", "1.7.0"), (unlisted_daemon_resource, "1.4.0", "1.5.0")],
+)
+def test_a_bug_is_named_only_in_the_releases_where_it_decides_the_verdict(objects, release, fixed_in):
+    def answer(version):
+        return v.ask(["why", "a"], v.cluster(o.karpenter(version), o.managed_node("a"), objects()))["items"][0]
+
+    details = v.finding(answer(release), "KnownBug")["details"]
+    upgraded = answer(fixed_in)
+    assert (details["fixedIn"], details["otherwise"]["verdict"]) == ([fixed_in], upgraded["verdict"])
+    assert "KnownBug" not in v.codes(upgraded)
