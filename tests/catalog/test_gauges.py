@@ -1,10 +1,13 @@
 """The controller's gauges are evidence with limits, and the embedded prices are scaled estimates."""
 
+import json
+
 import pytest
 
 from kubectl_consolidate.sources.aws.embedded import embedded_region
 from tests.support import objects as o
 from tests.support.catalogs import gauges, offering, resolve, warnings_of
+from tests.support.cli import run
 from tests.support.verdicts import POOL, PRICES, TYPE, ZONE, A, B, C, busy, finding, outcome, p, priced, size, why
 
 BROKEN = [o.ec2nodeclass("broken", zones=()), o.nodepool("broken", node_class="broken", ready=False)]
@@ -33,6 +36,12 @@ def test_stopped_gauges_name_the_pool(metrics):
 @pytest.mark.parametrize("release", ["1.3.3", "1.15.0"])
 def test_other_releases_keep_their_gauges_going(release):
     assert warnings_of(o.karpenter(release), o.basics()[1:], BROKEN, busy("a"), metrics=PRICES) == ()
+
+
+def test_the_default_screen_names_the_pool_among_other_warnings(tmp_path):
+    (tmp_path / "metrics.txt").write_text("\n".join(LEADER))
+    given = json.dumps(o.as_list(o.basics(), BROKEN, busy("a")))
+    assert "NodePool/broken" in run("why", "a", "-f", "-", "--prices", tmp_path / "metrics.txt", stdin=given).err
 
 
 def test_the_leader_is_not_taken_for_a_standby():

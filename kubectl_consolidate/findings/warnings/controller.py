@@ -90,8 +90,14 @@ class SettingInvalid(Caveat):
 
 
 class SettingValueUnknown(Caveat):
+    is_grave = True
+
     variable: str
     value: str
+
+    @property
+    def brief(self) -> str:
+        return f"Unknown value: {self.variable}={self.value}."
 
     @property
     def text(self) -> str:
@@ -101,7 +107,13 @@ class SettingValueUnknown(Caveat):
 
 
 class SettingsUnknown(Caveat):
+    is_grave = True
+
     variables: tuple[str, ...]
+
+    @property
+    def brief(self) -> str:
+        return f"Unknown settings: {', '.join(self.variables)}."
 
     @property
     def text(self) -> str:

@@ -23,8 +23,14 @@ class MetricsHoldNoPrices(Caveat):
 
 
 class GaugesStopped(Caveat):
+    is_grave = True
+
     pool: str
     absent: bool  # They stopped before their first update. Otherwise they keep their last values.
+
+    @property
+    def brief(self) -> str:
+        return f"NodePool/{self.pool} has no subnets, which stops the price gauges: prices may be stale."
 
     @property
     def text(self) -> str:
@@ -36,7 +42,13 @@ class GaugesStopped(Caveat):
 
 
 class GaugesOfOtherNodeClass(Caveat):
+    is_grave = True
+
     zones: tuple[str, ...]
+
+    @property
+    def brief(self) -> str:
+        return "Another EC2NodeClass overwrote the availability gauges."
 
     @property
     def text(self) -> str:
@@ -47,6 +59,8 @@ class GaugesOfOtherNodeClass(Caveat):
 
 
 class SpotPricesNotFetched(Caveat):
+    is_grave = True
+
     @property
     def text(self) -> str:
         return (
@@ -56,8 +70,14 @@ class SpotPricesNotFetched(Caveat):
 
 
 class ExpressionNotEvaluated(Caveat):
+    is_grave = True
+
     node_class: str
     problem: str
+
+    @property
+    def brief(self) -> str:
+        return f"A kubelet expression of EC2NodeClass/{self.node_class} was not evaluated."
 
     @property
     def text(self) -> str:
@@ -68,7 +88,13 @@ class ExpressionNotEvaluated(Caveat):
 
 
 class ExpressionsSwitchedOff(Caveat):
+    is_grave = True
+
     node_class: str
+
+    @property
+    def brief(self) -> str:
+        return f"EC2NodeClass/{self.node_class} needs the NodeClassCEL gate."
 
     @property
     def text(self) -> str:

@@ -4,7 +4,13 @@ from kubectl_consolidate.cluster.caveats import Caveat
 
 
 class GatesUnknown(Caveat):
+    is_grave = True
+
     gates: tuple[str, ...]
+
+    @property
+    def brief(self) -> str:
+        return f"Unknown feature gates: {', '.join(self.gates)}."
 
     @property
     def text(self) -> str:
@@ -12,8 +18,14 @@ class GatesUnknown(Caveat):
 
 
 class GateNotModelled(Caveat):
+    is_grave = True
+
     gate: str
     effect: str
+
+    @property
+    def brief(self) -> str:
+        return f"The gate {self.gate} is not modelled."
 
     @property
     def text(self) -> str:
@@ -21,10 +33,16 @@ class GateNotModelled(Caveat):
 
 
 class ValueUnknown(Caveat):
+    is_grave = True
+
     owner: str  # It is written as Kind/name.
     field: str
     value: str
     consequence: str
+
+    @property
+    def brief(self) -> str:
+        return f"{self.owner} has the unknown {self.field} {self.value}."
 
     @property
     def text(self) -> str:
