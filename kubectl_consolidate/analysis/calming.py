@@ -2,8 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.cluster.meta import Ref
@@ -29,8 +28,8 @@ _ENOUGH = 0.75
 Effect = Literal["delays", "prevents", "paces"]
 
 
-class Disturbance(Value):
-    """One consolidation command, as far as calming needs to know it."""
+class Disturbance(NamedTuple):
+    """One consolidation command, as far as calming needs to know it. A tuple, because a long log has many."""
 
     at: float
     pool: str
@@ -41,7 +40,7 @@ class Disturbance(Value):
     undone: bool = False
     quiet_for: float | None = None  # the longest that any of its nodes had gone without a pod event
     into_timer: bool = False  # it put pods on a node that was inside its consolidateAfter
-    workloads: Mapping[Ref, int] = field(default_factory=dict)  # evictions by workload
+    workloads: tuple[tuple[Ref, int], ...] = ()  # evictions by workload
     pods: int = 0  # all that it moved, if `evictions` counts only one workload's
     wanted: bool = True  # False for a move that the user did not ask about, whose saving is given up all the same
 
@@ -151,7 +150,7 @@ def _pdbs(engine: Engine, moves: Sequence[Disturbance], out_of: int) -> Iterator
         return
     at_once: defaultdict[Ref, list[int]] = defaultdict(list)
     for move in moves:
-        for ref, count in move.workloads.items():
+        for ref, count in move.workloads:
             if count > 1 and move.hurts and ref.kind in ("Deployment", "StatefulSet"):
                 at_once[ref].append(count)
     for ref, counts in sorted(at_once.items()):

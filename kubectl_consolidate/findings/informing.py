@@ -229,7 +229,7 @@ class LikelyNominated(Informing):
 
 
 class MovesIntoTimer(Informing):
-    summary = "its pods go to a node inside consolidateAfter"
+    summary = "its pods go to a node inside its timer"
     meaning = (
         "Before 1.14, consolidateAfter shields a node only as a source. So a busy node can be emptied onto a new, idle "
         "one, which stays because its own timer is running."

@@ -28,7 +28,7 @@ class Move:
     replacements: list[NodeLife] = field(default_factory=list)
     replaces: bool | None = None  # whether it launched anything; None if nothing tells
     logged: LoggedCommand | None = None
-    doubtful: set[NodeLife] = field(default_factory=set)  # nodes that are tied to it only by their timing
+    doubtful: tuple[NodeLife, ...] = ()  # nodes that are tied to it only by their timing
 
     @property
     def method(self) -> str:
@@ -79,11 +79,11 @@ class LoggedMoves:
                 if failed_at == inf and self._may_be_under_way(life, command):
                     move.nodes.append(life)
                     if not (life.state and life.state.in_command):
-                        move.doubtful.add(life)
+                        move.doubtful += (life,)
             elif life.leaving_at < failed_at and self._may_have_caused(life, command):
                 move.nodes.append(life)
                 if not self._surely_caused(life, move):
-                    move.doubtful.add(life)
+                    move.doubtful += (life,)
         return move
 
     def _replacements(self, command: LoggedCommand) -> list[NodeLife]:
@@ -95,6 +95,8 @@ class LoggedMoves:
         own = later[: command.replacements]
         for life in own:
             pool.remove(life)
+        if not pool:
+            self._launched.pop(command.reconcile_id, None)
         return own
 
     def _failed_at(self, command: LoggedCommand) -> float:
@@ -182,7 +184,7 @@ def _match_replacements(moves: list[Move], launched: list[NodeLife]) -> None:
         move = next((each for each in fitting if not each.replacements), fitting[0])
         if len(fitting) > 1 and (ready is None or fitting[1].decided_at - ready <= _SAME_MOMENT):
             for rival in fitting:
-                rival.doubtful.update(rival.nodes)
+                rival.doubtful = tuple(rival.nodes)
         if move.replacements and move.reason == "Underutilized":
             continue  # consolidation launches one node at most
         move.replacements.append(life)

@@ -11,14 +11,21 @@ from kubectl_consolidate.disruption.cluster_view import ClusterView
 from kubectl_consolidate.history.lives import NodeLife
 from kubectl_consolidate.history.moves import Move
 
+_Bought = tuple[str, str, str, str]
+
+
+def _bought(life: NodeLife) -> _Bought:
+    return life.pool, life.instance_type, life.capacity_type, life.zone
+
 
 class PastPrices:
     def __init__(self, view: ClusterView) -> None:
         self._view = view
-        self._known: dict[tuple[str, str, str, str], Money | None] = {}
+        self._known: dict[_Bought, Money | None] = {}
+        self._differences: dict[tuple[tuple[_Bought, ...], ...], Money | None] = {}
 
     def of_node(self, life: NodeLife) -> Money | None:
-        key = life.pool, life.instance_type, life.capacity_type, life.zone
+        key = _bought(life)
         if key not in self._known:
             self._known[key] = self._look_up(life) if life.instance_type else None
         return self._known[key]
@@ -27,7 +34,10 @@ class PastPrices:
         """By what was really launched. Failing that, Karpenter's own figure, which assumes the cheapest option."""
         saved = None
         if move.replacements or not move.replaces:
-            saved = difference(map(self.of_node, move.nodes), map(self.of_node, move.replacements))
+            key = tuple(map(_bought, move.nodes)), tuple(map(_bought, move.replacements))
+            if key not in self._differences:
+                self._differences[key] = difference(map(self.of_node, move.nodes), map(self.of_node, move.replacements))
+            saved = self._differences[key]
         whole = move.logged is not None and len(move.logged.nodes) == len(move.nodes)
         if saved is None and whole and move.logged and move.logged.savings is not None:
             return Money.of(move.logged.savings, move.nodes[0].capacity_type)
@@ -36,8 +46,8 @@ class PastPrices:
     def shares(self, move: Move) -> dict[NodeLife, Money | None]:
         """Divides a move's saving among its nodes, by their prices."""
         saved = self.saved_by(move)
-        if saved is None:
-            return dict.fromkeys(move.nodes)
+        if saved is None or len(move.nodes) == 1:
+            return dict.fromkeys(move.nodes, saved)
         prices = {life: self.of_node(life) for life in move.nodes}
         if not move.replaces and None not in prices.values():
             return prices

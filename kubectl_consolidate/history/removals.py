@@ -65,7 +65,8 @@ def _was_karpenters_node(life: NodeLife) -> bool:
 
 
 def _removal(life: NodeLife, move: Move | None, pool: NodePool | None) -> Removal:
-    if move and life not in move.doubtful:
+    overtaken = life.forced_at and life.disrupted_at and life.forced_at < life.disrupted_at - 1
+    if move and life not in move.doubtful and not overtaken:
         return Removal(life, move.reason, True, move.decided_at, move)
     started_at = life.leaving_at or 0.0
     if life.forced_by and life.forced_at and life.forced_at <= started_at + _EARLY_SECONDS:

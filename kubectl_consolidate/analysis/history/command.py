@@ -11,7 +11,7 @@ from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.errors import UsageError
+from kubectl_consolidate.errors import ConsolidateError, UsageError
 from kubectl_consolidate.findings.surprises import Surprise, WithinBudget
 from kubectl_consolidate.findings.warnings.controller import Assumption
 from kubectl_consolidate.history.period import Coverage, coverage_of
@@ -118,6 +118,8 @@ def _target(engine: Engine, record: KarpenterRecord, request: HistoryRequest) ->
         return find_node(engine, request.target, record.names), None
     if request.target is None and request.namespace is None:
         return None, None
+    if not (engine.snapshot.pods or engine.snapshot.events):
+        raise ConsolidateError("only events tell which pods were evicted: add a snapshot with a second -f")
     known = selectable(engine.snapshot)
     known.update(ref for each in record.every_eviction() for ref in (each.pod, each.workload))
     return None, select_pods(known, request.target, request.namespace)

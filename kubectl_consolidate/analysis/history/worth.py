@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
 from statistics import median
+from typing import NamedTuple
 
 from kubectl_consolidate.analysis.calming import Disturbance
 from kubectl_consolidate.analysis.workloads import PodSelection
@@ -24,7 +25,9 @@ from kubectl_consolidate.value import Value
 SOON_AGAIN = 900
 
 
-class WeighedRemoval(Value):
+class WeighedRemoval(NamedTuple):
+    """A tuple, because a long log has a hundred thousand."""
+
     removal: Removal
     evictions: Sequence[PodEviction]  # of the selected pods
     daemons: Sequence[PodEviction]
@@ -79,9 +82,9 @@ class Scales:
     def _undone(self) -> dict[Move, list[NodeLife]]:
         return patterns.undone_moves(self._record.removals, self._record.lives.by_claim.values(), self._prices)
 
-    def _selected(self, life: NodeLife, *, daemons: bool = False) -> list[PodEviction]:
+    def _selected(self, life: NodeLife, *, daemons: bool = False) -> tuple[PodEviction, ...]:
         evictions, selection = self._record.evictions(life, daemons=daemons), self._selection
-        return [each for each in evictions if selection is None or selection.matches(each.pod, each.workload)]
+        return tuple(each for each in evictions if selection is None or selection.matches(each.pod, each.workload))
 
     def weigh(self, removal: Removal) -> WeighedRemoval:
         life, move = removal.life, removal.move
@@ -89,14 +92,14 @@ class Scales:
             self._shares.update(self._prices.shares(move))
         evictions, daemons = self._selected(life), self._selected(life, daemons=True)
         if self._selection and self._selection.workload:
-            evictions, daemons = [*evictions, *daemons], []
+            evictions, daemons = evictions + daemons, ()
         return WeighedRemoval(
             removal,
             evictions,
             daemons,
             pods=len(evictions) if self._selection else self._record.pods_on(removal),
             price=self._prices.of_node(life),
-            savings=self._shares[life] if move else None,
+            savings=self._shares.pop(life) if move else None,
             undone_by=self._undone.get(move, ()) if move else (),
         )
 
@@ -177,7 +180,7 @@ class Scales:
             undone=move in self._undone,
             quiet_for=None if None in quiet else max(filter(None, quiet), default=0.0),
             into_timer=bool(self._timers.destinations_in_timer(move)),
-            workloads=workloads,
+            workloads=tuple(workloads.items()),
             wanted=wanted,
             pods=max(
                 sum(len(self._record.evictions(life)) for life in move.nodes), move.logged.pods if move.logged else 0

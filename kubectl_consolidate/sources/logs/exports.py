@@ -58,6 +58,12 @@ def read_lines(lines: Iterable[str], builder: LogBuilder) -> None:
     lines = iter(lines)
     held = ""
     for line in lines:
+        if line.startswith('{"level"'):  # as Karpenter wrote it, which is worth a short cut
+            try:
+                builder.add(_decode(line)[0])
+            except (ValueError, RecursionError):
+                builder.skipped += 1
+            continue
         if not line.startswith('{"'):
             if part := _PARTIAL.match(line):
                 line, held = held + line[part.end() :], ""
@@ -74,14 +80,14 @@ def read_lines(lines: Iterable[str], builder: LogBuilder) -> None:
 
 
 def _read_line(line: str, builder: LogBuilder, depth: int = 0) -> None:
-    start = line.find("{")
+    start = line.find('{"')  # logcli puts {label="value"} first
     if line.startswith(("[{", "[[", '["')):
         start = 0
     elif line.startswith('{""', start):
         line = next((cell for cell in _cells(line) if cell.startswith("{")), "")
         start = 0
     try:
-        value = _decode(line, max(start, 0))[0]
+        value = _decode(line, start if start >= 0 else line.index("{"))[0]
     except (ValueError, RecursionError):
         _salvage(line, builder, depth)
         return
