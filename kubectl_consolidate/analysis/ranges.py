@@ -46,6 +46,13 @@ def is_beyond_chance(differences: Sequence[float]) -> bool:
     return abs(fmean(differences)) > _student(_T_95, len(differences)) * standard_error + 1e-9
 
 
+def least_detectable(sample: Sequence[float]) -> float:
+    """How far the mean of a second sample like this one must lie from its own to be beyond chance."""
+    if len(sample) < 2:
+        return 0.0
+    return _student(_T_95, 2 * len(sample) - 1) * stdev(sample) * sqrt(2 / len(sample))
+
+
 def _bounds(sample: Sequence[float]) -> tuple[float, float]:
     ordered, size = sorted(sample), len(sample)
     if size >= _ENOUGH:

@@ -17,7 +17,7 @@ from kubectl_consolidate.value import Value
 # Karpenter repeats for ever a deletion that is undone. A plan stops once one pod has undone this many.
 MOST_UNDOINGS = 5
 # Failed moves are tried again after a step for each so many nodes, which bounds what the retries add to a step.
-_NODES_FOR_EACH_STEP = 10
+_NODES_FOR_EACH_STEP = 5
 
 
 class Uncertainty(Value):

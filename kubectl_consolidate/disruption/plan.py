@@ -43,7 +43,7 @@ class Plan(Value):
     uncertainty: Uncertainty | None
     end: Engine  # its clock stands at the time when the plan ends
     attempts: Attempts  # on a large cluster, it holds the moves that fail at the end
-    effort: int  # simulations, counting an index of the cluster as one for each node
+    effort: int  # in simulations: an index of the cluster counts one for each node, and an eviction two
     horizon: float
 
     @property
@@ -123,7 +123,7 @@ class Planner:
             uncertainty=loop.uncertainty,
             end=end,
             attempts=attempts,
-            effort=end.simulations + len(end.states),
+            effort=end.simulations + len(end.states) + 2 * sum(len(step.moves) for step in steps),
             horizon=self.horizon,
         )
 

@@ -8,6 +8,7 @@ from kubectl_consolidate.analysis.fixes.offers import Cause
 from kubectl_consolidate.analysis.fixes.proposals import proposals
 from kubectl_consolidate.analysis.fixes.results import CENT_A_MONTH
 from kubectl_consolidate.analysis.plan.merges import Merge
+from kubectl_consolidate.analysis.trials import TrialMap, Trials, compare_until_clear
 from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.churn.history import Histories
@@ -15,23 +16,26 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import join_nodes
-from kubectl_consolidate.disruption.plan import Continuation, Plan, run_plan
+from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.disruption.plan import Continuation, Plan, Planner, run_plan
 from kubectl_consolidate.disruption.settling import snapshot_of
 from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.nodes import DeleteNodeClaim
+from kubectl_consolidate.edits.pools import SetConsolidateAfter
 from kubectl_consolidate.edits.reconcile import reconcile
 from kubectl_consolidate.edits.risks import RiskLevel
 from kubectl_consolidate.findings.lifecycle import Deleting
 from kubectl_consolidate.findings.node_blockers import PodDoNotDisrupt
 from kubectl_consolidate.findings.outranking import LaunchRefused
+from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
 from kubectl_consolidate.findings.stalls import ClusterNotSynced
 from kubectl_consolidate.value import Value
 
 MAX_SIMULATIONS = 40_000
 # What a plan costs on even the smallest cluster, in simulations.
 _OVERHEAD = 150
-# Everything found is replayed only on a cluster small enough for this many replays to fit in MAX_SIMULATIONS.
-_FEWEST_REPLAYS = 20
+# The consolidateAfter to try in place of one that outlasts the horizon.
+_SHORT_TIMER = 300.0
 # Guesses at the share of a node's price that a change saves. They only decide what is tried first.
 # A proposal usually buys a somewhat cheaper node, if it works at all.
 _PROPOSAL_DIVISOR = 4
@@ -56,6 +60,7 @@ class FixSearch(Value):
     tried: int
     candidates: int
     simulations: int
+    within_chance: int = 0  # the changes that save on the one path, but no more than chance could
 
     @property
     def cut_short(self) -> bool:
@@ -97,12 +102,20 @@ def _options(cause: Cause) -> list[Edit]:
     return [fix.change for fix in cause.fixes]
 
 
+def _shorter_wait(cause: Cause) -> list[Edit]:
+    """A timer that is still running when the plan ends has outlasted the horizon."""
+    finding = cause.finding
+    if isinstance(finding, ConsolidateAfter) and finding.consolidate_after_seconds > _SHORT_TIMER:
+        return [SetConsolidateAfter(finding.pool.name, _SHORT_TIMER)]
+    return []
+
+
 def _ideas(plan: Plan, report: NodeReport) -> Iterator[tuple[Changes, float]]:
     """Yields the changes and pairs that might free a node, each with a guess at its worth."""
     price = report.price.total if report.price else 0.0
     # Each blocker needs one of its options. A stuck drain ends once the other blockers are lifted.
     standing = [cause for cause in report.blockers if not cause.cleared_earlier]
-    needs = [_options(cause) for cause in standing if not isinstance(cause.finding, Deleting)]
+    needs = [_options(cause) or _shorter_wait(cause) for cause in standing if not isinstance(cause.finding, Deleting)]
     if len(needs) < _MOST_CHANGES:
         for changes in product(*needs, _options_once_unblocked(plan, report)):
             yield changes, price / (_PROPOSAL_DIVISOR * len(changes))
@@ -168,6 +181,7 @@ class _Search:
         self._end = snapshot_of(plan.end)
         self._tried: dict[Changes, RankedFix | None] = {}
         self.simulations = 0
+        self.within_chance = 0
 
     def after_plan(self, changes: Changes) -> RankedFix | None:
         """Makes the changes where the plan ends, and plans on from there."""
@@ -184,11 +198,25 @@ class _Search:
             self._tried[changes] = self._fix_from(changes, after, replayed=False)
         return self._tried[changes]
 
-    def replayed(self, fix: RankedFix) -> RankedFix | None:
-        """Makes the changes today, and plans from the start."""
-        today = reconcile(self._snapshot, self._plan.end.pricing, fix.changes).snapshot
-        after = run_plan(today, self._plan.end.pricing, self._churning_with(fix.changes), horizon=self._plan.horizon)
-        return self._fix_from(fix.changes, after, replayed=True)
+    def confirmed(self, fix: RankedFix, trials: Trials | None, trial_map: TrialMap) -> RankedFix | None:
+        """Makes the changes today and plans from the start, on the seeds of `trials`, if the bound allows it."""
+        replay_cost = self._plan.effort + _OVERHEAD
+        if self.simulations + replay_cost * (len(trials.outcomes) if trials else 1) > MAX_SIMULATIONS:
+            return self._unless_chance(fix, is_real=trials is None or fix.savings.total > trials.noise)
+        pricing = self._plan.end.pricing
+        today = Engine(reconcile(self._snapshot, pricing, fix.changes).snapshot, pricing)
+        planner = Planner(today, self._churning_with(fix.changes), self._plan.horizon)
+        path = planner.play()
+        replayed = self._fix_from(fix.changes, path, replayed=True)
+        if replayed is None or trials is None or len(trials.outcomes) == 1:
+            return replayed
+        difference, played = compare_until_clear(trials, planner, path=path, trial_map=trial_map)
+        self.simulations += self._plan.effort * (played - 1)
+        return self._unless_chance(replayed, is_real=difference.saves)
+
+    def _unless_chance(self, fix: RankedFix, *, is_real: bool) -> RankedFix | None:
+        self.within_chance += not is_real
+        return fix if is_real else None
 
     def _churning_with(self, changes: Changes) -> frozenset[str]:
         if any(change.affects_churn for change in changes):
@@ -244,29 +272,27 @@ def search_fixes(
     remaining: Sequence[NodeReport],
     merges: Sequence[Merge],
     progress: Callable[[int, int], None] = lambda _done, _total: None,
+    *,
+    trials: Trials | None = None,
+    trial_map: TrialMap = map,
 ) -> FixSearch:
     """Tries each change where the plan ends, which is cheap; then, as far as the bound allows, from the start."""
     candidates = _candidates(snapshot, plan, remaining, merges)
     search = _Search(snapshot, plan, churning, candidates)
-    replay_cost = plan.effort + _OVERHEAD
     found: dict[Changes, RankedFix] = {}
     tried = 0
     for changes in candidates:
-        # On a cluster small enough to replay, keep back enough to replay all that is found.
-        reserved = replay_cost * len(found) if replay_cost * _FEWEST_REPLAYS <= MAX_SIMULATIONS else 0
-        if search.simulations + reserved >= MAX_SIMULATIONS:
+        # The other half is kept for replaying what is found.
+        if search.simulations >= MAX_SIMULATIONS / 2:
             break
         tried += 1
         progress(tried, len(candidates))
         if fix := search.worth_showing(changes):
             found[changes] = fix
         found |= {each.changes: each for each in search.singles}
-    fixes = []
-    for fix in _ranked(found.values(), snapshot):
-        confirmed = search.replayed(fix) if search.simulations + replay_cost <= MAX_SIMULATIONS else fix
-        if confirmed:
-            fixes.append(confirmed)
-    return FixSearch(_distinct(_ranked(fixes, snapshot)), tried, len(candidates), search.simulations)
+    confirmed = (search.confirmed(fix, trials, trial_map) for fix in _ranked(found.values(), snapshot))
+    fixes = _distinct(_ranked(filter(None, confirmed), snapshot))
+    return FixSearch(fixes, tried, len(candidates), search.simulations, search.within_chance)
 
 
 def _ranked(fixes: Iterable[RankedFix], snapshot: Snapshot) -> list[RankedFix]:

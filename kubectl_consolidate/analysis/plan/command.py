@@ -84,7 +84,14 @@ def _with_what_remains(report: PlanReport, today: Engine, request: PlanRequest, 
         progress(f"Trying fix {done:,} of {total:,}")
 
     search = search_fixes(
-        report.snapshot, replace(plan, end=end), report.churning, remaining, report.merges_after, tried
+        report.snapshot,
+        replace(plan, end=end),
+        report.churning,
+        remaining,
+        report.merges_after,
+        tried,
+        trials=report.trials,
+        trial_map=request.trial_map,
     )
     return replace(report, search=search)
 

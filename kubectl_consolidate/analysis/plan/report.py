@@ -160,7 +160,7 @@ class PlanReport(Value):
         if any(stall and stall.lasting for stall in awaited):
             return True
         if self.plan.finished:
-            return any(report.needs_action for report in self.remaining)
+            return any(report.needs_action or self._outlasts_horizon(report) for report in self.remaining)
         # A plan that was cut short has not looked at what remains.
         analyzer = NodeAnalyzer(self.engine)
         return any(analyzer.report(state).needs_action for state in self.engine.states.values() if self.shows(state))
@@ -176,6 +176,11 @@ class PlanReport(Value):
             if any(budget.schedule for budget in pool.budgets) and not engine.allowance(pool.name, "Empty").error
             for gap in budget_gaps(pool, self.snapshot.now)
         ]
+
+    def _outlasts_horizon(self, report: NodeReport) -> bool:
+        """Whether the node waits for longer than the horizon, which makes the wait a blocker."""
+        ends = (cause.wait_ends_at for cause in report.blockers)
+        return any(at is not None and at - self.plan.end.now > self.plan.horizon for at in ends)
 
     def usage_of(self, state: NodeState) -> dict[str, float]:
         return requested_shares(state, self.engine.rules)

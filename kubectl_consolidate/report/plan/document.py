@@ -93,6 +93,7 @@ def _aftermath(report: PlanReport, fixes: FixWriter, context: Context) -> Json:
             "tried": search.tried,
             "candidates": search.candidates,
             "simulations": search.simulations,
+            "withinChance": search.within_chance,
             "cutShort": search.cut_short,
             "mergesCutShort": report.merges_cut_short,
         }
@@ -126,7 +127,7 @@ def _step(number: int, step: Step, undoing: Undoing | None, context: Context) ->
     if step.held_by:
         document["heldBy"] = [pod.key for pod in step.held_by]
     if undoing:
-        message = describe_undoing(undoing, context)
+        message = describe_undoing(undoing)
         document["likelyUndone"] = {"trials": undoing.undone, "outOf": undoing.out_of, "message": message}
     if step.savings is not None:
         document["savings"] = context.amount(step.savings)

@@ -77,7 +77,7 @@ def describe_uncertainty(plan: Plan) -> str:
     return f"{steps} may not be Karpenter's: we cannot decide or order every move that it tries first ({codes})."
 
 
-def describe_undoing(undoing: Undoing, context: Context) -> str:
+def describe_undoing(undoing: Undoing) -> str:
     step = undoing.step
     pods, bought = step.drain.unschedulable, step.drain.provisioned
     if step.method == "empty":
@@ -94,11 +94,17 @@ def describe_undoing(undoing: Undoing, context: Context) -> str:
 
 def _about_steps(report: PlanReport, context: Context) -> Iterator[str]:
     if undoings := report.undoings:
-        yield describe_undoing(max(undoings, key=lambda each: each.undone > 1), context) + (
-            f" So can {plural(len(undoings) - 1, 'other step')}." if undoings[1:] else ""
-        )
+        others = f" {counted(len(undoings) - 1, 'other step', 'is', 'are')} at risk too." if undoings[1:] else ""
+        yield describe_undoing(max(undoings, key=lambda each: each.undone > 1)) + others
     if report.plan.given_up:
         yield "Karpenter may go on deleting and relaunching that way for ever; the plan stops following it."
+    stranding = [step for _, step in report.shown_steps if step.method == "expiry" and None in step.moves.values()]
+    if stranding:
+        pods = plural(sum(node is None for step in stranding for node in step.moves.values()), "pod")
+        yield (
+            f"{counted(len(stranding), 'node', 'expires', 'expire')} with nowhere for {pods} to go. That outage "
+            f"lowers the cost by {context.monthly(known_sum(step.savings for step in stranding))}, which is no saving."
+        )
     if stuck := [step for _, step in report.shown_steps if step.held_by]:
         yield (
             f"{counted(len(stuck), 'node', 'expires', 'expire')} but cannot finish draining: "
@@ -170,6 +176,8 @@ def search_caveat(search: FixSearch) -> str:
     sentences = []
     if search.fixes:
         sentences.append("Each figure is simulated alone, on top of the plan, so they do not add up.")
+    if search.within_chance:
+        sentences.append(f"{plural(search.within_chance, 'other change')} did no better than chance.")
     if search.cut_short:
         sentences.append(
             f"The search was cut short after the {search.tried:,} most promising of {search.candidates:,} changes."
