@@ -108,7 +108,7 @@ def test_a_mirrors_own_tag_yields_to_the_charts_label(tag, release):
 def test_a_plan_moves_a_pod_with_an_azure_disk_as_why_says():
     plan = v.ask(["plan"], [*regional_disk("1.14.0"), o.pod("web", "b", do_not_disrupt=True)])
     assert [step["nodes"] for step in plan["steps"]] == [["a"]]
-    assert plan["pendingPods"] == []
+    assert plan["steps"][0]["placements"] == [{"pod": "default/db", "node": "b"}]
 
 
 def no_usable_type():

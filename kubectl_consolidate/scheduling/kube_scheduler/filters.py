@@ -51,6 +51,8 @@ def volume_binding(node_index: NodeIndex, snapshot: Snapshot, pod: Pod) -> int:
             for term in source.terms:
                 # With aliases, as a planned node lacks the zone label that its CSI driver will add.
                 reached |= node_index.labels.meeting_all(from_expressions(term))
+                # And as written, for a driver whose zone is not the node's, such as Azure's empty one.
+                reached |= node_index.node_labels.meeting_all({each.key: from_expression(each) for each in term})
             nodes &= reached
     return nodes
 
