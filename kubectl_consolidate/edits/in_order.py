@@ -17,27 +17,34 @@ class InOrder:
     def __init__(self, writer: FixWriter) -> None:
         self.alone = writer
         self._pasted: dict[Ref, tuple[Edit, ...]] = {}
+        self._shown: set[Edit] = set()
 
     def copy(self) -> "InOrder":
         """For trying out a layout."""
         copied = InOrder(self.alone)
         copied._pasted = dict(self._pasted)
+        copied._shown = set(self._shown)
         return copied
 
     def word(self, edit: Edit) -> FixWording | None:
         """Returns None if the earlier commands leave nothing for this one to do."""
+        if edit in self._shown:
+            return None
         earlier = list(dict.fromkeys(each for target in edit.targets for each in self._pasted.get(target, ())))
         if not earlier:
             return self.alone.word(edit)
-        if edit in earlier:
-            return None
         snapshot = applied(self.alone.snapshot, *earlier)
         if edit.apply(snapshot) == snapshot:
             return None
         return self.alone.on(snapshot).word(edit)
 
+    def offer(self, edit: Edit) -> None:
+        """Notes that an alternative's command was shown. It is not shown twice, since it may fail the second time."""
+        self._shown.add(edit)
+
     def paste(self, edit: Edit) -> None:
         """Notes that later commands come after this edit."""
+        self.offer(edit)
         for target in edit.targets:
             self._pasted[target] = (*self._pasted.get(target, ()), edit)
 

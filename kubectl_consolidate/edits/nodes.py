@@ -78,6 +78,7 @@ class DeleteNodeClaim(Edit):
     lifts = (NoNode, NotInitialized, ClusterNotSynced)
 
     claim: str
+    pods: int = 0  # that would lose their node
 
     @classmethod
     def for_blocker(cls, blocked: BlockedNode) -> Self | None:
@@ -87,7 +88,9 @@ class DeleteNodeClaim(Edit):
         if isinstance(finding, ClusterNotSynced):
             cause = finding.cause
             return cls(cause.claim.name) if isinstance(cause, UnlaunchedClaim) and not cause.deleting else None
-        return cls(state.claim.name) if state.claim and not state.deleting else None
+        if state.claim is None or state.deleting:
+            return None
+        return cls(state.claim.name, sum(pod.reschedulable for pod in state.pods))
 
     @property
     def target(self) -> Ref:
@@ -108,17 +111,14 @@ class DeleteNodeClaim(Edit):
         return Description(
             summary=f"delete {named(self.target)}",
             field="",
-            risk=self._risk(snapshot),
+            risk=self._risk(),
             arguments=command_on(self.target, "delete"),
             patch=DELETION,
         )
 
-    def _risk(self, snapshot: Snapshot) -> Risk:
-        provider_ids = {claim.provider_id for claim in snapshot.claims if claim.name == self.claim} - {""}
-        nodes = {node.name for node in snapshot.nodes if node.provider_id in provider_ids}
-        count = sum(pod.node_name in nodes and pod.reschedulable for pod in snapshot.pods) if nodes else 0
+    def _risk(self) -> Risk:
         again = Risk(RiskLevel.NONE, "If the cause remains, the next NodeClaim sticks the same way.")
-        if not count:
+        if not self.pods:
             return again
-        evicted = f"Its node is drained under {plural(count, 'pod')}, with no replacement ready."
+        evicted = f"Its node is drained under {plural(self.pods, 'pod')}, with no replacement ready."
         return Risk(RiskLevel.OUTAGE, evicted).along_with(again)

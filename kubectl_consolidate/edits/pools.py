@@ -26,7 +26,7 @@ from kubectl_consolidate.findings.pool_blockers import (
 from kubectl_consolidate.findings.units import go_duration
 
 # What to suggest in place of `Never`: long enough to ride out a rollout.
-_MODEST_TIMER = 300.0
+MODEST_TIMER = 300.0
 _GIB = 2**30
 
 
@@ -67,9 +67,11 @@ class SetConsolidateAfter(PoolEdit):
 
     @classmethod
     def for_blocker(cls, blocked: BlockedNode) -> Self | None:
-        if isinstance(blocked.finding, ConsolidationDisabled):
-            return cls(blocked.state.pool_name, _MODEST_TIMER)
-        return cls.against_churn(blocked.state.pool_name, blocked.forecast)
+        """For a timer of `Never`, the forecast must be that of `MODEST_TIMER`."""
+        short_enough = cls.against_churn(blocked.state.pool_name, blocked.forecast)
+        if short_enough is None and isinstance(blocked.finding, ConsolidationDisabled):
+            return cls(blocked.state.pool_name, MODEST_TIMER)
+        return short_enough
 
     @classmethod
     def against_churn(cls, pool: str, forecast: Forecast | None) -> Self | None:

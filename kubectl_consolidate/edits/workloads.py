@@ -91,6 +91,10 @@ class AddReplica(WorkloadEdit):
             return None
         if not workload.replicas == diagnosis.required_pods == diagnosis.healthy_pods:
             return None
+        # A Deployment's replicas share their volumes, and most volumes attach to only one node.
+        pods = running_pods(blocked.engine.snapshot, workload.ref)
+        if any(not claim.startswith(f"{pod.name}-") for pod in pods for claim in pod.claims):
+            return None
         return cls(workload.ref, diagnosis.required_pods + 1, finding.pdb)
 
     def apply(self, snapshot: Snapshot) -> Snapshot:

@@ -9,7 +9,8 @@ from tests.support import objects as o
 from tests.support.kubectl import carried_out
 from tests.support.situations import SITUATIONS, ask, fixes_in, managed_names
 
-WITHOUT_A_COMMAND = {"churn"}
+# One has no command, and only the controller's metrics can call for the other.
+WITHOUT_AN_EXAMPLE = {"churn", "controller-restart"}
 
 
 def printed_fixes(objects):
@@ -54,7 +55,7 @@ def contains(whole, part):
 
 
 def test_every_kind_of_change_has_an_example(examples):
-    assert {kind for kind, _ in examples} == {each.kind for each in EDIT_CLASSES} - WITHOUT_A_COMMAND
+    assert {kind for kind, _ in examples} == {each.kind for each in EDIT_CLASSES} - WITHOUT_AN_EXAMPLE
 
 
 def test_kubectl_does_what_the_interpreter_does(bare, examples):

@@ -60,6 +60,7 @@ class FixList:
         self._screen.text(text, Span(f" ({more} more with -o wide)" if more else "", "dim"), indent=_INDENT, hang=2)
         if with_steps and on_top:
             show_fix_steps(self._screen, on_top, _INDENT + 2)
+            self._commands.offer(fix.change)
 
     def _result(self, fix: Fix, cause: Cause) -> str:
         result, context = fix.result, self._context
