@@ -10,6 +10,7 @@ import yaml
 from kubectl_consolidate.sources.connection import ConnectionFlags
 from kubectl_consolidate.sources.live import resources
 from kubectl_consolidate.sources.live.api import connect
+from tests.support import logs
 from tests.support import objects as o
 from tests.support.controller import LEADER_METRICS, controller_pod
 from tests.support.standin import StandIn
@@ -137,3 +138,21 @@ def test_the_shipped_role_reads_prices_through_a_port_forward(cluster, role):
             cluster.delete(pod)
             cluster.delete(node)
     assert (found["priceSource"]["kind"], found["karpenterVersion"]) == ("controller-metrics", "1.8.2")
+
+
+def test_the_shipped_role_reads_the_log(cluster, role, fixed):
+    with StandIn(cluster.folder, cluster.certificate, cluster.key) as kubelet:
+        kubelet.tokens = set()
+        kubelet.always("app", lambda handler: handler.reply(logs.story().text().encode()))
+        node, pod = o.unmanaged_node("system"), controller_pod("karpenter-0")
+        pod["metadata"]["labels"]["app.kubernetes.io/instance"] = "karpenter"
+        cluster.load([node, pod])
+        endpoint = {"kubeletEndpoint": {"Port": kubelet.server_port}}
+        loopback = [{"type": "InternalIP", "address": "127.0.0.1"}]
+        cluster.patch(node, {"status": {"addresses": loopback, "daemonEndpoints": endpoint}})
+        try:
+            found = report(cluster, "history", *AS_MEMBER, *fixed)
+        finally:
+            cluster.delete(pod)
+            cluster.delete(node)
+    assert [item["node"] for item in found["items"]] == ["a", "b", "d", "e", "f"]

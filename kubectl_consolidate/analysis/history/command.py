@@ -89,6 +89,7 @@ def history_of(engine: Engine, request: HistoryRequest) -> HistoryReport:
     every_move = dict.fromkeys(each.move for each in recent if each.move and each.move.consolidates)
     cascades = scales.cascades(list(moves))
     pools = [engine.snapshot.pools.get(run.moves[0].nodes[0].pool) for run in cascades]
+    disturbances = [each for move in every_move for each in scales.disturbances(move, wanted=move in moves)]
     return HistoryReport(
         snapshot=engine.snapshot,
         coverage=coverage,
@@ -107,7 +108,7 @@ def history_of(engine: Engine, request: HistoryRequest) -> HistoryReport:
             for command in (() if selection or request.pools else record.rolled_back)
         ),
         surprises=_surprises(record, [item.removal for item in items], thorough=node is not None),
-        calming=calming_for(engine, [scales.disturbance(move, wanted=move in moves) for move in every_move]),
+        calming=calming_for(engine, disturbances),
     )
 
 

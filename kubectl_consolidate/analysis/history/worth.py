@@ -1,7 +1,7 @@
 """Weighs what Karpenter did: evictions against money, for each removal, NodePool and workload."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
 from statistics import median
@@ -165,27 +165,30 @@ class Scales:
             found.append(Cascade(run, median(lives), None if None in savings else known_sum(savings)))
         return found
 
-    def disturbance(self, move: Move, *, wanted: bool = True) -> Disturbance:
-        quiet = [self._timers.quiet_for(life, move.decided_at) for life in move.nodes]
-        workloads = Counter(each.workload for life in move.nodes for each in self._selected(life))
-        logged_pods = move.logged.pods if move.logged and not self._selection else 0
-        pools = {life.pool for life in move.nodes}
-        return Disturbance(
-            at=move.decided_at,
-            pool=pools.pop() if len(pools) == 1 else "",
-            nodes=len(move.nodes),
-            evictions=max(workloads.total(), logged_pods),
-            savings=self._prices.saved_by(move),
-            empty=move.reason == "Empty",
-            undone=move in self._undone,
-            quiet_for=None if None in quiet else max(filter(None, quiet), default=0.0),
-            into_timer=bool(self._timers.destinations_in_timer(move)),
-            workloads=tuple(workloads.items()),
-            wanted=wanted,
-            pods=max(
-                sum(len(self._record.evictions(life)) for life in move.nodes), move.logged.pods if move.logged else 0
-            ),
-        )
+    def disturbances(self, move: Move, *, wanted: bool = True) -> Iterator[Disturbance]:
+        """One for each pool that lost nodes, since each has its own settings. The move counts for the first of them."""
+        shares = self._prices.shares(move)
+        for position, pool in enumerate(dict.fromkeys(life.pool for life in move.nodes)):
+            nodes = [life for life in move.nodes if life.pool == pool]
+            quiet = [self._timers.quiet_for(life, move.decided_at) for life in nodes]
+            evicted = [each.workload for life in nodes for each in self._selected(life)]
+            logged_pods = move.logged.pods if move.logged and len(nodes) == len(move.nodes) else 0
+            pods = max(sum(len(self._record.evictions(life)) for life in nodes), logged_pods)
+            savings = [shares[life] for life in nodes]
+            yield Disturbance(
+                at=move.decided_at,
+                pool=pool,
+                nodes=len(nodes),
+                evictions=len(evicted) if self._selection else pods,
+                savings=savings[0] if len(nodes) == 1 else None if None in savings else known_sum(savings),
+                empty=move.reason == "Empty",
+                undone=move in self._undone,
+                quiet_for=None if None in quiet else max(filter(None, quiet), default=0.0),
+                into_timer=bool(evicted and self._timers.destinations_in_timer(move)),
+                workloads=tuple(Counter(evicted).items()) if evicted else (),
+                wanted=wanted and position == 0,
+                pods=pods,
+            )
 
 
 def _is_soon_again(eviction: PodEviction) -> bool:
