@@ -26,5 +26,10 @@ class Caveat(Value):
         """One short sentence, for when the warnings together would take more than two lines."""
         return f"{self.text.partition('. ')[0].rstrip('.')}."
 
+    @property
+    def partial_kind(self) -> str:
+        """The kind of which the input holds only a part, if that is the warning. No verdict is then worked out."""
+        return ""
+
     def __str__(self) -> str:
         return self.text

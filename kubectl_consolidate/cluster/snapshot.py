@@ -55,6 +55,12 @@ class Snapshot(Value):
     # Kinds whose read failed, each with the missing permission, such as "list poddisruptionbudgets.policy".
     unreadable: Mapping[str, str] = field(default_factory=dict)
     warnings: tuple[Caveat, ...] = ()
+    redacted: bool = False  # Its names are stand-ins, so nothing outside it can be matched by name.
+
+    @cached_property
+    def partial_kinds(self) -> tuple[str, ...]:
+        """The kinds of which the input is known to hold only a part."""
+        return tuple(sorted({warning.partial_kind for warning in self.warnings} - {""}))
 
     @cached_property
     def pods_by_workload(self) -> Mapping[Ref, list[Pod]]:

@@ -20,12 +20,20 @@ def _not_readable(snapshot: Snapshot, kinds: Iterable[str]) -> NotReadable | Non
     return NotReadable(kinds=missing, permissions=permissions) if missing else None
 
 
+def partial_input(snapshot: Snapshot, *, evicts: bool = True) -> NotReadable | None:
+    """Report the kinds that a dump holds only a part of. Few matter to a node with nothing to evict."""
+    kinds = [kind for kind in snapshot.partial_kinds if evicts or kind in ("Pod", "Node", "NodeClaim")]
+    return NotReadable(kinds=kinds, permissions=[""] * len(kinds), is_partial=True) if kinds else None
+
+
 def unchecked_blockers(snapshot: Snapshot, candidate: Candidate, rules: Rules) -> NotReadable | NotSimulated | None:
     if candidate.pool.policy not in POLICIES:
         return NotSimulated(node_pool=candidate.pool.ref, cause="policy", policy=candidate.pool.policy)
-    if not snapshot.unreadable:
+    if not snapshot.unreadable and not snapshot.partial_kinds:
         return None
     evicts = any(map(candidate.protections.gets_evicted, candidate.state.pods))
+    if partial := partial_input(snapshot, evicts=evicts):
+        return partial
     relevant = [each for each in BLOCKERS if evicts or not each.needs_eviction]
     return _not_readable(snapshot, (kind for each in relevant for kind in each.kinds_read(snapshot, rules)))
 

@@ -76,13 +76,20 @@ class PriceUnknown(Deciding):
 class NotReadable(Deciding):
     group = "unknown"
     summary = "an input could not be read"
-    meaning = "Reading a kind of object that could change the verdict failed."
-    remedies = ("Grant the permission that is named.",)
+    meaning = "A kind of object that could change the verdict could not be read, or a dump holds only a part of it."
+    remedies = ("Grant the permission that is named.", "Save the cluster whole, with `snapshot`.")
 
     kinds: Sequence[str]
     permissions: Sequence[str]
+    is_partial: Hidden[bool] = False
 
     def wording(self, phrasing: Phrasing) -> Wording:
+        if self.is_partial:
+            return Wording(
+                f"Not checked: the input's {listed([f'{kind}s' for kind in self.kinds], 5)} do not match the rest",
+                ["That could change the outcome."],
+                "save the cluster whole, with: kubectl consolidate snapshot FILE",
+            )
         missing = [permission for permission in self.permissions if permission]  # empty if a read failed otherwise
         return Wording(
             f"Not checked: {listed(self.kinds, 5)} could not be read",

@@ -10,7 +10,10 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.recording import Recording
 from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.sources.files.census import Census
+from kubectl_consolidate.sources.files.cross_checks import cross_check
 from kubectl_consolidate.sources.files.missing import partial_dump_warnings
+from kubectl_consolidate.sources.files.mixed import refuse_mixed_dumps
 from kubectl_consolidate.sources.parse import Collector
 from kubectl_consolidate.sources.prices import Scrape
 from kubectl_consolidate.value import Value
@@ -29,6 +32,8 @@ class SourceMetadata(Value):
     log: ControllerLog | None = None
     # For a plain dump, which may lack whole kinds: those that a typed list vouches for, even if it is empty.
     listed_kinds: frozenset[str] | None = None
+    census: Census | None = None  # of a plain dump too
+    redacted: bool = False
 
     def snapshot(self, collector: Collector, *, now: float | None = None) -> Snapshot:
         """`now` is the value of the flag, if given."""
@@ -43,7 +48,9 @@ class SourceMetadata(Value):
         if self.log and not collector.kinds():
             # A log is no part of a dump, so nothing is missing from it and no release has to be assumed.
             return replace(snapshot, now=snapshot.now or self.log.end, log=self.log, warnings=self.warnings)
-        if self.listed_kinds is not None:
+        if self.listed_kinds is not None and self.census:
+            refuse_mixed_dumps(self.census.lists, snapshot)
             missing = partial_dump_warnings(snapshot, self.listed_kinds | collector.kinds())
-            snapshot = replace(snapshot, warnings=(*missing, *snapshot.warnings))
-        return replace(snapshot, recording=self.recording, log=self.log)
+            partial = cross_check(replace(snapshot, now=collector.newest_time), self.census)
+            snapshot = replace(snapshot, warnings=(*missing, *partial, *snapshot.warnings))
+        return replace(snapshot, redacted=self.redacted, recording=self.recording, log=self.log)

@@ -66,7 +66,7 @@ FORMS = {
     "utf-8 with a mark": DUMP.encode("utf-8-sig"),
     "powershell json": DUMP.replace("\n", "\r\n").encode("utf-16"),
     "powershell yaml": YAML.replace("\n", "\r\n").encode("utf-16"),
-    "windows code page": DUMP.replace("PASSWORD", "PASSWÖRD").encode("cp1252"),
+    "big-endian utf-16": ("\ufeff" + DUMP).encode("utf-16-be"),
 }
 
 
@@ -109,7 +109,12 @@ BAD = {
     "remove the ``` lines": [f"```yaml\n{YAML}```\n"],
     "apiVersion is given twice; put a --- line between documents": [YAML + YAML],
     "if it is JSON, remove the text before line 2": [f"Warning: v1 is deprecated\n{DUMP}", f"// prod\n{DUMP}"],
-    "not JSON or YAML": [b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR"],
+    "not JSON or YAML": [b"kind: \x01\x02\x03"],
+    "line 1 is not valid UTF-8": [b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR"],
+    "line 70001 is not valid UTF-8": [
+        b"[" + b"\n" * 70_000 + DUMP.replace("disrupt", "disrüpt").encode("cp1252").replace(b"\n", b"")
+    ],
+    "the YAML is cut off": [YAML[: YAML.index("\n- ", len(YAML) // 2) + 1], YAML[: YAML.rindex("kind: List")]],
     "not a Kubernetes object or list": [{"name": "x"}, "NAME   READY\napi-0  1/1\n", "42"],
     "an item of the list is not a Kubernetes object": [[1], {"kind": "List", "items": [None]}],
     "needs both a kind and an apiVersion": [{"items": [{"metadata": {"name": "a"}}]}, {"kind": 7}],

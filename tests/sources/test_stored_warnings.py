@@ -83,6 +83,13 @@ NOT_IN_FORMAT_1 = (
     controller.SettingsUnknown(variables=("NEW_POLICY",)),
     controller.SettingValueUnknown(variable="PREFERENCE_POLICY", value="Sometimes"),
     files.RecordingAlone(),
+    files.PodsMissing(pods=9, workloads=2, is_certain=True),
+    files.PodsAddUp(workloads=3),
+    files.NamespacesEmpty(namespaces=2),
+    files.TwoNamespacesOnly(),
+    files.PdbsOfOneNamespace(pdbs=12),
+    files.ObjectsMissing(kind="Node", count=4),
+    files.FieldStripped(kind="Pod", path="status.phase"),
     files.ResetsAfterSnapshot(resets=2),
     files.CronJobsNotRead(),
 )

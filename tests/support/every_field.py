@@ -196,7 +196,7 @@ def every_field():
         busy_pod(),
         o.pod("acme-report-29824560-q7w8z", NODE, owner="Job/acme-report-29824560", finished=ago("1m"), **here),
         o.deployment("acme-api", replicas=3, patch=_ARGO, **here),
-        o.replicaset("acme-old-6b7c", owner="Deployment/acme-old", **here),
+        o.replicaset("acme-old-6b7c", owner="Deployment/acme-old", replicas=0, **here),
         o.statefulset(
             "acme-db", patch=_HELM | {"spec": {"updateStrategy": {"rollingUpdate": {"partition": 1}}}}, **here
         ),

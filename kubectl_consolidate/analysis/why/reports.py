@@ -151,11 +151,14 @@ class NodeAnalyzer:
         return report if self._hypothetical else self._with_last_event(report)
 
     def _unmanaged(self, state: NodeState) -> NodeReport:
-        finding = NotManaged(node=state.ref, has_node_pool_label=bool(state.pool_name))
+        snapshot = self.engine.snapshot
+        may_have_claim = state.pool_name and "NodeClaim" in snapshot.partial_kinds
+        partial = missing_inputs.partial_input(snapshot) if may_have_claim else None
+        finding = partial or NotManaged(node=state.ref, has_node_pool_label=bool(state.pool_name))
         return NodeReport(
             state=state,
             price=None,
-            verdict="unmanaged",
+            verdict="unknown" if partial else "unmanaged",
             reason=finding.code,
             causes=[Cause(finding)],
             timer=NodeTimer(state, self.engine.snapshot, self.histories),

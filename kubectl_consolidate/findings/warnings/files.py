@@ -49,6 +49,101 @@ class OneNamespaceOnly(Caveat):
         )
 
 
+class PartialInput(Caveat):
+    """The objects of a dump contradict each other."""
+
+    is_public = True
+    is_grave = True
+
+    @property
+    def partial_kind(self) -> str:
+        return "Pod"
+
+
+class PodsMissing(PartialInput):
+    pods: int
+    workloads: int
+    is_certain: bool
+
+    @property
+    def partial_kind(self) -> str:
+        return "Pod" if self.is_certain else ""
+
+    @property
+    def text(self) -> str:
+        return (
+            f"The input lacks {plural(self.pods, 'pod')} of {plural(self.workloads, 'workload')}. "
+            "Was the list of pods cut, or saved without -A?"
+        )
+
+
+class PodsAddUp(PartialInput):
+    workloads: int
+
+    @property
+    def text(self) -> str:
+        return f"{self.workloads:,} workloads have more pods than replicas. Does the input mix dumps of different days?"
+
+
+class NamespacesEmpty(PartialInput):
+    namespaces: int
+
+    @property
+    def text(self) -> str:
+        others = plural(self.namespaces, "other")
+        return f"The input has the pods of one namespace, and nothing from {others}. Was it saved without -A?"
+
+
+class TwoNamespacesOnly(PartialInput):
+    @property
+    def text(self) -> str:
+        return "This cluster-info dump has only default and kube-system. Take it again with -A."
+
+
+class PdbsOfOneNamespace(PartialInput):
+    pdbs: int
+
+    @property
+    def partial_kind(self) -> str:
+        return "PodDisruptionBudget"
+
+    @property
+    def text(self) -> str:
+        return (
+            f"All {self.pdbs:,} PDBs are in one namespace, and most workloads in others. "
+            "If they were saved with -A, use `snapshot` instead of a dump."
+        )
+
+
+class ObjectsMissing(PartialInput):
+    kind: str
+    count: int
+
+    @property
+    def partial_kind(self) -> str:
+        return self.kind
+
+    @property
+    def text(self) -> str:
+        return (
+            f"The input lacks {plural(self.count, self.kind)} that its other objects refer to. "
+            "Was that list cut or filtered, or saved on another day?"
+        )
+
+
+class FieldStripped(PartialInput):
+    kind: str
+    path: str
+
+    @property
+    def partial_kind(self) -> str:
+        return self.kind
+
+    @property
+    def text(self) -> str:
+        return f"The input's {self.kind}s have no {self.path}. Save them as kubectl prints them, with their status."
+
+
 class FilesSkipped(Caveat):
     paths: tuple[str, ...]
 

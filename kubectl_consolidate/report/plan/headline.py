@@ -30,6 +30,7 @@ def headline(report: PlanReport, context: Context) -> str:
         unsure = (
             plan.uncertainty
             or context.snapshot.unreadable
+            or context.snapshot.partial_kinds
             or any(each.verdict == "unknown" for each in report.remaining)
         )
         nothing = (

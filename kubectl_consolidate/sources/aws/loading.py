@@ -1,13 +1,14 @@
 """Chooses where AWS's instance types and prices come from."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from kubectl_consolidate.catalog.aws.specs import Ec2Region, currency_of, region_of_zone
 from kubectl_consolidate.catalog.pricing_data import PriceSource, PricingData
-from kubectl_consolidate.cluster.labels import REGION, ZONE
+from kubectl_consolidate.cluster.labels import NODE_POOL, REGION, ZONE
+from kubectl_consolidate.cluster.meta import Labels
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.findings.warnings.prices import CachedCatalogUnusable
 from kubectl_consolidate.sources.aws.cache import cached_region, region_from_json, region_to_json
@@ -52,16 +53,27 @@ def aws_pricing_to_json(pricing: PricingData) -> dict[str, Any]:
 
 
 def aws_region_of(snapshot: Snapshot) -> str:
-    """Returns the region of most nodes, or else of most subnets or logged launches, or "" if the cluster shows none."""
-    labels = [each.labels for group in (snapshot.nodes, snapshot.claims) for each in group]
-    seen = Counter(each.get(REGION) or region_of_zone(each.get(ZONE, "")) for each in labels)
-    del seen[""]
-    if not seen:
-        for node_class in snapshot.node_classes.values():
-            seen.update(region_of_zone(subnet.get("zone", "")) for subnet in node_class.status.get("subnets", ()))
-    if not seen and snapshot.log:
-        zones = Counter(claim.zone for claim in snapshot.log.claims)
-        seen.update({region: count for zone, count in zones.items() if (region := region_of_zone(zone))})
+    """Returns the region that Karpenter launches in, or "" if the cluster shows none.
+
+    Other nodes, such as hybrid ones, may be anywhere, so they count only when nothing of Karpenter's tells.
+    """
+    managed = [each.labels for group in (snapshot.claims, snapshot.nodes) for each in group if NODE_POOL in each.labels]
+    subnets = [subnet for each in snapshot.node_classes.values() for subnet in each.status.get("subnets", ())]
+    logged = snapshot.log.claims if snapshot.log else ()
+    return (
+        _commonest(map(_region_in, managed))
+        or _commonest(region_of_zone(subnet.get("zone", "")) for subnet in subnets)
+        or _commonest(region_of_zone(claim.zone) for claim in logged)
+        or _commonest(_region_in(node.labels) for node in snapshot.nodes if node.provider_id.startswith("aws:"))
+    )
+
+
+def _region_in(labels: Labels) -> str:
+    return labels.get(REGION) or region_of_zone(labels.get(ZONE, ""))
+
+
+def _commonest(regions: Iterable[str]) -> str:
+    seen = Counter(filter(None, regions))
     return max(sorted(seen), key=seen.__getitem__, default="")
 
 

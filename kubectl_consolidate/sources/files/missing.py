@@ -6,14 +6,28 @@ from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.findings.codes import BLOCKERS
-from kubectl_consolidate.findings.warnings.files import KindsMissing, OneNamespaceOnly
+from kubectl_consolidate.findings.warnings.files import KindsMissing, NamespacesEmpty, OneNamespaceOnly
+
+_BUILT_IN_NAMESPACES = {"default", "kube-node-lease", "kube-public", "kube-system"}
 
 
 def partial_dump_warnings(snapshot: Snapshot, present: Container[str]) -> Iterator[Caveat]:
     if missing := tuple(kind for kind in dict.fromkeys(_needed(snapshot)) if kind not in present):
         yield KindsMissing(missing, affects_nodes=bool(snapshot.nodes))
-    namespaces = {each.namespace for group in (snapshot.pods, snapshot.workloads) for each in group}
-    if snapshot.pods and snapshot.claims and len(namespaces) == 1:
+    if snapshot.pods and snapshot.claims and len({pod.namespace for pod in snapshot.pods}) == 1:
+        yield from _one_namespace(snapshot)
+
+
+def _one_namespace(snapshot: Snapshot) -> Iterator[Caveat]:
+    """Karpenter's Deployment is often saved apart, so it does not show that -A was given."""
+    controller = snapshot.settings.deployment
+    seen = {snapshot.pods[0].namespace} | {ref.namespace for ref in snapshot.workloads if ref != controller}
+    if len(seen) > 1:
+        return
+    # Namespaces are listed whole even without -A.
+    if others := snapshot.namespaces.keys() - seen - _BUILT_IN_NAMESPACES:
+        yield NamespacesEmpty(len(others))
+    elif not controller or controller.namespace in seen:
         yield OneNamespaceOnly()
 
 

@@ -8,10 +8,13 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
+from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.errors import ConsolidateError
-from kubectl_consolidate.findings.warnings.files import FilesSkipped
+from kubectl_consolidate.findings.warnings.files import FilesSkipped, TwoNamespacesOnly
+from kubectl_consolidate.sources.files import folders
+from kubectl_consolidate.sources.files.census import Census, SavedList
 from kubectl_consolidate.sources.files.json_stream import CutOff, JsonDocuments
-from kubectl_consolidate.sources.files.text import Text, errors_named, open_input
+from kubectl_consolidate.sources.files.text import BadByte, Text, errors_named, open_input
 from kubectl_consolidate.sources.logs.exports import is_log, read_log
 from kubectl_consolidate.sources.logs.lines import LogBuilder
 from kubectl_consolidate.sources.metadata import SourceMetadata
@@ -20,11 +23,13 @@ from kubectl_consolidate.sources.recording import RecordingReader, is_recorded
 from kubectl_consolidate.sources.snapshot.file import check_version, is_snapshot, read_header
 
 MAX_YAML_MIB = 32
-_SUFFIXES = (".json", ".jsonl", ".yaml", ".yml")
-_LOG = ".log"
 
 
-class _NotKubernetes(ValueError):
+class _Foreign(ValueError):
+    """The file holds nothing for us, which is an error unless it was only found in a folder."""
+
+
+class _NotKubernetes(_Foreign):
     def __init__(self) -> None:
         super().__init__("not a Kubernetes object or list; it should be the output of kubectl get -o json or -o yaml")
 
@@ -52,38 +57,49 @@ class _FileReader:
         self._header: tuple[str, SourceMetadata] | None = None
         self._listed_kinds: set[str] = set()
         self._continued: dict[str, str] = {}  # by kind, the origin of a page that is not the last of its list
+        self._warnings: list[Caveat] = []
         self._skipped: list[str] = []
+        self._census = Census()
+        self._list = SavedList("")
 
     def saved(self) -> SourceMetadata:
         if kind := min(self._continued.keys() - self._listed_kinds, default=""):
             raise ConsolidateError(f"{self._continued[kind]}: only part of a {kind}List; its last page is missing")
-        saved = self._header[1] if self._header else SourceMetadata(listed_kinds=frozenset(self._listed_kinds))
-        if self._skipped:
-            saved = replace(saved, warnings=(*saved.warnings, FilesSkipped(tuple(sorted(self._skipped)))))
+        saved = SourceMetadata(listed_kinds=frozenset(self._listed_kinds), census=self._census)
+        saved = self._header[1] if self._header else saved
+        skipped = [FilesSkipped(tuple(sorted(self._skipped)))] if self._skipped else []
+        saved = replace(saved, warnings=(*saved.warnings, *self._warnings, *skipped))
         if saved.log:
             self._log.merge(saved.log)
         return replace(saved, recording=self._recordings.recording(), log=self._log.build())
 
     def read_folder(self, folder: str) -> None:
+        """Goes into subfolders if the folder has no pods of its own, as in a cluster-info dump or a support bundle."""
+        pods_before = self._census.counts["Pod"]
         with errors_named(folder):
-            names = [name for name in sorted(os.listdir(folder)) if not name.startswith(".")]
-            paths = [
-                os.path.join(folder, n) for n in names if n.lower().removesuffix(".gz").endswith((*_SUFFIXES, _LOG))
-            ]
-            if not paths:
-                raise ValueError(f"the folder has no {', '.join(_SUFFIXES[:-1])} or {_SUFFIXES[-1]} file")
-        for path in filter(os.path.isfile, paths):
+            own = folders.files_in(folder)
+            skipped = [path for path in own if not self.read_file(path, skip_foreign=True)]
+            below = [] if self._census.counts["Pod"] > pods_before else list(folders.files_below(folder))
+            if not own and not below:
+                raise ValueError(f"the folder has no {' or '.join(folders.OBJECT_SUFFIXES)} file")
+            if below and folders.is_default_cluster_info_dump(folder):
+                self._warnings.append(TwoNamespacesOnly())
+        for path in below:
             self.read_file(path, skip_foreign=True)
+        if not below:  # A bundle has hundreds of other files, and nobody expects those to be read.
+            self._skipped += skipped
 
-    def read_file(self, path: str, *, skip_foreign: bool = False) -> None:
+    def read_file(self, path: str, *, skip_foreign: bool = False) -> bool:
+        """Returns False if the file was skipped."""
         origin = _origin(path)
+        only_if_log = skip_foreign and folders.is_named_as_log(path)
         with errors_named(origin), nullcontext(sys.stdin.buffer) if path == "-" else open_input(path) as stream:
             taken: list[bool] = []  # for each document, whether it was a line of a recording
             try:
                 text = Text(stream)
                 if is_log(text.start):
                     self._read_log(text)
-                elif skip_foreign and path.lower().removesuffix(".gz").endswith(_LOG):
+                elif only_if_log or (skip_foreign and not folders.may_hold_objects(text.start)):
                     raise _NotKubernetes
                 else:
                     self._read(text, origin, taken)
@@ -91,22 +107,29 @@ class _FileReader:
                 # A recorder can be stopped in the middle of a line.
                 if not (taken and all(taken)):
                     raise
-            except _NotKubernetes:
+            except BadByte:
+                if not only_if_log:
+                    raise
+                return False
+            except _Foreign:
                 if taken or not skip_foreign:
                     raise
-                self._skipped.append(path)
+                return False
+        return True
 
     def _read_log(self, text: Text) -> None:
         lines_before = self._log.lines
         read_log(chain([text.start], iter(lambda: text.read(2**20), "")), self._log)
         if self._log.lines == lines_before:
-            raise ValueError("it looks like a log, but has no whole line of Karpenter's")
+            raise _Foreign("it looks like a log, but has no whole line of Karpenter's")
 
     def _read(self, text: Text, origin: str, taken: list[bool]) -> None:
         untyped: list[Any] = []
+        self._list = self._census.new_list(origin)
 
         def take_items(head: dict[str, Any], items: Iterator[Any]) -> None:
-            taken.append(False)
+            if head:  # A bare array may yet prove to be none of ours.
+                taken.append(False)
             untyped.extend(self._take_items(head, items, origin))
 
         is_json = text.start.lstrip().startswith(("{", "["))
@@ -114,6 +137,8 @@ class _FileReader:
             if is_recorded(document):
                 self._recordings.add(document, origin)
             else:
+                if not is_json:
+                    _check_not_cut(document)
                 self._take({**document, "items": untyped} if untyped else document, origin)
                 untyped.clear()
             taken.append(is_recorded(document))
@@ -124,7 +149,7 @@ class _FileReader:
 
     def _take(self, document: Any, origin: str) -> None:
         if isinstance(document, list):
-            document = {"items": document}
+            document = {"items": self._take_items({}, document, origin)}
         if not isinstance(document, dict) or not document.keys() & {"kind", "items"}:
             raise _NotKubernetes
         if is_snapshot(document):
@@ -132,12 +157,14 @@ class _FileReader:
             for record in document.get("churn") or ():
                 self._recordings.add(record, origin)
         elif "items" not in document and not _is_list(document):
-            self._collector.add(document, origin)
+            self._add(document, origin)
             return
         items = document.get("items", ())
         if not isinstance(items, list | None):
             raise ValueError("items is not a list")
         self._take_items({"kind": "List", "apiVersion": "v1", **document}, items or (), origin)
+        if self._list.nodes or self._list.pods:
+            self._list = self._census.new_list(origin)
         if kind := _item_kind(document):
             metadata = document.get("metadata")
             if isinstance(metadata, dict) and metadata.get("continue"):
@@ -153,19 +180,31 @@ class _FileReader:
         api_version = head.get("apiVersion", "") if kind else ""
         typed = "kind" in head and "apiVersion" in head
         waiting = []
-        for item in items:
+        for index, item in enumerate(items):
+            if index == 0 and not head and not (isinstance(item, dict) and item.keys() & {"kind", "metadata"}):
+                raise _Foreign("an item of the list is not a Kubernetes object")
             if not typed and isinstance(item, dict) and "kind" not in item and "metadata" in item:
                 waiting.append(item)
             elif isinstance(item, dict) and "items" in item and _is_list(item):
                 self._take(item, origin)
             else:
-                self._collector.add(item, origin, api_version=api_version, kind=kind)
+                self._add(item, origin, api_version=api_version, kind=kind)
         return waiting
+
+    def _add(self, raw: Any, origin: str, *, api_version: str = "", kind: str = "") -> None:
+        self._collector.add(raw, origin, api_version=api_version, kind=kind)
+        self._census.add(raw, self._list)
 
     def _take_header(self, header: SourceMetadata, origin: str) -> None:
         if self._header and self._header[1] != header:
             raise ValueError(f"a different snapshot from {self._header[0]}; give one at a time")
         self._header = origin, header
+
+
+def _check_not_cut(document: Any) -> None:
+    """YAML that is cut at the end of a line is still valid, but kubectl writes a list's kind after its items."""
+    if isinstance(document, dict) and list(document) == ["apiVersion", "items"]:
+        raise ValueError("the YAML is cut off: its list does not end with a kind, such as `kind: List`")
 
 
 def _is_list(document: dict[str, Any]) -> bool:

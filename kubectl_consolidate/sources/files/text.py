@@ -17,6 +17,10 @@ _EXPANSION_COUNTS_FROM = 16 * 2**20
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
+class BadByte(ValueError):
+    """The bytes are not text."""
+
+
 class _Counted:
     """Counts what is read, also from a pipe, and lets the first bytes be seen in advance."""
 
@@ -42,13 +46,13 @@ class Text:
         self._size = 0
         self.archive_cut_off = False
         first = self._bytes(2**16)
-        # No field that is read holds anything but ASCII, so a stray byte elsewhere is no reason to stop.
-        self._decoder = codecs.getincrementaldecoder(json.detect_encoding(first))(errors="replace")
-        self.start = self._decoder.decode(first)
+        self._decoder = codecs.getincrementaldecoder(json.detect_encoding(first))()
+        self._line = 1
+        self.start = self._decoded(first)
 
     def read(self, size: int) -> str:
         """About `size` more characters after `start`; nothing at the end."""
-        return self._decoder.decode(self._bytes(max(size, 4)))
+        return self._decoded(self._bytes(max(size, 4)))
 
     def whole(self, limit_mib: int, *, advice: str = "") -> str:
         text = self.start + self.read(limit_mib * 2**20)
@@ -56,6 +60,15 @@ class Text:
             raise ValueError(f"larger than the limit of {limit_mib} MiB{advice}")
         if self.archive_cut_off:
             raise ValueError("the gzip data is cut off")
+        return text
+
+    def _decoded(self, data: bytes) -> str:
+        try:
+            text = self._decoder.decode(data)
+        except UnicodeDecodeError as error:
+            line = self._line + error.object.count(b"\n", 0, error.start)
+            raise BadByte(f"line {line} is not valid {error.encoding.upper()}; save the file as UTF-8") from None
+        self._line += text.count("\n")
         return text
 
     def _bytes(self, size: int) -> bytes:

@@ -1,5 +1,6 @@
 """Decodes YAML as Kubernetes reads it, within limits."""
 
+import math
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -8,11 +9,20 @@ import yaml
 
 MAX_DEPTH = 200
 MAX_ALIASED_VALUES = 1_000_000
-_KEPT_AS_TEXT = ("tag:yaml.org,2002:timestamp", "tag:yaml.org,2002:value")
+_KEPT_AS_TEXT = ("tag:yaml.org,2002:timestamp", "tag:yaml.org,2002:value", "tag:yaml.org,2002:merge")
 
 
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-    """Leaves unquoted times, and a lone `=`, as text."""
+    """Leaves as text what kubectl does not quote because Go reads it as text: times, `=`, `<<` and some numbers."""
+
+    def construct_number(self, node: yaml.ScalarNode) -> Any:
+        """Go has no base 60, and no number without digits or beyond 64 bits."""
+        is_whole = node.tag.endswith("int")
+        try:
+            number = self.construct_yaml_int(node) if is_whole and ":" not in node.value else float(node.value)
+        except ValueError:
+            return node.value
+        return number if abs(number) < (2**64 if is_whole else math.inf) else node.value
 
     def construct_document(self, node: yaml.Node) -> Any:
         """Outputs appended to one file read as a single document, in which the last would replace the others."""
@@ -29,6 +39,8 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
 
 for _tag in _KEPT_AS_TEXT:
     _Loader.add_constructor(_tag, _Loader.construct_scalar)
+for _tag in ("tag:yaml.org,2002:int", "tag:yaml.org,2002:float"):
+    _Loader.add_constructor(_tag, _Loader.construct_number)
 
 
 def yaml_documents(text: str) -> Iterator[Any]:

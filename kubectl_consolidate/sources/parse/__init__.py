@@ -47,7 +47,7 @@ class Collector:
 
     def __init__(self) -> None:
         self._entries: defaultdict[str, dict[Ref, _Entry]] = defaultdict(dict)
-        self._newest_time = 0.0
+        self.newest_time = 0.0
         self._events_left_out = False
 
     def add(self, raw: Any, origin: str, *, api_version: str = "", kind: str = "") -> None:
@@ -112,7 +112,7 @@ class Collector:
         if self._events_left_out:
             notes.append(EventsTrimmed(MAX_EVENTS))
         snapshot = Snapshot(
-            now=self._newest_time if now is None else now,
+            now=self.newest_time if now is None else now,
             context=context,
             settings=settings,
             nodes=tuple(self.parsed("Node")),
@@ -159,7 +159,7 @@ class Collector:
             recency, value, read_controller(raw) if kind == "Deployment" else None, self._line(ref, raw, value)
         )
         last_change = value.last_at if kind == "Event" else _last_change(part(raw, "status"))
-        self._newest_time = max(self._newest_time, created_at, last_change)
+        self.newest_time = max(self.newest_time, created_at, last_change)
         entries = self._entries[family]
         rival = entries.get(ref)
         # Of two differing copies the newer counts. Their text settles a tie, so that their order never does.

@@ -56,6 +56,7 @@ _PLAIN_SETTINGS = {
 }
 _HEADER = {
     "capturedAt": TIME,
+    "redacted": FLAG,
     "context": WORD,
     "settings": {
         "version": WORD,
@@ -105,6 +106,7 @@ def read_header(document: Raw) -> SourceMetadata:
     return SourceMetadata(
         captured_at=parse_time(header["capturedAt"]),
         context=header.get("context", ""),
+        redacted=header.get("redacted", False),
         settings=_settings_from(header["settings"]),
         lease=_ref_from("Lease", header.get("lease")),
         scrape=_scrape_from(header["metrics"]) if "metrics" in header else None,
@@ -120,6 +122,7 @@ def header_of(snapshot: Snapshot, pricing: PricingData, scrape: Scrape | None) -
     return SourceMetadata(
         captured_at=snapshot.now,
         context=snapshot.context,
+        redacted=snapshot.redacted,
         settings=snapshot.settings,
         lease=snapshot.lease.ref if snapshot.lease else None,
         scrape=scrape,
@@ -142,7 +145,7 @@ def snapshot_text(saved: SourceMetadata, objects: Iterable[str], *, redacted: bo
         **_IDENTITY,
         "formatVersion": FORMAT_VERSION,
         "writtenBy": __version__,
-        "redacted": redacted,
+        "redacted": redacted or saved.redacted,
         "capturedAt": _exact_time(saved.captured_at or 0.0),
         "context": saved.context,
         "settings": _settings_to_json(saved.settings or Settings()),
