@@ -83,8 +83,11 @@ def test_a_wait_beyond_the_horizon_is_a_blocker_with_a_fix(objects, code, kind):
     assert ("afterWaiting" in report, report["remaining"][0]["code"]) == (False, code)
     assert report["fixes"][0]["changes"][0]["kind"] == kind
     assert report["fixes"][0]["savings"] == 0.672
-    assert ask(objects, "plan", "--exit-code").status == 3
     assert len(steps(objects, "--horizon", "101d")) == 1
+
+
+def test_a_wait_beyond_the_horizon_needs_action():
+    assert [ask(protected_for(each), "plan", "--exit-code").status for each in ("49h", "2400h")] == [0, 3]
 
 
 @pytest.mark.parametrize(
