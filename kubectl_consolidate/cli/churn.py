@@ -16,7 +16,7 @@ Examples:
 """
 
 
-def parse_since(_ctx: click.Context, _: click.Parameter, text: str | None) -> float | None:
+def _seconds(_ctx: click.Context, _: click.Parameter, text: str | None) -> float | None:
     from kubectl_consolidate.cluster.times import parse_duration
 
     try:
@@ -39,9 +39,7 @@ def parse_since(_ctx: click.Context, _: click.Parameter, text: str | None) -> fl
     help="Only the nodes of this NodePool",
     shell_complete=completers.node_pools,
 )
-@click.option(
-    "--since", metavar="DURATION", callback=parse_since, help="Count and draw only recent resets, such as 30m"
-)
+@click.option("--since", metavar="DURATION", callback=_seconds, help="Count and draw only recent resets, such as 30m")
 @click.option("-w", "--watch", is_flag=True, help="Print each reset as it happens, until Ctrl-C")
 @click.option("--record", metavar="FILE", help="With --watch, append every reset to a file that -f reads back")
 def command(

@@ -3,7 +3,6 @@
 import click
 
 from kubectl_consolidate.cli import completers
-from kubectl_consolidate.cli.churn import parse_since
 from kubectl_consolidate.cli.flags import with_options
 from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.errors import UsageError
@@ -15,6 +14,18 @@ Examples:
   kubectl consolidate history deployment/api -n shop
   kubectl consolidate history -f karpenter.log.gz -f snapshot.json.gz
 """
+
+
+def _seconds(_ctx: click.Context, _: click.Parameter, text: str | None) -> float | None:
+    from kubectl_consolidate.cluster.times import parse_duration_with_days
+
+    try:
+        seconds = None if text is None else parse_duration_with_days(text)
+    except ValueError as error:
+        raise UsageError(f"--since: {error}") from None
+    if seconds is not None and seconds <= 0:
+        raise UsageError(f"--since takes a duration above zero, not {text!r}")
+    return seconds
 
 
 @with_options(extra_formats=("html",), sort_fields=(".node", ".reason", ".lifetime", ".savings"))
@@ -35,7 +46,7 @@ Examples:
     help="Only the nodes of this NodePool",
     shell_complete=completers.node_pools,
 )
-@click.option("--since", metavar="DURATION", callback=parse_since, help="Only recent removals, such as 12h")
+@click.option("--since", metavar="DURATION", callback=_seconds, help="Only recent removals, such as 12h or 2d")
 def command(
     options: Options, target: str | None, namespace: str | None, pools: tuple[str, ...], since: float | None
 ) -> None:

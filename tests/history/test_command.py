@@ -114,6 +114,7 @@ def test_a_workload_sees_its_own_evictions(history, items, target):
         (["pod/db-0"], "Pod shop/db-0 had 1 pod evicted"),
         (["deployment/api", "-n", "test"], "Deployment test/api had no pod evicted"),
         (["z"], "z was not removed"),
+        (["--since", "2d"], "3 nodes went in 1h"),
         (["--since", "48m"], "1 node went in 48m"),
         (["node/n1"], "Replaced by n2 (c6i.xlarge) Evicted shop/api-5d9f-bcd1b and 1 more Saved $16/month"),
     ],
