@@ -10,6 +10,7 @@ from kubectl_consolidate.edits.requirements import AllowValues
 from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.findings.units import monthly
 from kubectl_consolidate.sources.prices import parse_scrape
+from tests.support import churn
 from tests.support import objects as o
 from tests.support import situations as s
 from tests.support.kubectl import carried_out
@@ -149,3 +150,22 @@ def test_the_readmes_fix_saves_what_it_says():
     (promise,) = (each for each in promises if each.commands in example)
     assert promise.holds
     assert f"saving {monthly(promise.saved)}" in example
+
+
+def test_the_timer_that_replaces_never_is_one_that_the_churn_lets_run_out():
+    runs = [churn.vanished_run("report", started) for started in (180, 120, 60)]
+    cron_job = [o.cronjob("report", "* * * * *"), runs, churn.an_hour_of_events()]
+    never = s.oversized(consolidate_after="Never", node={"consolidatable": False, "last_pod_event": churn.at(45)})
+    assert "consolidateAfter: 5m" in fixes_for(never)[0]["summary"]
+    assert "consolidateAfter: 0s" in fixes_for([never, cron_job])[0]["summary"]
+
+
+def test_a_command_that_fails_the_second_time_is_shown_once():
+    commands = commands_on_screen(s.preferred_anti_affinity(), "why", "a", "b", "-o", "wide")
+    assert sum('"op":"remove"' in command for command in commands) == 1
+    assert carried_out(s.preferred_anti_affinity(), " && ".join(commands))
+
+
+def test_a_second_replica_is_not_offered_for_a_pod_that_holds_a_volume():
+    volumes = {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}
+    assert [fix["kind"] for fix in fixes_for(s.lone_replica(spec=volumes))] == ["pdb-max-unavailable"]

@@ -26,7 +26,7 @@ from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.edits.base import Edit
-from kubectl_consolidate.edits.pools import SetConsolidateAfter
+from kubectl_consolidate.edits.pools import MODEST_TIMER, SetConsolidateAfter
 from kubectl_consolidate.edits.workloads import RunElsewhere
 from kubectl_consolidate.findings.base import Blocker, Finding, Verdict
 from kubectl_consolidate.findings.contradictions import Contradiction
@@ -39,7 +39,7 @@ from kubectl_consolidate.findings.informing import (
 )
 from kubectl_consolidate.findings.lifecycle import Deleting, NotManaged
 from kubectl_consolidate.findings.outranking import Outranking
-from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
+from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter, ConsolidationDisabled
 from kubectl_consolidate.findings.stalls import ClusterNotSynced
 from kubectl_consolidate.history.record import KarpenterRecord
 from kubectl_consolidate.scheduling.simulation import SimulationOptions
@@ -172,7 +172,9 @@ class NodeAnalyzer:
         found = [_with_forecast(finding, forecast) for finding in engine.blockers(state)]
         if state.deleting and not self._hypothetical:
             found = [with_successors(each, self.record) if isinstance(each, Deleting) else each for each in found]
-        blockers = self._offers.for_blockers(state, found, forecast)
+        is_disabled = any(isinstance(finding, ConsolidationDisabled) for finding in found)
+        outlook = self.histories.forecast(state, MODEST_TIMER) if is_disabled else forecast
+        blockers = self._offers.for_blockers(state, found, outlook)
         if self._tester:
             blockers = self._tester.test_blockers(state.name, blockers)
         outcome = unchecked = None
