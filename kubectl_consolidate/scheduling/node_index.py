@@ -68,6 +68,7 @@ class NodeIndex:
         self.labels: LabelIndex[NodeState] = LabelIndex((), _label_values)
         # Topology reads the Node's own labels, without aliases and without a NodeClaim to stand in.
         self.node_labels: LabelIndex[NodeState] = LabelIndex((), _node_label_values)
+        self.touched: list[ExistingNode] = []  # a node, each time that it gains pods or is removed
         self.destinations = 0
         self.deleting = 0
         self.initialized = 0
@@ -130,11 +131,13 @@ class NodeIndex:
         self.mark_deleting(node, node.state)
         self.deleting &= ~node.bit
         del self.by_name[node.state.name]
+        self.touched.append(node)
         self.suitable_for.clear()
 
     def update(self, node: ExistingNode, state: NodeState) -> None:
         """Take in the pods that a node has gained. Its labels and taints must be the same."""
         self.update_timer(node, state)
+        self.touched.append(node)
         self._measure(node)
         self.overdrawn = _with(self.overdrawn, node.bit, min(node.remaining.values(), default=0) < 0)
         over_limit = driver_over_limit(node.attachments, node.attach_limits) is not None

@@ -3,6 +3,7 @@
 from bisect import bisect_right, insort
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from itertools import chain, zip_longest
 from typing import NamedTuple
 
@@ -78,7 +79,7 @@ class Ledger:
         self.search_order = [0]
         self._counted: list[NodeState | None] = []
         self._room: defaultdict[str, _Room] = defaultdict(_Room)
-        self._images: dict[str, tuple[int, int]] = {}
+        self._touches_seen = 0
         self._terms: dict[tuple[PodShape, str], list[HeldTerm]] = {}
         self._terms_on: dict[int, list[HeldTerm]] = {}
         self._term_index: SelectorIndex[HeldTerm] = SelectorIndex()
@@ -91,7 +92,10 @@ class Ledger:
     def catch_up(self) -> None:
         nodes, by_name = self._node_index.nodes, self._node_index.by_name
         self._enrol(nodes[len(self._counted) :])
-        for node, counted in zip(nodes, self._counted, strict=True):
+        touched = self._node_index.touched[self._touches_seen :]
+        self._touches_seen += len(touched)
+        for node in touched:
+            counted = self._counted[node.position]
             if counted is None:
                 continue
             if by_name.get(counted.name) is not node:
@@ -173,12 +177,18 @@ class Ledger:
 
     def image(self, name: str) -> tuple[int, int]:
         """Return the image's size, and the nodes that listed it when the cluster was read."""
-        if name not in self._images:
-            nodes = ((each.position, each.state.node) for each in self._node_index.nodes)
-            sizes = {position: node.images[name] for position, node in nodes if node and name in node.images}
-            self._images[name] = next(iter(sizes.values()), 0), mask_of(sizes)
-        size, having = self._images[name]
+        size, having = self._images.get(name, (0, 0))
         return size, having & self.present
+
+    @cached_property
+    def _images(self) -> dict[str, tuple[int, int]]:
+        images: dict[str, tuple[int, int]] = {}
+        for node in self._node_index.nodes:
+            if node.state.node:
+                for name, size in node.state.node.images.items():
+                    first_size, having = images.get(name, (size, 0))
+                    images[name] = first_size, having | node.bit
+        return images
 
     def pods_by_node(self, *selections: tuple[frozenset[str], Selector | None]) -> dict[int, int]:
         """Count the bound pods that every one of the selections picks. Each is some namespaces and a selector."""
