@@ -70,7 +70,8 @@ def _expectation(report: PlanReport, savings: Range[Money], context: Context) ->
         return f"should add {about(savings, context)}/month{partly}"
     if saved == 0 or report.saving_is_in_doubt:
         if context.amount(savings.high) <= 0:
-            return f"should save nothing{partly}"
+            moves = "replace nodes but " if any(step.all_launches for _, step in report.shown_steps) else ""
+            return f"should {moves}save nothing{partly}"
         return f"may save up to {context.monthly(savings.high)}{partly}"
     share = "" if partly else f" ({percent(saved / context.amount(before.price))})"
     return f"should save {about(savings, context)}/month{share}{partly}"
