@@ -130,13 +130,13 @@ def test_the_context_and_warnings_that_quote_anything_are_hidden():
     ],
 )
 def test_a_message_keeps_only_stock_words(message, expected):
-    assert redact_message(message, lambda name: "*") == (expected or message)
+    assert redact_message(message, lambda name: "*", "karpenter.sh/nodepool".__eq__) == (expected or message)
 
 
 def test_aliases_keep_order_shape_and_shared_starts():
     rng = random.Random(1)
     names = sorted({"".join(rng.choices("abzQ019-.", k=rng.randrange(9))) for _ in range(3000)} | {"a-29824560-x"})
-    aliases = aliases_for(reversed(names))
+    aliases = aliases_for(reversed(names), range(29824000, 29825000))
     assert sorted(set(aliases.values())) == [aliases[name] for name in names]
     assert aliases["a-29824560-x"][1:-1] == "-29824560-"
 

@@ -42,6 +42,7 @@ _FACTS = (
 )
 _RESERVATION = ("capacity-reservation-id", "capacity-reservation-type", "capacity-reservation-interruptible")
 _OTHERS = ("instance-tenancy", "placement-group-id", "placement-group-partition")
+PROVIDER_LABELS = _FACTS + _RESERVATION + _OTHERS  # each under the provider's domain
 
 
 @cache
@@ -57,7 +58,7 @@ class Labeller:
             return [f"{domain}/{name}" for name in names if name not in rules.labels_not_yet_known]
 
         self.reservation_keys = keys(_RESERVATION)
-        self.well_known = WELL_KNOWN | {ZONE_ID, *keys(_FACTS + _RESERVATION + _OTHERS)}
+        self.well_known = WELL_KNOWN | {ZONE_ID, *keys(PROVIDER_LABELS)}
         self._fact_keys = [f"{domain}/{name}" for name in _FACTS]
         self._unknown_keys = [key for key in self._fact_keys if key not in self.well_known]
         self._reads_neuron_info = rules.reads_neuron_info

@@ -24,21 +24,23 @@ from kubectl_consolidate.sources.parse.schema import FieldError, Leaf, MapOf, Sc
 from kubectl_consolidate.sources.parse.shapes import PREFERRED, REQUIRED
 from kubectl_consolidate.sources.parse.storage import BIND_COMPLETED
 
-WORD = Leaf("public", "text", (str,))
+WORD = Leaf("word", "text", (str,))
 NAME = Leaf("name", "text", (str,))
-KEY = Leaf("label-key", "text", (str,))
+KEY = WORD  # of a label, a taint or a topology
 VALUE = Leaf("label-value", "text", (str,))
 MESSAGE = Leaf("message", "text", (str,))
 PROVIDER_ID = Leaf("provider-id", "text", (str,))
-COMPONENT = Leaf("component", "text", (str,))
+IMAGE = Leaf("image", "text", (str,))
+SCHEDULE = Leaf("schedule", "text", (str,))
+TIME_ZONE = Leaf("time-zone", "text", (str,))
 HOST_IP = Leaf("host-ip", "text", (str,))
-INTEGER = Leaf("public", "a whole number", (int,), values.integer)
-FLAG = Leaf("public", "true or false", (bool,))
-TIME = Leaf("public", "a time", (str,), parse_time)
-DURATION = Leaf("public", "a duration such as 30s", (str,), parse_duration)
-DURATION_OR_NEVER = Leaf("public", "a duration such as 30s, or Never", (str,), values.duration_or_never)
-QUANTITY = Leaf("public", "a quantity", (str, int, float), lambda amount: parse_quantity(str(amount)))
-COUNT_OR_PERCENT = Leaf("public", "a count or a percentage", (str, int), values.count_or_percent)
+INTEGER = Leaf("figure", "a whole number", (int,), values.integer)
+FLAG = Leaf("figure", "true or false", (bool,))
+TIME = Leaf("figure", "a time", (str,), parse_time)
+DURATION = Leaf("figure", "a duration such as 30s", (str,), parse_duration)
+DURATION_OR_NEVER = Leaf("figure", "a duration such as 30s, or Never", (str,), values.duration_or_never)
+QUANTITY = Leaf("figure", "a quantity", (str, int, float), lambda amount: parse_quantity(str(amount)))
+COUNT_OR_PERCENT = Leaf("figure", "a count or a percentage", (str, int), values.count_or_percent)
 # Only whether the object is there is read.
 PRESENT: Schema = {}
 LABELS = MapOf(VALUE)
@@ -50,10 +52,10 @@ def _check_threshold(amount: Any) -> None:
         parse_quantity(str(amount))
 
 
-_THRESHOLDS = MapOf(Leaf("public", "a quantity or a percentage", (str, int, float), _check_threshold))
-_RESERVED = MapOf(Leaf("public", "a quantity or an expression", (str, int, float)))
-_KUBELET = {
-    "maxPods": Leaf("public", "a whole number or an expression", (int, str)),
+_THRESHOLDS = MapOf(Leaf("figure", "a quantity or a percentage", (str, int, float), _check_threshold))
+_RESERVED = MapOf(Leaf("expression", "a quantity or an expression", (str, int, float)))
+KUBELET = {
+    "maxPods": Leaf("expression", "a whole number or an expression", (int, str)),
     "podsPerCore": INTEGER,
     "kubeReserved": _RESERVED,
     "systemReserved": _RESERVED,
@@ -62,17 +64,17 @@ _KUBELET = {
 }
 
 
-def _legacy_kubelet(written: Any) -> str:
+def legacy_kubelet(written: Any) -> str:
     try:
         kubelet = json.loads(WORD(written) or "{}")
     except (json.JSONDecodeError, RecursionError):
         raise FieldError("expected JSON") from None
-    return written and json.dumps(project(_KUBELET, kubelet))
+    return written and json.dumps(project(KUBELET, kubelet))
 
 
 EXPRESSION = {
     "key": KEY,
-    "operator": Leaf("public", "text", (str,), values.operator),
+    "operator": Leaf("word", "text", (str,), values.operator),
     "values": [VALUE],
     "minValues": INTEGER,
 }
@@ -103,7 +105,7 @@ _POD_TERM = {"topologyKey": KEY, "labelSelector": _SELECTOR, "namespaces": [NAME
 _POD_AFFINITY = {REQUIRED: [_POD_TERM], PREFERRED: [{"weight": INTEGER, "podAffinityTerm": _POD_TERM}]}
 _CONTAINER = {
     "name": NAME,
-    "image": NAME,
+    "image": IMAGE,
     "restartPolicy": WORD,
     "resources": {"requests": RESOURCES, "limits": RESOURCES, "claims": [PRESENT]},
     "ports": [{"hostPort": INTEGER, "protocol": WORD, "hostIP": HOST_IP}],
@@ -148,11 +150,11 @@ _CONTAINER_STATUS = {
 }
 _TEMPLATE = {"metadata": {"labels": LABELS, "annotations": _PROTECTION}, "spec": POD_SPEC}
 _EVENT_SUBJECT = {"kind": WORD, "namespace": NAME, "name": NAME, "uid": NAME}
-_EVENT_SOURCE = {"component": COMPONENT, "host": NAME}
+_EVENT_SOURCE = {"component": WORD, "host": NAME}
 
 
 def _kind(metadata: Schema = PRESENT, status: Schema = PRESENT, **body: Schema) -> Schema:
-    identity = {"namespace": NAME, "name": NAME, "uid": NAME, "resourceVersion": Leaf("public", "text", (str, int))}
+    identity = {"namespace": NAME, "name": NAME, "uid": NAME, "resourceVersion": Leaf("figure", "text", (str, int))}
     return {
         "apiVersion": WORD,
         "kind": WORD,
@@ -173,7 +175,7 @@ _FIELD_TYPES: dict[FieldType, Schema] = {
     FieldType.FLAG: FLAG,
     FieldType.QUANTITY: QUANTITY,
     FieldType.REQUIREMENT: EXPRESSION,
-    FieldType.KUBELET: _KUBELET,
+    FieldType.KUBELET: KUBELET,
     FieldType.PRESENT: PRESENT,
 }
 
@@ -205,7 +207,11 @@ FIELDS: dict[str, Schema] = {
         spec={"podTemplateRef": {"name": NAME}, "scalableRef": _NEIGHBOUR}, status={"replicas": INTEGER}
     ),
     "CronJob": _workload(
-        schedule=WORD, timeZone=WORD, suspend=FLAG, successfulJobsHistoryLimit=INTEGER, jobTemplate={"spec": _JOB_SPEC}
+        schedule=SCHEDULE,
+        timeZone=TIME_ZONE,
+        suspend=FLAG,
+        successfulJobsHistoryLimit=INTEGER,
+        jobTemplate={"spec": _JOB_SPEC},
     ),
     "DaemonSet": _workload(template=_TEMPLATE, updateStrategy=_strategy(maxSurge=COUNT_OR_PERCENT)),
     "Deployment": _workload(**_SCALABLE, paused=FLAG, strategy=_strategy(maxSurge=COUNT_OR_PERCENT)),
@@ -214,7 +220,7 @@ FIELDS: dict[str, Schema] = {
         **dict.fromkeys(("type", "reason"), WORD),
         **dict.fromkeys(("message", "note"), MESSAGE),
         **dict.fromkeys(("source", "deprecatedSource"), _EVENT_SOURCE),
-        **dict.fromkeys(("reportingComponent", "reportingController"), COMPONENT),
+        **dict.fromkeys(("reportingComponent", "reportingController"), WORD),
         **dict.fromkeys(("eventTime", "firstTimestamp", "lastTimestamp"), TIME),
         **dict.fromkeys(("deprecatedFirstTimestamp", "deprecatedLastTimestamp"), TIME),
         **dict.fromkeys(("count", "deprecatedCount"), INTEGER),
@@ -240,7 +246,7 @@ FIELDS: dict[str, Schema] = {
             "capacity": RESOURCES,
             "allocatable": RESOURCES,
             "conditions": _CONDITIONS,
-            "images": [{"names": [NAME], "sizeBytes": INTEGER}],
+            "images": [{"names": [IMAGE], "sizeBytes": INTEGER}],
         },
     ),
     "NodeClaim": _kind(
@@ -252,7 +258,7 @@ FIELDS: dict[str, Schema] = {
             "startupTaints": _TAINTS,
             "expireAfter": DURATION_OR_NEVER,
             "terminationGracePeriod": DURATION,
-            "minimumPriceImprovementPercent": Leaf("public", "a number", (int, float), nodes.percentage),
+            "minimumPriceImprovementPercent": Leaf("figure", "a number", (int, float), nodes.percentage),
         },
         status={
             "providerID": PROVIDER_ID,
@@ -277,16 +283,21 @@ FIELDS: dict[str, Schema] = {
         status={"conditions": _CONDITIONS},
     ),
     "NodePool": _kind(
-        {**_OWNED, "annotations": {**_MANAGER["annotations"], nodes.LEGACY_KUBELET: _legacy_kubelet}},
+        {**_OWNED, "annotations": {**_MANAGER["annotations"], nodes.LEGACY_KUBELET: legacy_kubelet}},
         spec={
             "weight": INTEGER,
             "replicas": INTEGER,
             "limits": RESOURCES,
             "disruption": {
-                "consolidationPolicy": Leaf("public", "text", (str,), nodes.policy),
+                "consolidationPolicy": Leaf("word", "text", (str,), nodes.policy),
                 "consolidateAfter": DURATION_OR_NEVER,
                 "budgets": [
-                    {"nodes": Leaf("public", "text", (str, int)), "reasons": [WORD], "schedule": WORD, "duration": WORD}
+                    {
+                        "nodes": Leaf("figure", "text", (str, int)),
+                        "reasons": [WORD],
+                        "schedule": SCHEDULE,
+                        "duration": WORD,
+                    }
                 ],
             },
             "template": {

@@ -10,8 +10,20 @@ from kubectl_consolidate.sources.parse.values import MALFORMED
 from kubectl_consolidate.value import Value
 
 Schema = Any
-# What a value holds, which decides how `--redact` replaces it. Only a public value is always left as it is.
-Role = Literal["public", "name", "label-key", "label-value", "message", "provider-id", "component", "host-ip"]
+# What a value holds, which decides how `--redact` replaces it. A word stays only if it is a listed public one.
+Role = Literal[
+    "figure",
+    "word",
+    "name",
+    "label-value",
+    "message",
+    "provider-id",
+    "host-ip",
+    "image",
+    "schedule",
+    "time-zone",
+    "expression",
+]
 _TYPE_NAMES = {
     dict: "an object",
     list: "a list",

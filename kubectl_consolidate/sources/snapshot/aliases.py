@@ -15,14 +15,14 @@ from string import ascii_lowercase, ascii_uppercase, digits
 _ALPHABETS = (digits, ascii_uppercase, ascii_lowercase)
 _ALPHABET_OF = {character: alphabet for alphabet in _ALPHABETS for character in alphabet}
 # A CronJob names each Job after its scheduled minute. That is a time, and churn is attributed by it.
-_MINUTE = re.compile(r"(?<=-)(?:2[6-9]|3[0-9])[0-9]{6}(?![0-9A-Za-z])")
+_MINUTE = re.compile(r"(?<=-)[0-9]{8}(?![0-9A-Za-z])")
 
 
-def aliases_for(names: Iterable[str]) -> dict[str, str]:
+def aliases_for(names: Iterable[str], kept_minutes: range) -> dict[str, str]:
     """The same names give the same aliases. Working back from them would take all the names."""
     ordered = sorted(set(names))
     random = Random(hashlib.sha256("\n".join(ordered).encode(errors="replace")).digest())
-    minutes = {name: spans for name in ordered if (spans := [range(*each.span()) for each in _MINUTE.finditer(name)])}
+    minutes = {name: spans for name in ordered if (spans := _minute_spans(name, kept_minutes))}
     aliases = {}
     # Each entry is the alias of a shared start, and the sorted names that have that start.
     pending: list[tuple[str, list[str]]] = [("", ordered)] if ordered else []
@@ -40,6 +40,10 @@ def aliases_for(names: Iterable[str]) -> dict[str, str]:
         stand_ins = _stand_ins(list(branches), random, keep_digits=in_minute)
         pending += [(start + stand_ins.get(character, character), members) for character, members in branches.items()]
     return aliases
+
+
+def _minute_spans(name: str, kept_minutes: range) -> list[range]:
+    return [range(*each.span()) for each in _MINUTE.finditer(name) if int(each[0]) in kept_minutes]
 
 
 def _stand_ins(characters: Sequence[str], random: Random, *, keep_digits: bool) -> dict[str, str]:

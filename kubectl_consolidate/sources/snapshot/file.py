@@ -37,10 +37,10 @@ def _number_below(limit: float) -> Leaf:
         if not 0 <= number < limit:
             raise ValueError(f"{number} is out of range")
 
-    return Leaf("public", "a number", (int, float), check)
+    return Leaf("figure", "a number", (int, float), check)
 
 
-_OBJECT = Leaf("public", "an object", (dict,))
+_OBJECT = Leaf("word", "an object", (dict,))
 _REF = {"namespace": WORD, "name": WORD}
 # Settings that are stored as they are: by their name in the file, the field of Settings and its schema.
 _PLAIN_SETTINGS = {
@@ -68,7 +68,7 @@ _HEADER = {
     "lease": _REF,
     "unreadable": MapOf(WORD),
     "warnings": [STORED_WARNING],
-    "fields": MapOf(Leaf("public", "a list", (list,), " ".join)),
+    "fields": MapOf(Leaf("word", "a list", (list,), " ".join)),
     "metrics": _OBJECT,
     "catalog": _OBJECT,
     "churn": [_OBJECT],

@@ -26,11 +26,8 @@ insufficientinstancecapacity insufficientfreeaddressesinsubnet unfulfillablecapa
 maxspotinstancecountexceeded
 """
 _STOCK = frozenset(_STOCK_WORDS.split())
-_PUBLIC = re.compile(
-    r"[0-9]{1,4}(\.[0-9]{1,4})?|[0-9]+-node|s|\d{4}-\d\d-\d\dT\d\d"  # figures, the plural of "pod(s)", a date
-    r"|(karpenter\.sh|(node\.|topology\.)?kubernetes\.io)/[a-z-]+"
-    r"|[a-z]{1,4}[0-9][a-z0-9]{0,4}(-flex)?\.(nano|micro|small|medium|[0-9]*x?large|metal(-[0-9]+xl)?)"  # an EC2 type
-)
+# Figures, the plural of "pod(s)", and a date.
+_PUBLIC = re.compile(r"[0-9]{1,4}(\.[0-9]{1,4})?|[0-9]{1,4}-node|s|\d{4}-\d\d-\d\dT\d\d")
 _WORD = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9_.'/-]*[A-Za-z0-9])?")
 # After these comes a name, even if it is spelled like a stock word.
 _NAME_FOLLOWS = re.compile(
@@ -38,7 +35,9 @@ _NAME_FOLLOWS = re.compile(
 )
 
 
-def redact_message(message: str, alias: Callable[[str], str]) -> str:
+def redact_message(message: str, alias: Callable[[str], str], is_public: Callable[[str], bool]) -> str:
+    """`is_public` tells the label keys and instance types that may stay."""
+
     def replace(word: re.Match[str]) -> str:
         lead, slash, rest = word[0].partition("/")
         if slash and lead in ("node", "nodeclaim"):
@@ -46,7 +45,7 @@ def redact_message(message: str, alias: Callable[[str], str]) -> str:
         named = _NAME_FOLLOWS.search(message, max(0, word.start() - 16), word.start())
         # No name has capitals, so `Empty/Delete` is not a namespace and a name.
         stock = all(each in _STOCK for each in word[0].lower().split("/"))
-        if _PUBLIC.fullmatch(word[0]) or (stock and not ((named or slash) and word[0].islower())):
+        if _PUBLIC.fullmatch(word[0]) or is_public(word[0]) or (stock and not ((named or slash) and word[0].islower())):
             return word[0]
         return "/".join(map(alias, word[0].split("/")))
 

@@ -20,7 +20,7 @@ def _between(lowest: float, highest: float) -> Leaf:
         if not lowest <= number < highest:
             raise ValueError(f"{number} is out of range")
 
-    return Leaf("public", "a number", (int, float), check)
+    return Leaf("figure", "a number", (int, float), check)
 
 
 _SECONDS = _between(0, 2e11)  # since the epoch

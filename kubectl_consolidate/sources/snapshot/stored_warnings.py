@@ -9,7 +9,7 @@ from kubectl_consolidate.sources.parse.fields import FLAG, INTEGER, WORD
 from kubectl_consolidate.sources.parse.schema import FieldError, Leaf, Schema, project
 from kubectl_consolidate.sources.parse.values import Raw
 
-STORED_WARNING = {"type": WORD, "fields": Leaf("public", "an object", (dict,)), "text": WORD}
+STORED_WARNING = {"type": WORD, "fields": Leaf("word", "an object", (dict,)), "text": WORD}
 # Warnings about prices and what-ifs are not stored, because a replay works them out again.
 STORED_TYPES: dict[str, type[Caveat]] = {
     name: member

@@ -1,0 +1,107 @@
+"""The exact strings that `--redact` keeps: those that Kubernetes, Karpenter and the clouds define.
+
+Any other string is replaced. So a word that the code tests for must be here, or a redacted snapshot loses its meaning.
+"""
+
+_KINDS = """
+AKSNodeClass Application CloneSet Cluster EC2NodeClass Elasticsearch GCENodeClass HelmRelease Kibana Kustomization
+KWOKNodeClass ReplicationController Rollout ScaledJob ScaledObject Workflow Container Log Metrics
+"""
+_CONDITIONS = """
+True False Unknown Available Complete ConsistentStateFound Consolidatable ContainersReady DiskPressure DisruptionAllowed
+DisruptionReason DisruptionTarget Drained Drifted Failed FailureTarget Initialized InstanceTerminating Launched
+MemoryPressure NetworkUnavailable NodeClassReady NodeRegistrationHealthy PIDPressure PodReadyToStartContainers
+PodResizeInProgress PodResizePending PodScheduled Progressing Ready ReadyForProvisioning Rebooting Registered
+ReplicaFailure SuccessCriteriaMet Suspended ValidationSucceeded VolumesDetached AMIsReady CapacityReservationsReady
+InstanceProfileReady PlacementGroupReady SecurityGroupsReady SubnetsReady AcceleratedHardwareReady ContainerRuntimeReady
+KernelReady NetworkingReady StorageReady
+"""
+_REASONS = """
+AMIDrift AwaitingReconciliation AwaitingVolumeDetachment BackOff BackoffLimitExceeded CalculateExpectedPodCountFailed
+CapacityReservationDrift CapacityReservationInstanceInterrupted Completed CompletionsReached Conflict Consolidation
+ConsolidationApproved ConsolidationCandidate ConsolidationRejected ContainerCreating CrashLoopBackOff
+CreateContainerConfigError Created DeadlineExceeded Deferred DeletingNode Disrupted DisruptionBlocked
+DisruptionLaunching DisruptionTerminating DisruptionWaitingReadiness Draining Empty ErrImagePull Error Evicted
+EvictionByEvictionAPI Expired FailedConsistencyCheck FailedDraining FailedLaunch FailedScheduling Finalized
+ImagePullBackOff Infeasible InstanceStopping InstanceTypeNotFound InstanceUnhealthy InsufficientCapacityError
+InsufficientPods Interrupted InvalidImageName Killing KubeletHasNoDiskPressure KubeletHasSufficientMemory
+KubeletHasSufficientPID KubeletNotReady KubeletReady LaunchFailed LeaderElection MinimumReplicasAvailable
+MinimumReplicasUnavailable MissingJob NewReplicaSetAvailable NoCompatibleInstanceTypes NoPods NodeClassDrift
+NodeClassNotFound NodeClassNotReady NodeClassTerminating NodeNotFound NodeNotReady NodePoolDrifted NodeReady
+NodeRepairBlocked NodeStatusUnknown Nominated OOMKilled PodCompleted PodInitializing Preempted Pulled Pulling
+ReconcilingDependents RegisteredNode RegistrationFailed RemovingNode Repaired RequirementsDrifted ResourceNotRegistered
+SawCompletedJob ScalingReplicaSet Scheduled SchedulingGated SecurityGroupDrift SpotInterrupted
+SpotRebalanceRecommendation Started StartupTaintsExist SubnetDrift SuccessfulCreate SuccessfulDelete SufficientPods
+TaintManagerEviction Terminating TerminatingOnInterruption TerminationGracePeriodExpiring Unauthorized Unconsolidatable
+Underutilized Unhealthy UnhealthyDependents Unschedulable
+"""
+_ENUMERATIONS = """
+true false yes Normal Warning Pending Running Succeeded Bound Lost Always Never OnFailure TCP UDP SCTP Equal Exists In
+NotIn DoesNotExist Gt Lt Gte Lte NoSchedule NoExecute PreferNoSchedule DoNotSchedule ScheduleAnyway Honor Ignore
+AlwaysAllow IfHealthyBudget Immediate WaitForFirstConsumer RollingUpdate Recreate OnDelete Utilization AverageValue
+Value Auto Off Initial InPlaceOrRecreate WhenEmpty WhenEmptyOrUnderutilized Balanced Helm eks EKS aks Reconcile
+EnsureExists kubelet
+"""
+_MACHINES = """
+amd64 arm64 linux windows on-demand spot reserved default dedicated capacity-block active expiring auto ec2 fargate
+hybrid AL2 AL2023 Bottlerocket Custom Ubuntu Windows2019 Windows2022 Windows2025 al2 al2023 bottlerocket windows2019
+windows2022 windows2025 latest 10.0.17763 10.0.20348 10.0.26100 RAID0 enabled disabled interface efa-only aws azure gce
+kwok inferentia s
+"""
+# Of the controller's log and metrics.
+_CONTROLLER = """
+disruption provisioner single multi spot_interrupted rebalance_recommendation scheduled_change state_change
+instance_stopped instance_terminated instance_status system_status event_status capacity_block_expiration
+capacity_reservation_interrupted static.provisioning
+"""
+_RESOURCES = """
+cpu memory pods nodes storage ephemeral-storage pid memory.available nodefs.available nodefs.inodesFree
+imagefs.available imagefs.inodesFree pid.available amd.com/gpu nvidia.com/gpu habana.ai/gaudi aws.amazon.com/neuron
+aws.amazon.com/neuroncore vpc.amazonaws.com/PrivateIPv4Address vpc.amazonaws.com/efa vpc.amazonaws.com/pod-eni
+"""
+_DRIVERS = """
+cinder.csi.openstack.org csi.vsphere.vmware.com disk.csi.azure.com ebs.csi.aws.com ebs.csi.eks.amazonaws.com
+efs.csi.aws.com file.csi.azure.com pd.csi.storage.gke.io pxd.portworx.com kubernetes.io/aws-ebs kubernetes.io/azure-disk
+kubernetes.io/azure-file kubernetes.io/cinder kubernetes.io/gce-pd kubernetes.io/no-provisioner
+kubernetes.io/portworx-volume kubernetes.io/vsphere-volume
+"""
+_KEYS = """
+app k8s-app pod-template-hash pod-template-generation controller-revision-hash job-name controller-uid
+CriticalAddonsOnly app.kubernetes.io/component app.kubernetes.io/instance app.kubernetes.io/managed-by
+app.kubernetes.io/name app.kubernetes.io/part-of app.kubernetes.io/version apps.kubernetes.io/pod-index
+batch.kubernetes.io/controller-uid batch.kubernetes.io/job-name batch.kubernetes.io/job-tracking
+statefulset.kubernetes.io/pod-name kubernetes.io/hostname kubernetes.io/metadata.name karpenter.sh/disrupted
+karpenter.sh/do-not-disrupt karpenter.sh/initialized karpenter.sh/nodepool karpenter.sh/rebooting
+karpenter.sh/registered karpenter.sh/unregistered karpenter.k8s.aws/ec2nodeclass karpenter.azure.com/aksnodeclass
+karpenter.kwok.sh/kwoknodeclass eks.amazonaws.com/nodeclass eks.amazonaws.com/nodegroup kubernetes.azure.com/cluster
+node.cloudprovider.kubernetes.io/uninitialized node.kubernetes.io/disk-pressure node.kubernetes.io/memory-pressure
+node.kubernetes.io/network-unavailable node.kubernetes.io/not-ready node.kubernetes.io/out-of-service
+node.kubernetes.io/pid-pressure node.kubernetes.io/unreachable node.kubernetes.io/unschedulable
+node.kubernetes.io/exclude-from-external-load-balancers ebs.csi.aws.com/agent-not-ready
+"""
+# The fields of a node class and of a NodePool's template, by which digests are stored.
+_DIGESTED_FIELDS = """
+amiFamily amiSelectorTerms annotations associatePublicIPAddress blockDeviceMappings capacityReservationSelectorTerms
+connectionTracking context cpuOptions detailedMonitoring ephemeralStorage instanceProfile instanceStorePolicy
+ipPrefixCount metadataOptions networkInterfaces placementGroupSelector role securityGroupSelectorTerms
+subnetSelectorTerms tags userData
+"""
+# API groups, and the domains of keys. Under these, only the name of a key that is not listed is replaced.
+_DOMAINS = """
+apps batch policy autoscaling argoproj.io keda.sh postgresql.cnpg.io elasticsearch.k8s.elastic.co kibana.k8s.elastic.co
+kubernetes.io k8s.io kops.k8s.io readiness.k8s.io node.kubernetes.io node-role.kubernetes.io
+node-restriction.kubernetes.io karpenter.sh karpenter.k8s.aws karpenter.azure.com karpenter.k8s.gcp karpenter.kwok.sh
+eks.amazonaws.com kubernetes.azure.com
+"""
+# Labels whose values describe a type of machine or a place. Catalogs are matched against them.
+_MACHINE_KEYS = """
+eks.amazonaws.com/compute-type karpenter.azure.com/sku-cpu karpenter.azure.com/sku-family karpenter.azure.com/sku-memory
+karpenter.azure.com/sku-name karpenter.azure.com/sku-version karpenter.kwok.sh/instance-cpu
+karpenter.kwok.sh/instance-family karpenter.kwok.sh/instance-memory karpenter.kwok.sh/instance-size
+kubernetes.azure.com/os-sku
+"""
+
+DOMAINS = frozenset(_DOMAINS.split())
+MACHINE_KEYS = frozenset(_MACHINE_KEYS.split())
+_GROUPS = (_KINDS, _CONDITIONS, _REASONS, _ENUMERATIONS, _MACHINES, _CONTROLLER, _RESOURCES, _DRIVERS, _KEYS)
+WORDS = frozenset(" ".join((*_GROUPS, _DIGESTED_FIELDS)).split())
