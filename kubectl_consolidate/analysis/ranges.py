@@ -46,13 +46,6 @@ def is_beyond_chance(differences: Sequence[float]) -> bool:
     return abs(fmean(differences)) > _student(_T_95, len(differences)) * standard_error + 1e-9
 
 
-def least_detectable(sample: Sequence[float]) -> float:
-    """How far the mean of a second sample like this one must lie from its own to be beyond chance."""
-    if len(sample) < 2:
-        return 0.0
-    return _student(_T_95, 2 * len(sample) - 1) * stdev(sample) * sqrt(2 / len(sample))
-
-
 def _bounds(sample: Sequence[float]) -> tuple[float, float]:
     ordered, size = sorted(sample), len(sample)
     if size >= _ENOUGH:
@@ -78,3 +71,8 @@ def _amount_of(total: float, amounts: Sequence[Money]) -> Money:
     share = abs(nearest.on_demand) / size if size else 1.0
     beyond = total - nearest.total
     return Money(nearest.on_demand + beyond * share, nearest.other + beyond * (1 - share))
+
+
+def widened(amounts: Range[Money], to_hold: Sequence[Money]) -> Range[Money]:
+    ends = sorted((amounts.low, amounts.high, *to_hold), key=lambda amount: amount.total)
+    return Range(ends[0], amounts.median, ends[-1])

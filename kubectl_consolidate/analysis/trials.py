@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
+from typing import Protocol, TypeVar
 
-from kubectl_consolidate.analysis.ranges import Range, count_range, is_beyond_chance, least_detectable, money_range
+from kubectl_consolidate.analysis.ranges import Range, count_range, is_beyond_chance, money_range
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
@@ -14,8 +15,8 @@ from kubectl_consolidate.value import Value
 # The default number of trials for a cluster of up to so many nodes. A larger one varies less, and takes longer.
 _DEFAULTS = ((LARGE_CLUSTER, 24), (80, 12), (200, 8), (500, 4))
 _FEWEST_BY_DEFAULT = 3
-# A comparison that is clear after so many pairs goes no further.
-_FIRST_PAIRS = 6
+
+Result = TypeVar("Result")
 
 
 class TrialOutcome(Value):
@@ -31,8 +32,10 @@ class TrialOutcome(Value):
     by_chance: bool  # if not, every seed ends this way
 
 
-# Like the built-in `map`: it gives the outcome for each seed, in order.
-TrialMap = Callable[[Callable[[int], TrialOutcome], Iterable[int]], Iterable[TrialOutcome]]
+class TrialMap(Protocol):
+    """Like the built-in `map`: it gives the result for each number, in order. Results can be pickled."""
+
+    def __call__(self, work: Callable[[int], Result], numbers: Iterable[int], /) -> Iterable[Result]: ...
 
 
 class Trials(Value):
@@ -46,11 +49,6 @@ class Trials(Value):
     @cached_property
     def evictions(self) -> Range[int]:
         return count_range([outcome.evictions for outcome in self.outcomes])
-
-    @cached_property
-    def noise(self) -> float:
-        """The hourly difference in cost that this many trials cannot tell from chance."""
-        return least_detectable([outcome.final_price.total for outcome in self.outcomes])
 
     @cached_property
     def times_removed(self) -> Counter[str]:
@@ -108,19 +106,6 @@ def compare(before: Trials, after: Trials) -> Difference:
         beyond_chance=abs(totals[0]) > 1e-9 if certain else is_beyond_chance(totals),
         like_for_like=not (more_pending or more_unpriced),
     )
-
-
-def compare_until_clear(
-    before: Trials, planner: Planner, *, path: Plan | None = None, trial_map: TrialMap = map
-) -> tuple[Difference, int]:
-    """Compare a changed cluster on a few seeds, and on the rest if that leaves doubt. Also return how many it took."""
-    count, pools = len(before.outcomes), before.pools
-    after = run_trials(planner, min(count, _FIRST_PAIRS), pools=pools, path=path, trial_map=trial_map)
-    difference = compare(before, after)
-    if difference.beyond_chance or len(after.outcomes) == count:
-        return difference, len(after.outcomes)
-    rest = trial_map(partial(_play, planner, pools), range(_FIRST_PAIRS, count))
-    return compare(before, Trials([*after.outcomes, *rest], pools)), count
 
 
 def _play(planner: Planner, pools: Sequence[str], seed: int) -> TrialOutcome:

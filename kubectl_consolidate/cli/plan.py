@@ -42,7 +42,7 @@ trials_option = click.option(
 )
 
 
-@with_options(extra_formats=("html",), sort_fields=(".method", ".decision", ".savings"))
+@with_options(extra_formats=("html", "patches"), sort_fields=(".method", ".decision", ".savings"))
 @click.command("plan")
 @click.option(
     "--nodepool",
@@ -56,6 +56,13 @@ trials_option = click.option(
     "--max-steps", metavar="N", type=click.IntRange(min=1), help="Stop after N steps, with no trials or fixes"
 )
 @click.option("--by-namespace", is_flag=True, help="Group the fixes by namespace, to hand to teams")
+@click.option(
+    "--max-risk",
+    metavar="LEVEL",
+    type=click.Choice(["none", "restarts", "availability", "outage"], case_sensitive=False),
+    default="availability",
+    help="The riskiest change that the sequence may hold: none, restarts, availability (the default) or outage",
+)
 @horizon_option
 @trials_option
 def command(
@@ -63,14 +70,18 @@ def command(
     pools: tuple[str, ...],
     max_steps: int | None,
     by_namespace: bool,
+    max_risk: str,
     horizon: float,
     trials: int | None,
 ) -> None:
-    """Run Karpenter's loop until nothing moves. Show the steps, the nodes left, and what would free them."""
+    """Run Karpenter's loop until nothing moves. Show what it saves, what to change to save more, and what remains."""
     from kubectl_consolidate.analysis.plan.command import PlanRequest
     from kubectl_consolidate.cli.what_ifs import load_scenario
+    from kubectl_consolidate.edits.risks import RiskLevel
 
-    request = PlanRequest(pools, max_steps, horizon, trials)
+    if max_steps is not None and options.output.format == "patches":
+        raise UsageError("-o patches needs the whole plan, so it cannot go with --max-steps")
+    request = PlanRequest(pools, max_steps, horizon, trials, max_risk=RiskLevel[max_risk.upper()])
     report = answer(options, load_scenario(options), request, by_namespace=by_namespace)
     if options.output.exit_code and report.needs_action:
         raise SystemExit(NEEDS_ACTION)

@@ -24,6 +24,7 @@ def emit(
     names: Iterable[str | Sequence[str]],
     key: str = "items",
     html: Callable[[], str] | None = None,
+    patches: Callable[[], str] | None = None,
 ) -> None:
     """Write one report to stdout, building only what its format needs.
 
@@ -33,7 +34,7 @@ def emit(
     form, _, template = options.format.partition("=")
     report: Document = {}
     if options.sort_by or template or form == "yaml":
-        report = _as_plain_data(document())
+        report = as_plain_data(document())
     elif form == "json":
         report = document()
     order = None
@@ -55,12 +56,14 @@ def emit(
         _write(_to_yaml(report))
     elif form == "html" and html:
         _write(html())
+    elif form == "patches" and patches:
+        _write(patches())
     else:
         template_printer(form, template)(report, key, screen)
     screen.flush()
 
 
-def _as_plain_data(document: Document) -> Document:
+def as_plain_data(document: Document) -> Document:
     """Pass a document through JSON, so that every format sees the same data: lists for tuples, and no shared parts."""
     # Half a surrogate pair is valid in JSON, but YAML cannot hold it, so it becomes a question mark.
     data: Document = json.loads(json.dumps(document, ensure_ascii=False).encode(errors="replace"))

@@ -216,6 +216,11 @@ class Screen:
         """The number of terminal rows that a screen without colour fills. A long command takes several."""
         return sum(max(1, math.ceil(len(line) / self.width)) for line in self._lines)
 
+    @property
+    def is_sorted(self) -> bool:
+        """Whether --sort-by has put the rows in an order."""
+        return self._order is not None
+
     def sorted(self, rows: Sequence[Row]) -> list[Row]:
         """Put rows, one for each item of the JSON document and in its order, in the order of --sort-by."""
         return list(rows) if self._order is None else [rows[index] for index in self._order]

@@ -3,9 +3,6 @@
 import pytest
 import yaml
 
-from kubectl_consolidate.analysis.fixes.search import FixSearch, RankedFix
-from kubectl_consolidate.catalog.money import Money
-from kubectl_consolidate.edits.pools import SetPolicy
 from tests.support import objects as o
 from tests.support import situations as s
 from tests.support.situations import ask, case, said
@@ -98,7 +95,7 @@ def test_fixes_can_be_grouped_by_namespace():
 
 
 def test_the_search_for_fixes_says_when_it_was_cut_short(monkeypatch):
-    monkeypatch.setattr("kubectl_consolidate.analysis.fixes.search.MAX_SIMULATIONS", 1)
+    monkeypatch.setattr("kubectl_consolidate.analysis.fixes.pricing.BUDGET", 1)
     assert "The search was cut short after the 1 most promising of" in said(s.preferred_anti_affinity(), "plan")
 
 
@@ -135,7 +132,7 @@ def test_the_shortcuts_of_a_large_cluster_are_stated_only_when_taken(monkeypatch
     objects = s.lone_replica()
     assert len(plan(objects)["assumptions"]) == 6
     monkeypatch.setattr("kubectl_consolidate.disruption.plan.LARGE_CLUSTER", 0)
-    monkeypatch.setattr("kubectl_consolidate.analysis.fixes.search.MAX_SIMULATIONS", 1)
+    monkeypatch.setattr("kubectl_consolidate.analysis.fixes.pricing.BUDGET", 1)
     for text in (
         " ".join(plan(objects)["assumptions"]),
         said(objects, "plan", "-o", "wide"),
@@ -174,13 +171,3 @@ def test_a_step_that_follows_an_undecided_move_is_said_to_be_uncertain():
         assert report["uncertain"]["codes"] == ["PriceUnknown"]
     assert "Step 1 may not be Karpenter's" in said(objects, "plan")
     assert "uncertain" not in plan(three_to_merge())
-
-
-def test_a_pair_that_adds_little_to_one_of_its_changes_gives_way_on_a_short_list():
-    def fix(savings, *names):
-        changes = tuple(SetPolicy(name, "Balanced") for name in names)
-        return RankedFix(changes, Money.of(savings, "on-demand"), [], frozenset())
-
-    fixes = [fix(30, "a", "d"), fix(11, "a", "b"), fix(10, "a"), fix(2, "c")]
-    search = FixSearch(fixes, tried=4, candidates=4, simulations=0)
-    assert (search.leading(3), search.leading(4)) == ([fixes[0], *fixes[2:]], fixes)

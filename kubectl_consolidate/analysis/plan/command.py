@@ -3,19 +3,27 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from kubectl_consolidate.analysis.fixes.search import churning_nodes, search_fixes
+from kubectl_consolidate.analysis.churning import churning_nodes
+from kubectl_consolidate.analysis.fixes.candidates import candidate_changes
+from kubectl_consolidate.analysis.fixes.endings import play_endings
+from kubectl_consolidate.analysis.fixes.pricing import Pricer
+from kubectl_consolidate.analysis.fixes.search import search_fixes
+from kubectl_consolidate.analysis.fixes.sequence import DEFAULT_MAX_RISK
 from kubectl_consolidate.analysis.plan.merges import Merge, missed_merges
+from kubectl_consolidate.analysis.plan.repack import repacked_price
 from kubectl_consolidate.analysis.plan.report import PlanReport, Tradeoff
 from kubectl_consolidate.analysis.scenario import Compared, Progress, Scenario, no_progress
 from kubectl_consolidate.analysis.selection import check_pools
-from kubectl_consolidate.analysis.trials import TrialMap, compare, default_trials, run_trials
+from kubectl_consolidate.analysis.trials import TrialMap, Trials, compare, default_trials, run_trials
 from kubectl_consolidate.analysis.why.reports import NodeAnalyzer
+from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.churn.history import Histories
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.plan import DEFAULT_HORIZON, Planner
 from kubectl_consolidate.disruption.settling import snapshot_of
+from kubectl_consolidate.edits.risks import RiskLevel
 from kubectl_consolidate.edits.what_ifs import with_min_price_improvement
 from kubectl_consolidate.value import Value
 
@@ -26,6 +34,7 @@ class PlanRequest(Value):
     horizon: float = DEFAULT_HORIZON
     trials: int | None = None  # None for as many as suit the cluster's size
     trial_map: TrialMap = map
+    max_risk: RiskLevel = DEFAULT_MAX_RISK  # of any change in the sequence
 
 
 def analyze_plan(scenario: Scenario, request: PlanRequest, progress: Progress = no_progress) -> Compared[PlanReport]:
@@ -56,11 +65,13 @@ def _planned(today: Engine, request: PlanRequest, progress: Progress) -> PlanRep
     planner = Planner(today, churning, request.horizon)
     plan = planner.play(max_steps=request.max_steps, progress=lambda steps: progress(f"Planned {steps:,} steps"))
     report = PlanReport(snapshot, today, plan, histories, churning, request.pools)
-    if not request.trials or request.max_steps is not None:
+    if request.max_steps is not None:
         return report
-    progress(f"Running {request.trials:,} trials")
-    trials = run_trials(planner, request.trials, pools=request.pools, path=plan, trial_map=request.trial_map)
-    return replace(report, trials=trials)
+    if request.trials:
+        progress(f"Running {request.trials:,} trials")
+    endings = play_endings(planner, plan, request.trials or 0, request.pools, request.trial_map)
+    trials = Trials([each.shown for each in endings], request.pools) if request.trials else None
+    return replace(report, endings=endings, trials=trials)
 
 
 def _with_what_remains(report: PlanReport, today: Engine, request: PlanRequest, progress: Progress) -> PlanReport:
@@ -79,21 +90,21 @@ def _with_what_remains(report: PlanReport, today: Engine, request: PlanRequest, 
         report = replace(report, merges_now=_shown(missed_merges(today).found, report))
     if request.max_steps is not None:
         return report
+    candidates = candidate_changes(report.snapshot, replace(plan, end=end), remaining, report.merges_after)
+    pricer = Pricer(report.snapshot, plan, report.endings, report.churning, request.trial_map)
+    search = search_fixes(pricer, candidates, request.max_risk, progress)
+    progress("Packing the pods afresh")
+    return replace(report, search=search, repack=_best_packing(report, end))
 
-    def tried(done: int, total: int) -> None:
-        progress(f"Trying fix {done:,} of {total:,}")
 
-    search = search_fixes(
-        report.snapshot,
-        replace(plan, end=end),
-        report.churning,
-        remaining,
-        report.merges_after,
-        tried,
-        trials=report.trials,
-        trial_map=request.trial_map,
-    )
-    return replace(report, search=search)
+def _best_packing(report: PlanReport, end: Engine) -> Money | None:
+    """Where a trial ends is a packing too. Returns None if some node has no price."""
+    path = report.endings[0].shown
+    if path.unpriced:
+        return None
+    outcomes = (each.shown for each in report.endings)
+    found = [each.final_price for each in outcomes if not each.unpriced and each.pending <= path.pending]
+    return min([*found, repacked_price(end, report.pools)], key=lambda price: price.total)
 
 
 def _shown(merges: Sequence[Merge], report: PlanReport) -> list[Merge]:

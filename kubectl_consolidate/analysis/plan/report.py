@@ -4,7 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
+from kubectl_consolidate.analysis.fixes.endings import Ending
 from kubectl_consolidate.analysis.fixes.search import FixSearch
+from kubectl_consolidate.analysis.fixes.sequence import SequenceEntry
+from kubectl_consolidate.analysis.plan.causes import RemainingCause, code_of, trace_causes
 from kubectl_consolidate.analysis.plan.merges import Merge
 from kubectl_consolidate.analysis.ranges import Range
 from kubectl_consolidate.analysis.trials import Difference, Trials
@@ -20,7 +23,7 @@ from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.plan import Plan, Priced
 from kubectl_consolidate.disruption.steps import Step
 from kubectl_consolidate.findings.budget_gaps import BudgetGap
-from kubectl_consolidate.findings.pool_blockers import BudgetExhausted
+from kubectl_consolidate.findings.pool_blockers import BudgetExhausted, ConsolidateAfter
 from kubectl_consolidate.value import Value
 
 # The share of trials from which an undoing is worth a warning.
@@ -63,10 +66,21 @@ class PlanReport(Value):
     search: FixSearch | None = None
     tradeoff: Tradeoff | None = None
     trials: Trials | None = None
+    endings: Sequence[Ending] = ()  # of the trials, or of the one path alone
+    repack: Money | None = None  # the cheapest packing that we found of the same pods
     what_if_effect: Difference | None = None  # against the baseline, on paired seeds
 
     def shows(self, *states: NodeState) -> bool:
         return not self.pools or any(state.pool_name in self.pools for state in states)
+
+    @property
+    def sequence(self) -> Sequence[SequenceEntry]:
+        return self.search.sequence if self.search else ()
+
+    @cached_property
+    def causes(self) -> list[RemainingCause]:
+        """What keeps the nodes that remain, the most expensive first."""
+        return trace_causes(self.remaining)
 
     @cached_property
     def total_before(self) -> Total:
@@ -179,7 +193,10 @@ class PlanReport(Value):
 
     def _outlasts_horizon(self, report: NodeReport) -> bool:
         """Whether the node waits for longer than the horizon, which makes the wait a blocker."""
-        ends = (cause.wait_ends_at for cause in report.blockers)
+        ends = (
+            cause.finding.eligible_at if isinstance(cause.finding, ConsolidateAfter) else cause.wait_ends_at
+            for cause in report.blockers
+        )
         return any(at is not None and at - self.plan.end.now > self.plan.horizon for at in ends)
 
     def usage_of(self, state: NodeState) -> dict[str, float]:
@@ -189,10 +206,7 @@ class PlanReport(Value):
         """Groups the nodes by the one code that keeps each. The most expensive group comes first."""
         groups: defaultdict[str, list[NodeReport]] = defaultdict(list)
         for report in self.remaining:
-            if report.verdict in ("delete", "replace") and report.overridden_by:
-                groups[report.overridden_by].append(report)
-            else:
-                groups[report.reason].append(report)
+            groups[code_of(report)].append(report)
         return sorted(
             groups.items(), key=lambda group: (-sum(each.price.total for each in group[1] if each.price), group[0])
         )

@@ -15,7 +15,7 @@ class RankedCause(Value):
     code: str
     subject: Ref | None  # the PDB, workload or NodePool to look at
     nodes: list[NodeReport]
-    held: Money  # what its nodes would save once unblocked, each taken alone
+    holds_back_a_move: bool  # whether some node would move without it
 
     @property
     def prices(self) -> list[Money | None]:
@@ -28,14 +28,14 @@ def _subject(finding: Finding, report: NodeReport) -> Ref | None:
     return Ref("NodePool", "", report.state.pool_name) if report.state.pool_name else None
 
 
-def _held(report: NodeReport) -> Money | None:
+def _would_move(report: NodeReport) -> bool:
     if report.influence and isinstance(report.influence.finding, OutsideInfluence):
-        return report.influence.finding.otherwise.savings
-    return report.savings
+        return report.influence.finding.otherwise.savings is not None
+    return report.savings is not None
 
 
 def rank_causes(reports: Iterable[NodeReport]) -> list[RankedCause]:
-    """A node with several blockers counts under each."""
+    """Those that hold back a move come first, by cost. A node with several blockers counts under each."""
     grouped: defaultdict[tuple[str, Ref | None], dict[str, NodeReport]] = defaultdict(dict)
     for report in reports:
         if report.verdict in ("blocked", "keep", "unknown") and not report.state.deleting:
@@ -46,10 +46,11 @@ def rank_causes(reports: Iterable[NodeReport]) -> list[RankedCause]:
             code,
             subject,
             list(nodes.values()),
-            known_sum(map(_held, nodes.values())),
+            any(map(_would_move, nodes.values())),
         )
         for (code, subject), nodes in grouped.items()
     ]
     return sorted(
-        ranked, key=lambda cause: (-cause.held.total, -known_sum(cause.prices).total, cause.code, str(cause.subject))
+        ranked,
+        key=lambda cause: (not cause.holds_back_a_move, -known_sum(cause.prices).total, cause.code, str(cause.subject)),
     )

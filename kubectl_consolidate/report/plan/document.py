@@ -1,18 +1,23 @@
 """The JSON of `plan`."""
 
+from collections.abc import Sequence
 from math import ceil
 
 from kubectl_consolidate.analysis.fixes.search import RankedFix
+from kubectl_consolidate.analysis.fixes.sequence import SequenceEntry
+from kubectl_consolidate.analysis.plan.causes import RemainingCause
 from kubectl_consolidate.analysis.plan.merges import Merge
 from kubectl_consolidate.analysis.plan.report import PlanReport, Undoing
 from kubectl_consolidate.analysis.why.reports import NodeReport
-from kubectl_consolidate.catalog.money import known_sum
+from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.disruption.launching import Launch
 from kubectl_consolidate.disruption.steps import Step
 from kubectl_consolidate.edits.in_order import word_in_order
-from kubectl_consolidate.edits.wording import FixWriter
+from kubectl_consolidate.edits.wording import FixWording, FixWriter
 from kubectl_consolidate.report.context import Context, Json, time_json
 from kubectl_consolidate.report.fix_json import fix_json
+from kubectl_consolidate.report.plan.causes import describe_cause
+from kubectl_consolidate.report.plan.sequence import worded_sequence
 from kubectl_consolidate.report.plan.view import (
     assumptions,
     describe_merge,
@@ -20,7 +25,7 @@ from kubectl_consolidate.report.plan.view import (
     describe_undoing,
     namespace_of,
 )
-from kubectl_consolidate.report.ranges import difference_json, trials_json
+from kubectl_consolidate.report.ranges import difference_json, money_range_json, trials_json
 from kubectl_consolidate.report.why.document import replacement_json
 
 
@@ -83,12 +88,23 @@ def _remarks(report: PlanReport, unpriced: int, context: Context) -> Json:
 def _aftermath(report: PlanReport, fixes: FixWriter, context: Context) -> Json:
     document: Json = {}
     if report.remaining:
-        document["remaining"] = [_group(code, reports, context) for code, reports in report.remaining_by_cause()]
+        document["remaining"] = [
+            {
+                "code": code,
+                **_nodes(reports, context),
+                "causes": [_cause(cause, context) for cause in report.causes if cause.code == code],
+            }
+            for code, reports in report.remaining_by_cause()
+        ]
+    if report.repack is not None:
+        document["repack"] = {"price": context.amount(report.repack)}
     merges = [_merge(each, "now", context) for each in report.merges_now]
     if merges := merges + [_merge(each, "after-plan", context) for each in report.merges_after]:
         document["missedMerges"] = merges
     if search := report.search:
-        document["fixes"] = [_fix(fix, fixes, context) for fix in search.fixes]
+        document["fixes"] = [_fix(fix, fix.savings, word_in_order(fixes, fix.changes), context) for fix in search.fixes]
+        document["maxRisk"] = search.max_risk.word
+        document["sequence"] = [_entry(entry, wordings, context) for entry, wordings in worded_sequence(report, fixes)]
         document["fixSearch"] = {
             "tried": search.tried,
             "candidates": search.candidates,
@@ -139,10 +155,15 @@ def _step(number: int, step: Step, undoing: Undoing | None, context: Context) ->
     return document
 
 
-def _group(code: str, reports: list[NodeReport], context: Context) -> Json:
+def _cause(cause: RemainingCause, context: Context) -> Json:
+    objects = [str(ref) for ref in cause.objects]
+    return {"message": describe_cause(cause), "objects": objects, **_nodes(cause.nodes, context)}
+
+
+def _nodes(reports: Sequence[NodeReport], context: Context) -> Json:
     price = context.amount(known_sum(node.price for node in reports))
     unpriced = sum(node.price is None for node in reports)
-    group = {"code": code, "price": price, "nodes": [node.state.name for node in reports]}
+    group: Json = {"price": price, "nodes": [node.state.name for node in reports]}
     return group | ({"unpricedNodes": unpriced} if unpriced else {})
 
 
@@ -161,15 +182,24 @@ def _merge(merge: Merge, when: str, context: Context) -> Json:
     return document | ({"replacement": replacement_json(decision.replacement, context)} if decision.replacement else {})
 
 
-def _fix(fix: RankedFix, fixes: FixWriter, context: Context) -> Json:
-    changes = [fix_json(wording) for wording in word_in_order(fixes, fix.changes)]
-    commands = [change.get("command") for change in changes]
+def _entry(entry: SequenceEntry, wordings: Sequence[FixWording], context: Context) -> Json:
     return {
-        "summary": ", and ".join(fixes.word(change).summary for change in fix.changes),
-        **({"command": " && ".join(map(str, commands))} if all(commands) else {}),
-        "savings": context.amount(fix.savings),
+        "fix": _fix(entry, entry.savings.median, wordings, context),
+        "savings": money_range_json(entry.savings, context),
+        "total": context.amount(entry.total),
+        "finalPrice": money_range_json(entry.final_price, context),
+    }
+
+
+def _fix(fix: RankedFix | SequenceEntry, savings: Money, wordings: Sequence[FixWording], context: Context) -> Json:
+    commands = [wording.command for wording in wordings]
+    return {
+        "summary": ", and ".join(wording.summary for wording in wordings),
+        **({"command": " && ".join(commands)} if all(commands) else {}),
+        "savings": context.amount(savings),
+        "riskLevel": fix.risk.word,
         "basis": "replayed" if fix.replayed else "after-plan",
         "nodes": fix.nodes,
         "namespace": namespace_of(fix),
-        "changes": changes,
+        "changes": [fix_json(wording) for wording in wordings],
     }

@@ -24,18 +24,21 @@ def print_plan(
         return compared_json(compared, context, lambda each, its_context: plan_json(each, fixes, its_context))
 
     def text(screen: Screen) -> None:
-        from kubectl_consolidate.report.plan.screen import PlanScreen
+        from kubectl_consolidate.report.plan.screen import show_plan
 
-        context.show_what_ifs(screen)
-        PlanScreen(screen, report, fixes, context).show(compared.baseline, by_namespace=by_namespace)
-        context.show_provenance(screen)
+        show_plan(screen, report, compared.baseline, fixes, context, by_namespace=by_namespace)
+
+    def patches() -> str:
+        from kubectl_consolidate.report.plan.patches import plan_patches
+
+        return plan_patches(report, fixes, context)
 
     def html() -> str:
         from kubectl_consolidate.report.plan.page import plan_page
 
         return plan_page(report, compared.baseline, fixes, context)
 
-    emit(options, document=document, text=text, names=_resource_names(report), key="steps", html=html)
+    emit(options, document=document, text=text, names=_resource_names(report), key="steps", html=html, patches=patches)
 
 
 def _resource_names(report: PlanReport) -> Iterator[list[str]]:

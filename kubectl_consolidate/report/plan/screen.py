@@ -2,33 +2,53 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import groupby
 
-from kubectl_consolidate.analysis.fixes.search import RankedFix
 from kubectl_consolidate.analysis.plan.report import PlanReport
 from kubectl_consolidate.catalog.money import known_sum
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.steps import Step
-from kubectl_consolidate.edits.in_order import InOrder
 from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.findings.phrases import listed
 from kubectl_consolidate.findings.units import plural
 from kubectl_consolidate.report.context import Context
+from kubectl_consolidate.report.plan.causes import describe_cause
 from kubectl_consolidate.report.plan.headline import describe_baseline, describe_totals, headline
-from kubectl_consolidate.report.plan.view import (
-    CLUSTER_WIDE,
-    assumptions,
-    describe_merge,
-    namespace_of,
-    notes,
-    search_caveat,
-)
-from kubectl_consolidate.report.terminal import Screen, Span
-from kubectl_consolidate.report.why.phrases import show_fix_steps, summary_of
+from kubectl_consolidate.report.plan.sequence import describe_repack
+from kubectl_consolidate.report.plan.sequence_screen import SequenceScreen
+from kubectl_consolidate.report.plan.view import assumptions, describe_merge, notes
+from kubectl_consolidate.report.terminal import Screen
 from kubectl_consolidate.report.why.table import short_names
+from kubectl_consolidate.value import Value
 
-# Unless the output is wide.
-_STEPS, _FIXES, _MERGES = 8, 4, 2
+# The rows of a standard terminal, less one for the prompt.
+_HEIGHT = 23
+
+
+class PlanLayout(Value):
+    """The most that a screen shows of each part. None means all."""
+
+    steps: int | None
+    merges: int | None
+    causes: int | None
+    entries: int | None
+    commands: bool
+    assumptions: bool = True
+
+
+_WIDE = PlanLayout(None, None, None, None, commands=True)
+# The first of these that fits is used.
+_LAYOUTS = (
+    PlanLayout(steps=8, merges=2, causes=6, entries=8, commands=True),
+    PlanLayout(steps=3, merges=1, causes=4, entries=8, commands=True),
+    PlanLayout(steps=3, merges=0, causes=3, entries=8, commands=True, assumptions=False),
+    PlanLayout(steps=8, merges=1, causes=6, entries=8, commands=False),
+    PlanLayout(steps=3, merges=0, causes=4, entries=8, commands=False),
+    PlanLayout(steps=0, merges=0, causes=5, entries=8, commands=False),
+    PlanLayout(steps=0, merges=0, causes=4, entries=6, commands=False, assumptions=False),
+    PlanLayout(steps=0, merges=0, causes=3, entries=5, commands=False, assumptions=False),
+    PlanLayout(steps=0, merges=0, causes=3, entries=4, commands=False, assumptions=False),
+    PlanLayout(steps=0, merges=0, causes=2, entries=3, commands=False, assumptions=False),
+)
 
 
 def describe_nodes(states: Sequence[NodeState], names: dict[str, str], most: int) -> str:
@@ -42,27 +62,77 @@ def describe_launches(step: Step) -> str:
     return ", ".join(name if count == 1 else f"{count} × {name}" for name, count in types.items()) or "-"
 
 
+def show_plan(
+    screen: Screen,
+    report: PlanReport,
+    baseline: PlanReport | None,
+    fixes: FixWriter,
+    context: Context,
+    *,
+    by_namespace: bool,
+) -> None:
+    """Shows as much as fits a standard terminal, or everything with -o wide."""
+
+    def draw(on: Screen, layout: PlanLayout) -> Screen:
+        PlanScreen(on, report, fixes, context, layout).show(baseline, by_namespace=by_namespace)
+        return on
+
+    if screen.wide or not screen.headers:
+        draw(screen, _WIDE)
+    elif by_namespace:
+        draw(screen, _LAYOUTS[0])
+    else:
+        # Whoever sorts the steps wants to see them.
+        layouts = [each for each in _LAYOUTS if each.steps or not screen.is_sorted]
+        draw(screen, next((each for each in layouts if draw(screen.trial(), each).height <= _HEIGHT), layouts[-1]))
+
+
 class PlanScreen:
-    def __init__(self, screen: Screen, report: PlanReport, fixes: FixWriter, context: Context) -> None:
+    def __init__(
+        self, screen: Screen, report: PlanReport, fixes: FixWriter, context: Context, layout: PlanLayout
+    ) -> None:
         self._screen = screen
         self._report = report
-        self._fixes = fixes
-        self._commands = InOrder(fixes)
         self._context = context
+        self._layout = layout
         self._names = {} if screen.wide else short_names([each.state.name for each in report.plan.before])
+        self._sequence = SequenceScreen(screen, report, fixes, context)
 
     def show(self, baseline: PlanReport | None, *, by_namespace: bool) -> None:
-        screen = self._screen
+        screen, layout = self._screen, self._layout
         if not screen.headers:
             self._show_steps()
             return
+        self._context.show_what_ifs(screen)
         self._show_totals(baseline)
+        if by_namespace:
+            self._sequence.show_by_namespace()
+        else:
+            self._sequence.show(layout.entries, commands=layout.commands)
         self._show_steps()
         self._show_remaining()
-        self._show_fixes(by_namespace=by_namespace)
         self._show_merges()
         screen.blank()
-        screen.text(" ".join(assumptions(self._report, in_full=screen.wide)), style="dim")
+        if layout.assumptions:
+            screen.text(" ".join(assumptions(self._report, in_full=screen.wide)), style="dim")
+        if hidden := self._hidden():
+            screen.text(f"-o wide has {listed(hidden, len(hidden))}.", style="dim")
+        self._context.show_provenance(screen, gap=False)
+
+    def _hidden(self) -> list[str]:
+        """The parts that the layout has no room for."""
+        report, layout = self._report, self._layout
+        merges = len(report.merges_now) + len(report.merges_after)
+        hidden = []
+        if report.sequence and not layout.commands:
+            hidden.append("the commands")
+        if report.shown_steps and layout.steps == 0:
+            hidden.append(plural(len(report.shown_steps), "step"))
+        if merges and layout.merges == 0:
+            hidden.append(plural(merges, "missed merge"))
+        if not layout.assumptions:
+            hidden.append("what we assume")
+        return hidden
 
     def _show_totals(self, baseline: PlanReport | None) -> None:
         screen, report, context, plan = self._screen, self._report, self._context, self._report.plan
@@ -73,14 +143,18 @@ class PlanScreen:
             screen.text(totals)
         if baseline:
             screen.text(describe_baseline(report, baseline, context))
+        if repack := describe_repack(report, context):
+            screen.text(repack)
         for note in notes(report, context):
             screen.text(note)
 
     def _show_steps(self) -> None:
         screen, context = self._screen, self._context
+        if self._layout.steps == 0:
+            return
         steps = self._report.shown_steps
         steps = screen.sorted(steps) if self._report.plan.starts_now else steps
-        shown = steps if screen.wide or not screen.headers else steps[:_STEPS]
+        shown = steps[: self._layout.steps]
         rows = [
             [
                 str(number),
@@ -106,82 +180,39 @@ class PlanScreen:
             screen.text(f"and {plural(len(rest), 'more step')}{savings}; -o wide lists them.", style="dim")
 
     def _show_remaining(self) -> None:
-        screen, groups = self._screen, self._report.remaining_by_cause()
-        if not groups:
+        screen, context, causes = self._screen, self._context, self._report.causes
+        if not causes:
             return
+        shown, rest = causes[: self._layout.causes], causes[self._layout.causes or len(causes) :]
+        if len(rest) == 1:
+            shown, rest = causes, []
+        groups = [(cause.nodes, describe_cause(cause)) for cause in shown]
+        if rest:
+            groups.append(([node for cause in rest for node in cause.nodes], f"{len(rest):,} other causes"))
+        headers = ["NODES", "COSTS/MO", "CAUSE"]
+        rows = [[f"{len(nodes):,}", context.total(node.price for node in nodes), text] for nodes, text in groups]
+        if screen.wide:
+            headers += ["CODE", "NAMES"]
+            for row, cause in zip(rows, shown, strict=True):
+                row += [cause.code, ", ".join(node.state.name for node in cause.nodes)]
         screen.blank()
-        screen.line("What remains", style="bold")
-        rows = [
-            [
-                f"{len(reports):,}",
-                self._context.total(node.price for node in reports),
-                code,
-                ", ".join(node.state.name for node in reports) if screen.wide else summary_of(reports, code),
-            ]
-            for code, reports in groups
-        ]
-        screen.table(["NODES", "COSTS/MO", "CAUSE", ""], rows, right=(0, 1), elastic=3)
-
-    def _show_fixes(self, *, by_namespace: bool) -> None:
-        screen, search = self._screen, self._report.search
-        if search is None or not self._report.remaining:
-            return
-        screen.blank()
-        if not search.fixes:
-            screen.text(
-                "No change that we tried would save more."
-                if search.tried
-                else "We know of no change that would save more."
-            )
-        elif by_namespace:
-            order = list(dict.fromkeys(map(namespace_of, search.fixes)))
-            for namespace, fixes in groupby(
-                sorted(search.fixes, key=lambda fix: order.index(namespace_of(fix))), namespace_of
-            ):
-                owners = (
-                    "the cluster's operators" if each == CLUSTER_WIDE else f"namespace {each}"
-                    for each in namespace.split("+")
-                )
-                self._show_fix_list(f"For {' and '.join(owners)}", list(fixes))
-        else:
-            self._show_fix_list("What would free the rest", search.fixes if screen.wide else search.leading(_FIXES))
-            if not screen.wide and (rest := len(search.fixes[_FIXES:])):
-                screen.text(f"and {rest:,} more; -o wide lists them.", style="dim")
-        if caveat := search_caveat(search):
-            screen.text(caveat, style="dim")
-
-    def _show_fix_list(self, title: str, fixes: Sequence[RankedFix]) -> None:
-        screen = self._screen
-        screen.blank()
-        screen.line(title, style="bold")
-        for fix in fixes:
-            wordings = [self._fixes.word(change) for change in fix.changes]
-            summary = ", and ".join(wording.summary for wording in wordings)
-            if len(wordings) == 2:
-                summary = f"both {summary}"
-            freed = listed([self._names.get(name, name) for name in fix.nodes], 50 if screen.wide else 1)
-            frees = f" (frees {freed})" if freed else ""
-            screen.text(Span(self._context.monthly(fix.savings), "good"), f": {summary}{frees}", hang=4)
-            for change in fix.changes:
-                if on_top := self._commands.word(change):
-                    show_fix_steps(screen, on_top, 4)
-                    self._commands.paste(change)
-                else:
-                    screen.text(f"to {self._fixes.word(change).summary}, see above", indent=4, hang=2, style="dim")
+        screen.line("What remains if you change nothing" if self._report.sequence else "What remains", style="bold")
+        screen.table(headers, rows, right=(0, 1), elastic=2)
 
     def _show_merges(self) -> None:
         screen, report = self._screen, self._report
         merges = [("Now, ", merge) for merge in report.merges_now]
         merges += [("After the plan, " if report.plan.steps else "", merge) for merge in report.merges_after]
-        if not merges:
+        shown = merges[: self._layout.merges]
+        if not shown:
             return
         screen.blank()
         screen.line("Merges that Karpenter's search misses", style="bold")
-        for when, merge in merges if screen.wide else merges[:_MERGES]:
+        for when, merge in shown:
             screen.text(f"• {when}{describe_merge(merge, self._context, self._names)}", hang=2)
         if report.merges_now:
             screen.text("The steps above reach some or all of that saving, one node at a time.", style="dim")
-        if not screen.wide and merges[_MERGES:]:
-            screen.text(f"and {len(merges) - _MERGES:,} more; -o wide lists them.", style="dim")
+        if len(merges) > len(shown):
+            screen.text(f"and {len(merges) - len(shown):,} more; -o wide lists them.", style="dim")
         if report.merges_cut_short:
             screen.text("The search for merges was cut short.", style="dim")

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from kubectl_consolidate.analysis.fixes.search import FixSearch, RankedFix
+from kubectl_consolidate.analysis.fixes.sequence import SequenceEntry
 from kubectl_consolidate.analysis.plan.merges import Merge
 from kubectl_consolidate.analysis.plan.report import PlanReport, Undoing
 from kubectl_consolidate.catalog.money import known_sum
@@ -32,10 +33,8 @@ def assumptions(report: PlanReport, *, in_full: bool = True) -> list[str]:
             f"Above {LARGE_CLUSTER} nodes, each command ends before the next is decided, and a move that fails "
             "is not tried again until nothing else moves, so Karpenter's later steps can differ."
         )
-    if later := sum(not fix.replayed for fix in fixes):
-        which = "Fixes are" if later == len(fixes) else f"{later:,} of the fixes {verb(later, 'is', 'are')}"
-        only = ", and only on the nodes that each is meant for" if plan.attempts.remembers else ""
-        shortcuts.append(f"{which} simulated from where the plan ends{only}.")
+    if any(not fix.replayed for fix in fixes) or any(not entry.replayed for entry in report.sequence):
+        shortcuts.append("To save time, changes are priced as if made once Karpenter has settled.")
     played = (
         f"Assumes that workloads stay as they are for {duration(plan.horizon)}, "
         f"and that kube-scheduler favours {_SCHEDULERS[report.snapshot.scheduler]} nodes."
@@ -46,7 +45,7 @@ def assumptions(report: PlanReport, *, in_full: bool = True) -> list[str]:
     return [played, *ranges, *shortcuts, *_FINE_PRINT] if in_full else [played, *ranges]
 
 
-def namespace_of(fix: RankedFix) -> str:
+def namespace_of(fix: RankedFix | SequenceEntry) -> str:
     """Whose fix it is. NodePools, nodes and the controller belong to whoever runs the cluster."""
     return "+".join(sorted({change.target.namespace or CLUSTER_WIDE for change in fix.changes}))
 
@@ -161,9 +160,10 @@ def notes(report: PlanReport, context: Context) -> list[str]:
     if unpriced:
         notes.append(f"{counted(unpriced, 'node', 'has', 'have')} no known price, so totals and order are uncertain.")
     if leaving := [each for each in plan.leaving if report.shows(each.state)]:
-        notes.append(
-            f"Not counted: {plural(len(leaving), 'node')} already on {verb(len(leaving), 'its', 'their')} way out."
-        )
+        prices = [each.price for each in leaving]
+        cost = "" if None in prices else f" ({context.monthly(known_sum(prices))})"
+        way_out = f"already on {verb(len(leaving), 'its', 'their')} way out"
+        notes.append(f"Not counted: {plural(len(leaving), 'node')} {way_out}{cost}.")
     if launched := [each for each in plan.provisioned if report.shows(each.state)]:
         price = context.monthly(known_sum(each.price for each in launched))
         notes.append(f"Pending and draining pods add {plural(len(launched), 'node')} at {price}.")

@@ -144,7 +144,7 @@ def _show_summary(screen: Screen, reports: Sequence[NodeReport], context: Contex
     overridden = Counter(report.overridden_by for report in reports if report.overridden_by)
     notes = []
     if any(report.savings for report in reports):
-        notes.append("Savings are for each node alone, in brackets once unblocked. `plan` totals them.")
+        notes.append("Savings are for each node alone (in brackets, once unblocked), and do not add up.")
     if any(report.blockers[1:] for report in reports):
         notes.append("+N counts further blockers.")
     notes += [
@@ -160,7 +160,6 @@ def _show_causes(screen: Screen, causes: Sequence[RankedCause], context: Context
     shown = causes if screen.wide else causes[:_CAUSES_SHOWN]
     rows = [
         [
-            _held_cell(cause, context),
             context.total(cause.prices),
             f"{len(cause.nodes):,}",
             cause.code,
@@ -169,13 +168,8 @@ def _show_causes(screen: Screen, causes: Sequence[RankedCause], context: Context
         for cause in shown
     ]
     screen.blank()
-    screen.line("Causes, by the savings that they hold back", style="bold")
-    screen.table(["HOLDS/MO", "COSTS/MO", "NODES", "CAUSE", "OBJECT"], rows, right=(0, 1, 2), elastic=4)
+    screen.line("Causes, and what the nodes that they hold cost", style="bold")
+    screen.table(["COSTS/MO", "NODES", "CAUSE", "OBJECT"], rows, right=(0, 1), elastic=3)
     if len(causes) > len(shown):
         screen.text(f"and {len(causes) - len(shown):,} more; -o wide lists them.", style="dim")
-
-
-def _held_cell(cause: RankedCause, context: Context) -> str:
-    if cause.held.total:
-        return context.column(cause.held)
-    return "?" if cause.nodes[0].undecided else "-"
+    screen.text("A fix saves less than that, and may save nothing. `plan` prices each.", style="dim")

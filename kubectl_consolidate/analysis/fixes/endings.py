@@ -1,0 +1,50 @@
+"""Where each trial of a plan ends, kept so that a change can be tried from there."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from kubectl_consolidate.analysis.trials import TrialMap, TrialOutcome, outcome_of
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.disruption.plan import Plan, Planner
+from kubectl_consolidate.disruption.settling import snapshot_of
+from kubectl_consolidate.value import Value
+
+# Only the first seeds keep their cluster, which is costly to send between processes.
+CLUSTERS_KEPT = 8
+# What a plan costs on even the smallest cluster, in simulations.
+OVERHEAD = 50
+
+
+class Ending(Value):
+    outcome: TrialOutcome  # of the whole cluster
+    shown: TrialOutcome  # of the NodePools that were asked about
+    nodes: Sequence[str]  # those that are left
+    cluster: Snapshot | None
+    effort: int
+
+    def left_to_chance(self) -> "Ending":
+        """Returns the same ending, marked as one that another seed could change."""
+        return replace(self, outcome=replace(self.outcome, by_chance=True))
+
+
+def ending_of(plan: Plan, pools: Sequence[str] = (), *, keeps_cluster: bool) -> Ending:
+    outcome = outcome_of(plan)
+    return Ending(
+        outcome=outcome,
+        shown=outcome_of(plan, pools) if pools else outcome,
+        nodes=[each.state.name for each in plan.after],
+        cluster=snapshot_of(plan.end, tuple(plan.pending)) if keeps_cluster else None,
+        effort=plan.effort + OVERHEAD,
+    )
+
+
+def play_endings(planner: Planner, path: Plan, count: int, pools: Sequence[str], trial_map: TrialMap) -> list[Ending]:
+    """Returns the ending of each seed. The first is that of the one path, which is there even if `count` is 0."""
+
+    def play(seed: int) -> Ending:
+        return ending_of(planner.play(seed), pools, keeps_cluster=seed < CLUSTERS_KEPT)
+
+    first = ending_of(path, pools, keeps_cluster=True)
+    if not first.outcome.by_chance:
+        return [first] * max(count, 1)
+    return [first, *trial_map(play, range(1, count))]

@@ -1,0 +1,199 @@
+"""What changes save in a plan. Every figure comes from making them and planning again, on paired seeds.
+
+A small cluster is replayed from today with the changes made. On a larger one that would take too long, so they are
+made where each trial ends, and the plan goes on from there.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import cycle
+from random import Random
+
+from kubectl_consolidate.analysis.churning import churning_nodes
+from kubectl_consolidate.analysis.fixes.candidates import Changes
+from kubectl_consolidate.analysis.fixes.endings import CLUSTERS_KEPT, OVERHEAD, Ending, ending_of
+from kubectl_consolidate.analysis.fixes.results import CENT_A_MONTH
+from kubectl_consolidate.analysis.ranges import Range, money_range, widened
+from kubectl_consolidate.analysis.trials import TrialMap, Trials, compare
+from kubectl_consolidate.catalog.money import Money
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.disruption.chance import PATH
+from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.disruption.plan import Continuation, Plan, Planner
+from kubectl_consolidate.edits.reconcile import reconcile
+from kubectl_consolidate.value import Value
+
+# The search is bounded by work, not by time, so that the same input gives the same answer. Work is in simulations.
+BUDGET = 20_000
+BUDGET_PER_NODE = 10
+# The number of seeds is chosen so that the budget pays for about this many comparisons.
+_COMPARISONS = 8
+_FEWEST_REPLAYED_SEEDS = 8
+_FEWEST_SEEDS = 3
+# A plan that goes on from an ending indexes each node, and then tries each about three times.
+_EFFORT_PER_NODE = 4
+# Changes that have gained nothing after this many seeds get no more.
+_FIRST_SEEDS = 6
+
+
+class Stage(Value):
+    """The cluster with some changes made, and how it then ends for each seed."""
+
+    changes: Changes
+    endings: Sequence[Ending]
+    prices: Sequence[Money]  # one for each of the plan's trials, which may be more than the endings
+
+    def then(self, changes: Changes, endings: Sequence[Ending]) -> "Stage":
+        """Returns the next stage. A seed that was not played borrows the saving of one that was."""
+        savings = [old.minus(new.outcome.final_price) for old, new in zip(self.prices, endings, strict=False)]
+        prices = [old.minus(saved) for old, saved in zip(self.prices, cycle(savings))]
+        return Stage((*self.changes, *changes), endings, prices)
+
+    @property
+    def final_price(self) -> Range[Money]:
+        return money_range(self.prices)
+
+
+class Gain(Value):
+    """What some changes save on top of a stage."""
+
+    # Its ends come from the pairs of trials. Its median is the fall in the median cost, so that medians add up.
+    savings: Range[Money]
+    nodes: list[str]  # those that would have stayed on the one path, and now go
+    stage: Stage  # with the changes made
+
+
+class Pricer:
+    def __init__(
+        self, today: Snapshot, plan: Plan, endings: Sequence[Ending], churning: frozenset[str], trial_map: TrialMap
+    ) -> None:
+        self.today = today
+        self.unchanged = Stage((), endings, [each.outcome.final_price for each in endings])
+        self.budget = BUDGET + BUDGET_PER_NODE * len(plan.before)
+        self.spent = 0
+        self._plan = plan
+        self._pricing = plan.end.pricing
+        self._churning = churning
+        self._map = trial_map
+        self._gains: dict[tuple[Changes, Changes], Gain | None] = {}
+        self._first_looks: dict[tuple[Changes, Changes], list[Ending]] = {}
+        affordable = self.budget // (_COMPARISONS * endings[0].effort)
+        self.replays = affordable >= min(len(endings), _FEWEST_REPLAYED_SEEDS)
+        if not self.replays:
+            affordable = self.budget // (_COMPARISONS * (_EFFORT_PER_NODE * len(plan.after) + OVERHEAD))
+            affordable = min(max(affordable, _FEWEST_SEEDS), CLUSTERS_KEPT)
+        self._seeds = min(affordable, len(endings))
+
+    def has_spent(self, share: float) -> bool:
+        return self.spent >= share * self.budget
+
+    def screen(self, batch: Sequence[tuple[Changes, Sequence[str]]]) -> list[Gain | None]:
+        """Takes a cheap first look at each set of changes, on the one path and only for the nodes it is meant for."""
+        path = self.unchanged.endings[PATH]
+
+        def look(position: int) -> Ending:
+            changes, nodes = batch[position]
+            meant_for = set(nodes)
+            still_fail = [names for names in self._plan.attempts.failed if meant_for.isdisjoint(names)]
+            planner, _ = self._planner(self._cluster_of(path), changes, changes, PATH)
+            return ending_of(planner.play(continues=Continuation(self.today, still_fail)), keeps_cluster=False)
+
+        endings = self._charged(self._map(look, range(len(batch))))
+        return [
+            self._gain_between(self.unchanged, self.unchanged.then(changes, [ending]), replayed=False)
+            for (changes, _), ending in zip(batch, endings, strict=True)
+        ]
+
+    def helps_on_path(self, stage: Stage, changes: Changes) -> bool:
+        """Takes a first look at changes on top of others."""
+        endings = self._charged([self._continued(stage, changes, PATH)])
+        if not self.replays:
+            self._first_looks[stage.changes, changes] = endings
+        return self._gain_between(stage, stage.then(changes, endings), replayed=False) is not None
+
+    def gain(self, stage: Stage, changes: Changes) -> Gain | None:
+        """Returns what the changes save on top of the stage, or None if chance could explain it."""
+        key = stage.changes, changes
+        if key not in self._gains:
+            after = stage.then(changes, self._endings(stage, changes))
+            self._gains[key] = self._gain_between(stage, after, replayed=self.replays)
+        return self._gains[key]
+
+    def has_priced_alone(self, changes: Changes) -> bool:
+        return ((), changes) in self._gains
+
+    def replay(self, changes: Changes, share: float) -> list[Ending]:
+        """Makes the changes today, for as many seeds as that share of the budget pays for."""
+        endings = self.unchanged.endings
+        count = min(int(share * self.budget) // endings[PATH].effort, len(endings))
+        return self._charged(self._map(partial(self._replayed, self.unchanged, changes), range(count)))
+
+    def _endings(self, stage: Stage, changes: Changes) -> list[Ending]:
+        play = partial(self._replayed if self.replays else self._continued, stage, changes)
+        endings = self._first_looks.pop((stage.changes, changes), [])
+        if not stage.endings[PATH].outcome.by_chance:
+            endings = endings or self._charged([play(PATH)])
+            if not endings[PATH].outcome.by_chance:
+                return endings * self._seeds
+        endings += self._charged(self._map(play, range(len(endings), min(self._seeds, _FIRST_SEEDS))))
+        if sum(_savings_by_seed(stage.endings, endings)) > 0:
+            endings += self._charged(self._map(play, range(len(endings), self._seeds)))
+        return endings
+
+    def _replayed(self, stage: Stage, changes: Changes, seed: int) -> Ending:
+        in_all = (*stage.changes, *changes)
+        planner, places_pods = self._planner(self.today, in_all, in_all, seed)
+        ending = ending_of(planner.play(seed), keeps_cluster=seed == PATH)
+        return ending.left_to_chance() if places_pods else ending
+
+    def _continued(self, stage: Stage, changes: Changes, seed: int) -> Ending:
+        before = stage.endings[seed]
+        planner, places_pods = self._planner(self._cluster_of(before), changes, (*stage.changes, *changes), seed)
+        ending = ending_of(planner.play(seed), keeps_cluster=True)
+        return ending.left_to_chance() if places_pods or before.outcome.by_chance else ending
+
+    def _planner(self, cluster: Snapshot, changes: Changes, in_all: Changes, seed: int) -> tuple[Planner, bool]:
+        """Returns a planner for the cluster with the changes made, and whether making them places any pods."""
+        reconciled = reconcile(cluster, self._pricing, changes, Random(seed))
+        churning = self._churning
+        if any(change.affects_churn for change in in_all):
+            churning = churning_nodes(reconcile(self.today, self._pricing, in_all).snapshot)
+        engine = Engine(reconciled.snapshot, self._pricing, observed=None if cluster is self.today else self.today)
+        return Planner(engine, churning, self._plan.horizon), bool(reconciled.restarted or reconciled.added)
+
+    def _gain_between(self, before: Stage, after: Stage, *, replayed: bool) -> Gain | None:
+        difference = compare(_trials_of(before), _trials_of(after))
+        savings = _savings_by_seed(before.endings, after.endings)
+        # Left alone, a cluster stays where its plan ends. What it gains from there in every trial is not luck.
+        always_gains = min(savings) >= CENT_A_MONTH and (not replayed or len(savings) == 1)
+        is_real = difference.like_for_like and (always_gains or difference.saves)
+        median = before.final_price.median.minus(after.final_price.median)
+        if not is_real or median.total < CENT_A_MONTH:
+            return None
+        kept = set(after.endings[PATH].nodes)
+        freed = [name for name in before.endings[PATH].nodes if name not in kept]
+        if replayed:
+            # The two plans launch different nodes, whose names cannot be compared.
+            existing = {each.state.name for each in (*self._plan.before, *self._plan.leaving)}
+            freed = [name for name in freed if name in existing]
+        return Gain(widened(replace(difference.savings, median=median), [median]), freed, after)
+
+    def _charged(self, endings: Iterable[Ending]) -> list[Ending]:
+        played = list(endings)
+        self.spent += sum(each.effort for each in played)
+        return played
+
+    @staticmethod
+    def _cluster_of(ending: Ending) -> Snapshot:
+        assert ending.cluster, "only the first seeds are continued"
+        return ending.cluster
+
+
+def _trials_of(stage: Stage) -> Trials:
+    return Trials([each.outcome for each in stage.endings])
+
+
+def _savings_by_seed(before: Sequence[Ending], after: Sequence[Ending]) -> list[float]:
+    pairs = zip(before, after, strict=False)
+    return [old.outcome.final_price.total - new.outcome.final_price.total for old, new in pairs]

@@ -1,0 +1,45 @@
+"""Words for what keeps the nodes that a plan leaves."""
+
+from kubectl_consolidate.analysis.plan.causes import RemainingCause
+from kubectl_consolidate.cluster.labels import HOSTNAME
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.findings.decisions import NeedsMultipleNodes, NoCheaperReplacement
+from kubectl_consolidate.findings.phrases import named
+from kubectl_consolidate.findings.refusals import describe_refusal
+from kubectl_consolidate.report.why.phrases import summary_of
+from kubectl_consolidate.scheduling.refusals import Refusal, TopologyRefusal
+
+
+def briefly_named(ref: Ref) -> str:
+    return f"PDB {ref.path}" if ref.kind == "PodDisruptionBudget" else named(ref)
+
+
+def describe_cause(cause: RemainingCause) -> str:
+    """`Deployment shop/cache: one pod a node, by anti-affinity`."""
+    finding, subject, rule = cause.culprit
+    if subject is None:
+        return "Full: nothing cheaper fits"
+    if rule:
+        why = _describe_rule(rule, needs_several_nodes=finding is NeedsMultipleNodes)
+    elif finding is NoCheaperReplacement:
+        why = "allows no cheaper type that fits"
+    else:
+        why = summary_of(cause.nodes, finding.code)
+        if subject.kind == "PodDisruptionBudget":
+            why = why.removeprefix("a PDB ")
+    return f"{briefly_named(subject)}: {why}"
+
+
+def _describe_rule(rule: Refusal, *, needs_several_nodes: bool) -> str:
+    if isinstance(rule, TopologyRefusal) and rule.cause == "anti-affinity" and rule.subject == HOSTNAME:
+        return f"one pod a node, by {'preferred ' if rule.preferred else ''}anti-affinity"
+    if rule.cause == "too-big":
+        whose = "a node's pods" if needs_several_nodes else "its pod"
+        return f"no type on offer has the {rule.subject} for {whose}"
+    if rule.cause == "limit":
+        return f"its {rule.subject} limit leaves no room for a new node"
+    if rule.cause == "volume":
+        return f"its volume ties it to one {rule.subject.rpartition('/')[2]}"
+    if rule.cause == "taint" and needs_several_nodes:
+        return f"goes to another NodePool, as it tolerates {rule.subject}"
+    return describe_refusal(rule)
