@@ -67,7 +67,7 @@ def parse_zoned_schedule(text: str, time_zone: str = "") -> tuple[Schedule, tzin
 
     try:
         return parse_schedule(text), ZoneInfo(time_zone)
-    except (KeyError, OSError):
+    except (KeyError, OSError, RecursionError):  # zoneinfo recurses once for each / in the name.
         raise ValueError(f"unknown time zone {time_zone!r}") from None
 
 

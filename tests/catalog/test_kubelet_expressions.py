@@ -84,3 +84,9 @@ def test_an_expression_that_we_cannot_evaluate_leaves_only_replacements_unknown(
 def test_a_class_rejected_for_its_expressions_is_explained():
     objects = [o.karpenter("1.15.0"), o.nodepool(ready=False), o.ec2nodeclass(kubelet={"maxPods": "vcpus * 10"})]
     assert "NodeClassCEL" in warnings_of(objects, metrics=PRICES)[0]
+
+
+@pytest.mark.parametrize("pattern", ["(.*)*(.*)*x$", ".*" * 30 + "!", "m[[:digit:]]"])
+def test_a_pattern_that_python_would_hang_on_or_misread_is_not_evaluated(pattern):
+    with pytest.raises(ExpressionError, match="too complex"):
+        evaluate(f'instance_type.matches("{pattern}") ? 1 : 2', {"instance_type": "m7i-flex.48xlarge"})

@@ -57,7 +57,7 @@ def test_a_time_that_daylight_saving_removes_is_skipped():
     assert first_firings("30 2 * * *", 1, parse_time("2026-03-07T12:00:00Z"), "America/New_York") == ["03-09T06:30"]
 
 
-@pytest.mark.parametrize("zone", ["Mars/Olympus", "../etc", "Europe"])
+@pytest.mark.parametrize("zone", ["Mars/Olympus", "../etc", "Europe", pytest.param("a/" * 3000 + "b", id="deep")])
 def test_an_unknown_time_zone_is_refused(zone):
     with pytest.raises(ValueError, match=r"zone|Zone|TZPATH"):
         parse_zoned_schedule("@daily", zone)

@@ -13,6 +13,8 @@ Variables = Mapping[str, int | str]
 Program = Callable[[Variables], Any]
 
 MAX_TOKENS = 400
+MAX_REPEATS = 5
+_UNLIKE_RE2 = re.compile(r"\)[*+{]|\[\[|\[:|--|&&|\|\||~~")
 _TOKEN = re.compile(
     r"""\s*(?://[^\n]*|([0-9]*\.?[0-9]+(?:[eE][-+]?[0-9]+)?|\w+|"[^"\\]*"|'[^'\\]*'|&&|\|\||[<>=!]=|\S))""", re.ASCII
 )
@@ -46,6 +48,13 @@ def _extreme(choose: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     return lambda left, right: choose(left, right) if type(left) is type(right) else float(choose(left, right))
 
 
+def _matches(text: str, pattern: str) -> bool:
+    """Refuses the patterns on which Python, unlike CEL's RE2, could backtrack for hours or read a class differently."""
+    if _UNLIKE_RE2.search(pattern) or sum(map(pattern.count, "*+?{")) > MAX_REPEATS:
+        raise ValueError("its regular expression is too complex")
+    return re.search(pattern, text) is not None
+
+
 _OPERATORS: Mapping[str, Callable[[Any, Any], Any]] = {
     "==": operator.eq,
     "!=": operator.ne,
@@ -70,7 +79,7 @@ _FUNCTIONS: Mapping[str, Callable[..., Any]] = {
     "startsWith": lambda text, start: str.startswith(text, start),
     "endsWith": lambda text, end: str.endswith(text, end),
     "contains": lambda text, part: part in text,
-    "matches": lambda text, pattern: re.search(pattern, text) is not None,
+    "matches": _matches,
 }
 
 

@@ -12,7 +12,7 @@ MAX_ALIASED_VALUES = 1_000_000
 _KEPT_AS_TEXT = ("tag:yaml.org,2002:timestamp", "tag:yaml.org,2002:value", "tag:yaml.org,2002:merge")
 
 
-class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+class GoLoader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
     """Leaves as text what kubectl does not quote because Go reads it as text: times, `=`, `<<` and some numbers."""
 
     def construct_number(self, node: yaml.ScalarNode) -> Any:
@@ -24,6 +24,14 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
             return node.value
         return number if abs(number) < (2**64 if is_whole else math.inf) else node.value
 
+
+for _tag in _KEPT_AS_TEXT:
+    GoLoader.add_constructor(_tag, GoLoader.construct_scalar)
+for _tag in ("tag:yaml.org,2002:int", "tag:yaml.org,2002:float"):
+    GoLoader.add_constructor(_tag, GoLoader.construct_number)
+
+
+class _Loader(GoLoader):
     def construct_document(self, node: yaml.Node) -> Any:
         """Outputs appended to one file read as a single document, in which the last would replace the others."""
         if not isinstance(node, yaml.MappingNode):
@@ -35,12 +43,6 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
             seen.add(str(key.value))
         return super().construct_document(node)
-
-
-for _tag in _KEPT_AS_TEXT:
-    _Loader.add_constructor(_tag, _Loader.construct_scalar)
-for _tag in ("tag:yaml.org,2002:int", "tag:yaml.org,2002:float"):
-    _Loader.add_constructor(_tag, _Loader.construct_number)
 
 
 def yaml_documents(text: str) -> Iterator[Any]:

@@ -14,6 +14,7 @@ from urllib3.util import parse_url
 
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.sources.connection import ConnectionFlags
+from kubectl_consolidate.sources.files.yaml_documents import GoLoader
 from kubectl_consolidate.value import Value
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
@@ -26,14 +27,6 @@ _PATH_FIELDS = ("certificate-authority", "client-certificate", "client-key", "to
 _TLS_FIELDS = ("certificate-authority", "certificate-authority-data", "insecure-skip-tls-verify")
 # What would otherwise win over the flag.
 _OTHER_FORM = {"token": "tokenFile", "client-certificate": "client-certificate-data", "client-key": "client-key-data"}
-
-
-class _KubeconfigLoader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-    """Reads a date and a bare `=` as text, as kubectl does."""
-
-
-for _tag in ("timestamp", "value"):
-    _KubeconfigLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", _KubeconfigLoader.construct_scalar)
 
 
 class Target(Value):
@@ -109,7 +102,7 @@ def _merge(paths: list[Path]) -> _Merged:
 
 def _read(path: Path) -> Any:
     try:
-        return next(yaml.load_all(path.read_bytes(), _KubeconfigLoader), None) or {}
+        return next(yaml.load_all(path.read_bytes(), GoLoader), None) or {}
     except OSError as error:
         raise ConsolidateError(f"cannot read the kubeconfig {path}: {error.strerror}") from None
     except yaml.YAMLError as error:
