@@ -6,7 +6,7 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar, Self
 
-from kubectl_consolidate.errors import ConsolidateError, UsageError
+from kubectl_consolidate.errors import UsageError
 from kubectl_consolidate.value import Value
 
 if TYPE_CHECKING:
@@ -181,22 +181,15 @@ class WhatIfIgnore(WhatIf):
 
 
 class WhatIfManifest(WhatIf):
+    """Manifests and deletions bear on each other, so `load_scenario` makes one edit of them, before any other."""
+
     key = "manifest"
 
-    path: str
-    manifest: "Snapshot"
+    text: str
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        from kubectl_consolidate.sources.files.reader import read_files
-        from kubectl_consolidate.sources.parse import Collector
-
-        collector = Collector()
-        read_files([text], collector)
-        manifest = collector.snapshot(now=0)
-        if not (manifest.pools or manifest.node_classes or manifest.pdbs):
-            raise ConsolidateError(f"{text}: holds no NodePool, node class or PodDisruptionBudget")
-        return cls(text, manifest)
+        return cls(text)
 
     @classmethod
     def completions(cls, typed: str) -> list[str]:
@@ -205,15 +198,25 @@ class WhatIfManifest(WhatIf):
         return sorted(glob(f"{escape(typed)}*"))
 
     def apply(self, snapshot: "Snapshot") -> "Snapshot":
-        from kubectl_consolidate.edits.what_ifs import may_drift, with_manifest, with_warning
-        from kubectl_consolidate.findings.warnings.what_ifs import ManifestPartlyApplied, NodeClassDriftNotSimulated
+        return snapshot
 
-        manifest = self.manifest
-        for name in may_drift(snapshot, manifest):
-            snapshot = with_warning(snapshot, NodeClassDriftNotSimulated(name))
-        snapshot = with_manifest(snapshot, manifest)
-        if manifest.workloads or manifest.pods or manifest.overlays:
-            snapshot = with_warning(snapshot, ManifestPartlyApplied(self.path))
+
+class WhatIfDelete(WhatIf):
+    """It is applied together with the manifests."""
+
+    key = "delete"
+
+    text: str
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        return cls(text)
+
+    @classmethod
+    def completions(cls, typed: str) -> list[str]:
+        return WhatIfManifest.completions(typed)
+
+    def apply(self, snapshot: "Snapshot") -> "Snapshot":
         return snapshot
 
 

@@ -1,29 +1,39 @@
 """Loads the cluster, and applies --what-if and --min-price-improvement to it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from kubectl_consolidate.analysis.scenario import Scenario
 from kubectl_consolidate.analysis.selection import one_or_every_pool
+from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.churn.recorded_nodes import is_recording_alone
 from kubectl_consolidate.cli.flags import parse_percent
 from kubectl_consolidate.cli.loading import LogRequest, load
 from kubectl_consolidate.cli.options import Options
-from kubectl_consolidate.cli.what_if_keys import WhatIfScheduler, parse_what_if
+from kubectl_consolidate.cli.what_if_keys import WhatIf, WhatIfDelete, WhatIfManifest, WhatIfScheduler, parse_what_if
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.edits.reconcile import reconcile_change
 from kubectl_consolidate.edits.what_ifs import with_min_price_improvement, with_warning
-from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.errors import ConsolidateError, UsageError
 from kubectl_consolidate.findings.warnings.what_ifs import (
     BalancedPolicyUnsupported,
     MinImprovementIsHypothetical,
 )
 
+if TYPE_CHECKING:
+    from kubectl_consolidate.edits.manifests import ApplyManifests
 
-def load_scenario(options: Options, *, recording_suffices: bool = False, log: LogRequest | None = None) -> Scenario:
+
+def load_scenario(
+    options: Options, *, recording_suffices: bool = False, log: LogRequest | None = None, namespace: str | None = None
+) -> Scenario:
+    """`namespace` is that of the manifests that name none."""
     # Mistakes in the flags should not wait for a long read.
     minimums = _parse_minimums(options.evaluation.min_price_improvements)
     what_ifs = [parse_what_if(text) for text in options.evaluation.what_ifs]
+    manifests = _read_manifests(what_ifs, options, namespace)
     inputs = load(options, log)
     snapshot, pricing = inputs.snapshot, inputs.pricing
     if is_recording_alone(snapshot) and not recording_suffices:
@@ -38,12 +48,43 @@ def load_scenario(options: Options, *, recording_suffices: bool = False, log: Lo
     if not what_ifs:
         return Scenario(baseline, pricing, None)
     changed = snapshot
+    if manifests:
+        changed, pricing = _with_manifests(manifests, snapshot, pricing)
     for what_if in what_ifs:
         changed = what_if.apply(changed)
     changed = _with_minimums(reconcile_change(snapshot, changed, pricing).snapshot, minimums)
     if not rules_of(changed).balanced_policy and any(pool.policy == "Balanced" for pool in changed.pools.values()):
         changed = with_warning(changed, BalancedPolicyUnsupported())
     return Scenario(changed, pricing, baseline)
+
+
+def _read_manifests(what_ifs: Sequence[WhatIf], options: Options, namespace: str | None) -> "ApplyManifests | None":
+    paths = [each.text for each in what_ifs if isinstance(each, WhatIfManifest)]
+    deletions = [each.text for each in what_ifs if isinstance(each, WhatIfDelete)]
+    if not (paths or deletions):
+        return None
+    if [*paths, *deletions, *options.input.files].count("-") > 1:
+        raise UsageError("standard input can be read only once: give the other input as a file")
+    from kubectl_consolidate.sources.manifests.reader import read_manifests
+
+    return read_manifests(paths, deletions, namespace)
+
+
+def _with_manifests(
+    manifests: "ApplyManifests", before: Snapshot, pricing: PricingData
+) -> tuple[Snapshot, PricingData]:
+    from kubectl_consolidate.edits.manifest_checks import manifest_warnings
+    from kubectl_consolidate.findings.warnings.manifests import OverlayPricesNotSimulated
+
+    after = manifests.apply(before)
+    warnings = list(manifest_warnings(manifests, before, after))
+    if after.overlays != before.overlays and pricing.metrics_include_overlays:
+        if any(overlay.price or overlay.price_adjustment for overlay in before.overlays):
+            warnings.append(OverlayPricesNotSimulated())
+        else:
+            # No overlay has touched the controller's prices yet, so the new ones go on top of them.
+            pricing = replace(pricing, metrics_include_overlays=False)
+    return replace(after, warnings=(*warnings, *after.warnings)), pricing
 
 
 def _parse_minimums(texts: Sequence[str]) -> dict[str, float]:

@@ -29,8 +29,20 @@ if TYPE_CHECKING:
     shell_complete=completers.node_pools,
 )
 @click.option("-l", "--selector", metavar="SELECTOR", help="A row for each node with these labels")
+@click.option(
+    "-n",
+    "--namespace",
+    metavar="NAME",
+    help="The namespace of manifests that name none",
+    shell_complete=completers.namespaces,
+)
 def command(
-    options: Options, nodes: tuple[str, ...], every: bool, pools: tuple[str, ...], selector: str | None
+    options: Options,
+    nodes: tuple[str, ...],
+    every: bool,
+    pools: tuple[str, ...],
+    selector: str | None,
+    namespace: str | None,
 ) -> None:
     """Say why each node is or is not consolidated: every cause, the fix, and what the fix saves.
 
@@ -45,7 +57,7 @@ def command(
     from kubectl_consolidate.cli.what_ifs import load_scenario
 
     labels = None if selector is None else parse_selector(selector)
-    scenario = load_scenario(options, log=LogRequest(nodes) if nodes else None)
+    scenario = load_scenario(options, log=LogRequest(nodes) if nodes else None, namespace=namespace)
     report = answer(options, scenario, nodes, pools, labels)
     if options.output.exit_code and report.needs_action:
         raise SystemExit(NEEDS_ACTION)

@@ -14,6 +14,7 @@ COMMANDS = {
     "plan": "Show what Karpenter will do, what it leaves, and what would help",
     "churn": "Name the workloads that keep resetting consolidateAfter",
     "history": "Say why nodes went, whether it was worth it, and how to calm it",
+    "diff": "Show the harm a change would do, or what changed since a snapshot",
     "snapshot": "Save a cluster's state, to replay or attach to a bug report",
     "catalog": "Show the instance types and prices in use, their source and age",
     "explain": "Say what a finding's code means, and the usual remedies",

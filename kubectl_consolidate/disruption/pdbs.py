@@ -34,6 +34,10 @@ def _trouble(pod: Pod) -> str:
     return "Terminating" if pod.deleted_at is not None else pod.waiting_reason
 
 
+def _in_replica_set(pod: Pod) -> bool:
+    return any(owner.kind == "ReplicaSet" for owner in pod.owners)
+
+
 class PdbAnalyzer:
     def __init__(self, snapshot: Snapshot, protections: Protections) -> None:
         self._snapshot = snapshot
@@ -70,8 +74,8 @@ class PdbAnalyzer:
             if pod.waiting_reason in _FAILING or self._snapshot.now - pod.created_at > _STARTUP_SECONDS
         ]
         if len(pods) < expected:
-            # A StatefulSet does not replace a pod that never finishes terminating.
-            failing += [pod for pod in covered if self._is_stuck_terminating(pod)]
+            # A StatefulSet does not replace a pod that never finishes terminating. A ReplicaSet does so at once.
+            failing += [pod for pod in covered if self._is_stuck_terminating(pod) and not _in_replica_set(pod)]
         required = must_stay(pdb, expected)
         if forbids_every_eviction(pdb):
             cause: PdbCause = "forbids-all"

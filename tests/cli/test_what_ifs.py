@@ -58,13 +58,6 @@ def test_a_manifest_is_taken_as_applied(tmp_path, situation, edited, after):
     assert before != changed == after
 
 
-def test_a_manifest_says_that_it_leaves_out_other_kinds(tmp_path):
-    path = tmp_path / "edited.yaml"
-    path.write_text(yaml.safe_dump_all([o.pdb("api"), o.deployment("api", cpu="8")]))
-    result = ask(s.oversized(), "why", "a", "--what-if", f"manifest={path}")
-    assert "only its NodePools, node classes and PDBs are applied" in result.err
-
-
 def test_the_screens_show_the_unchanged_result_too():
     def text(*args):
         return said(s.lone_replica(), *args, "--what-if", "ignore=pdbs")

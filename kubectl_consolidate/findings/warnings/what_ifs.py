@@ -21,14 +21,6 @@ class BalancedPolicyUnsupported(Caveat):
         return "This release has no Balanced policy, so it is taken as WhenEmptyOrUnderutilized."
 
 
-class ManifestPartlyApplied(Caveat):
-    path: str
-
-    @property
-    def text(self) -> str:
-        return f"{self.path}: only its NodePools, node classes and PDBs are applied."
-
-
 class NodeClassDriftNotSimulated(Caveat):
     node_class: str
 

@@ -1,0 +1,1 @@
+"""`diff`: what a change, or the passing of time, did to a cluster."""

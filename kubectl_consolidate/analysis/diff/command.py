@@ -1,0 +1,179 @@
+"""`diff`: the harms and gains between two clusters, and what each settles at."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from math import inf
+
+from kubectl_consolidate.analysis.diff.cost_split import CostSplit, split_cost
+from kubectl_consolidate.analysis.diff.old_fixes import OldFix, old_fixes
+from kubectl_consolidate.analysis.diff.side import Side, is_drifted
+from kubectl_consolidate.analysis.scenario import Progress, Scenario, no_progress
+from kubectl_consolidate.analysis.trials import (
+    Difference,
+    TrialMap,
+    Trials,
+    compare,
+    default_trials,
+    outcome_of,
+    run_trials,
+)
+from kubectl_consolidate.catalog.money import Money
+from kubectl_consolidate.cluster.caveats import Caveat
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.disruption.plan import DEFAULT_HORIZON
+from kubectl_consolidate.edits.base import Edit
+from kubectl_consolidate.findings.effects import CostChange, Effect, HomelessPods, PinnedNodes, UnusablePool
+from kubectl_consolidate.findings.units import HOURS_PER_MONTH
+from kubectl_consolidate.findings.warnings.manifests import PoolTypesUnknown
+from kubectl_consolidate.value import Value
+
+
+class DiffRequest(Value):
+    allowed: Collection[str] = ()  # the codes of harms that are accepted
+    max_cost: float = inf  # a month
+    discount: float = 0.0  # `max_cost` is measured after it
+    horizon: float = DEFAULT_HORIZON
+    trials: int | None = None  # None for as many as suit the cluster's size
+    trial_map: TrialMap = map
+
+
+class Harm(Value):
+    effect: Effect
+    fix: Edit | None
+    allowed: bool
+
+
+class SideTotals(Value):
+    snapshot: Snapshot
+    nodes: int
+    price: Money
+    trials: Trials  # the one path, if none were run
+
+
+class DiffReport(Value):
+    before: SideTotals
+    after: SideTotals
+    difference: Difference
+    harms: Sequence[Harm]  # those that fail the gate first
+    gains: Sequence[Effect]
+    unchanged: int  # the problems that both clusters have
+    warnings: Sequence[Caveat] = ()
+    # Only for two moments of a cluster.
+    split: CostSplit | None = None
+    old_fixes: Sequence[OldFix] = ()
+
+    @property
+    def failing(self) -> list[Harm]:
+        return [harm for harm in self.harms if not harm.allowed]
+
+
+def diff_what_if(scenario: Scenario, request: DiffRequest, progress: Progress = no_progress) -> DiffReport:
+    """Compares a cluster with itself as changed. Node names mean the same on both sides."""
+    assert scenario.baseline
+    before = after = Side(scenario.baseline, scenario.pricing, request.horizon)
+    if replace(scenario.snapshot, warnings=()) != replace(scenario.baseline, warnings=()):
+        after = Side(scenario.snapshot, scenario.pricing, request.horizon)
+    came = [
+        *before.nodes_of_deleted_pools(after.snapshot.pools),
+        *after.drifted(leaving_out=_drifted_names(before)),
+        *_caused(before, after),
+    ]
+    doomed = {state.name for state in after.managed if state.deleting}
+    went = [*before.drifted(leaving_out=_drifted_names(after) | doomed), *_caused(after, before)]
+    return _report(before, after, came, went, request, progress)
+
+
+def diff_over_time(old: Scenario, new: Scenario, request: DiffRequest, progress: Progress = no_progress) -> DiffReport:
+    """Compares two moments. Nodes come and go, so only workloads, PDBs and NodePools are matched."""
+    before, after = Side(old.snapshot, old.pricing, request.horizon), Side(new.snapshot, new.pricing, request.horizon)
+    then = before.effects | {(each.code, each.subject): each for each in before.drifted(leaving_out=())}
+    now = after.effects | {(each.code, each.subject): each for each in after.drifted(leaving_out=())}
+    came = [effect for key, effect in now.items() if key not in then]
+    went = [effect for key, effect in then.items() if key not in now]
+    report = _report(before, after, came, went, request, progress)
+    freed = {effect.subject for effect in went if isinstance(effect, PinnedNodes)}
+    return replace(report, split=split_cost(before, after), old_fixes=old_fixes(before, after, freed, progress))
+
+
+def _drifted_names(side: Side) -> set[str]:
+    return {state.name for state in side.managed if is_drifted(state)}
+
+
+def _caused(before: Side, after: Side) -> Iterator[Effect]:
+    """Yields what `after` has that `before` lacks, or has less of. Pods that only change nodes are nothing new."""
+    for key, effect in after.effects.items():
+        old = before.effects.get(key)
+        if old is None:
+            if not _is_standing_rule(effect, before, after):
+                yield effect
+        elif effect.pods > old.pods and (len(effect.nodes) > len(old.nodes) or _more_wanted(effect, before, after)):
+            yield effect
+
+
+def _more_wanted(effect: Effect, before: Side, after: Side) -> bool:
+    """Whether pods that run on one side are pending on the other."""
+    if not (isinstance(effect, HomelessPods) and effect.subject):
+        return False
+    running = [
+        sum(bool(pod.node_name) for pod in side.snapshot.pods_by_workload.get(effect.subject, ()))
+        for side in (before, after)
+    ]
+    return running[1] < running[0]
+
+
+def _is_standing_rule(effect: Effect, before: Side, after: Side) -> bool:
+    """Whether it is the setting of a NodePool that is the same on both sides, and only meets another node."""
+    if not (isinstance(effect, PinnedNodes) and effect.subject in effect.blocker.objects):
+        return False
+    name = effect.subject.name
+    is_pool = effect.subject.kind == "NodePool"
+    same_rules = before.engine.rules == after.engine.rules
+    is_class_kept = before.snapshot.node_classes.keys() == after.snapshot.node_classes.keys()
+    return (
+        is_pool and same_rules and is_class_kept and before.snapshot.pools.get(name) == after.snapshot.pools.get(name)
+    )
+
+
+def _report(
+    before: Side, after: Side, came: list[Effect], went: list[Effect], request: DiffRequest, progress: Progress
+) -> DiffReport:
+    count = default_trials(before.snapshot) if request.trials is None else request.trials
+    progress(f"Running {count:,} trials of each cluster")
+    totals_before = _totals(before, count, request.trial_map)
+    totals_after = totals_before if after is before else _totals(after, count, request.trial_map)
+    difference = compare(totals_before.trials, totals_after.trials)
+    savings = difference.savings.median
+    rise = Money().minus(savings)
+    if difference.saves:
+        went = [*went, CostChange(subject=None, price=savings, rises=False)]
+    elif difference.costs_more and rise.discounted(request.discount) * HOURS_PER_MONTH > request.max_cost:
+        came = [*came, CostChange(subject=None, price=rise, rises=True)]
+    harms = [Harm(effect, after.fix_for(effect), effect.code in request.allowed) for effect in _ranked(came)]
+    doubtful = sorted(set(after.doubtful_pools) - set(before.doubtful_pools))
+    return DiffReport(
+        before=totals_before,
+        after=totals_after,
+        difference=difference,
+        harms=sorted(harms, key=lambda harm: harm.allowed),
+        gains=_ranked(went),
+        unchanged=len(before.effects.keys() & after.effects.keys()),
+        warnings=[PoolTypesUnknown(name) for name in doubtful],
+    )
+
+
+def _totals(side: Side, count: int, trial_map: TrialMap) -> SideTotals:
+    plan = side.plan
+    if count:
+        return SideTotals(
+            side.snapshot, len(plan.before), plan.price, run_trials(side.planner, count, trial_map=trial_map)
+        )
+    # With no trials there is no measure of chance, so the two paths are compared as they are.
+    trials = Trials([replace(outcome_of(plan), by_chance=False)])
+    return SideTotals(side.snapshot, len(plan.before), plan.price, trials)
+
+
+def _ranked(effects: Sequence[Effect]) -> list[Effect]:
+    """A NodePool that can launch nothing leads, since it is the cause of much else. Then the most money does."""
+    return sorted(
+        effects, key=lambda each: (not isinstance(each, UnusablePool), -each.price.total, each.code, str(each.subject))
+    )

@@ -1,0 +1,67 @@
+"""Which of the fixes that `plan` gave for the old cluster the new one has."""
+
+from collections.abc import Collection
+from typing import Literal
+
+from kubectl_consolidate.analysis.diff.side import Side
+from kubectl_consolidate.analysis.plan.command import PlanRequest, analyze_plan
+from kubectl_consolidate.analysis.scenario import Progress, Scenario
+from kubectl_consolidate.catalog.money import Money
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.edits.base import Edit
+from kubectl_consolidate.edits.manifests import objects_of
+from kubectl_consolidate.edits.nodes import DeleteNodeClaim
+from kubectl_consolidate.edits.pdbs import DeletePdbs
+from kubectl_consolidate.edits.reconcile.templates import template_changed
+from kubectl_consolidate.edits.workloads import AddReplica
+from kubectl_consolidate.value import Value
+
+# In the order in which the changes of one fix decide its status.
+Status = Literal["open", "gone", "otherwise", "made"]
+STATUSES: tuple[Status, ...] = ("open", "gone", "otherwise", "made")
+
+
+class OldFix(Value):
+    changes: tuple[Edit, ...]
+    savings: Money  # that the old plan promised
+    status: Status  # "otherwise" if another change lifted its blocker, and "gone" if its object is
+
+
+def old_fixes(old: Side, new: Side, freed: Collection[Ref | None], progress: Progress) -> list[OldFix]:
+    """`freed` holds the subjects of the blockers that went."""
+    request = PlanRequest(horizon=old.planner.horizon, trials=0)
+    search = analyze_plan(Scenario(old.snapshot, old.engine.pricing), request, progress).report.search
+    present = _objects_in(new.snapshot)
+    missing = _objects_in(old.snapshot) - present
+    fixes = []
+    for fix in search.fixes if search else ():
+        statuses = (_status(change, old.snapshot, new.snapshot, missing, freed) for change in fix.changes)
+        fixes.append(OldFix(fix.changes, fix.savings, min(statuses, key=STATUSES.index)))
+    return fixes
+
+
+def _objects_in(snapshot: Snapshot) -> set[Ref]:
+    nodes = (Ref("Node", "", node.name) for node in snapshot.nodes)
+    claims = (Ref("NodeClaim", "", claim.name) for claim in snapshot.claims)
+    return {*objects_of(snapshot), *snapshot.pods_by_workload, *nodes, *claims}
+
+
+def _status(edit: Edit, old: Snapshot, new: Snapshot, missing: set[Ref], freed: Collection[Ref | None]) -> Status:
+    if missing.issuperset(edit.targets):
+        return "made" if isinstance(edit, DeletePdbs | DeleteNodeClaim) else "gone"
+    if not _changes(edit, new) and _changes(edit, old):
+        return "made"
+    subject = edit.pdb if isinstance(edit, AddReplica) else edit.target
+    return "otherwise" if subject in freed else "open"
+
+
+def _changes(edit: Edit, snapshot: Snapshot) -> bool:
+    """An edit has been made if making it again changes nothing."""
+    edited = edit.apply(snapshot)
+    for ref in edit.targets:
+        was, will_be = snapshot.workloads.get(ref), edited.workloads.get(ref)
+        if will_be and (was is None or was.replicas != will_be.replicas or template_changed(was, will_be)):
+            return True
+    parts = ("pools", "pdbs", "settings", "nodes", "claims", "pods", "churn_ignored")
+    return any(getattr(edited, part) != getattr(snapshot, part) for part in parts)

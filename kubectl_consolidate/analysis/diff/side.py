@@ -1,0 +1,226 @@
+"""One of the two clusters that are compared, and all that is wrong in it for good."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
+
+from kubectl_consolidate.analysis.churning import churning_nodes
+from kubectl_consolidate.analysis.fixes.offers import Offers
+from kubectl_consolidate.catalog.money import Money, known_sum
+from kubectl_consolidate.catalog.pricing_data import PricingData
+from kubectl_consolidate.catalog.provider import is_node_class_hidden
+from kubectl_consolidate.cluster.meta import Ref, is_true
+from kubectl_consolidate.cluster.nodes import NodePool
+from kubectl_consolidate.cluster.owners import workload_of
+from kubectl_consolidate.cluster.pods import Pod
+from kubectl_consolidate.cluster.requirements import from_expressions
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.disruption.methods import drift_blockers
+from kubectl_consolidate.disruption.plan import Plan, Planner
+from kubectl_consolidate.disruption.settling import snapshot_of
+from kubectl_consolidate.edits.base import Edit
+from kubectl_consolidate.findings.base import Blocker
+from kubectl_consolidate.findings.effects import (
+    ClosedPdb,
+    DeletedNodes,
+    DriftedNodes,
+    Effect,
+    HeldNode,
+    HomelessPods,
+    PinnedNodes,
+    StarvedTimers,
+    UnusablePool,
+)
+from kubectl_consolidate.findings.lifecycle import Deleting
+from kubectl_consolidate.scheduling.simulation import Failure, SimulationOptions
+from kubectl_consolidate.scheduling.templates import NodeClaimTemplate
+from kubectl_consolidate.scheduling.unmodelled import lacks_every_type
+
+EffectKey = tuple[str, Ref | None]
+
+
+def is_drifted(state: NodeState) -> bool:
+    return state.claim is not None and is_true(state.claim.conditions, "Drifted") and not state.deleting
+
+
+def _pool_ref(state: NodeState) -> Ref:
+    return Ref("NodePool", "", state.pool_name)
+
+
+def _by_pool(states: Iterable[NodeState]) -> dict[Ref, list[NodeState]]:
+    grouped = defaultdict(list)
+    for state in states:
+        grouped[_pool_ref(state)].append(state)
+    return grouped
+
+
+def _evicted(states: Iterable[NodeState]) -> int:
+    return sum(pod.reschedulable for state in states for pod in state.pods)
+
+
+class Side:
+    def __init__(self, snapshot: Snapshot, pricing: PricingData, horizon: float) -> None:
+        self.snapshot = snapshot
+        self.engine = Engine(snapshot, pricing)
+        self.managed = [state for state in self.engine.states.values() if state.claim]
+        self._churning = churning_nodes(snapshot)
+        self.planner = Planner(self.engine, self._churning, horizon)
+
+    @cached_property
+    def plan(self) -> Plan:
+        return self.planner.play()
+
+    @cached_property
+    def effects(self) -> dict[EffectKey, Effect]:
+        """Of two with one key, the later counts, so a PDB that pins nodes is told by those."""
+        found = (
+            *self._closed_pdbs(),
+            *self._starved_timers(),
+            *self._pinned_nodes(),
+            *self._unusable_pools(),
+            *self._homeless_pods(),
+        )
+        return {(each.code, each.subject): each for each in found}
+
+    def price_of(self, names: Iterable[str]) -> Money:
+        states = self.engine.states
+        return known_sum(self.engine.price_of(states[name]) for name in names if name in states)
+
+    def fix_for(self, effect: Effect) -> Edit | None:
+        """Returns the safest edit that lifts the effect."""
+        if isinstance(effect, PinnedNodes):
+            cause = Offers(self.engine).for_finding(self.engine.states[effect.nodes[0]], effect.blocker, None)
+            return cause.first_edit
+        return None
+
+    def _pinned_nodes(self) -> Iterator[Effect]:
+        grouped: defaultdict[EffectKey, dict[str, Blocker]] = defaultdict(dict)
+        for state in self.managed:
+            for blocker in self.engine.blockers(state):
+                # A node that is on its way out is pinned only if its drain is stuck.
+                if blocker.clears == "never" and (isinstance(blocker, Deleting) or not state.deleting):
+                    grouped[blocker.code, blocker.subject or _pool_ref(state)].setdefault(state.name, blocker)
+        for (_, subject), blockers in grouped.items():
+            pods = sum(ref.kind == "Pod" for each in blockers.values() if each.held_by_pod for ref in each.objects)
+            first = next(iter(blockers.values()))
+            yield PinnedNodes(
+                subject=subject, nodes=list(blockers), price=self.price_of(blockers), pods=pods, blocker=first
+            )
+
+    def _closed_pdbs(self) -> Iterator[Effect]:
+        for pdb in self.snapshot.pdbs:
+            if pdb.allowed <= 0 and pdb.selector is not None:
+                diagnosis = self.engine.pdb_analyzer.diagnose(pdb)
+                lacks_spare = diagnosis.cause == "no-spare-replica" and diagnosis.expected_pods > 0
+                if diagnosis.cause == "forbids-all" or lacks_spare:
+                    yield ClosedPdb(subject=pdb.ref, diagnosis=diagnosis)
+
+    def _starved_timers(self) -> Iterator[Effect]:
+        for pool, states in _by_pool(state for state in self.managed if state.name in self._churning).items():
+            names = [state.name for state in states]
+            yield StarvedTimers(subject=pool, nodes=names, price=self.price_of(names))
+
+    def _unusable_pools(self) -> Iterator[Effect]:
+        for pool in self.snapshot.pools.values():
+            if pool.node_class not in self.snapshot.node_classes and not is_node_class_hidden(self.snapshot, pool):
+                yield UnusablePool(subject=pool.ref, missing_class=Ref(pool.node_class.kind, "", pool.node_class.name))
+            elif (template := self._template_without_types(pool)) and not self._may_have_other_types(template):
+                yield UnusablePool(subject=pool.ref, unmet=_unmet_requirements(template))
+
+    @property
+    def doubtful_pools(self) -> list[str]:
+        """Those that allow no type in our catalog, when Karpenter's may have more."""
+        templates = filter(None, map(self._template_without_types, self.snapshot.pools.values()))
+        return [each.pool.name for each in templates if self._may_have_other_types(each)]
+
+    def _template_without_types(self, pool: NodePool) -> NodeClaimTemplate | None:
+        catalog = self.engine.catalogs.for_pool(pool)
+        if catalog.unknown_reason:
+            return None
+        template = NodeClaimTemplate(pool, catalog, [], self.engine.rules)
+        return None if template.options else template
+
+    @staticmethod
+    def _may_have_other_types(template: NodeClaimTemplate) -> bool:
+        return lacks_every_type(template.index, from_expressions(template.pool.requirements))
+
+    @cached_property
+    def _stuck_drifts(self) -> dict[str, list[Failure]]:
+        """The drifted nodes that outlast the plan because some of their pods fit nowhere else."""
+        if not any(is_drifted(each.state) for each in self.plan.after):
+            return {}
+        end = Engine(snapshot_of(self.plan.end), self.engine.pricing, observed=self.snapshot)
+        stuck = {}
+        for state in end.states.values():
+            if is_drifted(state) and end.has_pool(state) and not drift_blockers(end, end.candidate(state)):
+                simulation = end.simulate([end.candidate(state)], SimulationOptions(timers_close=False))
+                if own := [each for each in simulation.stranded if each.queued.origin == "candidate"]:
+                    stuck[state.name] = own
+        return stuck
+
+    def _homeless_pods(self) -> Iterator[Effect]:
+        provisioning = self.engine.provisioning
+        housed = {queued.pod.key for queued in provisioning.queued_pods} - provisioning.failures.keys()
+        pending = [pod for pod in self.snapshot.pods if pod.unschedulable and pod.active and not pod.node_name]
+        failures = [*provisioning.failures.values(), *(each for some in self._stuck_drifts.values() for each in some)]
+        homeless = [
+            *(pod for pod in pending if pod.key not in housed and not pod.nominated_node),
+            *(each.queued.pod for each in failures if each.queued.origin != "buffer"),
+        ]
+        refusals = {each.queued.pod.key: each.refusals for each in failures}
+        by_workload: defaultdict[Ref, dict[str, Pod]] = defaultdict(dict)
+        for pod in homeless:
+            by_workload[workload_of(pod, self.snapshot.workloads)][pod.key] = pod
+        for workload, pods in by_workload.items():
+            nodes = sorted({pod.node_name for pod in pods.values()} & self._stuck_drifts.keys())
+            yield HomelessPods(
+                subject=workload,
+                nodes=nodes,
+                price=self.price_of(nodes),
+                pods=len(pods),
+                refusals=refusals.get(next(iter(pods)), ()),
+                running=bool(nodes),
+            )
+
+    def drifted(self, leaving_out: Collection[str]) -> Iterator[Effect]:
+        """Yields each pool's drifted nodes, apart from those named."""
+        chosen = (state for state in self.managed if is_drifted(state) and state.name not in leaving_out)
+        for pool, states in _by_pool(filter(self.engine.has_pool, chosen)).items():
+            names = [state.name for state in states]
+            held = [each for state in states for each in self._holders(state)]
+            blocked = {each.node for each in held}
+            stranded = [name for name in names if name in self._stuck_drifts and name not in blocked]
+            staying = blocked.union(stranded)
+            yield DriftedNodes(
+                subject=pool,
+                nodes=names,
+                price=self.price_of(names),
+                pods=_evicted(state for state in states if state.name not in staying),
+                reasons=sorted({state.claim.conditions["Drifted"].reason for state in states if state.claim}),
+                held=held,
+                stranded=stranded,
+            )
+
+    def _holders(self, state: NodeState) -> Iterator[HeldNode]:
+        budget = self.engine.budget_blocker(state.pool_name, "Drifted")
+        for blocker in (*drift_blockers(self.engine, self.engine.candidate(state)), budget):
+            if blocker and blocker.clears == "never":
+                by = blocker.subject or next(iter(blocker.objects), state.ref)
+                yield HeldNode(node=state.name, code=blocker.code, by=by)
+
+    def nodes_of_deleted_pools(self, remaining: Collection[str]) -> Iterator[Effect]:
+        doomed = (state for state in self.managed if self.engine.has_pool(state) and state.pool_name not in remaining)
+        for pool, states in _by_pool(state for state in doomed if not state.deleting).items():
+            names = [state.name for state in states]
+            yield DeletedNodes(subject=pool, nodes=names, price=self.price_of(names), pods=_evicted(states))
+
+
+def _unmet_requirements(template: NodeClaimTemplate) -> Sequence[str]:
+    index = template.index
+    return [
+        f"{each.key} {each.operator} {', '.join(each.values)}".rstrip()
+        for each in template.pool.requirements
+        if not index.labels.meeting_all(from_expressions((each,)))
+    ]

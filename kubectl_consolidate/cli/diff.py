@@ -1,0 +1,141 @@
+"""`diff`: what harm would a change do, or what has changed since an earlier snapshot?"""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import click
+from click.shell_completion import CompletionItem
+
+from kubectl_consolidate.cli import completers
+from kubectl_consolidate.cli.flags import with_options
+from kubectl_consolidate.cli.options import Options
+from kubectl_consolidate.cli.plan import horizon_option, trials_option
+from kubectl_consolidate.errors import NEEDS_ACTION, ConsolidateError, UsageError
+
+if TYPE_CHECKING:
+    from kubectl_consolidate.analysis.scenario import Scenario
+
+_EXAMPLES = """\b
+Examples:
+  helm template shop . | kubectl consolidate diff -n shop --what-if manifest=-
+  kubectl consolidate diff --what-if delete=pdb/shop/api
+  kubectl consolidate diff last-week.json.gz
+"""
+
+
+def _harm_codes(_ctx: click.Context, _: click.Parameter, texts: tuple[str, ...]) -> frozenset[str]:
+    from kubectl_consolidate.analysis.selection import suggestion
+    from kubectl_consolidate.findings.effects import HARM_CODES
+
+    codes = {code.lower(): code for code in HARM_CODES}
+    given = [each.strip() for text in texts for each in text.split(",")]
+    for text in given:
+        if text.lower() not in codes:
+            raise UsageError(f"--allow takes the code of a harm, not {text!r}{suggestion(text, HARM_CODES)}")
+    return frozenset(codes[text.lower()] for text in given)
+
+
+def _complete_code(_ctx: click.Context, _: click.Parameter, _typed: str) -> list[CompletionItem]:
+    from kubectl_consolidate.findings.effects import HARM_CODES
+
+    return [CompletionItem(code) for code in HARM_CODES]
+
+
+def _dollars(_ctx: click.Context, _: click.Parameter, text: str) -> float:
+    try:
+        amount = float(text.removeprefix("$"))
+    except ValueError:
+        amount = -1
+    if not amount >= 0:
+        raise UsageError(f"--max-cost takes an amount a month, such as 500, not {text!r}")
+    return amount
+
+
+@with_options(extra_formats=("markdown",), sort_fields=(".code", ".price", ".pods"))
+@click.command("diff", epilog=_EXAMPLES)
+@click.argument("old", required=False, metavar="[OLD", type=click.Path())
+@click.argument("new", required=False, metavar="[NEW]]", type=click.Path())
+@click.option(
+    "-n",
+    "--namespace",
+    metavar="NAME",
+    help="The namespace of manifests that name none",
+    shell_complete=completers.namespaces,
+)
+@click.option(
+    "--allow",
+    "allowed",
+    metavar="CODE",
+    multiple=True,
+    callback=_harm_codes,
+    help="Show this kind of harm, but do not fail on it",
+    shell_complete=_complete_code,
+)
+@click.option(
+    "--max-cost",
+    metavar="DOLLARS",
+    default="inf",
+    callback=_dollars,
+    help="A larger rise in the monthly cost is a harm",
+)
+@horizon_option
+@trials_option
+def command(
+    options: Options,
+    old: str | None,
+    new: str | None,
+    namespace: str | None,
+    allowed: frozenset[str],
+    max_cost: float,
+    horizon: float,
+    trials: int | None,
+) -> None:
+    """Show the harms and gains of a --what-if, or what changed between two snapshots.
+
+    NEW defaults to the cluster. --exit-code gives 3 for a new harm, and -o markdown suits a pull request.
+    """
+    if old is None and not options.evaluation.what_ifs:
+        raise UsageError("give a change with --what-if manifest=PATH, or an earlier snapshot to compare with")
+    if new is not None and options.input.files:
+        raise UsageError("give the newer cluster as NEW or with -f, not both")
+    if old == "-" and "-" in (new, *options.input.files):
+        raise UsageError("standard input can be read only once: give the other input as a file")
+    from kubectl_consolidate.analysis.diff.command import DiffRequest, diff_over_time, diff_what_if
+    from kubectl_consolidate.cli.progress import progress_line
+    from kubectl_consolidate.cli.reporting import start_report
+    from kubectl_consolidate.cli.what_ifs import load_scenario
+    from kubectl_consolidate.findings.warnings.manifests import OfOldSnapshot
+    from kubectl_consolidate.report.diff.output import print_diff
+
+    request = DiffRequest(allowed, max_cost, options.output.discount, horizon, trials)
+    earlier = None if old is None else _load_earlier(options, old)
+    options = options if new is None else _reading(options, new)
+    scenario = load_scenario(options, namespace=namespace)
+    warnings = [*scenario.snapshot.warnings]
+    with progress_line() as progress:
+        if earlier:
+            _check_names_match(earlier, scenario)
+            report = diff_over_time(earlier, scenario, request, progress)
+            warnings += [OfOldSnapshot(each) for each in earlier.snapshot.warnings if each not in warnings]
+        else:
+            report = diff_what_if(scenario, request, progress)
+    snapshot = replace(scenario.snapshot, warnings=(*report.warnings, *warnings))
+    print_diff(report, start_report(options, snapshot, scenario.pricing), options.output)
+    if options.output.exit_code and report.failing:
+        raise SystemExit(NEEDS_ACTION)
+
+
+def _reading(options: Options, path: str) -> Options:
+    return replace(options, input=replace(options.input, files=(path,)))
+
+
+def _load_earlier(options: Options, path: str) -> "Scenario":
+    from kubectl_consolidate.cli.what_ifs import load_scenario
+
+    return load_scenario(replace(_reading(options, path), evaluation=replace(options.evaluation, what_ifs=())))
+
+
+def _check_names_match(old: "Scenario", new: "Scenario") -> None:
+    """Each redaction draws its own aliases, so every blocker would seem to have gone and come."""
+    if (old.snapshot.redacted or new.snapshot.redacted) and old.snapshot.pools.keys() != new.snapshot.pools.keys():
+        raise ConsolidateError("redaction changed the names, so the two cannot be matched; save them without --redact")

@@ -1,0 +1,193 @@
+"""Whole objects, applied as `kubectl apply` would or deleted."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+
+from kubectl_consolidate.cluster.caveats import Caveat
+from kubectl_consolidate.cluster.meta import Condition, Ref
+from kubectl_consolidate.cluster.nodes import NodeClass, NodeClassRef, NodeOverlay, NodePool
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.workloads import Autoscaler, Pdb, Workload
+from kubectl_consolidate.edits.base import Edit
+from kubectl_consolidate.edits.inferred import workload_in
+from kubectl_consolidate.edits.reconcile.templates import template_changed
+
+Applied = Workload | Autoscaler | Pdb | NodePool | NodeClass | NodeOverlay
+
+
+def objects_of(snapshot: Snapshot) -> dict[Ref, Applied]:
+    """Returns the objects of the kinds that a manifest can change."""
+    return {
+        **snapshot.workloads,
+        **{each.ref: each for each in snapshot.autoscalers},
+        **snapshot.pdbs_by_ref,
+        **{each.ref: each for each in snapshot.pools.values()},
+        **{Ref(ref.kind, "", ref.name): each for ref, each in snapshot.node_classes.items()},
+        **{Ref("NodeOverlay", "", each.name): each for each in snapshot.overlays},
+    }
+
+
+class ApplyManifests(Edit):
+    """An object that its manifest does not change stays the same instance, so nothing follows from it."""
+
+    objects: Snapshot
+    deleted: frozenset[Ref] = frozenset()
+    without_replicas: frozenset[Ref] = frozenset()  # these keep their live count
+    without_namespace: frozenset[Ref] = frozenset()  # neither the manifest nor a flag gave one
+    warnings: tuple[Caveat, ...] = ()  # from reading the manifests
+
+    @cached_property
+    def written(self) -> dict[Ref, Applied]:
+        return objects_of(self.objects)
+
+    @property
+    def target(self) -> Ref:
+        return self.targets[0]
+
+    @property
+    def targets(self) -> tuple[Ref, ...]:
+        return tuple(sorted({*self.written, *self.deleted}))
+
+    def unmatched(self, snapshot: Snapshot) -> set[Ref]:
+        """In a redacted cluster, an object with an unknown name may be new or may run under its alias."""
+        return set(self.targets) - objects_of(snapshot).keys() if snapshot.redacted else set()
+
+    def apply(self, snapshot: Snapshot) -> Snapshot:
+        live, unmatched = objects_of(snapshot), self.unmatched(snapshot)
+        changes = {}
+        for ref, written in self.written.items():
+            if ref not in unmatched or _is_surely_new(written, snapshot):
+                old = live.get(ref) or workload_in(snapshot, ref)
+                new = self._merged(ref, written, old, snapshot)
+                if new != old:
+                    changes[ref] = new
+        deleted = {ref for ref in self.deleted - unmatched if ref in live or ref in snapshot.pods_by_workload}
+        if not (changes or deleted):
+            return snapshot
+        after = {ref: each for ref, each in sorted((live | changes).items()) if ref not in deleted}
+        for ref in deleted - live.keys():
+            # The input has only the pods of this workload, so it goes by being scaled to nothing.
+            if inferred := workload_in(snapshot, ref):
+                after[ref] = replace(inferred, replicas=0)
+        return _with_ready_pools(_autoscaled(_with_objects(snapshot, after), changes), snapshot)
+
+    def _merged(self, ref: Ref, written: Applied, live: Applied | None, snapshot: Snapshot) -> Applied:
+        """Returns the written object with what the live one has that no manifest sets."""
+        keeps_replicas = ref in self.without_replicas
+        if keeps_replicas and isinstance(written, Workload | NodePool) and isinstance(live, Workload | NodePool):
+            written = replace(written, replicas=live.replicas)
+        match written, live:
+            case Workload() as new, Workload() as old:
+                return _merged_workload(new, old)
+            case Workload() as new, None:
+                return replace(new, created_at=snapshot.now)
+            case Pdb() as new, Pdb() as old:
+                return replace(
+                    old,
+                    selector=new.selector,
+                    min_available=new.min_available,
+                    max_unavailable=new.max_unavailable,
+                    always_allows_unhealthy=new.always_allows_unhealthy,
+                )
+            case Autoscaler() as new, Autoscaler() as old:
+                return replace(new, owners=old.owners, managed_by=old.managed_by)
+            case NodePool() as new, NodePool() as old:
+                return replace(
+                    new,
+                    conditions=old.conditions,
+                    legacy_kubelet=new.legacy_kubelet or old.legacy_kubelet,
+                    min_price_improvement=old.min_price_improvement,
+                    owners=old.owners,
+                    managed_by=old.managed_by,
+                    deleted_at=old.deleted_at,
+                )
+            case NodeClass() as new, NodeClass() as old:
+                return replace(old, spec=new.spec, digests=new.digests)
+            case NodeClass() as new, None:
+                return replace(new, status=new.status or _likely_status(new, snapshot))
+            case NodeOverlay() as new, NodeOverlay() as old if new == replace(old, conditions={}):
+                return old
+        return written
+
+
+def _merged_workload(new: Workload, old: Workload) -> Workload:
+    if new.template and old.template and not any(each.image for each in old.template.containers):
+        # An older snapshot has no images, so they cannot be compared.
+        containers = tuple(each._replace(image="") for each in new.template.containers)
+        new = replace(new, template=replace(new.template, containers=containers))
+    # A Job's template cannot be changed.
+    if old.ref.kind == "Job" or not template_changed(old, new):
+        new = replace(
+            new,
+            template=old.template,
+            template_labels=old.template_labels,
+            template_do_not_disrupt=old.template_do_not_disrupt,
+        )
+    return replace(
+        new,
+        uid=old.uid,
+        owners=old.owners,
+        managed_by=old.managed_by,
+        created_at=old.created_at,
+        finished_at=old.finished_at,
+    )
+
+
+def _likely_status(node_class: NodeClass, snapshot: Snapshot) -> dict[str, object]:
+    """A new class is taken to find the same subnets as its first sibling."""
+    siblings = (each for ref, each in snapshot.node_classes.items() if ref.provider == node_class.ref.provider)
+    return next(({"subnets": each.status["subnets"]} for each in siblings if "subnets" in each.status), {})
+
+
+def _is_surely_new(written: Applied, redacted: Snapshot) -> bool:
+    """Whether it is a PDB with limits that no live one of a name so long has. An alias keeps its name's length."""
+
+    def traits(pdb: Pdb) -> tuple[object, ...]:
+        return len(pdb.ref.namespace), len(pdb.ref.name), pdb.min_available, pdb.max_unavailable
+
+    return isinstance(written, Pdb) and traits(written) not in map(traits, redacted.pdbs)
+
+
+def _with_objects(snapshot: Snapshot, objects: Mapping[Ref, Applied]) -> Snapshot:
+    every = objects.values()
+    return replace(
+        snapshot,
+        workloads={each.ref: each for each in every if isinstance(each, Workload)},
+        autoscalers=tuple(each for each in every if isinstance(each, Autoscaler)),
+        pdbs=tuple(each for each in every if isinstance(each, Pdb)),
+        pools={each.name: each for each in every if isinstance(each, NodePool)},
+        node_classes={each.ref: each for each in every if isinstance(each, NodeClass)},
+        overlays=tuple(each for each in every if isinstance(each, NodeOverlay)),
+    )
+
+
+def _autoscaled(snapshot: Snapshot, changes: Mapping[Ref, Applied]) -> Snapshot:
+    """An autoscaler brings the replicas within its bounds, unless there are none."""
+    workloads = dict(snapshot.workloads)
+    for autoscaler in snapshot.autoscalers:
+        workload = workloads.get(autoscaler.target)
+        if workload and workload.replicas and (autoscaler.ref in changes or workload.ref in changes):
+            replicas = max(
+                min(workload.replicas, autoscaler.max_replicas or workload.replicas), autoscaler.min_replicas
+            )
+            if replicas != workload.replicas:
+                workloads[workload.ref] = replace(workload, replicas=replicas)
+    return replace(snapshot, workloads=workloads)
+
+
+def _with_ready_pools(after: Snapshot, before: Snapshot) -> Snapshot:
+    """A NodePool is ready while its node class exists. That is judged again wherever the manifests bear on it."""
+    pools = dict(after.pools)
+    for name, pool in after.pools.items():
+        old, ref = before.pools.get(name), pool.node_class
+        if old is None or old.node_class != ref or (ref in before.node_classes) != (ref in after.node_classes):
+            is_ready = ref in after.node_classes or not _lists_classes_like(ref, before)
+            ready = Condition("True") if is_ready else Condition("False", "NodeClassNotFound")
+            pools[name] = replace(pool, conditions={**pool.conditions, "Ready": ready})
+    return replace(after, pools=pools)
+
+
+def _lists_classes_like(ref: NodeClassRef, snapshot: Snapshot) -> bool:
+    """If not, a class that we do not see may exist all the same."""
+    return any(other.provider == ref.provider for other in snapshot.node_classes)

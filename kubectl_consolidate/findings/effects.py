@@ -1,0 +1,236 @@
+"""What `diff` finds in one cluster and not in the other. Each is a harm when it comes, and a gain when it goes."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from kubectl_consolidate.catalog.money import Money
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.findings.base import Blocker, KeywordValue, Wording
+from kubectl_consolidate.findings.codes import BLOCKERS
+from kubectl_consolidate.findings.node_blockers import PDBBlocks, PdbDiagnosis, PodDoNotDisrupt
+from kubectl_consolidate.findings.phrases import counted, listed, named, verb
+from kubectl_consolidate.findings.phrasing import Phrasing
+from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
+from kubectl_consolidate.findings.refusals import describe_refusal
+from kubectl_consolidate.findings.units import plural
+from kubectl_consolidate.scheduling.refusals import Refusal
+
+
+class Effect(KeywordValue):
+    """Two effects are the same one if they have the same code and subject, whichever nodes they fall on."""
+
+    fixed_code: ClassVar[str]
+
+    subject: Ref | None
+    nodes: Sequence[str] = ()
+    price: Money = Money()  # of those nodes, as far as it is known
+    pods: int = 0  # that cause it, or that it moves
+
+    @property
+    def code(self) -> str:
+        return self.fixed_code
+
+    @property
+    def objects(self) -> tuple[Ref, ...]:
+        return (self.subject,) if self.subject else ()
+
+    def as_harm(self, phrasing: Phrasing) -> Wording:
+        raise NotImplementedError
+
+    def as_gain(self, phrasing: Phrasing) -> Wording:
+        raise NotImplementedError
+
+    @property
+    def _name(self) -> str:
+        return _short_name(self.subject) if self.subject else ""
+
+    def _nodes(self, phrasing: Phrasing) -> str:
+        cost = f" ({phrasing.monthly(self.price)})" if self.price.total else ""
+        return plural(len(self.nodes), "node") + cost
+
+
+def _short_name(ref: Ref) -> str:
+    return named(ref).replace("PodDisruptionBudget ", "PDB ", 1)
+
+
+class PinnedNodes(Effect):
+    """A blocker that waiting does not clear."""
+
+    blocker: Blocker  # on the first of the nodes
+
+    @property
+    def code(self) -> str:
+        return self.blocker.code
+
+    @property
+    def objects(self) -> tuple[Ref, ...]:
+        others = (ref for ref in self.blocker.objects if ref.kind not in ("Pod", "Node", "NodeClaim"))
+        return tuple(dict.fromkeys((*super().objects, *others)))
+
+    def as_harm(self, phrasing: Phrasing) -> Wording:
+        wording = self.blocker.wording(phrasing)
+        reason = wording.message
+        if isinstance(self.blocker, PDBBlocks):
+            reason = f"It allows no eviction: {self.blocker.diagnosis.describe()}"
+        elif isinstance(self.blocker, PodDoNotDisrupt):
+            reason = f"{counted(self.pods, 'pod', 'has', 'have')} karpenter.sh/do-not-disrupt, which never expires."
+        return Wording(f"{self._name} pins {self._nodes(phrasing)}", [reason], wording.advice)
+
+    def as_gain(self, phrasing: Phrasing) -> Wording:
+        return Wording(f"{self._name} no longer pins {self._nodes(phrasing)}")
+
+
+class ClosedPdb(Effect):
+    """A PDB that can never allow an eviction, and that holds none of Karpenter's nodes today."""
+
+    fixed_code = PDBBlocks.code
+
+    diagnosis: PdbDiagnosis
+
+    def as_harm(self, phrasing: Phrasing) -> Wording:
+        later = "It will pin each of Karpenter's nodes that its pods come to run on."
+        advice = (
+            "set maxUnavailable: 1" if self.diagnosis.cause == "forbids-all" else "run one more replica than it demands"
+        )
+        return Wording(f"{self._name} can never allow an eviction", [self.diagnosis.describe(), later], advice)
+
+    def as_gain(self, phrasing: Phrasing) -> Wording:
+        return Wording(f"{self._name} no longer forbids every eviction")
+
+
+class StarvedTimers(Effect):
+    fixed_code = ConsolidateAfter.code
+
+    def as_harm(self, phrasing: Phrasing) -> Wording:
+        return Wording(
+            f"Pod churn pins {self._nodes(phrasing)} of {self._name}",
+            ["Pods come and go too often for consolidateAfter to run out."],
+            "shorten consolidateAfter; `churn` names the workloads",
+        )
+
+    def as_gain(self, phrasing: Phrasing) -> Wording:
+        return Wording(f"Pod churn no longer pins {self._nodes(phrasing)} of {self._name}")
+
+
+class HeldNode(KeywordValue):
+    node: str
+    code: str
+    by: Ref
+
+
+class DriftedNodes(Effect):
+    """`pods` are those that are evicted from the nodes that are replaced."""
+
+    fixed_code = "Drifted"
+
+    reasons: Sequence[str]  # of the Drifted conditions
+    held: Sequence[HeldNode] = ()  # a node is listed once for each thing that holds it
+    stranded: Sequence[str] = ()  # no blocker holds these, but some of their pods fit nowhere else
+
+    @property
+    def held_nodes(self) -> list[str]:
+        return sorted({each.node for each in self.held})
+
+    def as_harm(self, phrasing: Phrasing) -> Wording:
+        held, stranded = len(self.held_nodes), len(self.stranded)
+        sentences = [_DRIFT_REASONS.get(reason, "") for reason in self.reasons]
+        if replaced := len(self.nodes) - held - stranded:
+            sentences.append(f"Karpenter replaces {replaced:,} and evicts {plural(self.pods, 'pod')}.")
+        if held:
+            holders = listed(list(dict.fromkeys(_short_name(each.by) for each in self.held)), 2)
+            sentences.append(f"{held:,} {verb(held, 'is', 'are')} held by {holders}.")
+        if stranded:
+            sentences.append(f"{stranded:,} {verb(stranded, 'stays', 'stay')} for pods that fit nowhere else.")
+        advice = "if that is meant, accept it with --allow Drifted"
+        return Wording(f"{self._name} drifts {self._nodes(phrasing)}", sentences, advice)
+
+    def as_gain(self, phrasing: Phrasing) -> Wording:
+        return Wording(f"{self._name} no longer has {plural(len(self.nodes), 'drifted node')}")
+
+
+_DRIFT_REASONS = {
+    "NodePoolDrifted": "Its template changed.",
+    "RequirementsDrifted": "Its requirements rule them out.",
+    "NodeClassDrift": "Its node class changed.",
+}
+
+
+class DeletedNodes(Effect):
+    fixed_code = "NodePoolDeleted"
+
+    def as_harm(self, phrasing: Phrasing) -> Wording:
+        return Wording(
+            f"Deleting {self._name} drains {self._nodes(phrasing)} at once",
+            [f"That evicts {plural(self.pods, 'pod')}, whatever its disruption budgets say."],
+            "move its pods first, or accept it with --allow NodePoolDeleted",
+        )
+
+    def as_gain(self, phrasing: Phrasing) -> Wording:
+        return Wording(f"The nodes of the deleted {self._name} are gone")
+
+
+class HomelessPods(Effect):
+    fixed_code = "PodsUnschedulable"
+
+    refusals: Sequence[tuple[str, Refusal]]  # by pool
+    running: bool  # they run today, on nodes that are to be replaced
+
+    def as_harm(self, phrasing: Phrasing) -> Wording:
+        title = f"{self._name}: no node for {plural(self.pods, 'pod')}"
+        if self.subject and self.subject.kind == "DaemonSet":
+            return Wording(
+                title,
+                ["Their nodes lack room, and Karpenter buys none for a DaemonSet."],
+                "lower its requests, or give it a priority that lets it preempt",
+            )
+        # A taint shows that a pool was never meant for the pods, so any other refusal says more.
+        why = []
+        for pool, refusal in sorted(self.refusals, key=lambda each: each[1].cause == "taint")[:1]:
+            why.append(f"{f'NodePool {pool} refuses' if pool else 'No NodePool helps'}: {describe_refusal(refusal)}.")
+        stays = "Karpenter cannot replace the drifted nodes that they run on." if self.running else "They stay pending."
+        return Wording(title, [*why, stays], "let a NodePool launch a node that suits them")
+
+    def as_gain(self, phrasing: Phrasing) -> Wording:
+        return Wording(f"{self._name} no longer has pods with nothing to run on")
+
+
+class UnusablePool(Effect):
+    fixed_code = "NoInstanceTypes"
+
+    missing_class: Ref | None = None
+    unmet: Sequence[str] = ()  # the requirements that no type meets, each taken alone
+
+    def as_harm(self, phrasing: Phrasing) -> Wording:
+        title = f"{self._name} can launch no node"
+        if self.missing_class:
+            return Wording(title, [f"{named(self.missing_class)} does not exist."], "add it, or correct nodeClassRef")
+        reason = f"has {' or '.join(self.unmet)}" if self.unmet else "on offer meets all of its requirements"
+        return Wording(title, [f"No instance type {reason}."], "correct spec.template.spec.requirements")
+
+    def as_gain(self, phrasing: Phrasing) -> Wording:
+        return Wording(f"{self._name} is no longer left without an instance type")
+
+
+class CostChange(Effect):
+    """`price` is the size of the change."""
+
+    rises: bool
+
+    @property
+    def code(self) -> str:
+        return "CostRises" if self.rises else "CostFalls"
+
+    def as_harm(self, phrasing: Phrasing) -> Wording:
+        title = f"The settled cost rises by {phrasing.monthly(self.price)}"
+        return Wording(title, ["That is more than --max-cost allows."], "if that is meant, raise --max-cost")
+
+    def as_gain(self, phrasing: Phrasing) -> Wording:
+        return Wording(f"The settled cost falls by {phrasing.monthly(self.price)}")
+
+
+# What --allow takes.
+HARM_CODES = (
+    *(each.code for each in BLOCKERS),
+    *(each.fixed_code for each in (DriftedNodes, DeletedNodes, HomelessPods, UnusablePool)),
+    "CostRises",
+)

@@ -1,0 +1,63 @@
+"""`diff` as one comment for a pull request."""
+
+import html
+import re
+from collections.abc import Iterator, Sequence
+
+from kubectl_consolidate.analysis.diff.command import DiffReport, Harm
+from kubectl_consolidate.edits.wording import FixWriter
+from kubectl_consolidate.report.context import Context
+from kubectl_consolidate.report.diff import phrases
+from kubectl_consolidate.report.terminal import sanitise
+
+# A pipeline finds its earlier comment by this first line.
+MARKER = "<!-- kubectl-consolidate diff -->"
+_MOST_ENTRIES = 8
+_LONGEST_TEXT = 600
+_MARKUP = re.compile(r"[\\`*_\[\]|~$]")
+# What a forge would make a mention, a reference, a link or an emoji of. A backslash does not stop those.
+_LIVE = re.compile(r"[@#!](?=\w)|:(?=[/\w+-])|(?<=www)\.", re.IGNORECASE)
+_ZERO_WIDTH_SPACE = "&#8203;"
+
+
+def escaped(text: str) -> str:
+    """Returns one line that renders as the text itself."""
+    text = sanitise(text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…")
+    inert = _LIVE.sub(lambda match: match[0] + _ZERO_WIDTH_SPACE, html.escape(text, quote=False))
+    return _MARKUP.sub(r"\\\g<0>", inert)
+
+
+def diff_markdown(report: DiffReport, fixes: FixWriter, context: Context) -> str:
+    mark = "❌" if report.failing else "⚠️" if phrases.is_unchecked(context) else "✅"
+    blocks = [f"{MARKER}\n### {mark} Karpenter consolidation: {escaped(phrases.verdict(report, context))}"]
+    if report.split:
+        blocks.append(escaped(phrases.cost_over_time(report, context)))
+        blocks.append(_table(("Per month", "Cause", ""), phrases.split_rows(report, context)))
+    blocks.append(escaped(phrases.settled_cost(report, context)))
+    blocks.append(_bullets([" ".join(_harm(harm, fixes, context)) for harm in report.harms]))
+    blocks.append(_bullets([f"✅ {escaped(gain.as_gain(context).title)} `{gain.code}`" for gain in report.gains]))
+    if rows := phrases.old_fix_rows(report, fixes, context):
+        blocks += [f"{phrases.fixes_made(report)}:", _table(("Status", "To save", "Change"), rows[:_MOST_ENTRIES])]
+    warnings = sorted(context.snapshot.warnings, key=lambda warning: not warning.is_grave)
+    blocks.append(_bullets([f"⚠️ {escaped(warning.text)}" for warning in warnings]))
+    blocks.append(f"<sub>{phrases.already_so(report)} {escaped(context.provenance)}</sub>")
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _harm(harm: Harm, fixes: FixWriter, context: Context) -> Iterator[str]:
+    wording = harm.effect.as_harm(context)
+    yield "Allowed:" if harm.allowed else "❌"
+    yield f"**{escaped(wording.title)}** `{harm.effect.code}`<br>"
+    yield escaped(" ".join(filter(None, wording.sentences)))
+    if not harm.allowed and (remedy := phrases.remedy(harm, fixes, context)):
+        yield f"<br>{escaped(remedy)}"
+
+
+def _bullets(entries: Sequence[str]) -> str:
+    rest = [f"and {len(entries) - _MOST_ENTRIES:,} more"] if len(entries) > _MOST_ENTRIES else []
+    return "\n".join(f"- {entry}" for entry in (*entries[:_MOST_ENTRIES], *rest))
+
+
+def _table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    lines = (headers, ["---"] * len(headers), *([escaped(cell) for cell in row] for row in rows))
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)

@@ -1,0 +1,76 @@
+"""`diff` on a terminal."""
+
+from kubectl_consolidate.analysis.diff.command import DiffReport, Harm
+from kubectl_consolidate.edits.wording import FixWriter
+from kubectl_consolidate.findings.phrases import listed
+from kubectl_consolidate.report.context import Context
+from kubectl_consolidate.report.diff import phrases
+from kubectl_consolidate.report.terminal import Screen, Span
+
+_ROWS = 24
+_MOST_ENTRIES = 8
+
+
+class DiffScreen:
+    def __init__(self, report: DiffReport, fixes: FixWriter, context: Context) -> None:
+        self._report = report
+        self._fixes = fixes
+        self._context = context
+
+    def show(self, screen: Screen) -> None:
+        """Without -o wide, each list is cut to as many entries as let the whole fit a terminal."""
+        if screen.wide:
+            self._show(screen, None)
+            return
+        for most in range(_MOST_ENTRIES, 0, -1):
+            trial = screen.trial()
+            self._show(trial, most)
+            if trial.height <= _ROWS - 2:
+                break
+        self._show(screen, most)
+
+    def _show(self, screen: Screen, most: int | None) -> None:
+        report, context = self._report, self._context
+        context.show_what_ifs(screen)
+        if report.split:
+            screen.text(phrases.cost_over_time(report, context), style="bold")
+            screen.table((), phrases.split_rows(report, context), right=(0,), indent=2)
+            screen.blank()
+        screen.text(phrases.verdict(report, context), style="bad" if report.failing else "bold")
+        if cost := phrases.settled_cost(report, context):
+            screen.text(cost)
+        screen.blank()
+        for harm in screen.sorted(report.harms)[:most]:
+            self._show_harm(screen, harm)
+        for gain in report.gains[:most]:
+            screen.heading(Span("✓ ", "good"), gain.as_gain(context).title, code=gain.code)
+            if screen.wide and gain.nodes:
+                screen.text(f"Nodes: {', '.join(gain.nodes)}", indent=2, hang=2)
+        left_out = len(report.harms[most:]) + len(report.gains[most:]) if most else 0
+        if left_out:
+            screen.text(f"{left_out:,} more: -o wide lists them.")
+        self._show_old_fixes(screen, most)
+        screen.blank()
+        if old := phrases.already_so(report):
+            screen.text(old, style="dim")
+        context.show_provenance(screen, gap=False)
+
+    def _show_harm(self, screen: Screen, harm: Harm) -> None:
+        effect = harm.effect
+        wording = effect.as_harm(self._context)
+        mark = Span("• ", "warn") if harm.allowed else Span("✗ ", "bad")
+        screen.heading(mark, wording.title + (" (allowed)" if harm.allowed else ""), code=effect.code)
+        screen.text(" ".join(filter(None, wording.sentences)), indent=2)
+        if screen.wide and effect.nodes:
+            screen.text(f"Nodes: {listed(effect.nodes, len(effect.nodes))}", indent=2, hang=2)
+        if not harm.allowed and (remedy := phrases.remedy(harm, self._fixes, self._context)):
+            screen.text(remedy, indent=2)
+        # A what-if is not in the cluster yet, so its fix belongs in the manifest and not in a command.
+        if screen.wide and harm.fix and self._report.split and (command := self._fixes.word(harm.fix).command):
+            screen.command(command, indent=2)
+
+    def _show_old_fixes(self, screen: Screen, most: int | None) -> None:
+        if rows := phrases.old_fix_rows(self._report, self._fixes, self._context):
+            screen.blank()
+            screen.text(phrases.fixes_made(self._report), style="bold")
+            screen.table(("STATUS", "TO SAVE/MO", "CHANGE"), rows[:most], right=(1,), elastic=2)

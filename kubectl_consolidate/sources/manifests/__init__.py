@@ -1,0 +1,1 @@
+"""Manifests: objects that are yet to be applied."""
