@@ -90,13 +90,17 @@ def command(
 def answer(
     options: Options, scenario: "Scenario", request: "PlanRequest", *, by_namespace: bool = False
 ) -> "PlanReport":
+    from dataclasses import replace
+
     from kubectl_consolidate.analysis.plan.command import analyze_plan
     from kubectl_consolidate.cli.progress import progress_line
     from kubectl_consolidate.cli.reporting import start_report
+    from kubectl_consolidate.cli.workers import map_for
     from kubectl_consolidate.report.plan.output import print_plan
 
     with progress_line() as progress:
-        compared = analyze_plan(scenario, request, progress)
+        trial_map = map_for(scenario.snapshot, progress)
+        compared = analyze_plan(scenario, replace(request, trial_map=trial_map), progress)
     print_plan(
         compared, start_report(options, scenario.snapshot, scenario.pricing), options.output, by_namespace=by_namespace
     )

@@ -1,29 +1,64 @@
 """One line of progress on a terminal's stderr, which is gone before anything else is printed."""
 
+import math
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from kubectl_consolidate.report.terminal import sanitise, to_ascii
 
 _CLEAR_LINE = "\r\x1b[K"
+# The pace of less work than this says little about the rest.
+_SECONDS_TO_JUDGE_PACE = 0.5
+
+
+class ProgressLine:
+    """Call it to replace the line's text. Given the share of the work that is done, it adds the time left."""
+
+    def __init__(self) -> None:
+        self._visible = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+        self._text = self._shown = ""
+        self._text_has_share = False
+        self._share = 0.0
+        self._began_at = time.monotonic()
+
+    def __call__(self, text: str, share: float | None = None, /) -> None:
+        self._text, self._text_has_share = text, share is not None
+        self._show(share or 0)
+
+    def advance(self, share: float) -> None:
+        """Says how far the work that the text names has come, unless the text came with a share of its own."""
+        if not self._text_has_share:
+            self._show(share)
+
+    def _show(self, share: float) -> None:
+        if not self._visible:
+            return
+        now = time.monotonic()
+        if not share or share < self._share:
+            self._began_at = now
+        self._share = share
+        line, taken = self._text, now - self._began_at
+        if line and share < 1 and taken >= _SECONDS_TO_JUDGE_PACE:
+            line += f", about {_roughly(taken * (1 - share) / share)} left"
+        if line != self._shown:
+            self._shown = line
+            # A line that wraps cannot be cleared.
+            width = shutil.get_terminal_size().columns - 1
+            print(_CLEAR_LINE + to_ascii(sanitise(line))[:width], end="", file=sys.stderr, flush=True)
+
+
+def _roughly(seconds: float) -> str:
+    return f"{math.ceil(seconds)}s" if seconds < 90 else f"{round(seconds / 60)}m"
 
 
 @contextmanager
-def progress_line() -> Iterator[Callable[[str], None]]:
-    """Yields a function that replaces the line's text."""
-    if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
-        yield lambda _: None
-        return
-    # A line that wraps cannot be cleared.
-    width = shutil.get_terminal_size().columns - 1
-
-    def show(text: str) -> None:
-        print(_CLEAR_LINE + to_ascii(sanitise(text))[:width], end="", file=sys.stderr, flush=True)
-
+def progress_line() -> Iterator[ProgressLine]:
+    line = ProgressLine()
     try:
-        yield show
+        yield line
     finally:
-        show("")
+        line("")

@@ -49,17 +49,20 @@ def search_fixes(
     pricer: Pricer, candidates: Mapping[Changes, list[str]], max_risk: RiskLevel, progress: Progress
 ) -> FixSearch:
     """Screens the candidates, builds the sequence, and spends what is left of the budget on each fix alone."""
+
+    def against_budget(line: str, _share: float | None = None) -> None:
+        progress(line, pricer.spent / pricer.budget)
+
     writer = FixWriter(pricer.today)
     screening = Screening(pricer, candidates, writer)
-    screening.run(max_risk, progress)
+    screening.run(max_risk, against_budget)
     sequence = SequenceBuilder(pricer, screening, writer, max_risk)
-    sequence.build(progress)
+    sequence.build(against_budget)
 
     def ranked_fix(changes: Changes, gain: Gain, *, replayed: bool) -> RankedFix:
         risk, pasted = risk_of(changes, writer), can_be_pasted(changes, writer)
         return RankedFix(changes, gain.savings.median, gain.nodes, replayed, risk, pasted)
 
-    progress("Pricing each fix alone")
     promising = screening.promising
     taken = {entry.changes for entry in sequence.entries}
     fixes: list[RankedFix] = []
@@ -68,6 +71,7 @@ def search_fixes(
     for changes in sorted(
         promising, key=lambda each: (each in taken, each in sequence.refused, -screening.saving(each))
     ):
+        against_budget("Pricing each fix alone")
         if pricer.has_priced_alone(changes) or not pricer.has_spent(1):
             if gain := pricer.gain(pricer.unchanged, changes):
                 fixes.append(ranked_fix(changes, gain, replayed=pricer.replays))
