@@ -104,6 +104,7 @@ def command(
     from kubectl_consolidate.cli.progress import progress_line
     from kubectl_consolidate.cli.reporting import start_report
     from kubectl_consolidate.cli.what_ifs import load_scenario
+    from kubectl_consolidate.cli.workers import map_for
     from kubectl_consolidate.findings.warnings.manifests import OfOldSnapshot
     from kubectl_consolidate.report.diff.output import print_diff
 
@@ -113,6 +114,7 @@ def command(
     scenario = load_scenario(options, namespace=namespace)
     warnings = [*scenario.snapshot.warnings]
     with progress_line() as progress:
+        request = replace(request, trial_map=map_for(scenario.snapshot, progress))
         if earlier:
             _check_names_match(earlier, scenario)
             report = diff_over_time(earlier, scenario, request, progress)
