@@ -21,6 +21,8 @@ from kubectl_consolidate.value import Value
 
 _TIMERS = (300, 600, 900, 1800, 3600)
 _LONGEST_QUIET_HOURS = 12
+# It takes evidence of this many hours, and of twice the quiet hours, to show that moves favour a time of day.
+_LEAST_HOURS_OBSERVED = 6
 # The mildest setting that holds back this share of what the strongest would is the one offered.
 _ENOUGH = 0.75
 
@@ -59,8 +61,8 @@ class Calming(Value):
     effect: Effect = "delays"
 
 
-def calming_for(engine: Engine, moves: Sequence[Disturbance]) -> list[Calming]:
-    """Alternatives, each weighed alone, with the one that holds back most first."""
+def calming_for(engine: Engine, moves: Sequence[Disturbance], *, hours_observed: float = 0) -> list[Calming]:
+    """Alternatives, each weighed alone, with the one that holds back most first. A plan has observed no hours."""
     out_of = sum(move.hurts for move in moves)
     by_pool: defaultdict[str, list[Disturbance]] = defaultdict(list)
     for move in moves:
@@ -73,7 +75,7 @@ def calming_for(engine: Engine, moves: Sequence[Disturbance]) -> list[Calming]:
         offers += _longer_timer(name, pool, own, out_of)
         if pool:
             offers += _balanced(engine, pool, own, out_of)
-            offers += _quiet_hours(pool, own, out_of)
+            offers += _quiet_hours(pool, own, out_of, hours_observed)
     if into_timer := [move for move in moves if move.into_timer]:
         offers.append(_offer(UpgradeKarpenter(), into_timer, out_of))
     offers += _pdbs(engine, moves, out_of)
@@ -124,7 +126,7 @@ def _balanced(engine: Engine, pool: NodePool, moves: Sequence[Disturbance], out_
         yield Calming(edit, None, out_of, 0, None, "prevents")
 
 
-def _quiet_hours(pool: NodePool, moves: Sequence[Disturbance], out_of: int) -> Iterator[Calming]:
+def _quiet_hours(pool: NodePool, moves: Sequence[Disturbance], out_of: int, hours_observed: float) -> Iterator[Calming]:
     busy = [move for move in moves if not move.empty]
     by_hour = Counter(_hour(move) for move in busy if move.hurts)
     if by_hour.total() < 2 or any(budget.schedule for budget in pool.budgets):
@@ -135,6 +137,8 @@ def _quiet_hours(pool: NodePool, moves: Sequence[Disturbance], out_of: int) -> I
 
     windows = [max(((first, hours) for first in range(24)), key=count) for hours in range(1, _LONGEST_QUIET_HOURS + 1)]
     first, hours = next(window for window in windows if count(window) >= _ENOUGH * count(windows[-1]))
+    if hours_observed < max(_LEAST_HOURS_OBSERVED, 2 * hours):
+        return
     held = [move for move in busy if (_hour(move) - first) % 24 < hours]
     yield _offer(AddQuietHours(pool.name, first, hours), held, out_of)
 

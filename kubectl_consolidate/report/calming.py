@@ -1,10 +1,51 @@
 """Advice on how to calm consolidation, in words and as JSON."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 from kubectl_consolidate.analysis.calming import Calming
-from kubectl_consolidate.edits.wording import FixWording
+from kubectl_consolidate.edits.wording import FixWording, FixWriter
 from kubectl_consolidate.findings.units import plural
 from kubectl_consolidate.report.context import Context, Json
 from kubectl_consolidate.report.fix_json import fix_json
+from kubectl_consolidate.report.terminal import Screen, Span
+from kubectl_consolidate.report.why.phrases import show_fix_steps
+from kubectl_consolidate.value import Value
+
+
+class Advice(Value):
+    offer: Calming
+    wording: FixWording
+    text: str
+    past: bool  # whether it is weighed on moves already made
+
+
+def advice_on(offers: Sequence[Calming], fixes: FixWriter, context: Context, *, past: bool = True) -> list[Advice]:
+    worded = ((offer, fixes.word(offer.edit)) for offer in offers)
+    return [Advice(offer, each, describe_calming(offer, each, context, past=past), past) for offer, each in worded]
+
+
+def show_advice(screen: Screen, advice: Sequence[Advice], *, commands: bool = True) -> None:
+    """Without `commands`, only the wide screen has them, as comments that are safe to paste."""
+    if not advice:
+        return
+    if screen.wide:
+        screen.line("To calm it, each weighed alone", style="bold")
+        for each in advice:
+            screen.text(each.text, hang=2)
+            is_live = commands or not each.wording.command
+            show_fix_steps(
+                screen, each.wording if is_live else replace(each.wording, command=f"# {each.wording.command}"), 4
+            )
+        screen.blank()
+        return
+    first = advice[0]
+    screen.text(Span("To calm it: ", "bold"), first.text)
+    if commands:
+        show_fix_steps(screen, first.wording, 2)
+    if others := [each.wording.summary for each in advice if each.wording.kind != first.wording.kind]:
+        more = f" -o wide has {len(advice) - 2} more." if len(advice) > 2 else ""
+        screen.text(f"Or {others[0]}.{more}")
 
 
 def describe_calming(offer: Calming, wording: FixWording, context: Context, *, past: bool = True) -> str:

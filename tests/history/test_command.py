@@ -75,15 +75,20 @@ def test_a_cascade_fits_one_screen(history):
 
 def test_each_way_to_calm_it_has_its_count_and_its_price(history):
     offers = calming(history, cascade(), shop())
-    timer, policy, quiet, pdb = (offers[kind] for kind in ("timer", "policy", "quiet-hours", "pdb-create"))
+    timer, policy, pdb = (offers[kind] for kind in ("timer", "policy", "pdb-create"))
     assert timer["patch"]["spec"] == {"disruption": {"consolidateAfter": "10m"}}
     assert (timer["heldBack"], timer["outOf"], timer["evictions"]) == (3, 3, 18)
     assert timer["savingsGivenUp"] == pytest.approx(0.252 - 0.153)
     assert (policy["heldBack"], policy["effect"]) == (3, "prevents")
+    assert pdb["command"] == "kubectl -n shop create pdb api --selector=app=api --max-unavailable=1"
+
+
+def test_quiet_hours_are_offered_only_on_hours_of_evidence(history):
+    assert "quiet-hours" not in calming(history, cascade(), shop())
+    quiet = calming(history, cascade().launch(-8 * 3600, "early"), shop())["quiet-hours"]
     budgets = json.loads(shlex.split(quiet["command"])[-1])["spec"]["disruption"]["budgets"]
     assert budgets[1] == {"nodes": "0", "reasons": ["Underutilized"], "schedule": "0 11 * * *", "duration": "1h"}
     assert budgets[0] == {"nodes": "100%"}
-    assert pdb["command"] == "kubectl -n shop create pdb api --selector=app=api --max-unavailable=1"
 
 
 def test_balanced_needs_an_upgrade_before_1_14(history):
@@ -95,7 +100,7 @@ def test_balanced_needs_an_upgrade_before_1_14(history):
 
 def test_what_is_already_set_is_not_offered(history):
     objects = [shop(policy="Balanced", consolidate_after="2h"), o.pdb("other", {"app": "api"}, namespace="shop")]
-    assert list(calming(history, cascade(), objects)) == ["quiet-hours"]
+    assert list(calming(history, cascade(), objects)) == []
 
 
 @pytest.mark.parametrize("target", ["deployment/api", "deploy/api", "Deployments.apps/api", "rs/api-5d9f"])

@@ -90,10 +90,11 @@ def history_of(engine: Engine, request: HistoryRequest) -> HistoryReport:
     cascades = scales.cascades(list(moves))
     pools = [engine.snapshot.pools.get(run.moves[0].nodes[0].pool) for run in cascades]
     disturbances = [each for move in every_move for each in scales.disturbances(move, wanted=move in moves)]
+    start = start and min(max(start, earliest), end or start)
     return HistoryReport(
         snapshot=engine.snapshot,
         coverage=coverage,
-        start=start and min(max(start, earliest), end or start),
+        start=start,
         end=end,
         node=node,
         selection=selection,
@@ -108,7 +109,7 @@ def history_of(engine: Engine, request: HistoryRequest) -> HistoryReport:
             for command in (() if selection or request.pools else record.rolled_back)
         ),
         surprises=_surprises(record, [item.removal for item in items], thorough=node is not None),
-        calming=calming_for(engine, disturbances),
+        calming=calming_for(engine, disturbances, hours_observed=(end - start) / 3600 if start and end else 0),
     )
 
 

@@ -9,6 +9,7 @@ from kubectl_consolidate.analysis.fixes.endings import play_endings
 from kubectl_consolidate.analysis.fixes.pricing import Pricer
 from kubectl_consolidate.analysis.fixes.search import search_fixes
 from kubectl_consolidate.analysis.fixes.sequence import DEFAULT_MAX_RISK
+from kubectl_consolidate.analysis.plan.excess import excess_of
 from kubectl_consolidate.analysis.plan.merges import Merge, missed_merges
 from kubectl_consolidate.analysis.plan.repack import repacked_price
 from kubectl_consolidate.analysis.plan.report import PlanReport, Tradeoff
@@ -43,7 +44,8 @@ def analyze_plan(scenario: Scenario, request: PlanRequest, progress: Progress = 
     if request.trials is None:
         request = replace(request, trials=default_trials(scenario.snapshot))
     report = _planned(today, request, progress)
-    report = replace(report, tradeoff=_tradeoff(report, scenario.pricing, request))
+    excess = excess_of(today, [step for _, step in report.shown_steps], request.pools)
+    report = replace(report, tradeoff=_tradeoff(report, scenario.pricing, request), excess=excess)
     if report.plan.finished:
         report = _with_what_remains(report, today, request, progress)
 

@@ -8,6 +8,7 @@ from kubectl_consolidate.analysis.fixes.endings import Ending
 from kubectl_consolidate.analysis.fixes.search import FixSearch
 from kubectl_consolidate.analysis.fixes.sequence import SequenceEntry
 from kubectl_consolidate.analysis.plan.causes import RemainingCause, code_of, trace_causes
+from kubectl_consolidate.analysis.plan.excess import Excess
 from kubectl_consolidate.analysis.plan.merges import Merge
 from kubectl_consolidate.analysis.ranges import Range
 from kubectl_consolidate.analysis.trials import Difference, Trials
@@ -65,6 +66,7 @@ class PlanReport(Value):
     merges_cut_short: bool = False
     search: FixSearch | None = None
     tradeoff: Tradeoff | None = None
+    excess: Excess | None = None
     trials: Trials | None = None
     endings: Sequence[Ending] = ()  # of the trials, or of the one path alone
     repack: Money | None = None  # the cheapest packing that we found of the same pods
@@ -198,6 +200,11 @@ class PlanReport(Value):
             for cause in report.blockers
         )
         return any(at is not None and at - self.plan.end.now > self.plan.horizon for at in ends)
+
+    def removed_by_plan(self, merge: Merge) -> int:
+        """How many nodes of a missed merge the plan's own steps remove."""
+        staying = {each.state.name for each in self.plan.after}
+        return sum(node.name not in staying for node in merge.nodes)
 
     def usage_of(self, state: NodeState) -> dict[str, float]:
         return requested_shares(state, self.engine.rules)

@@ -1,6 +1,7 @@
 """Warnings about prices and instance types that cannot be trusted."""
 
 from kubectl_consolidate.cluster.caveats import Caveat
+from kubectl_consolidate.findings.phrases import listed
 
 _REFRESH = "kubectl consolidate catalog refresh"
 _WHY_LEFT_OUT = {
@@ -238,5 +239,4 @@ class PoolLeftOut(Caveat):
 
 
 def _some(names: tuple[str, ...]) -> str:
-    shown = ", ".join(names[:3])
-    return f"{shown} and {len(names) - 3} more" if len(names) > 3 else shown
+    return listed(names) if len(names) > 3 else ", ".join(names)

@@ -1,9 +1,43 @@
 """Self-contained HTML pages. Jinja2 is slow to load, so import this module only for `-o html`."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from kubectl_consolidate.findings.phrases import LIST_ENDING, count_the_rest
 from kubectl_consolidate.report.terminal import sanitise
+
+# Unicode's interlinear annotation marks carry "12 more", and those twelve names, inside a plain sentence.
+_ANNOTATED = re.compile("\ufff9([^\ufff9-\ufffb]*)\ufffa([^\ufff9-\ufffb]*)\ufffb")
+_OPENING_LIST = Markup('<details class="more"><summary>{}</summary> <span>({})</span></details>')
+
+_FLAG_OR_COMMAND = re.compile(r"(^|[ (])(--[a-z]|-[a-z] )|`")
+_FLAG_IN_BRACKETS = re.compile(r" \(--[a-z-]+\)")
+_CLAUSE_END = re.compile(r"(?<=[.:;]) ")
+
+
+@contextmanager
+def opening_lists() -> Iterator[None]:
+    """Within it, every list that is worded as "and 12 more" opens on the page."""
+    token = LIST_ENDING.set(lambda rest: f"\ufff9{count_the_rest(rest)}\ufffa{', '.join(rest)}\ufffb")
+    try:
+        yield
+    finally:
+        LIST_ENDING.reset(token)
+
+
+def without_flags(text: str) -> str:
+    """Drops the clauses that say what to type next, since whoever reads a page did not run the command."""
+    kept: list[str] = []
+    for clause in _CLAUSE_END.split(_FLAG_IN_BRACKETS.sub("", text)):
+        if not _FLAG_OR_COMMAND.search(clause):
+            kept.append(clause)
+        elif kept and clause.endswith("."):
+            kept[-1] = kept[-1].rstrip(".:;") + "."
+    return " ".join(kept)
 
 
 def render_page(template: str, **values: object) -> str:
@@ -11,7 +45,7 @@ def render_page(template: str, **values: object) -> str:
     environment = Environment(
         loader=PackageLoader("kubectl_consolidate.report"),
         autoescape=True,
-        finalize=_without_control_characters,
+        finalize=_as_markup,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -21,8 +55,12 @@ def render_page(template: str, **values: object) -> str:
     return page.encode("ascii", "xmlcharrefreplace").decode()
 
 
-def _without_control_characters(value: object) -> object:
+def _as_markup(value: object) -> object:
     """Autoescaping lets terminal escapes through, and a page may be written to a terminal."""
-    if isinstance(value, str) and not isinstance(value, Markup):
-        return sanitise(value)
-    return value
+    if not isinstance(value, str) or isinstance(value, Markup):
+        return value
+    first, *rest = map(sanitise, _ANNOTATED.split(value))
+    parts = [first]
+    for count, names, after in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
+        parts += [_OPENING_LIST.format(count, names), after]
+    return Markup().join(parts)

@@ -5,35 +5,35 @@ from kubectl_consolidate.analysis.history.worth import WeighedRemoval
 from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.findings.phrases import named
-from kubectl_consolidate.report.calming import describe_calming
+from kubectl_consolidate.report.calming import advice_on
 from kubectl_consolidate.report.context import Context
-from kubectl_consolidate.report.formats.html import render_page
+from kubectl_consolidate.report.formats.html import opening_lists, render_page, without_flags
 from kubectl_consolidate.report.history import phrases
 
 _MOST_ROWS = 2000
 _TIMELINE_CELLS = 120
 
 
+@opening_lists()
 def history_page(report: HistoryReport, fixes: FixWriter, context: Context) -> str:
     surprises = [
         f"{removal.life.name}: {each.text(context)}" for removal, own in report.surprises.items() for each in own
     ]
     sentences = [phrases.describe_worth(report.total, context), *phrases.signs_of_excess(report, context), *surprises]
     lanes = report.timeline(_TIMELINE_CELLS)
-    wordings = [(offer, fixes.word(offer.edit)) for offer in report.calming]
     return render_page(
         "history.html",
         title=f"What Karpenter did to {report.selection or report.node or 'the cluster'}",
         taken_at=format_time(context.now),
         provenance=phrases.provenance(context),
-        warnings=[warning.text for warning in report.snapshot.warnings],
+        warnings=[without_flags(warning.text) for warning in report.snapshot.warnings],
         headline=phrases.headline(report),
         sentences=[*filter(None, sentences)],
-        evidence=phrases.describe_evidence(report),
+        evidence=without_flags(phrases.describe_evidence(report)),
         ends=[phrases.moment(at, report) for at in (report.start, report.end) if at],
         lanes=lanes,
         busiest=max((max(lane) for lane in lanes.values()), default=1),
-        calming=[(describe_calming(offer, wording, context), wording) for offer, wording in wordings],
+        calming=advice_on(report.calming, fixes, context),
         tally_columns=phrases.TALLY_COLUMNS,
         tallies={
             "NodePool": [[name or "?", *phrases.tally_row(tally, context)] for name, tally in report.pools.items()],

@@ -5,11 +5,10 @@ from kubectl_consolidate.analysis.history.worth import WeighedRemoval
 from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.findings.phrases import listed, named
 from kubectl_consolidate.findings.units import duration, plural
-from kubectl_consolidate.report.calming import describe_calming
+from kubectl_consolidate.report.calming import advice_on, show_advice
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.history import phrases
 from kubectl_consolidate.report.terminal import Screen, Span
-from kubectl_consolidate.report.why.phrases import show_fix_steps
 
 _ROOM = 23
 _MOST_ROWS, _FEWEST_ROWS = 12, 3
@@ -71,7 +70,7 @@ class HistoryScreen:
             screen.blank()
             for removal, surprises in report.surprises.items():
                 screen.text(f"{removal.life.name}: {surprises[0].text(context)}")
-        self._calming(screen)
+        show_advice(screen, advice_on(self._report.calming, self._fixes, self._context))
         screen.text(phrases.describe_evidence(report), style="dim")
         screen.text(phrases.provenance(context), style="dim")
 
@@ -118,24 +117,6 @@ class HistoryScreen:
                 screen.blank()
                 rows = [[name, *phrases.tally_row(tally, self._context)] for name, tally in tallies.items()]
                 screen.table((heading, *phrases.TALLY_COLUMNS), rows, right=_FIGURES)
-
-    def _calming(self, screen: Screen) -> None:
-        offers = self._report.calming
-        if not offers:
-            return
-        wordings = [self._fixes.word(offer.edit) for offer in offers]
-        if screen.wide:
-            screen.line("To calm it, each weighed alone", style="bold")
-            for offer, wording in zip(offers, wordings, strict=True):
-                screen.text(describe_calming(offer, wording, self._context), hang=2)
-                show_fix_steps(screen, wording, 4)
-            screen.blank()
-            return
-        screen.text(Span("To calm it: ", "bold"), describe_calming(offers[0], wordings[0], self._context))
-        show_fix_steps(screen, wordings[0], 2)
-        if others := [each.summary for each in wordings if each.kind != wordings[0].kind]:
-            more = f" -o wide has {len(offers) - 2} more." if len(offers) > 2 else ""
-            screen.text(f"Or {others[0]}.{more}")
 
     def _one_node(self, screen: Screen, item: WeighedRemoval) -> None:
         context, removal, life = self._context, item.removal, item.removal.life

@@ -17,6 +17,7 @@ from kubectl_consolidate.edits.wording import FixWording, FixWriter
 from kubectl_consolidate.report.context import Context, Json, time_json
 from kubectl_consolidate.report.fix_json import fix_json
 from kubectl_consolidate.report.plan.causes import describe_cause
+from kubectl_consolidate.report.plan.excess import excess_json
 from kubectl_consolidate.report.plan.sequence import worded_sequence
 from kubectl_consolidate.report.plan.view import (
     assumptions,
@@ -55,6 +56,7 @@ def plan_json(report: PlanReport, fixes: FixWriter, context: Context) -> Json:
         "assumptions": assumptions(report),
         **_remarks(report, max(before.unpriced, after.unpriced), context),
         **_aftermath(report, fixes, context),
+        **({"calming": excess_json(report.excess, fixes, context)} if report.excess else {}),
     }
 
 

@@ -36,7 +36,7 @@ def print_plan(
     def html() -> str:
         from kubectl_consolidate.report.plan.page import plan_page
 
-        return plan_page(report, compared.baseline, fixes, context)
+        return plan_page(report, compared.baseline, fixes, context, by_namespace=by_namespace)
 
     emit(options, document=document, text=text, names=_resource_names(report), key="steps", html=html, patches=patches)
 

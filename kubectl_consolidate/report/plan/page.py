@@ -1,188 +1,103 @@
 """`plan -o html`: one page for a cost review. The figures are worded here, and templates/plan.html lays them out."""
 
-from collections.abc import Sequence
-from itertools import groupby
-
+from kubectl_consolidate.analysis.fixes.search import RankedFix
+from kubectl_consolidate.analysis.plan.causes import RemainingCause
 from kubectl_consolidate.analysis.plan.report import PlanReport
-from kubectl_consolidate.analysis.why.timer import NodeTimer
+from kubectl_consolidate.analysis.plan.teams import Team, teams_of
 from kubectl_consolidate.cluster.times import format_time
+from kubectl_consolidate.edits.in_order import word_in_order
 from kubectl_consolidate.edits.wording import FixWriter
-from kubectl_consolidate.findings.units import duration, percent, plural
+from kubectl_consolidate.findings.phrases import listed
+from kubectl_consolidate.findings.units import plural
 from kubectl_consolidate.report.churn import timeline
 from kubectl_consolidate.report.context import Context
-from kubectl_consolidate.report.formats.html import render_page
-from kubectl_consolidate.report.plan.headline import describe_cost, headline
-from kubectl_consolidate.report.plan.screen import describe_launches, describe_nodes
-from kubectl_consolidate.report.plan.view import (
-    assumptions,
-    describe_merge,
-    notes,
-    search_caveat,
-)
-from kubectl_consolidate.report.why.phrases import summary_of
-
-_FIXES_OPEN = 5
-_NAMES_SHOWN = 4
-_TIMELINE_CELLS = 120
-_TIMELINE_SECONDS = 3600
-_CELL_CLASSES = {
-    timeline.RESET: "reset",
-    timeline.RUNNING: "running",
-    timeline.MARKED: "marked",
-    timeline.NOT_KNOWN: "unknown",
-}
+from kubectl_consolidate.report.formats.html import opening_lists, render_page, without_flags
+from kubectl_consolidate.report.plan.causes import describe_cause
+from kubectl_consolidate.report.plan.excess import calming_advice, describe_excess
+from kubectl_consolidate.report.plan.page_nodes import Fields, churn_row, node_rows, step_rows
+from kubectl_consolidate.report.plan.page_summary import summary
+from kubectl_consolidate.report.plan.sequence import describe_search, sequence_title, worded_sequence
+from kubectl_consolidate.report.plan.view import assumptions, describe_merges
+from kubectl_consolidate.report.ranges import money_span
 
 
-Fields = dict[str, object]
-
-
-def plan_page(report: PlanReport, baseline: PlanReport | None, fixes: FixWriter, context: Context) -> str:
+@opening_lists()
+def plan_page(
+    report: PlanReport, baseline: PlanReport | None, fixes: FixWriter, context: Context, *, by_namespace: bool = False
+) -> str:
     title = "Consolidation plan"
     if context.snapshot.context:
         title += f" for {context.snapshot.context}"
+    search, excess, sequence = report.search, report.excess, _sequence(report, fixes, context)
     return render_page(
         "plan.html",
         title=title,
         taken_at=format_time(context.now).replace("T", " ").replace("Z", " UTC"),
         provenance=context.provenance,
-        warnings=_warnings(report, context),
-        headline=headline(report, context),
-        costs=_costs(report, baseline, context),
-        notes=notes(report, context),
-        fixes=_fixes(report, fixes, context),
-        remaining=_remaining(report, context),
-        merges_now=[describe_merge(merge, context) for merge in report.merges_now],
-        merges_after=[describe_merge(merge, context) for merge in report.merges_after],
-        churn=[_churn_row(timer, context.now) for timer in report.timers],
+        warnings=[without_flags(warning.text) for warning in context.snapshot.warnings],
+        summary=summary(report, baseline, context),
+        sequence=sequence,
+        sequence_title=sequence_title(report, context) if sequence else "What to change",
+        search=describe_search(search) if search and report.remaining else "",
+        left_out=[_fix(fix, fixes, context) for fix in search.left_out] if search else [],
+        fixes=[_fix(fix, fixes, context) for fix in search.fixes if fix not in search.left_out] if search else [],
+        excess=describe_excess(excess, context) if excess else "",
+        calming=calming_advice(excess, fixes, context) if excess else [],
+        causes=[_cause(cause, context) for cause in report.causes],
+        teams=[_team(team, sequence, fixes, context) for team in teams_of(report)],
+        by_namespace=by_namespace,
+        merges=describe_merges(report, context),
+        merges_cut_short=report.merges_cut_short,
+        churn=[churn_row(timer, context.now) for timer in report.timers],
         churn_assumption=timeline.ASSUMPTION,
-        steps=_steps(report, context),
-        nodes=_nodes(report, context),
+        steps=step_rows(report, context),
+        nodes=node_rows(report, context),
         assumptions=assumptions(report),
     )
 
 
-def _warnings(report: PlanReport, context: Context) -> list[str]:
-    warnings = []
-    if context.what_ifs:
-        warnings.append(f"What if {' and '.join(context.what_ifs)}.")
-    if report.plan.stall:
-        warnings.append(report.plan.stall.wording(context).message)
-    return [*warnings, *map(str, context.snapshot.warnings)]
-
-
-def _bar_share(share: float) -> float:
-    return min(max(share, 0), 1)
-
-
-def _costs(report: PlanReport, baseline: PlanReport | None, context: Context) -> list[Fields]:
-    totals = {"Now": report.total_before, "After the plan": report.total_after}
-    if baseline:
-        totals["Without the what-if"] = baseline.total_after
-    most = max(context.amount(total.price) for total in totals.values()) or 1
-    return [
-        {
-            "label": label,
-            "share": _bar_share(context.amount(total.price) / most),
-            "cost": describe_cost(total, context),
-            "nodes": plural(total.nodes, "node"),
-        }
-        for label, total in totals.items()
-    ]
-
-
-def _fixes(report: PlanReport, fixes: FixWriter, context: Context) -> Fields | None:
-    search = report.search
-    if search is None or not search.fixes:
-        return None
-    rows = [
-        {
-            "savings": context.column(fix.savings),
-            "changes": [fixes.word(change) for change in fix.changes],
-            "nodes": _first_names(fix.nodes),
-        }
-        for fix in search.fixes
-    ]
-    others = rows[_FIXES_OPEN:]
-    return {
-        "first": rows[:_FIXES_OPEN],
-        "others": others,
-        "others_label": plural(len(others), "more change"),
-        "caveat": search_caveat(search),
-    }
-
-
-def _first_names(nodes: Sequence[str]) -> Sequence[str]:
-    if len(nodes) <= _NAMES_SHOWN:
-        return nodes
-    first = nodes[: _NAMES_SHOWN - 1]
-    return [*first, f"and {len(nodes) - len(first):,} more"]
-
-
-def _remaining(report: PlanReport, context: Context) -> list[Fields]:
-    return [
-        {
-            "cost": context.total(each.price for each in reports),
-            "nodes": f"{len(reports):,}",
-            "cause": summary_of(reports, code),
-            "code": code,
-        }
-        for code, reports in report.remaining_by_cause()
-    ]
-
-
-def _steps(report: PlanReport, context: Context) -> list[Fields]:
+def _sequence(report: PlanReport, fixes: FixWriter, context: Context) -> list[Fields]:
     return [
         {
             "number": number,
-            "method": step.method,
-            "removes": describe_nodes(step.nodes, {}, 3),
-            "launches": describe_launches(step),
-            "pods": f"{len(step.moves):,}",
-            "savings": context.column(step.savings),
+            "savings": context.column(entry.savings.median),
+            "range": money_span(entry.savings, context) if entry.savings.low != entry.savings.high else "",
+            "total": context.column(entry.total),
+            "final_price": money_span(entry.final_price, context),
+            "changes": wordings,
+            "nodes": listed(entry.nodes, 2),
         }
-        for number, step in report.shown_steps
+        for number, (entry, wordings) in enumerate(worded_sequence(report, fixes), 1)
     ]
 
 
-def _nodes(report: PlanReport, context: Context) -> list[Fields]:
-    outcomes = {}
-    for number, step in enumerate(report.plan.steps, 1):
-        for state in step.nodes:
-            outcomes[state.name] = f"goes in step {number}"
-    for node in report.remaining:
-        outcomes[node.state.name] = f"stays: {summary_of([node], node.reason)}"
-    rows: list[Fields] = []
-    for priced in sorted(report.plan.before, key=lambda each: -each.price.total if each.price else 0):
-        state = priced.state
-        if not report.shows(state):
-            continue
-        usage = report.usage_of(state)
-        rows.append(
-            {
-                "name": state.name,
-                "instance_type": state.instance_type,
-                "cost": context.column(priced.price),
-                "cpu": _usage_bar(usage.get("cpu", 0)),
-                "memory": _usage_bar(usage.get("memory", 0)),
-                "outcome": outcomes.get(state.name, ""),
-            }
-        )
-    return rows
-
-
-def _usage_bar(share: float) -> Fields:
-    return {"share": _bar_share(share), "label": percent(share)}
-
-
-def _churn_row(timer: NodeTimer, now: float) -> Fields:
-    history, forecast, length = timer.history, timer.forecast, timer.consolidate_after
-    assert length
-    window = min(max(now - history.resets[0].at, length), max(_TIMELINE_SECONDS, 2 * length))
-    cells = timeline.strip_cells(history, length, now - window, now, _TIMELINE_CELLS)
-    cause = f"{timeline.describe_resets(history, forecast, now)} {timeline.describe_forecast(forecast, now)}"
+def _fix(fix: RankedFix, fixes: FixWriter, context: Context) -> Fields:
     return {
-        "node": timer.state.name,
-        "runs": [(_CELL_CLASSES[glyph], len(list(run))) for glyph, run in groupby(cells)],
-        "window": duration(window),
-        "cause": cause.strip(),
+        "savings": context.column(fix.savings),
+        "changes": word_in_order(fixes, fix.changes),
+        "nodes": listed(fix.nodes, 2),
+    }
+
+
+def _cause(cause: RemainingCause, context: Context) -> Fields:
+    return {
+        "text": describe_cause(cause),
+        "code": cause.code,
+        "count": f"{len(cause.nodes):,}",
+        "cost": context.total(node.price for node in cause.nodes),
+        "nodes": listed([node.state.name for node in cause.nodes], 2),
+    }
+
+
+def _team(team: Team, sequence: list[Fields], fixes: FixWriter, context: Context) -> Fields:
+    held = {node.state.name: node.price for cause in team.causes for node in cause.nodes}
+    return {
+        "title": f"Namespace {team.namespace}" if team.namespace else "The cluster's operators",
+        "held": f"{len(held):,}",
+        "held_cost": context.total(held.values()) if held else "-",
+        "causes": [_cause(cause, context) for cause in team.causes],
+        "entries": [sequence[number - 1] for number in team.entries],
+        "fixes": [_fix(fix, fixes, context) for fix in team.fixes],
+        "moves": team.moves,
+        "evictions": plural(len(team.moves), "pod eviction"),
     }

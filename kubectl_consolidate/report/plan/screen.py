@@ -12,10 +12,11 @@ from kubectl_consolidate.findings.phrases import listed
 from kubectl_consolidate.findings.units import plural
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.plan.causes import describe_cause
+from kubectl_consolidate.report.plan.excess import show_excess
 from kubectl_consolidate.report.plan.headline import describe_baseline, describe_totals, headline
 from kubectl_consolidate.report.plan.sequence import describe_repack
 from kubectl_consolidate.report.plan.sequence_screen import SequenceScreen
-from kubectl_consolidate.report.plan.view import assumptions, describe_merge, notes
+from kubectl_consolidate.report.plan.view import assumptions, describe_merges, notes
 from kubectl_consolidate.report.terminal import Screen
 from kubectl_consolidate.report.why.table import short_names
 from kubectl_consolidate.value import Value
@@ -94,6 +95,7 @@ class PlanScreen:
         self._screen = screen
         self._report = report
         self._context = context
+        self._fixes = fixes
         self._layout = layout
         self._names = {} if screen.wide else short_names([each.state.name for each in report.plan.before])
         self._sequence = SequenceScreen(screen, report, fixes, context)
@@ -105,6 +107,10 @@ class PlanScreen:
             return
         self._context.show_what_ifs(screen)
         self._show_totals(baseline)
+        if excess := self._report.excess:
+            # Calming works against the sequence, so its commands must not be pasted along with those.
+            commands = layout.commands and not self._report.sequence
+            show_excess(screen, excess, self._fixes, self._context, commands=commands)
         if by_namespace:
             self._sequence.show_by_namespace()
         else:
@@ -201,17 +207,14 @@ class PlanScreen:
 
     def _show_merges(self) -> None:
         screen, report = self._screen, self._report
-        merges = [("Now, ", merge) for merge in report.merges_now]
-        merges += [("After the plan, " if report.plan.steps else "", merge) for merge in report.merges_after]
+        merges = describe_merges(report, self._context, self._names)
         shown = merges[: self._layout.merges]
         if not shown:
             return
         screen.blank()
         screen.line("Merges that Karpenter's search misses", style="bold")
-        for when, merge in shown:
-            screen.text(f"• {when}{describe_merge(merge, self._context, self._names)}", hang=2)
-        if report.merges_now:
-            screen.text("The steps above reach some or all of that saving, one node at a time.", style="dim")
+        for merge in shown:
+            screen.text(f"• {merge}", hang=2)
         if len(merges) > len(shown):
             screen.text(f"and {len(merges) - len(shown):,} more; -o wide lists them.", style="dim")
         if report.merges_cut_short:

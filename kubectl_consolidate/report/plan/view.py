@@ -50,12 +50,29 @@ def namespace_of(fix: RankedFix | SequenceEntry) -> str:
     return "+".join(sorted({change.target.namespace or CLUSTER_WIDE for change in fix.changes}))
 
 
-def describe_merge(merge: Merge, context: Context, short_names: Mapping[str, str] | None = None) -> str:
+def describe_merges(report: PlanReport, context: Context, short_names: Mapping[str, str] | None = None) -> list[str]:
+    """A merge that the plan reaches by other steps is given no saving, since the plan's total holds it already."""
+    sentences = []
+    for merge in report.merges_now:
+        removed = report.removed_by_plan(merge)
+        sentence = f"Now, {describe_merge(merge, context, short_names, with_saving=not removed)}"
+        if removed == len(merge.nodes):
+            sentence += " The plan removes them all anyway, so this is no further saving."
+        elif removed:
+            sentence += f" The plan removes {removed:,} of them anyway, and counts what that saves."
+        sentences.append(sentence)
+    when = "After the plan, " if report.plan.steps else ""
+    return [*sentences, *(when + describe_merge(merge, context, short_names) for merge in report.merges_after)]
+
+
+def describe_merge(
+    merge: Merge, context: Context, short_names: Mapping[str, str] | None = None, *, with_saving: bool = True
+) -> str:
     names = short_names or {}
     decision = merge.decision
     into = f"merge into one {decision.replacement.launched[0].name}" if decision.replacement else "go together"
     group = listed([names.get(each.name, each.name) for each in merge.nodes])
-    could = f"{group} could {into}{context.saving(decision.savings)}."
+    could = f"{group} could {into}{context.saving(decision.savings) if with_saving else ''}."
     if merge.spoiler:
         return (
             f"{could} Karpenter tries only the first nodes of one list, and "

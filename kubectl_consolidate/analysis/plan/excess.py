@@ -1,0 +1,87 @@
+"""Whether a plan evicts many pods for little money, and what would calm it."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from kubectl_consolidate.analysis.calming import Calming, Disturbance, calming_for
+from kubectl_consolidate.analysis.history.command import HistoryReport, HistoryRequest, history_of
+from kubectl_consolidate.catalog.money import Money, known_sum
+from kubectl_consolidate.cluster.meta import true_since
+from kubectl_consolidate.cluster.owners import workload_of
+from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.disruption.steps import Step
+from kubectl_consolidate.findings.units import HOURS_PER_MONTH
+from kubectl_consolidate.value import Value
+
+# A move is marginal if it is undone, or saves less than this for each pod that it evicts: 5 a month.
+_LITTLE_MONEY = 5 / HOURS_PER_MONTH
+_MANY_EVICTIONS = 10
+
+
+class Excess(Value):
+    """A plan's marginal moves."""
+
+    moves: int
+    evictions: int
+    savings: Money
+    recent: HistoryReport | None  # what Karpenter did lately, if that was a cascade
+    offers: Sequence[Calming]  # weighed on the plan's moves
+    past_offers: Sequence[Calming]  # other kinds of change, weighed on the recent moves
+
+
+def excess_of(today: Engine, steps: Sequence[Step], pools: Sequence[str]) -> Excess | None:
+    """There is none unless marginal moves make most of many evictions, or carry on a recent cascade."""
+    moves = [step for step in steps if step.consolidates]
+    marginal = [step for step in moves if _is_marginal(step)]
+    evictions = _evictions(marginal)
+    if not marginal or evictions * 2 < _evictions(moves):
+        return None
+    history = history_of(today, HistoryRequest(pools=pools))
+    recent = history if history.cascades else None
+    if evictions < _MANY_EVICTIONS and not recent:
+        return None
+    offers = calming_for(today, [each for step in moves for each in _disturbances(today, step)])
+    kinds = {offer.edit.kind for offer in offers}
+    past_offers = [offer for offer in (recent.calming if recent else ()) if offer.edit.kind not in kinds]
+    return Excess(len(marginal), evictions, known_sum(step.savings for step in marginal), recent, offers, past_offers)
+
+
+def _evictions(steps: Sequence[Step]) -> int:
+    return sum(len(step.moves) for step in steps)
+
+
+def _is_marginal(step: Step) -> bool:
+    if step.savings is None or not step.moves:
+        return False
+    return step.undone or step.savings.total < _LITTLE_MONEY * len(step.moves)
+
+
+def _disturbances(today: Engine, step: Step) -> Iterator[Disturbance]:
+    """One for each pool that loses nodes, with that pool's share of the saving. The move counts for the first."""
+    at = step.not_before or today.now
+    released = known_sum(step.released).total
+    for position, pool in enumerate(dict.fromkeys(state.pool_name for state in step.nodes)):
+        nodes = [state for state in step.nodes if state.pool_name == pool]
+        own = known_sum(price for state, price in zip(step.nodes, step.released, strict=True) if state in nodes)
+        share = own.total / released if released else 0
+        pods = [pod for state in nodes for pod in state.pods if pod.key in step.moves]
+        yield Disturbance(
+            at=at,
+            pool=pool,
+            nodes=len(nodes),
+            evictions=len(pods),
+            savings=step.savings and Money(step.savings.on_demand * share, step.savings.other * share),
+            empty=step.method == "empty",
+            undone=step.undone,
+            quiet_for=max(_quiet_for(today, state, at) for state in nodes),
+            workloads=tuple(Counter(workload_of(pod, today.snapshot.workloads) for pod in pods).items()),
+            wanted=position == 0,
+        )
+
+
+def _quiet_for(today: Engine, state: NodeState, at: float) -> float:
+    """The time since the node's last pod event. Karpenter does not act before its timer has run out."""
+    assert state.claim
+    started = state.claim.last_pod_event_at or true_since(state.claim.conditions, "Initialized") or at
+    return max(at - started, today.snapshot.pools[state.pool_name].consolidate_after or 0.0)

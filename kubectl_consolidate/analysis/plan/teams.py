@@ -1,0 +1,76 @@
+"""A plan divided by namespace: what each team holds back, what it could change, and where its pods go."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from kubectl_consolidate.analysis.fixes.search import RankedFix
+from kubectl_consolidate.analysis.fixes.sequence import SequenceEntry
+from kubectl_consolidate.analysis.plan.causes import Culprit, RemainingCause
+from kubectl_consolidate.analysis.plan.report import PlanReport
+from kubectl_consolidate.analysis.why.reports import NodeReport
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.value import Value
+
+
+class PodMove(NamedTuple):
+    pod: Ref
+    step: int
+    source: str
+    destination: str | None  # None if it finds no room
+
+
+class Team(Value):
+    namespace: str  # empty for whoever runs the cluster, who owns its NodePools and nodes
+    causes: Sequence[RemainingCause]  # a node is under every blocker that holds it, so these overlap
+    entries: Sequence[int]  # its places in the sequence, from 1
+    fixes: Sequence[RankedFix]  # each priced alone
+    moves: Sequence[PodMove]
+
+
+def teams_of(report: PlanReport) -> list[Team]:
+    """In order of name. A team with nothing to know is left out."""
+    causes: defaultdict[str, list[RemainingCause]] = defaultdict(list)
+    entries: defaultdict[str, list[int]] = defaultdict(list)
+    fixes: defaultdict[str, list[RankedFix]] = defaultdict(list)
+    moves: defaultdict[str, list[PodMove]] = defaultdict(list)
+    for cause in _every_cause(report):
+        if cause.culprit.subject:
+            causes[cause.culprit.subject.namespace].append(cause)
+    for number, entry in enumerate(report.sequence, 1):
+        for namespace in _owners(entry):
+            entries[namespace].append(number)
+    for fix in report.search.fixes if report.search else ():
+        for namespace in _owners(fix):
+            fixes[namespace].append(fix)
+    for move in sorted(_pod_moves(report), key=lambda move: (move.pod, move.step)):
+        moves[move.pod.namespace].append(move)
+    namespaces = sorted({*causes, *entries, *fixes, *moves})
+    return [Team(name, causes[name], entries[name], fixes[name], moves[name]) for name in namespaces]
+
+
+def _owners(fix: RankedFix | SequenceEntry) -> set[str]:
+    return {change.target.namespace for change in fix.changes}
+
+
+def _every_cause(report: PlanReport) -> list[RemainingCause]:
+    """The causes that decide, and also the blockers behind them, which would hold the node next. The dearest first."""
+    held: defaultdict[Culprit, dict[str, NodeReport]] = defaultdict(dict)
+    for cause in report.causes:
+        held[cause.culprit].update((node.state.name, node) for node in cause.nodes)
+    for node in report.remaining:
+        for finding in (blocker.finding for blocker in node.blockers):
+            subject = finding.subject or Ref("NodePool", "", node.state.pool_name)
+            held[Culprit(type(finding), subject)][node.state.name] = node
+    causes = [RemainingCause(culprit.finding.code, culprit, list(nodes.values())) for culprit, nodes in held.items()]
+    return sorted(causes, key=lambda cause: -cause.price.total)
+
+
+def _pod_moves(report: PlanReport) -> list[PodMove]:
+    return [
+        PodMove(pod.ref, number, state.name, step.moves[pod.key])
+        for number, step in report.shown_steps
+        for state in step.nodes
+        for pod in state.pods
+        if pod.key in step.moves
+    ]
