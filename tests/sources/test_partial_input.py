@@ -80,6 +80,10 @@ PARTIAL = {
     "no pods": (only("Pod", lambda raw: False), "lacks 80 pods of 28 workloads"),
     "pods cut": (only("Pod", lambda raw: in_shop(raw) or name_of(raw) < "app6"), "pods of 6 workloads"),
     "pods of some nodes": (only("Pod", lambda raw: raw["spec"]["nodeName"] < "node-5"), "Was the list of pods cut"),
+    "a DaemonSet's pods": (
+        only("Pod", lambda raw: not name_of(raw).startswith("logs-node")),
+        "lacks 16 pods of 2 workloads",
+    ),
     "no -A": ([raw for raw in WHOLE if in_shop(raw) or name_of(raw) == "karpenter"], "saved without -A"),
     "PDBs of one namespace": (only("PodDisruptionBudget", in_shop), "All 12 PDBs are in one namespace"),
     "DaemonSets of one namespace": (only("DaemonSet", in_shop), "lacks 2 DaemonSets"),
@@ -119,6 +123,9 @@ MOVING = {
     "a node went after the pods were listed": without("node-7", "node-7-claim"),
     "a node went after the claims were listed": without("node-7"),
     "a claim went after the nodes were listed": without("node-7-claim"),
+    "a node's pods went after the DaemonSets were listed": [
+        raw for raw in WHOLE if "node-7" not in json.dumps(raw) or "5d9f" in name_of(raw)
+    ],
     "a workload went after it was listed": without("app3-5d9f-0"),
     "a workload scaled up after the pods were listed": WHOLE + app("burst", "shop", NODES * 5)[:3],
     "a workload came after the pods were listed": WHOLE + app("new", "shop", NODES)[:2],

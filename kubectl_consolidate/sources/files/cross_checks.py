@@ -91,20 +91,26 @@ def _missing_pods(snapshot: Snapshot, census: Census, changing: set[Ref]) -> Pod
     new = {ref for ref, each in snapshot.workloads.items() if _came_just_after(each.created_at, newest_pod)}
     settled = _declared_pods(snapshot, census.ready_pods).items()
     declared = {ref: count for ref, count in settled if ref not in changing and ref not in new}
+    joined = sum(node.created_at > snapshot.now - _MOVING_SECONDS for node in snapshot.nodes)
     found = {ref: len(snapshot.pods_by_workload.get(ref, ())) for ref in declared}
-    # Every DaemonSet is a little short when nodes have just joined.
-    short = [ref for ref in declared if found[ref] < declared[ref] * (0.6 if ref.kind == "DaemonSet" else 1)]
+    short = [ref for ref in declared if found[ref] < declared[ref] - _slack(ref, declared[ref], joined)]
     missing = sum(declared[ref] - found[ref] for ref in short)
     absent = [ref for ref in short if not found[ref]]
     bare_namespaces = {ref.namespace for ref in absent} - {pod.namespace for pod in snapshot.pods}
     if snapshot.namespaces:
         bare_namespaces &= snapshot.namespaces.keys()
     is_thinned = len(short) >= max(3, len(declared) / 4) and missing >= sum(declared.values()) / 10
-    if not (bare_namespaces or is_thinned or _is_many(len(absent), len(declared))):
+    has_short_daemon_set = any(ref.kind == "DaemonSet" and declared[ref] > 2 for ref in short)
+    if not (bare_namespaces or is_thinned or has_short_daemon_set or _is_many(len(absent), len(declared))):
         return None
     # A spec only asks for pods. Without a status, a few workloads may simply have failed to get theirs.
     is_certain = bool(census.ready_pods) or not snapshot.pods or len(absent) >= 5 or len(short) >= 10
     return PodsMissing(pods=missing, workloads=len(short), is_certain=is_certain)
+
+
+def _slack(workload: Ref, declared: int, joined: int) -> float:
+    """Returns how many pods a workload may lack. Every DaemonSet is a little short while nodes come and go."""
+    return min(joined + 2 + declared / 10, declared - 1) if workload.kind == "DaemonSet" else 0
 
 
 def _surplus_pods(snapshot: Snapshot, changing: set[Ref]) -> PodsAddUp | None:
