@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from kubectl_consolidate.analysis.selection import suggestion
 from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.series import ONE_OFF_KINDS, is_series
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.errors import ConsolidateError, UsageError
 from kubectl_consolidate.findings.phrases import listed, named
@@ -36,7 +37,9 @@ class PodSelection(Value):
         if wanted is None or pod.namespace != self.namespace:
             return pod.namespace == self.namespace
         below = wanted.kind in ("ReplicaSet", "Job") and pod.name.rpartition("-")[0] == wanted.name
-        return below or wanted in (pod, workload)
+        # One run of a series, such as a Workflow, also starts its pods' names.
+        run = wanted.kind in ONE_OFF_KINDS and is_series(workload) and pod.name.startswith(f"{wanted.name}-")
+        return below or run or wanted in (pod, workload)
 
 
 def spells(typed: str, kind: str) -> bool:
@@ -53,7 +56,12 @@ def names_workload(text: str) -> bool:
 
 def selectable(snapshot: Snapshot) -> set[Ref]:
     """The workloads and pods that are in the cluster, of whatever kind their controller is."""
-    return {*snapshot.workloads, *snapshot.pods_by_workload, *(pod.ref for pod in snapshot.pods)}
+    return {
+        *snapshot.workloads,
+        *snapshot.pods_by_workload,
+        *snapshot.pods_by_series,
+        *(pod.ref for pod in snapshot.pods),
+    }
 
 
 def select_pods(known: Iterable[Ref], text: str | None, namespace: str | None) -> PodSelection:

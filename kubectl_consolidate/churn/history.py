@@ -132,7 +132,8 @@ class Histories:
     def _completed(self, seen: Reset, node: NodeState) -> Reset:
         """Add what a watch cannot see but the Snapshot may show: an owner's owner, or a leader election."""
         if seen.owner:
-            return seen._replace(owner=self._pod_histories.lineage.rolled_up(seen.owner, seen.at))
+            lineage = self._pod_histories.lineage
+            return seen._replace(owner=lineage.series_of(lineage.rolled_up(seen.owner, seen.at)))
         traced = explained(seen.at, self._pod_histories_on(node), self._restarts)
         watched = any(span.start <= seen.at <= span.end for span in self._spans)
         # An unbroken watch would have seen any pod that changed.

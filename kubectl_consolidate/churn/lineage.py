@@ -7,6 +7,7 @@ from kubectl_consolidate.churn.events import EventIndex
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.owners import controller_of, workload_of
 from kubectl_consolidate.cluster.pods import Pod
+from kubectl_consolidate.cluster.series import ONE_OFF_KINDS, Series
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Workload
 from kubectl_consolidate.value import Value
@@ -52,6 +53,10 @@ class Lineage:
         self._snapshot = snapshot
         self._events = events
 
+    def series_of(self, workload: Ref) -> Ref:
+        """Return the series that a one-off Job or pod belongs to. Any other workload is returned as it is."""
+        return self._series.of(workload) if workload.kind in ONE_OFF_KINDS else workload
+
     def of_gone_pod(self, pod: Ref, at: float) -> Ownership:
         creator = self._events.creators.get(pod) or self._creator_by_name(pod, at)
         if creator is None:
@@ -87,6 +92,20 @@ class Lineage:
             return Ref("Job", pod.namespace, outer)
         owners = (Ref(kind, pod.namespace, stem) for kind in ("Job", "ReplicaSet"))
         return next((owner for owner in owners if self.rolled_up(owner, at) != owner), None)
+
+    @cached_property
+    def _series(self) -> Series:
+        """Unlike the Snapshot's own, it includes the runs that only events or a recording remember."""
+        snapshot = self._snapshot
+        present = {pod.ref for pod in snapshot.pods}
+        runs = [ref for ref, workload in snapshot.workloads.items() if not workload.owners]
+        for (ref, _), events in self._events.pods.items():
+            if ref not in present:
+                at = events.scheduled_at or events.started_at or events.stopping_at or events.evicted_at or 0.0
+                runs.append(self.of_gone_pod(ref, at).workload)
+        for watched in snapshot.recording.claims.values() if snapshot.recording else ():
+            runs += (self.rolled_up(reset.owner, reset.at) for reset in watched.resets if reset.owner)
+        return Series(((workload_of_pod(pod, snapshot.workloads), pod) for pod in snapshot.pods), runs)
 
     @cached_property
     def _workloads(self) -> frozenset[Ref]:

@@ -11,6 +11,9 @@ from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.findings.contradictions import MissedReset
 from kubectl_consolidate.value import Value
 
+# Each takes a forecast. Beyond so many, a culprit is taken to share the node with the others.
+_MOST_CULPRITS_TRIED_ALONE = 50
+
 
 class PotentialSavings(Value):
     """What consolidation would do about a node if nothing blocked it."""
@@ -41,7 +44,8 @@ class WorkloadChurn(Value):
 
 def with_potential_savings(churn: NodeChurn, potential: PotentialSavings, histories: Histories) -> NodeChurn:
     node, timer = churn.node, churn.forecast.consolidate_after
-    enough = (ref for ref in churn.forecast.culprits if not histories.forecast(node, timer, without=ref).starves)
+    worst = churn.forecast.culprits[:_MOST_CULPRITS_TRIED_ALONE]
+    enough = (ref for ref in worst if not histories.forecast(node, timer, without=ref).starves)
     return replace(churn, potential=potential, freed_without=frozenset(enough))
 
 

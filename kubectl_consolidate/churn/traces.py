@@ -74,7 +74,7 @@ class PodHistories:
         return [{node for _, node, _ in self._job_pods[job]} for job in runs]
 
     def _of_present(self, pod: Pod) -> PodHistory:
-        owner = workload_of_pod(pod, self._snapshot.workloads)
+        owner = self.lineage.series_of(workload_of_pod(pod, self._snapshot.workloads))
         events = self._events_of.get((pod.namespace, pod.name), _NO_EVENTS)
         bound_at = pod.scheduled_at or pod.created_at
         if events.scheduled_at and int(events.scheduled_at) == bound_at:
@@ -93,7 +93,7 @@ class PodHistories:
     def _of_gone(self, pod: Ref, events: PodEvents) -> PodHistory | None:
         seen_at = _first_seen(events)
         ownership = self.lineage.of_gone_pod(pod, seen_at)
-        owner, job = ownership.workload, ownership.job
+        owner, job = self.lineage.series_of(ownership.workload), ownership.job
         if owner.kind == "DaemonSet":
             return None
         moments = [*self._start_of(events), *self._end_of(pod, events, job, owner)]

@@ -13,6 +13,7 @@ from kubectl_consolidate.cluster.meta import is_true, true_since
 from kubectl_consolidate.cluster.nodes import NodeClaim
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.recording import MarkChange, Reset, Transition, WatchEvent
+from kubectl_consolidate.cluster.series import ONE_OFF_KINDS, named_by_labels
 from kubectl_consolidate.value import Value
 
 MAX_TRANSITIONS = 20_000
@@ -77,6 +78,8 @@ class Tracker:
             "terminating": pod.deleted_at and pod.deleted_at - pod.grace_seconds,
         }
         owner = workload_of_pod(pod, {})
+        if owner.kind in ONE_OFF_KINDS:
+            owner = named_by_labels(pod) or owner
         for (transition, stamp), was, is_now in zip(stamps.items(), before, after, strict=True):
             if is_now and not was:
                 trace = Trace(stamp or received_at, transition, pod.key, owner, direct=stamp is not None)

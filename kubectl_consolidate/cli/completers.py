@@ -26,12 +26,20 @@ def nodes(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
     return [kind + name for name in _names("Node", ctx) if kind + name not in already]
 
 
-def nodes_or_workloads(ctx: click.Context, _param: click.Parameter, typed: str) -> list[str]:
+def nodes_or_workloads(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
     """Offers nodes and kinds, and after a kind the names of that kind in the namespace that -n gives."""
+    already = ctx.params.get(param.name or "") if param.nargs != 1 else None
+    return [word for word in _nodes_or_workloads(ctx, typed) if word not in (already or ())]
+
+
+def _nodes_or_workloads(ctx: click.Context, typed: str) -> list[str]:
     word, slash, _ = typed.partition("/")
     if not slash:
         kinds = [f"{kind.lower()}/" for kind in _WORKLOAD_KINDS]
-        return kinds if ctx.params.get("namespace") else [*_names("Node", ctx), *kinds]
+        if ctx.params.get("namespace"):
+            return kinds
+        # With nothing typed, kinds would be lost among the nodes.
+        return [*_names("Node", ctx), *(kinds if typed else ())]
     from kubectl_consolidate.analysis.workloads import spells
 
     kind = next((kind for kind in ("Node", "ReplicaSet", *_WORKLOAD_KINDS) if spells(word, kind)), None)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @with_options(sort_fields=(".node", ".nodePool", ".instanceType", ".price", ".verdict", ".reason", ".savings"))
 @click.command("why")
-@click.argument("nodes", nargs=-1, metavar="[NODE...]", shell_complete=completers.nodes)
+@click.argument("nodes", nargs=-1, metavar="[NODE... | KIND/NAME...]", shell_complete=completers.nodes_or_workloads)
 @click.option("-A", "--all", "every", is_flag=True, help="A row for every node")
 @click.option(
     "--nodepool",
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     "-n",
     "--namespace",
     metavar="NAME",
-    help="The namespace of manifests that name none",
+    help="The namespace of a workload or a manifest; alone, all of its pods",
     shell_complete=completers.namespaces,
 )
 def command(
@@ -47,18 +47,27 @@ def command(
     """Say why each node is or is not consolidated: every cause, the fix, and what the fix saves.
 
     NODE is a Node or NodeClaim name, node/NAME, an instance ID, or the start of any of them.
+    KIND/NAME is a workload, such as deployment/api or pod/api-0: see which nodes it holds, and which pods move next.
     """
-    if not (nodes or every or pools or selector is not None):
-        raise UsageError("name a node, or use --all, --nodepool NAME or -l SELECTOR")
+    if not (nodes or every or pools or selector is not None or namespace):
+        raise UsageError("name a node, or use --all, --nodepool NAME, -l SELECTOR, KIND/NAME or -n NAMESPACE")
     if nodes and every:
         raise UsageError("name nodes or use --all, not both")
     from kubectl_consolidate.analysis.selection import parse_selector
+    from kubectl_consolidate.analysis.workloads import names_workload
     from kubectl_consolidate.cli.loading import LogRequest
     from kubectl_consolidate.cli.what_ifs import load_scenario
 
+    workloads = [text for text in nodes if names_workload(text)]
+    if workloads and len(workloads) < len(nodes):
+        raise UsageError("name nodes or workloads, not both")
+    if workloads:
+        nodes = ()
     labels = None if selector is None else parse_selector(selector)
     scenario = load_scenario(options, log=LogRequest(nodes) if nodes else None, namespace=namespace)
-    report = answer(options, scenario, nodes, pools, labels)
+    # Beside --all or a node, -n is only for manifests.
+    of_pods = None if every or nodes else namespace or None
+    report = answer(options, scenario, nodes, pools, labels, workloads=workloads, namespace=of_pods)
     if options.output.exit_code and report.needs_action:
         raise SystemExit(NEEDS_ACTION)
 
@@ -69,6 +78,9 @@ def answer(
     nodes: Sequence[str] = (),
     pools: Sequence[str] = (),
     selector: "Selector | None" = None,
+    *,
+    workloads: Sequence[str] = (),
+    namespace: str | None = None,
 ) -> "WhyReport":
     from kubectl_consolidate.analysis.why.command import WhyRequest, analyze_why
     from kubectl_consolidate.cli.progress import progress_line
@@ -81,6 +93,8 @@ def answer(
         selector,
         detailed=bool(options.output.format),
         hypothetical=bool(options.evaluation.min_price_improvements),
+        workloads=workloads,
+        namespace=namespace,
     )
     with progress_line() as progress:
         compared = analyze_why(scenario, request, progress)

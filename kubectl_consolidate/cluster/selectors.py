@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 from kubectl_consolidate.cluster.meta import Expression, Expressions, Labels
 
+# A label's key and value. A value of None stands for any.
+Anchor = tuple[str, str | None]
+
 
 class Selector(NamedTuple):
     """matchLabels and matchExpressions as one sorted list. With no expressions it matches everything."""
@@ -23,11 +26,14 @@ class Selector(NamedTuple):
                 return False
         return True
 
-    def anchors(self) -> tuple[tuple[str, str], ...] | None:
+    def anchors(self) -> tuple[Anchor, ...] | None:
         """Labels of which every match carries one, for index look-ups. None if there are no such labels."""
         for key, operator, values, _ in self.expressions:
             if operator == "In":
                 return tuple((key, value) for value in dict.fromkeys(values))
+        for key, operator, _, _ in self.expressions:
+            if operator == "Exists":
+                return ((key, None),)
         return None
 
     def __str__(self) -> str:

@@ -13,6 +13,7 @@ from kubectl_consolidate.cluster.nodes import Node, NodeClaim, NodeClass, NodeCl
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.recording import Recording
+from kubectl_consolidate.cluster.series import Series
 from kubectl_consolidate.cluster.settings import SCORING_STRATEGIES, ControllerCounters, Settings
 from kubectl_consolidate.cluster.storage import CsiNode, StorageClass, Volume, VolumeAttachment, VolumeClaim
 from kubectl_consolidate.cluster.usage import Usage
@@ -67,6 +68,18 @@ class Snapshot(Value):
         grouped: dict[Ref, list[Pod]] = {}
         for pod in self.pods:
             grouped.setdefault(workload_of(pod, self.workloads), []).append(pod)
+        return grouped
+
+    @cached_property
+    def series(self) -> Series:
+        pods = ((workload, pod) for workload, pods in self.pods_by_workload.items() for pod in pods)
+        return Series(pods, (ref for ref, workload in self.workloads.items() if not workload.owners))
+
+    @cached_property
+    def pods_by_series(self) -> Mapping[Ref, list[Pod]]:
+        grouped: dict[Ref, list[Pod]] = {}
+        for workload, pods in self.pods_by_workload.items():
+            grouped.setdefault(self.series.of(workload), []).extend(pods)
         return grouped
 
     @cached_property

@@ -12,6 +12,7 @@ from kubectl_consolidate.cluster import labels as keys
 from kubectl_consolidate.cluster.meta import Ref, true_since
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import Pod
+from kubectl_consolidate.cluster.series import ONE_OFF_KINDS
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption import budgets, lifecycle
 from kubectl_consolidate.disruption.candidates import Candidate
@@ -89,7 +90,10 @@ def _pod_annotations(cluster: ClusterView, state: NodeState) -> Iterator[Blocker
     by_workload: defaultdict[Ref, list[tuple[Pod, float]]] = defaultdict(list)
     for pod in state.pods:
         if until := cluster.protections.protected_until(pod):
-            by_workload[workload_of(pod, cluster.snapshot.workloads)].append((pod, until))
+            workload = workload_of(pod, cluster.snapshot.workloads)
+            if workload.kind in ONE_OFF_KINDS:
+                workload = cluster.snapshot.series.of(workload)
+            by_workload[workload].append((pod, until))
     for workload, protected in by_workload.items():
         pod, until = max(protected, key=lambda entry: entry[1])
         yield PodDoNotDisrupt(

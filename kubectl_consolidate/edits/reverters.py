@@ -7,6 +7,7 @@ from kubectl_consolidate.cluster.managers import Manager, Tool
 from kubectl_consolidate.cluster.meta import Owner, Ref
 from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.cluster.owners import controller_of
+from kubectl_consolidate.cluster.series import ONE_OFF_KINDS, is_series
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Autoscaler, Pdb, Workload
 from kubectl_consolidate.edits.commands import Patch
@@ -64,6 +65,8 @@ def owner_of_workload(ref: Ref, snapshot: Snapshot) -> Reverter | None:
 
 def owner_of_pods(workload: Ref, snapshot: Snapshot) -> Reverter | None:
     """For an edit of running pods, which lasts until they are made again from their source."""
+    if is_series(workload) and workload.kind in ONE_OFF_KINDS:
+        return None  # no object makes these runs
     reverter = owner_of_workload(workload, snapshot)
     source = reverter.edit_at if reverter else None
     if workload.kind not in _BUILT_IN_KINDS:

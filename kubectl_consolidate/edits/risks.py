@@ -4,6 +4,7 @@ from enum import IntEnum
 
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.pods import Pod
+from kubectl_consolidate.cluster.series import is_series
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import UpdateStrategy
 from kubectl_consolidate.findings.phrases import named
@@ -35,7 +36,8 @@ class Risk(Value):
 
 
 def running_pods(snapshot: Snapshot, workload: Ref) -> list[Pod]:
-    return [pod for pod in snapshot.pods_by_workload.get(workload, ()) if pod.active]
+    pods = snapshot.pods_by_series if is_series(workload) else snapshot.pods_by_workload
+    return [pod for pod in pods.get(workload, ()) if pod.active]
 
 
 def ready_count(snapshot: Snapshot, workload: Ref) -> int:
@@ -66,6 +68,8 @@ def _stops_every_pod(strategy: UpdateStrategy, replicas: int) -> bool:
 
 def eviction_risk(snapshot: Snapshot, workload: Ref) -> Risk:
     """The risk of letting Karpenter evict pods that were protected."""
+    if is_series(workload):
+        return Risk(RiskLevel.OUTAGE, "Runs under way are killed, and their work so far is lost.")
     if workload.kind in JOB_KINDS:
         return Risk(RiskLevel.OUTAGE, "The running job is killed, and its work so far is lost.")
     if workload.kind == "Pod":

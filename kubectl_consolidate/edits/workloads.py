@@ -9,6 +9,7 @@ from kubectl_consolidate.churn.ignoring import ignoring_churn
 from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.pods import PodShape
+from kubectl_consolidate.cluster.series import is_series
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Workload
 from kubectl_consolidate.edits.base import BlockedNode, Description, Edit
@@ -143,7 +144,7 @@ class RemovePodDoNotDisrupt(WorkloadEdit):
                 summary, field, risk, set_field_command(target, field, removal), field_patch(field, removal)
             )
         pods = tuple(pod.ref for pod in running_pods(snapshot, target) if pod.do_not_disrupt is not None)
-        if target.kind != "Pod":
+        if target.kind != "Pod" or is_series(target):
             risk = risk.along_with(Risk(RiskLevel.NONE, "New pods may have it again."))
         field = "metadata.annotations"
         arguments = in_namespace_of(target, "annotate", *map(resource_name, pods), f"{DO_NOT_DISRUPT}-")
@@ -183,9 +184,12 @@ class RunElsewhere(WorkloadEdit):
 
     def describe(self, snapshot: Snapshot) -> Description:
         template = "spec.jobTemplate.spec.template" if self.workload.kind == "CronJob" else "spec.template"
+        field = f"{template}.spec.nodeSelector"
+        if is_series(self.workload):
+            field = "nodeSelector, in the pod template of whatever starts these runs"
         return Description(
             summary=f"run {named(self.workload)} elsewhere, with a nodeSelector",
-            field=f"{template}.spec.nodeSelector",
+            field=field,
             risk=Risk(RiskLevel.RESTARTS, "It needs room there (not priced here) and resets those timers."),
         )
 

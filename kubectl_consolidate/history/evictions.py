@@ -60,7 +60,7 @@ def evictions_by_node(
             life = _only_one_draining(removals[max(end - _LONGEST_DRAIN_CONSIDERED, 0) : end], at)
         if life:
             workload = workload_of_pod(pod, snapshot.workloads) if pod else lineage.of_gone_pod(ref, at).workload
-            found[life].append(PodEviction(at, ref, workload, seen.scheduled_at if seen else None))
+            found[life].append(PodEviction(at, ref, lineage.series_of(workload), seen.scheduled_at if seen else None))
     return {life: sorted(evictions, key=lambda each: each[:2]) for life, evictions in found.items()}
 
 

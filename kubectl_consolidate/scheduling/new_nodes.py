@@ -35,15 +35,23 @@ class NewNode:
         self.requests: Resources = {}  # of its pods, without DaemonSets
         self.queued_pods: list[QueuedPod] = []
         self.reservations: frozenset[str] = frozenset()
-        # Why its first pod could not join a node opened earlier, or open one in a pool tried earlier.
+        # Why its first pod could not join the first node that it tried, or open one in a pool tried earlier.
         self.not_shared: list[Refusal] = []
         self.pools_passed: list[tuple[str, Refusal]] = []
         self._ports = ports
+        self._most_room: dict[str, float] = {}  # of the resources that it has run short of; room only shrinks
         self._rules = rules
 
     @property
     def prices(self) -> PriceList:
         return self.template.index.prices_in(self.offering_keys)
+
+    def is_too_full_for(self, requests: Resources) -> bool:
+        """A quick test, by what earlier refusals showed. If it says no, `add` may still refuse."""
+        for name, room in self._most_room.items():  # noqa: SIM110 - this runs for each pod and node
+            if requests.get(name, 0) > room:
+                return True
+        return False
 
     def add(
         self, queued: QueuedPod, pod_data: PodRequirements, pod_topology: PodTopology, topology_counts: TopologyCounts
@@ -108,6 +116,7 @@ class NewNode:
         requests = dict(self.requests)
         add(requests, pod_data.requests)
         if not options & template.fitting(requests):
+            self._note_shortages(requests)
             return self._too_big(requests, options)
         options &= template.fitting(requests)
         if ports := pod_data.shape.host_ports:
@@ -127,6 +136,14 @@ class NewNode:
             offering_keys,
         )
         return None
+
+    def _note_shortages(self, requests: Resources) -> None:
+        if not self.queued_pods:
+            return
+        for name, amount in requests.items():
+            room = self.template.room(name)
+            if not self.options & room.at_least(amount):
+                self._most_room[name] = room.highest(self.options)[1] - self.requests.get(name, 0)
 
     def _too_big(self, requests: Resources, options: int) -> Refusal:
         if not options:

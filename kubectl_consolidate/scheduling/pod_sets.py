@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Generic, TypeVar
 
 from kubectl_consolidate.cluster.meta import Labels
 from kubectl_consolidate.cluster.pods import Pod
-from kubectl_consolidate.cluster.selectors import Selector
+from kubectl_consolidate.cluster.selectors import Anchor, Selector
 
 Item = TypeVar("Item")
 PodKey = tuple[str, str]
@@ -16,24 +17,26 @@ class SelectorIndex(Generic[Item]):
     """Items that each have a selector, looked up by the labels of a pod."""
 
     def __init__(self) -> None:
-        self._anchored: defaultdict[tuple[str, str], list[tuple[frozenset[str], Selector, Item]]] = defaultdict(list)
-        self._others: list[tuple[frozenset[str], Selector, Item]] = []
+        # By namespace, and then by anchor. Selectors that span namespaces are under "", and those with no anchor
+        # under None.
+        self._entries: dict[str, dict[Anchor | None, list[tuple[frozenset[str], Selector, Item]]]] = {}
 
     def add(self, namespaces: frozenset[str], selector: Selector | None, item: Item) -> None:
         if selector is None:
             return
+        by_anchor = self._entries.setdefault(min(namespaces) if len(namespaces) == 1 else "", {})
         anchors = selector.anchors()
-        if anchors is None:
-            self._others.append((namespaces, selector, item))
-            return
-        for anchor in anchors:
-            self._anchored[anchor].append((namespaces, selector, item))
+        for anchor in (None,) if anchors is None else anchors:
+            by_anchor.setdefault(anchor, []).append((namespaces, selector, item))
 
     def selecting(self, namespace: str, labels: Labels) -> list[Item]:
-        entries = self._others
-        for label in labels.items():
-            if label in self._anchored:
-                entries = entries + self._anchored[label]
+        entries: list[tuple[frozenset[str], Selector, Item]] = []
+        for scope in ("", namespace) if namespace else ("",):
+            if by_anchor := self._entries.get(scope):
+                entries += by_anchor.get(None, ())
+                for label in labels.items():
+                    entries += by_anchor.get(label, ())
+                    entries += by_anchor.get((label[0], None), ())
         return [item for namespaces, selector, item in entries if namespace in namespaces and selector.matches(labels)]
 
 
@@ -99,7 +102,7 @@ class PodDirectory:
                         self.enrol((namespace, name), pod_set)
         return pod_set
 
-    def _carrying(self, namespace: str, labels: Iterable[tuple[str, str]]) -> Iterator[str]:
+    def _carrying(self, namespace: str, labels: Iterable[Anchor]) -> Iterator[str]:
         for key, value in labels:
             by_value = self._by_label.get((namespace, key))
             if by_value is None:
@@ -107,4 +110,7 @@ class PodDirectory:
                 for name, pod_labels in self._active[namespace].items():
                     if key in pod_labels:
                         by_value.setdefault(pod_labels[key], []).append(name)
-            yield from by_value.get(value, ())
+            if value is None:
+                yield from chain.from_iterable(by_value.values())
+            else:
+                yield from by_value.get(value, ())

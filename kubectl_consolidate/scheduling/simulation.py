@@ -217,13 +217,20 @@ class Scheduler:
         self, queued: QueuedPod, pod_data: PodRequirements, pod_topology: PodTopology
     ) -> NewNode | list[tuple[str, Refusal]] | None:
         """Return the node that takes the pod, or each pool's refusal. None lets it pass as placed, with no node."""
-        not_shared = []
+        not_shared: list[Refusal] = []
         self._open_nodes.sort(key=lambda node: len(node.queued_pods))
+        allowed = -1
+        for group_counts, selects_self in pod_topology:
+            if group_counts.group.by_hostname:
+                allowed &= group_counts.open_nodes(selects_self, -1)
         for node in self._open_nodes:
+            # Only the first refusal is reported, so later nodes that surely refuse are not asked.
+            if not_shared and (not node.bit & allowed or node.is_too_full_for(pod_data.requests)):
+                continue
             refusal = self._add_to(node, queued, pod_data, pod_topology)
             if refusal is None:
                 return node
-            not_shared.append(refusal)
+            not_shared = not_shared or [refusal]
         if not self._templates:
             return None if self._rules.no_usable_pool_passes_silently else [("", Refusal("no-pool"))]
         by_pool: list[tuple[str, Refusal]] = []

@@ -1,13 +1,16 @@
 """`why`: an answer for each selected node."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from kubectl_consolidate.analysis.scenario import Compared, Progress, Scenario, no_progress
 from kubectl_consolidate.analysis.selection import select_nodes
 from kubectl_consolidate.analysis.why.departures import Departure, departure
+from kubectl_consolidate.analysis.why.holdings import Holdings, SelectedPods
 from kubectl_consolidate.analysis.why.ranking import RankedCause, rank_causes
 from kubectl_consolidate.analysis.why.reports import NodeAnalyzer, NodeReport
+from kubectl_consolidate.analysis.workloads import PodSelection, select_pods, selectable
 from kubectl_consolidate.cluster.selectors import Selector
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.disruption.engine import Engine
@@ -26,6 +29,8 @@ class WhyRequest(Value):
     selector: Selector | None = None
     detailed: bool = False  # whether to explain more of a named node's pods than fit a screen
     hypothetical: bool = False  # whether even the baseline is a cluster that Karpenter has never seen
+    workloads: Sequence[str] = ()  # each as KIND/NAME
+    namespace: str | None = None  # of the workloads; with none, it stands for all of its pods
 
 
 class WhyReport(Value):
@@ -33,6 +38,7 @@ class WhyReport(Value):
     answers: Sequence[Answer]
     named: bool  # whether the nodes were asked for by name
     node_names: Sequence[str]  # of the whole cluster
+    holdings: Holdings | None = None  # if the nodes were chosen by the pods on them
 
     @cached_property
     def nodes(self) -> list[NodeReport]:
@@ -68,13 +74,31 @@ def analyze_why(scenario: Scenario, request: WhyRequest, progress: Progress = no
     )
     departed = sorted(analyzer.record.departed) if named else []
     chosen = select_nodes(analyzer.engine, request.names, request.pools, request.selector, departed)
+    pods = None
+    if selections := _pod_selections(scenario.snapshot, request):
+        pods = SelectedPods(analyzer, selections)
+        theirs = pods.node_names()
+        chosen = [name for name in chosen if name in theirs]
 
     def analyze_baseline(snapshot: Snapshot) -> WhyReport:
         engine = Engine(snapshot, scenario.pricing)
         unchanged = NodeAnalyzer(engine, pods_explained=pods_explained, hypothetical=request.hypothetical)
         return _report(unchanged, chosen, named, progress)
 
-    return scenario.compare(_report(analyzer, chosen, named, progress), analyze_baseline)
+    report = _report(analyzer, chosen, named, progress)
+    if pods:
+        thorough = NodeAnalyzer(analyzer.engine, thorough=True, histories=analyzer.histories, hypothetical=True)
+        report = replace(report, holdings=pods.holdings(report.nodes, thorough))
+    return scenario.compare(report, analyze_baseline)
+
+
+def _pod_selections(snapshot: Snapshot, request: WhyRequest) -> list[PodSelection]:
+    if not request.workloads and request.namespace is None:
+        return []
+    known = selectable(snapshot)
+    if not request.workloads:
+        return [select_pods(known, None, request.namespace)]
+    return list(dict.fromkeys(select_pods(known, text, request.namespace) for text in request.workloads))
 
 
 def _report(analyzer: NodeAnalyzer, chosen: Sequence[str], named: bool, progress: Progress) -> WhyReport:

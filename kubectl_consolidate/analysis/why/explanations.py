@@ -13,6 +13,7 @@ from kubectl_consolidate.disruption.blockers import timer_ends_at
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import Decision, Replacement
 from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.disruption.methods import STOP_EARLY
 from kubectl_consolidate.findings.base import Finding
 from kubectl_consolidate.findings.decisions import Deciding, SpotToSpotDisabled
 from kubectl_consolidate.findings.informing import (
@@ -98,7 +99,7 @@ def _new_node(engine: Engine, simulation: Simulation, node: NewNode) -> Simulate
         requests=node.requests,
         cheapest_type=cheapest.launched[0].name,
         cheapest_price=cheapest.money,
-        not_shared=node.not_shared[:1],
+        not_shared=node.not_shared,
         pools_passed=_by_pool(node.pools_passed),
         pools_not_tried=[WeightedPool(node_pool=each.name, weight=each.weight) for each in later],
     )
@@ -116,10 +117,12 @@ def outside_influences(
     if decision.verdict == "delete":
         return
     origins = {queued.origin for queued in simulation.queued_pods}
-    if "draining" in origins and (without := engine.evaluate_node(candidate, without=("draining",))).beats(decision):
-        yield _draining(engine, simulation, without)
+    if "draining" in origins:
+        without = engine.evaluate_node(candidate, STOP_EARLY, without=("draining",))
+        if without.beats(decision):
+            yield _draining(engine, simulation, without)
     if waiting := [queued.pod.ref for queued in simulation.queued_pods if queued.origin in ("pending", "buffer")]:
-        without = engine.evaluate_node(candidate, without=("pending", "buffer"))
+        without = engine.evaluate_node(candidate, STOP_EARLY, without=("pending", "buffer"))
         if without.beats(decision):
             yield ReservedForPendingPods(
                 pods=len(waiting),
@@ -129,7 +132,7 @@ def outside_influences(
                 otherwise=without.summary,
             )
     if simulation.timer_mattered and (
-        opened := engine.evaluate_node(candidate, SimulationOptions(timers_close=False))
+        opened := engine.evaluate_node(candidate, replace(STOP_EARLY, timers_close=False))
     ).beats(decision):
         yield _timers(engine, histories, opened)
     if decision.finding.has_near_misses:
@@ -138,7 +141,8 @@ def outside_influences(
 
 def _ties(engine: Engine, candidate: Candidate, decision: Decision, tied: int) -> Iterator[Finding]:
     for tie_break in range(1, min(tied, _MOST_TIE_BREAKS)):
-        other = engine.evaluate_node(candidate, SimulationOptions(tie_break=tie_break))
+        # Stopping early settles that a node is kept, but not why, which matters only if that is news.
+        other = engine.evaluate_node(candidate, SimulationOptions(tie_break=tie_break, gives_up=not decision.moves))
         if other.verdict != decision.verdict:
             yield DependsOnTieBreak(otherwise=other.summary)
             return

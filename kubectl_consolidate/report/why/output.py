@@ -19,7 +19,11 @@ def print_why(compared: Compared[WhyReport], context: Context, options: OutputOp
         return compared_json(compared, context, why_json)
 
     def text(screen: Screen) -> None:
-        if not report.answers:
+        if report.holdings:
+            from kubectl_consolidate.report.why.holdings import show_holdings
+
+            show_holdings(screen, report, report.holdings, compared.baseline, context)
+        elif not report.answers:
             tell("No nodes match." if report.node_names else "The cluster has no nodes.")
         elif report.named:
             from kubectl_consolidate.report.why.screen import show_nodes

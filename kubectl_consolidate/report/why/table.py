@@ -1,7 +1,7 @@
 """The screen for many nodes: a row each, then the causes ranked by the money they hold."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from kubectl_consolidate.analysis.why.command import WhyReport
 from kubectl_consolidate.analysis.why.ranking import RankedCause
@@ -30,7 +30,18 @@ def show_table(screen: Screen, why: WhyReport, baseline: WhyReport | None, conte
     reports = why.nodes
     context.show_what_ifs(screen)
     if screen.headers:
-        _show_stalls(screen, reports, context)
+        show_stalls(screen, reports, context)
+    show_rows(screen, why, context)
+    if screen.headers:
+        _show_summary(screen, reports, context)
+        _show_surprises(screen, reports, context)
+        if baseline:
+            show_changes(screen, why, baseline, context)
+        _show_causes(screen, why.ranked_causes, context)
+    context.show_provenance(screen)
+
+
+def show_rows(screen: Screen, why: WhyReport, context: Context) -> None:
     names = {} if screen.wide else short_names(why.node_names)
     headers = ["NODE", "VERDICT", "REASON", "CONSOLIDATABLE", "SAVES/MO"]
     if screen.wide:
@@ -48,16 +59,9 @@ def show_table(screen: Screen, why: WhyReport, baseline: WhyReport | None, conte
     rows = [
         [names.get(report.state.name, report.state.name), *_cells(report, context)]
         + (_wide_cells(report, context) if screen.wide else [])
-        for report in screen.sorted(reports)
+        for report in screen.sorted(why.nodes)
     ]
     screen.table(headers, rows, right=(4, 5) if screen.wide else (4,), elastic=0)
-    if screen.headers:
-        _show_summary(screen, reports, context)
-        _show_surprises(screen, reports, context)
-        if baseline:
-            _show_changes(screen, why.changed_from(baseline), names, context)
-        _show_causes(screen, why.ranked_causes, context)
-    context.show_provenance(screen)
 
 
 def _cells(report: NodeReport, context: Context) -> list[Piece]:
@@ -90,9 +94,9 @@ def _wide_cells(report: NodeReport, context: Context) -> list[Piece]:
     return [cell or "-" for cell in cells]
 
 
-def _show_changes(
-    screen: Screen, changed: Sequence[tuple[NodeReport, NodeReport]], names: Mapping[str, str], context: Context
-) -> None:
+def show_changes(screen: Screen, why: WhyReport, baseline: WhyReport, context: Context) -> None:
+    changed = why.changed_from(baseline)
+    names = {} if screen.wide else short_names(why.node_names)
     screen.blank()
     screen.text(f"The what-if changes {plural(len(changed), 'answer') if changed else 'no answer'}.", style="bold")
     for was, now in changed if screen.wide else changed[:_CAUSES_SHOWN]:
@@ -102,7 +106,7 @@ def _show_changes(
         screen.text(f"and {len(changed) - _CAUSES_SHOWN:,} more; -o wide lists them.", style="dim")
 
 
-def _show_stalls(screen: Screen, reports: Sequence[NodeReport], context: Context) -> None:
+def show_stalls(screen: Screen, reports: Sequence[NodeReport], context: Context) -> None:
     """What stops the whole cluster comes before any row."""
     findings = (cause.finding for report in reports for cause in report.causes)
     stalls = (finding for finding in findings if finding.stalls_other_nodes)

@@ -1,0 +1,176 @@
+"""`why` for those who own a workload: the nodes that their pods hold, and which of those pods move next."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Literal, get_args
+
+from kubectl_consolidate.analysis.fixes.offers import Cause
+from kubectl_consolidate.analysis.why.reports import NodeAnalyzer, NodeReport
+from kubectl_consolidate.analysis.workloads import PodSelection
+from kubectl_consolidate.catalog.money import Money
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.pods import Pod
+from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.disruption.methods import Attempts, next_command
+from kubectl_consolidate.disruption.plan import DEFAULT_HORIZON
+from kubectl_consolidate.findings.decisions import PodsUnschedulable
+from kubectl_consolidate.findings.node_blockers import Nominated
+from kubectl_consolidate.findings.outranking import Drifted, Expiring
+from kubectl_consolidate.value import Value
+
+# Why a node is to go, the soonest first.
+Departing = Literal["draining", "next", "drifted", "consolidatable", "waiting", "expiring"]
+# Carrying a fix out in a simulation is slow, so it is done only for the holds that lead the screen.
+_HOLDS_SIMULATED = 2
+
+
+class Hold(Value):
+    """A cause that is the pods' own, such as their PDB, with the nodes that it keeps."""
+
+    cause: Cause  # as found on the first of the nodes
+    nodes: Sequence[NodeReport]  # the one that would save most first
+
+
+class ComingMove(Value):
+    why: Departing
+    node: NodeReport
+    pods: Sequence[Pod]
+
+
+class Holdings(Value):
+    selections: Sequence[PodSelection]
+    pods: Sequence[Pod]  # on the chosen nodes
+    pending: Sequence[Pod]
+    holds: Sequence[Hold]  # the costliest first
+    moves: Sequence[ComingMove]  # the soonest first
+    freeable: Sequence[NodeReport]  # held nodes that would go or shrink, with no lasting blocker of anyone else's
+
+    @property
+    def held(self) -> list[NodeReport]:
+        return list({report.state.name: report for hold in self.holds for report in hold.nodes}.values())
+
+
+class SelectedPods:
+    """The pods that the user asked about, and their nodes."""
+
+    def __init__(self, analyzer: NodeAnalyzer, selections: Sequence[PodSelection]) -> None:
+        self._analyzer = analyzer
+        self._selections = selections
+        snapshot = analyzer.engine.snapshot
+        self._pods = [
+            pod
+            for workload, pods in snapshot.pods_by_workload.items()
+            for pod in pods
+            if not pod.terminal
+            and (self._selects(pod.ref, workload) or self._selects(pod.ref, snapshot.series.of(workload)))
+        ]
+        self._refs = {pod.ref for pod in self._pods}
+
+    def node_names(self) -> set[str]:
+        """Returns the nodes that the pods run on, and those that earlier runs keep from ever being Consolidatable."""
+        names = {pod.node_name for pod in self._pods}
+        for name, state in self._analyzer.engine.states.items():
+            forecast = None if name in names else self._analyzer.forecast(state)
+            if forecast and forecast.starves and any(self._selects(ref, ref) for ref in forecast.culprits):
+                names.add(name)
+        return names
+
+    def holdings(self, reports: Sequence[NodeReport], thorough: NodeAnalyzer) -> Holdings:
+        on_node: defaultdict[str, list[Pod]] = defaultdict(list)
+        for pod in sorted(self._pods, key=lambda pod: pod.key):
+            on_node[pod.node_name].append(pod)
+        holds = self._holds(reports)
+        holds[:_HOLDS_SIMULATED] = [_with_results(hold, thorough) for hold in holds[:_HOLDS_SIMULATED]]
+        return Holdings(
+            selections=self._selections,
+            pods=[pod for report in reports for pod in on_node[report.state.name]],
+            pending=on_node[""],
+            holds=holds,
+            moves=_coming_moves(self._analyzer.engine, reports, on_node),
+            freeable=[report for report in reports if self._alone_hold(report)],
+        )
+
+    def _alone_hold(self, report: NodeReport) -> bool:
+        own = list(self._own_causes(report))
+        others = [cause for cause in report.blockers if not any(cause is each for each in own)]
+        return bool(own and report.savings) and not any(map(report.lasts, others))
+
+    def _selects(self, pod: Ref, workload: Ref) -> bool:
+        return any(selection.matches(pod, workload) for selection in self._selections)
+
+    def _holds(self, reports: Iterable[NodeReport]) -> list[Hold]:
+        causes: dict[tuple[str, Ref | None], Cause] = {}
+        nodes: defaultdict[tuple[str, Ref | None], list[NodeReport]] = defaultdict(list)
+        for report in sorted(reports, key=lambda each: (-_amount(each.savings), -_amount(each.price))):
+            for key, cause in {_key(cause): cause for cause in self._own_causes(report)}.items():
+                causes.setdefault(key, cause)
+                nodes[key].append(report)
+        holds = [Hold(cause, nodes[key]) for key, cause in causes.items()]
+        return sorted(holds, key=_worth, reverse=True)
+
+    def _own_causes(self, report: NodeReport) -> Iterator[Cause]:
+        """A cause is the pods' own if it names one of them, or their workload."""
+        causes = [cause for cause in report.blockers if not isinstance(cause.finding, Nominated)]
+        if report.outcome and isinstance(report.outcome.causes[0].finding, PodsUnschedulable):
+            causes.append(report.outcome.causes[0])
+        for cause in causes:
+            if cause.finding.clears == "recurring" and not report.lasts(cause):
+                continue
+            if any(self._is_own(ref) for ref in cause.finding.objects):
+                yield cause
+
+    def _is_own(self, ref: Ref) -> bool:
+        return ref in self._refs or (ref.kind != "PodDisruptionBudget" and self._selects(ref, ref))
+
+
+def _amount(money: Money | None) -> float:
+    return money.total if money else 0.0
+
+
+def _key(cause: Cause) -> tuple[str, Ref | None]:
+    return cause.finding.code, cause.finding.subject
+
+
+def _worth(hold: Hold) -> tuple[float, float]:
+    return sum(_amount(each.savings) for each in hold.nodes), sum(_amount(each.price) for each in hold.nodes)
+
+
+def _with_results(hold: Hold, thorough: NodeAnalyzer) -> Hold:
+    report = thorough.report(hold.nodes[0].state)
+    causes = [*report.blockers, *(report.outcome.causes if report.outcome else ())]
+    return replace(hold, cause=next((cause for cause in causes if _key(cause) == _key(hold.cause)), hold.cause))
+
+
+def _coming_moves(engine: Engine, reports: Iterable[NodeReport], on_node: Mapping[str, list[Pod]]) -> list[ComingMove]:
+    # The next command may merge nodes that would each be kept alone.
+    command = next_command(engine, Attempts())
+    chosen = {each.name for each in command.candidates} if command else set()
+    moves = []
+    for report in reports:
+        pods = [pod for pod in on_node[report.state.name] if not (pod.daemon or pod.mirror)]
+        is_next = report.state.name in chosen and not engine.sync.is_stalled(report.state)
+        if pods and (why := _departing(report, engine.now, is_next=is_next)):
+            moves.append(ComingMove(why, report, pods))
+    return sorted(moves, key=lambda move: get_args(Departing).index(move.why))
+
+
+def _clears_soon(report: NodeReport, now: float) -> bool:
+    """As in a plan, a wait that ends beyond the horizon is a blocker."""
+    waits = (cause.wait_ends_at - now for cause in report.blockers if cause.wait_ends_at)
+    return not any(map(report.lasts, report.blockers)) and max(waits, default=0.0) <= DEFAULT_HORIZON
+
+
+def _departing(report: NodeReport, now: float, *, is_next: bool) -> Departing | None:
+    if report.state.deleting:
+        return "draining"
+    if is_next:
+        return "next"
+    if isinstance(report.overriding, Drifted):
+        return "drifted"
+    expiring = isinstance(report.overriding, Expiring)
+    # Whatever else outranks a verdict keeps Karpenter from acting on it.
+    can_act = expiring or report.overriding is None
+    if can_act and report.outcome and report.outcome.decision.moves and _clears_soon(report, now):
+        return "waiting" if report.blockers else "consolidatable"
+    return "expiring" if expiring else None
