@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 from collections import defaultdict
 from typing import Any, BinaryIO, get_args
 
@@ -110,6 +111,8 @@ class RecordingReader:
             change = _reset(record, at) if record["type"] == "reset" else MarkChange(at, flag(record["marked"]))
             names = (text(record[field]) for field in ("nodeClaim", "node", "nodePool"))
             self._watch_events.append(WatchEvent(next(names), next(names), next(names), change))
+        elif not re.fullmatch(r"[a-z-]+", text(record["type"])):  # Any other word may be a later release's.
+            raise ValueError(f"{record['type']!r:.40} is not watched, reset or mark")
 
     def _replay(self, event: Raw, origin: str) -> None:
         received_at = parse_time(event["receivedAt"])

@@ -17,7 +17,7 @@ from kubectl_consolidate.sources.files import text as files_text
 from kubectl_consolidate.sources.files.reader import read_files
 from kubectl_consolidate.sources.parse import Collector
 from tests.support import objects as o
-from tests.support.every_field import every_field
+from tests.support.every_field import churn_record, every_field
 
 OBJECTS = json.loads(json.dumps(every_field()))
 DUMP = json.dumps(o.as_list(OBJECTS), indent=4, sort_keys=True)
@@ -118,6 +118,7 @@ BAD = {
     "not a Kubernetes object or list": [{"name": "x"}, "NAME   READY\napi-0  1/1\n", "42"],
     "an item of the list is not a Kubernetes object": [[1], {"kind": "List", "items": [None]}],
     "needs both a kind and an apiVersion": [{"items": [{"metadata": {"name": "a"}}]}, {"kind": 7}],
+    "'Reset' is not watched, reset or mark": [churn_record() | {"type": "Reset"}],
     "items is not a list": [{"kind": "List", "items": "none"}],
     "no nodes, pods or other objects of use": [o.as_list(), {"apiVersion": "v1", "kind": "Config"}],
     "Pod/default/a: spec.priority: expected a whole number": [o.as_list(o.pod("a", spec={"priority": "high"}))],
