@@ -63,6 +63,13 @@ trials_option = click.option(
     default="availability",
     help="The riskiest change that the sequence may hold: none, restarts, availability (the default) or outage",
 )
+@click.option(
+    "-n",
+    "--namespace",
+    metavar="NAME",
+    help="The namespace of manifests that name none",
+    shell_complete=completers.namespaces,
+)
 @horizon_option
 @trials_option
 def command(
@@ -70,6 +77,7 @@ def command(
     pools: tuple[str, ...],
     max_steps: int | None,
     by_namespace: bool,
+    namespace: str | None,
     max_risk: str,
     horizon: float,
     trials: int | None,
@@ -82,7 +90,7 @@ def command(
     if max_steps is not None and options.output.format == "patches":
         raise UsageError("-o patches needs the whole plan, so it cannot go with --max-steps")
     request = PlanRequest(pools, max_steps, horizon, trials, max_risk=RiskLevel[max_risk.upper()])
-    report = answer(options, load_scenario(options), request, by_namespace=by_namespace)
+    report = answer(options, load_scenario(options, namespace=namespace), request, by_namespace=by_namespace)
     if options.output.exit_code and report.needs_action:
         raise SystemExit(NEEDS_ACTION)
 

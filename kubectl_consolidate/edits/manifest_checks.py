@@ -17,6 +17,7 @@ from kubectl_consolidate.findings.warnings.manifests import (
     NothingToDelete,
     OverlaysAreOff,
     SelectsNothing,
+    StaticReplicasNotSimulated,
 )
 from kubectl_consolidate.findings.warnings.what_ifs import NodeClassDriftNotSimulated
 
@@ -39,6 +40,10 @@ def manifest_warnings(manifests: ApplyManifests, before: Snapshot, after: Snapsh
         old = before.node_classes.get(ref, node_class)
         if old is not node_class and provider_of(ref).drift(old, node_class) == "possible":
             yield NodeClassDriftNotSimulated(ref.name)
+    for name, pool in after.pools.items():
+        replicas = before.pools[name].replicas if name in before.pools else 0
+        if pool.replicas not in (None, replicas):
+            yield StaticReplicasNotSimulated(name)
     if after.overlays != before.overlays and not rules_of(after).node_overlays:
         yield OverlaysAreOff()
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from kubectl_consolidate.catalog.money import Money
+from kubectl_consolidate.cluster.labels import WELL_KNOWN
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.findings.base import Blocker, KeywordValue, Wording
 from kubectl_consolidate.findings.codes import BLOCKERS
@@ -13,7 +14,7 @@ from kubectl_consolidate.findings.phrasing import Phrasing
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
 from kubectl_consolidate.findings.refusals import describe_refusal
 from kubectl_consolidate.findings.units import plural
-from kubectl_consolidate.scheduling.refusals import Refusal
+from kubectl_consolidate.scheduling.refusals import LabelRefusal, Refusal
 
 
 class Effect(KeywordValue):
@@ -183,15 +184,20 @@ class HomelessPods(Effect):
                 ["Their nodes lack room, and Karpenter buys none for a DaemonSet."],
                 "lower its requests, or give it a priority that lets it preempt",
             )
-        # A taint shows that a pool was never meant for the pods, so any other refusal says more.
         why = []
-        for pool, refusal in sorted(self.refusals, key=lambda each: each[1].cause == "taint")[:1]:
+        for pool, refusal in sorted(self.refusals, key=lambda each: _remoteness(each[1]))[:1]:
             why.append(f"{f'NodePool {pool} refuses' if pool else 'No NodePool helps'}: {describe_refusal(refusal)}.")
         stays = "Karpenter cannot replace the drifted nodes that they run on." if self.running else "They stay pending."
         return Wording(title, [*why, stays], "let a NodePool launch a node that suits them")
 
     def as_gain(self, phrasing: Phrasing) -> Wording:
         return Wording(f"{self._name} no longer has pods with nothing to run on")
+
+
+def _remoteness(refusal: Refusal) -> tuple[bool, bool, bool]:
+    """A taint, or a label of the cluster's own, shows that a pool was never meant for the pods. Others say more."""
+    by_label = isinstance(refusal, LabelRefusal) and refusal.cause != "no-type"
+    return refusal.cause == "taint", by_label, by_label and refusal.subject not in WELL_KNOWN
 
 
 class UnusablePool(Effect):

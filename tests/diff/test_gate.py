@@ -126,6 +126,15 @@ def test_drift_that_leaves_pods_no_node_says_so(diff):
     assert result.json()["harms"][0]["strandedNodes"] == ["a", "b"]
 
 
+@pytest.mark.parametrize(
+    ("alias", "headline"), [("v20260101", "No new harm"), ("v20260201", "1 new harm"), ("latest", "No certain harm")]
+)
+def test_a_pinned_image_drifts_for_certain_only_to_another(diff, alias, headline):
+    cluster = [each for each in o.flatten(shop()) if each["kind"] != "EC2NodeClass"]
+    result = diff([cluster, o.ec2nodeclass(alias="al2023@v20260101")], o.ec2nodeclass(alias=f"al2023@{alias}"))
+    assert headline in result.out
+
+
 def test_lifting_a_blocker_is_a_gain(diff):
     result = diff(s.lone_replica(), o.pdb("api", max_unavailable=1), "-o", "json")
     assert (result.status, sorted(found(result, "gains"))) == (0, [("CostFalls",), ("PDBBlocks", PDB, "a")])
@@ -155,7 +164,7 @@ def test_a_new_overlay_changes_the_price(diff):
     assert "feature gate is off" in diff(shop(), overlay).err
 
 
-@pytest.mark.parametrize("command", [("diff",), ("why", "--all")])
+@pytest.mark.parametrize("command", [("diff",), ("why", "--all"), ("plan",)])
 def test_the_namespace_flag_supplies_the_namespace(diff, command):
     cluster, pdb = shop(namespace="shop"), o.pdb("api", namespace=None, max_unavailable=0)
     assert "PDB default/api selects no pod" in (err := diff(cluster, pdb, command=command).err) and "-n shop" in err

@@ -7,6 +7,7 @@ from math import inf
 from kubectl_consolidate.analysis.diff.cost_split import CostSplit, split_cost
 from kubectl_consolidate.analysis.diff.old_fixes import OldFix, old_fixes
 from kubectl_consolidate.analysis.diff.side import Side, is_drifted
+from kubectl_consolidate.analysis.plan.command import PlanRequest
 from kubectl_consolidate.analysis.scenario import Progress, Scenario, no_progress
 from kubectl_consolidate.analysis.trials import (
     Difference,
@@ -14,7 +15,6 @@ from kubectl_consolidate.analysis.trials import (
     Trials,
     compare,
     default_trials,
-    outcome_of,
     run_trials,
 )
 from kubectl_consolidate.catalog.money import Money
@@ -91,8 +91,11 @@ def diff_over_time(old: Scenario, new: Scenario, request: DiffRequest, progress:
     came = [effect for key, effect in now.items() if key not in then]
     went = [effect for key, effect in then.items() if key not in now]
     report = _report(before, after, came, went, request, progress)
+    plan_request = PlanRequest(horizon=request.horizon, trials=request.trials, trial_map=request.trial_map)
     freed = {effect.subject for effect in went if isinstance(effect, PinnedNodes)}
-    return replace(report, split=split_cost(before, after), old_fixes=old_fixes(before, after, freed, progress))
+    return replace(
+        report, split=split_cost(before, after), old_fixes=old_fixes(before, after, freed, plan_request, progress)
+    )
 
 
 def _drifted_names(side: Side) -> set[str]:
@@ -163,12 +166,10 @@ def _report(
 
 def _totals(side: Side, count: int, trial_map: TrialMap) -> SideTotals:
     plan = side.plan
-    if count:
-        return SideTotals(
-            side.snapshot, len(plan.before), plan.price, run_trials(side.planner, count, trial_map=trial_map)
-        )
-    # With no trials there is no measure of chance, so the two paths are compared as they are.
-    trials = Trials([replace(outcome_of(plan), by_chance=False)])
+    trials = run_trials(side.planner, max(count, 1), path=plan, trial_map=trial_map)
+    if count < 2:
+        # One path gives no measure of chance, so the two are compared as they are.
+        trials = Trials([replace(trials.outcomes[0], by_chance=False)])
     return SideTotals(side.snapshot, len(plan.before), plan.price, trials)
 
 

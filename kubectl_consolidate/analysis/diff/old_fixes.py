@@ -26,18 +26,28 @@ class OldFix(Value):
     changes: tuple[Edit, ...]
     savings: Money  # that the old plan promised
     status: Status  # "otherwise" if another change lifted its blocker, and "gone" if its object is
+    in_sequence: bool  # if not, the saving is that of the fix alone
 
 
-def old_fixes(old: Side, new: Side, freed: Collection[Ref | None], progress: Progress) -> list[OldFix]:
-    """`freed` holds the subjects of the blockers that went."""
-    request = PlanRequest(horizon=old.planner.horizon, trials=0)
+def old_fixes(
+    old: Side, new: Side, freed: Collection[Ref | None], request: PlanRequest, progress: Progress
+) -> list[OldFix]:
+    """Returns the old plan's sequence, and then its other fixes that were made. `freed` names what no longer blocks."""
     search = analyze_plan(Scenario(old.snapshot, old.engine.pricing), request, progress).report.search
-    present = _objects_in(new.snapshot)
-    missing = _objects_in(old.snapshot) - present
-    fixes = []
-    for fix in search.fixes if search else ():
-        statuses = (_status(change, old.snapshot, new.snapshot, missing, freed) for change in fix.changes)
-        fixes.append(OldFix(fix.changes, fix.savings, min(statuses, key=STATUSES.index)))
+    if search is None:
+        return []
+    missing = _objects_in(old.snapshot) - _objects_in(new.snapshot)
+
+    def status_of(changes: tuple[Edit, ...]) -> Status:
+        statuses = (_status(change, old.snapshot, new.snapshot, missing, freed) for change in changes)
+        return min(statuses, key=STATUSES.index)
+
+    fixes = [OldFix(each.changes, each.savings.median, status_of(each.changes), True) for each in search.sequence]
+    told = {change for each in search.sequence for change in each.changes}
+    for fix in search.fixes:
+        if told.isdisjoint(fix.changes) and status_of(fix.changes) == "made":
+            fixes.append(OldFix(fix.changes, fix.savings, "made", False))
+            told.update(fix.changes)
     return fixes
 
 

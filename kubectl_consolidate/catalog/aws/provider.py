@@ -87,7 +87,16 @@ class Ec2Provider(AwsProvider):
         changed = {name for name in old.keys() | new.keys() if old.get(name) != new.get(name)}
         if changed - _NOT_HASHED or ami_family(before.spec) != ami_family(after.spec):
             return "certain"
+        pinned = _pinned_alias(before), _pinned_alias(after)
+        if all(pinned) and pinned[0] != pinned[1]:
+            return "certain"
         return "possible" if changed & _SELECTORS or not is_whole else "none"
+
+
+def _pinned_alias(node_class: NodeClass) -> str:
+    """Returns its alias if that names one release of the images, which no other release shares."""
+    aliases = (term.get("alias", "") for term in node_class.spec.get("amiSelectorTerms") or ())
+    return next((alias for alias in aliases if not alias.endswith("@latest")), "")
 
 
 class AutoModeProvider(AwsProvider):

@@ -85,6 +85,14 @@ class JobTemplateIsFixed(ManifestCaveat):
         return f"{named(self.job)} exists, and a Job's pod template cannot be changed. It is left as it is."
 
 
+class StaticReplicasNotSimulated(ManifestCaveat):
+    pool: str
+
+    @property
+    def text(self) -> str:
+        return f"The nodes that static NodePool {self.pool} gains or loses by its replicas are not counted."
+
+
 class OverlaysAreOff(ManifestCaveat):
     @property
     def text(self) -> str:

@@ -26,6 +26,7 @@ def diff_document(report: DiffReport, fixes: FixWriter, context: Context) -> Jso
         document["oldFixes"] = [
             {
                 "status": fix.status,
+                "inSequence": fix.in_sequence,
                 "savings": context.amount(fix.savings),
                 "changes": [fix_json(old.word(change)) for change in fix.changes],
             }

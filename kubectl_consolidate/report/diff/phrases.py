@@ -7,22 +7,31 @@ from kubectl_consolidate.edits.risks import RiskLevel
 from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.findings.phrases import counted, listed, named, verb
 from kubectl_consolidate.findings.units import duration, plural
-from kubectl_consolidate.findings.warnings.manifests import HiddenByRedaction
+from kubectl_consolidate.findings.warnings.manifests import HiddenByRedaction, PoolTypesUnknown
+from kubectl_consolidate.findings.warnings.what_ifs import NodeClassDriftNotSimulated
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.ranges import about, money_span
 
 STATUS_WORDS: dict[Status, str] = {"made": "made", "otherwise": "another way", "gone": "object gone", "open": "open"}
 
 
-def is_unchecked(context: Context) -> bool:
-    return any(isinstance(each, HiddenByRedaction) for each in context.snapshot.warnings)
+def unchecked(context: Context) -> str:
+    """Says why finding no harm does not show that there is none."""
+    warnings = context.snapshot.warnings
+    if any(isinstance(each, HiddenByRedaction) for each in warnings):
+        return "Not checked: the snapshot is redacted"
+    if any(isinstance(each, NodeClassDriftNotSimulated) for each in warnings):
+        return "No certain harm, but a node class may drift its nodes"
+    if any(isinstance(each, PoolTypesUnknown) for each in warnings):
+        return "No certain harm, but a NodePool may have no instance type"
+    if "PodDisruptionBudget" in context.snapshot.unreadable:
+        return "No new harm found, but PDBs could not be read"
+    return ""
 
 
 def verdict(report: DiffReport, context: Context) -> str:
     failing = len(report.failing)
-    parts = [plural(failing, "new harm") if failing else "No new harm"]
-    if is_unchecked(context) and not failing:
-        parts = ["Not checked: the snapshot is redacted"]
+    parts = [plural(failing, "new harm") if failing else unchecked(context) or "No new harm"]
     if allowed := len(report.harms) - failing:
         parts.append(f"{allowed:,} allowed")
     if report.gains:
