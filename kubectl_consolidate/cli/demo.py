@@ -36,7 +36,7 @@ def command(options: Options) -> None:
         raise UsageError("demo reads its own snapshot; use why or plan with -f")
     options = replace(options, input=replace(options.input, files=(SNAPSHOT,)))
     scenario = load_scenario(options)
-    scenario = replace(scenario, snapshot=replace(scenario.snapshot, context="demo"))
+    scenario = replace(scenario, snapshot=replace(scenario.snapshot, context=""))
     if options.output.format not in ("", "wide"):
         why.answer(options, scenario)
         return

@@ -6,6 +6,9 @@ from typing import Literal, NamedTuple
 from kubectl_consolidate.cluster.meta import Amounts, Expressions, Labels, Owner, Ref
 from kubectl_consolidate.cluster.selectors import Selector
 
+# Without a Job to say so, a pod that has run for longer than this is taken for a service, such as a streaming driver.
+_LONGEST_RUN_SECONDS = 7 * 86400
+
 
 class Container(NamedTuple):
     name: str
@@ -79,6 +82,11 @@ class PodShape:
     container_device_claims: bool = False
     pod_device_claims: bool = False
 
+    @property
+    def node_terms(self) -> tuple[Expressions, ...]:
+        """Every term of its node affinity, required or preferred."""
+        return (*self.required_terms, *(term.expressions for term in self.preferred_terms))
+
 
 class Pod(NamedTuple):
     namespace: str
@@ -110,6 +118,7 @@ class Pod(NamedTuple):
     priority: int = 0
     claims: tuple[str, ...] = ()  # PVC names in declared order, generic ephemeral ones included
     oom_killed: tuple[str, ...] = ()  # the containers whose last exit was for lack of memory
+    runs_to_completion: bool = False  # its restartPolicy is Never or OnFailure, as in a workflow or a CI run
 
     @property
     def key(self) -> str:
@@ -136,3 +145,8 @@ class Pod(NamedTuple):
     @property
     def provisionable(self) -> bool:
         return self.unschedulable and not (self.node_name or self.nominated_node or self.daemon or self.mirror)
+
+    def ends_by_itself(self, now: float) -> bool:
+        if any(owner.kind == "Job" for owner in self.owners):
+            return True
+        return self.runs_to_completion and now - self.created_at < _LONGEST_RUN_SECONDS

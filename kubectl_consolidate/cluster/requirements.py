@@ -8,6 +8,7 @@ from typing import NamedTuple
 from kubectl_consolidate.cluster.labels import ALIASES
 from kubectl_consolidate.cluster.meta import Expression, Labels
 
+OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt", "Gte", "Lte")
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 
 
@@ -122,6 +123,11 @@ def from_expressions(expressions: Iterable[Expression]) -> dict[str, Requirement
     for expression in expressions:
         narrow(requirements, ALIASES.get(expression.key, expression.key), from_expression(expression))
     return requirements
+
+
+def unknown_operator(*terms: Iterable[Expression]) -> str:
+    """The first operator that we do not know, or "". Such an expression is read as `Exists`."""
+    return next((each.operator for term in terms for each in term if each.operator not in OPERATORS), "")
 
 
 def from_labels(labels: Labels) -> dict[str, Requirement]:

@@ -8,6 +8,9 @@ from kubectl_consolidate.cluster.managers import Manager
 from kubectl_consolidate.cluster.meta import Ref, Resources
 from kubectl_consolidate.value import Value
 
+# No verdict depends on these. Advice on requests says so if it could not read them.
+KINDS_THAT_CHECK_A_CUT = ("LimitRange", "VerticalPodAutoscaler")
+
 
 class PodMetrics(NamedTuple):
     """One sample from metrics.k8s.io."""

@@ -101,6 +101,7 @@ def _pod_annotations(cluster: ClusterView, state: NodeState) -> Iterator[Blocker
             workload=workload,
             value=pod.do_not_disrupt,
             ends_at=None if until == inf else until,
+            is_job=all(each.ends_by_itself(cluster.now) for each, _ in protected),
         )
 
 
@@ -112,11 +113,16 @@ def _pdbs(cluster: ClusterView, state: NodeState) -> Iterator[Blocker]:
             if conflicting := cluster.protections.conflicting_pdbs(pod):
                 overlapping[tuple(pdb.ref for pdb in conflicting)].append(pod.ref)
             for pdb in cluster.protections.exhausted_pdbs(pod):
-                exhausted[pdb].append(pod.ref)
+                exhausted[pdb].append(pod)
     for refs, pods in overlapping.items():
         yield MultiplePDBs(pdbs=refs, pods=tuple(pods))
-    for pdb, pods in exhausted.items():
-        yield PDBBlocks(pdb=pdb.ref, pods=tuple(pods), diagnosis=cluster.pdb_analyzer.diagnose(pdb))
+    for pdb, held in exhausted.items():
+        yield PDBBlocks(
+            pdb=pdb.ref,
+            pods=tuple(pod.ref for pod in held),
+            diagnosis=cluster.pdb_analyzer.diagnose(pdb),
+            is_job=all(pod.ends_by_itself(cluster.now) for pod in held),
+        )
 
 
 def _static(cluster: ClusterView, candidate: Candidate) -> Iterator[Blocker]:

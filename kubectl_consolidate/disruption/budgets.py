@@ -36,6 +36,13 @@ def covers(budget: Budget, reason: Reason) -> bool:
     return budget.reasons is None or reason in budget.reasons
 
 
+def _nodes_allowed(budget: Budget, total: int) -> int:
+    try:
+        return scaled(budget.nodes, total)
+    except ValueError:
+        raise ValueError("that is not a count or a percentage") from None
+
+
 def _timetable(budget: Budget) -> tuple[Schedule, float] | None:
     if budget.schedule is None and budget.duration is None:
         return None
@@ -91,7 +98,11 @@ def allowance(pool: NodePool, reason: Reason, nodes: BudgetedNodes, now: float) 
     values = []
     for budget in pool.budgets:
         try:
-            if is_active(budget, now) and (value := scaled(budget.nodes, len(counted))) >= 0 and covers(budget, reason):
+            if (
+                is_active(budget, now)
+                and (value := _nodes_allowed(budget, len(counted))) >= 0
+                and covers(budget, reason)
+            ):
                 values.append((value, budget))
         except ValueError as error:
             return Allowance(0, len(counted), consumers, budget, str(error))

@@ -5,10 +5,12 @@ from functools import cached_property
 
 from kubectl_consolidate.catalog.money import difference
 from kubectl_consolidate.catalog.pricing_data import PricingData
+from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.cluster.unknown_operators import unknown_operators
 from kubectl_consolidate.disruption import balanced, blockers, budgets, lifecycle, missing_inputs
 from kubectl_consolidate.disruption.candidates import Candidate, reschedule_cost
 from kubectl_consolidate.disruption.cluster_view import AS_IT_IS, ClusterView
@@ -101,6 +103,10 @@ class Engine(ClusterView):
     def _kinds_always_read(self) -> list[str]:
         return list(missing_inputs.kinds_always_read(self.snapshot))
 
+    @cached_property
+    def _unknown_operators(self) -> dict[Ref, str]:
+        return unknown_operators(self.snapshot)
+
     def unchecked(self, simulation: Simulation) -> NotReadable | None:
         """Report the kinds that the simulation needed and that could not be read, if there are any."""
         if not self.snapshot.unreadable:
@@ -129,6 +135,9 @@ class Engine(ClusterView):
         simulation = self.simulate(candidates, options, without=without)
         if unchecked := self.unchecked(simulation):
             return Decision("unknown", unchecked, simulation)
+        operators = self._unknown_operators
+        if operators and (unsimulated := missing_inputs.unsimulated_operator(operators, simulation)):
+            return Decision("unknown", unsimulated, simulation)
         decision = balanced.scored(
             self._decision_from(candidates, simulation), candidates, self.pool_totals, self.rules
         )

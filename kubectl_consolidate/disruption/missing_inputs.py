@@ -1,9 +1,11 @@
 """When the inputs cannot decide a verdict. An answer that something unseen could overturn is not given."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
+from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.nodes import POLICIES
 from kubectl_consolidate.cluster.pods import PodTerm
+from kubectl_consolidate.cluster.requirements import unknown_operator
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.disruption.candidates import Candidate
@@ -89,3 +91,16 @@ def unsimulated_devices(simulation: Simulation, rules: Rules, *, moves: bool) ->
         ]
     pods = tuple(queued.pod.ref for queued in users)
     return NotSimulated(cause="device-claims", pods=pods) if pods else None
+
+
+def unsimulated_operator(unknown: Mapping[Ref, str], simulation: Simulation) -> NotSimulated | None:
+    """Report an operator that we do not know, if the simulation applied it. `unknown` has those of the cluster."""
+    for queued in simulation.queued_pods:
+        if operator := unknown_operator(*queued.pod.shape.node_terms):
+            return NotSimulated(cause="operator", operator=operator, used_by=queued.pod.ref)
+    if simulation.new_nodes or simulation.failures:
+        pools = {pool.ref for pool in simulation.pools}
+        for ref, operator in unknown.items():
+            if ref in pools or ref.kind == "NodeOverlay":
+                return NotSimulated(cause="operator", operator=operator, used_by=ref)
+    return None

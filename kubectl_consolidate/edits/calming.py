@@ -120,4 +120,5 @@ class AddPdb(Edit):
             "spec.maxUnavailable",
             Risk(RiskLevel.NONE, "Drains take longer, and stop while one of its pods is not ready."),
             in_namespace_of(self.target, *words),
+            {"spec": {"selector": {"matchLabels": dict(self.labels)}, "maxUnavailable": 1}},
         )

@@ -6,8 +6,9 @@ from typing import Self
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.edits.base import BlockedNode, Description, Edit
-from kubectl_consolidate.edits.commands import command_on, container_patch
+from kubectl_consolidate.edits.commands import command_on, container_patch, field_patch
 from kubectl_consolidate.edits.reverters import Reverter, owner_of
 from kubectl_consolidate.edits.risks import Risk, RiskLevel
 from kubectl_consolidate.findings.stalls import ClusterNotSynced, UnsyncedByMetrics
@@ -117,11 +118,14 @@ class RestartController(Edit):
 
     def describe(self, snapshot: Snapshot) -> Description:
         deployment = snapshot.settings.deployment
+        # This is the annotation that `kubectl rollout restart` writes.
+        restarted = {"kubectl.kubernetes.io/restartedAt": format_time(snapshot.now)}
         return Description(
             summary="restart the controller",
             field="",
             risk=Risk(RiskLevel.RESTARTS, "Timers start again, and then all that Karpenter held back goes ahead."),
             arguments=command_on(deployment, "rollout restart") if deployment else (),
+            patch=field_patch("spec.template.metadata.annotations", restarted) if deployment else None,
         )
 
 

@@ -5,10 +5,12 @@ from typing import Self
 
 from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT
 from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.edits.base import BlockedNode, Description, Edit
 from kubectl_consolidate.edits.commands import DELETION, command_on, field_patch
 from kubectl_consolidate.edits.controller import with_sync_unknown
+from kubectl_consolidate.edits.exposure import with_any_outage
 from kubectl_consolidate.edits.risks import Risk, RiskLevel
 from kubectl_consolidate.findings.lifecycle import NoNode, NotInitialized
 from kubectl_consolidate.findings.node_blockers import NodeDoNotDisrupt
@@ -38,18 +40,23 @@ class RemoveNodeDoNotDisrupt(NodeEdit):
     kind = "node-annotation"
     lifts = (NodeDoNotDisrupt,)
 
+    exposed: tuple[Ref, ...] = ()  # the workloads that run on the node
+
     @classmethod
     def for_blocker(cls, blocked: BlockedNode) -> Self:
-        return cls(blocked.state.ref)
+        workloads = blocked.engine.snapshot.workloads
+        exposed = {workload_of(pod, workloads) for pod in blocked.state.pods if pod.reschedulable}
+        return cls(blocked.state.ref, tuple(sorted(exposed)))
 
     def apply(self, snapshot: Snapshot) -> Snapshot:
         return self._annotated(snapshot, do_not_disrupt=False)
 
     def describe(self, snapshot: Snapshot) -> Description:
+        needed = Risk(RiskLevel.AVAILABILITY, "Whoever set it may still need the node.")
         return Description(
             summary=f"remove annotation {DO_NOT_DISRUPT} from {named(self.node)}",
             field="metadata.annotations",
-            risk=Risk(RiskLevel.AVAILABILITY, "Whoever set it may still need the node."),
+            risk=with_any_outage(needed, snapshot, self.exposed),
             arguments=command_on(self.node, "annotate", f"{DO_NOT_DISRUPT}-"),
             patch=field_patch("metadata.annotations", {DO_NOT_DISRUPT: None}),
         )

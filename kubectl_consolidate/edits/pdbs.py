@@ -16,6 +16,7 @@ from kubectl_consolidate.edits.commands import (
     resource_name,
     set_field_command,
 )
+from kubectl_consolidate.edits.exposure import with_any_outage
 from kubectl_consolidate.edits.reverters import Reverter, owner_of
 from kubectl_consolidate.edits.risks import JOB_KINDS, Risk, RiskLevel, eviction_risk, ready_count
 from kubectl_consolidate.findings.node_blockers import MultiplePDBs, PDBBlocks
@@ -142,7 +143,7 @@ class LowerMinAvailable(PdbEdit):
 
 def _loosening_helps(finding: PDBBlocks) -> bool:
     """Kubernetes allows no eviction while no pod is healthy, whatever the PDB says."""
-    return finding.clears != "by-waiting" and finding.diagnosis.ready_pods > 0
+    return finding.diagnosis.clears != "by-waiting" and finding.diagnosis.ready_pods > 0
 
 
 def _replicas_can_be_counted(finding: PDBBlocks) -> bool:
@@ -163,13 +164,19 @@ class DeletePdbs(Edit):
     lifts = (MultiplePDBs,)
 
     pdbs: tuple[Ref, ...]  # all of one namespace
+    exposed: tuple[Ref, ...] = ()  # the workloads whose pods can then be evicted
 
     @classmethod
     def for_blocker(cls, blocked: BlockedNode) -> Self:
         """Keeps a PDB that allows an eviction, and of those the one that covers most pods."""
         overlapping = [pdb for pdb in blocked.engine.snapshot.pdbs if pdb.ref in blocked.finding_as(MultiplePDBs).pdbs]
         kept = max(overlapping, key=lambda pdb: (pdb.allowed > 0, pdb.expected))
-        return cls(tuple(pdb.ref for pdb in overlapping if pdb is not kept))
+        deleted = [pdb for pdb in overlapping if pdb is not kept]
+        diagnose = blocked.engine.pdb_analyzer.diagnose
+        exposed = {workload for pdb in deleted for workload in diagnose(pdb).workloads}
+        if kept.allowed <= 0:
+            exposed -= set(diagnose(kept).workloads)
+        return cls(tuple(pdb.ref for pdb in deleted), tuple(sorted(exposed)))
 
     @property
     def target(self) -> Ref:
@@ -184,10 +191,11 @@ class DeletePdbs(Edit):
 
     def describe(self, snapshot: Snapshot) -> Description:
         present = tuple(pdb.ref for pdb in snapshot.pdbs if pdb.ref in self.pdbs)
+        unprotected = Risk(RiskLevel.AVAILABILITY, "Pods that no other PDB selects lose their protection.")
         return Description(
             summary=f"delete PDB {listed([ref.path for ref in present])}, or narrow its selector",
             field="spec.selector",
-            risk=Risk(RiskLevel.AVAILABILITY, "Pods that no other PDB selects lose their protection."),
+            risk=with_any_outage(unprotected, snapshot, self.exposed),
             arguments=in_namespace_of(self.target, "delete", *map(resource_name, present)),
             patch=DELETION,
             patched=present,

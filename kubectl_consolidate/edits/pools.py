@@ -219,7 +219,7 @@ class RaiseBudgets(PoolEdit):
     def describe(self, snapshot: Snapshot) -> Description:
         pool = snapshot.pools[self.pool]
         before = [pool.budgets[position] for position in self.positions]
-        values = listed([budget.nodes for budget in before])
+        values = listed(list(dict.fromkeys(budget.nodes for budget in before)))
         return self._setting(
             "spec.disruption.budgets",
             [_budget_json(budget) for budget in self.edited(pool).budgets],

@@ -6,15 +6,17 @@ from dataclasses import replace
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.pods import Container, PodShape
 from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.usage import KINDS_THAT_CHECK_A_CUT
 from kubectl_consolidate.edits.base import Description, Edit, applied
 from kubectl_consolidate.edits.commands import command_on, container_patch, exact_quantity
 from kubectl_consolidate.edits.request_floors import describe_use
 from kubectl_consolidate.edits.reverters import Reverter, injected_container, owner_of_request
 from kubectl_consolidate.edits.risks import Risk, RiskLevel, rollout_risk, running_pods
 from kubectl_consolidate.edits.workloads import WorkloadEdit
-from kubectl_consolidate.findings.phrases import named
+from kubectl_consolidate.findings.phrases import listed, named
 
 _NO_USAGE = "No usage was read: this is what would fit, not what is safe."
+_CAN_UNDO_A_CUT = ("HorizontalPodAutoscaler", *KINDS_THAT_CHECK_A_CUT)
 
 
 class LowerRequest(WorkloadEdit):
@@ -102,6 +104,8 @@ def _notes(cuts: Sequence[LowerRequest], shape: PodShape, snapshot: Snapshot) ->
     first = cuts[0]
     resources = [cut.resource for cut in cuts]
     yield describe_use(snapshot.usage, first.workload, first.container, resources) or _NO_USAGE
+    if unread := [f"{kind}s" for kind in _CAN_UNDO_A_CUT if kind in snapshot.unreadable]:
+        yield f"Not checked: {listed(unread)} could not be read, and one could undo or refuse this."
     if _is_guaranteed(shape):
         yield "They lose Guaranteed QoS, so are evicted sooner."
     workload = snapshot.workloads.get(first.workload)

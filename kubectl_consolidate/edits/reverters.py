@@ -106,7 +106,7 @@ def owner_of_replicas(ref: Ref, replicas: int, snapshot: Snapshot) -> Reverter |
     if autoscaler.max_replicas is not None and autoscaler.max_replicas < replicas:
         spec[highest] = replicas
     reverter = further or Reverter(f"{named(target)} would revert `kubectl scale`.", target)
-    summary = f"set {lowest}: {replicas} on {named(target)}"
+    summary = f"set {' and '.join(spec)}: {replicas} on {named(target)}"
     return replace(reverter, redirect=Redirect(summary, target, f"spec.{lowest}", {"spec": spec}))
 
 

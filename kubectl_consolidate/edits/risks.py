@@ -70,7 +70,7 @@ def eviction_risk(snapshot: Snapshot, workload: Ref) -> Risk:
     """The risk of letting Karpenter evict pods that were protected."""
     if is_series(workload):
         return Risk(RiskLevel.OUTAGE, "Runs under way are killed, and their work so far is lost.")
-    if workload.kind in JOB_KINDS:
+    if workload.kind in JOB_KINDS or any(pod.runs_to_completion for pod in running_pods(snapshot, workload)):
         return Risk(RiskLevel.OUTAGE, "The running job is killed, and its work so far is lost.")
     if workload.kind == "Pod":
         return Risk(RiskLevel.OUTAGE, "The pod is deleted, and nothing creates it again.")

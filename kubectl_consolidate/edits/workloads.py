@@ -12,6 +12,7 @@ from kubectl_consolidate.cluster.pods import PodShape
 from kubectl_consolidate.cluster.series import is_series
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Workload
+from kubectl_consolidate.disruption.pdbs import scaled
 from kubectl_consolidate.edits.base import BlockedNode, Description, Edit
 from kubectl_consolidate.edits.commands import (
     DELETION,
@@ -83,7 +84,7 @@ class AddReplica(WorkloadEdit):
         """Suits only a healthy Deployment that runs exactly as many replicas as its PDB demands."""
         finding = blocked.finding_as(PDBBlocks)
         diagnosis = finding.diagnosis
-        if diagnosis.cause != "no-spare-replica" or not (diagnosis.min_available or "").isdigit():
+        if diagnosis.cause != "no-spare-replica" or diagnosis.min_available is None:
             return None
         if len(diagnosis.workloads) != 1:
             return None
@@ -91,6 +92,9 @@ class AddReplica(WorkloadEdit):
         if workload is None or workload.ref.kind != "Deployment":
             return None
         if not workload.replicas == diagnosis.required_pods == diagnosis.healthy_pods:
+            return None
+        # A percentage grows with the replicas: 50% leaves one of two spare, and 80% does not.
+        if scaled(diagnosis.min_available, diagnosis.required_pods + 1) > diagnosis.required_pods:
             return None
         # A Deployment's replicas share their volumes, and most volumes attach to only one node.
         pods = running_pods(blocked.engine.snapshot, workload.ref)

@@ -135,6 +135,7 @@ class PodDoNotDisrupt(Blocker):
     workload: Ref
     value: str | None  # of the annotation that lasts longest
     ends_at: Time | None
+    is_job: Hidden[bool] = False  # whether the pods end by themselves
 
     @property
     def objects(self) -> tuple[Ref, ...]:
@@ -143,7 +144,7 @@ class PodDoNotDisrupt(Blocker):
     @property
     def clears(self) -> Clears:
         # A Job's pod ends by itself, and a duration that has not started yet will.
-        return waiting_if(self.value != "true" or self.workload.kind in ("Job", "CronJob"))
+        return waiting_if(self.value != "true" or self.is_job or self.workload.kind in ("Job", "CronJob"))
 
     @property
     def subject(self) -> Ref | None:
@@ -278,6 +279,7 @@ class PDBBlocks(Blocker):
     pdb: Hidden[Ref]
     pods: Hidden[Sequence[Ref]]  # those on this node
     diagnosis: Inline[PdbDiagnosis]
+    is_job: Hidden[bool] = False  # whether the pods on this node end by themselves
 
     @property
     def objects(self) -> tuple[Ref, ...]:
@@ -285,16 +287,35 @@ class PDBBlocks(Blocker):
 
     @property
     def clears(self) -> Clears:
-        return self.diagnosis.clears
+        return "by-waiting" if self.is_job else self.diagnosis.clears
+
+    @property
+    def awaits_repair_elsewhere(self) -> bool:
+        """Whether failing pods use up the PDB, and so hold the healthy ones on this node."""
+        failing = {each.pod for each in self.diagnosis.unhealthy_pods}
+        return (
+            self.diagnosis.cause == "unhealthy-pods" and self.diagnosis.ready_pods > 0 and not failing >= {*self.pods}
+        )
 
     @property
     def subject(self) -> Ref | None:
         return self.pdb
 
     def wording(self, phrasing: Phrasing) -> Wording:
+        title = f"PDB {self.pdb.path} allows no eviction"
+        if self.is_job:
+            held = f"It protects {pods_named(self.pods)} on this node. That ends when the job finishes."
+            return Wording(title, [held], "wait for the job to finish")
+        if self.clears == "by-waiting":
+            advice = "wait for its pods to be ready"
+        elif self.awaits_repair_elsewhere:
+            failing = pods_named([each.pod for each in self.diagnosis.unhealthy_pods])
+            advice = f"repair {failing}; the PDB then allows an eviction again"
+        else:
+            advice = "get its pods ready, or loosen the PDB"
         named_already = {each.pod for each in self.diagnosis.unhealthy_pods[:2]} >= set(self.pods)
         return Wording(
-            f"PDB {self.pdb.path} allows no eviction",
+            title,
             [self.diagnosis.describe(), "" if named_already else f"On this node it holds {pods_named(self.pods)}."],
-            "wait for its pods to be ready" if self.clears == "by-waiting" else "get its pods ready, or loosen the PDB",
+            advice,
         )

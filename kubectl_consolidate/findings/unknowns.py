@@ -104,22 +104,27 @@ class NotSimulated(Deciding):
     meaning = (
         "The verdict turns on something that we do not model: DRA device allocation, how much of a resource such as "
         "pod-eni an instance type has, a type that our catalog lacks, the free slots of a capacity reservation, "
-        "a kubelet expression that we cannot evaluate, or a consolidationPolicy that we do not know."
+        "a kubelet expression that we cannot evaluate, or a consolidationPolicy or operator that we do not know."
     )
     remedies = ("Read Karpenter's own events on the node.",)
 
     node_pool: RefPath | None = None
-    cause: Literal["device-claims", "reservation", "instance-types", "resource", "kubelet-expression", "policy"]
+    cause: Literal[
+        "device-claims", "reservation", "instance-types", "resource", "kubelet-expression", "policy", "operator"
+    ]
     pods: Hidden[Sequence[Ref]] = ()  # those with device claims
     reservations: IfSet[Sequence[str]] = ()
     resources: IfSet[Sequence[str]] = ()
     instance_types: IfSet[Sequence[str]] = ()
     policy: IfSet[str] = ""
+    operator: IfSet[str] = ""
+    used_by: Hidden[Ref | None] = None  # the object that has the operator
     metrics_are_hidden: Hidden[bool] = False
 
     @property
     def objects(self) -> tuple[Ref, ...]:
-        return (self.node_pool,) if self.node_pool else tuple(self.pods)
+        subject = self.used_by or self.node_pool
+        return (subject,) if subject else tuple(self.pods)
 
     def wording(self, phrasing: Phrasing) -> Wording:
         if self.cause == "device-claims":
@@ -143,6 +148,12 @@ class NotSimulated(Deciding):
             )
         if self.cause == "policy":
             return Wording(f"We do not know the consolidationPolicy {self.policy}", [], "upgrade kubectl-consolidate")
+        if self.used_by:
+            return Wording(
+                f"We do not know the operator {self.operator}",
+                [f"{named(self.used_by)} uses it, which could change the outcome."],
+                "upgrade kubectl-consolidate",
+            )
         if self.cause == "instance-types":
             return Wording(
                 f"Our catalog lacks {listed(self.instance_types)}",

@@ -22,7 +22,7 @@ class UnavailableOptions:
         self._node, self._spot_only = node, spot_only
         index = node.template.index
         over_limits = node.template.options & ~node.within_limits
-        self._types = _marked_types(index.catalog) & index.usable & ~over_limits
+        self._types = marked_types(index.catalog) & index.usable & ~over_limits
         if self._types:
             self._types &= node.template.fitting(node.requests)
             for key, wanted in node.requirements.items():
@@ -43,7 +43,7 @@ class UnavailableOptions:
 
     @property
     def _index(self) -> TypeIndex:
-        return index_of(_all_available(self._node.template.index.catalog))
+        return index_of(all_available(self._node.template.index.catalog))
 
     @property
     def _offering_keys(self) -> int:
@@ -53,7 +53,7 @@ class UnavailableOptions:
 
 
 @lru_cache(maxsize=32)
-def _marked_types(catalog: PoolCatalog) -> int:
+def marked_types(catalog: PoolCatalog) -> int:
     return mask_of(
         position
         for position, instance_type in enumerate(catalog.types.values())
@@ -62,7 +62,7 @@ def _marked_types(catalog: PoolCatalog) -> int:
 
 
 @lru_cache(maxsize=32)
-def _all_available(catalog: PoolCatalog) -> PoolCatalog:
+def all_available(catalog: PoolCatalog) -> PoolCatalog:
     def available(offerings: tuple[Offering, ...]) -> tuple[Offering, ...]:
         return tuple(each._replace(available=True) if each.marked_unavailable else each for each in offerings)
 

@@ -11,6 +11,7 @@ from kubectl_consolidate.cluster.meta import is_true
 from kubectl_consolidate.cluster.nodes import POLICIES
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.unknown_operators import unknown_operators
 from kubectl_consolidate.findings.warnings.unknown_values import GateNotModelled, GatesUnknown, ValueUnknown
 from kubectl_consolidate.sources.controller import AWS_GATES, GATES
 
@@ -46,6 +47,11 @@ def check_values(snapshot: Snapshot, pricing: PricingData) -> Iterator[Caveat]:
         for reason in (reason for budget in pool.budgets for reason in budget.reasons or ()):
             if reason not in _BUDGET_REASONS:
                 yield ValueUnknown(owner, "budget reason", reason, "it is taken not to cover consolidation")
+    named: set[str] = set()
+    for user, operator in unknown_operators(snapshot).items():
+        if user.kind != "Pod" or operator not in named:
+            yield ValueUnknown(str(user), "operator", operator, "a node whose verdict depends on it gets none")
+        named.add(operator)
     for ref, node_class in snapshot.node_classes.items():
         if ref.provider == EC2 and (family := ami_family(node_class.spec)) not in AMI_FAMILIES:
             yield ValueUnknown(f"{ref.kind}/{ref.name}", "AMI family", family, "its nodes are sized as on AL2023")

@@ -123,3 +123,14 @@ def test_failing_launches_survive_redaction(tmp_path):
     assert run("snapshot", tmp_path / "s.json", "--redact", "-f", "-", "--now", o.NOW, stdin=given).status == 0
     (item,) = run("why", "--all", "-f", tmp_path / "s.json", "-o", "json").json()["items"]
     assert finding(item, "LaunchFailing")["details"]["instanceTypes"] == ["m6i.large"]
+
+
+@pytest.mark.parametrize(("cpus", "reason"), [(["5"], "PodsUnschedulable"), (["3", "3"], "NeedsMultipleNodes")])
+def test_pods_that_fit_only_an_unavailable_type_have_that_as_the_headline(cpus, reason, tmp_path):
+    prices = gauges("m6i.xlarge", 0.2) + gauges("m6i.2xlarge", 0.4, available=False)
+    prices += gauges("m6i.4xlarge", 0.8, available=False)
+    objects = [o.managed_node("a", "m6i.4xlarge"), *(o.pod(f"p{n}", "a", cpu=cpu) for n, cpu in enumerate(cpus))]
+    item = why(objects, prices=prices)
+    details = finding(item, "OfferingUnavailable")["details"]
+    assert (item["reason"], details["instanceType"], details["otherwise"]["savings"]) == (reason, "m6i.2xlarge", 0.4)
+    assert headline(tmp_path, objects, prices=prices) == "KEPT: a cheaper offering is unavailable."

@@ -169,3 +169,38 @@ def test_a_command_that_fails_the_second_time_is_shown_once():
 def test_a_second_replica_is_not_offered_for_a_pod_that_holds_a_volume():
     volumes = {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}
     assert [fix["kind"] for fix in fixes_for(s.lone_replica(spec=volumes))] == ["pdb-max-unavailable"]
+
+
+def test_deleting_the_pdb_that_guards_a_lone_replica_is_an_outage():
+    cluster = [lone_replica_on_an_xlarge(), o.pdb("new", {"app": "api"}, allowed=1, max_unavailable=1)]
+    (fix,) = fixes_for(cluster)
+    assert (fix["object"], fix["riskLevel"]) == ("PodDisruptionBudget/default/api", "outage")
+    assert "Deployment default/api goes down" in fix["risk"]
+
+
+def test_deleting_a_pdb_is_no_outage_while_the_other_still_guards_the_replica():
+    cluster = [lone_replica_on_an_xlarge(), o.pdb("new", {"app": "api"})]
+    assert kinds_and_risks(fixes_for(cluster)) == [("pdb-delete", "availability")]
+
+
+@pytest.mark.parametrize(
+    ("workload", "level", "words"),
+    [
+        ([o.job("train"), o.pod("train-1", "a", owner=o.job("train"))], "outage", "Job default/train. The running job"),
+        (o.deployment_with_pods("api", "a"), "outage", "Deployment default/api goes down"),
+        (o.deployment_with_pods("api", "aa"), "availability", "Whoever set it"),
+    ],
+)
+def test_a_nodes_annotation_has_the_risk_of_what_runs_there(workload, level, words):
+    (fix,) = fixes_for([o.basics(instance_types=s.M6I), o.managed_node("a", do_not_disrupt=True), workload])
+    assert (fix["riskLevel"], words in fix["risk"]) == (level, True)
+
+
+def test_repairing_a_pod_elsewhere_comes_before_evicting_the_last_healthy_one():
+    api = o.deployment_with_pods("api", "ab")
+    api[-1]["status"]["conditions"][-1]["status"] = "False"
+    pdb = o.pdb("api", pods=2, max_unavailable=1, patch={"status": {"currentHealthy": 1, "desiredHealthy": 1}})
+    cluster = [o.basics(instance_types=s.M6I), o.managed_node("a"), o.managed_node("b"), api, pdb]
+    repair, loosen = fixes_for(cluster)
+    assert (repair["riskLevel"], loosen["riskLevel"]) == ("none", "outage")
+    assert "fix: repair pod default/api-5d9f-1;" in said(cluster, "why", "a")

@@ -44,3 +44,4 @@ def test_a_role_without_the_optional_kinds_gets_no_warning(server, read):
     denied = read().snapshot
     assert (allowed.usage.is_known, denied.usage.is_known) == (True, False)
     assert denied.warnings == allowed.warnings
+    assert set(denied.unreadable) == {"LimitRange", "VerticalPodAutoscaler"}

@@ -14,7 +14,6 @@ from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.nodes import DeleteNodeClaim
 from kubectl_consolidate.edits.pools import SetConsolidateAfter
 from kubectl_consolidate.findings.lifecycle import Deleting
-from kubectl_consolidate.findings.node_blockers import PodDoNotDisrupt
 from kubectl_consolidate.findings.outranking import LaunchRefused
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
 from kubectl_consolidate.findings.stalls import ClusterNotSynced
@@ -35,7 +34,7 @@ Changes = tuple[Edit, ...]
 
 def _options(cause: Cause) -> list[Edit]:
     # The plan cannot tell when a job ends, but it does end: killing it would save only the wait.
-    if cause.waiting_clears and isinstance(cause.finding, PodDoNotDisrupt) and cause.wait_ends_at is None:
+    if cause.awaits_job:
         return []
     return [fix.change for fix in cause.fixes]
 

@@ -43,9 +43,21 @@ class Cause(Value):
     cleared_earlier: bool = False  # by the fix of an earlier cause on the same node
 
     @property
+    def advice_leads(self) -> bool:
+        """Whether the finding's own advice, to wait or to repair a pod, is safer than any change."""
+        return self.waiting_clears or (isinstance(self.finding, PDBBlocks) and self.finding.awaits_repair_elsewhere)
+
+    @property
+    def awaits_job(self) -> bool:
+        """Whether the wait is for pods to finish, which they do at a time that we cannot tell."""
+        if isinstance(self.finding, PDBBlocks):
+            return self.finding.is_job
+        return isinstance(self.finding, PodDoNotDisrupt) and self.waiting_clears and self.wait_ends_at is None
+
+    @property
     def first_edit(self) -> Edit | None:
-        """What to change, unless it is better to wait."""
-        return self.fixes[0].change if self.fixes and not self.waiting_clears else None
+        """What to change, unless it is better to follow the advice."""
+        return self.fixes[0].change if self.fixes and not self.advice_leads else None
 
     @property
     def wait_ends_at(self) -> float | None:

@@ -1,20 +1,31 @@
 """Finds the cheaper offerings that a node does not get: those that are unavailable, or dearer in some zone."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
 
-from kubectl_consolidate.catalog.model import Offering
+from kubectl_consolidate.catalog.model import Offering, PoolCatalog
 from kubectl_consolidate.catalog.money import Money, difference
+from kubectl_consolidate.catalog.pools import Catalogs
+from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.disruption.candidates import Candidate
+from kubectl_consolidate.disruption.decisions import Decision
+from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.pricing import SPOT_OPTIONS_NEEDED, is_spot_to_spot, spot_offering_keys
 from kubectl_consolidate.findings.capacity import (
     CheaperOffering,
     LosesOnMostExpensiveZone,
     OfferingUnavailable,
 )
-from kubectl_consolidate.findings.decisions import CheaperReplacement, OutcomeSummary
+from kubectl_consolidate.findings.decisions import (
+    CheaperReplacement,
+    NeedsMultipleNodes,
+    OutcomeSummary,
+    PodsUnschedulable,
+)
 from kubectl_consolidate.scheduling.bits import members
 from kubectl_consolidate.scheduling.new_nodes import NewNode
-from kubectl_consolidate.scheduling.unavailable import UnavailableOptions
+from kubectl_consolidate.scheduling.unavailable import UnavailableOptions, all_available, marked_types
 
 
 def cheaper_offerings(candidate: Candidate, node: NewNode) -> Iterator[CheaperOffering]:
@@ -47,6 +58,49 @@ def cheaper_offerings(candidate: Candidate, node: NewNode) -> Iterator[CheaperOf
         )
     if would_suffice(types := node.options & prices.by_cheapest.below(ceiling) & ~cheaper & ~prices.unpriced):
         yield from _loses_on_zone(candidate, node, prices.by_launch.lowest(types)[0], offering_keys)
+
+
+def lacks_offerings(engine: Engine, candidate: Candidate, kept: Decision) -> Iterator[CheaperOffering]:
+    """For a node whose pods fit no one new node, yields the unavailable offering that would have replaced it."""
+    simulation = kept.simulation
+    if simulation is None or not isinstance(kept.finding, PodsUnschedulable | NeedsMultipleNodes):
+        return
+    is_short = any(marked_types(engine.catalogs.for_pool(pool)) for pool in simulation.pools)
+    # An engine that a plan has changed no longer matches its Snapshot.
+    if candidate.money is None or not is_short or engine.changed:
+        return
+    restocked = _with_every_offering(engine)
+    decision = restocked.evaluate_node(restocked.candidate_under(candidate.state, candidate.protections))
+    if decision.verdict != "replace" or decision.replacement is None:
+        return
+    pool = decision.replacement.node.template.pool
+    instance_type, offering = decision.replacement.launched
+    yield OfferingUnavailable(
+        node_pool=pool.ref,
+        instance_type=instance_type.name,
+        capacity_type=offering.key.capacity_type,
+        zone=offering.key.zone,
+        price=_money(offering),
+        node_price=candidate.money,
+        instance_types=[instance_type.name],
+        otherwise=decision.summary,
+    )
+
+
+@lru_cache(maxsize=1)
+def _with_every_offering(engine: Engine) -> Engine:
+    restocked = Engine(engine.snapshot, engine.pricing, observed=engine.observed, rules=engine.rules)
+    restocked.catalogs = _RestockedCatalogs(
+        replace(engine.snapshot, nodes=engine.observed.nodes, claims=engine.observed.claims),
+        engine.pricing,
+        engine.rules,
+    )
+    return restocked
+
+
+class _RestockedCatalogs(Catalogs):
+    def for_pool(self, pool: NodePool) -> PoolCatalog:
+        return all_available(super().for_pool(pool))
 
 
 def _loses_on_zone(candidate: Candidate, node: NewNode, position: int, offering_keys: int) -> Iterator[CheaperOffering]:

@@ -7,6 +7,7 @@ from kubectl_consolidate.analysis.fixes.named_node import FixTester
 from kubectl_consolidate.analysis.fixes.offers import Cause, Fix, Offers
 from kubectl_consolidate.analysis.fixes.proposals import proposals
 from kubectl_consolidate.analysis.usage import requested_shares
+from kubectl_consolidate.analysis.why.capacity import lacks_offerings
 from kubectl_consolidate.analysis.why.contradictions import BugFinder, contradictions
 from kubectl_consolidate.analysis.why.departures import with_successors
 from kubectl_consolidate.analysis.why.explanations import explained, outside_influences
@@ -29,6 +30,7 @@ from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.pools import MODEST_TIMER, SetConsolidateAfter
 from kubectl_consolidate.edits.workloads import RunElsewhere
 from kubectl_consolidate.findings.base import Blocker, Finding, Verdict
+from kubectl_consolidate.findings.capacity import OfferingUnavailable
 from kubectl_consolidate.findings.contradictions import Contradiction
 from kubectl_consolidate.findings.decisions import PodsUnschedulable
 from kubectl_consolidate.findings.informing import (
@@ -91,9 +93,11 @@ class NodeReport(Value):
     @property
     def influence(self) -> Cause | None:
         """For a kept node, what beyond its own pods keeps it from moving."""
-        if self.verdict != "keep" or not self.outcome or isinstance(self.deciding, PodsUnschedulable):
+        if self.verdict != "keep" or not self.outcome:
             return None
-        return next((cause for cause in self.outcome.causes if isinstance(cause.finding, OutsideInfluence)), None)
+        # A pod that fits nowhere is the better headline, unless that is for lack of capacity.
+        wanted = OfferingUnavailable if isinstance(self.deciding, PodsUnschedulable) else OutsideInfluence
+        return next((cause for cause in self.outcome.causes if isinstance(cause.finding, wanted)), None)
 
     @property
     def leading_cause(self) -> Cause | None:
@@ -256,7 +260,8 @@ class NodeAnalyzer:
             proposed = proposals(engine, candidate, decision, misses)
             fixes = self._tester.test_proposals(candidate.name, proposed, blockers, decision)
         causes = [Cause(explained(engine, decision), fixes)]
-        for finding in outside_influences(engine, self.histories, candidate, decision):
+        influences = outside_influences(engine, self.histories, candidate, decision)
+        for finding in (*influences, *lacks_offerings(engine, candidate, decision)):
             cause = Cause(finding, [Fix(change) for change in self._for_closed_destinations(finding)])
             causes.append(self._tested(candidate.state, cause, blockers))
         return Outcome(decision, causes, misses, candidate)

@@ -6,6 +6,7 @@ from kubectl_consolidate.analysis.plan.report import PlanReport, Total
 from kubectl_consolidate.analysis.ranges import Range
 from kubectl_consolidate.analysis.trials import Difference
 from kubectl_consolidate.catalog.money import Money
+from kubectl_consolidate.cluster.usage import KINDS_THAT_CHECK_A_CUT
 from kubectl_consolidate.findings.phrases import listed
 from kubectl_consolidate.findings.units import percent, plural
 from kubectl_consolidate.report.context import Context
@@ -29,7 +30,7 @@ def headline(report: PlanReport, context: Context) -> str:
     if not steps:
         unsure = (
             plan.uncertainty
-            or context.snapshot.unreadable
+            or context.snapshot.unreadable.keys() - KINDS_THAT_CHECK_A_CUT
             or context.snapshot.partial_kinds
             or any(each.verdict == "unknown" for each in report.remaining)
         )

@@ -135,6 +135,8 @@ class ItemJson:
         if cause.waiting_clears:
             waiting = {"summary": advice or "wait", "kind": "wait", "riskLevel": RiskLevel.NONE.word}
             return [self._context.data(waiting | {"until": time_json(cause.wait_ends_at)}), *fixes]
+        if cause.advice_leads:
+            return [{"summary": advice, "riskLevel": RiskLevel.NONE.word}, *fixes]
         return [{"summary": advice}] if advice and not fixes else fixes
 
     def _fix(self, fix: Fix, cause: Cause, commands: InOrder) -> Json:

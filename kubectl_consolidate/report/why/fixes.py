@@ -30,7 +30,7 @@ class FixList:
         shown = cause.fixes if self._screen.wide else cause.leading_fixes
         previous = ""
         for position, fix in enumerate(shown):
-            is_first = position == 0 and not cause.waiting_clears
+            is_first = position == 0 and not cause.advice_leads
             ruled_out = cause.rules_out(fix)
             result = self._result(fix, cause)
             more = len(cause.fixes) - len(shown) if fix is shown[-1] else 0

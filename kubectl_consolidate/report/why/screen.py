@@ -265,7 +265,7 @@ class NodeScreen:
             screen.text(f"fix: {CLEARED_EARLIER}", indent=_INDENT)
         elif isinstance(advice, JustWait):
             screen.text("Waiting clears this.", indent=_INDENT)
-        elif advice and (cause.waiting_clears or not (cause.fixes or brief)):
+        elif advice and (cause.advice_leads or not (cause.fixes or brief)):
             screen.text(f"fix: {advice}", indent=_INDENT, hang=2)
         # With several blockers, every fix would repeat the headline.
         saves_room = report.blockers and (self._layout != Layout() or len(report.blockers) > 1)

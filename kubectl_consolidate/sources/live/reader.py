@@ -9,6 +9,7 @@ from kubectl_consolidate.catalog.providers import provider_of
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.events import KARPENTER_SOURCES
 from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.usage import KINDS_THAT_CHECK_A_CUT
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.findings.warnings.live import (
     ControllerPodsNotRead,
@@ -125,6 +126,8 @@ class _ClusterReader:
             # A role may leave these out, and metrics-server is often down. Any other failure is news.
             if not isinstance(failure, Forbidden) and kind != "PodMetrics":
                 self._warnings.append(KindNotRead(kind, str(failure)))
+            if kind in KINDS_THAT_CHECK_A_CUT:
+                self._unreadable[kind] = failure.permission if isinstance(failure, Forbidden) else ""
         elif isinstance(failure, Forbidden) and failure.permission:
             self._denied[kind] = failure.permission
         elif kind in resources.ESSENTIAL_KINDS:

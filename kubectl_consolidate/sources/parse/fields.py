@@ -74,11 +74,12 @@ def legacy_kubelet(written: Any) -> str:
 
 EXPRESSION = {
     "key": KEY,
-    "operator": Leaf("word", "text", (str,), values.operator),
+    "operator": Leaf("word", "text", (str,), values.node_operator),
     "values": [VALUE],
     "minValues": INTEGER,
 }
-_SELECTOR = {"matchLabels": LABELS, "matchExpressions": [EXPRESSION]}
+LABEL_EXPRESSION = {**EXPRESSION, "operator": Leaf("word", "text", (str,), values.operator)}
+_SELECTOR = {"matchLabels": LABELS, "matchExpressions": [LABEL_EXPRESSION]}
 _NODE_TERM = {"matchExpressions": [EXPRESSION], "matchFields": [PRESENT]}
 _TAINTS = [{"key": KEY, "value": VALUE, "effect": WORD}]
 _BARE_CONDITION = {"type": WORD, "status": WORD, "reason": WORD, "lastTransitionTime": TIME}
@@ -123,6 +124,7 @@ SPREAD = {
 POD_SPEC = {
     "nodeName": NAME,
     "priority": INTEGER,
+    "restartPolicy": WORD,
     "initContainers": [_CONTAINER],
     "containers": [_CONTAINER],
     "resources": {"requests": RESOURCES},
@@ -377,6 +379,7 @@ FIELDS: dict[str, Schema] = {
 
 # The starts of the paths that only advice reads. No verdict depends on them, so a snapshot may lack them unremarked.
 ADVICE_ONLY = (
+    "PodSpec.restartPolicy",
     f"Pod.metadata.annotations.{DISRUPTION_COST}",  # No release that wrote format 1 knew 1.15.
     "HorizontalPodAutoscaler.",
     "LimitRange",

@@ -85,7 +85,7 @@ def parse_pool(raw: Raw) -> NodePool:
         labels=values.labels(template_metadata.get("labels")),
         limits=resources(spec.get("limits")),
         conditions=values.conditions(part(raw, "status")),
-        requirements=values.expressions(template.get("requirements")),
+        requirements=values.expressions(template.get("requirements"), values.node_operator),
         taints=values.taints(template.get("taints")),
         weight=values.integer(spec.get("weight")),
         policy=policy(disruption.get("consolidationPolicy") or "WhenEmptyOrUnderutilized"),
@@ -115,7 +115,7 @@ def parse_overlay(raw: Raw) -> NodeOverlay:
     spec = part(raw, "spec")
     return NodeOverlay(
         name=text(raw["metadata"]["name"]),
-        requirements=values.expressions(spec.get("requirements")),
+        requirements=values.expressions(spec.get("requirements"), values.node_operator),
         capacity=resources(spec.get("capacity")),
         conditions=values.conditions(part(raw, "status")),
         weight=values.integer(spec.get("weight")),

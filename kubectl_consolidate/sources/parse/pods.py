@@ -51,6 +51,7 @@ def parse_pod(raw: Raw) -> Pod:
         disruption_cost=_disruption_cost(values.annotation(metadata, DISRUPTION_COST)),
         priority=values.integer(spec.get("priority")),
         oom_killed=_oom_killed(containers),
+        runs_to_completion=text(spec.get("restartPolicy")) in ("Never", "OnFailure"),
         claims=_claim_names(name, spec),
     )
 

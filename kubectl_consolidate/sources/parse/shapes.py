@@ -56,7 +56,7 @@ def _shape_from(essentials: bytes) -> PodShape:
         overhead=_amounts(spec["overhead"]),
         resize_infeasible=resize_infeasible,
         node_selector=values.equalities(spec["nodeSelector"]),
-        required_terms=values.node_terms(required),
+        required_terms=values.node_terms(required, values.node_operator),
         uses_match_fields=any(term.get("matchFields") for term in required.get("nodeSelectorTerms") or ()),
         preferred_terms=tuple(map(_preferred_node_term, node_affinity.get(PREFERRED) or ())),
         affinity=_pod_terms(part(spec, "affinity", "podAffinity")),
@@ -95,7 +95,7 @@ def _container(raw: Raw, role: Literal["main", "sidecar", "init"], statuses: dic
 
 
 def _preferred_node_term(raw: Raw) -> PreferredNodeTerm:
-    expressions = values.expressions(part(raw, "preference").get("matchExpressions"))
+    expressions = values.expressions(part(raw, "preference").get("matchExpressions"), values.node_operator)
     return PreferredNodeTerm(integer(raw.get("weight")), expressions)
 
 

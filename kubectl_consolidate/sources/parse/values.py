@@ -5,7 +5,7 @@ Only then is the object searched for the field to blame, which keeps good input 
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from sys import intern
 from types import MappingProxyType
@@ -24,13 +24,13 @@ from kubectl_consolidate.cluster.meta import (
     Taint,
 )
 from kubectl_consolidate.cluster.quantities import parse_quantity
+from kubectl_consolidate.cluster.requirements import OPERATORS
 from kubectl_consolidate.cluster.selectors import Selector
 from kubectl_consolidate.cluster.times import parse_duration, parse_time
 
 Raw = Mapping[str, Any]
 EMPTY: Raw = MappingProxyType({})
 MALFORMED = (TypeError, AttributeError, ValueError, LookupError)
-OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt", "Gte", "Lte")
 
 
 def part(raw: Raw, *path: str) -> Raw:
@@ -153,7 +153,16 @@ def operator(value: Any) -> str:
     return intern(value)
 
 
-def expressions(raw: Any) -> Expressions:
+def node_operator(value: Any) -> str:
+    """An operator that we do not know may be a newer release's, so only one that is plainly mistyped is refused."""
+    written = text(value)
+    if written in OPERATORS:
+        return written
+    is_mistyped = not written.isalnum() or written.lower() in map(str.lower, OPERATORS)
+    return operator(written) if is_mistyped else written
+
+
+def expressions(raw: Any, operator: Callable[[Any], str] = operator) -> Expressions:
     return tuple(
         Expression(
             text(each.get("key")),
@@ -169,8 +178,10 @@ def equalities(raw: Raw | None) -> Expressions:
     return tuple(Expression(key, "In", (value,)) for key, value in labels(raw).items())
 
 
-def node_terms(node_selector: Raw) -> tuple[Expressions, ...]:
-    return tuple(expressions(term.get("matchExpressions")) for term in node_selector.get("nodeSelectorTerms") or ())
+def node_terms(node_selector: Raw, operator: Callable[[Any], str] = operator) -> tuple[Expressions, ...]:
+    return tuple(
+        expressions(term.get("matchExpressions"), operator) for term in node_selector.get("nodeSelectorTerms") or ()
+    )
 
 
 def selector(raw: Raw | None) -> Selector | None:

@@ -115,7 +115,7 @@ class _Redactor:
         # In labels and expressions, the key decides whether a value is public.
         if schema is fields.LABELS:
             return {self._word(key): self._label_value(key, each) for key, each in value.items()}
-        if schema is fields.EXPRESSION:
+        if schema is fields.EXPRESSION or schema is fields.LABEL_EXPRESSION:
             return self._expression(value)
         if schema is fields.legacy_kubelet:
             return value and json.dumps(self._walk(fields.KUBELET, json.loads(value)))
