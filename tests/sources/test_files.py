@@ -16,6 +16,7 @@ from kubectl_consolidate.sources.files import reader as files
 from kubectl_consolidate.sources.files import text as files_text
 from kubectl_consolidate.sources.files.reader import read_files
 from kubectl_consolidate.sources.parse import Collector
+from tests.support import logs
 from tests.support import objects as o
 from tests.support.every_field import churn_record, every_field
 
@@ -82,6 +83,14 @@ def test_it_does_not_matter_where_a_read_ends(saved, monkeypatch, chunk):
     odd = [{**raw, "unknown": [True, None, -1.5e-10, "é😀\\"]} for raw in OBJECTS]
     for padding in range(2**16 - 40, 2**16):
         assert read(saved("[" + " " * padding + json.dumps(odd[-2:])[1:])).csi_nodes == o.snapshot(odd).csi_nodes
+
+
+@pytest.mark.parametrize(("line_end", "encoding"), [("\r", "utf-8"), ("\r\n", "utf-16"), ("\r\n", "utf-8-sig")])
+def test_a_log_is_the_same_however_it_was_saved(saved, line_end, encoding):
+    text = logs.story().text()
+    expected = read(saved(text)).log
+    assert len(expected.commands) == 2
+    assert read(saved(text.replace("\n", line_end).encode(encoding))).log == expected
 
 
 def test_standard_input_can_be_compressed_too(monkeypatch):

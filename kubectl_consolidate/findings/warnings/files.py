@@ -110,8 +110,8 @@ class PdbsOfOneNamespace(PartialInput):
     @property
     def text(self) -> str:
         return (
-            f"All {self.pdbs:,} PDBs are in one namespace, and most workloads in others. "
-            "If they were saved with -A, use `snapshot` instead of a dump."
+            f"All {self.pdbs:,} PDBs are in one namespace, though the workloads are not. "
+            "Were they saved without -A? If that is all of them, use `snapshot` instead of a dump."
         )
 
 

@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import io
 import json
 import os
 import zlib
@@ -46,7 +47,8 @@ class Text:
         self._size = 0
         self.archive_cut_off = False
         first = self._bytes(2**16)
-        self._decoder = codecs.getincrementaldecoder(json.detect_encoding(first))()
+        decoder = codecs.getincrementaldecoder(json.detect_encoding(first))()
+        self._decoder = io.IncrementalNewlineDecoder(decoder, translate=True)
         self._line = 1
         self.start = self._decoded(first)
 

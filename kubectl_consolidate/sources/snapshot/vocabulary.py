@@ -9,6 +9,7 @@ from kubectl_consolidate.catalog.aws.labels import AUTO_MODE_DOMAIN, DOMAIN, PRO
 from kubectl_consolidate.catalog.providers import PROVIDERS
 from kubectl_consolidate.cluster.events import KARPENTER_SOURCES
 from kubectl_consolidate.cluster.labels import ALIASES, NODE_POOL, WELL_KNOWN
+from kubectl_consolidate.cluster.series import ONE_OFF_KINDS, SERIES_LABELS
 from kubectl_consolidate.sources.aws.embedded import embedded_specs
 from kubectl_consolidate.sources.controller import AWS_GATES, GATES
 from kubectl_consolidate.sources.files.census import VITAL_FIELDS
@@ -66,6 +67,7 @@ def _machine_keys() -> frozenset[str]:
 @cache
 def _built_in_words() -> frozenset[str]:
     words = {*public_words.WORDS, *public_words.DOMAINS, *KARPENTER_SOURCES, *GATES, *AWS_GATES, *SETTINGS, *KINDS}
+    words.update(ONE_OFF_KINDS, SERIES_LABELS, SERIES_LABELS.values())
     words.update(group for kind in KINDS.values() for group in kind.groups)
     words.update(".".join(path) for path in VITAL_FIELDS.values())
     for name, spec in embedded_specs().items():
