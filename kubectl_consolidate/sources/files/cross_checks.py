@@ -117,10 +117,13 @@ def _surplus_pods(snapshot: Snapshot, changing: set[Ref]) -> PodsAddUp | None:
     wanted = {ref: count for ref, count in _declared_pods(snapshot, {}).items() if ref not in changing}
     oldest_pod = min((pod.created_at for pod in snapshot.pods), default=0.0)
     settled_by = max(oldest_pod, snapshot.now - _MOVING_SECONDS)
-    crowded = sum(
-        sum(pod.active and pod.created_at <= settled_by for pod in snapshot.pods_by_workload.get(ref, ())) > count
-        for ref, count in wanted.items()
-    )
+
+    def settled_pods(workload: Ref) -> int:
+        """A pending pod fills no node, so a flood of them says nothing about the dump."""
+        pods = snapshot.pods_by_workload.get(workload, ())
+        return sum(bool(pod.node_name) and pod.active and pod.created_at <= settled_by for pod in pods)
+
+    crowded = sum(settled_pods(ref) > count for ref, count in wanted.items())
     return PodsAddUp(workloads=crowded) if crowded >= max(3, len(wanted) * 2 / 3) else None
 
 
