@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from kubectl_consolidate.errors import ConsolidateError, UsageError
+from kubectl_consolidate.report.formats.jsonpath import Template
 from kubectl_consolidate.report.options import OutputOptions
 from kubectl_consolidate.report.output import emit, template_printer
 from tests.support.apiserver import binary
@@ -183,3 +184,9 @@ def test_a_field_that_cannot_be_sorted_by_is_named(ours, field, cause):
 def test_an_enormous_template_is_refused(template):
     with pytest.raises(UsageError, match="over 200"):
         template_printer("jsonpath", template)
+
+
+@pytest.mark.parametrize("path", ["." * 60 + "node", ".items" + "[0,0]" * 40])
+def test_a_path_whose_work_would_explode_is_refused(path):
+    with pytest.raises(UsageError, match="over 4 recursive descents and unions"):
+        Template(f"{{{path}}}")

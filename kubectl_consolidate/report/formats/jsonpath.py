@@ -18,6 +18,7 @@ from kubectl_consolidate.report.terminal import sanitise
 from kubectl_consolidate.value import Value
 
 MAX_TEMPLATE_PARTS = 200  # paths and ranges are evaluated by recursion
+MAX_FORKS = 4  # Each `..` or union multiplies the work of the rest of its path.
 
 _QUOTED = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 _NAME = r"(?:\\.|[^\s.,\[\]$@{}\\])"
@@ -138,12 +139,15 @@ def _unquote(quoted: str) -> str:
 
 
 def _follow(path: JSONPath, text: str) -> JSONPath:
-    position = 0
+    position = forks = 0
     while position < len(text):
         step = _STEP.match(text, position)
         if step is None:
             raise ValueError(f"expected .name or [...] at {text[position:]!r}")
         position = step.end()
+        forks += bool(step["descend"] or "," in (step["subscripts"] or ""))
+        if forks > MAX_FORKS:
+            raise ValueError(f"it has over {MAX_FORKS} recursive descents and unions")
         if step["descend"]:
             path = Descendants(path, This())
         elif step["field"] == "*":

@@ -147,7 +147,7 @@ class _Redactor:
         if expression.get("operator") in ("Gt", "Lt", "Gte", "Lte"):
             self.compared_keys.add(key)
         listed = [self._label_value(key, value) for value in expression.get("values", ())]
-        return {**expression, "key": self._word(key), **({"values": listed} if listed else {})}
+        return {field: listed if field == "values" else self._words(each) for field, each in expression.items()}
 
     def _settings(self, settings: Settings) -> Settings:
         special = {
