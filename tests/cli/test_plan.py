@@ -42,7 +42,7 @@ def test_the_screen_gives_totals_steps_what_remains_and_its_assumptions():
     text = said(three_to_merge(), "plan")
     assert "Karpenter saves $701/month (83%), in 1 step. 3 → 1 node, $841 → $140/month, 3 pod evictions." in text
     assert "1 multi-node 3 nodes m6i.xlarge 3 $701" in text
-    assert "1 $140 NoCheaperReplacement nothing cheaper fits" in text
+    assert "1 $140 Full: nothing cheaper fits" in text
     assert "Assumes that workloads stay as they are for 7d, and that kube-scheduler favours the emptiest" in text
 
 
@@ -96,7 +96,8 @@ def test_fixes_can_be_grouped_by_namespace():
 
 def test_the_search_for_fixes_says_when_it_was_cut_short(monkeypatch):
     monkeypatch.setattr("kubectl_consolidate.analysis.fixes.pricing.BUDGET", 1)
-    assert "The search was cut short after the 1 most promising of" in said(s.preferred_anti_affinity(), "plan")
+    monkeypatch.setattr("kubectl_consolidate.analysis.fixes.screening._BATCH", 1)
+    assert "We tried 1 of " in said(s.preferred_anti_affinity(), "plan")
 
 
 def test_a_saving_of_50_percent_passes_a_minimum_of_49_but_not_of_51():
@@ -139,7 +140,7 @@ def test_the_shortcuts_of_a_large_cluster_are_stated_only_when_taken(monkeypatch
         said(objects, "plan", "-o", "html"),
     ):
         assert "is not tried again until nothing else moves" in text
-        assert "Fixes are simulated from where the plan ends, and only on the nodes that each is meant for." in text
+        assert "changes are priced as if made once Karpenter has settled." in text
 
 
 def without_prices():

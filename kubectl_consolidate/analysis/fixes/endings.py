@@ -33,9 +33,16 @@ def ending_of(plan: Plan, pools: Sequence[str] = (), *, keeps_cluster: bool) -> 
         outcome=outcome,
         shown=outcome_of(plan, pools) if pools else outcome,
         nodes=[each.state.name for each in plan.after],
-        cluster=snapshot_of(plan.end, tuple(plan.pending)) if keeps_cluster else None,
+        cluster=_cluster_at_end(plan) if keeps_cluster else None,
         effort=plan.effort + OVERHEAD,
     )
+
+
+def _cluster_at_end(plan: Plan) -> Snapshot:
+    if plan.stall and not plan.end.changed:
+        # Nothing was played, so the pods that wait for a node have not been looked at.
+        return plan.end.snapshot
+    return snapshot_of(plan.end, tuple(plan.pending))
 
 
 def play_endings(planner: Planner, path: Plan, count: int, pools: Sequence[str], trial_map: TrialMap) -> list[Ending]:

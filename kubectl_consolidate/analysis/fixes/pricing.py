@@ -14,7 +14,7 @@ from kubectl_consolidate.analysis.churning import churning_nodes
 from kubectl_consolidate.analysis.fixes.candidates import Changes
 from kubectl_consolidate.analysis.fixes.endings import CLUSTERS_KEPT, OVERHEAD, Ending, ending_of
 from kubectl_consolidate.analysis.fixes.results import CENT_A_MONTH
-from kubectl_consolidate.analysis.ranges import Range, money_range, widened
+from kubectl_consolidate.analysis.ranges import Range, is_beyond_chance, money_range, widened
 from kubectl_consolidate.analysis.trials import TrialMap, Trials, compare
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.snapshot import Snapshot
@@ -33,7 +33,7 @@ _FEWEST_REPLAYED_SEEDS = 8
 _FEWEST_SEEDS = 3
 # A plan that goes on from an ending indexes each node, and then tries each about three times.
 _EFFORT_PER_NODE = 4
-# Changes that have gained nothing after this many seeds get no more.
+# Changes get more seeds than this only if they seem to gain, but chance could still explain it.
 _FIRST_SEEDS = 6
 
 
@@ -60,6 +60,7 @@ class Gain(Value):
 
     # Its ends come from the pairs of trials. Its median is the fall in the median cost, so that medians add up.
     savings: Range[Money]
+    on_path: Money
     nodes: list[str]  # those that would have stayed on the one path, and now go
     stage: Stage  # with the changes made
 
@@ -123,11 +124,12 @@ class Pricer:
     def has_priced_alone(self, changes: Changes) -> bool:
         return ((), changes) in self._gains
 
-    def replay(self, changes: Changes, share: float) -> list[Ending]:
-        """Makes the changes today, for as many seeds as that share of the budget pays for."""
+    def replay(self, stage: Stage, share: float) -> list[Ending]:
+        """Makes the stage's changes today, on as many further seeds as that share of the budget buys."""
         endings = self.unchanged.endings
-        count = min(int(share * self.budget) // endings[PATH].effort, len(endings))
-        return self._charged(self._map(partial(self._replayed, self.unchanged, changes), range(count)))
+        first = len(stage.endings) if self.replays else 0
+        seeds = range(first, min(first + int(share * self.budget) // endings[PATH].effort, len(endings)))
+        return self._charged(self._map(partial(self._replayed, self.unchanged, stage.changes), seeds))
 
     def _endings(self, stage: Stage, changes: Changes) -> list[Ending]:
         play = partial(self._replayed if self.replays else self._continued, stage, changes)
@@ -135,10 +137,14 @@ class Pricer:
         if not stage.endings[PATH].outcome.by_chance:
             endings = endings or self._charged([play(PATH)])
             if not endings[PATH].outcome.by_chance:
-                return endings * self._seeds
-        endings += self._charged(self._map(play, range(len(endings), min(self._seeds, _FIRST_SEEDS))))
-        if sum(_savings_by_seed(stage.endings, endings)) > 0:
-            endings += self._charged(self._map(play, range(len(endings), self._seeds)))
+                return endings * len(stage.prices)
+        # Without a replay, a seed goes on from where it ended before.
+        most = self._seeds if self.replays else min(self._seeds, len(stage.endings))
+        rounds = (_FEWEST_SEEDS, _FIRST_SEEDS, most) if self.replays else (_FIRST_SEEDS, most)
+        for count in rounds:
+            endings += self._charged(self._map(play, range(len(endings), min(count, most))))
+            if _is_settled(stage, endings):
+                break
         return endings
 
     def _replayed(self, stage: Stage, changes: Changes, seed: int) -> Ending:
@@ -163,8 +169,8 @@ class Pricer:
         return Planner(engine, churning, self._plan.horizon), bool(reconciled.restarted or reconciled.added)
 
     def _gain_between(self, before: Stage, after: Stage, *, replayed: bool) -> Gain | None:
-        difference = compare(_trials_of(before), _trials_of(after))
-        savings = _savings_by_seed(before.endings, after.endings)
+        difference = compare(_trials_of(before, len(after.endings)), _trials_of(after, len(after.endings)))
+        savings = _savings_by_seed(before, after.endings)
         # Left alone, a cluster stays where its plan ends. What it gains from there in every trial is not luck.
         always_gains = min(savings) >= CENT_A_MONTH and (not replayed or len(savings) == 1)
         is_real = difference.like_for_like and (always_gains or difference.saves)
@@ -177,7 +183,8 @@ class Pricer:
             # The two plans launch different nodes, whose names cannot be compared.
             existing = {each.state.name for each in (*self._plan.before, *self._plan.leaving)}
             freed = [name for name in freed if name in existing]
-        return Gain(widened(replace(difference.savings, median=median), [median]), freed, after)
+        on_path = before.prices[PATH].minus(after.prices[PATH])
+        return Gain(widened(replace(difference.savings, median=median), [median]), on_path, freed, after)
 
     def _charged(self, endings: Iterable[Ending]) -> list[Ending]:
         played = list(endings)
@@ -190,10 +197,18 @@ class Pricer:
         return ending.cluster
 
 
-def _trials_of(stage: Stage) -> Trials:
-    return Trials([each.outcome for each in stage.endings])
+def _is_settled(before: Stage, after: Sequence[Ending]) -> bool:
+    """Whether more seeds are unlikely to change the answer."""
+    savings = _savings_by_seed(before, after)
+    if len(savings) < _FIRST_SEEDS:
+        return max(savings) - min(savings) < CENT_A_MONTH
+    return sum(savings) <= 0 or is_beyond_chance(savings)
 
 
-def _savings_by_seed(before: Sequence[Ending], after: Sequence[Ending]) -> list[float]:
-    pairs = zip(before, after, strict=False)
-    return [old.outcome.final_price.total - new.outcome.final_price.total for old, new in pairs]
+def _trials_of(stage: Stage, count: int) -> Trials:
+    outcomes = cycle(each.outcome for each in stage.endings)
+    return Trials([replace(next(outcomes), final_price=price) for price in stage.prices[:count]])
+
+
+def _savings_by_seed(before: Stage, after: Sequence[Ending]) -> list[float]:
+    return [old.total - new.outcome.final_price.total for old, new in zip(before.prices, after, strict=False)]

@@ -38,7 +38,7 @@ class Screening:
         while self.tried < len(candidates) and not self._pricer.has_spent(_SHARE_OF_BUDGET):
             progress(f"Trying fix {self.tried + 1:,} of {len(candidates):,}")
             batch = candidates[self.tried : self.tried + _BATCH]
-            self._look_at(batch)
+            self._look_at([changes for changes in batch if not self._can_wait(changes)])
             self.tried += len(batch)
         if not self._pricer.has_spent(_SHARE_OF_BUDGET):
             self._look_at_bundle(max_risk)
@@ -62,6 +62,10 @@ class Screening:
                 safest.setdefault(tuple(self._meant_for[changes]), changes)
         return list(safest.values())[:_LARGEST_BUNDLE]
 
+    def put_off(self) -> list[Changes]:
+        """The candidates that were passed over because their first change saves alone."""
+        return [changes for changes in list(self._meant_for)[: self.tried] if changes not in self._gains]
+
     def own_saving(self, changes: Changes) -> float:
         """What the changes save beyond what each of them saves alone."""
         if len(changes) == 1:
@@ -71,6 +75,10 @@ class Screening:
     def saving(self, changes: Changes) -> float:
         gain = self._gains.get(changes)
         return gain.savings.median.total if gain else 0.0
+
+    def _can_wait(self, changes: Changes) -> bool:
+        """On a large cluster, changes are not tried together if the first saves alone. The sequence takes it first."""
+        return not self._pricer.replays and len(changes) > 1 and self.saving(changes[:1]) > 0
 
     def _look_at(self, batch: Sequence[Changes]) -> None:
         """Also looks at each part of the changes that gain something together."""

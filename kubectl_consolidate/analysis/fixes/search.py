@@ -6,6 +6,7 @@ from kubectl_consolidate.analysis.fixes.candidates import Changes, tie_break
 from kubectl_consolidate.analysis.fixes.pricing import Gain, Pricer
 from kubectl_consolidate.analysis.fixes.screening import Screening, can_be_pasted, risk_of
 from kubectl_consolidate.analysis.fixes.sequence import SequenceBuilder, SequenceEntry
+from kubectl_consolidate.analysis.ranges import Range
 from kubectl_consolidate.analysis.scenario import Progress
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.meta import Ref
@@ -17,11 +18,16 @@ from kubectl_consolidate.value import Value
 
 class RankedFix(Value):
     changes: Changes  # one, or several that work only together
-    savings: Money  # alone, on top of the plan's own: the fall in the median cost
+    savings_range: Range[Money]  # alone, on top of the plan's own
+    on_path: Money  # what it saves on the one path
     nodes: list[str]  # those that stay in the plan, and then go
     replayed: bool  # whether it was planned from today, and not from where the plan ends
     risk: RiskLevel
     can_be_pasted: bool
+
+    @property
+    def savings(self) -> Money:
+        return self.savings_range.median
 
 
 class FixSearch(Value):
@@ -40,9 +46,15 @@ class FixSearch(Value):
     @property
     def left_out(self) -> list[RankedFix]:
         """The fixes that the sequence may not hold, for their risk or for want of a command, and does not replace."""
-        freed = {name for entry in self.sequence for name in entry.nodes}
         barred = (fix for fix in self.fixes if fix.risk > self.max_risk or not fix.can_be_pasted)
-        return [fix for fix in barred if not (fix.nodes and freed.issuperset(fix.nodes))]
+        return [fix for fix in barred if not self._is_replaced(fix)]
+
+    def _is_replaced(self, fix: RankedFix) -> bool:
+        """Whether the sequence frees the same nodes another way, and saves most of the same money."""
+        entries = [entry for entry in self.sequence if not set(entry.nodes).isdisjoint(fix.nodes)]
+        freed = {name for entry in entries for name in entry.nodes}
+        saved = sum(entry.savings.median.total for entry in entries)
+        return freed.issuperset(fix.nodes) and saved >= fix.savings.total / 2
 
 
 def search_fixes(
@@ -61,7 +73,7 @@ def search_fixes(
 
     def ranked_fix(changes: Changes, gain: Gain, *, replayed: bool) -> RankedFix:
         risk, pasted = risk_of(changes, writer), can_be_pasted(changes, writer)
-        return RankedFix(changes, gain.savings.median, gain.nodes, replayed, risk, pasted)
+        return RankedFix(changes, gain.savings, gain.on_path, gain.nodes, replayed, risk, pasted)
 
     promising = screening.promising
     taken = {entry.changes for entry in sequence.entries}

@@ -19,7 +19,7 @@ _LEAST_SHARE = 0.01
 # Each level of risk counts for this much less, so that a safer change goes first if it saves nearly as much.
 _RISK_DISCOUNT = 0.85
 # The share of the search's budget that may have been spent when another entry is tried.
-_SHARE_OF_BUDGET = 0.75
+_SHARE_OF_BUDGET = 0.8
 _SHARE_FOR_REPLAYS = 0.15
 
 
@@ -53,25 +53,23 @@ class SequenceBuilder:
                 break
             progress(f"Pricing change {len(self.entries) + 1:,} of the sequence")
             self._try(changes)
-        for changes in self._screening.long_shots(self._max_risk):
-            if self.entries and self._has_room():
+        for changes in [*self._screening.long_shots(self._max_risk), *self._screening.put_off()]:
+            if self.entries and self._has_room() and self._allows(changes):
                 self._try(changes)
-        if self.entries and not self._pricer.replays:
+        if self.entries:
             progress("Replaying the whole sequence")
-            self._cover_changes_made_today()
+            self._check_last_range()
 
     def _has_room(self) -> bool:
         return len(self.entries) < _MOST_ENTRIES and not self._pricer.has_spent(_SHARE_OF_BUDGET)
 
+    def _allows(self, changes: Changes) -> bool:
+        """A change with no command is left out: the figures that follow it could not be relied on."""
+        return risk_of(changes, self._writer) <= self._max_risk and can_be_pasted(changes, self._writer)
+
     def _in_order(self) -> list[Changes]:
-        """A change with no command is left out: what follows it could not be relied on."""
-        writer = self._writer
-        allowed = [
-            changes
-            for changes in self._screening.promising
-            if risk_of(changes, writer) <= self._max_risk and can_be_pasted(changes, writer)
-        ]
-        return sorted(allowed, key=lambda each: (-self._worth(each), len(each), tie_break(each, writer.snapshot)))
+        allowed, today = filter(self._allows, self._screening.promising), self._pricer.today
+        return sorted(allowed, key=lambda each: (-self._worth(each), len(each), tie_break(each, today)))
 
     def _worth(self, changes: Changes) -> float:
         """Changes that go together come after any one of them that saves something alone."""
@@ -102,9 +100,9 @@ class SequenceBuilder:
             )
             self._stage = gain.stage
 
-    def _cover_changes_made_today(self) -> None:
-        """Entries were priced once Karpenter had settled. The last range must hold for changes made today too."""
-        replays = self._pricer.replay(self._stage.changes, _SHARE_FOR_REPLAYS)
+    def _check_last_range(self) -> None:
+        """Widens it to hold for changes made today, and on the seeds that the entries were not priced on."""
+        replays = self._pricer.replay(self._stage, _SHARE_FOR_REPLAYS)
         both = money_range([*self._stage.prices, *(each.outcome.final_price for each in replays)])
         last = self.entries[-1]
         self.entries[-1] = replace(last, final_price=widened(last.final_price, (both.low, both.high)))

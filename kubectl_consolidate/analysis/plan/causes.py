@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from kubectl_consolidate.analysis.why.reports import NodeReport
@@ -24,7 +25,7 @@ class Culprit(NamedTuple):
     """What keeps one node."""
 
     finding: type[Finding]
-    subject: Ref | None  # None if the node is simply full
+    subject: Ref | None  # None if the node is simply full, or the cause is its own
     rule: Refusal | None = None  # if a scheduling rule of the subject's is to blame
 
 
@@ -39,8 +40,17 @@ class RemainingCause(Value):
 
     @property
     def objects(self) -> list[Ref]:
-        """The subject, or else the NodePools of the full nodes."""
-        return [self.culprit.subject] if self.culprit.subject else sorted({_pool_of(node) for node in self.nodes})
+        """The subject, or else the NodePools of full nodes, or else what each node's finding names."""
+        if self.culprit.subject:
+            return [self.culprit.subject]
+        if self.culprit.finding is NoCheaperReplacement:
+            return sorted({_pool_of(node) for node in self.nodes})
+        return sorted({ref for node in self.nodes for ref in _leading(node).objects or (node.state.ref,)})
+
+    @property
+    def example(self) -> Finding:
+        """The finding of its first node."""
+        return _leading(self.nodes[0])
 
 
 def code_of(report: NodeReport) -> str:
@@ -57,6 +67,16 @@ def trace_causes(reports: Iterable[NodeReport]) -> list[RemainingCause]:
     return sorted(causes, key=lambda cause: (-round(cause.price.total, 9), cause.code, str(cause.culprit.subject)))
 
 
+def across_codes(causes: Iterable[RemainingCause]) -> list[RemainingCause]:
+    """Joins the causes that blame one rule of one workload, whichever way it keeps each node."""
+    joined: dict[object, RemainingCause] = {}
+    for cause in causes:
+        _, subject, rule = cause.culprit
+        key = (subject, rule) if rule else cause.culprit
+        joined[key] = replace(joined[key], nodes=[*joined[key].nodes, *cause.nodes]) if key in joined else cause
+    return sorted(joined.values(), key=lambda cause: -round(cause.price.total, 9))
+
+
 def _is_overridden(report: NodeReport) -> bool:
     return report.verdict in ("delete", "replace") and report.overriding is not None
 
@@ -65,19 +85,24 @@ def _deciding(report: NodeReport) -> Finding:
     return report.overriding if report.overriding and _is_overridden(report) else report.deciding
 
 
+def _leading(report: NodeReport) -> Finding:
+    return report.influence.finding if report.influence else _deciding(report)
+
+
 def _pool_of(report: NodeReport) -> Ref:
     return Ref("NodePool", "", report.state.pool_name)
 
 
 def _trace(report: NodeReport) -> Culprit:
-    finding = report.influence.finding if report.influence else _deciding(report)
+    finding = _leading(report)
     if isinstance(finding, PodsUnschedulable) and finding.simulation and finding.simulation.unschedulable:
         return _trace_unschedulable(report, finding.simulation)
     if isinstance(finding, NeedsMultipleNodes) and finding.simulation:
         return _trace_second_node(finding.simulation)
     if isinstance(finding, NoCheaperReplacement) and finding.simulation and finding.cause is None:
         return _trace_nothing_cheaper(report, finding.simulation)
-    return Culprit(type(finding), finding.subject or _pool_of(report))
+    is_pools = _pool_of(report) in finding.objects or isinstance(finding, NoCheaperReplacement)
+    return Culprit(type(finding), finding.subject or (_pool_of(report) if is_pools else None))
 
 
 def _trace_unschedulable(report: NodeReport, seen: SimulationSummary) -> Culprit:
@@ -86,6 +111,8 @@ def _trace_unschedulable(report: NodeReport, seen: SimulationSummary) -> Culprit
     by_pool = min(
         failure.node_pools, key=lambda each: (each.node_pool != report.state.pool_name, each.refusal.cause == "taint")
     )
+    if by_pool.refusal.cause == "uninitialized":
+        return Culprit(PodsUnschedulable, Ref("Node", "", by_pool.refusal.subject), Refusal("uninitialized"))
     if isinstance(by_pool.refusal, LimitRefusal):
         return Culprit(PodsUnschedulable, Ref("NodePool", "", by_pool.node_pool), _in_general(by_pool.refusal))
     return Culprit(PodsUnschedulable, failure.who.workload, _in_general(by_pool.refusal))

@@ -3,9 +3,11 @@
 from kubectl_consolidate.analysis.plan.causes import RemainingCause
 from kubectl_consolidate.cluster.labels import HOSTNAME
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.findings.decisions import NeedsMultipleNodes, NoCheaperReplacement
+from kubectl_consolidate.findings.decisions import Deciding, NeedsMultipleNodes, NoCheaperReplacement
+from kubectl_consolidate.findings.node_blockers import PodDoNotDisrupt
 from kubectl_consolidate.findings.phrases import named
 from kubectl_consolidate.findings.refusals import describe_refusal
+from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.why.phrases import summary_of
 from kubectl_consolidate.scheduling.refusals import Refusal, TopologyRefusal
 
@@ -17,10 +19,15 @@ def briefly_named(ref: Ref) -> str:
 def describe_cause(cause: RemainingCause) -> str:
     """`Deployment shop/cache: one pod a node, by anti-affinity`."""
     finding, subject, rule = cause.culprit
-    if subject is None:
+    if subject is None and finding is NoCheaperReplacement:
         return "Full: nothing cheaper fits"
+    if subject is None:
+        summary = summary_of(cause.nodes, finding.code)
+        return summary[0].upper() + summary[1:]
     if rule:
         why = _describe_rule(rule, needs_several_nodes=finding is NeedsMultipleNodes)
+    elif finding is PodDoNotDisrupt:
+        why = "do-not-disrupt"
     elif finding is NoCheaperReplacement:
         why = "allows no cheaper type that fits"
     else:
@@ -30,9 +37,23 @@ def describe_cause(cause: RemainingCause) -> str:
     return f"{briefly_named(subject)}: {why}"
 
 
+def explain_cause(cause: RemainingCause, context: Context) -> str:
+    """What `why` says of one of its nodes. It is empty where the cause's own line says all."""
+    finding, node = cause.example, cause.nodes[0]
+    if isinstance(finding, Deciding) and finding.group == "keep" and node.reason == finding.code:
+        return ""
+    wording = finding.wording(context)
+    advice = f" To fix: {wording.advice.rstrip('.')}." if wording.advice and isinstance(wording.advice, str) else ""
+    return f"{node.state.name}: {wording.message}{advice}"
+
+
 def _describe_rule(rule: Refusal, *, needs_several_nodes: bool) -> str:
     if isinstance(rule, TopologyRefusal) and rule.cause == "anti-affinity" and rule.subject == HOSTNAME:
         return f"one pod a node, by {'preferred ' if rule.preferred else ''}anti-affinity"
+    if rule.cause == "host-port":
+        return f"one pod a node, by host port {rule.subject}"
+    if rule.cause == "uninitialized":
+        return "not initialized, and moved pods would land on it"
     if rule.cause == "too-big":
         whose = "a node's pods" if needs_several_nodes else "its pod"
         return f"no type on offer has the {rule.subject} for {whose}"

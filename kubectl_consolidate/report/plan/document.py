@@ -104,7 +104,7 @@ def _aftermath(report: PlanReport, fixes: FixWriter, context: Context) -> Json:
     if merges := merges + [_merge(each, "after-plan", context) for each in report.merges_after]:
         document["missedMerges"] = merges
     if search := report.search:
-        document["fixes"] = [_fix(fix, fix.savings, word_in_order(fixes, fix.changes), context) for fix in search.fixes]
+        document["fixes"] = _fixes_alone(search.fixes, fixes, context)
         document["maxRisk"] = search.max_risk.word
         document["sequence"] = [_entry(entry, wordings, context) for entry, wordings in worded_sequence(report, fixes)]
         document["fixSearch"] = {
@@ -182,6 +182,16 @@ def _merge(merge: Merge, when: str, context: Context) -> Json:
         }
     )
     return document | ({"replacement": replacement_json(decision.replacement, context)} if decision.replacement else {})
+
+
+def _fixes_alone(fixes: Sequence[RankedFix], writer: FixWriter, context: Context) -> list[Json]:
+    """Like `finalPrice`, each `savings` is that of the one path."""
+    on_path = sorted((fix for fix in fixes if fix.on_path.total > 0), key=lambda fix: -round(fix.on_path.total, 9))
+    return [
+        _fix(fix, fix.on_path, word_in_order(writer, fix.changes), context)
+        | {"savingsRange": money_range_json(fix.savings_range, context)}
+        for fix in on_path
+    ]
 
 
 def _entry(entry: SequenceEntry, wordings: Sequence[FixWording], context: Context) -> Json:

@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 
+from kubectl_consolidate.analysis.plan.causes import across_codes
 from kubectl_consolidate.analysis.plan.report import PlanReport
 from kubectl_consolidate.catalog.money import known_sum
 from kubectl_consolidate.cluster.state import NodeState
@@ -11,7 +13,7 @@ from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.findings.phrases import listed
 from kubectl_consolidate.findings.units import plural
 from kubectl_consolidate.report.context import Context
-from kubectl_consolidate.report.plan.causes import describe_cause
+from kubectl_consolidate.report.plan.causes import describe_cause, explain_cause
 from kubectl_consolidate.report.plan.excess import show_excess
 from kubectl_consolidate.report.plan.headline import describe_baseline, describe_totals, headline
 from kubectl_consolidate.report.plan.sequence import describe_repack
@@ -34,11 +36,16 @@ class PlanLayout(Value):
     entries: int | None
     commands: bool
     assumptions: bool = True
+    explained: int | None = 0  # causes, each by one of its nodes
 
 
-_WIDE = PlanLayout(None, None, None, None, commands=True)
+_WIDE = PlanLayout(None, None, None, None, commands=True, explained=None)
+_BY_NAMESPACE = PlanLayout(steps=8, merges=2, causes=6, entries=None, commands=True)
 # The first of these that fits is used.
 _LAYOUTS = (
+    PlanLayout(steps=8, merges=2, causes=6, entries=8, commands=True, explained=3),
+    PlanLayout(steps=3, merges=2, causes=6, entries=8, commands=True, explained=2, assumptions=False),
+    PlanLayout(steps=3, merges=1, causes=6, entries=8, commands=True, explained=1, assumptions=False),
     PlanLayout(steps=8, merges=2, causes=6, entries=8, commands=True),
     PlanLayout(steps=3, merges=1, causes=4, entries=8, commands=True),
     PlanLayout(steps=3, merges=0, causes=3, entries=8, commands=True, assumptions=False),
@@ -81,7 +88,7 @@ def show_plan(
     if screen.wide or not screen.headers:
         draw(screen, _WIDE)
     elif by_namespace:
-        draw(screen, _LAYOUTS[0])
+        draw(screen, _BY_NAMESPACE)
     else:
         # Whoever sorts the steps wants to see them.
         layouts = [each for each in _LAYOUTS if each.steps or not screen.is_sorted]
@@ -186,7 +193,8 @@ class PlanScreen:
             screen.text(f"and {plural(len(rest), 'more step')}{savings}; -o wide lists them.", style="dim")
 
     def _show_remaining(self) -> None:
-        screen, context, causes = self._screen, self._context, self._report.causes
+        screen, context = self._screen, self._context
+        causes = self._report.causes if screen.wide else across_codes(self._report.causes)
         if not causes:
             return
         shown, rest = causes[: self._layout.causes], causes[self._layout.causes or len(causes) :]
@@ -204,6 +212,9 @@ class PlanScreen:
         screen.blank()
         screen.line("What remains if you change nothing" if self._report.sequence else "What remains", style="bold")
         screen.table(headers, rows, right=(0, 1), elastic=2)
+        explanations = filter(None, (explain_cause(cause, context) for cause in shown))
+        for explanation in islice(explanations, self._layout.explained):
+            screen.text(f"• {explanation}", hang=2)
 
     def _show_merges(self) -> None:
         screen, report = self._screen, self._report

@@ -7,10 +7,12 @@ from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.in_order import InOrder
 from kubectl_consolidate.edits.nodes import ExcludeNode, RemoveNodeDoNotDisrupt
 from kubectl_consolidate.edits.pdbs import LowerMinAvailable, SetMaxUnavailable
+from kubectl_consolidate.edits.pools import RaiseBudgets, SetConsolidateAfter, SetPolicy
 from kubectl_consolidate.edits.requirements import AllowValues
+from kubectl_consolidate.edits.risks import RiskLevel
 from kubectl_consolidate.edits.wording import FixWording, FixWriter
-from kubectl_consolidate.edits.workloads import DropPreferences, RemovePodDoNotDisrupt
-from kubectl_consolidate.findings.phrases import listed
+from kubectl_consolidate.edits.workloads import AddReplica, DropPreferences, RemovePodDoNotDisrupt
+from kubectl_consolidate.findings.phrases import listed, named
 from kubectl_consolidate.findings.units import plural
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.plan.causes import briefly_named
@@ -46,8 +48,12 @@ def brief(change: Edit, writer: FixWriter) -> str:
         action = f"set minAvailable: {change.min_available}"
     elif isinstance(change, AllowValues):
         action = f"also allow {change.key.rpartition('/')[2].removeprefix('instance-')} {listed(change.values)}"
+    elif isinstance(change, RaiseBudgets):
+        action = f"raise its budget to {change.nodes}"
     elif isinstance(change, DropPreferences):
         action = "drop its scheduling preferences"
+    elif isinstance(change, SetConsolidateAfter | SetPolicy | AddReplica):
+        action = wording.summary.removesuffix(f" on {named(wording.target)}")
     else:
         return wording.summary
     return f"{briefly_named(wording.target)}: {action}"
@@ -79,6 +85,16 @@ def describe_left_out(fix: RankedFix, writer: FixWriter, context: Context) -> st
     return f"{label}, {context.monthly(fix.savings)} alone: {changes}."
 
 
+def describe_outage(search: FixSearch, writer: FixWriter) -> str:
+    """Warns of the first change that would free what the sequence frees, but at the price of an outage."""
+    left_out = search.left_out
+    for fix in search.fixes:
+        if fix.risk is RiskLevel.OUTAGE and fix.risk > search.max_risk and fix not in left_out:
+            change = max(fix.changes, key=lambda each: writer.word(each).risk_level)
+            return f"Do not {writer.word(change).summary}. {writer.word(change).risk}"
+    return ""
+
+
 def describe_search(search: FixSearch) -> str:
     """How far the search went, and what it found wanting."""
     sentences = []
@@ -98,4 +114,4 @@ def sequence_notes(report: PlanReport, writer: FixWriter, context: Context) -> l
         return []
     notes = [describe_sequence_end(report, context)] if report.sequence else []
     notes += [describe_left_out(fix, writer, context) for fix in report.search.left_out]
-    return [*notes, *filter(None, [describe_search(report.search)])]
+    return [*notes, *filter(None, [describe_outage(report.search, writer), describe_search(report.search)])]

@@ -1,5 +1,6 @@
 """The part of `plan`'s screen that says what to change."""
 
+import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -14,6 +15,7 @@ from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.plan.sequence import (
     brief,
     describe_left_out,
+    describe_outage,
     describe_search,
     describe_sequence_end,
     sequence_title,
@@ -25,6 +27,8 @@ from kubectl_consolidate.report.terminal import Piece, Screen, Span
 from kubectl_consolidate.report.why.phrases import show_fix_steps
 
 _NODES_NAMED = 5
+# The width of an entry's number and of the gaps between columns.
+_OTHER_COLUMNS = 9
 
 
 class SequenceScreen:
@@ -53,6 +57,8 @@ class SequenceScreen:
             self._show_alternatives(search)
         else:
             self._show_best_left_out(search, commands=commands)
+            if outage := describe_outage(search, self._writer):
+                screen.text(outage, hang=2, style="warn")
 
     def show_by_namespace(self) -> None:
         """Each team decides for itself, so each fix is priced alone."""
@@ -78,18 +84,23 @@ class SequenceScreen:
     def _show_table(self, most: int) -> None:
         context, entries = self._context, self._report.sequence
         shown = entries if len(entries) == most + 1 else entries[:most]
+        # The number, two amounts and the risk come before each change.
+        amount = max(len(context.column(entries[-1].total)), len("TOTAL"))
+        room = self._screen.width - 2 * amount - max(len(entry.risk.word) for entry in entries) - _OTHER_COLUMNS
         rows: list[list[Piece]] = []
         for number, entry in enumerate(shown, 1):
-            first, *others = (brief(change, self._writer) for change in entry.changes)
+            briefs = [brief(change, self._writer) for change in entry.changes]
+            texts = [briefs[0], *(f"and {each}" for each in briefs[1:])]
+            first, *others = (line for text in texts for line in _wrapped(text, room))
             saves = Span(context.column(entry.savings.median), "good")
             risk = Span(entry.risk.word, "warn" if entry.risk is RiskLevel.OUTAGE else "")
             rows.append([str(number), saves, context.column(entry.total), risk, first])
-            rows += (["", "", "", "", f"and {other}"] for other in others)
+            rows += (["", "", "", "", other] for other in others)
         if rest := entries[len(shown) :]:
             saved, total = rest[-1].total.minus(shown[-1].total), rest[-1].total
             riskiest = max(entry.risk for entry in rest).word
             rows.append(["", context.column(saved), context.column(total), riskiest, f"{len(rest):,} more changes"])
-        self._screen.table(["#", "SAVES", "TOTAL", "RISK", "CHANGE"], rows, right=(0, 1, 2), elastic=4)
+        self._screen.table(["#", "SAVES", "TOTAL", "RISK", "CHANGE"], rows, right=(0, 1, 2))
 
     def _show_commands(self) -> None:
         screen, context = self._screen, self._context
@@ -148,6 +159,10 @@ class SequenceScreen:
                 commands.paste(change)
             else:
                 screen.text(f"to {writer.word(change).summary}, see above", indent=4, hang=2, style="dim")
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    return textwrap.wrap(text, max(width, 1), break_long_words=False, break_on_hyphens=False)
 
 
 def _summary(wordings: Sequence[FixWording]) -> str:
