@@ -28,12 +28,15 @@ class Value:
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         values = self.__dict__
+        names = self._names
         values.update(self._defaults)
-        for name, factory in self._factories.items():
-            values[name] = factory()
-        values.update(zip(self._names, args, strict=False))
+        if self._factories:
+            values.update({name: factory() for name, factory in self._factories.items()})
+        if args:
+            for position, value in enumerate(args[: len(names)]):
+                values[names[position]] = value
         values.update(kwargs)
-        if values.keys() != self._name_set or len(args) > len(self._names):
+        if len(values) != len(names) or len(args) > len(names) or not self._name_set.issuperset(kwargs):
             raise TypeError(f"{type(self).__name__} takes the fields {self._names}, not {tuple(values)}")
 
     def _values(self) -> tuple[Any, ...]:

@@ -85,6 +85,7 @@ def answer(
     from kubectl_consolidate.analysis.why.command import WhyRequest, analyze_why
     from kubectl_consolidate.cli.progress import progress_line
     from kubectl_consolidate.cli.reporting import start_report
+    from kubectl_consolidate.cli.workers import map_nodes
     from kubectl_consolidate.report.why.output import print_why
 
     request = WhyRequest(
@@ -95,6 +96,8 @@ def answer(
         hypothetical=bool(options.evaluation.min_price_improvements),
         workloads=workloads,
         namespace=namespace,
+        # A screen weighs the answers against each other, so it needs them all in this process.
+        node_map=None if options.output.format in ("", "wide") else map_nodes,
     )
     with progress_line() as progress:
         compared = analyze_why(scenario, request, progress)

@@ -15,7 +15,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import fields
 from typing import Any, NoReturn, TypeVar
 
-from kubectl_consolidate.cli.progress import ProgressLine
+from kubectl_consolidate.cli.progress import ProgressLine, progress_line
 from kubectl_consolidate.cluster.snapshot import Snapshot
 
 Result = TypeVar("Result")
@@ -104,6 +104,13 @@ def map_for(snapshot: Snapshot, progress: ProgressLine) -> ForkedMap:
             yield from (pod.shape, pod.labels, pod.owners)
 
     return ForkedMap(parts, progress.advance)
+
+
+def map_nodes(work: Callable[[int], Result], positions: Iterable[int], /) -> list[Result]:
+    """It has its own line of progress, because it runs while a report is being written."""
+    with progress_line() as progress:
+        progress("Evaluating the nodes")
+        return ForkedMap(on_progress=progress.advance)(work, positions)
 
 
 def _queue_of(count: int) -> io.FileIO:

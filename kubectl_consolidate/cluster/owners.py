@@ -8,7 +8,10 @@ from kubectl_consolidate.cluster.workloads import Workload
 
 
 def controller_of(owners: tuple[Owner, ...]) -> Owner | None:
-    return next((owner for owner in owners if owner.controller), owners[0] if owners else None)
+    for owner in owners:
+        if owner.controller:
+            return owner
+    return owners[0] if owners else None
 
 
 def workload_of(pod: Pod, workloads: Mapping[Ref, Workload]) -> Ref:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
+from operator import attrgetter
 
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.catalog.pools import Catalogs
@@ -222,7 +223,8 @@ class ClusterView:
         draining = [
             index.pod_data.queued(pod, "draining") for pod in self._draining_pods if protections.is_simulated(pod)
         ]
-        return index.pending + index.buffers + draining
+        # Every simulation sorts its queue, which is quick if most of it is in order.
+        return index.pending + index.buffers + sorted(draining, key=attrgetter("order"))
 
     @cached_property
     def provisioning(self) -> Simulation:
@@ -250,8 +252,8 @@ class ClusterView:
     ) -> Simulation:
         index = self.index
         protections = candidates[0].protections if candidates else self.protections
-        queued_pods = self.background if protections is self.protections else self._background_under(protections)
-        queued_pods = [queued for queued in queued_pods if queued.origin not in without]
+        background = self.background if protections is self.protections else self._background_under(protections)
+        queued_pods = [queued for queued in background if queued.origin not in without] if without else [*background]
         queued_pods += [index.pod_data.queued(pod, "candidate") for each in candidates for pod in each.simulated_pods]
         templates, foreign = index.templates, 0
         if candidates and self.rules.serves_only_own_node_classes:

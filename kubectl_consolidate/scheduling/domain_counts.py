@@ -3,12 +3,13 @@
 from collections.abc import Container
 
 from kubectl_consolidate.cluster.labels import ALIASES
-from kubectl_consolidate.cluster.meta import Labels, Taint
+from kubectl_consolidate.cluster.meta import Taint
 from kubectl_consolidate.cluster.requirements import ANYTHING, Requirement, Requirements, conflict, one_of
 from kubectl_consolidate.scheduling.bits import members
-from kubectl_consolidate.scheduling.groups import Group, Topology
+from kubectl_consolidate.scheduling.groups import BaseDomainCounts, Group, Topology
 from kubectl_consolidate.scheduling.node_index import ExistingNode
-from kubectl_consolidate.scheduling.pod_sets import PodKey, SelectorIndex
+from kubectl_consolidate.scheduling.pod_requirements import PodRequirements
+from kubectl_consolidate.scheduling.pod_sets import PodKey
 from kubectl_consolidate.scheduling.taints import untolerated
 
 
@@ -70,7 +71,7 @@ class TopologyCounts:
         self._moving = moving
         self._tie_break = tie_break
         self._by_identity: dict[int, DomainCounts] = {}
-        self._selectors: SelectorIndex[DomainCounts] = SelectorIndex()
+        self._domains: dict[tuple[str, frozenset[str], int], dict[str, int]] = {}
         self.tied = 1  # the most domains that were equally good for one new node
         self.next_new_node = 0  # set once placement starts
 
@@ -79,35 +80,50 @@ class TopologyCounts:
         group_counts = self._by_identity.get(group.identity)
         if group_counts is None:
             group_counts = self._by_identity[group.identity] = self._start(group)
-            if group.constraint.kind != "inverse":
-                self._selectors.add(group.constraint.namespaces, group.constraint.selector, group_counts)
         return group_counts
 
     def _start(self, group: Group) -> DomainCounts:
-        topology = self._topology
-        base_counts = topology.base_counts_of(group)
-        key = group.constraint.key
-        counts, levels = dict(base_counts.counts), list(base_counts.levels)
-        for position in members(base_counts.nodes & self._vacated):
-            pods = base_counts.pods_on[position]
-            staying = len(pods) - sum(map(self._moving.__contains__, pods))
-            if group.by_hostname:
-                for level in range(staying, len(pods)):
-                    levels[level] ^= 1 << position
-            else:
-                counts[topology.domain_of(position, key) or ""] -= len(pods) - staying
-        group_counts = DomainCounts(group, {}, levels)
-        adds_nodes = topology.rules.destinations_add_domains and group.constraint.kind != "inverse"
-        nodes = self._destinations & topology.nodes_of(group) if adds_nodes else 0
-        if not group.by_hostname:
-            group_counts.counts = dict.fromkeys(group.pool_domains, 0)
-            for domain, node_mask in topology.node_index.node_labels.by_value(key).items():
-                if node_mask & nodes:
-                    group_counts.counts[domain] = 0
-            group_counts.counts.update((domain, count) for domain, count in counts.items() if count)
-        elif self.next_new_node and not topology.rules.hostname_needs_no_domain:
-            group_counts.registered = nodes | base_counts.nodes | -self.next_new_node
+        base_counts = self._topology.base_counts_of(group)
+        if group.by_hostname:
+            return self._start_by_node(group, base_counts)
+        key, counts = group.constraint.key, base_counts.counts
+        if vacated := base_counts.nodes & self._vacated:
+            counts = dict(counts)
+            for position in members(vacated):
+                leaving = sum(map(self._moving.__contains__, base_counts.pods_on[position]))
+                counts[self._topology.domain_of(position, key) or ""] -= leaving
+        known = dict(self._empty_domains(group))
+        for domain, count in counts.items():
+            if count:
+                known[domain] = count
+        return DomainCounts(group, known, [])
+
+    def _start_by_node(self, group: Group, base_counts: BaseDomainCounts) -> DomainCounts:
+        group_counts = DomainCounts(group, {}, list(base_counts.levels))
+        if vacated := base_counts.nodes & self._vacated:
+            for position in members(vacated):
+                pods = base_counts.pods_on[position]
+                for level in range(len(pods) - sum(map(self._moving.__contains__, pods)), len(pods)):
+                    group_counts.levels[level] ^= 1 << position
+        if self.next_new_node and not self._topology.rules.hostname_needs_no_domain:
+            group_counts.registered = self._adding_domains(group) | base_counts.nodes | -self.next_new_node
         return group_counts
+
+    def _adding_domains(self, group: Group) -> int:
+        """Return the nodes whose domains the group knows even if it has no pod there."""
+        if self._topology.rules.destinations_add_domains and group.constraint.kind != "inverse":
+            return self._destinations & self._topology.nodes_of(group)
+        return 0
+
+    def _empty_domains(self, group: Group) -> dict[str, int]:
+        """Return the domains that the pools and nodes offer, each with no pods. Most groups have the same."""
+        key, nodes = group.constraint.key, self._adding_domains(group)
+        domains = self._domains.get((key, group.pool_domains, nodes))
+        if domains is None:
+            by_domain = self._topology.node_index.node_labels.by_value(key)
+            of_nodes = [domain for domain, node_mask in by_domain.items() if node_mask & nodes]
+            domains = self._domains[key, group.pool_domains, nodes] = dict.fromkeys([*group.pool_domains, *of_nodes], 0)
+        return domains
 
     def nodes_open_to(self, group_counts: DomainCounts, selects_self: bool, pod: Requirements) -> int:
         labels = self._topology.node_index.labels
@@ -138,14 +154,17 @@ class TopologyCounts:
             domains = [equals[self._tie_break % len(equals)]]
         return one_of(domains)
 
-    def _counting(self, namespace: str, labels: Labels, repelling: tuple[Group, ...]) -> list[DomainCounts]:
-        pod_topology = self._selectors.selecting(namespace, labels)
-        return pod_topology + [self.of(group) for group in repelling] if repelling else pod_topology
+    def _counting(self, pod_data: PodRequirements) -> list[DomainCounts]:
+        counting = []
+        for identity in pod_data.selected_by.identities():
+            if group_counts := self._by_identity.get(identity):
+                counting.append(group_counts)
+        if pod_data.repelling:
+            counting += map(self.of, pod_data.repelling)
+        return counting
 
-    def record_on_existing_node(
-        self, namespace: str, labels: Labels, repelling: tuple[Group, ...], node: ExistingNode
-    ) -> None:
-        for group_counts in self._counting(namespace, labels, repelling):
+    def record_on_existing_node(self, pod_data: PodRequirements, node: ExistingNode) -> None:
+        for group_counts in self._counting(pod_data):
             group = group_counts.group
             if not self._topology.nodes_of(group) & node.bit:
                 continue
@@ -155,16 +174,10 @@ class TopologyCounts:
                 group_counts.count_domain(node.state.labels[group.constraint.key])
 
     def record_on_new_node(
-        self,
-        namespace: str,
-        labels: Labels,
-        repelling: tuple[Group, ...],
-        bit: int,
-        node: Requirements,
-        taints: tuple[Taint, ...],
+        self, pod_data: PodRequirements, bit: int, node: Requirements, taints: tuple[Taint, ...]
     ) -> None:
         numeric = self._topology.rules.numeric_tolerations
-        for group_counts in self._counting(namespace, labels, repelling):
+        for group_counts in self._counting(pod_data):
             group, constraint = group_counts.group, group_counts.group.constraint
             if group.node_filter and all(conflict(node, each) for each in group.node_filter):
                 continue

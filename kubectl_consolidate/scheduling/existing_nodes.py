@@ -52,7 +52,7 @@ class ExistingNodes:
             if not nodes:
                 return None
             nodes &= self._topology_counts.nodes_open_to(group_counts, selects_self, pod_data.required)
-        if not queued.ignores_timers and (closed := nodes & self._in_timer):
+        if self._in_timer and not queued.ignores_timers and (closed := nodes & self._in_timer):
             self.timer_mattered = True
             nodes ^= closed
         while nodes:
@@ -65,7 +65,8 @@ class ExistingNodes:
     def _too_full_for(self, requests: Resources) -> int:
         """Return the nodes known to be too full. A node is tried again only for a pod that asks for less."""
         for name, heap in self._filled_by.items():
-            while heap and -heap[0][0] >= requests.get(name, 0):
+            wanted = requests.get(name, 0)
+            while heap and -heap[0][0] >= wanted:
                 self._filled ^= 1 << heappop(heap)[1]
         return self._filled
 
@@ -129,7 +130,7 @@ class ExistingNodes:
             self._ports.take(pod_data.shape.host_ports, node.bit)
         if pod_data.optional_keys or self._learned:
             self._learn(node, pod_data)
-        self._topology_counts.record_on_existing_node(pod_data.namespace, pod_data.labels, pod_data.repelling, node)
+        self._topology_counts.record_on_existing_node(pod_data, node)
         return True
 
     def _learn(self, node: ExistingNode, pod_data: PodRequirements) -> None:

@@ -1,5 +1,6 @@
 """Topology groups: each spread constraint or affinity term, with where its pods are before any simulation."""
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
@@ -71,6 +72,9 @@ class Topology:
         self._identities: dict[object, int] = {}
         self._inverse: dict[object, Group] = {}
         self._inverse_index: SelectorIndex[Group] = SelectorIndex()
+        # Of the groups that are not inverse, the identities by selector, and how many look in each namespace.
+        self.selectors: SelectorIndex[int] = SelectorIndex()
+        self.groups_in: Counter[str] = Counter()
         self._repelling: dict[tuple[PodShape, str], tuple[Group, ...]] = {}
         self._pool_domains: dict[object, frozenset[str]] = {}
         self._namespace_labels: dict[str, Labels] | None = None
@@ -167,7 +171,11 @@ class Topology:
         if group is None:
             # Without a selector, Karpenter's first count takes in every pod of the namespaces.
             pods = self.directory.selected(constraint.namespaces, constraint.selector or Selector())
+            known = len(self._identities)
             group = Group(constraint, self._identity(constraint), pods, self._domains_of_pools(constraint))
+            if group.identity == known:
+                self.selectors.add(constraint.namespaces, constraint.selector, group.identity)
+                self.groups_in.update(constraint.namespaces)
             self._groups[constraint] = group
         return group
 
@@ -247,6 +255,24 @@ class Topology:
                 continue
             nodes |= bit
         return BaseDomainCounts(nodes, pods_on, counts, levels)
+
+
+class SelectingGroups:
+    """The groups that count a pod. They are looked up again only when its namespace has gained a group."""
+
+    def __init__(self, namespace: str, labels: Labels, topology: Topology) -> None:
+        self._namespace = namespace
+        self._labels = labels
+        self._topology = topology
+        self._groups_seen = 0
+        self._identities: list[int] = []
+
+    def identities(self) -> list[int]:
+        groups = self._topology.groups_in.get(self._namespace, 0)
+        if groups != self._groups_seen:
+            self._groups_seen = groups
+            self._identities = self._topology.selectors.selecting(self._namespace, self._labels)
+        return self._identities
 
 
 def _domains_of(template: NodeClaimTemplate, key: str) -> set[str]:

@@ -24,6 +24,32 @@ from kubectl_consolidate.scheduling.templates import NodeClaimTemplate
 _PLACEHOLDER_HOSTNAME = exactly("(a new node)")
 
 
+def pool_refusal(template: NodeClaimTemplate, pod_data: PodRequirements, rules: Rules) -> Refusal | None:
+    """Say why the pool's taints or requirements keep the pod off all of its nodes. Every simulation would agree."""
+    if template not in pod_data.pool_refusals:
+        pod_data.pool_refusals[template] = _taint_or_label_refusal(template, _at_first(template), pod_data, rules)
+    return pod_data.pool_refusals[template]
+
+
+def _at_first(template: NodeClaimTemplate) -> Requirements:
+    return {**template.requirements, HOSTNAME: _PLACEHOLDER_HOSTNAME}
+
+
+def _taint_or_label_refusal(
+    template: NodeClaimTemplate, node: Requirements, pod_data: PodRequirements, rules: Rules
+) -> Refusal | None:
+    if taint := untolerated(template.pool.taints, pod_data.shape.tolerations, rules.numeric_tolerations):
+        return Refusal("taint", str(taint))
+    if key := conflict(node, pod_data.requirements, template.well_known):
+        return _conflict("label", key, node, pod_data.requirements)
+    return None
+
+
+def _conflict(cause: RefusalCause, key: str, node: Requirements, wanted: Requirements) -> Refusal:
+    offered = str(node[key]) if key in node else "absent"
+    return LabelRefusal(cause, key, wanted=str(wanted[key]), offered=offered)
+
+
 class NewNode:
     def __init__(self, template: NodeClaimTemplate, bit: int, options: int, ports: PortIndex, rules: Rules) -> None:
         self.template = template
@@ -31,7 +57,7 @@ class NewNode:
         self.within_limits = options
         self.options = options  # instance types
         self.offering_keys = template.offering_keys
-        self.requirements: Requirements = {**template.requirements, HOSTNAME: _PLACEHOLDER_HOSTNAME}
+        self.requirements = _at_first(template)
         self.requests: Resources = {}  # of its pods, without DaemonSets
         self.queued_pods: list[QueuedPod] = []
         self.reservations: frozenset[str] = frozenset()
@@ -58,15 +84,12 @@ class NewNode:
     ) -> Refusal | None:
         """Take the pod, or say why not. The caller adds it to the topology counts."""
         template = self.template
-        if taint := untolerated(template.pool.taints, pod_data.shape.tolerations, self._rules.numeric_tolerations):
-            return Refusal("taint", str(taint))
-        if key := conflict(self.requirements, pod_data.requirements, template.well_known):
-            return self._conflict("label", key, self.requirements, pod_data.requirements)
+        if refusal := _taint_or_label_refusal(template, self.requirements, pod_data, self._rules):
+            return refusal
         with_pod = merge(self.requirements, pod_data.requirements) if pod_data.requirements else self.requirements
-        refusal = None
         for volumes in pod_data.volume_options or ({},):
             if key := conflict(with_pod, volumes, template.well_known):
-                refusal = self._conflict("volume", key, with_pod, volumes)
+                refusal = _conflict("volume", key, with_pod, volumes)
                 continue
             narrowed = self._with_topology(
                 merge(with_pod, volumes) if volumes else with_pod, pod_data, pod_topology, topology_counts
@@ -77,11 +100,6 @@ class NewNode:
                 self._ports.take(pod_data.shape.host_ports, 1)
                 break
         return refusal
-
-    @staticmethod
-    def _conflict(cause: RefusalCause, key: str, node: Requirements, wanted: Requirements) -> Refusal:
-        offered = str(node[key]) if key in node else "absent"
-        return LabelRefusal(cause, key, wanted=str(wanted[key]), offered=offered)
 
     def _with_topology(
         self, node: Requirements, pod_data: PodRequirements, pod_topology: PodTopology, topology_counts: TopologyCounts

@@ -11,14 +11,16 @@ from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.scheduling.daemons import uses_devices
 from kubectl_consolidate.scheduling.default_selectors import DefaultSelectors
-from kubectl_consolidate.scheduling.groups import Group, Topology
+from kubectl_consolidate.scheduling.groups import Group, SelectingGroups, Topology
 from kubectl_consolidate.scheduling.preferences import (
     preferred_expressions,
     relax,
     required_expressions,
     without_preferences,
 )
+from kubectl_consolidate.scheduling.refusals import Refusal
 from kubectl_consolidate.scheduling.resources import requests_of
+from kubectl_consolidate.scheduling.templates import NodeClaimTemplate
 from kubectl_consolidate.scheduling.volumes import PodVolumes, volumes_of
 
 Origin = Literal["candidate", "draining", "pending", "buffer"]
@@ -47,6 +49,8 @@ class PodRequirements:
         ]
         self.repelling = topology.repelling(shape, namespace)
         self.groups = self.own_groups + [(group, True) for group in topology.repelled_by(namespace, labels)]
+        self.selected_by = SelectingGroups(namespace, labels, topology)
+        self.pool_refusals: dict[NodeClaimTemplate, Refusal | None] = {}  # filled by `pool_refusal`
 
 
 class QueuedPod(NamedTuple):

@@ -10,7 +10,7 @@ from kubectl_consolidate.scheduling.cluster_index import ClusterIndex
 from kubectl_consolidate.scheduling.domain_counts import TopologyCounts
 from kubectl_consolidate.scheduling.existing_nodes import ExistingNodes, PodTopology
 from kubectl_consolidate.scheduling.limits import Limits
-from kubectl_consolidate.scheduling.new_nodes import NewNode
+from kubectl_consolidate.scheduling.new_nodes import NewNode, pool_refusal
 from kubectl_consolidate.scheduling.node_index import ExistingNode
 from kubectl_consolidate.scheduling.pod_requirements import PodRequirements, QueuedPod
 from kubectl_consolidate.scheduling.ports import PortIndex
@@ -109,7 +109,7 @@ class Scheduler:
 
     def _work_through(self, queued_pods: list[QueuedPod]) -> None:
         for queued in queued_pods:
-            if not queued.volumes.missing:
+            if queued.pod_data.groups and not queued.volumes.missing:
                 self._topology_of(queued.pod_data)
         self._topology_counts.next_new_node = 1 << len(self._index.node_index.nodes)
         queue = deque((queued, queued.pod_data) for queued in queued_pods)
@@ -168,9 +168,9 @@ class Scheduler:
     def _topology_of(self, pod_data: PodRequirements) -> PodTopology:
         pod_topology = self._pod_topologies.get(pod_data)
         if pod_topology is None:
-            pod_topology = self._pod_topologies[pod_data] = [
-                (self._topology_counts.of(group), itself) for group, itself in pod_data.groups
-            ]
+            pod_topology = self._pod_topologies[pod_data] = []
+            for group, itself in pod_data.groups:
+                pod_topology.append((self._topology_counts.of(group), itself))
         return pod_topology
 
     def _attempt(
@@ -186,7 +186,7 @@ class Scheduler:
                 for group, itself in pod_data.groups[len(pod_data.own_groups) :]
             ]
         else:
-            pod_topology = self._topology_of(pod_data)
+            pod_topology = self._topology_of(pod_data) if pod_data.groups else []
         while True:
             if node := self._existing.place(queued, pod_data, pod_topology):
                 self._placed.append((queued, node))
@@ -196,9 +196,7 @@ class Scheduler:
                 # Before the pod is counted, which changes what existing nodes would say.
                 self._explain(queued, pod_data, pod_topology)
                 taints = outcome.template.pool.taints
-                self._topology_counts.record_on_new_node(
-                    pod_data.namespace, pod_data.labels, pod_data.repelling, outcome.bit, outcome.requirements, taints
-                )
+                self._topology_counts.record_on_new_node(pod_data, outcome.bit, outcome.requirements, taints)
                 return None
             relaxed = None if outcome is None else self._index.pod_data.relaxed(pod_data)
             if relaxed is None:
@@ -218,11 +216,12 @@ class Scheduler:
     ) -> NewNode | list[tuple[str, Refusal]] | None:
         """Return the node that takes the pod, or each pool's refusal. None lets it pass as placed, with no node."""
         not_shared: list[Refusal] = []
-        self._open_nodes.sort(key=lambda node: len(node.queued_pods))
         allowed = -1
-        for group_counts, selects_self in pod_topology:
-            if group_counts.group.by_hostname:
-                allowed &= group_counts.open_nodes(selects_self, -1)
+        if len(self._open_nodes) > 1:
+            self._open_nodes.sort(key=lambda node: len(node.queued_pods))
+            for group_counts, selects_self in pod_topology:
+                if group_counts.group.by_hostname:
+                    allowed &= group_counts.open_nodes(selects_self, -1)
         for node in self._open_nodes:
             # Only the first refusal is reported, so later nodes that surely refuse are not asked.
             if not_shared and (not node.bit & allowed or node.is_too_full_for(pod_data.requests)):
@@ -248,6 +247,8 @@ class Scheduler:
         options = self._limits.affordable(template) if template.pool.limits else template.options
         if isinstance(options, Refusal):
             return options
+        if refusal := pool_refusal(template, pod_data, self._rules):
+            return refusal
         ports = PortIndex()
         if self._rules.pool_shares_host_ports:
             ports = self._pool_ports.setdefault(template.pool.name, ports)

@@ -1,8 +1,9 @@
 """`why`: an answer for each selected node."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, TypeVar
 
 from kubectl_consolidate.analysis.scenario import Compared, Progress, Scenario, no_progress
 from kubectl_consolidate.analysis.selection import select_nodes
@@ -16,11 +17,14 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.value import Value
 
-_PROGRESS_EVERY = 100
+if TYPE_CHECKING:
+    from kubectl_consolidate.analysis.trials import TrialMap
+
 # How many of a node's pods keep the reasons that they were refused.
 _PODS_EXPLAINED, _PODS_EXPLAINED_IN_DETAIL = 3, 20
 
 Answer = NodeReport | Departure
+Result = TypeVar("Result")
 
 
 class WhyRequest(Value):
@@ -31,14 +35,26 @@ class WhyRequest(Value):
     hypothetical: bool = False  # whether even the baseline is a cluster that Karpenter has never seen
     workloads: Sequence[str] = ()  # each as KIND/NAME
     namespace: str | None = None  # of the workloads; with none, it stands for all of its pods
+    # With this, nodes are evaluated only as the report is read, so that `WhyReport.convert` can use other processes.
+    node_map: "TrialMap | None" = None
 
 
 class WhyReport(Value):
     snapshot: Snapshot
-    answers: Sequence[Answer]
+    count: int
+    answer: Callable[[int], Answer]  # by position
+    node_map: "TrialMap"
     named: bool  # whether the nodes were asked for by name
     node_names: Sequence[str]  # of the whole cluster
     holdings: Holdings | None = None  # if the nodes were chosen by the pods on them
+
+    @cached_property
+    def answers(self) -> list[Answer]:
+        return [self.answer(position) for position in range(self.count)]
+
+    def convert(self, form: Callable[[Answer], Result]) -> list[Result]:
+        """Returns each answer in another form. Unlike an answer, that must be fit to send between processes."""
+        return list(self.node_map(lambda position: form(self.answer(position)), range(self.count)))
 
     @cached_property
     def nodes(self) -> list[NodeReport]:
@@ -55,7 +71,7 @@ class WhyReport(Value):
 
     @property
     def needs_action(self) -> bool:
-        return any(report.needs_action for report in self.nodes)
+        return any(isinstance(each, NodeReport) and each.needs_action for each in map(self.answer, range(self.count)))
 
     def changed_from(self, baseline: "WhyReport") -> list[tuple[NodeReport, NodeReport]]:
         """Returns each node whose answer differs, as it was and as it is."""
@@ -83,9 +99,9 @@ def analyze_why(scenario: Scenario, request: WhyRequest, progress: Progress = no
     def analyze_baseline(snapshot: Snapshot) -> WhyReport:
         engine = Engine(snapshot, scenario.pricing)
         unchanged = NodeAnalyzer(engine, pods_explained=pods_explained, hypothetical=request.hypothetical)
-        return _report(unchanged, chosen, named, progress)
+        return _report(unchanged, chosen, request, progress)
 
-    report = _report(analyzer, chosen, named, progress)
+    report = _report(analyzer, chosen, request, progress)
     if pods:
         thorough = NodeAnalyzer(analyzer.engine, thorough=True, histories=analyzer.histories, hypothetical=True)
         report = replace(report, holdings=pods.holdings(report.nodes, thorough))
@@ -101,12 +117,18 @@ def _pod_selections(snapshot: Snapshot, request: WhyRequest) -> list[PodSelectio
     return list(dict.fromkeys(select_pods(known, text, request.namespace) for text in request.workloads))
 
 
-def _report(analyzer: NodeAnalyzer, chosen: Sequence[str], named: bool, progress: Progress) -> WhyReport:
+def _report(analyzer: NodeAnalyzer, chosen: Sequence[str], request: WhyRequest, progress: Progress) -> WhyReport:
     engine = analyzer.engine
-    answers: list[Answer] = []
-    for done, name in enumerate(chosen, 1):
-        state = engine.states.get(name)
-        answers.append(analyzer.report(state) if state else departure(analyzer.record, name))
-        if done % _PROGRESS_EVERY == 0:
-            progress(f"Evaluated {done:,} of {len(chosen):,} nodes")
-    return WhyReport(engine.snapshot, answers, named, list(engine.states))
+
+    @cache
+    def answer(position: int) -> Answer:
+        state = engine.states.get(chosen[position])
+        return analyzer.report(state) if state else departure(analyzer.record, chosen[position])
+
+    if request.node_map is None:
+        for position in range(len(chosen)):
+            progress("Evaluating the nodes", position / len(chosen))
+            answer(position)
+    return WhyReport(
+        engine.snapshot, len(chosen), answer, request.node_map or map, bool(request.names), list(engine.states)
+    )

@@ -62,7 +62,7 @@ def placements_json(simulation: Simulation | None) -> list[Json]:
 
 def why_json(why: WhyReport, context: Context) -> Json:
     items = ItemJson(FixWriter(why.snapshot, context.kubectl_flags), context)
-    return {**context.header("NodeReportList"), "items": [items.item(answer) for answer in why.answers]}
+    return {**context.header("NodeReportList"), "items": why.convert(items.item)}
 
 
 class ItemJson:

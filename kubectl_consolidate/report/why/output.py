@@ -1,5 +1,7 @@
 """Prints `why` in the format asked for. Each format's module is imported only if it is used."""
 
+from collections.abc import Iterator
+
 from kubectl_consolidate.analysis.scenario import Compared
 from kubectl_consolidate.analysis.why.command import Answer, WhyReport
 from kubectl_consolidate.analysis.why.departures import Departure
@@ -34,7 +36,10 @@ def print_why(compared: Compared[WhyReport], context: Context, options: OutputOp
 
             show_table(screen, report, compared.baseline, context)
 
-    emit(options, document=document, text=text, names=map(_resource_name, report.answers))
+    def names() -> Iterator[str]:
+        yield from report.convert(_resource_name)
+
+    emit(options, document=document, text=text, names=names())
 
 
 def _resource_name(answer: Answer) -> str:

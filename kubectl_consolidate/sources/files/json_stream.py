@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 MAX_OBJECT_MIB = 32
-_CHUNK = 2**20
+_CHUNK = 2**18
 _LOOKAHEAD = 2**16
 _SPACE = re.compile(r"[ \t\r\n]*")
+_COMMA_AND_OBJECT = re.compile(r",[ \t\r\n]*(?=\{)")
 _decode = json.JSONDecoder().raw_decode
 
 # Takes the fields of a list that came before its items, and the items.
@@ -53,7 +54,12 @@ class JsonDocuments:
         return document
 
     def _items(self) -> Iterator[Any]:
-        return (self._value() for _ in self._members("[", "]"))
+        for _ in self._members("[", "]"):
+            yield self._value()
+            # Nearly every item is followed by a comma and an object, which takes one step.
+            while comma := _COMMA_AND_OBJECT.match(self._text, self._position):
+                self._position = comma.end()
+                yield self._value()
 
     def _members(self, opener: str, closer: str) -> Iterator[None]:
         """Pauses before each member, which the caller reads."""

@@ -13,6 +13,7 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.storage import VolumeAttachment
+from kubectl_consolidate.cluster.times import parse_time
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.findings.warnings.files import EventsTrimmed
 from kubectl_consolidate.sources.controller import assumption_warnings
@@ -202,10 +203,11 @@ def _event_order(event: Event) -> tuple[float, float, Event]:
 
 
 def _last_change(status: Raw) -> float:
-    latest = time(status.get("lastPodEventTime")) or 0.0
+    moments: set[Any] = {status.get("lastPodEventTime")}
     for condition in status.get("conditions") or ():
-        latest = max(latest, time(condition.get("lastTransitionTime")) or 0.0)
-    return latest
+        moments.add(condition.get("lastTransitionTime"))
+    moments.discard(None)
+    return max(map(parse_time, moments), default=0.0)
 
 
 def _fault(raw: Raw, kind: str) -> str:

@@ -1,6 +1,7 @@
 """The kinds that are read, and the parser of each."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 from unicodedata import normalize
 
@@ -56,6 +57,7 @@ def family_of(kind: str) -> str:
     return NODE_CLASS if kind.endswith(NODE_CLASS) else kind
 
 
+@lru_cache(maxsize=256)
 def is_read(api_version: str, kind: str) -> bool:
     """False for unknown kinds, and for look-alikes from other API groups."""
     known = KINDS.get(family_of(kind))

@@ -7,7 +7,7 @@ from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.sources.parse import values
 from kubectl_consolidate.sources.parse.shapes import parse_shape
-from kubectl_consolidate.sources.parse.values import EMPTY, Raw, part, text, time
+from kubectl_consolidate.sources.parse.values import EMPTY, Raw, optional_text, part, text, time
 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 DISRUPTION_COST = "karpenter.sh/disruption-cost"
@@ -22,6 +22,7 @@ def parse_pod(raw: Raw) -> Pod:
     conditions = {each.get("type"): each for each in status.get("conditions") or ()}
     scheduled = conditions.get("PodScheduled", EMPTY)
     containers = [*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ())]
+    annotations = metadata.get("annotations") or EMPTY
     infeasible = conditions.get("PodResizePending", EMPTY).get("reason") == "Infeasible"
     return Pod(
         namespace=text(metadata.get("namespace") or "default"),
@@ -46,9 +47,9 @@ def parse_pod(raw: Raw) -> Pod:
         unschedulable=text(scheduled.get("reason")) == "Unschedulable",
         scheduler_message=text(scheduled.get("message")),
         nominated_node=text(status.get("nominatedNodeName")),
-        do_not_disrupt=values.annotation(metadata, DO_NOT_DISRUPT),
-        deletion_cost=_deletion_cost(values.annotation(metadata, DELETION_COST)),
-        disruption_cost=_disruption_cost(values.annotation(metadata, DISRUPTION_COST)),
+        do_not_disrupt=optional_text(annotations.get(DO_NOT_DISRUPT)),
+        deletion_cost=_deletion_cost(optional_text(annotations.get(DELETION_COST))),
+        disruption_cost=_disruption_cost(optional_text(annotations.get(DISRUPTION_COST))),
         priority=values.integer(spec.get("priority")),
         oom_killed=_oom_killed(containers),
         runs_to_completion=text(spec.get("restartPolicy")) in ("Never", "OnFailure"),
@@ -69,12 +70,12 @@ def _waiting_reason(containers: list[Raw]) -> str:
 
 
 def _oom_killed(containers: list[Raw]) -> tuple[str, ...]:
-    return tuple(
-        text(each.get("name"))
-        for each in containers
-        for state in ("state", "lastState")
-        if part(each, state, "terminated").get("reason") == "OOMKilled"
-    )
+    names = []
+    for each in containers:
+        for state in (each.get("state"), each.get("lastState")):
+            if state and (exited := state.get("terminated")) and exited.get("reason") == "OOMKilled":
+                names.append(text(each.get("name")))
+    return tuple(names)
 
 
 def _disruption_cost(written: str | None) -> int | None:

@@ -92,7 +92,9 @@ def duration_or_never(value: Any) -> float | None:
 
 
 def resources(raw: Raw | None) -> Resources:
-    return {intern(name): parse_quantity(number_or_text(amount), name) for name, amount in sorted((raw or {}).items())}
+    if not raw:
+        return {}
+    return {intern(name): parse_quantity(number_or_text(amount), name) for name, amount in sorted(raw.items())}
 
 
 def labels(raw: Raw | None) -> Labels:
@@ -118,12 +120,11 @@ def ref(raw: Raw) -> Ref:
 
 
 def owners(metadata: Raw) -> tuple[Owner, ...]:
-    return _shared_owners(
-        tuple(
-            (each.get("apiVersion"), each.get("kind"), each.get("name"), each.get("uid"), flag(each.get("controller")))
-            for each in metadata.get("ownerReferences") or ()
-        )
-    )
+    entries = [
+        (each.get("apiVersion"), each.get("kind"), each.get("name"), each.get("uid"), flag(each.get("controller")))
+        for each in metadata.get("ownerReferences") or ()
+    ]
+    return _shared_owners(tuple(entries))
 
 
 @lru_cache(maxsize=16384)
