@@ -12,7 +12,7 @@ from kubectl_consolidate.report.catalog import RefreshReport
 from tests.support import situations as s
 from tests.support.catalogs import pricing_of
 from tests.support.cli import run
-from tests.support.objects import snapshot
+from tests.support.objects import as_list, nodepool, pdb, snapshot
 from tests.support.random_clusters import random_cluster
 from tests.support.situations import SITUATIONS, ask, case, managed_names
 
@@ -128,3 +128,14 @@ def test_details_are_checked_against_their_own_code():
     details["healthy"] = details.pop("healthyPods")
     assert not VALIDATOR.is_valid(report)
     assert list(undescribed(report, SCHEMA["$defs"]["NodeReportList"], "")) == [".items[].findings[].details.healthy"]
+
+
+def test_diff(tmp_path):
+    old, manifest = tmp_path / "old.json", tmp_path / "manifest.json"
+    old.write_text(json.dumps(as_list(s.lone_replica())))
+    manifest.write_text(json.dumps(as_list(nodepool(labels={"a": "b"}), pdb("new", max_unavailable=0))))
+    what_if = ask(s.lone_replica(), "diff", f"--what-if=manifest={manifest}", "-o", "json").json()
+    over_time = ask(s.oversized(), "diff", old, "--trials=2", "-o", "json").json()
+    assert what_if["harms"][0]["heldBy"] and over_time["gains"] and over_time["oldFixes"]
+    check(what_if)
+    check(over_time)
