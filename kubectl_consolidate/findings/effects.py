@@ -177,7 +177,7 @@ class HomelessPods(Effect):
     running: bool  # they run today, on nodes that are to be replaced
 
     def as_harm(self, phrasing: Phrasing) -> Wording:
-        title = f"{self._name}: no node for {plural(self.pods, 'pod')}"
+        title = f"{self._name}: no node for {plural(self.pods, 'pod' if self.running else 'pending pod')}"
         if self.subject and self.subject.kind == "DaemonSet":
             return Wording(
                 title,
@@ -187,8 +187,8 @@ class HomelessPods(Effect):
         why = []
         for pool, refusal in sorted(self.refusals, key=lambda each: _remoteness(each[1]))[:1]:
             why.append(f"{f'NodePool {pool} refuses' if pool else 'No NodePool helps'}: {describe_refusal(refusal)}.")
-        stays = "Karpenter cannot replace the drifted nodes that they run on." if self.running else "They stay pending."
-        return Wording(title, [*why, stays], "let a NodePool launch a node that suits them")
+        stays = "That keeps a drifted node from being replaced." if self.running else ""
+        return Wording(title, [*why, stays], "let a NodePool launch a node that suits the workload")
 
     def as_gain(self, phrasing: Phrasing) -> Wording:
         return Wording(f"{self._name} no longer has pods with nothing to run on")

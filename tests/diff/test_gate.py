@@ -102,6 +102,10 @@ def test_an_old_blocker_is_a_harm_only_if_it_spreads(diff):
     assert diff(cluster, api(replicas=4)).status == 3
 
 
+def test_a_stale_pdb_status_is_not_blamed_on_a_rollout(diff):
+    assert diff(shop(o.pdb("api", min_available=2, allowed=1, pods=2)), api(cpu="1100m")).status == 0
+
+
 def test_a_pool_that_never_consolidated_is_not_blamed_on_a_new_workload(diff):
     assert diff([o.basics(policy="WhenEmpty")], api()).status == 0
 

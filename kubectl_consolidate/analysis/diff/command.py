@@ -20,8 +20,10 @@ from kubectl_consolidate.analysis.trials import (
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.workloads import Pdb
 from kubectl_consolidate.disruption.plan import DEFAULT_HORIZON
 from kubectl_consolidate.edits.base import Edit
+from kubectl_consolidate.edits.reconcile.pdb_status import pdbs_after
 from kubectl_consolidate.findings.effects import CostChange, Effect, HomelessPods, PinnedNodes, UnusablePool
 from kubectl_consolidate.findings.units import HOURS_PER_MONTH
 from kubectl_consolidate.findings.warnings.manifests import PoolTypesUnknown
@@ -70,7 +72,7 @@ class DiffReport(Value):
 def diff_what_if(scenario: Scenario, request: DiffRequest, progress: Progress = no_progress) -> DiffReport:
     """Compares a cluster with itself as changed. Node names mean the same on both sides."""
     assert scenario.baseline
-    before = after = Side(scenario.baseline, scenario.pricing, request.horizon)
+    before = after = Side(_counted_alike(scenario.baseline, scenario.snapshot), scenario.pricing, request.horizon)
     if replace(scenario.snapshot, warnings=()) != replace(scenario.baseline, warnings=()):
         after = Side(scenario.snapshot, scenario.pricing, request.horizon)
     came = [
@@ -96,6 +98,20 @@ def diff_over_time(old: Scenario, new: Scenario, request: DiffRequest, progress:
     return replace(
         report, split=split_cost(before, after), old_fixes=old_fixes(before, after, freed, plan_request, progress)
     )
+
+
+def _counted_alike(baseline: Snapshot, changed: Snapshot) -> Snapshot:
+    """Counts again each PDB that only its pods' change had counted again, lest a stale status pass for an effect."""
+
+    def spec(pdb: Pdb) -> Pdb:
+        return replace(pdb, allowed=0, healthy=0, desired_healthy=0, expected=0)
+
+    def keeps_status(pdb: Pdb) -> bool:
+        later = changed.pdbs_by_ref.get(pdb.ref, pdb)
+        return later is pdb or spec(later) != spec(pdb)
+
+    kept = replace(baseline, pdbs=tuple(filter(keeps_status, baseline.pdbs)))
+    return replace(baseline, pdbs=pdbs_after(kept, baseline, ()))
 
 
 def _drifted_names(side: Side) -> set[str]:
