@@ -32,7 +32,6 @@ class Bug(Value):
 DRIFT_SKIPS_EMPTY_NODES = Bug("drift_skips_empty_nodes", "drift skips empty nodes and leaves them to consolidation")
 STRANDS_NODE_CLAIMS = Bug("strands_node_claims", "a NodeClaim deleted just after its creation can stay in its state")
 PASSES_UNPLACED_PODS = Bug("no_usable_pool_passes_silently", "a pod counts as placed if no NodePool has a usable type")
-SKIPS_WITHOUT_OFFERING = Bug("missing_offering_is_error", "a node whose offering is not listed is skipped in silence")
 SHARES_HOST_PORTS = Bug("pool_shares_host_ports", "a host port on one new node counts as taken on the others")
 NARROWS_SPREAD_DOMAINS = Bug("pool_domains_honor_affinity", "topology spread leaves out the zones of some NodePools")
 TAKES_SLOT_PER_POD = Bug("reservation_slot_per_pod", "each pod takes a slot of a capacity reservation")

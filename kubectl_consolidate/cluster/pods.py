@@ -8,6 +8,7 @@ from kubectl_consolidate.cluster.selectors import Selector
 
 # Without a Job to say so, a pod that has run for longer than this is taken for a service, such as a streaming driver.
 _LONGEST_RUN_SECONDS = 7 * 86400
+_LONGEST_START_SECONDS = 1800
 
 
 class Container(NamedTuple):
@@ -146,7 +147,14 @@ class Pod(NamedTuple):
     def provisionable(self) -> bool:
         return self.unschedulable and not (self.node_name or self.nominated_node or self.daemon or self.mirror)
 
+    def cannot_start(self, now: float) -> bool:
+        """Whether it has had its node for long enough, and still waits for an image, a volume or a Secret."""
+        is_waiting = self.phase == "Pending" and self.waiting_reason not in ("", "PodInitializing")
+        return is_waiting and now - (self.scheduled_at or now) > _LONGEST_START_SECONDS
+
     def ends_by_itself(self, now: float) -> bool:
+        if self.cannot_start(now):
+            return False
         if any(owner.kind == "Job" for owner in self.owners):
             return True
         return self.runs_to_completion and now - self.created_at < _LONGEST_RUN_SECONDS

@@ -182,7 +182,12 @@ class RaiseBudgets(PoolEdit):
         if finding.error:
             return None
         pool = blocked.engine.snapshot.pools[blocked.state.pool_name]
-        return cls.to_make_room(blocked.engine, pool, finding.reason)
+        edit = cls.to_make_room(blocked.engine, pool, finding.reason)
+        scheduled = [position for position in edit.positions if pool.budgets[position].schedule]
+        lasting = tuple(position for position in edit.positions if position not in scheduled)
+        ends = budgets.next_opening([pool.budgets[position] for position in scheduled], blocked.engine.now) is not None
+        # A freeze that ends by itself is left alone, where another budget must be raised anyway.
+        return replace(edit, positions=lasting) if lasting and ends and not finding.opens else edit
 
     @classmethod
     def to_make_room(cls, engine: Engine, pool: NodePool, reason: budgets.Reason, *, nodes: int = 1) -> Self:

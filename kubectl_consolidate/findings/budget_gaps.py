@@ -35,6 +35,8 @@ class UncoveredWindow(KeywordValue):
 
     def describe(self, phrasing: Phrasing) -> str:
         start = "now" if self.starts_at <= phrasing.now else phrasing.clock(self.starts_at).removesuffix(" UTC")
+        if self.ends_at >= phrasing.now + _HOURS_IN_WEEK * 3600:  # That is only as far as we look.
+            return f"{start} onwards"
         return f"{start} to {phrasing.clock(self.ends_at)}"
 
 

@@ -291,7 +291,7 @@ class Deleting(Blocker):
         return Wording(
             title,
             [f"The drain is held by {held}.", "" if only_stopping else self._deadline(phrasing)],
-            f"lift what holds {self.holders[0].pod.path}, or delete that pod",
+            f"lift what holds {self.holders[0].pod.path}, or delete that pod; either way it stops in mid-work",
         )
 
     def _deadline(self, phrasing: Phrasing) -> str:

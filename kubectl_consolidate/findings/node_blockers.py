@@ -144,7 +144,7 @@ class PodDoNotDisrupt(Blocker):
     @property
     def clears(self) -> Clears:
         # A Job's pod ends by itself, and a duration that has not started yet will.
-        return waiting_if(self.value != "true" or self.is_job or self.workload.kind in ("Job", "CronJob"))
+        return waiting_if(self.value != "true" or self.is_job)
 
     @property
     def subject(self) -> Ref | None:
@@ -160,6 +160,9 @@ class PodDoNotDisrupt(Blocker):
         elif self.clears == "by-waiting":
             ending = "That ends when the job finishes."
             advice = "wait for the job to finish"
+        elif self.workload.kind in ("Job", "CronJob"):
+            ending = "The job cannot start its pod, so waiting will not help."
+            advice = ""
         else:
             ending = "The annotation never expires."
             advice = ""

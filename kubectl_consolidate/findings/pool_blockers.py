@@ -262,6 +262,7 @@ class BudgetExhausted(Blocker):
             )
         users = [each.describe() for each in self.consumers]
         used = f", and that is used up by {listed(users)}" if users and self.allowed else ""
+        stuck = [each.describe() for each in self.consumers if each.lasting]
         advice = ""
         if self.opens_at is not None:
             outlook = f"It next opens in {phrasing.until(self.opens_at)}, at {phrasing.clock(self.opens_at)}."
@@ -269,6 +270,8 @@ class BudgetExhausted(Blocker):
         elif self.opens:
             outlook = "It opens as those nodes go or recover."
             advice = "wait for the budget to open"
+        elif stuck and not used:
+            outlook = f"Waiting alone will not open it: fix or remove {listed(stuck)} too."
         else:
             outlook = "Waiting will not open it" + (": fix or remove those nodes." if used else ".")
         return Wording(

@@ -119,9 +119,17 @@ def unlisted_daemon_resource():
     return [o.daemonset("agent", requests={"acme.com/device": "1"}), v.spare(), o.pod("p", "a")]
 
 
+def one_host_port_on_two_new_nodes():
+    return [v.p(v.port()), o.pod("waiting", spec=v.port())]
+
+
 @pytest.mark.parametrize(
     ("objects", "release", "fixed_in"),
-    [(no_usable_type, "1.6.0", "1.7.0"), (unlisted_daemon_resource, "1.4.0", "1.5.0")],
+    [
+        (no_usable_type, "1.6.0", "1.7.0"),
+        (unlisted_daemon_resource, "1.4.0", "1.5.0"),
+        (one_host_port_on_two_new_nodes, "1.12.0", "1.13.0"),
+    ],
 )
 def test_a_bug_is_named_only_in_the_releases_where_it_decides_the_verdict(objects, release, fixed_in):
     def answer(version):
@@ -131,3 +139,16 @@ def test_a_bug_is_named_only_in_the_releases_where_it_decides_the_verdict(object
     upgraded = answer(fixed_in)
     assert (details["fixedIn"], details["otherwise"]["verdict"]) == ([fixed_in], upgraded["verdict"])
     assert "KnownBug" not in v.codes(upgraded)
+
+
+def test_a_spread_that_leaves_out_another_pools_zones_is_a_known_bug():
+    team = {"team": "x"}
+    cluster = v.cluster(
+        o.karpenter("1.11.0"),
+        o.nodepool(labels=team, requirements=[o.requirement(v.ZONE, "In", v.A)]),
+        o.nodepool("other", labels={"team": "y"}),
+        o.managed_node("a", "m6i.4xlarge", labels=team),
+        [v.web(name, "a", v.spread(v.ZONE), node_selector=team) for name in "pq"],
+    )
+    details = v.finding(v.ask(["why", "a"], cluster)["items"][0], "KnownBug")["details"]
+    assert (details["fixedIn"], details["otherwise"]["verdict"]) == (["1.11.1", "1.12.0"], "keep")

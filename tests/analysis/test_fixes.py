@@ -204,3 +204,44 @@ def test_repairing_a_pod_elsewhere_comes_before_evicting_the_last_healthy_one():
     repair, loosen = fixes_for(cluster)
     assert (repair["riskLevel"], loosen["riskLevel"]) == ("none", "outage")
     assert "fix: repair pod default/api-5d9f-1;" in said(cluster, "why", "a")
+
+
+def on_one_node(*objects, **pool):
+    return [o.basics(instance_types=s.M6I, **pool), o.managed_node("a"), *objects]
+
+
+@pytest.mark.parametrize(("age", "first"), [("2h", "wait"), ("200h", "pod-annotation")])
+def test_a_workflows_pod_is_waited_for_unless_it_is_very_old(age, first):
+    workflow = o.resource("argoproj.io/v1alpha1", "Workflow", "etl", "default")
+    step = o.pod("step", "a", owner=workflow, do_not_disrupt=True, created=o.ago(age), spec={"restartPolicy": "Never"})
+    fixes = fixes_for(on_one_node(step))
+    assert (fixes[0]["kind"], fixes[-1]["riskLevel"]) == (first, "outage")
+
+
+def test_a_job_under_a_pdb_is_waited_for():
+    job = o.job("train")
+    cluster = on_one_node(job, o.pod("train-1", "a", owner=job, labels={"app": "train"}), o.pdb("train"))
+    assert kinds_and_risks(fixes_for(cluster)) == [("wait", "none"), ("pdb-min-available", "outage")]
+    assert ask(cluster, "plan", "-o", "json").json()["fixes"] == []
+
+
+def test_a_job_that_cannot_start_is_not_waited_for():
+    job = o.job("train")
+    status = {"containerStatuses": [{"name": "app", "state": {"waiting": {"reason": "ImagePullBackOff"}}}]}
+    pod = o.pod("train-1", "a", owner=job, do_not_disrupt=True, phase="Pending", patch={"status": status})
+    assert "cannot start its pod, so waiting will not help" in said(on_one_node(job, pod), "why", "a")
+
+
+@pytest.mark.parametrize(("share", "first"), [("50%", "scale"), ("80%", "pdb-max-unavailable")])
+def test_a_second_replica_is_offered_if_a_percentage_leaves_it_spare(share, first):
+    cluster = [o.basics(instance_types=s.M6I), o.managed_node("a", "m6i.2xlarge"), o.deployment_with_pods("api", "a")]
+    assert fixes_for([cluster, o.pdb("api", min_available=share)])[0]["kind"] == first
+
+
+def test_a_freeze_stays_when_a_broken_node_uses_up_the_other_budget():
+    budgets = [{"nodes": "1"}, {"nodes": "0", "schedule": "0 9 * * *", "duration": "8h"}]
+    (fix,) = fixes_for(on_one_node(o.managed_node("c", ready=False), budgets=budgets))
+    assert (fix["riskLevel"], fix["patch"]["spec"]["disruption"]["budgets"]) == (
+        "restarts",
+        [{"nodes": "2"}, budgets[1]],
+    )

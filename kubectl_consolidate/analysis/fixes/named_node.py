@@ -9,6 +9,7 @@ from kubectl_consolidate.disruption.cluster_view import AS_IT_IS
 from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.edits.base import Edit
+from kubectl_consolidate.edits.pools import PoolEdit
 from kubectl_consolidate.edits.workloads import RunElsewhere
 from kubectl_consolidate.findings.informing import DestinationsInTimer
 from kubectl_consolidate.scheduling.simulation import SimulationOptions
@@ -62,10 +63,17 @@ class FixTester:
         # A shorter timer opens a destination only once it has run out.
         options = SimulationOptions(timers_close=not isinstance(cause.finding, DestinationsInTimer))
         fixes = [
-            Fix(fix.change, self._result(node, fix.change, blockers, options)) if _can_be_priced(fix.change) else fix
+            Fix(fix.change, self._result(node, fix.change, blockers, options))
+            if self._reaches_node(fix.change)
+            else fix
             for fix in cause.fixes
         ]
         return replace(cause, fixes=fixes)
+
+    def _reaches_node(self, edit: Edit) -> bool:
+        """A copy of a NodePool that may not be edited has no say over the original's nodes."""
+        reverter = edit.reverter(self._engine.snapshot) if isinstance(edit, PoolEdit) else None
+        return _can_be_priced(edit) and not (reverter and reverter.stand_in)
 
     def _result(
         self, node: str, edit: Edit, blockers: Sequence[Cause], options: SimulationOptions = AS_IT_IS

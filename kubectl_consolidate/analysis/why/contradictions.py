@@ -66,7 +66,6 @@ def _has_unlisted_daemon_resource(engine: Engine) -> bool:
 # Trying a bug means indexing the cluster again, so each has a cheap test of whether it could matter.
 _COULD_MATTER: dict[Bug, Callable[[Engine, Candidate, Decision], bool]] = {
     known_bugs.PASSES_UNPLACED_PODS: lambda _, __, decision: bool(decision.summary.pods_left_pending),
-    known_bugs.SKIPS_WITHOUT_OFFERING: lambda _, __, decision: decision.finding.ends_search,
     known_bugs.SHARES_HOST_PORTS: lambda _, node, __: any(pod.shape.host_ports for pod in node.pods),
     known_bugs.NARROWS_SPREAD_DOMAINS: lambda _, node, __: any(pod.shape.spreads for pod in node.pods),
     known_bugs.TAKES_SLOT_PER_POD: lambda engine, _, __: engine.rules.reserved_capacity,
