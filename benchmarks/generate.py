@@ -40,7 +40,9 @@ class Machine:
         self.slots = 50
 
 
-def generate(node_count: int, seed: int = 1, draining: int = DRAINING_NODES) -> Iterator[Raw]:
+def generate(
+    node_count: int, seed: int = 1, draining: int = DRAINING_NODES, pods_per_node: int = PODS_PER_NODE
+) -> Iterator[Raw]:
     rng = random.Random(seed)
     machines = [Machine(number, rng) for number in range(node_count)]
     namespaces = [f"team-{number}" for number in range(max(node_count // 25, 2))]
@@ -68,7 +70,7 @@ def generate(node_count: int, seed: int = 1, draining: int = DRAINING_NODES) -> 
     for number, machine in enumerate(hogs):
         size = int(machine.cpu * rng.uniform(0.45, 0.7)), int(machine.memory * rng.uniform(0.45, 0.7))
         yield from _workload(f"store-{number}", rng.choice(namespaces), 1, size, [machine], rng, one_pending=False)
-    left, number = node_count * (PODS_PER_NODE - len(DAEMONS)) - len(hogs), 0
+    left, number = node_count * (pods_per_node - len(DAEMONS)) - len(hogs), 0
     pending = draining * PENDING_PODS_PER_DRAINING_NODE
     while left:
         number += 1
@@ -186,10 +188,12 @@ def _padded(pod: Raw) -> Raw:
     return pod
 
 
-def write(node_count: int, path: Path, seed: int = 1, draining: int = DRAINING_NODES) -> None:
+def write(
+    node_count: int, path: Path, seed: int = 1, draining: int = DRAINING_NODES, pods_per_node: int = PODS_PER_NODE
+) -> None:
     with path.open("w", encoding="utf-8") as file:
         file.write('{"apiVersion": "v1", "kind": "List", "items": [\n')
-        for position, raw in enumerate(generate(node_count, seed, draining)):
+        for position, raw in enumerate(generate(node_count, seed, draining, pods_per_node)):
             file.write(",\n" * bool(position) + json.dumps(raw))
         file.write("\n]}\n")
 

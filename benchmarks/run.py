@@ -1,6 +1,7 @@
 """Whole-process time and peak memory, each against a yardstick measured in the same run.
 
-python -m benchmarks.run startup files scaling
+python -m benchmarks.run targets startup scaling
+python -m benchmarks.run startup files
 python -m benchmarks.run files --cluster dump.json --now 2026-09-15T12:00:00Z
 python -m benchmarks.run startup files --against 76a61f8
 KUBEBUILDER_ASSETS=... python -m benchmarks.run live
@@ -13,6 +14,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,7 +24,10 @@ from tests.support.apiserver import ApiServer, binary
 
 PLUGIN = str(Path(sys.executable).with_name("kubectl-consolidate"))
 PRICES = Path(__file__).parents[1] / "tests" / "conformance" / "metrics.txt"
+FIRST_RELEASE = "76a61f8"
 QUICK_COMMANDS = (["--help"], ["version"], ["__complete", "why", "--no"])
+# The floor for any command. With the collector on, or the clean-up at exit, it would mostly measure those.
+PARSE = [sys.executable, "-c", "import gc, json, os, sys; gc.disable(); x = json.load(open(sys.argv[1])); os._exit(0)"]
 Command = Sequence[str | Path]
 
 
@@ -54,10 +59,12 @@ def show(work: str, cost: Cost, yardstick: Cost | None = None, target: str = "")
     print(f"{work:44} {cost.seconds:8.3f} s {cost.mib:6.0f} MiB  {ratios}  {target}".rstrip(), flush=True)
 
 
-def dump_of(nodes: int, folder: Path, draining: int = generate.DRAINING_NODES) -> Path:
-    path = folder / f"{nodes}-nodes-{draining}-draining.json"
+def dump_of(
+    nodes: int, folder: Path, draining: int = generate.DRAINING_NODES, pods_per_node: int = generate.PODS_PER_NODE
+) -> Path:
+    path = folder / f"{nodes}-nodes-{nodes * pods_per_node}-pods-{draining}-draining.json"
     if not path.exists():
-        generate.write(nodes, path.with_suffix(".part"), draining=draining)
+        generate.write(nodes, path.with_suffix(".part"), draining=draining, pods_per_node=pods_per_node)
         path.with_suffix(".part").rename(path)
     return path
 
@@ -85,23 +92,32 @@ def clusters(arguments: argparse.Namespace) -> list[Path]:
 def files(arguments: argparse.Namespace) -> None:
     for path in clusters(arguments):
         inputs = ["-f", path, "--prices", PRICES, "--now", arguments.now]
-        load = measure([sys.executable, "-c", "import json, sys; json.load(open(sys.argv[1]))", path], 3)
-        show(f"json.load of {path.name}", load)
-        show("  why NODE", measure([PLUGIN, "why", a_candidate(inputs), *inputs], 3), load, "target 1.25x")
-        show("  why --all -o json", measure([PLUGIN, "why", "--all", "-o", "json", *inputs], 3), load, "target 3x")
-        show("  plan -o json", measure([PLUGIN, "plan", "-o", "json", *inputs]), load, "target 15x")
+        load = measure([*PARSE, path], 3)
+        show(f"parsing {path.name}", load)
+        show("  why NODE", measure([PLUGIN, "why", a_candidate(inputs), *inputs], 3), load)
+        show("  why --all -o json", measure([PLUGIN, "why", "--all", "-o", "json", *inputs], 3), load)
+        show("  plan -o json", measure([PLUGIN, "plan", "-o", "json", *inputs]), load)
+
+
+def snapshot_of(nodes: int, draining: int, arguments: argparse.Namespace) -> Path:
+    saved: Path = arguments.folder / f"{nodes}-nodes-{draining}-draining.snapshot"
+    if not saved.exists():
+        dump = dump_of(nodes, arguments.folder, draining)
+        measure([PLUGIN, "snapshot", saved, "-f", dump, "--prices", PRICES, "--now", arguments.now])
+        if nodes > 1000:
+            dump.unlink()  # about a gigabyte, which nothing else reads
+    return saved
 
 
 def scaling(arguments: argparse.Namespace) -> None:
-    per_pod = []
-    for nodes, draining in ((1000, 2), (5000, 2), (5000, 10)):
-        dump = dump_of(nodes, arguments.folder, draining)
-        saved, inputs = dump.with_suffix(".snapshot"), ["-f", dump, "--prices", PRICES, "--now", arguments.now]
-        show(f"snapshot of {dump.name}", measure([PLUGIN, "snapshot", saved, *inputs]))
-        cost = measure([PLUGIN, "why", "--all", "-o", "json", "-f", saved])
-        per_pod.append(cost.seconds / (nodes * generate.PODS_PER_NODE))
-        ratio = f"{per_pod[-1] / per_pod[0]:.2f}x the time per pod  target 2x, under 2048 MiB"
-        show("  why --all -o json from it", cost, target=ratio)
+    small, large = (
+        measure([PLUGIN, "why", "--all", "-o", "json", "-f", snapshot_of(nodes, draining, arguments)], runs)
+        for nodes, draining, runs in ((1000, 2, 3), (5000, 10, 1))
+    )
+    show("why --all, 1,000 nodes", small)
+    wall, cpu = large.seconds / small.seconds / 5, large.cpu_seconds / small.cpu_seconds / 5
+    ratio = f"{wall:.2f}x the time per pod ({cpu:.2f}x CPU)  target 2x, under 2048 MiB"
+    show("why --all, 5,000 nodes with ten draining", large, target=ratio)
 
 
 def live(arguments: argparse.Namespace) -> None:
@@ -125,61 +141,84 @@ class Row(NamedTuple):
     label: str
     words: Command
     runs: int
+    target: float | None = None  # the most wall time, as a share of the first release's
+    dump: Path | None = None
 
 
 def startup_rows(_arguments: argparse.Namespace) -> Iterator[Row]:
-    for words in (*QUICK_COMMANDS, ["demo"]):
-        yield Row(" ".join(words), words, 30)
+    for words in QUICK_COMMANDS:
+        yield Row(" ".join(words), words, 20, 1)
+    yield Row("demo", ["demo"], 5, 1)
 
 
 def file_rows(arguments: argparse.Namespace) -> Iterator[Row]:
     for path in clusters(arguments):
         inputs = ["-f", path, "--prices", PRICES, "--now", arguments.now]
-        yield Row(f"{path.stem}: why NODE", ["why", a_candidate(inputs), *inputs], 3)
-        yield Row(f"{path.stem}: why --all", ["why", "--all", "-o", "json", *inputs], 3)
-        yield Row(f"{path.stem}: plan", ["plan", "-o", "json", *inputs], 1)
+        yield Row(f"{path.stem}: why NODE", ["why", a_candidate(inputs), *inputs], 3, dump=path)
+        yield Row(f"{path.stem}: why --all", ["why", "--all", "-o", "json", *inputs], 3, dump=path)
+        yield Row(f"{path.stem}: plan", ["plan", "-o", "json", *inputs], 1, dump=path)
 
 
-def compare(arguments: argparse.Namespace) -> None:
+def target_rows(arguments: argparse.Namespace) -> Iterator[Row]:
+    small, large = arguments.cluster or [dump_of(nodes, arguments.folder, pods_per_node=12) for nodes in (119, 1134)]
+    flags = ["-o", "json", "--prices", PRICES, "--now", arguments.now, "-f"]
+    yield Row("why --all, large", ["why", "--all", *flags, large], 3, 0.7, large)
+    yield Row("plan, small", ["plan", *flags, small], 1, 1, small)
+    yield Row("plan, large", ["plan", *flags, large], 1, 1, large)
+
+
+def compare(suite: str, arguments: argparse.Namespace) -> None:
     """Measure this checkout beside another. They take turns, so that other load on the machine falls on both."""
     theirs = checkouts.prepare(checkouts.find(arguments.against, arguments.folder))
     ours = checkouts.prepare(checkouts.ROOT)
-    print(f"{arguments.against} -> this checkout")
-    print(f"{'':36}{'CPU seconds':>30}{'wall seconds':>30}")
-    for suite in arguments.suites:
-        for row in COMPARISONS[suite](arguments):
-            before, after = [], []
-            for _ in range(arguments.runs or row.runs):
-                before.append(measure([*checkouts.START, *row.words], env=theirs))
-                after.append(measure([*checkouts.START, *row.words], env=ours))
-            cpu = change(min(cost.cpu_seconds for cost in before), min(cost.cpu_seconds for cost in after))
-            wall = change(min(cost.seconds for cost in before), min(cost.seconds for cost in after))
-            print(f"{row.label:36}{cpu:>30}{wall:>30}", flush=True)
+    print(f"{arguments.against + ' -> this checkout':28}{'CPU seconds':>26}{'wall seconds':>26}  target  x parsing")
+    for row in COMPARISONS[suite](arguments):
+        before, after = [], []
+        for _ in range(arguments.runs or row.runs):
+            before.append(measure([*checkouts.START, *row.words], env=theirs))
+            after.append(measure([*checkouts.START, *row.words], env=ours))
+        cpu = change(min(cost.cpu_seconds for cost in before), min(cost.cpu_seconds for cost in after))
+        was, now = min(before).seconds, min(after).seconds
+        target = f"{row.target}x" if row.target and arguments.against == FIRST_RELEASE else ""
+        floor = parsing_seconds(row.dump) if row.dump else None
+        of_floor = f"{was / floor:.1f} -> {now / floor:.1f}" if floor else ""
+        print(f"{row.label:28}{cpu:>26}{change(was, now):>26}  {target:6}  {of_floor}".rstrip(), flush=True)
+
+
+@cache
+def parsing_seconds(dump: Path) -> float:
+    return measure([*PARSE, dump], 3).seconds
 
 
 def change(before: float, after: float) -> str:
     return f"{before:.3f} -> {after:.3f}  {after / before:.2f}x"
 
 
-COMPARISONS = {"startup": startup_rows, "files": file_rows}
+COMPARISONS = {"startup": startup_rows, "files": file_rows, "targets": target_rows}
 SUITES = {"startup": startup, "files": files, "scaling": scaling, "live": live}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("suites", nargs="+", choices=SUITES)
-    parser.add_argument("--cluster", type=Path, action="append", help="a dump to use for `files`")
+    parser.add_argument("suites", nargs="+", choices={**SUITES, **COMPARISONS})
+    parser.add_argument(
+        "--cluster", type=Path, action="append", help="a dump for `files`; two for `targets`, the smaller first"
+    )
     parser.add_argument("--now", default=objects.NOW)
     parser.add_argument("--folder", type=Path, default=Path("build/benchmarks"), help="keeps the generated clusters")
     parser.add_argument("--against", metavar="CHECKOUT|REVISION", help="compare this checkout with that one")
     parser.add_argument("--runs", type=int, metavar="N", help="with --against, how often to run each command")
     parsed = parser.parse_args()
-    if parsed.against and not set(parsed.suites) <= COMPARISONS.keys():
-        parser.error(f"--against works with {' and '.join(COMPARISONS)}")
+    if "targets" in parsed.suites:
+        parsed.against = parsed.against or FIRST_RELEASE
+        if parsed.cluster and len(parsed.cluster) != 2:
+            parser.error("targets takes --cluster twice, or not at all")
+    if parsed.against and COMPARISONS.keys().isdisjoint(parsed.suites):
+        parser.error(f"--against works with {', '.join(COMPARISONS)}")
     if parsed.runs is not None and (parsed.runs < 1 or not parsed.against):
         parser.error("--runs needs --against, and a number of at least 1")
     parsed.folder.mkdir(parents=True, exist_ok=True)
-    if parsed.against:
-        compare(parsed)
-    else:
-        for suite in parsed.suites:
-            SUITES[suite](parsed)
+    for name in parsed.suites:
+        if parsed.against and name in COMPARISONS:
+            compare(name, parsed)
+        else:
+            SUITES[name](parsed)

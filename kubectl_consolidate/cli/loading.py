@@ -4,10 +4,12 @@ import time
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.cli.progress import progress_line
+from kubectl_consolidate.cli.workers import map_slices
 from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.times import parse_time
@@ -23,6 +25,9 @@ from kubectl_consolidate.sources.parse import Collector
 from kubectl_consolidate.sources.prices import Scrape, read_scrape
 from kubectl_consolidate.sources.setting_flags import parse_setting_flags, with_setting_flags
 from kubectl_consolidate.value import Value
+
+if TYPE_CHECKING:
+    from kubectl_consolidate.analysis.trials import TrialMap
 
 _COUNTED = ("Node", "Pod", "Event")
 
@@ -50,10 +55,12 @@ class LogRequest(Value):
 
 def load(options: Options, log: LogRequest | None = None) -> Inputs:
     """Prints no warning: they are all in `snapshot.warnings`."""
-    return capture(options, Collector(), log).inputs
+    return capture(options, Collector(), log, map_slices).inputs
 
 
-def capture(options: Options, collector: Collector, log: LogRequest | None = None) -> Capture:
+def capture(
+    options: Options, collector: Collector, log: LogRequest | None = None, slice_map: "TrialMap | None" = None
+) -> Capture:
     """`load` for a command that saves what it reads. The collector is given every raw object."""
     # A mistake in a flag should not wait for a long read.
     now = parse_now(options.evaluation.now)
@@ -62,7 +69,9 @@ def capture(options: Options, collector: Collector, log: LogRequest | None = Non
     scrape = read_scrape(options.input.prices) if options.input.prices else None
 
     saved = (
-        read_files(options.input.files, collector) if options.input.files else _read_cluster(options, collector, log)
+        read_files(options.input.files, collector, slice_map)
+        if options.input.files
+        else _read_cluster(options, collector, log)
     )
     if scrape:
         kept = tuple(warning for warning in saved.warnings if not isinstance(warning, MetricsNotRead))

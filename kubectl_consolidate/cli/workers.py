@@ -43,13 +43,17 @@ class ForkedMap:
     """
 
     def __init__(
-        self, shared: Callable[[], Iterable[object]] = tuple, on_progress: Callable[[float], None] = lambda _: None
+        self,
+        shared: Callable[[], Iterable[object]] = tuple,
+        on_progress: Callable[[float], None] = lambda _: None,
+        *,
+        is_large: bool = False,
     ) -> None:
         self._list_shared = shared
         self._shared: dict[int, object] = {}
         self._on_progress = on_progress
         self._cores = usable_cores()
-        self._forks_from = time.monotonic() + SERIAL_SECONDS
+        self._forks_from = time.monotonic() + (0 if is_large else SERIAL_SECONDS)
 
     def __call__(self, work: Callable[[int], Result], numbers: Iterable[int], /) -> list[Result]:
         numbers = list(numbers)
@@ -111,6 +115,12 @@ def map_nodes(work: Callable[[int], Result], positions: Iterable[int], /) -> lis
     with progress_line() as progress:
         progress("Evaluating the nodes")
         return ForkedMap(on_progress=progress.advance)(work, positions)
+
+
+def map_slices(work: Callable[[int], Result], positions: Iterable[int], /) -> list[Result]:
+    with progress_line() as progress:
+        progress("Reading the objects")
+        return ForkedMap(on_progress=progress.advance, is_large=True)(work, positions)
 
 
 def _queue_of(count: int) -> io.FileIO:

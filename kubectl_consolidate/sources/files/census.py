@@ -44,6 +44,17 @@ class Census:
         self.lists.append(SavedList(origin))
         return self.lists[-1]
 
+    def merge(self, other: "Census", saved: SavedList) -> None:
+        """Takes in the census of a part of that list."""
+        self.counts.update(other.counts)
+        self.stripped.update(other.stripped)
+        self.ready_pods |= other.ready_pods
+        for each in other.lists:
+            saved.nodes |= each.nodes
+            saved.last_heartbeat = max(saved.last_heartbeat, each.last_heartbeat)
+            for namespace, names in each.pods.items():
+                saved.pods[namespace] |= names
+
     def add(self, raw: Raw, saved: SavedList) -> None:
         # No verdict reads these fields, so one that is malformed is only one clue fewer.
         with suppress(*MALFORMED):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.errors import ConsolidateError
@@ -14,6 +14,7 @@ from kubectl_consolidate.findings.warnings.files import FilesSkipped, TwoNamespa
 from kubectl_consolidate.sources.files import folders
 from kubectl_consolidate.sources.files.census import Census, SavedList
 from kubectl_consolidate.sources.files.json_stream import CutOff, JsonDocuments
+from kubectl_consolidate.sources.files.slices import Slice, read_in_slices
 from kubectl_consolidate.sources.files.text import BadByte, Text, errors_named, open_input
 from kubectl_consolidate.sources.logs.exports import is_log, read_log
 from kubectl_consolidate.sources.logs.lines import LogBuilder
@@ -21,6 +22,9 @@ from kubectl_consolidate.sources.metadata import SourceMetadata
 from kubectl_consolidate.sources.parse import Collector
 from kubectl_consolidate.sources.recording import RecordingReader, is_recorded
 from kubectl_consolidate.sources.snapshot.file import check_version, is_snapshot, read_header
+
+if TYPE_CHECKING:
+    from kubectl_consolidate.analysis.trials import TrialMap
 
 MAX_YAML_MIB = 32
 
@@ -34,13 +38,18 @@ class _NotKubernetes(_Foreign):
         super().__init__("not a Kubernetes object or list; it should be the output of kubectl get -o json or -o yaml")
 
 
-def read_files(paths: Iterable[str], collector: Collector) -> SourceMetadata:
-    """Gives every object to the collector and returns the rest. Raises ConsolidateError."""
+def read_files(paths: Iterable[str], collector: Collector, slice_map: "TrialMap | None" = None) -> SourceMetadata:
+    """Gives every object to the collector and returns the rest. Raises ConsolidateError.
+
+    With `slice_map`, a large list is read in slices, and the collector gets its objects already parsed.
+    """
     paths = list(dict.fromkeys(paths))
     reader = _FileReader(collector)
     for path in paths:
         if path != "-" and os.path.isdir(path):
             reader.read_folder(path)
+        elif path != "-" and slice_map and (slices := read_in_slices(path, slice_map)):
+            reader.take_slices(slices, path)
         else:
             reader.read_file(path)
     saved = reader.saved()
@@ -72,6 +81,12 @@ class _FileReader:
         if saved.log:
             self._log.merge(saved.log)
         return replace(saved, recording=self._recordings.recording(), log=self._log.build())
+
+    def take_slices(self, slices: Iterable[Slice], origin: str) -> None:
+        saved = self._census.new_list(origin)
+        for each in slices:
+            self._collector.merge(each.collector)
+            self._census.merge(each.census, saved)
 
     def read_folder(self, folder: str) -> None:
         """Goes into subfolders if the folder has no pods of its own, as in a cluster-info dump or a support bundle."""

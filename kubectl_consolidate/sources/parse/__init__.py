@@ -71,6 +71,14 @@ class Collector:
         elif intended := intended_kind(api_version, kind):
             raise ConsolidateError(f"{origin}: {_describe(raw)}: its kind must be spelled {intended}")
 
+    def merge(self, other: "Collector") -> None:
+        """Takes every object that the other has taken."""
+        self.newest_time = max(self.newest_time, other.newest_time)
+        self._events_left_out |= other._events_left_out
+        for family, entries in other._entries.items():
+            for ref, entry in entries.items():
+                self._enter(family, ref, entry)
+
     def drop(self, kind: str) -> None:
         """Forgets every object of a kind, as when its list starts over."""
         family = family_of(kind)
@@ -161,12 +169,15 @@ class Collector:
         )
         last_change = value.last_at if kind == "Event" else _last_change(part(raw, "status"))
         self.newest_time = max(self.newest_time, created_at, last_change)
+        self._enter(family, ref, entry)
+
+    def _enter(self, family: str, ref: Ref, entry: _Entry) -> None:
         entries = self._entries[family]
         rival = entries.get(ref)
         # Of two differing copies the newer counts. Their text settles a tie, so that their order never does.
-        if rival is None or (entry != rival and (recency, repr(entry)) > (rival.recency, repr(rival))):
+        if rival is None or (entry != rival and (entry.recency, repr(entry)) > (rival.recency, repr(rival))):
             entries[ref] = entry
-        if kind == "Event" and len(entries) >= 2 * MAX_EVENTS:
+        if family == "Event" and len(entries) >= 2 * MAX_EVENTS:
             self._trim_events()
 
     def _line(self, ref: Ref, raw: Raw, parsed: Any) -> str:

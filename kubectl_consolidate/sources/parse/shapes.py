@@ -1,6 +1,7 @@
 """The scheduling part of a pod's spec, read once for all the pods that share it."""
 
 import marshal
+from dataclasses import fields
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -19,6 +20,7 @@ from kubectl_consolidate.sources.parse.values import Raw, integer, part, text
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+_SHAPE_FIELDS = fields(PodShape)
 _SPEC_FIELDS = ("resources", "overhead", "nodeSelector", "affinity", "topologySpreadConstraints", "tolerations")
 _CONTAINER_FIELDS = ("name", "restartPolicy", "resources", "ports", "image")
 
@@ -70,7 +72,20 @@ def _shape_from(essentials: bytes) -> PodShape:
 
 
 # Specs that differ only in what the shape leaves out, such as the node of a DaemonSet pod, meet here.
-_shared_shape = lru_cache(maxsize=32768)(PodShape)
+_shape_of = lru_cache(maxsize=32768)(PodShape)
+
+
+def _shared_shape(**named: Any) -> PodShape:
+    return _shape_of(*(named.get(each.name, each.default) for each in _SHAPE_FIELDS))
+
+
+def pickle_shape(shape: PodShape) -> tuple[Any, ...]:
+    """Pickles a shape so that it is unpickled as the one that equal specs share."""
+    return _unpickle_shape, ({each.name: getattr(shape, each.name) for each in _SHAPE_FIELDS},)
+
+
+def _unpickle_shape(named: dict[str, Any]) -> PodShape:
+    return _shared_shape(**named)
 
 
 def _amounts(raw: Raw | None) -> Amounts:

@@ -1,0 +1,97 @@
+"""Reads a large `kubectl get -o json` list in slices, so that several processes can share the work.
+
+Where one item ends is only guessed, but a wrong guess cannot parse. On any doubt or fault the caller reads the file
+from start to end, which also words the error.
+"""
+
+import io
+import os
+import pickle
+import re
+from collections.abc import Iterator
+from functools import partial
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from kubectl_consolidate.cluster.pods import PodShape
+from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.sources.files.census import Census
+from kubectl_consolidate.sources.files.json_stream import JsonDocuments
+from kubectl_consolidate.sources.files.text import open_input
+from kubectl_consolidate.sources.parse import Collector
+from kubectl_consolidate.sources.parse.shapes import pickle_shape
+
+if TYPE_CHECKING:
+    from kubectl_consolidate.analysis.trials import TrialMap
+
+SLICE_BYTES = 4 * 2**20
+_SEARCHED_BYTES = 2**18
+_HEAD = re.compile(rb'\s*\{\s*"apiVersion":\s*"v1",\s*(?:"kind":\s*"List",\s*)?"items":\s*\[')
+_BETWEEN_ITEMS = re.compile(rb'\}(,)\s*\{\s*"apiVersion":\s*"[^"]+",\s*"kind":\s*"\w+",\s*"metadata"')
+
+
+class Slice(NamedTuple):
+    collector: Collector
+    census: Census
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Replicas must share one shape, whichever process read them."""
+        pickled = io.BytesIO()
+        pickler = pickle.Pickler(pickled, pickle.HIGHEST_PROTOCOL)
+        pickler.dispatch_table = {PodShape: pickle_shape}
+        pickler.dump(tuple(self))
+        return _unpickled, (pickled.getvalue(),)
+
+
+def _unpickled(pickled: bytes) -> Slice:
+    return Slice(*pickle.loads(pickled))
+
+
+def read_in_slices(path: str, slice_map: "TrialMap") -> list[Slice]:
+    """Returns nothing if the file is small, or is not one faultless and uncompressed List."""
+    if not os.path.isfile(path) or os.path.getsize(path) < 2 * SLICE_BYTES:
+        return []
+    try:
+        bounds = list(pairwise(_cuts(path)))
+        return list(slice_map(partial(_read_slice, path, bounds), range(len(bounds))))
+    except (ConsolidateError, OSError, RecursionError, ValueError):
+        return []
+
+
+def _cuts(path: str) -> Iterator[int]:
+    """Yields the positions of the list's opening bracket, of commas between items, and of the end of the file."""
+    with open_input(path) as file:
+        if not (head := _HEAD.match(file.read(_SEARCHED_BYTES))):
+            return
+        yield head.end() - 1
+        size = file.seek(0, os.SEEK_END)
+        for start in range(SLICE_BYTES, size - SLICE_BYTES // 2, SLICE_BYTES):
+            file.seek(start)
+            if not (between := _BETWEEN_ITEMS.search(file.read(min(_SEARCHED_BYTES, SLICE_BYTES)))):
+                raise ValueError("no item starts here")
+            yield start + between.start(1)
+        yield size
+
+
+def _read_slice(path: str, bounds: list[tuple[int, int]], position: int) -> Slice:
+    start, end = bounds[position]
+    with open_input(path) as file:
+        file.seek(start + 1)
+        items = file.read(end - start - 1).decode()
+    read = Slice(Collector(), Census())
+    saved = read.census.new_list(path)
+
+    def take_items(_head: dict[str, Any], items: Iterator[Any]) -> None:
+        for item in items:
+            read.collector.add(item, path)
+            if "items" in item:
+                raise ValueError("a list within the list")
+            read.census.add(item, saved)
+
+    is_last = position == len(bounds) - 1
+    text = '{"items": [' + items + ("" if is_last else "]}")
+    (document,) = JsonDocuments(text, lambda _: "").each(take_items)
+    allowed = {"items", "kind", "metadata"} if is_last else {"items"}
+    if document.keys() - allowed or document["items"] != [] or document.get("kind", "List") != "List":
+        raise ValueError("more than a plain list")
+    return read
