@@ -24,7 +24,7 @@ class Team(Value):
     namespace: str  # empty for whoever runs the cluster, who owns its NodePools and nodes
     causes: Sequence[RemainingCause]  # a node is under every blocker that holds it, so these overlap
     entries: Sequence[int]  # its places in the sequence, from 1
-    fixes: Sequence[RankedFix]  # each priced alone
+    fixes: Sequence[RankedFix]  # those outside the sequence, each priced alone
     moves: Sequence[PodMove]
 
 
@@ -40,13 +40,18 @@ def teams_of(report: PlanReport) -> list[Team]:
     for number, entry in enumerate(report.sequence, 1):
         for namespace in _owners(entry):
             entries[namespace].append(number)
-    for fix in report.search.fixes if report.search else ():
+    for fix in _outside_sequence(report):
         for namespace in _owners(fix):
             fixes[namespace].append(fix)
     for move in sorted(_pod_moves(report), key=lambda move: (move.pod, move.step)):
         moves[move.pod.namespace].append(move)
     namespaces = sorted({*causes, *entries, *fixes, *moves})
     return [Team(name, causes[name], entries[name], fixes[name], moves[name]) for name in namespaces]
+
+
+def _outside_sequence(report: PlanReport) -> list[RankedFix]:
+    taken = {entry.changes for entry in report.sequence}
+    return [fix for fix in report.search.fixes if fix.changes not in taken] if report.search else []
 
 
 def _owners(fix: RankedFix | SequenceEntry) -> set[str]:

@@ -1,6 +1,7 @@
 """Warnings about dumps, snapshot files and recordings."""
 
 from kubectl_consolidate.cluster.caveats import Caveat
+from kubectl_consolidate.findings.phrases import listed
 from kubectl_consolidate.findings.units import plural
 
 _EFFECT_OF_MISSING = {
@@ -173,10 +174,9 @@ class FieldsNotCaptured(Caveat):
 
     @property
     def text(self) -> str:
-        listed = ", ".join(self.paths[:_MOST_FIELDS_NAMED])
-        if len(self.paths) > _MOST_FIELDS_NAMED:
-            listed += f" and {len(self.paths) - _MOST_FIELDS_NAMED} more"
-        return f"Not checked: {listed}, which the release that wrote this snapshot did not capture."
+        is_long = len(self.paths) > _MOST_FIELDS_NAMED
+        fields = listed(self.paths, _MOST_FIELDS_NAMED) if is_long else ", ".join(self.paths)
+        return f"Not checked: {fields}, which the release that wrote this snapshot did not capture."
 
 
 class WarningsRedacted(Caveat):

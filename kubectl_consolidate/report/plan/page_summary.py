@@ -53,7 +53,7 @@ def _describe_capacity(report: PlanReport) -> list[str]:
     if spot := kinds.count("spot"):
         sentences.append(f"{counted(spot, 'node', 'is', 'are')} spot, whose prices change.")
     if reserved := kinds.count("reserved"):
-        sentences.append(f"{counted(reserved, 'node', 'is', 'are')} reserved: paid for already, so counted as free.")
+        sentences.append(f"{counted(reserved, 'node', 'is', 'are')} reserved, and paid for even when unused.")
     return sentences
 
 
@@ -79,7 +79,7 @@ def _cost_bars(report: PlanReport, baseline: PlanReport | None, context: Context
         label = f"With {plural(len(report.sequence), 'change')}"
         bars.append(CostBar(label, report.sequence[-1].final_price, "", after))
     if report.repack and describe_repack(report, context):
-        bars.append(CostBar("Packed afresh", _exactly(report.repack)))
+        bars.append(CostBar("Packed afresh", _exactly(report.repack), "under today's rules"))
     return bars
 
 

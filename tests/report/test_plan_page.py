@@ -1,0 +1,95 @@
+"""What the plan's page says. test_browser.py has how it looks."""
+
+import html
+import re
+
+import pytest
+
+from kubectl_consolidate.report.formats.html import without_flags
+from tests.report.test_browser import NODES, cluster
+from tests.support import objects as o
+from tests.support import situations as s
+from tests.support.situations import ask, said
+
+
+def page_of(objects, *flags):
+    return ask(objects, "plan", "-o", "html", *flags).out.partition("<body>")[2]
+
+
+def words(markup):
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", markup)).split())
+
+
+def section(page, heading):
+    return words(page.partition(f">{heading}</h")[2][2:].partition("</section>")[0])
+
+
+@pytest.fixture(scope="module")
+def page():
+    return page_of([cluster(), o.managed_node("cheap", capacity_type="spot")], "--trials", "0", "--by-namespace")
+
+
+def test_a_team_has_its_blockers_its_fixes_and_its_moves(page):
+    team = section(page, "Namespace team-3")
+    assert f"PDB team-3/api: allows no eviction PDBBlocks {NODES[3]} 1 $280" in team
+    assert "kubectl -n team-3 patch pdb/api" in team
+    assert "team-4" not in team
+    assert re.search(rf"shop/web-5d9f-0 {NODES[7]} ip-\S+ \d", section(page, "Namespace shop"))
+
+
+def test_by_namespace_puts_the_teams_first(page):
+    assert page.index('id="teams"') < page.index('id="changes"')
+    usual = page_of(s.lone_replica())
+    assert usual.index('id="changes"') < usual.index('id="teams"')
+
+
+def test_a_blocker_behind_another_is_shown_to_its_team():
+    assert "PDBBlocks" in section(page_of(s.flapping_with_pdb()), "Namespace default")
+
+
+def test_spot_nodes_are_labelled(page):
+    assert "cheap m6i.xlarge in default spot goes in step 1" in section(page, "Every node")
+    assert "1 node is spot" in words(page)
+
+
+def test_a_total_that_leaves_out_unpriced_nodes_says_so():
+    page = page_of([s.oversized(), o.managed_node("odd", "m9zz.xlarge", do_not_disrupt=True)], "--trials", "0")
+    assert "Now $561/month leaves out 1 node with no known price Left alone unknown cost" in words(page)
+    assert not re.search("`| --?[a-z]", words(re.sub("<pre>.*</pre>", "", page)))
+
+
+def test_the_page_has_the_terminals_figures():
+    screen, page = said(s.cron_job_churn(), "plan", "-o", "wide"), words(page_of(s.cron_job_churn()))
+    figures = set(re.findall(r"\$[\d,.]*\d", screen))
+    assert len(figures) > 1
+    assert figures <= set(re.findall(r"\$[\d,.]*\d", page))
+
+
+def test_churn_and_fullness_are_shown():
+    page = page_of(s.cron_job_churn())
+    assert "The timer will never run out: it needs 1h of quiet" in section(page, "Pod churn")
+    assert "never Consolidatable long enough $561 1% 0%" in section(page, "Every node")
+
+
+def test_a_merge_that_the_plan_reaches_anyway_is_no_second_saving():
+    heading = "Merges that Karpenter's search misses"
+    assert "saving $64/month" in section(page_of(s.spoiled_merge(), "--trials", "0"), heading)
+    # With small pods, one node goes by itself, and the other is then replaced.
+    smaller = [o.nodepool(instance_types=["m6i.2xlarge", "m6i.xlarge"]), o.deployment_with_pods("api", "ab", cpu="1")]
+    objects = [o.karpenter(), o.ec2nodeclass(), s.spoiled_merge()[1:-1], smaller]
+    merges = section(page_of(objects, "--trials", "0"), heading)
+    assert "The plan removes them all anyway, so this is no further saving." in merges
+    assert "$" not in merges
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("It could be wrong: give it with --karpenter-version. So there.", "It could be wrong. So there."),
+        ("Karpenter may do more. `why` says what is missing.", "Karpenter may do more."),
+        ("Prices were not read (--prices).", "Prices were not read."),
+        ("Node a--b has 1.5 CPUs: too few.", "Node a--b has 1.5 CPUs: too few."),
+    ],
+)
+def test_prose_loses_what_to_type(text, expected):
+    assert without_flags(text) == expected
