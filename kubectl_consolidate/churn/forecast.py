@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Literal
 
 from kubectl_consolidate.churn.attribution import DEDUPE_SECONDS
-from kubectl_consolidate.churn.sleep import longest_sleep, wakes_between
+from kubectl_consolidate.churn.sleep import budget_keeps_it_awake, longest_sleep, wakes_between
 from kubectl_consolidate.churn.traces import PodHistories, PodHistory
 from kubectl_consolidate.cluster.cron import Schedule, firings, parse_zoned_schedule
 from kubectl_consolidate.cluster.meta import Ref
@@ -111,17 +111,23 @@ class Forecaster:
         if observed is not None and (longest is None or observed < longest):
             recurring = {reset.owner for reset in lasting if reset.owner and counts[reset.owner] > 1} or set(counts)
             culprits = sorted(recurring | set(reset_schedules), key=lambda ref: (-counts[ref], ref))
-            outcome = _outcome(observed, timer, self._sleep)
+            outcome = _outcome(observed, timer, self._sleep_today)
             return Forecast(outcome, timer, "observed", observed, tuple(culprits), schedules, sleep=self._sleep)
         if longest is None:
             return Forecast("settles", timer)
-        chance = _next_chance(gaps, node.quiet_since or self._snapshot.now, timer, self._snapshot.now, self._sleep)
-        outcome = _outcome(longest, timer, self._sleep)
+        now = self._snapshot.now
+        chance = _next_chance(gaps, node.quiet_since or now, timer, now, self._sleep_today)
+        outcome = _outcome(longest, timer, self._sleep_today)
         return Forecast(outcome, timer, "schedule", longest, tuple(scheduled), schedules, chance, self._sleep)
 
     @cached_property
     def _sleep(self) -> int:
         return longest_sleep(self._snapshot, self._pod_histories.events)
+
+    @cached_property
+    def _sleep_today(self) -> int:
+        """An advised timer does not count on this, because another fix may open that budget."""
+        return 0 if budget_keeps_it_awake(self._snapshot) else self._sleep
 
     def _suspended(self, owner: Ref) -> bool:
         workload = self._snapshot.workloads.get(owner)

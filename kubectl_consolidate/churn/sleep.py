@@ -22,15 +22,13 @@ _LOOK_BACK = 1800
 
 def longest_sleep(snapshot: Snapshot, events: EventIndex) -> int:
     """Returns the longest recent pause between pod bindings in the whole cluster, up to five minutes."""
-    if _budget_keeps_it_awake(snapshot):
-        return 0
     bindings = {pod.scheduled_at for pod in snapshot.pods} | {each.scheduled_at for each in events.pods.values()}
     start = snapshot.now - _LOOK_BACK
     times = [start, *sorted(at for at in bindings if at and start < at < snapshot.now), snapshot.now]
     return min(round(max(later - earlier for earlier, later in pairwise(times))), LONGEST_SLEEP)
 
 
-def _budget_keeps_it_awake(snapshot: Snapshot) -> bool:
+def budget_keeps_it_awake(snapshot: Snapshot) -> bool:
     """A pass in which a budget holds back a candidate does not count as finding nothing (`constrainedByBudgets`)."""
     closed = {pool.name for pool in snapshot.pools.values() if _is_always_closed(pool)}
     if not closed:

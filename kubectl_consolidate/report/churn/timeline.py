@@ -166,8 +166,6 @@ def describe_evidence(history: History, now: float) -> str:
 
 
 def _time_needed(forecast: Forecast) -> str:
-    if not forecast.sleep:
-        return f"Karpenter needs {TIME_TO_ACT}s to act"
     return f"Karpenter can sleep for {duration(forecast.sleep)} here and needs {TIME_TO_ACT}s to act"
 
 
