@@ -29,7 +29,7 @@ def test_a_preference_that_keeps_nodes_apart():
     assert "Simulated: deleted" in text
     text = said(s.preferred_anti_affinity(), "why", "a", "-o", "wide")
     assert "PREFERENCE_POLICY=Ignore. Simulated: the same. It frees 3 nodes, each taken alone." in text
-    plan = said(s.preferred_anti_affinity(), "plan")
+    plan = said(s.preferred_anti_affinity(), "plan", "--by-namespace")
     assert "$280/month: ignore preferences with PREFERENCE_POLICY=Ignore (frees a and 1 more)" in plan
 
 
@@ -51,7 +51,9 @@ def test_two_nodes_that_would_fit_one_yet_never_merge():
     text = said(s.spoiled_merge(), "plan")
     assert "a and b could merge into one c6i.4xlarge, saving $64/month." in text
     assert "store (r6i.8xlarge), at place 1, spoils every batch." in text
-    assert "kubectl annotate node/store karpenter.sh/do-not-disrupt=true" in text
+    assert "kubectl annotate node/store karpenter.sh/do-not-disrupt=true" in said(
+        s.spoiled_merge(), "plan", "--by-namespace"
+    )
 
 
 def test_less_consolidates_after_upgrading_to_1_14():
@@ -59,7 +61,7 @@ def test_less_consolidates_after_upgrading_to_1_14():
     text = why(objects)
     assert "KEPT: destinations are in their timer." in text
     assert "b (kept closed by CronJob default/report). With them open, this node would be deleted" in text
-    assert "$140 $140 1 DestinationsInTimer NodePool default" in said(objects, "why", "--all")
+    assert "$140 1 DestinationsInTimer NodePool default" in said(objects, "why", "--all")
     assert "DELETE" in why(objects, "--karpenter-version", "1.13.0")
 
 
@@ -98,7 +100,7 @@ def test_tainted_as_disrupted_for_hours():
     assert "Stuck draining for 5h" in text
     assert "The drain is held by default/api-5d9f-0 (PDB default/api). There is no deadline" in text
     assert "terminationGracePeriod forces the rest out in 1h." in why(s.stuck_drain(terminationGracePeriod="6h"))
-    assert "$491/month: set maxUnavailable: 1 on PDB default/api" in said(s.stuck_drain(), "plan")
+    assert "$491/month: set replicas: 2 on Deployment default/api" in said(s.stuck_drain(), "plan")
 
 
 @pytest.mark.parametrize("args", [("why", "a"), ("why", "--all"), ("plan",)])

@@ -1,5 +1,6 @@
 """The screen of `plan`."""
 
+import textwrap
 from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
@@ -25,6 +26,8 @@ from kubectl_consolidate.value import Value
 
 # The rows of a standard terminal, less one for the prompt.
 _HEIGHT = 23
+# The width of the columns to the left of a cause.
+_BEFORE_CAUSE = len("NODES  COSTS/MO  ")
 
 
 class PlanLayout(Value):
@@ -48,6 +51,8 @@ _LAYOUTS = (
     PlanLayout(steps=3, merges=1, causes=6, entries=8, commands=True, explained=1, assumptions=False),
     PlanLayout(steps=8, merges=2, causes=6, entries=8, commands=True),
     PlanLayout(steps=3, merges=1, causes=4, entries=8, commands=True),
+    PlanLayout(steps=3, merges=1, causes=3, entries=8, commands=True, assumptions=False),
+    PlanLayout(steps=3, merges=1, causes=6, entries=8, commands=False),
     PlanLayout(steps=3, merges=0, causes=3, entries=8, commands=True, assumptions=False),
     PlanLayout(steps=8, merges=1, causes=6, entries=8, commands=False),
     PlanLayout(steps=3, merges=0, causes=4, entries=8, commands=False),
@@ -68,6 +73,11 @@ def describe_nodes(states: Sequence[NodeState], names: dict[str, str], most: int
 def describe_launches(step: Step) -> str:
     types = Counter(launch.state.instance_type for launch in step.all_launches)
     return ", ".join(name if count == 1 else f"{count} × {name}" for name, count in types.items()) or "-"
+
+
+def _with_last_cell_wrapped(row: list[str], width: int) -> list[list[str]]:
+    first, *others = textwrap.wrap(row[-1], width, break_long_words=False, break_on_hyphens=False)
+    return [[*row[:-1], first], *([""] * (len(row) - 1) + [other] for other in others)]
 
 
 def show_plan(
@@ -209,9 +219,11 @@ class PlanScreen:
             headers += ["CODE", "NAMES"]
             for row, cause in zip(rows, shown, strict=True):
                 row += [cause.code, ", ".join(node.state.name for node in cause.nodes)]
+        else:
+            rows = [row for each in rows for row in _with_last_cell_wrapped(each, screen.width - _BEFORE_CAUSE)]
         screen.blank()
         screen.line("What remains if you change nothing" if self._report.sequence else "What remains", style="bold")
-        screen.table(headers, rows, right=(0, 1), elastic=2)
+        screen.table(headers, rows, right=(0, 1))
         explanations = filter(None, (explain_cause(cause, context) for cause in shown))
         for explanation in islice(explanations, self._layout.explained):
             screen.text(f"• {explanation}", hang=2)

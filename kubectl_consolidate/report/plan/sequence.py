@@ -1,8 +1,12 @@
 """The sequence in the words that its screen, JSON, patches and page share."""
 
+from collections.abc import Sequence
+
 from kubectl_consolidate.analysis.fixes.search import FixSearch, RankedFix
 from kubectl_consolidate.analysis.fixes.sequence import SequenceEntry
 from kubectl_consolidate.analysis.plan.report import PlanReport
+from kubectl_consolidate.analysis.ranges import Range
+from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.in_order import InOrder
 from kubectl_consolidate.edits.nodes import ExcludeNode, RemoveNodeDoNotDisrupt
@@ -16,7 +20,7 @@ from kubectl_consolidate.findings.phrases import listed, named
 from kubectl_consolidate.findings.units import plural
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.plan.causes import briefly_named
-from kubectl_consolidate.report.ranges import money_span
+from kubectl_consolidate.report.ranges import about, money_span
 
 
 def worded_sequence(report: PlanReport, writer: FixWriter) -> list[tuple[SequenceEntry, list[FixWording]]]:
@@ -59,12 +63,19 @@ def brief(change: Edit, writer: FixWriter) -> str:
     return f"{briefly_named(wording.target)}: {action}"
 
 
+def roughly(amount: Money, entries: Sequence[SequenceEntry], context: Context) -> str:
+    """A month's amount, with only the digits that the widest of these entries' ranges supports."""
+    width = max((entry.savings.high.minus(entry.savings.low) for entry in entries), key=lambda each: each.total)
+    return about(Range(amount.minus(width), amount, amount), context).removeprefix("about ")
+
+
 def sequence_title(report: PlanReport, context: Context) -> str:
     entries = report.sequence
     varies = any(entry.savings.low != entry.savings.high for entry in entries)
+    total = roughly(entries[-1].total, entries, context)
     these = "these in order" if entries[1:] else "this"
     whole = " in the whole cluster" if report.pools else ""
-    return f"Do {these} to save {'about ' if varies else ''}{context.monthly(entries[-1].total)} more{whole}"
+    return f"Do {these} to save {'about ' if varies else ''}{total}/month more{whole}"
 
 
 def describe_sequence_end(report: PlanReport, context: Context) -> str:

@@ -18,6 +18,7 @@ from kubectl_consolidate.report.plan.sequence import (
     describe_outage,
     describe_search,
     describe_sequence_end,
+    roughly,
     sequence_title,
     worded_sequence,
 )
@@ -92,21 +93,22 @@ class SequenceScreen:
             briefs = [brief(change, self._writer) for change in entry.changes]
             texts = [briefs[0], *(f"and {each}" for each in briefs[1:])]
             first, *others = (line for text in texts for line in _wrapped(text, room))
-            saves = Span(context.column(entry.savings.median), "good")
+            saves = Span(roughly(entry.savings.median, [entry], context), "good")
             risk = Span(entry.risk.word, "warn" if entry.risk is RiskLevel.OUTAGE else "")
-            rows.append([str(number), saves, context.column(entry.total), risk, first])
+            rows.append([str(number), saves, roughly(entry.total, entries[:number], context), risk, first])
             rows += (["", "", "", "", other] for other in others)
         if rest := entries[len(shown) :]:
             saved, total = rest[-1].total.minus(shown[-1].total), rest[-1].total
             riskiest = max(entry.risk for entry in rest).word
-            rows.append(["", context.column(saved), context.column(total), riskiest, f"{len(rest):,} more changes"])
+            amounts = roughly(saved, rest, context), roughly(total, entries, context)
+            rows.append(["", *amounts, riskiest, f"{len(rest):,} more changes"])
         self._screen.table(["#", "SAVES", "TOTAL", "RISK", "CHANGE"], rows, right=(0, 1, 2))
 
     def _show_commands(self) -> None:
         screen, context = self._screen, self._context
         for number, (entry, wordings) in enumerate(worded_sequence(self._report, self._writer), 1):
-            saves = Span(context.monthly(entry.savings.median), "good")
-            total = f" ({context.column(entry.total)} in all)" if number > 1 else ""
+            saves = Span(f"{roughly(entry.savings.median, [entry], context)}/month", "good")
+            total = f" ({roughly(entry.total, self._report.sequence[:number], context)} in all)" if number > 1 else ""
             screen.text(f"{number}. ", saves, f"{total}: {_summary(wordings)}", hang=3)
             if screen.wide:
                 screen.text(self._details(entry), indent=3, style="dim")
