@@ -69,6 +69,12 @@ def test_an_old_fix_is_followed_up(diff, pdb, status):
     assert (fix["status"], fix["savings"] > 0.5) == (status, True)
 
 
+def test_a_fix_made_in_place_of_another_is_told_once(diff):
+    loosened = cluster("a", o.pdb("api", max_unavailable=1, allowed=1), size="m6i.2xlarge")
+    fixes = diff(cluster("a", o.pdb("api"), size="m6i.2xlarge"), loosened, "-o", "json").json()["oldFixes"]
+    assert [fix["status"] for fix in fixes if fix["status"] != "open"] == ["made"]
+
+
 @pytest.mark.parametrize("form", ["wide", "markdown"])
 def test_the_screens_lead_with_the_cost(diff, form):
     old = cluster("ab", o.pdb("api", max_unavailable=0, pods=2), size="m6i.2xlarge")

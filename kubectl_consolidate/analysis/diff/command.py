@@ -183,9 +183,6 @@ def _report(
 def _totals(side: Side, count: int, trial_map: TrialMap) -> SideTotals:
     plan = side.plan
     trials = run_trials(side.planner, max(count, 1), path=plan, trial_map=trial_map)
-    if count < 2:
-        # One path gives no measure of chance, so the two are compared as they are.
-        trials = Trials([replace(trials.outcomes[0], by_chance=False)])
     return SideTotals(side.snapshot, len(plan.before), plan.price, trials)
 
 

@@ -48,7 +48,9 @@ def old_fixes(
         if told.isdisjoint(fix.changes) and status_of(fix.changes) == "made":
             fixes.append(OldFix(fix.changes, fix.savings, "made", False))
             told.update(fix.changes)
-    return fixes
+    # A fix that was made in place of another stands for both, so that their saving is not told twice.
+    made = {_subject(change) for fix in fixes if fix.status == "made" for change in fix.changes}
+    return [fix for fix in fixes if fix.status != "otherwise" or not made.issuperset(map(_subject, fix.changes))]
 
 
 def _objects_in(snapshot: Snapshot) -> set[Ref]:
@@ -62,8 +64,12 @@ def _status(edit: Edit, old: Snapshot, new: Snapshot, missing: set[Ref], freed: 
         return "made" if isinstance(edit, DeletePdbs | DeleteNodeClaim) else "gone"
     if not _changes(edit, new) and _changes(edit, old):
         return "made"
-    subject = edit.pdb if isinstance(edit, AddReplica) else edit.target
-    return "otherwise" if subject in freed else "open"
+    return "otherwise" if _subject(edit) in freed else "open"
+
+
+def _subject(edit: Edit) -> Ref:
+    """Returns the object whose blocker the edit lifts."""
+    return edit.pdb if isinstance(edit, AddReplica) else edit.target
 
 
 def _changes(edit: Edit, snapshot: Snapshot) -> bool:
