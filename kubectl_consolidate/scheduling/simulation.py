@@ -85,6 +85,7 @@ class Scheduler:
         self._pool_ports: dict[str, PortIndex] = {}
         self._pod_topologies: dict[PodRequirements, PodTopology] = {}
         self._open_nodes: list[NewNode] = []
+        self._open_nodes_ports = PortIndex()
         self._explained: set[object] = set()
 
         self._queued_pods = queued_pods
@@ -216,7 +217,7 @@ class Scheduler:
     ) -> NewNode | list[tuple[str, Refusal]] | None:
         """Return the node that takes the pod, or each pool's refusal. None lets it pass as placed, with no node."""
         not_shared: list[Refusal] = []
-        allowed = -1
+        allowed = ~self._open_nodes_ports.clashing(pod_data.shape.host_ports)
         if len(self._open_nodes) > 1:
             self._open_nodes.sort(key=lambda node: len(node.queued_pods))
             for group_counts, selects_self in pod_topology:
@@ -265,6 +266,8 @@ class Scheduler:
         self, node: NewNode, queued: QueuedPod, pod_data: PodRequirements, pod_topology: PodTopology
     ) -> Refusal | None:
         refusal = node.add(queued, pod_data, pod_topology, self._topology_counts)
+        if refusal is None:
+            self._open_nodes_ports.take(pod_data.shape.host_ports, node.bit)
         index = node.template.index
         if refusal is None and index.reserved_offering_keys and self._rules.reserved_capacity:
             node.reservations = self._reservations.hold(node.reservations, index, node.options, node.offering_keys)
