@@ -1,6 +1,6 @@
 """`diff`: the harms and gains between two clusters, and what each settles at."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from math import inf
 
@@ -72,16 +72,23 @@ class DiffReport(Value):
 def diff_what_if(scenario: Scenario, request: DiffRequest, progress: Progress = no_progress) -> DiffReport:
     """Compares a cluster with itself as changed. Node names mean the same on both sides."""
     assert scenario.baseline
-    before = after = Side(_counted_alike(scenario.baseline, scenario.snapshot), scenario.pricing, request.horizon)
+    before = after = Side(scenario.baseline, scenario.pricing, request.horizon)
     if replace(scenario.snapshot, warnings=()) != replace(scenario.baseline, warnings=()):
         after = Side(scenario.snapshot, scenario.pricing, request.horizon)
+    caused, lifted = list(_caused(before, after)), list(_caused(after, before))
+    counted_alike = _counted_alike(before.snapshot, after.snapshot)
+    if (caused or lifted) and counted_alike.pdbs != before.snapshot.pdbs:
+        # An effect must hold both by the status that was read and by our own count.
+        recounted = Side(counted_alike, scenario.pricing, request.horizon)
+        caused = _among(caused, _caused(recounted, after))
+        lifted = _among(lifted, _caused(after, recounted))
     came = [
         *before.nodes_of_deleted_pools(after.snapshot.pools),
         *after.drifted(leaving_out=_drifted_names(before)),
-        *_caused(before, after),
+        *caused,
     ]
     doomed = {state.name for state in after.managed if state.deleting}
-    went = [*before.drifted(leaving_out=_drifted_names(after) | doomed), *_caused(after, before)]
+    went = [*before.drifted(leaving_out=_drifted_names(after) | doomed), *lifted]
     return _report(before, after, came, went, request, progress)
 
 
@@ -112,6 +119,11 @@ def _counted_alike(baseline: Snapshot, changed: Snapshot) -> Snapshot:
 
     kept = replace(baseline, pdbs=tuple(filter(keeps_status, baseline.pdbs)))
     return replace(baseline, pdbs=pdbs_after(kept, baseline, ()))
+
+
+def _among(effects: Iterable[Effect], others: Iterable[Effect]) -> list[Effect]:
+    keys = {(each.code, each.subject) for each in others}
+    return [each for each in effects if (each.code, each.subject) in keys]
 
 
 def _drifted_names(side: Side) -> set[str]:
