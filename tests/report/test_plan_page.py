@@ -65,6 +65,15 @@ def test_the_page_has_the_terminals_figures():
     assert figures <= set(re.findall(r"\$[\d,.]*\d", page))
 
 
+@pytest.mark.parametrize("objects", [s.lone_replica(), s.never_initialized(), s.stuck_drain()])
+def test_the_page_has_the_terminals_warnings_and_explanations(objects):
+    page = words(page_of(objects))
+    lines = ask(objects, "plan", "-o", "wide").out.splitlines()
+    leads = [line.removeprefix("• ")[:30].strip() for line in lines if line.startswith(("• ", "Do not "))]
+    assert leads
+    assert [lead for lead in leads if lead not in page] == []
+
+
 def test_churn_and_fullness_are_shown():
     page = page_of(s.cron_job_churn())
     assert "The timer will never run out: it needs 1h of quiet" in section(page, "Pod churn")

@@ -123,17 +123,11 @@ def test_the_page_shows_cluster_text_as_text_and_loads_nothing():
     page = Page(html)
     assert "<script>alert(1)</script>" in page.text
     assert not page.tags & {"script", "link", "img", "iframe"}
-    assert page.attributes <= {"class", "style", "lang", "charset", "name", "content", "http-equiv"}
+    in_head = {"lang", "charset", "name", "content", "http-equiv"}
+    assert page.attributes <= {*in_head, "class", "style", "id", "href", "open", "aria-label", "data-label"}
+    assert html.count('href="') == html.count('href="#')
     assert html.isascii()
     assert "\x1b" not in html
-
-
-def test_the_page_has_costs_fixes_churn_and_fullness():
-    text = Page(ask(s.cron_job_churn(), "plan", "-o", "html").out).text
-    assert "After the plan$561/month1 node" in text
-    assert "$491set consolidateAfter: 9m on NodePool default" in text
-    assert "The timer will never run out: it needs 1h of quiet" in text
-    assert "am6i.4xlarge$5611%0%stays: never Consolidatable long enough" in text
 
 
 @pytest.mark.parametrize(

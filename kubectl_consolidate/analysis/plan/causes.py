@@ -101,6 +101,11 @@ def _trace(report: NodeReport) -> Culprit:
         return _trace_second_node(finding.simulation)
     if isinstance(finding, NoCheaperReplacement) and finding.simulation and finding.cause is None:
         return _trace_nothing_cheaper(report, finding.simulation)
+    return culprit_of(finding, report)
+
+
+def culprit_of(finding: Finding, report: NodeReport) -> Culprit:
+    """Blames what the finding itself names, without tracing a simulation."""
     is_pools = _pool_of(report) in finding.objects or isinstance(finding, NoCheaperReplacement)
     return Culprit(type(finding), finding.subject or (_pool_of(report) if is_pools else None))
 

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from kubectl_consolidate.analysis.fixes.search import RankedFix
 from kubectl_consolidate.analysis.fixes.sequence import SequenceEntry
-from kubectl_consolidate.analysis.plan.causes import Culprit, RemainingCause
+from kubectl_consolidate.analysis.plan.causes import Culprit, RemainingCause, culprit_of
 from kubectl_consolidate.analysis.plan.report import PlanReport
 from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.findings.decisions import NoCheaperReplacement
 from kubectl_consolidate.value import Value
 
 
@@ -35,8 +36,11 @@ def teams_of(report: PlanReport) -> list[Team]:
     fixes: defaultdict[str, list[RankedFix]] = defaultdict(list)
     moves: defaultdict[str, list[PodMove]] = defaultdict(list)
     for cause in _every_cause(report):
-        if cause.culprit.subject:
-            causes[cause.culprit.subject.namespace].append(cause)
+        finding, subject, _ = cause.culprit
+        if subject:
+            causes[subject.namespace].append(cause)
+        elif finding is not NoCheaperReplacement:  # A full node is nobody's doing.
+            causes[""].append(cause)
     for number, entry in enumerate(report.sequence, 1):
         for namespace in _owners(entry):
             entries[namespace].append(number)
@@ -64,9 +68,8 @@ def _every_cause(report: PlanReport) -> list[RemainingCause]:
     for cause in report.causes:
         held[cause.culprit].update((node.state.name, node) for node in cause.nodes)
     for node in report.remaining:
-        for finding in (blocker.finding for blocker in node.blockers):
-            subject = finding.subject or Ref("NodePool", "", node.state.pool_name)
-            held[Culprit(type(finding), subject)][node.state.name] = node
+        for blocker in node.blockers:
+            held[culprit_of(blocker.finding, node)][node.state.name] = node
     causes = [RemainingCause(culprit.finding.code, culprit, list(nodes.values())) for culprit, nodes in held.items()]
     return sorted(causes, key=lambda cause: -cause.price.total)
 

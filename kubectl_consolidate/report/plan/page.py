@@ -12,11 +12,11 @@ from kubectl_consolidate.findings.units import plural
 from kubectl_consolidate.report.churn import timeline
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.formats.html import opening_lists, render_page, without_flags
-from kubectl_consolidate.report.plan.causes import describe_cause
+from kubectl_consolidate.report.plan.causes import describe_cause, explain_cause
 from kubectl_consolidate.report.plan.excess import calming_advice, describe_excess
 from kubectl_consolidate.report.plan.page_nodes import Fields, churn_row, node_rows, step_rows
 from kubectl_consolidate.report.plan.page_summary import summary
-from kubectl_consolidate.report.plan.sequence import describe_search, sequence_title, worded_sequence
+from kubectl_consolidate.report.plan.sequence import describe_outage, describe_search, sequence_title, worded_sequence
 from kubectl_consolidate.report.plan.view import assumptions, describe_merges
 from kubectl_consolidate.report.ranges import money_span
 
@@ -39,11 +39,12 @@ def plan_page(
         sequence=sequence,
         sequence_title=sequence_title(report, context) if sequence else "What to change",
         search=describe_search(search) if search and report.remaining else "",
+        outage=describe_outage(search, fixes) if search else "",
         left_out=[_fix(fix, fixes, context) for fix in search.left_out] if search else [],
         fixes=[_fix(fix, fixes, context) for fix in search.fixes if fix not in search.left_out] if search else [],
         excess=describe_excess(excess, context) if excess else "",
         calming=calming_advice(excess, fixes, context) if excess else [],
-        causes=[_cause(cause, context) for cause in report.causes],
+        causes=[_cause(cause, context, explain_cause(cause, context)) for cause in report.causes],
         teams=[_team(team, sequence, fixes, context) for team in teams_of(report)],
         by_namespace=by_namespace,
         merges=describe_merges(report, context),
@@ -79,9 +80,10 @@ def _fix(fix: RankedFix, fixes: FixWriter, context: Context) -> Fields:
     }
 
 
-def _cause(cause: RemainingCause, context: Context) -> Fields:
+def _cause(cause: RemainingCause, context: Context, explanation: str = "") -> Fields:
     return {
         "text": describe_cause(cause),
+        "explanation": without_flags(explanation),
         "code": cause.code,
         "count": f"{len(cause.nodes):,}",
         "cost": context.total(node.price for node in cause.nodes),
