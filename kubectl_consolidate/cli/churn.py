@@ -1,11 +1,15 @@
 """`churn`: which workloads reset consolidateAfter, and will the timer ever run out?"""
 
+from typing import TYPE_CHECKING
+
 import click
 
 from kubectl_consolidate.cli import completers
 from kubectl_consolidate.cli.flags import with_options
-from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.errors import NEEDS_ACTION, UsageError
+
+if TYPE_CHECKING:
+    from kubectl_consolidate.cli.options import Options
 
 _EXAMPLES = """\b
 Examples:
@@ -43,7 +47,7 @@ def _seconds(_ctx: click.Context, _: click.Parameter, text: str | None) -> float
 @click.option("-w", "--watch", is_flag=True, help="Print each reset as it happens, until Ctrl-C")
 @click.option("--record", metavar="FILE", help="With --watch, append every reset to a file that -f reads back")
 def command(
-    options: Options,
+    options: "Options",
     nodes: tuple[str, ...],
     pools: tuple[str, ...],
     since: float | None,

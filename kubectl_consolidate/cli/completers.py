@@ -4,15 +4,12 @@ They may return words that do not start with what has been typed, since `shell_p
 """
 
 import os
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import click
 
-from kubectl_consolidate.cli.options import Options
-from kubectl_consolidate.cli.what_if_keys import WHAT_IFS, WhatIfFeatureGates
-
 if TYPE_CHECKING:
+    from kubectl_consolidate.cli.options import Options
     from kubectl_consolidate.cluster.meta import Ref
     from kubectl_consolidate.cluster.snapshot import Snapshot
 
@@ -59,10 +56,14 @@ def node_pool_prefixes(ctx: click.Context, _param: click.Parameter, _typed: str)
 
 
 def feature_gates(_ctx: click.Context, _param: click.Parameter, typed: str) -> list[str]:
+    from kubectl_consolidate.cli.what_if_keys import WhatIfFeatureGates
+
     return WhatIfFeatureGates.completions(typed)
 
 
 def what_ifs(_ctx: click.Context, _param: click.Parameter, typed: str) -> list[str]:
+    from kubectl_consolidate.cli.what_if_keys import WHAT_IFS
+
     key, equals, started = typed.partition("=")
     if not equals:
         return [f"{key}=" for key in WHAT_IFS]
@@ -80,8 +81,10 @@ def kubeconfig_names(ctx: click.Context, param: click.Parameter, _typed: str) ->
     return subprocess.run(command, capture_output=True, text=True, check=False).stdout.split()
 
 
-def _options(ctx: click.Context) -> Options:
+def _options(ctx: click.Context) -> "Options":
     """On an unfinished command line, a flag that is missing or wrong is None."""
+    from kubectl_consolidate.cli.options import Options
+
     given = {name: value for name, value in ctx.params.items() if value is not None}
     return Options.take_from(given)
 
@@ -97,6 +100,8 @@ def _names(kind: str, ctx: click.Context, namespace: str = "") -> list[str]:
         # The shell has not expanded the words yet, and stdin is the terminal.
         read_files([os.path.expanduser(path) for path in options.input.files if path != "-"], collector)
         return sorted({ref.name for ref in _refs(kind, collector.snapshot()) if namespace in ("", ref.namespace)})
+    from dataclasses import replace
+
     from kubectl_consolidate.sources.live import resources
     from kubectl_consolidate.sources.live.api import connect
 

@@ -54,6 +54,7 @@ def command(options: Options) -> None:
     for node, comment in _TOUR.items():
         announce(comment, f"why {node}")
         why.answer(options, scenario, [node])
-    announce("What Karpenter will do, and what would free the rest", "plan")
-    plan.answer(options, scenario, PlanRequest())
+    # On four nodes the trials change no figure, and take longer than all the rest.
+    announce("What Karpenter will do, and what would free the rest", "plan --trials 0")
+    plan.answer(options, scenario, PlanRequest(trials=0))
     announce("Try any command on it, or leave out -f for your own cluster", f"churn -f {shlex.quote(SNAPSHOT)}")

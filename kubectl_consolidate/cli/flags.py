@@ -1,22 +1,32 @@
 """The flags that every command takes."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import click
 
 from kubectl_consolidate.cli import completers
-from kubectl_consolidate.cli.options import Options
-from kubectl_consolidate.cli.what_if_keys import WHAT_IFS, WhatIfScheduler
 from kubectl_consolidate.errors import UsageError
-from kubectl_consolidate.value import Value
 
 FORMATS = ("wide", "name", "json", "yaml", "jsonpath=", "jsonpath-as-json=", "custom-columns=")
+# `what_if_keys` has these too, but loading its classes would slow `--help` and completion by a twentieth.
+SCHEDULERS = ("least-allocated", "most-allocated")
+WHAT_IF_KEYS = (
+    "consolidate-after",
+    "policy",
+    "feature-gates",
+    "karpenter-version",
+    "scheduler",
+    "ignore",
+    "manifest",
+    "delete",
+    "churn-ignored",
+)
 
 AnyCommand = TypeVar("AnyCommand", bound=click.Command)
 
 
-class OutputChoices(Value):
+class OutputChoices(NamedTuple):
     """What a command accepts for -o, and suggests for --sort-by."""
 
     formats: tuple[str, ...] = FORMATS
@@ -98,12 +108,12 @@ FLAG_GROUPS = {
             "--scheduler",
             "SCORING",
             "How kube-scheduler scores nodes: least-allocated (its default) or most-allocated",
-            type=click.Choice(WhatIfScheduler.choices, case_sensitive=False),
+            type=click.Choice(SCHEDULERS, case_sensitive=False),
         ),
         _flag(
             "--what-if what_ifs",
             "KEY=VALUE",
-            f"Evaluate a changed cluster. Keys: {', '.join(WHAT_IFS)}",
+            f"Evaluate a changed cluster. Keys: {', '.join(WHAT_IF_KEYS)}",
             multiple=True,
             shell_complete=completers.what_ifs,
         ),
@@ -181,6 +191,8 @@ def with_options(
         assert function
 
         def call_with_options(**values: Any) -> None:
+            from kubectl_consolidate.cli.options import Options
+
             options = Options.take_from(values)
             function(options, **values)
 

@@ -1,11 +1,15 @@
 """`history`: why did that node go, and was it worth it?"""
 
+from typing import TYPE_CHECKING
+
 import click
 
 from kubectl_consolidate.cli import completers
 from kubectl_consolidate.cli.flags import with_options
-from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.errors import UsageError
+
+if TYPE_CHECKING:
+    from kubectl_consolidate.cli.options import Options
 
 _EXAMPLES = """\b
 Examples:
@@ -48,7 +52,7 @@ def _seconds(_ctx: click.Context, _: click.Parameter, text: str | None) -> float
 )
 @click.option("--since", metavar="DURATION", callback=_seconds, help="Only recent removals, such as 12h or 2d")
 def command(
-    options: Options, target: str | None, namespace: str | None, pools: tuple[str, ...], since: float | None
+    options: "Options", target: str | None, namespace: str | None, pools: tuple[str, ...], since: float | None
 ) -> None:
     """Say why each node went, what that evicted and saved, and what would calm it.
 

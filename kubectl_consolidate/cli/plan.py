@@ -6,13 +6,13 @@ import click
 
 from kubectl_consolidate.cli import completers
 from kubectl_consolidate.cli.flags import with_options
-from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.errors import NEEDS_ACTION, UsageError
 
 if TYPE_CHECKING:
     from kubectl_consolidate.analysis.plan.command import PlanRequest
     from kubectl_consolidate.analysis.plan.report import PlanReport
     from kubectl_consolidate.analysis.scenario import Scenario
+    from kubectl_consolidate.cli.options import Options
 
 
 def _seconds(_ctx: click.Context, _: click.Parameter, text: str) -> float:
@@ -73,7 +73,7 @@ trials_option = click.option(
 @horizon_option
 @trials_option
 def command(
-    options: Options,
+    options: "Options",
     pools: tuple[str, ...],
     max_steps: int | None,
     by_namespace: bool,
@@ -96,7 +96,7 @@ def command(
 
 
 def answer(
-    options: Options, scenario: "Scenario", request: "PlanRequest", *, by_namespace: bool = False
+    options: "Options", scenario: "Scenario", request: "PlanRequest", *, by_namespace: bool = False
 ) -> "PlanReport":
     from dataclasses import replace
 

@@ -1,6 +1,6 @@
-"""A class for each key of --what-if. The flag's help, completion and parsing all come from these classes.
+"""A class for each key of --what-if. The flag's completion and parsing come from these classes.
 
-`--help` and completion load this module, so each method imports what it needs.
+Completion loads this module, so each method imports what it needs.
 """
 
 from dataclasses import replace

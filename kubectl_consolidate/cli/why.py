@@ -7,12 +7,12 @@ import click
 
 from kubectl_consolidate.cli import completers
 from kubectl_consolidate.cli.flags import with_options
-from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.errors import NEEDS_ACTION, UsageError
 
 if TYPE_CHECKING:
     from kubectl_consolidate.analysis.scenario import Scenario
     from kubectl_consolidate.analysis.why.command import WhyReport
+    from kubectl_consolidate.cli.options import Options
     from kubectl_consolidate.cluster.selectors import Selector
 
 
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     shell_complete=completers.namespaces,
 )
 def command(
-    options: Options,
+    options: "Options",
     nodes: tuple[str, ...],
     every: bool,
     pools: tuple[str, ...],
@@ -73,7 +73,7 @@ def command(
 
 
 def answer(
-    options: Options,
+    options: "Options",
     scenario: "Scenario",
     nodes: Sequence[str] = (),
     pools: Sequence[str] = (),

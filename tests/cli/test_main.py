@@ -8,7 +8,8 @@ import click
 import pytest
 
 from kubectl_consolidate import __version__
-from kubectl_consolidate.cli.flags import with_options
+from kubectl_consolidate.cli.flags import SCHEDULERS, WHAT_IF_KEYS, with_options
+from kubectl_consolidate.cli.what_if_keys import WHAT_IFS, WhatIfScheduler
 from kubectl_consolidate.cli.words import COMMANDS
 from kubectl_consolidate.errors import ConsolidateError, UsageError
 from tests.support.cli import run
@@ -128,6 +129,11 @@ def test_every_command_has_help_that_fits_80_columns_of_ascii(name):
     assert f"Usage: kubectl consolidate {name}" in result.out
     assert max(map(len, result.out.splitlines())) <= 80
     assert run("help", name).out == result.out
+
+
+def test_the_flags_list_the_what_if_keys_and_schedulers_that_exist():
+    assert tuple(WHAT_IFS) == WHAT_IF_KEYS
+    assert WhatIfScheduler.choices == SCHEDULERS
 
 
 def test_version():
