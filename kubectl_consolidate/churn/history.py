@@ -7,6 +7,7 @@ from functools import cached_property
 
 from kubectl_consolidate.churn.attribution import DEDUPE_SECONDS, explained, rebuilt
 from kubectl_consolidate.churn.forecast import Forecast, Forecaster
+from kubectl_consolidate.churn.lineage import is_ignored
 from kubectl_consolidate.churn.restarts import restarts_in
 from kubectl_consolidate.churn.traces import PodHistories, PodHistory, Trace
 from kubectl_consolidate.cluster.meta import Ref
@@ -46,13 +47,6 @@ class History(Value):
         return sorted(counts.items(), key=lambda entry: (-entry[1], entry[0]))
 
 
-def covers(selection: Ref, workload: Ref) -> bool:
-    """Whether an entry of `Snapshot.churn_ignored` names the workload."""
-    if selection.kind.lower() != workload.kind.lower():
-        return False
-    return not selection.name or (selection.namespace, selection.name) == (workload.namespace, workload.name)
-
-
 class Histories:
     """The History of every node. The Snapshot is indexed on first use, and each node's History is cached."""
 
@@ -71,10 +65,20 @@ class Histories:
         written_at = node.claim.last_pod_event_at if node.claim else None
         if written_at is None:
             return None
-        seen = next((reset for reset in reversed(self._watched(node).resets) if reset.at == written_at), None)
+        seen = self._seen_at(node, written_at)
         if seen and not self._ignored(seen.owner):
             return self._completed(seen, node)
         return explained(written_at, self._pod_histories_on(node), self._restarts)
+
+    def last_reset_is_ignored(self, node: NodeState) -> bool:
+        """Whether the NodeClaim's lastPodEventTime was written for a workload that is ignored."""
+        written_at = node.claim.last_pod_event_at if node.claim else None
+        if written_at is None:
+            return False
+        seen = self._seen_at(node, written_at)
+        if seen:
+            return self._ignored(self._completed(seen, node).owner)
+        return self._ignored(explained(written_at, self._pod_histories.on(node.name), self._restarts).owner)
 
     def unrecorded_change(self, node: NodeState) -> Trace | None:
         """Return the latest pod change that should have moved lastPodEventTime, and did not."""
@@ -139,6 +143,9 @@ class Histories:
         # An unbroken watch would have seen any pod that changed.
         return traced if traced.cause == "controller-restart" or (seen.cause == "unknown" and not watched) else seen
 
+    def _seen_at(self, node: NodeState, at: float) -> Reset | None:
+        return next((reset for reset in reversed(self._watched(node).resets) if reset.at == at), None)
+
     def _watched(self, node: NodeState) -> WatchedNode:
         recording = self._snapshot.recording
         return recording.claims.get(node.claim.name, _UNWATCHED) if recording and node.claim else _UNWATCHED
@@ -152,7 +159,7 @@ class Histories:
         )
 
     def _ignored(self, workload: Ref | None) -> bool:
-        return workload is not None and any(covers(entry, workload) for entry in self._snapshot.churn_ignored)
+        return workload is not None and is_ignored(workload, self._snapshot)
 
     @cached_property
     def _pod_histories(self) -> PodHistories:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from kubectl_consolidate.churn.history import Histories, covers
+from kubectl_consolidate.churn.history import Histories
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
@@ -32,12 +32,11 @@ def ignoring_churn(snapshot: Snapshot, workloads: str | Ref) -> Snapshot:
     """
     selection = parse_selection(workloads) if isinstance(workloads, str) else workloads
     changed = replace(snapshot, churn_ignored=(*snapshot.churn_ignored, selection))
-    before, after = Histories(snapshot), Histories(changed)
+    histories = Histories(changed)
     rewound = {}
     for node in join_nodes(snapshot, rules_of(snapshot)):
-        last = before.last_reset(node)
-        if node.claim and last and last.owner and covers(selection, last.owner):
-            other = after.last_reset_without_ignored(node)
+        if node.claim and histories.last_reset_is_ignored(node):
+            other = histories.last_reset_without_ignored(node)
             claim = replace(node.claim, last_pod_event_at=other.at if other else None)
             rewound[claim.name] = recompute_consolidatable(claim, snapshot.pools.get(node.pool_name), snapshot.now)
     return replace(changed, claims=tuple(rewound.get(claim.name, claim) for claim in snapshot.claims))

@@ -46,6 +46,15 @@ def job_of(pod: Pod) -> Ref | None:
     return Ref("Job", pod.namespace, owner.name) if owner and owner.kind == "Job" else None
 
 
+def is_ignored(workload: Ref, snapshot: Snapshot) -> bool:
+    """Whether an entry of `Snapshot.churn_ignored` names the workload, or its kind alone."""
+    return any(
+        entry.kind.lower() == workload.kind.lower()
+        and (not entry.name or (entry.namespace, entry.name) == (workload.namespace, workload.name))
+        for entry in snapshot.churn_ignored
+    )
+
+
 class Lineage:
     """Finds the owners of pods that only events remember."""
 
@@ -55,7 +64,10 @@ class Lineage:
 
     def series_of(self, workload: Ref) -> Ref:
         """Return the series that a one-off Job or pod belongs to. Any other workload is returned as it is."""
-        return self._series.of(workload) if workload.kind in ONE_OFF_KINDS else workload
+        # A run that is ignored under its own name or kind must keep them.
+        if workload.kind not in ONE_OFF_KINDS or is_ignored(workload, self._snapshot):
+            return workload
+        return self._series.of(workload)
 
     def of_gone_pod(self, pod: Ref, at: float) -> Ownership:
         creator = self._events.creators.get(pod) or self._creator_by_name(pod, at)

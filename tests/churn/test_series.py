@@ -91,3 +91,16 @@ def test_protected_runs_share_one_fix():
     assert "BLOCKED by 1 thing" in text
     assert "annotate pod/build-0-x7k2p pod/build-1-x7k2p pod/build-2-x7k2p" in text
     assert "risk: outage" in text
+
+
+@pytest.mark.parametrize(("selection", "last"), [("Job/default/load-60", "DAG/default/etl"), ("Job", None)])
+def test_runs_can_be_ignored_by_their_own_name_or_kind(selection, last):
+    objects = cluster(runs("load", "Job", labels={"dag_id": "etl"}))
+
+    def resets(*flags):
+        rows = ask(objects, "churn", *flags, "-o", "json").json()["workloads"]
+        return {row["workload"]: row["resets"] for row in rows}
+
+    # A run resets the timer twice: when it is bound, and when it ends.
+    expected = {last: resets()["DAG/default/etl"] - 2} if last else {}
+    assert resets("--what-if", f"churn-ignored={selection}") == expected
