@@ -65,6 +65,12 @@ class NodeState:
         self.deleted_at: float | None = (claim or source).deleted_at
         self.deleting = self.deleted_at is not None or self.instance_terminating or self.in_command
 
+    def with_pods(self, pods: Sequence[Pod]) -> "NodeState":
+        """The same node with other pods. Nothing else depends on them, so nothing is worked out again."""
+        state = object.__new__(NodeState)
+        vars(state).update(vars(self), pods=tuple(pods))
+        return state
+
     @property
     def ref(self) -> Ref:
         return Ref("Node" if self.node else "NodeClaim", "", self.name)

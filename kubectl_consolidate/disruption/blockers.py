@@ -89,7 +89,7 @@ def _pool_exists(cluster: ClusterView, state: NodeState) -> Iterator[Blocker]:
 def _pod_annotations(cluster: ClusterView, state: NodeState) -> Iterator[Blocker]:
     by_workload: defaultdict[Ref, list[tuple[Pod, float]]] = defaultdict(list)
     for pod in state.pods:
-        if until := cluster.protections.protected_until(pod):
+        if pod.do_not_disrupt is not None and (until := cluster.protections.protected_until(pod)):
             workload = workload_of(pod, cluster.snapshot.workloads)
             if workload.kind in ONE_OFF_KINDS:
                 workload = cluster.snapshot.series.of(workload)
@@ -109,7 +109,7 @@ def _pdbs(cluster: ClusterView, state: NodeState) -> Iterator[Blocker]:
     overlapping: defaultdict[tuple[Ref, ...], list[Ref]] = defaultdict(list)
     exhausted = defaultdict(list)
     for pod in state.pods:
-        if cluster.protections.pdbs_selecting(pod):
+        if cluster.protections.may_be_held(pod):
             if conflicting := cluster.protections.conflicting_pdbs(pod):
                 overlapping[tuple(pdb.ref for pdb in conflicting)].append(pod.ref)
             for pdb in cluster.protections.exhausted_pdbs(pod):

@@ -57,6 +57,7 @@ class Candidate:
         self.state = state
         self.name = state.name
         self.pool = pool
+        self.provider = pool.node_class.provider
         self.catalog = catalog
         self.protections = protections
         self.pods = [pod for pod in state.pods if pod.reschedulable]

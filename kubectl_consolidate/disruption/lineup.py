@@ -1,9 +1,14 @@
 """The candidates for consolidation, in Karpenter's order."""
 
+from bisect import bisect_left
+
 from kubectl_consolidate.disruption import missing_inputs
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.chance import Chance
 from kubectl_consolidate.disruption.engine import Engine
+
+# Karpenter's measure of a candidate, its rank among equals, and its name.
+_Place = tuple[float, float, str]
 
 
 def is_in_play(engine: Engine, candidate: Candidate, undecided: set[str]) -> bool:
@@ -23,7 +28,10 @@ class Lineup:
         self._chance = chance
         self._undecided = undecided
         self._changes_seen = len(engine.changed)
-        self._entries: dict[str, tuple[float, float, str, Candidate]] = {}
+        self._place_of: dict[str, _Place] = {}
+        # These two are in the same order.
+        self._places: list[_Place] = []
+        self._candidates: list[Candidate] = []
         for name in engine.states:
             self._look_at(name)
 
@@ -36,17 +44,22 @@ class Lineup:
             changed += self.engine.states
         for name in set(changed):
             self._look_at(name)
-        entries = sorted(self._entries.values())
-        if not self._chance.drawn and len({entry[0] for entry in entries}) < len(entries):
+        if not self._chance.drawn and len({place[0] for place in self._places}) < len(self._places):
             self._chance.drawn = True
-        return [entry[-1] for entry in entries]
+        return list(self._candidates)
 
     def _look_at(self, name: str) -> None:
-        self._entries.pop(name, None)
+        if place := self._place_of.pop(name, None):
+            position = bisect_left(self._places, place)
+            del self._places[position], self._candidates[position]
         state = self.engine.states.get(name)
-        if state is None or state.claim is None or state.deleting or self.engine.own_blockers(state):
+        # A node without the Consolidatable condition always has some blocker, and which one does not matter here.
+        if state is None or not state.marked_consolidatable or state.deleting or self.engine.own_blockers(state):
             return
         candidate = self.engine.candidate(state)
         if is_in_play(self.engine, candidate, self._undecided):
             # Karpenter leaves equal candidates in any order.
-            self._entries[name] = candidate.order[0], self._chance.rank(name), name, candidate
+            place = self._place_of[name] = candidate.order[0], self._chance.rank(name), name
+            position = bisect_left(self._places, place)
+            self._places.insert(position, place)
+            self._candidates.insert(position, candidate)

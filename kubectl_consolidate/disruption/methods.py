@@ -140,14 +140,15 @@ def _one_pass(
 def by_provider(candidates: Iterable[Candidate]) -> defaultdict[Provider, list[Candidate]]:
     grouped: defaultdict[Provider, list[Candidate]] = defaultdict(list)
     for candidate in candidates:
-        grouped[candidate.pool.node_class.provider].append(candidate)
+        grouped[candidate.provider].append(candidate)
     return grouped
 
 
 def consolidation_candidates(engine: Engine, attempts: Attempts | None = None) -> list[Candidate]:
     """Return the nodes that have no blocker, apart from disruption budgets, in Karpenter's order."""
     attempts = attempts or Attempts()
-    return [each for each in attempts.lineup_of(engine).in_order() if each.name not in attempts.left_out]
+    in_order, left_out = attempts.lineup_of(engine).in_order(), attempts.left_out
+    return [each for each in in_order if each.name not in left_out] if left_out else in_order
 
 
 def within_budget(engine: Engine, candidates: Iterable[Candidate], reason: budgets.Reason) -> Iterator[Candidate]:

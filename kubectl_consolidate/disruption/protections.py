@@ -38,6 +38,7 @@ class Protections:
             self._index.add(frozenset((pdb.ref.namespace,)), pdb.selector, pdb)
         # By namespace and the identity of the labels, which replicas share. Holding them keeps that identity taken.
         self._matches: dict[tuple[str, int], tuple[Labels, list[Pdb]]] = {}
+        self._strict: dict[tuple[str, int], bool] = {}  # by the same keys: whether those PDBs can hold a pod
         self._deleted: Collection[Ref] = ()
 
     def without(self, pdbs: Collection[Ref]) -> "Protections":
@@ -55,12 +56,15 @@ class Protections:
         return until if period and until > self.now else None
 
     def pdbs_selecting(self, pod: Pod) -> list[Pdb]:
+        pdbs = self._all_selecting(pod)
+        return [pdb for pdb in pdbs if pdb.ref not in self._deleted] if self._deleted else pdbs
+
+    def _all_selecting(self, pod: Pod) -> list[Pdb]:
         key = pod.namespace, id(pod.labels)
         if key not in self._matches:
             pdbs = self._index.selecting(pod.namespace, pod.labels)
             self._matches[key] = pod.labels, sorted(pdbs, key=lambda pdb: pdb.ref)
-        pdbs = self._matches[key][1]
-        return [pdb for pdb in pdbs if pdb.ref not in self._deleted] if self._deleted else pdbs
+        return self._matches[key][1]
 
     def gets_evicted(self, pod: Pod) -> bool:
         """Whether a drain evicts it, once any annotation is out of the way."""
@@ -83,9 +87,21 @@ class Protections:
     def exhausted_pdbs(self, pod: Pod) -> list[Pdb]:
         return [pdb for pdb in self._binding_pdbs(pod) if pdb.allowed <= 0]
 
+    def may_be_held(self, pod: Pod) -> bool:
+        """A quick test that most pods fail: false if no annotation or PDB can keep the pod from being evicted."""
+        if pod.do_not_disrupt is not None:
+            return True
+        key = pod.namespace, id(pod.labels)
+        strict = self._strict.get(key)
+        if strict is None:
+            pdbs = self._all_selecting(pod)
+            strict = len(pdbs) > 1 or any(pdb.allowed <= 0 or forbids_every_eviction(pdb) for pdb in pdbs)
+            self._strict[key] = strict
+        return strict
+
     def is_simulated(self, pod: Pod) -> bool:
         """Karpenter does not look for room for a pod that it could never evict."""
-        if not pod.reschedulable or not self._rules.leaves_out_blocked_pods:
+        if not (self._rules.leaves_out_blocked_pods and self.may_be_held(pod) and pod.reschedulable):
             return pod.reschedulable
         return not (
             self.protected_until(pod)

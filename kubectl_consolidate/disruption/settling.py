@@ -67,7 +67,8 @@ def pods_holding_drain(engine: Engine, state: NodeState, deadline: float) -> lis
     return [
         pod
         for pod in state.pods
-        if (holder := drain_holder(pod, engine.protections, engine.pdb_analyzer, engine.now))
+        if engine.protections.may_be_held(pod)
+        and (holder := drain_holder(pod, engine.protections, engine.pdb_analyzer, engine.now))
         and (holder.lasting or (engine.protections.protected_until(pod) or 0) > deadline)
     ]
 

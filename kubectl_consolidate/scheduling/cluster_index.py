@@ -48,12 +48,12 @@ class ClusterIndex:
         bound = [
             pod._replace(node_name=state.name, phase="Running", deleted_at=None, unschedulable=False) for pod in pods
         ]
-        self.node_index.update(node, NodeState(state.node, state.claim, (*state.pods, *bound), self.rules))
+        self.node_index.add_pods(node, bound)
         self.topology.bind(bound, node)
 
     def unbind(self, pod: Pod, node: ExistingNode) -> None:
         state = node.state
         staying = [each for each in state.pods if (each.name, each.namespace) != (pod.name, pod.namespace)]
         self.node_index.ports.release(pod.shape.host_ports, node.bit)
-        self.node_index.update(node, NodeState(state.node, state.claim, staying, self.rules))
+        self.node_index.update(node, state.with_pods(staying))
         self.topology.unbind([pod])

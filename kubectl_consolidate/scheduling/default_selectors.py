@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from kubectl_consolidate.cluster.meta import Expression
+from kubectl_consolidate.cluster.meta import Expression, Labels
 from kubectl_consolidate.cluster.owners import controller_of
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.selectors import Selector
@@ -17,11 +17,19 @@ _PER_POD_LABELS = ("statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod
 class DefaultSelectors:
     def __init__(self, services: Iterable[Service]) -> None:
         self._services: SelectorIndex[Selector] = SelectorIndex()
+        # By the identity of the labels, which replicas share. Holding them keeps that identity taken.
+        self._known: dict[object, tuple[Labels, Selector | None]] = {}
         for service in services:
             self._services.add(frozenset((service.ref.namespace,)), service.selector, service.selector)
 
     def of(self, pod: Pod) -> Selector | None:
         """Return the selectors of the pod's Services and controller as one, or None if it has neither."""
+        key = pod.namespace, id(pod.labels), pod.owners
+        if key not in self._known:
+            self._known[key] = pod.labels, self._find(pod)
+        return self._known[key][1]
+
+    def _find(self, pod: Pod) -> Selector | None:
         expressions = {
             each for service in self._services.selecting(pod.namespace, pod.labels) for each in service.expressions
         }

@@ -1,21 +1,22 @@
 """The existing nodes, indexed once. A simulation only reads it; the plan changes it between simulations."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 from kubectl_consolidate.cluster.labels import ALIASES, HOSTNAME
 from kubectl_consolidate.cluster.meta import Resources, Taint
-from kubectl_consolidate.cluster.pods import Toleration
+from kubectl_consolidate.cluster.pods import Pod, Toleration
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
-from kubectl_consolidate.scheduling.bits import LabelIndex, Ranking, members
+from kubectl_consolidate.scheduling.bits import LabelIndex, Ranking
 from kubectl_consolidate.scheduling.daemons import Daemon
 from kubectl_consolidate.scheduling.ports import PortIndex
-from kubectl_consolidate.scheduling.resources import add, requested_on, total_of
+from kubectl_consolidate.scheduling.resources import add, requested_on, requests_of, total_of
+from kubectl_consolidate.scheduling.room import Room
 from kubectl_consolidate.scheduling.taints import untolerated
 from kubectl_consolidate.scheduling.templates import is_eligible
-from kubectl_consolidate.scheduling.volumes import Attachments, driver_over_limit, volumes_of, with_attachments
+from kubectl_consolidate.scheduling.volumes import Attachments, volumes_of, with_attachments
 
 _SPELLINGS: dict[str, list[str]] = defaultdict(list)
 for _alias, _key in ALIASES.items():
@@ -82,10 +83,9 @@ class NodeIndex:
         self.suitable_for: dict[Hashable, int] = {}
         self._by_provider: defaultdict[tuple[str, str], int] = defaultdict(int)
         self._tolerating: dict[tuple[Toleration, ...], int] = {}
-        self._room: dict[str, Ranking] = {}
-        # A plan changes a few nodes at each step. Those are ranked apart, so that the others need no new ranking.
-        self._changed = 0
-        self._room_of_changed: dict[str, Ranking] = {}
+        self._room: dict[str, Room] = {}
+        self._slots = Room()  # for more volumes, of the CSI driver that has the fewest
+        self._without_attach_limits = 0
         self._expected: list[tuple[Daemon, int]] = []
         self.add(sorted(states, key=_destination_order))
 
@@ -110,6 +110,8 @@ class NodeIndex:
         self.by_taints[state.taints] = self.by_taints.get(state.taints, 0) | node.bit
         if state.claim:
             self._by_provider[state.claim.node_class.provider] |= node.bit
+        if not node.attach_limits:
+            self._without_attach_limits |= node.bit
         if state.initialized:
             self.initialized |= node.bit
         if state.tracked and state.deleting:
@@ -135,15 +137,33 @@ class NodeIndex:
         self.suitable_for.clear()
 
     def update(self, node: ExistingNode, state: NodeState) -> None:
-        """Take in the pods that a node has gained. Its labels and taints must be the same."""
+        """Take in a state with other pods. Its labels and taints must be the same."""
         self.update_timer(node, state)
-        self.touched.append(node)
         self._measure(node)
+        self._note_pods(node, state.pods)
+
+    def add_pods(self, node: ExistingNode, pods: Sequence[Pod]) -> None:
+        """Take in running pods that a node has gained, without counting its other pods again."""
+        state = node.state.with_pods((*node.state.pods, *pods))
+        if any(pod.daemon for pod in pods):
+            # They use the room that was set aside for them.
+            self.update(node, state)
+            return
+        self.update_timer(node, state)
+        remaining = node.remaining = dict(node.remaining)
+        for pod in pods:
+            for name, amount in requests_of(pod.shape, self._rules).items():
+                if name in state.allocatable:
+                    remaining[name] -= amount
+        self._attach(node, pods)
+        self._note_pods(node, pods)
+
+    def _note_pods(self, node: ExistingNode, pods: Iterable[Pod]) -> None:
+        self.touched.append(node)
         self.overdrawn = _with(self.overdrawn, node.bit, min(node.remaining.values(), default=0) < 0)
-        over_limit = driver_over_limit(node.attachments, node.attach_limits) is not None
-        self.over_attach_limit = _with(self.over_attach_limit, node.bit, over_limit)
-        self._note_change_of_room(node)
-        for pod in state.pods:
+        for name, room in self._room.items():
+            room.set(node.position, node.remaining.get(name, 0))
+        for pod in pods:
             if pod.shape.host_ports and not pod.terminal:
                 self.ports.take(pod.shape.host_ports, node.bit)
         self.suitable_for.clear()
@@ -169,12 +189,18 @@ class NodeIndex:
             )
         node.remaining = remaining
         node.attachments = {}
-        if node.attach_limits:
-            for pod in running:
-                if pod.claims:
-                    node.attachments = with_attachments(
-                        node.attachments, volumes_of(pod, self._snapshot, rules).attachments
-                    )
+        self._attach(node, running)
+
+    def _attach(self, node: ExistingNode, pods: Iterable[Pod]) -> None:
+        if not node.attach_limits:
+            return
+        for pod in pods:
+            if pod.claims:
+                incoming = volumes_of(pod, self._snapshot, self._rules).attachments
+                node.attachments = with_attachments(node.attachments, incoming)
+        slots = min(limit - len(node.attachments.get(driver, ())) for driver, limit in node.attach_limits.items())
+        self._slots.set(node.position, slots)
+        self.over_attach_limit = _with(self.over_attach_limit, node.bit, slots < 0)
 
     def _is_in_timer(self, state: NodeState) -> bool:
         pool = self._snapshot.pools.get(state.pool_name)
@@ -199,41 +225,23 @@ class NodeIndex:
             self._tolerating[tolerations] = mask
         return mask
 
-    def _note_change_of_room(self, node: ExistingNode) -> None:
-        if not self._room:
-            return
-        self._changed |= node.bit
-        self._room_of_changed.clear()
-        if self._changed.bit_count() ** 2 > 8 * len(self.nodes):
-            self._rank_afresh()
-
-    def _rank_afresh(self) -> None:
-        self._room.clear()
-        self._changed = 0
+    def _room_in(self, resource: str) -> Room:
+        if resource not in self._room:
+            self._room[resource] = Room((node.position, node.remaining.get(resource, 0)) for node in self.nodes)
+        return self._room[resource]
 
     def room(self, resource: str) -> Ranking:
-        """Rank the destinations by what they have left."""
-        if self._changed:
-            self._rank_afresh()
-        return self._ranking(self._room, resource, self.destinations)
+        """Rank the nodes by what they have left."""
+        return self._room_in(resource).ranking()
 
-    def _ranking(self, rankings: dict[str, Ranking], resource: str, among: int) -> Ranking:
-        ranking = rankings.get(resource)
-        if ranking is None:
-            nodes = self.nodes
-            ranking = rankings[resource] = Ranking(
-                (each, nodes[each].remaining.get(resource, 0)) for each in members(among)
-            )
-        return ranking
+    def with_slots_for(self, volumes: int) -> int:
+        """Return the nodes that can attach so many more volumes, whatever their drivers."""
+        return self._without_attach_limits | self._slots.at_least(volumes)
 
     def with_room_for(self, requests: Resources) -> int:
         mask = ~(self.overdrawn | self.over_attach_limit)
-        changed = self._changed
         for name, amount in requests.items():
-            roomy = self._ranking(self._room, name, self.destinations).at_least(amount)
-            if changed:
-                roomy = roomy & ~changed | self._ranking(self._room_of_changed, name, changed).at_least(amount)
-            mask &= roomy
+            mask &= self._room_in(name).at_least(amount)
         return mask
 
 

@@ -40,12 +40,49 @@ class SelectorIndex(Generic[Item]):
         return [item for namespaces, selector, item in entries if namespace in namespaces and selector.matches(labels)]
 
 
-class PodSet:
-    __slots__ = ("keys", "moves")
+class Tally:
+    """Where some pods are."""
+
+    __slots__ = ("levels", "moves", "pods_on")
 
     def __init__(self) -> None:
-        self.keys: dict[PodKey, None] = {}
-        self.moves = 0  # how often a member came or went, so that counts know when they are stale
+        self.pods_on: dict[int, list[PodKey]] = {}  # by the position of the node
+        self.levels: list[int] = []  # level n holds the nodes with more than n pods
+        self.moves = 0  # how often a pod came or went, so that counts know when they are stale
+
+    def add(self, key: PodKey, position: int) -> None:
+        pods = self.pods_on.setdefault(position, [])
+        if len(pods) == len(self.levels):
+            self.levels.append(0)
+        self.levels[len(pods)] |= 1 << position
+        pods.append(key)
+        self.moves += 1
+
+    def remove(self, key: PodKey, position: int) -> None:
+        pods = self.pods_on[position]
+        pods.remove(key)
+        self.levels[len(pods)] ^= 1 << position
+        if not self.levels[-1]:
+            self.levels.pop()
+        if not pods:
+            del self.pods_on[position]
+        self.moves += 1
+
+    def count_on(self, nodes: int) -> int:
+        count = 0
+        for level in self.levels:
+            count += (level & nodes).bit_count()
+        return count
+
+
+class PodSet(Tally):
+    """The pods that a selector picks. One that has no node is still a member, but is not in the tally."""
+
+    __slots__ = ("keys",)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.keys: set[PodKey] = set()
 
 
 class PodDirectory:
@@ -59,12 +96,15 @@ class PodDirectory:
 
     def bind(self, pod: Pod, position: int) -> None:
         key = pod.namespace, pod.name
+        if key in self.position_of:
+            self.unbind(pod)
         self.position_of[key] = position
+        for pod_set in self._sets_of.get(key, ()):
+            pod_set.add(key, position)
         if pod.deleted_at is None and pod.name not in self._active[pod.namespace]:
             self._active[pod.namespace][pod.name] = pod.labels
             if self._selected:
                 self._index_newcomer(pod)
-        self._note_move(key)
 
     def _index_newcomer(self, pod: Pod) -> None:
         for label, value in pod.labels.items():
@@ -74,18 +114,18 @@ class PodDirectory:
             self.enrol((pod.namespace, pod.name), pod_set)
 
     def unbind(self, pod: Pod) -> None:
-        self.position_of.pop((pod.namespace, pod.name), None)
-        self._note_move((pod.namespace, pod.name))
-
-    def _note_move(self, key: PodKey) -> None:
-        for pod_set in self._sets_of.get(key, ()):
-            pod_set.moves += 1
+        key = pod.namespace, pod.name
+        position = self.position_of.pop(key, None)
+        if position is not None:
+            for pod_set in self._sets_of.get(key, ()):
+                pod_set.remove(key, position)
 
     def enrol(self, key: PodKey, pod_set: PodSet) -> None:
         if key not in pod_set.keys:
-            pod_set.keys[key] = None
-            pod_set.moves += 1
+            pod_set.keys.add(key)
             self._sets_of[key].append(pod_set)
+            if key in self.position_of:
+                pod_set.add(key, self.position_of[key])
 
     def selected(self, namespaces: frozenset[str], selector: Selector) -> PodSet:
         """The active pods that the selector picks."""

@@ -1,6 +1,6 @@
 """kube-scheduler's filters. Each returns the nodes that pass."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from kubectl_consolidate.cluster.labels import HOSTNAME
 from kubectl_consolidate.cluster.meta import Expression, Expressions
@@ -11,7 +11,8 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.scheduling.groups import Topology
 from kubectl_consolidate.scheduling.kube_scheduler.ledger import Ledger
 from kubectl_consolidate.scheduling.node_index import NodeIndex
-from kubectl_consolidate.scheduling.taints import untolerated
+from kubectl_consolidate.scheduling.pod_sets import Tally
+from kubectl_consolidate.scheduling.taints import TOLERATE_PREFERENCES, untolerated
 
 
 def meeting(ledger: Ledger, expressions: Expressions) -> int:
@@ -32,8 +33,7 @@ def node_affinity(ledger: Ledger, shape: PodShape) -> int:
 def taint_toleration(ledger: Ledger, shape: PodShape) -> int:
     nodes = 0
     for taints, tainted in ledger.by_taints.items():
-        binding = tuple(taint for taint in taints if taint.effect != "PreferNoSchedule")
-        if not binding or not untolerated(binding, shape.tolerations, True):
+        if not taints or not untolerated(taints, (*shape.tolerations, TOLERATE_PREFERENCES), True):
             nodes |= tainted
     return nodes
 
@@ -76,13 +76,15 @@ def spread_over(ledger: Ledger, spread: Spread, shape: PodShape) -> int:
     return nodes & taint_toleration(ledger, shape) if spread.honors_taints else nodes
 
 
-def spread_pods(ledger: Ledger, spread: Spread, pod: Pod) -> Mapping[int, int]:
-    """Count the pods that the constraint selects on each node. An empty selector counts none."""
-    if spread.selector is None:
-        return {}
-    same = tuple(Expression(key, "In", (pod.labels[key],)) for key in spread.match_label_keys if key in pod.labels)
-    selector = Selector(spread.selector.expressions + same)
-    return ledger.pods_by_node((frozenset((pod.namespace,)), selector)) if selector.expressions else {}
+def spread_pods(ledger: Ledger, spread: Spread, pod: Pod) -> Tally:
+    """Return the pods that the constraint selects. An empty selector selects none."""
+    selector = spread.selector
+    if selector is not None and spread.match_label_keys:
+        same = (Expression(key, "In", (pod.labels[key],)) for key in spread.match_label_keys if key in pod.labels)
+        selector = Selector((*selector.expressions, *same))
+    if selector is None or not selector.expressions:
+        return Tally()
+    return ledger.pods_by_node((frozenset((pod.namespace,)), selector))
 
 
 def topology_spread(ledger: Ledger, spreads: Sequence[Spread], pod: Pod) -> int:
@@ -98,7 +100,7 @@ def topology_spread(ledger: Ledger, spreads: Sequence[Spread], pod: Pod) -> int:
     return nodes
 
 
-def _occupied(ledger: Ledger, pods: Mapping[int, int], key: str) -> int:
+def _occupied(ledger: Ledger, pods: Tally, key: str) -> int:
     return sum(nodes for count, nodes in ledger.domain_totals(pods, key).items() if count)
 
 

@@ -1,21 +1,21 @@
 """What kube-scheduler knows of each node. It follows the NodeIndex, and recounts only the nodes that change."""
 
-from bisect import bisect_right, insort
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import chain, zip_longest
 from typing import NamedTuple
 
+from kubectl_consolidate.cluster.labels import HOSTNAME
 from kubectl_consolidate.cluster.meta import Labels, Resources, Taint
 from kubectl_consolidate.cluster.pods import Pod, PodShape
 from kubectl_consolidate.cluster.selectors import Selector
 from kubectl_consolidate.cluster.state import NodeState
-from kubectl_consolidate.scheduling.bits import mask_of
 from kubectl_consolidate.scheduling.cluster_index import ClusterIndex
 from kubectl_consolidate.scheduling.node_index import ExistingNode
-from kubectl_consolidate.scheduling.pod_sets import SelectorIndex
+from kubectl_consolidate.scheduling.pod_sets import PodKey, SelectorIndex, Tally
 from kubectl_consolidate.scheduling.resources import add, admitted_requests, scored_requests
+from kubectl_consolidate.scheduling.room import Room
 
 
 class Load(NamedTuple):
@@ -41,29 +41,7 @@ class HeldTerm(NamedTuple):
 
     topology_key: str
     weight: int | None  # what it adds to the score of the pods that it selects; None if it keeps them out
-    holders: Counter[int]
-
-
-class _Room:
-    """The nodes with enough of one resource left, for each amount that has been asked about."""
-
-    def __init__(self) -> None:
-        self._free: dict[int, int] = {}
-        self._amounts: list[int] = []
-        self._nodes: dict[int, int] = {}
-
-    def set(self, position: int, free: int) -> None:
-        low, high = sorted((self._free.get(position, 0), free))
-        self._free[position] = free
-        bit = 1 << position
-        for amount in self._amounts[bisect_right(self._amounts, low) : bisect_right(self._amounts, high)]:
-            self._nodes[amount] ^= bit
-
-    def at_least(self, amount: int) -> int:
-        if amount not in self._nodes:
-            insort(self._amounts, amount)
-            self._nodes[amount] = mask_of(position for position, free in self._free.items() if free >= amount)
-        return self._nodes[amount]
+    holders: Tally
 
 
 class Ledger:
@@ -75,14 +53,20 @@ class Ledger:
         self.by_taints: defaultdict[tuple[Taint, ...], int] = defaultdict(int)
         self.loads: list[Load] = []
         self.by_percent_full = [0] * 101
+        # For each node, its score for resources by what a pod requests. It is emptied when the load changes.
+        self.resource_scores: list[dict[int, int]] = []
         # Entry n holds the first n nodes in the order of the search, which takes the zones in turn.
         self.search_order = [0]
         self._counted: list[NodeState | None] = []
-        self._room: defaultdict[str, _Room] = defaultdict(_Room)
+        self._requested: dict[int, dict[str, int]] = {}
+        self._room: defaultdict[str, Room] = defaultdict(Room)
+        self._shares_hostnames = False  # whether two Nodes have had one hostname label
         self._touches_seen = 0
         self._terms: dict[tuple[PodShape, str], list[HeldTerm]] = {}
-        self._terms_on: dict[int, list[HeldTerm]] = {}
+        self._terms_on: defaultdict[int, list[tuple[HeldTerm, PodKey]]] = defaultdict(list)
         self._term_index: SelectorIndex[HeldTerm] = SelectorIndex()
+        # By namespace and the identity of the labels, which replicas share. Holding them keeps that identity taken.
+        self._selecting: dict[tuple[str, int], tuple[Labels, list[HeldTerm]]] = {}
 
     @property
     def open(self) -> int:
@@ -91,7 +75,8 @@ class Ledger:
 
     def catch_up(self) -> None:
         nodes, by_name = self._node_index.nodes, self._node_index.by_name
-        self._enrol(nodes[len(self._counted) :])
+        added = nodes[len(self._counted) :]
+        self._enrol(added)
         touched = self._node_index.touched[self._touches_seen :]
         self._touches_seen += len(touched)
         for node in touched:
@@ -101,14 +86,18 @@ class Ledger:
             if by_name.get(counted.name) is not node:
                 self.present &= ~node.bit
                 self._counted[node.position] = None
-                self._hold_terms(node.position, ())
+                self._release_terms(node.position)
             elif node.state.pods is not counted.pods:
                 self.recount(node)
+        for node in added:
+            named = self.labels.by_value(HOSTNAME).get(self._topology.domain_of(node.position, HOSTNAME) or "", 0)
+            self._shares_hostnames |= (named & self.present).bit_count() > 1
 
     def _enrol(self, nodes: Sequence[ExistingNode]) -> None:
         by_zone = defaultdict(list)
         for node in nodes:
             self.loads.append(Load())
+            self.resource_scores.append({})
             self._counted.append(None)
             if node.state.node:
                 self.present |= node.bit
@@ -119,18 +108,27 @@ class Ledger:
             self.search_order.append(self.search_order[-1] | bit)
 
     def recount(self, node: ExistingNode) -> None:
+        self._requested[node.position] = {}
+        self._release_terms(node.position)
+        self._count(node, [pod for pod in node.state.pods if not pod.terminal], Load())
+
+    def note_bind(self, pod: Pod, node: ExistingNode) -> None:
+        """Count one more pod on a node that was up to date before it."""
+        self._count(node, (pod,), self.loads[node.position])
+
+    def _count(self, node: ExistingNode, pods: Iterable[Pod], so_far: Load) -> None:
         state, position = node.state, node.position
         assert state.node
         self._counted[position] = state
-        pods = [pod for pod in state.pods if not pod.terminal]
-        requested: dict[str, int] = {}
-        scored_cpu = scored_memory = 0
+        requested, allocatable = self._requested[position], state.node.allocatable
+        scored_cpu, scored_memory = so_far.scored_cpu, so_far.scored_memory
         for pod in pods:
             add(requested, admitted_requests(pod.shape))
             cpu, memory = scored_requests(pod.shape)
             scored_cpu += cpu
             scored_memory += memory
-        allocatable = state.node.allocatable
+            if pod.shape.affinity or pod.shape.anti_affinity:
+                self._hold_terms(pod, position)
         for name, amount in allocatable.items():
             self._room[name].set(position, amount - requested.get(name, 0))
         self.by_percent_full[self.loads[position].percent_full] &= ~node.bit
@@ -143,15 +141,17 @@ class Ledger:
             scored_memory,
         )
         self.by_percent_full[self.loads[position].percent_full] |= node.bit
-        self._hold_terms(position, pods)
+        self.resource_scores[position].clear()
 
-    def _hold_terms(self, position: int, pods: Iterable[Pod]) -> None:
-        for term in self._terms_on.pop(position, ()):
-            term.holders.pop(position, None)
-        held = [term for pod in pods if pod.shape.affinity or pod.shape.anti_affinity for term in self._terms_of(pod)]
-        for term in held:
-            term.holders[position] += 1
-        self._terms_on[position] = held
+    def _hold_terms(self, pod: Pod, position: int) -> None:
+        key = pod.namespace, pod.name
+        for term in self._terms_of(pod):
+            term.holders.add(key, position)
+            self._terms_on[position].append((term, key))
+
+    def _release_terms(self, position: int) -> None:
+        for term, key in self._terms_on.pop(position, ()):
+            term.holders.remove(key, position)
 
     def _terms_of(self, pod: Pod) -> list[HeldTerm]:
         key = pod.shape, pod.namespace
@@ -160,14 +160,18 @@ class Ledger:
             weighted = [(term, term.weight or 1) for term in pod.shape.affinity]
             repelling = [(term, term.weight and -term.weight) for term in pod.shape.anti_affinity]
             self._terms[key] = []
+            self._selecting.clear()
             for term, weight in (*weighted, *repelling):
-                held = HeldTerm(term.topology_key, weight, Counter())
+                held = HeldTerm(term.topology_key, weight, Tally())
                 self._terms[key].append(held)
                 self._term_index.add(self._topology.namespaces_of(term, pod.namespace), term.selector, held)
         return self._terms[key]
 
     def terms_selecting(self, namespace: str, labels: Labels) -> list[HeldTerm]:
-        return [term for term in self._term_index.selecting(namespace, labels) if term.holders]
+        key = namespace, id(labels)
+        if key not in self._selecting:
+            self._selecting[key] = labels, self._term_index.selecting(namespace, labels)
+        return [term for term in self._selecting[key][1] if term.holders.levels]
 
     def with_room_for(self, requests: Resources) -> int:
         nodes = self.open
@@ -177,11 +181,11 @@ class Ledger:
 
     def image(self, name: str) -> tuple[int, int]:
         """Return the image's size, and the nodes that listed it when the cluster was read."""
-        size, having = self._images.get(name, (0, 0))
+        size, having = self.images.get(name, (0, 0))
         return size, having & self.present
 
     @cached_property
-    def _images(self) -> dict[str, tuple[int, int]]:
+    def images(self) -> dict[str, tuple[int, int]]:
         images: dict[str, tuple[int, int]] = {}
         for node in self._node_index.nodes:
             if node.state.node:
@@ -190,30 +194,48 @@ class Ledger:
                     images[name] = first_size, having | node.bit
         return images
 
-    def pods_by_node(self, *selections: tuple[frozenset[str], Selector | None]) -> dict[int, int]:
-        """Count the bound pods that every one of the selections picks. Each is some namespaces and a selector."""
+    def pods_by_node(self, *selections: tuple[frozenset[str], Selector | None]) -> Tally:
+        """Return the bound pods that every one of the selections picks. Each is some namespaces and a selector."""
         directory = self._topology.directory
         picked = []
         for namespaces, selector in selections:
             if selector is None:
-                return {}
-            picked.append(directory.selected(namespaces, selector).keys)
-        keys = set(picked[0]).intersection(*picked[1:]) if len(picked) > 1 else picked[0]
-        counts = Counter(map(directory.position_of.get, keys))
-        return {position: count for position, count in counts.items() if position is not None}
+                return Tally()
+            picked.append(directory.selected(namespaces, selector))
+        if len(picked) == 1:
+            return picked[0]
+        in_all = Tally()
+        for key in set.intersection(*(each.keys for each in picked)) & directory.position_of.keys():
+            in_all.add(key, directory.position_of[key])
+        return in_all
 
-    def domain_totals(self, amounts: Mapping[int, int], key: str, counted: int = -1) -> dict[int, int]:
-        """Add up an amount for each `counted` node over the domains of a key. Return the nodes by their domain's sum.
+    def domain_totals(self, pods: Tally, key: str, counted: int = -1) -> dict[int, int]:
+        """Add up the pods of the `counted` nodes over the domains of a key. Return the nodes by their domain's sum.
 
         A node without the key is in none of the results.
         """
-        totals: dict[str, int] = {}
-        for position, amount in amounts.items():
-            if counted >> position & 1 and (domain := self._topology.domain_of(position, key)) is not None:
-                totals[domain] = totals.get(domain, 0) + amount
+        labelled = self.labels.everything & ~self.labels.without(key)
+        if key == HOSTNAME and not self._shares_hostnames:
+            return _by_count(pods, labelled, counted)
         nodes_in = self.labels.by_value(key)
-        by_total = {0: self.labels.everything & ~self.labels.without(key)}
-        for domain, total in totals.items():
-            by_total[0] ^= nodes_in[domain]
-            by_total[total] = by_total.get(total, 0) | nodes_in[domain]
+        domains: Iterable[str | None] = nodes_in
+        if len(pods.pods_on) < len(nodes_in):
+            domains = {self._topology.domain_of(position, key) for position in pods.pods_on}
+        by_total = {0: labelled}
+        for domain in domains:
+            if domain is not None and (total := pods.count_on(nodes_in[domain] & counted)):
+                by_total[0] ^= nodes_in[domain]
+                by_total[total] = by_total.get(total, 0) | nodes_in[domain]
         return by_total
+
+
+def _by_count(pods: Tally, nodes: int, counted: int) -> dict[int, int]:
+    """Group the nodes by how many of the pods each has. One that is not `counted` has none."""
+    by_count = {}
+    for count, level in enumerate(pods.levels):
+        with_more = nodes & level & counted
+        if nodes != with_more:
+            by_count[count] = nodes ^ with_more
+        nodes = with_more
+    by_count[len(pods.levels)] = nodes
+    return by_count

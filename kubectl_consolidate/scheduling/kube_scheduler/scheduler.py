@@ -35,6 +35,7 @@ class KubeScheduler:
         self._ledger.catch_up()
         self._search_from = random.randrange(len(index.node_index.nodes) or 1)
         self._default_selectors = DefaultSelectors(snapshot.services)
+        self._sizes: dict[object, int] = {}  # a number for each distinct request for CPU and memory
 
     def schedule(self, pods: Iterable[Pod]) -> list[tuple[Pod, ExistingNode | None]]:
         """Bind the pods by priority, and then in the order given. A pod that fits nowhere comes back with None."""
@@ -94,7 +95,7 @@ class KubeScheduler:
             best = self._best(pod, self._sample(feasible))
             node = node_index.nodes[self._random.choice(best) if len(best) > 1 else best[0]]
         self._index.bind([pod], node)
-        self._ledger.recount(node)
+        self._ledger.note_bind(pod, node)
         return node
 
     def _feasible(self, pod: Pod) -> int:
@@ -104,7 +105,8 @@ class KubeScheduler:
         nodes &= ~node_index.ports.clashing(shape.host_ports) & filters.volume_binding(node_index, self._snapshot, pod)
         if not nodes:
             return 0
-        nodes &= filters.topology_spread(ledger, [spread for spread in shape.spreads if spread.required], pod)
+        if shape.spreads:
+            nodes &= filters.topology_spread(ledger, [spread for spread in shape.spreads if spread.required], pod)
         nodes &= filters.pod_anti_affinity(ledger, topology, pod) & filters.pod_affinity(ledger, topology, pod)
         return self._within_attach_limits(pod, nodes)
 
@@ -112,11 +114,10 @@ class KubeScheduler:
         incoming = volumes_of(pod, self._snapshot, self._index.rules).attachments
         if not incoming:
             return nodes
-        for position in members(nodes):
-            node = self._index.node_index.nodes[position]
-            if node.attach_limits and driver_over_limit(
-                with_attachments(node.attachments, incoming), node.attach_limits
-            ):
+        node_index = self._index.node_index
+        for position in members(nodes & ~node_index.with_slots_for(sum(map(len, incoming.values())))):
+            node = node_index.nodes[position]
+            if driver_over_limit(with_attachments(node.attachments, incoming), node.attach_limits):
                 nodes ^= node.bit
         return nodes
 
@@ -151,8 +152,12 @@ class KubeScheduler:
             return members(feasible)
         so_far: scores.Scores = {0: feasible}
         for _, weight, by_score in self._set_scores(pod, feasible):
-            so_far = scores.plus(so_far, by_score, weight)
-        scored, requested, loads = scored_requests(pod.shape), _cpu_and_memory(pod), self._ledger.loads
+            # A score that every node has changes nothing.
+            if len(by_score) > 1:
+                so_far = scores.plus(so_far, by_score, weight)
+        scored, requested = scored_requests(pod.shape), _cpu_and_memory(pod)
+        size = self._sizes.setdefault((scored, requested), len(self._sizes))
+        loads, known = self._ledger.loads, self._ledger.resource_scores
         best: list[int] = []
         highest = -1.0
         for score, nodes in sorted(so_far.items(), reverse=True):
@@ -161,15 +166,21 @@ class KubeScheduler:
                 # percent of the fuller resource that is requested, so most nodes need no scoring.
                 if score + 200 - (0 if self._packs else percent_full) < highest:
                     break
-                if not nodes & as_full:
+                if not (both := nodes & as_full):
                     continue
-                for position in members(nodes & as_full):
-                    load = loads[position]
-                    total = score + self._fit(load, *scored) + scores.balanced_allocation(load, *requested)
+                for position in members(both):
+                    for_resources = known[position].get(size)
+                    if for_resources is None:
+                        load = loads[position]
+                        for_resources = self._fit(load, *scored) + scores.balanced_allocation(load, *requested)
+                        known[position][size] = for_resources
+                    total = score + for_resources
                     if total > highest:
                         highest, best = total, [position]
                     elif total == highest:
                         best.append(position)
+                if not (nodes := nodes ^ both):
+                    break
         return best
 
     def _soft_spreads(self, pod: Pod) -> Sequence[Spread]:

@@ -26,6 +26,8 @@ def plus(scores: Scores, by_amount: Mapping[int, int] | Scores, times: float = 1
                 total = score + (amount * times + offset)
                 result[total] = result.get(total, 0) | both
                 nodes ^= both
+                if not nodes:
+                    break
         if nodes:
             result[score] = result.get(score, 0) | nodes
     return result
@@ -74,9 +76,11 @@ def balanced_allocation(load: Load, cpu: int, memory: int) -> int:
 def taint_toleration(ledger: Ledger, shape: PodShape, feasible: int) -> Scores:
     by_count: dict[int, int] = {}
     for taints, nodes in ledger.by_taints.items():
-        if nodes & feasible:
+        if taints and nodes & feasible:
             count = sum(1 for taint in taints if untolerated((taint,), shape.tolerations, True))
             by_count[count] = by_count.get(count, 0) | nodes
+    if not any(by_count):
+        return {100: feasible}
     return _mapped(_share_of_highest(plus({0: feasible}, by_count)), lambda score: 100 - score)
 
 
@@ -90,7 +94,7 @@ def node_affinity(ledger: Ledger, shape: PodShape, feasible: int) -> Scores:
 
 def topology_spread(ledger: Ledger, spreads: Sequence[Spread], pod: Pod, feasible: int) -> Scores:
     """`spreads` are the pod's ScheduleAnyway constraints or, if it has no constraint at all, the default ones."""
-    labelled = filters.with_keys(ledger, (each.topology_key for each in spreads if pod.shape.spreads))
+    labelled = filters.with_keys(ledger, [each.topology_key for each in spreads if pod.shape.spreads])
     scored = feasible & labelled
     if not (spreads and scored):
         return {0: feasible}
@@ -103,10 +107,9 @@ def topology_spread(ledger: Ledger, spreads: Sequence[Spread], pod: Pod, feasibl
             domains += 1  # the nodes that lack the key are taken for one more domain
         by_count = ledger.domain_totals(filters.spread_pods(ledger, spread, pod), key, counted)
         raw = plus(raw, by_count, log(domains + 2), spread.max_skew - 1)
-    raw = _mapped(raw, lambda score: floor(score + 0.5))
-    lowest, highest = min(raw), max(raw)
-    scores = _mapped(raw, lambda score: 100 * (highest + lowest - score) // highest if highest else 100)
-    return plus({0: feasible}, scores)
+    lowest, highest = floor(min(raw) + 0.5), floor(max(raw) + 0.5)
+    scores = _mapped(raw, lambda score: 100 * (highest + lowest - floor(score + 0.5)) // highest if highest else 100)
+    return scores if scored == feasible else plus({0: feasible}, scores)
 
 
 def inter_pod_affinity(ledger: Ledger, topology: Topology, pod: Pod, feasible: int) -> Scores:
@@ -128,6 +131,8 @@ def inter_pod_affinity(ledger: Ledger, topology: Topology, pod: Pod, feasible: i
 def image_locality(ledger: Ledger, shape: PodShape, feasible: int) -> Scores:
     """An image counts for less the fewer nodes have it, so that pods do not all crowd onto one."""
     raw: Scores = {0: feasible}
+    if not ledger.images:
+        return raw
     for container in shape.containers:
         tagged = container.image.rfind(":") > container.image.rfind("/")
         size, nodes = ledger.image(container.image if tagged else f"{container.image}:latest")
