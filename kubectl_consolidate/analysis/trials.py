@@ -30,6 +30,7 @@ class TrialOutcome(Value):
     removed: tuple[str, ...]
     undone: tuple[str, ...]
     by_chance: bool  # if not, every seed ends this way
+    outage: Money = Money()  # what `final_price` is lower by because pods lost their node and found no other
 
 
 class TrialMap(Protocol):
@@ -45,6 +46,11 @@ class Trials(Value):
     @cached_property
     def final_price(self) -> Range[Money]:
         return money_range([outcome.final_price for outcome in self.outcomes])
+
+    @cached_property
+    def price_without_outage(self) -> Range[Money]:
+        """The final price, with the nodes whose loss stranded pods still paid for."""
+        return money_range([known_sum((outcome.final_price, outcome.outage)) for outcome in self.outcomes])
 
     @cached_property
     def evictions(self) -> Range[int]:
@@ -127,4 +133,5 @@ def outcome_of(plan: Plan, pools: Sequence[str] = ()) -> TrialOutcome:
         removed=tuple(name for name, _ in removals),
         undone=tuple(name for name, step in removals if step.undone),
         by_chance=plan.attempts.chance.drawn,
+        outage=known_sum(step.outage for step in steps),
     )

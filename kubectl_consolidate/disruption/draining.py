@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from random import Random
 
 from kubectl_consolidate.cluster.meta import Ref
@@ -87,11 +88,11 @@ class Drainer:
         unschedulable = [pod for pod, node in bound if node is None]
         if not unschedulable:
             return Drain(moves)
-        launches, placed = self._provision(unschedulable, at)
-        self.pending += [pod for pod in unschedulable if pod.key not in placed]
-        return Drain(moves | placed, unschedulable, launches)
+        bought = self._provision(unschedulable, at)
+        self.pending += [pod for pod in unschedulable if pod.key not in bought.moves]
+        return replace(bought, moves=moves | bought.moves)
 
-    def _provision(self, pods: Sequence[Pod], at: float) -> tuple[list[Launch], dict[str, str]]:
+    def _provision(self, pods: Sequence[Pod], at: float) -> Drain:
         """Buy nodes for pending pods, and bind the pods where the provisioner meant them to go."""
         index, subject = self._engine.index, self._subject(pods[0])
         queued_pods = [index.pod_data.queued(pod, "pending") for pod in pods]
@@ -110,4 +111,10 @@ class Drainer:
             index.bind(arriving, node)
         self._fleet.note_binds(arrivals, ready_at)
         self._fleet.waits.nominate((node.state.name for node in arrivals), ready_at)
-        return launches, {pod.key: node.state.name for node, arriving in arrivals.items() for pod in arriving}
+        unknown = (node for node in simulation.new_nodes if node.template.index.catalog.unknown_reason)
+        return Drain(
+            {pod.key: node.state.name for node, arriving in arrivals.items() for pod in arriving},
+            unschedulable=pods,
+            provisioned=launches,
+            on_unknown_nodes=sum(len(node.queued_pods) for node in unknown),
+        )

@@ -116,10 +116,12 @@ def next_command(engine: Engine, attempts: Attempts) -> Command | None:
 
 def commands(engine: Engine, attempts: Attempts) -> Iterator[tuple[Provider, Command]]:
     """Yield the next command of each provider. Each has its own controller, which runs its own loop."""
-    consolidatable = by_provider(consolidation_candidates(engine, attempts))
+    consolidatable = consolidation_candidates(engine, attempts)
     drifted = by_provider(_drifted(engine, attempts))
-    for provider in sorted({*consolidatable, *drifted}):
-        if command := _one_pass(engine, consolidatable[provider], drifted[provider], attempts):
+    providers = sorted({pool.node_class.provider for pool in engine.snapshot.pools.values()})
+    for provider in providers:
+        its_own = [each for each in consolidatable if each.provider == provider] if providers[1:] else consolidatable
+        if command := _one_pass(engine, its_own, drifted[provider], attempts):
             yield provider, command
 
 

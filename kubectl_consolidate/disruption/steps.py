@@ -17,6 +17,7 @@ class Drain(Value):
     moves: dict[str, str | None]  # the node that each pod goes to; None if it finds none
     unschedulable: Sequence[Pod] = ()  # those for which kube-scheduler finds no node
     provisioned: Sequence[Launch] = ()  # the nodes that Karpenter then buys for them
+    on_unknown_nodes: int = 0  # how many get a node that we cannot name, for lack of its pool's instance types
 
 
 class Step(Value):
@@ -44,6 +45,17 @@ class Step(Value):
     def savings(self) -> Money | None:
         """The saving net of every node that the step causes to be bought, or None if a price is unknown."""
         return difference(self.released, (each.price for each in self.all_launches))
+
+    @property
+    def stranded(self) -> int:
+        """How many of its pods are left without a node."""
+        return list(self.moves.values()).count(None) - self.drain.on_unknown_nodes
+
+    @property
+    def outage(self) -> Money:
+        """What the step takes off the bill if it strands pods. That is no saving."""
+        lowered_by = self.savings if self.stranded else None
+        return lowered_by if lowered_by and lowered_by.total > 0 else Money()
 
     @property
     def consolidates(self) -> bool:

@@ -1,7 +1,7 @@
 """Topology groups: each spread constraint or affinity term, with where its pods are before any simulation."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from kubectl_consolidate.cluster.labels import HOSTNAME, ZONE
@@ -232,29 +232,22 @@ class Topology:
         return cached[1]
 
     def _count(self, group: Group) -> BaseDomainCounts:
-        pods_on: dict[int, list[PodKey]] = {}
-        position_of = self.directory.position_of
-        for key in group.pods.keys:
-            if key in position_of:
-                pods_on.setdefault(position_of[key], []).append(key)
-        allowed = self.nodes_of(group)
-        nodes = 0
-        counts: dict[str, int] = {}
-        levels: list[int] = []
-        for position, pods in pods_on.items():
-            bit = 1 << position
-            if not allowed & bit:
-                continue
-            if group.by_hostname:
-                levels += [0] * (len(pods) - len(levels))
-                for level in range(len(pods)):
-                    levels[level] |= bit
-            elif (domain := self.domain_of(position, group.constraint.key)) is not None:
-                counts[domain] = counts.get(domain, 0) + len(pods)
-            else:
-                continue
-            nodes |= bit
-        return BaseDomainCounts(nodes, pods_on, counts, levels)
+        pods, key, labels = group.pods, group.constraint.key, self.node_index.node_labels
+        nodes = pods.levels[0] & self.nodes_of(group) if pods.levels else 0
+        if group.by_hostname:
+            return BaseDomainCounts(nodes, pods.pods_on, {}, [level & nodes for level in pods.levels if level & nodes])
+        nodes &= ~labels.without(key)
+        counts = {domain: pods.count_on(within) for domain, within in self.domains_among(nodes, key)}
+        return BaseDomainCounts(nodes, pods.pods_on, counts, [])
+
+    def domains_among(self, nodes: int, key: str) -> Iterator[tuple[str, int]]:
+        """Split nodes that all have the key by their domain."""
+        nodes_in = self.node_index.node_labels.by_value(key)
+        while nodes:
+            domain = self.domain_of(nodes.bit_length() - 1, key)
+            assert domain is not None
+            yield domain, nodes & nodes_in[domain]
+            nodes &= ~nodes_in[domain]
 
 
 class SelectingGroups:

@@ -126,7 +126,9 @@ def test_a_protected_pod_holds_an_expired_node_until_its_grace_period_ends():
 
 def test_an_expiry_that_strands_pods_is_said_to_be_no_saving():
     objects = s.oversized(ready=False, policy="WhenEmpty", node={"expire_after": "48h"})
-    assert "1 node expires with nowhere for 1 pod to go" in said(objects, "plan")
+    screen = said(objects, "plan")
+    assert "Karpenter saves nothing, in 1 step. But 1 node expires with nowhere for 1 pod to go" in screen
+    assert "NodePool default is not Ready. That outage takes $561/month off the bill" in screen
 
 
 def test_a_node_launched_for_a_buffer_is_not_then_deleted_as_empty():

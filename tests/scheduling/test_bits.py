@@ -8,6 +8,8 @@ import pytest
 from kubectl_consolidate.cluster.meta import Expression
 from kubectl_consolidate.cluster.requirements import from_expressions, one_of, overlaps
 from kubectl_consolidate.scheduling.bits import LabelIndex, Ranking, first, mask_of, members
+from kubectl_consolidate.scheduling.pod_sets import Tally
+from kubectl_consolidate.scheduling.room import Room
 
 SEEDS = range(3)
 
@@ -53,3 +55,29 @@ def test_a_label_index_agrees_with_testing_each_item_as_it_grows(seed):
                 for position, item in enumerate(items)
                 if all(overlaps(one_of(item[key]), wanted[key]) for key in wanted if key in item)
             ]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_room_stays_right_as_nodes_fill_empty_and_arrive(seed):
+    rng = random.Random(seed)
+    free = {position: rng.randrange(-5, 100) for position in range(30)}
+    room = Room(free.items())
+    for _ in range(300):
+        position, amount = rng.randrange(40), rng.randrange(1, 100)
+        free[position] = rng.randrange(-5, 100)
+        room.set(position, free[position])
+        assert room.at_least(amount) == mask_of(each for each, left in free.items() if left >= amount)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_tally_stays_right_as_pods_come_and_go(seed):
+    rng = random.Random(seed)
+    tally, position_of = Tally(), {}
+    for _ in range(300):
+        key, nodes = ("default", str(rng.randrange(20))), rng.randrange(32)
+        if key in position_of:
+            tally.remove(key, position_of.pop(key))
+        else:
+            position_of[key] = rng.randrange(5)
+            tally.add(key, position_of[key])
+        assert tally.count_on(nodes) == sum(nodes >> position & 1 for position in position_of.values())

@@ -17,6 +17,7 @@ from kubectl_consolidate.analysis.why.reports import NodeAnalyzer, NodeReport
 from kubectl_consolidate.analysis.why.timer import NodeTimer
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.churn.history import Histories
+from kubectl_consolidate.cluster.meta import is_true
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.budget_gaps import budget_gaps
@@ -45,6 +46,16 @@ class Undoing(Value):
     step: Step
     undone: int  # in so many trials
     out_of: int  # the trials that remove its node; 0 if only the one path is known
+
+
+class Outage(Value):
+    """The steps that leave pods without a node."""
+
+    nodes: int
+    pods: int
+    price: Money  # what they take off the bill
+    by_expiry: bool  # whether they are all expiries
+    unready_pools: Sequence[str]  # those of their nodes' NodePools that launch nothing, as they are not Ready
 
 
 class Total(Value):
@@ -110,8 +121,23 @@ class PlanReport(Value):
         """What the trials save, or None if none were run."""
         if self.trials is None:
             return None
-        price, final = self.total_before.price, self.trials.final_price
+        price, final = self.total_before.price, self.trials.price_without_outage
         return Range(price.minus(final.high), price.minus(final.median), price.minus(final.low))
+
+    @cached_property
+    def outage(self) -> Outage | None:
+        steps = [step for _, step in self.shown_steps if step.stranded]
+        if not steps:
+            return None
+        names = {state.pool_name for step in steps for state in step.nodes}
+        pools = (self.snapshot.pools[name] for name in sorted(names) if name in self.snapshot.pools)
+        return Outage(
+            nodes=sum(len(step.nodes) for step in steps),
+            pods=sum(step.stranded for step in steps),
+            price=known_sum(step.outage for step in steps),
+            by_expiry=all(step.method == "expiry" for step in steps),
+            unready_pools=[pool.name for pool in pools if not is_true(pool.conditions, "Ready")],
+        )
 
     @cached_property
     def varies(self) -> bool:
@@ -124,7 +150,7 @@ class PlanReport(Value):
     @cached_property
     def mostly_saved_at(self) -> float | None:
         """The end of the last wait before nine tenths of the path's saving are made. None if they need no wait."""
-        steps = [step for _, step in self.shown_steps]
+        steps = [step for _, step in self.shown_steps if not step.stranded]
         left = whole = known_sum(step.savings for step in steps).total
         for step in steps:
             left -= step.savings.total if step.savings else 0

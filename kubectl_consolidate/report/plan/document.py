@@ -78,6 +78,8 @@ def _remarks(report: PlanReport, unpriced: int, context: Context) -> Json:
         },
         "leaving": [each.state.name for each in plan.leaving if report.shows(each.state)],
         "pendingPods": [pod.key for pod in plan.pending],
+        "outage": report.outage
+        and {"nodes": report.outage.nodes, "pods": report.outage.pods, "price": context.amount(report.outage.price)},
         "minPriceImprovement": tradeoff
         and {
             "evictionsAvoided": tradeoff.evictions_avoided,

@@ -1,13 +1,14 @@
 """The lines that a plan leads with: what it saves, how sure that is, and what a what-if changes."""
 
+from dataclasses import replace
 from math import ceil
 
-from kubectl_consolidate.analysis.plan.report import PlanReport, Total
+from kubectl_consolidate.analysis.plan.report import Outage, PlanReport, Total
 from kubectl_consolidate.analysis.ranges import Range
 from kubectl_consolidate.analysis.trials import Difference
-from kubectl_consolidate.catalog.money import Money
+from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.cluster.usage import KINDS_THAT_CHECK_A_CUT
-from kubectl_consolidate.findings.phrases import listed
+from kubectl_consolidate.findings.phrases import counted, listed
 from kubectl_consolidate.findings.units import percent, plural
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.ranges import about, count_span, money_span
@@ -20,6 +21,21 @@ def describe_cost(total: Total, context: Context) -> str:
 
 
 def headline(report: PlanReport, context: Context) -> str:
+    saving = _describe_saving(report, context)
+    return f"{saving} {describe_outage(report.outage, context)}" if report.outage else saving
+
+
+def describe_outage(outage: Outage, context: Context) -> str:
+    verbs = ("expires", "expire") if outage.by_expiry else ("is removed", "are removed")
+    text = f"But {counted(outage.nodes, 'node', *verbs)} with nowhere for {plural(outage.pods, 'pod')} to go"
+    if pools := list(outage.unready_pools):
+        text += f": NodePools {listed(pools)} are not Ready" if pools[1:] else f": NodePool {pools[0]} is not Ready"
+    if not outage.price.total:
+        return f"{text}."
+    return f"{text}. That outage takes {context.monthly(outage.price)} off the bill, which is not counted as saved."
+
+
+def _describe_saving(report: PlanReport, context: Context) -> str:
     plan = report.plan
     before, after = report.total_before, report.total_after
     scope = f" in NodePool {listed(list(report.pools))}" if report.pools else ""
@@ -41,12 +57,16 @@ def headline(report: PlanReport, context: Context) -> str:
         )
         size = f"{plural(before.nodes, 'node')}, {describe_cost(before, context)}"
         return f"{'We find no step' if unsure else nothing}{scope}: {size}."
+    if report.outage:
+        after = replace(after, price=known_sum((after.price, report.outage.price)))
     change = _describe_change(before, after, context, priced=all(step.savings is not None for _, step in steps))
     when = "Karpenter"
     if not plan.starts_now:
         waits_until = steps[0][1].not_before
         wait = f"From {context.clock(waits_until)}" if waits_until else "Once timers and drains end"
         when = f"Nothing moves now. {wait}, Karpenter"
+    if report.outage and abs(before.price.total - after.price.total) < 1e-9:
+        change = "saves nothing"
     first = "" if plan.finished else "its first "
     return f"{when} {change}{scope}, in {first}{plural(len(steps), 'step')}."
 

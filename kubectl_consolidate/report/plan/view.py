@@ -114,13 +114,6 @@ def _about_steps(report: PlanReport, context: Context) -> Iterator[str]:
         yield describe_undoing(max(undoings, key=lambda each: each.undone > 1)) + others
     if report.plan.given_up:
         yield "Karpenter may go on deleting and relaunching that way for ever; the plan stops following it."
-    stranding = [step for _, step in report.shown_steps if step.method == "expiry" and None in step.moves.values()]
-    if stranding:
-        pods = plural(sum(node is None for step in stranding for node in step.moves.values()), "pod")
-        yield (
-            f"{counted(len(stranding), 'node', 'expires', 'expire')} with nowhere for {pods} to go. That outage "
-            f"lowers the cost by {context.monthly(known_sum(step.savings for step in stranding))}, which is no saving."
-        )
     if stuck := [step for _, step in report.shown_steps if step.held_by]:
         yield (
             f"{counted(len(stuck), 'node', 'expires', 'expire')} but cannot finish draining: "

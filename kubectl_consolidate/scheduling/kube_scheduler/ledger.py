@@ -218,14 +218,12 @@ class Ledger:
         if key == HOSTNAME and not self._shares_hostnames:
             return _by_count(pods, labelled, counted)
         nodes_in = self.labels.by_value(key)
-        domains: Iterable[str | None] = nodes_in
-        if len(pods.pods_on) < len(nodes_in):
-            domains = {self._topology.domain_of(position, key) for position in pods.pods_on}
         by_total = {0: labelled}
-        for domain in domains:
-            if domain is not None and (total := pods.count_on(nodes_in[domain] & counted)):
-                by_total[0] ^= nodes_in[domain]
-                by_total[total] = by_total.get(total, 0) | nodes_in[domain]
+        occupied = pods.levels[0] & labelled & counted if pods.levels else 0
+        for domain, within in self._topology.domains_among(occupied, key):
+            total = pods.count_on(within)
+            by_total[0] ^= nodes_in[domain]
+            by_total[total] = by_total.get(total, 0) | nodes_in[domain]
         return by_total
 
 
