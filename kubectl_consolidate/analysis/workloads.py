@@ -3,23 +3,13 @@
 from collections.abc import Iterable
 
 from kubectl_consolidate.analysis.selection import suggestion
+from kubectl_consolidate.cluster.kinds import BUILT_IN_KINDS, find_kind
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.series import ONE_OFF_KINDS, is_series
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.errors import ConsolidateError, UsageError
 from kubectl_consolidate.findings.phrases import listed, named
 from kubectl_consolidate.value import Value
-
-_SHORT_NAMES = {
-    "cj": "cronjob",
-    "deploy": "deployment",
-    "ds": "daemonset",
-    "no": "node",
-    "po": "pod",
-    "rs": "replicaset",
-    "sts": "statefulset",
-}
-_BUILT_IN = ("CronJob", "DaemonSet", "Deployment", "Job", "Pod", "ReplicaSet", "StatefulSet")
 
 
 class PodSelection(Value):
@@ -42,16 +32,10 @@ class PodSelection(Value):
         return below or run or wanted in (pod, workload)
 
 
-def spells(typed: str, kind: str) -> bool:
-    """kubectl takes a kind in any case, singular, plural or short, with or without its group."""
-    word = typed.partition(".")[0].lower()
-    return _SHORT_NAMES.get(word, word) in (kind.lower(), f"{kind.lower()}s", f"{kind.lower()}es")
-
-
 def names_workload(text: str) -> bool:
     """Whether an argument is KIND/NAME, and not a node by its name, `node/NAME` or its provider ID."""
     kind, slash, _ = text.partition("/")
-    return bool(slash) and ":" not in kind and not (spells(kind, "Node") or spells(kind, "NodeClaim"))
+    return bool(slash) and ":" not in kind and not find_kind(kind, ("Node", "NodeClaim"))
 
 
 def selectable(snapshot: Snapshot) -> set[Ref]:
@@ -68,20 +52,27 @@ def select_pods(known: Iterable[Ref], text: str | None, namespace: str | None) -
     """`text` is KIND/NAME, or None for the whole namespace. With no namespace, a name that only one has will do."""
     known = set(known)
     if text is None:
-        namespaces = {ref.namespace for ref in known}
-        if namespace not in namespaces:
-            raise ConsolidateError(
-                f"no pod is known in namespace {namespace!r}{suggestion(namespace or '', namespaces)}"
-            )
-        return PodSelection(namespace or "")
+        return _select_namespace(known, namespace)
     typed_kind, _, name = text.partition("/")
-    kind = next((each for each in sorted({*_BUILT_IN, *(ref.kind for ref in known)}) if spells(typed_kind, each)), None)
+    kind = find_kind(typed_kind, sorted({*BUILT_IN_KINDS, *(ref.kind for ref in known)}))
     if kind is None or not name or "/" in name:
         raise UsageError(f"cannot read {text!r}: write a workload as KIND/NAME, such as deployment/api -n shop")
+    workload = _find_workload(known, kind, name, namespace)
+    return PodSelection(workload.namespace, workload)
+
+
+def _select_namespace(known: set[Ref], namespace: str | None) -> PodSelection:
+    namespaces = {ref.namespace for ref in known}
+    if namespace not in namespaces:
+        raise ConsolidateError(f"no pod is known in namespace {namespace!r}{suggestion(namespace or '', namespaces)}")
+    return PodSelection(namespace or "")
+
+
+def _find_workload(known: set[Ref], kind: str, name: str, namespace: str | None) -> Ref:
     namesakes = sorted(ref for ref in known if (ref.kind, ref.name) == (kind, name))
     found = [ref for ref in namesakes if namespace in (None, ref.namespace)]
     if len(found) == 1:
-        return PodSelection(found[0].namespace, found[0])
+        return found[0]
     if namesakes:
         where = listed([ref.namespace for ref in namesakes], 5)
         raise ConsolidateError(f"choose the namespace of {kind} {name} with -n: it is in {where}")

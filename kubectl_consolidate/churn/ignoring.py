@@ -3,17 +3,13 @@
 from dataclasses import replace
 
 from kubectl_consolidate.churn.history import Histories
+from kubectl_consolidate.cluster.kinds import BUILT_IN_KINDS, find_kind
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import join_nodes
 from kubectl_consolidate.cluster.timers import recompute_consolidatable
 from kubectl_consolidate.errors import UsageError
-
-_SHORT_NAMES = {"cj": "CronJob", "deploy": "Deployment", "sts": "StatefulSet", "rs": "ReplicaSet", "po": "Pod"}
-_KINDS = {
-    spelling: kind for kind in (*_SHORT_NAMES.values(), "Job") for spelling in (kind.lower(), f"{kind.lower()}s")
-} | _SHORT_NAMES
 
 
 def parse_selection(text: str) -> Ref:
@@ -22,7 +18,7 @@ def parse_selection(text: str) -> Ref:
     if len(parts) not in (1, 3) or not all(parts):
         raise UsageError(f"churn-ignored takes KIND or KIND/NAMESPACE/NAME, such as CronJob/shop/report, not {text!r}")
     kind, namespace, name = (*parts, "", "")[:3]
-    return Ref(_KINDS.get(kind.lower(), kind), namespace, name)
+    return Ref(find_kind(kind, BUILT_IN_KINDS) or kind, namespace, name)
 
 
 def ignoring_churn(snapshot: Snapshot, workloads: str | Ref) -> Snapshot:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from kubectl_consolidate.cli import completers
+from kubectl_consolidate.cli.command_flags import nodepool_option
 from kubectl_consolidate.cli.flags import with_options
 from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.errors import ConsolidateError, UsageError
@@ -29,14 +29,7 @@ def _check_region(_ctx: click.Context, _: click.Parameter, region: str | None) -
 
 @with_options(sort_fields=(".instanceType", ".onDemandPrice", ".allocatable.cpu", ".allocatable.memory"))
 @click.group(invoke_without_command=True, subcommand_metavar="[refresh]", epilog=_EXAMPLES)
-@click.option(
-    "--nodepool",
-    "pools",
-    metavar="NAME",
-    multiple=True,
-    help="Only the types that this NodePool allows",
-    shell_complete=completers.node_pools,
-)
+@nodepool_option("Only the types that this NodePool allows")
 @click.option("--region", metavar="REGION", callback=_check_region, help="Show an AWS region, without a cluster")
 def command(options: Options, pools: tuple[str, ...], region: str | None) -> None:
     """Show the instance types that the NodePools can launch, their prices, and the prices' source and age."""

@@ -5,6 +5,10 @@ from typing import TYPE_CHECKING
 import click
 
 from kubectl_consolidate.cli import completers
+from kubectl_consolidate.cli.command_flags import (
+    nodepool_option,
+    since_option,
+)
 from kubectl_consolidate.cli.flags import with_options
 from kubectl_consolidate.errors import NEEDS_ACTION, UsageError
 
@@ -20,30 +24,11 @@ Examples:
 """
 
 
-def _seconds(_ctx: click.Context, _: click.Parameter, text: str | None) -> float | None:
-    from kubectl_consolidate.cluster.times import parse_duration
-
-    try:
-        seconds = None if text is None else parse_duration(text)
-    except ValueError as error:
-        raise UsageError(f"--since: {error}") from None
-    if seconds is not None and seconds <= 0:
-        raise UsageError(f"--since takes a duration above zero, not {text!r}")
-    return seconds
-
-
 @with_options(sort_fields=(".node", ".nodePool", ".savings"))
 @click.command("churn", epilog=_EXAMPLES)
 @click.argument("nodes", nargs=-1, metavar="[NODE...]", shell_complete=completers.nodes)
-@click.option(
-    "--nodepool",
-    "pools",
-    metavar="NAME",
-    multiple=True,
-    help="Only the nodes of this NodePool",
-    shell_complete=completers.node_pools,
-)
-@click.option("--since", metavar="DURATION", callback=_seconds, help="Count and draw only recent resets, such as 30m")
+@nodepool_option("Only the nodes of this NodePool")
+@since_option("Count and draw only recent resets, such as 30m")
 @click.option("-w", "--watch", is_flag=True, help="Print each reset as it happens, until Ctrl-C")
 @click.option("--record", metavar="FILE", help="With --watch, append every reset to a file that -f reads back")
 def command(

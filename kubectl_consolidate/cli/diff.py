@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING
 import click
 from click.shell_completion import CompletionItem
 
-from kubectl_consolidate.cli import completers
+from kubectl_consolidate.cli.command_flags import (
+    horizon_option,
+    namespace_option,
+    trials_option,
+)
 from kubectl_consolidate.cli.flags import with_options
 from kubectl_consolidate.cli.options import Options
-from kubectl_consolidate.cli.plan import horizon_option, trials_option
 from kubectl_consolidate.errors import NEEDS_ACTION, ConsolidateError, UsageError
 
 if TYPE_CHECKING:
@@ -55,13 +58,7 @@ def _dollars(_ctx: click.Context, _: click.Parameter, text: str) -> float:
 @click.command("diff", epilog=_EXAMPLES)
 @click.argument("old", required=False, metavar="[OLD", type=click.Path())
 @click.argument("new", required=False, metavar="[NEW]]", type=click.Path())
-@click.option(
-    "-n",
-    "--namespace",
-    metavar="NAME",
-    help="The namespace of manifests that name none",
-    shell_complete=completers.namespaces,
-)
+@namespace_option()
 @click.option(
     "--allow",
     "allowed",

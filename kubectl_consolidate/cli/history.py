@@ -5,6 +5,11 @@ from typing import TYPE_CHECKING
 import click
 
 from kubectl_consolidate.cli import completers
+from kubectl_consolidate.cli.command_flags import (
+    namespace_option,
+    nodepool_option,
+    since_option,
+)
 from kubectl_consolidate.cli.flags import with_options
 from kubectl_consolidate.errors import UsageError
 
@@ -20,37 +25,12 @@ Examples:
 """
 
 
-def _seconds(_ctx: click.Context, _: click.Parameter, text: str | None) -> float | None:
-    from kubectl_consolidate.cluster.times import parse_duration_with_days
-
-    try:
-        seconds = None if text is None else parse_duration_with_days(text)
-    except ValueError as error:
-        raise UsageError(f"--since: {error}") from None
-    if seconds is not None and seconds <= 0:
-        raise UsageError(f"--since takes a duration above zero, not {text!r}")
-    return seconds
-
-
 @with_options(extra_formats=("html",), sort_fields=(".node", ".reason", ".lifetime", ".savings"))
 @click.command("history", epilog=_EXAMPLES)
 @click.argument("target", required=False, metavar="[NODE | KIND/NAME]", shell_complete=completers.nodes_or_workloads)
-@click.option(
-    "-n",
-    "--namespace",
-    metavar="NAME",
-    help="The workload's namespace; alone, all of its pods",
-    shell_complete=completers.namespaces,
-)
-@click.option(
-    "--nodepool",
-    "pools",
-    metavar="NAME",
-    multiple=True,
-    help="Only the nodes of this NodePool",
-    shell_complete=completers.node_pools,
-)
-@click.option("--since", metavar="DURATION", callback=_seconds, help="Only recent removals, such as 12h or 2d")
+@namespace_option("The workload's namespace; alone, all of its pods")
+@nodepool_option("Only the nodes of this NodePool")
+@since_option("Only recent removals, such as 12h or 2d", takes_days=True)
 def command(
     options: "Options", target: str | None, namespace: str | None, pools: tuple[str, ...], since: float | None
 ) -> None:

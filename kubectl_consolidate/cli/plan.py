@@ -4,7 +4,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from kubectl_consolidate.cli import completers
+from kubectl_consolidate.cli.command_flags import (
+    horizon_option,
+    namespace_option,
+    nodepool_option,
+    trials_option,
+)
 from kubectl_consolidate.cli.flags import with_options
 from kubectl_consolidate.errors import NEEDS_ACTION, UsageError
 
@@ -15,43 +20,9 @@ if TYPE_CHECKING:
     from kubectl_consolidate.cli.options import Options
 
 
-def _seconds(_ctx: click.Context, _: click.Parameter, text: str) -> float:
-    from kubectl_consolidate.cluster.times import parse_duration_with_days
-
-    try:
-        seconds = parse_duration_with_days(text)
-    except ValueError:
-        seconds = -1
-    if not 0 <= seconds <= 365 * 86400:
-        raise UsageError(f"--horizon takes a duration from 0s to 365d, such as 12h or 7d, not {text!r}")
-    return seconds
-
-
-horizon_option = click.option(
-    "--horizon",
-    metavar="DURATION",
-    default="7d",
-    callback=_seconds,
-    help="Wait this long for timers, schedules and expiry; longer waits are blockers. Default 7d",
-)
-trials_option = click.option(
-    "--trials",
-    metavar="N",
-    type=click.IntRange(min=0, max=1000),
-    help="Seeded runs behind each range; 0 gives only the one path. The default suits the cluster's size",
-)
-
-
 @with_options(extra_formats=("html", "patches"), sort_fields=(".method", ".decision", ".savings"))
 @click.command("plan")
-@click.option(
-    "--nodepool",
-    "pools",
-    metavar="NAME",
-    multiple=True,
-    help="Show only this NodePool; all are simulated",
-    shell_complete=completers.node_pools,
-)
+@nodepool_option("Show only this NodePool; all are simulated")
 @click.option(
     "--max-steps", metavar="N", type=click.IntRange(min=1), help="Stop after N steps, with no trials or fixes"
 )
@@ -63,13 +34,7 @@ trials_option = click.option(
     default="availability",
     help="The riskiest change that the sequence may hold: none, restarts, availability (the default) or outage",
 )
-@click.option(
-    "-n",
-    "--namespace",
-    metavar="NAME",
-    help="The namespace of manifests that name none",
-    shell_complete=completers.namespaces,
-)
+@namespace_option()
 @horizon_option
 @trials_option
 def command(

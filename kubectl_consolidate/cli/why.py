@@ -6,6 +6,10 @@ from typing import TYPE_CHECKING
 import click
 
 from kubectl_consolidate.cli import completers
+from kubectl_consolidate.cli.command_flags import (
+    namespace_option,
+    nodepool_option,
+)
 from kubectl_consolidate.cli.flags import with_options
 from kubectl_consolidate.errors import NEEDS_ACTION, UsageError
 
@@ -20,22 +24,9 @@ if TYPE_CHECKING:
 @click.command("why")
 @click.argument("nodes", nargs=-1, metavar="[NODE... | KIND/NAME...]", shell_complete=completers.nodes_or_workloads)
 @click.option("-A", "--all", "every", is_flag=True, help="A row for every node")
-@click.option(
-    "--nodepool",
-    "pools",
-    metavar="NAME",
-    multiple=True,
-    help="A row for each node of this NodePool",
-    shell_complete=completers.node_pools,
-)
+@nodepool_option("A row for each node of this NodePool")
 @click.option("-l", "--selector", metavar="SELECTOR", help="A row for each node with these labels")
-@click.option(
-    "-n",
-    "--namespace",
-    metavar="NAME",
-    help="The namespace of a workload or a manifest; alone, all of its pods",
-    shell_complete=completers.namespaces,
-)
+@namespace_option("The namespace of a workload or a manifest; alone, all of its pods")
 def command(
     options: "Options",
     nodes: tuple[str, ...],

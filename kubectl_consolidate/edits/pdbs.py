@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self
 
+from kubectl_consolidate.cluster.kinds import JOB_KINDS
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Pdb
@@ -18,7 +19,7 @@ from kubectl_consolidate.edits.commands import (
 )
 from kubectl_consolidate.edits.exposure import with_any_outage
 from kubectl_consolidate.edits.reverters import Reverter, owner_of
-from kubectl_consolidate.edits.risks import JOB_KINDS, Risk, RiskLevel, eviction_risk, ready_count
+from kubectl_consolidate.edits.risks import Risk, RiskLevel, eviction_risk, ready_count
 from kubectl_consolidate.findings.node_blockers import MultiplePDBs, PDBBlocks
 from kubectl_consolidate.findings.phrases import listed
 from kubectl_consolidate.findings.units import plural

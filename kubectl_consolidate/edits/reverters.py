@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from kubectl_consolidate.cluster.hosting import AUTO_MODE, hosting_service
+from kubectl_consolidate.cluster.kinds import BUILT_IN_KINDS
 from kubectl_consolidate.cluster.managers import Manager, Tool
 from kubectl_consolidate.cluster.meta import Owner, Ref
 from kubectl_consolidate.cluster.nodes import NodePool
@@ -15,7 +16,6 @@ from kubectl_consolidate.findings.phrases import named
 from kubectl_consolidate.value import Value
 
 _AUTO_MODE_POOLS = ("general-purpose", "system")
-_BUILT_IN_KINDS = ("CronJob", "DaemonSet", "Deployment", "Job", "Pod", "ReplicaSet", "StatefulSet")
 # These own objects so that they are deleted together, and never rewrite them.
 _PASSIVE_OWNER_GROUPS = ("", "apps", "batch")
 # Where an operator's resource has a setting for its PDBs, by the resource's group and kind.
@@ -69,7 +69,7 @@ def owner_of_pods(workload: Ref, snapshot: Snapshot) -> Reverter | None:
         return None  # no object makes these runs
     reverter = owner_of_workload(workload, snapshot)
     source = reverter.edit_at if reverter else None
-    if workload.kind not in _BUILT_IN_KINDS:
+    if workload.kind not in BUILT_IN_KINDS:
         source = workload
     if source is None:
         return None

@@ -2,6 +2,7 @@
 
 from enum import IntEnum
 
+from kubectl_consolidate.cluster.kinds import JOB_KINDS
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.series import is_series
@@ -9,8 +10,6 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import UpdateStrategy
 from kubectl_consolidate.findings.phrases import named
 from kubectl_consolidate.value import Value
-
-JOB_KINDS = ("Job", "CronJob")
 
 
 class RiskLevel(IntEnum):

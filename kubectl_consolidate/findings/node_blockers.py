@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from kubectl_consolidate.cluster.json_fields import Hidden, IfSet, Inline, RefPath, Time
+from kubectl_consolidate.cluster.kinds import JOB_KINDS
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.findings.base import Blocker, Clears, KeywordValue, Wording, paths, pods_named, waiting_if
 from kubectl_consolidate.findings.phrases import listed, named, verb
@@ -160,7 +161,7 @@ class PodDoNotDisrupt(Blocker):
         elif self.clears == "by-waiting":
             ending = "That ends when the job finishes."
             advice = "wait for the job to finish"
-        elif self.workload.kind in ("Job", "CronJob"):
+        elif self.workload.kind in JOB_KINDS:
             ending = "The job cannot start its pod, so waiting will not help."
             advice = ""
         else:

@@ -32,9 +32,7 @@ def lump_sum(hourly_price: float, seconds: float, currency: str = "USD") -> str:
 
 def hourly(hourly_price: float, currency: str = "USD") -> str:
     """`$0.768/h`, as price lists have it."""
-    decimals = next(
-        (offering_keys for offering_keys in (2, 3) if round(hourly_price, offering_keys) == round(hourly_price, 4)), 4
-    )
+    decimals = next((digits for digits in (2, 3) if round(hourly_price, digits) == round(hourly_price, 4)), 4)
     return f"{_with_currency(hourly_price, decimals, currency)}/h"
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from kubectl_consolidate.cluster.caveats import Caveat
+from kubectl_consolidate.cluster.kinds import find_kind
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.edits.commands import DELETION
 from kubectl_consolidate.edits.manifests import ApplyManifests
@@ -22,18 +23,6 @@ _WORKLOAD_KINDS = ("CronJob", "DaemonSet", "Deployment", "Job", "StatefulSet")
 # An autoscaler is here because it decides how many replicas a workload has.
 APPLIED_KINDS = (*_WORKLOAD_KINDS, "HorizontalPodAutoscaler", "PodDisruptionBudget", "NodePool", "NodeOverlay")
 _NODE_CLASS_KINDS = ("EC2NodeClass", "AKSNodeClass", "KWOKNodeClass", NODE_CLASS)
-_SHORT_NAMES = {
-    "cj": "CronJob",
-    "deploy": "Deployment",
-    "ds": "DaemonSet",
-    "ec2nc": "EC2NodeClass",
-    "hpa": "HorizontalPodAutoscaler",
-    "pdb": "PodDisruptionBudget",
-    "sts": "StatefulSet",
-}
-_KIND_BY_SPELLING = _SHORT_NAMES | {
-    kind.lower() + ending: kind for kind in (*APPLIED_KINDS, *_NODE_CLASS_KINDS) for ending in ("", "s", "es")
-}
 # The API server sets these, and ignores what a manifest says of them.
 _SET_BY_SERVER = ("uid", "resourceVersion", "creationTimestamp", "deletionTimestamp")
 
@@ -122,7 +111,7 @@ def _deleted(deletions: Sequence[str], namespace: str) -> set[Ref]:
     documents, named = _Documents(namespace), set()
     for text in deletions:
         spelling, *path = text.split("/")
-        kind = _KIND_BY_SPELLING.get(spelling.lower().partition(".")[0])
+        kind = find_kind(spelling, (*APPLIED_KINDS, *_NODE_CLASS_KINDS))
         if kind and len(path) in (1, 2) and all(path) and not os.path.exists(text):
             named.add(_ref(kind, path[0] if len(path) == 2 else namespace, path[-1]))
         elif text == "-" or os.path.exists(text):
