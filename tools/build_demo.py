@@ -12,11 +12,14 @@ from typing import Any, NamedTuple
 
 from kubectl_consolidate.cli.main import run
 from kubectl_consolidate.cluster.times import format_time
+from tests.support import logs
 from tests.support import objects as o
 from tests.support.catalogs import gauges, offering, resolve
 
 TARGET = Path(__file__).parents[1] / "kubectl_consolidate" / "cli" / "data" / "demo.json"
 TIMER_MINUTES = 20
+# Where Deployment search/index ran before. Its pods left each node so many seconds into the last hour.
+EARLIER_NODES = {"ip-10-0-3-5.ec2.internal": 812, "ip-10-0-3-88.ec2.internal": 2338}
 
 
 class Team(NamedTuple):
@@ -56,7 +59,10 @@ def objects_of(team: Team) -> Iterator[object]:
     marked_for = team.quiet_minutes - TIMER_MINUTES
     mark = [o.condition("Consolidatable", since=minutes_ago(marked_for))] if marked_for > 0 else []
     timer = {"last_pod_event": minutes_ago(team.quiet_minutes), "consolidatable": False, "conditions": mark}
-    yield o.managed_node(team.node, team.instance_type, pool=team.name, **timer, **own)
+    launched = {"metadata": {"creationTimestamp": minutes_ago(team.quiet_minutes + 0.5)}} if team is SEARCH else None
+    yield o.managed_node(
+        team.node, team.instance_type, pool=team.name, patch=launched, claim_patch=launched, **timer, **own
+    )
     nodes = [team.node] * team.replicas
     workload = o.deployment_with_pods(team.app, nodes, cpu=team.cpu, memory=team.memory, **team.placement)
     for condition in workload[-1]["status"]["conditions"] if mark else ():
@@ -75,6 +81,22 @@ def cron_runs(team: Team) -> Iterator[object]:
         yield [job, pod, o.event(pod, "Scheduled", message, at=times["created"], component="default-scheduler")]
 
 
+def controller_log() -> str:
+    """A node drifts, and its replacement is consolidated into the node that runs today."""
+    (first, drifted_at), (second, consolidated_at) = EARLIER_NODES.items()
+    log = logs.Log().launch(-5 * 3600, first, "m6i.4xlarge")
+    log.replace(drifted_at - 32, [first], second, "m6i.4xlarge", reason="Drifted", pods=SEARCH.replicas)
+    log.replace(consolidated_at - 32, [second], SEARCH.node, SEARCH.instance_type, pods=SEARCH.replicas)
+    return log.text().replace(f"default-{SEARCH.node}", f"{SEARCH.node}-claim").replace("default", SEARCH.name)
+
+
+def evictions() -> Iterator[object]:
+    suffixes = iter(["b7x2k", "m4qzt", "w9c6d", "f5n8r", "h2v7s", "t6j4p"])
+    for node, at in EARLIER_NODES.items():
+        for _ in range(SEARCH.replicas):
+            yield logs.evicted(f"{SEARCH.name}/{SEARCH.app}-5d9f-{next(suffixes)}", node, at)
+
+
 def cluster() -> dict[str, Any]:
     agent = {"namespace": "kube-system", "cpu": "100m", "memory": "200Mi", "tolerations": [{"operator": "Exists"}]}
     daemon_set = o.daemonset("logs", **agent)
@@ -84,6 +106,7 @@ def cluster() -> dict[str, Any]:
         [o.pod(f"logs-{number}", team.node, owner=daemon_set, **agent) for number, team in enumerate(TEAMS)],
         [list(objects_of(team)) for team in TEAMS],
         list(cron_runs(REPORTS)),
+        list(evictions()),
         o.event(f"Node/{SHOP.node}", "DisruptionBlocked", blocked, at=minutes_ago(1)),
         o.event(f"Node/{METRICS.node}", "Unconsolidatable", "Can't replace with a cheaper node", at=minutes_ago(6)),
     )
@@ -97,10 +120,13 @@ def scrape() -> str:
 
 def build(target: Path) -> int:
     with tempfile.TemporaryDirectory() as folder:
-        dump, prices = Path(folder, "cluster.json"), Path(folder, "metrics.txt")
+        dump, prices, log = (Path(folder, name) for name in ("cluster.json", "metrics.txt", "karpenter.log"))
+        log.write_text(controller_log(), encoding="utf-8")
         dump.write_text(json.dumps(cluster()), encoding="utf-8")
         prices.write_text(scrape(), encoding="utf-8")
-        status = run(["snapshot", str(target), "-f", str(dump), "--prices", str(prices), "--now", o.NOW])
+        status = run(
+            ["snapshot", str(target), "-f", str(dump), "-f", str(log), "--prices", str(prices), "--now", o.NOW]
+        )
     target.chmod(0o644)
     return status
 

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import click
 
@@ -9,13 +10,11 @@ from kubectl_consolidate.cli.flags import with_options
 from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.errors import UsageError
 
+if TYPE_CHECKING:
+    from kubectl_consolidate.analysis.scenario import Scenario
+
 SNAPSHOT = os.path.join(os.path.dirname(__file__), "data", "demo.json")
-_TOUR = {
-    "ip-10-0-1-7": "A PDB holds this one",
-    "ip-10-0-2-14": "This one just misses a node of half the price",
-    "ip-10-0-3-21": "This one is about to be replaced",
-    "ip-10-0-4-9": "A CronJob keeps resetting this one's timer",
-}
+_WHAT_IF = "policy=search=WhenEmpty"
 
 
 @with_options()
@@ -27,34 +26,47 @@ def command(options: Options) -> None:
     """
     import shlex
 
+    from kubectl_consolidate.analysis.diff.command import DiffRequest
+    from kubectl_consolidate.analysis.history.command import HistoryRequest
     from kubectl_consolidate.analysis.plan.command import PlanRequest
-    from kubectl_consolidate.cli import plan, why
-    from kubectl_consolidate.cli.what_ifs import load_scenario
+    from kubectl_consolidate.cli import diff, history, plan, why
     from kubectl_consolidate.report.terminal import Screen
 
     if options.input.files:
         raise UsageError("demo reads its own snapshot; use why or plan with -f")
     options = replace(options, input=replace(options.input, files=(SNAPSHOT,)))
-    scenario = load_scenario(options)
-    scenario = replace(scenario, snapshot=replace(scenario.snapshot, context=""))
+    scenario = _load(options)
     if options.output.format not in ("", "wide"):
         why.answer(options, scenario)
         return
 
-    def announce(comment: str, words: str, *, first: bool = False) -> None:
+    def announce(question: str, words: str, *, first: bool = False) -> None:
         screen = Screen.for_stdout(options.output.color)
         if not first:
             screen.line()
-        screen.line(f"# {comment}", style="dim")
+        screen.line(f"# {question}", style="dim")
         screen.line(f"$ kubectl consolidate {words}", style="bold")
         screen.flush()
 
     announce("Every node of a made-up cluster", "why --all", first=True)
     why.answer(options, scenario)
-    for node, comment in _TOUR.items():
-        announce(comment, f"why {node}")
-        why.answer(options, scenario, [node])
-    # On four nodes the trials change no figure, and take longer than all the rest.
-    announce("What Karpenter will do, and what would free the rest", "plan --trials 0")
+    announce("Why is this node still here?", "why ip-10-0-1-7")
+    why.answer(options, scenario, ["ip-10-0-1-7"])
+    announce("Which nodes does this workload hold?", "why cronjob/export -n reports")
+    why.answer(options, scenario, workloads=["cronjob/export"], namespace="reports")
+    # On four nodes more trials change no figure, and take longer than all the rest.
+    announce("What should I fix first?", "plan --trials 0")
     plan.answer(options, scenario, PlanRequest(trials=0))
+    announce("Why were my pods evicted?", "history deployment/index -n search")
+    history.answer(options, scenario.snapshot, scenario.pricing, HistoryRequest("deployment/index", "search"))
+    announce("Is this change safe?", f"diff --what-if {_WHAT_IF} --trials 2")
+    changed = replace(options, evaluation=replace(options.evaluation, what_ifs=(_WHAT_IF,)))
+    diff.answer(changed, _load(changed), DiffRequest(discount=options.output.discount, trials=2))
     announce("Try any command on it, or leave out -f for your own cluster", f"churn -f {shlex.quote(SNAPSHOT)}")
+
+
+def _load(options: Options) -> "Scenario":
+    from kubectl_consolidate.cli.what_ifs import load_scenario
+
+    scenario = load_scenario(options)
+    return replace(scenario, snapshot=replace(scenario.snapshot, context=""))

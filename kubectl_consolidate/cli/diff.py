@@ -16,6 +16,7 @@ from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.errors import NEEDS_ACTION, ConsolidateError, UsageError
 
 if TYPE_CHECKING:
+    from kubectl_consolidate.analysis.diff.command import DiffReport, DiffRequest
     from kubectl_consolidate.analysis.scenario import Scenario
 
 _EXAMPLES = """\b
@@ -97,18 +98,27 @@ def command(
         raise UsageError("give the newer cluster as NEW or with -f, not both")
     if old == "-" and "-" in (new, *options.input.files):
         raise UsageError("standard input can be read only once: give the other input as a file")
-    from kubectl_consolidate.analysis.diff.command import DiffRequest, diff_over_time, diff_what_if
-    from kubectl_consolidate.cli.progress import progress_line
-    from kubectl_consolidate.cli.reporting import start_report
+    from kubectl_consolidate.analysis.diff.command import DiffRequest
     from kubectl_consolidate.cli.what_ifs import load_scenario
-    from kubectl_consolidate.cli.workers import map_for
-    from kubectl_consolidate.findings.warnings.manifests import OfOldSnapshot
-    from kubectl_consolidate.report.diff.output import print_diff
 
     request = DiffRequest(allowed, max_cost, options.output.discount, horizon, trials)
     earlier = None if old is None else _load_earlier(options, old)
     options = options if new is None else _reading(options, new)
-    scenario = load_scenario(options, namespace=namespace)
+    report = answer(options, load_scenario(options, namespace=namespace), request, earlier)
+    if options.output.exit_code and report.failing:
+        raise SystemExit(NEEDS_ACTION)
+
+
+def answer(
+    options: Options, scenario: "Scenario", request: "DiffRequest", earlier: "Scenario | None" = None
+) -> "DiffReport":
+    from kubectl_consolidate.analysis.diff.command import diff_over_time, diff_what_if
+    from kubectl_consolidate.cli.progress import progress_line
+    from kubectl_consolidate.cli.reporting import start_report
+    from kubectl_consolidate.cli.workers import map_for
+    from kubectl_consolidate.findings.warnings.manifests import OfOldSnapshot
+    from kubectl_consolidate.report.diff.output import print_diff
+
     warnings = [*scenario.snapshot.warnings]
     with progress_line() as progress:
         request = replace(request, trial_map=map_for(scenario.snapshot, progress))
@@ -120,8 +130,7 @@ def command(
             report = diff_what_if(scenario, request, progress)
     snapshot = replace(scenario.snapshot, warnings=(*report.warnings, *warnings))
     print_diff(report, start_report(options, snapshot, scenario.pricing), options.output)
-    if options.output.exit_code and report.failing:
-        raise SystemExit(NEEDS_ACTION)
+    return report
 
 
 def _reading(options: Options, path: str) -> Options:

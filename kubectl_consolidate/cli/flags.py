@@ -89,7 +89,12 @@ def _flag(names: str, metavar: str | None, text: str, **settings: Any) -> click.
 
 FLAG_GROUPS = {
     "Input": (
-        _flag("-f --filename files", "PATH", "Read a snapshot, kubectl dump, folder or - (stdin)", multiple=True),
+        _flag(
+            "-f --filename files",
+            "PATH",
+            "Read a snapshot, kubectl dump, Karpenter log, churn recording, folder or - (stdin)",
+            multiple=True,
+        ),
         _flag("--prices", "PATH", "A saved scrape of Karpenter's /metrics"),
         _flag("--catalog", "FILE", "Instance types and prices for another provider"),
     ),
@@ -125,13 +130,23 @@ FLAG_GROUPS = {
             shell_complete=completers.node_pool_prefixes,
         ),
     ),
-    "Karpenter's settings, if its Deployment cannot be read": (
-        _flag("--preference-policy", "POLICY", "Respect or Ignore", type=click.Choice(["Respect", "Ignore"])),
-        _flag("--min-values-policy", "POLICY", "Strict or BestEffort", type=click.Choice(["Strict", "BestEffort"])),
-        _flag("--vm-memory-overhead-percent", "FRACTION", "Such as 0.075"),
-        _flag("--reserved-enis", "N", "Network interfaces that hold no pods"),
-        _flag("--ignore-dra-requests", "BOOL", "true or false"),
-        _flag("--batch-max-duration", "DURATION", "Such as 10s"),
+    "Controller": (
+        _flag(
+            "--preference-policy",
+            "POLICY",
+            "Correct the detected setting: Respect or Ignore",
+            type=click.Choice(["Respect", "Ignore"]),
+        ),
+        _flag(
+            "--min-values-policy",
+            "POLICY",
+            "Correct the detected setting: Strict or BestEffort",
+            type=click.Choice(["Strict", "BestEffort"]),
+        ),
+        _flag("--vm-memory-overhead-percent", "FRACTION", "Correct the detected setting, such as 0.075"),
+        _flag("--reserved-enis", "N", "Correct the detected setting, such as 1"),
+        _flag("--ignore-dra-requests", "BOOL", "Correct the detected setting: true or false"),
+        _flag("--batch-max-duration", "DURATION", "Correct the detected setting, such as 10s"),
     ),
     "Output": (
         _flag(
@@ -155,7 +170,11 @@ FLAG_GROUPS = {
             "--color", "WHEN", "auto, always or never", default="auto", type=click.Choice(["auto", "always", "never"])
         ),
         _flag("--discount", "PERCENT", "Lower the on-demand figures shown", default="0", callback=_percent),
-        _flag("--exit-code", None, "Exit 3 if a selected node is unknown, or blocked by what waiting will not clear"),
+        _flag(
+            "--exit-code",
+            None,
+            "Exit 3 if a selected node is unknown, or blocked by what waiting will not clear; for diff, on a new harm",
+        ),
     ),
     "Connection": (
         _flag("--kubeconfig", "FILE", "The kubeconfig file to use"),

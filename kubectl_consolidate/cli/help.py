@@ -2,7 +2,7 @@
 
 import inspect
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import click
 
@@ -14,11 +14,14 @@ _FLAG_COLUMN = 30
 _INTRODUCTION = """\
 Explain why Karpenter does or does not consolidate each node, what to change,
 and what that would save. It only reads from the cluster."""
+# A command's help only names the flags of these groups, so that its own do not scroll away.
+_SELDOM_NEEDED = ("Controller", "Connection")
 _EXAMPLES = {
     "See it work, with no cluster": "demo",
     "Why is this node still here?": "why ip-10-0-1-7",
-    "Every node, and the causes ranked by the money they hold": "why --all",
-    "What would a shorter timer change?": "plan --what-if consolidate-after=5m",
+    "What should I fix first?": "plan",
+    "Why was my pod evicted?": "history deployment/api -n shop",
+    "Is this change safe?": "diff --what-if manifest=deploy/",
     "Save a cluster, and ask about it later": f"snapshot prod.json.gz\n  {PROGRAM} why --all -f prod.json.gz",
 }
 
@@ -46,7 +49,7 @@ def command_help(path: list[str], command: click.Command) -> str:
         page.write("\n" + textwrap.dedent(command.epilog.replace("\b\n", "")).strip() + "\n")
     _write_flags(page, "Flags", (flag for flag in command.params if flag not in GLOBAL_FLAGS))
     if GLOBAL_FLAGS[0] in command.params:
-        _write_global_flags(page)
+        _write_global_flags(page, only_named=_SELDOM_NEEDED)
     return page.getvalue()
 
 
@@ -56,9 +59,14 @@ def _write_commands(page: click.HelpFormatter, summaries: Mapping[str, str]) -> 
             page.write_dl(list(summaries.items()))
 
 
-def _write_global_flags(page: click.HelpFormatter) -> None:
+def _write_global_flags(page: click.HelpFormatter, only_named: Collection[str] = ()) -> None:
     for title, flags in FLAG_GROUPS.items():
-        _write_flags(page, f"{title} flags", flags)
+        if title in only_named:
+            names = ", ".join(max(flag.opts, key=len) for flag in flags)
+            page.write(f"\n{title} flags, which '{PROGRAM} --help' describes:\n")
+            page.write(_wrapped(names, "  ", "  "))
+        else:
+            _write_flags(page, f"{title} flags", flags)
 
 
 def _write_flags(page: click.HelpFormatter, title: str, params: Iterable[click.Parameter]) -> None:
@@ -70,15 +78,17 @@ def _write_flags(page: click.HelpFormatter, title: str, params: Iterable[click.P
 
 
 def _write_flag(page: click.HelpFormatter, usage: str, text: str) -> None:
-    """click's own layout would break values such as consolidate-after at their hyphens."""
     margin = " " * _FLAG_COLUMN
     first = f"  {usage}  ".ljust(_FLAG_COLUMN)
     if len(first) > _FLAG_COLUMN:
         page.write(f"  {usage}\n")
         first = margin
-    page.write(
-        textwrap.fill(text, _WIDTH, initial_indent=first, subsequent_indent=margin, break_on_hyphens=False) + "\n"
-    )
+    page.write(_wrapped(text, first, margin))
+
+
+def _wrapped(text: str, first: str, margin: str) -> str:
+    """click's own layout would break values such as consolidate-after at their hyphens."""
+    return textwrap.fill(text, _WIDTH, initial_indent=first, subsequent_indent=margin, break_on_hyphens=False) + "\n"
 
 
 def _describe(flag: click.Option) -> tuple[str, str]:

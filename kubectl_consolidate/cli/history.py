@@ -14,7 +14,10 @@ from kubectl_consolidate.cli.flags import with_options
 from kubectl_consolidate.errors import UsageError
 
 if TYPE_CHECKING:
+    from kubectl_consolidate.analysis.history.command import HistoryRequest
+    from kubectl_consolidate.catalog.pricing_data import PricingData
     from kubectl_consolidate.cli.options import Options
+    from kubectl_consolidate.cluster.snapshot import Snapshot
 
 _EXAMPLES = """\b
 Examples:
@@ -38,14 +41,19 @@ def command(
 
     It reads Karpenter's log and the events. -f takes a saved log, with or without a dump beside it.
     """
-    from kubectl_consolidate.analysis.history.command import HistoryRequest, analyze_history
+    from kubectl_consolidate.analysis.history.command import HistoryRequest
     from kubectl_consolidate.cli.loading import LogRequest, load
-    from kubectl_consolidate.cli.reporting import start_report
-    from kubectl_consolidate.report.history.output import print_history
 
     if options.evaluation.what_ifs or options.evaluation.min_price_improvements:
         raise UsageError("history tells what did happen; give --what-if and --min-price-improvement to plan")
     inputs = load(options, LogRequest())
-    request = HistoryRequest(target, namespace or None, pools, since)
-    report = analyze_history(inputs.snapshot, inputs.pricing, request)
-    print_history(report, start_report(options, report.snapshot, inputs.pricing), options.output)
+    answer(options, inputs.snapshot, inputs.pricing, HistoryRequest(target, namespace or None, pools, since))
+
+
+def answer(options: "Options", snapshot: "Snapshot", pricing: "PricingData", request: "HistoryRequest") -> None:
+    from kubectl_consolidate.analysis.history.command import analyze_history
+    from kubectl_consolidate.cli.reporting import start_report
+    from kubectl_consolidate.report.history.output import print_history
+
+    report = analyze_history(snapshot, pricing, request)
+    print_history(report, start_report(options, report.snapshot, pricing), options.output)

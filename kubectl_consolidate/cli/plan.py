@@ -19,9 +19,17 @@ if TYPE_CHECKING:
     from kubectl_consolidate.analysis.scenario import Scenario
     from kubectl_consolidate.cli.options import Options
 
+_EXAMPLES = """\b
+Examples:
+  kubectl consolidate plan
+  kubectl consolidate plan --max-risk restarts -o wide
+  kubectl consolidate plan --what-if scheduler=most-allocated
+  kubectl consolidate plan --by-namespace -o html > plan.html
+"""
+
 
 @with_options(extra_formats=("html", "patches"), sort_fields=(".method", ".decision", ".savings"))
-@click.command("plan")
+@click.command("plan", epilog=_EXAMPLES)
 @nodepool_option("Show only this NodePool; all are simulated")
 @click.option(
     "--max-steps", metavar="N", type=click.IntRange(min=1), help="Stop after N steps, with no trials or fixes"

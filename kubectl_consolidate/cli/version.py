@@ -10,7 +10,7 @@ from kubectl_consolidate.cli.options import Options
 @with_options()
 @click.command("version")
 def command(options: Options) -> None:
-    """Print the plugin's version. Karpenter's own is in the last line of why, plan and churn."""
+    """Print the plugin's version. Karpenter's own is in the last line of why, plan, churn and diff."""
     if not options.output.format:
         click.echo(f"kubectl-consolidate {__version__}")
         return

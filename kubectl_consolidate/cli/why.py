@@ -19,9 +19,17 @@ if TYPE_CHECKING:
     from kubectl_consolidate.cli.options import Options
     from kubectl_consolidate.cluster.selectors import Selector
 
+_EXAMPLES = """\b
+Examples:
+  kubectl consolidate why ip-10-0-1-7
+  kubectl consolidate why --all --sort-by .price
+  kubectl consolidate why deployment/api -n shop
+  kubectl consolidate why --nodepool general --what-if consolidate-after=5m
+"""
+
 
 @with_options(sort_fields=(".node", ".nodePool", ".instanceType", ".price", ".verdict", ".reason", ".savings"))
-@click.command("why")
+@click.command("why", epilog=_EXAMPLES)
 @click.argument("nodes", nargs=-1, metavar="[NODE... | KIND/NAME...]", shell_complete=completers.nodes_or_workloads)
 @click.option("-A", "--all", "every", is_flag=True, help="A row for every node")
 @nodepool_option("A row for each node of this NodePool")

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 from kubectl_consolidate.cli.demo import SNAPSHOT
@@ -5,16 +6,27 @@ from tests.support.cli import run
 from tools import build_demo
 
 
-def test_demo_shows_a_pdb_a_tight_node_a_replacement_and_churn_without_a_cluster():
+def test_demo_answers_each_main_question_without_a_cluster():
     result = run("demo", env={"KUBECONFIG": "/nonexistent"})
     text = " ".join(result.out.split())
 
     assert (result.status, result.err) == (0, "")
     assert "PDB shop/api allows no eviction" in text
-    assert "Closest: r6g.4xlarge" in text
-    assert "REPLACE with c6i.xlarge" in text
-    assert "The timer will never run out" in text
-    assert "$ kubectl consolidate plan" in text
+    assert "CronJob reports/export holds 1 node" in text
+    assert "Do these in order to save $1,227/month more" in text
+    assert "3 by drift, 3 by consolidation" in text
+    assert "1 new harm" in text
+    assert len(result.out.splitlines()) < 140
+
+
+def test_each_command_of_the_demo_prints_what_the_demo_shows():
+    *screens, _invitation = re.findall(
+        r"^\$ kubectl consolidate (.*)\n((?:(?!\n# ).*\n)*)", run("demo").out, re.MULTILINE
+    )
+
+    assert {words.split()[0] for words, _ in screens} == {"why", "plan", "history", "diff"}
+    for words, shown in screens:
+        assert run(*words.split(), "-f", SNAPSHOT).out == shown
 
 
 def test_demo_as_json_is_one_report():
