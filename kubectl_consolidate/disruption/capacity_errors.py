@@ -56,15 +56,12 @@ class CapacityErrors:
             return None
         pool, options = replacement.node.template.pool, replacement.instance_types
         errors = [each for each in self._errors if replacement.launched[0].name in each.instance_types]
-        failed = frozenset().union(*(each.instance_types for each in self._errors)) if errors else frozenset()
-        fallback = next((name for name in options if name not in failed), None) if errors else None
-        if not errors:
-            # A NodeClaim is named after its NodePool. One failure that names no type says little about this node.
-            errors = [
-                each
-                for each in self._errors
-                if each.was_replacement and not each.instance_types and each.claim.rpartition("-")[0] == pool.name
-            ]
+        fallback = None
+        if errors:
+            fallback = self._first_not_failing(options)
+        else:
+            errors = self._untyped_errors_in(pool.name)
+            # One failure that names no type says little about this node.
             if len(errors) < 2:
                 return None
         return LaunchFailing(
@@ -75,3 +72,15 @@ class CapacityErrors:
             errors=sorted({code for each in errors for code in each.codes}),
             fallback=fallback,
         )
+
+    def _first_not_failing(self, instance_types: Sequence[str]) -> str | None:
+        failing = {name for each in self._errors for name in each.instance_types}
+        return next((name for name in instance_types if name not in failing), None)
+
+    def _untyped_errors_in(self, pool: str) -> list[_CapacityError]:
+        """Returns the pool's failed replacements that name no type. A NodeClaim is named after its NodePool."""
+        return [
+            each
+            for each in self._errors
+            if each.was_replacement and not each.instance_types and each.claim.rpartition("-")[0] == pool
+        ]

@@ -14,7 +14,7 @@ from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.lifecycle import drain_holder
 from kubectl_consolidate.disruption.pdbs import PdbAnalyzer
 from kubectl_consolidate.disruption.protections import Protections
-from kubectl_consolidate.findings.lifecycle import AwaitedVolumes, Deleting, RemovalStage
+from kubectl_consolidate.findings.lifecycle import AwaitedVolumes, Deleting, DrainHolder, RemovalStage
 
 # How long each stage can go without progress before it is stuck. Karpenter backs out of a command after 10 minutes,
 # Kubernetes forces a detachment after 6, and a metal instance can take 20 to terminate.
@@ -34,16 +34,9 @@ class Drains:
         self._pdbs = pdbs
 
     def progress(self, state: NodeState, now: float) -> Deleting:
-        claim = state.claim
-        draining = state.deleted_at is not None
-        stage: RemovalStage = "draining" if draining else "awaiting-replacement"
-        if state.instance_terminating:
-            stage = "terminating"
-        held = (drain_holder(pod, self._protections, self._pdbs, now) for pod in state.pods if draining)
-        holders = sorted(filter(None, held), key=lambda holder: not holder.lasting)
-        marked_at = true_since(claim.conditions, "DisruptionReason") if claim else None
-        grace = claim.termination_grace if claim else None
-        deadline_at = state.deleted_at + grace if state.deleted_at is not None and grace is not None else None
+        stage, deadline_at = _stage_of(state), _deadline_of(state)
+        holders = self._holders(state, now)
+        marked_at = true_since(state.claim.conditions, "DisruptionReason") if state.claim else None
         pods_left = sum(_is_left(pod, now) for pod in state.pods)
         volumes = self._awaited_volumes(state) if stage == "draining" and not pods_left else None
         if deadline_at is not None and stage == "draining":
@@ -68,6 +61,13 @@ class Drains:
             overdue=idle and not may_be_freed,
             last_warning=warning,
         )
+
+    def _holders(self, state: NodeState, now: float) -> list[DrainHolder]:
+        """Returns what holds the drain, if one has begun. Those that will last come first."""
+        if state.deleted_at is None:
+            return []
+        holders = (drain_holder(pod, self._protections, self._pdbs, now) for pod in state.pods)
+        return sorted(filter(None, holders), key=lambda holder: not holder.lasting)
 
     def _may_just_be_freed(self, state: NodeState, warning: str) -> bool:
         """Nothing records when a PDB began to allow evictions, or when an annotation was removed."""
@@ -136,6 +136,19 @@ def with_drains_held(snapshot: Snapshot) -> Snapshot:
     pods = (pod for pod in snapshot.pods if pod.node_name in draining)
     held = frozenset(pod.node_name for pod in pods if drain_holder(pod, protections, pdbs, snapshot.now))
     return replace(snapshot, drains_held=held)
+
+
+def _stage_of(state: NodeState) -> RemovalStage:
+    if state.instance_terminating:
+        return "terminating"
+    return "awaiting-replacement" if state.deleted_at is None else "draining"
+
+
+def _deadline_of(state: NodeState) -> float | None:
+    """Returns when terminationGracePeriod ends the drain."""
+    if state.deleted_at is None or state.claim is None or state.claim.termination_grace is None:
+        return None
+    return state.deleted_at + state.claim.termination_grace
 
 
 def _is_left(pod: Pod, now: float) -> bool:

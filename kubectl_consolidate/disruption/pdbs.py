@@ -63,19 +63,21 @@ class PdbAnalyzer:
     def _is_stopping(self, pod: Pod) -> bool:
         return pod.deleted_at is not None and not self._is_stuck_terminating(pod)
 
+    def _is_failing(self, unready: Pod) -> bool:
+        return unready.waiting_reason in _FAILING or self._snapshot.now - unready.created_at > _STARTUP_SECONDS
+
+    def _is_never_replaced(self, pod: Pod) -> bool:
+        """A StatefulSet does not replace a pod that never finishes terminating. A ReplicaSet does so at once."""
+        return self._is_stuck_terminating(pod) and not _in_replica_set(pod)
+
     def _diagnose(self, pdb: Pdb) -> PdbDiagnosis:
         covered = self._covered.get(pdb.ref, [])
         pods = [pod for pod in covered if pod.active]
         expected = pdb.expected or len(pods)
         unready = [pod for pod in pods if pod.ready != "True"]
-        failing = [
-            pod
-            for pod in unready
-            if pod.waiting_reason in _FAILING or self._snapshot.now - pod.created_at > _STARTUP_SECONDS
-        ]
+        failing = list(filter(self._is_failing, unready))
         if len(pods) < expected:
-            # A StatefulSet does not replace a pod that never finishes terminating. A ReplicaSet does so at once.
-            failing += [pod for pod in covered if self._is_stuck_terminating(pod) and not _in_replica_set(pod)]
+            failing += filter(self._is_never_replaced, covered)
         required = must_stay(pdb, expected)
         if forbids_every_eviction(pdb):
             cause: PdbCause = "forbids-all"

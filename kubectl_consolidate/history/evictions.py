@@ -11,10 +11,9 @@ from kubectl_consolidate.churn.traces import PodHistories
 from kubectl_consolidate.cluster.events import Event
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.history.lives import Lives, NodeLife
+from kubectl_consolidate.history.lives import SAME_MOMENT, Lives, NodeLife
 from kubectl_consolidate.history.removals import Removal
 
-_CLOCK_SLACK = 2
 _LONGEST_DRAIN_CONSIDERED = 50  # removals to look back through, for a pod whose node nothing names
 
 
@@ -56,7 +55,7 @@ def evictions_by_node(
         if node:
             life = lives.find(node, at)
         else:
-            end = bisect_right(starts, at + _CLOCK_SLACK)
+            end = bisect_right(starts, at + SAME_MOMENT)
             life = _only_one_draining(removals[max(end - _LONGEST_DRAIN_CONSIDERED, 0) : end], at)
         if life:
             workload = workload_of_pod(pod, snapshot.workloads) if pod else lineage.of_gone_pod(ref, at).workload
@@ -68,6 +67,6 @@ def _only_one_draining(removals: Sequence[Removal], at: float) -> NodeLife | Non
     draining = [
         each.life
         for each in removals
-        if (each.life.leaving_at or inf) - _CLOCK_SLACK <= at <= (each.life.removed_at or inf)
+        if (each.life.leaving_at or inf) - SAME_MOMENT <= at <= (each.life.removed_at or inf)
     ]
     return draining[0] if len(draining) == 1 else None

@@ -13,7 +13,8 @@ FORCED_REASONS: dict[str, RemovalReason] = {"Expired": "Expired", "Interrupted":
 
 # Events about a node trail its deletion by up to this long, and their times are cut to the second.
 _TRAILING_SECONDS = 120
-_CLOCK_SLACK = 2
+# Two records of one moment can differ by this many seconds.
+SAME_MOMENT = 2
 
 
 @dataclass(eq=False, slots=True)
@@ -105,7 +106,7 @@ class Lives:
         alive = [
             life
             for life in self.by_node.get(node, ())
-            if (life.born_at or -inf) - _CLOCK_SLACK <= at <= (life.removed_at or inf) + _TRAILING_SECONDS
+            if (life.born_at or -inf) - SAME_MOMENT <= at <= (life.removed_at or inf) + _TRAILING_SECONDS
         ]
         return max(alive, key=lambda life: (life.born_at or -inf, -(life.removed_at or inf)), default=None)
 

@@ -7,13 +7,12 @@ from dataclasses import dataclass, field
 from math import inf
 
 from kubectl_consolidate.cluster.controller_log import ControllerLog, LoggedCommand
-from kubectl_consolidate.history.lives import COMMAND_REASONS, Lives, NodeLife, RemovalReason
+from kubectl_consolidate.history.lives import COMMAND_REASONS, SAME_MOMENT, Lives, NodeLife, RemovalReason
 
 # A replacement has this long to initialize before Karpenter rolls the command back. A long queue stretches it.
 _COMMAND_SECONDS = 600
 _LONGEST_COMMAND = 3600
 # Karpenter deletes a command's nodes at once, as soon as any replacement is initialized.
-_SAME_MOMENT = 2
 _PROMPTLY = 15
 _SLOWLY = 120
 
@@ -125,7 +124,7 @@ class LoggedMoves:
             return self._restart_after(command) > (life.leaving_at or inf)
         longest = _LONGEST_COMMAND if command.replacements else _COMMAND_SECONDS
         deadline = min(command.at + longest, self._restart_after(command) + _PROMPTLY)
-        return command.at - _SAME_MOMENT <= started_at <= deadline
+        return command.at - SAME_MOMENT <= started_at <= deadline
 
     def _surely_caused(self, life: NodeLife, move: Move) -> bool:
         if life.disrupted_for:
@@ -133,7 +132,7 @@ class LoggedMoves:
         ready = [each.initialized_at or inf for each in move.replacements]
         if life.draining_at is None or (move.replaces and not ready):
             return False
-        return -_SAME_MOMENT <= life.draining_at - max(ready, default=move.decided_at) <= _SLOWLY
+        return -SAME_MOMENT <= life.draining_at - max(ready, default=move.decided_at) <= _SLOWLY
 
 
 def moves_in_events(lives: Sequence[NodeLife], known: Sequence[Move]) -> list[Move]:
@@ -158,7 +157,7 @@ def _group(lives: list[NodeLife]) -> Iterator[Move]:
         move = latest.get(kind)
         # Drift takes one node at a time, unless they are empty.
         alone = life.disrupted_for == "Drifted" and life.decision != "Delete"
-        if move and not alone and _started_at(life) - _started_at(move.nodes[-1]) <= _SAME_MOMENT:
+        if move and not alone and _started_at(life) - _started_at(move.nodes[-1]) <= SAME_MOMENT:
             move.nodes.append(life)
             continue
         replaces = {"Replace": True, "Delete": False}.get(life.decision, False if kind[0] == "Empty" else None)
@@ -173,19 +172,22 @@ def _match_replacements(moves: list[Move], launched: list[NodeLife]) -> None:
         since, ready = life.replaces_since or 0.0, life.initialized_at
         if ready is None and life.state is None and life.removed_at:
             continue  # it never came up, so its command was rolled back
-        start, end = (ready - 1, ready + _PROMPTLY) if ready else (since - _SAME_MOMENT, since + _COMMAND_SECONDS)
-        fitting = [
-            move
-            for move in moves[bisect_left(times, start) : bisect_right(times, end)]
-            if move.reason == life.replaces_for and move.replaces is not False
-        ]
+        fitting = _fitting_moves(life, moves, times)
         if not fitting:
             continue
         move = next((each for each in fitting if not each.replacements), fitting[0])
-        if len(fitting) > 1 and (ready is None or fitting[1].decided_at - ready <= _SAME_MOMENT):
+        if len(fitting) > 1 and (ready is None or fitting[1].decided_at - ready <= SAME_MOMENT):
             for rival in fitting:
                 rival.doubtful = tuple(rival.nodes)
         if move.replacements and move.reason == "Underutilized":
             continue  # consolidation launches one node at most
         move.replacements.append(life)
         move.replaces, move.decided_at = True, min(move.decided_at, since)
+
+
+def _fitting_moves(replacement: NodeLife, moves: list[Move], times: list[float]) -> list[Move]:
+    """Returns the commands that could have launched it. `times` has the moment of each command, in order."""
+    since, ready = replacement.replaces_since or 0.0, replacement.initialized_at
+    start, end = (ready - 1, ready + _PROMPTLY) if ready else (since - SAME_MOMENT, since + _COMMAND_SECONDS)
+    near = moves[bisect_left(times, start) : bisect_right(times, end)]
+    return [move for move in near if move.reason == replacement.replaces_for and move.replaces is not False]

@@ -4,9 +4,8 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 
 from kubectl_consolidate.history.events import NodeEvents
-from kubectl_consolidate.history.lives import Lives, NodeLife
+from kubectl_consolidate.history.lives import SAME_MOMENT, Lives, NodeLife
 
-_SAME_MOMENT = 2
 _NODE_CONTROLLER_LAG = 10
 _LONGEST_TERMINATION = 600
 
@@ -15,15 +14,7 @@ Pairs = dict[NodeLife, list[NodeLife]]
 
 def pair_by_events(lives: Lives, events: NodeEvents) -> None:
     """Joins a NodeClaim and a Node that went at the same moment, if neither could be another's."""
-    unpaired = [life for life in lives.all() if life.leaving_at and life.state is None]
-    nodes = sorted((life for life in unpaired if not life.claim), key=_end)
-    ends = [_end(node) for node in nodes]
-    possible: Pairs = {}
-    for claim in (life for life in unpaired if not life.node):
-        at = _end(claim)
-        reach = _SAME_MOMENT if claim.disrupted_at or claim.forced_at else _LONGEST_TERMINATION
-        near = nodes[bisect_left(ends, at - reach) : bisect_right(ends, at + reach)]
-        possible[claim] = [node for node in near if _went_alike(claim, node)]
+    possible = _possible_nodes(lives)
     likeliest = {claim: _likeliest(claim, near, events) for claim, near in possible.items()}
     for options in (likeliest, possible):
         for claim, node in _sole_matches(options):
@@ -31,6 +22,20 @@ def pair_by_events(lives: Lives, events: NodeEvents) -> None:
             node.claim = claim.claim
     for claim, near in possible.items():
         claim.counted_as_node = not claim.node and any(not node.claim for node in near)
+
+
+def _possible_nodes(lives: Lives) -> Pairs:
+    """Returns, for each NodeClaim with no Node, the Nodes that went when and as it did."""
+    unpaired = [life for life in lives.all() if life.leaving_at and life.state is None]
+    nodes = sorted((life for life in unpaired if not life.claim), key=_end)
+    ends = [_end(node) for node in nodes]
+    possible: Pairs = {}
+    for claim in (life for life in unpaired if not life.node):
+        at = _end(claim)
+        reach = SAME_MOMENT if claim.disrupted_at or claim.forced_at else _LONGEST_TERMINATION
+        near = nodes[bisect_left(ends, at - reach) : bisect_right(ends, at + reach)]
+        possible[claim] = [node for node in near if _went_alike(claim, node)]
+    return possible
 
 
 def _end(life: NodeLife) -> float:
@@ -44,7 +49,7 @@ def _went_alike(claim: NodeLife, node: NodeLife) -> bool:
         return True
     drained_at = _end(claim)
     started = node.draining_at or _end(node) - _LONGEST_TERMINATION
-    return started - _SAME_MOMENT <= drained_at <= _end(node) + _NODE_CONTROLLER_LAG
+    return started - SAME_MOMENT <= drained_at <= _end(node) + _NODE_CONTROLLER_LAG
 
 
 def _likeliest(claim: NodeLife, nodes: list[NodeLife], events: NodeEvents) -> list[NodeLife]:
@@ -55,7 +60,7 @@ def _likeliest(claim: NodeLife, nodes: list[NodeLife], events: NodeEvents) -> li
 
     def differences(node: NodeLife) -> tuple[bool, int]:
         lag = node.joined_at - claim.registered_at if node.joined_at and claim.registered_at else 0
-        return not -_SAME_MOMENT <= lag <= _NODE_CONTROLLER_LAG, len(own ^ _moments(node, events))
+        return not -SAME_MOMENT <= lag <= _NODE_CONTROLLER_LAG, len(own ^ _moments(node, events))
 
     scores = [differences(node) for node in nodes]
     best = min(scores)
@@ -69,8 +74,8 @@ def _moments(life: NodeLife, events: NodeEvents) -> set[tuple[str, float]]:
 
 def _sole_matches(options: Pairs) -> list[tuple[NodeLife, NodeLife]]:
     free = {claim: [node for node in nodes if not node.claim] for claim, nodes in options.items() if not claim.node}
-    suitors: Pairs = defaultdict(list)
+    claims_of: Pairs = defaultdict(list)
     for claim, nodes in free.items():
         for node in nodes:
-            suitors[node].append(claim)
-    return [(claim, nodes[0]) for claim, nodes in free.items() if len(nodes) == 1 and len(suitors[nodes[0]]) == 1]
+            claims_of[node].append(claim)
+    return [(claim, nodes[0]) for claim, nodes in free.items() if len(nodes) == 1 and len(claims_of[nodes[0]]) == 1]

@@ -1,8 +1,10 @@
 """Works out the answers to what surprises people about one removal. Settings are today's: no record has past ones."""
 
 from collections.abc import Iterator
+from functools import partial
 from math import ceil, inf
 
+from kubectl_consolidate.cluster.events import Event
 from kubectl_consolidate.cluster.nodes import Budget, NodePool
 from kubectl_consolidate.disruption import budgets
 from kubectl_consolidate.disruption.pdbs import scaled
@@ -16,6 +18,7 @@ from kubectl_consolidate.findings.surprises import (
     WithinBudget,
 )
 from kubectl_consolidate.history.lives import NodeLife
+from kubectl_consolidate.history.moves import Move
 from kubectl_consolidate.history.record import KarpenterRecord
 from kubectl_consolidate.history.removals import Removal
 from kubectl_consolidate.history.timers import PastTimers
@@ -51,23 +54,24 @@ def _freeze_missed(pool: NodePool, removal: Removal) -> FreezeMissed | None:
     freezes = [budget for budget in pool.budgets if scaled(budget.nodes, 1) == 0]
     active = [budget for budget in freezes if budgets.is_active(budget, at)]
     covering = [budget for budget in freezes if _covers(budget, removal)]
-    pool_name, reason = pool.name, removal.reason
+    missed = partial(FreezeMissed, node_pool=pool.name, reason=removal.reason, decided_at=at)
     if removal.move is None:
-        return FreezeMissed(node_pool=pool_name, cause="forceful", reason=reason, decided_at=at) if active else None
+        return missed(cause="forceful") if active else None
     if any(budget in covering for budget in active):
-        # Events date a command by its end, which can be minutes after the decision.
-        dated = removal.move.logged or removal.move.replacements or removal.move.replaces is False
-        return FreezeMissed(node_pool=pool_name, cause="changed-since", reason=reason, decided_at=at) if dated else None
+        return missed(cause="changed-since") if _decision_is_dated(removal.move) else None
     gone_at = removal.life.removed_at or removal.life.leaving_at or at
     if any(budgets.is_active(budget, gone_at) for budget in covering):
-        return FreezeMissed(node_pool=pool_name, cause="decided-before", reason=reason, decided_at=at)
+        return missed(cause="decided-before")
     if active:
-        covers = active[0].reasons or ()
-        return FreezeMissed(node_pool=pool_name, cause="other-reasons", reason=reason, decided_at=at, covers=covers)
+        return missed(cause="other-reasons", covers=active[0].reasons or ())
     if covering:
-        window = f"{covering[0].schedule} for {covering[0].duration}"
-        return FreezeMissed(node_pool=pool_name, cause="outside-window", reason=reason, decided_at=at, window=window)
+        return missed(cause="outside-window", window=f"{covering[0].schedule} for {covering[0].duration}")
     return None
+
+
+def _decision_is_dated(move: Move) -> bool:
+    """Events date a command by its end, which can be minutes after the decision if it launched a node."""
+    return bool(move.logged or move.replacements) or move.replaces is False
 
 
 def _within_budget(record: KarpenterRecord, pool: NodePool, removal: Removal) -> WithinBudget | None:
@@ -128,24 +132,31 @@ def _idle_node_stayed(
 ) -> IdleNodeStayed | None:
     """Takes the pool's idlest node, and gives a cause only if the record has one."""
     at = removal.decided_at
-    stayers = [
+    staying = [
         (sum(pod.reschedulable for pod in life.state.pods), life.name, life)
         for life in record.lives.by_claim.values()
         if life.state and not life.state.deleting and life.pool == removal.life.pool and _was_there(life, at)
     ]
-    if not stayers:
+    if not staying:
         return None
-    its_pods, name, idlest = min(stayers, key=lambda each: each[:2])
+    its_pods, name, idlest = min(staying, key=lambda each: each[:2])
     if its_pods >= pods or idlest in removal.replaced_by:
         return None
     if timers.is_running(idlest, at):
         return IdleNodeStayed(node=name, cause="timer")
-    for event in reversed(record.events.by_name.get(name, ())):
-        holds = event.first_at <= at <= event.last_at + _EVENT_HOLDS_FOR.get(event.reason, -inf)
-        if holds and event.last_at >= (idlest.initialized_at or 0.0):
-            return IdleNodeStayed(node=name, cause="event", said=event.message)
+    if event := _event_in_force(record, idlest, at):
+        return IdleNodeStayed(node=name, cause="event", said=event.message)
     its_left = _lifetime_left(record, idlest, at)
     by_age = not record.view.rules.orders_by_price_per_cost
     if by_age and left is not None and its_left and its_pods * its_left > pods * left:
         return IdleNodeStayed(node=name, cause="younger", age=ceil(at - (idlest.born_at or at)))
+    return None
+
+
+def _event_in_force(record: KarpenterRecord, life: NodeLife, at: float) -> Event | None:
+    """Returns Karpenter's newest word on why it kept the node at that moment."""
+    for event in reversed(record.events.by_name.get(life.name, ())):
+        holds = event.first_at <= at <= event.last_at + _EVENT_HOLDS_FOR.get(event.reason, -inf)
+        if holds and event.last_at >= (life.initialized_at or 0.0):
+            return event
     return None

@@ -5,12 +5,11 @@ from collections import defaultdict
 from functools import cached_property
 
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.history.lives import NodeLife
+from kubectl_consolidate.history.lives import SAME_MOMENT, NodeLife
 from kubectl_consolidate.history.moves import Move
 from kubectl_consolidate.history.record import KarpenterRecord
 
 _NOMINATED_NODE = re.compile(r"\bnode/([^\s,]+)")
-_SAME_MOMENT = 2
 
 
 class PastTimers:
@@ -21,7 +20,7 @@ class PastTimers:
         """The longest that the timer can have run by then. A pod event that left no trace would make it shorter."""
         pods = self._record.pods.on(life.node) if life.node else ()
         resets = [trace.at for pod in pods for trace in pod.traces]
-        starts = [each for each in (life.initialized_at or life.born_at, *resets) if each and each < at - _SAME_MOMENT]
+        starts = [each for each in (life.initialized_at or life.born_at, *resets) if each and each < at - SAME_MOMENT]
         return at - max(starts) if starts else None
 
     def is_running(self, life: NodeLife, at: float) -> bool:
@@ -36,9 +35,7 @@ class PastTimers:
         if move.reason != "Underutilized" or self._record.view.rules.timer_closes_destinations:
             return []
         pods = (each.pod for life in move.nodes for each in self._record.evictions(life))
-        nominated = {
-            node for pod in pods for at, node in self._nominations[pod] if at >= move.decided_at - _SAME_MOMENT
-        }
+        nominated = {node for pod in pods for at, node in self._nominations[pod] if at >= move.decided_at - SAME_MOMENT}
         lives = filter(None, (self._record.lives.find(node, move.decided_at) for node in sorted(nominated)))
         return [life.name for life in lives if life not in move.replacements and self.is_running(life, move.decided_at)]
 

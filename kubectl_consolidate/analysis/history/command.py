@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from kubectl_consolidate.analysis.calming import Calming, calming_for
-from kubectl_consolidate.analysis.history.worth import Cascade, Scales, Tally, WeighedRemoval
+from kubectl_consolidate.analysis.calming import Calming, Disturbance, calming_for
+from kubectl_consolidate.analysis.history.worth import Cascade, RemovalWeigher, Tally, WeighedRemoval
 from kubectl_consolidate.analysis.selection import check_pool_names, find_node
 from kubectl_consolidate.analysis.workloads import PodSelection, names_workload, select_pods, selectable
 from kubectl_consolidate.catalog.pricing_data import PricingData
@@ -14,6 +14,7 @@ from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.errors import ConsolidateError, UsageError
 from kubectl_consolidate.findings.surprises import Surprise, WithinBudget
 from kubectl_consolidate.findings.warnings.controller import Assumption
+from kubectl_consolidate.history.moves import Move
 from kubectl_consolidate.history.period import Coverage, coverage_of
 from kubectl_consolidate.history.record import KarpenterRecord
 from kubectl_consolidate.history.removals import Removal
@@ -73,24 +74,19 @@ def history_of(engine: Engine, request: HistoryRequest) -> HistoryReport:
     record, coverage = KarpenterRecord(engine), coverage_of(engine.snapshot)
     start, end = coverage.whole or (None, None)
     earliest = max(end or 0.0, engine.now) - request.since if request.since else 0.0
+    if start:
+        start = min(max(start, earliest), end or start)
     node, selection = _target(engine, record, request)
-    check_pool_names(
-        request.pools, sorted({*engine.snapshot.pools, *(each.life.pool for each in record.removals)} - {""})
-    )
+    known_pools = {*engine.snapshot.pools, *(each.life.pool for each in record.removals)} - {""}
+    check_pool_names(request.pools, sorted(known_pools))
+
     recent = [each for each in record.removals if (each.life.removed_at or each.decided_at) >= earliest]
-    chosen = [each for each in recent if not request.pools or each.life.pool in request.pools]
-    if node:
-        of_node = [each for each in chosen if node in (each.life.node, each.life.claim)]
-        unpaired = record.departed.get(node)
-        chosen = of_node or ([unpaired] if unpaired and unpaired.life.counted_as_node else [])
-    scales = Scales(record, selection)
-    items = [item for item in map(scales.weigh, chosen) if item.evictions or not selection]
-    moves = dict.fromkeys(item.removal.move for item in items if item.removal.move)
-    every_move = dict.fromkeys(each.move for each in recent if each.move and each.move.consolidates)
-    cascades = scales.cascades(list(moves))
-    pools = [engine.snapshot.pools.get(run.moves[0].nodes[0].pool) for run in cascades]
-    disturbances = [each for move in every_move for each in scales.disturbances(move, wanted=move in moves)]
-    start = start and min(max(start, earliest), end or start)
+    weigher = RemovalWeigher(record, selection)
+    items = [weigher.weigh(each) for each in _asked_about(record, recent, request.pools, node)]
+    if selection:
+        items = [item for item in items if item.evictions]
+    removals = [item.removal for item in items]
+    cascades = weigher.cascades(_moves_of(removals))
     return HistoryReport(
         snapshot=engine.snapshot,
         coverage=coverage,
@@ -99,18 +95,54 @@ def history_of(engine: Engine, request: HistoryRequest) -> HistoryReport:
         node=node,
         selection=selection,
         items=items,
-        total=scales.tally(items),
-        pools=scales.by_pool(items),
-        workloads=scales.by_workload(items),
+        total=weigher.tally(items),
+        pools=weigher.by_pool(items),
+        workloads=weigher.by_workload(items),
         cascades=cascades,
-        no_minimum_saving=any(pool is None or pool.policy != "Balanced" for pool in pools),
-        rolled_back=sum(
-            command.at >= earliest and (node is None or any(node in each[:2] for each in command.nodes))
-            for command in (() if selection or request.pools else record.rolled_back)
-        ),
-        surprises=_surprises(record, [item.removal for item in items], thorough=node is not None),
-        calming=calming_for(engine, disturbances, hours_observed=(end - start) / 3600 if start and end else 0),
+        no_minimum_saving=any(_replaces_for_any_saving(engine.snapshot, each) for each in cascades),
+        rolled_back=0 if selection or request.pools else _count_rolled_back(record, earliest, node),
+        surprises=_surprises(record, removals, thorough=node is not None),
+        calming=calming_for(engine, _disturbances(weigher, recent, removals), hours_observed=_hours(start, end)),
     )
+
+
+def _hours(start: float | None, end: float | None) -> float:
+    return (end - start) / 3600 if start and end else 0
+
+
+def _asked_about(
+    record: KarpenterRecord, recent: Sequence[Removal], pools: Sequence[str], node: str | None
+) -> list[Removal]:
+    in_pools = [each for each in recent if not pools or each.life.pool in pools]
+    if not node:
+        return in_pools
+    if of_node := [each for each in in_pools if node in (each.life.node, each.life.claim)]:
+        return of_node
+    unpaired = record.departed.get(node)
+    return [unpaired] if unpaired and unpaired.life.counted_as_node else []
+
+
+def _moves_of(removals: Sequence[Removal]) -> list[Move]:
+    return list(dict.fromkeys(each.move for each in removals if each.move))
+
+
+def _disturbances(weigher: RemovalWeigher, recent: Sequence[Removal], shown: Sequence[Removal]) -> list[Disturbance]:
+    """A calmer setting also holds back moves that were not asked about, so every recent one is weighed."""
+    wanted = set(_moves_of(shown))
+    moves = [move for move in _moves_of(recent) if move.consolidates]
+    return [each for move in moves for each in weigher.disturbances(move, wanted=move in wanted)]
+
+
+def _replaces_for_any_saving(snapshot: Snapshot, cascade: Cascade) -> bool:
+    pool = snapshot.pools.get(cascade.moves[0].nodes[0].pool)
+    return pool is None or pool.policy != "Balanced"
+
+
+def _count_rolled_back(record: KarpenterRecord, earliest: float, node: str | None) -> int:
+    commands = [command for command in record.rolled_back if command.at >= earliest]
+    if node is None:
+        return len(commands)
+    return sum(any(node in (each.node, each.claim) for each in command.nodes) for command in commands)
 
 
 def _target(engine: Engine, record: KarpenterRecord, request: HistoryRequest) -> tuple[str | None, PodSelection | None]:

@@ -69,7 +69,7 @@ class Cascade(Value):
     savings: Money | None
 
 
-class Scales:
+class RemovalWeigher:
     """Gives the record's removals and moves their figures."""
 
     def __init__(self, record: KarpenterRecord, selection: PodSelection | None = None) -> None:
@@ -104,7 +104,6 @@ class Scales:
         )
 
     def tally(self, items: Sequence[WeighedRemoval], *, only_named: bool = False) -> Tally:
-        """The log counts a command's pods without naming them. That count serves unless only some are asked about."""
         by_move: defaultdict[Move, list[WeighedRemoval]] = defaultdict(list)
         evictions: Counter[RemovalReason] = Counter()
         for item in items:
@@ -113,12 +112,10 @@ class Scales:
             else:
                 evictions[item.removal.reason] += item.pods or 0
         for move, own in by_move.items():
-            counted = sum(item.pods or 0 for item in own)
-            whole = not (only_named or self._selection) and len(own) == len(move.nodes)
-            evictions[move.reason] += max(counted, move.logged.pods) if whole and move.logged else counted
+            evictions[move.reason] += _evictions_of(move, own, only_named=only_named or self._selection is not None)
         moves = [move for move in by_move if move.consolidates]
-        lasting = [[item.savings for item in by_move[move]] for move in moves if move not in self._undone]
-        unpriced = sum(None in shares for shares in lasting)
+        lasting = [by_move[move] for move in moves if move not in self._undone]
+        savings, unpriced = _savings_of(lasting)
         return Tally(
             nodes=len(items),
             nodes_by_reason=dict(Counter(item.removal.reason for item in items).most_common()),
@@ -129,9 +126,7 @@ class Scales:
             move_evictions=evictions["Underutilized"] + evictions["Empty"],
             undone=len(moves) - len(lasting),
             short_lived=sum(item.short_lived for item in items),
-            savings=None
-            if lasting and unpriced == len(lasting)
-            else known_sum(each for own in lasting for each in own),
+            savings=savings,
             unpriced=unpriced,
         )
 
@@ -162,7 +157,7 @@ class Scales:
         for run in patterns.cascades(moves):
             lives = [later.decided_at - earlier.decided_at for earlier, later in pairwise(run)]
             savings = [self._prices.saved_by(move) for move in run]
-            found.append(Cascade(run, median(lives), None if None in savings else known_sum(savings)))
+            found.append(Cascade(run, median(lives), _sum_if_known(savings)))
         return found
 
     def disturbances(self, move: Move, *, wanted: bool = True) -> Iterator[Disturbance]:
@@ -180,7 +175,7 @@ class Scales:
                 pool=pool,
                 nodes=len(nodes),
                 evictions=len(evicted) if self._selection else pods,
-                savings=savings[0] if len(nodes) == 1 else None if None in savings else known_sum(savings),
+                savings=_sum_if_known(savings),
                 empty=move.reason == "Empty",
                 undone=move in self._undone,
                 quiet_for=None if None in quiet else max(filter(None, quiet), default=0.0),
@@ -189,6 +184,26 @@ class Scales:
                 wanted=wanted and position == 0,
                 pods=pods,
             )
+
+
+def _evictions_of(move: Move, items: Sequence[WeighedRemoval], *, only_named: bool) -> int:
+    """The log counts a command's pods without naming them. That count serves unless only some are asked about."""
+    counted = sum(item.pods or 0 for item in items)
+    if only_named or move.logged is None or len(items) != len(move.nodes):
+        return counted
+    return max(counted, move.logged.pods)
+
+
+def _savings_of(moves: Sequence[Sequence[WeighedRemoval]]) -> tuple[Money | None, int]:
+    """Returns what the moves saved, or None if each lacks a price, and the number that lack one."""
+    unpriced = sum(any(item.savings is None for item in items) for items in moves)
+    if moves and unpriced == len(moves):
+        return None, unpriced
+    return known_sum(item.savings for items in moves for item in items), unpriced
+
+
+def _sum_if_known(amounts: Sequence[Money | None]) -> Money | None:
+    return None if None in amounts else known_sum(amounts)
 
 
 def _is_soon_again(eviction: PodEviction) -> bool:

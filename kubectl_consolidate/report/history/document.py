@@ -57,7 +57,7 @@ def _cascade_json(cascade: Cascade, context: Context) -> Json:
 
 
 def _item_json(item: WeighedRemoval, report: HistoryReport, context: Context) -> Json:
-    """The contract's fields are always there, and null if unknown. The others are left out then."""
+    """An unknown figure is null, unless its field is optional and so left out."""
     removal, life = item.removal, item.removal.life
     explanations = [
         {"code": type(each).__name__, "message": each.text(context)} for each in report.surprises.get(removal, ())
