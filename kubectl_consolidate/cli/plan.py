@@ -81,7 +81,8 @@ def answer(
 
     with progress_line() as progress:
         trial_map = map_for(scenario.snapshot, progress)
-        compared = analyze_plan(scenario, replace(request, trial_map=trial_map), progress)
+        with trial_map.with_head_start() as lazy_map:
+            compared = analyze_plan(scenario, replace(request, trial_map=trial_map, lazy_map=lazy_map), progress)
     print_plan(
         compared, start_report(options, scenario.snapshot, scenario.pricing), options.output, by_namespace=by_namespace
     )

@@ -11,12 +11,15 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import fields
-from typing import Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from kubectl_consolidate.cli.progress import ProgressLine, progress_line
 from kubectl_consolidate.cluster.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from kubectl_consolidate.analysis.trials import TrialMap
 
 Result = TypeVar("Result")
 
@@ -24,6 +27,8 @@ Result = TypeVar("Result")
 MAX_WORKERS = 8
 # An analysis that is over by then is quicker without workers.
 SERIAL_SECONDS = 0.15
+# With more nodes than this, it is not.
+_MANY_NODES = 40
 # The work is cut into at most so many batches, so that one byte names a batch.
 _MAX_BATCHES = 256
 
@@ -64,34 +69,64 @@ class ForkedMap:
         for position, number in enumerate(numbers):
             if may_fork and position < len(numbers) - 1 and time.monotonic() >= self._forks_from:
                 may_fork = False
-                results |= self._in_parallel(work, numbers, position)
+                with ExitStack() as cleanup:
+                    results |= self._start(work, numbers, position, cleanup)()
             if number not in results:
                 results[number] = work(number)
                 self._on_progress(len(results) / len(numbers))
         return [results[number] for number in numbers]
 
-    def _in_parallel(self, work: Callable[[int], Result], numbers: Sequence[int], start: int) -> dict[int, Result]:
-        """This process works too. Whichever is free takes the next batch."""
+    @contextmanager
+    def with_head_start(self) -> Iterator["TrialMap"]:
+        """Gives a map that returns at once, and leaves the work to the other cores until its results are read.
+
+        Work whose results are never read is stopped when the block ends.
+        """
+
+        def begin(work: Callable[[int], Result], numbers: Iterable[int], /) -> Iterator[Result]:
+            numbers = list(numbers)
+            may_fork = numbers and self._cores > 1 and time.monotonic() >= self._forks_from
+            return read(work, numbers, self._start(work, numbers, 0, cleanup) if may_fork else None)
+
+        def read(
+            work: Callable[[int], Result], numbers: Sequence[int], join: Callable[[], dict[int, Result]] | None
+        ) -> Iterator[Result]:
+            if join is None:
+                yield from self(work, numbers)
+                return
+            results = join()
+            yield from (results[number] if number in results else work(number) for number in numbers)
+
+        with ExitStack() as cleanup:
+            yield begin
+
+    def _start(
+        self, work: Callable[[int], Result], numbers: Sequence[int], start: int, cleanup: ExitStack
+    ) -> Callable[[], dict[int, Result]]:
+        """Starts the workers, and returns a function that joins in. Whichever process is free takes the next batch."""
         self._shared = self._shared or {id(each): each for each in self._list_shared()}
         size = -(-(len(numbers) - start) // _MAX_BATCHES)
         batches = [numbers[first : first + size] for first in range(start, len(numbers), size)]
-        results: dict[int, Result] = {}
-        with ExitStack() as cleanup:
-            queue = cleanup.enter_context(_queue_of(len(batches)))
+        queue = cleanup.enter_context(_queue_of(len(batches)))
 
-            def work_in_child() -> dict[int, Result]:
-                return {number: work(number) for batch in _taken_from(queue) for number in batches[batch]}
+        def work_in_child() -> dict[int, Result]:
+            return {number: work(number) for batch in _taken_from(queue) for number in batches[batch]}
 
-            workers = []
-            with suppress(OSError):  # At a limit on processes or memory, fewer workers do it all.
-                for _ in range(min(self._cores, len(batches)) - 1):
-                    workers.append(_Worker(work_in_child, self._shared, cleanup))
+        workers = []
+        with suppress(OSError):  # At a limit on processes or memory, fewer workers do it all.
+            for _ in range(min(self._cores - 1, len(batches))):
+                workers.append(_Worker(work_in_child, self._shared, cleanup))
+
+        def join() -> dict[int, Result]:
+            results: dict[int, Result] = {}
             for batch in _taken_from(queue):
                 results |= {number: work(number) for number in batches[batch]}
                 self._on_progress(min((start + (batch + 1) * size) / len(numbers), 1))
             for worker in workers:
                 results |= worker.results()
-        return results
+            return results
+
+        return join
 
 
 def map_for(snapshot: Snapshot, progress: ProgressLine) -> ForkedMap:
@@ -107,7 +142,7 @@ def map_for(snapshot: Snapshot, progress: ProgressLine) -> ForkedMap:
         for pod in snapshot.pods:
             yield from (pod.shape, pod.labels, pod.owners)
 
-    return ForkedMap(parts, progress.advance)
+    return ForkedMap(parts, progress.advance, is_large=len(snapshot.nodes) > _MANY_NODES)
 
 
 def map_nodes(work: Callable[[int], Result], positions: Iterable[int], /) -> list[Result]:

@@ -55,6 +55,25 @@ def test_results_come_in_order(cores, count):
     assert workers.ForkedMap()(lambda number: number * number, numbers) == [number * number for number in numbers]
 
 
+def test_a_head_start_works_before_its_results_are_read_and_is_stopped_if_they_never_are(cores):
+    cores(2)
+    reading, writing = os.pipe()
+
+    def work(number):
+        os.write(writing, f"{os.getpid():20}".encode())
+        return -number
+
+    with workers.ForkedMap().with_head_start() as lazy_map:
+        lazy_map(work, [1])
+        assert select.select([reading], [], [], 60)[0]
+        child = int(os.read(reading, 20))
+        assert list(lazy_map(work, range(3))) == [0, -1, -2]
+    os.close(reading)
+    os.close(writing)
+    with pytest.raises(ProcessLookupError):
+        os.kill(child, 0)
+
+
 def test_a_shared_object_comes_back_as_itself_and_the_worker_is_gone(cores, in_child):
     cores(2)
     shape = ["shared"]

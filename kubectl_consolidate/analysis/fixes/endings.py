@@ -1,6 +1,6 @@
 """Where each trial of a plan ends, kept so that a change can be tried from there."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from kubectl_consolidate.analysis.trials import TrialMap, TrialOutcome, outcome_of
@@ -45,13 +45,16 @@ def _cluster_at_end(plan: Plan) -> Snapshot:
     return snapshot_of(plan.end, tuple(plan.pending))
 
 
-def play_endings(planner: Planner, path: Plan, count: int, pools: Sequence[str], trial_map: TrialMap) -> list[Ending]:
-    """Returns the ending of each seed. The first is that of the one path, which is there even if `count` is 0."""
+def begin_trials(planner: Planner, count: int, pools: Sequence[str], lazy_map: TrialMap) -> Iterable[Ending]:
+    """Returns the endings of every seed but the one path's. They are not waited for until they are read."""
 
     def play(seed: int) -> Ending:
         return ending_of(planner.play(seed), pools, keeps_cluster=seed < CLUSTERS_KEPT)
 
+    return lazy_map(play, range(1, count))
+
+
+def all_endings(path: Plan, others: Iterable[Ending], count: int, pools: Sequence[str]) -> list[Ending]:
+    """Returns the ending of each seed. The first is that of the one path, which is there even if `count` is 0."""
     first = ending_of(path, pools, keeps_cluster=True)
-    if not first.outcome.by_chance:
-        return [first] * max(count, 1)
-    return [first, *trial_map(play, range(1, count))]
+    return [first, *others] if first.outcome.by_chance else [first] * max(count, 1)

@@ -1,11 +1,11 @@
 """`plan`: run Karpenter's loop, explain the nodes that it leaves, and look for what would free them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from kubectl_consolidate.analysis.churning import churning_nodes
 from kubectl_consolidate.analysis.fixes.candidates import candidate_changes
-from kubectl_consolidate.analysis.fixes.endings import play_endings
+from kubectl_consolidate.analysis.fixes.endings import Ending, all_endings, begin_trials
 from kubectl_consolidate.analysis.fixes.pricing import Pricer
 from kubectl_consolidate.analysis.fixes.search import search_fixes
 from kubectl_consolidate.analysis.fixes.sequence import DEFAULT_MAX_RISK
@@ -35,6 +35,7 @@ class PlanRequest(Value):
     horizon: float = DEFAULT_HORIZON
     trials: int | None = None  # None for as many as suit the cluster's size
     trial_map: TrialMap = map
+    lazy_map: TrialMap = map  # it returns before its work is done, which other cores may do meanwhile
     max_risk: RiskLevel = DEFAULT_MAX_RISK  # of any change in the sequence
 
 
@@ -43,14 +44,20 @@ def analyze_plan(scenario: Scenario, request: PlanRequest, progress: Progress = 
     check_pools(today, request.pools)
     if request.trials is None:
         request = replace(request, trials=default_trials(scenario.snapshot))
-    report = _planned(today, request, progress)
+    report, other_endings = _planned(today, request, progress)
+    end = None
+    if report.plan.finished:
+        end = Engine(snapshot_of(report.plan.end), today.pricing, observed=report.snapshot)
+        report = _with_what_remains(report, today, end, progress)
+    report = _with_trials(report, other_endings, request, progress)
     excess = excess_of(today, [step for _, step in report.shown_steps], request.pools)
     report = replace(report, tradeoff=_tradeoff(report, scenario.pricing, request), excess=excess)
-    if report.plan.finished:
-        report = _with_what_remains(report, today, request, progress)
+    if end and request.max_steps is None:
+        report = _with_fixes(report, end, request, progress)
 
     def analyze_baseline(snapshot: Snapshot) -> PlanReport:
-        return _planned(Engine(snapshot, scenario.pricing), request, no_progress)
+        baseline, its_endings = _planned(Engine(snapshot, scenario.pricing), request, no_progress)
+        return _with_trials(baseline, its_endings, request, no_progress)
 
     compared = scenario.compare(report, analyze_baseline)
     if compared.baseline and compared.baseline.trials and report.trials:
@@ -60,26 +67,31 @@ def analyze_plan(scenario: Scenario, request: PlanRequest, progress: Progress = 
     return compared
 
 
-def _planned(today: Engine, request: PlanRequest, progress: Progress) -> PlanReport:
+def _planned(today: Engine, request: PlanRequest, progress: Progress) -> tuple[PlanReport, Iterable[Ending]]:
+    """Plays the one path. The other trials begin first, and their endings are read as late as possible."""
     snapshot = today.snapshot
     histories = Histories(snapshot)
     churning = churning_nodes(snapshot, histories)
     planner = Planner(today, churning, request.horizon)
+    count = (request.trials or 0) if request.max_steps is None else 0
+    others = begin_trials(planner, count, request.pools, request.lazy_map)
     plan = planner.play(max_steps=request.max_steps, progress=lambda steps: progress(f"Planned {steps:,} steps"))
-    report = PlanReport(snapshot, today, plan, histories, churning, request.pools)
+    return PlanReport(snapshot, today, plan, histories, churning, request.pools), others
+
+
+def _with_trials(report: PlanReport, others: Iterable[Ending], request: PlanRequest, progress: Progress) -> PlanReport:
     if request.max_steps is not None:
         return report
     if request.trials:
         progress(f"Running {request.trials:,} trials")
-    endings = play_endings(planner, plan, request.trials or 0, request.pools, request.trial_map)
+    endings = all_endings(report.plan, others, request.trials or 0, request.pools)
     trials = Trials([each.shown for each in endings], request.pools) if request.trials else None
     return replace(report, endings=endings, trials=trials)
 
 
-def _with_what_remains(report: PlanReport, today: Engine, request: PlanRequest, progress: Progress) -> PlanReport:
+def _with_what_remains(report: PlanReport, today: Engine, end: Engine, progress: Progress) -> PlanReport:
     progress("Explaining the nodes that remain")
     plan = report.plan
-    end = Engine(snapshot_of(plan.end), today.pricing, observed=report.snapshot)
     analyzer = NodeAnalyzer(end, histories=report.histories, hypothetical=True)
     staying = (end.states[each.state.name] for each in plan.after)
     remaining = [analyzer.report(state) for state in staying if report.shows(state)]
@@ -90,9 +102,12 @@ def _with_what_remains(report: PlanReport, today: Engine, request: PlanRequest, 
     # A first step that is not a merge may be taking apart a group that could have merged.
     if plan.starts_now and plan.steps[0].method == "single-node":
         report = replace(report, merges_now=_shown(missed_merges(today).found, report))
-    if request.max_steps is not None:
-        return report
-    candidates = candidate_changes(report.snapshot, replace(plan, end=end), remaining, report.merges_after)
+    return report
+
+
+def _with_fixes(report: PlanReport, end: Engine, request: PlanRequest, progress: Progress) -> PlanReport:
+    plan = report.plan
+    candidates = candidate_changes(report.snapshot, replace(plan, end=end), report.remaining, report.merges_after)
     pricer = Pricer(report.snapshot, plan, report.endings, report.churning, request.trial_map)
     search = search_fixes(pricer, candidates, request.max_risk, progress)
     progress("Packing the pods afresh")
