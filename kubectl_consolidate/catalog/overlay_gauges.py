@@ -12,8 +12,9 @@ from kubectl_consolidate.catalog.model import Offering, PoolCatalog
 from kubectl_consolidate.catalog.overlays import PoolOverlays, changed_price
 from kubectl_consolidate.cluster.labels import ON_DEMAND
 
-# By instance type, zone and capacity type: the price or signed change that a pool's overlays set.
-_Changes = Mapping[tuple[str, str, str], str]
+_PriceKey = tuple[str, str, str]  # its instance type, zone and capacity type
+# For each offering, the price or signed change that a pool's overlays set.
+_Changes = Mapping[_PriceKey, str]
 # A scaled list price can be this far off.
 _TOLERANCE = 0.02
 
@@ -25,11 +26,8 @@ def with_own_prices(
 
     `pools` are all that write the gauges.
     """
-    variants: list[_Changes] = []
-    for each in (_changes(*pool) for pool in pools):
-        if each not in variants:
-            variants.append(each)
-    disputed = {key for each in variants for key in each if len({other.get(key) for other in variants}) > 1}
+    variants = _distinct([_changes(*pool) for pool in pools])
+    disputed = _disputed(variants)
     if not disputed:
         return overlaid
     offerings = {
@@ -59,6 +57,15 @@ def with_own_prices(
     return replace(overlaid, types=types, prices_hidden_by_overlay=True)
 
 
+def _distinct(variants: Sequence[_Changes]) -> list[_Changes]:
+    return [each for index, each in enumerate(variants) if each not in variants[:index]]
+
+
+def _disputed(variants: Sequence[_Changes]) -> set[_PriceKey]:
+    """Returns the offerings whose price is not the same in every pool."""
+    return {key for each in variants for key in each if len({other.get(key) for other in variants}) > 1}
+
+
 def _changes(catalog: PoolCatalog, overlays: PoolOverlays) -> _Changes:
     return {
         (name, key.zone, key.capacity_type): change
@@ -68,12 +75,12 @@ def _changes(catalog: PoolCatalog, overlays: PoolOverlays) -> _Changes:
 
 
 def _listed_last(
-    gauges: Mapping[tuple[str, str, str], float], variants: Sequence[_Changes], list_prices: Mapping[str, float]
+    gauges: Mapping[_PriceKey, float], variants: Sequence[_Changes], list_prices: Mapping[str, float]
 ) -> _Changes | None:
     """Returns the changes that turn most list prices into the gauges, if exactly one pool's do."""
     known = [key for key in gauges if key[2] == ON_DEMAND and key[0] in list_prices]
 
-    def explains(changes: _Changes, key: tuple[str, str, str]) -> bool:
+    def explains(changes: _Changes, key: _PriceKey) -> bool:
         expected = changed_price(list_prices[key[0]], changes.get(key, "+0"))
         return isclose(expected or 0.0, gauges[key], rel_tol=_TOLERANCE)
 

@@ -32,17 +32,7 @@ def emit(
     its items: a name, or several. `text` follows --sort-by by passing its rows through `screen.sorted`.
     """
     form, _, template = options.format.partition("=")
-    report: Document = {}
-    if options.sort_by or template or form == "yaml":
-        report = as_plain_data(document())
-    elif form == "json":
-        report = document()
-    order = None
-    if options.sort_by and report.get(key):
-        from kubectl_consolidate.report.formats.columns import sort_order
-
-        order = sort_order(report[key], options.sort_by)
-        report = {**report, key: [report[key][index] for index in order]}
+    report, order = _sorted_document(options, document, key)
     color = options.color if form in ("", "wide") else "never"
     screen = Screen.for_stdout(color, wide=form == "wide", headers=not options.no_headers, order=order)
     if form in ("", "wide"):
@@ -61,6 +51,22 @@ def emit(
     else:
         template_printer(form, template)(report, key, screen)
     screen.flush()
+
+
+def _sorted_document(
+    options: OutputOptions, document: Callable[[], Document], key: str
+) -> tuple[Document, Sequence[int] | None]:
+    """Build the document if the format or --sort-by needs it. Return it with the order that --sort-by gives."""
+    form, _, template = options.format.partition("=")
+    if not (options.sort_by or template or form == "yaml"):
+        return (document() if form == "json" else {}), None
+    report = as_plain_data(document())
+    if not (options.sort_by and report.get(key)):
+        return report, None
+    from kubectl_consolidate.report.formats.columns import sort_order
+
+    order = sort_order(report[key], options.sort_by)
+    return {**report, key: [report[key][index] for index in order]}, order
 
 
 def as_plain_data(document: Document) -> Document:

@@ -55,7 +55,6 @@ ROOM = spare("room", "m6i.4xlarge")
 ONE_AT_A_TIME = o.nodepool(budgets=[{"nodes": "1"}])
 DRAINING_BLOCKED = [p(), draining(), p(name="q", node="d", cpu="3", do_not_disrupt=True)]
 TWO_ZONES = o.nodepool(requirements=[requirement(ZONE, "In", A, B)])
-SPREAD_OUT = [spare("b"), spare("c", zone=B), web("q", "b"), web("r", "c")]
 TERMINATING = o.managed_node("a", conditions=[o.condition("InstanceTerminating")])
 EMPTY_DRIFTED = [o.managed_node(name, conditions=drifted()) for name in "ab"]
 NEVER = o.nodepool(consolidate_after="Never")

@@ -201,23 +201,26 @@ def slim(raw):
     return project(FIELDS[family_of(raw["kind"])], raw)
 
 
+def without_digests(cluster):
+    """Digests are of the fields that are not listed."""
+    return replace(cluster, node_classes={ref: replace(each, digests={}) for ref, each in cluster.node_classes.items()})
+
+
 def test_the_list_of_fields_covers_what_the_parsers_read():
     objects = every_field()
     assert {family_of(raw["kind"]) for raw in objects} == FIELDS.keys() == KINDS.keys()
-    whole, cut = snapshot(objects), snapshot(list(map(slim, objects)))
-    # Digests are of the fields that are not listed.
-    whole = replace(whole, node_classes={ref: replace(each, digests={}) for ref, each in whole.node_classes.items()})
+    whole, cut = without_digests(snapshot(objects)), without_digests(snapshot(list(map(slim, objects))))
     assert replace(cut, settings=whole.settings, lease=whole.lease, warnings=()) == whole
 
 
 TAKE_FRACTIONS = ("cpu", "memory", "pods", "ephemeral-storage", "volumeSize", "minimumPriceImprovementPercent")
 
 
-def offering_keys_in(value):
+def places_in(value):
     for key in list(value) if isinstance(value, dict) else range(len(value)):
         yield value, key
         if isinstance(value[key], dict | list):
-            yield from offering_keys_in(value[key])
+            yield from places_in(value[key])
 
 
 def outcome(raw):
@@ -230,7 +233,7 @@ def outcome(raw):
 @pytest.mark.parametrize("raw", every_field(), ids=lambda raw: raw["kind"])
 def test_a_value_of_the_wrong_type_is_refused_by_name_or_never_used(raw):
     raw = copy.deepcopy(slim(raw))
-    for holder, key in offering_keys_in(raw):
+    for holder, key in places_in(raw):
         right = holder[key]
         holder[key] = None
         harmless = [outcome(raw)]

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from kubectl_consolidate.analysis.calming import Calming, Disturbance, calming_for
-from kubectl_consolidate.analysis.history.worth import Cascade, RemovalWeigher, Tally, WeighedRemoval
+from kubectl_consolidate.analysis.history.worth import Cascade, RemovalTally, RemovalWeigher, WeighedRemoval
 from kubectl_consolidate.analysis.selection import check_pool_names, find_node
 from kubectl_consolidate.analysis.workloads import PodSelection, names_workload, select_pods, selectable
 from kubectl_consolidate.catalog.pricing_data import PricingData
@@ -41,9 +41,9 @@ class HistoryReport(Value):
     node: str | None  # the one that was asked about
     selection: PodSelection | None
     items: Sequence[WeighedRemoval]  # oldest first
-    total: Tally
-    pools: Mapping[str, Tally]
-    workloads: Mapping[Ref, Tally]
+    total: RemovalTally
+    pools: Mapping[str, RemovalTally]
+    workloads: Mapping[Ref, RemovalTally]
     cascades: Sequence[Cascade]
     no_minimum_saving: bool  # whether a cascade's pool replaces a node for any saving
     rolled_back: int

@@ -47,7 +47,7 @@ class WeighedRemoval(NamedTuple):
         return patterns.is_short_lived(self.removal)
 
 
-class Tally(Value):
+class RemovalTally(Value):
     """What a set of removals comes to. A move is a consolidation command; drift is not meant to save."""
 
     nodes: int
@@ -103,7 +103,7 @@ class RemovalWeigher:
             undone_by=self._undone.get(move, ()) if move else (),
         )
 
-    def tally(self, items: Sequence[WeighedRemoval], *, only_named: bool = False) -> Tally:
+    def tally(self, items: Sequence[WeighedRemoval], *, only_named: bool = False) -> RemovalTally:
         by_move: defaultdict[Move, list[WeighedRemoval]] = defaultdict(list)
         evictions: Counter[RemovalReason] = Counter()
         for item in items:
@@ -116,7 +116,7 @@ class RemovalWeigher:
         moves = [move for move in by_move if move.consolidates]
         lasting = [by_move[move] for move in moves if move not in self._undone]
         savings, unpriced = _savings_of(lasting)
-        return Tally(
+        return RemovalTally(
             nodes=len(items),
             nodes_by_reason=dict(Counter(item.removal.reason for item in items).most_common()),
             evictions=evictions.total(),
@@ -130,7 +130,7 @@ class RemovalWeigher:
             unpriced=unpriced,
         )
 
-    def by_pool(self, items: Sequence[WeighedRemoval]) -> dict[str, Tally]:
+    def by_pool(self, items: Sequence[WeighedRemoval]) -> dict[str, RemovalTally]:
         """The pool with the most evictions comes first."""
         groups = defaultdict(list)
         for item in items:
@@ -138,7 +138,7 @@ class RemovalWeigher:
         tallies = {pool: self.tally(own) for pool, own in sorted(groups.items())}
         return dict(sorted(tallies.items(), key=lambda entry: -entry[1].evictions))
 
-    def by_workload(self, items: Sequence[WeighedRemoval]) -> dict[Ref, Tally]:
+    def by_workload(self, items: Sequence[WeighedRemoval]) -> dict[Ref, RemovalTally]:
         """Each workload is credited with the whole saving of the nodes that it left, so these do not add up."""
         groups: defaultdict[Ref, list[WeighedRemoval]] = defaultdict(list)
         for item in items:

@@ -1,7 +1,7 @@
 """The JSON of `history`."""
 
 from kubectl_consolidate.analysis.history.command import HistoryReport
-from kubectl_consolidate.analysis.history.worth import Cascade, Tally, WeighedRemoval
+from kubectl_consolidate.analysis.history.worth import Cascade, RemovalTally, WeighedRemoval
 from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.report.calming import calming_json
 from kubectl_consolidate.report.context import Context, Json, time_json
@@ -34,7 +34,7 @@ def _evidence_json(report: HistoryReport) -> Json:
     return evidence
 
 
-def _tally_json(tally: Tally, context: Context) -> Json:
+def _tally_json(tally: RemovalTally, context: Context) -> Json:
     figures = {
         "nodes": tally.nodes,
         "nodesByReason": tally.nodes_by_reason,

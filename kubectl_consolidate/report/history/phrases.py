@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from kubectl_consolidate.analysis.history.command import HistoryReport
-from kubectl_consolidate.analysis.history.worth import SOON_AGAIN, Tally, WeighedRemoval
+from kubectl_consolidate.analysis.history.worth import SOON_AGAIN, RemovalTally, WeighedRemoval
 from kubectl_consolidate.cluster.controller_log import LOG_KIND
 from kubectl_consolidate.findings.phrases import listed, named, verb
 from kubectl_consolidate.findings.units import duration, plural
@@ -64,7 +64,7 @@ def headline(report: HistoryReport) -> str:
     return f"{plural(total.nodes, 'node')} went {within}{_causes(total.nodes_by_reason)}."
 
 
-def describe_worth(total: Tally, context: Context) -> str:
+def describe_worth(total: RemovalTally, context: Context) -> str:
     if not total.moves:
         return ""
     lasting = total.moves - total.undone
@@ -132,7 +132,7 @@ def removal_row(item: WeighedRemoval, report: HistoryReport, context: Context, *
     ]
 
 
-def tally_row(tally: Tally, context: Context) -> list[str]:
+def tally_row(tally: RemovalTally, context: Context) -> list[str]:
     counts = (tally.nodes, tally.evictions, tally.moves, tally.undone)
     saved = context.column(tally.savings) + ("+?" if tally.savings and tally.unpriced else "")
     return [*(f"{count:,}" for count in counts), saved]

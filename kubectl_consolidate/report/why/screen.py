@@ -8,7 +8,6 @@ from kubectl_consolidate.analysis.fixes.offers import Cause
 from kubectl_consolidate.analysis.why.command import WhyReport
 from kubectl_consolidate.analysis.why.departures import Departure
 from kubectl_consolidate.analysis.why.reports import NodeReport, Outcome
-from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.edits.in_order import InOrder
 from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.findings.base import Finding, JustWait
@@ -16,7 +15,6 @@ from kubectl_consolidate.findings.decisions import Deciding
 from kubectl_consolidate.findings.informing import LikelyNominated, MarkFlaps
 from kubectl_consolidate.findings.phrases import listed, verb
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
-from kubectl_consolidate.findings.simulation import SimulationSummary, describe_pools
 from kubectl_consolidate.findings.units import percent, plural
 from kubectl_consolidate.report.churn.timeline import describe_reset, show_churn, show_recurring_churn_briefly
 from kubectl_consolidate.report.context import Context
@@ -28,6 +26,7 @@ from kubectl_consolidate.report.why.phrases import (
     describe_verdict,
     summary_of,
 )
+from kubectl_consolidate.report.why.simulation import show_move, show_refusals
 from kubectl_consolidate.value import Value
 
 _BULLETS = {"delete": "✓", "replace": "✓", "keep": "✗", "blocked": "✗", "unknown": "?", "outranks": "!"}
@@ -37,8 +36,6 @@ _TRAILING_FIELDS = re.compile(r" \(\w+=[^()]*\)$")
 # Of a terminal's 24 rows, the rest are for the statement of how we know.
 _ROOM = 22
 _INDENT = 4
-# Unless the output is wide.
-_ROWS = 3
 
 
 class Layout(Value):
@@ -207,9 +204,8 @@ class NodeScreen:
         assert outcome
         decision = outcome.decision
         if decision.replacement:
-            return Span(
-                "REPLACE", style
-            ), f" with {decision.replacement.launched[0].name}{context.saving(decision.savings)}."
+            instance_type, _ = decision.replacement.launched
+            return Span("REPLACE", style), f" with {instance_type.name}{context.saving(decision.savings)}."
         if decision.moves:
             pending = decision.summary.pods_left_pending
             how = f"{plural(pending, 'pod')} would be left pending" if pending else report.deciding.summary
@@ -276,47 +272,7 @@ class NodeScreen:
     def _show_simulation(self, outcome: Outcome, cause: Cause) -> None:
         screen = self._screen
         if isinstance(cause.finding, Deciding) and cause.finding.simulation:
-            self._show_refusals(cause.finding.simulation)
+            show_refusals(screen, cause.finding.simulation, _INDENT)
         show_near_misses(screen, outcome.near_misses, self._context, _INDENT, self._gap)
         if outcome.decision.moves:
-            self._show_move(outcome.decision)
-
-    def _show_refusals(self, simulation: SimulationSummary) -> None:
-        screen = self._screen
-        # A preference that keeps a pod off other nodes is the most useful thing to know.
-        refused = sorted(simulation.refused, key=lambda pod: not pod.held_by_preference)
-        if not screen.wide:
-            if refused and refused[0].nodes:
-                screen.text(refused[0].describe(most=3), indent=_INDENT)
-            return
-        for pod in refused:
-            screen.text(pod.describe(), indent=_INDENT)
-        for failure in simulation.unschedulable[1:]:
-            screen.text(f"{failure.who.pod}: {describe_pools(failure.node_pools)}.", indent=_INDENT, hang=2)
-        for node in simulation.new_nodes:
-            if node.pools_passed:
-                screen.text(
-                    f"Tried first for {node.opened_by.pod}: {describe_pools(node.pools_passed)}.", indent=_INDENT
-                )
-
-    def _show_move(self, decision: Decision) -> None:
-        screen, context, simulation = self._screen, self._context, decision.simulation
-        by_node: defaultdict[str, list[str]] = defaultdict(list)
-        if replacement := decision.replacement:
-            instance_type, offering = replacement.launched
-            price = f" at {context.monthly(replacement.money)}" if replacement.money else ""
-            others = replacement.instance_types[1:]
-            choice = f" Karpenter would also accept {listed(others, 30 if screen.wide else 2)}." if others else ""
-            screen.text(f"Cheapest: {instance_type.name} {offering.key.capacity_type}{price}.{choice}", indent=_INDENT)
-            by_node[f"the new {instance_type.name}"] = [
-                each.pod.key for each in replacement.node.queued_pods if each.origin == "candidate"
-            ]
-        if simulation:
-            for queued, node in simulation.placed:
-                if queued.origin == "candidate":
-                    by_node[node.state.name].append(queued.pod.key)
-        rows = [(name, pods) for name, pods in by_node.items() if pods]
-        for name, pods in rows if screen.wide else rows[:_ROWS]:
-            screen.text(f"→ {name}: {listed(sorted(pods), len(pods) if screen.wide else 1)}", indent=_INDENT, hang=2)
-        if not screen.wide and rows[_ROWS:]:
-            screen.text(f"→ {plural(len(rows) - _ROWS, 'more node')}; -o wide lists every pod", indent=_INDENT)
+            show_move(screen, outcome.decision, self._context, _INDENT)

@@ -145,6 +145,10 @@ def _show_summary(screen: Screen, reports: Sequence[NodeReport], context: Contex
         cost = f"{cost} and {unpriced:,} unpriced" if any(report.price for report in reports) else "of unknown cost"
     screen.blank()
     screen.text(f"{plural(len(reports), 'node')}, {cost}: {counts}.")
+    _show_legend(screen, reports)
+
+
+def _show_legend(screen: Screen, reports: Sequence[NodeReport]) -> None:
     overridden = Counter(report.overridden_by for report in reports if report.overridden_by)
     notes = []
     if any(report.savings for report in reports):
