@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from kubectl_consolidate.findings.codes import CODES, GROUPS
+from kubectl_consolidate.findings.codes import GROUPS
+from kubectl_consolidate.findings.explained import EXPLAINED
 
 PAGE = Path(__file__).parents[1] / "docs" / "codes.md"
 INTRODUCTION = """\
@@ -20,7 +21,7 @@ def page() -> str:
     for group, description in GROUPS.items():
         rows = (
             f"| `{name}` | {code.meaning} | {'<br>'.join(code.remedies)} |\n"
-            for name, code in CODES.items()
+            for name, code in EXPLAINED.items()
             if code.group == group
         )
         sections.append(

@@ -3,20 +3,25 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from enum import Enum, auto
-from typing import ClassVar, Literal
+from typing import Any, ClassVar
 
 from kubectl_consolidate.catalog.model import PoolCatalog
 from kubectl_consolidate.catalog.pricing_data import PriceSource, PricingData
 from kubectl_consolidate.cluster.meta import is_true
-from kubectl_consolidate.cluster.nodes import NodeClass, NodePool
+from kubectl_consolidate.cluster.nodes import NodeClaim, NodeClass, NodePool
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.value import Value
 
 NO_CATALOG = PoolCatalog({}, unknown_reason="no-catalog")
 NO_NODE_CLASS = PoolCatalog({}, failure="node-class-missing")
 
-# Whether a change of a node class drifts its nodes. It is "possible" where only the cloud can tell.
-Drift = Literal["certain", "possible", "none"]
+
+class Drift(Value):
+    """What a change of its node class does to a node."""
+
+    reason: str = ""  # that of the Drifted condition, if the node drifts for certain
+    is_possible: bool = False  # only the cloud can tell
 
 
 class FieldType(Enum):
@@ -24,6 +29,7 @@ class FieldType(Enum):
 
     WORD = auto()  # public text
     NAME = auto()  # private text, such as an ID
+    TAGS = auto()  # private text by key
     INTEGER = auto()
     FLAG = auto()
     QUANTITY = auto()
@@ -65,9 +71,13 @@ class Provider(ABC):
         Equal inputs should give the same instance, because indexes are built on it. `pricing.caches` can keep it.
         """
 
-    def drift(self, before: NodeClass, after: NodeClass) -> Drift:
-        """Tells whether the change replaces the nodes of the class."""
-        return "none" if before.digests and before.digests == after.digests else "possible"
+    def drift(self, before: NodeClass, after: NodeClass, claim: NodeClaim) -> Drift:
+        """Tells whether the change of its class replaces the node."""
+        return Drift(is_possible=not before.digests or before.digests != after.digests)
+
+    def status_after(self, before: NodeClass, after: NodeClass) -> Mapping[str, Any]:
+        """Returns the status that the changed class will have, as far as that is known."""
+        return before.status
 
 
 def is_node_class_hidden(snapshot: Snapshot, pool: NodePool) -> bool:

@@ -67,6 +67,10 @@ def _read_manifests(what_ifs: Sequence[WhatIf], options: Options, namespace: str
         raise UsageError("standard input can be read only once: give the other input as a file")
     from kubectl_consolidate.sources.manifests.reader import read_manifests
 
+    if not (namespace or options.input.files):
+        from kubectl_consolidate.sources.live.kubeconfig import context_namespace
+
+        namespace = context_namespace(options.connection)
     return read_manifests(paths, deletions, namespace)
 
 

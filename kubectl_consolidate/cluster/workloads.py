@@ -40,6 +40,7 @@ class Workload(Value):
     ttl_after_finished: int | None = None  # of a Job, or of a CronJob's job template
     history_limit: int | None = None  # successfulJobsHistoryLimit
     strategy: UpdateStrategy = UpdateStrategy()
+    priority: int | None = None  # of its new pods; known only from a manifest
 
 
 class Autoscaler(Value):

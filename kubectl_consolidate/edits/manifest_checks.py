@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from kubectl_consolidate.catalog.providers import provider_of
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.meta import Labels
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Pdb, Workload
 from kubectl_consolidate.edits.manifests import ApplyManifests, objects_of
+from kubectl_consolidate.edits.reconcile.claims import class_drifts
 from kubectl_consolidate.findings.warnings.manifests import (
     HiddenByRedaction,
     JobTemplateIsFixed,
@@ -36,10 +36,8 @@ def manifest_warnings(manifests: ApplyManifests, before: Snapshot, after: Snapsh
     changed = [pdb for pdb in pdbs if after.pdbs_by_ref[pdb.ref] is not before.pdbs_by_ref.get(pdb.ref)]
     yield from _selecting_nothing(pdbs if after is before else changed, manifests, after)
     yield from _about_workloads(manifests, before)
-    for ref, node_class in after.node_classes.items():
-        old = before.node_classes.get(ref, node_class)
-        if old is not node_class and provider_of(ref).drift(old, node_class) == "possible":
-            yield NodeClassDriftNotSimulated(ref.name)
+    doubtful = {name for name, drift in class_drifts(before, after).items() if drift.is_possible}
+    yield from map(NodeClassDriftNotSimulated, sorted({c.node_class.name for c in after.claims if c.name in doubtful}))
     for name, pool in after.pools.items():
         replicas = before.pools[name].replicas if name in before.pools else 0
         if pool.replicas not in (None, replicas):

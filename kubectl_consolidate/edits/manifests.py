@@ -1,9 +1,10 @@
 """Whole objects, applied as `kubectl apply` would or deleted."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import field, replace
 from functools import cached_property
 
+from kubectl_consolidate.catalog.providers import provider_of
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.meta import Condition, Ref
 from kubectl_consolidate.cluster.nodes import NodeClass, NodeClassRef, NodeOverlay, NodePool
@@ -35,6 +36,7 @@ class ApplyManifests(Edit):
     deleted: frozenset[Ref] = frozenset()
     without_replicas: frozenset[Ref] = frozenset()  # these keep their live count
     without_namespace: frozenset[Ref] = frozenset()  # neither the manifest nor a flag gave one
+    priorities: Mapping[Ref, int] = field(default_factory=dict)  # of the workloads whose PriorityClass is known
     warnings: tuple[Caveat, ...] = ()  # from reading the manifests
 
     @cached_property
@@ -61,7 +63,7 @@ class ApplyManifests(Edit):
                 old = live.get(ref) or workload_in(snapshot, ref)
                 new = self._merged(ref, written, old, snapshot)
                 if new != old:
-                    changes[ref] = new
+                    changes[ref] = replace(new, priority=self.priorities.get(ref)) if isinstance(new, Workload) else new
         deleted = {ref for ref in self.deleted - unmatched if ref in live or ref in snapshot.pods_by_workload}
         if not (changes or deleted):
             return snapshot
@@ -103,7 +105,11 @@ class ApplyManifests(Edit):
                     deleted_at=old.deleted_at,
                 )
             case NodeClass() as new, NodeClass() as old:
-                return replace(old, spec=new.spec, digests=new.digests)
+                if (new.spec, new.digests) == (old.spec, old.digests):
+                    return old
+                return replace(
+                    old, spec=new.spec, digests=new.digests, status=provider_of(old.ref).status_after(old, new)
+                )
             case NodeClass() as new, None:
                 return replace(new, status=new.status or _likely_status(new, snapshot))
             case NodeOverlay() as new, NodeOverlay() as old if new == replace(old, conditions={}):

@@ -250,3 +250,9 @@ def _risk_of_raising(raised: list[Budget]) -> Risk:
 
 def _budget_json(budget: Budget) -> dict[str, object]:
     return {key: value for key, value in asdict(budget).items() if value is not None}
+
+
+def needs_copy_of_pool(edit: Edit, snapshot: Snapshot) -> bool:
+    """A copy of a NodePool that may not be edited has no say over the original's nodes, so it cannot be priced."""
+    reverter = edit.reverter(snapshot) if isinstance(edit, PoolEdit) else None
+    return bool(reverter and reverter.stand_in)

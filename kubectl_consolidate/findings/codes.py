@@ -29,6 +29,7 @@ GROUPS: dict[CodeGroup, str] = {
     "gone": "The node no longer exists",
     "outranks": "Outranks the verdict without changing it",
     "informs": "Only informs",
+    "diff": "A harm or gain that only diff reports",
 }
 _FAMILIES = (
     decisions,

@@ -6,14 +6,14 @@ from typing import ClassVar
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.labels import WELL_KNOWN
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.findings.base import Blocker, KeywordValue, Wording
+from kubectl_consolidate.findings.base import Blocker, CodeGroup, KeywordValue, Wording
 from kubectl_consolidate.findings.codes import BLOCKERS
-from kubectl_consolidate.findings.node_blockers import PDBBlocks, PdbDiagnosis, PodDoNotDisrupt
+from kubectl_consolidate.findings.node_blockers import NodeDoNotDisrupt, PDBBlocks, PdbDiagnosis, PodDoNotDisrupt
 from kubectl_consolidate.findings.phrases import counted, listed, named, verb
 from kubectl_consolidate.findings.phrasing import Phrasing
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
 from kubectl_consolidate.findings.refusals import describe_refusal
-from kubectl_consolidate.findings.units import plural
+from kubectl_consolidate.findings.units import duration, plural
 from kubectl_consolidate.scheduling.refusals import LabelRefusal, Refusal
 
 
@@ -50,6 +50,19 @@ class Effect(KeywordValue):
         return plural(len(self.nodes), "node") + cost
 
 
+class DiffCode(Effect):
+    """An effect that shares its code with no finding. The class is named after the code."""
+
+    group: ClassVar[CodeGroup] = "diff"
+    summary: ClassVar[str]
+    meaning: ClassVar[str]
+    remedies: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls.fixed_code = cls.__name__
+
+
 def _short_name(ref: Ref) -> str:
     return named(ref).replace("PodDisruptionBudget ", "PDB ", 1)
 
@@ -75,6 +88,9 @@ class PinnedNodes(Effect):
             reason = f"It allows no eviction: {self.blocker.diagnosis.describe()}"
         elif isinstance(self.blocker, PodDoNotDisrupt):
             reason = f"{counted(self.pods, 'pod', 'has', 'have')} karpenter.sh/do-not-disrupt, which never expires."
+        elif isinstance(self.blocker, ConsolidateAfter) and self.blocker.clears == "by-waiting":
+            reason = f"Its consolidateAfter of {duration(self.blocker.consolidate_after_seconds)} outlasts --horizon."
+            wording = Wording(wording.title, advice="shorten consolidateAfter")
         return Wording(f"{self._name} pins {self._nodes(phrasing)}", [reason], wording.advice)
 
     def as_gain(self, phrasing: Phrasing) -> Wording:
@@ -97,6 +113,22 @@ class ClosedPdb(Effect):
 
     def as_gain(self, phrasing: Phrasing) -> Wording:
         return Wording(f"{self._name} no longer forbids every eviction")
+
+
+class ProtectedTemplate(Effect):
+    """A NodePool that will mark each new node do-not-disrupt."""
+
+    fixed_code = NodeDoNotDisrupt.code
+
+    def as_harm(self, phrasing: Phrasing) -> Wording:
+        return Wording(
+            f"{self._name} will pin each node that it launches",
+            ["Its template has the annotation karpenter.sh/do-not-disrupt."],
+            "remove that from spec.template.metadata.annotations",
+        )
+
+    def as_gain(self, phrasing: Phrasing) -> Wording:
+        return Wording(f"{self._name} no longer pins the nodes that it launches")
 
 
 class StarvedTimers(Effect):
@@ -153,11 +185,19 @@ _DRIFT_REASONS = {
     "NodePoolDrifted": "Its template changed.",
     "RequirementsDrifted": "Its requirements rule them out.",
     "NodeClassDrift": "Its node class changed.",
+    "AMIDrift": "Its node class no longer selects their image.",
+    "SecurityGroupDrift": "Its node class selects other security groups.",
+    "SubnetDrift": "Its node class no longer selects their subnet.",
+    "CapacityReservationDrift": "Its node class no longer selects their capacity reservation.",
 }
 
 
-class DeletedNodes(Effect):
-    fixed_code = "NodePoolDeleted"
+class NodePoolDeleted(DiffCode):
+    summary = "a NodePool with nodes is deleted"
+    meaning = (
+        "A NodePool owns its NodeClaims, so deleting it drains all its nodes at once. No disruption budget applies."
+    )
+    remedies = ("Move its pods first: set its limits to 0, and taint its template so that its nodes drift.",)
 
     def as_harm(self, phrasing: Phrasing) -> Wording:
         return Wording(
@@ -178,11 +218,13 @@ class HomelessPods(Effect):
 
     def as_harm(self, phrasing: Phrasing) -> Wording:
         title = f"{self._name}: no node for {plural(self.pods, 'pod' if self.running else 'pending pod')}"
+        if self.subject and self.subject.kind == "CronJob" and not self.running:
+            title = f"{self._name}: no node for its runs"
         if self.subject and self.subject.kind == "DaemonSet":
             return Wording(
                 title,
                 ["Their nodes lack room, and Karpenter buys none for a DaemonSet."],
-                "lower its requests, or give it a priority that lets it preempt",
+                "lower its requests, or let it preempt with priorityClassName: system-node-critical",
             )
         why = []
         for pool, refusal in sorted(self.refusals, key=lambda each: _remoteness(each[1]))[:1]:
@@ -200,8 +242,10 @@ def _remoteness(refusal: Refusal) -> tuple[bool, bool, bool]:
     return refusal.cause == "taint", by_label, by_label and refusal.subject not in WELL_KNOWN
 
 
-class UnusablePool(Effect):
-    fixed_code = "NoInstanceTypes"
+class NoInstanceTypes(DiffCode):
+    summary = "a NodePool can launch no node"
+    meaning = "No instance type on offer meets all of the NodePool's requirements, or its node class does not exist."
+    remedies = ("Correct its requirements or its nodeClassRef, or add the node class.",)
 
     missing_class: Ref | None = None
     unmet: Sequence[str] = ()  # the requirements that no type meets, each taken alone
@@ -217,18 +261,23 @@ class UnusablePool(Effect):
         return Wording(f"{self._name} is no longer left without an instance type")
 
 
-class CostChange(Effect):
-    """`price` is the size of the change."""
+class CostRises(DiffCode):
+    """`price` is the size of the rise."""
 
-    rises: bool
-
-    @property
-    def code(self) -> str:
-        return "CostRises" if self.rises else "CostFalls"
+    summary = "the settled cost rises too much"
+    meaning = "Once Karpenter has settled, the monthly cost is higher, beyond chance, by more than --max-cost."
+    remedies = ("Lower the requests or replicas that were added, or raise --max-cost.",)
 
     def as_harm(self, phrasing: Phrasing) -> Wording:
         title = f"The settled cost rises by {phrasing.monthly(self.price)}"
         return Wording(title, ["That is more than --max-cost allows."], "if that is meant, raise --max-cost")
+
+
+class CostFalls(DiffCode):
+    """`price` is the size of the fall."""
+
+    summary = "the settled cost falls"
+    meaning = "Once Karpenter has settled, the monthly cost is lower, beyond chance, and no more pods are pending."
 
     def as_gain(self, phrasing: Phrasing) -> Wording:
         return Wording(f"The settled cost falls by {phrasing.monthly(self.price)}")
@@ -237,6 +286,5 @@ class CostChange(Effect):
 # What --allow takes.
 HARM_CODES = (
     *(each.code for each in BLOCKERS),
-    *(each.fixed_code for each in (DriftedNodes, DeletedNodes, HomelessPods, UnusablePool)),
-    "CostRises",
+    *(each.fixed_code for each in (DriftedNodes, NodePoolDeleted, HomelessPods, NoInstanceTypes, CostRises)),
 )

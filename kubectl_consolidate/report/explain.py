@@ -6,12 +6,13 @@ from typing import Any
 
 from kubectl_consolidate import API_VERSION
 from kubectl_consolidate.errors import ConsolidateError
-from kubectl_consolidate.findings.codes import CODES, GROUPS
+from kubectl_consolidate.findings.codes import GROUPS
+from kubectl_consolidate.findings.explained import EXPLAINED
 from kubectl_consolidate.report.terminal import Screen, Span
 
 
 def find_code(text: str) -> str:
-    by_lower_case = {code.lower(): code for code in CODES}
+    by_lower_case = {code.lower(): code for code in EXPLAINED}
     if text.lower() in by_lower_case:
         return by_lower_case[text.lower()]
     close = get_close_matches(text.lower(), by_lower_case, n=2) or [
@@ -24,25 +25,25 @@ def find_code(text: str) -> str:
 def codes_json(codes: Sequence[str]) -> dict[str, Any]:
     items = [
         {
-            "code": each.code,
+            "code": code,
             "group": each.group,
             "summary": each.summary,
             "meaning": each.meaning,
             "remedies": each.remedies,
         }
-        for each in map(CODES.__getitem__, codes)
+        for code, each in zip(codes, map(EXPLAINED.__getitem__, codes), strict=True)
     ]
     return {"apiVersion": API_VERSION, "kind": "CodeList", "items": items}
 
 
 def show_list(screen: Screen, codes: Sequence[str]) -> None:
-    rows = [[code, CODES[code].group, CODES[code].summary] for code in screen.sorted(codes)]
+    rows = [[code, EXPLAINED[code].group, EXPLAINED[code].summary] for code in screen.sorted(codes)]
     screen.table(["CODE", "GROUP", "SUMMARY"], rows)
 
 
 def show_codes(screen: Screen, codes: Sequence[str]) -> None:
     for code in screen.sorted(codes):
-        entry = CODES[code]
+        entry = EXPLAINED[code]
         screen.blank()
         screen.text(Span(code, "bold"), f": {entry.summary}")
         screen.text(f"{entry.group}: {GROUPS[entry.group]}.", style="dim")

@@ -12,6 +12,7 @@ from tests.support.random_clusters import random_cluster
 from tests.support.situations import ask
 
 PROTECTED = {"spec": {"template": {"metadata": {"annotations": {"karpenter.sh/do-not-disrupt": "true"}}}}}
+CRITICAL = {"priorityClassName": "system-node-critical"}
 ARM = o.requirement("kubernetes.io/arch", "In", "arm64")
 AMD = {"kubernetes.io/arch": "amd64"}
 
@@ -62,6 +63,13 @@ HARMS = {
     "pool without its class": (o.nodepool("new", node_class="typo"), [("NoInstanceTypes", "NodePool/new")]),
     "pod too big": (o.deployment("big", cpu="900"), [("PodsUnschedulable", "Deployment/default/big")]),
     "rollout that sticks": (api(node_selector={"team": "none"}), [("PodsUnschedulable", API)]),
+    "run too big": (o.cronjob("big", cpu="900"), [("PodsUnschedulable", "CronJob/default/big")]),
+    "timer beyond the horizon": (o.nodepool(consolidate_after="9000h"), [("ConsolidateAfter", POOL, "a", "b")]),
+    "protected pool": (o.nodepool("new", patch=PROTECTED), [("NodeDoNotDisrupt", "NodePool/new")]),
+    "daemon that no eviction helps": (
+        o.daemonset("agent", cpu="3", spec=CRITICAL),
+        [("PodsUnschedulable", "DaemonSet/default/agent")],
+    ),
     "daemon too big": (o.daemonset("agent", cpu="1"), [("PodsUnschedulable", "DaemonSet/default/agent")]),
 }
 HARMLESS = {
@@ -70,6 +78,13 @@ HARMLESS = {
     "weight and limits": o.nodepool(weight=10, limits={"cpu": "1000"}),
     "longer timer": o.nodepool(consolidate_after="1h"),
     "scheduled freeze": o.nodepool(budgets=[{"nodes": "0", "schedule": "0 9 * * *", "duration": "8h"}]),
+    "run that needs a new node": o.cronjob("report", cpu="8"),
+    "daemon that preempts": o.daemonset("agent", cpu="1", spec=CRITICAL),
+    "daemon that preempts a rollout": [
+        o.resource("scheduling.k8s.io/v1", "PriorityClass", "high", value=1000),
+        o.daemonset("agent", cpu="1", spec={"priorityClassName": "high"}),
+        api(cpu="1300m"),
+    ],
     "protected job": o.job("once", patch=PROTECTED),
     "pool with its class": [o.nodepool("new", node_class="new"), o.merged(o.ec2nodeclass("new"), {"status": None})],
     "autoscaled app": [o.deployment("web", replicas=None), o.hpa("web", min_replicas=2), o.pdb("web")],
@@ -156,6 +171,36 @@ def test_cost_is_a_harm_only_above_the_limit(diff, limit, status):
     assert diff(shop(), api(replicas=8), "--max-cost", limit).status == status
 
 
+def test_the_cost_limit_holds_without_trials_and_one_path_is_not_called_chance(diff):
+    assert diff(shop(), api(replicas=8), "--max-cost=1", "--trials=0").status == 3
+    assert "It takes 2 trials" in " ".join(diff(shop(), api(replicas=8), "--trials=0").out.split())
+
+
+def test_a_taint_that_shuts_out_a_cron_job_is_a_harm(diff):
+    result = diff([o.basics(), o.cronjob("report")], pool_with(spec={"taints": [o.taint("a")]}), "-ojson")
+    assert found(result) == [("PodsUnschedulable", "CronJob/default/report")]
+
+
+def test_a_preempted_pod_gets_another_node(diff):
+    report = diff(shop(), HARMLESS["daemon that preempts"], "-ojson").json()
+    assert report["after"]["price"] > report["before"]["price"]
+
+
+def test_either_side_of_a_pull_request_may_be_empty(diff, tmp_path):
+    base = tmp_path / "base.yaml"
+    base.write_text("---\n# Source: chart/templates/pdb.yaml\n")
+    assert diff(shop(), o.pdb("api", max_unavailable=0), f"--what-if=delete={base}").status == 3
+    assert diff(shop(), [], "--what-if=delete=deploy/api").status == 0
+    assert diff(shop(), []).status == 1
+
+
+def test_what_the_api_server_would_refuse_is_named(diff):
+    assert "replicas cannot be negative" in diff(shop(), api(replicas=-1)).err
+    assert (
+        "selects no pod of its own" in diff(shop(), api(patch={"spec": {"selector": {"matchLabels": {"a": "b"}}}})).err
+    )
+
+
 def test_a_replicas_that_is_left_out_keeps_its_live_value(diff):
     result = diff(shop(o.pdb("api", allowed=1, pods=2)), api(replicas=None))
     assert (result.status, "changes nothing" in result.err) == (0, True)
@@ -213,6 +258,7 @@ def test_manifests_come_from_nested_folders_and_standard_input(tmp_path):
     dump.write_text(json.dumps(o.as_list(shop())))
     folder.mkdir(parents=True)
     text = f"---\n# Source: chart/templates/empty.yaml\n---\n{yaml.safe_dump(o.pdb('api', max_unavailable=0))}"
+    (folder.parent / "hook.yaml").write_text(yaml.safe_dump(o.pod("hook", None)))
     (folder / "pdb.yaml").write_text(text)
     for source in (folder.parent, "-"):
         assert run("diff", "--exit-code", "-f", dump, f"--what-if=manifest={source}", stdin=text).status == 3

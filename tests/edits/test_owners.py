@@ -153,3 +153,10 @@ def test_the_patches_of_one_object_merge():
         of_api(replicas=2, template=asking(cpu="1", memory="1Gi")),
         pdb | {"$patch": "delete"},
     ]
+
+
+@pytest.mark.parametrize(("name", "built_in"), [("general-purpose", True), ("mine", False)])
+def test_plan_prices_no_edit_of_a_built_in_pool(name, built_in):
+    cluster = s.oversized(name=name, node={"pool": name}, policy="WhenEmpty")
+    report = s.ask(with_node_class(cluster, "eks.amazonaws.com", "NodeClass"), "plan", "--trials=0", "-ojson").json()
+    assert bool(report["fixes"]) != built_in

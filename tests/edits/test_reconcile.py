@@ -175,7 +175,8 @@ CLASS_CHANGES = [
     ({"metadataOptions": {"httpPutResponseHopLimit": 2}}, "certain"),
     ({"amiSelectorTerms": [{"alias": "bottlerocket@latest"}]}, "certain"),
     ({"amiSelectorTerms": [{"alias": "al2023@v20260101"}]}, "possible"),
-    ({"subnetSelectorTerms": [{"id": "subnet-1"}]}, "possible"),
+    ({"subnetSelectorTerms": [{"id": "subnet-1"}]}, "certain"),
+    ({"subnetSelectorTerms": [{"tags": {"tier": "private"}}]}, "possible"),
     ({"metadataOptions": {"httpTokens": "required"}, "tags": {}, "ipPrefixCount": 2, "amiFamily": "AL2023"}, "none"),
 ]
 
@@ -184,7 +185,8 @@ CLASS_CHANGES = [
 def test_a_node_class_drifts_by_its_hashed_fields(spec, drift):
     edited = o.ec2nodeclass(patch={"spec": spec})
     (old,), (new,) = (o.snapshot(each).node_classes.values() for each in (o.ec2nodeclass(), edited))
-    assert provider_of(old.ref).drift(old, new) == drift
+    found = provider_of(old.ref).drift(old, new, o.snapshot(BASICS, NODES).claims[0])
+    assert (bool(found.reason), found.is_possible) == (drift == "certain", drift == "possible")
     assert bool(after([BASICS, NODES], edited).drifted) == (drift == "certain")
 
 

@@ -8,6 +8,8 @@ import pytest
 
 from kubectl_consolidate.findings.base import Finding
 from kubectl_consolidate.findings.codes import CODES, GROUPS
+from kubectl_consolidate.findings.effects import HARM_CODES
+from kubectl_consolidate.findings.explained import EXPLAINED
 from tests.support.cli import run
 
 ROOT = Path(__file__).parents[2]
@@ -15,7 +17,7 @@ ROOT = Path(__file__).parents[2]
 
 def test_every_code_has_a_wording_and_a_group():
     assert [code for code, cls in CODES.items() if cls.wording is Finding.wording] == []
-    assert {code.group for code in CODES.values()} == GROUPS.keys()
+    assert {code.group for code in EXPLAINED.values()} == GROUPS.keys()
 
 
 def test_the_catalogue_holds_just_the_codes_that_the_engine_gives():
@@ -30,17 +32,18 @@ def test_the_catalogue_holds_just_the_codes_that_the_engine_gives():
     assert CODES.keys() - called == set()
 
 
-@pytest.mark.parametrize("code", CODES)
+@pytest.mark.parametrize("code", EXPLAINED)
 def test_explain_gives_its_meaning_in_80_columns(code):
     text = run("explain", code.lower()).out
     assert text.startswith(f"{code}: ")
-    assert CODES[code].meaning in " ".join(text.split())
+    assert EXPLAINED[code].meaning in " ".join(text.split())
     assert max(map(len, text.splitlines())) <= 80
 
 
 def test_explain_lists_the_codes_and_suggests_one_for_a_typo():
     lines = run("explain", "--no-headers").out.splitlines()
-    assert [line.split()[0] for line in lines] == list(CODES)
+    assert [line.split()[0] for line in lines] == list(EXPLAINED)
+    assert set(HARM_CODES) <= EXPLAINED.keys()
     assert max(map(len, lines)) <= 80
     result = run("explain", "PDBBlock")
     assert result.status == 1

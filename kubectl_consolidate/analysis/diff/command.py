@@ -19,12 +19,20 @@ from kubectl_consolidate.analysis.trials import (
 )
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.caveats import Caveat
+from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Pdb
 from kubectl_consolidate.disruption.plan import DEFAULT_HORIZON
 from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.reconcile.pdb_status import pdbs_after
-from kubectl_consolidate.findings.effects import CostChange, Effect, HomelessPods, PinnedNodes, UnusablePool
+from kubectl_consolidate.findings.effects import (
+    CostFalls,
+    CostRises,
+    Effect,
+    HomelessPods,
+    NoInstanceTypes,
+    PinnedNodes,
+)
 from kubectl_consolidate.findings.units import HOURS_PER_MONTH
 from kubectl_consolidate.findings.warnings.manifests import PoolTypesUnknown
 from kubectl_consolidate.value import Value
@@ -82,6 +90,9 @@ def diff_what_if(scenario: Scenario, request: DiffRequest, progress: Progress = 
         recounted = Side(counted_alike, scenario.pricing, request.horizon)
         caused = _among(caused, _caused(recounted, after))
         lifted = _among(lifted, _caused(after, recounted))
+    runs_before, runs_after = _homeless_runs(before, after)
+    caused += (effect for ref, effect in runs_after.items() if ref not in runs_before)
+    lifted += (effect for ref, effect in runs_before.items() if ref not in runs_after)
     came = [
         *before.nodes_of_deleted_pools(after.snapshot.pools),
         *after.drifted(leaving_out=_drifted_names(before)),
@@ -105,6 +116,25 @@ def diff_over_time(old: Scenario, new: Scenario, request: DiffRequest, progress:
     return replace(
         report, split=split_cost(before, after), old_fixes=old_fixes(before, after, freed, plan_request, progress)
     )
+
+
+def _homeless_runs(before: Side, after: Side) -> tuple[dict[Ref, Effect], dict[Ref, Effect]]:
+    """A CronJob has no pod between its runs, so the next run of each one that the change bears on is tried."""
+    old, new = before.snapshot, after.snapshot
+    pools_changed = (old.pools, old.node_classes) != (new.pools, new.node_classes)
+    cron_jobs = [
+        ref
+        for ref, workload in new.workloads.items()
+        if ref.kind == "CronJob" and (pools_changed or old.workloads.get(ref) is not workload)
+    ]
+    told = {
+        effect.subject
+        for side in (before, after)
+        for effect in side.effects.values()
+        if isinstance(effect, HomelessPods)
+    }
+    untold = [ref for ref in cron_jobs if ref not in told]
+    return before.homeless_runs(untold), after.homeless_runs(untold)
 
 
 def _counted_alike(baseline: Snapshot, changed: Snapshot) -> Snapshot:
@@ -169,6 +199,8 @@ def _report(
     before: Side, after: Side, came: list[Effect], went: list[Effect], request: DiffRequest, progress: Progress
 ) -> DiffReport:
     count = default_trials(before.snapshot) if request.trials is None else request.trials
+    if request.max_cost < inf:
+        count = max(count, 2)  # with fewer, no rise is beyond chance, so the limit would never apply
     progress(f"Running {count:,} trials of each cluster")
     totals_before = _totals(before, count, request.trial_map)
     totals_after = totals_before if after is before else _totals(after, count, request.trial_map)
@@ -176,9 +208,9 @@ def _report(
     savings = difference.savings.median
     rise = Money().minus(savings)
     if difference.saves:
-        went = [*went, CostChange(subject=None, price=savings, rises=False)]
+        went = [*went, CostFalls(subject=None, price=savings)]
     elif difference.costs_more and rise.discounted(request.discount) * HOURS_PER_MONTH > request.max_cost:
-        came = [*came, CostChange(subject=None, price=rise, rises=True)]
+        came = [*came, CostRises(subject=None, price=rise)]
     harms = [Harm(effect, after.fix_for(effect), effect.code in request.allowed) for effect in _ranked(came)]
     doubtful = sorted(set(after.doubtful_pools) - set(before.doubtful_pools))
     return DiffReport(
@@ -201,5 +233,6 @@ def _totals(side: Side, count: int, trial_map: TrialMap) -> SideTotals:
 def _ranked(effects: Sequence[Effect]) -> list[Effect]:
     """A NodePool that can launch nothing leads, since it is the cause of much else. Then the most money does."""
     return sorted(
-        effects, key=lambda each: (not isinstance(each, UnusablePool), -each.price.total, each.code, str(each.subject))
+        effects,
+        key=lambda each: (not isinstance(each, NoInstanceTypes), -each.price.total, each.code, str(each.subject)),
     )

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from kubectl_consolidate.analysis.churning import churning_nodes
@@ -9,31 +10,35 @@ from kubectl_consolidate.analysis.fixes.offers import Offers
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.catalog.provider import is_node_class_hidden
-from kubectl_consolidate.cluster.meta import Ref, is_true
+from kubectl_consolidate.cluster.meta import Owner, Ref, is_true
 from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.requirements import from_expressions
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.cluster.workloads import Workload
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.methods import drift_blockers
 from kubectl_consolidate.disruption.plan import Plan, Planner
 from kubectl_consolidate.disruption.settling import snapshot_of
 from kubectl_consolidate.edits.base import Edit
+from kubectl_consolidate.edits.reconcile import reconcile_change
 from kubectl_consolidate.findings.base import Blocker
 from kubectl_consolidate.findings.effects import (
     ClosedPdb,
-    DeletedNodes,
     DriftedNodes,
     Effect,
     HeldNode,
     HomelessPods,
+    NodePoolDeleted,
+    NoInstanceTypes,
     PinnedNodes,
+    ProtectedTemplate,
     StarvedTimers,
-    UnusablePool,
 )
 from kubectl_consolidate.findings.lifecycle import Deleting
+from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
 from kubectl_consolidate.scheduling.simulation import Failure, SimulationOptions
 from kubectl_consolidate.scheduling.templates import NodeClaimTemplate
 from kubectl_consolidate.scheduling.unmodelled import lacks_every_type
@@ -65,6 +70,7 @@ class Side:
         self.snapshot = snapshot
         self.engine = Engine(snapshot, pricing)
         self.managed = [state for state in self.engine.states.values() if state.claim]
+        self._horizon = horizon
         self._churning = churning_nodes(snapshot)
         self.planner = Planner(self.engine, self._churning, horizon)
 
@@ -77,6 +83,11 @@ class Side:
         """Of two with one key, the later counts, so a PDB that pins nodes is told by those."""
         found = (
             *self._closed_pdbs(),
+            *(
+                ProtectedTemplate(subject=pool.ref)
+                for pool in self.snapshot.pools.values()
+                if pool.marks_do_not_disrupt
+            ),
             *self._starved_timers(),
             *self._pinned_nodes(),
             *self._unusable_pools(),
@@ -100,7 +111,7 @@ class Side:
         for state in self.managed:
             for blocker in self.engine.blockers(state):
                 # A node that is on its way out is pinned only if its drain is stuck.
-                if blocker.clears == "never" and (isinstance(blocker, Deleting) or not state.deleting):
+                if self._lasts(blocker) and (isinstance(blocker, Deleting) or not state.deleting):
                     grouped[blocker.code, blocker.subject or _pool_ref(state)].setdefault(state.name, blocker)
         for (_, subject), blockers in grouped.items():
             pods = sum(ref.kind == "Pod" for each in blockers.values() if each.held_by_pod for ref in each.objects)
@@ -108,6 +119,10 @@ class Side:
             yield PinnedNodes(
                 subject=subject, nodes=list(blockers), price=self.price_of(blockers), pods=pods, blocker=first
             )
+
+    def _lasts(self, blocker: Blocker) -> bool:
+        is_long_timer = isinstance(blocker, ConsolidateAfter) and blocker.consolidate_after_seconds > self._horizon
+        return blocker.clears == "never" or (is_long_timer and blocker.clears == "by-waiting")
 
     def _closed_pdbs(self) -> Iterator[Effect]:
         for pdb in self.snapshot.pdbs:
@@ -125,9 +140,11 @@ class Side:
     def _unusable_pools(self) -> Iterator[Effect]:
         for pool in self.snapshot.pools.values():
             if pool.node_class not in self.snapshot.node_classes and not is_node_class_hidden(self.snapshot, pool):
-                yield UnusablePool(subject=pool.ref, missing_class=Ref(pool.node_class.kind, "", pool.node_class.name))
+                yield NoInstanceTypes(
+                    subject=pool.ref, missing_class=Ref(pool.node_class.kind, "", pool.node_class.name)
+                )
             elif (template := self._template_without_types(pool)) and not self._may_have_other_types(template):
-                yield UnusablePool(subject=pool.ref, unmet=_unmet_requirements(template))
+                yield NoInstanceTypes(subject=pool.ref, unmet=_unmet_requirements(template))
 
     @property
     def doubtful_pools(self) -> list[str]:
@@ -160,7 +177,7 @@ class Side:
                     stuck[state.name] = own
         return stuck
 
-    def _homeless_pods(self) -> Iterator[Effect]:
+    def _homeless_pods(self) -> Iterator[HomelessPods]:
         provisioning = self.engine.provisioning
         housed = {queued.pod.key for queued in provisioning.queued_pods} - provisioning.failures.keys()
         pending = [pod for pod in self.snapshot.pods if pod.unschedulable and pod.active and not pod.node_name]
@@ -183,6 +200,21 @@ class Side:
                 refusals=refusals.get(next(iter(pods)), ()),
                 running=bool(nodes),
             )
+
+    def homeless_runs(self, cron_jobs: Iterable[Ref]) -> dict[Ref, Effect]:
+        """Starts a run of each CronJob that the cluster has, and returns those that no NodePool has a node for."""
+        workloads, pricing = self.snapshot.workloads, self.engine.pricing
+        homeless: dict[Ref, Effect] = {}
+        runs = {ref: _next_run(workloads[ref]) for ref in cron_jobs if ref in workloads}
+        if runs:
+            edited = replace(self.snapshot, workloads={**workloads, **{run.ref: run for run in runs.values()}})
+            started = reconcile_change(self.snapshot, edited, pricing)
+            if started.pending:
+                for effect in Side(started.snapshot, pricing, self._horizon)._homeless_pods():
+                    # Runs that share no moment would not meet a NodePool's limits together.
+                    if effect.subject in runs and not any(each.cause == "limit" for _, each in effect.refusals):
+                        homeless[effect.subject] = effect
+        return homeless
 
     def drifted(self, leaving_out: Collection[str]) -> Iterator[Effect]:
         """Yields each pool's drifted nodes, apart from those named."""
@@ -214,7 +246,13 @@ class Side:
         doomed = (state for state in self.managed if self.engine.has_pool(state) and state.pool_name not in remaining)
         for pool, states in _by_pool(state for state in doomed if not state.deleting).items():
             names = [state.name for state in states]
-            yield DeletedNodes(subject=pool, nodes=names, price=self.price_of(names), pods=_evicted(states))
+            yield NodePoolDeleted(subject=pool, nodes=names, price=self.price_of(names), pods=_evicted(states))
+
+
+def _next_run(cron_job: Workload) -> Workload:
+    _, namespace, name = cron_job.ref
+    owner = Owner("batch/v1", "CronJob", name, cron_job.uid, controller=True)
+    return replace(cron_job, ref=Ref("Job", namespace, f"{name}-next"), uid="", owners=(owner,))
 
 
 def _unmet_requirements(template: NodeClaimTemplate) -> Sequence[str]:

@@ -12,7 +12,7 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.disruption.plan import Plan
 from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.nodes import DeleteNodeClaim
-from kubectl_consolidate.edits.pools import SetConsolidateAfter
+from kubectl_consolidate.edits.pools import SetConsolidateAfter, needs_copy_of_pool
 from kubectl_consolidate.findings.lifecycle import Deleting
 from kubectl_consolidate.findings.outranking import LaunchRefused
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
@@ -103,5 +103,6 @@ def candidate_changes(
         if merge.change and merge.decision.savings:
             promise[merge.change,] += merge.decision.savings.total
             meant_for[merge.change,] += (candidate.name for candidate in merge.nodes)
-    ordered = sorted(promise, key=lambda changes: (-promise[changes], tie_break(changes, snapshot)))
+    possible = [changes for changes in promise if not any(needs_copy_of_pool(each, snapshot) for each in changes)]
+    ordered = sorted(possible, key=lambda changes: (-promise[changes], tie_break(changes, snapshot)))
     return {changes: meant_for[changes] for changes in ordered}

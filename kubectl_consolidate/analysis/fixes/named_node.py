@@ -9,7 +9,7 @@ from kubectl_consolidate.disruption.cluster_view import AS_IT_IS
 from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.edits.base import Edit
-from kubectl_consolidate.edits.pools import PoolEdit
+from kubectl_consolidate.edits.pools import needs_copy_of_pool
 from kubectl_consolidate.edits.workloads import RunElsewhere
 from kubectl_consolidate.findings.informing import DestinationsInTimer
 from kubectl_consolidate.scheduling.simulation import SimulationOptions
@@ -71,9 +71,7 @@ class FixTester:
         return replace(cause, fixes=fixes)
 
     def _reaches_node(self, edit: Edit) -> bool:
-        """A copy of a NodePool that may not be edited has no say over the original's nodes."""
-        reverter = edit.reverter(self._engine.snapshot) if isinstance(edit, PoolEdit) else None
-        return _can_be_priced(edit) and not (reverter and reverter.stand_in)
+        return _can_be_priced(edit) and not needs_copy_of_pool(edit, self._engine.snapshot)
 
     def _result(
         self, node: str, edit: Edit, blockers: Sequence[Cause], options: SimulationOptions = AS_IT_IS

@@ -1,8 +1,9 @@
 """The AWS provider and EKS Auto Mode, which draw on the same EC2 instance types."""
 
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import Any, ClassVar
 
+from kubectl_consolidate.catalog.aws import selectors
 from kubectl_consolidate.catalog.aws.node_class import ami_family
 from kubectl_consolidate.catalog.aws.observed import AUTO_MODE, EC2
 from kubectl_consolidate.catalog.aws.resolver import AwsResolver
@@ -18,19 +19,15 @@ from kubectl_consolidate.catalog.provider import (
     Provider,
     is_node_class_hidden,
 )
-from kubectl_consolidate.cluster.nodes import NodeClass, NodePool
+from kubectl_consolidate.cluster.nodes import NodeClaim, NodeClass, NodePool
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
 
 # In every release, EC2NodeClass.Hash covers the AMI family and each field of the spec but these. A selector drifts a
 # node only if it no longer finds what the node was launched with.
-_SELECTORS = {
-    "amiSelectorTerms",
-    "capacityReservationSelectorTerms",
-    "securityGroupSelectorTerms",
-    "subnetSelectorTerms",
-}
+_SELECTORS = (selectors.AMIS, selectors.GROUPS, selectors.RESERVATIONS, selectors.SUBNETS)
 _NOT_HASHED = {"amiFamily", "ipPrefixCount", *_SELECTORS}
+_TERM = {"id": FieldType.NAME, "name": FieldType.NAME, "tags": FieldType.TAGS}
 
 
 class AwsProvider(Provider):
@@ -39,7 +36,10 @@ class AwsProvider(Provider):
     takes_any_catalog_file = False
     spec_fields: ClassVar[Mapping[str, Field]] = {
         "amiFamily": FieldType.WORD,
-        "amiSelectorTerms": [{"alias": FieldType.WORD}],
+        selectors.AMIS: [{"alias": FieldType.WORD, **_TERM}],
+        selectors.GROUPS: [_TERM],
+        selectors.RESERVATIONS: [_TERM],
+        selectors.SUBNETS: [_TERM],
         "blockDeviceMappings": [
             {"deviceName": FieldType.WORD, "rootVolume": FieldType.FLAG, "ebs": {"volumeSize": FieldType.QUANTITY}}
         ],
@@ -54,8 +54,9 @@ class AwsProvider(Provider):
         "placementGroupSelector": {"name": FieldType.NAME, "id": FieldType.NAME},
     }
     status_fields: ClassVar[Mapping[str, Field]] = {
-        "amis": [{"id": FieldType.NAME, "requirements": [FieldType.REQUIREMENT]}],
-        "subnets": [{"zone": FieldType.WORD, "zoneID": FieldType.WORD}],
+        "amis": [{"id": FieldType.NAME, "name": FieldType.NAME, "requirements": [FieldType.REQUIREMENT]}],
+        "securityGroups": [{"id": FieldType.NAME, "name": FieldType.NAME}],
+        "subnets": [{"id": FieldType.NAME, "zone": FieldType.WORD, "zoneID": FieldType.WORD}],
         "capacityReservations": [
             {
                 "id": FieldType.NAME,
@@ -81,22 +82,19 @@ class AwsProvider(Provider):
 class Ec2Provider(AwsProvider):
     node_class = EC2
 
-    def drift(self, before: NodeClass, after: NodeClass) -> Drift:
+    def drift(self, before: NodeClass, after: NodeClass, claim: NodeClaim) -> Drift:
         is_whole = bool(before.digests and after.digests)
         old, new = (before.digests, after.digests) if is_whole else (before.spec, after.spec)
         changed = {name for name in old.keys() | new.keys() if old.get(name) != new.get(name)}
         if changed - _NOT_HASHED or ami_family(before.spec) != ami_family(after.spec):
-            return "certain"
-        pinned = _pinned_alias(before), _pinned_alias(after)
-        if all(pinned) and pinned[0] != pinned[1]:
-            return "certain"
-        return "possible" if changed & _SELECTORS or not is_whole else "none"
+            return Drift("NodeClassDrift")
+        found = {why: finds for name, why, finds in selectors.still_found(before, after, claim) if name in changed}
+        reason = next((why for why, finds in found.items() if finds is False), "")
+        return Drift(reason, is_possible=not reason and (None in found.values() or not is_whole))
 
-
-def _pinned_alias(node_class: NodeClass) -> str:
-    """Returns its alias if that names one release of the images, which no other release shares."""
-    aliases = (term.get("alias", "") for term in node_class.spec.get("amiSelectorTerms") or ())
-    return next((alias for alias in aliases if not alias.endswith("@latest")), "")
+    def status_after(self, before: NodeClass, after: NodeClass) -> Mapping[str, Any]:
+        subnets = selectors.remaining_subnets(before, after)
+        return before.status if subnets is None else {**before.status, "subnets": subnets}
 
 
 class AutoModeProvider(AwsProvider):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from kubectl_consolidate.catalog.provider import Drift
 from kubectl_consolidate.catalog.providers import provider_of
 from kubectl_consolidate.cluster.labels import NODE_POOL
 from kubectl_consolidate.cluster.meta import Condition, is_true
@@ -14,21 +15,28 @@ from kubectl_consolidate.cluster.timers import recompute_consolidatable
 
 def claims_after(before: Snapshot, edited: Snapshot) -> tuple[NodeClaim, ...]:
     pools = {name: pool for name, pool in before.pools.items() if edited.pools.get(name) != pool}
-    drifted_classes = {
-        ref
-        for ref, node_class in edited.node_classes.items()
-        if ref in before.node_classes and provider_of(ref).drift(before.node_classes[ref], node_class) == "certain"
-    }
-    if not (pools or drifted_classes):
+    drifts = class_drifts(before, edited)
+    if not (pools or drifts):
         return edited.claims
     claims = []
     for claim in edited.claims:
         if old := pools.get(claim.labels.get(NODE_POOL, "")):
             claim = _after_pool_change(claim, old, edited.pools.get(old.name), edited.now)
-        if claim.node_class in drifted_classes:
-            claim = _drifted(claim, "NodeClassDrift", edited.now)
+        if claim.name in drifts and drifts[claim.name].reason:
+            claim = _drifted(claim, drifts[claim.name].reason, edited.now)
         claims.append(claim)
     return tuple(claims)
+
+
+def class_drifts(before: Snapshot, edited: Snapshot) -> dict[str, Drift]:
+    """Returns what becomes of each NodeClaim whose node class is changed, by its name."""
+    old, new = before.node_classes, edited.node_classes
+    changed = {ref for ref in old.keys() & new.keys() if old[ref] != new[ref]}
+    return {
+        claim.name: provider_of(ref).drift(old[ref], new[ref], claim)
+        for claim in (edited.claims if changed else ())
+        if (ref := claim.node_class) in changed
+    }
 
 
 def newly_drifted(before: Sequence[NodeClaim], after: Sequence[NodeClaim]) -> list[str]:

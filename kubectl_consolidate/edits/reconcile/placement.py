@@ -31,6 +31,7 @@ class Placement:
         self.stopped: list[Pod] = []
         self._started: dict[str, Pod] = {}
         self._waiting: list[Pod] = []
+        self._preempted: set[str] = set()
         self._launched: list[ExistingNode] = []
         self._disturbed: set[str] = set()  # the provider IDs of the nodes whose timers restart
 
@@ -70,12 +71,39 @@ class Placement:
         """Starts a DaemonSet's pod, which has no other node to go to. Returns whether it fits."""
         self._started[pod.key] = _unschedulable(pod)
         node = self._view.index.node_index.by_name.get(node_name)
-        if node is None or not self._scheduler.bind_to(pod, node):
+        if node is None or not (self._scheduler.bind_to(pod, node) or self._preempt(pod, node)):
             return False
         self._note_bind(pod, node)
         return True
 
+    def _preempt(self, pod: Pod, node: ExistingNode) -> bool:
+        """Evicts pods of lower priority, the lowest first, until it fits. If it never does, they all stay."""
+        lower = (each for each in node.state.pods if each.active and not each.daemon and each.priority < pod.priority)
+        victims = []
+        for victim in sorted(lower, key=lambda each: (each.priority, -each.created_at)):
+            self._view.index.unbind(victim, node)
+            victims.append(victim)
+            if self._scheduler.bind_to(pod, node):
+                for each in victims:
+                    self._start_again(each, node)
+                return True
+        if victims:
+            self._view.index.bind(victims, node)
+        return False
+
+    def _start_again(self, victim: Pod, node: ExistingNode) -> None:
+        """Its successor keeps its name, so that its own rollout can still stop it."""
+        self._restart_timer(victim, node)
+        self.stopped.append(victim)
+        if victim.owners:
+            self._preempted.add(victim.key)
+            self.create(victim._replace(node_name=""))
+
     def stop(self, pod: Pod) -> None:
+        if pod.key in self._preempted:
+            self._preempted.remove(pod.key)
+            self._waiting = [each for each in self._waiting if each.key != pod.key]
+            pod = self._started.pop(pod.key)
         self.stopped.append(pod)
         if node := self._view.index.node_index.by_name.get(pod.node_name):
             self._view.index.unbind(pod, node)

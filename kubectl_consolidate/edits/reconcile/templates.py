@@ -45,6 +45,7 @@ def pod_from(old: Workload, new: Workload, sibling: Pod | None, now: float) -> P
         nominated_node="",
         do_not_disrupt=(sibling.do_not_disrupt or "true") if new.template_do_not_disrupt else None,
         deletion_cost=0.0,
+        priority=sibling.priority if new.priority is None else new.priority,
     )
 
 

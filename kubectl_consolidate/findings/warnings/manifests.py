@@ -48,6 +48,20 @@ class SelectsNothing(ManifestCaveat):
         return f"{start}. Its selector matches pods in {listed(self.matches_in)}." if self.matches_in else f"{start}."
 
 
+class SelectorMissesTemplate(ManifestCaveat):
+    workload: Ref
+
+    @property
+    def text(self) -> str:
+        return f"{named(self.workload)} selects no pod of its own template, so the API server will refuse it."
+
+
+class KustomizationNotBuilt(ManifestCaveat):
+    @property
+    def text(self) -> str:
+        return "A Kustomization is not built here: pipe `kubectl kustomize` into --what-if manifest=-."
+
+
 class NamespaceLeftOut(ManifestCaveat):
     workload: Ref
     runs_in: str

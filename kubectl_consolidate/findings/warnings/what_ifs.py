@@ -26,4 +26,4 @@ class NodeClassDriftNotSimulated(Caveat):
 
     @property
     def text(self) -> str:
-        return f"Node class {self.node_class} may drift its nodes, as by finding another image. That is not simulated."
+        return f"Node class {self.node_class} may drift its nodes. Only the cloud knows what it now selects."

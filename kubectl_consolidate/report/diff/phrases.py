@@ -54,6 +54,8 @@ def settled_cost(report: DiffReport, context: Context) -> str:
     span = money_span(report.after.trials.final_price, context)
     if difference.savings.low == difference.savings.high == Money():
         return f"The settled cost stays at {span}/month."
+    if len(report.after.trials.outcomes) < 2:
+        return f"On one path it settles at {after}/month, not {before}. It takes 2 trials to tell that from chance."
     return f"The settled cost, {span}/month, differs by no more than chance."
 
 

@@ -38,7 +38,9 @@ class _NotKubernetes(_Foreign):
         super().__init__("not a Kubernetes object or list; it should be the output of kubectl get -o json or -o yaml")
 
 
-def read_files(paths: Iterable[str], collector: Collector, slice_map: "TrialMap | None" = None) -> SourceMetadata:
+def read_files(
+    paths: Iterable[str], collector: Collector, slice_map: "TrialMap | None" = None, *, every_subfolder: bool = False
+) -> SourceMetadata:
     """Gives every object to the collector and returns the rest. Raises ConsolidateError.
 
     With `slice_map`, a large list is read in slices, and the collector gets its objects already parsed.
@@ -47,7 +49,7 @@ def read_files(paths: Iterable[str], collector: Collector, slice_map: "TrialMap 
     reader = _FileReader(collector)
     for path in paths:
         if path != "-" and os.path.isdir(path):
-            reader.read_folder(path)
+            reader.read_folder(path, every_subfolder=every_subfolder)
         elif path != "-" and slice_map and (slices := read_in_slices(path, slice_map)):
             reader.take_slices(slices, path)
         else:
@@ -88,13 +90,14 @@ class _FileReader:
             self._collector.merge(each.collector)
             self._census.merge(each.census, saved)
 
-    def read_folder(self, folder: str) -> None:
+    def read_folder(self, folder: str, *, every_subfolder: bool) -> None:
         """Goes into subfolders if the folder has no pods of its own, as in a cluster-info dump or a support bundle."""
         pods_before = self._census.counts["Pod"]
         with errors_named(folder):
             own = folders.files_in(folder)
             skipped = [path for path in own if not self.read_file(path, skip_foreign=True)]
-            below = [] if self._census.counts["Pod"] > pods_before else list(folders.files_below(folder))
+            is_dump = self._census.counts["Pod"] > pods_before and not every_subfolder
+            below = [] if is_dump else list(folders.files_below(folder))
             if not own and not below:
                 raise ValueError(f"the folder has no {' or '.join(folders.OBJECT_SUFFIXES)} file")
             if below and folders.is_default_cluster_info_dump(folder):

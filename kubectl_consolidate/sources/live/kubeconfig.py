@@ -67,6 +67,13 @@ def choose_target(flags: ConnectionFlags) -> Target:
     return Target(name or flags.cluster or "", _with_cluster_flags(cluster, flags), _with_user_flags(user, flags))
 
 
+def context_namespace(flags: ConnectionFlags) -> str | None:
+    """Returns the namespace that the context gives to objects that name none."""
+    merged = _merge(_paths(flags))
+    namespace = merged.entry("context", flags.context or merged.current_context).get("namespace")
+    return str(namespace) if namespace else None
+
+
 def content_of(entry: Entry, field: str) -> bytes:
     """Returns a certificate or key, which an entry holds either as data or as the path of a file."""
     if data := entry.get(f"{field}-data"):

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from kubectl_consolidate.cluster.caveats import Caveat
@@ -12,7 +13,13 @@ from kubectl_consolidate.edits.commands import DELETION
 from kubectl_consolidate.edits.manifests import ApplyManifests
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.findings.warnings.files import FilesSkipped
-from kubectl_consolidate.findings.warnings.manifests import GivenTwice, KindsSkipped, UnknownField
+from kubectl_consolidate.findings.warnings.manifests import (
+    GivenTwice,
+    KindsSkipped,
+    KustomizationNotBuilt,
+    SelectorMissesTemplate,
+    UnknownField,
+)
 from kubectl_consolidate.sources.files.reader import read_files
 from kubectl_consolidate.sources.manifests.unknown_fields import unknown_fields
 from kubectl_consolidate.sources.parse import Collector
@@ -25,6 +32,8 @@ APPLIED_KINDS = (*_WORKLOAD_KINDS, "HorizontalPodAutoscaler", "PodDisruptionBudg
 _NODE_CLASS_KINDS = ("EC2NodeClass", "AKSNodeClass", "KWOKNodeClass", NODE_CLASS)
 # The API server sets these, and ignores what a manifest says of them.
 _SET_BY_SERVER = ("uid", "resourceVersion", "creationTimestamp", "deletionTimestamp")
+_SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
+_LARGEST_BLANK_FILE = 2**16
 
 
 class _Documents(Collector):
@@ -37,10 +46,12 @@ class _Documents(Collector):
         self.without_namespace: set[Ref] = set()
         self.skipped: Counter[str] = Counter()
         self.warnings: list[Caveat] = []
+        self.priorities = dict(_SYSTEM_PRIORITIES)  # by the name of the PriorityClass
 
     def read(self, paths: Sequence[str]) -> None:
         for path in paths:
-            self.warnings += (each for each in read_files([path], self).warnings if isinstance(each, FilesSkipped))
+            warnings = read_files([path], self, every_subfolder=True).warnings
+            self.warnings += (each for each in warnings if isinstance(each, FilesSkipped))
 
     def kinds(self) -> set[str]:
         return {ref.kind for ref in self.objects} | self.skipped.keys()
@@ -60,6 +71,8 @@ class _Documents(Collector):
             super().add(raw, origin)
         else:
             self.skipped[kind] += 1
+            if kind == "PriorityClass" and isinstance(raw.get("value"), int) and isinstance(raw.get("metadata"), dict):
+                self.priorities[str(raw["metadata"].get("name"))] = raw["value"]
 
     def _keep(self, raw: Raw, origin: str) -> None:
         kind, metadata = raw["kind"], raw.get("metadata")
@@ -83,9 +96,11 @@ class _Documents(Collector):
 def read_manifests(paths: Sequence[str], deletions: Sequence[str], namespace: str | None) -> ApplyManifests:
     """Each deletion is `KIND/[NAMESPACE/]NAME`, or a path. An object that is both deleted and applied is applied."""
     documents = _Documents(namespace or "default")
-    documents.read(paths)
+    # A pull request may add the first object or remove the last. Alone, an empty file is a render that failed.
+    documents.read([path for path in paths if not (deletions and _is_blank(path))])
     deleted = _deleted(deletions, namespace or "default") - documents.objects.keys()
     collector, warnings, without_replicas = Collector(), documents.warnings, set()
+    priorities = {}
     for ref, (raw, origin) in documents.objects.items():
         if DELETION.items() <= raw.items():
             deleted.add(ref)
@@ -96,6 +111,13 @@ def read_manifests(paths: Sequence[str], deletions: Sequence[str], namespace: st
         warnings += (UnknownField(ref, path, meant) for path, meant in unknown_fields(raw))
         if part(raw, "spec").get("replicas") is None:
             without_replicas.add(ref)
+        if ref.kind in _WORKLOAD_KINDS:
+            if (name := str(part(_pod_template(raw), "spec").get("priorityClassName"))) in documents.priorities:
+                priorities[ref] = documents.priorities[name]
+            if _misses_own_pods(raw):
+                warnings.append(SelectorMissesTemplate(ref))
+    if documents.skipped["Kustomization"]:
+        warnings.append(KustomizationNotBuilt())
     if documents.skipped:
         warnings.append(KindsSkipped(tuple(sorted(documents.skipped.items()))))
     return ApplyManifests(
@@ -103,6 +125,7 @@ def read_manifests(paths: Sequence[str], deletions: Sequence[str], namespace: st
         deleted=frozenset(deleted),
         without_replicas=frozenset(without_replicas),
         without_namespace=frozenset(() if namespace else documents.without_namespace),
+        priorities=priorities,
         warnings=tuple(warnings),
     )
 
@@ -115,24 +138,41 @@ def _deleted(deletions: Sequence[str], namespace: str) -> set[Ref]:
         if kind and len(path) in (1, 2) and all(path) and not os.path.exists(text):
             named.add(_ref(kind, path[0] if len(path) == 2 else namespace, path[-1]))
         elif text == "-" or os.path.exists(text):
-            documents.read([text])
+            documents.read([] if _is_blank(text) else [text])
         else:
             raise ConsolidateError(f"{text}: neither a file nor an object that can be deleted, such as pdb/shop/api")
     return named | documents.objects.keys()
+
+
+def _is_blank(path: str) -> bool:
+    """Whether it is a file with nothing but comments and separators."""
+    if not (os.path.isfile(path) and os.access(path, os.R_OK) and os.path.getsize(path) < _LARGEST_BLANK_FILE):
+        return False
+    return all(line.partition(b"#")[0].strip() in (b"", b"---") for line in Path(path).read_bytes().splitlines())
+
+
+def _pod_template(raw: Raw) -> Raw:
+    return part(raw, "spec", "jobTemplate", "spec", "template") or part(raw, "spec", "template")
 
 
 def _ref(kind: str, namespace: str, name: str) -> Ref:
     return Ref(kind, namespace if KINDS[family_of(kind)].namespaced else "", name)
 
 
+def _misses_own_pods(raw: Raw) -> bool:
+    selector, labels = raw["spec"].get("selector"), part(_pod_template(raw), "metadata", "labels")
+    wanted = selector.get("matchLabels") if isinstance(selector, dict) else None
+    return isinstance(wanted, dict) and any(labels.get(key) != value for key, value in wanted.items())
+
+
 def _refusal(raw: Raw) -> str:
     """Says why the API server would refuse the object, where taking it as it is would give a wrong answer."""
     kind, spec = raw["kind"], part(raw, "spec")
     whole = "give the whole object, not a patch"
-    if kind == "CronJob":
-        spec = part(spec, "jobTemplate", "spec")
-    if kind in _WORKLOAD_KINDS and not part(spec, "template", "spec").get("containers"):
+    if kind in _WORKLOAD_KINDS and not part(_pod_template(raw), "spec").get("containers"):
         return f"its pod template has no containers; {whole}"
+    if isinstance(spec.get("replicas"), int) and spec["replicas"] < 0:
+        return "replicas cannot be negative"
     if kind == "NodePool" and not part(spec, "template", "spec", "nodeClassRef"):
         return f"it has no spec.template.spec.nodeClassRef; {whole}"
     if kind == "PodDisruptionBudget" and None not in (spec.get("minAvailable"), spec.get("maxUnavailable")):

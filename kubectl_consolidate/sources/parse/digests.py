@@ -22,9 +22,9 @@ def of_pool(raw: Raw) -> dict[str, str]:
 
 
 def of_node_class(raw: Raw, kept: Raw) -> dict[str, str]:
-    """A spec with nothing but the fields that we keep is from an older snapshot, and says nothing of the others."""
+    """An older snapshot has only fields that we keep, and no subnet selector. It says nothing of the others."""
     spec = part(raw, "spec")
-    if spec == part(kept, "spec"):
+    if spec == part(kept, "spec") and "subnetSelectorTerms" not in spec:
         return {}
     if raw["kind"] == "EC2NodeClass":
         spec = {**spec, "metadataOptions": {**_EC2_METADATA_OPTIONS, **part(spec, "metadataOptions")}}

@@ -173,6 +173,7 @@ def _workload(status: Schema = PRESENT, **spec: Schema) -> Schema:
 _FIELD_TYPES: dict[FieldType, Schema] = {
     FieldType.WORD: WORD,
     FieldType.NAME: NAME,
+    FieldType.TAGS: MapOf(NAME),
     FieldType.INTEGER: INTEGER,
     FieldType.FLAG: FLAG,
     FieldType.QUANTITY: QUANTITY,
@@ -393,6 +394,9 @@ ADVICE_ONLY = (
     "Deployment.spec.strategy",
     "StatefulSet.spec.updateStrategy",
     "NodeClass.digests",
+    *(f"NodeClass.spec.amiSelectorTerms[].{field}" for field in ("id", "name", "tags")),
+    *(f"NodeClass.spec.{what}SelectorTerms" for what in ("capacityReservation", "securityGroup", "subnet")),
+    *(f"NodeClass.status.{path}" for path in ("amis[].name", "securityGroups", "subnets[].id")),
     "NodePool.digests",
     "NodePool.spec.template.spec.startupTaints",
     "NodePool.spec.template.spec.terminationGracePeriod",
