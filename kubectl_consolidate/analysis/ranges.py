@@ -1,7 +1,7 @@
 """What a sample of trials says: where the next outcome should fall, and whether a difference is more than chance."""
 
 from collections.abc import Sequence
-from math import ceil, floor, sqrt
+from math import ceil, exp, floor, log, sqrt
 from statistics import fmean, median_low, stdev
 from typing import Generic, TypeVar
 
@@ -33,7 +33,10 @@ def count_range(counts: Sequence[int]) -> Range[int]:
 def money_range(amounts: Sequence[Money]) -> Range[Money]:
     ordered = sorted(amounts, key=lambda amount: (amount.total, amount.on_demand))
     low, high = _bounds([amount.total for amount in ordered])
-    if ordered[0].total >= 0 and len(ordered) < _ENOUGH:
+    if low < ordered[0].total / 2 and ordered[0].total > 0:
+        # Amounts that are all positive and far apart are skewed, so the low end is taken on a log scale.
+        low = max(low, exp(_bounds([log(amount.total) for amount in ordered])[0]))
+    elif ordered[0].total >= 0:
         low = max(low, 0.0)
     return Range(_amount_of(low, ordered), ordered[(len(ordered) - 1) // 2], _amount_of(high, ordered))
 
@@ -71,6 +74,15 @@ def _amount_of(total: float, amounts: Sequence[Money]) -> Money:
     share = abs(nearest.on_demand) / size if size else 1.0
     beyond = total - nearest.total
     return Money(nearest.on_demand + beyond * share, nearest.other + beyond * (1 - share))
+
+
+def mean_of(amounts: Sequence[Money]) -> Money:
+    return Money(fmean(amount.on_demand for amount in amounts), fmean(amount.other for amount in amounts))
+
+
+def around(median: Money, amounts: Range[Money]) -> Range[Money]:
+    """Gives a range another median, and stretches it if that falls outside."""
+    return widened(Range(amounts.low, median, amounts.high), [median])
 
 
 def widened(amounts: Range[Money], to_hold: Sequence[Money]) -> Range[Money]:

@@ -181,8 +181,8 @@ class PodsUnschedulable(Deciding):
                 [f"It is on {failure.who.draining_from}, and stalls consolidation of every node in the cluster.", why],
                 f"make room for {failure.who.pod}, or delete it",
             )
-        others = len(self.pods) - 1
-        more = f", nor {verb(others, 'does', 'do')} {others} more" if others else ""
+        others = [pod.path for pod in self.pods if pod.path != failure.who.pod]
+        more = f", nor {verb(len(others), 'does', 'do')} {listed(others, 0)}" if others else ""
         relax = f"relax that rule, in {named(failure.who.workload)} or in the NodePool"
         advice = "wait for that node" if self.awaits_booting_node else relax
         return Wording(f"Pod {failure.who.pod} does not fit elsewhere{more}", [why], advice)

@@ -68,7 +68,7 @@ class ReservedForDrainingPods(OutsideInfluence):
 
 
 class ReservedForPendingPods(OutsideInfluence):
-    summary = "pending pods need the room"
+    summary = "pending or buffer pods need the room"
     meaning = "Pending pods and capacity buffers join every simulation. Without them the outcome would be better."
     remedies = ("Find out why the pods stay pending.",)
 
@@ -76,16 +76,27 @@ class ReservedForPendingPods(OutsideInfluence):
     first_pods: Hidden[Sequence[Ref]]
     includes_buffers: Hidden[bool]
     unbound: UnboundPod | None = None  # the one that has waited longest, if that is too long
+    buffers: Hidden[Sequence[Ref]] = ()  # the CapacityBuffers, if no real pod is pending
 
     @property
     def objects(self) -> tuple[Ref, ...]:
         return tuple(self.first_pods)
 
     @property
+    def subject(self) -> Ref | None:
+        return self.buffers[0] if self.buffers else None
+
+    @property
     def clears(self) -> Clears:
         return waiting_if(not self.includes_buffers and self.unbound is None)
 
     def wording(self, phrasing: Phrasing) -> Wording:
+        if buffers := [named(buffer) for buffer in self.buffers]:
+            return Wording(
+                f"{listed(buffers, 2)} {verb(len(buffers), 'keeps', 'keep')} room for {plural(self.pods, 'spare pod')}",
+                [_would_be("Without that room", self.otherwise, phrasing)],
+                "shrink the buffer, if you can do with less spare room",
+            )
         return Wording(
             f"{counted(self.pods, 'pending pod', 'needs', 'need')} the room",
             [

@@ -26,10 +26,10 @@ class UnlaunchedClaim(KeywordValue):
         return (self.claim, *self.other_claims)
 
     def wording(self, phrasing: Phrasing) -> Wording:
-        others = len(self.other_claims)
+        others = [claim.name for claim in self.other_claims]
         sentences = [
             f"NodeClaim {self.claim.name} has no instance after {phrasing.since(self.created_at)}.",
-            f"Nor {verb(others, 'has', 'have')} {others} more." if others else "",
+            f"Nor {verb(len(others), 'has', 'have')} {listed(others, 0)}." if others else "",
             karpenter_says(self.unmet),
         ]
         if self.deleting:

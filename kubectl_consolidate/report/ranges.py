@@ -14,7 +14,8 @@ def money_span(amounts: Range[Money], context: Context) -> str:
     """A month's `$24,900 to $25,900`, or one figure if both ends are the same."""
     low, _, high = _monthly(amounts, context)
     unit = _unit(high - low)
-    ends = _money(low, unit, floor, context), _money(high, unit, ceil, context)
+    # A low end above zero is never rounded down to it.
+    ends = _money(low, _unit(low * 10) if 0 < low < unit else unit, floor, context), _money(high, unit, ceil, context)
     return ends[0] if ends[0] == ends[1] else " to ".join(ends)
 
 

@@ -147,3 +147,26 @@ def test_the_default_screen_leaves_out_detail_until_it_fits():
     assert len(lines) < 24
     assert max(map(len, lines)) <= 80
     assert lines[-2].startswith("-o wide has the commands")
+
+
+def test_a_stall_is_a_cause_in_why_and_has_its_command_in_plan():
+    full = [s.claim_that_cannot_launch()]
+    assert "ClusterNotSynced NodeClaim stuck-claim" in said(full, "why", "--all")
+    for output in ((), ("-o", "html")):
+        assert "delete nodeclaim/stuck-claim" in said(full, "plan", "--max-risk", "none", *output)
+
+
+def test_nodes_that_hold_a_buffers_room_are_put_down_to_it():
+    buffer = [o.pod_template("headroom", cpu="1"), o.capacity_buffer("headroom", replicas=3)]
+    node = [o.managed_node("a", "m6i.2xlarge"), o.deployment_with_pods("api", "a", cpu="1")]
+    pool = [o.ec2nodeclass(), o.nodepool(instance_types=s.M6I)]
+    objects = [o.karpenter(gates="CapacityBuffer=true"), pool, node, buffer]
+    assert causes(plan(objects))[0]["message"] == "CapacityBuffer default/headroom: keeps spare room"
+    assert "Without that room, this node would be replaced by m6i.large" in said(objects, "why", "a")
+
+
+@pytest.mark.parametrize(("horizon", "status"), [("7d", 3), ("60d", 0)])
+def test_a_timer_that_outlasts_the_horizon_counts_for_the_exit_code(horizon, status):
+    waiting = o.managed_node("a", consolidatable=False, last_pod_event=o.ago("1h"))
+    objects = [o.basics(), o.nodepool(consolidate_after="720h"), waiting]
+    assert ask(objects, "plan", "--exit-code", "--horizon", horizon).status == status

@@ -1,6 +1,6 @@
 """Where each trial of a plan ends, kept so that a change can be tried from there."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from kubectl_consolidate.analysis.trials import TrialMap, TrialOutcome, outcome_of
@@ -20,6 +20,7 @@ class Ending(Value):
     shown: TrialOutcome  # of the NodePools that were asked about
     nodes: Sequence[str]  # those that are left
     cluster: Snapshot | None
+    failed: Collection[tuple[str, ...]]  # the moves that fail on `cluster`, if it is large
     effort: int
 
     def left_to_chance(self) -> "Ending":
@@ -34,6 +35,7 @@ def ending_of(plan: Plan, pools: Sequence[str] = (), *, keeps_cluster: bool) -> 
         shown=outcome_of(plan, pools) if pools else outcome,
         nodes=[each.state.name for each in plan.after],
         cluster=_cluster_at_end(plan) if keeps_cluster else None,
+        failed=plan.attempts.failed if keeps_cluster else (),
         effort=plan.effort + OVERHEAD,
     )
 

@@ -4,17 +4,18 @@ A small cluster is replayed from today with the changes made. On a larger one th
 made where each trial ends, and the plan goes on from there.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import cycle
 from random import Random
+from statistics import pstdev
 
 from kubectl_consolidate.analysis.churning import churning_nodes
 from kubectl_consolidate.analysis.fixes.candidates import Changes
 from kubectl_consolidate.analysis.fixes.endings import CLUSTERS_KEPT, OVERHEAD, Ending, ending_of
 from kubectl_consolidate.analysis.fixes.results import CENT_A_MONTH
-from kubectl_consolidate.analysis.ranges import Range, is_beyond_chance, money_range, widened
+from kubectl_consolidate.analysis.ranges import Range, around, is_beyond_chance, mean_of, money_range
 from kubectl_consolidate.analysis.trials import TrialMap, Trials, compare
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.snapshot import Snapshot
@@ -31,6 +32,8 @@ BUDGET_PER_NODE = 10
 _COMPARISONS = 8
 _FEWEST_REPLAYED_SEEDS = 8
 _FEWEST_SEEDS = 3
+# One seed may miss a gain that depends on where the plan ends.
+_SEEDS_OF_A_FIRST_LOOK = 2
 # A plan that goes on from an ending indexes each node, and then tries each about three times.
 _EFFORT_PER_NODE = 4
 # Changes get more seeds than this only if they seem to gain, but chance could still explain it.
@@ -43,16 +46,21 @@ class Stage(Value):
     changes: Changes
     endings: Sequence[Ending]
     prices: Sequence[Money]  # one for each of the plan's trials, which may be more than the endings
+    median: Money
 
-    def then(self, changes: Changes, endings: Sequence[Ending]) -> "Stage":
-        """Returns the next stage. A seed that was not played borrows the saving of one that was."""
+    def then(self, changes: Changes, endings: Sequence[Ending], *, replayed: bool = False) -> "Stage":
+        """Returns the next stage. A seed that was not played borrows the saving of one that was.
+
+        Without a replay the seeds are few, and their median jumps about. The mean saving moves it instead.
+        """
         savings = [old.minus(new.outcome.final_price) for old, new in zip(self.prices, endings, strict=False)]
         prices = [old.minus(saved) for old, saved in zip(self.prices, cycle(savings))]
-        return Stage((*self.changes, *changes), endings, prices)
+        median = money_range(prices).median if replayed else self.median.minus(mean_of(savings))
+        return Stage((*self.changes, *changes), endings, prices, median)
 
     @property
     def final_price(self) -> Range[Money]:
-        return money_range(self.prices)
+        return around(self.median, money_range(self.prices))
 
 
 class Gain(Value):
@@ -70,7 +78,9 @@ class Pricer:
         self, today: Snapshot, plan: Plan, endings: Sequence[Ending], churning: frozenset[str], trial_map: TrialMap
     ) -> None:
         self.today = today
-        self.unchanged = Stage((), endings, [each.outcome.final_price for each in endings])
+        prices = [each.outcome.final_price for each in endings]
+        self.unchanged = Stage((), endings, prices, money_range(prices).median)
+        self.noise = pstdev(price.total for price in prices)  # how far chance alone moves the final price
         self.budget = BUDGET + BUDGET_PER_NODE * len(plan.before)
         self.spent = 0
         self._plan = plan
@@ -83,6 +93,9 @@ class Pricer:
         self.replays = affordable >= min(len(endings), _FEWEST_REPLAYED_SEEDS)
         if not self.replays:
             affordable = self.budget // (_COMPARISONS * (_EFFORT_PER_NODE * len(plan.after) + OVERHEAD))
+        # With several hundred nodes even the fewest seeds are a stretch, so all the work goes to the sequence.
+        self.is_frugal = not self.replays and affordable < _FEWEST_SEEDS
+        if not self.replays:
             affordable = min(max(affordable, _FEWEST_SEEDS), CLUSTERS_KEPT)
         self._seeds = min(affordable, len(endings))
 
@@ -106,18 +119,19 @@ class Pricer:
             for (changes, _), ending in zip(batch, endings, strict=True)
         ]
 
-    def helps_on_path(self, stage: Stage, changes: Changes) -> bool:
+    def seems_to_help(self, stage: Stage, changes: Changes) -> bool:
         """Takes a first look at changes on top of others."""
-        endings = self._charged([self._continued(stage, changes, PATH)])
+        seeds = [PATH] if self.replays else range(min(_SEEDS_OF_A_FIRST_LOOK, len(stage.endings)))
+        endings = self._charged(self._map(partial(self._continued, stage, changes), seeds))
         if not self.replays:
             self._first_looks[stage.changes, changes] = endings
-        return self._gain_between(stage, stage.then(changes, endings), replayed=False) is not None
+        return max(_savings_by_seed(stage, endings)) >= CENT_A_MONTH
 
     def gain(self, stage: Stage, changes: Changes) -> Gain | None:
         """Returns what the changes save on top of the stage, or None if chance could explain it."""
         key = stage.changes, changes
         if key not in self._gains:
-            after = stage.then(changes, self._endings(stage, changes))
+            after = stage.then(changes, self._endings(stage, changes), replayed=self.replays)
             self._gains[key] = self._gain_between(stage, after, replayed=self.replays)
         return self._gains[key]
 
@@ -137,7 +151,7 @@ class Pricer:
         if not stage.endings[PATH].outcome.by_chance:
             endings = endings or self._charged([play(PATH)])
             if not endings[PATH].outcome.by_chance:
-                return endings * len(stage.prices)
+                return endings[:1] * len(stage.prices)
         # Without a replay, a seed goes on from where it ended before.
         most = self._seeds if self.replays else min(self._seeds, len(stage.endings))
         rounds = (_FEWEST_SEEDS, _FIRST_SEEDS, most) if self.replays else (_FIRST_SEEDS, most)
@@ -156,7 +170,8 @@ class Pricer:
     def _continued(self, stage: Stage, changes: Changes, seed: int) -> Ending:
         before = stage.endings[seed]
         planner, places_pods = self._planner(self._cluster_of(before), changes, (*stage.changes, *changes), seed)
-        ending = ending_of(planner.play(seed), keeps_cluster=True)
+        continues = Continuation(self.today, _still_failing(before, changes)) if self.is_frugal else None
+        ending = ending_of(planner.play(seed, continues=continues), keeps_cluster=True)
         return ending.left_to_chance() if places_pods or before.outcome.by_chance else ending
 
     def _planner(self, cluster: Snapshot, changes: Changes, in_all: Changes, seed: int) -> tuple[Planner, bool]:
@@ -174,7 +189,7 @@ class Pricer:
         # Left alone, a cluster stays where its plan ends. What it gains from there in every trial is not luck.
         always_gains = min(savings) >= CENT_A_MONTH and (not replayed or len(savings) == 1)
         is_real = difference.like_for_like and (always_gains or difference.saves)
-        median = before.final_price.median.minus(after.final_price.median)
+        median = before.median.minus(after.median)
         if not is_real or median.total < CENT_A_MONTH:
             return None
         kept = set(after.endings[PATH].nodes)
@@ -184,7 +199,7 @@ class Pricer:
             existing = {each.state.name for each in (*self._plan.before, *self._plan.leaving)}
             freed = [name for name in freed if name in existing]
         on_path = before.prices[PATH].minus(after.prices[PATH])
-        return Gain(widened(replace(difference.savings, median=median), [median]), on_path, freed, after)
+        return Gain(around(median, difference.savings), on_path, freed, after)
 
     def _charged(self, endings: Iterable[Ending]) -> list[Ending]:
         played = list(endings)
@@ -195,6 +210,12 @@ class Pricer:
     def _cluster_of(ending: Ending) -> Snapshot:
         assert ending.cluster, "only the first seeds are continued"
         return ending.cluster
+
+
+def _still_failing(ending: Ending, changes: Changes) -> Collection[tuple[str, ...]]:
+    """Lifting a node's blocker adds a candidate, and does little for the others. Any other change may free them."""
+    only_unblocks = all(change.lifts and change.target.kind != "NodePool" for change in changes)
+    return ending.failed if only_unblocks else ()
 
 
 def _is_settled(before: Stage, after: Sequence[Ending]) -> bool:

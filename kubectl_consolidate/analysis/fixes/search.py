@@ -78,26 +78,26 @@ def search_fixes(
     promising = screening.promising
     taken = {entry.changes for entry in sequence.entries}
     fixes: list[RankedFix] = []
-    within_chance = not_priced = 0
+    within_chance = 0
     # The entries come last, as the sequence has already shown that they are more than chance.
     for changes in sorted(
         promising, key=lambda each: (each in taken, each in sequence.refused, -screening.saving(each))
     ):
         against_budget("Pricing each fix alone")
-        if pricer.has_priced_alone(changes) or not pricer.has_spent(1):
+        if pricer.has_priced_alone(changes) or not (pricer.is_frugal or pricer.has_spent(1)):
             if gain := pricer.gain(pricer.unchanged, changes):
                 fixes.append(ranked_fix(changes, gain, replayed=pricer.replays))
             else:
                 within_chance += 1
-        elif changes in taken:
+        elif changes in taken or screening.saving(changes) > pricer.noise:
             fixes.append(ranked_fix(changes, promising[changes], replayed=False))
         else:
-            not_priced += 1
+            within_chance += 1
     return FixSearch(
         fixes=_distinct(_ranked(fixes, pricer.today)),
         sequence=sequence.entries,
         max_risk=max_risk,
-        tried=max(screening.tried - not_priced, 0),
+        tried=screening.tried,
         candidates=len(candidates),
         simulations=pricer.spent,
         within_chance=within_chance,

@@ -61,7 +61,8 @@ class SequenceBuilder:
             self._check_last_range()
 
     def _has_room(self) -> bool:
-        return len(self.entries) < _MOST_ENTRIES and not self._pricer.has_spent(_SHARE_OF_BUDGET)
+        share = 1 if self._pricer.is_frugal else _SHARE_OF_BUDGET
+        return len(self.entries) < _MOST_ENTRIES and not self._pricer.has_spent(share)
 
     def _allows(self, changes: Changes) -> bool:
         """A change with no command is left out: the figures that follow it could not be relied on."""
@@ -83,8 +84,8 @@ class SequenceBuilder:
         changes = tuple(change for change in candidate if change not in self._stage.changes)
         if not changes:
             return
-        # Most candidates are another way to free what an earlier entry has freed, which one seed shows.
-        is_worth_pricing = not self.entries or self._pricer.helps_on_path(self._stage, changes)
+        # Most candidates are another way to free what an earlier entry has freed, which a first look shows.
+        is_worth_pricing = not self.entries or self._pricer.seems_to_help(self._stage, changes)
         gain = self._pricer.gain(self._stage, changes) if is_worth_pricing else None
         if gain is None:
             self.refused.add(candidate)

@@ -8,9 +8,11 @@ from typing import NamedTuple
 from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.findings.base import Finding
 from kubectl_consolidate.findings.decisions import NeedsMultipleNodes, NoCheaperReplacement, PodsUnschedulable
 from kubectl_consolidate.findings.simulation import RefusedPod, SimulationSummary
+from kubectl_consolidate.findings.stalls import ClusterNotSynced
 from kubectl_consolidate.scheduling.refusals import LabelRefusal, LimitRefusal, Refusal, TooBigRefusal
 from kubectl_consolidate.value import Value
 
@@ -75,6 +77,12 @@ def across_codes(causes: Iterable[RemainingCause]) -> list[RemainingCause]:
         key = (subject, rule) if rule else cause.culprit
         joined[key] = replace(joined[key], nodes=[*joined[key].nodes, *cause.nodes]) if key in joined else cause
     return sorted(joined.values(), key=lambda cause: -round(cause.price.total, 9))
+
+
+def stall_fix(reports: Iterable[NodeReport]) -> Edit | None:
+    """Returns the change that gets a stalled controller going again, whether or not that saves money."""
+    stalls = (cause for report in reports for cause in report.causes if isinstance(cause.finding, ClusterNotSynced))
+    return next(filter(None, (cause.first_edit for cause in stalls)), None)
 
 
 def _is_overridden(report: NodeReport) -> bool:

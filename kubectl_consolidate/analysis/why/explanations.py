@@ -105,6 +105,13 @@ def _new_node(engine: Engine, simulation: Simulation, node: NewNode) -> Simulate
     )
 
 
+def _buffers_in(simulation: Simulation) -> list[Ref]:
+    """The one with the most pods comes first."""
+    pods = (queued.pod for queued in simulation.queued_pods if queued.origin == "buffer")
+    counts = Counter(Ref(pod.owners[0].kind, pod.namespace, pod.owners[0].name) for pod in pods)
+    return [buffer for buffer, _ in counts.most_common()]
+
+
 def outside_influences(
     engine: Engine, histories: Histories, candidate: Candidate, decision: Decision
 ) -> Iterator[Finding]:
@@ -129,6 +136,7 @@ def outside_influences(
                 first_pods=waiting[:_MOST_LISTED],
                 includes_buffers="buffer" in origins,
                 unbound=engine.unbound_pods.longest_waiting(queued.pod for queued in simulation.queued_pods),
+                buffers=[] if "pending" in origins else _buffers_in(simulation),
                 otherwise=without.summary,
             )
     if simulation.timer_mattered and (

@@ -8,6 +8,7 @@ from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.findings.base import Finding
 from kubectl_consolidate.findings.informing import OutsideInfluence
+from kubectl_consolidate.findings.stalls import ClusterNotSynced
 from kubectl_consolidate.value import Value
 
 
@@ -38,6 +39,8 @@ def rank_causes(reports: Iterable[NodeReport]) -> list[RankedCause]:
     """Those that hold back a move come first, by cost. A node with several blockers counts under each."""
     grouped: defaultdict[tuple[str, Ref | None], dict[str, NodeReport]] = defaultdict(dict)
     for report in reports:
+        if isinstance(report.overriding, ClusterNotSynced) and report.overriding.stalls:
+            grouped[ClusterNotSynced.code, next(iter(report.overriding.objects), None)][report.state.name] = report
         if report.verdict in ("blocked", "keep", "unknown") and not report.state.deleting:
             for cause in report.blockers or [report.influence or report.causes[0]]:
                 grouped[cause.finding.code, _subject(cause.finding, report)][report.state.name] = report

@@ -4,9 +4,11 @@ from kubectl_consolidate.analysis.plan.causes import RemainingCause
 from kubectl_consolidate.cluster.labels import HOSTNAME
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.findings.decisions import Deciding, NeedsMultipleNodes, NoCheaperReplacement
+from kubectl_consolidate.findings.informing import ReservedForPendingPods
 from kubectl_consolidate.findings.node_blockers import PodDoNotDisrupt
 from kubectl_consolidate.findings.phrases import named
 from kubectl_consolidate.findings.refusals import describe_refusal
+from kubectl_consolidate.findings.stalls import ClusterNotSynced
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.why.phrases import summary_of
 from kubectl_consolidate.scheduling.refusals import Refusal, TopologyRefusal
@@ -28,6 +30,8 @@ def describe_cause(cause: RemainingCause) -> str:
         why = _describe_rule(rule, needs_several_nodes=finding is NeedsMultipleNodes)
     elif finding is PodDoNotDisrupt:
         why = "do-not-disrupt"
+    elif finding is ReservedForPendingPods:
+        why = "keeps spare room"
     elif finding is NoCheaperReplacement:
         why = "allows no cheaper type that fits"
     else:
@@ -38,8 +42,10 @@ def describe_cause(cause: RemainingCause) -> str:
 
 
 def explain_cause(cause: RemainingCause, context: Context) -> str:
-    """What `why` says of one of its nodes. It is empty where the cause's own line says all."""
+    """What `why` says of one of its nodes. It is empty where the cause's own line, or the headline, says all."""
     finding, node = cause.example, cause.nodes[0]
+    if isinstance(finding, ClusterNotSynced) and finding.stalls:
+        return ""
     if isinstance(finding, Deciding) and finding.group == "keep" and node.reason == finding.code:
         return ""
     wording = finding.wording(context)

@@ -17,7 +17,7 @@ from kubectl_consolidate.report.plan.excess import calming_advice, describe_exce
 from kubectl_consolidate.report.plan.page_nodes import Fields, churn_row, node_rows, step_rows
 from kubectl_consolidate.report.plan.page_summary import summary
 from kubectl_consolidate.report.plan.sequence import describe_outage, describe_search, sequence_title, worded_sequence
-from kubectl_consolidate.report.plan.view import assumptions, describe_merges
+from kubectl_consolidate.report.plan.view import assumptions, describe_merges, describe_stall, stall_command
 from kubectl_consolidate.report.ranges import money_span
 
 
@@ -36,6 +36,8 @@ def plan_page(
         provenance=context.provenance,
         warnings=[without_flags(warning.text) for warning in context.snapshot.warnings],
         summary=summary(report, baseline, context),
+        stall_advice=[without_flags(sentence) for sentence in describe_stall(report, context)],
+        stall_command=stall_command(report, fixes),
         sequence=sequence,
         sequence_title=sequence_title(report, context) if sequence else "What to change",
         search=describe_search(search) if search and report.remaining else "",

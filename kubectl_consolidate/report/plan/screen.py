@@ -19,8 +19,9 @@ from kubectl_consolidate.report.plan.excess import show_excess
 from kubectl_consolidate.report.plan.headline import describe_baseline, describe_totals, headline
 from kubectl_consolidate.report.plan.sequence import describe_repack
 from kubectl_consolidate.report.plan.sequence_screen import SequenceScreen
-from kubectl_consolidate.report.plan.view import assumptions, describe_merges, notes
+from kubectl_consolidate.report.plan.view import assumptions, describe_merges, describe_stall, notes, stall_command
 from kubectl_consolidate.report.terminal import Screen
+from kubectl_consolidate.report.why.phrases import show_fix_steps
 from kubectl_consolidate.report.why.table import short_names
 from kubectl_consolidate.value import Value
 
@@ -40,6 +41,7 @@ class PlanLayout(Value):
     commands: bool
     assumptions: bool = True
     explained: int | None = 0  # causes, each by one of its nodes
+    all_notes: bool = True
 
 
 _WIDE = PlanLayout(None, None, None, None, commands=True, explained=None)
@@ -60,7 +62,10 @@ _LAYOUTS = (
     PlanLayout(steps=0, merges=0, causes=4, entries=6, commands=False, assumptions=False),
     PlanLayout(steps=0, merges=0, causes=3, entries=5, commands=False, assumptions=False),
     PlanLayout(steps=0, merges=0, causes=3, entries=4, commands=False, assumptions=False),
-    PlanLayout(steps=0, merges=0, causes=2, entries=3, commands=False, assumptions=False),
+    PlanLayout(steps=0, merges=0, causes=4, entries=6, commands=False, assumptions=False, all_notes=False),
+    PlanLayout(steps=0, merges=0, causes=3, entries=4, commands=False, assumptions=False, all_notes=False),
+    PlanLayout(steps=0, merges=0, causes=2, entries=3, commands=False, assumptions=False, all_notes=False),
+    PlanLayout(steps=0, merges=0, causes=1, entries=2, commands=False, assumptions=False, all_notes=False),
 )
 
 
@@ -153,9 +158,14 @@ class PlanScreen:
             hidden.append(plural(len(report.shown_steps), "step"))
         if merges and layout.merges == 0:
             hidden.append(plural(merges, "missed merge"))
+        if left_out := len(notes(report, self._context)) - len(self._notes()):
+            hidden.append(plural(left_out, "note"))
         if not layout.assumptions:
             hidden.append("what we assume")
         return hidden
+
+    def _notes(self) -> list[str]:
+        return notes(self._report, self._context, in_full=self._layout.all_notes)
 
     def _show_totals(self, baseline: PlanReport | None) -> None:
         screen, report, context, plan = self._screen, self._report, self._context, self._report.plan
@@ -168,7 +178,11 @@ class PlanScreen:
             screen.text(describe_baseline(report, baseline, context))
         if repack := describe_repack(report, context):
             screen.text(repack)
-        for note in notes(report, context):
+        for sentence in describe_stall(report, context):
+            screen.text(sentence)
+        if wording := stall_command(report, self._fixes):
+            show_fix_steps(screen, wording, 2)
+        for note in self._notes():
             screen.text(note)
 
     def _show_steps(self) -> None:

@@ -5,10 +5,12 @@ from collections.abc import Iterator, Mapping
 
 from kubectl_consolidate.analysis.fixes.search import FixSearch, RankedFix
 from kubectl_consolidate.analysis.fixes.sequence import SequenceEntry
+from kubectl_consolidate.analysis.plan.causes import stall_fix
 from kubectl_consolidate.analysis.plan.merges import Merge
 from kubectl_consolidate.analysis.plan.report import PlanReport, Undoing
 from kubectl_consolidate.catalog.money import known_sum
 from kubectl_consolidate.disruption.plan import LARGE_CLUSTER, Plan
+from kubectl_consolidate.edits.wording import FixWording, FixWriter
 from kubectl_consolidate.findings.outranking import LaunchRefused
 from kubectl_consolidate.findings.phrases import counted, listed, named, verb
 from kubectl_consolidate.findings.units import duration, plural
@@ -108,12 +110,15 @@ def describe_undoing(undoing: Undoing) -> str:
     return f"Step {undoing.number:,} {how_often}: {why}, so {needs}."
 
 
-def _about_steps(report: PlanReport, context: Context) -> Iterator[str]:
+def _about_undoings(report: PlanReport) -> Iterator[str]:
     if undoings := report.undoings:
         others = f" {counted(len(undoings) - 1, 'other step', 'is', 'are')} at risk too." if undoings[1:] else ""
         yield describe_undoing(max(undoings, key=lambda each: each.undone > 1)) + others
     if report.plan.given_up:
         yield "Karpenter may go on deleting and relaunching that way for ever; the plan stops following it."
+
+
+def _about_expiry(report: PlanReport, context: Context) -> Iterator[str]:
     if stuck := [step for _, step in report.shown_steps if step.held_by]:
         yield (
             f"{counted(len(stuck), 'node', 'expires', 'expire')} but cannot finish draining: "
@@ -144,7 +149,7 @@ def _about_remaining(report: PlanReport, context: Context) -> Iterator[str]:
         )
 
 
-def _about_stalls(report: PlanReport, context: Context) -> Iterator[str]:
+def describe_stall(report: PlanReport, context: Context) -> Iterator[str]:
     for stall in report.engine.sync.lasting[:1]:
         wording = stall.wording(context)
         if not stall.certain:
@@ -152,11 +157,18 @@ def _about_stalls(report: PlanReport, context: Context) -> Iterator[str]:
         yield f"To clear the stall, {wording.advice}."
 
 
-def notes(report: PlanReport, context: Context) -> list[str]:
-    """What else moves the totals."""
+def stall_command(report: PlanReport, writer: FixWriter) -> FixWording | None:
+    """It is left out beside a sequence, whose commands and figures stand on their own."""
+    change = None if report.sequence else stall_fix(report.remaining)
+    return writer.word(change) if change else None
+
+
+def notes(report: PlanReport, context: Context, *, in_full: bool = True) -> list[str]:
+    """What else moves the totals. Unless `in_full`, those that the range already allows for are left out."""
     plan = report.plan
     unpriced = max(report.total_before.unpriced, report.total_after.unpriced)
-    notes = [*_about_stalls(report, context), *_about_steps(report, context), *_about_remaining(report, context)]
+    notes = list(_about_undoings(report)) if in_full or report.saving_is_in_doubt else []
+    notes += [*_about_expiry(report, context), *_about_remaining(report, context)]
     notes += [f"{gap.wording(context).title}." for gap in report.budget_gaps[:2]]
     if tradeoff := report.tradeoff:
         notes.append(
@@ -169,12 +181,12 @@ def notes(report: PlanReport, context: Context) -> list[str]:
         )
     if unpriced:
         notes.append(f"{counted(unpriced, 'node', 'has', 'have')} no known price, so totals and order are uncertain.")
-    if leaving := [each for each in plan.leaving if report.shows(each.state)]:
+    if in_full and (leaving := [each for each in plan.leaving if report.shows(each.state)]):
         prices = [each.price for each in leaving]
         cost = "" if None in prices else f" ({context.monthly(known_sum(prices))})"
         way_out = f"already on {verb(len(leaving), 'its', 'their')} way out"
         notes.append(f"Not counted: {plural(len(leaving), 'node')} {way_out}{cost}.")
-    if launched := [each for each in plan.provisioned if report.shows(each.state)]:
+    if in_full and (launched := [each for each in plan.provisioned if report.shows(each.state)]):
         price = context.monthly(known_sum(each.price for each in launched))
         notes.append(f"Pending and draining pods add {plural(len(launched), 'node')} at {price}.")
     if plan.pending:
