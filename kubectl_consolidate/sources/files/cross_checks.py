@@ -141,12 +141,15 @@ def _missing_nodes(snapshot: Snapshot, changing: set[Ref]) -> ObjectsMissing | N
             since[claim.node_name] = true_since(claim.conditions, "Registered") or claim.created_at
     listed = {node.name for node in snapshot.nodes}
     newest = max(node.created_at for node in snapshot.nodes)
-    missing = sum(
-        name not in listed and Ref("Node", "", name) not in changing and not _is_new(at, newest, snapshot)
+    missing = {
+        name
         for name, at in since.items()
-    )
-    is_partial = missing >= len(listed) or _is_many(missing, missing + len(listed))
-    return ObjectsMissing("Node", missing) if is_partial else None
+        if name not in listed and Ref("Node", "", name) not in changing and not _is_new(at, newest, snapshot)
+    }
+    # One NodeClaim may outlive its Node. Running pods show that the only listed node was picked out of two.
+    was_picked_out = len(listed) == 1 and any(pod.active and pod.node_name in missing for pod in snapshot.pods)
+    is_partial = was_picked_out or _is_many(len(missing), len(missing) + len(listed))
+    return ObjectsMissing("Node", len(missing)) if is_partial else None
 
 
 def _is_new(moment: float, newest_listed: float, snapshot: Snapshot) -> bool:
