@@ -34,7 +34,7 @@ def complete(line):
         ("help pl", "plan :4"),
         ("--kubec", "--kubeconfig :4"),
         ("why --nodep", "--nodepool :4"),
-        ("plan --max", "--max-steps :4"),
+        ("plan --max", "--max-steps --max-risk :4"),
         ("why -o y", "yaml :4"),
         ("why -o cu", "custom-columns= :6"),
         ("why -o h", ":4"),

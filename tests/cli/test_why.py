@@ -66,7 +66,7 @@ def test_the_table_has_a_row_for_each_node_and_then_the_causes():
     text = said(CLUSTER, "why", "--all")
     assert "ip-10-0-1-7 blocked PDBBlocks yes ($491)" in text
     assert "system unmanaged NotManaged - -" in text
-    assert "$491 $561 1 PDBBlocks PDB default/api" in text
+    assert "COSTS/MO NODES CAUSE OBJECT $561 1 PDBBlocks PDB default/api" in text
 
 
 def test_no_headers_leaves_only_the_rows_in_the_order_asked_for():

@@ -152,7 +152,8 @@ def test_completion(tmp_path):
     def offered(*words):
         return run("__complete", "history", "-f", path, *words).out.split()[:-1]
 
-    assert {"z", "deployment/"} <= set(offered(""))
+    assert offered("") == ["z"]
+    assert offered("dep") == ["deployment/"]
     assert offered("-n", "shop", "deploy/") == ["deploy/api"]
     assert offered("-n", "sh") == ["shop"]
 

@@ -160,7 +160,7 @@ def test_a_price_that_is_not_known_never_looks_like_nothing_to_save():
     assert "a unknown PriceUnknown yes ?" in table
     assert plan.startswith("We find no step")
     assert "We cannot decide 1 node (PriceUnknown), so Karpenter may do more." in plan
-    assert "1 ? A price is not known" in plan
+    assert "1 ? NodePool default: a price is not known" in plan
 
 
 def test_a_blocked_node_whose_pdbs_were_not_read_promises_no_saving():

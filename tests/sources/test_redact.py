@@ -155,7 +155,8 @@ def outcomes(report):
 
     def outcome(item):
         return {
-            **{key: item.get(key) for key in ("verdict", "reason", "overriddenBy", "savings", "nearMisses")},
+            **{key: item.get(key) for key in ("verdict", "reason", "overriddenBy", "savings")},
+            "nearMisses": [without_resource_names(miss) for miss in item.get("nearMisses", ())],
             "findings": [finding["code"] for finding in item.get("findings", ())],
             "replacement": item.get("replacement", {}).get("instanceTypes"),
             "destinations": [position[each["node"]] for each in item.get("placements", ()) if "node" in each],
@@ -163,6 +164,11 @@ def outcomes(report):
         }
 
     return [outcome(item) for item in sorted(report["items"], key=name_of)]
+
+
+def without_resource_names(near_miss):
+    """A company's own extended resource gets an alias too."""
+    return {key: sorted(value.values()) if isinstance(value, dict) else value for key, value in near_miss.items()}
 
 
 def name_of(item):
