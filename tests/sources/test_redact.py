@@ -183,8 +183,8 @@ def test_no_conformance_verdict_changes_and_no_name_survives(tmp_path, case):
     original = run("why", "--all", "-o", "json", *inputs).json()
     assert outcomes(run("why", "--all", "-o", "json", "-f", path).json()) == outcomes(original)
     names = {raw["metadata"]["name"] for raw in json.loads(gzip.decompress(dump.read_bytes()))["items"]}
-    kept = set(
-        re.findall(r'(?<!reservationType")(?<!reservation-type"):"([^"]*)"', path.read_text().partition('"items":')[2])
-    )
+    # A NodePool may be called `spot` or `default`, which under these keys are Karpenter's own words.
+    values = r'(?<!reservationType")(?<!reservation-type")(?<!capacity-type"):"([^"]*)"'
+    kept = set(re.findall(values, path.read_text().partition('"items":')[2]))
     # By chance, one short name can be the alias of another.
     assert {name for name in names & kept if len(name) > 3} == set()
