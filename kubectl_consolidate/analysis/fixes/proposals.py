@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from kubectl_consolidate.analysis.fixes.requests import cut_to_fit, cuts_to_usage
 from kubectl_consolidate.analysis.why.near_misses import NearMiss, ReplacementOptions
@@ -75,12 +76,14 @@ def _for_near_miss(engine: Engine, simulation: Simulation, miss: NearMiss) -> It
             yield from _lower_vm_overhead(engine, miss, miss.short_by["memory"])
 
 
+@lru_cache(maxsize=1)
 def _worst_memory_loss(engine: Engine) -> float | None:
     """The largest share of its nominal memory that any running node lacks."""
     losses = []
     for state in join_nodes(engine.observed, engine.rules):
         if state.node and state.registered and engine.has_pool(state) and state.node.capacity.get("memory"):
-            instance_type = engine.candidate(state).catalog.types.get(state.instance_type)
+            catalog = engine.catalogs.for_pool(engine.snapshot.pools[state.pool_name])
+            instance_type = catalog.types.get(state.instance_type)
             if instance_type and (memory := instance_type.memory):
                 loss = 1 - state.node.capacity["memory"] / (memory.nominal - memory.firmware)
                 losses.append(loss)

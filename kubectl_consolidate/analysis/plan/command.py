@@ -45,15 +45,22 @@ def analyze_plan(scenario: Scenario, request: PlanRequest, progress: Progress = 
     if request.trials is None:
         request = replace(request, trials=default_trials(scenario.snapshot))
     report, other_endings = _planned(today, request, progress)
-    end = None
+    # Other cores are playing the trials, so all that needs only the one path comes first.
+    candidates = None
     if report.plan.finished:
         end = Engine(snapshot_of(report.plan.end), today.pricing, observed=report.snapshot)
         report = _with_what_remains(report, today, end, progress)
+        if request.max_steps is None:
+            report = _with_repack(report, end, progress)
+            at_end = replace(report.plan, end=end)
+            candidates = candidate_changes(report.snapshot, at_end, report.remaining, report.merges_after)
     report = _with_trials(report, other_endings, request, progress)
     excess = excess_of(today, [step for _, step in report.shown_steps], request.pools)
     report = replace(report, tradeoff=_tradeoff(report, scenario.pricing, request), excess=excess)
-    if end and request.max_steps is None:
-        report = _with_fixes(report, end, request, progress)
+    if candidates is not None:
+        pricer = Pricer(report.snapshot, report.plan, report.endings, report.churning, request.trial_map)
+        search = search_fixes(pricer, candidates, request.max_risk, progress)
+        report = replace(report, search=search, repack=_best_packing(report))
 
     def analyze_baseline(snapshot: Snapshot) -> PlanReport:
         baseline, its_endings = _planned(Engine(snapshot, scenario.pricing), request, no_progress)
@@ -105,23 +112,21 @@ def _with_what_remains(report: PlanReport, today: Engine, end: Engine, progress:
     return report
 
 
-def _with_fixes(report: PlanReport, end: Engine, request: PlanRequest, progress: Progress) -> PlanReport:
-    plan = report.plan
-    candidates = candidate_changes(report.snapshot, replace(plan, end=end), report.remaining, report.merges_after)
-    pricer = Pricer(report.snapshot, plan, report.endings, report.churning, request.trial_map)
-    search = search_fixes(pricer, candidates, request.max_risk, progress)
+def _with_repack(report: PlanReport, end: Engine, progress: Progress) -> PlanReport:
+    if any(each.price is None for each in report.plan.after if report.shows(each.state)):
+        return report
     progress("Packing the pods afresh")
-    return replace(report, search=search, repack=_best_packing(report, end))
+    return replace(report, repack=repacked_price(end, report.pools))
 
 
-def _best_packing(report: PlanReport, end: Engine) -> Money | None:
+def _best_packing(report: PlanReport) -> Money | None:
     """Where a trial ends is a packing too. Returns None if some node has no price."""
-    path = report.endings[0].shown
-    if path.unpriced:
+    if report.repack is None:
         return None
+    path = report.endings[0].shown
     outcomes = (each.shown for each in report.endings)
     found = [each.final_price for each in outcomes if not each.unpriced and each.pending <= path.pending]
-    return min([*found, repacked_price(end, report.pools)], key=lambda price: price.total)
+    return min([*found, report.repack], key=lambda price: price.total)
 
 
 def _shown(merges: Sequence[Merge], report: PlanReport) -> list[Merge]:

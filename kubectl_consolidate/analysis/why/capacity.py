@@ -11,6 +11,7 @@ from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.disruption.methods import STOP_EARLY
 from kubectl_consolidate.disruption.pricing import SPOT_OPTIONS_NEEDED, is_spot_to_spot, spot_offering_keys
 from kubectl_consolidate.findings.capacity import (
     CheaperOffering,
@@ -70,7 +71,7 @@ def lacks_offerings(engine: Engine, candidate: Candidate, kept: Decision) -> Ite
     if candidate.money is None or not is_short or engine.changed:
         return
     restocked = _with_every_offering(engine)
-    decision = restocked.evaluate_node(restocked.candidate_under(candidate.state, candidate.protections))
+    decision = restocked.evaluate_node(restocked.candidate_under(candidate.state, candidate.protections), STOP_EARLY)
     if decision.verdict != "replace" or decision.replacement is None:
         return
     pool = decision.replacement.node.template.pool
