@@ -3,7 +3,6 @@
 from collections.abc import Callable, Container, Iterable, Sequence
 
 from kubectl_consolidate.catalog.money import Money, known_sum
-from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
@@ -135,20 +134,6 @@ class Planner:
         if command:
             loop.carry_out(command)
         return command is not None
-
-
-def run_plan(
-    snapshot: Snapshot,
-    pricing: PricingData,
-    churning: Container[str],
-    *,
-    horizon: float = DEFAULT_HORIZON,
-    max_steps: int | None = None,
-    continues: Continuation | None = None,
-) -> Plan:
-    """Play the one path. `churning` names the nodes whose timers never run out."""
-    today = Engine(snapshot, pricing, observed=continues.real if continues else None)
-    return Planner(today, churning, horizon).play(max_steps=max_steps, continues=continues)
 
 
 def _running(engine: Engine) -> list[Priced]:

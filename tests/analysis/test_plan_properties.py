@@ -3,7 +3,8 @@
 import pytest
 
 from kubectl_consolidate.catalog.money import known_sum
-from kubectl_consolidate.disruption.plan import run_plan
+from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.disruption.plan import Planner
 from kubectl_consolidate.scheduling.resources import requested_on
 from tests.support import objects as o
 from tests.support.catalogs import pricing_of
@@ -17,7 +18,10 @@ MORE_STEPS_THAN_ANY_NEEDS = 60
 def plans():
     clusters = {seed: o.snapshot(random_cluster(seed)) for seed in range(100)}
     return {
-        seed: (each, run_plan(each, pricing_of(each, few_prices()), (), max_steps=MORE_STEPS_THAN_ANY_NEEDS))
+        seed: (
+            each,
+            Planner(Engine(each, pricing_of(each, few_prices())), ()).play(max_steps=MORE_STEPS_THAN_ANY_NEEDS),
+        )
         for seed, each in clusters.items()
     }
 

@@ -58,7 +58,7 @@ def test_each_step_is_what_an_engine_built_afresh_would_do(clusters, monkeypatch
 
     monkeypatch.setattr(loop, "next_command", compared)
     for snapshot, pricing in clusters.values():
-        plan.run_plan(snapshot, pricing, ())
+        plan.Planner(Engine(snapshot, pricing), ()).play()
     assert min(seen[method] for method in (None, "multi-node", "single-node")) > 5
 
 
