@@ -79,7 +79,7 @@ class HighPricePerPod(Surprise):
     def text(self, phrasing: Phrasing) -> str:
         return (
             "Karpenter tries the node with the highest price for its disruption cost first, not the least used. "
-            f"This one's cost was about {self.pods + 1}: 1, and its {plural(self.pods, 'pod')}."
+            f"This one's cost was about {self.pods + 1}: 1 for the node, plus its {plural(self.pods, 'pod')}."
         )
 
 

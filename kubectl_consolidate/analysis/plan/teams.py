@@ -63,7 +63,7 @@ def _owners(fix: RankedFix | SequenceEntry) -> set[str]:
 
 
 def _every_cause(report: PlanReport) -> list[RemainingCause]:
-    """The causes that decide, and also the blockers behind them, which would hold the node next. The dearest first."""
+    """The causes that decide, and the blockers behind them, which would hold the node next. The costliest first."""
     held: defaultdict[Culprit, dict[str, NodeReport]] = defaultdict(dict)
     for cause in report.causes:
         held[cause.culprit].update((node.state.name, node) for node in cause.nodes)
