@@ -107,6 +107,8 @@ def command(
     report = answer(options, load_scenario(options, namespace=namespace), request, earlier)
     if options.output.exit_code and report.failing:
         raise SystemExit(NEEDS_ACTION)
+    if options.output.exit_code and report.is_partial:
+        raise ConsolidateError("the change cannot pass on a part of the cluster; save all of it with `snapshot`")
 
 
 def answer(
@@ -123,7 +125,6 @@ def answer(
     with progress_line() as progress:
         request = replace(request, trial_map=map_for(scenario.snapshot, progress))
         if earlier:
-            _check_names_match(earlier, scenario)
             report = diff_over_time(earlier, scenario, request, progress)
             warnings += [OfOldSnapshot(each) for each in earlier.snapshot.warnings if each not in warnings]
         else:
@@ -141,9 +142,3 @@ def _load_earlier(options: Options, path: str) -> "Scenario":
     from kubectl_consolidate.cli.what_ifs import load_scenario
 
     return load_scenario(replace(_reading(options, path), evaluation=replace(options.evaluation, what_ifs=())))
-
-
-def _check_names_match(old: "Scenario", new: "Scenario") -> None:
-    """Each redaction draws its own aliases, so every blocker would seem to have gone and come."""
-    if (old.snapshot.redacted or new.snapshot.redacted) and old.snapshot.pools.keys() != new.snapshot.pools.keys():
-        raise ConsolidateError("redaction changed the names, so the two cannot be matched; save them without --redact")

@@ -47,6 +47,8 @@ def _check_request(options: Options, file: str) -> None:
     """Before the read, which can take minutes."""
     if options.evaluation.what_ifs or options.evaluation.min_price_improvements:
         raise UsageError("a snapshot holds the cluster as it is; give --what-if and --min-price-improvement on replay")
+    if options.evaluation.scheduler:
+        raise UsageError("a snapshot does not keep --scheduler; give it on replay")
     if file == "-":
         return
     if not os.path.isdir(os.path.dirname(os.path.realpath(file))):

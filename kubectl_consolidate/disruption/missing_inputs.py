@@ -50,6 +50,17 @@ def kinds_always_read(snapshot: Snapshot) -> Iterator[str]:
         yield "Namespace"
 
 
+def unreadable_kinds_needed(snapshot: Snapshot, rules: Rules) -> list[str]:
+    """Return the kinds that some verdict could rest on, and that could not be read."""
+    needed = {kind for each in BLOCKERS for kind in each.kinds_read(snapshot, rules)}
+    needed.update(kinds_always_read(snapshot), (pool.node_class.kind for pool in snapshot.pools.values()))
+    if any(pod.claims for pod in snapshot.pods):
+        needed.update(_VOLUME_KINDS)
+    if rules.node_overlays:
+        needed.add("NodeOverlay")
+    return sorted(needed.intersection(snapshot.unreadable))
+
+
 def unchecked_simulation(
     snapshot: Snapshot, simulation: Simulation, always: list[str], rules: Rules
 ) -> NotReadable | None:

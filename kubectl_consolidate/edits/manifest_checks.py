@@ -10,8 +10,10 @@ from kubectl_consolidate.cluster.workloads import Pdb, Workload
 from kubectl_consolidate.edits.manifests import ApplyManifests, objects_of
 from kubectl_consolidate.edits.reconcile.claims import class_drifts
 from kubectl_consolidate.findings.warnings.manifests import (
+    ChurnNotForecast,
     HiddenByRedaction,
     JobTemplateIsFixed,
+    KindNotSeen,
     ManifestChangesNothing,
     NamespaceLeftOut,
     NothingToDelete,
@@ -27,6 +29,9 @@ def manifest_warnings(manifests: ApplyManifests, before: Snapshot, after: Snapsh
     unmatched = manifests.unmatched(before)
     if unmatched:
         yield HiddenByRedaction(tuple(sorted(unmatched)))
+    if unseen := manifests.unseen(before):
+        yield KindNotSeen(tuple(sorted(unseen)))
+        unmatched |= unseen
     yield from manifests.warnings
     if absent := manifests.deleted - unmatched - objects_of(before).keys() - before.pods_by_workload.keys():
         yield NothingToDelete(tuple(sorted(absent)))
@@ -36,6 +41,9 @@ def manifest_warnings(manifests: ApplyManifests, before: Snapshot, after: Snapsh
     changed = [pdb for pdb in pdbs if after.pdbs_by_ref[pdb.ref] is not before.pdbs_by_ref.get(pdb.ref)]
     yield from _selecting_nothing(pdbs if after is before else changed, manifests, after)
     yield from _about_workloads(manifests, before)
+    cron_jobs = (ref for ref in manifests.written if ref.kind == "CronJob")
+    if moved := tuple(ref for ref in cron_jobs if after.workloads.get(ref) != before.workloads.get(ref)):
+        yield ChurnNotForecast(moved)
     doubtful = {name for name, drift in class_drifts(before, after).items() if drift.is_possible}
     yield from map(NodeClassDriftNotSimulated, sorted({c.node_class.name for c in after.claims if c.name in doubtful}))
     for name, pool in after.pools.items():

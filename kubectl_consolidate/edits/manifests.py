@@ -51,20 +51,25 @@ class ApplyManifests(Edit):
     def targets(self) -> tuple[Ref, ...]:
         return tuple(sorted({*self.written, *self.deleted}))
 
+    def unseen(self, snapshot: Snapshot) -> set[Ref]:
+        """If the input lacks an object's whole kind, the object may be new, changed or the same."""
+        classes = {ref.kind for ref in self.objects.node_classes} - {ref.kind for ref in snapshot.node_classes}
+        return {ref for ref in self.targets if ref.kind in snapshot.unreadable or ref.kind in classes}
+
     def unmatched(self, snapshot: Snapshot) -> set[Ref]:
         """In a redacted cluster, an object with an unknown name may be new or may run under its alias."""
         return set(self.targets) - objects_of(snapshot).keys() if snapshot.redacted else set()
 
     def apply(self, snapshot: Snapshot) -> Snapshot:
-        live, unmatched = objects_of(snapshot), self.unmatched(snapshot)
+        live, unmatched, unseen = objects_of(snapshot), self.unmatched(snapshot), self.unseen(snapshot)
         changes = {}
         for ref, written in self.written.items():
-            if ref not in unmatched or _is_surely_new(written, snapshot):
+            if ref not in unseen and (ref not in unmatched or _is_surely_new(written, snapshot)):
                 old = live.get(ref) or workload_in(snapshot, ref)
                 new = self._merged(ref, written, old, snapshot)
                 if new != old:
                     changes[ref] = replace(new, priority=self.priorities.get(ref)) if isinstance(new, Workload) else new
-        deleted = {ref for ref in self.deleted - unmatched if ref in live or ref in snapshot.pods_by_workload}
+        deleted = {ref for ref in self.deleted - unmatched - unseen if ref in live or ref in snapshot.pods_by_workload}
         if not (changes or deleted):
             return snapshot
         after = {ref: each for ref, each in sorted((live | changes).items()) if ref not in deleted}

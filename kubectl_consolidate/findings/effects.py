@@ -215,6 +215,7 @@ class HomelessPods(Effect):
 
     refusals: Sequence[tuple[str, Refusal]]  # by pool
     running: bool  # they run today, on nodes that are to be replaced
+    own_pool: str  # that of such a node; its refusal is the news
 
     def as_harm(self, phrasing: Phrasing) -> Wording:
         title = f"{self._name}: no node for {plural(self.pods, 'pod' if self.running else 'pending pod')}"
@@ -227,7 +228,9 @@ class HomelessPods(Effect):
                 "lower its requests, or let it preempt with priorityClassName: system-node-critical",
             )
         why = []
-        for pool, refusal in sorted(self.refusals, key=lambda each: _remoteness(each[1]))[:1]:
+        for pool, refusal in sorted(self.refusals, key=lambda each: (each[0] != self.own_pool, _remoteness(each[1])))[
+            :1
+        ]:
             why.append(f"{f'NodePool {pool} refuses' if pool else 'No NodePool helps'}: {describe_refusal(refusal)}.")
         stays = "That keeps a drifted node from being replaced." if self.running else ""
         return Wording(title, [*why, stays], "let a NodePool launch a node that suits the workload")

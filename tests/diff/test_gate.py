@@ -298,3 +298,24 @@ def test_a_cluster_is_no_different_from_itself_or_with_its_own_objects_applied(t
     assert any("changes nothing" in warning for warning in again["warnings"])
     assert itself["costChange"] == {"workloads": 0, "prices": 0, "packing": 0, "byWorkload": []}
     assert {fix["status"] for fix in itself["oldFixes"]} <= {"open"}
+
+
+def test_a_new_job_adds_nothing_to_the_settled_cost(diff):
+    assert found(diff(shop(), o.job("migrate", cpu="12"), "--max-cost=1", "-ojson")) == []
+    lasting = diff(shop(), o.deployment("migrate", cpu="12"), "--max-cost=1", "-ojson")
+    assert found(lasting) == [("CostRises",)]
+
+
+def test_a_new_cron_job_says_that_its_churn_is_not_forecast(diff):
+    assert "timers the runs of CronJob default/report will reset" in diff(shop(), o.cronjob("report"), "-owide").err
+
+
+def test_a_blocker_that_now_holds_a_drain_is_no_gain():
+    cluster = shop(o.pdb("api", max_unavailable=0))
+    assert found(ask(cluster, "diff", "--trials=2", "--what-if=delete=nodepool/default", "-ojson"), "gains") == []
+
+
+def test_stranded_pods_are_told_what_their_own_pool_refuses(diff):
+    cluster = shop(o.nodepool("other"), node_selector={"karpenter.sh/nodepool": "default"})
+    result = diff(cluster, pool_with(spec={"taints": [o.taint("team", "x")]}), "-owide")
+    assert "NodePool default refuses: taint team=x:NoSchedule" in result.out

@@ -25,6 +25,7 @@ from kubectl_consolidate.cluster.workloads import Pdb
 from kubectl_consolidate.disruption.plan import DEFAULT_HORIZON
 from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.reconcile.pdb_status import pdbs_after
+from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.findings.effects import (
     CostFalls,
     CostRises,
@@ -33,8 +34,9 @@ from kubectl_consolidate.findings.effects import (
     NoInstanceTypes,
     PinnedNodes,
 )
+from kubectl_consolidate.findings.phrases import listed
 from kubectl_consolidate.findings.units import HOURS_PER_MONTH
-from kubectl_consolidate.findings.warnings.manifests import PoolTypesUnknown
+from kubectl_consolidate.findings.warnings.manifests import OldIsNewer, PoolTypesUnknown
 from kubectl_consolidate.value import Value
 
 
@@ -67,6 +69,8 @@ class DiffReport(Value):
     harms: Sequence[Harm]  # those that fail the gate first
     gains: Sequence[Effect]
     unchanged: int  # the problems that both clusters have
+    kinds_not_seen: Sequence[str]  # with any, there may be more harms, and no gain or cost is sure
+    is_partial: bool  # the dump has only a part of the cluster
     warnings: Sequence[Caveat] = ()
     # Only for two moments of a cluster.
     split: CostSplit | None = None
@@ -100,22 +104,54 @@ def diff_what_if(scenario: Scenario, request: DiffRequest, progress: Progress = 
     ]
     doomed = {state.name for state in after.managed if state.deleting}
     went = [*before.drifted(leaving_out=_drifted_names(after) | doomed), *lifted]
-    return _report(before, after, came, went, request, progress)
+    # A blocker that holds a drain instead of a consolidation has not gone.
+    went = [effect for effect in went if not (effect.nodes and doomed.issuperset(effect.nodes))]
+    settled = _once_new_jobs_end(before, after, request.horizon)
+    return _report(before, after, settled, came, went, request, progress)
+
+
+def _once_new_jobs_end(before: Side, after: Side, horizon: float) -> Side:
+    """A one-off Job, such as a Helm hook, is no part of the settled cost."""
+    snapshot = after.snapshot
+    jobs = (ref for ref in snapshot.workloads if ref.kind == "Job" and ref not in before.snapshot.workloads)
+    passing = {pod.key for ref in jobs for pod in snapshot.pods_by_workload.get(ref, ())}
+    if not passing:
+        return after
+    pods = tuple(pod for pod in snapshot.pods if pod.key not in passing)
+    return Side(replace(snapshot, pods=pods), after.engine.pricing, horizon)
 
 
 def diff_over_time(old: Scenario, new: Scenario, request: DiffRequest, progress: Progress = no_progress) -> DiffReport:
     """Compares two moments. Nodes come and go, so only workloads, PDBs and NodePools are matched."""
     before, after = Side(old.snapshot, old.pricing, request.horizon), Side(new.snapshot, new.pricing, request.horizon)
+    _check_comparable(before, after)
     then = before.effects | {(each.code, each.subject): each for each in before.drifted(leaving_out=())}
     now = after.effects | {(each.code, each.subject): each for each in after.drifted(leaving_out=())}
     came = [effect for key, effect in now.items() if key not in then]
     went = [effect for key, effect in then.items() if key not in now]
-    report = _report(before, after, came, went, request, progress)
+    report = _report(before, after, after, came, went, request, progress)
     plan_request = PlanRequest(horizon=request.horizon, trials=request.trials, trial_map=request.trial_map)
     freed = {effect.subject for effect in went if isinstance(effect, PinnedNodes)}
+    if old.snapshot.now > new.snapshot.now:
+        report = replace(report, warnings=[OldIsNewer(), *report.warnings])
     return replace(
         report, split=split_cost(before, after), old_fixes=old_fixes(before, after, freed, plan_request, progress)
     )
+
+
+def _check_comparable(before: Side, after: Side) -> None:
+    """What only one side shows would seem to have come or gone."""
+    old, new = before.snapshot, after.snapshot
+    if not (old.nodes or old.claims):
+        raise ConsolidateError("OLD holds no node, so it is no cluster. For a manifest, use --what-if manifest=PATH")
+    # Each redaction draws its own aliases.
+    if (old.redacted or new.redacted) and old.pools.keys() != new.pools.keys():
+        raise ConsolidateError("redaction changed the names, so the two cannot be matched; save them without --redact")
+    for name, side, other in (("older", before, after), ("newer", after, before)):
+        lacking = side.partial_kinds | (set(side.kinds_not_seen) - other.snapshot.unreadable.keys())
+        if lacking:
+            kinds = listed(sorted(lacking))
+            raise ConsolidateError(f"the two cannot be compared: not all {kinds} objects of the {name} were read")
 
 
 def _homeless_runs(before: Side, after: Side) -> tuple[dict[Ref, Effect], dict[Ref, Effect]]:
@@ -196,18 +232,28 @@ def _is_standing_rule(effect: Effect, before: Side, after: Side) -> bool:
 
 
 def _report(
-    before: Side, after: Side, came: list[Effect], went: list[Effect], request: DiffRequest, progress: Progress
+    before: Side,
+    after: Side,
+    settled: Side,
+    came: list[Effect],
+    went: list[Effect],
+    request: DiffRequest,
+    progress: Progress,
 ) -> DiffReport:
+    """`settled` is `after` without what soon passes."""
     count = default_trials(before.snapshot) if request.trials is None else request.trials
     if request.max_cost < inf:
         count = max(count, 2)  # with fewer, no rise is beyond chance, so the limit would never apply
     progress(f"Running {count:,} trials of each cluster")
     totals_before = _totals(before, count, request.trial_map)
-    totals_after = totals_before if after is before else _totals(after, count, request.trial_map)
+    totals_after = totals_before if after is before else _totals(settled, count, request.trial_map)
     difference = compare(totals_before.trials, totals_after.trials)
     savings = difference.savings.median
     rise = Money().minus(savings)
-    if difference.saves:
+    not_seen = sorted({*before.kinds_not_seen, *after.kinds_not_seen})
+    if not_seen:
+        went = []
+    elif difference.saves:
         went = [*went, CostFalls(subject=None, price=savings)]
     elif difference.costs_more and rise.discounted(request.discount) * HOURS_PER_MONTH > request.max_cost:
         came = [*came, CostRises(subject=None, price=rise)]
@@ -220,6 +266,8 @@ def _report(
         harms=sorted(harms, key=lambda harm: harm.allowed),
         gains=_ranked(went),
         unchanged=len(before.effects.keys() & after.effects.keys()),
+        kinds_not_seen=not_seen,
+        is_partial=bool(before.partial_kinds),
         warnings=[PoolTypesUnknown(name) for name in doubtful],
     )
 

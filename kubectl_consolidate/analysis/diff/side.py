@@ -20,6 +20,7 @@ from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.cluster.workloads import Workload
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.methods import drift_blockers
+from kubectl_consolidate.disruption.missing_inputs import unreadable_kinds_needed
 from kubectl_consolidate.disruption.plan import Plan, Planner
 from kubectl_consolidate.disruption.settling import snapshot_of
 from kubectl_consolidate.edits.base import Edit
@@ -77,6 +78,20 @@ class Side:
     @cached_property
     def plan(self) -> Plan:
         return self.planner.play()
+
+    @cached_property
+    def partial_kinds(self) -> set[str]:
+        """Those that a dump has only in part. Without its NodeClaims or its Nodes, no change could do any harm."""
+        kinds, states = set(self.snapshot.partial_kinds), self.engine.states.values()
+        if not self.snapshot.claims and any(state.pool_name for state in states):
+            kinds.add("NodeClaim")
+        if not self.snapshot.nodes and any(is_true(claim.conditions, "Registered") for claim in self.snapshot.claims):
+            kinds.add("Node")
+        return kinds
+
+    @cached_property
+    def kinds_not_seen(self) -> list[str]:
+        return sorted(self.partial_kinds.union(unreadable_kinds_needed(self.snapshot, self.engine.rules)))
 
     @cached_property
     def effects(self) -> dict[EffectKey, Effect]:
@@ -199,6 +214,7 @@ class Side:
                 pods=len(pods),
                 refusals=refusals.get(next(iter(pods)), ()),
                 running=bool(nodes),
+                own_pool=self.engine.states[nodes[0]].pool_name if nodes else "",
             )
 
     def homeless_runs(self, cron_jobs: Iterable[Ref]) -> dict[Ref, Effect]:

@@ -91,6 +91,25 @@ class HiddenByRedaction(ManifestCaveat):
         )
 
 
+class KindNotSeen(ManifestCaveat):
+    objects: tuple[Ref, ...]
+
+    @property
+    def text(self) -> str:
+        kinds = listed(sorted({ref.kind for ref in self.objects}))
+        return f"Not checked: {_names(self.objects)}, because the cluster's {kinds} objects were not read."
+
+
+class ChurnNotForecast(ManifestCaveat):
+    is_grave = False
+
+    cron_jobs: tuple[Ref, ...]
+
+    @property
+    def text(self) -> str:
+        return f"Not checked: which consolidateAfter timers the runs of {_names(self.cron_jobs)} will reset."
+
+
 class JobTemplateIsFixed(ManifestCaveat):
     job: Ref
 
@@ -151,6 +170,14 @@ class PoolTypesUnknown(ManifestCaveat):
             f"NodePool {self.pool} allows no instance type that we know. "
             "Check its spelling; Karpenter may have newer types than these prices list."
         )
+
+
+class OldIsNewer(Caveat):
+    is_grave = True
+
+    @property
+    def text(self) -> str:
+        return "OLD was taken after NEW, so harms and gains are the wrong way round. Give the earlier one first."
 
 
 class OfOldSnapshot(Caveat):

@@ -28,7 +28,7 @@ def escaped(text: str) -> str:
 
 
 def diff_markdown(report: DiffReport, fixes: FixWriter, context: Context) -> str:
-    mark = "❌" if report.failing else "⚠️" if phrases.unchecked(context) else "✅"
+    mark = "❌" if report.failing else "⚠️" if phrases.unchecked(report, context) else "✅"
     blocks = [f"{MARKER}\n### {mark} Karpenter consolidation: {escaped(phrases.verdict(report, context))}"]
     if report.split:
         blocks.append(escaped(phrases.cost_over_time(report, context)))

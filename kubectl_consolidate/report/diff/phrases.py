@@ -7,7 +7,7 @@ from kubectl_consolidate.edits.risks import RiskLevel
 from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.findings.phrases import counted, listed, named, verb
 from kubectl_consolidate.findings.units import duration, plural
-from kubectl_consolidate.findings.warnings.manifests import HiddenByRedaction, PoolTypesUnknown
+from kubectl_consolidate.findings.warnings.manifests import HiddenByRedaction, KindNotSeen, PoolTypesUnknown
 from kubectl_consolidate.findings.warnings.what_ifs import NodeClassDriftNotSimulated
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.ranges import about, money_span
@@ -15,23 +15,24 @@ from kubectl_consolidate.report.ranges import about, money_span
 STATUS_WORDS: dict[Status, str] = {"made": "made", "otherwise": "another way", "gone": "object gone", "open": "open"}
 
 
-def unchecked(context: Context) -> str:
+def unchecked(report: DiffReport, context: Context) -> str:
     """Says why finding no harm does not show that there is none."""
     warnings = context.snapshot.warnings
     if any(isinstance(each, HiddenByRedaction) for each in warnings):
         return "Not checked: the snapshot is redacted"
+    unseen = {ref.kind for each in warnings if isinstance(each, KindNotSeen) for ref in each.objects}
+    if kinds := sorted(unseen.union(report.kinds_not_seen)):
+        return f"Not checked: not all {listed(kinds)} objects were read"
     if any(isinstance(each, NodeClassDriftNotSimulated) for each in warnings):
         return "No certain harm, but a node class may drift its nodes"
     if any(isinstance(each, PoolTypesUnknown) for each in warnings):
         return "No certain harm, but a NodePool may have no instance type"
-    if "PodDisruptionBudget" in context.snapshot.unreadable:
-        return "No new harm found, but PDBs could not be read"
     return ""
 
 
 def verdict(report: DiffReport, context: Context) -> str:
     failing = len(report.failing)
-    parts = [plural(failing, "new harm") if failing else unchecked(context) or "No new harm"]
+    parts = [plural(failing, "new harm") if failing else unchecked(report, context) or "No new harm"]
     if allowed := len(report.harms) - failing:
         parts.append(f"{allowed:,} allowed")
     if report.gains:
@@ -41,7 +42,7 @@ def verdict(report: DiffReport, context: Context) -> str:
 
 def settled_cost(report: DiffReport, context: Context) -> str:
     difference = report.difference
-    if not (report.before.price.total or report.after.price.total):
+    if report.kinds_not_seen or not (report.before.price.total or report.after.price.total):
         return ""
     before, after = (
         about(side.trials.final_price, context).removeprefix("about ") for side in (report.before, report.after)
@@ -115,6 +116,6 @@ def remedy(harm: Harm, fixes: FixWriter, context: Context) -> str:
 
 
 def already_so(report: DiffReport) -> str:
-    if not report.unchanged:
+    if report.is_partial or not report.unchanged:
         return ""
     return f"{counted(report.unchanged, 'problem', 'was', 'were')} already there; `why --all` has the causes."
