@@ -15,6 +15,9 @@ from kubectl_consolidate.edits.risks import RiskLevel
 from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.value import Value
 
+# What a saving counts for at each further level of risk, as in the sequence.
+_RISK_DISCOUNT = 0.85
+
 
 class RankedFix(Value):
     changes: Changes  # one, or several that work only together
@@ -45,9 +48,15 @@ class FixSearch(Value):
 
     @property
     def left_out(self) -> list[RankedFix]:
-        """The fixes that the sequence may not hold, for their risk or for want of a command, and does not replace."""
+        """The fixes that the sequence may not hold, for their risk or for want of a command, and does not replace.
+
+        The best is first, and a safer fix is better if it saves nearly as much.
+        """
         barred = (fix for fix in self.fixes if fix.risk > self.max_risk or not fix.can_be_pasted)
-        return [fix for fix in barred if not self._is_replaced(fix)]
+        return sorted(
+            (fix for fix in barred if not self._is_replaced(fix)),
+            key=lambda fix: -round(fix.savings.total * _RISK_DISCOUNT ** int(fix.risk), 9),
+        )
 
     def _is_replaced(self, fix: RankedFix) -> bool:
         """Whether the sequence frees the same nodes another way, and saves most of the same money."""
@@ -105,11 +114,11 @@ def search_fixes(
 
 
 def _ranked(fixes: Iterable[RankedFix], snapshot: Snapshot) -> list[RankedFix]:
-    """The largest saving first, and of equal savings the safest that can be pasted."""
+    """The largest saving first, and of equal savings the safest, and then one that can be pasted."""
 
-    def order(fix: RankedFix) -> tuple[float, bool, RiskLevel, int, list[tuple[object, ...]]]:
+    def order(fix: RankedFix) -> tuple[float, RiskLevel, bool, int, list[tuple[object, ...]]]:
         saving = round(fix.savings.total, 9)
-        return -saving, not fix.can_be_pasted, fix.risk, len(fix.changes), tie_break(fix.changes, snapshot)
+        return -saving, fix.risk, not fix.can_be_pasted, len(fix.changes), tie_break(fix.changes, snapshot)
 
     return sorted(fixes, key=order)
 
