@@ -233,14 +233,37 @@ class PdbDiagnosis(KeywordValue):
     unhealthy_pods: IfSet[Sequence[UnhealthyPod]] = ()
 
     @property
+    def sets_no_limit(self) -> bool:
+        """Kubernetes then counts no expected pods, and with none it keeps disruptionsAllowed at 0."""
+        return self.min_available is None and self.max_unavailable is None
+
+    @property
     def clears(self) -> Clears:
-        return waiting_if(self.cause == "pods-changing")
+        return waiting_if(self.cause == "pods-changing" and not self.sets_no_limit)
+
+    @property
+    def advice(self) -> str:
+        if self.sets_no_limit:
+            return "set minAvailable or maxUnavailable on the PDB, or delete it"
+        if self.cause == "unhealthy-pods" and not self.ready_pods:
+            return "get its pods ready"
+        advice: dict[PdbCause, str] = {
+            "forbids-all": "loosen the PDB; more replicas would not help",
+            "no-spare-replica": "add replicas until one is spare, or loosen the PDB",
+            "unhealthy-pods": "get its pods ready, or loosen the PDB",
+            "pods-changing": "wait for its pods to be ready",
+            "status-says-none": "look for the reason in the PDB's conditions and events",
+        }
+        also_unready = self.unhealthy_pods and self.cause in ("forbids-all", "no-spare-replica")
+        return f"get its pods ready, and {advice[self.cause]}" if also_unready else advice[self.cause]
 
     def describe(self) -> str:
+        if self.sets_no_limit:
+            return "It sets neither minAvailable nor maxUnavailable, so it never will."
         if self.max_unavailable is not None:
-            rule = f"maxUnavailable is {self.max_unavailable or 0}"
+            rule = f"maxUnavailable is {self.max_unavailable}"
         else:
-            rule = f"minAvailable is {self.min_available or 0}"
+            rule = f"minAvailable is {self.min_available}"
         healthy, expected = self.healthy_pods, self.expected_pods
         are_healthy = f"{healthy} of {plural(expected, 'pod')} {verb(healthy, 'is', 'are')} healthy"
         counts = f"{are_healthy} and {self.required_pods} must be"
@@ -310,13 +333,11 @@ class PDBBlocks(Blocker):
         if self.is_job:
             held = f"It protects {pods_named(self.pods)} on this node. That ends when the job finishes."
             return Wording(title, [held], "wait for the job to finish")
-        if self.clears == "by-waiting":
-            advice = "wait for its pods to be ready"
-        elif self.awaits_repair_elsewhere:
+        if self.awaits_repair_elsewhere:
             failing = pods_named([each.pod for each in self.diagnosis.unhealthy_pods])
             advice = f"repair {failing}; the PDB then allows an eviction again"
         else:
-            advice = "get its pods ready, or loosen the PDB"
+            advice = self.diagnosis.advice
         named_already = {each.pod for each in self.diagnosis.unhealthy_pods[:2]} >= set(self.pods)
         return Wording(
             title,
