@@ -59,6 +59,7 @@ class Calming(Value):
     evictions: int
     gives_up: Money | None  # at most; None if a price is unknown
     effect: Effect = "delays"
+    others: int = 0  # moves that `gives_up` covers and `moves` does not: not asked about, or of empty nodes
 
 
 def calming_for(engine: Engine, moves: Sequence[Disturbance], *, hours_observed: float = 0) -> list[Calming]:
@@ -91,7 +92,8 @@ def _offer(edit: Edit, held: Sequence[Disturbance], out_of: int, effect: Effect 
     hurting = [move for move in held if move.hurts]
     savings = [move.savings for move in held if not move.undone]
     gives_up = None if None in savings else known_sum(savings)
-    return Calming(edit, len(hurting), out_of, sum(move.evictions for move in hurting), gives_up, effect)
+    others = sum(not move.hurts and not move.undone for move in held)
+    return Calming(edit, len(hurting), out_of, sum(move.evictions for move in hurting), gives_up, effect, others)
 
 
 def _longer_timer(name: str, pool: NodePool | None, moves: Sequence[Disturbance], out_of: int) -> Iterator[Calming]:

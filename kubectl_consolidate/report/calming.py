@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kubectl_consolidate.analysis.calming import Calming
+from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.edits.wording import FixWording, FixWriter
-from kubectl_consolidate.findings.units import plural
+from kubectl_consolidate.findings.units import HOURS_PER_MONTH, plural
 from kubectl_consolidate.report.context import Context, Json
 from kubectl_consolidate.report.fix_json import fix_json
 from kubectl_consolidate.report.terminal import Screen, Span
@@ -48,6 +49,11 @@ def show_advice(screen: Screen, advice: Sequence[Advice], *, commands: bool = Tr
         screen.text(f"Or {others[0]}.{more}")
 
 
+def is_a_saving(amount: Money, context: Context) -> bool:
+    """Whether it comes to a cent a month, so that it would not be shown as 0."""
+    return round(context.amount(amount) * HOURS_PER_MONTH, 2) > 0
+
+
 def describe_calming(offer: Calming, wording: FixWording, context: Context, *, past: bool = True) -> str:
     lead = f"{wording.summary[0].upper()}{wording.summary[1:]}."
     if offer.moves is None:
@@ -58,12 +64,14 @@ def describe_calming(offer: Calming, wording: FixWording, context: Context, *, p
     evictions = f" ({plural(offer.evictions, 'eviction')})" if offer.evictions else ""
     if offer.gives_up is None:
         cost = "; what that gives up is unknown"
-    elif offer.gives_up.total <= 0:
+    elif not is_a_saving(offer.gives_up, context):
         cost = ", and given up no lasting saving" if past else ", and give up no saving"
     else:
         cost = (
             f", {'forgoing' if offer.effect == 'prevents' else 'putting off'} up to {context.monthly(offer.gives_up)}"
         )
+        if offer.others:
+            cost += f". That figure also covers {plural(offer.others, 'other move')} held back by the same setting"
     return f"{lead} It would {'have held' if past else 'hold'} back {moves}{evictions}{cost}."
 
 

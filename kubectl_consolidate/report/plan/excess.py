@@ -4,14 +4,14 @@ from kubectl_consolidate.analysis.plan.excess import Excess
 from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.findings.phrases import counted
 from kubectl_consolidate.findings.units import plural
-from kubectl_consolidate.report.calming import Advice, advice_on, calming_json, show_advice
+from kubectl_consolidate.report.calming import Advice, advice_on, calming_json, is_a_saving, show_advice
 from kubectl_consolidate.report.context import Context, Json
 from kubectl_consolidate.report.history.phrases import rough, signs_of_excess
 from kubectl_consolidate.report.terminal import Screen
 
 
 def describe_excess(excess: Excess, context: Context) -> str:
-    gain = f"only {context.monthly(excess.savings)}" if excess.savings.total > 0 else "nothing"
+    gain = f"only {context.monthly(excess.savings)}" if is_a_saving(excess.savings, context) else "nothing"
     moves = counted(excess.moves, "move", "evicts", "evict")
     sentences = [f"In this plan, {moves} {plural(excess.evictions, 'pod')} to save {gain}."]
     if recent := excess.recent:
