@@ -11,6 +11,7 @@ from kubectl_consolidate.cluster.usage import KINDS_THAT_CHECK_A_CUT
 from kubectl_consolidate.findings.phrases import counted, listed
 from kubectl_consolidate.findings.units import percent, plural
 from kubectl_consolidate.report.context import Context
+from kubectl_consolidate.report.plan.view import nodes_for_waiting_pods, waiting_pods_outweigh_steps
 from kubectl_consolidate.report.ranges import about, count_span, money_span
 
 _DAY = 86400
@@ -42,7 +43,8 @@ def _describe_saving(report: PlanReport, context: Context) -> str:
     steps = report.shown_steps
     if report.savings and report.varies and (before.unpriced < before.nodes):
         timing = _timing(report, context) if report.savings.median.total > 0 else ""
-        return f"Left alone, Karpenter {_expectation(report, report.savings, context)}{scope}{timing}."
+        cause = _cause_of_rise(report) if context.amount(report.savings.median) < 0 else ""
+        return f"Left alone, Karpenter {_expectation(report, report.savings, context)}{scope}{cause}{timing}."
     if not steps:
         unsure = (
             plan.uncertainty
@@ -50,15 +52,21 @@ def _describe_saving(report: PlanReport, context: Context) -> str:
             or context.snapshot.partial_kinds
             or any(each.verdict == "unknown" for each in report.remaining)
         )
-        nothing = (
-            "Karpenter starts nothing now"
-            if report.budget_openings or not plan.finished
-            else "Karpenter will do nothing"
-        )
+        only_for_now = report.budget_openings or not plan.finished
+        if nodes_for_waiting_pods(report):
+            nothing = "Karpenter removes no node now" if only_for_now else "Karpenter will remove no node"
+        else:
+            nothing = "Karpenter starts nothing now" if only_for_now else "Karpenter will do nothing"
         size = f"{plural(before.nodes, 'node')}, {describe_cost(before, context)}"
         return f"{'We find no step' if unsure else nothing}{scope}: {size}."
     if report.outage:
         after = replace(after, price=known_sum((after.price, report.outage.price)))
+    offset = ""
+    if waiting_pods_outweigh_steps(report) and (added := _price_for_waiting_pods(report)).total:
+        # The steps are given their own figure, as the rise is not their doing.
+        after = replace(after, price=after.price.minus(added))
+        joint = "but" if after.price.total < before.price.total + 1e-9 else "and"
+        offset = f", {joint} pending and draining pods add {context.monthly(added)}"
     change = _describe_change(before, after, context, priced=all(step.savings is not None for _, step in steps))
     when = "Karpenter"
     if not plan.starts_now:
@@ -68,7 +76,18 @@ def _describe_saving(report: PlanReport, context: Context) -> str:
     if report.outage and abs(before.price.total - after.price.total) < 1e-9:
         change = "saves nothing"
     first = "" if plan.finished else "its first "
-    return f"{when} {change}{scope}, in {first}{plural(len(steps), 'step')}."
+    return f"{when} {change}{scope}, in {first}{plural(len(steps), 'step')}{offset}."
+
+
+def _price_for_waiting_pods(report: PlanReport) -> Money:
+    return known_sum(each.price for each in nodes_for_waiting_pods(report))
+
+
+def _cause_of_rise(report: PlanReport) -> str:
+    if not _price_for_waiting_pods(report).total:
+        return ""
+    steps_add = known_sum(step.savings for _, step in report.shown_steps if not step.stranded).total < -1e-9
+    return f"{', partly' if steps_add else ''} for pending and draining pods"
 
 
 def _describe_change(before: Total, after: Total, context: Context, *, priced: bool) -> str:

@@ -3,6 +3,7 @@
 import textwrap
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 
 from kubectl_consolidate.analysis.plan.causes import across_codes
@@ -42,11 +43,13 @@ class PlanLayout(Value):
     assumptions: bool = True
     explained: int | None = 0  # causes, each by one of its nodes
     all_notes: bool = True
+    left_out: bool = True  # the best change that the sequence may not hold
 
 
 _WIDE = PlanLayout(None, None, None, None, commands=True, explained=None)
 _BY_NAMESPACE = PlanLayout(steps=8, merges=2, causes=6, entries=None, commands=True)
-# The first of these that fits is used.
+_TERSE = PlanLayout(steps=0, merges=0, causes=1, entries=2, commands=False, assumptions=False, all_notes=False)
+# The first of these that fits is used. Warnings never give way.
 _LAYOUTS = (
     PlanLayout(steps=8, merges=2, causes=6, entries=8, commands=True, explained=3),
     PlanLayout(steps=3, merges=2, causes=6, entries=8, commands=True, explained=2, assumptions=False),
@@ -65,7 +68,11 @@ _LAYOUTS = (
     PlanLayout(steps=0, merges=0, causes=4, entries=6, commands=False, assumptions=False, all_notes=False),
     PlanLayout(steps=0, merges=0, causes=3, entries=4, commands=False, assumptions=False, all_notes=False),
     PlanLayout(steps=0, merges=0, causes=2, entries=3, commands=False, assumptions=False, all_notes=False),
-    PlanLayout(steps=0, merges=0, causes=1, entries=2, commands=False, assumptions=False, all_notes=False),
+    _TERSE,
+    replace(_TERSE, left_out=False),
+    replace(_TERSE, causes=0),
+    replace(_TERSE, causes=0, left_out=False),
+    replace(_TERSE, causes=0, left_out=False, entries=1),
 )
 
 
@@ -107,6 +114,9 @@ def show_plan(
     else:
         # Whoever sorts the steps wants to see them.
         layouts = [each for each in _LAYOUTS if each.steps or not screen.is_sorted]
+        if not report.sequence:
+            # What remains, and the best change left out, are then the whole answer.
+            layouts = [each for each in layouts if each.causes and each.left_out]
         draw(screen, next((each for each in layouts if draw(screen.trial(), each).height <= _HEIGHT), layouts[-1]))
 
 
@@ -136,7 +146,7 @@ class PlanScreen:
         if by_namespace:
             self._sequence.show_by_namespace()
         else:
-            self._sequence.show(layout.entries, commands=layout.commands)
+            self._sequence.show(layout.entries, commands=layout.commands, left_out=layout.left_out)
         self._show_steps()
         self._show_remaining()
         self._show_merges()
@@ -154,6 +164,10 @@ class PlanScreen:
         hidden = []
         if report.sequence and not layout.commands:
             hidden.append("the commands")
+        if report.search and report.search.left_out and not layout.left_out:
+            hidden.append(plural(len(report.search.left_out), "other change"))
+        if report.causes and layout.causes == 0:
+            hidden.append("what remains")
         if report.shown_steps and layout.steps == 0:
             hidden.append(plural(len(report.shown_steps), "step"))
         if merges and layout.merges == 0:
@@ -219,7 +233,7 @@ class PlanScreen:
     def _show_remaining(self) -> None:
         screen, context = self._screen, self._context
         causes = self._report.causes if screen.wide else across_codes(self._report.causes)
-        if not causes:
+        if not causes or self._layout.causes == 0:
             return
         shown, rest = causes[: self._layout.causes], causes[self._layout.causes or len(causes) :]
         if len(rest) == 1:

@@ -39,7 +39,7 @@ class SequenceScreen:
         self._writer = writer
         self._context = context
 
-    def show(self, most_entries: int | None, *, commands: bool) -> None:
+    def show(self, most_entries: int | None, *, commands: bool, left_out: bool = True) -> None:
         screen, report, search = self._screen, self._report, self._report.search
         if search is None or not report.remaining:
             return
@@ -57,7 +57,8 @@ class SequenceScreen:
         if screen.wide:
             self._show_alternatives(search)
         else:
-            self._show_best_left_out(search, commands=commands)
+            if left_out:
+                self._show_best_left_out(search, commands=commands)
             if outage := describe_outage(search, self._writer):
                 screen.text(outage, hang=2, style="warn")
 

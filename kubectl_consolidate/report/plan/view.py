@@ -9,6 +9,7 @@ from kubectl_consolidate.analysis.plan.causes import stall_fix
 from kubectl_consolidate.analysis.plan.merges import Merge
 from kubectl_consolidate.analysis.plan.report import PlanReport, Undoing
 from kubectl_consolidate.catalog.money import known_sum
+from kubectl_consolidate.disruption.launching import Launch
 from kubectl_consolidate.disruption.plan import LARGE_CLUSTER, Plan
 from kubectl_consolidate.edits.wording import FixWording, FixWriter
 from kubectl_consolidate.findings.outranking import LaunchRefused
@@ -163,9 +164,25 @@ def stall_command(report: PlanReport, writer: FixWriter) -> FixWording | None:
     return writer.word(change) if change else None
 
 
+def nodes_for_waiting_pods(report: PlanReport) -> list[Launch]:
+    """Those bought outside any step, for pods that are pending or on a draining node."""
+    return [each for each in report.plan.provisioned if report.shows(each.state)]
+
+
+def waiting_pods_outweigh_steps(report: PlanReport) -> bool:
+    """Whether nodes are bought for such pods, and the plan as a whole saves nothing."""
+    if not nodes_for_waiting_pods(report):
+        return False
+    if report.savings and report.varies:
+        return report.savings.median.total <= 0
+    outage = report.outage.price.total if report.outage else 0
+    return report.total_after.price.total + outage >= report.total_before.price.total - 1e-9
+
+
 def notes(report: PlanReport, context: Context, *, in_full: bool = True) -> list[str]:
     """What else moves the totals. Unless `in_full`, those that the range already allows for are left out."""
     plan = report.plan
+    explains_headline = waiting_pods_outweigh_steps(report)
     unpriced = max(report.total_before.unpriced, report.total_after.unpriced)
     notes = list(_about_undoings(report)) if in_full or report.saving_is_in_doubt else []
     notes += [*_about_expiry(report, context), *_about_remaining(report, context)]
@@ -181,17 +198,23 @@ def notes(report: PlanReport, context: Context, *, in_full: bool = True) -> list
         )
     if unpriced:
         notes.append(f"{counted(unpriced, 'node', 'has', 'have')} no known price, so totals and order are uncertain.")
-    if in_full and (leaving := [each for each in plan.leaving if report.shows(each.state)]):
+    if not (in_full or explains_headline):
+        return [*notes, *_about_pending(plan)]
+    if leaving := [each for each in plan.leaving if report.shows(each.state)]:
         prices = [each.price for each in leaving]
         cost = "" if None in prices else f" ({context.monthly(known_sum(prices))})"
         way_out = f"already on {verb(len(leaving), 'its', 'their')} way out"
         notes.append(f"Not counted: {plural(len(leaving), 'node')} {way_out}{cost}.")
-    if in_full and (launched := [each for each in plan.provisioned if report.shows(each.state)]):
-        price = context.monthly(known_sum(each.price for each in launched))
+    if launched := nodes_for_waiting_pods(report):
+        prices = [each.price for each in launched]
+        price = "an unknown price" if None in prices else context.monthly(known_sum(prices))
         notes.append(f"Pending and draining pods add {plural(len(launched), 'node')} at {price}.")
+    return [*notes, *_about_pending(plan)]
+
+
+def _about_pending(plan: Plan) -> Iterator[str]:
     if plan.pending:
-        notes.append(f"Left pending, with no room found: {listed([pod.key for pod in plan.pending], 2)}.")
-    return notes
+        yield f"Left pending, with no room found: {listed([pod.key for pod in plan.pending], 2)}."
 
 
 def search_caveat(search: FixSearch) -> str:
