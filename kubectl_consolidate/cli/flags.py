@@ -118,14 +118,14 @@ FLAG_GROUPS = {
         _flag(
             "--what-if what_ifs",
             "KEY=VALUE",
-            f"Evaluate a changed cluster. Keys: {', '.join(WHAT_IF_KEYS)}",
+            f"Evaluate a changed cluster; not for history. Keys: {', '.join(WHAT_IF_KEYS)}",
             multiple=True,
             shell_complete=completers.what_ifs,
         ),
         _flag(
             "--min-price-improvement min_price_improvements",
             "[POOL=]PERCENT",
-            "Refuse replacements that save less. No Karpenter release has this setting",
+            "Refuse replacements that save less; not for history. No Karpenter release has this setting",
             multiple=True,
             shell_complete=completers.node_pool_prefixes,
         ),

@@ -42,12 +42,13 @@ def command(
     It reads Karpenter's log and the events. -f takes a saved log, with or without a dump beside it.
     """
     from kubectl_consolidate.analysis.history.command import HistoryRequest
-    from kubectl_consolidate.cli.loading import LogRequest, load
+    from kubectl_consolidate.cli.loading import LogRequest, load, parse_now
 
     if options.evaluation.what_ifs or options.evaluation.min_price_improvements:
         raise UsageError("history tells what did happen; give --what-if and --min-price-improvement to plan")
     inputs = load(options, LogRequest())
-    answer(options, inputs.snapshot, inputs.pricing, HistoryRequest(target, namespace or None, pools, since))
+    request = HistoryRequest(target, namespace or None, pools, since, until=parse_now(options.evaluation.now))
+    answer(options, inputs.snapshot, inputs.pricing, request)
 
 
 def answer(options: "Options", snapshot: "Snapshot", pricing: "PricingData", request: "HistoryRequest") -> None:

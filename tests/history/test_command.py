@@ -116,7 +116,8 @@ def test_a_workload_sees_its_own_evictions(history, items, target):
     ("args", "expected"),
     [
         (["-n", "shop"], "Namespace shop had 7 pods evicted"),
-        (["pod/db-0"], "Pod shop/db-0 had 1 pod evicted"),
+        (["pod/db-0"], "Pod shop/db-0 was evicted in 59m, by consolidation."),
+        (["pod/api-5d9f-0", "-n", "test"], "Pod test/api-5d9f-0 was not evicted by Karpenter"),
         (["deployment/api", "-n", "test"], "Deployment test/api had no pod evicted"),
         (["z"], "z was not removed"),
         (["--since", "2d"], "3 nodes went in 1h"),
@@ -247,3 +248,22 @@ def test_a_snapshot_keeps_the_record_and_redacts_it(history, tmp_path):
     assert [len(item["replacedBy"]) for item in hidden["items"]] == [1, 1, 1, 0]
     plain.write_text(plain.read_text().replace('"start":', '"start":-'))
     assert "log.start" in run("history", "-f", plain).err
+
+
+def test_the_saving_put_off_says_which_other_moves_it_covers(history):
+    assert "putting off up to $72/month. That figure also covers 2 other moves" in said(history(cascade(), "n1"))
+    assert "other move" not in said(history(cascade()))
+
+
+def test_now_ends_the_period_and_since_counts_back_from_it(history, items):
+    assert set(items(cascade(), "--now", stamp(700))) == {"n0", "n1"}
+    assert set(items(cascade(), "--now", stamp(700), "--since", "2m")) == {"n1"}
+    text = said(history(cascade(), "n2", "--now", stamp(700)))
+    assert text.startswith("n2 was not removed in 11m.")
+    assert "Removals after --now are left out." in text
+
+
+def test_a_now_before_all_the_evidence_is_refused(history):
+    result = history(cascade(), "--now", stamp(-60))
+    assert result.status == 1
+    assert "--now is before the log and the events" in result.err

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from math import inf
 
 from kubectl_consolidate.analysis.calming import Calming, Disturbance, calming_for
 from kubectl_consolidate.analysis.history.worth import Cascade, RemovalTally, RemovalWeigher, WeighedRemoval
@@ -10,6 +11,7 @@ from kubectl_consolidate.analysis.workloads import PodSelection, names_workload,
 from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.errors import ConsolidateError, UsageError
 from kubectl_consolidate.findings.surprises import Surprise, WithinBudget
@@ -31,6 +33,7 @@ class HistoryRequest(Value):
     namespace: str | None = None
     pools: Sequence[str] = ()
     since: float | None = None  # in seconds
+    until: float | None = None  # the time given by --now
 
 
 class HistoryReport(Value):
@@ -49,6 +52,7 @@ class HistoryReport(Value):
     rolled_back: int
     surprises: Mapping[Removal, Sequence[Surprise]]
     calming: Sequence[Calming]
+    cut_short: bool = False  # whether the evidence goes on after `end`
 
     def position(self, at: float) -> float:
         """Where a moment lies in the period, from 0 to 1."""
@@ -73,6 +77,13 @@ def analyze_history(snapshot: Snapshot, pricing: PricingData, request: HistoryRe
 def history_of(engine: Engine, request: HistoryRequest) -> HistoryReport:
     record, coverage = KarpenterRecord(engine), coverage_of(engine.snapshot)
     start, end = coverage.whole or (None, None)
+    latest = inf if request.until is None else request.until
+    if start and latest < start:
+        raise ConsolidateError(f"--now is before the log and the events, which begin at {format_time(start)}")
+    if coverage.events and latest < coverage.events[0]:
+        coverage = replace(coverage, events=None)
+    cut_short = end is not None and latest < end
+    end = latest if cut_short else end
     earliest = max(end or 0.0, engine.now) - request.since if request.since else 0.0
     if start:
         start = min(max(start, earliest), end or start)
@@ -80,9 +91,11 @@ def history_of(engine: Engine, request: HistoryRequest) -> HistoryReport:
     known_pools = {*engine.snapshot.pools, *(each.life.pool for each in record.removals)} - {""}
     check_pool_names(request.pools, sorted(known_pools))
 
-    recent = [each for each in record.removals if (each.life.removed_at or each.decided_at) >= earliest]
+    begun = (each for each in record.removals if each.decided_at <= latest)
+    recent = [each for each in begun if (each.life.removed_at or each.decided_at) >= earliest]
     weigher = RemovalWeigher(record, selection)
-    items = [weigher.weigh(each) for each in _asked_about(record, recent, request.pools, node)]
+    asked = _asked_about(record, recent, request.pools, node)
+    items = [weigher.weigh(each) for each in asked if each.decided_at <= latest]
     if selection:
         items = [item for item in items if item.evictions]
     removals = [item.removal for item in items]
@@ -100,9 +113,10 @@ def history_of(engine: Engine, request: HistoryRequest) -> HistoryReport:
         workloads=weigher.by_workload(items),
         cascades=cascades,
         no_minimum_saving=any(_replaces_for_any_saving(engine.snapshot, each) for each in cascades),
-        rolled_back=0 if selection or request.pools else _count_rolled_back(record, earliest, node),
+        rolled_back=0 if selection or request.pools else _count_rolled_back(record, earliest, latest, node),
         surprises=_surprises(record, removals, thorough=node is not None),
         calming=calming_for(engine, _disturbances(weigher, recent, removals), hours_observed=_hours(start, end)),
+        cut_short=cut_short,
     )
 
 
@@ -138,8 +152,8 @@ def _replaces_for_any_saving(snapshot: Snapshot, cascade: Cascade) -> bool:
     return pool is None or pool.policy != "Balanced"
 
 
-def _count_rolled_back(record: KarpenterRecord, earliest: float, node: str | None) -> int:
-    commands = [command for command in record.rolled_back if command.at >= earliest]
+def _count_rolled_back(record: KarpenterRecord, earliest: float, latest: float, node: str | None) -> int:
+    commands = [command for command in record.rolled_back if earliest <= command.at <= latest]
     if node is None:
         return len(commands)
     return sum(any(node in (each.node, each.claim) for each in command.nodes) for command in commands)

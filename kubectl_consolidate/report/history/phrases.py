@@ -55,10 +55,15 @@ def headline(report: HistoryReport) -> str:
         return f"Only events tell which pods were evicted, and there are none. Nothing is known of {report.selection}."
     if report.selection and report.coverage.events:
         within = f"in {rough(report.end - max(report.start, report.coverage.events[0]))}"
+        if report.selection.workload and report.selection.workload.kind == "Pod":
+            # A StatefulSet's pod keeps its name, and so can be evicted again.
+            times = f" {total.evictions:,} times" if total.evictions > 1 else ""
+            evicted = f"was evicted{times}" if total.evictions else "was not evicted"
+        else:
+            evicted = f"had {plural(total.evictions, 'pod') if total.evictions else 'no pod'} evicted"
         if not total.evictions:
-            return f"{report.selection} had no pod evicted by Karpenter {within}."
-        evicted = plural(total.evictions, "pod")
-        return f"{report.selection} had {evicted} evicted {within}{_causes(total.evictions_by_reason)}."
+            return f"{report.selection} {evicted} by Karpenter {within}."
+        return f"{report.selection} {evicted} {within}{_causes(total.evictions_by_reason)}."
     if not total.nodes:
         return f"{report.node} was not removed {within}." if report.node else f"No node was removed {within}."
     return f"{plural(total.nodes, 'node')} went {within}{_causes(total.nodes_by_reason)}."
@@ -139,6 +144,11 @@ def tally_row(tally: RemovalTally, context: Context) -> list[str]:
 
 
 def describe_evidence(report: HistoryReport) -> str:
+    cut = " Removals after --now are left out." if report.cut_short else ""
+    return _describe_sources(report) + cut
+
+
+def _describe_sources(report: HistoryReport) -> str:
     def stretch(start: float, end: float) -> str:
         first, last = (datetime.fromtimestamp(at, UTC) for at in (start, end))
         return f"{first:%Y-%m-%d %H:%M} to {last:{'%H:%M' if first.date() == last.date() else '%Y-%m-%d %H:%M'}} UTC"
