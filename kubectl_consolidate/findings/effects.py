@@ -106,9 +106,9 @@ class ClosedPdb(Effect):
 
     def as_harm(self, phrasing: Phrasing) -> Wording:
         later = "It will pin each of Karpenter's nodes that its pods come to run on."
-        advice = (
-            "set maxUnavailable: 1" if self.diagnosis.cause == "forbids-all" else "run one more replica than it demands"
-        )
+        advice = "run one more replica than it demands"
+        if self.diagnosis.cause == "forbids-all" or self.diagnosis.sets_no_limit:
+            advice = "set maxUnavailable: 1"
         return Wording(f"{self._name} can never allow an eviction", [self.diagnosis.describe(), later], advice)
 
     def as_gain(self, phrasing: Phrasing) -> Wording:

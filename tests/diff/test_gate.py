@@ -49,6 +49,12 @@ PDB, API, POOL = "PodDisruptionBudget/default/api", "Deployment/default/api", "N
 HARMS = {
     "closed PDB": (o.pdb("api", max_unavailable=0), [("PDBBlocks", PDB, "a", "b")]),
     "PDB without a spare replica": (o.pdb("api", min_available=2), [("PDBBlocks", PDB, "a", "b")]),
+    "PDB with no limit": (
+        o.resource(
+            "policy/v1", "PodDisruptionBudget", "new", "default", spec={"selector": {"matchLabels": {"a": "b"}}}
+        ),
+        [("PDBBlocks", "PodDisruptionBudget/default/new")],
+    ),
     "closed PDB with no pod": (o.pdb("new", max_unavailable="0%"), [("PDBBlocks", "PodDisruptionBudget/default/new")]),
     "two PDBs": (
         [o.pdb("api"), o.pdb("more", {"app": "api"})],

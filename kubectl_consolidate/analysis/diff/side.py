@@ -144,7 +144,7 @@ class Side:
             if pdb.allowed <= 0 and pdb.selector is not None:
                 diagnosis = self.engine.pdb_analyzer.diagnose(pdb)
                 lacks_spare = diagnosis.cause == "no-spare-replica" and diagnosis.expected_pods > 0
-                if diagnosis.cause == "forbids-all" or lacks_spare:
+                if diagnosis.cause == "forbids-all" or diagnosis.sets_no_limit or lacks_spare:
                     yield ClosedPdb(subject=pdb.ref, diagnosis=diagnosis)
 
     def _starved_timers(self) -> Iterator[Effect]:

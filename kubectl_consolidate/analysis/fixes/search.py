@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from kubectl_consolidate.analysis.fixes.candidates import Changes, tie_break
 from kubectl_consolidate.analysis.fixes.pricing import Gain, Pricer
 from kubectl_consolidate.analysis.fixes.screening import Screening, can_be_pasted, risk_of
-from kubectl_consolidate.analysis.fixes.sequence import SequenceBuilder, SequenceEntry
+from kubectl_consolidate.analysis.fixes.sequence import RISK_DISCOUNT, SequenceBuilder, SequenceEntry
 from kubectl_consolidate.analysis.ranges import Range
 from kubectl_consolidate.analysis.scenario import Progress
 from kubectl_consolidate.catalog.money import Money
@@ -14,9 +14,6 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.edits.risks import RiskLevel
 from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.value import Value
-
-# What a saving counts for at each further level of risk, as in the sequence.
-_RISK_DISCOUNT = 0.85
 
 
 class RankedFix(Value):
@@ -55,7 +52,7 @@ class FixSearch(Value):
         barred = (fix for fix in self.fixes if fix.risk > self.max_risk or not fix.can_be_pasted)
         return sorted(
             (fix for fix in barred if not self._is_replaced(fix)),
-            key=lambda fix: -round(fix.savings.total * _RISK_DISCOUNT ** int(fix.risk), 9),
+            key=lambda fix: -round(fix.savings.total * RISK_DISCOUNT ** int(fix.risk), 9),
         )
 
     def _is_replaced(self, fix: RankedFix) -> bool:

@@ -17,7 +17,7 @@ _MOST_ENTRIES = 8
 # An entry must add this share of what those before it save.
 _LEAST_SHARE = 0.01
 # Each level of risk counts for this much less, so that a safer change goes first if it saves nearly as much.
-_RISK_DISCOUNT = 0.85
+RISK_DISCOUNT = 0.85
 # The share of the search's budget that may have been spent when another entry is tried.
 _SHARE_OF_BUDGET = 0.8
 _SHARE_FOR_REPLAYS = 0.15
@@ -74,7 +74,7 @@ class SequenceBuilder:
 
     def _worth(self, changes: Changes) -> float:
         """Changes that go together come after any one of them that saves something alone."""
-        worth = self._screening.own_saving(changes) * _RISK_DISCOUNT ** int(risk_of(changes, self._writer))
+        worth = self._screening.own_saving(changes) * RISK_DISCOUNT ** int(risk_of(changes, self._writer))
         if len(changes) > 1:
             alone = [self._worth((change,)) for change in changes]
             return min([round(worth, 9), *(each for each in alone if each > 0)])
