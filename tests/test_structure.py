@@ -38,7 +38,7 @@ def faults_in(sources):
     [
         ("cluster/a.py", "from PACKAGE.catalog.model import Catalog", "catalog"),
         ("cluster/a.py", "from PACKAGE import catalog", "catalog"),
-        ("churn/a.py", "import PACKAGE.history.log", "history"),
+        ("disruption/a.py", "import PACKAGE.playback.chance", "playback"),
         ("analysis/why/a.py", "from ...report import terminal", "report"),
         ("analysis/__init__.py", "from .. import sources", "sources"),
         ("sources/a.py", "def lazy(): import PACKAGE.cli", "cli"),
@@ -96,7 +96,7 @@ def test_what_the_rules_allow_passes(path, text):
     assert faults_in({path: text}) == []
 
 
-@pytest.mark.parametrize(("path", "name"), [("advice/a.py", "advice"), ("helpers.py", "helpers")])
+@pytest.mark.parametrize(("path", "name"), [("extras/a.py", "extras"), ("helpers.py", "helpers")])
 def test_a_package_without_a_layer_is_caught(path, name):
     assert faults_in({path: ""}) == [name]
 

@@ -4,7 +4,7 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 
-from kubectl_consolidate.findings.units import monthly
+from kubectl_consolidate.text.units import monthly
 from tests.support.promises import all_prices, ask_with_all_prices, promises_in
 from tests.support.situations import CONFORMANCE, case
 

@@ -7,15 +7,6 @@ from kubectl_consolidate.analysis.scenario import Compared, Scenario
 from kubectl_consolidate.analysis.selection import select_nodes
 from kubectl_consolidate.analysis.why.contradictions import missed_reset
 from kubectl_consolidate.analysis.why.reports import NodeAnalyzer, NodeReport
-from kubectl_consolidate.churn.forecast import Forecast
-from kubectl_consolidate.churn.ranking import (
-    NodeChurn,
-    PotentialSavings,
-    WorkloadChurn,
-    ranked_workloads,
-    with_potential_savings,
-)
-from kubectl_consolidate.churn.recorded_nodes import cluster_of, is_recording_alone
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
@@ -24,6 +15,15 @@ from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.errors import ConsolidateError, UsageError
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
 from kubectl_consolidate.findings.warnings.files import CronJobsNotRead, RecordingAlone, ResetsAfterSnapshot
+from kubectl_consolidate.history.resets.forecast import Forecast
+from kubectl_consolidate.history.resets.ranking import (
+    NodeChurn,
+    PotentialSavings,
+    WorkloadChurn,
+    ranked_workloads,
+    with_potential_savings,
+)
+from kubectl_consolidate.history.resets.recorded_nodes import cluster_of, is_recording_alone
 from kubectl_consolidate.value import Value
 
 

@@ -1,23 +1,13 @@
 """What every analysis is given, and how its answer is set beside the answer without the what-ifs."""
 
 from collections.abc import Callable
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, TypeVar
 
 from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.value import Value
 
 Report = TypeVar("Report")
-
-
-class Progress(Protocol):
-    """Takes one line that says how far the analysis has come, and what share of that work is done, if it is known."""
-
-    def __call__(self, line: str, share: float | None = None, /) -> None: ...
-
-
-def no_progress(_line: str, _share: float | None = None) -> None:
-    """Stands in where nobody is watching."""
 
 
 class Compared(Generic[Report], Value):

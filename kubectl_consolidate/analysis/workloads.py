@@ -8,7 +8,7 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.series import ONE_OFF_KINDS, is_series
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.errors import ConsolidateError, UsageError
-from kubectl_consolidate.findings.phrases import listed, named
+from kubectl_consolidate.text.phrases import listed, named
 from kubectl_consolidate.value import Value
 
 

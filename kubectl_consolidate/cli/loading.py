@@ -13,9 +13,8 @@ from kubectl_consolidate.cli.workers import map_slices
 from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.times import parse_time
-from kubectl_consolidate.disruption.drains import with_drains_held
+from kubectl_consolidate.disruption.drain_status import with_drains_held
 from kubectl_consolidate.errors import UsageError
-from kubectl_consolidate.findings.units import plural
 from kubectl_consolidate.findings.warnings.live import MetricsNotRead
 from kubectl_consolidate.sources.catalog.loading import load_pricing
 from kubectl_consolidate.sources.controller import corrected, parse_version, with_overrides
@@ -24,10 +23,11 @@ from kubectl_consolidate.sources.metadata import SourceMetadata
 from kubectl_consolidate.sources.parse import Collector
 from kubectl_consolidate.sources.prices import Scrape, read_scrape
 from kubectl_consolidate.sources.setting_flags import parse_setting_flags, with_setting_flags
+from kubectl_consolidate.text.units import plural
 from kubectl_consolidate.value import Value
 
 if TYPE_CHECKING:
-    from kubectl_consolidate.analysis.trials import TrialMap
+    from kubectl_consolidate.playback.trials import TrialMap
 
 _COUNTED = ("Node", "Pod", "Event")
 

@@ -20,12 +20,12 @@ def command(options: Options, file: str, redact: bool) -> None:
     A FILE ending in .gz is compressed, and - is standard output. With -f, it converts those files.
     """
     from kubectl_consolidate.cli.loading import LogRequest, capture
-    from kubectl_consolidate.findings.units import plural
     from kubectl_consolidate.report.terminal import tell, warn
     from kubectl_consolidate.sources.snapshot import redact as redaction
     from kubectl_consolidate.sources.snapshot.file import header_of, snapshot_text
     from kubectl_consolidate.sources.snapshot.slim import SlimCollector
     from kubectl_consolidate.sources.writing import write_atomically
+    from kubectl_consolidate.text.units import plural
 
     _check_request(options, file)
     collector = SlimCollector()

@@ -227,7 +227,7 @@ class WhatIfChurnIgnored(WhatIf):
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        from kubectl_consolidate.churn.ignoring import parse_selection
+        from kubectl_consolidate.history.resets.ignoring import parse_selection
 
         return cls(parse_selection(text))
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from kubectl_consolidate.analysis.scenario import Scenario
 from kubectl_consolidate.analysis.selection import one_or_every_pool
 from kubectl_consolidate.catalog.pricing_data import PricingData
-from kubectl_consolidate.churn.recorded_nodes import is_recording_alone
 from kubectl_consolidate.cli.flags import parse_percent
 from kubectl_consolidate.cli.loading import LogRequest, load
 from kubectl_consolidate.cli.options import Options
@@ -21,6 +20,7 @@ from kubectl_consolidate.findings.warnings.what_ifs import (
     BalancedPolicyUnsupported,
     MinImprovementIsHypothetical,
 )
+from kubectl_consolidate.history.resets.recorded_nodes import is_recording_alone
 
 if TYPE_CHECKING:
     from kubectl_consolidate.edits.manifests import ApplyManifests

@@ -19,7 +19,7 @@ from kubectl_consolidate.cli.progress import ProgressLine, progress_line
 from kubectl_consolidate.cluster.snapshot import Snapshot
 
 if TYPE_CHECKING:
-    from kubectl_consolidate.analysis.trials import TrialMap
+    from kubectl_consolidate.playback.trials import TrialMap
 
 Result = TypeVar("Result")
 

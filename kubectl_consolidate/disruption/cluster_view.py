@@ -16,7 +16,7 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState, join_nodes
 from kubectl_consolidate.disruption import budgets
 from kubectl_consolidate.disruption.candidates import Candidate
-from kubectl_consolidate.disruption.drains import Drains
+from kubectl_consolidate.disruption.drain_status import Drains
 from kubectl_consolidate.disruption.nominations import Nomination, UnboundPods, nominations_in
 from kubectl_consolidate.disruption.pdbs import PdbAnalyzer
 from kubectl_consolidate.disruption.protections import Protections

@@ -1,20 +1,17 @@
 """One pass of Karpenter's loop: the methods in order, until one has a command."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, zip_longest
 from typing import Literal
 
 from kubectl_consolidate.disruption import budgets, missing_inputs
+from kubectl_consolidate.disruption.attempts import Attempts
+from kubectl_consolidate.disruption.candidate_queue import is_in_play
 from kubectl_consolidate.disruption.candidates import Candidate
-from kubectl_consolidate.disruption.capacity_errors import CapacityErrors
-from kubectl_consolidate.disruption.chance import Chance
 from kubectl_consolidate.disruption.decisions import Decision, Replacement
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.disruption.lineup import Lineup, is_in_play
 from kubectl_consolidate.findings.base import Blocker
-from kubectl_consolidate.findings.decisions import PodsUnschedulable
 from kubectl_consolidate.findings.outranking import LaunchRefused
 from kubectl_consolidate.findings.unknowns import PriceUnknown
 from kubectl_consolidate.scheduling.simulation import Simulation, SimulationOptions
@@ -26,7 +23,6 @@ Provider = tuple[str, str]
 
 # Karpenter's cap of 100 is applied to an index.
 MAX_BATCH = 101
-STOP_EARLY = SimulationOptions(gives_up=True)
 
 
 class Command(Value):
@@ -38,72 +34,6 @@ class Command(Value):
 
     def refusal(self, engine: Engine) -> LaunchRefused | None:
         return engine.launch_refusal(each.node for each in self.replacements)
-
-
-class Attempts:
-    """Tries sets of candidates. If it `remembers`, a set that has failed is not tried again.
-
-    Nor, then, is any set with a node whose pods fit nowhere else: more nodes leaving only takes room away.
-    """
-
-    def __init__(
-        self, *, remembers: bool = False, failed: Iterable[tuple[str, ...]] = (), chance: Chance | None = None
-    ) -> None:
-        self.chance = chance or Chance()
-        self.pass_number = 0  # each pass draws afresh
-        self.left_out: Container[str] = ()  # nodes that are no candidates in this pass
-        self.options = replace(STOP_EARLY, tie_break=self.chance.domain(""))
-        self.remembers = remembers
-        self.failed = set(failed)
-        self.undecided: set[str] = set()  # the codes of the moves that we could not decide, and so took as failed
-        self._capacity_errors: CapacityErrors | None = None
-        self._lineup: Lineup | None = None
-        self._stranding: set[str] = set()  # the nodes that have failed alone because a pod fits nowhere else
-
-    def begin_pass(self, left_out: Container[str]) -> None:
-        self.pass_number += 1
-        self.left_out = left_out
-
-    def forget_failures(self) -> None:
-        self.failed.clear()
-        self._stranding.clear()
-
-    def lineup_of(self, engine: Engine) -> Lineup:
-        if self._lineup is None or self._lineup.engine is not engine:
-            self._lineup = Lineup(engine, self.chance, self.undecided)
-        return self._lineup
-
-    def decide(self, engine: Engine, candidates: Sequence[Candidate]) -> Decision | None:
-        names = tuple(candidate.name for candidate in candidates)
-        if names in self.failed or not self._stranding.isdisjoint(names):
-            return None
-        decision = engine.evaluate_batch(candidates, self.options)
-        if decision.simulation and decision.simulation.tied > 1:
-            self.chance.drawn = True
-        if decision.verdict == "unknown":
-            self.undecided.add(decision.reason)
-        if self.remembers and not decision.moves and not decision.finding.ends_search:
-            self.failed.add(names)
-            if len(names) == 1 and isinstance(decision.finding, PodsUnschedulable):
-                self._stranding.update(names)
-        return None if self._fails_to_launch(engine, decision) else decision
-
-    def _fails_to_launch(self, engine: Engine, decision: Decision) -> bool:
-        """Nobody knows when capacity returns, so a replacement that keeps failing to launch is not counted on."""
-        if decision.replacement is None:
-            return False
-        self._capacity_errors = self._capacity_errors or CapacityErrors(engine.observed)
-        failing = self._capacity_errors.hitting(decision.replacement)
-        if failing is None or not failing.overrides:
-            return False
-        self.undecided.add(failing.code)
-        return True
-
-    def note_unknown_order(self, engine: Engine, candidates: Sequence[Candidate]) -> None:
-        """Record that Karpenter may try the candidates in another order, if it sorts by a price that we lack."""
-        by_price = engine.rules.orders_by_price_per_cost and len(candidates) > 1
-        if by_price and any(each.unpriced_by_us for each in candidates):
-            self.undecided.add(PriceUnknown.code)
 
 
 def next_command(engine: Engine, attempts: Attempts) -> Command | None:
@@ -149,7 +79,7 @@ def by_provider(candidates: Iterable[Candidate]) -> defaultdict[Provider, list[C
 def consolidation_candidates(engine: Engine, attempts: Attempts | None = None) -> list[Candidate]:
     """Return the nodes that have no blocker, apart from disruption budgets, in Karpenter's order."""
     attempts = attempts or Attempts()
-    in_order, left_out = attempts.lineup_of(engine).in_order(), attempts.left_out
+    in_order, left_out = attempts.in_order(engine), attempts.left_out
     return [each for each in in_order if each.name not in left_out] if left_out else in_order
 
 
@@ -217,7 +147,7 @@ def _simulated_drift(engine: Engine, drifted: Sequence[Candidate], attempts: Att
         in_order = [each for each in drifted if not each.pods] + in_order
     for candidate in in_order:
         simulation = engine.simulate(
-            [candidate], SimulationOptions(timers_close=False, tie_break=attempts.chance.domain(candidate.name))
+            [candidate], SimulationOptions(timers_close=False, tie_break=attempts.tie_break(candidate.name))
         )
         fits = bool(simulation.pools) and not simulation.stranded
         unknown = engine.unchecked(simulation) or missing_inputs.unsimulated_devices(
@@ -277,8 +207,7 @@ def single_node_turns(
         by_pool[candidate.pool.name].append(candidate)
     pools = list(by_pool)
     if attempts and len(pools) > 1:
-        attempts.chance.drawn = True
-        pools.sort(key=lambda pool: attempts.chance.rank(f"{pool}/{attempts.pass_number}"))
+        pools = attempts.shuffled(pools)
     return (list(filter(None, turn)) for turn in zip_longest(*(by_pool[pool] for pool in pools)))
 
 
@@ -286,7 +215,7 @@ def _single_node(engine: Engine, candidates: Sequence[Candidate], attempts: Atte
     for turn in single_node_turns(engine, candidates, attempts):
         refused = None
         for candidate in turn:
-            if (candidate.name,) in attempts.failed:
+            if attempts.has_failed(candidate):
                 continue
             affordable = engine.allowance(candidate.pool.name, "Underutilized").remaining
             if affordable and (decision := attempts.decide(engine, [candidate])) and decision.moves:

@@ -2,7 +2,6 @@
 
 from typing import ClassVar, Self, TypeVar
 
-from kubectl_consolidate.churn.forecast import Forecast
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
@@ -11,6 +10,7 @@ from kubectl_consolidate.edits.commands import Patch
 from kubectl_consolidate.edits.reverters import Reverter
 from kubectl_consolidate.edits.risks import Risk
 from kubectl_consolidate.findings.base import Finding
+from kubectl_consolidate.history.resets.forecast import Forecast
 from kubectl_consolidate.value import Value
 
 _Lifted = TypeVar("_Lifted", bound=Finding)

@@ -15,7 +15,7 @@ from kubectl_consolidate.edits.controller import ControllerEdit
 from kubectl_consolidate.edits.pools import PoolEdit, SetConsolidateAfter, SetPolicy
 from kubectl_consolidate.edits.reverters import Reverter
 from kubectl_consolidate.edits.risks import Risk, RiskLevel
-from kubectl_consolidate.findings.phrases import named
+from kubectl_consolidate.text.phrases import named
 
 
 class LengthenConsolidateAfter(SetConsolidateAfter):

@@ -12,7 +12,7 @@ from kubectl_consolidate.edits.commands import command_on, container_patch, fiel
 from kubectl_consolidate.edits.reverters import Reverter, owner_of
 from kubectl_consolidate.edits.risks import Risk, RiskLevel
 from kubectl_consolidate.findings.stalls import ClusterNotSynced, UnsyncedByMetrics
-from kubectl_consolidate.findings.units import percent
+from kubectl_consolidate.text.units import percent
 
 # Stands for the controller's Deployment, whatever that is called in a cluster.
 _CONTROLLER = Ref("Deployment", "", "karpenter")

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.edits.risks import Risk, RiskLevel, eviction_risk
-from kubectl_consolidate.findings.phrases import named
+from kubectl_consolidate.text.phrases import named
 
 
 def with_any_outage(risk: Risk, snapshot: Snapshot, exposed: Iterable[Ref]) -> Risk:

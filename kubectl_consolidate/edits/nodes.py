@@ -14,9 +14,9 @@ from kubectl_consolidate.edits.exposure import with_any_outage
 from kubectl_consolidate.edits.risks import Risk, RiskLevel
 from kubectl_consolidate.findings.lifecycle import NoNode, NotInitialized
 from kubectl_consolidate.findings.node_blockers import NodeDoNotDisrupt
-from kubectl_consolidate.findings.phrases import named
 from kubectl_consolidate.findings.stalls import ClusterNotSynced, UnlaunchedClaim
-from kubectl_consolidate.findings.units import plural
+from kubectl_consolidate.text.phrases import named
+from kubectl_consolidate.text.units import plural
 
 
 class NodeEdit(Edit):

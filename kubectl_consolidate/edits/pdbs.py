@@ -21,8 +21,8 @@ from kubectl_consolidate.edits.exposure import with_any_outage
 from kubectl_consolidate.edits.reverters import Reverter, owner_of
 from kubectl_consolidate.edits.risks import Risk, RiskLevel, eviction_risk, ready_count
 from kubectl_consolidate.findings.node_blockers import MultiplePDBs, PDBBlocks
-from kubectl_consolidate.findings.phrases import listed
-from kubectl_consolidate.findings.units import plural
+from kubectl_consolidate.text.phrases import listed
+from kubectl_consolidate.text.units import plural
 
 
 def _owner_of_pdb(snapshot: Snapshot, ref: Ref) -> Reverter | None:

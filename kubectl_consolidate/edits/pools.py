@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Self, get_args
 
-from kubectl_consolidate.churn.forecast import Forecast
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.nodes import Budget, NodePool
 from kubectl_consolidate.cluster.snapshot import Snapshot
@@ -16,14 +15,15 @@ from kubectl_consolidate.edits.reverters import Reverter, owner_of_pool
 from kubectl_consolidate.edits.risks import Risk, RiskLevel
 from kubectl_consolidate.findings.informing import MarkFlaps
 from kubectl_consolidate.findings.outranking import LaunchRefused
-from kubectl_consolidate.findings.phrases import listed, named
 from kubectl_consolidate.findings.pool_blockers import (
     BudgetExhausted,
     ConsolidateAfter,
     ConsolidationDisabled,
     PolicyWhenEmpty,
 )
-from kubectl_consolidate.findings.units import go_duration
+from kubectl_consolidate.history.resets.forecast import Forecast
+from kubectl_consolidate.text.phrases import listed, named
+from kubectl_consolidate.text.units import go_duration
 
 # What to suggest in place of `Never`: long enough to ride out a rollout.
 MODEST_TIMER = 300.0

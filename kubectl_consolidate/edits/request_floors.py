@@ -8,7 +8,7 @@ from kubectl_consolidate.cluster.pods import Container, PodShape
 from kubectl_consolidate.cluster.quantities import MIB
 from kubectl_consolidate.cluster.usage import Usage
 from kubectl_consolidate.edits.commands import exact_quantity
-from kubectl_consolidate.findings.phrases import listed
+from kubectl_consolidate.text.phrases import listed
 
 # With no usage, a request that must fall below this share is not a near miss but another workload.
 _SHARE_KEPT_UNSEEN = 0.75

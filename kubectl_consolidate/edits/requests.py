@@ -13,7 +13,7 @@ from kubectl_consolidate.edits.request_floors import describe_use
 from kubectl_consolidate.edits.reverters import Reverter, injected_container, owner_of_request
 from kubectl_consolidate.edits.risks import Risk, RiskLevel, rollout_risk, running_pods
 from kubectl_consolidate.edits.workloads import WorkloadEdit
-from kubectl_consolidate.findings.phrases import listed, named
+from kubectl_consolidate.text.phrases import listed, named
 
 _NO_USAGE = "No usage was read: this is what would fit, not what is safe."
 _CAN_UNDO_A_CUT = ("HorizontalPodAutoscaler", *KINDS_THAT_CHECK_A_CUT)

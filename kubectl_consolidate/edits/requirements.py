@@ -10,7 +10,7 @@ from kubectl_consolidate.edits.base import Description
 from kubectl_consolidate.edits.commands import field_patch, patch_command
 from kubectl_consolidate.edits.pools import PoolEdit
 from kubectl_consolidate.edits.risks import Risk, RiskLevel
-from kubectl_consolidate.findings.phrases import listed, named
+from kubectl_consolidate.text.phrases import listed, named
 
 _MOST_VALUES_LISTED = 6
 

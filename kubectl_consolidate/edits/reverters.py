@@ -12,7 +12,7 @@ from kubectl_consolidate.cluster.series import ONE_OFF_KINDS, is_series
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Autoscaler, Pdb, Workload
 from kubectl_consolidate.edits.commands import Patch
-from kubectl_consolidate.findings.phrases import named
+from kubectl_consolidate.text.phrases import named
 from kubectl_consolidate.value import Value
 
 _AUTO_MODE_POOLS = ("general-purpose", "system")

@@ -8,7 +8,7 @@ from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.series import is_series
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import UpdateStrategy
-from kubectl_consolidate.findings.phrases import named
+from kubectl_consolidate.text.phrases import named
 from kubectl_consolidate.value import Value
 
 

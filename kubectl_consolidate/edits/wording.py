@@ -10,7 +10,7 @@ from kubectl_consolidate.edits.commands import Patch, patch_command
 from kubectl_consolidate.edits.patches import patch_document
 from kubectl_consolidate.edits.reverters import Reverter
 from kubectl_consolidate.edits.risks import RiskLevel
-from kubectl_consolidate.findings.phrases import named
+from kubectl_consolidate.text.phrases import named
 from kubectl_consolidate.value import Value
 
 

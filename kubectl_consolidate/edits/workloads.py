@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Self
 
-from kubectl_consolidate.churn.forecast import Forecast
-from kubectl_consolidate.churn.ignoring import ignoring_churn
 from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.pods import PodShape
@@ -34,9 +32,11 @@ from kubectl_consolidate.edits.reverters import (
 from kubectl_consolidate.edits.risks import Risk, RiskLevel, eviction_risk, rollout_risk, running_pods
 from kubectl_consolidate.findings.informing import MarkFlaps
 from kubectl_consolidate.findings.node_blockers import PDBBlocks, PodDoNotDisrupt
-from kubectl_consolidate.findings.phrases import listed, named
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
+from kubectl_consolidate.history.resets.forecast import Forecast
+from kubectl_consolidate.history.resets.ignoring import ignoring_churn
 from kubectl_consolidate.scheduling.preferences import without_preferences
+from kubectl_consolidate.text.phrases import listed, named
 
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _PREFERENCE_NAMES = {

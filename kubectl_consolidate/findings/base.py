@@ -6,8 +6,8 @@ from typing import ClassVar, Literal, dataclass_transform
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.findings.phrases import listed, named, verb
-from kubectl_consolidate.findings.phrasing import Phrasing
+from kubectl_consolidate.text.phrases import listed, named, verb
+from kubectl_consolidate.text.phrasing import Phrasing
 from kubectl_consolidate.value import Value
 
 Clears = Literal["by-waiting", "recurring", "never"]

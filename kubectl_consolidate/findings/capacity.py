@@ -8,9 +8,9 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.findings.base import Clears, Wording
 from kubectl_consolidate.findings.informing import OutsideInfluence
 from kubectl_consolidate.findings.outranking import Outranking
-from kubectl_consolidate.findings.phrases import listed, named
-from kubectl_consolidate.findings.phrasing import Phrasing
-from kubectl_consolidate.findings.units import plural
+from kubectl_consolidate.text.phrases import listed, named
+from kubectl_consolidate.text.phrasing import Phrasing
+from kubectl_consolidate.text.units import plural
 
 
 class CheaperOffering(OutsideInfluence):

@@ -7,12 +7,12 @@ from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.json_fields import Hidden, IfSet, Inline, RefPath, Shown
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.findings.base import Clears, Finding, KeywordValue, Verdict, Wording, waiting_if
-from kubectl_consolidate.findings.phrases import listed, named, verb
-from kubectl_consolidate.findings.phrasing import Phrasing
 from kubectl_consolidate.findings.refusals import describe_refusal
 from kubectl_consolidate.findings.simulation import SimulatedNode, SimulationSummary, describe_pools
-from kubectl_consolidate.findings.units import percent, plural
 from kubectl_consolidate.scheduling.refusals import OverLimit
+from kubectl_consolidate.text.phrases import listed, named, verb
+from kubectl_consolidate.text.phrasing import Phrasing
+from kubectl_consolidate.text.units import percent, plural
 
 
 class Deciding(Finding):

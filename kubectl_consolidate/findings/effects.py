@@ -9,12 +9,12 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.findings.base import Blocker, CodeGroup, KeywordValue, Wording
 from kubectl_consolidate.findings.codes import BLOCKERS
 from kubectl_consolidate.findings.node_blockers import NodeDoNotDisrupt, PDBBlocks, PdbDiagnosis, PodDoNotDisrupt
-from kubectl_consolidate.findings.phrases import counted, listed, named, verb
-from kubectl_consolidate.findings.phrasing import Phrasing
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
 from kubectl_consolidate.findings.refusals import describe_refusal
-from kubectl_consolidate.findings.units import duration, plural
 from kubectl_consolidate.scheduling.refusals import LabelRefusal, Refusal
+from kubectl_consolidate.text.phrases import counted, listed, named, verb
+from kubectl_consolidate.text.phrasing import Phrasing
+from kubectl_consolidate.text.units import duration, plural
 
 
 class Effect(KeywordValue):

@@ -6,10 +6,10 @@ from typing import Literal
 from kubectl_consolidate.cluster.json_fields import Hidden, IfSet, Inline, RefPath, Time
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.findings.base import Blocker, Clears, Finding, JustWait, KeywordValue, Wording, waiting_if
-from kubectl_consolidate.findings.phrases import listed, verb
-from kubectl_consolidate.findings.phrasing import Phrasing
 from kubectl_consolidate.findings.surprises import Surprise
-from kubectl_consolidate.findings.units import plural
+from kubectl_consolidate.text.phrases import listed, verb
+from kubectl_consolidate.text.phrasing import Phrasing
+from kubectl_consolidate.text.units import plural
 
 _REMOVAL_CAUSES = {
     "Empty": "because it was empty",

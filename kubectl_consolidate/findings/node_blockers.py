@@ -7,9 +7,9 @@ from kubectl_consolidate.cluster.json_fields import Hidden, IfSet, Inline, RefPa
 from kubectl_consolidate.cluster.kinds import JOB_KINDS
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.findings.base import Blocker, Clears, KeywordValue, Wording, paths, pods_named, waiting_if
-from kubectl_consolidate.findings.phrases import listed, named, verb
-from kubectl_consolidate.findings.phrasing import Phrasing
-from kubectl_consolidate.findings.units import plural
+from kubectl_consolidate.text.phrases import listed, named, verb
+from kubectl_consolidate.text.phrasing import Phrasing
+from kubectl_consolidate.text.units import plural
 
 PdbCause = Literal["forbids-all", "no-spare-replica", "unhealthy-pods", "pods-changing", "status-says-none"]
 

@@ -6,10 +6,10 @@ from typing import ClassVar
 from kubectl_consolidate.cluster.json_fields import Hidden, IfSet, Inline, Time
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.findings.base import Clears, Finding, Wording, pods_named, waiting_if
-from kubectl_consolidate.findings.phrases import listed, named
-from kubectl_consolidate.findings.phrasing import Phrasing
-from kubectl_consolidate.findings.units import duration, plural, quantity
 from kubectl_consolidate.scheduling.refusals import ExceededLimit, OverLimit
+from kubectl_consolidate.text.phrases import listed, named
+from kubectl_consolidate.text.phrasing import Phrasing
+from kubectl_consolidate.text.units import duration, plural, quantity
 
 
 class Outranking(Finding):

@@ -18,9 +18,9 @@ from kubectl_consolidate.findings.base import (
     paths,
     waiting_if,
 )
-from kubectl_consolidate.findings.phrases import listed, named
-from kubectl_consolidate.findings.phrasing import Phrasing
-from kubectl_consolidate.findings.units import duration, plural
+from kubectl_consolidate.text.phrases import listed, named
+from kubectl_consolidate.text.phrasing import Phrasing
+from kubectl_consolidate.text.units import duration, plural
 
 # A timer that runs out does not wake Karpenter.
 _NEXT_LOOK = "Karpenter's next look (up to 5m)"

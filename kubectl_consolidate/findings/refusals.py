@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from kubectl_consolidate.cluster.labels import HOSTNAME, ZONE
-from kubectl_consolidate.findings.units import quantity
 from kubectl_consolidate.scheduling.refusals import (
     LabelRefusal,
     LimitRefusal,
@@ -13,6 +12,7 @@ from kubectl_consolidate.scheduling.refusals import (
     TooBigRefusal,
     TopologyRefusal,
 )
+from kubectl_consolidate.text.units import quantity
 
 _DOMAINS = {HOSTNAME: "node", ZONE: "zone"}
 _TOPOLOGY: dict[RefusalCause, str] = {

@@ -3,7 +3,7 @@
 from kubectl_consolidate.cluster.json_fields import Hidden, Time
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.findings.base import Blocker, Clears, JustWait, Wording, waiting_if
-from kubectl_consolidate.findings.phrasing import Phrasing
+from kubectl_consolidate.text.phrasing import Phrasing
 
 
 class Rebooting(Blocker):

@@ -5,9 +5,9 @@ from typing import Literal
 
 from kubectl_consolidate.cluster.json_fields import Time
 from kubectl_consolidate.findings.base import KeywordValue
-from kubectl_consolidate.findings.phrases import listed
-from kubectl_consolidate.findings.phrasing import Phrasing
-from kubectl_consolidate.findings.units import duration, percent, plural
+from kubectl_consolidate.text.phrases import listed
+from kubectl_consolidate.text.phrasing import Phrasing
+from kubectl_consolidate.text.units import duration, percent, plural
 
 
 class Surprise(KeywordValue):

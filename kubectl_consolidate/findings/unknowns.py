@@ -7,9 +7,9 @@ from kubectl_consolidate.cluster.json_fields import Hidden, IfSet, RefPath
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.findings.base import Wording, pods_named
 from kubectl_consolidate.findings.decisions import Deciding
-from kubectl_consolidate.findings.phrases import listed, named, verb
-from kubectl_consolidate.findings.phrasing import Phrasing
-from kubectl_consolidate.findings.units import plural
+from kubectl_consolidate.text.phrases import listed, named, verb
+from kubectl_consolidate.text.phrasing import Phrasing
+from kubectl_consolidate.text.units import plural
 
 _GET_PRICES = "pass a scrape of Karpenter's /metrics with --prices, or run: kubectl consolidate catalog refresh"
 _REFRESH = "fetch AWS's prices with: kubectl consolidate catalog refresh"

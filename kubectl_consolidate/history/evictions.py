@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from math import inf
 from typing import NamedTuple
 
-from kubectl_consolidate.churn.lineage import workload_of_pod
-from kubectl_consolidate.churn.traces import PodHistories
 from kubectl_consolidate.cluster.events import Event
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.history.lives import SAME_MOMENT, Lives, NodeLife
 from kubectl_consolidate.history.removals import Removal
+from kubectl_consolidate.history.resets.lineage import workload_of_pod
+from kubectl_consolidate.history.resets.traces import PodHistories
 
 _LONGEST_DRAIN_CONSIDERED = 50  # removals to look back through, for a pod whose node nothing names
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from kubectl_consolidate.churn.traces import PodHistories
 from kubectl_consolidate.cluster.controller_log import LoggedCommand
 from kubectl_consolidate.disruption.cluster_view import ClusterView
 from kubectl_consolidate.history.events import NodeEvents
@@ -12,6 +11,7 @@ from kubectl_consolidate.history.gathering import gather_lives
 from kubectl_consolidate.history.lives import Lives, NodeLife
 from kubectl_consolidate.history.moves import LoggedMoves, Move, moves_in_events
 from kubectl_consolidate.history.removals import Removal, removals_of
+from kubectl_consolidate.history.resets.traces import PodHistories
 
 
 class KarpenterRecord:

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from kubectl_consolidate.analysis.calming import Calming
+from kubectl_consolidate.advice.calming import Calming
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.edits.wording import FixWording, FixWriter
-from kubectl_consolidate.findings.units import HOURS_PER_MONTH, plural
 from kubectl_consolidate.report.context import Context, Json
 from kubectl_consolidate.report.fix_json import fix_json
 from kubectl_consolidate.report.terminal import Screen, Span
 from kubectl_consolidate.report.why.phrases import show_fix_steps
+from kubectl_consolidate.text.units import HOURS_PER_MONTH, plural
 from kubectl_consolidate.value import Value
 
 

@@ -11,8 +11,8 @@ from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.catalog.pricing_data import prices_time
 from kubectl_consolidate.cluster.labels import ARCH, ON_DEMAND, RESERVED, SPOT
 from kubectl_consolidate.cluster.times import format_time
-from kubectl_consolidate.findings.units import duration, hourly, plural, quantity
 from kubectl_consolidate.report.terminal import Screen
+from kubectl_consolidate.text.units import duration, hourly, plural, quantity
 from kubectl_consolidate.value import Value
 
 _SOURCES = {

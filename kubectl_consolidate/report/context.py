@@ -10,10 +10,10 @@ from kubectl_consolidate.cluster.rules import LATEST
 from kubectl_consolidate.cluster.settings import format_version
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.times import format_time
-from kubectl_consolidate.findings import units
 from kubectl_consolidate.findings.details import to_json
-from kubectl_consolidate.findings.phrasing import Phrasing
 from kubectl_consolidate.report.terminal import Screen
+from kubectl_consolidate.text import units
+from kubectl_consolidate.text.phrasing import Phrasing
 
 Json = dict[str, Any]
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from math import ceil, floor, log10
 
-from kubectl_consolidate.analysis.ranges import Range
-from kubectl_consolidate.analysis.trials import Difference, Trials
 from kubectl_consolidate.catalog.money import Money
-from kubectl_consolidate.findings.units import HOURS_PER_MONTH, money, plural
+from kubectl_consolidate.playback.ranges import Range
+from kubectl_consolidate.playback.trials import Difference, Trials
 from kubectl_consolidate.report.context import Context, Json
+from kubectl_consolidate.text.units import HOURS_PER_MONTH, money, plural
 
 
 def money_span(amounts: Range[Money], context: Context) -> str:

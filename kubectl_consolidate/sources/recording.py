@@ -8,7 +8,6 @@ from collections import defaultdict
 from typing import Any, BinaryIO, get_args
 
 from kubectl_consolidate import API_VERSION
-from kubectl_consolidate.churn.tracker import Tracker
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.nodes import NodeClaim
 from kubectl_consolidate.cluster.pods import Pod
@@ -24,6 +23,7 @@ from kubectl_consolidate.cluster.recording import (
 )
 from kubectl_consolidate.cluster.times import format_time, parse_time
 from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.history.resets.tracker import Tracker
 from kubectl_consolidate.sources.parse.nodes import parse_claim
 from kubectl_consolidate.sources.parse.pods import parse_pod
 from kubectl_consolidate.sources.parse.values import MALFORMED, Raw, flag, part, text

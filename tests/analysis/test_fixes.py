@@ -8,8 +8,8 @@ import pytest
 from kubectl_consolidate.edits.in_order import word_in_order
 from kubectl_consolidate.edits.requirements import AllowValues
 from kubectl_consolidate.edits.wording import FixWriter
-from kubectl_consolidate.findings.units import monthly
 from kubectl_consolidate.sources.prices import parse_scrape
+from kubectl_consolidate.text.units import monthly
 from tests.support import churn
 from tests.support import objects as o
 from tests.support import situations as s

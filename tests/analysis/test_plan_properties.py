@@ -4,7 +4,7 @@ import pytest
 
 from kubectl_consolidate.catalog.money import known_sum
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.disruption.plan import Planner
+from kubectl_consolidate.playback.plan import Planner
 from kubectl_consolidate.scheduling.resources import requested_on
 from tests.support import objects as o
 from tests.support.catalogs import pricing_of

@@ -53,7 +53,7 @@ CLUSTERS = {
 @pytest.mark.parametrize("name", CLUSTERS)
 def test_pasting_the_wide_screen_ends_within_the_last_range(name, replays, monkeypatch):
     if not replays:
-        monkeypatch.setattr("kubectl_consolidate.analysis.fixes.pricing._COMPARISONS", 10_000)
+        monkeypatch.setattr("kubectl_consolidate.advice.pricing._COMPARISONS", 10_000)
     objects = CLUSTERS[name]()
     report = plan(objects, "--trials", "6")
     assert report["sequence"]

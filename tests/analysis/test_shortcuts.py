@@ -6,9 +6,11 @@ from copy import copy
 
 import pytest
 
-from kubectl_consolidate.disruption import loop, methods, plan
+from kubectl_consolidate.disruption import methods
+from kubectl_consolidate.disruption.attempts import STOP_EARLY
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.disruption.settling import snapshot_of
+from kubectl_consolidate.playback import loop, plan
+from kubectl_consolidate.playback.start import snapshot_of
 from tests.scheduling.test_invariants import generate
 from tests.support import objects as o
 from tests.support.catalogs import pricing_of
@@ -68,7 +70,7 @@ def test_giving_up_early_never_changes_whether_candidates_move(clusters):
         engine, rng = Engine(snapshot, pricing), random.Random(name[1])
         busy = [each for each in methods.consolidation_candidates(engine) if not each.empty]
         for batch in (rng.sample(busy, rng.randint(1, len(busy))) for _ in range(6) if busy):
-            quick, full = engine.evaluate_batch(batch, methods.STOP_EARLY), engine.evaluate_batch(batch)
+            quick, full = engine.evaluate_batch(batch, STOP_EARLY), engine.evaluate_batch(batch)
             assert (quick.moves, quick.savings) == (full.moves, full.savings), name
             assert quick.finding.ends_search == full.finding.ends_search, name
             seen[full.moves, len(quick.simulation.placed) < len(full.simulation.placed)] += 1

@@ -5,11 +5,11 @@ import random
 
 import pytest
 
-from kubectl_consolidate.analysis.ranges import count_range, money_range
-from kubectl_consolidate.analysis.trials import TrialOutcome, Trials, compare, run_trials
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.disruption.plan import Planner
+from kubectl_consolidate.playback.plan import Planner
+from kubectl_consolidate.playback.ranges import count_range, money_range
+from kubectl_consolidate.playback.trials import TrialOutcome, Trials, compare, run_trials
 from tests.support import objects as o
 from tests.support import situations as s
 from tests.support.catalogs import pricing_of

@@ -95,8 +95,8 @@ def test_fixes_can_be_grouped_by_namespace():
 
 
 def test_the_search_for_fixes_says_when_it_was_cut_short(monkeypatch):
-    monkeypatch.setattr("kubectl_consolidate.analysis.fixes.pricing.BUDGET", 1)
-    monkeypatch.setattr("kubectl_consolidate.analysis.fixes.screening._BATCH", 1)
+    monkeypatch.setattr("kubectl_consolidate.advice.pricing.BUDGET", 1)
+    monkeypatch.setattr("kubectl_consolidate.advice.screening._BATCH", 1)
     assert "We tried 1 of " in said(s.preferred_anti_affinity(), "plan")
 
 
@@ -132,8 +132,8 @@ def test_nodes_launched_while_the_plan_waits_are_counted_with_the_steps_that_wai
 def test_the_shortcuts_of_a_large_cluster_are_stated_only_when_taken(monkeypatch):
     objects = s.lone_replica()
     assert len(plan(objects)["assumptions"]) == 6
-    monkeypatch.setattr("kubectl_consolidate.disruption.plan.LARGE_CLUSTER", 0)
-    monkeypatch.setattr("kubectl_consolidate.analysis.fixes.pricing.BUDGET", 1)
+    monkeypatch.setattr("kubectl_consolidate.playback.plan.LARGE_CLUSTER", 0)
+    monkeypatch.setattr("kubectl_consolidate.advice.pricing.BUDGET", 1)
     for text in (
         " ".join(plan(objects)["assumptions"]),
         said(objects, "plan", "-o", "wide"),

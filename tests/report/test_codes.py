@@ -26,7 +26,9 @@ def test_the_catalogue_holds_just_the_codes_that_the_engine_gives():
 
     assert leaves(Finding) == set(CODES.values())
     producers = [
-        path for name in ("disruption", "analysis") for path in (ROOT / "kubectl_consolidate" / name).rglob("*.py")
+        path
+        for name in ("disruption", "playback", "advice", "analysis")
+        for path in (ROOT / "kubectl_consolidate" / name).rglob("*.py")
     ]
     called = set(re.findall(r"(\w+)\(", "".join(path.read_text("utf-8") for path in producers)))
     assert CODES.keys() - called == set()

@@ -1,6 +1,6 @@
 import pytest
 
-from kubectl_consolidate.findings import units
+from kubectl_consolidate.text import units
 
 
 @pytest.mark.parametrize(

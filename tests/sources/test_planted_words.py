@@ -120,7 +120,9 @@ def test_neither_the_metrics_nor_a_recording_keep_it(tmp_path):
 def test_every_label_key_that_decides_a_verdict_is_public():
     package = Path(kubectl_consolidate.__file__).parent
     sources = [
-        path for layer in ("cluster", "catalog", "scheduling", "disruption") for path in (package / layer).rglob("*.py")
+        path
+        for layer in ("cluster", "catalog", "scheduling", "disruption", "playback")
+        for path in (package / layer).rglob("*.py")
     ]
     constants = {
         node.value

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from kubectl_consolidate.churn.history import Histories
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.state import join_nodes
 from kubectl_consolidate.cluster.times import format_time
+from kubectl_consolidate.history.resets.history import Histories
 from tests.support import objects as k
 
 

@@ -8,19 +8,21 @@ PACKAGE = "kubectl_consolidate"
 LAYERS = [
     "cluster",
     "catalog",
+    "text",
     "scheduling",
     "findings",
     "disruption",
-    "churn",
+    "playback",
     "history",
     "edits",
+    "advice",
     "analysis",
     "sources",
     "report",
     "cli",
 ]
 # Modules beside the packages. Any layer may import them, so they import no layer and are pure.
-SHARED = {"__init__", "errors", "value"}
+SHARED = {"__init__", "errors", "progress", "value"}
 PURE = {*SHARED, *LAYERS[: LAYERS.index("sources")]}
 # zoneinfo reads the time zone database, which is fixed data. random is narrowed down by `_impure_name`.
 PURE_IMPORTS = {

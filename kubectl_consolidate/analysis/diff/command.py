@@ -8,21 +8,12 @@ from kubectl_consolidate.analysis.diff.cost_split import CostSplit, split_cost
 from kubectl_consolidate.analysis.diff.old_fixes import OldFix, old_fixes
 from kubectl_consolidate.analysis.diff.side import Side, is_drifted
 from kubectl_consolidate.analysis.plan.command import PlanRequest
-from kubectl_consolidate.analysis.scenario import Progress, Scenario, no_progress
-from kubectl_consolidate.analysis.trials import (
-    Difference,
-    TrialMap,
-    Trials,
-    compare,
-    default_trials,
-    run_trials,
-)
+from kubectl_consolidate.analysis.scenario import Scenario
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Pdb
-from kubectl_consolidate.disruption.plan import DEFAULT_HORIZON
 from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.reconcile.pdb_status import pdbs_after
 from kubectl_consolidate.errors import ConsolidateError
@@ -34,9 +25,19 @@ from kubectl_consolidate.findings.effects import (
     NoInstanceTypes,
     PinnedNodes,
 )
-from kubectl_consolidate.findings.phrases import listed
-from kubectl_consolidate.findings.units import HOURS_PER_MONTH
 from kubectl_consolidate.findings.warnings.manifests import OldIsNewer, PoolTypesUnknown
+from kubectl_consolidate.playback.plan import DEFAULT_HORIZON
+from kubectl_consolidate.playback.trials import (
+    Difference,
+    TrialMap,
+    Trials,
+    compare,
+    default_trials,
+    run_trials,
+)
+from kubectl_consolidate.progress import Progress, no_progress
+from kubectl_consolidate.text.phrases import listed
+from kubectl_consolidate.text.units import HOURS_PER_MONTH
 from kubectl_consolidate.value import Value
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from kubectl_consolidate.analysis.diff.side import Side
 from kubectl_consolidate.analysis.plan.command import PlanRequest, analyze_plan
-from kubectl_consolidate.analysis.scenario import Progress, Scenario
+from kubectl_consolidate.analysis.scenario import Scenario
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.snapshot import Snapshot
@@ -15,6 +15,7 @@ from kubectl_consolidate.edits.nodes import DeleteNodeClaim
 from kubectl_consolidate.edits.pdbs import DeletePdbs
 from kubectl_consolidate.edits.reconcile.templates import template_changed
 from kubectl_consolidate.edits.workloads import AddReplica
+from kubectl_consolidate.progress import Progress
 from kubectl_consolidate.value import Value
 
 # In the order in which the changes of one fix decide its status.

@@ -5,8 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from kubectl_consolidate.analysis.churning import churning_nodes
-from kubectl_consolidate.analysis.fixes.offers import Offers
+from kubectl_consolidate.advice.offers import Offers
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.catalog.provider import is_node_class_hidden
@@ -21,8 +20,6 @@ from kubectl_consolidate.cluster.workloads import Workload
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.methods import drift_blockers
 from kubectl_consolidate.disruption.missing_inputs import unreadable_kinds_needed
-from kubectl_consolidate.disruption.plan import Plan, Planner
-from kubectl_consolidate.disruption.settling import snapshot_of
 from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.reconcile import reconcile_change
 from kubectl_consolidate.findings.base import Blocker
@@ -40,6 +37,9 @@ from kubectl_consolidate.findings.effects import (
 )
 from kubectl_consolidate.findings.lifecycle import Deleting
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
+from kubectl_consolidate.history.resets.starved import churning_nodes
+from kubectl_consolidate.playback.plan import Plan, Planner
+from kubectl_consolidate.playback.start import snapshot_of
 from kubectl_consolidate.scheduling.simulation import Failure, SimulationOptions
 from kubectl_consolidate.scheduling.templates import NodeClaimTemplate
 from kubectl_consolidate.scheduling.unmodelled import lacks_every_type

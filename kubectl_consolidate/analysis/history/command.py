@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import inf
 
-from kubectl_consolidate.analysis.calming import Calming, Disturbance, calming_for
+from kubectl_consolidate.advice.calming import Calming, Disturbance, calming_for
 from kubectl_consolidate.analysis.history.worth import Cascade, RemovalTally, RemovalWeigher, WeighedRemoval
 from kubectl_consolidate.analysis.selection import check_pool_names, find_node
 from kubectl_consolidate.analysis.workloads import PodSelection, names_workload, select_pods, selectable

@@ -3,29 +3,30 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from kubectl_consolidate.analysis.churning import churning_nodes
-from kubectl_consolidate.analysis.fixes.candidates import candidate_changes
-from kubectl_consolidate.analysis.fixes.endings import Ending, all_endings, begin_trials
-from kubectl_consolidate.analysis.fixes.pricing import Pricer
-from kubectl_consolidate.analysis.fixes.search import search_fixes
-from kubectl_consolidate.analysis.fixes.sequence import DEFAULT_MAX_RISK
+from kubectl_consolidate.advice.candidates import candidate_changes
+from kubectl_consolidate.advice.endings import Ending, all_endings, begin_trials
+from kubectl_consolidate.advice.merges import Merge, missed_merges
+from kubectl_consolidate.advice.pricing import Pricer
+from kubectl_consolidate.advice.search import search_fixes
+from kubectl_consolidate.advice.sequence import DEFAULT_MAX_RISK
 from kubectl_consolidate.analysis.plan.excess import excess_of
-from kubectl_consolidate.analysis.plan.merges import Merge, missed_merges
 from kubectl_consolidate.analysis.plan.repack import repacked_price
 from kubectl_consolidate.analysis.plan.report import PlanReport, Tradeoff
-from kubectl_consolidate.analysis.scenario import Compared, Progress, Scenario, no_progress
+from kubectl_consolidate.analysis.scenario import Compared, Scenario
 from kubectl_consolidate.analysis.selection import check_pools
-from kubectl_consolidate.analysis.trials import TrialMap, Trials, compare, default_trials, run_trials
 from kubectl_consolidate.analysis.why.reports import NodeAnalyzer
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.catalog.pricing_data import PricingData
-from kubectl_consolidate.churn.history import Histories
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.disruption.plan import DEFAULT_HORIZON, Planner
-from kubectl_consolidate.disruption.settling import snapshot_of
 from kubectl_consolidate.edits.risks import RiskLevel
 from kubectl_consolidate.edits.what_ifs import with_min_price_improvement
+from kubectl_consolidate.history.resets.history import Histories
+from kubectl_consolidate.history.resets.starved import churning_nodes
+from kubectl_consolidate.playback.plan import DEFAULT_HORIZON, Planner
+from kubectl_consolidate.playback.start import snapshot_of
+from kubectl_consolidate.playback.trials import TrialMap, Trials, compare, default_trials, run_trials
+from kubectl_consolidate.progress import Progress, no_progress
 from kubectl_consolidate.value import Value
 
 

@@ -3,15 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from kubectl_consolidate.analysis.calming import Calming, Disturbance, calming_for
+from kubectl_consolidate.advice.calming import Calming, Disturbance, calming_for
 from kubectl_consolidate.analysis.history.command import HistoryReport, HistoryRequest, history_of
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.cluster.meta import true_since
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.disruption.steps import Step
-from kubectl_consolidate.findings.units import HOURS_PER_MONTH
+from kubectl_consolidate.playback.steps import Step
+from kubectl_consolidate.text.units import HOURS_PER_MONTH
 from kubectl_consolidate.value import Value
 
 # A move is marginal if it is undone, or saves less than this for each pod that it evicts: 5 a month.

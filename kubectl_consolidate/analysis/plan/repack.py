@@ -10,12 +10,11 @@ from itertools import count
 from kubectl_consolidate.catalog.money import Money, difference, known_sum
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.decisions import Replacement
-from kubectl_consolidate.disruption.draining import launchable
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.disruption.launching import boot, claim_for
-from kubectl_consolidate.disruption.settling import evicted
+from kubectl_consolidate.playback.launching import boot, claim_for
+from kubectl_consolidate.playback.provision import Provisioning
+from kubectl_consolidate.playback.start import evicted
 from kubectl_consolidate.scheduling.node_index import ExistingNode
-from kubectl_consolidate.scheduling.simulation import Scheduler, Simulation, SimulationOptions
 
 # The pods in a group, for each pass. Each pod tries every new node of its group, so a large group is slow.
 _GROUP_SIZES = (150, 40, 1)
@@ -43,7 +42,7 @@ class _Packing:
         }
         self._engine = engine
         self._index = engine.index
-        self._templates = [each for each in engine.index.templates if not pools or each.pool.name in pools]
+        self._pools = pools
         self._numbers = count(max((claim.planned for claim in engine.snapshot.claims), default=0) + 1)
 
     def groups(self, size: int) -> Iterator[list[str]]:
@@ -66,29 +65,20 @@ class _Packing:
         leaving = [index.node_index.by_name[name] for name in names]
         pods = [evicted(pod, self._engine.now) for node in leaving for pod in node.state.pods if pod.reschedulable]
         self.pods_simulated += len(pods)
-        queued_pods = [index.pod_data.queued(pod, "pending") for pod in pods]
-        options = SimulationOptions(timers_close=False)
-        simulation = Scheduler(index, leaving, queued_pods, self._templates, options).run()
-        replacements = [Replacement.at_any_price(node) for node in launchable(simulation)]
-        placed = len(simulation.placed) + sum(len(each.node.queued_pods) for each in replacements)
-        saved = difference([self.prices[name] for name in names], [each.money for each in replacements])
-        if placed == len(pods) and saved and saved.total > 0:
-            self._carry_out(leaving, simulation, replacements)
+        provisioning = Provisioning(index, pods, leaving=leaving, pools=self._pools)
+        saved = difference([self.prices[name] for name in names], [each.money for each in provisioning.replacements])
+        if provisioning.pods_placed == len(pods) and saved and saved.total > 0:
+            for node in leaving:
+                index.remove(node)
+                del self.prices[node.state.name]
+            provisioning.carry_out(self._launch)
 
-    def _carry_out(
-        self, leaving: Sequence[ExistingNode], simulation: Simulation, replacements: Sequence[Replacement]
-    ) -> None:
-        index, engine = self._index, self._engine
-        for node in leaving:
-            index.remove(node)
-            del self.prices[node.state.name]
-        for queued, node in simulation.placed:
-            index.bind([queued.pod], node)
-        for replacement in replacements:
-            claim = claim_for(replacement, replacement.launched, next(self._numbers), engine.rules, engine.now)
-            node = boot(index, claim, replacement.node.template.pool, engine.now)
-            index.bind([queued.pod for queued in replacement.node.queued_pods], node)
-            self.prices[node.state.name] = replacement.money
+    def _launch(self, replacement: Replacement) -> ExistingNode:
+        engine = self._engine
+        claim = claim_for(replacement, replacement.launched, next(self._numbers), engine.rules, engine.now)
+        node = boot(self._index, claim, replacement.node.template.pool, engine.now)
+        self.prices[node.state.name] = replacement.money
+        return node
 
     def _can_be_replaced(self, state: NodeState) -> bool:
         """A static NodePool keeps its nodes, whatever runs on them."""

@@ -4,28 +4,28 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
-from kubectl_consolidate.analysis.fixes.endings import Ending
-from kubectl_consolidate.analysis.fixes.search import FixSearch
-from kubectl_consolidate.analysis.fixes.sequence import SequenceEntry
+from kubectl_consolidate.advice.endings import Ending
+from kubectl_consolidate.advice.merges import Merge
+from kubectl_consolidate.advice.search import FixSearch
+from kubectl_consolidate.advice.sequence import SequenceEntry
 from kubectl_consolidate.analysis.plan.causes import RemainingCause, code_of, trace_causes
 from kubectl_consolidate.analysis.plan.excess import Excess
-from kubectl_consolidate.analysis.plan.merges import Merge
-from kubectl_consolidate.analysis.ranges import Range
-from kubectl_consolidate.analysis.trials import Difference, Trials
 from kubectl_consolidate.analysis.usage import requested_shares
 from kubectl_consolidate.analysis.why.reports import NodeAnalyzer, NodeReport
 from kubectl_consolidate.analysis.why.timer import NodeTimer
 from kubectl_consolidate.catalog.money import Money, known_sum
-from kubectl_consolidate.churn.history import Histories
 from kubectl_consolidate.cluster.meta import is_true
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.budget_gaps import budget_gaps
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.disruption.plan import Plan, Priced
-from kubectl_consolidate.disruption.steps import Step
 from kubectl_consolidate.findings.budget_gaps import BudgetGap
 from kubectl_consolidate.findings.pool_blockers import BudgetExhausted, ConsolidateAfter
+from kubectl_consolidate.history.resets.history import Histories
+from kubectl_consolidate.playback.plan import Plan, Priced
+from kubectl_consolidate.playback.ranges import Range
+from kubectl_consolidate.playback.steps import Step
+from kubectl_consolidate.playback.trials import Difference, Trials
 from kubectl_consolidate.value import Value
 
 # The share of trials from which an undoing is worth a warning.

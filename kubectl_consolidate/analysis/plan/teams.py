@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from kubectl_consolidate.analysis.fixes.search import RankedFix
-from kubectl_consolidate.analysis.fixes.sequence import SequenceEntry
+from kubectl_consolidate.advice.search import RankedFix
+from kubectl_consolidate.advice.sequence import SequenceEntry
 from kubectl_consolidate.analysis.plan.causes import Culprit, RemainingCause, culprit_of
 from kubectl_consolidate.analysis.plan.report import PlanReport
 from kubectl_consolidate.analysis.why.reports import NodeReport

@@ -8,10 +8,10 @@ from kubectl_consolidate.catalog.model import Offering, PoolCatalog
 from kubectl_consolidate.catalog.money import Money, difference
 from kubectl_consolidate.catalog.pools import Catalogs
 from kubectl_consolidate.cluster.nodes import NodePool
+from kubectl_consolidate.disruption.attempts import STOP_EARLY
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.disruption.methods import STOP_EARLY
 from kubectl_consolidate.disruption.pricing import SPOT_OPTIONS_NEEDED, is_spot_to_spot, spot_offering_keys
 from kubectl_consolidate.findings.capacity import (
     CheaperOffering,

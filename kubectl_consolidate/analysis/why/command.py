@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, TypeVar
 
-from kubectl_consolidate.analysis.scenario import Compared, Progress, Scenario, no_progress
+from kubectl_consolidate.analysis.scenario import Compared, Scenario
 from kubectl_consolidate.analysis.selection import select_nodes
 from kubectl_consolidate.analysis.why.departures import Departure, departure
 from kubectl_consolidate.analysis.why.holdings import Holdings, SelectedPods
@@ -15,10 +15,11 @@ from kubectl_consolidate.analysis.workloads import PodSelection, select_pods, se
 from kubectl_consolidate.cluster.selectors import Selector
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.progress import Progress, no_progress
 from kubectl_consolidate.value import Value
 
 if TYPE_CHECKING:
-    from kubectl_consolidate.analysis.trials import TrialMap
+    from kubectl_consolidate.playback.trials import TrialMap
 
 # How many of a node's pods keep the reasons that they were refused.
 _PODS_EXPLAINED, _PODS_EXPLAINED_IN_DETAIL = 3, 20

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 
-from kubectl_consolidate.churn.history import Histories
 from kubectl_consolidate.cluster import known_bugs
 from kubectl_consolidate.cluster.known_bugs import Bug
 from kubectl_consolidate.cluster.state import NodeState
@@ -11,6 +10,7 @@ from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.findings.contradictions import Contradiction, KnownBug, MissedReset, NotEmpty
 from kubectl_consolidate.findings.lifecycle import Deleting
+from kubectl_consolidate.history.resets.history import Histories
 from kubectl_consolidate.scheduling.resources import requests_of
 
 

@@ -5,15 +5,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from kubectl_consolidate.analysis.why.capacity import cheaper_offerings
-from kubectl_consolidate.churn.history import Histories
 from kubectl_consolidate.cluster.hosting import hosting_service
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.owners import workload_of
+from kubectl_consolidate.disruption.attempts import STOP_EARLY
 from kubectl_consolidate.disruption.blockers import timer_ends_at
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import Decision, Replacement
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.disruption.methods import STOP_EARLY
 from kubectl_consolidate.findings.base import Finding
 from kubectl_consolidate.findings.decisions import Deciding, SpotToSpotDisabled
 from kubectl_consolidate.findings.informing import (
@@ -33,6 +32,7 @@ from kubectl_consolidate.findings.simulation import (
     UnschedulablePod,
     WeightedPool,
 )
+from kubectl_consolidate.history.resets.history import Histories
 from kubectl_consolidate.scheduling.new_nodes import NewNode
 from kubectl_consolidate.scheduling.pod_requirements import QueuedPod
 from kubectl_consolidate.scheduling.refusals import Refusal

@@ -5,18 +5,19 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal, get_args
 
-from kubectl_consolidate.analysis.fixes.offers import Cause
+from kubectl_consolidate.advice.offers import Cause
 from kubectl_consolidate.analysis.why.reports import NodeAnalyzer, NodeReport
 from kubectl_consolidate.analysis.workloads import PodSelection
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.pods import Pod
+from kubectl_consolidate.disruption.attempts import Attempts
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.disruption.methods import Attempts, next_command
-from kubectl_consolidate.disruption.plan import DEFAULT_HORIZON
+from kubectl_consolidate.disruption.methods import next_command
 from kubectl_consolidate.findings.decisions import PodsUnschedulable
 from kubectl_consolidate.findings.node_blockers import Nominated
 from kubectl_consolidate.findings.outranking import Drifted, Expiring
+from kubectl_consolidate.playback.plan import DEFAULT_HORIZON
 from kubectl_consolidate.value import Value
 
 # Why a node is to go, the soonest first.

@@ -11,6 +11,7 @@ from kubectl_consolidate.cluster.known_bugs import DRIFT_SKIPS_EMPTY_NODES
 from kubectl_consolidate.cluster.meta import is_true, true_since
 from kubectl_consolidate.cluster.settings import ControllerCounters
 from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.disruption.attempts import Attempts
 from kubectl_consolidate.disruption.blockers import timer_ends_at
 from kubectl_consolidate.disruption.budget_gaps import budget_gaps
 from kubectl_consolidate.disruption.capacity_errors import CapacityErrors
@@ -18,7 +19,6 @@ from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.lifecycle import drain_holder
 from kubectl_consolidate.disruption.methods import (
-    Attempts,
     Command,
     Provider,
     commands,

@@ -3,28 +3,24 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from kubectl_consolidate.analysis.fixes.named_node import FixTester
-from kubectl_consolidate.analysis.fixes.offers import Cause, Fix, Offers
-from kubectl_consolidate.analysis.fixes.proposals import proposals
+from kubectl_consolidate.advice.named_node import FixRanker
+from kubectl_consolidate.advice.near_misses import NearMiss, near_misses
+from kubectl_consolidate.advice.offers import Cause, ExplainedNode, Fix, Offers, Outcome
+from kubectl_consolidate.advice.proposals import proposals
+from kubectl_consolidate.advice.unblocking import Unblocker
 from kubectl_consolidate.analysis.usage import requested_shares
 from kubectl_consolidate.analysis.why.capacity import lacks_offerings
 from kubectl_consolidate.analysis.why.contradictions import BugFinder, contradictions
 from kubectl_consolidate.analysis.why.departures import with_successors
 from kubectl_consolidate.analysis.why.explanations import explained, outside_influences
 from kubectl_consolidate.analysis.why.karpenter_events import LastKarpenterEvent, last_said
-from kubectl_consolidate.analysis.why.near_misses import NearMiss, near_misses
 from kubectl_consolidate.analysis.why.observations import Observer
 from kubectl_consolidate.analysis.why.surprises import MoveSurprises
 from kubectl_consolidate.analysis.why.timer import NodeTimer
-from kubectl_consolidate.analysis.why.unblocking import Unblocker
-from kubectl_consolidate.catalog.money import Money
-from kubectl_consolidate.churn.forecast import Forecast
-from kubectl_consolidate.churn.history import Histories
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption import missing_inputs
 from kubectl_consolidate.disruption.candidates import Candidate
-from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.pools import MODEST_TIMER, SetConsolidateAfter
@@ -44,29 +40,16 @@ from kubectl_consolidate.findings.outranking import Outranking
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter, ConsolidationDisabled
 from kubectl_consolidate.findings.stalls import ClusterNotSynced
 from kubectl_consolidate.history.record import KarpenterRecord
+from kubectl_consolidate.history.resets.forecast import Forecast
+from kubectl_consolidate.history.resets.history import Histories
 from kubectl_consolidate.scheduling.simulation import SimulationOptions
-from kubectl_consolidate.value import Value
 
 
-class Outcome(Value):
-    """What consolidation does with a node, or would do if nothing blocked it."""
-
-    decision: Decision
-    causes: list[Cause]  # the deciding one first
-    near_misses: Sequence[NearMiss]
-    candidate: Candidate
-
-
-class NodeReport(Value):
-    state: NodeState
-    price: Money | None
+class NodeReport(ExplainedNode, kw_only=True):
     verdict: Verdict
     reason: str
-    causes: list[Cause]
     timer: NodeTimer
     rules: Rules
-    outcome: Outcome | None = None  # for a blocked node, with its blockers lifted
-    blockers: Sequence[Cause] = ()
     overriding: Outranking | None = None  # what happens to the node whatever its verdict
     last_event: LastKarpenterEvent | None = None
     forecast: Forecast | None = None
@@ -114,11 +97,6 @@ class NodeReport(Value):
         """Whether the inputs cannot say what happens to it, now or once unblocked."""
         return self.outcome is not None and self.outcome.decision.verdict == "unknown"
 
-    @property
-    def savings(self) -> Money | None:
-        """What the node's move saves, or would save once unblocked."""
-        return self.outcome.decision.savings if self.outcome else None
-
 
 class NodeAnalyzer:
     """`thorough` carries out each fix in a simulation; `pods_explained` bounds the refusals kept per node.
@@ -144,7 +122,7 @@ class NodeAnalyzer:
         self._bugs = BugFinder(engine) if thorough else None
         self._simulation = SimulationOptions(explained=pods_explained)
         self._offers = Offers(engine)
-        self._tester = FixTester(engine, self._offers) if thorough else None
+        self._tester = FixRanker(engine, self._offers) if thorough else None
         self._hypothetical = hypothetical
 
     def report(self, state: NodeState) -> NodeReport:

@@ -2,13 +2,13 @@
 
 from functools import cached_property
 
-from kubectl_consolidate.churn.forecast import Forecast
-from kubectl_consolidate.churn.history import Histories, History
 from kubectl_consolidate.cluster.meta import true_since
 from kubectl_consolidate.cluster.recording import Reset
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.blockers import timer_ends_at
+from kubectl_consolidate.history.resets.forecast import Forecast
+from kubectl_consolidate.history.resets.history import Histories, History
 
 
 class NodeTimer:

@@ -1,6 +1,5 @@
 """Starting and stopping pods: kube-scheduler binds them, and Karpenter buys nodes for those that fit nowhere."""
 
-from collections import defaultdict
 from dataclasses import replace
 from functools import cached_property
 from random import Random
@@ -14,11 +13,11 @@ from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.cluster.timers import recompute_consolidatable
 from kubectl_consolidate.disruption.cluster_view import ClusterView
 from kubectl_consolidate.disruption.decisions import Replacement
-from kubectl_consolidate.disruption.launching import boot, claim_for
+from kubectl_consolidate.playback.launching import boot, claim_for
+from kubectl_consolidate.playback.provision import Provisioning
 from kubectl_consolidate.scheduling.kube_scheduler.scheduler import KubeScheduler
 from kubectl_consolidate.scheduling.node_index import ExistingNode
 from kubectl_consolidate.scheduling.pending import pending_pods
-from kubectl_consolidate.scheduling.simulation import Scheduler, SimulationOptions
 
 
 class Placement:
@@ -129,21 +128,12 @@ class Placement:
         waiting = {pod.key: pod for pod in self._waiting}
         unschedulable = replace(self._snapshot, pods=tuple(map(self.current, self._waiting)))
         accepted = pending_pods(unschedulable, [each.index.catalog for each in index.templates], view.rules)
-        queued_pods = [index.pod_data.queued(pod, "pending") for pod in accepted]
-        simulation = Scheduler(index, (), queued_pods, index.templates, SimulationOptions(timers_close=False)).run()
-        arrivals: defaultdict[ExistingNode, list[Pod]] = defaultdict(list)
-        for queued, node in simulation.placed:
-            # A pod that is meant for a NodeClaim with no Node yet stays pending, and nothing is bought for it.
-            if node.state.node:
-                arrivals[node].append(waiting.pop(queued.pod.key))
-        for new_node in simulation.new_nodes:
-            if not new_node.template.index.catalog.unknown_reason:
-                node = self._launch(Replacement.at_any_price(new_node))
-                arrivals[node] += (waiting.pop(queued.pod.key) for queued in new_node.queued_pods)
+        provisioning = Provisioning(index, (waiting[pod.key] for pod in accepted))
+        # A pod that is meant for a NodeClaim with no Node yet stays pending, and nothing is bought for it.
+        arrivals = provisioning.carry_out(self._launch, binds_to_booting=False)
         for node, pods in arrivals.items():
-            index.bind(pods, node)
             for pod in pods:
-                self._note_bind(pod, node)
+                self._note_bind(waiting.pop(pod.key), node)
         self._waiting = list(waiting.values())
         return bool(arrivals)
 

@@ -1,8 +1,8 @@
 """Warnings about dumps, snapshot files and recordings."""
 
 from kubectl_consolidate.cluster.caveats import Caveat
-from kubectl_consolidate.findings.phrases import listed
-from kubectl_consolidate.findings.units import plural
+from kubectl_consolidate.text.phrases import listed
+from kubectl_consolidate.text.units import plural
 
 _EFFECT_OF_MISSING = {
     "NodeClaim": " Without NodeClaims every node looks unmanaged.",

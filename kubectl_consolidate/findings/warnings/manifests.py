@@ -2,8 +2,8 @@
 
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.findings.phrases import listed, named, verb
-from kubectl_consolidate.findings.units import plural
+from kubectl_consolidate.text.phrases import listed, named, verb
+from kubectl_consolidate.text.units import plural
 
 
 def _names(refs: tuple[Ref, ...]) -> str:

@@ -1,7 +1,7 @@
 """Warnings about prices and instance types that cannot be trusted."""
 
 from kubectl_consolidate.cluster.caveats import Caveat
-from kubectl_consolidate.findings.phrases import listed
+from kubectl_consolidate.text.phrases import listed
 
 _REFRESH = "kubectl consolidate catalog refresh"
 _WHY_LEFT_OUT = {

@@ -1,8 +1,8 @@
 """The JSON of `churn`."""
 
 from kubectl_consolidate.analysis.churn import ChurnReport
-from kubectl_consolidate.churn.ranking import NodeChurn, PotentialSavings, WorkloadChurn
 from kubectl_consolidate.cluster.times import format_time
+from kubectl_consolidate.history.resets.ranking import NodeChurn, PotentialSavings, WorkloadChurn
 from kubectl_consolidate.report.churn.resets import forecast_json, history_json, last_reset_json
 from kubectl_consolidate.report.context import Context, Json, time_json
 from kubectl_consolidate.report.why.document import node_json

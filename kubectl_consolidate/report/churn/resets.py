@@ -1,9 +1,9 @@
 """Timer resets and forecasts as JSON. Durations are in seconds."""
 
-from kubectl_consolidate.churn.forecast import Forecast
-from kubectl_consolidate.churn.history import History
 from kubectl_consolidate.cluster.recording import Reset
 from kubectl_consolidate.cluster.times import format_time
+from kubectl_consolidate.history.resets.forecast import Forecast
+from kubectl_consolidate.history.resets.history import History
 from kubectl_consolidate.report.context import Json
 
 

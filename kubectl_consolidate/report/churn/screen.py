@@ -5,10 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from kubectl_consolidate.analysis.churn import ChurnReport
-from kubectl_consolidate.churn.ranking import NodeChurn, PotentialSavings, WorkloadChurn
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.findings.phrases import listed, named
-from kubectl_consolidate.findings.units import duration, go_duration, money, monthly, plural
+from kubectl_consolidate.history.resets.ranking import NodeChurn, PotentialSavings, WorkloadChurn
 from kubectl_consolidate.report.churn.timeline import (
     ASSUMPTION,
     LEGEND,
@@ -20,6 +18,8 @@ from kubectl_consolidate.report.churn.timeline import (
 )
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.terminal import Screen, Span
+from kubectl_consolidate.text.phrases import listed, named
+from kubectl_consolidate.text.units import duration, go_duration, money, monthly, plural
 
 _WORKLOADS_SHOWN = 10
 _NODES_SHOWN = 20

@@ -5,12 +5,12 @@ from bisect import bisect_right
 from collections import Counter
 from itertools import groupby
 
-from kubectl_consolidate.churn.forecast import TIME_TO_ACT, Forecast
-from kubectl_consolidate.churn.history import History
 from kubectl_consolidate.cluster.recording import Reset
-from kubectl_consolidate.findings.phrases import named
-from kubectl_consolidate.findings.units import duration, go_duration, plural
+from kubectl_consolidate.history.resets.forecast import TIME_TO_ACT, Forecast
+from kubectl_consolidate.history.resets.history import History
 from kubectl_consolidate.report.terminal import Screen, Span, Style
+from kubectl_consolidate.text.phrases import named
+from kubectl_consolidate.text.units import duration, go_duration, plural
 
 RESET, RUNNING, MARKED, NOT_KNOWN = "▲", "━", "░", " "
 LEGEND = f"{RESET} reset  {RUNNING} timer running  {MARKED} timer run out"

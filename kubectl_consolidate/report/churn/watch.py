@@ -1,12 +1,12 @@
 """What `churn --watch` prints."""
 
-from kubectl_consolidate.churn.reset_counts import MAX_NODES_PER_WORKLOAD, ResetCounts
 from kubectl_consolidate.cluster.recording import MarkChange, Reset, WatchEvent
 from kubectl_consolidate.cluster.times import format_time
-from kubectl_consolidate.findings.phrases import named
-from kubectl_consolidate.findings.units import duration, plural
+from kubectl_consolidate.history.resets.reset_counts import MAX_NODES_PER_WORKLOAD, ResetCounts
 from kubectl_consolidate.report.churn.timeline import describe_other_causes, describe_reset
 from kubectl_consolidate.report.terminal import Piece, Screen, Span
+from kubectl_consolidate.text.phrases import named
+from kubectl_consolidate.text.units import duration, plural
 
 _WORKLOADS_SHOWN = 15
 

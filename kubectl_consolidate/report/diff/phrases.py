@@ -5,12 +5,12 @@ from kubectl_consolidate.analysis.diff.old_fixes import OldFix, Status
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.edits.risks import RiskLevel
 from kubectl_consolidate.edits.wording import FixWriter
-from kubectl_consolidate.findings.phrases import counted, listed, named, verb
-from kubectl_consolidate.findings.units import duration, plural
 from kubectl_consolidate.findings.warnings.manifests import HiddenByRedaction, KindNotSeen, PoolTypesUnknown
 from kubectl_consolidate.findings.warnings.what_ifs import NodeClassDriftNotSimulated
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.ranges import about, money_span
+from kubectl_consolidate.text.phrases import counted, listed, named, verb
+from kubectl_consolidate.text.units import duration, plural
 
 STATUS_WORDS: dict[Status, str] = {"made": "made", "otherwise": "another way", "gone": "object gone", "open": "open"}
 

@@ -2,10 +2,10 @@
 
 from kubectl_consolidate.analysis.diff.command import DiffReport, Harm
 from kubectl_consolidate.edits.wording import FixWriter
-from kubectl_consolidate.findings.phrases import listed
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.diff import phrases
 from kubectl_consolidate.report.terminal import Screen, Span
+from kubectl_consolidate.text.phrases import listed
 
 _ROWS = 24
 _MOST_ENTRIES = 8

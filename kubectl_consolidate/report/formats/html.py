@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from kubectl_consolidate.findings.phrases import LIST_ENDING, count_the_rest
 from kubectl_consolidate.report.terminal import sanitise
+from kubectl_consolidate.text.phrases import LIST_ENDING, count_the_rest
 
 # Unicode's interlinear annotation marks carry "12 more", and those twelve names, inside a plain sentence.
 _ANNOTATED = re.compile("\ufff9([^\ufff9-\ufffb]*)\ufffa([^\ufff9-\ufffb]*)\ufffb")

@@ -4,11 +4,11 @@ from kubectl_consolidate.analysis.history.command import HistoryReport
 from kubectl_consolidate.analysis.history.worth import WeighedRemoval
 from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.edits.wording import FixWriter
-from kubectl_consolidate.findings.phrases import named
 from kubectl_consolidate.report.calming import advice_on
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.formats.html import opening_lists, render_page, without_flags
 from kubectl_consolidate.report.history import phrases
+from kubectl_consolidate.text.phrases import named
 
 _MOST_ROWS = 2000
 _TIMELINE_CELLS = 120

@@ -7,11 +7,11 @@ from datetime import UTC, datetime
 from kubectl_consolidate.analysis.history.command import HistoryReport
 from kubectl_consolidate.analysis.history.worth import SOON_AGAIN, RemovalTally, WeighedRemoval
 from kubectl_consolidate.cluster.controller_log import LOG_KIND
-from kubectl_consolidate.findings.phrases import listed, named, verb
-from kubectl_consolidate.findings.units import duration, plural
 from kubectl_consolidate.history.lives import RemovalReason
 from kubectl_consolidate.history.patterns import SHORT_LIFE, UNDONE_WITHIN
 from kubectl_consolidate.report.context import Context
+from kubectl_consolidate.text.phrases import listed, named, verb
+from kubectl_consolidate.text.units import duration, plural
 
 REMOVAL_COLUMNS = ("WHEN", "REASON", "NODE", "LIVED", "REPLACED BY", "PODS", "SAVED/MO")
 TALLY_COLUMNS = ("NODES", "EVICTIONS", "MOVES", "UNDONE", "SAVED/MO")

@@ -3,12 +3,12 @@
 from kubectl_consolidate.analysis.history.command import HistoryReport
 from kubectl_consolidate.analysis.history.worth import WeighedRemoval
 from kubectl_consolidate.edits.wording import FixWriter
-from kubectl_consolidate.findings.phrases import listed, named
-from kubectl_consolidate.findings.units import duration, plural
 from kubectl_consolidate.report.calming import advice_on, show_advice
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.history import phrases
 from kubectl_consolidate.report.terminal import Screen, Span
+from kubectl_consolidate.text.phrases import listed, named
+from kubectl_consolidate.text.units import duration, plural
 
 _ROOM = 23
 _MOST_ROWS, _FEWEST_ROWS = 12, 3

@@ -6,12 +6,12 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.findings.decisions import Deciding, NeedsMultipleNodes, NoCheaperReplacement
 from kubectl_consolidate.findings.informing import ReservedForPendingPods
 from kubectl_consolidate.findings.node_blockers import PodDoNotDisrupt
-from kubectl_consolidate.findings.phrases import named
 from kubectl_consolidate.findings.refusals import describe_refusal
 from kubectl_consolidate.findings.stalls import ClusterNotSynced
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.why.phrases import summary_of
 from kubectl_consolidate.scheduling.refusals import Refusal, TopologyRefusal
+from kubectl_consolidate.text.phrases import named
 
 
 def briefly_named(ref: Ref) -> str:

@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from math import ceil
 
-from kubectl_consolidate.analysis.fixes.search import RankedFix
-from kubectl_consolidate.analysis.fixes.sequence import SequenceEntry
+from kubectl_consolidate.advice.merges import Merge
+from kubectl_consolidate.advice.search import RankedFix
+from kubectl_consolidate.advice.sequence import SequenceEntry
 from kubectl_consolidate.analysis.plan.causes import RemainingCause
-from kubectl_consolidate.analysis.plan.merges import Merge
 from kubectl_consolidate.analysis.plan.report import PlanReport, Undoing
 from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.catalog.money import Money, known_sum
-from kubectl_consolidate.disruption.launching import Launch
-from kubectl_consolidate.disruption.steps import Step
 from kubectl_consolidate.edits.in_order import word_in_order
 from kubectl_consolidate.edits.wording import FixWording, FixWriter
+from kubectl_consolidate.playback.launching import Launch
+from kubectl_consolidate.playback.steps import Step
 from kubectl_consolidate.report.context import Context, Json, time_json
 from kubectl_consolidate.report.fix_json import fix_json
 from kubectl_consolidate.report.plan.causes import describe_cause

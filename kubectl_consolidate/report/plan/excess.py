@@ -2,12 +2,12 @@
 
 from kubectl_consolidate.analysis.plan.excess import Excess
 from kubectl_consolidate.edits.wording import FixWriter
-from kubectl_consolidate.findings.phrases import counted
-from kubectl_consolidate.findings.units import plural
 from kubectl_consolidate.report.calming import Advice, advice_on, calming_json, is_a_saving, show_advice
 from kubectl_consolidate.report.context import Context, Json
 from kubectl_consolidate.report.history.phrases import rough, signs_of_excess
 from kubectl_consolidate.report.terminal import Screen
+from kubectl_consolidate.text.phrases import counted
+from kubectl_consolidate.text.units import plural
 
 
 def describe_excess(excess: Excess, context: Context) -> str:

@@ -4,15 +4,15 @@ from dataclasses import replace
 from math import ceil
 
 from kubectl_consolidate.analysis.plan.report import Outage, PlanReport, Total
-from kubectl_consolidate.analysis.ranges import Range
-from kubectl_consolidate.analysis.trials import Difference
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.cluster.usage import KINDS_THAT_CHECK_A_CUT
-from kubectl_consolidate.findings.phrases import counted, listed
-from kubectl_consolidate.findings.units import percent, plural
+from kubectl_consolidate.playback.ranges import Range
+from kubectl_consolidate.playback.trials import Difference
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.plan.view import nodes_for_waiting_pods, waiting_pods_outweigh_steps
 from kubectl_consolidate.report.ranges import about, count_span, money_span
+from kubectl_consolidate.text.phrases import counted, listed
+from kubectl_consolidate.text.units import percent, plural
 
 _DAY = 86400
 

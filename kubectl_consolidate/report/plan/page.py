@@ -1,14 +1,12 @@
 """`plan -o html`: one page for a cost review. The figures are worded here, and templates/plan.html lays them out."""
 
-from kubectl_consolidate.analysis.fixes.search import RankedFix
+from kubectl_consolidate.advice.search import RankedFix
 from kubectl_consolidate.analysis.plan.causes import RemainingCause
 from kubectl_consolidate.analysis.plan.report import PlanReport
 from kubectl_consolidate.analysis.plan.teams import Team, teams_of
 from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.edits.in_order import word_in_order
 from kubectl_consolidate.edits.wording import FixWriter
-from kubectl_consolidate.findings.phrases import listed
-from kubectl_consolidate.findings.units import plural
 from kubectl_consolidate.report.churn import timeline
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.formats.html import opening_lists, render_page, without_flags
@@ -19,6 +17,8 @@ from kubectl_consolidate.report.plan.page_summary import summary
 from kubectl_consolidate.report.plan.sequence import describe_outage, describe_search, sequence_title, worded_sequence
 from kubectl_consolidate.report.plan.view import assumptions, describe_merges, describe_stall, stall_command
 from kubectl_consolidate.report.ranges import money_span
+from kubectl_consolidate.text.phrases import listed
+from kubectl_consolidate.text.units import plural
 
 
 @opening_lists()

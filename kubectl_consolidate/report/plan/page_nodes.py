@@ -7,12 +7,12 @@ from kubectl_consolidate.analysis.why.timer import NodeTimer
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.labels import ON_DEMAND
 from kubectl_consolidate.cluster.state import NodeState
-from kubectl_consolidate.findings.phrases import listed
-from kubectl_consolidate.findings.units import duration, percent
 from kubectl_consolidate.report.churn import timeline
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.plan.causes import describe_cause
 from kubectl_consolidate.report.plan.screen import describe_launches
+from kubectl_consolidate.text.phrases import listed
+from kubectl_consolidate.text.units import duration, percent
 
 _TIMELINE_CELLS = 120
 _TIMELINE_SECONDS = 3600

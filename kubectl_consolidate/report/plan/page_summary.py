@@ -1,16 +1,16 @@
 """The first screen of the plan's page: the answer, the costs drawn to scale, and how sure we are."""
 
 from kubectl_consolidate.analysis.plan.report import PlanReport, Total
-from kubectl_consolidate.analysis.ranges import Range
 from kubectl_consolidate.catalog.money import Money
-from kubectl_consolidate.findings.phrases import counted
-from kubectl_consolidate.findings.units import plural
+from kubectl_consolidate.playback.ranges import Range
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.formats.html import without_flags
 from kubectl_consolidate.report.plan.headline import describe_baseline, describe_totals, headline
 from kubectl_consolidate.report.plan.sequence import describe_repack
 from kubectl_consolidate.report.plan.view import assumptions, notes
 from kubectl_consolidate.report.ranges import money_span
+from kubectl_consolidate.text.phrases import counted
+from kubectl_consolidate.text.units import plural
 from kubectl_consolidate.value import Value
 
 

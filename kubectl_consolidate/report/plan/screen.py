@@ -10,10 +10,8 @@ from kubectl_consolidate.analysis.plan.causes import across_codes
 from kubectl_consolidate.analysis.plan.report import PlanReport
 from kubectl_consolidate.catalog.money import known_sum
 from kubectl_consolidate.cluster.state import NodeState
-from kubectl_consolidate.disruption.steps import Step
 from kubectl_consolidate.edits.wording import FixWriter
-from kubectl_consolidate.findings.phrases import listed
-from kubectl_consolidate.findings.units import plural
+from kubectl_consolidate.playback.steps import Step
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.plan.causes import describe_cause, explain_cause
 from kubectl_consolidate.report.plan.excess import show_excess
@@ -24,6 +22,8 @@ from kubectl_consolidate.report.plan.view import assumptions, describe_merges, d
 from kubectl_consolidate.report.terminal import Screen
 from kubectl_consolidate.report.why.phrases import show_fix_steps
 from kubectl_consolidate.report.why.table import short_names
+from kubectl_consolidate.text.phrases import listed
+from kubectl_consolidate.text.units import plural
 from kubectl_consolidate.value import Value
 
 # The rows of a standard terminal, less one for the prompt.

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from kubectl_consolidate.analysis.fixes.search import FixSearch, RankedFix
-from kubectl_consolidate.analysis.fixes.sequence import SequenceEntry
+from kubectl_consolidate.advice.search import FixSearch, RankedFix
+from kubectl_consolidate.advice.sequence import SequenceEntry
 from kubectl_consolidate.analysis.plan.report import PlanReport
-from kubectl_consolidate.analysis.ranges import Range
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.in_order import InOrder
@@ -16,11 +15,12 @@ from kubectl_consolidate.edits.requirements import AllowValues
 from kubectl_consolidate.edits.risks import RiskLevel
 from kubectl_consolidate.edits.wording import FixWording, FixWriter
 from kubectl_consolidate.edits.workloads import AddReplica, DropPreferences, RemovePodDoNotDisrupt
-from kubectl_consolidate.findings.phrases import listed, named
-from kubectl_consolidate.findings.units import plural
+from kubectl_consolidate.playback.ranges import Range
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.plan.causes import briefly_named
 from kubectl_consolidate.report.ranges import about, money_span
+from kubectl_consolidate.text.phrases import listed, named
+from kubectl_consolidate.text.units import plural
 
 
 def worded_sequence(report: PlanReport, writer: FixWriter) -> list[tuple[SequenceEntry, list[FixWording]]]:

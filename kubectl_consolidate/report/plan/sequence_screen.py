@@ -4,13 +4,12 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
 
-from kubectl_consolidate.analysis.fixes.search import FixSearch, RankedFix
-from kubectl_consolidate.analysis.fixes.sequence import SequenceEntry
+from kubectl_consolidate.advice.search import FixSearch, RankedFix
+from kubectl_consolidate.advice.sequence import SequenceEntry
 from kubectl_consolidate.analysis.plan.report import PlanReport
 from kubectl_consolidate.edits.in_order import InOrder
 from kubectl_consolidate.edits.risks import RiskLevel
 from kubectl_consolidate.edits.wording import FixWording, FixWriter
-from kubectl_consolidate.findings.phrases import listed
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.plan.sequence import (
     brief,
@@ -26,6 +25,7 @@ from kubectl_consolidate.report.plan.view import CLUSTER_WIDE, namespace_of, sea
 from kubectl_consolidate.report.ranges import money_span
 from kubectl_consolidate.report.terminal import Piece, Screen, Span
 from kubectl_consolidate.report.why.phrases import show_fix_steps
+from kubectl_consolidate.text.phrases import listed
 
 _NODES_NAMED = 5
 # The width of an entry's number and of the gaps between columns.

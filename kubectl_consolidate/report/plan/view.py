@@ -3,19 +3,19 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from kubectl_consolidate.analysis.fixes.search import FixSearch, RankedFix
-from kubectl_consolidate.analysis.fixes.sequence import SequenceEntry
+from kubectl_consolidate.advice.merges import Merge
+from kubectl_consolidate.advice.search import FixSearch, RankedFix
+from kubectl_consolidate.advice.sequence import SequenceEntry
 from kubectl_consolidate.analysis.plan.causes import stall_fix
-from kubectl_consolidate.analysis.plan.merges import Merge
 from kubectl_consolidate.analysis.plan.report import PlanReport, Undoing
 from kubectl_consolidate.catalog.money import known_sum
-from kubectl_consolidate.disruption.launching import Launch
-from kubectl_consolidate.disruption.plan import LARGE_CLUSTER, Plan
 from kubectl_consolidate.edits.wording import FixWording, FixWriter
 from kubectl_consolidate.findings.outranking import LaunchRefused
-from kubectl_consolidate.findings.phrases import counted, listed, named, verb
-from kubectl_consolidate.findings.units import duration, plural
+from kubectl_consolidate.playback.launching import Launch
+from kubectl_consolidate.playback.plan import LARGE_CLUSTER, Plan
 from kubectl_consolidate.report.context import Context
+from kubectl_consolidate.text.phrases import counted, listed, named, verb
+from kubectl_consolidate.text.units import duration, plural
 
 _FINE_PRINT = (
     "The first step uses the cluster exactly as it is.",

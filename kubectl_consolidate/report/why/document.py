@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from kubectl_consolidate.analysis.fixes.offers import Cause, Fix
+from kubectl_consolidate.advice.near_misses import NearMiss
+from kubectl_consolidate.advice.offers import Cause, Fix, Outcome
 from kubectl_consolidate.analysis.why.command import Answer, WhyReport
 from kubectl_consolidate.analysis.why.departures import Departure
-from kubectl_consolidate.analysis.why.near_misses import NearMiss
-from kubectl_consolidate.analysis.why.reports import NodeReport, Outcome
+from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.disruption.decisions import Replacement

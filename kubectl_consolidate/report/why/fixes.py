@@ -1,14 +1,14 @@
 """The fixes under one cause on a node's screen, each with its result, its command and its risk."""
 
-from kubectl_consolidate.analysis.fixes.offers import Cause, Fix
-from kubectl_consolidate.analysis.fixes.results import FixResult
+from kubectl_consolidate.advice.node_outcomes import FixResult
+from kubectl_consolidate.advice.offers import Cause, Fix
 from kubectl_consolidate.edits.in_order import InOrder
 from kubectl_consolidate.findings.decisions import OutcomeSummary
-from kubectl_consolidate.findings.phrases import listed
-from kubectl_consolidate.findings.units import lump_sum, plural
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.terminal import Screen, Span
 from kubectl_consolidate.report.why.phrases import show_fix_steps
+from kubectl_consolidate.text.phrases import listed
+from kubectl_consolidate.text.units import lump_sum, plural
 
 CLEARED_EARLIER = "the fix above clears this too"
 _INDENT = 4

@@ -10,12 +10,12 @@ from kubectl_consolidate.catalog.money import known_sum
 from kubectl_consolidate.edits.in_order import InOrder
 from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.findings.base import JustWait
-from kubectl_consolidate.findings.phrases import listed
-from kubectl_consolidate.findings.units import plural
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.terminal import Screen, Span
 from kubectl_consolidate.report.why.fixes import CLEARED_EARLIER, FixList
 from kubectl_consolidate.report.why.table import short_names, show_changes, show_rows, show_stalls
+from kubectl_consolidate.text.phrases import listed
+from kubectl_consolidate.text.units import plural
 
 _WHEN: dict[Departing, str] = {
     "draining": "now: it is being drained",

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 
-from kubectl_consolidate.analysis.why.near_misses import NearMiss
+from kubectl_consolidate.advice.near_misses import NearMiss
 from kubectl_consolidate.catalog.model import MemoryAccount
 from kubectl_consolidate.cluster.quantities import MIB
 from kubectl_consolidate.findings.refusals import describe_shortfall
-from kubectl_consolidate.findings.units import percent, quantity
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.terminal import Screen, Span
+from kubectl_consolidate.text.units import percent, quantity
 
 # A type that lacks more than this share of what is needed gets a line, not a table.
 CLOSE = 0.25

@@ -4,18 +4,16 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from kubectl_consolidate.analysis.fixes.offers import Cause
+from kubectl_consolidate.advice.offers import Cause, Outcome
 from kubectl_consolidate.analysis.why.command import WhyReport
 from kubectl_consolidate.analysis.why.departures import Departure
-from kubectl_consolidate.analysis.why.reports import NodeReport, Outcome
+from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.edits.in_order import InOrder
 from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.findings.base import Finding, JustWait
 from kubectl_consolidate.findings.decisions import Deciding
 from kubectl_consolidate.findings.informing import LikelyNominated, MarkFlaps
-from kubectl_consolidate.findings.phrases import listed, verb
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
-from kubectl_consolidate.findings.units import percent, plural
 from kubectl_consolidate.report.churn.timeline import describe_reset, show_churn, show_recurring_churn_briefly
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.terminal import Screen, Span
@@ -27,6 +25,8 @@ from kubectl_consolidate.report.why.phrases import (
     summary_of,
 )
 from kubectl_consolidate.report.why.simulation import show_move, show_refusals
+from kubectl_consolidate.text.phrases import listed, verb
+from kubectl_consolidate.text.units import percent, plural
 from kubectl_consolidate.value import Value
 
 _BULLETS = {"delete": "✓", "replace": "✓", "keep": "✗", "blocked": "✗", "unknown": "?", "outranks": "!"}

@@ -3,11 +3,11 @@
 from collections import defaultdict
 
 from kubectl_consolidate.disruption.decisions import Decision, Replacement
-from kubectl_consolidate.findings.phrases import listed
 from kubectl_consolidate.findings.simulation import SimulationSummary, describe_pools
-from kubectl_consolidate.findings.units import plural
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.terminal import Screen
+from kubectl_consolidate.text.phrases import listed
+from kubectl_consolidate.text.units import plural
 
 # Unless the output is wide.
 _DESTINATIONS_SHOWN = 3

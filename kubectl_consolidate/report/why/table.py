@@ -10,11 +10,11 @@ from kubectl_consolidate.catalog.money import known_sum
 from kubectl_consolidate.findings.budget_gaps import BudgetGap
 from kubectl_consolidate.findings.codes import GROUPS
 from kubectl_consolidate.findings.contradictions import Contradiction, KnownBug
-from kubectl_consolidate.findings.phrases import named, verb
-from kubectl_consolidate.findings.units import percent, plural
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.terminal import Piece, Screen, Span
 from kubectl_consolidate.report.why.phrases import VERDICT_STYLES, describe_mark, describe_verdict
+from kubectl_consolidate.text.phrases import named, verb
+from kubectl_consolidate.text.units import percent, plural
 
 _CAUSES_SHOWN = 8
 _SURPRISES_SHOWN = 2

@@ -6,8 +6,8 @@ from itertools import combinations
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.errors import ConsolidateError
-from kubectl_consolidate.findings.units import plural
 from kubectl_consolidate.sources.files.census import SavedList
+from kubectl_consolidate.text.units import plural
 
 _LONGEST_DUMP = 3600.0
 # Each pair is compared, so only the largest lists are. Many small ones are a dump by namespace.

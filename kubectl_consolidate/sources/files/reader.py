@@ -24,7 +24,7 @@ from kubectl_consolidate.sources.recording import RecordingReader, is_recorded
 from kubectl_consolidate.sources.snapshot.file import check_version, is_snapshot, read_header
 
 if TYPE_CHECKING:
-    from kubectl_consolidate.analysis.trials import TrialMap
+    from kubectl_consolidate.playback.trials import TrialMap
 
 MAX_YAML_MIB = 32
 

@@ -22,7 +22,7 @@ from kubectl_consolidate.sources.parse import Collector
 from kubectl_consolidate.sources.parse.shapes import pickle_shape
 
 if TYPE_CHECKING:
-    from kubectl_consolidate.analysis.trials import TrialMap
+    from kubectl_consolidate.playback.trials import TrialMap
 
 SLICE_BYTES = 4 * 2**20
 _SEARCHED_BYTES = 2**18

@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, Literal
 
-from kubectl_consolidate.churn.tracker import Tracker
 from kubectl_consolidate.cluster.nodes import NodeClaim
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.recording import Period, WatchEvent
 from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.history.resets.tracker import Tracker
 from kubectl_consolidate.sources.live.api import Api
 from kubectl_consolidate.sources.live.failures import ApiError, Expired, Forbidden, NotFound, Unavailable
 from kubectl_consolidate.sources.live.resources import NODE_CLAIMS, PODS, Resource

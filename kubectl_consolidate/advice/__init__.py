@@ -1,0 +1,1 @@
+"""What to change: candidates, the search among them, and their risk."""

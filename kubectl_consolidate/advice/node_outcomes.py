@@ -1,0 +1,159 @@
+"""What becomes of a node once some edits are carried out, net of everything that follows from them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from random import Random
+from typing import Any
+
+from kubectl_consolidate.advice.unblocking import Unblocker
+from kubectl_consolidate.catalog.money import Money, difference
+from kubectl_consolidate.cluster.labels import NODE_POOL
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.cluster.timers import recompute_consolidatable, with_mark
+from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.edits.base import Edit
+from kubectl_consolidate.edits.reconcile import reconcile
+from kubectl_consolidate.findings.base import Blocker, Finding, Verdict
+from kubectl_consolidate.findings.decisions import OutcomeSummary
+from kubectl_consolidate.findings.lifecycle import Deleting
+from kubectl_consolidate.scheduling.simulation import SimulationOptions
+from kubectl_consolidate.value import Value
+
+CENT_A_MONTH = 0.01 / 730
+# Each draw indexes the cluster again, and each one that is kept holds that index. So a larger cluster gets fewer.
+_PODS_INDEXED_FOR_DRAWS, _MOST_DRAWS = 10_000, 8
+_PODS_KEPT, _MOST_CLUSTERS_KEPT = 100_000, 64
+
+
+class FixResult(Value):
+    outcome: OutcomeSummary  # its savings are less the price of the extra nodes
+    extra_nodes: Sequence[str] = ()  # the instance types that Karpenter launches for new or restarted pods
+    pods_left_pending: int = 0  # of those pods
+    nodes_drifted: int = 0
+    with_luck: Money | None = None  # the most that it saves, if that depends on where kube-scheduler puts the pods
+
+    @property
+    def gain(self) -> float:
+        return self.outcome.savings.total if self.outcome.savings else 0.0
+
+    @property
+    def gains(self) -> bool:
+        """A move whose price is not known counts as a gain, unless it takes another node."""
+        if self.outcome.verdict not in ("delete", "replace") or self.pods_left_pending:
+            return False
+        return not self.extra_nodes if self.outcome.savings is None else self.gain >= CENT_A_MONTH
+
+    @property
+    def backfires(self) -> bool:
+        """Whether it leaves the node blocked, or costs something for no gain."""
+        costs = bool(self.extra_nodes or self.pods_left_pending or self.nodes_drifted)
+        return self.outcome.verdict == "blocked" or (costs and not self.gains)
+
+
+class ReconciledCluster(Value):
+    """The cluster once Kubernetes has reacted to some edits."""
+
+    engine: Engine
+    launched: Sequence[NodeState] = ()
+    pods_left_pending: int = 0
+    nodes_drifted: int = 0
+    by_chance: bool = False  # whether another seed could end otherwise
+
+
+class _TieBreaker(Random):
+    """Notes whether anything was drawn: one of the nodes that score alike, or the order in which old pods stop."""
+
+    met_a_tie = False
+
+    def choice(self, seq: Any) -> Any:
+        self.met_a_tie = True
+        return super().choice(seq)
+
+    def sample(self, *args: Any, **kwargs: Any) -> Any:
+        self.met_a_tie = True
+        return super().sample(*args, **kwargs)
+
+
+class NodeOutcomes:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        pods = len(engine.snapshot.pods) + 1
+        self._draws = min(max(_PODS_INDEXED_FOR_DRAWS // pods, 1), _MOST_DRAWS)
+        # Nodes of one pool or workload ask for the same edits.
+        self.aftermath = lru_cache(min(max(_PODS_KEPT // pods, 2), _MOST_CLUSTERS_KEPT))(self._aftermath)
+
+    def _aftermath(self, edits: tuple[Edit, ...], seed: int) -> ReconciledCluster:
+        before, ties = self._engine, _TieBreaker(seed)
+        after = reconcile(before.snapshot, before.pricing, edits, ties)
+        snapshot = _with_resets_waited_out(before.snapshot, after.snapshot)
+        engine = Engine(snapshot, before.pricing, observed=before.observed)
+        return ReconciledCluster(engine, after.provisioned, len(after.pending), len(after.drifted), ties.met_a_tie)
+
+    def result(
+        self, node: str, edits: tuple[Edit, ...], passed_over: Sequence[Finding], options: SimulationOptions
+    ) -> FixResult:
+        """Returns the worst result, where it depends on where the new pods land.
+
+        `passed_over` are the node's blockers that no edit is meant for. They are lifted, as are any that pass.
+        """
+        draws = self._draws if self.aftermath(edits, 0).by_chance else 1
+        results = [_result(self.aftermath(edits, seed), node, passed_over, options) for seed in range(draws)]
+        worst = min(results, key=lambda result: (result.gains, result.gain))
+        best = max(results, key=lambda result: result.gain)
+        is_luckier = best.gains and best.gain >= worst.gain + CENT_A_MONTH
+        return replace(worst, with_luck=best.outcome.savings) if is_luckier else worst
+
+
+def _result(
+    after: ReconciledCluster, node: str, passed_over: Sequence[Finding], options: SimulationOptions
+) -> FixResult:
+    outcome = _outcome(after.engine, node, passed_over, options)
+    if after.pods_left_pending:
+        outcome = replace(outcome, savings=None)
+    elif outcome.savings is not None:
+        outcome = replace(outcome, savings=difference([outcome.savings], map(after.engine.price_of, after.launched)))
+    extra_nodes = [state.instance_type for state in after.launched]
+    return FixResult(outcome, extra_nodes, after.pods_left_pending, after.nodes_drifted)
+
+
+def _with_resets_waited_out(before: Snapshot, after: Snapshot) -> Snapshot:
+    """New pods restart their nodes' timers. That only delays the result, so each timer goes back to where it was."""
+    if after.claims is before.claims:
+        return after
+    last_events = {claim.name: claim.last_pod_event_at for claim in before.claims}
+    claims = []
+    for claim in after.claims:
+        pool = after.pools.get(claim.labels.get(NODE_POOL, ""))
+        if pool and claim.name not in last_events:
+            claim = with_mark(replace(claim, last_pod_event_at=after.now - (pool.consolidate_after or 0)), after.now)
+        elif pool and claim.last_pod_event_at != last_events[claim.name]:
+            claim = recompute_consolidatable(replace(claim, last_pod_event_at=last_events[claim.name]), pool, after.now)
+        claims.append(claim)
+    return replace(after, claims=tuple(claims))
+
+
+def _outcome(engine: Engine, node: str, passed_over: Sequence[Finding], options: SimulationOptions) -> OutcomeSummary:
+    state = engine.states.get(node)
+    if state is None:
+        return _without_a_decision("delete", Deleting)
+    blockers = engine.blockers(state)
+    excused = set(map(_identity, passed_over))
+    if state.deleting and not engine.is_stuck(state):
+        return _without_a_decision("delete", Deleting)
+    standing: list[Blocker] = [each for each in blockers if each.clears == "never" and _identity(each) not in excused]
+    lifted = None if standing else Unblocker(engine).lift(state, blockers)
+    if lifted is None:
+        return _without_a_decision("blocked", type((standing or blockers)[0]))
+    unblocked_engine, candidate = lifted
+    return unblocked_engine.evaluate_node(candidate, options).summary
+
+
+def _identity(finding: Finding) -> tuple[str, Ref | None]:
+    return finding.code, finding.subject
+
+
+def _without_a_decision(verdict: Verdict, reason: type[Finding]) -> OutcomeSummary:
+    return OutcomeSummary(verdict=verdict, reason=reason, instance_type=None, savings=None)

@@ -1,0 +1,157 @@
+"""Edits that might let a kept node move. They are guesses until a simulation bears them out."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+from kubectl_consolidate.advice.near_misses import NearMiss, ReplacementOptions
+from kubectl_consolidate.advice.requests import cut_to_fit, cuts_to_usage
+from kubectl_consolidate.cluster import labels as keys
+from kubectl_consolidate.cluster.hosting import hosting_service
+from kubectl_consolidate.cluster.owners import workload_of
+from kubectl_consolidate.cluster.quantities import MIB
+from kubectl_consolidate.cluster.rules import rules_of
+from kubectl_consolidate.cluster.state import join_nodes
+from kubectl_consolidate.disruption.candidates import Candidate
+from kubectl_consolidate.disruption.decisions import Decision
+from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.disruption.pricing import SPOT_OPTIONS_NEEDED
+from kubectl_consolidate.edits.base import Edit
+from kubectl_consolidate.edits.controller import ControllerEdit, EnableFeatureGate, IgnorePreferences, LowerVmOverhead
+from kubectl_consolidate.edits.pools import RaiseLimits, RaiseWeight, SetPolicy
+from kubectl_consolidate.edits.requirements import AllowValues, LowerMinValues
+from kubectl_consolidate.edits.workloads import DropPreferences
+from kubectl_consolidate.findings.decisions import (
+    BalancedScoreTooLow,
+    MinValuesUnmet,
+    NoCheaperReplacement,
+    SpotToSpotDisabled,
+    SpotToSpotTooFewOptions,
+)
+from kubectl_consolidate.scheduling.preferences import has_preferences
+from kubectl_consolidate.scheduling.simulation import Simulation
+
+_HIGHEST_WEIGHT = 100
+# Of a type's memory, kept both ways: for the pods to grow, and for a node that loses more than any that runs now.
+_OVERHEAD_MARGIN = 0.002
+_EDITABLE_WORKLOADS = ("Deployment", "StatefulSet", "ReplicaSet")
+# Pods would not run, or not on the same terms, if these were widened.
+_NOT_TO_WIDEN = (keys.OS, keys.ARCH, keys.CAPACITY_TYPE, keys.ZONE, keys.WINDOWS_BUILD)
+
+
+def proposals(engine: Engine, candidate: Candidate, decision: Decision, misses: Sequence[NearMiss]) -> list[Edit]:
+    simulation, finding = decision.simulation, decision.finding
+    if decision.verdict != "keep" or simulation is None:
+        return []
+    found: list[Edit] = []
+    if isinstance(finding, SpotToSpotDisabled):
+        found.append(EnableFeatureGate("SpotToSpotConsolidation"))
+    elif isinstance(finding, BalancedScoreTooLow):
+        found.append(SetPolicy(candidate.pool.name, "WhenEmptyOrUnderutilized"))
+    elif isinstance(finding, MinValuesUnmet):
+        found.append(LowerMinValues(finding.node_pool.name, finding.key, finding.offered))
+    elif isinstance(finding, SpotToSpotTooFewOptions):
+        found += _more_spot_options(ReplacementOptions(candidate, simulation.new_nodes[0]), finding.offered)
+    elif isinstance(finding, NoCheaperReplacement):
+        for miss in misses:
+            found += _for_near_miss(engine, simulation, miss)
+    found += _fewer_preferences(engine, simulation)
+    found += _other_pool_first(candidate, simulation)
+    found += _higher_limits(engine, candidate, simulation)
+    found += cuts_to_usage(engine.snapshot, candidate.state)
+    if hosting_service(engine.snapshot, candidate.pool):
+        found = [edit for edit in found if not isinstance(edit, ControllerEdit)]
+    return list(dict.fromkeys(found))
+
+
+def _for_near_miss(engine: Engine, simulation: Simulation, miss: NearMiss) -> Iterator[Edit]:
+    node = simulation.new_nodes[0]
+    if miss.cause == "requirement" and miss.set_by_pool and miss.key not in _NOT_TO_WIDEN:
+        if values := miss.instance_type.labels.get(miss.key):
+            yield AllowValues(node.template.pool.name, miss.key, tuple(values))
+    else:
+        if cut := cut_to_fit(engine.snapshot, (queued.pod for queued in node.queued_pods), miss):
+            yield cut
+        if set(miss.short_by) == {"memory"}:
+            yield from _lower_vm_overhead(engine, miss, miss.short_by["memory"])
+
+
+@lru_cache(maxsize=1)
+def _worst_memory_loss(engine: Engine) -> float | None:
+    """The largest share of its nominal memory that any running node lacks."""
+    losses = []
+    for state in join_nodes(engine.observed, engine.rules):
+        if state.node and state.registered and engine.has_pool(state) and state.node.capacity.get("memory"):
+            catalog = engine.catalogs.for_pool(engine.snapshot.pools[state.pool_name])
+            instance_type = catalog.types.get(state.instance_type)
+            if instance_type and (memory := instance_type.memory):
+                loss = 1 - state.node.capacity["memory"] / (memory.nominal - memory.firmware)
+                losses.append(loss)
+    return max(losses, default=None)
+
+
+def _lower_vm_overhead(engine: Engine, miss: NearMiss, short: int) -> Iterator[Edit]:
+    memory = miss.instance_type.memory
+    if memory is None or memory.discovered or engine.snapshot.settings.deployment is None:
+        return
+    affordable_mib = (memory.vm_overhead - short) // MIB
+    # The provider rounds the overhead up to whole MiB; the setting is given to four places.
+    fraction = affordable_mib * 10_000 // ((memory.nominal - memory.firmware) // MIB) / 10_000
+    fraction = round(fraction - _OVERHEAD_MARGIN, 4)
+    worst = _worst_memory_loss(engine)
+    if worst is not None and worst + _OVERHEAD_MARGIN <= fraction < engine.snapshot.settings.vm_memory_overhead:
+        yield LowerVmOverhead(fraction, worst)
+
+
+def _more_spot_options(options: ReplacementOptions, offered: int) -> Iterator[Edit]:
+    """Widen one requirement by as few values as bring the count of cheaper types to 15."""
+    pool = options.template.pool
+    for key, types in sorted(options.excluded_only_by(), key=lambda entry: -entry[1].bit_count()):
+        if key in _NOT_TO_WIDEN or not any(expression.key == key for expression in pool.requirements):
+            continue
+        gains = Counter(
+            {value: (mask & types).bit_count() for value, mask in options.index.labels.by_value(key).items()}
+        )
+        values: list[str] = []
+        for value, _ in gains.most_common():
+            values.append(value)
+            if offered + sum(map(gains.__getitem__, values)) >= SPOT_OPTIONS_NEEDED:
+                yield AllowValues(pool.name, key, tuple(values)).simplest_for(pool)
+                return
+
+
+def _fewer_preferences(engine: Engine, simulation: Simulation) -> Iterator[Edit]:
+    held = [
+        queued.pod
+        for queued, refusals in simulation.refusals
+        if queued.origin == "candidate"
+        and has_preferences(queued.pod_data.shape)
+        and any(refusal.is_preference for refusal, _ in refusals.counts)
+    ]
+    for pod in held:
+        workload = workload_of(pod, engine.snapshot.workloads)
+        if workload.kind in _EDITABLE_WORKLOADS:
+            yield DropPreferences(workload)
+    # Older releases have no such setting.
+    if held and rules_of(IgnorePreferences().apply(engine.snapshot)).ignores_preferences:
+        yield IgnorePreferences()
+
+
+def _other_pool_first(candidate: Candidate, simulation: Simulation) -> Iterator[Edit]:
+    """Karpenter takes the first pool that can hold a pod, at any price."""
+    names = [pool.name for pool in simulation.pools]
+    for node in simulation.new_nodes[:1]:
+        chosen = node.template.pool
+        if candidate.pool.name in names[names.index(chosen.name) + 1 :] and chosen.weight < _HIGHEST_WEIGHT:
+            yield RaiseWeight(candidate.pool.name, chosen.weight + 1)
+
+
+def _higher_limits(engine: Engine, candidate: Candidate, simulation: Simulation) -> Iterator[Edit]:
+    """Room for what runs now and for one more node like the candidate."""
+    for failure in simulation.stranded[:1]:
+        for pool_name, refusal in failure.refusals:
+            if refusal.cause == "limit":
+                resource, pool = refusal.subject, engine.snapshot.pools[pool_name]
+                used = engine.index.node_index.capacity_by_pool[pool_name].get(resource, 0)
+                wanted = max(used, pool.limits[resource]) + candidate.state.capacity.get(resource, 1)
+                yield RaiseLimits.to_at_least(pool.name, {resource: wanted})

@@ -1,0 +1,125 @@
+"""Lower requests that might free a node, or make it a cheaper one."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from math import ceil
+
+from kubectl_consolidate.advice.near_misses import NearMiss
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.owners import workload_of
+from kubectl_consolidate.cluster.pods import Container, Pod, PodShape
+from kubectl_consolidate.cluster.quantities import MIB
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.edits.base import Edit
+from kubectl_consolidate.edits.request_floors import lowest_request
+from kubectl_consolidate.edits.requests import LowerRequest, LowerRequests
+from kubectl_consolidate.value import Value
+
+_RESOURCES = ("cpu", "memory")
+# A change to the template of any other kind does not reach its running pods.
+_KINDS_THAT_ROLL_OUT = ("Deployment", "StatefulSet")
+# The share of the new node that a cut leaves free, because its allocatable is an estimate.
+_MARGIN = 0.01
+# A proposed request is a multiple of the largest of these that is at most a fiftieth of it.
+_STEPS = {"cpu": (1, 5, 10, 50), "memory": (MIB, 8 * MIB, 32 * MIB, 128 * MIB)}
+_STEPS_IN_A_REQUEST = 50
+_MOST_RIGHT_SIZED = 2
+
+
+class _Replicas(Value):
+    """One container of a workload, and how many times it runs among the pods in question."""
+
+    workload: Ref
+    shape: PodShape
+    container: Container
+    count: int
+
+    def request(self, resource: str) -> int:
+        return dict(self.container.requests).get(resource, 0)
+
+    def lowest(self, snapshot: Snapshot, resource: str) -> int:
+        return lowest_request(snapshot.usage, self.workload, self.shape, self.container, resource)
+
+    def cut_to(self, resource: str, amount: int) -> LowerRequest:
+        return LowerRequest(self.workload, self.container.name, resource, self.request(resource), amount)
+
+
+def cut_to_fit(snapshot: Snapshot, pods: Iterable[Pod], miss: NearMiss) -> Edit | None:
+    """Returns a small cut of one container that fits the pods on the type that they nearly fit.
+
+    It takes the container that asks most, of those whose request a command can change if there are any.
+    """
+    if not miss.short_by or not set(miss.short_by) <= set(_RESOURCES):
+        return None
+    wanted = {name: short + ceil(miss.needed[name] * _MARGIN) for name, short in miss.short_by.items()}
+    first = next(iter(wanted))
+    set_elsewhere = None
+    for replicas in sorted(_replicas(snapshot, pods), key=lambda each: -each.request(first) * each.count):
+        if edit := _cut_by(snapshot, replicas, wanted):
+            reverter = edit.reverter(snapshot)
+            if reverter is None or reverter.holds_for_now:
+                return edit
+            set_elsewhere = set_elsewhere or edit
+    return set_elsewhere
+
+
+def cuts_to_usage(snapshot: Snapshot, state: NodeState) -> list[Edit]:
+    """Returns cuts down to real usage, for the containers that leave most of this node idle."""
+    if not snapshot.usage.is_known:
+        return []
+    found: list[tuple[float, Edit]] = []
+    for replicas in _replicas(snapshot, state.pods):
+        cuts = [cut for resource in _RESOURCES if (cut := _cut_to_usage(snapshot, replicas, resource))]
+        if cuts:
+            idle = max((cut.before - cut.after) / (state.allocatable.get(cut.resource) or 1) for cut in cuts)
+            found.append((idle * replicas.count, _together(cuts)))
+    found.sort(key=lambda entry: -entry[0])
+    return [edit for _, edit in found[:_MOST_RIGHT_SIZED]]
+
+
+def _replicas(snapshot: Snapshot, pods: Iterable[Pod]) -> Iterator[_Replicas]:
+    counts: Counter[tuple[Ref, Container]] = Counter()
+    shapes: dict[tuple[Ref, Container], PodShape] = {}
+    for pod in pods:
+        workload = workload_of(pod, snapshot.workloads)
+        if workload.kind in _KINDS_THAT_ROLL_OUT and pod.active:
+            for container in pod.shape.containers:
+                if container.role != "init":
+                    key = workload, container._replace(in_status=None)
+                    counts[key] += 1
+                    shapes[key] = pod.shape
+    for (workload, container), count in counts.items():
+        yield _Replicas(workload, shapes[workload, container], container, count)
+
+
+def _cut_by(snapshot: Snapshot, replicas: _Replicas, wanted: Mapping[str, int]) -> Edit | None:
+    cuts = []
+    for resource, total in wanted.items():
+        fits = replicas.request(resource) - ceil(total / replicas.count)
+        lowest = max(replicas.lowest(snapshot, resource), 1)
+        # A round figure is best, unless rounding would take it below the floor.
+        rounded = (fits - fits % step for step in (_step(resource, fits), _STEPS[resource][0]))
+        amount = next((each for each in rounded if each >= lowest), None)
+        if amount is None:
+            return None
+        cuts.append(replicas.cut_to(resource, amount))
+    return _together(cuts)
+
+
+def _cut_to_usage(snapshot: Snapshot, replicas: _Replicas, resource: str) -> LowerRequest | None:
+    usage, key = snapshot.usage, (replicas.workload, replicas.container.name, resource)
+    if usage.recommendation(*key) is None and usage.sampled(*key) is None:
+        return None
+    amount = replicas.lowest(snapshot, resource)
+    amount += -amount % _step(resource, amount)
+    return replicas.cut_to(resource, amount) if 0 < amount < replicas.request(resource) else None
+
+
+def _step(resource: str, amount: int) -> int:
+    steps = _STEPS[resource]
+    return max((step for step in steps if step * _STEPS_IN_A_REQUEST <= amount), default=steps[0])
+
+
+def _together(cuts: list[LowerRequest]) -> Edit:
+    return cuts[0] if len(cuts) == 1 else LowerRequests(tuple(cuts))

@@ -1,1 +1,0 @@
-"""Which edits to propose, and what each one saves."""

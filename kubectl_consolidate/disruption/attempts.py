@@ -1,0 +1,76 @@
+"""The sets of candidates that a pass of Karpenter's loop tries."""
+
+from collections.abc import Container, Sequence
+
+from kubectl_consolidate.disruption.candidate_queue import CandidateQueue
+from kubectl_consolidate.disruption.candidates import Candidate
+from kubectl_consolidate.disruption.capacity_errors import CapacityErrors
+from kubectl_consolidate.disruption.decisions import Decision
+from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.findings.unknowns import PriceUnknown
+from kubectl_consolidate.scheduling.simulation import SimulationOptions
+
+STOP_EARLY = SimulationOptions(gives_up=True)
+
+
+class Attempts:
+    """Tries sets of candidates, and notes those that we could not decide.
+
+    Where Karpenter leaves a choice to chance, this takes the first option. A playback draws one instead.
+    """
+
+    def __init__(self) -> None:
+        self.left_out: Container[str] = ()  # nodes that are no candidates in this pass
+        self.options = STOP_EARLY
+        self.undecided: set[str] = set()  # the codes of the moves that we could not decide, and so took as failed
+        self._capacity_errors: CapacityErrors | None = None
+        self._queue: CandidateQueue | None = None
+
+    def in_order(self, engine: Engine) -> list[Candidate]:
+        """Return the nodes that have no blocker, apart from disruption budgets, in Karpenter's order."""
+        if self._queue is None or self._queue.engine is not engine:
+            self._queue = CandidateQueue(engine, self.rank, self.undecided)
+        return self._queue.in_order()
+
+    def rank(self, name: str) -> float:
+        """Return a node's place among candidates that Karpenter measures alike."""
+        return 0.0
+
+    def tie_break(self, subject: str) -> int:
+        """Return the choice among topology domains that are equally good."""
+        return 0
+
+    def shuffled(self, pools: list[str]) -> list[str]:
+        return pools
+
+    def has_failed(self, candidate: Candidate) -> bool:
+        """Whether the node is known not to move alone."""
+        return False
+
+    def decide(self, engine: Engine, candidates: Sequence[Candidate]) -> Decision | None:
+        decision = self.evaluate(engine, candidates)
+        if decision is None:
+            return None
+        if decision.verdict == "unknown":
+            self.undecided.add(decision.reason)
+        return None if self._fails_to_launch(engine, decision) else decision
+
+    def evaluate(self, engine: Engine, candidates: Sequence[Candidate]) -> Decision | None:
+        return engine.evaluate_batch(candidates, self.options)
+
+    def note_unknown_order(self, engine: Engine, candidates: Sequence[Candidate]) -> None:
+        """Record that Karpenter may try the candidates in another order, if it sorts by a price that we lack."""
+        by_price = engine.rules.orders_by_price_per_cost and len(candidates) > 1
+        if by_price and any(each.unpriced_by_us for each in candidates):
+            self.undecided.add(PriceUnknown.code)
+
+    def _fails_to_launch(self, engine: Engine, decision: Decision) -> bool:
+        """Nobody knows when capacity returns, so a replacement that keeps failing to launch is not counted on."""
+        if decision.replacement is None:
+            return False
+        self._capacity_errors = self._capacity_errors or CapacityErrors(engine.observed)
+        failing = self._capacity_errors.hitting(decision.replacement)
+        if failing is None or not failing.overrides:
+            return False
+        self.undecided.add(failing.code)
+        return True

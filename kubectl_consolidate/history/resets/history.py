@@ -1,0 +1,183 @@
+"""Each node's timer resets. `Histories` is the way in to this package."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.recording import MarkChange, Period, Reset, WatchedNode
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.history.resets.attribution import DEDUPE_SECONDS, explained, rebuilt
+from kubectl_consolidate.history.resets.forecast import Forecast, Forecaster
+from kubectl_consolidate.history.resets.lineage import is_ignored
+from kubectl_consolidate.history.resets.restarts import restarts_in
+from kubectl_consolidate.history.resets.traces import PodHistories, PodHistory, Trace
+from kubectl_consolidate.value import Value
+
+_UNWATCHED = WatchedNode()
+_CLOCK_SKEW_SECONDS = 10
+# The controller takes a moment to write, and NodeClaims may have been listed before the pods and events.
+_READ_LAG_SECONDS = 30
+
+
+class History(Value):
+    resets: tuple[Reset, ...] = ()  # oldest first; the last is at the NodeClaim's lastPodEventTime
+    # Since when events or a recording cover the node. Before that, or if None, only surviving pods are evidence.
+    evidence_since: float | None = None
+    whole_life: bool = False  # the evidence reaches back to the node's creation
+    marks: tuple[MarkChange, ...] = ()  # only a recording has these
+
+    @property
+    def last(self) -> Reset | None:
+        """The `lastResetBy` of the reports; None if the timer was never reset."""
+        return self.resets[-1] if self.resets else None
+
+    def since(self, start: float) -> "History":
+        return replace(
+            self,
+            resets=tuple(reset for reset in self.resets if reset.at >= start),
+            marks=tuple(mark for mark in self.marks if mark.at >= start),
+        )
+
+    def by_workload(self) -> list[tuple[Ref, int]]:
+        """How many resets each workload caused, most first."""
+        counts = Counter(reset.owner for reset in self.resets if reset.owner)
+        return sorted(counts.items(), key=lambda entry: (-entry[1], entry[0]))
+
+
+class Histories:
+    """The History of every node. The Snapshot is indexed on first use, and each node's History is cached."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._spans = snapshot.recording.spans if snapshot.recording else ()
+        self._histories: dict[str, History] = {}
+
+    def of(self, node: NodeState) -> History:
+        if node.name not in self._histories:
+            self._histories[node.name] = self._history(node)
+        return self._histories[node.name]
+
+    def last_reset(self, node: NodeState) -> Reset | None:
+        """Return the same as `of(node).last`, without rebuilding the rest."""
+        written_at = node.claim.last_pod_event_at if node.claim else None
+        if written_at is None:
+            return None
+        seen = self._seen_at(node, written_at)
+        if seen and not self._ignored(seen.owner):
+            return self._completed(seen, node)
+        return explained(written_at, self._pod_histories_on(node), self._restarts)
+
+    def last_reset_is_ignored(self, node: NodeState) -> bool:
+        """Whether the NodeClaim's lastPodEventTime was written for a workload that is ignored."""
+        written_at = node.claim.last_pod_event_at if node.claim else None
+        if written_at is None:
+            return False
+        seen = self._seen_at(node, written_at)
+        if seen:
+            return self._ignored(self._completed(seen, node).owner)
+        return self._ignored(explained(written_at, self._pod_histories.on(node.name), self._restarts).owner)
+
+    def unrecorded_change(self, node: NodeState) -> Trace | None:
+        """Return the latest pod change that should have moved lastPodEventTime, and did not."""
+        written_at = node.claim.last_pod_event_at if node.claim else None
+        if written_at is None or self._snapshot.churn_ignored:
+            return None
+        earliest, latest = written_at + DEDUPE_SECONDS + _CLOCK_SKEW_SECONDS, self._snapshot.now - _READ_LAG_SECONDS
+        traces = (trace for pod_history in self._pod_histories_on(node) for trace in pod_history.traces)
+        return max((trace for trace in traces if trace.direct and earliest < trace.at <= latest), default=None)
+
+    def forecast(self, node: NodeState, consolidate_after: float | None, *, without: Ref | None = None) -> Forecast:
+        """Forecast a timer of this length (None for Never) if all churn goes on, except that of `without`."""
+        if not consolidate_after:
+            return Forecast("settles", consolidate_after)
+        history = self.of(node)
+        start = history.evidence_since or 0.0
+        recent = [reset for reset in history.resets if reset.at >= start and reset.owner not in (None, without)]
+        pod_histories = [pod_history for pod_history in self._pod_histories_on(node) if pod_history.owner != without]
+        return self._forecaster.forecast(node, pod_histories, recent, consolidate_after)
+
+    def last_reset_without_ignored(self, node: NodeState) -> Reset | None:
+        """Return the last reset by a workload that is not ignored, including one that an ignored reset hid."""
+        written_at = node.claim.last_pod_event_at if node.claim else None
+        resets = self._evidenced(node, before=(written_at or 0) + DEDUPE_SECONDS)
+        return resets[-1] if resets else None
+
+    def _history(self, node: NodeState) -> History:
+        if node.claim is None:
+            return History()
+        last = self.last_reset(node)
+        resets = (*self._evidenced(node, before=last.at - DEDUPE_SECONDS + 1), last) if last else ()
+        since = _reach(self._pod_histories.events.since, self._spans, self._snapshot.now)
+        whole_life = since is not None and since <= node.claim.created_at
+        marks = tuple(mark for mark in self._watched(node).marks if mark.at <= self._snapshot.now)
+        return History(resets, node.claim.created_at if whole_life else since, whole_life, marks)
+
+    def _evidenced(self, node: NodeState, *, before: float) -> list[Reset]:
+        """Return the resets that a watch saw and, for the times it did not cover, those that the traces show."""
+        seen = [self._completed(reset, node) for reset in self._watched(node).resets]
+        # Without an ignored workload the dedupe falls differently, which only the traces can tell.
+        spans = () if any(self._ignored(reset.owner) for reset in seen) else self._spans
+        seen = [reset for reset in seen if not self._ignored(reset.owner)]
+        born = node.claim.created_at if node.claim else 0.0
+        events_since = self._pod_histories.events.since or self._snapshot.now
+        traced = [
+            # Where events have expired, a vanished pod may have come first and deduplicated this one.
+            reset if reset.at >= events_since else reset._replace(certain=False)
+            for reset in rebuilt(self._pod_histories_on(node), self._restarts)
+            if reset.at >= born  # a node's name can be used again
+            and not any(span.start <= reset.at <= span.end for span in spans)
+            and not any(abs(reset.at - other.at) < DEDUPE_SECONDS for other in seen)
+        ]
+        return sorted((reset for reset in seen + traced if reset.at < before), key=lambda reset: reset.at)
+
+    def _completed(self, seen: Reset, node: NodeState) -> Reset:
+        """Add what a watch cannot see but the Snapshot may show: an owner's owner, or a leader election."""
+        if seen.owner:
+            lineage = self._pod_histories.lineage
+            return seen._replace(owner=lineage.series_of(lineage.rolled_up(seen.owner, seen.at)))
+        traced = explained(seen.at, self._pod_histories_on(node), self._restarts)
+        watched = any(span.start <= seen.at <= span.end for span in self._spans)
+        # An unbroken watch would have seen any pod that changed.
+        return traced if traced.cause == "controller-restart" or (seen.cause == "unknown" and not watched) else seen
+
+    def _seen_at(self, node: NodeState, at: float) -> Reset | None:
+        return next((reset for reset in reversed(self._watched(node).resets) if reset.at == at), None)
+
+    def _watched(self, node: NodeState) -> WatchedNode:
+        recording = self._snapshot.recording
+        return recording.claims.get(node.claim.name, _UNWATCHED) if recording and node.claim else _UNWATCHED
+
+    def _pod_histories_on(self, node: NodeState) -> list[PodHistory]:
+        pod_histories = self._pod_histories.on(node.name)
+        return (
+            [pod_history for pod_history in pod_histories if not self._ignored(pod_history.owner)]
+            if self._snapshot.churn_ignored
+            else pod_histories
+        )
+
+    def _ignored(self, workload: Ref | None) -> bool:
+        return workload is not None and is_ignored(workload, self._snapshot)
+
+    @cached_property
+    def _pod_histories(self) -> PodHistories:
+        return PodHistories(self._snapshot)
+
+    @cached_property
+    def _restarts(self) -> list[Reset]:
+        return restarts_in(self._snapshot, self._pod_histories)
+
+    @cached_property
+    def _forecaster(self) -> Forecaster:
+        return Forecaster(self._snapshot, self._pod_histories)
+
+
+def _reach(events_since: float | None, spans: Iterable[Period], now: float) -> float | None:
+    """Return the start of the unbroken stretch of evidence that ends now."""
+    reach = now if events_since is None else events_since
+    for span in sorted(spans, key=lambda span: -span.end):
+        if span.end >= reach - DEDUPE_SECONDS:
+            reach = min(reach, span.start)
+    return None if events_since is None and reach == now else reach

@@ -1,0 +1,60 @@
+"""What Karpenter's provisioner does for pods that fit on no node: simulate, launch, bind."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+
+from kubectl_consolidate.cluster.pods import Pod
+from kubectl_consolidate.disruption.decisions import Replacement
+from kubectl_consolidate.scheduling.cluster_index import ClusterIndex
+from kubectl_consolidate.scheduling.new_nodes import NewNode
+from kubectl_consolidate.scheduling.node_index import ExistingNode
+from kubectl_consolidate.scheduling.simulation import Scheduler, Simulation, SimulationOptions
+
+
+def launchable(simulation: Simulation) -> list[NewNode]:
+    """Return the simulation's new nodes, except those of a pool whose instance types we do not know."""
+    return [node for node in simulation.new_nodes if not node.template.index.catalog.unknown_reason]
+
+
+class Provisioning:
+    """One run of the provisioner, on these NodePools or on all. Nothing changes until `carry_out`."""
+
+    def __init__(
+        self,
+        index: ClusterIndex,
+        pods: Iterable[Pod],
+        *,
+        leaving: Sequence[ExistingNode] = (),
+        pools: Sequence[str] = (),
+        tie_break: int = 0,
+    ) -> None:
+        self._index = index
+        queued_pods = [index.pod_data.queued(pod, "pending") for pod in pods]
+        templates = [each for each in index.templates if not pools or each.pool.name in pools]
+        options = SimulationOptions(timers_close=False, tie_break=tie_break)
+        self.simulation = Scheduler(index, leaving, queued_pods, templates, options).run()
+        self.replacements = [Replacement.at_any_price(node) for node in launchable(self.simulation)]
+
+    @property
+    def pods_placed(self) -> int:
+        return len(self.simulation.placed) + sum(len(each.node.queued_pods) for each in self.replacements)
+
+    @property
+    def pods_on_unknown_nodes(self) -> int:
+        """How many pods get a node that we cannot name, for lack of its pool's instance types."""
+        unknown = (node for node in self.simulation.new_nodes if node.template.index.catalog.unknown_reason)
+        return sum(len(node.queued_pods) for node in unknown)
+
+    def carry_out(
+        self, launch: Callable[[Replacement], ExistingNode], *, binds_to_booting: bool = True
+    ) -> dict[ExistingNode, list[Pod]]:
+        """Launch the new nodes, and bind each pod where the provisioner meant it to go. Return the pods by node."""
+        arrivals: defaultdict[ExistingNode, list[Pod]] = defaultdict(list)
+        for queued, node in self.simulation.placed:
+            if node.state.node or binds_to_booting:
+                arrivals[node].append(queued.pod)
+        for replacement in self.replacements:
+            arrivals[launch(replacement)] += (queued.pod for queued in replacement.node.queued_pods)
+        for node, pods in arrivals.items():
+            self._index.bind(pods, node)
+        return arrivals
