@@ -81,5 +81,6 @@ def test_deleting_a_node_claim_ends_what_it_held_up(name):
     assert fix["result"]["verdict"] in ("delete", "replace")
 
 
+@pytest.mark.slow
 def test_every_kind_of_fix_from_plan_saves_what_it_says():
     assert kinds_carried_out(carry_out_fixes_from_plan) >= KINDS_WITH_A_COMMAND

@@ -36,6 +36,7 @@ def checker():
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+@pytest.mark.slow_but_one_in(6)
 def test_verdicts_replacements_and_next_move_are_karpenters(checker, case):
     results = list(checker.judge(None, case, with_plan=True))
     mismatches = [said for _, agrees, said in results if said and not agrees]

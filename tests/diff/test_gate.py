@@ -294,6 +294,7 @@ def test_the_screen_fits_a_terminal(diff):
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.slow_but_one_in(5)
 def test_a_cluster_is_no_different_from_itself_or_with_its_own_objects_applied(tmp_path, diff, seed):
     cluster = random_cluster(seed)
     dump = tmp_path / "dump.json"

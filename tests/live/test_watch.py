@@ -87,6 +87,7 @@ def page(body):
     [*map(status, (401, 403, 404, 408, 502)), page(b"<html>Sign in</html>"), page(b""), page({"kind": "Status"})],
     ids=["401", "403", "404", "408", "502", "html", "empty", "json"],
 )
+@pytest.mark.slow_but_one_in(5)
 def test_any_failure_is_ridden_out_and_announced_once(server, fault):
     script(server, "nodeclaims", streaming(), *[fault] * 8, then=streaming(reset()))
     with following(server.kubeconfig()) as entries:
@@ -132,6 +133,7 @@ def test_what_a_silent_connection_missed_is_fetched_before_the_last_period(serve
 
 
 @pytest.mark.parametrize("ending", ["SIGHUP", "closed pipe"])
+@pytest.mark.slow_but_one_in(6)
 def test_a_reset_that_arrived_is_recorded_however_the_run_ends(server, tmp_path, ending):
     script(server, "nodeclaims", then=streaming(reset()))
     recording = tmp_path / "churn.jsonl"

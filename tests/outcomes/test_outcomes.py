@@ -28,6 +28,7 @@ def runs():
 
 
 @pytest.mark.parametrize("figure", ["finalPrice", "evictions"])
+@pytest.mark.slow
 def test_what_happened_is_in_range_in_four_runs_of_five(runs, figure):
     held = [
         ranges[figure]["low"] - 1e-5 <= truth[figure] <= ranges[figure]["high"] + 1e-5
@@ -36,6 +37,7 @@ def test_what_happened_is_in_range_in_four_runs_of_five(runs, figure):
     assert sum(held) >= 0.8 * len(held) > 6
 
 
+@pytest.mark.slow
 def test_the_ranges_are_typically_narrow_enough_to_use(runs):
     costs = [(each["finalPrice"]["high"] - each["finalPrice"]["low"]) / truth["price"] for truth, each in runs.values()]
     assert median(costs) < 0.1

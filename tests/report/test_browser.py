@@ -16,6 +16,8 @@ from tests.support.situations import ask
 PHONE, DESK = {"width": 390, "height": 844}, {"width": 1280, "height": 720}
 NODES = [f"ip-10-0-{number}-200.ap-southeast-2.compute.internal" for number in range(12)]
 
+pytestmark = pytest.mark.slow
+
 
 def program(*names):
     path = next(filter(None, map(shutil.which, names)), None)

@@ -69,6 +69,7 @@ def test_it_is_a_valid_schema_with_every_field_described():
 
 
 @pytest.mark.parametrize("build", CLUSTERS.values(), ids=CLUSTERS)
+@pytest.mark.slow_but_one_in(7)
 def test_reports_on_a_cluster(build):
     objects = build()
     for command in (["why", *(managed_names(objects)[:3] or ["a"])], ["why", "--all"], ["plan"], ["churn"]):

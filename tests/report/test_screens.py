@@ -42,6 +42,7 @@ def renamed(objects, old, new):
 
 
 @every_situation
+@pytest.mark.slow_but_one_in(4)
 def test_one_node_fits_one_screen_and_only_commands_are_wider(build):
     objects = build()
     screen = ask(objects, "why", (managed_names(objects) or ["a"])[0]).out

@@ -8,6 +8,8 @@ import sys
 from collections import Counter
 from typing import NamedTuple
 
+import pytest
+
 from tests.support import objects as o
 from tests.support.objects import requirement
 from tests.support.verdicts import (
@@ -168,6 +170,7 @@ for cluster in clusters:
 """
 
 
+@pytest.mark.slow
 def test_neither_input_order_nor_hashing_changes_a_byte(tmp_path):
     outputs = []
     for order in (1, 2):

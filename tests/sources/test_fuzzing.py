@@ -9,6 +9,7 @@ import pytest
 pytest.importorskip("resource")
 
 
+@pytest.mark.slow
 def test_a_short_seeded_run_finds_nothing():
     # In a process of its own, because it caps the memory.
     command = [sys.executable, "-m", "tests.support.fuzzing", "25", "1"]

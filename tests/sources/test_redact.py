@@ -176,6 +176,7 @@ def name_of(item):
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+@pytest.mark.slow_but_one_in(11)
 def test_no_conformance_verdict_changes_and_no_name_survives(tmp_path, case):
     dump, path = case / "cluster.json.gz", tmp_path / "redacted.json"
     inputs = ("-f", dump, "--prices", CONFORMANCE / "metrics.txt", "--now", o.NOW)

@@ -53,6 +53,7 @@ def test_a_replay_needs_none_of_the_flags_given_at_capture(dump, tmp_path):
 
 
 @pytest.mark.parametrize("command", [("why", "--all"), ("plan",), ("churn",)], ids=" ".join)
+@pytest.mark.slow
 def test_a_replay_gives_the_same_report(tmp_path, command):
     inputs = ("-f", TESTS / "conformance/cases/mixed-000/cluster.json.gz", "--prices", PRICES, "--now", o.NOW)
     assert run("snapshot", tmp_path / "saved.json.gz", *inputs).status == 0
