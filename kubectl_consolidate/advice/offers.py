@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from kubectl_consolidate.advice.near_misses import NearMiss
 from kubectl_consolidate.advice.node_outcomes import FixResult
+from kubectl_consolidate.advice.risk import RiskLevel, RiskRater
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.state import NodeState
@@ -13,7 +14,6 @@ from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.edits.base import BlockedNode, Edit
 from kubectl_consolidate.edits.pdbs import DeletePdbs
 from kubectl_consolidate.edits.registry import edits_that_lift
-from kubectl_consolidate.edits.risks import RiskLevel
 from kubectl_consolidate.findings.base import Blocker, Finding
 from kubectl_consolidate.findings.node_blockers import MultiplePDBs, PDBBlocks, PodDoNotDisrupt
 from kubectl_consolidate.findings.pool_blockers import BudgetExhausted
@@ -109,6 +109,7 @@ class Offers:
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
+        self.rater = RiskRater(engine.snapshot)
         self._risks: dict[Edit, RiskLevel] = {}
 
     def for_blockers(self, state: NodeState, blockers: Sequence[Blocker], forecast: Forecast | None) -> list[Cause]:
@@ -138,7 +139,7 @@ class Offers:
 
     def risk_of(self, edit: Edit) -> RiskLevel:
         if edit not in self._risks:
-            self._risks[edit] = edit.describe(self._engine.snapshot).risk.level
+            self._risks[edit] = self.rater.risk_of((edit,)).level
         return self._risks[edit]
 
 

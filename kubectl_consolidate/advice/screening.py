@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from kubectl_consolidate.advice.candidates import Changes
 from kubectl_consolidate.advice.node_outcomes import CENT_A_MONTH
 from kubectl_consolidate.advice.pricing import Gain, Pricer
-from kubectl_consolidate.edits.risks import RiskLevel
-from kubectl_consolidate.edits.wording import FixWriter
+from kubectl_consolidate.advice.risk import RiskLevel
+from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.progress import Progress
 
 # Candidates are handed out this many at a time, whatever the number of cores, so that the answer is the same.

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from kubectl_consolidate.advice.candidates import Changes, tie_break
 from kubectl_consolidate.advice.pricing import Gain, Pricer
+from kubectl_consolidate.advice.risk import RiskLevel
 from kubectl_consolidate.advice.screening import Screening, can_be_pasted, risk_of
 from kubectl_consolidate.advice.sequence import RISK_DISCOUNT, SequenceBuilder, SequenceEntry
+from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.edits.risks import RiskLevel
-from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.playback.ranges import Range
 from kubectl_consolidate.progress import Progress
 from kubectl_consolidate.value import Value

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from kubectl_consolidate.advice.candidates import Changes, tie_break
 from kubectl_consolidate.advice.pricing import Pricer
+from kubectl_consolidate.advice.risk import RiskLevel
 from kubectl_consolidate.advice.screening import Screening, can_be_pasted, risk_of
+from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.catalog.money import Money, known_sum
-from kubectl_consolidate.edits.risks import RiskLevel
-from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.playback.ranges import Range, money_range, widened
 from kubectl_consolidate.progress import Progress
 from kubectl_consolidate.value import Value

@@ -56,9 +56,9 @@ def command(
     trials: int | None,
 ) -> None:
     """Run Karpenter's loop until nothing moves. Show what it saves, what to change to save more, and what remains."""
+    from kubectl_consolidate.advice.risk import RiskLevel
     from kubectl_consolidate.analysis.plan.command import PlanRequest
     from kubectl_consolidate.cli.what_ifs import load_scenario
-    from kubectl_consolidate.edits.risks import RiskLevel
 
     if max_steps is not None and options.output.format == "patches":
         raise UsageError("-o patches needs the whole plan, so it cannot go with --max-steps")

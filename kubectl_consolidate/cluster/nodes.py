@@ -67,6 +67,10 @@ class Budget(Value):
     schedule: str | None = None
     duration: str | None = None
 
+    @property
+    def is_zero(self) -> bool:
+        return self.nodes in ("0", "0%")
+
 
 class NodePool(Value):
     name: str

@@ -13,7 +13,7 @@ from kubectl_consolidate.cluster.nodes import Node, NodeClaim, NodeClass, NodeCl
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.recording import Recording
-from kubectl_consolidate.cluster.series import Series
+from kubectl_consolidate.cluster.series import Series, is_series
 from kubectl_consolidate.cluster.settings import SCORING_STRATEGIES, ControllerCounters, Settings
 from kubectl_consolidate.cluster.storage import CsiNode, StorageClass, Volume, VolumeAttachment, VolumeClaim
 from kubectl_consolidate.cluster.usage import Usage
@@ -81,6 +81,10 @@ class Snapshot(Value):
         for workload, pods in self.pods_by_workload.items():
             grouped.setdefault(self.series.of(workload), []).extend(pods)
         return grouped
+
+    def running_pods(self, workload: Ref) -> list[Pod]:
+        pods = self.pods_by_series if is_series(workload) else self.pods_by_workload
+        return [pod for pod in pods.get(workload, ()) if pod.active]
 
     @cached_property
     def autoscalers_by_workload(self) -> Mapping[Ref, Autoscaler]:

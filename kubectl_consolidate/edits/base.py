@@ -1,6 +1,6 @@
 """What every edit can do."""
 
-from typing import ClassVar, Self, TypeVar
+from typing import ClassVar, Literal, Self, TypeVar
 
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.snapshot import Snapshot
@@ -8,7 +8,6 @@ from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.edits.commands import Patch
 from kubectl_consolidate.edits.reverters import Reverter
-from kubectl_consolidate.edits.risks import Risk
 from kubectl_consolidate.findings.base import Finding
 from kubectl_consolidate.history.resets.forecast import Forecast
 from kubectl_consolidate.value import Value
@@ -16,12 +15,27 @@ from kubectl_consolidate.value import Value
 _Lifted = TypeVar("_Lifted", bound=Finding)
 
 
+# What an edit puts at stake that no simulation shows: a protection that someone chose, something that we cannot check,
+# or a scheduled freeze.
+Stake = Literal["", "protection", "unchecked", "freeze"]
+
+
+class Reach(Value):
+    """The pods that an edit may get stopped. It stands in for the impact of an edit that was not simulated."""
+
+    pools: tuple[str, ...] = ()  # any of whose nodes may be drained
+    nodes: tuple[str, ...] = ()
+    workloads: tuple[Ref, ...] = ()  # any of whose nodes may be drained
+    unprotected: tuple[Ref, ...] = ()  # the workloads whose own protection it lifts
+    restarted: tuple[Ref, ...] = ()  # the workloads that it rolls out
+
+
 class Description(Value):
     """An edit in words, with its command."""
 
     summary: str
     field: str
-    risk: Risk
+    caution: str  # what to know beyond its impact on workloads
     arguments: tuple[str, ...] = ()  # of kubectl; empty if no command can make the edit
     patch: Patch | None = None  # the same edit as a strategic merge patch, without the object's identity
     patched: tuple[Ref, ...] = ()  # the objects that the patch is for, if they are not just the edit's target
@@ -77,6 +91,12 @@ class Edit(Value):
     def describe(self, snapshot: Snapshot) -> Description:
         """Says how to make the edit in a cluster that does not have it yet."""
         raise NotImplementedError
+
+    def stake(self, snapshot: Snapshot) -> Stake:
+        return ""
+
+    def reach(self, snapshot: Snapshot) -> Reach:
+        return Reach()
 
     def target_in(self, snapshot: Snapshot) -> Ref:
         """Returns the target under the name that it has in this cluster."""

@@ -9,12 +9,11 @@ from kubectl_consolidate.cluster.selectors import Selector
 from kubectl_consolidate.cluster.settings import Settings, format_version
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Pdb
-from kubectl_consolidate.edits.base import Description, Edit
+from kubectl_consolidate.edits.base import Description, Edit, Reach, Stake
 from kubectl_consolidate.edits.commands import in_namespace_of
 from kubectl_consolidate.edits.controller import ControllerEdit
 from kubectl_consolidate.edits.pools import PoolEdit, SetConsolidateAfter, SetPolicy
 from kubectl_consolidate.edits.reverters import Reverter
-from kubectl_consolidate.edits.risks import Risk, RiskLevel
 from kubectl_consolidate.text.phrases import named
 
 
@@ -24,16 +23,22 @@ class LengthenConsolidateAfter(SetConsolidateAfter):
         return super().reverter(snapshot) if self.pool in snapshot.pools else None
 
     def describe(self, snapshot: Snapshot) -> Description:
-        risk = Risk(RiskLevel.NONE, "A node whose pods change more often than that stays.")
-        return replace(super().describe(snapshot), risk=risk)
+        caution = "A node whose pods change more often than that stays."
+        return replace(super().describe(snapshot), caution=caution)
+
+    def reach(self, snapshot: Snapshot) -> Reach:
+        return Reach()
 
 
 class UseBalancedPolicy(SetPolicy):
     policy: str = "Balanced"
 
     def describe(self, snapshot: Snapshot) -> Description:
-        risk = Risk(RiskLevel.NONE, "Small savings are left for good.")
-        return replace(super().describe(snapshot), risk=risk)
+        caution = "Small savings are left for good."
+        return replace(super().describe(snapshot), caution=caution)
+
+    def reach(self, snapshot: Snapshot) -> Reach:
+        return Reach()
 
 
 class AddQuietHours(PoolEdit):
@@ -55,8 +60,11 @@ class AddQuietHours(PoolEdit):
             "spec.disruption.budgets",
             [{key: value for key, value in asdict(budget).items() if value is not None} for budget in budgets],
             summary=f"give {named(self.target)} a budget of 0 for Underutilized from {hours}",
-            risk=Risk(RiskLevel.NONE, "Moves that still pay are made when those hours end."),
+            caution="Moves that still pay are made when those hours end.",
         )
+
+    def reach(self, snapshot: Snapshot) -> Reach:
+        return Reach()
 
 
 class UpgradeKarpenter(ControllerEdit):
@@ -80,8 +88,14 @@ class UpgradeKarpenter(ControllerEdit):
         then = ", which moves no pod to a node inside its consolidateAfter"
         if self.balanced_pool:
             then = f" and set consolidationPolicy: Balanced on NodePool {self.balanced_pool}"
-        risk = Risk(RiskLevel.RESTARTS, "An upgrade can make nodes drift.")
-        return Description(f"upgrade Karpenter to {format_version(LATEST)}{then}", "image", risk)
+        caution = "An upgrade can make nodes drift."
+        return Description(f"upgrade Karpenter to {format_version(LATEST)}{then}", "image", caution)
+
+    def stake(self, snapshot: Snapshot) -> Stake:
+        return "unchecked"
+
+    def reach(self, snapshot: Snapshot) -> Reach:
+        return Reach()
 
 
 class AddPdb(Edit):
@@ -118,7 +132,7 @@ class AddPdb(Edit):
         return Description(
             f"give {named(self.workload)} a PDB with maxUnavailable: 1",
             "spec.maxUnavailable",
-            Risk(RiskLevel.NONE, "Drains take longer, and stop while one of its pods is not ready."),
+            "Drains take longer, and stop while one of its pods is not ready.",
             in_namespace_of(self.target, *words),
             {"spec": {"selector": {"matchLabels": dict(self.labels)}, "maxUnavailable": 1}},
         )

@@ -7,10 +7,9 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.times import format_time
-from kubectl_consolidate.edits.base import BlockedNode, Description, Edit
+from kubectl_consolidate.edits.base import BlockedNode, Description, Edit, Reach, Stake
 from kubectl_consolidate.edits.commands import command_on, container_patch, field_patch
 from kubectl_consolidate.edits.reverters import Reverter, owner_of
-from kubectl_consolidate.edits.risks import Risk, RiskLevel
 from kubectl_consolidate.findings.stalls import ClusterNotSynced, UnsyncedByMetrics
 from kubectl_consolidate.text.units import percent
 
@@ -38,6 +37,9 @@ class ControllerEdit(Edit):
         workload = snapshot.workloads.get(self.target_in(snapshot))
         return owner_of(workload, snapshot) if workload else None
 
+    def reach(self, snapshot: Snapshot) -> Reach:
+        return Reach(pools=tuple(snapshot.pools))
+
 
 class EnableFeatureGate(ControllerEdit):
     kind = "gate"
@@ -55,7 +57,7 @@ class EnableFeatureGate(ControllerEdit):
             "FEATURE_GATES",
             ",".join(f"{name}={str(on).lower()}" for name, on in gates.items()),
             summary=f"turn on the {self.gate} feature gate",
-            risk=Risk(RiskLevel.RESTARTS, "Cluster-wide: spot nodes are replaced more often."),
+            caution="Cluster-wide: spot nodes are replaced more often.",
         )
 
 
@@ -71,11 +73,11 @@ class LowerVmOverhead(ControllerEdit):
     def describe(self, snapshot: Snapshot) -> Description:
         name, value = "VM_MEMORY_OVERHEAD_PERCENT", f"{self.fraction:g}"
         worst = percent(self.worst_loss, 1)
-        risk = Risk(
-            RiskLevel.AVAILABILITY,
-            f"Cluster-wide: pods may not fit a type that loses more memory. Your nodes lose up to {worst}.",
-        )
-        return _setting(snapshot.settings, name, value, summary=f"set {name} to {value}", risk=risk)
+        caution = f"Cluster-wide: pods may not fit a type that loses more memory. Your nodes lose up to {worst}."
+        return _setting(snapshot.settings, name, value, summary=f"set {name} to {value}", caution=caution)
+
+    def stake(self, snapshot: Snapshot) -> Stake:
+        return "unchecked"
 
 
 class IgnorePreferences(ControllerEdit):
@@ -91,8 +93,11 @@ class IgnorePreferences(ControllerEdit):
             "PREFERENCE_POLICY",
             "Ignore",
             summary="ignore preferences with PREFERENCE_POLICY=Ignore",
-            risk=Risk(RiskLevel.AVAILABILITY, "Cluster-wide: no node is launched or kept for any pod's preferences."),
+            caution="Cluster-wide: no node is launched or kept for any pod's preferences.",
         )
+
+    def stake(self, snapshot: Snapshot) -> Stake:
+        return "protection"
 
 
 class RestartController(Edit):
@@ -123,10 +128,13 @@ class RestartController(Edit):
         return Description(
             summary="restart the controller",
             field="",
-            risk=Risk(RiskLevel.RESTARTS, "Timers start again, and then all that Karpenter held back goes ahead."),
+            caution="Timers start again, and then all that Karpenter held back goes ahead.",
             arguments=command_on(deployment, "rollout restart") if deployment else (),
             patch=field_patch("spec.template.metadata.annotations", restarted) if deployment else None,
         )
+
+    def reach(self, snapshot: Snapshot) -> Reach:
+        return Reach(pools=tuple(snapshot.pools))
 
 
 def with_sync_unknown(snapshot: Snapshot) -> Snapshot:
@@ -136,14 +144,14 @@ def with_sync_unknown(snapshot: Snapshot) -> Snapshot:
     return replace(snapshot, counters=replace(snapshot.counters, synced=None, unsynced_seconds=None))
 
 
-def _setting(settings: Settings, name: str, value: str, *, summary: str, risk: Risk) -> Description:
+def _setting(settings: Settings, name: str, value: str, *, summary: str, caution: str) -> Description:
     deployment = settings.deployment
     if deployment is None:
-        return Description(summary, f"env {name}", risk)
+        return Description(summary, f"env {name}", caution)
     # A flag beats the environment variable, so setting the variable would do nothing. No command edits one flag.
     if name in settings.set_by_flag:
         flag = "--" + name.lower().replace("_", "-")
-        return Description(f"{summary} ({flag}={value})", f"args {flag}", risk)
+        return Description(f"{summary} ({flag}={value})", f"args {flag}", caution)
     arguments = command_on(deployment, "set env", "-c", settings.container, f"{name}={value}")
     patch = container_patch(settings.container, {"env": [{"name": name, "value": value}]})
-    return Description(summary, f"env {name}", risk, arguments, patch)
+    return Description(summary, f"env {name}", caution, arguments, patch)

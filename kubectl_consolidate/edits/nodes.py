@@ -3,15 +3,12 @@
 from dataclasses import replace
 from typing import Self
 
-from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT
+from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT, NODE_POOL
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.edits.base import BlockedNode, Description, Edit
+from kubectl_consolidate.edits.base import BlockedNode, Description, Edit, Reach, Stake
 from kubectl_consolidate.edits.commands import DELETION, command_on, field_patch
 from kubectl_consolidate.edits.controller import with_sync_unknown
-from kubectl_consolidate.edits.exposure import with_any_outage
-from kubectl_consolidate.edits.risks import Risk, RiskLevel
 from kubectl_consolidate.findings.lifecycle import NoNode, NotInitialized
 from kubectl_consolidate.findings.node_blockers import NodeDoNotDisrupt
 from kubectl_consolidate.findings.stalls import ClusterNotSynced, UnlaunchedClaim
@@ -40,26 +37,27 @@ class RemoveNodeDoNotDisrupt(NodeEdit):
     kind = "node-annotation"
     lifts = (NodeDoNotDisrupt,)
 
-    exposed: tuple[Ref, ...] = ()  # the workloads that run on the node
-
     @classmethod
     def for_blocker(cls, blocked: BlockedNode) -> Self:
-        workloads = blocked.engine.snapshot.workloads
-        exposed = {workload_of(pod, workloads) for pod in blocked.state.pods if pod.reschedulable}
-        return cls(blocked.state.ref, tuple(sorted(exposed)))
+        return cls(blocked.state.ref)
 
     def apply(self, snapshot: Snapshot) -> Snapshot:
         return self._annotated(snapshot, do_not_disrupt=False)
 
     def describe(self, snapshot: Snapshot) -> Description:
-        needed = Risk(RiskLevel.AVAILABILITY, "Whoever set it may still need the node.")
         return Description(
             summary=f"remove annotation {DO_NOT_DISRUPT} from {named(self.node)}",
             field="metadata.annotations",
-            risk=with_any_outage(needed, snapshot, self.exposed),
+            caution="Whoever set it may still need the node.",
             arguments=command_on(self.node, "annotate", f"{DO_NOT_DISRUPT}-"),
             patch=field_patch("metadata.annotations", {DO_NOT_DISRUPT: None}),
         )
+
+    def stake(self, snapshot: Snapshot) -> Stake:
+        return "protection"
+
+    def reach(self, snapshot: Snapshot) -> Reach:
+        return Reach(nodes=(self.node.name,))
 
 
 class ExcludeNode(NodeEdit):
@@ -74,10 +72,15 @@ class ExcludeNode(NodeEdit):
         return Description(
             summary=f"take {named(self.node)} out of the multi-node search with {DO_NOT_DISRUPT}",
             field="metadata.annotations",
-            risk=Risk(RiskLevel.NONE, "It also holds back drift: remove it once the others have merged."),
+            caution="It also holds back drift: remove it once the others have merged.",
             arguments=command_on(self.node, "annotate", f"{DO_NOT_DISRUPT}=true"),
             patch=field_patch("metadata.annotations", {DO_NOT_DISRUPT: "true"}),
         )
+
+    def reach(self, snapshot: Snapshot) -> Reach:
+        """The nodes that then merge are most likely its NodePool's."""
+        pools = (node.labels.get(NODE_POOL, "") for node in snapshot.nodes if node.name == self.node.name)
+        return Reach(pools=tuple(pools))
 
 
 class DeleteNodeClaim(Edit):
@@ -118,14 +121,21 @@ class DeleteNodeClaim(Edit):
         return Description(
             summary=f"delete {named(self.target)}",
             field="",
-            risk=self._risk(),
+            caution=self._caution(),
             arguments=command_on(self.target, "delete"),
             patch=DELETION,
         )
 
-    def _risk(self) -> Risk:
-        again = Risk(RiskLevel.NONE, "If the cause remains, the next NodeClaim sticks the same way.")
+    def _caution(self) -> str:
+        again = "If the cause remains, the next NodeClaim sticks the same way."
         if not self.pods:
             return again
-        evicted = f"Its node is drained under {plural(self.pods, 'pod')}, with no replacement ready."
-        return Risk(RiskLevel.OUTAGE, evicted).along_with(again)
+        return f"Its node is drained under {plural(self.pods, 'pod')}, with no replacement ready. {again}"
+
+    def stake(self, snapshot: Snapshot) -> Stake:
+        """Nothing shows that the pods of a node that never initialized can run on another."""
+        return "unchecked" if self.pods else ""
+
+    def reach(self, snapshot: Snapshot) -> Reach:
+        provider_ids = {claim.provider_id for claim in snapshot.claims if claim.name == self.claim} - {""}
+        return Reach(nodes=tuple(node.name for node in snapshot.nodes if node.provider_id in provider_ids))

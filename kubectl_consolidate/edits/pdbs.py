@@ -8,7 +8,7 @@ from kubectl_consolidate.cluster.kinds import JOB_KINDS
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Pdb
-from kubectl_consolidate.edits.base import BlockedNode, Description, Edit
+from kubectl_consolidate.edits.base import BlockedNode, Description, Edit, Reach, Stake
 from kubectl_consolidate.edits.commands import (
     DELETION,
     field_patch,
@@ -17,17 +17,25 @@ from kubectl_consolidate.edits.commands import (
     resource_name,
     set_field_command,
 )
-from kubectl_consolidate.edits.exposure import with_any_outage
 from kubectl_consolidate.edits.reverters import Reverter, owner_of
-from kubectl_consolidate.edits.risks import Risk, RiskLevel, eviction_risk, ready_count
 from kubectl_consolidate.findings.node_blockers import MultiplePDBs, PDBBlocks
 from kubectl_consolidate.text.phrases import listed
-from kubectl_consolidate.text.units import plural
 
 
 def _owner_of_pdb(snapshot: Snapshot, ref: Ref) -> Reverter | None:
     pdb = snapshot.pdbs_by_ref.get(ref)
     return owner_of(pdb, snapshot) if pdb else None
+
+
+def _reach_of(snapshot: Snapshot, pdbs: Sequence[Ref]) -> Reach:
+    selectors = [pdb.selector for pdb in snapshot.pdbs if pdb.ref in pdbs and pdb.selector]
+    workloads = tuple(
+        workload
+        for workload, pods in snapshot.pods_by_workload.items()
+        if workload.namespace == pdbs[0].namespace
+        and any(selector.matches(pod.labels) for selector in selectors for pod in pods)
+    )
+    return Reach(workloads=workloads, unprotected=workloads)
 
 
 class PdbEdit(Edit):
@@ -47,6 +55,12 @@ class PdbEdit(Edit):
 
     def reverter(self, snapshot: Snapshot) -> Reverter | None:
         return _owner_of_pdb(snapshot, self.pdb)
+
+    def stake(self, snapshot: Snapshot) -> Stake:
+        return "protection"
+
+    def reach(self, snapshot: Snapshot) -> Reach:
+        return _reach_of(snapshot, (self.pdb,))
 
 
 class AllowUnhealthyEvictions(PdbEdit):
@@ -71,7 +85,7 @@ class AllowUnhealthyEvictions(PdbEdit):
         return Description(
             summary=f"set unhealthyPodEvictionPolicy: AlwaysAllow on PDB {self.pdb.path}",
             field=field,
-            risk=Risk(RiskLevel.RESTARTS, "Pods that are not ready can be evicted, even while they start."),
+            caution="Pods that are not ready can be evicted, even while they start.",
             arguments=set_field_command(self.pdb, field, "AlwaysAllow"),
             patch=field_patch(field, "AlwaysAllow"),
         )
@@ -105,7 +119,7 @@ class SetMaxUnavailable(PdbEdit):
         return Description(
             summary=f"set maxUnavailable: {self.max_unavailable} on PDB {self.pdb.path}",
             field="spec.maxUnavailable",
-            risk=_risk_of_one_eviction(snapshot, self.workloads),
+            caution=_one_at_a_time(snapshot, self.workloads),
             arguments=patch_command(self.pdb, patch),
             patch=patch,
         )
@@ -136,7 +150,7 @@ class LowerMinAvailable(PdbEdit):
         return Description(
             summary=f"set minAvailable: {self.min_available} on PDB {self.pdb.path}",
             field="spec.minAvailable",
-            risk=_risk_of_one_eviction(snapshot, self.workloads),
+            caution=_one_at_a_time(snapshot, self.workloads),
             arguments=patch_command(self.pdb, patch),
             patch=patch,
         )
@@ -152,12 +166,9 @@ def _replicas_can_be_counted(finding: PDBBlocks) -> bool:
     return not any(workload.kind in ("Pod", "DaemonSet", *JOB_KINDS) for workload in finding.diagnosis.workloads)
 
 
-def _risk_of_one_eviction(snapshot: Snapshot, workloads: Sequence[Ref]) -> Risk:
-    for workload in workloads:
-        if (risk := eviction_risk(snapshot, workload)).level is RiskLevel.OUTAGE:
-            return risk
-    ready = sum(ready_count(snapshot, workload) for workload in workloads)
-    return Risk(RiskLevel.AVAILABILITY, f"A drain takes 1 of its {plural(ready, 'ready pod')} down.")
+def _one_at_a_time(snapshot: Snapshot, workloads: Sequence[Ref]) -> str:
+    ready = sum(pod.ready == "True" for workload in workloads for pod in snapshot.running_pods(workload))
+    return f"A drain takes 1 of its {ready:,} ready pods at a time." if ready > 1 else "It has only one ready pod."
 
 
 class DeletePdbs(Edit):
@@ -165,7 +176,6 @@ class DeletePdbs(Edit):
     lifts = (MultiplePDBs,)
 
     pdbs: tuple[Ref, ...]  # all of one namespace
-    exposed: tuple[Ref, ...] = ()  # the workloads whose pods can then be evicted
 
     @classmethod
     def for_blocker(cls, blocked: BlockedNode) -> Self:
@@ -173,11 +183,7 @@ class DeletePdbs(Edit):
         overlapping = [pdb for pdb in blocked.engine.snapshot.pdbs if pdb.ref in blocked.finding_as(MultiplePDBs).pdbs]
         kept = max(overlapping, key=lambda pdb: (pdb.allowed > 0, pdb.expected))
         deleted = [pdb for pdb in overlapping if pdb is not kept]
-        diagnose = blocked.engine.pdb_analyzer.diagnose
-        exposed = {workload for pdb in deleted for workload in diagnose(pdb).workloads}
-        if kept.allowed <= 0:
-            exposed -= set(diagnose(kept).workloads)
-        return cls(tuple(pdb.ref for pdb in deleted), tuple(sorted(exposed)))
+        return cls(tuple(pdb.ref for pdb in deleted))
 
     @property
     def target(self) -> Ref:
@@ -192,11 +198,10 @@ class DeletePdbs(Edit):
 
     def describe(self, snapshot: Snapshot) -> Description:
         present = tuple(pdb.ref for pdb in snapshot.pdbs if pdb.ref in self.pdbs)
-        unprotected = Risk(RiskLevel.AVAILABILITY, "Pods that no other PDB selects lose their protection.")
         return Description(
             summary=f"delete PDB {listed([ref.path for ref in present])}, or narrow its selector",
             field="spec.selector",
-            risk=with_any_outage(unprotected, snapshot, self.exposed),
+            caution="Pods that no other PDB selects lose their protection.",
             arguments=in_namespace_of(self.target, "delete", *map(resource_name, present)),
             patch=DELETION,
             patched=present,
@@ -204,3 +209,9 @@ class DeletePdbs(Edit):
 
     def reverter(self, snapshot: Snapshot) -> Reverter | None:
         return next(filter(None, (_owner_of_pdb(snapshot, ref) for ref in self.pdbs)), None)
+
+    def stake(self, snapshot: Snapshot) -> Stake:
+        return "protection"
+
+    def reach(self, snapshot: Snapshot) -> Reach:
+        return _reach_of(snapshot, self.pdbs)

@@ -9,10 +9,9 @@ from kubectl_consolidate.cluster.nodes import Budget, NodePool
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.disruption import budgets
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.edits.base import BlockedNode, Description, Edit
+from kubectl_consolidate.edits.base import BlockedNode, Description, Edit, Reach, Stake
 from kubectl_consolidate.edits.commands import exact_quantity, field_patch, set_field_command
 from kubectl_consolidate.edits.reverters import Reverter, owner_of_pool
-from kubectl_consolidate.edits.risks import Risk, RiskLevel
 from kubectl_consolidate.findings.informing import MarkFlaps
 from kubectl_consolidate.findings.outranking import LaunchRefused
 from kubectl_consolidate.findings.pool_blockers import (
@@ -28,6 +27,11 @@ from kubectl_consolidate.text.units import go_duration
 # What to suggest in place of `Never`: long enough to ride out a rollout.
 MODEST_TIMER = 300.0
 _GIB = 2**30
+_CAUTIONS_ON_RAISING = {
+    "freeze": "It lifts a freeze: nodes are drained in hours that were protected.",
+    "protection": "Someone set it to 0, perhaps to keep these nodes from being drained.",
+    "": "More nodes are disrupted at once.",
+}
 
 
 def with_pool(snapshot: Snapshot, pool: NodePool) -> Snapshot:
@@ -52,10 +56,13 @@ class PoolEdit(Edit):
     def reverter(self, snapshot: Snapshot) -> Reverter | None:
         return owner_of_pool(snapshot.pools[self.pool], snapshot)
 
-    def _setting(self, field: str, value: object, *, summary: str, risk: Risk) -> Description:
+    def _setting(self, field: str, value: object, *, summary: str, caution: str) -> Description:
         return Description(
-            summary, field, risk, set_field_command(self.target, field, value), field_patch(field, value)
+            summary, field, caution, set_field_command(self.target, field, value), field_patch(field, value)
         )
+
+    def reach(self, snapshot: Snapshot) -> Reach:
+        return Reach(pools=(self.pool,))
 
 
 class SetConsolidateAfter(PoolEdit):
@@ -90,8 +97,12 @@ class SetConsolidateAfter(PoolEdit):
             "spec.disruption.consolidateAfter",
             value,
             summary=f"set consolidateAfter: {value} on {named(self.target)}",
-            risk=Risk(RiskLevel.RESTARTS, f"Pods in the whole pool move {moves}."),
+            caution=f"Pods in the whole pool move {moves}.",
         )
+
+    def stake(self, snapshot: Snapshot) -> Stake:
+        pool = snapshot.pools.get(self.pool)
+        return "protection" if pool and pool.consolidate_after is None and self.seconds is not None else ""
 
 
 class SetPolicy(PoolEdit):
@@ -112,8 +123,11 @@ class SetPolicy(PoolEdit):
             "spec.disruption.consolidationPolicy",
             self.policy,
             summary=f"set consolidationPolicy: {self.policy} on {named(self.target)}",
-            risk=Risk(RiskLevel.RESTARTS, "Running pods are evicted for any saving."),
+            caution="Running pods are evicted for any saving.",
         )
+
+    def stake(self, snapshot: Snapshot) -> Stake:
+        return "protection" if snapshot.pools[self.pool].policy == "WhenEmpty" != self.policy else ""
 
 
 class RaiseWeight(PoolEdit):
@@ -129,7 +143,7 @@ class RaiseWeight(PoolEdit):
             "spec.weight",
             self.weight,
             summary=f"set weight: {self.weight} on {named(self.target)}, so that it is tried first",
-            risk=Risk(RiskLevel.NONE, "New pods go to this pool first as well."),
+            caution="New pods go to this pool first as well.",
         )
 
 
@@ -164,7 +178,7 @@ class RaiseLimits(PoolEdit):
             "spec.limits",
             limits,
             summary=f"raise the {listed(list(limits))} {noun} of {named(self.target)} to {amounts}",
-            risk=Risk(RiskLevel.NONE, "The pool can grow larger."),
+            caution="The pool can grow larger.",
         )
 
 
@@ -210,7 +224,7 @@ class RaiseBudgets(PoolEdit):
             budget = edited[position]
             covered = [reason for reason in get_args(budgets.Reason) if budgets.covers(budget, reason)]
             still_closed = tuple(reason for reason in covered if reason not in opened)
-            if _is_zero(budget) and still_closed:
+            if budget.is_zero and still_closed:
                 edited.append(replace(budget, reasons=still_closed))
                 budget = replace(budget, reasons=tuple(reason for reason in covered if reason in opened))
             edited[position] = self._raised(budget)
@@ -229,23 +243,18 @@ class RaiseBudgets(PoolEdit):
             "spec.disruption.budgets",
             [_budget_json(budget) for budget in self.edited(pool).budgets],
             summary=f"raise the disruption budget of {named(self.target)} from {values} to {self.nodes}",
-            risk=_risk_of_raising(before),
+            caution=_CAUTIONS_ON_RAISING[self.stake(snapshot)],
         )
 
     def sort_key(self, snapshot: Snapshot) -> tuple[str, Ref, str]:
         return self.kind, self.target, repr(self.edited(snapshot.pools[self.pool]).budgets)
 
-
-def _is_zero(budget: Budget) -> bool:
-    return budget.nodes in ("0", "0%")
-
-
-def _risk_of_raising(raised: list[Budget]) -> Risk:
-    if any(_is_zero(budget) and budget.schedule for budget in raised):
-        return Risk(RiskLevel.OUTAGE, "It lifts a freeze: nodes are drained in hours that were protected.")
-    if any(map(_is_zero, raised)):
-        return Risk(RiskLevel.AVAILABILITY, "Someone set it to 0, perhaps to keep these nodes from being drained.")
-    return Risk(RiskLevel.RESTARTS, "More nodes are disrupted at once.")
+    def stake(self, snapshot: Snapshot) -> Stake:
+        budgets_now = snapshot.pools[self.pool].budgets
+        closed = [budgets_now[position] for position in self.positions if budgets_now[position].is_zero]
+        if any(budget.schedule for budget in closed):
+            return "freeze"
+        return "protection" if closed else ""
 
 
 def _budget_json(budget: Budget) -> dict[str, object]:

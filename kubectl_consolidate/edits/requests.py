@@ -7,11 +7,10 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.pods import Container, PodShape
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.usage import KINDS_THAT_CHECK_A_CUT
-from kubectl_consolidate.edits.base import Description, Edit, applied
+from kubectl_consolidate.edits.base import Description, Edit, Reach, Stake, applied
 from kubectl_consolidate.edits.commands import command_on, container_patch, exact_quantity
 from kubectl_consolidate.edits.request_floors import describe_use
 from kubectl_consolidate.edits.reverters import Reverter, injected_container, owner_of_request
-from kubectl_consolidate.edits.risks import Risk, RiskLevel, rollout_risk, running_pods
 from kubectl_consolidate.edits.workloads import WorkloadEdit
 from kubectl_consolidate.text.phrases import listed, named
 
@@ -34,7 +33,7 @@ class LowerRequest(WorkloadEdit):
         containers = template.containers
         if not any(each.name == self.container for each in containers):
             # A webhook injects it. Changing the webhook's setting and restarting comes to the same as declaring it.
-            running = (each for pod in running_pods(snapshot, self.workload) for each in pod.shape.containers)
+            running = (each for pod in snapshot.running_pods(self.workload) for each in pod.shape.containers)
             containers += tuple(each for each in running if each.name == self.container)[:1]
         return replace(template, containers=tuple(map(self._edited_container, containers)))
 
@@ -49,6 +48,10 @@ class LowerRequest(WorkloadEdit):
 
     def reverter(self, snapshot: Snapshot) -> Reverter | None:
         return owner_of_request(self.workload, self.container, self.resource, self.before, snapshot)
+
+    def stake(self, snapshot: Snapshot) -> Stake:
+        recommendation = snapshot.usage.recommendation(self.workload, self.container, self.resource)
+        return "" if recommendation and not recommendation[0].low_confidence else "unchecked"
 
 
 class LowerRequests(Edit):
@@ -72,11 +75,17 @@ class LowerRequests(Edit):
         reverters = filter(None, (cut.reverter(snapshot) for cut in self.cuts))
         return min(reverters, key=lambda reverter: reverter.holds_for_now, default=None)
 
+    def stake(self, snapshot: Snapshot) -> Stake:
+        return "unchecked" if any(cut.stake(snapshot) for cut in self.cuts) else ""
+
+    def reach(self, snapshot: Snapshot) -> Reach:
+        return self.cuts[0].reach(snapshot)
+
 
 def _describe(cuts: Sequence[LowerRequest], snapshot: Snapshot) -> Description:
     first, *others = cuts
     workload, name = first.workload, first.container
-    shape = next((pod.shape for pod in running_pods(snapshot, workload)), PodShape())
+    shape = next((pod.shape for pod in snapshot.running_pods(workload)), PodShape())
     is_sidecar = any(each.name == name and each.role == "sidecar" for each in shape.containers)
     listed_in = "initContainers" if is_sidecar else "containers"
     has_neighbours = sum(each.role != "init" for each in shape.containers) > 1
@@ -90,7 +99,7 @@ def _describe(cuts: Sequence[LowerRequest], snapshot: Snapshot) -> Description:
     return Description(
         summary=summary,
         field=field if others else f"{field}.{first.resource}",
-        risk=rollout_risk(snapshot, workload).along_with(Risk(RiskLevel.RESTARTS, notes)),
+        caution=notes,
         arguments=command_on(workload, "set resources", "-c", name, flag),
         patch=container_patch(name, {"resources": {"requests": requests}}, listed_in=listed_in),
     )

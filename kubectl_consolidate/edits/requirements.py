@@ -9,7 +9,6 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.edits.base import Description
 from kubectl_consolidate.edits.commands import field_patch, patch_command
 from kubectl_consolidate.edits.pools import PoolEdit
-from kubectl_consolidate.edits.risks import Risk, RiskLevel
 from kubectl_consolidate.text.phrases import listed, named
 
 _MOST_VALUES_LISTED = 6
@@ -23,7 +22,7 @@ class RequirementEdit(PoolEdit):
     def _edited_expression(self, expression: Expression) -> Expression:
         raise NotImplementedError
 
-    def _summary_and_risk(self, old: Expression, new: Expression) -> tuple[str, str]:
+    def _summary_and_caution(self, old: Expression, new: Expression) -> tuple[str, str]:
         raise NotImplementedError
 
     def edited(self, pool: NodePool) -> NodePool:
@@ -34,7 +33,7 @@ class RequirementEdit(PoolEdit):
         pool = snapshot.pools[self.pool]
         before, after = pool.requirements, self.edited(pool).requirements
         changed = [position for position in range(len(before)) if before[position] != after[position]]
-        summary, risk = self._summary_and_risk(before[changed[0]], after[changed[0]])
+        summary, caution = self._summary_and_caution(before[changed[0]], after[changed[0]])
         patch = [
             {"op": "replace", "path": f"/spec/template/spec/requirements/{position}", "value": _json(after[position])}
             for position in changed
@@ -42,7 +41,7 @@ class RequirementEdit(PoolEdit):
         summary = f"in {named(self.target)}, {summary}"
         field = "spec.template.spec.requirements"
         whole_list = field_patch(field, [_json(each) for each in after])
-        return Description(summary, field, Risk(RiskLevel.NONE, risk), patch_command(self.target, patch), whole_list)
+        return Description(summary, field, caution, patch_command(self.target, patch), whole_list)
 
     def sort_key(self, snapshot: Snapshot) -> tuple[str, Ref, str]:
         return self.kind, self.target, repr(self.edited(snapshot.pools[self.pool]).requirements)
@@ -79,7 +78,7 @@ class AllowValues(RequirementEdit):
             return expression._replace(values=(str(bound),))
         return expression._replace(operator="Exists", values=())
 
-    def _summary_and_risk(self, old: Expression, new: Expression) -> tuple[str, str]:
+    def _summary_and_caution(self, old: Expression, new: Expression) -> tuple[str, str]:
         if old.operator in ("In", "NotIn"):
             how = f"allow {listed(sorted(set(old.values) ^ set(new.values)), _MOST_VALUES_LISTED)}"
         else:
@@ -97,7 +96,7 @@ class LowerMinValues(RequirementEdit):
             return expression._replace(min_values=self.min_values)
         return expression
 
-    def _summary_and_risk(self, old: Expression, new: Expression) -> tuple[str, str]:
+    def _summary_and_caution(self, old: Expression, new: Expression) -> tuple[str, str]:
         summary = f"lower minValues on {self.key} from {old.min_values} to {new.min_values}"
         return summary, "Launches have fewer types to fall back on."
 

@@ -11,7 +11,7 @@ from kubectl_consolidate.cluster.series import is_series
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Workload
 from kubectl_consolidate.disruption.pdbs import scaled
-from kubectl_consolidate.edits.base import BlockedNode, Description, Edit
+from kubectl_consolidate.edits.base import BlockedNode, Description, Edit, Reach, Stake
 from kubectl_consolidate.edits.commands import (
     DELETION,
     Patch,
@@ -29,7 +29,6 @@ from kubectl_consolidate.edits.reverters import (
     owner_of_replicas,
     owner_of_workload,
 )
-from kubectl_consolidate.edits.risks import Risk, RiskLevel, eviction_risk, rollout_risk, running_pods
 from kubectl_consolidate.findings.informing import MarkFlaps
 from kubectl_consolidate.findings.node_blockers import PDBBlocks, PodDoNotDisrupt
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
@@ -69,6 +68,12 @@ class WorkloadEdit(Edit):
     def _with_template(self, snapshot: Snapshot, edited: Callable[[PodShape], PodShape]) -> Snapshot:
         return self._with_workload(snapshot, lambda each: replace(each, template=edited(each.template or PodShape())))
 
+    def reach(self, snapshot: Snapshot) -> Reach:
+        """Most edits change the pod template."""
+        known = snapshot.workloads.get(self.workload)
+        waits = known is not None and (known.strategy.type == "OnDelete" or known.strategy.paused)
+        return Reach(workloads=(self.workload,), restarted=() if waits else (self.workload,))
+
 
 class AddReplica(WorkloadEdit):
     """Scales a Deployment to one replica more than its PDB demands."""
@@ -97,7 +102,7 @@ class AddReplica(WorkloadEdit):
         if scaled(diagnosis.min_available, diagnosis.required_pods + 1) > diagnosis.required_pods:
             return None
         # A Deployment's replicas share their volumes, and most volumes attach to only one node.
-        pods = running_pods(blocked.engine.snapshot, workload.ref)
+        pods = blocked.engine.snapshot.running_pods(workload.ref)
         if any(not claim.startswith(f"{pod.name}-") for pod in pods for claim in pod.claims):
             return None
         return cls(workload.ref, diagnosis.required_pods + 1, finding.pdb)
@@ -109,13 +114,19 @@ class AddReplica(WorkloadEdit):
         return Description(
             summary=f"set replicas: {self.replicas} on {named(self.workload)}",
             field="spec.replicas",
-            risk=Risk(RiskLevel.NONE, "It must be able to run one more replica side by side."),
+            caution="It must be able to run one more replica side by side.",
             arguments=command_on(self.workload, "scale", f"--replicas={self.replicas}"),
             patch=field_patch("spec.replicas", self.replicas),
         )
 
     def reverter(self, snapshot: Snapshot) -> Reverter | None:
         return owner_of_replicas(self.workload, self.replicas, snapshot)
+
+    def stake(self, snapshot: Snapshot) -> Stake:
+        return "unchecked"
+
+    def reach(self, snapshot: Snapshot) -> Reach:
+        return Reach(workloads=(self.workload,))
 
 
 class RemovePodDoNotDisrupt(WorkloadEdit):
@@ -129,7 +140,7 @@ class RemovePodDoNotDisrupt(WorkloadEdit):
     def apply(self, snapshot: Snapshot) -> Snapshot:
         if self._edits_template(snapshot):
             return self._with_workload(snapshot, lambda workload: replace(workload, template_do_not_disrupt=False))
-        annotated = {pod.key for pod in running_pods(snapshot, self.workload) if pod.do_not_disrupt is not None}
+        annotated = {pod.key for pod in snapshot.running_pods(self.workload) if pod.do_not_disrupt is not None}
         pods = (
             pod._replace(do_not_disrupt=None) if pod.do_not_disrupt is not None and pod.key in annotated else pod
             for pod in snapshot.pods
@@ -139,20 +150,19 @@ class RemovePodDoNotDisrupt(WorkloadEdit):
     def describe(self, snapshot: Snapshot) -> Description:
         target = self.workload
         summary = f"remove annotation {DO_NOT_DISRUPT} from {named(target)}"
-        risk = eviction_risk(snapshot, target)
+        caution = "Its pods can be evicted in mid-work."
         removal = {DO_NOT_DISRUPT: None}
         if self._edits_template(snapshot):
             field = "spec.template.metadata.annotations"
-            risk = risk.along_with(rollout_risk(snapshot, target))
             return Description(
-                summary, field, risk, set_field_command(target, field, removal), field_patch(field, removal)
+                summary, field, caution, set_field_command(target, field, removal), field_patch(field, removal)
             )
-        pods = tuple(pod.ref for pod in running_pods(snapshot, target) if pod.do_not_disrupt is not None)
+        pods = tuple(pod.ref for pod in snapshot.running_pods(target) if pod.do_not_disrupt is not None)
         if target.kind != "Pod" or is_series(target):
-            risk = risk.along_with(Risk(RiskLevel.NONE, "New pods may have it again."))
+            caution += " New pods may have it again."
         field = "metadata.annotations"
         arguments = in_namespace_of(target, "annotate", *map(resource_name, pods), f"{DO_NOT_DISRUPT}-")
-        return Description(summary, field, risk, arguments, field_patch(field, removal), patched=pods)
+        return Description(summary, field, caution, arguments, field_patch(field, removal), patched=pods)
 
     def reverter(self, snapshot: Snapshot) -> Reverter | None:
         if self._edits_template(snapshot):
@@ -162,6 +172,16 @@ class RemovePodDoNotDisrupt(WorkloadEdit):
     def _edits_template(self, snapshot: Snapshot) -> bool:
         workload = snapshot.workloads.get(self.workload)
         return bool(workload and workload.template_do_not_disrupt and self.workload.kind in _KINDS_THAT_ROLL_OUT)
+
+    def stake(self, snapshot: Snapshot) -> Stake:
+        return "protection"
+
+    def reach(self, snapshot: Snapshot) -> Reach:
+        reach = replace(super().reach(snapshot), unprotected=(self.workload,))
+        if is_series(self.workload):
+            runs = tuple(each for each in snapshot.pods_by_workload if snapshot.series.of(each) == self.workload)
+            reach = replace(reach, unprotected=runs)
+        return reach if self._edits_template(snapshot) else replace(reach, restarted=())
 
 
 class RunElsewhere(WorkloadEdit):
@@ -194,8 +214,14 @@ class RunElsewhere(WorkloadEdit):
         return Description(
             summary=f"run {named(self.workload)} elsewhere, with a nodeSelector",
             field=field,
-            risk=Risk(RiskLevel.RESTARTS, "It needs room there (not priced here) and resets those timers."),
+            caution="It needs room there (not priced here) and resets those timers.",
         )
+
+    def stake(self, snapshot: Snapshot) -> Stake:
+        return "unchecked"
+
+    def reach(self, snapshot: Snapshot) -> Reach:
+        return Reach(workloads=(self.workload,))
 
 
 class DropPreferences(WorkloadEdit):
@@ -209,14 +235,16 @@ class DropPreferences(WorkloadEdit):
         paths = list(_preference_paths(workload.template)) if workload and workload.template else []
         names = [name for field, name in _PREFERENCE_NAMES.items() if any(field in path for path in paths)]
         patch = [{"op": "remove", "path": f"/spec/template/spec/{path}"} for path in paths]
-        crowded = Risk(RiskLevel.AVAILABILITY, "Its replicas may share one node or zone.")
         return Description(
             summary=f"drop the {listed(names) or 'scheduling preferences'} of {named(self.workload)}",
             field="spec.template.spec",
-            risk=crowded.along_with(rollout_risk(snapshot, self.workload)),
+            caution="Its replicas may share one node or zone.",
             arguments=patch_command(self.workload, patch) if patch else (),
             patch=_without_preferences_patch(workload.template) if workload and workload.template and patch else None,
         )
+
+    def stake(self, snapshot: Snapshot) -> Stake:
+        return "protection"
 
 
 def _without_preferences_patch(shape: PodShape) -> Patch:

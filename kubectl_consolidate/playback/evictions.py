@@ -10,7 +10,6 @@ from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.disruption.decisions import Replacement
 from kubectl_consolidate.playback.chance import Chance
 from kubectl_consolidate.playback.fleet import Fleet
-from kubectl_consolidate.playback.launching import Launch
 from kubectl_consolidate.playback.provision import Provisioning
 from kubectl_consolidate.playback.start import evicted
 from kubectl_consolidate.playback.steps import Drain
@@ -35,19 +34,20 @@ class Drainer:
     def boot_time(self, subject: str) -> float:
         return self._chance.pick(self._boot_times, f"boot/{subject}")
 
-    def place_pending_pods(self) -> Sequence[Launch]:
+    def place_pending_pods(self) -> Drain:
         """Place the pods that are pending at the start, and those of the drains that were under way."""
         waiting = [pod for pod in self._engine.snapshot.pods if pod.provisionable]
         if not waiting:
-            return ()
+            return Drain({})
         accepted = {queued.pod.key for queued in self._engine.take_pending()}
         self.pending += [pod for pod in waiting if pod.key not in accepted]
-        return self._place([pod for pod in waiting if pod.key in accepted], self._engine.now).provisioned
+        return self._place([pod for pod in waiting if pod.key in accepted], self._engine.now)
 
     def evict(self, pods: Sequence[Pod], at: float) -> Drain:
         """Place the replacements of pods whose nodes have been removed."""
         self._evictions.update(pod.key for pod in pods)
-        return self._place([evicted(pod, at) for pod in self._in_order_of_arrival(pods)], at)
+        drain = self._place([evicted(pod, at) for pod in self._in_order_of_arrival(pods)], at)
+        return replace(drain, pods=pods, at=at)
 
     def _in_order_of_arrival(self, pods: Sequence[Pod]) -> list[Pod]:
         """Order pods as their replacements reach kube-scheduler.
@@ -105,4 +105,5 @@ class Drainer:
             unschedulable=pods,
             provisioned=launches,
             on_unknown_nodes=provisioning.pods_on_unknown_nodes,
+            wait=ready_at - at,
         )

@@ -1,8 +1,11 @@
 """Karpenter's loop, played on the model until nothing moves within the horizon."""
 
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
 
 from kubectl_consolidate.catalog.money import Money, known_sum
+from kubectl_consolidate.cluster.meta import Labels
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
@@ -12,10 +15,12 @@ from kubectl_consolidate.findings.base import Finding
 from kubectl_consolidate.playback.attempts import SeededAttempts
 from kubectl_consolidate.playback.chance import PATH, Chance
 from kubectl_consolidate.playback.commands import Playback
+from kubectl_consolidate.playback.impact import Impact, StopCause, Stoppage, impact_of
 from kubectl_consolidate.playback.launching import Launch
 from kubectl_consolidate.playback.loop import Loop, Uncertainty
+from kubectl_consolidate.playback.replicas import WorkloadFacts
 from kubectl_consolidate.playback.start import is_leaving, start_from
-from kubectl_consolidate.playback.steps import Step
+from kubectl_consolidate.playback.steps import Drain, Step
 from kubectl_consolidate.value import Value
 
 DEFAULT_HORIZON = 7 * 86400.0
@@ -36,7 +41,7 @@ class Plan(Value):
     before: list[Priced]  # the managed nodes, except those that are already leaving
     after: list[Priced]
     leaving: list[Priced]
-    provisioned: Sequence[Launch]  # for pending and draining pods, outside any step
+    at_start: Drain  # of the pods that were pending or on draining nodes, outside any step
     pending: list[Pod]  # the pods left without a node
     given_up: frozenset[str]  # nodes that Karpenter may go on deleting and buying again for ever
     stall: Finding | None  # a NodeClaim that stops every method of its controller
@@ -45,6 +50,32 @@ class Plan(Value):
     attempts: SeededAttempts  # on a large cluster, it holds the moves that fail at the end
     effort: int  # in simulations: an index of the cluster counts one for each node, and an eviction two
     horizon: float
+    workloads: WorkloadFacts
+    rollouts: Sequence[Stoppage]  # of the changes that were made before it
+
+    @property
+    def provisioned(self) -> Sequence[Launch]:
+        return self.at_start.provisioned
+
+    @cached_property
+    def impact(self) -> list[Impact]:
+        return impact_of([*self.rollouts, *self._stoppages()], self.workloads, {pod.key for pod in self.pending})
+
+    def _stoppages(self) -> Iterator[Stoppage]:
+        launches = [*self.provisioned, *(launch for step in self.steps for launch in step.all_launches)]
+        labels = {node.name: node.labels for node in self.workloads.cluster.nodes}
+        labels |= {launch.state.name: launch.state.labels for launch in launches}
+
+        def landing(pod: Pod, drain: Drain) -> Labels | None:
+            if node := drain.moves.get(pod.key):
+                return labels.get(node, {})
+            is_unknown = pod.key in drain.on_unknown_nodes or pod.key not in drain.moves
+            return {} if is_unknown else None
+
+        drains: list[tuple[StopCause, Drain]] = [("drain", self.at_start)]
+        drains += ((step.cause, step.drain) for step in self.steps)
+        for cause, drain in drains:
+            yield Stoppage(cause, drain.pods, drain.at, [(pod, landing(pod, drain)) for pod in drain.pods], drain.wait)
 
     @property
     def price(self) -> Money:
@@ -69,11 +100,27 @@ class Continuation(Value):
 class Planner:
     """Plays one cluster's plan with any seed. What the seeds share is worked out once."""
 
-    def __init__(self, today: Engine, churning: Container[str], horizon: float = DEFAULT_HORIZON) -> None:
-        """`churning` names the nodes whose timers never run out. `today` is only read."""
+    def __init__(
+        self,
+        today: Engine,
+        churning: Container[str],
+        horizon: float = DEFAULT_HORIZON,
+        *,
+        unchanged: Snapshot | None = None,
+        rollouts: Sequence[Stoppage] = (),
+    ) -> None:
+        """`churning` names the nodes whose timers never run out. `today` is only read.
+
+        If changes were made to the cluster, `unchanged` is the cluster without them, and `rollouts` what they stopped.
+        """
         self.today = today
         self.horizon = horizon
         self._start = start_from(today, churning, horizon)
+        self._workloads = WorkloadFacts(self._start.snapshot, unchanged or today.observed)
+        self._rollouts = rollouts
+        unbound = {pod.key for pod in self._start.snapshot.pods if not pod.node_name}
+        draining = (pod for state in today.states.values() if state.deleting for pod in state.pods)
+        self._draining = [pod for pod in draining if pod.active and pod.key in unbound]
         self._before: list[Priced] = []
         self._leaving: list[Priced] = []
         for state in today.states.values():
@@ -101,10 +148,10 @@ class Planner:
         playback = Playback(self._start, chance)
         loop = Loop(playback, attempts, self._start.deadline, overlaps=not attempts.remembers)
         starts_now = seed == PATH and not continues and self._take_first_step(loop)
-        provisioned: Sequence[Launch] = ()
+        at_start = Drain({})
         finished = self._all_stalled
         if not self._all_stalled and max_steps != 1:
-            provisioned = playback.drainer.place_pending_pods()
+            at_start = replace(playback.drainer.place_pending_pods(), pods=self._draining, at=self.today.now)
             finished = loop.run(max_steps, progress, retries_failures=continues is None)
         steps = loop.finish()
         playback.fleet.keep_churning()
@@ -116,7 +163,7 @@ class Planner:
             before=self._before,
             after=self._before if self._all_stalled else _running(end),
             leaving=self._leaving,
-            provisioned=provisioned,
+            at_start=at_start,
             pending=playback.drainer.pending,
             given_up=frozenset(loop.given_up),
             stall=self._stall,
@@ -125,6 +172,8 @@ class Planner:
             attempts=attempts,
             effort=end.simulations + len(end.states) + 2 * sum(len(step.moves) for step in steps),
             horizon=self.horizon,
+            workloads=self._workloads,
+            rollouts=self._rollouts,
         )
 
     def _take_first_step(self, loop: Loop) -> bool:

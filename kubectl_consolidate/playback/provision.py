@@ -40,10 +40,10 @@ class Provisioning:
         return len(self.simulation.placed) + sum(len(each.node.queued_pods) for each in self.replacements)
 
     @property
-    def pods_on_unknown_nodes(self) -> int:
-        """How many pods get a node that we cannot name, for lack of its pool's instance types."""
+    def pods_on_unknown_nodes(self) -> set[str]:
+        """The pods that get a node that we cannot name, for lack of its pool's instance types."""
         unknown = (node for node in self.simulation.new_nodes if node.template.index.catalog.unknown_reason)
-        return sum(len(node.queued_pods) for node in unknown)
+        return {queued.pod.key for node in unknown for queued in node.queued_pods}
 
     def carry_out(
         self, launch: Callable[[Replacement], ExistingNode], *, binds_to_booting: bool = True

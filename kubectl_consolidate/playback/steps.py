@@ -1,12 +1,13 @@
 """One step of a plan: a command of Karpenter's, or an expiry, with all that follows from it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Literal
 
 from kubectl_consolidate.catalog.money import Money, difference, known_sum
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.methods import Method
+from kubectl_consolidate.playback.impact import StopCause
 from kubectl_consolidate.playback.launching import Launch
 from kubectl_consolidate.value import Value
 
@@ -17,7 +18,10 @@ class Drain(Value):
     moves: dict[str, str | None]  # the node that each pod goes to; None if it finds none
     unschedulable: Sequence[Pod] = ()  # those for which kube-scheduler finds no node
     provisioned: Sequence[Launch] = ()  # the nodes that Karpenter then buys for them
-    on_unknown_nodes: int = 0  # how many get a node that we cannot name, for lack of its pool's instance types
+    on_unknown_nodes: Collection[str] = ()  # those that get a node we cannot name, for lack of its pool's types
+    pods: Sequence[Pod] = ()  # those that were evicted
+    at: float = 0.0
+    wait: float = 0.0  # for the nodes that are bought
 
 
 class Step(Value):
@@ -49,13 +53,19 @@ class Step(Value):
     @property
     def stranded(self) -> int:
         """How many of its pods are left without a node."""
-        return list(self.moves.values()).count(None) - self.drain.on_unknown_nodes
+        return list(self.moves.values()).count(None) - len(self.drain.on_unknown_nodes)
 
     @property
     def outage(self) -> Money:
         """What the step takes off the bill if it strands pods. That is no saving."""
         lowered_by = self.savings if self.stranded else None
         return lowered_by if lowered_by and lowered_by.total > 0 else Money()
+
+    @property
+    def cause(self) -> StopCause:
+        if self.method == "drift":
+            return "drift"
+        return "expiry" if self.method == "expiry" else "consolidation"
 
     @property
     def consolidates(self) -> bool:

@@ -8,6 +8,7 @@ from typing import Protocol, TypeVar
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.playback.impact import Impact, in_any
 from kubectl_consolidate.playback.plan import LARGE_CLUSTER, Plan, Planner
 from kubectl_consolidate.playback.ranges import Range, count_range, is_beyond_chance, money_range
 from kubectl_consolidate.value import Value
@@ -31,6 +32,7 @@ class TrialOutcome(Value):
     undone: tuple[str, ...]
     by_chance: bool  # if not, every seed ends this way
     outage: Money = Money()  # what `final_price` is lower by because pods lost their node and found no other
+    impact: Sequence[Impact] = ()  # on the whole cluster
 
 
 class TrialMap(Protocol):
@@ -55,6 +57,10 @@ class Trials(Value):
     @cached_property
     def evictions(self) -> Range[int]:
         return count_range([outcome.evictions for outcome in self.outcomes])
+
+    @cached_property
+    def impact(self) -> list[Impact]:
+        return in_any(outcome.impact for outcome in self.outcomes)
 
     @cached_property
     def times_removed(self) -> Counter[str]:
@@ -134,4 +140,5 @@ def outcome_of(plan: Plan, pools: Sequence[str] = ()) -> TrialOutcome:
         undone=tuple(name for name, step in removals if step.undone),
         by_chance=plan.attempts.chance.drawn,
         outage=known_sum(step.outage for step in steps),
+        impact=plan.impact,
     )

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kubectl_consolidate.advice.calming import Calming
+from kubectl_consolidate.advice.wording import FixWording, FixWriter
 from kubectl_consolidate.catalog.money import Money
-from kubectl_consolidate.edits.wording import FixWording, FixWriter
 from kubectl_consolidate.report.context import Context, Json
 from kubectl_consolidate.report.fix_json import fix_json
 from kubectl_consolidate.report.terminal import Screen, Span

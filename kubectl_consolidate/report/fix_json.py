@@ -1,6 +1,9 @@
 """A fix in the JSON of `why` and `plan`."""
 
-from kubectl_consolidate.edits.wording import FixWording
+from collections.abc import Iterable
+
+from kubectl_consolidate.advice.wording import FixWording
+from kubectl_consolidate.playback.impact import Impact
 
 
 def fix_json(wording: FixWording) -> dict[str, object]:
@@ -17,4 +20,9 @@ def fix_json(wording: FixWording) -> dict[str, object]:
         "patch": wording.patches[0] if wording.patches else None,
         "otherPatches": list(wording.patches[1:]),
     }
-    return {key: value for key, value in fields.items() if value}
+    present = {key: value for key, value in fields.items() if value}
+    return present | ({"impact": impact_json(wording.rating.impact)} if wording.rating.simulated else {})
+
+
+def impact_json(impact: Iterable[Impact]) -> list[dict[str, object]]:
+    return [{"workload": str(each.workload), "effect": each.effect, "evictions": each.evictions} for each in impact]

@@ -9,11 +9,11 @@ from random import Random
 
 import pytest
 
+from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.edits import controller, nodes, pdbs, pools, requests, requirements, workloads
 from kubectl_consolidate.edits.reconcile import reconcile
 from kubectl_consolidate.edits.registry import EDIT_CLASSES
-from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.scheduling.resources import admitted_requests
 from tests.support import objects as o
 from tests.support.catalogs import pricing_of

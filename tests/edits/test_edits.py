@@ -5,12 +5,12 @@ from itertools import combinations
 
 import pytest
 
+from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.cluster.meta import Expression, Ref
 from kubectl_consolidate.cluster.nodes import Budget
 from kubectl_consolidate.edits import controller, nodes, pdbs, pools, requests, requirements, workloads
 from kubectl_consolidate.edits.base import applied
 from kubectl_consolidate.edits.registry import EDIT_CLASSES
-from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.sources.parse import Collector
 from tests.support import objects as o
 from tests.support import situations

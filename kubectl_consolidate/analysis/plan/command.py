@@ -7,6 +7,7 @@ from kubectl_consolidate.advice.candidates import candidate_changes
 from kubectl_consolidate.advice.endings import Ending, all_endings, begin_trials
 from kubectl_consolidate.advice.merges import Merge, missed_merges
 from kubectl_consolidate.advice.pricing import Pricer
+from kubectl_consolidate.advice.risk import RiskLevel
 from kubectl_consolidate.advice.search import search_fixes
 from kubectl_consolidate.advice.sequence import DEFAULT_MAX_RISK
 from kubectl_consolidate.analysis.plan.excess import excess_of
@@ -19,7 +20,6 @@ from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.edits.risks import RiskLevel
 from kubectl_consolidate.edits.what_ifs import with_min_price_improvement
 from kubectl_consolidate.history.resets.history import Histories
 from kubectl_consolidate.history.resets.starved import churning_nodes

@@ -13,6 +13,7 @@ from kubectl_consolidate.edits.reconcile.claims import claims_after, newly_drift
 from kubectl_consolidate.edits.reconcile.pdb_status import pdbs_after
 from kubectl_consolidate.edits.reconcile.placement import Placement
 from kubectl_consolidate.edits.reconcile.rollouts import roll_out
+from kubectl_consolidate.playback.impact import Stoppage
 from kubectl_consolidate.value import Value
 
 
@@ -29,6 +30,16 @@ class Reconciled(Value):
     pending: Sequence[Pod] = ()  # the new pods that no node takes, and that Karpenter can buy none for
     provisioned: Sequence[NodeState] = ()
     drifted: Sequence[str] = ()  # the names of the NodeClaims that were not drifted before
+    started: Sequence[Pod] = ()  # every new pod, bound or not
+
+    @property
+    def stoppages(self) -> list[Stoppage]:
+        """What the change itself does to pods, for `impact_of`."""
+        if not (self.restarted or self.started):
+            return []
+        labels = {node.name: node.labels for node in self.snapshot.nodes}
+        landings = [(pod, labels.get(pod.node_name)) for pod in self.started]
+        return [Stoppage("rollout", self.restarted, self.snapshot.now, landings)]
 
 
 def reconcile(
@@ -55,4 +66,5 @@ def reconcile_change(
         pending=placement.pending,
         provisioned=placement.provisioned,
         drifted=newly_drifted(edited.claims, claims),
+        started=placement.started,
     )

@@ -1,8 +1,8 @@
 """The JSON of `diff`."""
 
+from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.analysis.diff.command import DiffReport, Harm, SideTotals
 from kubectl_consolidate.analysis.diff.cost_split import CostSplit
-from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.findings.base import Wording
 from kubectl_consolidate.findings.effects import DriftedNodes, Effect
 from kubectl_consolidate.report.context import Context, Json, time_json

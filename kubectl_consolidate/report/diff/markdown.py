@@ -4,8 +4,8 @@ import html
 import re
 from collections.abc import Iterator, Sequence
 
+from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.analysis.diff.command import DiffReport, Harm
-from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.diff import phrases
 from kubectl_consolidate.report.terminal import sanitise

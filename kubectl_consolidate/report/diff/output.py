@@ -2,8 +2,8 @@
 
 import sys
 
+from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.analysis.diff.command import DiffReport
-from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.diff.document import diff_document
 from kubectl_consolidate.report.diff.markdown import diff_markdown

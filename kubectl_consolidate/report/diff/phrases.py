@@ -1,10 +1,10 @@
 """The sentences of `diff`, which the screen and the Markdown share."""
 
+from kubectl_consolidate.advice.risk import RiskLevel
+from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.analysis.diff.command import DiffReport, Harm
 from kubectl_consolidate.analysis.diff.old_fixes import OldFix, Status
 from kubectl_consolidate.catalog.money import Money
-from kubectl_consolidate.edits.risks import RiskLevel
-from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.findings.warnings.manifests import HiddenByRedaction, KindNotSeen, PoolTypesUnknown
 from kubectl_consolidate.findings.warnings.what_ifs import NodeClassDriftNotSimulated
 from kubectl_consolidate.report.context import Context

@@ -1,7 +1,7 @@
 """`diff` on a terminal."""
 
+from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.analysis.diff.command import DiffReport, Harm
-from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.diff import phrases
 from kubectl_consolidate.report.terminal import Screen, Span

@@ -1,8 +1,8 @@
 """The JSON of `history`."""
 
+from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.analysis.history.command import HistoryReport
 from kubectl_consolidate.analysis.history.worth import Cascade, RemovalTally, WeighedRemoval
-from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.report.calming import calming_json
 from kubectl_consolidate.report.context import Context, Json, time_json
 

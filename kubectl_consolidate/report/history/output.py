@@ -1,7 +1,7 @@
 """Prints `history` in the format asked for."""
 
+from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.analysis.history.command import HistoryReport
-from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.history.document import history_document
 from kubectl_consolidate.report.history.screen import HistoryScreen

@@ -1,9 +1,9 @@
 """`history -o html`: one page with each node's life drawn to scale. templates/history.html lays it out."""
 
+from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.analysis.history.command import HistoryReport
 from kubectl_consolidate.analysis.history.worth import WeighedRemoval
 from kubectl_consolidate.cluster.times import format_time
-from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.report.calming import advice_on
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.formats.html import opening_lists, render_page, without_flags

@@ -1,8 +1,8 @@
 """`history` on the terminal."""
 
+from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.analysis.history.command import HistoryReport
 from kubectl_consolidate.analysis.history.worth import WeighedRemoval
-from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.report.calming import advice_on, show_advice
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.history import phrases

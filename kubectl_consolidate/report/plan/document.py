@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from math import ceil
 
+from kubectl_consolidate.advice.in_order import word_in_order
 from kubectl_consolidate.advice.merges import Merge
 from kubectl_consolidate.advice.search import RankedFix
 from kubectl_consolidate.advice.sequence import SequenceEntry
+from kubectl_consolidate.advice.wording import FixWording, FixWriter
 from kubectl_consolidate.analysis.plan.causes import RemainingCause
 from kubectl_consolidate.analysis.plan.report import PlanReport, Undoing
 from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.catalog.money import Money, known_sum
-from kubectl_consolidate.edits.in_order import word_in_order
-from kubectl_consolidate.edits.wording import FixWording, FixWriter
 from kubectl_consolidate.playback.launching import Launch
 from kubectl_consolidate.playback.steps import Step
 from kubectl_consolidate.report.context import Context, Json, time_json

@@ -1,7 +1,7 @@
 """A plan's many evictions for little money, and how to calm them: in words, on the screen and as JSON."""
 
+from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.analysis.plan.excess import Excess
-from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.report.calming import Advice, advice_on, calming_json, is_a_saving, show_advice
 from kubectl_consolidate.report.context import Context, Json
 from kubectl_consolidate.report.history.phrases import rough, signs_of_excess

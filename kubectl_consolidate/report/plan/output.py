@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.analysis.plan.report import PlanReport
 from kubectl_consolidate.analysis.scenario import Compared
-from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.report.context import Context, Json
 from kubectl_consolidate.report.options import OutputOptions
 from kubectl_consolidate.report.output import emit

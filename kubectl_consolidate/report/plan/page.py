@@ -1,12 +1,12 @@
 """`plan -o html`: one page for a cost review. The figures are worded here, and templates/plan.html lays them out."""
 
+from kubectl_consolidate.advice.in_order import word_in_order
 from kubectl_consolidate.advice.search import RankedFix
+from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.analysis.plan.causes import RemainingCause
 from kubectl_consolidate.analysis.plan.report import PlanReport
 from kubectl_consolidate.analysis.plan.teams import Team, teams_of
 from kubectl_consolidate.cluster.times import format_time
-from kubectl_consolidate.edits.in_order import word_in_order
-from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.report.churn import timeline
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.formats.html import opening_lists, render_page, without_flags

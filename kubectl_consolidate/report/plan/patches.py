@@ -2,10 +2,10 @@
 
 import yaml
 
+from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.analysis.plan.report import PlanReport
 from kubectl_consolidate.edits.commands import Patch
 from kubectl_consolidate.edits.patches import one_patch_per_object
-from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.output import as_plain_data
 from kubectl_consolidate.report.plan.sequence import sequence_notes, sequence_title, worded_sequence

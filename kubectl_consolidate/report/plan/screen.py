@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 
+from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.analysis.plan.causes import across_codes
 from kubectl_consolidate.analysis.plan.report import PlanReport
 from kubectl_consolidate.catalog.money import known_sum
 from kubectl_consolidate.cluster.state import NodeState
-from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.playback.steps import Step
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.plan.causes import describe_cause, explain_cause

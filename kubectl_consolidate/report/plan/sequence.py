@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 
+from kubectl_consolidate.advice.in_order import InOrder
+from kubectl_consolidate.advice.risk import RiskLevel
 from kubectl_consolidate.advice.search import FixSearch, RankedFix
 from kubectl_consolidate.advice.sequence import SequenceEntry
+from kubectl_consolidate.advice.wording import FixWording, FixWriter
 from kubectl_consolidate.analysis.plan.report import PlanReport
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.edits.base import Edit
-from kubectl_consolidate.edits.in_order import InOrder
 from kubectl_consolidate.edits.nodes import ExcludeNode, RemoveNodeDoNotDisrupt
 from kubectl_consolidate.edits.pdbs import LowerMinAvailable, SetMaxUnavailable
 from kubectl_consolidate.edits.pools import RaiseBudgets, SetConsolidateAfter, SetPolicy
 from kubectl_consolidate.edits.requirements import AllowValues
-from kubectl_consolidate.edits.risks import RiskLevel
-from kubectl_consolidate.edits.wording import FixWording, FixWriter
 from kubectl_consolidate.edits.workloads import AddReplica, DropPreferences, RemovePodDoNotDisrupt
 from kubectl_consolidate.playback.ranges import Range
 from kubectl_consolidate.report.context import Context

@@ -4,12 +4,12 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
 
+from kubectl_consolidate.advice.in_order import InOrder
+from kubectl_consolidate.advice.risk import RiskLevel
 from kubectl_consolidate.advice.search import FixSearch, RankedFix
 from kubectl_consolidate.advice.sequence import SequenceEntry
+from kubectl_consolidate.advice.wording import FixWording, FixWriter
 from kubectl_consolidate.analysis.plan.report import PlanReport
-from kubectl_consolidate.edits.in_order import InOrder
-from kubectl_consolidate.edits.risks import RiskLevel
-from kubectl_consolidate.edits.wording import FixWording, FixWriter
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.plan.sequence import (
     brief,

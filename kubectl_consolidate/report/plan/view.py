@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 from kubectl_consolidate.advice.merges import Merge
 from kubectl_consolidate.advice.search import FixSearch, RankedFix
 from kubectl_consolidate.advice.sequence import SequenceEntry
+from kubectl_consolidate.advice.wording import FixWording, FixWriter
 from kubectl_consolidate.analysis.plan.causes import stall_fix
 from kubectl_consolidate.analysis.plan.report import PlanReport, Undoing
 from kubectl_consolidate.catalog.money import known_sum
-from kubectl_consolidate.edits.wording import FixWording, FixWriter
 from kubectl_consolidate.findings.outranking import LaunchRefused
 from kubectl_consolidate.playback.launching import Launch
 from kubectl_consolidate.playback.plan import LARGE_CLUSTER, Plan

@@ -2,17 +2,17 @@
 
 from dataclasses import replace
 
+from kubectl_consolidate.advice.in_order import InOrder
 from kubectl_consolidate.advice.near_misses import NearMiss
 from kubectl_consolidate.advice.offers import Cause, Fix, Outcome
+from kubectl_consolidate.advice.risk import RiskLevel
+from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.analysis.why.command import Answer, WhyReport
 from kubectl_consolidate.analysis.why.departures import Departure
 from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.disruption.decisions import Replacement
-from kubectl_consolidate.edits.in_order import InOrder
-from kubectl_consolidate.edits.risks import RiskLevel
-from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.report.churn.resets import forecast_json, history_json, last_reset_json
 from kubectl_consolidate.report.context import Context, Json, time_json
 from kubectl_consolidate.report.fix_json import fix_json

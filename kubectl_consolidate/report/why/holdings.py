@@ -2,13 +2,13 @@
 
 import shlex
 
+from kubectl_consolidate.advice.in_order import InOrder
+from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.analysis.why.command import WhyReport
 from kubectl_consolidate.analysis.why.holdings import Departing, Hold, Holdings
 from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.analysis.workloads import PodSelection
 from kubectl_consolidate.catalog.money import known_sum
-from kubectl_consolidate.edits.in_order import InOrder
-from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.findings.base import JustWait
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.terminal import Screen, Span

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from kubectl_consolidate.advice.risk import RiskLevel
+from kubectl_consolidate.advice.wording import FixWording
 from kubectl_consolidate.analysis.why.reports import NodeReport
-from kubectl_consolidate.edits.risks import RiskLevel
-from kubectl_consolidate.edits.wording import FixWording
 from kubectl_consolidate.findings.codes import CODES
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.terminal import Screen, Style

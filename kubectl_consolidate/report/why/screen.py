@@ -4,12 +4,12 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
+from kubectl_consolidate.advice.in_order import InOrder
 from kubectl_consolidate.advice.offers import Cause, Outcome
+from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.analysis.why.command import WhyReport
 from kubectl_consolidate.analysis.why.departures import Departure
 from kubectl_consolidate.analysis.why.reports import NodeReport
-from kubectl_consolidate.edits.in_order import InOrder
-from kubectl_consolidate.edits.wording import FixWriter
 from kubectl_consolidate.findings.base import Finding, JustWait
 from kubectl_consolidate.findings.decisions import Deciding
 from kubectl_consolidate.findings.informing import LikelyNominated, MarkFlaps

@@ -2,14 +2,17 @@
 
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 
+from kubectl_consolidate.advice.impact_phrases import describe_impact
+from kubectl_consolidate.advice.risk import Risk, RiskLevel, RiskRater
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.edits.base import Description, Edit
 from kubectl_consolidate.edits.commands import Patch, patch_command
 from kubectl_consolidate.edits.patches import patch_document
 from kubectl_consolidate.edits.reverters import Reverter
-from kubectl_consolidate.edits.risks import RiskLevel
+from kubectl_consolidate.playback.impact import Impact
 from kubectl_consolidate.text.phrases import named
 from kubectl_consolidate.value import Value
 
@@ -22,10 +25,20 @@ class FixWording(Value):
     target: Ref
     field: str
     command: str
-    risk: str
-    risk_level: RiskLevel
+    caution: str
+    rating: Risk
     reverter: Reverter | None
     patches: tuple[Patch, ...] = ()  # for Git: a Kustomize patch of each object that it edits
+
+    @property
+    def risk_level(self) -> RiskLevel:
+        return self.rating.level
+
+    @property
+    def risk(self) -> str:
+        """The workloads that it puts at risk, and then the edit's own caution."""
+        clauses = describe_impact(self.rating.impact, certain=self.rating.simulated)
+        return f"{'; '.join(clauses)}. {self.caution}" if clauses else self.caution
 
     @property
     def edit_at(self) -> Ref | None:
@@ -39,16 +52,23 @@ class FixWording(Value):
 class FixWriter:
     """Words edits for one cluster. `kubectl_flags` go into every command, to point it at that cluster."""
 
-    def __init__(self, snapshot: Snapshot, kubectl_flags: Sequence[str] = ()) -> None:
+    def __init__(self, snapshot: Snapshot, kubectl_flags: Sequence[str] = (), rater: RiskRater | None = None) -> None:
         self.snapshot = snapshot
+        self.rater = rater or RiskRater(snapshot)
         self._program = ("kubectl", *kubectl_flags)
         self._worded: dict[Edit, FixWording] = {}
 
     def on(self, snapshot: Snapshot) -> "FixWriter":
-        """Returns a writer for the same cluster in another state."""
-        return FixWriter(snapshot, self._program[1:])
+        """Returns a writer for the same cluster in another state. Risks are still those of the real one."""
+        return FixWriter(snapshot, self._program[1:], self.rater)
 
-    def word(self, edit: Edit) -> FixWording:
+    def word(self, edit: Edit, impact: Sequence[Impact] | None = None) -> FixWording:
+        """Without the impact that a simulation found, the risk is that of the workloads which the edit exposes."""
+        if impact is None:
+            return self._word(edit)
+        return replace(self._word(edit), rating=self.rater.risk_of((edit,), impact))
+
+    def _word(self, edit: Edit) -> FixWording:
         if edit not in self._worded:
             reverter, target = edit.reverter(self.snapshot), edit.target_in(self.snapshot)
             description = _sent_to_owner(edit.describe(self.snapshot), target, reverter)
@@ -59,8 +79,8 @@ class FixWriter:
                 target=target,
                 field=description.field,
                 command=shlex.join(self._program + description.arguments) if description.arguments else "",
-                risk=description.risk.text,
-                risk_level=description.risk.level,
+                caution=description.caution,
+                rating=self.rater.risk_of((edit,)),
                 reverter=reverter,
                 patches=tuple(patch_document(ref, patch) for ref in patched) if patch else (),
             )
@@ -74,7 +94,7 @@ def _sent_to_owner(description: Description, target: Ref, reverter: Reverter | N
     if redirect := reverter.redirect:
         arguments = patch_command(redirect.target, redirect.patch)
         return Description(
-            redirect.summary, redirect.field, description.risk, arguments, redirect.patch, (redirect.target,)
+            redirect.summary, redirect.field, description.caution, arguments, redirect.patch, (redirect.target,)
         )
     if reverter.holds_for_now:
         return description
@@ -83,4 +103,4 @@ def _sent_to_owner(description: Description, target: Ref, reverter: Reverter | N
         summary = summary.replace(named(target), reverter.stand_in)
     elif reverter.edit_at:
         summary += f", through {named(reverter.edit_at)}"
-    return Description(summary, "", description.risk)
+    return Description(summary, "", description.caution)

@@ -1,0 +1,153 @@
+"""How risky a change is: what it does to workloads, and what it stakes that no simulation can show."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from functools import cached_property
+
+from kubectl_consolidate.cluster.labels import NODE_POOL
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.nodes import NodePool
+from kubectl_consolidate.cluster.pods import Pod
+from kubectl_consolidate.cluster.rules import rules_of
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.state import NodeState, join_nodes
+from kubectl_consolidate.disruption import budgets
+from kubectl_consolidate.edits.base import Edit, Reach, Stake
+from kubectl_consolidate.playback.impact import Impact, Stoppage, impact_of, in_any
+from kubectl_consolidate.playback.replicas import WorkloadFacts
+from kubectl_consolidate.value import Value
+
+
+class RiskLevel(IntEnum):
+    """From the safest to the riskiest."""
+
+    NONE = 0  # no pod restarts
+    RESTARTS = 1  # pods restart, while every workload stays up
+    AVAILABILITY = 2  # a protection is lifted, or the change rests on what we cannot check
+    OUTAGE = 3  # a workload goes down, work is lost, or a freeze is lifted
+
+    @property
+    def word(self) -> str:
+        """The level as flags, screens and the JSON spell it."""
+        return self.name.lower()
+
+
+_LEVEL_OF_STAKE: dict[Stake, RiskLevel] = {
+    "": RiskLevel.NONE,
+    "protection": RiskLevel.AVAILABILITY,
+    "unchecked": RiskLevel.AVAILABILITY,
+    "freeze": RiskLevel.OUTAGE,
+}
+
+
+class Risk(Value):
+    level: RiskLevel
+    impact: Sequence[Impact]  # the riskiest first
+    simulated: bool = True  # if not, the impact is what could happen to the workloads that the change exposes
+
+    @property
+    def at_risk(self) -> list[Impact]:
+        """The impact on the workloads that do more than roll."""
+        return [each for each in self.impact if each.effect != "rolls"]
+
+
+class RiskRater:
+    """Rates changes to one real cluster."""
+
+    def __init__(self, today: Snapshot) -> None:
+        self.facts = WorkloadFacts(today, today)
+        self._today = today
+        self._drains: dict[str, list[Impact]] = {}
+        self._is_unguarded: dict[Ref, bool] = {}
+        self._exposures: dict[Reach, list[Impact]] = {}
+
+    def risk_of(self, edits: Sequence[Edit], impact: Sequence[Impact] | None = None) -> Risk:
+        """Rate edits by the impact that a simulation found, or else by the most fragile workload that they expose."""
+        simulated = impact is not None
+        if impact is None:
+            impact = in_any(self._exposure(edit.reach(self._today)) for edit in edits)
+        ordered = sorted(impact, key=lambda each: (-self.level_of(each), -each.severity))
+        levels = [*(_LEVEL_OF_STAKE[edit.stake(self._today)] for edit in edits), *map(self.level_of, ordered[:1])]
+        return Risk(max(levels, default=RiskLevel.NONE), ordered, simulated)
+
+    def level_of(self, impact: Impact) -> RiskLevel:
+        if impact.effect == "rolls":
+            return RiskLevel.RESTARTS
+        if not impact.is_harm or (impact.effect == "down" and self.is_unguarded(impact.workload)):
+            return RiskLevel.AVAILABILITY
+        return RiskLevel.OUTAGE
+
+    def is_unguarded(self, workload: Ref) -> bool:
+        """Whether it is stateless, and Karpenter is free to take it down today."""
+        if workload not in self._is_unguarded:
+            replicas = self.facts.of(workload)
+            is_stateless = not (replicas.needs_majority or replicas.has_volumes)
+            self._is_unguarded[workload] = is_stateless and all(map(self._may_be_moved, replicas.pods))
+        return self._is_unguarded[workload]
+
+    def _may_be_moved(self, pod: Pod) -> bool:
+        protections, state = self.facts.protections, self._states.get(pod.node_name)
+        if protections.pdbs_selecting(pod) or protections.protected_until(pod):
+            return False
+        if state is None:
+            return True
+        pool = self._today.pools.get(state.labels.get(NODE_POOL, ""))
+        return pool is not None and not state.do_not_disrupt and _consolidates(pool)
+
+    def _exposure(self, reach: Reach) -> list[Impact]:
+        """Return what could follow a change: its rollouts, and a drain of any node that it reaches."""
+        if reach not in self._exposures:
+            held = self._held - set(reach.unprotected)
+            drains = (self._drain_of(state) for state in self.nodes_in(reach))
+            exposed = [[each for each in drain if each.workload not in held] for drain in drains]
+            restarted = [pod for workload in reach.restarted for pod in self._today.running_pods(workload)]
+            rollouts = impact_of([Stoppage("rollout", restarted, self._today.now)], self.facts, self._unbound)
+            self._exposures[reach] = in_any([*exposed, rollouts])
+        return self._exposures[reach]
+
+    def nodes_in(self, reach: Reach) -> list[NodeState]:
+        """Return the nodes that a change may let Karpenter drain."""
+        pods = (pod for workload in reach.workloads for pod in self._today.running_pods(workload))
+        names = {pod.node_name for pod in pods}
+        if reach.pools:
+            names.update(name for name, state in self._states.items() if state.pool_name in reach.pools)
+        reached = (self._states[name] for name in sorted(names) if name in self._states)
+        named = [self._states[name] for name in reach.nodes if name in self._states]
+        return named + [state for state in reached if state.claim and not state.do_not_disrupt]
+
+    def _drain_of(self, state: NodeState) -> list[Impact]:
+        if state.name not in self._drains:
+            pods = [pod for pod in state.pods if pod.reschedulable]
+            stoppage = Stoppage("consolidation", pods, self._today.now, as_if_allowed=True)
+            self._drains[state.name] = impact_of([stoppage], self.facts, self._unbound)
+        return self._drains[state.name]
+
+    @cached_property
+    def _states(self) -> dict[str, NodeState]:
+        return {state.name: state for state in join_nodes(self._today, rules_of(self._today))}
+
+    @cached_property
+    def _unbound(self) -> set[str]:
+        return {pod.key for pod in self._today.pods if not pod.node_name}
+
+    @cached_property
+    def _held(self) -> set[Ref]:
+        """The workloads of which no pod can be evicted."""
+        protections = self.facts.protections
+
+        def is_held(pod: Pod) -> bool:
+            if not protections.may_be_held(pod):
+                return False
+            return bool(
+                protections.protected_until(pod) or protections.exhausted_pdbs(pod) or protections.conflicting_pdbs(pod)
+            )
+
+        by_workload = self._today.pods_by_workload.items()
+        return {workload for workload, pods in by_workload if all(is_held(pod) for pod in pods if pod.active)}
+
+
+def _consolidates(pool: NodePool) -> bool:
+    is_closed = any(
+        each.is_zero and not each.schedule and budgets.covers(each, "Underutilized") for each in pool.budgets
+    )
+    return pool.policy != "WhenEmpty" and pool.consolidate_after is not None and pool.replicas is None and not is_closed
