@@ -1,9 +1,10 @@
 """What would hold back a set of moves, past or foreseen, and what saving that gives up."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from kubectl_consolidate.advice.prevention import new_pdb
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.nodes import NodePool
@@ -11,7 +12,6 @@ from kubectl_consolidate.disruption.balanced import THRESHOLD
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.calming import (
-    AddPdb,
     AddQuietHours,
     LengthenConsolidateAfter,
     UpgradeKarpenter,
@@ -152,30 +152,11 @@ def _hour(move: Disturbance) -> int:
 def _pdbs(engine: Engine, moves: Sequence[Disturbance], out_of: int) -> Iterator[Calming]:
     """For each workload with no PDB that lost several pods to one move."""
     snapshot = engine.snapshot
-    if "PodDisruptionBudget" in snapshot.unreadable:
-        return
     at_once: defaultdict[Ref, list[int]] = defaultdict(list)
     for move in moves:
         for ref, count in move.workloads:
             if count > 1 and move.hurts and ref.kind in ("Deployment", "StatefulSet"):
                 at_once[ref].append(count)
     for ref, counts in sorted(at_once.items()):
-        workload = snapshot.workloads.get(ref)
-        if workload and (labels := _own_labels(engine, ref)):
-            yield Calming(
-                AddPdb(ref, tuple(sorted(labels.items()))), len(counts), out_of, sum(counts), Money(), "paces"
-            )
-
-
-def _own_labels(engine: Engine, ref: Ref) -> Mapping[str, str]:
-    """Labels for a new PDB. There are none if it would overlap another, which blocks every eviction, or other pods."""
-    snapshot = engine.snapshot
-    labels = snapshot.workloads[ref].template_labels
-    for pdb in snapshot.pdbs:
-        selects = pdb.selector is not None and pdb.selector.matches(labels)
-        if pdb.ref.namespace == ref.namespace and (selects or pdb.ref.name == ref.name):
-            return {}
-    for other, pods in snapshot.pods_by_workload.items():
-        if other != ref and other.namespace == ref.namespace and labels.items() <= pods[0].labels.items():
-            return {}
-    return labels
+        if pdb := new_pdb(ref, snapshot):
+            yield Calming(pdb, len(counts), out_of, sum(counts), Money(), "paces")

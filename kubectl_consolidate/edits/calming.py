@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, replace
 
+from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT
 from kubectl_consolidate.cluster.meta import Expression, Ref
 from kubectl_consolidate.cluster.nodes import Budget, NodePool
 from kubectl_consolidate.cluster.rules import LATEST
@@ -10,7 +11,7 @@ from kubectl_consolidate.cluster.settings import Settings, format_version
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Pdb
 from kubectl_consolidate.edits.base import Description, Edit, Reach, Stake
-from kubectl_consolidate.edits.commands import in_namespace_of
+from kubectl_consolidate.edits.commands import field_patch, in_namespace_of, resource_name
 from kubectl_consolidate.edits.controller import ControllerEdit
 from kubectl_consolidate.edits.pools import PoolEdit, SetConsolidateAfter, SetPolicy
 from kubectl_consolidate.edits.reverters import Reverter
@@ -135,4 +136,34 @@ class AddPdb(Edit):
             "Drains take longer, and stop while one of its pods is not ready.",
             in_namespace_of(self.target, *words),
             {"spec": {"selector": {"matchLabels": dict(self.labels)}, "maxUnavailable": 1}},
+        )
+
+
+class ProtectPods(Edit):
+    """Marks the running pods of a job, or a bare pod, as not to be disrupted. That restarts nothing."""
+
+    kind = "pod-protect"
+
+    workload: Ref
+
+    @property
+    def target(self) -> Ref:
+        return self.workload
+
+    def apply(self, snapshot: Snapshot) -> Snapshot:
+        own = {pod.key for pod in snapshot.running_pods(self.workload)}
+        pods = (pod._replace(do_not_disrupt="true") if pod.key in own else pod for pod in snapshot.pods)
+        return replace(snapshot, pods=tuple(pods))
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        pods = tuple(pod.ref for pod in snapshot.running_pods(self.workload))
+        field = "metadata.annotations"
+        words = "annotate", "--overwrite", *map(resource_name, pods), f"{DO_NOT_DISRUPT}=true"
+        return Description(
+            f"annotate {named(self.workload)} with {DO_NOT_DISRUPT}",
+            field,
+            "Its node stays until it ends, or until a terminationGracePeriod runs out. Later pods are not covered.",
+            in_namespace_of(self.workload, *words),
+            field_patch(field, {DO_NOT_DISRUPT: "true"}),
+            patched=pods,
         )

@@ -97,6 +97,15 @@ class Replicas:
             return 0, False
         return at_once, loses_a_role or self._is_down_without(at_once, stranded)
 
+    @property
+    def can_spare_one(self) -> bool:
+        """Whether it stays up with one of the replicas that are ready today out."""
+        return not self._is_down_without(1, {pod.key for pod in self._waiting})
+
+    @property
+    def all_ready(self) -> bool:
+        return self._ready - len(self._waiting) >= self.wanted
+
     def in_rollout(self, restarted: Sequence[Pod], stranded: Container[str]) -> tuple[int, bool]:
         """Return the same for a change of its template, at the pace of its own strategy."""
         at_once = min(self._rollout_pace(), sum(map(_is_ready, restarted)))
