@@ -41,6 +41,10 @@ rules:
   - apiGroups: [""]
     resources: [services]
     verbs: [list]
+  # Optional: without these, a fix that needs one more pod cannot tell whether it would be created.
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list]
   # Optional: advice on requests rests on these.
   - apiGroups: [""]
     resources: [limitranges]

@@ -117,6 +117,8 @@ class Pod(NamedTuple):
     deletion_cost: float = 0.0
     disruption_cost: int | None = None  # from 1.15, takes the place of the deletion cost
     priority: int = 0
+    priority_class: str = ""
+    has_deadline: bool = False  # activeDeadlineSeconds
     claims: tuple[str, ...] = ()  # PVC names in declared order, generic ephemeral ones included
     oom_killed: tuple[str, ...] = ()  # the containers whose last exit was for lack of memory
     runs_to_completion: bool = False  # its restartPolicy is Never or OnFailure, as in a workflow or a CI run

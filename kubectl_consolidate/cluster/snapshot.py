@@ -12,6 +12,7 @@ from kubectl_consolidate.cluster.meta import Labels, Ref
 from kubectl_consolidate.cluster.nodes import Node, NodeClaim, NodeClass, NodeClassRef, NodeOverlay, NodePool
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import Pod
+from kubectl_consolidate.cluster.quotas import ResourceQuota
 from kubectl_consolidate.cluster.recording import Recording
 from kubectl_consolidate.cluster.series import Series, is_series
 from kubectl_consolidate.cluster.settings import SCORING_STRATEGIES, ControllerCounters, Settings
@@ -37,6 +38,7 @@ class Snapshot(Value):
     workloads: Mapping[Ref, Workload] = field(default_factory=dict)
     autoscalers: tuple[Autoscaler, ...] = ()
     usage: Usage = Usage()
+    quotas: Mapping[str, tuple[ResourceQuota, ...]] = field(default_factory=dict)  # by namespace
     buffers: tuple[CapacityBuffer, ...] = ()
     services: tuple[Service, ...] = ()
     scheduler: str = SCORING_STRATEGIES[0]

@@ -17,6 +17,7 @@ from kubectl_consolidate.sources.parse.kinds import KINDS
 from tests.support import objects as o
 from tests.support import usage
 from tests.support.cli import run
+from tests.support.quotas import quota
 from tests.support.standin import cut, hang, plural, status, succeed
 
 ALL_PODS = [f"app-{number}" for number in range(5)]
@@ -44,7 +45,7 @@ def test_every_kind_gives_what_the_same_objects_give_from_a_file(server, read):
         [o.statefulset("db"), o.daemonset("logs"), o.cronjob("report"), o.job("once"), o.hpa("web"), o.lease()],
         [o.namespace("default"), o.pvc("data", "disk"), o.pv("disk"), o.storage_class(), o.csi_node("a")],
         [o.managed_node("leaving", deleted=o.NOW), o.volume_attachment("csi-1", "leaving")],
-        [usage.vpa("web", cpu="50m"), usage.limit_range(min={"cpu": "10m"})],
+        [usage.vpa("web", cpu="50m"), usage.limit_range(min={"cpu": "10m"}), quota({"pods": "9"})],
         [o.node_overlay("cheap"), o.capacity_buffer("spare"), o.pod_template("spare"), o.event("Node/a", "Ready")],
     )
     live = read(now=o.NOW).snapshot

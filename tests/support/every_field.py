@@ -3,6 +3,7 @@
 from tests.support import objects as o
 from tests.support import usage
 from tests.support.objects import ago, condition, requirement, taint
+from tests.support.quotas import quota
 
 NAMESPACE = "acme-shop"
 NODE = "ip-10-77-88-99.acme.internal"
@@ -24,6 +25,8 @@ _NODE_TERM = {
 }
 _SPEC = {
     "priority": 5,
+    "priorityClassName": "acme",
+    "activeDeadlineSeconds": 600,
     "initContainers": [
         {"name": "acme-setup", "resources": {"requests": {"cpu": "1"}}},
         {"name": "acme-proxy", "restartPolicy": "Always", "ports": [{"hostPort": 15001}]},
@@ -209,6 +212,14 @@ def every_field():
         usage.pod_metrics("acme-api-5d9f-x2k4q", container="acme-api", **here),
         usage.vpa("acme-api", container="acme-api", policy={"controlledResources": ["cpu"]}, cpu="90m", **here),
         usage.limit_range("acme-bounds", min={"cpu": "10m"}, maxLimitRequestRatio={"cpu": "1500m"}, **here),
+        quota(
+            {"requests.cpu": "90", "requests.memory": "50Gi"},
+            used={"requests.cpu": "1"},
+            name="acme-team",
+            scopes=["NotTerminating"],
+            scopeSelector={"matchExpressions": [{"scopeName": "PriorityClass", "operator": "In", "values": ["acme"]}]},
+            **here,
+        ),
         o.pdb("acme-api", min_available="50%", patch={"spec": {"unhealthyPodEvictionPolicy": "AlwaysAllow"}}, **here),
         o.namespace(NAMESPACE, {"acme.com/team": "acme-payments"}),
         o.pvc("acme-data", "acme-volume", storage_class="acme-disks", **here),

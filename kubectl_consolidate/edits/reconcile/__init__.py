@@ -11,7 +11,7 @@ from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.edits.base import Edit, applied
 from kubectl_consolidate.edits.reconcile.claims import claims_after, newly_drifted
 from kubectl_consolidate.edits.reconcile.pdb_status import pdbs_after
-from kubectl_consolidate.edits.reconcile.placement import Placement
+from kubectl_consolidate.edits.reconcile.placement import Placement, RefusedPod
 from kubectl_consolidate.edits.reconcile.rollouts import roll_out
 from kubectl_consolidate.playback.impact import Stoppage
 from kubectl_consolidate.value import Value
@@ -31,14 +31,16 @@ class Reconciled(Value):
     provisioned: Sequence[NodeState] = ()
     drifted: Sequence[str] = ()  # the names of the NodeClaims that were not drifted before
     started: Sequence[Pod] = ()  # every new pod, bound or not
+    refused: Sequence[RefusedPod] = ()  # the new pods that a ResourceQuota keeps from being created
 
     @property
     def stoppages(self) -> list[Stoppage]:
         """What the change itself does to pods, for `impact_of`."""
-        if not (self.restarted or self.started):
+        if not (self.restarted or self.started or self.refused):
             return []
         labels = {node.name: node.labels for node in self.snapshot.nodes}
         landings = [(pod, labels.get(pod.node_name)) for pod in self.started]
+        landings += [(each.pod, None) for each in self.refused]
         return [Stoppage("rollout", self.restarted, self.snapshot.now, landings)]
 
 
@@ -67,4 +69,5 @@ def reconcile_change(
         provisioned=placement.provisioned,
         drifted=newly_drifted(edited.claims, claims),
         started=placement.started,
+        refused=placement.refused,
     )

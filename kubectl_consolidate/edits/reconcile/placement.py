@@ -18,6 +18,15 @@ from kubectl_consolidate.playback.provision import Provisioning
 from kubectl_consolidate.scheduling.kube_scheduler.scheduler import KubeScheduler
 from kubectl_consolidate.scheduling.node_index import ExistingNode
 from kubectl_consolidate.scheduling.pending import pending_pods
+from kubectl_consolidate.scheduling.quotas import QuotaLedger, QuotaRefusal
+from kubectl_consolidate.value import Value
+
+
+class RefusedPod(Value):
+    """A pod that its controller wants, and keeps failing to create."""
+
+    pod: Pod
+    refusal: QuotaRefusal
 
 
 class Placement:
@@ -30,6 +39,8 @@ class Placement:
         self.stopped: list[Pod] = []
         self._started: dict[str, Pod] = {}
         self._waiting: list[Pod] = []
+        self._ledger = QuotaLedger(snapshot)
+        self._refused: dict[str, RefusedPod] = {}
         self._preempted: set[str] = set()
         self._launched: list[ExistingNode] = []
         self._disturbed: set[str] = set()  # the provider IDs of the nodes whose timers restart
@@ -51,6 +62,14 @@ class Placement:
         return [pod for pod in self._started.values() if not pod.node_name]
 
     @property
+    def refused(self) -> list[RefusedPod]:
+        return list(self._refused.values())
+
+    def exists(self, pod: Pod) -> bool:
+        """Whether a pod that its controller asked for was created."""
+        return pod.key in self._started
+
+    @property
     def provisioned(self) -> list[NodeState]:
         return [node.state for node in self._launched]
 
@@ -63,12 +82,22 @@ class Placement:
 
     def create(self, pod: Pod) -> None:
         """Takes the pod as it will be once it runs. It waits for `schedule`."""
+        if self._admit(pod):
+            self._waiting.append(pod)
+
+    def _admit(self, pod: Pod) -> bool:
+        if refusals := self._ledger.refusals(pod):
+            self._refused[pod.key] = RefusedPod(pod, refusals[0])
+            return False
+        self._refused.pop(pod.key, None)
+        self._ledger.charge(pod)
         self._started[pod.key] = _unschedulable(pod)
-        self._waiting.append(pod)
+        return True
 
     def create_on(self, pod: Pod, node_name: str) -> bool:
         """Starts a DaemonSet's pod, which has no other node to go to. Returns whether it fits."""
-        self._started[pod.key] = _unschedulable(pod)
+        if not self._admit(pod):
+            return False
         node = self._view.index.node_index.by_name.get(node_name)
         if node is None or not (self._scheduler.bind_to(pod, node) or self._preempt(pod, node)):
             return False
@@ -94,6 +123,7 @@ class Placement:
         """Its successor keeps its name, so that its own rollout can still stop it."""
         self._restart_timer(victim, node)
         self.stopped.append(victim)
+        self._ledger.release(victim)
         if victim.owners:
             self._preempted.add(victim.key)
             self.create(victim._replace(node_name=""))
@@ -102,14 +132,20 @@ class Placement:
         if pod.key in self._preempted:
             self._preempted.remove(pod.key)
             self._waiting = [each for each in self._waiting if each.key != pod.key]
+            if self._refused.pop(pod.key, None):
+                return
             pod = self._started.pop(pod.key)
         self.stopped.append(pod)
+        self._ledger.release(pod)
         if node := self._view.index.node_index.by_name.get(pod.node_name):
             self._view.index.unbind(pod, node)
             self._restart_timer(pod, node)
 
     def schedule(self) -> bool:
         """Binds the waiting pods that fit, and returns whether any did."""
+        for each in self.refused:
+            if not each.pod.daemon:
+                self.create(each.pod)  # A pod that has stopped since may have left room in its quota.
         waiting, self._waiting = self._waiting, []
         if not waiting:
             return False
@@ -164,6 +200,7 @@ class Placement:
         return replace(
             snapshot,
             pods=tuple(sorted(pods, key=lambda pod: (pod.namespace, pod.name))),
+            quotas=self._ledger.result(),
             nodes=(*snapshot.nodes, *(state.node for state in self.provisioned if state.node)),
             claims=tuple(
                 self._timer_restarted(each) if each.provider_id in self._disturbed else each for each in claims

@@ -8,7 +8,7 @@ from random import Random
 
 from kubectl_consolidate.cluster.pods import Pod, Toleration
 from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.cluster.workloads import Workload
+from kubectl_consolidate.cluster.workloads import UpdateStrategy, Workload
 from kubectl_consolidate.disruption.pdbs import scaled
 from kubectl_consolidate.edits.inferred import workload_in
 from kubectl_consolidate.edits.reconcile.placement import Placement
@@ -18,6 +18,7 @@ from kubectl_consolidate.edits.reconcile.templates import (
     pod_from,
     template_changed,
 )
+from kubectl_consolidate.scheduling.quotas import missing_replicas
 
 # The DaemonSet controller adds these to each of its pods.
 _DAEMON_TOLERATIONS = tuple(
@@ -49,7 +50,7 @@ class Rollout:
 
     @property
     def added(self) -> Sequence[Pod]:
-        return self._created[len(self._stopped) :]
+        return list(filter(self._placement.exists, self._created[len(self._stopped) :]))
 
     @property
     def removed(self) -> Sequence[Pod]:
@@ -86,7 +87,7 @@ class Rollout:
         self._placement.stop(pod)
 
     def _is_bound(self, pod: Pod) -> bool:
-        return bool(self._placement.current(pod).node_name)
+        return self._placement.exists(pod) and bool(self._placement.current(pod).node_name)
 
 
 def _like(model: Pod, predecessor: Pod | None) -> Pod:
@@ -156,7 +157,7 @@ class _DeploymentRollout(_Scaling):
         predecessors = iter(list(old))
         while old and (self._strategy.type == "Recreate" or len(old) > self._wanted):
             self._stop(old.popleft())
-        surge, unavailable = self._fenceposts()
+        surge, unavailable = fenceposts(self._strategy, self._wanted)
         while old or len(self._created) < self._wanted:
             while len(self._created) < self._wanted and len(old) + len(self._created) < self._wanted + surge:
                 self._create(self._named(_like(model, next(predecessors, None))))
@@ -166,11 +167,12 @@ class _DeploymentRollout(_Scaling):
             while old and len(old) + running > self._wanted - unavailable:
                 self._stop(old.popleft())
 
-    def _fenceposts(self) -> tuple[int, int]:
-        """A percentage is rounded up for the surge, and down for the pods that may be unavailable."""
-        surge, written = scaled(self._strategy.max_surge, self._wanted), self._strategy.max_unavailable
-        unavailable = int(written[:-1]) * self._wanted // 100 if written.endswith("%") else int(written)
-        return surge, unavailable if surge or unavailable else 1
+
+def fenceposts(strategy: UpdateStrategy, replicas: int) -> tuple[int, int]:
+    """Return a Deployment's surge, rounded up, and the pods that may be unavailable, rounded down."""
+    surge, written = scaled(strategy.max_surge, replicas), strategy.max_unavailable
+    unavailable = int(written[:-1]) * replicas // 100 if written.endswith("%") else int(written)
+    return surge, unavailable if surge or unavailable else 1
 
 
 class _StatefulSetRollout(Rollout):
@@ -255,12 +257,18 @@ def roll_out(before: Snapshot, edited: Snapshot, placement: Placement) -> list[R
 
 
 def _rollouts(before: Snapshot, edited: Snapshot, placement: Placement) -> Iterator[Rollout]:
-    if edited.workloads is before.workloads:
+    if edited.workloads is before.workloads and edited.quotas is before.quotas:
         return
     changed = {ref for ref, workload in edited.workloads.items() if before.workloads.get(ref) is not workload}
-    for ref in sorted(changed | (before.workloads.keys() - edited.workloads.keys())):
+    # A controller that a quota held back tries again once the quota changes.
+    namespaces = {name for name, quotas in before.quotas.items() if edited.quotas.get(name) != quotas}
+    scalable = (ref for ref, each in before.workloads.items() if ref.namespace in namespaces and each.replicas)
+    held_back = {ref for ref in scalable if missing_replicas(ref, before)}
+    for ref in sorted(changed | held_back | (before.workloads.keys() - edited.workloads.keys())):
         old, new = workload_in(before, ref), edited.workloads.get(ref)
         pods = before.pods_by_workload.get(ref, ())
+        if old and ref in held_back:
+            old = replace(old, replicas=len(before.running_pods(ref)))
         if new is None:
             assert old
             yield _Deletion(old, old, pods, placement, edited.now)

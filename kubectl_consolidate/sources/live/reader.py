@@ -126,7 +126,7 @@ class _ClusterReader:
             # A role may leave these out, and metrics-server is often down. Any other failure is news.
             if not isinstance(failure, Forbidden) and kind != "PodMetrics":
                 self._warnings.append(KindNotRead(kind, str(failure)))
-            if kind in KINDS_THAT_CHECK_A_CUT:
+            if kind in (*KINDS_THAT_CHECK_A_CUT, "ResourceQuota"):
                 self._unreadable[kind] = failure.permission if isinstance(failure, Forbidden) else ""
         elif isinstance(failure, Forbidden) and failure.permission:
             self._denied[kind] = failure.permission

@@ -52,6 +52,7 @@ ALWAYS_LISTED = (
     Resource("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets"),
     Resource("HorizontalPodAutoscaler", "autoscaling/v2", "horizontalpodautoscalers"),
     Resource("Service", "v1", "services"),
+    Resource("ResourceQuota", "v1", "resourcequotas"),
     Resource("Namespace", "v1", "namespaces"),
     Resource("PersistentVolumeClaim", "v1", "persistentvolumeclaims"),
     Resource("PersistentVolume", "v1", "persistentvolumes"),
@@ -62,5 +63,5 @@ ALWAYS_LISTED = (
 # By group and kind. Most clusters lack them.
 OPTIONAL_CRDS = (("karpenter.sh", "NodeOverlay"), ("autoscaling.x-k8s.io", "CapacityBuffer"))
 
-# No verdict depends on these, so a report does without them unremarked. Advice on requests says when it had no usage.
-ADVISORY_KINDS = ("LimitRange", "PodMetrics", "Service", "VerticalPodAutoscaler", "VolumeAttachment")
+# No verdict depends on these, so a report does without them unremarked. A fix says what it could not check.
+ADVISORY_KINDS = ("LimitRange", "PodMetrics", "ResourceQuota", "Service", "VerticalPodAutoscaler", "VolumeAttachment")

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from itertools import groupby
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -133,6 +134,10 @@ class Collector:
             pdbs=tuple(self.parsed("PodDisruptionBudget")),
             workloads={each.ref: each for kind in WORKLOAD_KINDS for each in self.parsed(kind)},
             autoscalers=tuple(self.parsed("HorizontalPodAutoscaler")),
+            quotas={
+                namespace: tuple(quotas)
+                for namespace, quotas in groupby(self.parsed("ResourceQuota"), lambda each: each.ref.namespace)
+            },
             buffers=tuple(self.parsed("CapacityBuffer")),
             services=tuple(self.parsed("Service")),
             namespaces=dict(self.parsed("Namespace")),

@@ -99,6 +99,7 @@ _LIMIT_RANGE_ITEM = {
     "type": WORD,
     **dict.fromkeys(("min", "maxLimitRequestRatio", "default", "defaultRequest"), RESOURCES),
 }
+_QUOTA_SCOPE = {"scopeName": WORD, "operator": LABEL_EXPRESSION["operator"], "values": [NAME]}
 _VPA_POLICY = {"containerName": NAME, "mode": WORD, "controlledResources": [WORD]}
 _VPA_RECOMMENDATION = {"containerName": NAME, "target": RESOURCES, "uncappedTarget": RESOURCES}
 
@@ -124,6 +125,8 @@ SPREAD = {
 POD_SPEC = {
     "nodeName": NAME,
     "priority": INTEGER,
+    "priorityClassName": NAME,
+    "activeDeadlineSeconds": INTEGER,
     "restartPolicy": WORD,
     "initContainers": [_CONTAINER],
     "containers": [_CONTAINER],
@@ -361,6 +364,11 @@ FIELDS: dict[str, Schema] = {
     "PodMetrics": _kind(containers=[{"name": NAME, "usage": RESOURCES}]),
     "PodTemplate": _kind(_OWNED, template=_TEMPLATE),
     "ReplicaSet": _workload(**_SCALABLE),
+    "ResourceQuota": _kind(
+        _OWNED,
+        spec={"hard": RESOURCES, "scopes": [WORD], "scopeSelector": {"matchExpressions": [_QUOTA_SCOPE]}},
+        status={"used": RESOURCES},
+    ),
     "Service": _kind(spec={"selector": LABELS}),
     "StatefulSet": _workload(**_SCALABLE, updateStrategy=_strategy(partition=INTEGER)),
     "StorageClass": _kind(
@@ -385,6 +393,9 @@ ADVICE_ONLY = (
     "HorizontalPodAutoscaler.",
     "LimitRange",
     "PodMetrics",
+    "ResourceQuota",
+    "PodSpec.priorityClassName",
+    "PodSpec.activeDeadlineSeconds",
     "Service",
     "Node.status.images",
     "PodSpec.containers[].image",

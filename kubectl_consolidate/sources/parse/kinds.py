@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 from unicodedata import normalize
 
-from kubectl_consolidate.sources.parse import events, leases, nodes, pods, storage, usage, workloads
+from kubectl_consolidate.sources.parse import events, leases, nodes, pods, quotas, storage, usage, workloads
 from kubectl_consolidate.sources.parse.values import Raw
 from kubectl_consolidate.value import Value
 
@@ -44,6 +44,7 @@ KINDS = {
     "PodMetrics": Kind(("metrics.k8s.io",), usage.parse_pod_metrics),
     "PodTemplate": Kind(("",), workloads.parse_workload),
     "ReplicaSet": Kind(("apps",), workloads.parse_workload),
+    "ResourceQuota": Kind(("",), quotas.parse_quota),
     "Service": Kind(("",), workloads.parse_service),
     "StatefulSet": Kind(("apps",), workloads.parse_workload),
     "StorageClass": Kind(("storage.k8s.io",), storage.parse_storage_class, namespaced=False),

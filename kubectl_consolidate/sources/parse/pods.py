@@ -50,6 +50,8 @@ def parse_pod(raw: Raw) -> Pod:
         do_not_disrupt=optional_text(annotations.get(DO_NOT_DISRUPT)),
         deletion_cost=_deletion_cost(optional_text(annotations.get(DELETION_COST))),
         disruption_cost=_disruption_cost(optional_text(annotations.get(DISRUPTION_COST))),
+        priority_class=text(spec.get("priorityClassName")),
+        has_deadline=spec.get("activeDeadlineSeconds") is not None,
         priority=values.integer(spec.get("priority")),
         oom_killed=_oom_killed(containers),
         runs_to_completion=text(spec.get("restartPolicy")) in ("Never", "OnFailure"),

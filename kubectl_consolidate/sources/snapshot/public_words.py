@@ -40,7 +40,7 @@ true false yes Normal Warning Pending Running Succeeded Bound Lost Always Never 
 NotIn DoesNotExist Gt Lt Gte Lte NoSchedule NoExecute PreferNoSchedule DoNotSchedule ScheduleAnyway Honor Ignore
 AlwaysAllow IfHealthyBudget Immediate WaitForFirstConsumer RollingUpdate Recreate OnDelete Utilization AverageValue
 Value Auto Off Initial InPlaceOrRecreate WhenEmpty WhenEmptyOrUnderutilized Balanced Helm eks EKS aks Reconcile
-EnsureExists kubelet
+EnsureExists kubelet BestEffort NotBestEffort NotTerminating PriorityClass CrossNamespacePodAffinity
 """
 _MACHINES = """
 amd64 arm64 linux windows on-demand spot reserved default dedicated capacity-block active expiring auto ec2 fargate
@@ -104,4 +104,5 @@ kubernetes.azure.com/os-sku
 DOMAINS = frozenset(_DOMAINS.split())
 MACHINE_KEYS = frozenset(_MACHINE_KEYS.split())
 _GROUPS = (_KINDS, _CONDITIONS, _REASONS, _ENUMERATIONS, _MACHINES, _CONTROLLER, _RESOURCES, _DRIVERS, _KEYS)
-WORDS = frozenset(" ".join((*_GROUPS, _DIGESTED_FIELDS)).split())
+_QUOTA_ENTRIES = (f"{prefix}{name}" for prefix in ("requests.", "limits.", "count/") for name in _RESOURCES.split())
+WORDS = frozenset(" ".join((*_GROUPS, _DIGESTED_FIELDS, *_QUOTA_ENTRIES)).split())
