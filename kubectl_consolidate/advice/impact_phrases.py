@@ -36,5 +36,4 @@ def describe_impact(
 
 
 def _verb(impact: Impact) -> str:
-    keeps_a_replica = impact.effect == "down" and impact.replicas > 2 and impact.at_once < impact.replicas
-    return "no-majority" if keeps_a_replica and impact.workload.kind == "StatefulSet" else impact.effect
+    return "no-majority" if impact.loses_majority else impact.effect

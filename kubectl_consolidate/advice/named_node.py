@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from kubectl_consolidate.advice.fix_impact import FixImpacts
 from kubectl_consolidate.advice.node_outcomes import CENT_A_MONTH, FixResult, NodeOutcomes
 from kubectl_consolidate.advice.offers import Cause, Fix, Offers
 from kubectl_consolidate.disruption.cluster_view import AS_IT_IS
@@ -25,6 +26,7 @@ class FixRanker:
         self._engine = engine
         self._offers = offers
         self._pricer = NodeOutcomes(engine)
+        self._impacts = FixImpacts(engine, self._pricer, offers.rater)
         self._tries_left = min(max(_PODS_INDEXED_FOR_PROPOSALS // (len(engine.snapshot.pods) + 1), 2), 20 * _MOST_TRIES)
 
     def test_blockers(self, node: str, blockers: Sequence[Cause]) -> list[Cause]:
@@ -54,8 +56,8 @@ class FixRanker:
         fixes = []
         for edit in proposed[: min(_MOST_TRIES, self._tries_left)]:
             self._tries_left -= 1
-            result = self._result(node, edit, blockers)
-            if result.gains and result.gain >= to_beat:
+            result = self._result(node, edit, blockers, to_beat=to_beat)
+            if result.impact is not None:
                 fixes.append(Fix(edit, result, self._nodes_freed(edit) if edit.frees_other_nodes else None))
         return self._offers.safest_first(fixes)
 
@@ -74,12 +76,22 @@ class FixRanker:
         return _can_be_priced(edit) and not needs_copy_of_pool(edit, self._engine.snapshot)
 
     def _result(
-        self, node: str, edit: Edit, blockers: Sequence[Cause], options: SimulationOptions = AS_IT_IS
+        self,
+        node: str,
+        edit: Edit,
+        blockers: Sequence[Cause],
+        options: SimulationOptions = AS_IT_IS,
+        to_beat: float | None = None,
     ) -> FixResult:
+        """A result that does not gain `to_beat` is not offered, so it gets no impact."""
         others = [first for cause in blockers if (first := cause.first_edit) and _can_be_priced(first)]
         passed_over = [cause.finding for cause in blockers if cause.first_edit not in others]
         # In one order, so that the first fixes of a node's blockers share a simulation.
-        return self._pricer.result(node, tuple(sorted({*others, edit}, key=repr)), passed_over, options)
+        together = tuple(sorted({*others, edit}, key=repr))
+        result = self._pricer.result(node, together, passed_over, options)
+        if to_beat is not None and not (result.gains and result.gain >= to_beat):
+            return result
+        return replace(result, impact=self._impacts.of(edit, node, together, passed_over, options))
 
     def _nodes_freed(self, edit: Edit) -> int | None:
         """How many kept nodes could then move, each taken alone. Not counted on a large cluster."""

@@ -19,6 +19,7 @@ from kubectl_consolidate.edits.reconcile import reconcile
 from kubectl_consolidate.findings.base import Blocker, Finding, Verdict
 from kubectl_consolidate.findings.decisions import OutcomeSummary
 from kubectl_consolidate.findings.lifecycle import Deleting
+from kubectl_consolidate.playback.impact import Impact, Stoppage
 from kubectl_consolidate.scheduling.simulation import SimulationOptions
 from kubectl_consolidate.value import Value
 
@@ -34,6 +35,7 @@ class FixResult(Value):
     pods_left_pending: int = 0  # of those pods
     nodes_drifted: int = 0
     with_luck: Money | None = None  # the most that it saves, if that depends on where kube-scheduler puts the pods
+    impact: Sequence[Impact] | None = None  # of the one edit that is offered; None until it is worked out
 
     @property
     def gain(self) -> float:
@@ -59,8 +61,9 @@ class ReconciledCluster(Value):
     engine: Engine
     launched: Sequence[NodeState] = ()
     pods_left_pending: int = 0
-    nodes_drifted: int = 0
+    drifted: Sequence[str] = ()  # NodeClaims
     by_chance: bool = False  # whether another seed could end otherwise
+    stoppages: Sequence[Stoppage] = ()
 
 
 class _TieBreaker(Random):
@@ -90,7 +93,9 @@ class NodeOutcomes:
         after = reconcile(before.snapshot, before.pricing, edits, ties)
         snapshot = _with_resets_waited_out(before.snapshot, after.snapshot)
         engine = Engine(snapshot, before.pricing, observed=before.observed)
-        return ReconciledCluster(engine, after.provisioned, len(after.pending), len(after.drifted), ties.met_a_tie)
+        return ReconciledCluster(
+            engine, after.provisioned, len(after.pending), after.drifted, ties.met_a_tie, after.stoppages
+        )
 
     def result(
         self, node: str, edits: tuple[Edit, ...], passed_over: Sequence[Finding], options: SimulationOptions
@@ -116,7 +121,7 @@ def _result(
     elif outcome.savings is not None:
         outcome = replace(outcome, savings=difference([outcome.savings], map(after.engine.price_of, after.launched)))
     extra_nodes = [state.instance_type for state in after.launched]
-    return FixResult(outcome, extra_nodes, after.pods_left_pending, after.nodes_drifted)
+    return FixResult(outcome, extra_nodes, after.pods_left_pending, len(after.drifted))
 
 
 def _with_resets_waited_out(before: Snapshot, after: Snapshot) -> Snapshot:
@@ -140,15 +145,19 @@ def _outcome(engine: Engine, node: str, passed_over: Sequence[Finding], options:
     if state is None:
         return _without_a_decision("delete", Deleting)
     blockers = engine.blockers(state)
-    excused = set(map(_identity, passed_over))
     if state.deleting and not engine.is_stuck(state):
         return _without_a_decision("delete", Deleting)
-    standing: list[Blocker] = [each for each in blockers if each.clears == "never" and _identity(each) not in excused]
+    standing = standing_blockers(blockers, passed_over)
     lifted = None if standing else Unblocker(engine).lift(state, blockers)
     if lifted is None:
         return _without_a_decision("blocked", type((standing or blockers)[0]))
     unblocked_engine, candidate = lifted
     return unblocked_engine.evaluate_node(candidate, options).summary
+
+
+def standing_blockers(blockers: Sequence[Blocker], passed_over: Sequence[Finding]) -> list[Blocker]:
+    excused = set(map(_identity, passed_over))
+    return [each for each in blockers if each.clears == "never" and _identity(each) not in excused]
 
 
 def _identity(finding: Finding) -> tuple[str, Ref | None]:

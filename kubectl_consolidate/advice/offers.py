@@ -18,6 +18,7 @@ from kubectl_consolidate.findings.base import Blocker, Finding
 from kubectl_consolidate.findings.node_blockers import MultiplePDBs, PDBBlocks, PodDoNotDisrupt
 from kubectl_consolidate.findings.pool_blockers import BudgetExhausted
 from kubectl_consolidate.history.resets.forecast import Forecast
+from kubectl_consolidate.playback.impact import Impact
 from kubectl_consolidate.value import Value
 
 
@@ -25,6 +26,10 @@ class Fix(Value):
     change: Edit
     result: FixResult | None = None  # None if the change was not carried out in a simulation
     nodes_freed: int | None = None  # by a cluster-wide change, this one included
+
+    @property
+    def impact(self) -> Sequence[Impact] | None:
+        return self.result.impact if self.result else None
 
     @property
     def gain(self) -> float:
@@ -134,8 +139,13 @@ class Offers:
         """Fixes that gain nothing come last. Of two that are equally safe, the one that saves more leads."""
         ordered = list(fixes)
         if len(ordered) > 1:
-            ordered.sort(key=lambda fix: (not fix.gains, fix.backfires, self.risk_of(fix.change), -fix.gain))
+            ordered.sort(key=lambda fix: (not fix.gains, fix.backfires, self._level_of(fix), -fix.gain))
         return ordered
+
+    def _level_of(self, fix: Fix) -> RiskLevel:
+        if fix.impact is None:
+            return self.risk_of(fix.change)
+        return self.rater.risk_of((fix.change,), fix.impact).level
 
     def risk_of(self, edit: Edit) -> RiskLevel:
         if edit not in self._risks:

@@ -13,6 +13,7 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState, join_nodes
 from kubectl_consolidate.disruption import budgets
 from kubectl_consolidate.edits.base import Edit, Reach, Stake
+from kubectl_consolidate.edits.pdbs import DeletePdbs
 from kubectl_consolidate.playback.impact import Impact, Stoppage, impact_of, in_any
 from kubectl_consolidate.playback.replicas import WorkloadFacts
 from kubectl_consolidate.value import Value
@@ -57,15 +58,15 @@ class RiskRater:
     def __init__(self, today: Snapshot) -> None:
         self.facts = WorkloadFacts(today, today)
         self._today = today
-        self._drains: dict[str, list[Impact]] = {}
+        self._drains: dict[tuple[str, tuple[Ref, ...]], list[Impact]] = {}
         self._is_unguarded: dict[Ref, bool] = {}
-        self._exposures: dict[Reach, list[Impact]] = {}
+        self._exposures: dict[tuple[Reach, tuple[Ref, ...]], list[Impact]] = {}
 
     def risk_of(self, edits: Sequence[Edit], impact: Sequence[Impact] | None = None) -> Risk:
         """Rate edits by the impact that a simulation found, or else by the most fragile workload that they expose."""
         simulated = impact is not None
         if impact is None:
-            impact = in_any(self._exposure(edit.reach(self._today)) for edit in edits)
+            impact = in_any(self._exposure(edit) for edit in edits)
         ordered = sorted(impact, key=lambda each: (-self.level_of(each), -each.severity))
         levels = [*(_LEVEL_OF_STAKE[edit.stake(self._today)] for edit in edits), *map(self.level_of, ordered[:1])]
         return Risk(max(levels, default=RiskLevel.NONE), ordered, simulated)
@@ -94,16 +95,18 @@ class RiskRater:
         pool = self._today.pools.get(state.labels.get(NODE_POOL, ""))
         return pool is not None and not state.do_not_disrupt and _consolidates(pool)
 
-    def _exposure(self, reach: Reach) -> list[Impact]:
+    def _exposure(self, edit: Edit) -> list[Impact]:
         """Return what could follow a change: its rollouts, and a drain of any node that it reaches."""
-        if reach not in self._exposures:
+        reach = edit.reach(self._today)
+        deleted_pdbs = tuple(edit.pdbs) if isinstance(edit, DeletePdbs) else ()
+        if (reach, deleted_pdbs) not in self._exposures:
             held = self._held - set(reach.unprotected)
-            drains = (self._drain_of(state) for state in self.nodes_in(reach))
+            drains = (self._drain_of(state, deleted_pdbs) for state in self.nodes_in(reach))
             exposed = [[each for each in drain if each.workload not in held] for drain in drains]
             restarted = [pod for workload in reach.restarted for pod in self._today.running_pods(workload)]
-            rollouts = impact_of([Stoppage("rollout", restarted, self._today.now)], self.facts, self._unbound)
-            self._exposures[reach] = in_any([*exposed, rollouts])
-        return self._exposures[reach]
+            rollouts = impact_of([Stoppage("rollout", restarted, self._today.now)], self.facts, self.unbound)
+            self._exposures[reach, deleted_pdbs] = in_any([*exposed, rollouts])
+        return self._exposures[reach, deleted_pdbs]
 
     def nodes_in(self, reach: Reach) -> list[NodeState]:
         """Return the nodes that a change may let Karpenter drain."""
@@ -115,35 +118,35 @@ class RiskRater:
         named = [self._states[name] for name in reach.nodes if name in self._states]
         return named + [state for state in reached if state.claim and not state.do_not_disrupt]
 
-    def _drain_of(self, state: NodeState) -> list[Impact]:
-        if state.name not in self._drains:
+    def _drain_of(self, state: NodeState, deleted_pdbs: tuple[Ref, ...]) -> list[Impact]:
+        if (state.name, deleted_pdbs) not in self._drains:
             pods = [pod for pod in state.pods if pod.reschedulable]
-            stoppage = Stoppage("consolidation", pods, self._today.now, as_if_allowed=True)
-            self._drains[state.name] = impact_of([stoppage], self.facts, self._unbound)
-        return self._drains[state.name]
+            stoppage = Stoppage("consolidation", pods, self._today.now, as_if_allowed=True, deleted_pdbs=deleted_pdbs)
+            self._drains[state.name, deleted_pdbs] = impact_of([stoppage], self.facts, self.unbound)
+        return self._drains[state.name, deleted_pdbs]
 
     @cached_property
     def _states(self) -> dict[str, NodeState]:
         return {state.name: state for state in join_nodes(self._today, rules_of(self._today))}
 
     @cached_property
-    def _unbound(self) -> set[str]:
+    def unbound(self) -> set[str]:
         return {pod.key for pod in self._today.pods if not pod.node_name}
+
+    def is_held(self, pod: Pod) -> bool:
+        """Whether a drain cannot evict it today."""
+        protections = self.facts.protections
+        if not protections.may_be_held(pod):
+            return False
+        return bool(
+            protections.protected_until(pod) or protections.exhausted_pdbs(pod) or protections.conflicting_pdbs(pod)
+        )
 
     @cached_property
     def _held(self) -> set[Ref]:
         """The workloads of which no pod can be evicted."""
-        protections = self.facts.protections
-
-        def is_held(pod: Pod) -> bool:
-            if not protections.may_be_held(pod):
-                return False
-            return bool(
-                protections.protected_until(pod) or protections.exhausted_pdbs(pod) or protections.conflicting_pdbs(pod)
-            )
-
         by_workload = self._today.pods_by_workload.items()
-        return {workload for workload, pods in by_workload if all(is_held(pod) for pod in pods if pod.active)}
+        return {workload for workload, pods in by_workload if all(self.is_held(pod) for pod in pods if pod.active)}
 
 
 def _consolidates(pool: NodePool) -> bool:

@@ -1,10 +1,11 @@
 """What every analysis is given, and how its answer is set beside the answer without the what-ifs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
 from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.playback.impact import Stoppage
 from kubectl_consolidate.value import Value
 
 Report = TypeVar("Report")
@@ -19,6 +20,7 @@ class Scenario(Value):
     snapshot: Snapshot  # with every edit
     pricing: PricingData
     baseline: Snapshot | None = None  # without the what-ifs; None if there are none
+    rollouts: Sequence[Stoppage] = ()  # of the what-ifs
 
     def compare(self, report: Report, analyse_baseline: Callable[[Snapshot], Report]) -> Compared[Report]:
         """Pairs a report on the snapshot with one on the baseline, if there is a baseline."""

@@ -52,10 +52,11 @@ def load_scenario(
         changed, pricing = _with_manifests(manifests, snapshot, pricing)
     for what_if in what_ifs:
         changed = what_if.apply(changed)
-    changed = _with_minimums(reconcile_change(snapshot, changed, pricing).snapshot, minimums)
+    reconciled = reconcile_change(snapshot, changed, pricing)
+    changed = _with_minimums(reconciled.snapshot, minimums)
     if not rules_of(changed).balanced_policy and any(pool.policy == "Balanced" for pool in changed.pools.values()):
         changed = with_warning(changed, BalancedPolicyUnsupported())
-    return Scenario(changed, pricing, baseline)
+    return Scenario(changed, pricing, baseline, reconciled.stoppages)
 
 
 def _read_manifests(what_ifs: Sequence[WhatIf], options: Options, namespace: str | None) -> "ApplyManifests | None":

@@ -11,6 +11,7 @@ from kubectl_consolidate.findings.base import (
     KeywordValue,
     Wording,
     keeps_resetting,
+    paths,
     pods_named,
     waiting_if,
 )
@@ -342,3 +343,45 @@ class MarkOutOfDate(Informing):
             f"Marked Consolidatable, though its timer has {phrasing.until(self.eligible_at)} to run",
             ["Karpenter acts on the mark, but should remove it within moments."],
         )
+
+
+class MoveHarmsWorkload(Informing):
+    summary = "its drain takes a workload down"
+    meaning = (
+        "Consolidation, drift or an expiry is about to drain the node. That evicts every ready replica of a workload "
+        "or the majority of a StatefulSet, or kills a running job or a bare pod. Karpenter waits for a new node, but "
+        "not for new pods. Reported only for a node or a workload that is asked about by name."
+    )
+    remedies = (
+        "Give a workload with several replicas a PDB, and spread it over nodes.",
+        "Annotate a job's pods with karpenter.sh/do-not-disrupt.",
+    )
+
+    workload: Ref
+    effect: str
+    cause: str
+    replicas: int
+    at_once: int
+    loses_majority: bool
+    others: Sequence[Ref]  # harmed too
+    advice: Hidden[str]
+
+    @property
+    def objects(self) -> tuple[Ref, ...]:
+        return (self.workload, *self.others)
+
+    def wording(self, phrasing: Phrasing) -> Wording:
+        if self.effect == "work-lost":
+            title, how = f"kills {named(self.workload)}", "Its work in hand is lost."
+        else:
+            title = f"takes down {named(self.workload)}"
+            how = f"{self._evicted()}, so it is down until {verb(self.at_once, 'that starts', 'they start')} again."
+        also = f"Also harmed: {listed(paths(self.others), 2)}." if self.others else ""
+        return Wording(f"{self.cause.capitalize()} {title}", [how, also], self.advice)
+
+    def _evicted(self) -> str:
+        if self.loses_majority:
+            return f"It loses its majority with {self.at_once} of {self.replicas} replicas evicted"
+        if self.at_once <= 1:
+            return f"Its only {'' if self.replicas == 1 else 'ready '}replica is evicted"
+        return f"All {self.at_once} {'' if self.at_once >= self.replicas else 'ready '}replicas are evicted at once"

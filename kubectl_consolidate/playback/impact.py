@@ -34,6 +34,7 @@ class Stoppage(Value):
     landings: Sequence[tuple[Pod, Labels | None]] = ()
     wait: float = 0.0  # for a node to be bought
     as_if_allowed: bool = False  # if so, a closed PDB counts as allowing one eviction, and otherwise as overridden
+    deleted_pdbs: Container[Ref] = ()
 
 
 class Impact(Value):
@@ -45,6 +46,7 @@ class Impact(Value):
     times: int = 1
     replicas: int = 0
     at_once: int = 0  # the most replicas that are out at one time
+    loses_majority: bool = False  # it is down, though a replica stays ready
 
     @property
     def is_harm(self) -> bool:
@@ -68,7 +70,11 @@ def impact_of(stoppages: Iterable[Stoppage], facts: WorkloadFacts, stranded: Con
         if earlier := found.get(key):
             found[key] = replace(earlier, times=earlier.times + 1, at_once=max(earlier.at_once, at_once))
         else:
-            found[key] = Impact(workload, effect, 0, stoppage.cause, stoppage.at, 1, facts.of(workload).wanted, at_once)
+            replicas = facts.of(workload)
+            loses_majority = effect == "down" and replicas.keeps_a_minority(at_once)
+            found[key] = Impact(
+                workload, effect, 0, stoppage.cause, stoppage.at, 1, replicas.wanted, at_once, loses_majority
+            )
 
     for stoppage in sorted(stoppages, key=lambda each: each.at):
         left_pending = {pod.key for pod, labels in stoppage.landings if labels is None}
@@ -82,7 +88,9 @@ def impact_of(stoppages: Iterable[Stoppage], facts: WorkloadFacts, stranded: Con
                     back_at = inf if pod.key in left_pending else stoppage.at + stoppage.wait + START_SECONDS
                     out[workload][pod.key] = pod, back_at
                 together = [pod for pod, back_at in out[workload].values() if back_at > stoppage.at]
-                at_once, is_down = replicas.in_drain(together, stranded, as_if_allowed=stoppage.as_if_allowed)
+                at_once, is_down = replicas.in_drain(
+                    together, stranded, as_if_allowed=stoppage.as_if_allowed, deleted_pdbs=stoppage.deleted_pdbs
+                )
             if any(replicas.loses_work(pod, stoppage.at) for pod in pods):
                 note(workload, "work-lost", stoppage, at_once)
             else:

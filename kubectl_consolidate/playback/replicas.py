@@ -82,12 +82,14 @@ class Replicas:
             self._labels_seen[key] = seen
         return key in labels and bool(self._labels_seen[key]) and labels[key] not in self._labels_seen[key]
 
-    def in_drain(self, evicted: Sequence[Pod], stranded: Container[str], *, as_if_allowed: bool) -> tuple[int, bool]:
+    def in_drain(
+        self, evicted: Sequence[Pod], stranded: Container[str], *, as_if_allowed: bool, deleted_pdbs: Container[Ref]
+    ) -> tuple[int, bool]:
         """Return how many ready replicas are out at once, as far as the PDBs let them go, and if that takes it down."""
         at_once = 0
         loses_a_role = False
         for pdbs, count in Counter(self._pdbs_of(pod) for pod in evicted if _is_ready(pod)).items():
-            allowed = min((self._pdb(ref).allowed for ref in pdbs), default=count)
+            allowed = min((self._pdb(ref).allowed for ref in pdbs if ref not in deleted_pdbs), default=count)
             if allowed <= 0:
                 allowed = 1 if as_if_allowed else count
             at_once += min(count, allowed)
@@ -101,6 +103,10 @@ class Replicas:
     def can_spare_one(self) -> bool:
         """Whether it stays up with one of the replicas that are ready today out."""
         return not self._is_down_without(1, {pod.key for pod in self._waiting})
+
+    def keeps_a_minority(self, out: int) -> bool:
+        left = self._ready - len(self._waiting) - out
+        return self.needs_majority and 0 < left * 2 <= self.wanted
 
     @property
     def all_ready(self) -> bool:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from kubectl_consolidate.analysis.scenario import Compared, Scenario
 from kubectl_consolidate.analysis.selection import select_nodes
+from kubectl_consolidate.analysis.why.coming_harms import ComingHarms
 from kubectl_consolidate.analysis.why.departures import Departure, departure
 from kubectl_consolidate.analysis.why.holdings import Holdings, SelectedPods
 from kubectl_consolidate.analysis.why.ranking import RankedCause, rank_causes
@@ -102,10 +103,15 @@ def analyze_why(scenario: Scenario, request: WhyRequest, progress: Progress = no
         unchanged = NodeAnalyzer(engine, pods_explained=pods_explained, hypothetical=request.hypothetical)
         return _report(unchanged, chosen, request, progress)
 
-    report = _report(analyzer, chosen, request, progress)
+    harms = ComingHarms(analyzer.engine)
+
+    def warned(report: NodeReport) -> NodeReport:
+        return harms.warned(report, pods.workloads if pods else None) if named or pods else report
+
+    report = _report(analyzer, chosen, request, progress, warned)
     if pods:
         thorough = NodeAnalyzer(analyzer.engine, thorough=True, histories=analyzer.histories, hypothetical=True)
-        report = replace(report, holdings=pods.holdings(report.nodes, thorough))
+        report = replace(report, holdings=pods.holdings(report.nodes, thorough, harms))
     return scenario.compare(report, analyze_baseline)
 
 
@@ -118,13 +124,19 @@ def _pod_selections(snapshot: Snapshot, request: WhyRequest) -> list[PodSelectio
     return list(dict.fromkeys(select_pods(known, text, request.namespace) for text in request.workloads))
 
 
-def _report(analyzer: NodeAnalyzer, chosen: Sequence[str], request: WhyRequest, progress: Progress) -> WhyReport:
+def _report(
+    analyzer: NodeAnalyzer,
+    chosen: Sequence[str],
+    request: WhyRequest,
+    progress: Progress,
+    warned: Callable[[NodeReport], NodeReport] = lambda report: report,
+) -> WhyReport:
     engine = analyzer.engine
 
     @cache
     def answer(position: int) -> Answer:
         state = engine.states.get(chosen[position])
-        return analyzer.report(state) if state else departure(analyzer.record, chosen[position])
+        return warned(analyzer.report(state)) if state else departure(analyzer.record, chosen[position])
 
     if request.node_map is None:
         for position in range(len(chosen)):

@@ -3,25 +3,21 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Literal, get_args
+from typing import get_args
 
 from kubectl_consolidate.advice.offers import Cause
+from kubectl_consolidate.analysis.why.coming_harms import ComingHarms, Departing
 from kubectl_consolidate.analysis.why.reports import NodeAnalyzer, NodeReport
 from kubectl_consolidate.analysis.workloads import PodSelection
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import Pod
-from kubectl_consolidate.disruption.attempts import Attempts
-from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.disruption.methods import next_command
 from kubectl_consolidate.findings.decisions import PodsUnschedulable
+from kubectl_consolidate.findings.informing import MoveHarmsWorkload
 from kubectl_consolidate.findings.node_blockers import Nominated
-from kubectl_consolidate.findings.outranking import Drifted, Expiring
-from kubectl_consolidate.playback.plan import DEFAULT_HORIZON
 from kubectl_consolidate.value import Value
 
-# Why a node is to go, the soonest first.
-Departing = Literal["draining", "next", "drifted", "consolidatable", "waiting", "expiring"]
 # Carrying a fix out in a simulation is slow, so it is done only for the holds that lead the screen.
 _HOLDS_SIMULATED = 2
 
@@ -46,6 +42,7 @@ class Holdings(Value):
     holds: Sequence[Hold]  # the costliest first
     moves: Sequence[ComingMove]  # the soonest first
     freeable: Sequence[NodeReport]  # held nodes that would go or shrink, with no lasting blocker of anyone else's
+    harms: Sequence[Cause]  # that coming drains do to the pods' workloads, on the soonest node first
 
     @property
     def held(self) -> list[NodeReport]:
@@ -67,6 +64,7 @@ class SelectedPods:
             and (self._selects(pod.ref, workload) or self._selects(pod.ref, snapshot.series.of(workload)))
         ]
         self._refs = {pod.ref for pod in self._pods}
+        self.workloads = {workload_of(pod, snapshot.workloads) for pod in self._pods}
 
     def node_names(self) -> set[str]:
         """Returns the nodes that the pods run on, and those that earlier runs keep from ever being Consolidatable."""
@@ -77,19 +75,27 @@ class SelectedPods:
                 names.add(name)
         return names
 
-    def holdings(self, reports: Sequence[NodeReport], thorough: NodeAnalyzer) -> Holdings:
+    def holdings(self, reports: Sequence[NodeReport], thorough: NodeAnalyzer, harms: ComingHarms) -> Holdings:
         on_node: defaultdict[str, list[Pod]] = defaultdict(list)
         for pod in sorted(self._pods, key=lambda pod: pod.key):
             on_node[pod.node_name].append(pod)
         holds = self._holds(reports)
         holds[:_HOLDS_SIMULATED] = [_with_results(hold, thorough) for hold in holds[:_HOLDS_SIMULATED]]
+        moves = _coming_moves(harms, reports, on_node)
+        soonest_first = [*(move.node for move in moves), *reports]
+        causes = (cause for report in soonest_first for cause in report.causes)
+        warnings: dict[Ref, Cause] = {}
+        for cause in causes:
+            if isinstance(cause.finding, MoveHarmsWorkload):
+                warnings.setdefault(cause.finding.workload, cause)
         return Holdings(
             selections=self._selections,
             pods=[pod for report in reports for pod in on_node[report.state.name]],
             pending=on_node[""],
             holds=holds,
-            moves=_coming_moves(self._analyzer.engine, reports, on_node),
+            moves=moves,
             freeable=[report for report in reports if self._alone_hold(report)],
+            harms=list(warnings.values()),
         )
 
     def _alone_hold(self, report: NodeReport) -> bool:
@@ -143,35 +149,12 @@ def _with_results(hold: Hold, thorough: NodeAnalyzer) -> Hold:
     return replace(hold, cause=next((cause for cause in causes if _key(cause) == _key(hold.cause)), hold.cause))
 
 
-def _coming_moves(engine: Engine, reports: Iterable[NodeReport], on_node: Mapping[str, list[Pod]]) -> list[ComingMove]:
-    # The next command may merge nodes that would each be kept alone.
-    command = next_command(engine, Attempts())
-    chosen = {each.name for each in command.candidates} if command else set()
+def _coming_moves(
+    harms: ComingHarms, reports: Iterable[NodeReport], on_node: Mapping[str, list[Pod]]
+) -> list[ComingMove]:
     moves = []
     for report in reports:
         pods = [pod for pod in on_node[report.state.name] if not (pod.daemon or pod.mirror)]
-        is_next = report.state.name in chosen and not engine.sync.is_stalled(report.state)
-        if pods and (why := _departing(report, engine.now, is_next=is_next)):
+        if pods and (why := harms.departing(report)):
             moves.append(ComingMove(why, report, pods))
     return sorted(moves, key=lambda move: get_args(Departing).index(move.why))
-
-
-def _clears_soon(report: NodeReport, now: float) -> bool:
-    """As in a plan, a wait that ends beyond the horizon is a blocker."""
-    waits = (cause.wait_ends_at - now for cause in report.blockers if cause.wait_ends_at)
-    return not any(map(report.lasts, report.blockers)) and max(waits, default=0.0) <= DEFAULT_HORIZON
-
-
-def _departing(report: NodeReport, now: float, *, is_next: bool) -> Departing | None:
-    if report.state.deleting:
-        return "draining"
-    if is_next:
-        return "next"
-    if isinstance(report.overriding, Drifted):
-        return "drifted"
-    expiring = isinstance(report.overriding, Expiring)
-    # Whatever else outranks a verdict keeps Karpenter from acting on it.
-    can_act = expiring or report.overriding is None
-    if can_act and report.outcome and report.outcome.decision.moves and _clears_soon(report, now):
-        return "waiting" if report.blockers else "consolidatable"
-    return "expiring" if expiring else None

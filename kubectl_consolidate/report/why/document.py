@@ -140,7 +140,9 @@ class ItemJson:
         return [{"summary": advice}] if advice and not fixes else fixes
 
     def _fix(self, fix: Fix, cause: Cause, commands: InOrder) -> Json:
-        wording = commands.word(fix.change) or replace(commands.alone.word(fix.change), command="")
+        wording = commands.word(fix.change, fix.impact)
+        if wording is None:
+            wording = replace(commands.alone.word(fix.change, fix.impact), command="")
         document: Json = fix_json(wording) | self._context.data({"nodesFreed": fix.nodes_freed})
         if result := fix.result:
             until = cause.wait_ends_at if cause.waiting_clears and result.gains else None

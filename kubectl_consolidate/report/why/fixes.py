@@ -46,8 +46,8 @@ class FixList:
             self._commands.paste(cause.first_edit)
 
     def _show_fix(self, fix: Fix, *, label: str, result: str, more: int, with_steps: bool) -> None:
-        on_top = self._commands.word(fix.change)
-        wording = on_top or self._commands.alone.word(fix.change)
+        on_top = self._commands.word(fix.change, fix.impact)
+        wording = on_top or self._commands.alone.word(fix.change, fix.impact)
         text = f"{label}: {wording.summary}"
         if on_top is None:
             text += ", as above"

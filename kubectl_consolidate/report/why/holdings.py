@@ -4,8 +4,9 @@ import shlex
 
 from kubectl_consolidate.advice.in_order import InOrder
 from kubectl_consolidate.advice.wording import FixWriter
+from kubectl_consolidate.analysis.why.coming_harms import Departing
 from kubectl_consolidate.analysis.why.command import WhyReport
-from kubectl_consolidate.analysis.why.holdings import Departing, Hold, Holdings
+from kubectl_consolidate.analysis.why.holdings import Hold, Holdings
 from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.analysis.workloads import PodSelection
 from kubectl_consolidate.catalog.money import known_sum
@@ -70,6 +71,7 @@ class _HoldingsScreen:
         screen.blank()
         show_stalls(screen, self._why.nodes, self._context)
         commands = InOrder(FixWriter(self._why.snapshot, self._context.kubectl_flags))
+        self._show_harms(screen, commands)
         for hold in holds[:most_holds]:
             self._show_hold(screen, hold, commands)
         if rest := holds[most_holds:]:
@@ -123,6 +125,19 @@ class _HoldingsScreen:
         if len(freeable) == 1:
             return f"Unblocked, 1 node would save {savings}, before the cost of any fix."
         return f"Unblocked, {len(freeable):,} would save up to {savings}, each taken alone."
+
+    def _show_harms(self, screen: Screen, commands: InOrder) -> None:
+        harms = self._holdings.harms
+        shown = harms if screen.wide else harms[:1]
+        for cause in shown:
+            wording = cause.finding.wording(self._context)
+            screen.heading(Span("!", "warn"), " ", Span(wording.title, "bold"), code=cause.finding.code)
+            screen.text(" ".join(filter(None, wording.sentences)), indent=_INDENT)
+            if wording.advice:
+                screen.text(f"fix: {wording.advice}", indent=_INDENT, hang=2)
+            FixList(screen, commands, self._context, terse=False, known=None).show(cause, with_commands=True)
+        if rest := harms[len(shown) :]:
+            screen.text(f"and {plural(len(rest), 'more workload')} at risk; -o wide lists them.", style="dim")
 
     def _show_hold(self, screen: Screen, hold: Hold, commands: InOrder) -> None:
         cause = hold.cause

@@ -1,0 +1,138 @@
+"""What a fix for one node does to workloads: on that node, and on the others that it lets Karpenter drain."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from kubectl_consolidate.advice.node_outcomes import NodeOutcomes, standing_blockers
+from kubectl_consolidate.advice.risk import RiskRater
+from kubectl_consolidate.advice.unblocking import Unblocker
+from kubectl_consolidate.cluster.meta import Labels, is_true
+from kubectl_consolidate.cluster.pods import Pod
+from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.disruption.decisions import Replacement
+from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.disruption.methods import drift_blockers
+from kubectl_consolidate.edits.base import Edit
+from kubectl_consolidate.findings.base import Finding
+from kubectl_consolidate.playback.impact import Impact, StopCause, Stoppage, added_by_change, impact_of, in_any
+from kubectl_consolidate.playback.launching import claim_for
+from kubectl_consolidate.playback.replicas import WorkloadFacts
+from kubectl_consolidate.scheduling.simulation import Simulation, SimulationOptions
+
+# For each fix. The harm of any further node counts against the fix.
+_MOST_NODES_EVALUATED = 100
+
+
+class Drains:
+    """The drains that Karpenter would start in one cluster, each node taken alone."""
+
+    def __init__(self, engine: Engine, today: Engine) -> None:
+        self._engine = engine
+        self._facts = WorkloadFacts(engine.snapshot, today.snapshot)
+        self._unblocker = Unblocker(engine)
+        self._unbound = {pod.key for pod in engine.snapshot.pods if not pod.node_name}
+
+    def impact(self, stoppages: Sequence[Stoppage]) -> list[Impact]:
+        return impact_of(stoppages, self._facts, self._unbound)
+
+    def if_drained(self, name: str) -> list[Impact]:
+        return self.impact([self._stoppage("consolidation", self._engine.states[name])])
+
+    def coming(self, name: str, *, waits: bool = True) -> list[Impact]:
+        """Return the impact of the node's drift or move, if it has one. With `waits`, timers and budgets pass."""
+        engine, state = self._engine, self._engine.states.get(name)
+        if state is None or state.claim is None or not engine.has_pool(state):
+            return []
+        if state.deleting:
+            return [] if engine.is_stuck(state) else self.impact([self._stoppage("drain", state)])
+        candidate = engine.candidate(state)
+        if is_true(state.claim.conditions, "Drifted") and not drift_blockers(engine, candidate):
+            simulation = engine.simulate([candidate], SimulationOptions(timers_close=False))
+            if not simulation.stranded:
+                # Nothing holds this drain, unless a terminationGracePeriod overrides it.
+                return self.impact([replace(self._stoppage("drift", state, simulation), as_if_allowed=False)])
+        if any(not waits or each.clears == "never" or each.held_by_pod for each in engine.blockers(state)):
+            return []
+        return self.once_unblocked(name, SimulationOptions(timers_close=not waits))
+
+    def once_unblocked(self, name: str, options: SimulationOptions) -> list[Impact]:
+        state = self._engine.states[name]
+        lifted = self._unblocker.lift(state, self._engine.blockers(state))
+        decision = lifted[0].evaluate_node(lifted[1], options) if lifted else None
+        if decision is None or not decision.moves:
+            return []
+        return self.impact([self._stoppage("consolidation", state, decision.simulation, decision.replacement)])
+
+    def _stoppage(
+        self,
+        cause: StopCause,
+        state: NodeState,
+        simulation: Simulation | None = None,
+        replacement: Replacement | None = None,
+    ) -> Stoppage:
+        pods = [pod for pod in state.pods if pod.reschedulable]
+        landings = list(self._landings(simulation, replacement)) if simulation else []
+        return Stoppage(cause, pods, self._engine.now, landings, as_if_allowed=True)
+
+    def _landings(self, simulation: Simulation, replacement: Replacement | None) -> Iterator[tuple[Pod, Labels]]:
+        hosts = [(queued, node.state.labels) for queued, node in simulation.placed]
+        for bought in [replacement] if replacement else map(Replacement.at_any_price, simulation.new_nodes):
+            labels = claim_for(bought, bought.launched, 0, self._engine.rules, self._engine.now).labels
+            hosts += ((queued, labels) for queued in bought.node.queued_pods)
+        return ((queued.pod, labels) for queued, labels in hosts if queued.origin == "candidate")
+
+
+class FixImpacts:
+    def __init__(self, engine: Engine, outcomes: NodeOutcomes, rater: RiskRater) -> None:
+        self._engine = engine
+        self._outcomes = outcomes
+        self._rater = rater
+        self._today = Drains(engine, engine)
+        self._alone: dict[Edit, list[Impact]] = {}
+
+    def of(
+        self,
+        edit: Edit,
+        node: str,
+        together: tuple[Edit, ...],
+        passed_over: Sequence[Finding],
+        options: SimulationOptions,
+    ) -> list[Impact]:
+        """Return what the edit does alone, and what the node's drain does once all those edits are made."""
+        if edit not in self._alone:
+            self._alone[edit] = self._of_edit_alone(edit)
+        after = self._outcomes.aftermath(together, 0).engine
+        drains, state = Drains(after, self._engine), after.states.get(node)
+        if state is None:
+            own = self._today.if_drained(node)
+        elif state.deleting:
+            own = drains.if_drained(node)
+        elif standing_blockers(after.blockers(state), passed_over):
+            own = []
+        else:
+            own = drains.once_unblocked(node, options)
+        return in_any([added_by_change([own], [self._today.coming(node, waits=False)]), self._alone[edit]])
+
+    def _of_edit_alone(self, edit: Edit) -> list[Impact]:
+        """Return the impact of its rollouts, and of the drains that follow only with it."""
+        after = self._outcomes.aftermath((edit,), 0)
+        drains, states = Drains(after.engine, self._engine), after.engine.states
+        reached = {state.name for state in self._rater.nodes_in(edit.reach(self._engine.snapshot))}
+        drifted = set(after.drifted)
+        reached.update(name for name, state in states.items() if state.claim and state.claim.name in drifted)
+        exposed = {name: drains.if_drained(name) for name in sorted(reached & states.keys())}
+        harmful = [name for name, impact in exposed.items() if any(each.is_harm for each in impact)]
+
+        def added(name: str) -> list[Impact]:
+            with_it = drains.coming(name)
+            # A timer that churn keeps resetting never runs out by itself.
+            without = self._today.coming(name, waits=not edit.affects_churn) if with_it else []
+            return added_by_change([with_it], [without])
+
+        found = [drains.impact(after.stoppages), *map(added, harmful[:_MOST_NODES_EVALUATED])]
+        found += (exposed[name] for name in harmful[_MOST_NODES_EVALUATED:])
+        if not any(found):
+            # One harmless drain is enough to show that pods restart.
+            harmless = [name for name in exposed if name not in harmful]
+            found.append(next(filter(None, map(added, harmless[:_MOST_NODES_EVALUATED])), []))
+        return in_any(found)
