@@ -1,15 +1,18 @@
 """Edits that might let a kept node move. They are guesses until a simulation bears them out."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 from kubectl_consolidate.advice.near_misses import NearMiss, ReplacementOptions
 from kubectl_consolidate.advice.requests import cut_to_fit, cuts_to_usage
 from kubectl_consolidate.cluster import labels as keys
 from kubectl_consolidate.cluster.hosting import hosting_service
+from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.quantities import MIB
+from kubectl_consolidate.cluster.requirements import from_expressions
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.state import join_nodes
 from kubectl_consolidate.disruption.candidates import Candidate
@@ -28,6 +31,7 @@ from kubectl_consolidate.findings.decisions import (
     SpotToSpotDisabled,
     SpotToSpotTooFewOptions,
 )
+from kubectl_consolidate.scheduling.new_nodes import NewNode
 from kubectl_consolidate.scheduling.preferences import has_preferences
 from kubectl_consolidate.scheduling.simulation import Simulation
 
@@ -61,7 +65,45 @@ def proposals(engine: Engine, candidate: Candidate, decision: Decision, misses: 
     found += cuts_to_usage(engine.snapshot, candidate.state)
     if hosting_service(engine.snapshot, candidate.pool):
         found = [edit for edit in found if not isinstance(edit, ControllerEdit)]
+    found = [
+        _pinned(edit, engine, candidate, simulation.new_nodes[0]) if isinstance(edit, AllowValues) else edit
+        for edit in found
+    ]
     return list(dict.fromkeys(found))
+
+
+def _pinned(widening: AllowValues, engine: Engine, candidate: Candidate, node: NewNode) -> AllowValues:
+    """Return the widening, held to the architectures in use if it would admit types of another."""
+    pool, labels = node.template.pool, node.template.index.labels
+
+    def types_of(allowing: NodePool) -> int:
+        types = labels.everything
+        for key, wanted in from_expressions(allowing.requirements).items():
+            types &= labels.meeting(key, wanted)
+        return types
+
+    before = types_of(pool)
+    added = types_of(widening.edited(pool)) & ~before
+    running, asked_for = _architectures(engine)
+    in_use = {candidate.state.labels.get(keys.ARCH), *running[pool.name]}
+    by_architecture = labels.by_value(keys.ARCH)
+    kept = {name for name, types in by_architecture.items() if name in in_use or (name in asked_for and types & before)}
+    if any(types & added for name, types in by_architecture.items() if name not in kept):
+        return replace(widening, architectures=tuple(sorted(kept)))
+    return widening
+
+
+@lru_cache(maxsize=1)
+def _architectures(engine: Engine) -> tuple[defaultdict[str, set[str]], set[str]]:
+    """Return those that run today, by NodePool, and those that some workload asks for, if only now and then."""
+    running: defaultdict[str, set[str]] = defaultdict(set)
+    for node in engine.observed.nodes:
+        running[node.labels.get(keys.NODE_POOL, "")].add(node.labels.get(keys.ARCH, ""))
+    shapes = {each.template for each in engine.observed.workloads.values() if each.template}
+    shapes.update(pod.shape for pod in engine.observed.pods if not pod.node_name)
+    terms = (term for shape in shapes for term in (shape.node_selector, *shape.required_terms))
+    demands = (each for term in terms for each in term if each.key == keys.ARCH and each.operator == "In")
+    return running, {each.values[0] for each in demands if len(each.values) == 1}
 
 
 def _for_near_miss(engine: Engine, simulation: Simulation, miss: NearMiss) -> Iterator[Edit]:

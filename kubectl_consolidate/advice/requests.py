@@ -34,6 +34,7 @@ class _Replicas(Value):
     shape: PodShape
     container: Container
     count: int
+    memory_of_all: int  # what all the pods in question request
 
     def request(self, resource: str) -> int:
         return dict(self.container.requests).get(resource, 0)
@@ -42,7 +43,10 @@ class _Replicas(Value):
         return lowest_request(snapshot.usage, self.workload, self.shape, self.container, resource)
 
     def cut_to(self, resource: str, amount: int) -> LowerRequest:
-        return LowerRequest(self.workload, self.container.name, resource, self.request(resource), amount)
+        before = self.request(resource)
+        smallest_node = self.memory_of_all - (before - amount) * self.count
+        limit_may_not_fit = resource == "memory" and dict(self.container.limits).get(resource, 0) > smallest_node
+        return LowerRequest(self.workload, self.container.name, resource, before, amount, limit_may_not_fit)
 
 
 def cut_to_fit(snapshot: Snapshot, pods: Iterable[Pod], miss: NearMiss) -> Edit | None:
@@ -81,7 +85,10 @@ def cuts_to_usage(snapshot: Snapshot, state: NodeState) -> list[Edit]:
 def _replicas(snapshot: Snapshot, pods: Iterable[Pod]) -> Iterator[_Replicas]:
     counts: Counter[tuple[Ref, Container]] = Counter()
     shapes: dict[tuple[Ref, Container], PodShape] = {}
+    memory = 0
     for pod in pods:
+        if pod.active:
+            memory += sum(dict(each.requests).get("memory", 0) for each in pod.shape.containers if each.role != "init")
         workload = workload_of(pod, snapshot.workloads)
         if workload.kind in _KINDS_THAT_ROLL_OUT and pod.active:
             for container in pod.shape.containers:
@@ -90,7 +97,7 @@ def _replicas(snapshot: Snapshot, pods: Iterable[Pod]) -> Iterator[_Replicas]:
                     counts[key] += 1
                     shapes[key] = pod.shape
     for (workload, container), count in counts.items():
-        yield _Replicas(workload, shapes[workload, container], container, count)
+        yield _Replicas(workload, shapes[workload, container], container, count, memory)
 
 
 def _cut_by(snapshot: Snapshot, replicas: _Replicas, wanted: Mapping[str, int]) -> Edit | None:

@@ -120,6 +120,8 @@ class Pod(NamedTuple):
     priority_class: str = ""
     has_deadline: bool = False  # activeDeadlineSeconds
     claims: tuple[str, ...] = ()  # PVC names in declared order, generic ephemeral ones included
+    has_inline_disk: bool = False  # a disk that its spec names itself, with no claim
+    heaps: Amounts = ()  # by container: the heap size that it states, in bytes
     oom_killed: tuple[str, ...] = ()  # the containers whose last exit was for lack of memory
     runs_to_completion: bool = False  # its restartPolicy is Never or OnFailure, as in a workflow or a CI run
 
@@ -148,6 +150,11 @@ class Pod(NamedTuple):
     @property
     def provisionable(self) -> bool:
         return self.unschedulable and not (self.node_name or self.nominated_node or self.daemon or self.mirror)
+
+    @property
+    def has_own_volume(self) -> bool:
+        """Whether it mounts a volume that outlives it. Most such volumes attach to only one node."""
+        return self.has_inline_disk or any(not claim.startswith(f"{self.name}-") for claim in self.claims)
 
     def cannot_start(self, now: float) -> bool:
         """Whether it has had its node for long enough, and still waits for an image, a volume or a Secret."""

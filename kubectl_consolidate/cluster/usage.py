@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import field
+from math import inf
 from typing import NamedTuple
 
 from kubectl_consolidate.cluster.managers import Manager
@@ -10,6 +11,10 @@ from kubectl_consolidate.value import Value
 
 # No verdict depends on these. Advice on requests says so if it could not read them.
 KINDS_THAT_CHECK_A_CUT = ("LimitRange", "VerticalPodAutoscaler")
+# A shorter history misses the day's peak, and counts for no more than one sample.
+DAYS_OF_A_PEAK = 1
+# A shorter history misses the week's peak, so a cut that rests on it is unchecked.
+DAYS_OF_PROOF = 7
 
 
 class PodMetrics(NamedTuple):
@@ -17,16 +22,26 @@ class PodMetrics(NamedTuple):
 
     pod: Ref
     containers: Mapping[str, Resources]
+    taken_at: float | None = None
 
 
 class VerticalAutoscaler(Value):
     ref: Ref
     target: Ref
     recommended: Mapping[str, Resources]  # by container: the target, before any maxAllowed cuts it
-    low_confidence: bool  # its history is too short to rest on
+    created_at: float | None
+    most_days: Mapping[
+        str, float
+    ]  # by container: the history that its status bears out; infinite if that does not show
     acts: bool  # any updateMode but Off
     controlled: Mapping[str, tuple[str, ...]]  # the resources that it may set, by container or "*"
     managed_by: Manager | None = None
+
+    def days_of_history(self, container: str, now: float) -> float:
+        days = self.most_days.get(container, 0)
+        if self.created_at is None:
+            return 0 if days == inf else days
+        return min(days, max(now - self.created_at, 0) / 86400)
 
     def sets(self, container: str, resource: str) -> bool:
         """Tells whether it overwrites this request in each new pod."""
@@ -53,6 +68,10 @@ class Usage(Value):
 
     # By workload and container: the most that any replica uses in the sample from metrics.k8s.io.
     samples: Mapping[tuple[Ref, str], Resources] = field(default_factory=dict)
+    # By workload and container: why no sample shows its usual use, such as "is from a pod that has just started".
+    doubts: Mapping[tuple[Ref, str], str] = field(default_factory=dict)
+    heaps: Mapping[tuple[Ref, str], int] = field(default_factory=dict)  # the largest that any replica states
+    read_at: float = 0.0
     oom_killed: frozenset[tuple[Ref, str]] = frozenset()  # workloads and containers
     # By workload: the resources whose utilization an HPA scales it on.
     scaled_on: Mapping[Ref, tuple[str, ...]] = field(default_factory=dict)
@@ -74,6 +93,11 @@ class Usage(Value):
             if resource in vpa.recommended.get(container, ())
         )
         return max(found, key=lambda entry: entry[1], default=None)
+
+    def days_of_evidence(self, workload: Ref, container: str, resource: str) -> float:
+        """Return how long a history shows this use. A sample has none."""
+        recommendation = self.recommendation(workload, container, resource)
+        return recommendation[0].days_of_history(container, self.read_at) if recommendation else 0
 
     def bounds_in(self, namespace: str) -> Sequence[RequestBounds]:
         return self.limit_ranges.get(namespace, ())

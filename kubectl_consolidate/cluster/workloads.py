@@ -65,6 +65,16 @@ class Pdb(Value):
     expected: int = 0
     owners: tuple[Owner, ...] = ()
     managed_by: Manager | None = None
+    sync_failed: bool = False  # Kubernetes could not count its pods, and so holds it at 0
+
+    def selects(self, labels: Labels) -> bool:
+        """Whether it selects a pod of its namespace that has these labels."""
+        return self.selector is not None and self.selector.matches(labels)
+
+    @property
+    def counts_replicas(self) -> bool:
+        """Only a minAvailable that is a number counts pods. Anything else adds up the scale of their controllers."""
+        return self.max_unavailable is not None or str(self.min_available).endswith("%")
 
 
 class Service(Value):

@@ -1,6 +1,7 @@
 """Why a PodDisruptionBudget allows no eviction, and whether that will last."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cached_property
 
 from kubectl_consolidate.cluster.meta import Ref
@@ -14,6 +15,8 @@ from kubectl_consolidate.findings.node_blockers import PdbCause, PdbDiagnosis, U
 # A pod that is not ready after this long is not just starting.
 _STARTUP_SECONDS = 600
 _FAILING = ("CrashLoopBackOff", "ImagePullBackOff", "ErrImagePull", "CreateContainerConfigError", "InvalidImageName")
+_WITH_A_SCALE = ("ReplicaSet", "ReplicationController", "StatefulSet")
+_WITHOUT_A_SCALE = ("CronJob", "DaemonSet", "Job", "Node")
 
 
 def scaled(value: str, total: int) -> int:
@@ -28,6 +31,20 @@ def must_stay(pdb: Pdb, expected: int) -> int:
         return scaled(pdb.min_available or "0", expected)
     except ValueError:
         return pdb.desired_healthy
+
+
+def uncounted_pods(pdb: Pdb, pods: Iterable[Pod]) -> list[Pod]:
+    """Return the PDB's pods, finished ones too, that make Kubernetes fail to count it."""
+    if not pdb.counts_replicas:
+        return []
+    # Whether a custom controller has a scale shows only in the PDB's condition.
+    suspects = [pod for pod in pods if pod.owners and not _has_scale(pod)]
+    certain = [pod for pod in suspects if any(owner.kind in _WITHOUT_A_SCALE for owner in pod.owners)]
+    return certain or (suspects if pdb.sync_failed else [])
+
+
+def _has_scale(pod: Pod) -> bool:
+    return any(owner.kind in _WITH_A_SCALE for owner in pod.owners)
 
 
 def _trouble(pod: Pod) -> str:
@@ -73,7 +90,13 @@ class PdbAnalyzer:
     def _diagnose(self, pdb: Pdb) -> PdbDiagnosis:
         covered = self._covered.get(pdb.ref, [])
         pods = [pod for pod in covered if pod.active]
+        workloads = sorted({workload_of(pod, self._snapshot.workloads) for pod in pods})
+        covers_part = sum(len(self._snapshot.running_pods(each)) for each in workloads) > len(pods)
+        uncounted = uncounted_pods(pdb, covered)
         expected = pdb.expected or len(pods)
+        if not pdb.counts_replicas:
+            # Its status counts finished pods too, which are not coming back.
+            expected = min(expected, max(expected - sum(pod.terminal for pod in covered), len(pods)))
         unready = [pod for pod in pods if pod.ready != "True"]
         failing = list(filter(self._is_failing, unready))
         if len(pods) < expected:
@@ -81,10 +104,14 @@ class PdbAnalyzer:
         required = must_stay(pdb, expected)
         if forbids_every_eviction(pdb):
             cause: PdbCause = "forbids-all"
+        elif uncounted or pdb.sync_failed:
+            cause = "cannot-count"
         elif failing and len(unready) == len(pods):
             cause = "unhealthy-pods"
         elif required >= expected:
             cause = "no-spare-replica"
+        elif covers_part and pdb.counts_replicas and required >= len(pods):
+            cause = "covers-part"
         elif failing and expected - len(failing) <= required:
             cause = "unhealthy-pods"
         elif unready or len(pods) < expected or any(map(self._is_stopping, covered)):
@@ -100,6 +127,10 @@ class PdbAnalyzer:
             healthy_pods=pdb.healthy if pdb.expected else len(pods) - len(unready),
             ready_pods=len(pods) - len(unready),
             required_pods=required,
-            workloads=tuple(sorted({workload_of(pod, self._snapshot.workloads) for pod in pods})),
+            workloads=tuple(workloads),
             unhealthy_pods=() if cause == "pods-changing" else tuple(unhealthy),
+            uncounted_pods=tuple(pod.ref for pod in uncounted),
+            running_pods=len(pods),
+            covers_part=covers_part,
+            suits_max_unavailable=not (covers_part or pdb.sync_failed) and all(map(_has_scale, covered)),
         )

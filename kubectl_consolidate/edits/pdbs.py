@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self
 
-from kubectl_consolidate.cluster.kinds import JOB_KINDS
-from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.meta import Expression, Labels, Ref
+from kubectl_consolidate.cluster.selectors import Selector
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Pdb
 from kubectl_consolidate.edits.base import BlockedNode, Description, Edit, Reach, Stake
@@ -17,9 +17,12 @@ from kubectl_consolidate.edits.commands import (
     resource_name,
     set_field_command,
 )
+from kubectl_consolidate.edits.requirements import expression_json
 from kubectl_consolidate.edits.reverters import Reverter, owner_of
 from kubectl_consolidate.findings.node_blockers import MultiplePDBs, PDBBlocks
 from kubectl_consolidate.text.phrases import listed
+
+_OPPOSITE = {"In": "NotIn", "NotIn": "In", "Exists": "DoesNotExist", "DoesNotExist": "Exists"}
 
 
 def _owner_of_pdb(snapshot: Snapshot, ref: Ref) -> Reverter | None:
@@ -77,6 +80,10 @@ class AllowUnhealthyEvictions(PdbEdit):
         # AlwaysAllow lets only the unready pods go, so it frees no node that also runs a ready one.
         return cls(finding.pdb) if unready.issuperset(finding.pods) else None
 
+    def reach(self, snapshot: Snapshot) -> Reach:
+        """Ready pods keep their protection."""
+        return replace(super().reach(snapshot), unprotected=())
+
     def edited(self, pdb: Pdb) -> Pdb:
         return replace(pdb, always_allows_unhealthy=True)
 
@@ -92,7 +99,7 @@ class AllowUnhealthyEvictions(PdbEdit):
 
 
 class SetMaxUnavailable(PdbEdit):
-    """Sets maxUnavailable to a number that allows one eviction."""
+    """Lets one pod at a time be evicted, while all the others are ready."""
 
     kind = "pdb-max-unavailable"
     lifts = (PDBBlocks,)
@@ -104,12 +111,12 @@ class SetMaxUnavailable(PdbEdit):
     @classmethod
     def for_blocker(cls, blocked: BlockedNode) -> Self | None:
         finding = blocked.finding_as(PDBBlocks)
-        if not _loosening_helps(finding) or not _replicas_can_be_counted(finding):
+        diagnosis = finding.diagnosis
+        if not _may_be_loosened(finding) or not diagnosis.suits_max_unavailable:
             return None
-        # The PDB's status can lag behind its pods, either way.
-        available = min(finding.diagnosis.healthy_pods, finding.diagnosis.ready_pods)
-        unavailable = max(finding.diagnosis.expected_pods - available, 0)
-        return cls(finding.pdb, unavailable + 1, tuple(finding.diagnosis.workloads))
+        if diagnosis.cause == "status-says-none" and diagnosis.max_unavailable is not None:
+            return None
+        return cls(finding.pdb, 1, tuple(diagnosis.workloads))
 
     def edited(self, pdb: Pdb) -> Pdb:
         return replace(pdb, min_available=None, max_unavailable=str(self.max_unavailable))
@@ -119,14 +126,14 @@ class SetMaxUnavailable(PdbEdit):
         return Description(
             summary=f"set maxUnavailable: {self.max_unavailable} on PDB {self.pdb.path}",
             field="spec.maxUnavailable",
-            caution=_one_at_a_time(snapshot, self.workloads),
+            caution=_one_at_a_time(snapshot, self.pdb, self.workloads),
             arguments=patch_command(self.pdb, patch),
             patch=patch,
         )
 
 
 class LowerMinAvailable(PdbEdit):
-    """Takes the place of `SetMaxUnavailable` for pods whose replicas Kubernetes cannot count."""
+    """Takes the place of `SetMaxUnavailable` where Kubernetes may not count just the PDB's pods from their scale."""
 
     kind = "pdb-min-available"
     lifts = (PDBBlocks,)
@@ -138,9 +145,9 @@ class LowerMinAvailable(PdbEdit):
     @classmethod
     def for_blocker(cls, blocked: BlockedNode) -> Self | None:
         finding = blocked.finding_as(PDBBlocks)
-        if not _loosening_helps(finding) or _replicas_can_be_counted(finding):
+        if not _may_be_loosened(finding) or finding.diagnosis.suits_max_unavailable:
             return None
-        return cls(finding.pdb, finding.diagnosis.ready_pods - 1, tuple(finding.diagnosis.workloads))
+        return cls(finding.pdb, finding.diagnosis.running_pods - 1, tuple(finding.diagnosis.workloads))
 
     def edited(self, pdb: Pdb) -> Pdb:
         return replace(pdb, min_available=str(self.min_available), max_unavailable=None)
@@ -150,25 +157,75 @@ class LowerMinAvailable(PdbEdit):
         return Description(
             summary=f"set minAvailable: {self.min_available} on PDB {self.pdb.path}",
             field="spec.minAvailable",
-            caution=_one_at_a_time(snapshot, self.workloads),
+            caution=_one_at_a_time(snapshot, self.pdb, self.workloads),
             arguments=patch_command(self.pdb, patch),
             patch=patch,
         )
 
 
-def _loosening_helps(finding: PDBBlocks) -> bool:
-    """Kubernetes allows no eviction while no pod is healthy, whatever the PDB says."""
-    return finding.diagnosis.clears != "by-waiting" and finding.diagnosis.ready_pods > 0
+def _may_be_loosened(finding: PDBBlocks) -> bool:
+    """A PDB that failing pods hold at 0 is doing its job: they are to be repaired first."""
+    diagnosis = finding.diagnosis
+    return diagnosis.clears != "by-waiting" and diagnosis.ready_pods > 0 and not diagnosis.unhealthy_pods
 
 
-def _replicas_can_be_counted(finding: PDBBlocks) -> bool:
-    """maxUnavailable counts from the scale of the pods' owners, and allows nothing if an owner has none."""
-    return not any(workload.kind in ("Pod", "DaemonSet", *JOB_KINDS) for workload in finding.diagnosis.workloads)
-
-
-def _one_at_a_time(snapshot: Snapshot, workloads: Sequence[Ref]) -> str:
-    ready = sum(pod.ready == "True" for workload in workloads for pod in snapshot.running_pods(workload))
+def _one_at_a_time(snapshot: Snapshot, ref: Ref, workloads: Sequence[Ref]) -> str:
+    pdb = snapshot.pdbs_by_ref.get(ref)
+    pods = (pod for workload in workloads for pod in snapshot.running_pods(workload))
+    ready = sum(pod.ready == "True" and pdb is not None and pdb.selects(pod.labels) for pod in pods)
     return f"A drain takes 1 of its {ready:,} ready pods at a time." if ready > 1 else "It has only one ready pod."
+
+
+def _overlapping(blocked: BlockedNode) -> tuple[list[Pdb], list[Labels]]:
+    """Return the PDBs, and the labels of the pods that any selects.
+
+    The first is the one to keep: the workload's own, which selects the fewest pods, or else one that allows evictions.
+    """
+    snapshot = blocked.engine.snapshot
+    pdbs = [snapshot.pdbs_by_ref[ref] for ref in blocked.finding_as(MultiplePDBs).pdbs]
+    nearby = (pod.labels for pod in snapshot.pods if pod.namespace == pdbs[0].ref.namespace and pod.active)
+    selected = [labels for labels in nearby if any(pdb.selects(labels) for pdb in pdbs)]
+    return sorted(pdbs, key=lambda pdb: (sum(map(pdb.selects, selected)), pdb.allowed <= 0)), selected
+
+
+class NarrowPdb(PdbEdit):
+    """Takes the pods that have a PDB of their own out of a wider one, which goes on protecting the rest."""
+
+    kind = "pdb-selector"
+    lifts = (MultiplePDBs,)
+
+    exclusion: Expression
+    own: Ref  # the PDB that those pods keep
+
+    @classmethod
+    def for_blocker(cls, blocked: BlockedNode) -> Self | None:
+        (own, wide, *others), selected = _overlapping(blocked)
+        if others or own.selector is None or all(map(own.selects, selected)):
+            return None
+        for expression in own.selector.expressions:
+            exclusion = expression._replace(operator=_OPPOSITE[expression.operator])
+            stays = Selector((exclusion,)).matches
+            if all(stays(labels) != own.selects(labels) for labels in selected):
+                return cls(wide.ref, exclusion, own.ref)
+        return None
+
+    def edited(self, pdb: Pdb) -> Pdb:
+        expressions = pdb.selector.expressions if pdb.selector else ()
+        return replace(pdb, selector=Selector(tuple(sorted({*expressions, self.exclusion}))))
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        selector = self.edited(snapshot.pdbs_by_ref[self.pdb]).selector or Selector()
+        written = {"matchExpressions": [expression_json(each) for each in selector.expressions]}
+        return Description(
+            summary=f"narrow PDB {self.pdb.path} to pods with {Selector((self.exclusion,))}",
+            field="spec.selector",
+            caution=f"PDB {self.own.path} alone then protects the pods that it selects.",
+            arguments=set_field_command(self.pdb, "spec.selector", {"matchLabels": None, **written}),
+            patch=field_patch("spec.selector", written),
+        )
+
+    def reach(self, snapshot: Snapshot) -> Reach:
+        return _reach_of(snapshot, (self.own,))
 
 
 class DeletePdbs(Edit):
@@ -178,12 +235,11 @@ class DeletePdbs(Edit):
     pdbs: tuple[Ref, ...]  # all of one namespace
 
     @classmethod
-    def for_blocker(cls, blocked: BlockedNode) -> Self:
-        """Keeps a PDB that allows an eviction, and of those the one that covers most pods."""
-        overlapping = [pdb for pdb in blocked.engine.snapshot.pdbs if pdb.ref in blocked.finding_as(MultiplePDBs).pdbs]
-        kept = max(overlapping, key=lambda pdb: (pdb.allowed > 0, pdb.expected))
-        deleted = [pdb for pdb in overlapping if pdb is not kept]
-        return cls(tuple(pdb.ref for pdb in deleted))
+    def for_blocker(cls, blocked: BlockedNode) -> Self | None:
+        if NarrowPdb.for_blocker(blocked):
+            return None
+        (_, *others), _ = _overlapping(blocked)
+        return cls(tuple(sorted(pdb.ref for pdb in others)))
 
     @property
     def target(self) -> Ref:

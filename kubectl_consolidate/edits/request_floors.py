@@ -6,9 +6,10 @@ from math import ceil
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.pods import Container, PodShape
 from kubectl_consolidate.cluster.quantities import MIB
-from kubectl_consolidate.cluster.usage import Usage
+from kubectl_consolidate.cluster.usage import DAYS_OF_A_PEAK, DAYS_OF_PROOF, Usage
 from kubectl_consolidate.edits.commands import exact_quantity
 from kubectl_consolidate.text.phrases import listed
+from kubectl_consolidate.text.units import duration
 
 # With no usage, a request that must fall below this share is not a near miss but another workload.
 _SHARE_KEPT_UNSEEN = 0.75
@@ -27,6 +28,9 @@ def lowest_request(usage: Usage, workload: Ref, shape: PodShape, container: Cont
     if resource in usage.scaled_on.get(workload, ()):
         return request
     floors = [_floor_of_use(usage, workload, container.name, resource, request)]
+    if resource == "memory":
+        # A runtime needs memory beside its heap.
+        floors.append(usage.heaps.get((workload, container.name), 0) * _HEADROOM)
     floors += _floors_of_limit_ranges(usage, workload.namespace, shape, container, resource)
     return min(ceil(max(floors)), request)
 
@@ -34,18 +38,22 @@ def lowest_request(usage: Usage, workload: Ref, shape: PodShape, container: Cont
 def describe_use(usage: Usage, workload: Ref, container: str, resources: Sequence[str]) -> str:
     """Returns what is known of the container's use of these resources, or "" if nothing is."""
     recommended, sampled = [], []
-    vpa = None
+    vpa, days = None, 0.0
     for resource in resources:
         if recommendation := usage.recommendation(workload, container, resource):
             vpa, amount = recommendation
+            days = usage.days_of_evidence(workload, container, resource)
             recommended.append(f"{resource} {_rounded_up(resource, amount)}")
         elif (used := usage.sampled(workload, container, resource)) is not None:
             sampled.append(f"{resource} {_rounded_up(resource, used)}")
     sentences = []
     if vpa:
-        doubt = ", on little history" if vpa.low_confidence else ""
+        doubt = f", on only {duration(days * 86400)} of history" if days else ", on little history"
+        doubt = doubt if days < DAYS_OF_PROOF else ""
         sentences.append(f"VPA {vpa.ref.path} recommends {listed(recommended)}{doubt}.")
-    if sampled:
+    if sampled and (flaw := usage.doubts.get((workload, container))):
+        sentences.append(f"The only sample, {listed(sampled)}, {flaw}.")
+    elif sampled:
         sentences.append(f"The busiest uses {listed(sampled)} now: one sample, not a peak.")
     return " ".join(sentences)
 
@@ -57,13 +65,17 @@ def _rounded_up(resource: str, amount: int) -> str:
 def _floor_of_use(usage: Usage, workload: Ref, container: str, resource: str, request: int) -> float:
     sampled = usage.sampled(workload, container, resource)
     modest_cut = request * _SHARE_KEPT_UNSEEN
-    if recommendation := usage.recommendation(workload, container, resource):
-        vpa, amount = recommendation
-        return max(amount, (sampled or 0) * _HEADROOM, modest_cut if vpa.low_confidence else 0)
-    if sampled is None:
+    recommendation = usage.recommendation(workload, container, resource)
+    if recommendation and usage.days_of_evidence(workload, container, resource) >= DAYS_OF_A_PEAK:
+        return max(recommendation[1], (sampled or 0) * _HEADROOM)
+    if sampled is None and recommendation is None:
         return modest_cut
-    deep_cut = max(sampled * _HEADROOM_OF_DEEP_CUT, request * _SHARE_KEPT_SAMPLED[resource])
-    return max(sampled * _HEADROOM, min(modest_cut, deep_cut))
+    seen = max(sampled or 0, recommendation[1] if recommendation else 0)
+    if sampled is None or (workload, container) in usage.doubts:
+        # Too little cpu only slows a pod down.
+        return request if resource == "memory" else max(seen * _HEADROOM, modest_cut)
+    deep_cut = max(seen * _HEADROOM_OF_DEEP_CUT, request * _SHARE_KEPT_SAMPLED[resource])
+    return max(seen * _HEADROOM, min(modest_cut, deep_cut))
 
 
 def _floors_of_limit_ranges(

@@ -6,7 +6,7 @@ from dataclasses import replace
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.pods import Container, PodShape
 from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.cluster.usage import KINDS_THAT_CHECK_A_CUT
+from kubectl_consolidate.cluster.usage import DAYS_OF_PROOF, KINDS_THAT_CHECK_A_CUT
 from kubectl_consolidate.edits.base import Description, Edit, Reach, Stake, applied
 from kubectl_consolidate.edits.commands import command_on, container_patch, exact_quantity
 from kubectl_consolidate.edits.request_floors import describe_use
@@ -25,6 +25,7 @@ class LowerRequest(WorkloadEdit):
     resource: str
     before: int
     after: int
+    limit_may_not_fit: bool = False  # whether a node that just holds the pods could have less memory than its limit
 
     def apply(self, snapshot: Snapshot) -> Snapshot:
         return self._with_template(snapshot, lambda template: self._edited_template(template, snapshot))
@@ -50,8 +51,8 @@ class LowerRequest(WorkloadEdit):
         return owner_of_request(self.workload, self.container, self.resource, self.before, snapshot)
 
     def stake(self, snapshot: Snapshot) -> Stake:
-        recommendation = snapshot.usage.recommendation(self.workload, self.container, self.resource)
-        return "" if recommendation and not recommendation[0].low_confidence else "unchecked"
+        days = snapshot.usage.days_of_evidence(self.workload, self.container, self.resource)
+        return "unchecked" if days < DAYS_OF_PROOF or self.limit_may_not_fit else ""
 
 
 class LowerRequests(Edit):
@@ -115,6 +116,8 @@ def _notes(cuts: Sequence[LowerRequest], shape: PodShape, snapshot: Snapshot) ->
     yield describe_use(snapshot.usage, first.workload, first.container, resources) or _NO_USAGE
     if unread := [f"{kind}s" for kind in _CAN_UNDO_A_CUT if kind in snapshot.unreadable]:
         yield f"Not checked: {listed(unread)} could not be read, and one could undo or refuse this."
+    if any(cut.limit_may_not_fit for cut in cuts):
+        yield "Its memory limit stays, and may be more than the new node has."
     if _is_guaranteed(shape):
         yield "They lose Guaranteed QoS, so are evicted sooner."
     workload = snapshot.workloads.get(first.workload)

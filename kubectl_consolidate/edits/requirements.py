@@ -2,16 +2,18 @@
 
 from dataclasses import replace
 
+from kubectl_consolidate.cluster.labels import ARCH
 from kubectl_consolidate.cluster.meta import Expression, Ref
 from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.cluster.requirements import as_integer, from_expression
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.edits.base import Description
-from kubectl_consolidate.edits.commands import field_patch, patch_command
+from kubectl_consolidate.edits.commands import Patch, field_patch, patch_command
 from kubectl_consolidate.edits.pools import PoolEdit
 from kubectl_consolidate.text.phrases import listed, named
 
 _MOST_VALUES_LISTED = 6
+_PATH = "/spec/template/spec/requirements"
 
 
 class RequirementEdit(PoolEdit):
@@ -33,14 +35,16 @@ class RequirementEdit(PoolEdit):
         pool = snapshot.pools[self.pool]
         before, after = pool.requirements, self.edited(pool).requirements
         changed = [position for position in range(len(before)) if before[position] != after[position]]
-        summary, caution = self._summary_and_caution(before[changed[0]], after[changed[0]])
-        patch = [
-            {"op": "replace", "path": f"/spec/template/spec/requirements/{position}", "value": _json(after[position])}
-            for position in changed
+        main = next(position for position in changed if before[position].key == self.key)
+        summary, caution = self._summary_and_caution(before[main], after[main])
+        patch = [_test(position, before[position]) for position in changed]
+        patch += [
+            {"op": "replace", "path": f"{_PATH}/{each}", "value": expression_json(after[each])} for each in changed
         ]
+        patch += [{"op": "add", "path": f"{_PATH}/-", "value": expression_json(each)} for each in after[len(before) :]]
         summary = f"in {named(self.target)}, {summary}"
         field = "spec.template.spec.requirements"
-        whole_list = field_patch(field, [_json(each) for each in after])
+        whole_list = field_patch(field, [expression_json(each) for each in after])
         return Description(summary, field, caution, patch_command(self.target, patch), whole_list)
 
     def sort_key(self, snapshot: Snapshot) -> tuple[str, Ref, str]:
@@ -53,6 +57,19 @@ class AllowValues(RequirementEdit):
     kind = "requirements"
 
     values: tuple[str, ...]
+    architectures: tuple[str, ...] = ()  # to pin the pool to, if the values would admit another
+
+    def edited(self, pool: NodePool) -> NodePool:
+        pool = super().edited(pool)
+        if not self.architectures:
+            return pool
+        requirements = [self._pinned(each) if each.key == ARCH else each for each in pool.requirements]
+        if not any(each.key == ARCH for each in requirements):
+            requirements.append(Expression(ARCH, "In", self.architectures))
+        return replace(pool, requirements=tuple(requirements))
+
+    def _pinned(self, expression: Expression) -> Expression:
+        return Expression(ARCH, "In", tuple(filter(from_expression(expression).allows, self.architectures)))
 
     def simplest_for(self, pool: NodePool) -> "AllowValues":
         """Moving a bound for one value can admit the rest, and edits with one effect should be equal."""
@@ -83,6 +100,8 @@ class AllowValues(RequirementEdit):
             how = f"allow {listed(sorted(set(old.values) ^ set(new.values)), _MOST_VALUES_LISTED)}"
         else:
             how = " ".join((new.operator, *new.values))
+        if self.architectures:
+            how += f", on {listed(self.architectures)} only"
         return f"widen {self.key} to {how}", "Check that its workloads suit those types."
 
 
@@ -101,7 +120,15 @@ class LowerMinValues(RequirementEdit):
         return summary, "Launches have fewer types to fall back on."
 
 
-def _json(expression: Expression) -> dict[str, object]:
+def _test(position: int, expression: Expression) -> Patch:
+    """Return the operation that makes a patch fail if this entry has moved or changed since it was read."""
+    if not expression.values:
+        # The entry may spell that as an empty list, or not at all.
+        return {"op": "test", "path": f"{_PATH}/{position}/key", "value": expression.key}
+    return {"op": "test", "path": f"{_PATH}/{position}", "value": expression_json(expression)}
+
+
+def expression_json(expression: Expression) -> dict[str, object]:
     fields = {
         "key": expression.key,
         "operator": expression.operator,

@@ -29,6 +29,7 @@ from kubectl_consolidate.edits.reverters import (
     owner_of_replicas,
     owner_of_workload,
 )
+from kubectl_consolidate.edits.second_replica import rules_out_another_replica
 from kubectl_consolidate.findings.informing import MarkFlaps
 from kubectl_consolidate.findings.node_blockers import PDBBlocks, PodDoNotDisrupt
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
@@ -101,9 +102,7 @@ class AddReplica(WorkloadEdit):
         # A percentage grows with the replicas: 50% leaves one of two spare, and 80% does not.
         if scaled(diagnosis.min_available, diagnosis.required_pods + 1) > diagnosis.required_pods:
             return None
-        # A Deployment's replicas share their volumes, and most volumes attach to only one node.
-        pods = blocked.engine.snapshot.running_pods(workload.ref)
-        if any(not claim.startswith(f"{pod.name}-") for pod in pods for claim in pod.claims):
+        if rules_out_another_replica(workload, blocked.engine.snapshot):
             return None
         return cls(workload.ref, diagnosis.required_pods + 1, finding.pdb)
 
@@ -111,10 +110,19 @@ class AddReplica(WorkloadEdit):
         return self._with_workload(snapshot, lambda workload: replace(workload, replicas=self.replicas))
 
     def describe(self, snapshot: Snapshot) -> Description:
+        caution = "It must be able to run one more replica side by side."
+        autoscaler = snapshot.autoscalers_by_workload.get(self.workload)
+        # KEDA writes a minimum of 1 on its HPA for a minReplicaCount of 0 too.
+        if (
+            autoscaler
+            and autoscaler.min_replicas == 1
+            and any(each.kind == "ScaledObject" for each in autoscaler.owners)
+        ):
+            caution += " If KEDA scales it to zero, that ends."
         return Description(
             summary=f"set replicas: {self.replicas} on {named(self.workload)}",
             field="spec.replicas",
-            caution="It must be able to run one more replica side by side.",
+            caution=caution,
             arguments=command_on(self.workload, "scale", f"--replicas={self.replicas}"),
             patch=field_patch("spec.replicas", self.replicas),
         )
@@ -234,7 +242,8 @@ class DropPreferences(WorkloadEdit):
         workload = snapshot.workloads.get(self.workload)
         paths = list(_preference_paths(workload.template)) if workload and workload.template else []
         names = [name for field, name in _PREFERENCE_NAMES.items() if any(field in path for path in paths)]
-        patch = [{"op": "remove", "path": f"/spec/template/spec/{path}"} for path in paths]
+        patch = list(_spread_tests(workload.template)) if workload and workload.template else []
+        patch += [{"op": "remove", "path": f"/spec/template/spec/{path}"} for path in paths]
         return Description(
             summary=f"drop the {listed(names) or 'scheduling preferences'} of {named(self.workload)}",
             field="spec.template.spec",
@@ -245,6 +254,15 @@ class DropPreferences(WorkloadEdit):
 
     def stake(self, snapshot: Snapshot) -> Stake:
         return "protection"
+
+
+def _spread_tests(shape: PodShape) -> Iterator[Patch]:
+    """A spread is removed by position, so the patch must fail if another has taken its place."""
+    for position, spread in enumerate(shape.spreads):
+        if not spread.required:
+            path = f"/spec/template/spec/topologySpreadConstraints/{position}"
+            yield {"op": "test", "path": f"{path}/topologyKey", "value": spread.topology_key}
+            yield {"op": "test", "path": f"{path}/whenUnsatisfiable", "value": "ScheduleAnyway"}
 
 
 def _without_preferences_patch(shape: PodShape) -> Patch:

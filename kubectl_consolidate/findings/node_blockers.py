@@ -11,7 +11,15 @@ from kubectl_consolidate.text.phrases import listed, named, verb
 from kubectl_consolidate.text.phrasing import Phrasing
 from kubectl_consolidate.text.units import plural
 
-PdbCause = Literal["forbids-all", "no-spare-replica", "unhealthy-pods", "pods-changing", "status-says-none"]
+PdbCause = Literal[
+    "forbids-all",
+    "no-spare-replica",
+    "unhealthy-pods",
+    "pods-changing",
+    "cannot-count",
+    "covers-part",
+    "status-says-none",
+]
 
 
 class UnboundPod(KeywordValue):
@@ -231,6 +239,10 @@ class PdbDiagnosis(KeywordValue):
     required_pods: int
     workloads: Sequence[Ref]
     unhealthy_pods: IfSet[Sequence[UnhealthyPod]] = ()
+    uncounted_pods: IfSet[Sequence[RefPath]] = ()  # whose controllers' replicas Kubernetes cannot count
+    running_pods: Hidden[int] = 0
+    covers_part: Hidden[bool] = False  # whether it selects only some of a workload's pods
+    suits_max_unavailable: Hidden[bool] = True  # whether Kubernetes is known to count just its pods from their scale
 
     @property
     def sets_no_limit(self) -> bool:
@@ -245,16 +257,16 @@ class PdbDiagnosis(KeywordValue):
     def advice(self) -> str:
         if self.sets_no_limit:
             return "set minAvailable or maxUnavailable on the PDB, or delete it"
-        if self.cause == "unhealthy-pods" and not self.ready_pods:
-            return "get its pods ready"
         advice: dict[PdbCause, str] = {
             "forbids-all": "loosen the PDB; more replicas would not help",
-            "no-spare-replica": "add replicas until one is spare, or loosen the PDB",
-            "unhealthy-pods": "get its pods ready, or loosen the PDB",
+            "no-spare-replica": "loosen the PDB, or add a spare replica if more can run side by side",
+            "unhealthy-pods": "get its pods ready",
+            "cannot-count": "give minAvailable as a number, narrow the selector, or delete a Job that has finished",
+            "covers-part": "give minAvailable as a number, or select all of the workload's pods",
             "pods-changing": "wait for its pods to be ready",
             "status-says-none": "look for the reason in the PDB's conditions and events",
         }
-        also_unready = self.unhealthy_pods and self.cause in ("forbids-all", "no-spare-replica")
+        also_unready = self.unhealthy_pods and self.cause not in ("unhealthy-pods", "status-says-none")
         return f"get its pods ready, and {advice[self.cause]}" if also_unready else advice[self.cause]
 
     def describe(self) -> str:
@@ -267,7 +279,8 @@ class PdbDiagnosis(KeywordValue):
         healthy, expected = self.healthy_pods, self.expected_pods
         are_healthy = f"{healthy} of {plural(expected, 'pod')} {verb(healthy, 'is', 'are')} healthy"
         counts = f"{are_healthy} and {self.required_pods} must be"
-        owner = f"{named(self.workloads[0])} has" if len(self.workloads) == 1 else "it covers"
+        owner = f"{named(self.workloads[0])} has" if len(self.workloads) == 1 and not self.covers_part else "it covers"
+        uncounted = pods_named(self.uncounted_pods) if self.uncounted_pods else "its pods"
         unhealthy = [each.describe() for each in self.unhealthy_pods]
         sentences: dict[PdbCause, str] = {
             "forbids-all": f"{rule}, so it never will.",
@@ -275,6 +288,10 @@ class PdbDiagnosis(KeywordValue):
             "unhealthy-pods": f"{rule}: {counts}. Unready {verb(len(unhealthy), 'pod', 'pods')} "
             f"{listed(unhealthy, 2)} {verb(len(unhealthy), 'holds', 'hold')} it at 0.",
             "pods-changing": f"{rule}: {counts}. Its pods are starting or stopping, so this should pass.",
+            "cannot-count": f"{rule}, but Kubernetes cannot count the replicas of what owns {uncounted}, "
+            "so it holds the PDB at 0 (SyncFailed).",
+            "covers-part": f"{rule}, but it selects {self.running_pods} of {plural(expected, 'replica')} and "
+            "Kubernetes counts the rest as unavailable, so it never will.",
             "status-says-none": f"Its status has disruptionsAllowed: 0, though {rule} and {counts}.",
         }
         if self.cause == "unhealthy-pods" and not self.ready_pods:

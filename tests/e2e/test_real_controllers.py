@@ -10,7 +10,7 @@ from random import Random
 import pytest
 
 from kubectl_consolidate.advice.wording import FixWriter
-from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.meta import Expression, Ref
 from kubectl_consolidate.edits import controller, nodes, pdbs, pools, requests, requirements, workloads
 from kubectl_consolidate.edits.reconcile import reconcile
 from kubectl_consolidate.edits.registry import EDIT_CLASSES
@@ -96,6 +96,7 @@ CASES = {
 }
 MOVING_NO_POD = [
     pdbs.AllowUnhealthyEvictions(pdb("api")),
+    pdbs.NarrowPdb(pdb("web"), Expression("app", "NotIn", ("db",)), pdb("db")),
     pdbs.DeletePdbs((pdb("db"),)),
     nodes.RemoveNodeDoNotDisrupt(Ref("Node", "", "a")),
     nodes.ExcludeNode(Ref("Node", "", "b")),

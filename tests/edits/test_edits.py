@@ -47,6 +47,7 @@ EDITS = [
     pdbs.AllowUnhealthyEvictions(PDB),
     pdbs.SetMaxUnavailable(PDB, 2),
     pdbs.LowerMinAvailable(OTHER_PDB, 1),
+    pdbs.NarrowPdb(PDB, Expression("app", "NotIn", ("db",)), OTHER_PDB),
     pdbs.DeletePdbs((OTHER_PDB,)),
     pools.SetConsolidateAfter("default", 300),
     pools.SetPolicy("default", "Balanced"),

@@ -43,7 +43,15 @@ def _apply_json_patch(target, operations):
         holder = target
         for key in parents:
             holder = holder[key]
-        holder[last]  # both operations need it to exist
+        if operation["op"] == "add":
+            assert last == "-"
+            holder.append(operation["value"])
+            continue
+        found = holder[last]  # the other operations need it to exist
+        if operation["op"] == "test":
+            if found != operation["value"]:
+                raise LookupError(operation["path"])
+            continue
         if operation["op"] == "remove":
             del holder[last]
         else:

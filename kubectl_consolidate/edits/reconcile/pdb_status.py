@@ -9,10 +9,8 @@ from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Pdb
-from kubectl_consolidate.disruption.pdbs import must_stay
+from kubectl_consolidate.disruption.pdbs import must_stay, uncounted_pods
 from kubectl_consolidate.scheduling.pod_sets import SelectorIndex
-
-_WITHOUT_A_SCALE = ("DaemonSet", "Job", "CronJob", "Node")
 
 
 def pdbs_after(before: Snapshot, after: Snapshot, changed_pods: Sequence[Pod]) -> tuple[Pdb, ...]:
@@ -44,24 +42,23 @@ def _recounted(pdb: Pdb, pods: Sequence[Pod], snapshot: Snapshot) -> Pdb:
     expected = _expected(pdb, pods, snapshot)
     if expected is None:
         # The controller fails, and then only closes the PDB.
-        return replace(pdb, allowed=0)
+        return replace(pdb, allowed=0, sync_failed=True)
     healthy = sum(pod.active and pod.ready == "True" for pod in pods)
     desired = must_stay(pdb, expected)
     allowed = max(healthy - desired, 0) if expected else 0
-    return replace(pdb, expected=expected, healthy=healthy, desired_healthy=desired, allowed=allowed)
+    return replace(pdb, expected=expected, healthy=healthy, desired_healthy=desired, allowed=allowed, sync_failed=False)
 
 
 def _expected(pdb: Pdb, pods: Sequence[Pod], snapshot: Snapshot) -> int | None:
-    """Only a minAvailable that is a number counts pods. Anything else adds up the replicas of their controllers."""
     if pdb.max_unavailable is None and pdb.min_available is None:
         return 0
-    if pdb.max_unavailable is None and not str(pdb.min_available).endswith("%"):
+    if not pdb.counts_replicas:
         return len(pods)
+    if uncounted_pods(pdb, pods):
+        return None
     running: defaultdict[Ref, int] = defaultdict(int)
     for pod in pods:
         if pod.owners:
-            if any(owner.kind in _WITHOUT_A_SCALE for owner in pod.owners):
-                return None
             running[workload_of(pod, snapshot.workloads)] += pod.active
     expected = 0
     for ref, count in running.items():

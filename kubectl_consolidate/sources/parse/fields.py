@@ -18,8 +18,9 @@ from kubectl_consolidate.cluster.quantities import parse_quantity
 from kubectl_consolidate.cluster.times import parse_duration, parse_time
 from kubectl_consolidate.sources.parse import managers, nodes, values
 from kubectl_consolidate.sources.parse.digests import DIGESTS
+from kubectl_consolidate.sources.parse.heaps import HEAPS
 from kubectl_consolidate.sources.parse.kinds import NODE_CLASS, family_of
-from kubectl_consolidate.sources.parse.pods import DELETION_COST, DISRUPTION_COST
+from kubectl_consolidate.sources.parse.pods import DELETION_COST, DISRUPTION_COST, INLINE_DISKS
 from kubectl_consolidate.sources.parse.schema import FieldError, Leaf, MapOf, Schema, project
 from kubectl_consolidate.sources.parse.shapes import PREFERRED, REQUIRED
 from kubectl_consolidate.sources.parse.storage import BIND_COMPLETED
@@ -101,7 +102,7 @@ _LIMIT_RANGE_ITEM = {
 }
 _QUOTA_SCOPE = {"scopeName": WORD, "operator": LABEL_EXPRESSION["operator"], "values": [NAME]}
 _VPA_POLICY = {"containerName": NAME, "mode": WORD, "controlledResources": [WORD]}
-_VPA_RECOMMENDATION = {"containerName": NAME, "target": RESOURCES, "uncappedTarget": RESOURCES}
+_VPA_RECOMMENDATION = {"containerName": NAME, "target": RESOURCES, "uncappedTarget": RESOURCES, "upperBound": RESOURCES}
 
 _POD_TERM = {"topologyKey": KEY, "labelSelector": _SELECTOR, "namespaces": [NAME], "namespaceSelector": _SELECTOR}
 _POD_AFFINITY = {REQUIRED: [_POD_TERM], PREFERRED: [{"weight": INTEGER, "podAffinityTerm": _POD_TERM}]}
@@ -144,7 +145,13 @@ POD_SPEC = {
     },
     "topologySpreadConstraints": [SPREAD],
     "tolerations": [{"key": KEY, "operator": WORD, "value": VALUE, "effect": WORD}],
-    "volumes": [{"name": NAME, "persistentVolumeClaim": {"claimName": NAME}, "ephemeral": PRESENT}],
+    "volumes": [
+        {
+            "name": NAME,
+            "persistentVolumeClaim": {"claimName": NAME},
+            **dict.fromkeys(("ephemeral", *INLINE_DISKS), PRESENT),
+        }
+    ],
 }
 _CONTAINER_STATUS = {
     "name": NAME,
@@ -350,6 +357,7 @@ FIELDS: dict[str, Schema] = {
             "initContainerStatuses": [_CONTAINER_STATUS],
             "containerStatuses": [_CONTAINER_STATUS],
         },
+        **{HEAPS: [{"name": NAME, "bytes": INTEGER}]},
     ),
     "PodDisruptionBudget": _kind(
         _OWNED,
@@ -361,7 +369,7 @@ FIELDS: dict[str, Schema] = {
         },
         status=dict.fromkeys(("disruptionsAllowed", "currentHealthy", "desiredHealthy", "expectedPods"), INTEGER),
     ),
-    "PodMetrics": _kind(containers=[{"name": NAME, "usage": RESOURCES}]),
+    "PodMetrics": _kind(timestamp=TIME, containers=[{"name": NAME, "usage": RESOURCES}]),
     "PodTemplate": _kind(_OWNED, template=_TEMPLATE),
     "ReplicaSet": _workload(**_SCALABLE),
     "ResourceQuota": _kind(
@@ -389,6 +397,8 @@ FIELDS: dict[str, Schema] = {
 # The starts of the paths that only advice reads. No verdict depends on them, so a snapshot may lack them unremarked.
 ADVICE_ONLY = (
     "PodSpec.restartPolicy",
+    f"Pod.{HEAPS}",
+    *(f"PodSpec.volumes[].{source}" for source in INLINE_DISKS),
     f"Pod.metadata.annotations.{DISRUPTION_COST}",  # No release that wrote format 1 knew 1.15.
     "HorizontalPodAutoscaler.",
     "LimitRange",

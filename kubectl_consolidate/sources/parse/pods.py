@@ -6,11 +6,13 @@ import re
 from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.sources.parse import values
+from kubectl_consolidate.sources.parse.heaps import parse_heaps
 from kubectl_consolidate.sources.parse.shapes import parse_shape
 from kubectl_consolidate.sources.parse.values import EMPTY, Raw, optional_text, part, text, time
 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 DISRUPTION_COST = "karpenter.sh/disruption-cost"
+INLINE_DISKS = ("awsElasticBlockStore", "azureDisk", "cinder", "fc", "gcePersistentDisk", "iscsi", "rbd")
 
 
 def parse_pod(raw: Raw) -> Pod:
@@ -56,6 +58,8 @@ def parse_pod(raw: Raw) -> Pod:
         oom_killed=_oom_killed(containers),
         runs_to_completion=text(spec.get("restartPolicy")) in ("Never", "OnFailure"),
         claims=_claim_names(name, spec),
+        has_inline_disk=any(source in INLINE_DISKS for volume in spec.get("volumes") or () for source in volume),
+        heaps=parse_heaps(raw),
     )
 
 

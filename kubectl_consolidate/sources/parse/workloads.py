@@ -89,6 +89,7 @@ def _utilization_resources(spec: Raw) -> tuple[str, ...]:
 def parse_pdb(raw: Raw) -> Pdb:
     spec, status = part(raw, "spec"), part(raw, "status")
     lowest, highest = spec.get("minAvailable"), spec.get("maxUnavailable")
+    allowed = values.conditions(status).get("DisruptionAllowed")
     return Pdb(
         ref=values.ref(raw),
         selector=values.selector(spec.get("selector")),
@@ -99,6 +100,7 @@ def parse_pdb(raw: Raw) -> Pdb:
         healthy=integer(status.get("currentHealthy")),
         desired_healthy=integer(status.get("desiredHealthy")),
         expected=integer(status.get("expectedPods")),
+        sync_failed=allowed is not None and allowed.reason == "SyncFailed",
         owners=values.owners(raw["metadata"]),
         managed_by=parse_manager(raw["metadata"]),
     )

@@ -9,6 +9,7 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.sources.parse import Collector
 from kubectl_consolidate.sources.parse.fields import fields_of
+from kubectl_consolidate.sources.parse.heaps import HEAPS
 from kubectl_consolidate.sources.parse.schema import project
 from kubectl_consolidate.sources.parse.values import Raw
 
@@ -34,6 +35,8 @@ class SlimCollector(Collector):
         if isinstance(parsed, Event) and not parsed.message:
             slim = {key: value for key, value in slim.items() if key not in ("message", "note")}
         if isinstance(parsed, Pod):
+            if parsed.heaps:
+                slim[HEAPS] = [{"name": name, "bytes": size} for name, size in parsed.heaps]
             # Other messages, such as a failed readiness gate's, are anyone's text.
             for condition in slim.get("status", {}).get("conditions", ()):
                 if condition.get("type") != "PodScheduled":
