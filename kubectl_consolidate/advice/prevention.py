@@ -4,6 +4,7 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.calming import AddPdb, ProtectPods
+from kubectl_consolidate.edits.second_replica import rules_out_another_replica
 from kubectl_consolidate.playback.impact import Impact
 from kubectl_consolidate.playback.replicas import WorkloadFacts
 from kubectl_consolidate.text.phrases import named
@@ -34,7 +35,8 @@ def prevention_of(impact: Impact, snapshot: Snapshot) -> Prevention | None:
         return Prevention(advice=f"spread {name} over nodes, with a PDB that lets one pod go at a time")
     if not replicas.all_ready:
         return Prevention(advice=f"get every replica of {name} ready first")
-    if replicas.needs_majority or replicas.has_volumes:
+    spec = snapshot.workloads.get(workload)
+    if replicas.needs_majority or replicas.has_volumes or (spec and rules_out_another_replica(spec, snapshot)):
         return Prevention(advice=f"annotate the pods of {name} with do-not-disrupt, and move them when it suits you")
     return Prevention(advice=f"if {name} can run twice, give it a second replica and a PDB")
 

@@ -125,12 +125,8 @@ class Replicas:
         written = strategy.max_unavailable
         unavailable = int(written[:-1]) * self.wanted // 100 if written.endswith("%") else int(written)
         # Most volumes attach to one node, so a new pod cannot start beside the old one.
-        may_surge = scaled(strategy.max_surge, self.wanted) > 0 and not self._shares_a_volume
+        may_surge = scaled(strategy.max_surge, self.wanted) > 0 and not any(pod.has_own_volume for pod in self.pods)
         return unavailable if may_surge else max(unavailable, 1)
-
-    @property
-    def _shares_a_volume(self) -> bool:
-        return any(not claim.startswith(f"{pod.name}-") for pod in self.pods for claim in pod.claims)
 
     def _is_down_without(self, count: int, stranded: Container[str]) -> bool:
         left = self._ready - sum(pod.key in stranded for pod in self._waiting) - count

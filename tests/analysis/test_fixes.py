@@ -196,13 +196,13 @@ def test_a_nodes_annotation_has_the_risk_of_what_runs_there(workload, level, wor
     assert (fix["riskLevel"], words in fix["risk"]) == (level, True)
 
 
-def test_repairing_a_pod_elsewhere_comes_before_evicting_the_last_healthy_one():
+def test_a_pod_elsewhere_is_to_be_repaired_and_the_last_healthy_one_stays():
     api = o.deployment_with_pods("api", "ab")
     api[-1]["status"]["conditions"][-1]["status"] = "False"
     pdb = o.pdb("api", pods=2, max_unavailable=1, patch={"status": {"currentHealthy": 1, "desiredHealthy": 1}})
     cluster = [o.basics(instance_types=s.M6I), o.managed_node("a"), o.managed_node("b"), api, pdb]
-    repair, loosen = fixes_for(cluster)
-    assert (repair["riskLevel"], loosen["riskLevel"]) == ("none", "outage")
+    (repair,) = fixes_for(cluster)
+    assert "command" not in repair
     assert "fix: repair pod default/api-5d9f-1;" in said(cluster, "why", "a")
 
 

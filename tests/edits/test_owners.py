@@ -72,23 +72,25 @@ def test_a_pdb_that_an_operator_owns_is_changed_through_its_resource():
 @pytest.mark.parametrize(
     ("metadata", "edit_at", "resource", "spec"),
     [
-        ({}, "HorizontalPodAutoscaler/default/api", "hpa/api", {"minReplicas": 2, "maxReplicas": 2}),
+        ({}, "HorizontalPodAutoscaler/default/api", "hpa/api", {"minReplicas": 3, "maxReplicas": 3}),
         (
             {"labels": HELM, "annotations": RELEASE},
             "Release/apps/shop",
             "hpa/api",
-            {"minReplicas": 2, "maxReplicas": 2},
+            {"minReplicas": 3, "maxReplicas": 3},
         ),
         (
             owned_by("keda.sh/v1alpha1", "ScaledObject", "queue"),
             "ScaledObject/default/queue",
             "scaledobject/queue",
-            {"minReplicaCount": 2, "maxReplicaCount": 2},
+            {"minReplicaCount": 3, "maxReplicaCount": 3},
         ),
     ],
 )
 def test_an_autoscaler_is_scaled_in_place_of_its_workload(metadata, edit_at, resource, spec):
-    fix = fixes([s.lone_replica(), o.hpa("api", max_replicas=1, patch={"metadata": metadata})])["scale"]
+    pair = [o.basics(instance_types=s.M6I), o.managed_node("a"), o.deployment_with_pods("api", "aa")]
+    hpa = o.hpa("api", max_replicas=2, patch={"metadata": metadata})
+    fix = fixes([pair, o.pdb("api", pods=2, min_available=2), hpa])["scale"]
     assert (fix["editAt"], fix["patch"]["spec"]) == (edit_at, spec)
     assert f"patch {resource} " in fix["command"]
 

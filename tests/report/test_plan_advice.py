@@ -26,7 +26,7 @@ def test_a_safe_fix_by_hand_leads_an_outage_that_saves_the_same():
 @pytest.mark.parametrize(
     ("pdb", "cause", "advice"),
     [
-        ({}, "has 1 replica, so it never will", "add replicas until one is spare, or loosen the PDB"),
+        ({}, "has 1 replica, so it never will", "loosen the PDB, or add a spare replica"),
         ({"max_unavailable": 0}, "maxUnavailable is 0", "loosen the PDB; more replicas would not help"),
         ({"max_unavailable": 1}, "Its status has disruptionsAllowed: 0", "look for the reason in the PDB's conditions"),
         ({"min_available": None}, "sets neither minAvailable nor maxUnavailable", "set minAvailable or maxUnavailable"),
