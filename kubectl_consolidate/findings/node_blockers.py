@@ -239,7 +239,7 @@ class PdbDiagnosis(KeywordValue):
     required_pods: int
     workloads: Sequence[Ref]
     unhealthy_pods: IfSet[Sequence[UnhealthyPod]] = ()
-    uncounted_pods: IfSet[Sequence[RefPath]] = ()  # whose controllers' replicas Kubernetes cannot count
+    uncounted_pods: IfSet[Sequence[Ref]] = ()  # whose controllers' replicas Kubernetes cannot count
     running_pods: Hidden[int] = 0
     covers_part: Hidden[bool] = False  # whether it selects only some of a workload's pods
     suits_max_unavailable: Hidden[bool] = True  # whether Kubernetes is known to count just its pods from their scale

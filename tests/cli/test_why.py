@@ -100,13 +100,13 @@ def test_exit_code_is_3_for_what_waiting_will_not_clear(command, situation, stat
     assert ask(s.SITUATIONS[situation](), *command, "--exit-code").status == status
 
 
-@pytest.mark.parametrize(("healthy", "unready", "proposed"), [(3, 2, 3), (1, 1, 3), (2, 1, 2)])
-def test_the_proposed_max_unavailable_allows_an_eviction_by_status_and_by_readiness(healthy, unready, proposed):
+@pytest.mark.parametrize(("healthy", "unready"), [(3, 2), (1, 1), (2, 1)])
+def test_no_max_unavailable_makes_room_for_unready_pods_whatever_the_status_says(healthy, unready):
     *parents, first, second, third = o.deployment_with_pods("api", "aaa")
     failing = {"status": {"conditions": [o.condition("Ready", "False")]}}
     pods = [o.merged(pod, failing if n < unready else {}) for n, pod in enumerate((first, second, third))]
     pdb = o.pdb("api", pods=3, min_available=3, patch={"status": {"currentHealthy": healthy}})
-    assert f"set maxUnavailable: {proposed} on PDB" in said([s.oversized()[:2], parents, pods, pdb], "why", "a")
+    assert "set maxUnavailable" not in said([s.oversized()[:2], parents, pods, pdb], "why", "a")
 
 
 def test_a_deletion_that_strands_a_pod_says_so_in_the_headline():
