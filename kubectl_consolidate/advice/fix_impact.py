@@ -23,7 +23,7 @@ from kubectl_consolidate.scheduling.simulation import Simulation, SimulationOpti
 _MOST_NODES_EVALUATED = 100
 
 
-class Drains:
+class ComingDrains:
     """The drains that Karpenter would start in one cluster, each node taken alone."""
 
     def __init__(self, engine: Engine, today: Engine) -> None:
@@ -87,7 +87,7 @@ class FixImpacts:
         self._engine = engine
         self._outcomes = outcomes
         self._rater = rater
-        self._today = Drains(engine, engine)
+        self._today = ComingDrains(engine, engine)
         self._alone: dict[Edit, list[Impact]] = {}
 
     def of(
@@ -102,7 +102,7 @@ class FixImpacts:
         if edit not in self._alone:
             self._alone[edit] = self._of_edit_alone(edit)
         after = self._outcomes.aftermath(together, 0).engine
-        drains, state = Drains(after, self._engine), after.states.get(node)
+        drains, state = ComingDrains(after, self._engine), after.states.get(node)
         if state is None:
             own = self._today.if_drained(node)
         elif state.deleting:
@@ -116,7 +116,7 @@ class FixImpacts:
     def _of_edit_alone(self, edit: Edit) -> list[Impact]:
         """Return the impact of its rollouts, and of the drains that follow only with it."""
         after = self._outcomes.aftermath((edit,), 0)
-        drains, states = Drains(after.engine, self._engine), after.engine.states
+        drains, states = ComingDrains(after.engine, self._engine), after.engine.states
         reached = {state.name for state in self._rater.nodes_in(edit.reach(self._engine.snapshot))}
         drifted = set(after.drifted)
         reached.update(name for name, state in states.items() if state.claim and state.claim.name in drifted)

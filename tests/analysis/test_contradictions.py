@@ -80,7 +80,7 @@ def regional_disk(release):
 
 def test_an_azure_disk_without_a_zone_moves_from_1_14_and_is_a_known_bug_before():
     (now,) = v.ask(["why", "a"], regional_disk("1.14.0"))["items"]
-    assert (now["verdict"], v.codes(now)) == ("delete", ["FitsElsewhere"])
+    assert (now["verdict"], v.codes(now)) == ("delete", ["FitsElsewhere", "MoveHarmsWorkload"])
     (before,) = v.ask(["why", "a"], regional_disk("1.13.0"))["items"]
     details = v.finding(before, "KnownBug")["details"]
     assert (details["fixedIn"], details["otherwise"]["verdict"]) == (["1.14.0"], "delete")

@@ -47,9 +47,9 @@ def lone_replica_on_an_xlarge(**api):
 
 def test_a_second_replica_comes_before_an_outage_when_it_works():
     fixes = fixes_for(s.lone_replica())
-    assert kinds_and_risks(fixes) == [("scale", "none"), ("pdb-max-unavailable", "outage")]
+    assert kinds_and_risks(fixes) == [("scale", "availability"), ("pdb-max-unavailable", "outage")]
     assert [fix["result"]["savings"] for fix in fixes] == [0.672, 0.672]
-    assert "risk: outage. Deployment default/api goes down during the drain" in said(s.lone_replica(), "why", "a")
+    assert fixes[1]["impact"] == [{"workload": "Deployment/default/api", "effect": "down", "evictions": 1}]
 
 
 def test_a_second_replica_that_needs_the_room_is_not_offered_as_a_saving():
@@ -88,7 +88,11 @@ def test_a_running_job_is_waited_for():
     assert kinds_and_risks(fixes_for(cluster)) == [("wait", "none"), ("pod-annotation", "outage")]
     text = said(cluster, "why", "a")
     assert "fix: wait for the job to finish or: remove annotation" in text
-    assert "risk: outage. The running job is killed" in text
+    assert fixes_for(cluster)[1]["impact"][0] == {
+        "workload": "Job/default/train",
+        "effect": "work-lost",
+        "evictions": 1,
+    }
 
 
 def test_lifting_a_freeze_is_worth_only_the_wait_and_keeps_drift_out():
@@ -140,7 +144,8 @@ def test_the_risk_of_a_rollout_follows_its_strategy(strategy, level):
     patch = {"spec": {"template": {"metadata": annotation}, "strategy": strategy}}
     deployment, replicaset, *pods = o.deployment_with_pods("api", "aa", patch=patch)
     cluster = [s.oversized()[:2], deployment, replicaset, [o.merged(pod, {"metadata": annotation}) for pod in pods]]
-    assert kinds_and_risks(fixes_for(cluster)) == [("pod-annotation", level)]
+    paces_the_drain = o.pdb("api", allowed=1, pods=2, max_unavailable=1)
+    assert kinds_and_risks(fixes_for([cluster, paces_the_drain])) == [("pod-annotation", level)]
 
 
 def test_the_readmes_fix_saves_what_it_says():
@@ -184,16 +189,17 @@ def test_deleting_a_pdb_is_no_outage_while_the_other_still_guards_the_replica():
 
 
 @pytest.mark.parametrize(
-    ("workload", "level", "words"),
+    ("workload", "level", "effect"),
     [
-        ([o.job("train"), o.pod("train-1", "a", owner=o.job("train"))], "outage", "Job default/train. The running job"),
-        (o.deployment_with_pods("api", "a"), "outage", "Deployment default/api goes down"),
-        (o.deployment_with_pods("api", "aa"), "availability", "Whoever set it"),
+        ([o.job("train"), o.pod("train-1", "a", owner=o.job("train"))], "outage", "work-lost"),
+        (o.deployment_with_pods("api", "a"), "outage", "down"),
+        (o.deployment_with_pods("api", "aa"), "outage", "down"),
+        ([o.deployment_with_pods("api", "aa"), o.pdb("api", allowed=1, pods=2)], "availability", "rolls"),
     ],
 )
-def test_a_nodes_annotation_has_the_risk_of_what_runs_there(workload, level, words):
+def test_a_nodes_annotation_has_the_risk_of_what_runs_there(workload, level, effect):
     (fix,) = fixes_for([o.basics(instance_types=s.M6I), o.managed_node("a", do_not_disrupt=True), workload])
-    assert (fix["riskLevel"], words in fix["risk"]) == (level, True)
+    assert (fix["riskLevel"], fix["impact"][0]["effect"]) == (level, effect)
 
 
 def test_a_pod_elsewhere_is_to_be_repaired_and_the_last_healthy_one_stays():
@@ -242,6 +248,6 @@ def test_a_freeze_stays_when_a_broken_node_uses_up_the_other_budget():
     budgets = [{"nodes": "1"}, {"nodes": "0", "schedule": "0 9 * * *", "duration": "8h"}]
     (fix,) = fixes_for(on_one_node(o.managed_node("c", ready=False), budgets=budgets))
     assert (fix["riskLevel"], fix["patch"]["spec"]["disruption"]["budgets"]) == (
-        "restarts",
+        "none",
         [{"nodes": "2"}, budgets[1]],
     )

@@ -17,7 +17,8 @@ def why(objects, *args):
 def test_a_cron_job_that_keeps_the_timer_from_running_out():
     text = why(s.cron_job_churn())
     assert "resets came from CronJob default/report (*/15 * * * *)" in text
-    assert "The timer will never run out: it needs 1h of quiet, and the longest gap is 14m45s." in text
+    assert "timer will never run out" in text
+    assert "the longest gap is 14m45s." in text
     assert "fix: set consolidateAfter: 9m on NodePool default" in text
     assert "for another" not in text
 

@@ -84,7 +84,7 @@ def _priced_fixes(item):
     blockers = item["findings"][: _count_blockers(item)]
     for finding in item["findings"] + item.get("ifUnblocked", {}).get("findings", []):
         for fix in [finding.get("fix", {}), *finding.get("otherFixes", ())]:
-            if "command" in fix and fix["result"].get("savings", 0) >= CENT_A_MONTH:
+            if "command" in fix and fix.get("result", {}).get("savings", 0) >= CENT_A_MONTH:
                 chosen = [fix if each is finding else each.get("fix", {}) for each in blockers]
                 chosen += [] if fix in chosen else [fix]
                 commands = " && ".join(each["command"] for each in chosen if "command" in each)

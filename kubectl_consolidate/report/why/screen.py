@@ -12,7 +12,7 @@ from kubectl_consolidate.analysis.why.departures import Departure
 from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.findings.base import Finding, JustWait
 from kubectl_consolidate.findings.decisions import Deciding
-from kubectl_consolidate.findings.informing import LikelyNominated, MarkFlaps
+from kubectl_consolidate.findings.informing import LikelyNominated, MarkFlaps, MoveHarmsWorkload
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
 from kubectl_consolidate.report.churn.timeline import describe_reset, show_churn, show_recurring_churn_briefly
 from kubectl_consolidate.report.context import Context
@@ -244,6 +244,8 @@ class NodeScreen:
         if not brief:
             self._gap()
         bullet = Span(_BULLETS.get(group, "•"), VERDICT_STYLES.get(group, "warn" if group == "outranks" else "dim"))
+        if isinstance(finding, MoveHarmsWorkload):
+            bullet = Span("!", "warn")
         screen.heading(bullet, " ", Span(wording.title, "bold"), code=finding.code)
         running = isinstance(finding, MarkFlaps) or (isinstance(finding, ConsolidateAfter) and not finding.mark_overdue)
         if report.forecast and running:

@@ -1,0 +1,86 @@
+"""The impact of the fixes that `why` simulates, and its warning of a drain that is to come."""
+
+import pytest
+
+from tests.advice.test_impact import api, db, job, one_at_a_time
+from tests.support import objects as o
+from tests.support import situations as s
+
+
+def findings(objects, *args):
+    items = s.ask(objects, "why", *args, "-o", "json").json()["items"]
+    return [finding for item in items for finding in item["findings"]]
+
+
+def harms(fix):
+    return {each["workload"]: each["effect"] for each in fix["impact"] if each["effect"] != "rolls"}
+
+
+def warnings(objects, *args):
+    return [finding for finding in findings(objects, *args) if finding["code"] == "MoveHarmsWorkload"]
+
+
+def on_an_oversized_node(*workloads, **node):
+    return [o.basics(instance_types=s.M6I), o.managed_node("a", "m6i.4xlarge", **node), workloads]
+
+
+def test_a_fix_of_a_pool_answers_for_the_other_nodes_that_it_frees():
+    nodes = [o.managed_node(name, "m6i.4xlarge") for name in "ab"]
+    cluster = [o.basics(instance_types=s.M6I, policy="WhenEmpty"), nodes, api("aa"), one_at_a_time("api", 2), db("b")]
+    fix = findings(cluster, "a")[0]["fix"]
+    assert (fix["riskLevel"], harms(fix)) == ("outage", {"StatefulSet/default/db": "down"})
+    assert {"workload": "Deployment/default/api", "effect": "rolls", "evictions": 2} in fix["impact"]
+
+
+def test_a_fix_does_not_answer_for_a_node_that_stays_held():
+    nodes = [o.managed_node(name, "m6i.4xlarge") for name in "ab"]
+    workloads = api("aa"), one_at_a_time("api", 2), db("b"), o.pdb("db")
+    fix = findings([o.basics(instance_types=s.M6I, policy="WhenEmpty"), nodes, workloads], "a")[0]["fix"]
+    assert (fix["riskLevel"], harms(fix)) == ("availability", {})
+
+
+def test_a_fix_names_the_architecture_that_its_move_changes():
+    pool = o.basics(instance_types=["m6i.4xlarge", "c6g.large"])
+    cluster = [pool, o.managed_node("a", "m6i.4xlarge", do_not_disrupt=True), api("aa"), one_at_a_time("api", 2)]
+    assert harms(findings(cluster, "a")[0]["fix"]) == {"Deployment/default/api": "new-architecture"}
+
+
+@pytest.mark.parametrize("asked", ["a", "deployment/api"])
+def test_a_move_that_evicts_every_replica_is_warned_of_with_a_pdb(asked):
+    cluster = on_an_oversized_node(api("aa"))
+    (warning,) = warnings(cluster, asked)
+    assert (warning["details"]["effect"], warning["details"]["atOnce"]) == ("down", 2)
+    assert warning["fix"]["command"] == "kubectl -n default create pdb api --selector=app=api --max-unavailable=1"
+    screen = s.ask(cluster, "why", asked).out
+    assert warning["fix"]["command"] in screen
+    assert len(screen.splitlines()) <= 24
+
+
+def test_the_annotation_for_a_job_ends_the_warning():
+    cluster = on_an_oversized_node(job())
+    (warning,) = warnings(cluster, "a")
+    command = warning["fix"]["command"]
+    assert command == "kubectl -n default annotate --overwrite pod/train-1 karpenter.sh/do-not-disrupt=true"
+    protected = [o.job("train"), o.pod("train-1", "a", owner=o.job("train"), do_not_disrupt=True)]
+    assert warnings(on_an_oversized_node(protected), "a") == []
+
+
+@pytest.mark.parametrize(
+    ("node", "causes"),
+    [({}, []), ({"conditions": [o.condition("Drifted")]}, ["drift"]), ({"expire_after": "24h30m"}, ["expiry"])],
+)
+def test_drift_and_a_near_expiry_are_warned_of_where_nothing_consolidates(node, causes):
+    cluster = [o.basics(instance_types=s.M6I, policy="WhenEmpty"), o.managed_node("a", **node), api("aa")]
+    assert [each["details"]["cause"] for each in warnings(cluster, "a")] == causes
+
+
+def test_a_merge_is_warned_of_though_each_node_has_one_replica():
+    pool = o.basics(instance_types=["m6i.2xlarge", "m6i.4xlarge"])
+    nodes = [o.managed_node(name, "m6i.4xlarge") for name in "ab"]
+    assert [each["details"]["atOnce"] for each in warnings([pool, nodes, api("ab")], "a")] == [2]
+
+
+def test_there_is_no_warning_for_a_paced_workload_or_about_someone_elses():
+    cluster = on_an_oversized_node(api("aa"), one_at_a_time("api", 2), db("a"))
+    assert warnings(cluster, "deployment/api") == []
+    assert [each["objects"] for each in warnings(cluster, "a")] == [["StatefulSet/default/db"]]
