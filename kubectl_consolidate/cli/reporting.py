@@ -1,7 +1,5 @@
 """What every command that prints a report does first."""
 
-from dataclasses import replace
-
 from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.cluster.snapshot import Snapshot
@@ -14,7 +12,7 @@ def start_report(options: Options, snapshot: Snapshot, pricing: PricingData) -> 
     print_warnings(snapshot.warnings, in_full=bool(options.output.format))
     connection = options.connection
     # Pasting must not change whichever cluster happens to be current.
-    if options.input.files and not connection.context:
-        connection = replace(connection, context=snapshot.context)
+    if options.input.files:
+        connection = connection.or_those_of(snapshot.context)
     flags = connection.for_kubectl()
     return Context.of(snapshot, pricing.source, options.output.discount, options.evaluation.what_ifs, flags)

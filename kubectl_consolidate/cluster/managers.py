@@ -3,6 +3,7 @@
 from enum import Enum
 
 from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.projects import Project
 from kubectl_consolidate.value import Value
 
 
@@ -13,12 +14,15 @@ class Tool(Enum):
     EKS = "EKS"
     AKS = "AKS"
     ADDON_MANAGER = "The cluster's add-on manager"
+    OPERATOR = "An operator"
+    RENDERER = "Whatever rendered its chart"
 
 
 class Manager(Value):
     """What an object's labels and annotations say of where it comes from."""
 
-    tool: Tool
+    tool: Tool | None  # None if only `application` is known
     source: Ref  # its namespace, or even its name, is empty if the marks do not give it
-    certain: bool = True  # false if the marks would also suit another tool
-    only_if_installed: bool = False  # true if the marks mean nothing unless the tool runs in the cluster
+    project: Project | None = None
+    # The Application that the marks would name, which means nothing unless Argo CD runs in the cluster.
+    application: Ref | None = None

@@ -103,6 +103,7 @@ class Rules(Value):
     disruption_cost_annotation: bool
     ignores_deletion_cost: bool
     reboots_nodes: bool
+    every_budget_limits_repair: bool  # one without reasons covers Unhealthy too
     # Methods
     emptiness_precedes_drift: bool
     drift_batches_empty_nodes: bool
@@ -205,6 +206,7 @@ def rules_for(settings: Settings, *, aws: bool = True) -> Rules:
         disruption_cost_annotation=since(15),
         ignores_deletion_cost=since(15) and gate("PodDeletionCostManagement"),
         reboots_nodes=since(15),
+        every_budget_limits_repair=since(15) and (settings.version or LATEST) < (1, 16, 0),
         emptiness_precedes_drift=since(5),
         drift_batches_empty_nodes=not since(5),
         drift_skips_empty_nodes=since(5) and not since(7, backports=((5, 4), (6, 2))),

@@ -6,6 +6,7 @@ from typing import Self, get_args
 
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.nodes import Budget, NodePool
+from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.disruption import budgets
 from kubectl_consolidate.disruption.engine import Engine
@@ -189,6 +190,7 @@ class RaiseBudgets(PoolEdit):
     positions: tuple[int, ...]  # in spec.disruption.budgets
     nodes: int
     reason: budgets.Reason = "Underutilized"
+    holds_repair: bool = False  # whether a budget without reasons also limits repair
 
     @classmethod
     def for_blocker(cls, blocked: BlockedNode) -> Self | None:
@@ -214,15 +216,17 @@ class RaiseBudgets(PoolEdit):
             for position, budget in enumerate(pool.budgets)
             if budget in binding and budgets.is_active(budget, engine.now)
         )
-        return cls(pool.name, tuple(positions), wanted, reason)
+        rules = rules_of(engine.snapshot)
+        return cls(pool.name, tuple(positions), wanted, reason, rules.every_budget_limits_repair)
 
     def edited(self, pool: NodePool) -> NodePool:
         """A budget of 0 is split, so that opening it for consolidation does not open it for drift, or the reverse."""
         opened: tuple[budgets.Reason, ...] = ("Drifted",) if self.reason == "Drifted" else ("Empty", "Underutilized")
+        every_reason = (*get_args(budgets.Reason), *(["Unhealthy"] if self.holds_repair else []))
         edited = list(pool.budgets)
         for position in self.positions:
             budget = edited[position]
-            covered = [reason for reason in get_args(budgets.Reason) if budgets.covers(budget, reason)]
+            covered = every_reason if budget.reasons is None else budget.reasons
             still_closed = tuple(reason for reason in covered if reason not in opened)
             if budget.is_zero and still_closed:
                 edited.append(replace(budget, reasons=still_closed))

@@ -48,7 +48,7 @@ class LowerRequest(WorkloadEdit):
         return _describe([self], snapshot)
 
     def reverter(self, snapshot: Snapshot) -> Reverter | None:
-        return owner_of_request(self.workload, self.container, self.resource, self.before, snapshot)
+        return _owner_of_cuts([self], snapshot)
 
     def stake(self, snapshot: Snapshot) -> Stake:
         days = snapshot.usage.days_of_evidence(self.workload, self.container, self.resource)
@@ -73,14 +73,19 @@ class LowerRequests(Edit):
         return _describe(self.cuts, snapshot)
 
     def reverter(self, snapshot: Snapshot) -> Reverter | None:
-        reverters = filter(None, (cut.reverter(snapshot) for cut in self.cuts))
-        return min(reverters, key=lambda reverter: reverter.holds_for_now, default=None)
+        return _owner_of_cuts(self.cuts, snapshot)
 
     def stake(self, snapshot: Snapshot) -> Stake:
         return "unchecked" if any(cut.stake(snapshot) for cut in self.cuts) else ""
 
     def reach(self, snapshot: Snapshot) -> Reach:
         return self.cuts[0].reach(snapshot)
+
+
+def _owner_of_cuts(cuts: Sequence[LowerRequest], snapshot: Snapshot) -> Reverter | None:
+    wanted = {cut.resource: cut.after for cut in cuts}
+    owners = (owner_of_request(cut.workload, cut.container, cut.resource, cut.before, wanted, snapshot) for cut in cuts)
+    return min(filter(None, owners), key=lambda reverter: reverter.holds_for_now, default=None)
 
 
 def _describe(cuts: Sequence[LowerRequest], snapshot: Snapshot) -> Description:

@@ -5,31 +5,21 @@ from dataclasses import replace
 from kubectl_consolidate.cluster.hosting import AUTO_MODE, hosting_service
 from kubectl_consolidate.cluster.kinds import BUILT_IN_KINDS
 from kubectl_consolidate.cluster.managers import Manager, Tool
-from kubectl_consolidate.cluster.meta import Owner, Ref
+from kubectl_consolidate.cluster.meta import Owner, Ref, Resources
 from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.cluster.owners import controller_of
+from kubectl_consolidate.cluster.pods import Container
+from kubectl_consolidate.cluster.projects import PROJECTS, Project
 from kubectl_consolidate.cluster.series import ONE_OFF_KINDS, is_series
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Autoscaler, Pdb, Workload
-from kubectl_consolidate.edits.commands import Patch
-from kubectl_consolidate.text.phrases import named
+from kubectl_consolidate.edits.commands import Patch, exact_quantity
+from kubectl_consolidate.text.phrases import listed, named
 from kubectl_consolidate.value import Value
 
 _AUTO_MODE_POOLS = ("general-purpose", "system")
 # These own objects so that they are deleted together, and never rewrite them.
 _PASSIVE_OWNER_GROUPS = ("", "apps", "batch")
-# Where an operator's resource has a setting for its PDBs, by the resource's group and kind.
-_PDB_SETTINGS = {
-    ("postgresql.cnpg.io", "Cluster"): "spec.enablePDB",
-    ("elasticsearch.k8s.elastic.co", "Elasticsearch"): "spec.podDisruptionBudget",
-}
-# The pod annotations that set an injected container's cpu and memory requests.
-_INJECTOR_ANNOTATIONS = {
-    "istio-proxy": ("sidecar.istio.io/proxyCPU", "sidecar.istio.io/proxyMemory"),
-    "linkerd-proxy": ("config.linkerd.io/proxy-cpu-request", "config.linkerd.io/proxy-memory-request"),
-    "daprd": ("dapr.io/sidecar-cpu-request", "dapr.io/sidecar-memory-request"),
-    "vault-agent": ("vault.hashicorp.com/agent-requests-cpu", "vault.hashicorp.com/agent-requests-mem"),
-}
 
 
 class Redirect(Value):
@@ -54,7 +44,9 @@ def owner_of(edited: Workload | Pdb | NodePool | Autoscaler, snapshot: Snapshot)
     """An operator comes before any marks, which it may have copied from its own resource."""
     owner = controller_of(edited.owners)
     if owner and _group(owner) not in _PASSIVE_OWNER_GROUPS:
-        return _operator(owner, edited.ref)
+        source = Ref(owner.kind, edited.ref.namespace, owner.name)
+        project = next((each for each in PROJECTS if each.resource == (_group(owner), owner.kind)), None)
+        return _operator(source, project, edited.ref, named(source))
     return _manager(edited.managed_by, edited.ref, snapshot) if edited.managed_by else None
 
 
@@ -110,8 +102,10 @@ def owner_of_replicas(ref: Ref, replicas: int, snapshot: Snapshot) -> Reverter |
     return replace(reverter, redirect=Redirect(summary, target, f"spec.{lowest}", {"spec": spec}))
 
 
-def owner_of_request(ref: Ref, container: str, resource: str, running: int, snapshot: Snapshot) -> Reverter | None:
-    """`running` is the request that the pods have, which admission may have put there."""
+def owner_of_request(
+    ref: Ref, container: str, resource: str, running: int, wanted: Resources, snapshot: Snapshot
+) -> Reverter | None:
+    """`running` is the request that the pods have, which admission may have put there. `wanted` has the new ones."""
     for vpa in snapshot.usage.vertical_autoscalers.get(ref, ()):
         if vpa.sets(container, resource):
             return Reverter(f"{named(vpa.ref)} sets this request in each new pod: see its resourcePolicy.", vpa.ref)
@@ -120,12 +114,22 @@ def owner_of_request(ref: Ref, container: str, resource: str, running: int, snap
         return None
     declared = next((each for each in workload.template.containers if each.name == container), None)
     if declared is None:
+        project = _injector_of(container)
+        injected = (
+            each for pod in snapshot.running_pods(ref) for each in pod.shape.containers if each.name == container
+        )
+        if project and project.limit_annotations and (found := next(injected, None)):
+            return _all_annotations(project, found, wanted)
         return injected_container(container, resource)
     # A request that is left out defaults to the limit, and then to a LimitRange's.
     written = dict(declared.requests).get(resource, dict(declared.limits).get(resource))
     if written == running or (written is None and _is_default_request(ref.namespace, resource, running, snapshot)):
         return owner_of(workload, snapshot)
-    return Reverter("This request is not in the pod template: a webhook or a LimitRange sets it, so change it there.")
+    in_template = "no such request" if written is None else exact_quantity(resource, written)
+    return Reverter(
+        f"The pod template has {in_template}. If a webhook or a LimitRange changes that, change it there. If the pod "
+        "was resized in place, resize it back or restart it: its successor follows the template."
+    )
 
 
 def _is_default_request(namespace: str, resource: str, amount: int, snapshot: Snapshot) -> bool:
@@ -133,38 +137,74 @@ def _is_default_request(namespace: str, resource: str, amount: int, snapshot: Sn
 
 
 def injected_container(container: str, resource: str) -> Reverter:
-    where = "the settings of the webhook that adds it"
-    if annotations := _INJECTOR_ANNOTATIONS.get(container):
-        for_cpu, for_memory = annotations
-        where = f"the pod annotation {for_cpu if resource == 'cpu' else for_memory}, or the injector's defaults"
+    project = _injector_of(container)
+    if project is None:
+        where = "the settings of the webhook that adds it"
+    elif project.limit_annotations:
+        where = f"the pod annotations {listed(project.request_annotations + project.limit_annotations, 4)} (all four)"
+    else:
+        where = f"the pod annotation {project.request_annotations[resource != 'cpu']}, or the injector's defaults"
     return Reverter(f"{container} is injected, and is not in the pod template. Its request is set in {where}.")
+
+
+def _injector_of(container: str) -> Project | None:
+    return next((project for project in PROJECTS if project.sidecar == container), None)
+
+
+def _all_annotations(project: Project, container: Container, wanted: Resources) -> Reverter:
+    """For an injector that drops all its defaults once one annotation is set: the others keep today's values."""
+    settings = [
+        f"{annotation}={exact_quantity(resource, amounts[resource])}"
+        for annotations, amounts in (
+            (project.request_annotations, {**dict(container.requests), **wanted}),
+            (project.limit_annotations, dict(container.limits)),
+        )
+        for annotation, resource in zip(annotations, ("cpu", "memory"), strict=True)
+        if resource in amounts
+    ]
+    return Reverter(
+        f"{container.name} is injected. Set these pod annotations together, since with any one {project.name} drops "
+        f"its defaults for the rest: {' '.join(settings)}"
+    )
 
 
 def _group(owner: Owner) -> str:
     return owner.api_version.rpartition("/")[0]
 
 
-def _operator(owner: Owner, edited: Ref) -> Reverter:
-    source = Ref(owner.kind, edited.namespace, owner.name)
-    setting = _PDB_SETTINGS.get((_group(owner), owner.kind)) if edited.kind == "PodDisruptionBudget" else None
-    where = f"see its {setting}" if setting else "change it there"
-    return Reverter(f"{named(source)} owns it, and would revert a direct edit: {where}.", source)
+def _operator(source: Ref, project: Project | None, edited: Ref, owner: str) -> Reverter:
+    setting = project.pdb_setting if project and edited.kind == "PodDisruptionBudget" else ""
+    where = f"see {setting}" if setting else "change it there"
+    return Reverter(f"{owner} owns it, and would revert a direct edit: {where}.", source)
 
 
 def _manager(manager: Manager, edited: Ref, snapshot: Snapshot) -> Reverter | None:
-    tool, source = manager.tool, manager.source
-    if manager.only_if_installed and not snapshot.argo_cd_namespace:
+    tool, source, project, manages = manager.tool, manager.source, manager.project, "manages"
+    if manager.application and snapshot.argo_cd_namespace:
+        tool, source, manages = Tool.ARGO_CD, manager.application, "probably manages"
+    if tool is None:
         return None
+    if tool is Tool.OPERATOR and project:
+        return _operator(source, project, edited, f"{project.name} ({named(source)})")
+    if tool is Tool.RENDERER:
+        renderer = project.installer if project else "whatever rendered it"
+        warning = f"{named(edited)} was rendered from a chart: change it in {renderer}, or its next run reverts this."
+        return Reverter(warning, holds_for_now=True)
     if tool in (Tool.AKS, Tool.ADDON_MANAGER):
         return Reverter(f"{tool.value} would revert a direct edit: use the add-on's settings, if it has any.", source)
     if tool is Tool.EKS:
-        warning = f"An update of the EKS add-on {source.name} would revert this: set it in its configuration values."
+        warning = (
+            f"An update of the EKS add-on {source.name} would revert this, or fail with a conflict: set it in its "
+            "configuration values."
+        )
         return Reverter(warning, source, holds_for_now=True)
-    if not source.name:
-        return Reverter(f"Helm manages {named(edited)} and would revert this: change it there.", holds_for_now=True)
     if not source.namespace:
         usual = (snapshot.argo_cd_namespace or "argocd") if tool is Tool.ARGO_CD else edited.namespace
         source = source._replace(namespace=usual)
-    manages = "manages" if manager.certain else "probably manages"
     warning = f"{tool.value} {manages} {named(edited)} and would revert this: change {named(source)}."
+    if tool is Tool.HELM:
+        warning = (
+            f"Helm manages it: change {named(source)} to match. Else the next upgrade reverts this or, on Helm 4, "
+            "fails with a conflict unless given --force-conflicts."
+        )
     return Reverter(warning, source, holds_for_now=True)

@@ -1,5 +1,8 @@
 """kubectl's connection flags. They are apart from `live/` so that parsing them imports no client."""
 
+import re
+from dataclasses import replace
+
 from kubectl_consolidate.errors import UsageError
 from kubectl_consolidate.value import Value
 
@@ -39,7 +42,19 @@ class ConnectionFlags(Value):
             raise UsageError("--request-timeout cannot be negative")
         return seconds
 
+    def or_those_of(self, cluster_name: str) -> "ConnectionFlags":
+        """Return flags for the cluster that a snapshot names, by context or by address, unless these choose one."""
+        if self.context or self.cluster or self.server:
+            return self
+        return replace(self, server=cluster_name) if "://" in cluster_name else replace(self, context=cluster_name)
+
     def for_kubectl(self) -> tuple[str, ...]:
         """Returns the flags that chose the cluster, which a printed command must repeat. None is a credential."""
         chosen = {"kubeconfig": self.kubeconfig, "context": self.context, "cluster": self.cluster}
+        chosen["server"] = self.server and without_credentials(self.server)
         return tuple(f"--{name}={value}" for name, value in chosen.items() if value)
+
+
+def without_credentials(server: str) -> str:
+    """Return an address without the user, password and query, which are never sent and must not be shown."""
+    return re.split(r"[?#]", re.sub(r"(^|//)[^/]*@", r"\1", server, count=1))[0]

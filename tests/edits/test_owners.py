@@ -32,7 +32,7 @@ def fixes(objects):
     [
         ({}, None, True),
         ({"labels": HELM, "annotations": RELEASE}, "Release/apps/shop", True),
-        ({"labels": HELM}, "Application/argocd/shop-prod", True),
+        ({"labels": HELM}, None, True),
         (
             {"labels": HELM, "annotations": {TRACKING: "shop:apps/Deployment:default/api"}},
             "Application/argocd/shop",

@@ -90,7 +90,7 @@ def test_every_other_kind_is_read():
     assert cluster.workloads[Ref("Job", NAMESPACE, "acme-backup")].finished_at == NOW_SECONDS - 180
     assert cluster.workloads[cluster.buffers[0].source].template_labels == {"app": "acme-spare"}
     assert cluster.workloads[cluster.autoscalers[0].target].managed_by.source == Ref("Application", "", "acme")
-    assert cluster.workloads[Ref("StatefulSet", NAMESPACE, "acme-db")].managed_by.tool.value == "Helm"
+    assert cluster.workloads[Ref("StatefulSet", NAMESPACE, "acme-db")].managed_by.tool.name == "RENDERER"
     pool = cluster.pools["acme-pool"]
     assert (pool.managed_by.source.name, pool.legacy_kubelet, pool.limits) == (
         "acme-infra",
@@ -213,7 +213,15 @@ def test_the_list_of_fields_covers_what_the_parsers_read():
     assert replace(cut, settings=whole.settings, lease=whole.lease, warnings=()) == whole
 
 
-TAKE_FRACTIONS = ("cpu", "memory", "pods", "ephemeral-storage", "volumeSize", "minimumPriceImprovementPercent")
+TAKE_FRACTIONS = (
+    "requests.",
+    "cpu",
+    "memory",
+    "pods",
+    "ephemeral-storage",
+    "volumeSize",
+    "minimumPriceImprovementPercent",
+)
 
 
 def places_in(value):

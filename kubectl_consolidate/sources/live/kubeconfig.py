@@ -5,7 +5,6 @@ The `kubernetes` package merges KUBECONFIG files differently from kubectl, and s
 
 import base64
 import os
-import re
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ import yaml
 from urllib3.util import parse_url
 
 from kubectl_consolidate.errors import ConsolidateError
-from kubectl_consolidate.sources.connection import ConnectionFlags
+from kubectl_consolidate.sources.connection import ConnectionFlags, without_credentials
 from kubectl_consolidate.sources.files.yaml_documents import GoLoader
 from kubectl_consolidate.value import Value
 
@@ -32,7 +31,7 @@ _OTHER_FORM = {"token": "tokenFile", "client-certificate": "client-certificate-d
 class Target(Value):
     """One cluster and one user, in kubeconfig form, with the flags applied and every path absolute."""
 
-    context: str
+    context: str  # empty if the flags lead to another server than the context's
     cluster: Entry
     user: Entry
 
@@ -64,7 +63,10 @@ def choose_target(flags: ConnectionFlags) -> Target:
     if not (cluster.get("server") or flags.server):
         own = _own_pod() or _no_cluster(paths, merged, name)
         name, cluster, user = own.context, own.cluster, own.user
-    return Target(name or flags.cluster or "", _with_cluster_flags(cluster, flags), _with_user_flags(user, flags))
+    elif flags.server or flags.cluster:
+        of_context = merged.sections["cluster"].get(str(context.get("cluster")), {})
+        name = name if (flags.server or cluster["server"]) == of_context.get("server") else ""
+    return Target(name, _with_cluster_flags(cluster, flags), _with_user_flags(user, flags))
 
 
 def context_namespace(flags: ConnectionFlags) -> str | None:
@@ -158,8 +160,7 @@ def _with_cluster_flags(cluster: Entry, flags: ConnectionFlags) -> Entry:
         "disable-compression": flags.disable_compression,
     }
     cluster |= {key: value for key, value in given.items() if value}
-    # A password in the address is never sent, and must not show in messages.
-    server = re.sub(r"(^|//)[^/]*@", r"\1", str(flags.server or cluster["server"]), count=1)
+    server = without_credentials(str(flags.server or cluster["server"]))
     if "://" not in server:
         secure = flags.token or flags.client_certificate or any(map(cluster.get, _TLS_FIELDS))
         server = f"{'https' if secure else 'http'}://{server}"

@@ -2,10 +2,12 @@
 
 from kubectl_consolidate.cluster.managers import Manager, Tool
 from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.projects import PROJECTS
 from kubectl_consolidate.sources.parse.values import Raw, part, text
 
 _MANAGED_BY = "app.kubernetes.io/managed-by"
 _INSTANCE = "app.kubernetes.io/instance"
+_NAME = "app.kubernetes.io/name"
 _ADDON_MODE = "addonmanager.kubernetes.io/mode"
 _AKS_MANAGED_BY = "kubernetes.azure.com/managedby"
 _EKS_COMPONENT = "eks.amazonaws.com/component"
@@ -14,13 +16,16 @@ _ARGO_TRACKING = "argocd.argoproj.io/tracking-id"
 _HELM_RELEASE = "meta.helm.sh/release-name"
 _HELM_NAMESPACE = "meta.helm.sh/release-namespace"
 _FLUX_KINDS = {"helm.toolkit.fluxcd.io": "HelmRelease", "kustomize.toolkit.fluxcd.io": "Kustomization"}
+_UNKNOWN = Ref("", "", "")
 
 # The marks that name a tool, and those that name something of the user's.
-TOOL_LABELS = (_MANAGED_BY, _ADDON_MODE, _AKS_MANAGED_BY)
+TOOL_LABELS = (_MANAGED_BY, _ADDON_MODE, _AKS_MANAGED_BY, *(each.mark[0] for each in PROJECTS if each.mark[0]))
 NAMING_LABELS = (
     _INSTANCE,
     _ARGO_INSTANCE,
     _EKS_COMPONENT,
+    _NAME,
+    *(each.naming_label for each in PROJECTS if each.naming_label),
     *(f"{group}/{key}" for group in _FLUX_KINDS for key in ("name", "namespace")),
 )
 NAMING_ANNOTATIONS = (_ARGO_TRACKING, _HELM_RELEASE, _HELM_NAMESPACE)
@@ -31,7 +36,25 @@ def parse_manager(metadata: Raw) -> Manager | None:
     labels, annotations = part(metadata, "labels"), part(metadata, "annotations")
     if not labels and not annotations:
         return None
-    return _cloud(labels, text(metadata.get("name"))) or _git_ops(labels, annotations) or _helm(labels, annotations)
+    known = _project(labels, annotations, text(metadata.get("namespace")))
+    if known and known.tool is not Tool.RENDERER:
+        return known
+    cloud = _cloud(labels, text(metadata.get("name")))
+    return cloud or _git_ops(labels, annotations) or _helm(labels, annotations, known)
+
+
+def _project(labels: Raw, annotations: Raw, namespace: str) -> Manager | None:
+    release = text(annotations.get(_HELM_RELEASE))
+    for project in PROJECTS:
+        if project.release_prefix and release.startswith(project.release_prefix):
+            return Manager(Tool(project.name), Ref("Addon", "", release))
+        if labels.get(project.mark[0]) != project.mark[1]:
+            continue
+        if project.installer:
+            return Manager(Tool.RENDERER, _UNKNOWN, project)
+        if name := text(labels.get(project.naming_label)):
+            return Manager(Tool.OPERATOR, Ref(project.resource[1], namespace, name), project)
+    return None
 
 
 def _cloud(labels: Raw, name: str) -> Manager | None:
@@ -41,7 +64,7 @@ def _cloud(labels: Raw, name: str) -> Manager | None:
     if labels.get(_ADDON_MODE) == "Reconcile":
         return Manager(Tool.ADDON_MANAGER, Ref("Addon", "", name))
     if text(labels.get(_MANAGED_BY)).lower() == "eks" or _EKS_COMPONENT in labels:
-        return Manager(Tool.EKS, Ref("Addon", "", text(labels.get(_EKS_COMPONENT)) or name))
+        return Manager(Tool.EKS, Ref("Addon", "", text(labels.get(_EKS_COMPONENT) or labels.get(_NAME)) or name))
     return None
 
 
@@ -55,15 +78,14 @@ def _git_ops(labels: Raw, annotations: Raw) -> Manager | None:
     return None
 
 
-def _helm(labels: Raw, annotations: Raw) -> Manager | None:
+def _helm(labels: Raw, annotations: Raw, installer: Manager | None) -> Manager | None:
     if release := text(annotations.get(_HELM_RELEASE)):
         return Manager(Tool.HELM, Ref("Release", text(annotations.get(_HELM_NAMESPACE)), release))
     # Helm annotates all that it installs, so any other chart was only rendered. That is how Argo CD uses charts, and
     # before 3.0 it tracked objects by the instance label alone.
-    is_chart = labels.get(_MANAGED_BY) == "Helm"
-    if instance := text(labels.get(_INSTANCE)):
-        return Manager(Tool.ARGO_CD, _application(instance), certain=False, only_if_installed=not is_chart)
-    return Manager(Tool.HELM, Ref("Release", "", "")) if is_chart else None
+    tool = Tool.RENDERER if labels.get(_MANAGED_BY) == "Helm" else None
+    application = _application(instance) if (instance := text(labels.get(_INSTANCE))) else None
+    return installer or (Manager(tool, _UNKNOWN, application=application) if tool or application else None)
 
 
 def _application(written: str) -> Ref:

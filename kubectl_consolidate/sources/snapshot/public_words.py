@@ -3,6 +3,8 @@
 Any other string is replaced. So a word that the code tests for must be here, or a redacted snapshot loses its meaning.
 """
 
+from kubectl_consolidate.cluster.projects import PROJECTS
+
 _KINDS = """
 AKSNodeClass Application CloneSet Cluster EC2NodeClass Elasticsearch GCENodeClass HelmRelease Kibana Kustomization
 KWOKNodeClass ReplicationController Rollout ScaledJob ScaledObject Workflow Container Log Metrics
@@ -102,8 +104,10 @@ karpenter.kwok.sh/instance-family karpenter.kwok.sh/instance-memory karpenter.kw
 kubernetes.azure.com/os-sku
 """
 
+_MARKS = (word for project in PROJECTS for word in (*project.mark, *project.resource, project.naming_label))
+
 DOMAINS = frozenset(_DOMAINS.split())
 MACHINE_KEYS = frozenset(_MACHINE_KEYS.split())
 _GROUPS = (_KINDS, _CONDITIONS, _REASONS, _ENUMERATIONS, _MACHINES, _CONTROLLER, _RESOURCES, _DRIVERS, _KEYS)
 _QUOTA_ENTRIES = (f"{prefix}{name}" for prefix in ("requests.", "limits.", "count/") for name in _RESOURCES.split())
-WORDS = frozenset(" ".join((*_GROUPS, _DIGESTED_FIELDS, *_QUOTA_ENTRIES)).split())
+WORDS = frozenset(" ".join((*_GROUPS, _DIGESTED_FIELDS, *_QUOTA_ENTRIES, *_MARKS)).split())
