@@ -95,6 +95,7 @@ def test_no_pdb_is_loosened_for_a_pod_that_is_down(limit):
     pods[-1]["status"]["conditions"][-1]["status"] = "False"
     pdb = o.pdb("db", pods=3, patch={"status": {"currentHealthy": 2}}, **limit)
     assert changes(first_finding(on_a(DB, pods, pdb))) == []
+    assert "first repair db-2" in s.said(on_a(DB, pods, pdb), "plan", "--trials", "0")
 
 
 def test_of_two_pdbs_the_wider_is_narrowed_and_goes_on_protecting_the_rest():

@@ -5,13 +5,13 @@ from kubectl_consolidate.cluster.labels import HOSTNAME
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.findings.decisions import Deciding, NeedsMultipleNodes, NoCheaperReplacement
 from kubectl_consolidate.findings.informing import ReservedForPendingPods
-from kubectl_consolidate.findings.node_blockers import PodDoNotDisrupt
+from kubectl_consolidate.findings.node_blockers import PDBBlocks, PodDoNotDisrupt
 from kubectl_consolidate.findings.refusals import describe_refusal
 from kubectl_consolidate.findings.stalls import ClusterNotSynced
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.why.phrases import summary_of
 from kubectl_consolidate.scheduling.refusals import Refusal, TopologyRefusal
-from kubectl_consolidate.text.phrases import named
+from kubectl_consolidate.text.phrases import listed, named
 
 
 def briefly_named(ref: Ref) -> str:
@@ -28,6 +28,8 @@ def describe_cause(cause: RemainingCause) -> str:
         return summary[0].upper() + summary[1:]
     if rule:
         why = _describe_rule(rule, needs_several_nodes=finding is NeedsMultipleNodes)
+    elif isinstance(cause.example, PDBBlocks) and (failing := cause.example.diagnosis.unhealthy_pods):
+        why = f"first repair {listed([each.pod.name for each in failing], 1)}"
     elif finding is PodDoNotDisrupt:
         why = "do-not-disrupt"
     elif finding is ReservedForPendingPods:
