@@ -11,6 +11,7 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.edits.base import Description, Edit
 from kubectl_consolidate.edits.commands import Patch, patch_command
 from kubectl_consolidate.edits.patches import patch_document
+from kubectl_consolidate.edits.quotas import RaiseQuota, quota_caution
 from kubectl_consolidate.edits.reverters import Reverter
 from kubectl_consolidate.playback.impact import Impact
 from kubectl_consolidate.text.phrases import named
@@ -69,6 +70,10 @@ class FixWriter:
         return replace(self._word(edit), rating=self.rater.risk_of((edit,), impact))
 
     def _word(self, edit: Edit) -> FixWording:
+        if isinstance(edit, RaiseQuota) and edit.then:
+            raising = replace(edit, then=None)
+            first, second = self._word(raising), self.on(raising.apply(self.snapshot))._word(edit.then)
+            return replace(_one_after_the_other(first, second), rating=self.rater.risk_of((edit,)))
         if edit not in self._worded:
             reverter, target = edit.reverter(self.snapshot), edit.target_in(self.snapshot)
             description = _sent_to_owner(edit.describe(self.snapshot), target, reverter)
@@ -79,12 +84,27 @@ class FixWriter:
                 target=target,
                 field=description.field,
                 command=shlex.join(self._program + description.arguments) if description.arguments else "",
-                caution=description.caution,
+                caution=f"{description.caution} {quota_caution(edit, self.snapshot)}".strip(),
                 rating=self.rater.risk_of((edit,)),
                 reverter=reverter,
                 patches=tuple(patch_document(ref, patch) for ref in patched) if patch else (),
             )
         return self._worded[edit]
+
+
+def _one_after_the_other(first: FixWording, second: FixWording) -> FixWording:
+    """If either must be made by hand, there is no command: half of the pair would do nothing."""
+    has_command = first.command and second.command
+    reverters = sorted(filter(None, (second.reverter, first.reverter)), key=lambda each: each.holds_for_now)
+    warning = " ".join(dict.fromkeys(each.warning for each in reverters))
+    return replace(
+        first,
+        summary=f"{first.summary}, then {second.summary}",
+        command=f"{first.command} && {second.command}" if has_command else "",
+        caution=" ".join(dict.fromkeys((first.caution, second.caution))),
+        reverter=replace(reverters[0], warning=warning) if reverters else None,
+        patches=(*first.patches, *second.patches) if has_command else (),
+    )
 
 
 def _sent_to_owner(description: Description, target: Ref, reverter: Reverter | None) -> Description:

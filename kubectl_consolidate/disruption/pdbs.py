@@ -10,7 +10,8 @@ from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Pdb
 from kubectl_consolidate.disruption.protections import Protections, forbids_every_eviction
-from kubectl_consolidate.findings.node_blockers import PdbCause, PdbDiagnosis, UnhealthyPod
+from kubectl_consolidate.findings.node_blockers import PdbCause, PdbDiagnosis, RefusedReplica, UnhealthyPod
+from kubectl_consolidate.scheduling.quotas import missing_replicas
 
 # A pod that is not ready after this long is not just starting.
 _STARTUP_SECONDS = 600
@@ -87,6 +88,18 @@ class PdbAnalyzer:
         """A StatefulSet does not replace a pod that never finishes terminating. A ReplicaSet does so at once."""
         return self._is_stuck_terminating(pod) and not _in_replica_set(pod)
 
+    def _refused_replica(self, pdb: Pdb, pods: list[Pod]) -> RefusedReplica | None:
+        """Return the missing replica that would give the PDB a pod to spare."""
+        if pdb.ref.namespace not in self._snapshot.quotas:
+            return None
+        for workload in sorted({workload_of(pod, self._snapshot.workloads) for pod in pods}):
+            if refusals := missing_replicas(workload, self._snapshot):
+                wanted = self._snapshot.workloads[workload].replicas or 0
+                total = len(pods) + wanted - len(self._snapshot.running_pods(workload))
+                if must_stay(pdb, total) < total:
+                    return RefusedReplica(workload=workload, replicas=wanted, quota=refusals[0].quota)
+        return None
+
     def _diagnose(self, pdb: Pdb) -> PdbDiagnosis:
         covered = self._covered.get(pdb.ref, [])
         pods = [pod for pod in covered if pod.active]
@@ -102,10 +115,13 @@ class PdbAnalyzer:
         if len(pods) < expected:
             failing += filter(self._is_never_replaced, covered)
         required = must_stay(pdb, expected)
+        refused = None if failing else self._refused_replica(pdb, pods)
         if forbids_every_eviction(pdb):
             cause: PdbCause = "forbids-all"
         elif uncounted or pdb.sync_failed:
             cause = "cannot-count"
+        elif refused:
+            cause = "replica-refused"
         elif failing and len(unready) == len(pods):
             cause = "unhealthy-pods"
         elif required >= expected:
@@ -128,6 +144,7 @@ class PdbAnalyzer:
             ready_pods=len(pods) - len(unready),
             required_pods=required,
             workloads=tuple(workloads),
+            refused_replica=refused if cause == "replica-refused" else None,
             unhealthy_pods=() if cause == "pods-changing" else tuple(unhealthy),
             uncounted_pods=tuple(pod.ref for pod in uncounted),
             running_pods=len(pods),

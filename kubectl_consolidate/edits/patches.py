@@ -7,7 +7,7 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.edits.commands import DELETION, Patch
 
 _API_VERSIONS = {
-    **dict.fromkeys(("Node", "Pod"), "v1"),
+    **dict.fromkeys(("Node", "Pod", "ResourceQuota"), "v1"),
     **dict.fromkeys(("DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"), "apps/v1"),
     **dict.fromkeys(("CronJob", "Job"), "batch/v1"),
     **dict.fromkeys(("NodeClaim", "NodePool"), "karpenter.sh/v1"),

@@ -166,6 +166,8 @@ class LowerMinAvailable(PdbEdit):
 def _may_be_loosened(finding: PDBBlocks) -> bool:
     """A PDB that failing pods hold at 0 is doing its job: they are to be repaired first."""
     diagnosis = finding.diagnosis
+    if diagnosis.refused_replica:
+        return False
     return diagnosis.clears != "by-waiting" and diagnosis.ready_pods > 0 and not diagnosis.unhealthy_pods
 
 

@@ -10,6 +10,7 @@ from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.cluster.owners import controller_of
 from kubectl_consolidate.cluster.pods import Container
 from kubectl_consolidate.cluster.projects import PROJECTS, Project
+from kubectl_consolidate.cluster.quotas import ResourceQuota
 from kubectl_consolidate.cluster.series import ONE_OFF_KINDS, is_series
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Autoscaler, Pdb, Workload
@@ -40,7 +41,7 @@ class Reverter(Value):
     redirect: Redirect | None = None
 
 
-def owner_of(edited: Workload | Pdb | NodePool | Autoscaler, snapshot: Snapshot) -> Reverter | None:
+def owner_of(edited: Workload | Pdb | NodePool | Autoscaler | ResourceQuota, snapshot: Snapshot) -> Reverter | None:
     """An operator comes before any marks, which it may have copied from its own resource."""
     owner = controller_of(edited.owners)
     if owner and _group(owner) not in _PASSIVE_OWNER_GROUPS:

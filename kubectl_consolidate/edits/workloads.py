@@ -22,6 +22,7 @@ from kubectl_consolidate.edits.commands import (
     resource_name,
     set_field_command,
 )
+from kubectl_consolidate.edits.extra_pods import needs_a_surge, refusals_of
 from kubectl_consolidate.edits.inferred import workload_in
 from kubectl_consolidate.edits.reverters import (
     Reverter,
@@ -168,6 +169,9 @@ class RemovePodDoNotDisrupt(WorkloadEdit):
         pods = tuple(pod.ref for pod in snapshot.running_pods(target) if pod.do_not_disrupt is not None)
         if target.kind != "Pod" or is_series(target):
             caution += " New pods may have it again."
+        if quota := self._quota_against_rollout(snapshot):
+            summary = f"remove annotation {DO_NOT_DISRUPT} from the running pods of {named(target)}"
+            caution += f" To change the template, first raise {named(quota)}: it refuses the surge pod."
         field = "metadata.annotations"
         arguments = in_namespace_of(target, "annotate", *map(resource_name, pods), f"{DO_NOT_DISRUPT}-")
         return Description(summary, field, caution, arguments, field_patch(field, removal), patched=pods)
@@ -179,7 +183,14 @@ class RemovePodDoNotDisrupt(WorkloadEdit):
 
     def _edits_template(self, snapshot: Snapshot) -> bool:
         workload = snapshot.workloads.get(self.workload)
-        return bool(workload and workload.template_do_not_disrupt and self.workload.kind in _KINDS_THAT_ROLL_OUT)
+        rolls_out = workload and workload.template_do_not_disrupt and self.workload.kind in _KINDS_THAT_ROLL_OUT
+        return bool(rolls_out) and self._quota_against_rollout(snapshot) is None
+
+    def _quota_against_rollout(self, snapshot: Snapshot) -> Ref | None:
+        workload = snapshot.workloads.get(self.workload)
+        if workload and workload.template_do_not_disrupt and needs_a_surge(workload):
+            return next((each.quota for each in refusals_of(workload, workload, 1, snapshot)), None)
+        return None
 
     def stake(self, snapshot: Snapshot) -> Stake:
         return "protection"

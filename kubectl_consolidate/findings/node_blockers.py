@@ -14,6 +14,7 @@ from kubectl_consolidate.text.units import plural
 PdbCause = Literal[
     "forbids-all",
     "no-spare-replica",
+    "replica-refused",
     "unhealthy-pods",
     "pods-changing",
     "cannot-count",
@@ -227,6 +228,18 @@ class UnhealthyPod(KeywordValue):
         return f"{self.pod.path} ({self.reason})" if self.reason else self.pod.path
 
 
+class RefusedReplica(KeywordValue):
+    """A replica that a workload wants, and that a ResourceQuota keeps it from creating."""
+
+    workload: Ref
+    replicas: int
+    quota: Ref
+
+    def describe(self) -> str:
+        wants = f"{named(self.workload)} wants {plural(self.replicas, 'replica')}"
+        return f"{wants}, but {named(self.quota)} refuses its next pod (FailedCreate)."
+
+
 class PdbDiagnosis(KeywordValue):
     """Why a PodDisruptionBudget allows no eviction."""
 
@@ -239,6 +252,7 @@ class PdbDiagnosis(KeywordValue):
     required_pods: int
     workloads: Sequence[Ref]
     unhealthy_pods: IfSet[Sequence[UnhealthyPod]] = ()
+    refused_replica: IfSet[RefusedReplica | None] = None
     uncounted_pods: IfSet[Sequence[Ref]] = ()  # whose controllers' replicas Kubernetes cannot count
     running_pods: Hidden[int] = 0
     covers_part: Hidden[bool] = False  # whether it selects only some of a workload's pods
@@ -260,6 +274,7 @@ class PdbDiagnosis(KeywordValue):
         advice: dict[PdbCause, str] = {
             "forbids-all": "loosen the PDB; more replicas would not help",
             "no-spare-replica": "loosen the PDB, or add a spare replica if more can run side by side",
+            "replica-refused": "make room for its pod in the ResourceQuota",
             "unhealthy-pods": "get its pods ready",
             "cannot-count": "give minAvailable as a number, narrow the selector, or delete a Job that has finished",
             "covers-part": "give minAvailable as a number, or select all of the workload's pods",
@@ -276,6 +291,8 @@ class PdbDiagnosis(KeywordValue):
             rule = f"maxUnavailable is {self.max_unavailable}"
         else:
             rule = f"minAvailable is {self.min_available}"
+        if self.refused_replica:
+            return f"{rule}. {self.refused_replica.describe()}"
         healthy, expected = self.healthy_pods, self.expected_pods
         are_healthy = f"{healthy} of {plural(expected, 'pod')} {verb(healthy, 'is', 'are')} healthy"
         counts = f"{are_healthy} and {self.required_pods} must be"

@@ -66,7 +66,7 @@ def test_kubectl_does_what_the_interpreter_does(bare, examples):
         expected = find(carried_out(objects, fix["command"]), fix["object"])
         bare.create(o.merged(target, {"metadata": {"deletionTimestamp": None, "finalizers": None}}))
         before = edited_part(bare.request("GET", bare.path_of(target)))
-        result = bare.kubectl(*shlex.split(fix["command"])[1:])
+        result = bare.kubectl(*shlex.split(fix["command"].partition(" && ")[0])[1:])
         assert result.returncode == 0, (fix["command"], result.stderr)
         after = bare.request("GET", bare.path_of(target), allow=(404,))
         if fix["kind"].endswith("-delete"):

@@ -11,18 +11,20 @@ import pytest
 
 from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.cluster.meta import Expression, Ref
-from kubectl_consolidate.edits import controller, nodes, pdbs, pools, requests, requirements, workloads
+from kubectl_consolidate.edits import controller, nodes, pdbs, pools, quotas, requests, requirements, workloads
 from kubectl_consolidate.edits.reconcile import reconcile
 from kubectl_consolidate.edits.registry import EDIT_CLASSES
 from kubectl_consolidate.scheduling.resources import admitted_requests
 from tests.support import objects as o
 from tests.support.catalogs import pricing_of
 from tests.support.control_plane import ControlPlane
+from tests.support.quotas import quota
 from tests.support.verdicts import HOSTNAME, PRICES, TYPE, repelled
 
 LISTS = (
     "/api/v1/nodes",
     "/api/v1/pods",
+    "/api/v1/resourcequotas",
     "/apis/apps/v1/deployments",
     "/apis/apps/v1/replicasets",
     "/apis/apps/v1/statefulsets",
@@ -56,6 +58,7 @@ OBJECTS = [
     o.statefulset("db", replicas=2, cpu="700m"),
     o.statefulset("manual", patch={"spec": {"updateStrategy": {"type": "OnDelete"}}}),
     o.daemonset("agent"),
+    quota({"pods": "1"}, scopes=["BestEffort"]),
     o.job("batch", patch={"spec": {"template": PROTECTED}, "status": None}),
     o.pdb("api", patch={"status": None}),
     o.pdb("alone", min_available=3, patch={"status": None}),
@@ -95,6 +98,7 @@ CASES = {
     "maxUnavailable for a Job": (pdbs.SetMaxUnavailable(pdb("batch"), 1), (0, 0, 0)),
 }
 MOVING_NO_POD = [
+    quotas.RaiseQuota(ref("ResourceQuota/team"), (("pods", 9),), ref("Deployment/api")),
     pdbs.AllowUnhealthyEvictions(pdb("api")),
     pdbs.NarrowPdb(pdb("web"), Expression("app", "NotIn", ("db",)), pdb("db")),
     pdbs.DeletePdbs((pdb("db"),)),

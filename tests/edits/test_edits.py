@@ -8,12 +8,13 @@ import pytest
 from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.cluster.meta import Expression, Ref
 from kubectl_consolidate.cluster.nodes import Budget
-from kubectl_consolidate.edits import controller, nodes, pdbs, pools, requests, requirements, workloads
+from kubectl_consolidate.edits import controller, nodes, pdbs, pools, quotas, requests, requirements, workloads
 from kubectl_consolidate.edits.base import applied
 from kubectl_consolidate.edits.registry import EDIT_CLASSES
 from kubectl_consolidate.sources.parse import Collector
 from tests.support import objects as o
 from tests.support import situations
+from tests.support.quotas import quota
 from tests.support.verdicts import TYPE, cluster
 
 CPUS = "karpenter.k8s.aws/instance-cpu"
@@ -21,7 +22,7 @@ CPUS = "karpenter.k8s.aws/instance-cpu"
 
 def snapshot_with(**pool_fields):
     collector = Collector()
-    for each in cluster(situations.overlapping_pdbs(), o.managed_node("b", do_not_disrupt=True)):
+    for each in cluster(situations.overlapping_pdbs(), quota({"pods": "1"}), o.managed_node("b", do_not_disrupt=True)):
         collector.add(each, "test")
     snapshot = collector.snapshot(now=2e9)
     return replace(snapshot, pools={"default": replace(snapshot.pools["default"], **pool_fields)})
@@ -64,6 +65,7 @@ EDITS = [
     requests.LowerRequest(API, CONTAINER, "cpu", 500, 400),
     requests.LowerRequest(API, CONTAINER, "memory", 2**30, 2**29),
     requests.LowerRequests((requests.LowerRequest(API, CONTAINER, "cpu", 500, 400),)),
+    quotas.RaiseQuota(Ref("ResourceQuota", "default", "team"), (("pods", 2),), API),
     workloads.RunElsewhere(API),
     workloads.DropPreferences(API),
 ]

@@ -11,6 +11,7 @@ from pathlib import Path
 from tests.support import churn
 from tests.support import objects as o
 from tests.support.cli import run
+from tests.support.quotas import quota
 
 CONFORMANCE = Path(__file__).parents[1] / "conformance"
 HOSTNAME, FAMILY, TYPE = (
@@ -70,6 +71,10 @@ def oversized(*, node=None, api=None, **pool):
 
 def lone_replica(**api):
     return [oversized(api=api), o.pdb("api")]
+
+
+def full_quota():
+    return [lone_replica(), quota({"pods": "1"}, {"pods": "1"})]
 
 
 def cron_job_churn(timer="60m"):
@@ -251,6 +256,7 @@ SITUATIONS = {
     "oversized": oversized,
     "too tight": too_tight,
     "lone replica": lone_replica,
+    "full quota": full_quota,
     "CronJob churn": cron_job_churn,
     "flapping with a PDB": flapping_with_pdb,
     "preferred anti-affinity": preferred_anti_affinity,

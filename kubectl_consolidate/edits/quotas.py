@@ -1,0 +1,111 @@
+"""Making room in a ResourceQuota for the pod that a fix needs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Self
+
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.quotas import ResourceQuota, resource_of
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.edits.base import BlockedNode, Description, Edit, Reach, Stake
+from kubectl_consolidate.edits.commands import exact_quantity, field_patch, set_field_command
+from kubectl_consolidate.edits.extra_pods import extra_pods_of
+from kubectl_consolidate.edits.reverters import Reverter, owner_of
+from kubectl_consolidate.findings.node_blockers import PDBBlocks
+from kubectl_consolidate.scheduling.quotas import QuotaRefusal, missing_replicas
+from kubectl_consolidate.text.phrases import listed, named
+
+
+class RaiseQuota(Edit):
+    """Raises a quota by just enough for one workload's new pods, and then makes the edit that needs them, if any."""
+
+    kind = "quota"
+    lifts = (PDBBlocks,)
+    rank = -1
+
+    quota: Ref
+    hard: tuple[tuple[str, int], ...]
+    workload: Ref
+    then: Edit | None = None
+
+    @classmethod
+    def for_blocker(cls, blocked: BlockedNode) -> Self | None:
+        refused = blocked.finding_as(PDBBlocks).diagnosis.refused_replica
+        if refused is None:
+            return None
+        return cls.to_admit(missing_replicas(refused.workload, blocked.engine.snapshot), refused.workload)
+
+    @classmethod
+    def to_admit(cls, refusals: Sequence[QuotaRefusal], workload: Ref, then: Edit | None = None) -> Self | None:
+        """Return None if nothing is refused, or if no higher figure would help."""
+        if not refusals or any(each.unset for each in refusals):
+            return None
+        first, *others = refusals
+        return cls(first.quota, first.needed, workload, cls.to_admit(others, workload, then) or then)
+
+    @property
+    def target(self) -> Ref:
+        return self.quota
+
+    @property
+    def targets(self) -> tuple[Ref, ...]:
+        return (self.quota, *(self.then.targets if self.then else ()))
+
+    def apply(self, snapshot: Snapshot) -> Snapshot:
+        namespace = self.quota.namespace
+        if quotas := snapshot.quotas.get(namespace):
+            raised = tuple(self._raised(each) if each.ref == self.quota else each for each in quotas)
+            snapshot = replace(snapshot, quotas={**snapshot.quotas, namespace: raised})
+        return self.then.apply(snapshot) if self.then else snapshot
+
+    def _raised(self, quota: ResourceQuota) -> ResourceQuota:
+        raised = {name: max(amount, quota.hard.get(name, 0)) for name, amount in self.hard}
+        return replace(quota, hard={**quota.hard, **raised})
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        hard = _written(self.hard)
+        return Description(
+            summary=f"raise {named(self.quota)} to {_in_words(self.hard)}",
+            field="spec.hard",
+            caution="Without more room, the quota refuses the new pod.",
+            arguments=set_field_command(self.quota, "spec.hard", hard),
+            patch=field_patch("spec.hard", hard),
+        )
+
+    def reverter(self, snapshot: Snapshot) -> Reverter | None:
+        quota = next((each for each in snapshot.quotas.get(self.quota.namespace, ()) if each.ref == self.quota), None)
+        return owner_of(quota, snapshot) if quota else None
+
+    def stake(self, snapshot: Snapshot) -> Stake:
+        return "protection"
+
+    def reach(self, snapshot: Snapshot) -> Reach:
+        return self.then.reach(snapshot) if self.then else Reach(workloads=(self.workload,))
+
+
+def with_room_for(edit: Edit, snapshot: Snapshot) -> Edit:
+    """Return the edit, after raising any quota that would refuse the pod that it needs."""
+    extra = extra_pods_of(edit, snapshot)
+    return (RaiseQuota.to_admit(extra.refusals, edit.target, edit) if extra else None) or edit
+
+
+def quota_caution(edit: Edit, snapshot: Snapshot) -> str:
+    """Return what to know of the quotas that the edit's new pod must pass, or "" if they have room."""
+    extra = extra_pods_of(edit, snapshot)
+    if extra is None:
+        return ""
+    if "ResourceQuota" in snapshot.unreadable:
+        return f"Not checked: ResourceQuotas could not be read, and one could refuse the {extra.noun}."
+    sentences = []
+    for each in extra.refusals:
+        cure = f"set {listed(each.unset)} on each container" if each.unset else f"raise it to {_in_words(each.needed)}"
+        sentences.append(f"{named(each.quota)} will refuse the {extra.noun}: first {cure}.")
+    return " ".join(sentences)
+
+
+def _written(hard: Sequence[tuple[str, int]]) -> dict[str, str]:
+    return {name: exact_quantity(resource_of(name), amount) for name, amount in hard}
+
+
+def _in_words(hard: Sequence[tuple[str, int]]) -> str:
+    return listed([f"{name}: {amount}" for name, amount in _written(hard).items()])
