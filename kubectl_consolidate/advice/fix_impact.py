@@ -28,6 +28,7 @@ class ComingDrains:
 
     def __init__(self, engine: Engine, today: Engine) -> None:
         self._engine = engine
+        self._today = today
         self._facts = WorkloadFacts(engine.snapshot, today.snapshot)
         self._unblocker = Unblocker(engine)
         self._unbound = {pod.key for pod in engine.snapshot.pods if not pod.node_name}
@@ -59,8 +60,14 @@ class ComingDrains:
         state = self._engine.states[name]
         lifted = self._unblocker.lift(state, self._engine.blockers(state))
         decision = lifted[0].evaluate_node(lifted[1], options) if lifted else None
-        if decision is None or not decision.moves:
+        if decision is None:
             return []
+        if not decision.moves:
+            # Merges are not tried, so their harm counts against whatever frees a node that is blocked today.
+            real = self._today.states.get(name)
+            may_merge = decision.finding.may_still_merge or decision.verdict == "unknown"
+            is_freed = real is not None and bool(self._today.blockers(real))
+            return [each for each in self.if_drained(name) if each.is_harm] if may_merge and is_freed else []
         return self.impact([self._stoppage("consolidation", state, decision.simulation, decision.replacement)])
 
     def _stoppage(

@@ -84,3 +84,9 @@ def test_there_is_no_warning_for_a_paced_workload_or_about_someone_elses():
     cluster = on_an_oversized_node(api("aa"), one_at_a_time("api", 2), db("a"))
     assert warnings(cluster, "deployment/api") == []
     assert [each["objects"] for each in warnings(cluster, "a")] == [["StatefulSet/default/db"]]
+
+
+def test_lifting_the_pdb_of_a_lone_database_is_an_outage_though_only_a_merge_could_move_it():
+    cluster = [o.basics(instance_types=["m6i.xlarge"]), o.managed_node("a"), db("a"), o.pdb("db")]
+    fix = findings(cluster, "a")[0]["fix"]
+    assert (fix["result"]["verdict"], fix["riskLevel"]) == ("keep", "outage")
