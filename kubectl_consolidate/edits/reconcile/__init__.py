@@ -11,7 +11,7 @@ from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.edits.base import Edit, applied
 from kubectl_consolidate.edits.reconcile.claims import claims_after, newly_drifted
 from kubectl_consolidate.edits.reconcile.pdb_status import pdbs_after
-from kubectl_consolidate.edits.reconcile.placement import Placement, RefusedPod
+from kubectl_consolidate.edits.reconcile.placement import Placement, PodOverQuota
 from kubectl_consolidate.edits.reconcile.rollouts import roll_out
 from kubectl_consolidate.playback.impact import Stoppage
 from kubectl_consolidate.value import Value
@@ -31,7 +31,7 @@ class Reconciled(Value):
     provisioned: Sequence[NodeState] = ()
     drifted: Sequence[str] = ()  # the names of the NodeClaims that were not drifted before
     started: Sequence[Pod] = ()  # every new pod, bound or not
-    refused: Sequence[RefusedPod] = ()  # the new pods that a ResourceQuota keeps from being created
+    refused: Sequence[PodOverQuota] = ()  # the new pods that a ResourceQuota keeps from being created
 
     @property
     def stoppages(self) -> list[Stoppage]:

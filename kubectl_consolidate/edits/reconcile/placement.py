@@ -22,7 +22,7 @@ from kubectl_consolidate.scheduling.quotas import QuotaLedger, QuotaRefusal
 from kubectl_consolidate.value import Value
 
 
-class RefusedPod(Value):
+class PodOverQuota(Value):
     """A pod that its controller wants, and keeps failing to create."""
 
     pod: Pod
@@ -40,7 +40,7 @@ class Placement:
         self._started: dict[str, Pod] = {}
         self._waiting: list[Pod] = []
         self._ledger = QuotaLedger(snapshot)
-        self._refused: dict[str, RefusedPod] = {}
+        self._refused: dict[str, PodOverQuota] = {}
         self._preempted: set[str] = set()
         self._launched: list[ExistingNode] = []
         self._disturbed: set[str] = set()  # the provider IDs of the nodes whose timers restart
@@ -62,7 +62,7 @@ class Placement:
         return [pod for pod in self._started.values() if not pod.node_name]
 
     @property
-    def refused(self) -> list[RefusedPod]:
+    def refused(self) -> list[PodOverQuota]:
         return list(self._refused.values())
 
     def exists(self, pod: Pod) -> bool:
@@ -87,7 +87,7 @@ class Placement:
 
     def _admit(self, pod: Pod) -> bool:
         if refusals := self._ledger.refusals(pod):
-            self._refused[pod.key] = RefusedPod(pod, refusals[0])
+            self._refused[pod.key] = PodOverQuota(pod, refusals[0])
             return False
         self._refused.pop(pod.key, None)
         self._ledger.charge(pod)

@@ -105,9 +105,10 @@ kubernetes.azure.com/os-sku
 """
 
 _MARKS = (word for project in PROJECTS for word in (*project.mark, *project.resource, project.naming_label))
+_ANNOTATIONS = (key for project in PROJECTS for key in project.request_annotations + project.limit_annotations)
 
 DOMAINS = frozenset(_DOMAINS.split())
 MACHINE_KEYS = frozenset(_MACHINE_KEYS.split())
 _GROUPS = (_KINDS, _CONDITIONS, _REASONS, _ENUMERATIONS, _MACHINES, _CONTROLLER, _RESOURCES, _DRIVERS, _KEYS)
 _QUOTA_ENTRIES = (f"{prefix}{name}" for prefix in ("requests.", "limits.", "count/") for name in _RESOURCES.split())
-WORDS = frozenset(" ".join((*_GROUPS, _DIGESTED_FIELDS, *_QUOTA_ENTRIES, *_MARKS)).split())
+WORDS = frozenset(" ".join((*_GROUPS, _DIGESTED_FIELDS, *_QUOTA_ENTRIES, *_MARKS, *_ANNOTATIONS)).split())
