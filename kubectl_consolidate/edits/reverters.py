@@ -204,8 +204,5 @@ def _manager(manager: Manager, edited: Ref, snapshot: Snapshot) -> Reverter | No
         source = source._replace(namespace=usual)
     warning = f"{tool.value} {manages} {named(edited)} and would revert this: change {named(source)}."
     if tool is Tool.HELM:
-        warning = (
-            f"Helm manages it: change {named(source)} to match. Else the next upgrade reverts this or, on Helm 4, "
-            "fails with a conflict unless given --force-conflicts."
-        )
+        warning += " On Helm 4 the next upgrade fails with a conflict instead, unless given --force-conflicts."
     return Reverter(warning, source, holds_for_now=True)

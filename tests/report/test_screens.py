@@ -134,7 +134,7 @@ def test_the_page_shows_cluster_text_as_text_and_loads_nothing():
 @pytest.mark.parametrize(
     ("metadata", "tool"),
     [
-        ({"labels": {"app.kubernetes.io/managed-by": "Helm"}}, "Helm"),
+        ({"annotations": {"meta.helm.sh/release-name": "shop"}}, "Helm"),
         ({"annotations": {"argocd.argoproj.io/tracking-id": "shop:apps/Deployment:default/api"}}, "Argo CD"),
         ({"labels": {"kustomize.toolkit.fluxcd.io/name": "shop"}}, "Flux"),
     ],
