@@ -6,6 +6,7 @@ from itertools import product
 
 from kubectl_consolidate.advice.merges import Merge
 from kubectl_consolidate.advice.offers import Cause, ExplainedNode
+from kubectl_consolidate.advice.playbacks import Changes
 from kubectl_consolidate.advice.proposals import proposals
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.edits.base import Edit
@@ -26,9 +27,6 @@ _PROPOSAL_DIVISOR = 4
 _MERGE_DIVISOR = 200
 # A node with more blockers than this is left alone.
 _MOST_BLOCKERS = 3
-
-# One change, or several that are made together.
-Changes = tuple[Edit, ...]
 
 
 def _options(cause: Cause) -> list[Edit]:

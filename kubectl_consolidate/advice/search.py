@@ -1,128 +1,276 @@
-"""The search for what would save more than the plan: a sequence of changes, and what each fix saves alone."""
+"""The search for changes that save more than Karpenter does alone. Cheap playbacks choose; replays give figures."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
-from kubectl_consolidate.advice.candidates import Changes, tie_break
-from kubectl_consolidate.advice.pricing import Gain, Pricer
-from kubectl_consolidate.advice.risk import RiskLevel
-from kubectl_consolidate.advice.screening import Screening, can_be_pasted, risk_of
-from kubectl_consolidate.advice.sequence import RISK_DISCOUNT, SequenceBuilder, SequenceEntry
-from kubectl_consolidate.advice.wording import FixWriter
+from kubectl_consolidate.advice.found import (
+    CandidateStatus,
+    FixAlone,
+    FixSearch,
+    PricedFix,
+    SearchRequest,
+    SequenceEntry,
+)
+from kubectl_consolidate.advice.gains import Gain, gain_of_going_on, gain_of_replay
+from kubectl_consolidate.advice.picks import Judge, Pick
+from kubectl_consolidate.advice.playbacks import Changes, Playbacks, Stage
+from kubectl_consolidate.advice.shares import entries_of
 from kubectl_consolidate.catalog.money import Money
-from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.playback.ranges import Range
-from kubectl_consolidate.progress import Progress
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.edits.base import Edit
+from kubectl_consolidate.playback.chance import PATH
+from kubectl_consolidate.playback.ranges import money_range
+from kubectl_consolidate.progress import Progress, no_progress
+
+# Candidates are handed out this many at a time, whatever the number of cores, so that the answer is the same.
+_BATCH = 2
+_PARTS = 4
 
 
-class RankedFix(Value):
-    changes: Changes  # one, or several that work only together
-    savings_range: Range[Money]  # alone, on top of the plan's own
-    on_path: Money  # what it saves on the one path
-    nodes: list[str]  # those that stay in the plan, and then go
-    replayed: bool  # whether it was planned from today, and not from where the plan ends
-    risk: RiskLevel
-    can_be_pasted: bool
+class Search:
+    """Searches among candidates, each with the nodes that it is meant for, the most promising first.
 
-    @property
-    def savings(self) -> Money:
-        return self.savings_range.median
+    It has four parts: glancing, choosing, replaying, and the decisions. Each gets an equal share of the work, and
+    whatever those before it have left.
+    """
 
+    def __init__(
+        self,
+        playbacks: Playbacks,
+        candidates: Mapping[Changes, Sequence[str]],
+        request: SearchRequest,
+        progress: Progress = no_progress,
+    ) -> None:
+        self._playbacks = playbacks
+        self._meant_for = dict(candidates)
+        self._request = request
+        self._limits = limits = request.limits
+        self._progress = progress
+        self._judge = Judge(playbacks.today, request)
+        self._statuses: dict[Changes, CandidateStatus] = dict.fromkeys(candidates, "not-tested")
+        self._paying: dict[Changes, Pick] = {}  # at a glance, with any impact that showed later
+        self._fruitless: dict[Changes, Pick] = {}
+        self._within_chance = 0
+        self._seeds = playbacks.held_back_seeds[: limits.replays]
+        self._share = (limits.work + limits.work_per_node * len(playbacks.today.claims)) // _PARTS
+        self._allowed = 0
 
-class FixSearch(Value):
-    fixes: list[RankedFix]  # the best first
-    sequence: Sequence[SequenceEntry]
-    max_risk: RiskLevel
-    tried: int
-    candidates: int
-    simulations: int
-    within_chance: int  # the changes that save on the one path, but no more than chance could
-
-    @property
-    def cut_short(self) -> bool:
-        return self.tried < self.candidates
-
-    @property
-    def left_out(self) -> list[RankedFix]:
-        """The fixes that the sequence may not hold, for their risk or for want of a command, and does not replace.
-
-        The best is first, and a safer fix is better if it saves nearly as much.
-        """
-        barred = (fix for fix in self.fixes if fix.risk > self.max_risk or not fix.can_be_pasted)
-        return sorted(
-            (fix for fix in barred if not self._is_replaced(fix)),
-            key=lambda fix: -round(fix.savings.total * RISK_DISCOUNT ** int(fix.risk), 9),
+    def run(self) -> FixSearch:
+        self._glance_at_candidates()
+        picks, stage = self._choose()
+        sequence, replayed = self._replay(picks)
+        if len(sequence) < len(picks):
+            settled = self._playbacks.settled
+            stage = self._playbacks.go_on(settled, replayed.changes) if sequence else settled
+        return FixSearch(
+            sequence=sequence,
+            decisions=self._decisions(stage, replayed),
+            fixes=self._each_alone() if self._request.prices_alone else [],
+            max_risk=self._request.max_risk,
+            statuses=self._statuses,
+            simulations=self._playbacks.spent,
+            within_chance=self._within_chance,
         )
 
-    def _is_replaced(self, fix: RankedFix) -> bool:
-        """Whether the sequence frees the same nodes another way, and saves most of the same money."""
-        entries = [entry for entry in self.sequence if not set(entry.nodes).isdisjoint(fix.nodes)]
-        freed = {name for entry in entries for name in entry.nodes}
-        saved = sum(entry.savings.median.total for entry in entries)
-        return freed.issuperset(fix.nodes) and saved >= fix.savings.total / 2
+    def _begin_part(self) -> None:
+        self._allowed += self._share
 
+    def _has_work_left(self, doing: str, replays: int = 0) -> bool:
+        spent = self._playbacks.spent
+        self._progress(doing, min(spent / (_PARTS * self._share + 1), 0.99))
+        return spent + replays * self._playbacks.baseline[PATH].effort < self._allowed
 
-def search_fixes(
-    pricer: Pricer, candidates: Mapping[Changes, list[str]], max_risk: RiskLevel, progress: Progress
-) -> FixSearch:
-    """Screens the candidates, builds the sequence, and spends what is left of the budget on each fix alone."""
+    # Glancing: each candidate is made where the one path ends. Most gain nothing.
 
-    def against_budget(line: str, _share: float | None = None) -> None:
-        progress(line, pricer.spent / pricer.budget)
+    def _glance_at_candidates(self) -> None:
+        self._begin_part()
+        for changes in self._meant_for:
+            if any(map(self._judge.exclusions.bars_edit, changes)):
+                self._statuses[changes] = "excluded"
+        waiting = [changes for changes, status in self._statuses.items() if status == "not-tested"]
+        while waiting and self._has_work_left(f"Trying changes, {len(waiting):,} to go"):
+            self._glance_at(waiting[:_BATCH])
+            # Changes made together can wait if one of them pays alone.
+            waiting = sorted(waiting[_BATCH:], key=lambda each: any((change,) in self._paying for change in each))
+        self._glance_at_bundle()
 
-    writer = FixWriter(pricer.today)
-    screening = Screening(pricer, candidates, writer)
-    screening.run(max_risk, against_budget)
-    sequence = SequenceBuilder(pricer, screening, writer, max_risk)
-    sequence.build(against_budget)
-
-    def ranked_fix(changes: Changes, gain: Gain, *, replayed: bool) -> RankedFix:
-        risk, pasted = risk_of(changes, writer), can_be_pasted(changes, writer)
-        return RankedFix(changes, gain.savings, gain.on_path, gain.nodes, replayed, risk, pasted)
-
-    promising = screening.promising
-    taken = {entry.changes for entry in sequence.entries}
-    fixes: list[RankedFix] = []
-    within_chance = 0
-    # The entries come last, as the sequence has already shown that they are more than chance.
-    for changes in sorted(
-        promising, key=lambda each: (each in taken, each in sequence.refused, -screening.saving(each))
-    ):
-        against_budget("Pricing each fix alone")
-        if pricer.has_priced_alone(changes) or not (pricer.is_frugal or pricer.has_spent(1)):
-            if gain := pricer.gain(pricer.unchanged, changes):
-                fixes.append(ranked_fix(changes, gain, replayed=pricer.replays))
+    def _glance_at(self, batch: Sequence[Changes]) -> None:
+        for pick in self._glanced([(changes, self._meant_for[changes]) for changes in batch]):
+            if self._judge.is_excluded(pick):
+                self._statuses[pick.candidate] = "excluded"
+            elif self._judge.pays(pick.gain):
+                self._paying[pick.candidate] = pick
             else:
-                within_chance += 1
-        elif changes in taken or screening.saving(changes) > pricer.noise:
-            fixes.append(ranked_fix(changes, promising[changes], replayed=False))
-        else:
-            within_chance += 1
-    return FixSearch(
-        fixes=_distinct(_ranked(fixes, pricer.today)),
-        sequence=sequence.entries,
-        max_risk=max_risk,
-        tried=screening.tried,
-        candidates=len(candidates),
-        simulations=pricer.spent,
-        within_chance=within_chance,
-    )
+                self._statuses[pick.candidate] = "no-gain"
+                self._fruitless[pick.candidate] = pick
 
+    def _glanced(self, batch: Sequence[tuple[Changes, Sequence[str]]]) -> list[Pick]:
+        path = self._playbacks.baseline[:1]
+        return [
+            Pick(changes, changes, gain_of_going_on(path, [result]), self._freed(nodes, result.nodes))
+            for (changes, nodes), result in zip(batch, self._playbacks.glance(batch), strict=True)
+        ]
 
-def _ranked(fixes: Iterable[RankedFix], snapshot: Snapshot) -> list[RankedFix]:
-    """The largest saving first, and of equal savings the safest, and then one that can be pasted."""
+    def _glance_at_bundle(self) -> None:
+        """Nodes with different blockers may merge only once all are lifted. Changes that add nothing are dropped."""
+        parts = [pick.candidate for pick in self._long_shots()[: self._limits.entries]]
+        best: Pick | None = None
+        for left_out in (None, *reversed(parts)):
+            fewer = [each for each in parts if each != left_out]
+            if len(fewer) < 2 or not self._has_work_left("Trying changes together"):
+                break
+            bundle = tuple(dict.fromkeys(change for each in fewer for change in each))
+            (pick,) = self._glanced([(bundle, [name for each in fewer for name in self._meant_for[each]])])
+            if self._judge.pays(pick.gain) and (best is None or pick.gain.mean.total >= best.gain.mean.total):
+                parts, best = fewer, pick
+            elif best is None:
+                return
+        if best and not self._judge.is_excluded(best):
+            self._meant_for[best.candidate] = best.nodes
+            self._paying[best.candidate] = best
+            self._statuses[best.candidate] = "not-tested"
 
-    def order(fix: RankedFix) -> tuple[float, RiskLevel, bool, int, list[tuple[object, ...]]]:
-        saving = round(fix.savings.total, 9)
-        return -saving, fix.risk, not fix.can_be_pasted, len(fix.changes), tie_break(fix.changes, snapshot)
+    def _long_shots(self) -> list[Pick]:
+        """Return the changes that unblock nodes but gain nothing alone: for each set of nodes, the safest."""
+        safest: dict[tuple[str, ...], Pick] = {}
+        for pick in sorted(self._fruitless.values(), key=lambda each: self._judge.risk_of(each.changes).level):
+            if all(change.lifts for change in pick.changes) and self._judge.can_be_pasted(pick.changes):
+                safest.setdefault(tuple(self._meant_for[pick.candidate]), pick)
+        return list(safest.values())
 
-    return sorted(fixes, key=order)
+    def _freed(self, meant_for: Sequence[str], nodes_left: Sequence[str]) -> list[str]:
+        today = {each.name for group in (self._playbacks.today.nodes, self._playbacks.today.claims) for each in group}
+        return sorted(today.intersection(meant_for).difference(nodes_left))
 
+    # Choosing: each change that still pays on top of those taken, and is safe enough there.
 
-def _distinct(ranked: Iterable[RankedFix]) -> list[RankedFix]:
-    """Of fixes that edit the same fields of the same objects, keeps only the one that saves most."""
-    best: dict[frozenset[tuple[str, Ref]], RankedFix] = {}
-    for fix in ranked:
-        best.setdefault(frozenset((change.kind, change.target) for change in fix.changes), fix)
-    return list(best.values())
+    def _choose(self) -> tuple[list[Pick], Stage]:
+        self._begin_part()
+        picks: list[Pick] = []
+        stage = self._playbacks.settled
+        for glance in [*self._judge.best_first(self._paying.values()), *self._long_shots()]:
+            if not self._judge.may_be_in_sequence(glance.changes, glance.gain.impact):
+                continue
+            has_room = len(picks) < self._limits.entries and self._has_work_left(f"Choosing change {len(picks) + 1}")
+            if not (has_room if picks else glance.candidate in self._paying):
+                break
+            pick, after = self._on_top_of(stage, glance.candidate)
+            if pick and self._is_safe(pick):
+                picks, stage = [*picks, pick], after
+        return picks, stage
+
+    def _on_top_of(self, stage: Stage, candidate: Changes) -> tuple[Pick | None, Stage]:
+        changes = tuple(change for change in candidate if change not in stage.changes)
+        self._statuses[candidate] = "no-gain"
+        if not changes:
+            return None, stage
+        after = self._playbacks.go_on(stage, changes)
+        gain = gain_of_going_on(stage.results, after.results)
+        if not self._judge.pays(gain):
+            return None, stage
+        self._statuses[candidate] = "not-tested"
+        held = [name for name in self._meant_for[candidate] if name in stage.results[PATH].nodes]
+        return Pick(candidate, changes, gain, self._freed(held, after.results[PATH].nodes)), after
+
+    def _is_safe(self, pick: Pick) -> bool:
+        """Whether it may be in the sequence. If only its risk stands against it, it is kept for the decisions."""
+        if self._judge.is_excluded(pick):
+            self._statuses[pick.candidate] = "excluded"
+            self._paying.pop(pick.candidate, None)
+            return False
+        if self._judge.may_be_in_sequence(pick.changes, pick.gain.impact):
+            return True
+        self._paying[pick.candidate] = self._paying.get(pick.candidate, pick).with_impact(pick.gain.impact)
+        return False
+
+    # Replaying: the picks are made today, on seeds that had no say in choosing them.
+
+    def _replay(self, picks: Sequence[Pick]) -> tuple[list[SequenceEntry], Stage]:
+        """Price each pick on top of the last if the work allows, and otherwise all at once."""
+        self._begin_part()
+        doing = "Replaying the changes from today"
+        one_by_one = self._has_work_left(doing, replays=len(picks) * len(self._seeds))
+        unchanged = money_range([each.outcome.final_price for each in self._playbacks.baseline]).median
+        entries: list[SequenceEntry] = []
+        stage = self._playbacks.replay((), self._seeds)
+        for group in [[pick] for pick in picks] if one_by_one else [list(picks)]:
+            while group:
+                after, gain = self._replayed(stage, [change for pick in group for change in pick.changes], self._seeds)
+                judged = [self._judge.after_replay(pick, group, gain) for pick in group]
+                kept = [pick for pick in judged if self._is_safe(pick)]
+                if len(kept) == len(group) and self._judge.pays(gain):
+                    total = entries[-1].total if entries else Money()
+                    entries += entries_of(kept, gain, after, self._judge, unchanged=unchanged, total=total)
+                    self._statuses.update((pick.candidate, "chosen") for pick in kept)
+                    stage = after
+                    break
+                if len(kept) == len(group):
+                    self._note_unproven(kept.pop(), gain, alone=len(group) == 1)
+                group = kept if self._has_work_left(doing) else []
+        return entries, stage
+
+    def _replayed(self, stage: Stage, changes: Sequence[Edit], seeds: Sequence[int]) -> tuple[Stage, Gain]:
+        after = self._playbacks.replay((*stage.changes, *changes), seeds)
+        before = Stage(stage.changes, stage.results[: len(seeds)])
+        return after, gain_of_replay(before, after, [*self._playbacks.baseline, *stage.results])
+
+    def _note_unproven(self, pick: Pick, gain: Gain, *, alone: bool = True) -> None:
+        """A saving that the replays neither bear out nor rule out has not been tested enough."""
+        self._within_chance += 1
+        if alone and not (gain.like_for_like and self._judge.worth(gain) > self._limits.least_saving):
+            self._statuses[pick.candidate] = "no-gain"
+
+    # The changes that the sequence may not hold, and each change alone.
+
+    def _decisions(self, stage: Stage, replayed: Stage) -> list[PricedFix]:
+        self._begin_part()
+        picks: list[Pick] = []
+        for glance in self._judge.best_first(self._paying.values()):
+            is_open = self._statuses[glance.candidate] == "not-tested"
+            if not is_open or self._judge.may_be_in_sequence(glance.changes, glance.gain.impact):
+                continue
+            if not self._adds_to(picks, glance):
+                self._statuses[glance.candidate] = "no-gain"
+            elif self._has_work_left("Pricing the riskier changes"):
+                pick, _ = self._on_top_of(stage, glance.candidate)
+                picks += [pick.with_impact(glance.gain.impact)] if pick else []
+            elif len(picks) < self._limits.entries and self._is_apart_from(glance, stage):
+                picks.append(glance)
+        decisions = []
+        for pick in self._judge.best_first(picks):
+            pick, gain = self._replayed_if_affordable(pick, replayed, self._seeds[: self._limits.replays_alone])
+            if self._judge.is_excluded(pick):
+                self._statuses[pick.candidate] = "excluded"
+            elif self._judge.pays(gain):
+                self._statuses[pick.candidate] = "chosen"
+                decisions.append(self._judge.priced(pick, gain))
+            else:
+                self._note_unproven(pick, gain)
+        return decisions
+
+    def _is_apart_from(self, glance: Pick, stage: Stage) -> bool:
+        """Whether the sequence leaves all the nodes that it frees, so that its estimate still holds."""
+        return set(stage.results[PATH].nodes).issuperset(glance.nodes) and set(stage.changes).isdisjoint(glance.changes)
+
+    def _each_alone(self) -> list[FixAlone]:
+        self._begin_part()
+        # The one path comes first, since the steps that are shown are its own.
+        seeds = list(dict.fromkeys((PATH, *self._seeds[: self._limits.replays_alone])))
+        unchanged = self._playbacks.replay((), seeds)
+        picks: list[Pick] = []
+        fixes = []
+        for glance in self._judge.best_first(self._paying.values()):
+            if self._adds_to(picks, glance):
+                pick, gain = self._replayed_if_affordable(glance, unchanged, seeds)
+                if self._judge.pays(gain) and not self._judge.is_excluded(pick):
+                    picks.append(pick)
+                    fixes.append(FixAlone(**vars(self._judge.priced(pick, gain)), on_path=gain.savings[0]))
+        return sorted(fixes, key=lambda fix: (-round(fix.savings.median.total, 9), fix.risk.level))
+
+    def _adds_to(self, picks: Sequence[Pick], glance: Pick) -> bool:
+        is_new = all(pick.fields != glance.fields for pick in picks)
+        return is_new and self._judge.needs_all_its_changes(glance, self._paying)
+
+    def _replayed_if_affordable(self, pick: Pick, stage: Stage, seeds: Sequence[int]) -> tuple[Pick, Gain]:
+        if not self._has_work_left("Replaying each other change", replays=len(seeds)):
+            return pick, pick.gain
+        _, gain = self._replayed(stage, pick.changes, seeds)
+        return self._judge.after_replay(pick, [pick], gain), gain

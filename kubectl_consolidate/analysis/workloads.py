@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from kubectl_consolidate.analysis.selection import suggestion
+from kubectl_consolidate.analysis.selection import check_pool_names, suggestion
 from kubectl_consolidate.cluster.kinds import BUILT_IN_KINDS, find_kind
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.series import ONE_OFF_KINDS, is_series
@@ -59,6 +59,25 @@ def select_pods(known: Iterable[Ref], text: str | None, namespace: str | None) -
         raise UsageError(f"cannot read {text!r}: write a workload as KIND/NAME, such as deployment/api -n shop")
     workload = _find_workload(known, kind, name, namespace)
     return PodSelection(workload.namespace, workload)
+
+
+def select_excluded(snapshot: Snapshot, texts: Iterable[str]) -> list[Ref]:
+    """Return what each `--exclude` names. A name that matches nothing is an error, since it would protect nothing."""
+    excluded = []
+    for text in texts:
+        known = selectable(snapshot) | snapshot.pdbs_by_ref.keys()
+        typed_kind, *names = text.split("/")
+        kind = find_kind(
+            typed_kind, ["Namespace", "NodePool", *sorted({*BUILT_IN_KINDS, *(each.kind for each in known)})]
+        )
+        if kind is None or not all(names) or len(names) != (1 if kind in ("Namespace", "NodePool") else 2):
+            raise UsageError(f"--exclude takes namespace/NS, nodepool/NAME or KIND/NS/NAME, not {text!r}")
+        if kind == "NodePool":
+            check_pool_names(names, list(snapshot.pools))
+        elif kind == "Namespace" and names[0] not in snapshot.namespaces:
+            _select_namespace(known, names[0])
+        excluded.append(_find_workload(known, kind, names[1], names[0]) if names[1:] else Ref(kind, "", names[0]))
+    return excluded
 
 
 def _select_namespace(known: set[Ref], namespace: str | None) -> PodSelection:

@@ -21,6 +21,9 @@ class Money(Value):
     def minus(self, other: "Money") -> "Money":
         return Money(self.on_demand - other.on_demand, self.other - other.other)
 
+    def times(self, factor: float) -> "Money":
+        return Money(self.on_demand * factor, self.other * factor)
+
     def discounted(self, percent: float) -> float:
         # Rounding drops the dust that sums of floats leave; reserved prices need the digits that remain.
         return round(self.on_demand * (1 - percent / 100) + self.other, 12) + 0.0

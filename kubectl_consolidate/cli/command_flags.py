@@ -65,3 +65,17 @@ trials_option = click.option(
     type=click.IntRange(min=0, max=1000),
     help="Seeded runs behind each range; 0 gives only the one path. The default suits the cluster's size",
 )
+max_risk_option = click.option(
+    "--max-risk",
+    metavar="LEVEL",
+    type=click.Choice(["none", "restarts", "availability", "outage"], case_sensitive=False),
+    default="restarts",
+    help="The riskiest change to advise: none, restarts (the default), availability or outage",
+)
+exclude_option = click.option(
+    "--exclude",
+    "excluded",
+    metavar="NAME",
+    multiple=True,
+    help="Advise nothing that edits or evicts namespace/NS, nodepool/NAME or KIND/NS/NAME. Repeatable",
+)

@@ -1,11 +1,14 @@
 """`plan`: what will Karpenter do, what does it leave, and what would free that?"""
 
+import sys
 from typing import TYPE_CHECKING
 
 import click
 
 from kubectl_consolidate.cli.command_flags import (
+    exclude_option,
     horizon_option,
+    max_risk_option,
     namespace_option,
     nodepool_option,
     trials_option,
@@ -22,7 +25,7 @@ if TYPE_CHECKING:
 _EXAMPLES = """\b
 Examples:
   kubectl consolidate plan
-  kubectl consolidate plan --max-risk restarts -o wide
+  kubectl consolidate plan -o wide --exclude namespace/payments
   kubectl consolidate plan --what-if scheduler=most-allocated
   kubectl consolidate plan --by-namespace -o html > plan.html
 """
@@ -35,13 +38,8 @@ Examples:
     "--max-steps", metavar="N", type=click.IntRange(min=1), help="Stop after N steps, with no trials or fixes"
 )
 @click.option("--by-namespace", is_flag=True, help="Group the fixes by namespace, to hand to teams")
-@click.option(
-    "--max-risk",
-    metavar="LEVEL",
-    type=click.Choice(["none", "restarts", "availability", "outage"], case_sensitive=False),
-    default="availability",
-    help="The riskiest change that the sequence may hold: none, restarts, availability (the default) or outage",
-)
+@max_risk_option
+@exclude_option
 @namespace_option()
 @horizon_option
 @trials_option
@@ -52,18 +50,26 @@ def command(
     by_namespace: bool,
     namespace: str | None,
     max_risk: str,
+    excluded: tuple[str, ...],
     horizon: float,
     trials: int | None,
 ) -> None:
     """Run Karpenter's loop until nothing moves. Show what it saves, what to change to save more, and what remains."""
+    from kubectl_consolidate.advice.found import SearchRequest
     from kubectl_consolidate.advice.risk import RiskLevel
     from kubectl_consolidate.analysis.plan.command import PlanRequest
+    from kubectl_consolidate.analysis.workloads import select_excluded
     from kubectl_consolidate.cli.what_ifs import load_scenario
 
     if max_steps is not None and options.output.format == "patches":
         raise UsageError("-o patches needs the whole plan, so it cannot go with --max-steps")
-    request = PlanRequest(pools, max_steps, horizon, trials, max_risk=RiskLevel[max_risk.upper()])
-    report = answer(options, load_scenario(options, namespace=namespace), request, by_namespace=by_namespace)
+    scenario = load_scenario(options, namespace=namespace)
+    # Only these show each fix alone.
+    prices_alone = by_namespace or options.output.format not in ("", "wide", "patches", "name")
+    search = SearchRequest(RiskLevel[max_risk.upper()], select_excluded(scenario.snapshot, excluded), prices_alone)
+    report = answer(
+        options, scenario, PlanRequest(pools, max_steps, horizon, trials, search=search), by_namespace=by_namespace
+    )
     if options.output.exit_code and report.needs_action:
         raise SystemExit(NEEDS_ACTION)
 
@@ -77,13 +83,23 @@ def answer(
     from kubectl_consolidate.cli.progress import progress_line
     from kubectl_consolidate.cli.reporting import start_report
     from kubectl_consolidate.cli.workers import map_for
-    from kubectl_consolidate.report.plan.output import print_plan
+    from kubectl_consolidate.report.plan.output import print_forecast, print_plan
+
+    context = start_report(options, scenario.snapshot, scenario.pricing)
+    output = options.output
+    forecasts: list[PlanReport] = []
+
+    def show_forecast(report: "PlanReport") -> None:
+        """On a terminal, the headline need not wait for the search."""
+        if sys.stdout.isatty() and output.format in ("", "wide") and not output.no_headers:
+            progress("")
+            print_forecast(report, context, output)
+            forecasts.append(report)
 
     with progress_line() as progress:
         trial_map = map_for(scenario.snapshot, progress)
         with trial_map.with_head_start() as lazy_map:
-            compared = analyze_plan(scenario, replace(request, trial_map=trial_map, lazy_map=lazy_map), progress)
-    print_plan(
-        compared, start_report(options, scenario.snapshot, scenario.pricing), options.output, by_namespace=by_namespace
-    )
+            request = replace(request, trial_map=trial_map, lazy_map=lazy_map, on_forecast=show_forecast)
+            compared = analyze_plan(scenario, request, progress)
+    print_plan(compared, context, output, by_namespace=by_namespace, forecast_is_shown=bool(forecasts))
     return compared.report

@@ -11,6 +11,7 @@ _SHORT_NAMES = {
     "Deployment": "deploy",
     "EC2NodeClass": "ec2nc",
     "HorizontalPodAutoscaler": "hpa",
+    "Namespace": "ns",
     "Node": "no",
     "Pod": "po",
     "PodDisruptionBudget": "pdb",

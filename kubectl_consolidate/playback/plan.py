@@ -93,7 +93,6 @@ class Plan(Value):
 class Continuation(Value):
     """What a plan inherits when it starts where another ended."""
 
-    real: Snapshot
     failed: Iterable[tuple[str, ...]]  # moves not to try again
 
 

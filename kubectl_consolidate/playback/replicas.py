@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Container, Sequence
 from functools import cached_property
+from math import inf
 
 from kubectl_consolidate.cluster.kinds import BUILT_IN_KINDS, JOB_KINDS
 from kubectl_consolidate.cluster.meta import Labels, Ref
@@ -11,8 +12,9 @@ from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Pdb, UpdateStrategy
 from kubectl_consolidate.disruption.pdbs import scaled
-from kubectl_consolidate.disruption.protections import Protections
+from kubectl_consolidate.disruption.protections import Protections, protection_period
 
+_LONGEST_WORK_SECONDS = 30 * 86400
 _STARTING = ("", "ContainerCreating", "PodInitializing")
 
 
@@ -69,7 +71,11 @@ class Replicas:
     def _busy_until(self) -> dict[str, float]:
         """A pod that has do-not-disrupt, though its template does not, was marked for the work that it has in hand."""
         spec = self._facts.today.workloads.get(self.workload)
-        if spec and spec.template_do_not_disrupt:
+        if (spec and spec.template_do_not_disrupt) or all(pod.do_not_disrupt is None for pod in self._pods_today):
+            return {}
+        periods = {protection_period(pod.do_not_disrupt, rules_of(self._facts.today)) for pod in self._pods_today}
+        if len(periods) == 1 and _LONGEST_WORK_SECONDS < periods.pop() < inf:
+            # The same months on every replica, counted from its start, are a standing rule that admission adds.
             return {}
         marked = (pod for pod in self._pods_today if pod.do_not_disrupt is not None)
         return {pod.key: self._facts.protections_today.protected_until(pod) or 0 for pod in marked}

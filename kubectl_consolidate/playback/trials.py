@@ -140,5 +140,5 @@ def outcome_of(plan: Plan, pools: Sequence[str] = ()) -> TrialOutcome:
         undone=tuple(name for name, step in removals if step.undone),
         by_chance=plan.attempts.chance.drawn,
         outage=known_sum(step.outage for step in steps),
-        impact=plan.impact,
+        impact=tuple(plan.impact),
     )

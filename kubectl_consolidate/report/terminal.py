@@ -6,6 +6,7 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Collection, Iterable, Sequence
+from itertools import zip_longest
 from typing import Literal, NamedTuple, TextIO, TypeVar
 
 Style = Literal["", "bold", "dim", "good", "warn", "bad"]
@@ -168,17 +169,21 @@ class Screen:
         indent: int = 0,
         gap: int = 2,
         elastic: int | None = None,
+        wrapped: Sequence[int] = (),
         keep_spaces: bool = False,
     ) -> None:
         """Aligned columns. `right` holds the indexes of right-aligned ones. `headers` may be empty.
 
         Only the `elastic` column is ever cut, in the middle, and not with -o wide or --no-headers.
+        The `wrapped` columns share the room that is left, and go on in further lines.
         Spaces around a cell's text are dropped, unless `keep_spaces` is set.
         """
         from tabulate import simple_separated_format, tabulate
 
         if elastic is not None and self.headers and not self.wide:
             rows = self._fitted(headers, list(rows), elastic, self.width - indent - gap * (len(headers) - 1))
+        if wrapped:
+            rows = self._wrapped(headers, list(rows), wrapped, self.width - indent - gap * (len(headers) - 1))
         cells = [[self._paint(self._spans([cell], "")) for cell in row] for row in rows]
         if headers and self.headers:
             cells.insert(0, [self._paint(self._spans([header], "bold")) for header in headers])
@@ -206,6 +211,22 @@ class Screen:
                 head = (room - 3) // 2
                 row[elastic] = Span(f"{text[:head]}...{text[head + 3 - room :]}", style)
         return list(cells[1:])
+
+    def _wrapped(
+        self, headers: Sequence[str], rows: list[Sequence[Piece]], columns: Sequence[int], width: int
+    ) -> list[Sequence[Piece]]:
+        cells = [self._spans(row, "") for row in (headers, *rows)]
+        widths = [max(len(cell.text) for cell in column) for column in zip(*cells, strict=True)]
+        while sum(widths) > width and widths[widest := max(columns, key=widths.__getitem__)] > _NARROWEST_COLUMN:
+            widths[widest] -= 1
+        lines: list[Sequence[Piece]] = []
+        for row in cells[1:]:
+            parts = [
+                [Span(part, style) for part in textwrap.wrap(text, max(room, 1), break_on_hyphens=False)]
+                for (text, style), room in zip(row, widths, strict=True)
+            ]
+            lines += zip_longest(*parts, fillvalue="")
+        return lines
 
     def trial(self) -> "Screen":
         """An empty screen like this one, on which to see how much room something takes."""

@@ -9,9 +9,11 @@ from tests.support.kubectl import carried_out
 from tests.support.random_clusters import random_cluster
 from tests.support.situations import ask, said
 
+ANY_PROTECTION = ("--max-risk", "availability")
+
 
 def plan(objects, *args):
-    return ask(objects, "plan", *args, "-o", "json").json()
+    return ask(objects, "plan", *ANY_PROTECTION, *args, "-o", "json").json()
 
 
 def final_price(report):
@@ -38,6 +40,7 @@ def two_held_apart():
         o.basics(instance_types=("m6i.large", "c6i.xlarge")),
         nodes,
         o.deployment_with_pods("api", "ab", cpu="1500m"),
+        o.pdb("api", pods=2, allowed=1),
     ]
 
 
@@ -49,20 +52,17 @@ CLUSTERS = {
 }
 
 
-@pytest.mark.parametrize("replays", [True, False])
 @pytest.mark.parametrize("name", CLUSTERS)
-def test_pasting_the_wide_screen_ends_within_the_last_range(name, replays, monkeypatch):
-    if not replays:
-        monkeypatch.setattr("kubectl_consolidate.advice.pricing._COMPARISONS", 10_000)
+def test_pasting_the_wide_screen_ends_within_the_last_range(name):
     objects = CLUSTERS[name]()
-    report = plan(objects, "--trials", "6")
+    report = plan(objects, "--trials", "6", "--max-risk", "outage")
     assert report["sequence"]
     medians = [report["range"]["finalPrice"]["median"], *(each["finalPrice"]["median"] for each in report["sequence"])]
     for entry, before, after in zip(report["sequence"], medians, medians[1:], strict=False):
-        assert entry["fix"]["basis"] == ("replayed" if replays else "after-plan")
+        assert entry["fix"]["basis"] == "replayed"
         assert 0 < entry["savings"]["median"] == pytest.approx(before - after)
         assert entry["total"] == pytest.approx(medians[0] - after)
-    lines = ask(objects, "plan", "--trials", "6", "-o", "wide").out.splitlines()
+    lines = ask(objects, "plan", "--trials", "6", "--max-risk", "outage", "-o", "wide").out.splitlines()
     commands = " && ".join(line.strip() for line in lines if line.strip().startswith("kubectl "))
     assert commands == " && ".join(entry["fix"]["command"] for entry in report["sequence"])
     last = report["sequence"][-1]["finalPrice"]
@@ -72,9 +72,6 @@ def test_pasting_the_wide_screen_ends_within_the_last_range(name, replays, monke
 
 def test_changes_that_help_only_together_are_one_entry_and_the_safer_way_is_taken():
     assert kinds(plan(blocked_twice()))[0] == ["scale", "policy"]
-    assert "Do not set maxUnavailable: 1 on PDB default/api. Deployment default/api goes down" in said(
-        blocked_twice(), "plan"
-    )
 
 
 def test_the_blockers_of_nodes_that_can_only_merge_are_one_entry():
@@ -84,7 +81,8 @@ def test_the_blockers_of_nodes_that_can_only_merge_are_one_entry():
 def test_max_risk_bounds_the_sequence_but_not_the_fixes():
     safest = plan(blocked_twice(), "--max-risk", "none")
     assert (safest["sequence"], len(safest["fixes"])) == ([], 2)
-    assert "With --max-risk restarts, $491/month alone" in said(blocked_twice(), "plan", "--max-risk", "none")
+    decisions = {each["fix"]["changes"][0]["kind"]: each["fix"]["riskLevel"] for each in safest["decisions"]}
+    assert decisions == {"scale": "availability", "pdb-max-unavailable": "outage"}
 
 
 def test_a_change_with_no_command_is_never_in_the_sequence():
@@ -94,7 +92,7 @@ def test_a_change_with_no_command_is_never_in_the_sequence():
 
 
 def test_patches_hold_one_document_for_each_object():
-    out = ask(blocked_twice(), "plan", "-o", "patches").out
+    out = ask(blocked_twice(), "plan", "-o", "patches", *ANY_PROTECTION).out
     documents = list(yaml.safe_load_all(out))
     assert [(each["kind"], each["metadata"]["name"]) for each in documents] == [
         ("Deployment", "api"),
@@ -102,7 +100,7 @@ def test_patches_hold_one_document_for_each_object():
     ]
     assert documents[0]["spec"] == {"replicas": 2}
     assert documents[1]["spec"]["disruption"] == {"consolidationPolicy": "WhenEmptyOrUnderutilized"}
-    assert "risk: restarts" in out
+    assert "risk: availability" in out
 
 
 def test_with_nothing_to_change_the_patches_are_only_a_comment():
@@ -146,7 +144,7 @@ def test_the_default_screen_leaves_out_detail_until_it_fits():
     lines = ask([o.basics(instance_types=s.M6I), nodes, held], "plan", "--trials", "0").out.splitlines()
     assert len(lines) < 24
     assert max(map(len, lines)) <= 80
-    assert lines[-2].startswith("-o wide has the commands")
+    assert lines[-2].startswith("Next: -o wide has the commands")
 
 
 def test_a_stall_is_a_cause_in_why_and_has_its_command_in_plan():

@@ -13,7 +13,7 @@ def test_demo_answers_each_main_question_without_a_cluster():
     assert (result.status, result.err) == (0, "")
     assert "PDB shop/api allows no eviction" in text
     assert "CronJob reports/export holds 1 node" in text
-    assert "Do these in order to save $1,227/month more" in text
+    assert "For their owners to decide" in text
     assert "3 by drift, 3 by consolidation" in text
     assert "1 new harm" in text
     assert len(result.out.splitlines()) < 140

@@ -43,7 +43,9 @@ def test_the_screen_gives_totals_steps_what_remains_and_its_assumptions():
     assert "Karpenter saves $701/month (83%), in 1 step. 3 → 1 node, $841 → $140/month, 3 pod evictions." in text
     assert "1 multi-node 3 nodes m6i.xlarge 3 $701" in text
     assert "1 $140 Full: nothing cheaper fits" in text
-    assert "Assumes that workloads stay as they are for 7d, and that kube-scheduler favours the emptiest" in text
+    assert "Deployment default/api goes down, by consolidation" in text
+    assumed = "Assumes that workloads stay as they are for 7d, and that kube-scheduler favours the emptiest"
+    assert assumed in said(three_to_merge(), "plan", "-o", "wide")
 
 
 def test_steps_that_wait_for_a_timer_are_kept_apart_from_those_that_start_now():
@@ -94,12 +96,6 @@ def test_fixes_can_be_grouped_by_namespace():
     assert "For the cluster's operators $491/month: set consolidateAfter: 9m" in text
 
 
-def test_the_search_for_fixes_says_when_it_was_cut_short(monkeypatch):
-    monkeypatch.setattr("kubectl_consolidate.advice.pricing.BUDGET", 1)
-    monkeypatch.setattr("kubectl_consolidate.advice.screening._BATCH", 1)
-    assert "We tried 1 of " in said(s.preferred_anti_affinity(), "plan")
-
-
 def test_a_saving_of_50_percent_passes_a_minimum_of_49_but_not_of_51():
     drained = case("story-drained")
     assert [len(plan(drained, "--min-price-improvement", each)["steps"]) for each in ("49", "51")] == [1, 0]
@@ -133,14 +129,12 @@ def test_the_shortcuts_of_a_large_cluster_are_stated_only_when_taken(monkeypatch
     objects = s.lone_replica()
     assert len(plan(objects)["assumptions"]) == 6
     monkeypatch.setattr("kubectl_consolidate.playback.plan.LARGE_CLUSTER", 0)
-    monkeypatch.setattr("kubectl_consolidate.advice.pricing.BUDGET", 1)
     for text in (
         " ".join(plan(objects)["assumptions"]),
         said(objects, "plan", "-o", "wide"),
         said(objects, "plan", "-o", "html"),
     ):
         assert "is not tried again until nothing else moves" in text
-        assert "changes are priced as if made once Karpenter has settled." in text
 
 
 def without_prices():

@@ -18,9 +18,11 @@ def owned_by_an_operator():
 
 
 def test_a_safe_fix_by_hand_leads_an_outage_that_saves_the_same():
-    text = said(owned_by_an_operator(), "plan")
-    assert "By hand (risk: none), $491/month alone: set replicas: 2" in text
-    assert "--max-risk outage" not in text
+    decisions = ask(owned_by_an_operator(), "plan", "-o", "json").json()["decisions"]
+    found = [
+        (each["fix"]["changes"][0]["kind"], each["fix"]["riskLevel"], "command" in each["fix"]) for each in decisions
+    ]
+    assert found == [("scale", "availability", False), ("pdb-max-unavailable", "outage", True)]
 
 
 @pytest.mark.parametrize(
@@ -51,18 +53,18 @@ def test_a_rise_is_put_down_to_pending_pods_and_not_to_the_steps():
 
 
 def test_the_tersest_screen_still_says_what_pending_pods_add(monkeypatch):
-    monkeypatch.setattr(screen, "_HEIGHT", 0)
+    monkeypatch.setattr(screen, "HEIGHT", 0)
     text = said(with_a_pending_pod(s.lone_replica()), "plan", "--trials", "0")
     assert text.startswith("Karpenter will remove no node")
     assert "Pending and draining pods add 1 node at $1,121/month." in text
 
 
-def test_what_remains_gives_way_only_to_a_sequence(monkeypatch):
-    monkeypatch.setattr(screen, "_HEIGHT", 0)
-    beside_a_sequence = ask(s.lone_replica(), "plan").out
-    assert "What remains" not in beside_a_sequence
-    assert "what remains" in beside_a_sequence
-    assert "What remains" in ask(owned_by_an_operator(), "plan").out
+def test_what_remains_gives_way_only_to_advice(monkeypatch):
+    monkeypatch.setattr(screen, "HEIGHT", 0)
+    beside_advice = ask(s.lone_replica(), "plan").out
+    assert "What remains" not in beside_advice
+    assert "what remains" in beside_advice
+    assert "What remains" in ask(s.oversized(consolidate_after="1h"), "plan").out
 
 
 def test_less_than_a_cent_is_no_saving():

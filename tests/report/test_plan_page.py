@@ -69,7 +69,7 @@ def test_the_page_has_the_terminals_figures():
 def test_the_page_has_the_terminals_warnings_and_explanations(objects):
     page = words(page_of(objects))
     lines = ask(objects, "plan", "-o", "wide").out.splitlines()
-    leads = [line.removeprefix("• ")[:30].strip() for line in lines if line.startswith(("• ", "Do not "))]
+    leads = [re.sub(r"^• (\$.*?: )?", "", line)[:30].strip() for line in lines if line.startswith("• ")]
     assert leads
     assert [lead for lead in leads if lead not in page] == []
 

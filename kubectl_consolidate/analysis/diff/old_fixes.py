@@ -1,8 +1,11 @@
 """Which of the fixes that `plan` gave for the old cluster the new one has."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Literal
 
+from kubectl_consolidate.advice.found import SearchRequest
+from kubectl_consolidate.advice.risk import RiskLevel
 from kubectl_consolidate.analysis.diff.side import Side
 from kubectl_consolidate.analysis.plan.command import PlanRequest, analyze_plan
 from kubectl_consolidate.analysis.scenario import Scenario
@@ -34,6 +37,7 @@ def old_fixes(
     old: Side, new: Side, freed: Collection[Ref | None], request: PlanRequest, progress: Progress
 ) -> list[OldFix]:
     """Returns the old plan's sequence, and then its other fixes that were made. `freed` names what no longer blocks."""
+    request = replace(request, search=SearchRequest(RiskLevel.AVAILABILITY, prices_alone=True))
     search = analyze_plan(Scenario(old.snapshot, old.engine.pricing), request, progress).report.search
     if search is None:
         return []
@@ -47,7 +51,7 @@ def old_fixes(
     told = {change for each in search.sequence for change in each.changes}
     for fix in search.fixes:
         if told.isdisjoint(fix.changes) and status_of(fix.changes) == "made":
-            fixes.append(OldFix(fix.changes, fix.savings, "made", False))
+            fixes.append(OldFix(fix.changes, fix.savings.median, "made", False))
             told.update(fix.changes)
     # A fix that was made in place of another stands for both, so that their saving is not told twice.
     made = {_subject(change) for fix in fixes if fix.status == "made" for change in fix.changes}

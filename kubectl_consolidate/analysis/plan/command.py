@@ -1,15 +1,13 @@
 """`plan`: run Karpenter's loop, explain the nodes that it leaves, and look for what would free them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from kubectl_consolidate.advice.candidates import candidate_changes
-from kubectl_consolidate.advice.endings import Ending, all_endings, begin_trials
+from kubectl_consolidate.advice.found import SearchRequest
 from kubectl_consolidate.advice.merges import Merge, missed_merges
-from kubectl_consolidate.advice.pricing import Pricer
-from kubectl_consolidate.advice.risk import RiskLevel
-from kubectl_consolidate.advice.search import search_fixes
-from kubectl_consolidate.advice.sequence import DEFAULT_MAX_RISK
+from kubectl_consolidate.advice.playbacks import Playbacks, TrialResult, all_results, begin_trials
+from kubectl_consolidate.advice.search import Search
 from kubectl_consolidate.analysis.plan.excess import excess_of
 from kubectl_consolidate.analysis.plan.repack import repacked_price
 from kubectl_consolidate.analysis.plan.report import PlanReport, Tradeoff
@@ -37,7 +35,8 @@ class PlanRequest(Value):
     trials: int | None = None  # None for as many as suit the cluster's size
     trial_map: TrialMap = map
     lazy_map: TrialMap = map  # it returns before its work is done, which other cores may do meanwhile
-    max_risk: RiskLevel = DEFAULT_MAX_RISK  # of any change in the sequence
+    search: SearchRequest = SearchRequest()
+    on_forecast: Callable[[PlanReport], None] | None = None  # told once the trials end, before changes are sought
 
 
 def analyze_plan(scenario: Scenario, request: PlanRequest, progress: Progress = no_progress) -> Compared[PlanReport]:
@@ -45,7 +44,7 @@ def analyze_plan(scenario: Scenario, request: PlanRequest, progress: Progress = 
     check_pools(today, request.pools)
     if request.trials is None:
         request = replace(request, trials=default_trials(scenario.snapshot))
-    report, other_endings = _planned(today, request, progress)
+    report, other_results = _planned(today, request, progress, scenario)
     # Other cores are playing the trials, so all that needs only the one path comes first.
     candidates = None
     if report.plan.finished:
@@ -55,17 +54,19 @@ def analyze_plan(scenario: Scenario, request: PlanRequest, progress: Progress = 
             report = _with_repack(report, end, progress)
             at_end = replace(report.plan, end=end)
             candidates = candidate_changes(report.snapshot, at_end, report.remaining, report.merges_after)
-    report = _with_trials(report, other_endings, request, progress)
+    report = _with_trials(report, other_results, request, progress)
     excess = excess_of(today, [step for _, step in report.shown_steps], request.pools)
     report = replace(report, tradeoff=_tradeoff(report, scenario.pricing, request), excess=excess)
     if candidates is not None:
-        pricer = Pricer(report.snapshot, report.plan, report.endings, report.churning, request.trial_map)
-        search = search_fixes(pricer, candidates, request.max_risk, progress)
+        if request.on_forecast:
+            request.on_forecast(report)
+        playbacks = Playbacks(report.plan, report.snapshot, report.results, report.churning, request.trial_map)
+        search = Search(playbacks, candidates, request.search, progress).run()
         report = replace(report, search=search, repack=_best_packing(report))
 
     def analyze_baseline(snapshot: Snapshot) -> PlanReport:
-        baseline, its_endings = _planned(Engine(snapshot, scenario.pricing), request, no_progress)
-        return _with_trials(baseline, its_endings, request, no_progress)
+        baseline, its_results = _planned(Engine(snapshot, scenario.pricing), request, no_progress)
+        return _with_trials(baseline, its_results, request, no_progress)
 
     compared = scenario.compare(report, analyze_baseline)
     if compared.baseline and compared.baseline.trials and report.trials:
@@ -75,26 +76,31 @@ def analyze_plan(scenario: Scenario, request: PlanRequest, progress: Progress = 
     return compared
 
 
-def _planned(today: Engine, request: PlanRequest, progress: Progress) -> tuple[PlanReport, Iterable[Ending]]:
-    """Plays the one path. The other trials begin first, and their endings are read as late as possible."""
+def _planned(
+    today: Engine, request: PlanRequest, progress: Progress, what_if: Scenario | None = None
+) -> tuple[PlanReport, Iterable[TrialResult]]:
+    """Plays the one path. The other trials begin first, and their results are read as late as possible."""
     snapshot = today.snapshot
     histories = Histories(snapshot)
     churning = churning_nodes(snapshot, histories)
-    planner = Planner(today, churning, request.horizon)
+    unchanged, rollouts = (what_if.baseline, what_if.rollouts) if what_if else (None, ())
+    planner = Planner(today, churning, request.horizon, unchanged=unchanged, rollouts=rollouts)
     count = (request.trials or 0) if request.max_steps is None else 0
     others = begin_trials(planner, count, request.pools, request.lazy_map)
     plan = planner.play(max_steps=request.max_steps, progress=lambda steps: progress(f"Planned {steps:,} steps"))
     return PlanReport(snapshot, today, plan, histories, churning, request.pools), others
 
 
-def _with_trials(report: PlanReport, others: Iterable[Ending], request: PlanRequest, progress: Progress) -> PlanReport:
+def _with_trials(
+    report: PlanReport, others: Iterable[TrialResult], request: PlanRequest, progress: Progress
+) -> PlanReport:
     if request.max_steps is not None:
         return report
     if request.trials:
         progress(f"Running {request.trials:,} trials")
-    endings = all_endings(report.plan, others, request.trials or 0, request.pools)
-    trials = Trials([each.shown for each in endings], request.pools) if request.trials else None
-    return replace(report, endings=endings, trials=trials)
+    results = all_results(report.plan, others, request.trials or 0, request.pools)
+    trials = Trials([each.shown for each in results], request.pools) if request.trials else None
+    return replace(report, results=results, trials=trials)
 
 
 def _with_what_remains(report: PlanReport, today: Engine, end: Engine, progress: Progress) -> PlanReport:
@@ -124,8 +130,8 @@ def _best_packing(report: PlanReport) -> Money | None:
     """Where a trial ends is a packing too. Returns None if some node has no price."""
     if report.repack is None:
         return None
-    path = report.endings[0].shown
-    outcomes = (each.shown for each in report.endings)
+    path = report.results[0].shown
+    outcomes = (each.shown for each in report.results)
     found = [each.final_price for each in outcomes if not each.unpriced and each.pending <= path.pending]
     return min([*found, report.repack], key=lambda price: price.total)
 

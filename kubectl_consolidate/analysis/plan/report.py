@@ -1,13 +1,12 @@
 """A plan with all that goes around it: the nodes it leaves, the merges it misses, and the fixes."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
-from kubectl_consolidate.advice.endings import Ending
+from kubectl_consolidate.advice.found import FixSearch, PricedFix, SequenceEntry
 from kubectl_consolidate.advice.merges import Merge
-from kubectl_consolidate.advice.search import FixSearch
-from kubectl_consolidate.advice.sequence import SequenceEntry
+from kubectl_consolidate.advice.playbacks import TrialResult
 from kubectl_consolidate.analysis.plan.causes import RemainingCause, code_of, trace_causes
 from kubectl_consolidate.analysis.plan.excess import Excess
 from kubectl_consolidate.analysis.usage import requested_shares
@@ -15,6 +14,7 @@ from kubectl_consolidate.analysis.why.reports import NodeAnalyzer, NodeReport
 from kubectl_consolidate.analysis.why.timer import NodeTimer
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.cluster.meta import is_true
+from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.budget_gaps import budget_gaps
@@ -22,6 +22,7 @@ from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.findings.budget_gaps import BudgetGap
 from kubectl_consolidate.findings.pool_blockers import BudgetExhausted, ConsolidateAfter
 from kubectl_consolidate.history.resets.history import Histories
+from kubectl_consolidate.playback.impact import Impact, in_any
 from kubectl_consolidate.playback.plan import Plan, Priced
 from kubectl_consolidate.playback.ranges import Range
 from kubectl_consolidate.playback.steps import Step
@@ -30,6 +31,8 @@ from kubectl_consolidate.value import Value
 
 # The share of trials from which an undoing is worth a warning.
 _OFTEN = 0.25
+# A job that runs now has most likely ended by then.
+_JOB_SECONDS = 86400
 
 
 class Tradeoff(Value):
@@ -79,7 +82,7 @@ class PlanReport(Value):
     tradeoff: Tradeoff | None = None
     excess: Excess | None = None
     trials: Trials | None = None
-    endings: Sequence[Ending] = ()  # of the trials, or of the one path alone
+    results: Sequence[TrialResult] = ()  # of the trials, or of the one path alone
     repack: Money | None = None  # the cheapest packing that we found of the same pods
     what_if_effect: Difference | None = None  # against the baseline, on paired seeds
 
@@ -89,6 +92,42 @@ class PlanReport(Value):
     @property
     def sequence(self) -> Sequence[SequenceEntry]:
         return self.search.sequence if self.search else ()
+
+    @property
+    def decisions(self) -> Sequence[PricedFix]:
+        return self.search.decisions if self.search else ()
+
+    @cached_property
+    def impact(self) -> list[Impact]:
+        """What Karpenter's own moves do, in any trial, to the workloads of the NodePools shown."""
+        impact = in_any(each.outcome.impact for each in self.results) if self.results else in_any([self.plan.impact])
+        if not self.pools:
+            return impact
+        pods = (pod for state in self.engine.states.values() if self.shows(state) for pod in state.pods)
+        shown = {workload_of(pod, self.snapshot.workloads) for pod in pods}
+        return [each for each in impact if each.workload in shown]
+
+    @cached_property
+    def harms(self) -> list[Impact]:
+        """The workloads to warn of: those that lose work or data first, and then those that are hit most often."""
+        times = Counter((each.workload, each.effect) for result in self.results for each in result.outcome.impact)
+        soon = self.snapshot.now + _JOB_SECONDS
+        harms = [
+            each for each in self.impact if each.effect == "down" or (each.effect == "work-lost" and each.at < soon)
+        ]
+
+        def order(harm: Impact) -> tuple[int, bool, int]:
+            replicas = self.plan.workloads.of(harm.workload)
+            is_stateless = not (replicas.has_volumes or replicas.needs_majority)
+            return -harm.severity, is_stateless, -times[harm.workload, harm.effect]
+
+        return sorted(harms, key=order)
+
+    @cached_property
+    def harms_are_certain(self) -> bool:
+        """Whether every trial has all of them."""
+        harms = {(each.workload, each.effect) for each in self.harms}
+        return all(harms <= {(each.workload, each.effect) for each in result.outcome.impact} for result in self.results)
 
     @cached_property
     def causes(self) -> list[RemainingCause]:

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from kubectl_consolidate.advice.search import RankedFix
-from kubectl_consolidate.advice.sequence import SequenceEntry
+from kubectl_consolidate.advice.found import PricedFix
 from kubectl_consolidate.analysis.plan.causes import Culprit, RemainingCause, culprit_of
 from kubectl_consolidate.analysis.plan.report import PlanReport
 from kubectl_consolidate.analysis.why.reports import NodeReport
@@ -25,7 +24,7 @@ class Team(Value):
     namespace: str  # empty for whoever runs the cluster, who owns its NodePools and nodes
     causes: Sequence[RemainingCause]  # a node is under every blocker that holds it, so these overlap
     entries: Sequence[int]  # its places in the sequence, from 1
-    fixes: Sequence[RankedFix]  # those outside the sequence, each priced alone
+    fixes: Sequence[PricedFix]  # those outside the sequence, each priced alone
     moves: Sequence[PodMove]
 
 
@@ -33,7 +32,7 @@ def teams_of(report: PlanReport) -> list[Team]:
     """In order of name. A team with nothing to know is left out."""
     causes: defaultdict[str, list[RemainingCause]] = defaultdict(list)
     entries: defaultdict[str, list[int]] = defaultdict(list)
-    fixes: defaultdict[str, list[RankedFix]] = defaultdict(list)
+    fixes: defaultdict[str, list[PricedFix]] = defaultdict(list)
     moves: defaultdict[str, list[PodMove]] = defaultdict(list)
     for cause in _every_cause(report):
         finding, subject, _ = cause.culprit
@@ -53,12 +52,12 @@ def teams_of(report: PlanReport) -> list[Team]:
     return [Team(name, causes[name], entries[name], fixes[name], moves[name]) for name in namespaces]
 
 
-def _outside_sequence(report: PlanReport) -> list[RankedFix]:
+def _outside_sequence(report: PlanReport) -> list[PricedFix]:
     taken = {entry.changes for entry in report.sequence}
     return [fix for fix in report.search.fixes if fix.changes not in taken] if report.search else []
 
 
-def _owners(fix: RankedFix | SequenceEntry) -> set[str]:
+def _owners(fix: PricedFix) -> set[str]:
     return {change.target.namespace for change in fix.changes}
 
 

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from math import ceil
 
+from kubectl_consolidate.advice.found import FixAlone, PricedFix, SequenceEntry
 from kubectl_consolidate.advice.in_order import word_in_order
 from kubectl_consolidate.advice.merges import Merge
-from kubectl_consolidate.advice.search import RankedFix
-from kubectl_consolidate.advice.sequence import SequenceEntry
 from kubectl_consolidate.advice.wording import FixWording, FixWriter
 from kubectl_consolidate.analysis.plan.causes import RemainingCause
 from kubectl_consolidate.analysis.plan.report import PlanReport, Undoing
@@ -15,10 +14,10 @@ from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.playback.launching import Launch
 from kubectl_consolidate.playback.steps import Step
 from kubectl_consolidate.report.context import Context, Json, time_json
-from kubectl_consolidate.report.fix_json import fix_json
+from kubectl_consolidate.report.fix_json import fix_json, impact_json
 from kubectl_consolidate.report.plan.causes import describe_cause
 from kubectl_consolidate.report.plan.excess import excess_json
-from kubectl_consolidate.report.plan.sequence import worded_sequence
+from kubectl_consolidate.report.plan.sequence import pdbs_that_make_safe, worded_decisions, worded_sequence
 from kubectl_consolidate.report.plan.view import (
     assumptions,
     describe_merge,
@@ -54,6 +53,7 @@ def plan_json(report: PlanReport, fixes: FixWriter, context: Context) -> Json:
         "horizonSeconds": plan.horizon,
         "scheduler": report.snapshot.scheduler,
         "assumptions": assumptions(report),
+        "impact": impact_json(report.impact),
         **_remarks(report, max(before.unpriced, after.unpriced), context),
         **_aftermath(report, fixes, context),
         **({"calming": excess_json(report.excess, fixes, context)} if report.excess else {}),
@@ -109,12 +109,21 @@ def _aftermath(report: PlanReport, fixes: FixWriter, context: Context) -> Json:
         document["fixes"] = _fixes_alone(search.fixes, fixes, context)
         document["maxRisk"] = search.max_risk.word
         document["sequence"] = [_entry(entry, wordings, context) for entry, wordings in worded_sequence(report, fixes)]
+        document["decisions"] = [
+            _decision(fix, wordings, fixes, context) for fix, wordings in worded_decisions(report, fixes)
+        ]
+        not_tested = search.count("not-tested")
+        candidates = len(search.statuses) - search.count("excluded")
         document["fixSearch"] = {
-            "tried": search.tried,
-            "candidates": search.candidates,
+            "chosen": search.count("chosen"),
+            "noGain": search.count("no-gain"),
+            "notTested": not_tested,
+            "excluded": search.count("excluded"),
+            "tried": candidates - not_tested,
+            "candidates": candidates,
             "simulations": search.simulations,
             "withinChance": search.within_chance,
-            "cutShort": search.cut_short,
+            "cutShort": not_tested > 0,
             "mergesCutShort": report.merges_cut_short,
         }
     return document
@@ -186,32 +195,45 @@ def _merge(merge: Merge, when: str, context: Context) -> Json:
     return document | ({"replacement": replacement_json(decision.replacement, context)} if decision.replacement else {})
 
 
-def _fixes_alone(fixes: Sequence[RankedFix], writer: FixWriter, context: Context) -> list[Json]:
+def _fixes_alone(fixes: Sequence[FixAlone], writer: FixWriter, context: Context) -> list[Json]:
     """Like `finalPrice`, each `savings` is that of the one path."""
     on_path = sorted((fix for fix in fixes if fix.on_path.total > 0), key=lambda fix: -round(fix.on_path.total, 9))
     return [
-        _fix(fix, fix.on_path, word_in_order(writer, fix.changes), context)
-        | {"savingsRange": money_range_json(fix.savings_range, context)}
+        _fix(fix, fix.on_path, word_in_order(writer, fix.changes, fix.risk.impact), context)
+        | {"savingsRange": money_range_json(fix.savings, context)}
         for fix in on_path
     ]
 
 
 def _entry(entry: SequenceEntry, wordings: Sequence[FixWording], context: Context) -> Json:
     return {
-        "fix": _fix(entry, entry.savings.median, wordings, context),
-        "savings": money_range_json(entry.savings, context),
+        **_priced(entry, wordings, context),
         "total": context.amount(entry.total),
         "finalPrice": money_range_json(entry.final_price, context),
     }
 
 
-def _fix(fix: RankedFix | SequenceEntry, savings: Money, wordings: Sequence[FixWording], context: Context) -> Json:
+def _decision(fix: PricedFix, wordings: Sequence[FixWording], writer: FixWriter, context: Context) -> Json:
+    pdbs = [fix_json(writer.word(pdb)) for pdb in pdbs_that_make_safe(fix, writer)]
+    return _priced(fix, wordings, context) | ({"safeWith": pdbs} if pdbs else {})
+
+
+def _priced(fix: PricedFix, wordings: Sequence[FixWording], context: Context) -> Json:
+    return {
+        "fix": _fix(fix, fix.savings.median, wordings, context),
+        "savings": money_range_json(fix.savings, context),
+        "evictions": {"low": fix.evictions.low, "median": fix.evictions.median, "high": fix.evictions.high},
+    }
+
+
+def _fix(fix: PricedFix, savings: Money, wordings: Sequence[FixWording], context: Context) -> Json:
     commands = [wording.command for wording in wordings]
     return {
         "summary": ", and ".join(wording.summary for wording in wordings),
         **({"command": " && ".join(commands)} if all(commands) else {}),
         "savings": context.amount(savings),
-        "riskLevel": fix.risk.word,
+        "riskLevel": fix.risk.level.word,
+        "impact": impact_json(fix.risk.impact),
         "basis": "replayed" if fix.replayed else "after-plan",
         "nodes": fix.nodes,
         "namespace": namespace_of(fix),

@@ -12,7 +12,12 @@ from kubectl_consolidate.report.terminal import Screen
 
 
 def print_plan(
-    compared: Compared[PlanReport], context: Context, options: OutputOptions, *, by_namespace: bool = False
+    compared: Compared[PlanReport],
+    context: Context,
+    options: OutputOptions,
+    *,
+    by_namespace: bool = False,
+    forecast_is_shown: bool = False,
 ) -> None:
     report = compared.report
     fixes = FixWriter(report.snapshot, context.kubectl_flags)
@@ -24,9 +29,11 @@ def print_plan(
         return compared_json(compared, context, lambda each, its_context: plan_json(each, fixes, its_context))
 
     def text(screen: Screen) -> None:
-        from kubectl_consolidate.report.plan.screen import show_plan
+        from kubectl_consolidate.report.plan.screen import PlanScreen
 
-        show_plan(screen, report, compared.baseline, fixes, context, by_namespace=by_namespace)
+        PlanScreen(report, compared.baseline, fixes, context).show(
+            screen, by_namespace=by_namespace, forecast_is_shown=forecast_is_shown
+        )
 
     def patches() -> str:
         from kubectl_consolidate.report.plan.patches import plan_patches
@@ -39,6 +46,14 @@ def print_plan(
         return plan_page(report, compared.baseline, fixes, context, by_namespace=by_namespace)
 
     emit(options, document=document, text=text, names=_resource_names(report), key="steps", html=html, patches=patches)
+
+
+def print_forecast(report: PlanReport, context: Context, options: OutputOptions) -> None:
+    from kubectl_consolidate.report.plan.screen import show_forecast
+
+    screen = Screen.for_stdout(options.color)
+    show_forecast(screen, report, context)
+    screen.flush()
 
 
 def _resource_names(report: PlanReport) -> Iterator[list[str]]:

@@ -1,8 +1,8 @@
 """`plan -o html`: one page for a cost review. The figures are worded here, and templates/plan.html lays them out."""
 
+from kubectl_consolidate.advice.found import PricedFix
 from kubectl_consolidate.advice.in_order import word_in_order
-from kubectl_consolidate.advice.search import RankedFix
-from kubectl_consolidate.advice.wording import FixWriter
+from kubectl_consolidate.advice.wording import FixWording, FixWriter
 from kubectl_consolidate.analysis.plan.causes import RemainingCause
 from kubectl_consolidate.analysis.plan.report import PlanReport
 from kubectl_consolidate.analysis.plan.teams import Team, teams_of
@@ -12,9 +12,18 @@ from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.formats.html import opening_lists, render_page, without_flags
 from kubectl_consolidate.report.plan.causes import describe_cause, explain_cause
 from kubectl_consolidate.report.plan.excess import calming_advice, describe_excess
+from kubectl_consolidate.report.plan.harms import coming_harms
 from kubectl_consolidate.report.plan.page_nodes import Fields, churn_row, node_rows, step_rows
 from kubectl_consolidate.report.plan.page_summary import summary
-from kubectl_consolidate.report.plan.sequence import describe_outage, describe_search, sequence_title, worded_sequence
+from kubectl_consolidate.report.plan.sequence import (
+    DECISIONS_TITLE,
+    describe_search,
+    pdbs_that_make_safe,
+    saving_of,
+    sequence_title,
+    worded_decisions,
+    worded_sequence,
+)
 from kubectl_consolidate.report.plan.view import assumptions, describe_merges, describe_stall, stall_command
 from kubectl_consolidate.report.ranges import money_span
 from kubectl_consolidate.text.phrases import listed
@@ -40,10 +49,11 @@ def plan_page(
         stall_command=stall_command(report, fixes),
         sequence=sequence,
         sequence_title=sequence_title(report, context) if sequence else "What to change",
-        search=describe_search(search) if search and report.remaining else "",
-        outage=describe_outage(search, fixes) if search else "",
-        left_out=[_fix(fix, fixes, context) for fix in search.left_out] if search else [],
-        fixes=[_fix(fix, fixes, context) for fix in search.fixes if fix not in search.left_out] if search else [],
+        search=without_flags(describe_search(search, in_full=True)) if search and report.remaining else "",
+        harms=coming_harms(report, fixes),
+        decisions_title=DECISIONS_TITLE,
+        decisions=[_fix(fix, fixes, context, wordings) for fix, wordings in worded_decisions(report, fixes)],
+        fixes=[_fix(fix, fixes, context) for fix in search.fixes] if search else [],
         excess=describe_excess(excess, context) if excess else "",
         calming=calming_advice(excess, fixes, context) if excess else [],
         causes=[_cause(cause, context, explain_cause(cause, context)) for cause in report.causes],
@@ -65,6 +75,7 @@ def _sequence(report: PlanReport, fixes: FixWriter, context: Context) -> list[Fi
             "number": number,
             "savings": context.column(entry.savings.median),
             "range": money_span(entry.savings, context) if entry.savings.low != entry.savings.high else "",
+            "evictions": f"{entry.evictions.median:,}",
             "total": context.column(entry.total),
             "final_price": money_span(entry.final_price, context),
             "changes": wordings,
@@ -74,10 +85,12 @@ def _sequence(report: PlanReport, fixes: FixWriter, context: Context) -> list[Fi
     ]
 
 
-def _fix(fix: RankedFix, fixes: FixWriter, context: Context) -> Fields:
+def _fix(fix: PricedFix, fixes: FixWriter, context: Context, wordings: list[FixWording] | None = None) -> Fields:
     return {
-        "savings": context.column(fix.savings),
-        "changes": word_in_order(fixes, fix.changes),
+        "savings": saving_of(fix, context),
+        "evictions": f"{fix.evictions.median:,}",
+        "changes": wordings or word_in_order(fixes, fix.changes, fix.risk.impact),
+        "safe_with": [fixes.word(pdb) for pdb in pdbs_that_make_safe(fix, fixes)],
         "nodes": listed(fix.nodes, 2),
     }
 

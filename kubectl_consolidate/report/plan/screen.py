@@ -1,9 +1,8 @@
 """The screen of `plan`."""
 
-import textwrap
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import islice
 
 from kubectl_consolidate.advice.wording import FixWriter
@@ -13,8 +12,10 @@ from kubectl_consolidate.catalog.money import known_sum
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.playback.steps import Step
 from kubectl_consolidate.report.context import Context
+from kubectl_consolidate.report.fit import HEIGHT, Draw, Section, fit
 from kubectl_consolidate.report.plan.causes import describe_cause, explain_cause
 from kubectl_consolidate.report.plan.excess import show_excess
+from kubectl_consolidate.report.plan.harms import describe_harms, show_harms
 from kubectl_consolidate.report.plan.headline import describe_baseline, describe_totals, headline
 from kubectl_consolidate.report.plan.sequence import describe_repack
 from kubectl_consolidate.report.plan.sequence_screen import SequenceScreen
@@ -22,58 +23,7 @@ from kubectl_consolidate.report.plan.view import assumptions, describe_merges, d
 from kubectl_consolidate.report.terminal import Screen
 from kubectl_consolidate.report.why.phrases import show_fix_steps
 from kubectl_consolidate.report.why.table import short_names
-from kubectl_consolidate.text.phrases import listed
 from kubectl_consolidate.text.units import plural
-from kubectl_consolidate.value import Value
-
-# The rows of a standard terminal, less one for the prompt.
-_HEIGHT = 23
-# The width of the columns to the left of a cause.
-_BEFORE_CAUSE = len("NODES  COSTS/MO  ")
-
-
-class PlanLayout(Value):
-    """The most that a screen shows of each part. None means all."""
-
-    steps: int | None
-    merges: int | None
-    causes: int | None
-    entries: int | None
-    commands: bool
-    assumptions: bool = True
-    explained: int | None = 0  # causes, each by one of its nodes
-    all_notes: bool = True
-    left_out: bool = True  # the best change that the sequence may not hold
-
-
-_WIDE = PlanLayout(None, None, None, None, commands=True, explained=None)
-_BY_NAMESPACE = PlanLayout(steps=8, merges=2, causes=6, entries=None, commands=True)
-_TERSE = PlanLayout(steps=0, merges=0, causes=1, entries=2, commands=False, assumptions=False, all_notes=False)
-# The first of these that fits is used. Warnings never give way.
-_LAYOUTS = (
-    PlanLayout(steps=8, merges=2, causes=6, entries=8, commands=True, explained=3),
-    PlanLayout(steps=3, merges=2, causes=6, entries=8, commands=True, explained=2, assumptions=False),
-    PlanLayout(steps=3, merges=1, causes=6, entries=8, commands=True, explained=1, assumptions=False),
-    PlanLayout(steps=8, merges=2, causes=6, entries=8, commands=True),
-    PlanLayout(steps=3, merges=1, causes=4, entries=8, commands=True),
-    PlanLayout(steps=3, merges=1, causes=3, entries=8, commands=True, assumptions=False),
-    PlanLayout(steps=3, merges=1, causes=6, entries=8, commands=False),
-    PlanLayout(steps=3, merges=0, causes=3, entries=8, commands=True, assumptions=False),
-    PlanLayout(steps=8, merges=1, causes=6, entries=8, commands=False),
-    PlanLayout(steps=3, merges=0, causes=4, entries=8, commands=False),
-    PlanLayout(steps=0, merges=0, causes=5, entries=8, commands=False),
-    PlanLayout(steps=0, merges=0, causes=4, entries=6, commands=False, assumptions=False),
-    PlanLayout(steps=0, merges=0, causes=3, entries=5, commands=False, assumptions=False),
-    PlanLayout(steps=0, merges=0, causes=3, entries=4, commands=False, assumptions=False),
-    PlanLayout(steps=0, merges=0, causes=4, entries=6, commands=False, assumptions=False, all_notes=False),
-    PlanLayout(steps=0, merges=0, causes=3, entries=4, commands=False, assumptions=False, all_notes=False),
-    PlanLayout(steps=0, merges=0, causes=2, entries=3, commands=False, assumptions=False, all_notes=False),
-    _TERSE,
-    replace(_TERSE, left_out=False),
-    replace(_TERSE, causes=0),
-    replace(_TERSE, causes=0, left_out=False),
-    replace(_TERSE, causes=0, left_out=False, entries=1),
-)
 
 
 def describe_nodes(states: Sequence[NodeState], names: dict[str, str], most: int) -> str:
@@ -87,130 +37,97 @@ def describe_launches(step: Step) -> str:
     return ", ".join(name if count == 1 else f"{count} × {name}" for name, count in types.items()) or "-"
 
 
-def _with_last_cell_wrapped(row: list[str], width: int) -> list[list[str]]:
-    first, *others = textwrap.wrap(row[-1], width, break_long_words=False, break_on_hyphens=False)
-    return [[*row[:-1], first], *([""] * (len(row) - 1) + [other] for other in others)]
-
-
-def show_plan(
-    screen: Screen,
-    report: PlanReport,
-    baseline: PlanReport | None,
-    fixes: FixWriter,
-    context: Context,
-    *,
-    by_namespace: bool,
-) -> None:
-    """Shows as much as fits a standard terminal, or everything with -o wide."""
-
-    def draw(on: Screen, layout: PlanLayout) -> Screen:
-        PlanScreen(on, report, fixes, context, layout).show(baseline, by_namespace=by_namespace)
-        return on
-
-    if screen.wide or not screen.headers:
-        draw(screen, _WIDE)
-    elif by_namespace:
-        draw(screen, _BY_NAMESPACE)
-    else:
-        # Whoever sorts the steps wants to see them.
-        layouts = [each for each in _LAYOUTS if each.steps or not screen.is_sorted]
-        if not report.sequence:
-            # What remains, and the best change left out, are then the whole answer.
-            layouts = [each for each in layouts if each.causes and each.left_out]
-        draw(screen, next((each for each in layouts if draw(screen.trial(), each).height <= _HEIGHT), layouts[-1]))
+def show_forecast(screen: Screen, report: PlanReport, context: Context) -> None:
+    """Show the lines that need only the trials."""
+    context.show_what_ifs(screen)
+    if report.plan.stall:
+        screen.text(report.plan.stall.wording(context).message, style="warn")
+    screen.text(headline(report, context), style="bold")
+    if totals := describe_totals(report, context):
+        screen.text(totals)
 
 
 class PlanScreen:
-    def __init__(
-        self, screen: Screen, report: PlanReport, fixes: FixWriter, context: Context, layout: PlanLayout
-    ) -> None:
-        self._screen = screen
+    """Shows as much as fits a standard terminal, or everything with -o wide."""
+
+    def __init__(self, report: PlanReport, baseline: PlanReport | None, fixes: FixWriter, context: Context) -> None:
         self._report = report
+        self._baseline = baseline
         self._context = context
         self._fixes = fixes
-        self._layout = layout
-        self._names = {} if screen.wide else short_names([each.state.name for each in report.plan.before])
-        self._sequence = SequenceScreen(screen, report, fixes, context)
+        self._names = short_names([each.state.name for each in report.plan.before])
 
-    def show(self, baseline: PlanReport | None, *, by_namespace: bool) -> None:
-        screen, layout = self._screen, self._layout
+    def show(self, screen: Screen, *, by_namespace: bool, forecast_is_shown: bool = False) -> None:
+        report, advice = self._report, SequenceScreen(self._report, self._fixes, self._context)
         if not screen.headers:
-            self._show_steps()
+            self._show_steps(screen, None)
             return
-        self._context.show_what_ifs(screen)
-        self._show_totals(baseline)
-        if excess := self._report.excess:
-            # Calming works against the sequence, so its commands must not be pasted along with those.
-            commands = layout.commands and not self._report.sequence
-            show_excess(screen, excess, self._fixes, self._context, commands=commands)
-        if by_namespace:
-            self._sequence.show_by_namespace()
-        else:
-            self._sequence.show(layout.entries, commands=layout.commands, left_out=layout.left_out)
-        self._show_steps()
-        self._show_remaining()
-        self._show_merges()
-        screen.blank()
-        if layout.assumptions:
-            screen.text(" ".join(assumptions(self._report, in_full=screen.wide)), style="dim")
-        if hidden := self._hidden():
-            screen.text(f"-o wide has {listed(hidden, len(hidden))}.", style="dim")
-        self._context.show_provenance(screen, gap=False)
+        forecast = screen.trial()
+        show_forecast(forecast, report, self._context)
+        if not forecast_is_shown:
+            show_forecast(screen, report, self._context)
+        has_advice = bool(report.sequence or report.decisions)
+        sections = [
+            Section(partial(self._show_notes, in_full=False), [(10, partial(self._show_notes, in_full=True))]),
+            self._harms(),
+            self._excess(),
+            *([Section(advice.show_by_namespace)] if by_namespace else advice.sections(wide=screen.wide)),
+            # Whoever sorts the steps wants to see them.
+            _by_rows(self._show_steps, 8 if screen.is_sorted else 0, {13: 3, 15: 8}, screen),
+            _by_rows(self._show_remaining, 0 if has_advice else 1, {11: 3, 12: 6}, screen, (14, self._show_explained)),
+            _by_rows(self._show_merges, 0, {16: 1, 17: 2}, screen),
+            Section(partial(self._show_footer, assumes=False), [(18, partial(self._show_footer, assumes=True))]),
+        ]
+        fit(screen, sections, (4 * HEIGHT if by_namespace else HEIGHT) - forecast.height)
 
-    def _hidden(self) -> list[str]:
-        """The parts that the layout has no room for."""
-        report, layout = self._report, self._layout
-        merges = len(report.merges_now) + len(report.merges_after)
-        hidden = []
-        if report.sequence and not layout.commands:
-            hidden.append("the commands")
-        if report.search and report.search.left_out and not layout.left_out:
-            hidden.append(plural(len(report.search.left_out), "other change"))
-        if report.causes and layout.causes == 0:
-            hidden.append("what remains")
-        if report.shown_steps and layout.steps == 0:
-            hidden.append(plural(len(report.shown_steps), "step"))
-        if merges and layout.merges == 0:
-            hidden.append(plural(merges, "missed merge"))
-        if left_out := len(notes(report, self._context)) - len(self._notes()):
-            hidden.append(plural(left_out, "note"))
-        if not layout.assumptions:
-            hidden.append("what we assume")
-        return hidden
+    def _harms(self) -> Section:
+        if not self._report.harms:
+            return Section()
+        in_full = partial(show_harms, report=self._report, writer=self._fixes)
+        return Section(lambda screen: screen.text(describe_harms(self._report), style="warn"), [(8, in_full)])
 
-    def _notes(self) -> list[str]:
-        return notes(self._report, self._context, in_full=self._layout.all_notes)
+    def _excess(self) -> Section:
+        if (excess := self._report.excess) is None:
+            return Section()
+        show = partial(show_excess, excess=excess, fixes=self._fixes, context=self._context)
+        # Calming works against the sequence, so its commands must not be pasted along with those.
+        return Section(
+            None, [(7, partial(show, commands=False)), (9, partial(show, commands=not self._report.sequence))]
+        )
 
-    def _show_totals(self, baseline: PlanReport | None) -> None:
-        screen, report, context, plan = self._screen, self._report, self._context, self._report.plan
-        if plan.stall:
-            screen.text(plan.stall.wording(context).message, style="warn")
-        screen.text(headline(report, context), style="bold")
-        if totals := describe_totals(report, context):
-            screen.text(totals)
-        if baseline:
-            screen.text(describe_baseline(report, baseline, context))
-        if repack := describe_repack(report, context):
+    def _show_notes(self, screen: Screen, in_full: bool) -> None:
+        report, context = self._report, self._context
+        if self._baseline:
+            screen.text(describe_baseline(report, self._baseline, context))
+        if in_full and (repack := describe_repack(report, context)):
             screen.text(repack)
         for sentence in describe_stall(report, context):
             screen.text(sentence)
         if wording := stall_command(report, self._fixes):
             show_fix_steps(screen, wording, 2)
-        for note in self._notes():
+        for note in notes(report, context, in_full=in_full):
             screen.text(note)
 
-    def _show_steps(self) -> None:
-        screen, context = self._screen, self._context
-        if self._layout.steps == 0:
-            return
+    def _show_footer(self, screen: Screen, assumes: bool) -> None:
+        report = self._report
+        screen.blank()
+        if assumes:
+            screen.text(" ".join(assumptions(report, in_full=screen.wide)), style="dim")
+        if not screen.wide and (report.sequence or report.decisions or report.harms):
+            how = ", and what prevents each harm" if report.harms else ", the steps and what remains"
+            screen.text(f"Next: -o wide has the commands{how}.", style="dim")
+        self._context.show_provenance(screen, gap=False)
+
+    def _show_steps(self, screen: Screen, most: int | None) -> None:
+        context, names = self._context, {} if screen.wide else self._names
         steps = self._report.shown_steps
         steps = screen.sorted(steps) if self._report.plan.starts_now else steps
-        shown = steps[: self._layout.steps]
+        shown = steps[:most]
         rows = [
             [
                 str(number),
                 step.method,
-                describe_nodes(step.nodes, self._names, len(step.nodes) if screen.wide else 1),
+                describe_nodes(step.nodes, names, len(step.nodes) if screen.wide else 1),
                 describe_launches(step),
                 f"{len(step.moves):,}",
                 context.column(step.savings),
@@ -230,16 +147,14 @@ class PlanScreen:
             savings = context.saving(None if None in amounts else known_sum(amounts))
             screen.text(f"and {plural(len(rest), 'more step')}{savings}; -o wide lists them.", style="dim")
 
-    def _show_remaining(self) -> None:
-        screen, context = self._screen, self._context
+    def _show_remaining(self, screen: Screen, most: int | None) -> None:
+        context = self._context
         causes = self._report.causes if screen.wide else across_codes(self._report.causes)
-        if not causes or self._layout.causes == 0:
+        if not causes:
             return
-        shown, rest = causes[: self._layout.causes], causes[self._layout.causes or len(causes) :]
-        if len(rest) == 1:
-            shown, rest = causes, []
+        shown = causes if most is None or len(causes) == most + 1 else causes[:most]
         groups = [(cause.nodes, describe_cause(cause)) for cause in shown]
-        if rest:
+        if rest := causes[len(shown) :]:
             groups.append(([node for cause in rest for node in cause.nodes], f"{len(rest):,} other causes"))
         headers = ["NODES", "COSTS/MO", "CAUSE"]
         rows = [[f"{len(nodes):,}", context.total(node.price for node in nodes), text] for nodes, text in groups]
@@ -247,19 +162,22 @@ class PlanScreen:
             headers += ["CODE", "NAMES"]
             for row, cause in zip(rows, shown, strict=True):
                 row += [cause.code, ", ".join(node.state.name for node in cause.nodes)]
-        else:
-            rows = [row for each in rows for row in _with_last_cell_wrapped(each, screen.width - _BEFORE_CAUSE)]
         screen.blank()
         screen.line("What remains if you change nothing" if self._report.sequence else "What remains", style="bold")
-        screen.table(headers, rows, right=(0, 1))
-        explanations = filter(None, (explain_cause(cause, context) for cause in shown))
-        for explanation in islice(explanations, self._layout.explained):
+        screen.table(headers, rows, right=(0, 1), wrapped=() if screen.wide else (2,))
+
+    def _show_explained(self, screen: Screen) -> None:
+        """Show what remains, with what `why` says of one node of each cause."""
+        self._show_remaining(screen, None if screen.wide else 6)
+        causes = self._report.causes if screen.wide else across_codes(self._report.causes)[:6]
+        explanations = filter(None, (explain_cause(cause, self._context) for cause in causes))
+        for explanation in islice(explanations, None if screen.wide else 2):
             screen.text(f"• {explanation}", hang=2)
 
-    def _show_merges(self) -> None:
-        screen, report = self._screen, self._report
-        merges = describe_merges(report, self._context, self._names)
-        shown = merges[: self._layout.merges]
+    def _show_merges(self, screen: Screen, most: int | None) -> None:
+        report = self._report
+        merges = describe_merges(report, self._context, {} if screen.wide else self._names)
+        shown = merges[:most]
         if not shown:
             return
         screen.blank()
@@ -270,3 +188,20 @@ class PlanScreen:
             screen.text(f"and {len(merges) - len(shown):,} more; -o wide lists them.", style="dim")
         if report.merges_cut_short:
             screen.text("The search for merges was cut short.", style="dim")
+
+
+def _by_rows(
+    show: Callable[[Screen, int | None], None],
+    least: int,
+    rows_by_turn: dict[int, int],
+    screen: Screen,
+    *more: tuple[int, Draw],
+) -> Section:
+    """Return a section that grows by rows. With -o wide it has them all."""
+
+    def form(rows: int) -> Draw:
+        return lambda on: show(on, None if screen.wide else rows)
+
+    return Section(
+        form(least) if least else None, [*((turn, form(rows)) for turn, rows in rows_by_turn.items()), *more]
+    )

@@ -1,18 +1,21 @@
-"""The sequence in the words that its screen, JSON, patches and page share."""
+"""The advice of a plan, in the words that its screen, JSON, patches and page share."""
 
 from collections.abc import Sequence
 
+from kubectl_consolidate.advice.found import FixSearch, PricedFix, SequenceEntry
+from kubectl_consolidate.advice.impact_phrases import describe_impact
 from kubectl_consolidate.advice.in_order import InOrder
+from kubectl_consolidate.advice.prevention import pdb_that_prevents
 from kubectl_consolidate.advice.risk import RiskLevel
-from kubectl_consolidate.advice.search import FixSearch, RankedFix
-from kubectl_consolidate.advice.sequence import SequenceEntry
 from kubectl_consolidate.advice.wording import FixWording, FixWriter
 from kubectl_consolidate.analysis.plan.report import PlanReport
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.edits.base import Edit
+from kubectl_consolidate.edits.controller import EnableFeatureGate
 from kubectl_consolidate.edits.nodes import ExcludeNode, RemoveNodeDoNotDisrupt
 from kubectl_consolidate.edits.pdbs import LowerMinAvailable, SetMaxUnavailable
 from kubectl_consolidate.edits.pools import RaiseBudgets, SetConsolidateAfter, SetPolicy
+from kubectl_consolidate.edits.requests import LowerRequest, LowerRequests
 from kubectl_consolidate.edits.requirements import AllowValues
 from kubectl_consolidate.edits.workloads import AddReplica, DropPreferences, RemovePodDoNotDisrupt
 from kubectl_consolidate.playback.ranges import Range
@@ -22,23 +25,34 @@ from kubectl_consolidate.report.ranges import about, money_span
 from kubectl_consolidate.text.phrases import listed, named
 from kubectl_consolidate.text.units import plural
 
+DECISIONS_TITLE = "For their owners to decide"
+
 
 def worded_sequence(report: PlanReport, writer: FixWriter) -> list[tuple[SequenceEntry, list[FixWording]]]:
-    """Words each change on top of all those before it, so that the commands can be pasted in order."""
+    """Word each change on top of all those before it, so that the commands can be pasted in order."""
     commands = InOrder(writer)
-    worded = []
+    return [(entry, worded(entry, commands)) for entry in report.sequence]
+
+
+def worded_decisions(report: PlanReport, writer: FixWriter) -> list[tuple[PricedFix, list[FixWording]]]:
+    """Word each decision alone, on top of the sequence."""
+    commands = InOrder(writer)
     for entry in report.sequence:
-        wordings = []
-        for change in entry.changes:
-            if wording := commands.word(change):
-                wordings.append(wording)
-                commands.paste(change)
-        worded.append((entry, wordings))
-    return worded
+        worded(entry, commands)
+    return [(fix, worded(fix, commands.copy())) for fix in report.decisions]
+
+
+def worded(fix: PricedFix, commands: InOrder) -> list[FixWording]:
+    wordings = []
+    for change in fix.changes:
+        if wording := commands.word(change, fix.risk.impact):
+            wordings.append(wording)
+            commands.paste(change)
+    return wordings
 
 
 def brief(change: Edit, writer: FixWriter) -> str:
-    """A summary for a table: the object, and then what to do to it."""
+    """Return a summary for a table: the object, and then what to do to it."""
     wording = writer.word(change)
     if wording.reverter and not wording.reverter.holds_for_now:
         return wording.summary
@@ -46,16 +60,22 @@ def brief(change: Edit, writer: FixWriter) -> str:
         action = "drop do-not-disrupt"
     elif isinstance(change, ExcludeNode):
         action = "add do-not-disrupt for now"
-    elif isinstance(change, SetMaxUnavailable):
-        action = f"set maxUnavailable: {change.max_unavailable}"
-    elif isinstance(change, LowerMinAvailable):
-        action = f"set minAvailable: {change.min_available}"
+    elif isinstance(change, SetMaxUnavailable | LowerMinAvailable):
+        action = "allow 1 eviction"
     elif isinstance(change, AllowValues):
         action = f"also allow {change.key.rpartition('/')[2].removeprefix('instance-')} {listed(change.values)}"
     elif isinstance(change, RaiseBudgets):
         action = f"raise its budget to {change.nodes}"
     elif isinstance(change, DropPreferences):
         action = "drop its scheduling preferences"
+    elif isinstance(change, SetPolicy) and change.policy == "WhenEmptyOrUnderutilized":
+        action = "consolidate when underused"
+    elif isinstance(change, LowerRequest):
+        action = f"lower its {change.resource} request"
+    elif isinstance(change, LowerRequests):
+        action = "lower its requests"
+    elif isinstance(change, EnableFeatureGate):
+        return f"Turn on {change.gate}"
     elif isinstance(change, SetConsolidateAfter | SetPolicy | AddReplica):
         action = wording.summary.removesuffix(f" on {named(wording.target)}")
     else:
@@ -63,19 +83,52 @@ def brief(change: Edit, writer: FixWriter) -> str:
     return f"{briefly_named(wording.target)}: {action}"
 
 
-def roughly(amount: Money, entries: Sequence[SequenceEntry], context: Context) -> str:
-    """A month's amount, with only the digits that the widest of these entries' ranges supports."""
-    width = max((entry.savings.high.minus(entry.savings.low) for entry in entries), key=lambda each: each.total)
+def pdbs_that_make_safe(fix: PricedFix, writer: FixWriter) -> list[Edit]:
+    """Return the PDBs to create first, if with them the fix would harm no workload."""
+    pdbs = [pdb_that_prevents(each, writer.snapshot) for each in fix.risk.impact if each.is_harm]
+    return [pdb for pdb in pdbs if pdb] if all(pdbs) else []
+
+
+def puts_at_risk(fix: PricedFix, writer: FixWriter) -> str:
+    """Return in a few words what its owner has to weigh."""
+    if clauses := describe_impact(fix.risk.impact, most=1, name=lambda ref: ref.path):
+        return clauses[0] + (", unless given a PDB" if pdbs_that_make_safe(fix, writer) else "")
+    stakes = {change.stake(writer.snapshot): change for change in fix.changes}
+    if "freeze" in stakes:
+        return "lifts a scheduled freeze"
+    if change := stakes.get("unchecked"):
+        if isinstance(change, AddReplica):
+            return "it may not be able to run twice"
+        return "its peak usage is not known" if change.kind == "request" else "cannot be simulated in full"
+    if change := stakes.get("protection"):
+        own = [each for each in fix.risk.impact if each.workload in change.reach(writer.snapshot).unprotected]
+        if own and own[0].at_once:
+            return f"{own[0].at_once:,} of its {own[0].replicas:,} replicas at a time"
+        return "a protection that someone set"
+    if fix.can_be_pasted:
+        return f"{plural(sum(each.evictions for each in fix.risk.impact), 'pod')} restarted"
+    return "nothing, but it has no command"
+
+
+def roughly(amount: Money, fixes: Sequence[PricedFix], context: Context) -> str:
+    """Return a month's amount, with only the digits that the widest of these fixes' ranges supports."""
+    width = max((fix.savings.high.minus(fix.savings.low) for fix in fixes), key=lambda each: each.total)
     return about(Range(amount.minus(width), amount, amount), context).removeprefix("about ")
+
+
+def saving_of(fix: PricedFix, context: Context) -> str:
+    """Return its saving for a month. One that was not replayed is marked as an estimate."""
+    return ("" if fix.replayed else "~") + roughly(fix.savings.median, [fix], context)
 
 
 def sequence_title(report: PlanReport, context: Context) -> str:
     entries = report.sequence
     varies = any(entry.savings.low != entry.savings.high for entry in entries)
     total = roughly(entries[-1].total, entries, context)
-    these = "these in order" if entries[1:] else "this"
+    risk = max(entry.risk.level for entry in entries)
+    lead = "Safe to do" if risk <= RiskLevel.RESTARTS else f"At risk level {risk.word}"
     whole = " in the whole cluster" if report.pools else ""
-    return f"Do {these} to save {'about ' if varies else ''}{total}/month more{whole}"
+    return f"{lead}{', in order' if entries[1:] else ''}: {'about ' if varies else ''}{total}/month more{whole}"
 
 
 def describe_sequence_end(report: PlanReport, context: Context) -> str:
@@ -90,39 +143,21 @@ def describe_repack(report: PlanReport, context: Context) -> str:
     return f"Packed afresh, the same pods would cost {context.monthly(report.repack)}."
 
 
-def describe_left_out(fix: RankedFix, writer: FixWriter, context: Context) -> str:
-    changes = ", and ".join(brief(change, writer) for change in fix.changes)
-    label = f"With --max-risk {fix.risk.word}" if fix.can_be_pasted else f"By hand (risk: {fix.risk.word})"
-    return f"{label}, {context.monthly(fix.savings)} alone: {changes}."
-
-
-def describe_outage(search: FixSearch, writer: FixWriter) -> str:
-    """Warns of the first change that would free what the sequence frees, but at the price of an outage."""
-    left_out = search.left_out
-    for fix in search.fixes:
-        if fix.risk is RiskLevel.OUTAGE and fix.risk > search.max_risk and fix not in left_out:
-            change = max(fix.changes, key=lambda each: writer.word(each).risk_level)
-            return f"Do not {writer.word(change).summary}. {writer.word(change).risk}"
-    return ""
-
-
-def describe_search(search: FixSearch) -> str:
-    """How far the search went, and what it found wanting."""
+def describe_search(search: FixSearch, *, in_full: bool = False) -> str:
+    """Say what the search did not find, and what it did not get to."""
     sentences = []
-    if not search.sequence and not search.fixes:
-        found_none = "No change that we tried would" if search.tried else "We know of no change that would"
-        sentences.append(f"{found_none} save more{' than chance could' if search.within_chance else ''}.")
-    elif search.within_chance:
-        sentences.append(f"{plural(search.within_chance, 'other change')} did no better than chance.")
-    if search.cut_short:
-        sentences.append(f"We tried {search.tried:,} of {search.candidates:,} changes.")
+    no_gain, not_tested = search.count("no-gain"), search.count("not-tested")
+    if not search.sequence and not search.decisions:
+        if no_gain:
+            sentences.append(f"No gain from the {plural(no_gain, 'change')} that we tried.")
+        elif not search.statuses:
+            sentences.append("We know of no change that would save more.")
+    elif no_gain and in_full:
+        sentences.append(f"No gain from {plural(no_gain, 'other change')}.")
+    if not_tested:
+        sentences.append(f"Not tested: {not_tested:,} of {plural(len(search.statuses), 'change')}.")
+    if excluded := search.count("excluded"):
+        sentences.append(f"--exclude leaves out {plural(excluded, 'change')}.")
+    if not all(fix.replayed for fix in search.decisions):
+        sentences.append("~ is an estimate, not replayed.")
     return " ".join(sentences)
-
-
-def sequence_notes(report: PlanReport, writer: FixWriter, context: Context) -> list[str]:
-    """The sentences that follow the sequence."""
-    if report.search is None:
-        return []
-    notes = [describe_sequence_end(report, context)] if report.sequence else []
-    notes += [describe_left_out(fix, writer, context) for fix in report.search.left_out]
-    return [*notes, *filter(None, [describe_outage(report.search, writer), describe_search(report.search)])]

@@ -1,75 +1,66 @@
 """The part of `plan`'s screen that says what to change."""
 
-import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 
+from kubectl_consolidate.advice.found import PricedFix
 from kubectl_consolidate.advice.in_order import InOrder
 from kubectl_consolidate.advice.risk import RiskLevel
-from kubectl_consolidate.advice.search import FixSearch, RankedFix
-from kubectl_consolidate.advice.sequence import SequenceEntry
 from kubectl_consolidate.advice.wording import FixWording, FixWriter
 from kubectl_consolidate.analysis.plan.report import PlanReport
 from kubectl_consolidate.report.context import Context
+from kubectl_consolidate.report.fit import Section
 from kubectl_consolidate.report.plan.sequence import (
+    DECISIONS_TITLE,
     brief,
-    describe_left_out,
-    describe_outage,
     describe_search,
     describe_sequence_end,
+    pdbs_that_make_safe,
+    puts_at_risk,
     roughly,
+    saving_of,
     sequence_title,
+    worded,
+    worded_decisions,
     worded_sequence,
 )
-from kubectl_consolidate.report.plan.view import CLUSTER_WIDE, namespace_of, search_caveat
-from kubectl_consolidate.report.ranges import money_span
+from kubectl_consolidate.report.plan.view import CLUSTER_WIDE, namespace_of
+from kubectl_consolidate.report.ranges import count_span, money_span
 from kubectl_consolidate.report.terminal import Piece, Screen, Span
 from kubectl_consolidate.report.why.phrases import show_fix_steps
 from kubectl_consolidate.text.phrases import listed
+from kubectl_consolidate.text.units import plural
 
-_NODES_NAMED = 5
-# The width of an entry's number and of the gaps between columns.
-_OTHER_COLUMNS = 9
+_NODES_NAMED = 3
 
 
 class SequenceScreen:
-    def __init__(self, screen: Screen, report: PlanReport, writer: FixWriter, context: Context) -> None:
-        self._screen = screen
+    def __init__(self, report: PlanReport, writer: FixWriter, context: Context) -> None:
         self._report = report
         self._writer = writer
         self._context = context
 
-    def show(self, most_entries: int | None, *, commands: bool, left_out: bool = True) -> None:
-        screen, report, search = self._screen, self._report, self._report.search
-        if search is None or not report.remaining:
-            return
-        screen.blank()
-        sentences = []
+    def sections(self, *, wide: bool) -> list[Section]:
+        report, sections = self._report, []
+        if report.search is None or not report.remaining:
+            return []
         if report.sequence:
-            screen.text(sequence_title(report, self._context), style="bold")
-            if commands:
-                self._show_commands()
-            else:
-                self._show_table(most_entries or len(report.sequence))
-            sentences.append(describe_sequence_end(report, self._context))
-        if sentences := list(filter(None, [*sentences, describe_search(search)])):
-            screen.text(" ".join(sentences))
-        if screen.wide:
-            self._show_alternatives(search)
-        else:
-            if left_out:
-                self._show_best_left_out(search, commands=commands)
-            if outage := describe_outage(search, self._writer):
-                screen.text(outage, hang=2, style="warn")
+            tables = [(2, partial(self._show_sequence, most=5)), (4, partial(self._show_sequence, most=None))]
+            sections.append(Section(partial(self._show_sequence, most=2), [*tables, (9, self._show_commands)]))
+        if report.decisions and wide:
+            sections.append(Section(self._show_decisions_in_full))
+        elif report.decisions:
+            turns = {2: 1, 3: 3, 4: 5, 5: 5, 6: 6, 8: 6}
+            longer = [(turn, partial(self._show_decisions, most=most)) for most, turn in turns.items()]
+            sections.append(Section(partial(self._show_decisions, most=1), longer))
+        return [*sections, Section(self._show_search)]
 
-    def show_by_namespace(self) -> None:
+    def show_by_namespace(self, screen: Screen) -> None:
         """Each team decides for itself, so each fix is priced alone."""
-        screen, search = self._screen, self._report.search
-        if search is None or not search.fixes:
-            self.show(None, commands=True)
-            return
-        by_namespace: defaultdict[str, list[RankedFix]] = defaultdict(list)
-        for fix in search.fixes:
+        search = self._report.search
+        by_namespace: defaultdict[str, list[PricedFix]] = defaultdict(list)
+        for fix in search.fixes if search else ():
             by_namespace[namespace_of(fix)].append(fix)
         commands = InOrder(self._writer)
         for namespace, fixes in by_namespace.items():
@@ -79,93 +70,104 @@ class SequenceScreen:
             )
             screen.blank()
             screen.line(f"For {' and '.join(owners)}", style="bold")
-            for fix in fixes:
-                self._show_fix_alone(fix, commands)
-        screen.text(search_caveat(search), style="dim")
+            for each in fixes:
+                wordings = [self._writer.word(change) for change in each.changes]
+                screen.text(Span(f"{saving_of(each, self._context)}/month", "good"), f": {_summary(wordings)}", hang=4)
+                self._show_steps(screen, each, worded(each, commands), 4)
+        if by_namespace:
+            screen.text("Each figure is for one change alone, so they do not add up.", style="dim")
+        self._show_search(screen)
 
-    def _show_table(self, most: int) -> None:
+    def _show_search(self, screen: Screen) -> None:
+        search = self._report.search
+        if search and (text := describe_search(search, in_full=screen.wide)):
+            if not (search.sequence or search.decisions):
+                screen.blank()
+            screen.text(text)
+
+    def _show_sequence(self, screen: Screen, most: int | None) -> None:
         context, entries = self._context, self._report.sequence
-        shown = entries if len(entries) == most + 1 else entries[:most]
-        # The number, two amounts and the risk come before each change.
-        amount = max(len(context.column(entries[-1].total)), len("TOTAL"))
-        room = self._screen.width - 2 * amount - max(len(entry.risk.word) for entry in entries) - _OTHER_COLUMNS
+        shown = entries if most is None or len(entries) == most + 1 else entries[:most]
         rows: list[list[Piece]] = []
         for number, entry in enumerate(shown, 1):
-            briefs = [brief(change, self._writer) for change in entry.changes]
-            texts = [briefs[0], *(f"and {each}" for each in briefs[1:])]
-            first, *others = (line for text in texts for line in _wrapped(text, room))
-            saves = Span(roughly(entry.savings.median, [entry], context), "good")
-            risk = Span(entry.risk.word, "warn" if entry.risk is RiskLevel.OUTAGE else "")
-            rows.append([str(number), saves, roughly(entry.total, entries[:number], context), risk, first])
-            rows += (["", "", "", "", other] for other in others)
+            change = self._briefs(entry)
+            if entry.risk.level > RiskLevel.RESTARTS:
+                change += f" ({puts_at_risk(entry, self._writer)})"
+            rows.append([str(number), Span(saving_of(entry, context), "good"), f"{entry.evictions.median:,}", change])
         if rest := entries[len(shown) :]:
-            saved, total = rest[-1].total.minus(shown[-1].total), rest[-1].total
-            riskiest = max(entry.risk for entry in rest).word
-            amounts = roughly(saved, rest, context), roughly(total, entries, context)
-            rows.append(["", *amounts, riskiest, f"{len(rest):,} more changes"])
-        self._screen.table(["#", "SAVES", "TOTAL", "RISK", "CHANGE"], rows, right=(0, 1, 2))
+            saved = roughly(rest[-1].total.minus(shown[-1].total), rest, context)
+            rows.append(["", saved, f"{sum(each.evictions.median for each in rest):,}", f"{len(rest):,} more changes"])
+        screen.blank()
+        screen.text(sequence_title(self._report, context), style="bold")
+        screen.table(["#", "SAVES", "EVICTS", "CHANGE"], rows, right=(0, 1, 2), wrapped=(3,))
 
-    def _show_commands(self) -> None:
-        screen, context = self._screen, self._context
+    def _show_decisions(self, screen: Screen, most: int) -> None:
+        shown = _distinct(self._report.decisions)[:most]
+        rows: list[list[Piece]] = []
+        for fix in shown:
+            risk = Span(puts_at_risk(fix, self._writer), "warn" if fix.risk.level is RiskLevel.OUTAGE else "")
+            rows.append([Span(saving_of(fix, self._context), "good"), self._briefs(fix), risk])
+        hidden = len(self._report.decisions) - len(shown)
+        screen.blank()
+        screen.text(Span(DECISIONS_TITLE, "bold"), Span(f" ({hidden:,} more with -o wide)" if hidden else "", "dim"))
+        screen.table(["SAVES", "CHANGE", "PUTS AT RISK"], rows, right=(0,), wrapped=(1, 2))
+
+    def _briefs(self, fix: PricedFix) -> str:
+        first, *others = (brief(change, self._writer) for change in fix.changes)
+        subject = first.partition(": ")[0]
+        return ", and ".join([first, *(each.removeprefix(f"{subject}: ") for each in others)])
+
+    def _show_commands(self, screen: Screen) -> None:
+        screen.blank()
+        screen.text(sequence_title(self._report, self._context), style="bold")
         for number, (entry, wordings) in enumerate(worded_sequence(self._report, self._writer), 1):
-            saves = Span(f"{roughly(entry.savings.median, [entry], context)}/month", "good")
-            total = f" ({roughly(entry.total, self._report.sequence[:number], context)} in all)" if number > 1 else ""
-            screen.text(f"{number}. ", saves, f"{total}: {_summary(wordings)}", hang=3)
-            if screen.wide:
-                screen.text(self._details(entry), indent=3, style="dim")
-            for wording in wordings:
-                show_fix_steps(screen, wording, 3)
+            screen.text(f"{number}. ", *self._heading(entry, wordings), hang=3)
+            self._show_steps(screen, entry, wordings, 3)
+        screen.text(describe_sequence_end(self._report, self._context))
 
-    def _details(self, entry: SequenceEntry) -> str:
+    def _show_decisions_in_full(self, screen: Screen) -> None:
+        """Their commands are commented out, so that all the commands on the screen can be pasted."""
+        screen.blank()
+        on_top = ", on top of those above" if self._report.sequence else ""
+        screen.text(f"{DECISIONS_TITLE}: each alone{on_top}", style="bold")
+        for fix, wordings in worded_decisions(self._report, self._writer):
+            screen.text("• ", *self._heading(fix, wordings), hang=2)
+            self._show_steps(screen, fix, wordings, 2, commented=True)
+
+    def _heading(self, fix: PricedFix, wordings: Sequence[FixWording]) -> list[Piece]:
+        evictions = plural(fix.evictions.median, "eviction")
+        return [Span(f"{saving_of(fix, self._context)}/month", "good"), f", {evictions}: {_summary(wordings)}"]
+
+    def _show_steps(
+        self, screen: Screen, fix: PricedFix, wordings: Sequence[FixWording], indent: int, *, commented: bool = False
+    ) -> None:
+        if screen.wide and (details := self._details(fix)):
+            screen.text(details, indent=indent, style="dim")
+        for pdb in pdbs_that_make_safe(fix, self._writer):
+            first = self._writer.word(pdb)
+            screen.text(f"To keep it up, first {first.summary}:", indent=indent)
+            screen.command(f"# {first.command}", indent=indent)
+        for wording in wordings:
+            show_fix_steps(screen, wording, indent, commented=commented)
+
+    def _details(self, fix: PricedFix) -> str:
         sentences = []
-        if entry.savings.low != entry.savings.high:
-            sentences.append(f"It saves {money_span(entry.savings, self._context)}/month.")
-        if entry.nodes:
-            sentences.append(f"It frees {listed(entry.nodes, _NODES_NAMED)}.")
+        if fix.savings.low != fix.savings.high:
+            savings, evictions = money_span(fix.savings, self._context), count_span(fix.evictions, "eviction")
+            sentences.append(f"It saves {savings}/month, with {evictions}.")
+        if fix.nodes:
+            sentences.append(f"It frees {listed(fix.nodes, _NODES_NAMED)}.")
         return " ".join(sentences)
 
-    def _show_best_left_out(self, search: FixSearch, *, commands: bool) -> None:
-        """With no sequence, the best fix is shown with its risk in full, as it is all that there is to do."""
-        for fix in search.left_out[:1]:
-            self._screen.text(describe_left_out(fix, self._writer, self._context), hang=2)
-            if commands and not search.sequence:
-                for wording in map(self._writer.word, fix.changes):
-                    show_fix_steps(self._screen, wording, 2)
 
-    def _show_alternatives(self, search: FixSearch) -> None:
-        """They have no commands here, so that all the commands on the screen can be pasted in order."""
-        screen, taken = self._screen, {entry.changes for entry in search.sequence}
-        others = [fix for fix in search.fixes if fix.changes not in taken]
-        if not others:
-            return
-        screen.blank()
-        screen.line("Not in the sequence, each priced alone", style="bold")
-        for fix in others:
-            wordings = [self._writer.word(change) for change in fix.changes]
-            screen.text(Span(self._context.monthly(fix.savings), "good"), f": {_summary(wordings)}", hang=3)
-            for wording in wordings:
-                if wording.field and not wording.command:
-                    screen.text(f"field: {wording.field}", indent=3, style="dim")
-                risk = f"risk: {wording.risk_level.word}. {wording.risk} {wording.warning}"
-                screen.text(risk.rstrip(), indent=3, hang=2, style="dim")
-        if any(fix.can_be_pasted for fix in others):
-            screen.text("--by-namespace has their commands.", style="dim")
-
-    def _show_fix_alone(self, fix: RankedFix, commands: InOrder) -> None:
-        screen, writer = self._screen, self._writer
-        frees = f" (frees {listed(fix.nodes, _NODES_NAMED if screen.wide else 1)})" if fix.nodes else ""
-        summary = _summary([writer.word(change) for change in fix.changes])
-        screen.text(Span(self._context.monthly(fix.savings), "good"), f": {summary}{frees}", hang=4)
-        for change in fix.changes:
-            if on_top := commands.word(change):
-                show_fix_steps(screen, on_top, 4)
-                commands.paste(change)
-            else:
-                screen.text(f"to {writer.word(change).summary}, see above", indent=4, hang=2, style="dim")
-
-
-def _wrapped(text: str, width: int) -> list[str]:
-    return textwrap.wrap(text, max(width, 1), break_long_words=False, break_on_hyphens=False)
+def _distinct(fixes: Sequence[PricedFix]) -> list[PricedFix]:
+    """Of several ways to free the same nodes, and of fixes that share a change, keep the first."""
+    kept: list[PricedFix] = []
+    for fix in fixes:
+        is_other_way = any(fix.nodes and fix.nodes == each.nodes for each in kept)
+        if not is_other_way and all(set(fix.changes).isdisjoint(each.changes) for each in kept):
+            kept.append(fix)
+    return kept
 
 
 def _summary(wordings: Sequence[FixWording]) -> str:

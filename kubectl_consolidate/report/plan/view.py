@@ -3,9 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
+from kubectl_consolidate.advice.found import PricedFix
 from kubectl_consolidate.advice.merges import Merge
-from kubectl_consolidate.advice.search import FixSearch, RankedFix
-from kubectl_consolidate.advice.sequence import SequenceEntry
 from kubectl_consolidate.advice.wording import FixWording, FixWriter
 from kubectl_consolidate.analysis.plan.causes import stall_fix
 from kubectl_consolidate.analysis.plan.report import PlanReport, Undoing
@@ -29,15 +28,13 @@ CLUSTER_WIDE = "(cluster)"
 
 
 def assumptions(report: PlanReport, *, in_full: bool = True) -> list[str]:
-    plan, fixes = report.plan, report.search.fixes if report.search else ()
+    plan = report.plan
     shortcuts = []
     if plan.attempts.remembers:
         shortcuts.append(
             f"Above {LARGE_CLUSTER} nodes, each command ends before the next is decided, and a move that fails "
             "is not tried again until nothing else moves, so Karpenter's later steps can differ."
         )
-    if any(not fix.replayed for fix in fixes) or any(not entry.replayed for entry in report.sequence):
-        shortcuts.append("To save time, changes are priced as if made once Karpenter has settled.")
     played = (
         f"Assumes that workloads stay as they are for {duration(plan.horizon)}, "
         f"and that kube-scheduler favours {_SCHEDULERS[report.snapshot.scheduler]} nodes."
@@ -48,7 +45,7 @@ def assumptions(report: PlanReport, *, in_full: bool = True) -> list[str]:
     return [played, *ranges, *shortcuts, *_FINE_PRINT] if in_full else [played, *ranges]
 
 
-def namespace_of(fix: RankedFix | SequenceEntry) -> str:
+def namespace_of(fix: PricedFix) -> str:
     """Whose fix it is. NodePools, nodes and the controller belong to whoever runs the cluster."""
     return "+".join(sorted({change.target.namespace or CLUSTER_WIDE for change in fix.changes}))
 
@@ -215,16 +212,3 @@ def notes(report: PlanReport, context: Context, *, in_full: bool = True) -> list
 def _about_pending(plan: Plan) -> Iterator[str]:
     if plan.pending:
         yield f"Left pending, with no room found: {listed([pod.key for pod in plan.pending], 2)}."
-
-
-def search_caveat(search: FixSearch) -> str:
-    sentences = []
-    if search.fixes:
-        sentences.append("Each figure is simulated alone, on top of the plan, so they do not add up.")
-    if search.within_chance:
-        sentences.append(f"{plural(search.within_chance, 'other change')} did no better than chance.")
-    if search.cut_short:
-        sentences.append(
-            f"The search was cut short after the {search.tried:,} most promising of {search.candidates:,} changes."
-        )
-    return " ".join(sentences)

@@ -18,9 +18,9 @@ VERDICT_STYLES: dict[str, Style] = {
 }
 
 
-def show_fix_steps(screen: Screen, wording: FixWording, indent: int) -> None:
+def show_fix_steps(screen: Screen, wording: FixWording, indent: int, *, commented: bool = False) -> None:
     if wording.command:
-        screen.command(wording.command, indent=indent)
+        screen.command(f"# {wording.command}" if commented else wording.command, indent=indent)
     if wording.field and (screen.wide or not wording.command):
         screen.text(f"field: {wording.field}", indent=indent, style="dim")
     style: Style = "warn" if wording.risk_level is RiskLevel.OUTAGE else "dim"

@@ -1,0 +1,116 @@
+"""Judges the changes that a search has played: whether they pay, whether they are safe enough, and which is best."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from kubectl_consolidate.advice.exclusions import Exclusions
+from kubectl_consolidate.advice.found import PricedFix, SearchRequest
+from kubectl_consolidate.advice.gains import Gain
+from kubectl_consolidate.advice.playbacks import Changes
+from kubectl_consolidate.advice.risk import Risk
+from kubectl_consolidate.advice.wording import FixWriter
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.owners import workload_of
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.playback.impact import Impact, in_any
+from kubectl_consolidate.text.units import HOURS_PER_MONTH
+from kubectl_consolidate.value import Value
+
+# Each level of risk counts for this much less, so that a safer change leads if it saves nearly as much.
+_RISK_DISCOUNT = 0.85
+
+
+class Pick(Value):
+    """A candidate with what it gained when it was made where the plan ends."""
+
+    candidate: Changes
+    changes: Changes  # those of the candidate that no earlier pick has made
+    gain: Gain
+    nodes: list[str]  # those of today that it holds, and that then go
+
+    def with_impact(self, impact: Sequence[Impact]) -> "Pick":
+        return replace(self, gain=replace(self.gain, impact=in_any([self.gain.impact, impact])))
+
+    @property
+    def fields(self) -> frozenset[tuple[str, Ref]]:
+        """What it edits. Picks that edit the same are alternatives."""
+        return frozenset((change.kind, change.target) for change in self.changes)
+
+
+class Judge:
+    def __init__(self, today: Snapshot, request: SearchRequest) -> None:
+        self.exclusions = Exclusions(today, request.excluded)
+        self._today = today
+        self._request = request
+        self._writer = FixWriter(today)
+
+    def worth(self, gain: Gain) -> float:
+        """Return what a change saves a month, less what its evictions count for."""
+        return gain.mean.total * HOURS_PER_MONTH - self._request.limits.eviction_cost * gain.pods_stopped
+
+    def pays(self, gain: Gain) -> bool:
+        saving = gain.promised if gain.replayed else gain.mean
+        is_enough = saving.total * HOURS_PER_MONTH >= self._request.limits.least_saving
+        return gain.like_for_like and is_enough and self.worth(gain) > 0
+
+    def risk_of(self, changes: Changes, impact: Sequence[Impact] | None = None) -> Risk:
+        return self._writer.rater.risk_of(changes, impact)
+
+    def can_be_pasted(self, changes: Changes) -> bool:
+        return all(self._writer.word(change).command for change in changes)
+
+    def may_be_in_sequence(self, changes: Changes, impact: Sequence[Impact] = ()) -> bool:
+        """A change with no command may not: the figures that follow it could not be relied on."""
+        return self.risk_of(changes, impact).level <= self._request.max_risk and self.can_be_pasted(changes)
+
+    def is_excluded(self, pick: Pick) -> bool:
+        return self.exclusions.bars_outcome(pick.gain.impact, pick.nodes)
+
+    def best_first(self, picks: Iterable[Pick]) -> list[Pick]:
+        """Order by worth for each change that has to be made."""
+
+        def order(pick: Pick) -> tuple[float, bool, list[tuple[str, Ref, str]]]:
+            discount = _RISK_DISCOUNT ** int(self.risk_of(pick.changes, pick.gain.impact).level)
+            worth = round(self.worth(pick.gain) * discount / len(pick.changes), 6)
+            return (
+                -worth,
+                not self.can_be_pasted(pick.changes),
+                [change.sort_key(self._today) for change in pick.changes],
+            )
+
+        return sorted(picks, key=order)
+
+    def needs_all_its_changes(self, pick: Pick, paying: Mapping[Changes, Pick]) -> bool:
+        """Whether changes made together save more than some of them, and the others, do apart."""
+        whole, apart = set(pick.changes), 0.0
+        parts = sorted(
+            (each for each in paying.values() if set(each.changes) < whole), key=lambda each: -len(each.changes)
+        )
+        for part in parts:
+            if whole.issuperset(part.changes):
+                whole.difference_update(part.changes)
+                apart += part.gain.mean.total
+        return (pick.gain.mean.total - apart) * HOURS_PER_MONTH >= self._request.limits.least_saving
+
+    def after_replay(self, pick: Pick, group: Sequence[Pick], replay: Gain) -> Pick:
+        """Add to a pick the impact that the replay of its group showed, unless another of the group explains it."""
+        others = [each for each in group if each is not pick]
+        explained = {(each.workload, each.effect) for other in others for each in other.gain.impact}
+        elsewhere = {workload for other in others for workload in self._reached(other)} - self._reached(pick)
+        unexplained = (each for each in replay.impact if (each.workload, each.effect) not in explained)
+        return pick.with_impact([each for each in unexplained if each.workload not in elsewhere])
+
+    def _reached(self, pick: Pick) -> set[Ref]:
+        nodes = (node for change in pick.changes for node in self._writer.rater.nodes_in(change.reach(self._today)))
+        return {workload_of(pod, self._today.workloads) for node in nodes for pod in node.pods}
+
+    def priced(self, pick: Pick, gain: Gain) -> PricedFix:
+        return PricedFix(
+            changes=pick.changes,
+            savings=gain.savings_range,
+            evictions=gain.evictions_range,
+            risk=self.risk_of(pick.changes, pick.gain.impact),
+            nodes=pick.nodes,
+            replayed=gain.replayed,
+            can_be_pasted=self.can_be_pasted(pick.changes),
+        )

@@ -1,0 +1,170 @@
+"""Plays Karpenter's plan with changes made: cheaply from where a trial ended, or in full from today."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from random import Random
+
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.edits.base import Edit
+from kubectl_consolidate.edits.reconcile import reconcile
+from kubectl_consolidate.history.resets.starved import churning_nodes
+from kubectl_consolidate.playback.chance import PATH
+from kubectl_consolidate.playback.plan import Continuation, Plan, Planner
+from kubectl_consolidate.playback.start import snapshot_of
+from kubectl_consolidate.playback.trials import TrialMap, TrialOutcome, outcome_of
+from kubectl_consolidate.value import Value
+
+# One change, or several that are made together.
+Changes = tuple[Edit, ...]
+
+# Changes are chosen where the first trials end. The other seeds are held back for the figures.
+SEEDS_THAT_CHOOSE = 2
+# What a playback costs on even the smallest cluster, in simulations.
+_OVERHEAD = 50
+
+
+class TrialResult(Value):
+    outcome: TrialOutcome  # of the whole cluster
+    shown: TrialOutcome  # of the NodePools that were asked about
+    nodes: Sequence[str]  # those that are left
+    cluster: Snapshot | None  # as it ends; kept only to go on from, since it is costly to send between processes
+    failed: Collection[tuple[str, ...]]  # the moves that fail on `cluster`, if it is large
+    effort: int
+    restarts: int = 0  # the pods that the changes' own rollouts replace
+
+
+def result_of(plan: Plan, pools: Sequence[str] = (), *, keeps_cluster: bool) -> TrialResult:
+    outcome = outcome_of(plan)
+    return TrialResult(
+        outcome=outcome,
+        shown=outcome_of(plan, pools) if pools else outcome,
+        nodes=[each.state.name for each in plan.after],
+        cluster=_cluster_at_end(plan) if keeps_cluster else None,
+        failed=plan.attempts.failed if keeps_cluster else (),
+        effort=plan.effort + _OVERHEAD,
+        restarts=sum(len(each.pods) for each in plan.rollouts),
+    )
+
+
+def _cluster_at_end(plan: Plan) -> Snapshot:
+    if plan.stall and not plan.end.changed:
+        # Nothing was played, so the pods that wait for a node have not been looked at.
+        return plan.end.snapshot
+    return snapshot_of(plan.end, tuple(plan.pending))
+
+
+def begin_trials(planner: Planner, count: int, pools: Sequence[str], lazy_map: TrialMap) -> Iterable[TrialResult]:
+    """Return the results of every seed but the one path's. They are not waited for until they are read."""
+
+    def play(seed: int) -> TrialResult:
+        return result_of(planner.play(seed), pools, keeps_cluster=seed < SEEDS_THAT_CHOOSE)
+
+    return lazy_map(play, range(1, count))
+
+
+def all_results(path: Plan, others: Iterable[TrialResult], count: int, pools: Sequence[str]) -> list[TrialResult]:
+    """Return the result of each seed. The first is that of the one path, which is there even if `count` is 0."""
+    first = result_of(path, pools, keeps_cluster=True)
+    return [first, *others] if first.outcome.by_chance else [first] * max(count, 1)
+
+
+class Stage(Value):
+    """Some changes, and how the cluster ends with them on each of some seeds."""
+
+    changes: Changes
+    results: Sequence[TrialResult]
+
+
+class Playbacks:
+    """Plays changes to one cluster, and counts the work. `baseline` is how each seed ends without them."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        today: Snapshot,
+        baseline: Sequence[TrialResult],
+        churning: frozenset[str],
+        trial_map: TrialMap,
+    ) -> None:
+        self.today = today
+        self.baseline = baseline
+        self.spent = 0  # in simulations
+        self._plan = plan
+        self._churning = churning
+        self._map = trial_map
+
+    @property
+    def settled(self) -> Stage:
+        """Where the cluster ends unchanged, on the seeds that choose."""
+        is_certain = not self.baseline[PATH].outcome.by_chance
+        return Stage((), self.baseline[: 1 if is_certain else SEEDS_THAT_CHOOSE])
+
+    @property
+    def held_back_seeds(self) -> range:
+        """With too few trials to hold any back, there are only the seeds that chose."""
+        return range(SEEDS_THAT_CHOOSE, len(self.baseline)) or range(len(self.baseline))
+
+    def glance(self, batch: Sequence[tuple[Changes, Collection[str]]]) -> list[TrialResult]:
+        """Make each set of changes where the one path ends. Of the failed moves, retry only those of its nodes."""
+        path = self.baseline[PATH]
+
+        def play(position: int) -> TrialResult:
+            changes, nodes = batch[position]
+            failed = [names for names in path.failed if set(names).isdisjoint(nodes)]
+            return self._played(path.cluster, changes, changes, PATH, Continuation(failed), keeps_cluster=False)
+
+        return self._run(play, range(len(batch)))
+
+    def go_on(self, stage: Stage, changes: Changes) -> Stage:
+        """Make the changes where a stage ends. Left alone it would stay there, so all that follows is their doing."""
+        in_all = (*stage.changes, *changes)
+        # Lifting a node's blocker adds a candidate, and does little for the others. Any other change may free them.
+        only_unblocks = all(change.lifts and change.target.kind != "NodePool" for change in changes)
+
+        def play(seed: int) -> TrialResult:
+            before = stage.results[seed]
+            continues = Continuation(before.failed if only_unblocks else ())
+            return self._played(before.cluster, changes, in_all, seed, continues, keeps_cluster=True)
+
+        return Stage(in_all, self._run(play, range(len(stage.results))))
+
+    def replay(self, changes: Changes, seeds: Sequence[int]) -> Stage:
+        """Make the changes today, as their user would, and play each seed to its end."""
+        if not changes:
+            return Stage((), [self.baseline[seed] for seed in seeds])
+        play = partial(self._played, self.today, changes, changes, continues=None, keeps_cluster=False)
+        if self.baseline[PATH].outcome.by_chance:
+            return Stage(changes, self._run(play, seeds))
+        (first,) = self._run(play, seeds[:1])
+        others = self._run(play, seeds[1:]) if first.outcome.by_chance else [first] * len(seeds[1:])
+        return Stage(changes, [first, *others])
+
+    def _run(self, play: Callable[[int], TrialResult], numbers: Sequence[int]) -> list[TrialResult]:
+        results = list(self._map(play, numbers))
+        self.spent += sum(each.effort for each in results)
+        return results
+
+    def _played(
+        self,
+        cluster: Snapshot | None,
+        changes: Changes,
+        in_all: Changes,
+        seed: int,
+        continues: Continuation | None,
+        keeps_cluster: bool,
+    ) -> TrialResult:
+        assert cluster, "only the seeds that choose are continued"
+        pricing = self._plan.end.pricing
+        reconciled = reconcile(cluster, pricing, changes, Random(seed))
+        churning = self._churning
+        if any(change.affects_churn for change in in_all):
+            churning = churning_nodes(reconcile(self.today, pricing, in_all).snapshot)
+        engine = Engine(reconciled.snapshot, pricing, observed=None if cluster is self.today else self.today)
+        planner = Planner(engine, churning, self._plan.horizon, unchanged=self.today, rollouts=reconciled.stoppages)
+        result = result_of(planner.play(seed, continues=continues), keeps_cluster=keeps_cluster)
+        if reconciled.started:
+            # Another seed could put the new pods elsewhere.
+            return replace(result, outcome=replace(result.outcome, by_chance=True))
+        return result

@@ -1,0 +1,177 @@
+"""The search for changes: what it chooses, what it leaves to owners, and what it admits to not having tested."""
+
+import random
+from collections import Counter
+
+import pytest
+
+from kubectl_consolidate.advice.found import SearchLimits, SearchRequest
+from kubectl_consolidate.advice.risk import RiskLevel
+from kubectl_consolidate.analysis.plan.command import PlanRequest, analyze_plan
+from kubectl_consolidate.analysis.scenario import Scenario
+from tests.support import objects as o
+from tests.support import situations as s
+from tests.support.catalogs import pricing_of
+from tests.support.kubectl import carried_out
+from tests.support.situations import ask, said
+
+
+def plan(objects, *args):
+    return ask(objects, "plan", *args, "-o", "json").json()
+
+
+def search(objects, max_risk=RiskLevel.OUTAGE, **limits):
+    snapshot = o.snapshot(objects)
+    request = PlanRequest(trials=4, search=SearchRequest(max_risk, limits=SearchLimits(**limits)))
+    return analyze_plan(Scenario(snapshot, pricing_of(snapshot, s.few_prices())), request).report.search
+
+
+def narrow_pool(*workloads, namespace="default"):
+    """One m6i.2xlarge in a NodePool that allows nothing smaller, under a service that a PDB keeps up."""
+    pdb = o.pdb("web", namespace=namespace, pods=2, allowed=1)
+    web = o.deployment_with_pods("web", "aa", namespace=namespace, cpu="1")
+    return [o.basics(instance_types=["m6i.2xlarge"]), o.managed_node("a", "m6i.2xlarge"), web, pdb, workloads]
+
+
+def database(name, nodes, ready=None):
+    owner = o.statefulset(name, replicas=len(nodes))
+    pods = [
+        o.pod(f"{name}-{number}", node, owner=owner, labels={"app": name}, ready=ready is None or number < ready)
+        for number, node in enumerate(nodes)
+    ]
+    return [owner, pods]
+
+
+def running_job(name, node):
+    owner = o.job(name)
+    return [owner, o.pod(f"{name}-x", node, owner=owner, created=o.ago("20h"))]
+
+
+def test_a_change_whose_workloads_only_roll_is_safe_and_has_its_evictions():
+    (entry,) = plan(narrow_pool())["sequence"]
+    assert entry["fix"]["riskLevel"] == "restarts"
+    assert entry["fix"]["impact"] == [{"workload": "Deployment/default/web", "effect": "rolls", "evictions": 2}]
+    assert entry["evictions"] == {"low": 2, "median": 2, "high": 2}
+    assert plan(narrow_pool(), "--max-risk", "none")["sequence"] == []
+
+
+@pytest.mark.parametrize(
+    ("fragile", "workload", "effect"),
+    [
+        (database("db", "a"), "StatefulSet/default/db", "down"),
+        (running_job("train", "a"), "Job/default/train", "work-lost"),
+        (o.pod("debug", "a"), "Pod/default/debug", "work-lost"),
+    ],
+)
+def test_the_same_change_over_a_fragile_workload_is_its_owners_decision(fragile, workload, effect):
+    report = plan(narrow_pool(fragile))
+    fix = report["decisions"][0]["fix"]
+    assert (report["sequence"], fix["riskLevel"]) == ([], "outage")
+    assert fix["impact"][0] == {"workload": workload, "effect": effect, "evictions": 1}
+    for form in ((), ("-o", "wide"), ("-o", "patches"), ("-o", "html"), ("--by-namespace",)):
+        assert workload.partition("/")[2] in said(narrow_pool(fragile), "plan", *form)
+
+
+def test_a_pdb_that_would_make_a_change_safe_is_offered_and_does():
+    objects = narrow_pool(o.deployment_with_pods("orders", "aa"))
+    (pdb,) = plan(objects)["decisions"][0]["safeWith"]
+    assert "--max-unavailable=1" in pdb["command"]
+    assert "given a PDB" in said(objects, "plan")
+    assert plan([objects, o.pdb("orders", pods=2, allowed=1, max_unavailable=1)])["sequence"]
+
+
+@pytest.mark.parametrize("name", ["namespace/shop", "ns/shop", "nodepool/default", "deploy/shop/web"])
+def test_exclude_leaves_out_what_edits_or_evicts_it(name):
+    report = plan(narrow_pool(namespace="shop"), "--exclude", name)
+    assert (report["sequence"], report["decisions"], report["fixes"]) == ([], [], [])
+    assert report["fixSearch"]["excluded"] > 0
+
+
+def test_exclude_keeps_the_changes_that_do_not_touch_it():
+    assert plan(
+        [narrow_pool(), *map(o.namespace, ("default", "kube-system", "unused", "other"))],
+        "--exclude",
+        "namespace/other",
+    )["sequence"]
+
+
+@pytest.mark.parametrize(("name", "status"), [("shop", 2), ("deploy/web", 2), ("ns/shpo", 1), ("deploy/shop/wbe", 1)])
+def test_an_exclude_that_names_nothing_is_an_error(name, status):
+    assert ask(narrow_pool(namespace="shop"), "plan", "--exclude", name).status == status
+
+
+def test_each_candidate_is_counted_once():
+    counts = plan(s.preferred_anti_affinity())["fixSearch"]
+    assert counts["chosen"] + counts["noGain"] + counts["notTested"] == counts["candidates"] > 1
+
+
+def test_what_the_work_does_not_reach_is_not_tested_rather_than_no_gain():
+    found = search(s.preferred_anti_affinity(), work=4, work_per_node=0)
+    whole = search(s.preferred_anti_affinity())
+    assert found.count("not-tested") > whole.count("not-tested") == 0
+    assert all(whole.statuses[changes] == "no-gain" for changes, each in found.statuses.items() if each == "no-gain")
+
+
+@pytest.mark.parametrize("limits", [{"least_saving": 500}, {"eviction_cost": 250}])
+def test_a_change_must_pay_for_its_evictions_and_be_more_than_trivia(limits):
+    assert search(narrow_pool()).sequence
+    found = search(narrow_pool(), **limits)
+    assert (found.sequence, found.decisions, found.count("not-tested")) == ([], [], 0)
+
+
+def test_plan_warns_of_what_karpenter_takes_down_by_itself():
+    objects = [s.oversized(), database("db", "a")]
+    assert {"workload": "StatefulSet/default/db", "effect": "down", "evictions": 1} in plan(objects)["impact"]
+    assert "StatefulSet default/db goes down, by consolidation. To prevent it" in said(objects, "plan", "-o", "wide")
+
+
+def planted_cluster(seed):
+    """Services under PDBs on NodePools that hold them back, and among them pods that no eviction may touch."""
+    rng = random.Random(seed)
+    objects, nodes = [o.karpenter(), o.ec2nodeclass()], {}
+    for pool in ("p0", "p1", "p2"):
+        held_by = rng.choice([{}, {}, {}, {"policy": "WhenEmpty"}, {"budgets": [{"nodes": "0"}]}])
+        own = {"taints": [o.taint(pool)]} if rng.random() < 0.7 else {}
+        objects.append(o.nodepool(pool, instance_types=["m6i.2xlarge"], **own, **held_by))
+        nodes[pool] = [f"{pool}-{number}" for number in range(rng.randint(1, 3))]
+        objects += [o.managed_node(name, "m6i.2xlarge", pool=pool, **own) for name in nodes[pool]]
+        placed = {
+            "node_selector": {"karpenter.sh/nodepool": pool},
+            "tolerations": [{"key": pool, "operator": "Exists"}],
+        }
+        replicas = nodes[pool] * 2
+        objects += [o.deployment_with_pods(pool, replicas, cpu=rng.choice(["1", "2500m"]), **placed)]
+        objects += [o.pdb(pool, pods=len(replicas), allowed=1, max_unavailable=1)]
+    hosts = [name for pool in rng.sample(sorted(nodes), 2) for name in nodes[pool]]
+    quorum = [
+        database("fragile-quorum", rng.choices(hosts, k=3), ready=2),
+        o.pdb("fragile-quorum", pods=2, min_available=2),
+    ]
+    fragile = [
+        database("fragile-db", [rng.choice(hosts)]),
+        running_job("fragile-job", rng.choice(hosts)),
+        o.pod("fragile-bare", rng.choice(hosts)),
+        quorum[: rng.randint(1, 2)],
+    ]
+    return o.flatten(objects, rng.sample(fragile, rng.randint(1, 3)))
+
+
+def fragile_pods_evicted(report):
+    steps = report.get("afterWaiting", report)["steps"]
+    pods = (each["pod"] for step in steps for each in step["placements"])
+    # The quorum's third member is the one that is already down.
+    return Counter(pod for pod in pods if "/fragile-" in pod and not pod.endswith("quorum-2"))
+
+
+@pytest.mark.parametrize("seeds", [range(8), pytest.param(range(8, 80), marks=pytest.mark.slow)], ids=str)
+def test_no_default_sequence_gets_a_fragile_pod_evicted(seeds):
+    advised = held_back = 0
+    for seed in seeds:
+        objects = planted_cluster(seed)
+        report = plan(objects, "--trials", "4")
+        held_back += any(each["fix"]["riskLevel"] == "outage" for each in report["decisions"])
+        if commands := " && ".join(entry["fix"]["command"] for entry in report["sequence"]):
+            advised += 1
+            after = plan(carried_out(objects, commands), "--max-steps", "99")
+            assert not fragile_pods_evicted(after) - fragile_pods_evicted(report), seed
+    assert min(advised, held_back) >= len(seeds) // 4
