@@ -374,7 +374,7 @@ class MoveHarmsWorkload(Informing):
         if self.effect == "work-lost":
             title, how = f"kills {named(self.workload)}", "Its work in hand is lost."
         else:
-            title = f"takes down {named(self.workload)}"
+            title = f"takes down {self.workload.path}"
             how = f"{self._evicted()}, so it is down until {verb(self.at_once, 'that starts', 'they start')} again."
         also = f"Also harmed: {listed(paths(self.others), 2)}." if self.others else ""
         return Wording(f"{self.cause.capitalize()} {title}", [how, also], self.advice)

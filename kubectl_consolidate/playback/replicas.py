@@ -24,11 +24,11 @@ class WorkloadFacts:
     def __init__(self, cluster: Snapshot, today: Snapshot) -> None:
         self.cluster = cluster
         self.today = today
-        self._replicas: dict[Ref, Replicas] = {}
+        self._replicas: dict[Ref, WorkloadPods] = {}
 
-    def of(self, workload: Ref) -> "Replicas":
+    def of(self, workload: Ref) -> "WorkloadPods":
         if workload not in self._replicas:
-            self._replicas[workload] = Replicas(workload, self)
+            self._replicas[workload] = WorkloadPods(workload, self)
         return self._replicas[workload]
 
     @cached_property
@@ -44,7 +44,7 @@ class WorkloadFacts:
         return {node.name: node.labels for node in self.today.nodes}
 
 
-class Replicas:
+class WorkloadPods:
     """One workload's pods."""
 
     def __init__(self, workload: Ref, facts: WorkloadFacts) -> None:

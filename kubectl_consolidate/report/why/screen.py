@@ -112,6 +112,8 @@ class NodeScreen:
         leading = report.leading_cause
         # A nomination adds nothing to a node that stays anyway.
         hides_nomination = not self._screen.wide and report.verdict not in ("delete", "replace")
+        is_warned = any(isinstance(cause.finding, MoveHarmsWorkload) for cause in report.causes)
+        hides_flapping = is_warned and self._layout == _LAYOUTS[-1]
         folded = self._like_blockers(report)
         for cause in sorted(report.causes, key=lambda cause: cause is not leading):
             if like := folded.get(type(cause.finding)):
@@ -119,6 +121,8 @@ class NodeScreen:
                     self._show_like_blockers(like, report)
                 continue
             if hides_nomination and isinstance(cause.finding, LikelyNominated):
+                continue
+            if hides_flapping and isinstance(cause.finding, MarkFlaps):
                 continue
             brief = self._layout.terse and report.influence is not None and cause is report.causes[0]
             self._show_cause(cause, report, brief=brief)
