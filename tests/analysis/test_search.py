@@ -88,11 +88,8 @@ def test_exclude_leaves_out_what_edits_or_evicts_it(name):
 
 
 def test_exclude_keeps_the_changes_that_do_not_touch_it():
-    assert plan(
-        [narrow_pool(), *map(o.namespace, ("default", "kube-system", "unused", "other"))],
-        "--exclude",
-        "namespace/other",
-    )["sequence"]
+    elsewhere = [o.unmanaged_node("u", taints=[o.taint("other")]), o.pod("idle", "u", namespace="other")]
+    assert plan([narrow_pool(), elsewhere], "--exclude", "namespace/other")["sequence"]
 
 
 @pytest.mark.parametrize(("name", "status"), [("shop", 2), ("deploy/web", 2), ("ns/shpo", 1), ("deploy/shop/wbe", 1)])

@@ -48,7 +48,7 @@ def prose(result):
 
 @pytest.mark.parametrize("command", ["churn", "why"])
 def test_an_hour_long_timer_and_a_cron_job_every_15_minutes(command):
-    text = prose(ask(starved(), "a", command=command))
+    text = prose(ask(starved(), "a", "-o", "wide", command=command))
     assert "4 of 5 resets came from CronJob default/report (*/15 * * * *)" in text
     assert "The timer will never run out: it needs 1h of quiet, and the longest gap is 15m." in text
     assert "The largest consolidateAfter that leaves Karpenter time to wake and act is 9m." in text

@@ -70,7 +70,10 @@ def test_the_screens_show_the_unchanged_result_too():
 def test_karpenter_is_not_blamed_for_what_only_a_what_if_allows():
     blocked = o.event("Node/a", "DisruptionBlocked", "Pdb prevents pod evictions", at=o.ago("1m"))
     report = ask([s.lone_replica(), blocked], "why", "a", "-o", "json", "--what-if", "ignore=pdbs").json()
-    assert [finding["code"] for finding in report["items"][0]["findings"]] == ["CheaperReplacement"]
+    assert [finding["code"] for finding in report["items"][0]["findings"]] == [
+        "CheaperReplacement",
+        "MoveHarmsWorkload",
+    ]
     assert report["baseline"]["items"][0]["karpenterSaid"]["agreement"] == "agrees"
 
 

@@ -31,7 +31,7 @@ def test_a_preference_that_keeps_nodes_apart():
     text = said(s.preferred_anti_affinity(), "why", "a", "-o", "wide")
     assert "PREFERENCE_POLICY=Ignore. Simulated: the same. It frees 3 nodes, each taken alone." in text
     plan = said(s.preferred_anti_affinity(), "plan", "--by-namespace")
-    assert "$280/month: ignore preferences with PREFERENCE_POLICY=Ignore (frees a and 1 more)" in plan
+    assert "$280/month: ignore preferences with PREFERENCE_POLICY=Ignore It frees a and b." in plan
 
 
 def test_cannot_remove_without_creating_2_candidates():
@@ -101,7 +101,7 @@ def test_tainted_as_disrupted_for_hours():
     assert "Stuck draining for 5h" in text
     assert "The drain is held by default/api-5d9f-0 (PDB default/api). There is no deadline" in text
     assert "terminationGracePeriod forces the rest out in 1h." in why(s.stuck_drain(terminationGracePeriod="6h"))
-    assert "$491/month: set replicas: 2 on Deployment default/api" in said(s.stuck_drain(), "plan")
+    assert "$491 Deployment default/api: set replicas: 2" in said(s.stuck_drain(), "plan")
 
 
 @pytest.mark.parametrize("args", [("why", "a"), ("why", "--all"), ("plan",)])

@@ -64,7 +64,7 @@ def test_what_remains_gives_way_only_to_advice(monkeypatch):
     beside_advice = ask(s.lone_replica(), "plan").out
     assert "What remains" not in beside_advice
     assert "what remains" in beside_advice
-    assert "What remains" in ask(s.oversized(consolidate_after="1h"), "plan").out
+    assert "What remains" in ask(s.lone_replica(), "plan", "--exclude", "ns/default").out
 
 
 def test_less_than_a_cent_is_no_saving():

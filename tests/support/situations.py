@@ -242,6 +242,11 @@ def overlapping_pdbs():
     return [oversized(), o.pdb("api", allowed=1, min_available=0), o.pdb("all", {}, allowed=1, min_available=0)]
 
 
+def own_pdb_inside_a_wide_one():
+    own, wide = o.pdb("api", allowed=1, min_available=0), o.pdb("all", {}, pods=2, allowed=2, min_available=0)
+    return [oversized(), o.deployment_with_pods("web", ["a"]), own, wide]
+
+
 def annotated_template():
     annotation = {"annotations": {o.DO_NOT_DISRUPT: "true"}}
     *rest, (deployment, replicaset, pod) = oversized(api={"patch": {"spec": {"template": {"metadata": annotation}}}})
@@ -278,6 +283,7 @@ SITUATIONS = {
     "limit": pool_at_its_limit,
     "over its limit": pool_over_its_limit,
     "overlapping PDBs": overlapping_pdbs,
+    "own PDB inside a wide one": own_pdb_inside_a_wide_one,
     "annotated template": annotated_template,
     "annotated pod": lambda: [oversized(), o.pod("debug", "a", do_not_disrupt=True)],
     "PDB on a bare pod": lambda: [oversized(), o.pod("debug", "a", labels={"app": "debug"}), o.pdb("debug")],

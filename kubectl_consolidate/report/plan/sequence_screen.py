@@ -73,7 +73,7 @@ class SequenceScreen:
             for each in fixes:
                 wordings = [self._writer.word(change) for change in each.changes]
                 screen.text(Span(f"{saving_of(each, self._context)}/month", "good"), f": {_summary(wordings)}", hang=4)
-                self._show_steps(screen, each, worded(each, commands), 4)
+                self._show_steps(screen, each, worded(each, commands), 4, with_details=True)
         if by_namespace:
             screen.text("Each figure is for one change alone, so they do not add up.", style="dim")
         self._show_search(screen)
@@ -139,9 +139,16 @@ class SequenceScreen:
         return [Span(f"{saving_of(fix, self._context)}/month", "good"), f", {evictions}: {_summary(wordings)}"]
 
     def _show_steps(
-        self, screen: Screen, fix: PricedFix, wordings: Sequence[FixWording], indent: int, *, commented: bool = False
+        self,
+        screen: Screen,
+        fix: PricedFix,
+        wordings: Sequence[FixWording],
+        indent: int,
+        *,
+        commented: bool = False,
+        with_details: bool = False,
     ) -> None:
-        if screen.wide and (details := self._details(fix)):
+        if (screen.wide or with_details) and (details := self._details(fix)):
             screen.text(details, indent=indent, style="dim")
         for pdb in pdbs_that_make_safe(fix, self._writer):
             first = self._writer.word(pdb)
