@@ -115,8 +115,7 @@ def _cut_by(snapshot: Snapshot, replicas: _Replicas, wanted: Mapping[str, int]) 
 
 
 def _cut_to_usage(snapshot: Snapshot, replicas: _Replicas, resource: str) -> LowerRequest | None:
-    usage, key = snapshot.usage, (replicas.workload, replicas.container.name, resource)
-    if usage.recommendation(*key) is None and usage.sampled(*key) is None:
+    if not snapshot.usage.knows(replicas.workload, replicas.container.name, resource):
         return None
     amount = replicas.lowest(snapshot, resource)
     amount += -amount % _step(resource, amount)

@@ -15,6 +15,7 @@ KINDS_THAT_CHECK_A_CUT = ("LimitRange", "VerticalPodAutoscaler")
 DAYS_OF_A_PEAK = 1
 # A shorter history misses the week's peak, so a cut that rests on it is unchecked.
 DAYS_OF_PROOF = 7
+CPU_PERCENTILE = 95
 
 
 class PodMetrics(NamedTuple):
@@ -23,6 +24,16 @@ class PodMetrics(NamedTuple):
     pod: Ref
     containers: Mapping[str, Resources]
     taken_at: float | None = None
+
+
+class UsageHistory(Value):
+    """What Prometheus has seen of one container of a workload, in its present and past pods."""
+
+    workload: Ref
+    container: str
+    days: float  # how long at least one of the pods was measured
+    used: Resources  # in the busiest pod: the `CPU_PERCENTILE` of cpu, and the peak of memory
+    oom_killed: bool = False
 
 
 class VerticalAutoscaler(Value):
@@ -66,6 +77,7 @@ class LimitRange(Value):
 class Usage(Value):
     """Optional inputs, which only advice on requests reads. They are kept by workload, so they outlive its pods."""
 
+    histories: Mapping[tuple[Ref, str], UsageHistory] = field(default_factory=dict)  # by workload and container
     # By workload and container: the most that any replica uses in the sample from metrics.k8s.io.
     samples: Mapping[tuple[Ref, str], Resources] = field(default_factory=dict)
     # By workload and container: why no sample shows its usual use, such as "is from a pod that has just started".
@@ -80,7 +92,20 @@ class Usage(Value):
 
     @property
     def is_known(self) -> bool:
-        return bool(self.samples or self.vertical_autoscalers)
+        return bool(self.histories or self.samples or self.vertical_autoscalers)
+
+    def knows(self, workload: Ref, container: str, resource: str) -> bool:
+        key = workload, container, resource
+        return any(each is not None for each in (self.measured(*key), self.sampled(*key), self.recommendation(*key)))
+
+    def was_oom_killed(self, workload: Ref, container: str) -> bool:
+        history = self.histories.get((workload, container))
+        return (workload, container) in self.oom_killed or bool(history and history.oom_killed)
+
+    def measured(self, workload: Ref, container: str, resource: str) -> int | None:
+        """Return the use that Prometheus shows."""
+        history = self.histories.get((workload, container))
+        return history.used.get(resource) if history else None
 
     def sampled(self, workload: Ref, container: str, resource: str) -> int | None:
         return self.samples.get((workload, container), {}).get(resource)
@@ -97,7 +122,10 @@ class Usage(Value):
     def days_of_evidence(self, workload: Ref, container: str, resource: str) -> float:
         """Return how long a history shows this use. A sample has none."""
         recommendation = self.recommendation(workload, container, resource)
-        return recommendation[0].days_of_history(container, self.read_at) if recommendation else 0
+        days = recommendation[0].days_of_history(container, self.read_at) if recommendation else 0
+        if self.measured(workload, container, resource) is None:
+            return days
+        return max(days, self.histories[workload, container].days)
 
     def bounds_in(self, namespace: str) -> Sequence[RequestBounds]:
         return self.limit_ranges.get(namespace, ())

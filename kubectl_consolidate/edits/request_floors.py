@@ -6,7 +6,7 @@ from math import ceil
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.pods import Container, PodShape
 from kubectl_consolidate.cluster.quantities import MIB
-from kubectl_consolidate.cluster.usage import DAYS_OF_A_PEAK, DAYS_OF_PROOF, Usage
+from kubectl_consolidate.cluster.usage import CPU_PERCENTILE, DAYS_OF_A_PEAK, DAYS_OF_PROOF, Usage
 from kubectl_consolidate.edits.commands import exact_quantity
 from kubectl_consolidate.text.phrases import listed
 from kubectl_consolidate.text.units import duration
@@ -17,12 +17,14 @@ _SHARE_KEPT_UNSEEN = 0.75
 _HEADROOM = 1.15
 _HEADROOM_OF_DEEP_CUT = 2
 _SHARE_KEPT_SAMPLED = {"cpu": 0.25, "memory": 0.5}
+# An idle container still needs room to start, which a percentile or a scrape can miss.
+_LEAST_MEASURED = {"cpu": 10, "memory": 100 * MIB}
 
 
 def lowest_request(usage: Usage, workload: Ref, shape: PodShape, container: Container, resource: str) -> int:
     """Returns the container's own request if it must not be lowered."""
     request = dict(container.requests).get(resource, 0)
-    if resource == "memory" and (workload, container.name) in usage.oom_killed:
+    if resource == "memory" and usage.was_oom_killed(workload, container.name):
         return request
     # The HPA would add replicas until the requests added up to as much as before.
     if resource in usage.scaled_on.get(workload, ()):
@@ -37,16 +39,23 @@ def lowest_request(usage: Usage, workload: Ref, shape: PodShape, container: Cont
 
 def describe_use(usage: Usage, workload: Ref, container: str, resources: Sequence[str]) -> str:
     """Returns what is known of the container's use of these resources, or "" if nothing is."""
-    recommended, sampled = [], []
+    measured, recommended, sampled = [], [], []
     vpa, days = None, 0.0
     for resource in resources:
+        if (peak := usage.measured(workload, container, resource)) is not None:
+            how = f"at the {CPU_PERCENTILE}th percentile" if resource == "cpu" else "at its peak"
+            measured.append(f"{resource} {_rounded_up(resource, peak)} {how}")
         if recommendation := usage.recommendation(workload, container, resource):
             vpa, amount = recommendation
-            days = usage.days_of_evidence(workload, container, resource)
+            days = vpa.days_of_history(container, usage.read_at)
             recommended.append(f"{resource} {_rounded_up(resource, amount)}")
-        elif (used := usage.sampled(workload, container, resource)) is not None:
+        elif peak is None and (used := usage.sampled(workload, container, resource)) is not None:
             sampled.append(f"{resource} {_rounded_up(resource, used)}")
     sentences = []
+    if measured:
+        seen_for = usage.histories[workload, container].days
+        span = f"{'only ' if seen_for < DAYS_OF_PROOF else ''}{duration(seen_for * 86400)}"
+        sentences.append(f"In {span} of Prometheus data, the busiest used {listed(measured)}.")
     if vpa:
         doubt = f", on only {duration(days * 86400)} of history" if days else ", on little history"
         doubt = doubt if days < DAYS_OF_PROOF else ""
@@ -65,12 +74,15 @@ def _rounded_up(resource: str, amount: int) -> str:
 def _floor_of_use(usage: Usage, workload: Ref, container: str, resource: str, request: int) -> float:
     sampled = usage.sampled(workload, container, resource)
     modest_cut = request * _SHARE_KEPT_UNSEEN
-    recommendation = usage.recommendation(workload, container, resource)
-    if recommendation and usage.days_of_evidence(workload, container, resource) >= DAYS_OF_A_PEAK:
-        return max(recommendation[1], (sampled or 0) * _HEADROOM)
-    if sampled is None and recommendation is None:
+    if not usage.knows(workload, container, resource):
         return modest_cut
-    seen = max(sampled or 0, recommendation[1] if recommendation else 0)
+    measured = usage.measured(workload, container, resource)
+    recommendation = usage.recommendation(workload, container, resource)
+    recommended = recommendation[1] if recommendation else 0
+    used = max(sampled or 0, measured or 0)
+    if usage.days_of_evidence(workload, container, resource) >= DAYS_OF_A_PEAK:
+        return max(recommended, used * _HEADROOM, 0 if measured is None else _LEAST_MEASURED[resource])
+    seen = max(used, recommended)
     if sampled is None or (workload, container) in usage.doubts:
         # Too little cpu only slows a pod down.
         return request if resource == "memory" else max(seen * _HEADROOM, modest_cut)
