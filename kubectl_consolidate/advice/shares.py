@@ -22,7 +22,7 @@ def entries_of(
     saved = _saving_to_promise(unchanged.minus(total), gain, prices)
     entries, share_left = [], 1.0
     for pick in group:
-        share = pick.gain.mean.total / sum(each.gain.mean.total for each in group)
+        share = pick.gain.mean.total / known_sum(each.gain.mean for each in group).total
         of_evictions = (pick.gain.pods_stopped + 1) / sum(each.gain.pods_stopped + 1 for each in group)
         own = replace(
             gain,

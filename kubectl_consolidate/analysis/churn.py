@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import fsum
 
 from kubectl_consolidate.analysis.scenario import Compared, Scenario
 from kubectl_consolidate.analysis.selection import select_nodes
@@ -50,7 +51,7 @@ class ChurnReport(Value):
 
     @property
     def savings_at_stake(self) -> float:
-        return sum(_savings(churn) for churn in self.held)
+        return fsum(_savings(churn) for churn in self.held)
 
 
 def analyze_churn(scenario: Scenario, request: ChurnRequest) -> Compared[ChurnReport]:

@@ -6,7 +6,7 @@ from math import inf
 
 from kubectl_consolidate.catalog.providers import provider_of
 from kubectl_consolidate.cluster.rules import Rules
-from kubectl_consolidate.disruption.candidates import Candidate
+from kubectl_consolidate.disruption.candidates import Candidate, sum_in_order
 from kubectl_consolidate.disruption.decisions import Decision, Replacement
 from kubectl_consolidate.findings.decisions import BalancedScore, BalancedScoreTooLow, CheaperReplacement, FitsElsewhere
 from kubectl_consolidate.findings.unknowns import PriceUnknown
@@ -31,7 +31,7 @@ def scored(
     pools = {each.pool.name: each.pool for each in candidates if is_balanced(each, rules)}
     if not pools or not decision.moves:
         return decision
-    price = sum(each.price or 0 for each in candidates)
+    price = sum_in_order(each.price or 0 for each in candidates)
     savings = price - (_first_option_price(decision.replacement, rules) if decision.replacement else 0)
     for name, pool in pools.items():
         own = [each for each in candidates if each.pool.name == name]
@@ -42,8 +42,8 @@ def scored(
                 node_pool=pool.ref, cause="balanced", metrics_are_hidden=provider_of(pool.node_class).hides_metrics
             )
             return Decision("unknown", unknown, decision.simulation)
-        saved_share = savings * sum(each.price or 0 for each in own) / price / cost if price and cost else 0.0
-        disrupted_share = sum(each.cost for each in own) / disruption
+        saved_share = savings * sum_in_order(each.price or 0 for each in own) / price / cost if price and cost else 0.0
+        disrupted_share = sum_in_order(each.cost for each in own) / disruption
         score = max(saved_share, 0) / disrupted_share
         figures = BalancedScore(
             score=score, threshold=THRESHOLD, savings_share=saved_share, disruption_share=disrupted_share

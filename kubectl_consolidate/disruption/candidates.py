@@ -1,7 +1,8 @@
 """A node as the disruption methods weigh it: its price, its cost to disrupt, and the pods that would move."""
 
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 
 from kubectl_consolidate.catalog.model import Offering, PoolCatalog
 from kubectl_consolidate.catalog.money import Money
@@ -27,8 +28,13 @@ def _annotated_cost(pod: Pod, rules: Rules) -> float:
     return pod.deletion_cost if is_integer and not rules.ignores_deletion_cost else 0
 
 
+def sum_in_order(figures: Iterable[float]) -> float:
+    """Return the sum as Karpenter gets it, whose rounding decides ties. From Python 3.12, `sum` rounds otherwise."""
+    return reduce(add, figures, 0.0)
+
+
 def reschedule_cost(pods: Iterable[Pod], rules: Rules) -> float:
-    return 1 + sum(max(eviction_cost(pod, rules), 0) for pod in pods)
+    return 1 + sum_in_order(max(eviction_cost(pod, rules), 0) for pod in pods)
 
 
 def offering_of(state: NodeState, catalog: PoolCatalog, rules: Rules) -> Offering | None:
@@ -74,7 +80,8 @@ class Candidate:
         if rules.orders_by_price_per_cost:
             self.order = -(self.price or 0) / self.cost, self.name
         else:
-            self.order = sum(eviction_cost(pod, rules) for pod in state.pods) * lifetime_left(state, now), self.name
+            evictions = sum_in_order(eviction_cost(pod, rules) for pod in state.pods)
+            self.order = evictions * lifetime_left(state, now), self.name
 
     @cached_property
     def simulated_pods(self) -> list[Pod]:

@@ -99,4 +99,4 @@ class Decision(Value):
             return self.moves
         if self.savings is None or other.savings is None:
             return self.verdict == "delete" and other.verdict != "delete"
-        return self.savings.total > other.savings.total + 1e-9
+        return self.savings.total > other.savings.total

@@ -12,7 +12,7 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.cluster.unknown_operators import unknown_operators
 from kubectl_consolidate.disruption import balanced, blockers, budgets, lifecycle, missing_inputs
-from kubectl_consolidate.disruption.candidates import Candidate, reschedule_cost
+from kubectl_consolidate.disruption.candidates import Candidate, reschedule_cost, sum_in_order
 from kubectl_consolidate.disruption.cluster_view import AS_IT_IS, ClusterView
 from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.disruption.pricing import price_replacement, without_same_types
@@ -194,13 +194,13 @@ class Engine(ClusterView):
             states = self.nodes_of(pool_name)
             managed = [self.candidate(state) for state in states if state.claim and state.instance_type]
             unknown = any(each.unpriced_by_us for each in managed)
-            disruption = sum(
+            disruption = sum_in_order(
                 self.candidate(state).cost
                 if state.claim and not self.common_blockers(state)
                 else reschedule_cost((pod for pod in state.pods if not (pod.terminal or pod.daemon)), self.rules)
                 for state in states
                 if state.tracked
             )
-            cost = None if unknown else sum(each.price or 0 for each in managed)
+            cost = None if unknown else sum_in_order(each.price or 0 for each in managed)
             self._totals[pool_name] = balanced.PoolTotals(cost, disruption)
         return self._totals[pool_name]

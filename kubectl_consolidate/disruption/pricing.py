@@ -10,7 +10,7 @@ from kubectl_consolidate.catalog.providers import provider_of
 from kubectl_consolidate.cluster.labels import ARCH, CAPACITY_TYPE, ON_DEMAND, RESERVED, SPOT
 from kubectl_consolidate.cluster.requirements import ANYTHING, as_integer, exactly, merge, one_of, overlap
 from kubectl_consolidate.cluster.rules import Rules
-from kubectl_consolidate.disruption.candidates import Candidate
+from kubectl_consolidate.disruption.candidates import Candidate, sum_in_order
 from kubectl_consolidate.disruption.decisions import Replacement
 from kubectl_consolidate.findings.decisions import (
     Deciding,
@@ -44,8 +44,8 @@ def price_replacement(candidates: Sequence[Candidate], node: NewNode, rules: Rul
     if missing := _missing_price(candidates, node, rules):
         return missing
 
-    price = sum(each.price or 0 for each in candidates)
-    ceiling = sum(each.price_to_beat for each in candidates)
+    price = sum_in_order(each.price or 0 for each in candidates)
+    ceiling = sum_in_order(each.price_to_beat for each in candidates)
     needs_many = spot_to_spot and len(candidates) == 1
     outcome = _cheaper_than(ceiling, node, spot_to_spot=spot_to_spot, needs_many=needs_many)
     if node.template.index.catalog.gauges_stopped_by and _turns_on_stale_gauges(candidates, node, outcome):
@@ -106,7 +106,7 @@ def _price_unknown(
 
 def _turns_on_stale_gauges(candidates: Sequence[Candidate], node: NewNode, outcome: Replacement | Deciding) -> bool:
     """Tell whether spot prices that have moved, or an offering that has come back, could overturn the outcome."""
-    ceiling, moves = sum(each.price_to_beat for each in candidates), isinstance(outcome, Replacement)
+    ceiling, moves = sum_in_order(each.price_to_beat for each in candidates), isinstance(outcome, Replacement)
     spot_to_spot = is_spot_to_spot(candidates, node)
     if not moves and UnavailableOptions(node, spot_only=spot_to_spot).below(ceiling):
         return True

@@ -1,6 +1,7 @@
 """What the nodes of the past cost, at today's prices, and what each move saved."""
 
 from functools import cached_property
+from math import fsum
 from statistics import median_low
 
 from kubectl_consolidate.catalog.aws.default_pool import with_default_pool
@@ -54,11 +55,8 @@ class PastPrices:
         weights = [price.total if price else 0.0 for price in prices.values()]
         if not all(weights):
             weights = [1.0] * len(weights)
-        total = sum(weights)
-        return {
-            life: Money(saved.on_demand * weight / total, saved.other * weight / total)
-            for life, weight in zip(prices, weights, strict=True)
-        }
+        total = fsum(weights)
+        return {life: saved.times(weight / total) for life, weight in zip(prices, weights, strict=True)}
 
     @cached_property
     def _catalogs(self) -> dict[str, PoolCatalog]:

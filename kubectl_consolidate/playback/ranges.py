@@ -5,7 +5,8 @@ from math import ceil, exp, floor, log, sqrt
 from statistics import fmean, median_low, stdev
 from typing import Generic, TypeVar
 
-from kubectl_consolidate.catalog.money import Money
+from kubectl_consolidate.catalog.money import Money, known_sum
+from kubectl_consolidate.cluster.labels import SPOT
 from kubectl_consolidate.value import Value
 
 Figure = TypeVar("Figure")
@@ -46,7 +47,7 @@ def is_beyond_chance(differences: Sequence[float]) -> bool:
     if len(differences) < 2:
         return False
     standard_error = stdev(differences) / sqrt(len(differences))
-    return abs(fmean(differences)) > _student(_T_95, len(differences)) * standard_error + 1e-9
+    return abs(fmean(differences)) > _student(_T_95, len(differences)) * standard_error
 
 
 def _bounds(sample: Sequence[float]) -> tuple[float, float]:
@@ -73,11 +74,11 @@ def _amount_of(total: float, amounts: Sequence[Money]) -> Money:
     size = abs(nearest.on_demand) + abs(nearest.other)
     share = abs(nearest.on_demand) / size if size else 1.0
     beyond = total - nearest.total
-    return Money(nearest.on_demand + beyond * share, nearest.other + beyond * (1 - share))
+    return known_sum([nearest, Money.of(beyond * share), Money.of(beyond * (1 - share), SPOT)])
 
 
 def mean_of(amounts: Sequence[Money]) -> Money:
-    return Money(fmean(amount.on_demand for amount in amounts), fmean(amount.other for amount in amounts))
+    return known_sum(amounts).times(1 / len(amounts))
 
 
 def around(median: Money, amounts: Range[Money]) -> Range[Money]:

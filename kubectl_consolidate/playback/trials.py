@@ -115,7 +115,7 @@ def compare(before: Trials, after: Trials) -> Difference:
     more_unpriced = sum(new.unpriced - old.unpriced for old, new in pairs) > 0
     return Difference(
         money_range(savings),
-        beyond_chance=abs(totals[0]) > 1e-9 if certain else is_beyond_chance(totals),
+        beyond_chance=totals[0] != 0 if certain else is_beyond_chance(totals),
         like_for_like=not (more_pending or more_unpriced),
     )
 

@@ -76,7 +76,7 @@ class CatalogReport(Value):
     def _price(self, offering: Offering) -> float | None:
         if offering.price is None or offering.key.capacity_type != ON_DEMAND or not self.discount:
             return offering.price
-        return Money(on_demand=offering.price).discounted(self.discount)
+        return Money.of(offering.price).discounted(self.discount)
 
     def _lowest(self, instance_type: InstanceType, capacity_type: str) -> float | None:
         prices = [self._price(each) for each in instance_type.offerings if each.key.capacity_type == capacity_type]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from heapq import heappop, heappush
+from math import fsum
 
 from kubectl_consolidate.cluster.meta import Resources
 from kubectl_consolidate.cluster.requirements import Requirement, intersect, overlaps
@@ -209,4 +210,4 @@ class ExistingNodes:
             Closest(node.state.name, shortfall(requests, self._remaining.get(node.position, node.remaining)))
             for node in map(self._node_index.nodes.__getitem__, sorted(positions))
         ]
-        return min(gaps, key=lambda gap: sum(by / requests[name] for name, by in gap.short_by.items()), default=None)
+        return min(gaps, key=lambda gap: fsum(by / requests[name] for name, by in gap.short_by.items()), default=None)

@@ -44,7 +44,7 @@ def test_no_further_trial_is_played_if_nothing_was_left_to_chance():
 def test_a_range_holds_about_nine_outcomes_in_ten(size):
     rng, held = random.Random(size), 0
     for _ in range(400):
-        found = money_range([Money(rng.gauss(100, 5)) for _ in range(size)])
+        found = money_range([Money.of(rng.gauss(100, 5)) for _ in range(size)])
         held += found.low.total <= rng.gauss(100, 5) <= found.high.total
     assert 0.86 < held / 400 < 0.96
 
@@ -54,7 +54,7 @@ def test_a_range_of_counts_is_never_negative():
 
 
 def ending_at(*prices, pending=0):
-    return Trials([TrialOutcome(Money(price), 0, 0, pending, (), (), by_chance=True) for price in prices])
+    return Trials([TrialOutcome(Money.of(price), 0, 0, pending, (), (), by_chance=True) for price in prices])
 
 
 @pytest.mark.parametrize(

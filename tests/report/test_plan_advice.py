@@ -70,5 +70,5 @@ def test_what_remains_gives_way_only_to_advice(monkeypatch):
 def test_less_than_a_cent_is_no_saving():
     snapshot = o.snapshot(s.oversized())
     context = Context.of(snapshot, pricing_of(snapshot).source)
-    assert not is_a_saving(Money(1e-12), context)
-    assert is_a_saving(Money(0.001), context)
+    assert not is_a_saving(Money.of(1e-12), context)
+    assert is_a_saving(Money.of(0.001), context)

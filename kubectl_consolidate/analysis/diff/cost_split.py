@@ -13,7 +13,6 @@ from kubectl_consolidate.value import Value
 
 # A core costs about as much as this much memory, in AWS's list prices.
 _BYTES_PER_CORE = 9 * 2**30
-_NEGLIGIBLE = 1e-9
 
 
 class CostSplit(Value):
@@ -23,6 +22,14 @@ class CostSplit(Value):
     prices: Money
     packing: Money
     by_workload: list[tuple[Ref, Money]]  # the largest change first
+
+
+class _Rate(Value):
+    price: Money
+    requested: int
+
+    def of(self, size: float) -> Money:
+        return self.price.times(size / self.requested)
 
 
 def split_cost(old: Side, new: Side) -> CostSplit:
@@ -37,8 +44,8 @@ def split_cost(old: Side, new: Side) -> CostSplit:
         then, now = old_sizes[workload], new_sizes[workload]
         # It is valued in the NodePools where it ran before, so that a move to another counts as packing.
         pools, growth = then or now, now.total() - then.total()
-        if abs(growth) > _NEGLIGIBLE:
-            shares = (_times(rates[pool], growth * size / pools.total()) for pool, size in pools.items())
+        if growth:
+            shares = (rates[pool].of(growth * size / pools.total()) for pool, size in pools.items())
             changes.append((workload, known_sum(shares)))
     workloads = known_sum(amount for _, amount in changes)
     at_new_prices = known_sum(repriced.values())
@@ -62,16 +69,12 @@ def _requested(side: Side) -> defaultdict[Ref, Counter[str]]:
     return sizes
 
 
-def _rates(side: Side, prices: dict[str, Money | None], sizes: dict[Ref, Counter[str]]) -> dict[str, Money]:
+def _rates(side: Side, prices: dict[str, Money | None], sizes: dict[Ref, Counter[str]]) -> dict[str, _Rate]:
     """Returns what each NodePool costs for each unit requested in it."""
     requested: Counter[str] = Counter()
     for by_pool in sizes.values():
         requested.update(by_pool)
     return {
-        pool: _times(known_sum(prices.get(state.name) for state in side.engine.nodes_of(pool)), 1 / size)
+        pool: _Rate(known_sum(prices.get(state.name) for state in side.engine.nodes_of(pool)), size)
         for pool, size in requested.items()
     }
-
-
-def _times(money: Money, factor: float) -> Money:
-    return Money(money.on_demand * factor, money.other * factor)

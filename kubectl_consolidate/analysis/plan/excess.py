@@ -71,7 +71,7 @@ def _disturbances(today: Engine, step: Step) -> Iterator[Disturbance]:
             pool=pool,
             nodes=len(nodes),
             evictions=len(pods),
-            savings=step.savings and Money(step.savings.on_demand * share, step.savings.other * share),
+            savings=step.savings and step.savings.times(share),
             empty=step.method == "empty",
             undone=step.undone,
             quiet_for=max(_quiet_for(today, state, at) for state in nodes),

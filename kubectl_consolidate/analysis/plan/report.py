@@ -182,7 +182,7 @@ class PlanReport(Value):
     def varies(self) -> bool:
         """Whether any trial ends otherwise than the one path does."""
         return self.trials is not None and any(
-            each.evictions != self.evictions or abs(each.final_price.total - self.total_after.price.total) > 1e-9
+            each.evictions != self.evictions or each.final_price.total != self.total_after.price.total
             for each in self.trials.outcomes
         )
 
@@ -279,9 +279,7 @@ class PlanReport(Value):
         groups: defaultdict[str, list[NodeReport]] = defaultdict(list)
         for report in self.remaining:
             groups[code_of(report)].append(report)
-        return sorted(
-            groups.items(), key=lambda group: (-sum(each.price.total for each in group[1] if each.price), group[0])
-        )
+        return sorted(groups.items(), key=lambda group: (-known_sum(each.price for each in group[1]).total, group[0]))
 
     def _total(self, nodes: Sequence[Priced]) -> Total:
         prices = [each.price for each in nodes if self.shows(each.state)]

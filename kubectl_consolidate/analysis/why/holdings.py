@@ -9,7 +9,7 @@ from kubectl_consolidate.advice.offers import Cause
 from kubectl_consolidate.analysis.why.coming_harms import ComingHarms, Departing
 from kubectl_consolidate.analysis.why.reports import NodeAnalyzer, NodeReport
 from kubectl_consolidate.analysis.workloads import PodSelection
-from kubectl_consolidate.catalog.money import Money
+from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import Pod
@@ -140,7 +140,7 @@ def _key(cause: Cause) -> tuple[str, Ref | None]:
 
 
 def _worth(hold: Hold) -> tuple[float, float]:
-    return sum(_amount(each.savings) for each in hold.nodes), sum(_amount(each.price) for each in hold.nodes)
+    return known_sum(each.savings for each in hold.nodes).total, known_sum(each.price for each in hold.nodes).total
 
 
 def _with_results(hold: Hold, thorough: NodeAnalyzer) -> Hold:

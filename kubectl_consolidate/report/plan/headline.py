@@ -65,7 +65,7 @@ def _describe_saving(report: PlanReport, context: Context) -> str:
     if waiting_pods_outweigh_steps(report) and (added := _price_for_waiting_pods(report)).total:
         # The steps are given their own figure, as the rise is not their doing.
         after = replace(after, price=after.price.minus(added))
-        joint = "but" if after.price.total < before.price.total + 1e-9 else "and"
+        joint = "but" if after.price.total <= before.price.total else "and"
         offset = f", {joint} pending and draining pods add {context.monthly(added)}"
     change = _describe_change(before, after, context, priced=all(step.savings is not None for _, step in steps))
     when = "Karpenter"
@@ -73,7 +73,7 @@ def _describe_saving(report: PlanReport, context: Context) -> str:
         waits_until = steps[0][1].not_before
         wait = f"From {context.clock(waits_until)}" if waits_until else "Once timers and drains end"
         when = f"Nothing moves now. {wait}, Karpenter"
-    if report.outage and abs(before.price.total - after.price.total) < 1e-9:
+    if report.outage and before.price.total == after.price.total:
         change = "saves nothing"
     first = "" if plan.finished else "its first "
     return f"{when} {change}{scope}, in {first}{plural(len(steps), 'step')}{offset}."
@@ -86,13 +86,13 @@ def _price_for_waiting_pods(report: PlanReport) -> Money:
 def _cause_of_rise(report: PlanReport) -> str:
     if not _price_for_waiting_pods(report).total:
         return ""
-    steps_add = known_sum(step.savings for _, step in report.shown_steps if not step.stranded).total < -1e-9
+    steps_add = known_sum(step.savings for _, step in report.shown_steps if not step.stranded).total < 0
     return f"{', partly' if steps_add else ''} for pending and draining pods"
 
 
 def _describe_change(before: Total, after: Total, context: Context, *, priced: bool) -> str:
     saved, partly = before.price.minus(after.price), "" if priced else " by the prices that we know"
-    if abs(saved.total) < 1e-9:
+    if saved.total == 0:
         return "leaves the cost as it is" if priced else "changes the cost by an unknown amount"
     if saved.total < 0:
         return f"adds {context.monthly(after.price.minus(before.price))}{partly}"

@@ -172,8 +172,8 @@ def waiting_pods_outweigh_steps(report: PlanReport) -> bool:
         return False
     if report.savings and report.varies:
         return report.savings.median.total <= 0
-    outage = report.outage.price.total if report.outage else 0
-    return report.total_after.price.total + outage >= report.total_before.price.total - 1e-9
+    outage = report.outage.price if report.outage else None
+    return known_sum([report.total_after.price, outage]).total >= report.total_before.price.total
 
 
 def notes(report: PlanReport, context: Context, *, in_full: bool = True) -> list[str]:
