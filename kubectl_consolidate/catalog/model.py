@@ -33,6 +33,9 @@ class Offering(NamedTuple):
     free_slots: int | None = None  # of a reservation; None when unknown
     # EC2 sells it and the node class could use it, but Karpenter marks it unavailable, as after a failed launch.
     marked_unavailable: bool = False
+    # Where `price` may not be Karpenter's, the least and the most that Karpenter plausibly sees.
+    spread: tuple[float, float] | None = None
+    is_estimate: bool = False  # `price` is our guess, so every amount that rests on it is marked
 
 
 class MemoryAccount(NamedTuple):

@@ -52,6 +52,17 @@ class Region(Value):
     as_of: str  # the date or time of the prices
 
 
+class Refreshed(Value):
+    """What one `catalog refresh` saved."""
+
+    region: str
+    as_of: str
+    path: str
+    instance_types: int
+    on_demand_prices: int
+    spot_prices: int
+
+
 R = TypeVar("R", bound=Region)
 
 

@@ -1,5 +1,6 @@
 """`catalog` and `catalog refresh`."""
 
+import re
 from typing import TYPE_CHECKING
 
 import click
@@ -71,30 +72,48 @@ def _region_alone(options: Options, region: str) -> "Inputs":
     return Inputs(snapshot, pricing)
 
 
+def _check_mirror(_ctx: click.Context, _: click.Parameter, mirror: str | None) -> str:
+    if mirror is not None and not re.fullmatch(r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?(/[^\s?#]*)?", mirror):
+        raise UsageError("--mirror takes an address such as https://mirror.example/prices, with no password or query")
+    return mirror or ""
+
+
 @with_options()
 @command.command()
-@click.option("--region", metavar="REGION", callback=_check_region, help="The AWS region. Default: the cluster's")
-def refresh(options: Options, region: str | None) -> None:
-    """Fetch an AWS region's instance types and prices for later runs.
+@click.option("--region", metavar="REGION", callback=_check_region, help="The region. Default: the cluster's")
+@click.option(
+    "--source",
+    type=click.Choice(["public", "aws-api"]),
+    help="The vendor's public feeds, or AWS's API. Default: aws-api if boto3 finds credentials, else public",
+)
+@click.option("--mirror", metavar="URL", callback=_check_mirror, help="Ask for https://HOST/PATH as URL/HOST/PATH")
+def refresh(options: Options, region: str | None, source: str | None, mirror: str) -> None:
+    """Fetch a region's current prices for later runs. No credentials are needed.
 
-    Needs boto3 and AWS credentials, which it finds as the AWS CLI does. Karpenter's own prices still come first
-    whenever its metrics can be read.
+    Karpenter's own prices still come first whenever its metrics can be read.
     """
     import time
 
-    from kubectl_consolidate.catalog.aws.specs import Ec2Region
-    from kubectl_consolidate.cli.loading import load
     from kubectl_consolidate.cli.progress import progress_line
     from kubectl_consolidate.report.catalog import RefreshReport
     from kubectl_consolidate.report.output import emit
-    from kubectl_consolidate.sources.aws.refresh import fetch_region, save_region
+    from kubectl_consolidate.sources.aws.refresh import refresh_aws
+    from kubectl_consolidate.sources.feeds import Feeds
 
-    if not region:
-        in_use = load(options).pricing.region(Ec2Region)
-        if not (in_use and in_use.name):
-            raise ConsolidateError("the cluster shows no AWS region; give one with --region")
-        region = in_use.name
+    if mirror and source == "aws-api":
+        raise UsageError("--mirror serves the public feeds, so it cannot go with --source aws-api")
+    region = region or _region_of_cluster(options)
     with progress_line() as progress:
-        fetched = fetch_region(region, time.time(), progress)
-    report = RefreshReport(fetched, str(save_region(fetched)))
+        saved = refresh_aws(region, source, time.time(), Feeds(progress, mirror))
+    report = RefreshReport(saved)
     emit(options.output, document=report.document, text=report.show, names=[region])
+
+
+def _region_of_cluster(options: Options) -> str:
+    """Return the region of the cluster's provider. Its name tells the cloud."""
+    from kubectl_consolidate.cli.loading import load
+
+    for region in load(options).pricing.regions:
+        if region.name:
+            return region.name
+    raise ConsolidateError("the cluster shows no region; give one with --region")

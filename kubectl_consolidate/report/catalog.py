@@ -5,10 +5,9 @@ from typing import Any
 
 from kubectl_consolidate import API_VERSION
 from kubectl_consolidate.analysis.catalog import CatalogListing, LaunchableType
-from kubectl_consolidate.catalog.aws.specs import Ec2Region
 from kubectl_consolidate.catalog.model import InstanceType, Offering
 from kubectl_consolidate.catalog.money import Money
-from kubectl_consolidate.catalog.pricing_data import prices_time
+from kubectl_consolidate.catalog.pricing_data import Refreshed, prices_time
 from kubectl_consolidate.cluster.labels import ARCH, ON_DEMAND, RESERVED, SPOT
 from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.report.terminal import Screen
@@ -153,26 +152,25 @@ def _extras(instance_type: InstanceType) -> list[str]:
 
 
 class RefreshReport(Value):
-    region: Ec2Region
-    path: str
+    saved: Refreshed
 
     def document(self) -> dict[str, Any]:
-        region = self.region
+        saved = self.saved
         return {
             "apiVersion": API_VERSION,
             "kind": "CatalogRefresh",
-            "region": region.name,
-            "asOf": region.as_of,
-            "path": self.path,
-            "instanceTypes": len(region.specs),
-            "onDemandPrices": len(region.on_demand),
-            "spotPrices": sum(map(len, region.spot.values())),
+            "region": saved.region,
+            "asOf": saved.as_of,
+            "path": saved.path,
+            "instanceTypes": saved.instance_types,
+            "onDemandPrices": saved.on_demand_prices,
+            "spotPrices": saved.spot_prices,
         }
 
     def show(self, screen: Screen) -> None:
-        counts = self.document()
+        saved = self.saved
         screen.text(
-            f"{self.region.name}: {plural(counts['instanceTypes'], 'instance type')}, "
-            f"{plural(counts['onDemandPrices'], 'on-demand price')} and {plural(counts['spotPrices'], 'spot price')}."
+            f"{saved.region}: {plural(saved.instance_types, 'instance type')}, "
+            f"{plural(saved.on_demand_prices, 'on-demand price')} and {plural(saved.spot_prices, 'spot price')}."
         )
-        screen.line(f"Saved to {self.path}")
+        screen.line(f"Saved to {saved.path}")

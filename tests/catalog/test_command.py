@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl
 
 import pytest
 
-from kubectl_consolidate.sources.aws.cache import cache_path
+from kubectl_consolidate.sources.catalog.cache import cache_path
 from kubectl_consolidate.sources.catalog.loading import load_pricing, pricing_to_json
 from tests.support.catalogs import gauges, offering, pricing_of, provided_by, resolve, warnings_of
 from tests.support.cli import run
@@ -104,7 +104,7 @@ def test_an_unknown_pool(files):
 
 @pytest.fixture
 def cached():
-    path = cache_path("us-east-1")
+    path = cache_path("aws", "us-east-1")
     path.parent.mkdir(parents=True)
     return Path(shutil.copy(CACHE_SAMPLE, path))
 
@@ -274,7 +274,7 @@ def test_a_failed_refresh_is_one_line_and_keeps_the_old_cache(aws, cached, files
 
 def test_refresh_says_when_boto3_is_missing(aws, monkeypatch):
     monkeypatch.setitem(sys.modules, "boto3", None)
-    assert "needs boto3" in run("catalog", "refresh", "--region=eu-west-1").err
+    assert "needs boto3" in run("catalog", "refresh", "--region=eu-west-1", "--source=aws-api").err
 
 
 def test_a_pool_without_a_catalog_is_not_said_to_launch_nothing(files):

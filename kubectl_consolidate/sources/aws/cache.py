@@ -1,35 +1,30 @@
-"""What `catalog refresh` fetched, kept for later runs: one file for each region."""
+"""The stored form of an AWS region that `catalog refresh` fetched."""
 
-import json
-import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from kubectl_consolidate.catalog.aws.specs import Ec2Region, Spec, is_region_name
-from kubectl_consolidate.catalog.pricing_data import prices_time
+from kubectl_consolidate.catalog.pricing_data import Refreshed, prices_time
+from kubectl_consolidate.sources.catalog.cache import cache_path, read_cache, write_cache
 
 KIND = "AwsRegion"
 VERSION = 1
-
-
-def cache_path(region: str) -> Path:
-    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(base, "kubectl-consolidate", f"aws-{region}.json")
 
 
 def cached_region(region: str) -> Ec2Region | None:
     """Returns the cached region, if there is one. Raises ValueError if its file is there but cannot be used."""
     if not is_region_name(region):
         return None
-    path = cache_path(region)
-    try:
-        document = json.loads(path.read_bytes())
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    except (OSError, ValueError) as error:
-        raise ValueError(f"{path} cannot be read ({error})") from error
-    return region_from_json(document, str(path))
+    path = cache_path("aws", region)
+    document = read_cache(path)
+    return None if document is None else region_from_json(document, str(path))
+
+
+def save_region(region: Ec2Region) -> Refreshed:
+    path = cache_path("aws", region.name)
+    write_cache(path, region_to_json(region))
+    spot_prices = sum(map(len, region.spot.values()))
+    return Refreshed(region.name, region.as_of, str(path), len(region.specs), len(region.on_demand), spot_prices)
 
 
 def region_to_json(region: Ec2Region) -> dict[str, Any]:

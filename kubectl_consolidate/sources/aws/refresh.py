@@ -2,14 +2,15 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 from kubectl_consolidate.catalog.aws.specs import Ec2Region, currency_of, specs_from_records
+from kubectl_consolidate.catalog.pricing_data import Refreshed
 from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.errors import ConsolidateError
-from kubectl_consolidate.sources.aws.cache import cache_path, region_to_json
-from kubectl_consolidate.sources.writing import write_atomically
+from kubectl_consolidate.sources.aws.cache import save_region
+from kubectl_consolidate.sources.aws.public import fetch_public
+from kubectl_consolidate.sources.feeds import Feeds
 
 _PRICING_REGIONS = {"ap": "ap-south-1", "eu": "eu-central-1", "cn": "cn-northwest-1"}
 _LINUX_ON_DEMAND = {
@@ -21,14 +22,35 @@ _LINUX_ON_DEMAND = {
 }
 
 
-def fetch_region(region: str, now: float, progress: Callable[[str], None]) -> Ec2Region:
+def refresh_aws(region: str, source: str | None, now: float, feeds: Feeds) -> Refreshed:
+    """Fetch and save a region. The API knows more than the feeds, so it is the default where it can be asked."""
+    if source is None:
+        source = "aws-api" if not feeds.mirror and _has_credentials() else "public"
+    if source == "aws-api":
+        return save_region(_fetch_from_api(region, now, feeds.progress))
+    return save_region(fetch_public(region, now, feeds))
+
+
+def _has_credentials() -> bool:
+    try:
+        import boto3
+        from botocore.exceptions import BotoCoreError, ClientError
+    except ImportError:
+        return False
+    try:
+        return boto3.Session().get_credentials() is not None
+    except (BotoCoreError, ClientError):
+        return False
+
+
+def _fetch_from_api(region: str, now: float, progress: Callable[[str], None]) -> Ec2Region:
     try:
         import boto3
         from botocore.config import Config
         from botocore.exceptions import BotoCoreError, ClientError
     except ImportError as error:
         raise ConsolidateError(
-            "catalog refresh needs boto3: install the package's aws extra, or boto3 itself"
+            "--source aws-api needs boto3: install the package's aws extra, or boto3 itself"
         ) from error
 
     try:
@@ -41,13 +63,6 @@ def fetch_region(region: str, now: float, progress: Callable[[str], None]) -> Ec
         raise ConsolidateError(f"AWS did not answer for {region}: {error}") from error
     except (KeyError, TypeError, ValueError) as error:
         raise ConsolidateError(f"AWS's answer for {region} cannot be understood: {error!r}") from error
-
-
-def save_region(region: Ec2Region) -> Path:
-    path = cache_path(region.name)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(str(path), [json.dumps(region_to_json(region), separators=(",", ":"))])
-    return path
 
 
 def _fetch(ec2: Any, pricing: Any, region: str, now: float, progress: Callable[[str], None]) -> Ec2Region:

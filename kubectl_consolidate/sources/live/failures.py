@@ -91,14 +91,14 @@ def too_slow(*, server: str, path: str) -> TimedOut:
 
 
 def is_tls_failure(error: Exception) -> bool:
-    cause = _root_cause(error)
+    cause = root_cause(error)
     return isinstance(cause, ssl.SSLError) and not isinstance(cause, ssl.SSLEOFError | ssl.SSLZeroReturnError)
 
 
 def broken_connection(error: Exception, *, server: str, path: str) -> ApiError:
     if isinstance(error, exceptions.MaxRetryError) and error.reason:
         error = error.reason
-    cause = _root_cause(error)
+    cause = root_cause(error)
     detail = getattr(cause, "strerror", None) or str(cause)
     if isinstance(error, exceptions.ProxyError):
         return Unreachable(f"cannot reach the API server at {server} through the proxy: {detail}")
@@ -119,6 +119,6 @@ def broken_connection(error: Exception, *, server: str, path: str) -> ApiError:
     return Unavailable(f"the connection to the API server at {server} broke while reading {path}", "cut off")
 
 
-def _root_cause(error: BaseException) -> BaseException:
+def root_cause(error: BaseException) -> BaseException:
     inner = error.__cause__ or next((part for part in error.args if isinstance(part, BaseException)), None)
-    return _root_cause(inner) if inner else error
+    return root_cause(inner) if inner else error

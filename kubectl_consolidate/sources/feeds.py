@@ -1,0 +1,79 @@
+"""Fetches a vendor's public JSON feed, without credentials."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from urllib3 import BaseHTTPResponse, Timeout, exceptions
+from urllib3.util import parse_url
+
+from kubectl_consolidate.cluster.quantities import MIB
+from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.sources.live.failures import root_cause
+from kubectl_consolidate.sources.live.route import open_pool
+from kubectl_consolidate.sources.live.tls import trusting
+from kubectl_consolidate.value import Value
+
+MAX_MIB = 32  # of one reply, unpacked. The largest real one has 3
+_TIMEOUT = Timeout(connect=10, read=60)
+
+
+class FeedError(ConsolidateError):
+    def __init__(self, what: str, problem: str) -> None:
+        super().__init__(f"cannot read {what}: {problem}; nothing was saved")
+
+
+class Feeds(Value):
+    """The way to the feeds: through the proxy that the environment names, if any."""
+
+    progress: Callable[[str], None]
+    mirror: str = ""  # https://HOST/PATH is asked for as MIRROR/HOST/PATH
+
+    @contextmanager
+    def read(self, url: str, what: str) -> Iterator[Any]:
+        """Yield the JSON at a percent-encoded address. A lookup that fails in the block is a change of its shape."""
+        self.progress(f"Reading {what}")
+        body = self._download(self._address(url), what)
+        if not body.strip():
+            raise FeedError(what, "the reply is empty")
+        try:
+            document = json.loads(body)
+        except (ValueError, RecursionError):
+            raise FeedError(what, "the reply is cut short, or is not JSON") from None
+        try:
+            yield document
+        except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+            raise FeedError(what, f"the reply has a shape that this release does not know ({error!r:.80})") from None
+
+    def _address(self, url: str) -> str:
+        parts = parse_url(url)
+        return f"{self.mirror.rstrip('/')}/{parts.host}{parts.request_uri}" if self.mirror else url
+
+    def _download(self, address: str, what: str) -> bytes:
+        host = address.split("/")[2]
+        try:
+            with open_pool({"server": address}, trusting(b"", verify=True)) as pool:
+                headers = {"Accept-Encoding": "gzip"}
+                reply = pool.request(
+                    "GET", address, headers=headers, timeout=_TIMEOUT, retries=False, preload_content=False
+                )
+                with reply:
+                    if reply.status != 200:
+                        raise FeedError(what, f"{host} answered with status {reply.status}")
+                    return self._body(reply, what)
+        except (exceptions.ProtocolError, exceptions.DecodeError):
+            raise FeedError(what, f"the reply from {host} is cut short or damaged") from None
+        except exceptions.HTTPError as error:
+            cause = root_cause(error)
+            way = " through the proxy" if isinstance(error, exceptions.ProxyError) else ""
+            raise FeedError(what, f"no answer from {host}{way} ({getattr(cause, 'strerror', None) or cause})") from None
+
+    def _body(self, reply: BaseHTTPResponse, what: str) -> bytes:
+        body = bytearray()
+        while piece := reply.read(MIB // 4):
+            body += piece
+            if len(body) > MAX_MIB * MIB:
+                raise FeedError(what, f"the reply is larger than {MAX_MIB} MiB")
+            self.progress(f"Reading {what}: {len(body) / MIB:.1f} MiB")
+        return bytes(body)
