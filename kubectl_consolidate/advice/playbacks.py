@@ -19,10 +19,13 @@ from kubectl_consolidate.value import Value
 # One change, or several that are made together.
 Changes = tuple[Edit, ...]
 
-# Changes are chosen where the first trials end. The other seeds are held back for the figures.
-SEEDS_THAT_CHOOSE = 2
 # What a playback costs on even the smallest cluster, in simulations.
 _OVERHEAD = 50
+
+
+def seeds_that_choose(trials: int) -> int:
+    """Changes are chosen where the first trials end. The other seeds are held back for the figures."""
+    return 2 if trials > 3 else 1
 
 
 class TrialResult(Value):
@@ -31,6 +34,7 @@ class TrialResult(Value):
     nodes: Sequence[str]  # those that are left
     cluster: Snapshot | None  # as it ends; kept only to go on from, since it is costly to send between processes
     failed: Collection[tuple[str, ...]]  # the moves that fail on `cluster`, if it is large
+    given_up: frozenset[str]  # the nodes whose deletion keeps being undone, with or without a change
     effort: int
     restarts: int = 0  # the pods that the changes' own rollouts replace
 
@@ -43,6 +47,7 @@ def result_of(plan: Plan, pools: Sequence[str] = (), *, keeps_cluster: bool) -> 
         nodes=[each.state.name for each in plan.after],
         cluster=_cluster_at_end(plan) if keeps_cluster else None,
         failed=plan.attempts.failed if keeps_cluster else (),
+        given_up=plan.given_up,
         effort=plan.effort + _OVERHEAD,
         restarts=sum(len(each.pods) for each in plan.rollouts),
     )
@@ -59,7 +64,7 @@ def begin_trials(planner: Planner, count: int, pools: Sequence[str], lazy_map: T
     """Return the results of every seed but the one path's. They are not waited for until they are read."""
 
     def play(seed: int) -> TrialResult:
-        return result_of(planner.play(seed), pools, keeps_cluster=seed < SEEDS_THAT_CHOOSE)
+        return result_of(planner.play(seed), pools, keeps_cluster=seed < seeds_that_choose(count))
 
     return lazy_map(play, range(1, count))
 
@@ -99,12 +104,12 @@ class Playbacks:
     def settled(self) -> Stage:
         """Where the cluster ends unchanged, on the seeds that choose."""
         is_certain = not self.baseline[PATH].outcome.by_chance
-        return Stage((), self.baseline[: 1 if is_certain else SEEDS_THAT_CHOOSE])
+        return Stage((), self.baseline[: 1 if is_certain else seeds_that_choose(len(self.baseline))])
 
     @property
     def held_back_seeds(self) -> range:
         """With too few trials to hold any back, there are only the seeds that chose."""
-        return range(SEEDS_THAT_CHOOSE, len(self.baseline)) or range(len(self.baseline))
+        return range(seeds_that_choose(len(self.baseline)), len(self.baseline)) or range(len(self.baseline))
 
     def glance(self, batch: Sequence[tuple[Changes, Collection[str]]]) -> list[TrialResult]:
         """Make each set of changes where the one path ends. Of the failed moves, retry only those of its nodes."""
@@ -113,7 +118,8 @@ class Playbacks:
         def play(position: int) -> TrialResult:
             changes, nodes = batch[position]
             failed = [names for names in path.failed if set(names).isdisjoint(nodes)]
-            return self._played(path.cluster, changes, changes, PATH, Continuation(failed), keeps_cluster=False)
+            continues = Continuation(failed, path.given_up)
+            return self._played(path.cluster, changes, changes, PATH, continues, keeps_cluster=False)
 
         return self._run(play, range(len(batch)))
 
@@ -125,7 +131,7 @@ class Playbacks:
 
         def play(seed: int) -> TrialResult:
             before = stage.results[seed]
-            continues = Continuation(before.failed if only_unblocks else ())
+            continues = Continuation(before.failed if only_unblocks else (), before.given_up)
             return self._played(before.cluster, changes, in_all, seed, continues, keeps_cluster=True)
 
         return Stage(in_all, self._run(play, range(len(stage.results))))

@@ -22,14 +22,12 @@ from kubectl_consolidate.progress import Progress, no_progress
 
 # Candidates are handed out this many at a time, whatever the number of cores, so that the answer is the same.
 _BATCH = 2
-_PARTS = 4
 
 
 class Search:
     """Searches among candidates, each with the nodes that it is meant for, the most promising first.
 
-    It has four parts: glancing, choosing, replaying, and the decisions. Each gets an equal share of the work, and
-    whatever those before it have left.
+    It has four parts: glancing, choosing, replaying, and the decisions. Each ends at a share of the work.
     """
 
     def __init__(
@@ -48,10 +46,11 @@ class Search:
         self._statuses: dict[Changes, CandidateStatus] = dict.fromkeys(candidates, "not-tested")
         self._paying: dict[Changes, Pick] = {}  # at a glance, with any impact that showed later
         self._fruitless: dict[Changes, Pick] = {}
+        self._tried: dict[tuple[Changes, Changes], Stage] = {}  # what was too risky on top of some changes
         self._within_chance = 0
         self._seeds = playbacks.held_back_seeds[: limits.replays]
-        self._share = (limits.work + limits.work_per_node * len(playbacks.today.claims)) // _PARTS
-        self._allowed = 0
+        self._work = limits.work + limits.work_per_node * len(playbacks.today.claims)
+        self._allowed = 0.0
 
     def run(self) -> FixSearch:
         self._glance_at_candidates()
@@ -70,18 +69,18 @@ class Search:
             within_chance=self._within_chance,
         )
 
-    def _begin_part(self) -> None:
-        self._allowed += self._share
+    def _allow(self, share: float) -> None:
+        self._allowed = share * self._work
 
     def _has_work_left(self, doing: str, replays: int = 0) -> bool:
         spent = self._playbacks.spent
-        self._progress(doing, min(spent / (_PARTS * self._share + 1), 0.99))
+        self._progress(doing, min(spent / (self._work + 1), 0.99))
         return spent + replays * self._playbacks.baseline[PATH].effort < self._allowed
 
     # Glancing: each candidate is made where the one path ends. Most gain nothing.
 
     def _glance_at_candidates(self) -> None:
-        self._begin_part()
+        self._allow(0.35)
         for changes in self._meant_for:
             if any(map(self._judge.exclusions.bars_edit, changes)):
                 self._statuses[changes] = "excluded"
@@ -143,7 +142,7 @@ class Search:
     # Choosing: each change that still pays on top of those taken, and is safe enough there.
 
     def _choose(self) -> tuple[list[Pick], Stage]:
-        self._begin_part()
+        self._allow(0.52)
         picks: list[Pick] = []
         stage = self._playbacks.settled
         for glance in [*self._judge.best_first(self._paying.values()), *self._long_shots()]:
@@ -155,6 +154,8 @@ class Search:
             pick, after = self._on_top_of(stage, glance.candidate)
             if pick and self._is_safe(pick):
                 picks, stage = [*picks, pick], after
+            elif pick:
+                self._tried[stage.changes, pick.changes] = after
         return picks, stage
 
     def _on_top_of(self, stage: Stage, candidate: Changes) -> tuple[Pick | None, Stage]:
@@ -162,7 +163,7 @@ class Search:
         self._statuses[candidate] = "no-gain"
         if not changes:
             return None, stage
-        after = self._playbacks.go_on(stage, changes)
+        after = self._tried.get((stage.changes, changes)) or self._playbacks.go_on(stage, changes)
         gain = gain_of_going_on(stage.results, after.results)
         if not self._judge.pays(gain):
             return None, stage
@@ -185,7 +186,7 @@ class Search:
 
     def _replay(self, picks: Sequence[Pick]) -> tuple[list[SequenceEntry], Stage]:
         """Price each pick on top of the last if the work allows, and otherwise all at once."""
-        self._begin_part()
+        self._allow(0.8)
         doing = "Replaying the changes from today"
         one_by_one = self._has_work_left(doing, replays=len(picks) * len(self._seeds))
         unchanged = money_range([each.outcome.final_price for each in self._playbacks.baseline]).median
@@ -221,7 +222,8 @@ class Search:
     # The changes that the sequence may not hold, and each change alone.
 
     def _decisions(self, stage: Stage, replayed: Stage) -> list[PricedFix]:
-        self._begin_part()
+        self._allow(1)
+        adds_to_a_glance = bool(stage.changes or stage.results[1:])
         picks: list[Pick] = []
         for glance in self._judge.best_first(self._paying.values()):
             is_open = self._statuses[glance.candidate] == "not-tested"
@@ -229,7 +231,7 @@ class Search:
                 continue
             if not self._adds_to(picks, glance):
                 self._statuses[glance.candidate] = "no-gain"
-            elif self._has_work_left("Pricing the riskier changes"):
+            elif adds_to_a_glance and self._has_work_left("Pricing the riskier changes"):
                 pick, _ = self._on_top_of(stage, glance.candidate)
                 picks += [pick.with_impact(glance.gain.impact)] if pick else []
             elif len(picks) < self._limits.entries and self._is_apart_from(glance, stage):
@@ -251,7 +253,7 @@ class Search:
         return set(stage.results[PATH].nodes).issuperset(glance.nodes) and set(stage.changes).isdisjoint(glance.changes)
 
     def _each_alone(self) -> list[FixAlone]:
-        self._begin_part()
+        self._allow(1.25)
         # The one path comes first, since the steps that are shown are its own.
         seeds = list(dict.fromkeys((PATH, *self._seeds[: self._limits.replays_alone])))
         unchanged = self._playbacks.replay((), seeds)

@@ -94,6 +94,7 @@ class Continuation(Value):
     """What a plan inherits when it starts where another ended."""
 
     failed: Iterable[tuple[str, ...]]  # moves not to try again
+    given_up: frozenset[str] = frozenset()
 
 
 class Planner:
@@ -146,6 +147,8 @@ class Planner:
         )
         playback = Playback(self._start, chance)
         loop = Loop(playback, attempts, self._start.deadline, overlaps=not attempts.remembers)
+        if continues:
+            loop.given_up.update(continues.given_up)
         starts_now = seed == PATH and not continues and self._take_first_step(loop)
         at_start = Drain({})
         finished = self._all_stalled

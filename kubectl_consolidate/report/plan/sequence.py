@@ -1,6 +1,7 @@
 """The advice of a plan, in the words that its screen, JSON, patches and page share."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from kubectl_consolidate.advice.found import FixSearch, PricedFix, SequenceEntry
 from kubectl_consolidate.advice.impact_phrases import describe_impact
@@ -118,7 +119,9 @@ def roughly(amount: Money, fixes: Sequence[PricedFix], context: Context) -> str:
 
 def saving_of(fix: PricedFix, context: Context) -> str:
     """Return its saving for a month. One that was not replayed is marked as an estimate."""
-    return ("" if fix.replayed else "~") + roughly(fix.savings.median, [fix], context)
+    if fix.replayed:
+        return roughly(fix.savings.median, [fix], context)
+    return "~" + about(replace(fix.savings, low=Money()), context).removeprefix("about ")
 
 
 def sequence_title(report: PlanReport, context: Context) -> str:
