@@ -25,8 +25,7 @@ from kubectl_consolidate.sources.prices import Scrape
 from kubectl_consolidate.sources.recording import record_of
 from kubectl_consolidate.sources.snapshot.slim import compact_json
 from kubectl_consolidate.sources.snapshot.stored_log import STORED_LOG, log_from_json, log_to_json
-from kubectl_consolidate.sources.snapshot.stored_warnings import STORED_WARNING, warning_from_json, warning_to_json
-from kubectl_consolidate.sources.snapshot.v1_warnings import warning_from_v1
+from kubectl_consolidate.sources.snapshot.stored_warnings import STORED_WARNING, warning_from_json, warning_to_json, warnings_from_v1
 
 FORMAT_VERSION = 2
 _IDENTITY = {"apiVersion": API_VERSION, "kind": "Snapshot"}
@@ -96,10 +95,10 @@ def read_header(document: Raw) -> SourceMetadata:
     """Raises ValueError."""
     if check_version(document) == 1:
         header = project(_V1_HEADER, document)
-        warnings = map(warning_from_v1, header.get("warnings", ()))
+        warnings = warnings_from_v1(header.get("warnings", ()))
     else:
         header = project(_HEADER, document)
-        warnings = map(warning_from_json, header.get("warnings", ()))
+        warnings = [*map(warning_from_json, header.get("warnings", ()))]
     for required in ("capturedAt", "settings", "fields", "items"):
         if document.get(required) is None:
             raise ValueError(f"the snapshot has no {required}")

@@ -1,5 +1,7 @@
 """Warnings in a snapshot file: their type and fields, and their text for a release that lacks the type."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import asdict, fields
 from typing import Any
 
@@ -18,6 +20,8 @@ STORED_TYPES: dict[str, type[Caveat]] = {
     if isinstance(member, type) and issubclass(member, Caveat) and member.text is not Caveat.text
 }
 _SCHEMA_OF_TYPE: dict[object, Schema] = {str: WORD, int: INTEGER, bool: FLAG, tuple[str, ...]: [WORD]}
+# What format 1 said of the version and the Deployment. A replay works those out again, for the flags that it is given.
+_V1_ASSUMPTION = re.compile(r"Karpenter('s version was not detected|'s Deployment was not read| [0-9.]+ is (new|old)er)")
 
 
 def warning_to_json(warning: Caveat) -> dict[str, Any]:
@@ -36,3 +40,8 @@ def warning_from_json(stored: Raw) -> Caveat:
         return STORED_TYPES[name](**{key: tuple(each) if type(each) is list else each for key, each in values.items()})
     except (FieldError, TypeError):
         return unknown
+
+
+def warnings_from_v1(sentences: Iterable[str]) -> list[Caveat]:
+    """Format 1 stored only the text."""
+    return [files.UnknownWarning(each) for each in sentences if not _V1_ASSUMPTION.match(each)]
