@@ -20,10 +20,22 @@ def each(wrap):
     return lambda lines: "".join(f"{wrap(line)}\n" for line in lines)
 
 
-def as_csv(lines):
+def as_csv(lines, delimiter=","):
     text = io.StringIO()
-    csv.writer(text).writerows([("@timestamp", "@message"), *((TIME, line) for line in lines)])
+    rows = [("labels", "Time", "Line"), *(('{"app":"karpenter"}', TIME, line) for line in lines)]
+    csv.writer(text, delimiter=delimiter).writerows(rows)
     return text.getvalue()
+
+
+def time_in_front(line):
+    fields = json.loads(line)
+    time, _, _ = map(fields.pop, ("time", "level", "logger"))
+    return f"{time}\t{json.dumps(fields)}"
+
+
+def message_on_top(line):
+    fields = json.loads(line)
+    return json.dumps({"status": "info", "message": fields.pop("message"), "attributes": fields})
 
 
 def fluent_bit(line):
@@ -58,6 +70,19 @@ FORMS = {
     "insights": insights,
     "insights from the console": lambda lines: json.dumps([{"@message": json.loads(x)} for x in lines], indent=2),
     "csv": as_csv,
+    "csv with semicolons": lambda lines: as_csv(lines, ";"),
+    "csv with tabs": lambda lines: as_csv(lines, "\t"),
+    "csv of indented lines": lambda lines: as_csv([json.dumps(json.loads(line), indent=2) for line in lines]),
+    "time in front": each(time_in_front),
+    "message on top": each(message_on_top),
+    "under any key": lambda lines: json.dumps(
+        {"hits": {"hits": [{"_source": {"x": line}} for line in lines]}}, indent=1
+    ),
+    "in a record with the same keys": each(lambda line: json.dumps({"level": "INFO", "time": TIME, "message": line})),
+    "as text and parsed": each(lambda line: json.dumps({"log": line, "log_processed": json.loads(line)})),
+    "logfmt": each(lambda line: f"ts={TIME} line={json.dumps(line)}"),
+    "no line breaks": "".join,
+    "joined batches": lambda lines: cloudwatch(map(fluent_bit, lines[:9]), None) + cloudwatch(lines[9:], None),
     "loki": loki,
     "logcli": each(lambda line: json.dumps({"labels": {"app": "karpenter"}, "line": line, "timestamp": TIME})),
     "logcli with labels": each(lambda line: f'{TIME} {{app="karpenter", pod="karpenter-0"}} {line}'),
@@ -95,7 +120,7 @@ def test_each_form_of_export(form):
     saved, plain = history_of(FORMS[form](LINES)), history_of("\n".join(LINES))
     assert (saved["items"], saved["from"], saved["to"]) == (plain["items"], plain["from"], plain["to"])
     assert len(saved["items"]) == 5
-    assert saved["evidence"]["log"]["skippedLines"] == (1 if form == "csv" else 0)
+    assert saved["evidence"]["log"]["skippedLines"] == (1 if form.startswith("csv") else 0)
 
 
 def test_lines_that_are_cut_or_foreign_are_counted():
@@ -115,10 +140,24 @@ def test_an_export_that_is_cut_keeps_its_whole_lines(form):
     assert log["skippedLines"] == 1
 
 
-def test_a_log_of_another_program_is_refused():
-    result = run("history", "-f", "-", stdin=fluent_bit("GET /healthz"))
+@pytest.mark.parametrize("count", [1, 1000])
+def test_a_log_of_another_program_is_refused(count):
+    result = run("history", "-f", "-", stdin=each(fluent_bit)(["GET /healthz"] * count))
     assert result.status == 1
-    assert "has no whole line of Karpenter's" in result.err
+    assert "Karpenter's log" in result.err
+
+
+@pytest.mark.parametrize("form", ["fluent bit", "cloudwatch", "insights", "loki"])
+def test_other_pods_lines_are_counted_even_if_they_come_first(form):
+    log = history_of(FORMS[form](["GET /healthz"] * 900 + LINES))["evidence"]["log"]
+    assert (log["lines"], log["skippedLines"]) == (len(LINES), 900)
+
+
+@pytest.mark.parametrize("form", ["prefix", "no line breaks", "loki", "csv"])
+def test_a_bad_byte_costs_only_its_line(form):
+    saved = FORMS[form](LINES).encode().replace(b"default-a", b"default-\xe9", 1)
+    log = history_of(saved)["evidence"]["log"]
+    assert (log["lines"], log["skippedLines"]) == (len(LINES) - 1, 1 + (form == "csv"))
 
 
 def test_a_dump_that_quotes_a_line_is_still_a_dump():
@@ -128,10 +167,11 @@ def test_a_dump_that_quotes_a_line_is_still_a_dump():
 
 def test_a_folder_may_hold_logs_beside_a_dump(tmp_path):
     (tmp_path / "dump.json").write_text(json.dumps(o.as_list(o.basics(), o.managed_node("z"))))
-    (tmp_path / "one.log").write_text("\n".join(LINES[:25]))
+    (tmp_path / "0.log.20260915-110000").write_text("\n".join(LINES[:25]))
     (tmp_path / "two.log.gz").write_bytes(FORMS["gzip"](LINES[20:]))
     (tmp_path / "other.log").write_text("started: ok: yes")
-    assert len(run("history", "-f", tmp_path, "-o", "json").json()["items"]) == 5
+    report = run("history", "-f", tmp_path, "-o", "json").json()
+    assert (len(report["items"]), report["evidence"]["log"]["skippedLines"]) == (5, 0)
 
 
 def test_plan_needs_more_than_a_log(history):

@@ -98,13 +98,13 @@ def test_standard_input_can_be_compressed_too(monkeypatch):
     assert read("-", "-") == o.snapshot(OBJECTS)
 
 
-def test_a_folder_is_read_without_its_other_files(saved, tmp_path):
+def test_what_is_passed_over_in_a_folder_is_named(saved, tmp_path):
     saved(gzip.compress(json.dumps(OBJECTS[:5]).encode()), "a.json.gz")
     saved(yaml.safe_dump_all(OBJECTS[5:]), "b.YML")
-    saved("notes", "README.md")
+    passed_over = saved("notes", "README.md"), saved(YAML, "b.txt"), saved({"expected": 1}, "c.json"), tmp_path / "old"
+    passed_over[-1].mkdir()
     saved(b"\x00\x05", "._a.json")
-    foreign = saved({"expected": 1}, "c.json")
-    assert read(tmp_path) == replace(o.snapshot(OBJECTS), warnings=(FilesSkipped((str(foreign),)),))
+    assert read(tmp_path) == replace(o.snapshot(OBJECTS), warnings=(FilesSkipped(tuple(map(str, passed_over))),))
 
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from kubectl_consolidate.cli.loading import load
+from kubectl_consolidate.findings.warnings.files import FilesSkipped
 from kubectl_consolidate.sources.aws.loading import aws_region_of
 from tests.support import objects as o
 from tests.support.cli import run
@@ -209,10 +210,11 @@ def test_a_cluster_info_dump_needs_all_namespaces(tmp_path):
     assert cluster_read_from(tmp_path)[2] == ["default/api", "kube-system/api", "shop/api"]
 
 
-def test_the_subfolders_of_a_folder_with_pods_are_left_alone(tmp_path):
+def test_the_subfolders_of_a_folder_with_pods_are_only_named(tmp_path):
     dump = save(tmp_path / "dump.json", WHOLE)
     save(tmp_path / "old/dump.json", of_last_week())
-    assert cluster_read_from(tmp_path) == cluster_read_from(dump)
+    *objects, warnings = cluster_read_from(dump)
+    assert cluster_read_from(tmp_path) == (*objects, (*warnings, FilesSkipped((str(tmp_path / "old"),))))
 
 
 @pytest.mark.parametrize("text", ["0x_", "0b_", "<<", "=", "0x" + "ab" * 20, "0x" + "f" * 5000, "1.0e+999", "1:30"])

@@ -8,7 +8,7 @@ _EFFECT_OF_MISSING = {
     "NodeClaim": " Without NodeClaims every node looks unmanaged.",
     "Pod": " Without pods every node looks empty: save them with kubectl get -A.",
 }
-_MOST_FIELDS_NAMED = 5
+_MOST_NAMED = 5
 
 
 class KindsMissing(Caveat):
@@ -150,7 +150,7 @@ class FilesSkipped(Caveat):
 
     @property
     def text(self) -> str:
-        return f"Skipped, as not Kubernetes objects: {', '.join(self.paths)}"
+        return f"Not read: {listed(self.paths, _MOST_NAMED)}. To read one, give it its own -f."
 
 
 class EventsTrimmed(Caveat):
@@ -174,8 +174,8 @@ class FieldsNotCaptured(Caveat):
 
     @property
     def text(self) -> str:
-        is_long = len(self.paths) > _MOST_FIELDS_NAMED
-        fields = listed(self.paths, _MOST_FIELDS_NAMED) if is_long else ", ".join(self.paths)
+        is_long = len(self.paths) > _MOST_NAMED
+        fields = listed(self.paths, _MOST_NAMED) if is_long else ", ".join(self.paths)
         return f"Not checked: {fields}, which the release that wrote this snapshot did not capture."
 
 

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
-from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from kubectl_consolidate.cluster.caveats import Caveat
@@ -15,8 +14,8 @@ from kubectl_consolidate.sources.files import folders
 from kubectl_consolidate.sources.files.census import Census, SavedList
 from kubectl_consolidate.sources.files.json_stream import CutOff, JsonDocuments
 from kubectl_consolidate.sources.files.slices import Slice, read_in_slices
-from kubectl_consolidate.sources.files.text import BadByte, Text, errors_named, open_input
-from kubectl_consolidate.sources.logs.exports import is_log, read_log
+from kubectl_consolidate.sources.files.text import Text, errors_named, open_input
+from kubectl_consolidate.sources.logs.exports import may_be_log, read_log
 from kubectl_consolidate.sources.logs.lines import LogBuilder
 from kubectl_consolidate.sources.metadata import SourceMetadata
 from kubectl_consolidate.sources.parse import Collector
@@ -35,7 +34,10 @@ class _Foreign(ValueError):
 
 class _NotKubernetes(_Foreign):
     def __init__(self) -> None:
-        super().__init__("not a Kubernetes object or list; it should be the output of kubectl get -o json or -o yaml")
+        super().__init__(
+            "not a Kubernetes object or list; it should be the output of kubectl get -o json or -o yaml, "
+            "or Karpenter's log"
+        )
 
 
 def read_files(
@@ -91,13 +93,22 @@ class _FileReader:
             self._census.merge(each.census, saved)
 
     def read_folder(self, folder: str, *, every_subfolder: bool) -> None:
-        """Goes into subfolders if the folder has no pods of its own, as in a cluster-info dump or a support bundle."""
+        """Go into subfolders if the folder has no pods of its own, as in a cluster-info dump or a support bundle."""
+
+        def files_in(each: str) -> list[str]:
+            # Among manifests, other files are nothing to kubectl either.
+            return [path for path in folders.files_in(each) if not every_subfolder or folders.is_named_as_objects(path)]
+
         pods_before = self._census.counts["Pod"]
         with errors_named(folder):
-            own = folders.files_in(folder)
-            skipped = [path for path in own if not self.read_file(path, skip_foreign=True)]
-            is_dump = self._census.counts["Pod"] > pods_before and not every_subfolder
-            below = [] if is_dump else list(folders.files_below(folder))
+            own = files_in(folder)
+            foreign = [path for path in own if not self.read_file(path, skip_foreign=True)]
+            if self._census.counts["Pod"] > pods_before and not every_subfolder:
+                self._skipped += foreign + folders.folders_in(folder)
+                return
+            subfolders = list(folders.folders_below(folder))
+            self._skipped += filter(os.path.islink, subfolders)
+            below = [path for each in subfolders if not os.path.islink(each) for path in files_in(each)]
             if not own and not below:
                 raise ValueError(f"the folder has no {' or '.join(folders.OBJECT_SUFFIXES)} file")
             if below and folders.is_default_cluster_info_dump(folder):
@@ -105,30 +116,29 @@ class _FileReader:
         for path in below:
             self.read_file(path, skip_foreign=True)
         if not below:  # A bundle has hundreds of other files, and nobody expects those to be read.
-            self._skipped += skipped
+            self._skipped += foreign
 
     def read_file(self, path: str, *, skip_foreign: bool = False) -> bool:
-        """Returns False if the file was skipped."""
+        """Returns False if the file holds nothing for us."""
         origin = _origin(path)
-        only_if_log = skip_foreign and folders.is_named_as_log(path)
         with errors_named(origin), nullcontext(sys.stdin.buffer) if path == "-" else open_input(path) as stream:
             taken: list[bool] = []  # for each document, whether it was a line of a recording
             try:
                 text = Text(stream)
-                if is_log(text.start):
+                if may_be_log(text.preview):
                     self._read_log(text)
-                elif only_if_log or (skip_foreign and not folders.may_hold_objects(text.start)):
+                elif skip_foreign and not folders.may_hold_objects(text.preview):
                     raise _NotKubernetes
-                else:
+                elif not skip_foreign or folders.is_named_as_objects(path):
                     self._read(text, origin, taken)
+                elif "apiVersion" in text.preview:
+                    self._skipped.append(path)
+                else:
+                    raise _NotKubernetes
             except CutOff:
                 # A recorder can be stopped in the middle of a line.
                 if not (taken and all(taken)):
                     raise
-            except BadByte:
-                if not only_if_log:
-                    raise
-                return False
             except _Foreign:
                 if taken or not skip_foreign:
                     raise
@@ -136,10 +146,11 @@ class _FileReader:
         return True
 
     def _read_log(self, text: Text) -> None:
-        lines_before = self._log.lines
-        read_log(chain([text.start], iter(lambda: text.read(2**20), "")), self._log)
+        lines_before, skipped_before = self._log.lines, self._log.skipped
+        read_log(text.pieces_despite_bad_bytes(), self._log)
         if self._log.lines == lines_before:
-            raise _Foreign("it looks like a log, but has no whole line of Karpenter's")
+            self._log.skipped = skipped_before
+            raise _Foreign("it has no Kubernetes object, and no whole line of Karpenter's log with a time and its zone")
 
     def _read(self, text: Text, origin: str, taken: list[bool]) -> None:
         untyped: list[Any] = []

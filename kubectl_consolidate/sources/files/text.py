@@ -8,6 +8,8 @@ import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property, partial
+from itertools import chain
 from typing import Any, BinaryIO
 
 from kubectl_consolidate.errors import ConsolidateError
@@ -16,10 +18,6 @@ MAX_GIB = 8
 MAX_EXPANSION = 400  # real dumps shrink 10 to 100 times; deflate cannot pass 1,032
 _EXPANSION_COUNTS_FROM = 16 * 2**20
 _GZIP_MAGIC = b"\x1f\x8b"
-
-
-class BadByte(ValueError):
-    """The bytes are not text."""
 
 
 class _Counted:
@@ -46,11 +44,21 @@ class Text:
         self._archive = gzip.GzipFile(fileobj=stored, mode="rb") if stored.ahead == _GZIP_MAGIC else None
         self._size = 0
         self.archive_cut_off = False
-        first = self._bytes(2**16)
-        decoder = codecs.getincrementaldecoder(json.detect_encoding(first))()
-        self._decoder = io.IncrementalNewlineDecoder(decoder, translate=True)
+        self._first = self._bytes(2**16)
+        self._encoding = json.detect_encoding(self._first)
+        self._decoder = self._new_decoder("strict")
         self._line = 1
-        self.start = self._decoded(first)
+        # For telling what the input is, before a bad byte can refuse it.
+        self.preview = self._new_decoder("replace").decode(self._first)
+
+    @cached_property
+    def start(self) -> str:
+        return self._decoded(self._first)
+
+    def pieces_despite_bad_bytes(self) -> Iterator[str]:
+        """Yield the whole text, with U+FFFD for each byte that is not text."""
+        pieces = chain([self._first], iter(partial(self._bytes, 2**20), b""))
+        return map(self._new_decoder("replace").decode, pieces)
 
     def read(self, size: int) -> str:
         """About `size` more characters after `start`; nothing at the end."""
@@ -64,12 +72,15 @@ class Text:
             raise ValueError("the gzip data is cut off")
         return text
 
+    def _new_decoder(self, errors: str) -> io.IncrementalNewlineDecoder:
+        return io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(self._encoding)(errors), translate=True)
+
     def _decoded(self, data: bytes) -> str:
         try:
             text = self._decoder.decode(data)
         except UnicodeDecodeError as error:
             line = self._line + error.object.count(b"\n", 0, error.start)
-            raise BadByte(f"line {line} is not valid {error.encoding.upper()}; save the file as UTF-8") from None
+            raise ValueError(f"line {line} is not valid {error.encoding.upper()}; save the file as UTF-8") from None
         self._line += text.count("\n")
         return text
 

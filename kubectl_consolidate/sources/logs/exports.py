@@ -1,43 +1,57 @@
-"""Finds Karpenter's lines in a log as people save it: with prefixes, wrapped by a shipper, or exported whole."""
+"""Finds Karpenter's lines in a log as people save it, by one rule for every shipper.
 
-import csv
+A line is a JSON object with Karpenter's keys, wherever it stands: after a prefix, in a column, after another value, or
+at any depth in one, strings included. A message or a time that was moved out of it is taken from around it.
+"""
+
 import json
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
-from kubectl_consolidate.sources.logs.lines import LogBuilder
+from kubectl_consolidate.sources.logs.lines import Line, LogBuilder
 
-MAX_LINE_MIB = 256  # an export from Loki's API is one line
-_DEEPEST = 12
+MAX_RECORD_MIB = 256  # a whole export can be one line
+_DEEPEST = 32
+_MOST_FAULTS = 64  # in one record, since each can take a pass over it
+_MANY_QUOTES = 200
+_LONGEST_PREFIX = 1000
+_BAD_BYTE = "\N{REPLACEMENT CHARACTER}"
+_LEVELS = ("INFO", "DEBUG", "ERROR", "WARN")
 _decode = json.JSONDecoder().raw_decode
 
-# Karpenter starts each line with its level and time. A wrapper escapes the quotes, CSV doubles them, and jq adds space.
-_KARPENTER_LINE = re.compile(r'level[\\"]+:\s*[\\"]+(?:INFO|DEBUG|ERROR|WARN)[\\"]+,\s*[\\"]+time[\\"]+:')
-_CONTROLLER_LOGGER = re.compile(r'logger[\\"]+:\s*[\\"]+controller[\\".]')
-# A shipper's or an export's own keys, for a log that starts with other pods' lines.
-_WRAPPER = re.compile(r'"stream":\s*"std(?:out|err)"|"logStreamName":|"resultType":\s*"streams"')
-_KUBERNETES_OBJECT = re.compile(r'^\s*(?:-\s+)?apiVersion:|(?<!\\)"apiVersion"\s*:', re.MULTILINE)
+# The keys that `_is_karpenters` looks for. A wrapper escapes the quotes, CSV doubles them, and jq adds space.
+_KARPENTERS_KEYS = re.compile(
+    r'logger[\\"]+:\s*[\\"]+controller[\\".]|message[\\"]+:.{0,300}?"commit[\\"]+:'
+    rf'|level[\\"]+:\s*[\\"]+(?:{"|".join(_LEVELS)})[\\"]+,\s*[\\"]+time[\\"]+:'
+)
+_KUBERNETES_OBJECT = re.compile(r'^[ \t]*(?:-\s+)?apiVersion:|(?<!\\)"apiVersion"\s*:', re.MULTILINE)
+_LIST_OR_RECORDING = re.compile(r'^items:|(?<!\\)"(?:items|receivedAt)"\s*:', re.MULTILINE)
 # The container runtime splits a long line, and marks all but its last part with P.
 _PARTIAL = re.compile(r"\S+ std(?:out|err) ([PF]) ")
-# Where Fluent Bit, Docker, CloudWatch and Loki put a line, and where their exports put lists of those.
-_HOLDS_LINE = ("log_processed", "log", "line", "@message", "message")
-_HOLDS_LINES = ("events", "logEvents", "results", "data", "result", "values")
+_OBJECT_OR_QUOTED_OBJECT = re.compile(r'\{\s*"|"\{\\"')
+_DOUBLED_QUOTES = re.compile(r'"\{\s*""\w')
+_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)")
 
 
-def is_log(start: str) -> bool:
-    """Whether a file that starts like this is a saved log. An object may quote a line, in an event or annotation."""
-    line = _KARPENTER_LINE.search(start) or _CONTROLLER_LOGGER.search(start) or _WRAPPER.search(start)
-    return line is not None and not _KUBERNETES_OBJECT.search(start, 0, line.start())
+def may_be_log(start: str) -> bool:
+    """Whether to read a file that starts like this as a log. An object may quote a line, in an event or annotation."""
+    if line := _KARPENTERS_KEYS.search(start):
+        return not _KUBERNETES_OBJECT.search(start, 0, line.start())
+    # Other pods' lines may come first.
+    is_much_json = start.count('"') > _MANY_QUOTES
+    return is_much_json and not _KUBERNETES_OBJECT.search(start) and not _LIST_OR_RECORDING.search(start)
 
 
 def read_log(chunks: Iterable[str], builder: LogBuilder) -> None:
-    """Takes the text in pieces of any size. Raises ValueError past a limit."""
-    read_lines(_lines(chunks), builder)
+    """Take the text in any pieces, and count what is cut or is not Karpenter's. Raise ValueError past a limit."""
+    search = _Search(builder)
+    for record in _records(chain.from_iterable(_split(chunks))):
+        search.read(record)
 
 
-def _lines(chunks: Iterable[str]) -> Iterator[str]:
+def _split(chunks: Iterable[str]) -> Iterator[list[str]]:
     unfinished: list[str] = []
     size = 0
     for chunk in chunks:
@@ -45,113 +59,133 @@ def _lines(chunks: Iterable[str]) -> Iterator[str]:
         if whole:
             whole[0] = "".join((*unfinished, whole[0]))
             unfinished, size = [], 0
-            yield from whole
+            yield whole
         unfinished.append(rest)
-        size += len(rest)
-        if size > MAX_LINE_MIB * 2**20:
-            raise ValueError(f"one line is longer than the limit of {MAX_LINE_MIB} MiB")
-    yield "".join(unfinished)
+        size = _checked(size + len(rest))
+    yield ["".join(unfinished)]
 
 
-def read_lines(lines: Iterable[str], builder: LogBuilder) -> None:
-    """Counts as skipped each line, or entry of an export, that is cut or is not Karpenter's."""
-    lines = iter(lines)
-    held = ""
+def _records(lines: Iterable[str]) -> Iterator[str]:
+    """Yield each line, but join the parts of a split line, and the lines of an indented JSON value."""
+    held: list[str] = []
+    size = 0
+    is_indented = False
     for line in lines:
-        if line.startswith('{"level"'):  # as Karpenter wrote it, which is worth a short cut
-            try:
-                builder.add(_decode(line)[0])
-            except (ValueError, RecursionError):
-                builder.skipped += 1
+        if not held and line.startswith('{"level"'):
+            yield line
             continue
-        if not line.startswith('{"'):
-            if part := _PARTIAL.match(line):
-                line, held = held + line[part.end() :], ""
-                if part[1] == "P":
-                    held = line
-                    continue
-            elif line.strip() in ("{", "["):
-                _read_indented(chain([line], lines), builder)
-                continue
-            elif not line.strip():
-                continue
-        _read_line(line, builder)
-    builder.skipped += bool(held)
+        part = _PARTIAL.match(line)
+        if held and not (line[:1] in " \t}]" if is_indented else part):
+            yield "".join(held)
+            held, size = [], 0
+        if not held:
+            is_indented = not part and line.rstrip().endswith(("{", "["))
+        held.append(line[part.end() :] if part else line)
+        size = _checked(size + len(line))
+        if not is_indented and not (part and part[1] == "P"):
+            yield "".join(held)
+            held, size = [], 0
+    yield "".join(held)
 
 
-def _read_line(line: str, builder: LogBuilder, depth: int = 0) -> None:
-    start = line.find('{"')  # logcli puts {label="value"} first
-    if line.startswith(("[{", "[[", '["')):
-        start = 0
-    elif line.startswith('{""', start):
-        line = next((cell for cell in _cells(line) if cell.startswith("{")), "")
-        start = 0
-    try:
-        value = _decode(line, start if start >= 0 else line.index("{"))[0]
-    except (ValueError, RecursionError):
-        _salvage(line, builder, depth)
-        return
-    _unwrap(value, builder, depth)
+def _checked(size: int) -> int:
+    if size > MAX_RECORD_MIB * 2**20:
+        raise ValueError(f"one line or JSON document is larger than the limit of {MAX_RECORD_MIB} MiB")
+    return size
 
 
-def _cells(row: str) -> list[str]:
-    try:
-        return next(csv.reader([row]))
-    except csv.Error:
-        return []
+class _Search:
+    """Each `_in_` method returns whether it met a line, whole or not. `around` is what directly holds the value."""
+
+    def __init__(self, builder: LogBuilder) -> None:
+        self._builder = builder
+        self._last: Line = {}
+        self._has_bad_byte = False
+
+    def read(self, record: str) -> None:
+        self._has_bad_byte = _BAD_BYTE in record
+        if record.startswith('{"level"') and not self._has_bad_byte:  # as Karpenter wrote it, which earns a short cut
+            try:
+                line, end = _decode(record)
+            except (ValueError, RecursionError):
+                end = 0
+            if end == len(record) and line.get("logger") == "controller":
+                self._builder.add(line)
+                return
+        if record.strip() and not self._in_text(record, {}, 0):
+            self._builder.skipped += 1
+
+    def _in_text(self, text: str, around: Line, depth: int) -> bool:
+        if _DOUBLED_QUOTES.search(text) and not text.startswith(("{", "[")):
+            text = text.replace('""', '"')
+        faults: set[int] = set()
+        around = around or _columns(text)
+        lines_before = self._builder.lines
+        met = [self._in_value(value, around, depth + 1) for value in _values_in(text, faults)]
+        # The parts of a broken value are no records of their own.
+        self._builder.skipped += len(faults) or self._foreign(met, lines_before)
+        return any(met) or bool(faults)
+
+    def _in_value(self, value: Any, around: Line, depth: int) -> bool:
+        if depth > _DEEPEST:
+            return False
+        if isinstance(value, str):
+            return "{" in value and self._in_text(value, around, depth)
+        if isinstance(value, list):
+            lines_before = self._builder.lines
+            met = [self._in_value(each, around, depth + 1) for each in value]
+            self._builder.skipped += self._foreign(met, lines_before)
+            return any(met)
+        if not isinstance(value, dict):
+            return False
+        if _is_karpenters(value):
+            self._take(value, around)
+            return True
+        met = [self._in_value(each, value, depth + 1) for each in value.values()]
+        return any(met)
+
+    def _foreign(self, met: list[bool], lines_before: int) -> int:
+        """Return how many records held no line. What holds only one line is a record, and the rest are its columns."""
+        return met.count(False) if self._builder.lines > lines_before + 1 else 0
+
+    def _take(self, line: Line, around: Line) -> None:
+        if "message" not in line:
+            line["message"] = around.get("message")
+        if "time" not in line:
+            texts = (each for each in around.values() if isinstance(each, str))
+            line["time"] = next(filter(_TIME.fullmatch, texts), None)
+        if self._has_bad_byte and _BAD_BYTE in str(line):
+            self._builder.skipped += 1
+        elif line != self._last:  # A record can hold its line twice: as text, and parsed.
+            self._builder.add(line)
+        self._last = line
 
 
-def _salvage(text: str, builder: LogBuilder, depth: int) -> None:
-    """Keeps the whole lines that an export held before it was cut."""
-    builder.skipped += 1
-    if depth:
-        return
-    for opening in re.finditer(r'(?<!\\)"\{\\"', text):
+def _values_in(text: str, faults: set[int]) -> Iterator[Any]:
+    """Yield each JSON value, and the whole values within a broken one. Note in `faults` where each broke."""
+    position = 0
+    for _ in range(_MOST_FAULTS):
         try:
-            _unwrap(_decode(text, opening.start())[0], builder, 1)
-        except ValueError:
+            while opening := _OBJECT_OR_QUOTED_OBJECT.search(text, position):
+                position = opening.end()
+                value, position = _decode(text, opening.start())
+                yield value
+        except (ValueError, RecursionError) as error:
+            faults.add(getattr(error, "pos", 0))
+        else:
             return
 
 
-def _unwrap(value: Any, builder: LogBuilder, depth: int) -> None:
-    if isinstance(value, dict) and "level" in value and "time" in value and "message" in value:
-        builder.add(value)
-    elif depth > _DEEPEST:
-        builder.skipped += 1
-    elif isinstance(value, str):
-        _read_line(value, builder, depth + 1)
-    else:
-        for inner in _contents(value):
-            _unwrap(inner, builder, depth + 1)
-        builder.skipped += not isinstance(value, list) and not _contents(value)
+def _columns(text: str) -> Line:
+    """Return the time in front of the line, as a record would hold it. One within the line may be a deadline."""
+    time = _TIME.search(text[:_LONGEST_PREFIX].partition('"message"')[0])
+    return {"time": time and time[0]}
 
 
-def _contents(value: Any) -> list[Any]:
-    if isinstance(value, list):
-        if value and isinstance(value[0], str) and value[0].isdecimal():  # Loki's [nanoseconds, line]
-            return value[1:2]
-        if value and all(isinstance(each, dict) and "field" in each for each in value):  # a row of Logs Insights
-            return [each.get("value") for each in value if each["field"] in _HOLDS_LINE][:1] or [None]
-        return value
-    if isinstance(value, dict):
-        return [value[key] for key in (*_HOLDS_LINE, *_HOLDS_LINES) if key in value][:1]
-    return []
-
-
-def _read_indented(lines: Iterator[str], builder: LogBuilder) -> None:
-    """One JSON document over many lines, as the AWS CLI and jq print. It ends at a bracket in the first column."""
-    document, size = [], 0
-    for line in lines:
-        document.append(line)
-        size += len(line)
-        if size > MAX_LINE_MIB * 2**20:
-            raise ValueError(f"one JSON document is larger than the limit of {MAX_LINE_MIB} MiB")
-        if line.startswith(("}", "]")):
-            break
-    text = "\n".join(document).lstrip()
-    try:
-        value = _decode(text)[0]
-    except (ValueError, RecursionError):
-        _salvage(text, builder, 0)
-        return
-    _unwrap(value, builder, 0)
+def _is_karpenters(record: Line) -> bool:
+    message = record.get("message")
+    if isinstance(message, str) and message.startswith("{"):  # A shipper's record can have the same keys.
+        return False
+    if str(record.get("logger")).partition(".")[0] == "controller":
+        return True
+    return message is not None and ("commit" in record or (record.get("level") in _LEVELS and "time" in record))
