@@ -5,6 +5,7 @@ from dataclasses import field
 from typing import Any, TypeVar
 
 from kubectl_consolidate.catalog.caches import Caches
+from kubectl_consolidate.catalog.commitments import Commitments
 from kubectl_consolidate.catalog.model import InstanceType
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.times import parse_time
@@ -73,6 +74,7 @@ class PricingData(Value):
     metrics_include_overlays: bool = False
     catalog_file: CatalogFile | None = None
     warnings: tuple[Caveat, ...] = ()
+    commitments: Commitments | None = None  # those in force. Karpenter does not see them
     # What was resolved from the fields above. A copy with other regions, metrics or file needs new caches.
     caches: Caches = field(default_factory=Caches)
 

@@ -48,3 +48,7 @@ def parse_time(text: str) -> float:
 def format_time(seconds: float) -> str:
     """In UTC and to the whole second, as Kubernetes writes times."""
     return (_EPOCH + timedelta(seconds=seconds // 1)).isoformat().replace("+00:00", "Z")
+
+
+def format_date(seconds: float) -> str:
+    return format_time(seconds).partition("T")[0]

@@ -1,6 +1,6 @@
 """What a sample of trials says: where the next outcome should fall, and whether a difference is more than chance."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import ceil, exp, floor, log, sqrt
 from statistics import fmean, median_low, stdev
 from typing import Generic, TypeVar
@@ -32,6 +32,23 @@ def count_range(counts: Sequence[int]) -> Range[int]:
 
 
 def money_range(amounts: Sequence[Money]) -> Range[Money]:
+    return _at_list_price_and_on_bill(_money_range, amounts)
+
+
+def _at_list_price_and_on_bill(
+    range_of: Callable[[Sequence[Money]], Range[Money]], amounts: Sequence[Money]
+) -> Range[Money]:
+    """The trial that is lowest on the bill need not be lowest at list price, so each gets a range of its own."""
+    billed = range_of(amounts)
+    if not any(amount.covered_picos for amount in amounts):
+        return billed
+    listed = range_of([amount.at_list_price for amount in amounts])
+    return Range(
+        listed.low.billed_as(billed.low), listed.median.billed_as(billed.median), listed.high.billed_as(billed.high)
+    )
+
+
+def _money_range(amounts: Sequence[Money]) -> Range[Money]:
     ordered = sorted(amounts, key=lambda amount: (amount.total, amount.on_demand))
     low, high = _bounds([amount.total for amount in ordered])
     if low < ordered[0].total / 2 and ordered[0].total > 0:
@@ -87,5 +104,10 @@ def around(median: Money, amounts: Range[Money]) -> Range[Money]:
 
 
 def widened(amounts: Range[Money], to_hold: Sequence[Money]) -> Range[Money]:
-    ends = sorted((amounts.low, amounts.high, *to_hold), key=lambda amount: amount.total)
-    return Range(ends[0], amounts.median, ends[-1])
+    ends = _at_list_price_and_on_bill(_extremes, (amounts.low, amounts.high, *to_hold))
+    return Range(ends.low, amounts.median, ends.high)
+
+
+def _extremes(amounts: Sequence[Money]) -> Range[Money]:
+    ordered = sorted(amounts, key=lambda amount: amount.total)
+    return Range(ordered[0], ordered[0], ordered[-1])

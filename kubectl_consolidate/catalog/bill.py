@@ -1,0 +1,150 @@
+"""What AWS charges for an hour of some instances, under Savings Plans and Reserved Instances."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from functools import cache
+from itertools import chain, repeat
+from math import fsum
+from typing import NamedTuple
+
+from kubectl_consolidate.catalog.commitments import Commitment, Commitments, ReservedInstances, SavingsPlan
+from kubectl_consolidate.catalog.money import Money
+
+_UNITS = {"nano": 0.25, "micro": 0.5, "small": 1.0, "medium": 2.0, "large": 4.0, "xlarge": 8.0}
+_MULTIPLE_OF_XLARGE = re.compile(r"(\d+)xlarge|metal-(\d+)xl")
+# A regional reservation of these families covers only its own size.
+_INFLEXIBLE = re.compile(r"g4ad|g4dn|g5g?|gr?6[ef]?|hpc7a|p5|inf[12]|u7i-[68]tb")
+
+
+class Instance(NamedTuple):
+    """A machine, as the bill sees it."""
+
+    instance_type: str
+    zone: str
+    price: float  # the on-demand part of its list price: 0 on spot, which nothing covers
+    is_windows: bool = False
+
+    @classmethod
+    def of(cls, instance_type: str, zone: str, money: Money | None, system: str = "") -> "Instance":
+        return cls(instance_type, zone, money.on_demand if money else 0.0, system == "windows")
+
+    @property
+    def family(self) -> str:
+        return self.instance_type.partition(".")[0]
+
+
+class Bill:
+    """One hour of some instances. Its amounts are corrections: added to a list price, they make it follow the bill."""
+
+    def __init__(self, commitments: Commitments, instances: Iterable[Instance]) -> None:
+        self._commitments = commitments
+        self._zones = {each.zone for each in commitments.each if isinstance(each, ReservedInstances)}
+        self._running = Counter(self._billable(instances))
+        self._changes: dict[tuple[tuple[Instance, ...], ...], Money] = {}
+        self._cover = _Hour(commitments, self._running).settle()
+
+    def saving(self, removed: Iterable[Instance], added: Iterable[Instance]) -> Money:
+        """Return the correction to the list-price saving of one change. Changes do not add up."""
+        change = gone, come = self._billable(removed), self._billable(added)
+        if change not in self._changes:
+            after = _Hour(self._commitments, self._running + Counter(come) - Counter(gone))
+            self._changes[change] = self._cover.minus(after.settle())
+        return self._changes[change]
+
+    def change(self, removed: Iterable[Instance], added: Iterable[Instance]) -> Money:
+        """Make a change, so that the next is priced on top of it, and return the correction to its saving."""
+        gone, come = self._billable(removed), self._billable(added)
+        saving = self.saving(gone, come)
+        self._running = self._running + Counter(come) - Counter(gone)
+        self._cover = self._cover.minus(saving)
+        self._changes.clear()
+        return saving
+
+    def cost(self, added: Iterable[Instance]) -> Money:
+        """Return the correction to the list price of more instances. They take on every commitment that is idle."""
+        return Money.of_cover(-self._idle).minus(self.saving((), added))
+
+    @property
+    def in_use(self) -> float:
+        """What is paid for these instances and for the usage elsewhere, without the commitments that are idle."""
+        listed = self._commitments.usage_elsewhere + fsum(each.price * count for each, count in self._running.items())
+        return listed + self._cover.total + fsum(each.price for each in self._commitments.each) - self._idle
+
+    @property
+    def _idle(self) -> float:
+        shares = zip(self._commitments.each, chain(self._cover.used, repeat(0.0)), strict=False)
+        return fsum(each.price * (1 - share) for each, share in shares)
+
+    def _billable(self, instances: Iterable[Instance]) -> tuple[Instance, ...]:
+        """Zones that have no reservation are all alike, which leaves far fewer kinds of instance to settle."""
+        return tuple(each if each.zone in self._zones else each._replace(zone="") for each in instances if each.price)
+
+
+class _Hour:
+    """Applies commitments in AWS's order: zonal reservations, regional ones, EC2 Instance plans, Compute plans."""
+
+    def __init__(self, commitments: Commitments, running: Counter[Instance]) -> None:
+        self._commitments = commitments.each
+        self._uncovered: dict[Instance, float] = dict(running)  # part of an instance can be covered
+        self._covered = 0.0
+        if commitments.usage_elsewhere:
+            self._uncovered[Instance(_family_elsewhere(commitments), "", commitments.usage_elsewhere)] = 1
+
+    def settle(self) -> Money:
+        used = [0.0] * len(self._commitments)
+        for position, each in sorted(enumerate(self._commitments), key=lambda pair: _turn(pair[1])):
+            used[position] = self._apply_plan(each) if isinstance(each, SavingsPlan) else self._apply_reservation(each)
+        return Money.of_cover(self._covered, used)
+
+    def _apply_reservation(self, reserved: ReservedInstances) -> float:
+        family = reserved.instance_type.partition(".")[0]
+        linux = [each for each in self._uncovered if each.family == family and not each.is_windows]
+        units = _units_of(reserved.instance_type)
+        if reserved.zone or not units or _INFLEXIBLE.fullmatch(family):
+            same = (each for each in linux if each.instance_type == reserved.instance_type)
+            return self._spend(reserved.count, [(each, 1.0) for each in same if reserved.zone in ("", each.zone)])
+        sized = [(each, size) for each in linux if (size := _units_of(each.instance_type))]
+        return self._spend(reserved.count * units, sorted(sized, key=lambda pair: (pair[1], pair[0])))
+
+    def _apply_plan(self, plan: SavingsPlan) -> float:
+        """The largest discount goes first, and then the lowest rate."""
+        eligible = (each for each in self._uncovered if not plan.family or plan.family == each.family)
+        rates = [
+            (each, plan.rates.get(each.instance_type) or each.price * (1 - plan.discount / 100)) for each in eligible
+        ]
+        rates.sort(key=lambda pair: (round(pair[1] / pair[0].price, 9), pair[1], pair[0]))
+        return self._spend(plan.hourly, rates)
+
+    def _spend(self, amount: float, takers: Iterable[tuple[Instance, float]]) -> float:
+        """Cover instances in turn, each of which takes so much of the amount. Return the share that is spent."""
+        left = amount
+        for instance, takes in takers:
+            count = min(self._uncovered[instance], left / takes)
+            self._covered += count * instance.price
+            self._uncovered[instance] -= count
+            left = max(left - count * takes, 0.0)
+            if not left:
+                break
+        return 1 - left / amount
+
+
+def _turn(commitment: Commitment) -> tuple[int, float]:
+    if isinstance(commitment, ReservedInstances):
+        return (0 if commitment.zone else 1), 0.0
+    return (2 if commitment.family else 3), -commitment.discount
+
+
+def _family_elsewhere(commitments: Commitments) -> str:
+    """Usage elsewhere is of no known family, unless the only plans are for one."""
+    families = {each.family for each in commitments.each if isinstance(each, SavingsPlan)}
+    return families.pop() if len(families) == 1 else ""
+
+
+@cache
+def _units_of(instance_type: str) -> float | None:
+    """Return a size in AWS's normalized units, or None if its name does not tell, as with `metal`."""
+    size = instance_type.partition(".")[2]
+    if multiple := _MULTIPLE_OF_XLARGE.fullmatch(size):
+        return int(multiple[1] or multiple[2]) * _UNITS["xlarge"]
+    return _UNITS.get(size)
