@@ -1,54 +1,81 @@
 """The signs that consolidation does too much: moves that were undone, cascades and short lives."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from itertools import takewhile
 from math import inf
 
-from kubectl_consolidate.catalog.money import known_sum
+from kubectl_consolidate.catalog.money import Money, difference
 from kubectl_consolidate.history.lives import NodeLife
 from kubectl_consolidate.history.moves import Move
 from kubectl_consolidate.history.prices import PastPrices
+from kubectl_consolidate.history.record import KarpenterRecord
 from kubectl_consolidate.history.removals import Removal
+from kubectl_consolidate.value import Value
 
 UNDONE_WITHIN = 300
+# Evicted pods that find no room have their nodes launched within this long.
+_PROVISIONED_WITHIN = 60
 SHORT_LIFE = 900
 # A replacement that is itself replaced within this long continues a cascade.
 CASCADE_WITHIN = 3600
 
 
-def undone_moves(
-    removals: Sequence[Removal], lives: Iterable[NodeLife], prices: PastPrices
-) -> dict[Move, list[NodeLife]]:
-    """The moves after which their pool soon bought back half of the saving or more, with the nodes that it launched."""
-    undone = {}
-    for move, launched in _launched_after(removals, lives).items():
-        saved, costs = prices.saved_by(move), [prices.of_node(life) for life in launched]
-        if saved is None or None in costs:
-            bought_back = 2 * len(launched) >= len(move.nodes)
-        else:
-            bought_back = 2 * known_sum(costs).total >= saved.total
-        if bought_back:
-            undone[move] = launched
-    return undone
+class BoughtBack(Value):
+    """The nodes that were launched for pending pods soon after a move."""
+
+    nodes: Sequence[NodeLife] = ()
+    price: Money | None = Money()
+    undoes: bool = False  # they are known to cost half of the move's saving or more
 
 
-def _launched_after(removals: Sequence[Removal], lives: Iterable[NodeLife]) -> dict[Move, list[NodeLife]]:
-    """Lays each launch for pending pods to the last removal in its pool. So an expiry accounts for its own."""
+def bought_back(record: KarpenterRecord, prices: PastPrices) -> dict[Move, BoughtBack]:
+    found = {}
+    for move, launched in _launched_after(record).items():
+        saved, price = prices.saved_by(move), difference(map(prices.of_node, launched), ())
+        undoes = saved is not None and price is not None and 2 * price.total >= saved.total
+        found[move] = BoughtBack(launched, price, undoes)
+    return found
+
+
+def _launched_after(record: KarpenterRecord) -> dict[Move, list[NodeLife]]:
+    """Lay each launch for pending pods to the last removal in its pool, so that an expiry accounts for its own.
+
+    A second node, or one in another pool, may be new demand. It counts only if it took a workload just evicted.
+    """
     steps: list[tuple[float, int, NodeLife, Removal | None]] = []
-    for removal in removals:
+    for removal in record.removals:
         if removal.life.leaving_at and not (removal.reason == "Drifted" and removal.replaced_by):
             steps.append((removal.life.leaving_at, 0, removal.life, removal))
+    lives = record.lives.by_claim.values()
     steps += [(life.born_at or 0.0, 1, life, None) for life in lives if _is_for_pending_pods(life)]
     waiting: defaultdict[str, list[Removal]] = defaultdict(list)
     launched: defaultdict[Move, list[NodeLife]] = defaultdict(list)
+    gone: list[Removal] = []
     for at, _, life, leaving in sorted(steps, key=lambda step: (*step[:2], step[2].name)):
         if leaving:
             waiting[life.pool].append(leaving)
-        elif life.pool and waiting[life.pool]:
-            last = waiting[life.pool].pop()
-            if last.move and last.move.consolidates and at - (last.life.leaving_at or -inf) <= UNDONE_WITHIN:
-                launched[last.move].append(life)
+            gone.append(leaving)
+            continue
+        cause = waiting[life.pool].pop() if life.pool and waiting[life.pool] else None
+        if cause is None or not _left_within(cause, at, UNDONE_WITHIN):
+            cause = _evicted_onto(life, at, gone, record)
+        if cause and cause.move and cause.move.consolidates:
+            launched[cause.move].append(life)
     return launched
+
+
+def _evicted_onto(life: NodeLife, at: float, gone: Sequence[Removal], record: KarpenterRecord) -> Removal | None:
+    """Return the last removal that had just evicted a workload which then ran on this node."""
+    workloads = {pod.owner for pod in record.pods.on(life.node)}
+    recent = takewhile(lambda removal: _left_within(removal, at, _PROVISIONED_WITHIN), reversed(gone))
+    return next(
+        (each for each in recent if any(pod.workload in workloads for pod in record.evictions(each.life))), None
+    )
+
+
+def _left_within(removal: Removal, at: float, seconds: float) -> bool:
+    return at - (removal.life.leaving_at or -inf) <= seconds
 
 
 def _is_for_pending_pods(life: NodeLife) -> bool:

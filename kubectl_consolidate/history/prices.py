@@ -44,19 +44,18 @@ class PastPrices:
             return Money.of(move.logged.savings, move.nodes[0].capacity_type)
         return saved
 
-    def shares(self, move: Move) -> dict[NodeLife, Money | None]:
-        """Divides a move's saving among its nodes, by their prices."""
-        saved = self.saved_by(move)
-        if saved is None or len(move.nodes) == 1:
-            return dict.fromkeys(move.nodes, saved)
+    def shares(self, move: Move, amount: Money | None) -> dict[NodeLife, Money | None]:
+        """Divide an amount among a move's nodes, by their prices."""
+        if amount is None or amount == Money() or len(move.nodes) == 1:
+            return dict.fromkeys(move.nodes, amount)
         prices = {life: self.of_node(life) for life in move.nodes}
-        if not move.replaces and None not in prices.values():
+        if amount == difference(prices.values(), ()):
             return prices
         weights = [price.total if price else 0.0 for price in prices.values()]
         if not all(weights):
             weights = [1.0] * len(weights)
         total = fsum(weights)
-        return {life: saved.times(weight / total) for life, weight in zip(prices, weights, strict=True)}
+        return {life: amount.times(weight / total) for life, weight in zip(prices, weights, strict=True)}
 
     @cached_property
     def _catalogs(self) -> dict[str, PoolCatalog]:

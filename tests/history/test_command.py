@@ -57,6 +57,30 @@ def test_a_move_is_undone_by_a_launch_in_its_pool(history):
     assert report["summary"]["savings"] == pytest.approx(0.192, abs=0.001)
 
 
+@pytest.mark.parametrize(("bought", "fall", "undone"), [("m6i.large", 0.288, 0), ("m6i.4xlarge", -0.384, 1)])
+def test_the_total_is_the_fall_in_cost(history, bought, fall, undone):
+    log = Log().launch(0, "a", "m6i.2xlarge").delete(1000, "a").launch(1007, "again", bought)
+    summary = history(log, "-o", "json").json()["summary"]
+    assert (summary["savings"], summary["undone"], summary["boughtBack"]) == (fall, undone, 1)
+
+
+@pytest.mark.parametrize(("workload", "bought_back"), [("api", 2), ("unrelated", 1)])
+def test_a_second_node_is_bought_back_only_if_it_took_an_evicted_workload(history, workload, bought_back):
+    log = Log().launch(0, "a").delete(1000, "a").launch(1007, "first").launch(1008, "second")
+    objects = [o.basics(), logs.evicted("shop/api-5d9f-bcd2b", "a", 1002)]
+    objects += [
+        o.deployment_with_pods(name, ["second" if name == workload else "z"], namespace="shop")
+        for name in ("api", "unrelated")
+    ]
+    assert history(log, "-o", "json", objects=objects).json()["summary"]["boughtBack"] == bought_back
+
+
+def test_without_prices_a_move_is_not_called_undone(history):
+    log = Log(5).launch(0, "a", "x9.unknown").delete(1000, "a").launch(1007, "again")
+    (item,) = history(log, "-o", "json").json()["items"]
+    assert (item["boughtBack"], item.get("undoneBy")) == (["default-again"], None)
+
+
 def test_the_launch_that_follows_an_expiry_undoes_nothing(history):
     log = Log().launch(0, "a").launch(1, "b").delete(1000, "a").drain(1050, "b").launch(1052, "for-b")
     assert history(log, "-o", "json").json()["summary"]["undone"] == 0

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 from kubectl_consolidate.advice.calming import Disturbance
 from kubectl_consolidate.analysis.workloads import PodSelection
-from kubectl_consolidate.catalog.money import Money, known_sum
+from kubectl_consolidate.catalog.money import Money, difference, known_sum
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.history import patterns
 from kubectl_consolidate.history.evictions import PodEviction
 from kubectl_consolidate.history.lives import NodeLife, RemovalReason
 from kubectl_consolidate.history.moves import Move
+from kubectl_consolidate.history.patterns import BoughtBack
 from kubectl_consolidate.history.prices import PastPrices
 from kubectl_consolidate.history.record import KarpenterRecord
 from kubectl_consolidate.history.removals import Removal
@@ -23,6 +24,7 @@ from kubectl_consolidate.value import Value
 
 # A pod that is evicted this soon after it was placed is being moved again and again.
 SOON_AGAIN = 900
+_NOTHING_BOUGHT = BoughtBack()
 
 
 class WeighedRemoval(NamedTuple):
@@ -34,7 +36,8 @@ class WeighedRemoval(NamedTuple):
     pods: int | None  # how many were evicted, which the log may tell when no event names them
     price: Money | None
     savings: Money | None  # its share of its command's
-    undone_by: Sequence[NodeLife] = ()
+    net_savings: Money | None  # the same, less the nodes that were bought back
+    bought_back: BoughtBack  # after its command
 
     @property
     def detail(self) -> str:
@@ -59,8 +62,10 @@ class RemovalTally(Value):
     move_evictions: int
     undone: int
     short_lived: int
-    savings: Money | None  # of the moves that were not undone; None if none of those has a price
-    unpriced: int  # of those moves
+    bought_back: int  # the nodes launched for pending pods soon after the moves
+    savings: Money | None  # of the moves, less those nodes; None if no move has a price
+    unpriced: int  # moves
+    untyped: bool  # whether the instance type of a node that the moves removed is unknown
 
 
 class Cascade(Value):
@@ -76,11 +81,21 @@ class RemovalWeigher:
         self._record, self._selection = record, selection
         self._prices = PastPrices(record.view)
         self._timers = PastTimers(record)
-        self._shares: dict[NodeLife, Money | None] = {}
+        self._shares: dict[NodeLife, tuple[Money | None, Money | None]] = {}
 
     @cached_property
-    def _undone(self) -> dict[Move, list[NodeLife]]:
-        return patterns.undone_moves(self._record.removals, self._record.lives.by_claim.values(), self._prices)
+    def _bought_back(self) -> dict[Move, BoughtBack]:
+        return patterns.bought_back(self._record, self._prices)
+
+    def _bought_after(self, move: Move | None) -> BoughtBack:
+        return self._bought_back.get(move, _NOTHING_BOUGHT) if move else _NOTHING_BOUGHT
+
+    def _shares_of(self, move: Move) -> dict[NodeLife, tuple[Money | None, Money | None]]:
+        """Return each node's share of the move's saving, before and after the nodes that were bought back."""
+        saved, bought = self._prices.saved_by(move), self._bought_after(move)
+        gross = self._prices.shares(move, saved)
+        net = self._prices.shares(move, difference([saved], [bought.price])) if bought.nodes else gross
+        return {life: (gross[life], net[life]) for life in move.nodes}
 
     def _selected(self, life: NodeLife, *, daemons: bool = False) -> tuple[PodEviction, ...]:
         evictions, selection = self._record.evictions(life, daemons=daemons), self._selection
@@ -89,7 +104,8 @@ class RemovalWeigher:
     def weigh(self, removal: Removal) -> WeighedRemoval:
         life, move = removal.life, removal.move
         if move and life not in self._shares:
-            self._shares.update(self._prices.shares(move))
+            self._shares.update(self._shares_of(move))
+        savings, net_savings = self._shares.pop(life) if move else (None, None)
         evictions, daemons = self._selected(life), self._selected(life, daemons=True)
         if self._selection and self._selection.workload:
             evictions, daemons = evictions + daemons, ()
@@ -99,8 +115,9 @@ class RemovalWeigher:
             daemons,
             pods=len(evictions) if self._selection else self._record.pods_on(removal),
             price=self._prices.of_node(life),
-            savings=self._shares.pop(life) if move else None,
-            undone_by=self._undone.get(move, ()) if move else (),
+            savings=savings,
+            net_savings=net_savings,
+            bought_back=self._bought_after(move),
         )
 
     def tally(self, items: Sequence[WeighedRemoval], *, only_named: bool = False) -> RemovalTally:
@@ -114,8 +131,7 @@ class RemovalWeigher:
         for move, own in by_move.items():
             evictions[move.reason] += _evictions_of(move, own, only_named=only_named or self._selection is not None)
         moves = [move for move in by_move if move.consolidates]
-        lasting = [by_move[move] for move in moves if move not in self._undone]
-        savings, unpriced = _savings_of(lasting)
+        savings, unpriced = _savings_of([by_move[move] for move in moves])
         return RemovalTally(
             nodes=len(items),
             nodes_by_reason=dict(Counter(item.removal.reason for item in items).most_common()),
@@ -124,10 +140,12 @@ class RemovalWeigher:
             evicted_soon_again=sum(_is_soon_again(each) for item in items for each in item.evictions),
             moves=len(moves),
             move_evictions=evictions["Underutilized"] + evictions["Empty"],
-            undone=len(moves) - len(lasting),
+            undone=sum(self._bought_after(move).undoes for move in moves),
+            bought_back=sum(len(self._bought_after(move).nodes) for move in moves),
             short_lived=sum(item.short_lived for item in items),
             savings=savings,
             unpriced=unpriced,
+            untyped=any(not life.instance_type for move in moves for life in move.nodes),
         )
 
     def by_pool(self, items: Sequence[WeighedRemoval]) -> dict[str, RemovalTally]:
@@ -146,9 +164,7 @@ class RemovalWeigher:
             for each in item.evictions:
                 evicted[each.workload].append(each)
             for workload, own in evicted.items():
-                groups[workload].append(
-                    WeighedRemoval(item.removal, own, (), len(own), item.price, item.savings, item.undone_by)
-                )
+                groups[workload].append(item._replace(evictions=own, daemons=(), pods=len(own)))
         tallies = {workload: self.tally(own, only_named=True) for workload, own in sorted(groups.items())}
         return dict(sorted(tallies.items(), key=lambda entry: -entry[1].evictions))
 
@@ -162,14 +178,14 @@ class RemovalWeigher:
 
     def disturbances(self, move: Move, *, wanted: bool = True) -> Iterator[Disturbance]:
         """One for each pool that lost nodes, since each has its own settings. The move counts for the first of them."""
-        shares = self._prices.shares(move)
+        shares = self._shares_of(move)
         for position, pool in enumerate(dict.fromkeys(life.pool for life in move.nodes)):
             nodes = [life for life in move.nodes if life.pool == pool]
             quiet = [self._timers.quiet_for(life, move.decided_at) for life in nodes]
             evicted = [each.workload for life in nodes for each in self._selected(life)]
             logged_pods = move.logged.pods if move.logged and len(nodes) == len(move.nodes) else 0
             pods = max(sum(len(self._record.evictions(life)) for life in nodes), logged_pods)
-            savings = [shares[life] for life in nodes]
+            savings = [net for _, net in map(shares.__getitem__, nodes)]
             yield Disturbance(
                 at=move.decided_at,
                 pool=pool,
@@ -177,7 +193,7 @@ class RemovalWeigher:
                 evictions=len(evicted) if self._selection else pods,
                 savings=_sum_if_known(savings),
                 empty=move.reason == "Empty",
-                undone=move in self._undone,
+                undone=self._bought_after(move).undoes,
                 quiet_for=None if None in quiet else max(filter(None, quiet), default=0.0),
                 into_timer=bool(evicted and self._timers.destinations_in_timer(move)),
                 workloads=tuple(Counter(evicted).items()) if evicted else (),
@@ -196,10 +212,10 @@ def _evictions_of(move: Move, items: Sequence[WeighedRemoval], *, only_named: bo
 
 def _savings_of(moves: Sequence[Sequence[WeighedRemoval]]) -> tuple[Money | None, int]:
     """Returns what the moves saved, or None if each lacks a price, and the number that lack one."""
-    unpriced = sum(any(item.savings is None for item in items) for items in moves)
+    unpriced = sum(any(item.net_savings is None for item in items) for items in moves)
     if moves and unpriced == len(moves):
         return None, unpriced
-    return known_sum(item.savings for items in moves for item in items), unpriced
+    return known_sum(item.net_savings for items in moves for item in items), unpriced
 
 
 def _sum_if_known(amounts: Sequence[Money | None]) -> Money | None:

@@ -43,6 +43,7 @@ def _tally_json(tally: RemovalTally, context: Context) -> Json:
         "evictedSoonAgain": tally.evicted_soon_again,
         "moves": tally.moves,
         "undone": tally.undone,
+        "boughtBack": tally.bought_back,
         "shortLived": tally.short_lived,
         "savings": tally.savings,
         "unpricedMoves": tally.unpriced,
@@ -62,6 +63,7 @@ def _item_json(item: WeighedRemoval, report: HistoryReport, context: Context) ->
     explanations = [
         {"code": type(each).__name__, "message": each.text(context)} for each in report.surprises.get(removal, ())
     ]
+    bought = [each.claim for each in item.bought_back.nodes]
     optional = {
         "zone": life.zone or None,
         "method": removal.move and removal.move.method,
@@ -69,7 +71,9 @@ def _item_json(item: WeighedRemoval, report: HistoryReport, context: Context) ->
         "price": item.price and context.amount(item.price),
         "podCount": item.pods,
         "evictedDaemonPods": [each.pod.path for each in item.daemons] or None,
-        "undoneBy": [each.claim for each in item.undone_by] or None,
+        "boughtBack": bought or None,
+        "undoneBy": bought if item.bought_back.undoes else None,
+        "netSavings": context.amount(item.net_savings) if bought and item.net_savings else None,
         "explanations": explanations or None,
     }
     return {

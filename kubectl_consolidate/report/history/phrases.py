@@ -8,7 +8,7 @@ from kubectl_consolidate.analysis.history.command import HistoryReport
 from kubectl_consolidate.analysis.history.worth import SOON_AGAIN, RemovalTally, WeighedRemoval
 from kubectl_consolidate.cluster.controller_log import LOG_KIND
 from kubectl_consolidate.history.lives import RemovalReason
-from kubectl_consolidate.history.patterns import SHORT_LIFE, UNDONE_WITHIN
+from kubectl_consolidate.history.patterns import SHORT_LIFE
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.text.phrases import listed, named, verb
 from kubectl_consolidate.text.units import duration, plural
@@ -72,24 +72,25 @@ def headline(report: HistoryReport) -> str:
 def describe_worth(total: RemovalTally, context: Context) -> str:
     if not total.moves:
         return ""
-    lasting = total.moves - total.undone
     evicted = f" and evicted {plural(total.move_evictions, 'pod')}" if total.move_evictions else ""
     text = f"Consolidation made {plural(total.moves, 'move')}{evicted}."
     those = verb(total.moves, "It", "They")
-    if total.undone:
-        were = (
-            f"{total.undone:,} {verb(total.undone, 'was', 'were')}"
-            if lasting
-            else f"{those} {verb(total.moves, 'was', 'were all')}"
-        )
-        text += f" {were} undone by a new node within {duration(UNDONE_WITHIN)}."
-        those = "The rest" if lasting > 1 else "The other"
-    if not lasting:
-        return text
+    if total.bought_back:
+        undid = f", which undid {plural(total.undone, 'move')}" if total.undone else ""
+        were = verb(total.bought_back, "was", "were")
+        text += f" {plural(total.bought_back, 'node')} {were} bought soon after{undid}."
+        those = verb(total.moves, "The move", "The moves")
     if total.savings is None:
-        return f"{text} What {those.lower()} saved is unknown: nothing gives the prices."
+        cause = "only Karpenter's log has the removed nodes' types" if total.untyped else "some nodes have no price"
+        return f"{text} What {those.lower()} saved is unknown: {cause}."
+    if total.savings.total < 0:
+        worth = f"cost {context.monthly(total.savings.times(-1))} more"
+    else:
+        worth = f"saved {context.monthly(total.savings)}"
     more = f", not counting {total.unpriced:,} with no price" if total.unpriced else ""
-    return f"{text} {those} saved {context.monthly(total.savings)}{' in all' if lasting > 1 else ''}{more}."
+    if total.bought_back:
+        return f"{text} Net of that, {those.lower()} {worth}{more}."
+    return f"{text} {those} {worth}{' in all' if total.moves > 1 else ''}{more}."
 
 
 def signs_of_excess(report: HistoryReport, context: Context) -> list[str]:
@@ -125,7 +126,7 @@ def removal_row(item: WeighedRemoval, report: HistoryReport, context: Context, *
     removal, life = item.removal, item.removal.life
     replacements = [each.instance_type or each.claim for each in removal.replaced_by]
     lived = "going" if life.removed_at is None and life.state else "?"
-    saved = context.column(item.savings) if removal.move else "-"
+    saved = context.column(item.net_savings) if removal.move else "-"
     return [
         moment(removal.decided_at, report),
         reason_cell(item),
@@ -133,7 +134,7 @@ def removal_row(item: WeighedRemoval, report: HistoryReport, context: Context, *
         lived if removal.lifetime is None else rough(removal.lifetime),
         listed(replacements, 1) or ("?" if removal.move and removal.move.replaces else "-"),
         "?" if item.pods is None else f"{item.pods:,}",
-        "undone" if item.undone_by else saved,
+        "undone" if item.bought_back.undoes else saved,
     ]
 
 

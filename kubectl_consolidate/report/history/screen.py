@@ -139,7 +139,8 @@ class HistoryScreen:
         )
         replacements = [f"{each.name} ({each.instance_type or 'type unknown'})" for each in removal.replaced_by]
         pods = listed([each.pod.path for each in item.evictions], most)
-        saved = context.monthly(item.savings) if item.savings else "unknown"
+        saved = context.monthly(item.net_savings) if item.net_savings else "unknown"
+        bought = listed([each.name for each in item.bought_back.nodes], most)
         return [
             ("Decided" if removal.move else "Began", f"{context.clock(removal.decided_at)}, {gone}"),
             ("Lived", "" if removal.lifetime is None else duration(removal.lifetime)),
@@ -147,5 +148,5 @@ class HistoryScreen:
             ("Replaced by", listed(replacements, most)),
             ("Evicted", pods or (plural(item.pods, "pod") if item.pods else "")),
             ("Saved", saved if removal.move else ""),
-            ("Undone by", listed([each.name for each in item.undone_by], most)),
+            ("Undone by" if item.bought_back.undoes else "Then bought", bought),
         ]
