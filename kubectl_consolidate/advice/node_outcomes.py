@@ -49,9 +49,14 @@ class FixResult(Value):
         return not self.extra_nodes if self.outcome.savings is None else self.gain >= CENT_A_MONTH
 
     @property
+    def raises_bill(self) -> bool:
+        """Whether it costs money because it leaves a commitment idle."""
+        return self.outcome.savings is not None and self.gain < 0 < self.outcome.savings.covered_picos
+
+    @property
     def backfires(self) -> bool:
         """Whether it leaves the node blocked, or costs something for no gain."""
-        costs = bool(self.extra_nodes or self.pods_left_pending or self.nodes_drifted)
+        costs = bool(self.extra_nodes or self.pods_left_pending or self.nodes_drifted or self.raises_bill)
         return self.outcome.verdict == "blocked" or (costs and not self.gains)
 
 
@@ -118,8 +123,9 @@ def _result(
     outcome = _outcome(after.engine, node, passed_over, options)
     if after.pods_left_pending:
         outcome = replace(outcome, savings=None)
-    elif outcome.savings is not None:
-        outcome = replace(outcome, savings=difference([outcome.savings], map(after.engine.price_of, after.launched)))
+    elif outcome.savings is not None and after.launched:
+        extra_cost = after.engine.saving_of([after.engine.candidate(state) for state in after.launched])
+        outcome = replace(outcome, savings=difference([outcome.savings], [extra_cost]))
     extra_nodes = [state.instance_type for state in after.launched]
     return FixResult(outcome, extra_nodes, after.pods_left_pending, len(after.drifted))
 

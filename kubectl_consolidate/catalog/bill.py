@@ -9,7 +9,10 @@ from math import fsum
 from typing import NamedTuple
 
 from kubectl_consolidate.catalog.commitments import Commitment, Commitments, ReservedInstances, SavingsPlan
+from kubectl_consolidate.catalog.model import InstanceType, Offering
 from kubectl_consolidate.catalog.money import Money
+from kubectl_consolidate.cluster.labels import OS
+from kubectl_consolidate.cluster.state import NodeState
 
 _UNITS = {"nano": 0.25, "micro": 0.5, "small": 1.0, "medium": 2.0, "large": 4.0, "xlarge": 8.0}
 _MULTIPLE_OF_XLARGE = re.compile(r"(\d+)xlarge|metal-(\d+)xl")
@@ -26,8 +29,15 @@ class Instance(NamedTuple):
     is_windows: bool = False
 
     @classmethod
-    def of(cls, instance_type: str, zone: str, money: Money | None, system: str = "") -> "Instance":
-        return cls(instance_type, zone, money.on_demand if money else 0.0, system == "windows")
+    def running(cls, state: NodeState, price: Money | None) -> "Instance":
+        return cls(
+            state.instance_type, state.zone, price.on_demand if price else 0.0, state.labels.get(OS) == "windows"
+        )
+
+    @classmethod
+    def launched(cls, instance_type: InstanceType, offering: Offering, price: Money | None) -> "Instance":
+        is_windows = instance_type.labels.get(OS) == ("windows",)
+        return cls(instance_type.name, offering.key.zone, price.on_demand if price else 0.0, is_windows)
 
     @property
     def family(self) -> str:

@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from kubectl_consolidate.catalog.money import difference
+from kubectl_consolidate.catalog.bill import Bill, Instance
+from kubectl_consolidate.catalog.model import InstanceType, Offering
+from kubectl_consolidate.catalog.money import Money, difference
 from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.nodes import NodePool
@@ -14,7 +16,7 @@ from kubectl_consolidate.cluster.unknown_operators import unknown_operators
 from kubectl_consolidate.disruption import balanced, blockers, budgets, lifecycle, missing_inputs
 from kubectl_consolidate.disruption.candidates import Candidate, reschedule_cost, sum_in_order
 from kubectl_consolidate.disruption.cluster_view import AS_IT_IS, ClusterView
-from kubectl_consolidate.disruption.decisions import Decision
+from kubectl_consolidate.disruption.decisions import Decision, money_of
 from kubectl_consolidate.disruption.pricing import price_replacement, without_same_types
 from kubectl_consolidate.findings.base import Blocker
 from kubectl_consolidate.findings.decisions import (
@@ -122,7 +124,9 @@ class Engine(ClusterView):
         if unchecked := missing_inputs.unchecked_blockers(self.snapshot, candidate, self.rules):
             return Decision("unknown", unchecked)
         if candidate.empty:
-            return Decision("delete", Empty(pods=[pod.key for pod in candidate.pods]), savings=candidate.money)
+            return Decision(
+                "delete", Empty(pods=[pod.key for pod in candidate.pods]), savings=self.saving_of([candidate])
+            )
         return self.evaluate_batch([candidate], options, without=without)
 
     def evaluate_batch(
@@ -174,7 +178,7 @@ class Engine(ClusterView):
     def _deletion(self, candidates: Sequence[Candidate], simulation: Simulation) -> Decision:
         pending = simulation.overlooked if self.rules.no_usable_pool_passes_silently else 0
         fits = FitsElsewhere(pods_left_pending=pending)
-        return Decision("delete", fits, simulation, savings=difference([each.money for each in candidates], ()))
+        return Decision("delete", fits, simulation, savings=self.saving_of(candidates))
 
     def _replacement(self, candidates: Sequence[Candidate], simulation: Simulation, node: NewNode) -> Decision:
         """Decide whether the one new node that the candidates' pods need is worth launching."""
@@ -184,10 +188,28 @@ class Engine(ClusterView):
         replacement = without_same_types(candidates, outcome) if len(candidates) > 1 else outcome
         if replacement is None:
             return Decision("keep", NoCheaperReplacement(cause="same-type"), simulation)
-        savings = difference([each.money for each in candidates], [replacement.money])
+        savings = self.saving_of(candidates, replacement.launched)
         exceeded = exceeded_at_launch(node.template.pool, self.index.node_index, self.rules)
         cheaper = CheaperReplacement(launch_refused=exceeded)
         return Decision("replace", cheaper, simulation, replacement, savings)
+
+    def saving_of(self, candidates: Sequence[Candidate], *launched: tuple[InstanceType, Offering]) -> Money | None:
+        """Return what a move saves, at list price and on the bill. No verdict rests on it."""
+        prices = [money_of(offering) for _, offering in launched]
+        saving = difference([each.money for each in candidates], prices)
+        # A plan prices its own steps, in order.
+        if saving is None or self.changed or self._bill is None:
+            return saving
+        removed = (Instance.running(each.state, each.money) for each in candidates)
+        added = (Instance.launched(*each, price) for each, price in zip(launched, prices, strict=True))
+        return saving.plus(self._bill.saving(removed, added))
+
+    @cached_property
+    def _bill(self) -> Bill | None:
+        if self.pricing.commitments is None:
+            return None
+        staying = (state for state in self.states.values() if not state.deleting or self.is_stuck(state))
+        return Bill(self.pricing.commitments, (Instance.running(state, self.price_of(state)) for state in staying))
 
     def pool_totals(self, pool_name: str) -> balanced.PoolTotals:
         if pool_name not in self._totals:

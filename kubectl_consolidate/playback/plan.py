@@ -4,6 +4,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
+from kubectl_consolidate.catalog.bill import Bill, Instance
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.cluster.meta import Labels
 from kubectl_consolidate.cluster.pods import Pod
@@ -79,11 +80,23 @@ class Plan(Value):
 
     @property
     def price(self) -> Money:
-        return known_sum(each.price for each in self.before)
+        return self.cost_of(self.before)
 
     @property
     def final_price(self) -> Money:
-        return known_sum(each.price for each in self.after)
+        return self.cost_of(self.after)
+
+    def cost_of(self, nodes: Sequence[Priced], pools: Sequence[str] = ()) -> Money:
+        """Return the price of those of the nodes that are in these NodePools, or of all.
+
+        On the bill, it is what they add to the other NodePools as these are today, with any idle commitment.
+        """
+        own = [each for each in nodes if not pools or each.state.pool_name in pools]
+        price = known_sum(each.price for each in own)
+        if (commitments := self.end.pricing.commitments) is None:
+            return price
+        others = (each for each in self.before if pools and each.state.pool_name not in pools)
+        return price.plus(Bill(commitments, _instances(others)).cost(_instances(own)))
 
     @property
     def evictions(self) -> int:
@@ -155,7 +168,7 @@ class Planner:
         if not self._all_stalled and max_steps != 1:
             at_start = replace(playback.drainer.place_pending_pods(), pods=self._draining, at=self.today.now)
             finished = loop.run(max_steps, progress, retries_failures=continues is None)
-        steps = loop.finish()
+        steps = self._billed(loop.finish(), at_start)
         playback.fleet.keep_churning()
         end = self.today if self._all_stalled else playback.fleet.engine
         return Plan(
@@ -178,6 +191,17 @@ class Planner:
             rollouts=self._rollouts,
         )
 
+    def _billed(self, steps: list[Step], at_start: Drain) -> list[Step]:
+        """Savings on the bill do not add up, so each step is priced on top of those before it."""
+        if (commitments := self.today.pricing.commitments) is None:
+            return steps
+        bill = Bill(commitments, _instances([*self._before, *at_start.provisioned]))
+        billed = []
+        for step in steps:
+            gone = map(Instance.running, step.nodes, step.released)
+            billed.append(replace(step, cover=bill.change(gone, _instances(step.all_launches))))
+        return billed
+
     def _take_first_step(self, loop: Loop) -> bool:
         """The first command is decided on the cluster exactly as it is, with its launches and drains under way."""
         attempts = SeededAttempts(loop.attempts.chance)
@@ -190,3 +214,7 @@ class Planner:
 
 def _running(engine: Engine) -> list[Priced]:
     return [Priced(state, engine.price_of(state)) for state in engine.states.values() if state.claim and state.tracked]
+
+
+def _instances(nodes: Iterable[Priced | Launch]) -> Iterator[Instance]:
+    return (Instance.running(each.state, each.price) for each in nodes)

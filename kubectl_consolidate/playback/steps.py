@@ -32,6 +32,7 @@ class Step(Value):
     drain: Drain
     not_before: float | None = None  # the end of the latest wait, if it or an earlier step has to wait
     held_by: Sequence[Pod] = ()  # pods that an expiry cannot evict, so that the node stays
+    cover: Money = Money()  # what makes its saving follow the bill, after the steps before it
 
     @property
     def decision(self) -> str:
@@ -48,7 +49,7 @@ class Step(Value):
     @property
     def savings(self) -> Money | None:
         """The saving net of every node that the step causes to be bought, or None if a price is unknown."""
-        return difference(self.released, (each.price for each in self.all_launches))
+        return difference([*self.released, self.cover], (each.price for each in self.all_launches))
 
     @property
     def stranded(self) -> int:

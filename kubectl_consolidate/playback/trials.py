@@ -132,7 +132,7 @@ def outcome_of(plan: Plan, pools: Sequence[str] = ()) -> TrialOutcome:
     steps = [step for step in plan.steps if counts(*step.nodes, *(launch.state for launch in step.all_launches))]
     removals = [(state.name, step) for step in steps if step.consolidates for state in step.nodes if not state.planned]
     return TrialOutcome(
-        final_price=known_sum(prices),
+        final_price=plan.cost_of(plan.after, pools),
         evictions=sum(len(step.moves) for step in steps),
         unpriced=prices.count(None),
         pending=len(plan.pending),
