@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
+from kubectl_consolidate.advice.gains import Gain
 from kubectl_consolidate.advice.playbacks import Changes
 from kubectl_consolidate.advice.risk import Risk, RiskLevel
 from kubectl_consolidate.catalog.money import Money
@@ -32,6 +33,7 @@ class SearchRequest(Value):
     excluded: Sequence[Ref] = ()
     prices_alone: bool = False  # whether to also price each fix without the sequence
     limits: SearchLimits = SearchLimits()
+    lists_decisions: bool = True
 
 
 class PricedFix(Value):
@@ -63,6 +65,7 @@ class FixSearch(Value):
     fixes: Sequence[FixAlone]  # only if asked for; the best first
     max_risk: RiskLevel
     statuses: Mapping[Changes, CandidateStatus]
+    estimates: Mapping[Changes, Gain]  # of each candidate that was tried, alone where the one path ends
     simulations: int
     within_chance: int  # the changes that were chosen, and whose saving the replays did not bear out
 

@@ -84,7 +84,7 @@ def _pinned(widening: AllowValues, engine: Engine, candidate: Candidate, node: N
 
     before = types_of(pool)
     added = types_of(widening.edited(pool)) & ~before
-    running, asked_for = _architectures(engine)
+    running, asked_for = architectures_in_use(engine)
     in_use = {candidate.state.labels.get(keys.ARCH), *running[pool.name]}
     by_architecture = labels.by_value(keys.ARCH)
     kept = {name for name, types in by_architecture.items() if name in in_use or (name in asked_for and types & before)}
@@ -94,7 +94,7 @@ def _pinned(widening: AllowValues, engine: Engine, candidate: Candidate, node: N
 
 
 @lru_cache(maxsize=1)
-def _architectures(engine: Engine) -> tuple[defaultdict[str, set[str]], set[str]]:
+def architectures_in_use(engine: Engine) -> tuple[defaultdict[str, set[str]], set[str]]:
     """Return those that run today, by NodePool, and those that some workload asks for, if only now and then."""
     running: defaultdict[str, set[str]] = defaultdict(set)
     for node in engine.observed.nodes:

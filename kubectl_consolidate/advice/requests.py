@@ -1,6 +1,6 @@
 """Lower requests that might free a node, or make it a cheaper one."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from math import ceil
 
@@ -25,6 +25,8 @@ _MARGIN = 0.01
 _STEPS = {"cpu": (1, 5, 10, 50), "memory": (MIB, 8 * MIB, 32 * MIB, 128 * MIB)}
 _STEPS_IN_A_REQUEST = 50
 _MOST_RIGHT_SIZED = 2
+# Roughly, in the price lists of the large clouds.
+_OF_EQUAL_PRICE = {"cpu": 1000, "memory": 8192 * MIB}
 
 
 class _Replicas(Value):
@@ -80,6 +82,19 @@ def cuts_to_usage(snapshot: Snapshot, state: NodeState) -> list[Edit]:
             found.append((idle * replicas.count, _together(cuts)))
     found.sort(key=lambda entry: -entry[0])
     return [edit for _, edit in found[:_MOST_RIGHT_SIZED]]
+
+
+def cuts_by_workload(snapshot: Snapshot, pods: Iterable[Pod]) -> list[tuple[Edit, ...]]:
+    """Return each workload's cuts down to real usage that a command can make, with those that free most first."""
+    edits: defaultdict[Ref, dict[str, Edit]] = defaultdict(dict)
+    freed: defaultdict[Ref, float] = defaultdict(float)
+    for replicas in _replicas(snapshot, pods):
+        cuts = [cut for resource in _RESOURCES if (cut := _cut_to_usage(snapshot, replicas, resource))]
+        if cuts and ((reverter := _together(cuts).reverter(snapshot)) is None or reverter.holds_for_now):
+            edits[replicas.workload][replicas.container.name] = _together(cuts)
+            for cut in cuts:
+                freed[cut.workload] += (cut.before - cut.after) * replicas.count / _OF_EQUAL_PRICE[cut.resource]
+    return [tuple(edits[workload].values()) for workload in sorted(edits, key=lambda each: (-freed[each], each))]
 
 
 def _replicas(snapshot: Snapshot, pods: Iterable[Pod]) -> Iterator[_Replicas]:

@@ -47,6 +47,7 @@ class Search:
         self._paying: dict[Changes, Pick] = {}  # at a glance, with any impact that showed later
         self._fruitless: dict[Changes, Pick] = {}
         self._tried: dict[tuple[Changes, Changes], Stage] = {}  # what was too risky on top of some changes
+        self._estimates: dict[Changes, Gain] = {}
         self._within_chance = 0
         self._seeds = playbacks.held_back_seeds[: limits.replays]
         self._work = limits.work + limits.work_per_node * len(playbacks.today.claims)
@@ -61,10 +62,11 @@ class Search:
             stage = self._playbacks.go_on(settled, replayed.changes) if sequence else settled
         return FixSearch(
             sequence=sequence,
-            decisions=self._decisions(stage, replayed),
+            decisions=self._decisions(stage, replayed) if self._request.lists_decisions else [],
             fixes=self._each_alone() if self._request.prices_alone else [],
             max_risk=self._request.max_risk,
             statuses=self._statuses,
+            estimates=self._estimates,
             simulations=self._playbacks.spent,
             within_chance=self._within_chance,
         )
@@ -93,6 +95,7 @@ class Search:
 
     def _glance_at(self, batch: Sequence[Changes]) -> None:
         for pick in self._glanced([(changes, self._meant_for[changes]) for changes in batch]):
+            self._estimates[pick.candidate] = pick.gain
             if self._judge.is_excluded(pick):
                 self._statuses[pick.candidate] = "excluded"
             elif self._judge.pays(pick.gain):

@@ -1,6 +1,6 @@
 """Edits that make Karpenter do less. They lift no blocker, so they are not in the registry."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT
 from kubectl_consolidate.cluster.meta import Expression, Ref
@@ -13,7 +13,7 @@ from kubectl_consolidate.cluster.workloads import Pdb
 from kubectl_consolidate.edits.base import Description, Edit, Reach, Stake
 from kubectl_consolidate.edits.commands import field_patch, in_namespace_of, resource_name
 from kubectl_consolidate.edits.controller import ControllerEdit
-from kubectl_consolidate.edits.pools import PoolEdit, SetConsolidateAfter, SetPolicy
+from kubectl_consolidate.edits.pools import PoolEdit, SetConsolidateAfter, SetPolicy, budget_json
 from kubectl_consolidate.edits.reverters import Reverter
 from kubectl_consolidate.text.phrases import named
 
@@ -42,6 +42,16 @@ class UseBalancedPolicy(SetPolicy):
         return Reach()
 
 
+class UseWhenEmptyPolicy(SetPolicy):
+    policy: str = "WhenEmpty"
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        return replace(super().describe(snapshot), caution="A node stays for as long as it has a pod.")
+
+    def reach(self, snapshot: Snapshot) -> Reach:
+        return Reach()
+
+
 class AddQuietHours(PoolEdit):
     """A budget that stops the consolidation of busy nodes for some hours of each day."""
 
@@ -59,7 +69,7 @@ class AddQuietHours(PoolEdit):
         hours = f"{self.first_hour:02}:00 to {(self.first_hour + self.hours) % 24:02}:00 UTC"
         return self._setting(
             "spec.disruption.budgets",
-            [{key: value for key, value in asdict(budget).items() if value is not None} for budget in budgets],
+            [budget_json(budget) for budget in budgets],
             summary=f"give {named(self.target)} a budget of 0 for Underutilized from {hours}",
             caution="Moves that still pay are made when those hours end.",
         )

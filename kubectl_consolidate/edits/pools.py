@@ -245,7 +245,7 @@ class RaiseBudgets(PoolEdit):
         values = listed(list(dict.fromkeys(budget.nodes for budget in before)))
         return self._setting(
             "spec.disruption.budgets",
-            [_budget_json(budget) for budget in self.edited(pool).budgets],
+            [budget_json(budget) for budget in self.edited(pool).budgets],
             summary=f"raise the disruption budget of {named(self.target)} from {values} to {self.nodes}",
             caution=_CAUTIONS_ON_RAISING[self.stake(snapshot)],
         )
@@ -261,7 +261,7 @@ class RaiseBudgets(PoolEdit):
         return "protection" if closed else ""
 
 
-def _budget_json(budget: Budget) -> dict[str, object]:
+def budget_json(budget: Budget) -> dict[str, object]:
     return {key: value for key, value in asdict(budget).items() if value is not None}
 
 

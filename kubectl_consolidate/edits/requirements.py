@@ -33,19 +33,10 @@ class RequirementEdit(PoolEdit):
 
     def describe(self, snapshot: Snapshot) -> Description:
         pool = snapshot.pools[self.pool]
-        before, after = pool.requirements, self.edited(pool).requirements
-        changed = [position for position in range(len(before)) if before[position] != after[position]]
-        main = next(position for position in changed if before[position].key == self.key)
-        summary, caution = self._summary_and_caution(before[main], after[main])
-        patch = [_test(position, before[position]) for position in changed]
-        patch += [
-            {"op": "replace", "path": f"{_PATH}/{each}", "value": expression_json(after[each])} for each in changed
-        ]
-        patch += [{"op": "add", "path": f"{_PATH}/-", "value": expression_json(each)} for each in after[len(before) :]]
-        summary = f"in {named(self.target)}, {summary}"
-        field = "spec.template.spec.requirements"
-        whole_list = field_patch(field, [expression_json(each) for each in after])
-        return Description(summary, field, caution, patch_command(self.target, patch), whole_list)
+        edited = self.edited(pool)
+        pairs = zip(pool.requirements, edited.requirements, strict=False)
+        old, new = next((old, new) for old, new in pairs if old != new and old.key == self.key)
+        return describe_requirements(pool, edited, *self._summary_and_caution(old, new))
 
     def sort_key(self, snapshot: Snapshot) -> tuple[str, Ref, str]:
         return self.kind, self.target, repr(self.edited(snapshot.pools[self.pool]).requirements)
@@ -118,6 +109,18 @@ class LowerMinValues(RequirementEdit):
     def _summary_and_caution(self, old: Expression, new: Expression) -> tuple[str, str]:
         summary = f"lower minValues on {self.key} from {old.min_values} to {new.min_values}"
         return summary, "Launches have fewer types to fall back on."
+
+
+def describe_requirements(pool: NodePool, edited: NodePool, summary: str, caution: str) -> Description:
+    """Describe a change that edits requirements in place, and may add some at the end."""
+    before, after = pool.requirements, edited.requirements
+    changed = [position for position in range(len(before)) if before[position] != after[position]]
+    patch = [_test(position, before[position]) for position in changed]
+    patch += [{"op": "replace", "path": f"{_PATH}/{each}", "value": expression_json(after[each])} for each in changed]
+    patch += [{"op": "add", "path": f"{_PATH}/-", "value": expression_json(each)} for each in after[len(before) :]]
+    field = "spec.template.spec.requirements"
+    whole_list = field_patch(field, [expression_json(each) for each in after])
+    return Description(f"in {named(pool.ref)}, {summary}", field, caution, patch_command(pool.ref, patch), whole_list)
 
 
 def _test(position: int, expression: Expression) -> Patch:

@@ -25,6 +25,7 @@ def emit(
     key: str = "items",
     html: Callable[[], str] | None = None,
     patches: Callable[[], str] | None = None,
+    manifest: Callable[[], str] | None = None,
 ) -> None:
     """Write one report to stdout, building only what its format needs.
 
@@ -48,6 +49,8 @@ def emit(
         _write(html())
     elif form == "patches" and patches:
         _write(patches())
+    elif form == "manifest" and manifest:
+        _write(manifest())
     else:
         template_printer(form, template)(report, key, screen)
     screen.flush()
