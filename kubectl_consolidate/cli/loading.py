@@ -53,9 +53,9 @@ class LogRequest(Value):
         return not self.nodes or not all(any(name.startswith(start) for name in present) for start in wanted)
 
 
-def load(options: Options, log: LogRequest | None = None) -> Inputs:
+def load(options: Options, log: LogRequest | None = None, collector: Collector | None = None) -> Inputs:
     """Prints no warning: they are all in `snapshot.warnings`."""
-    return capture(options, Collector(), log, map_slices).inputs
+    return capture(options, collector or Collector(), log, None if collector else map_slices).inputs
 
 
 def capture(

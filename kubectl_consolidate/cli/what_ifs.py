@@ -21,20 +21,26 @@ from kubectl_consolidate.findings.warnings.what_ifs import (
     MinImprovementIsHypothetical,
 )
 from kubectl_consolidate.history.resets.recorded_nodes import is_recording_alone
+from kubectl_consolidate.sources.parse import Collector
 
 if TYPE_CHECKING:
     from kubectl_consolidate.edits.manifests import ApplyManifests
 
 
 def load_scenario(
-    options: Options, *, recording_suffices: bool = False, log: LogRequest | None = None, namespace: str | None = None
+    options: Options,
+    *,
+    recording_suffices: bool = False,
+    log: LogRequest | None = None,
+    namespace: str | None = None,
+    collector: Collector | None = None,
 ) -> Scenario:
     """`namespace` is that of the manifests that name none."""
     # Mistakes in the flags should not wait for a long read.
     minimums = _parse_minimums(options.evaluation.min_price_improvements)
     what_ifs = [parse_what_if(text) for text in options.evaluation.what_ifs]
     manifests = _read_manifests(what_ifs, options, namespace)
-    inputs = load(options, log)
+    inputs = load(options, log, collector=collector)
     snapshot, pricing = inputs.snapshot, inputs.pricing
     if is_recording_alone(snapshot) and not recording_suffices:
         raise ConsolidateError("a churn recording holds no cluster: add a snapshot with a second -f, or run 'churn'")

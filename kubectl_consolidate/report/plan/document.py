@@ -207,7 +207,7 @@ def _fixes_alone(fixes: Sequence[FixAlone], writer: FixWriter, context: Context)
 
 def _entry(entry: SequenceEntry, wordings: Sequence[FixWording], context: Context) -> Json:
     return {
-        **_priced(entry, wordings, context),
+        **priced_json(entry, wordings, context),
         "total": context.amount(entry.total),
         "finalPrice": money_range_json(entry.final_price, context),
     }
@@ -215,10 +215,10 @@ def _entry(entry: SequenceEntry, wordings: Sequence[FixWording], context: Contex
 
 def _decision(fix: PricedFix, wordings: Sequence[FixWording], writer: FixWriter, context: Context) -> Json:
     pdbs = [fix_json(writer.word(pdb)) for pdb in pdbs_that_make_safe(fix, writer)]
-    return _priced(fix, wordings, context) | ({"safeWith": pdbs} if pdbs else {})
+    return priced_json(fix, wordings, context) | ({"safeWith": pdbs} if pdbs else {})
 
 
-def _priced(fix: PricedFix, wordings: Sequence[FixWording], context: Context) -> Json:
+def priced_json(fix: PricedFix, wordings: Sequence[FixWording], context: Context) -> Json:
     return {
         "fix": _fix(fix, fix.savings.median, wordings, context),
         "savings": money_range_json(fix.savings, context),

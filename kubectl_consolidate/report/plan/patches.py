@@ -1,5 +1,7 @@
 """`plan -o patches`: the sequence as Kustomize patches, one document for each object."""
 
+from collections.abc import Sequence
+
 import yaml
 
 from kubectl_consolidate.advice.found import PricedFix
@@ -29,7 +31,7 @@ def plan_patches(report: PlanReport, writer: FixWriter, context: Context) -> str
     for number, (entry, wordings) in enumerate(worded_sequence(report, writer), 1):
         comments.append(f"{number}. {_figures(entry, context)}")
         for wording in wordings:
-            comments += _with_risk(wording)
+            comments += with_risk(wording)
             if wording.warning:
                 comments.append(f"     {wording.warning}")
             if not wording.patches:
@@ -40,10 +42,14 @@ def plan_patches(report: PlanReport, writer: FixWriter, context: Context) -> str
     if report.decisions:
         comments.append(f"{DECISIONS_TITLE}, and not patched here:")
     for fix, wordings in worded_decisions(report, writer):
-        comments += [f"- {_figures(fix, context)}", *(line for wording in wordings for line in _with_risk(wording))]
+        comments += [f"- {_figures(fix, context)}", *(line for wording in wordings for line in with_risk(wording))]
     if report.search and (search := describe_search(report.search, in_full=True)):
         comments.append(search)
-    documents = [as_plain_data(patch) for patch in one_patch_per_object(patches)]
+    return commented_yaml(comments, one_patch_per_object(patches))
+
+
+def commented_yaml(comments: Sequence[str], objects: Sequence[Patch]) -> str:
+    documents = [as_plain_data(each) for each in objects]
     heading = "".join(f"# {sanitise(comment)}\n" for comment in comments)
     return heading + yaml.safe_dump_all(documents, sort_keys=False, width=2**20)
 
@@ -52,5 +58,5 @@ def _figures(fix: PricedFix, context: Context) -> str:
     return f"{saving_of(fix, context)}/month, {plural(fix.evictions.median, 'eviction')}"
 
 
-def _with_risk(wording: FixWording) -> list[str]:
+def with_risk(wording: FixWording) -> list[str]:
     return [f"   {wording.summary}", f"     risk: {wording.risk_level.word}. {wording.risk}"]
