@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kubectl_consolidate.cluster.labels import CAPACITY_TYPE, WELL_KNOWN, ZONE
+from kubectl_consolidate.cluster.labels import AZURE_NO_ZONE, CAPACITY_TYPE, WELL_KNOWN, ZONE
 from kubectl_consolidate.cluster.meta import Resources
 from kubectl_consolidate.cluster.requirements import Requirements, exactly, one_of
 
@@ -20,6 +20,11 @@ class OfferingKey(NamedTuple):
     # Requirements besides zone and capacity type, such as the zone ID. No values means DoesNotExist.
     labels: tuple[tuple[str, tuple[str, ...]], ...] = ()
     reservation_id: str = ""
+
+    @property
+    def is_regional(self) -> bool:
+        """Whether it has no zone. At the same price, Azure's provider launches one that has."""
+        return self.zone == AZURE_NO_ZONE
 
     def requirements(self) -> Requirements:
         others = {key: one_of(values) for key, values in self.labels}
@@ -72,12 +77,14 @@ class PoolCatalog:
     authoritative: bool = False
     # Why Karpenter itself gets no types for the pool: "node-class-missing" or "no-subnets".
     failure: str = ""
-    # Why we cannot tell what Karpenter gets: "no-catalog", "node-class-unreadable" or "kubelet-expression". With the
-    # last two, `types` are those of a default node class: right for a running node's price, but not for a replacement.
+    # Why we cannot tell what Karpenter gets: "no-catalog", "node-class-unreadable", "kubelet-expression" or "no-skus".
+    # With all but the first, `types` are right for a running node's price, but not for a replacement.
     unknown_reason: str = ""
     expression_error: str = ""  # why a kubelet expression could not be evaluated
     # Types that Karpenter prices but whose specifications we lack, with their offerings.
     unmodelled: Mapping[str, tuple[Offering, ...]] = field(default_factory=dict)
+    # What their names tell of those that Karpenter may launch: some labels, and the cpu capacity.
+    outlines: Mapping[str, InstanceType] = field(default_factory=dict)
     # Resources whose amount we do not know for a type that does not list them, such as pod-eni.
     uncertain_resources: frozenset[str] = frozenset()
     # With an `unknown_reason`, the zones that the provider is seen to use. It may have others.

@@ -50,6 +50,8 @@ class Provider(ABC):
 
     # The API group and kind of its node class.
     node_class: ClassVar[tuple[str, str]]
+    # The cloud whose prices `catalog refresh` fetches for it, if any.
+    cloud: ClassVar[str] = ""
     # The fields of the node class that parsing and snapshots keep. All others are dropped.
     spec_fields: ClassVar[Mapping[str, Field]] = {}
     status_fields: ClassVar[Mapping[str, Field]] = {}

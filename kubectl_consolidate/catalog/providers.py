@@ -1,6 +1,7 @@
 """Registers the providers, and finds the one that serves a node class."""
 
 from kubectl_consolidate.catalog.aws.provider import AutoModeProvider, Ec2Provider
+from kubectl_consolidate.catalog.azure.provider import AzureProvider
 from kubectl_consolidate.catalog.catalog_file import CatalogFileProvider
 from kubectl_consolidate.catalog.kwok import KwokProvider
 from kubectl_consolidate.catalog.pricing_data import CatalogFile
@@ -10,6 +11,7 @@ from kubectl_consolidate.cluster.nodes import NodeClassRef
 PROVIDERS: list[Provider] = [
     Ec2Provider(),
     AutoModeProvider(),
+    AzureProvider(),
     KwokProvider(),
 ]
 _FALLBACK = CatalogFileProvider()

@@ -80,40 +80,56 @@ def _check_mirror(_ctx: click.Context, _: click.Parameter, mirror: str | None) -
 
 @with_options()
 @command.command()
-@click.option("--region", metavar="REGION", callback=_check_region, help="The region. Default: the cluster's")
+@click.option("--region", metavar="REGION", help="Such as eu-west-1 or westeurope. Default: the cluster's")
 @click.option(
     "--source",
     type=click.Choice(["public", "aws-api"]),
     help="The vendor's public feeds, or AWS's API. Default: aws-api if boto3 finds credentials, else public",
 )
 @click.option("--mirror", metavar="URL", callback=_check_mirror, help="Ask for https://HOST/PATH as URL/HOST/PATH")
-def refresh(options: Options, region: str | None, source: str | None, mirror: str) -> None:
+@click.option(
+    "--skus", metavar="FILE", type=click.Path(), help="On Azure, the output of: az vm list-skus -l REGION -o json"
+)
+def refresh(options: Options, region: str | None, source: str | None, mirror: str, skus: str | None) -> None:
     """Fetch a region's current prices for later runs. No credentials are needed.
 
     Karpenter's own prices still come first whenever its metrics can be read.
     """
     import time
 
+    from kubectl_consolidate.catalog.aws.specs import is_region_name
+    from kubectl_consolidate.catalog.azure.skus import is_azure_region
     from kubectl_consolidate.cli.progress import progress_line
     from kubectl_consolidate.report.catalog import RefreshReport
     from kubectl_consolidate.report.output import emit
     from kubectl_consolidate.sources.aws.refresh import refresh_aws
+    from kubectl_consolidate.sources.azure.refresh import refresh_azure
     from kubectl_consolidate.sources.feeds import Feeds
 
     if mirror and source == "aws-api":
         raise UsageError("--mirror serves the public feeds, so it cannot go with --source aws-api")
     region = region or _region_of_cluster(options)
+    on_azure = is_azure_region(region)
+    if not (on_azure or is_region_name(region)):
+        raise UsageError(f"--region takes a region such as eu-west-1 or westeurope, not {region!r}")
+    if on_azure and source == "aws-api":
+        raise UsageError(f"--source aws-api is for AWS, and {region} is not one of its regions")
+    if skus and not on_azure:
+        raise UsageError(f"--skus is for Azure, and {region} is a region of AWS")
     with progress_line() as progress:
-        saved = refresh_aws(region, source, time.time(), Feeds(progress, mirror))
+        feeds, now = Feeds(progress, mirror), time.time()
+        saved = refresh_azure(region, skus, now, feeds) if on_azure else refresh_aws(region, source, now, feeds)
     report = RefreshReport(saved)
     emit(options.output, document=report.document, text=report.show, names=[region])
 
 
 def _region_of_cluster(options: Options) -> str:
     """Return the region of the cluster's provider. Its name tells the cloud."""
+    from kubectl_consolidate.catalog.azure.provider import azure_region_of
     from kubectl_consolidate.cli.loading import load
 
-    for region in load(options).pricing.regions:
-        if region.name:
-            return region.name
+    inputs = load(options)
+    names = [*(region.name for region in inputs.pricing.regions), azure_region_of(inputs.snapshot)]
+    if name := next(filter(None, names), ""):
+        return name
     raise ConsolidateError("the cluster shows no region; give one with --region")

@@ -146,6 +146,7 @@ class Rules(Value):
     volumes_narrow_node_only: bool
     every_volume_term_counts: bool
     regional_disks_match_no_zone: bool
+    azure_offers_every_sku_regionally: bool
     # DaemonSets
     daemons_try_every_term: bool
     daemon_preferences_bind_on_nodes: bool
@@ -245,6 +246,7 @@ def rules_for(settings: Settings, *, aws: bool = True) -> Rules:
         volumes_narrow_node_only=since(9),
         every_volume_term_counts=since(12, 1),
         regional_disks_match_no_zone=not since(14),
+        azure_offers_every_sku_regionally=since(12),
         daemons_try_every_term=since(1, 1),
         daemon_preferences_bind_on_nodes=not since(4),
         daemon_resource_must_be_listed=not since(5),

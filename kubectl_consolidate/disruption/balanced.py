@@ -38,8 +38,9 @@ def scored(
         totals = totals_of(name)
         cost, disruption = totals.cost, totals.disruption
         if cost is None:
+            provider = provider_of(pool.node_class)
             unknown = PriceUnknown(
-                node_pool=pool.ref, cause="balanced", metrics_are_hidden=provider_of(pool.node_class).hides_metrics
+                node_pool=pool.ref, cause="balanced", metrics_are_hidden=provider.hides_metrics, cloud=provider.cloud
             )
             return Decision("unknown", unknown, decision.simulation)
         saved_share = savings * sum_in_order(each.price or 0 for each in own) / price / cost if price and cost else 0.0

@@ -47,6 +47,7 @@ class Replacement(Value):
             if offering.available
             and offering.key in allowed
             and offering.price == price
+            and offering.key.is_regional == first[1].key.is_regional
             and offering.key.capacity_type == capacity_type
             and (index.types[position].name, offering.key) != (first[0].name, first[1].key)
         ]

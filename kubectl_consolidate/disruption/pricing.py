@@ -25,7 +25,7 @@ from kubectl_consolidate.scheduling.bits import mask_of, members
 from kubectl_consolidate.scheduling.instance_types import PriceList, TypeIndex
 from kubectl_consolidate.scheduling.new_nodes import NewNode
 from kubectl_consolidate.scheduling.unavailable import UnavailableOptions
-from kubectl_consolidate.scheduling.unmodelled import likely_options
+from kubectl_consolidate.scheduling.unmodelled import likely_options, outlined_options
 
 SPOT_OPTIONS_NEEDED = 15
 # No on-demand type costs less than this share of the cheapest priced type that is at least as large.
@@ -67,7 +67,7 @@ def _missing_price(candidates: Sequence[Candidate], node: NewNode, rules: Rules)
     if catalog.unknown_reason == "kubelet-expression":
         return NotSimulated(node_pool=node.template.pool.ref, cause="kubelet-expression")
     if catalog.unknown_reason:
-        return _price_unknown(node, "no-catalog")
+        return _price_unknown(node, "no-skus" if catalog.unknown_reason == "no-skus" else "no-catalog")
     if unknown := [each for each in candidates if each.unpriced_by_us]:
         return _price_unknown(node, "node", [each.state.instance_type for each in unknown])
     unpriced = [each for each in candidates if each.unpriced_by_karpenter]
@@ -88,7 +88,7 @@ def _missing_price(candidates: Sequence[Candidate], node: NewNode, rules: Rules)
 
 def _price_unknown(
     node: NewNode,
-    cause: Literal["no-catalog", "node", "options", "stale"],
+    cause: Literal["no-catalog", "no-skus", "node", "options", "stale"],
     instance_types: Sequence[str] = (),
     capacity_type: str | None = None,
 ) -> PriceUnknown:
@@ -101,6 +101,7 @@ def _price_unknown(
         gauges_stopped_by=catalog.gauges_stopped_by,
         hidden_by_overlay=catalog.prices_hidden_by_overlay,
         metrics_are_hidden=provider_of(pool.node_class).hides_metrics,
+        cloud=provider_of(pool.node_class).cloud,
     )
 
 
@@ -173,13 +174,16 @@ def _unknown_options(
     needed = SPOT_OPTIONS_NEEDED - at_best.bit_count() if needs_many else 1
     lacking = _unmodelled_below(ceiling, node, spot_only=spot_to_spot)
     if len(lacking) >= max(needed, 1):
-        return NotSimulated(node_pool=node.template.pool.ref, cause="instance-types", instance_types=lacking)
+        pool = node.template.pool
+        cloud = provider_of(pool.node_class).cloud
+        return NotSimulated(node_pool=pool.ref, cause="instance-types", instance_types=lacking, cloud=cloud)
     return None
 
 
 def _unmodelled_below(ceiling: float, node: NewNode, *, spot_only: bool) -> list[str]:
     index = node.template.index
     names = likely_options(index, node.requirements, node.template.fitting(node.requests))
+    names += outlined_options(index, node.requirements, node.requests.get("cpu", 0))
     if not names:
         return []
     wanted = merge(node.requirements, {CAPACITY_TYPE: exactly(SPOT) if spot_only else ANYTHING})

@@ -13,7 +13,14 @@ from kubectl_consolidate.text.units import plural
 
 _GET_PRICES = "pass a scrape of Karpenter's /metrics with --prices, or run: kubectl consolidate catalog refresh"
 _REFRESH = "fetch AWS's prices with: kubectl consolidate catalog refresh"
+_GIVE_SKUS = "save the output of az vm list-skus, and run: kubectl consolidate catalog refresh --skus FILE"
 _READ_EVENTS = "read Karpenter's own events on the node"
+
+
+def how_to_get_catalog(cloud: str) -> str:
+    if cloud:
+        return "run: kubectl consolidate catalog refresh"
+    return "pass the provider's types and prices with --catalog FILE"
 
 
 class PriceUnknown(Deciding):
@@ -25,16 +32,17 @@ class PriceUnknown(Deciding):
     )
     remedies = (
         "Allow reading Karpenter's metrics, or pass a scrape of them with --prices.",
-        "Run `catalog refresh` on AWS, or pass --catalog for another provider.",
+        "Run `catalog refresh` on AWS or Azure, or pass --catalog for another provider.",
     )
 
     node_pool: RefPath
-    cause: Literal["no-catalog", "balanced", "node", "options", "stale"]
+    cause: Literal["no-catalog", "no-skus", "balanced", "node", "options", "stale"]
     instance_types: IfSet[Sequence[str]] = ()
     capacity_type: str | None = None
     gauges_stopped_by: IfSet[str] = ""  # the NodePool that has stopped Karpenter's gauges
     hidden_by_overlay: IfSet[bool] = False
     metrics_are_hidden: Hidden[bool] = False
+    cloud: Hidden[str] = ""
 
     @property
     def objects(self) -> tuple[Ref, ...]:
@@ -45,8 +53,13 @@ class PriceUnknown(Deciding):
             return Wording(
                 f"We have no instance types or prices for {named(self.node_pool)}",
                 ["Its pods do not all fit on other nodes, so the verdict turns on the price of a replacement."],
-                "pass the provider's types and prices with --catalog FILE; "
-                "on AWS, run kubectl consolidate catalog refresh",
+                how_to_get_catalog(self.cloud),
+            )
+        if self.cause == "no-skus":
+            return Wording(
+                f"We cannot tell which SKUs {named(self.node_pool)} may launch",
+                ["It or its node class asks for a capability that the name of a SKU does not show."],
+                _GIVE_SKUS,
             )
         if self.cause == "stale":
             return Wording(
@@ -70,6 +83,8 @@ class PriceUnknown(Deciding):
     def _advice(self) -> str:
         if self.hidden_by_overlay:
             return f"{_READ_EVENTS}: its gauges hold one price, which a NodeOverlay sets differently for each NodePool"
+        if self.cloud == "azure":
+            return how_to_get_catalog(self.cloud)
         return _REFRESH if self.metrics_are_hidden else _GET_PRICES
 
 
@@ -120,6 +135,7 @@ class NotSimulated(Deciding):
     operator: IfSet[str] = ""
     used_by: Hidden[Ref | None] = None  # the object that has the operator
     metrics_are_hidden: Hidden[bool] = False
+    cloud: Hidden[str] = ""
 
     @property
     def objects(self) -> tuple[Ref, ...]:
@@ -153,6 +169,12 @@ class NotSimulated(Deciding):
                 f"We do not know the operator {self.operator}",
                 [f"{named(self.used_by)} uses it, which could change the outcome."],
                 "upgrade kubectl-consolidate",
+            )
+        if self.cause == "instance-types" and self.cloud == "azure":
+            return Wording(
+                f"We do not know the size of {listed(self.instance_types)}",
+                ["That costs less than this node, and might fit."],
+                _GIVE_SKUS,
             )
         if self.cause == "instance-types":
             return Wording(

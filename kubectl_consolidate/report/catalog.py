@@ -5,6 +5,7 @@ from typing import Any
 
 from kubectl_consolidate import API_VERSION
 from kubectl_consolidate.analysis.catalog import CatalogListing, LaunchableType
+from kubectl_consolidate.catalog.azure.skus import AzureRefreshed
 from kubectl_consolidate.catalog.model import InstanceType, Offering
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.catalog.pricing_data import Refreshed, prices_time
@@ -17,6 +18,7 @@ from kubectl_consolidate.value import Value
 _SOURCES = {
     "controller-metrics": "Karpenter's own, from its metrics",
     "aws-api": "from AWS's API",
+    "azure-api": "from Azure's Retail Prices API",
     "embedded": "an estimate from the embedded catalog",
     "catalog-file": "from the catalog file",
     "kwok": "KWOK's built-in ones",
@@ -174,3 +176,8 @@ class RefreshReport(Value):
             f"{plural(saved.on_demand_prices, 'on-demand price')} and {plural(saved.spot_prices, 'spot price')}."
         )
         screen.line(f"Saved to {saved.path}")
+        if isinstance(saved, AzureRefreshed) and not saved.has_skus:
+            screen.text("Sizes come from their names, and each is taken to be on offer in every zone.")
+            screen.text("For GPU sizes, and for only what your subscription may use:")
+            screen.command(f"az vm list-skus -l {saved.region} -o json > skus.json")
+            screen.command(f"kubectl consolidate catalog refresh --region {saved.region} --skus skus.json")

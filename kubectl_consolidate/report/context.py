@@ -20,6 +20,7 @@ Json = dict[str, Any]
 _PRICE_SOURCES = {
     "controller-metrics": "Karpenter's own list prices",
     "aws-api": "list prices from AWS's API",
+    "azure-api": "Azure's list prices",
     "embedded": "estimated list prices",
     "catalog-file": "list prices from the catalog file",
     "kwok": "KWOK's built-in prices",

@@ -96,7 +96,9 @@ class TypeIndex:
         """Return the cheapest offering of a type, which must be available under one of the offering keys."""
         allowed = {self.offering_keys[each] for each in members(offering_keys)}
         offerings = (each for each in self.types[position].offerings if each.available and each.key in allowed)
-        return min(offerings, key=lambda each: (inf if each.price is None else each.price, each.key))
+        return min(
+            offerings, key=lambda each: (inf if each.price is None else each.price, each.key.is_regional, each.key)
+        )
 
     def room(self, resource: str, overhead: Overhead) -> Ranking:
         """Rank the types by what DaemonSets leave of a resource. An amount that we do not know counts as plenty."""

@@ -4,12 +4,13 @@ import re
 from collections import defaultdict
 from functools import lru_cache
 
-from kubectl_consolidate.cluster.requirements import Requirements
+from kubectl_consolidate.cluster.requirements import Requirements, one_of, overlap
 from kubectl_consolidate.scheduling.instance_types import TypeIndex
 
 _NAME = re.compile(r"(?P<family>(?P<category>[a-z]+)(?P<generation>[0-9]+)(?P<traits>[^.]*))\.(?P<size>.+)")
 # Labels, by the end of their key, whose values a new generation adds to.
 _OPEN_ENDED = ("/instance-type", "/instance-family", "/instance-generation")
+_OPEN_ENDED += ("/sku-name", "/sku-family", "/sku-series", "/sku-version", "/sku-gpu-name", "/sku-gpu-manufacturer")
 
 
 def _name_meets(name: str, requirements: Requirements) -> bool:
@@ -56,3 +57,15 @@ def likely_options(index: TypeIndex, requirements: Requirements, fitting: int) -
         if not key.endswith(_OPEN_ENDED):
             fitting &= index.labels.meeting(key, wanted)
     return [name for name in names if _lookalikes(index)[name] & fitting]
+
+
+def outlined_options(index: TypeIndex, requirements: Requirements, cpu: int) -> list[str]:
+    """The unmodelled types that have the cpu and meet the requirements, as far as their outlines tell."""
+    return [
+        name
+        for name, outline in index.catalog.outlines.items()
+        if outline.capacity["cpu"] > cpu
+        and overlap(
+            requirements, {key: one_of(values) for key, values in outline.labels.items() if key in requirements}
+        )
+    ]

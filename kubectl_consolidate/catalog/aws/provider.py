@@ -33,6 +33,7 @@ _TERM = {"id": FieldType.NAME, "name": FieldType.NAME, "tags": FieldType.TAGS}
 class AwsProvider(Provider):
     """What both kinds of node class on AWS have in common."""
 
+    cloud = "aws"
     takes_any_catalog_file = False
     spec_fields: ClassVar[Mapping[str, Field]] = {
         "amiFamily": FieldType.WORD,

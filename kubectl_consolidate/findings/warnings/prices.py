@@ -7,7 +7,8 @@ _REFRESH = "kubectl consolidate catalog refresh"
 _WHY_LEFT_OUT = {
     "node-class-missing": "its node class does not exist",
     "no-subnets": "its node class has no subnets",
-    "no-catalog": "there is no catalog for its provider; give one with --catalog FILE",
+    "no-catalog": f"there is no catalog for its provider; on Azure run '{_REFRESH}', elsewhere give --catalog FILE",
+    "no-skus": f"it selects by what only Azure's list of SKUs tells; run '{_REFRESH} --skus FILE'",
     "node-class-unreadable": "its node class was not read",
     "kubelet-expression": "a kubelet expression of its node class could not be evaluated",
 }
@@ -120,7 +121,7 @@ class MetricsOfOtherRegion(Caveat):
 class MetricsHoldNoSizes(Caveat):
     @property
     def text(self) -> str:
-        return "Karpenter's metrics hold no sizes, so their prices are used only on AWS: give --catalog FILE."
+        return "Karpenter's metrics hold no sizes, so their prices are used only on AWS."
 
 
 class CachedCatalogUnusable(Caveat):
@@ -129,6 +130,23 @@ class CachedCatalogUnusable(Caveat):
     @property
     def text(self) -> str:
         return f"{self.problem}, so it is not used; '{_REFRESH}' writes it again."
+
+
+class SnapshotLacksPrices(Caveat):
+    @property
+    def text(self) -> str:
+        return f"The snapshot holds no Azure prices: run '{_REFRESH}', then take it again."
+
+
+class SkusLackRunningTypes(Caveat):
+    instance_types: tuple[str, ...]
+
+    @property
+    def text(self) -> str:
+        return (
+            f"The list of SKUs lacks what some nodes run as ({_some(self.instance_types)}), so a keep could be wrong. "
+            f"Give the whole list to '{_REFRESH} --skus FILE'."
+        )
 
 
 class NodeClassesMissing(Caveat):
@@ -154,7 +172,7 @@ class FetchedPricesStale(Caveat):
 
     @property
     def text(self) -> str:
-        return f"The AWS prices in use were fetched on {self.fetched_on}; '{_REFRESH}' renews them."
+        return f"The prices in use were fetched on {self.fetched_on}; '{_REFRESH}' renews them."
 
 
 class PricedTypesUnknown(Caveat):

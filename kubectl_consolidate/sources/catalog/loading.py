@@ -6,12 +6,14 @@ from typing import Any
 
 from kubectl_consolidate.catalog.aws.gauges import pool_that_stops_gauges
 from kubectl_consolidate.catalog.aws.observed import AUTO_MODE, EC2
+from kubectl_consolidate.catalog.azure.skus import AKS
 from kubectl_consolidate.catalog.pricing_data import CatalogFile, PriceSource, PricingData
 from kubectl_consolidate.catalog.providers import PROVIDERS, uses_catalog_file
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.findings.warnings.prices import MetricsHoldNoSizes
 from kubectl_consolidate.sources.aws.loading import aws_pricing_to_json, aws_region_of, load_aws_pricing
+from kubectl_consolidate.sources.azure.loading import azure_pricing_to_json, load_azure_pricing
 from kubectl_consolidate.sources.catalog.checks import catalog_warnings
 from kubectl_consolidate.sources.prices import Scrape
 
@@ -33,7 +35,7 @@ def load_pricing(
 def pricing_to_json(pricing: PricingData) -> dict[str, Any]:
     """Returns the inputs that are neither embedded nor in the scrape."""
     file = {"file": pricing.catalog_file.document} if pricing.catalog_file else {}
-    return file | aws_pricing_to_json(pricing)
+    return file | aws_pricing_to_json(pricing) | azure_pricing_to_json(pricing)
 
 
 def _pricing_for(
@@ -49,12 +51,15 @@ def _pricing_for(
         return load_aws_pricing(
             aws_region_of(snapshot), usable, saved, auto_mode=AUTO_MODE in in_use, stopped_by=stopped_by
         )
+    warnings = (MetricsHoldNoSizes(),) if in_use and scrape and scrape.gauges else ()
+    if AKS in in_use:
+        azure = load_azure_pricing(snapshot, saved)
+        return replace(azure, warnings=(*azure.warnings, *warnings))
     if file:
         return PricingData(PriceSource("catalog-file", estimate=True, currency=file.currency, as_of=file.as_of))
     for provider in PROVIDERS:
         if provider.node_class in in_use and provider.built_in_prices:
             return PricingData(provider.built_in_prices)
-    warnings = (MetricsHoldNoSizes(),) if in_use and scrape and scrape.gauges else ()
     return PricingData(PriceSource("none", estimate=True), warnings=warnings)
 
 

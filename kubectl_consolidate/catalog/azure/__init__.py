@@ -1,0 +1,1 @@
+"""The Azure provider, self-hosted or as AKS Node Auto Provisioning."""
