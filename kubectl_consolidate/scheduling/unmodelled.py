@@ -9,8 +9,17 @@ from kubectl_consolidate.scheduling.instance_types import TypeIndex
 
 _NAME = re.compile(r"(?P<family>(?P<category>[a-z]+)(?P<generation>[0-9]+)(?P<traits>[^.]*))\.(?P<size>.+)")
 # Labels, by the end of their key, whose values a new generation adds to.
-_OPEN_ENDED = ("/instance-type", "/instance-family", "/instance-generation")
-_OPEN_ENDED += ("/sku-name", "/sku-family", "/sku-series", "/sku-version", "/sku-gpu-name", "/sku-gpu-manufacturer")
+_OPEN_ENDED = (
+    "/instance-type",
+    "/instance-family",
+    "/instance-generation",
+    "/sku-name",
+    "/sku-family",
+    "/sku-series",
+    "/sku-version",
+    "/sku-gpu-name",
+    "/sku-gpu-manufacturer",
+)
 
 
 def _name_meets(name: str, requirements: Requirements) -> bool:
