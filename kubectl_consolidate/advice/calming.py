@@ -119,7 +119,7 @@ def _balanced(engine: Engine, pool: NodePool, moves: Sequence[Disturbance], out_
     edit = UseBalancedPolicy(pool.name) if engine.rules.balanced_policy else UpgradeKarpenter(pool.name)
     totals = engine.pool_totals(pool.name)
     busy = [move for move in moves if not move.empty]
-    priced = [(move, move.savings.total) for move in busy if move.savings]
+    priced = [(move, move.savings.at_list_price.total) for move in busy if move.savings]
     if totals.cost and priced:
         least = THRESHOLD * totals.cost / totals.disruption
         held = [move for move, saved in priced if saved < least * (move.nodes + max(move.pods, move.evictions))]

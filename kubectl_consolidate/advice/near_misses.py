@@ -5,12 +5,13 @@ from dataclasses import replace
 from typing import Literal
 
 from kubectl_consolidate.catalog.model import InstanceType
-from kubectl_consolidate.catalog.money import Money, difference
+from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.labels import ARCH
 from kubectl_consolidate.cluster.meta import Resources
 from kubectl_consolidate.cluster.requirements import as_integer, from_expressions
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import money_of
+from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.pricing import is_spot_to_spot, spot_offering_keys
 from kubectl_consolidate.scheduling.bits import only_in
 from kubectl_consolidate.scheduling.new_nodes import NewNode
@@ -46,7 +47,8 @@ class NearMiss(Value):
 class ReplacementOptions:
     """The types of the new node's pool, seen from the candidate's price."""
 
-    def __init__(self, candidate: Candidate, node: NewNode) -> None:
+    def __init__(self, engine: Engine, candidate: Candidate, node: NewNode) -> None:
+        self._engine = engine
         self.candidate = candidate
         self.node = node
         self.template = node.template
@@ -93,15 +95,15 @@ class ReplacementOptions:
         return wanted is not None and not self.index.labels.meeting(key, wanted) >> position & 1
 
     def miss(self, position: int, cause: Literal["resources", "requirement", "limit", "price"]) -> NearMiss:
-        price = money_of(self.index.cheapest_offering(position, self.offering_keys))
+        offering = self.index.cheapest_offering(position, self.offering_keys)
         daemons = self.template.overhead_on(position)
         needed = total_of((self.node.requests, daemons))
-        savings = difference([self.candidate.money], [price])
-        return NearMiss(self.index.types[position], price, savings, cause, needed, daemons)
+        savings = self._engine.saving_of([self.candidate], (self.index.types[position], offering))
+        return NearMiss(self.index.types[position], money_of(offering), savings, cause, needed, daemons)
 
 
-def near_misses(candidate: Candidate, node: NewNode) -> list[NearMiss]:
-    replacement_options = ReplacementOptions(candidate, node)
+def near_misses(engine: Engine, candidate: Candidate, node: NewNode) -> list[NearMiss]:
+    replacement_options = ReplacementOptions(engine, candidate, node)
     misses = sorted(_too_small(replacement_options), key=lambda miss: (miss.gap, miss.instance_type.name))[
         :_MOST_PER_CAUSE
     ]

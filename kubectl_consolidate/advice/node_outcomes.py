@@ -49,14 +49,9 @@ class FixResult(Value):
         return not self.extra_nodes if self.outcome.savings is None else self.gain >= CENT_A_MONTH
 
     @property
-    def raises_bill(self) -> bool:
-        """Whether it costs money because it leaves a commitment idle."""
-        return self.outcome.savings is not None and self.gain < 0 < self.outcome.savings.covered_picos
-
-    @property
     def backfires(self) -> bool:
         """Whether it leaves the node blocked, or costs something for no gain."""
-        costs = bool(self.extra_nodes or self.pods_left_pending or self.nodes_drifted or self.raises_bill)
+        costs = bool(self.extra_nodes or self.pods_left_pending or self.nodes_drifted or self.gain < 0)
         return self.outcome.verdict == "blocked" or (costs and not self.gains)
 
 

@@ -55,7 +55,7 @@ def proposals(engine: Engine, candidate: Candidate, decision: Decision, misses: 
     elif isinstance(finding, MinValuesUnmet):
         found.append(LowerMinValues(finding.node_pool.name, finding.key, finding.offered))
     elif isinstance(finding, SpotToSpotTooFewOptions):
-        found += _more_spot_options(ReplacementOptions(candidate, simulation.new_nodes[0]), finding.offered)
+        found += _more_spot_options(ReplacementOptions(engine, candidate, simulation.new_nodes[0]), finding.offered)
     elif isinstance(finding, NoCheaperReplacement):
         for miss in misses:
             found += _for_near_miss(engine, simulation, miss)

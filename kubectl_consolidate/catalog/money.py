@@ -37,6 +37,11 @@ class Money(Value):
     def at_list_price(self) -> "Money":
         return replace(self, covered_picos=0, used=())
 
+    @property
+    def strands_commitment(self) -> bool:
+        """Whether this saving is a loss on the bill, because a commitment goes idle."""
+        return self.total < 0 < self.covered_picos
+
     def billed_as(self, other: "Money") -> "Money":
         """Return this list price, with another amount's effect on the bill."""
         return replace(

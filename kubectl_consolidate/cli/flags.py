@@ -97,6 +97,12 @@ FLAG_GROUPS = {
         ),
         _flag("--prices", "PATH", "A saved scrape of Karpenter's /metrics"),
         _flag("--catalog", "FILE", "Instance types and prices for another provider"),
+        _flag(
+            "--commitments",
+            "FILE",
+            "Savings Plans and Reserved Instances, so that savings follow the bill",
+            multiple=True,
+        ),
     ),
     "Evaluation": (
         _flag("--now", "TIME", "Evaluate at this RFC 3339 time"),
@@ -169,7 +175,9 @@ FLAG_GROUPS = {
         _flag(
             "--color", "WHEN", "auto, always or never", default="auto", type=click.Choice(["auto", "always", "never"])
         ),
-        _flag("--discount", "PERCENT", "Lower the on-demand figures shown", default="0", callback=_percent),
+        _flag(
+            "--discount", "PERCENT", "A flat discount on the on-demand figures shown", default="0", callback=_percent
+        ),
         _flag(
             "--exit-code",
             None,

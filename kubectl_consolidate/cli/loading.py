@@ -88,8 +88,23 @@ def capture(
     snapshot = with_drains_held(snapshot)
     snapshot = with_setting_flags(snapshot, options.settings.by_variable())
     pricing = load_pricing(snapshot, scrape, options.input.catalog, saved.catalog)
+    pricing = _with_commitments(pricing, options, saved, snapshot.now)
     warnings = tuple(dict.fromkeys((*snapshot.warnings, *pricing.warnings)))
     return Capture(Inputs(replace(snapshot, warnings=warnings), pricing), scrape)
+
+
+def _with_commitments(pricing: PricingData, options: Options, saved: SourceMetadata, now: float) -> PricingData:
+    paths, stored = options.input.commitments, (saved.catalog or {}).get("commitments")
+    if not paths and stored is None:
+        return pricing
+    if options.output.discount:
+        raise UsageError(
+            f"--discount cannot go with {'--commitments' if paths else 'the commitments in this snapshot'}: they hold "
+            "their own discounts, and a saving under them is not a share of its list price. Leave out --discount"
+        )
+    from kubectl_consolidate.sources.commitments.loading import with_commitments
+
+    return with_commitments(pricing, paths, stored, now)
 
 
 def _read_cluster(options: Options, collector: Collector, log: LogRequest | None) -> SourceMetadata:

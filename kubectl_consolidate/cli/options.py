@@ -15,6 +15,7 @@ class InputOptions(Value):
     files: tuple[str, ...] = ()  # none means the live cluster
     prices: str | None = None
     catalog: str | None = None
+    commitments: tuple[str, ...] = ()
 
 
 class EvaluationOptions(Value):

@@ -9,7 +9,7 @@ from kubectl_consolidate.advice.merges import Merge, missed_merges
 from kubectl_consolidate.advice.playbacks import Playbacks, TrialResult, all_results, begin_trials
 from kubectl_consolidate.advice.search import Search
 from kubectl_consolidate.analysis.plan.excess import excess_of
-from kubectl_consolidate.analysis.plan.repack import repacked_price
+from kubectl_consolidate.analysis.plan.repack import repacked_nodes
 from kubectl_consolidate.analysis.plan.report import PlanReport, Tradeoff
 from kubectl_consolidate.analysis.scenario import Compared, Scenario
 from kubectl_consolidate.analysis.selection import check_pools
@@ -123,7 +123,7 @@ def _with_repack(report: PlanReport, end: Engine, progress: Progress) -> PlanRep
     if any(each.price is None for each in report.plan.after if report.shows(each.state)):
         return report
     progress("Packing the pods afresh")
-    return replace(report, repack=repacked_price(end, report.pools))
+    return replace(report, repack=report.plan.cost_of(repacked_nodes(end, report.pools), report.pools))
 
 
 def _best_packing(report: PlanReport) -> Money | None:

@@ -7,11 +7,12 @@ not count, and nor does Karpenter's limit of one replacement.
 from collections.abc import Iterator, Sequence
 from itertools import count
 
-from kubectl_consolidate.catalog.money import Money, difference, known_sum
+from kubectl_consolidate.catalog.money import difference
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.decisions import Replacement
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.playback.launching import boot, claim_for
+from kubectl_consolidate.playback.plan import Priced
 from kubectl_consolidate.playback.provision import Provisioning
 from kubectl_consolidate.playback.start import evicted
 from kubectl_consolidate.scheduling.node_index import ExistingNode
@@ -22,14 +23,14 @@ _GROUP_SIZES = (150, 40, 1)
 _MOST_PODS = 5_000
 
 
-def repacked_price(end: Engine, pools: Sequence[str]) -> Money:
-    """Returns the price of the nodes of these NodePools, or of all. Each node at the end must have a price."""
+def repacked_nodes(end: Engine, pools: Sequence[str]) -> list[Priced]:
+    """Return the nodes of these NodePools, or of all, once packed afresh. Each node at the end must have a price."""
     packing = _Packing(Engine(end.snapshot, end.pricing, observed=end.observed), pools)
     for size in _GROUP_SIZES:
         if packing.pods_simulated < _MOST_PODS:
             for names in packing.groups(size):
                 packing.replace_if_cheaper(names)
-    return known_sum(packing.prices.values())
+    return packing.nodes
 
 
 class _Packing:
@@ -44,6 +45,10 @@ class _Packing:
         self._index = engine.index
         self._pools = pools
         self._numbers = count(max((claim.planned for claim in engine.snapshot.claims), default=0) + 1)
+
+    @property
+    def nodes(self) -> list[Priced]:
+        return [Priced(self._index.node_index.by_name[name].state, price) for name, price in self.prices.items()]
 
     def groups(self, size: int) -> Iterator[list[str]]:
         """Yields the names of nodes of one NodePool that have about so many pods between them."""

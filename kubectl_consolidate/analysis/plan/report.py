@@ -283,4 +283,4 @@ class PlanReport(Value):
 
     def _total(self, nodes: Sequence[Priced]) -> Total:
         prices = [each.price for each in nodes if self.shows(each.state)]
-        return Total(len(prices), known_sum(prices), prices.count(None))
+        return Total(len(prices), self.plan.cost_of(nodes, self.pools), prices.count(None))

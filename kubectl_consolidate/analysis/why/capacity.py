@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 
-from kubectl_consolidate.catalog.model import Offering, PoolCatalog
-from kubectl_consolidate.catalog.money import Money, difference
+from kubectl_consolidate.catalog.model import InstanceType, Offering, PoolCatalog
+from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.catalog.pools import Catalogs
 from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.disruption.attempts import STOP_EARLY
@@ -29,7 +29,7 @@ from kubectl_consolidate.scheduling.new_nodes import NewNode
 from kubectl_consolidate.scheduling.unavailable import UnavailableOptions, all_available, marked_types
 
 
-def cheaper_offerings(candidate: Candidate, node: NewNode) -> Iterator[CheaperOffering]:
+def cheaper_offerings(engine: Engine, candidate: Candidate, node: NewNode) -> Iterator[CheaperOffering]:
     """For a node that the price rules keep, yields what would have replaced it but for availability or zones."""
     if candidate.money is None:
         return
@@ -55,10 +55,10 @@ def cheaper_offerings(candidate: Candidate, node: NewNode) -> Iterator[CheaperOf
             price=price,
             node_price=candidate.money,
             instance_types=[index.types[each].name for each in members(types)],
-            otherwise=_replaced_by(candidate, name, price),
+            otherwise=_replaced_by(engine, candidate, index.types[position], offering),
         )
     if would_suffice(types := node.options & prices.by_cheapest.below(ceiling) & ~cheaper & ~prices.unpriced):
-        yield from _loses_on_zone(candidate, node, prices.by_launch.lowest(types)[0], offering_keys)
+        yield from _loses_on_zone(engine, candidate, node, prices.by_launch.lowest(types)[0], offering_keys)
 
 
 def lacks_offerings(engine: Engine, candidate: Candidate, kept: Decision) -> Iterator[CheaperOffering]:
@@ -104,7 +104,9 @@ class _RestockedCatalogs(Catalogs):
         return all_available(super().for_pool(pool))
 
 
-def _loses_on_zone(candidate: Candidate, node: NewNode, position: int, offering_keys: int) -> Iterator[CheaperOffering]:
+def _loses_on_zone(
+    engine: Engine, candidate: Candidate, node: NewNode, position: int, offering_keys: int
+) -> Iterator[CheaperOffering]:
     index = node.template.index
     allowed = {index.offering_keys[each] for each in members(offering_keys)}
     cheapest, name = index.cheapest_offering(position, offering_keys), index.types[position].name
@@ -127,7 +129,7 @@ def _loses_on_zone(candidate: Candidate, node: NewNode, position: int, offering_
             node_price=candidate.money,
             highest_price=_money(expensive[0]),
             expensive_zones=[each.key.zone for each in expensive],
-            otherwise=_replaced_by(candidate, name, _money(cheapest)),
+            otherwise=_replaced_by(engine, candidate, index.types[position], cheapest),
         )
 
 
@@ -135,6 +137,10 @@ def _money(offering: Offering) -> Money:
     return Money.of(offering.price or 0.0, offering.key.capacity_type)
 
 
-def _replaced_by(candidate: Candidate, instance_type: str, price: Money) -> OutcomeSummary:
-    savings = difference([candidate.money], [price])
-    return OutcomeSummary(verdict="replace", reason=CheaperReplacement, instance_type=instance_type, savings=savings)
+def _replaced_by(
+    engine: Engine, candidate: Candidate, instance_type: InstanceType, offering: Offering
+) -> OutcomeSummary:
+    savings = engine.saving_of([candidate], (instance_type, offering))
+    return OutcomeSummary(
+        verdict="replace", reason=CheaperReplacement, instance_type=instance_type.name, savings=savings
+    )

@@ -144,7 +144,7 @@ def outside_influences(
     ).beats(decision):
         yield _timers(engine, histories, opened)
     if decision.finding.has_near_misses:
-        yield from cheaper_offerings(candidate, simulation.new_nodes[0])
+        yield from cheaper_offerings(engine, candidate, simulation.new_nodes[0])
 
 
 def _ties(engine: Engine, candidate: Candidate, decision: Decision, tied: int) -> Iterator[Finding]:

@@ -129,7 +129,7 @@ class NodeAnalyzer:
         if state.claim is None:
             return self._unmanaged(state)
         report = self._verdict(state)
-        report = self._with_observations(report)
+        report = _without_fixes_that_raise_bill(self._with_observations(report))
         return report if self._hypothetical else self._with_last_event(report)
 
     def _unmanaged(self, state: NodeState) -> NodeReport:
@@ -232,7 +232,7 @@ class NodeAnalyzer:
         decision = engine.evaluate_node(candidate, self._simulation)
         misses: list[NearMiss] = []
         if decision.finding.has_near_misses and decision.simulation and candidate.price:
-            misses = near_misses(candidate, decision.simulation.new_nodes[0])
+            misses = near_misses(engine, candidate, decision.simulation.new_nodes[0])
         fixes = []
         if self._tester:
             proposed = proposals(engine, candidate, decision, misses)
@@ -257,6 +257,16 @@ class NodeAnalyzer:
                 timer = SetConsolidateAfter.against_churn(state.pool_name, forecast)
                 return [edit for edit in (timer, RunElsewhere.against_churn(forecast)) if edit]
         return []
+
+
+def _without_fixes_that_raise_bill(report: NodeReport) -> NodeReport:
+    """A blocker that only keeps a commitment in use is best left in place, unless the node has to go anyway."""
+    if not (report.savings and report.savings.strands_commitment and report.outcome) or report.overriding:
+        return report
+    if any(fix.gains for cause in (*report.blockers, *report.outcome.causes) for fix in cause.fixes):
+        return report
+    blockers = [replace(cause, fixes=(), cleared_earlier=False) for cause in report.blockers]
+    return replace(report, blockers=blockers, causes=[*blockers, *report.causes[len(blockers) :]])
 
 
 def _flapping(engine: Engine, state: NodeState, forecast: Forecast | None) -> Iterator[Finding]:

@@ -15,6 +15,7 @@ from kubectl_consolidate.findings.warnings.prices import MetricsHoldNoSizes
 from kubectl_consolidate.sources.aws.loading import aws_pricing_to_json, aws_region_of, load_aws_pricing
 from kubectl_consolidate.sources.azure.loading import azure_pricing_to_json, load_azure_pricing
 from kubectl_consolidate.sources.catalog.checks import catalog_warnings
+from kubectl_consolidate.sources.commitments.file_format import commitments_to_json
 from kubectl_consolidate.sources.prices import Scrape
 
 
@@ -35,7 +36,8 @@ def load_pricing(
 def pricing_to_json(pricing: PricingData) -> dict[str, Any]:
     """Returns the inputs that are neither embedded nor in the scrape."""
     file = {"file": pricing.catalog_file.document} if pricing.catalog_file else {}
-    return file | aws_pricing_to_json(pricing) | azure_pricing_to_json(pricing)
+    commitments = {"commitments": commitments_to_json(pricing.commitments)} if pricing.commitments else {}
+    return file | commitments | aws_pricing_to_json(pricing) | azure_pricing_to_json(pricing)
 
 
 def _pricing_for(

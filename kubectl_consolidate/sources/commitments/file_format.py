@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from difflib import get_close_matches
 from typing import Any
 
 from kubectl_consolidate import API_VERSION
@@ -66,8 +65,9 @@ def parse_commitments(document: Raw, currency: str) -> Commitments:
     check_currency(checked.get("currency"), currency)
     require(checked, "savingsPlans", "hourly", "discount")
     require(checked, "reservedInstances", "type", "count")
-    each = (*map(_plan, checked.get("savingsPlans", ())), *map(_reserved, checked.get("reservedInstances", ())))
-    return Commitments(each, float(checked.get("usageElsewhere", 0)))
+    plans = [_plan(raw) for raw in checked.get("savingsPlans", ())]
+    reserved = [_reserved(raw) for raw in checked.get("reservedInstances", ())]
+    return Commitments((*plans, *reserved), float(checked.get("usageElsewhere", 0)))
 
 
 def commitments_to_json(commitments: Commitments) -> Raw:
@@ -98,8 +98,9 @@ def _refuse_unknown_fields(schema: Schema, value: Any, path: str) -> None:
     elif isinstance(schema, dict):
         for key, entry in value.items():
             if key not in schema:
-                known = " or ".join(get_close_matches(str(key), schema, 1) or schema)
-                raise ValueError(f"{path or 'it'} has the unknown field {key!r:.40}; did you mean {known}?")
+                raise ValueError(
+                    f"{path or 'it'} has the unknown field {key!r:.40}; its fields are {', '.join(schema)}"
+                )
             _refuse_unknown_fields(schema[key], entry, key)
 
 
