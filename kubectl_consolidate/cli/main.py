@@ -23,6 +23,7 @@ def main() -> NoReturn:
     # A command that runs for long calls gc.enable().
     gc.disable()
     status = 1
+    _mend_streams()
 
     @atexit.register  # first in, so it runs after the libraries' own clean-up and skips only the freeing of memory
     def leave() -> None:
@@ -32,6 +33,17 @@ def main() -> NoReturn:
 
     status = run(sys.argv[1:])
     sys.exit(status)
+
+
+def _mend_streams() -> None:
+    """Cope with closed streams, and buffer the output, since an unbuffered one ignores a short write."""
+    if sys.stdin is None:
+        sys.stdin = open(os.devnull)  # noqa: SIM115
+    if sys.stderr is None:
+        sys.stderr = open(os.devnull, "w")  # noqa: SIM115
+    if sys.stdout is None:
+        sys.exit(_fail("standard output is closed", 1))
+    sys.stdout = open(sys.stdout.fileno(), "w", encoding=sys.stdout.encoding, errors=sys.stdout.errors, closefd=False)  # noqa: SIM115
 
 
 def run(words: Sequence[str]) -> int:

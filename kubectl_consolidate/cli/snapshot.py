@@ -45,6 +45,8 @@ def command(options: Options, file: str, redact: bool) -> None:
 
 def _check_request(options: Options, file: str) -> None:
     """Before the read, which can take minutes."""
+    from kubectl_consolidate.sources.snapshot.file import is_snapshot_file
+
     if options.evaluation.what_ifs or options.evaluation.min_price_improvements:
         raise UsageError("a snapshot holds the cluster as it is; give --what-if and --min-price-improvement on replay")
     if options.evaluation.scheduler:
@@ -58,3 +60,5 @@ def _check_request(options: Options, file: str) -> None:
     sources = filter(None, (*options.input.files, options.input.prices, options.input.catalog))
     if os.path.exists(file) and any(os.path.exists(each) and os.path.samefile(each, file) for each in sources):
         raise UsageError(f"{file} is also an input; choose another name for the snapshot")
+    if os.path.exists(file) and os.path.getsize(file) and not is_snapshot_file(file):
+        raise ConsolidateError(f"{file} exists and is not a snapshot, so it is not replaced; choose another name")

@@ -1,12 +1,16 @@
 """The signs that a Deployment must not get one more replica."""
 
+import re
+
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Workload
 from kubectl_consolidate.disruption.pdbs import scaled
 
+_MARK = "runs-alone"
 # Programs that elect no leader, or keep their data to themselves, by the last part of their image's name.
 _RUN_ALONE = frozenset(
     (
+        _MARK,
         "dex",
         "external-dns",
         "grafana",
@@ -25,6 +29,8 @@ _RUN_ALONE = frozenset(
         "valkey",
     )
 )
+# `redis` in `docker.io/library/redis:7@sha256:...`
+_PROGRAM = re.compile(r"^((?:[^@]*/)?)([^:@]*)")
 
 
 def rules_out_another_replica(workload: Workload, snapshot: Snapshot) -> bool:
@@ -40,10 +46,14 @@ def rules_out_another_replica(workload: Workload, snapshot: Snapshot) -> bool:
         workload.strategy.type == "Recreate"
         or scaled(workload.strategy.max_surge, 1) == 0
         or (autoscaler is not None and autoscaler.max_replicas == 1)
-        or any(_program(image) in _RUN_ALONE for image in images)
+        or any(map(runs_alone, images))
     )
 
 
-def _program(image: str) -> str:
-    """Return `redis` for `docker.io/library/redis:7@sha256:...`."""
-    return image.partition("@")[0].rpartition("/")[2].partition(":")[0]
+def runs_alone(image: str) -> bool:
+    return _PROGRAM.findall(image)[0][1] in _RUN_ALONE
+
+
+def marked_as_running_alone(image: str) -> str:
+    """Return a name for a redacted image that tells this much, but not which program it is."""
+    return _PROGRAM.sub(rf"\1\2/{_MARK}", image)

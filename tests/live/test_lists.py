@@ -10,6 +10,7 @@ from importlib.metadata import version
 import pytest
 
 from kubectl_consolidate.errors import ConsolidateError, UsageError
+from kubectl_consolidate.findings.warnings.live import KindNotRead
 from kubectl_consolidate.sources.connection import ConnectionFlags
 from kubectl_consolidate.sources.live import api, reader, resources
 from kubectl_consolidate.sources.live.failures import Expired
@@ -224,6 +225,15 @@ def test_a_silent_server_times_out(server, read):
     server.faults["apis"] = [hang]
     with pytest.raises(ConsolidateError, match="did not answer /apis in time"):
         read(request_timeout="200ms")
+
+
+@pytest.mark.slow
+def test_a_list_that_the_report_can_do_without_has_a_deadline(server, read, monkeypatch):
+    monkeypatch.setattr(reader, "ADVISORY_SECONDS", 1)
+    server.faults["services"] = [hang]
+    inputs = read()
+    assert pod_names(inputs) == ALL_PODS
+    assert "Service" in [each.kind for each in inputs.snapshot.warnings if isinstance(each, KindNotRead)]
 
 
 @pytest.mark.parametrize("text", ["soon", "-1s", "1.5"])

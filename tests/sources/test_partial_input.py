@@ -87,6 +87,10 @@ PARTIAL = {
     ),
     "no -A": ([raw for raw in WHOLE if in_shop(raw) or name_of(raw) == "karpenter"], "saved without -A"),
     "PDBs of one namespace": (only("PodDisruptionBudget", in_shop), "All 12 PDBs are in one namespace"),
+    "a PDB that Karpenter names": (
+        [*WHOLE, o.event("Node/node-0", "DisruptionBlocked", 'Pdb "shop/api" prevents pod evictions')],
+        "lacks PDB shop/api",
+    ),
     "DaemonSets of one namespace": (only("DaemonSet", in_shop), "lacks 2 DaemonSets"),
     "volume claims of one namespace": (only("PersistentVolumeClaim", in_shop), "lacks 2 PersistentVolumeClaims"),
     "one node": (only("Node", lambda raw: name_of(raw) == "node-0"), "lacks 7 Nodes"),
@@ -112,6 +116,29 @@ def test_a_snapshot_of_partial_input_is_still_partial_even_when_redacted(tmp_pat
     assert run("snapshot", "--redact", tmp_path / "saved.json", "-f", dump).status == 0
     assert doubts(tmp_path / "saved.json") == doubts(dump) != []
     assert "We find no step" in run("plan", "-f", tmp_path / "saved.json").out
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        'pdb "shop/secret" prevents pod evictions',
+        "Pdb prevents pod evictions (PodDisruptionBudget=shop/secret)",
+        "Pdb prevents pod evictions (PodDisruptionBudget=[shop/secret])",
+        "Eviction does not support multiple PDBs (PodDisruptionBudget(s)=[shop/app1 shop/secret])",
+    ],
+)
+def test_a_pdb_that_a_fresh_event_names_must_be_in_the_input(message):
+    def snapshot_with(*objects, flags=()):
+        dump = json.dumps(o.as_list(o.basics(), o.managed_node("a"), o.pdb("app1", namespace="shop"), *objects))
+        text = run("snapshot", "-", "-f", "-", *flags, stdin=dump).out
+        return [each["fields"]["names"] for each in json.loads(text)["warnings"] if each["type"] == "PdbsMissing"]
+
+    fresh = o.event("Node/a", "DisruptionBlocked", message)
+    stale = o.event("Node/a", "DisruptionBlocked", message, at="2026-09-15T11:30:00Z")
+    assert snapshot_with(fresh) == [["shop/secret"]]
+    assert snapshot_with(fresh, flags=["--redact"]) not in ([], [["shop/secret"]])
+    assert snapshot_with(fresh, o.pdb("secret", namespace="shop")) == []
+    assert snapshot_with(stale, o.event("Node/a", "Ready")) == []
 
 
 def without(*names):

@@ -14,6 +14,7 @@ from kubectl_consolidate.cli.loading import load
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.state import join_nodes
+from kubectl_consolidate.edits.second_replica import rules_out_another_replica
 from kubectl_consolidate.findings.warnings.controller import VersionTooNew
 from kubectl_consolidate.findings.warnings.files import WarningsRedacted
 from kubectl_consolidate.findings.warnings.live import KindNotRead
@@ -45,6 +46,19 @@ def redacted(tmp_path):
 
 def replayed(path):
     return load(options_of(files=(str(path),))).snapshot
+
+
+@pytest.mark.parametrize("image", ["redis", "host:5000/library/redis:7@sha256:ab", "shop/api:1"])
+def test_advice_still_knows_a_clouds_release_and_a_program_that_runs_alone(redacted, image):
+    released = {"metadata": {"annotations": {"meta.helm.sh/release-name": "aks-managed-secret"}}}
+    objects = o.deployment_with_pods("web", ["a"], patch=released)
+    objects[-1]["spec"]["containers"][0]["image"] = image
+    path = redacted(objects)
+    snapshot = replayed(path)
+    (workload,) = (each for ref, each in snapshot.workloads.items() if ref.kind == "Deployment")
+    assert workload.managed_by.tool.value == "AKS"
+    assert rules_out_another_replica(workload, snapshot) == ("redis" in image)
+    assert not re.search("redis|secret", json.dumps(json.loads(path.read_text())["items"]))
 
 
 def test_nothing_private_survives(redacted):

@@ -111,6 +111,30 @@ def test_it_replaces_neither_its_input_nor_anything_but_a_file(dump, tmp_path):
     assert "folder does not exist" in run("snapshot", tmp_path / "absent/saved.json", "-f", dump).err
 
 
+@pytest.mark.parametrize("name", ["saved.json", "saved.json.gz"])
+def test_it_replaces_only_an_earlier_snapshot(dump, tmp_path, name):
+    (tmp_path / name).write_bytes(Path(dump).read_bytes())
+    assert run("snapshot", tmp_path / name, "-f", dump).status == 1
+    assert (tmp_path / name).read_bytes() == Path(dump).read_bytes()
+    (tmp_path / name).write_bytes(SAMPLE.read_bytes())
+    assert saved(dump, name=name).read_bytes() == saved(dump, name=name).read_bytes() != SAMPLE.read_bytes()
+
+
+def test_no_other_components_text_is_saved():
+    node = o.managed_node("a")
+    checked = next(raw for raw in o.flatten(node) if raw["kind"] == "Node")
+    checked["status"]["conditions"].append({"type": "Check", "status": "True", "message": "hunter2"})
+    reasons = [
+        ("Pod/shop/api", "ScheduledBackup"),
+        ("Backup/shop/db", "Scheduled"),
+        ("User/shop/a", "SuccessfulCreate"),
+    ]
+    events = [o.event(about, reason, "hunter2", component="other") for about, reason in reasons]
+    placed = o.event("Pod/shop/api", "Scheduled", "Successfully assigned shop/api to a", component="scheduler")
+    text = run("snapshot", "-", "-f", "-", stdin=json.dumps(o.as_list(checked, events, placed))).out
+    assert ("hunter2" in text, "Successfully assigned" in text) == (False, True)
+
+
 def test_the_sample_of_format_1_is_still_read():
     inputs = load(options_of(files=(str(SAMPLE),)))
     snapshot, pricing = inputs.snapshot, inputs.pricing

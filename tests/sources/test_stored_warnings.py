@@ -39,6 +39,7 @@ EXAMPLES = (
     files.NamespacesEmpty(namespaces=2),
     files.TwoNamespacesOnly(),
     files.PdbsOfOneNamespace(pdbs=12),
+    files.PdbsMissing(names=("shop/api",)),
     files.ObjectsMissing(kind="Node", count=4),
     files.FieldStripped(kind="Pod", path="status.phase"),
     files.ResetsAfterSnapshot(resets=2),

@@ -116,6 +116,21 @@ class PdbsOfOneNamespace(PartialInput):
         )
 
 
+class PdbsMissing(PartialInput):
+    names: tuple[str, ...]  # each NAMESPACE/NAME, which redaction replaces
+
+    @property
+    def partial_kind(self) -> str:
+        return "PodDisruptionBudget"
+
+    @property
+    def text(self) -> str:
+        return (
+            f"The input lacks PDB {listed(self.names)}, which Karpenter's latest events name as blocking. "
+            "Save every PDB with -A, or use `snapshot` instead of a dump."
+        )
+
+
 class ObjectsMissing(PartialInput):
     kind: str
     count: int

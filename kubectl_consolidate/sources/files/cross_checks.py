@@ -4,6 +4,7 @@ A dump is taken kind by kind while the cluster moves, so a few objects always di
 just changed, and speaks only of more than a moving cluster explains.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -15,6 +16,7 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.findings.warnings.files import (
     FieldStripped,
     ObjectsMissing,
+    PdbsMissing,
     PdbsOfOneNamespace,
     PodsAddUp,
     PodsMissing,
@@ -23,6 +25,7 @@ from kubectl_consolidate.sources.files.census import VITAL_FIELDS, Census
 
 _MOVING_SECONDS = 600.0  # how long after one list the next may have been taken
 _CHANGES = ("ScalingReplicaSet", "SuccessfulCreate", "SuccessfulDelete", "DisruptionTerminating", "RemovingNode")
+_BLOCKING_PDBS = re.compile(r'[Pp]db "([^"]+)" prevents|PodDisruptionBudget(?:\(s\))?=\[?([\w./ -]+)')
 
 
 def cross_check(snapshot: Snapshot, census: Census) -> Iterator[Caveat]:
@@ -41,7 +44,7 @@ def cross_check(snapshot: Snapshot, census: Census) -> Iterator[Caveat]:
         _missing_claims(snapshot),
         _missing_daemon_sets(snapshot),
         _missing_volume_claims(snapshot),
-        _pdbs_of_one_namespace(snapshot),
+        _missing_pdbs(snapshot) or _pdbs_of_one_namespace(snapshot),
     )
     yield from filter(None, found)
 
@@ -188,8 +191,18 @@ def _missing_volume_claims(snapshot: Snapshot) -> ObjectsMissing | None:
     return ObjectsMissing("PersistentVolumeClaim", missing) if is_partial else None
 
 
+def _missing_pdbs(snapshot: Snapshot) -> PdbsMissing | None:
+    """Karpenter repeats its event every few minutes for as long as a PDB blocks a node."""
+    since = snapshot.now - _MOVING_SECONDS
+    recent = (event for event in snapshot.events if event.reason == "DisruptionBlocked" and event.last_at > since)
+    mentions = filter(None, (_BLOCKING_PDBS.search(event.message) for event in recent))
+    named = {name for mention in mentions for name in (mention[1] or mention[2]).split()}
+    missing = named - {f"{pdb.ref.namespace}/{pdb.ref.name}" for pdb in snapshot.pdbs}
+    return PdbsMissing(tuple(sorted(missing))) if missing else None
+
+
 def _pdbs_of_one_namespace(snapshot: Snapshot) -> PdbsOfOneNamespace | None:
-    """Nothing refers to a PDB, so the only clue is that they are too bunched for chance.
+    """No object refers to a PDB, so the only other clue is that they are too bunched for chance.
 
     Many clusters have none but those of their add-ons, in kube-system.
     """

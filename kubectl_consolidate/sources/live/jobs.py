@@ -2,8 +2,9 @@
 
 import queue
 import threading
+import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
@@ -27,6 +28,21 @@ def within(seconds: float, work: Callable[[], T]) -> T:
 
     threading.Thread(target=run, daemon=True).start()
     return outcome.result(min(seconds, threading.TIMEOUT_MAX))
+
+
+def each_within(seconds: float, results: Iterable[T], failure: ApiError) -> Iterator[T]:
+    """Raises the failure once the waits for the results add up to so long. The time spent handling them is free."""
+    remaining = iter(results)
+    while True:
+        began = time.monotonic()
+        try:
+            result = within(seconds, partial(next, remaining, None))
+        except TimeoutError:
+            raise failure from None
+        if result is None:
+            return
+        seconds -= time.monotonic() - began
+        yield result
 
 
 class Jobs:

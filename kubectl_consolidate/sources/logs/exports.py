@@ -46,9 +46,9 @@ def may_be_log(start: str) -> bool:
 
 def read_log(chunks: Iterable[str], builder: LogBuilder) -> None:
     """Take the text in any pieces, and count what is cut or is not Karpenter's. Raise ValueError past a limit."""
-    search = _Search(builder)
+    finder = _LineFinder(builder)
     for record in _records(chain.from_iterable(_split(chunks))):
-        search.read(record)
+        finder.read(record)
 
 
 def _split(chunks: Iterable[str]) -> Iterator[list[str]]:
@@ -94,7 +94,7 @@ def _checked(size: int) -> int:
     return size
 
 
-class _Search:
+class _LineFinder:
     """Each `_in_` method returns whether it met a line, whole or not. `around` is what directly holds the value."""
 
     def __init__(self, builder: LogBuilder) -> None:

@@ -5,12 +5,22 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.sources.parse import values
 from kubectl_consolidate.sources.parse.values import EMPTY, Raw, part, text, time
 
-# Besides Karpenter's own, the events whose message is read. Others, such as a failed probe's, can quote a command and
-# its output, which a snapshot must not hold.
-_TELLING_REASONS = (
-    *("Consolidation", "Disruption", "FailedDraining", "FailedScheduling", "Nominated", "Unconsolidatable"),
-    *("Killing", "LeaderElection", "ScalingReplicaSet", "Scheduled", "SuccessfulCreate", "SuccessfulDelete"),
-)
+# Besides Karpenter's own, the events whose message is read, by the kind that they are about. Others, such as a failed
+# probe's, can quote a command and its output, which a snapshot must not hold.
+_TELLING_REASONS = {
+    "Node": (
+        *("ConsolidationApproved", "ConsolidationCandidate", "ConsolidationRejected", "Unconsolidatable"),
+        *("DisruptionBlocked", "DisruptionTerminating", "FailedDraining"),
+    ),
+    "NodePool": ("DisruptionBlocked",),
+    "Pod": ("FailedScheduling", "Killing", "Nominated", "Scheduled"),
+    "Deployment": ("ScalingReplicaSet",),
+    "Lease": ("LeaderElection",),
+    **dict.fromkeys(
+        ("CronJob", "DaemonSet", "Job", "ReplicaSet", "ReplicationController", "StatefulSet"),
+        ("SuccessfulCreate", "SuccessfulDelete"),
+    ),
+}
 
 
 def parse_event(raw: Raw) -> Event:
@@ -24,9 +34,10 @@ def parse_event(raw: Raw) -> Event:
     component = text(source.get("component") or raw.get("reportingComponent") or raw.get("reportingController"))
     if component in KARPENTER_SOURCES:
         component = "karpenter"
-    telling = component == "karpenter" or about.get("kind") == "NodeClaim" or reason.startswith(_TELLING_REASONS)
+    kind = text(about.get("kind"))
+    telling = component == "karpenter" or kind == "NodeClaim" or reason in _TELLING_REASONS.get(kind, ())
     return Event(
-        about=Ref(text(about.get("kind")), text(about.get("namespace")), text(about.get("name"))),
+        about=Ref(kind, text(about.get("namespace")), text(about.get("name"))),
         reason=reason,
         message=text(raw.get("message") or raw.get("note")) if telling else "",
         first_at=first_at,

@@ -258,7 +258,7 @@ FIELDS: dict[str, Schema] = {
         status={
             "capacity": RESOURCES,
             "allocatable": RESOURCES,
-            "conditions": _CONDITIONS,
+            "conditions": [_BARE_CONDITION],  # A message may be the output of anyone's check.
             "images": [{"names": [IMAGE], "sizeBytes": INTEGER}],
         },
     ),

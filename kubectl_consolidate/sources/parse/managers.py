@@ -13,7 +13,7 @@ _AKS_MANAGED_BY = "kubernetes.azure.com/managedby"
 _EKS_COMPONENT = "eks.amazonaws.com/component"
 _ARGO_INSTANCE = "argocd.argoproj.io/instance"
 _ARGO_TRACKING = "argocd.argoproj.io/tracking-id"
-_HELM_RELEASE = "meta.helm.sh/release-name"
+HELM_RELEASE = "meta.helm.sh/release-name"
 _HELM_NAMESPACE = "meta.helm.sh/release-namespace"
 _FLUX_KINDS = {"helm.toolkit.fluxcd.io": "HelmRelease", "kustomize.toolkit.fluxcd.io": "Kustomization"}
 _UNKNOWN = Ref("", "", "")
@@ -28,7 +28,7 @@ NAMING_LABELS = (
     *(each.naming_label for each in PROJECTS if each.naming_label),
     *(f"{group}/{key}" for group in _FLUX_KINDS for key in ("name", "namespace")),
 )
-NAMING_ANNOTATIONS = (_ARGO_TRACKING, _HELM_RELEASE, _HELM_NAMESPACE)
+NAMING_ANNOTATIONS = (_ARGO_TRACKING, HELM_RELEASE, _HELM_NAMESPACE)
 
 
 def parse_manager(metadata: Raw) -> Manager | None:
@@ -44,7 +44,7 @@ def parse_manager(metadata: Raw) -> Manager | None:
 
 
 def _project(labels: Raw, annotations: Raw, namespace: str) -> Manager | None:
-    release = text(annotations.get(_HELM_RELEASE))
+    release = text(annotations.get(HELM_RELEASE))
     for project in PROJECTS:
         if project.release_prefix and release.startswith(project.release_prefix):
             return Manager(Tool(project.name), Ref("Addon", "", release))
@@ -79,7 +79,7 @@ def _git_ops(labels: Raw, annotations: Raw) -> Manager | None:
 
 
 def _helm(labels: Raw, annotations: Raw, installer: Manager | None) -> Manager | None:
-    if release := text(annotations.get(_HELM_RELEASE)):
+    if release := text(annotations.get(HELM_RELEASE)):
         return Manager(Tool.HELM, Ref("Release", text(annotations.get(_HELM_NAMESPACE)), release))
     # Helm annotates all that it installs, so any other chart was only rendered. That is how Argo CD uses charts, and
     # before 3.0 it tracked objects by the instance label alone.

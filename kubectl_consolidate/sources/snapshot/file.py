@@ -15,6 +15,7 @@ from kubectl_consolidate.findings.warnings.files import FieldsNotCaptured
 from kubectl_consolidate.findings.warnings.logs import LogNotRead
 from kubectl_consolidate.sources.catalog.loading import pricing_to_json
 from kubectl_consolidate.sources.controller import parse_version
+from kubectl_consolidate.sources.files.text import Text, errors_named, open_input
 from kubectl_consolidate.sources.metadata import SourceMetadata
 from kubectl_consolidate.sources.parse.fields import ADVICE_ONLY, FIELDS, FLAG, INTEGER, POD_SPEC, SPREAD, TIME, WORD
 from kubectl_consolidate.sources.parse.scheduler_config import spread_to_json
@@ -25,7 +26,12 @@ from kubectl_consolidate.sources.prices import Scrape
 from kubectl_consolidate.sources.recording import record_of
 from kubectl_consolidate.sources.snapshot.slim import compact_json
 from kubectl_consolidate.sources.snapshot.stored_log import STORED_LOG, log_from_json, log_to_json
-from kubectl_consolidate.sources.snapshot.stored_warnings import STORED_WARNING, warning_from_json, warning_to_json, warnings_from_v1
+from kubectl_consolidate.sources.snapshot.stored_warnings import (
+    STORED_WARNING,
+    warning_from_json,
+    warning_to_json,
+    warnings_from_v1,
+)
 
 FORMAT_VERSION = 2
 _IDENTITY = {"apiVersion": API_VERSION, "kind": "Snapshot"}
@@ -78,6 +84,13 @@ _V1_HEADER = {**_HEADER, "warnings": [WORD]}
 
 def is_snapshot(document: Raw) -> bool:
     return all(document.get(key) == value for key, value in _IDENTITY.items())
+
+
+def is_snapshot_file(path: str) -> bool:
+    """Whether it starts as every release has written a snapshot. Raises ConsolidateError if it cannot be read."""
+    with errors_named(path), open_input(path) as stream:
+        start = "".join(Text(stream).preview.split())
+    return start.startswith(compact_json(_IDENTITY).removesuffix("}"))
 
 
 def check_version(document: Raw) -> int:

@@ -13,12 +13,13 @@ from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.recording import Recording, WatchedNode
 from kubectl_consolidate.cluster.settings import Settings, format_version
-from kubectl_consolidate.findings.warnings.files import FieldsNotCaptured, WarningsRedacted
+from kubectl_consolidate.findings.warnings.files import FieldsNotCaptured, PdbsMissing, WarningsRedacted
 from kubectl_consolidate.sources.controller import parse_version
 from kubectl_consolidate.sources.metadata import SourceMetadata
 from kubectl_consolidate.sources.parse import fields
 from kubectl_consolidate.sources.parse.deployment import DEFAULT_LEASE
 from kubectl_consolidate.sources.parse.kinds import KINDS
+from kubectl_consolidate.sources.parse.managers import HELM_RELEASE
 from kubectl_consolidate.sources.parse.schema import Leaf, MapOf, Role, Schema
 from kubectl_consolidate.sources.parse.values import Raw, part
 from kubectl_consolidate.sources.prices import Scrape
@@ -122,7 +123,10 @@ class _Redactor:
         if isinstance(schema, MapOf):
             return {self._word(key): self._walk(schema.each, each) for key, each in value.items()}
         if isinstance(schema, dict):
-            return {key: self._walk(schema[key], each) for key, each in value.items()}
+            return {
+                key: self._scrubber.release(each) if key == HELM_RELEASE else self._walk(schema[key], each)
+                for key, each in value.items()
+            }
         if isinstance(schema, list):
             return [self._walk(schema[0], each) for each in value]
         return self._words(value)
@@ -173,6 +177,8 @@ class _Redactor:
         if isinstance(warning, FieldsNotCaptured):
             known = {f"{kind}.{path}" for kind, paths in captured_fields().items() for path in paths}
             return FieldsNotCaptured(tuple(path if path in known else self._word(path) for path in warning.paths))
+        if isinstance(warning, PdbsMissing):
+            return PdbsMissing(tuple(map(self._scrubber.path, warning.names)))
         return replace(warning, **{name: self._words(value) for name, value in asdict(warning).items()})
 
     def _permission(self, permission: str) -> str:

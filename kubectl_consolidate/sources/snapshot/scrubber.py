@@ -6,7 +6,9 @@ from functools import cache, lru_cache
 
 from kubectl_consolidate.cluster.cron import parse_zoned_schedule
 from kubectl_consolidate.cluster.labels import HOSTNAME, NODE_POOL
+from kubectl_consolidate.cluster.projects import PROJECTS
 from kubectl_consolidate.cluster.times import parse_time
+from kubectl_consolidate.edits.second_replica import marked_as_running_alone, runs_alone
 from kubectl_consolidate.sources.aws.embedded import embedded_specs
 from kubectl_consolidate.sources.parse.kinds import NODE_CLASS
 from kubectl_consolidate.sources.snapshot.messages import redact_message
@@ -84,7 +86,15 @@ class Scrubber:
     def image(self, text: str) -> str:
         """An image without a tag is the one that a node lists as `:latest`."""
         untagged = text.removesuffix(":latest")
-        return self.name(untagged) + text[len(untagged) :]
+        alias = self.name(untagged) + text[len(untagged) :]
+        return marked_as_running_alone(alias) if runs_alone(text) else alias
+
+    def release(self, text: str) -> str:
+        """A cloud's own Helm release keeps the start by which it is known."""
+        prefix = max(
+            (each.release_prefix for each in PROJECTS if text.startswith(each.release_prefix)), key=len, default=""
+        )
+        return prefix + self.name(text.removeprefix(prefix))
 
     def schedule(self, text: str) -> str:
         return text if not text or _parses(parse_zoned_schedule, text) else _INVALID
