@@ -54,11 +54,11 @@ def generate(
             consolidate_after=timer,
             capacity_types=capacity_types,
             requirements=[o.requirement("karpenter.k8s.aws/instance-category", "In", "c", "m", "r")],
-            taints=_taints(name),
+            taints=pool_taints(name),
             budgets=[{"nodes": "10%"}],
         )
     for number, machine in enumerate(machines):
-        yield from _node(machine, rng, draining=number < draining)
+        yield from node_objects(machine, rng, draining=number < draining)
     for name in DAEMONS:
         everywhere = {"namespace": "kube-system", "cpu": "50m", "tolerations": [{"operator": "Exists"}]}
         daemon_set = o.daemonset(name, **everywhere)
@@ -83,11 +83,11 @@ def generate(
         left, pending = left - replicas, pending - waits
 
 
-def _taints(pool: str) -> list[Raw] | None:
+def pool_taints(pool: str) -> list[Raw] | None:
     return [o.taint("dedicated", "batch")] if pool == "batch" else None
 
 
-def _node(machine: Machine, rng: random.Random, *, draining: bool) -> Iterator[Raw]:
+def node_objects(machine: Machine, rng: random.Random, *, draining: bool) -> Iterator[Raw]:
     name, _, timer, capacity_types = machine.pool
     in_timer = timer != "0s" and rng.random() < 0.1
     yield from o.managed_node(
@@ -96,7 +96,7 @@ def _node(machine: Machine, rng: random.Random, *, draining: bool) -> Iterator[R
         pool=name,
         zone=machine.zone,
         capacity_type=capacity_types[0],
-        taints=_taints(name),
+        taints=pool_taints(name),
         consolidatable=not in_timer,
         last_pod_event=o.ago("20s" if in_timer else "3h"),
         deleted=o.ago("1m") if draining else None,
@@ -153,7 +153,7 @@ def _workload(
             name, namespace=namespace, pods=replicas, min_available=replicas - (not blocks), allowed=int(not blocks)
         )
     for number in range(replicas):
-        machine = _with_room(machines, ZONES[number % len(ZONES)], cpu, memory, rng)
+        machine = with_room(machines, ZONES[number % len(ZONES)], cpu, memory, rng)
         pod = f"{owner['metadata']['name']}-{number}"
         if stateful:
             yield from (o.pvc(f"data-{pod}", f"pv-{pod}", namespace=namespace), o.pv(f"pv-{pod}", machine.zone))
@@ -161,7 +161,7 @@ def _workload(
         yield _padded(o.pod(pod, node, owner=owner, claims=[f"data-{pod}"] * stateful, **options))
 
 
-def _with_room(machines: list[Machine], zone: str, cpu: int, memory: int, rng: random.Random) -> Machine:
+def with_room(machines: list[Machine], zone: str, cpu: int, memory: int, rng: random.Random) -> Machine:
     for attempt in range(1000):
         machine = rng.choice(machines)
         if machine.slots and machine.cpu >= cpu and machine.memory >= memory and (machine.zone == zone or attempt > 50):

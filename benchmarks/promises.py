@@ -11,7 +11,7 @@ import json
 from pathlib import Path
 from statistics import fmean
 
-from benchmarks import generate
+from benchmarks.held_back import held_back
 from kubectl_consolidate.advice.found import SearchRequest
 from kubectl_consolidate.advice.playbacks import Playbacks, result_of
 from kubectl_consolidate.advice.risk import RiskLevel
@@ -59,7 +59,7 @@ def main() -> None:
     gc.set_threshold(1_000_000)
     if args.cluster == "generated":
         seeds = range(args.first, args.first + args.count)
-        clusters = {f"seed {seed}": generate.generate(42 + seed % 5 * 4, seed, pods_per_node=12) for seed in seeds}
+        clusters = {f"seed {seed}": held_back(42 + seed % 5 * 5, seed) for seed in seeds}
     else:
         with (gzip.open if args.cluster.endswith(".gz") else open)(args.cluster, "rb") as file:
             clusters = {Path(args.cluster).name: json.load(file)["items"]}

@@ -91,7 +91,7 @@ def answer(
 
     def show_forecast(report: "PlanReport") -> None:
         """On a terminal, the headline need not wait for the search."""
-        if sys.stdout.isatty() and output.format in ("", "wide") and not output.no_headers:
+        if _is_terminal() and output.format in ("", "wide") and not output.no_headers:
             progress("")
             print_forecast(report, context, output)
             forecasts.append(report)
@@ -103,3 +103,7 @@ def answer(
             compared = analyze_plan(scenario, request, progress)
     print_plan(compared, context, output, by_namespace=by_namespace, forecast_is_shown=bool(forecasts))
     return compared.report
+
+
+def _is_terminal() -> bool:
+    return sys.stdout.isatty()

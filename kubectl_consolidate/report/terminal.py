@@ -113,6 +113,7 @@ class Screen:
         self._order = order
         self._codes = _escape_codes() if color else {}
         self._lines: list[str] = []
+        self._printed = 0
 
     @classmethod
     def for_stdout(
@@ -246,8 +247,12 @@ class Screen:
         """Put rows, one for each item of the JSON document and in its order, in the order of --sort-by."""
         return list(rows) if self._order is None else [rows[index] for index in self._order]
 
+    def mark_as_printed(self) -> None:
+        """Leave out the lines so far, which another screen has printed."""
+        self._printed = len(self._lines)
+
     def render(self) -> str:
-        text = "\n".join(self._lines).rstrip("\n")
+        text = "\n".join(self._lines[self._printed :]).rstrip("\n")
         return f"{text}\n" if text else ""
 
     def flush(self) -> None:

@@ -1,12 +1,16 @@
 """The search for changes: what it chooses, what it leaves to owners, and what it admits to not having tested."""
 
 import random
+import sys
 from collections import Counter
 
 import pytest
 
+from benchmarks.held_back import held_back
+from benchmarks.promises import PRICES, claimed_and_real, scenario_of
 from kubectl_consolidate.advice.found import SearchLimits, SearchRequest
 from kubectl_consolidate.advice.risk import RiskLevel
+from kubectl_consolidate.advice.search import Search
 from kubectl_consolidate.analysis.plan.command import PlanRequest, analyze_plan
 from kubectl_consolidate.analysis.scenario import Scenario
 from tests.support import objects as o
@@ -162,13 +166,34 @@ def fragile_pods_evicted(report):
 
 @pytest.mark.parametrize("seeds", [range(8), pytest.param(range(8, 80), marks=pytest.mark.slow)], ids=str)
 def test_no_default_sequence_gets_a_fragile_pod_evicted(seeds):
-    advised = held_back = 0
+    advised = refused = 0
     for seed in seeds:
         objects = planted_cluster(seed)
         report = plan(objects, "--trials", "4")
-        held_back += any(each["fix"]["riskLevel"] == "outage" for each in report["decisions"])
+        refused += any(each["fix"]["riskLevel"] == "outage" for each in report["decisions"])
         if commands := " && ".join(entry["fix"]["command"] for entry in report["sequence"]):
             advised += 1
             after = plan(carried_out(objects, commands), "--max-steps", "99")
             assert not fragile_pods_evicted(after) - fragile_pods_evicted(report), seed
-    assert min(advised, held_back) >= len(seeds) // 4
+    assert min(advised, refused) >= len(seeds) // 4
+
+
+@pytest.mark.slow
+def test_on_a_large_cluster_unseen_seeds_save_most_of_what_the_sequence_claims():
+    changes, claimed, real = claimed_and_real(scenario_of(list(held_back(42, seed=20)), PRICES, o.NOW), seeds=6)
+    assert changes > 1
+    assert real >= 0.8 * claimed > 0
+
+
+def test_on_a_terminal_the_headline_comes_before_the_search_and_only_once(monkeypatch):
+    run_search, seen = Search.run, []
+
+    def noting_the_output(self):
+        seen.append(sys.stdout.buffer.getvalue().decode())
+        return run_search(self)
+
+    monkeypatch.setattr(Search, "run", noting_the_output)
+    piped = ask(narrow_pool(), "plan").out
+    monkeypatch.setattr("kubectl_consolidate.cli.plan._is_terminal", lambda: True)
+    assert ask(narrow_pool(), "plan").out == piped
+    assert seen == ["", piped.splitlines(keepends=True)[0]]

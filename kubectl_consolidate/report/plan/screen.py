@@ -64,8 +64,9 @@ class PlanScreen:
             return
         forecast = screen.trial()
         show_forecast(forecast, report, self._context)
-        if not forecast_is_shown:
-            show_forecast(screen, report, self._context)
+        show_forecast(screen, report, self._context)
+        if forecast_is_shown:
+            screen.mark_as_printed()
         has_advice = bool(report.sequence or report.decisions)
         sections = [
             Section(partial(self._show_notes, in_full=False), [(10, partial(self._show_notes, in_full=True))]),
