@@ -10,7 +10,6 @@ from kubectl_consolidate.cluster.labels import ARCH
 from kubectl_consolidate.cluster.meta import Resources
 from kubectl_consolidate.cluster.requirements import as_integer, from_expressions
 from kubectl_consolidate.disruption.candidates import Candidate
-from kubectl_consolidate.disruption.decisions import money_of
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.pricing import is_spot_to_spot, spot_offering_keys
 from kubectl_consolidate.scheduling.bits import only_in
@@ -99,7 +98,7 @@ class ReplacementOptions:
         daemons = self.template.overhead_on(position)
         needed = total_of((self.node.requests, daemons))
         savings = self._engine.saving_of([self.candidate], (self.index.types[position], offering))
-        return NearMiss(self.index.types[position], money_of(offering), savings, cause, needed, daemons)
+        return NearMiss(self.index.types[position], offering.money, savings, cause, needed, daemons)
 
 
 def near_misses(engine: Engine, candidate: Candidate, node: NewNode) -> list[NearMiss]:

@@ -5,8 +5,10 @@ The small types are NamedTuples because every catalog builds thousands of them.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import NamedTuple
 
+from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.labels import AZURE_NO_ZONE, CAPACITY_TYPE, WELL_KNOWN, ZONE
 from kubectl_consolidate.cluster.meta import Resources
 from kubectl_consolidate.cluster.requirements import Requirements, exactly, one_of
@@ -31,6 +33,15 @@ class OfferingKey(NamedTuple):
         return {ZONE: exactly(self.zone), CAPACITY_TYPE: exactly(self.capacity_type), **others}
 
 
+class SpreadEnd(IntEnum):
+    LOW = 0
+    HIGH = 1
+
+    @property
+    def opposite(self) -> "SpreadEnd":
+        return SpreadEnd(1 - self)
+
+
 class Offering(NamedTuple):
     key: OfferingKey
     price: float | None  # per hour; None when we do not know it
@@ -41,6 +52,15 @@ class Offering(NamedTuple):
     # Where `price` may not be Karpenter's, the least and the most that Karpenter plausibly sees.
     spread: tuple[float, float] | None = None
     is_estimate: bool = False  # `price` is our guess, so every amount that rests on it is marked
+    fee: float = 0.0  # per hour, paid on top. Karpenter does not weigh it
+
+    @property
+    def money(self) -> Money | None:
+        """What it costs to run."""
+        if self.price is None:
+            return None
+        money = Money.of(self.price, self.key.capacity_type, is_estimate=self.is_estimate)
+        return money.plus(Money(other_picos=Money.of(self.fee).on_demand_picos)) if self.fee else money
 
 
 class MemoryAccount(NamedTuple):

@@ -22,11 +22,13 @@ class Money(Value):
     other_picos: int = 0
     covered_picos: int = 0  # the list price less the amount on the bill
     used: tuple[float, ...] = ()  # the share of each commitment that a cost uses, or that a saving leaves idle
+    estimated_picos: int = 0  # how much of the list price is our own estimate
 
     @classmethod
-    def of(cls, price: float, capacity_type: str = ON_DEMAND) -> "Money":
+    def of(cls, price: float, capacity_type: str = ON_DEMAND, *, is_estimate: bool = False) -> "Money":
         picos = round(price * _PICOS)
-        return cls(picos, 0) if capacity_type == ON_DEMAND else cls(0, picos)
+        on_demand = picos if capacity_type == ON_DEMAND else 0
+        return cls(on_demand, picos - on_demand, 0, (), picos if is_estimate else 0)
 
     @classmethod
     def of_cover(cls, covered: float, used: Iterable[float] = ()) -> "Money":
@@ -65,6 +67,10 @@ class Money(Value):
         """The amount on the bill. Equal amounts give the same float, so totals compare without a tolerance."""
         return self._picos / _PICOS
 
+    @property
+    def is_estimate(self) -> bool:
+        return self.estimated_picos != 0
+
     def plus(self, other: "Money") -> "Money":
         return known_sum((self, other))
 
@@ -74,12 +80,19 @@ class Money(Value):
             self.other_picos - other.other_picos,
             self.covered_picos - other.covered_picos,
             _sum_of_shares([self.used, (-share for share in other.used)]) if other.used else self.used,
+            self.estimated_picos - other.estimated_picos,
         )
 
     def times(self, factor: float) -> "Money":
         on_demand, other = round(self.on_demand_picos * factor), round(self.other_picos * factor)
         covered = on_demand + other - round(self._picos * factor) if self.covered_picos else 0
-        return Money(on_demand, other, covered, tuple(share * factor for share in self.used))
+        return Money(
+            on_demand,
+            other,
+            covered,
+            tuple(share * factor for share in self.used),
+            round(self.estimated_picos * factor),
+        )
 
     def discounted(self, percent: float) -> float:
         """Return the list price, with so much off its on-demand part."""
@@ -94,6 +107,7 @@ def known_sum(amounts: Iterable[Money | None]) -> Money:
         sum(amount.other_picos for amount in known),
         sum(amount.covered_picos for amount in known),
         _sum_of_shares([amount.used for amount in known if amount.used]),
+        sum(amount.estimated_picos for amount in known),
     )
 
 

@@ -163,6 +163,11 @@ class PoolOverlays(Value):
         elif price is None and offering.available and change[0] == "-":
             # Only a priced offering is available, so here a metric of 0 is a price that the overlay cut to nothing.
             price = 0.0
+        if change[0] not in "+-":
+            return offering._replace(price=price, spread=None, is_estimate=False)
+        if offering.spread:
+            low, high = (changed_price(each, change) or 0.0 for each in offering.spread)
+            offering = offering._replace(spread=(low, high))
         return offering._replace(price=price)
 
     def _resized(self, instance_type: InstanceType, added: Mapping[str, int]) -> InstanceType:

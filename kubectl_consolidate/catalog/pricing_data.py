@@ -16,7 +16,7 @@ OfferingMetrics = Mapping[str, Mapping[tuple[str, str], tuple[float, bool]]]
 
 
 class PriceSource(Value):
-    kind: str  # "controller-metrics", "aws-api", "embedded", "catalog-file", "kwok" or "none"
+    kind: str  # "controller-metrics", "aws-api", "aws-public", "embedded", "catalog-file", "kwok" or "none"
     estimate: bool  # Karpenter may be working from other prices
     currency: str = "USD"
     region: str = ""

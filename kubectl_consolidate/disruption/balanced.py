@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import inf
 
+from kubectl_consolidate.catalog.model import SpreadEnd
 from kubectl_consolidate.catalog.providers import provider_of
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.disruption.candidates import Candidate, sum_in_order
@@ -31,21 +32,20 @@ def scored(
     pools = {each.pool.name: each.pool for each in candidates if is_balanced(each, rules)}
     if not pools or not decision.moves:
         return decision
-    price = sum_in_order(each.price or 0 for each in candidates)
-    savings = price - (_first_option_price(decision.replacement, rules) if decision.replacement else 0)
     for name, pool in pools.items():
         own = [each for each in candidates if each.pool.name == name]
         totals = totals_of(name)
-        cost, disruption = totals.cost, totals.disruption
-        if cost is None:
+        disrupted_share = sum_in_order(each.cost for each in own) / totals.disruption
+        saved_share, *at_ends = (
+            _saved_share(decision, candidates, own, totals, rules, end) for end in (None, *SpreadEnd)
+        )
+        score = max(saved_share, 0) / disrupted_share
+        if totals.cost is None or any((each / disrupted_share < THRESHOLD) != (score < THRESHOLD) for each in at_ends):
             provider = provider_of(pool.node_class)
             unknown = PriceUnknown(
                 node_pool=pool.ref, cause="balanced", metrics_are_hidden=provider.hides_metrics, cloud=provider.cloud
             )
             return Decision("unknown", unknown, decision.simulation)
-        saved_share = savings * sum_in_order(each.price or 0 for each in own) / price / cost if price and cost else 0.0
-        disrupted_share = sum_in_order(each.cost for each in own) / disruption
-        score = max(saved_share, 0) / disrupted_share
         figures = BalancedScore(
             score=score, threshold=THRESHOLD, savings_share=saved_share, disruption_share=disrupted_share
         )
@@ -57,11 +57,32 @@ def scored(
     return decision
 
 
-def _first_option_price(replacement: Replacement, rules: Rules) -> float:
+def _saved_share(
+    decision: Decision,
+    candidates: Sequence[Candidate],
+    own: Sequence[Candidate],
+    totals: PoolTotals,
+    rules: Rules,
+    end: SpreadEnd | None,
+) -> float:
+    """Return the share of its cost that a pool saves. `end` moves old and new prices to opposite ends."""
+    price = sum_in_order(each.price_at(end) for each in candidates)
+    own_price = sum_in_order(each.price_at(end) for each in own)
+    cost = (totals.cost or 0) + (own_price - sum_in_order(each.price or 0 for each in own))
+    new_end = None if end is None else end.opposite
+    savings = price - (_first_option_price(decision.replacement, rules, new_end) if decision.replacement else 0)
+    return savings * own_price / price / cost if price and cost else 0.0
+
+
+def _first_option_price(replacement: Replacement, rules: Rules, end: SpreadEnd | None) -> float:
     index = replacement.node.template.index
     position = replacement.node.prices.by_cheapest.lowest(replacement.options)[0]
     offering_keys = (
         replacement.offering_keys if rules.savings_use_compatible_offering else index.offering_labels.everything
     )
     price = index.prices_in(offering_keys).cheapest[position]
-    return 0 if price == inf else price
+    if price == inf:
+        return 0
+    if end is not None and (spread := index.cheapest_offering(position, offering_keys).spread):
+        return spread[end]
+    return price

@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from functools import cached_property, reduce
 from operator import add
 
-from kubectl_consolidate.catalog.model import Offering, PoolCatalog
-from kubectl_consolidate.catalog.money import Money
+from kubectl_consolidate.catalog.model import Offering, PoolCatalog, SpreadEnd
 from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.rules import Rules
@@ -71,7 +70,8 @@ class Candidate:
         self.empty = self.cost <= 1 if rules.zero_cost_pods_are_empty else not self.pods
         offering = offering_of(state, catalog, rules)
         self.price = offering.price if offering else None
-        self.money = None if self.price is None else Money.of(self.price, state.capacity_type)
+        self.money = offering.money if offering else None
+        self.spread = offering.spread if offering else None
         # Karpenter itself has no price for the node, which differs from a price that only we lack.
         self.unpriced_by_karpenter = offering is None and catalog.authoritative
         self.unpriced_by_us = self.price is None and not self.unpriced_by_karpenter
@@ -89,7 +89,14 @@ class Candidate:
 
     @property
     def price_to_beat(self) -> float:
-        return (self.price or 0) * (1 - self.min_improvement / 100)
+        return self.price_to_beat_at(None)
+
+    def price_to_beat_at(self, end: SpreadEnd | None) -> float:
+        return self.price_at(end) * (1 - self.min_improvement / 100)
+
+    def price_at(self, end: SpreadEnd | None) -> float:
+        """Return the price at one end of its spread, or as we expect it."""
+        return (self.price or 0) if end is None or self.spread is None else self.spread[end]
 
 
 def lifetime_left(state: NodeState, now: float) -> float:

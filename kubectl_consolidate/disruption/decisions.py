@@ -54,7 +54,7 @@ class Replacement(Value):
 
     @property
     def money(self) -> Money | None:
-        return money_of(self.launched[1])
+        return self.launched[1].money
 
     @property
     def instance_types(self) -> list[str]:
@@ -62,10 +62,6 @@ class Replacement(Value):
         return [
             index.types[position].name for position in index.prices_in(self.offering_keys).cheapest_first(self.options)
         ]
-
-
-def money_of(offering: Offering) -> Money | None:
-    return None if offering.price is None else Money.of(offering.price, offering.key.capacity_type)
 
 
 class Decision(Value):

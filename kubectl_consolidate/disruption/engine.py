@@ -16,7 +16,7 @@ from kubectl_consolidate.cluster.unknown_operators import unknown_operators
 from kubectl_consolidate.disruption import balanced, blockers, budgets, lifecycle, missing_inputs
 from kubectl_consolidate.disruption.candidates import Candidate, reschedule_cost, sum_in_order
 from kubectl_consolidate.disruption.cluster_view import AS_IT_IS, ClusterView
-from kubectl_consolidate.disruption.decisions import Decision, money_of
+from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.disruption.pricing import price_replacement, without_same_types
 from kubectl_consolidate.findings.base import Blocker
 from kubectl_consolidate.findings.decisions import (
@@ -195,7 +195,7 @@ class Engine(ClusterView):
 
     def saving_of(self, candidates: Sequence[Candidate], *launched: tuple[InstanceType, Offering]) -> Money | None:
         """Return what a move saves, at list price and on the bill. No verdict rests on it."""
-        prices = [money_of(offering) for _, offering in launched]
+        prices = [offering.money for _, offering in launched]
         saving = difference([each.money for each in candidates], prices)
         # A plan prices its own steps, in order.
         if saving is None or self.changed or self._bill is None:

@@ -5,10 +5,11 @@ from dataclasses import replace
 from math import inf
 from typing import Literal
 
+from kubectl_consolidate.catalog.model import SpreadEnd
 from kubectl_consolidate.catalog.money import Money, difference
 from kubectl_consolidate.catalog.providers import provider_of
-from kubectl_consolidate.cluster.labels import ARCH, CAPACITY_TYPE, ON_DEMAND, RESERVED, SPOT
-from kubectl_consolidate.cluster.requirements import ANYTHING, as_integer, exactly, merge, one_of, overlap
+from kubectl_consolidate.cluster.labels import CAPACITY_TYPE, ON_DEMAND, RESERVED, SPOT
+from kubectl_consolidate.cluster.requirements import ANYTHING, exactly, merge, overlap
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.disruption.candidates import Candidate, sum_in_order
 from kubectl_consolidate.disruption.decisions import Replacement
@@ -30,8 +31,6 @@ from kubectl_consolidate.scheduling.unmodelled import likely_options, outlined_o
 SPOT_OPTIONS_NEEDED = 15
 # No on-demand type costs less than this share of the cheapest priced type that is at least as large.
 _PRICE_FLOOR = 0.5
-# From this generation on, no c, m or r type has been cheaper than every earlier one of its size and architecture.
-_DEARER_FROM_GENERATION = 8
 # The share by which spot prices are taken to have moved since the gauges stopped.
 _SPOT_DRIFT = 0.2
 
@@ -50,6 +49,8 @@ def price_replacement(candidates: Sequence[Candidate], node: NewNode, rules: Rul
     outcome = _cheaper_than(ceiling, node, spot_to_spot=spot_to_spot, needs_many=needs_many)
     if node.template.index.catalog.gauges_stopped_by and _turns_on_stale_gauges(candidates, node, outcome):
         return _price_unknown(node, "stale")
+    if _turns_on_spread(candidates, node, spot_to_spot=spot_to_spot):
+        return _price_unknown(node, "spread")
     if isinstance(outcome, Replacement) or ceiling >= price or isinstance(outcome, PriceUnknown):
         return outcome
 
@@ -88,7 +89,7 @@ def _missing_price(candidates: Sequence[Candidate], node: NewNode, rules: Rules)
 
 def _price_unknown(
     node: NewNode,
-    cause: Literal["no-catalog", "no-skus", "node", "options", "stale"],
+    cause: Literal["no-catalog", "no-skus", "node", "options", "spread", "stale"],
     instance_types: Sequence[str] = (),
     capacity_type: str | None = None,
 ) -> PriceUnknown:
@@ -116,6 +117,29 @@ def _turns_on_stale_gauges(candidates: Sequence[Candidate], node: NewNode, outco
     shifted = ceiling * (1 - _SPOT_DRIFT if moves else 1 + _SPOT_DRIFT)
     other = _cheaper_than(shifted, node, spot_to_spot=spot_to_spot, needs_many=spot_to_spot and len(candidates) == 1)
     return isinstance(other, Replacement) != moves
+
+
+def _turns_on_spread(candidates: Sequence[Candidate], node: NewNode, *, spot_to_spot: bool) -> bool:
+    """Tell whether the nodes are replaced at some of the prices that Karpenter plausibly sees, and kept at others."""
+    index = node.template.index
+    prices = index.prices_in(spot_offering_keys(node) if spot_to_spot else node.offering_keys)
+    if not (node.options & prices.has_spread or any(each.spread for each in candidates)):
+        return False
+    options, is_single = node.options & ~_lacking_figures(node), len(candidates) == 1
+    own = index.position.get(candidates[0].state.instance_type) if is_single else None
+    if own is not None and prices.launch_capacity_type[own] == candidates[0].state.capacity_type:
+        options &= ~(1 << own)  # whatever its price is, it is not below itself
+
+    def is_replaced(end: SpreadEnd) -> bool:
+        """With the options' prices at this end, and the nodes' at the other."""
+        ranking = prices.launch_ranking(end)
+        cheaper = options & ranking.below(sum_in_order(each.price_to_beat_at(end.opposite) for each in candidates))
+        if not is_single:
+            shared = _of_offered_type(candidates, index, cheaper)
+            cheaper &= ranking.below(min((each.price_to_beat_at(end.opposite) for each in shared), default=inf))
+        return not _refusal(node, cheaper, needs_many=spot_to_spot and is_single)
+
+    return is_replaced(SpreadEnd.LOW) != is_replaced(SpreadEnd.HIGH)
 
 
 def _any_unreserved(candidates: Sequence[Candidate]) -> bool:
@@ -242,23 +266,9 @@ def _possibly_cheaper(node: NewNode, unpriced: int, offering_keys: int, ceiling:
         larger = on_demand.by_cheapest.below(inf)
         for name in ("cpu", "memory"):
             larger &= index.capacity(name).at_least(index.types[position].capacity.get(name, 0))
-        if peers := larger & _earlier_peers(index, position):
-            return bool(peers & on_demand.by_cheapest.below(ceiling))
         return bool(larger & under_floor) if larger else under_floor == on_demand.by_cheapest.below(inf)
 
     return mask_of(filter(could_be_cheaper, members(unpriced)))
-
-
-def _earlier_peers(index: TypeIndex, position: int) -> int:
-    """For a recent EC2 type, those of its category and architecture. It costs no less than the cheapest."""
-    labels = index.types[position].labels
-    domain = next((key.rpartition("/")[0] for key in labels if key.endswith("/instance-generation")), "")
-    generation = labels.get(f"{domain}/instance-generation") or ("0",)
-    category = labels.get(f"{domain}/instance-category", ())
-    if (as_integer(generation[0]) or 0) < _DEARER_FROM_GENERATION or category not in (("c",), ("m",), ("r",)):
-        return 0
-    same_category = index.labels.by_value(f"{domain}/instance-category")[category[0]]
-    return same_category & index.labels.meeting(ARCH, one_of(labels[ARCH]))
 
 
 def _too_small(replacement: Replacement, price: float, ceiling: float, savings: Money | None) -> Deciding:
@@ -273,15 +283,18 @@ def _too_small(replacement: Replacement, price: float, ceiling: float, savings: 
     )
 
 
+def _of_offered_type(candidates: Sequence[Candidate], index: TypeIndex, options: int) -> list[Candidate]:
+    return [
+        candidate
+        for candidate in candidates
+        if (position := index.position.get(candidate.state.instance_type)) is not None and options >> position & 1
+    ]
+
+
 def without_same_types(candidates: Sequence[Candidate], replacement: Replacement) -> Replacement | None:
     """Multi-node's rule: do not replace several nodes by one that costs as much as one of them of an offered type."""
     node, index = replacement.node, replacement.node.template.index
-    shared = [
-        candidate.price_to_beat
-        for candidate in candidates
-        if (position := index.position.get(candidate.state.instance_type)) is not None
-        and replacement.options >> position & 1
-    ]
+    shared = [each.price_to_beat for each in _of_offered_type(candidates, index, replacement.options)]
     offering_keys = spot_offering_keys(node) if _is_narrowed_to_spot(node) else replacement.offering_keys
     options = replacement.options & index.prices_in(offering_keys).by_launch.below(min(shared, default=inf))
     if not options or index.unmet_min_values(node.requirements, options):

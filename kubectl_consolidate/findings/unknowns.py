@@ -27,8 +27,8 @@ class PriceUnknown(Deciding):
     group = "unknown"
     summary = "a price is not known"
     meaning = (
-        "The verdict turns on a price that we do not have. The embedded catalog has no spot prices and lacks the "
-        "newest types. Karpenter's gauges can stop, and hold one price for all NodePools."
+        "The verdict turns on a price that we do not have, or on one that we estimate and that could lie on either "
+        "side. Karpenter's gauges can stop, and hold one price for all NodePools."
     )
     remedies = (
         "Allow reading Karpenter's metrics, or pass a scrape of them with --prices.",
@@ -36,7 +36,7 @@ class PriceUnknown(Deciding):
     )
 
     node_pool: RefPath
-    cause: Literal["no-catalog", "no-skus", "balanced", "node", "options", "stale"]
+    cause: Literal["no-catalog", "no-skus", "balanced", "node", "options", "spread", "stale"]
     instance_types: IfSet[Sequence[str]] = ()
     capacity_type: str | None = None
     gauges_stopped_by: IfSet[str] = ""  # the NodePool that has stopped Karpenter's gauges
@@ -71,6 +71,14 @@ class PriceUnknown(Deciding):
         if self.cause == "balanced":
             return Wording(f"The Balanced score needs the price of every node in {named(self.node_pool)}", [], advice)
         names, need = list(self.instance_types), self.new_node.describe_need()
+        if self.cause == "spread" and self.cloud == "azure":
+            return Wording(
+                "Karpenter may see either of two prices for some sizes",
+                [f"{need}. The provider can mistake a size's Cloud Services price for its own."],
+                _READ_EVENTS,
+            )
+        if self.cause == "spread":
+            return Wording("Our prices are too rough to tell whether a new node is cheaper", [f"{need}."], advice)
         if self.cause == "node":
             return Wording(f"We do not know what this {names[0]} costs", [f"{need}."], advice)
         return Wording(

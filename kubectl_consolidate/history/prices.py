@@ -2,7 +2,6 @@
 
 from functools import cached_property
 from math import fsum
-from statistics import median_low
 
 from kubectl_consolidate.catalog.aws.default_pool import with_default_pool
 from kubectl_consolidate.catalog.model import PoolCatalog
@@ -71,10 +70,13 @@ class PastPrices:
             known = catalog.types.get(life.instance_type)
             offerings = known.offerings if known else catalog.unmodelled.get(life.instance_type, ())
             by_zone = {
-                offering.key.zone: offering.price
+                offering.key.zone: money
                 for offering in offerings
-                if offering.key.capacity_type == life.capacity_type and offering.price is not None
+                if offering.key.capacity_type == life.capacity_type and (money := offering.money)
             }
             if by_zone:
-                return Money.of(by_zone.get(life.zone, median_low(by_zone.values())), life.capacity_type)
+                return (
+                    by_zone.get(life.zone)
+                    or sorted(by_zone.values(), key=lambda each: each.total)[(len(by_zone) - 1) // 2]
+                )
         return None

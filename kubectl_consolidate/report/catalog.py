@@ -18,6 +18,7 @@ from kubectl_consolidate.value import Value
 _SOURCES = {
     "controller-metrics": "Karpenter's own, from its metrics",
     "aws-api": "from AWS's API",
+    "aws-public": "from AWS's public feeds",
     "azure-api": "from Azure's Retail Prices API",
     "embedded": "an estimate from the embedded catalog",
     "catalog-file": "from the catalog file",
@@ -70,6 +71,8 @@ class CatalogReport(Value):
             "zone": key.zone,
             "capacityType": key.capacity_type,
             "price": self._price(offering),
+            "estimate": offering.is_estimate or None,
+            "fee": round(offering.fee, 9) or None,
             "reservation": key.reservation_id or None,
         }
         return {name: value for name, value in fields.items() if value is not None}
@@ -114,7 +117,12 @@ class CatalogReport(Value):
         if all(each.key.capacity_type != capacity_type for each in instance_type.offerings):
             return "-"
         price = self._lowest(instance_type, capacity_type)
-        return "unknown" if price is None else hourly(price, self.listing.source.currency)
+        if price is None:
+            return "unknown"
+        is_estimate = any(
+            each.is_estimate for each in instance_type.offerings if each.key.capacity_type == capacity_type
+        )
+        return ("~" if is_estimate else "") + hourly(price, self.listing.source.currency)
 
     def _explain(self, screen: Screen) -> None:
         count = plural(len({each.instance_type.name for each in self.listing.types}), "instance type")
@@ -133,6 +141,11 @@ class CatalogReport(Value):
         basis = f"List prices, on-demand less {self.discount:g}%" if self.discount else "List prices"
         if self.listing.types:
             screen.text(f"{basis}, in the cheapest zone. CPU, memory and pods are allocatable.", style="dim")
+        offerings = [offering for each in self.listing.types for offering in each.instance_type.offerings]
+        if any(each.is_estimate for each in offerings):
+            screen.text("~ marks an estimate.", style="dim")
+        if any(each.fee for each in offerings):
+            screen.text("Auto Mode's fee comes on top.", style="dim")
         if self.listing.needs_refresh:
             region = "" if self.has_cluster else f" --region {source.region}"
             screen.command(f"kubectl consolidate catalog refresh{region}", label="For current and spot prices:")

@@ -21,6 +21,7 @@ _PRICE_SOURCES = {
     "controller-metrics": "Karpenter's own list prices",
     "aws-api": "list prices from AWS's API",
     "azure-api": "Azure's list prices",
+    "aws-public": "AWS's published prices",
     "embedded": "estimated list prices",
     "catalog-file": "list prices from the catalog file",
     "kwok": "KWOK's built-in prices",
@@ -54,7 +55,7 @@ class Context(Phrasing):
         return format_version(self.snapshot.settings.version or LATEST)
 
     def column(self, money: Money | None) -> str:
-        return "?" if money is None else units.money(self.amount(money), self.source.currency)
+        return "?" if money is None else self.mark(money) + units.money(self.amount(money), self.source.currency)
 
     def total(self, amounts: Iterable[Money | None]) -> str:
         """For a column: `$280`, or `$280+?` if some of the amounts are not known."""
@@ -88,6 +89,15 @@ class Context(Phrasing):
         where = self.snapshot.context or "from files"
         return f"{where} · Karpenter {self.version}{assumed} · {prices}{less}"
 
+    @property
+    def estimate_note(self) -> str:
+        """What `~` means and how to do without it, once a figure has been marked."""
+        if not self.footnotes.has_estimate:
+            return ""
+        if self.source.kind == "embedded":
+            return "~ marks an estimate. For real prices: kubectl consolidate catalog refresh"
+        return "~ marks an estimate. For exact prices: --prices, or refresh --source aws-api"
+
     def show_what_ifs(self, screen: Screen) -> None:
         if self.what_ifs and screen.headers:
             screen.text(f"What if {' and '.join(self.what_ifs)}:", style="warn")
@@ -96,4 +106,6 @@ class Context(Phrasing):
         if screen.headers:
             if gap:
                 screen.blank()
+            if self.estimate_note:
+                screen.text(self.estimate_note, style="dim")
             screen.text(self.provenance, style="dim")

@@ -16,7 +16,7 @@ def money_span(amounts: Range[Money], context: Context) -> str:
     unit = _unit(high - low)
     # A low end above zero is never rounded down to it.
     ends = _money(low, _unit(low * 10) if 0 < low < unit else unit, floor, context), _money(high, unit, ceil, context)
-    return ends[0] if ends[0] == ends[1] else " to ".join(ends)
+    return context.mark(amounts.low, amounts.high) + (ends[0] if ends[0] == ends[1] else " to ".join(ends))
 
 
 def about(amounts: Range[Money], context: Context) -> str:
@@ -24,6 +24,8 @@ def about(amounts: Range[Money], context: Context) -> str:
     low, median, high = _monthly(amounts, context)
     # A small median keeps two digits, however wide the range.
     figure = _money(abs(median), min(_unit(high - low), _unit(abs(median) / 2)), round, context)
+    if mark := context.mark(amounts.low, amounts.median, amounts.high):
+        return mark + figure
     return figure if high - low < 0.005 else f"about {figure}"
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from math import inf
 
-from kubectl_consolidate.catalog.model import InstanceType, Offering, OfferingKey, PoolCatalog
+from kubectl_consolidate.catalog.model import InstanceType, Offering, OfferingKey, PoolCatalog, SpreadEnd
 from kubectl_consolidate.cluster.labels import CAPACITY_TYPE, INSTANCE_TYPE, ON_DEMAND, RESERVED, SPOT, ZONE
 from kubectl_consolidate.cluster.requirements import Requirements
 from kubectl_consolidate.scheduling.bits import LabelIndex, Ranking, mask_of, members
@@ -25,14 +25,21 @@ class PriceList:
     """What each type costs when only some of its offerings are allowed. An unknown price counts as infinite."""
 
     def __init__(self, offerings_by_type: Iterable[list[Offering]]) -> None:
+        self.has_spread = 0  # the types whose launch price Karpenter may see otherwise
+        self._bought: list[list[Offering]] = []
         self.cheapest: list[float] = []
         self.launch: list[float] = []
         self.launch_capacity_type: list[str] = []
         self.unpriced = 0
+        self._at_end: dict[SpreadEnd, Ranking] = {}
         for position, offerings in enumerate(offerings_by_type):
             on_offer = {offering.key.capacity_type for offering in offerings}
             bought_as = next((each for each in (RESERVED, SPOT, ON_DEMAND, "") if each in on_offer), "")
-            prices = [offering.price for offering in offerings if offering.key.capacity_type == bought_as]
+            bought = [offering for offering in offerings if offering.key.capacity_type == bought_as]
+            self._bought.append(bought)
+            prices = [offering.price for offering in bought]
+            if [offering for offering in bought if offering.spread]:
+                self.has_spread |= 1 << position
             if None in prices:
                 self.unpriced |= 1 << position
             self.cheapest.append(min((each.price for each in offerings if each.price is not None), default=inf))
@@ -41,6 +48,19 @@ class PriceList:
             self.launch_capacity_type.append(bought_as)
         self.by_cheapest = Ranking(enumerate(self.cheapest))
         self.by_launch = Ranking(enumerate(self.launch))
+
+    def launch_ranking(self, end: SpreadEnd | None) -> Ranking:
+        """Return `by_launch`, or what it would be with every price at one end of its spread."""
+        if end is None or not self.has_spread:
+            return self.by_launch
+        if end not in self._at_end:
+            launch = list(self.launch)
+            for position in members(self.has_spread & ~self.unpriced):
+                launch[position] = max(
+                    each.spread[end] if each.spread else each.price or 0 for each in self._bought[position]
+                )
+            self._at_end[end] = Ranking(enumerate(launch))
+        return self._at_end[end]
 
     def cheapest_first(self, types: int) -> list[int]:
         return sorted(members(types), key=self.cheapest.__getitem__)

@@ -134,7 +134,7 @@ def _loses_on_zone(
 
 
 def _money(offering: Offering) -> Money:
-    return Money.of(offering.price or 0.0, offering.key.capacity_type)
+    return offering.money or Money()
 
 
 def _replaced_by(

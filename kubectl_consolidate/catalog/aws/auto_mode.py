@@ -1,4 +1,4 @@
-"""The sizes of EKS Auto Mode's nodes, for which AWS publishes no formula."""
+"""The fee and sizes of EKS Auto Mode's nodes, for which AWS publishes no formula."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,6 +8,7 @@ from kubectl_consolidate.catalog.aws.observed import Sample
 from kubectl_consolidate.catalog.model import InstanceType
 from kubectl_consolidate.cluster.quantities import MIB, parse_quantity
 
+FEE_SHARE = 0.12  # of the on-demand price, however the node is bought
 _MOST_PODS = 110
 # What a real c6a.large (1780m and 27 pods, with 727Mi of memory held back) shows beyond Bottlerocket's rules. Auto Mode
 # runs its networking on the host, so no pod slots are added for aws-node and kube-proxy.

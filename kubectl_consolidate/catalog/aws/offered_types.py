@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from kubectl_consolidate.catalog.aws.auto_mode import FEE_SHARE
+from kubectl_consolidate.catalog.aws.estimates import Quote, Quotes
 from kubectl_consolidate.catalog.aws.labels import AUTO_MODE_DOMAIN, DOMAIN, ZONE_ID, Labeller, Values
 from kubectl_consolidate.catalog.aws.node_class import OfferingConfig, Reservation
 from kubectl_consolidate.catalog.aws.specs import Ec2Region, Spec
@@ -16,7 +18,7 @@ _RESERVED_DIVISOR = 10_000_000
 _TOO_SMALL_FOR_AUTO_MODE = (".nano", ".micro", ".small")
 
 # One type's price and availability gauges, by zone and capacity type.
-_Quotes = Mapping[tuple[str, str], tuple[float, bool]]
+_Gauges = Mapping[tuple[str, str], tuple[float, bool]]
 
 
 class OfferedType(NamedTuple):
@@ -31,7 +33,11 @@ class OfferedTypes:
     def __init__(
         self, region: Ec2Region, metrics: OfferingMetrics | None, config: OfferingConfig, rules: AwsRules
     ) -> None:
-        self._region, self._metrics, self._config, self._rules = region, metrics, config, rules
+        self._region, self._config, self._rules = region, config, rules
+        # Auto Mode hides its gauges, so these are another controller's: good for prices, but not for what is on offer.
+        self._metrics = None if config.auto_mode else metrics
+        self._borrowed_metrics = metrics or {}
+        self._quotes = Quotes(region)
         self.domain = AUTO_MODE_DOMAIN if config.auto_mode else DOMAIN
         self.labeller = Labeller(self.domain, region.name, config.windows_build, rules)
         self._subnets = dict(config.zones)
@@ -42,7 +48,7 @@ class OfferedTypes:
         for reservation in config.reservations:
             self._reservations.setdefault(reservation.instance_type, []).append(reservation)
         self.types = {name: self._offered_type(name, region.specs[name]) for name in self._names()}
-        unmodelled = [name for name in metrics or {} if name not in region.specs]
+        unmodelled = [name for name in self._metrics or {} if name not in region.specs]
         self.unmodelled = {name: self.offerings_without_spec(name) for name in unmodelled}
 
     def _names(self) -> list[str]:
@@ -92,7 +98,7 @@ class OfferedTypes:
                 labels[ZONE_ID] = ids
         return labels
 
-    def _from_metrics(self, name: str, reported: _Quotes, *, suits: bool) -> tuple[Offering, ...]:
+    def _from_metrics(self, name: str, reported: _Gauges, *, suits: bool) -> tuple[Offering, ...]:
         keys, subnets = self._keys, self._subnets
         offerings = []
         for key, (price, available) in reported.items():
@@ -107,7 +113,7 @@ class OfferedTypes:
                 offerings.append(Offering(offering_key, price, available=False, marked_unavailable=True))
         return tuple(offerings)
 
-    def _is_sold(self, name: str, zone: str, reported: _Quotes) -> bool:
+    def _is_sold(self, name: str, zone: str, reported: _Gauges) -> bool:
         """Tells whether EC2 has the type in the zone. The on-demand gauge has a price even where it has not."""
         if (types := self._region.zones.get(self._subnets[zone])) is not None and name in self._region.specs:
             return name in types
@@ -117,17 +123,38 @@ class OfferedTypes:
     def _estimated(self, name: str, capacity_types: Values, *, suits: bool) -> tuple[Offering, ...]:
         region = self._region
         # What AWS itself has no price for, Karpenter has none for either.
-        needs_price = region.live and name not in self._config.priced_by_overlay
+        needs_price = name not in self._config.priced_by_overlay
+        on_demand, borrowed = self._quotes.on_demand(name), self._borrowed_metrics.get(name, {})
+        fee = self._fee(on_demand, borrowed) if self._config.auto_mode else 0.0
+        # The feed leaves out the oldest families, so it says what is sold only where the zones do not.
+        is_unlisted = needs_price and region.source == "aws-public" and name not in region.on_demand
         offerings = []
         for zone, zone_id in self._zone_ids.items():
-            offered = name not in region.specs or zone_id not in region.zones or name in region.zones[zone_id]
+            if name in region.specs and zone_id in region.zones:
+                offered = name in region.zones[zone_id]
+            else:
+                offered = not is_unlisted
             usable = suits and offered and zone in self._subnets
             for capacity_type in capacity_types:
                 spot = capacity_type == SPOT
-                price = region.spot.get(name, {}).get(zone_id) if spot else region.on_demand.get(name)
-                unsold = price is None and needs_price and (zone_id in region.zones or not spot)
-                offerings.append(Offering(self._key((zone, capacity_type)), price, usable and not unsold))
+                price, spread = self._quotes.spot(name, zone_id) if spot else on_demand
+                if borrowed and (scraped := borrowed.get((zone, capacity_type), (0.0, False))[0]):
+                    price, spread = scraped, None
+                unsold = (
+                    price is None
+                    and needs_price
+                    and region.source == "aws-api"
+                    and (zone_id in region.zones or not spot)
+                )
+                key = self._key((zone, capacity_type))
+                offerings.append(
+                    Offering(key, price, usable and not unsold, spread=spread, is_estimate=bool(spread), fee=fee)
+                )
         return tuple(offerings)
+
+    def _fee(self, on_demand: Quote, borrowed: _Gauges) -> float:
+        scraped = (price for (_, capacity_type), (price, _) in borrowed.items() if capacity_type == ON_DEMAND and price)
+        return FEE_SHARE * next(scraped, on_demand.price or 0.0)
 
     def _key(self, key: tuple[str, str]) -> OfferingKey:
         if key not in self._keys:
@@ -150,4 +177,5 @@ class OfferedTypes:
             OfferingKey(zone, RESERVED, self._zone_id_label(zone) + labels, reservation.id),
             price=reported_price or (on_demand / _RESERVED_DIVISOR if on_demand else None),
             available=has_room and suits and zone in self._subnets and not expiring,
+            fee=others[0].fee if others else 0.0,
         )

@@ -148,7 +148,7 @@ class AwsResolver:
 
     def _build(self, inputs: _CatalogInputs) -> PoolCatalog:
         offering_config, rules = inputs.offering_config, inputs.sizer.rules
-        metrics = None if offering_config.auto_mode else self._pricing.metrics
+        metrics = self._pricing.metrics
         offered = self._caches.offered_types.get(
             (offering_config, rules), lambda: OfferedTypes(self._region, metrics, offering_config, rules)
         )
@@ -166,7 +166,7 @@ class AwsResolver:
             well_known=offered.labeller.well_known,
             restricted_domains=() if offering_config.auto_mode else (offered.domain,),
             reservation_key=next(iter(offered.labeller.reservation_keys), ""),
-            authoritative=metrics is not None,
+            authoritative=metrics is not None and not offering_config.auto_mode,
             unknown_reason=inputs.unknown_reason,
             unmodelled={name: offerings for name, offerings in offered.unmodelled.items() if name not in types},
             uncertain_resources=frozenset({POD_ENI}),

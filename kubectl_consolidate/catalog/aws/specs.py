@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import field
+from typing import Any, Literal, NamedTuple
 
 from kubectl_consolidate.catalog.pricing_data import Region
 from kubectl_consolidate.cluster.labels import ON_DEMAND, SPOT
@@ -72,7 +73,9 @@ class Ec2Region(Region):
     zones: Mapping[str, Collection[str]]  # the types that each zone offers; empty if we do not know
     on_demand: Mapping[str, float]
     spot: Mapping[str, Mapping[str, float]]  # by type, then zone
-    live: bool = False  # read from AWS's API, not the embedded data
+    source: Literal["embedded", "aws-public", "aws-api"] = "embedded"
+    lowest_spot: Mapping[str, float] = field(default_factory=dict)  # by type, where the zones' prices are not known
+    prices_elsewhere: Mapping[str, float] = field(default_factory=dict)  # on-demand, to estimate missing ones from
 
 
 def region_of_zone(zone: str) -> str:

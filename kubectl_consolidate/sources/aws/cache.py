@@ -5,10 +5,12 @@ from typing import Any
 
 from kubectl_consolidate.catalog.aws.specs import Ec2Region, Spec, is_region_name
 from kubectl_consolidate.catalog.pricing_data import Refreshed, prices_time
+from kubectl_consolidate.sources.aws.embedded import with_public_prices
 from kubectl_consolidate.sources.catalog.cache import cache_path, read_cache, write_cache
 
-KIND = "AwsRegion"
-VERSION = 1
+# The kind and version of what AWS's API gave, and of what its public feeds gave.
+_FROM_API = ("AwsRegion", 1)
+_FROM_FEEDS = ("AwsPublicPrices", 1)
 
 
 def cached_region(region: str) -> Ec2Region | None:
@@ -23,16 +25,16 @@ def cached_region(region: str) -> Ec2Region | None:
 def save_region(region: Ec2Region) -> Refreshed:
     path = cache_path("aws", region.name)
     write_cache(path, region_to_json(region))
-    spot_prices = sum(map(len, region.spot.values()))
+    spot_prices = sum(map(len, region.spot.values())) + len(region.lowest_spot)
     return Refreshed(region.name, region.as_of, str(path), len(region.specs), len(region.on_demand), spot_prices)
 
 
 def region_to_json(region: Ec2Region) -> dict[str, Any]:
-    return {
-        "kind": KIND,
-        "version": VERSION,
-        "region": region.name,
-        "asOf": region.as_of,
+    kind, version = _FROM_FEEDS if region.source == "aws-public" else _FROM_API
+    common = {"kind": kind, "version": version, "region": region.name, "asOf": region.as_of}
+    if region.source == "aws-public":
+        return common | {"onDemand": region.on_demand, "lowestSpot": region.lowest_spot}
+    return common | {
         "specs": region.specs,
         "zones": {zone: sorted(names) for zone, names in region.zones.items()},
         "onDemand": region.on_demand,
@@ -41,18 +43,22 @@ def region_to_json(region: Ec2Region) -> dict[str, Any]:
 
 
 def region_from_json(document: Any, origin: str) -> Ec2Region:
-    if not isinstance(document, dict) or (document.get("kind"), document.get("version")) != (KIND, VERSION):
+    form = (document.get("kind"), document.get("version")) if isinstance(document, dict) else None
+    if form not in (_FROM_API, _FROM_FEEDS):
         raise ValueError(f"{origin} is not in a format that this release reads")
     try:
         prices_time(document["asOf"])
+        region, as_of, on_demand = str(document["region"]), str(document["asOf"]), _prices(document["onDemand"])
+        if form == _FROM_FEEDS:
+            return with_public_prices(region, as_of, on_demand, _prices(document["lowestSpot"]))
         return Ec2Region(
-            name=str(document["region"]),
-            as_of=str(document["asOf"]),
+            name=region,
+            as_of=as_of,
             specs={name: _spec(row) for name, row in document["specs"].items()},
             zones={zone: frozenset(names) for zone, names in document["zones"].items()},
-            on_demand=_prices(document["onDemand"]),
+            on_demand=on_demand,
             spot={name: _prices(zones) for name, zones in document["spot"].items()},
-            live=True,
+            source="aws-api",
         )
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise ValueError(f"{origin} is damaged") from error

@@ -76,7 +76,7 @@ def check_prices(snapshot: Snapshot, pricing: PricingData) -> Iterator[Caveat]:
     if region and region.name and not pricing.metrics and not region.on_demand:
         can_scrape = any(pool.node_class.provider == EC2 for pool in snapshot.pools.values())
         yield RegionNotEmbedded(region.name, can_scrape or not snapshot.pools)
-    if pricing.source.kind == "aws-api" and snapshot.now - prices_time(pricing.source.as_of) > _STALE:
+    if pricing.source.kind in ("aws-api", "aws-public") and snapshot.now - prices_time(pricing.source.as_of) > _STALE:
         yield FetchedPricesStale(pricing.source.as_of[:10])
 
 

@@ -42,14 +42,14 @@ def load_aws_pricing(
         source = PriceSource("controller-metrics", auto_mode, currency_of(region))
         ec2 = replace(ec2, specs={**embedded_specs(), **ec2.specs})
     else:
-        source = PriceSource("aws-api" if ec2.live else "embedded", True, currency_of(region), region, ec2.as_of)
+        source = PriceSource(ec2.source, True, currency_of(region), region, ec2.as_of)
     return PricingData(source, (ec2,), metrics, warnings=tuple(warnings))
 
 
 def aws_pricing_to_json(pricing: PricingData) -> dict[str, Any]:
     """Returns what `catalog refresh` fetched, if it is in use, for a snapshot to store."""
     region = pricing.region(Ec2Region)
-    return {"aws": region_to_json(region)} if region and region.live else {}
+    return {"aws": region_to_json(region)} if region and region.source != "embedded" else {}
 
 
 def aws_region_of(snapshot: Snapshot) -> str:

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
-from kubectl_consolidate.catalog.aws.specs import Ec2Region
+from kubectl_consolidate.catalog.aws.specs import Ec2Region, is_region_name
 from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.errors import ConsolidateError
-from kubectl_consolidate.sources.aws.embedded import embedded_region
+from kubectl_consolidate.sources.aws.embedded import with_public_prices
 from kubectl_consolidate.sources.feeds import FeedError, Feeds
 
 LOCATIONS = "https://b0.p.awsstatic.com/locations/1.0/aws/current/locations.json"
@@ -21,9 +20,8 @@ SPOT = "https://website.spot.ec2.aws.a2z.com/spot.json"
 
 
 def fetch_public(region: str, now: float, feeds: Feeds) -> Ec2Region:
-    """Return the region with the feeds' prices. They hold no sizes or zones, so those are the embedded ones."""
     on_demand = _on_demand_prices(region, _location(region, feeds), feeds)
-    return replace(embedded_region(region), as_of=format_time(now), on_demand=on_demand, live=True)
+    return with_public_prices(region, format_time(now), on_demand, _spot_prices(region, feeds))
 
 
 def _location(region: str, feeds: Feeds) -> str:
@@ -41,6 +39,23 @@ def _on_demand_prices(region: str, location: str, feeds: Feeds) -> dict[str, flo
     with feeds.read(ON_DEMAND.format(location=quote(location, safe="()")), what) as feed:
         prices = _prices((row["Instance Type"], row["price"]) for row in feed["regions"][location].values())
     if not prices:
+        raise FeedError(what, "the reply lists none")
+    return prices
+
+
+def _spot_prices(region: str, feeds: Feeds) -> dict[str, float]:
+    """Return nothing for a region that the feed leaves out, as it does GovCloud and the Middle East."""
+    what = f"the spot prices of {region}"
+    with feeds.read(SPOT, what) as feed:
+        by_region = {each["region"]: each["instanceTypes"] for each in feed["config"]["regions"]}
+        prices = _prices(
+            (size["size"], column["prices"]["USD"])
+            for group in by_region.get(region, ())
+            for size in group["sizes"]
+            for column in size["valueColumns"]
+            if column["name"] == "linux"
+        )
+    if not prices and (region in by_region or not any(map(is_region_name, map(str, by_region)))):
         raise FeedError(what, "the reply lists none")
     return prices
 

@@ -12,7 +12,6 @@ from kubectl_consolidate.sources.aws.cache import save_region
 from kubectl_consolidate.sources.aws.public import fetch_public
 from kubectl_consolidate.sources.feeds import Feeds
 
-_PRICING_REGIONS = {"ap": "ap-south-1", "eu": "eu-central-1", "cn": "cn-northwest-1"}
 _LINUX_ON_DEMAND = {
     "serviceCode": "AmazonEC2",
     "operatingSystem": "Linux",
@@ -57,12 +56,23 @@ def _fetch_from_api(region: str, now: float, progress: Callable[[str], None]) ->
         session = boto3.Session()
         config = Config(connect_timeout=10, retries={"mode": "standard"})
         ec2 = session.client("ec2", region, config=config)
-        pricing = session.client("pricing", _PRICING_REGIONS.get(region[:2], "us-east-1"), config=config)
+        pricing = session.client("pricing", pricing_region(session, region), config=config)
         return _fetch(ec2, pricing, region, now, progress)
     except (BotoCoreError, ClientError) as error:
-        raise ConsolidateError(f"AWS did not answer for {region}: {error}") from error
+        raise ConsolidateError(
+            f"AWS did not answer for {region}: {error}. --source public needs no credentials"
+        ) from error
     except (KeyError, TypeError, ValueError) as error:
         raise ConsolidateError(f"AWS's answer for {region} cannot be understood: {error!r}") from error
+
+
+def pricing_region(session: Any, region: str) -> str:
+    """Return where to ask the Pricing API: in the region's own partition, and on its continent if possible."""
+    offered: list[str] = session.get_available_regions("pricing", session.get_partition_for_region(region))
+    if not offered:
+        raise ConsolidateError(f"AWS has no Pricing API for {region}; try --source public")
+    nearby = (each for each in offered if each.partition("-")[0] == region.partition("-")[0])
+    return next(nearby, offered[-1])
 
 
 def _fetch(ec2: Any, pricing: Any, region: str, now: float, progress: Callable[[str], None]) -> Ec2Region:
@@ -80,7 +90,7 @@ def _fetch(ec2: Any, pricing: Any, region: str, now: float, progress: Callable[[
     answers = {"instance types": specs, "zones": zones, "spot prices": spot, "on-demand prices": shared}
     if empty := [what for what, answer in answers.items() if not answer]:
         raise ConsolidateError(f"AWS lists no {empty[0]} for {region}; nothing was saved")
-    return Ec2Region(region, format_time(now), specs, zones, shared | metal, spot, live=True)
+    return Ec2Region(region, format_time(now), specs, zones, shared | metal, spot, source="aws-api")
 
 
 def _pages(client: Any, operation: str, key: str, size: int, **arguments: Any) -> Iterator[Any]:

@@ -48,10 +48,9 @@ def _pricing_for(
     if snapshot.log and not refs and not file and (scrape or aws_region_of(snapshot)):
         return load_aws_pricing(aws_region_of(snapshot), scrape, saved)
     if EC2 in in_use or AUTO_MODE in in_use:
-        usable = scrape if EC2 in in_use else None
         stopped_by = pool_that_stops_gauges(snapshot, rules_of(snapshot).aws)
         return load_aws_pricing(
-            aws_region_of(snapshot), usable, saved, auto_mode=AUTO_MODE in in_use, stopped_by=stopped_by
+            aws_region_of(snapshot), scrape, saved, auto_mode=AUTO_MODE in in_use, stopped_by=stopped_by
         )
     warnings = (MetricsHoldNoSizes(),) if in_use and scrape and scrape.gauges else ()
     if AKS in in_use:

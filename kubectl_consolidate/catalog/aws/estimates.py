@@ -1,0 +1,99 @@
+"""Guesses at the prices that no source gives, each with the spread in which the real one plausibly lies."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from kubectl_consolidate.catalog.aws.specs import Ec2Region, Spec
+
+# The regions by what spot typically costs there, as a share of on-demand. docs/prices.md has the method.
+_REGIONS_BY_SPOT_SHARE = {
+    0.15: "af-south-1 ap-southeast-3 eu-south-2",
+    0.2: "ap-east-1 ap-southeast-4 ca-west-1 eu-central-2 eu-north-1 eu-south-1 sa-east-1",
+    0.25: "ap-east-2 ap-northeast-2 ap-south-1 il-central-1",
+    0.35: "ap-southeast-2 ap-southeast-5 ca-central-1 us-east-1 us-west-1 us-west-2",
+    0.4: "ap-southeast-1 eu-central-1",
+    0.45: "eu-west-1",
+}
+_SPOT_SHARES = {region: share for share, regions in _REGIONS_BY_SPOT_SHARE.items() for region in regions.split()}
+_USUAL_SPOT_SHARE = 0.3
+_LEAST_SPOT_SHARE = 0.1  # AWS never goes lower
+_SPOT_SHARE_BELOW = 0.2
+_SPOT_SHARE_ABOVE = 0.3  # more, because Karpenter judges a type by its most expensive zone
+# The public feed has one spot price for a region, that of the cheapest zone.
+_MOST_ZONE_MARKUP = 2
+# A newer family, or another region, costs this many times the price that the guess starts from.
+_USUAL_MARKUP = 1.2
+_MOST_MARKUP = 1.6
+_FAMILY = re.compile(r"([a-z]+)(\d+)([a-z-]*)\.")
+
+
+class Quote(NamedTuple):
+    price: float | None
+    spread: tuple[float, float] | None = None  # if the price is an estimate
+
+
+def _marked_up(price: float) -> Quote:
+    return Quote(round(price * _USUAL_MARKUP, 6), (price, price * _MOST_MARKUP))
+
+
+class Quotes:
+    """A region's prices: those of its source, and estimates for the rest."""
+
+    def __init__(self, region: Ec2Region) -> None:
+        self._region = region
+        self._on_demand: dict[str, Quote] = {}
+        self._families = _priced_families(region)
+
+    def on_demand(self, name: str) -> Quote:
+        if name not in self._on_demand:
+            region = self._region
+            if name in region.on_demand or region.source == "aws-api":
+                self._on_demand[name] = Quote(region.on_demand.get(name))
+            else:
+                basis = region.prices_elsewhere.get(name) or self._price_in_older_family(name)
+                self._on_demand[name] = _marked_up(basis) if basis else Quote(None)
+        return self._on_demand[name]
+
+    def spot(self, name: str, zone_id: str) -> Quote:
+        region = self._region
+        if region.source == "aws-api":
+            return Quote(region.spot.get(name, {}).get(zone_id))
+        on_demand, spread = self.on_demand(name)
+        if lowest := region.lowest_spot.get(name):
+            return Quote(lowest, (lowest, max(lowest, min(lowest * _MOST_ZONE_MARKUP, on_demand or math.inf))))
+        if on_demand is None:
+            return Quote(None)
+        share = _SPOT_SHARES.get(region.name, _USUAL_SPOT_SHARE)
+        low, high = spread or (on_demand, on_demand)
+        least = max(share - _SPOT_SHARE_BELOW, _LEAST_SPOT_SHARE)
+        return Quote(round(on_demand * share, 6), (low * least, high * (share + _SPOT_SHARE_ABOVE)))
+
+    def _price_in_older_family(self, name: str) -> float | None:
+        """Return what as many vCPUs cost in the nearest priced family: `m8in` goes by `m6in`, and `c8ib` by `c8i`."""
+        spec, family = self._region.specs.get(name), _FAMILY.match(name)
+        if not (spec and family) or _has_accelerator(spec):
+            return None
+        nearest = max(
+            (
+                (len(letters), generation, price)
+                for (category, generation, letters), price in self._families.get(spec.arch, {}).items()
+                if category == family[1] and generation <= int(family[2]) and family[3].startswith(letters)
+            ),
+            default=None,
+        )
+        return nearest[2] * spec.cpus if nearest else None
+
+
+def _priced_families(region: Ec2Region) -> Mapping[str, Mapping[tuple[str, int, str], float]]:
+    """Return the price of a vCPU by architecture, and then by a family's category, generation and letters."""
+    families: dict[str, dict[tuple[str, int, str], float]] = {}
+    for name, price in (region.on_demand or region.prices_elsewhere).items():
+        if name.endswith(".2xlarge") and (spec := region.specs.get(name)) and (family := _FAMILY.match(name)):
+            families.setdefault(spec.arch, {})[family[1], int(family[2]), family[3]] = price / spec.cpus
+    return families
+
+
+def _has_accelerator(spec: Spec) -> bool:
+    return bool(spec.gpus or spec.neurons or spec.accelerators)
