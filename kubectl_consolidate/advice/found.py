@@ -12,7 +12,7 @@ from kubectl_consolidate.playback.ranges import Range
 from kubectl_consolidate.value import Value
 
 # A candidate is chosen if it is in the sequence or among the decisions. It is not tested if the work ran out first,
-# or if the replays could not tell its saving from chance.
+# if its nodes have no price, or if the replays could not tell its saving from chance.
 CandidateStatus = Literal["chosen", "no-gain", "not-tested", "excluded"]
 
 
@@ -68,6 +68,7 @@ class FixSearch(Value):
     estimates: Mapping[Changes, Gain]  # of each candidate that was tried, alone where the one path ends
     simulations: int
     within_chance: int  # the changes that were chosen, and whose saving the replays did not bear out
+    lacks_prices: bool = False  # of some nodes
 
     def count(self, status: CandidateStatus) -> int:
         return list(self.statuses.values()).count(status)

@@ -18,8 +18,9 @@ from kubectl_consolidate.scheduling.resources import shortfall, total_of
 from kubectl_consolidate.value import Value
 
 _MOST_PER_CAUSE = 2
-_BURSTABLE = "t"
-_OLDEST_GENERATION = 5
+# By the name of the label on AWS and on Azure: the families with throttled CPUs, and the oldest generation to advise.
+_BURSTABLE = {"instance-category": ("t",), "sku-family": ("A", "B")}
+_OLDEST_GENERATION = {"instance-generation": 5, "sku-version": 4}
 
 
 class NearMiss(Value):
@@ -81,10 +82,12 @@ class ReplacementOptions:
         """Without burstable types and long-obsolete generations. Fitting the requests is not enough to advise those."""
         labels, types = self.index.labels, self.index.labels.everything
         for key, own in self.candidate.state.labels.items():
-            if key.endswith("/instance-category") and own != _BURSTABLE:
-                types &= ~labels.by_value(key).get(_BURSTABLE, 0)
-            elif key.endswith("/instance-generation"):
-                oldest = min(as_integer(own) or 0, _OLDEST_GENERATION)
+            name = key.rpartition("/")[2]
+            if name in _BURSTABLE and own not in _BURSTABLE[name]:
+                for family in _BURSTABLE[name]:
+                    types &= ~labels.by_value(key).get(family, 0)
+            elif name in _OLDEST_GENERATION:
+                oldest = min(as_integer(own) or 0, _OLDEST_GENERATION[name])
                 for generation, mask in labels.by_value(key).items():
                     types &= ~mask if (as_integer(generation) or 0) < oldest else -1
         return types

@@ -96,6 +96,7 @@ class Playbacks:
         self.today = today
         self.baseline = baseline
         self.spent = 0  # in simulations
+        self.unpriced = {each.state.name for each in plan.after if each.price is None}  # where the one path ends
         self._plan = plan
         self._churning = churning
         self._map = trial_map

@@ -65,11 +65,22 @@ class Search:
             decisions=self._decisions(stage, replayed) if self._request.lists_decisions else [],
             fixes=self._each_alone() if self._request.prices_alone else [],
             max_risk=self._request.max_risk,
-            statuses=self._statuses,
+            statuses=self._statuses | self._without_prices(),
+            lacks_prices=bool(self._playbacks.unpriced),
             estimates=self._estimates,
             simulations=self._playbacks.spent,
             within_chance=self._within_chance,
         )
+
+    def _without_prices(self) -> dict[Changes, CandidateStatus]:
+        """Return the changes that only seemed to gain nothing, because their nodes have no price."""
+        unpriced = self._playbacks.unpriced
+        fruitless = (changes for changes, status in self._statuses.items() if status == "no-gain")
+        return {
+            changes: "not-tested"
+            for changes in fruitless
+            if not unpriced.isdisjoint(self._meant_for[changes] or unpriced)
+        }
 
     def _allow(self, share: float) -> None:
         self._allowed = share * self._work

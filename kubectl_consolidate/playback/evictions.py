@@ -83,7 +83,8 @@ class Drainer:
         if not unschedulable:
             return Drain(moves)
         bought = self._provision(unschedulable, at)
-        self.pending += [pod for pod in unschedulable if pod.key not in bought.moves]
+        housed = {*bought.moves, *bought.on_unknown_nodes}
+        self.pending += [pod for pod in unschedulable if pod.key not in housed]
         return replace(bought, moves=moves | bought.moves)
 
     def _provision(self, pods: Sequence[Pod], at: float) -> Drain:

@@ -155,5 +155,5 @@ def test_a_catalog_that_lacks_a_running_nodes_offering_is_noticed(name, zone, no
 
 def test_prices_that_cannot_be_used_off_aws_are_not_dropped_in_silence():
     scrape = Scrape({"Standard_D2s_v5": {("eastus-1", "on-demand"): (0.1, True)}})
-    (said,) = map(str, load_pricing(snapshot(nodepool(patch=AZURE)), scrape).warnings)
+    said, _ = map(str, load_pricing(snapshot(nodepool(patch=AZURE)), scrape).warnings)
     assert said.endswith("used only on AWS.")

@@ -7,7 +7,7 @@ _REFRESH = "kubectl consolidate catalog refresh"
 _WHY_LEFT_OUT = {
     "node-class-missing": "its node class does not exist",
     "no-subnets": "its node class has no subnets",
-    "no-catalog": f"there is no catalog for its provider; on Azure run '{_REFRESH}', elsewhere give --catalog FILE",
+    "no-catalog": "there is no catalog for its provider",
     "no-skus": f"it selects by what only Azure's list of SKUs tells; run '{_REFRESH} --skus FILE'",
     "node-class-unreadable": "its node class was not read",
     "kubelet-expression": "a kubelet expression of its node class could not be evaluated",
@@ -132,10 +132,23 @@ class CachedCatalogUnusable(Caveat):
         return f"{self.problem}, so it is not used; '{_REFRESH}' writes it again."
 
 
+class NoCatalog(Caveat):
+    is_grave = True
+
+    pools: tuple[str, ...]  # none if it is all of them
+    can_refresh: bool
+
+    @property
+    def text(self) -> str:
+        whose = f" for NodePool {_some(self.pools)}" if self.pools else ""
+        remedy = f"run '{_REFRESH}'" if self.can_refresh else "give them with --catalog FILE"
+        return f"No instance types or prices are known{whose}: {remedy}."
+
+
 class SnapshotLacksPrices(Caveat):
     @property
     def text(self) -> str:
-        return f"The snapshot holds no Azure prices: run '{_REFRESH}', then take it again."
+        return "A snapshot keeps the prices that it was taken with, so take it again after a refresh."
 
 
 class SkusLackRunningTypes(Caveat):

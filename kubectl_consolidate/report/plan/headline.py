@@ -41,6 +41,8 @@ def _describe_saving(report: PlanReport, context: Context) -> str:
     before, after = report.total_before, report.total_after
     scope = f" in NodePool {listed(list(report.pools))}" if report.pools else ""
     steps = report.shown_steps
+    if context.source.kind == "none" and before.nodes:
+        return f"Savings and replacements{scope} are unknown, for lack of instance types and prices."
     if report.savings and report.varies and (before.unpriced < before.nodes):
         timing = _timing(report, context) if report.savings.median.total > 0 else ""
         cause = _cause_of_rise(report) if context.amount(report.savings.median) < 0 else ""
@@ -129,6 +131,8 @@ def _timing(report: PlanReport, context: Context) -> str:
 def describe_totals(report: PlanReport, context: Context) -> str:
     """The cost before and after, and the evictions. It is empty if nothing moves."""
     before, after = report.total_before, report.total_after
+    if context.source.kind == "none":
+        return ""
     known = before.unpriced < before.nodes or not before.nodes
     if report.trials and report.varies:
         evictions = count_span(report.trials.evictions, "pod eviction")

@@ -153,7 +153,7 @@ def describe_search(search: FixSearch, *, in_full: bool = False) -> str:
     if not search.sequence and not search.decisions:
         if no_gain:
             sentences.append(f"No gain from the {plural(no_gain, 'change')} that we tried.")
-        elif not search.statuses:
+        elif not search.statuses and not search.lacks_prices:
             sentences.append("We know of no change that would save more.")
     elif no_gain and in_full:
         sentences.append(f"No gain from {plural(no_gain, 'other change')}.")

@@ -193,7 +193,7 @@ def notes(report: PlanReport, context: Context, *, in_full: bool = True) -> list
         notes.append(
             f"The whole cluster goes from {context.column(plan.price)} to {context.monthly(plan.final_price)}."
         )
-    if unpriced:
+    if unpriced and context.source.kind != "none":
         notes.append(f"{counted(unpriced, 'node', 'has', 'have')} no known price, so totals and order are uncertain.")
     if not (in_full or explains_headline):
         return [*notes, *_about_pending(plan)]

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 from kubectl_consolidate.catalog.overlays import PoolOverlay, valid_overlays
 from kubectl_consolidate.catalog.pricing_data import PricingData
-from kubectl_consolidate.catalog.providers import uses_catalog_file
+from kubectl_consolidate.catalog.providers import catalog_provider, provider_of, uses_catalog_file
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.labels import CAPACITY_TYPE, INSTANCE_TYPE, ZONE
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.findings.warnings.prices import (
     CatalogFileUnused,
     LabelsNotInCatalog,
+    NoCatalog,
     OfferingsNotInCatalog,
     OverlayPricesSomePools,
 )
@@ -20,6 +21,7 @@ from kubectl_consolidate.sources.aws import checks as aws_checks
 
 def catalog_warnings(snapshot: Snapshot, pricing: PricingData) -> list[Caveat]:
     checks = (
+        _check_catalogs_known,
         aws_checks.check_node_classes_read,
         aws_checks.check_prices,
         aws_checks.check_gauges,
@@ -34,6 +36,17 @@ def catalog_warnings(snapshot: Snapshot, pricing: PricingData) -> list[Caveat]:
         unknown_values.check_values,
     )
     return list(dict.fromkeys(warning for check in checks for warning in check(snapshot, pricing)))
+
+
+def _check_catalogs_known(snapshot: Snapshot, pricing: PricingData) -> Iterator[Caveat]:
+    lacking = {
+        name: provider_of(pool.node_class)
+        for name, pool in snapshot.pools.items()
+        if pricing.source.kind == "none" or not catalog_provider(pricing.catalog_file, pool.node_class)
+    }
+    if lacking:
+        pools = () if len(lacking) == len(snapshot.pools) else tuple(sorted(lacking))
+        yield NoCatalog(pools, can_refresh=all(provider.cloud for provider in lacking.values()))
 
 
 def _check_overlays(snapshot: Snapshot, pricing: PricingData) -> Iterator[Caveat]:
