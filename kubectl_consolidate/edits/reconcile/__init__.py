@@ -32,6 +32,7 @@ class Reconciled(Value):
     drifted: Sequence[str] = ()  # the names of the NodeClaims that were not drifted before
     started: Sequence[Pod] = ()  # every new pod, bound or not
     refused: Sequence[PodOverQuota] = ()  # the new pods that a ResourceQuota keeps from being created
+    preempted: Sequence[tuple[Pod, Pod]] = ()  # each victim as it was, with the pod that took its room
 
     @property
     def stoppages(self) -> list[Stoppage]:
@@ -41,7 +42,11 @@ class Reconciled(Value):
         labels = {node.name: node.labels for node in self.snapshot.nodes}
         landings = [(pod, labels.get(pod.node_name)) for pod in self.started]
         landings += [(each.pod, None) for each in self.refused]
-        return [Stoppage("rollout", self.restarted, self.snapshot.now, landings)]
+        stoppages = [Stoppage("rollout", self.restarted, self.snapshot.now, landings)]
+        if victims := [victim for victim, _ in self.preempted]:
+            # No PDB holds a preemption back.
+            stoppages.append(Stoppage("drain", victims, self.snapshot.now, deleted_pdbs=self.snapshot.pdbs_by_ref))
+        return stoppages
 
 
 def reconcile(
@@ -70,4 +75,5 @@ def reconcile_change(
         drifted=newly_drifted(edited.claims, claims),
         started=placement.started,
         refused=placement.refused,
+        preempted=placement.victims,
     )

@@ -37,6 +37,7 @@ class Placement:
         self._pricing = pricing
         self.random = random
         self.stopped: list[Pod] = []
+        self.victims: list[tuple[Pod, Pod]] = []  # each preempted pod, with the pod that took its room
         self._started: dict[str, Pod] = {}
         self._waiting: list[Pod] = []
         self._ledger = QuotaLedger(snapshot)
@@ -113,6 +114,7 @@ class Placement:
             victims.append(victim)
             if self._scheduler.bind_to(pod, node):
                 for each in victims:
+                    self.victims.append((each, pod))
                     self._start_again(each, node)
                 return True
         if victims:
