@@ -6,6 +6,10 @@ from kubectl_consolidate.cluster.meta import Owner, Ref
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.workloads import Workload
 
+# Argo's Deployment, and the label that its ReplicaSets are named after.
+ROLLOUT = "Rollout"
+ROLLOUT_HASH = "rollouts-pod-template-hash"
+
 
 def controller_of(owners: tuple[Owner, ...]) -> Owner | None:
     for owner in owners:
@@ -30,5 +34,7 @@ def workload_of(pod: Pod, workloads: Mapping[Ref, Workload]) -> Ref:
     parent_ref = Ref("Deployment" if owner.kind == "ReplicaSet" else "CronJob", pod.namespace, stem)
     if owner.kind == "ReplicaSet" and pod.labels.get("pod-template-hash") == suffix:
         return parent_ref
+    if owner.kind == "ReplicaSet" and pod.labels.get(ROLLOUT_HASH) == suffix:
+        return Ref(ROLLOUT, pod.namespace, stem)
     # A CronJob names each Job after its scheduled minute.
     return parent_ref if parent_ref in workloads and (owner.kind == "ReplicaSet" or suffix.isdigit()) else ref

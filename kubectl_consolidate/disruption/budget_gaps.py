@@ -16,14 +16,14 @@ Windows = Sequence[tuple[float, float]]
 
 def budget_gaps(pool: NodePool, now: float) -> list[BudgetGap]:
     """The pool's budgets must all parse. With none at all, unlimited is plainly what was meant."""
-    return [*_unlimited(pool, now), *_incomplete_freezes(pool, now)] if pool.budgets else []
+    return [*unlimited_gaps(pool, now), *_incomplete_freezes(pool, now)] if pool.budgets else []
 
 
 def _is_freeze(budget: Budget) -> bool:
     return budget.nodes in ("0", "0%")
 
 
-def _unlimited(pool: NodePool, now: float) -> Iterator[BudgetUnlimited]:
+def unlimited_gaps(pool: NodePool, now: float) -> Iterator[BudgetUnlimited]:
     by_windows: defaultdict[Windows, list[Reason]] = defaultdict(list)
     for reason in _REASONS:
         if uncovered := unlimited_windows(pool, reason, now):

@@ -16,7 +16,7 @@ from kubectl_consolidate.scheduling.quotas import missing_replicas
 # A pod that is not ready after this long is not just starting.
 _STARTUP_SECONDS = 600
 _FAILING = ("CrashLoopBackOff", "ImagePullBackOff", "ErrImagePull", "CreateContainerConfigError", "InvalidImageName")
-_WITH_A_SCALE = ("ReplicaSet", "ReplicationController", "StatefulSet")
+_WITH_A_SCALE = ("ReplicaSet", "ReplicationController", "Rollout", "StatefulSet")
 _WITHOUT_A_SCALE = ("CronJob", "DaemonSet", "Job", "Node")
 
 

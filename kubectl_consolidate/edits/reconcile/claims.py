@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from kubectl_consolidate.catalog.provider import Drift
 from kubectl_consolidate.catalog.providers import provider_of
+from kubectl_consolidate.cluster.drift import changed_template_fields, unmet_requirements
 from kubectl_consolidate.cluster.labels import NODE_POOL
 from kubectl_consolidate.cluster.meta import Condition, is_true
 from kubectl_consolidate.cluster.nodes import NodeClaim, NodePool
-from kubectl_consolidate.cluster.requirements import conflict, from_expressions, from_labels
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.timers import recompute_consolidatable
 
@@ -52,27 +52,16 @@ def _after_pool_change(claim: NodeClaim, old: NodePool, new: NodePool | None, no
         return replace(claim, deleted_at=claim.deleted_at or now)
     if (old.consolidate_after, old.replicas) != (new.consolidate_after, new.replicas):
         claim = recompute_consolidatable(claim, new, now)
-    if _hashed(old) != _hashed(new) or _copied_fields_drift(claim, old, new):
+    if changed_template_fields(claim, old, new):
         return _drifted(claim, "NodePoolDrifted", now)
     if old.requirements == new.requirements:
         return claim
-    if conflict(from_labels(claim.labels), from_expressions(new.requirements)):
+    if unmet_requirements(claim, new):
         return _drifted(claim, "RequirementsDrifted", now)
     drift = claim.conditions.get("Drifted")
     if drift and drift.reason == "RequirementsDrifted":
         return replace(claim, conditions={name: each for name, each in claim.conditions.items() if name != "Drifted"})
     return claim
-
-
-def _hashed(pool: NodePool) -> tuple[object, ...]:
-    """In every release, NodePool.Hash covers the whole template but for its requirements, and takes lists as sets."""
-    return pool.labels, pool.annotations_digest, set(pool.taints), pool.node_class, pool.expire_after
-
-
-def _copied_fields_drift(claim: NodeClaim, old: NodePool, new: NodePool) -> bool:
-    """These are hashed too. An older snapshot has them only on the NodeClaim, so they must differ from both."""
-    taints = set(new.startup_taints) not in (set(old.startup_taints), set(claim.startup_taints))
-    return taints or new.termination_grace not in (old.termination_grace, claim.termination_grace)
 
 
 def _drifted(claim: NodeClaim, reason: str, now: float) -> NodeClaim:

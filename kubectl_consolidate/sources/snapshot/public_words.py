@@ -70,6 +70,7 @@ kubernetes.io/portworx-volume kubernetes.io/vsphere-volume
 """
 _KEYS = """
 app k8s-app pod-template-hash pod-template-generation controller-revision-hash job-name controller-uid
+rollouts-pod-template-hash
 CriticalAddonsOnly app.kubernetes.io/component app.kubernetes.io/instance app.kubernetes.io/managed-by
 app.kubernetes.io/name app.kubernetes.io/part-of app.kubernetes.io/version apps.kubernetes.io/pod-index
 batch.kubernetes.io/controller-uid batch.kubernetes.io/job-name batch.kubernetes.io/job-tracking
