@@ -15,4 +15,5 @@ def start_report(options: Options, snapshot: Snapshot, pricing: PricingData) -> 
     if options.input.files:
         connection = connection.or_those_of(snapshot.context)
     flags = connection.for_kubectl()
-    return Context.of(snapshot, pricing.source, options.output.discount, options.evaluation.what_ifs, flags)
+    what_ifs = options.evaluation.what_ifs
+    return Context.of(snapshot, pricing.source, options.output.discount, what_ifs, flags, pricing.commitments)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from kubectl_consolidate import API_VERSION
+from kubectl_consolidate.catalog.commitments import Commitments
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.catalog.pricing_data import PriceSource
 from kubectl_consolidate.cluster.rules import LATEST
@@ -47,15 +48,21 @@ class Context(Phrasing):
         discount: float = 0.0,
         what_ifs: tuple[str, ...] = (),
         kubectl_flags: tuple[str, ...] = (),
+        commitments: Commitments | None = None,
     ) -> "Context":
-        return cls(snapshot.now, source.currency, discount, snapshot, source, what_ifs, kubectl_flags)
+        return cls(snapshot.now, source.currency, discount, commitments, snapshot, source, what_ifs, kubectl_flags)
 
     @property
     def version(self) -> str:
         return format_version(self.snapshot.settings.version or LATEST)
 
+    @property
+    def cost_heading(self) -> str:
+        """A node has no price of its own on a bill with commitments."""
+        return "LIST/MO" if self.commitments else "COSTS/MO"
+
     def column(self, money: Money | None) -> str:
-        return "?" if money is None else self.mark(money) + units.money(self.amount(money), self.source.currency)
+        return "?" if money is None else self.mark(money) + units.money(self.paid(money), self.source.currency)
 
     def total(self, amounts: Iterable[Money | None]) -> str:
         """For a column: `$280`, or `$280+?` if some of the amounts are not known."""
@@ -86,6 +93,7 @@ class Context(Phrasing):
         assumed = "" if self.snapshot.settings.version else " (assumed)"
         prices = _PRICE_SOURCES[self.source.kind] + (f" of {self.source.as_of[:10]}" if self.source.as_of else "")
         less = f", less {self.discount:g}% on on-demand" if self.discount else ""
+        less += ", less commitments" if self.commitments else ""
         where = self.snapshot.context or "from files"
         return f"{where} · Karpenter {self.version}{assumed} · {prices}{less}"
 

@@ -37,7 +37,21 @@ def count_span(counts: Range[int], noun: str) -> str:
 
 
 def money_range_json(amounts: Range[Money], context: Context) -> Json:
-    return dict(zip(("low", "median", "high"), _hourly(amounts, context), strict=True))
+    return dict(zip(("low", "median", "high"), _hourly(amounts, context.amount), strict=True))
+
+
+def bill_range_json(amounts: Range[Money]) -> Json:
+    return {"low": amounts.low.total, "median": amounts.median.total, "high": amounts.high.total}
+
+
+def savings_json(savings: Range[Money], context: Context) -> Json:
+    """Return `savings` at list price and, when there are commitments, what it comes to on the bill."""
+    on_bill = context.bill_json(savings.median)
+    return {
+        "savings": money_range_json(savings, context),
+        **on_bill,
+        **({"billSavings": bill_range_json(savings)} if on_bill else {}),
+    }
 
 
 def trials_json(trials: Trials, context: Context) -> Json:
@@ -51,19 +65,19 @@ def trials_json(trials: Trials, context: Context) -> Json:
 
 def difference_json(difference: Difference, context: Context) -> Json:
     return {
-        "savings": money_range_json(difference.savings, context),
+        **savings_json(difference.savings, context),
         "beyondChance": difference.beyond_chance,
         "saves": difference.saves,
     }
 
 
-def _hourly(amounts: Range[Money], context: Context) -> list[float]:
+def _hourly(amounts: Range[Money], figure_of: Callable[[Money], float]) -> list[float]:
     # A discount on on-demand alone can change which is lowest.
-    return sorted(map(context.amount, (amounts.low, amounts.median, amounts.high)))
+    return sorted(map(figure_of, (amounts.low, amounts.median, amounts.high)))
 
 
 def _monthly(amounts: Range[Money], context: Context) -> list[float]:
-    return [amount * HOURS_PER_MONTH for amount in _hourly(amounts, context)]
+    return [amount * HOURS_PER_MONTH for amount in _hourly(amounts, context.paid)]
 
 
 def _unit(width: float) -> int:

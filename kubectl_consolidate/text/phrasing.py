@@ -2,9 +2,13 @@
 
 from datetime import UTC, datetime
 from functools import cached_property
+from typing import Any
 
+from kubectl_consolidate.catalog.commitments import Commitments
 from kubectl_consolidate.catalog.money import Money
+from kubectl_consolidate.cluster.times import format_date, format_time
 from kubectl_consolidate.text import units
+from kubectl_consolidate.text.phrases import listed
 from kubectl_consolidate.value import Value
 
 
@@ -18,16 +22,32 @@ class Phrasing(Value):
     now: float
     currency: str
     discount: float  # in percent, off on-demand prices
+    commitments: Commitments | None
 
     @cached_property
     def footnotes(self) -> Footnotes:
         return Footnotes()
 
     def amount(self, money: Money) -> float:
+        """Return the figure for JSON, which stays at list price."""
         return money.discounted(self.discount)
 
+    def paid(self, money: Money) -> float:
+        """Return the figure for a screen, which follows the bill."""
+        return money.total if self.commitments else money.discounted(self.discount)
+
+    def bill_json(self, saving: Money | None) -> dict[str, Any]:
+        """Return what goes beside `savings` when there are commitments."""
+        if saving is None or not self.commitments:
+            return {}
+        document: dict[str, Any] = {"billSavings": saving.total}
+        if idle := self.commitments.idled_by(saving):
+            facts = {"price": idle.price, "until": idle.until and format_time(idle.until), "commitments": idle.names}
+            document["idleCommitment"] = {key: value for key, value in facts.items() if value is not None}
+        return document
+
     def monthly(self, money: Money) -> str:
-        return self.mark(money) + units.monthly(self.amount(money), self.currency)
+        return self.mark(money) + units.monthly(self.paid(money), self.currency)
 
     def mark(self, *amounts: Money) -> str:
         """Return what goes before a figure: `~` if it rests on an estimated price."""
@@ -38,7 +58,21 @@ class Phrasing(Value):
 
     def saving(self, money: Money | None) -> str:
         """A clause to append: `, saving $70/month`, or nothing if the amount is not known."""
-        return "" if money is None else f", saving {self.monthly(money)}"
+        if money is None:
+            return ""
+        idle = self.idle(money)
+        if money.total < 0 and self.commitments:
+            return f", adding {self.monthly(money.times(-1))} to the bill" + (f" ({idle})" if idle else "")
+        return f", saving {self.monthly(money)}" + (f" ({idle})" if idle else "")
+
+    def idle(self, saving: Money) -> str:
+        """`$58/month of the m5 Savings Plan goes idle until 2027-06-30`, or nothing if no commitment does."""
+        idle = self.commitments and self.commitments.idled_by(saving)
+        if not idle:
+            return ""
+        amount = "some" if idle.price is None else units.monthly(idle.price, self.currency)
+        until = f" until {format_date(idle.until)}" if idle.until else ""
+        return f"{amount} of the {listed(idle.names, 2)} goes idle{until}"
 
     def since(self, moment: float) -> str:
         return units.duration(self.now - moment)
