@@ -65,6 +65,15 @@ def _check_sort_by(_ctx: click.Context, _: click.Parameter, value: str | None) -
     return value
 
 
+def _check_headers(_ctx: click.Context, _: click.Parameter, lines: tuple[str, ...]) -> tuple[str, ...]:
+    """If the quotes were left off, this fails before click can repeat the token as an unexpected argument."""
+    for line in lines:
+        from kubectl_consolidate.sources.prometheus.flags import parse_header
+
+        parse_header(line)
+    return lines
+
+
 def parse_percent(text: str, flag: str) -> float:
     try:
         percent = float(text.removesuffix("%"))
@@ -102,6 +111,14 @@ FLAG_GROUPS = {
             "FILE",
             "Savings Plans and Reserved Instances, so that savings follow the bill",
             multiple=True,
+        ),
+        _flag("--prometheus", "URL", "Where to read real usage, or off. By default it is looked for in a live cluster"),
+        _flag(
+            "--prometheus-header prometheus_headers",
+            "'NAME: VALUE'",
+            "A header to send to that URL",
+            multiple=True,
+            callback=_check_headers,
         ),
     ),
     "Evaluation": (

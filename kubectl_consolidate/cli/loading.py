@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.cli.progress import progress_line
+from kubectl_consolidate.cli.usage import UsageRequest, prometheus_address, with_usage
 from kubectl_consolidate.cli.workers import map_slices
 from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Snapshot
@@ -28,6 +29,7 @@ from kubectl_consolidate.value import Value
 
 if TYPE_CHECKING:
     from kubectl_consolidate.playback.trials import TrialMap
+    from kubectl_consolidate.sources.live.api import Api
 
 _COUNTED = ("Node", "Pod", "Event")
 
@@ -53,26 +55,38 @@ class LogRequest(Value):
         return not self.nodes or not all(any(name.startswith(start) for name in present) for start in wanted)
 
 
-def load(options: Options, log: LogRequest | None = None, collector: Collector | None = None) -> Inputs:
+def load(
+    options: Options,
+    log: LogRequest | None = None,
+    collector: Collector | None = None,
+    usage: UsageRequest | None = None,
+) -> Inputs:
     """Prints no warning: they are all in `snapshot.warnings`."""
-    return capture(options, collector or Collector(), log, None if collector else map_slices).inputs
+    return capture(options, collector or Collector(), log, None if collector else map_slices, usage).inputs
 
 
 def capture(
-    options: Options, collector: Collector, log: LogRequest | None = None, slice_map: "TrialMap | None" = None
+    options: Options,
+    collector: Collector,
+    log: LogRequest | None = None,
+    slice_map: "TrialMap | None" = None,
+    usage: UsageRequest | None = None,
 ) -> Capture:
     """`load` for a command that saves what it reads. The collector is given every raw object."""
     # A mistake in a flag should not wait for a long read.
     now = parse_now(options.evaluation.now)
     with_overrides(Settings(), version=options.evaluation.karpenter_version, gates=options.evaluation.feature_gates)
     parse_setting_flags(options.settings.by_variable())
+    prometheus_address(options.input)
     scrape = read_scrape(options.input.prices) if options.input.prices else None
 
-    saved = (
-        read_files(options.input.files, collector, slice_map)
-        if options.input.files
-        else _read_cluster(options, collector, log)
-    )
+    if options.input.files:
+        saved = with_usage(read_files(options.input.files, collector, slice_map), collector, options.input, usage, now)
+    else:
+        from kubectl_consolidate.sources.live.api import connect
+
+        with closing(connect(options.connection)) as api:
+            saved = with_usage(_read_cluster(api, options, collector, log), collector, options.input, usage, now, api)
     if scrape:
         kept = tuple(warning for warning in saved.warnings if not isinstance(warning, MetricsNotRead))
         saved = replace(saved, warnings=kept)
@@ -107,12 +121,11 @@ def _with_commitments(pricing: PricingData, options: Options, saved: SourceMetad
     return with_commitments(pricing, paths, stored, now)
 
 
-def _read_cluster(options: Options, collector: Collector, log: LogRequest | None) -> SourceMetadata:
-    from kubectl_consolidate.sources.live.api import connect
+def _read_cluster(api: "Api", options: Options, collector: Collector, log: LogRequest | None) -> SourceMetadata:
     from kubectl_consolidate.sources.live.logs import LogReading, read_logs
     from kubectl_consolidate.sources.live.reader import read_cluster
 
-    with closing(connect(options.connection)) as api, progress_line() as show:
+    with progress_line() as show:
 
         def show_counts(counts: Mapping[str, int]) -> None:
             so_far = ", ".join(plural(counts.get(kind, 0), kind.lower()) for kind in _COUNTED)

@@ -1,6 +1,6 @@
 """The values of the flags that every command takes, in the groups of the help page."""
 
-from dataclasses import asdict
+from dataclasses import asdict, field
 from inspect import get_annotations
 from typing import Any, TypeVar
 
@@ -15,6 +15,8 @@ class InputOptions(Value):
     files: tuple[str, ...] = ()  # none means the live cluster
     prices: str | None = None
     catalog: str | None = None
+    prometheus: str | None = field(default=None, repr=False)
+    prometheus_headers: tuple[str, ...] = field(default=(), repr=False)
     commitments: tuple[str, ...] = ()
 
 

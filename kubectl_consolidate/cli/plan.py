@@ -59,11 +59,12 @@ def command(
     from kubectl_consolidate.advice.risk import RiskLevel
     from kubectl_consolidate.analysis.plan.command import PlanRequest
     from kubectl_consolidate.analysis.workloads import select_excluded
+    from kubectl_consolidate.cli.usage import UsageRequest
     from kubectl_consolidate.cli.what_ifs import load_scenario
 
     if max_steps is not None and options.output.format == "patches":
         raise UsageError("-o patches needs the whole plan, so it cannot go with --max-steps")
-    scenario = load_scenario(options, namespace=namespace)
+    scenario = load_scenario(options, namespace=namespace, usage=UsageRequest())
     # Only these show each fix alone.
     prices_alone = by_namespace or options.output.format not in ("", "wide", "patches", "name")
     search = SearchRequest(RiskLevel[max_risk.upper()], select_excluded(scenario.snapshot, excluded), prices_alone)

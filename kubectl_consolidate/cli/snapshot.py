@@ -20,6 +20,7 @@ def command(options: Options, file: str, redact: bool) -> None:
     A FILE ending in .gz is compressed, and - is standard output. With -f, it converts those files.
     """
     from kubectl_consolidate.cli.loading import LogRequest, capture
+    from kubectl_consolidate.cli.usage import UsageRequest
     from kubectl_consolidate.report.terminal import tell, warn
     from kubectl_consolidate.sources.snapshot import redact as redaction
     from kubectl_consolidate.sources.snapshot.file import header_of, snapshot_text
@@ -29,7 +30,7 @@ def command(options: Options, file: str, redact: bool) -> None:
 
     _check_request(options, file)
     collector = SlimCollector()
-    captured = capture(options, collector, LogRequest())
+    captured = capture(options, collector, LogRequest(), usage=UsageRequest())
     snapshot, pricing, scrape = captured.inputs.snapshot, captured.inputs.pricing, captured.scrape
     header, lines = header_of(snapshot, pricing, scrape), collector.lines(snapshot.lease)
     pieces = snapshot_text(*(redaction.redact(header, lines) if redact else (header, lines)), redacted=redact)

@@ -10,6 +10,7 @@ from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cli.flags import parse_percent
 from kubectl_consolidate.cli.loading import LogRequest, load
 from kubectl_consolidate.cli.options import Options
+from kubectl_consolidate.cli.usage import UsageRequest
 from kubectl_consolidate.cli.what_if_keys import WhatIf, WhatIfDelete, WhatIfManifest, WhatIfScheduler, parse_what_if
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
@@ -34,13 +35,14 @@ def load_scenario(
     log: LogRequest | None = None,
     namespace: str | None = None,
     collector: Collector | None = None,
+    usage: UsageRequest | None = None,
 ) -> Scenario:
     """`namespace` is that of the manifests that name none."""
     # Mistakes in the flags should not wait for a long read.
     minimums = _parse_minimums(options.evaluation.min_price_improvements)
     what_ifs = [parse_what_if(text) for text in options.evaluation.what_ifs]
     manifests = _read_manifests(what_ifs, options, namespace)
-    inputs = load(options, log, collector=collector)
+    inputs = load(options, log, collector, usage)
     snapshot, pricing = inputs.snapshot, inputs.pricing
     if is_recording_alone(snapshot) and not recording_suffices:
         raise ConsolidateError("a churn recording holds no cluster: add a snapshot with a second -f, or run 'churn'")

@@ -55,6 +55,7 @@ def command(
     from kubectl_consolidate.analysis.selection import parse_selector
     from kubectl_consolidate.analysis.workloads import names_workload
     from kubectl_consolidate.cli.loading import LogRequest
+    from kubectl_consolidate.cli.usage import UsageRequest
     from kubectl_consolidate.cli.what_ifs import load_scenario
 
     workloads = [text for text in nodes if names_workload(text)]
@@ -63,7 +64,8 @@ def command(
     if workloads:
         nodes = ()
     labels = None if selector is None else parse_selector(selector)
-    scenario = load_scenario(options, log=LogRequest(nodes) if nodes else None, namespace=namespace)
+    log = LogRequest(nodes) if nodes else None
+    scenario = load_scenario(options, log=log, namespace=namespace, usage=UsageRequest(nodes))
     # Beside --all or a node, -n is only for manifests.
     of_pods = None if every or nodes else namespace or None
     report = answer(options, scenario, nodes, pools, labels, workloads=workloads, namespace=of_pods)

@@ -10,6 +10,7 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.recording import Recording
 from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.usage import UsageHistory
 from kubectl_consolidate.sources.files.census import Census
 from kubectl_consolidate.sources.files.cross_checks import cross_check
 from kubectl_consolidate.sources.files.missing import partial_dump_warnings
@@ -30,6 +31,7 @@ class SourceMetadata(Value):
     warnings: tuple[Caveat, ...] = ()
     recording: Recording | None = None
     log: ControllerLog | None = None
+    usage: tuple[UsageHistory, ...] = ()
     # For a plain dump, which may lack whole kinds: those that a typed list vouches for, even if it is empty.
     listed_kinds: frozenset[str] | None = None
     census: Census | None = None  # of a plain dump too
@@ -53,4 +55,5 @@ class SourceMetadata(Value):
             missing = partial_dump_warnings(snapshot, self.listed_kinds | collector.kinds())
             partial = cross_check(replace(snapshot, now=collector.newest_time), self.census)
             snapshot = replace(snapshot, warnings=(*missing, *partial, *snapshot.warnings))
-        return replace(snapshot, redacted=self.redacted, recording=self.recording, log=self.log)
+        usage = replace(snapshot.usage, histories={(each.workload, each.container): each for each in self.usage})
+        return replace(snapshot, usage=usage, redacted=self.redacted, recording=self.recording, log=self.log)

@@ -162,8 +162,8 @@ def test_a_field_that_was_not_captured_is_not_taken_for_an_unset_one(tmp_path):
     ("patch", "cause"),
     [
         (
-            {"formatVersion": 3, "items": [7]},
-            "the snapshot has format 3, and this release reads formats 1 to 2; upgrade",
+            {"formatVersion": 4, "items": [7]},
+            "the snapshot has format 4, and this release reads formats 1 to 3; upgrade",
         ),
         ({"capturedAt": "noon"}, "capturedAt: 'noon' is not an RFC 3339 time"),
         ({"items": None}, "the snapshot has no items"),

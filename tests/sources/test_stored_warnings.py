@@ -44,6 +44,10 @@ EXAMPLES = (
     files.FieldStripped(kind="Pod", path="status.phase"),
     files.ResetsAfterSnapshot(resets=2),
     files.CronJobsNotRead(),
+    live.PrometheusNotFound(),
+    live.PrometheusNotRead(service="monitoring/prometheus", cause="it answered 500"),
+    live.UsagePartlyRead(missed=1, namespaces=3, cause="it answered 500"),
+    live.UsageHistoryShort(seconds=7200),
 )
 
 
@@ -85,8 +89,9 @@ def test_a_malformed_warning_is_named(tmp_path):
         replayed(tmp_path, 2, ["A sentence."])
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_the_sample_of_each_format_keeps_its_pods_and_warning(version):
     snapshot = load(options_of(files=(str(TESTS / f"samples/snapshot-v{version}.json"),))).snapshot
     assert [pod.key for pod in snapshot.pods] == ["shop/api-5d9f-0"]
+    assert [each.days for each in snapshot.usage.histories.values()] == ([14] if version >= 3 else [])
     assert snapshot.warnings[0].text == live.PermissionsMissing(("Event",), ("list events",)).text

@@ -1,6 +1,7 @@
 """Warnings about what could not be read from a cluster."""
 
 from kubectl_consolidate.cluster.caveats import Caveat
+from kubectl_consolidate.text.units import duration
 
 
 class PermissionsMissing(Caveat):
@@ -79,3 +80,48 @@ class MetricsNotRead(Caveat):
             f"Karpenter's own prices were not read from pod {self.pod} ({'; '.join(self.causes)}). "
             "A saved scrape can be given with --prices."
         )
+
+
+class UsageCaveat(Caveat):
+    """About Prometheus. Only a command that advises on requests shows it."""
+
+
+class PrometheusNotFound(UsageCaveat):
+    is_public = True
+
+    @property
+    def text(self) -> str:
+        return "No Prometheus found, so no usage history (--prometheus URL or off)."
+
+
+class PrometheusNotRead(UsageCaveat):
+    service: str  # empty for a URL, which may hold a secret
+    cause: str
+
+    @property
+    def brief(self) -> str:
+        return "Usage was not read from Prometheus."
+
+    @property
+    def text(self) -> str:
+        return f"No usage from {self.service or 'Prometheus'}: {self.cause}."
+
+
+class UsagePartlyRead(UsageCaveat):
+    missed: int
+    namespaces: int
+    cause: str
+
+    @property
+    def text(self) -> str:
+        return f"No usage from Prometheus for {self.missed} of {self.namespaces} namespaces: {self.cause}."
+
+
+class UsageHistoryShort(UsageCaveat):
+    is_public = True
+
+    seconds: int
+
+    @property
+    def text(self) -> str:
+        return f"Prometheus has only {duration(self.seconds)} of usage; a safe cut needs a week."

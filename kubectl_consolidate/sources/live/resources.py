@@ -31,6 +31,7 @@ DEPLOYMENTS = Resource("Deployment", "apps/v1", "deployments")
 LEASES = Resource("Lease", "coordination.k8s.io/v1", "leases")
 POD_TEMPLATES = Resource("PodTemplate", "v1", "podtemplates")
 VOLUME_ATTACHMENTS = Resource("VolumeAttachment", "storage.k8s.io/v1", "volumeattachments")
+SERVICES = Resource("Service", "v1", "services")
 LIMIT_RANGES = Resource("LimitRange", "v1", "limitranges")
 
 # Without one of these there is no answer at all.
@@ -51,7 +52,7 @@ ALWAYS_LISTED = (
     Resource("CronJob", "batch/v1", "cronjobs"),
     Resource("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets"),
     Resource("HorizontalPodAutoscaler", "autoscaling/v2", "horizontalpodautoscalers"),
-    Resource("Service", "v1", "services"),
+    SERVICES,
     Resource("ResourceQuota", "v1", "resourcequotas"),
     Resource("Namespace", "v1", "namespaces"),
     Resource("PersistentVolumeClaim", "v1", "persistentvolumeclaims"),

@@ -26,6 +26,7 @@ from kubectl_consolidate.sources.prices import Scrape
 from kubectl_consolidate.sources.recording import record_of
 from kubectl_consolidate.sources.snapshot.slim import compact_json
 from kubectl_consolidate.sources.snapshot.stored_log import STORED_LOG, log_from_json, log_to_json
+from kubectl_consolidate.sources.snapshot.stored_usage import STORED_USAGE, usage_from_json, usage_to_json
 from kubectl_consolidate.sources.snapshot.stored_warnings import (
     STORED_WARNING,
     warning_from_json,
@@ -33,7 +34,7 @@ from kubectl_consolidate.sources.snapshot.stored_warnings import (
     warnings_from_v1,
 )
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _IDENTITY = {"apiVersion": API_VERSION, "kind": "Snapshot"}
 
 
@@ -78,6 +79,7 @@ _HEADER = {
     "catalog": _OBJECT,
     "churn": [_OBJECT],
     "log": STORED_LOG,
+    "usage": STORED_USAGE,
 }
 _V1_HEADER = {**_HEADER, "warnings": [WORD]}
 
@@ -124,6 +126,7 @@ def read_header(document: Raw) -> SourceMetadata:
         scrape=_scrape_from(header["metrics"]) if "metrics" in header else None,
         catalog=header.get("catalog", {}),
         log=log_from_json(header["log"]) if "log" in header else None,
+        usage=usage_from_json(header.get("usage", ())),
         unreadable=header.get("unreadable", {}),
         warnings=(*warnings, *_uncaptured_warnings(header["fields"])),
     )
@@ -142,6 +145,7 @@ def header_of(snapshot: Snapshot, pricing: PricingData, scrape: Scrape | None) -
         unreadable=snapshot.unreadable,
         recording=snapshot.recording,
         log=snapshot.log,
+        usage=tuple(snapshot.usage.histories.values()),
         # A replay works out the warnings about prices again, for the prices that it is given.
         warnings=tuple(
             warning
@@ -169,6 +173,7 @@ def snapshot_text(saved: SourceMetadata, objects: Iterable[str], *, redacted: bo
         "catalog": saved.catalog,
         "churn": saved.recording and _records(saved.recording),
         "log": saved.log and log_to_json(saved.log),
+        "usage": usage_to_json(saved.usage) or None,
     }
     yield "{\n"
     yield from (f'"{key}":{compact_json(value)},\n' for key, value in header.items() if value is not None)

@@ -28,6 +28,7 @@ from kubectl_consolidate.sources.snapshot.file import captured_fields
 from kubectl_consolidate.sources.snapshot.scrubber import Scrubber
 from kubectl_consolidate.sources.snapshot.slim import compact_json
 from kubectl_consolidate.sources.snapshot.stored_log import STORED_LOG, log_from_json, log_to_json
+from kubectl_consolidate.sources.snapshot.stored_usage import STORED_USAGE, usage_from_json, usage_to_json
 from kubectl_consolidate.sources.snapshot.vocabulary import Vocabulary
 
 _TEMPLATE_HASH = "pod-template-hash"
@@ -103,6 +104,7 @@ class _Redactor:
             warnings=tuple(warnings),
             recording=saved.recording and self._recording(saved.recording),
             log=saved.log and log_from_json(self._walk(STORED_LOG, log_to_json(saved.log))),
+            usage=usage_from_json(self._walk(STORED_USAGE, usage_to_json(saved.usage))),
         )
 
     def object(self, raw: dict[str, Any]) -> Any:

@@ -1,0 +1,1 @@
+"""Two weeks of real usage, from Prometheus or a store that speaks its query language."""

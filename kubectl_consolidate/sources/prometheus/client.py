@@ -1,0 +1,104 @@
+"""Instant queries, at a URL or through the API server's proxy to a Service."""
+
+import json
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
+from math import inf
+from typing import NamedTuple
+
+import urllib3
+
+from kubectl_consolidate.sources.live import failures
+from kubectl_consolidate.sources.live.api import Api
+from kubectl_consolidate.sources.live.failures import ApiError, Forbidden, TimedOut
+from kubectl_consolidate.sources.live.jobs import within
+from kubectl_consolidate.sources.parse.values import MALFORMED
+from kubectl_consolidate.sources.prometheus.flags import PrometheusAddress
+from kubectl_consolidate.value import Value
+
+_QUERY_PATH = "/api/v1/query"
+_TOO_SLOW = "it did not answer in time"
+
+# Takes the parameters of a query and a timeout, and returns the body. Its ApiError holds nothing that the user typed.
+Route = Callable[[Mapping[str, str], float], bytes]
+
+
+class Figure(NamedTuple):
+    labels: Mapping[str, str]
+    value: float
+
+
+class Prometheus(Value):
+    route: Route
+    at: float  # the time that queries are evaluated at
+    deadline: float  # by the monotonic clock
+
+    def query(self, text: str) -> list[Figure]:
+        seconds = self.deadline - time.monotonic()
+        if seconds <= 0:
+            raise TimedOut(_TOO_SLOW)
+        # With `timeout` the server gives up when we do. Thanos would otherwise answer without a store that is down.
+        parameters = {"query": text, "time": f"{self.at:.0f}", "timeout": f"{seconds:.3f}", "partial_response": "false"}
+        try:
+            return _parse_answer(within(seconds, partial(self.route, parameters, seconds)))
+        except (TimeoutError, TimedOut):
+            raise TimedOut(_TOO_SLOW) from None
+
+
+def matchers(labels: Mapping[str, str]) -> str:
+    """Return the matchers of exactly these label values. A JSON string is a PromQL string too."""
+    return ",".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in labels.items())
+
+
+def ask_url(address: PrometheusAddress, parameters: Mapping[str, str], seconds: float) -> bytes:
+    try:
+        # No redirect is followed, so the headers reach no other host.
+        response = urllib3.request(
+            "GET",
+            address.url + _QUERY_PATH,
+            fields={**address.parameters, **parameters},
+            headers={"accept-encoding": "gzip", **address.headers},
+            timeout=seconds,
+            retries=False,
+            redirect=False,
+        )
+    except urllib3.exceptions.ReadTimeoutError:
+        raise TimedOut(_TOO_SLOW) from None
+    except urllib3.exceptions.HTTPError as error:
+        raise ApiError("TLS failed" if failures.is_tls_failure(error) else "it cannot be reached") from None
+    if response.get_redirect_location():
+        raise ApiError("it redirects, so give its final address")
+    if response.status != 200:
+        # The body is left out, since a gateway may echo the request's headers.
+        raise ApiError(f"it answered {response.status}")
+    return response.data
+
+
+def ask_service(api: Api, proxy_path: str, parameters: Mapping[str, str], seconds: float) -> bytes:
+    path = proxy_path + _QUERY_PATH
+
+    def read() -> bytes:
+        with api.open(path, parameters, timeout=seconds) as response:
+            return response.read()
+
+    try:
+        return api.in_time(path, read)
+    except Forbidden:
+        raise ApiError("you may not get services/proxy there") from None
+    except ApiError as error:
+        raise type(error)(error.detail) from None
+
+
+def _parse_answer(body: bytes) -> list[Figure]:
+    try:
+        answer = json.loads(body)
+        if answer.get("warnings") or answer.get("isPartial"):
+            raise ApiError("it gave only part of its data")
+        found = [
+            Figure({name: str(text) for name, text in each["metric"].items()}, float(each["value"][1]))
+            for each in answer["data"]["result"]
+        ]
+    except MALFORMED:
+        raise ApiError("its answer is not a query result") from None
+    return [each for each in found if 0 <= each.value < inf]
