@@ -64,6 +64,8 @@ def command(
         check_action=options.output.exit_code,
     )
     compared = analyze_churn(scenario, request)
-    print_churn(compared, start_report(options, compared.report.snapshot, scenario.pricing), options.output)
+    print_churn(
+        compared, start_report(options, compared.report.snapshot, scenario.pricing, follows_bill=False), options.output
+    )
     if compared.report.needs_action:
         raise SystemExit(NEEDS_ACTION)

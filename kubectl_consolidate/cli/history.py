@@ -57,4 +57,4 @@ def answer(options: "Options", snapshot: "Snapshot", pricing: "PricingData", req
     from kubectl_consolidate.report.history.output import print_history
 
     report = analyze_history(snapshot, pricing, request)
-    print_history(report, start_report(options, report.snapshot, pricing), options.output)
+    print_history(report, start_report(options, report.snapshot, pricing, follows_bill=False), options.output)

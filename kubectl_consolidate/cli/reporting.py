@@ -7,7 +7,7 @@ from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.warnings import print_warnings
 
 
-def start_report(options: Options, snapshot: Snapshot, pricing: PricingData) -> Context:
+def start_report(options: Options, snapshot: Snapshot, pricing: PricingData, *, follows_bill: bool = True) -> Context:
     """Prints the snapshot's warnings, and returns what the report needs to show money, times and commands."""
     print_warnings(snapshot.warnings, in_full=bool(options.output.format))
     connection = options.connection
@@ -16,4 +16,5 @@ def start_report(options: Options, snapshot: Snapshot, pricing: PricingData) -> 
         connection = connection.or_those_of(snapshot.context)
     flags = connection.for_kubectl()
     what_ifs = options.evaluation.what_ifs
-    return Context.of(snapshot, pricing.source, options.output.discount, what_ifs, flags, pricing.commitments)
+    commitments = pricing.commitments if follows_bill else None
+    return Context.of(snapshot, pricing.source, options.output.discount, what_ifs, flags, commitments)

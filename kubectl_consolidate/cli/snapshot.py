@@ -58,7 +58,9 @@ def _check_request(options: Options, file: str) -> None:
         raise ConsolidateError(f"cannot write {file}: its folder does not exist")
     if os.path.exists(file or ".") and not os.path.isfile(file):
         raise ConsolidateError(f"cannot write {file}: it is not a regular file. For standard output, use -")
-    sources = filter(None, (*options.input.files, options.input.prices, options.input.catalog))
+    sources = filter(
+        None, (*options.input.files, options.input.prices, options.input.catalog, *options.input.commitments)
+    )
     if os.path.exists(file) and any(os.path.exists(each) and os.path.samefile(each, file) for each in sources):
         raise UsageError(f"{file} is also an input; choose another name for the snapshot")
     if os.path.exists(file) and os.path.getsize(file) and not is_snapshot_file(file):

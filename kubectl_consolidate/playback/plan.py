@@ -93,10 +93,14 @@ class Plan(Value):
         """
         own = [each for each in nodes if not pools or each.state.pool_name in pools]
         price = known_sum(each.price for each in own)
-        if (commitments := self.end.pricing.commitments) is None:
-            return price
+        rest = self.bill_without(pools)
+        return price.plus(rest.cost(_instances(own))) if rest else price
+
+    def bill_without(self, pools: Sequence[str]) -> Bill | None:
+        """Return today's bill without these NodePools, or without the whole cluster. None if nothing is committed."""
+        commitments = self.end.pricing.commitments
         others = (each for each in self.before if pools and each.state.pool_name not in pools)
-        return price.plus(Bill(commitments, _instances(others)).cost(_instances(own)))
+        return Bill(commitments, _instances(others)) if commitments else None
 
     @property
     def evictions(self) -> int:

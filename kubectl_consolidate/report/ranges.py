@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from math import ceil, floor, log10
 
-from kubectl_consolidate.catalog.money import Money
+from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.playback.ranges import Range
 from kubectl_consolidate.playback.trials import Difference, Trials
 from kubectl_consolidate.report.context import Context, Json
@@ -40,8 +40,8 @@ def money_range_json(amounts: Range[Money], context: Context) -> Json:
     return dict(zip(("low", "median", "high"), _hourly(amounts, context.amount), strict=True))
 
 
-def bill_range_json(amounts: Range[Money]) -> Json:
-    return {"low": amounts.low.total, "median": amounts.median.total, "high": amounts.high.total}
+def bill_range_json(amounts: Range[Money], added: Money | None = None) -> Json:
+    return {end: known_sum((amount, added)).total for end, amount in vars(amounts).items()}
 
 
 def savings_json(savings: Range[Money], context: Context) -> Json:

@@ -137,7 +137,8 @@ def _best_packing(report: PlanReport) -> Money | None:
 
 
 def _shown(merges: Sequence[Merge], report: PlanReport) -> list[Merge]:
-    return [merge for merge in merges if report.shows(*(node.state for node in merge.nodes))]
+    paying = (merge for merge in merges if merge.decision.savings is None or merge.decision.savings.total > 0)
+    return [merge for merge in paying if report.shows(*(node.state for node in merge.nodes))]
 
 
 def _tradeoff(report: PlanReport, pricing: PricingData, request: PlanRequest) -> Tradeoff | None:

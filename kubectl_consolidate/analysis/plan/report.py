@@ -12,6 +12,7 @@ from kubectl_consolidate.analysis.plan.excess import Excess
 from kubectl_consolidate.analysis.usage import requested_shares
 from kubectl_consolidate.analysis.why.reports import NodeAnalyzer, NodeReport
 from kubectl_consolidate.analysis.why.timer import NodeTimer
+from kubectl_consolidate.catalog.commitments import Commitments
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.cluster.meta import is_true
 from kubectl_consolidate.cluster.owners import workload_of
@@ -141,6 +142,16 @@ class PlanReport(Value):
     @cached_property
     def total_after(self) -> Total:
         return self._total(self.plan.after)
+
+    @property
+    def commitments(self) -> Commitments | None:
+        return self.engine.pricing.commitments
+
+    @property
+    def final_price(self) -> Range[Money]:
+        """Where the trials end, or the one path if none were run."""
+        price = self.total_after.price
+        return self.trials.final_price if self.trials else Range(price, price, price)
 
     @cached_property
     def shown_steps(self) -> list[tuple[int, Step]]:

@@ -25,7 +25,13 @@ from kubectl_consolidate.report.plan.view import (
     describe_undoing,
     namespace_of,
 )
-from kubectl_consolidate.report.ranges import difference_json, money_range_json, trials_json
+from kubectl_consolidate.report.ranges import (
+    bill_range_json,
+    difference_json,
+    money_range_json,
+    savings_json,
+    trials_json,
+)
 from kubectl_consolidate.report.why.document import replacement_json
 
 
@@ -66,6 +72,7 @@ def _remarks(report: PlanReport, unpriced: int, context: Context) -> Json:
     optional = {
         "range": report.trials and trials_json(report.trials, context),
         "whatIfEffect": report.what_if_effect and difference_json(report.what_if_effect, context),
+        "bill": _bill(report),
         "nodePools": list(report.pools),
         "cluster": context.data(whole_cluster) if report.pools else None,
         "unpricedNodes": unpriced,
@@ -87,6 +94,17 @@ def _remarks(report: PlanReport, unpriced: int, context: Context) -> Json:
         },
     }
     return {key: value for key, value in optional.items() if value}
+
+
+def _bill(report: PlanReport) -> Json | None:
+    if (rest := report.plan.bill_without(report.pools)) is None:
+        return None
+    elsewhere = Money.of(round(rest.in_use, 10))
+    return {
+        "now": report.total_before.price.plus(elsewhere).total,
+        "final": bill_range_json(report.final_price, elsewhere),
+        "elsewhere": elsewhere.total,
+    }
 
 
 def _aftermath(report: PlanReport, fixes: FixWriter, context: Context) -> Json:
@@ -159,7 +177,7 @@ def _step(number: int, step: Step, undoing: Undoing | None, context: Context) ->
         message = describe_undoing(undoing)
         document["likelyUndone"] = {"trials": undoing.undone, "outOf": undoing.out_of, "message": message}
     if step.savings is not None:
-        document["savings"] = context.amount(step.savings)
+        document |= {"savings": context.amount(step.savings), **context.bill_json(step.savings)}
     document["podsMoved"] = len(step.moves)
     document["placements"] = [
         {"pod": pod, "node": node} if node else {"pod": pod, "pending": True}
@@ -187,6 +205,7 @@ def _merge(merge: Merge, when: str, context: Context) -> Json:
             "when": when,
             "nodes": [each.name for each in merge.nodes],
             "savings": decision.savings,
+            **context.bill_json(decision.savings),
             "cause": merge.cause,
             "spoiledBy": merge.spoiler and merge.spoiler.name,
             "message": describe_merge(merge, context),
@@ -221,7 +240,7 @@ def _decision(fix: PricedFix, wordings: Sequence[FixWording], writer: FixWriter,
 def priced_json(fix: PricedFix, wordings: Sequence[FixWording], context: Context) -> Json:
     return {
         "fix": _fix(fix, fix.savings.median, wordings, context),
-        "savings": money_range_json(fix.savings, context),
+        **savings_json(fix.savings, context),
         "evictions": {"low": fix.evictions.low, "median": fix.evictions.median, "high": fix.evictions.high},
     }
 
@@ -232,6 +251,7 @@ def _fix(fix: PricedFix, savings: Money, wordings: Sequence[FixWording], context
         "summary": ", and ".join(wording.summary for wording in wordings),
         **({"command": " && ".join(commands)} if all(commands) else {}),
         "savings": context.amount(savings),
+        **context.bill_json(savings),
         "riskLevel": fix.risk.level.word,
         "impact": impact_json(fix.risk.impact),
         "basis": "replayed" if fix.replayed else "after-plan",

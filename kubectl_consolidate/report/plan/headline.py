@@ -45,7 +45,7 @@ def _describe_saving(report: PlanReport, context: Context) -> str:
         return f"Savings and replacements{scope} are unknown, for lack of instance types and prices."
     if report.savings and report.varies and (before.unpriced < before.nodes):
         timing = _timing(report, context) if report.savings.median.total > 0 else ""
-        cause = _cause_of_rise(report) if context.amount(report.savings.median) < 0 else ""
+        cause = _cause_of_rise(report) if context.paid(report.savings.median) < 0 else ""
         return f"Left alone, Karpenter {_expectation(report, report.savings, context)}{scope}{cause}{timing}."
     if not steps:
         unsure = (
@@ -98,8 +98,8 @@ def _describe_change(before: Total, after: Total, context: Context, *, priced: b
         return "leaves the cost as it is" if priced else "changes the cost by an unknown amount"
     if saved.total < 0:
         return f"adds {context.monthly(after.price.minus(before.price))}{partly}"
-    whole = 0 if before.unpriced else context.amount(before.price)
-    share = f" ({percent(context.amount(saved) / whole)})" if whole else ""
+    whole = 0 if before.unpriced else context.paid(before.price)
+    share = f" ({percent(context.paid(saved) / whole)})" if whole else ""
     return f"saves {context.monthly(saved)}{share}{partly}"
 
 
@@ -107,15 +107,15 @@ def _expectation(report: PlanReport, savings: Range[Money], context: Context) ->
     """Words the saving that the trials expect."""
     before = report.total_before
     partly = " by the prices that we know" if before.unpriced or report.total_after.unpriced else ""
-    saved = context.amount(savings.median)
+    saved = context.paid(savings.median)
     if saved < 0:
         return f"should add {about(savings, context)}/month{partly}"
     if saved == 0 or report.saving_is_in_doubt:
-        if context.amount(savings.high) <= 0:
+        if context.paid(savings.high) <= 0:
             moves = "replace nodes but " if any(step.all_launches for _, step in report.shown_steps) else ""
             return f"should {moves}save nothing{partly}"
         return f"may save up to {context.monthly(savings.high)}{partly}"
-    share = "" if partly else f" ({percent(saved / context.amount(before.price))})"
+    share = "" if partly else f" ({percent(saved / context.paid(before.price))})"
     return f"should save {about(savings, context)}/month{share}{partly}"
 
 
@@ -167,8 +167,8 @@ def describe_baseline(report: PlanReport, baseline: PlanReport, context: Context
     saved = unchanged.price.minus(changed.price)
     if changed.unpriced != unchanged.unpriced:
         return f"{ending}."
-    if not context.amount(saved):
+    if not context.paid(saved):
         return f"{ending}: the same cost."
-    if context.amount(saved) > 0:
+    if context.paid(saved) > 0:
         return f"{ending}, so the what-if saves {context.monthly(saved)}."
     return f"{ending}, so the what-if costs {context.monthly(changed.price.minus(unchanged.price))} more."

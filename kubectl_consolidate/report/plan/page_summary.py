@@ -49,7 +49,7 @@ def _describe_certainty(report: PlanReport) -> str:
 
 def _describe_capacity(report: PlanReport) -> list[str]:
     kinds = [each.state.capacity_type for each in report.plan.before if report.shows(each.state)]
-    sentences = ["Savings Plans and Reserved Instances are not in these prices."]
+    sentences = [] if report.commitments else ["Savings Plans and Reserved Instances are not in these prices."]
     if spot := kinds.count("spot"):
         sentences.append(f"{counted(spot, 'node', 'is', 'are')} spot, whose prices change.")
     if reserved := kinds.count("reserved"):
@@ -84,10 +84,10 @@ def _cost_bars(report: PlanReport, baseline: PlanReport | None, context: Context
 
 
 def _drawn(bars: list[CostBar], context: Context) -> list[dict[str, object]]:
-    most = max(context.amount(end) for bar in bars for end in (bar.price.low, bar.price.high)) or 1
+    most = max(context.paid(end) for bar in bars for end in (bar.price.low, bar.price.high)) or 1
     rows: list[dict[str, object]] = []
     for bar in bars:
-        low, high = sorted(max(context.amount(end), 0) / most for end in (bar.price.low, bar.price.high))
+        low, high = sorted(max(context.paid(end), 0) / most for end in (bar.price.low, bar.price.high))
         cost, remark = f"{money_span(bar.price, context)}/month", bar.remark
         if bar.total and bar.total.unpriced:
             if bar.total.unpriced == bar.total.nodes:

@@ -157,7 +157,7 @@ class PlanScreen:
         groups = [(cause.nodes, describe_cause(cause)) for cause in shown]
         if rest := causes[len(shown) :]:
             groups.append(([node for cause in rest for node in cause.nodes], f"{len(rest):,} other causes"))
-        headers = ["NODES", "COSTS/MO", "CAUSE"]
+        headers = ["NODES", self._context.cost_heading, "CAUSE"]
         rows = [[f"{len(nodes):,}", context.total(node.price for node in nodes), text] for nodes, text in groups]
         if screen.wide:
             headers += ["CODE", "NAMES"]

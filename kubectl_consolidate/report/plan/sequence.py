@@ -135,13 +135,15 @@ def sequence_title(report: PlanReport, context: Context) -> str:
 
 
 def describe_sequence_end(report: PlanReport, context: Context) -> str:
-    return f"It then costs {money_span(report.sequence[-1].final_price, context)}/month."
+    last = report.sequence[-1]
+    idle = context.idle(last.total)
+    return f"It then costs {money_span(last.final_price, context)}/month{idle and ', and '}{idle}."
 
 
 def describe_repack(report: PlanReport, context: Context) -> str:
     """It is empty unless packing afresh beats where the plan usually ends."""
-    ends_at = report.trials.final_price.median if report.trials else report.total_after.price
-    if report.repack is None or context.amount(report.repack) >= context.amount(ends_at):
+    ends_at = report.final_price.median
+    if report.repack is None or context.paid(report.repack) >= context.paid(ends_at):
         return ""
     return f"Packed afresh, the same pods would cost {context.monthly(report.repack)}."
 

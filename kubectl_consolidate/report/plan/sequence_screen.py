@@ -100,6 +100,8 @@ class SequenceScreen:
         screen.blank()
         screen.text(sequence_title(self._report, context), style="bold")
         screen.table(["#", "SAVES", "EVICTS", "CHANGE"], rows, right=(0, 1, 2), wrapped=(3,))
+        if idle := context.idle(entries[-1].total):
+            screen.text(f"That is cash. With these changes, {idle}.")
 
     def _show_decisions(self, screen: Screen, most: int) -> None:
         shown = _distinct(self._report.decisions)[:most]
@@ -162,6 +164,8 @@ class SequenceScreen:
         if fix.savings.low != fix.savings.high:
             savings, evictions = money_span(fix.savings, self._context), count_span(fix.evictions, "eviction")
             sentences.append(f"It saves {savings}/month, with {evictions}.")
+        if idle := self._context.idle(fix.savings.median):
+            sentences.append(f"With it, {idle}.")
         if fix.nodes:
             sentences.append(f"It frees {listed(fix.nodes, _NODES_NAMED)}.")
         return " ".join(sentences)

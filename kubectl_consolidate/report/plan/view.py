@@ -182,7 +182,7 @@ def notes(report: PlanReport, context: Context, *, in_full: bool = True) -> list
     explains_headline = waiting_pods_outweigh_steps(report)
     unpriced = max(report.total_before.unpriced, report.total_after.unpriced)
     notes = list(_about_undoings(report)) if in_full or report.saving_is_in_doubt else []
-    notes += [*_about_expiry(report, context), *_about_remaining(report, context)]
+    notes += [*_about_commitments(report, context), *_about_expiry(report, context), *_about_remaining(report, context)]
     notes += [f"{gap.wording(context).title}." for gap in report.budget_gaps[:2]]
     if tradeoff := report.tradeoff:
         notes.append(
@@ -207,6 +207,17 @@ def notes(report: PlanReport, context: Context, *, in_full: bool = True) -> list
         price = "an unknown price" if None in prices else context.monthly(known_sum(prices))
         notes.append(f"Pending and draining pods add {plural(len(launched), 'node')} at {price}.")
     return [*notes, *_about_pending(plan)]
+
+
+def _about_commitments(report: PlanReport, context: Context) -> Iterator[str]:
+    saved = report.total_before.price.minus(report.final_price.median)
+    if idle := context.idle(saved):
+        counts = f"it counts {context.monthly(saved.at_list_price)} as saved, but " if context.amount(saved) > 0 else ""
+        yield f"Karpenter does not see commitments: {counts}{idle}."
+    stranding = [str(number) for number, step in report.shown_steps if step.savings and step.savings.strands_commitment]
+    if stranding:
+        steps = f"{verb(len(stranding), 'Step', 'Steps')} {listed(stranding)} {verb(len(stranding), 'raises', 'raise')}"
+        yield f"{steps} the bill, by paying for new nodes in place of covered ones."
 
 
 def _about_pending(plan: Plan) -> Iterator[str]:

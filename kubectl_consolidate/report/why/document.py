@@ -153,7 +153,7 @@ class ItemJson:
                 "nodesDrifted": result.nodes_drifted,
                 "savesUntil": time_json(until),
             }
-            document["result"] = self._context.data(result.outcome)
+            document["result"] = self._context.data(result.outcome) | self._context.bill_json(result.outcome.savings)
             document["result"] |= {key: value for key, value in consequences.items() if value}
         return document
 
@@ -179,13 +179,15 @@ class ItemJson:
         decision, context = outcome.decision, self._context
         document: Json = {}
         if decision.savings is not None:
-            document["savings"] = context.amount(decision.savings)
+            document |= {"savings": context.amount(decision.savings), **context.bill_json(decision.savings)}
         if decision.moves:
             document["placements"] = placements_json(decision.simulation)
         if decision.replacement:
             document["replacement"] = replacement_json(decision.replacement, context)
         if outcome.near_misses:
-            document["nearMisses"] = [context.data(_near_miss(miss)) for miss in outcome.near_misses]
+            document["nearMisses"] = [
+                context.data(_near_miss(miss)) | context.bill_json(miss.savings) for miss in outcome.near_misses
+            ]
         return document
 
 

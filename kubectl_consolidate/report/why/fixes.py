@@ -69,7 +69,7 @@ class FixList:
         if cause.waiting_clears and result.gains:
             if cause.wait_ends_at is None or result.outcome.savings is None:
                 return "it saves only the wait"
-            worth = lump_sum(context.amount(result.outcome.savings), cause.wait_ends_at - context.now, context.currency)
+            worth = lump_sum(context.paid(result.outcome.savings), cause.wait_ends_at - context.now, context.currency)
             return f"it saves only the wait of {context.until(cause.wait_ends_at)}, worth {worth} in all"
         if result.outcome == self._known and not (result.extra_nodes or result.nodes_drifted or result.with_luck):
             return ""

@@ -221,7 +221,7 @@ class NodeScreen:
 
     def _closest_miss(self, outcome: Outcome) -> str:
         miss = outcome.near_misses[0] if outcome.near_misses else None
-        if miss and miss.short_by and miss.gap <= CLOSE and miss.savings:
+        if miss and miss.short_by and miss.gap <= CLOSE and miss.savings and miss.savings.total > 0:
             return f" Closest: {miss.instance_type.name}, which would save {self._context.monthly(miss.savings)}."
         return ""
 

@@ -1,7 +1,7 @@
 """The screen for many nodes: a row each, then the causes ranked by the money they hold."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from kubectl_consolidate.analysis.why.command import WhyReport
 from kubectl_consolidate.analysis.why.ranking import RankedCause
@@ -13,7 +13,7 @@ from kubectl_consolidate.findings.contradictions import Contradiction, KnownBug
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.terminal import Piece, Screen, Span
 from kubectl_consolidate.report.why.phrases import VERDICT_STYLES, describe_mark, describe_verdict
-from kubectl_consolidate.text.phrases import named, verb
+from kubectl_consolidate.text.phrases import counted, named, verb
 from kubectl_consolidate.text.units import percent, plural
 
 _CAUSES_SHOWN = 8
@@ -46,7 +46,7 @@ def show_rows(screen: Screen, why: WhyReport, context: Context) -> None:
     headers = ["NODE", "VERDICT", "REASON", "CONSOLIDATABLE", "SAVES/MO"]
     if screen.wide:
         headers += [
-            "COSTS/MO",
+            context.cost_heading,
             "NODEPOOL",
             "TYPE",
             "CAPACITY",
@@ -129,11 +129,20 @@ def _show_surprises(screen: Screen, reports: Sequence[NodeReport], context: Cont
             contradicted[f"{finding.summary} ({finding.code})"] += 1
     notes = [f"{plural(count, 'node')}: {summary}." for summary, count in contradicted.items()]
     notes += [f"{gap.wording(context).title}." for gap in gaps.values()]
+    notes[:0] = _about_stranding(reports, context)
     shown = notes if screen.wide else notes[:_SURPRISES_SHOWN]
     for note in shown:
         screen.text(Span("• ", "dim"), note, hang=2)
     if len(notes) > len(shown):
         screen.text(f"and {len(notes) - len(shown):,} more; -o wide lists them.", style="dim")
+
+
+def _about_stranding(reports: Sequence[NodeReport], context: Context) -> Iterator[str]:
+    savings = [report.savings for report in reports if report.savings and not report.blockers]
+    if losses := [each for each in savings if each.strands_commitment]:
+        worst = min(losses, key=lambda each: each.total)
+        lead = f"{counted(len(losses), 'move', 'raises', 'raise')} the bill, as Karpenter does not see commitments"
+        yield f"{lead}: {'with the worst, ' if losses[1:] else ''}{context.idle(worst)}."
 
 
 def _show_summary(screen: Screen, reports: Sequence[NodeReport], context: Context) -> None:
@@ -145,14 +154,16 @@ def _show_summary(screen: Screen, reports: Sequence[NodeReport], context: Contex
         cost = f"{cost} and {unpriced:,} unpriced" if any(report.price for report in reports) else "of unknown cost"
     screen.blank()
     screen.text(f"{plural(len(reports), 'node')}, {cost}: {counts}.")
-    _show_legend(screen, reports)
+    _show_legend(screen, reports, context)
 
 
-def _show_legend(screen: Screen, reports: Sequence[NodeReport]) -> None:
+def _show_legend(screen: Screen, reports: Sequence[NodeReport], context: Context) -> None:
     overridden = Counter(report.overridden_by for report in reports if report.overridden_by)
     notes = []
     if any(report.savings for report in reports):
         notes.append("Savings are for each node alone (in brackets, once unblocked), and do not add up.")
+    if context.commitments:
+        notes.append("Savings are cash off the bill; costs are at list price.")
     if any(report.blockers[1:] for report in reports):
         notes.append("+N counts further blockers.")
     notes += [
@@ -177,7 +188,7 @@ def _show_causes(screen: Screen, causes: Sequence[RankedCause], context: Context
     ]
     screen.blank()
     screen.line("Causes, and what the nodes that they hold cost", style="bold")
-    screen.table(["COSTS/MO", "NODES", "CAUSE", "OBJECT"], rows, right=(0, 1), elastic=3)
+    screen.table([context.cost_heading, "NODES", "CAUSE", "OBJECT"], rows, right=(0, 1), elastic=3)
     if len(causes) > len(shown):
         screen.text(f"and {len(causes) - len(shown):,} more; -o wide lists them.", style="dim")
     screen.text("A fix saves less than that, and may save nothing. `plan` prices each.", style="dim")
