@@ -47,7 +47,7 @@ def may_be_log(start: str) -> bool:
 def read_log(chunks: Iterable[str], builder: LogBuilder) -> None:
     """Take the text in any pieces, and count what is cut or is not Karpenter's. Raise ValueError past a limit."""
     finder = _LineFinder(builder)
-    for record in _records(chain.from_iterable(_split(chunks))):
+    for record in _records(_take_plain(chain.from_iterable(_split(chunks)), builder)):
         finder.read(record)
 
 
@@ -65,15 +65,27 @@ def _split(chunks: Iterable[str]) -> Iterator[list[str]]:
     yield ["".join(unfinished)]
 
 
+def _take_plain(lines: Iterable[str], builder: LogBuilder) -> Iterator[str]:
+    """A short cut: take the lines that end as Karpenter wrote them, and yield the others."""
+    for text in lines:
+        start = text.find("{")
+        if text.startswith('{"level"', start) and _BAD_BYTE not in text:
+            try:
+                line, end = _decode(text, start)
+            except (ValueError, RecursionError):
+                end = 0
+            if end == len(text) and line.get("logger") == "controller":
+                builder.add(line)
+                continue
+        yield text
+
+
 def _records(lines: Iterable[str]) -> Iterator[str]:
     """Yield each line, but join the parts of a split line, and the lines of an indented JSON value."""
     held: list[str] = []
     size = 0
     is_indented = False
     for line in lines:
-        if not held and line.startswith('{"level"'):
-            yield line
-            continue
         part = _PARTIAL.match(line)
         if held and not (line[:1] in " \t}]" if is_indented else part):
             yield "".join(held)
@@ -103,20 +115,12 @@ class _LineFinder:
         self._has_bad_byte = False
 
     def read(self, record: str) -> None:
-        self._has_bad_byte = _BAD_BYTE in record
-        if record.startswith('{"level"') and not self._has_bad_byte:  # as Karpenter wrote it, which earns a short cut
-            try:
-                line, end = _decode(record)
-            except (ValueError, RecursionError):
-                end = 0
-            if end == len(record) and line.get("logger") == "controller":
-                self._builder.add(line)
-                return
+        self._last, self._has_bad_byte = {}, _BAD_BYTE in record
         if record.strip() and not self._in_text(record, {}, 0):
             self._builder.skipped += 1
 
     def _in_text(self, text: str, around: Line, depth: int) -> bool:
-        if _DOUBLED_QUOTES.search(text) and not text.startswith(("{", "[")):
+        if not text.startswith(("{", "[")) and _DOUBLED_QUOTES.search(text):
             text = text.replace('""', '"')
         faults: set[int] = set()
         around = around or _columns(text)
@@ -141,7 +145,8 @@ class _LineFinder:
         if _is_karpenters(value):
             self._take(value, around)
             return True
-        met = [self._in_value(each, value, depth + 1) for each in value.values()]
+        inner = [each for each in value.values() if not isinstance(each, str) or "{" in each]  # for speed
+        met = [self._in_value(each, value, depth + 1) for each in inner]
         return any(met)
 
     def _foreign(self, met: list[bool], lines_before: int) -> int:
