@@ -146,6 +146,12 @@ def gateway():
         server.shutdown()
 
 
+def test_a_service_cannot_redirect_the_request(monitored, gateway):
+    monitored.always("query", status(302, Location=f"http://127.0.0.1:{gateway.server_port}/"))
+    assert read_usage(monitored) == ({}, [PrometheusNotRead("monitoring/main", "status 302")])
+    assert gateway.seen == []
+
+
 def snapshot_through(gateway, *flags):
     dump = json.dumps(o.as_list(o.flatten(o.basics(), o.managed_node("a"), o.pod("app-0", "a", namespace="payroll"))))
     url = f"http://me:{SECRET}%2F@127.0.0.1:{gateway.server_port}/{SECRET}/?key={SECRET}"

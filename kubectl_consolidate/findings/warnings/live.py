@@ -100,11 +100,11 @@ class PrometheusNotRead(UsageCaveat):
 
     @property
     def brief(self) -> str:
-        return "Usage was not read from Prometheus."
+        return f"No usage from Prometheus: {self.cause}."
 
     @property
     def text(self) -> str:
-        return f"No usage from {self.service or 'Prometheus'}: {self.cause}."
+        return f"No usage from Prometheus at {self.service}: {self.cause}." if self.service else self.brief
 
 
 class UsagePartlyRead(UsageCaveat):

@@ -179,13 +179,19 @@ class Api:
 
     @contextmanager
     def open(
-        self, path: str, query: Query | None = None, *, accept: str = _JSON, timeout: float | None = None
+        self,
+        path: str,
+        query: Query | None = None,
+        *,
+        accept: str = _JSON,
+        timeout: float | None = None,
+        redirect: bool = True,
     ) -> Iterator[urllib3.BaseHTTPResponse]:
         """One GET with no retry. The body is unread, and yields lines when iterated. `timeout` limits silence."""
         parameters = urlencode({key: value for key, value in (query or {}).items() if value != ""})
         url = f"{self.server}{path}{'?' if parameters else ''}{parameters}"
         try:
-            response = self._send_renewing(url, accept, timeout or self._read_timeout)
+            response = self._send_renewing(url, accept, timeout or self._read_timeout, redirect)
             try:
                 if response.status != 200:
                     raise failures.of_response(response, server=self.server, path=path)
@@ -248,11 +254,11 @@ class Api:
                 return items, metadata
         raise ApiError(f"the answer of {self.server} to {path} is not a list")
 
-    def _send_renewing(self, url: str, accept: str, timeout: float | None) -> urllib3.BaseHTTPResponse:
+    def _send_renewing(self, url: str, accept: str, timeout: float | None, redirect: bool) -> urllib3.BaseHTTPResponse:
         """Credentials that are refused, by a 401 or in the TLS handshake, are renewed and tried once more."""
         credentials = self.credentials
         try:
-            response = self._send(credentials, url, accept, timeout)
+            response = self._send(credentials, url, accept, timeout, redirect)
         except urllib3.exceptions.HTTPError as error:
             if not (credentials.certificate and failures.is_tls_failure(error) and self._login.renew(credentials)):
                 raise
@@ -260,9 +266,11 @@ class Api:
             if response.status != 401 or not self._login.renew(credentials):
                 return response
             response.close()
-        return self._send(self._login.latest, url, accept, timeout)
+        return self._send(self._login.latest, url, accept, timeout, redirect)
 
-    def _send(self, credentials: Credentials, url: str, accept: str, timeout: float | None) -> urllib3.BaseHTTPResponse:
+    def _send(
+        self, credentials: Credentials, url: str, accept: str, timeout: float | None, redirect: bool
+    ) -> urllib3.BaseHTTPResponse:
         # http.client writes Latin-1, and the server reads a user's name as UTF-8.
         headers = urllib3.HTTPHeaderDict(
             [(name, text.encode().decode("latin-1")) for name, text in credentials.headers]
@@ -272,7 +280,13 @@ class Api:
         )
         limits = urllib3.Timeout(connect=min(CONNECT_TIMEOUT, timeout or CONNECT_TIMEOUT), read=timeout)
         response = credentials.pool.request(
-            "GET", url, headers=headers, timeout=limits, retries=_REDIRECTS_ONLY, preload_content=False
+            "GET",
+            url,
+            headers=headers,
+            timeout=limits,
+            retries=_REDIRECTS_ONLY,
+            redirect=redirect,
+            preload_content=False,
         )
         self._reached = True
         return response

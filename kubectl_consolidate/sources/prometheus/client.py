@@ -79,7 +79,8 @@ def ask_service(api: Api, proxy_path: str, parameters: Mapping[str, str], second
     path = proxy_path + _QUERY_PATH
 
     def read() -> bytes:
-        with api.open(path, parameters, timeout=seconds) as response:
+        # A redirect would be the Service's word, not the API server's.
+        with api.open(path, parameters, timeout=seconds, redirect=False) as response:
             return response.read()
 
     try:
