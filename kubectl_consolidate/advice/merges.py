@@ -11,6 +11,7 @@ from kubectl_consolidate.disruption.methods import (
     MAX_BATCH,
     by_provider,
     consolidation_candidates,
+    longest_prefix,
     multi_node,
     within_budget,
 )
@@ -47,9 +48,30 @@ def missed_merges(engine: Engine) -> Merges:
     found = []
     for listed in by_provider(affordable).values():
         if multi_node(engine, listed, Attempts())[0] is None:
-            found += [_explained(engine, listed, *group) for group in _groups(engine, listed, limit)]
+            merges = [_explained(engine, listed, *group) for group in _groups(engine, listed, limit)]
+            served = {node.pool.name for merge in merges for node in merge.nodes}
+            for pool in sorted({each.pool.name for each in listed} - served):
+                if merge := _behind_budget(engine, [each for each in listed if each.pool.name == pool], limit):
+                    merges.append(merge)
+            found += merges
     found.sort(key=lambda merge: -merge.decision.savings.total if merge.decision.savings else 0)
     return Merges(found, engine.simulations >= limit)
+
+
+def _behind_budget(engine: Engine, candidates: Sequence[Candidate], limit: int) -> Merge | None:
+    """Return what Karpenter's search would find in one NodePool, if its budget were doubled often enough.
+
+    Growing a group from a pair misses nodes so small that it takes several to pay for a larger one.
+    """
+    pool = candidates[0].pool
+    allowed, most = engine.allowance(pool.name, "Underutilized").remaining, min(len(candidates), MAX_BATCH)
+    while allowed < most and engine.simulations < limit:
+        allowed = min(2 * allowed, most)
+        if command := longest_prefix(engine, candidates[:allowed], Attempts())[0]:
+            roomier = RaiseBudgets.to_make_room(engine, pool, "Underutilized", nodes=allowed)
+            decision = engine.evaluate_batch(command.candidates, STOP_EARLY)
+            return Merge(command.candidates, decision, "budget", None, 0, roomier)
+    return None
 
 
 def _groups(engine: Engine, candidates: Sequence[Candidate], limit: int) -> Iterator[tuple[list[Candidate], Decision]]:

@@ -41,6 +41,7 @@ class Workload(Value):
     history_limit: int | None = None  # successfulJobsHistoryLimit
     strategy: UpdateStrategy = UpdateStrategy()
     priority: int | None = None  # of its new pods; known only from a manifest
+    expected_on: str = ""  # of a CronJob that a what-if adds: the node that kube-scheduler would give its runs
 
 
 class Autoscaler(Value):

@@ -179,6 +179,11 @@ def multi_node(engine: Engine, candidates: Sequence[Candidate], attempts: Attemp
     affordable = list(islice(within_budget(engine, candidates, "Underutilized"), MAX_BATCH))
     if affordable:
         attempts.note_unknown_order(engine, candidates)
+    return longest_prefix(engine, affordable, attempts)
+
+
+def longest_prefix(engine: Engine, affordable: Sequence[Candidate], attempts: Attempts) -> tuple[Command | None, bool]:
+    """Multi-node's binary search, over the candidates that the budgets allow."""
     low, high = 2, len(affordable)
     best = None
     while low <= high:

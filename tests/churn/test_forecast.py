@@ -66,8 +66,26 @@ def test_a_schedule_for_office_hours_leaves_the_night_in_its_own_time_zone():
 
 
 def test_a_rare_schedule_is_followed_to_its_next_run():
-    found = forecast(HOUR, cron_node("@monthly"))
-    assert (found.outcome, found.next_chance_at) == ("flaps", k.NOW_SECONDS + 45 * MINUTE)
+    found = forecast(7 * 24 * HOUR, cron_node("@monthly"))
+    assert (found.outcome, found.next_chance_at) == ("flaps", k.NOW_SECONDS + 7 * 24 * HOUR - 900)
+
+
+def test_cron_jobs_that_swap_nodes_starve_a_node_however_young():
+    ours = {240: "audit", 180: "audit", 120: "audit", 60: "billing"}
+    runs = [surviving_run(name, started, runtime=5) for started, name in ours.items()]
+    elsewhere = [vanished_run("audit", 60, on="b"), *(vanished_run("billing", at, on="b") for at in (120, 180, 240))]
+    cron_jobs = [k.cronjob(name, "* * * * *") for name in ("audit", "billing")]
+    found = forecast(2 * MINUTE, node(reset=60), cron_jobs, runs, elsewhere)
+    assert (found.outcome, found.basis, found.longest_gap) == ("never", "schedule", 60)
+
+
+@pytest.mark.parametrize(
+    "cluster",
+    [cron_node("@daily"), [node(reset=7 * HOUR), [replica("api", f"p{n}", (7 + 40 * n) * HOUR) for n in range(4)]]],
+    ids=["a nightly run", "four pods in five days"],
+)
+def test_a_quiet_node_does_not_flap(cluster):
+    assert forecast(MINUTE, cluster).outcome == "settles"
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.edits.base import Edit, applied
 from kubectl_consolidate.edits.reconcile.claims import claims_after, newly_drifted
+from kubectl_consolidate.edits.reconcile.cron_jobs import with_runs_expected
 from kubectl_consolidate.edits.reconcile.pdb_status import pdbs_after
 from kubectl_consolidate.edits.reconcile.placement import Placement, PodOverQuota
 from kubectl_consolidate.edits.reconcile.rollouts import roll_out
@@ -64,7 +65,7 @@ def reconcile_change(
     snapshot = edited if claims is edited.claims else replace(edited, claims=claims)
     placement = Placement(snapshot, pricing, random or Random(0))
     rollouts = roll_out(before, snapshot, placement)
-    snapshot = placement.result()
+    snapshot = with_runs_expected(before, placement.result(), pricing, placement.random)
     return Reconciled(
         snapshot=replace(snapshot, pdbs=pdbs_after(before, snapshot, [*placement.stopped, *placement.started])),
         restarted=[pod for each in rollouts for pod in each.restarted],

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from datetime import tzinfo
 from functools import cached_property
 from itertools import pairwise
+from math import inf
+from statistics import fmean, median
 from typing import Literal
 
 from kubectl_consolidate.cluster.cron import Schedule, firings, parse_zoned_schedule
@@ -23,10 +25,12 @@ from kubectl_consolidate.value import Value
 TIME_TO_ACT = POLL_SECONDS + VALIDATION_SECONDS
 
 _HOUR, _DAY = 3600, 86_400
-_RUNS_THAT_SHOW_A_HABIT = 3
+_RUNS_THAT_SHOW_A_HABIT, _GAPS_IN_A_HABIT = 3, 2
 # Fewer resets, or a shorter stretch of them, may be one rollout or one drain.
 _FEWEST_RESETS = 4
 _SHORTEST_PATTERN, _LONG_ENOUGH_PATTERN, _TIMERS_IN_A_PATTERN = 600, 1800, 5
+# Resets that are usually further apart than this, and than that many timers, leave a node quiet.
+_QUIET_GAP = _HOUR
 
 Outcome = Literal["settles", "flaps", "too-short", "never"]
 
@@ -34,7 +38,7 @@ Outcome = Literal["settles", "flaps", "too-short", "never"]
 class Forecast(Value):
     """The outcome is one of these.
 
-    settles    no churn is known to recur, or the timer is 0s or Never, so that churn does not matter
+    settles    no churn is known to recur often, or the timer is 0s or Never, so that churn does not matter
     flaps      Consolidatable comes and goes, and stays long enough for Karpenter to act
     too-short  Consolidatable comes and goes, but does not stay until Karpenter has woken and acted
     never      no gap between resets is as long as the timer
@@ -97,14 +101,20 @@ class Forecaster:
         self._firings: dict[tuple[Schedule, tzinfo, int], list[float]] = {}
 
     def forecast(
-        self, node: NodeState, pod_histories: Sequence[PodHistory], resets: Sequence[Reset], timer: float
+        self,
+        node: NodeState,
+        pod_histories: Sequence[PodHistory],
+        resets: Sequence[Reset],
+        timer: float,
+        new_cron_jobs: Sequence[Ref],
     ) -> Forecast:
-        reset_schedules = self._reset_schedules(node.name, pod_histories)
+        every = self._reset_schedules({*new_cron_jobs, *(each.owner for each in pod_histories)}, pod_histories)
+        reset_schedules, visitors_gap = self._landing_on(node.name, every, resets)
         counts = Counter(reset.owner for reset in resets if reset.owner)
         scheduled = sorted(reset_schedules, key=lambda ref: (-counts[ref], ref))
         schedules = tuple(self._snapshot.workloads[ref] for ref in scheduled)
         gaps = self._scheduled_gaps(frozenset(reset_schedules.values()))
-        longest = max((gap.end - gap.start for gap in gaps), default=None)
+        longest = max((max(gap.end - gap.start, visitors_gap) for gap in gaps), default=None)
 
         lasting = [reset for reset in resets if reset.owner and not self._suspended(reset.owner)]
         observed = self._observed_gap(lasting, reset_schedules, timer)
@@ -113,10 +123,10 @@ class Forecaster:
             culprits = sorted(recurring | set(reset_schedules), key=lambda ref: (-counts[ref], ref))
             outcome = _outcome(observed, timer, self._sleep_today)
             return Forecast(outcome, timer, "observed", observed, tuple(culprits), schedules, sleep=self._sleep)
-        if longest is None:
+        if longest is None or _is_quiet(median(gap.end - gap.start for gap in gaps), timer):
             return Forecast("settles", timer)
         now = self._snapshot.now
-        chance = _next_chance(gaps, node.quiet_since or now, timer, now, self._sleep_today)
+        chance = None if visitors_gap else _next_chance(gaps, node.quiet_since or now, timer, now, self._sleep_today)
         outcome = _outcome(longest, timer, self._sleep_today)
         return Forecast(outcome, timer, "schedule", longest, tuple(scheduled), schedules, chance, self._sleep)
 
@@ -143,20 +153,40 @@ class Forecaster:
         pauses = sorted(later - earlier for earlier, later in pairwise(unscheduled))
         if len(unscheduled) < _FEWEST_RESETS or sum(pauses) < needed or sum(pauses[:-1]) < needed / 2:
             return None
-        if self._snapshot.now - unscheduled[-1] > 2 * pauses[-1]:
+        quiet_for = self._snapshot.now - unscheduled[-1]
+        if quiet_for > 2 * pauses[-1] or _is_quiet(max(quiet_for, fmean(pauses)), timer):
             return None
         times = [*(reset.at for reset in resets), self._snapshot.now]
         return max(later - earlier for earlier, later in pairwise(times))
 
-    def _reset_schedules(self, node: str, pod_histories: Sequence[PodHistory]) -> dict[Ref, _ResetSchedule]:
-        """Return the reset schedule of each CronJob whose latest runs all came to this node."""
+    def _landing_on(
+        self, node: str, every: dict[Ref, _ResetSchedule], resets: Sequence[Reset]
+    ) -> tuple[dict[Ref, _ResetSchedule], float]:
+        """Return the CronJobs that keep coming to the node, and the longest gap that those who also go elsewhere left.
+
+        That gap is 0 if each comes every time. Their schedules show that they will go on, however young the node.
+        """
+        regulars = {
+            owner: schedule
+            for owner, schedule in every.items()
+            if all(node in nodes for nodes in self._pod_histories.runs_of(owner)[-_RUNS_THAT_SHOW_A_HABIT:])
+        }
+        visits = [reset for reset in resets if reset.owner in every]
+        if regulars == every or sum(reset.transition == "bound" for reset in visits) < _RUNS_THAT_SHOW_A_HABIT:
+            return regulars, 0.0
+        gap = max(later - earlier for earlier, later in pairwise([*(each.at for each in visits), self._snapshot.now]))
+        alone = self._scheduled_gaps(frozenset(regulars.values()))
+        is_steady = visits[-1].at - visits[0].at >= _GAPS_IN_A_HABIT * gap
+        if is_steady and gap < max((each.end - each.start for each in alone), default=inf):
+            return every, gap
+        return regulars, 0.0
+
+    def _reset_schedules(self, owners: set[Ref], pod_histories: Sequence[PodHistory]) -> dict[Ref, _ResetSchedule]:
+        """Return the reset schedule of each of these that is a CronJob."""
         reset_schedules = {}
-        for owner in {pod_history.owner for pod_history in pod_histories if pod_history.owner.kind == "CronJob"}:
+        for owner in (each for each in owners if each.kind == "CronJob"):
             cron_job = self._snapshot.workloads.get(owner)
             if cron_job is None or cron_job.suspended:
-                continue
-            runs = self._pod_histories.runs_of(owner)[-_RUNS_THAT_SHOW_A_HABIT:]
-            if not all(node in nodes for nodes in runs):
                 continue
             try:
                 schedule, zone = parse_zoned_schedule(cron_job.schedule, cron_job.time_zone)
@@ -211,6 +241,10 @@ def _offsets(cron_job: Workload, pod_histories: Sequence[PodHistory]) -> tuple[i
     if cron_job.ttl_after_finished is None or cron_job.history_limit == 0:
         return 0, runtime
     return 0, runtime, runtime + 1 + cron_job.ttl_after_finished
+
+
+def _is_quiet(usual_gap: float, timer: float) -> bool:
+    return usual_gap > max(_QUIET_GAP, _TIMERS_IN_A_PATTERN * timer)
 
 
 def _leaves_time_to_act(marked_after: float, gap: float, sleep: int) -> bool:

@@ -97,7 +97,8 @@ class Histories:
         start = history.evidence_since or 0.0
         recent = [reset for reset in history.resets if reset.at >= start and reset.owner not in (None, without)]
         pod_histories = [pod_history for pod_history in self._pod_histories_on(node) if pod_history.owner != without]
-        return self._forecaster.forecast(node, pod_histories, recent, consolidate_after)
+        new = [ref for ref in self._new_cron_jobs.get(node.name, ()) if ref != without and not self._ignored(ref)]
+        return self._forecaster.forecast(node, pod_histories, recent, consolidate_after, new)
 
     def last_reset_without_ignored(self, node: NodeState) -> Reset | None:
         """Return the last reset by a workload that is not ignored, including one that an ignored reset hid."""
@@ -164,6 +165,14 @@ class Histories:
     @cached_property
     def _pod_histories(self) -> PodHistories:
         return PodHistories(self._snapshot)
+
+    @cached_property
+    def _new_cron_jobs(self) -> dict[str, list[Ref]]:
+        by_node: dict[str, list[Ref]] = {}
+        for workload in self._snapshot.workloads.values():
+            if workload.expected_on:
+                by_node.setdefault(workload.expected_on, []).append(workload.ref)
+        return by_node
 
     @cached_property
     def _restarts(self) -> list[Reset]:
