@@ -107,4 +107,4 @@ def _stand_in(snapshot: Snapshot, pool: NodePool, catalog: PoolCatalog) -> PoolC
     claims = [claim for claim in snapshot.claims if claim.node_class.provider == pool.node_class.provider]
     label_keys = frozenset({key for claim in claims for key in claim.labels} - from_pools)
     zones = frozenset(claim.labels[keys.ZONE] for claim in claims if keys.ZONE in claim.labels)
-    return stand_in_for(catalog, label_keys, zones)
+    return stand_in_for(catalog, label_keys, zones | catalog.seen_zones)

@@ -33,6 +33,7 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 
 _DEFAULTS = {"imageFamily": "Ubuntu", "osDiskSizeGB": 128, "maxPods": None}
 _PODS_WITH_OVERLAY = 250
+_ONLY_REGIONAL_ZONE = replace(NO_CATALOG, seen_zones=frozenset({AZURE_NO_ZONE}))
 
 
 class _AzureCatalogs(LruCache[tuple[AksSettings, str], PoolCatalog]):
@@ -58,8 +59,9 @@ class AzureProvider(Provider):
 
     def catalog(self, pool: NodePool, snapshot: Snapshot, pricing: PricingData, rules: Rules) -> PoolCatalog:
         region = pricing.region(AzureRegion)
+        without_prices = _ONLY_REGIONAL_ZONE if rules.azure_offers_every_sku_regionally else NO_CATALOG
         if region is None:
-            return NO_CATALOG
+            return without_prices
         node_class = snapshot.node_classes.get(pool.node_class)
         if node_class is None and not is_node_class_hidden(snapshot, pool):
             return NO_NODE_CLASS
@@ -69,7 +71,10 @@ class AzureProvider(Provider):
         if not region.skus and (asks_for_more or settings.encryption_at_host or settings.trusted_launch):
             unknown = "no-skus"
         return pricing.caches.of(_AzureCatalogs).get(
-            (settings, unknown), lambda: replace(azure_catalog(region, settings), unknown_reason=unknown)
+            (settings, unknown),
+            lambda: replace(
+                azure_catalog(region, settings), unknown_reason=unknown, seen_zones=without_prices.seen_zones
+            ),
         )
 
     def drift(self, before: NodeClass, after: NodeClass, claim: NodeClaim) -> Drift:

@@ -162,6 +162,17 @@ class SkusLackRunningTypes(Caveat):
         )
 
 
+class RegionalZoneSkewsSpreads(Caveat):
+    pools: tuple[str, ...]
+
+    @property
+    def text(self) -> str:
+        return (
+            'Karpenter counts Azure\'s empty zone "0" in zone spreads, which can keep nodes. '
+            f'Require topology.kubernetes.io/zone NotIn ["0"] in NodePool {_some(self.pools)}.'
+        )
+
+
 class NodeClassesMissing(Caveat):
     node_classes: tuple[str, ...]
 

@@ -7,10 +7,13 @@ from kubectl_consolidate.catalog.azure.provider import azure_region_of
 from kubectl_consolidate.catalog.azure.skus import AKS, AzureRegion
 from kubectl_consolidate.catalog.pricing_data import PriceSource, PricingData
 from kubectl_consolidate.cluster.caveats import Caveat
-from kubectl_consolidate.cluster.labels import INSTANCE_TYPE
+from kubectl_consolidate.cluster.labels import AZURE_NO_ZONE, INSTANCE_TYPE, ZONE
+from kubectl_consolidate.cluster.requirements import ANYTHING, from_expressions
+from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.findings.warnings.prices import (
     CachedCatalogUnusable,
+    RegionalZoneSkewsSpreads,
     SkusLackRunningTypes,
     SnapshotLacksPrices,
 )
@@ -29,10 +32,11 @@ def load_azure_pricing(snapshot: Snapshot, saved: Mapping[str, Any] | None) -> P
             warnings.append(SnapshotLacksPrices())
     except ValueError as error:
         warnings.append(CachedCatalogUnusable(str(error)))
+    warnings += _check_regional_zone(snapshot)
     if region is None:
         return PricingData(PriceSource("none", estimate=True), warnings=tuple(warnings))
     source = PriceSource("azure-api", estimate=True, region=region.name, as_of=region.as_of)
-    return PricingData(source, (region,), warnings=tuple(_check_skus(snapshot, region)))
+    return PricingData(source, (region,), warnings=(*warnings, *_check_skus(snapshot, region)))
 
 
 def azure_pricing_to_json(pricing: PricingData) -> dict[str, Any]:
@@ -44,3 +48,19 @@ def _check_skus(snapshot: Snapshot, region: AzureRegion) -> Iterator[Caveat]:
     running = {claim.labels.get(INSTANCE_TYPE, "") for claim in snapshot.claims if claim.node_class.provider == AKS}
     if region.skus and (lacking := running - {"", *region.skus}):
         yield SkusLackRunningTypes(tuple(sorted(lacking)))
+
+
+def _check_regional_zone(snapshot: Snapshot) -> Iterator[Caveat]:
+    """A zone with no node holds none of a spread's pods, so no other zone may take more than maxSkew of them."""
+    pools = tuple(
+        name
+        for name, pool in snapshot.pools.items()
+        if pool.node_class.provider == AKS
+        and from_expressions(pool.requirements).get(ZONE, ANYTHING).allows(AZURE_NO_ZONE)
+    )
+    is_empty = all(node.labels.get(ZONE) != AZURE_NO_ZONE for node in snapshot.nodes)
+    is_spread = any(
+        spread.topology_key == ZONE and spread.required for pod in snapshot.pods for spread in pod.shape.spreads
+    )
+    if pools and is_empty and is_spread and rules_of(snapshot).azure_offers_every_sku_regionally:
+        yield RegionalZoneSkewsSpreads(pools)

@@ -28,7 +28,9 @@ def fetch_prices(region: str, now: float, feeds: Feeds) -> tuple[Prices, Prices]
     """Return the prices of virtual machines, and those of the Cloud Services meters that share their names."""
     url = f"https://{HOST}/api/retail/prices?api-version=2023-01-01-preview&$filter={quote(_FILTER.format(region))}"
     meters: list[_Meter] = []
+    followed = set()
     for number in range(1, MAX_PAGES + 1):
+        followed.add(url)
         what = f"page {number} of Azure's prices for {region}"
         with feeds.read(url, what) as page:
             if not isinstance(page["Items"], list):
@@ -36,6 +38,8 @@ def fetch_prices(region: str, now: float, feeds: Feeds) -> tuple[Prices, Prices]
             meters += filter(None, (_meter(item, region, now) for item in page["Items"]))
             if not (url := page["NextPageLink"]):
                 break
+            if url in followed:
+                raise FeedError(what, "its link to the next page leads back to an earlier one")
             link = parse_url(url)
             if (link.scheme, link.auth, link.host, link.port or 443) != ("https", None, HOST, 443):
                 raise FeedError(what, f"its link to the next page leads away from https://{HOST}")

@@ -49,7 +49,8 @@ _MACHINES = """
 amd64 arm64 linux windows on-demand spot reserved default dedicated capacity-block active expiring auto ec2 fargate
 hybrid AL2 AL2023 Bottlerocket Custom Ubuntu Windows2019 Windows2022 Windows2025 al2 al2023 bottlerocket windows2019
 windows2022 windows2025 latest 10.0.17763 10.0.20348 10.0.26100 RAID0 enabled disabled interface efa-only aws azure gce
-kwok inferentia s
+kwok inferentia s AzureLinux Ubuntu2204 Ubuntu2404 FIPS Enabled Disabled Driver None zonal regional regular system user
+nvidia amd
 """
 # Of the controller's log and metrics.
 _CONTROLLER = """
@@ -88,7 +89,8 @@ _DIGESTED_FIELDS = """
 amiFamily amiSelectorTerms annotations associatePublicIPAddress blockDeviceMappings capacityReservationSelectorTerms
 connectionTracking context cpuOptions detailedMonitoring ephemeralStorage instanceProfile instanceStorePolicy
 ipPrefixCount metadataOptions networkInterfaces placementGroupSelector role securityGroupSelectorTerms
-subnetSelectorTerms tags userData
+subnetSelectorTerms tags userData artifactStreaming fipsMode gpu imageFamily linuxOSConfig localDNS maxPods
+osDiskSizeGB security vnetSubnetID
 """
 # API groups, and the domains of keys. Under these, only the name of a key that is not listed is replaced.
 _DOMAINS = """
@@ -102,7 +104,12 @@ _MACHINE_KEYS = """
 eks.amazonaws.com/compute-type karpenter.azure.com/sku-cpu karpenter.azure.com/sku-family karpenter.azure.com/sku-memory
 karpenter.azure.com/sku-name karpenter.azure.com/sku-version karpenter.kwok.sh/instance-cpu
 karpenter.kwok.sh/instance-family karpenter.kwok.sh/instance-memory karpenter.kwok.sh/instance-size
-kubernetes.azure.com/os-sku
+karpenter.azure.com/placement-scope karpenter.azure.com/sku-gpu-count karpenter.azure.com/sku-gpu-manufacturer
+karpenter.azure.com/sku-gpu-name karpenter.azure.com/sku-hyperv-generation karpenter.azure.com/sku-series
+karpenter.azure.com/sku-networking-accelerated karpenter.azure.com/sku-storage-ephemeralos-maxsize
+karpenter.azure.com/sku-storage-premium-capable karpenter.azure.com/sku-storage-ultra-ssd
+kubernetes.azure.com/fips_enabled kubernetes.azure.com/mode kubernetes.azure.com/os-sku kubernetes.azure.com/priority
+kubernetes.azure.com/scalesetpriority kubernetes.azure.com/sku-cpu kubernetes.azure.com/sku-memory
 """
 
 _MARKS = (word for project in PROJECTS for word in (*project.mark, *project.resource, project.naming_label))

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 from kubectl_consolidate.catalog.aws.labels import AUTO_MODE_DOMAIN, DOMAIN, PROVIDER_LABELS, ZONE_ID
+from kubectl_consolidate.catalog.azure.skus import parse_name
 from kubectl_consolidate.catalog.providers import PROVIDERS
 from kubectl_consolidate.cluster.events import KARPENTER_SOURCES
 from kubectl_consolidate.cluster.labels import ALIASES, NODE_POOL, WELL_KNOWN
@@ -52,6 +53,7 @@ class Vocabulary:
         own = set(_strings_in(catalog.get("file")))
         self.machine_keys = _machine_keys() | frozenset(_label_keys_in(catalog.get("file")))
         self._words = _built_in_words() | self.machine_keys | own | set(map(_as_label, _strings_in(catalog.get("aws"))))
+        self._words |= set(_azure_words(catalog.get("azure")))
         self._words |= {part for provider in PROVIDERS for part in provider.node_class}
 
     def __contains__(self, text: str) -> bool:
@@ -74,6 +76,16 @@ def _built_in_words() -> frozenset[str]:
         category = re.split(r"[^a-z]", name)[0]
         words.update((name, category, *name.split("."), *map(_as_label, _strings_in(list(spec)))))
     return frozenset(words)
+
+
+def _azure_words(region: Any) -> Iterator[str]:
+    """Yield what a stored region holds, and the labels that follow from it."""
+    for text in _strings_in(region):
+        yield text
+        if name := parse_name(text):
+            yield from (name.family[0], name.series, name.accelerator)
+    if region:
+        yield from (f"{region['region']}-{number}" for number in "123")
 
 
 def _as_label(fact: str) -> str:
