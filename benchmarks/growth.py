@@ -1,4 +1,4 @@
-"""How CPU time grows when one dimension of a cluster grows tenfold. The target is at most 12 times.
+"""How CPU time and memory grow when one dimension of a cluster grows tenfold. The target is at most 12 times.
 
 python -m benchmarks.growth
 python -m benchmarks.growth jobs pending --command churn --command plan
@@ -7,6 +7,7 @@ python -m benchmarks.growth jobs pending --command churn --command plan
 import argparse
 import json
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -92,6 +93,16 @@ class Cluster:
         """NodePools that have no node yet."""
         return (o.nodepool(f"spare-{number}") for number in range(count))
 
+    def classes(self, count: int) -> Iterator[Raw]:
+        """NodePools that have no node yet, each with its own EC2NodeClass and kubelet settings."""
+        for number in range(count):
+            node_class, pool = (deepcopy(self._of_kind(kind)[0]) for kind in ("EC2NodeClass", "NodePool"))
+            name, template = f"team-{number}", pool["spec"]["template"]["spec"]
+            node_class["metadata"]["name"] = pool["metadata"]["name"] = template["nodeClassRef"]["name"] = name
+            node_class["spec"]["kubelet"] = {"maxPods": 60 + number}
+            template["taints"] = [{"key": "team", "value": name, "effect": "NoSchedule"}]
+            yield from (node_class, pool)
+
     def daemons(self, count: int) -> Iterator[Raw]:
         """DaemonSets that have no pod yet, and differ in their node affinity."""
         for number in range(count):
@@ -121,6 +132,7 @@ SHAPES: dict[str, tuple[Callable[[Cluster, int], Iterator[Raw]], int]] = {
     "pdbs": (Cluster.pdbs, 200),
     "tenants": (Cluster.tenants, 2000),
     "pools": (Cluster.pools, 100),
+    "classes": (Cluster.classes, 20),
     "daemons": (Cluster.daemons, 200),
     "groups": (Cluster.groups, 1000),
     "fixes": (Cluster.fixes, 20),
@@ -139,8 +151,10 @@ def dump_of(shape: str, count: int, folder: Path) -> Path:
 def show_growth(shape: str, command: str, folder: Path) -> None:
     count = SHAPES[shape][1]
     words = [PLUGIN, *COMMANDS[command], "-o", "json", "--prices", PRICES, "--now", o.NOW]
-    small, large = (measure([*words, "-f", dump_of(shape, size, folder)]).cpu_seconds for size in (count, 10 * count))
-    print(f"{shape:9}{count:6,} {command:6}{small:7.1f} s {large:7.1f} s {large / small:6.1f}x", flush=True)
+    small, large = (measure([*words, "-f", dump_of(shape, size, folder)]) for size in (count, 10 * count))
+    times = f"{small.cpu_seconds:7.1f} s {large.cpu_seconds:7.1f} s {large.cpu_seconds / small.cpu_seconds:6.1f}x"
+    memory = f"{small.mib:7,.0f} MiB {large.mib:7,.0f} MiB {large.mib / small.mib:6.1f}x"
+    print(f"{shape:9}{count:6,} {command:6}{times}{memory}", flush=True)
 
 
 if __name__ == "__main__":

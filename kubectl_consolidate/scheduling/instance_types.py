@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from math import inf
 
+from kubectl_consolidate.catalog.caches import MOST_CATALOGS, LruCache
 from kubectl_consolidate.catalog.model import InstanceType, Offering, OfferingKey, PoolCatalog, SpreadEnd
 from kubectl_consolidate.cluster.labels import CAPACITY_TYPE, INSTANCE_TYPE, ON_DEMAND, RESERVED, SPOT, ZONE
 from kubectl_consolidate.cluster.requirements import Requirements
@@ -66,29 +67,46 @@ class PriceList:
         return sorted(members(types), key=self.cheapest.__getitem__)
 
 
+class _OfferingIndex:
+    """What follows from the offerings alone. Node classes that differ only in kubelet or disk settings share it."""
+
+    def __init__(self, offerings_by_type: tuple[tuple[Offering, ...], ...]) -> None:
+        available: dict[OfferingKey, int] = {}
+        for position, offerings in enumerate(offerings_by_type):
+            bit = 1 << position
+            for offering in offerings:
+                if offering.available:
+                    available[offering.key] = available.get(offering.key, 0) | bit
+        self.keys = sorted(available)
+        self.available_at = [available[offering_key] for offering_key in self.keys]
+        self.labels = LabelIndex(self.keys, offering_values)
+        self.available: dict[int, int] = {}
+        self.prices: dict[int, PriceList] = {}
+
+
+_offering_index_of = lru_cache(maxsize=MOST_CATALOGS)(_OfferingIndex)
+# By the IDs of the types' labels. Each index holds on to those, so the IDs cannot be reused while it is remembered.
+_label_indexes: LruCache[tuple[int, ...], LabelIndex[InstanceType]] = LruCache()
+
+
 class TypeIndex:
     def __init__(self, catalog: PoolCatalog) -> None:
         self.catalog = catalog
         self.types: list[InstanceType] = list(catalog.types.values())
         self.position = {instance_type.name: position for position, instance_type in enumerate(self.types)}
-        self.labels = LabelIndex(self.types, lambda instance_type, key: instance_type.labels.get(key))
-        available: dict[OfferingKey, int] = {}
-        for position, instance_type in enumerate(self.types):
-            bit = 1 << position
-            for offering in instance_type.offerings:
-                if offering.available:
-                    available[offering.key] = available.get(offering.key, 0) | bit
-        self.offering_keys = sorted(available)
-        self.available_at = [available[offering_key] for offering_key in self.offering_keys]
-        self.offering_labels = LabelIndex(self.offering_keys, offering_values)
+        self.labels = _label_indexes.get(
+            tuple(id(each.labels) for each in self.types),
+            lambda: LabelIndex(self.types, lambda instance_type, key: instance_type.labels.get(key)),
+        )
+        offered = _offering_index_of(tuple(each.offerings for each in self.types))
+        self.offering_keys, self.available_at, self.offering_labels = offered.keys, offered.available_at, offered.labels
         self.reserved_offering_keys = mask_of(
             position for position, offering_key in enumerate(self.offering_keys) if offering_key.reservation_id
         )
         self.usable = mask_of(
             position for position, each in enumerate(self.types) if min(each.allocatable.values(), default=0) >= 0
         )
-        self._available: dict[int, int] = {}
-        self._prices: dict[int, PriceList] = {}
+        self._available, self._prices = offered.available, offered.prices
         self._room: dict[tuple[str, Overhead], Ranking] = {}
         self._capacity: dict[str, Ranking] = {}
         self._distinct: dict[tuple[str, int], int] = {}
@@ -154,12 +172,12 @@ class TypeIndex:
         }
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=MOST_CATALOGS)
 def index_of(catalog: PoolCatalog) -> TypeIndex:
     return TypeIndex(catalog)
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=MOST_CATALOGS)
 def stand_in_for(catalog: PoolCatalog, label_keys: frozenset[str], zones: frozenset[str]) -> PoolCatalog:
     """Stand in for a catalog that we cannot see, with one type that takes any pod at an unknown price."""
     anything = InstanceType("unknown", {}, {}, {}, (Offering(OfferingKey("", ""), None),))

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from kubectl_consolidate.catalog.aws.labels import ZONE_ID
+from kubectl_consolidate.catalog.caches import MOST_CATALOGS
 from kubectl_consolidate.catalog.model import Offering, PoolCatalog
 from kubectl_consolidate.cluster.labels import CAPACITY_TYPE, SPOT, ZONE
 from kubectl_consolidate.cluster.requirements import exactly
@@ -52,7 +53,7 @@ class UnavailableOptions:
         return keys & labels.meeting(CAPACITY_TYPE, exactly(SPOT)) if self._spot_only else keys
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=MOST_CATALOGS)
 def marked_types(catalog: PoolCatalog) -> int:
     return mask_of(
         position
@@ -61,7 +62,7 @@ def marked_types(catalog: PoolCatalog) -> int:
     )
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=MOST_CATALOGS)
 def all_available(catalog: PoolCatalog) -> PoolCatalog:
     def available(offerings: tuple[Offering, ...]) -> tuple[Offering, ...]:
         return tuple(each._replace(available=True) if each.marked_unavailable else each for each in offerings)

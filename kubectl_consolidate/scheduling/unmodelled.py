@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from functools import lru_cache
 
+from kubectl_consolidate.catalog.caches import MOST_CATALOGS
 from kubectl_consolidate.cluster.requirements import Requirements, one_of, overlap
 from kubectl_consolidate.scheduling.instance_types import TypeIndex
 
@@ -41,7 +42,7 @@ def lacks_every_type(index: TypeIndex, requirements: Requirements) -> bool:
     return not catalog.authoritative or any(_name_meets(name, requirements) for name in catalog.unmodelled)
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=MOST_CATALOGS)
 def _lookalikes(index: TypeIndex) -> dict[str, int]:
     """For each unmodelled type, the known ones that differ from it only in generation."""
 

@@ -77,7 +77,7 @@ class AwsProvider(Provider):
         node_class = snapshot.node_classes.get(pool.node_class)
         if node_class is None and not is_node_class_hidden(snapshot, pool):
             return NO_NODE_CLASS
-        return AwsResolver(snapshot, pricing, region, rules).resolve(pool, node_class)
+        return AwsResolver.of(snapshot, pricing, region, rules).resolve(pool, node_class)
 
 
 class Ec2Provider(AwsProvider):

@@ -1,5 +1,7 @@
 """Resolves a pool's node class into a catalog, as the AWS provider or EKS Auto Mode would."""
 
+import json
+from collections import defaultdict
 from dataclasses import replace
 from functools import cached_property
 
@@ -17,7 +19,7 @@ from kubectl_consolidate.catalog.model import InstanceType, PoolCatalog
 from kubectl_consolidate.catalog.overlays import types_priced_by
 from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cluster.meta import Amounts
-from kubectl_consolidate.cluster.nodes import NodeClass, NodePool
+from kubectl_consolidate.cluster.nodes import NodeClass, NodeClassRef, NodePool
 from kubectl_consolidate.cluster.rules import AwsRules, Rules
 from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Snapshot
@@ -43,13 +45,20 @@ class _AwsCaches:
     def __init__(self) -> None:
         self.catalogs: LruCache[_CatalogInputs, PoolCatalog] = LruCache()
         self.offered_types: LruCache[tuple[OfferingConfig, AwsRules], OfferedTypes] = LruCache()
-        self.observations: LruCache[tuple[int, int], Observations] = LruCache()
+        self.observations: LruCache[tuple[int, int], Observations] = LruCache(64)
+        self.resolvers: LruCache[tuple[int, int, int], AwsResolver] = LruCache(1)
 
 
 class AwsResolver:
     def __init__(self, snapshot: Snapshot, pricing: PricingData, region: Ec2Region, rules: Rules) -> None:
         self._snapshot, self._pricing, self._region, self._rules = snapshot, pricing, region, rules
         self._caches = pricing.caches.of(_AwsCaches)
+
+    @classmethod
+    def of(cls, snapshot: Snapshot, pricing: PricingData, region: Ec2Region, rules: Rules) -> "AwsResolver":
+        """Return the one resolver for all pools of a snapshot, since some of its work looks at every node class."""
+        resolvers = pricing.caches.of(_AwsCaches).resolvers
+        return resolvers.get((id(snapshot), id(rules), id(pricing)), lambda: cls(snapshot, pricing, region, rules))
 
     def resolve(self, pool: NodePool, node_class: NodeClass | None) -> PoolCatalog:
         """Without its node class, a pool gets a default one, which is good for prices and is marked as unknown."""
@@ -82,6 +91,22 @@ class AwsResolver:
         snapshot = self._snapshot
         return self._caches.observations.get((id(snapshot.nodes), id(snapshot.claims)), lambda: Observations(snapshot))
 
+    @cached_property
+    def _overwritten_zones(self) -> frozenset[str]:
+        return overwritten_zones(self._snapshot, self._pricing.metrics, self._rules.aws)
+
+    @cached_property
+    def _gauges_stopped_by(self) -> str:
+        return pool_that_stops_gauges(self._snapshot, self._rules.aws) if self._pricing.metrics else ""
+
+    @cached_property
+    def _classes_by_images(self) -> dict[str, frozenset[NodeClassRef]]:
+        classes = defaultdict(list)
+        for ref, node_class in self._snapshot.node_classes.items():
+            if ref.provider == EC2:
+                classes[_images_key(node_class)].append(ref)
+        return {images: frozenset(refs) for images, refs in classes.items()}
+
     def _ec2_inputs(self, pool: NodePool, node_class: NodeClass) -> _CatalogInputs:
         spec, status, rules = node_class.spec, node_class.status, self._rules.aws
         legacy = pool.legacy_kubelet if rules.legacy_kubelet_annotation else None
@@ -97,7 +122,7 @@ class AwsResolver:
             type_requirements=required,
             reservations=classes.reservations_of(status) if self._rules.reserved_capacity else (),
             priced_by_overlay=types_priced_by(self._snapshot.overlays if overlays_price else ()),
-            overwritten_zones=overwritten_zones(self._snapshot, self._pricing.metrics, rules),
+            overwritten_zones=self._overwritten_zones,
         )
         metrics, specs = self._pricing.metrics, self._region.specs
         samples = tuple(
@@ -106,14 +131,13 @@ class AwsResolver:
             if name not in specs and (metrics is None or name in metrics)
         )
         discovered = self._discovered_memory(node_class) if rules.discovers_memory else ()
-        stopped_by = pool_that_stops_gauges(self._snapshot, rules) if metrics else ""
         return _CatalogInputs(
             offering_config,
             self._sizer(sizing),
             discovered,
             self._observed.pod_enis,
             samples,
-            gauges_stopped_by=stopped_by,
+            gauges_stopped_by=self._gauges_stopped_by,
         )
 
     def _auto_mode_inputs(self, node_class: NodeClass) -> _CatalogInputs:
@@ -138,12 +162,7 @@ class AwsResolver:
         return Sizer(sizing, settings.vm_memory_overhead, settings.reserved_enis, self._rules.aws)
 
     def _discovered_memory(self, node_class: NodeClass) -> Amounts:
-        images = node_class.status.get("amis")
-        sharers = frozenset(
-            ref
-            for ref, other in self._snapshot.node_classes.items()
-            if ref.provider == EC2 and other.status.get("amis") == images
-        )
+        sharers = self._classes_by_images.get(_images_key(node_class), frozenset())
         return self._observed.memory(images_of(node_class.status), sharers)
 
     def _build(self, inputs: _CatalogInputs) -> PoolCatalog:
@@ -173,6 +192,10 @@ class AwsResolver:
             list_prices=self._region.on_demand,
             gauges_stopped_by=inputs.gauges_stopped_by,
         )
+
+
+def _images_key(node_class: NodeClass) -> str:
+    return json.dumps(node_class.status.get("amis"), sort_keys=True, default=str)
 
 
 def _from_sample(name: str, sample: Sample, computed: InstanceType | None, offered: OfferedTypes) -> InstanceType:
