@@ -40,7 +40,16 @@ class Workload(Value):
     ttl_after_finished: int | None = None  # of a Job, or of a CronJob's job template
     history_limit: int | None = None  # successfulJobsHistoryLimit
     strategy: UpdateStrategy = UpdateStrategy()
-    priority: int | None = None  # of its new pods; known only from a manifest
+    priority: int | None = None  # of its new pods; known only from a manifest, as are the next two
+    priority_class: str = ""
+    claims: tuple[str, ...] = ()
+    do_not_disrupt_value: str = ""
+
+    @property
+    def protection(self) -> str | None:
+        """The value of do-not-disrupt that its new pods get."""
+        return (self.do_not_disrupt_value or "true") if self.template_do_not_disrupt else None
+
     expected_on: str = ""  # of a CronJob that a what-if adds: the node that kube-scheduler would give its runs
 
 

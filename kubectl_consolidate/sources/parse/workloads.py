@@ -22,6 +22,7 @@ def parse_workload(raw: Raw) -> Workload:
     ref, metadata, spec = values.ref(raw), raw["metadata"], part(raw, "spec")
     around_template = {"CronJob": part(spec, "jobTemplate", "spec"), "PodTemplate": raw}.get(ref.kind, spec)
     template = part(around_template, "template")
+    protection = values.annotation(part(template, "metadata"), DO_NOT_DISRUPT)
     scalable = ref.kind in ("Deployment", "ReplicaSet", "StatefulSet")
     return Workload(
         ref=ref,
@@ -31,7 +32,8 @@ def parse_workload(raw: Raw) -> Workload:
         owners=values.owners(metadata),
         replicas=integer(spec.get("replicas"), 1) if scalable else None,
         managed_by=parse_manager(metadata),
-        template_do_not_disrupt=values.annotation(part(template, "metadata"), DO_NOT_DISRUPT) is not None,
+        template_do_not_disrupt=protection is not None,
+        do_not_disrupt_value=protection or "",
         created_at=time(metadata.get("creationTimestamp")) or 0.0,
         schedule=text(spec.get("schedule")),
         time_zone=text(spec.get("timeZone")),
