@@ -76,8 +76,9 @@ class Difference(Value):
 
     savings: Range[Money]  # negative if the change costs more
     beyond_chance: bool
-    # False if the change leaves more pods pending or more nodes unpriced, either of which would pass for a saving.
+    # False if the change leaves more pods pending, or another number of nodes unpriced.
     like_for_like: bool
+    fewer_unpriced: bool = False  # which would pass for a rise
 
     @property
     def saves(self) -> bool:
@@ -85,7 +86,7 @@ class Difference(Value):
 
     @property
     def costs_more(self) -> bool:
-        return self.beyond_chance and self.savings.median.total < 0
+        return self.beyond_chance and not self.fewer_unpriced and self.savings.median.total < 0
 
 
 def default_trials(snapshot: Snapshot) -> int:
@@ -112,11 +113,12 @@ def compare(before: Trials, after: Trials) -> Difference:
     totals = [amount.total for amount in savings]
     certain = not any(old.by_chance or new.by_chance for old, new in pairs)
     more_pending = sum(new.pending - old.pending for old, new in pairs) > 0
-    more_unpriced = sum(new.unpriced - old.unpriced for old, new in pairs) > 0
+    more_unpriced = sum(new.unpriced - old.unpriced for old, new in pairs)
     return Difference(
         money_range(savings),
         beyond_chance=totals[0] != 0 if certain else is_beyond_chance(totals),
         like_for_like=not (more_pending or more_unpriced),
+        fewer_unpriced=more_unpriced < 0,
     )
 
 

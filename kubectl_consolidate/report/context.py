@@ -103,8 +103,8 @@ class Context(Phrasing):
         if not self.footnotes.has_estimate:
             return ""
         if self.source.kind == "embedded":
-            return "~ marks an estimate. For real prices: kubectl consolidate catalog refresh"
-        return "~ marks an estimate. For exact prices: --prices, or refresh --source aws-api"
+            return "~ marks an estimate. For real prices, use --prices or run `catalog refresh`."
+        return "~ marks an estimate. Exact: --prices, or `catalog refresh --source aws-api`."
 
     def show_what_ifs(self, screen: Screen) -> None:
         if self.what_ifs and screen.headers:
