@@ -78,8 +78,13 @@ class Bill:
     @property
     def in_use(self) -> float:
         """What is paid for these instances and for the usage elsewhere, without the commitments that are idle."""
-        listed = self._commitments.usage_elsewhere + fsum(each.price * count for each, count in self._running.items())
-        return listed + self._cover.total + fsum(each.price for each in self._commitments.each) - self._idle
+        return self.uncovered + fsum(each.price for each in self._commitments.each) - self._idle
+
+    @property
+    def uncovered(self) -> float:
+        """What is paid at on-demand prices."""
+        listed = fsum(each.price * count for each, count in self._running.items())
+        return listed + (self._commitments.usage_elsewhere or 0.0) + self._cover.total
 
     @property
     def _idle(self) -> float:

@@ -53,7 +53,8 @@ class Idle(Value):
 
 class Commitments(Value):
     each: tuple[Commitment, ...] = ()
-    usage_elsewhere: float = 0.0  # list price an hour that Savings Plans could cover, on other machines
+    # The list price an hour that Savings Plans could cover on other machines. None if nobody said.
+    usage_elsewhere: float | None = None
 
     def idled_by(self, saving: Money) -> Idle | None:
         """Return the commitments that a saving leaves unused, if there are any."""

@@ -37,7 +37,7 @@ class Money(Value):
 
     @property
     def at_list_price(self) -> "Money":
-        return replace(self, covered_picos=0, used=())
+        return replace(self, covered_picos=0, used=()) if self.covered_picos or self.used else self
 
     @property
     def strands_commitment(self) -> bool:

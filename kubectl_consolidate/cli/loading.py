@@ -102,12 +102,12 @@ def capture(
     snapshot = with_drains_held(snapshot)
     snapshot = with_setting_flags(snapshot, options.settings.by_variable())
     pricing = load_pricing(snapshot, scrape, options.input.catalog, saved.catalog)
-    pricing = _with_commitments(pricing, options, saved, snapshot.now)
+    pricing = _with_commitments(pricing, options, saved, snapshot)
     warnings = tuple(dict.fromkeys((*snapshot.warnings, *pricing.warnings)))
     return Capture(Inputs(replace(snapshot, warnings=warnings), pricing), scrape)
 
 
-def _with_commitments(pricing: PricingData, options: Options, saved: SourceMetadata, now: float) -> PricingData:
+def _with_commitments(pricing: PricingData, options: Options, saved: SourceMetadata, snapshot: Snapshot) -> PricingData:
     paths, stored = options.input.commitments, (saved.catalog or {}).get("commitments")
     if not paths and stored is None:
         return pricing
@@ -118,7 +118,7 @@ def _with_commitments(pricing: PricingData, options: Options, saved: SourceMetad
         )
     from kubectl_consolidate.sources.commitments.loading import with_commitments
 
-    return with_commitments(pricing, paths, stored, now)
+    return with_commitments(pricing, paths, stored, snapshot)
 
 
 def _read_cluster(api: "Api", options: Options, collector: Collector, log: LogRequest | None) -> SourceMetadata:

@@ -96,4 +96,4 @@ class Decision(Value):
             return self.moves
         if self.savings is None or other.savings is None:
             return self.verdict == "delete" and other.verdict != "delete"
-        return self.savings.total > other.savings.total
+        return self.savings.at_list_price.total > other.savings.at_list_price.total

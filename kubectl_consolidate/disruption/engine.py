@@ -198,14 +198,14 @@ class Engine(ClusterView):
         prices = [offering.money for _, offering in launched]
         saving = difference([each.money for each in candidates], prices)
         # A plan prices its own steps, in order.
-        if saving is None or self.changed or self._bill is None:
+        if saving is None or self.changed or self.bill is None:
             return saving
         removed = (Instance.running(each.state, each.money) for each in candidates)
         added = (Instance.launched(*each, price) for each, price in zip(launched, prices, strict=True))
-        return saving.plus(self._bill.saving(removed, added))
+        return saving.plus(self.bill.saving(removed, added))
 
     @cached_property
-    def _bill(self) -> Bill | None:
+    def bill(self) -> Bill | None:
         if self.pricing.commitments is None:
             return None
         staying = (state for state in self.states.values() if not state.deleting or self.is_stuck(state))

@@ -54,7 +54,7 @@ def _evictions(steps: Sequence[Step]) -> int:
 def _is_marginal(step: Step) -> bool:
     if step.savings is None or not step.moves:
         return False
-    return step.undone or step.savings.total < _LITTLE_MONEY * len(step.moves)
+    return step.undone or step.savings.at_list_price.total < _LITTLE_MONEY * len(step.moves)
 
 
 def _disturbances(today: Engine, step: Step) -> Iterator[Disturbance]:

@@ -27,3 +27,13 @@ class ReservationCostUnknown(Caveat):
     @property
     def text(self) -> str:
         return f"Totals lack the cost of the {listed(self.names)}: give its `hourly`. Savings do not depend on it."
+
+
+class UsageElsewhereUnknown(Caveat):
+    @property
+    def text(self) -> str:
+        return (
+            "This cluster alone does not use up the Savings Plans, so savings may be larger than shown. If other "
+            "machines use them, give usageElsewhere, or the output of `aws ce get-savings-plans-utilization` and "
+            "`get-savings-plans-coverage`."
+        )

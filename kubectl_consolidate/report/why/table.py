@@ -150,6 +150,7 @@ def _show_summary(screen: Screen, reports: Sequence[NodeReport], context: Contex
     counts = ", ".join(f"{verdicts[verdict]:,} {verdict}" for verdict in GROUPS if verdict in verdicts)
     unpriced = sum(report.price is None and report.state.claim is not None for report in reports)
     cost = context.monthly(known_sum(report.price for report in reports))
+    cost += " at list price" if context.commitments else ""
     if unpriced:
         cost = f"{cost} and {unpriced:,} unpriced" if any(report.price for report in reports) else "of unknown cost"
     screen.blank()
@@ -161,9 +162,8 @@ def _show_legend(screen: Screen, reports: Sequence[NodeReport], context: Context
     overridden = Counter(report.overridden_by for report in reports if report.overridden_by)
     notes = []
     if any(report.savings for report in reports):
-        notes.append("Savings are for each node alone (in brackets, once unblocked), and do not add up.")
-    if context.commitments:
-        notes.append("Savings are cash off the bill; costs are at list price.")
+        basis = "off the bill, " if context.commitments else ""
+        notes.append(f"Savings are {basis}for each node alone (in brackets, once unblocked), and do not add up.")
     if any(report.blockers[1:] for report in reports):
         notes.append("+N counts further blockers.")
     notes += [

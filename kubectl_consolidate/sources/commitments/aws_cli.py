@@ -7,6 +7,7 @@ from statistics import median
 from kubectl_consolidate.catalog.commitments import Commitment, ReservedInstances, SavingsPlan
 from kubectl_consolidate.catalog.pricing_data import prices_time
 from kubectl_consolidate.cluster.times import format_date
+from kubectl_consolidate.sources.commitments import cost_explorer
 from kubectl_consolidate.sources.commitments import file_format as form
 from kubectl_consolidate.sources.parse.fields import WORD
 from kubectl_consolidate.sources.parse.schema import project
@@ -45,13 +46,12 @@ _RESERVED = {
     "UsagePrice": form.AMOUNT,
     "RecurringCharges": [{"Amount": form.AMOUNT}],
 }
-_USE = {"Utilization": {"UsedCommitment": form.AMOUNT}, "Savings": {"OnDemandCostEquivalent": form.AMOUNT}}
 _REPLIES = {
     "savingsPlans": [_PLAN],
     "savingsPlanId": WORD,
     "searchResults": [_RATE],
     "ReservedInstances": [_RESERVED],
-    "Total": _USE,
+    **cost_explorer.REPLIES,
 }
 
 
@@ -60,13 +60,13 @@ class AwsReplies:
 
     def __init__(self, region: str, currency: str, list_prices: Mapping[str, float]) -> None:
         self.left_out: list[tuple[str, str]] = []  # the name of each, and why
+        self.explorer = cost_explorer.CostExplorer()
         self._region = region
         self._currency = currency
         self._list_prices = list_prices
         self._plans: dict[str, Raw] = {}
         self._reserved: dict[object, Raw] = {}
         self._rates: defaultdict[str, dict[str, float]] = defaultdict(dict)
-        self._mean_discount: float | None = None
 
     def add(self, document: Raw) -> bool:
         """Return whether the reply lists anything. Raises ValueError."""
@@ -74,8 +74,8 @@ class AwsReplies:
         if not reply:
             raise ValueError(
                 f"it is neither of kind {form.KIND} nor the whole output of `aws savingsplans describe-savings-plans`, "
-                "`describe-savings-plan-rates`, `aws ec2 describe-reserved-instances` or "
-                "`aws ce get-savings-plans-utilization`"
+                "`describe-savings-plan-rates`, `aws ec2 describe-reserved-instances`, "
+                "`aws ce get-savings-plans-utilization` or `-coverage`"
             )
         if document.get("nextToken") or document.get("NextToken"):
             raise ValueError(
@@ -95,19 +95,21 @@ class AwsReplies:
             each.get("ReservedInstancesId", object()): each for each in reply.get("ReservedInstances", ())
         }
         self._rates[reply.get("savingsPlanId", "")].update(self._linux_rates(reply.get("searchResults", ())))
-        if total := reply.get("Total"):
-            used = float(total.get("Utilization", {}).get("UsedCommitment", 0))
-            listed = float(total.get("Savings", {}).get("OnDemandCostEquivalent", 0))
-            self._mean_discount = 100 * (1 - used / listed) if 0 < used < listed else None
-        return bool(entries or total)
+        self.explorer.add(reply)
+        return bool(entries or reply.keys() & cost_explorer.REPLIES.keys())
 
-    def commitments(self, now: float) -> Iterator[Commitment]:
+    def commitments(self, now: float, *, has_own_plans: bool) -> Iterator[Commitment]:
         """Yield those that apply to this region's nodes. Raises ValueError."""
         if unclaimed := [name for name, rates in self._rates.items() if rates and name not in self._plans]:
             raise ValueError(
                 f"there are rates for Savings Plan {unclaimed[0]}, but not the plan; "
                 "add the output of `aws savingsplans describe-savings-plans --states active`"
             )
+        explorer = self.explorer
+        if explorer.uncovered is not None and explorer.covered is None:
+            raise ValueError("coverage is not enough; add the output of `aws ce get-savings-plans-utilization`")
+        if not self._plans and not has_own_plans and explorer.committed and explorer.discount:
+            yield SavingsPlan(explorer.committed, max(explorer.discount, 1))
         for raw in self._plans.values():
             if raw["savingsPlanType"] in ("Compute", "EC2Instance"):
                 yield from self._plan(raw, now)
@@ -127,7 +129,7 @@ class AwsReplies:
         until = prices_time(raw["end"]) if "end" in raw else None
         rates = self._rates[raw["savingsPlanId"]]
         discounts = [100 * (1 - rate / self._list_prices[name]) for name, rate in rates.items()]
-        discount = median(discounts) if discounts else self._mean_discount
+        discount = median(discounts) if discounts else self.explorer.discount
         plan = SavingsPlan(float(raw["commitment"]), max(discount or 0, 1), family, until, rates)
         if cause := why_not_in_force(plan, now, raw.get("state", "active")):
             self.left_out.append((plan.name, cause))

@@ -67,7 +67,7 @@ def parse_commitments(document: Raw, currency: str) -> Commitments:
     require(checked, "reservedInstances", "type", "count")
     plans = [_plan(raw) for raw in checked.get("savingsPlans", ())]
     reserved = [_reserved(raw) for raw in checked.get("reservedInstances", ())]
-    return Commitments((*plans, *reserved), float(checked.get("usageElsewhere", 0)))
+    return Commitments((*plans, *reserved), float(checked["usageElsewhere"]) if "usageElsewhere" in checked else None)
 
 
 def commitments_to_json(commitments: Commitments) -> Raw:

@@ -4,16 +4,20 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from math import fsum
 from typing import Any
 
 from kubectl_consolidate.catalog.aws.specs import Ec2Region
-from kubectl_consolidate.catalog.commitments import Commitments, ReservedInstances, SavingsPlan
+from kubectl_consolidate.catalog.commitments import Commitment, Commitments, ReservedInstances, SavingsPlan
 from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cluster.caveats import Caveat
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.findings.warnings.commitments import (
     CommitmentsLeftOut,
     NoCommitmentsListed,
     ReservationCostUnknown,
+    UsageElsewhereUnknown,
 )
 from kubectl_consolidate.sources.commitments.aws_cli import AwsReplies, why_not_in_force
 from kubectl_consolidate.sources.commitments.file_format import parse_commitments
@@ -28,24 +32,17 @@ MOST_COMMITMENTS = 1000
 _OWN_FIELDS = ("kind", "apiVersion", "reservedInstances", "usageElsewhere")
 
 
-def with_commitments(pricing: PricingData, paths: Sequence[str], saved: Raw | None, now: float) -> PricingData:
+def with_commitments(pricing: PricingData, paths: Sequence[str], saved: Raw | None, snapshot: Snapshot) -> PricingData:
     """Return the prices with the commitments that are in force, and with a warning for each that is not."""
     region = pricing.region(Ec2Region)
-    currency = pricing.source.currency
+    currency, now = pricing.source.currency, snapshot.now
     replies = AwsReplies(region.name if region else "", currency, region.on_demand if region else {})
-    written: list[Commitments] = []
-    warnings: list[Caveat] = []
-    for path in {os.path.realpath(path): path for path in paths}.values():
-        with whole_text(path, limit_mib=MAX_MIB) as text:
-            for document in _documents(text):
-                if _is_own(document):
-                    written.append(parse_commitments(document, currency))
-                elif not replies.add(document):
-                    warnings.append(NoCommitmentsListed(path))
+    written, warnings = _read(paths, replies, currency)
     with errors_named("--commitments" if paths else "the snapshot's commitments"):
         if not paths:
             written.append(parse_commitments(saved or {}, currency))
-        given = [*(each for part in written for each in part.each), *replies.commitments(now)]
+        given = [each for part in written for each in part.each]
+        given += replies.commitments(now, has_own_plans=any(isinstance(each, SavingsPlan) for each in given))
         if len(given) > MOST_COMMITMENTS:
             raise ValueError(f"more than the limit of {MOST_COMMITMENTS:,} commitments")
     # Plans come first, as they do in a snapshot, so that a replay gives the same bytes.
@@ -57,8 +54,38 @@ def with_commitments(pricing: PricingData, paths: Sequence[str], saved: Raw | No
         warnings.append(ReservationCostUnknown(tuple(dict.fromkeys(unpriced))))
     if not given and not warnings:
         warnings += map(NoCommitmentsListed, paths)
-    commitments = Commitments(in_force, sum(part.usage_elsewhere for part in written)) if in_force else None
+    stated = [part.usage_elsewhere for part in written if part.usage_elsewhere is not None]
+    elsewhere = fsum(stated) if stated else None
+    plans = [each for each in in_force if isinstance(each, SavingsPlan)]
+    if plans and elsewhere is None:
+        own = _usage_for_plans(in_force, pricing, snapshot)
+        if replies.explorer.usage is not None:
+            elsewhere = max(replies.explorer.usage - own, 0.0)
+        elif own < fsum(each.hourly / (1 - each.discount / 100) for each in plans):
+            warnings.append(UsageElsewhereUnknown())
+    commitments = Commitments(in_force, elsewhere) if in_force else None
     return replace(pricing, commitments=commitments, warnings=(*pricing.warnings, *warnings))
+
+
+def _usage_for_plans(commitments: Sequence[Commitment], pricing: PricingData, snapshot: Snapshot) -> float:
+    """Return the list price of the cluster's on-demand nodes, less what reservations cover."""
+    reservations = Commitments(tuple(each for each in commitments if isinstance(each, ReservedInstances)))
+    bill = Engine(snapshot, replace(pricing, commitments=reservations)).bill
+    return bill.uncovered if bill else 0.0
+
+
+def _read(paths: Sequence[str], replies: AwsReplies, currency: str) -> tuple[list[Commitments], list[Caveat]]:
+    """Return what is in our own format, and a warning for each empty reply. `replies` takes the others."""
+    written: list[Commitments] = []
+    warnings: list[Caveat] = []
+    for path in {os.path.realpath(path): path for path in paths}.values():
+        with whole_text(path, limit_mib=MAX_MIB) as text:
+            for document in _documents(text):
+                if _is_own(document):
+                    written.append(parse_commitments(document, currency))
+                elif not replies.add(document):
+                    warnings.append(NoCommitmentsListed(path))
+    return written, warnings
 
 
 def _documents(text: str) -> list[Raw]:
