@@ -176,7 +176,7 @@ FLAG_GROUPS = {
             "-o --output format",
             "FORMAT",
             "wide, name, json, yaml, jsonpath=..., jsonpath-as-json=... or custom-columns=...; "
-            "for plan and history also html, for plan patches, and for diff markdown",
+            "for plan and history also html, for plan and tune patches, for tune manifest, and for diff markdown",
             default="",
             callback=_check_output,
             shell_complete=_complete_format,

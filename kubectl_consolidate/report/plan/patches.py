@@ -31,7 +31,7 @@ def plan_patches(report: PlanReport, writer: FixWriter, context: Context) -> str
     for number, (entry, wordings) in enumerate(worded_sequence(report, writer), 1):
         comments.append(f"{number}. {_figures(entry, context)}")
         for wording in wordings:
-            comments += with_risk(wording)
+            comments += _with_risk(wording)
             if wording.warning:
                 comments.append(f"     {wording.warning}")
             if not wording.patches:
@@ -42,7 +42,7 @@ def plan_patches(report: PlanReport, writer: FixWriter, context: Context) -> str
     if report.decisions:
         comments.append(f"{DECISIONS_TITLE}, and not patched here:")
     for fix, wordings in worded_decisions(report, writer):
-        comments += [f"- {_figures(fix, context)}", *(line for wording in wordings for line in with_risk(wording))]
+        comments += [f"- {_figures(fix, context)}", *(line for wording in wordings for line in _with_risk(wording))]
     if report.search and (search := describe_search(report.search, in_full=True)):
         comments.append(search)
     return commented_yaml(comments, one_patch_per_object(patches))
@@ -58,5 +58,5 @@ def _figures(fix: PricedFix, context: Context) -> str:
     return f"{saving_of(fix, context)}/month, {plural(fix.evictions.median, 'eviction')}"
 
 
-def with_risk(wording: FixWording) -> list[str]:
+def _with_risk(wording: FixWording) -> list[str]:
     return [f"   {wording.summary}", f"     risk: {wording.risk_level.word}. {wording.risk}"]

@@ -115,8 +115,9 @@ class PlanScreen:
         if assumes:
             screen.text(" ".join(assumptions(report, in_full=screen.wide)), style="dim")
         if not screen.wide and (report.sequence or report.decisions or report.harms):
-            how = ", and what prevents each harm" if report.harms else ", the steps and what remains"
-            screen.text(f"Next: -o wide has the commands{how}.", style="dim")
+            screen.text("Next: -o wide has the commands. `tune` prices spot and arm64, not tried here.", style="dim")
+        elif report.search and report.remaining:
+            screen.text("Next: `tune` prices spot and arm64, not tried here.", style="dim")
         self._context.show_provenance(screen, gap=False)
 
     def _show_steps(self, screen: Screen, most: int | None) -> None:

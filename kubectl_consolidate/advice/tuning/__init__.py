@@ -1,0 +1,1 @@
+"""The choices behind a NodePool and behind requests, which `tune` prices."""

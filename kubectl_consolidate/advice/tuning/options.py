@@ -1,0 +1,183 @@
+"""The options that each NodePool has. They are guesses until they are played."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from math import inf
+from typing import Literal
+
+from kubectl_consolidate.advice.playbacks import Changes
+from kubectl_consolidate.advice.proposals import architectures_in_use
+from kubectl_consolidate.advice.tuning.pool_types import PoolTypes, Types, trait_of
+from kubectl_consolidate.catalog.providers import provider_of
+from kubectl_consolidate.cluster import labels as keys
+from kubectl_consolidate.cluster.hosting import hosting_service
+from kubectl_consolidate.cluster.nodes import NodePool
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.disruption import budgets
+from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.disruption.pricing import SPOT_OPTIONS_NEEDED
+from kubectl_consolidate.edits.base import Edit
+from kubectl_consolidate.edits.calming import LengthenConsolidateAfter, UseBalancedPolicy, UseWhenEmptyPolicy
+from kubectl_consolidate.edits.controller import EnableFeatureGate
+from kubectl_consolidate.edits.pools import MODEST_TIMER, RaiseBudgets, RaiseLimits, SetConsolidateAfter, SetPolicy
+from kubectl_consolidate.edits.requirements import AllowValues
+from kubectl_consolidate.edits.tuning import DisruptOneAtATime, RetirePool
+from kubectl_consolidate.value import Value
+
+OptionName = Literal[
+    "spot", "arm64", "generations", "families", "sizes", "merge", "consolidate-after", "policy", "budget", "requests"
+]
+
+_CALM_TIMER = 3600.0
+_NO_PRICES = "prices are not known (see --prices)"
+
+
+class TuningOption(Value):
+    pool: str
+    name: OptionName
+    title: str
+    changes: Changes = ()
+    unknown: str = ""  # why it cannot be priced
+    doubt: str = ""  # why it could gain though no playback shows that
+    is_variant: bool = False  # of another option, with more changes
+    lets_nodes_be_replaced: bool = False
+    needs: tuple["TuningOption", ...] = ()  # without these, other types may not be bought until nodes expire
+    note: str = ""  # what to check first, beyond its impact
+    calms: bool = False  # it is meant to spare evictions, at a cost
+
+
+class PoolOptions:
+    """The options of one pool. `nodes` are its own."""
+
+    def __init__(self, today: Engine, pool: NodePool, nodes: Sequence[NodeState]) -> None:
+        self._today = today
+        self._pool = pool
+        self._nodes = nodes
+        self._catalog = today.catalogs.for_pool(pool)
+        running, asked_for = architectures_in_use(today)
+        types = PoolTypes(pool, self._catalog, ())
+        self._architectures = running[pool.name] | (asked_for & {types.trait(each, "arch") for each in types.allowed})
+        self._types = PoolTypes(pool, self._catalog, self._architectures)
+        self._spot_to_spot = today.rules.spot_to_spot or provider_of(pool.node_class).always_spot_to_spot
+
+    def all(self) -> list[TuningOption]:
+        bolder = list(self._bolder())
+        needs = [each for each in bolder if each.lets_nodes_be_replaced]
+        wider = [replace(each, needs=tuple(needs)) for each in (*self._wider(), *self._merges())]
+        options = [*wider, *bolder, *self._calmer()]
+        prices = [self._today.price_of(state) for state in self._nodes]
+        if self._catalog.unknown_reason or None in prices:
+            return [replace(each, unknown=_NO_PRICES) for each in options]
+        if any(price and price.is_estimate for price in prices):
+            return [replace(each, doubt="spot prices are only estimated (see --prices)") for each in options]
+        return options
+
+    def _option(self, name: OptionName, title: str, *changes: Edit | None) -> TuningOption:
+        return TuningOption(self._pool.name, name, title, tuple(filter(None, changes)))
+
+    def _is_closed(self) -> bool:
+        lasting = (each for each in self._pool.budgets if not each.schedule)
+        return any(each.is_zero and budgets.covers(each, "Underutilized") for each in lasting)
+
+    def _wider(self) -> Iterator[TuningOption]:
+        types = self._types
+        if not types.allows(keys.CAPACITY_TYPE, keys.SPOT):
+            yield self._spot()
+        if not any(types.trait(each, "arch") == "arm64" for each in types.allowed):
+            nothing = replace(self._option("arm64", "Allow arm64"), unknown="we know of no such type for it")
+            yield next(self._admitting("arm64", "Allow arm64", types.competitive(types.arm64())), nothing)
+        yield from self._admitting("generations", "Newer generations", types.competitive(types.newer()))
+        others = types.other_families()
+        # Spot gains from many types, even dearer ones.
+        others = others if types.allows(keys.CAPACITY_TYPE, keys.SPOT) else types.competitive(others)
+        yield from self._admitting("families", "Other families", others)
+        yield from self._admitting("sizes", "Smaller sizes", types.smaller())
+        yield from self._admitting("sizes", "Larger sizes", types.larger())
+
+    def _admitting(self, name: OptionName, title: str, types: Types) -> Iterator[TuningOption]:
+        priced = [each for each in types if self._types.price(each) < inf]
+        if widening := self._types.widening(priced or types):
+            yield replace(self._option(name, title, widening), unknown="" if priced else _NO_PRICES)
+
+    def _spot(self) -> TuningOption:
+        """Karpenter replaces one spot node with another only if 15 types are cheaper, so few types are made more."""
+        types = self._types
+        others = types.other_families() if len(types.allowed) < 2 * SPOT_OPTIONS_NEEDED else ()
+        widening = types.widening(others, AllowValues(self._pool.name, keys.CAPACITY_TYPE, (keys.SPOT,)))
+        assert widening
+        count = sum(types.price(each, keys.SPOT) < inf for each in types.allowed_by(widening.edited(self._pool)))
+        note = ""
+        if not self._spot_to_spot:
+            note = "SpotToSpotConsolidation is off, so spot nodes are not replaced by cheaper ones."
+        elif count <= SPOT_OPTIONS_NEEDED:
+            note = f"Spot-to-spot needs {SPOT_OPTIONS_NEEDED} cheaper types, and the pool would have {count} in all."
+        option = self._option("spot", "Allow spot, on more families" if others else "Allow spot", widening)
+        return replace(option, note=note, unknown="" if count else f"spot {_NO_PRICES}")
+
+    def _merges(self) -> Iterator[TuningOption]:
+        """Of two pools, the first by name stays."""
+        pool, snapshot = self._pool, self._today.snapshot
+        for other in snapshot.pools.values():
+            if other.name > pool.name and _are_interchangeable(pool, other, snapshot):
+                theirs = (each for each in self._types.allowed_by(other))
+                widening = self._types.widening(
+                    e for e in theirs if self._types.trait(e, "arch") in self._architectures
+                )
+                limits = {
+                    name: amount + other.limits[name] for name, amount in pool.limits.items() if other.limits.get(name)
+                }
+                room = RaiseLimits.to_at_least(pool.name, limits) if limits else None
+                changes = tuple(filter(None, (widening, room, RetirePool(other.name))))
+                yield TuningOption(pool.name, "merge", f"Merge in {other.name}", changes)
+
+    def _bolder(self) -> Iterator[TuningOption]:
+        pool, name = self._pool, self._pool.name
+        if pool.policy != "WhenEmptyOrUnderutilized":
+            option = self._option("policy", "Consolidate when underused", SetPolicy(name, "WhenEmptyOrUnderutilized"))
+            yield replace(option, lets_nodes_be_replaced=pool.policy == "WhenEmpty")
+        if pool.consolidate_after is None or pool.consolidate_after > MODEST_TIMER:
+            option = self._option("consolidate-after", "consolidateAfter: 5m", SetConsolidateAfter(name, MODEST_TIMER))
+            yield replace(option, lets_nodes_be_replaced=pool.consolidate_after is None)
+        if self._is_closed():
+            option = self._option(
+                "budget", "Open its budget", RaiseBudgets.to_make_room(self._today, pool, "Underutilized")
+            )
+            yield replace(option, lets_nodes_be_replaced=True)
+        has_spot = any(state.capacity_type == keys.SPOT for state in self._nodes)
+        if has_spot and not self._spot_to_spot and not hosting_service(self._today.snapshot, pool):
+            option = self._option("spot", "Turn on spot-to-spot", EnableFeatureGate("SpotToSpotConsolidation"))
+            yield replace(option, lets_nodes_be_replaced=True)
+
+    def _calmer(self) -> Iterator[TuningOption]:
+        pool, name = self._pool, self._pool.name
+        if pool.policy == "WhenEmpty" or pool.consolidate_after is None or self._is_closed():
+            return
+        yield TuningOption(name, "policy", "WhenEmpty", (UseWhenEmptyPolicy(name),), calms=True)
+        if self._today.rules.balanced_policy and pool.policy != "Balanced":
+            yield TuningOption(name, "policy", "Balanced", (UseBalancedPolicy(name),), calms=True)
+        if pool.consolidate_after < _CALM_TIMER:
+            timer = LengthenConsolidateAfter(name, _CALM_TIMER)
+            yield TuningOption(name, "consolidate-after", "consolidateAfter: 1h", (timer,), calms=True)
+        if not budgets.binding(pool, "Underutilized", len(self._nodes), 1):
+            yield TuningOption(name, "budget", "One node at a time", (DisruptOneAtATime(name),), calms=True)
+
+
+def _are_interchangeable(pool: NodePool, other: NodePool, snapshot: Snapshot) -> bool:
+    """Whether they differ only in instance types, weight, limits, and labels that no pod selects."""
+
+    def essence(each: NodePool) -> tuple[object, ...]:
+        requirements = {one for one in each.requirements if trait_of(one.key) in ("", "arch", "device", "disk")}
+        nodes = each.node_class, set(each.taints), set(each.startup_taints), each.annotations_digest, requirements
+        return nodes, each.policy, each.consolidate_after, each.budgets, each.termination_grace, each.replicas
+
+    if essence(pool) != essence(other) or other.limits.get("cpu") == 0:
+        return False
+    differing = {keys.NODE_POOL, *(key for key, _ in pool.labels.items() ^ other.labels.items())}
+    shapes = {pod.shape for pod in snapshot.pods} | {each.template for each in snapshot.workloads.values()}
+    for shape in filter(None, shapes):
+        selected = {each.key for term in (shape.node_selector, *shape.node_terms) for each in term}
+        selected.update(each.topology_key for each in (*shape.affinity, *shape.anti_affinity))
+        if not differing.isdisjoint((*selected, *(each.topology_key for each in shape.spreads))):
+            return False
+    return True

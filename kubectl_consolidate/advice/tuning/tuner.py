@@ -1,0 +1,250 @@
+"""Prices options: the search says which pay and which to make together, and replays give each its own figures."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from statistics import median_low
+from typing import Literal
+
+from kubectl_consolidate.advice.found import PricedFix, SearchRequest
+from kubectl_consolidate.advice.gains import Gain, gain_of_going_on, gain_of_replay
+from kubectl_consolidate.advice.picks import Judge, Pick
+from kubectl_consolidate.advice.playbacks import Changes, Playbacks
+from kubectl_consolidate.advice.risk import RiskLevel
+from kubectl_consolidate.advice.search import Search
+from kubectl_consolidate.advice.tuning.newcomers import NEW_GROUND, Newcomers, newcomers_to
+from kubectl_consolidate.advice.tuning.options import TuningOption
+from kubectl_consolidate.advice.tuning.right_sizing import fewest
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.edits.controller import ControllerEdit
+from kubectl_consolidate.edits.tuning import PinWorkload
+from kubectl_consolidate.playback.chance import PATH
+from kubectl_consolidate.playback.impact import in_any
+from kubectl_consolidate.playback.ranges import Range, is_beyond_chance
+from kubectl_consolidate.playback.replicas import WorkloadFacts
+from kubectl_consolidate.progress import Progress
+from kubectl_consolidate.text.units import plural
+from kubectl_consolidate.value import Value
+
+# The work that may be spent by the end of each part, as a multiple of the search's own limit.
+_BY_ESTIMATES, _BY_REPLAYS, _BY_THE_END = 1.0, 1.3, 1.65
+# If the work allows for this many replays, each option gets as many seeds as the sequence.
+_CHEAP_REPLAYS = 150
+_BY_CHANCE = "the trials cannot tell it from chance"
+_NO_WORK = "the work ran out (--nodepool gives one pool all of it)"
+
+
+class PricedOption(Value):
+    """An option made alone, today."""
+
+    option: TuningOption
+    status: Literal["saves", "no-gain", "not-tested", "unknown", "excluded"]
+    fix: PricedFix | None = None
+    reason: str = ""  # why it is unknown or not tested
+    newcomers: Newcomers | None = None
+    spared: Range[int] | None = None  # evictions, by a calmer setting that spares some in every trial
+
+
+class Tuned(Value):
+    options: Sequence[PricedOption]  # those that save come first, the best leading
+    of_pools: PricedFix | None  # the edits of NodePools that are within the risk, together
+    together: PricedFix | None  # the same, with the lower requests that are within it
+
+
+class Tuner:
+    """`nodes` are today's, by pool. `nodes_at_end` are the names of those where the one path ends."""
+
+    def __init__(
+        self,
+        playbacks: Playbacks,
+        request: SearchRequest,
+        nodes: Mapping[str, Sequence[NodeState]],
+        nodes_at_end: Mapping[str, Sequence[str]],
+        progress: Progress,
+    ) -> None:
+        self._playbacks = playbacks
+        self._request = request
+        self._nodes = nodes
+        self._nodes_at_end = nodes_at_end
+        self._progress = progress
+        self._judge = Judge(playbacks.today, request)
+        self._facts = WorkloadFacts(playbacks.today, playbacks.today)
+        self._work = request.limits.work + request.limits.work_per_node * len(playbacks.today.claims)
+        self._estimates: dict[Changes, Gain] = {}
+        is_cheap = playbacks.baseline[PATH].effort * _CHEAP_REPLAYS < self._work
+        self._seeds = playbacks.held_back_seeds[: request.limits.replays if is_cheap else request.limits.replays_alone]
+
+    def run(self, options: Sequence[TuningOption], cuts: Mapping[str, Sequence[Changes]]) -> Tuned:
+        """`cuts` are the lower requests of each workload, by pool."""
+        saving = [each for each in options if not each.calms]
+        of_pools = self._search([each for each in saving if not each.unknown and _edits_only_pools(each.changes)])
+        # The controller's settings are one option, however many pools would gain.
+        saving = list({each.changes or each: self._with_needs(each) for each in saving}.values())
+        saving += (option for pool, own in cuts.items() for option in self._right_sized(pool, own))
+        saving.sort(key=lambda each: -self._worth(each.pool, () if each.unknown else each.changes))
+        priced = [self._priced(each) for each in saving]
+        together = self._together(of_pools, priced)
+        calming = (each for each in options if each.calms)
+        priced += map(
+            self._calmed, sorted(calming, key=lambda each: (each.name != "policy", -len(self._nodes[each.pool])))
+        )
+        priced += [pinned for each in priced if (pinned := self._pinned(each))]
+        priced.sort(key=lambda each: (each.status != "saves", -abs(each.fix.savings.median.total) if each.fix else 0))
+        return Tuned(priced, of_pools, together)
+
+    def _tell(self, doing: str, _share: float | None = None) -> None:
+        self._progress(doing, min(self._playbacks.spent / (_BY_THE_END * self._work), 0.99))
+
+    def _has_work_left(self, doing: str, limit: float, replays: int = 0) -> bool:
+        self._tell(doing)
+        return self._playbacks.spent + replays * self._playbacks.baseline[PATH].effort < limit * self._work
+
+    def _search(self, options: Sequence[TuningOption]) -> PricedFix | None:
+        """Return the search's sequence as one change."""
+        candidates = {each.changes: self._nodes_at_end[each.pool] for each in options}
+        limits = replace(self._request.limits, replays=len(self._seeds))
+        request = replace(self._request, limits=limits, lists_decisions=False)
+        found = Search(self._playbacks, candidates, request, self._tell).run()
+        self._estimates.update(found.estimates)
+        return self._if_within_risk(tuple(change for entry in found.sequence for change in entry.changes))
+
+    def _if_within_risk(self, changes: Changes) -> PricedFix | None:
+        if not changes:
+            return None
+        gain = self._replay(changes, self._playbacks.held_back_seeds[: self._request.limits.replays])
+        is_safe = self._judge.may_be_in_sequence(changes, gain.impact) and not self._is_excluded(changes, gain)
+        return self._fix(changes, gain) if is_safe and self._is_proven(gain) else None
+
+    def _estimate(self, pool: str, changes: Changes) -> Gain | None:
+        """Return what the changes gain where the one path ends, unless the work has run out."""
+        if changes and changes not in self._estimates and self._has_work_left("Trying options", _BY_ESTIMATES):
+            is_global = any(isinstance(change, ControllerEdit) for change in changes)
+            nodes = self._playbacks.baseline[PATH].nodes if is_global else self._nodes_at_end[pool]
+            results = self._playbacks.glance([(changes, nodes)])
+            self._estimates[changes] = gain_of_going_on(self._playbacks.baseline[:1], results)
+        return self._estimates.get(changes)
+
+    def _worth(self, pool: str, changes: Changes) -> float:
+        gain = self._estimate(pool, changes)
+        return self._judge.worth(gain) if gain and self._judge.pays(gain) else 0.0
+
+    def _with_needs(self, option: TuningOption) -> TuningOption:
+        """Return the option with those that it needs, if it then adds to what they save."""
+        if option.unknown or not option.needs:
+            return option
+        needed = tuple(change for each in option.needs for change in each.changes)
+        apart = self._worth(option.pool, needed) + self._worth(option.pool, option.changes)
+        both = (*needed, *option.changes)
+        if (
+            self._estimate(option.pool, both)
+            and self._worth(option.pool, both) < apart + self._request.limits.least_saving
+        ):
+            return option
+        title = ", and ".join([option.title, *(each.title[0].lower() + each.title[1:] for each in option.needs)])
+        return replace(option, title=title, changes=both, is_variant=True)
+
+    def _replay(self, changes: Changes, seeds: Sequence[int]) -> Gain:
+        before, after = self._playbacks.replay((), seeds), self._playbacks.replay(changes, seeds)
+        gain, estimate = gain_of_replay(before, after, self._playbacks.baseline), self._estimates.get(changes)
+        return replace(gain, impact=in_any([gain.impact, estimate.impact])) if estimate else gain
+
+    def _replay_alone(self, changes: Changes, limit: float) -> Gain | None:
+        has_work_left = self._has_work_left("Replaying each option", limit, len(self._seeds))
+        return self._replay(changes, self._seeds) if has_work_left else None
+
+    def _fix(self, changes: Changes, gain: Gain) -> PricedFix:
+        """Its evictions include the pods that its own rollouts stop."""
+        gain = replace(gain, evictions=[max(each, 0) + gain.restarts for each in gain.evictions], restarts=0)
+        return self._judge.priced(Pick(changes, changes, gain, []), gain)
+
+    def _is_proven(self, gain: Gain) -> bool:
+        totals = [each.total for each in gain.savings]
+        return self._judge.pays(gain) and (min(totals) > 0 or is_beyond_chance(totals))
+
+    def _is_excluded(self, changes: Changes, gain: Gain | None) -> bool:
+        exclusions = self._judge.exclusions
+        return any(map(exclusions.bars_edit, changes)) or exclusions.bars_outcome(gain.impact if gain else (), ())
+
+    def _priced(self, option: TuningOption) -> PricedOption:
+        gain = None if option.unknown else self._estimate(option.pool, option.changes)
+        if gain and self._judge.pays(gain) and not self._is_excluded(option.changes, gain):
+            gain = self._replay_alone(option.changes, _BY_REPLAYS) or gain
+        return self._judged(option, gain)
+
+    def _judged(self, option: TuningOption, gain: Gain | None) -> PricedOption:
+        if self._is_excluded(option.changes, gain):
+            return PricedOption(option, "excluded")
+        if option.unknown:
+            return PricedOption(option, "unknown", reason=option.unknown)
+        if gain is None:
+            return PricedOption(option, "not-tested", reason=_NO_WORK)
+        if not gain.like_for_like:
+            return PricedOption(option, "unknown", reason="it leaves pods pending, or nodes without a price")
+        if not self._is_proven(gain):
+            if gain.replayed and self._judge.worth(gain) > self._request.limits.least_saving:
+                return PricedOption(option, "not-tested", reason=_BY_CHANCE)
+            return PricedOption(option, "unknown" if option.doubt else "no-gain", reason=option.doubt)
+        newcomers = None
+        if option.name in NEW_GROUND and not option.lets_nodes_be_replaced:
+            pinned = [each.workload for each in option.changes if isinstance(each, PinWorkload)]
+            newcomers = newcomers_to(option.name, self._nodes[option.pool], gain.impact, self._facts, pinned)
+        priced = PricedOption(option, "saves", self._fix(option.changes, gain), newcomers=newcomers)
+        return priced if gain.replayed else replace(priced, status="not-tested", reason=_NO_WORK)
+
+    def _right_sized(self, pool: str, cuts: Sequence[Changes]) -> Iterator[TuningOption]:
+        """Yield the cuts that rest on enough usage, and all the cuts if those are not all."""
+        cuts = [each for each in cuts if not self._is_excluded(each, None) and self._stays_up(each[0].target)]
+        safe = [each for each in cuts if self._judge.risk_of(each, ()).level <= RiskLevel.RESTARTS]
+        for changes in dict.fromkeys(fewest(group, partial(self._worth, pool)) for group in (safe, cuts) if group):
+            title = f"Lower requests of {plural(len({each.target for each in changes}), 'workload')}"
+            yield TuningOption(pool, "requests", title, changes)
+
+    def _stays_up(self, workload: Ref) -> bool:
+        """Whether it does so through a rollout. A CronJob's template reaches only its next run."""
+        replicas = self._facts.of(workload)
+        return workload.kind == "CronJob" or not replicas.in_rollout(replicas.pods, ())[1]
+
+    def _together(self, of_pools: PricedFix | None, priced: Sequence[PricedOption]) -> PricedFix | None:
+        """Add the options that the search did not have, which are those that edit more than NodePools."""
+        others = (each.fix for each in priced if each.status == "saves" and not _edits_only_pools(each.option.changes))
+        safe = [fix for fix in others if fix and self._judge.may_be_in_sequence(fix.changes, fix.risk.impact)]
+        parts = [*filter(None, [of_pools]), *safe]
+        whole = (
+            self._if_within_risk(tuple(dict.fromkeys(each for fix in parts for each in fix.changes)))
+            if parts[1:]
+            else None
+        )
+        return max(filter(None, [*parts, whole]), key=lambda fix: fix.savings.median.total, default=None)
+
+    def _pinned(self, priced: PricedOption) -> PricedOption | None:
+        """Return the option with its fragile workloads kept where they are, unless that makes it riskier."""
+        if not (priced.status == "saves" and priced.fix and priced.newcomers):
+            return None
+        pins = [
+            pin for pin in priced.newcomers.pins if self._judge.can_be_pasted((pin,)) and self._stays_up(pin.workload)
+        ]
+        if not pins or len(pins) == len(priced.newcomers.workloads):
+            return None
+        title = f"{priced.option.title}, with {len(pins):,} pinned"
+        option = replace(priced.option, title=title, changes=(*pins, *priced.option.changes), is_variant=True)
+        pinned = self._judged(option, self._replay_alone(option.changes, _BY_THE_END))
+        return None if pinned.fix and pinned.fix.risk.level > priced.fix.risk.level else pinned
+
+    def _calmed(self, option: TuningOption) -> PricedOption:
+        """Only a replay can show it, since there is nothing left to hold back where a plan ends."""
+        is_open = not (option.unknown or self._is_excluded(option.changes, None))
+        gain = self._replay_alone(option.changes, _BY_THE_END) if is_open else None
+        if gain is None or not gain.like_for_like or self._is_excluded(option.changes, gain):
+            return self._judged(option, gain)
+        spared = sorted(-each for each in gain.evictions)
+        if spared[-1] <= 0:
+            return PricedOption(option, "no-gain")
+        if spared[0] <= 0:
+            return PricedOption(option, "not-tested", reason=_BY_CHANCE)
+        fix = self._fix(option.changes, gain)
+        return PricedOption(option, "no-gain", fix, spared=Range(spared[0], median_low(spared), spared[-1]))
+
+
+def _edits_only_pools(changes: Changes) -> bool:
+    return all(change.target.kind == "NodePool" for change in changes)

@@ -1,0 +1,112 @@
+"""`tune`: what other instance types, settings and requests would save or spare."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from kubectl_consolidate.advice.found import SearchRequest
+from kubectl_consolidate.advice.overuse import Overuse, overuses
+from kubectl_consolidate.advice.playbacks import Changes, Playbacks, all_results, begin_trials
+from kubectl_consolidate.advice.requests import cuts_by_workload
+from kubectl_consolidate.advice.risk import RiskLevel
+from kubectl_consolidate.advice.tuning.options import PoolOptions, TuningOption
+from kubectl_consolidate.advice.tuning.tuner import PricedOption, Tuned, Tuner
+from kubectl_consolidate.analysis.scenario import Scenario
+from kubectl_consolidate.analysis.selection import check_pool_names, suggestion
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.owners import workload_of
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.edits.pools import needs_copy_of_pool
+from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.history.resets.starved import churning_nodes
+from kubectl_consolidate.playback.plan import DEFAULT_HORIZON, Planner
+from kubectl_consolidate.playback.trials import TrialMap, Trials, default_trials
+from kubectl_consolidate.progress import Progress, no_progress
+from kubectl_consolidate.value import Value
+
+
+class TuneRequest(Value):
+    pools: Sequence[str] = ()  # none means all
+    namespace: str | None = None  # of the requests to lower; with no `pools`, only requests are tried
+    horizon: float = DEFAULT_HORIZON
+    trials: int | None = None
+    trial_map: TrialMap = map
+    search: SearchRequest = SearchRequest()
+
+
+class TuneReport(Value):
+    snapshot: Snapshot
+    pools: Sequence[str]
+    nodes: int  # of those pools, today
+    settled: Trials  # where those pools end, left alone
+    tuned: Tuned
+    overuses: Sequence[Overuse]
+    max_risk: RiskLevel
+
+    @property
+    def is_priced(self) -> bool:
+        return not any(each.unpriced for each in self.settled.outcomes)
+
+    @property
+    def options(self) -> list[PricedOption]:
+        return [each for each in self.tuned.options if each.status != "excluded"]
+
+
+def analyze_tune(scenario: Scenario, request: TuneRequest, progress: Progress = no_progress) -> TuneReport:
+    snapshot = scenario.snapshot
+    check_pool_names(request.pools, list(snapshot.pools))
+    namespaces = {pod.namespace for pod in snapshot.pods}
+    if request.namespace and request.namespace not in namespaces:
+        raise ConsolidateError(f"no pod is in {request.namespace!r}{suggestion(request.namespace, namespaces)}")
+    today, churning = Engine(snapshot, scenario.pricing), churning_nodes(snapshot)
+    pools = list(dict.fromkeys(request.pools or snapshot.pools))
+    nodes = {name: [each for each in today.states.values() if each.claim and each.pool_name == name] for name in pools}
+
+    progress("Playing what Karpenter does alone")
+    planner = Planner(today, churning, request.horizon, unchanged=scenario.baseline)
+    count = default_trials(snapshot) if request.trials is None else request.trials
+    plan = planner.play()
+    results = all_results(plan, begin_trials(planner, count, request.pools, request.trial_map), count, request.pools)
+    at_end = {name: [each.state.name for each in plan.after if each.state.pool_name == name] for name in pools}
+
+    tunable = {name: own for name, own in nodes.items() if own and snapshot.pools[name].replicas is None}
+    options: list[TuningOption] = []
+    if request.pools or not request.namespace:
+        for name, own in tunable.items():
+            options += (_if_editable(each, snapshot) for each in PoolOptions(today, snapshot.pools[name], own).all())
+    cuts = _cuts_by_pool(snapshot, tunable, request.namespace)
+    if not snapshot.usage.is_known:
+        options += (TuningOption(name, "requests", "Lower requests", unknown="no usage was read") for name in tunable)
+    playbacks = Playbacks(plan, snapshot, results, churning, request.trial_map)
+    pods = [pod for own in nodes.values() for state in own for pod in state.pods]
+    return TuneReport(
+        snapshot=snapshot,
+        pools=pools,
+        nodes=sum(map(len, nodes.values())),
+        settled=Trials([each.shown for each in results], request.pools),
+        tuned=Tuner(playbacks, request.search, nodes, at_end, progress).run(options, cuts),
+        overuses=overuses(snapshot, [pod for pod in pods if request.namespace in (None, pod.namespace)]),
+        max_risk=request.search.max_risk,
+    )
+
+
+def _if_editable(option: TuningOption, snapshot: Snapshot) -> TuningOption:
+    if any(needs_copy_of_pool(change, snapshot) for change in option.changes):
+        return replace(option, unknown="the NodePool cannot be edited")
+    return option
+
+
+def _cuts_by_pool(
+    snapshot: Snapshot, nodes: Mapping[str, Sequence[NodeState]], namespace: str | None
+) -> dict[str, list[Changes]]:
+    """A workload belongs to the pool that runs most of its pods."""
+    pods = [(name, pod) for name, own in nodes.items() for state in own for pod in state.pods]
+    homes: defaultdict[Ref, Counter[str]] = defaultdict(Counter)
+    for name, pod in pods:
+        homes[workload_of(pod, snapshot.workloads)][name] += 1
+    by_pool: defaultdict[str, list[Changes]] = defaultdict(list)
+    for cuts in cuts_by_workload(snapshot, [pod for _, pod in pods if namespace in (None, pod.namespace)]):
+        by_pool[homes[cuts[0].target].most_common(1)[0][0]].append(cuts)
+    return by_pool
