@@ -78,11 +78,13 @@ class AzureProvider(Provider):
         )
 
     def drift(self, before: NodeClass, after: NodeClass, claim: NodeClaim) -> Drift:
-        """Every field but the tags is hashed. The others have defaults, so a difference there may be none."""
-        if any(before.spec.get(name, default) != after.spec.get(name, default) for name, default in _DEFAULTS.items()):
-            return Drift("NodeClassDrift") if before.digests else Drift(is_possible=True)
-        others = (before.digests.keys() | after.digests.keys()) - {"tags", *_DEFAULTS}
-        return Drift(is_possible=any(before.digests.get(name) != after.digests.get(name) for name in others))
+        """Every field but the tags is hashed. Outside `_DEFAULTS`, a difference may be only a default spelled out."""
+        if not before.spec:  # an older snapshot kept no field of it
+            return super().drift(before, after, claim)
+        old, new = ({**each.digests, **_DEFAULTS, **each.spec, "tags": None} for each in (before, after))
+        if any(old[name] != new[name] for name in _DEFAULTS):
+            return Drift("NodeClassDrift")
+        return Drift(is_possible=old != new)
 
 
 def azure_region_of(snapshot: Snapshot) -> str:
