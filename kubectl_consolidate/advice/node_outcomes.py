@@ -90,7 +90,7 @@ class NodeOutcomes:
 
     def _aftermath(self, edits: tuple[Edit, ...], seed: int) -> ReconciledCluster:
         before, ties = self._engine, _TieBreaker(seed)
-        after = reconcile(before.snapshot, before.pricing, edits, ties)
+        after = reconcile(before.snapshot, before.pricing, edits, ties, observed=before.observed)
         snapshot = _with_resets_waited_out(before.snapshot, after.snapshot)
         engine = Engine(snapshot, before.pricing, observed=before.observed)
         return ReconciledCluster(

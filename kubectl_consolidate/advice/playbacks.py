@@ -164,7 +164,7 @@ class Playbacks:
     ) -> TrialResult:
         assert cluster, "only the seeds that choose are continued"
         pricing = self._plan.end.pricing
-        reconciled = reconcile(cluster, pricing, changes, Random(seed))
+        reconciled = reconcile(cluster, pricing, changes, Random(seed), observed=self.today)
         churning = self._churning
         if any(change.affects_churn for change in in_all):
             churning = churning_nodes(reconcile(self.today, pricing, in_all).snapshot)

@@ -58,9 +58,11 @@ class Observations:
         for labels in (each.labels for group in (snapshot.claims, snapshot.nodes) for each in group):
             if (zone := labels.get(ZONE)) and not self.zones.get(zone):
                 self.zones[zone] = labels.get(ZONE_ID, "")
+        # A planned node was sized from the catalog, so it has nothing to teach it.
+        self._launched = [claim for claim in snapshot.claims if not claim.planned]
         self.newest: dict[NodeClassRef, dict[str, NodeClaim]] = {}  # of each instance type
         pod_enis = {}
-        for claim in sorted(snapshot.claims, key=lambda claim: claim.created_at):
+        for claim in sorted(self._launched, key=lambda claim: claim.created_at):
             if (name := claim.labels.get(INSTANCE_TYPE)) and claim.capacity and claim.allocatable:
                 self.newest.setdefault(claim.node_class, {})[name] = claim
                 if claim.node_class.provider == EC2:
@@ -78,7 +80,7 @@ class Observations:
         return self._memory[images, sharers]
 
     def _discover(self, images: Images, sharers: frozenset[NodeClassRef]) -> Amounts:
-        launched = {each.provider_id: each.image_id for each in self._claims if each.node_class in sharers}
+        launched = {each.provider_id: each.image_id for each in self._launched if each.node_class in sharers}
         smallest: dict[str, int] = {}
         for node in self._nodes:
             name, memory = node.labels.get(INSTANCE_TYPE), node.capacity.get("memory")

@@ -51,19 +51,32 @@ class Reconciled(Value):
 
 
 def reconcile(
-    snapshot: Snapshot, pricing: PricingData, edits: Iterable[Edit], random: Random | None = None
+    snapshot: Snapshot,
+    pricing: PricingData,
+    edits: Iterable[Edit],
+    random: Random | None = None,
+    *,
+    observed: Snapshot | None = None,
 ) -> Reconciled:
     """Makes the edits together. `random` draws among the nodes that kube-scheduler scores alike."""
-    return reconcile_change(snapshot, applied(snapshot, *edits), pricing, random)
+    return reconcile_change(snapshot, applied(snapshot, *edits), pricing, random, observed=observed)
 
 
 def reconcile_change(
-    before: Snapshot, edited: Snapshot, pricing: PricingData, random: Random | None = None
+    before: Snapshot,
+    edited: Snapshot,
+    pricing: PricingData,
+    random: Random | None = None,
+    *,
+    observed: Snapshot | None = None,
 ) -> Reconciled:
-    """Reacts to the workloads, PDBs, NodePools and node classes that were added, changed or deleted."""
+    """Reacts to the workloads, PDBs, NodePools and node classes that were added, changed or deleted.
+
+    `observed` is the real cluster, if `before` is a planned one.
+    """
     claims = claims_after(before, edited)
     snapshot = edited if claims is edited.claims else replace(edited, claims=claims)
-    placement = Placement(snapshot, pricing, random or Random(0))
+    placement = Placement(snapshot, pricing, random or Random(0), observed)
     rollouts = roll_out(before, snapshot, placement)
     snapshot = with_runs_expected(before, placement.result(), pricing, placement.random)
     return Reconciled(

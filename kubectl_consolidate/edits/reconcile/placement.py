@@ -32,8 +32,9 @@ class PodOverQuota(Value):
 class Placement:
     """The pods that have come and gone. The cluster is indexed only when the first of them does."""
 
-    def __init__(self, snapshot: Snapshot, pricing: PricingData, random: Random) -> None:
+    def __init__(self, snapshot: Snapshot, pricing: PricingData, random: Random, observed: Snapshot | None) -> None:
         self._snapshot = snapshot
+        self._observed = observed
         self._pricing = pricing
         self.random = random
         self.stopped: list[Pod] = []
@@ -48,7 +49,7 @@ class Placement:
 
     @cached_property
     def _view(self) -> ClusterView:
-        return ClusterView(self._snapshot, self._pricing)
+        return ClusterView(self._snapshot, self._pricing, observed=self._observed)
 
     @cached_property
     def _scheduler(self) -> KubeScheduler:
