@@ -50,7 +50,7 @@ class Workload(Value):
         """The value of do-not-disrupt that its new pods get."""
         return (self.do_not_disrupt_value or "true") if self.template_do_not_disrupt else None
 
-    expected_on: str = ""  # of a CronJob that a what-if adds: the node that kube-scheduler would give its runs
+    expected_on: str = ""  # of a CronJob that a what-if adds or moves: the node that its runs would get
 
 
 class Autoscaler(Value):

@@ -106,9 +106,9 @@ class Forecaster:
         pod_histories: Sequence[PodHistory],
         resets: Sequence[Reset],
         timer: float,
-        new_cron_jobs: Sequence[Ref],
+        coming: Sequence[Ref],
     ) -> Forecast:
-        every = self._reset_schedules({*new_cron_jobs, *(each.owner for each in pod_histories)}, pod_histories)
+        every = self._reset_schedules({*coming, *(each.owner for each in pod_histories)}, pod_histories)
         reset_schedules, visitors_gap = self._landing_on(node.name, every, resets)
         counts = Counter(reset.owner for reset in resets if reset.owner)
         scheduled = sorted(reset_schedules, key=lambda ref: (-counts[ref], ref))
@@ -169,7 +169,8 @@ class Forecaster:
         regulars = {
             owner: schedule
             for owner, schedule in every.items()
-            if all(node in nodes for nodes in self._pod_histories.runs_of(owner)[-_RUNS_THAT_SHOW_A_HABIT:])
+            if self._snapshot.workloads[owner].expected_on == node
+            or all(node in nodes for nodes in self._pod_histories.runs_of(owner)[-_RUNS_THAT_SHOW_A_HABIT:])
         }
         visits = [reset for reset in resets if reset.owner in every]
         if regulars == every or sum(reset.transition == "bound" for reset in visits) < _RUNS_THAT_SHOW_A_HABIT:

@@ -95,10 +95,13 @@ class Histories:
             return Forecast("settles", consolidate_after)
         history = self.of(node)
         start = history.evidence_since or 0.0
-        recent = [reset for reset in history.resets if reset.at >= start and reset.owner not in (None, without)]
-        pod_histories = [pod_history for pod_history in self._pod_histories_on(node) if pod_history.owner != without]
-        new = [ref for ref in self._new_cron_jobs.get(node.name, ()) if ref != without and not self._ignored(ref)]
-        return self._forecaster.forecast(node, pod_histories, recent, consolidate_after, new)
+        # The past runs of a CronJob that a what-if moves say nothing of where it will run.
+        expected = self._expected_on
+        absent = {None, without, *(ref for ref, name in expected.items() if name != node.name)}
+        recent = [reset for reset in history.resets if reset.at >= start and reset.owner not in absent]
+        pod_histories = [each for each in self._pod_histories_on(node) if each.owner not in absent]
+        coming = [ref for ref in expected if ref not in absent and not self._ignored(ref)]
+        return self._forecaster.forecast(node, pod_histories, recent, consolidate_after, coming)
 
     def last_reset_without_ignored(self, node: NodeState) -> Reset | None:
         """Return the last reset by a workload that is not ignored, including one that an ignored reset hid."""
@@ -167,12 +170,8 @@ class Histories:
         return PodHistories(self._snapshot)
 
     @cached_property
-    def _new_cron_jobs(self) -> dict[str, list[Ref]]:
-        by_node: dict[str, list[Ref]] = {}
-        for workload in self._snapshot.workloads.values():
-            if workload.expected_on:
-                by_node.setdefault(workload.expected_on, []).append(workload.ref)
-        return by_node
+    def _expected_on(self) -> dict[Ref, str]:
+        return {ref: each.expected_on for ref, each in self._snapshot.workloads.items() if each.expected_on}
 
     @cached_property
     def _restarts(self) -> list[Reset]:
