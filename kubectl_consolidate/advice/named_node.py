@@ -51,15 +51,17 @@ class FixRanker:
     def test_proposals(
         self, node: str, proposed: Sequence[Edit], blockers: Sequence[Cause], without: Decision
     ) -> list[Fix]:
-        """Returns those that give a better result than the node has without them."""
+        """Returns those that give a better result than the node has without them, or else the first that might."""
         to_beat = without.savings.total + CENT_A_MONTH if without.savings else 0.0
-        fixes = []
+        fixes, undecided = [], []
         for edit in proposed[: min(_MOST_TRIES, self._tries_left)]:
             self._tries_left -= 1
             result = self._result(node, edit, blockers, to_beat=to_beat)
             if result.impact is not None:
                 fixes.append(Fix(edit, result, self._nodes_freed(edit) if edit.frees_other_nodes else None))
-        return self._offers.safest_first(fixes)
+            elif result.lacks_prices and not result.backfires:
+                undecided.append(Fix(edit, result))
+        return self._offers.safest_first(fixes) or undecided[:1]
 
     def _with_results(self, node: str, cause: Cause, blockers: Sequence[Cause]) -> Cause:
         # A shorter timer opens a destination only once it has run out.

@@ -157,5 +157,5 @@ def _too_expensive(replacement_options: ReplacementOptions) -> Iterator[NearMiss
     )
     if expensive_somewhere := options & prices.by_cheapest.below(replacement_options.candidate.price_to_beat):
         position = prices.by_launch.lowest(expensive_somewhere)[0]
-        launch_price = Money.of(prices.launch[position], prices.launch_capacity_type[position])
+        launch_price = prices.most_expensive(position).money
         yield replace(replacement_options.miss(position, "price"), launch_price=launch_price)

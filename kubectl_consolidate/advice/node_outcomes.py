@@ -19,6 +19,7 @@ from kubectl_consolidate.edits.reconcile import reconcile
 from kubectl_consolidate.findings.base import Blocker, Finding, Verdict
 from kubectl_consolidate.findings.decisions import OutcomeSummary
 from kubectl_consolidate.findings.lifecycle import Deleting
+from kubectl_consolidate.findings.unknowns import PriceUnknown
 from kubectl_consolidate.playback.impact import Impact, Stoppage
 from kubectl_consolidate.scheduling.simulation import SimulationOptions
 from kubectl_consolidate.value import Value
@@ -47,6 +48,10 @@ class FixResult(Value):
         if self.outcome.verdict not in ("delete", "replace") or self.pods_left_pending:
             return False
         return not self.extra_nodes if self.outcome.savings is None else self.gain >= CENT_A_MONTH
+
+    @property
+    def lacks_prices(self) -> bool:
+        return self.outcome.reason is PriceUnknown
 
     @property
     def backfires(self) -> bool:

@@ -132,7 +132,7 @@ def _potential_savings(report: NodeReport, discount: float) -> PotentialSavings:
     lasting = (cause.finding.code for cause in report.blockers if cause.finding.clears != "by-waiting")
     others = tuple(dict.fromkeys(code for code in lasting if code != ConsolidateAfter.code))
     if report.savings is not None:
-        return PotentialSavings(report.savings.discounted(discount), others)
+        return PotentialSavings(report.savings.discounted(discount), others, report.savings)
     is_kept = report.outcome is not None and report.outcome.decision.verdict == "keep"
     return PotentialSavings(0.0 if is_kept else None, others)
 

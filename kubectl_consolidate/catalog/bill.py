@@ -115,11 +115,11 @@ class _Hour:
     def _apply_reservation(self, reserved: ReservedInstances) -> float:
         family = reserved.instance_type.partition(".")[0]
         linux = [each for each in self._uncovered if each.family == family and not each.is_windows]
-        units = _units_of(reserved.instance_type)
+        units = units_of(reserved.instance_type)
         if reserved.zone or not units or _INFLEXIBLE.fullmatch(family):
             same = (each for each in linux if each.instance_type == reserved.instance_type)
             return self._spend(reserved.count, [(each, 1.0) for each in same if reserved.zone in ("", each.zone)])
-        sized = [(each, size) for each in linux if (size := _units_of(each.instance_type))]
+        sized = [(each, size) for each in linux if (size := units_of(each.instance_type))]
         return self._spend(reserved.count * units, sorted(sized, key=lambda pair: (pair[1], pair[0])))
 
     def _apply_plan(self, plan: SavingsPlan) -> float:
@@ -157,7 +157,7 @@ def _family_elsewhere(commitments: Commitments) -> str:
 
 
 @cache
-def _units_of(instance_type: str) -> float | None:
+def units_of(instance_type: str) -> float | None:
     """Return a size in AWS's normalized units, or None if its name does not tell, as with `metal`."""
     size = instance_type.partition(".")[2]
     if multiple := _MULTIPLE_OF_XLARGE.fullmatch(size):

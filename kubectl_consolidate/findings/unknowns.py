@@ -14,6 +14,7 @@ from kubectl_consolidate.text.units import plural
 _GET_PRICES = "pass a scrape of Karpenter's /metrics with --prices, or run: kubectl consolidate catalog refresh"
 _REFRESH = "fetch AWS's prices with: kubectl consolidate catalog refresh"
 _GIVE_SKUS = "save the output of az vm list-skus, and run: kubectl consolidate catalog refresh --skus FILE"
+_ASK_API = "ask AWS for each zone's price: kubectl consolidate catalog refresh --source aws-api"
 _READ_EVENTS = "read Karpenter's own events on the node"
 
 
@@ -78,7 +79,13 @@ class PriceUnknown(Deciding):
                 _READ_EVENTS,
             )
         if self.cause == "spread":
-            return Wording("Our prices are too rough to tell whether a new node is cheaper", [f"{need}."], advice)
+            return Wording(
+                "Estimated prices cannot tell whether a new node pays",
+                [f"{need}. Spot prices differ too much between types and zones."],
+                _ASK_API
+                if self.metrics_are_hidden
+                else f"pass a scrape of Karpenter's /metrics with --prices, or {_ASK_API}",
+            )
         if self.cause == "node":
             return Wording(f"We do not know what this {names[0]} costs", [f"{need}."], advice)
         return Wording(

@@ -63,6 +63,10 @@ class PriceList:
             self._at_end[end] = Ranking(enumerate(launch))
         return self._at_end[end]
 
+    def most_expensive(self, position: int) -> Offering:
+        """Return the offering that gives a type its launch price."""
+        return max(self._bought[position], key=lambda each: each.price or 0)
+
     def cheapest_first(self, types: int) -> list[int]:
         return sorted(members(types), key=self.cheapest.__getitem__)
 

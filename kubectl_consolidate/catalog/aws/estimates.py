@@ -5,7 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from kubectl_consolidate.catalog.aws.specs import Ec2Region, Spec
+from kubectl_consolidate.catalog.aws.specs import Ec2Region
+from kubectl_consolidate.catalog.bill import units_of
 
 # The regions by what spot typically costs there, as a share of on-demand. docs/prices.md has the method.
 _REGIONS_BY_SPOT_SHARE = {
@@ -26,7 +27,9 @@ _MOST_ZONE_MARKUP = 2
 # A newer family, or another region, costs this many times the price that the guess starts from.
 _USUAL_MARKUP = 1.2
 _MOST_MARKUP = 1.6
-_FAMILY = re.compile(r"([a-z]+)(\d+)([a-z-]*)\.")
+_UNITS_OF_A_CPU = 2  # for a size whose name does not tell, such as `metal`
+# Only these categories: with accelerators, one generation's price says nothing of the next.
+_FAMILY = re.compile(r"([cimrtx])(\d+)([a-z-]*)\.")
 
 
 class Quote(NamedTuple):
@@ -71,29 +74,26 @@ class Quotes:
         return Quote(round(on_demand * share, 6), (low * least, high * (share + _SPOT_SHARE_ABOVE)))
 
     def _price_in_older_family(self, name: str) -> float | None:
-        """Return what as many vCPUs cost in the nearest priced family: `m8in` goes by `m6in`, and `c8ib` by `c8i`."""
-        spec, family = self._region.specs.get(name), _FAMILY.match(name)
-        if not (spec and family) or _has_accelerator(spec):
+        """Return what the size costs in the nearest priced family: `m8in` goes by `m6in`, and `c8ib` by `c8i`."""
+        family, spec = _FAMILY.match(name), self._region.specs.get(name)
+        units = units_of(name) or (spec and spec.cpus * _UNITS_OF_A_CPU)
+        if not (family and units):
             return None
         nearest = max(
             (
                 (len(letters), generation, price)
-                for (category, generation, letters), price in self._families.get(spec.arch, {}).items()
+                for (category, generation, letters), price in self._families.items()
                 if category == family[1] and generation <= int(family[2]) and family[3].startswith(letters)
             ),
             default=None,
         )
-        return nearest[2] * spec.cpus if nearest else None
+        return nearest[2] * units if nearest else None
 
 
-def _priced_families(region: Ec2Region) -> Mapping[str, Mapping[tuple[str, int, str], float]]:
-    """Return the price of a vCPU by architecture, and then by a family's category, generation and letters."""
-    families: dict[str, dict[tuple[str, int, str], float]] = {}
-    for name, price in (region.on_demand or region.prices_elsewhere).items():
-        if name.endswith(".2xlarge") and (spec := region.specs.get(name)) and (family := _FAMILY.match(name)):
-            families.setdefault(spec.arch, {})[family[1], int(family[2]), family[3]] = price / spec.cpus
-    return families
-
-
-def _has_accelerator(spec: Spec) -> bool:
-    return bool(spec.gpus or spec.neurons or spec.accelerators)
+def _priced_families(region: Ec2Region) -> Mapping[tuple[str, int, str], float]:
+    """Return the price of a normalized unit, by a family's category, generation and letters."""
+    return {
+        (family[1], int(family[2]), family[3]): price / units
+        for name, price in (region.on_demand or region.prices_elsewhere).items()
+        if name.endswith(".2xlarge") and (family := _FAMILY.match(name)) and (units := units_of(name))
+    }

@@ -210,7 +210,7 @@ class PricedTypesUnknown(Caveat):
 class AutoModeEstimated(Caveat):
     @property
     def text(self) -> str:
-        return "EKS Auto Mode hides its controller, so its types, sizes and prices are estimates, without AWS's fee."
+        return "EKS Auto Mode hides its controller, so its types, sizes, prices and fee are estimates."
 
 
 class OverlayPricesSomePools(Caveat):

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.findings.contradictions import MissedReset
@@ -20,6 +21,7 @@ class PotentialSavings(Value):
 
     savings: float | None = 0.0  # per hour; None if it cannot be told
     other_blockers: tuple[str, ...] = ()  # codes, besides the timer's
+    amount: Money = Money()  # of which `savings` is the figure
 
 
 class NodeChurn(Value):

@@ -1,7 +1,7 @@
 """What `churn` prints."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from kubectl_consolidate.analysis.churn import ChurnReport
@@ -40,7 +40,11 @@ def headline(report: ChurnReport, context: Context) -> str:
         count = f"{len(held):,}" if held else "none"
         holds = f"holds {count} of {plural(len(nodes), 'node')}"
     savings = report.savings_at_stake
-    stake = f", with {monthly(savings, context.source.currency)} of savings at stake" if savings else ""
+    stake = (
+        f", with {_mark(held, context)}{monthly(savings, context.source.currency)} of savings at stake"
+        if savings
+        else ""
+    )
     missed = sum(churn.missed_reset is not None for churn in nodes)
     which = "it" if len(nodes) == 1 else plural(missed, "node")
     early = f" Karpenter missed a reset, so {which} can go before consolidateAfter." if missed else ""
@@ -90,9 +94,9 @@ class ChurnScreen:
         }
         if any(row.held for row in shown):
             columns["HOLDS"] = lambda row: f"{len(row.held):,}"
-            columns["SAVES/MONTH"] = lambda row: self._money(row.savings)
+            columns["SAVES/MONTH"] = lambda row: self._money(row.savings, row)
         if shared := any(row.shared_savings for row in shown):
-            columns["SHARED"] = lambda row: self._money(row.shared_savings)
+            columns["SHARED"] = lambda row: self._money(row.shared_savings, row)
         if shown:
             screen.blank()
             rows = ([cell(row) for cell in columns.values()] for row in shown)
@@ -148,7 +152,13 @@ class ChurnScreen:
             return f"{change}, the saving is not known: 'why' says what is missing."
         if not savings:
             return f"{change}, nothing would be saved: 'why' says what else keeps the node."
-        return f"{change}, consolidation would save {monthly(savings, self._currency)}."
+        figure = self._context.mark(potential.amount) + monthly(savings, self._currency)
+        return f"{change}, consolidation would save {figure}."
 
-    def _money(self, hourly: float) -> str:
-        return money(hourly, self._currency) if hourly else "-"
+    def _money(self, hourly: float, row: WorkloadChurn) -> str:
+        held = (churn for churn in self._report.held if churn.node.name in row.held)
+        return _mark(held, self._context) + money(hourly, self._currency) if hourly else "-"
+
+
+def _mark(nodes: Iterable[NodeChurn], context: Context) -> str:
+    return context.mark(*(churn.potential.amount for churn in nodes if churn.potential))

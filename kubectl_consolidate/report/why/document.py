@@ -83,6 +83,8 @@ class ItemJson:
         item = node_json(report.state)
         if report.price is not None:
             item["price"] = context.amount(report.price)
+            if report.price.is_estimate:
+                item["priceIsEstimate"] = True
         item |= {"verdict": report.verdict, "reason": report.reason}
         if report.overridden_by:
             item["overriddenBy"] = report.overridden_by
@@ -180,6 +182,8 @@ class ItemJson:
         document: Json = {}
         if decision.savings is not None:
             document |= {"savings": context.amount(decision.savings), **context.bill_json(decision.savings)}
+            if decision.savings.is_estimate:
+                document["savingsIsEstimate"] = True
         if decision.moves:
             document["placements"] = placements_json(decision.simulation)
         if decision.replacement:

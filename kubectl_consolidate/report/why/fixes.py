@@ -70,7 +70,8 @@ class FixList:
             if cause.wait_ends_at is None or result.outcome.savings is None:
                 return "it saves only the wait"
             worth = lump_sum(context.paid(result.outcome.savings), cause.wait_ends_at - context.now, context.currency)
-            return f"it saves only the wait of {context.until(cause.wait_ends_at)}, worth {worth} in all"
+            mark = context.mark(result.outcome.savings)
+            return f"it saves only the wait of {context.until(cause.wait_ends_at)}, worth {mark}{worth} in all"
         if result.outcome == self._known and not (result.extra_nodes or result.nodes_drifted or result.with_luck):
             return ""
         return _describe(result, context)
@@ -83,6 +84,8 @@ def _describe(result: FixResult, context: Context) -> str:
         return f"{plural(result.pods_left_pending, 'new pod')} would stay pending"
     if outcome.verdict == "blocked":
         return f"still blocked ({outcome.reason.summary})"
+    if result.lacks_prices:
+        return "pricing it needs --prices"
     if not result.extra_nodes:
         words = outcome.describe(context)
     elif result.gains:
