@@ -64,7 +64,7 @@ def command(
 
     if max_steps is not None and options.output.format == "patches":
         raise UsageError("-o patches needs the whole plan, so it cannot go with --max-steps")
-    scenario = load_scenario(options, namespace=namespace, usage=UsageRequest())
+    scenario = load_scenario(options, namespace=namespace, usage=UsageRequest(is_extra=True))
     # Only these show each fix alone.
     prices_alone = by_namespace or options.output.format not in ("", "wide", "patches", "name")
     search = SearchRequest(RiskLevel[max_risk.upper()], select_excluded(scenario.snapshot, excluded), prices_alone)

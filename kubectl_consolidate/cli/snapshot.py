@@ -30,7 +30,7 @@ def command(options: Options, file: str, redact: bool) -> None:
 
     _check_request(options, file)
     collector = SlimCollector()
-    captured = capture(options, collector, LogRequest(), usage=UsageRequest())
+    captured = capture(options, collector, LogRequest(), usage=UsageRequest(is_extra=True))
     snapshot, pricing, scrape = captured.inputs.snapshot, captured.inputs.pricing, captured.scrape
     header, lines = header_of(snapshot, pricing, scrape), collector.lines(snapshot.lease)
     pieces = snapshot_text(*(redaction.redact(header, lines) if redact else (header, lines)), redacted=redact)

@@ -22,6 +22,7 @@ class UsageRequest(Value):
     """Asks for usage from Prometheus as well."""
 
     nodes: tuple[str, ...] = ()  # if each is the name of a node, only what runs on them matters
+    is_extra: bool = False  # if so, a cluster in which no Prometheus is found gets no warning
 
 
 def prometheus_address(flags: InputOptions) -> "PrometheusAddress | None":
@@ -63,7 +64,9 @@ def with_usage(
             nodes=request.nodes if are_nodes else (),
             progress=show,
         )
-    return replace(saved, usage=reading.histories, warnings=(*others, reading.warning) if reading.warning else others)
+    if reading.warning and (reading.was_found or not request.is_extra):
+        others += (reading.warning,)
+    return replace(saved, usage=reading.histories, warnings=others)
 
 
 def _is_off(flags: InputOptions) -> bool:

@@ -65,7 +65,7 @@ def command(
         nodes = ()
     labels = None if selector is None else parse_selector(selector)
     log = LogRequest(nodes) if nodes else None
-    scenario = load_scenario(options, log=log, namespace=namespace, usage=UsageRequest(nodes))
+    scenario = load_scenario(options, log=log, namespace=namespace, usage=UsageRequest(nodes, is_extra=True))
     # Beside --all or a node, -n is only for manifests.
     of_pods = None if every or nodes else namespace or None
     report = answer(options, scenario, nodes, pools, labels, workloads=workloads, namespace=of_pods)

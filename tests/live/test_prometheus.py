@@ -72,6 +72,13 @@ def test_a_service_is_known_by_its_labels(server, labels, route):
     assert (len(histories), warnings) == ((1, []) if route else (0, [PrometheusNotFound()]))
 
 
+def test_where_usage_is_an_extra_only_a_prometheus_that_fails_is_news(server):
+    assert read_usage(server, UsageRequest(is_extra=True)) == ({}, [])
+    server.objects.append(service("main", PROMETHEUS, web=9090))
+    server.always("query", status(500))
+    assert read_usage(server, UsageRequest(is_extra=True)) == ({}, [PrometheusNotRead("monitoring/main", "status 500")])
+
+
 def test_a_store_of_other_clusters_is_passed_over(monitored):
     monitored.objects.append(service("thanos-query", {}, http=9090))
     monitored.always(

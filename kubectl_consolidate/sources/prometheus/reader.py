@@ -39,6 +39,7 @@ _Namespaces = Mapping[str, Sequence[Pod]]
 class UsageReading(Value):
     histories: tuple[UsageHistory, ...] = ()
     warning: UsageCaveat | None = None
+    was_found: bool = True
 
 
 def read_usage(
@@ -64,7 +65,9 @@ def read_usage(
         routes = _routes(source)
     except ApiError as error:
         cause = "you may not list services" if isinstance(error, Forbidden) else error.detail
-        return UsageReading(warning=PrometheusNotRead("", cause))
+        return UsageReading(warning=PrometheusNotRead("", cause), was_found=False)
+    if not routes:
+        return UsageReading(warning=PrometheusNotFound(), was_found=False)
     deadline = time.monotonic() + DEADLINE_SECONDS
     refusals = []
     for service, route in list(routes.items())[:_MOST_SERVICES]:
@@ -76,7 +79,7 @@ def read_usage(
             refusals.append(PrometheusNotRead(service, str(error)))
         else:
             return _read_namespaces(prometheus, service, labels, wanted, workloads, progress)
-    return UsageReading(warning=refusals[0] if refusals else PrometheusNotFound())
+    return UsageReading(warning=refusals[0])
 
 
 def _routes(source: PrometheusAddress | Api) -> Mapping[str, Route]:
