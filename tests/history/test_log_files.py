@@ -81,6 +81,7 @@ FORMS = {
     "in a record with the same keys": each(lambda line: json.dumps({"level": "INFO", "time": TIME, "message": line})),
     "as text and parsed": each(lambda line: json.dumps({"log": line, "log_processed": json.loads(line)})),
     "logfmt": each(lambda line: f"ts={TIME} line={json.dumps(line)}"),
+    "copied from a page": each(lambda line: line.replace(" ", "\N{NO-BREAK SPACE}")),
     "no line breaks": "".join,
     "joined batches": lambda lines: cloudwatch(map(fluent_bit, lines[:9]), None) + cloudwatch(lines[9:], None),
     "loki": loki,
@@ -145,6 +146,16 @@ def test_a_log_of_another_program_is_refused(count):
     result = run("history", "-f", "-", stdin=each(fluent_bit)(["GET /healthz"] * count))
     assert result.status == 1
     assert "Karpenter's log" in result.err
+
+
+def test_a_record_that_is_too_damaged_to_search_still_counts_its_lines():
+    log = history_of("\n".join([LINES[0], '{"cut"!' * 64 + "".join(LINES)]))["evidence"]["log"]
+    assert (log["lines"], log["skippedLines"]) == (1, 64 + len(LINES))
+
+
+def test_an_export_without_the_column_of_lines_is_refused_as_a_log(tmp_path):
+    (tmp_path / "export.csv").write_text(f"@timestamp\n{TIME}\n")
+    assert "no whole line of Karpenter's log" in run("history", "-f", tmp_path / "export.csv").err
 
 
 @pytest.mark.parametrize("form", ["fluent bit", "cloudwatch", "insights", "loki"])

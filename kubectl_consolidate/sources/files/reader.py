@@ -125,7 +125,8 @@ class _FileReader:
             taken: list[bool] = []  # for each document, whether it was a line of a recording
             try:
                 text = Text(stream)
-                if may_be_log(text.preview):
+                is_log_by_name = path.lower().endswith((".csv", ".log")) and not skip_foreign
+                if may_be_log(text.preview) or (is_log_by_name and not folders.may_hold_objects(text.preview)):
                     self._read_log(text)
                 elif skip_foreign and not folders.may_hold_objects(text.preview):
                     raise _NotKubernetes

@@ -20,6 +20,7 @@ _LONGEST_PREFIX = 1000
 _BAD_BYTE = "\N{REPLACEMENT CHARACTER}"
 _LEVELS = ("INFO", "DEBUG", "ERROR", "WARN")
 _decode = json.JSONDecoder().raw_decode
+_scan = json.JSONDecoder().scan_once  # type: ignore[attr-defined]  # raw_decode without its wrapper
 
 # The keys that `_is_karpenters` looks for. A wrapper escapes the quotes, CSV doubles them, and jq adds space.
 _KARPENTERS_KEYS = re.compile(
@@ -55,7 +56,7 @@ def _split(chunks: Iterable[str]) -> Iterator[list[str]]:
     unfinished: list[str] = []
     size = 0
     for chunk in chunks:
-        *whole, rest = chunk.split("\n")
+        *whole, rest = chunk.replace("\N{NO-BREAK SPACE}", " ").split("\n")  # as a web page gives it to copy
         if whole:
             whole[0] = "".join((*unfinished, whole[0]))
             unfinished, size = [], 0
@@ -66,18 +67,24 @@ def _split(chunks: Iterable[str]) -> Iterator[list[str]]:
 
 
 def _take_plain(lines: Iterable[str], builder: LogBuilder) -> Iterator[str]:
-    """A short cut: take the lines that end as Karpenter wrote them, and yield the others."""
+    """Take the lines that need no search, and yield the others."""
     for text in lines:
-        start = text.find("{")
-        if text.startswith('{"level"', start) and _BAD_BYTE not in text:
-            try:
-                line, end = _decode(text, start)
-            except (ValueError, RecursionError):
-                end = 0
-            if end == len(text) and line.get("logger") == "controller":
-                builder.add(line)
-                continue
-        yield text
+        if line := _plain_line(text):
+            builder.add(line)
+        else:
+            yield text
+
+
+def _plain_line(text: str) -> Line | None:
+    """Return the line if the text ends with it just as Karpenter wrote it, which is worth a short cut."""
+    start = 0 if text.startswith('{"level"') else text.find('{"level"')
+    if start < 0 or (start and text.find("{") < start) or _BAD_BYTE in text:
+        return None
+    try:
+        line, end = _scan(text, start)
+    except (StopIteration, ValueError, RecursionError):
+        return None
+    return line if line.get("logger") == "controller" and not text[end:].strip() else None
 
 
 def _records(lines: Iterable[str]) -> Iterator[str]:
@@ -86,6 +93,9 @@ def _records(lines: Iterable[str]) -> Iterator[str]:
     size = 0
     is_indented = False
     for line in lines:
+        if not held and line[:1] == "{" and line[-1] == "}":  # for speed
+            yield line
+            continue
         part = _PARTIAL.match(line)
         if held and not (line[:1] in " \t}]" if is_indented else part):
             yield "".join(held)
@@ -123,7 +133,7 @@ class _LineFinder:
         if not text.startswith(("{", "[")) and _DOUBLED_QUOTES.search(text):
             text = text.replace('""', '"')
         faults: set[int] = set()
-        around = around or _columns(text)
+        around = around or ({} if text.startswith("{") else _columns(text))
         lines_before = self._builder.lines
         met = [self._in_value(value, around, depth + 1) for value in _values_in(text, faults)]
         # The parts of a broken value are no records of their own.
@@ -134,7 +144,9 @@ class _LineFinder:
         if depth > _DEEPEST:
             return False
         if isinstance(value, str):
-            return "{" in value and self._in_text(value, around, depth)
+            if line := _plain_line(value):
+                return self._take(line, around)
+            return self._in_text(value, around, depth)
         if isinstance(value, list):
             lines_before = self._builder.lines
             met = [self._in_value(each, around, depth + 1) for each in value]
@@ -143,17 +155,18 @@ class _LineFinder:
         if not isinstance(value, dict):
             return False
         if _is_karpenters(value):
-            self._take(value, around)
-            return True
-        inner = [each for each in value.values() if not isinstance(each, str) or "{" in each]  # for speed
-        met = [self._in_value(each, value, depth + 1) for each in inner]
-        return any(met)
+            return self._take(value, around)
+        has_met = False
+        for each in value.values():
+            if not isinstance(each, str) or "{" in each:
+                has_met |= self._in_value(each, value, depth + 1)
+        return has_met
 
     def _foreign(self, met: list[bool], lines_before: int) -> int:
         """Return how many records held no line. What holds only one line is a record, and the rest are its columns."""
         return met.count(False) if self._builder.lines > lines_before + 1 else 0
 
-    def _take(self, line: Line, around: Line) -> None:
+    def _take(self, line: Line, around: Line) -> bool:
         if "message" not in line:
             line["message"] = around.get("message")
         if "time" not in line:
@@ -164,6 +177,7 @@ class _LineFinder:
         elif line != self._last:  # A record can hold its line twice: as text, and parsed.
             self._builder.add(line)
         self._last = line
+        return True
 
 
 def _values_in(text: str, faults: set[int]) -> Iterator[Any]:
@@ -179,6 +193,7 @@ def _values_in(text: str, faults: set[int]) -> Iterator[Any]:
             faults.add(getattr(error, "pos", 0))
         else:
             return
+    faults.update(each.start() for each in re.compile("logger").finditer(text, position))  # the lines given up on
 
 
 def _columns(text: str) -> Line:
@@ -189,6 +204,8 @@ def _columns(text: str) -> Line:
 
 def _is_karpenters(record: Line) -> bool:
     message = record.get("message")
+    if message is None and "logger" not in record:
+        return False
     if isinstance(message, str) and message.startswith("{"):  # A shipper's record can have the same keys.
         return False
     if str(record.get("logger")).partition(".")[0] == "controller":
