@@ -18,9 +18,9 @@ _ASK_API = "ask AWS for each zone's price: kubectl consolidate catalog refresh -
 _READ_EVENTS = "read Karpenter's own events on the node"
 
 
-def how_to_get_catalog(cloud: str) -> str:
+def _how_to_get_catalog(cloud: str) -> str:
     if cloud:
-        return "run: kubectl consolidate catalog refresh"
+        return "run kubectl consolidate catalog refresh"
     return "pass the provider's types and prices with --catalog FILE"
 
 
@@ -54,7 +54,7 @@ class PriceUnknown(Deciding):
             return Wording(
                 f"We have no instance types or prices for {named(self.node_pool)}",
                 ["Its pods do not all fit on other nodes, so the verdict turns on the price of a replacement."],
-                how_to_get_catalog(self.cloud),
+                _how_to_get_catalog(self.cloud),
             )
         if self.cause == "no-skus":
             return Wording(
@@ -99,7 +99,7 @@ class PriceUnknown(Deciding):
         if self.hidden_by_overlay:
             return f"{_READ_EVENTS}: its gauges hold one price, which a NodeOverlay sets differently for each NodePool"
         if self.cloud == "azure":
-            return how_to_get_catalog(self.cloud)
+            return _how_to_get_catalog(self.cloud)
         return _REFRESH if self.metrics_are_hidden else _GET_PRICES
 
 

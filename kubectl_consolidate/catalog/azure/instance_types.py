@@ -27,9 +27,9 @@ _RESERVED_CPU = {1: 0.06, 2: 0.04, 4: 0.02, math.inf: 0.01}
 _RESERVED_MEMORY = {4: 0.25, 8: 0.2, 16: 0.1, 128: 0.06, math.inf: 0.02}
 _EVICTION = 750 * MIB
 # Confidential and barred sizes, and GPUs that the provider has no image for.
-_NEVER_USED = re.compile(r"Standard_([DE]C.*|E64is?_v3|NG.*|NV[0-9]+as_v4)")
+_NEVER_USED = re.compile(r"Standard_([DE]C.*|E64is?_v3|N(CC|G|P).*|NV[0-9]+(as_v4|s_v2))")
 _GPUS_OF_AMD = ("MI300X", "V710")
-_GPUS_ON_AZURE_LINUX = re.compile(r".*_(T4|A10|A100|H100|H200)_.*|Standard_(NC[0-9]+s_v3|ND(40|96a).*)")
+_GPUS_ON_AZURE_LINUX = re.compile(r".*_(T4|A10|A100|H100|H200)_.*|Standard_(NC[0-9]+r?s_v3|ND(40|96a).*)")
 
 
 class AksSettings(Value):

@@ -141,7 +141,7 @@ class NoCatalog(Caveat):
     @property
     def text(self) -> str:
         whose = f" for NodePool {_some(self.pools)}" if self.pools else ""
-        remedy = f"run '{_REFRESH}'" if self.can_refresh else "give them with --catalog FILE"
+        remedy = f"run '{_REFRESH}', or give --catalog FILE" if self.can_refresh else "give --catalog FILE"
         return f"No instance types or prices are known{whose}: {remedy}."
 
 
