@@ -113,6 +113,10 @@ class AwsReplies:
         for raw in self._plans.values():
             if raw["savingsPlanType"] in ("Compute", "EC2Instance"):
                 yield from self._plan(raw, now)
+            else:
+                self.left_out.append(
+                    (f"{raw['savingsPlanType']!r:.30} Savings Plan", "not a Compute or EC2Instance one")
+                )
         for raw in self._reserved.values():
             yield from self._reservation(raw, now)
 
