@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import objects as o
-from tests.support.catalogs import resolve
+from tests.support.catalogs import gauges, offering, resolve
 from tests.support.verdicts import ask, cluster, of_provider, p, requires, why
 
 COMPUTE_TYPE = "eks.amazonaws.com/compute-type"
@@ -57,13 +57,22 @@ def test_a_pod_that_fits_no_two_vcpu_type_keeps_its_node():
 
 
 def test_spot_to_spot_is_on_and_nothing_asks_for_the_hidden_controller():
-    report = answer(node("a", "m6i.4xlarge", capacity_type="spot"), p(), capacity_types=["spot"])
+    report = answer(node("a", "m6i.xlarge", capacity_type="spot"), p(), capacity_types=["spot"])
     assert report["items"][0]["reason"] == "PriceUnknown"
     assert [
         word
         for word in ("--prices", "--karpenter-version", "--feature-gates", "Karpenter's Deployment")
         if word in str(report)
     ] == []
+
+
+def test_a_scrape_gives_prices_and_the_fee_comes_on_top():
+    prices = gauges("m6i.xlarge", 0.2) + gauges("m6i.xlarge", 0.07, capacity_type="spot", available=False)
+    objects = auto_mode(node("a", "m6i.xlarge", capacity_type="spot"))
+    (item,) = ask(["why", "a"], objects, prices=prices)["items"]
+    assert (item["price"], "priceIsEstimate" in item) == (pytest.approx(0.07 + 0.12 * 0.2), False)
+    scraped = offering(resolve(objects, metrics=prices).types["m6i.xlarge"], "spot")
+    assert (scraped.price, scraped.available) == (0.07, True)
 
 
 def test_a_self_hosted_pool_beside_it_keeps_its_own_gate():

@@ -12,6 +12,8 @@ from urllib.parse import parse_qsl
 
 import pytest
 
+from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.sources.aws.refresh import pricing_region
 from kubectl_consolidate.sources.catalog.cache import cache_path
 from kubectl_consolidate.sources.catalog.loading import load_pricing, pricing_to_json
 from tests.support.catalogs import gauges, offering, pricing_of, provided_by, resolve, warnings_of
@@ -79,7 +81,7 @@ def test_the_other_formats(files):
 
 def test_a_region_needs_no_cluster():
     out = run("catalog", "--region=us-east-1", "--now", NOW).out
-    assert ["r6g.4xlarge", "15890m", "118,253Mi", "234", "$0.8064/h", "unknown"] in map(str.split, out.splitlines())
+    assert ["r6g.4xlarge", "15890m", "118,253Mi", "234", "$0.8064/h", "~$0.2822/h"] in map(str.split, out.splitlines())
     assert "estimate from the embedded catalog for us-east-1, as of 2026-02-27 (200d old)" in " ".join(out.split())
 
 
@@ -231,6 +233,13 @@ class StandIn(BaseHTTPRequestHandler):
         pass
 
 
+@pytest.fixture(scope="module")
+def session():
+    import boto3
+
+    return boto3.Session()
+
+
 @pytest.fixture
 def aws(monkeypatch, tmp_path):
     with HTTPServer(("127.0.0.1", 0), StandIn) as server:
@@ -270,6 +279,25 @@ def test_a_failed_refresh_is_one_line_and_keeps_the_old_cache(aws, cached, files
     assert (denied.status, denied.err.count("\n")) == (1, 1)
     assert "needs pricing:GetProducts" in denied.err
     assert cached.read_bytes() == CACHE_SAMPLE.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("region", "asked"),
+    [
+        ("eu-west-1", "eu-central-1"),
+        ("sa-east-1", "us-east-1"),
+        ("cn-north-1", "cn-northwest-1"),
+        ("eusc-de-east-1", "eusc-de-east-1"),
+        ("us-iso-west-1", "us-iso-east-1"),
+    ],
+)
+def test_the_pricing_api_is_asked_in_the_regions_own_partition(session, region, asked):
+    assert pricing_region(session, region) == asked
+
+
+def test_a_partition_without_a_pricing_api_is_refused(session):
+    with pytest.raises(ConsolidateError, match="--source public"):
+        pricing_region(session, "us-gov-west-1")
 
 
 def test_refresh_says_when_boto3_is_missing(aws, monkeypatch):

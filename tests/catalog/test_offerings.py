@@ -53,8 +53,8 @@ def test_the_embedded_catalog_is_an_estimate_that_leaves_unknown_prices_availabl
     assert astuple(pricing.source) == ("embedded", True, "USD", "us-east-1", "2026-02-27")
     assert not catalog.authoritative
     assert offering(catalog.types["r6g.4xlarge"])[1:3] == (0.8064, True)
-    assert offering(catalog.types["r6g.4xlarge"], "spot")[1:3] == (None, True)
-    assert offering(catalog.types["m9g.large"]).price is None
+    assert offering(catalog.types["r6g.4xlarge"], "spot")[1:3] == (0.28224, True)
+    assert offering(catalog.types["g7.2xlarge"])[1] is None
     assert all(each.price != 0 for instance_type in catalog.types.values() for each in instance_type.offerings)
 
 

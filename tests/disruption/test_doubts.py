@@ -122,7 +122,7 @@ SPOT_NODE = busy("a", cpu="1", capacity_type="spot")
             "CheaperReplacement",
             id="on-demand prices are known",
         ),
-        pytest.param([busy("a"), SPOT_POOL], "PriceUnknown", id="a spot option might be cheaper"),
+        pytest.param([busy("a"), SPOT_POOL], "CheaperReplacement", id="spot is cheaper across its spread"),
         pytest.param([SPOT_NODE, SPOT_POOL], "SpotToSpotDisabled", id="the gate needs no price"),
         pytest.param(
             [SPOT_NODE, SPOT_POOL, o.karpenter(gates="SpotToSpotConsolidation=true")],
@@ -130,7 +130,12 @@ SPOT_NODE = busy("a", cpu="1", capacity_type="spot")
             id="a spot node's own price",
         ),
         pytest.param([SPOT_NODE, spare()], "FitsElsewhere", id="a deletion needs none"),
-        pytest.param([SPOT_NODE, spare(), o.nodepool(policy="Balanced")], "PriceUnknown", id="unless it is scored"),
+        pytest.param([SPOT_NODE, spare(), o.nodepool(policy="Balanced")], "FitsElsewhere", id="nor a clear score"),
+        pytest.param(
+            [SPOT_NODE, o.managed_node("b", "m6i.xlarge"), p(name="q", node="b"), o.nodepool(policy="Balanced")],
+            "PriceUnknown",
+            id="but a close score does",
+        ),
         pytest.param(
             [busy("a", "m0z.xlarge", cpu="1", claim_patch={"status": {"allocatable": None}})],
             "PriceUnknown",

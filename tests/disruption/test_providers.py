@@ -39,7 +39,7 @@ def test_auto_mode_replaces_by_its_own_labels():
     wanted = [requirement("eks.amazonaws.com/instance-family", "In", "m6i")]
     pool = o.nodepool(requirements=wanted, patch=AUTO_POOL)
     item = why(pool, AUTO_CLASS, busy("a", cpu="1", **AUTO), prices=None)
-    assert (item["replacement"]["instanceTypes"], item["savings"]) == (["m6i.large"], 0.096)
+    assert (item["replacement"]["instanceTypes"], item["savings"]) == (["m6i.large"], 0.10752)  # with the fee
 
 
 def test_kwok_replaces_from_its_built_in_types():
