@@ -74,7 +74,7 @@ def analyze_tune(scenario: Scenario, request: TuneRequest, progress: Progress = 
     tunable = {name: own for name, own in nodes.items() if own and snapshot.pools[name].replicas is None}
     options: list[TuningOption] = []
     if request.pools or not request.namespace:
-        for name, own in tunable.items():
+        for name, own in sorted(tunable.items(), key=lambda entry: -len(entry[1])):
             options += (_if_editable(each, snapshot) for each in PoolOptions(today, snapshot.pools[name], own).all())
     cuts = _cuts_by_pool(snapshot, tunable, request.namespace)
     if not snapshot.usage.is_known:

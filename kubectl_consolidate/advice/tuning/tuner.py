@@ -76,19 +76,17 @@ class Tuner:
         self._seeds = playbacks.held_back_seeds[: request.limits.replays if is_cheap else request.limits.replays_alone]
 
     def run(self, options: Sequence[TuningOption], cuts: Mapping[str, Sequence[Changes]]) -> Tuned:
-        """`cuts` are the lower requests of each workload, by pool."""
-        saving = [each for each in options if not each.calms]
+        """The most promising options come first. `cuts` are the lower requests of each workload, by pool."""
+        offered = (each for option in options if not option.calms for each in self._with_needs(option))
+        # A setting of the controller is one option, however many pools would gain.
+        saving = list({each.changes or each: each for each in offered}.values())
         of_pools = self._search([each for each in saving if not each.unknown and _edits_only_pools(each.changes)])
-        # The controller's settings are one option, however many pools would gain.
-        saving = list({each.changes or each: self._with_needs(each) for each in saving}.values())
         saving += (option for pool, own in cuts.items() for option in self._right_sized(pool, own))
         saving.sort(key=lambda each: -self._worth(each.pool, () if each.unknown else each.changes))
         priced = [self._priced(each) for each in saving]
         together = self._together(of_pools, priced)
         calming = (each for each in options if each.calms)
-        priced += map(
-            self._calmed, sorted(calming, key=lambda each: (each.name != "policy", -len(self._nodes[each.pool])))
-        )
+        priced += map(self._calmed, sorted(calming, key=lambda each: each.name != "policy"))
         priced += [pinned for each in priced if (pinned := self._pinned(each))]
         priced.sort(key=lambda each: (each.status != "saves", -abs(each.fix.savings.median.total) if each.fix else 0))
         return Tuned(priced, of_pools, together)
@@ -129,20 +127,18 @@ class Tuner:
         gain = self._estimate(pool, changes)
         return self._judge.worth(gain) if gain and self._judge.pays(gain) else 0.0
 
-    def _with_needs(self, option: TuningOption) -> TuningOption:
-        """Return the option with those that it needs, if it then adds to what they save."""
+    def _with_needs(self, option: TuningOption) -> list[TuningOption]:
+        """Return the option with those that it needs, if it then adds to what they save, and alone if that pays."""
         if option.unknown or not option.needs:
-            return option
+            return [option]
         needed = tuple(change for each in option.needs for change in each.changes)
-        apart = self._worth(option.pool, needed) + self._worth(option.pool, option.changes)
-        both = (*needed, *option.changes)
-        if (
-            self._estimate(option.pool, both)
-            and self._worth(option.pool, both) < apart + self._request.limits.least_saving
-        ):
-            return option
+        both, alone = (*needed, *option.changes), self._worth(option.pool, option.changes)
+        enough = self._worth(option.pool, needed) + alone + self._request.limits.least_saving
+        if self._estimate(option.pool, both) and self._worth(option.pool, both) < enough:
+            return [option]
         title = ", and ".join([option.title, *(each.title[0].lower() + each.title[1:] for each in option.needs)])
-        return replace(option, title=title, changes=both, is_variant=True)
+        variant = replace(option, title=title, changes=both, is_variant=True)
+        return [option, variant] if alone else [variant]
 
     def _replay(self, changes: Changes, seeds: Sequence[int]) -> Gain:
         before, after = self._playbacks.replay((), seeds), self._playbacks.replay(changes, seeds)

@@ -17,7 +17,8 @@ FRAGILITIES = {"one-replica": "one replica", "volume": "a volume", "running-job"
 
 
 def figures(fix: PricedFix, context: Context) -> str:
-    return f"{saving_of(fix, context)}/month, {plural(fix.evictions.median, 'eviction')}"
+    about = "about " if fix.replayed and fix.savings.low != fix.savings.high else ""
+    return f"{about}{saving_of(fix, context)}/month, {plural(fix.evictions.median, 'eviction')}"
 
 
 def describe_risk(fix: PricedFix) -> str:
