@@ -105,6 +105,25 @@ def test_the_shipped_role_allows_the_watches(cluster, role, resource):
     assert (event.type, event.object["metadata"]["name"]) == ("MODIFIED", items[0]["metadata"]["name"])
 
 
+def test_prometheus_needs_its_own_role(cluster, role, fixed):
+    """The Service has no pod, so a request that is allowed still fails, for another cause."""
+    name = "kube-prometheus-stack-prometheus"
+    spec = {"ports": [{"name": "http-web", "port": 9090}]}
+    service = o.resource("v1", "Service", name, "monitoring", metadata={"labels": {"app": name}}, spec=spec)
+    assert cluster.kubectl("create", "namespace", "monitoring").returncode == 0
+    cluster.load([service])
+    try:
+        denied = report(cluster, "why", "shop-node", *fixed, *AS_MEMBER)
+        assert cluster.kubectl("apply", "-f", RBAC.with_name("rbac-prometheus.yaml")).returncode == 0
+        allowed = report(cluster, "why", "shop-node", *fixed, *AS_MEMBER)
+    finally:
+        cluster.delete(service)
+    assert denied["items"] == allowed["items"]
+    assert any("services/proxy" in warning for warning in denied["warnings"])
+    (warning,) = allowed["warnings"]
+    assert (name in warning, "services/proxy" in warning) == (True, False)
+
+
 def test_the_shipped_role_reads_no_secret_and_changes_nothing():
     rules = [rule for document in yaml.safe_load_all(RBAC.read_text()) for rule in document.get("rules", ())]
     granted = {(verb, name) for rule in rules for verb in rule["verbs"] for name in rule["resources"]}

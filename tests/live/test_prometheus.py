@@ -21,6 +21,8 @@ from tests.support.cli import run
 from tests.support.options import options_of
 from tests.support.standin import hang, status
 
+pytestmark = pytest.mark.slow
+
 SECRET = "hunter2"
 PROMETHEUS = {"app": "kube-prometheus-stack-prometheus"}
 
@@ -95,7 +97,7 @@ def test_a_store_of_other_clusters_is_passed_over(monitored):
         (status(503, "no endpoints"), "no endpoints"),
         (lambda asked: asked.reply(b"<html>"), "its answer is not a query result"),
         (lambda asked: asked.reply({**result_of(""), "warnings": ["store down"]}), "it gave only part of its data"),
-        pytest.param(hang, "it did not answer in time", marks=pytest.mark.slow),
+        (hang, "it did not answer in time"),
     ],
 )
 def test_a_failure_is_one_warning(monitored, monkeypatch, fault, cause):
@@ -122,7 +124,6 @@ def test_for_one_node_only_its_namespaces_are_read(monitored):
     assert [workload.namespace for workload, _ in histories] == ["shop"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("command", ["history", "churn", "why --all --prometheus off"])
 def test_a_command_without_a_use_for_it_does_not_ask(monitored, command):
     assert run(*command.split(), "--kubeconfig", monitored.kubeconfig()).status == 0
@@ -176,7 +177,6 @@ def test_secrets_reach_that_url_and_nothing_else(gateway, code):
     assert sent == {(f"127.0.0.1:{gateway.server_port}", SECRET, f"Basic {b64encode(b'me:hunter2/').decode()}")}
 
 
-@pytest.mark.slow
 def test_a_redacted_snapshot_keeps_the_figures_under_the_aliases(gateway, tmp_path):
     path = tmp_path / "saved.json"
     path.write_text(snapshot_through(gateway, "--redact").out)
