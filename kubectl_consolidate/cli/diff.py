@@ -29,20 +29,20 @@ Examples:
 
 def _harm_codes(_ctx: click.Context, _: click.Parameter, texts: tuple[str, ...]) -> frozenset[str]:
     from kubectl_consolidate.analysis.selection import suggestion
-    from kubectl_consolidate.findings.effects import HARM_CODES
+    from kubectl_consolidate.findings.explained import GATE_CODES
 
-    codes = {code.lower(): code for code in HARM_CODES}
+    codes = {code.lower(): code for code in GATE_CODES}
     given = [each.strip() for text in texts for each in text.split(",")]
     for text in given:
         if text.lower() not in codes:
-            raise UsageError(f"--allow takes the code of a harm, not {text!r}{suggestion(text, HARM_CODES)}")
+            raise UsageError(f"--allow takes a code that diff reports, not {text!r}{suggestion(text, GATE_CODES)}")
     return frozenset(codes[text.lower()] for text in given)
 
 
 def _complete_code(_ctx: click.Context, _: click.Parameter, _typed: str) -> list[CompletionItem]:
-    from kubectl_consolidate.findings.effects import HARM_CODES
+    from kubectl_consolidate.findings.explained import GATE_CODES
 
-    return [CompletionItem(code) for code in HARM_CODES]
+    return [CompletionItem(code) for code in GATE_CODES]
 
 
 def _dollars(_ctx: click.Context, _: click.Parameter, text: str) -> float:
@@ -66,7 +66,7 @@ def _dollars(_ctx: click.Context, _: click.Parameter, text: str) -> float:
     metavar="CODE",
     multiple=True,
     callback=_harm_codes,
-    help="Show this kind of harm, but do not fail on it",
+    help="Show what has this code, but do not fail on it",
     shell_complete=_complete_code,
 )
 @click.option(
@@ -90,7 +90,7 @@ def command(
 ) -> None:
     """Show the harms and gains of a --what-if, or what changed between two snapshots.
 
-    NEW defaults to the cluster. --exit-code gives 3 for a new harm, and -o markdown suits a pull request.
+    NEW defaults to the cluster. --exit-code gives 3 for a new harm, and 1 if something was not checked.
     """
     if old is None and not options.evaluation.what_ifs:
         raise UsageError("give a change with --what-if manifest=PATH, or an earlier snapshot to compare with")
@@ -107,8 +107,9 @@ def command(
     report = answer(options, load_scenario(options, namespace=namespace), request, earlier)
     if options.output.exit_code and report.failing:
         raise SystemExit(NEEDS_ACTION)
-    if options.output.exit_code and report.is_partial:
-        raise ConsolidateError("the change cannot pass on a part of the cluster; save all of it with `snapshot`")
+    if options.output.exit_code and report.unchecked:
+        codes = ",".join(dict.fromkeys(each.code for each in report.unchecked))
+        raise ConsolidateError(f"not all was checked; to pass even so, add --allow {codes}")
 
 
 def answer(
@@ -129,7 +130,11 @@ def answer(
             warnings += [OfOldSnapshot(each) for each in earlier.snapshot.warnings if each not in warnings]
         else:
             report = diff_what_if(scenario, request, progress)
-    snapshot = replace(scenario.snapshot, warnings=(*report.warnings, *warnings))
+    # The screen and the comment list these themselves.
+    listed = [each.reason for each in report.not_checked if options.output.format in ("", "wide", "markdown")]
+    snapshot = replace(
+        scenario.snapshot, warnings=(*report.warnings, *(each for each in warnings if each not in listed))
+    )
     print_diff(report, start_report(options, snapshot, scenario.pricing), options.output)
     return report
 

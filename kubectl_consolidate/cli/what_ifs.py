@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from kubectl_consolidate.analysis.scenario import Scenario
+from kubectl_consolidate.analysis.scenario import Change, Scenario
 from kubectl_consolidate.analysis.selection import one_or_every_pool
 from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cli.flags import parse_percent
@@ -25,6 +25,7 @@ from kubectl_consolidate.history.resets.recorded_nodes import is_recording_alone
 from kubectl_consolidate.sources.parse import Collector
 
 if TYPE_CHECKING:
+    from kubectl_consolidate.edits.manifest_ledger import ChangeLedger
     from kubectl_consolidate.edits.manifests import ApplyManifests
 
 
@@ -55,16 +56,17 @@ def load_scenario(
     baseline = _with_minimums(snapshot, minimums)
     if not what_ifs:
         return Scenario(baseline, pricing, None)
-    changed = snapshot
+    changed, ledger = snapshot, None
     if manifests:
-        changed, pricing = _with_manifests(manifests, snapshot, pricing)
+        changed, pricing, ledger = _with_manifests(manifests, snapshot, pricing)
     for what_if in what_ifs:
         changed = what_if.apply(changed)
     reconciled = reconcile_change(snapshot, changed, pricing)
+    change = Change(_with_minimums(changed, minimums), reconciled, ledger)
     changed = _with_minimums(reconciled.snapshot, minimums)
     if not rules_of(changed).balanced_policy and any(pool.policy == "Balanced" for pool in changed.pools.values()):
         changed = with_warning(changed, BalancedPolicyUnsupported())
-    return Scenario(changed, pricing, baseline, reconciled.stoppages)
+    return Scenario(changed, pricing, baseline, reconciled.stoppages, change)
 
 
 def _read_manifests(what_ifs: Sequence[WhatIf], options: Options, namespace: str | None) -> "ApplyManifests | None":
@@ -85,19 +87,18 @@ def _read_manifests(what_ifs: Sequence[WhatIf], options: Options, namespace: str
 
 def _with_manifests(
     manifests: "ApplyManifests", before: Snapshot, pricing: PricingData
-) -> tuple[Snapshot, PricingData]:
-    from kubectl_consolidate.edits.manifest_checks import manifest_warnings
-    from kubectl_consolidate.findings.warnings.manifests import OverlayPricesNotSimulated
+) -> tuple[Snapshot, PricingData, "ChangeLedger"]:
+    from kubectl_consolidate.edits.manifest_ledger import account_for
 
     after = manifests.apply(before)
-    warnings = list(manifest_warnings(manifests, before, after))
-    if after.overlays != before.overlays and pricing.metrics_include_overlays:
-        if any(overlay.price or overlay.price_adjustment for overlay in before.overlays):
-            warnings.append(OverlayPricesNotSimulated())
-        else:
-            # No overlay has touched the controller's prices yet, so the new ones go on top of them.
-            pricing = replace(pricing, metrics_include_overlays=False)
-    return replace(after, warnings=(*warnings, *after.warnings)), pricing
+    sets_prices = any(overlay.price or overlay.price_adjustment for overlay in before.overlays)
+    ledger = account_for(
+        manifests, before, after, prices_have_overlays=pricing.metrics_include_overlays and sets_prices
+    )
+    if after.overlays != before.overlays and not sets_prices:
+        # No overlay has touched the controller's prices yet, so the new ones go on top of them.
+        pricing = replace(pricing, metrics_include_overlays=False)
+    return replace(after, warnings=(*ledger.warnings, *after.warnings)), pricing, ledger
 
 
 def _parse_minimums(texts: Sequence[str]) -> dict[str, float]:

@@ -1,6 +1,9 @@
 """Workloads that the input leaves out."""
 
-from kubectl_consolidate.cluster.meta import Ref
+from dataclasses import replace
+
+from kubectl_consolidate.cluster.meta import Labels, Ref
+from kubectl_consolidate.cluster.owners import ROLLOUT, ROLLOUT_HASH, controller_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import DEPLOYMENT_STRATEGY, UpdateStrategy, Workload
 
@@ -13,11 +16,23 @@ def workload_in(snapshot: Snapshot, ref: Ref) -> Workload | None:
     if not pods:
         return None
     newest = max(pods, key=lambda pod: pod.created_at)
+    owner = controller_of(newest.owners) if ref.kind == ROLLOUT else None
+    # Argo's Rollouts are not listed, but their ReplicaSets have the template.
+    if owner and (replica_set := snapshot.workloads.get(Ref(owner.kind, ref.namespace, owner.name))):
+        labels = _unhashed(replica_set.template_labels)
+        return replace(
+            replica_set, ref=ref, template_labels=labels, owners=(), replicas=len(pods), strategy=DEPLOYMENT_STRATEGY
+        )
     return Workload(
         ref,
-        newest.labels,
+        _unhashed(newest.labels),
         newest.shape,
         replicas=len(pods),
         template_do_not_disrupt=newest.do_not_disrupt is not None,
+        do_not_disrupt_value=newest.do_not_disrupt or "",
         strategy=DEPLOYMENT_STRATEGY if ref.kind == "Deployment" else UpdateStrategy(),
     )
+
+
+def _unhashed(labels: Labels) -> Labels:
+    return {key: value for key, value in labels.items() if key != ROLLOUT_HASH}

@@ -3,18 +3,25 @@
 from collections.abc import Mapping
 from dataclasses import field, replace
 from functools import cached_property
+from itertools import groupby
 
 from kubectl_consolidate.catalog.providers import provider_of
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.meta import Condition, Ref
 from kubectl_consolidate.cluster.nodes import NodeClass, NodeClassRef, NodeOverlay, NodePool
+from kubectl_consolidate.cluster.quotas import ResourceQuota
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Autoscaler, Pdb, Workload
 from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.inferred import workload_in
 from kubectl_consolidate.edits.reconcile.templates import template_changed
+from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.text.phrases import named
 
-Applied = Workload | Autoscaler | Pdb | NodePool | NodeClass | NodeOverlay
+# Each is simulated. It is the number that one change may add, not the size of a cluster.
+MAX_NEW_PODS = 10_000
+
+Applied = Workload | Autoscaler | Pdb | NodePool | NodeClass | NodeOverlay | ResourceQuota
 
 
 def objects_of(snapshot: Snapshot) -> dict[Ref, Applied]:
@@ -26,6 +33,7 @@ def objects_of(snapshot: Snapshot) -> dict[Ref, Applied]:
         **{each.ref: each for each in snapshot.pools.values()},
         **{Ref(ref.kind, "", ref.name): each for ref, each in snapshot.node_classes.items()},
         **{Ref("NodeOverlay", "", each.name): each for each in snapshot.overlays},
+        **{each.ref: each for quotas in snapshot.quotas.values() for each in quotas},
     }
 
 
@@ -34,9 +42,15 @@ class ApplyManifests(Edit):
 
     objects: Snapshot
     deleted: frozenset[Ref] = frozenset()
+    deleted_by_name: frozenset[Ref] = frozenset()  # the others were in a file
+    given: frozenset[Ref] = frozenset()  # every object that is written or deleted, of any kind
+    irrelevant: frozenset[Ref] = frozenset()  # those that have no bearing on where pods run
+    storage: frozenset[Ref] = frozenset()  # the claims, volumes and classes among `objects`
+    empty_paths: tuple[str, ...] = ()  # the manifests that hold no object
+    refusals: Mapping[Ref, str] = field(default_factory=dict)  # why the API server will not take an object
     without_replicas: frozenset[Ref] = frozenset()  # these keep their live count
     without_namespace: frozenset[Ref] = frozenset()  # neither the manifest nor a flag gave one
-    priorities: Mapping[Ref, int] = field(default_factory=dict)  # of the workloads whose PriorityClass is known
+    priorities: Mapping[str, int] = field(default_factory=dict)  # by the name of the PriorityClass
     warnings: tuple[Caveat, ...] = ()  # from reading the manifests
 
     @cached_property
@@ -62,22 +76,32 @@ class ApplyManifests(Edit):
 
     def apply(self, snapshot: Snapshot) -> Snapshot:
         live, unmatched, unseen = objects_of(snapshot), self.unmatched(snapshot), self.unseen(snapshot)
-        changes = {}
+        stored = _with_storage(snapshot, self.objects)
+        priorities = {
+            **{pod.priority_class: pod.priority for pod in snapshot.pods if pod.priority_class},
+            **self.priorities,
+        }
+        changes: dict[Ref, Applied] = {}
         for ref, written in self.written.items():
             if ref not in unseen and (ref not in unmatched or _is_surely_new(written, snapshot)):
                 old = live.get(ref) or workload_in(snapshot, ref)
                 new = self._merged(ref, written, old, snapshot)
-                if new != old:
-                    changes[ref] = replace(new, priority=self.priorities.get(ref)) if isinstance(new, Workload) else new
+                if isinstance(new, Workload) and replace(new, priority_class="", claims=()) != old:
+                    claims = tuple(name for name in new.claims if not old and _can_bind(stored, ref.namespace, name))
+                    changes[ref] = replace(new, priority=priorities.get(new.priority_class), claims=claims)
+                elif not isinstance(new, Workload) and new != old:
+                    changes[ref] = new
         deleted = {ref for ref in self.deleted - unmatched - unseen if ref in live or ref in snapshot.pods_by_workload}
         if not (changes or deleted):
-            return snapshot
+            return stored
         after = {ref: each for ref, each in sorted((live | changes).items()) if ref not in deleted}
         for ref in deleted - live.keys():
             # The input has only the pods of this workload, so it goes by being scaled to nothing.
             if inferred := workload_in(snapshot, ref):
                 after[ref] = replace(inferred, replicas=0)
-        return _with_ready_pools(_autoscaled(_with_objects(snapshot, after), changes), snapshot)
+        edited = _autoscaled(_with_objects(stored, after), changes)
+        _check_new_pods(snapshot, edited)
+        return _with_ready_pools(edited, snapshot)
 
     def _merged(self, ref: Ref, written: Applied, live: Applied | None, snapshot: Snapshot) -> Applied:
         """Returns the written object with what the live one has that no manifest sets."""
@@ -117,6 +141,8 @@ class ApplyManifests(Edit):
                 )
             case NodeClass() as new, None:
                 return replace(new, status=new.status or _likely_status(new, snapshot))
+            case ResourceQuota() as new, ResourceQuota() as old:
+                return replace(old, hard=new.hard, scopes=new.scopes, used=old.used if new.scopes == old.scopes else {})
             case NodeOverlay() as new, NodeOverlay() as old if new == replace(old, conditions={}):
                 return old
         return written
@@ -134,6 +160,7 @@ def _merged_workload(new: Workload, old: Workload) -> Workload:
             template=old.template,
             template_labels=old.template_labels,
             template_do_not_disrupt=old.template_do_not_disrupt,
+            do_not_disrupt_value=old.do_not_disrupt_value,
         )
     return replace(
         new,
@@ -162,6 +189,7 @@ def _is_surely_new(written: Applied, redacted: Snapshot) -> bool:
 
 def _with_objects(snapshot: Snapshot, objects: Mapping[Ref, Applied]) -> Snapshot:
     every = objects.values()
+    quotas = groupby((each for each in every if isinstance(each, ResourceQuota)), lambda each: each.ref.namespace)
     return replace(
         snapshot,
         workloads={each.ref: each for each in every if isinstance(each, Workload)},
@@ -170,7 +198,42 @@ def _with_objects(snapshot: Snapshot, objects: Mapping[Ref, Applied]) -> Snapsho
         pools={each.name: each for each in every if isinstance(each, NodePool)},
         node_classes={each.ref: each for each in every if isinstance(each, NodeClass)},
         overlays=tuple(each for each in every if isinstance(each, NodeOverlay)),
+        quotas={namespace: tuple(each) for namespace, each in quotas},
     )
+
+
+def _with_storage(snapshot: Snapshot, written: Snapshot) -> Snapshot:
+    """Adds the claims, volumes and classes that are new. Where those that exist put a pod cannot be changed."""
+    edited = replace(
+        snapshot,
+        volume_claims={**written.volume_claims, **snapshot.volume_claims},
+        volumes={**written.volumes, **snapshot.volumes},
+        storage_classes={**snapshot.storage_classes, **written.storage_classes},
+    )
+    return snapshot if edited == snapshot else edited
+
+
+def _can_bind(snapshot: Snapshot, namespace: str, name: str) -> bool:
+    """Whether the input tells where a new pod with this claim may run."""
+    claim = snapshot.volume_claims.get((namespace, name))
+    if claim is None or claim.volume_name:
+        return claim is not None and claim.bind_completed and claim.volume_name in snapshot.volumes
+    storage_class = snapshot.storage_classes.get(claim.storage_class)
+    return storage_class is not None and not storage_class.binds_immediately
+
+
+def _check_new_pods(before: Snapshot, edited: Snapshot) -> None:
+    added = {
+        ref: max((workload.replicas or 0) - len(before.running_pods(ref)), 0)
+        for ref, workload in edited.workloads.items()
+        if workload is not before.workloads.get(ref)
+    }
+    if sum(added.values()) > MAX_NEW_PODS:
+        most = max(added, key=added.__getitem__)
+        raise ConsolidateError(
+            f"{named(most)} asks for {edited.workloads[most].replicas:,} replicas; "
+            f"the limit is {MAX_NEW_PODS:,} new pods in one change"
+        )
 
 
 def _autoscaled(snapshot: Snapshot, changes: Mapping[Ref, Applied]) -> Snapshot:

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from kubectl_consolidate.catalog.money import Money
+from kubectl_consolidate.cluster.drift import DriftCause
 from kubectl_consolidate.cluster.labels import WELL_KNOWN
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.findings.base import Blocker, CodeGroup, KeywordValue, Wording
-from kubectl_consolidate.findings.codes import BLOCKERS
+from kubectl_consolidate.findings.drift_causes import describe_drift
 from kubectl_consolidate.findings.node_blockers import NodeDoNotDisrupt, PDBBlocks, PdbDiagnosis, PodDoNotDisrupt
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
 from kubectl_consolidate.findings.refusals import describe_refusal
@@ -131,6 +132,22 @@ class ProtectedTemplate(Effect):
         return Wording(f"{self._name} no longer pins the nodes that it launches")
 
 
+class ProtectedWorkload(Effect):
+    """A workload whose template has do-not-disrupt, though none of its pods has yet."""
+
+    fixed_code = PodDoNotDisrupt.code
+
+    def as_harm(self, phrasing: Phrasing) -> Wording:
+        return Wording(
+            f"{self._name} will pin each node that it runs on",
+            ["Its template has karpenter.sh/do-not-disrupt, which takes effect with its next pod."],
+            "remove that annotation, and protect it with a PDB",
+        )
+
+    def as_gain(self, phrasing: Phrasing) -> Wording:
+        return Wording(f"{self._name} will no longer pin the nodes that it runs on")
+
+
 class StarvedTimers(Effect):
     fixed_code = ConsolidateAfter.code
 
@@ -157,6 +174,8 @@ class DriftedNodes(Effect):
     fixed_code = "Drifted"
 
     reasons: Sequence[str]  # of the Drifted conditions
+    causes: Sequence[DriftCause] = ()  # in the NodePool
+    class_fields: Sequence[str] = ()  # those of the node class that changed
     held: Sequence[HeldNode] = ()  # a node is listed once for each thing that holds it
     stranded: Sequence[str] = ()  # no blocker holds these, but some of their pods fit nowhere else
 
@@ -166,7 +185,10 @@ class DriftedNodes(Effect):
 
     def as_harm(self, phrasing: Phrasing) -> Wording:
         held, stranded = len(self.held_nodes), len(self.stranded)
-        sentences = [_DRIFT_REASONS.get(reason, "") for reason in self.reasons]
+        sentences = describe_drift(self.causes)
+        sentences += (_DRIFT_REASONS.get(each, "") for each in self.reasons if not (self.causes and each in _OF_POOL))
+        if self.class_fields:
+            sentences.append(f"It differs in {listed(self.class_fields)}.")
         if replaced := len(self.nodes) - held - stranded:
             sentences.append(f"Karpenter replaces {replaced:,} and evicts {plural(self.pods, 'pod')}.")
         if held:
@@ -181,9 +203,18 @@ class DriftedNodes(Effect):
         return Wording(f"{self._name} no longer has {plural(len(self.nodes), 'drifted node')}")
 
 
+class DriftResumes(Effect):
+    """Nodes that were drifted already, and that only the change lets Karpenter replace."""
+
+    fixed_code = DriftedNodes.fixed_code
+
+    def as_gain(self, phrasing: Phrasing) -> Wording:
+        return Wording(f"Karpenter will now replace {plural(len(self.nodes), 'drifted node')} of {self._name}")
+
+
+_OF_POOL = {"NodePoolDrifted": "Its template changed.", "RequirementsDrifted": "Its requirements rule them out."}
 _DRIFT_REASONS = {
-    "NodePoolDrifted": "Its template changed.",
-    "RequirementsDrifted": "Its requirements rule them out.",
+    **_OF_POOL,
     "NodeClassDrift": "Its node class changed.",
     "AMIDrift": "Its node class no longer selects their image.",
     "SecurityGroupDrift": "Its node class selects other security groups.",
@@ -284,10 +315,3 @@ class CostFalls(DiffCode):
 
     def as_gain(self, phrasing: Phrasing) -> Wording:
         return Wording(f"The settled cost falls by {phrasing.monthly(self.price)}")
-
-
-# What --allow takes.
-HARM_CODES = (
-    *(each.code for each in BLOCKERS),
-    *(each.fixed_code for each in (DriftedNodes, NodePoolDeleted, HomelessPods, NoInstanceTypes, CostRises)),
-)

@@ -45,21 +45,21 @@ def gate(tmp_path):
 def test_a_partial_dump_does_not_pass_the_gate(saved, gate, kind):
     result = gate(saved("now", without(kind, shop())), o.deployment("other"))
     assert result.status == 1
-    assert f"Not checked: not all {kind} objects were read." in result.out
+    assert f"Not all {kind} objects were read" in result.out
     assert "settled" not in result.out
 
 
 @pytest.mark.parametrize("live", [CLOSED, o.ec2nodeclass(), o.deployment("api", replicas=2, cpu="1200m")])
 def test_an_object_of_an_unread_kind_is_no_harm_and_no_pass(saved, gate, live):
     result = gate(saved("now", shop(CLOSED), denied=live["kind"]), live)
-    assert result.status == 0
-    assert f"Not checked: not all {live['kind']} objects were read." in result.out
+    assert result.status == 1
+    assert f"Not all {live['kind']} objects were read" in result.out
 
 
 def test_a_node_class_is_not_new_because_the_dump_has_none(saved, gate):
     result = gate(saved("now", without("EC2NodeClass", shop())), o.ec2nodeclass())
-    assert result.status == 0
-    assert "Not checked: not all EC2NodeClass objects were read." in result.out
+    assert result.status == 1
+    assert "Not all EC2NodeClass objects were read" in result.out
 
 
 def test_a_pdb_that_cannot_be_read_has_neither_come_nor_gone(saved):

@@ -60,7 +60,7 @@ def saved(tmp_path_factory):
 def test_a_selector_drifts_the_nodes_that_it_no_longer_finds(saved, selector, terms, drifted):
     manifest = json.dumps(node_class(**{selector: terms}))
     result = run("diff", "-f", saved, "--exit-code", "--trials=0", "-ojson", "--what-if=manifest=-", stdin=manifest)
-    report = result.json()
+    report = json.loads(result.out)
     assert [node for harm in report["harms"] for node in harm["nodes"]] == list(drifted or "")
-    assert result.status == (3 if drifted else 0)
+    assert result.status == (3 if drifted else 1 if drifted is ONLY_CLOUD_KNOWS else 0)
     assert any("may drift" in each for each in report["warnings"]) == (drifted is ONLY_CLOUD_KNOWS)

@@ -8,8 +8,7 @@ import pytest
 
 from kubectl_consolidate.findings.base import Finding
 from kubectl_consolidate.findings.codes import CODES, GROUPS
-from kubectl_consolidate.findings.effects import HARM_CODES
-from kubectl_consolidate.findings.explained import EXPLAINED
+from kubectl_consolidate.findings.explained import EXPLAINED, GATE_CODES
 from tests.support.cli import run
 
 ROOT = Path(__file__).parents[2]
@@ -45,7 +44,7 @@ def test_explain_gives_its_meaning_in_80_columns(code):
 def test_explain_lists_the_codes_and_suggests_one_for_a_typo():
     lines = run("explain", "--no-headers").out.splitlines()
     assert [line.split()[0] for line in lines] == list(EXPLAINED)
-    assert set(HARM_CODES) <= EXPLAINED.keys()
+    assert set(GATE_CODES) <= EXPLAINED.keys()
     assert max(map(len, lines)) <= 80
     result = run("explain", "PDBBlock")
     assert result.status == 1

@@ -1,22 +1,39 @@
 """`diff`: the harms and gains between two clusters, and what each settles at."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import field, replace
 from math import inf
 
 from kubectl_consolidate.analysis.diff.cost_split import CostSplit, split_cost
+from kubectl_consolidate.analysis.diff.not_checked import first_moves, unchecked_cost, unchecked_in_change
 from kubectl_consolidate.analysis.diff.old_fixes import OldFix, old_fixes
+from kubectl_consolidate.analysis.diff.pool_harms import pool_harms
+from kubectl_consolidate.analysis.diff.rule_changes import RuleChange, rule_changes
 from kubectl_consolidate.analysis.diff.side import Side, is_drifted
+from kubectl_consolidate.analysis.diff.workload_harms import harms_in, harms_of_applying, impact_of_change
 from kubectl_consolidate.analysis.plan.command import PlanRequest
-from kubectl_consolidate.analysis.scenario import Scenario
+from kubectl_consolidate.analysis.scenario import Change, Scenario
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Pdb
 from kubectl_consolidate.edits.base import Edit
+from kubectl_consolidate.edits.inferred import workload_in
+from kubectl_consolidate.edits.manifest_ledger import Accounted
+from kubectl_consolidate.edits.reconcile import reconcile_change
 from kubectl_consolidate.edits.reconcile.pdb_status import pdbs_after
+from kubectl_consolidate.edits.reconcile.templates import only_images_changed
 from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.findings.change_effects import (
+    ApplyRefused,
+    ExpiresTooSoon,
+    LimitTooLow,
+    OnWorkloads,
+    PodsPreempted,
+    WorkloadsDeleted,
+)
 from kubectl_consolidate.findings.effects import (
     CostFalls,
     CostRises,
@@ -24,9 +41,13 @@ from kubectl_consolidate.findings.effects import (
     HomelessPods,
     NoInstanceTypes,
     PinnedNodes,
+    StarvedTimers,
 )
-from kubectl_consolidate.findings.warnings.manifests import OldIsNewer, PoolTypesUnknown
+from kubectl_consolidate.findings.unchecked import Unchecked
+from kubectl_consolidate.findings.warnings.manifests import KindsNotRead, OldIsNewer
+from kubectl_consolidate.playback.impact import Impact
 from kubectl_consolidate.playback.plan import DEFAULT_HORIZON
+from kubectl_consolidate.playback.ranges import Range, count_range
 from kubectl_consolidate.playback.trials import (
     Difference,
     TrialMap,
@@ -42,7 +63,7 @@ from kubectl_consolidate.value import Value
 
 
 class DiffRequest(Value):
-    allowed: Collection[str] = ()  # the codes of harms that are accepted
+    allowed: Collection[str] = ()  # the codes that are accepted, of harms or of what was not checked
     max_cost: float = inf  # a month
     discount: float = 0.0  # `max_cost` is measured after it
     horizon: float = DEFAULT_HORIZON
@@ -53,6 +74,11 @@ class DiffRequest(Value):
 class Harm(Value):
     effect: Effect
     fix: Edit | None
+    allowed: bool
+
+
+class NotChecked(Value):
+    reason: Unchecked
     allowed: bool
 
 
@@ -71,8 +97,14 @@ class DiffReport(Value):
     gains: Sequence[Effect]
     unchanged: int  # the problems that both clusters have
     kinds_not_seen: Sequence[str]  # with any, there may be more harms, and no gain or cost is sure
-    is_partial: bool  # the dump has only a part of the cluster
+    not_checked: Sequence[NotChecked]  # those that fail the gate first
+    rule_changes: Sequence[RuleChange]
     warnings: Sequence[Caveat] = ()
+    # Only for a what-if.
+    objects: Mapping[Ref, Accounted] = field(default_factory=dict)
+    impact: Sequence[Impact] = ()
+    restarts: int = 0  # by the workloads' own rollouts
+    evictions: Range[int] | None = None  # more than without the change
     # Only for two moments of a cluster.
     split: CostSplit | None = None
     old_fixes: Sequence[OldFix] = ()
@@ -81,37 +113,124 @@ class DiffReport(Value):
     def failing(self) -> list[Harm]:
         return [harm for harm in self.harms if not harm.allowed]
 
+    @property
+    def unchecked(self) -> list[Unchecked]:
+        return [each.reason for each in self.not_checked if not each.allowed]
+
+
+class _Findings(Value):
+    came: Sequence[Effect]
+    went: Sequence[Effect]
+    unchecked: Sequence[Unchecked]
+
+
+class _Costs(Value):
+    before: SideTotals
+    after: SideTotals
+    difference: Difference
+
 
 def diff_what_if(scenario: Scenario, request: DiffRequest, progress: Progress = no_progress) -> DiffReport:
     """Compares a cluster with itself as changed. Node names mean the same on both sides."""
-    assert scenario.baseline
-    before = after = Side(scenario.baseline, scenario.pricing, request.horizon)
-    if replace(scenario.snapshot, warnings=()) != replace(scenario.baseline, warnings=()):
-        after = Side(scenario.snapshot, scenario.pricing, request.horizon)
+    assert scenario.baseline and scenario.change
+    baseline, change = scenario.baseline, scenario.change
+    scenario = _without_image_rollouts(scenario, baseline, change)
+    before = after = Side(baseline, scenario.pricing, request.horizon)
+    if replace(scenario.snapshot, warnings=()) != replace(baseline, warnings=()):
+        after = Side(scenario.snapshot, scenario.pricing, request.horizon, scenario)
+    caused, lifted = _standing_effects(before, after, request.horizon)
+    drained = [
+        *before.nodes_of_deleted_pools(after.snapshot.pools),
+        *after.drifted(leaving_out=_drifted_names(before), was=baseline),
+    ]
+    doomed = {state.name for state in after.managed if state.deleting}
+    went = [*before.drifted(leaving_out=_drifted_names(after) | doomed), *after.drifts_resumed(before), *lifted]
+    # A blocker that holds a drain instead of a consolidation has not gone.
+    went = [effect for effect in went if not (effect.nodes and doomed.issuperset(effect.nodes))]
+
+    settled = _once_new_jobs_end(before, after, scenario, request.horizon)
+    costs = _costs(before, settled, request, progress)
+    changes_rules = _changes_rules(baseline, change.edited)
+    frees_nodes = (
+        costs.difference.saves or bool(drained) or any(isinstance(each, PinnedNodes | StarvedTimers) for each in went)
+    )
+    impact = impact_of_change(
+        costs.before.trials, costs.after.trials, frees_nodes=frees_nodes, changes_rules=changes_rules
+    )
+    homeless = {each.subject for each in caused if isinstance(each, HomelessPods)}
+    came = [
+        *drained,
+        *caused,
+        *pool_harms(before, after),
+        *harms_of_applying(change, baseline),
+        *harms_in(impact, baseline, homeless),
+    ]
+    opened, brought_on = first_moves(baseline, change.edited, impact)
+    unchecked = [
+        *unchecked_in_change(before, after, change, is_limited=request.max_cost < inf),
+        *opened,
+        *unchecked_cost(
+            before, settled, costs.before.trials, costs.after.trials, _hourly_limit(request), request.discount
+        ),
+    ]
+    report = _report(before, after, costs, _Findings(came, went, unchecked), request)
+    pairs = zip(costs.before.trials.outcomes, costs.after.trials.outcomes, strict=True)
+    # A deleted NodePool and a preemption evict pods before the first step of a plan.
+    at_once = len(after.plan.at_start.pods) - len(before.plan.at_start.pods) + len(change.reconciled.preempted)
+    # These pods go now, even if an expiry would have taken them later.
+    least = sum(each.pods for each in drained) + len(change.reconciled.preempted)
+    return replace(
+        report,
+        objects=change.ledger.entries if change.ledger else {},
+        warnings=brought_on,
+        impact=impact,
+        restarts=len(change.reconciled.restarted),
+        evictions=count_range([max(new.evictions - old.evictions + at_once, least) for old, new in pairs]),
+    )
+
+
+def _without_image_rollouts(scenario: Scenario, baseline: Snapshot, change: Change) -> Scenario:
+    """A new image only deals the same pods again. If that rollout ends, where they land is chance, and no effect."""
+    reconciled, workloads = change.reconciled, dict(change.edited.workloads)
+    waiting = (*reconciled.pending, *(each.pod for each in reconciled.refused))
+    stuck = {workload_of(pod, workloads) for pod in waiting}
+    for ref, new in change.edited.workloads.items():
+        old = workload_in(baseline, ref)
+        if old and old is not new and ref not in stuck and only_images_changed(old, new):
+            del workloads[ref]
+            if ref in baseline.workloads:
+                workloads[ref] = old
+    if workloads == change.edited.workloads:
+        return scenario
+    again = reconcile_change(
+        baseline, replace(change.edited, workloads=dict(sorted(workloads.items()))), scenario.pricing
+    )
+    return replace(scenario, snapshot=again.snapshot, rollouts=again.stoppages)
+
+
+def _changes_rules(baseline: Snapshot, edited: Snapshot) -> bool:
+    """Whether Karpenter may do something that it could not before. A new PDB only lets it do less."""
+    parts = ("pools", "node_classes", "overlays", "settings", "scheduler", "churn_ignored")
+    loosens_pdb = any(edited.pdbs_by_ref.get(pdb.ref) != pdb for pdb in baseline.pdbs)
+    return loosens_pdb or any(getattr(baseline, part) != getattr(edited, part) for part in parts)
+
+
+def _standing_effects(before: Side, after: Side, horizon: float) -> tuple[list[Effect], list[Effect]]:
+    """Return the problems that only `after` has, and those that only `before` has."""
     caused, lifted = list(_caused(before, after)), list(_caused(after, before))
     counted_alike = _counted_alike(before.snapshot, after.snapshot)
     if (caused or lifted) and counted_alike.pdbs != before.snapshot.pdbs:
         # An effect must hold both by the status that was read and by our own count.
-        recounted = Side(counted_alike, scenario.pricing, request.horizon)
+        recounted = Side(counted_alike, before.engine.pricing, horizon)
         caused = _among(caused, _caused(recounted, after))
         lifted = _among(lifted, _caused(after, recounted))
     runs_before, runs_after = _homeless_runs(before, after)
     caused += (effect for ref, effect in runs_after.items() if ref not in runs_before)
     lifted += (effect for ref, effect in runs_before.items() if ref not in runs_after)
-    came = [
-        *before.nodes_of_deleted_pools(after.snapshot.pools),
-        *after.drifted(leaving_out=_drifted_names(before)),
-        *caused,
-    ]
-    doomed = {state.name for state in after.managed if state.deleting}
-    went = [*before.drifted(leaving_out=_drifted_names(after) | doomed), *lifted]
-    # A blocker that holds a drain instead of a consolidation has not gone.
-    went = [effect for effect in went if not (effect.nodes and doomed.issuperset(effect.nodes))]
-    settled = _once_new_jobs_end(before, after, request.horizon)
-    return _report(before, after, settled, came, went, request, progress)
+    return caused, lifted
 
 
-def _once_new_jobs_end(before: Side, after: Side, horizon: float) -> Side:
+def _once_new_jobs_end(before: Side, after: Side, what_if: Scenario, horizon: float) -> Side:
     """A one-off Job, such as a Helm hook, is no part of the settled cost."""
     snapshot = after.snapshot
     jobs = (ref for ref in snapshot.workloads if ref.kind == "Job" and ref not in before.snapshot.workloads)
@@ -119,7 +238,7 @@ def _once_new_jobs_end(before: Side, after: Side, horizon: float) -> Side:
     if not passing:
         return after
     pods = tuple(pod for pod in snapshot.pods if pod.key not in passing)
-    return Side(replace(snapshot, pods=pods), after.engine.pricing, horizon)
+    return Side(replace(snapshot, pods=pods), after.engine.pricing, horizon, what_if)
 
 
 def diff_over_time(old: Scenario, new: Scenario, request: DiffRequest, progress: Progress = no_progress) -> DiffReport:
@@ -128,15 +247,23 @@ def diff_over_time(old: Scenario, new: Scenario, request: DiffRequest, progress:
     _check_comparable(before, after)
     then = before.effects | {(each.code, each.subject): each for each in before.drifted(leaving_out=())}
     now = after.effects | {(each.code, each.subject): each for each in after.drifted(leaving_out=())}
-    came = [effect for key, effect in now.items() if key not in then]
+    came = [*(effect for key, effect in now.items() if key not in then), *pool_harms(before, after)]
     went = [effect for key, effect in then.items() if key not in now]
-    report = _report(before, after, after, came, went, request, progress)
+    costs = _costs(before, after, request, progress)
+    unchecked = [
+        *(each for each in new.snapshot.warnings if isinstance(each, Unchecked)),
+        *unchecked_cost(
+            before, after, costs.before.trials, costs.after.trials, _hourly_limit(request), request.discount
+        ),
+    ]
+    report = _report(before, after, costs, _Findings(came, went, unchecked), request)
     plan_request = PlanRequest(horizon=request.horizon, trials=request.trials, trial_map=request.trial_map)
     freed = {effect.subject for effect in went if isinstance(effect, PinnedNodes)}
-    if old.snapshot.now > new.snapshot.now:
-        report = replace(report, warnings=[OldIsNewer(), *report.warnings])
     return replace(
-        report, split=split_cost(before, after), old_fixes=old_fixes(before, after, freed, plan_request, progress)
+        report,
+        warnings=[OldIsNewer()] if old.snapshot.now > new.snapshot.now else [],
+        split=split_cost(before, after),
+        old_fixes=old_fixes(before, after, freed, plan_request, progress),
     )
 
 
@@ -232,44 +359,46 @@ def _is_standing_rule(effect: Effect, before: Side, after: Side) -> bool:
     )
 
 
-def _report(
-    before: Side,
-    after: Side,
-    settled: Side,
-    came: list[Effect],
-    went: list[Effect],
-    request: DiffRequest,
-    progress: Progress,
-) -> DiffReport:
-    """`settled` is `after` without what soon passes."""
+def _hourly_limit(request: DiffRequest) -> float:
+    return request.max_cost / HOURS_PER_MONTH
+
+
+def _costs(before: Side, after: Side, request: DiffRequest, progress: Progress) -> _Costs:
     count = default_trials(before.snapshot) if request.trials is None else request.trials
     if request.max_cost < inf:
         count = max(count, 2)  # with fewer, no rise is beyond chance, so the limit would never apply
     progress(f"Running {count:,} trials of each cluster")
-    totals_before = _totals(before, count, request.trial_map)
-    totals_after = totals_before if after is before else _totals(settled, count, request.trial_map)
-    difference = compare(totals_before.trials, totals_after.trials)
+    old = _totals(before, count, request.trial_map)
+    new = old if after is before else _totals(after, count, request.trial_map)
+    return _Costs(old, new, compare(old.trials, new.trials))
+
+
+def _report(before: Side, after: Side, costs: _Costs, found: _Findings, request: DiffRequest) -> DiffReport:
+    came, went, unchecked, difference = list(found.came), list(found.went), list(found.unchecked), costs.difference
     savings = difference.savings.median
     rise = Money().minus(savings)
     not_seen = sorted({*before.kinds_not_seen, *after.kinds_not_seen})
-    if not_seen:
+    told = {kind for each in unchecked if isinstance(each, KindsNotRead) for kind in each.kinds}
+    if untold := tuple(kind for kind in not_seen if kind not in told):
+        unchecked.insert(0, KindsNotRead((), untold))
+    if not_seen or any(isinstance(each, WorkloadsDeleted) and each.code not in request.allowed for each in came):
         went = []
     elif difference.saves:
-        went = [*went, CostFalls(subject=None, price=savings)]
-    elif difference.costs_more and rise.discounted(request.discount) * HOURS_PER_MONTH > request.max_cost:
-        came = [*came, CostRises(subject=None, price=rise)]
+        went.append(CostFalls(subject=None, price=savings))
+    if not not_seen and difference.costs_more and rise.discounted(request.discount) > _hourly_limit(request):
+        came.append(CostRises(subject=None, price=rise))
     harms = [Harm(effect, after.fix_for(effect), effect.code in request.allowed) for effect in _ranked(came)]
-    doubtful = sorted(set(after.doubtful_pools) - set(before.doubtful_pools))
+    not_checked = [NotChecked(reason, reason.code in request.allowed) for reason in unchecked]
     return DiffReport(
-        before=totals_before,
-        after=totals_after,
+        before=costs.before,
+        after=costs.after,
         difference=difference,
         harms=sorted(harms, key=lambda harm: harm.allowed),
         gains=_ranked(went),
-        unchanged=len(before.effects.keys() & after.effects.keys()),
+        unchanged=0 if before.partial_kinds else len(before.effects.keys() & after.effects.keys()),
         kinds_not_seen=not_seen,
-        is_partial=bool(before.partial_kinds),
-        warnings=[PoolTypesUnknown(name) for name in doubtful],
+        not_checked=sorted(not_checked, key=lambda each: each.allowed),
+        rule_changes=rule_changes(before.engine.rules, after.engine),
     )
 
 
@@ -280,8 +409,15 @@ def _totals(side: Side, count: int, trial_map: TrialMap) -> SideTotals:
 
 
 def _ranked(effects: Sequence[Effect]) -> list[Effect]:
-    """A NodePool that can launch nothing leads, since it is the cause of much else. Then the most money does."""
+    """What is the cause of much else leads, then what hurts a workload, then the most money."""
+    causes = ApplyRefused | ExpiresTooSoon | LimitTooLow | NoInstanceTypes | PodsPreempted
     return sorted(
         effects,
-        key=lambda each: (not isinstance(each, NoInstanceTypes), -each.price.total, each.code, str(each.subject)),
+        key=lambda each: (
+            not isinstance(each, causes),
+            not isinstance(each, OnWorkloads),
+            -each.price.total,
+            each.code,
+            str(each.subject),
+        ),
     )

@@ -16,6 +16,7 @@ from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.manifests import objects_of
 from kubectl_consolidate.edits.nodes import DeleteNodeClaim
 from kubectl_consolidate.edits.pdbs import DeletePdbs
+from kubectl_consolidate.edits.quotas import RaiseQuota
 from kubectl_consolidate.edits.reconcile.templates import template_changed
 from kubectl_consolidate.edits.workloads import AddReplica
 from kubectl_consolidate.progress import Progress
@@ -65,6 +66,9 @@ def _objects_in(snapshot: Snapshot) -> set[Ref]:
 
 
 def _status(edit: Edit, old: Snapshot, new: Snapshot, missing: set[Ref], freed: Collection[Ref | None]) -> Status:
+    if isinstance(edit, RaiseQuota) and edit.then:
+        # The quota is only a means, and may have been raised by any amount.
+        return _status(edit.then, old, new, missing, freed)
     if missing.issuperset(edit.targets):
         return "made" if isinstance(edit, DeletePdbs | DeleteNodeClaim) else "gone"
     if not _changes(edit, new) and _changes(edit, old):
@@ -74,6 +78,8 @@ def _status(edit: Edit, old: Snapshot, new: Snapshot, missing: set[Ref], freed: 
 
 def _subject(edit: Edit) -> Ref:
     """Returns the object whose blocker the edit lifts."""
+    if isinstance(edit, RaiseQuota) and edit.then:
+        return _subject(edit.then)
     return edit.pdb if isinstance(edit, AddReplica) else edit.target
 
 
@@ -84,5 +90,5 @@ def _changes(edit: Edit, snapshot: Snapshot) -> bool:
         was, will_be = snapshot.workloads.get(ref), edited.workloads.get(ref)
         if will_be and (was is None or was.replicas != will_be.replicas or template_changed(was, will_be)):
             return True
-    parts = ("pools", "pdbs", "settings", "nodes", "claims", "pods", "churn_ignored")
+    parts = ("pools", "pdbs", "settings", "nodes", "claims", "pods", "quotas", "churn_ignored")
     return any(getattr(edited, part) != getattr(snapshot, part) for part in parts)

@@ -4,13 +4,17 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from math import inf
 
 from kubectl_consolidate.advice.offers import Offers
+from kubectl_consolidate.analysis.scenario import Scenario
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.catalog.provider import is_node_class_hidden
+from kubectl_consolidate.cluster.drift import drift_causes
+from kubectl_consolidate.cluster.kinds import JOB_KINDS
 from kubectl_consolidate.cluster.meta import Owner, Ref, is_true
-from kubectl_consolidate.cluster.nodes import NodePool
+from kubectl_consolidate.cluster.nodes import NodeClassRef, NodePool
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.requirements import from_expressions
@@ -20,12 +24,14 @@ from kubectl_consolidate.cluster.workloads import Workload
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.methods import drift_blockers
 from kubectl_consolidate.disruption.missing_inputs import unreadable_kinds_needed
+from kubectl_consolidate.disruption.protections import protection_period
 from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.reconcile import reconcile_change
 from kubectl_consolidate.findings.base import Blocker
 from kubectl_consolidate.findings.effects import (
     ClosedPdb,
     DriftedNodes,
+    DriftResumes,
     Effect,
     HeldNode,
     HomelessPods,
@@ -33,6 +39,7 @@ from kubectl_consolidate.findings.effects import (
     NoInstanceTypes,
     PinnedNodes,
     ProtectedTemplate,
+    ProtectedWorkload,
     StarvedTimers,
 )
 from kubectl_consolidate.findings.lifecycle import Deleting
@@ -67,13 +74,29 @@ def _evicted(states: Iterable[NodeState]) -> int:
 
 
 class Side:
-    def __init__(self, snapshot: Snapshot, pricing: PricingData, horizon: float) -> None:
+    def __init__(
+        self, snapshot: Snapshot, pricing: PricingData, horizon: float, what_if: Scenario | None = None
+    ) -> None:
+        """`what_if` is given for the cluster that it changed."""
         self.snapshot = snapshot
         self.engine = Engine(snapshot, pricing)
         self.managed = [state for state in self.engine.states.values() if state.claim]
         self._horizon = horizon
-        self._churning = churning_nodes(snapshot)
-        self.planner = Planner(self.engine, self._churning, horizon)
+        self._what_if = what_if
+
+    @cached_property
+    def _churning(self) -> frozenset[str]:
+        """Churn is forecast from what really happened. The what-if's own rollout will not happen again."""
+        change = self._what_if.change if self._what_if else None
+        return churning_nodes(change.edited if change else self.snapshot)
+
+    @cached_property
+    def planner(self) -> Planner:
+        if self._what_if is None:
+            return Planner(self.engine, self._churning, self._horizon)
+        # A workload's own rollout is no harm, so only where its new pods land counts.
+        rollouts = [replace(each, pods=()) if each.cause == "rollout" else each for each in self._what_if.rollouts]
+        return Planner(self.engine, self._churning, self._horizon, unchanged=self._what_if.baseline, rollouts=rollouts)
 
     @cached_property
     def plan(self) -> Plan:
@@ -103,6 +126,7 @@ class Side:
                 for pool in self.snapshot.pools.values()
                 if pool.marks_do_not_disrupt
             ),
+            *self._protected_workloads(),
             *self._starved_timers(),
             *self._pinned_nodes(),
             *self._unusable_pools(),
@@ -147,8 +171,19 @@ class Side:
                 if diagnosis.cause == "forbids-all" or diagnosis.sets_no_limit or lacks_spare:
                     yield ClosedPdb(subject=pdb.ref, diagnosis=diagnosis)
 
+    def _protected_workloads(self) -> Iterator[Effect]:
+        """A Job's pods end, and their protection with them."""
+        for ref, workload in self.snapshot.workloads.items():
+            runs_for_good = ref.kind not in (*JOB_KINDS, "PodTemplate", "ReplicaSet")
+            if not runs_for_good or protection_period(workload.protection, self.engine.rules) < inf:
+                continue
+            if all(pod.do_not_disrupt != workload.protection for pod in self.snapshot.running_pods(ref)):
+                yield ProtectedWorkload(subject=ref)
+
     def _starved_timers(self) -> Iterator[Effect]:
-        for pool, states in _by_pool(state for state in self.managed if state.name in self._churning).items():
+        # Drift waits for no timer.
+        starved = (state for state in self.managed if state.name in self._churning and not is_drifted(state))
+        for pool, states in _by_pool(starved).items():
             names = [state.name for state in states]
             yield StarvedTimers(subject=pool, nodes=names, price=self.price_of(names))
 
@@ -232,8 +267,8 @@ class Side:
                         homeless[effect.subject] = effect
         return homeless
 
-    def drifted(self, leaving_out: Collection[str]) -> Iterator[Effect]:
-        """Yields each pool's drifted nodes, apart from those named."""
+    def drifted(self, leaving_out: Collection[str], was: Snapshot | None = None) -> Iterator[Effect]:
+        """Yields each pool's drifted nodes, apart from those named. `was` is the cluster before they drifted."""
         chosen = (state for state in self.managed if is_drifted(state) and state.name not in leaving_out)
         for pool, states in _by_pool(filter(self.engine.has_pool, chosen)).items():
             names = [state.name for state in states]
@@ -241,15 +276,32 @@ class Side:
             blocked = {each.node for each in held}
             stranded = [name for name in names if name in self._stuck_drifts and name not in blocked]
             staying = blocked.union(stranded)
+            claims = [state.claim for state in states if state.claim]
+            now, then = self.snapshot.pools[pool.name], was.pools.get(pool.name) if was else None
             yield DriftedNodes(
                 subject=pool,
                 nodes=names,
                 price=self.price_of(names),
                 pods=_evicted(state for state in states if state.name not in staying),
-                reasons=sorted({state.claim.conditions["Drifted"].reason for state in states if state.claim}),
+                reasons=sorted({claim.conditions["Drifted"].reason for claim in claims}),
+                causes=[cause for claim in claims for cause in drift_causes(claim, now, then)],
+                class_fields=_changed_class_fields(was, self.snapshot, now.node_class) if was else (),
                 held=held,
                 stranded=stranded,
             )
+
+    @cached_property
+    def staying(self) -> set[str]:
+        """The nodes that are still there when the plan ends."""
+        return {each.state.name for each in self.plan.after}
+
+    def drifts_resumed(self, before: "Side") -> Iterator[Effect]:
+        stuck = (state for state in before.managed if is_drifted(state) and state.name in before.staying)
+        now_drifted = {state.name for state in self.managed if is_drifted(state)}
+        freed = (state for state in stuck if state.name in now_drifted and state.name not in self.staying)
+        for pool, states in _by_pool(freed).items():
+            names = [state.name for state in states]
+            yield DriftResumes(subject=pool, nodes=names, price=self.price_of(names), pods=_evicted(states))
 
     def _holders(self, state: NodeState) -> Iterator[HeldNode]:
         budget = self.engine.budget_blocker(state.pool_name, "Drifted")
@@ -263,6 +315,14 @@ class Side:
         for pool, states in _by_pool(state for state in doomed if not state.deleting).items():
             names = [state.name for state in states]
             yield NodePoolDeleted(subject=pool, nodes=names, price=self.price_of(names), pods=_evicted(states))
+
+
+def _changed_class_fields(before: Snapshot, after: Snapshot, ref: NodeClassRef) -> list[str]:
+    old, new = before.node_classes.get(ref), after.node_classes.get(ref)
+    if not (old and new):
+        return []
+    was, now = (old.digests, new.digests) if old.digests and new.digests else (old.spec, new.spec)
+    return sorted(name for name in was.keys() | now.keys() if was.get(name) != now.get(name))
 
 
 def _next_run(cron_job: Workload) -> Workload:

@@ -15,9 +15,21 @@ def template_changed(old: Workload, new: Workload) -> bool:
     return _template_of(old) != _template_of(new)
 
 
+def only_images_changed(old: Workload, new: Workload) -> bool:
+    """Whether the new pods ask for just what the old ones do, in the same number."""
+
+    def without_images(workload: Workload) -> Workload:
+        shape = workload.template or PodShape()
+        containers = tuple(each._replace(image="") for each in shape.containers)
+        return replace(workload, template=replace(shape, containers=containers))
+
+    is_same = old.replicas == new.replicas and not template_changed(without_images(old), without_images(new))
+    return is_same and template_changed(old, new)
+
+
 def _template_of(workload: Workload) -> tuple[object, ...]:
     shape = workload.template or PodShape()
-    return workload.template_labels, workload.template_do_not_disrupt, *(getattr(shape, f.name) for f in fields(shape))
+    return workload.template_labels, workload.protection, *(getattr(shape, f.name) for f in fields(shape))
 
 
 def pod_from(old: Workload, new: Workload, sibling: Pod | None, now: float) -> Pod:
@@ -43,9 +55,11 @@ def pod_from(old: Workload, new: Workload, sibling: Pod | None, now: float) -> P
         waiting_reason="",
         unschedulable=False,
         nominated_node="",
-        do_not_disrupt=(sibling.do_not_disrupt or "true") if new.template_do_not_disrupt else None,
+        do_not_disrupt=new.protection,
         deletion_cost=0.0,
         priority=sibling.priority if new.priority is None else new.priority,
+        priority_class=new.priority_class or sibling.priority_class,
+        claims=sibling.claims or new.claims,
     )
 
 

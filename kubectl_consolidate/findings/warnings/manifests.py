@@ -1,7 +1,8 @@
-"""Warnings about manifests that a what-if applies."""
+"""Warnings about the change that a what-if makes. Those that have a code are listed by `diff` as not checked."""
 
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.findings import unchecked
 from kubectl_consolidate.text.phrases import listed, named, verb
 from kubectl_consolidate.text.units import plural
 
@@ -27,77 +28,12 @@ class UnknownField(ManifestCaveat):
         return f"{named(self.object)} has the unknown field {self.path}. It is ignored here.{guess}"
 
 
-class GivenTwice(ManifestCaveat):
-    object: Ref
-
-    @property
-    def text(self) -> str:
-        return f"{named(self.object)} is given twice. The last one counts."
-
-
-class SelectsNothing(ManifestCaveat):
-    pdb: Ref
-    lacks_namespace: bool
-    matches_in: tuple[str, ...]  # the other namespaces in which its selector matches pods
-
-    @property
-    def text(self) -> str:
-        start = f"PDB {self.pdb.path} selects no pod"
-        if self.lacks_namespace:
-            return f"{start}: its manifest has no namespace, so add -n {(*self.matches_in, 'NAMESPACE')[0]}."
-        return f"{start}. Its selector matches pods in {listed(self.matches_in)}." if self.matches_in else f"{start}."
-
-
-class SelectorMissesTemplate(ManifestCaveat):
-    workload: Ref
-
-    @property
-    def text(self) -> str:
-        return f"{named(self.workload)} selects no pod of its own template, so the API server will refuse it."
-
-
-class KustomizationNotBuilt(ManifestCaveat):
-    @property
-    def text(self) -> str:
-        return "A Kustomization is not built here: pipe `kubectl kustomize` into --what-if manifest=-."
-
-
-class NamespaceLeftOut(ManifestCaveat):
-    workload: Ref
-    runs_in: str
-
-    @property
-    def text(self) -> str:
-        new = f"{self.workload.kind} {self.workload.name} has no namespace, so it is new in {self.workload.namespace}"
-        return f"{new}: for the one that runs, add -n {self.runs_in}."
-
-
 class NothingToDelete(ManifestCaveat):
     objects: tuple[Ref, ...]
 
     @property
     def text(self) -> str:
         return f"Nothing to delete: the cluster has no {_names(self.objects)}."
-
-
-class HiddenByRedaction(ManifestCaveat):
-    objects: tuple[Ref, ...]
-
-    @property
-    def text(self) -> str:
-        return (
-            f"Not checked: the snapshot is redacted, so {_names(self.objects)} cannot be matched with what runs. "
-            "Use a snapshot saved without --redact."
-        )
-
-
-class KindNotSeen(ManifestCaveat):
-    objects: tuple[Ref, ...]
-
-    @property
-    def text(self) -> str:
-        kinds = listed(sorted({ref.kind for ref in self.objects}))
-        return f"Not checked: {_names(self.objects)}, because the cluster's {kinds} objects were not read."
 
 
 class ChurnNotForecast(ManifestCaveat):
@@ -107,35 +43,13 @@ class ChurnNotForecast(ManifestCaveat):
 
     @property
     def text(self) -> str:
-        return f"Not checked: which consolidateAfter timers the runs of {_names(self.cron_jobs)} will reset."
-
-
-class JobTemplateIsFixed(ManifestCaveat):
-    job: Ref
-
-    @property
-    def text(self) -> str:
-        return f"{named(self.job)} exists, and a Job's pod template cannot be changed. It is left as it is."
-
-
-class StaticReplicasNotSimulated(ManifestCaveat):
-    pool: str
-
-    @property
-    def text(self) -> str:
-        return f"The nodes that static NodePool {self.pool} gains or loses by its replicas are not counted."
+        return f"It is not forecast which consolidateAfter timers the runs of {_names(self.cron_jobs)} will reset."
 
 
 class OverlaysAreOff(ManifestCaveat):
     @property
     def text(self) -> str:
         return "NodeOverlays have no effect: the NodeOverlay feature gate is off."
-
-
-class OverlayPricesNotSimulated(ManifestCaveat):
-    @property
-    def text(self) -> str:
-        return "A changed NodeOverlay's price is not simulated. Karpenter's prices already include today's overlays."
 
 
 class ManifestChangesNothing(ManifestCaveat):
@@ -149,27 +63,14 @@ class ManifestChangesNothing(ManifestCaveat):
         return f"The manifest changes nothing that bears on consolidation. {same}"
 
 
-class KindsSkipped(ManifestCaveat):
-    is_grave = False
-
-    counts: tuple[tuple[str, int], ...]
-
-    @property
-    def text(self) -> str:
-        total = sum(count for _, count in self.counts)
-        kinds = listed([f"{count:,} {kind}" for kind, count in self.counts], 6)
-        return f"Skipped {plural(total, 'object')} of other kinds. {verb(total, 'It is', 'They are')} {kinds}."
-
-
-class PoolTypesUnknown(ManifestCaveat):
-    pool: str
+class SelectsNothing(ManifestCaveat):
+    pdb: Ref
+    matches_in: tuple[str, ...]  # the other namespaces in which its selector matches pods
 
     @property
     def text(self) -> str:
-        return (
-            f"NodePool {self.pool} allows no instance type that we know. "
-            "Check its spelling; Karpenter may have newer types than these prices list."
-        )
+        start = f"PDB {self.pdb.path} selects no pod"
+        return f"{start}. Its selector matches pods in {listed(self.matches_in)}." if self.matches_in else f"{start}."
 
 
 class OldIsNewer(Caveat):
@@ -186,3 +87,145 @@ class OfOldSnapshot(Caveat):
     @property
     def text(self) -> str:
         return f"In the old snapshot: {self.warning.text}"
+
+
+class GivenTwice(unchecked.ObjectNotMatched):
+    origins: tuple[str, str]
+
+    @property
+    def text(self) -> str:
+        where = " and ".join(dict.fromkeys(self.origins))
+        return f"{_names(self.objects)} is given twice, in {where}. Only the last was applied."
+
+
+class NamespaceLeftOut(unchecked.ObjectNotMatched):
+    meant: str
+
+    @property
+    def text(self) -> str:
+        return f"{_names(self.objects)} matches nothing: its manifest has no namespace, so add -n {self.meant}."
+
+
+class NoSuchObject(unchecked.ObjectNotMatched):
+    @property
+    def text(self) -> str:
+        return NothingToDelete(self.objects).text
+
+
+class HiddenByRedaction(unchecked.SnapshotRedacted):
+    @property
+    def text(self) -> str:
+        return (
+            f"The snapshot is redacted, so {_names(self.objects)} cannot be matched with what runs. "
+            "Use a snapshot saved without --redact."
+        )
+
+
+class KindsNotRead(unchecked.InputIncomplete):
+    kinds: tuple[str, ...]
+
+    @property
+    def text(self) -> str:
+        left_out = f", so {_names(self.objects)} cannot be applied" if self.objects else ""
+        return f"Not all {listed(self.kinds, 6)} objects were read{left_out}."
+
+
+class ReferencesDangle(unchecked.InputIncomplete):
+    kind: str
+
+    @property
+    def text(self) -> str:
+        return f"The input lacks {self.kind} objects of {_names(self.objects)}. Save the cluster with `snapshot`."
+
+
+class PathNotRead(unchecked.ManifestNotRead):
+    path: str
+    reason: str
+
+    @property
+    def text(self) -> str:
+        return f"{self.path} was not read: {self.reason}."
+
+
+class UnknownController(unchecked.KindNotSimulated):
+    @property
+    def text(self) -> str:
+        return f"What {_names(self.objects)} {verb(len(self.objects), 'does', 'do')} to pods is not simulated."
+
+
+class JobTemplateIsFixed(unchecked.ChangeNotSimulated):
+    @property
+    def text(self) -> str:
+        return f"{_names(self.objects)} exists, and a Job's pod template cannot be changed. It is left as it is."
+
+
+class StaticPoolShrinks(unchecked.ChangeNotSimulated):
+    @property
+    def text(self) -> str:
+        return f"The nodes that static {_names(self.objects)} drains for its lower replicas are not simulated."
+
+
+class OverlayPricesNotSimulated(unchecked.ChangeNotSimulated):
+    @property
+    def text(self) -> str:
+        return "A changed NodeOverlay's price is not simulated. Karpenter's prices already include today's overlays."
+
+
+class FieldValueUnknown(unchecked.ChangeNotSimulated):
+    value: str
+
+    @property
+    def text(self) -> str:
+        return f"{_names(self.objects)} has the unknown {self.value}. Check its spelling."
+
+
+class PoolTypesUnknown(unchecked.ChangeNotSimulated):
+    @property
+    def text(self) -> str:
+        return (
+            f"We know no instance type that {_names(self.objects)} can launch. "
+            "Check the requirements, or give newer --prices or a --catalog."
+        )
+
+
+class NodeClassDriftNotSimulated(unchecked.MayDrift):
+    @property
+    def text(self) -> str:
+        return f"{_names(self.objects)} may drift its nodes. Only the cloud knows what it now selects."
+
+
+class StaticPoolGrows(unchecked.CostNotChecked):
+    @property
+    def text(self) -> str:
+        return f"The cost leaves out the nodes that static {_names(self.objects)} launches for its replicas."
+
+
+class NodesUnpriced(unchecked.CostNotChecked):
+    @property
+    def text(self) -> str:
+        return (
+            f"--max-cost was not applied: nodes that come or go in {_names(self.objects)} have no price. Give --prices."
+        )
+
+
+class RiseWithinChance(unchecked.CostNotChecked):
+    trials: int
+
+    @property
+    def text(self) -> str:
+        return f"The cost rose past --max-cost in {plural(self.trials, 'trial')}, too few to be sure. Add --trials."
+
+
+class RiseIsEstimate(unchecked.CostNotChecked):
+    @property
+    def text(self) -> str:
+        return "The rise in cost is an estimate, and the real one could pass --max-cost. Give --prices."
+
+
+class FirstOnArchitecture(unchecked.ImagesNotChecked):
+    architectures: tuple[str, ...]
+
+    @property
+    def text(self) -> str:
+        workloads = listed([named(ref) for ref in self.objects], 5)
+        return f"{workloads} would first run on {' or '.join(self.architectures)}. Their images were not checked."

@@ -19,11 +19,3 @@ class BalancedPolicyUnsupported(Caveat):
     @property
     def text(self) -> str:
         return "This release has no Balanced policy, so it is taken as WhenEmptyOrUnderutilized."
-
-
-class NodeClassDriftNotSimulated(Caveat):
-    node_class: str
-
-    @property
-    def text(self) -> str:
-        return f"Node class {self.node_class} may drift its nodes. Only the cloud knows what it now selects."

@@ -6,7 +6,7 @@ from kubectl_consolidate.analysis.diff.cost_split import CostSplit
 from kubectl_consolidate.findings.base import Wording
 from kubectl_consolidate.findings.effects import DriftedNodes, Effect
 from kubectl_consolidate.report.context import Context, Json, time_json
-from kubectl_consolidate.report.fix_json import fix_json
+from kubectl_consolidate.report.fix_json import fix_json, impact_json
 from kubectl_consolidate.report.ranges import difference_json, trials_json
 
 
@@ -19,7 +19,25 @@ def diff_document(report: DiffReport, fixes: FixWriter, context: Context) -> Jso
         "harms": [_harm(harm, fixes, context) for harm in report.harms],
         "gains": [_effect(gain, gain.as_gain(context), context) for gain in report.gains],
         "unchanged": report.unchanged,
+        "notChecked": [
+            {
+                "code": each.reason.code,
+                "message": each.reason.text,
+                "objects": [str(ref) for ref in each.reason.objects],
+                "allowed": each.allowed,
+            }
+            for each in report.not_checked
+        ],
+        "ruleChanges": [
+            {"rule": each.rule, "before": _rule(each.before), "after": _rule(each.after), "nodes": list(each.nodes)}
+            for each in report.rule_changes
+        ],
     }
+    if evictions := report.evictions:
+        document["evictions"] = {"low": evictions.low, "median": evictions.median, "high": evictions.high}
+        document["restarts"] = report.restarts
+        document["impact"] = impact_json(report.impact)
+        document["objects"] = [{"object": str(ref), "status": entry} for ref, entry in report.objects.items()]
     if report.split:
         old = fixes.on(report.before.snapshot)
         document["costChange"] = _split(report.split, context)
@@ -33,6 +51,10 @@ def diff_document(report: DiffReport, fixes: FixWriter, context: Context) -> Jso
             for fix in report.old_fixes
         ]
     return document
+
+
+def _rule(value: object) -> object:
+    return sorted(value) if isinstance(value, frozenset) else value
 
 
 def _side(side: SideTotals, context: Context) -> Json:

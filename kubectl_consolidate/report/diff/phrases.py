@@ -5,44 +5,77 @@ from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.analysis.diff.command import DiffReport, Harm
 from kubectl_consolidate.analysis.diff.old_fixes import OldFix, Status
 from kubectl_consolidate.catalog.money import Money
-from kubectl_consolidate.findings.warnings.manifests import HiddenByRedaction, KindNotSeen, PoolTypesUnknown
-from kubectl_consolidate.findings.warnings.what_ifs import NodeClassDriftNotSimulated
+from kubectl_consolidate.findings.change_effects import ExpiresTooSoon
+from kubectl_consolidate.findings.unchecked import ImagesNotChecked, MayDrift
 from kubectl_consolidate.report.context import Context
-from kubectl_consolidate.report.ranges import about, money_span
+from kubectl_consolidate.report.ranges import about, count_span, money_span
 from kubectl_consolidate.text.phrases import counted, listed, named, verb
 from kubectl_consolidate.text.units import duration, plural
 
 STATUS_WORDS: dict[Status, str] = {"made": "made", "otherwise": "another way", "gone": "object gone", "open": "open"}
 
 
-def unchecked(report: DiffReport, context: Context) -> str:
-    """Says why finding no harm does not show that there is none."""
-    warnings = context.snapshot.warnings
-    if any(isinstance(each, HiddenByRedaction) for each in warnings):
-        return "Not checked: the snapshot is redacted"
-    unseen = {ref.kind for each in warnings if isinstance(each, KindNotSeen) for ref in each.objects}
-    if kinds := sorted(unseen.union(report.kinds_not_seen)):
-        return f"Not checked: not all {listed(kinds)} objects were read"
-    if any(isinstance(each, NodeClassDriftNotSimulated) for each in warnings):
-        return "No certain harm, but a node class may drift its nodes"
-    if any(isinstance(each, PoolTypesUnknown) for each in warnings):
-        return "No certain harm, but a NodePool may have no instance type"
-    return ""
-
-
-def verdict(report: DiffReport, context: Context) -> str:
-    failing = len(report.failing)
-    parts = [plural(failing, "new harm") if failing else unchecked(report, context) or "No new harm"]
-    if allowed := len(report.harms) - failing:
+def verdict(report: DiffReport) -> str:
+    failing, unchecked = len(report.failing), len(report.unchecked)
+    if failing:
+        parts = [plural(failing, "new harm"), *([f"{unchecked:,} not checked"] if unchecked else [])]
+    elif unchecked:
+        parts = [f"Not checked: {listed(list(dict.fromkeys(each.summary for each in report.unchecked)), 1)}"]
+    else:
+        parts = ["No new harm"]
+    if allowed := len(report.harms) + len(report.not_checked) - failing - unchecked:
         parts.append(f"{allowed:,} allowed")
     if report.gains:
         parts.append(plural(len(report.gains), "gain"))
     return f"{', '.join(parts)}."
 
 
-def settled_cost(report: DiffReport, context: Context) -> str:
+def figures(report: DiffReport, context: Context) -> str:
+    return f"{_settled_cost(report, context)} {_evictions(report)}".strip()
+
+
+def _has_figures(report: DiffReport) -> bool:
+    """A figure for a change that was not all applied would be taken for that of the whole."""
+    return not report.kinds_not_seen and all(isinstance(each, ImagesNotChecked | MayDrift) for each in report.unchecked)
+
+
+def _evictions(report: DiffReport) -> str:
+    if report.evictions is None or not (_has_figures(report) or report.restarts or report.evictions.high):
+        return ""
+    evicts = f"adds {count_span(report.evictions, 'eviction')}" if report.evictions.high else "adds no eviction"
+    if any(isinstance(harm.effect, ExpiresTooSoon) and harm.effect.nodes for harm in report.harms):
+        evicts = "evicts pods without end"
+    return f"It rolls out {plural(report.restarts, 'pod')}, and {evicts}." if report.restarts else f"It {evicts}."
+
+
+def rules_changed(report: DiffReport) -> str:
+    count, deciding = len(report.rule_changes), sum(bool(each.nodes) for each in report.rule_changes)
+    differ = f"{counted(count, 'rule', 'differs', 'differ')} in Karpenter"
+    return f"{differ}, and {deciding or 'none'} {verb(deciding or 1, 'changes', 'change')} a node's verdict"
+
+
+def rule_rows(report: DiffReport, *, every: bool) -> list[tuple[str, str, str]]:
+    """Each has a rule, its change and the nodes that it affects."""
+
+    def spelled(value: object) -> str:
+        if isinstance(value, bool):
+            return "yes" if value else "no"
+        return f"{len(value):,}" if isinstance(value, frozenset) else str(value)
+
+    return [
+        (
+            each.rule.replace("_", " ").replace(".", ": "),
+            f"{spelled(each.before)} → {spelled(each.after)}",
+            listed(each.nodes, len(each.nodes) if every else 2) or "-",
+        )
+        for each in report.rule_changes
+        if every or each.nodes
+    ]
+
+
+def _settled_cost(report: DiffReport, context: Context) -> str:
     difference = report.difference
-    if report.kinds_not_seen or not (report.before.price.total or report.after.price.total):
+    if not _has_figures(report) or not (report.before.price.total or report.after.price.total):
         return ""
     before, after = (
         about(side.trials.final_price, context).removeprefix("about ") for side in (report.before, report.after)
@@ -116,6 +149,6 @@ def remedy(harm: Harm, fixes: FixWriter, context: Context) -> str:
 
 
 def already_so(report: DiffReport) -> str:
-    if report.is_partial or not report.unchanged:
+    if not report.unchanged:
         return ""
     return f"{counted(report.unchanged, 'problem', 'was', 'were')} already there; `why --all` has the causes."

@@ -1,154 +1,173 @@
 """Reads manifests, as `helm template` and `kustomize build` write them, into the edit that applies them."""
 
 import os
-from collections import Counter
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from kubectl_consolidate.cluster.caveats import Caveat
+from kubectl_consolidate.cluster.hosting import AUTO_MODE_GROUP
 from kubectl_consolidate.cluster.kinds import find_kind
 from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.owners import ROLLOUT
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.workloads import Workload
 from kubectl_consolidate.edits.commands import DELETION
 from kubectl_consolidate.edits.manifests import ApplyManifests
 from kubectl_consolidate.errors import ConsolidateError
-from kubectl_consolidate.findings.warnings.files import FilesSkipped
-from kubectl_consolidate.findings.warnings.manifests import (
-    GivenTwice,
-    KindsSkipped,
-    KustomizationNotBuilt,
-    SelectorMissesTemplate,
-    UnknownField,
-)
-from kubectl_consolidate.sources.files.reader import read_files
+from kubectl_consolidate.findings.warnings.manifests import GivenTwice, UnknownField
+from kubectl_consolidate.sources.manifests import kinds
+from kubectl_consolidate.sources.manifests.documents import ManifestFiles
 from kubectl_consolidate.sources.manifests.unknown_fields import unknown_fields
 from kubectl_consolidate.sources.parse import Collector
-from kubectl_consolidate.sources.parse.kinds import KINDS, NODE_CLASS, family_of, intended_kind, is_read
-from kubectl_consolidate.sources.parse.values import Raw, part
+from kubectl_consolidate.sources.parse.kinds import KINDS, NODE_CLASS, family_of, is_read
+from kubectl_consolidate.sources.parse.values import MALFORMED, Raw, part
 
-_WORKLOAD_KINDS = ("CronJob", "DaemonSet", "Deployment", "Job", "StatefulSet")
-# An autoscaler is here because it decides how many replicas a workload has.
-APPLIED_KINDS = (*_WORKLOAD_KINDS, "HorizontalPodAutoscaler", "PodDisruptionBudget", "NodePool", "NodeOverlay")
 _NODE_CLASS_KINDS = ("EC2NodeClass", "AKSNodeClass", "KWOKNodeClass", NODE_CLASS)
 # The API server sets these, and ignores what a manifest says of them.
 _SET_BY_SERVER = ("uid", "resourceVersion", "creationTimestamp", "deletionTimestamp")
 _SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
-_LARGEST_BLANK_FILE = 2**16
+_AUTO_MODE_EXPIRE_AFTER = "336h"
 
 
-class _Documents(Collector):
-    """Keeps the raw objects of the kinds that are applied, and counts the others."""
+class _Documents:
+    """The raw objects of one side of a change."""
 
-    def __init__(self, namespace: str) -> None:
-        super().__init__()
+    def __init__(self, paths: Sequence[str], namespace: str) -> None:
         self._namespace = namespace
-        self.objects: dict[Ref, tuple[Raw, str]] = {}  # each with its origin
+        self.files = ManifestFiles()
+        self.objects: dict[Ref, Raw] = {}
+        self.origins: dict[Ref, str] = {}
         self.without_namespace: set[Ref] = set()
-        self.skipped: Counter[str] = Counter()
-        self.warnings: list[Caveat] = []
-        self.priorities = dict(_SYSTEM_PRIORITIES)  # by the name of the PriorityClass
-
-    def read(self, paths: Sequence[str]) -> None:
+        self.repeated: dict[Ref, GivenTwice] = {}
+        self.empty_paths: list[str] = []
         for path in paths:
-            warnings = read_files([path], self, every_subfolder=True).warnings
-            self.warnings += (each for each in warnings if isinstance(each, FilesSkipped))
-
-    def kinds(self) -> set[str]:
-        return {ref.kind for ref in self.objects} | self.skipped.keys()
-
-    def add(self, raw: Any, origin: str, *, api_version: str = "", kind: str = "") -> None:
-        if isinstance(raw, dict):
-            raw = {"kind": kind, "apiVersion": api_version, **raw}
-            kind, api_version = raw["kind"], raw["apiVersion"]
-        if not (
-            isinstance(raw, dict) and kind and api_version and isinstance(kind, str) and isinstance(api_version, str)
-        ):
-            # The base class says what is wrong with it.
-            super().add(raw, origin)
-        elif is_read(api_version, kind) and family_of(kind) in (*APPLIED_KINDS, NODE_CLASS):
-            self._keep(raw, origin)
-        elif not is_read(api_version, kind) and intended_kind(api_version, kind):
-            super().add(raw, origin)
-        else:
-            self.skipped[kind] += 1
-            if kind == "PriorityClass" and isinstance(raw.get("value"), int) and isinstance(raw.get("metadata"), dict):
-                self.priorities[str(raw["metadata"].get("name"))] = raw["value"]
+            unread = len(self.files.unread)
+            found = list(self.files.objects_in(path))
+            if not found and len(self.files.unread) == unread:
+                self.empty_paths.append("standard input" if path == "-" else path)
+            for raw, origin in found:
+                try:
+                    self._keep(raw, origin)
+                except MALFORMED:
+                    raise ConsolidateError(f"{origin}: a {raw['kind']} has a field of the wrong type") from None
 
     def _keep(self, raw: Raw, origin: str) -> None:
-        kind, metadata = raw["kind"], raw.get("metadata")
-        name = (metadata.get("name") or metadata.get("generateName")) if isinstance(metadata, dict) else None
-        if not (isinstance(metadata, dict) and name and isinstance(name, str)):
-            raise ConsolidateError(f"{origin}: a {kind} needs text as its metadata.name")
+        kind, api_version, metadata = raw.get("kind"), raw.get("apiVersion"), raw.get("metadata")
+        if not (isinstance(kind, str) and isinstance(api_version, str) and is_read(api_version, kind)):
+            Collector().add(dict(raw), origin)  # raises for a kind that is missing, misspelled or too old
+        metadata = metadata if isinstance(metadata, dict) else {}
+        name = metadata.get("name") or metadata.get("generateName")
+        if not (name and isinstance(name, str)):
+            if kinds.is_applied(raw):
+                raise ConsolidateError(f"{origin}: a {kind} needs text as its metadata.name")
+            name = origin
         metadata = {key: value for key, value in metadata.items() if key not in _SET_BY_SERVER} | {"name": name}
-        ref = _ref(kind, str(metadata.get("namespace") or self._namespace), name)
+        # An operator's kind may have the name of a built-in one.
+        is_lookalike = family_of(str(kind)) in KINDS and not is_read(str(api_version), str(kind))
+        spelling = f"{kind}.{str(api_version).rpartition('/')[0]}" if is_lookalike else str(kind)
+        ref = _ref(spelling, str(metadata.get("namespace") or self._namespace), name)
         if ref.namespace and not metadata.get("namespace"):
             metadata["namespace"] = ref.namespace
             self.without_namespace.add(ref)
         kept = {**raw, "metadata": metadata}
         # A status is not applied. That of a node class is kept, since it is all that says what a new one finds.
-        if family_of(kind) != NODE_CLASS:
+        if family_of(ref.kind) != NODE_CLASS:
             kept.pop("status", None)
-        if ref in self.objects and self.objects[ref][0] != kept:
-            self.warnings.append(GivenTwice(ref))
-        self.objects[ref] = kept, origin
+        if self.objects.get(ref, kept) != kept and (
+            kinds.is_applied(kept) or not kinds.is_irrelevant(kept, deleted=False)
+        ):
+            self.repeated[ref] = GivenTwice((ref,), (self.origins[ref], origin))
+        self.objects[ref], self.origins[ref] = kept, origin
 
 
 def read_manifests(paths: Sequence[str], deletions: Sequence[str], namespace: str | None) -> ApplyManifests:
     """Each deletion is `KIND/[NAMESPACE/]NAME`, or a path. An object that is both deleted and applied is applied."""
-    documents = _Documents(namespace or "default")
+    files = [text for text in deletions if text == "-" or os.path.exists(text)]
+    by_name = {_named(text, namespace or "default") for text in deletions if text not in files}
+    head, base = _Documents(paths, namespace or "default"), _Documents(files, namespace or "default")
     # A pull request may add the first object or remove the last. Alone, an empty file is a render that failed.
-    documents.read([path for path in paths if not (deletions and _is_blank(path))])
-    deleted = _deleted(deletions, namespace or "default") - documents.objects.keys()
-    collector, warnings, without_replicas = Collector(), documents.warnings, set()
-    priorities = {}
-    for ref, (raw, origin) in documents.objects.items():
-        if DELETION.items() <= raw.items():
-            deleted.add(ref)
-            continue
-        collector.add(raw, origin)
-        if problem := _refusal(raw):
-            raise ConsolidateError(f"{origin}: {ref}: {problem}")
-        warnings += (UnknownField(ref, path, meant) for path, meant in unknown_fields(raw))
-        if part(raw, "spec").get("replicas") is None:
-            without_replicas.add(ref)
-        if ref.kind in _WORKLOAD_KINDS:
-            if (name := str(part(_pod_template(raw), "spec").get("priorityClassName"))) in documents.priorities:
-                priorities[ref] = documents.priorities[name]
-            if _misses_own_pods(raw):
-                warnings.append(SelectorMissesTemplate(ref))
-    if documents.skipped["Kustomization"]:
-        warnings.append(KustomizationNotBuilt())
-    if documents.skipped:
-        warnings.append(KindsSkipped(tuple(sorted(documents.skipped.items()))))
+    if (head.empty_paths and not deletions) or not (head.objects or base.objects or by_name or head.files.unread):
+        raise ConsolidateError(
+            f"{', '.join(head.empty_paths + base.empty_paths or files)}: it is empty of Kubernetes objects"
+        )
+    written = {ref: raw for ref, raw in head.objects.items() if not DELETION.items() <= raw.items()}
+    # What could not be read may still have the objects that seem to be gone.
+    every = head.objects if head.files.unread else {**base.objects, **head.objects}
+    applied = {ref: raw for ref, raw in written.items() if kinds.is_applied(raw) and not kinds.is_helm_test(raw)}
+    gone = {ref for ref, raw in every.items() if ref not in written and kinds.is_applied(raw)}
+    irrelevant = {
+        ref
+        for ref, raw in every.items()
+        if ref not in applied
+        and ref not in gone
+        and (raw == base.objects.get(ref) == written.get(ref) or kinds.is_irrelevant(raw, deleted=ref not in written))
+    }
+    storage = {ref: raw for ref, raw in written.items() if ref.kind in kinds.STORAGE_KINDS}
+    objects = _parsed({**applied, **storage}, head.origins)
+    warnings: list[Caveat] = [*head.files.warnings, *base.files.unread, *head.repeated.values()]
+    warnings += (UnknownField(ref, path, meant) for ref, raw in applied.items() for path, meant in unknown_fields(raw))
+    classes = (raw for ref, raw in written.items() if ref.kind == "PriorityClass" and isinstance(raw.get("value"), int))
     return ApplyManifests(
-        objects=collector.snapshot(now=0),
-        deleted=frozenset(deleted),
-        without_replicas=frozenset(without_replicas),
-        without_namespace=frozenset(() if namespace else documents.without_namespace),
-        priorities=priorities,
+        objects=objects,
+        deleted=frozenset(gone | (by_name - written.keys())),
+        deleted_by_name=frozenset(by_name | (head.objects.keys() - written.keys())),
+        given=frozenset({*every, *by_name}),
+        irrelevant=frozenset(irrelevant),
+        storage=frozenset(storage),
+        empty_paths=tuple(head.empty_paths),
+        refusals={
+            ref: "Its selector misses its own template." for ref, raw in applied.items() if _misses_own_pods(raw)
+        },
+        without_replicas=frozenset(ref for ref, raw in applied.items() if part(raw, "spec").get("replicas") is None),
+        without_namespace=frozenset(() if namespace else head.without_namespace | base.without_namespace),
+        priorities=_SYSTEM_PRIORITIES | {raw["metadata"]["name"]: raw["value"] for raw in classes},
         warnings=tuple(warnings),
     )
 
 
-def _deleted(deletions: Sequence[str], namespace: str) -> set[Ref]:
-    documents, named = _Documents(namespace), set()
-    for text in deletions:
-        spelling, *path = text.split("/")
-        kind = find_kind(spelling, (*APPLIED_KINDS, *_NODE_CLASS_KINDS))
-        if kind and len(path) in (1, 2) and all(path) and not os.path.exists(text):
-            named.add(_ref(kind, path[0] if len(path) == 2 else namespace, path[-1]))
-        elif text == "-" or os.path.exists(text):
-            documents.read([] if _is_blank(text) else [text])
-        else:
-            raise ConsolidateError(f"{text}: neither a file nor an object that can be deleted, such as pdb/shop/api")
-    return named | documents.objects.keys()
+def _parsed(objects: Mapping[Ref, Raw], origins: Mapping[Ref, str]) -> Snapshot:
+    collector, workloads = Collector(), {}
+    for ref, raw in objects.items():
+        try:
+            if ref.kind in kinds.WORKLOAD_KINDS:
+                workloads[ref] = _workload(ref, raw, origins[ref])
+            else:
+                collector.add(_with_defaults(raw), origins[ref])
+        except MALFORMED:
+            Collector().add(raw, origins[ref])  # names the field, if it can
+            raise ConsolidateError(f"{origins[ref]}: {ref}: a field has the wrong type") from None
+        if problem := _refusal(raw):
+            raise ConsolidateError(f"{origins[ref]}: {ref}: {problem}")
+    return replace(collector.snapshot(now=0), workloads=workloads)
 
 
-def _is_blank(path: str) -> bool:
-    """Whether it is a file with nothing but comments and separators."""
-    if not (os.path.isfile(path) and os.access(path, os.R_OK) and os.path.getsize(path) < _LARGEST_BLANK_FILE):
-        return False
-    return all(line.partition(b"#")[0].strip() in (b"", b"---") for line in Path(path).read_bytes().splitlines())
+def _workload(ref: Ref, raw: Raw, origin: str) -> Workload:
+    """Return the workload with the fields that only a manifest tells."""
+    collector, as_read = Collector(), kinds.rollout_as_deployment(raw) if ref.kind == ROLLOUT else raw
+    collector.add(as_read, origin)
+    workload: Workload = collector.parsed(as_read["kind"])[0]
+    spec = part(_pod_template(raw), "spec")
+    claims = (part(volume, "persistentVolumeClaim").get("claimName") for volume in spec.get("volumes") or ())
+    priority_class = str(spec.get("priorityClassName") or "")
+    return replace(workload, ref=ref, priority_class=priority_class, claims=tuple(map(str, filter(None, claims))))
+
+
+def _with_defaults(raw: Raw) -> Raw:
+    """Auto Mode's NodePools have a default lifetime of their own."""
+    if (
+        raw["kind"] == "NodePool"
+        and part(raw, "spec", "template", "spec", "nodeClassRef").get("group") == AUTO_MODE_GROUP
+    ):
+        raw["spec"]["template"]["spec"].setdefault("expireAfter", _AUTO_MODE_EXPIRE_AFTER)
+    return raw
+
+
+def _named(text: str, namespace: str) -> Ref:
+    spelling, *path = text.split("/")
+    kind = find_kind(spelling, (*kinds.APPLIED_KINDS, *_NODE_CLASS_KINDS))
+    if not (kind and len(path) in (1, 2) and all(path)):
+        raise ConsolidateError(f"{text}: neither a file nor an object that can be deleted, such as pdb/shop/api")
+    return _ref(kind, path[0] if len(path) == 2 else namespace, path[-1])
 
 
 def _pod_template(raw: Raw) -> Raw:
@@ -156,10 +175,13 @@ def _pod_template(raw: Raw) -> Raw:
 
 
 def _ref(kind: str, namespace: str, name: str) -> Ref:
-    return Ref(kind, namespace if KINDS[family_of(kind)].namespaced else "", name)
+    known = KINDS.get(family_of(kind))
+    return Ref(kind, namespace if known is None or known.namespaced else "", name)
 
 
 def _misses_own_pods(raw: Raw) -> bool:
+    if raw["kind"] not in kinds.WORKLOAD_KINDS:
+        return False
     selector, labels = raw["spec"].get("selector"), part(_pod_template(raw), "metadata", "labels")
     wanted = selector.get("matchLabels") if isinstance(selector, dict) else None
     return isinstance(wanted, dict) and any(labels.get(key) != value for key, value in wanted.items())
@@ -169,7 +191,7 @@ def _refusal(raw: Raw) -> str:
     """Says why the API server would refuse the object, where taking it as it is would give a wrong answer."""
     kind, spec = raw["kind"], part(raw, "spec")
     whole = "give the whole object, not a patch"
-    if kind in _WORKLOAD_KINDS and not part(_pod_template(raw), "spec").get("containers"):
+    if kind in kinds.WORKLOAD_KINDS and not part(_pod_template(raw), "spec").get("containers"):
         return f"its pod template has no containers; {whole}"
     if isinstance(spec.get("replicas"), int) and spec["replicas"] < 0:
         return "replicas cannot be negative"

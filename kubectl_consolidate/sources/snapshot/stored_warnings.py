@@ -21,7 +21,9 @@ STORED_TYPES: dict[str, type[Caveat]] = {
 }
 _SCHEMA_OF_TYPE: dict[object, Schema] = {str: WORD, int: INTEGER, bool: FLAG, tuple[str, ...]: [WORD]}
 # What format 1 said of the version and the Deployment. A replay works those out again, for the flags that it is given.
-_V1_ASSUMPTION = re.compile(r"Karpenter('s version was not detected|'s Deployment was not read| [0-9.]+ is (new|old)er)")
+_V1_ASSUMPTION = re.compile(
+    r"Karpenter('s version was not detected|'s Deployment was not read| [0-9.]+ is (new|old)er)"
+)
 
 
 def warning_to_json(warning: Caveat) -> dict[str, Any]:

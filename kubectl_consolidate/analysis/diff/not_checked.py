@@ -1,0 +1,109 @@
+"""Why finding no harm would not show that there is none."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from math import inf
+
+from kubectl_consolidate.analysis.diff.input_gaps import input_gaps
+from kubectl_consolidate.analysis.diff.side import Side
+from kubectl_consolidate.analysis.scenario import Change
+from kubectl_consolidate.cluster import labels as keys
+from kubectl_consolidate.cluster.caveats import Caveat
+from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.nodes import NodePool
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.workloads import Workload
+from kubectl_consolidate.edits.inferred import workload_in
+from kubectl_consolidate.findings.unchecked import CostNotChecked, Unchecked
+from kubectl_consolidate.findings.warnings import manifests as reasons
+from kubectl_consolidate.playback.impact import Impact
+from kubectl_consolidate.playback.trials import Trials, compare
+
+# Without these, a workload's replicas, strategy and next run are guesses.
+_OWNER_KINDS = ("CronJob", "Deployment", "Job", "ReplicaSet", "StatefulSet")
+# These decide how many of a changed workload's pods are created.
+_ADMISSION_KINDS = ("HorizontalPodAutoscaler", "ResourceQuota")
+# Spot can cost as much as on-demand, which is up to about this many times our estimate of it.
+_ESTIMATE_MARGIN = 3
+
+
+def unchecked_in_change(before: Side, after: Side, change: Change, *, is_limited: bool) -> Iterator[Unchecked]:
+    """`is_limited` says that the cost has a limit."""
+    baseline, edited = before.snapshot, change.edited
+    found = [each for each in change.ledger.warnings if isinstance(each, Unchecked)] if change.ledger else []
+    yield from (each for each in found if is_limited or not isinstance(each, CostNotChecked))
+
+    told = {
+        *before.kinds_not_seen,
+        *(kind for each in found if isinstance(each, reasons.KindsNotRead) for kind in each.kinds),
+    }
+    needed = (*_OWNER_KINDS, *(_ADMISSION_KINDS if change.reconciled.started else ()))
+    if kinds := tuple(kind for kind in needed if kind in baseline.unreadable and kind not in told):
+        yield reasons.KindsNotRead((), kinds)
+
+    given = [ref for ref, entry in change.ledger.entries.items() if entry != "irrelevant"] if change.ledger else []
+    is_local = bool(given) and not is_limited and all(ref.namespace and ref.kind != "DaemonSet" for ref in given)
+    namespaces = {ref.namespace for ref in given}
+    yield from input_gaps(baseline, lambda namespace: not is_local or namespace in namespaces)
+
+    blind = set(after.doubtful_pools) - set(before.doubtful_pools)
+    if not before.kinds_not_seen:
+        needs_nodes = after.plan.at_start.on_unknown_nodes and change.reconciled.pending
+        for name, pool in edited.pools.items():
+            old = baseline.pools.get(name)
+            is_new = old is None or (old.requirements, old.limits) != (pool.requirements, pool.limits)
+            if (is_new or needs_nodes) and after.engine.catalogs.for_pool(pool).unknown_reason:
+                blind.add(name)
+    if blind:
+        yield reasons.PoolTypesUnknown(tuple(Ref("NodePool", "", name) for name in sorted(blind)))
+
+
+def first_moves(baseline: Snapshot, edited: Snapshot, impact: Sequence[Impact]) -> tuple[list[Unchecked], list[Caveat]]:
+    """Return the moves to another architecture that the change opens the way for, and those that it only brings on.
+
+    The second kind could come with any new pod, change or no change, so it is a warning.
+    """
+    opens_pools = any(_admits(pool) != _admits(baseline.pools.get(name)) for name, pool in edited.pools.items())
+    architectures = {node.name: node.labels.get(keys.ARCH) for node in baseline.nodes}
+    moves: defaultdict[tuple[bool, tuple[str, ...]], list[Ref]] = defaultdict(list)
+    for ref in (each.workload for each in impact if each.effect == "new-architecture"):
+        today = {architectures.get(pod.node_name) for pod in baseline.running_pods(ref)}
+        is_opened = opens_pools or _asks_for(workload_in(baseline, ref)) != _asks_for(workload_in(edited, ref))
+        moves[is_opened, tuple(each for each in ("amd64", "arm64") if each not in today)].append(ref)
+    found = [(is_opened, reasons.FirstOnArchitecture(tuple(refs), to)) for (is_opened, to), refs in moves.items()]
+    return [each for is_opened, each in found if is_opened], [each for is_opened, each in found if not is_opened]
+
+
+def _admits(pool: NodePool | None) -> object:
+    return pool and (pool.requirements, pool.labels, pool.taints, pool.weight, pool.node_class)
+
+
+def _asks_for(workload: Workload | None) -> object:
+    shape = workload.template if workload else None
+    return shape and (shape.node_selector, shape.required_terms, shape.preferred_terms, shape.tolerations)
+
+
+def unchecked_cost(
+    before: Side, after: Side, old: Trials, new: Trials, hourly_limit: float, discount: float
+) -> Iterator[Unchecked]:
+    if hourly_limit == inf or after is before:
+        return
+    was, now = _unpriced(before), _unpriced(after)
+    if pools := {pool for pool, *_ in (now - was) + (was - now)}:
+        yield reasons.NodesUnpriced(tuple(Ref("NodePool", "", name) for name in sorted(pools)))
+    pairs = zip(old.outcomes, new.outcomes, strict=True)
+    rises = [later.final_price.minus(earlier.final_price).discounted(discount) for earlier, later in pairs]
+    difference = compare(old, new)
+    rise = -difference.savings.median.discounted(discount)
+    if min(rises) > hourly_limit and not difference.costs_more:
+        yield reasons.RiseWithinChance((), len(rises))
+    elif difference.savings.median.is_estimate and rise <= hourly_limit < rise * _ESTIMATE_MARGIN:
+        yield reasons.RiseIsEstimate(())
+
+
+def _unpriced(side: Side) -> Counter[tuple[str, str | None, str | None]]:
+    states = (each.state for each in side.plan.after if each.price is None)
+    return Counter(
+        (state.pool_name, state.labels.get(keys.INSTANCE_TYPE), state.labels.get(keys.CAPACITY_TYPE))
+        for state in states
+    )

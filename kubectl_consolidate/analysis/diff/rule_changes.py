@@ -1,0 +1,67 @@
+"""The rules that differ between two releases or sets of feature gates, and the nodes whose verdict each decides."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import fields, is_dataclass, replace
+from typing import Any
+
+from kubectl_consolidate.cluster.rules import Rules
+from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.value import Value
+
+_Path = tuple[str, ...]
+
+
+class RuleChange(Value):
+    rule: str  # the field of `Rules`; that of a provider has its name in front
+    before: object
+    after: object
+    nodes: Sequence[str]  # those that would have another verdict under the old rule
+
+
+def rule_changes(old: Rules, engine: Engine) -> list[RuleChange]:
+    """Return every rule that differs from the engine's, with those that affect the most nodes first."""
+    differing = {path: (was, now) for path, was, now in _differences(old, engine.rules)}
+    if not differing:
+        return []
+    verdicts = {name: _verdict(engine, name) for name, state in engine.states.items() if state.claim}
+    affected: dict[_Path, list[str]] = {}
+
+    def narrow(paths: Sequence[_Path], suspects: Sequence[str]) -> None:
+        """Few rules matter to one cluster, so halving finds them with few evaluations."""
+        rules = engine.rules
+        for path in paths:
+            rules = _with_rule(rules, path, differing[path][0])
+        reverted = Engine(engine.snapshot, engine.pricing, rules=rules)
+        changed = [name for name in suspects if _verdict(reverted, name) != verdicts[name]]
+        if len(paths) == 1:
+            affected[paths[0]] = changed
+        elif changed:
+            narrow(paths[: len(paths) // 2], changed)
+            narrow(paths[len(paths) // 2 :], changed)
+
+    narrow(list(differing), list(verdicts))
+    changes = (RuleChange(".".join(path), *values, affected.get(path, ())) for path, values in differing.items())
+    return sorted(changes, key=lambda change: -len(change.nodes))
+
+
+def _differences(old: Any, new: Any, path: _Path = ()) -> Iterator[tuple[_Path, object, object]]:
+    if is_dataclass(old) and type(old) is type(new):
+        for field in fields(new):
+            yield from _differences(getattr(old, field.name), getattr(new, field.name), (*path, field.name))
+    elif old != new:
+        yield path, old, new
+
+
+def _with_rule(rules: Any, path: _Path, value: object) -> Any:
+    name, rest = path[0], path[1:]
+    return replace(rules, **{name: _with_rule(getattr(rules, name), rest, value) if rest else value})
+
+
+def _verdict(engine: Engine, name: str) -> object:
+    state = engine.states.get(name)
+    if state is None or state.claim is None:
+        return None
+    if blockers := engine.blockers(state):
+        return {blocker.code for blocker in blockers}
+    decision = engine.evaluate_node(engine.candidate(state))
+    return decision.verdict, decision.reason, decision.savings

@@ -1,0 +1,139 @@
+"""What became of each object of a change. One that nothing accounts for is not checked."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import field
+from typing import Literal
+
+from kubectl_consolidate.cluster.caveats import Caveat
+from kubectl_consolidate.cluster.meta import Labels, Ref
+from kubectl_consolidate.cluster.nodes import POLICIES
+from kubectl_consolidate.cluster.requirements import unknown_operator
+from kubectl_consolidate.cluster.rules import rules_of
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.workloads import Pdb, Workload
+from kubectl_consolidate.edits.manifests import ApplyManifests, objects_of
+from kubectl_consolidate.edits.reconcile.claims import class_drifts
+from kubectl_consolidate.findings.unchecked import CostNotChecked, Unchecked
+from kubectl_consolidate.findings.warnings import manifests as warnings
+from kubectl_consolidate.value import Value
+
+Accounted = Literal["applied", "deleted", "unchanged", "irrelevant", "not-checked"]
+
+
+class ChangeLedger(Value):
+    entries: Mapping[Ref, Accounted] = field(default_factory=dict)
+    warnings: Sequence[Caveat] = ()  # an `Unchecked` among them says why each entry that is not checked is so
+    refusals: Mapping[Ref, str] = field(default_factory=dict)  # why the API server will not take an object
+    empty_paths: Sequence[str] = ()
+    emptied: Sequence[Ref] = ()  # deleted because an old file has them, while a new one has nothing
+
+
+def account_for(
+    manifests: ApplyManifests, before: Snapshot, after: Snapshot, *, prices_have_overlays: bool
+) -> ChangeLedger:
+    """`after` is the cluster with the manifests applied, and not yet reconciled."""
+    old, new = objects_of(before), objects_of(after)
+    touched = {ref for ref in manifests.targets if old.get(ref) is not new.get(ref)}
+    found = [
+        *_unmatched(manifests, before, after),
+        *manifests.warnings,
+        *_not_simulated(manifests, touched, before, after, prices_have_overlays=prices_have_overlays),
+    ]
+    entries: dict[Ref, Accounted] = dict.fromkeys(manifests.irrelevant, "irrelevant")
+    entries |= dict.fromkeys(manifests.storage, "applied")
+    entries |= dict.fromkeys(manifests.targets, "unchanged")
+    entries |= {ref: "deleted" if ref in manifests.deleted else "applied" for ref in touched}
+    if unaccounted := manifests.given - entries.keys():
+        found.append(warnings.UnknownController(tuple(sorted(unaccounted))))
+    doubts = [each for each in found if isinstance(each, Unchecked) and not isinstance(each, CostNotChecked)]
+    entries |= {ref: "not-checked" for doubt in doubts for ref in doubt.objects}
+    if after is before and not (doubts or manifests.deleted or manifests.refusals):
+        found.append(warnings.ManifestChangesNothing(manifests.targets))
+    emptied = sorted(manifests.deleted - manifests.deleted_by_name) if manifests.empty_paths else []
+    return ChangeLedger(dict(sorted(entries.items())), found, manifests.refusals, manifests.empty_paths, emptied)
+
+
+def _unmatched(manifests: ApplyManifests, before: Snapshot, after: Snapshot) -> Iterator[Caveat]:
+    """Yield the signs that an object is not the one that was meant."""
+    if before.redacted and manifests.targets:
+        yield warnings.HiddenByRedaction(manifests.targets)
+        return
+    if unseen := manifests.unseen(before):
+        yield warnings.KindsNotRead(tuple(sorted(unseen)), tuple(sorted({ref.kind for ref in unseen})))
+    live = {*objects_of(before), *before.pods_by_workload}
+    namespaces = {(ref.kind, ref.name): ref.namespace for ref in sorted(live)}
+    new = set(manifests.targets) - live - unseen
+    misplaced = {ref for ref in new & manifests.without_namespace if (ref.kind, ref.name) in namespaces}
+    yield from (warnings.NamespaceLeftOut((ref,), namespaces[ref.kind, ref.name]) for ref in sorted(misplaced))
+    absent = (new - misplaced) & manifests.deleted
+    if named := absent & manifests.deleted_by_name:
+        yield warnings.NoSuchObject(tuple(sorted(named)))
+    if in_files := absent - named:
+        yield warnings.NothingToDelete(tuple(sorted(in_files)))
+    pdbs = [pdb for pdb in manifests.objects.pdbs if pdb.ref not in unseen | misplaced]
+    changed = [pdb for pdb in pdbs if after.pdbs_by_ref[pdb.ref] is not before.pdbs_by_ref.get(pdb.ref)]
+    yield from _selecting_nothing(pdbs if after is before else changed, manifests, after)
+
+
+def _selecting_nothing(pdbs: list[Pdb], manifests: ApplyManifests, after: Snapshot) -> Iterator[Caveat]:
+    if not pdbs:
+        return
+    # Templates count too, since a new workload's pods and a CronJob's are yet to come.
+    labels: dict[str, dict[int, Labels]] = {}
+    for pod in after.pods:
+        labels.setdefault(pod.namespace, {})[id(pod.labels)] = pod.labels
+    for ref, workload in after.workloads.items():
+        if ref.kind != "ReplicaSet":
+            labels.setdefault(ref.namespace, {})[id(workload)] = workload.template_labels
+
+    def selects_in(pdb: Pdb, namespace: str) -> bool:
+        return pdb.selector is not None and any(map(pdb.selector.matches, labels.get(namespace, {}).values()))
+
+    for pdb in pdbs:
+        if not selects_in(pdb, pdb.ref.namespace):
+            elsewhere = tuple(namespace for namespace in sorted(labels) if selects_in(pdb, namespace))
+            if elsewhere and pdb.ref in manifests.without_namespace:
+                yield warnings.NamespaceLeftOut((pdb.ref,), elsewhere[0])
+            else:
+                yield warnings.SelectsNothing(pdb.ref, elsewhere)
+
+
+def _not_simulated(
+    manifests: ApplyManifests,
+    touched: Collection[Ref],
+    before: Snapshot,
+    after: Snapshot,
+    *,
+    prices_have_overlays: bool,
+) -> Iterator[Caveat]:
+    """Yield what an applied object does that the simulation leaves out."""
+    for ref, workload in manifests.objects.workloads.items():
+        live = before.workloads.get(ref)
+        if live and ref.kind == "Job" and _job_traits(live) != _job_traits(workload):
+            yield warnings.JobTemplateIsFixed((ref,))
+        if ref in touched and workload.template and (operator := unknown_operator(*workload.template.node_terms)):
+            yield warnings.FieldValueUnknown((ref,), f"operator {operator}")
+    if cron_jobs := tuple(ref for ref in sorted(touched) if ref.kind == "CronJob" and ref in after.workloads):
+        yield warnings.ChurnNotForecast(cron_jobs)
+    doubtful = {name for name, drift in class_drifts(before, after).items() if drift.is_possible}
+    for node_class in sorted({claim.node_class for claim in after.claims if claim.name in doubtful}):
+        yield warnings.NodeClassDriftNotSimulated((Ref(node_class.kind, "", node_class.name),))
+    for pool in (each for each in after.pools.values() if each.ref in touched):
+        replicas = (before.pools[pool.name].replicas if pool.name in before.pools else None) or 0
+        if pool.replicas is not None and pool.replicas != replicas:
+            yield (warnings.StaticPoolGrows if pool.replicas > replicas else warnings.StaticPoolShrinks)((pool.ref,))
+        if pool.policy not in POLICIES:
+            yield warnings.FieldValueUnknown((pool.ref,), f"consolidationPolicy {pool.policy}")
+        if operator := unknown_operator(pool.requirements):
+            yield warnings.FieldValueUnknown((pool.ref,), f"operator {operator}")
+    if overlays := tuple(ref for ref in sorted(touched) if ref.kind == "NodeOverlay"):
+        if not rules_of(after).node_overlays:
+            yield warnings.OverlaysAreOff()
+        elif prices_have_overlays:
+            yield warnings.OverlayPricesNotSimulated(overlays)
+
+
+def _job_traits(job: Workload) -> tuple[object, ...]:
+    """Labels are left out, because the API server adds some to a Job's template."""
+    containers = job.template.containers if job.template else ()
+    return job.template_do_not_disrupt, [each.requests for each in containers]

@@ -1,0 +1,69 @@
+"""Which objects of a change are applied, and which of the others could still bear on where pods run."""
+
+from typing import Any
+
+from kubectl_consolidate.cluster.owners import ROLLOUT
+from kubectl_consolidate.sources.parse.kinds import NODE_CLASS, family_of, is_read
+from kubectl_consolidate.sources.parse.values import Raw, part
+
+WORKLOAD_KINDS = ("CronJob", "DaemonSet", "Deployment", "Job", "ReplicaSet", ROLLOUT, "StatefulSet")
+APPLIED_KINDS = (
+    *WORKLOAD_KINDS,
+    "HorizontalPodAutoscaler",
+    "NodeOverlay",
+    "NodePool",
+    "PodDisruptionBudget",
+    "ResourceQuota",
+)
+# These do nothing by themselves, but the pods of the applied workloads refer to them.
+STORAGE_KINDS = ("PersistentVolume", "PersistentVolumeClaim", "StorageClass")
+# These render other objects, or size, scale or remove pods, and need none of the fields below for that.
+_INDIRECT_KINDS = (
+    *("Application", "ApplicationSet", "HelmChart", "HelmRelease", "Kustomization"),
+    *("CapacityBuffer", "LimitRange", "Node", "NodeClaim", "ScaledObject", "VerticalPodAutoscaler"),
+)
+# An operator's kind that has one of these, at any depth of its spec, runs or places pods.
+_POD_FIELDS = frozenset(
+    ("affinity", "containers", "instances", "minReplicas", "nodeSelector", "podTemplate", "replicas", "tolerations")
+)
+
+
+def is_applied(raw: Raw) -> bool:
+    if _is_rollout(raw):
+        return "workloadRef" not in part(raw, "spec")
+    return is_read(raw["apiVersion"], raw["kind"]) and family_of(raw["kind"]) in (*APPLIED_KINDS, NODE_CLASS)
+
+
+def _is_rollout(raw: Raw) -> bool:
+    return bool(raw["kind"] == ROLLOUT and raw["apiVersion"].startswith("argoproj.io/"))
+
+
+def is_helm_test(raw: Raw) -> bool:
+    """`helm template` prints a chart's tests, which no install or upgrade runs."""
+    annotations = raw["metadata"].get("annotations")
+    return isinstance(annotations, dict) and str(annotations.get("helm.sh/hook")).startswith("test")
+
+
+def is_irrelevant(raw: Raw, *, deleted: bool) -> bool:
+    """Whether an object that is not applied has no bearing on where pods run."""
+    kind = raw["kind"]
+    if is_helm_test(raw) or kind in ("CustomResourceDefinition", *STORAGE_KINDS):
+        return True
+    if kind in (*_INDIRECT_KINDS, *APPLIED_KINDS) or (kind == "Namespace" and deleted):
+        return False
+    return not _has_pod_field([raw.get("spec"), raw.get("template"), raw.get("objects")])
+
+
+def _has_pod_field(value: Any) -> bool:
+    if isinstance(value, dict):
+        return not _POD_FIELDS.isdisjoint(value) or any(map(_has_pod_field, value.values()))
+    return isinstance(value, list) and any(map(_has_pod_field, value))
+
+
+def rollout_as_deployment(raw: Raw) -> Raw:
+    """Return the Deployment that ends with the same pods as an Argo Rollout, and has as many at once on the way."""
+    strategy = part(raw, "spec", "strategy")
+    pace = {"maxSurge": "100%", "maxUnavailable": 0} if "blueGreen" in strategy else part(strategy, "canary")
+    rolling = {key: pace[key] for key in ("maxSurge", "maxUnavailable") if key in pace}
+    spec = {**part(raw, "spec"), "strategy": {"rollingUpdate": rolling}}
+    return {**raw, "apiVersion": "apps/v1", "kind": "Deployment", "spec": spec}

@@ -1,0 +1,150 @@
+"""The harms that come from a change's impact, those that have no pod yet, and their causes."""
+
+import pytest
+import yaml
+
+from tests.support import objects as o
+from tests.support.gate import API, CRITICAL, POOL, PROTECTED, api, found, outcome, pool_with, shop
+from tests.support.quotas import quota
+from tests.support.situations import ask
+
+FREEZE = {"nodes": "0", "schedule": "0 8 * * *", "duration": "20h"}
+AUTO_MODE = {"group": "eks.amazonaws.com", "kind": "NodeClass", "name": "default"}
+NEW_IMAGE = {
+    "containers": [
+        {
+            "name": "app",
+            "image": "example.com/app:2",
+            "resources": o.pod_spec(cpu="1200m")["containers"][0]["resources"],
+        }
+    ]
+}
+
+
+def protected(value):
+    return {"spec": {"template": {"metadata": {"annotations": {"karpenter.sh/do-not-disrupt": value}}}}}
+
+
+CASES = {
+    "limit of 0": (o.nodepool(limits={"cpu": "0"}), "LimitTooLow"),
+    "limit below use": (o.nodepool(limits={"memory": "8Gi"}), "LimitTooLow"),
+    "limit that is used up": (o.nodepool(limits={"cpu": "4"}), "LimitTooLow"),
+    "limit that only keeps GPUs out": (o.nodepool(limits={"nvidia.com/gpu": "0"}),),
+    "protection at 0 replicas": (o.deployment("new", replicas=0, patch=PROTECTED), "PodDoNotDisrupt"),
+    "protection while paused": (o.merged(api(patch=PROTECTED), {"spec": {"paused": True}}), "PodDoNotDisrupt"),
+    "protection that is off": (api(patch=protected("false")),),
+    "protection that ends": (api(patch=protected("30m")),),
+    "minutes for hours": (
+        o.nodepool("new", patch={"spec": {"template": {"spec": {"expireAfter": "720m"}}}}),
+        "ExpiresTooSoon",
+    ),
+    "a week": (o.nodepool("new", patch={"spec": {"template": {"spec": {"expireAfter": "168h"}}}}),),
+    "quota below use": (quota({"requests.cpu": "2"}), "QuotaExceeded"),
+    "quota that demands limits": (quota({"limits.cpu": "20"}), "QuotaExceeded"),
+    "quota with room": ([quota({"pods": "3"}), api(replicas=3)],),
+    "replicas over quota": ([quota({"pods": "3"}), api(replicas=4)], "QuotaExceeded"),
+    "surge over quota": ([quota({"pods": "2"}), api(spec=NEW_IMAGE)], "QuotaExceeded"),
+    "own rollout": (api(cpu="1100m", patch={"spec": {"strategy": {"type": "Recreate"}}}),),
+    "selector that misses": (api(patch={"spec": {"selector": {"matchLabels": {"a": "b"}}}}), "ApplyRefused"),
+    "volume in no zone of ours": (
+        [o.storage_class(zones=["mars-1a"]), o.pvc("data"), o.deployment("db", claims=["data"])],
+        "PodsUnschedulable",
+    ),
+    "volume in a zone of ours": (
+        [o.storage_class(zones=["us-east-1b"]), o.pvc("data"), o.deployment("db", claims=["data"])],
+    ),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_harms_of_a_change(diff, case):
+    manifests, *codes = CASES[case]
+    assert outcome(diff(shop(), manifests, "-ojson")) == (3 if codes else 0, *codes)
+
+
+@pytest.mark.parametrize(("budgets", "status"), [([FREEZE], 3), ([], 3), ([FREEZE, {"nodes": "20%"}], 0)])
+def test_a_list_of_budgets_must_not_drop_the_default(diff, budgets, status):
+    result = diff(o.basics(budgets=None), o.nodepool(budgets=budgets), "-ojson")
+    assert (result.status, found(result)) == (status, [("BudgetUnlimited", POOL)] if status else [])
+
+
+@pytest.mark.parametrize(("lifetime", "refused"), [("480h", False), ("481h", True), ("Never", True), (None, False)])
+def test_auto_mode_takes_21_days_with_the_grace_period(diff, lifetime, refused):
+    pool = o.nodepool(
+        "new", patch={"spec": {"template": {"spec": {"nodeClassRef": AUTO_MODE, "expireAfter": lifetime}}}}
+    )
+    assert ("ApplyRefused" in outcome(diff(shop(), pool, "-ojson"))) == refused
+
+
+def test_a_drift_names_the_workloads_that_it_takes_down_or_kills(diff):
+    cluster = [
+        o.basics(policy="WhenEmpty"),
+        o.managed_node("a"),
+        o.deployment_with_pods("db", ["a"]),
+        o.pod("shell", "a"),
+    ]
+    result = diff(cluster, o.nodepool(policy="WhenEmpty", labels={"team": "a"}), "-ojson", "--allow=Drifted")
+    assert found(result)[:2] == [("WorkLost", "Pod/default/shell"), ("WorkloadDown", "Deployment/default/db")]
+    assert (result.status, result.json()["evictions"]["low"] >= 2) == (3, True)
+
+
+def test_a_preemption_names_its_victims_and_counts_as_evictions(diff):
+    report = diff(shop(), o.daemonset("agent", cpu="1", spec=CRITICAL), "-ojson").json()
+    assert (report["harms"][0]["code"], report["harms"][0]["objects"]) == (
+        "PodsPreempted",
+        ["DaemonSet/default/agent", API],
+    )
+    assert report["evictions"]["low"] >= 2
+
+
+def test_a_new_image_restarts_pods_and_changes_nothing_else(diff):
+    report = diff(shop(o.deployment_with_pods("db", ["a"])), api(spec=NEW_IMAGE), "--max-cost=0", "-ojson").json()
+    assert (report["harms"], report["restarts"], report["evictions"]["high"]) == ([], 2, 0)
+
+
+def test_a_first_move_to_arm_is_not_checked(diff):
+    result = diff(
+        shop(node_selector={"kubernetes.io/arch": "amd64"}),
+        api(node_selector={"kubernetes.io/arch": "arm64"}),
+        "-ojson",
+    )
+    assert outcome(result) == (1, "ImagesNotChecked")
+    assert API in result.out and "arm64" in result.out
+
+
+def test_only_an_empty_file_makes_a_deletion_a_harm(diff, tmp_path):
+    base = tmp_path / "base.yaml"
+    base.write_text(yaml.safe_dump(api()))
+    result = diff(shop(), [], f"--what-if=delete={base}", "-ojson")
+    assert (result.status, found(result), found(result, "gains")) == (3, [("WorkloadsDeleted", API)], [])
+    assert diff(shop(), o.service("api"), f"--what-if=delete={base}").status == 0
+
+
+@pytest.mark.parametrize(
+    ("pool", "cause"),
+    [
+        (o.nodepool(requirements=[o.requirement("team", "In", "a")]), "team in [a], and the nodes lack that label"),
+        (o.nodepool(instance_types=["c6i.large"]), "in [c6i.large], and the nodes have m6i.large"),
+        (pool_with(metadata={"labels": {"team": "a"}}), "lack its template's label team=a"),
+        (pool_with(spec={"expireAfter": "168h"}), "expireAfter changed from Never to 168h"),
+        (o.ec2nodeclass(kubelet={"maxPods": 20}), "differs in kubelet"),
+    ],
+)
+def test_drift_names_its_cause(diff, pool, cause):
+    (drift,) = (each for each in diff(shop(), pool, "-ojson").json()["harms"] if each["code"] == "Drifted")
+    assert drift["objects"] == [POOL] and cause in drift["message"]
+
+
+def test_an_upgrade_lists_the_rules_that_differ_and_the_nodes_of_each():
+    cluster = [o.basics(), o.managed_node("a"), o.managed_node("b"), o.deployment_with_pods("api", ["a"])]
+    cluster += [o.pdb(name, {"app": "api"}, allowed=1, max_unavailable=1) for name in ("one", "two")]
+    flags = "--karpenter-version=1.0.0", "--what-if=karpenter-version=1.14.1", "--trials=0", "-ojson"
+    changes = ask(cluster, "diff", *flags).json()["ruleChanges"]
+    assert changes[0] == {"rule": "multiple_pdbs_block", "before": False, "after": True, "nodes": ["a"]}
+    assert {"max_options", "aws.discovers_memory"} <= {each["rule"] for each in changes if not each["nodes"]}
+
+
+def test_too_many_replicas_are_refused_before_any_is_simulated(diff):
+    for manifests in (api(replicas=10**6), o.hpa("api", min_replicas=10**6, max_replicas=10**7)):
+        result = diff(shop(), manifests)
+        assert (result.status, "the limit is 10,000 new pods" in result.err) == (1, True)
