@@ -12,9 +12,10 @@ import pytest
 from kubectl_consolidate.errors import ConsolidateError, UsageError
 from kubectl_consolidate.findings.warnings.live import KindNotRead
 from kubectl_consolidate.sources.connection import ConnectionFlags
-from kubectl_consolidate.sources.live import api, reader, resources
-from kubectl_consolidate.sources.live.failures import Expired
+from kubectl_consolidate.sources.live import api, jobs, reader, resources
+from kubectl_consolidate.sources.live.failures import ApiError, Expired
 from kubectl_consolidate.sources.parse.kinds import KINDS
+from kubectl_consolidate.sources.prometheus.discovery import find_services
 from tests.support import objects as o
 from tests.support import usage
 from tests.support.cli import run
@@ -229,8 +230,10 @@ def test_a_silent_server_times_out(server, read):
 
 @pytest.mark.slow
 def test_a_list_that_the_report_can_do_without_has_a_deadline(server, read, monkeypatch):
-    monkeypatch.setattr(reader, "ADVISORY_SECONDS", 1)
-    server.faults["services"] = [hang]
+    monkeypatch.setattr(jobs, "OPTIONAL_LIST_SECONDS", 1)
+    server.always("services", hang)
+    with pytest.raises(ApiError, match="took over"):
+        find_services(api.connect(ConnectionFlags(kubeconfig=server.kubeconfig())))
     inputs = read()
     assert pod_names(inputs) == ALL_PODS
     assert "Service" in [each.kind for each in inputs.snapshot.warnings if isinstance(each, KindNotRead)]

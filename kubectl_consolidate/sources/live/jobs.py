@@ -15,6 +15,9 @@ from kubectl_consolidate.sources.live.failures import ApiError
 T = TypeVar("T")
 Step = Callable[[], None]
 
+# For the whole list of a kind that the report can do without.
+OPTIONAL_LIST_SECONDS = 30.0
+
 
 def within(seconds: float, work: Callable[[], T]) -> T:
     """Raises TimeoutError if the work takes longer. A socket's timeout would limit only each silence."""
@@ -30,15 +33,15 @@ def within(seconds: float, work: Callable[[], T]) -> T:
     return outcome.result(min(seconds, threading.TIMEOUT_MAX))
 
 
-def each_within(seconds: float, results: Iterable[T], failure: ApiError) -> Iterator[T]:
-    """Raises the failure once the waits for the results add up to so long. The time spent handling them is free."""
-    remaining = iter(results)
+def optional_list(pages: Iterable[T]) -> Iterator[T]:
+    """Raises ApiError once the waits for the pages add up to the limit. The time spent handling them is free."""
+    remaining, seconds = iter(pages), OPTIONAL_LIST_SECONDS
     while True:
         began = time.monotonic()
         try:
             result = within(seconds, partial(next, remaining, None))
         except TimeoutError:
-            raise failure from None
+            raise ApiError(f"the list took over {OPTIONAL_LIST_SECONDS:.0f}s") from None
         if result is None:
             return
         seconds -= time.monotonic() - began

@@ -21,7 +21,7 @@ from kubectl_consolidate.sources.live import resources
 from kubectl_consolidate.sources.live.api import MAX_PARALLEL, Api, Page
 from kubectl_consolidate.sources.live.discovery import Discovery
 from kubectl_consolidate.sources.live.failures import ApiError, Forbidden, NotFound
-from kubectl_consolidate.sources.live.jobs import Jobs, each_within
+from kubectl_consolidate.sources.live.jobs import Jobs, optional_list
 from kubectl_consolidate.sources.live.leader import USUAL_CONTROLLER
 from kubectl_consolidate.sources.live.metrics import Metrics, read_metrics
 from kubectl_consolidate.sources.parse import MAX_EVENTS, Collector
@@ -34,8 +34,6 @@ from kubectl_consolidate.value import Value
 METRICS = "Metrics"
 
 _POD_METRICS_SECONDS = 5.0
-# For the whole list of a kind that the report can do without.
-ADVISORY_SECONDS = 30.0
 
 # Told how many objects of each kind have been read so far.
 Progress = Callable[[Mapping[str, int]], None]
@@ -102,7 +100,7 @@ class _ClusterReader:
 
     def _add(self, kind: str, pages: Iterable[Page], *, urgent: bool = False) -> None:
         if kind in resources.ADVISORY_KINDS:
-            pages = each_within(ADVISORY_SECONDS, pages, ApiError(f"its list took over {ADVISORY_SECONDS:.0f}s"))
+            pages = optional_list(pages)
         self._jobs.add(pages, partial(self._take, kind), partial(self._finish, kind), urgent=urgent)
 
     def _take(self, kind: str, page: Page) -> None:

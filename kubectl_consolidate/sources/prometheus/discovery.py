@@ -4,6 +4,7 @@ from functools import partial
 from urllib.parse import quote
 
 from kubectl_consolidate.sources.live.api import Api
+from kubectl_consolidate.sources.live.jobs import optional_list
 from kubectl_consolidate.sources.live.resources import SERVICES
 from kubectl_consolidate.sources.parse.values import Raw, part
 from kubectl_consolidate.sources.prometheus.client import Route, ask_service
@@ -35,7 +36,7 @@ _HTTP_PORTS = ("http-web", "web", "http", "http-metrics")
 
 def find_services(api: Api) -> dict[str, Route]:
     """Return a route for each, by namespace and name, the likeliest first."""
-    services = api.list_all(SERVICES).items
+    services = [raw for page in optional_list(api.pages(SERVICES)) for raw in page.items]
     routes: dict[str, Route] = {}
     for product, prefix in _PREFIXES.items():
         for raw in services:
