@@ -146,9 +146,11 @@ class NoCatalog(Caveat):
 
 
 class SnapshotLacksPrices(Caveat):
+    is_grave = True
+
     @property
     def text(self) -> str:
-        return "A snapshot keeps the prices that it was taken with, so take it again after a refresh."
+        return f"The snapshot holds no prices: take it again after '{_REFRESH}', or give --catalog FILE."
 
 
 class SkusLackRunningTypes(Caveat):
@@ -169,7 +171,7 @@ class RegionalZoneSkewsSpreads(Caveat):
     def text(self) -> str:
         return (
             'Karpenter counts Azure\'s empty zone "0" in zone spreads, which can keep nodes. '
-            f'Require topology.kubernetes.io/zone NotIn ["0"] in NodePool {_some(self.pools)}.'
+            f'Require topology.kubernetes.io/zone NotIn ["0"] in NodePool {listed(self.pools, 20)}.'
         )
 
 

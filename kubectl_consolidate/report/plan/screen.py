@@ -116,7 +116,7 @@ class PlanScreen:
             screen.text(" ".join(assumptions(report, in_full=screen.wide)), style="dim")
         if not screen.wide and (report.sequence or report.decisions or report.harms):
             screen.text("Next: -o wide has the commands. `tune` prices spot and arm64, not tried here.", style="dim")
-        elif report.search and report.remaining:
+        elif report.search and report.remaining and self._context.source.kind != "none":
             screen.text("Next: `tune` prices spot and arm64, not tried here.", style="dim")
         self._context.show_provenance(screen, gap=False)
 

@@ -14,6 +14,7 @@ from kubectl_consolidate.findings.warnings.prices import (
     NoCatalog,
     OfferingsNotInCatalog,
     OverlayPricesSomePools,
+    SnapshotLacksPrices,
 )
 from kubectl_consolidate.sources import unknown_values
 from kubectl_consolidate.sources.aws import checks as aws_checks
@@ -44,7 +45,7 @@ def _check_catalogs_known(snapshot: Snapshot, pricing: PricingData) -> Iterator[
         for name, pool in snapshot.pools.items()
         if pricing.source.kind == "none" or not catalog_provider(pricing.catalog_file, pool.node_class)
     }
-    if lacking:
+    if lacking and SnapshotLacksPrices() not in pricing.warnings:
         pools = () if len(lacking) == len(snapshot.pools) else tuple(sorted(lacking))
         yield NoCatalog(pools, can_refresh=all(provider.cloud for provider in lacking.values()))
 
