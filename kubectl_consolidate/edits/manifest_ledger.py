@@ -113,8 +113,6 @@ def _not_simulated(
             yield warnings.JobTemplateIsFixed((ref,))
         if ref in touched and workload.template and (operator := unknown_operator(*workload.template.node_terms)):
             yield warnings.FieldValueUnknown((ref,), f"operator {operator}")
-    if cron_jobs := tuple(ref for ref in sorted(touched) if ref.kind == "CronJob" and ref in after.workloads):
-        yield warnings.ChurnNotForecast(cron_jobs)
     doubtful = {name for name, drift in class_drifts(before, after).items() if drift.is_possible}
     for node_class in sorted({claim.node_class for claim in after.claims if claim.name in doubtful}):
         yield warnings.NodeClassDriftNotSimulated((Ref(node_class.kind, "", node_class.name),))

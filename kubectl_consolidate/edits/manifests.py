@@ -67,7 +67,9 @@ class ApplyManifests(Edit):
 
     def unseen(self, snapshot: Snapshot) -> set[Ref]:
         """If the input lacks an object's whole kind, the object may be new, changed or the same."""
-        classes = {ref.kind for ref in self.objects.node_classes} - {ref.kind for ref in snapshot.node_classes}
+        classes = {pool.node_class.kind for pool in snapshot.pools.values()} - {
+            ref.kind for ref in snapshot.node_classes
+        }
         return {ref for ref in self.targets if ref.kind in snapshot.unreadable or ref.kind in classes}
 
     def unmatched(self, snapshot: Snapshot) -> set[Ref]:

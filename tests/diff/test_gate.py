@@ -275,10 +275,6 @@ def test_a_new_job_adds_nothing_to_the_settled_cost(diff):
     assert found(lasting) == [("CostRises",)]
 
 
-def test_a_new_cron_job_says_that_its_churn_is_not_forecast(diff):
-    assert "timers the runs of CronJob default/report will reset" in diff(shop(), o.cronjob("report"), "-owide").err
-
-
 def test_a_blocker_that_now_holds_a_drain_is_no_gain():
     cluster = shop(o.pdb("api", max_unavailable=0))
     assert found(ask(cluster, "diff", "--trials=2", "--what-if=delete=nodepool/default", "-ojson"), "gains") == []
@@ -288,3 +284,8 @@ def test_stranded_pods_are_told_what_their_own_pool_refuses(diff):
     cluster = shop(o.nodepool("other"), node_selector={"karpenter.sh/nodepool": "default"})
     result = diff(cluster, pool_with(spec={"taints": [o.taint("team", "x")]}), "-owide")
     assert "NodePool default refuses: taint team=x:NoSchedule" in result.out
+
+
+def test_a_new_cron_job_that_keeps_a_timer_from_running_out_is_a_harm(diff):
+    cluster = [o.basics(consolidate_after="30m"), o.managed_node("a"), o.deployment_with_pods("api", ["a"])]
+    assert found(diff(cluster, o.cronjob("report", "*/5 * * * *"), "-ojson")) == [("ConsolidateAfter", POOL, "a")]

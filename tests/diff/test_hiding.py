@@ -36,7 +36,7 @@ def random_cluster(rng):
     nodes = ["a", "b", "c"][: rng.randint(2, 3)]
     agent = o.daemonset("agent")
     return o.flatten(
-        o.basics(),
+        o.basics(budgets=None),
         o.nodepool("spare", labels={"spare": "true"}),
         [o.managed_node(name, "m6i.large") for name in nodes],
         o.managed_node("s", "m6i.large", pool="spare"),

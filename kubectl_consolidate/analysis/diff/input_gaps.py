@@ -1,7 +1,7 @@
 """What the input shows that it lacks. A verdict can bear a few such gaps, but a harm may hide in any one."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 
 from kubectl_consolidate.catalog.provider import is_node_class_hidden
 from kubectl_consolidate.cluster.labels import INITIALIZED, NODE_POOL
@@ -14,13 +14,12 @@ from kubectl_consolidate.scheduling.quotas import missing_replicas
 _MOVING_SECONDS = 600.0
 
 
-def input_gaps(snapshot: Snapshot, bears_on: Callable[[str], bool]) -> list[ReferencesDangle]:
-    """`bears_on` tells whether the change could do anything to the pods of a namespace."""
+def input_gaps(snapshot: Snapshot, told: Container[str], bears_on: Callable[[str], bool]) -> list[ReferencesDangle]:
+    """Leave out the kinds that are `told` already. `bears_on` says if the change reaches a namespace."""
     moving = {event.about for event in snapshot.events if event.last_at > snapshot.now - _MOVING_SECONDS}
     referrers: defaultdict[str, set[Ref]] = defaultdict(set)
     for kind, referrer in (*_of_nodes(snapshot), *_of_pods(snapshot), *_of_workloads(snapshot)):
-        is_told = kind in snapshot.unreadable or kind in snapshot.partial_kinds
-        if not is_told and referrer not in moving and (not referrer.namespace or bears_on(referrer.namespace)):
+        if kind not in told and referrer not in moving and (not referrer.namespace or bears_on(referrer.namespace)):
             referrers[kind].add(referrer)
     return [ReferencesDangle(tuple(sorted(refs)), kind) for kind, refs in sorted(referrers.items())]
 
@@ -37,16 +36,11 @@ def _of_nodes(snapshot: Snapshot) -> Iterator[tuple[str, Ref]]:
     )
     for node in snapshot.nodes:
         is_managed = NODE_POOL in node.labels and INITIALIZED in node.labels and node.deleted_at is None
-        if (
-            is_managed
-            and snapshot.claims
-            and node.provider_id not in claimed
-            and _is_settled(node.created_at, snapshot)
-        ):
+        if is_managed and node.provider_id not in claimed and _is_settled(node.created_at, snapshot):
             yield "NodeClaim", Ref("Node", "", node.name)
     for claim in snapshot.claims:
         if claim.deleted_at is None and is_true(claim.conditions, "Initialized"):
-            if snapshot.nodes and claim.provider_id not in registered and _is_settled(claim.created_at, snapshot):
+            if claim.provider_id not in registered and _is_settled(claim.created_at, snapshot):
                 yield "Node", Ref("NodeClaim", "", claim.name)
             if NODE_POOL in claim.labels and claim.labels[NODE_POOL] not in snapshot.pools:
                 yield "NodePool", Ref("NodeClaim", "", claim.name)
@@ -61,7 +55,7 @@ def _of_pods(snapshot: Snapshot) -> Iterator[tuple[str, Ref]]:
         for pod in pods:
             if not (pod.active and pod.phase == "Running" and _is_settled(pod.created_at, snapshot)):
                 continue
-            if snapshot.nodes and pod.node_name not in nodes:
+            if pod.node_name not in nodes:
                 yield "Node", workload
             if pod.daemon and workload not in snapshot.workloads:
                 yield "DaemonSet", workload

@@ -44,7 +44,7 @@ def unchecked_in_change(before: Side, after: Side, change: Change, *, is_limited
     given = [ref for ref, entry in change.ledger.entries.items() if entry != "irrelevant"] if change.ledger else []
     is_local = bool(given) and not is_limited and all(ref.namespace and ref.kind != "DaemonSet" for ref in given)
     namespaces = {ref.namespace for ref in given}
-    yield from input_gaps(baseline, lambda namespace: not is_local or namespace in namespaces)
+    yield from input_gaps(baseline, told, lambda namespace: not is_local or namespace in namespaces)
 
     blind = set(after.doubtful_pools) - set(before.doubtful_pools)
     if not before.kinds_not_seen:

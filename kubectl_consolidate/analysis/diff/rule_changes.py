@@ -61,7 +61,10 @@ def _verdict(engine: Engine, name: str) -> object:
     state = engine.states.get(name)
     if state is None or state.claim is None:
         return None
-    if blockers := engine.blockers(state):
-        return {blocker.code for blocker in blockers}
+    blockers = engine.blockers(state)
+    codes = {blocker.code for blocker in blockers}
+    # A node that only waits for a timer or a budget still has a verdict to come.
+    if engine.common_blockers(state) or any(blocker.clears == "never" for blocker in blockers):
+        return codes
     decision = engine.evaluate_node(engine.candidate(state))
-    return decision.verdict, decision.reason, decision.savings
+    return codes, decision.verdict, decision.reason, decision.savings

@@ -36,16 +36,6 @@ class NothingToDelete(ManifestCaveat):
         return f"Nothing to delete: the cluster has no {_names(self.objects)}."
 
 
-class ChurnNotForecast(ManifestCaveat):
-    is_grave = False
-
-    cron_jobs: tuple[Ref, ...]
-
-    @property
-    def text(self) -> str:
-        return f"It is not forecast which consolidateAfter timers the runs of {_names(self.cron_jobs)} will reset."
-
-
 class OverlaysAreOff(ManifestCaveat):
     @property
     def text(self) -> str:
