@@ -64,7 +64,8 @@ def _behind_budget(engine: Engine, candidates: Sequence[Candidate], limit: int) 
     Growing a group from a pair misses nodes so small that it takes several to pay for a larger one.
     """
     pool = candidates[0].pool
-    allowed, most = engine.allowance(pool.name, "Underutilized").remaining, min(len(candidates), MAX_BATCH)
+    most = min(len(candidates), MAX_BATCH)
+    allowed = int(min(engine.allowance(pool.name, "Underutilized").remaining, most))
     while allowed < most and engine.simulations < limit:
         allowed = min(2 * allowed, most)
         if command := longest_prefix(engine, candidates[:allowed], Attempts())[0]:
