@@ -34,12 +34,14 @@ class OfferingKey(NamedTuple):
 
 
 class SpreadEnd(IntEnum):
+    """A position in `Offering.spread`. Where one is optional, None stands for the price itself."""
+
     LOW = 0
     HIGH = 1
 
-    @property
-    def opposite(self) -> "SpreadEnd":
-        return SpreadEnd(1 - self)
+
+def opposite_of(end: SpreadEnd | None) -> SpreadEnd | None:
+    return None if end is None else SpreadEnd(1 - end)
 
 
 class Offering(NamedTuple):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import inf
 
-from kubectl_consolidate.catalog.model import SpreadEnd
+from kubectl_consolidate.catalog.model import SpreadEnd, opposite_of
 from kubectl_consolidate.catalog.providers import provider_of
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.disruption.candidates import Candidate, sum_in_order
@@ -69,8 +69,9 @@ def _saved_share(
     price = sum_in_order(each.price_at(end) for each in candidates)
     own_price = sum_in_order(each.price_at(end) for each in own)
     cost = (totals.cost or 0) + (own_price - sum_in_order(each.price or 0 for each in own))
-    new_end = None if end is None else end.opposite
-    savings = price - (_first_option_price(decision.replacement, rules, new_end) if decision.replacement else 0)
+    savings = price - (
+        _first_option_price(decision.replacement, rules, opposite_of(end)) if decision.replacement else 0
+    )
     return savings * own_price / price / cost if price and cost else 0.0
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from math import inf
 from typing import Literal
 
-from kubectl_consolidate.catalog.model import SpreadEnd
+from kubectl_consolidate.catalog.model import SpreadEnd, opposite_of
 from kubectl_consolidate.catalog.money import Money, difference
 from kubectl_consolidate.catalog.providers import provider_of
 from kubectl_consolidate.cluster.labels import CAPACITY_TYPE, ON_DEMAND, RESERVED, SPOT
@@ -130,16 +130,16 @@ def _turns_on_spread(candidates: Sequence[Candidate], node: NewNode, *, spot_to_
     if own is not None and prices.launch_capacity_type[own] == candidates[0].state.capacity_type:
         options &= ~(1 << own)  # whatever its price is, it is not below itself
 
-    def is_replaced(end: SpreadEnd) -> bool:
+    def is_replaced(end: SpreadEnd | None) -> bool:
         """With the options' prices at this end, and the nodes' at the other."""
-        ranking = prices.launch_ranking(end)
-        cheaper = options & ranking.below(sum_in_order(each.price_to_beat_at(end.opposite) for each in candidates))
+        ranking, other_end = prices.launch_ranking(end), opposite_of(end)
+        cheaper = options & ranking.below(sum_in_order(each.price_to_beat_at(other_end) for each in candidates))
         if not is_single:
             shared = _of_offered_type(candidates, index, cheaper)
-            cheaper &= ranking.below(min((each.price_to_beat_at(end.opposite) for each in shared), default=inf))
+            cheaper &= ranking.below(min((each.price_to_beat_at(other_end) for each in shared), default=inf))
         return not _refusal(node, cheaper, needs_many=spot_to_spot and is_single)
 
-    return is_replaced(SpreadEnd.LOW) != is_replaced(SpreadEnd.HIGH)
+    return not is_replaced(SpreadEnd.HIGH) if is_replaced(None) else is_replaced(SpreadEnd.LOW)
 
 
 def _any_unreserved(candidates: Sequence[Candidate]) -> bool:

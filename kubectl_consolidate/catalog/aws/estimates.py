@@ -37,32 +37,25 @@ class Quote(NamedTuple):
     spread: tuple[float, float] | None = None  # if the price is an estimate
 
 
-def _marked_up(price: float) -> Quote:
-    return Quote(round(price * _USUAL_MARKUP, 6), (price, price * _MOST_MARKUP))
-
-
 class Quotes:
     """A region's prices: those of its source, and estimates for the rest."""
 
     def __init__(self, region: Ec2Region) -> None:
         self._region = region
-        self._on_demand: dict[str, Quote] = {}
         self._families = _priced_families(region)
 
     def on_demand(self, name: str) -> Quote:
-        if name not in self._on_demand:
-            region = self._region
-            if name in region.on_demand or region.source == "aws-api":
-                self._on_demand[name] = Quote(region.on_demand.get(name))
-            else:
-                basis = region.prices_elsewhere.get(name) or self._price_in_older_family(name)
-                self._on_demand[name] = _marked_up(basis) if basis else Quote(None)
-        return self._on_demand[name]
+        region = self._region
+        if name in region.on_demand or region.source == "aws-api":
+            return Quote(region.on_demand.get(name))
+        basis = region.prices_elsewhere.get(name) or self._price_in_older_family(name)
+        return Quote(round(basis * _USUAL_MARKUP, 6), (basis, basis * _MOST_MARKUP)) if basis else Quote(None)
 
-    def spot(self, name: str, zone_id: str) -> Quote:
+    def spot(self, name: str) -> Quote:
+        """Return the estimate for a zone without a price. What AWS's API does not price is not sold."""
         region = self._region
         if region.source == "aws-api":
-            return Quote(region.spot.get(name, {}).get(zone_id))
+            return Quote(None)
         on_demand, spread = self.on_demand(name)
         if lowest := region.lowest_spot.get(name):
             return Quote(lowest, (lowest, max(lowest, min(lowest * _MOST_ZONE_MARKUP, on_demand or math.inf))))

@@ -124,31 +124,28 @@ class OfferedTypes:
         region = self._region
         # What AWS itself has no price for, Karpenter has none for either.
         needs_price = name not in self._config.priced_by_overlay
-        on_demand, borrowed = self._quotes.on_demand(name), self._borrowed_metrics.get(name, {})
+        on_demand, spot = self._quotes.on_demand(name), self._quotes.spot(name)
+        spot_by_zone, borrowed = region.spot.get(name, {}), self._borrowed_metrics.get(name, {})
         fee = self._fee(on_demand, borrowed) if self._config.auto_mode else 0.0
         # The feed leaves out the oldest families, so it says what is sold only where the zones do not.
         is_unlisted = needs_price and region.source == "aws-public" and name not in region.on_demand
+        api_decides = needs_price and region.source == "aws-api"
         offerings = []
         for zone, zone_id in self._zone_ids.items():
-            if name in region.specs and zone_id in region.zones:
-                offered = name in region.zones[zone_id]
-            else:
-                offered = not is_unlisted
+            knows_zone = zone_id in region.zones
+            offered = name in region.zones[zone_id] if knows_zone and name in region.specs else not is_unlisted
             usable = suits and offered and zone in self._subnets
             for capacity_type in capacity_types:
-                spot = capacity_type == SPOT
-                price, spread = self._quotes.spot(name, zone_id) if spot else on_demand
-                if borrowed and (scraped := borrowed.get((zone, capacity_type), (0.0, False))[0]):
-                    price, spread = scraped, None
-                unsold = (
-                    price is None
-                    and needs_price
-                    and region.source == "aws-api"
-                    and (zone_id in region.zones or not spot)
-                )
-                key = self._key((zone, capacity_type))
+                key, is_spot = (zone, capacity_type), capacity_type == SPOT
+                price, spread = spot if is_spot else on_demand
+                if key in borrowed and borrowed[key][0]:
+                    price, spread = borrowed[key][0], None
+                elif is_spot and zone_id in spot_by_zone:
+                    price = spot_by_zone[zone_id]
+                unsold = price is None and api_decides and (knows_zone or not is_spot)
+                available = usable and not unsold
                 offerings.append(
-                    Offering(key, price, usable and not unsold, spread=spread, is_estimate=bool(spread), fee=fee)
+                    Offering(self._key(key), price, available, spread=spread, is_estimate=bool(spread), fee=fee)
                 )
         return tuple(offerings)
 
