@@ -98,6 +98,10 @@ class Money(Value):
         """Return the list price, with so much off its on-demand part."""
         return (round(self.on_demand_picos * (1 - percent / 100)) + self.other_picos) / _PICOS
 
+    def paid(self, discount: float) -> float:
+        """Return the amount on the bill, under either commitments or a flat discount in percent."""
+        return self.total if self.covered_picos else self.discounted(discount)
+
 
 def known_sum(amounts: Iterable[Money | None]) -> Money:
     """Return the sum of the amounts that are known."""

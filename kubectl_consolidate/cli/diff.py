@@ -126,6 +126,8 @@ def answer(
     with progress_line() as progress:
         request = replace(request, trial_map=map_for(scenario.snapshot, progress))
         if earlier:
+            # Both are billed alike, so that a commitment which began or ended is not blamed on the cluster.
+            earlier = replace(earlier, pricing=replace(earlier.pricing, commitments=scenario.pricing.commitments))
             report = diff_over_time(earlier, scenario, request, progress)
             warnings += [OfOldSnapshot(each) for each in earlier.snapshot.warnings if each not in warnings]
         else:

@@ -34,7 +34,7 @@ class Phrasing(Value):
 
     def paid(self, money: Money) -> float:
         """Return the figure for a screen, which follows the bill."""
-        return money.total if self.commitments else money.discounted(self.discount)
+        return money.paid(self.discount) if self.commitments else self.amount(money)
 
     def bill_json(self, saving: Money | None) -> dict[str, Any]:
         """Return what goes beside `savings` when there are commitments."""

@@ -186,3 +186,13 @@ def test_a_snapshot_keeps_the_commitments_but_not_their_ids(given, redact):
     (replayed,) = run("why", "--all", "-o", "json", "-f", "-", stdin=saved).json()["items"]
     (direct,) = answer(oversized(), "why", "--all", *flags)["items"]
     assert (replayed["billSavings"], replayed["idleCommitment"]) == (direct["billSavings"], direct["idleCommitment"])
+
+
+@pytest.mark.slow
+def test_the_limit_of_diff_is_on_the_bill(given, tmp_path):
+    manifest = tmp_path / "pool.json"
+    manifest.write_text(json.dumps(o.nodepool(instance_types=("m5.xlarge", "c6a.xlarge"))))
+    command = ("diff", "--what-if", f"manifest={manifest}", "--max-cost", "50")
+    plain, billed = (answer(reserved_node(), *command, *flags) for flags in ([], given(M5_RESERVED)))
+    assert "CostFalls" in [gain["code"] for gain in plain["gains"]]
+    assert "CostRises" in [harm["code"] for harm in billed["harms"]]

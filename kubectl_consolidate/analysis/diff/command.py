@@ -385,7 +385,7 @@ def _report(before: Side, after: Side, costs: _Costs, found: _Findings, request:
         went = []
     elif difference.saves:
         went.append(CostFalls(subject=None, price=savings))
-    if not not_seen and difference.costs_more and rise.discounted(request.discount) > _hourly_limit(request):
+    if not not_seen and difference.costs_more and rise.paid(request.discount) > _hourly_limit(request):
         came.append(CostRises(subject=None, price=rise))
     harms = [Harm(effect, after.fix_for(effect), effect.code in request.allowed) for effect in _ranked(came)]
     not_checked = [NotChecked(reason, reason.code in request.allowed) for reason in unchecked]

@@ -16,11 +16,12 @@ _BYTES_PER_CORE = 9 * 2**30
 
 
 class CostSplit(Value):
-    """The three parts add up to the whole change. Each is positive if it raised the cost."""
+    """The parts add up to the whole change. Each is positive if it raised the cost."""
 
     workloads: Money
     prices: Money
     packing: Money
+    commitments: Money  # what they make of the other parts, which are at list price
     by_workload: list[tuple[Ref, Money]]  # the largest change first
 
 
@@ -49,10 +50,12 @@ def split_cost(old: Side, new: Side) -> CostSplit:
             changes.append((workload, known_sum(shares)))
     workloads = known_sum(amount for _, amount in changes)
     at_new_prices = known_sum(repriced.values())
+    change = new.plan.price.minus(old.plan.price)
     return CostSplit(
         workloads=workloads,
-        prices=at_new_prices.minus(old.plan.price),
-        packing=new.plan.price.minus(at_new_prices).minus(workloads),
+        prices=at_new_prices.minus(old.plan.price.at_list_price),
+        packing=new.plan.price.at_list_price.minus(at_new_prices).minus(workloads),
+        commitments=change.minus(change.at_list_price),
         by_workload=sorted(changes, key=lambda change: -abs(change[1].total)),
     )
 

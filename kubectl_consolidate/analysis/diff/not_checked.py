@@ -92,9 +92,9 @@ def unchecked_cost(
     if pools := {pool for pool, *_ in (now - was) + (was - now)}:
         yield reasons.NodesUnpriced(tuple(Ref("NodePool", "", name) for name in sorted(pools)))
     pairs = zip(old.outcomes, new.outcomes, strict=True)
-    rises = [later.final_price.minus(earlier.final_price).discounted(discount) for earlier, later in pairs]
+    rises = [later.final_price.minus(earlier.final_price).paid(discount) for earlier, later in pairs]
     difference = compare(old, new)
-    rise = -difference.savings.median.discounted(discount)
+    rise = -difference.savings.median.paid(discount)
     if min(rises) > hourly_limit and not difference.costs_more:
         yield reasons.RiseWithinChance((), len(rises))
     elif difference.savings.median.is_estimate and rise <= hourly_limit < rise * _ESTIMATE_MARGIN:

@@ -86,7 +86,7 @@ def _settled_cost(report: DiffReport, context: Context) -> str:
     if not difference.like_for_like:
         return "The settled costs cannot be compared: more pods are pending, or more nodes have no price."
     span = money_span(report.after.trials.final_price, context)
-    if difference.savings.low == difference.savings.high == Money():
+    if difference.savings.low.total == difference.savings.high.total == 0:
         return f"The settled cost stays at {span}/month."
     if len(report.after.trials.outcomes) < 2:
         return f"On one path it settles at {after}/month, not {before}. It takes 2 trials to tell that from chance."
@@ -95,7 +95,7 @@ def _settled_cost(report: DiffReport, context: Context) -> str:
 
 def signed(money: Money, context: Context) -> str:
     figure = context.column(money)
-    return f"+{figure}" if context.amount(money) > 1e-6 else figure
+    return f"+{figure}" if context.paid(money) > 1e-6 else figure
 
 
 def cost_over_time(report: DiffReport, context: Context) -> str:
@@ -115,11 +115,14 @@ def split_rows(report: DiffReport, context: Context) -> list[tuple[str, str, str
         return []
     split = report.split
     leading = [f"{named(ref)} {signed(amount, context)}" for ref, amount in split.by_workload]
-    return [
+    rows = [
         (signed(split.workloads, context), "workloads", listed(leading, 1) or "they request the same"),
         (signed(split.prices, context), "prices", "of the old nodes, at today's prices"),
         (signed(split.packing, context), "packing", "the rest: fuller, emptier or other nodes"),
     ]
+    if split.commitments.total:
+        rows.append((signed(split.commitments, context), "commitments", "they cover more or less of the list price"))
+    return rows
 
 
 def fixes_made(report: DiffReport) -> str:
