@@ -113,9 +113,11 @@ def cluster() -> dict[str, Any]:
 
 
 def scrape() -> str:
-    families = {family for team in TEAMS for family in team.families}
+    families = {family for team in TEAMS for family in team.families} | {"m6g", "c6g"}
     types = [each for name, each in resolve(o.basics()).types.items() if name.partition(".")[0] in families]
-    return "".join(f"{line}\n" for each in types for line in gauges(each.name, offering(each).price))
+    prices = [(each.name, kind, offering(each, kind).price) for each in types for kind in ("on-demand", "spot")]
+    lines = (line for name, kind, price in prices for line in gauges(name, round(price, 4), capacity_type=kind))
+    return "".join(f"{line}\n" for line in lines)
 
 
 def build(target: Path) -> int:

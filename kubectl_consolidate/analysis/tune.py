@@ -8,7 +8,7 @@ from kubectl_consolidate.advice.found import SearchRequest
 from kubectl_consolidate.advice.overuse import Overuse, overuses
 from kubectl_consolidate.advice.playbacks import Changes, Playbacks, all_results, begin_trials
 from kubectl_consolidate.advice.requests import cuts_by_workload
-from kubectl_consolidate.advice.risk import RiskLevel
+from kubectl_consolidate.advice.risk import RiskLevel, RiskRater
 from kubectl_consolidate.advice.tuning.options import PoolOptions, TuningOption
 from kubectl_consolidate.advice.tuning.tuner import PricedOption, Tuned, Tuner
 from kubectl_consolidate.analysis.scenario import Scenario
@@ -74,8 +74,11 @@ def analyze_tune(scenario: Scenario, request: TuneRequest, progress: Progress = 
     tunable = {name: own for name, own in nodes.items() if own and snapshot.pools[name].replicas is None}
     options: list[TuningOption] = []
     if request.pools or not request.namespace:
+        rater = RiskRater(snapshot)
         for name, own in sorted(tunable.items(), key=lambda entry: -len(entry[1])):
-            options += (_if_editable(each, snapshot) for each in PoolOptions(today, snapshot.pools[name], own).all())
+            is_held = all(_is_held(each, rater) or each.name in churning for each in own)
+            found = PoolOptions(today, snapshot.pools[name], own).all(is_held=is_held)
+            options += (_if_editable(each, snapshot) for each in found)
     cuts = _cuts_by_pool(snapshot, tunable, request.namespace)
     if not snapshot.usage.is_known:
         options += (TuningOption(name, "requests", "Lower requests", unknown="no usage was read") for name in tunable)
@@ -90,6 +93,10 @@ def analyze_tune(scenario: Scenario, request: TuneRequest, progress: Progress = 
         overuses=overuses(snapshot, [pod for pod in pods if request.namespace in (None, pod.namespace)]),
         max_risk=request.search.max_risk,
     )
+
+
+def _is_held(state: NodeState, rater: RiskRater) -> bool:
+    return state.do_not_disrupt or any(pod.reschedulable and rater.is_held(pod) for pod in state.pods)
 
 
 def _if_editable(option: TuningOption, snapshot: Snapshot) -> TuningOption:

@@ -29,7 +29,8 @@ def command(options: Options) -> None:
     from kubectl_consolidate.analysis.diff.command import DiffRequest
     from kubectl_consolidate.analysis.history.command import HistoryRequest
     from kubectl_consolidate.analysis.plan.command import PlanRequest
-    from kubectl_consolidate.cli import diff, history, plan, why
+    from kubectl_consolidate.analysis.tune import TuneRequest
+    from kubectl_consolidate.cli import diff, history, plan, tune, why
     from kubectl_consolidate.report.terminal import Screen
 
     if options.input.files:
@@ -57,6 +58,8 @@ def command(options: Options) -> None:
     # On four nodes more trials change no figure, and take longer than all the rest.
     announce("What should I fix first?", "plan --trials 0")
     plan.answer(options, scenario, PlanRequest(trials=0))
+    announce("What would spot or arm64 save?", "tune --nodepool search --trials 0")
+    tune.answer(options, scenario, TuneRequest(pools=("search",), trials=0))
     announce("Why were my pods evicted?", "history deployment/index -n search")
     history.answer(options, scenario.snapshot, scenario.pricing, HistoryRequest("deployment/index", "search"))
     announce("Is this change safe?", f"diff --what-if {_WHAT_IF} --trials 2")

@@ -14,9 +14,10 @@ def test_demo_answers_each_main_question_without_a_cluster():
     assert "PDB shop/api allows no eviction" in text
     assert "CronJob reports/export holds 1 node" in text
     assert "For their owners to decide" in text
+    assert "Allow spot" in text
     assert "3 by drift, 3 by consolidation" in text
     assert "1 new harm" in text
-    assert len(result.out.splitlines()) < 140
+    assert len(result.out.splitlines()) < 150
 
 
 def test_each_command_of_the_demo_prints_what_the_demo_shows():
@@ -24,7 +25,7 @@ def test_each_command_of_the_demo_prints_what_the_demo_shows():
         r"^\$ kubectl consolidate (.*)\n((?:(?!\n# ).*\n)*)", run("demo").out, re.MULTILINE
     )
 
-    assert {words.split()[0] for words, _ in screens} == {"why", "plan", "history", "diff"}
+    assert {words.split()[0] for words, _ in screens} == {"why", "plan", "tune", "history", "diff"}
     for words, shown in screens:
         assert run(*words.split(), "-f", SNAPSHOT).out == shown
 

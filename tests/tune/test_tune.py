@@ -226,6 +226,12 @@ def test_what_cannot_be_priced_says_why():
     assert all(each["status"] == "unknown" and each["reason"] for each in report["items"])
 
 
+def test_a_pool_whose_nodes_are_all_held_is_not_said_to_gain_nothing():
+    objects = [each for each in o.flatten(full_nodes()) if each["kind"] != "PodDisruptionBudget"]
+    (spot,) = items(tune([objects, o.pdb("web", pods=3, min_available=3)]), "spot")
+    assert spot["status"] == "unknown"
+
+
 def test_the_screen_fits_and_only_safe_commands_can_be_pasted():
     lines = ask(full_nodes(), "tune", "--trials", "4").out.splitlines()
     assert len(lines) < 24 and max(map(len, lines)) <= 80

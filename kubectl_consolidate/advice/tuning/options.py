@@ -61,7 +61,8 @@ class PoolOptions:
         self._types = PoolTypes(pool, self._catalog, self._architectures)
         self._spot_to_spot = today.rules.spot_to_spot or provider_of(pool.node_class).always_spot_to_spot
 
-    def all(self) -> list[TuningOption]:
+    def all(self, *, is_held: bool) -> list[TuningOption]:
+        """`is_held` says that something other than the pool's settings keeps each of its nodes."""
         bolder = list(self._bolder())
         needs = [each for each in bolder if each.lets_nodes_be_replaced]
         wider = [replace(each, needs=tuple(needs)) for each in (*self._wider(), *self._merges())]
@@ -69,6 +70,8 @@ class PoolOptions:
         prices = [self._today.price_of(state) for state in self._nodes]
         if self._catalog.unknown_reason or None in prices:
             return [replace(each, unknown=_NO_PRICES) for each in options]
+        if is_held:
+            return [replace(each, doubt="every node is held (see `why`)") for each in options]
         if any(price and price.is_estimate for price in prices):
             return [replace(each, doubt="spot prices are only estimated (see --prices)") for each in options]
         return options

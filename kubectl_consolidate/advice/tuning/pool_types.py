@@ -144,10 +144,12 @@ class PoolTypes:
     def widening(self, types: Iterable[InstanceType], *first: AllowValues) -> AllowTypes | None:
         """Return the edit that admits these types, and no architecture but theirs and those in use."""
         parts, types = list(first), list(types)
-        for key, wanted in self._requirements.items():
+        for written in dict.fromkeys(each.key for each in self.pool.requirements):
+            key = keys.ALIASES.get(written, written)
+            wanted = self._requirements[key]
             values = {value for each in types for value in each.labels.get(key, ())}
             if trait_of(key) and (missing := sorted(value for value in values if not wanted.allows(value))):
-                parts.append(AllowValues(self.pool.name, key, tuple(missing)))
+                parts.append(AllowValues(self.pool.name, written, tuple(missing)))
         if not parts:
             return None
         edit, allowed = AllowTypes(self.pool.name, tuple(parts)), {each.name for each in self.allowed}

@@ -143,7 +143,10 @@ class Tuner:
     def _replay(self, changes: Changes, seeds: Sequence[int]) -> Gain:
         before, after = self._playbacks.replay((), seeds), self._playbacks.replay(changes, seeds)
         gain, estimate = gain_of_replay(before, after, self._playbacks.baseline), self._estimates.get(changes)
-        return replace(gain, impact=in_any([gain.impact, estimate.impact])) if estimate else gain
+        if estimate and max(gain.evictions) > 0:
+            # It is one more trial of what those evictions do.
+            return replace(gain, impact=in_any([gain.impact, estimate.impact]))
+        return gain
 
     def _replay_alone(self, changes: Changes, limit: float) -> Gain | None:
         has_work_left = self._has_work_left("Replaying each option", limit, len(self._seeds))
