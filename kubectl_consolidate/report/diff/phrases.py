@@ -31,7 +31,11 @@ def verdict(report: DiffReport) -> str:
 
 
 def figures(report: DiffReport, context: Context) -> str:
-    return f"{_settled_cost(report, context)} {_evictions(report)}".strip()
+    cost = _settled_cost(report, context)
+    unpriced = max(outcome.unpriced for side in (report.before, report.after) for outcome in side.trials.outcomes)
+    if cost and unpriced:
+        cost += f" The figures leave out {plural(unpriced, 'node')} of unknown price."
+    return f"{cost} {_evictions(report)}".strip()
 
 
 def _has_figures(report: DiffReport) -> bool:
@@ -84,7 +88,7 @@ def _settled_cost(report: DiffReport, context: Context) -> str:
         change = f"{about(difference.savings, context)}/month {'less' if difference.saves else 'more'}"
         return f"Once settled, it costs {change}: {before} → {after}."
     if not difference.like_for_like:
-        return "The settled costs cannot be compared: more pods are pending, or more nodes have no price."
+        return "The settled costs cannot be compared: more pods are pending, or nodes have no price."
     span = money_span(report.after.trials.final_price, context)
     if difference.savings.low.total == difference.savings.high.total == 0:
         return f"The settled cost stays at {span}/month."
