@@ -96,7 +96,11 @@ def files(arguments: argparse.Namespace) -> None:
         show(f"parsing {path.name}", load)
         show("  why NODE", measure([PLUGIN, "why", a_candidate(inputs), *inputs], 3), load)
         show("  why --all -o json", measure([PLUGIN, "why", "--all", "-o", "json", *inputs], 3), load)
-        show("  plan -o json", measure([PLUGIN, "plan", "-o", "json", *inputs]), load)
+        plan = measure([PLUGIN, "plan", "-o", "json", *inputs])
+        show("  plan -o json", plan, load)
+        for change in ("consolidate-after=1m", "karpenter-version=1.0.0"):
+            diff = measure([PLUGIN, "diff", "--what-if", change, *inputs])
+            show(f"    diff {change}", diff, plan, f"{diff.cpu_seconds / plan.cpu_seconds:.2f}x CPU  target 2x")
 
 
 def snapshot_of(nodes: int, draining: int, arguments: argparse.Namespace) -> Path:

@@ -51,7 +51,7 @@ class ObjectNotMatched(Unchecked):
 
 
 class KindNotSimulated(Unchecked):
-    summary = "a kind that bears on pods is unknown"
+    summary = "a kind is not simulated"
     meaning = "The change has an object that runs, scales or places pods through a controller that is not simulated."
     remedies = ("Give the old manifests too, with --what-if delete=BASE: an object that is the same in both passes.",)
 

@@ -48,11 +48,10 @@ def unchecked_in_change(before: Side, after: Side, change: Change, *, is_limited
 
     blind = set(after.doubtful_pools) - set(before.doubtful_pools)
     if not before.kinds_not_seen:
-        needs_nodes = after.plan.at_start.on_unknown_nodes and change.reconciled.pending
         for name, pool in edited.pools.items():
             old = baseline.pools.get(name)
             is_new = old is None or (old.requirements, old.limits) != (pool.requirements, pool.limits)
-            if (is_new or needs_nodes) and after.engine.catalogs.for_pool(pool).unknown_reason:
+            if (is_new or change.reconciled.pending) and after.engine.catalogs.for_pool(pool).unknown_reason:
                 blind.add(name)
     if blind:
         yield reasons.PoolTypesUnknown(tuple(Ref("NodePool", "", name) for name in sorted(blind)))

@@ -55,7 +55,7 @@ def _evictions(report: DiffReport) -> str:
 def rules_changed(report: DiffReport) -> str:
     count, deciding = len(report.rule_changes), sum(bool(each.nodes) for each in report.rule_changes)
     differ = f"{counted(count, 'rule', 'differs', 'differ')} in Karpenter"
-    return f"{differ}, and {deciding or 'none'} {verb(deciding or 1, 'changes', 'change')} a node's verdict"
+    return f"{differ}, and {deciding or 'none'} {verb(deciding or 1, 'changes', 'change')} a node's verdict today"
 
 
 def rule_rows(report: DiffReport, *, every: bool) -> list[tuple[str, str, str]]:

@@ -86,7 +86,8 @@ def read_manifests(paths: Sequence[str], deletions: Sequence[str], namespace: st
     by_name = {_named(text, namespace or "default") for text in deletions if text not in files}
     head, base = _Documents(paths, namespace or "default"), _Documents(files, namespace or "default")
     # A pull request may add the first object or remove the last. Alone, an empty file is a render that failed.
-    if (head.empty_paths and not deletions) or not (head.objects or base.objects or by_name or head.files.unread):
+    has_any = head.objects or base.objects or by_name or head.files.unread or base.files.unread
+    if not has_any or (head.empty_paths and not deletions):
         raise ConsolidateError(
             f"{', '.join(head.empty_paths + base.empty_paths or files)}: it is empty of Kubernetes objects"
         )

@@ -31,7 +31,7 @@ from kubectl_consolidate.sources.snapshot.stored_log import STORED_LOG, log_from
 from kubectl_consolidate.sources.snapshot.stored_usage import STORED_USAGE, usage_from_json, usage_to_json
 from kubectl_consolidate.sources.snapshot.vocabulary import Vocabulary
 
-_TEMPLATE_HASH = "pod-template-hash"
+_TEMPLATE_HASHES = ("pod-template-hash", "rollouts-pod-template-hash")
 _MINUTES_A_DAY = 24 * 60
 _VERBS = ("get", "list", "watch", "create")
 _RESOURCES = {"pods/log", "pods/portforward", "pods/proxy", "ec2nodeclasses"} | {
@@ -144,7 +144,7 @@ class _Redactor:
         return value
 
     def _label_value(self, key: str, value: str) -> str:
-        if key == _TEMPLATE_HASH and value in self._hashes:
+        if key in _TEMPLATE_HASHES and value in self._hashes:
             return self._hashes[value]
         return self._scrubber.label_value(key, value)
 
@@ -214,6 +214,6 @@ def _name_ephemeral_claims(pod: dict[str, Any]) -> None:
 
 
 def _template_hashes(raw: Raw) -> Iterator[tuple[str, str]]:
-    if template_hash := part(raw, "metadata", "labels").get(_TEMPLATE_HASH):
+    if template_hash := next(filter(None, map(part(raw, "metadata", "labels").get, _TEMPLATE_HASHES)), None):
         owners = (owner.get("name", "") for owner in raw["metadata"].get("ownerReferences", ()))
         yield from ((template_hash, name) for name in owners if name.endswith(f"-{template_hash}"))
