@@ -30,7 +30,7 @@ OptionName = Literal[
 ]
 
 _CALM_TIMER = 3600.0
-_NO_PRICES = "prices are not known (see --prices)"
+_NO_PRICES = "prices are not known"
 
 
 class TuningOption(Value):
@@ -73,7 +73,7 @@ class PoolOptions:
         if is_held:
             return [replace(each, doubt="every node is held (see `why`)") for each in options]
         if any(price and price.is_estimate for price in prices):
-            return [replace(each, doubt="spot prices are only estimated (see --prices)") for each in options]
+            return [replace(each, doubt="spot prices are only estimated") for each in options]
         return options
 
     def _option(self, name: OptionName, title: str, *changes: Edit | None) -> TuningOption:

@@ -82,8 +82,8 @@ class TuneScreen:
             which = "with nothing to check" if is_default else f"within --max-risk {report.max_risk.word}"
             screen.text(f"Together, those {which} save {figures(together, self._context)}.")
         elif any(each.fix and not each.spared for each in report.options):
-            screen.text(f"No saving was proven within --max-risk {report.max_risk.word}.")
-        elif not report.options:
+            screen.text(f"None is proven to save within --max-risk {report.max_risk.word}.")
+        elif not report.tuned.options:
             screen.text("There is no option to try.")
 
     def _show_calming(self, screen: Screen, options: Sequence[PricedOption], most: int) -> None:
@@ -112,6 +112,8 @@ class TuneScreen:
                 screen.text(f"{lead}: {self._names(group, in_full=screen.wide)}.", hang=2)
         elif groups:
             screen.text(" ".join(f"{lead}: {plural(len(group), 'option')}." for lead, group in groups.items()))
+        if excluded := len(self._report.tuned.options) - len(self._report.options):
+            screen.text(f"--exclude leaves out {plural(excluded, 'option')}.")
         if not all(each.fix.replayed for each in self._report.options if each.fix):
             screen.text("~ is an estimate, not replayed.")
         if overuse := describe_overuse(self._report, 100 if screen.wide else 1):
