@@ -10,6 +10,8 @@ from kubectl_consolidate.value import Value
 
 # Karpenter prices a reserved offering at a ten-millionth of the on-demand price, and that must keep its digits.
 _PICOS = 10**12
+# A NodeOverlay may set any price to keep a type from being chosen. Far above this, sums would overflow a float.
+_DEAREST = 1e30
 
 
 class Money(Value):
@@ -26,7 +28,7 @@ class Money(Value):
 
     @classmethod
     def of(cls, price: float, capacity_type: str = ON_DEMAND, *, is_estimate: bool = False) -> "Money":
-        picos = round(price * _PICOS)
+        picos = round(min(price, _DEAREST) * _PICOS)
         on_demand = picos if capacity_type == ON_DEMAND else 0
         return cls(on_demand, picos - on_demand, 0, (), picos if is_estimate else 0)
 

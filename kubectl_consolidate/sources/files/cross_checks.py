@@ -195,7 +195,9 @@ def _missing_pdbs(snapshot: Snapshot) -> PdbsMissing | None:
     """Karpenter repeats its event every few minutes for as long as a PDB blocks a node."""
     since = snapshot.now - _MOVING_SECONDS
     recent = (event for event in snapshot.events if event.reason == "DisruptionBlocked" and event.last_at > since)
-    mentions = filter(None, (_BLOCKING_PDBS.search(event.message) for event in recent))
+    # The PDB of a node that is gone may have gone with it.
+    present = {each.name for group in (snapshot.nodes, snapshot.claims) for each in group}
+    mentions = filter(None, (_BLOCKING_PDBS.search(each.message) for each in recent if each.about.name in present))
     named = {name for mention in mentions for name in (mention[1] or mention[2]).split()}
     missing = named - {f"{pdb.ref.namespace}/{pdb.ref.name}" for pdb in snapshot.pdbs}
     return PdbsMissing(tuple(sorted(missing))) if missing else None
