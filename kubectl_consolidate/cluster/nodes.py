@@ -24,6 +24,7 @@ class Node(Value):
     created_at: float = 0.0
     deleted_at: float | None = None
     images: Mapping[str, int] = field(default_factory=dict)  # the size of each, under every name that it has
+    do_not_repair: bool = False
 
 
 class NodeClassRef(NamedTuple):

@@ -4,10 +4,11 @@ from kubectl_consolidate.cluster.settings import Settings, Version
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.value import Value
 
-# The latest release whose source was read. It is assumed when the version is not detected.
+# The latest release whose source was read and whose decisions were compared with ours. So it is the one to assume
+# when the version is not detected. Later rules rest on weaker evidence, which docs/versions.md gives for each.
 LATEST: Version = (1, 14, 1)
-# The rules after LATEST rest on documentation and on unreleased source. docs/versions.md says which on what.
-NEWEST_KNOWN: Version = (1, 15, 1)
+LONG_TERM_SUPPORT: Version = (1, 14, 3)
+NEWEST_KNOWN: Version = (1, 16, 0)
 
 # The core module's patch number for each patch of the AWS provider. The minor always matches.
 _AWS_CORE_PATCHES = {
@@ -26,6 +27,8 @@ _AWS_CORE_PATCHES = {
     12: (0, 0, 1),
     13: (0, 0),
 }
+# The AWS provider's last known patch of each minor.
+_AWS_LAST_PATCH = {minor: len(patches) - 1 for minor, patches in _AWS_CORE_PATCHES.items()} | {14: 3, 15: 4, 16: 0}
 
 
 def core_version(aws_release: Version) -> Version:
@@ -34,8 +37,15 @@ def core_version(aws_release: Version) -> Version:
     return (major, minor, patches[min(patch, len(patches) - 1)]) if patches else aws_release
 
 
-def is_newer_than_known(version: Version) -> bool:
-    return version > NEWEST_KNOWN
+def nearest_known(version: Version) -> Version:
+    """Return the AWS release whose rules stand in for this one: itself, if we know it."""
+    major, minor, patch = min(version, NEWEST_KNOWN)
+    return major, minor, min(patch, _AWS_LAST_PATCH[minor]) if major == 1 else patch
+
+
+def is_newer_than_known(version: Version, *, aws: bool) -> bool:
+    """A patch can change a rule too. Only the AWS provider's patches are tracked."""
+    return version > (nearest_known(version) if aws else NEWEST_KNOWN)
 
 
 class AwsRules(Value):
@@ -103,6 +113,8 @@ class Rules(Value):
     disruption_cost_annotation: bool
     ignores_deletion_cost: bool
     reboots_nodes: bool
+    repairs_nodes: bool
+    repair_launches_first: bool  # and keeps to budgets, PDBs and do-not-repair. Otherwise it deletes by force
     every_budget_limits_repair: bool  # one without reasons covers Unhealthy too
     # Methods
     emptiness_precedes_drift: bool
@@ -203,11 +215,13 @@ def rules_for(settings: Settings, *, aws: bool = True) -> Rules:
         static_pools=since(8),
         zero_cost_pods_are_empty=since(14),
         sync_always_needs_every_node=not since(3),
-        strands_node_claims=not since(15),
+        strands_node_claims=not since(14, 3),
         disruption_cost_annotation=since(15),
         ignores_deletion_cost=since(15) and gate("PodDeletionCostManagement"),
         reboots_nodes=since(15),
-        every_budget_limits_repair=since(15) and (settings.version or LATEST) < (1, 16, 0),
+        repairs_nodes=since(1) and gate("NodeRepair"),
+        repair_launches_first=since(15) and not settings.legacy_node_repair,
+        every_budget_limits_repair=since(15) and not since(16),
         emptiness_precedes_drift=since(5),
         drift_batches_empty_nodes=not since(5),
         drift_skips_empty_nodes=since(5) and not since(7, backports=((5, 4), (6, 2))),

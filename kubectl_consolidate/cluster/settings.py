@@ -40,6 +40,7 @@ class Settings(Value):
     ignores_preferences: bool = False  # PREFERENCE_POLICY=Ignore
     best_effort_min_values: bool = False  # MIN_VALUES_POLICY=BestEffort
     ignores_dra_requests: bool = True
+    legacy_node_repair: bool = False
     batch_max_duration: float = 10.0
     vm_memory_overhead: float = 0.075
     reserved_enis: int = 0

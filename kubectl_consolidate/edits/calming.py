@@ -5,7 +5,7 @@ from dataclasses import replace
 from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT
 from kubectl_consolidate.cluster.meta import Expression, Ref
 from kubectl_consolidate.cluster.nodes import Budget, NodePool
-from kubectl_consolidate.cluster.rules import LATEST
+from kubectl_consolidate.cluster.rules import LONG_TERM_SUPPORT
 from kubectl_consolidate.cluster.selectors import Selector
 from kubectl_consolidate.cluster.settings import Settings, format_version
 from kubectl_consolidate.cluster.snapshot import Snapshot
@@ -86,7 +86,7 @@ class UpgradeKarpenter(ControllerEdit):
     balanced_pool: str = ""  # one that is to take the Balanced policy, which older releases refuse
 
     def edited(self, settings: Settings) -> Settings:
-        return replace(settings, version=LATEST)
+        return replace(settings, version=LONG_TERM_SUPPORT)
 
     def apply(self, snapshot: Snapshot) -> Snapshot:
         upgraded = super().apply(snapshot)
@@ -100,7 +100,7 @@ class UpgradeKarpenter(ControllerEdit):
         if self.balanced_pool:
             then = f" and set consolidationPolicy: Balanced on NodePool {self.balanced_pool}"
         caution = "An upgrade can make nodes drift."
-        return Description(f"upgrade Karpenter to {format_version(LATEST)}{then}", "image", caution)
+        return Description(f"upgrade Karpenter to {format_version(LONG_TERM_SUPPORT)}{then}", "image", caution)
 
     def stake(self, snapshot: Snapshot) -> Stake:
         return "unchecked"

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from difflib import get_close_matches
 
 from kubectl_consolidate.cluster.hosting import hosting_service
-from kubectl_consolidate.cluster.rules import LATEST, is_newer_than_known
+from kubectl_consolidate.cluster.rules import LATEST, NEWEST_KNOWN, is_aws, is_newer_than_known
 from kubectl_consolidate.cluster.settings import Settings, Version, format_version
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.errors import UsageError
@@ -18,12 +19,20 @@ from kubectl_consolidate.findings.warnings.controller import (
     VersionTooOld,
 )
 
-AWS_GATES = ("DRAEFA", "DRANVIDIAGPU", "NodeClassCEL", "RebootForRepair")
+AWS_GATES = (
+    "DRAEFA",
+    "DRANVIDIAGPU",
+    "NodeClassCEL",
+    "RebootForRepair",
+    "ReplaceRootVolume",
+    "ReservedCapacityMigration",
+)
 GATES = (
     "CapacityBuffer",
     "NodeOverlay",
     "NodeRepair",
     "PodDeletionCostManagement",
+    "PredictionEnabled",
     "ReservedCapacity",
     "SpotToSpotConsolidation",
     "StaticCapacity",
@@ -53,7 +62,7 @@ def with_overrides(settings: Settings, *, version: str | None = None, gates: str
             raise UsageError(f"{version!r} is not a Karpenter release from 1.0 on, such as {format_version(LATEST)}")
         settings = replace(settings, version=parsed)
     if gates is not None:
-        typed = _typed_gates(gates)
+        typed = _typed_gates(gates, settings.version or LATEST)
         aws = {name: typed.pop(name) for name in AWS_GATES if name in typed}
         settings = replace(settings, gates={**settings.gates, **typed}, aws_gates={**settings.aws_gates, **aws})
     return settings
@@ -73,14 +82,14 @@ def corrected(
         kept = [warning for warning in kept if warning != SettingHidden("FEATURE_GATES")]
     # Where a service runs the controller, there is no Deployment to read and no version to give.
     is_hosted = bool(snapshot.pools) and all(hosting_service(snapshot, pool) for pool in snapshot.pools.values())
-    assumed = () if is_hosted else assumption_warnings(settings)
+    assumed = () if is_hosted else assumption_warnings(settings, aws=is_aws(snapshot))
     return replace(snapshot, settings=settings, warnings=(*kept, *assumed))
 
 
-def assumption_warnings(settings: Settings) -> Iterator[Assumption]:
+def assumption_warnings(settings: Settings, *, aws: bool) -> Iterator[Assumption]:
     if settings.version is None:
         yield VersionNotDetected()
-    elif is_newer_than_known(settings.version):
+    elif is_newer_than_known(settings.version, aws=aws):
         yield VersionTooNew(format_version(settings.version))
     elif settings.version < (1, 0, 0):
         yield VersionTooOld(format_version(settings.version))
@@ -88,17 +97,18 @@ def assumption_warnings(settings: Settings) -> Iterator[Assumption]:
         yield DeploymentNotRead(gates_given=bool(settings.gates))
 
 
-def _typed_gates(text: str) -> dict[str, bool]:
-    """Karpenter ignores a gate that it does not know, but from a person that is a typing mistake."""
+def _typed_gates(text: str, version: Version) -> dict[str, bool]:
+    """A name close to a known one is a typing mistake, unless the release is newer than we know. Others are kept."""
     try:
         gates = parse_gates(text)
     except ValueError:
         raise UsageError(f"{text!r} is not a list of feature gates such as SpotToSpotConsolidation=true") from None
     spellings = {name.lower(): name for name in GATES + AWS_GATES}
     for name in gates:
-        if name.lower() not in spellings:
-            raise UsageError(f"unknown feature gate {name!r}; the gates are {', '.join(GATES)}")
-    return {spellings[name.lower()]: enabled for name, enabled in gates.items()}
+        meant = get_close_matches(name.lower(), spellings, 1)
+        if meant and name.lower() not in spellings and version <= NEWEST_KNOWN:
+            raise UsageError(f"unknown feature gate {name!r}; did you mean {spellings[meant[0]]}?")
+    return {spellings.get(name.lower(), name): enabled for name, enabled in gates.items()}
 
 
 def parse_boolean(text: str) -> bool:

@@ -638,11 +638,11 @@ def test_only_aws_tags_are_mapped_to_another_core_version():
     assert reason(o.karpenter("1.0.4"), TERMINATING) == "Empty"
 
 
-@pytest.mark.parametrize("release", ["1.16.0", "2.0.0", "latest"])
+@pytest.mark.parametrize("release", ["1.17.0", "2.0.0", "latest"])
 def test_a_newer_or_unknown_release_gets_the_latest_rules_and_a_warning(release):
     answer = ask(["why", "--all"], cluster(o.karpenter(release), NODE, p(patch=deletion_cost(-(2**27)))))
     assert answer["items"][0]["reason"] == "Empty"
-    assert any(("1.14.1" if release == "latest" else "1.15.1") in warning for warning in answer["warnings"])
+    assert any(("1.14.1" if release == "latest" else "1.16.0") in warning for warning in answer["warnings"])
 
 
 def test_every_rule_is_used():

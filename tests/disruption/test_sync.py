@@ -35,7 +35,7 @@ def stall(*objects, **options):
 def test_the_metrics_alone_show_a_stall_its_age_and_the_restart():
     found = stall(o.karpenter("1.14.0"), prices=metrics(0, 64800))
     assert "unsynced, and doing nothing, for 18h" in found["message"]
-    assert "It is fixed in 1.15.0." in found["message"]
+    assert "It is fixed in 1.14.3 and 1.15.0." in found["message"]
     assert found["fix"]["command"] == "kubectl -n kube-system rollout restart deployment/karpenter"
     plan = v.ask(["plan"], v.cluster(IDLE), prices=metrics(0, 64800))
     assert (plan["steps"], plan["stalledBy"]["code"]) == ([], "ClusterNotSynced")

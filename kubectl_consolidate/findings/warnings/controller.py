@@ -1,7 +1,7 @@
 """Warnings about Karpenter's version and settings."""
 
 from kubectl_consolidate.cluster.caveats import Caveat
-from kubectl_consolidate.cluster.rules import LATEST, NEWEST_KNOWN
+from kubectl_consolidate.cluster.rules import LATEST, nearest_known
 from kubectl_consolidate.cluster.settings import CORRECTABLE, flag_of, format_version
 
 
@@ -31,7 +31,8 @@ class VersionTooNew(Assumption):
 
     @property
     def text(self) -> str:
-        latest = format_version(NEWEST_KNOWN)
+        major, minor, patch = map(int, self.version.split("."))
+        latest = format_version(nearest_known((major, minor, patch)))
         return f"Karpenter {self.version} is newer than this plugin knows, so the rules of {latest} are used."
 
 

@@ -11,6 +11,7 @@ from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.events import Event
 from kubectl_consolidate.cluster.leases import Lease
 from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.rules import is_aws
 from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.storage import VolumeAttachment
@@ -149,10 +150,11 @@ class Collector:
             events=tuple(sorted((each.value for each in self._entries["Event"].values()), key=_event_order)),
             lease=self._leader_lease(lease or (controller.lease if controller else DEFAULT_LEASE)),
             unreadable=dict(sorted(unreadable.items())),
-            warnings=tuple(dict.fromkeys([*notes, *assumption_warnings(settings)])),
+            warnings=tuple(dict.fromkeys(notes)),
         )
         optional = self.parsed("PodMetrics"), self.parsed("VerticalPodAutoscaler"), self.parsed("LimitRange")
-        return replace(snapshot, usage=usage_of(snapshot, *optional))
+        warnings = (*snapshot.warnings, *assumption_warnings(settings, aws=is_aws(snapshot)))
+        return replace(snapshot, usage=usage_of(snapshot, *optional), warnings=warnings)
 
     def _take(self, raw: Raw, kind: str) -> None:
         family = family_of(kind)

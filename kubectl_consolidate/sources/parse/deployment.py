@@ -50,18 +50,19 @@ SETTINGS: Mapping[str, tuple[str, Callable[[str], Any]]] = {
     "BATCH_MAX_DURATION": ("batch_max_duration", parse_duration),
     "FEATURE_GATES": ("gates", parse_gates),
     "IGNORE_DRA_REQUESTS": ("ignores_dra_requests", parse_boolean),
+    "LEGACY_NODE_REPAIR": ("legacy_node_repair", parse_boolean),
     "MIN_VALUES_POLICY": ("best_effort_min_values", _is("BestEffort", "Strict")),
     "PREFERENCE_POLICY": ("ignores_preferences", _is("Ignore", "Respect")),
     "RESERVED_ENIS": ("reserved_enis", _count),
     "SCHEDULER_CONFIG": ("default_spreads", parse_default_spreads),
     "VM_MEMORY_OVERHEAD_PERCENT": ("vm_memory_overhead", _fraction),
 }
-_ADDED_IN_1_15 = {"AWS_FEATURE_GATES", "SCHEDULER_CONFIG"}
+_ADDED_IN_1_15 = {"AWS_FEATURE_GATES", "LEGACY_NODE_REPAIR", "SCHEDULER_CONFIG"}
 # The controller's other settings, and the variables of its runtime and SDKs. None of them changes a verdict.
 _HARMLESS = re.compile(
     r"(AWS|ARM|AZURE|CLUSTER|DISABLE|KUBE|KUBERNETES|LEADER_ELECTION|LOG|OTEL|POD)_\w+|GO[A-Z]+|\w+_(PORT|PROXY|INTERVAL)"
     r"|BATCH_IDLE_DURATION|CPU_REQUESTS|EKS_CONTROL_PLANE|ENABLE_PROFILING|ENABLE_ZONAL_SHIFT|INTERRUPTION_QUEUE"
-    r"|ISOLATED_VPC|KARPENTER_SERVICE|LEGACY_NODE_REPAIR|MEMORY_LIMIT|SYSTEM_NAMESPACE|TZ",
+    r"|ISOLATED_VPC|KARPENTER_SERVICE|MEMORY_LIMIT|SYSTEM_NAMESPACE|TZ",
     re.IGNORECASE,
 )
 DEFAULT_LEASE = Ref("Lease", "", "karpenter-leader-election")
@@ -95,7 +96,7 @@ def read_controller(deployment: Raw) -> Controller | None:
     options = {**variables, **flags}
     fields, warnings = _read_options(options)
     version = _version(values.text(container.get("image")), labels)
-    is_newer = version is not None and version > LATEST
+    is_newer = version is not None and version[:2] > LATEST[:2]
     expected = SETTINGS.keys() if is_newer else SETTINGS.keys() - _ADDED_IN_1_15
     if container.get("envFrom") and not options.keys() >= expected:
         warnings.append(EnvFromNotRead())
@@ -144,7 +145,7 @@ def _flags(words: list[str]) -> dict[str, str | None]:
             name = flag.upper().replace("-", "_")
             if equals:
                 flags[name] = value
-            elif name == "IGNORE_DRA_REQUESTS":  # A boolean flag never takes the next word.
+            elif name in ("IGNORE_DRA_REQUESTS", "LEGACY_NODE_REPAIR"):  # A boolean flag never takes the next word.
                 flags[name] = "true"
             else:
                 flags[name] = following

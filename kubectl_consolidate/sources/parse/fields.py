@@ -13,7 +13,7 @@ from typing import Any
 from kubectl_consolidate.catalog.aws.provider import Ec2Provider
 from kubectl_consolidate.catalog.provider import Field, FieldType, Provider
 from kubectl_consolidate.catalog.providers import registered_provider
-from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT
+from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT, DO_NOT_REPAIR
 from kubectl_consolidate.cluster.quantities import parse_quantity
 from kubectl_consolidate.cluster.times import parse_duration, parse_time
 from kubectl_consolidate.sources.parse import managers, nodes, values
@@ -253,7 +253,7 @@ FIELDS: dict[str, Schema] = {
     "LimitRange": _kind(spec={"limits": [_LIMIT_RANGE_ITEM]}),
     "Namespace": _kind({"labels": LABELS}),
     "Node": _kind(
-        {"labels": LABELS, "annotations": _PROTECTION},
+        {"labels": LABELS, "annotations": {**_PROTECTION, DO_NOT_REPAIR: WORD}},
         spec={"providerID": PROVIDER_ID, "taints": _TAINTS},
         status={
             "capacity": RESOURCES,
@@ -407,6 +407,7 @@ ADVICE_ONLY = (
     "PodSpec.priorityClassName",
     "PodSpec.activeDeadlineSeconds",
     "Service",
+    f"Node.metadata.annotations.{DO_NOT_REPAIR}",
     "Node.status.images",
     "PodSpec.containers[].image",
     "PodSpec.initContainers[].image",

@@ -4,6 +4,7 @@ import json
 from sys import intern
 from typing import Any
 
+from kubectl_consolidate.cluster.labels import DO_NOT_REPAIR
 from kubectl_consolidate.cluster.nodes import (
     Budget,
     Node,
@@ -36,6 +37,7 @@ def parse_node(raw: Raw) -> Node:
         created_at=time(metadata.get("creationTimestamp")) or 0.0,
         deleted_at=time(metadata.get("deletionTimestamp")),
         images=_images(status),
+        do_not_repair=values.annotation(metadata, DO_NOT_REPAIR) == "true",
     )
 
 

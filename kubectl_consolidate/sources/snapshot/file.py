@@ -55,6 +55,7 @@ _PLAIN_SETTINGS = {
     "ignorePreferences": ("ignores_preferences", FLAG),
     "bestEffortMinValues": ("best_effort_min_values", FLAG),
     "ignoreDRARequests": ("ignores_dra_requests", FLAG),
+    "legacyNodeRepair": ("legacy_node_repair", FLAG),
     "batchMaxSeconds": ("batch_max_duration", _number_below(2**34)),
     "vmMemoryOverhead": ("vm_memory_overhead", _number_below(1)),
     "reservedENIs": ("reserved_enis", INTEGER),
