@@ -1,13 +1,14 @@
 """What changes save and cost, from playbacks of the same seeds with and without them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from math import sqrt
 from statistics import fmean, stdev
 
 from kubectl_consolidate.advice.playbacks import Stage, TrialResult
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.playback.impact import Impact, added_by_change, in_any
-from kubectl_consolidate.playback.ranges import Range, around, count_range, mean_of, money_range
+from kubectl_consolidate.playback.ranges import Range, around, count_range, mean_of, money_range, widened
 from kubectl_consolidate.value import Value
 
 # A saving is promised this many standard errors below its mean, so that luck in a few seeds is not passed on.
@@ -30,19 +31,20 @@ class Gain(Value):
 
     @property
     def promised(self) -> Money:
-        totals = [each.total for each in self.savings]
-        if len(totals) < 2 or fmean(totals) <= 0:
-            return self.mean
-        cautious = max(fmean(totals) - _CAUTION * stdev(totals) / sqrt(len(totals)), min(totals))
-        return self.mean.times(cautious / fmean(totals))
+        at_list_price = _cautious_mean([each.at_list_price for each in self.savings])
+        return replace(at_list_price.billed_as(_cautious_mean(self.savings)), used=self.mean.used)
+
+    @property
+    def may_raise_bill(self) -> bool:
+        """Whether idle commitment turns the saving of any seed into a loss."""
+        return any(each.total < 0 <= each.at_list_price.total for each in self.savings)
 
     @property
     def savings_range(self) -> Range[Money]:
         if self.replayed:
             return around(self.promised, money_range(self.savings))
         # Two seeds are too few to say where a third would fall.
-        ordered = sorted(self.savings, key=lambda each: each.total)
-        return Range(ordered[0], self.promised, ordered[-1])
+        return widened(Range(self.promised, self.promised, self.promised), self.savings)
 
     @property
     def evictions_range(self) -> Range[int]:
@@ -52,6 +54,14 @@ class Gain(Value):
     @property
     def pods_stopped(self) -> float:
         return max(fmean(self.evictions), 0) + self.restarts
+
+
+def _cautious_mean(amounts: Sequence[Money]) -> Money:
+    totals = [each.total for each in amounts]
+    if len(totals) < 2 or fmean(totals) <= 0:
+        return mean_of(amounts)
+    cautious = max(fmean(totals) - _CAUTION * stdev(totals) / sqrt(len(totals)), min(totals))
+    return mean_of(amounts).times(cautious / fmean(totals))
 
 
 def gain_of_going_on(before: Sequence[TrialResult], after: Sequence[TrialResult]) -> Gain:

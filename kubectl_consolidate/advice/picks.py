@@ -51,7 +51,7 @@ class Judge:
     def pays(self, gain: Gain) -> bool:
         saving = gain.promised if gain.replayed else gain.mean
         is_enough = saving.total * HOURS_PER_MONTH >= self._request.limits.least_saving
-        return gain.like_for_like and is_enough and self.worth(gain) > 0
+        return gain.like_for_like and is_enough and not gain.may_raise_bill and self.worth(gain) > 0
 
     def risk_of(self, changes: Changes, impact: Sequence[Impact] | None = None) -> Risk:
         return self._writer.rater.risk_of(changes, impact)

@@ -114,6 +114,8 @@ class Context(Phrasing):
         if screen.headers:
             if gap:
                 screen.blank()
+            if self.discount:
+                screen.text("Under Savings Plans or reservations, savings differ: use --commitments.", style="dim")
             if self.estimate_note:
                 screen.text(self.estimate_note, style="dim")
             screen.text(self.provenance, style="dim")

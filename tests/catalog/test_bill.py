@@ -2,6 +2,7 @@
 
 import pytest
 
+from kubectl_consolidate.advice.gains import Gain
 from kubectl_consolidate.catalog.bill import Bill, Instance
 from kubectl_consolidate.catalog.commitments import Commitments, ReservedInstances, SavingsPlan
 from kubectl_consolidate.catalog.money import Money
@@ -95,3 +96,11 @@ def test_a_range_at_list_price_does_not_depend_on_the_bill():
     both, plain = money_range(billed), money_range(prices)
     assert [end.at_list_price for end in vars(both).values()] == list(vars(plain).values())
     assert both.low.total < both.median.total == 8 < both.high.total
+
+
+def test_a_saving_is_promised_at_list_price_whatever_the_bill():
+    prices = [Money.of(price) for price in (1.0, 1.1, 1.2)]
+    billed = [price.billed_as(Money.of(cash)) for price, cash in zip(prices, (-0.1, 0.5, 1.2), strict=True)]
+    plain, both = (Gain(each, [0] * 3, 0, (), like_for_like=True, replayed=True) for each in (prices, billed))
+    assert both.promised.at_list_price == plain.promised
+    assert (both.may_raise_bill, plain.may_raise_bill) == (True, False)
