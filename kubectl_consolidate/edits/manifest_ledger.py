@@ -8,7 +8,7 @@ from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.meta import Labels, Ref
 from kubectl_consolidate.cluster.nodes import POLICIES
 from kubectl_consolidate.cluster.requirements import unknown_operator
-from kubectl_consolidate.cluster.rules import rules_of
+from kubectl_consolidate.cluster.rules import is_newer_than_known, rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Pdb, Workload
 from kubectl_consolidate.edits.manifests import ApplyManifests, objects_of
@@ -34,6 +34,8 @@ def account_for(
     """`after` is the cluster with the manifests applied, and not yet reconciled."""
     old, new = objects_of(before), objects_of(after)
     touched = {ref for ref in manifests.targets if old.get(ref) is not new.get(ref)}
+    if after.settings != before.settings and after.settings.deployment:
+        touched.add(after.settings.deployment)
     found = [
         *_unmatched(manifests, before, after),
         *manifests.warnings,
@@ -113,6 +115,9 @@ def _not_simulated(
             yield warnings.JobTemplateIsFixed((ref,))
         if ref in touched and workload.template and (operator := unknown_operator(*workload.template.node_terms)):
             yield warnings.FieldValueUnknown((ref,), f"operator {operator}")
+    controller, version = manifests.objects.settings.deployment, manifests.objects.settings.version
+    if controller and controller in touched and (version is None or is_newer_than_known(version)):
+        yield warnings.ReleaseUnknown((controller,))
     doubtful = {name for name, drift in class_drifts(before, after).items() if drift.is_possible}
     for node_class in sorted({claim.node_class for claim in after.claims if claim.name in doubtful}):
         yield warnings.NodeClassDriftNotSimulated((Ref(node_class.kind, "", node_class.name),))

@@ -79,6 +79,11 @@ class ApplyManifests(Edit):
     def apply(self, snapshot: Snapshot) -> Snapshot:
         live, unmatched, unseen = objects_of(snapshot), self.unmatched(snapshot), self.unseen(snapshot)
         stored = _with_storage(snapshot, self.objects)
+        if (controller := self.objects.settings.deployment) and controller not in unmatched | unseen:
+            settings = replace(
+                self.objects.settings, version=self.objects.settings.version or snapshot.settings.version
+            )
+            stored = stored if settings == snapshot.settings else replace(stored, settings=settings)
         priorities = {
             **{pod.priority_class: pod.priority for pod in snapshot.pods if pod.priority_class},
             **self.priorities,

@@ -144,6 +144,14 @@ def test_an_upgrade_lists_the_rules_that_differ_and_the_nodes_of_each():
     assert {"max_options", "aws.discovers_memory"} <= {each["rule"] for each in changes if not each["nodes"]}
 
 
+def test_an_upgrade_in_karpenters_own_deployment_is_simulated(diff):
+    assert diff(shop(), o.karpenter(), "-ojson").json()["ruleChanges"] == []
+    changes = diff(shop(), o.karpenter(gates="SpotToSpotConsolidation=true"), "-ojson").json()["ruleChanges"]
+    assert [each["rule"] for each in changes] == ["spot_to_spot"]
+    assert diff(shop(), o.karpenter("1.8.2"), "-ojson").json()["karpenterVersion"] == "1.8.2"
+    assert "ChangeNotSimulated" in outcome(diff(shop(), o.karpenter("1.99.0"), "-ojson"))
+
+
 def test_too_many_replicas_are_refused_before_any_is_simulated(diff):
     for manifests in (api(replicas=10**6), o.hpa("api", min_replicas=10**6, max_replicas=10**7)):
         result = diff(shop(), manifests)

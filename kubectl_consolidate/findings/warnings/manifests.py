@@ -169,6 +169,12 @@ class FieldValueUnknown(unchecked.ChangeNotSimulated):
         return f"{_names(self.objects)} has the unknown {self.value}. Check its spelling."
 
 
+class ReleaseUnknown(unchecked.ChangeNotSimulated):
+    @property
+    def text(self) -> str:
+        return f"{_names(self.objects)} runs a release of Karpenter that we do not know."
+
+
 class PoolTypesUnknown(unchecked.ChangeNotSimulated):
     @property
     def text(self) -> str:

@@ -132,7 +132,8 @@ def _parsed(objects: Mapping[Ref, Raw], origins: Mapping[Ref, str]) -> Snapshot:
         try:
             if ref.kind in kinds.WORKLOAD_KINDS:
                 workloads[ref] = _workload(ref, raw, origins[ref])
-            else:
+            # Karpenter's own Deployment also tells its version and settings.
+            if ref.kind == "Deployment" or ref not in workloads:
                 collector.add(_with_defaults(raw), origins[ref])
         except MALFORMED:
             Collector().add(raw, origins[ref])  # names the field, if it can
