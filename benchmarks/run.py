@@ -98,6 +98,8 @@ def files(arguments: argparse.Namespace) -> None:
         show("  why --all -o json", measure([PLUGIN, "why", "--all", "-o", "json", *inputs], 3), load)
         plan = measure([PLUGIN, "plan", "-o", "json", *inputs])
         show("  plan -o json", plan, load)
+        tune = measure([PLUGIN, "tune", "-o", "json", *inputs])
+        show("    tune", tune, plan, f"{tune.cpu_seconds / plan.cpu_seconds:.2f}x CPU  target 2x")
         for change in ("consolidate-after=1m", "karpenter-version=1.0.0"):
             diff = measure([PLUGIN, "diff", "--what-if", change, *inputs])
             show(f"    diff {change}", diff, plan, f"{diff.cpu_seconds / plan.cpu_seconds:.2f}x CPU  target 2x")
