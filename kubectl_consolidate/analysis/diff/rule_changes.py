@@ -26,20 +26,24 @@ def rule_changes(old: Rules, engine: Engine) -> list[RuleChange]:
     verdicts = {name: _verdict(engine, name) for name, state in engine.states.items() if state.claim}
     affected: dict[_Path, list[str]] = {}
 
-    def narrow(paths: Sequence[_Path], suspects: Sequence[str]) -> None:
-        """Few rules matter to one cluster, so halving finds them with few evaluations."""
-        rules = engine.rules
+    def reverted(rules: Rules, paths: Sequence[_Path]) -> Rules:
         for path in paths:
             rules = _with_rule(rules, path, differing[path][0])
-        reverted = Engine(engine.snapshot, engine.pricing, rules=rules)
-        changed = [name for name in suspects if _verdict(reverted, name) != verdicts[name]]
-        if len(paths) == 1:
-            affected[paths[0]] = changed
-        elif changed:
-            narrow(paths[: len(paths) // 2], changed)
-            narrow(paths[len(paths) // 2 :], changed)
+        return rules
 
-    narrow(list(differing), list(verdicts))
+    def narrow(rules: Rules, suspects: dict[str, object], paths: Sequence[_Path]) -> dict[str, object]:
+        """Return the suspects' verdicts with these rules reverted. Few rules matter, so halving finds them quickly."""
+        other = Engine(engine.snapshot, engine.pricing, rules=reverted(rules, paths))
+        found = {name: _verdict(other, name) for name in suspects}
+        changed = {name: verdict for name, verdict in suspects.items() if found[name] != verdict}
+        if len(paths) == 1:
+            affected[paths[0]] = list(changed)
+        elif changed:
+            first, second = paths[: len(paths) // 2], paths[len(paths) // 2 :]
+            narrow(reverted(rules, first), narrow(rules, changed, first), second)
+        return found
+
+    narrow(engine.rules, verdicts, list(differing))
     changes = (RuleChange(".".join(path), *values, affected.get(path, ())) for path, values in differing.items())
     return sorted(changes, key=lambda change: -len(change.nodes))
 

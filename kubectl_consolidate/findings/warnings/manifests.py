@@ -225,3 +225,8 @@ class FirstOnArchitecture(unchecked.ImagesNotChecked):
     def text(self) -> str:
         workloads = listed([named(ref) for ref in self.objects], 5)
         return f"{workloads} would first run on {' or '.join(self.architectures)}. Their images were not checked."
+
+    @property
+    def brief(self) -> str:
+        workloads = plural(len(self.objects), "workload")
+        return f"{workloads} would first run on {' or '.join(self.architectures)}, with images not checked."
