@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from functools import cache
 from typing import NamedTuple
 
 from kubectl_consolidate.catalog.aws.specs import Ec2Region
@@ -43,6 +44,7 @@ class Quotes:
     def __init__(self, region: Ec2Region) -> None:
         self._region = region
         self._families = _priced_families(region)
+        self._unit_price = cache(self._unit_price_of_nearest)
 
     def on_demand(self, name: str) -> Quote:
         region = self._region
@@ -67,20 +69,18 @@ class Quotes:
         return Quote(round(on_demand * share, 6), (low * least, high * (share + _SPOT_SHARE_ABOVE)))
 
     def _price_in_older_family(self, name: str) -> float | None:
-        """Return what the size costs in the nearest priced family: `m8in` goes by `m6in`, and `c8ib` by `c8i`."""
         family, spec = _FAMILY.match(name), self._region.specs.get(name)
         units = units_of(name) or (spec and spec.cpus * _UNITS_OF_A_CPU)
-        if not (family and units):
-            return None
-        nearest = max(
-            (
-                (len(letters), generation, price)
-                for (category, generation, letters), price in self._families.items()
-                if category == family[1] and generation <= int(family[2]) and family[3].startswith(letters)
-            ),
-            default=None,
-        )
-        return nearest[2] * units if nearest else None
+        return self._unit_price(family[1], int(family[2]), family[3]) * units if family and units else None
+
+    def _unit_price_of_nearest(self, category: str, generation: int, letters: str) -> float:
+        """Return that of the nearest priced family, or 0: `m8in` goes by `m6in`, and `c8ib` by `c8i`."""
+        older = [
+            (len(its_letters), its_generation, price)
+            for (its_category, its_generation, its_letters), price in self._families.items()
+            if its_category == category and its_generation <= generation and letters.startswith(its_letters)
+        ]
+        return max(older)[2] if older else 0.0
 
 
 def _priced_families(region: Ec2Region) -> Mapping[tuple[str, int, str], float]:

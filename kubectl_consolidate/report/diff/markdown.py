@@ -45,7 +45,8 @@ def diff_markdown(report: DiffReport, fixes: FixWriter, context: Context) -> str
         blocks += [f"{phrases.fixes_made(report)}:", _table(("Status", "To save", "Change"), rows[:_MOST_ENTRIES])]
     warnings = sorted(context.snapshot.warnings, key=lambda warning: not warning.is_grave)
     blocks.append(_bullets([f"⚠️ {escaped(warning.text)}" for warning in warnings]))
-    blocks.append(f"<sub>{phrases.already_so(report)} {escaped(context.provenance)}</sub>")
+    small_print = phrases.already_so(report), escaped(context.estimate_note), escaped(context.provenance)
+    blocks.append(f"<sub>{' '.join(filter(None, small_print))}</sub>")
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 

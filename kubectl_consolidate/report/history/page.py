@@ -26,6 +26,7 @@ def history_page(report: HistoryReport, fixes: FixWriter, context: Context) -> s
         title=f"What Karpenter did to {report.selection or report.node or 'the cluster'}",
         taken_at=format_time(context.now),
         provenance=phrases.provenance(context),
+        footnotes=context.footnotes,
         warnings=[without_flags(warning.text) for warning in report.snapshot.warnings],
         headline=phrases.headline(report),
         sentences=[*filter(None, sentences)],

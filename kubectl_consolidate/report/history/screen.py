@@ -72,6 +72,8 @@ class HistoryScreen:
                 screen.text(f"{removal.life.name}: {surprises[0].text(context)}")
         show_advice(screen, advice_on(self._report.calming, self._fixes, self._context))
         screen.text(phrases.describe_evidence(report), style="dim")
+        if context.estimate_note:
+            screen.text(context.estimate_note, style="dim")
         screen.text(phrases.provenance(context), style="dim")
 
     def _timeline(self, screen: Screen) -> None:

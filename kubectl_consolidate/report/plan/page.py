@@ -43,6 +43,7 @@ def plan_page(
         title=title,
         taken_at=format_time(context.now).replace("T", " ").replace("Z", " UTC"),
         provenance=context.provenance,
+        footnotes=context.footnotes,
         warnings=[without_flags(warning.text) for warning in context.snapshot.warnings],
         summary=summary(report, baseline, context),
         stall_advice=[without_flags(sentence) for sentence in describe_stall(report, context)],
