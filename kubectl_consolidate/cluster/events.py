@@ -1,11 +1,18 @@
-"""Kubernetes events."""
+"""Kubernetes events. Each is read once into a `Fact`, and nothing else interprets a reason or a message."""
 
-from typing import NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.value import Value
 
 # The names under which Karpenter reports: self-hosted, on EKS Auto Mode, and on AKS. `component` holds the first.
 KARPENTER_SOURCES = ("karpenter", "eks-auto-mode/compute", "karpenter-events")
+
+LifeStep = Literal["launched", "registered", "joined", "initialized", "draining", "drained", "removed"]
+
+
+class Fact(Value):
+    """What an event says."""
 
 
 class Event(NamedTuple):
@@ -21,3 +28,100 @@ class Event(NamedTuple):
     component: str = ""  # source.component or reportingComponent
     host: str = ""  # source.host
     warning: bool = False
+    fact: Fact | None = None
+
+
+class NodeStatement(Fact):
+    """Karpenter's word on why a node stays or goes."""
+
+    # How long it can stay true without Karpenter repeating it: its dedupe period, and the client's rate limit.
+    holds_for: ClassVar[float] = 420
+
+
+class NodeBlocked(NodeStatement):
+    is_nominated: bool
+    pdbs: tuple[str, ...]  # as NAMESPACE/NAME
+
+
+class NodeUnconsolidatable(NodeStatement):
+    holds_for = 1200
+
+
+class NodeDisrupted(NodeStatement):
+    reason: str  # the command's
+    decision: str  # "Delete" or "Replace", which only releases before 1.6 tell
+
+
+class NodeWeighed(Fact):
+    """Consolidation considered a command for the node."""
+
+    node: str  # if the command has only one
+    rejected: bool
+
+
+class NodeInterrupted(Fact):
+    kind: str  # empty in the event that follows each kind, and says only that the node was deleted for it
+
+
+class NodeReached(Fact):
+    step: LifeStep
+
+
+class ReplacementLaunching(Fact):
+    reason: str  # the command's
+
+
+class ClaimFailed(Fact):
+    """A NodeClaim could not be launched."""
+
+    reason: str
+
+
+class CapacityLacking(ClaimFailed):
+    instance_types: tuple[str, ...]
+    codes: tuple[str, ...]
+
+
+class VolumesAwaited(Fact):
+    attachments: tuple[str, ...]
+
+
+class PodNominated(Fact):
+    claim: str
+    node: str
+
+
+class PodUnschedulable(Fact):
+    """kube-scheduler found no node."""
+
+
+class PodScheduled(Fact):
+    node: str
+
+
+class PodStarted(Fact):
+    """One of its containers started."""
+
+
+class PodStopping(Fact):
+    """Its containers are being stopped, and not for a failed probe."""
+
+
+class PodEvicted(Fact):
+    by: Literal["karpenter", "kubelet"]
+    at_deadline: bool = False  # it was deleted, whatever protected it, for the node's terminationGracePeriod
+
+
+class ChildChanged(Fact):
+    """A controller created, scaled or deleted a pod, a Job or a ReplicaSet."""
+
+    child: Ref
+    deleted: bool = False
+
+
+class JobFinished(Fact):
+    """It completed or failed."""
+
+
+class LeaderElected(Fact):
+    """A replica took the Lease."""

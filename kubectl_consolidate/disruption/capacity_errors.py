@@ -1,10 +1,10 @@
 """Launches that failed for lack of capacity, and the replacements that they put in doubt."""
 
-import re
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from kubectl_consolidate.cluster.events import CapacityLacking, ReplacementLaunching
 from kubectl_consolidate.cluster.labels import INSTANCE_TYPE
 from kubectl_consolidate.cluster.meta import is_true
 from kubectl_consolidate.cluster.snapshot import Snapshot
@@ -12,8 +12,6 @@ from kubectl_consolidate.disruption.decisions import Replacement
 from kubectl_consolidate.findings.capacity import LaunchFailing
 
 _RECENT_SECONDS = 3600
-_TYPE_NAME = re.compile(r"\b[a-z][a-z0-9-]*\.(?:nano|micro|small|medium|\d*x?large|metal(?:-\d+xl)?)\b|\bStandard_\w+")
-_ERROR_CODE = re.compile(r"\b(?:Insufficient[A-Z]\w+|UnfulfillableCapacity|\w+(?:Limit|Count)Exceeded)\b")
 
 
 class _CapacityError(NamedTuple):
@@ -34,7 +32,7 @@ class CapacityErrors:
     def _errors(self) -> list[_CapacityError]:
         snapshot = self._snapshot
         events = [each for each in snapshot.events if each.about.kind == "NodeClaim"]
-        replacements = {each.about.name for each in events if each.reason == "DisruptionLaunching"}
+        replacements = {each.about.name for each in events if isinstance(each.fact, ReplacementLaunching)}
         launched_at = {
             claim.labels.get(INSTANCE_TYPE): claim.created_at
             for claim in sorted(snapshot.claims, key=lambda claim: claim.created_at)
@@ -42,11 +40,11 @@ class CapacityErrors:
         }
         errors = []
         for event in events:
-            if event.reason == "InsufficientCapacityError" and 0 <= snapshot.now - event.last_at <= _RECENT_SECONDS:
-                named = _TYPE_NAME.findall(event.message)
+            if isinstance(event.fact, CapacityLacking) and 0 <= snapshot.now - event.last_at <= _RECENT_SECONDS:
+                named = event.fact.instance_types
                 failing = frozenset(name for name in named if launched_at.get(name, 0) < event.last_at)
                 if failing or not named:
-                    claim, codes = event.about.name, _ERROR_CODE.findall(event.message)
+                    claim, codes = event.about.name, event.fact.codes
                     errors.append(_CapacityError(claim, event.last_at, failing, codes, claim in replacements))
         return errors
 

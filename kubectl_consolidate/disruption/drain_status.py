@@ -1,11 +1,10 @@
 """How far the removal of a node has got, what it waits for, and whether that is overdue."""
 
-import re
 from collections import defaultdict
 from dataclasses import replace
 from functools import cached_property
 
-from kubectl_consolidate.cluster.events import Event
+from kubectl_consolidate.cluster.events import Event, NodeDisrupted, VolumesAwaited
 from kubectl_consolidate.cluster.meta import true_since
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.rules import rules_of
@@ -21,8 +20,6 @@ from kubectl_consolidate.findings.lifecycle import AwaitedVolumes, Deleting, Dra
 _PATIENCE: dict[RemovalStage, float] = {"awaiting-replacement": 900, "draining": 900, "terminating": 1800}
 # Karpenter stops waiting for a pod this long after its grace period.
 _GIVES_UP_SECONDS = 60
-_NAMED_ATTACHMENTS = re.compile(r"\((.*?)(?: and \d+ other\(s\))?\)$")
-_REASONS = ("Empty", "Underutilized", "Drifted")
 
 
 class Drains:
@@ -98,8 +95,8 @@ class Drains:
         if claim.expire_after and (state.deleted_at or 0) >= claim.created_at + claim.expire_after:
             return "Expired"
         # Before 1.2, only an event tells.
-        said = (event.message for event in self._newest_events(state) if event.reason == "DisruptionTerminating")
-        return next((reason for message in said for reason in _REASONS if reason in message), None)
+        facts = (event.fact for event in self._newest_events(state))
+        return next((fact.reason for fact in facts if isinstance(fact, NodeDisrupted) and fact.reason), None)
 
     def _last_warning(self, state: NodeState) -> str:
         return next((event.message for event in self._newest_events(state) if event.warning and event.message), "")
@@ -121,8 +118,8 @@ class Drains:
 
     def _attachments_in_events(self, state: NodeState) -> list[str]:
         for event in self._newest_events(state):
-            if event.reason == "AwaitingVolumeDetachment" and (named := _NAMED_ATTACHMENTS.search(event.message)):
-                return named[1].split(", ")
+            if isinstance(event.fact, VolumesAwaited):
+                return list(event.fact.attachments)
         return []
 
 

@@ -1,11 +1,10 @@
 """Nominations live in the controller's memory; only a fresh event shows one."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 
-from kubectl_consolidate.cluster.events import Event
+from kubectl_consolidate.cluster.events import Event, NodeBlocked, PodNominated, PodUnschedulable
 from kubectl_consolidate.cluster.meta import Ref, true_since
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.snapshot import Snapshot
@@ -15,7 +14,6 @@ from kubectl_consolidate.findings.node_blockers import UnboundPod
 from kubectl_consolidate.value import Value
 
 _DEDUPE_SECONDS = 120
-_TARGET = re.compile(r"\b(?:node|nodeclaim)/([^\s,]+)")
 # kube-scheduler tries every pending pod again within this time, and binds at once to a node that has become ready.
 _RETRY_SECONDS = 300
 _BIND_SECONDS = 60
@@ -39,16 +37,16 @@ def nominations_in(snapshot: Snapshot, waiting: Mapping[Ref, Pod]) -> dict[str, 
             break
         if age < -window:
             continue
-        if event.reason == "Nominated" and event.about.kind == "Pod":
+        if isinstance(event.fact, PodNominated):
             # Karpenter renews the nomination while the pod waits, but repeats the event only every two minutes.
             pod = None if event.about in latest_for_pod else _still_waiting(event, waiting)
             latest_for_pod.add(event.about)
             if age > window and pod is None:
                 continue
             nomination = Nomination(pod, event.about, event.first_at, event.last_at)
-            for name in _TARGET.findall(event.message):
+            for name in filter(None, (event.fact.claim, event.fact.node)):
                 found[name] = _longest_held(found.get(name), nomination)
-        elif event.reason == "DisruptionBlocked" and "is nominated" in event.message and age <= window:
+        elif isinstance(event.fact, NodeBlocked) and event.fact.is_nominated and age <= window:
             found.setdefault(event.about.name, Nomination(None, None, event.first_at, event.last_at))
     return found
 
@@ -75,8 +73,7 @@ class UnboundPods:
 
     @cached_property
     def _last_refusals(self) -> dict[Ref, str]:
-        events = (each for each in self._snapshot.events if each.reason == "FailedScheduling")
-        return {event.about: event.message for event in events if event.component != "karpenter"}
+        return {each.about: each.message for each in self._snapshot.events if isinstance(each.fact, PodUnschedulable)}
 
     def longest_waiting(self, pods: Iterable[Pod]) -> UnboundPod | None:
         pod = min((each for each in pods if each.provisionable), key=lambda each: each.created_at, default=None)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from math import inf
 from typing import NamedTuple
 
-from kubectl_consolidate.cluster.events import Event
+from kubectl_consolidate.cluster.events import Event, PodEvicted
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.history.lives import SAME_MOMENT, Lives, NodeLife
@@ -29,10 +29,7 @@ class PodEviction(NamedTuple):
 
 
 def is_eviction(event: Event) -> bool:
-    """The kubelet has an Evicted event too, for a node that is short of memory or disk."""
-    if event.about.kind != "Pod" or event.reason not in ("Evicted", "Disrupted"):
-        return False
-    return event.component == "karpenter" or event.message.startswith("Evicted pod")
+    return isinstance(event.fact, PodEvicted) and event.fact.by == "karpenter"
 
 
 def evictions_by_node(

@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 
+from kubectl_consolidate.cluster.events import NodeBlocked, NodeUnconsolidatable
 from kubectl_consolidate.history.events import NodeEvents
 from kubectl_consolidate.history.lives import SAME_MOMENT, Lives, NodeLife
 
@@ -67,9 +68,11 @@ def _likeliest(claim: NodeLife, nodes: list[NodeLife], events: NodeEvents) -> li
     return [node for node, score in zip(nodes, scores, strict=True) if score == best]
 
 
-def _moments(life: NodeLife, events: NodeEvents) -> set[tuple[str, float]]:
-    twinned = ("DisruptionBlocked", "Unconsolidatable")
-    return {(event.reason, event.first_at) for event in events.by_name.get(life.name, ()) if event.reason in twinned}
+def _moments(life: NodeLife, events: NodeEvents) -> set[tuple[type, float]]:
+    own = events.by_name.get(life.name, ())
+    return {
+        (type(each.fact), each.first_at) for each in own if isinstance(each.fact, NodeBlocked | NodeUnconsolidatable)
+    }
 
 
 def _sole_matches(options: Pairs) -> list[tuple[NodeLife, NodeLife]]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from math import ceil, inf
 
-from kubectl_consolidate.cluster.events import Event
+from kubectl_consolidate.cluster.events import Event, NodeBlocked, NodeUnconsolidatable
 from kubectl_consolidate.cluster.nodes import Budget, NodePool
 from kubectl_consolidate.disruption import budgets
 from kubectl_consolidate.disruption.pdbs import scaled
@@ -24,7 +24,6 @@ from kubectl_consolidate.history.removals import Removal
 from kubectl_consolidate.history.timers import PastTimers
 
 _HOUR = 3600
-_EVENT_HOLDS_FOR = {"DisruptionBlocked": 420, "Unconsolidatable": 1200}
 
 
 def surprises_of(record: KarpenterRecord, removal: Removal) -> list[Surprise]:
@@ -156,7 +155,9 @@ def _idle_node_stayed(
 def _event_in_force(record: KarpenterRecord, life: NodeLife, at: float) -> Event | None:
     """Returns Karpenter's newest word on why it kept the node at that moment."""
     for event in reversed(record.events.by_name.get(life.name, ())):
-        holds = event.first_at <= at <= event.last_at + _EVENT_HOLDS_FOR.get(event.reason, -inf)
+        if not isinstance(event.fact, NodeBlocked | NodeUnconsolidatable):
+            continue
+        holds = event.first_at <= at <= event.last_at + event.fact.holds_for
         if holds and event.last_at >= (life.initialized_at or 0.0):
             return event
     return None

@@ -1,15 +1,13 @@
 """Where each node's consolidateAfter timer stood at a moment in the past."""
 
-import re
 from collections import defaultdict
 from functools import cached_property
 
+from kubectl_consolidate.cluster.events import PodNominated
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.history.lives import SAME_MOMENT, NodeLife
 from kubectl_consolidate.history.moves import Move
 from kubectl_consolidate.history.record import KarpenterRecord
-
-_NOMINATED_NODE = re.compile(r"\bnode/([^\s,]+)")
 
 
 class PastTimers:
@@ -43,6 +41,6 @@ class PastTimers:
     def _nominations(self) -> defaultdict[Ref, list[tuple[float, str]]]:
         found = defaultdict(list)
         for event in self._record.snapshot.events:
-            if event.reason == "Nominated" and (node := _NOMINATED_NODE.search(event.message)):
-                found[event.about].append((event.first_at, node[1]))
+            if isinstance(event.fact, PodNominated) and event.fact.node:
+                found[event.about].append((event.first_at, event.fact.node))
         return found

@@ -3,16 +3,13 @@
 from collections.abc import Collection
 from typing import Literal
 
-from kubectl_consolidate.cluster.events import Event
+from kubectl_consolidate.cluster.events import Event, NodeBlocked, NodeStatement
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.findings.base import Finding
 from kubectl_consolidate.findings.codes import cause_in_event
 from kubectl_consolidate.findings.decisions import PodsUnschedulable
 from kubectl_consolidate.history.events import NodeEvents
 from kubectl_consolidate.value import Value
-
-# How long a cause can last without Karpenter repeating it: its dedupe period, and the client's rate limit.
-_REPEATED_WITHIN = {"DisruptionBlocked": 420, "Unconsolidatable": 1200, "DisruptionTerminating": 420}
 
 Agreement = Literal["agrees", "outdated", "disagrees", "not-comparable"]
 
@@ -27,12 +24,12 @@ def last_said(
     node_events: NodeEvents, state: NodeState, verdict: str, found: Collection[type[Finding]], now: float
 ) -> LastKarpenterEvent | None:
     """`found` are all the causes that we found, for a blocked node also with its blockers lifted."""
-    events = [event for event in node_events.about(state) if event.reason in _REPEATED_WITHIN and event.first_at <= now]
-    if not events:
-        return None
-    event = events[-1]
-    cause = cause_in_event(event.message)
-    return LastKarpenterEvent(event, cause, _agreement(event, cause, state, verdict, found, now))
+    for event in reversed(node_events.about(state)):
+        if isinstance(event.fact, NodeStatement) and event.first_at <= now:
+            cause = cause_in_event(event.message)
+            has_lapsed = now - event.last_at > event.fact.holds_for
+            return LastKarpenterEvent(event, cause, _agreement(event, cause, state, verdict, found, has_lapsed))
+    return None
 
 
 def _agreement(
@@ -41,15 +38,15 @@ def _agreement(
     state: NodeState,
     verdict: str,
     found: Collection[type[Finding]],
-    now: float,
+    has_lapsed: bool,
 ) -> Agreement:
     if cause in found:
         return "agrees"
     # Karpenter reports drift's failure to place pods as a block.
-    about_drift = event.reason == "DisruptionBlocked" and cause is PodsUnschedulable
+    about_drift = isinstance(event.fact, NodeBlocked) and cause is PodsUnschedulable
     if cause is None or cause.reported_needlessly or about_drift or verdict == "unknown":
         return "not-comparable"
     changed_since = (state.quiet_since or 0) > event.last_at or state.deleting
-    if cause.short_lived or changed_since or now - event.last_at > _REPEATED_WITHIN[event.reason]:
+    if cause.short_lived or changed_since or has_lapsed:
         return "outdated"
     return "disagrees"

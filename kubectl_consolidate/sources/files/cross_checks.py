@@ -4,11 +4,11 @@ A dump is taken kind by kind while the cluster moves, so a few objects always di
 just changed, and speaks only of more than a moving cluster explains.
 """
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 
 from kubectl_consolidate.cluster.caveats import Caveat
+from kubectl_consolidate.cluster.events import ChildChanged, NodeBlocked, NodeDisrupted, NodeReached
 from kubectl_consolidate.cluster.labels import INITIALIZED, NODE_POOL
 from kubectl_consolidate.cluster.meta import Ref, is_true, true_since
 from kubectl_consolidate.cluster.owners import controller_of
@@ -24,8 +24,6 @@ from kubectl_consolidate.findings.warnings.files import (
 from kubectl_consolidate.sources.files.census import VITAL_FIELDS, Census
 
 _MOVING_SECONDS = 600.0  # how long after one list the next may have been taken
-_CHANGES = ("ScalingReplicaSet", "SuccessfulCreate", "SuccessfulDelete", "DisruptionTerminating", "RemovingNode")
-_BLOCKING_PDBS = re.compile(r'[Pp]db "([^"]+)" prevents|PodDisruptionBudget(?:\(s\))?=\[?([\w./ -]+)')
 
 
 def cross_check(snapshot: Snapshot, census: Census) -> Iterator[Caveat]:
@@ -57,7 +55,11 @@ def _is_many(odd: int, total: int) -> bool:
 def _changing(snapshot: Snapshot) -> set[Ref]:
     """Returns the workloads and nodes that events show to have just been scaled or removed."""
     since = snapshot.now - _MOVING_SECONDS
-    return {event.about for event in snapshot.events if event.last_at > since and event.reason in _CHANGES}
+    recent = (event for event in snapshot.events if event.last_at > since)
+    removed = NodeReached("removed")
+    return {
+        each.about for each in recent if isinstance(each.fact, ChildChanged | NodeDisrupted) or each.fact == removed
+    }
 
 
 def _came_just_after(moment: float, newest_listed: float) -> bool:
@@ -194,11 +196,11 @@ def _missing_volume_claims(snapshot: Snapshot) -> ObjectsMissing | None:
 def _missing_pdbs(snapshot: Snapshot) -> PdbsMissing | None:
     """Karpenter repeats its event every few minutes for as long as a PDB blocks a node."""
     since = snapshot.now - _MOVING_SECONDS
-    recent = (event for event in snapshot.events if event.reason == "DisruptionBlocked" and event.last_at > since)
+    recent = (event for event in snapshot.events if event.last_at > since)
     # The PDB of a node that is gone may have gone with it.
     present = {each.name for group in (snapshot.nodes, snapshot.claims) for each in group}
-    mentions = filter(None, (_BLOCKING_PDBS.search(each.message) for each in recent if each.about.name in present))
-    named = {name for mention in mentions for name in (mention[1] or mention[2]).split()}
+    facts = (each.fact for each in recent if each.about.name in present)
+    named = {name for fact in facts if isinstance(fact, NodeBlocked) for name in fact.pdbs}
     missing = named - {f"{pdb.ref.namespace}/{pdb.ref.name}" for pdb in snapshot.pdbs}
     return PdbsMissing(tuple(sorted(missing))) if missing else None
 

@@ -1,6 +1,9 @@
-"""Events, in both of their API forms."""
+"""Events, in both of their API forms, and what each says."""
 
-from kubectl_consolidate.cluster.events import KARPENTER_SOURCES, Event
+import re
+
+from kubectl_consolidate.cluster import events
+from kubectl_consolidate.cluster.events import KARPENTER_SOURCES, Event, Fact, LifeStep
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.sources.parse import values
 from kubectl_consolidate.sources.parse.values import EMPTY, Raw, part, text, time
@@ -22,6 +25,34 @@ _TELLING_REASONS = {
     ),
 }
 
+_CONDITION_STEPS: dict[str, LifeStep] = {
+    "Launched": "launched",
+    "Registered": "registered",
+    "Initialized": "initialized",
+    "Drained": "drained",
+}
+_OTHER_STEPS: dict[str, LifeStep] = {
+    "RegisteredNode": "joined",
+    "FailedDraining": "draining",
+    "RemovingNode": "removed",
+    "DeletingNode": "removed",
+}
+_INTERRUPTIONS = (
+    *("SpotInterrupted", "InstanceUnhealthy", "InstanceStopping", "InstanceTerminating"),
+    "CapacityReservationInstanceInterrupted",
+)
+
+_COMMAND = re.compile(r": (\w+)(?:/(\w+))?$")
+_SOLE_CANDIDATE = re.compile(r"(?:delete|replace): \[([^\s,\]]+)\]")
+_BLOCKING_PDBS = re.compile(r'[Pp]db "([^"]+)" prevents|PodDisruptionBudget(?:\(s\))?=\[?([\w./ -]+)')
+_ATTACHMENTS = re.compile(r"\((.*?)(?: and \d+ other\(s\))?\)$")
+_TYPE_NAME = re.compile(r"\b[a-z][a-z0-9-]*\.(?:nano|micro|small|medium|\d*x?large|metal(?:-\d+xl)?)\b|\bStandard_\w+")
+_ERROR_CODE = re.compile(r"\b(?:Insufficient[A-Z]\w+|UnfulfillableCapacity|\w+(?:Limit|Count)Exceeded)\b")
+_NOMINATED = re.compile(r"\b(node|nodeclaim)/([^\s,]+)")
+_ASSIGNED = re.compile(r"Successfully assigned \S+ to (\S+)")
+_CHILD = re.compile(r"(?:creat|delet)ed? (pod|job):? (\S+)", re.IGNORECASE)
+_REPLICA_SET = re.compile(r"replica set (\S+)")
+
 
 def parse_event(raw: Raw) -> Event:
     about = raw.get("involvedObject") or raw.get("regarding") or EMPTY
@@ -36,10 +67,12 @@ def parse_event(raw: Raw) -> Event:
         component = "karpenter"
     kind = text(about.get("kind"))
     telling = component == "karpenter" or kind == "NodeClaim" or reason in _TELLING_REASONS.get(kind, ())
+    ref = Ref(kind, text(about.get("namespace")), text(about.get("name")))
+    message = text(raw.get("message") or raw.get("note")) if telling else ""
     return Event(
-        about=Ref(kind, text(about.get("namespace")), text(about.get("name"))),
+        about=ref,
         reason=reason,
-        message=text(raw.get("message") or raw.get("note")) if telling else "",
+        message=message,
         first_at=first_at,
         last_at=last or first_at,
         occurrences=values.integer(series.get("count") or raw.get("count") or raw.get("deprecatedCount")) or 1,
@@ -47,4 +80,92 @@ def parse_event(raw: Raw) -> Event:
         component=component,
         host=text(source.get("host")),
         warning=text(raw.get("type")) == "Warning",
+        fact=_fact(ref, reason, message, component),
     )
+
+
+def _fact(about: Ref, reason: str, message: str, component: str) -> Fact | None:
+    if about.kind == "Pod":
+        return _pod_fact(reason, message, component)
+    if about.kind in ("Node", "NodeClaim"):
+        return _disruption_fact(reason, message) or _life_fact(reason, message)
+    return _controller_fact(about, reason, message)
+
+
+def _pod_fact(reason: str, message: str, component: str) -> Fact | None:
+    match reason:
+        case "Nominated":
+            names = dict(_NOMINATED.findall(message))
+            return events.PodNominated(names.get("nodeclaim", ""), names.get("node", ""))
+        case "FailedScheduling" if component != "karpenter":
+            return events.PodUnschedulable()
+        case "Scheduled" if assigned := _ASSIGNED.search(message):
+            return events.PodScheduled(assigned[1])
+        case "Started":
+            return events.PodStarted()
+        case "Killing" if message.startswith("Stopping container"):
+            return events.PodStopping()
+        case "Evicted":
+            return events.PodEvicted("karpenter" if component == "karpenter" else "kubelet")
+        case "Disrupted" if component == "karpenter":
+            return events.PodEvicted("karpenter", at_deadline=True)
+    return None
+
+
+def _disruption_fact(reason: str, message: str) -> Fact | None:
+    match reason:
+        case "DisruptionBlocked":
+            pdbs = _BLOCKING_PDBS.search(message)
+            return events.NodeBlocked("is nominated" in message, tuple((pdbs[1] or pdbs[2]).split()) if pdbs else ())
+        case "Unconsolidatable":
+            return events.NodeUnconsolidatable()
+        case "ConsolidationCandidate" | "ConsolidationApproved" | "ConsolidationRejected":
+            candidate = _SOLE_CANDIDATE.search(message)
+            return events.NodeWeighed(candidate[1] if candidate else "", reason == "ConsolidationRejected")
+        case "DisruptionTerminating":
+            return events.NodeDisrupted(*_command_in(message))
+        case "DisruptionLaunching":
+            return events.ReplacementLaunching(_command_in(message)[0])
+    return None
+
+
+def _command_in(message: str) -> tuple[str, str]:
+    """Return the reason and decision of `Disrupting Node: Underutilized`, which before 1.6 goes on with `/Replace`."""
+    command = _COMMAND.search(message)
+    return (command[1].title(), (command[2] or "").title()) if command else ("", "")
+
+
+def _life_fact(reason: str, message: str) -> Fact | None:
+    if reason in _CONDITION_STEPS or message.startswith("Status condition transitioned"):
+        # InstanceTerminating is both an interruption and a condition that every NodeClaim ends with.
+        step = "drained" if reason == "InstanceTerminating" else _CONDITION_STEPS.get(reason)
+        is_true = "-> False" not in message and "-> Unknown" not in message
+        return events.NodeReached(step) if step and is_true else None
+    if reason in _OTHER_STEPS:
+        return events.NodeReached(_OTHER_STEPS[reason])
+    if reason in _INTERRUPTIONS:
+        return events.NodeInterrupted(reason)
+    match reason:
+        case "TerminatingOnInterruption":
+            return events.NodeInterrupted("")
+        case "InsufficientCapacityError":
+            types, codes = _TYPE_NAME.findall(message), _ERROR_CODE.findall(message)
+            return events.CapacityLacking(reason, tuple(types), tuple(codes))
+        case "NodeClassNotReady" | "FailedLaunch":
+            return events.ClaimFailed(reason)
+        case "AwaitingVolumeDetachment" if named := _ATTACHMENTS.search(message):
+            return events.VolumesAwaited(tuple(named[1].split(", ")))
+    return None
+
+
+def _controller_fact(about: Ref, reason: str, message: str) -> Fact | None:
+    match reason:
+        case "SuccessfulCreate" | "SuccessfulDelete" if named := _CHILD.search(message):
+            return events.ChildChanged(Ref(named[1].title(), about.namespace, named[2]), reason == "SuccessfulDelete")
+        case "ScalingReplicaSet" if named := _REPLICA_SET.search(message):
+            return events.ChildChanged(Ref("ReplicaSet", about.namespace, named[1]))
+        case "Completed" | "BackoffLimitExceeded" | "DeadlineExceeded" if about.kind == "Job":
+            return events.JobFinished()
+        case "LeaderElection" if "stopped leading" not in message:
+            return events.LeaderElected()
+    return None
