@@ -37,6 +37,7 @@ NARROWS_SPREAD_DOMAINS = Bug("pool_domains_honor_affinity", "topology spread lea
 TAKES_SLOT_PER_POD = Bug("reservation_slot_per_pod", "each pod takes a slot of a capacity reservation")
 NEEDS_DAEMON_RESOURCES = Bug("daemon_resource_must_be_listed", "a node that lacks a DaemonSet's resource takes no pod")
 MISREADS_REGIONAL_DISKS = Bug("regional_disks_match_no_zone", "an Azure disk without a zone matches no node")
+PINS_TO_UNAVAILABLE_SPOT = Bug("pins_to_unavailable_spot", "a replacement that may be spot never launches on-demand")
 
 
 @cache

@@ -96,6 +96,7 @@ class NodePool(Value):
     startup_taints: tuple[Taint, ...] = ()
     termination_grace: float | None = None
     annotations_digest: str = ""  # of the template's annotations
+    unknown_timer: str = ""  # a consolidateAfter that a newer release may have added; `consolidate_after` is then 0
 
     @property
     def ref(self) -> Ref:

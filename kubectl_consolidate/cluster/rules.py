@@ -62,6 +62,9 @@ class AwsRules(Value):
     overlay_supplies_missing_price: bool
     gauges_show_last_node_class: bool
     failing_pool_stops_gauges: bool
+    gauges_show_full_reservations: bool
+    new_nodes_have_ebs_limit: bool
+    knows_gpu_present_label: bool
     labels_not_yet_known: frozenset[str]  # under karpenter.k8s.aws/
 
 
@@ -93,6 +96,9 @@ def _aws_rules(release: Version) -> AwsRules:
         overlay_supplies_missing_price=since(14),
         gauges_show_last_node_class=not since(4),
         failing_pool_stops_gauges=since(4) and not since(15),
+        gauges_show_full_reservations=not since(15),
+        new_nodes_have_ebs_limit=since(16),
+        knows_gpu_present_label=since(16),
         labels_not_yet_known=frozenset(name for name, minor in _AWS_LABELS_SINCE.items() if not since(minor)),
     )
 
@@ -132,6 +138,7 @@ class Rules(Value):
     candidate_priced_by_zone: bool
     missing_offering_is_error: bool
     savings_use_compatible_offering: bool
+    pins_to_unavailable_spot: bool
     max_options: int
     # Pods in the simulation
     leaves_out_blocked_pods: bool
@@ -145,6 +152,7 @@ class Rules(Value):
     limits_stand_in_for_requests: bool
     pod_level_resources: bool
     in_place_resize: bool
+    sizes_pods_by_vpa: bool
     rejects_dra_pods: bool
     allocates_devices: bool
     pod_claims_mean_dra: bool
@@ -172,6 +180,7 @@ class Rules(Value):
     new_nodes_have_lifecycle_labels: bool
     pool_shares_host_ports: bool
     best_effort_min_values: bool
+    min_values_count_only_allowed: bool
     node_limit_counts: bool
     launch_limit_counts_candidates: bool
     hugepages_reduce_memory: bool
@@ -236,6 +245,7 @@ def rules_for(settings: Settings, *, aws: bool = True) -> Rules:
         candidate_priced_by_zone=since(14),
         missing_offering_is_error=not since(9),
         savings_use_compatible_offering=since(14, 1),
+        pins_to_unavailable_spot=not since(16),
         max_options=600 if since(7) else 60,
         leaves_out_blocked_pods=since(4, backports=((0, 7), (1, 3), (2, 3), (3, 3))),
         capacity_buffers=since(14) and gate("CapacityBuffer"),
@@ -248,6 +258,7 @@ def rules_for(settings: Settings, *, aws: bool = True) -> Rules:
         limits_stand_in_for_requests=not since(8),
         pod_level_resources=since(8),
         in_place_resize=since(14),
+        sizes_pods_by_vpa=since(16) and gate("PredictionEnabled"),
         rejects_dra_pods=since(7) and settings.ignores_dra_requests,
         allocates_devices=since(14) and not settings.ignores_dra_requests,
         pod_claims_mean_dra=since(14),
@@ -272,6 +283,7 @@ def rules_for(settings: Settings, *, aws: bool = True) -> Rules:
         new_nodes_have_lifecycle_labels=since(14),
         pool_shares_host_ports=since(4) and not since(13),
         best_effort_min_values=since(6) and settings.best_effort_min_values,
+        min_values_count_only_allowed=since(14, 3),
         node_limit_counts=since(11),
         launch_limit_counts_candidates=since(6) or not since(4),
         hugepages_reduce_memory=since(7),

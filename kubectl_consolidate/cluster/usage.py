@@ -1,4 +1,4 @@
-"""What containers really use, and what bounds their requests. Karpenter reads none of it."""
+"""What containers really use, and what bounds their requests. Karpenter reads only VPAs, behind a gate."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import field
@@ -9,7 +9,7 @@ from kubectl_consolidate.cluster.managers import Manager
 from kubectl_consolidate.cluster.meta import Ref, Resources
 from kubectl_consolidate.value import Value
 
-# No verdict depends on these. Advice on requests says so if it could not read them.
+# Advice on requests says so if it could not read them.
 KINDS_THAT_CHECK_A_CUT = ("LimitRange", "VerticalPodAutoscaler")
 # A shorter history misses the day's peak, and counts for no more than one sample.
 DAYS_OF_A_PEAK = 1
@@ -47,6 +47,7 @@ class VerticalAutoscaler(Value):
     acts: bool  # any updateMode but Off
     controlled: Mapping[str, tuple[str, ...]]  # the resources that it may set, by container or "*"
     managed_by: Manager | None = None
+    targets: Mapping[str, Resources] = field(default_factory=dict)  # by container: what a new pod gets
 
     def days_of_history(self, container: str, now: float) -> float:
         days = self.most_days.get(container, 0)
@@ -75,7 +76,7 @@ class LimitRange(Value):
 
 
 class Usage(Value):
-    """Optional inputs, which only advice on requests reads. They are kept by workload, so they outlive its pods."""
+    """Optional inputs, mostly for advice on requests. They are kept by workload, so they outlive its pods."""
 
     histories: Mapping[tuple[Ref, str], UsageHistory] = field(default_factory=dict)  # by workload and container
     # By workload and container: the most that any replica uses in the sample from metrics.k8s.io.

@@ -188,6 +188,8 @@ class Engine(ClusterView):
         replacement = without_same_types(candidates, outcome) if len(candidates) > 1 else outcome
         if replacement is None:
             return Decision("keep", NoCheaperReplacement(cause="same-type"), simulation)
+        if unsimulated := missing_inputs.unsimulated_volume_limit(replacement, self.index.node_index):
+            return Decision("unknown", unsimulated, simulation)
         savings = self.saving_of(candidates, replacement.launched)
         exceeded = exceeded_at_launch(node.template.pool, self.index.node_index, self.rules)
         cheaper = CheaperReplacement(launch_refused=exceeded)

@@ -1,6 +1,7 @@
 """When the inputs cannot decide a verdict. An answer that something unseen could overturn is not given."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import reduce
 
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.nodes import POLICIES
@@ -9,9 +10,12 @@ from kubectl_consolidate.cluster.requirements import unknown_operator
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.disruption.candidates import Candidate
+from kubectl_consolidate.disruption.decisions import Replacement
 from kubectl_consolidate.findings.codes import BLOCKERS
 from kubectl_consolidate.findings.unknowns import NotReadable, NotSimulated
+from kubectl_consolidate.scheduling.node_index import NodeIndex
 from kubectl_consolidate.scheduling.simulation import Simulation
+from kubectl_consolidate.scheduling.volumes import driver_over_limit, with_attachments
 
 _VOLUME_KINDS = ("PersistentVolumeClaim", "PersistentVolume", "StorageClass", "CSINode")
 
@@ -31,6 +35,8 @@ def partial_input(snapshot: Snapshot, *, evicts: bool = True) -> NotReadable | N
 def unchecked_blockers(snapshot: Snapshot, candidate: Candidate, rules: Rules) -> NotReadable | NotSimulated | None:
     if candidate.pool.policy not in POLICIES:
         return NotSimulated(node_pool=candidate.pool.ref, cause="policy", policy=candidate.pool.policy)
+    if timer := candidate.pool.unknown_timer:
+        return NotSimulated(node_pool=candidate.pool.ref, cause="timer", consolidate_after=timer)
     if not snapshot.unreadable and not snapshot.partial_kinds:
         return None
     evicts = any(map(candidate.protections.gets_evicted, candidate.state.pods))
@@ -58,6 +64,8 @@ def unreadable_kinds_needed(snapshot: Snapshot, rules: Rules) -> list[str]:
         needed.update(_VOLUME_KINDS)
     if rules.node_overlays:
         needed.add("NodeOverlay")
+    if rules.sizes_pods_by_vpa:
+        needed.add("VerticalPodAutoscaler")
     return sorted(needed.intersection(snapshot.unreadable))
 
 
@@ -73,6 +81,8 @@ def _kinds_read(simulation: Simulation, rules: Rules) -> Iterator[str]:
         yield from _VOLUME_KINDS
     if any(_reads_namespaces(term) for pod in pods for term in pod.shape.affinity + pod.shape.anti_affinity):
         yield "Namespace"
+    if rules.sizes_pods_by_vpa:
+        yield "VerticalPodAutoscaler"
     launches = simulation.new_nodes or simulation.failures
     if launches:
         yield from sorted({pool.node_class.kind for pool in simulation.pools})
@@ -102,6 +112,23 @@ def unsimulated_devices(simulation: Simulation, rules: Rules, *, moves: bool) ->
         ]
     pods = tuple(queued.pod.ref for queued in users)
     return NotSimulated(cause="device-claims", pods=pods) if pods else None
+
+
+def unsimulated_volume_limit(replacement: Replacement, nodes: NodeIndex) -> NotSimulated | None:
+    """Report a replacement with more volumes than its type is known to attach. Karpenter's own limits are not seen."""
+    node, instance_type = replacement.node, replacement.launched[0].name
+    limits = nodes.limits_of_new_node(instance_type)
+    if not limits:
+        return None
+    attachments = reduce(with_attachments, (queued.volumes.attachments for queued in node.queued_pods))
+    if driver := driver_over_limit(attachments, limits):
+        return NotSimulated(
+            node_pool=node.template.pool.ref,
+            cause="volume-limit",
+            instance_types=[instance_type],
+            volumes=len(attachments[driver]),
+        )
+    return None
 
 
 def unsimulated_operator(unknown: Mapping[Ref, str], simulation: Simulation) -> NotSimulated | None:

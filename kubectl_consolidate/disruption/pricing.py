@@ -17,6 +17,7 @@ from kubectl_consolidate.findings.decisions import (
     Deciding,
     MinValuesUnmet,
     NoCheaperReplacement,
+    PinnedToUnavailableSpot,
     PriceImprovementTooSmall,
     SpotToSpotDisabled,
     SpotToSpotTooFewOptions,
@@ -47,11 +48,13 @@ def price_replacement(candidates: Sequence[Candidate], node: NewNode, rules: Rul
     ceiling = sum_in_order(each.price_to_beat for each in candidates)
     needs_many = spot_to_spot and len(candidates) == 1
     outcome = _cheaper_than(ceiling, node, spot_to_spot=spot_to_spot, needs_many=needs_many)
+    if isinstance(outcome, Replacement) and rules.pins_to_unavailable_spot and _lacks_spot(outcome):
+        outcome = PinnedToUnavailableSpot(node_pool=node.template.pool.ref, instance_type=outcome.launched[0].name)
     if node.template.index.catalog.gauges_stopped_by and _turns_on_stale_gauges(candidates, node, outcome):
         return _price_unknown(node, "stale")
     if _turns_on_spread(candidates, node, spot_to_spot=spot_to_spot):
         return _price_unknown(node, "spread")
-    if isinstance(outcome, Replacement) or ceiling >= price or isinstance(outcome, PriceUnknown):
+    if ceiling >= price or isinstance(outcome, Replacement | PriceUnknown | PinnedToUnavailableSpot):
         return outcome
 
     # A minimum price improvement lowered the ceiling. Find out whether that alone is in the way.
@@ -77,14 +80,21 @@ def _missing_price(candidates: Sequence[Candidate], node: NewNode, rules: Rules)
     if unpriced and (len(candidates) == 1 or not rules.candidate_priced_by_zone):
         fails = rules.missing_offering_is_error and unpriced[0].state.capacity_type != RESERVED
         return NoCheaperReplacement(node_pool=node.template.pool.ref, cause="node-not-priced", ends_pass=fails)
-    if node.reservations and not catalog.authoritative and _any_unreserved(candidates):
+    if rests_on_unseen_slot(node, rules) and _any_unreserved(candidates):
+        hides_metrics = provider_of(node.template.pool.node_class).hides_metrics
         return NotSimulated(
             node_pool=node.template.pool.ref,
             cause="reservation",
             reservations=sorted(node.reservations),
-            metrics_are_hidden=provider_of(node.template.pool.node_class).hides_metrics,
+            metrics_would_tell=rules.aws.gauges_show_full_reservations and not hides_metrics,
         )
     return None
+
+
+def rests_on_unseen_slot(node: NewNode, rules: Rules) -> bool:
+    """Tell whether the node launches into a capacity reservation that may be full."""
+    is_seen = node.template.index.catalog.authoritative and rules.aws.gauges_show_full_reservations
+    return bool(node.reservations) and not is_seen
 
 
 def _price_unknown(
@@ -149,6 +159,12 @@ def _any_unreserved(candidates: Sequence[Candidate]) -> bool:
 def _is_narrowed_to_spot(node: NewNode) -> bool:
     admitted = node.requirements.get(CAPACITY_TYPE, ANYTHING)
     return admitted.allows(SPOT) and admitted.allows(ON_DEMAND)
+
+
+def _lacks_spot(replacement: Replacement) -> bool:
+    """Tell whether it may be spot or on-demand, and none of its options is available as spot."""
+    node = replacement.node
+    return _is_narrowed_to_spot(node) and replacement.offering_keys != spot_offering_keys(node)
 
 
 def is_spot_to_spot(candidates: Sequence[Candidate], node: NewNode) -> bool:
@@ -221,7 +237,7 @@ def _unmodelled_below(ceiling: float, node: NewNode, *, spot_only: bool) -> list
 def _refusal(node: NewNode, options: int, *, needs_many: bool) -> Deciding | None:
     if not options:
         return NoCheaperReplacement(node_pool=node.template.pool.ref)
-    for key, offered in node.template.index.unmet_min_values(node.requirements, options).items():
+    for key, offered in node.template.unmet_min_values(node.requirements, options).items():
         return MinValuesUnmet(
             node_pool=node.template.pool.ref, key=key, needed=node.requirements[key].min_values, offered=offered
         )
@@ -237,7 +253,7 @@ def _first_spot_options(node: NewNode, options: int) -> int:
     kept = 0
     for count, position in enumerate(node.prices.cheapest_first(options), 1):
         kept |= 1 << position
-        if count >= SPOT_OPTIONS_NEEDED and not node.template.index.unmet_min_values(node.requirements, kept):
+        if count >= SPOT_OPTIONS_NEEDED and not node.template.unmet_min_values(node.requirements, kept):
             break
     return kept
 
@@ -295,8 +311,7 @@ def without_same_types(candidates: Sequence[Candidate], replacement: Replacement
     """Multi-node's rule: do not replace several nodes by one that costs as much as one of them of an offered type."""
     node, index = replacement.node, replacement.node.template.index
     shared = [each.price_to_beat for each in _of_offered_type(candidates, index, replacement.options)]
-    offering_keys = spot_offering_keys(node) if _is_narrowed_to_spot(node) else replacement.offering_keys
-    options = replacement.options & index.prices_in(offering_keys).by_launch.below(min(shared, default=inf))
-    if not options or index.unmet_min_values(node.requirements, options):
+    options = replacement.options & index.prices_in(replacement.offering_keys).by_launch.below(min(shared, default=inf))
+    if not options or node.template.unmet_min_values(node.requirements, options):
         return None
     return replace(replacement, options=options)

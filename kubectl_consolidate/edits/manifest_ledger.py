@@ -8,7 +8,7 @@ from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.meta import Labels, Ref
 from kubectl_consolidate.cluster.nodes import POLICIES
 from kubectl_consolidate.cluster.requirements import unknown_operator
-from kubectl_consolidate.cluster.rules import is_newer_than_known, rules_of
+from kubectl_consolidate.cluster.rules import is_aws, is_newer_than_known, rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Pdb, Workload
 from kubectl_consolidate.edits.manifests import ApplyManifests, objects_of
@@ -116,7 +116,7 @@ def _not_simulated(
         if ref in touched and workload.template and (operator := unknown_operator(*workload.template.node_terms)):
             yield warnings.FieldValueUnknown((ref,), f"operator {operator}")
     controller, version = manifests.objects.settings.deployment, manifests.objects.settings.version
-    if controller and controller in touched and (version is None or is_newer_than_known(version)):
+    if controller and controller in touched and (version is None or is_newer_than_known(version, aws=is_aws(after))):
         yield warnings.ReleaseUnknown((controller,))
     doubtful = {name for name, drift in class_drifts(before, after).items() if drift.is_possible}
     for node_class in sorted({claim.node_class for claim in after.claims if claim.name in doubtful}):
@@ -127,6 +127,8 @@ def _not_simulated(
             yield (warnings.StaticPoolGrows if pool.replicas > replicas else warnings.StaticPoolShrinks)((pool.ref,))
         if pool.policy not in POLICIES:
             yield warnings.FieldValueUnknown((pool.ref,), f"consolidationPolicy {pool.policy}")
+        if pool.unknown_timer:
+            yield warnings.FieldValueUnknown((pool.ref,), f"consolidateAfter {pool.unknown_timer}")
         if operator := unknown_operator(pool.requirements):
             yield warnings.FieldValueUnknown((pool.ref,), f"operator {operator}")
     if overlays := tuple(ref for ref in sorted(touched) if ref.kind == "NodeOverlay"):

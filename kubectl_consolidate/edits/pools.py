@@ -89,7 +89,7 @@ class SetConsolidateAfter(PoolEdit):
         return cls(pool, forecast.workable_timer or 0.0)
 
     def edited(self, pool: NodePool) -> NodePool:
-        return replace(pool, consolidate_after=self.seconds)
+        return replace(pool, consolidate_after=self.seconds, unknown_timer="")
 
     def describe(self, snapshot: Snapshot) -> Description:
         value = "Never" if self.seconds is None else go_duration(self.seconds)

@@ -297,6 +297,27 @@ class SpotToSpotDisabled(KeptByPool):
         )
 
 
+class PinnedToUnavailableSpot(KeptByPool):
+    summary = "its replacement needs spot, which is out"
+    meaning = (
+        "A cheaper on-demand type fits. Before 1.16, Karpenter asks only for spot where the NodePool allows both. No "
+        "cheaper type is available as spot, so the launch fails and the node stays."
+    )
+    remedies = ("Allow more instance types or zones in the NodePool.", "Upgrade Karpenter to 1.16.")
+
+    instance_type: str  # the cheapest on-demand option
+
+    @property
+    def clears(self) -> Clears:
+        return "recurring"
+
+    def wording(self, phrasing: Phrasing) -> Wording:
+        return Wording(
+            "Karpenter asks only for spot, and none is available",
+            [f"{self.instance_type} would be cheaper on-demand, but the launch fails for as long as spot is out."],
+        )
+
+
 class SpotToSpotTooFewOptions(KeptByPool):
     summary = "under 15 cheaper spot types"
     meaning = (

@@ -108,6 +108,7 @@ class SimulatedNode(KeywordValue):
     not_shared: Sequence[Refusal]  # why its first pod could not join the first new node
     pools_passed: Sequence[PoolRefusal]
     pools_not_tried: Sequence[WeightedPool]
+    sized_by_vpa: IfSet[bool] = False  # some pod asks for its VPA's target, and not for what it has now
 
     def describe_need(self) -> str:
         """`3 pods need a new node from NodePool general`."""
@@ -115,6 +116,8 @@ class SimulatedNode(KeywordValue):
         if parts and "candidate" in self.pods:
             parts.insert(0, f"{self.pods['candidate']} from this node")
         mix = f" ({listed(parts)})" if parts else ""
+        if self.sized_by_vpa:
+            mix += ", sized by VPA targets,"
         total = sum(self.pods.values())
         return f"{plural(total, 'pod')}{mix} {verb(total, 'needs', 'need')} a new node from NodePool {self.node_pool}"
 

@@ -134,22 +134,33 @@ class NotSimulated(Deciding):
     meaning = (
         "The verdict turns on something that we do not model: DRA device allocation, how much of a resource such as "
         "pod-eni an instance type has, a type that our catalog lacks, the free slots of a capacity reservation, "
-        "a kubelet expression that we cannot evaluate, or a consolidationPolicy or operator that we do not know."
+        "how many volumes a new node attaches, a kubelet expression that we cannot evaluate, or a consolidationPolicy, "
+        "consolidateAfter or operator that we do not know."
     )
     remedies = ("Read Karpenter's own events on the node.",)
 
     node_pool: RefPath | None = None
     cause: Literal[
-        "device-claims", "reservation", "instance-types", "resource", "kubelet-expression", "policy", "operator"
+        "device-claims",
+        "reservation",
+        "instance-types",
+        "resource",
+        "kubelet-expression",
+        "policy",
+        "operator",
+        "timer",
+        "volume-limit",
     ]
     pods: Hidden[Sequence[Ref]] = ()  # those with device claims
     reservations: IfSet[Sequence[str]] = ()
     resources: IfSet[Sequence[str]] = ()
     instance_types: IfSet[Sequence[str]] = ()
     policy: IfSet[str] = ""
+    consolidate_after: IfSet[str] = ""
+    volumes: IfSet[int] = 0
     operator: IfSet[str] = ""
     used_by: Hidden[Ref | None] = None  # the object that has the operator
-    metrics_are_hidden: Hidden[bool] = False
+    metrics_would_tell: Hidden[bool] = False
     cloud: Hidden[str] = ""
 
     @property
@@ -169,7 +180,7 @@ class NotSimulated(Deciding):
             return Wording(
                 f"We cannot see whether capacity reservation {listed(self.reservations)} has a free slot",
                 ["If it has, Karpenter moves the pods to it."],
-                _READ_EVENTS if self.metrics_are_hidden else "pass a scrape of Karpenter's /metrics with --prices",
+                "pass a scrape of Karpenter's /metrics with --prices" if self.metrics_would_tell else _READ_EVENTS,
             )
         if self.cause == "kubelet-expression":
             return Wording(
@@ -177,8 +188,17 @@ class NotSimulated(Deciding):
                 ["Its pods do not all fit on other nodes, so the verdict turns on the size of a new one."],
                 _READ_EVENTS,
             )
-        if self.cause == "policy":
-            return Wording(f"We do not know the consolidationPolicy {self.policy}", [], "upgrade kubectl-consolidate")
+        if self.cause == "volume-limit":
+            return Wording(
+                f"We do not know whether {listed(self.instance_types)} attaches {self.volumes} volumes",
+                ["It is cheaper and fits otherwise. Karpenter leaves out the types that attach too few."],
+                _READ_EVENTS,
+            )
+        if self.cause in ("policy", "timer"):
+            value = (
+                f"consolidationPolicy {self.policy}" if self.policy else f"consolidateAfter {self.consolidate_after}"
+            )
+            return Wording(f"We do not know the {value}", [], "upgrade kubectl-consolidate")
         if self.used_by:
             return Wording(
                 f"We do not know the operator {self.operator}",

@@ -10,6 +10,7 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Workload
 from kubectl_consolidate.scheduling.bits import first
 from kubectl_consolidate.scheduling.instance_types import TypeIndex
+from kubectl_consolidate.scheduling.predictions import predicted_shape
 from kubectl_consolidate.scheduling.preferences import preferred_expressions
 from kubectl_consolidate.scheduling.resources import requests_of
 from kubectl_consolidate.scheduling.taints import TOLERATE_PREFERENCES, untolerated
@@ -26,12 +27,16 @@ class Daemon:
     to `types_it_runs_on` in Karpenter's order, and before any existing node is looked at.
     """
 
-    def __init__(self, daemon_set: Workload, shape: PodShape, sample: Pod | None, rules: Rules) -> None:
+    def __init__(
+        self, daemon_set: Workload, shape: PodShape, sample: Pod | None, snapshot: Snapshot, rules: Rules
+    ) -> None:
         self.ref = daemon_set.ref
         self.uid = daemon_set.uid
         self.shape = shape
         self.labels = sample.labels if sample else daemon_set.template_labels
         self.requests = requests_of(shape, rules, from_template=sample is None)
+        predicted = predicted_shape(shape, self.ref, snapshot, rules)
+        self.overhead = requests_of(predicted, rules, from_template=sample is None)  # on a new node
         self.tolerations = shape.tolerations
         self._terms = (daemon_set.template.required_terms if daemon_set.template else ()) or shape.required_terms
         self._rules = rules
@@ -94,5 +99,5 @@ def daemons_of(snapshot: Snapshot, rules: Rules) -> list[Daemon]:
             sample = newest.get(ref)
             shape = sample.shape if sample else workload.template
             if shape and not (rules.rejects_dra_pods and uses_devices(shape, rules)):
-                daemons.append(Daemon(workload, shape, sample, rules))
+                daemons.append(Daemon(workload, shape, sample, snapshot, rules))
     return daemons

@@ -7,7 +7,7 @@ from math import inf
 from kubectl_consolidate.catalog.caches import MOST_CATALOGS, LruCache
 from kubectl_consolidate.catalog.model import InstanceType, Offering, OfferingKey, PoolCatalog, SpreadEnd
 from kubectl_consolidate.cluster.labels import CAPACITY_TYPE, INSTANCE_TYPE, ON_DEMAND, RESERVED, SPOT, ZONE
-from kubectl_consolidate.cluster.requirements import Requirements
+from kubectl_consolidate.cluster.requirements import Requirement
 from kubectl_consolidate.scheduling.bits import LabelIndex, Ranking, mask_of, members
 
 # An amount of one resource, and the types on which DaemonSets take it.
@@ -113,7 +113,7 @@ class TypeIndex:
         self._available, self._prices = offered.available, offered.prices
         self._room: dict[tuple[str, Overhead], Ranking] = {}
         self._capacity: dict[str, Ranking] = {}
-        self._distinct: dict[tuple[str, int], int] = {}
+        self._distinct: dict[tuple[str, int], list[str]] = {}
 
     def available_in(self, offering_keys: int) -> int:
         """Return the types that are available under at least one of the offering keys."""
@@ -158,22 +158,12 @@ class TypeIndex:
             self._capacity[resource] = Ranking(enumerate(each.capacity.get(resource, 0) for each in self.types))
         return self._capacity[resource]
 
-    def distinct_values(self, key: str, types: int) -> int:
+    def distinct_values(self, key: str, types: int, allowed: Requirement) -> int:
         if key == INSTANCE_TYPE:
             return types.bit_count()
         if (key, types) not in self._distinct:
-            self._distinct[key, types] = sum(1 for mask in self.labels.by_value(key).values() if mask & types)
-        return self._distinct[key, types]
-
-    def unmet_min_values(self, requirements: Requirements, types: int) -> dict[str, int]:
-        """For each key whose minValues the types miss, the number of values that they do offer."""
-        if self.catalog.unknown_reason:
-            return {}
-        return {
-            key: offered
-            for key, requirement in requirements.items()
-            if requirement.min_values and (offered := self.distinct_values(key, types)) < requirement.min_values
-        }
+            self._distinct[key, types] = [value for value, mask in self.labels.by_value(key).items() if mask & types]
+        return sum(map(allowed.allows, self._distinct[key, types]))
 
 
 @lru_cache(maxsize=MOST_CATALOGS)

@@ -141,7 +141,7 @@ class NewNode:
             options &= ~template.daemon_ports.clashing(ports)
             if not options or self._ports.clashing(ports):
                 return Refusal("host-port", str(ports[0].port))
-        if template.has_min_values and (unmet := index.unmet_min_values(requirements, options)):
+        if template.has_min_values and (unmet := template.unmet_min_values(requirements, options)):
             if self.queued_pods or not self._rules.best_effort_min_values:
                 key = next(iter(unmet))
                 return MinValuesRefusal("min-values", key, needed=requirements[key].min_values, offered=unmet[key])
@@ -190,7 +190,8 @@ class NewNode:
             return None
         # An unpriced type might be among the cheapest, so it stays for the price rules to report.
         self.options &= self.prices.unpriced | self.prices.by_cheapest.lowest_few(self.options, self._rules.max_options)
-        unmet = {} if self._rules.best_effort_min_values else index.unmet_min_values(self.requirements, self.options)
-        for key, offered in unmet.items():
+        if self._rules.best_effort_min_values:
+            return None
+        for key, offered in self.template.unmet_min_values(self.requirements, self.options).items():
             return MinValuesRefusal("min-values", key, needed=self.requirements[key].min_values, offered=offered)
         return None

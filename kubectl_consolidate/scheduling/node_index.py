@@ -18,6 +18,10 @@ from kubectl_consolidate.scheduling.taints import untolerated
 from kubectl_consolidate.scheduling.templates import is_eligible
 from kubectl_consolidate.scheduling.volumes import Attachments, volumes_of, with_attachments
 
+_EBS_DRIVER = "ebs.csi.aws.com"
+# Most types share 28 attachments among the root volume, the network interfaces and the other volumes.
+_USUAL_EBS_LIMIT = 26
+
 _SPELLINGS: dict[str, list[str]] = defaultdict(list)
 for _alias, _key in ALIASES.items():
     _SPELLINGS[_key].append(_alias)
@@ -86,6 +90,7 @@ class NodeIndex:
         self._room: dict[str, Room] = {}
         self._slots = Room()  # for more volumes, of the CSI driver that has the fewest
         self._without_attach_limits = 0
+        self._ebs_limits: dict[str, int] = {}  # by instance type: the lowest that a node reports
         self._expected: list[tuple[Daemon, int]] = []
         self.add(sorted(states, key=_destination_order))
 
@@ -100,9 +105,20 @@ class NodeIndex:
             self.update(node, node.state)
         return added
 
+    def limits_of_new_node(self, instance_type: str) -> Mapping[str, int]:
+        """Return how many volumes it can be expected to attach, in the releases that ask."""
+        if not self._rules.aws.new_nodes_have_ebs_limit:
+            return {}
+        return {_EBS_DRIVER: self._ebs_limits.get(instance_type, _USUAL_EBS_LIMIT)}
+
     def _index(self, state: NodeState) -> ExistingNode:
         csi_node = self._snapshot.csi_nodes.get(state.name)
-        node = ExistingNode(len(self.nodes), state, csi_node.limits if csi_node else {})
+        limits = csi_node.limits if csi_node else {}
+        if (limit := limits.get(_EBS_DRIVER)) is not None:
+            self._ebs_limits[state.instance_type] = min(limit, self._ebs_limits.get(state.instance_type, limit))
+        elif state.planned:
+            limits = self.limits_of_new_node(state.instance_type)
+        node = ExistingNode(len(self.nodes), state, limits)
         self.nodes.append(node)
         self.by_name[state.name] = node
         self.labels.append(state)

@@ -4,7 +4,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from kubectl_consolidate.cluster.meta import Expressions, Labels
+from kubectl_consolidate.cluster.meta import Expressions, Labels, Ref
+from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import Pod, PodShape, Spread
 from kubectl_consolidate.cluster.requirements import Requirements, from_expressions
 from kubectl_consolidate.cluster.rules import Rules
@@ -12,6 +13,7 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.scheduling.daemons import uses_devices
 from kubectl_consolidate.scheduling.default_selectors import DefaultSelectors
 from kubectl_consolidate.scheduling.groups import Group, SelectingGroups, Topology
+from kubectl_consolidate.scheduling.predictions import predicted_shape
 from kubectl_consolidate.scheduling.preferences import (
     preferred_expressions,
     relax,
@@ -75,13 +77,14 @@ class PodRequirementsCache:
         self._pools_prefer_no_schedule = pools_prefer_no_schedule
         self._pod_data: dict[object, PodRequirements] = {}
         self._queued_pods: dict[tuple[str, str, Origin], QueuedPod] = {}
+        self._predicted: dict[tuple[PodShape, Ref], PodShape] = {}  # so that replicas still share a shape
         self._relaxed: dict[PodRequirements, PodRequirements | None] = {}
 
     def queued(self, pod: Pod, origin: Origin) -> QueuedPod:
         queued = self._queued_pods.get((pod.namespace, pod.name, origin))
         if queued is None or queued.pod is not pod:
             volumes = volumes_of(pod, self._snapshot, self._rules)
-            pod_data = self._pod_data_of(pod, volumes.alternatives)
+            pod_data = self._pod_data_of(self._as_recreated(pod, origin), volumes.alternatives)
             order = (
                 -pod_data.requests.get("cpu", 0),
                 -pod_data.requests.get("memory", 0),
@@ -93,6 +96,14 @@ class PodRequirementsCache:
                 order, pod, pod_data, volumes, origin
             )
         return queued
+
+    def _as_recreated(self, pod: Pod, origin: Origin) -> Pod:
+        if not self._rules.sizes_pods_by_vpa or origin in ("pending", "buffer"):
+            return pod
+        key = pod.shape, workload_of(pod, self._snapshot.workloads)
+        if key not in self._predicted:
+            self._predicted[key] = predicted_shape(*key, self._snapshot, self._rules)
+        return pod._replace(shape=self._predicted[key])
 
     def _pod_data_of(self, pod: Pod, volumes: tuple[Expressions, ...]) -> PodRequirements:
         defaults = self._default_spreads(pod)

@@ -6,7 +6,7 @@ from kubectl_consolidate.catalog.providers import provider_of
 from kubectl_consolidate.cluster import labels as keys
 from kubectl_consolidate.cluster.meta import Resources, is_true
 from kubectl_consolidate.cluster.nodes import NodePool
-from kubectl_consolidate.cluster.requirements import Requirements, from_expressions, from_labels, merge
+from kubectl_consolidate.cluster.requirements import ANYTHING, Requirements, from_expressions, from_labels, merge
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.scheduling.bits import Ranking
@@ -40,6 +40,7 @@ class NodeClaimTemplate:
 
     def __init__(self, pool: NodePool, catalog: PoolCatalog, daemons: list[Daemon], rules: Rules) -> None:
         self.pool = pool
+        self._rules = rules
         self.index = index = index_of(catalog)
         self.well_known = catalog.well_known
         self.declared: Requirements = merge(from_expressions(pool.requirements), from_labels(pool.labels))
@@ -50,7 +51,7 @@ class NodeClaimTemplate:
         self.options = (
             index.labels.meeting_all(self.requirements) & index.available_in(self.offering_keys) & index.usable
         )
-        if not rules.best_effort_min_values and index.unmet_min_values(self.requirements, self.options):
+        if not rules.best_effort_min_values and self.unmet_min_values(self.requirements, self.options):
             self.options = 0
         self.has_min_values = any(requirement.min_values for requirement in self.requirements.values())
         self.supplies_nodes = bool(self.options) or (bool(catalog.types) and not rules.drops_pools_without_types)
@@ -63,16 +64,27 @@ class NodeClaimTemplate:
                 if rules.daemons_reserve_host_ports:
                     self.daemon_ports.take(daemon.shape.host_ports, types)
         self._room: dict[str, Ranking] = {}
-        self.daemon_resources = sorted({name for daemon, types in self.daemons if types for name in daemon.requests})
+        self.daemon_resources = sorted({name for daemon, types in self.daemons if types for name in daemon.overhead})
         self.hold_daemons = index.usable
         for name in self.daemon_resources:
             self.hold_daemons &= self.room(name).at_least(0)
+
+    def unmet_min_values(self, requirements: Requirements, types: int) -> dict[str, int]:
+        """For each key whose minValues the types miss, the number of values that they do offer."""
+        unmet = {}
+        for key, requirement in requirements.items():
+            if requirement.min_values and not self.index.catalog.unknown_reason:
+                allowed = requirement if self._rules.min_values_count_only_allowed else ANYTHING
+                offered = self.index.distinct_values(key, types, allowed)
+                if offered < requirement.min_values:
+                    unmet[key] = offered
+        return unmet
 
     def room(self, resource: str) -> Ranking:
         ranking = self._room.get(resource)
         if ranking is None:
             overhead = tuple(
-                (daemon.requests[resource], types) for daemon, types in self.daemons if resource in daemon.requests
+                (daemon.overhead[resource], types) for daemon, types in self.daemons if resource in daemon.overhead
             )
             ranking = self._room[resource] = self.index.room(resource, overhead)
         return ranking
@@ -84,7 +96,7 @@ class NodeClaimTemplate:
         return types
 
     def overhead_on(self, position: int) -> Resources:
-        return total_of(daemon.requests for daemon, types in self.daemons if types >> position & 1)
+        return total_of(daemon.overhead for daemon, types in self.daemons if types >> position & 1)
 
 
 def templates_of(

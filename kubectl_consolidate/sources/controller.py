@@ -6,7 +6,7 @@ from dataclasses import replace
 from difflib import get_close_matches
 
 from kubectl_consolidate.cluster.hosting import hosting_service
-from kubectl_consolidate.cluster.rules import LATEST, NEWEST_KNOWN, is_aws, is_newer_than_known
+from kubectl_consolidate.cluster.rules import LATEST, is_aws, is_newer_than_known
 from kubectl_consolidate.cluster.settings import Settings, Version, format_version
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.errors import UsageError
@@ -62,7 +62,7 @@ def with_overrides(settings: Settings, *, version: str | None = None, gates: str
             raise UsageError(f"{version!r} is not a Karpenter release from 1.0 on, such as {format_version(LATEST)}")
         settings = replace(settings, version=parsed)
     if gates is not None:
-        typed = _typed_gates(gates, settings.version or LATEST)
+        typed = _typed_gates(gates)
         aws = {name: typed.pop(name) for name in AWS_GATES if name in typed}
         settings = replace(settings, gates={**settings.gates, **typed}, aws_gates={**settings.aws_gates, **aws})
     return settings
@@ -97,16 +97,16 @@ def assumption_warnings(settings: Settings, *, aws: bool) -> Iterator[Assumption
         yield DeploymentNotRead(gates_given=bool(settings.gates))
 
 
-def _typed_gates(text: str, version: Version) -> dict[str, bool]:
-    """A name close to a known one is a typing mistake, unless the release is newer than we know. Others are kept."""
+def _typed_gates(text: str) -> dict[str, bool]:
+    """Refuse a known name that is cut short or a letter off. Any other may be of a newer release, and is kept."""
     try:
         gates = parse_gates(text)
     except ValueError:
         raise UsageError(f"{text!r} is not a list of feature gates such as SpotToSpotConsolidation=true") from None
     spellings = {name.lower(): name for name in GATES + AWS_GATES}
-    for name in gates:
-        meant = get_close_matches(name.lower(), spellings, 1)
-        if meant and name.lower() not in spellings and version <= NEWEST_KNOWN:
+    for name in (each for each in gates if each.lower() not in spellings):
+        longer = [each for each in spellings if each.startswith(name.lower())]
+        if meant := longer or get_close_matches(name.lower(), spellings, cutoff=0.91):
             raise UsageError(f"unknown feature gate {name!r}; did you mean {spellings[meant[0]]}?")
     return {spellings.get(name.lower(), name): enabled for name, enabled in gates.items()}
 

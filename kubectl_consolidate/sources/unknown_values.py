@@ -58,6 +58,8 @@ def check_values(snapshot: Snapshot, pricing: PricingData) -> Iterator[Caveat]:
         owner = f"NodePool/{pool.name}"
         if pool.policy not in POLICIES:
             yield ValueUnknown(owner, "consolidationPolicy", pool.policy, "its nodes get no verdict")
+        if pool.unknown_timer:
+            yield ValueUnknown(owner, "consolidateAfter", pool.unknown_timer, "its nodes get no verdict")
         for reason in (reason for budget in pool.budgets for reason in budget.reasons or ()):
             if reason not in _BUDGET_REASONS:
                 yield ValueUnknown(owner, "budget reason", reason, "it is taken not to cover consolidation")

@@ -648,6 +648,6 @@ def test_a_newer_or_unknown_release_gets_the_latest_rules_and_a_warning(release)
 def test_every_rule_is_used():
     sources = (path for path in Path(kubectl_consolidate.__file__).parent.rglob("*.py") if path.name != "rules.py")
     read = {
-        name for path in sources for name in re.findall(r"(?:rules|\.aws)\.(?=(\w+))", path.read_text(encoding="utf-8"))
+        name for path in sources for name in re.findall(r"(?:rules|aws)\.(?=(\w+))", path.read_text(encoding="utf-8"))
     }
     assert {field.name for field in (*fields(Rules), *fields(AwsRules))} - read == set()

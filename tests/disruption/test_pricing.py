@@ -66,7 +66,9 @@ EXPENSIVE_IN_B = gauges("m6i.large", 0.1, zones=[A]) + gauges("m6i.large", 0.3, 
             "NoCheaperReplacement",
             id="spot is priced before on-demand",
         ),
-        pytest.param(gauges("m6i.large", 0.1), [BOTH], "m6i.large", id="without spot, on-demand is"),
+        pytest.param(
+            gauges("m6i.large", 0.1), [BOTH, o.karpenter("1.16.0")], "m6i.large", id="without spot, on-demand is"
+        ),
     ],
 )
 def test_the_price_filter(large, objects, expected):
@@ -154,7 +156,13 @@ RESERVED_NODE = o.managed_node(
 )
 def test_reserved_capacity(objects, free, expected):
     slot = gauges("m6i.2xlarge", 4e-08, capacity_type="reserved", zones=[A], available=free)
-    item = why(RESERVING, o.managed_node("a"), p(), objects, prices=PRICES + slot + spot({"m6i.xlarge": 0.3}))
+    item = why(
+        RESERVING,
+        o.managed_node("a"),
+        p(),
+        objects,
+        prices=PRICES + slot + spot({"m6i.xlarge": 0.3, "m6i.large": 0.05}),
+    )
     assert item.get("replacement", {}).get("instanceTypes", item["reason"]) == expected
 
 

@@ -11,6 +11,7 @@ from kubectl_consolidate.catalog.money import difference
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.decisions import Replacement
 from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.disruption.pricing import rests_on_unseen_slot
 from kubectl_consolidate.playback.launching import boot, claim_for
 from kubectl_consolidate.playback.plan import Priced
 from kubectl_consolidate.playback.provision import Provisioning
@@ -71,6 +72,8 @@ class _Packing:
         pods = [evicted(pod, self._engine.now) for node in leaving for pod in node.state.pods if pod.reschedulable]
         self.pods_simulated += len(pods)
         provisioning = Provisioning(index, pods, leaving=leaving, pools=self._pools)
+        if any(rests_on_unseen_slot(each.node, index.rules) for each in provisioning.replacements):
+            return
         saved = difference([self.prices[name] for name in names], [each.money for each in provisioning.replacements])
         if provisioning.pods_placed == len(pods) and saved and saved.total > 0:
             for node in leaving:

@@ -41,7 +41,7 @@ def cheaper_offerings(engine: Engine, candidate: Candidate, node: NewNode) -> It
 
     def would_suffice(more: int) -> bool:
         enough = (cheaper | more).bit_count() >= (SPOT_OPTIONS_NEEDED if spot_to_spot else 1)
-        return bool(more) and enough and not index.unmet_min_values(node.requirements, cheaper | more)
+        return bool(more) and enough and not node.template.unmet_min_values(node.requirements, cheaper | more)
 
     unavailable = UnavailableOptions(node, spot_only=spot_to_spot)
     if would_suffice(types := unavailable.below(ceiling) & ~cheaper):

@@ -9,6 +9,7 @@ from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.findings.contradictions import Contradiction, KnownBug, MissedReset, NotEmpty
+from kubectl_consolidate.findings.decisions import PinnedToUnavailableSpot
 from kubectl_consolidate.findings.lifecycle import Deleting
 from kubectl_consolidate.history.resets.history import Histories
 from kubectl_consolidate.scheduling.resources import requests_of
@@ -66,6 +67,7 @@ def _has_unlisted_daemon_resource(engine: Engine) -> bool:
 # Trying a bug means indexing the cluster again, so each has a cheap test of whether it could matter.
 _COULD_MATTER: dict[Bug, Callable[[Engine, Candidate, Decision], bool]] = {
     known_bugs.PASSES_UNPLACED_PODS: lambda _, __, decision: bool(decision.summary.pods_left_pending),
+    known_bugs.PINS_TO_UNAVAILABLE_SPOT: lambda _, __, decision: isinstance(decision.finding, PinnedToUnavailableSpot),
     known_bugs.SHARES_HOST_PORTS: lambda _, node, __: any(pod.shape.host_ports for pod in node.pods),
     known_bugs.NARROWS_SPREAD_DOMAINS: lambda _, node, __: any(pod.shape.spreads for pod in node.pods),
     known_bugs.TAKES_SLOT_PER_POD: lambda engine, _, __: engine.rules.reserved_capacity,

@@ -102,6 +102,7 @@ def _new_node(engine: Engine, simulation: Simulation, node: NewNode) -> Simulate
         not_shared=node.not_shared,
         pools_passed=_by_pool(node.pools_passed),
         pools_not_tried=[WeightedPool(node_pool=each.name, weight=each.weight) for each in later],
+        sized_by_vpa=any(each.pod_data.shape.containers != each.pod.shape.containers for each in node.queued_pods),
     )
 
 

@@ -11,6 +11,7 @@ from kubectl_consolidate.cluster.rules import AwsRules
 DOMAIN = "karpenter.k8s.aws"
 AUTO_MODE_DOMAIN = "eks.amazonaws.com"
 ZONE_ID = "topology.k8s.aws/zone-id"
+GPU_PRESENT = "nvidia.com/gpu.present"
 
 Values = tuple[str, ...]
 
@@ -59,6 +60,8 @@ class Labeller:
 
         self.reservation_keys = keys(_RESERVATION)
         self.well_known = WELL_KNOWN | {ZONE_ID, *keys(PROVIDER_LABELS)}
+        if rules.knows_gpu_present_label:
+            self.well_known |= {GPU_PRESENT}
         self._fact_keys = [f"{domain}/{name}" for name in _FACTS]
         self._unknown_keys = [key for key in self._fact_keys if key not in self.well_known]
         self._reads_neuron_info = rules.reads_neuron_info
@@ -78,6 +81,8 @@ class Labeller:
         labels.update(zip(self._fact_keys, map(_values, self._facts(name, spec)), strict=True))
         labels[INSTANCE_TYPE] = (name,)
         labels[ARCH] = _values(spec.arch)
+        if GPU_PRESENT in self.well_known:
+            labels[GPU_PRESENT] = ("true",) if any(gpu[1].lower() == "nvidia" for gpu in spec.gpus) else ()
         if self._windows and spec.arch != "amd64":
             labels[OS] = ()
         for key in self._unknown_keys:
@@ -86,7 +91,7 @@ class Labeller:
 
     def labels_from_claim(self, labels: Labels) -> dict[str, Values]:
         """Returns the labels of a type whose specifications we lack, from those of a NodeClaim."""
-        keys = (INSTANCE_TYPE, ARCH, *self._fact_keys)
+        keys = (INSTANCE_TYPE, ARCH, GPU_PRESENT, *self._fact_keys)
         return self._shared | {key: _values(labels.get(key)) for key in keys if key in self.well_known}
 
     def _facts(self, name: str, spec: Spec) -> tuple[str | int | None, ...]:

@@ -303,7 +303,7 @@ FIELDS: dict[str, Schema] = {
             "limits": RESOURCES,
             "disruption": {
                 "consolidationPolicy": Leaf("word", "text", (str,), nodes.policy),
-                "consolidateAfter": DURATION_OR_NEVER,
+                "consolidateAfter": Leaf("figure", DURATION_OR_NEVER.expected, (str,), values.timer),
                 "budgets": [
                     {
                         "nodes": Leaf("figure", "text", (str, int)),

@@ -81,6 +81,7 @@ def parse_pool(raw: Raw) -> NodePool:
     template_metadata, template = part(spec, "template", "metadata"), part(spec, "template", "spec")
     disruption = part(spec, "disruption")
     budgets, kubelet = disruption.get("budgets"), values.annotation(metadata, LEGACY_KUBELET)
+    consolidate_after, unknown_timer = values.timer(disruption.get("consolidateAfter") or "0s")
     return NodePool(
         name=text(metadata["name"]),
         node_class=_class_ref(template),
@@ -91,7 +92,8 @@ def parse_pool(raw: Raw) -> NodePool:
         taints=values.taints(template.get("taints")),
         weight=values.integer(spec.get("weight")),
         policy=policy(disruption.get("consolidationPolicy") or "WhenEmptyOrUnderutilized"),
-        consolidate_after=values.duration_or_never(disruption.get("consolidateAfter") or "0s"),
+        consolidate_after=consolidate_after,
+        unknown_timer=unknown_timer,
         budgets=(Budget(),) if budgets is None else tuple(map(_budget, budgets)),
         replicas=values.optional_integer(spec.get("replicas")),
         expire_after=_expire_after(template),

@@ -107,6 +107,7 @@ def parse_vertical_autoscaler(raw: Raw) -> VerticalAutoscaler:
         acts=text(part(spec, "updatePolicy").get("updateMode")) != "Off",
         controlled={text(each.get("containerName")): _controlled(each) for each in policies},
         managed_by=parse_manager(raw["metadata"]),
+        targets={text(each.get("containerName")): values.resources(each.get("target")) for each in recommendations},
     )
 
 

@@ -91,6 +91,13 @@ def duration_or_never(value: Any) -> float | None:
     return None if value == "Never" else parse_duration(value)
 
 
+def timer(value: Any) -> tuple[float | None, str]:
+    """Read a consolidateAfter as its seconds, or else as a keyword such as Never that we do not know."""
+    if isinstance(value, str) and value.isalpha() and value[0].isupper() and value.lower() != "never":
+        return 0.0, value
+    return duration_or_never(value), ""
+
+
 def resources(raw: Raw | None) -> Resources:
     if not raw:
         return {}

@@ -76,7 +76,7 @@ CriticalAddonsOnly app.kubernetes.io/component app.kubernetes.io/instance app.ku
 app.kubernetes.io/name app.kubernetes.io/part-of app.kubernetes.io/version apps.kubernetes.io/pod-index
 batch.kubernetes.io/controller-uid batch.kubernetes.io/job-name batch.kubernetes.io/job-tracking
 statefulset.kubernetes.io/pod-name kubernetes.io/hostname kubernetes.io/metadata.name karpenter.sh/disrupted
-karpenter.sh/do-not-disrupt karpenter.sh/initialized karpenter.sh/nodepool karpenter.sh/rebooting
+karpenter.sh/do-not-disrupt karpenter.sh/initialized karpenter.sh/nodepool karpenter.sh/rebooting nvidia.com/gpu.present
 karpenter.sh/registered karpenter.sh/unregistered karpenter.k8s.aws/ec2nodeclass karpenter.azure.com/aksnodeclass
 karpenter.kwok.sh/kwoknodeclass eks.amazonaws.com/nodeclass eks.amazonaws.com/nodegroup kubernetes.azure.com/cluster
 node.cloudprovider.kubernetes.io/uninitialized node.kubernetes.io/disk-pressure node.kubernetes.io/memory-pressure
