@@ -7,12 +7,11 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
-from kubectl_consolidate.catalog.aws.specs import Ec2Region
+from kubectl_consolidate.catalog.pricing_data import Refreshed
 from kubectl_consolidate.report.catalog import RefreshReport
 from tests.support import situations as s
-from tests.support.catalogs import pricing_of
 from tests.support.cli import run
-from tests.support.objects import as_list, nodepool, pdb, snapshot
+from tests.support.objects import as_list, nodepool, pdb
 from tests.support.random_clusters import random_cluster
 from tests.support.situations import SITUATIONS, ask, case, managed_names
 
@@ -88,7 +87,7 @@ def test_the_other_kinds():
     check(run("churn", "-f", ROOT / "tests/samples/churn-recording-v1.jsonl", "-o", "json").json())
     check(run("explain", "-o", "json").json())
     check(run("version", "-o", "json").json())
-    check(RefreshReport(pricing_of(snapshot(s.oversized())).region(Ec2Region), "us-east-1.json").document())
+    check(RefreshReport(Refreshed("us-east-1", "2026-09-15T12:00:00Z", "us-east-1.json", 3, 2, 1)).document())
 
 
 def test_it_admits_new_codes_and_fields_but_not_a_broken_report():

@@ -156,7 +156,7 @@ def test_a_printed_command_goes_to_the_cluster_that_was_asked_about():
 
 
 def test_a_price_that_is_not_known_never_looks_like_nothing_to_save():
-    dump = json.dumps(o.as_list(s.idle_spot_node()))
+    dump = json.dumps(o.as_list(s.idle_spot_node())).replace("m6i.4xlarge", "g99.4xlarge")
     table, plan = (" ".join(run(*args, "-f", "-", stdin=dump).out.split()) for args in (("why", "-A"), ("plan",)))
     assert "a unknown PriceUnknown yes ?" in table
     assert plan.startswith("We find no step")
