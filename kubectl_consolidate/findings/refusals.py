@@ -33,6 +33,8 @@ _WITHOUT_FIGURES: dict[RefusalCause, str] = {
     "device-claims": "it has DRA resource claims, which Karpenter does not schedule",
     "no-pool": "no NodePool has a usable instance type",
     "no-type": "no instance type is on offer",
+    "not-ready": "it is not Ready",
+    "static": "it is static, so it launches nothing for pods",
 }
 
 

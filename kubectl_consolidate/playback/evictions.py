@@ -10,7 +10,7 @@ from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.disruption.decisions import Replacement
 from kubectl_consolidate.playback.chance import Chance
 from kubectl_consolidate.playback.fleet import Fleet
-from kubectl_consolidate.playback.provision import Provisioning
+from kubectl_consolidate.playback.provision import provision_in_rounds
 from kubectl_consolidate.playback.start import evicted
 from kubectl_consolidate.playback.steps import Drain
 from kubectl_consolidate.scheduling.kube_scheduler.scheduler import KubeScheduler
@@ -90,7 +90,6 @@ class Drainer:
     def _provision(self, pods: Sequence[Pod], at: float) -> Drain:
         """Buy nodes for pending pods, and bind the pods where the provisioner meant them to go."""
         subject = self._subject(pods[0])
-        provisioning = Provisioning(self._engine.index, pods, tie_break=self._chance.domain(subject))
         ready_at = at + self.boot_time(subject)
         launches = []
 
@@ -98,13 +97,18 @@ class Drainer:
             launches.append(self._fleet.launch(replacement, self._subject(replacement.node.queued_pods[0].pod)))
             return self._fleet.boot(launches[-1], ready_at)
 
-        arrivals = provisioning.carry_out(launch)
-        self._fleet.note_binds(arrivals, ready_at)
-        self._fleet.waits.nominate((node.state.name for node in arrivals), ready_at)
+        moves: dict[str, str | None] = {}
+        on_unknown_nodes: set[str] = set()
+        for provisioning in provision_in_rounds(self._engine.index, pods, self._chance.domain(subject)):
+            arrivals = provisioning.carry_out(launch)
+            self._fleet.note_binds(arrivals, ready_at)
+            self._fleet.waits.nominate((node.state.name for node in arrivals), ready_at)
+            moves |= {pod.key: node.state.name for node, arriving in arrivals.items() for pod in arriving}
+            on_unknown_nodes |= provisioning.pods_on_unknown_nodes
         return Drain(
-            {pod.key: node.state.name for node, arriving in arrivals.items() for pod in arriving},
+            moves,
             unschedulable=pods,
             provisioned=launches,
-            on_unknown_nodes=provisioning.pods_on_unknown_nodes,
+            on_unknown_nodes=on_unknown_nodes,
             wait=ready_at - at,
         )

@@ -1,7 +1,7 @@
 """What Karpenter's provisioner does for pods that fit on no node: simulate, launch, bind."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.disruption.decisions import Replacement
@@ -27,11 +27,12 @@ class Provisioning:
         leaving: Sequence[ExistingNode] = (),
         pools: Sequence[str] = (),
         tie_break: int = 0,
+        within_limits: bool = True,
     ) -> None:
         self._index = index
         queued_pods = [index.pod_data.queued(pod, "pending") for pod in pods]
         templates = [each for each in index.templates if not pools or each.pool.name in pools]
-        options = SimulationOptions(timers_close=False, tie_break=tie_break)
+        options = SimulationOptions(timers_close=False, tie_break=tie_break, within_limits=within_limits)
         self.simulation = Scheduler(index, leaving, queued_pods, templates, options).run()
         self.replacements = [Replacement.at_any_price(node) for node in launchable(self.simulation)]
 
@@ -58,3 +59,15 @@ class Provisioning:
         for node, pods in arrivals.items():
             self._index.bind(pods, node)
         return arrivals
+
+
+def provision_in_rounds(index: ClusterIndex, pods: Sequence[Pod], tie_break: int = 0) -> Iterator[Provisioning]:
+    """Yield runs of the provisioner, each of which the caller must carry out.
+
+    A run charges a limit for the largest type that each node might be, so the next may find room that it did not.
+    """
+    while pods:
+        provisioning = Provisioning(index, pods, tie_break=tie_break)
+        yield provisioning
+        failures = provisioning.simulation.failures.values() if provisioning.replacements else ()
+        pods = [each.queued.pod for each in failures if any(refusal.cause == "limit" for _, refusal in each.refusals)]

@@ -3,41 +3,74 @@
 import re
 from collections.abc import Iterator, Sequence
 from math import inf
+from typing import Literal
 
 from kubectl_consolidate.catalog.model import PoolCatalog
 from kubectl_consolidate.cluster import labels as keys
+from kubectl_consolidate.cluster.json_fields import IfSet
 from kubectl_consolidate.cluster.meta import Expression, Owner
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.requirements import ANYTHING, as_integer, from_expressions
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.scheduling.preferences import preferred_expressions, required_expressions
+from kubectl_consolidate.value import Value
 
 _LABEL_VALUE = re.compile(r"([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?")
 _OPEN_DOMAINS = ("kops.k8s.io", "node.kubernetes.io", "node-restriction.kubernetes.io")
 
 
-def pending_pods(snapshot: Snapshot, catalogs: Sequence[PoolCatalog], rules: Rules) -> list[Pod]:
-    well_known = keys.WELL_KNOWN.union(*(catalog.well_known for catalog in catalogs))
-    restricted = {"karpenter.sh", *(domain for catalog in catalogs for domain in catalog.restricted_domains)}
-    if rules.restricts_kubernetes_domains:
-        restricted |= {"kubernetes.io", "k8s.io"}
+IgnoreCause = Literal["daemon", "preempting", "not-marked", "match-fields", "avoids-karpenter", "label", "volume"]
 
-    def acceptable(expression: Expression) -> bool:
+
+class Ignored(Value):
+    """Why Karpenter does not try to find a node for a pod."""
+
+    cause: IgnoreCause
+    subject: IfSet[str] = ""  # the node, the label key or the PersistentVolumeClaim
+
+
+class PodValidator:
+    """Tells which of the pods without a node Karpenter takes up."""
+
+    def __init__(self, snapshot: Snapshot, catalogs: Sequence[PoolCatalog], rules: Rules) -> None:
+        self._snapshot = snapshot
+        self._rules = rules
+        self._well_known = keys.WELL_KNOWN.union(*(catalog.well_known for catalog in catalogs))
+        self._restricted = ("karpenter.sh", *{domain for catalog in catalogs for domain in catalog.restricted_domains})
+        if rules.restricts_kubernetes_domains:
+            self._restricted += ("kubernetes.io", "k8s.io")
+
+    def ignores(self, pod: Pod) -> Ignored | None:
+        if pod.daemon or pod.mirror:
+            return Ignored("daemon")
+        if pod.nominated_node:
+            return Ignored("preempting", pod.nominated_node)
+        if not pod.unschedulable:
+            return Ignored("not-marked")
+        if pod.shape.uses_match_fields:
+            return Ignored("match-fields")
+        if _avoids_karpenter(pod):
+            return Ignored("avoids-karpenter")
+        for expression in _validated_expressions(pod, self._rules):
+            if not self._accepts(expression):
+                return Ignored("label", expression.key)
+        for name in pod.claims:
+            if not _claim_is_usable(pod.namespace, name, self._snapshot, self._rules):
+                return Ignored("volume", name)
+        return None
+
+    def _accepts(self, expression: Expression) -> bool:
         key = keys.ALIASES.get(expression.key, expression.key)
         domain = key.rpartition("/")[0]
-        reserved = _under(domain, tuple(restricted)) and not _under(domain, _OPEN_DOMAINS)
-        return key != keys.HOSTNAME and (key in well_known or not reserved) and _well_formed(expression, rules)
+        reserved = _under(domain, self._restricted) and not _under(domain, _OPEN_DOMAINS)
+        is_usable = key != keys.HOSTNAME and (key in self._well_known or not reserved)
+        return is_usable and _well_formed(expression, self._rules)
 
-    return [
-        pod
-        for pod in snapshot.pods
-        if pod.provisionable
-        and not pod.shape.uses_match_fields
-        and not _avoids_karpenter(pod)
-        and all(map(acceptable, _validated_expressions(pod, rules)))
-        and all(_claim_is_usable(pod.namespace, name, snapshot, rules) for name in pod.claims)
-    ]
+
+def pending_pods(snapshot: Snapshot, catalogs: Sequence[PoolCatalog], rules: Rules) -> list[Pod]:
+    validator = PodValidator(snapshot, catalogs, rules)
+    return [pod for pod in snapshot.pods if pod.provisionable and not validator.ignores(pod)]
 
 
 def _under(domain: str, parents: tuple[str, ...]) -> bool:

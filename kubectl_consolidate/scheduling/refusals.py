@@ -28,6 +28,8 @@ RefusalCause = Literal[
     "too-big",
     "limit",
     "min-values",
+    "not-ready",
+    "static",
 ]
 
 

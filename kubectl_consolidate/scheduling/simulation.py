@@ -24,6 +24,7 @@ class SimulationOptions(Value):
     timers_close: bool = True  # whether nodes inside consolidateAfter are closed, in releases that close them
     tie_break: int = 0  # which of several equally good domains a new node gets
     explained: int = 0  # for how many kinds of pod to keep why the existing nodes refused them
+    within_limits: bool = True  # whether the NodePools' limits apply
     gives_up: bool = False  # stop once no consolidation can come of it, leaving the rest of the pods unplaced
 
 
@@ -245,7 +246,8 @@ class Scheduler:
     def _open(
         self, template: NodeClaimTemplate, queued: QueuedPod, pod_data: PodRequirements, pod_topology: PodTopology
     ) -> NewNode | Refusal:
-        options = self._limits.affordable(template) if template.pool.limits else template.options
+        is_limited = template.pool.limits and self._options.within_limits
+        options = self._limits.affordable(template) if is_limited else template.options
         if isinstance(options, Refusal):
             return options
         if refusal := pool_refusal(template, pod_data, self._rules):
