@@ -85,7 +85,7 @@ def _describe(result: FixResult, context: Context) -> str:
     if outcome.verdict == "blocked":
         return f"still blocked ({outcome.reason.summary})"
     if result.lacks_prices:
-        return "pricing it needs --prices"
+        return "we lack the exact prices to tell whether it pays"
     if not result.extra_nodes:
         words = outcome.describe(context)
     elif result.gains:
