@@ -116,7 +116,14 @@ def test_a_missing_namespace_or_a_misspelled_name_is_not_checked(diff):
     )
 
 
-def test_a_cost_limit_needs_the_prices_of_what_is_launched(tmp_path):
+def test_a_cost_limit_needs_the_price_of_a_node_that_the_change_keeps(diff):
+    cluster, flags = [o.basics(), o.managed_node("a", "m99i.large")], ("--allow=ConsolidationDisabled", "-ojson")
+    pool = o.nodepool(consolidate_after="Never")
+    assert diff(cluster, pool, *flags).status == 0
+    assert outcome(diff(cluster, pool, "--max-cost=1", *flags)) == (1, "ConsolidationDisabled", "CostNotChecked")
+
+
+def test_a_pod_that_needs_a_node_of_unknown_types_is_not_checked(tmp_path):
     (tmp_path / "api.yaml").write_text(yaml.safe_dump(o.deployment("new", replicas=3)))
     cluster = json.dumps(
         o.as_list(

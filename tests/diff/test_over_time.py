@@ -7,6 +7,7 @@ import pytest
 from tests.support import objects as o
 from tests.support import situations as s
 from tests.support.cli import run
+from tests.support.quotas import quota
 
 LARGE, XLARGE = 0.096, 0.192
 
@@ -87,3 +88,12 @@ def test_the_screens_lead_with_the_cost(diff, form):
 )
 def test_a_wrong_command_line_is_a_usage_error(args):
     assert run("diff", *args).status == 2
+
+
+@pytest.mark.slow
+def test_a_replica_that_needed_more_quota_is_made_however_far_the_quota_was_raised(diff):
+    nodes = [o.managed_node("a", "m6i.4xlarge")]
+    old = [o.basics(), nodes, o.deployment_with_pods("api", ["a"]), o.pdb("api"), quota({"pods": "1"}, {"pods": "1"})]
+    new = [o.basics(), nodes, o.deployment_with_pods("api", ["a", "a"]), o.pdb("api", allowed=1, pods=2)]
+    fixes = diff(old, new, "-ojson").json()["oldFixes"]
+    assert {fix["status"] for fix in fixes if fix["changes"][0]["kind"] == "quota"} == {"made"}

@@ -87,8 +87,7 @@ def unchecked_cost(
 ) -> Iterator[Unchecked]:
     if hourly_limit == inf or after is before:
         return
-    was, now = _unpriced(before), _unpriced(after)
-    if pools := {pool for pool, *_ in (now - was) + (was - now)}:
+    if pools := {pool for pool, *_ in _unpriced(after) - _unpriced(before)}:
         yield reasons.NodesUnpriced(tuple(Ref("NodePool", "", name) for name in sorted(pools)))
     pairs = zip(old.outcomes, new.outcomes, strict=True)
     rises = [later.final_price.minus(earlier.final_price).paid(discount) for earlier, later in pairs]

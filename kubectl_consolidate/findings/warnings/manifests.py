@@ -199,9 +199,7 @@ class StaticPoolGrows(unchecked.CostNotChecked):
 class NodesUnpriced(unchecked.CostNotChecked):
     @property
     def text(self) -> str:
-        return (
-            f"--max-cost was not applied: nodes that come or go in {_names(self.objects)} have no price. Give --prices."
-        )
+        return f"--max-cost was not applied: nodes that it adds to {_names(self.objects)} have no price. Give --prices."
 
 
 class RiseWithinChance(unchecked.CostNotChecked):
