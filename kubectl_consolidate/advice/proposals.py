@@ -31,16 +31,16 @@ from kubectl_consolidate.findings.decisions import (
     SpotToSpotDisabled,
     SpotToSpotTooFewOptions,
 )
-from kubectl_consolidate.scheduling.new_nodes import NewNode
 from kubectl_consolidate.scheduling.preferences import has_preferences
 from kubectl_consolidate.scheduling.simulation import Simulation
+from kubectl_consolidate.scheduling.templates import NodeClaimTemplate
 
 _HIGHEST_WEIGHT = 100
 # Of a type's memory, kept both ways: for the pods to grow, and for a node that loses more than any that runs now.
 _OVERHEAD_MARGIN = 0.002
 _EDITABLE_WORKLOADS = ("Deployment", "StatefulSet", "ReplicaSet")
 # Pods would not run, or not on the same terms, if these were widened.
-_NOT_TO_WIDEN = (keys.OS, keys.ARCH, keys.CAPACITY_TYPE, keys.ZONE, keys.WINDOWS_BUILD)
+NOT_TO_WIDEN = (keys.OS, keys.ARCH, keys.CAPACITY_TYPE, keys.ZONE, keys.WINDOWS_BUILD)
 
 
 def proposals(engine: Engine, candidate: Candidate, decision: Decision, misses: Sequence[NearMiss]) -> list[Edit]:
@@ -65,16 +65,17 @@ def proposals(engine: Engine, candidate: Candidate, decision: Decision, misses: 
     found += cuts_to_usage(engine.snapshot, candidate.state)
     if hosting_service(engine.snapshot, candidate.pool):
         found = [edit for edit in found if not isinstance(edit, ControllerEdit)]
+    architecture = candidate.state.labels.get(keys.ARCH, "")
     found = [
-        _pinned(edit, engine, candidate, simulation.new_nodes[0]) if isinstance(edit, AllowValues) else edit
+        pinned(edit, engine, simulation.new_nodes[0].template, architecture) if isinstance(edit, AllowValues) else edit
         for edit in found
     ]
     return list(dict.fromkeys(found))
 
 
-def _pinned(widening: AllowValues, engine: Engine, candidate: Candidate, node: NewNode) -> AllowValues:
+def pinned(widening: AllowValues, engine: Engine, template: NodeClaimTemplate, *also_in_use: str) -> AllowValues:
     """Return the widening, held to the architectures in use if it would admit types of another."""
-    pool, labels = node.template.pool, node.template.index.labels
+    pool, labels = template.pool, template.index.labels
 
     def types_of(allowing: NodePool) -> int:
         types = labels.everything
@@ -85,7 +86,7 @@ def _pinned(widening: AllowValues, engine: Engine, candidate: Candidate, node: N
     before = types_of(pool)
     added = types_of(widening.edited(pool)) & ~before
     running, asked_for = architectures_in_use(engine)
-    in_use = {candidate.state.labels.get(keys.ARCH), *running[pool.name]}
+    in_use = {*also_in_use, *running[pool.name]}
     by_architecture = labels.by_value(keys.ARCH)
     kept = {name for name, types in by_architecture.items() if name in in_use or (name in asked_for and types & before)}
     if any(types & added for name, types in by_architecture.items() if name not in kept):
@@ -108,7 +109,7 @@ def architectures_in_use(engine: Engine) -> tuple[defaultdict[str, set[str]], se
 
 def _for_near_miss(engine: Engine, simulation: Simulation, miss: NearMiss) -> Iterator[Edit]:
     node = simulation.new_nodes[0]
-    if miss.cause == "requirement" and miss.set_by_pool and miss.key not in _NOT_TO_WIDEN:
+    if miss.cause == "requirement" and miss.set_by_pool and miss.key not in NOT_TO_WIDEN:
         if values := miss.instance_type.labels.get(miss.key):
             yield AllowValues(node.template.pool.name, miss.key, tuple(values))
     else:
@@ -149,7 +150,7 @@ def _more_spot_options(options: ReplacementOptions, offered: int) -> Iterator[Ed
     """Widen one requirement by as few values as bring the count of cheaper types to 15."""
     pool = options.template.pool
     for key, types in sorted(options.excluded_only_by(), key=lambda entry: -entry[1].bit_count()):
-        if key in _NOT_TO_WIDEN or not any(expression.key == key for expression in pool.requirements):
+        if key in NOT_TO_WIDEN or not any(expression.key == key for expression in pool.requirements):
             continue
         gains = Counter(
             {value: (mask & types).bit_count() for value, mask in options.index.labels.by_value(key).items()}

@@ -73,7 +73,7 @@ class FixWriter:
         if isinstance(edit, RaiseQuota) and edit.then:
             raising = replace(edit, then=None)
             first, second = self._word(raising), self.on(raising.apply(self.snapshot))._word(edit.then)
-            return replace(_one_after_the_other(first, second), rating=self.rater.risk_of((edit,)))
+            return replace(one_after_the_other(first, second), rating=self.rater.risk_of((edit,)))
         if edit not in self._worded:
             reverter, target = edit.reverter(self.snapshot), edit.target_in(self.snapshot)
             description = _sent_to_owner(edit.describe(self.snapshot), target, reverter)
@@ -92,7 +92,7 @@ class FixWriter:
         return self._worded[edit]
 
 
-def _one_after_the_other(first: FixWording, second: FixWording) -> FixWording:
+def one_after_the_other(first: FixWording, second: FixWording) -> FixWording:
     """If either must be made by hand, there is no command: half of the pair would do nothing."""
     has_command = first.command and second.command
     reverters = sorted(filter(None, (second.reverter, first.reverter)), key=lambda each: each.holds_for_now)
