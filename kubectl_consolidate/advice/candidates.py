@@ -12,6 +12,7 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.nodes import DeleteNodeClaim
 from kubectl_consolidate.edits.pools import SetConsolidateAfter, needs_copy_of_pool
+from kubectl_consolidate.findings.health import NodeUnhealthy
 from kubectl_consolidate.findings.lifecycle import Deleting
 from kubectl_consolidate.findings.outranking import LaunchRefused
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
@@ -47,6 +48,11 @@ def _shorter_wait(cause: Cause) -> list[Edit]:
 def _ideas(plan: Plan, report: ExplainedNode) -> Iterator[tuple[Changes, float]]:
     """Yields the sets of changes that might free a node, each with a guess at its worth."""
     price = report.price.total if report.price else 0.0
+    for cause in report.causes:
+        if isinstance(cause.finding, NodeUnhealthy) and cause.finding.is_dead:
+            if cause.fixes and cause.finding.clears == "never":
+                yield tuple(_options(cause)), price
+            return
     # Each blocker needs one of its options. A stuck drain ends once the other blockers are lifted.
     standing = [cause for cause in report.blockers if not cause.cleared_earlier]
     needs = [_options(cause) or _shorter_wait(cause) for cause in standing if not isinstance(cause.finding, Deleting)]

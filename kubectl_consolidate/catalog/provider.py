@@ -77,6 +77,10 @@ class Provider(ABC):
         """Tells whether the change of its class replaces the node."""
         return Drift(is_possible=not before.digests or before.digests != after.digests)
 
+    def image_for(self, node_class: NodeClass, claim: NodeClaim) -> str | None:
+        """Returns the image that such a node would now be launched with, if the class shows it."""
+        return None
+
     def status_after(self, before: NodeClass, after: NodeClass) -> Mapping[str, Any]:
         """Returns the status that the changed class will have, as far as that is known."""
         return before.status

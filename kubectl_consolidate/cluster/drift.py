@@ -9,7 +9,7 @@ from kubectl_consolidate.value import Value
 
 
 class DriftCause(Value):
-    """One field of the template, one of its labels, or one requirement."""
+    """One field of the template, one of its labels, one requirement, or the image."""
 
     field: str  # as a manifest names it, such as taints or requirements
     key: str = ""  # of the label or the requirement

@@ -32,7 +32,7 @@ AS_IT_IS = SimulationOptions()
 # Where a node's age decides its turn, a plan measures the ages again after this long.
 _AGE_STEP_SECONDS = 3600
 # A node that has not been Ready for this long is not just restarting.
-_NOT_READY_SECONDS = 600
+NOT_READY_SECONDS = 600
 
 
 class ClusterView:
@@ -154,7 +154,7 @@ class ClusterView:
         if state.deleting:
             return self.removal(state).clears == "never"
         ready = state.node.conditions.get("Ready") if state.node else None
-        return ready is None or ready.since is None or self.now - ready.since > _NOT_READY_SECONDS
+        return ready is None or ready.since is None or self.now - ready.since > NOT_READY_SECONDS
 
     def removal(self, state: NodeState) -> Deleting:
         """How far the removal of a deleting node has got."""

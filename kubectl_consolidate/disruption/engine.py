@@ -142,14 +142,12 @@ class Engine(ClusterView):
         operators = self._unknown_operators
         if operators and (unsimulated := missing_inputs.unsimulated_operator(operators, simulation)):
             return Decision("unknown", unsimulated, simulation)
-        decision = balanced.scored(
-            self._decision_from(candidates, simulation), candidates, self.pool_totals, self.rules
-        )
+        decision = balanced.scored(self.decision_from(candidates, simulation), candidates, self.pool_totals, self.rules)
         if unsimulated := missing_inputs.unsimulated_devices(simulation, self.rules, moves=decision.moves):
             return Decision("unknown", unsimulated, simulation)
         return decision
 
-    def _decision_from(self, candidates: Sequence[Candidate], simulation: Simulation) -> Decision:
+    def decision_from(self, candidates: Sequence[Candidate], simulation: Simulation) -> Decision:
         if not simulation.pools:
             return Decision("keep", PodsUnschedulable(cause="no-ready-pool"), simulation)
         if simulation.stranded:

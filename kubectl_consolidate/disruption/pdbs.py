@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
-from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.meta import Ref, is_true
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.snapshot import Snapshot
@@ -75,6 +75,14 @@ class PdbAnalyzer:
             self._diagnoses[pdb.ref] = self._diagnose(pdb)
         return self._diagnoses[pdb.ref]
 
+    @cached_property
+    def _not_ready_nodes(self) -> set[str]:
+        return {node.name for node in self._snapshot.nodes if not is_true(node.conditions, "Ready")}
+
+    def _unhealthy(self, pod: Pod) -> UnhealthyPod:
+        node = pod.node_name if pod.node_name in self._not_ready_nodes else ""
+        return UnhealthyPod(pod=pod.ref, ready=pod.ready, reason=_trouble(pod), not_ready_node=node)
+
     def _is_stuck_terminating(self, pod: Pod) -> bool:
         return pod.deleted_at is not None and self._snapshot.now - pod.deleted_at > _STARTUP_SECONDS
 
@@ -134,7 +142,7 @@ class PdbAnalyzer:
             cause = "pods-changing"
         else:
             cause = "status-says-none"
-        unhealthy = [UnhealthyPod(pod=pod.ref, ready=pod.ready, reason=_trouble(pod)) for pod in failing]
+        unhealthy = list(map(self._unhealthy, failing))
         return PdbDiagnosis(
             cause=cause,
             min_available=pdb.min_available,

@@ -9,6 +9,7 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.edits.base import BlockedNode, Description, Edit, Reach, Stake
 from kubectl_consolidate.edits.commands import DELETION, command_on, field_patch
 from kubectl_consolidate.edits.controller import with_sync_unknown
+from kubectl_consolidate.findings.health import NodeUnhealthy
 from kubectl_consolidate.findings.lifecycle import NoNode, NotInitialized
 from kubectl_consolidate.findings.node_blockers import NodeDoNotDisrupt
 from kubectl_consolidate.findings.stalls import ClusterNotSynced, UnlaunchedClaim
@@ -85,14 +86,18 @@ class ExcludeNode(NodeEdit):
 
 class DeleteNodeClaim(Edit):
     kind = "claim-delete"
-    lifts = (NoNode, NotInitialized, ClusterNotSynced)
+    lifts = (NoNode, NotInitialized, ClusterNotSynced, NodeUnhealthy)
 
     claim: str
     pods: int = 0  # that would lose their node
+    is_dead: bool = False
 
     @classmethod
     def for_blocker(cls, blocked: BlockedNode) -> Self | None:
         finding, state = blocked.finding, blocked.state
+        pods = sum(pod.reschedulable for pod in state.pods)
+        if isinstance(finding, NodeUnhealthy):
+            return cls(state.claim.name, pods, is_dead=True) if state.claim and finding.is_best_deleted else None
         if finding.clears != "never":
             return None
         if isinstance(finding, ClusterNotSynced):
@@ -100,7 +105,7 @@ class DeleteNodeClaim(Edit):
             return cls(cause.claim.name) if isinstance(cause, UnlaunchedClaim) and not cause.deleting else None
         if state.claim is None or state.deleting:
             return None
-        return cls(state.claim.name, sum(pod.reschedulable for pod in state.pods))
+        return cls(state.claim.name, pods)
 
     @property
     def target(self) -> Ref:
@@ -127,14 +132,16 @@ class DeleteNodeClaim(Edit):
         )
 
     def _caution(self) -> str:
+        if self.is_dead:
+            return "Its instance is terminated, with its local disks and logs."
         again = "If the cause remains, the next NodeClaim sticks the same way."
         if not self.pods:
             return again
         return f"Its node is drained under {plural(self.pods, 'pod')}, with no replacement ready. {again}"
 
     def stake(self, snapshot: Snapshot) -> Stake:
-        """Nothing shows that the pods of a node that never initialized can run on another."""
-        return "unchecked" if self.pods else ""
+        """Nothing shows that the pods of an uninitialized node can run on another, or what a dead node's disks hold."""
+        return "unchecked" if self.pods or self.is_dead else ""
 
     def reach(self, snapshot: Snapshot) -> Reach:
         provider_ids = {claim.provider_id for claim in snapshot.claims if claim.name == self.claim} - {""}

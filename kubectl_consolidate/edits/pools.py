@@ -14,7 +14,7 @@ from kubectl_consolidate.edits.base import BlockedNode, Description, Edit, Reach
 from kubectl_consolidate.edits.commands import exact_quantity, field_patch, set_field_command
 from kubectl_consolidate.edits.reverters import Reverter, owner_of_pool
 from kubectl_consolidate.findings.informing import MarkFlaps
-from kubectl_consolidate.findings.outranking import LaunchRefused
+from kubectl_consolidate.findings.outranking import LaunchRefused, StaticPoolAtLimit
 from kubectl_consolidate.findings.pool_blockers import (
     BudgetExhausted,
     ConsolidateAfter,
@@ -150,12 +150,14 @@ class RaiseWeight(PoolEdit):
 
 class RaiseLimits(PoolEdit):
     kind = "limit"
-    lifts = (LaunchRefused,)
+    lifts = (LaunchRefused, StaticPoolAtLimit)
 
     limits: tuple[tuple[str, int], ...]  # each resource with its new limit
 
     @classmethod
     def for_blocker(cls, blocked: BlockedNode) -> Self:
+        if isinstance(blocked.finding, StaticPoolAtLimit):
+            return cls(blocked.finding.pool.name, (("nodes", blocked.finding.needs),))
         over = blocked.finding_as(LaunchRefused).over
         return cls.to_at_least(over.node_pool.name, {each.resource: each.used for each in over.limits})
 

@@ -219,13 +219,15 @@ class UnhealthyPod(KeywordValue):
     pod: RefPath
     ready: str | None  # the status of its Ready condition
     reason: IfSet[str]
+    not_ready_node: IfSet[str] = ""  # its node, if that is the trouble
 
     @property
     def is_crash_looping(self) -> bool:
         return self.reason == "CrashLoopBackOff"
 
     def describe(self) -> str:
-        return f"{self.pod.path} ({self.reason})" if self.reason else self.pod.path
+        trouble = f"on NotReady node {self.not_ready_node}" if self.not_ready_node else self.reason
+        return f"{self.pod.path} ({trouble})" if trouble else self.pod.path
 
 
 class RefusedReplica(KeywordValue):
@@ -367,7 +369,10 @@ class PDBBlocks(Blocker):
         if self.is_job:
             held = f"It protects {pods_named(self.pods)} on this node. That ends when the job finishes."
             return Wording(title, [held], "wait for the job to finish")
-        if self.awaits_repair_elsewhere:
+        dead = sorted({each.not_ready_node for each in self.diagnosis.unhealthy_pods} - {""})
+        if self.awaits_repair_elsewhere and dead:
+            advice = f"remove NotReady {verb(len(dead), 'node', 'nodes')} {listed(dead, 2)}, so that its pods restart"
+        elif self.awaits_repair_elsewhere:
             failing = pods_named([each.pod for each in self.diagnosis.unhealthy_pods])
             advice = f"repair {failing}; the PDB then allows an eviction again"
         else:

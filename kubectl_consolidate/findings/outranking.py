@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
+from kubectl_consolidate.cluster.drift import DriftCause
 from kubectl_consolidate.cluster.json_fields import Hidden, IfSet, Inline, Time
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.findings.base import Clears, Finding, Wording, pods_named, waiting_if
+from kubectl_consolidate.findings.drift_causes import describe_drift, loop_advice
+from kubectl_consolidate.findings.pool_blockers import BudgetExhausted
 from kubectl_consolidate.scheduling.refusals import ExceededLimit, OverLimit
 from kubectl_consolidate.text.phrases import listed, named
 from kubectl_consolidate.text.phrasing import Phrasing
@@ -28,6 +31,35 @@ class Outranking(Finding):
         return True
 
 
+class StaticPoolAtLimit(Finding):
+    group = "informs"
+    summary = "limits.nodes leaves no room"
+    meaning = (
+        "Drift launches a static NodePool's replacement before it drains the old node, so it needs limits.nodes to be "
+        "above replicas. It also waits while the pool has more nodes than replicas."
+    )
+    remedies = ("Raise limits.nodes above replicas.", "Delete the NodeClaims by hand, one at a time.")
+
+    pool: Hidden[Ref]
+    replicas: int
+    limit: int | None
+    needs: int  # the lowest limit that has room for a replacement
+
+    @property
+    def objects(self) -> tuple[Ref, ...]:
+        return (self.pool,)
+
+    @property
+    def clears(self) -> Clears:
+        return waiting_if(self.limit is None or self.limit >= self.needs)
+
+    def wording(self, phrasing: Phrasing) -> Wording:
+        return Wording(
+            f"{named(self.pool)} has replicas: {self.replicas} and limits.nodes: {self.limit}",
+            ["Drift launches the replacement first, and has no room for it, unless you delete a NodeClaim by hand."],
+        )
+
+
 class Drifted(Outranking):
     summary = "drifted: replaced anyway"
     meaning = (
@@ -40,12 +72,32 @@ class Drifted(Outranking):
     reason: str
     drifted_at: Time | None
     held_by: Sequence[type[Finding]]
-    held_for_good: Hidden[bool]
+    holders: Hidden[Sequence[Finding]]
+    pool: Hidden[str]
+    causes: IfSet[Sequence[DriftCause]] = ()
+    loops: IfSet[bool] = False  # its NodePool's new nodes are drifted from birth
     left_to_emptiness: IfSet[bool] = False  # in this release, drift skips empty nodes
 
     @property
+    def holder(self) -> Finding | None:
+        """The first thing in its way that waiting does not clear."""
+        return next((each for each in self.holders if each.clears != "by-waiting"), None)
+
+    @property
+    def held_for_good(self) -> bool:
+        return self.holder is not None
+
+    @property
+    def own_holder(self) -> Finding | None:
+        """What holds back drift alone, and so is none of the node's blockers."""
+        holder = self.holder
+        if isinstance(holder, BudgetExhausted) and holder.reason == "Drifted" and holder.budget.reasons:
+            return holder
+        return holder if isinstance(holder, StaticPoolAtLimit) else None
+
+    @property
     def lead(self) -> str:
-        return "it has drifted"
+        return "it has drifted, in a loop" if self.loops else "it has drifted"
 
     @property
     def overrides(self) -> bool:
@@ -63,13 +115,19 @@ class Drifted(Outranking):
         age = "" if self.drifted_at is None else f" {phrasing.since(self.drifted_at)} ago"
         cause = f" ({self.reason})" if self.reason not in ("", "Drifted") else ""
         held = listed([each.summary for each in self.held_by])
+        what = describe_drift(self.causes, self.pool)
         if self.left_to_emptiness and self.held_for_good:
-            return Wording(f"Drifted{age}{cause}, but it stays", ["It goes only once it can go as Empty."])
+            return Wording(f"Drifted{age}{cause}, but it stays", [*what, "It goes only once it can go as Empty."])
+        if self.own_holder:
+            return Wording(f"Drifted{age}{cause}, but it stays", [*what, self.own_holder.wording(phrasing).message])
         if self.held_for_good:
-            return Wording(f"Drifted{age}{cause}, but that is held back too", [f"In its way: {held}."])
+            return Wording(f"Drifted{age}{cause}, but that is held back too", [*what, f"In its way: {held}."])
+        if self.loops:
+            loop = "New nodes of its NodePool are drifted from birth, so replacing them will not end."
+            return Wording(f"Drifted{age}{cause}, in a loop", [*what, loop], loop_advice([self.pool]))
         how = "Karpenter removes it as Empty." if self.left_to_emptiness else "Karpenter replaces it at any price."
         waits = f"It waits only for this to pass: {held}." if held else ""
-        return Wording(f"Drifted{age}{cause}, so it goes anyway", [how, waits])
+        return Wording(f"Drifted{age}{cause}, so it goes anyway", [*what, how, waits])
 
 
 class Expiring(Outranking):

@@ -44,7 +44,7 @@ def start_from(engine: Engine, churning: Container[str], horizon: float) -> Star
         deadline,
         churning,
         frozenset(state.name for state in engine.states.values() if _mark_is_overdue(engine, state)),
-        _boot_times(engine.observed.claims),
+        boot_times(engine.observed.claims),
     )
 
 
@@ -108,7 +108,7 @@ def _mark_is_overdue(engine: Engine, state: NodeState) -> bool:
     return any(isinstance(each, ConsolidateAfter) and each.clears == "never" for each in engine.own_blockers(state))
 
 
-def _boot_times(claims: Iterable[NodeClaim]) -> list[float]:
+def boot_times(claims: Iterable[NodeClaim]) -> list[float]:
     took = [(true_since(claim.conditions, "Initialized") or 0) - claim.created_at for claim in claims]
     took = sorted(seconds for seconds in took if 0 < seconds < BOOT_SECONDS)
     return [median_low(took), *took] if took else [_USUAL_BOOT_SECONDS]

@@ -86,15 +86,21 @@ def stall_fix(reports: Iterable[NodeReport]) -> Edit | None:
 
 
 def _is_overridden(report: NodeReport) -> bool:
-    return report.verdict in ("delete", "replace") and report.overriding is not None
+    return _is_dead(report) or (report.verdict in ("delete", "replace") and report.overriding is not None)
+
+
+def _is_dead(report: NodeReport) -> bool:
+    return report.unhealthy is not None and report.unhealthy.is_dead
 
 
 def _deciding(report: NodeReport) -> Finding:
+    if report.unhealthy and _is_dead(report):
+        return report.unhealthy
     return report.overriding if report.overriding and _is_overridden(report) else report.deciding
 
 
 def _leading(report: NodeReport) -> Finding:
-    return report.influence.finding if report.influence else _deciding(report)
+    return report.influence.finding if report.influence and not _is_dead(report) else _deciding(report)
 
 
 def _pool_of(report: NodeReport) -> Ref:

@@ -19,7 +19,7 @@ from kubectl_consolidate.playback.impact import Impact, StopCause, Stoppage, imp
 from kubectl_consolidate.playback.plan import DEFAULT_HORIZON
 
 # Why a node is to go, the soonest first.
-Departing = Literal["draining", "next", "drifted", "consolidatable", "waiting", "expiring"]
+Departing = Literal["draining", "next", "drifted", "unhealthy", "consolidatable", "waiting", "expiring"]
 
 
 class ComingHarms:
@@ -37,6 +37,8 @@ class ComingHarms:
         state = report.state
         if state.deleting:
             return "draining"
+        if report.unhealthy and report.unhealthy.overrides:
+            return "unhealthy"
         # Only drift takes a node that something blocks.
         may_be_next = not report.blockers or isinstance(report.overriding, Drifted)
         if may_be_next and state.name in self._chosen and not self._engine.sync.is_stalled(state):
@@ -75,6 +77,9 @@ class ComingHarms:
         if claim is None or report.state.deleting:
             return []
         why = self.departing(report)
+        # The pods of a dead node are down already, and repair is not ours to hold back.
+        if why == "unhealthy" or (report.unhealthy and report.unhealthy.is_dead):
+            return []
         cause: StopCause = "drift" if isinstance(report.overriding, Drifted) else "consolidation"
         if why in (None, "expiring"):
             # Even an expiry whose drain will stick evicts the pods that nothing protects.

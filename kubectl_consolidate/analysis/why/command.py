@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, TypeVar
 
+from kubectl_consolidate.analysis.rollout import DriftRollout, rollout_of
 from kubectl_consolidate.analysis.scenario import Compared, Scenario
 from kubectl_consolidate.analysis.selection import select_nodes
 from kubectl_consolidate.analysis.why.coming_harms import ComingHarms
@@ -42,13 +43,17 @@ class WhyRequest(Value):
 
 
 class WhyReport(Value):
-    snapshot: Snapshot
+    engine: Engine
     count: int
     answer: Callable[[int], Answer]  # by position
     node_map: "TrialMap"
     named: bool  # whether the nodes were asked for by name
     node_names: Sequence[str]  # of the whole cluster
     holdings: Holdings | None = None  # if the nodes were chosen by the pods on them
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.engine.snapshot
 
     @cached_property
     def answers(self) -> list[Answer]:
@@ -66,6 +71,10 @@ class WhyReport(Value):
     @cached_property
     def by_name(self) -> dict[str, NodeReport]:
         return {report.state.name: report for report in self.nodes}
+
+    @cached_property
+    def drift(self) -> DriftRollout | None:
+        return rollout_of(self.engine, self.by_name, lambda state: self.by_name[state.name])
 
     @cached_property
     def ranked_causes(self) -> list[RankedCause]:
@@ -142,6 +151,4 @@ def _report(
         for position in range(len(chosen)):
             progress("Evaluating the nodes", position / len(chosen))
             answer(position)
-    return WhyReport(
-        engine.snapshot, len(chosen), answer, request.node_map or map, bool(request.names), list(engine.states)
-    )
+    return WhyReport(engine, len(chosen), answer, request.node_map or map, bool(request.names), list(engine.states))

@@ -6,9 +6,12 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 
+from kubectl_consolidate.analysis.why.drift import looping_pools, what_drifted
+from kubectl_consolidate.analysis.why.explanations import explained
 from kubectl_consolidate.cluster.hosting import hosting_service
 from kubectl_consolidate.cluster.known_bugs import DRIFT_SKIPS_EMPTY_NODES
 from kubectl_consolidate.cluster.meta import is_true, true_since
+from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.cluster.settings import ControllerCounters
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.attempts import Attempts
@@ -30,12 +33,17 @@ from kubectl_consolidate.disruption.methods import (
 from kubectl_consolidate.findings.base import Finding
 from kubectl_consolidate.findings.budget_gaps import BudgetGap, FreezeIncomplete
 from kubectl_consolidate.findings.contradictions import KnownBug
-from kubectl_consolidate.findings.decisions import PodsUnschedulable
 from kubectl_consolidate.findings.informing import LikelyNominated, MarkOutOfDate
 from kubectl_consolidate.findings.node_blockers import Nominated
-from kubectl_consolidate.findings.outranking import Drifted, Expiring, LaunchRefused, NotActedOn, Outranking
-from kubectl_consolidate.findings.pool_blockers import StaticNodePool
-from kubectl_consolidate.history.events import NodeEvents
+from kubectl_consolidate.findings.outranking import (
+    Drifted,
+    Expiring,
+    LaunchRefused,
+    NotActedOn,
+    Outranking,
+    StaticPoolAtLimit,
+)
+from kubectl_consolidate.history.record import KarpenterRecord
 from kubectl_consolidate.scheduling.simulation import SimulationOptions
 from kubectl_consolidate.scheduling.templates import is_static
 
@@ -43,9 +51,10 @@ _HOUR, _DAY = 3600, 86400
 
 
 class Observer:
-    def __init__(self, engine: Engine, events: NodeEvents) -> None:
+    def __init__(self, engine: Engine, record: KarpenterRecord) -> None:
         self._engine = engine
-        self._events = events
+        self._record = record
+        self._events = record.events
         self._capacity_errors = CapacityErrors(engine.observed)
         self._gaps: dict[str, list[BudgetGap]] = {}
 
@@ -143,9 +152,16 @@ class Observer:
             reason=condition.reason,
             drifted_at=condition.since,
             held_by=list(dict.fromkeys(type(finding) for finding in held_by)),
-            held_for_good=any(each.clears != "by-waiting" for each in held_by),
+            holders=held_by,
+            pool=state.pool_name,
+            causes=what_drifted(state.claim, engine.snapshot),
+            loops=state.pool_name in self._looping_pools,
             left_to_emptiness=self._drift_skips(state),
         )
+
+    @cached_property
+    def _looping_pools(self) -> list[str]:
+        return looping_pools(self._engine, self._record)
 
     def _drift_skips(self, state: NodeState) -> bool:
         engine = self._engine
@@ -166,15 +182,25 @@ class Observer:
         if blockers or (engine.rules.drift_batches_empty_nodes and not candidate.pods):
             return held_by
         if is_static(candidate.pool, engine.rules):
-            if not has_room_for_one_more(engine, candidate):
-                held_by.append(StaticNodePool(pool=candidate.pool.ref, replicas=candidate.pool.replicas))
+            terminates_first = engine.snapshot.settings.gates.get("TerminateFirstDrift")
+            if not (terminates_first or has_room_for_one_more(engine, candidate)):
+                held_by.append(self._at_limit(candidate.pool))
             return held_by
-        simulation = engine.simulate([candidate], SimulationOptions(timers_close=False))
+        simulation = engine.simulate([candidate], SimulationOptions(timers_close=False, explained=1))
         if simulation.stranded or not simulation.pools:
-            held_by.append(PodsUnschedulable())
+            held_by.append(explained(engine, engine.decision_from([candidate], simulation)))
         elif refusal := engine.launch_refusal(simulation.new_nodes):
             held_by.append(refusal)
+        elif (stuck := self._stuck_commands.get(candidate.provider)) and stuck[0].method == "drift":
+            held_by.append(stuck[1])
         return held_by
+
+    def _at_limit(self, pool: NodePool) -> StaticPoolAtLimit:
+        stuck = sum(state.deleting and self._engine.is_stuck(state) for state in self._engine.nodes_of(pool.name))
+        replicas = pool.replicas or 0
+        return StaticPoolAtLimit(
+            pool=pool.ref, replicas=replicas, limit=pool.limits.get("nodes"), needs=replicas + stuck + 1
+        )
 
     @cached_property
     def _queue(self) -> dict[str, int]:

@@ -13,6 +13,7 @@ from kubectl_consolidate.analysis.why.capacity import lacks_offerings
 from kubectl_consolidate.analysis.why.contradictions import BugFinder, contradictions
 from kubectl_consolidate.analysis.why.departures import with_successors
 from kubectl_consolidate.analysis.why.explanations import explained, outside_influences
+from kubectl_consolidate.analysis.why.health import Health
 from kubectl_consolidate.analysis.why.karpenter_events import LastKarpenterEvent, last_said
 from kubectl_consolidate.analysis.why.observations import Observer
 from kubectl_consolidate.analysis.why.surprises import MoveSurprises
@@ -29,6 +30,7 @@ from kubectl_consolidate.findings.base import Blocker, Finding, Verdict
 from kubectl_consolidate.findings.capacity import OfferingUnavailable
 from kubectl_consolidate.findings.contradictions import Contradiction
 from kubectl_consolidate.findings.decisions import PodsUnschedulable
+from kubectl_consolidate.findings.health import NodeUnhealthy
 from kubectl_consolidate.findings.informing import (
     DestinationsInTimer,
     DisagreesWithKarpenter,
@@ -36,7 +38,7 @@ from kubectl_consolidate.findings.informing import (
     OutsideInfluence,
 )
 from kubectl_consolidate.findings.lifecycle import Deleting, NotManaged
-from kubectl_consolidate.findings.outranking import Outranking
+from kubectl_consolidate.findings.outranking import Drifted, Outranking
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter, ConsolidationDisabled
 from kubectl_consolidate.findings.stalls import ClusterNotSynced
 from kubectl_consolidate.history.record import KarpenterRecord
@@ -51,6 +53,7 @@ class NodeReport(ExplainedNode, kw_only=True):
     timer: NodeTimer
     rules: Rules
     overriding: Outranking | None = None  # what happens to the node whatever its verdict
+    unhealthy: NodeUnhealthy | None = None
     last_event: LastKarpenterEvent | None = None
     forecast: Forecast | None = None
 
@@ -58,6 +61,10 @@ class NodeReport(ExplainedNode, kw_only=True):
     def deciding(self) -> Finding:
         """The first blocker, or else the finding that gives the verdict."""
         return self.causes[0].finding
+
+    @property
+    def drift(self) -> Drifted | None:
+        return next((cause.finding for cause in self.causes if isinstance(cause.finding, Drifted)), None)
 
     @property
     def overridden_by(self) -> str:
@@ -71,7 +78,8 @@ class NodeReport(ExplainedNode, kw_only=True):
     @property
     def needs_action(self) -> bool:
         stalled = isinstance(self.overriding, ClusterNotSynced) and self.overriding.lasting
-        return stalled or self.verdict == "unknown" or any(map(self.lasts, self.blockers))
+        stays_unhealthy = self.unhealthy is not None and self.unhealthy.clears == "never" and bool(self.state.claim)
+        return stalled or stays_unhealthy or self.verdict == "unknown" or any(map(self.lasts, self.blockers))
 
     @property
     def influence(self) -> Cause | None:
@@ -85,7 +93,9 @@ class NodeReport(ExplainedNode, kw_only=True):
     @property
     def leading_cause(self) -> Cause | None:
         """The cause that matters more than the verdict's own, if there is one."""
-        return next((cause for cause in self.causes if cause.finding is self.overriding), self.influence)
+        held_drift = self.drift if self.drift and self.drift.own_holder else None
+        leading = self.unhealthy or self.overriding or held_drift
+        return next((cause for cause in self.causes if cause.finding is leading), self.influence)
 
     @property
     def usage(self) -> dict[str, float]:
@@ -117,7 +127,8 @@ class NodeAnalyzer:
         self.histories = histories or Histories(engine.snapshot)
         self.record = KarpenterRecord(engine)
         self._surprises = MoveSurprises(engine)
-        self._observer = Observer(engine, self.record.events)
+        self._observer = Observer(engine, self.record)
+        self._health = Health(engine)
         self._unblocker = Unblocker(engine)
         self._bugs = BugFinder(engine) if thorough else None
         self._simulation = SimulationOptions(explained=pods_explained)
@@ -127,9 +138,9 @@ class NodeAnalyzer:
 
     def report(self, state: NodeState) -> NodeReport:
         if state.claim is None:
-            return self._unmanaged(state)
+            return self._with_health(self._unmanaged(state))
         report = self._verdict(state)
-        report = _without_fixes_that_raise_bill(self._with_observations(report))
+        report = self._with_health(_without_fixes_that_raise_bill(self._with_observations(report)))
         return report if self._hypothetical else self._with_last_event(report)
 
     def _unmanaged(self, state: NodeState) -> NodeReport:
@@ -200,11 +211,37 @@ class NodeAnalyzer:
             observed += self._bugs.deciding(report.outcome.candidate, report.outcome.decision)
         if not observed:
             return report
-        causes = (self._offers.for_finding(state, finding, forecast) for finding in observed)
         return replace(
             report,
-            causes=[*report.causes, *(self._tested(state, cause, report.blockers) for cause in causes)],
+            causes=[*report.causes, *(self._with_fixes(report, finding) for finding in observed)],
             overriding=next((finding for finding in outranking if finding.overrides), None),
+        )
+
+    def _with_fixes(self, report: NodeReport, finding: Finding) -> Cause:
+        if isinstance(finding, Drifted) and finding.own_holder:
+            # A simulation tells what consolidation does, which is not what these fixes are for.
+            return Cause(finding, self._offers.for_finding(report.state, finding.own_holder, None).fixes)
+        cause = self._offers.for_finding(report.state, finding, report.forecast)
+        return self._tested(report.state, cause, report.blockers)
+
+    def _with_health(self, report: NodeReport) -> NodeReport:
+        """Nothing on a dead node ends by waiting or is worth loosening a rule for, so one fix serves every blocker."""
+        finding = self._health.of(report.state)
+        if finding is None:
+            return report
+        waits_in_vain = finding.is_dead and bool(finding.holders)
+        is_kept = report.verdict in ("keep", "unmanaged") or waits_in_vain or any(map(report.lasts, report.blockers))
+        finding = replace(finding, stays=is_kept and not isinstance(report.overriding, Drifted))
+        blockers = report.blockers
+        if finding.is_dead and (finding.holders or not finding.is_leaving):
+            blockers = [Cause(cause.finding, cleared_earlier=True) for cause in blockers]
+        own = self._offers.for_finding(report.state, finding, None)
+        return replace(
+            report,
+            unhealthy=finding,
+            overriding=finding if finding.overrides else report.overriding,
+            blockers=blockers,
+            causes=[*blockers, *report.causes[len(blockers) :], own],
         )
 
     def _with_last_event(self, report: NodeReport) -> NodeReport:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from kubectl_consolidate.catalog.aws import selectors
 from kubectl_consolidate.catalog.aws.node_class import ami_family
-from kubectl_consolidate.catalog.aws.observed import AUTO_MODE, EC2
+from kubectl_consolidate.catalog.aws.observed import AUTO_MODE, EC2, images_of
 from kubectl_consolidate.catalog.aws.resolver import AwsResolver
 from kubectl_consolidate.catalog.aws.specs import Ec2Region
 from kubectl_consolidate.catalog.model import PoolCatalog
@@ -20,6 +20,7 @@ from kubectl_consolidate.catalog.provider import (
     is_node_class_hidden,
 )
 from kubectl_consolidate.cluster.nodes import NodeClaim, NodeClass, NodePool
+from kubectl_consolidate.cluster.requirements import conflict, from_expressions, from_labels
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
 
@@ -92,6 +93,11 @@ class Ec2Provider(AwsProvider):
         found = {why: finds for name, why, finds in selectors.still_found(before, after, claim) if name in changed}
         reason = next((why for why, finds in found.items() if finds is False), "")
         return Drift(reason, is_possible=not reason and (None in found.values() or not is_whole))
+
+    def image_for(self, node_class: NodeClass, claim: NodeClaim) -> str | None:
+        labels = from_labels(claim.labels)
+        images = images_of(node_class.status)
+        return next((name for name, wants in images if not conflict(labels, from_expressions(wants))), None)
 
     def status_after(self, before: NodeClass, after: NodeClass) -> Mapping[str, Any]:
         subnets = selectors.remaining_subnets(before, after)

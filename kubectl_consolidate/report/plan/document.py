@@ -15,6 +15,7 @@ from kubectl_consolidate.playback.launching import Launch
 from kubectl_consolidate.playback.steps import Step
 from kubectl_consolidate.report.context import Context, Json, time_json
 from kubectl_consolidate.report.fix_json import fix_json, impact_json
+from kubectl_consolidate.report.lead import rollout_json
 from kubectl_consolidate.report.plan.causes import describe_cause
 from kubectl_consolidate.report.plan.excess import excess_json
 from kubectl_consolidate.report.plan.sequence import pdbs_that_make_safe, worded_decisions, worded_sequence
@@ -60,6 +61,7 @@ def plan_json(report: PlanReport, fixes: FixWriter, context: Context) -> Json:
         "scheduler": report.snapshot.scheduler,
         "assumptions": assumptions(report),
         "impact": impact_json(report.impact),
+        **({"drift": rollout_json(report.drift, fixes, context)} if report.drift else {}),
         **_remarks(report, max(before.unpriced, after.unpriced), context),
         **_aftermath(report, fixes, context),
         **({"calming": excess_json(report.excess, fixes, context)} if report.excess else {}),

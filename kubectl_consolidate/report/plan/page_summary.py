@@ -5,6 +5,7 @@ from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.playback.ranges import Range
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.formats.html import without_flags
+from kubectl_consolidate.report.lead import lead_entries
 from kubectl_consolidate.report.plan.headline import describe_baseline, describe_totals, headline
 from kubectl_consolidate.report.plan.sequence import describe_repack
 from kubectl_consolidate.report.plan.view import assumptions, notes
@@ -28,6 +29,7 @@ def summary(report: PlanReport, baseline: PlanReport | None, context: Context) -
         describe_baseline(report, baseline, context) if baseline else "",
         describe_repack(report, context),
     ]
+    sentences += (text for text, _ in lead_entries(report.unhealthy, report.drift, context, in_full=True))
     caveats = [_describe_certainty(report), *assumptions(report, in_full=False), *_describe_capacity(report)]
     return {
         "what_ifs": " and ".join(context.what_ifs),

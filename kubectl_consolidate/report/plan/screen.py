@@ -13,6 +13,7 @@ from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.playback.steps import Step
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.fit import HEIGHT, Draw, Section, fit
+from kubectl_consolidate.report.lead import show_lead
 from kubectl_consolidate.report.plan.causes import describe_cause, explain_cause
 from kubectl_consolidate.report.plan.excess import show_excess
 from kubectl_consolidate.report.plan.harms import describe_harms, show_harms
@@ -42,6 +43,7 @@ def show_forecast(screen: Screen, report: PlanReport, context: Context) -> None:
     context.show_what_ifs(screen)
     if report.plan.stall:
         screen.text(report.plan.stall.wording(context).message, style="warn")
+    show_lead(screen, report.unhealthy, report.drift, context)
     screen.text(headline(report, context), style="bold")
     if totals := describe_totals(report, context):
         screen.text(totals)

@@ -12,6 +12,7 @@ from kubectl_consolidate.analysis.workloads import PodSelection
 from kubectl_consolidate.catalog.money import known_sum
 from kubectl_consolidate.findings.base import JustWait
 from kubectl_consolidate.report.context import Context
+from kubectl_consolidate.report.lead import show_lead
 from kubectl_consolidate.report.terminal import Screen, Span
 from kubectl_consolidate.report.why.fixes import CLEARED_EARLIER, FixList
 from kubectl_consolidate.report.why.table import short_names, show_changes, show_rows, show_stalls
@@ -22,6 +23,7 @@ _WHEN: dict[Departing, str] = {
     "draining": "now: it is being drained",
     "next": "next: Karpenter's choice",
     "drifted": "soon: it has drifted",
+    "unhealthy": "soon: node repair",
     "consolidatable": "any time: it can go",
     "waiting": "after a wait",
     "expiring": "when it expires",
@@ -70,6 +72,7 @@ class _HoldingsScreen:
         self._show_headline(screen)
         screen.blank()
         show_stalls(screen, self._why.nodes, self._context)
+        show_lead(screen, self._why.nodes, None, self._context)
         commands = InOrder(FixWriter(self._why.snapshot, self._context.kubectl_flags))
         self._show_harms(screen, commands)
         for hold in holds[:most_holds]:

@@ -12,6 +12,7 @@ from kubectl_consolidate.analysis.why.departures import Departure
 from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.findings.base import Finding, JustWait
 from kubectl_consolidate.findings.decisions import Deciding
+from kubectl_consolidate.findings.health import NodeUnhealthy
 from kubectl_consolidate.findings.informing import LikelyNominated, MarkFlaps, MoveHarmsWorkload
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
 from kubectl_consolidate.report.churn.timeline import describe_reset, show_churn, show_recurring_churn_briefly
@@ -105,7 +106,10 @@ class NodeScreen:
             self._screen.blank()
 
     def _show_override(self, report: NodeReport) -> None:
-        if finding := report.overriding:
+        if unhealthy := report.unhealthy:
+            aside = " That aside:" if unhealthy.overrides else ""
+            self._screen.text(Span(unhealthy.state(self._context), "bad"), f": {unhealthy.lead}.{aside}")
+        if (finding := report.overriding) and finding is not unhealthy:
             self._screen.text(Span(finding.label, "warn"), f": {finding.lead}. That aside:")
 
     def _show_causes(self, report: NodeReport) -> None:
@@ -250,7 +254,9 @@ class NodeScreen:
         bullet = Span(_BULLETS.get(group, "•"), VERDICT_STYLES.get(group, "warn" if group == "outranks" else "dim"))
         if isinstance(finding, MoveHarmsWorkload):
             bullet = Span("!", "warn")
-        screen.heading(bullet, " ", Span(wording.title, "bold"), code=finding.code)
+        # The headline has already given its state.
+        title = "Why it is still here" if isinstance(finding, NodeUnhealthy) else wording.title
+        screen.heading(bullet, " ", Span(title, "bold"), code=finding.code)
         running = isinstance(finding, MarkFlaps) or (isinstance(finding, ConsolidateAfter) and not finding.mark_overdue)
         if report.forecast and running:
             show = show_recurring_churn_briefly if self._layout.terse and report.forecast.recurring else show_churn

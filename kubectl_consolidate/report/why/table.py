@@ -11,6 +11,7 @@ from kubectl_consolidate.findings.budget_gaps import BudgetGap
 from kubectl_consolidate.findings.codes import GROUPS
 from kubectl_consolidate.findings.contradictions import Contradiction, KnownBug
 from kubectl_consolidate.report.context import Context
+from kubectl_consolidate.report.lead import show_lead
 from kubectl_consolidate.report.terminal import Piece, Screen, Span
 from kubectl_consolidate.report.why.phrases import VERDICT_STYLES, describe_mark, describe_verdict
 from kubectl_consolidate.text.phrases import counted, named, verb
@@ -31,6 +32,7 @@ def show_table(screen: Screen, why: WhyReport, baseline: WhyReport | None, conte
     context.show_what_ifs(screen)
     if screen.headers:
         show_stalls(screen, reports, context)
+        show_lead(screen, reports, why.drift, context)
     show_rows(screen, why, context)
     if screen.headers:
         _show_summary(screen, reports, context)

@@ -82,6 +82,7 @@ karpenter.kwok.sh/kwoknodeclass eks.amazonaws.com/nodeclass eks.amazonaws.com/no
 node.cloudprovider.kubernetes.io/uninitialized node.kubernetes.io/disk-pressure node.kubernetes.io/memory-pressure
 node.kubernetes.io/network-unavailable node.kubernetes.io/not-ready node.kubernetes.io/out-of-service
 node.kubernetes.io/pid-pressure node.kubernetes.io/unreachable node.kubernetes.io/unschedulable
+node.cloudprovider.kubernetes.io/shutdown
 node.kubernetes.io/exclude-from-external-load-balancers ebs.csi.aws.com/agent-not-ready
 """
 # The fields of a node class and of a NodePool's template, by which digests are stored.

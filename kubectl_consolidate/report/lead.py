@@ -1,0 +1,135 @@
+"""What `why --all` and `plan` say before anything else: the unhealthy nodes, and a drift's rollout."""
+
+from collections.abc import Iterator, Sequence
+
+from kubectl_consolidate.advice.offers import Cause
+from kubectl_consolidate.advice.wording import FixWriter
+from kubectl_consolidate.analysis.rollout import DriftRollout, RolloutHold
+from kubectl_consolidate.analysis.why.reports import NodeReport
+from kubectl_consolidate.cluster.times import format_date, format_time
+from kubectl_consolidate.findings.base import pods_named
+from kubectl_consolidate.findings.decisions import PodsUnschedulable
+from kubectl_consolidate.findings.drift_causes import describe_drift, loop_advice
+from kubectl_consolidate.report.context import Context, Json
+from kubectl_consolidate.report.fix_json import fix_json
+from kubectl_consolidate.report.terminal import Screen, Span
+from kubectl_consolidate.text.phrases import counted, listed, named, verb
+from kubectl_consolidate.text.units import plural
+
+
+def show_lead(screen: Screen, reports: Sequence[NodeReport], rollout: DriftRollout | None, context: Context) -> None:
+    entries = list(lead_entries(reports, rollout, context, in_full=screen.wide))
+    for text, fix in entries:
+        screen.text(Span("! ", "warn"), text, hang=2)
+        if fix:
+            screen.text(f"fix: {fix}", indent=2, hang=2)
+    if entries:
+        screen.blank()
+
+
+def lead_entries(
+    reports: Sequence[NodeReport], rollout: DriftRollout | None, context: Context, *, in_full: bool
+) -> Iterator[tuple[str, str]]:
+    """Yield each text with its fix, which may be empty."""
+    unhealthy = [(each.unhealthy, each.leading_cause) for each in reports if each.unhealthy and each.leading_cause]
+    unhealthy.sort(key=lambda pair: (pair[0].clears != "never", pair[0].since or 0))
+    for finding, cause in unhealthy if in_full else unhealthy[:1]:
+        text = f"Node {finding.node.name} has been {finding.state(context)}: {finding.lead}."
+        if unhealthy[1:] and not in_full:
+            text += f" {counted(len(unhealthy) - 1, 'other node', 'is', 'are')} unhealthy too."
+        yield text, _fix(cause, finding.node.name, context)
+    if rollout is None:
+        return
+    text = describe_rollout(rollout, context, in_full=in_full)
+    if rollout.looping_pools:
+        yield text, loop_advice(rollout.looping_pools)
+    else:
+        yield text, next((_fix(hold.cause, hold.nodes[0], context) for hold in rollout.holds), "")
+
+
+def _advice(cause: Cause, context: Context) -> str:
+    finding = cause.finding
+    if isinstance(finding, PodsUnschedulable) and finding.pods:
+        return f"give {pods_named(finding.pods)} somewhere else to run"
+    return str(finding.wording(context).advice)
+
+
+def _fix(cause: Cause, node: str, context: Context) -> str:
+    """The command is left to `why`, so that it is not pasted along with those of a plan's sequence."""
+    fix = _advice(cause, context)
+    if cause.first_edit:
+        wording = FixWriter(context.snapshot, context.kubectl_flags).word(cause.first_edit)
+        fix = f"{wording.summary} (risk: {wording.risk_level.word})"
+    return f"{fix}; see `why {node}`" if fix else ""
+
+
+def describe_rollout(rollout: DriftRollout, context: Context, *, in_full: bool) -> str:
+    what = [each for pool, causes in rollout.causes.items() for each in describe_drift(causes, pool)]
+    what = list(dict.fromkeys(what))
+    shown = what if in_full else what[:1]
+    reasons = [each for each in rollout.reasons if each not in ("", "Drifted")]
+    why = f" ({'some by ' if what else ''}{listed(reasons, 2)})" if reasons else ""
+    sentences = [f"{counted(len(rollout.nodes), 'node', 'has', 'have')} drifted{why}.", *shown]
+    if what[len(shown) :]:
+        sentences.append(f"-o wide has {plural(len(what) - len(shown), 'more difference')}.")
+    sentences.append(_describe_going(rollout, context))
+    holds = rollout.holds if in_full else rollout.holds[:1]
+    sentences += map(_describe_hold, holds)
+    if rest := rollout.holds[len(holds) :]:
+        count = sum(len(hold.nodes) for hold in rest)
+        others = listed([_name(each) for each in rest], 1)
+        sentences.append(f"{count:,} more {verb(count, 'is', 'are')} held by {others}.")
+    return " ".join(filter(None, sentences))
+
+
+def _describe_going(rollout: DriftRollout, context: Context) -> str:
+    if pools := rollout.looping_pools:
+        return f"This is a loop, and will not end: new nodes of NodePool {listed(pools)} are drifted from birth."
+    going = len(rollout.nodes) - rollout.held
+    if not going or rollout.rest_gone_at is None:
+        return ""
+    who = f"{going:,} {verb(going, 'goes', 'go')}" if rollout.holds else verb(going, "It goes", "They go")
+    jobs = f", or once the jobs on {rollout.awaiting_jobs:,} end" if rollout.awaiting_jobs else ""
+    return f"{who} by about {context.clock(rollout.rest_gone_at)}{jobs}."
+
+
+def _name(hold: RolloutHold) -> str:
+    if hold.subject.kind == "PodDisruptionBudget":
+        return f"PDB {hold.subject.path}"
+    finding = hold.cause.finding
+    return f"{named(hold.subject)} ({finding.summary_if_lasting or finding.summary})"
+
+
+def _describe_hold(hold: RolloutHold) -> str:
+    count = len(hold.nodes)
+    held = f"{count:,} {verb(count, 'is', 'are')} held by {_name(hold)}"
+    if not hold.expiries:
+        return f"{held}, with no end."
+    dates = " to ".join(dict.fromkeys(map(format_date, (hold.expiries[0], hold.expiries[-1]))))
+    sticks = ", and then the drain sticks" if hold.outlasts_expiry else ""
+    return f"{held} until {verb(count, 'it expires', 'they expire')} ({dates}){sticks}."
+
+
+def rollout_json(rollout: DriftRollout, fixes: FixWriter, context: Context) -> Json:
+    document = {
+        "nodes": len(rollout.nodes),
+        "held": rollout.held,
+        "doneAt": rollout.done_at and format_time(rollout.done_at),
+        "message": describe_rollout(rollout, context, in_full=True),
+        "heldBy": [_hold_json(hold, fixes, context) for hold in rollout.holds],
+        "loopingNodePools": rollout.looping_pools or None,
+        "awaitingJobs": rollout.awaiting_jobs or None,
+    }
+    return dict(context.data(document))
+
+
+def _hold_json(hold: RolloutHold, fixes: FixWriter, context: Context) -> Json:
+    edit, advice = hold.cause.first_edit, _advice(hold.cause, context)
+    by_hand = {"summary": advice} if advice else None
+    return {
+        "code": hold.cause.finding.code,
+        "object": hold.subject,
+        "nodes": hold.nodes,
+        "expiresAt": format_time(hold.expiries[-1]) if hold.expiries else None,
+        "fix": fix_json(fixes.word(edit)) if edit else by_hand,
+    }
