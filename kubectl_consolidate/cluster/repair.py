@@ -8,12 +8,14 @@ from kubectl_consolidate.cluster.rules import Rules
 
 # The longest that PDBs and do-not-disrupt hold a repair's drain on AWS, where `Rules.repair_launches_first`.
 REPAIR_DRAIN_SECONDS = 600
-# How long AWS tolerates each condition and status. Its node monitoring agent sets all but Ready.
+# How long AWS tolerates each condition and status. Its node monitoring agent sets those that end in Ready,
+# and from 1.16 Karpenter reports EC2's status checks itself.
 _AWS_TOLERATIONS: dict[tuple[str, str], int | None] = {
     ("Ready", "False"): 1800,
     ("Ready", "Unknown"): 1800,
     ("AcceleratedHardwareReady", "False"): 600,
     ("ContainerRuntimeReady", "False"): 1800,
+    ("EC2StatusImpaired", "True"): 120,
     ("KernelReady", "False"): 1800,
     ("NetworkingReady", "False"): 1800,
     ("StorageReady", "False"): 1800,

@@ -30,6 +30,7 @@ AWS_GATES = (
 GATES = (
     "CapacityBuffer",
     "NodeOverlay",
+    "NodePoolDriftBackoff",
     "NodeRepair",
     "PodDeletionCostManagement",
     "PredictionEnabled",

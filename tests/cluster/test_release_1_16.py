@@ -119,14 +119,17 @@ def test_nvidia_types_have_the_gpu_present_label(release, expected):
     assert outcome(o.karpenter(release), pool, node, p(node_selector=present), prices=None) == expected
 
 
-def faulty(condition, **annotations):
-    conditions = [o.condition("Ready"), {"type": condition, "status": "False", "lastTransitionTime": o.NOW}]
+def faulty(condition, status="False", **annotations):
+    conditions = [o.condition("Ready"), {"type": condition, "status": status, "lastTransitionTime": o.NOW}]
     return o.managed_node("a", patch={"metadata": {"annotations": annotations}, "status": {"conditions": conditions}})
 
 
-@pytest.mark.parametrize(("condition", "minutes"), [("KernelReady", 30), ("AcceleratedHardwareReady", 10)])
-def test_repair_acts_on_a_ready_node_with_a_fault(condition, minutes):
-    snapshot = o.snapshot(cluster(faulty(condition)))
+@pytest.mark.parametrize(
+    ("condition", "status", "minutes"),
+    [("KernelReady", "False", 30), ("AcceleratedHardwareReady", "False", 10), ("EC2StatusImpaired", "True", 2)],
+)
+def test_repair_acts_on_a_ready_node_with_a_fault(condition, status, minutes):
+    snapshot = o.snapshot(cluster(faulty(condition, status)))
     fault = repairable_fault(snapshot.nodes[0], snapshot.pools["default"])
     assert (fault.condition, fault.due_at - fault.since) == (condition, minutes * 60)
     assert not is_repair_on(snapshot.pools["default"], rules_of(snapshot))

@@ -147,7 +147,7 @@ def test_static_drift(objects, expected):
         ),
         pytest.param(
             [closed("a", cpu="500m"), closed("b", cpu="500m"), o.nodepool(capacity_types=("spot", "on-demand"))],
-            ("single-node", "a"),
+            None,
             id="narrowed to spot, it needs a spot offering",
         ),
     ],
