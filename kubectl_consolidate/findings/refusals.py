@@ -48,13 +48,20 @@ def describe_refusal(refusal: Refusal) -> str:
         needed, room = quantity(subject, refusal.needed), quantity(subject, max(refusal.room, 0))
         return f"needs {needed} {subject}, and the largest type left, {refusal.instance_type}, has room for {room}"
     if isinstance(refusal, LimitRefusal):
-        limit, headroom = quantity(subject, refusal.limit), quantity(subject, refusal.headroom)
+        limit, headroom = _as_limit(subject, refusal.limit), _as_limit(subject, refusal.headroom)
+        if not refusal.headroom:
+            return f"its {subject} limit of {limit} is used up"
         return f"its {subject} limit of {limit} leaves {headroom}, too little for a type that fits"
     if isinstance(refusal, MinValuesRefusal):
         return f"minValues on {subject} needs {refusal.needed} values and has {refusal.offered}"
     if refusal.cause == "taint" and not subject:
         return "taints"
     return _WITHOUT_FIGURES[refusal.cause].format(subject=subject)
+
+
+def _as_limit(resource: str, amount: int) -> str:
+    """Limits are written in whole cpus."""
+    return f"{amount / 1000:,.10g}" if resource == "cpu" else quantity(resource, amount)
 
 
 def _describe_topology(refusal: TopologyRefusal) -> str:
