@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from kubectl_consolidate.cluster.events import NodeDisrupted
 from kubectl_consolidate.cluster.repair import is_exempt_from_repair, is_repair_on, repairable_fault
 from kubectl_consolidate.cluster.rules import rules_of
 from tests.support import objects as o
@@ -161,3 +162,8 @@ def test_a_mistyped_gate_is_refused():
     given = json.dumps(o.as_list(cluster(NODE)))
     result = run("why", "a", "-f", "-", "--feature-gates", "SpotToSpot=true", stdin=given)
     assert (result.status, "SpotToSpotConsolidation" in result.err) == (2, True)
+
+
+def test_a_termination_event_keeps_its_reason_whatever_follows():
+    event = o.event("Node/a", "DisruptionTerminating", "Disrupting Node: Drifted (terminating first: full)")
+    assert o.snapshot(cluster(NODE, event)).events[0].fact == NodeDisrupted("Drifted", "")

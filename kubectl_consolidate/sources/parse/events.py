@@ -42,7 +42,7 @@ _INTERRUPTIONS = (
     "CapacityReservationInstanceInterrupted",
 )
 
-_COMMAND = re.compile(r": (\w+)(?:/(\w+))?$")
+_COMMAND = re.compile(r": (\w+)(?:/(\w+))?")  # From 1.16, an explanation may follow.
 _SOLE_CANDIDATE = re.compile(r"(?:delete|replace): \[([^\s,\]]+)\]")
 _BLOCKING_PDBS = re.compile(r'[Pp]db "([^"]+)" prevents|PodDisruptionBudget(?:\(s\))?=\[?([\w./ -]+)')
 _ATTACHMENTS = re.compile(r"\((.*?)(?: and \d+ other\(s\))?\)$")

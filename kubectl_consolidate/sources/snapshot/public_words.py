@@ -16,7 +16,7 @@ MemoryPressure NetworkUnavailable NodeClassReady NodeRegistrationHealthy PIDPres
 PodResizeInProgress PodResizePending PodScheduled Progressing Ready ReadyForProvisioning Rebooting Registered
 ReplicaFailure SuccessCriteriaMet Suspended ValidationSucceeded VolumesDetached AMIsReady CapacityReservationsReady
 InstanceProfileReady PlacementGroupReady SecurityGroupsReady SubnetsReady AcceleratedHardwareReady ContainerRuntimeReady
-KernelReady NetworkingReady StorageReady
+EC2StatusImpaired KernelReady NetworkingReady StorageReady
 """
 _REASONS = """
 AMIDrift AwaitingReconciliation AwaitingVolumeDetachment BackOff BackoffLimitExceeded CalculateExpectedPodCountFailed
