@@ -6,12 +6,14 @@ from typing import Literal
 
 from kubectl_consolidate.catalog.model import InstanceType
 from kubectl_consolidate.catalog.money import Money
-from kubectl_consolidate.cluster.labels import ARCH
+from kubectl_consolidate.catalog.providers import provider_of
+from kubectl_consolidate.cluster.labels import ARCH, SPOT
 from kubectl_consolidate.cluster.meta import Resources
 from kubectl_consolidate.cluster.requirements import as_integer, from_expressions
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.pricing import is_spot_to_spot, spot_offering_keys
+from kubectl_consolidate.findings.decisions import Deciding, SpotToSpotDisabled
 from kubectl_consolidate.scheduling.bits import only_in
 from kubectl_consolidate.scheduling.new_nodes import NewNode
 from kubectl_consolidate.scheduling.resources import shortfall, total_of
@@ -22,17 +24,22 @@ _MOST_PER_CAUSE = 2
 _BURSTABLE = {"instance-category": ("t",), "sku-family": ("A", "B")}
 _OLDEST_GENERATION = {"instance-generation": 5, "sku-version": 4}
 
+# The last stands for a type that nothing rules out, where a rule of consolidation keeps the node all the same.
+MissCause = Literal["resources", "requirement", "limit", "price", "allowed"]
+
 
 class NearMiss(Value):
     instance_type: InstanceType
     price: Money | None
     savings: Money | None
-    cause: Literal["resources", "requirement", "limit", "price"]
+    cause: MissCause
     needed: Resources  # DaemonSets included
     daemons: Resources
     key: str = ""  # of the requirement
     set_by_pool: bool = False  # as against by a pod
     launch_price: Money | None = None  # in its most expensive zone, which is what Karpenter compares
+    kept_by: type[Deciding] | None = None  # for an allowed type
+    picked_by_ec2: bool = False  # whether EC2 chose the node's type, as spot
 
     @property
     def short_by(self) -> Mapping[str, int]:
@@ -75,6 +82,16 @@ class ReplacementOptions:
             if excluded and (excluded := excluded & self.allowed_but_for(key)):
                 yield key, excluded
 
+    def allowed_and_cheaper(self, kept: Deciding) -> list[NearMiss]:
+        """The cheapest type that Karpenter could launch for the pods, if it costs less. A like type comes first."""
+        types = self.cheaper & self.node.options
+        if not types:
+            return []
+        position = self.prices.by_cheapest.lowest(types & self._no_step_down() & self._same_architecture() or types)[0]
+        on_aws = provider_of(self.candidate.pool.node_class).cloud == "aws"
+        picked_by_ec2 = on_aws and self.candidate.state.capacity_type == SPOT
+        return [replace(self.miss(position, "allowed"), kept_by=type(kept), picked_by_ec2=picked_by_ec2)]
+
     def _same_architecture(self) -> int:
         return self.index.labels.by_value(ARCH).get(self.candidate.state.labels.get(ARCH, ""), -1)
 
@@ -96,7 +113,7 @@ class ReplacementOptions:
         wanted = from_expressions(self.template.pool.requirements).get(key)
         return wanted is not None and not self.index.labels.meeting(key, wanted) >> position & 1
 
-    def miss(self, position: int, cause: Literal["resources", "requirement", "limit", "price"]) -> NearMiss:
+    def miss(self, position: int, cause: MissCause) -> NearMiss:
         offering = self.index.cheapest_offering(position, self.offering_keys)
         daemons = self.template.overhead_on(position)
         needed = total_of((self.node.requests, daemons))
@@ -104,8 +121,11 @@ class ReplacementOptions:
         return NearMiss(self.index.types[position], offering.money, savings, cause, needed, daemons)
 
 
-def near_misses(engine: Engine, candidate: Candidate, node: NewNode) -> list[NearMiss]:
+def near_misses(engine: Engine, candidate: Candidate, node: NewNode, kept: Deciding) -> list[NearMiss]:
     replacement_options = ReplacementOptions(engine, candidate, node)
+    allowed = replacement_options.allowed_and_cheaper(kept)
+    if isinstance(kept, SpotToSpotDisabled):
+        return allowed
     misses = sorted(_too_small(replacement_options), key=lambda miss: (miss.gap, miss.instance_type.name))[
         :_MOST_PER_CAUSE
     ]
@@ -127,7 +147,7 @@ def near_misses(engine: Engine, candidate: Candidate, node: NewNode) -> list[Nea
         & ~node.within_limits
     ):
         misses.append(replacement_options.miss(replacement_options.prices.by_cheapest.lowest(over_limit)[0], "limit"))
-    return misses + list(_too_expensive(replacement_options))
+    return [*misses, *_too_expensive(replacement_options), *allowed]
 
 
 def _too_small(replacement_options: ReplacementOptions) -> Iterator[NearMiss]:

@@ -12,7 +12,7 @@ from kubectl_consolidate.cluster.hosting import hosting_service
 from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.quantities import MIB
-from kubectl_consolidate.cluster.requirements import from_expressions
+from kubectl_consolidate.cluster.requirements import as_integer, from_expressions
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.state import join_nodes
 from kubectl_consolidate.disruption.candidates import Candidate
@@ -23,6 +23,7 @@ from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.controller import ControllerEdit, EnableFeatureGate, IgnorePreferences, LowerVmOverhead
 from kubectl_consolidate.edits.pools import RaiseLimits, RaiseWeight, SetPolicy
 from kubectl_consolidate.edits.requirements import AllowValues, LowerMinValues
+from kubectl_consolidate.edits.tuning import ExcludeValue
 from kubectl_consolidate.edits.workloads import DropPreferences
 from kubectl_consolidate.findings.decisions import (
     BalancedScoreTooLow,
@@ -31,6 +32,7 @@ from kubectl_consolidate.findings.decisions import (
     SpotToSpotDisabled,
     SpotToSpotTooFewOptions,
 )
+from kubectl_consolidate.playback.provision import Provisioning
 from kubectl_consolidate.scheduling.preferences import has_preferences
 from kubectl_consolidate.scheduling.simulation import Simulation
 from kubectl_consolidate.scheduling.templates import NodeClaimTemplate
@@ -71,6 +73,23 @@ def proposals(engine: Engine, candidate: Candidate, decision: Decision, misses: 
         for edit in found
     ]
     return list(dict.fromkeys(found))
+
+
+def without_older_family(engine: Engine, candidate: Candidate, misses: Sequence[NearMiss]) -> Iterator[Edit]:
+    """Rule out the node's family if EC2 picked it over a newer and cheaper one, and its pods can do without it."""
+    labels, pool = candidate.state.labels, candidate.pool
+    key = next((key for key in labels if key.endswith("/instance-family")), "")
+    generation = key.replace("family", "generation")
+    for miss in misses:
+        newer = as_integer(next(iter(miss.instance_type.labels.get(generation, ())), "")) or 0
+        if miss.picked_by_ec2 and newer > (as_integer(labels.get(generation, "")) or newer):
+            edit = ExcludeValue(pool.name, key, labels[key])
+            index = Engine(edit.apply(engine.snapshot), engine.pricing, observed=engine.observed).index
+            drifted = [each for each in engine.nodes_of(pool.name) if each.labels.get(key) == edit.value]
+            pods = [pod for state in drifted for pod in state.pods if pod.reschedulable]
+            leaving = [index.node_index.by_name[state.name] for state in drifted]
+            if Provisioning(index, pods, leaving=leaving).pods_placed == len(pods):
+                yield edit
 
 
 def pinned(widening: AllowValues, engine: Engine, template: NodeClaimTemplate, *also_in_use: str) -> AllowValues:

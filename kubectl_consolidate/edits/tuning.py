@@ -1,4 +1,4 @@
-"""Edits that only `tune` proposes. They lift no blocker, so they are not in the registry."""
+"""Edits of the choices behind a NodePool or a workload. They lift no blocker, so they are not in the registry."""
 
 from dataclasses import replace
 
@@ -43,6 +43,27 @@ class AllowTypes(PoolEdit):
     def stake(self, snapshot: Snapshot) -> Stake:
         """Even if no trial moves a pod there, later nodes may be of the new kind."""
         return "unchecked" if any(part.key in _CAUTIONS for part in self.parts) else ""
+
+
+class ExcludeValue(PoolEdit):
+    """Stops a pool from launching the types with one value of a label."""
+
+    kind = "requirements"
+
+    key: str
+    value: str
+
+    def edited(self, pool: NodePool) -> NodePool:
+        return replace(pool, requirements=(*pool.requirements, Expression(self.key, "NotIn", (self.value,))))
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        pool = snapshot.pools[self.pool]
+        summary = f"rule out {self.key.rpartition('/')[2]} {self.value}, so that it is not launched again"
+        caution = f"Its {self.value} nodes drift and are replaced, and spot has fewer types to draw on."
+        return describe_requirements(pool, self.edited(pool), summary, caution)
+
+    def stake(self, snapshot: Snapshot) -> Stake:
+        return "unchecked"
 
 
 class RetirePool(PoolEdit):

@@ -12,7 +12,7 @@ from kubectl_consolidate.value import Value
 
 Clears = Literal["by-waiting", "recurring", "never"]
 Verdict = Literal["delete", "replace", "keep", "blocked", "unmanaged", "unknown"]
-CodeGroup = Literal[Verdict, "gone", "outranks", "informs", "diff"]
+CodeGroup = Literal[Verdict, "gone", "pending", "outranks", "informs", "diff"]
 
 
 class JustWait(Value):

@@ -13,6 +13,7 @@ from kubectl_consolidate.findings import (
     lifecycle,
     node_blockers,
     outranking,
+    pending,
     pool_blockers,
     repair,
     stalls,
@@ -28,6 +29,7 @@ GROUPS: dict[CodeGroup, str] = {
     "unmanaged": "Not Karpenter's node",
     "unknown": "The inputs cannot decide it",
     "gone": "The node no longer exists",
+    "pending": "Why a pod has no node",
     "outranks": "Outranks the verdict without changing it",
     "informs": "Only informs",
     "diff": "A harm or gain that only diff reports",
@@ -46,6 +48,7 @@ _FAMILIES = (
     capacity,
     contradictions,
     budget_gaps,
+    pending,
 )
 
 

@@ -241,6 +241,7 @@ class NoCheaperReplacement(Deciding):
     node_pool: RefPath | None = None
     cause: Literal["node-not-priced", "same-type"] | None = None
     ends_pass: IfSet[bool] = False
+    cheaper_type_fits: Hidden[bool] = False  # but is ruled out, unavailable, or dearer in some zone
 
     @property
     def ends_search(self) -> bool:
@@ -258,8 +259,11 @@ class NoCheaperReplacement(Deciding):
             )
         node = self.new_node
         price = f" at {phrasing.monthly(node.cheapest_price)}" if node.cheapest_price else ""
-        cheapest = f"{node.describe_need()}, and the cheapest that fits is {node.cheapest_type}{price}."
-        return Wording("Nothing cheaper fits", [cheapest, node.describe_pool_order()])
+        title, among = "Nothing cheaper fits", "that fits"
+        if self.cheaper_type_fits:
+            title, among = "The cheaper types that fit are ruled out", "that Karpenter can get"
+        cheapest = f"{node.describe_need()}, and the cheapest {among} is {node.cheapest_type}{price}."
+        return Wording(title, [cheapest, node.describe_pool_order()])
 
 
 class KeptByPool(Deciding):

@@ -74,7 +74,7 @@ def test_a_neighbours_blocker_is_not_its_own():
 
 
 def test_a_workload_that_runs_nowhere_says_so():
-    assert "no pod on the nodes asked about, and 1 pod pending" in said(CLUSTER, "why", "deploy/stuck")
+    assert "Deployment db/stuck has 1 pod pending" in said(CLUSTER, "why", "deploy/stuck")
 
 
 def test_a_cron_job_holds_a_node_between_its_runs():

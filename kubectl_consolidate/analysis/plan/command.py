@@ -13,6 +13,7 @@ from kubectl_consolidate.analysis.plan.repack import repacked_nodes
 from kubectl_consolidate.analysis.plan.report import PlanReport, Tradeoff
 from kubectl_consolidate.analysis.scenario import Compared, Scenario
 from kubectl_consolidate.analysis.selection import check_pools
+from kubectl_consolidate.analysis.why.pending import explain_pending
 from kubectl_consolidate.analysis.why.reports import NodeAnalyzer
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.catalog.pricing_data import PricingData
@@ -46,6 +47,9 @@ def analyze_plan(scenario: Scenario, request: PlanRequest, progress: Progress = 
         request = replace(request, trials=default_trials(scenario.snapshot))
     report, other_results = _planned(today, request, progress, scenario)
     # Other cores are playing the trials, so all that needs only the one path comes first.
+    if pending := tuple(report.plan.pending):
+        waiting = Engine(snapshot_of(report.plan.end, pending), today.pricing, observed=report.snapshot)
+        report = replace(report, pending=explain_pending(waiting, pending))
     candidates = None
     if report.plan.finished:
         end = Engine(snapshot_of(report.plan.end), today.pricing, observed=report.snapshot)

@@ -12,6 +12,7 @@ from kubectl_consolidate.analysis.plan.excess import Excess
 from kubectl_consolidate.analysis.rollout import DriftRollout, Endless, rollout_of
 from kubectl_consolidate.analysis.usage import requested_shares
 from kubectl_consolidate.analysis.why.health import Health
+from kubectl_consolidate.analysis.why.pending import PendingGroup
 from kubectl_consolidate.analysis.why.reports import NodeAnalyzer, NodeReport
 from kubectl_consolidate.analysis.why.timer import NodeTimer
 from kubectl_consolidate.catalog.commitments import Commitments
@@ -80,6 +81,7 @@ class PlanReport(Value):
     churning: frozenset[str]  # the nodes whose timers never run out
     pools: Sequence[str]  # those to show; none means all
     remaining: Sequence[NodeReport] = ()
+    pending: Sequence[PendingGroup] = ()  # the pods that it leaves without a node
     merges_now: Sequence[Merge] = ()
     merges_after: Sequence[Merge] = ()
     merges_cut_short: bool = False

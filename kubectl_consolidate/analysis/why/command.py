@@ -11,6 +11,7 @@ from kubectl_consolidate.analysis.selection import select_nodes
 from kubectl_consolidate.analysis.why.coming_harms import ComingHarms
 from kubectl_consolidate.analysis.why.departures import Departure, departure
 from kubectl_consolidate.analysis.why.holdings import Holdings, SelectedPods
+from kubectl_consolidate.analysis.why.pending import PendingGroup, explain_pending
 from kubectl_consolidate.analysis.why.ranking import RankedCause, rank_causes
 from kubectl_consolidate.analysis.why.reports import NodeAnalyzer, NodeReport
 from kubectl_consolidate.analysis.workloads import PodSelection, select_pods, selectable
@@ -50,6 +51,7 @@ class WhyReport(Value):
     named: bool  # whether the nodes were asked for by name
     node_names: Sequence[str]  # of the whole cluster
     holdings: Holdings | None = None  # if the nodes were chosen by the pods on them
+    pending: Sequence[PendingGroup] = ()  # of those pods, or of the cluster if all nodes were asked for
 
     @property
     def snapshot(self) -> Snapshot:
@@ -120,7 +122,9 @@ def analyze_why(scenario: Scenario, request: WhyRequest, progress: Progress = no
     report = _report(analyzer, chosen, request, progress, warned)
     if pods:
         thorough = NodeAnalyzer(analyzer.engine, thorough=True, histories=analyzer.histories, hypothetical=True)
-        report = replace(report, holdings=pods.holdings(report.nodes, thorough, harms))
+        report = replace(report, holdings=pods.holdings(report.nodes, thorough, harms), pending=pods.pending())
+    elif not (named or request.pools or request.selector):
+        report = replace(report, pending=explain_pending(analyzer.engine, scenario.snapshot.pods))
     return scenario.compare(report, analyze_baseline)
 
 

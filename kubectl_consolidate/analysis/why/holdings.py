@@ -7,6 +7,7 @@ from typing import get_args
 
 from kubectl_consolidate.advice.offers import Cause
 from kubectl_consolidate.analysis.why.coming_harms import ComingHarms, Departing
+from kubectl_consolidate.analysis.why.pending import PendingGroup, explain_pending, refused_by_quota
 from kubectl_consolidate.analysis.why.reports import NodeAnalyzer, NodeReport
 from kubectl_consolidate.analysis.workloads import PodSelection
 from kubectl_consolidate.catalog.money import Money, known_sum
@@ -38,7 +39,6 @@ class ComingMove(Value):
 class Holdings(Value):
     selections: Sequence[PodSelection]
     pods: Sequence[Pod]  # on the chosen nodes
-    pending: Sequence[Pod]
     holds: Sequence[Hold]  # the costliest first
     moves: Sequence[ComingMove]  # the soonest first
     freeable: Sequence[NodeReport]  # held nodes that would go or shrink, with no lasting blocker of anyone else's
@@ -66,6 +66,11 @@ class SelectedPods:
         self._refs = {pod.ref for pod in self._pods}
         self.workloads = {workload_of(pod, snapshot.workloads) for pod in self._pods}
 
+    def pending(self) -> list[PendingGroup]:
+        engine = self._analyzer.engine
+        uncreated = refused_by_quota(engine, lambda workload: self._selects(workload, workload))
+        return [*uncreated, *explain_pending(engine, self._pods)]
+
     def node_names(self) -> set[str]:
         """Returns the nodes that the pods run on, and those that earlier runs keep from ever being Consolidatable."""
         names = {pod.node_name for pod in self._pods}
@@ -91,7 +96,6 @@ class SelectedPods:
         return Holdings(
             selections=self._selections,
             pods=[pod for report in reports for pod in on_node[report.state.name]],
-            pending=on_node[""],
             holds=holds,
             moves=moves,
             freeable=[report for report in reports if self._alone_hold(report)],

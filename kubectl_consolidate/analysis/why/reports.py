@@ -6,7 +6,7 @@ from dataclasses import replace
 from kubectl_consolidate.advice.named_node import FixRanker
 from kubectl_consolidate.advice.near_misses import NearMiss, near_misses
 from kubectl_consolidate.advice.offers import Cause, ExplainedNode, Fix, Offers, Outcome
-from kubectl_consolidate.advice.proposals import proposals
+from kubectl_consolidate.advice.proposals import proposals, without_older_family
 from kubectl_consolidate.advice.unblocking import Unblocker
 from kubectl_consolidate.analysis.usage import requested_shares
 from kubectl_consolidate.analysis.why.capacity import lacks_offerings
@@ -27,9 +27,9 @@ from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.pools import MODEST_TIMER, SetConsolidateAfter
 from kubectl_consolidate.edits.workloads import RunElsewhere
 from kubectl_consolidate.findings.base import Blocker, Finding, Verdict
-from kubectl_consolidate.findings.capacity import OfferingUnavailable
+from kubectl_consolidate.findings.capacity import CheaperOffering, OfferingUnavailable
 from kubectl_consolidate.findings.contradictions import Contradiction
-from kubectl_consolidate.findings.decisions import PodsUnschedulable
+from kubectl_consolidate.findings.decisions import NoCheaperReplacement, PodsUnschedulable, SpotToSpotDisabled
 from kubectl_consolidate.findings.health import NodeUnhealthy
 from kubectl_consolidate.findings.informing import (
     DestinationsInTimer,
@@ -268,15 +268,24 @@ class NodeAnalyzer:
     def _outcome(self, engine: Engine, candidate: Candidate, blockers: Sequence[Cause]) -> Outcome:
         decision = engine.evaluate_node(candidate, self._simulation)
         misses: list[NearMiss] = []
-        if decision.finding.has_near_misses and decision.simulation and candidate.price:
-            misses = near_misses(engine, candidate, decision.simulation.new_nodes[0])
+        has_misses = decision.finding.has_near_misses or isinstance(decision.finding, SpotToSpotDisabled)
+        if has_misses and decision.simulation and candidate.price:
+            misses = near_misses(engine, candidate, decision.simulation.new_nodes[0], decision.finding)
         fixes = []
         if self._tester:
             proposed = proposals(engine, candidate, decision, misses)
             fixes = self._tester.test_proposals(candidate.name, proposed, blockers, decision)
-        causes = [Cause(explained(engine, decision), fixes)]
-        influences = outside_influences(engine, self.histories, candidate, decision)
-        for finding in (*influences, *lacks_offerings(engine, candidate, decision)):
+            fixes += map(Fix, without_older_family(engine, candidate, misses))
+        influences = [*outside_influences(engine, self.histories, candidate, decision)]
+        influences += lacks_offerings(engine, candidate, decision)
+        deciding = explained(engine, decision)
+        if isinstance(deciding, NoCheaperReplacement):
+            fits = any(not miss.short_by for miss in misses) or any(
+                isinstance(each, CheaperOffering) for each in influences
+            )
+            deciding = replace(deciding, cheaper_type_fits=fits)
+        causes = [Cause(deciding, fixes)]
+        for finding in influences:
             cause = Cause(finding, [Fix(change) for change in self._for_closed_destinations(finding)])
             causes.append(self._tested(candidate.state, cause, blockers))
         return Outcome(decision, causes, misses, candidate)

@@ -34,6 +34,7 @@ from kubectl_consolidate.report.ranges import (
     trials_json,
 )
 from kubectl_consolidate.report.why.document import replacement_json
+from kubectl_consolidate.report.why.pending import pending_json
 
 
 def plan_json(report: PlanReport, fixes: FixWriter, context: Context) -> Json:
@@ -111,6 +112,8 @@ def _bill(report: PlanReport) -> Json | None:
 
 def _aftermath(report: PlanReport, fixes: FixWriter, context: Context) -> Json:
     document: Json = {}
+    if report.pending:
+        document["pending"] = pending_json(report.pending, fixes, context)
     if report.remaining:
         document["remaining"] = [
             {

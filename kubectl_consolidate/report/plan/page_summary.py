@@ -10,6 +10,7 @@ from kubectl_consolidate.report.plan.headline import describe_baseline, describe
 from kubectl_consolidate.report.plan.sequence import describe_repack
 from kubectl_consolidate.report.plan.view import assumptions, notes
 from kubectl_consolidate.report.ranges import money_span
+from kubectl_consolidate.report.why.pending import describe_pending
 from kubectl_consolidate.text.phrases import counted
 from kubectl_consolidate.text.units import plural
 from kubectl_consolidate.value import Value
@@ -38,7 +39,10 @@ def summary(report: PlanReport, baseline: PlanReport | None, context: Context) -
         "sentences": [*filter(None, sentences)],
         "bars": _drawn(_cost_bars(report, baseline, context), context),
         "caveats": " ".join(filter(None, caveats)),
-        "notes": [*filter(None, map(without_flags, notes(report, context)))],
+        "notes": [
+            *filter(None, map(without_flags, notes(report, context))),
+            *describe_pending(report.pending, context, most=len(report.pending)),
+        ],
     }
 
 

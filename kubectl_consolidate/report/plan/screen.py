@@ -22,6 +22,7 @@ from kubectl_consolidate.report.plan.sequence import describe_repack
 from kubectl_consolidate.report.plan.sequence_screen import SequenceScreen
 from kubectl_consolidate.report.plan.view import assumptions, describe_merges, describe_stall, notes, stall_command
 from kubectl_consolidate.report.terminal import Screen
+from kubectl_consolidate.report.why.pending import describe_pending, show_pending
 from kubectl_consolidate.report.why.phrases import show_fix_steps
 from kubectl_consolidate.report.why.table import short_names
 from kubectl_consolidate.text.units import plural
@@ -72,6 +73,7 @@ class PlanScreen:
         has_advice = bool(report.sequence or report.decisions)
         sections = [
             Section(partial(self._show_notes, in_full=False), [(10, partial(self._show_notes, in_full=True))]),
+            self._pending(),
             self._harms(),
             self._excess(),
             *([Section(advice.show_by_namespace)] if by_namespace else advice.sections(wide=screen.wide)),
@@ -82,6 +84,19 @@ class PlanScreen:
             Section(partial(self._show_footer, assumes=False), [(18, partial(self._show_footer, assumes=True))]),
         ]
         fit(screen, sections, (4 * HEIGHT if by_namespace else HEIGHT) - forecast.height)
+
+    def _pending(self) -> Section:
+        groups = self._report.pending
+
+        def briefly(screen: Screen) -> None:
+            for line in describe_pending(groups, self._context):
+                screen.text(line, hang=2, style="warn")
+
+        def in_full(screen: Screen) -> None:
+            show_pending(screen, groups, self._fixes, self._context, None, commented=bool(self._report.sequence))
+            screen.blank()
+
+        return Section(briefly, [(6, in_full)]) if groups else Section()
 
     def _harms(self) -> Section:
         if not self._report.harms:

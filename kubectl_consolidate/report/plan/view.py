@@ -196,7 +196,7 @@ def notes(report: PlanReport, context: Context, *, in_full: bool = True) -> list
     if unpriced and context.source.kind != "none":
         notes.append(f"{counted(unpriced, 'node', 'has', 'have')} no known price, so totals and order are uncertain.")
     if not (in_full or explains_headline):
-        return [*notes, *_about_pending(plan)]
+        return notes
     if leaving := [each for each in plan.leaving if report.shows(each.state)]:
         prices = [each.price for each in leaving]
         cost = "" if None in prices else f" ({context.monthly(known_sum(prices))})"
@@ -206,7 +206,7 @@ def notes(report: PlanReport, context: Context, *, in_full: bool = True) -> list
         prices = [each.price for each in launched]
         price = "an unknown price" if None in prices else context.monthly(known_sum(prices))
         notes.append(f"Pending and draining pods add {plural(len(launched), 'node')} at {price}.")
-    return [*notes, *_about_pending(plan)]
+    return notes
 
 
 def _about_commitments(report: PlanReport, context: Context) -> Iterator[str]:
@@ -218,8 +218,3 @@ def _about_commitments(report: PlanReport, context: Context) -> Iterator[str]:
     if stranding:
         steps = f"{verb(len(stranding), 'Step', 'Steps')} {listed(stranding)} {verb(len(stranding), 'raises', 'raise')}"
         yield f"{steps} the bill, by paying for new nodes in place of covered ones."
-
-
-def _about_pending(plan: Plan) -> Iterator[str]:
-    if plan.pending:
-        yield f"Left pending, with no room found: {listed([pod.key for pod in plan.pending], 2)}."

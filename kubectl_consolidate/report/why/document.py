@@ -17,6 +17,7 @@ from kubectl_consolidate.report.churn.resets import forecast_json, history_json,
 from kubectl_consolidate.report.context import Context, Json, time_json
 from kubectl_consolidate.report.fix_json import fix_json
 from kubectl_consolidate.report.why.fixes import CLEARED_EARLIER
+from kubectl_consolidate.report.why.pending import pending_json
 from kubectl_consolidate.scheduling.simulation import Simulation
 
 
@@ -61,8 +62,9 @@ def placements_json(simulation: Simulation | None) -> list[Json]:
 
 
 def why_json(why: WhyReport, context: Context) -> Json:
-    items = ItemJson(FixWriter(why.snapshot, context.kubectl_flags), context)
-    return {**context.header("NodeReportList"), "items": why.convert(items.item)}
+    writer = FixWriter(why.snapshot, context.kubectl_flags)
+    pending = {"pending": pending_json(why.pending, writer, context)} if why.pending else {}
+    return {**context.header("NodeReportList"), "items": why.convert(ItemJson(writer, context).item), **pending}
 
 
 class ItemJson:
@@ -217,4 +219,6 @@ def _near_miss(miss: NearMiss) -> Json:
         },
         "requirement": miss.key or None,
         "launchPrice": miss.launch_price,
+        "keptBy": miss.kept_by,
+        "pickedByCapacity": miss.picked_by_ec2 or None,
     }

@@ -15,6 +15,7 @@ from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.lead import show_lead
 from kubectl_consolidate.report.terminal import Screen, Span
 from kubectl_consolidate.report.why.fixes import CLEARED_EARLIER, FixList
+from kubectl_consolidate.report.why.pending import show_pending
 from kubectl_consolidate.report.why.table import short_names, show_changes, show_rows, show_stalls
 from kubectl_consolidate.text.phrases import listed
 from kubectl_consolidate.text.units import plural
@@ -69,11 +70,16 @@ class _HoldingsScreen:
 
     def show(self, screen: Screen, most_holds: int, most_rows: int) -> None:
         holds = self._holdings.holds
+        writer = FixWriter(self._why.snapshot, self._context.kubectl_flags)
         self._show_headline(screen)
+        show_pending(screen, self._why.pending, writer, self._context, None if screen.wide else most_holds)
+        if self._why.pending and not self._why.nodes:
+            screen.blank()
+            return
         screen.blank()
         show_stalls(screen, self._why.nodes, self._context)
         show_lead(screen, self._why.nodes, None, self._context)
-        commands = InOrder(FixWriter(self._why.snapshot, self._context.kubectl_flags))
+        commands = InOrder(writer)
         self._show_harms(screen, commands)
         for hold in holds[:most_holds]:
             self._show_hold(screen, hold, commands)
@@ -98,9 +104,13 @@ class _HoldingsScreen:
         holdings, held = self._holdings, self._holdings.held
         nodes = self._why.nodes
         whose = Span(_whose(holdings), "bold")
+        pending = sum(group.count for group in self._why.pending)
+        if pending:
+            screen.text(whose, f" has {plural(pending, 'pod')} pending.")
+            whose = Span("It", "")
         if not nodes:
-            waiting = f", and {plural(len(holdings.pending), 'pod')} pending" if holdings.pending else ""
-            screen.text(whose, f" has no pod on the nodes asked about{waiting}.")
+            if not pending:
+                screen.text(whose, " has no pod on the nodes asked about.")
             return
         if held:
             share = (
@@ -110,13 +120,12 @@ class _HoldingsScreen:
             screen.text(self._describe_savings())
         else:
             screen.text(whose, " holds no node: no blocker is its own.")
-        pending = f" {len(holdings.pending):,} more pending." if holdings.pending else ""
         count = len(holdings.pods)
         moving = sum(len(move.pods) for move in holdings.moves)
         if count:
             where = f"{plural(len(nodes), 'node')} {self._cost(nodes)}"
             moves = f"{moving:,} may move." if moving else "None is due to move."
-            screen.text(f"It has {plural(count, 'pod')} on {where}.{pending} {moves}")
+            screen.text(f"It has {plural(count, 'pod')} on {where}. {moves}")
 
     def _describe_savings(self) -> str:
         freeable = self._holdings.freeable

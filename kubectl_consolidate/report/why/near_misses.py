@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from kubectl_consolidate.advice.near_misses import NearMiss
 from kubectl_consolidate.catalog.model import MemoryAccount
 from kubectl_consolidate.cluster.quantities import MIB
+from kubectl_consolidate.findings.decisions import SpotToSpotDisabled
 from kubectl_consolidate.findings.refusals import describe_shortfall
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.terminal import Screen, Span
@@ -16,16 +17,24 @@ CLOSE = 0.25
 _UNCERTAIN = 0.05
 
 
+def _why_not_taken(miss: NearMiss, context: Context) -> str:
+    """For a type that fits."""
+    if miss.cause == "requirement":
+        return f"{'the NodePool' if miss.set_by_pool else 'a pod'} rules out its {miss.key.rpartition('/')[2]}"
+    if miss.cause == "limit":
+        return "not within the NodePool's limits"
+    if miss.kept_by:
+        return miss.kept_by.summary if miss.kept_by is SpotToSpotDisabled else f"there are {miss.kept_by.summary}"
+    return f"costs {context.column(miss.launch_price)} in its most expensive zone, which is what counts"
+
+
 def describe_miss(miss: NearMiss, context: Context) -> str:
-    if miss.cause == "resources":
-        why = f"short by {describe_shortfall(miss.short_by)}"
-    elif miss.cause == "requirement":
-        why = f"fits, but {'the NodePool' if miss.set_by_pool else 'a pod'} rules out its {miss.key.rpartition('/')[2]}"
-    elif miss.cause == "limit":
-        why = "fits, but not within the NodePool's limits"
-    else:
-        why = f"fits, but costs {context.column(miss.launch_price)} in its most expensive zone, which is what counts"
     price = f" ({context.monthly(miss.price)})" if miss.price else ""
+    if miss.cause == "resources":
+        return f"{miss.instance_type.name}{price}: short by {describe_shortfall(miss.short_by)}"
+    why = f"fits{context.saving(miss.savings)}, but {_why_not_taken(miss, context)}"
+    if miss.picked_by_ec2:
+        why += ". At launch, EC2 picks a spot type by spare capacity as well as by that day's price."
     return f"{miss.instance_type.name}{price}: {why}"
 
 
@@ -39,7 +48,7 @@ def show_near_misses(
         _show_sizes(screen, closest, context, indent)
         gap()
     if closest and not screen.wide:
-        return
+        others = [miss for miss in others if not miss.short_by][:1]
     if not screen.wide:
         closest_by_cause = {miss.cause: miss for miss in reversed(others)}
         others = list(reversed(closest_by_cause.values()))

@@ -11,7 +11,7 @@ from kubectl_consolidate.analysis.why.command import WhyReport
 from kubectl_consolidate.analysis.why.departures import Departure
 from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.findings.base import Finding, JustWait
-from kubectl_consolidate.findings.decisions import Deciding
+from kubectl_consolidate.findings.decisions import Deciding, NoCheaperReplacement
 from kubectl_consolidate.findings.health import NodeUnhealthy
 from kubectl_consolidate.findings.informing import LikelyNominated, MarkFlaps, MoveHarmsWorkload
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
@@ -221,7 +221,10 @@ class NodeScreen:
         if report.influence:
             return Span("KEPT", style), f": {report.influence.finding.summary}."
         label = "KEPT" if report.verdict == "keep" else "UNKNOWN"
-        return Span(label, style), f": {report.deciding.summary}.{self._closest_miss(outcome)}"
+        summary = report.deciding.summary
+        if isinstance(report.deciding, NoCheaperReplacement) and report.deciding.cheaper_type_fits:
+            summary = "the cheaper types that fit are ruled out"
+        return Span(label, style), f": {summary}.{self._closest_miss(outcome)}"
 
     def _closest_miss(self, outcome: Outcome) -> str:
         miss = outcome.near_misses[0] if outcome.near_misses else None

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.analysis.why.command import WhyReport
 from kubectl_consolidate.analysis.why.ranking import RankedCause
 from kubectl_consolidate.analysis.why.reports import NodeReport
@@ -13,6 +14,7 @@ from kubectl_consolidate.findings.contradictions import Contradiction, KnownBug
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.lead import show_lead
 from kubectl_consolidate.report.terminal import Piece, Screen, Span
+from kubectl_consolidate.report.why.pending import describe_pending, show_pending
 from kubectl_consolidate.report.why.phrases import VERDICT_STYLES, describe_mark, describe_verdict
 from kubectl_consolidate.text.phrases import counted, named, verb
 from kubectl_consolidate.text.units import percent, plural
@@ -36,6 +38,11 @@ def show_table(screen: Screen, why: WhyReport, baseline: WhyReport | None, conte
     show_rows(screen, why, context)
     if screen.headers:
         _show_summary(screen, reports, context)
+        if screen.wide:
+            show_pending(screen, why.pending, FixWriter(why.snapshot, context.kubectl_flags), context, None)
+        else:
+            for line in describe_pending(why.pending, context, most=1):
+                screen.text(line)
         _show_surprises(screen, reports, context)
         if baseline:
             show_changes(screen, why, baseline, context)

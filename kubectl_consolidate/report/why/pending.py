@@ -1,0 +1,116 @@
+"""Pending pods by cause, on screen and in the JSON of `why` and `plan`."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import reduce
+
+from kubectl_consolidate.advice.in_order import word_in_order
+from kubectl_consolidate.advice.wording import FixWording, FixWriter, one_after_the_other
+from kubectl_consolidate.analysis.why.pending import PendingGroup
+from kubectl_consolidate.findings.base import JustWait
+from kubectl_consolidate.report.context import Context, Json
+from kubectl_consolidate.report.fix_json import fix_json
+from kubectl_consolidate.report.terminal import Screen, Span
+from kubectl_consolidate.report.why.phrases import show_fix_steps
+from kubectl_consolidate.text.phrases import counted, listed, named
+from kubectl_consolidate.text.units import plural
+
+_INDENT = 4
+# Unless the output is wide.
+_OTHER_POOLS_SHOWN = 4
+
+
+def _fix_of(group: PendingGroup, writer: FixWriter) -> FixWording | None:
+    return reduce(one_after_the_other, word_in_order(writer, group.edits)) if group.edits else None
+
+
+def _describe_result(group: PendingGroup, context: Context) -> str:
+    if not group.housed:
+        return ""
+    share = "" if group.housed == group.count else f"{group.housed:,} of the "
+    nodes = group.new_nodes.describe(context) if group.new_nodes else "a node that exists"
+    return f" Simulated: {share}{counted(group.count, 'pod', 'gets', 'get')} {nodes}."
+
+
+def describe_pending(groups: Sequence[PendingGroup], context: Context, most: int = 2) -> list[str]:
+    """Return a line for each of the first causes. Groups that differ only in their other NodePools share one."""
+    by_title: defaultdict[str, list[PendingGroup]] = defaultdict(list)
+    for group in groups:
+        by_title[group.finding.wording(context).title].append(group)
+    lines = []
+    for title, alike in list(by_title.items())[:most]:
+        whose = listed(list(dict.fromkeys(ref.path for group in alike for ref in group.workloads)), 1)
+        lines.append(f"{plural(sum(group.count for group in alike), 'pod')} pending ({whose}). {title}.")
+    if rest := [group for alike in list(by_title.values())[most:] for group in alike]:
+        lines.append(_describe_rest(rest))
+    return lines
+
+
+def _describe_rest(groups: Sequence[PendingGroup]) -> str:
+    return f"{plural(sum(group.count for group in groups), 'more pod')} pending for other causes; -o wide lists them."
+
+
+def show_pending(
+    screen: Screen,
+    groups: Sequence[PendingGroup],
+    writer: FixWriter,
+    context: Context,
+    most: int | None,
+    *,
+    commented: bool = False,
+) -> None:
+    """Each fix was simulated alone. Commands are `commented` beside others whose figures do not count on them."""
+    for group in groups[:most]:
+        _show_group(screen, group, writer, context, commented=commented)
+    if rest := groups[len(groups[:most]) :]:
+        screen.text(_describe_rest(rest), style="dim")
+
+
+def _show_group(screen: Screen, group: PendingGroup, writer: FixWriter, context: Context, *, commented: bool) -> None:
+    finding = group.finding
+    wording = finding.wording(context)
+    bullet = Span("✗", "bad") if finding.clears == "never" else Span("•", "dim")
+    whose = listed([named(ref) for ref in group.workloads], len(group.workloads) if screen.wide else 1)
+    screen.blank()
+    screen.heading(bullet, " ", Span(f"{plural(group.count, 'pod')} pending: {whose}", "bold"), code=finding.code)
+    shown = wording.sentences if screen.wide else wording.sentences[:_OTHER_POOLS_SHOWN]
+    for sentence in (f"{wording.title}.", *shown):
+        screen.text(sentence, indent=_INDENT, hang=2)
+    if hidden := len(wording.sentences) - len(shown):
+        screen.text(f"and {plural(hidden, 'more NodePool')}; -o wide lists them.", indent=_INDENT, style="dim")
+    fix = _fix_of(group, writer)
+    if isinstance(wording.advice, JustWait):
+        screen.text("Waiting clears this.", indent=_INDENT)
+    elif group.advice_leads:
+        screen.text(f"fix: {wording.advice}", indent=_INDENT, hang=2)
+    if fix:
+        label = "or" if group.advice_leads else "fix"
+        screen.text(f"{label}: {fix.summary}.{_describe_result(group, context)}", indent=_INDENT, hang=2)
+        show_fix_steps(screen, fix, _INDENT + 2, commented=commented)
+
+
+def pending_json(groups: Sequence[PendingGroup], writer: FixWriter, context: Context) -> list[Json]:
+    return [_group_json(group, writer, context) for group in groups]
+
+
+def _group_json(group: PendingGroup, writer: FixWriter, context: Context) -> Json:
+    finding = group.finding
+    wording = finding.wording(context)
+    fixes: list[Json] = [{"summary": str(wording.advice)}] if group.advice_leads else []
+    if fix := _fix_of(group, writer):
+        fixes.append(fix_json(fix))
+    return {
+        "count": group.count,
+        "pods": [pod.key for pod in group.pods],
+        "workloads": [str(ref) for ref in group.workloads],
+        "finding": {
+            "code": finding.code,
+            "message": wording.message,
+            "objects": [str(ref) for ref in finding.objects],
+            "clears": finding.clears,
+            "details": context.data(finding),
+            "fix": fixes[0],
+            **({"otherFixes": fixes[1:]} if fixes[1:] else {}),
+        },
+        **context.data({"ifEdited": {"pods": group.housed, "newNodes": group.new_nodes} if group.housed else None}),
+    }
