@@ -12,8 +12,9 @@ from kubectl_consolidate.findings.decisions import PodsUnschedulable
 from kubectl_consolidate.findings.drift_causes import describe_drift, loop_advice
 from kubectl_consolidate.report.context import Context, Json
 from kubectl_consolidate.report.fix_json import fix_json
+from kubectl_consolidate.report.plan.causes import briefly_named
 from kubectl_consolidate.report.terminal import Screen, Span
-from kubectl_consolidate.text.phrases import counted, listed, named, verb
+from kubectl_consolidate.text.phrases import counted, listed, verb
 from kubectl_consolidate.text.units import plural
 
 
@@ -37,14 +38,18 @@ def lead_entries(
         text = f"Node {finding.node.name} has been {finding.state(context)}: {finding.lead}."
         if unhealthy[1:] and not in_full:
             text += f" {counted(len(unhealthy) - 1, 'other node', 'is', 'are')} unhealthy too."
-        yield text, _fix(cause, finding.node.name, context)
+        yield text, _fix(cause, finding.node.name if in_full else "", context)
     if rollout is None:
         return
-    text = describe_rollout(rollout, context, in_full=in_full)
-    if rollout.looping_pools:
-        yield text, loop_advice(rollout.looping_pools)
+    text = _describe_drift(rollout, context, in_full=in_full)
+    fix = loop_advice(rollout.looping_pools) if rollout.looping_pools else ""
+    if in_full:
+        yield text, fix
+        yield from ((_describe_held([hold]), _fix(hold.cause, hold.nodes[0], context)) for hold in rollout.holds)
+    elif rollout.holds:
+        yield f"{text} {_describe_held(rollout.holds)}", fix or _fix(rollout.holds[0].cause, "", context)
     else:
-        yield text, next((_fix(hold.cause, hold.nodes[0], context) for hold in rollout.holds), "")
+        yield text, fix
 
 
 def _advice(cause: Cause, context: Context) -> str:
@@ -60,10 +65,10 @@ def _fix(cause: Cause, node: str, context: Context) -> str:
     if cause.first_edit:
         wording = FixWriter(context.snapshot, context.kubectl_flags).word(cause.first_edit)
         fix = f"{wording.summary} (risk: {wording.risk_level.word})"
-    return f"{fix}; see `why {node}`" if fix else ""
+    return f"{fix}; see `why {node}`" if fix and node else fix
 
 
-def describe_rollout(rollout: DriftRollout, context: Context, *, in_full: bool) -> str:
+def _describe_drift(rollout: DriftRollout, context: Context, *, in_full: bool) -> str:
     what = [each for pool, causes in rollout.causes.items() for each in describe_drift(causes, pool)]
     what = list(dict.fromkeys(what))
     shown = what if in_full else what[:1]
@@ -73,12 +78,6 @@ def describe_rollout(rollout: DriftRollout, context: Context, *, in_full: bool) 
     if what[len(shown) :]:
         sentences.append(f"-o wide has {plural(len(what) - len(shown), 'more difference')}.")
     sentences.append(_describe_going(rollout, context))
-    holds = rollout.holds if in_full else rollout.holds[:1]
-    sentences += map(_describe_hold, holds)
-    if rest := rollout.holds[len(holds) :]:
-        count = sum(len(hold.nodes) for hold in rest)
-        others = listed([_name(each) for each in rest], 1)
-        sentences.append(f"{count:,} more {verb(count, 'is', 'are')} held by {others}.")
     return " ".join(filter(None, sentences))
 
 
@@ -89,24 +88,24 @@ def _describe_going(rollout: DriftRollout, context: Context) -> str:
     if not going or rollout.rest_gone_at is None:
         return ""
     who = f"{going:,} {verb(going, 'goes', 'go')}" if rollout.holds else verb(going, "It goes", "They go")
-    jobs = f", or once the jobs on {rollout.awaiting_jobs:,} end" if rollout.awaiting_jobs else ""
+    jobs = ", jobs permitting" if rollout.awaiting_jobs else ""
     return f"{who} by about {context.clock(rollout.rest_gone_at)}{jobs}."
 
 
-def _name(hold: RolloutHold) -> str:
-    if hold.subject.kind == "PodDisruptionBudget":
-        return f"PDB {hold.subject.path}"
-    finding = hold.cause.finding
-    return f"{named(hold.subject)} ({finding.summary_if_lasting or finding.summary})"
-
-
-def _describe_hold(hold: RolloutHold) -> str:
-    count = len(hold.nodes)
-    held = f"{count:,} {verb(count, 'is', 'are')} held by {_name(hold)}"
-    if not hold.expiries:
+def _describe_held(holds: Sequence[RolloutHold]) -> str:
+    count = sum(len(hold.nodes) for hold in holds)
+    subject, finding = holds[0].subject, holds[0].cause.finding
+    what = briefly_named(subject)
+    if subject.kind in ("NodePool", "Node", "NodeClaim", "Pod"):
+        what += f" ({finding.summary_if_lasting or finding.summary})"
+    if holds[1:]:
+        what += f" and {len(holds) - 1:,} more"
+    held = f"{count:,} {verb(count, 'is', 'are')} held by {what}"
+    if not all(hold.expiries for hold in holds):
         return f"{held}, with no end."
-    dates = " to ".join(dict.fromkeys(map(format_date, (hold.expiries[0], hold.expiries[-1]))))
-    sticks = ", and then the drain sticks" if hold.outlasts_expiry else ""
+    expiries = [at for hold in holds for at in hold.expiries]
+    dates = " to ".join(dict.fromkeys(map(format_date, (min(expiries), max(expiries)))))
+    sticks = "; then drains stick" if any(hold.outlasts_expiry for hold in holds) else ""
     return f"{held} until {verb(count, 'it expires', 'they expire')} ({dates}){sticks}."
 
 
@@ -115,7 +114,7 @@ def rollout_json(rollout: DriftRollout, fixes: FixWriter, context: Context) -> J
         "nodes": len(rollout.nodes),
         "held": rollout.held,
         "doneAt": rollout.done_at and format_time(rollout.done_at),
-        "message": describe_rollout(rollout, context, in_full=True),
+        "message": " ".join(text for text, _ in lead_entries((), rollout, context, in_full=True)),
         "heldBy": [_hold_json(hold, fixes, context) for hold in rollout.holds],
         "loopingNodePools": rollout.looping_pools or None,
         "awaitingJobs": rollout.awaiting_jobs or None,
