@@ -63,7 +63,7 @@ def test_what_remains_gives_way_only_to_advice(monkeypatch):
     monkeypatch.setattr(screen, "HEIGHT", 0)
     beside_advice = ask(s.lone_replica(), "plan").out
     assert "What remains" not in beside_advice
-    assert "what remains" in beside_advice
+    assert "Next: -o wide" in beside_advice
     assert "What remains" in ask(s.lone_replica(), "plan", "--exclude", "ns/default").out
 
 

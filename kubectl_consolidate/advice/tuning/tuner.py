@@ -28,7 +28,7 @@ from kubectl_consolidate.text.units import plural
 from kubectl_consolidate.value import Value
 
 # The work that may be spent by the end of each part, as a multiple of the search's own limit.
-_BY_ESTIMATES, _BY_REPLAYS, _BY_THE_END = 1.0, 1.3, 1.65
+_BY_ESTIMATES, _BY_REPLAYS, _BY_THE_END = 1.0, 1.15, 1.4
 # If the work allows for this many replays, each option gets as many seeds as the sequence.
 _CHEAP_REPLAYS = 150
 _BY_CHANCE = "the trials cannot tell it from chance"

@@ -28,8 +28,10 @@ def describe_risk(fix: PricedFix) -> str:
 def check_first(priced: PricedOption, writer: FixWriter) -> str:
     """Return in a few words what to check before making an option that saves. It is empty if there is nothing."""
     fix = priced.fix
-    if fix is None or (fix.risk.level <= RiskLevel.RESTARTS and fix.can_be_pasted):
+    if fix is None:
         return ""
+    if fix.risk.level <= RiskLevel.RESTARTS and fix.can_be_pasted:
+        return "" if fix.replayed else "its impact, with `diff`"
     harms = [each for each in fix.risk.impact if each.is_harm]
     clauses = describe_impact(harms, most=1, name=lambda ref: ref.path)[:1]
     if priced.newcomers:
