@@ -74,10 +74,20 @@ def what_ifs(_ctx: click.Context, _param: click.Parameter, typed: str) -> list[s
 
 def kubeconfig_names(ctx: click.Context, param: click.Parameter, _typed: str) -> list[str]:
     """Completes --context, --cluster and --user from the kubeconfig's section of that name."""
+    return _kubeconfig_section(ctx, f"{param.name}s")
+
+
+def context_lists(ctx: click.Context, _param: click.Parameter, typed: str) -> list[str]:
+    """Completes the last name of `a,b`."""
+    earlier = typed.split(",")[:-1]
+    return [",".join([*earlier, name]) for name in _kubeconfig_section(ctx, "contexts") if name not in earlier]
+
+
+def _kubeconfig_section(ctx: click.Context, section: str) -> list[str]:
     import subprocess
 
     path = os.path.expanduser(_options(ctx).connection.kubeconfig or "")
-    command = ["kubectl", "config", "view", f"--kubeconfig={path}", f"--output=jsonpath={{.{param.name}s[*].name}}"]
+    command = ["kubectl", "config", "view", f"--kubeconfig={path}", f"--output=jsonpath={{.{section}[*].name}}"]
     return subprocess.run(command, capture_output=True, text=True, check=False).stdout.split()
 
 

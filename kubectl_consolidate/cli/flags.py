@@ -176,7 +176,8 @@ FLAG_GROUPS = {
             "-o --output format",
             "FORMAT",
             "wide, name, json, yaml, jsonpath=..., jsonpath-as-json=... or custom-columns=...; "
-            "for plan and history also html, for plan and tune patches, for tune manifest, and for diff markdown",
+            "for plan and history also html, for plan and tune patches, for tune manifest, "
+            "for diff and summary markdown, and for summary prometheus",
             default="",
             callback=_check_output,
             shell_complete=_complete_format,

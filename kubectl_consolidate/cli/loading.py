@@ -60,9 +60,10 @@ def load(
     log: LogRequest | None = None,
     collector: Collector | None = None,
     usage: UsageRequest | None = None,
+    api: "Api | None" = None,
 ) -> Inputs:
-    """Prints no warning: they are all in `snapshot.warnings`."""
-    return capture(options, collector or Collector(), log, None if collector else map_slices, usage).inputs
+    """Prints no warning: they are all in `snapshot.warnings`. Pass `api` if it has already signed in."""
+    return capture(options, collector or Collector(), log, None if collector else map_slices, usage, api).inputs
 
 
 def capture(
@@ -71,13 +72,11 @@ def capture(
     log: LogRequest | None = None,
     slice_map: "TrialMap | None" = None,
     usage: UsageRequest | None = None,
+    api: "Api | None" = None,
 ) -> Capture:
     """`load` for a command that saves what it reads. The collector is given every raw object."""
-    # A mistake in a flag should not wait for a long read.
+    check_flags(options)
     now = parse_now(options.evaluation.now)
-    with_overrides(Settings(), version=options.evaluation.karpenter_version, gates=options.evaluation.feature_gates)
-    parse_setting_flags(options.settings.by_variable())
-    prometheus_address(options.input)
     scrape = read_scrape(options.input.prices) if options.input.prices else None
 
     if options.input.files:
@@ -85,7 +84,8 @@ def capture(
     else:
         from kubectl_consolidate.sources.live.api import connect
 
-        with closing(connect(options.connection)) as api:
+        api = api or connect(options.connection)
+        with closing(api):
             saved = with_usage(_read_cluster(api, options, collector, log), collector, options.input, usage, now, api)
     if scrape:
         kept = tuple(warning for warning in saved.warnings if not isinstance(warning, MetricsNotRead))
@@ -105,6 +105,14 @@ def capture(
     pricing = _with_commitments(pricing, options, saved, snapshot)
     warnings = tuple(dict.fromkeys((*snapshot.warnings, *pricing.warnings)))
     return Capture(Inputs(replace(snapshot, warnings=warnings), pricing), scrape)
+
+
+def check_flags(options: Options) -> None:
+    """A mistake in a flag should not wait for a long read."""
+    parse_now(options.evaluation.now)
+    with_overrides(Settings(), version=options.evaluation.karpenter_version, gates=options.evaluation.feature_gates)
+    parse_setting_flags(options.settings.by_variable())
+    prometheus_address(options.input)
 
 
 def _with_commitments(pricing: PricingData, options: Options, saved: SourceMetadata, snapshot: Snapshot) -> PricingData:

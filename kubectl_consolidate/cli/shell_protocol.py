@@ -77,7 +77,7 @@ def _arguments(command: click.Command, words: list[str], prefix: str) -> Candida
 
 def _values_of(param: click.Parameter, command: click.Command, words: list[str], prefix: str) -> Candidates | None:
     """Asks the parameter's own completer. `words` are those typed so far, without the command's name."""
-    if (param.metavar or param.human_readable_name) in ("FILE", "PATH"):
+    if (param.metavar or param.human_readable_name) in ("FILE", "PATH", "[SNAPSHOT...]"):
         return None
     ctx = command.make_context("", respell(words, command.params), resilient_parsing=True)
     return [item.value for item in param.shell_complete(ctx, prefix)]

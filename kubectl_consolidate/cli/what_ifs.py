@@ -27,6 +27,7 @@ from kubectl_consolidate.sources.parse import Collector
 if TYPE_CHECKING:
     from kubectl_consolidate.edits.manifest_ledger import ChangeLedger
     from kubectl_consolidate.edits.manifests import ApplyManifests
+    from kubectl_consolidate.sources.live.api import Api
 
 
 def load_scenario(
@@ -37,13 +38,14 @@ def load_scenario(
     namespace: str | None = None,
     collector: Collector | None = None,
     usage: UsageRequest | None = None,
+    api: "Api | None" = None,
 ) -> Scenario:
     """`namespace` is that of the manifests that name none."""
     # Mistakes in the flags should not wait for a long read.
     minimums = _parse_minimums(options.evaluation.min_price_improvements)
     what_ifs = [parse_what_if(text) for text in options.evaluation.what_ifs]
     manifests = _read_manifests(what_ifs, options, namespace)
-    inputs = load(options, log, collector, usage)
+    inputs = load(options, log, collector, usage, api)
     snapshot, pricing = inputs.snapshot, inputs.pricing
     if is_recording_alone(snapshot) and not recording_suffices:
         raise ConsolidateError("a churn recording holds no cluster: add a snapshot with a second -f, or run 'churn'")

@@ -13,6 +13,7 @@ COMMANDS = {
     "why": "Say why a node is or is not consolidated, and what would help",
     "plan": "Show what Karpenter will do, what it leaves, and what would help",
     "tune": "Price spot, arm64, other sizes, calmer settings and lower requests",
+    "summary": "Show the cost, savings and stuck nodes of several clusters",
     "churn": "Name the workloads that keep resetting consolidateAfter",
     "history": "Say why nodes went, whether it was worth it, and how to calm it",
     "diff": "Show the harm a change would do, or what changed since a snapshot",

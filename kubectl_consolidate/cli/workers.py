@@ -4,9 +4,11 @@ A fork inherits the indexed cluster and the function to call, so only results ar
 library would have to pickle both, and their workers outlive a parent that is killed.
 """
 
+import gc
 import io
 import os
 import pickle
+import select
 import signal
 import threading
 import time
@@ -158,6 +160,45 @@ def map_slices(work: Callable[[int], Result], positions: Iterable[int], /) -> li
         return ForkedMap(on_progress=progress.advance, is_large=True)(work, positions)
 
 
+def side_by_side(
+    names: Sequence[str],
+    prepare: Callable[[str], Callable[[], Result]],
+    at_once: int,
+    on_wait: Callable[[int, list[str]], None],
+) -> dict[str, Result]:
+    """Do the work that `prepare` returns for each name in a process of its own. One that is killed has no result.
+
+    `on_wait` is told how many are done, and which are running.
+    """
+    results: dict[str, Result] = {}
+    waiting = list(names)
+    running: dict[_Worker, tuple[str, ExitStack]] = {}
+
+    def start(name: str, work: Callable[[], Result]) -> None:
+        if hasattr(os, "fork"):
+            with suppress(OSError):  # At a limit on processes or memory, this process does the work.
+                own = cleanup.enter_context(ExitStack())
+                running[_Worker(lambda: {0: work()}, {}, own)] = name, own
+                return
+        on_wait(len(results), [name])
+        results[name] = work()
+        gc.collect()
+
+    with ExitStack() as cleanup:
+        while waiting or running:
+            if waiting and len(running) < at_once:
+                name = waiting.pop(0)
+                start(name, prepare(name))
+                continue
+            on_wait(len(results), [name for name, _ in running.values()])
+            for worker in select.select(list(running), [], [])[0]:
+                name, own = running.pop(worker)
+                with own:
+                    if sent := worker.results():
+                        results[name] = sent[0]
+    return results
+
+
 def _queue_of(count: int) -> io.FileIO:
     reading, writing = os.pipe()
     with io.FileIO(writing, "w") as pipe:
@@ -187,6 +228,9 @@ class _Worker:
         finally:
             os.close(writing)
             signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+
+    def fileno(self) -> int:
+        return self._pipe.fileno()
 
     def results(self) -> dict[int, Any]:
         """Waits for the child. Returns nothing if it failed or was killed."""

@@ -1,30 +1,16 @@
 """`diff` as one comment for a pull request."""
 
-import html
-import re
 from collections.abc import Iterator, Sequence
 
 from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.analysis.diff.command import DiffReport, Harm, NotChecked
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.diff import phrases
-from kubectl_consolidate.report.terminal import sanitise
+from kubectl_consolidate.report.markdown import escaped, markdown_table
 
 # A pipeline finds its earlier comment by this first line.
 MARKER = "<!-- kubectl-consolidate diff -->"
 _MOST_ENTRIES = 8
-_LONGEST_TEXT = 600
-_MARKUP = re.compile(r"[\\`*_\[\]|~$]")
-# What a forge would make a mention, a reference, a link or an emoji of. A backslash does not stop those.
-_LIVE = re.compile(r"[@#!](?=\w)|:(?=[/\w+-])|(?<=www)\.", re.IGNORECASE)
-_ZERO_WIDTH_SPACE = "&#8203;"
-
-
-def escaped(text: str) -> str:
-    """Returns one line that renders as the text itself."""
-    text = sanitise(text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…")
-    inert = _LIVE.sub(lambda match: match[0] + _ZERO_WIDTH_SPACE, html.escape(text, quote=False))
-    return _MARKUP.sub(r"\\\g<0>", inert)
 
 
 def diff_markdown(report: DiffReport, fixes: FixWriter, context: Context) -> str:
@@ -32,7 +18,7 @@ def diff_markdown(report: DiffReport, fixes: FixWriter, context: Context) -> str
     blocks = [f"{MARKER}\n### {mark} Karpenter consolidation: {escaped(phrases.verdict(report))}"]
     if report.split:
         blocks.append(escaped(phrases.cost_over_time(report, context)))
-        blocks.append(_table(("Per month", "Cause", ""), phrases.split_rows(report, context)))
+        blocks.append(markdown_table(("Per month", "Cause", ""), phrases.split_rows(report, context)))
     blocks.append(escaped(phrases.figures(report, context)))
     blocks.append(_bullets([" ".join(_harm(harm, fixes, context)) for harm in report.harms]))
     blocks.append(_bullets([_not_checked(each) for each in report.not_checked]))
@@ -40,9 +26,15 @@ def diff_markdown(report: DiffReport, fixes: FixWriter, context: Context) -> str
     blocks.append(_bullets([f"{good} {escaped(gain.as_gain(context).title)} `{gain.code}`" for gain in report.gains]))
     if report.rule_changes:
         rules = phrases.rule_rows(report, every=False)[:_MOST_ENTRIES]
-        blocks += [f"{phrases.rules_changed(report)}.", _table(("Rule", "Change", "Nodes"), rules) if rules else ""]
+        blocks += [
+            f"{phrases.rules_changed(report)}.",
+            markdown_table(("Rule", "Change", "Nodes"), rules) if rules else "",
+        ]
     if rows := phrases.old_fix_rows(report, fixes, context):
-        blocks += [f"{phrases.fixes_made(report)}:", _table(("Status", "To save", "Change"), rows[:_MOST_ENTRIES])]
+        blocks += [
+            f"{phrases.fixes_made(report)}:",
+            markdown_table(("Status", "To save", "Change"), rows[:_MOST_ENTRIES]),
+        ]
     warnings = sorted(context.snapshot.warnings, key=lambda warning: not warning.is_grave)
     blocks.append(_bullets([f"⚠️ {escaped(warning.text)}" for warning in warnings]))
     small_print = phrases.already_so(report), escaped(context.estimate_note), escaped(context.provenance)
@@ -67,8 +59,3 @@ def _not_checked(entry: NotChecked) -> str:
 def _bullets(entries: Sequence[str]) -> str:
     rest = [f"and {len(entries) - _MOST_ENTRIES:,} more"] if len(entries) > _MOST_ENTRIES else []
     return "\n".join(f"- {entry}" for entry in (*entries[:_MOST_ENTRIES], *rest))
-
-
-def _table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    lines = (headers, ["---"] * len(headers), *([escaped(cell) for cell in row] for row in rows))
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)

@@ -1,13 +1,12 @@
 """Prints `diff` in the format asked for."""
 
-import sys
-
 from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.analysis.diff.command import DiffReport
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.diff.document import diff_document
 from kubectl_consolidate.report.diff.markdown import diff_markdown
 from kubectl_consolidate.report.diff.screen import DiffScreen
+from kubectl_consolidate.report.markdown import print_markdown
 from kubectl_consolidate.report.options import OutputOptions
 from kubectl_consolidate.report.output import emit
 
@@ -15,8 +14,7 @@ from kubectl_consolidate.report.output import emit
 def print_diff(report: DiffReport, context: Context, options: OutputOptions) -> None:
     fixes = FixWriter(report.after.snapshot, context.kubectl_flags)
     if options.format == "markdown":
-        # Markdown reads these references as the characters, whatever the encoding of the job.
-        sys.stdout.write(diff_markdown(report, fixes, context).encode("ascii", "xmlcharrefreplace").decode())
+        print_markdown(diff_markdown(report, fixes, context))
         return
     emit(
         options,

@@ -87,6 +87,9 @@ class Api:
     def credentials(self) -> Credentials:
         return self._login.current()
 
+    def stop_prompting(self, seconds: float) -> None:
+        self._login.stop_prompting(seconds)
+
     def close(self) -> None:
         """Ends the retries of every thread."""
         self._closed.set()

@@ -4,6 +4,7 @@ import math
 import os
 import threading
 import time
+from dataclasses import replace
 from urllib.parse import quote
 
 import urllib3
@@ -39,6 +40,10 @@ class Login:
         self._interactive = interactive
         self._lock = threading.Lock()
         self.latest = sign_in(target, interactive=interactive)
+
+    def stop_prompting(self, seconds: float) -> None:
+        """From now on, a plugin gets no terminal and only so much time."""
+        self._interactive, self._target = False, replace(self._target, sign_in_seconds=seconds)
 
     def current(self) -> Credentials:
         credentials = self.latest
@@ -82,7 +87,7 @@ def _static_user(target: Target, interactive: bool) -> tuple[Entry, float]:
     if any(field in user for field in _STATIC_CREDENTIALS):
         return user, math.inf
     if "exec" in user:
-        return run_plugin(user["exec"], target.cluster, interactive=interactive)
+        return run_plugin(user["exec"], target.cluster, interactive=interactive, seconds=target.sign_in_seconds)
     if "auth-provider" in user:
         # Refreshing an OIDC token can spend the refresh token, and we would not save its successor.
         return {"token": user["auth-provider"]["config"].get("id-token")}, math.inf

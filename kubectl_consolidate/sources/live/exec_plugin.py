@@ -15,7 +15,9 @@ _EXTENSION = "client.authentication.k8s.io/exec"
 _CLUSTER_FIELDS = ("server", "tls-server-name", "insecure-skip-tls-verify", "proxy-url", "disable-compression")
 
 
-def run_plugin(plugin: Entry, cluster: Entry, *, interactive: bool) -> tuple[Entry, float]:
+def run_plugin(
+    plugin: Entry, cluster: Entry, *, interactive: bool, seconds: float | None = None
+) -> tuple[Entry, float]:
     """Returns what the plugin gave, as a user in kubeconfig form, and when that expires."""
     command = plugin["command"]
     prompts = interactive and plugin.get("interactiveMode") != "Never" and os.isatty(0)
@@ -32,7 +34,10 @@ def run_plugin(plugin: Entry, cluster: Entry, *, interactive: bool) -> tuple[Ent
             stdin=None if prompts else subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=None if interactive else subprocess.DEVNULL,  # a sign-in code must show while the plugin waits
+            timeout=seconds,
         )
+    except subprocess.TimeoutExpired:
+        raise PluginFailed(f"the credential plugin {command} gave no answer in {seconds:g}s: sign in first") from None
     except OSError as error:
         hint = " ".join(plugin.get("installHint", "").split())
         raise PluginFailed(f"cannot run the credential plugin {command}: {error.strerror}. {hint}".strip()) from None

@@ -34,6 +34,7 @@ class Target(Value):
     context: str  # empty if the flags lead to another server than the context's
     cluster: Entry
     user: Entry
+    sign_in_seconds: float | None = None  # how long a credential plugin may take
 
 
 class _Merged(Value):
@@ -74,6 +75,13 @@ def context_namespace(flags: ConnectionFlags) -> str | None:
     merged = _merge(_paths(flags))
     namespace = merged.entry("context", flags.context or merged.current_context).get("namespace")
     return str(namespace) if namespace else None
+
+
+def context_names(flags: ConnectionFlags) -> list[str]:
+    paths = _paths(flags)
+    if names := sorted(_merge(paths).sections["context"]):
+        return names
+    raise ConsolidateError(f"no kubeconfig with a context at {', '.join(map(str, paths))}: pass --kubeconfig")
 
 
 def content_of(entry: Entry, field: str) -> bytes:
