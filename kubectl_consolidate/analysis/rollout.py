@@ -13,6 +13,7 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.findings.base import Finding
+from kubectl_consolidate.findings.lifecycle import Deleting
 from kubectl_consolidate.findings.node_blockers import PDBBlocks, PodDoNotDisrupt
 from kubectl_consolidate.history.record import KarpenterRecord
 from kubectl_consolidate.playback.rollout import rollout_ends_at
@@ -33,7 +34,7 @@ class RolloutHold(Value):
 
 class DriftRollout(Value):
     nodes: Sequence[str]
-    reasons: Mapping[str, int]  # Karpenter's reasons for which the objects show no cause, with how many nodes have each
+    reasons: Sequence[str]  # Karpenter's own, of the nodes whose objects show no cause
     causes: Mapping[str, Sequence[DriftCause]]  # by NodePool
     holds: Sequence[RolloutHold]  # the largest first
     looping_pools: Sequence[str]
@@ -79,29 +80,39 @@ def rollout_of(
         if holder := _holder(report):
             subject = holder.subject or next(iter(holder.objects), Ref("NodePool", "", state.pool_name))
             held[holder.code, subject].append((state, holder))
-        elif drift is None or not drift.held_for_good:
+        elif isinstance(report.deciding, Deleting):
+            waits.append((report.deciding.deadline_at or 0) if report.deciding.holders else 0)
+        elif drift and not drift.held_for_good:
             paced.append(state)
-            awaiting_jobs += drift is not None and any(map(_is_job, drift.holders))
+            awaiting_jobs += any(map(_is_job, drift.holders))
     holds = [_hold(engine, subject, nodes) for (_, subject), nodes in held.items()]
-    replacing = {state.pool_name for state in paced}
-    ends_at = max([rollout_ends_at(engine, paced), *waits])
-    reasons: defaultdict[str, int] = defaultdict(int)
+    replacing = {state.pool_name for state in states if state.deleting} | {state.pool_name for state in paced}
+    ends_at = rollout_ends_at(engine, paced)
+    if ends_at == inf:
+        # A budget that is used up today can open once a plan has removed what uses it.
+        ends_at = max((step.drain.at for step in steps if step.method == "drift"), default=inf)
+    reasons, causes = _what_drifted(engine, states)
+    return DriftRollout(
+        nodes=[state.name for state in states],
+        reasons=reasons,
+        causes=causes,
+        holds=sorted(holds, key=lambda hold: (-len(hold.nodes), hold.subject)),
+        looping_pools=[pool for pool in looping_pools(engine, KarpenterRecord(engine)) if pool in replacing],
+        awaiting_jobs=awaiting_jobs,
+        rest_gone_at=max([ends_at, *waits]) if ends_at < inf else None,
+    )
+
+
+def _what_drifted(engine: Engine, states: Sequence[NodeState]) -> tuple[list[str], dict[str, list[DriftCause]]]:
+    reasons = set()
     causes: defaultdict[str, list[DriftCause]] = defaultdict(list)
     for state in states:
         assert state.claim
         if found := what_drifted(state.claim, engine.snapshot):
             causes[state.pool_name] += found
         else:
-            reasons[state.claim.conditions["Drifted"].reason] += 1
-    return DriftRollout(
-        nodes=[state.name for state in states],
-        reasons=reasons,
-        causes={pool: list(dict.fromkeys(found)) for pool, found in causes.items()},
-        holds=sorted(holds, key=lambda hold: (-len(hold.nodes), hold.subject)),
-        looping_pools=[pool for pool in looping_pools(engine, KarpenterRecord(engine)) if pool in replacing],
-        awaiting_jobs=awaiting_jobs,
-        rest_gone_at=ends_at if ends_at < inf else None,
-    )
+            reasons.add(state.claim.conditions["Drifted"].reason)
+    return sorted(reasons), causes
 
 
 def _is_job(holder: Finding) -> bool:

@@ -53,6 +53,12 @@ def test_a_held_rollout_has_no_end_and_names_what_holds_it():
     assert parse_time(hold["expiresAt"]) == parse_time(o.LONG_AGO) + 9000 * HOUR
 
 
+@pytest.mark.parametrize("nodes", ["0", "some"])
+def test_a_drain_under_way_needs_no_budget(nodes):
+    found = rollout(o.nodepool(budgets=[{"nodes": nodes}]), busy("a", deleted=o.ago("1m")))
+    assert (found["held"], seconds_until(found)) == (0, 0)
+
+
 def test_a_pod_that_fits_nowhere_holds_the_rollout():
     stranded = o.deployment_with_pods("api", ["a"], node_selector={"old": "yes"})
     (hold,) = rollout(drifted("a", labels={"old": "yes"}), stranded)["heldBy"]
