@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Container, Mapping, Sequence
 from math import inf
-from typing import Literal
 
 from kubectl_consolidate.advice.offers import Cause, Offers
 from kubectl_consolidate.analysis.why.drift import looping_pools, what_drifted
@@ -48,15 +47,6 @@ class DriftRollout(Value):
     @property
     def done_at(self) -> float | None:
         return None if self.holds or self.looping_pools else self.rest_gone_at
-
-
-class Endless(Value):
-    """A drain or a rollout that does not end until someone acts."""
-
-    kind: Literal["drain", "rollout", "drift-loop"]
-    code: str  # of the finding that explains it
-    subject: Ref  # the draining node, what holds the rollout, or the NodePool that loops
-    nodes: Sequence[str]  # none for a loop
 
 
 def rollout_of(

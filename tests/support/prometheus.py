@@ -51,10 +51,10 @@ def real_prometheus(folder, series):
     (folder / "series").write_text("".join(line for lines in by_metric.values() for line in lines) + "# EOF\n")
     (folder / "config").write_text("{}")
     backfill = ("tsdb", "create-blocks-from", "openmetrics", "--max-block-duration=720h", "series", "data")
-    subprocess.run([_program("promtool"), *backfill], cwd=folder, check=True, capture_output=True)
+    subprocess.run([program("promtool"), *backfill], cwd=folder, check=True, capture_output=True)
     address = f"127.0.0.1:{free_port()}"
     flags = ("--config.file=config", "--storage.tsdb.path=data", "--storage.tsdb.retention.time=100y")
-    command = [_program("prometheus"), *flags, f"--web.listen-address={address}", "--log.level=error"]
+    command = [program("prometheus"), *flags, f"--web.listen-address={address}", "--log.level=error"]
     with subprocess.Popen(command, cwd=folder) as server:
         try:
             _wait_until_ready(server, f"http://{address}")
@@ -73,7 +73,7 @@ def _wait_until_ready(server, url):
     pytest.fail("Prometheus did not start")
 
 
-def _program(name):
+def program(name):
     path = shutil.which(name, path=os.environ.get("PROMETHEUS_ASSETS"))
     if path is None:
         message = f"needs {name}: set PROMETHEUS_ASSETS to a folder with prometheus and promtool"

@@ -9,7 +9,7 @@ from kubectl_consolidate.advice.merges import Merge
 from kubectl_consolidate.advice.playbacks import TrialResult
 from kubectl_consolidate.analysis.plan.causes import RemainingCause, code_of, trace_causes
 from kubectl_consolidate.analysis.plan.excess import Excess
-from kubectl_consolidate.analysis.rollout import DriftRollout, Endless, rollout_of
+from kubectl_consolidate.analysis.rollout import DriftRollout, rollout_of
 from kubectl_consolidate.analysis.usage import requested_shares
 from kubectl_consolidate.analysis.why.health import Health
 from kubectl_consolidate.analysis.why.pending import PendingGroup
@@ -17,15 +17,13 @@ from kubectl_consolidate.analysis.why.reports import NodeAnalyzer, NodeReport
 from kubectl_consolidate.analysis.why.timer import NodeTimer
 from kubectl_consolidate.catalog.commitments import Commitments
 from kubectl_consolidate.catalog.money import Money, known_sum
-from kubectl_consolidate.cluster.meta import Ref, is_true
+from kubectl_consolidate.cluster.meta import is_true
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.budget_gaps import budget_gaps
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.findings.budget_gaps import BudgetGap
-from kubectl_consolidate.findings.lifecycle import Deleting
-from kubectl_consolidate.findings.outranking import Drifted
 from kubectl_consolidate.findings.pool_blockers import BudgetExhausted, ConsolidateAfter
 from kubectl_consolidate.history.resets.history import Histories
 from kubectl_consolidate.playback.impact import Impact, in_any
@@ -160,19 +158,6 @@ class PlanReport(Value):
             lambda state: at_end.get(state.name) or self._today.report(state),
             self.plan.steps,
         )
-
-    @cached_property
-    def endless(self) -> list[Endless]:
-        """The drains that are stuck today, and the rollouts that are held or that loop."""
-        stuck = [state for state in self._shown_states.values() if state.deleting and self.engine.is_stuck(state)]
-        found = [Endless("drain", Deleting.code, state.ref, [state.name]) for state in stuck if state.claim]
-        if self.drift:
-            holds = (hold for hold in self.drift.holds if not isinstance(hold.cause.finding, Deleting))
-            found += (Endless("rollout", hold.cause.finding.code, hold.subject, hold.nodes) for hold in holds)
-            found += (
-                Endless("drift-loop", Drifted.code, Ref("NodePool", "", pool), ()) for pool in self.drift.looping_pools
-            )
-        return found
 
     @cached_property
     def causes(self) -> list[RemainingCause]:
