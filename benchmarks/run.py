@@ -1,7 +1,7 @@
 """Whole-process time and peak memory, each against a yardstick measured in the same run.
 
 python -m benchmarks.run targets startup scaling
-python -m benchmarks.run startup files
+python -m benchmarks.run startup files summary
 python -m benchmarks.run files --cluster dump.json --now 2026-09-15T12:00:00Z
 python -m benchmarks.run startup files --against 76a61f8
 KUBEBUILDER_ASSETS=... python -m benchmarks.run live
@@ -126,6 +126,38 @@ def scaling(arguments: argparse.Namespace) -> None:
     show("why --all, 5,000 nodes with ten draining", large, target=ratio)
 
 
+def summary(arguments: argparse.Namespace) -> None:
+    paths = [snapshot_of(nodes, 0, arguments) for nodes in range(11, 21)]
+    plans = [measure([PLUGIN, "plan", "-f", path]) for path in paths]
+    # The peak that the kernel reports is that of one process, so memory is sampled over all of them.
+    largest = sorted(plans, key=lambda cost: cost.mib)[-2:]
+    memory = sum(shared_peak_mib([PLUGIN, "plan", "-f", paths[plans.index(cost)]]) for cost in largest)
+    apart = Cost(sum(cost.seconds for cost in plans), memory, sum(cost.cpu_seconds for cost in plans))
+    show("ten plans; the memory of the two largest", apart)
+    command: Command = [PLUGIN, "summary", *paths]
+    together = measure(command)._replace(mib=shared_peak_mib(command))
+    show("  summary", together, apart, f"{together.cpu_seconds / apart.cpu_seconds:.2f}x CPU  target 1x, 1x")
+
+
+def shared_peak_mib(command: Command) -> float:
+    """The most memory that a command and its workers hold together, with each shared page counted once."""
+
+    def kib(process: str) -> int:
+        try:
+            lines = Path(f"/proc/{process}/smaps_rollup").read_text().splitlines()
+            children = Path(f"/proc/{process}/task/{process}/children").read_text().split()
+        except OSError:  # It has just ended.
+            return 0
+        return sum(int(line.split()[1]) for line in lines if line.startswith("Pss:")) + sum(map(kib, children))
+
+    peak = 0
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as running:
+        while running.poll() is None:
+            peak = max(peak, kib(str(running.pid)))
+            time.sleep(0.02)
+    return peak / 1024
+
+
 def live(arguments: argparse.Namespace) -> None:
     node = a_candidate(["-f", dump_of(1000, arguments.folder), "--prices", PRICES, "--now", arguments.now])
     with tempfile.TemporaryDirectory() as folder, ApiServer(Path(folder)) as server:
@@ -201,7 +233,7 @@ def change(before: float, after: float) -> str:
 
 
 COMPARISONS = {"startup": startup_rows, "files": file_rows, "targets": target_rows}
-SUITES = {"startup": startup, "files": files, "scaling": scaling, "live": live}
+SUITES = {"startup": startup, "files": files, "scaling": scaling, "summary": summary, "live": live}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

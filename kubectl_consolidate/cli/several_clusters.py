@@ -53,7 +53,8 @@ def choose_clusters(
             return {connection.context or choose_target(connection).context or "cluster": options}
         contexts = context_names(connection)
     chosen = {given.files[0]: options} if given.files else {}
-    chosen |= {path: replace(options, input=replace(given, files=(path,))) for path in snapshots}
+    paths = (os.path.join(os.curdir, path) if path in contexts else path for path in snapshots)
+    chosen |= {path: replace(options, input=replace(given, files=(path,))) for path in paths}
     live = replace(options, input=replace(given, files=()))
     chosen |= {name: replace(live, connection=replace(connection, context=name)) for name in contexts}
     for_one = {
