@@ -13,6 +13,14 @@ from urllib3.util import create_urllib3_context
 from kubectl_consolidate.errors import ConsolidateError
 
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]*-----END CERTIFICATE-----")
+# Where Debian, Red Hat, SUSE and macOS keep the authorities that they trust.
+SYSTEM_BUNDLES = (
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem",
+    "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+    "/etc/ssl/cert.pem",
+)
 
 
 def trusting(authorities: bytes, *, verify: bool) -> ssl.SSLContext:
@@ -23,7 +31,7 @@ def trusting(authorities: bytes, *, verify: bool) -> ssl.SSLContext:
     if not verify:
         return context
     if not authorities:
-        context.load_default_certs()
+        _trust_the_system(context)
         return context
     for block in _CERTIFICATE.findall(authorities):
         with suppress(ssl.SSLError):  # kubectl passes over a damaged block
@@ -31,6 +39,14 @@ def trusting(authorities: bytes, *, verify: bool) -> ssl.SSLContext:
     if not context.cert_store_stats()["x509"]:
         raise ConsolidateError("the cluster's certificate authority holds no certificate in PEM format")
     return context
+
+
+def _trust_the_system(context: ssl.SSLContext) -> None:
+    context.load_default_certs()
+    # The krew archive's OpenSSL looks in the folder where it was built, unless SSL_CERT_FILE is set.
+    if not ssl.get_default_verify_paths().cafile and (bundle := next(filter(os.path.isfile, SYSTEM_BUNDLES), None)):
+        with suppress(OSError):  # an empty or unreadable bundle adds no trust
+            context.load_verify_locations(bundle)
 
 
 def present(context: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
