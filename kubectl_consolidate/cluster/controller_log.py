@@ -46,7 +46,7 @@ class LoggedCommand(NamedTuple):
     """A decision to disrupt. It is logged before anything is done, so it may yet be rolled back."""
 
     at: float
-    reason: str  # Empty, Underutilized or Drifted
+    reason: str  # Empty, Underutilized, Drifted or, from 1.15, Unhealthy
     nodes: tuple[LoggedNode, ...]
     replacements: int = 0
     pods: int = 0  # before 1.12, only those of the last node

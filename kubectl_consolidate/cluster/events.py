@@ -8,6 +8,7 @@ from kubectl_consolidate.value import Value
 # The names under which Karpenter reports: self-hosted, on EKS Auto Mode, and on AKS. `component` holds the first.
 KARPENTER_SOURCES = ("karpenter", "eks-auto-mode/compute", "karpenter-events")
 
+Evictor = Literal["karpenter", "kubelet", "preemption", "taint", "vpa", "other"]
 LifeStep = Literal["launched", "registered", "joined", "initialized", "draining", "drained", "removed"]
 
 
@@ -94,6 +95,8 @@ class PodNominated(Fact):
 class PodUnschedulable(Fact):
     """kube-scheduler found no node."""
 
+    taints: tuple[str, ...]  # the keys of those that the pod does not tolerate
+
 
 class PodScheduled(Fact):
     node: str
@@ -108,7 +111,9 @@ class PodStopping(Fact):
 
 
 class PodEvicted(Fact):
-    by: Literal["karpenter", "kubelet"]
+    by: Evictor
+    lacking: str = ""  # the resource that the node was low on
+    over_own_limit: bool = False  # it used more ephemeral storage than it may
     at_deadline: bool = False  # it was deleted, whatever protected it, for the node's terminationGracePeriod
 
 

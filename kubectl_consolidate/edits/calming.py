@@ -16,6 +16,7 @@ from kubectl_consolidate.edits.controller import ControllerEdit
 from kubectl_consolidate.edits.pools import PoolEdit, SetConsolidateAfter, SetPolicy, budget_json
 from kubectl_consolidate.edits.reverters import Reverter
 from kubectl_consolidate.text.phrases import named
+from kubectl_consolidate.text.units import go_duration
 
 
 class LengthenConsolidateAfter(SetConsolidateAfter):
@@ -76,6 +77,48 @@ class AddQuietHours(PoolEdit):
 
     def reach(self, snapshot: Snapshot) -> Reach:
         return Reach()
+
+
+class HoldDrift(PoolEdit):
+    """A budget that stops drifted nodes from being replaced."""
+
+    kind = "drift-hold"
+
+    def edited(self, pool: NodePool) -> NodePool:
+        hold = Budget("0", ("Drifted",))
+        return pool if hold in pool.budgets else replace(pool, budgets=(*pool.budgets, hold))
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        return self._setting(
+            "spec.disruption.budgets",
+            [budget_json(budget) for budget in self.edited(snapshot.pools[self.pool]).budgets],
+            summary=f"give {named(self.target)} a budget of 0 for Drifted",
+            caution="No change reaches its nodes until you remove that budget.",
+        )
+
+    def reach(self, snapshot: Snapshot) -> Reach:
+        return Reach()
+
+
+class LengthenExpireAfter(PoolEdit):
+    kind = "expire-after"
+
+    seconds: float
+
+    def edited(self, pool: NodePool) -> NodePool:
+        return replace(pool, expire_after=self.seconds)
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        value = go_duration(self.seconds)
+        return self._setting(
+            "spec.template.spec.expireAfter",
+            value,
+            summary=f"set expireAfter: {value} on {named(self.target)}",
+            caution="Its nodes drift once, and a policy may limit their age.",
+        )
+
+    def stake(self, snapshot: Snapshot) -> Stake:
+        return "protection"
 
 
 class UpgradeKarpenter(ControllerEdit):

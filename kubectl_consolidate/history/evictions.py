@@ -1,13 +1,14 @@
-"""The pods that each removal evicted. Only events tell: the log names none."""
+"""The pods that were evicted, by Karpenter or not. Only events tell: the log names none."""
 
 from bisect import bisect_right
-from collections import defaultdict
 from collections.abc import Sequence
 from math import inf
 from typing import NamedTuple
 
 from kubectl_consolidate.cluster.events import Event, PodEvicted
+from kubectl_consolidate.cluster.kinds import JOB_KINDS
 from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.series import ONE_OFF_KINDS, SERIES_LABELS
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.history.lives import SAME_MOMENT, Lives, NodeLife
 from kubectl_consolidate.history.removals import Removal
@@ -22,42 +23,48 @@ class PodEviction(NamedTuple):
     pod: Ref
     workload: Ref
     arrived_at: float | None  # when it was bound to the node
+    how: PodEvicted
+    node: str  # empty if nothing names it
+    life: NodeLife | None
 
     @property
     def daemon(self) -> bool:
         return self.workload.kind == "DaemonSet"
 
 
-def is_eviction(event: Event) -> bool:
-    return isinstance(event.fact, PodEvicted) and event.fact.by == "karpenter"
+def runs_jobs(workload: Ref, snapshot: Snapshot) -> bool:
+    """Whether its pods run to completion, so that an eviction loses their work. A gone pod's owner may be unknown."""
+    if workload.kind != "Pod" and workload.kind in (*JOB_KINDS, *ONE_OFF_KINDS, *SERIES_LABELS.values()):
+        return True
+    return any(pod.runs_to_completion for pod in snapshot.running_pods(workload))
 
 
-def evictions_by_node(
+def evictions_in(
     snapshot: Snapshot, pods: PodHistories, lives: Lives, removals: Sequence[Removal]
-) -> dict[NodeLife, list[PodEviction]]:
-    """Each list is oldest first."""
+) -> list[PodEviction]:
+    """Return every eviction, oldest first."""
     index, lineage = pods.events, pods.lineage
     present = {pod.ref: pod for pod in snapshot.pods}
     starts = [removal.decided_at for removal in removals]
-    first_events: dict[tuple[Ref, str], Event] = {}
-    for event in filter(is_eviction, snapshot.events):
-        first_events.setdefault((event.about, event.about_uid or str(event.first_at)), event)
-    found: defaultdict[NodeLife, list[PodEviction]] = defaultdict(list)
-    for event in first_events.values():
+    first_events: dict[tuple[Ref, str], tuple[Event, PodEvicted]] = {}
+    for event in snapshot.events:
+        if isinstance(event.fact, PodEvicted):
+            first_events.setdefault((event.about, event.about_uid or str(event.first_at)), (event, event.fact))
+    found = []
+    for event, how in first_events.values():
         at, ref = event.first_at, event.about
         seen, pod = index.pods.get((ref, event.about_uid)), present.get(ref)
-        node = seen.node if seen else ""
+        node = (seen and seen.node) or (event.host if how.by == "kubelet" else "")
         if pod and pod.created_at <= at and event.about_uid in ("", pod.uid):
             node = pod.node_name or node
-        if node:
-            life = lives.find(node, at)
-        else:
+        life = lives.find(node, at) if node else None
+        if not node and how.by == "karpenter":
             end = bisect_right(starts, at + SAME_MOMENT)
             life = _only_one_draining(removals[max(end - _LONGEST_DRAIN_CONSIDERED, 0) : end], at)
-        if life:
-            workload = workload_of_pod(pod, snapshot.workloads) if pod else lineage.of_gone_pod(ref, at).workload
-            found[life].append(PodEviction(at, ref, lineage.series_of(workload), seen.scheduled_at if seen else None))
-    return {life: sorted(evictions, key=lambda each: each[:2]) for life, evictions in found.items()}
+        workload = workload_of_pod(pod, snapshot.workloads) if pod else lineage.of_gone_pod(ref, at).workload
+        arrived_at = seen.scheduled_at if seen else None
+        found.append(PodEviction(at, ref, lineage.series_of(workload), arrived_at, how, node, life))
+    return sorted(found, key=lambda each: (each.at, each.pod))
 
 
 def _only_one_draining(removals: Sequence[Removal], at: float) -> NodeLife | None:

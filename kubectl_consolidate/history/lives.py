@@ -8,7 +8,12 @@ from typing import Literal
 from kubectl_consolidate.cluster.state import NodeState
 
 RemovalReason = Literal["Empty", "Underutilized", "Drifted", "Expired", "Interrupted", "Repaired", "Unknown"]
-COMMAND_REASONS: dict[str, RemovalReason] = {"Empty": "Empty", "Underutilized": "Underutilized", "Drifted": "Drifted"}
+COMMAND_REASONS: dict[str, RemovalReason] = {
+    "Empty": "Empty",
+    "Underutilized": "Underutilized",
+    "Drifted": "Drifted",
+    "Unhealthy": "Repaired",
+}
 FORCED_REASONS: dict[str, RemovalReason] = {"Expired": "Expired", "Interrupted": "Interrupted", "Repaired": "Repaired"}
 
 # Events about a node trail its deletion by up to this long, and their times are cut to the second.

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from math import inf
 
 from kubectl_consolidate.cluster.controller_log import ControllerLog, LoggedCommand
+from kubectl_consolidate.cluster.meta import is_true
 from kubectl_consolidate.history.lives import COMMAND_REASONS, SAME_MOMENT, Lives, NodeLife, RemovalReason
 
 # A replacement has this long to initialize before Karpenter rolls the command back. A long queue stretches it.
@@ -33,11 +34,11 @@ class Move:
     def method(self) -> str:
         if self.reason == "Underutilized":
             return "multi-node" if len(self.logged.nodes if self.logged else self.nodes) > 1 else "single-node"
-        return "empty" if self.reason == "Empty" else "drift"
+        return {"Empty": "empty", "Drifted": "drift", "Repaired": "repair"}.get(self.reason, "unknown")
 
     @property
     def consolidates(self) -> bool:
-        return self.reason != "Drifted"
+        return self.reason in ("Empty", "Underutilized")
 
 
 class LoggedMoves:
@@ -118,7 +119,7 @@ class LoggedMoves:
         started_at = life.disrupted_at or life.draining_at
         if life.forced_at and life.forced_at <= (started_at or inf):
             return False
-        if life.disrupted_for not in (None, command.reason):
+        if life.disrupted_for not in (None, COMMAND_REASONS.get(command.reason)):
             return False
         if started_at is None:  # the line was lost, and a drain can take any time
             return self._restart_after(command) > (life.leaving_at or inf)
@@ -139,9 +140,19 @@ def moves_in_events(lives: Sequence[NodeLife], known: Sequence[Move]) -> list[Mo
     """The commands that the log lacks. Events name no command, so their timing has to tell."""
     taken = {life for move in known for life in (*move.nodes, *move.replacements)}
     free = [life for life in lives if life not in taken]
-    moves = list(_group([life for life in free if life.disrupted_for and not life.counted_as_node]))
+    moves = list(
+        _group([life for life in free if life.disrupted_for and not (life.counted_as_node or _is_rebooted(life))])
+    )
     _match_replacements(moves, [life for life in free if life.replaces_for])
     return moves
+
+
+def _is_rebooted(life: NodeLife) -> bool:
+    """Events do not tell a reboot from a replacement, but a rebooted NodeClaim is never deleted."""
+    claim = life.state.claim if life.state else None
+    if life.disrupted_for != "Repaired" or claim is None or claim.deleted_at is not None:
+        return False
+    return is_true(claim.conditions, "Rebooting") or not is_true(claim.conditions, "DisruptionReason")
 
 
 def _started_at(life: NodeLife) -> float:
@@ -155,8 +166,8 @@ def _group(lives: list[NodeLife]) -> Iterator[Move]:
         assert life.disrupted_for
         kind = life.disrupted_for, life.decision
         move = latest.get(kind)
-        # Drift takes one node at a time, unless they are empty.
-        alone = life.disrupted_for == "Drifted" and life.decision != "Delete"
+        # Drift and repair take one node at a time, unless they are empty.
+        alone = life.disrupted_for in ("Drifted", "Repaired") and life.decision != "Delete"
         if move and not alone and _started_at(life) - _started_at(move.nodes[-1]) <= SAME_MOMENT:
             move.nodes.append(life)
             continue

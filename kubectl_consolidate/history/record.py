@@ -1,12 +1,15 @@
 """The record of what Karpenter did."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from functools import cached_property
 
 from kubectl_consolidate.cluster.controller_log import LoggedCommand
+from kubectl_consolidate.cluster.events import PodNominated
+from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.disruption.cluster_view import ClusterView
 from kubectl_consolidate.history.events import NodeEvents
-from kubectl_consolidate.history.evictions import PodEviction, evictions_by_node
+from kubectl_consolidate.history.evictions import PodEviction, evictions_in
 from kubectl_consolidate.history.gathering import gather_lives
 from kubectl_consolidate.history.lives import Lives, NodeLife
 from kubectl_consolidate.history.moves import LoggedMoves, Move, moves_in_events
@@ -83,11 +86,31 @@ class KarpenterRecord:
         return sorted({name for life in lives for name in (life.node, life.claim) if name})
 
     @cached_property
-    def _evictions(self) -> dict[NodeLife, list[PodEviction]]:
-        return evictions_by_node(self.snapshot, self.pods, self.lives, self.removals)
+    def every_eviction(self) -> list[PodEviction]:
+        return evictions_in(self.snapshot, self.pods, self.lives, self.removals)
 
-    def every_eviction(self) -> Iterator[PodEviction]:
-        return (each for evictions in self._evictions.values() for each in evictions)
+    @cached_property
+    def _evictions(self) -> dict[NodeLife, list[PodEviction]]:
+        by_life = defaultdict(list)
+        for each in self.every_eviction:
+            if each.life and each.how.by == "karpenter":
+                by_life[each.life].append(each)
+        return by_life
+
+    @cached_property
+    def other_evictions(self) -> list[PodEviction]:
+        """Those that belong to no removal: not Karpenter's, or from a node that stayed or is unknown."""
+        removed = {removal.life for removal in self.removals}
+        return [each for each in self.every_eviction if each.how.by != "karpenter" or each.life not in removed]
+
+    @cached_property
+    def nominations(self) -> dict[Ref, list[tuple[float, PodNominated]]]:
+        """By pod: where Karpenter expected it to run, and since when."""
+        found = defaultdict(list)
+        for event in self.snapshot.events:
+            if isinstance(event.fact, PodNominated):
+                found[event.about].append((event.first_at, event.fact))
+        return dict(found)
 
     def pods_on(self, removal: Removal) -> int | None:
         """How many pods a removal evicted, apart from DaemonSets'. None if nothing tells."""

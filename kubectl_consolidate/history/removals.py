@@ -7,7 +7,7 @@ from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.history.lives import NodeLife, RemovalReason
 from kubectl_consolidate.history.moves import Move
 
-_DEFAULT_EXPIRE_AFTER = 720 * 3600
+DEFAULT_EXPIRE_AFTER = 720 * 3600
 # How far from expireAfter a node's age may be. It can seem young when only its launch is known, not its creation.
 _EARLY_SECONDS = 5
 _LATE_SECONDS = 120
@@ -82,7 +82,7 @@ def _expired(life: NodeLife, pool: NodePool | None) -> bool:
     if life.state and life.state.claim:
         expire_after = life.state.claim.expire_after
     else:
-        expire_after = pool.expire_after if pool else _DEFAULT_EXPIRE_AFTER
+        expire_after = pool.expire_after if pool else DEFAULT_EXPIRE_AFTER
     if not (expire_after and life.born_at and life.leaving_at):
         return False
     return -_EARLY_SECONDS <= life.leaving_at - life.born_at - expire_after <= _LATE_SECONDS

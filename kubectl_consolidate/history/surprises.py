@@ -33,7 +33,7 @@ def surprises_of(record: KarpenterRecord, removal: Removal) -> list[Surprise]:
 
 def budget_surprises(record: KarpenterRecord, removal: Removal) -> list[Surprise]:
     pool = record.snapshot.pools.get(removal.life.pool)
-    if pool is None or removal.reason == "Unknown":
+    if pool is None or removal.reason == "Unknown" or (removal.move and removal.reason == "Repaired"):
         return []
     try:
         missed = _freeze_missed(pool, removal)

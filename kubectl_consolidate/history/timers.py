@@ -1,10 +1,5 @@
 """Where each node's consolidateAfter timer stood at a moment in the past."""
 
-from collections import defaultdict
-from functools import cached_property
-
-from kubectl_consolidate.cluster.events import PodNominated
-from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.history.lives import SAME_MOMENT, NodeLife
 from kubectl_consolidate.history.moves import Move
 from kubectl_consolidate.history.record import KarpenterRecord
@@ -33,14 +28,7 @@ class PastTimers:
         if move.reason != "Underutilized" or self._record.view.rules.timer_closes_destinations:
             return []
         pods = (each.pod for life in move.nodes for each in self._record.evictions(life))
-        nominated = {node for pod in pods for at, node in self._nominations[pod] if at >= move.decided_at - SAME_MOMENT}
+        nominations = (each for pod in pods for each in self._record.nominations.get(pod, ()))
+        nominated = {where.node for at, where in nominations if where.node and at >= move.decided_at - SAME_MOMENT}
         lives = filter(None, (self._record.lives.find(node, move.decided_at) for node in sorted(nominated)))
         return [life.name for life in lives if life not in move.replacements and self.is_running(life, move.decided_at)]
-
-    @cached_property
-    def _nominations(self) -> defaultdict[Ref, list[tuple[float, str]]]:
-        found = defaultdict(list)
-        for event in self._record.snapshot.events:
-            if isinstance(event.fact, PodNominated) and event.fact.node:
-                found[event.about].append((event.first_at, event.fact.node))
-        return found

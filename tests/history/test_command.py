@@ -284,7 +284,7 @@ def test_now_ends_the_period_and_since_counts_back_from_it(history, items):
     assert set(items(cascade(), "--now", stamp(700), "--since", "2m")) == {"n1"}
     text = said(history(cascade(), "n2", "--now", stamp(700)))
     assert text.startswith("n2 was not removed in 11m.")
-    assert "Removals after --now are left out." in text
+    assert "Removals after 11:11 are left out." in text
 
 
 def test_a_now_before_all_the_evidence_is_refused(history):

@@ -144,7 +144,9 @@ def test_the_context_and_warnings_that_quote_anything_are_hidden():
     ],
 )
 def test_a_message_keeps_only_stock_words(message, expected):
-    assert redact_message(message, lambda name: "*", "karpenter.sh/nodepool".__eq__) == (expected or message)
+    assert redact_message(message, lambda name: "*", lambda name: "*", "karpenter.sh/nodepool".__eq__) == (
+        expected or message
+    )
 
 
 def test_aliases_keep_order_shape_and_shared_starts():

@@ -1,10 +1,11 @@
 """`history`: the removals that were asked about, and what they come to."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from math import inf
 
 from kubectl_consolidate.advice.calming import Calming, Disturbance, calming_for
+from kubectl_consolidate.analysis.history.causes import CauseFinder, RemovalCause
 from kubectl_consolidate.analysis.history.worth import Cascade, RemovalTally, RemovalWeigher, WeighedRemoval
 from kubectl_consolidate.analysis.selection import check_pool_names, find_node
 from kubectl_consolidate.analysis.workloads import PodSelection, names_workload, select_pods, selectable
@@ -16,6 +17,8 @@ from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.errors import ConsolidateError, UsageError
 from kubectl_consolidate.findings.surprises import Surprise, WithinBudget
 from kubectl_consolidate.findings.warnings.controller import Assumption
+from kubectl_consolidate.history.evictions import PodEviction
+from kubectl_consolidate.history.lives import NodeLife
 from kubectl_consolidate.history.moves import Move
 from kubectl_consolidate.history.period import Coverage, coverage_of
 from kubectl_consolidate.history.record import KarpenterRecord
@@ -43,7 +46,10 @@ class HistoryReport(Value):
     end: float | None
     node: str | None  # the one that was asked about
     selection: PodSelection | None
+    asked_pools: Sequence[str]
     items: Sequence[WeighedRemoval]  # oldest first
+    other_evictions: Sequence[PodEviction]  # those that belong to no removal
+    causes: Sequence[RemovalCause]  # of all but consolidation, the most pressing first
     total: RemovalTally
     pools: Mapping[str, RemovalTally]
     workloads: Mapping[Ref, RemovalTally]
@@ -100,6 +106,10 @@ def history_of(engine: Engine, request: HistoryRequest) -> HistoryReport:
         items = [item for item in items if item.evictions]
     removals = [item.removal for item in items]
     cascades = weigher.cascades(_moves_of(removals))
+    others = [
+        each for each in _others_asked_about(record, request.pools, node, selection) if earliest <= each.at <= latest
+    ]
+    finder = CauseFinder(engine, record, recent, weigher.unused, selection)
     return HistoryReport(
         snapshot=engine.snapshot,
         coverage=coverage,
@@ -107,7 +117,10 @@ def history_of(engine: Engine, request: HistoryRequest) -> HistoryReport:
         end=end,
         node=node,
         selection=selection,
+        asked_pools=request.pools,
         items=items,
+        other_evictions=others,
+        causes=finder.causes(items, others),
         total=weigher.tally(items),
         pools=weigher.by_pool(items),
         workloads=weigher.by_workload(items),
@@ -134,6 +147,19 @@ def _asked_about(
         return of_node
     unpaired = record.departed.get(node)
     return [unpaired] if unpaired and unpaired.life.counted_as_node else []
+
+
+def _others_asked_about(
+    record: KarpenterRecord, pools: Sequence[str], node: str | None, selection: PodSelection | None
+) -> Iterator[PodEviction]:
+    for each in record.other_evictions:
+        life = each.life or NodeLife()
+        if (pools and life.pool not in pools) or (node and node not in (each.node, life.claim)):
+            continue
+        if each.daemon and not (selection and selection.workload):
+            continue
+        if selection is None or selection.matches(each.pod, each.workload):
+            yield each
 
 
 def _moves_of(removals: Sequence[Removal]) -> list[Move]:
@@ -169,7 +195,7 @@ def _target(engine: Engine, record: KarpenterRecord, request: HistoryRequest) ->
     if not (engine.snapshot.pods or engine.snapshot.events):
         raise ConsolidateError("only events tell which pods were evicted: add a snapshot with a second -f")
     known = selectable(engine.snapshot)
-    known.update(ref for each in record.every_eviction() for ref in (each.pod, each.workload))
+    known.update(ref for each in record.every_eviction for ref in (each.pod, each.workload))
     return None, select_pods(known, request.target, request.namespace)
 
 

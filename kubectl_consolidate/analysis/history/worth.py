@@ -12,7 +12,7 @@ from kubectl_consolidate.analysis.workloads import PodSelection
 from kubectl_consolidate.catalog.money import Money, difference, known_sum
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.history import patterns
-from kubectl_consolidate.history.evictions import PodEviction
+from kubectl_consolidate.history.evictions import PodEviction, runs_jobs
 from kubectl_consolidate.history.lives import NodeLife, RemovalReason
 from kubectl_consolidate.history.moves import Move
 from kubectl_consolidate.history.patterns import BoughtBack
@@ -38,6 +38,7 @@ class WeighedRemoval(NamedTuple):
     savings: Money | None  # its share of its command's
     net_savings: Money | None  # the same, less the nodes that were bought back
     bought_back: BoughtBack  # after its command
+    unused: bool = False  # it never ran a pod, so removing it saved nothing
 
     @property
     def detail(self) -> str:
@@ -47,7 +48,7 @@ class WeighedRemoval(NamedTuple):
 
     @property
     def short_lived(self) -> bool:
-        return patterns.is_short_lived(self.removal)
+        return not self.unused and patterns.is_short_lived(self.removal)
 
 
 class RemovalTally(Value):
@@ -55,6 +56,7 @@ class RemovalTally(Value):
 
     nodes: int
     nodes_by_reason: dict[RemovalReason, int]
+    unused: int  # of the Empty ones, those that never ran a pod. Their removal is no move
     evictions: int
     evictions_by_reason: dict[RemovalReason, int]
     evicted_soon_again: int
@@ -81,11 +83,12 @@ class RemovalWeigher:
         self._record, self._selection = record, selection
         self._prices = PastPrices(record.view)
         self._timers = PastTimers(record)
+        self.unused = patterns.unused_nodes(record)
         self._shares: dict[NodeLife, tuple[Money | None, Money | None]] = {}
 
     @cached_property
     def _bought_back(self) -> dict[Move, BoughtBack]:
-        return patterns.bought_back(self._record, self._prices)
+        return patterns.bought_back(self._record, self._prices, self.unused)
 
     def _bought_after(self, move: Move | None) -> BoughtBack:
         return self._bought_back.get(move, _NOTHING_BOUGHT) if move else _NOTHING_BOUGHT
@@ -95,7 +98,7 @@ class RemovalWeigher:
         saved, bought = self._prices.saved_by(move), self._bought_after(move)
         gross = self._prices.shares(move, saved)
         net = self._prices.shares(move, difference([saved], [bought.price])) if bought.nodes else gross
-        return {life: (gross[life], net[life]) for life in move.nodes}
+        return {life: (gross[life], Money() if life in self.unused else net[life]) for life in move.nodes}
 
     def _selected(self, life: NodeLife, *, daemons: bool = False) -> tuple[PodEviction, ...]:
         evictions, selection = self._record.evictions(life, daemons=daemons), self._selection
@@ -118,6 +121,7 @@ class RemovalWeigher:
             savings=savings,
             net_savings=net_savings,
             bought_back=self._bought_after(move),
+            unused=life in self.unused,
         )
 
     def tally(self, items: Sequence[WeighedRemoval], *, only_named: bool = False) -> RemovalTally:
@@ -130,11 +134,12 @@ class RemovalWeigher:
                 evictions[item.removal.reason] += item.pods or 0
         for move, own in by_move.items():
             evictions[move.reason] += _evictions_of(move, own, only_named=only_named or self._selection is not None)
-        moves = [move for move in by_move if move.consolidates]
+        moves = [move for move, own in by_move.items() if move.consolidates and not all(each.unused for each in own)]
         savings, unpriced = _savings_of([by_move[move] for move in moves])
         return RemovalTally(
             nodes=len(items),
             nodes_by_reason=dict(Counter(item.removal.reason for item in items).most_common()),
+            unused=sum(item.unused for item in items),
             evictions=evictions.total(),
             evictions_by_reason=dict((+evictions).most_common()),
             evicted_soon_again=sum(_is_soon_again(each) for item in items for each in item.evictions),
@@ -186,6 +191,7 @@ class RemovalWeigher:
             logged_pods = move.logged.pods if move.logged and len(nodes) == len(move.nodes) else 0
             pods = max(sum(len(self._record.evictions(life)) for life in nodes), logged_pods)
             savings = [net for _, net in map(shares.__getitem__, nodes)]
+            only_jobs = bool(evicted) and all(runs_jobs(each, self._record.snapshot) for each in evicted)
             yield Disturbance(
                 at=move.decided_at,
                 pool=pool,
@@ -197,7 +203,8 @@ class RemovalWeigher:
                 quiet_for=None if None in quiet else max(filter(None, quiet), default=0.0),
                 into_timer=bool(evicted and self._timers.destinations_in_timer(move)),
                 workloads=tuple(Counter(evicted).items()) if evicted else (),
-                wanted=wanted and position == 0,
+                # Holding a move back for a while does not save a job's work.
+                wanted=wanted and position == 0 and not only_jobs,
                 pods=pods,
             )
 

@@ -54,6 +54,6 @@ def _loops(engine: Engine, record: KarpenterRecord, pool: str) -> bool:
     # The node that it replaced may be gone, after a life as short.
     return any(
         life.born_at and life.leaving_at and launched_at - BOOT_SECONDS < life.leaving_at < life.born_at + BOOT_SECONDS
-        for life in record.lives.all()
-        if life.pool == pool and life.disrupted_for == "Drifted" and life.state is None
+        for life in (removal.life for removal in record.removals if removal.reason == "Drifted")
+        if life.pool == pool and life.state is None
     )

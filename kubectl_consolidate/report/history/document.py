@@ -1,10 +1,14 @@
 """The JSON of `history`."""
 
 from kubectl_consolidate.advice.wording import FixWriter
+from kubectl_consolidate.analysis.history.causes import RemovalCause
 from kubectl_consolidate.analysis.history.command import HistoryReport
 from kubectl_consolidate.analysis.history.worth import Cascade, RemovalTally, WeighedRemoval
+from kubectl_consolidate.history.evictions import PodEviction
 from kubectl_consolidate.report.calming import calming_json
 from kubectl_consolidate.report.context import Context, Json, time_json
+from kubectl_consolidate.report.fix_json import fix_json
+from kubectl_consolidate.report.history.phrases import remedy
 
 
 def history_document(report: HistoryReport, fixes: FixWriter, context: Context) -> Json:
@@ -19,6 +23,8 @@ def history_document(report: HistoryReport, fixes: FixWriter, context: Context) 
         ],
         "workloads": [{"workload": str(ref), **_tally_json(tally, context)} for ref, tally in report.workloads.items()],
         "cascades": [_cascade_json(cascade, context) for cascade in report.cascades],
+        "causes": [_cause_json(cause, fixes) for cause in report.causes],
+        "otherEvictions": [_eviction_json(each) for each in report.other_evictions],
         "calming": [calming_json(offer, fixes.word(offer.edit), context) for offer in report.calming],
         "items": [_item_json(item, report, context) for item in report.items],
     }
@@ -38,6 +44,7 @@ def _tally_json(tally: RemovalTally, context: Context) -> Json:
     figures = {
         "nodes": tally.nodes,
         "nodesByReason": tally.nodes_by_reason,
+        "neverUsed": tally.unused,
         "evictions": tally.evictions,
         "evictionsByReason": tally.evictions_by_reason,
         "evictedSoonAgain": tally.evicted_soon_again,
@@ -49,6 +56,29 @@ def _tally_json(tally: RemovalTally, context: Context) -> Json:
         "unpricedMoves": tally.unpriced,
     }
     return dict(context.data(figures))
+
+
+def _cause_json(cause: RemovalCause, fixes: FixWriter) -> Json:
+    advice, wording = remedy(cause, fixes)
+    optional = {"nodePool": cause.pool, "detail": cause.detail, "fix": wording and fix_json(wording)}
+    return {
+        "code": cause.code,
+        "message": cause.message,
+        "advice": advice,
+        "nodes": cause.nodes,
+        "evictions": cause.evictions,
+        **{key: value for key, value in optional.items() if value},
+    }
+
+
+def _eviction_json(eviction: PodEviction) -> Json:
+    return {
+        "pod": eviction.pod.path,
+        "workload": str(eviction.workload),
+        "node": eviction.node or None,
+        "time": time_json(eviction.at),
+        "by": eviction.how.by,
+    }
 
 
 def _cascade_json(cascade: Cascade, context: Context) -> Json:
@@ -73,7 +103,8 @@ def _item_json(item: WeighedRemoval, report: HistoryReport, context: Context) ->
         "evictedDaemonPods": [each.pod.path for each in item.daemons] or None,
         "boughtBack": bought or None,
         "undoneBy": bought if item.bought_back.undoes else None,
-        "netSavings": context.amount(item.net_savings) if bought and item.net_savings else None,
+        "netSavings": context.amount(item.net_savings) if (bought or item.unused) and item.net_savings else None,
+        "neverUsed": item.unused or None,
         "explanations": explanations or None,
     }
     return {

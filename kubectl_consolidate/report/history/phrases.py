@@ -4,10 +4,13 @@ from collections import Counter
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
+from kubectl_consolidate.advice.wording import FixWording, FixWriter
+from kubectl_consolidate.analysis.history.causes import RemovalCause
 from kubectl_consolidate.analysis.history.command import HistoryReport
 from kubectl_consolidate.analysis.history.worth import SOON_AGAIN, RemovalTally, WeighedRemoval
+from kubectl_consolidate.analysis.workloads import PodSelection
 from kubectl_consolidate.cluster.controller_log import LOG_KIND
-from kubectl_consolidate.history.lives import RemovalReason
+from kubectl_consolidate.history.lives import NodeLife, RemovalReason
 from kubectl_consolidate.history.patterns import SHORT_LIFE
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.text.phrases import listed, named, verb
@@ -24,6 +27,23 @@ _CAUSES = {
     "Repaired": "by repair",
     "Unknown": "for no recorded cause",
 }
+_EVICTORS = {
+    "karpenter": "from a node not seen to go",
+    "kubelet": "by the kubelet",
+    "preemption": "by preemption",
+    "taint": "for a taint",
+    "vpa": "by the VPA",
+    "other": "by another controller",
+}
+_EXPLANATIONS = {
+    "Empty": "It had no pod that needed moving.",
+    "Underutilized": "Consolidation found a cheaper place for its pods.",
+    "Drifted": "It no longer matched its NodePool or node class.",
+    "Expired": "It had reached its expireAfter.",
+    "Interrupted": "The cloud provider took it, not consolidation.",
+    "Repaired": "Node repair found it unhealthy.",
+    "Unknown": "Nothing records a cause.",
+}
 _DAY = 86400
 
 
@@ -38,35 +58,100 @@ def rough(seconds: float) -> str:
     return duration(seconds if seconds < 60 else seconds // 60 * 60)
 
 
-def _causes(counts: Mapping[RemovalReason, int]) -> str:
+def _by_cause(counts: Mapping[RemovalReason, int]) -> Counter[str]:
     causes: Counter[str] = Counter()
     for reason, count in counts.items():
         causes[_CAUSES[reason]] += count
+    return causes
+
+
+def _breakdown(causes: Counter[str]) -> str:
     if len(causes) == 1:
         return f", {next(iter(causes))}"
     return ": " + ", ".join(f"{count:,} {cause}" for cause, count in causes.most_common())
 
 
+def subject(report: HistoryReport) -> str:
+    """Return what was asked about."""
+    asked = [str(report.selection or report.node or ""), _pools_asked(report)]
+    return " in ".join(filter(None, asked)) or "the cluster"
+
+
+def _pools_asked(report: HistoryReport) -> str:
+    pools = report.asked_pools
+    return f"{verb(len(pools), 'NodePool', 'NodePools')} {listed(pools, len(pools))}" if pools else ""
+
+
 def headline(report: HistoryReport) -> str:
     if report.start is None or report.end is None:
         return "There is no log and no event, so nothing tells what Karpenter did."
+    if report.selection:
+        return _headline_of_pods(report, report.selection, report.start, report.end)
     total, within = report.total, f"in {rough(report.end - report.start)}"
-    if report.selection and not report.coverage.events:
-        return f"Only events tell which pods were evicted, and there are none. Nothing is known of {report.selection}."
-    if report.selection and report.coverage.events:
-        within = f"in {rough(report.end - max(report.start, report.coverage.events[0]))}"
-        if report.selection.workload and report.selection.workload.kind == "Pod":
-            # A StatefulSet's pod keeps its name, and so can be evicted again.
-            times = f" {total.evictions:,} times" if total.evictions > 1 else ""
-            evicted = f"was evicted{times}" if total.evictions else "was not evicted"
-        else:
-            evicted = f"had {plural(total.evictions, 'pod') if total.evictions else 'no pod'} evicted"
-        if not total.evictions:
-            return f"{report.selection} {evicted} by Karpenter {within}."
-        return f"{report.selection} {evicted} {within}{_causes(total.evictions_by_reason)}."
+    of_pools = f" of {_pools_asked(report)}" if report.asked_pools else ""
     if not total.nodes:
-        return f"{report.node} was not removed {within}." if report.node else f"No node was removed {within}."
-    return f"{plural(total.nodes, 'node')} went {within}{_causes(total.nodes_by_reason)}."
+        return f"{report.node} was not removed {within}." if report.node else f"No node{of_pools} was removed {within}."
+    causes = _by_cause(total.nodes_by_reason) - Counter({_CAUSES["Empty"]: total.unused})
+    causes += Counter({"never used": total.unused})
+    return f"{plural(total.nodes, 'node')}{of_pools} went {within}{_breakdown(causes)}."
+
+
+def _headline_of_pods(report: HistoryReport, selection: PodSelection, start: float, end: float) -> str:
+    if not report.coverage.events:
+        return f"Only events tell which pods were evicted, and there are none. Nothing is known of {selection}."
+    within = f"in {rough(end - max(start, report.coverage.events[0]))}"
+    others = report.other_evictions
+    causes = _by_cause(report.total.evictions_by_reason) + Counter(_EVICTORS[each.how.by] for each in others)
+    count = causes.total()
+    if selection.workload and selection.workload.kind == "Pod":
+        # A StatefulSet's pod keeps its name, and so can be evicted again.
+        times = f" {count:,} times" if count > 1 else ""
+        evicted = f"was evicted{times}" if count else "was not evicted"
+    else:
+        evicted = f"had {plural(count, 'pod') if count else 'no pod'} evicted"
+    if not count:
+        return f"{subject(report)} {evicted} by Karpenter {within}."
+    is_karpenters = report.total.evictions or any(each.how.by == "karpenter" for each in others)
+    return f"{subject(report)} {evicted} {within}{_breakdown(causes)}{'' if is_karpenters else '. None by Karpenter'}."
+
+
+def remedy(cause: RemovalCause, fixes: FixWriter) -> tuple[str, FixWording | None]:
+    """Return what to do in words, and the edit if there is one."""
+    prevention = cause.prevention
+    wording = fixes.word(prevention.edit) if prevention.edit else None
+    return ", ".join(filter(None, (wording.summary if wording else "", prevention.advice))), wording
+
+
+def explain_reason(item: WeighedRemoval) -> tuple[str, str]:
+    """Return the reason for one node's removal, and what that means."""
+    removal = item.removal
+    sure = "" if removal.certain or removal.reason == "Unknown" else " (likely)"
+    detail = f" Karpenter's word for it: {item.detail}." if item.detail else ""
+    return f"{removal.reason.upper()}{sure}. ", _EXPLANATIONS[removal.reason] + detail
+
+
+def facts_of(item: WeighedRemoval, context: Context, most: int) -> list[tuple[str, str]]:
+    """Return what is known of one removal, by label. A list names at most so many."""
+    removal, life = item.removal, item.removal.life
+    gone = f"gone {duration(life.removed_at - removal.decided_at)} later" if life.removed_at else "not seen to finish"
+    replacements = [f"{each.name} ({each.instance_type or 'type unknown'})" for each in removal.replaced_by]
+    pods = listed([each.pod.path for each in item.evictions], most)
+    saved = context.monthly(item.net_savings) if item.net_savings else "unknown"
+    bought = listed([each.name for each in item.bought_back.nodes], most)
+    facts = [
+        ("Decided" if removal.move else "Began", f"{context.clock(removal.decided_at)}, {gone}"),
+        ("Lived", "" if removal.lifetime is None else duration(removal.lifetime)),
+        ("Together with", listed([each.name for each in removal.together], most)),
+        ("Replaced by", listed(replacements, most)),
+        ("Evicted", pods or (plural(item.pods, "pod") if item.pods else "")),
+        ("Saved", saved if removal.move and not item.unused else ""),
+        ("Undone by" if item.bought_back.undoes else "Then bought", bought),
+    ]
+    return [(label, text) for label, text in facts if text]
+
+
+def describe_machine(life: NodeLife) -> str:
+    return "  ".join(filter(None, (life.instance_type, life.capacity_type, life.pool and f"NodePool {life.pool}")))
 
 
 def describe_worth(total: RemovalTally, context: Context) -> str:
@@ -134,7 +219,7 @@ def removal_row(item: WeighedRemoval, report: HistoryReport, context: Context, *
         lived if removal.lifetime is None else rough(removal.lifetime),
         listed(replacements, 1) or ("?" if removal.move and removal.move.replaces else "-"),
         "?" if item.pods is None else f"{item.pods:,}",
-        "undone" if item.bought_back.undoes else saved,
+        "unused" if item.unused else "undone" if item.bought_back.undoes else saved,
     ]
 
 
@@ -145,7 +230,7 @@ def tally_row(tally: RemovalTally, context: Context) -> list[str]:
 
 
 def describe_evidence(report: HistoryReport) -> str:
-    cut = " Removals after --now are left out." if report.cut_short else ""
+    cut = f" Removals after {moment(report.end, report)} are left out." if report.cut_short and report.end else ""
     return _describe_sources(report) + cut
 
 

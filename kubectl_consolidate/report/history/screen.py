@@ -7,24 +7,16 @@ from kubectl_consolidate.report.calming import advice_on, show_advice
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.history import phrases
 from kubectl_consolidate.report.terminal import Screen, Span
+from kubectl_consolidate.report.why.phrases import show_fix_steps
 from kubectl_consolidate.text.phrases import listed, named
-from kubectl_consolidate.text.units import duration, plural
 
 _ROOM = 23
 _MOST_ROWS, _FEWEST_ROWS = 12, 3
 _MOST_SENTENCES = 3
+_MOST_CAUSES = 3
 _BARS = "·░▒▓█"
 _LANE_LABEL = 14
 _FIGURES = (1, 2, 3, 4, 5)
-_EXPLANATIONS = {
-    "Empty": "It had no pod that needed moving.",
-    "Underutilized": "Consolidation found a cheaper place for its pods.",
-    "Drifted": "It no longer matched its NodePool or node class.",
-    "Expired": "It had reached its expireAfter.",
-    "Interrupted": "The cloud provider took it, not consolidation.",
-    "Repaired": "Node repair found it unhealthy.",
-    "Unknown": "Nothing records a cause. It may have been deleted by hand, lost its instance or expired.",
-}
 
 
 class HistoryScreen:
@@ -36,31 +28,35 @@ class HistoryScreen:
         if not screen.headers:
             self._table(screen, len(self._report.items))
         elif screen.wide or self._every_row:
-            self._draw(screen, len(self._report.items), timeline=True)
+            self._draw(screen, len(self._report.items), len(self._report.causes), timeline=True)
         else:
             self._draw_to_fit(screen)
 
     def _draw_to_fit(self, screen: Screen) -> None:
-        """Rows give way first, then the timeline."""
-        for timeline in (True, False):
+        """Rows give way first, then the timeline, and then the causes, down to one that leads."""
+        fewer = range(_MOST_CAUSES, 0 if self._cause_leads else -1, -1)
+        for causes, timeline in ((_MOST_CAUSES, True), *((causes, False) for causes in fewer)):
             trial = screen.trial()
-            self._draw(trial, _FEWEST_ROWS, timeline=timeline)
+            self._draw(trial, _FEWEST_ROWS, causes, timeline=timeline)
             if trial.height <= _ROOM:
                 break
-        self._draw(screen, min(_FEWEST_ROWS + max(_ROOM - trial.height, 0), _MOST_ROWS), timeline=timeline)
+        self._draw(screen, min(_FEWEST_ROWS + max(_ROOM - trial.height, 0), _MOST_ROWS), causes, timeline=timeline)
 
-    def _draw(self, screen: Screen, rows: int, *, timeline: bool) -> None:
+    def _draw(self, screen: Screen, rows: int, causes: int, *, timeline: bool) -> None:
         report, context = self._report, self._context
         if report.node and report.items:
             for item in reversed(report.items):
                 self._one_node(screen, item)
                 screen.blank()
+            self._causes(screen, causes)
+            screen.blank()
         else:
             screen.text(phrases.headline(report), style="bold")
             sentences = [phrases.describe_worth(report.total, context), *phrases.signs_of_excess(report, context)]
             sentences = sentences if screen.wide else sentences[:_MOST_SENTENCES]
             if any(sentences):
                 screen.text(" ".join(filter(None, sentences)))
+            self._causes(screen, causes)
             if timeline and len(report.items) > _FEWEST_ROWS:
                 self._timeline(screen)
             if screen.wide or not timeline or len(report.items) <= _FEWEST_ROWS:
@@ -70,11 +66,34 @@ class HistoryScreen:
             screen.blank()
             for removal, surprises in report.surprises.items():
                 screen.text(f"{removal.life.name}: {surprises[0].text(context)}")
-        show_advice(screen, advice_on(self._report.calming, self._fixes, self._context))
+        calms = screen.wide or not self._cause_leads
+        show_advice(screen, advice_on(self._report.calming, self._fixes, self._context), commands=calms)
         screen.text(phrases.describe_evidence(report), style="dim")
         if context.estimate_note:
             screen.text(context.estimate_note, style="dim")
         screen.text(phrases.provenance(context), style="dim")
+
+    @property
+    def _cause_leads(self) -> bool:
+        """Whether the first cause matters more than consolidation, and so has the default screen's one command."""
+        report = self._report
+        return any(
+            cause.is_fault or not report.calming or cause.evictions > report.total.move_evictions
+            for cause in report.causes[:1]
+        )
+
+    def _causes(self, screen: Screen, most: int) -> None:
+        causes = self._report.causes
+        for position, cause in enumerate(causes[:most]):
+            if screen.wide or position == 0:
+                screen.blank()
+            advice, wording = phrases.remedy(cause, self._fixes)
+            screen.text(cause.message, hang=2)
+            screen.text(Span("fix: ", "bold"), advice, indent=2, hang=2)
+            if wording and (screen.wide or (position == 0 and self._cause_leads)):
+                show_fix_steps(screen, wording, 4)
+        if rest := [f"{cause.code} ({cause.pool})" if cause.pool else cause.code for cause in causes[most:]]:
+            screen.text(f"-o wide has a fix for {listed(rest, 2)}.", style="dim")
 
     def _timeline(self, screen: Screen) -> None:
         """On the default screen all reasons share one lane."""
@@ -121,34 +140,13 @@ class HistoryScreen:
                 screen.table((heading, *phrases.TALLY_COLUMNS), rows, right=_FIGURES)
 
     def _one_node(self, screen: Screen, item: WeighedRemoval) -> None:
-        context, removal, life = self._context, item.removal, item.removal.life
-        facts = (life.instance_type, life.capacity_type, life.pool and f"NodePool {life.pool}")
-        screen.text(Span(life.name, "bold"), "  ", "  ".join(filter(None, facts)))
-        sure = "" if removal.certain or removal.reason == "Unknown" else " (likely)"
-        detail = f" Karpenter's word for it: {item.detail}." if item.detail else ""
-        screen.text(Span(f"{removal.reason.upper()}{sure}. ", "bold"), _EXPLANATIONS[removal.reason], detail)
+        context, removal = self._context, item.removal
+        screen.text(Span(removal.life.name, "bold"), "  ", phrases.describe_machine(removal.life))
+        reason, meaning = phrases.explain_reason(item)
+        screen.text(Span(reason, "bold"), meaning)
         screen.blank()
-        screen.table((), [(Span(label, "dim"), text) for label, text in self._facts(screen, item) if text])
+        facts = phrases.facts_of(item, context, 1000 if screen.wide else 1)
+        screen.table((), [(Span(label, "dim"), text) for label, text in facts])
         for surprise in self._report.surprises.get(removal, ()):
             screen.blank()
             screen.text(surprise.text(context))
-
-    def _facts(self, screen: Screen, item: WeighedRemoval) -> list[tuple[str, str]]:
-        context, removal, life = self._context, item.removal, item.removal.life
-        most = 1000 if screen.wide else 1
-        gone = (
-            f"gone {duration(life.removed_at - removal.decided_at)} later" if life.removed_at else "not seen to finish"
-        )
-        replacements = [f"{each.name} ({each.instance_type or 'type unknown'})" for each in removal.replaced_by]
-        pods = listed([each.pod.path for each in item.evictions], most)
-        saved = context.monthly(item.net_savings) if item.net_savings else "unknown"
-        bought = listed([each.name for each in item.bought_back.nodes], most)
-        return [
-            ("Decided" if removal.move else "Began", f"{context.clock(removal.decided_at)}, {gone}"),
-            ("Lived", "" if removal.lifetime is None else duration(removal.lifetime)),
-            ("Together with", listed([each.name for each in removal.together], most)),
-            ("Replaced by", listed(replacements, most)),
-            ("Evicted", pods or (plural(item.pods, "pod") if item.pods else "")),
-            ("Saved", saved if removal.move else ""),
-            ("Undone by" if item.bought_back.undoes else "Then bought", bought),
-        ]

@@ -22,6 +22,8 @@ _MALFORMED = (KeyError, TypeError, ValueError, AttributeError, OverflowError)
 _OLD_DECISION = "disrupting nodeclaim(s) via "
 _OLD_NODES = re.compile(r"terminating \d+ nodes \((\d+) pods\) (.*?)(?: and replacing with (.*))?$")
 _OLD_SEVERAL = re.compile(r"(\d+) spot and (\d+) on-demand")
+# Another decision, such as `reboot`, leaves the node in place.
+_REMOVING_DECISIONS = ("delete", "replace", "terminate-first")
 # From 1.9 the reason and the ID are only in the key `command`.
 _COMMAND = re.compile(r"(\w+)/([^:]*): ")
 _SAVINGS = re.compile(r"\(savings: \$(-?\d{1,12}\.\d+)\)")
@@ -168,6 +170,8 @@ class LogBuilder:
         claim[_FIELD["drift"]] = max(claim[_FIELD["drift"]], _word(line, "reason"))
 
     def _decision(self, line: Line, at: float) -> None:
+        if line.get("decision", "delete") not in _REMOVING_DECISIONS:
+            return
         command = line.get("command", "")
         named, savings = _COMMAND.match(command), _SAVINGS.search(command)
         self._commands.add(

@@ -42,6 +42,15 @@ _INTERRUPTIONS = (
     "CapacityReservationInstanceInterrupted",
 )
 
+# Of these events' messages, only the stock phrase is kept.
+_PHRASES = {
+    "Evicted": re.compile(
+        r"low on resource: (?P<lacking>memory|ephemeral-storage|inodes|pids)"
+        r"|(?P<over>local storage usage exceeds|exceeded its local ephemeral storage limit|Usage of EmptyDir volume)"
+    ),
+    "TaintManagerEviction": re.compile("Marking for deletion"),
+}
+_UNTOLERATED = re.compile(r"had (?:untolerated )?taint \{([^:}\s]+)")
 _COMMAND = re.compile(r": (\w+)(?:/(\w+))?")  # From 1.16, an explanation may follow.
 _SOLE_CANDIDATE = re.compile(r"(?:delete|replace): \[([^\s,\]]+)\]")
 _BLOCKING_PDBS = re.compile(r'[Pp]db "([^"]+)" prevents|PodDisruptionBudget(?:\(s\))?=\[?([\w./ -]+)')
@@ -68,7 +77,10 @@ def parse_event(raw: Raw) -> Event:
     kind = text(about.get("kind"))
     telling = component == "karpenter" or kind == "NodeClaim" or reason in _TELLING_REASONS.get(kind, ())
     ref = Ref(kind, text(about.get("namespace")), text(about.get("name")))
-    message = text(raw.get("message") or raw.get("note")) if telling else ""
+    message = text(raw.get("message") or raw.get("note"))
+    if not telling:
+        phrase = _PHRASES[reason].search(message) if reason in _PHRASES else None
+        message = phrase[0] if phrase else ""
     return Event(
         about=ref,
         reason=reason,
@@ -98,17 +110,30 @@ def _pod_fact(reason: str, message: str, component: str) -> Fact | None:
             names = dict(_NOMINATED.findall(message))
             return events.PodNominated(names.get("nodeclaim", ""), names.get("node", ""))
         case "FailedScheduling" if component != "karpenter":
-            return events.PodUnschedulable()
+            return events.PodUnschedulable(tuple(_UNTOLERATED.findall(message)))
         case "Scheduled" if assigned := _ASSIGNED.search(message):
             return events.PodScheduled(assigned[1])
         case "Started":
             return events.PodStarted()
         case "Killing" if message.startswith("Stopping container"):
             return events.PodStopping()
+    return _eviction_fact(reason, message, component)
+
+
+def _eviction_fact(reason: str, message: str, component: str) -> Fact | None:
+    match reason:
+        case "Evicted" | "Disrupted" if component == "karpenter":
+            return events.PodEvicted("karpenter", at_deadline=reason == "Disrupted")
+        case "Evicted" if phrase := _PHRASES[reason].search(message):
+            return events.PodEvicted("kubelet", phrase["lacking"] or "", over_own_limit=bool(phrase["over"]))
         case "Evicted":
-            return events.PodEvicted("karpenter" if component == "karpenter" else "kubelet")
-        case "Disrupted" if component == "karpenter":
-            return events.PodEvicted("karpenter", at_deadline=True)
+            return events.PodEvicted("kubelet" if component == "kubelet" else "other")
+        case "Preempted" | "Preempting":
+            return events.PodEvicted("preemption")
+        case "TaintManagerEviction" if message:
+            return events.PodEvicted("taint")
+        case "EvictedByVPA":
+            return events.PodEvicted("vpa")
     return None
 
 

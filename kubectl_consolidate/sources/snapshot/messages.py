@@ -23,7 +23,8 @@ associated both but have k on-demand reserved budget validation drained terminat
 disk pressure pid kubeletready kubeletnotready nodeready nodenotready controller event removing started
 awaiting bound volumeattachments volume affinity conflict didn't match spread constraints had untolerated cpu preemption
 insufficientinstancecapacity insufficientfreeaddressesinsubnet unfulfillablecapacity vcpulimitexceeded
-maxspotinstancecountexceeded
+maxspotinstancecountexceeded unhealthy marking low resource ephemeral-storage inodes pids local storage usage
+exceeds its ephemeral limit emptydir
 """
 _STOCK = frozenset(_STOCK_WORDS.split())
 # Figures, the plural of "pod(s)", and a date.
@@ -35,10 +36,14 @@ _NAME_FOLLOWS = re.compile(
 )
 
 
-def redact_message(message: str, alias: Callable[[str], str], is_public: Callable[[str], bool]) -> str:
-    """`is_public` tells the label keys and instance types that may stay."""
+def redact_message(
+    message: str, alias: Callable[[str], str], alias_key: Callable[[str], str], is_public: Callable[[str], bool]
+) -> str:
+    """`is_public` tells the label keys and instance types that may stay. `alias_key` is for the keys of taints."""
 
     def replace(word: re.Match[str]) -> str:
+        if message.endswith("taint {", 0, word.start()):
+            return alias_key(word[0])
         lead, slash, rest = word[0].partition("/")
         if slash and lead in ("node", "nodeclaim"):
             return f"{lead}/{'/'.join(map(alias, rest.split('/')))}"

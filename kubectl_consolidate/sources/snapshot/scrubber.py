@@ -65,7 +65,7 @@ class Scrubber:
         return value if is_plain else self.name(value)
 
     def message(self, text: str) -> str:
-        return redact_message(text, self.name, self._may_stay_in_message)
+        return redact_message(text, self.name, self.word, self._may_stay_in_message)
 
     def _may_stay_in_message(self, word: str) -> bool:
         return bool(INSTANCE_TYPE_FORM.fullmatch(word)) or ("/" in word and word in self._vocabulary)

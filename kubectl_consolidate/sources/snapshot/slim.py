@@ -32,8 +32,10 @@ class SlimCollector(Collector):
         slim = project(fields_of(raw), raw)
         if ref.namespace:
             slim["metadata"]["namespace"] = ref.namespace
-        if isinstance(parsed, Event) and not parsed.message:
+        if isinstance(parsed, Event):
             slim = {key: value for key, value in slim.items() if key not in ("message", "note")}
+            if parsed.message:
+                slim["note" if "note" in raw else "message"] = parsed.message
         if isinstance(parsed, Pod):
             if parsed.heaps:
                 slim[HEAPS] = [{"name": name, "bytes": size} for name, size in parsed.heaps]
