@@ -32,17 +32,21 @@ class Admitter:
 
     def admit(self, pods: Sequence[Pod], pool: str, refusal: Refusal) -> Admission | None:
         """Widen the pool's requirements unless a limit is all that refuses, and then raise its limits if need be."""
-        edits: tuple[Edit, ...] = ()
-        after: Provisioned | None = self._before
-        if refusal.cause != "limit":
-            edits = self._widening(pods[0], pool, refusal)
-            after = self._after(edits) if edits else None
-        if after and not all(pod.key in after.hosts for pod in pods):
+        widening = () if refusal.cause == "limit" else self._widening(pods[0], pool, refusal)
+        if refusal.cause != "limit" and not widening:
+            return None
+        edits, limits = widening, dict[str, int]()
+        after = self._after(edits) if edits else self._before
+        # A limit changes how pods are packed, so the first figure may fall short.
+        while after and not all(pod.key in after.hosts for pod in pods):
             # Every pod that waits competes for the room, so it has to do for all.
             launches = after.without_limits(after.left, pool).replacements
-            if needed := after.limits_needed(launches, pool):
-                edits += (RaiseLimits.to_at_least(pool, needed),)
-                after = self._after(edits)
+            needed = after.limits_needed(launches, pool) if launches else {}
+            limits |= needed
+            raised = (*widening, RaiseLimits.to_at_least(pool, limits))
+            if not needed or raised == edits or not self._after(raised):
+                break
+            edits, after = raised, self._after(raised)
         return Admission(edits, after) if after and any(pod.key in after.hosts for pod in pods) else None
 
     def _after(self, edits: tuple[Edit, ...]) -> Provisioned | None:

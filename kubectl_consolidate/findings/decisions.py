@@ -224,7 +224,7 @@ class NeedsMultipleNodes(Deciding):
 
 class NoCheaperReplacement(Deciding):
     group = "keep"
-    summary = "nothing cheaper fits"
+    summary = "no cheaper replacement"
     meaning = (
         "The pods need a new node, and no allowed type that fits costs less. Karpenter compares requests with "
         "allocatable after DaemonSets, never usage, and prices a spot type at its most expensive zone."

@@ -42,7 +42,7 @@ def test_the_screen_gives_totals_steps_what_remains_and_its_assumptions():
     text = said(three_to_merge(), "plan")
     assert "Karpenter saves $701/month (83%), in 1 step. 3 → 1 node, $841 → $140/month, 3 pod evictions." in text
     assert "1 multi-node 3 nodes m6i.xlarge 3 $701" in text
-    assert "1 $140 Full: nothing cheaper fits" in text
+    assert "1 $140 Full: no cheaper allowed type fits" in text
     assert "Deployment default/api goes down, by consolidation" in text
     assumed = "Assumes that workloads stay as they are for 7d, and that kube-scheduler favours the emptiest"
     assert assumed in said(three_to_merge(), "plan", "-o", "wide")

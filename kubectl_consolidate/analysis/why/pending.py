@@ -39,6 +39,14 @@ _DISTANCE = {"limit": 0, "too-big": 3, "no-type": 3, "not-ready": 4, "label": 5,
 _ONLY_A_TAINT, _LATE_CHECK, _FIXED_LABEL = 1, 2, 6
 
 
+class IfEdited(Value):
+    """What a simulation gave for a group's fix."""
+
+    pods: int  # of the group, that get a node
+    other_pods: int
+    new_nodes: NewNodes | None  # for all of them
+
+
 class PendingGroup(Value):
     """Pods that wait for one reason."""
 
@@ -47,8 +55,7 @@ class PendingGroup(Value):
     workloads: Sequence[Ref]
     pods: Sequence[Pod] = ()  # none, if they were never created
     edits: Sequence[Edit] = ()  # that together are the fix
-    housed: int = 0  # how many of the pods the edits gave a node in a simulation
-    new_nodes: NewNodes | None = None  # that it took
+    if_edited: IfEdited | None = None
     advice_leads: bool = True  # whether the finding's own advice comes before the edits
 
 
@@ -103,7 +110,10 @@ class _Explainer:
             else:
                 expected[not engine.states[host].initialized].append(pod)
         if launching:
-            nodes, overdue = _new_nodes(self._after, launching), engine.unbound_pods.longest_waiting(launching)
+            nodes, overdue = (
+                _new_nodes(self._after, (pod.key for pod in launching)),
+                engine.unbound_pods.longest_waiting(launching),
+            )
             assert nodes
             yield self._group(NodeWillLaunch(nodes=nodes, overdue=overdue, stalled=bool(engine.sync.stalls)), launching)
         for starting, its_pods in expected.items():
@@ -180,20 +190,19 @@ class _Explainer:
             return group
         for each in group.finding.node_pools:
             if admission := self._admitter.admit(group.pods, each.node_pool, each.refusal):
-                housed = [pod for pod in group.pods if pod.key in admission.after.hosts]
-                new_nodes = _new_nodes(admission.after, housed)
+                hosts = admission.after.hosts
+                housed = sum(pod.key in hosts for pod in group.pods)
+                result = IfEdited(housed, len(hosts) - housed, _new_nodes(admission.after, hosts))
                 # An edit that stakes the pool's other pods comes second, as does one of a pool that is further off.
                 is_second = each is not group.finding.node_pools[0] or bool(
                     admission.edits[0].stake(self._engine.snapshot)
                 )
-                return replace(
-                    group, edits=admission.edits, housed=len(housed), new_nodes=new_nodes, advice_leads=is_second
-                )
+                return replace(group, edits=admission.edits, if_edited=result, advice_leads=is_second)
         return group
 
 
-def _new_nodes(after: Provisioned, pods: Iterable[Pod]) -> NewNodes | None:
-    names = dict.fromkeys(after.hosts[pod.key] for pod in pods)
+def _new_nodes(after: Provisioned, pod_keys: Iterable[str]) -> NewNodes | None:
+    names = dict.fromkeys(after.hosts[key] for key in pod_keys)
     launches = [after.launches[name] for name in names if name in after.launches]
     if not launches:
         return None

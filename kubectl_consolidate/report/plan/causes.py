@@ -22,7 +22,9 @@ def describe_cause(cause: RemainingCause) -> str:
     """`Deployment shop/cache: one pod a node, by anti-affinity`."""
     finding, subject, rule = cause.culprit
     if subject is None and finding is NoCheaperReplacement:
-        return "Full: nothing cheaper fits"
+        kept = (node.deciding for node in cause.nodes)
+        is_ruled_out = any(isinstance(each, NoCheaperReplacement) and each.cheaper_type_fits for each in kept)
+        return "Full: no cheaper allowed type fits" if is_ruled_out else "Full: nothing cheaper fits"
     if subject is None:
         summary = summary_of(cause.nodes, finding.code)
         return summary[0].upper() + summary[1:]

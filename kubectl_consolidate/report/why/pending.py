@@ -11,8 +11,9 @@ from kubectl_consolidate.findings.base import JustWait
 from kubectl_consolidate.report.context import Context, Json
 from kubectl_consolidate.report.fix_json import fix_json
 from kubectl_consolidate.report.terminal import Screen, Span
+from kubectl_consolidate.report.why.fixes import CLEARED_EARLIER
 from kubectl_consolidate.report.why.phrases import show_fix_steps
-from kubectl_consolidate.text.phrases import counted, listed, named
+from kubectl_consolidate.text.phrases import listed, named, verb
 from kubectl_consolidate.text.units import plural
 
 _INDENT = 4
@@ -25,11 +26,15 @@ def _fix_of(group: PendingGroup, writer: FixWriter) -> FixWording | None:
 
 
 def _describe_result(group: PendingGroup, context: Context) -> str:
-    if not group.housed:
+    if (result := group.if_edited) is None:
         return ""
-    share = "" if group.housed == group.count else f"{group.housed:,} of the "
-    nodes = group.new_nodes.describe(context) if group.new_nodes else "a node that exists"
-    return f" Simulated: {share}{counted(group.count, 'pod', 'gets', 'get')} {nodes}."
+    who = plural(group.count, "pod")
+    if result.pods < group.count:
+        who = f"{result.pods:,} of the {who}"
+    if result.other_pods:
+        who += f" and {plural(result.other_pods, 'other')}"
+    nodes = result.new_nodes.describe(context) if result.new_nodes else "a node that exists"
+    return f" Simulated: {who} {verb(result.pods + result.other_pods, 'gets', 'get')} {nodes}."
 
 
 def describe_pending(groups: Sequence[PendingGroup], context: Context, most: int = 2) -> list[str]:
@@ -60,33 +65,36 @@ def show_pending(
     commented: bool = False,
 ) -> None:
     """Each fix was simulated alone. Commands are `commented` beside others whose figures do not count on them."""
-    for group in groups[:most]:
-        _show_group(screen, group, writer, context, commented=commented)
+    for position, group in enumerate(groups[:most]):
+        _show_cause(screen, group, context)
+        label = "or" if group.advice_leads else "fix"
+        if group.edits and any(group.edits == earlier.edits for earlier in groups[:position]):
+            screen.text(f"{label}: {CLEARED_EARLIER}", indent=_INDENT)
+        elif fix := _fix_of(group, writer):
+            screen.text(f"{label}: {fix.summary}.{_describe_result(group, context)}", indent=_INDENT, hang=2)
+            show_fix_steps(screen, fix, _INDENT + 2, commented=commented)
     if rest := groups[len(groups[:most]) :]:
         screen.text(_describe_rest(rest), style="dim")
 
 
-def _show_group(screen: Screen, group: PendingGroup, writer: FixWriter, context: Context, *, commented: bool) -> None:
+def _show_cause(screen: Screen, group: PendingGroup, context: Context) -> None:
     finding = group.finding
     wording = finding.wording(context)
     bullet = Span("✗", "bad") if finding.clears == "never" else Span("•", "dim")
-    whose = listed([named(ref) for ref in group.workloads], len(group.workloads) if screen.wide else 1)
+    whose = listed([named(ref) for ref in group.workloads], 1)
     screen.blank()
     screen.heading(bullet, " ", Span(f"{plural(group.count, 'pod')} pending: {whose}", "bold"), code=finding.code)
+    if screen.wide and len(group.workloads) > 1:
+        screen.text(", ".join(ref.path for ref in group.workloads), indent=_INDENT, style="dim")
     shown = wording.sentences if screen.wide else wording.sentences[:_OTHER_POOLS_SHOWN]
     for sentence in (f"{wording.title}.", *shown):
         screen.text(sentence, indent=_INDENT, hang=2)
     if hidden := len(wording.sentences) - len(shown):
         screen.text(f"and {plural(hidden, 'more NodePool')}; -o wide lists them.", indent=_INDENT, style="dim")
-    fix = _fix_of(group, writer)
     if isinstance(wording.advice, JustWait):
         screen.text("Waiting clears this.", indent=_INDENT)
     elif group.advice_leads:
         screen.text(f"fix: {wording.advice}", indent=_INDENT, hang=2)
-    if fix:
-        label = "or" if group.advice_leads else "fix"
-        screen.text(f"{label}: {fix.summary}.{_describe_result(group, context)}", indent=_INDENT, hang=2)
-        show_fix_steps(screen, fix, _INDENT + 2, commented=commented)
 
 
 def pending_json(groups: Sequence[PendingGroup], writer: FixWriter, context: Context) -> list[Json]:
@@ -112,5 +120,5 @@ def _group_json(group: PendingGroup, writer: FixWriter, context: Context) -> Jso
             "fix": fixes[0],
             **({"otherFixes": fixes[1:]} if fixes[1:] else {}),
         },
-        **context.data({"ifEdited": {"pods": group.housed, "newNodes": group.new_nodes} if group.housed else None}),
+        **context.data({"ifEdited": group.if_edited}),
     }

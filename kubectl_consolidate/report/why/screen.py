@@ -222,8 +222,9 @@ class NodeScreen:
             return Span("KEPT", style), f": {report.influence.finding.summary}."
         label = "KEPT" if report.verdict == "keep" else "UNKNOWN"
         summary = report.deciding.summary
-        if isinstance(report.deciding, NoCheaperReplacement) and report.deciding.cheaper_type_fits:
-            summary = "the cheaper types that fit are ruled out"
+        if isinstance(report.deciding, NoCheaperReplacement):
+            is_ruled_out = report.deciding.cheaper_type_fits
+            summary = "the cheaper types that fit are ruled out" if is_ruled_out else "nothing cheaper fits"
         return Span(label, style), f": {summary}.{self._closest_miss(outcome)}"
 
     def _closest_miss(self, outcome: Outcome) -> str:
