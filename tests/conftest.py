@@ -1,5 +1,6 @@
 import functools
 import gc
+import os
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -26,6 +27,11 @@ def pytest_collection_modifyitems(items):
             if cases_seen[item.function] % sampled.args[0]:
                 item.add_marker("slow")
             cases_seen[item.function] += 1
+
+
+def pytest_runtest_setup(item):
+    if os.name != "posix" and item.get_closest_marker("posix"):
+        pytest.skip("needs POSIX")
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -39,6 +39,7 @@ def test_the_first_format_is_still_read():
     assert recording.spans == (Period(k.NOW_SECONDS - 11_000, k.NOW_SECONDS),)
 
 
+@pytest.mark.posix
 def test_what_is_recorded_is_read_back_and_is_private(tmp_path):
     append(tmp_path / "new.jsonl", LATER)
     assert read(tmp_path / "new.jsonl").claims["c-claim"].resets == (LATER.change,)

@@ -84,6 +84,7 @@ def in_shell(shell, script):
     ("line", "replaced", "expected"),
     [("wh", "wh", "why"), ("why --color=n", "n", "never"), ("why --what-if ignore=b", "b", "budgets")],
 )
+@pytest.mark.posix
 def test_bash_gets_only_the_part_that_it_replaces(line, replaced, expected):
     script = f"""source kubectl-consolidate.bash; COMP_LINE='kubectl-consolidate {line}'; COMP_POINT=${{#COMP_LINE}}
     _kubectl_consolidate kubectl-consolidate {replaced}; printf '%s\\n' "${{COMPREPLY[@]}}" """
@@ -94,6 +95,7 @@ def test_bash_gets_only_the_part_that_it_replaces(line, replaced, expected):
     ("line", "expected"),
     [("wh", "why"), ("why --color=n", "--color=never"), ("why -f kubectl_", "kubectl_complete-consolidate")],
 )
+@pytest.mark.posix
 def test_fish_gets_whole_words(line, expected):
     script = f"source kubectl-consolidate.fish; complete -C 'kubectl-consolidate {line}'"
     assert in_shell("fish", script) == [expected]

@@ -150,6 +150,7 @@ def test_quick_answers_import_nothing_heavy(line):
 
 
 @pytest.mark.parametrize("line", ["--help", "version", "version -o json"])
+@pytest.mark.posix
 def test_a_closed_pipe_ends_the_run_quietly(line):
     reading, writing = os.pipe()
     os.close(reading)
@@ -161,12 +162,14 @@ def test_a_closed_pipe_ends_the_run_quietly(line):
 
 @pytest.mark.parametrize("line", ['ulimit -f 1; "$@" plan --help > out', '"$@" version >&-', '"$@" plan -f - <&-'])
 @pytest.mark.slow
+@pytest.mark.posix
 def test_a_short_write_or_a_closed_stream_is_one_error(line, tmp_path):
     command = ["sh", "-c", line, "sh", sys.executable, "-Bum", "kubectl_consolidate"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stderr[:6], done.stderr.count("\n")) == (1, "error:", 1)
 
 
+@pytest.mark.posix
 def test_ctrl_c_ends_the_run_quietly_and_lets_libraries_clean_up():
     program = """
 import atexit, time

@@ -59,6 +59,7 @@ def test_a_folder_as_people_have_it(tmp_path, case):
     assert outcome(gate(tmp_path, files)) == expected
 
 
+@pytest.mark.posix
 def test_a_linked_folder_is_named(tmp_path):
     (tmp_path / "common").symlink_to(tmp_path)
     result = gate(tmp_path, {"a.yaml": OPEN})

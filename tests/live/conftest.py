@@ -17,6 +17,7 @@ def isolated(monkeypatch, tmp_path):
         if name.startswith("KUBE") or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("USERPROFILE", str(tmp_path))  # HOME on Windows
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     monkeypatch.setattr(api, "RETRY_PAUSES", (0.001,) * len(api.RETRY_PAUSES))
 

@@ -105,6 +105,7 @@ def test_a_gateway_with_another_certificate_is_ridden_out(server, stranger):
     assert of_type(entries, Notice)[-1] == Notice("resumed")
 
 
+@pytest.mark.posix
 def test_a_renewal_may_fail_or_give_the_old_token(server, tmp_path):
     token = tmp_path / "token"
     token.write_text('{"status": {"token": "secret"}}')
@@ -134,6 +135,7 @@ def test_what_a_silent_connection_missed_is_fetched_before_the_last_period(serve
 
 @pytest.mark.parametrize("ending", ["SIGHUP", "closed pipe"])
 @pytest.mark.slow_but_one_in(6)
+@pytest.mark.posix
 def test_a_reset_that_arrived_is_recorded_however_the_run_ends(server, tmp_path, ending):
     script(server, "nodeclaims", then=streaming(reset()))
     recording = tmp_path / "churn.jsonl"

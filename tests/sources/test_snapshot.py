@@ -88,6 +88,7 @@ def test_the_same_cluster_gives_the_same_bytes(dump):
     assert run("snapshot", "-", "-f", "-", stdin=first).out == gzip.decompress(first).decode()
 
 
+@pytest.mark.posix
 def test_only_its_owner_can_read_it_even_if_it_replaces_a_public_file(dump, tmp_path):
     (tmp_path / "saved.json").touch(0o644)
     assert stat.S_IMODE(saved(dump).stat().st_mode) == 0o600
@@ -104,6 +105,7 @@ def test_a_write_that_fails_leaves_the_old_file_and_nothing_else(tmp_path):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("saved.json", "old")]
 
 
+@pytest.mark.posix
 def test_it_replaces_neither_its_input_nor_anything_but_a_file(dump, tmp_path):
     os.mkfifo(tmp_path / "pipe")
     assert "is also an input" in run("snapshot", dump, "-f", dump).err
