@@ -4,6 +4,7 @@ python -m benchmarks.run targets startup scaling
 python -m benchmarks.run startup files summary
 python -m benchmarks.run files --cluster dump.json --now 2026-09-15T12:00:00Z
 python -m benchmarks.run startup files --against 76a61f8
+python krew/build.py --this-machine && python -m benchmarks.run archive
 KUBEBUILDER_ASSETS=... python -m benchmarks.run live
 """
 
@@ -83,6 +84,19 @@ def startup(_arguments: argparse.Namespace) -> None:
     for words in QUICK_COMMANDS:
         show(" ".join(words), measure([PLUGIN, *words], 30), bare, "target 5x")
     show("demo", measure([PLUGIN, "demo"], 30), bare, "target 20x")
+
+
+def archive(_arguments: argparse.Namespace) -> None:
+    """Measure the krew archive in dist/, through a symlink as krew runs it, in turns with the installed plugin."""
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(["tar", "-xzf", checkouts.ROOT / "dist/kubectl-consolidate.tar.gz", "-C", folder], check=True)
+        link = Path(folder, "link")
+        link.symlink_to(Path(folder, "kubectl-consolidate"))
+        print(f"{'venv -> archive':28}{'CPU seconds':>26}{'wall seconds':>26}  target")
+        for words in (*QUICK_COMMANDS, ["demo"]):
+            venv, packed = zip(*((measure([PLUGIN, *words]), measure([link, *words])) for _ in range(20)), strict=True)
+            cpu = change(min(cost.cpu_seconds for cost in venv), min(cost.cpu_seconds for cost in packed))
+            print(f"{' '.join(words):28}{cpu:>26}{change(min(venv).seconds, min(packed).seconds):>26}  1x", flush=True)
 
 
 def clusters(arguments: argparse.Namespace) -> list[Path]:
@@ -233,7 +247,7 @@ def change(before: float, after: float) -> str:
 
 
 COMPARISONS = {"startup": startup_rows, "files": file_rows, "targets": target_rows}
-SUITES = {"startup": startup, "files": files, "scaling": scaling, "summary": summary, "live": live}
+SUITES = {"startup": startup, "archive": archive, "files": files, "scaling": scaling, "summary": summary, "live": live}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
