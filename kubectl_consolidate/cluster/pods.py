@@ -124,6 +124,7 @@ class Pod(NamedTuple):
     heaps: Amounts = ()  # by container: the heap size that it states, in bytes
     oom_killed: tuple[str, ...] = ()  # the containers whose last exit was for lack of memory
     runs_to_completion: bool = False  # its restartPolicy is Never or OnFailure, as in a workflow or a CI run
+    evicted: bool = False  # by the kubelet, which leaves it behind as Failed
 
     @property
     def key(self) -> str:

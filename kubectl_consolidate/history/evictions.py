@@ -1,4 +1,4 @@
-"""The pods that were evicted, by Karpenter or not. Only events tell: the log names none."""
+"""The pods that were evicted, by Karpenter or not. The log names none."""
 
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -26,6 +26,7 @@ class PodEviction(NamedTuple):
     how: PodEvicted
     node: str  # empty if nothing names it
     life: NodeLife | None
+    has_event: bool = True  # or else only the pod's status tells, of a time that events no longer cover
 
     @property
     def daemon(self) -> bool:
@@ -64,6 +65,14 @@ def evictions_in(
         workload = workload_of_pod(pod, snapshot.workloads) if pod else lineage.of_gone_pod(ref, at).workload
         arrived_at = seen.scheduled_at if seen else None
         found.append(PodEviction(at, ref, lineage.series_of(workload), arrived_at, how, node, life))
+    # A pod that the kubelet evicted outlasts its event.
+    told = {each.pod for each in found}
+    for pod in snapshot.pods:
+        if pod.evicted and pod.ref not in told:
+            at, node = pod.finished_at or pod.started_at or pod.created_at, pod.node_name
+            workload = lineage.series_of(workload_of_pod(pod, snapshot.workloads))
+            life = lives.find(node, at)
+            found.append(PodEviction(at, pod.ref, workload, None, PodEvicted("kubelet"), node, life, has_event=False))
     return sorted(found, key=lambda each: (each.at, each.pod))
 
 

@@ -158,6 +158,11 @@ def test_evictions_by_others_are_counted_apart(reason, message, component, code)
     assert len(report["otherEvictions"]) == bool(code)
 
 
+def test_a_pod_that_the_kubelet_evicted_is_counted_after_its_event_expired():
+    failed = o.pod("left", "z", patch={"status": {"phase": "Failed", "reason": "Evicted"}})
+    assert causes(ask([cluster(), failed], "history", "-o", "json").json())["Kubelet"]["evictions"] == 1
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("flags", [(), ("--redact",)])
 def test_a_snapshot_keeps_the_causes_and_no_free_text(history, tmp_path, flags):

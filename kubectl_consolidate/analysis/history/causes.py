@@ -121,7 +121,9 @@ class CauseFinder:
         found = [*self._work_lost(items), *self._no_replica_left(items)]
         for pool, own in _grouped(items, lambda item: item.removal.life.pool).items():
             found += self._in_pool(_PoolRemovals(pool, self._snapshot.pools.get(pool), own))
-        found += [_by_another(how, own) for how, own in _grouped(others, lambda each: each.how).items()]
+        found += [
+            _by_another(how, own) for (how, _), own in _grouped(others, lambda each: (each.how, each.has_event)).items()
+        ]
         return sorted(found, key=_urgency)
 
     def _in_pool(self, removals: _PoolRemovals) -> Iterator[RemovalCause]:
@@ -147,7 +149,7 @@ class CauseFinder:
     def _drifted(self, own: _PoolRemovals) -> RemovalCause:
         """Why a node that is gone drifted is only in a debug log, but the rest of its rollout may still be here."""
         kind = own.detail or _commonest(claim.conditions["Drifted"].reason for claim in self._drifted_claims(own.name))
-        why = "the NodePool, its node class or the image changed"
+        why = "the pool, its class or the image changed"
         advice = "give Drifted a budget with a schedule, to choose when nodes are replaced"
         if kind in _IMAGE_DRIFTS:
             why, advice = "the image changed", f"pin the image in the node class, or {advice}"
@@ -323,6 +325,9 @@ def _by_another(how: PodEvicted, evictions: Sequence[PodEviction]) -> RemovalCau
     if how.by != "kubelet":
         code, message, advice = _BY_OTHERS[how.by]
         return RemovalCause(code, message.format(pods=pods, where=where), Prevention(advice=advice), len(evictions))
+    if not evictions[0].has_event:
+        message = f"Earlier, the kubelet evicted {pods}{where}, still listed as Failed. That is not Karpenter."
+        return RemovalCause("Kubelet", message, Prevention(advice="their status.message says why"), len(evictions))
     if how.over_own_limit:
         why, advice = "use above the pod's own storage limit", "raise its ephemeral-storage limit or emptyDir sizeLimit"
     elif how.lacking == "memory":

@@ -68,7 +68,7 @@ def _by_cause(counts: Mapping[RemovalReason, int]) -> Counter[str]:
 def _breakdown(causes: Counter[str]) -> str:
     if len(causes) == 1:
         return f", {next(iter(causes))}"
-    return ": " + ", ".join(f"{count:,} {cause}" for cause, count in causes.most_common())
+    return ": " + ", ".join(f"{count:,} {cause}" if count else f"none {cause}" for cause, count in causes.most_common())
 
 
 def subject(report: HistoryReport) -> str:
@@ -98,9 +98,9 @@ def headline(report: HistoryReport) -> str:
 
 def _headline_of_pods(report: HistoryReport, selection: PodSelection, start: float, end: float) -> str:
     if not report.coverage.events:
-        return f"Only events tell which pods were evicted, and there are none. Nothing is known of {selection}."
+        return f"Only events tell which pods Karpenter evicted, and there are none. Nothing is known of {selection}."
     within = f"in {rough(end - max(start, report.coverage.events[0]))}"
-    others = report.other_evictions
+    others = [each for each in report.other_evictions if each.has_event]
     causes = _by_cause(report.total.evictions_by_reason) + Counter(_EVICTORS[each.how.by] for each in others)
     count = causes.total()
     if selection.workload and selection.workload.kind == "Pod":
@@ -112,7 +112,9 @@ def _headline_of_pods(report: HistoryReport, selection: PodSelection, start: flo
     if not count:
         return f"{subject(report)} {evicted} by Karpenter {within}."
     is_karpenters = report.total.evictions or any(each.how.by == "karpenter" for each in others)
-    return f"{subject(report)} {evicted} {within}{_breakdown(causes)}{'' if is_karpenters else '. None by Karpenter'}."
+    if not is_karpenters:
+        causes["by Karpenter"] = 0
+    return f"{subject(report)} {evicted} {within}{_breakdown(causes)}."
 
 
 def remedy(cause: RemovalCause, fixes: FixWriter) -> tuple[str, FixWording | None]:

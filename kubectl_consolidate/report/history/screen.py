@@ -85,7 +85,7 @@ class HistoryScreen:
     def _causes(self, screen: Screen, most: int) -> None:
         causes = self._report.causes
         for position, cause in enumerate(causes[:most]):
-            if screen.wide or position == 0:
+            if screen.wide or (position == 0 and self._cause_leads):
                 screen.blank()
             advice, wording = phrases.remedy(cause, self._fixes)
             screen.text(cause.message, hang=2)

@@ -351,6 +351,7 @@ FIELDS: dict[str, Schema] = {
         spec=POD_SPEC,
         status={
             "phase": WORD,
+            "reason": WORD,
             "startTime": TIME,
             "nominatedNodeName": NAME,
             "conditions": _CONDITIONS,
@@ -397,6 +398,7 @@ FIELDS: dict[str, Schema] = {
 # The starts of the paths that only advice reads. No verdict depends on them, so a snapshot may lack them unremarked.
 ADVICE_ONLY = (
     "PodSpec.restartPolicy",
+    "Pod.status.reason",
     f"Pod.{HEAPS}",
     *(f"PodSpec.volumes[].{source}" for source in INLINE_DISKS),
     f"Pod.metadata.annotations.{DISRUPTION_COST}",  # No release that wrote format 1 knew 1.15.

@@ -57,6 +57,7 @@ def parse_pod(raw: Raw) -> Pod:
         priority=values.integer(spec.get("priority")),
         oom_killed=_oom_killed(containers),
         runs_to_completion=text(spec.get("restartPolicy")) in ("Never", "OnFailure"),
+        evicted=status.get("reason") == "Evicted",
         claims=_claim_names(name, spec),
         has_inline_disk=any(source in INLINE_DISKS for volume in spec.get("volumes") or () for source in volume),
         heaps=parse_heaps(raw),
