@@ -5,9 +5,10 @@ from dataclasses import field
 from typing import Literal
 
 from kubectl_consolidate.cluster.caveats import Caveat
-from kubectl_consolidate.cluster.meta import Labels, Ref
+from kubectl_consolidate.cluster.labels import NODE_POOL
+from kubectl_consolidate.cluster.meta import Expressions, Labels, Ref
 from kubectl_consolidate.cluster.nodes import POLICIES
-from kubectl_consolidate.cluster.requirements import unknown_operator
+from kubectl_consolidate.cluster.requirements import conflict, from_expressions, from_labels, unknown_operator
 from kubectl_consolidate.cluster.rules import is_aws, is_newer_than_known, rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Pdb, Workload
@@ -115,6 +116,7 @@ def _not_simulated(
             yield warnings.JobTemplateIsFixed((ref,))
         if ref in touched and workload.template and (operator := unknown_operator(*workload.template.node_terms)):
             yield warnings.FieldValueUnknown((ref,), f"operator {operator}")
+        yield from _storage_left_out(manifests, workload, before, after)
     controller, version = manifests.objects.settings.deployment, manifests.objects.settings.version
     if controller and controller in touched and (version is None or is_newer_than_known(version, aws=is_aws(after))):
         yield warnings.ReleaseUnknown((controller,))
@@ -136,6 +138,41 @@ def _not_simulated(
             yield warnings.OverlaysAreOff()
         elif prices_have_overlays:
             yield warnings.OverlayPricesNotSimulated(overlays)
+
+
+def _storage_left_out(
+    manifests: ApplyManifests, written: Workload, before: Snapshot, after: Snapshot
+) -> Iterator[Caveat]:
+    """Yield the new volumes that are not simulated, unless they suit every node."""
+    ref, applied = written.ref, after.workloads.get(written.ref)
+    if applied is None:
+        return
+    pods, old = before.pods_by_workload.get(ref, ()), before.workloads.get(ref)
+    grows = old is None or (applied.replicas or 0) > (old.replicas or 0)
+    storage = [Ref("StorageClass", "", name) for name in manifests.claim_classes.get(ref, ()) if grows]
+    # A workload that has no pod does not show which claims it had before.
+    if pods or old is None:
+        placed = {*applied.claims, *(name for pod in pods for name in pod.claims)}
+        storage += (Ref("PersistentVolumeClaim", ref.namespace, name) for name in written.claims if name not in placed)
+    nodes = [from_labels(node.labels) for node in before.nodes if NODE_POOL in node.labels]
+    for each in storage:
+        terms = _topology_of(each, after)
+        if terms is None:
+            yield warnings.StorageUnknown((ref,), each)
+        elif terms and any(all(conflict(node, from_expressions(term)) for term in terms) for node in nodes):
+            yield warnings.StorageTiesPods((ref,), each)
+
+
+def _topology_of(storage: Ref, snapshot: Snapshot) -> tuple[Expressions, ...] | None:
+    """Return the terms of which a node must meet one to use a class or a claim, or None if the input lacks it."""
+    if storage.kind == "StorageClass":
+        return snapshot.storage_classes[storage.name].terms if storage.name in snapshot.storage_classes else None
+    claim = snapshot.volume_claims.get((storage.namespace, storage.name))
+    if claim is None:
+        return None
+    if claim.volume_name:
+        return snapshot.volumes[claim.volume_name].terms if claim.volume_name in snapshot.volumes else None
+    return _topology_of(Ref("StorageClass", "", claim.storage_class), snapshot) if claim.storage_class else ()
 
 
 def _job_traits(job: Workload) -> tuple[object, ...]:

@@ -51,6 +51,7 @@ class ApplyManifests(Edit):
     without_replicas: frozenset[Ref] = frozenset()  # these keep their live count
     without_namespace: frozenset[Ref] = frozenset()  # neither the manifest nor a flag gave one
     priorities: Mapping[str, int] = field(default_factory=dict)  # by the name of the PriorityClass
+    claim_classes: Mapping[Ref, tuple[str, ...]] = field(default_factory=dict)  # those of volumeClaimTemplates
     warnings: tuple[Caveat, ...] = ()  # from reading the manifests
 
     @cached_property

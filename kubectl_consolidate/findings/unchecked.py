@@ -68,6 +68,12 @@ class MayDrift(Unchecked):
     remedies = ("Expect its nodes to be replaced, or select images, subnets and groups by ID.",)
 
 
+class MayPreempt(Unchecked):
+    summary = "new pods may preempt others"
+    meaning = "A pod with no room takes that of pods of lower priority. kube-scheduler does not wait for a new node."
+    remedies = ("Give it a PriorityClass with preemptionPolicy: Never, and then --allow MayPreempt.",)
+
+
 class CostNotChecked(Unchecked):
     summary = "--max-cost could not be applied"
     meaning = "Nodes that come or go have no sure price, or there were too few trials to tell a rise from chance."

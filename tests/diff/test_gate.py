@@ -193,10 +193,8 @@ def test_the_namespace_flag_supplies_the_namespace(diff, command):
 
 def test_an_unknown_field_is_named(diff):
     typo = api(spec={"nodeselector": {"a": "b"}, "dnsPolicy": "Default"})
-    warnings = diff(shop(), typo, "-o", "json").json()["warnings"]
-    assert (
-        "unknown field spec.template.spec.nodeselector. It is ignored here. Did you mean nodeSelector?" in warnings[0]
-    )
+    message = json.loads(diff(shop(), typo, "-o", "json").out)["notChecked"][0]["message"]
+    assert "unknown field spec.template.spec.nodeselector. It is ignored here. Did you mean nodeSelector?" in message
 
 
 def test_a_patch_is_not_taken_for_a_whole_object(diff):

@@ -1,8 +1,13 @@
 """The harms that come from a change's impact, those that have no pod yet, and their causes."""
 
+from types import SimpleNamespace
+
 import pytest
 import yaml
 
+from kubectl_consolidate.analysis.diff.workload_harms import exposed_workloads, impact_of_change
+from kubectl_consolidate.findings.unchecked import UNCHECKED_CODES
+from kubectl_consolidate.playback.impact import Impact
 from tests.support import objects as o
 from tests.support.gate import API, CRITICAL, POOL, PROTECTED, api, found, outcome, pool_with, shop
 from tests.support.quotas import quota
@@ -19,6 +24,13 @@ NEW_IMAGE = {
         }
     ]
 }
+
+
+CLAIMS = {"spec": {"volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": {"storageClassName": "gp3"}}]}}
+
+
+def custom(kind, **spec):
+    return o.resource("example.com/v1", kind, "a", "default", spec=spec)
 
 
 def protected(value):
@@ -50,6 +62,29 @@ CASES = {
         [o.storage_class(zones=["mars-1a"]), o.pvc("data"), o.deployment("db", claims=["data"])],
         "PodsUnschedulable",
     ),
+    "claim that does not exist": (o.deployment("db", claims=["data"]), "ChangeNotSimulated"),
+    "volume added in another zone": (
+        [o.storage_class(zones=["us-east-1b"]), o.pvc("data"), api(claims=["data"])],
+        "ChangeNotSimulated",
+    ),
+    "volume added in any zone": ([o.storage_class(), o.pvc("data"), api(claims=["data"])],),
+    "claim template of no class": (o.statefulset("db", patch=CLAIMS), "ChangeNotSimulated"),
+    "claim template in no zone of ours": (
+        [o.storage_class(zones=["mars-1a"]), o.statefulset("db", patch=CLAIMS)],
+        "ChangeNotSimulated",
+    ),
+    "claim template in any zone": ([o.storage_class(), o.statefulset("db", patch=CLAIMS)],),
+    "no node at 0 replicas": (o.deployment("new", replicas=0, node_selector={"a": "b"}), "PodsUnschedulable"),
+    "scaled to 0": (api(replicas=0),),
+    "misspelled field": (api(spec={"nodeselector": {"a": "b"}}), "ChangeNotSimulated"),
+    "priority with no room": (o.deployment("new", cpu="1500m", spec=CRITICAL), "MayPreempt"),
+    "unknown priority with no room": (o.deployment("new", cpu="1500m", spec={"priorityClassName": "a"}), "MayPreempt"),
+    "priority with room": (o.deployment("new", spec=CRITICAL),),
+    "no priority and no room": (o.deployment("new", cpu="1500m"),),
+    "a workflow": (custom("Workflow", templates=[{"script": {"image": "a"}}]), "KindNotSimulated"),
+    "an operator's requests": (custom("Collector", resources={"requests": {"cpu": "1"}}), "KindNotSimulated"),
+    "a policy that rewrites pods": (custom("ClusterPolicy", rules=[{"mutate": {}}]), "KindNotSimulated"),
+    "a topic's replicas": (custom("KafkaTopic", replicas=3),),
     "volume in a zone of ours": (
         [o.storage_class(zones=["us-east-1b"]), o.pvc("data"), o.deployment("db", claims=["data"])],
     ),
@@ -59,7 +94,8 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_the_harms_of_a_change(diff, case):
     manifests, *codes = CASES[case]
-    assert outcome(diff(shop(), manifests, "-ojson")) == (3 if codes else 0, *codes)
+    status = 0 if not codes else 1 if codes[0] in UNCHECKED_CODES else 3
+    assert outcome(diff(shop(), manifests, "-ojson")) == (status, *codes)
 
 
 @pytest.mark.parametrize(("budgets", "status"), [([FREEZE], 3), ([], 3), ([FREEZE, {"nodes": "20%"}], 0)])
@@ -86,6 +122,31 @@ def test_a_drift_names_the_workloads_that_it_takes_down_or_kills(diff):
     result = diff(cluster, o.nodepool(policy="WhenEmpty", labels={"team": "a"}), "-ojson", "--allow=Drifted")
     assert found(result)[:2] == [("WorkLost", "Pod/default/shell"), ("WorkloadDown", "Deployment/default/db")]
     assert (result.status, result.json()["evictions"]["low"] >= 2) == (3, True)
+
+
+@pytest.mark.parametrize(
+    ("changed", "is_exposed"),
+    [
+        ({"budgets": [{"nodes": "2"}]}, True),
+        ({"budgets": [{"nodes": "1", "reasons": ["Drifted"]}]}, True),
+        ({"consolidate_after": "1m"}, True),
+        ({"policy": "WhenEmptyOrUnderutilized"}, True),
+        ({"budgets": [{"nodes": "10%"}, FREEZE], "consolidate_after": "1h", "weight": 5}, False),
+    ],
+)
+def test_a_bolder_pool_exposes_its_workloads(changed, is_exposed):
+    pool = {"policy": "WhenEmpty", "consolidate_after": "5m", "budgets": [{"nodes": "1"}]}
+    before, after = (o.snapshot(o.basics(**each), shop()[1:]) for each in (pool, pool | changed))
+    assert bool(exposed_workloads(before, after)) == is_exposed
+
+
+def test_a_rare_harm_counts_for_a_workload_that_lost_its_pdb():
+    (exposed,) = exposed_workloads(o.snapshot(shop(o.pdb("api"))), o.snapshot(shop()))
+    downs = [Impact(ref, "down", 1, "consolidation", 0) for ref in (exposed, exposed._replace(name="other"))]
+    before, after = (
+        SimpleNamespace(outcomes=[SimpleNamespace(impact=each) for each in (first, [], [])]) for first in ([], downs)
+    )
+    assert impact_of_change(before, after, frees_nodes=False, changes_rules=True, exposed={exposed}) == downs[:1]
 
 
 def test_a_preemption_names_its_victims_and_counts_as_evictions(diff):

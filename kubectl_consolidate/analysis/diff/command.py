@@ -10,7 +10,12 @@ from kubectl_consolidate.analysis.diff.old_fixes import OldFix, old_fixes
 from kubectl_consolidate.analysis.diff.pool_harms import pool_harms
 from kubectl_consolidate.analysis.diff.rule_changes import RuleChange, rule_changes
 from kubectl_consolidate.analysis.diff.side import Side, is_drifted
-from kubectl_consolidate.analysis.diff.workload_harms import harms_in, harms_of_applying, impact_of_change
+from kubectl_consolidate.analysis.diff.workload_harms import (
+    exposed_workloads,
+    harms_in,
+    harms_of_applying,
+    impact_of_change,
+)
 from kubectl_consolidate.analysis.plan.command import PlanRequest
 from kubectl_consolidate.analysis.scenario import Change, Scenario
 from kubectl_consolidate.catalog.money import Money
@@ -155,7 +160,11 @@ def diff_what_if(scenario: Scenario, request: DiffRequest, progress: Progress = 
         costs.difference.saves or bool(drained) or any(isinstance(each, PinnedNodes | StarvedTimers) for each in went)
     )
     impact = impact_of_change(
-        costs.before.trials, costs.after.trials, frees_nodes=frees_nodes, changes_rules=changes_rules
+        costs.before.trials,
+        costs.after.trials,
+        frees_nodes=frees_nodes,
+        changes_rules=changes_rules,
+        exposed=exposed_workloads(baseline, change.edited),
     )
     homeless = {each.subject for each in caused if isinstance(each, HomelessPods)}
     came = [
@@ -283,13 +292,14 @@ def _check_comparable(before: Side, after: Side) -> None:
 
 
 def _homeless_runs(before: Side, after: Side) -> tuple[dict[Ref, Effect], dict[Ref, Effect]]:
-    """A CronJob has no pod between its runs, so the next run of each one that the change bears on is tried."""
+    """Try the next pod of each CronJob, and each workload at 0 replicas, that the change bears on."""
     old, new = before.snapshot, after.snapshot
     pools_changed = (old.pools, old.node_classes) != (new.pools, new.node_classes)
-    cron_jobs = [
+    idle = [
         ref
         for ref, workload in new.workloads.items()
-        if ref.kind == "CronJob" and (pools_changed or old.workloads.get(ref) is not workload)
+        if (ref.kind == "CronJob" or (workload.replicas == 0 and ref.kind != "ReplicaSet"))
+        and (pools_changed or old.workloads.get(ref) is not workload)
     ]
     told = {
         effect.subject
@@ -297,7 +307,7 @@ def _homeless_runs(before: Side, after: Side) -> tuple[dict[Ref, Effect], dict[R
         for effect in side.effects.values()
         if isinstance(effect, HomelessPods)
     }
-    untold = [ref for ref in cron_jobs if ref not in told]
+    untold = [ref for ref in idle if ref not in told]
     return before.homeless_runs(untold), after.homeless_runs(untold)
 
 

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from math import inf
+from random import Random
 
 from kubectl_consolidate.analysis.diff.input_gaps import input_gaps
 from kubectl_consolidate.analysis.diff.side import Side
@@ -11,6 +12,8 @@ from kubectl_consolidate.cluster import labels as keys
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.nodes import NodePool
+from kubectl_consolidate.cluster.owners import workload_of
+from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Workload
 from kubectl_consolidate.edits.inferred import workload_in
@@ -18,6 +21,7 @@ from kubectl_consolidate.findings.unchecked import CostNotChecked, Unchecked
 from kubectl_consolidate.findings.warnings import manifests as reasons
 from kubectl_consolidate.playback.impact import Impact
 from kubectl_consolidate.playback.trials import Trials, compare
+from kubectl_consolidate.scheduling.kube_scheduler.scheduler import KubeScheduler
 
 # Without these, a workload's replicas, strategy and next run are guesses.
 _OWNER_KINDS = ("CronJob", "Deployment", "Job", "ReplicaSet", "StatefulSet")
@@ -46,6 +50,9 @@ def unchecked_in_change(before: Side, after: Side, change: Change, *, is_limited
     namespaces = {ref.namespace for ref in given}
     yield from input_gaps(baseline, told, lambda namespace: not is_local or namespace in namespaces)
 
+    if preemptors := tuple(_may_preempt(before, change)):
+        yield reasons.OutranksRunningPods(preemptors)
+
     blind = set(after.doubtful_pools) - set(before.doubtful_pools)
     if not before.kinds_not_seen:
         for name, pool in edited.pools.items():
@@ -55,6 +62,32 @@ def unchecked_in_change(before: Side, after: Side, change: Change, *, is_limited
                 blind.add(name)
     if blind:
         yield reasons.PoolTypesUnknown(tuple(Ref("NodePool", "", name) for name in sorted(blind)))
+
+
+def _may_preempt(before: Side, change: Change) -> Iterator[Ref]:
+    """Yield the workloads that want more room than the nodes have, where pods of lower priority run."""
+    baseline, reconciled = before.snapshot, change.reconciled
+    bought, added = {state.name for state in reconciled.provisioned}, {pod.key for pod in reconciled.added}
+    waiting = [pod for pod in reconciled.started if pod.node_name in bought and not pod.daemon]
+    # A pod that was added stands for its workload, if there is one.
+    one_each = {
+        workload_of(pod, reconciled.snapshot.workloads): pod for pod in sorted(waiting, key=lambda p: p.key in added)
+    }
+    scheduler = None
+    for ref, pod in sorted(one_each.items()):
+        if pod.key not in added and _claim_on_room(pod) in map(_claim_on_room, baseline.running_pods(ref)):
+            continue  # any rollout of it would do the same
+        is_known = pod.priority or not pod.priority_class or change.edited.workloads.get(ref, pod).priority is not None
+        priority = pod.priority if is_known else inf
+        if priority > 0:
+            scheduler = scheduler or KubeScheduler(before.engine.index, baseline, Random(0))
+            others = (each for node in scheduler.nodes_selected_by(pod.shape) for each in node.state.pods)
+            if any(each.reschedulable and 0 <= each.priority < priority for each in others):
+                yield ref
+
+
+def _claim_on_room(pod: Pod) -> object:
+    return pod.priority_class, [each.requests for each in pod.shape.containers]
 
 
 def first_moves(baseline: Snapshot, edited: Snapshot, impact: Sequence[Impact]) -> tuple[list[Unchecked], list[Caveat]]:

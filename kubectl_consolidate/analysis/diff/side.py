@@ -252,11 +252,11 @@ class Side:
                 own_pool=self.engine.states[nodes[0]].pool_name if nodes else "",
             )
 
-    def homeless_runs(self, cron_jobs: Iterable[Ref]) -> dict[Ref, Effect]:
-        """Starts a run of each CronJob that the cluster has, and returns those that no NodePool has a node for."""
+    def homeless_runs(self, idle: Iterable[Ref]) -> dict[Ref, Effect]:
+        """Starts a pod of each of these that the cluster has, and returns those that no NodePool has a node for."""
         workloads, pricing = self.snapshot.workloads, self.engine.pricing
         homeless: dict[Ref, Effect] = {}
-        runs = {ref: _next_run(workloads[ref]) for ref in cron_jobs if ref in workloads}
+        runs = {ref: _next_run(workloads[ref]) for ref in idle if ref in workloads}
         if runs:
             edited = replace(self.snapshot, workloads={**workloads, **{run.ref: run for run in runs.values()}})
             started = reconcile_change(self.snapshot, edited, pricing)
@@ -325,10 +325,12 @@ def _changed_class_fields(before: Snapshot, after: Snapshot, ref: NodeClassRef) 
     return sorted(name for name in was.keys() | now.keys() if was.get(name) != now.get(name))
 
 
-def _next_run(cron_job: Workload) -> Workload:
-    _, namespace, name = cron_job.ref
-    owner = Owner("batch/v1", "CronJob", name, cron_job.uid, controller=True)
-    return replace(cron_job, ref=Ref("Job", namespace, f"{name}-next"), uid="", owners=(owner,))
+def _next_run(idle: Workload) -> Workload:
+    kind, namespace, name = idle.ref
+    if kind != "CronJob":
+        return replace(idle, replicas=1)
+    owner = Owner("batch/v1", "CronJob", name, idle.uid, controller=True)
+    return replace(idle, ref=Ref("Job", namespace, f"{name}-next"), uid="", owners=(owner,))
 
 
 def _unmet_requirements(template: NodeClaimTemplate) -> Sequence[str]:

@@ -1,12 +1,16 @@
 """What a what-if does to workloads: when it is applied, and in the drains that follow from it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
+from dataclasses import replace
 
 from kubectl_consolidate.analysis.scenario import Change
+from kubectl_consolidate.cluster.labels import NODE_POOL
 from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.nodes import Budget, NodePool
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.disruption.pdbs import scaled
 from kubectl_consolidate.findings.change_effects import (
     ApplyRefused,
     LeftPending,
@@ -69,11 +73,47 @@ def _successors_refused(snapshot: Snapshot, namespaces: Collection[str]) -> Iter
             ledger.charge(pods[0])
 
 
-def impact_of_change(before: Trials, after: Trials, *, frees_nodes: bool, changes_rules: bool) -> list[Impact]:
+def exposed_workloads(baseline: Snapshot, edited: Snapshot) -> set[Ref]:
+    """Return the workloads whose own PDB changes, or whose NodePool may now disrupt more."""
+    sizes = Counter(node.labels.get(NODE_POOL) for node in baseline.nodes)
+    pools = {name for name, old in baseline.pools.items() if _is_bolder(edited.pools.get(name, old), old, sizes[name])}
+    nodes = {node.name for node in baseline.nodes if node.labels.get(NODE_POOL) in pools}
+    pods = [pod for pod in baseline.pods if pod.node_name in nodes]
+    for pdb in baseline.pdbs:
+        if pdb.selector is not None and edited.pdbs_by_ref.get(pdb.ref) != pdb:
+            neighbours = (pod for pod in baseline.pods if pod.namespace == pdb.ref.namespace)
+            pods += (pod for pod in neighbours if pdb.selector.matches(pod.labels))
+    return {workload_of(pod, baseline.workloads) for pod in pods}
+
+
+def _is_bolder(new: NodePool, old: NodePool, nodes: int) -> bool:
+    def is_shorter(now: float | None, was: float | None) -> bool:
+        return now is not None and (was is None or now < was)
+
+    return (
+        (new.policy != old.policy and (old.policy == "WhenEmpty" or new.policy == "WhenEmptyOrUnderutilized"))
+        or is_shorter(new.consolidate_after, old.consolidate_after)
+        or is_shorter(new.termination_grace, old.termination_grace)
+        or not all(any(_is_as_strict(each, budget, nodes) for each in new.budgets) for budget in old.budgets)
+    )
+
+
+def _is_as_strict(new: Budget, old: Budget, nodes: int) -> bool:
+    try:
+        is_lower = scaled(new.nodes, nodes) <= scaled(old.nodes, nodes)
+    except ValueError:
+        return new == old
+    return is_lower and replace(new, nodes="") == replace(old, nodes="")
+
+
+def impact_of_change(
+    before: Trials, after: Trials, *, frees_nodes: bool, changes_rules: bool, exposed: Container[Ref] = ()
+) -> list[Impact]:
     """Return what the change does to workloads.
 
     Karpenter moves pods with or without a change, and any change reshuffles which. So a drain is put down to it in any
-    trial only if it frees nodes, in most trials if it changes what Karpenter may do, and otherwise never.
+    trial if it frees nodes or the workload is `exposed`, in most trials if it changes what Karpenter may do, and
+    otherwise never.
     """
     with_it, without = [each.impact for each in after.outcomes], [each.impact for each in before.outcomes]
     shares: Counter[tuple[Ref, str]] = Counter()
@@ -83,7 +123,8 @@ def impact_of_change(before: Trials, after: Trials, *, frees_nodes: bool, change
 
     def is_caused(impact: Impact) -> bool:
         is_usual = shares[impact.workload, impact.effect] * 2 > len(with_it)
-        return impact.cause in ("rollout", "drain") or frees_nodes or (changes_rules and is_usual)
+        is_direct = impact.cause in ("rollout", "drain") or impact.workload in exposed
+        return is_direct or frees_nodes or (changes_rules and is_usual)
 
     return list(filter(is_caused, added_by_change(with_it, without)))
 

@@ -17,15 +17,14 @@ class ManifestCaveat(Caveat):
     is_grave = True
 
 
-class UnknownField(ManifestCaveat):
-    object: Ref
+class UnknownField(unchecked.ChangeNotSimulated):
     path: str
     meant: str
 
     @property
     def text(self) -> str:
         guess = f" Did you mean {self.meant}?" if self.meant else ""
-        return f"{named(self.object)} has the unknown field {self.path}. It is ignored here.{guess}"
+        return f"{_names(self.objects)} has the unknown field {self.path}. It is ignored here.{guess}"
 
 
 class NothingToDelete(ManifestCaveat):
@@ -167,6 +166,33 @@ class FieldValueUnknown(unchecked.ChangeNotSimulated):
     @property
     def text(self) -> str:
         return f"{_names(self.objects)} has the unknown {self.value}. Check its spelling."
+
+
+class StorageUnknown(unchecked.ChangeNotSimulated):
+    storage: Ref
+
+    @property
+    def text(self) -> str:
+        return f"{_names(self.objects)} needs {named(self.storage)}, which neither the input nor the change has."
+
+
+class StorageTiesPods(unchecked.ChangeNotSimulated):
+    storage: Ref
+
+    @property
+    def text(self) -> str:
+        return (
+            f"{named(self.storage)} keeps {_names(self.objects)} off some nodes. Where it then runs is not simulated."
+        )
+
+
+class OutranksRunningPods(unchecked.MayPreempt):
+    @property
+    def text(self) -> str:
+        return (
+            f"New pods of {_names(self.objects)} fit no node that runs. "
+            "With their priority they may preempt other pods before Karpenter adds one."
+        )
 
 
 class ReleaseUnknown(unchecked.ChangeNotSimulated):

@@ -6,7 +6,7 @@ from kubectl_consolidate.analysis.diff.command import DiffReport, Harm
 from kubectl_consolidate.analysis.diff.old_fixes import OldFix, Status
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.findings.change_effects import ExpiresTooSoon
-from kubectl_consolidate.findings.unchecked import ImagesNotChecked, MayDrift
+from kubectl_consolidate.findings.unchecked import ImagesNotChecked, MayDrift, MayPreempt
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.ranges import about, count_span, money_span
 from kubectl_consolidate.text.phrases import counted, listed, named, verb
@@ -40,7 +40,9 @@ def figures(report: DiffReport, context: Context) -> str:
 
 def _has_figures(report: DiffReport) -> bool:
     """A figure for a change that was not all applied would be taken for that of the whole."""
-    return not report.kinds_not_seen and all(isinstance(each, ImagesNotChecked | MayDrift) for each in report.unchecked)
+    return not report.kinds_not_seen and all(
+        isinstance(each, ImagesNotChecked | MayDrift | MayPreempt) for each in report.unchecked
+    )
 
 
 def _evictions(report: DiffReport) -> str:

@@ -22,10 +22,18 @@ _INDIRECT_KINDS = (
     *("Application", "ApplicationSet", "HelmChart", "HelmRelease", "Kustomization"),
     *("CapacityBuffer", "LimitRange", "Node", "NodeClaim", "ScaledObject", "VerticalPodAutoscaler"),
 )
-# An operator's kind that has one of these, at any depth of its spec, runs or places pods.
+# An operator's kind that has one of these, at any depth of its spec, runs, counts, sizes, places or rewrites pods.
 _POD_FIELDS = frozenset(
-    ("affinity", "containers", "instances", "minReplicas", "nodeSelector", "podTemplate", "replicas", "tolerations")
+    (
+        *("container", "containers", "image", "podTemplate"),
+        *("instances", "minReplicas", "nodeSets", "replicas"),
+        *("cpu", "memory"),
+        *("affinity", "nodeSelector", "tolerations"),
+        *("assign", "mutate", "mutations"),
+    )
 )
+# These have such fields in another sense.
+_PODLESS_KINDS = ("CustomResourceDefinition", "ImageRepository", "KafkaTopic", *STORAGE_KINDS)
 
 
 def is_applied(raw: Raw) -> bool:
@@ -47,7 +55,7 @@ def is_helm_test(raw: Raw) -> bool:
 def is_irrelevant(raw: Raw, *, deleted: bool) -> bool:
     """Whether an object that is not applied has no bearing on where pods run."""
     kind = raw["kind"]
-    if is_helm_test(raw) or kind in ("CustomResourceDefinition", *STORAGE_KINDS):
+    if is_helm_test(raw) or kind in _PODLESS_KINDS:
         return True
     if kind in (*_INDIRECT_KINDS, *APPLIED_KINDS) or (kind == "Namespace" and deleted):
         return False

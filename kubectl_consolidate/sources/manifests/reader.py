@@ -106,7 +106,9 @@ def read_manifests(paths: Sequence[str], deletions: Sequence[str], namespace: st
     storage = {ref: raw for ref, raw in written.items() if ref.kind in kinds.STORAGE_KINDS}
     objects = _parsed({**applied, **storage}, head.origins)
     warnings: list[Caveat] = [*head.files.warnings, *base.files.unread, *head.repeated.values()]
-    warnings += (UnknownField(ref, path, meant) for ref, raw in applied.items() for path, meant in unknown_fields(raw))
+    warnings += (
+        UnknownField((ref,), path, meant) for ref, raw in applied.items() for path, meant in unknown_fields(raw)
+    )
     classes = (raw for ref, raw in written.items() if ref.kind == "PriorityClass" and isinstance(raw.get("value"), int))
     return ApplyManifests(
         objects=objects,
@@ -122,7 +124,16 @@ def read_manifests(paths: Sequence[str], deletions: Sequence[str], namespace: st
         without_replicas=frozenset(ref for ref, raw in applied.items() if part(raw, "spec").get("replicas") is None),
         without_namespace=frozenset(() if namespace else head.without_namespace | base.without_namespace),
         priorities=_SYSTEM_PRIORITIES | {raw["metadata"]["name"]: raw["value"] for raw in classes},
+        claim_classes={ref: _claim_classes(raw) for ref, raw in applied.items() if ref.kind == "StatefulSet"},
         warnings=tuple(warnings),
+    )
+
+
+def _claim_classes(stateful_set: Raw) -> tuple[str, ...]:
+    templates = part(stateful_set, "spec").get("volumeClaimTemplates")
+    specs = [each.get("spec") for each in templates if isinstance(each, dict)] if isinstance(templates, list) else []
+    return tuple(
+        str(each["storageClassName"]) for each in specs if isinstance(each, dict) and each.get("storageClassName")
     )
 
 
