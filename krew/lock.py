@@ -1,46 +1,50 @@
-"""Rewrite krew/requirements.lock with the newest releases that setup.cfg allows."""
+"""Rewrite krew/lock.json with the newest Python, and the newest wheels that setup.cfg allows. Needs micromamba."""
 
+import argparse
 import configparser
 import json
+import os
 import subprocess
-import sys
 import tempfile
-from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
-LOCK = ROOT / "krew" / "requirements.lock"
-# Later releases need aiohttp or pydantic, which are native code.
-CONSTRAINTS = ["kubernetes<36"]
-# One fixed target, so that every machine picks the same wheels. The build drops their optional native speed-ups.
-WHEEL_TARGET = [
-    "--only-binary=:all:",
-    "--python-version=3.11",
-    "--implementation=cp",
-    "--platform=manylinux2014_x86_64",
-]
-PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check", "--quiet"]
+from downloads import LOCK, PIP, ROOT
+from platforms import PLATFORMS, PYTHON, Platform
+
+# Python, and the libraries that the shipped part of its standard library links to.
+CONDA_PACKAGES = {"python", "bzip2", "libexpat", "libffi", "liblzma", "libmpdec", "libzlib", "openssl"}
+OLDEST_SYSTEMS = {"CONDA_OVERRIDE_GLIBC": "2.17", "CONDA_OVERRIDE_OSX": "11.0"}
 
 
-def project_settings() -> configparser.ConfigParser:
+def conda_packages(target: Platform, scratch: str) -> dict[str, str]:
+    build = "cp" + PYTHON.replace(".", "")  # not the free-threaded one
+    command = ["micromamba", "create", "--dry-run", "--json", "--yes", f"--prefix={scratch}/python"]
+    command += ["--override-channels", "--channel=conda-forge", f"--platform={target.conda}"]
+    report = json.loads(
+        subprocess.check_output([*command, f"python={PYTHON}.*=*_{build}"], env=os.environ | OLDEST_SYSTEMS)
+    )
+    return {each["fn"]: each["sha256"] for each in report["actions"]["LINK"] if each["name"] in CONDA_PACKAGES}
+
+
+def wheels(target: Platform, scratch: str) -> dict[str, str]:
     settings = configparser.ConfigParser()
     settings.read(ROOT / "setup.cfg", encoding="utf-8")
-    return settings
-
-
-def dependencies() -> list[str]:
-    return project_settings()["options"]["install_requires"].strip().splitlines()
+    requirements = settings["options"]["install_requires"].strip().splitlines()
+    command = [*PIP, "install", "--dry-run", "--report=-", f"--target={scratch}", *target.pip_flags, *requirements]
+    pins = {}
+    for wheel in json.loads(subprocess.check_output(command))["install"]:
+        name = wheel["metadata"]["name"].lower().replace("_", "-")
+        pins[f"{name}=={wheel['metadata']['version']}"] = wheel["download_info"]["archive_info"]["hashes"]["sha256"]
+    return pins
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as target:
-        resolve = [*PIP, "install", "--dry-run", "--report=-", f"--target={target}", *WHEEL_TARGET]
-        report = json.loads(subprocess.check_output([*resolve, *dependencies(), *CONSTRAINTS]))
-    pins = sorted(
-        f"{wheel['metadata']['name'].lower().replace('_', '-')}=={wheel['metadata']['version']}"
-        f" --hash=sha256:{wheel['download_info']['archive_info']['hashes']['sha256']}\n"
-        for wheel in report["install"]
-    )
-    LOCK.write_text("".join(["# The wheels in the krew archive. Written by krew/lock.py.\n", *pins]), encoding="utf-8")
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        lock = {
+            name: {"conda": conda_packages(target, scratch), "wheels": wheels(target, scratch)}
+            for name, target in PLATFORMS.items()
+        }
+    LOCK.write_text(json.dumps(lock, indent=1, sort_keys=True) + "\n", encoding="utf-8")
 
 
 if __name__ == "__main__":
