@@ -6,9 +6,11 @@ from typing import Literal
 from kubectl_consolidate.cluster.json_fields import Hidden, IfSet, Time
 from kubectl_consolidate.cluster.labels import DO_NOT_REPAIR
 from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.repair import REPAIR_DRAIN_SECONDS
 from kubectl_consolidate.findings.base import Clears, Wording, pods_named, waiting_if
 from kubectl_consolidate.findings.outranking import Outranking
 from kubectl_consolidate.text.phrasing import Phrasing
+from kubectl_consolidate.text.units import duration
 
 Repair = Literal["due", "overdue", "off", "not-known", "exempt", "too-many-unhealthy", "no-budget", "unmanaged"]
 
@@ -90,7 +92,9 @@ class NodeUnhealthy(Outranking):
         if self.uses_up_budget:
             sentences.append("It uses up the budget that consolidation would need to remove it.")
         if self.holders and self.is_best_deleted:
-            sentences.append(f"Its drain would wait for {pods_named(self.holders)}, which you must delete too.")
+            sentences.append(
+                f"Its drain would wait for {pods_named(self.holders)}, which cannot end there: delete that too."
+            )
         return Wording(f"{self.state(phrasing)}: {self.lead}", sentences, self._advice())
 
     def _about_repair(self, phrasing: Phrasing) -> str:
@@ -98,9 +102,9 @@ class NodeUnhealthy(Outranking):
             return _WITHOUT_REPAIR[self.repair]
         if self.repair_at is None:
             return "Node repair starts after a delay that its provider sets."
-        if self.repair_at > phrasing.now:
-            return f"Node repair starts in {phrasing.until(self.repair_at)}."
-        return f"Node repair has been due for {phrasing.since(self.repair_at)}. No PDB or annotation on a pod stops it."
+        is_ahead = self.repair_at > phrasing.now
+        when = f"starts in {phrasing.until(self.repair_at)}" if is_ahead else "is due now"
+        return f"Node repair {when}, and a PDB holds its drain for {duration(REPAIR_DRAIN_SECONDS)} at most."
 
     def _about_instance(self) -> str:
         if self.instance_is_stopped:

@@ -13,7 +13,7 @@ from kubectl_consolidate.playback.start import boot_times, pods_holding_drain, p
 def rollout_ends_at(engine: Engine, states: Sequence[NodeState]) -> float:
     """Return when the last of these drifted nodes is gone, or infinity if a budget never lets it start."""
     seconds = boot_times(engine.observed.claims)[0] + POLL_SECONDS + DRAIN_SECONDS
-    ends = [engine.now]
+    ends = [engine.now + seconds]
     for name in {state.pool_name for state in states}:
         turns = sorted(_turn(engine, state, seconds) for state in states if state.pool_name == name)
         ends += _ends_in_pool(engine, name, turns)

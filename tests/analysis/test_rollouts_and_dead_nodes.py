@@ -56,7 +56,7 @@ def test_a_held_rollout_has_no_end_and_names_what_holds_it():
 @pytest.mark.parametrize("nodes", ["0", "some"])
 def test_a_drain_under_way_needs_no_budget(nodes):
     found = rollout(o.nodepool(budgets=[{"nodes": nodes}]), busy("a", deleted=o.ago("1m")))
-    assert (found["held"], seconds_until(found)) == (0, 0)
+    assert (found["held"], seconds_until(found) < HOUR) == (0, True)
 
 
 def test_a_pod_that_fits_nowhere_holds_the_rollout():

@@ -186,7 +186,7 @@ class Observer:
             if not (terminates_first or has_room_for_one_more(engine, candidate)):
                 held_by.append(self._at_limit(candidate.pool))
             return held_by
-        simulation = engine.simulate([candidate], SimulationOptions(timers_close=False, explained=1))
+        simulation = engine.simulate([candidate], SimulationOptions(timers_close=False))
         if simulation.stranded or not simulation.pools:
             held_by.append(explained(engine, engine.decision_from([candidate], simulation)))
         elif refusal := engine.launch_refusal(simulation.new_nodes):

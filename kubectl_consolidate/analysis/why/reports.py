@@ -24,6 +24,7 @@ from kubectl_consolidate.disruption import missing_inputs
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.edits.base import Edit
+from kubectl_consolidate.edits.calming import HoldDrift
 from kubectl_consolidate.edits.pools import MODEST_TIMER, SetConsolidateAfter
 from kubectl_consolidate.edits.workloads import RunElsewhere
 from kubectl_consolidate.findings.base import Blocker, Finding, Verdict
@@ -221,6 +222,8 @@ class NodeAnalyzer:
         if isinstance(finding, Drifted) and finding.own_holder:
             # A simulation tells what consolidation does, which is not what these fixes are for.
             return Cause(finding, self._offers.for_finding(report.state, finding.own_holder, None).fixes)
+        if isinstance(finding, Drifted) and finding.loops and not finding.held_for_good:
+            return Cause(finding, [Fix(HoldDrift(finding.pool))])
         cause = self._offers.for_finding(report.state, finding, report.forecast)
         return self._tested(report.state, cause, report.blockers)
 

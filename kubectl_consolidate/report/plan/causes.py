@@ -4,6 +4,7 @@ from kubectl_consolidate.analysis.plan.causes import RemainingCause
 from kubectl_consolidate.cluster.labels import HOSTNAME
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.findings.decisions import Deciding, NeedsMultipleNodes, NoCheaperReplacement
+from kubectl_consolidate.findings.health import NodeUnhealthy
 from kubectl_consolidate.findings.informing import ReservedForPendingPods
 from kubectl_consolidate.findings.node_blockers import PDBBlocks, PodDoNotDisrupt
 from kubectl_consolidate.findings.refusals import describe_refusal
@@ -48,7 +49,7 @@ def describe_cause(cause: RemainingCause) -> str:
 def explain_cause(cause: RemainingCause, context: Context) -> str:
     """What `why` says of one of its nodes. It is empty where the cause's own line, or the headline, says all."""
     finding, node = cause.example, cause.nodes[0]
-    if isinstance(finding, ClusterNotSynced) and finding.stalls:
+    if isinstance(finding, NodeUnhealthy) or (isinstance(finding, ClusterNotSynced) and finding.stalls):
         return ""
     if isinstance(finding, Deciding) and finding.group == "keep" and node.reason == finding.code:
         return ""
