@@ -30,6 +30,7 @@ from kubectl_consolidate.value import Value
 if TYPE_CHECKING:
     from kubectl_consolidate.playback.trials import TrialMap
     from kubectl_consolidate.sources.live.api import Api
+    from kubectl_consolidate.sources.prometheus.discovery import ListedServices
 
 _COUNTED = ("Node", "Pod", "Event")
 
@@ -86,7 +87,8 @@ def capture(
 
         api = api or connect(options.connection)
         with closing(api):
-            saved = with_usage(_read_cluster(api, options, collector, log), collector, options.input, usage, now, api)
+            saved, services = _read_cluster(api, options, collector, log)
+            saved = with_usage(saved, collector, options.input, usage, now, services)
     if scrape:
         kept = tuple(warning for warning in saved.warnings if not isinstance(warning, MetricsNotRead))
         saved = replace(saved, warnings=kept)
@@ -129,9 +131,12 @@ def _with_commitments(pricing: PricingData, options: Options, saved: SourceMetad
     return with_commitments(pricing, paths, stored, snapshot)
 
 
-def _read_cluster(api: "Api", options: Options, collector: Collector, log: LogRequest | None) -> SourceMetadata:
+def _read_cluster(
+    api: "Api", options: Options, collector: Collector, log: LogRequest | None
+) -> tuple[SourceMetadata, "ListedServices"]:
     from kubectl_consolidate.sources.live.logs import LogReading, read_logs
     from kubectl_consolidate.sources.live.reader import read_cluster
+    from kubectl_consolidate.sources.prometheus.discovery import ListedServices
 
     with progress_line() as show:
 
@@ -146,7 +151,7 @@ def _read_cluster(api: "Api", options: Options, collector: Collector, log: LogRe
             show(f"Reading Karpenter's log from {api.context}")
             logged = read_logs(api, collector.controller)
     # Whole seconds, as a snapshot file stores them, so that a replay gives the same report.
-    return SourceMetadata(
+    saved = SourceMetadata(
         captured_at=time.time() // 1,
         context=api.context,
         scrape=reading.scrape,
@@ -154,6 +159,7 @@ def _read_cluster(api: "Api", options: Options, collector: Collector, log: LogRe
         warnings=(*reading.warnings, *logged.warnings),
         log=logged.log,
     )
+    return saved, ListedServices(api, reading.services)
 
 
 def parse_now(text: str | None) -> float | None:

@@ -14,7 +14,7 @@ from kubectl_consolidate.sources.parse.kinds import WORKLOAD_KINDS
 from kubectl_consolidate.value import Value
 
 if TYPE_CHECKING:
-    from kubectl_consolidate.sources.live.api import Api
+    from kubectl_consolidate.sources.prometheus.discovery import ListedServices
     from kubectl_consolidate.sources.prometheus.flags import PrometheusAddress
 
 
@@ -41,7 +41,7 @@ def with_usage(
     flags: InputOptions,
     request: UsageRequest | None,
     now: float | None,
-    api: "Api | None" = None,
+    services: "ListedServices | None" = None,
 ) -> SourceMetadata:
     """Files keep the usage that they hold, unless --prometheus says otherwise."""
     others = tuple(each for each in saved.warnings if not isinstance(each, UsageCaveat))
@@ -49,7 +49,7 @@ def with_usage(
         return replace(saved, usage=(), warnings=others)
     if request is None:
         return replace(saved, warnings=others)
-    source = prometheus_address(flags) or api
+    source = prometheus_address(flags) or services
     if source is None:
         return saved
     from kubectl_consolidate.sources.prometheus.reader import read_usage

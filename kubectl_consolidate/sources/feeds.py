@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from urllib3 import BaseHTTPResponse, Timeout, exceptions
+from urllib3 import BaseHTTPResponse, PoolManager, ProxyManager, Timeout, exceptions
+from urllib3.contrib.socks import SOCKSProxyManager
 from urllib3.util import parse_url
 
 from kubectl_consolidate.cluster.quantities import MIB
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.sources.live.failures import root_cause
-from kubectl_consolidate.sources.live.route import open_pool
+from kubectl_consolidate.sources.live.route import proxy_of
 from kubectl_consolidate.sources.live.tls import trusting
 from kubectl_consolidate.value import Value
 
@@ -53,7 +54,7 @@ class Feeds(Value):
     def _download(self, address: str, what: str) -> bytes:
         host = address.split("/")[2]
         try:
-            with open_pool({"server": address}, trusting(b"", verify=True)) as pool:
+            with _open_pool(address) as pool:
                 headers = {"Accept-Encoding": "gzip"}
                 reply = pool.request(
                     "GET", address, headers=headers, timeout=_TIMEOUT, retries=False, preload_content=False
@@ -77,3 +78,13 @@ class Feeds(Value):
                 raise FeedError(what, f"the reply is larger than {MAX_MIB} MiB")
             self.progress(f"Reading {what}: {len(body) / MIB:.1f} MiB")
         return bytes(body)
+
+
+def _open_pool(address: str) -> PoolManager:
+    tls = trusting(b"", verify=True)
+    proxy, headers = proxy_of({"server": address})
+    if proxy.startswith("socks"):
+        return SOCKSProxyManager(proxy, ssl_context=tls)
+    if proxy:
+        return ProxyManager(proxy, proxy_headers=headers, proxy_ssl_context=tls, ssl_context=tls)
+    return PoolManager(ssl_context=tls)

@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
+from kubernetes.client import Configuration
 
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.sources.connection import ConnectionFlags
@@ -17,7 +18,7 @@ from kubectl_consolidate.sources.live.api import connect
 from kubectl_consolidate.sources.live.credentials import sign_in
 from kubectl_consolidate.sources.live.kubeconfig import Target
 from tests.support.apiserver import wait_until
-from tests.support.standin import hang
+from tests.support.standin import StandIn, hang
 
 
 def plugin(script, **settings):
@@ -110,6 +111,28 @@ def test_client_certificates(server, read, certificate, source):
 def test_a_token_file_may_end_in_a_line_break(server, read, tmp_path):
     (tmp_path / "token").write_text("secret\n")
     assert read(kubeconfig=server.kubeconfig(tokenFile="token")).snapshot.nodes
+
+
+def test_a_token_file_wins_over_a_token_unless_it_is_missing(server, read, tmp_path):
+    assert read(kubeconfig=server.kubeconfig(tokenFile="token", token="secret")).snapshot.nodes
+    with pytest.raises(ConsolidateError, match=r"cannot use the kubeconfig: .*No such file"):
+        read(kubeconfig=server.kubeconfig(tokenFile="token"))
+    (tmp_path / "token").write_text("secret")
+    assert read(kubeconfig=server.kubeconfig(tokenFile="token", token="stale")).snapshot.nodes
+
+
+def test_clusters_in_one_process_keep_their_own_servers_and_tokens(server, certificate, tmp_path, monkeypatch):
+    monkeypatch.setattr(Configuration, "_default", None)
+    with StandIn(tmp_path, *certificate) as other:
+        other.tokens = {"another"}
+        apis = [
+            connect(ConnectionFlags(server.kubeconfig())),
+            connect(ConnectionFlags(other.kubeconfig(token="another"))),
+        ]
+        for api in apis:
+            api.get("/apis")
+    sent = [[request.headers["Authorization"] for request in each.requests] for each in (server, other)]
+    assert (sent, Configuration._default) == ([["Bearer secret"], ["Bearer another"]], None)
 
 
 def test_a_token_that_cannot_be_sent_is_not_printed(read):

@@ -5,7 +5,6 @@ import subprocess
 import sys
 import time
 from dataclasses import astuple, replace
-from importlib.metadata import version
 
 import pytest
 
@@ -13,9 +12,8 @@ from kubectl_consolidate.errors import ConsolidateError, UsageError
 from kubectl_consolidate.findings.warnings.live import KindNotRead
 from kubectl_consolidate.sources.connection import ConnectionFlags
 from kubectl_consolidate.sources.live import api, jobs, reader, resources
-from kubectl_consolidate.sources.live.failures import ApiError, Expired
+from kubectl_consolidate.sources.live.failures import Expired
 from kubectl_consolidate.sources.parse.kinds import KINDS
-from kubectl_consolidate.sources.prometheus.discovery import find_services
 from tests.support import objects as o
 from tests.support import usage
 from tests.support.cli import run
@@ -232,8 +230,6 @@ def test_a_silent_server_times_out(server, read):
 def test_a_list_that_the_report_can_do_without_has_a_deadline(server, read, monkeypatch):
     monkeypatch.setattr(jobs, "OPTIONAL_LIST_SECONDS", 1)
     server.always("services", hang)
-    with pytest.raises(ApiError, match="took over"):
-        find_services(api.connect(ConnectionFlags(kubeconfig=server.kubeconfig())))
     inputs = read()
     assert pod_names(inputs) == ALL_PODS
     assert "Service" in [each.kind for each in inputs.snapshot.warnings if isinstance(each, KindNotRead)]
@@ -276,8 +272,6 @@ def test_progress_shows_only_on_a_terminal_and_is_wiped(read, monkeypatch, termi
 
 @pytest.mark.parametrize(("live", "unwanted"), [(False, "kubernetes"), (True, "kubernetes.client.api.core_v1_api")])
 def test_the_client_is_imported_only_for_live_runs_and_its_typed_api_never(server, tmp_path, live, unwanted):
-    if live and version("kubernetes") < "37":
-        pytest.skip("this release imports all of itself at once")
     (tmp_path / "dump.json").write_text('{"kind": "Namespace", "apiVersion": "v1", "metadata": {"name": "a"}}')
     flags = f"kubeconfig={server.kubeconfig()!r}" if live else f"files=[{str(tmp_path / 'dump.json')!r}]"
     load = f"load(Options.take_from(dict({flags})))"

@@ -15,6 +15,7 @@ from kubectl_consolidate.findings.warnings.live import (
     UsageCaveat,
     UsagePartlyRead,
 )
+from kubectl_consolidate.sources.live import jobs
 from kubectl_consolidate.sources.prometheus import reader
 from tests.support import objects as o
 from tests.support.cli import run
@@ -152,6 +153,21 @@ def gateway():
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"), [(hang, "the list took over 1s"), (status(403), "you may not list services")]
+)
+def test_a_failed_list_of_services_is_not_asked_for_again(monitored, monkeypatch, fault, cause):
+    monkeypatch.setattr(jobs, "OPTIONAL_LIST_SECONDS", 1)
+    monitored.always("services", fault)
+    assert read_usage(monitored) == ({}, [PrometheusNotRead("", cause)])
+    assert len([each for each in monitored.requests if each.path.endswith("/services")]) == 1
+
+
+def test_services_are_listed_once(monitored):
+    assert read_usage(monitored)[0]
+    assert len([each for each in monitored.requests if each.path.endswith("/services")]) == 1
 
 
 def test_a_service_cannot_redirect_the_request(monitored, gateway):

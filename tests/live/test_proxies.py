@@ -69,10 +69,10 @@ def test_the_upper_case_variable_wins_and_needs_no_scheme(monkeypatch):
 @pytest.mark.parametrize("scheme", ["http", "https", "socks5"])
 def test_proxy_url_carries_everything_and_resolves_the_name(forwarding, read, monkeypatch, scheme):
     monkeypatch.setenv("NO_PROXY", "*")
-    with proxy_for(scheme, forwarding, "sam:secret") as proxy:
+    with proxy_for(scheme, forwarding, "sam:p@ss:wörd") as proxy:
         # Only the proxy leads from this address to the server.
         cluster = {"server": f"https://localhost:{proxy.server_address[1]}", "tls-server-name": "127.0.0.1"}
-        cluster["proxy-url"] = f"{scheme}://sam:secret@{proxy.address}"
+        cluster["proxy-url"] = f"{scheme}://sam:p%40ss%3Aw%C3%B6rd@{proxy.address}"
         inputs = read(kubeconfig=with_cluster(forwarding, cluster))
     assert inputs.pricing.source.kind == "controller-metrics"
     assert set(proxy.asked_for) == {"localhost"}

@@ -1,29 +1,27 @@
-"""Requests to the API server, as raw JSON: get, paged list and watch."""
+"""Get, paged list and watch through the `kubernetes` ApiClient, as raw JSON, since its typed models are slow."""
 
 import json
 import math
-import socket
 import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 
 import urllib3
 
 from kubectl_consolidate import __version__
 from kubectl_consolidate.sources.connection import ConnectionFlags
 from kubectl_consolidate.sources.live import failures
+from kubectl_consolidate.sources.live.credentials import MAX_PARALLEL as MAX_PARALLEL
 from kubectl_consolidate.sources.live.credentials import Credentials, Login
 from kubectl_consolidate.sources.live.failures import ApiError, Expired, Forbidden, TimedOut, Unavailable, Unreachable
 from kubectl_consolidate.sources.live.jobs import within
 from kubectl_consolidate.sources.live.kubeconfig import Target, choose_target
 from kubectl_consolidate.sources.live.resources import Resource
-from kubectl_consolidate.sources.live.route import MAX_PARALLEL as MAX_PARALLEL
-from kubectl_consolidate.sources.live.route import open_socket
 from kubectl_consolidate.value import Value
 
 T = TypeVar("T")
@@ -39,7 +37,7 @@ MAX_RETRY_AFTER = 30.0
 MAX_LIST_ATTEMPTS = 3
 WATCH_SECONDS = 300
 
-_REDIRECTS_ONLY = urllib3.Retry(None, connect=0, read=0, other=0, redirect=10, respect_retry_after_header=False)
+_USER_AGENT = f"kubectl-consolidate/{__version__}"
 _JSON = "application/json"
 _METADATA_ONLY = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{_JSON}"
 
@@ -52,7 +50,7 @@ class Page(Value):
 
 
 class Listing(Value):
-    items: list[Raw]
+    items: list[Any]
     resource_version: str  # where a watch goes on from
 
 
@@ -93,10 +91,15 @@ class Api:
     def close(self) -> None:
         """Ends the retries of every thread."""
         self._closed.set()
-        self._login.latest.pool.clear()
+        for client in self._login.latest.clients.values():
+            client.rest_client.close()
 
     def get(self, path: str, query: Query | None = None, *, accept: str = _JSON) -> Raw:
         return self.in_time(path, partial(self._get_with_retries, path, query, accept))
+
+    def read(self, path: str, query: Query | None = None, **options: Any) -> bytes:
+        """Return the body of one GET, with no retry. The options are those of `open`."""
+        return self.in_time(path, partial(self._read, path, query, **options))
 
     def in_time(self, path: str, request: Callable[[], T]) -> T:
         """Makes --request-timeout the deadline of a whole request: connecting, retrying and reading."""
@@ -126,9 +129,7 @@ class Api:
                     raise ApiError(f"the list of {resource.plural} expired {attempts} times before its end") from None
                 token, attempts = "", attempts + 1
                 continue
-            items, metadata = self._unpack(body, path)
-            for item in items:
-                item["kind"], item["apiVersion"] = resource.kind, resource.api_version
+            items, metadata = self._unpack(body, resource)
             version, remaining = metadata.get("resourceVersion") or "", metadata.get("remainingItemCount") or 0
             yield Page(items, version, remaining, starts_over=attempts > 1 and not token)
             token = metadata.get("continue") or ""
@@ -142,14 +143,18 @@ class Api:
         *,
         namespace: str = "",
         accept: str = _JSON,
-        reduce: Callable[[Raw], Raw] = lambda raw: raw,
+        reduce: Callable[[Raw], Any] = lambda raw: raw,
     ) -> Listing:
-        items: list[Raw] = []
+        items: list[Any] = []
         for page in self.pages(resource, query, namespace=namespace, accept=accept):
             if page.starts_over:
                 items.clear()
             items += map(reduce, page.items)
         return Listing(items, page.resource_version)
+
+    def list_once(self, resource: Resource, timeout: float) -> Page:
+        body = self._decode(self.read(resource.path(), timeout=timeout), resource.path())
+        return Page(self._unpack(body, resource)[0])
 
     def names(self, resource: Resource, namespace: str = "") -> list[str]:
         listing = self.list_all(resource, namespace=quote(namespace, safe=""), accept=_METADATA_ONLY)
@@ -191,10 +196,9 @@ class Api:
         redirect: bool = True,
     ) -> Iterator[urllib3.BaseHTTPResponse]:
         """One GET with no retry. The body is unread, and yields lines when iterated. `timeout` limits silence."""
-        parameters = urlencode({key: value for key, value in (query or {}).items() if value != ""})
-        url = f"{self.server}{path}{'?' if parameters else ''}{parameters}"
+        send = partial(self._send, path, query or {}, accept, timeout or self._read_timeout, redirect)
         try:
-            response = self._send_renewing(url, accept, timeout or self._read_timeout, redirect)
+            response = self._send_renewing(send)
             try:
                 if response.status != 200:
                     raise failures.of_response(response, server=self.server, path=path)
@@ -202,13 +206,6 @@ class Api:
             finally:
                 # A body read to its end has already handed its connection back to the pool.
                 response.close()
-        except urllib3.exceptions.HTTPError as error:
-            raise failures.broken_connection(error, server=self.server, path=path) from None
-
-    def open_socket(self, path: str, timeout: float) -> socket.socket:
-        """A connection to the server, by the same route as every request, for a protocol other than HTTP."""
-        try:
-            return open_socket(self.credentials.pool, self.server, timeout)
         except urllib3.exceptions.HTTPError as error:
             raise failures.broken_connection(error, server=self.server, path=path) from None
 
@@ -222,22 +219,24 @@ class Api:
             raise error from None
 
     def _get_with_retries(self, path: str, query: Query | None, accept: str) -> Raw:
+        """The client's own retries have no deadline, and do not cover a body that is cut short."""
         deadline = time.monotonic() + min(RETRY_SECONDS, self._request_timeout or math.inf)
-        pauses = RETRY_PAUSES if self._patient else ()
-        for usual_pause in pauses:
+        pauses = list(RETRY_PAUSES) if self._patient else []
+        while True:
             try:
-                return self._get_once(path, query, accept)
+                return self._decode(self._read(path, query, accept=accept), path)
             except Unavailable as error:
-                pause = min(error.retry_after or usual_pause, MAX_RETRY_AFTER)
                 # A server that never answered is down or misnamed, and the user should hear so at once.
-                hopeless = isinstance(error, Unreachable | TimedOut) and not self._reached
-                if hopeless or time.monotonic() + pause > deadline or self._closed.wait(pause):
+                if not pauses or (isinstance(error, Unreachable | TimedOut) and not self._reached):
                     raise
-        return self._get_once(path, query, accept)
+                usual_pause = pauses.pop(0)
+                pause = min(error.retry_after or usual_pause, MAX_RETRY_AFTER)
+                if time.monotonic() + pause > deadline or self._closed.wait(pause):
+                    raise
 
-    def _get_once(self, path: str, query: Query | None, accept: str) -> Raw:
-        with self.open(path, query, accept=accept) as response:
-            return self._decode(response.read(), path)
+    def _read(self, path: str, query: Query | None, **options: Any) -> bytes:
+        with self.open(path, query, **options) as response:
+            return response.read()
 
     def _decode(self, body: bytes, path: str) -> Raw:
         if not body.lstrip().startswith(b"{"):
@@ -248,20 +247,20 @@ class Api:
             raise Unavailable(f"the answer of the API server at {self.server} to {path} was cut short") from None
         return document
 
-    def _unpack(self, body: Raw, path: str) -> tuple[list[Raw], Raw]:
+    def _unpack(self, body: Raw, resource: Resource) -> tuple[list[Raw], Raw]:
         """Returns the items and metadata of a list. Go writes null for what is empty."""
         items, metadata = body.get("items", False), body.get("metadata") or {}
         if isinstance(items, list | None) and isinstance(metadata, dict):
-            items = [item for item in items or () if item is not None]
-            if all(isinstance(item, dict) for item in items):
-                return items, metadata
-        raise ApiError(f"the answer of {self.server} to {path} is not a list")
+            identity = {"kind": resource.kind, "apiVersion": resource.api_version}
+            with suppress(TypeError):
+                return [item | identity for item in items or () if item is not None], metadata
+        raise ApiError(f"the answer of {self.server} to {resource.path()} is not a list")
 
-    def _send_renewing(self, url: str, accept: str, timeout: float | None, redirect: bool) -> urllib3.BaseHTTPResponse:
+    def _send_renewing(self, send: Callable[[Credentials], urllib3.BaseHTTPResponse]) -> urllib3.BaseHTTPResponse:
         """Credentials that are refused, by a 401 or in the TLS handshake, are renewed and tried once more."""
         credentials = self.credentials
         try:
-            response = self._send(credentials, url, accept, timeout, redirect)
+            response = send(credentials)
         except urllib3.exceptions.HTTPError as error:
             if not (credentials.certificate and failures.is_tls_failure(error) and self._login.renew(credentials)):
                 raise
@@ -269,34 +268,25 @@ class Api:
             if response.status != 401 or not self._login.renew(credentials):
                 return response
             response.close()
-        return self._send(self._login.latest, url, accept, timeout, redirect)
+        return send(self._login.latest)
 
     def _send(
-        self, credentials: Credentials, url: str, accept: str, timeout: float | None, redirect: bool
+        self, path: str, query: Query, accept: str, timeout: float | None, redirect: bool, credentials: Credentials
     ) -> urllib3.BaseHTTPResponse:
-        # http.client writes Latin-1, and the server reads a user's name as UTF-8.
-        headers = urllib3.HTTPHeaderDict(
-            [(name, text.encode().decode("latin-1")) for name, text in credentials.headers]
-        )
-        headers.update(
-            {"Accept": accept, "Accept-Encoding": self._encoding, "User-Agent": f"kubectl-consolidate/{__version__}"}
-        )
-        limits = urllib3.Timeout(connect=min(CONNECT_TIMEOUT, timeout or CONNECT_TIMEOUT), read=timeout)
-        response = credentials.pool.request(
-            "GET",
-            url,
-            headers=headers,
-            timeout=limits,
-            retries=_REDIRECTS_ONLY,
-            redirect=redirect,
-            preload_content=False,
-        )
+        client = credentials.clients[redirect]
+        parameters = {key: value for key, value in query.items() if value != ""}
+        method, url, *_ = client.param_serialize("GET", path, query_params=parameters)
+        # The client's own headers hold one group at most. http.client writes Latin-1, and the server reads UTF-8.
+        headers = urllib3.HTTPHeaderDict([(key, text.encode().decode("latin-1")) for key, text in credentials.headers])
+        headers.update({"Accept": accept, "Accept-Encoding": self._encoding, "User-Agent": _USER_AGENT})
+        limits = min(CONNECT_TIMEOUT, timeout or CONNECT_TIMEOUT), timeout
+        response: urllib3.BaseHTTPResponse = client.call_api(method, url, headers, _request_timeout=limits).response
         self._reached = True
         return response
 
 
 def _lines_as_they_come(response: urllib3.BaseHTTPResponse) -> Iterator[bytes]:
-    """Iterating over a response would wait for a full buffer, unless the body is chunked."""
+    """The client's Watch, like iterating over a response, holds events back unless the body is chunked."""
     unfinished = b""
     while received := response.read1(65536):
         *lines, unfinished = (unfinished + received).split(b"\n")

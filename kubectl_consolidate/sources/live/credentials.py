@@ -1,27 +1,32 @@
-"""From a kubeconfig entry to request headers and a pool of connections, renewed as kubectl renews them."""
+"""From a kubeconfig to headers and clients. The package's loader copies keys to files, and drops impersonation."""
 
 import math
 import os
+import ssl
 import threading
 import time
 from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-import urllib3
-from kubernetes.client import Configuration
-from kubernetes.config import ConfigException, load_kube_config_from_dict
+from urllib3 import Retry, make_headers
 
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.sources.live import tls
 from kubectl_consolidate.sources.live.exec_plugin import run_plugin
 from kubectl_consolidate.sources.live.kubeconfig import Entry, Target, content_of
-from kubectl_consolidate.sources.live.route import open_pool
+from kubectl_consolidate.sources.live.route import proxy_of
 from kubectl_consolidate.value import Value
 
+if TYPE_CHECKING:
+    from kubernetes.client import ApiClient
+
+MAX_PARALLEL = 4
 # Where a plugin's credential has expired on arrival, as with a wrong clock, the plugin is not run for every request.
 EXPIRED_REUSE_SECONDS = 30.0
 
-_TOKEN_FIELDS = ("token", "tokenFile", "username", "password")
+_REDIRECTS_ONLY = Retry(None, connect=0, read=0, other=0, redirect=10, respect_retry_after_header=False)
 _STATIC_CREDENTIALS = ("token", "tokenFile", "username", "client-certificate", "client-certificate-data")
 
 
@@ -29,11 +34,11 @@ class Credentials(Value):
     headers: tuple[tuple[str, str], ...]  # A name can repeat.
     certificate: bytes
     expires_at: float
-    pool: urllib3.PoolManager  # Its connections show the certificate.
+    clients: "dict[bool, ApiClient]"  # By whether they follow redirects, which no single request can choose.
 
 
 class Login:
-    """The current credentials of all threads."""
+    """The current credentials of all threads, renewed as kubectl renews them."""
 
     def __init__(self, target: Target, *, interactive: bool) -> None:
         self._target = target
@@ -69,7 +74,7 @@ def sign_in(target: Target, *, interactive: bool = True) -> Credentials:
         context = tls.trusting(content_of(cluster, "certificate-authority"), verify=verify)
         if certificate := content_of(user, "client-certificate"):
             tls.present(context, certificate, content_of(user, "client-key"))
-    except (ConfigException, OSError) as error:
+    except OSError as error:
         raise ConsolidateError(f"cannot use the kubeconfig: {error}") from None
     except (AttributeError, KeyError, TypeError, ValueError):
         raise ConsolidateError(f'the cluster or user of context "{target.context}" is malformed') from None
@@ -77,7 +82,30 @@ def sign_in(target: Target, *, interactive: bool = True) -> Credentials:
         raise ConsolidateError("the token or the name to impersonate holds a line break or a control character")
     if expires_at <= time.time():
         expires_at = time.time() + EXPIRED_REUSE_SECONDS
-    return Credentials(tuple(headers), certificate, expires_at, open_pool(cluster, context))
+    clients = {redirect: _open_client(cluster, context, redirect=redirect) for redirect in (True, False)}
+    return Credentials(tuple(headers), certificate, expires_at, clients)
+
+
+def _open_client(cluster: Entry, context: ssl.SSLContext, *, redirect: bool) -> "ApiClient":
+    from kubernetes.client import ApiClient, Configuration  # slow, and runs on files load this module too
+
+    proxy, proxy_headers = proxy_of(cluster)
+    configuration = Configuration(
+        host=cluster["server"].rstrip("/"),
+        verify_ssl=context.verify_mode != ssl.CERT_NONE,
+        tls_server_name=cluster.get("tls-server-name"),
+        connection_pool_maxsize=MAX_PARALLEL,
+        retries=_REDIRECTS_ONLY if redirect else _REDIRECTS_ONLY.new(redirect=False),
+        proxy=proxy,
+        no_proxy="",
+        proxy_headers=proxy_headers,
+        proxy_ssl_context=context,
+    )
+    configuration.keep_alive = True
+    client = ApiClient(configuration)
+    # A Configuration takes a key only as a file, and its trust varies with the release of Python.
+    client.rest_client.pool_manager.connection_pool_kw["ssl_context"] = context
+    return client
 
 
 def _static_user(target: Target, interactive: bool) -> tuple[Entry, float]:
@@ -95,19 +123,13 @@ def _static_user(target: Target, interactive: bool) -> tuple[Entry, float]:
 
 
 def _authorization(user: Entry) -> list[tuple[str, str]]:
-    """The client is given no key, because it would copy that to a file that lasts as long as the run."""
-    given = {field: user[field] for field in _TOKEN_FIELDS if field in user}
-    if os.path.exists(given.get("tokenFile", "")):
-        given.pop("token", None)  # kubectl prefers the file, which is the one that gets rotated
-    kubeconfig = {
-        "clusters": [{"name": "chosen", "cluster": {}}],
-        "users": [{"name": "chosen", "user": given}],
-        "contexts": [{"name": "chosen", "context": {"cluster": "chosen", "user": "chosen"}}],
-    }
-    configuration = Configuration()
-    load_kube_config_from_dict(kubeconfig, "chosen", configuration, persist_config=False)  # type: ignore[no-untyped-call]
-    # The name under which the configuration holds the token differs between releases.
-    return [("Authorization", value.strip()) for value in set(configuration.api_key.values())]
+    token, path = user.get("token"), user.get("tokenFile")
+    if path and (os.path.exists(path) or not token):  # kubectl prefers the file, which is the one that gets rotated
+        token = Path(path).read_text(encoding="utf-8")
+    if token:
+        return [("Authorization", f"Bearer {token}".strip())]
+    login = f"{user['username']}:{user.get('password', '')}" if "username" in user else None
+    return list(make_headers(basic_auth=login, basic_auth_encoding="utf-8").items())
 
 
 def _impersonation(user: Entry) -> list[tuple[str, str]]:

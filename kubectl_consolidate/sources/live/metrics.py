@@ -32,12 +32,12 @@ class _Route(Value):
 
 
 def _through_proxy(api: Api, replica: Replica, port: int) -> bytes:
-    with api.open(f"{replica.path}:{port}/proxy/metrics", accept="text/plain, */*", timeout=PROXY_TIMEOUT) as response:
-        return response.read()
+    return api.read(f"{replica.path}:{port}/proxy/metrics", accept="text/plain, */*", timeout=PROXY_TIMEOUT)
 
 
 def _through_port_forward(api: Api, replica: Replica, port: int) -> bytes:
-    return get_from_pod(api, replica.path, port, "/metrics", timeout=PORT_FORWARD_TIMEOUT)
+    fetch = partial(get_from_pod, api, replica.path, port, "/metrics", timeout=PORT_FORWARD_TIMEOUT)
+    return api.in_time(replica.path, fetch)
 
 
 _ROUTES = (
@@ -81,8 +81,7 @@ class _Scraper:
         for route in _ROUTES:
             if not isinstance(self._failures.get(route), Forbidden | TimedOut):
                 try:
-                    body = self._api.in_time(replica.path, partial(route.fetch, self._api, replica, self._port))
-                    return parse_scrape(body.decode().split("\n"))
+                    return parse_scrape(route.fetch(self._api, replica, self._port).decode().split("\n"))
                 except ApiError as error:
                     self._failures[route] = error
                 except ValueError as error:

@@ -1,13 +1,15 @@
 """One HTTP request to a pod, through the API server's port-forward.
 
-The client's own `portforward` drops the impersonation headers, has no timeout and fails in a thread of its own.
+The client's own drops impersonation, chooses its own proxy and trust, has no timeout, and fails in another thread.
 """
 
 import http.client
 import io
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from typing import Any
 
+import urllib3
 import websocket
 
 from kubectl_consolidate.sources.live import failures
@@ -22,9 +24,10 @@ _PORT_BYTES = 2  # each channel opens with the port's number
 def get_from_pod(api: Api, pod_path: str, port: int, path: str, *, timeout: float) -> bytes:
     forward = f"{pod_path}/portforward"
     try:
-        with closing(_Tunnel(_open_websocket(api, f"{forward}?ports={port}", timeout))) as tunnel:
-            tunnel.send(f"GET {path} HTTP/1.1\r\nHost: localhost:{port}\r\nConnection: close\r\n\r\n".encode())
-            with http.client.HTTPResponse(tunnel) as response:  # type: ignore[arg-type]
+        with _open_websocket(api, f"{forward}?ports={port}", timeout) as connection:
+            request = f"GET {path} HTTP/1.1\r\nHost: localhost:{port}\r\nConnection: close\r\n\r\n"
+            connection.send_binary(bytes([_DATA]) + request.encode())
+            with http.client.HTTPResponse(_Tunnel(connection)) as response:  # type: ignore[arg-type]
                 response.begin()
                 if response.status != 200:
                     raise Unavailable(f"the pod answered {response.status}")
@@ -32,22 +35,29 @@ def get_from_pod(api: Api, pod_path: str, port: int, path: str, *, timeout: floa
     except websocket.WebSocketBadStatusException as error:
         message = failures.status_message(error.resp_body or b"")
         raise failures.refusal(error.status_code, message, server=api.server, path=forward) from None
+    except urllib3.exceptions.HTTPError as error:
+        raise failures.broken_connection(error, server=api.server, path=forward) from None
     except (websocket.WebSocketTimeoutException, TimeoutError):
         raise failures.TimedOut("timed out") from None
     except (websocket.WebSocketException, http.client.HTTPException, OSError):
         raise Unavailable("cut off") from None
 
 
-def _open_websocket(api: Api, path: str, timeout: float) -> websocket.WebSocket:
-    """The library is handed an open socket, because it would choose a proxy and TLS settings for itself."""
-    return websocket.create_connection(
-        f"ws{api.server.removeprefix('http')}{path}",
-        socket=api.open_socket(path, timeout),
-        timeout=timeout,
-        header=[f"{name}: {value}" for name, value in api.credentials.headers],
-        subprotocols=[_PROTOCOL],
-        redirect_limit=0,
-    )
+@contextmanager
+def _open_websocket(api: Api, path: str, timeout: float) -> Iterator[websocket.WebSocket]:
+    """The library is handed a connection made as those of requests are, or it would choose its own proxy and trust."""
+    credentials, url = api.credentials, urllib3.util.parse_url(api.server)
+    pool: Any = credentials.clients[False].rest_client.pool_manager.connection_from_url(api.server)
+    first_hop = pool.proxy or pool
+    connection = pool.ConnectionCls(host=first_hop.host, port=first_hop.port, timeout=timeout, **pool.conn_kw)
+    if pool.proxy:
+        connection.set_tunnel(url.host, url.port or pool.port, pool.proxy_headers, pool.proxy.scheme)
+    address, headers = f"ws{api.server.removeprefix('http')}{path}", list(map(": ".join, credentials.headers))
+    with closing(connection):
+        connection.connect()
+        yield websocket.create_connection(
+            address, timeout, socket=connection.sock, header=headers, subprotocols=[_PROTOCOL], redirect_limit=0
+        )
 
 
 class _Tunnel(io.RawIOBase):
@@ -57,9 +67,6 @@ class _Tunnel(io.RawIOBase):
         self._connection = connection
         self._opened: set[int] = set()
         self._unread = b""
-
-    def send(self, data: bytes) -> None:
-        self._connection.send_binary(bytes([_DATA]) + data)
 
     def makefile(self, _mode: str) -> io.BufferedIOBase:
         return io.BufferedReader(self)
@@ -77,10 +84,6 @@ class _Tunnel(io.RawIOBase):
         chunk, self._unread = self._unread[: len(buffer)], self._unread[len(buffer) :]
         buffer[: len(chunk)] = chunk
         return len(chunk)
-
-    def close(self) -> None:
-        self._connection.shutdown()
-        super().close()
 
     def _receive(self, channel: int, payload: bytes) -> None:
         if channel not in self._opened:

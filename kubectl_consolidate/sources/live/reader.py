@@ -1,6 +1,5 @@
 """Every list that a report needs, fed page by page to a Collector."""
 
-import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
@@ -18,7 +17,7 @@ from kubectl_consolidate.findings.warnings.live import (
     TooManyEvents,
 )
 from kubectl_consolidate.sources.live import resources
-from kubectl_consolidate.sources.live.api import MAX_PARALLEL, Api, Page
+from kubectl_consolidate.sources.live.api import MAX_PARALLEL, Api, Page, Raw
 from kubectl_consolidate.sources.live.discovery import Discovery
 from kubectl_consolidate.sources.live.failures import ApiError, Forbidden, NotFound
 from kubectl_consolidate.sources.live.jobs import Jobs, optional_list
@@ -26,7 +25,6 @@ from kubectl_consolidate.sources.live.leader import USUAL_CONTROLLER
 from kubectl_consolidate.sources.live.metrics import Metrics, read_metrics
 from kubectl_consolidate.sources.parse import MAX_EVENTS, Collector
 from kubectl_consolidate.sources.parse.deployment import Controller
-from kubectl_consolidate.sources.parse.values import MALFORMED
 from kubectl_consolidate.sources.prices import Scrape
 from kubectl_consolidate.value import Value
 
@@ -45,6 +43,7 @@ class Reading(Value):
     scrape: Scrape | None
     unreadable: Mapping[str, str]
     warnings: tuple[Caveat, ...]
+    services: list[Raw] | ApiError  # whole, for the search for Prometheus
 
 
 def read_cluster(
@@ -68,6 +67,8 @@ class _ClusterReader:
         self._node_classes: set[tuple[str, str]] = set()
         self._scrape: Scrape | None = None
         self._warnings: list[Caveat] = []
+        self._services: list[Raw] = []
+        self._failures: dict[str, ApiError] = {}
         # What can be asked for only once another kind is in.
         self._sequels: dict[str, Callable[[], None]] = {
             "CapacityBuffer": self._add_pod_templates,
@@ -96,7 +97,8 @@ class _ClusterReader:
             self._warnings.append(PermissionsMissing(kinds, tuple(self._denied[kind] for kind in kinds)))
         # Lists finish in any order, and the output must not show it.
         warnings = sorted(self._warnings, key=lambda warning: warning.text)
-        return Reading(self._scrape, self._denied | self._unreadable, tuple(warnings))
+        services = self._failures.get("Service", self._services)
+        return Reading(self._scrape, self._denied | self._unreadable, tuple(warnings), services)
 
     def _add(self, kind: str, pages: Iterable[Page], *, urgent: bool = False) -> None:
         if kind in resources.ADVISORY_KINDS:
@@ -109,6 +111,8 @@ class _ClusterReader:
         origin = f'context "{self._api.context}"'
         for raw in page.items:
             self._collector.add(raw, origin)
+        if kind == "Service":
+            self._services = page.items if page.starts_over else self._services + page.items
         self._counts[kind] += len(page.items)
         self._progress(self._counts)
 
@@ -118,6 +122,7 @@ class _ClusterReader:
 
     def _finish(self, kind: str, failure: ApiError | None) -> None:
         if failure is not None:
+            self._failures[kind] = failure
             self._forget(kind)
             self._do_without(kind, failure)
         if sequel := self._sequels.get(kind):
@@ -188,17 +193,7 @@ class _ClusterReader:
         """Asks once and briefly: metrics-server is often registered but down, and it does not page."""
         if version := self._discovery.best_version("metrics.k8s.io"):
             resource = resources.Resource("PodMetrics", f"metrics.k8s.io/{version}", "pods")
-            body = self._api.in_time(resource.path(), partial(self._read_once, resource.path()))
-            try:
-                identity = {"kind": resource.kind, "apiVersion": resource.api_version}
-                items = [item | identity for item in json.loads(body)["items"]]
-            except MALFORMED:
-                raise ApiError(f"the answer to {resource.path()} is not a list") from None
-            yield Page(items)
-
-    def _read_once(self, path: str) -> bytes:
-        with self._api.open(path, timeout=_POD_METRICS_SECONDS) as response:
-            return response.read()
+            yield self._api.list_once(resource, _POD_METRICS_SECONDS)
 
     def _events(self) -> Iterator[Page]:
         seen = 0

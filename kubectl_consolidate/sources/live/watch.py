@@ -14,7 +14,7 @@ from kubectl_consolidate.cluster.recording import Period, WatchEvent
 from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.history.resets.tracker import Tracker
-from kubectl_consolidate.sources.live.api import Api
+from kubectl_consolidate.sources.live.api import Api, Listing
 from kubectl_consolidate.sources.live.failures import ApiError, Expired, Forbidden, NotFound, Unavailable
 from kubectl_consolidate.sources.live.resources import NODE_CLAIMS, PODS, Resource
 from kubectl_consolidate.sources.parse.values import MALFORMED, Raw
@@ -56,14 +56,13 @@ class Watch:
         self._tracker = Tracker()
         self._stopping = False
         self._down: dict[Resource, type] = {}  # with the kind of the latest failure
-        claims, claims_version = _first_list(api, NODE_CLAIMS)
-        pods, pods_version = _first_list(api, PODS)
-        self._versions = {NODE_CLAIMS: claims_version, PODS: pods_version}
+        claims, pods = _first_list(api, NODE_CLAIMS), _first_list(api, PODS)
+        self._versions = {NODE_CLAIMS: claims.resource_version, PODS: pods.resource_version}
         self.started_at = time.time()
         self._intact_since = self._vouched_until = self.started_at
         self._intact_until = dict.fromkeys(self._versions, self.started_at)
-        self._tracker.claims_listed(claims, self.started_at)
-        self._tracker.pods_listed(pods, self.started_at)
+        self._tracker.claims_listed(claims.items, self.started_at)
+        self._tracker.pods_listed(pods.items, self.started_at)
 
     def follow(self) -> Iterator[WatchEvent | Period | Notice]:
         """Goes on until `stop`. A Period says, now and then, for how long nothing has been missed."""
@@ -168,8 +167,9 @@ class _Stream:
         while not self._stopped.is_set():
             try:
                 if not self._version:
-                    objects, self._version = _list(self._api, self._resource)
-                    self._tell("listed", objects)
+                    listing = self._api.list_all(self._resource, reduce=_parsed)
+                    self._version = listing.resource_version
+                    self._tell("listed", listing.items)
                 intact = self._watch_once(WATCH_SECONDS if intact else PROBE_SECONDS)
                 failures = 0
             except ConsolidateError as error:
@@ -212,21 +212,11 @@ def _needs_new_list(error: ConsolidateError) -> bool:
     return isinstance(error, Expired) or not isinstance(error, ApiError) or "Too large resource version" in str(error)
 
 
-def _first_list(api: Api, resource: Resource) -> tuple[list[Any], str]:
+def _first_list(api: Api, resource: Resource) -> Listing:
     try:
-        return _list(api, resource)
+        return api.list_all(resource, reduce=_parsed)
     except (Forbidden, NotFound) as error:
         raise _explained(error, resource, "list") from None
-
-
-def _list(api: Api, resource: Resource) -> tuple[list[Any], str]:
-    """The typed objects, and the version to watch from."""
-    objects: list[Any] = []
-    for page in api.pages(resource):
-        if page.starts_over:
-            objects.clear()
-        objects += map(_parsed, page.items)
-    return objects, page.resource_version
 
 
 def _parsed(raw: Raw) -> Pod | NodeClaim | None:

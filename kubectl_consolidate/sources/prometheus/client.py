@@ -76,15 +76,9 @@ def ask_url(address: PrometheusAddress, parameters: Mapping[str, str], seconds: 
 
 
 def ask_service(api: Api, proxy_path: str, parameters: Mapping[str, str], seconds: float) -> bytes:
-    path = proxy_path + _QUERY_PATH
-
-    def read() -> bytes:
-        # A redirect would be the Service's word, not the API server's.
-        with api.open(path, parameters, timeout=seconds, redirect=False) as response:
-            return response.read()
-
     try:
-        return api.in_time(path, read)
+        # A redirect would be the Service's word, not the API server's.
+        return api.read(proxy_path + _QUERY_PATH, parameters, timeout=seconds, redirect=False)
     except Forbidden:
         raise ApiError("you may not get services/proxy there") from None
     except ApiError as error:

@@ -1,13 +1,15 @@
 """The Services that may answer for Prometheus, by the labels that the usual charts give them."""
 
+from collections.abc import Sequence
 from functools import partial
 from urllib.parse import quote
 
 from kubectl_consolidate.sources.live.api import Api
-from kubectl_consolidate.sources.live.jobs import optional_list
+from kubectl_consolidate.sources.live.failures import ApiError
 from kubectl_consolidate.sources.live.resources import SERVICES
 from kubectl_consolidate.sources.parse.values import Raw, part
 from kubectl_consolidate.sources.prometheus.client import Route, ask_service
+from kubectl_consolidate.value import Value
 
 # By name, or by name and component: the prefix of the query API. Long-term stores come first, because the Prometheus
 # that feeds one may keep only hours.
@@ -34,16 +36,24 @@ _PREFIXES = {
 _HTTP_PORTS = ("http-web", "web", "http", "http-metrics")
 
 
-def find_services(api: Api) -> dict[str, Route]:
+class ListedServices(Value):
+    """The Services that came with the rest of a live cluster, or why they did not."""
+
+    api: Api
+    items: Sequence[Raw] | ApiError
+
+
+def find_services(services: ListedServices) -> dict[str, Route]:
     """Return a route for each, by namespace and name, the likeliest first."""
-    services = [raw for page in optional_list(api.pages(SERVICES)) for raw in page.items]
+    if isinstance(services.items, ApiError):
+        raise services.items
     routes: dict[str, Route] = {}
     for product, prefix in _PREFIXES.items():
-        for raw in services:
+        for raw in services.items:
             if product in _names(raw) and (port := _http_port(raw)):
                 namespace, name = raw["metadata"]["namespace"], raw["metadata"]["name"]
                 path = f"{SERVICES.path(quote(namespace, safe=''))}/{quote(name, safe='')}:{port}/proxy{prefix}"
-                routes.setdefault(f"{namespace}/{name}", partial(ask_service, api, path))
+                routes.setdefault(f"{namespace}/{name}", partial(ask_service, services.api, path))
     return routes
 
 

@@ -17,11 +17,11 @@ from kubectl_consolidate.findings.warnings.live import (
     UsageHistoryShort,
     UsagePartlyRead,
 )
-from kubectl_consolidate.sources.live.api import MAX_PARALLEL, Api
+from kubectl_consolidate.sources.live.api import MAX_PARALLEL
 from kubectl_consolidate.sources.live.failures import ApiError, Forbidden
 from kubectl_consolidate.sources.live.jobs import Jobs
 from kubectl_consolidate.sources.prometheus.client import Prometheus, Route, ask_url
-from kubectl_consolidate.sources.prometheus.discovery import find_services
+from kubectl_consolidate.sources.prometheus.discovery import ListedServices, find_services
 from kubectl_consolidate.sources.prometheus.flags import PrometheusAddress
 from kubectl_consolidate.sources.prometheus.history import read_histories
 from kubectl_consolidate.sources.prometheus.identity import cluster_labels
@@ -43,7 +43,7 @@ class UsageReading(Value):
 
 
 def read_usage(
-    source: PrometheusAddress | Api,
+    source: PrometheusAddress | ListedServices,
     pods: Sequence[Pod],
     workloads: Mapping[Ref, Workload],
     *,
@@ -82,7 +82,7 @@ def read_usage(
     return UsageReading(warning=refusals[0])
 
 
-def _routes(source: PrometheusAddress | Api) -> Mapping[str, Route]:
+def _routes(source: PrometheusAddress | ListedServices) -> Mapping[str, Route]:
     return {"": partial(ask_url, source)} if isinstance(source, PrometheusAddress) else find_services(source)
 
 
