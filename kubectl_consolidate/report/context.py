@@ -91,7 +91,10 @@ class Context(Phrasing):
     @property
     def provenance(self) -> str:
         assumed = "" if self.snapshot.settings.version else " (assumed)"
-        prices = _PRICE_SOURCES[self.source.kind] + (f" of {self.source.as_of[:10]}" if self.source.as_of else "")
+        # Auto Mode has no metrics to scrape.
+        is_borrowed = self.source.kind == "controller-metrics" and self.source.estimate
+        prices = "another Karpenter's list prices" if is_borrowed else _PRICE_SOURCES[self.source.kind]
+        prices += f" of {self.source.as_of[:10]}" if self.source.as_of else ""
         less = f", less {self.discount:g}% on on-demand" if self.discount else ""
         less += ", less commitments" if self.commitments else ""
         where = self.snapshot.context or "from files"

@@ -37,7 +37,9 @@ def count_span(counts: Range[int], noun: str) -> str:
 
 
 def money_range_json(amounts: Range[Money], context: Context) -> Json:
-    return dict(zip(("low", "median", "high"), _hourly(amounts, context.amount), strict=True))
+    ends: Json = dict(zip(("low", "median", "high"), _hourly(amounts, context.amount), strict=True))
+    is_estimate = any(each.is_estimate for each in (amounts.low, amounts.median, amounts.high))
+    return ends | {"estimate": True} if is_estimate else ends
 
 
 def bill_range_json(amounts: Range[Money], added: Money | None = None) -> Json:

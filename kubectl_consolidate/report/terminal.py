@@ -218,8 +218,13 @@ class Screen:
     ) -> list[Sequence[Piece]]:
         cells = [self._spans(row, "") for row in (headers, *rows)]
         widths = [max(len(cell.text) for cell in column) for column in zip(*cells, strict=True)]
-        while sum(widths) > width and widths[widest := max(columns, key=widths.__getitem__)] > _NARROWEST_COLUMN:
-            widths[widest] -= 1
+        # A name is cut in two only when no column can give way between words.
+        words = {at: max((len(word) for row in cells for word in row[at].text.split()), default=0) for at in columns}
+        for least in (words, dict.fromkeys(columns, 0)):
+            while sum(widths) > width and (
+                wide := [at for at in columns if widths[at] > max(least[at], _NARROWEST_COLUMN)]
+            ):
+                widths[max(wide, key=widths.__getitem__)] -= 1
         lines: list[Sequence[Piece]] = []
         for row in cells[1:]:
             parts = [

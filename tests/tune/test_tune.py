@@ -114,7 +114,10 @@ def test_the_manifest_loses_no_field():
     assert (after["spec"], "status" in after) == (before["spec"], False)
 
 
-@pytest.mark.parametrize(("patch", "is_early", "status"), [(None, False, 0), (UNREAD, False, 1), (None, True, 1)])
+@pytest.mark.parametrize(
+    ("patch", "is_early", "status"),
+    [(None, False, 0), (UNREAD, False, 1), ({"metadata": {"labels": {"a": "b"}}}, False, 1), (None, True, 1)],
+)
 def test_a_snapshot_gives_a_manifest_only_if_it_holds_the_whole_pool(tmp_path, patch, is_early, status):
     path = tmp_path / "snapshot.json"
     assert ask(full_nodes(patch=patch), "snapshot", path).status == 0
@@ -123,6 +126,19 @@ def test_a_snapshot_gives_a_manifest_only_if_it_holds_the_whole_pool(tmp_path, p
     result = run("tune", "-f", path, "--trials", "0", "-o", "manifest")
     assert (result.status, bool(result.out)) == (status, not status)
     assert run("tune", "-f", path, "--trials", "0", "-o", "patches").status == 0
+
+
+def test_a_figure_says_that_it_rests_on_estimated_spot_prices():
+    dump = json.dumps(o.as_list(full_nodes()))
+    report = run("tune", "-f", "-", "--now", o.NOW, "--trials", "2", "-o", "json", stdin=dump).json()
+    check(report)
+    assert [items(report, each)[0]["savings"].get("estimate") for each in ("spot", "arm64")] == [True, None]
+
+
+def test_a_name_is_not_cut_where_another_column_can_wrap():
+    name = "external-secrets/external-secrets"
+    lone = o.deployment_with_pods("external-secrets", "a", namespace="external-secrets")
+    assert name in manifests(full_nodes(lone)).split()
 
 
 def test_fragile_workloads_are_named_and_priced_pinned():

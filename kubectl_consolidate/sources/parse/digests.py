@@ -8,6 +8,7 @@ from kubectl_consolidate.sources.parse.values import Raw, part
 
 # Not a field of Kubernetes: a snapshot stores the digests under this key of the object.
 DIGESTS = "digests"
+_SET_BY_OTHERS = ("kubectl.kubernetes.io/last-applied-configuration", "karpenter.sh/nodepool-hash")
 # The API server fills these in, so a manifest that leaves them out has not changed them.
 _EC2_METADATA_OPTIONS = {
     "httpEndpoint": "enabled",
@@ -18,7 +19,17 @@ _EC2_METADATA_OPTIONS = {
 
 
 def of_pool(raw: Raw) -> dict[str, str]:
-    return _digests({"annotations": part(raw, "spec", "template", "metadata").get("annotations")})
+    """The pool's own metadata drifts nothing. Its digest tells whether a snapshot holds all of it."""
+    annotations = part(raw, "spec", "template", "metadata").get("annotations")
+    return _digests({"annotations": annotations, "metadata": written_metadata(raw)})
+
+
+def written_metadata(pool: Raw) -> Raw:
+    """Return the labels and annotations that the NodePool's owner gave it."""
+    every = part(pool, "metadata", "annotations")
+    annotations = {key: text for key, text in every.items() if not str(key).startswith(_SET_BY_OTHERS)}
+    fields = {"labels": part(pool, "metadata", "labels"), "annotations": annotations}
+    return {name: value for name, value in fields.items() if value}
 
 
 def of_node_class(raw: Raw, kept: Raw) -> dict[str, str]:

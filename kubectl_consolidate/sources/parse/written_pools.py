@@ -8,8 +8,6 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.sources.parse import Collector, digests
 from kubectl_consolidate.sources.parse.values import Raw, part
 
-_SET_BY_OTHERS = ("kubectl.kubernetes.io/last-applied-configuration", "karpenter.sh/nodepool-hash")
-
 
 class PoolCollector(Collector):
     """Also keeps each NodePool before it is cut down to the fields that we read."""
@@ -24,12 +22,12 @@ class PoolCollector(Collector):
         return super().snapshot(**how)
 
     def written(self) -> dict[str, Raw]:
-        """Return the manifest of each NodePool whose spec the input holds whole, by name."""
+        """Return the manifest of each NodePool that the input holds whole, by name."""
         pools = {ref.name: json.loads(entry.line) for ref, entry in self._entries["NodePool"].items()}
         return {name: _manifest(raw) for name, raw in pools.items() if self._is_whole(raw)}
 
     def _is_whole(self, raw: Raw) -> bool:
-        """A snapshot has only a digest of most annotations of the template, and an early one lacks other fields too."""
+        """A snapshot has only a digest of most labels and annotations, and an early one lacks other fields too."""
         if digests.DIGESTS in raw:
             return bool(raw[digests.DIGESTS] == digests.of_pool(raw))
         return not self.read_a_snapshot
@@ -43,14 +41,9 @@ class PoolCollector(Collector):
 
 
 def _manifest(raw: Raw) -> Raw:
-    metadata = raw["metadata"]
-    annotations = {
-        key: text for key, text in part(metadata, "annotations").items() if not key.startswith(_SET_BY_OTHERS)
-    }
-    kept = {"name": metadata["name"], "labels": metadata.get("labels"), "annotations": annotations}
     return {
         "apiVersion": raw["apiVersion"],
         "kind": "NodePool",
-        "metadata": {key: value for key, value in kept.items() if value},
+        "metadata": {"name": raw["metadata"]["name"], **digests.written_metadata(raw)},
         "spec": part(raw, "spec"),
     }
