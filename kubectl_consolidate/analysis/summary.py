@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations
 from typing import Literal, get_args
 
@@ -17,6 +18,7 @@ from kubectl_consolidate.findings.base import Blocker, Finding
 from kubectl_consolidate.findings.lifecycle import Deleting
 from kubectl_consolidate.findings.outranking import Drifted
 from kubectl_consolidate.findings.stalls import ClusterNotSynced
+from kubectl_consolidate.findings.warnings.files import KindsMissing
 from kubectl_consolidate.playback.ranges import Range
 from kubectl_consolidate.value import Value
 
@@ -47,13 +49,14 @@ class HeldNodes(Value):
 
 
 class ClusterFigures(Value):
-    """A forecast is None if there is a doubt and it found no change, since that would read as "nothing to gain"."""
+    """A forecast is None on partial input, and where a doubt would otherwise read as "nothing to gain"."""
 
     snapshot: Snapshot  # without its objects
     source: PriceSource
     commitments: Commitments | None
     instances: frozenset[str]
     now: Total
+    may_lack_nodes: bool
     final_price: Range[Money] | None
     safe_savings: Range[Money] | None
     decision_savings: Range[Money] | None  # of the best one alone: they overlap, so they have no sum
@@ -79,7 +82,7 @@ class ClusterFigures(Value):
 
     @property
     def price_is_whole(self) -> bool:
-        return not (self.now.unpriced or self.snapshot.partial_kinds)
+        return not (self.now.unpriced or self.may_lack_nodes)
 
     @property
     def final_price_is_sure(self) -> bool:
@@ -127,12 +130,13 @@ def summarize(report: PlanReport) -> ClusterFigures:
     unchanged = None if doubts else _NOTHING
     best = next(iter(report.decisions), None)
     is_known = report.final_price.median != now.price or _ABOUT_CHANGES_ONLY.issuperset(doubts)
-    return ClusterFigures(
+    figures = ClusterFigures(
         snapshot=Snapshot(snapshot.now, snapshot.context, snapshot.settings, warnings=snapshot.warnings),
         source=report.engine.pricing.source,
         commitments=report.commitments,
         instances=frozenset(claim.provider_id for claim in snapshot.claims if claim.provider_id),
         now=now,
+        may_lack_nodes=not _lacking_kinds(snapshot).isdisjoint(("Node", "NodeClaim")),
         final_price=report.final_price if is_known else None,
         safe_savings=sum_of_ranges([each.savings for each in report.sequence]) if report.sequence else unchanged,
         decision_savings=best.savings if best else unchanged,
@@ -142,11 +146,20 @@ def summarize(report: PlanReport) -> ClusterFigures:
         held=_held_nodes(report),
         doubts=doubts,
     )
+    if "partial-input" in doubts:
+        return replace(figures, final_price=None, safe_savings=None, decision_savings=None)
+    return figures
+
+
+def _lacking_kinds(snapshot: Snapshot) -> set[str]:
+    """A dump without PDBs may be of a cluster that has none, but one without nodes or pods is only a part."""
+    absent = {kind for each in snapshot.warnings if isinstance(each, KindsMissing) for kind in each.kinds}
+    lacking = absent & {"Node", "NodeClaim", "NodePool", "Pod"}
+    return lacking.union(snapshot.partial_kinds, snapshot.unreadable.keys() & {"PodDisruptionBudget"})
 
 
 def _doubts(report: PlanReport, search: FixSearch | None) -> Iterator[Doubt]:
-    snapshot = report.snapshot
-    if snapshot.partial_kinds or "PodDisruptionBudget" in snapshot.unreadable:
+    if _lacking_kinds(report.snapshot):
         yield "partial-input"
     elif report.plan.uncertainty or any(each.verdict == "unknown" for each in report.remaining):
         yield "undecided"
@@ -175,6 +188,8 @@ def _held_nodes(report: PlanReport) -> list[HeldNodes]:
             groups["stall", ClusterNotSynced.code].append(price)
         if state.deleting:
             cause = ("drain", Deleting.code) if engine.is_stuck(state) else None
+        elif not state.claim.provider_id:
+            cause = None  # It has no instance to pay for, and is the cause of a stall.
         elif name in dead:
             cause = "blocked", dead[name].code
         else:

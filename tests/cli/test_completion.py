@@ -46,6 +46,8 @@ def complete(line):
         ("why --token ", ":4"),
         ("why -f ", ":0"),
         ("snapshot ", ":0"),
+        ("summary a.json ", ":0"),
+        ("summary -o pr", "prometheus :4"),
         ("catalog r", "refresh :4"),
         ("explain PDBB", "PDBBlocks :4"),
         ("completion f", "fish :4"),

@@ -43,7 +43,7 @@ def _samples(figures: ClusterFigures, discount: float) -> Iterator[_Sample]:
     yield "estimated", {}, int(figures.is_estimate)
     for doubt in DOUBTS:
         yield "doubt", {"reason": doubt}, int(doubt in figures.doubts)
-    if not figures.snapshot.partial_kinds:
+    if not figures.may_lack_nodes:
         yield "nodes", {}, figures.now.nodes
     if figures.price_is_whole:
         yield "hourly_cost", currency, context.paid(figures.now.price)

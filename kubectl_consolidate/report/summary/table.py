@@ -91,11 +91,12 @@ def _headline(clusters: Sequence[ClusterSummary], discount: float) -> str:
         # A context with commitments shows the bill, which for the other clusters is their list price.
         context = context_of(max(group, key=lambda each: each.commitments is not None), discount)
         costs.append(context.monthly(known_sum(each.price for each in group)))
-        safe = sum_of_ranges([each.safe_savings for each in group if each.safe_savings])
+        safe = sum_of_ranges([each.safe_savings for each in group if each.safe_savings and each.final_price_is_sure])
         if safe.median.total > 0:
             savings.append(f"{about(safe, context)}/month")
     cost = f"{'' if all(each.price_is_whole for each in read) else 'at least '}{' and '.join(costs)}"
-    return f"{subject}: {cost}." + (f" Safe changes save {' and '.join(savings)}." if savings else "")
+    more = ", perhaps more" if any(each.doubts for each in read) else ""
+    return f"{subject}: {cost}." + (f" Safe changes save {' and '.join(savings)}{more}." if savings else "")
 
 
 def _row(cluster: ClusterSummary, discount: float) -> list[str]:
@@ -110,7 +111,7 @@ def _row(cluster: ClusterSummary, discount: float) -> list[str]:
         decision = "~" + _forecast(replace(figures.decision_savings, low=Money()), doubt, context).removeprefix("~")
     return [
         cluster.name,
-        f"{figures.now.nodes:,}{'+?' if figures.snapshot.partial_kinds else ''}",
+        f"{figures.now.nodes:,}{'+?' if figures.may_lack_nodes else ''}",
         context.column(figures.price) + more,
         _forecast(figures.final_price, doubt, context),
         _forecast(figures.safe_savings, "+?" if figures.doubts and not doubt else doubt, context),
@@ -134,7 +135,8 @@ def _stuck(figures: ClusterFigures) -> str:
 def _note(cluster: ClusterSummary) -> str:
     if cluster.figures is None:
         return cluster.error
-    return "; ".join(_clauses(cluster.figures))
+    clauses = "; ".join(_clauses(cluster.figures))
+    return clauses and f"{clauses}."
 
 
 def _clauses(figures: ClusterFigures) -> Iterator[str]:
