@@ -88,7 +88,7 @@ def server(tmp_path_factory):
 
 
 def plugin(krew, *words, **variables):
-    env = {"PATH": krew / "bin", "HOME": krew, **variables}
+    env = {"PATH": str(krew / "bin"), "HOME": krew, **variables}
     return subprocess.run(["kubectl-consolidate", *words], cwd="/", env=env, capture_output=True, text=True)
 
 
@@ -251,7 +251,7 @@ def test_it_runs_through_a_symlink_with_no_python_on_path(krew):
 def test_it_runs_through_a_chain_of_relative_symlinks(krew, tmp_path):
     (tmp_path / "link").symlink_to(os.path.relpath(krew / "bin/kubectl-consolidate", tmp_path))
     (tmp_path / "kubectl-consolidate").symlink_to("link")
-    assert __version__ in plugin(krew, "version", PATH=tmp_path).stdout
+    assert __version__ in plugin(krew, "version", PATH=str(tmp_path)).stdout
 
 
 def test_every_module_of_the_plugin_imports_and_so_does_the_client(krew):

@@ -1,6 +1,6 @@
 """Evaluates the part of CEL that kubelet expressions use: arithmetic, comparisons, conditions and string tests.
 
-The CEL libraries on PyPI need compiled code, which the krew archive cannot hold.
+The CEL libraries on PyPI bring large native dependencies, for a few operators.
 """
 
 import operator
