@@ -1,6 +1,6 @@
 """What a fix for one node does to workloads: on that node, and on the others that it lets Karpenter drain."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from kubectl_consolidate.advice.node_outcomes import NodeOutcomes, standing_blockers
@@ -63,11 +63,11 @@ class ComingDrains:
         if decision is None:
             return []
         if not decision.moves:
-            # Merges are not tried, so their harm counts against whatever frees a node that is blocked today.
-            real = self._today.states.get(name)
-            may_merge = decision.finding.may_still_merge or decision.verdict == "unknown"
-            is_freed = real is not None and bool(self._today.blockers(real))
-            return [each for each in self.if_drained(name) if each.is_harm] if may_merge and is_freed else []
+            # A move that we cannot decide, and the harm of a merge, count against whatever frees a blocked node.
+            real, is_unknown = self._today.states.get(name), decision.verdict == "unknown"
+            if not (real and self._today.blockers(real) and (is_unknown or decision.finding.may_still_merge)):
+                return []
+            return _possible(each for each in self.if_drained(name) if is_unknown or each.is_harm)
         return self.impact([self._stoppage("consolidation", state, decision.simulation, decision.replacement)])
 
     def _stoppage(
@@ -137,9 +137,13 @@ class FixImpacts:
             return added_by_change([with_it], [without])
 
         found = [drains.impact(after.stoppages), *map(added, harmful[:_MOST_NODES_EVALUATED])]
-        found += (exposed[name] for name in harmful[_MOST_NODES_EVALUATED:])
+        found += (_possible(exposed[name]) for name in harmful[_MOST_NODES_EVALUATED:])
         if not any(found):
             # One harmless drain is enough to show that pods restart.
             harmless = [name for name in exposed if name not in harmful]
             found.append(next(filter(None, map(added, harmless[:_MOST_NODES_EVALUATED])), []))
         return in_any(found)
+
+
+def _possible(impact: Iterable[Impact]) -> list[Impact]:
+    return [replace(each, certain=False) for each in impact]

@@ -1,7 +1,7 @@
 """An impact in words."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from itertools import groupby
 
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.playback.impact import Impact
@@ -22,13 +22,14 @@ def describe_impact(
     impact: Sequence[Impact], *, most: int = 3, certain: bool = True, name: Callable[[Ref], str] = named
 ) -> list[str]:
     """Return a clause for each effect other than rolling, such as `StatefulSet db/postgres goes down`."""
-    verbs = list(dict.fromkeys(_verb(each) for each in impact if each.effect != "rolls"))
-    at_risk = sorted((each for each in impact if each.effect != "rolls"), key=lambda each: verbs.index(_verb(each)))
+    groups: defaultdict[tuple[str, bool], list[str]] = defaultdict(list)
+    for each in impact:
+        if each.effect != "rolls":
+            groups[_verb(each), certain and each.certain].append(name(each.workload))
     clauses = []
-    for verb, group in groupby(at_risk, key=_verb):
-        names = [name(each.workload) for each in group]
+    for (verb, is_certain), names in groups.items():
         one, many, could = _VERBS[verb]
-        if certain:
+        if is_certain:
             clauses.append(f"{listed(names, most)} {one if len(names) == 1 else many}")
         else:
             clauses.append(f"{listed(names, most)} could {could}")

@@ -13,7 +13,9 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState, join_nodes
 from kubectl_consolidate.disruption import budgets
 from kubectl_consolidate.edits.base import Edit, Reach, Stake
+from kubectl_consolidate.edits.extra_pods import extra_pods_of
 from kubectl_consolidate.edits.pdbs import DeletePdbs
+from kubectl_consolidate.edits.requests import CAN_UNDO_A_CUT, LowerRequest
 from kubectl_consolidate.playback.impact import Impact, Stoppage, impact_of, in_any
 from kubectl_consolidate.playback.replicas import WorkloadFacts
 from kubectl_consolidate.value import Value
@@ -69,7 +71,17 @@ class RiskRater:
             impact = in_any(self._exposure(edit) for edit in edits)
         ordered = sorted(impact, key=lambda each: (-self.level_of(each), -each.severity))
         levels = [*(_LEVEL_OF_STAKE[edit.stake(self._today)] for edit in edits), *map(self.level_of, ordered[:1])]
+        if self.unread_kinds(edits):
+            levels.append(_LEVEL_OF_STAKE["unchecked"])
         return Risk(max(levels, default=RiskLevel.NONE), ordered, simulated)
+
+    def unread_kinds(self, edits: Sequence[Edit]) -> list[str]:
+        """Return the kinds that could undo or refuse these edits, and that could not be read."""
+        unreadable = self._today.unreadable
+        kinds = [*CAN_UNDO_A_CUT] if any(edit.kind == LowerRequest.kind for edit in edits) else []
+        if "ResourceQuota" in unreadable and any(extra_pods_of(edit, self._today) for edit in edits):
+            kinds.append("ResourceQuota")
+        return [kind for kind in kinds if kind in unreadable]
 
     def level_of(self, impact: Impact) -> RiskLevel:
         if impact.effect == "rolls":

@@ -1,6 +1,7 @@
 """The search for changes that save more than Karpenter does alone. Cheap playbacks choose; replays give figures."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from kubectl_consolidate.advice.found import (
     CandidateStatus,
@@ -15,6 +16,8 @@ from kubectl_consolidate.advice.picks import Judge, Pick
 from kubectl_consolidate.advice.playbacks import Changes, Playbacks, Stage
 from kubectl_consolidate.advice.shares import entries_of
 from kubectl_consolidate.catalog.money import Money
+from kubectl_consolidate.cluster.rules import rules_of
+from kubectl_consolidate.disruption.missing_inputs import unreadable_kinds_needed
 from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.playback.chance import PATH
 from kubectl_consolidate.playback.ranges import money_range
@@ -65,21 +68,22 @@ class Search:
             decisions=self._decisions(stage, replayed) if self._request.lists_decisions else [],
             fixes=self._each_alone() if self._request.prices_alone else [],
             max_risk=self._request.max_risk,
-            statuses=self._statuses | self._without_prices(),
+            statuses=self._statuses | self._untestable(),
             lacks_prices=bool(self._playbacks.unpriced),
             estimates=self._estimates,
             simulations=self._playbacks.spent,
             within_chance=self._within_chance,
         )
 
-    def _without_prices(self) -> dict[Changes, CandidateStatus]:
-        """Return the changes that only seemed to gain nothing, because their nodes have no price."""
-        unpriced = self._playbacks.unpriced
+    def _untestable(self) -> dict[Changes, CandidateStatus]:
+        """Return the changes that only seemed to gain nothing: their nodes have no price, or a kind was not read."""
+        today, unpriced = self._playbacks.today, self._playbacks.unpriced
+        is_unread = bool(today.partial_kinds or unreadable_kinds_needed(today, rules_of(today)))
         fruitless = (changes for changes, status in self._statuses.items() if status == "no-gain")
         return {
             changes: "not-tested"
             for changes in fruitless
-            if not unpriced.isdisjoint(self._meant_for[changes] or unpriced)
+            if is_unread or not unpriced.isdisjoint(self._meant_for[changes] or unpriced)
         }
 
     def _allow(self, share: float) -> None:
@@ -250,17 +254,20 @@ class Search:
                 picks += [pick.with_impact(glance.gain.impact)] if pick else []
             elif len(picks) < self._limits.entries and self._is_apart_from(glance, stage):
                 picks.append(glance)
-        decisions = []
+        decisions: dict[Changes, PricedFix] = {}
+        priced: list[Pick] = []
         for pick in self._judge.best_first(picks):
             pick, gain = self._replayed_if_affordable(pick, replayed, self._seeds[: self._limits.replays_alone])
             if self._judge.is_excluded(pick):
                 self._statuses[pick.candidate] = "excluded"
             elif self._judge.pays(gain):
                 self._statuses[pick.candidate] = "chosen"
-                decisions.append(self._judge.priced(pick, gain))
+                decisions[pick.candidate] = self._judge.priced(pick, gain)
+                priced.append(replace(pick, gain=gain).with_impact(pick.gain.impact))
             else:
                 self._note_unproven(pick, gain)
-        return decisions
+        # They are ranked by the figures that are shown, and not by the estimates.
+        return [decisions[pick.candidate] for pick in self._judge.best_first(priced)]
 
     def _is_apart_from(self, glance: Pick, stage: Stage) -> bool:
         """Whether the sequence leaves all the nodes that it frees, so that its estimate still holds."""

@@ -62,6 +62,11 @@ class Autoscaler(Value):
     owners: tuple[Owner, ...] = ()
     managed_by: Manager | None = None
 
+    @property
+    def may_scale_to_zero(self) -> bool:
+        """KEDA writes a minimum of 1 on its HPA for a minReplicaCount of 0 too."""
+        return self.min_replicas == 1 and any(each.kind == "ScaledObject" for each in self.owners)
+
 
 class Pdb(Value):
     ref: Ref

@@ -175,7 +175,12 @@ def _one_at_a_time(snapshot: Snapshot, ref: Ref, workloads: Sequence[Ref]) -> st
     pdb = snapshot.pdbs_by_ref.get(ref)
     pods = (pod for workload in workloads for pod in snapshot.running_pods(workload))
     ready = sum(pod.ready == "True" and pdb is not None and pdb.selects(pod.labels) for pod in pods)
-    return f"A drain takes 1 of its {ready:,} ready pods at a time." if ready > 1 else "It has only one ready pod."
+    if ready > 1:
+        return f"A drain takes 1 of its {ready:,} ready pods at a time."
+    autoscalers = filter(None, map(snapshot.autoscalers_by_workload.get, workloads))
+    if any(each.may_scale_to_zero for each in autoscalers):
+        return "If KEDA scales it to zero when it is idle, the node is freed without any change."
+    return "The PDB covers only one ready pod."
 
 
 def _overlapping(blocked: BlockedNode) -> tuple[list[Pdb], list[Labels]]:

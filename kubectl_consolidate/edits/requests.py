@@ -15,7 +15,7 @@ from kubectl_consolidate.edits.workloads import WorkloadEdit
 from kubectl_consolidate.text.phrases import listed, named
 
 _NO_USAGE = "No usage was read: this is what would fit, not what is safe."
-_CAN_UNDO_A_CUT = ("HorizontalPodAutoscaler", *KINDS_THAT_CHECK_A_CUT)
+CAN_UNDO_A_CUT = ("HorizontalPodAutoscaler", *KINDS_THAT_CHECK_A_CUT)
 
 
 class LowerRequest(WorkloadEdit):
@@ -119,7 +119,7 @@ def _notes(cuts: Sequence[LowerRequest], shape: PodShape, snapshot: Snapshot) ->
     first = cuts[0]
     resources = [cut.resource for cut in cuts]
     yield describe_use(snapshot.usage, first.workload, first.container, resources) or _NO_USAGE
-    if unread := [f"{kind}s" for kind in _CAN_UNDO_A_CUT if kind in snapshot.unreadable]:
+    if unread := [f"{kind}s" for kind in CAN_UNDO_A_CUT if kind in snapshot.unreadable]:
         yield f"Not checked: {listed(unread)} could not be read, and one could undo or refuse this."
     if any(cut.limit_may_not_fit for cut in cuts):
         yield "Its memory limit stays, and may be more than the new node has."

@@ -113,12 +113,7 @@ class AddReplica(WorkloadEdit):
     def describe(self, snapshot: Snapshot) -> Description:
         caution = "It must be able to run one more replica side by side."
         autoscaler = snapshot.autoscalers_by_workload.get(self.workload)
-        # KEDA writes a minimum of 1 on its HPA for a minReplicaCount of 0 too.
-        if (
-            autoscaler
-            and autoscaler.min_replicas == 1
-            and any(each.kind == "ScaledObject" for each in autoscaler.owners)
-        ):
+        if autoscaler and autoscaler.may_scale_to_zero:
             caution += " If KEDA scales it to zero, that ends."
         return Description(
             summary=f"set replicas: {self.replicas} on {named(self.workload)}",

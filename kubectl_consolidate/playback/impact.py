@@ -22,6 +22,8 @@ HARMS: tuple[WorkloadEffect, ...] = ("pending", "down", "work-lost")
 START_SECONDS = 60.0
 # A harm that also happens without a change is put down to it if it happens this much more often in a trial.
 _MORE_OFTEN = 0.5
+# Or if it comes this much sooner: by the later time a job may have finished, or a maintenance window opened.
+_SOONER_SECONDS = 3600.0
 
 
 class Stoppage(Value):
@@ -47,6 +49,7 @@ class Impact(Value):
     replicas: int = 0
     at_once: int = 0  # the most replicas that are out at one time
     loses_majority: bool = False  # it is down, though a replica stays ready
+    certain: bool = True  # if not, it follows from a move that was not simulated
 
     @property
     def is_harm(self) -> bool:
@@ -71,7 +74,7 @@ def impact_of(stoppages: Iterable[Stoppage], facts: WorkloadFacts, stranded: Con
             found[key] = replace(earlier, times=earlier.times + 1, at_once=max(earlier.at_once, at_once))
         else:
             replicas = facts.of(workload)
-            loses_majority = effect == "down" and replicas.keeps_a_minority(at_once)
+            loses_majority = effect == "down" and replicas.keeps_a_minority(at_once, stoppage.pods)
             found[key] = Impact(
                 workload, effect, 0, stoppage.cause, stoppage.at, 1, replicas.wanted, at_once, loses_majority
             )
@@ -124,16 +127,19 @@ def in_any(trials: Iterable[Iterable[Impact]]) -> list[Impact]:
     merged: dict[tuple[Ref, WorkloadEffect], Impact] = {}
     for impact in sorted((each for trial in trials for each in trial), key=lambda each: each.at):
         first = merged.setdefault((impact.workload, impact.effect), impact)
-        if impact.evictions > first.evictions or impact.at_once > first.at_once:
+        if impact.evictions > first.evictions or impact.at_once > first.at_once or impact.certain > first.certain:
             merged[impact.workload, impact.effect] = replace(
-                first, evictions=max(first.evictions, impact.evictions), at_once=max(first.at_once, impact.at_once)
+                first,
+                evictions=max(first.evictions, impact.evictions),
+                at_once=max(first.at_once, impact.at_once),
+                certain=first.certain or impact.certain,
             )
     harmed = {each.workload for each in merged.values() if each.is_harm}
     return _worst_first(each for each in merged.values() if each.effect != "rolls" or each.workload not in harmed)
 
 
 def added_by_change(with_it: Sequence[Sequence[Impact]], without: Sequence[Sequence[Impact]]) -> list[Impact]:
-    """Return what happens in any trial with a change and in none without it, or clearly more often with it."""
+    """Return what happens in any trial with a change and in none without it, or clearly more often or sooner."""
 
     def key(impact: Impact) -> tuple[Ref, WorkloadEffect, bool]:
         return impact.workload, impact.effect, impact.cause == "expiry"
@@ -147,6 +153,10 @@ def added_by_change(with_it: Sequence[Sequence[Impact]], without: Sequence[Seque
 
     before, after = times_in_a_trial(without), times_in_a_trial(with_it)
     added = {each for each, times in after.items() if each not in before or times - before[each] >= _MORE_OFTEN}
+    harms_without = sorted((each for trial in without for each in trial if each.is_harm), key=lambda each: -each.at)
+    first_at = {key(each): each.at for each in harms_without}
+    for trial in with_it:
+        added.update(key(each) for each in trial if each.at + _SOONER_SECONDS < first_at.get(key(each), -inf))
     return in_any([impact for impact in trial if key(impact) in added] for trial in with_it)
 
 

@@ -110,9 +110,12 @@ class WorkloadPods:
         """Whether it stays up with one of the replicas that are ready today out."""
         return not self._is_down_without(1, {pod.key for pod in self._waiting})
 
-    def keeps_a_minority(self, out: int) -> bool:
+    def keeps_a_minority(self, out: int, stopped: Sequence[Pod]) -> bool:
+        """Whether only a majority is lost, and not a pod with a PDB to itself, such as a primary."""
         left = self._ready - len(self._waiting) - out
-        return self.needs_majority and 0 < left * 2 <= self.wanted
+        if not (self.needs_majority and 0 < left * 2 <= self.wanted):
+            return False
+        return not any(pdbs and self._ready_by_pdbs[pdbs] == 1 for pdbs in map(self._pdbs_of, stopped))
 
     @property
     def all_ready(self) -> bool:

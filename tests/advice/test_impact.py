@@ -1,13 +1,17 @@
 """What stopping pods does to a workload, and the risk level that follows."""
 
+from dataclasses import replace
+
 import pytest
 
 from kubectl_consolidate.advice.prevention import pdb_that_prevents, prevention_of
 from kubectl_consolidate.advice.risk import RiskRater
 from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.usage import UsageHistory
 from kubectl_consolidate.edits.calming import AddPdb, ProtectPods, UpgradeKarpenter
 from kubectl_consolidate.edits.pdbs import DeletePdbs
 from kubectl_consolidate.edits.pools import SetPolicy
+from kubectl_consolidate.edits.requests import LowerRequest
 from kubectl_consolidate.edits.workloads import RemovePodDoNotDisrupt
 from kubectl_consolidate.playback.impact import Impact, Stoppage, added_by_change, impact_of
 from kubectl_consolidate.playback.replicas import WorkloadFacts
@@ -185,3 +189,29 @@ def test_what_prevents_a_harm(workload, edit_class):
     assert bool(pdb_that_prevents(harm, snapshot)) == (edit_class is AddPdb)
     if edit_class is AddPdb:
         assert effects(prevention.edit.apply(snapshot)) == ["rolls"]
+
+
+@pytest.mark.parametrize(
+    ("effect", "hours_sooner", "is_blamed"), [("down", 72, True), ("down", 0.5, False), ("rolls", 72, False)]
+)
+def test_a_change_is_blamed_for_a_harm_that_it_brings_forward(effect, hours_sooner, is_blamed):
+    now, later = (Impact(API, effect, 1, "consolidation", at) for at in (0, hours_sooner * 3600))
+    assert added_by_change([[now]], [[later]]) == ([now] if is_blamed else [])
+
+
+def test_the_loss_of_a_primary_is_not_the_loss_of_a_majority():
+    owner, primary, standby = db("ab")
+    role = {"role": "primary"}
+    snapshot = cluster(owner, o.merged(primary, {"metadata": {"labels": role}}), standby, o.pdb("primary", role))
+    assert [(each.effect, each.loses_majority) for each in impact(snapshot)] == [("down", False)]
+
+
+@pytest.mark.parametrize(
+    ("unreadable", "level"),
+    [("Event", "none"), ("ResourceQuota", "availability"), ("VerticalPodAutoscaler", "availability")],
+)
+def test_a_cut_is_unchecked_if_what_could_refuse_or_undo_it_was_not_read(unreadable, level):
+    snapshot = cluster(api("ab"))
+    usage = replace(snapshot.usage, histories={(API, "app"): UsageHistory(API, "app", 14, {"cpu": 10})})
+    rater = RiskRater(replace(snapshot, usage=usage, unreadable={unreadable: "list"}))
+    assert rater.risk_of([LowerRequest(API, "app", "cpu", 100, 50)], []).level.word == level

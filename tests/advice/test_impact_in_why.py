@@ -90,3 +90,11 @@ def test_lifting_the_pdb_of_a_lone_database_is_an_outage_though_only_a_merge_cou
     cluster = [o.basics(instance_types=["m6i.xlarge"]), o.managed_node("a"), db("a"), o.pdb("db")]
     fix = findings(cluster, "a")[0]["fix"]
     assert (fix["result"]["verdict"], fix["riskLevel"]) == ("keep", "outage")
+
+
+def test_a_harm_that_only_a_merge_could_cause_is_not_told_as_certain():
+    pool = o.basics(instance_types=["m6i.large", "m6i.xlarge"], policy="WhenEmpty")
+    cluster = [pool, [o.managed_node(name, "m6i.large") for name in "ab"], api("a", cpu="1500m")]
+    fix = findings([cluster, o.deployment_with_pods("web", "b", cpu="1500m")], "a")[0]["fix"]
+    assert harms(fix)["Deployment/default/api"] == "down"
+    assert "could go down" in fix["risk"]

@@ -101,11 +101,16 @@ def puts_at_risk(fix: PricedFix, writer: FixWriter) -> str:
         if isinstance(change, AddReplica):
             return "it may not be able to run twice"
         return "its peak usage is not known" if change.kind == "request" else "cannot be simulated in full"
-    if change := stakes.get("protection"):
-        own = [each for each in fix.risk.impact if each.workload in change.reach(writer.snapshot).unprotected]
-        if own and own[0].at_once:
-            return f"{own[0].at_once:,} of its {own[0].replicas:,} replicas at a time"
-        return "a protection that someone set"
+    if "protection" in stakes:
+        unprotected = {workload for change in fix.changes for workload in change.reach(writer.snapshot).unprotected}
+        own = [each for each in fix.risk.impact if each.workload in unprotected and each.at_once]
+        if not own:
+            return "a protection that someone set"
+        worst = max(own, key=lambda each: each.at_once / max(each.replicas, 1))
+        whose = "its" if len(unprotected) == len(fix.changes) == 1 else f"{worst.workload.path}'s"
+        return f"{worst.at_once:,} of {whose} {worst.replicas:,} replicas at a time"
+    if unread := writer.rater.unread_kinds(fix.changes):
+        return f"{unread[0]}s could not be read"
     if fix.can_be_pasted:
         return f"{plural(sum(each.evictions for each in fix.risk.impact), 'pod')} restarted"
     return "nothing, but it has no command"
