@@ -2,7 +2,6 @@
 
 import json
 import os
-import pty
 import subprocess
 import sys
 import threading
@@ -14,7 +13,7 @@ from kubectl_consolidate.cli import several_clusters
 from tests.live.test_credentials import plugin
 from tests.support.cli import run
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.posix]
 
 
 def kubeconfig(server, **users):
@@ -59,7 +58,7 @@ def test_each_plugin_has_the_terminal_to_itself(server):
         "print('Thanks', file=sys.stderr); print(json.dumps({'status': {'token': token}}))"
     )
     path = kubeconfig(server, **{name: {"exec": asks} for name in "abcde"})
-    terminal, its_end = pty.openpty()
+    terminal, its_end = os.openpty()
     main = "from kubectl_consolidate.cli.main import main; main()"
     command = [sys.executable, "-c", main, "summary", "--all-contexts", "--kubeconfig", path, "--trials", "0"]
     shown, answered = b"", 0

@@ -88,6 +88,7 @@ def test_a_cluster_that_cannot_be_read_has_a_row_and_no_figure(tmp_path):
 
 
 @pytest.mark.parametrize("fault", [lambda _: os.kill(os.getpid(), signal.SIGKILL), lambda _: 1 / 0])
+@pytest.mark.posix
 def test_a_run_that_dies_does_not_hide_the_others(tmp_path, monkeypatch, fault):
     real = several_clusters.summarize
     monkeypatch.setattr(
@@ -97,6 +98,7 @@ def test_a_run_that_dies_does_not_hide_the_others(tmp_path, monkeypatch, fault):
     assert ["error" in each for each in found] == [True, False, False]
 
 
+@pytest.mark.posix
 def test_without_fork_the_answer_is_the_same(tmp_path, monkeypatch):
     paths = [save(tmp_path, name, s.oversized()) for name in "ab"]
     forked = items(*paths)
