@@ -1,6 +1,7 @@
 """What every analysis is given, and how its answer is set beside the answer without the what-ifs."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from kubectl_consolidate.catalog.pricing_data import PricingData
@@ -34,6 +35,11 @@ class Scenario(Value):
     baseline: Snapshot | None = None  # without the what-ifs; None if there are none
     rollouts: Sequence[Stoppage] = ()  # of the what-ifs
     change: Change | None = None
+
+    @property
+    def churn_evidence(self) -> Snapshot:
+        """The cluster to forecast churn from: the what-ifs' own rollout will not happen again."""
+        return replace(self.change.edited, workloads=self.snapshot.workloads) if self.change else self.snapshot
 
     def compare(self, report: Report, analyse_baseline: Callable[[Snapshot], Report]) -> Compared[Report]:
         """Pairs a report on the snapshot with one on the baseline, if there is a baseline."""

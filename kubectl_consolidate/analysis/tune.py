@@ -60,7 +60,7 @@ def analyze_tune(scenario: Scenario, request: TuneRequest, progress: Progress = 
     namespaces = {pod.namespace for pod in snapshot.pods}
     if request.namespace and request.namespace not in namespaces:
         raise ConsolidateError(f"no pod is in {request.namespace!r}{suggestion(request.namespace, namespaces)}")
-    today, churning = Engine(snapshot, scenario.pricing), churning_nodes(snapshot)
+    today, churning = Engine(snapshot, scenario.pricing), churning_nodes(scenario.churn_evidence)
     pools = list(dict.fromkeys(request.pools or snapshot.pools))
     nodes = {name: [each for each in today.states.values() if each.claim and each.pool_name == name] for name in pools}
 

@@ -86,9 +86,7 @@ class Side:
 
     @cached_property
     def _churning(self) -> frozenset[str]:
-        """Churn is forecast from what really happened. The what-if's own rollout will not happen again."""
-        change = self._what_if.change if self._what_if else None
-        return churning_nodes(replace(change.edited, workloads=self.snapshot.workloads) if change else self.snapshot)
+        return churning_nodes(self._what_if.churn_evidence if self._what_if else self.snapshot)
 
     @cached_property
     def planner(self) -> Planner:

@@ -85,8 +85,9 @@ def _planned(
 ) -> tuple[PlanReport, Iterable[TrialResult]]:
     """Plays the one path. The other trials begin first, and their results are read as late as possible."""
     snapshot = today.snapshot
-    histories = Histories(snapshot)
-    churning = churning_nodes(snapshot, histories)
+    evidence = what_if.churn_evidence if what_if else snapshot
+    histories = Histories(evidence)
+    churning = churning_nodes(evidence, histories)
     unchanged, rollouts = (what_if.baseline, what_if.rollouts) if what_if else (None, ())
     planner = Planner(today, churning, request.horizon, unchanged=unchanged, rollouts=rollouts)
     count = (request.trials or 0) if request.max_steps is None else 0
