@@ -37,9 +37,10 @@ class Admitter:
             return None
         edits, limits = widening, dict[str, int]()
         after = self._after(edits) if edits else self._before
-        # A limit changes how pods are packed, so the first figure may fall short.
-        while after and not all(pod.key in after.hosts for pod in pods):
-            # Every pod that waits competes for the room, so it has to do for all.
+        if after and all(pod.key in after.hosts for pod in pods):
+            return Admission(edits, after)
+        # Every pod that waits competes for the room. A limit changes how they are packed, so one raise may fall short.
+        while after:
             launches = after.without_limits(after.left, pool).replacements
             needed = after.limits_needed(launches, pool) if launches else {}
             limits |= needed

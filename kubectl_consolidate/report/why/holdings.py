@@ -72,7 +72,8 @@ class _HoldingsScreen:
         holds = self._holdings.holds
         writer = FixWriter(self._why.snapshot, self._context.kubectl_flags)
         self._show_headline(screen)
-        show_pending(screen, self._why.pending, writer, self._context, None if screen.wide else most_holds)
+        most_pending = None if screen.wide else most_holds
+        show_pending(screen, self._why.pending, writer, self._context, most_pending)
         if self._why.pending and not self._why.nodes:
             screen.blank()
             return
@@ -80,6 +81,8 @@ class _HoldingsScreen:
         show_stalls(screen, self._why.nodes, self._context)
         show_lead(screen, self._why.nodes, None, self._context)
         commands = InOrder(writer)
+        for edit in (edit for group in self._why.pending[:most_pending] for edit in group.edits):
+            commands.offer(edit)
         self._show_harms(screen, commands)
         for hold in holds[:most_holds]:
             self._show_hold(screen, hold, commands)
@@ -106,7 +109,8 @@ class _HoldingsScreen:
         whose = Span(_whose(holdings), "bold")
         pending = sum(group.count for group in self._why.pending)
         if pending:
-            screen.text(whose, f" has {plural(pending, 'pod')} pending.")
+            is_one_pod = [each.workload and each.workload.kind for each in holdings.selections] == ["Pod"]
+            screen.text(whose, " is pending." if is_one_pod else f" has {plural(pending, 'pod')} pending.")
             whose = Span("It", "")
         if not nodes:
             if not pending:

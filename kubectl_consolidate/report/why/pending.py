@@ -45,10 +45,17 @@ def describe_pending(groups: Sequence[PendingGroup], context: Context, most: int
     lines = []
     for title, alike in list(by_title.items())[:most]:
         whose = listed(list(dict.fromkeys(ref.path for group in alike for ref in group.workloads)), 1)
-        lines.append(f"{plural(sum(group.count for group in alike), 'pod')} pending ({whose}). {title}.")
+        fix = _describe_fix(alike[0], context)
+        lines.append(f"{plural(sum(group.count for group in alike), 'pod')} pending ({whose}). {title}.{fix}")
     if rest := [group for alike in list(by_title.values())[most:] for group in alike]:
         lines.append(_describe_rest(rest))
     return lines
+
+
+def _describe_fix(group: PendingGroup, context: Context) -> str:
+    fix = None if group.advice_leads else _fix_of(group, FixWriter(context.snapshot))
+    advice = fix.summary if fix else group.finding.wording(context).advice
+    return "" if isinstance(advice, JustWait) else f" To fix: {advice}."
 
 
 def _describe_rest(groups: Sequence[PendingGroup]) -> str:
