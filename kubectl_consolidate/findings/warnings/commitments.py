@@ -14,11 +14,9 @@ class CommitmentsLeftOut(Caveat):
 
 
 class NoCommitmentsListed(Caveat):
-    path: str
+    template = "{path} lists no commitment. AWS lists only the caller's own: ask in the account that bought them."
 
-    @property
-    def text(self) -> str:
-        return f"{self.path} lists no commitment. AWS lists only the caller's own: ask in the account that bought them."
+    path: str
 
 
 class ReservationCostUnknown(Caveat):
@@ -30,10 +28,8 @@ class ReservationCostUnknown(Caveat):
 
 
 class UsageElsewhereUnknown(Caveat):
-    @property
-    def text(self) -> str:
-        return (
-            "This cluster alone does not use up the Savings Plans, so savings may be larger than shown. If other "
-            "machines use them, give usageElsewhere, or the output of `aws ce get-savings-plans-utilization` and "
-            "`get-savings-plans-coverage`."
-        )
+    template = (
+        "This cluster alone does not use up the Savings Plans, so savings may be larger than shown. If other machines "
+        "use them, give usageElsewhere, or the output of `aws ce get-savings-plans-utilization` and "
+        "`get-savings-plans-coverage`."
+    )

@@ -13,10 +13,7 @@ class Assumption(Caveat):
 
 class VersionNotDetected(Assumption):
     is_grave = True
-
-    @property
-    def brief(self) -> str:
-        return "The version is assumed (--karpenter-version)."
+    brief_template = "The version is assumed (--karpenter-version)."
 
     @property
     def text(self) -> str:
@@ -37,19 +34,15 @@ class VersionTooNew(Assumption):
 
 
 class VersionTooOld(Assumption):
-    version: str
+    template = "Karpenter {version} is older than this plugin knows, so the rules of 1.0.0 are used."
 
-    @property
-    def text(self) -> str:
-        return f"Karpenter {self.version} is older than this plugin knows, so the rules of 1.0.0 are used."
+    version: str
 
 
 class DeploymentNotRead(Assumption):
-    gates_given: bool
+    brief_template = "Karpenter's default settings are assumed."
 
-    @property
-    def brief(self) -> str:
-        return "Karpenter's default settings are assumed."
+    gates_given: bool
 
     @property
     def text(self) -> str:
@@ -67,12 +60,9 @@ class DeploymentNotRead(Assumption):
 
 class SettingHidden(Caveat):
     is_public = True
+    brief_template = "Karpenter's {variable} was not read."
 
     variable: str
-
-    @property
-    def brief(self) -> str:
-        return f"Karpenter's {self.variable} was not read."
 
     @property
     def text(self) -> str:
@@ -82,48 +72,28 @@ class SettingHidden(Caveat):
 
 class SettingInvalid(Caveat):
     is_public = True
+    template = "Karpenter's setting {variable} is not valid, so its default is assumed."
 
     variable: str
-
-    @property
-    def text(self) -> str:
-        return f"Karpenter's setting {self.variable} is not valid, so its default is assumed."
 
 
 class SettingValueUnknown(Caveat):
     is_grave = True
+    brief_template = "Unknown value: {variable}={value}."
+    template = "Karpenter's {variable} is {value}, which this plugin does not know, so the default is assumed."
 
     variable: str
     value: str
 
-    @property
-    def brief(self) -> str:
-        return f"Unknown value: {self.variable}={self.value}."
-
-    @property
-    def text(self) -> str:
-        return (
-            f"Karpenter's {self.variable} is {self.value}, which this plugin does not know, so the default is assumed."
-        )
-
 
 class SettingsUnknown(Caveat):
     is_grave = True
+    brief_template = "Unknown settings: {variables}."
+    template = "This plugin does not know Karpenter's {variables}, so any verdict could be wrong."
 
     variables: tuple[str, ...]
-
-    @property
-    def brief(self) -> str:
-        return f"Unknown settings: {', '.join(self.variables)}."
-
-    @property
-    def text(self) -> str:
-        return f"This plugin does not know Karpenter's {', '.join(self.variables)}, so any verdict could be wrong."
 
 
 class EnvFromNotRead(Caveat):
     is_public = True
-
-    @property
-    def text(self) -> str:
-        return "Karpenter's Deployment uses envFrom, which is not read. Settings made there are not applied."
+    template = "Karpenter's Deployment uses envFrom, which is not read. Settings made there are not applied."

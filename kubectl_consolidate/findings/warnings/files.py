@@ -14,6 +14,7 @@ _MOST_NAMED = 5
 class KindsMissing(Caveat):
     is_public = True
     is_grave = True
+    brief_template = "The input has no {_listed} objects."
 
     kinds: tuple[str, ...]
     affects_nodes: bool  # The input has nodes, which look wrong without their claims or pods.
@@ -21,10 +22,6 @@ class KindsMissing(Caveat):
     @property
     def _listed(self) -> str:
         return " or ".join(filter(None, (", ".join(self.kinds[:-1]), *self.kinds[-1:])))
-
-    @property
-    def brief(self) -> str:
-        return f"The input has no {self._listed} objects."
 
     @property
     def text(self) -> str:
@@ -37,17 +34,11 @@ class KindsMissing(Caveat):
 class OneNamespaceOnly(Caveat):
     is_public = True
     is_grave = True
-
-    @property
-    def brief(self) -> str:
-        return "Pods are all in one namespace: saved without -A?"
-
-    @property
-    def text(self) -> str:
-        return (
-            "The input's pods and workloads are all in one namespace. If it was saved without -A, nodes look emptier "
-            "than they are and any verdict could be wrong."
-        )
+    brief_template = "Pods are all in one namespace: saved without -A?"
+    template = (
+        "The input's pods and workloads are all in one namespace. If it was saved without -A, nodes look emptier than "
+        "they are and any verdict could be wrong."
+    )
 
 
 class PartialInput(Caveat):
@@ -79,11 +70,9 @@ class PodsMissing(PartialInput):
 
 
 class PodsAddUp(PartialInput):
-    workloads: int
+    template = "{workloads:,} workloads have more pods than replicas. Does the input mix dumps of different days?"
 
-    @property
-    def text(self) -> str:
-        return f"{self.workloads:,} workloads have more pods than replicas. Does the input mix dumps of different days?"
+    workloads: int
 
 
 class NamespacesEmpty(PartialInput):
@@ -96,24 +85,20 @@ class NamespacesEmpty(PartialInput):
 
 
 class TwoNamespacesOnly(PartialInput):
-    @property
-    def text(self) -> str:
-        return "This cluster-info dump has only default and kube-system. Take it again with -A."
+    template = "This cluster-info dump has only default and kube-system. Take it again with -A."
 
 
 class PdbsOfOneNamespace(PartialInput):
+    template = (
+        "All {pdbs:,} PDBs are in one namespace, though the workloads are not. Were they saved without -A? If that is "
+        "all of them, use `snapshot` instead of a dump."
+    )
+
     pdbs: int
 
     @property
     def partial_kind(self) -> str:
         return "PodDisruptionBudget"
-
-    @property
-    def text(self) -> str:
-        return (
-            f"All {self.pdbs:,} PDBs are in one namespace, though the workloads are not. "
-            "Were they saved without -A? If that is all of them, use `snapshot` instead of a dump."
-        )
 
 
 class PdbsMissing(PartialInput):
@@ -148,16 +133,14 @@ class ObjectsMissing(PartialInput):
 
 
 class FieldStripped(PartialInput):
+    template = "The input's {kind}s have no {path}. Save them as kubectl prints them, with their status."
+
     kind: str
     path: str
 
     @property
     def partial_kind(self) -> str:
         return self.kind
-
-    @property
-    def text(self) -> str:
-        return f"The input's {self.kind}s have no {self.path}. Save them as kubectl prints them, with their status."
 
 
 class FilesSkipped(Caveat):
@@ -170,22 +153,16 @@ class FilesSkipped(Caveat):
 
 class EventsTrimmed(Caveat):
     is_public = True
+    template = "Only {kept:,} events were kept: Karpenter's own, then the newest."
 
     kept: int
-
-    @property
-    def text(self) -> str:
-        return f"Only {self.kept:,} events were kept: Karpenter's own, then the newest."
 
 
 class FieldsNotCaptured(Caveat):
     is_public = True
+    brief_template = "This older snapshot lacks some fields."
 
     paths: tuple[str, ...]  # Each is a whole kind, or a field such as Pod.spec.overhead.
-
-    @property
-    def brief(self) -> str:
-        return "This older snapshot lacks some fields."
 
     @property
     def text(self) -> str:
@@ -217,9 +194,7 @@ class UnknownWarning(Caveat):
 
 
 class RecordingAlone(Caveat):
-    @property
-    def text(self) -> str:
-        return "A recording alone gives no forecast or savings. For those, add a snapshot with a second -f."
+    template = "A recording alone gives no forecast or savings. For those, add a snapshot with a second -f."
 
 
 class ResetsAfterSnapshot(Caveat):
@@ -232,6 +207,4 @@ class ResetsAfterSnapshot(Caveat):
 
 
 class CronJobsNotRead(Caveat):
-    @property
-    def text(self) -> str:
-        return "CronJobs reset timers, but none was read, so their schedules are not in the forecasts."
+    template = "CronJobs reset timers, but none was read, so their schedules are not in the forecasts."

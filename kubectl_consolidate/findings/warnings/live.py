@@ -6,73 +6,49 @@ from kubectl_consolidate.text.units import duration
 
 class PermissionsMissing(Caveat):
     is_grave = True
+    brief_template = "Not checked, for lack of permission: {kinds}."
+    template = "Not checked: {kinds}. Missing permission: {permissions}."
 
     kinds: tuple[str, ...]
     permissions: tuple[str, ...]
 
-    @property
-    def brief(self) -> str:
-        return f"Not checked, for lack of permission: {', '.join(self.kinds)}."
-
-    @property
-    def text(self) -> str:
-        return f"Not checked: {', '.join(self.kinds)}. Missing permission: {', '.join(self.permissions)}."
-
 
 class KindNotRead(Caveat):
     is_grave = True
+    brief_template = "Not checked: {kind}."
+    template = "Not checked: {kind}, because {cause}."
 
     kind: str
     cause: str
 
-    @property
-    def brief(self) -> str:
-        return f"Not checked: {self.kind}."
-
-    @property
-    def text(self) -> str:
-        return f"Not checked: {self.kind}, because {self.cause}."
-
 
 class TooManyEvents(Caveat):
-    limit: int
+    template = "The cluster has over {limit:,} events, so only Karpenter's own were read."
 
-    @property
-    def text(self) -> str:
-        return f"The cluster has over {self.limit:,} events, so only Karpenter's own were read."
+    limit: int
 
 
 class ControllerNotRunning(Caveat):
     is_grave = True
+    brief_template = "Karpenter has no running pod, and may be down."
+    template = "{deployment} has no running pod. Karpenter may be down, and its own prices cannot be read."
 
     deployment: str
 
-    @property
-    def brief(self) -> str:
-        return "Karpenter has no running pod, and may be down."
-
-    @property
-    def text(self) -> str:
-        return f"{self.deployment} has no running pod. Karpenter may be down, and its own prices cannot be read."
-
 
 class ControllerPodsNotRead(Caveat):
-    cause: str
+    template = "Karpenter's own prices were not read, because {cause}."
 
-    @property
-    def text(self) -> str:
-        return f"Karpenter's own prices were not read, because {self.cause}."
+    cause: str
 
 
 class MetricsNotRead(Caveat):
     """No route reached the metrics of the controller's pod. A scrape given with `--prices` withdraws this."""
 
+    brief_template = "Karpenter's own prices were not read (--prices)."
+
     pod: str
     causes: tuple[str, ...]  # There is one for each route that was tried.
-
-    @property
-    def brief(self) -> str:
-        return "Karpenter's own prices were not read (--prices)."
 
     @property
     def text(self) -> str:
@@ -88,19 +64,14 @@ class UsageCaveat(Caveat):
 
 class PrometheusNotFound(UsageCaveat):
     is_public = True
-
-    @property
-    def text(self) -> str:
-        return "No Prometheus found, so no usage history (--prometheus URL or off)."
+    template = "No Prometheus found, so no usage history (--prometheus URL or off)."
 
 
 class PrometheusNotRead(UsageCaveat):
+    brief_template = "No usage from Prometheus: {cause}."
+
     service: str  # empty for a URL, which may hold a secret
     cause: str
-
-    @property
-    def brief(self) -> str:
-        return f"No usage from Prometheus: {self.cause}."
 
     @property
     def text(self) -> str:
@@ -108,13 +79,11 @@ class PrometheusNotRead(UsageCaveat):
 
 
 class UsagePartlyRead(UsageCaveat):
+    template = "No usage from Prometheus for {missed} of {namespaces} namespaces: {cause}."
+
     missed: int
     namespaces: int
     cause: str
-
-    @property
-    def text(self) -> str:
-        return f"No usage from Prometheus for {self.missed} of {self.namespaces} namespaces: {self.cause}."
 
 
 class UsageHistoryShort(UsageCaveat):

@@ -4,9 +4,7 @@ from kubectl_consolidate.cluster.caveats import Caveat
 
 
 class LogNotRead(Caveat):
+    template = "The log of {source} was not read whole: {cause}."
+
     source: str  # a pod, or the controller as a whole
     cause: str
-
-    @property
-    def text(self) -> str:
-        return f"The log of {self.source} was not read whole: {self.cause}."

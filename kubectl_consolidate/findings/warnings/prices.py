@@ -26,13 +26,10 @@ class MetricsHoldNoPrices(Caveat):
 
 class GaugesStopped(Caveat):
     is_grave = True
+    brief_template = "NodePool/{pool} has no subnets, which stops the price gauges: prices may be stale."
 
     pool: str
     absent: bool  # They stopped before their first update. Otherwise they keep their last values.
-
-    @property
-    def brief(self) -> str:
-        return f"NodePool/{self.pool} has no subnets, which stops the price gauges: prices may be stale."
 
     @property
     def text(self) -> str:
@@ -45,12 +42,9 @@ class GaugesStopped(Caveat):
 
 class GaugesOfOtherNodeClass(Caveat):
     is_grave = True
+    brief_template = "Another EC2NodeClass overwrote the availability gauges."
 
     zones: tuple[str, ...]
-
-    @property
-    def brief(self) -> str:
-        return "Another EC2NodeClass overwrote the availability gauges."
 
     @property
     def text(self) -> str:
@@ -62,74 +56,52 @@ class GaugesOfOtherNodeClass(Caveat):
 
 class SpotPricesNotFetched(Caveat):
     is_grave = True
-
-    @property
-    def text(self) -> str:
-        return (
-            "Karpenter prices spot the same as on-demand, so it sees no saving in spot. It has not fetched spot "
-            "prices: check that it may call ec2:DescribeSpotPriceHistory."
-        )
+    template = (
+        "Karpenter prices spot the same as on-demand, so it sees no saving in spot. It has not fetched spot prices: "
+        "check that it may call ec2:DescribeSpotPriceHistory."
+    )
 
 
 class ExpressionNotEvaluated(Caveat):
     is_grave = True
+    brief_template = "A kubelet expression of EC2NodeClass/{node_class} was not evaluated."
+    template = (
+        "A kubelet expression of EC2NodeClass/{node_class} could not be evaluated ({problem}), so the size of its new "
+        "nodes is not known."
+    )
 
     node_class: str
     problem: str
-
-    @property
-    def brief(self) -> str:
-        return f"A kubelet expression of EC2NodeClass/{self.node_class} was not evaluated."
-
-    @property
-    def text(self) -> str:
-        return (
-            f"A kubelet expression of EC2NodeClass/{self.node_class} could not be evaluated ({self.problem}), so the "
-            "size of its new nodes is not known."
-        )
 
 
 class ExpressionsSwitchedOff(Caveat):
     is_grave = True
+    brief_template = "EC2NodeClass/{node_class} needs the NodeClassCEL gate."
+    template = (
+        "EC2NodeClass/{node_class} has kubelet expressions, which Karpenter rejects without NodeClassCEL=true in "
+        "AWS_FEATURE_GATES."
+    )
 
     node_class: str
 
-    @property
-    def brief(self) -> str:
-        return f"EC2NodeClass/{self.node_class} needs the NodeClassCEL gate."
-
-    @property
-    def text(self) -> str:
-        return (
-            f"EC2NodeClass/{self.node_class} has kubelet expressions, which Karpenter rejects without "
-            "NodeClassCEL=true in AWS_FEATURE_GATES."
-        )
-
 
 class MetricsOfOtherRegion(Caveat):
+    template = (
+        "Karpenter's metrics are for {metrics_region} but the cluster is in {cluster_region}, so prices are estimated."
+    )
+
     metrics_region: str
     cluster_region: str
 
-    @property
-    def text(self) -> str:
-        return (
-            f"Karpenter's metrics are for {self.metrics_region} but the cluster is in {self.cluster_region}, "
-            "so prices are estimated."
-        )
-
 
 class MetricsHoldNoSizes(Caveat):
-    @property
-    def text(self) -> str:
-        return "Karpenter's metrics hold no sizes, so their prices are used only on AWS."
+    template = "Karpenter's metrics hold no sizes, so their prices are used only on AWS."
 
 
 class CachedCatalogUnusable(Caveat):
-    problem: str
+    template = f"{{problem}}, so it is not used; '{_REFRESH}' writes it again."
 
-    @property
-    def text(self) -> str:
-        return f"{self.problem}, so it is not used; '{_REFRESH}' writes it again."
+    problem: str
 
 
 class NoCatalog(Caveat):
@@ -147,10 +119,10 @@ class NoCatalog(Caveat):
 
 class SnapshotLacksPrices(Caveat):
     is_grave = True
-
-    @property
-    def text(self) -> str:
-        return f"The snapshot holds no prices: take it again after '{_REFRESH}', or give --catalog FILE."
+    template = (
+        "The snapshot holds no prices: take it again after 'kubectl consolidate catalog refresh', or give --catalog "
+        "FILE."
+    )
 
 
 class SkusLackRunningTypes(Caveat):
@@ -194,11 +166,9 @@ class RegionNotEmbedded(Caveat):
 
 
 class FetchedPricesStale(Caveat):
-    fetched_on: str
+    template = f"The prices in use were fetched on {{fetched_on}}; '{_REFRESH}' renews them."
 
-    @property
-    def text(self) -> str:
-        return f"The prices in use were fetched on {self.fetched_on}; '{_REFRESH}' renews them."
+    fetched_on: str
 
 
 class PricedTypesUnknown(Caveat):
@@ -210,20 +180,16 @@ class PricedTypesUnknown(Caveat):
 
 
 class AutoModeEstimated(Caveat):
-    @property
-    def text(self) -> str:
-        return "EKS Auto Mode hides its controller, so its types, sizes, prices and fee are estimates."
+    template = "EKS Auto Mode hides its controller, so its types, sizes, prices and fee are estimates."
 
 
 class OverlayPricesSomePools(Caveat):
-    overlay: str
+    template = (
+        "NodeOverlay/{overlay} prices some NodePools only, but Karpenter's metrics hold one price for all, so each "
+        "pool's are worked out from list prices."
+    )
 
-    @property
-    def text(self) -> str:
-        return (
-            f"NodeOverlay/{self.overlay} prices some NodePools only, but Karpenter's metrics hold one price "
-            "for all, so each pool's are worked out from list prices."
-        )
+    overlay: str
 
 
 class LabelsNotInCatalog(Caveat):
@@ -236,9 +202,7 @@ class LabelsNotInCatalog(Caveat):
 
 
 class CatalogFileUnused(Caveat):
-    @property
-    def text(self) -> str:
-        return "The catalog file applies to no NodePool: set its nodeClassKind to the kind of their node class."
+    template = "The catalog file applies to no NodePool: set its nodeClassKind to the kind of their node class."
 
 
 class OfferingsNotInCatalog(Caveat):

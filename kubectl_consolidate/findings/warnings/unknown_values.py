@@ -7,31 +7,19 @@ from kubectl_consolidate.text.phrases import listed
 
 class GatesUnknown(Caveat):
     is_grave = True
+    brief_template = "Unknown feature gates: {gates}."
+    template = "Unknown feature gates are left out, and could change a verdict: {gates}."
 
     gates: tuple[str, ...]
-
-    @property
-    def brief(self) -> str:
-        return f"Unknown feature gates: {', '.join(self.gates)}."
-
-    @property
-    def text(self) -> str:
-        return f"Unknown feature gates are left out, and could change a verdict: {', '.join(self.gates)}."
 
 
 class GateNotModelled(Caveat):
     is_grave = True
+    brief_template = "The gate {gate} is not modelled."
+    template = "The feature gate {gate} is not modelled: {effect}."
 
     gate: str
     effect: str
-
-    @property
-    def brief(self) -> str:
-        return f"The gate {self.gate} is not modelled."
-
-    @property
-    def text(self) -> str:
-        return f"The feature gate {self.gate} is not modelled: {self.effect}."
 
 
 class RepairNotModelled(Caveat):
@@ -55,18 +43,10 @@ class RepairNotModelled(Caveat):
 
 class ValueUnknown(Caveat):
     is_grave = True
+    brief_template = "{owner} has the unknown {field} {value}."
+    template = "{owner} has the {field} {value}, which this plugin does not know, so {consequence}."
 
     owner: str  # It is written as Kind/name.
     field: str
     value: str
     consequence: str
-
-    @property
-    def brief(self) -> str:
-        return f"{self.owner} has the unknown {self.field} {self.value}."
-
-    @property
-    def text(self) -> str:
-        return (
-            f"{self.owner} has the {self.field} {self.value}, which this plugin does not know, so {self.consequence}."
-        )

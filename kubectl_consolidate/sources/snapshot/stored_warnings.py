@@ -17,7 +17,7 @@ STORED_TYPES: dict[str, type[Caveat]] = {
     name: member
     for module in (controller, files, live)
     for name, member in vars(module).items()
-    if isinstance(member, type) and issubclass(member, Caveat) and member.text is not Caveat.text
+    if isinstance(member, type) and issubclass(member, Caveat) and (member.template or member.text is not Caveat.text)
 }
 _SCHEMA_OF_TYPE: dict[object, Schema] = {str: WORD, int: INTEGER, bool: FLAG, tuple[str, ...]: [WORD]}
 # What format 1 said of the version and the Deployment. A replay works those out again, for the flags that it is given.
