@@ -92,6 +92,7 @@ class Outcome(Value):
     causes: list[Cause]  # the deciding one first
     near_misses: Sequence[NearMiss]
     candidate: Candidate
+    why_no_cut: str = ""  # if a lower request could free the node, and usage seems to allow one
 
 
 class ExplainedNode(Value):

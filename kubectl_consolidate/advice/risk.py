@@ -71,16 +71,19 @@ class RiskRater:
             impact = in_any(self._exposure(edit) for edit in edits)
         ordered = sorted(impact, key=lambda each: (-self.level_of(each), -each.severity))
         levels = [*(_LEVEL_OF_STAKE[edit.stake(self._today)] for edit in edits), *map(self.level_of, ordered[:1])]
-        if self.unread_kinds(edits):
+        if self.unread_kinds(edits, impact):
             levels.append(_LEVEL_OF_STAKE["unchecked"])
         return Risk(max(levels, default=RiskLevel.NONE), ordered, simulated)
 
-    def unread_kinds(self, edits: Sequence[Edit]) -> list[str]:
-        """Return the kinds that could undo or refuse these edits, and that could not be read."""
+    def unread_kinds(self, edits: Sequence[Edit], impact: Sequence[Impact]) -> list[str]:
+        """Return the kinds that could undo or refuse these edits, or hide a harm, and that could not be read."""
         unreadable = self._today.unreadable
         kinds = [*CAN_UNDO_A_CUT] if any(edit.kind == LowerRequest.kind for edit in edits) else []
         if "ResourceQuota" in unreadable and any(extra_pods_of(edit, self._today) for edit in edits):
             kinds.append("ResourceQuota")
+        if any(each.workload.kind == "StatefulSet" for each in impact):
+            # Its pods do not show how many members a majority takes.
+            kinds.append("StatefulSet")
         return [kind for kind in kinds if kind in unreadable]
 
     def level_of(self, impact: Impact) -> RiskLevel:

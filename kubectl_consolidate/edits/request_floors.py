@@ -1,6 +1,6 @@
 """How low a container's request may go, and what that rests on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from math import ceil
 
 from kubectl_consolidate.cluster.meta import Ref
@@ -65,6 +65,17 @@ def describe_use(usage: Usage, workload: Ref, container: str, resources: Sequenc
     elif sampled:
         sentences.append(f"The busiest uses {listed(sampled)} now: one sample, not a peak.")
     return " ".join(sentences)
+
+
+def describe_young_vpa(usage: Usage, workloads: Iterable[Ref]) -> str:
+    """Returns why a VPA's recommendation for one of these workloads is not followed, or "" if there is none such."""
+    for workload in workloads:
+        for vpa in usage.vertical_autoscalers.get(workload, ()):
+            days = max((vpa.days_of_history(name, usage.read_at) for name in vpa.recommended), default=DAYS_OF_A_PEAK)
+            if days < DAYS_OF_A_PEAK:
+                history = f"only {duration(days * 86400)} of history" if days else "little history"
+                return f"VPA {vpa.ref.path} has {history}, too little to cut a request on."
+    return ""
 
 
 def _rounded_up(resource: str, amount: int) -> str:

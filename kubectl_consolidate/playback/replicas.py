@@ -6,7 +6,7 @@ from functools import cached_property
 from math import inf
 
 from kubectl_consolidate.cluster.kinds import BUILT_IN_KINDS, JOB_KINDS
-from kubectl_consolidate.cluster.meta import Labels, Ref
+from kubectl_consolidate.cluster.meta import Labels, Ref, is_true
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
@@ -42,6 +42,10 @@ class WorkloadFacts:
     @cached_property
     def node_labels_today(self) -> dict[str, Labels]:
         return {node.name: node.labels for node in self.today.nodes}
+
+    @cached_property
+    def not_ready_nodes(self) -> set[str]:
+        return {node.name for node in self.cluster.nodes if not is_true(node.conditions, "Ready")}
 
 
 class WorkloadPods:
@@ -103,7 +107,8 @@ class WorkloadPods:
             loses_a_role = loses_a_role or (bool(pdbs) and min(count, allowed) >= self._ready_by_pdbs[pdbs])
         if all(map(_is_failing, evicted)):
             return 0, False
-        return at_once, loses_a_role or self._is_down_without(at_once, stranded)
+        cut_off = len(self._ready_on_dead_nodes.difference(pod.key for pod in evicted))
+        return at_once, loses_a_role or self._is_down_without(at_once + cut_off, stranded)
 
     @property
     def can_spare_one(self) -> bool:
@@ -144,6 +149,11 @@ class WorkloadPods:
     @cached_property
     def _ready(self) -> int:
         return sum(map(_is_ready, self.pods))
+
+    @cached_property
+    def _ready_on_dead_nodes(self) -> set[str]:
+        """A pod can still be marked Ready after its node has stopped answering."""
+        return {pod.key for pod in self.pods if pod.ready == "True" and pod.node_name in self._facts.not_ready_nodes}
 
     @cached_property
     def _waiting(self) -> list[Pod]:

@@ -215,3 +215,13 @@ def test_a_cut_is_unchecked_if_what_could_refuse_or_undo_it_was_not_read(unreada
     usage = replace(snapshot.usage, histories={(API, "app"): UsageHistory(API, "app", 14, {"cpu": 10})})
     rater = RiskRater(replace(snapshot, usage=usage, unreadable={unreadable: "list"}))
     assert rater.risk_of([LowerRequest(API, "app", "cpu", 100, 50)], []).level.word == level
+
+
+def test_a_replica_on_a_dead_node_stands_in_for_no_other():
+    assert effects(cluster(o.unmanaged_node("dead", ready=False), api(["a", "dead"]))) == ["down"]
+
+
+@pytest.mark.parametrize(("workload", "level"), [(DB, "availability"), (API, "restarts")])
+def test_a_majority_is_unchecked_if_stateful_sets_were_not_read(workload, level):
+    rater = RiskRater(replace(cluster(), unreadable={"StatefulSet": "list"}))
+    assert rater.risk_of([], [Impact(workload, "rolls", 1, "consolidation", 0)]).level.word == level

@@ -5,6 +5,7 @@ import pytest
 from tests.advice.test_impact import api, db, job, one_at_a_time
 from tests.support import objects as o
 from tests.support import situations as s
+from tests.support.usage import vpa
 
 
 def findings(objects, *args):
@@ -98,3 +99,16 @@ def test_a_harm_that_only_a_merge_could_cause_is_not_told_as_certain():
     fix = findings([cluster, o.deployment_with_pods("web", "b", cpu="1500m")], "a")[0]["fix"]
     assert harms(fix)["Deployment/default/api"] == "down"
     assert "could go down" in fix["risk"]
+
+
+def test_a_worker_that_keda_may_scale_to_zero_may_free_its_node_by_itself():
+    owner = {"apiVersion": "keda.sh/v1alpha1", "kind": "ScaledObject", "name": "api", "uid": "1", "controller": True}
+    hpa = o.hpa("api", max_replicas=1, patch={"metadata": {"ownerReferences": [owner]}})
+    fix = findings(on_an_oversized_node(api("a"), o.pdb("api"), hpa), "a")[0]["fix"]
+    assert (fix["kind"], "scales it to zero" in fix["risk"]) == ("pdb-max-unavailable", True)
+
+
+def test_a_vpa_that_is_too_young_to_follow_is_named():
+    young = vpa("api", cpu="25m", memory="250Mi", patch={"metadata": {"creationTimestamp": o.ago("3m")}})
+    cluster = [o.basics(instance_types=s.M6I), o.managed_node("a"), api("a", memory="12Gi"), young]
+    assert "only 3m of history" in s.said(cluster, "why", "a")

@@ -3,6 +3,7 @@
 import random
 import sys
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -111,6 +112,18 @@ def test_what_the_work_does_not_reach_is_not_tested_rather_than_no_gain():
     whole = search(s.preferred_anti_affinity())
     assert found.count("not-tested") > whole.count("not-tested") == 0
     assert all(whole.statuses[changes] == "no-gain" for changes, each in found.statuses.items() if each == "no-gain")
+
+
+def test_a_change_is_not_tested_if_a_kind_that_decides_its_verdicts_was_not_read():
+    snapshot = replace(o.snapshot(s.oversized(policy="WhenEmpty")), unreadable={"PodDisruptionBudget": "list"})
+    found = analyze_plan(Scenario(snapshot, pricing_of(snapshot, s.few_prices())), PlanRequest()).report.search
+    assert set(found.statuses.values()) == {"not-tested"}
+
+
+def test_a_decision_of_two_changes_says_whose_replicas_are_at_risk():
+    held = [[o.deployment_with_pods(name, "aa"), o.pdb(name, pods=2, max_unavailable=0)] for name in ("cart", "shop")]
+    objects = [o.basics(instance_types=s.M6I), o.managed_node("a", "m6i.2xlarge"), held]
+    assert "default/cart's" in said(objects, "plan", "--trials", "0")
 
 
 @pytest.mark.parametrize("limits", [{"least_saving": 500}, {"eviction_cost": 250}])

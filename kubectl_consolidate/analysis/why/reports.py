@@ -18,6 +18,7 @@ from kubectl_consolidate.analysis.why.karpenter_events import LastKarpenterEvent
 from kubectl_consolidate.analysis.why.observations import Observer
 from kubectl_consolidate.analysis.why.surprises import MoveSurprises
 from kubectl_consolidate.analysis.why.timer import NodeTimer
+from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption import missing_inputs
@@ -26,6 +27,7 @@ from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.calming import HoldDrift
 from kubectl_consolidate.edits.pools import MODEST_TIMER, SetConsolidateAfter
+from kubectl_consolidate.edits.request_floors import describe_young_vpa
 from kubectl_consolidate.edits.workloads import RunElsewhere
 from kubectl_consolidate.findings.base import Blocker, Finding, Verdict
 from kubectl_consolidate.findings.capacity import CheaperOffering, OfferingUnavailable
@@ -291,7 +293,11 @@ class NodeAnalyzer:
         for finding in influences:
             cause = Cause(finding, [Fix(change) for change in self._for_closed_destinations(finding)])
             causes.append(self._tested(candidate.state, cause, blockers))
-        return Outcome(decision, causes, misses, candidate)
+        why_no_cut = ""
+        if any(miss.short_by for miss in misses) and all(fix.change.kind != "request" for fix in fixes):
+            workloads = (workload_of(pod, engine.snapshot.workloads) for pod in candidate.simulated_pods)
+            why_no_cut = describe_young_vpa(engine.snapshot.usage, workloads)
+        return Outcome(decision, causes, misses, candidate, why_no_cut)
 
     def _tested(self, state: NodeState, cause: Cause, blockers: Sequence[Cause]) -> Cause:
         return self._tester.test(state.name, cause, blockers) if self._tester else cause

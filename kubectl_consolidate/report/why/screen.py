@@ -290,5 +290,7 @@ class NodeScreen:
         if isinstance(cause.finding, Deciding) and cause.finding.simulation:
             show_refusals(screen, cause.finding.simulation, _INDENT)
         show_near_misses(screen, outcome.near_misses, self._context, _INDENT, self._gap)
+        if outcome.why_no_cut:
+            screen.text(outcome.why_no_cut, indent=_INDENT)
         if outcome.decision.moves:
             show_move(screen, outcome.decision, self._context, _INDENT)
