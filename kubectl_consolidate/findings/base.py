@@ -1,7 +1,8 @@
 """What every finding has. A code is a subclass of `Finding`, and its fields are the `details` of the JSON."""
 
 from collections.abc import Iterator, Sequence
-from typing import ClassVar, Literal, dataclass_transform
+from dataclasses import fields
+from typing import Annotated, ClassVar, Literal, TypeVar, dataclass_transform, get_args
 
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.rules import Rules
@@ -13,6 +14,11 @@ from kubectl_consolidate.value import Value
 Clears = Literal["by-waiting", "recurring", "never"]
 Verdict = Literal["delete", "replace", "keep", "blocked", "unmanaged", "unknown"]
 CodeGroup = Literal[Verdict, "gone", "pending", "outranks", "informs", "diff"]
+
+_T = TypeVar("_T")
+_INVOLVED = "involved"
+# A field whose reference, or references, are among the `objects` of its finding, in the order of the fields.
+Involved = Annotated[_T, _INVOLVED]
 
 
 class JustWait(Value):
@@ -44,6 +50,7 @@ class Finding(KeywordValue):
     """One cause. The name of the class is its code."""
 
     code: ClassVar[str]
+    _involved: ClassVar[tuple[str, ...]] = ()
     # What `explain` prints.
     group: ClassVar[CodeGroup]
     summary: ClassVar[str]  # short enough for a table
@@ -64,11 +71,16 @@ class Finding(KeywordValue):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         cls.code = cls.__name__
+        cls._involved = tuple(each.name for each in fields(cls) if _INVOLVED in get_args(each.type))
 
     @property
     def objects(self) -> tuple[Ref, ...]:
         """The objects involved, the main one first."""
-        return ()
+        refs: list[Ref] = []
+        for name in self._involved:
+            value = getattr(self, name)
+            refs += [value] if isinstance(value, Ref) else value or ()
+        return tuple(refs)
 
     @property
     def clears(self) -> Clears:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from kubectl_consolidate.cluster.json_fields import Hidden, IfSet, Time
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.nodes import Budget
-from kubectl_consolidate.findings.base import Finding, KeywordValue, Wording
+from kubectl_consolidate.findings.base import Finding, Involved, KeywordValue, Wording
 from kubectl_consolidate.findings.pool_blockers import describe_budget
 from kubectl_consolidate.text.phrases import listed, named, verb
 from kubectl_consolidate.text.phrasing import Phrasing
@@ -20,11 +20,7 @@ class BudgetGap(Finding):
 
     group = "informs"
 
-    pool: Hidden[Ref]
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (self.pool,)
+    pool: Involved[Hidden[Ref]]
 
 
 class UncoveredWindow(KeywordValue):

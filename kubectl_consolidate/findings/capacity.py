@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.json_fields import IfSet, RefPath, Time
-from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.findings.base import Clears, Wording
+from kubectl_consolidate.findings.base import Clears, Involved, Wording
 from kubectl_consolidate.findings.informing import OutsideInfluence
 from kubectl_consolidate.findings.outranking import Outranking
 from kubectl_consolidate.text.phrases import listed, named
@@ -16,16 +15,12 @@ from kubectl_consolidate.text.units import plural
 class CheaperOffering(OutsideInfluence):
     """An offering that fits the pods and costs less than the node."""
 
-    node_pool: RefPath
+    node_pool: Involved[RefPath]
     instance_type: str
     capacity_type: str
     zone: str
     price: Money
     node_price: Money
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (self.node_pool,)
 
     def describe_prices(self, phrasing: Phrasing) -> str:
         return (
@@ -93,7 +88,7 @@ class LaunchFailing(Outranking):
     remedies = ("Exclude the type from the NodePool, or allow more types and zones.",)
     label = "NO CAPACITY"
 
-    node_pool: RefPath
+    node_pool: Involved[RefPath]
     instance_types: IfSet[Sequence[str]] = ()  # empty if the errors name none
     failures: int
     last_failed_at: Time
@@ -107,10 +102,6 @@ class LaunchFailing(Outranking):
     @property
     def overrides(self) -> bool:
         return self.fallback is None
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (self.node_pool,)
 
     @property
     def clears(self) -> Clears:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from kubectl_consolidate.cluster.json_fields import Hidden, Time
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.recording import Transition
-from kubectl_consolidate.findings.base import Clears, Finding, Wording, pods_named
+from kubectl_consolidate.findings.base import Clears, Finding, Involved, Wording, pods_named
 from kubectl_consolidate.findings.decisions import OutcomeSummary
 from kubectl_consolidate.text.phrases import listed
 from kubectl_consolidate.text.phrasing import Phrasing
@@ -29,15 +29,11 @@ class MissedReset(Contradiction):
     remedies = ("Delete pods with a grace period, so that Karpenter sees them terminate.",)
 
     pod: str  # namespace/name
-    workload: Ref
+    workload: Involved[Ref]
     transition: Transition
     changed_at: Time
     timer_started_at: Time
     consolidate_after_seconds: float
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (self.workload,)
 
     @property
     def clears(self) -> Clears:
@@ -64,11 +60,7 @@ class NotEmpty(Contradiction):
     )
     remedies = ("A longer consolidateAfter makes that race rarer.",)
 
-    pods: Hidden[Sequence[Ref]]
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return tuple(self.pods)
+    pods: Involved[Hidden[Sequence[Ref]]]
 
     def wording(self, phrasing: Phrasing) -> Wording:
         return Wording(

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.json_fields import Hidden, IfSet, Inline, RefPath, Shown
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.findings.base import Clears, Finding, KeywordValue, Verdict, Wording, waiting_if
+from kubectl_consolidate.findings.base import Clears, Finding, Involved, KeywordValue, Verdict, Wording, waiting_if
 from kubectl_consolidate.findings.refusals import describe_refusal
 from kubectl_consolidate.findings.simulation import SimulatedNode, SimulationSummary, describe_pools
 from kubectl_consolidate.scheduling.refusals import OverLimit
@@ -143,13 +143,9 @@ class PodsUnschedulable(Deciding):
     )
     event_fragments = ("not all pods would schedule",)
 
-    pods: Hidden[Sequence[Ref]] = ()
+    pods: Involved[Hidden[Sequence[Ref]]] = ()
     awaits_booting_node: Hidden[bool] = False
     cause: Literal["no-ready-pool"] | None = None
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return tuple(self.pods)
 
     @property
     def clears(self) -> Clears:
@@ -201,11 +197,7 @@ class NeedsMultipleNodes(Deciding):
     )
     event_fragments = ("can't remove without creating",)
 
-    openers: Hidden[Sequence[Ref]]  # the first pod of each new node
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return tuple(self.openers)
+    openers: Involved[Hidden[Sequence[Ref]]]  # the first pod of each new node
 
     def wording(self, phrasing: Phrasing) -> Wording:
         first, second = self.seen.new_nodes[:2]
@@ -238,7 +230,7 @@ class NoCheaperReplacement(Deciding):
     has_near_misses = True
     may_still_merge = True
 
-    node_pool: RefPath | None = None
+    node_pool: Involved[RefPath | None] = None
     cause: Literal["node-not-priced", "same-type"] | None = None
     ends_pass: IfSet[bool] = False
     cheaper_type_fits: Hidden[bool] = False  # but is ruled out, unavailable, or dearer in some zone
@@ -246,10 +238,6 @@ class NoCheaperReplacement(Deciding):
     @property
     def ends_search(self) -> bool:
         return self.ends_pass
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (self.node_pool,) if self.node_pool else ()
 
     def wording(self, phrasing: Phrasing) -> Wording:
         if self.cause == "node-not-priced":
@@ -271,11 +259,7 @@ class KeptByPool(Deciding):
 
     group = "keep"
 
-    node_pool: RefPath
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (self.node_pool,)
+    node_pool: Involved[RefPath]
 
 
 class SpotToSpotDisabled(KeptByPool):

@@ -7,7 +7,7 @@ from kubectl_consolidate.cluster.json_fields import Hidden, IfSet, Time
 from kubectl_consolidate.cluster.labels import DO_NOT_REPAIR
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.repair import REPAIR_DRAIN_SECONDS
-from kubectl_consolidate.findings.base import Clears, Wording, pods_named, waiting_if
+from kubectl_consolidate.findings.base import Clears, Involved, Wording, pods_named, waiting_if
 from kubectl_consolidate.findings.outranking import Outranking
 from kubectl_consolidate.text.phrasing import Phrasing
 from kubectl_consolidate.text.units import duration
@@ -34,7 +34,7 @@ class NodeUnhealthy(Outranking):
     )
     remedies = ("Delete the NodeClaim.", "Turn on the NodeRepair feature gate, to have that done for you.")
 
-    node: Hidden[Ref]
+    node: Involved[Hidden[Ref]]
     condition: str
     status: str
     since: Time | None
@@ -61,10 +61,6 @@ class NodeUnhealthy(Outranking):
     @property
     def overrides(self) -> bool:
         return self.repair == "due" and self.is_lasting and not self.is_leaving
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (self.node,)
 
     @property
     def clears(self) -> Clears:

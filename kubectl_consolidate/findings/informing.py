@@ -8,6 +8,7 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.findings.base import (
     Clears,
     Finding,
+    Involved,
     KeywordValue,
     Wording,
     keeps_resetting,
@@ -74,14 +75,10 @@ class ReservedForPendingPods(OutsideInfluence):
     remedies = ("Find out why the pods stay pending.",)
 
     pods: int
-    first_pods: Hidden[Sequence[Ref]]
+    first_pods: Involved[Hidden[Sequence[Ref]]]
     includes_buffers: Hidden[bool]
     unbound: UnboundPod | None = None  # the one that has waited longest, if that is too long
     buffers: Hidden[Sequence[Ref]] = ()  # the CapacityBuffers, if no real pod is pending
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return tuple(self.first_pods)
 
     @property
     def subject(self) -> Ref | None:
@@ -167,14 +164,10 @@ class DisagreesWithKarpenter(Informing):
     )
     remedies = ("Run again in a few minutes. If it lasts, report it with `snapshot --redact`.",)
 
-    node: Hidden[Ref]
+    node: Involved[Hidden[Ref]]
     message: str
     said_at: Time
     cause: Annotated[type[Finding] | None, JsonKey("code")]
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (self.node,)
 
     @property
     def clears(self) -> Clears:
@@ -217,12 +210,8 @@ class LikelyNominated(Informing):
         "event confirms it."
     )
 
-    pods: Hidden[Sequence[Ref]]
+    pods: Involved[Hidden[Sequence[Ref]]]
     unbound: UnboundPod | None = None
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return tuple(self.pods)
 
     @property
     def clears(self) -> Clears:
@@ -270,17 +259,13 @@ class AgeLowersCost(Informing):
         "share of expireAfter that it has left. So an old, busy node can go while a young, idle one stays."
     )
 
-    node: Hidden[Ref]
+    node: Involved[Hidden[Ref]]
     pods: int
     lifetime_left: float
     disruption_cost: float
     ahead_of: str
     its_pods: int
     its_disruption_cost: float
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (self.node,)
 
     def wording(self, phrasing: Phrasing) -> Wording:
         return Wording(
@@ -301,13 +286,9 @@ class MarkFlaps(Informing):
     )
     remedies = ("If the mark goes before Karpenter wakes, shorten consolidateAfter or move the workload.",)
 
-    pool: Hidden[Ref]
-    culprits: Hidden[Sequence[Ref]]
+    pool: Involved[Hidden[Ref]]
+    culprits: Involved[Hidden[Sequence[Ref]]]
     marked_for_seconds: float
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (self.pool, *self.culprits)
 
     @property
     def clears(self) -> Clears:
@@ -327,12 +308,8 @@ class MarkOutOfDate(Informing):
         "Karpenter acts on the mark, and should remove it within moments."
     )
 
-    pool: Hidden[Ref]
+    pool: Involved[Hidden[Ref]]
     eligible_at: Time
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (self.pool,)
 
     @property
     def clears(self) -> Clears:
@@ -357,18 +334,14 @@ class MoveHarmsWorkload(Informing):
         "Annotate a job's pods with karpenter.sh/do-not-disrupt.",
     )
 
-    workload: Ref
+    workload: Involved[Ref]
     effect: str
     cause: str
     replicas: int
     at_once: int
     loses_majority: bool
-    others: Sequence[Ref]  # harmed too
+    others: Involved[Sequence[Ref]]  # harmed too
     advice: Hidden[str]
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (self.workload, *self.others)
 
     def wording(self, phrasing: Phrasing) -> Wording:
         if self.effect == "work-lost":

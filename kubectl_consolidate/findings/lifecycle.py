@@ -5,7 +5,16 @@ from typing import Literal
 
 from kubectl_consolidate.cluster.json_fields import Hidden, IfSet, Inline, RefPath, Time
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.findings.base import Blocker, Clears, Finding, JustWait, KeywordValue, Wording, waiting_if
+from kubectl_consolidate.findings.base import (
+    Blocker,
+    Clears,
+    Finding,
+    Involved,
+    JustWait,
+    KeywordValue,
+    Wording,
+    waiting_if,
+)
 from kubectl_consolidate.findings.surprises import Surprise
 from kubectl_consolidate.text.phrases import listed, verb
 from kubectl_consolidate.text.phrasing import Phrasing
@@ -51,15 +60,11 @@ class NoNode(Blocker):
     short_lived = True
     can_be_lifted = False
 
-    claim: Hidden[Ref]
+    claim: Involved[Hidden[Ref]]
     lasting: Hidden[bool]
     created_at: Time
     launched: bool
     unmet: Inline[UnmetCondition | None]
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (self.claim,)
 
     @property
     def clears(self) -> Clears:
@@ -88,7 +93,7 @@ class NotInitialized(Blocker):
     short_lived = True
     can_be_lifted = False
 
-    node: Hidden[Ref]
+    node: Involved[Hidden[Ref]]
     booting: Hidden[bool]
     created_at: Time
     registered: bool
@@ -96,10 +101,6 @@ class NotInitialized(Blocker):
     taints: Sequence[str]  # startup taints that are still there
     resources: Sequence[str]  # requested, and not registered yet
     unmet: Inline[UnmetCondition | None]
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (self.node,)
 
     @property
     def clears(self) -> Clears:
@@ -307,12 +308,8 @@ class NotManaged(Finding):
     summary = "not managed by Karpenter"
     meaning = "No NodeClaim has the node's provider ID. Karpenter never removes it, but may move pods onto it."
 
-    node: Hidden[Ref]
+    node: Involved[Hidden[Ref]]
     has_node_pool_label: bool
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (self.node,)
 
     def wording(self, phrasing: Phrasing) -> Wording:
         label = "It has a NodePool label, but that is not enough." if self.has_node_pool_label else ""
@@ -327,7 +324,7 @@ class Gone(Finding):
         "manual deletion leaves no cause, and expiry shows only in the node's age."
     )
 
-    node: Hidden[Ref]  # or its NodeClaim
+    node: Involved[Hidden[Ref]]  # or its NodeClaim
     started_at: Time
     gone_at: Time
     cause: str  # Karpenter's reason for the disruption, "interrupted" or "unknown"
@@ -338,10 +335,6 @@ class Gone(Finding):
     together: Sequence[str] | None = None
     replaced_by: Sequence[Successor] | None = None
     surprises: Hidden[Sequence[Surprise]] = ()
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (self.node,)
 
     def wording(self, phrasing: Phrasing) -> Wording:
         removal = self._removal(phrasing)

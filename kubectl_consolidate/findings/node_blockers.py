@@ -6,7 +6,16 @@ from typing import Literal
 from kubectl_consolidate.cluster.json_fields import Hidden, IfSet, Inline, RefPath, Time
 from kubectl_consolidate.cluster.kinds import JOB_KINDS
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.findings.base import Blocker, Clears, KeywordValue, Wording, paths, pods_named, waiting_if
+from kubectl_consolidate.findings.base import (
+    Blocker,
+    Clears,
+    Involved,
+    KeywordValue,
+    Wording,
+    paths,
+    pods_named,
+    waiting_if,
+)
 from kubectl_consolidate.text.phrases import listed, named, verb
 from kubectl_consolidate.text.phrasing import Phrasing
 from kubectl_consolidate.text.units import plural
@@ -52,16 +61,12 @@ class Nominated(Blocker):
     event_fragments = ("is nominated",)
     short_lived = True
 
-    pod: Hidden[Ref | None]
+    pod: Involved[Hidden[Ref | None]]
     seen_at: Time
     first_seen_at: Time
     # At most one of these is set, and then the pod is not coming.
     unbound: UnboundPod | None = None
     stuck_on: RefPath | None = None  # the node whose drain does not end
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (self.pod,) if self.pod else ()
 
     @property
     def clears(self) -> Clears:
@@ -89,12 +94,8 @@ class NodeDoNotDisrupt(Blocker):
     remedies = ("Remove the annotation, and from the NodePool's template too if it comes from there.",)
     event_fragments = ("disruption is blocked through",)
 
-    node: Hidden[Ref]
+    node: Involved[Hidden[Ref]]
     from_template: bool
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (self.node,)
 
     def wording(self, phrasing: Phrasing) -> Wording:
         source = "Its NodePool's template puts that on every new node." if self.from_template else ""
@@ -111,13 +112,9 @@ class NodePoolNotFound(Blocker):
     event_fragments = ("not found",)
     can_be_lifted = False
 
-    pool: Hidden[Ref]
+    pool: Involved[Hidden[Ref]]
     cause: str  # "missing", or why the NodePool has no instance types
     node_class: Ref | None = None
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (self.pool,)
 
     def wording(self, phrasing: Phrasing) -> Wording:
         if self.node_class is None:
@@ -141,15 +138,11 @@ class PodDoNotDisrupt(Blocker):
     event_fragments = ('do-not-disrupt" annotation',)
     held_by_pod = True
 
-    pods: Hidden[Sequence[Ref]]
+    pods: Involved[Hidden[Sequence[Ref]]]
     workload: Ref
     value: str | None  # of the annotation that lasts longest
     ends_at: Time | None
     is_job: Hidden[bool] = False  # whether the pods end by themselves
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return tuple(self.pods)
 
     @property
     def clears(self) -> Clears:
@@ -195,12 +188,8 @@ class MultiplePDBs(Blocker):
     reads = ("PodDisruptionBudget",)
     needs_eviction = True
 
-    pdbs: Hidden[Sequence[Ref]]
-    pods: Hidden[Sequence[Ref]]
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (*self.pdbs, *self.pods)
+    pdbs: Involved[Hidden[Sequence[Ref]]]
+    pods: Involved[Hidden[Sequence[Ref]]]
 
     @property
     def subject(self) -> Ref | None:
@@ -339,14 +328,10 @@ class PDBBlocks(Blocker):
     reads = ("PodDisruptionBudget",)
     needs_eviction = True
 
-    pdb: Hidden[Ref]
-    pods: Hidden[Sequence[Ref]]  # those on this node
+    pdb: Involved[Hidden[Ref]]
+    pods: Involved[Hidden[Sequence[Ref]]]  # those on this node
     diagnosis: Inline[PdbDiagnosis]
     is_job: Hidden[bool] = False  # whether the pods on this node end by themselves
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (self.pdb, *self.pods)
 
     @property
     def clears(self) -> Clears:

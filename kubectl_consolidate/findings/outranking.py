@@ -6,7 +6,7 @@ from typing import ClassVar
 from kubectl_consolidate.cluster.drift import DriftCause
 from kubectl_consolidate.cluster.json_fields import Hidden, IfSet, Inline, Time
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.findings.base import Clears, Finding, Wording, pods_named, waiting_if
+from kubectl_consolidate.findings.base import Clears, Finding, Involved, Wording, pods_named, waiting_if
 from kubectl_consolidate.findings.drift_causes import describe_drift, loop_advice
 from kubectl_consolidate.findings.pool_blockers import BudgetExhausted
 from kubectl_consolidate.scheduling.refusals import ExceededLimit, OverLimit
@@ -40,14 +40,10 @@ class StaticPoolAtLimit(Finding):
     )
     remedies = ("Raise limits.nodes above replicas.", "Delete the NodeClaims by hand, one at a time.")
 
-    pool: Hidden[Ref]
+    pool: Involved[Hidden[Ref]]
     replicas: int
     limit: int | None
     needs: int  # the lowest limit that has room for a replacement
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (self.pool,)
 
     @property
     def clears(self) -> Clears:
@@ -68,7 +64,7 @@ class Drifted(Outranking):
     )
     label = "GOES ANYWAY"
 
-    node: Hidden[Ref]
+    node: Involved[Hidden[Ref]]
     reason: str
     drifted_at: Time | None
     held_by: Sequence[type[Finding]]
@@ -104,10 +100,6 @@ class Drifted(Outranking):
         return not self.held_for_good
 
     @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (self.node,)
-
-    @property
     def clears(self) -> Clears:
         return waiting_if(not self.held_for_good)
 
@@ -138,8 +130,8 @@ class Expiring(Outranking):
     )
     label = "GOES ANYWAY"
 
-    node: Hidden[Ref]
-    holders: Hidden[Sequence[Ref]]  # the pods that will hold its drain for ever
+    node: Involved[Hidden[Ref]]
+    holders: Involved[Hidden[Sequence[Ref]]]  # the pods that will hold its drain for ever
     expires_at: Time
     expire_after_seconds: float
 
@@ -150,10 +142,6 @@ class Expiring(Outranking):
     @property
     def overrides(self) -> bool:
         return not self.holders
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (self.node, *self.holders)
 
     @property
     def clears(self) -> Clears:
@@ -221,7 +209,7 @@ class NotActedOn(Outranking):
     )
     label = "NOT ACTED ON"
 
-    node: Hidden[Ref]
+    node: Involved[Hidden[Ref]]
     marked_at: Time
     queue_position: int | None
     queue_length: int
@@ -236,10 +224,6 @@ class NotActedOn(Outranking):
     @property
     def lead(self) -> str:
         return "it could go, and has long been Consolidatable"
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (self.node,)
 
     @property
     def clears(self) -> Clears:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.json_fields import Hidden, IfSet, Inline
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.findings.base import Clears, Finding, JustWait, KeywordValue, Wording, waiting_if
+from kubectl_consolidate.findings.base import Clears, Finding, Involved, JustWait, KeywordValue, Wording, waiting_if
 from kubectl_consolidate.findings.node_blockers import UnboundPod
 from kubectl_consolidate.findings.refusals import describe_refusal
 from kubectl_consolidate.findings.simulation import PoolRefusal
@@ -180,13 +180,9 @@ class QuotaRefusesPod(PendingCause):
     )
     remedies = ("Raise the quota, or lower the requests in its namespace.",)
 
-    quota: Ref
+    quota: Involved[Ref]
     entries: Sequence[str]
     is_unset: Hidden[bool]  # whether some container states no figure for them
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (self.quota,)
 
     def wording(self, phrasing: Phrasing) -> Wording:
         entries = listed(self.entries)

@@ -11,6 +11,7 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.findings.base import (
     Blocker,
     Clears,
+    Involved,
     JustWait,
     KeywordValue,
     Wording,
@@ -31,12 +32,8 @@ class StaticNodePool(Blocker):
     meaning = "The NodePool sets spec.replicas, and Karpenter never consolidates such a pool."
     remedies = ("Lower spec.replicas, or move the pods to a dynamic NodePool.",)
 
-    pool: Hidden[Ref]
+    pool: Involved[Hidden[Ref]]
     replicas: int | None
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (self.pool,)
 
     def wording(self, phrasing: Phrasing) -> Wording:
         return Wording(
@@ -52,12 +49,8 @@ class InstanceTypeUnknown(Blocker):
     remedies = ("Upgrade Karpenter, or delete the NodeClaim to have the node replaced.",)
     event_fragments = ('instance type "',)
 
-    node: Hidden[Ref]
+    node: Involved[Hidden[Ref]]
     instance_type: str
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (self.node,)
 
     def wording(self, phrasing: Phrasing) -> Wording:
         name = self.instance_type
@@ -74,12 +67,8 @@ class MissingLabel(Blocker):
     remedies = ("Restore the label from the NodeClaim.",)
     event_fragments = ("have required label", "does not have label")
 
-    node: Hidden[Ref]
+    node: Involved[Hidden[Ref]]
     label: str
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (self.node,)
 
     def wording(self, phrasing: Phrasing) -> Wording:
         return Wording(f"The Node lacks the label {self.label}", [], "copy the label back from the NodeClaim")
@@ -91,11 +80,7 @@ class ConsolidationDisabled(Blocker):
     remedies = ("Set a duration.",)
     event_fragments = ("has consolidation disabled",)
 
-    pool: Hidden[Ref]
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (self.pool,)
+    pool: Involved[Hidden[Ref]]
 
     def wording(self, phrasing: Phrasing) -> Wording:
         return Wording(f"{named(self.pool)} has consolidateAfter: Never", ["That keeps even empty nodes."])
@@ -108,7 +93,7 @@ class HasBufferPods(Blocker):
     event_fragments = ("has buffer pods",)
     reported_needlessly = True
 
-    buffers: Hidden[Sequence[Ref]]
+    buffers: Involved[Hidden[Sequence[Ref]]]
     pods: int
 
     @classmethod
@@ -116,10 +101,6 @@ class HasBufferPods(Blocker):
         if rules.capacity_buffers:
             yield "CapacityBuffer"
             yield from (each.source.kind for each in snapshot.buffers if each.ready and each.source)
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return tuple(self.buffers)
 
     def wording(self, phrasing: Phrasing) -> Wording:
         buffers = listed(paths(self.buffers))
@@ -137,12 +118,8 @@ class PolicyWhenEmpty(Blocker):
     event_fragments = ("non-empty consolidation disabled", "policy whenempty")
     reported_needlessly = True
 
-    pool: Hidden[Ref]
+    pool: Involved[Hidden[Ref]]
     pods: int
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (self.pool,)
 
     def wording(self, phrasing: Phrasing) -> Wording:
         return Wording(
@@ -163,17 +140,13 @@ class ConsolidateAfter(Blocker):
     )
     summary_if_lasting = "never Consolidatable long enough"
 
-    pool: Hidden[Ref]
+    pool: Involved[Hidden[Ref]]
     consolidate_after_seconds: float
     eligible_at: Time | None
     mark_overdue: bool
     # These two are set when pod churn recurs on the node.
     forecast: str | None = None
-    culprits: Hidden[Sequence[Ref]] = ()
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (self.pool, *self.culprits)
+    culprits: Involved[Hidden[Sequence[Ref]]] = ()
 
     @property
     def clears(self) -> Clears:

@@ -2,7 +2,7 @@
 
 from kubectl_consolidate.cluster.json_fields import Hidden, Time
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.findings.base import Blocker, Clears, JustWait, Wording, waiting_if
+from kubectl_consolidate.findings.base import Blocker, Clears, Involved, JustWait, Wording, waiting_if
 from kubectl_consolidate.text.phrasing import Phrasing
 
 
@@ -16,13 +16,9 @@ class Rebooting(Blocker):
     short_lived = True
     can_be_lifted = False
 
-    node: Hidden[Ref]
+    node: Involved[Hidden[Ref]]
     started_at: Time | None
     overdue: Hidden[bool]
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (self.node,)
 
     @property
     def clears(self) -> Clears:

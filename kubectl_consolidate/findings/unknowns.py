@@ -5,7 +5,7 @@ from typing import Literal
 
 from kubectl_consolidate.cluster.json_fields import Hidden, IfSet, RefPath
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.findings.base import Wording, pods_named
+from kubectl_consolidate.findings.base import Involved, Wording, pods_named
 from kubectl_consolidate.findings.decisions import Deciding
 from kubectl_consolidate.text.phrases import listed, named, verb
 from kubectl_consolidate.text.phrasing import Phrasing
@@ -36,7 +36,7 @@ class PriceUnknown(Deciding):
         "Run `catalog refresh` on AWS or Azure, or pass --catalog for another provider.",
     )
 
-    node_pool: RefPath
+    node_pool: Involved[RefPath]
     cause: Literal["no-catalog", "no-skus", "balanced", "node", "options", "spread", "stale"]
     instance_types: IfSet[Sequence[str]] = ()
     capacity_type: str | None = None
@@ -44,10 +44,6 @@ class PriceUnknown(Deciding):
     hidden_by_overlay: IfSet[bool] = False
     metrics_are_hidden: Hidden[bool] = False
     cloud: Hidden[str] = ""
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (self.node_pool,)
 
     def wording(self, phrasing: Phrasing) -> Wording:
         if self.cause == "no-catalog":

@@ -119,10 +119,7 @@ class NoCatalog(Caveat):
 
 class SnapshotLacksPrices(Caveat):
     is_grave = True
-    template = (
-        "The snapshot holds no prices: take it again after 'kubectl consolidate catalog refresh', or give --catalog "
-        "FILE."
-    )
+    template = f"The snapshot holds no prices: take it again after '{_REFRESH}', or give --catalog FILE."
 
 
 class SkusLackRunningTypes(Caveat):
