@@ -7,6 +7,8 @@ import yaml
 
 from tests.support import objects as o
 from tests.support.cli import run
+from tests.support.gate import outcome
+from tests.support.verdicts import of_provider
 
 CLOSED = o.pdb("api", max_unavailable=0)
 
@@ -88,3 +90,24 @@ def test_a_snapshot_does_not_drop_the_scheduler_silently():
     result = run("snapshot", "-", "-f", "-", "--scheduler=most-allocated", stdin=json.dumps(o.as_list(shop())))
     assert result.status == 2
     assert "give it on replay" in result.err
+
+
+def uncatalogued(policy):
+    patch, claim = of_provider("karpenter.example.com", "OtherNodeClass")
+    pool = o.nodepool(patch=patch, policy=policy)
+    node_class = o.resource("karpenter.example.com/v1", "OtherNodeClass", "default", spec={})
+    return pool, [o.karpenter(), pool, node_class, o.managed_node("a", **claim), o.deployment_with_pods("api", ["a"])]
+
+
+@pytest.mark.parametrize(
+    ("change", "flags", "codes"),
+    [
+        (uncatalogued("WhenEmptyOrUnderutilized")[0], (), ["ChangeNotSimulated"]),
+        (o.cronjob("report", cpu="900"), (), ["ChangeNotSimulated"]),
+        (o.deployment("small"), ("--max-cost=0",), ["CostNotChecked"]),
+        (o.deployment("small"), (), []),
+    ],
+)
+def test_without_a_catalog_only_what_needs_none_passes(diff, change, flags, codes):
+    result = diff(uncatalogued("WhenEmpty")[1], change, *flags, "-ojson")
+    assert outcome(result) == (1 if codes else 0, *codes)

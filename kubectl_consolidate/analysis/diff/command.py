@@ -5,7 +5,13 @@ from dataclasses import field, replace
 from math import inf
 
 from kubectl_consolidate.analysis.diff.cost_split import CostSplit, split_cost
-from kubectl_consolidate.analysis.diff.not_checked import first_moves, unchecked_cost, unchecked_in_change
+from kubectl_consolidate.analysis.diff.not_checked import (
+    first_moves,
+    is_idle,
+    unchecked_cost,
+    unchecked_in_change,
+    undecided_harms,
+)
 from kubectl_consolidate.analysis.diff.old_fixes import OldFix, old_fixes
 from kubectl_consolidate.analysis.diff.pool_harms import pool_harms
 from kubectl_consolidate.analysis.diff.rule_changes import RuleChange, rule_changes
@@ -175,9 +181,11 @@ def diff_what_if(scenario: Scenario, request: DiffRequest, progress: Progress = 
         *harms_in(impact, baseline, homeless),
     ]
     opened, brought_on = first_moves(baseline, change.edited, impact)
+    harmed = {each.workload for each in impact if each.is_harm}
     unchecked = [
         *unchecked_in_change(before, after, change, is_limited=request.max_cost < inf),
         *opened,
+        *(undecided_harms(before, after, harmed) if changes_rules or frees_nodes else ()),
         *unchecked_cost(
             before, settled, costs.before.trials, costs.after.trials, _hourly_limit(request), request.discount
         ),
@@ -298,8 +306,7 @@ def _homeless_runs(before: Side, after: Side) -> tuple[dict[Ref, Effect], dict[R
     idle = [
         ref
         for ref, workload in new.workloads.items()
-        if (ref.kind == "CronJob" or (workload.replicas == 0 and ref.kind != "ReplicaSet"))
-        and (pools_changed or old.workloads.get(ref) is not workload)
+        if is_idle(workload) and (pools_changed or old.workloads.get(ref) is not workload)
     ]
     told = {
         effect.subject

@@ -1,10 +1,11 @@
 """Why finding no harm would not show that there is none."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from math import inf
 from random import Random
 
+from kubectl_consolidate.advice.fix_impact import ComingDrains
 from kubectl_consolidate.analysis.diff.input_gaps import input_gaps
 from kubectl_consolidate.analysis.diff.side import Side
 from kubectl_consolidate.analysis.scenario import Change
@@ -22,6 +23,7 @@ from kubectl_consolidate.findings.warnings import manifests as reasons
 from kubectl_consolidate.playback.impact import Impact
 from kubectl_consolidate.playback.trials import Trials, compare
 from kubectl_consolidate.scheduling.kube_scheduler.scheduler import KubeScheduler
+from kubectl_consolidate.scheduling.simulation import SimulationOptions
 
 # Without these, a workload's replicas, strategy and next run are guesses.
 _OWNER_KINDS = ("CronJob", "Deployment", "Job", "ReplicaSet", "StatefulSet")
@@ -29,6 +31,11 @@ _OWNER_KINDS = ("CronJob", "Deployment", "Job", "ReplicaSet", "StatefulSet")
 _ADMISSION_KINDS = ("HorizontalPodAutoscaler", "ResourceQuota")
 # Spot can cost as much as on-demand, which is up to about this many times our estimate of it.
 _ESTIMATE_MARGIN = 3
+
+
+def is_idle(workload: Workload) -> bool:
+    """Whether its next pod is yet to come."""
+    return workload.ref.kind == "CronJob" or (workload.replicas == 0 and workload.ref.kind != "ReplicaSet")
 
 
 def unchecked_in_change(before: Side, after: Side, change: Change, *, is_limited: bool) -> Iterator[Unchecked]:
@@ -55,10 +62,15 @@ def unchecked_in_change(before: Side, after: Side, change: Change, *, is_limited
 
     blind = set(after.doubtful_pools) - set(before.doubtful_pools)
     if not before.kinds_not_seen:
+        wants_node = change.reconciled.pending or any(
+            is_idle(each) and _size_and_place(each) != _size_and_place(baseline.workloads.get(ref))
+            for ref, each in edited.workloads.items()
+            if each is not baseline.workloads.get(ref)
+        )
         for name, pool in edited.pools.items():
             old = baseline.pools.get(name)
             is_new = old is None or (old.requirements, old.limits) != (pool.requirements, pool.limits)
-            if (is_new or change.reconciled.pending) and after.engine.catalogs.for_pool(pool).unknown_reason:
+            if (is_new or wants_node) and after.engine.catalogs.for_pool(pool).unknown_reason:
                 blind.add(name)
     if blind:
         yield reasons.PoolTypesUnknown(tuple(Ref("NodePool", "", name) for name in sorted(blind)))
@@ -90,6 +102,36 @@ def _claim_on_room(pod: Pod) -> object:
     return pod.priority_class, [each.requests for each in pod.shape.containers]
 
 
+def undecided_harms(before: Side, after: Side, harmed: Container[Ref]) -> Iterator[Unchecked]:
+    """No trial moves a node whose verdict we cannot decide, so none shows what its drain would newly do.
+
+    `harmed` workloads are reported already.
+    """
+    engine, was = after.engine, _hurt_by_a_drain(before, before)
+    at_risk: set[Ref] = set()
+    for name, workloads in _hurt_by_a_drain(after, before).items():
+        ran_there = {workload_of(pod, before.snapshot.workloads) for pod in before.engine.states[name].pods}
+        if new := {ref for ref in (workloads & ran_there) - was.get(name, set()) if ref not in harmed}:
+            decision = engine.evaluate_node(
+                engine.candidate(engine.states[name]), SimulationOptions(timers_close=False)
+            )
+            if decision.verdict == "unknown":
+                at_risk |= new
+    if at_risk:
+        yield reasons.DrainsUndecided(tuple(sorted(at_risk)))
+
+
+def _hurt_by_a_drain(side: Side, today: Side) -> dict[str, set[Ref]]:
+    """Return those workloads for each of today's nodes that nothing holds for good."""
+    engine, drains = side.engine, ComingDrains(side.engine, today.engine)
+    staying = (each for each in side.managed if each.name in today.engine.states and not each.deleting)
+    return {
+        state.name: {each.workload for each in drains.if_drained(state.name) if each.is_harm}
+        for state in filter(engine.has_pool, staying)
+        if all(each.clears != "never" for each in engine.blockers(state))
+    }
+
+
 def first_moves(baseline: Snapshot, edited: Snapshot, impact: Sequence[Impact]) -> tuple[list[Unchecked], list[Caveat]]:
     """Return the moves to another architecture that the change opens the way for, and those that it only brings on.
 
@@ -115,12 +157,22 @@ def _asks_for(workload: Workload | None) -> object:
     return shape and (shape.node_selector, shape.required_terms, shape.preferred_terms, shape.tolerations)
 
 
+def _size_and_place(workload: Workload | None) -> object:
+    containers = workload.template.containers if workload and workload.template else ()
+    return _asks_for(workload), [(each.requests, each.limits) for each in containers]
+
+
 def unchecked_cost(
     before: Side, after: Side, old: Trials, new: Trials, hourly_limit: float, discount: float
 ) -> Iterator[Unchecked]:
     if hourly_limit == inf or after is before:
         return
-    if pools := {pool for pool, *_ in _unpriced(after) - _unpriced(before)}:
+    pools = {pool for pool, *_ in _unpriced(after) - _unpriced(before)}
+    # Without a catalog no node is replaced on either side, so both would seem to cost the same.
+    pools.update(
+        name for name, pool in after.snapshot.pools.items() if after.engine.catalogs.for_pool(pool).unknown_reason
+    )
+    if pools:
         yield reasons.NodesUnpriced(tuple(Ref("NodePool", "", name) for name in sorted(pools)))
     pairs = zip(old.outcomes, new.outcomes, strict=True)
     rises = [later.final_price.minus(earlier.final_price).paid(discount) for earlier, later in pairs]

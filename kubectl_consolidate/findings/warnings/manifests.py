@@ -186,6 +186,15 @@ class StorageTiesPods(unchecked.ChangeNotSimulated):
         )
 
 
+class DrainsUndecided(unchecked.ChangeNotSimulated):
+    @property
+    def text(self) -> str:
+        return (
+            f"A drain would now hurt {_names(self.objects)}, and we cannot tell whether Karpenter starts one. "
+            "`why` with this --what-if says what is missing."
+        )
+
+
 class OutranksRunningPods(unchecked.MayPreempt):
     @property
     def text(self) -> str:
@@ -225,7 +234,8 @@ class StaticPoolGrows(unchecked.CostNotChecked):
 class NodesUnpriced(unchecked.CostNotChecked):
     @property
     def text(self) -> str:
-        return f"--max-cost was not applied: nodes that it adds to {_names(self.objects)} have no price. Give --prices."
+        pools = _names(self.objects)
+        return f"--max-cost was not applied: new nodes of {pools} have no price. Give --prices or a --catalog."
 
 
 class RiseWithinChance(unchecked.CostNotChecked):
