@@ -7,7 +7,7 @@ from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.drift import DriftCause
 from kubectl_consolidate.cluster.labels import WELL_KNOWN
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.findings.base import Blocker, CodeGroup, Involved, KeywordValue, Wording
+from kubectl_consolidate.findings.base import Blocker, CodeGroup, KeywordValue, Wording
 from kubectl_consolidate.findings.drift_causes import describe_drift
 from kubectl_consolidate.findings.node_blockers import NodeDoNotDisrupt, PDBBlocks, PdbDiagnosis, PodDoNotDisrupt
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
@@ -23,7 +23,7 @@ class Effect(KeywordValue):
 
     fixed_code: ClassVar[str]
 
-    subject: Involved[Ref | None]
+    subject: Ref | None
     nodes: Sequence[str] = ()
     price: Money = Money()  # of those nodes, as far as it is known
     pods: int = 0  # that cause it, or that it moves
@@ -31,6 +31,10 @@ class Effect(KeywordValue):
     @property
     def code(self) -> str:
         return self.fixed_code
+
+    @property
+    def objects(self) -> tuple[Ref, ...]:
+        return (self.subject,) if self.subject else ()
 
     def as_harm(self, phrasing: Phrasing) -> Wording:
         raise NotImplementedError

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from kubectl_consolidate.cluster.json_fields import Hidden, IfSet, Inline, RefPath, Time
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.findings.base import Clears, Involved, KeywordValue, Wording, waiting_if
+from kubectl_consolidate.findings.base import Clears, KeywordValue, Wording, waiting_if
 from kubectl_consolidate.findings.lifecycle import UnmetCondition, karpenter_says
 from kubectl_consolidate.findings.node_blockers import UnboundPod
 from kubectl_consolidate.findings.outranking import Outranking
@@ -15,11 +15,15 @@ from kubectl_consolidate.text.phrasing import Phrasing
 class UnlaunchedClaim(KeywordValue):
     """A NodeClaim that has no instance."""
 
-    claim: Involved[Hidden[Ref]]  # the one that the other fields describe
-    other_claims: Involved[Hidden[Sequence[Ref]]]
+    claim: Hidden[Ref]  # the one that the other fields describe
+    other_claims: Hidden[Sequence[Ref]]
     created_at: Time
     deleting: IfSet[bool]
     unmet: Inline[UnmetCondition | None]
+
+    @property
+    def objects(self) -> tuple[Ref, ...]:
+        return (self.claim, *self.other_claims)
 
     def wording(self, phrasing: Phrasing) -> Wording:
         others = [claim.name for claim in self.other_claims]
@@ -80,7 +84,11 @@ class MissingVolume(KeywordValue):
 class ControllerStopped(KeywordValue):
     """Karpenter's Deployment is scaled to zero."""
 
-    deployment: Involved[RefPath]
+    deployment: RefPath
+
+    @property
+    def objects(self) -> tuple[Ref, ...]:
+        return (self.deployment,)
 
     def wording(self, phrasing: Phrasing) -> Wording:
         return Wording("until Karpenter runs", [f"{named(self.deployment)} has 0 replicas."], "scale it up again")
