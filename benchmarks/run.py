@@ -141,7 +141,7 @@ def scaling(arguments: argparse.Namespace) -> None:
 
 
 def summary(arguments: argparse.Namespace) -> None:
-    paths = [snapshot_of(nodes, 0, arguments) for nodes in range(11, 21)]
+    paths = [snapshot_of(nodes, 0, arguments) for nodes in range(3, 13)]
     plans = [measure([PLUGIN, "plan", "-f", path]) for path in paths]
     # The peak that the kernel reports is that of one process, so memory is sampled over all of them.
     largest = sorted(plans, key=lambda cost: cost.mib)[-2:]
