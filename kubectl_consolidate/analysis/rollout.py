@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Container, Mapping, Sequence
+from functools import cached_property
 from math import inf
 
 from kubectl_consolidate.advice.offers import Cause, Offers
@@ -24,11 +25,18 @@ from kubectl_consolidate.value import Value
 class RolloutHold(Value):
     """The drifted nodes that one object holds until someone acts."""
 
-    cause: Cause  # as found on the first of the nodes
+    finding: Finding  # as found on the first of the nodes
+    offers: Offers
+    first: NodeState
     subject: Ref
     nodes: Sequence[str]
     expiries: Sequence[float]  # in order; empty unless every node has one ahead of it
     outlasts_expiry: bool  # a pod will hold that drain too
+
+    @cached_property
+    def cause(self) -> Cause:
+        """The finding with its fixes. Rating those is slow, and a screen needs only the first hold's."""
+        return self.offers.for_finding(self.first, self.finding, None)
 
 
 class DriftRollout(Value):
@@ -75,7 +83,8 @@ def rollout_of(
         elif drift and not drift.held_for_good:
             paced.append(state)
             awaiting_jobs += any(map(_is_job, drift.holders))
-    holds = [_hold(engine, subject, nodes) for (_, subject), nodes in held.items()]
+    offers = Offers(engine)
+    holds = [_hold(engine, offers, subject, nodes) for (_, subject), nodes in held.items()]
     replacing = {state.pool_name for state in states if state.deleting} | {state.pool_name for state in paced}
     ends_at = rollout_ends_at(engine, paced)
     if ends_at == inf:
@@ -116,13 +125,15 @@ def _holder(report: NodeReport) -> Finding | None:
     return report.drift.holder if report.drift and not goes_otherwise else None
 
 
-def _hold(engine: Engine, subject: Ref, nodes: Sequence[tuple[NodeState, Finding]]) -> RolloutHold:
+def _hold(engine: Engine, offers: Offers, subject: Ref, nodes: Sequence[tuple[NodeState, Finding]]) -> RolloutHold:
     states = [state for state, _ in nodes]
     claims = [state.claim for state in states if state.claim and not state.deleting]
     expiries = sorted(claim.created_at + claim.expire_after for claim in claims if claim.expire_after)
     without_deadline = (state for state in states if state.claim and state.claim.termination_grace is None)
     return RolloutHold(
-        cause=Offers(engine).for_finding(*nodes[0], None),
+        finding=nodes[0][1],
+        offers=offers,
+        first=states[0],
         subject=subject,
         nodes=[state.name for state in states],
         expiries=expiries if len(expiries) == len(states) and expiries[0] > engine.now else (),

@@ -94,7 +94,7 @@ def _describe_going(rollout: DriftRollout, context: Context) -> str:
 
 def _describe_held(holds: Sequence[RolloutHold]) -> str:
     count = sum(len(hold.nodes) for hold in holds)
-    subject, finding = holds[0].subject, holds[0].cause.finding
+    subject, finding = holds[0].subject, holds[0].finding
     what = briefly_named(subject)
     if subject.kind in ("NodePool", "Node", "NodeClaim", "Pod"):
         what += f" ({finding.summary_if_lasting or finding.summary})"
@@ -126,7 +126,7 @@ def _hold_json(hold: RolloutHold, fixes: FixWriter, context: Context) -> Json:
     edit, advice = hold.cause.first_edit, _advice(hold.cause, context)
     by_hand = {"summary": advice} if advice else None
     return {
-        "code": hold.cause.finding.code,
+        "code": hold.finding.code,
         "object": hold.subject,
         "nodes": hold.nodes,
         "expiresAt": format_time(hold.expiries[-1]) if hold.expiries else None,
