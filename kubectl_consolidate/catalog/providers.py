@@ -2,11 +2,15 @@
 
 from kubectl_consolidate.catalog.aws.provider import AutoModeProvider, Ec2Provider
 from kubectl_consolidate.catalog.azure.provider import AzureProvider
-from kubectl_consolidate.catalog.catalog_file import CatalogFileProvider
+from kubectl_consolidate.catalog.caches import LruCache
+from kubectl_consolidate.catalog.fixed_types import fixed_catalog
 from kubectl_consolidate.catalog.kwok import KwokProvider
-from kubectl_consolidate.catalog.pricing_data import CatalogFile
-from kubectl_consolidate.catalog.provider import Provider
-from kubectl_consolidate.cluster.nodes import NodeClassRef
+from kubectl_consolidate.catalog.model import PoolCatalog
+from kubectl_consolidate.catalog.pricing_data import CatalogFile, PricingData
+from kubectl_consolidate.catalog.provider import NO_CATALOG, Provider
+from kubectl_consolidate.cluster.nodes import NodeClassRef, NodePool
+from kubectl_consolidate.cluster.rules import Rules
+from kubectl_consolidate.cluster.snapshot import Snapshot
 
 PROVIDERS: list[Provider] = [
     Ec2Provider(),
@@ -14,6 +18,26 @@ PROVIDERS: list[Provider] = [
     AzureProvider(),
     KwokProvider(),
 ]
+
+
+class _FileCatalogs(LruCache[bool, PoolCatalog]):
+    """Keeps the file's catalog by whether hugepages reduce memory, the only rule that changes it."""
+
+
+class CatalogFileProvider(Provider):
+    """Stands in for the provider of whichever node classes the file applies to."""
+
+    node_class = ("", "")
+
+    def catalog(self, pool: NodePool, snapshot: Snapshot, pricing: PricingData, rules: Rules) -> PoolCatalog:
+        if pricing.catalog_file is None:
+            return NO_CATALOG
+        types, reduce = pricing.catalog_file.types.values(), rules.hugepages_reduce_memory
+        return pricing.caches.of(_FileCatalogs).get(
+            reduce, lambda: fixed_catalog(types, hugepages_reduce_memory=reduce)
+        )
+
+
 _FALLBACK = CatalogFileProvider()
 
 

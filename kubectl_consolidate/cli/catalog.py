@@ -56,7 +56,7 @@ def command(options: Options, pools: tuple[str, ...], region: str | None) -> Non
 def _region_alone(options: Options, region: str) -> "Inputs":
     import time
 
-    from kubectl_consolidate.catalog.aws.default_pool import with_default_pool
+    from kubectl_consolidate.catalog.aws.provider import with_default_pool
     from kubectl_consolidate.cli.loading import Inputs, parse_now
     from kubectl_consolidate.cluster.snapshot import Snapshot
     from kubectl_consolidate.sources.aws.loading import load_aws_pricing

@@ -7,19 +7,25 @@ from functools import cached_property
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.controller_log import ControllerLog
 from kubectl_consolidate.cluster.events import Event
-from kubectl_consolidate.cluster.leases import Lease
 from kubectl_consolidate.cluster.meta import Labels, Ref
 from kubectl_consolidate.cluster.nodes import Node, NodeClaim, NodeClass, NodeClassRef, NodeOverlay, NodePool
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import Pod
-from kubectl_consolidate.cluster.quotas import ResourceQuota
 from kubectl_consolidate.cluster.recording import Recording
 from kubectl_consolidate.cluster.series import Series, is_series
 from kubectl_consolidate.cluster.settings import SCORING_STRATEGIES, ControllerCounters, Settings
 from kubectl_consolidate.cluster.storage import CsiNode, StorageClass, Volume, VolumeAttachment, VolumeClaim
 from kubectl_consolidate.cluster.usage import Usage
-from kubectl_consolidate.cluster.workloads import Autoscaler, CapacityBuffer, Pdb, Service, Workload
+from kubectl_consolidate.cluster.workloads import Autoscaler, CapacityBuffer, Pdb, ResourceQuota, Service, Workload
 from kubectl_consolidate.value import Value
+
+
+class Lease(Value):
+    """The Lease by which Karpenter's replicas elect a leader."""
+
+    ref: Ref
+    holder: str = ""
+    acquired_at: float | None = None
 
 
 class Snapshot(Value):

@@ -1,7 +1,7 @@
-"""What owns and protects pods."""
+"""What owns, protects and caps pods."""
 
 from kubectl_consolidate.cluster.managers import Manager
-from kubectl_consolidate.cluster.meta import Labels, Owner, Ref
+from kubectl_consolidate.cluster.meta import Expressions, Labels, Owner, Ref, Resources
 from kubectl_consolidate.cluster.pods import PodShape
 from kubectl_consolidate.cluster.selectors import Selector
 from kubectl_consolidate.value import Value
@@ -105,3 +105,17 @@ class CapacityBuffer(Value):
     replicas: int = 0  # status.replicas
     ready: bool = False  # ReadyForProvisioning
     created_at: float = 0.0
+
+
+class ResourceQuota(Value):
+    ref: Ref
+    hard: Resources  # by the quota's own names, such as requests.cpu
+    used: Resources  # empty until its controller has counted
+    scopes: Expressions = ()  # it counts only the pods that meet them all; each key is a scope's name
+    owners: tuple[Owner, ...] = ()
+    managed_by: Manager | None = None
+
+
+def resource_of(name: str) -> str:
+    """Return the resource that an entry of a quota counts: `cpu` for `requests.cpu`."""
+    return name.removeprefix("requests.").removeprefix("limits.").removeprefix("count/")

@@ -18,6 +18,7 @@ from kubectl_consolidate.disruption import budgets, lifecycle
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.cluster_view import ClusterView
 from kubectl_consolidate.findings.base import Blocker
+from kubectl_consolidate.findings.lifecycle import Rebooting
 from kubectl_consolidate.findings.node_blockers import (
     MultiplePDBs,
     NodeDoNotDisrupt,
@@ -36,7 +37,6 @@ from kubectl_consolidate.findings.pool_blockers import (
     PolicyWhenEmpty,
     StaticNodePool,
 )
-from kubectl_consolidate.findings.repair import Rebooting
 from kubectl_consolidate.scheduling.templates import is_static
 
 # The controller sets or removes the Consolidatable condition within moments; past this, something is wrong.

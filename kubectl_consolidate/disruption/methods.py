@@ -1,7 +1,8 @@
-"""One pass of Karpenter's loop: the methods in order, until one has a command."""
+"""One pass of Karpenter's loop: the methods in order until one has a command, and its validation 15 seconds later."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice, zip_longest
 from typing import Literal
 
@@ -232,3 +233,26 @@ def _single_node(engine: Engine, candidates: Sequence[Candidate], attempts: Atte
         if refused:
             return refused
     return None
+
+
+def validated(
+    engine: Engine, command: Command, nominated: Container[str], options: SimulationOptions
+) -> Command | None:
+    """Return what is left of the command, or None if Karpenter abandons it. Prices are not looked at again."""
+    states = (engine.states[each.name] for each in command.candidates if each.name not in nominated)
+    candidates = [engine.candidate(state) for state in states if not engine.own_blockers(state)]
+    if command.method == "empty":
+        empty = list(within_budget(engine, (each for each in candidates if each.empty), "Empty"))
+        return replace(command, candidates=empty) if empty else None
+    if len(list(within_budget(engine, candidates, "Underutilized"))) < len(command.candidates):
+        return None
+    return command if _needs_the_same(command, engine.simulate(candidates, options)) else None
+
+
+def _needs_the_same(command: Command, simulation: Simulation) -> bool:
+    if simulation.stranded or len(simulation.new_nodes) != len(command.replacements):
+        return False
+    for replacement, node in zip(command.replacements, simulation.new_nodes, strict=True):
+        if not set(replacement.instance_types) <= set(replacement.at_any_price(node).instance_types):
+            return False
+    return True

@@ -9,9 +9,8 @@ from kubectl_consolidate.catalog.providers import provider_of
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.meta import Condition, Ref
 from kubectl_consolidate.cluster.nodes import NodeClass, NodeClassRef, NodeOverlay, NodePool
-from kubectl_consolidate.cluster.quotas import ResourceQuota
 from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.cluster.workloads import Autoscaler, Pdb, Workload
+from kubectl_consolidate.cluster.workloads import Autoscaler, Pdb, ResourceQuota, Workload
 from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.inferred import workload_in
 from kubectl_consolidate.edits.reconcile.templates import template_changed

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Self
 
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.cluster.quotas import ResourceQuota, resource_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.workloads import ResourceQuota, resource_of
 from kubectl_consolidate.edits.base import BlockedNode, Description, Edit, Reach, Stake
 from kubectl_consolidate.edits.commands import exact_quantity, field_patch, set_field_command
 from kubectl_consolidate.edits.extra_pods import extra_pods_of

@@ -10,10 +10,9 @@ from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.cluster.owners import controller_of
 from kubectl_consolidate.cluster.pods import Container
 from kubectl_consolidate.cluster.projects import PROJECTS, Project
-from kubectl_consolidate.cluster.quotas import ResourceQuota
 from kubectl_consolidate.cluster.series import ONE_OFF_KINDS, is_series
 from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.cluster.workloads import Autoscaler, Pdb, Workload
+from kubectl_consolidate.cluster.workloads import Autoscaler, Pdb, ResourceQuota, Workload
 from kubectl_consolidate.edits.commands import Patch, exact_quantity
 from kubectl_consolidate.text.phrases import listed, named
 from kubectl_consolidate.value import Value

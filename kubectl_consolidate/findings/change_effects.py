@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.cluster.quotas import resource_of
+from kubectl_consolidate.cluster.workloads import resource_of
 from kubectl_consolidate.findings.base import Wording
 from kubectl_consolidate.findings.budget_gaps import BudgetUnlimited
 from kubectl_consolidate.findings.effects import DiffCode, Effect, HomelessPods

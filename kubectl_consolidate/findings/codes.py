@@ -15,7 +15,6 @@ from kubectl_consolidate.findings import (
     outranking,
     pending,
     pool_blockers,
-    repair,
     stalls,
     unknowns,
 )
@@ -37,7 +36,6 @@ GROUPS: dict[CodeGroup, str] = {
 _FAMILIES = (
     decisions,
     lifecycle,
-    repair,
     node_blockers,
     pool_blockers,
     unknowns,

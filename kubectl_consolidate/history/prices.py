@@ -3,7 +3,7 @@
 from functools import cached_property
 from math import fsum
 
-from kubectl_consolidate.catalog.aws.default_pool import with_default_pool
+from kubectl_consolidate.catalog.aws.provider import with_default_pool
 from kubectl_consolidate.catalog.model import PoolCatalog
 from kubectl_consolidate.catalog.money import Money, difference
 from kubectl_consolidate.catalog.pools import Catalogs

@@ -1,4 +1,4 @@
-"""The record of what Karpenter did."""
+"""The record of what Karpenter did, and the stretch of time that it covers."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ from functools import cached_property
 from kubectl_consolidate.cluster.controller_log import LoggedCommand
 from kubectl_consolidate.cluster.events import PodNominated
 from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.disruption.cluster_view import ClusterView
 from kubectl_consolidate.history.events import NodeEvents
 from kubectl_consolidate.history.evictions import PodEviction, evictions_in
@@ -15,6 +16,9 @@ from kubectl_consolidate.history.lives import Lives, NodeLife
 from kubectl_consolidate.history.moves import LoggedMoves, Move, moves_in_events
 from kubectl_consolidate.history.removals import Removal, removals_of
 from kubectl_consolidate.history.resets.traces import PodHistories
+from kubectl_consolidate.value import Value
+
+Stretch = tuple[float, float]
 
 
 class KarpenterRecord:
@@ -122,3 +126,20 @@ class KarpenterRecord:
     def evictions(self, life: NodeLife, *, daemons: bool = False) -> list[PodEviction]:
         """The pods that were evicted from a node: either those of DaemonSets, or all the others."""
         return [each for each in self._evictions.get(life, ()) if each.daemon == daemons]
+
+
+class Coverage(Value):
+    log: Stretch | None
+    events: Stretch | None
+
+    @property
+    def whole(self) -> Stretch | None:
+        parts = [each for each in (self.log, self.events) if each]
+        return (min(start for start, _ in parts), max(end for _, end in parts)) if parts else None
+
+
+def coverage_of(snapshot: Snapshot) -> Coverage:
+    """An event expires a fixed time after its last occurrence, so none is missing after the oldest of those."""
+    oldest = next((event.last_at for event in snapshot.events if event.last_at), None)
+    events = (oldest, max(snapshot.now, snapshot.events[-1].last_at)) if oldest else None
+    return Coverage((snapshot.log.start, snapshot.log.end) if snapshot.log else None, events)

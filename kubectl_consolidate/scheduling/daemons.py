@@ -10,9 +10,8 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Workload
 from kubectl_consolidate.scheduling.bits import first
 from kubectl_consolidate.scheduling.instance_types import TypeIndex
-from kubectl_consolidate.scheduling.predictions import predicted_shape
 from kubectl_consolidate.scheduling.preferences import preferred_expressions
-from kubectl_consolidate.scheduling.resources import requests_of
+from kubectl_consolidate.scheduling.resources import predicted_shape, requests_of
 from kubectl_consolidate.scheduling.taints import TOLERATE_PREFERENCES, untolerated
 
 

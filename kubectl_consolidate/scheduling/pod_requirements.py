@@ -13,7 +13,6 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.scheduling.daemons import uses_devices
 from kubectl_consolidate.scheduling.default_selectors import DefaultSelectors
 from kubectl_consolidate.scheduling.groups import Group, SelectingGroups, Topology
-from kubectl_consolidate.scheduling.predictions import predicted_shape
 from kubectl_consolidate.scheduling.preferences import (
     preferred_expressions,
     relax,
@@ -21,7 +20,7 @@ from kubectl_consolidate.scheduling.preferences import (
     without_preferences,
 )
 from kubectl_consolidate.scheduling.refusals import Refusal
-from kubectl_consolidate.scheduling.resources import requests_of
+from kubectl_consolidate.scheduling.resources import predicted_shape, requests_of
 from kubectl_consolidate.scheduling.templates import NodeClaimTemplate
 from kubectl_consolidate.scheduling.volumes import PodVolumes, volumes_of
 

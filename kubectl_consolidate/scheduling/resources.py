@@ -1,13 +1,15 @@
-"""What a pod requests."""
+"""What a pod requests, and what a VerticalPodAutoscaler will make its successor request."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from kubectl_consolidate.cluster.meta import Resources
+from kubectl_consolidate.cluster.meta import Ref, Resources
 from kubectl_consolidate.cluster.pods import Container, Pod, PodShape
 from kubectl_consolidate.cluster.rules import Rules
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.usage import VerticalAutoscaler
 
 
 def add(total: dict[str, int], amounts: Resources, times: int = 1) -> None:
@@ -90,3 +92,23 @@ def requested_on(pods: Iterable[Pod], rules: Rules) -> dict[str, int]:
 
 def shortfall(needed: Resources, available: Resources) -> dict[str, int]:
     return {name: amount - available.get(name, 0) for name, amount in needed.items() if amount > available.get(name, 0)}
+
+
+def predicted_shape(shape: PodShape, workload: Ref, snapshot: Snapshot, rules: Rules) -> PodShape:
+    """Return the shape by which Karpenter sizes a pod of the workload that does not exist yet."""
+    vpas = snapshot.usage.vertical_autoscalers.get(workload, ())
+    if not (rules.sizes_pods_by_vpa and vpas):
+        return shape
+    return replace(shape, containers=tuple(_predicted(container, vpas) for container in shape.containers))
+
+
+def _predicted(container: Container, vpas: Sequence[VerticalAutoscaler]) -> Container:
+    targets = {
+        resource: amount
+        for vpa in vpas
+        for resource, amount in vpa.targets.get(container.name, {}).items()
+        if vpa.sets(container.name, resource)
+    }
+    if not targets:
+        return container
+    return container._replace(requests=tuple(sorted((dict(container.requests) | targets).items())), in_status=None)

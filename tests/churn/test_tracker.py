@@ -3,8 +3,7 @@ import tracemalloc
 
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.recording import MarkChange, Reset, WatchEvent
-from kubectl_consolidate.history.resets.reset_counts import MAX_WORKLOADS, ResetCounts
-from kubectl_consolidate.history.resets.tracker import Tracker
+from kubectl_consolidate.history.resets.tracker import MAX_WORKLOADS, ResetCounts, Tracker
 from kubectl_consolidate.sources.recording import feed, watched_object
 from tests.support import objects as k
 from tests.support.churn import at, node, replica, told

@@ -20,8 +20,7 @@ from kubectl_consolidate.findings.warnings.controller import Assumption
 from kubectl_consolidate.history.evictions import PodEviction
 from kubectl_consolidate.history.lives import NodeLife
 from kubectl_consolidate.history.moves import Move
-from kubectl_consolidate.history.period import Coverage, coverage_of
-from kubectl_consolidate.history.record import KarpenterRecord
+from kubectl_consolidate.history.record import Coverage, KarpenterRecord, coverage_of
 from kubectl_consolidate.history.removals import Removal
 from kubectl_consolidate.history.surprises import budget_surprises, surprises_of
 from kubectl_consolidate.value import Value

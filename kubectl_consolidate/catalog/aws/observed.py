@@ -1,14 +1,17 @@
-"""What the cluster's own nodes and NodeClaims reveal about instance types."""
+"""What the cluster's own objects reveal about instance types, and about what the offering gauges cannot show."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from kubectl_consolidate.catalog.aws.labels import ZONE_ID
+from kubectl_consolidate.catalog.aws.node_class import subnet_zones
 from kubectl_consolidate.catalog.aws.sizes import POD_ENI
+from kubectl_consolidate.catalog.pricing_data import OfferingMetrics
 from kubectl_consolidate.cluster.labels import INSTANCE_TYPE, REGISTERED, ZONE
 from kubectl_consolidate.cluster.meta import Amounts, Expression, Expressions, Labels
 from kubectl_consolidate.cluster.nodes import NodeClaim, NodeClassRef
 from kubectl_consolidate.cluster.requirements import conflict, from_expressions, from_labels
+from kubectl_consolidate.cluster.rules import AwsRules
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.value import Value
 
@@ -99,3 +102,27 @@ def _image(images: Images, labels: Labels) -> str | None:
         if conflict(offered, wanted, may_be_undefined=wanted) is None:
             return image
     return None
+
+
+def pool_that_stops_gauges(snapshot: Snapshot, rules: AwsRules) -> str:
+    """Returns a NodePool whose instance types cannot be listed, if that ends every update of the gauges."""
+    if rules.failing_pool_stops_gauges:
+        for pool in snapshot.pools.values():
+            node_class = snapshot.node_classes.get(pool.node_class)
+            if pool.node_class.provider == EC2 and node_class and not node_class.status.get("subnets"):
+                return pool.name
+    return ""
+
+
+def overwritten_zones(snapshot: Snapshot, metrics: OfferingMetrics | None, rules: AwsRules) -> frozenset[str]:
+    """Returns the zones in which nothing is marked available because another node class has no subnet there."""
+    if not (metrics and rules.gauges_show_last_node_class):
+        return frozenset()
+    classes = [set(subnet_zones(each.status)) for ref, each in snapshot.node_classes.items() if ref.provider == EC2]
+    classes = [zones for zones in classes if zones]
+    not_shared = set.union(*classes) - set.intersection(*classes) if classes else set()
+    return frozenset(zone for zone in not_shared if not _has_anything_available(metrics, zone))
+
+
+def _has_anything_available(metrics: OfferingMetrics, zone: str) -> bool:
+    return any(quotes.get((zone, "on-demand"), (0.0, False))[1] for quotes in metrics.values())

@@ -1,6 +1,7 @@
 """The AWS provider and EKS Auto Mode, which draw on the same EC2 instance types."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from kubectl_consolidate.catalog.aws import selectors
@@ -19,7 +20,7 @@ from kubectl_consolidate.catalog.provider import (
     Provider,
     is_node_class_hidden,
 )
-from kubectl_consolidate.cluster.nodes import NodeClaim, NodeClass, NodePool
+from kubectl_consolidate.cluster.nodes import NodeClaim, NodeClass, NodeClassRef, NodePool
 from kubectl_consolidate.cluster.requirements import conflict, from_expressions, from_labels
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
@@ -109,3 +110,21 @@ class AutoModeProvider(AwsProvider):
     node_labels: ClassVar[Mapping[str, str]] = {"eks.amazonaws.com/compute-type": "auto"}
     always_spot_to_spot = True
     hides_metrics = True
+
+
+def with_default_pool(snapshot: Snapshot, pricing: PricingData) -> Snapshot:
+    """Add the pool that stands for a region with no cluster: it allows everything, in every zone that we know."""
+    zone_ids = {}
+    if pricing.metrics:
+        zone_ids = {zone: "" for offerings in pricing.metrics.values() for zone, _ in offerings}
+    elif region := pricing.region(Ec2Region):
+        zone_ids = {zone_id: zone_id for zone_id in region.zones}
+    if not zone_ids:
+        return snapshot
+    ref = NodeClassRef(*EC2, "default")
+    subnets = [{"zone": zone, "zoneID": zone_id} for zone, zone_id in zone_ids.items()]
+    return replace(
+        snapshot,
+        pools={ref.name: NodePool(ref.name, ref, labels={}, limits={}, conditions={})},
+        node_classes={ref: NodeClass(ref, {"amiFamily": "AL2023"}, {"subnets": subnets})},
+    )

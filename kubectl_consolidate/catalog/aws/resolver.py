@@ -8,9 +8,16 @@ from functools import cached_property
 from kubectl_consolidate.catalog.aws import node_class as classes
 from kubectl_consolidate.catalog.aws.auto_mode import auto_mode_sizing, corrected_by_siblings
 from kubectl_consolidate.catalog.aws.expressions import ExpressionError
-from kubectl_consolidate.catalog.aws.gauges import overwritten_zones, pool_that_stops_gauges
 from kubectl_consolidate.catalog.aws.node_class import OfferingConfig, Sizing
-from kubectl_consolidate.catalog.aws.observed import AUTO_MODE, EC2, Observations, Sample, images_of
+from kubectl_consolidate.catalog.aws.observed import (
+    AUTO_MODE,
+    EC2,
+    Observations,
+    Sample,
+    images_of,
+    overwritten_zones,
+    pool_that_stops_gauges,
+)
 from kubectl_consolidate.catalog.aws.offered_types import OfferedTypes
 from kubectl_consolidate.catalog.aws.sizes import POD_ENI, Sizer
 from kubectl_consolidate.catalog.aws.specs import Ec2Region

@@ -12,7 +12,6 @@ from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.history.resets.attribution import DEDUPE_SECONDS, explained, rebuilt
 from kubectl_consolidate.history.resets.forecast import Forecast, Forecaster
 from kubectl_consolidate.history.resets.lineage import is_ignored
-from kubectl_consolidate.history.resets.restarts import restarts_in
 from kubectl_consolidate.history.resets.traces import PodHistories, PodHistory, Trace
 from kubectl_consolidate.value import Value
 
@@ -20,6 +19,8 @@ _UNWATCHED = WatchedNode()
 _CLOCK_SKEW_SECONDS = 10
 # The controller takes a moment to write, and NodeClaims may have been listed before the pods and events.
 _READ_LAG_SECONDS = 30
+_FEWEST_WITNESSES = 3
+_TOGETHER_SECONDS = 2
 
 
 class History(Value):
@@ -189,3 +190,29 @@ def _reach(events_since: float | None, spans: Iterable[Period], now: float) -> f
         if span.end >= reach - DEDUPE_SECONDS:
             reach = min(reach, span.start)
     return None if events_since is None and reach == now else reach
+
+
+def restarts_in(snapshot: Snapshot, pod_histories: PodHistories) -> list[Reset]:
+    """Return the controller's restarts, oldest first. Each resets the timer of every node that has a pod."""
+    times = list(pod_histories.events.restarts)
+    if snapshot.lease and snapshot.lease.acquired_at:
+        times.append(snapshot.lease.acquired_at)
+    restarts = [Reset(at, "controller-restart", certain=True) for at in sorted({float(int(at)) for at in times})]
+    return restarts or _implied_restart(snapshot, pod_histories)
+
+
+def _implied_restart(snapshot: Snapshot, pod_histories: PodHistories) -> list[Reset]:
+    """Infer a restart if the oldest timers of nodes with pods all began together, and no pod shows why."""
+    occupied = {pod.node_name for pod in snapshot.pods if not pod.daemon}
+    timers = sorted(
+        (claim.last_pod_event_at, claim.node_name)
+        for claim in snapshot.claims
+        if claim.last_pod_event_at and claim.node_name in occupied
+    )
+    # A node reset just before the restart kept its time, so the group need not be the very oldest.
+    oldest = [(at, node) for at, node in timers if at <= timers[0][0] + DEDUPE_SECONDS + _TOGETHER_SECONDS]
+    untraced = [at for at, node in oldest if explained(at, pod_histories.on(node), ()).cause == "unknown"]
+    for first, last in zip(untraced, untraced[_FEWEST_WITNESSES - 1 :], strict=False):
+        if last - first <= _TOGETHER_SECONDS:
+            return [Reset(first, "controller-restart")]
+    return []

@@ -1,12 +1,12 @@
 """Credits each reset to a pod while watching, where the order of arrival tells more than timestamps can."""
 
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from kubectl_consolidate.cluster import labels as keys
-from kubectl_consolidate.cluster.meta import is_true, true_since
+from kubectl_consolidate.cluster.meta import Ref, is_true, true_since
 from kubectl_consolidate.cluster.nodes import NodeClaim
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.recording import MarkChange, Reset, Transition, WatchEvent
@@ -26,6 +26,10 @@ _TIMELY_WRITE, _TIMELY_TRANSITION = 3.0, 10.0
 _RESTART_SECONDS = 30
 
 PodKey = tuple[str, str, str]
+
+# Standalone Jobs and bare pods bring ever new names, and nodes come and go.
+MAX_WORKLOADS = 2000
+MAX_NODES_PER_WORKLOAD = 100
 
 
 class PodState(NamedTuple):
@@ -200,3 +204,29 @@ def _removed_at(claim: NodeClaim, before: NodeClaim, received_at: float) -> floa
     """A removed condition leaves no time behind, but it follows the reset that removed it at once."""
     reset_at, marked_at = claim.last_pod_event_at, true_since(before.conditions, "Consolidatable")
     return reset_at if reset_at and reset_at >= (marked_at or received_at) else float(int(received_at))
+
+
+class ResetCounts:
+    """The totals of a watch, in bounded memory."""
+
+    def __init__(self) -> None:
+        self.causes: Counter[str] = Counter()
+        self.marks: Counter[bool] = Counter()
+        self.workloads: Counter[Ref] = Counter()
+        self.nodes: dict[Ref, set[str]] = {}
+
+    def add(self, watch_event: WatchEvent) -> None:
+        change = watch_event.change
+        if isinstance(change, MarkChange):
+            self.marks[change.marked] += 1
+            return
+        self.causes[change.cause] += 1
+        if change.owner is None:
+            return
+        if len(self.workloads) >= MAX_WORKLOADS:
+            self.workloads = Counter(dict(self.workloads.most_common(MAX_WORKLOADS // 2)))
+            self.nodes = {workload: self.nodes[workload] for workload in self.workloads}
+        self.workloads[change.owner] += 1
+        nodes = self.nodes.setdefault(change.owner, set())
+        if len(nodes) < MAX_NODES_PER_WORKLOAD:
+            nodes.add(watch_event.claim)

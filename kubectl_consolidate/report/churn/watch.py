@@ -2,7 +2,7 @@
 
 from kubectl_consolidate.cluster.recording import MarkChange, Reset, WatchEvent
 from kubectl_consolidate.cluster.times import format_time
-from kubectl_consolidate.history.resets.reset_counts import MAX_NODES_PER_WORKLOAD, ResetCounts
+from kubectl_consolidate.history.resets.tracker import MAX_NODES_PER_WORKLOAD, ResetCounts
 from kubectl_consolidate.report.churn.timeline import describe_other_causes, describe_reset
 from kubectl_consolidate.report.terminal import Piece, Screen, Span
 from kubectl_consolidate.text.phrases import named

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from kubectl_consolidate.catalog.aws.gauges import overwritten_zones, pool_that_stops_gauges
 from kubectl_consolidate.catalog.aws.node_class import sizing_of
-from kubectl_consolidate.catalog.aws.observed import AUTO_MODE, EC2
+from kubectl_consolidate.catalog.aws.observed import AUTO_MODE, EC2, overwritten_zones, pool_that_stops_gauges
 from kubectl_consolidate.catalog.aws.specs import Ec2Region, region_of_zone
 from kubectl_consolidate.catalog.model import InstanceType
 from kubectl_consolidate.catalog.pools import Catalogs

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from kubectl_consolidate.catalog.aws.gauges import pool_that_stops_gauges
-from kubectl_consolidate.catalog.aws.observed import AUTO_MODE, EC2
+from kubectl_consolidate.catalog.aws.observed import AUTO_MODE, EC2, pool_that_stops_gauges
 from kubectl_consolidate.catalog.azure.skus import AKS
 from kubectl_consolidate.catalog.pricing_data import CatalogFile, PriceSource, PricingData
 from kubectl_consolidate.catalog.providers import PROVIDERS, uses_catalog_file

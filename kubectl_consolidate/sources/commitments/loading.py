@@ -13,7 +13,7 @@ from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.findings.warnings.commitments import (
+from kubectl_consolidate.findings.warnings.prices import (
     CommitmentsLeftOut,
     NoCommitmentsListed,
     ReservationCostUnknown,

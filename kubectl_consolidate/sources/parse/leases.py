@@ -1,6 +1,6 @@
 """Leases, which tell the leader among Karpenter's replicas."""
 
-from kubectl_consolidate.cluster.leases import Lease
+from kubectl_consolidate.cluster.snapshot import Lease
 from kubectl_consolidate.sources.parse import values
 from kubectl_consolidate.sources.parse.values import Raw, part, text, time
 

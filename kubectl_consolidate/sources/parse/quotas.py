@@ -2,7 +2,7 @@
 
 from kubectl_consolidate.cluster.meta import Expression, Resources
 from kubectl_consolidate.cluster.quantities import parse_quantity
-from kubectl_consolidate.cluster.quotas import ResourceQuota, resource_of
+from kubectl_consolidate.cluster.workloads import ResourceQuota, resource_of
 from kubectl_consolidate.sources.parse import values
 from kubectl_consolidate.sources.parse.managers import parse_manager
 from kubectl_consolidate.sources.parse.values import Raw, part, text

@@ -4,9 +4,9 @@ import json
 from typing import Any
 
 from kubectl_consolidate.cluster.events import Event
-from kubectl_consolidate.cluster.leases import Lease
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.pods import Pod
+from kubectl_consolidate.cluster.snapshot import Lease
 from kubectl_consolidate.sources.parse import Collector
 from kubectl_consolidate.sources.parse.fields import fields_of
 from kubectl_consolidate.sources.parse.heaps import HEAPS
