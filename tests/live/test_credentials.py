@@ -198,7 +198,6 @@ def test_a_credential_is_renewed_when_it_expires_without_being_refused(server, t
 
 
 @pytest.mark.posix
-@pytest.mark.posix
 def test_a_certificate_that_the_handshake_refuses_is_renewed(server, certificate, stranger, tmp_path):
     def give(certificate, key):
         status = {"clientCertificateData": certificate.read_text(), "clientKeyData": key.read_text()}
@@ -242,7 +241,6 @@ def test_a_sign_in_code_shows_while_the_plugin_waits(server, tmp_path):
     assert (shown, process.returncode) == (True, 0)
 
 
-@pytest.mark.posix
 @pytest.mark.posix
 def test_a_key_is_never_on_disk(server, certificate, tmp_path, monkeypatch):
     temporary = tmp_path / "temporary"
