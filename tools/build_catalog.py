@@ -18,7 +18,7 @@ from statistics import median_low
 from zipfile import ZipFile
 
 from kubectl_consolidate.catalog.aws.specs import specs_from_records
-from kubectl_consolidate.sources.aws.embedded import DATA, PRICED_REGION
+from kubectl_consolidate.sources.aws.cache import DATA, PRICED_REGION
 
 WHEELS = {
     "moto==5.2.7": "188e1a02cbc28a3d9ac51a41e924f911316e69c2a651cb7fd30791268d289cb9",

@@ -1,4 +1,4 @@
-"""Lower requests that might free a node, or make it a cheaper one."""
+"""Lower requests that might free a node or make it a cheaper one, and requests that are already too low."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -27,6 +27,9 @@ _STEPS_IN_A_REQUEST = 50
 _MOST_RIGHT_SIZED = 2
 # Roughly, in the price lists of the large clouds.
 _OF_EQUAL_PRICE = {"cpu": 1000, "memory": 8192 * MIB}
+
+# Memory comes first: a node that is short of it evicts pods, and one that is short of cpu only slows them.
+_LEAST_EXCESS = {"memory": 32 * MIB, "cpu": 50}
 
 
 class _Replicas(Value):
@@ -144,3 +147,30 @@ def _step(resource: str, amount: int) -> int:
 
 def _together(cuts: list[LowerRequest]) -> Edit:
     return cuts[0] if len(cuts) == 1 else LowerRequests(tuple(cuts))
+
+
+class Overuse(Value):
+    workload: Ref
+    container: str
+    resource: str
+    request: int
+    used: int  # by the busiest replica: in Prometheus's history, or in the present sample
+
+
+def overuses(snapshot: Snapshot, pods: Iterable[Pod]) -> list[Overuse]:
+    """Return where the workloads of these pods use more than they request: memory first, and the largest excess."""
+    usage = snapshot.usage
+    found: dict[Overuse, None] = {}
+    for pod in pods:
+        workload = workload_of(pod, snapshot.workloads)
+        for container in pod.shape.containers:
+            if not pod.active or container.role == "init":
+                continue
+            for resource, least in _LEAST_EXCESS.items():
+                key = workload, container.name, resource
+                sampled = None if (workload, container.name) in usage.doubts else usage.sampled(*key)
+                used = max(usage.measured(*key) or 0, sampled or 0)
+                request = dict(container.requests).get(resource, 0)
+                if used - request >= least and resource not in dict(pod.shape.pod_requests):
+                    found[Overuse(*key, request, used)] = None
+    return sorted(found, key=lambda each: (each.resource != "memory", each.request - each.used))

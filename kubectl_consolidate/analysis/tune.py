@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from kubectl_consolidate.advice.found import SearchRequest
-from kubectl_consolidate.advice.overuse import Overuse, overuses
 from kubectl_consolidate.advice.playbacks import Changes, Playbacks, all_results, begin_trials
-from kubectl_consolidate.advice.requests import cuts_by_workload
+from kubectl_consolidate.advice.requests import Overuse, cuts_by_workload, overuses
 from kubectl_consolidate.advice.risk import RiskLevel, RiskRater
 from kubectl_consolidate.advice.tuning.options import PoolOptions, TuningOption
 from kubectl_consolidate.advice.tuning.tuner import PricedOption, Tuned, Tuner

@@ -238,7 +238,7 @@ class WhatIfChurnIgnored(WhatIf):
     def apply(self, snapshot: "Snapshot") -> "Snapshot":
         from kubectl_consolidate.edits.what_ifs import with_warning
         from kubectl_consolidate.edits.workloads import RunElsewhere
-        from kubectl_consolidate.findings.warnings.what_ifs import IgnoredChurnIsHypothetical
+        from kubectl_consolidate.findings.warnings.manifests import IgnoredChurnIsHypothetical
 
         return with_warning(RunElsewhere(self.workloads).apply(snapshot), IgnoredChurnIsHypothetical())
 

@@ -17,7 +17,7 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.edits.reconcile import reconcile_change
 from kubectl_consolidate.edits.what_ifs import with_min_price_improvement, with_warning
 from kubectl_consolidate.errors import ConsolidateError, UsageError
-from kubectl_consolidate.findings.warnings.what_ifs import (
+from kubectl_consolidate.findings.warnings.manifests import (
     BalancedPolicyUnsupported,
     MinImprovementIsHypothetical,
 )

@@ -127,6 +127,10 @@ def paths(refs: Sequence[Ref]) -> list[str]:
     return [ref.path for ref in refs]
 
 
+def objects_named(refs: Sequence[Ref]) -> str:
+    return listed([named(ref) for ref in refs], 2)
+
+
 def pods_named(pods: Sequence[Ref]) -> str:
     """`pod a` or `pods a, b and 3 more`."""
     return f"{verb(len(pods), 'pod', 'pods')} {listed(paths(pods), 2)}"

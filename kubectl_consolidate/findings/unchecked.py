@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.findings.base import CodeGroup
+from kubectl_consolidate.findings.base import CodeGroup, objects_named
 
 
 class Unchecked(Caveat):
@@ -24,6 +24,10 @@ class Unchecked(Caveat):
         super().__init_subclass__()
         if Unchecked in cls.__bases__:
             cls.code = cls.__name__
+
+    @property
+    def named_objects(self) -> str:
+        return objects_named(self.objects)
 
 
 class InputIncomplete(Unchecked):

@@ -1,9 +1,11 @@
 """What every report shares: how money and times are shown, and the statement of how we know."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any, Protocol, TypeVar
 
 from kubectl_consolidate import API_VERSION
+from kubectl_consolidate.analysis.scenario import Compared
 from kubectl_consolidate.catalog.commitments import Commitments
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.catalog.pricing_data import PriceSource
@@ -122,3 +124,18 @@ class Context(Phrasing):
             if self.estimate_note:
                 screen.text(self.estimate_note, style="dim")
             screen.text(self.provenance, style="dim")
+
+
+class AboutSnapshot(Protocol):
+    @property
+    def snapshot(self) -> Snapshot: ...
+
+
+Report = TypeVar("Report", bound=AboutSnapshot)
+
+
+def compared_json(compared: Compared[Report], context: Context, to_json: Callable[[Report, Context], Json]) -> Json:
+    document = to_json(compared.report, context)
+    if baseline := compared.baseline:
+        document["baseline"] = to_json(baseline, replace(context, snapshot=baseline.snapshot, what_ifs=()))
+    return document

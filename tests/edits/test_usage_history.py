@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from kubectl_consolidate.advice.overuse import Overuse, overuses
+from kubectl_consolidate.advice.requests import Overuse, overuses
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.usage import UsageHistory
 from kubectl_consolidate.edits.request_floors import lowest_request

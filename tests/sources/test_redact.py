@@ -21,8 +21,8 @@ from kubectl_consolidate.findings.warnings.live import KindNotRead
 from kubectl_consolidate.history.resets.history import Histories
 from kubectl_consolidate.sources.metadata import SourceMetadata
 from kubectl_consolidate.sources.snapshot.aliases import aliases_for
-from kubectl_consolidate.sources.snapshot.messages import redact_message
 from kubectl_consolidate.sources.snapshot.redact import redact
+from kubectl_consolidate.sources.snapshot.scrubber import redact_message
 from tests.support import objects as o
 from tests.support.cli import run
 from tests.support.every_field import ACCOUNT, churn_record, every_field

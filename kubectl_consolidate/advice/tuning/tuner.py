@@ -1,6 +1,7 @@
 """Prices options: the search says which pay and which to make together, and replays give each its own figures."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from statistics import median_low
@@ -14,7 +15,6 @@ from kubectl_consolidate.advice.risk import RiskLevel
 from kubectl_consolidate.advice.search import Search
 from kubectl_consolidate.advice.tuning.newcomers import NEW_GROUND, Newcomers, newcomers_to
 from kubectl_consolidate.advice.tuning.options import TuningOption
-from kubectl_consolidate.advice.tuning.right_sizing import fewest
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.edits.controller import ControllerEdit
@@ -33,6 +33,9 @@ _BY_ESTIMATES, _BY_REPLAYS, _BY_THE_END = 1.0, 1.15, 1.4
 _CHEAP_REPLAYS = 150
 _BY_CHANCE = "the trials cannot tell it from chance"
 _NO_WORK = "the work ran out (--nodepool gives one pool all of it)"
+_MOST_OF_THE_SAVING = 0.8
+# Longer lists are not worth a playback for each entry.
+_MOST_TRIED_SINGLY = 8
 
 
 class PricedOption(Value):
@@ -247,3 +250,16 @@ class Tuner:
 
 def _edits_only_pools(changes: Changes) -> bool:
     return all(change.target.kind == "NodePool" for change in changes)
+
+
+def fewest(cuts: Sequence[Changes], saving_of: Callable[[Changes], float]) -> Changes:
+    """`cuts` has an entry for each workload, with those that free most first. Cuts mostly pay only together."""
+    enough = _MOST_OF_THE_SAVING * saving_of(sum(cuts, ()))
+    kept = list(cuts)
+    if enough > 0:
+        del kept[bisect_left(range(len(cuts)), True, key=lambda count: saving_of(sum(cuts[:count], ())) >= enough) :]
+        for each in reversed(kept[:-1] if len(kept) <= _MOST_TRIED_SINGLY else []):
+            fewer = [other for other in kept if other != each]
+            if saving_of(sum(fewer, ())) >= enough:
+                kept = fewer
+    return sum(kept, ())

@@ -1,14 +1,11 @@
-"""Warnings about the change that a what-if makes. Those that have a code are listed by `diff` as not checked."""
+"""Warnings about a what-if and the change that it makes. `diff` lists those that have a code as not checked."""
 
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.findings import unchecked
+from kubectl_consolidate.findings.base import objects_named
 from kubectl_consolidate.text.phrases import listed, named, verb
 from kubectl_consolidate.text.units import plural
-
-
-def _names(refs: tuple[Ref, ...]) -> str:
-    return listed([named(ref) for ref in refs], 2)
 
 
 class ManifestCaveat(Caveat):
@@ -24,7 +21,7 @@ class UnknownField(unchecked.ChangeNotSimulated):
     @property
     def text(self) -> str:
         guess = f" Did you mean {self.meant}?" if self.meant else ""
-        return f"{_names(self.objects)} has the unknown field {self.path}. It is ignored here.{guess}"
+        return f"{self.named_objects} has the unknown field {self.path}. It is ignored here.{guess}"
 
 
 class NothingToDelete(ManifestCaveat):
@@ -32,13 +29,11 @@ class NothingToDelete(ManifestCaveat):
 
     @property
     def text(self) -> str:
-        return f"Nothing to delete: the cluster has no {_names(self.objects)}."
+        return f"Nothing to delete: the cluster has no {objects_named(self.objects)}."
 
 
 class OverlaysAreOff(ManifestCaveat):
-    @property
-    def text(self) -> str:
-        return "NodeOverlays have no effect: the NodeOverlay feature gate is off."
+    template = "NodeOverlays have no effect: the NodeOverlay feature gate is off."
 
 
 class ManifestChangesNothing(ManifestCaveat):
@@ -48,8 +43,8 @@ class ManifestChangesNothing(ManifestCaveat):
     def text(self) -> str:
         if not self.objects:
             return "The manifest changes nothing: it has no workload, PDB, NodePool, node class or overlay."
-        same = f"{_names(self.objects)} {verb(len(self.objects), 'is', 'are')} the same in every field that we read."
-        return f"The manifest changes nothing that bears on consolidation. {same}"
+        same = f"{objects_named(self.objects)} {verb(len(self.objects), 'is', 'are')} the same"
+        return f"The manifest changes nothing that bears on consolidation. {same} in every field that we read."
 
 
 class SelectsNothing(ManifestCaveat):
@@ -64,10 +59,7 @@ class SelectsNothing(ManifestCaveat):
 
 class OldIsNewer(Caveat):
     is_grave = True
-
-    @property
-    def text(self) -> str:
-        return "OLD was taken after NEW, so harms and gains are the wrong way round. Give the earlier one first."
+    template = "OLD was taken after NEW, so harms and gains are the wrong way round. Give the earlier one first."
 
 
 class OfOldSnapshot(Caveat):
@@ -84,15 +76,13 @@ class GivenTwice(unchecked.ObjectNotMatched):
     @property
     def text(self) -> str:
         where = " and ".join(dict.fromkeys(self.origins))
-        return f"{_names(self.objects)} is given twice, in {where}. Only the last was applied."
+        return f"{self.named_objects} is given twice, in {where}. Only the last was applied."
 
 
 class NamespaceLeftOut(unchecked.ObjectNotMatched):
-    meant: str
+    template = "{named_objects} matches nothing: its manifest has no namespace, so add -n {meant}."
 
-    @property
-    def text(self) -> str:
-        return f"{_names(self.objects)} matches nothing: its manifest has no namespace, so add -n {self.meant}."
+    meant: str
 
 
 class NoSuchObject(unchecked.ObjectNotMatched):
@@ -102,12 +92,10 @@ class NoSuchObject(unchecked.ObjectNotMatched):
 
 
 class HiddenByRedaction(unchecked.SnapshotRedacted):
-    @property
-    def text(self) -> str:
-        return (
-            f"The snapshot is redacted, so {_names(self.objects)} cannot be matched with what runs. "
-            "Use a snapshot saved without --redact."
-        )
+    template = (
+        "The snapshot is redacted, so {named_objects} cannot be matched with what runs. Use a snapshot saved without "
+        "--redact."
+    )
 
 
 class KindsNotRead(unchecked.InputIncomplete):
@@ -115,57 +103,45 @@ class KindsNotRead(unchecked.InputIncomplete):
 
     @property
     def text(self) -> str:
-        left_out = f", so {_names(self.objects)} cannot be applied" if self.objects else ""
+        left_out = f", so {self.named_objects} cannot be applied" if self.objects else ""
         return f"Not all {listed(self.kinds, 6)} objects were read{left_out}."
 
 
 class ReferencesDangle(unchecked.InputIncomplete):
-    kind: str
+    template = "The input lacks {kind} objects of {named_objects}. Save the cluster with `snapshot`."
 
-    @property
-    def text(self) -> str:
-        return f"The input lacks {self.kind} objects of {_names(self.objects)}. Save the cluster with `snapshot`."
+    kind: str
 
 
 class PathNotRead(unchecked.ManifestNotRead):
+    template = "{path} was not read: {reason}."
+
     path: str
     reason: str
-
-    @property
-    def text(self) -> str:
-        return f"{self.path} was not read: {self.reason}."
 
 
 class UnknownController(unchecked.KindNotSimulated):
     @property
     def text(self) -> str:
-        return f"What {_names(self.objects)} {verb(len(self.objects), 'does', 'do')} to pods is not simulated."
+        return f"What {self.named_objects} {verb(len(self.objects), 'does', 'do')} to pods is not simulated."
 
 
 class JobTemplateIsFixed(unchecked.ChangeNotSimulated):
-    @property
-    def text(self) -> str:
-        return f"{_names(self.objects)} exists, and a Job's pod template cannot be changed. It is left as it is."
+    template = "{named_objects} exists, and a Job's pod template cannot be changed. It is left as it is."
 
 
 class StaticPoolShrinks(unchecked.ChangeNotSimulated):
-    @property
-    def text(self) -> str:
-        return f"The nodes that static {_names(self.objects)} drains for its lower replicas are not simulated."
+    template = "The nodes that static {named_objects} drains for its lower replicas are not simulated."
 
 
 class OverlayPricesNotSimulated(unchecked.ChangeNotSimulated):
-    @property
-    def text(self) -> str:
-        return "A changed NodeOverlay's price is not simulated. Karpenter's prices already include today's overlays."
+    template = "A changed NodeOverlay's price is not simulated. Karpenter's prices already include today's overlays."
 
 
 class FieldValueUnknown(unchecked.ChangeNotSimulated):
-    value: str
+    template = "{named_objects} has the unknown {value}. Check its spelling."
 
-    @property
-    def text(self) -> str:
-        return f"{_names(self.objects)} has the unknown {self.value}. Check its spelling."
+    value: str
 
 
 class StorageUnknown(unchecked.ChangeNotSimulated):
@@ -173,7 +149,7 @@ class StorageUnknown(unchecked.ChangeNotSimulated):
 
     @property
     def text(self) -> str:
-        return f"{_names(self.objects)} needs {named(self.storage)}, which neither the input nor the change has."
+        return f"{self.named_objects} needs {named(self.storage)}, which neither the input nor the change has."
 
 
 class StorageTiesPods(unchecked.ChangeNotSimulated):
@@ -181,60 +157,46 @@ class StorageTiesPods(unchecked.ChangeNotSimulated):
 
     @property
     def text(self) -> str:
-        return (
-            f"{named(self.storage)} keeps {_names(self.objects)} off some nodes. Where it then runs is not simulated."
-        )
+        return f"{named(self.storage)} keeps {self.named_objects} off some nodes. Where it then runs is not simulated."
 
 
 class DrainsUndecided(unchecked.ChangeNotSimulated):
-    @property
-    def text(self) -> str:
-        return (
-            f"A drain would now hurt {_names(self.objects)}, and we cannot tell whether Karpenter starts one. "
-            "`why` with this --what-if says what is missing."
-        )
+    template = (
+        "A drain would now hurt {named_objects}, and we cannot tell whether Karpenter starts one. `why` with this "
+        "--what-if says what is missing."
+    )
 
 
 class OutranksRunningPods(unchecked.MayPreempt):
-    @property
-    def text(self) -> str:
-        return (
-            f"New pods of {_names(self.objects)} fit no node that runs. "
-            "With their priority they may preempt other pods before Karpenter adds one."
-        )
+    template = (
+        "New pods of {named_objects} fit no node that runs. With their priority they may preempt other pods before "
+        "Karpenter adds one."
+    )
 
 
 class ReleaseUnknown(unchecked.ChangeNotSimulated):
-    @property
-    def text(self) -> str:
-        return f"{_names(self.objects)} runs a release of Karpenter that we do not know."
+    template = "{named_objects} runs a release of Karpenter that we do not know."
 
 
 class PoolTypesUnknown(unchecked.ChangeNotSimulated):
-    @property
-    def text(self) -> str:
-        return (
-            f"We know no instance type that {_names(self.objects)} can launch. "
-            "Check the requirements, or give newer --prices or a --catalog."
-        )
+    template = (
+        "We know no instance type that {named_objects} can launch. Check the requirements, or give newer --prices or a "
+        "--catalog."
+    )
 
 
 class NodeClassDriftNotSimulated(unchecked.MayDrift):
-    @property
-    def text(self) -> str:
-        return f"{_names(self.objects)} may drift its nodes. Only the cloud knows what it now selects."
+    template = "{named_objects} may drift its nodes. Only the cloud knows what it now selects."
 
 
 class StaticPoolGrows(unchecked.CostNotChecked):
-    @property
-    def text(self) -> str:
-        return f"The cost leaves out the nodes that static {_names(self.objects)} launches for its replicas."
+    template = "The cost leaves out the nodes that static {named_objects} launches for its replicas."
 
 
 class NodesUnpriced(unchecked.CostNotChecked):
     @property
     def text(self) -> str:
-        pools = _names(self.objects)
+        pools = self.named_objects
         return f"--max-cost was not applied: new nodes of {pools} have no price. Give --prices or a --catalog."
 
 
@@ -247,9 +209,7 @@ class RiseWithinChance(unchecked.CostNotChecked):
 
 
 class RiseIsEstimate(unchecked.CostNotChecked):
-    @property
-    def text(self) -> str:
-        return "The rise in cost is an estimate, and the real one could pass --max-cost. Give --prices."
+    template = "The rise in cost is an estimate, and the real one could pass --max-cost. Give --prices."
 
 
 class FirstOnArchitecture(unchecked.ImagesNotChecked):
@@ -264,3 +224,15 @@ class FirstOnArchitecture(unchecked.ImagesNotChecked):
     def brief(self) -> str:
         workloads = plural(len(self.objects), "workload")
         return f"{workloads} would first run on {' or '.join(self.architectures)}, with images not checked."
+
+
+class MinImprovementIsHypothetical(Caveat):
+    template = "No Karpenter release has a minimum price improvement: this shows what one would do."
+
+
+class IgnoredChurnIsHypothetical(Caveat):
+    template = "Karpenter has no setting to ignore a workload's churn: this shows what running it elsewhere would do."
+
+
+class BalancedPolicyUnsupported(Caveat):
+    template = "This release has no Balanced policy, so it is taken as WhenEmptyOrUnderutilized."

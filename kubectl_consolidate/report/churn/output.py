@@ -4,8 +4,7 @@ from kubectl_consolidate.analysis.churn import ChurnReport
 from kubectl_consolidate.analysis.scenario import Compared
 from kubectl_consolidate.report.churn.document import churn_json
 from kubectl_consolidate.report.churn.screen import ChurnScreen
-from kubectl_consolidate.report.comparison import compared_json
-from kubectl_consolidate.report.context import Context
+from kubectl_consolidate.report.context import Context, compared_json
 from kubectl_consolidate.report.options import OutputOptions
 from kubectl_consolidate.report.output import emit
 from kubectl_consolidate.report.terminal import Screen, tell

@@ -1,8 +1,7 @@
 """What Karpenter will take down by itself, and what would prevent it."""
 
-from kubectl_consolidate.advice.impact_phrases import describe_impact
 from kubectl_consolidate.advice.prevention import prevention_of
-from kubectl_consolidate.advice.wording import FixWording, FixWriter
+from kubectl_consolidate.advice.wording import FixWording, FixWriter, describe_impact
 from kubectl_consolidate.analysis.plan.report import PlanReport
 from kubectl_consolidate.report.terminal import Screen
 from kubectl_consolidate.value import Value

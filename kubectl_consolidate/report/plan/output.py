@@ -23,7 +23,7 @@ def print_plan(
     fixes = FixWriter(report.snapshot, context.kubectl_flags)
 
     def document() -> Json:
-        from kubectl_consolidate.report.comparison import compared_json
+        from kubectl_consolidate.report.context import compared_json
         from kubectl_consolidate.report.plan.document import plan_json
 
         return compared_json(compared, context, lambda each, its_context: plan_json(each, fixes, its_context))

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kubectl_consolidate.advice.found import FixSearch, PricedFix, SequenceEntry
-from kubectl_consolidate.advice.impact_phrases import describe_impact
 from kubectl_consolidate.advice.in_order import InOrder
 from kubectl_consolidate.advice.prevention import pdb_that_prevents
 from kubectl_consolidate.advice.risk import RiskLevel
-from kubectl_consolidate.advice.wording import FixWording, FixWriter
+from kubectl_consolidate.advice.wording import FixWording, FixWriter, describe_impact
 from kubectl_consolidate.analysis.plan.report import PlanReport
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.edits.base import Edit

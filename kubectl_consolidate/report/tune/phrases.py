@@ -1,11 +1,10 @@
 """The options of `tune`, in the words that its screen, JSON and manifests share."""
 
 from kubectl_consolidate.advice.found import PricedFix
-from kubectl_consolidate.advice.impact_phrases import describe_impact
 from kubectl_consolidate.advice.risk import RiskLevel
 from kubectl_consolidate.advice.tuning.newcomers import Newcomers
 from kubectl_consolidate.advice.tuning.tuner import PricedOption
-from kubectl_consolidate.advice.wording import FixWriter
+from kubectl_consolidate.advice.wording import FixWriter, describe_impact
 from kubectl_consolidate.analysis.tune import TuneReport
 from kubectl_consolidate.edits.tuning import RetirePool
 from kubectl_consolidate.report.context import Context

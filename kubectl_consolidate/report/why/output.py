@@ -15,7 +15,7 @@ def print_why(compared: Compared[WhyReport], context: Context, options: OutputOp
     report = compared.report
 
     def document() -> Json:
-        from kubectl_consolidate.report.comparison import compared_json
+        from kubectl_consolidate.report.context import compared_json
         from kubectl_consolidate.report.why.document import why_json
 
         return compared_json(compared, context, why_json)

@@ -11,9 +11,14 @@ from kubectl_consolidate.cluster.labels import NODE_POOL, REGION, ZONE
 from kubectl_consolidate.cluster.meta import Labels
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.findings.warnings.prices import CachedCatalogUnusable
-from kubectl_consolidate.sources.aws.cache import cached_region, region_from_json, region_to_json
+from kubectl_consolidate.sources.aws.cache import (
+    cached_region,
+    embedded_region,
+    embedded_specs,
+    region_from_json,
+    region_to_json,
+)
 from kubectl_consolidate.sources.aws.checks import metrics_problem
-from kubectl_consolidate.sources.aws.embedded import embedded_region, embedded_specs
 from kubectl_consolidate.sources.prices import Scrape
 
 

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from kubectl_consolidate.catalog.aws.specs import Ec2Region, is_region_name
 from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.errors import ConsolidateError
-from kubectl_consolidate.sources.aws.embedded import with_public_prices
+from kubectl_consolidate.sources.aws.cache import with_public_prices
 from kubectl_consolidate.sources.feeds import FeedError, Feeds
 
 LOCATIONS = "https://b0.p.awsstatic.com/locations/1.0/aws/current/locations.json"

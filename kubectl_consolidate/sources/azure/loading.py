@@ -1,11 +1,12 @@
-"""Finds what `catalog refresh` fetched for an Azure cluster."""
+"""What `catalog refresh` fetched for an Azure region: its stored form, and which one a cluster uses."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from kubectl_consolidate.catalog.azure.provider import azure_region_of
-from kubectl_consolidate.catalog.azure.skus import AKS, AzureRegion
-from kubectl_consolidate.catalog.pricing_data import PriceSource, PricingData
+from kubectl_consolidate.catalog.azure.skus import AKS, AzureRegion, Prices, Sku, is_azure_region
+from kubectl_consolidate.catalog.pricing_data import PriceSource, PricingData, prices_time
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.labels import AZURE_NO_ZONE, INSTANCE_TYPE, ZONE
 from kubectl_consolidate.cluster.requirements import ANYTHING, from_expressions
@@ -17,7 +18,10 @@ from kubectl_consolidate.findings.warnings.prices import (
     SkusLackRunningTypes,
     SnapshotLacksPrices,
 )
-from kubectl_consolidate.sources.azure.cache import cached_region, region_from_json, region_to_json
+from kubectl_consolidate.sources.catalog.cache import cache_path, read_cache
+
+KIND = "AzureRegion"
+VERSION = 1
 
 
 def load_azure_pricing(snapshot: Snapshot, saved: Mapping[str, Any] | None) -> PricingData:
@@ -64,3 +68,45 @@ def _check_regional_zone(snapshot: Snapshot) -> Iterator[Caveat]:
     )
     if pools and is_empty and is_spread and rules_of(snapshot).azure_offers_every_sku_regionally:
         yield RegionalZoneSkewsSpreads(pools)
+
+
+def cached_region(region: str) -> AzureRegion | None:
+    """Return the cached region, if there is one. Raise ValueError if its file is there but cannot be used."""
+    path = cache_path("azure", region)
+    document = read_cache(path) if is_azure_region(region) else None
+    return None if document is None else region_from_json(document, str(path))
+
+
+def region_to_json(region: AzureRegion) -> dict[str, Any]:
+    return {
+        "kind": KIND,
+        "version": VERSION,
+        "region": region.name,
+        "asOf": region.as_of,
+        "prices": region.prices,
+        "cloudServicesPrices": region.cloud_services_prices,
+        "skus": region.skus,
+    }
+
+
+def region_from_json(document: Any, origin: str) -> AzureRegion:
+    if not isinstance(document, dict) or (document.get("kind"), document.get("version")) != (KIND, VERSION):
+        raise ValueError(f"{origin} is not in a format that this release reads")
+    try:
+        prices_time(document["asOf"])
+        skus = {name: _sku(*row) for name, row in document["skus"].items()}
+        prices = _prices(document["prices"]), _prices(document["cloudServicesPrices"])
+        return AzureRegion(str(document["region"]), document["asOf"], *prices, skus)
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        raise ValueError(f"{origin} is damaged") from error
+
+
+def _sku(cpus: Any, memory_gib: Any, arch: Any, gpus: Any, ephemeral_os_gb: Any, *lists: Any) -> Sku:
+    words = (tuple(map(str, each)) for each in lists)
+    return Sku(int(cpus), float(memory_gib), str(arch), int(gpus), int(ephemeral_os_gb), *words).checked()
+
+
+def _prices(table: Any) -> Prices:
+    return {
+        name: {key: float(price) for key, price in row.items() if 0 < price < math.inf} for name, row in table.items()
+    }

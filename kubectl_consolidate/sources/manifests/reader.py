@@ -17,7 +17,7 @@ from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.findings.warnings.manifests import GivenTwice, UnknownField
 from kubectl_consolidate.sources.manifests import kinds
 from kubectl_consolidate.sources.manifests.documents import ManifestFiles
-from kubectl_consolidate.sources.manifests.unknown_fields import unknown_fields
+from kubectl_consolidate.sources.manifests.kinds import unknown_fields
 from kubectl_consolidate.sources.parse import Collector
 from kubectl_consolidate.sources.parse.kinds import KINDS, NODE_CLASS, family_of, is_read
 from kubectl_consolidate.sources.parse.values import MALFORMED, Raw, part

@@ -1,4 +1,4 @@
-"""Karpenter's own Deployment."""
+"""Karpenter's own Deployment, and the Lease that tells the leader among its replicas."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -6,8 +6,10 @@ from typing import Any
 
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.meta import Labels, Ref
+from kubectl_consolidate.cluster.pods import Spread
 from kubectl_consolidate.cluster.rules import LATEST
 from kubectl_consolidate.cluster.settings import Settings, Version
+from kubectl_consolidate.cluster.snapshot import Lease
 from kubectl_consolidate.cluster.times import parse_duration
 from kubectl_consolidate.findings.warnings.controller import (
     EnvFromNotRead,
@@ -18,8 +20,8 @@ from kubectl_consolidate.findings.warnings.controller import (
 )
 from kubectl_consolidate.sources.controller import parse_boolean, parse_gates, parse_version
 from kubectl_consolidate.sources.parse import values
-from kubectl_consolidate.sources.parse.scheduler_config import parse_default_spreads
-from kubectl_consolidate.sources.parse.values import Raw
+from kubectl_consolidate.sources.parse.shapes import parse_spread
+from kubectl_consolidate.sources.parse.values import MALFORMED, Raw, part, text, time
 from kubectl_consolidate.value import Value
 
 
@@ -42,6 +44,29 @@ def _count(text: str) -> int:
     if not text.isdecimal():
         raise ValueError(f"{text!r} is not a whole number")
     return int(text)
+
+
+def parse_default_spreads(written: str) -> tuple[Spread, ...]:
+    """Takes YAML or JSON. Raises ValueError."""
+    import yaml
+
+    try:
+        constraints = part(yaml.safe_load(written) or {}, "podTopologySpread").get("defaultConstraints")
+        return tuple(map(parse_spread, constraints or ()))
+    except (yaml.YAMLError, *MALFORMED) as error:
+        raise ValueError("not a scheduler configuration") from error
+
+
+def spread_to_json(spread: Spread) -> dict[str, Any]:
+    """Returns what `parse_spread` reads."""
+    return {
+        "topologyKey": spread.topology_key,
+        "maxSkew": spread.max_skew,
+        "whenUnsatisfiable": "DoNotSchedule" if spread.required else "ScheduleAnyway",
+        "minDomains": spread.min_domains,
+        "nodeAffinityPolicy": "Honor" if spread.honors_affinity else "Ignore",
+        "nodeTaintsPolicy": "Honor" if spread.honors_taints else "Ignore",
+    }
 
 
 # By environment variable: the field of Settings that it sets, and how its text is read.
@@ -175,3 +200,9 @@ def _version(image: str, labels: Labels) -> Version | None:
     # A mirror may tag images its own way, such as by date, so a number that Karpenter could have comes first.
     versions = [version for version in map(parse_version, written) if version and version[0] <= LATEST[0] + 1]
     return min(versions, key=lambda version: version[0] != LATEST[0], default=None)
+
+
+def parse_lease(raw: Raw) -> Lease:
+    spec = part(raw, "spec")
+    holder = text(spec.get("holderIdentity"))
+    return Lease(values.ref(raw), holder, time(spec.get("acquireTime")))

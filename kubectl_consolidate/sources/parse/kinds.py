@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 from unicodedata import normalize
 
-from kubectl_consolidate.sources.parse import events, leases, nodes, pods, quotas, storage, usage, workloads
+from kubectl_consolidate.sources.parse import deployment, events, nodes, pods, storage, usage, workloads
 from kubectl_consolidate.sources.parse.values import Raw
 from kubectl_consolidate.value import Value
 
@@ -29,7 +29,7 @@ KINDS = {
     "Event": Kind(("", "events.k8s.io"), events.parse_event),
     "HorizontalPodAutoscaler": Kind(("autoscaling",), workloads.parse_autoscaler),
     "Job": Kind(("batch",), workloads.parse_workload),
-    "Lease": Kind(("coordination.k8s.io",), leases.parse_lease),
+    "Lease": Kind(("coordination.k8s.io",), deployment.parse_lease),
     "LimitRange": Kind(("",), usage.parse_limit_range),
     "Namespace": Kind(("",), workloads.parse_namespace, namespaced=False),
     "Node": Kind(("",), nodes.parse_node, namespaced=False),
@@ -44,7 +44,7 @@ KINDS = {
     "PodMetrics": Kind(("metrics.k8s.io",), usage.parse_pod_metrics),
     "PodTemplate": Kind(("",), workloads.parse_workload),
     "ReplicaSet": Kind(("apps",), workloads.parse_workload),
-    "ResourceQuota": Kind(("",), quotas.parse_quota),
+    "ResourceQuota": Kind(("",), workloads.parse_quota),
     "Service": Kind(("",), workloads.parse_service),
     "StatefulSet": Kind(("apps",), workloads.parse_workload),
     "StorageClass": Kind(("storage.k8s.io",), storage.parse_storage_class, namespaced=False),

@@ -1,16 +1,19 @@
-"""What owns, scales and protects pods."""
+"""What owns, scales, protects and caps pods."""
 
 from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT
-from kubectl_consolidate.cluster.meta import Labels, Ref, is_true, true_since
+from kubectl_consolidate.cluster.meta import Expression, Labels, Ref, Resources, is_true, true_since
+from kubectl_consolidate.cluster.quantities import parse_quantity
 from kubectl_consolidate.cluster.selectors import Selector
 from kubectl_consolidate.cluster.workloads import (
     DEPLOYMENT_STRATEGY,
     Autoscaler,
     CapacityBuffer,
     Pdb,
+    ResourceQuota,
     Service,
     UpdateStrategy,
     Workload,
+    resource_of,
 )
 from kubectl_consolidate.sources.parse import values
 from kubectl_consolidate.sources.parse.managers import parse_manager
@@ -135,3 +138,23 @@ def parse_namespace(raw: Raw) -> tuple[str, Labels]:
 
 def _neighbour(of: Ref, reference: Raw) -> Ref:
     return Ref(text(reference.get("kind")), of.namespace, text(reference.get("name")))
+
+
+def parse_quota(raw: Raw) -> ResourceQuota:
+    spec = part(raw, "spec")
+    selected = (
+        Expression(text(each.get("scopeName")), values.operator(each.get("operator")), values.texts(each.get("values")))
+        for each in part(spec, "scopeSelector").get("matchExpressions") or ()
+    )
+    return ResourceQuota(
+        ref=values.ref(raw),
+        hard=_amounts(part(spec, "hard")),
+        used=_amounts(part(raw, "status", "used")),
+        scopes=(*(Expression(scope, "Exists", ()) for scope in values.texts(spec.get("scopes"))), *selected),
+        owners=values.owners(raw["metadata"]),
+        managed_by=parse_manager(raw["metadata"]),
+    )
+
+
+def _amounts(raw: Raw) -> Resources:
+    return {text(name): parse_quantity(str(amount), resource_of(name)) for name, amount in sorted(raw.items())}

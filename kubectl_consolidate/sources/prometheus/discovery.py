@@ -1,14 +1,19 @@
-"""The Services that may answer for Prometheus, by the labels that the usual charts give them."""
+"""The Services that may answer for Prometheus, and whether a store has this cluster's series."""
 
-from collections.abc import Sequence
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from functools import partial
 from urllib.parse import quote
 
+from kubectl_consolidate.cluster.owners import controller_of
+from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.sources.live.api import Api
 from kubectl_consolidate.sources.live.failures import ApiError
 from kubectl_consolidate.sources.live.resources import SERVICES
 from kubectl_consolidate.sources.parse.values import Raw, part
-from kubectl_consolidate.sources.prometheus.client import Route, ask_service
+from kubectl_consolidate.sources.prometheus.client import Prometheus, Route, ask_service, matchers
+from kubectl_consolidate.sources.prometheus.history import MEMORY
 from kubectl_consolidate.value import Value
 
 # By name, or by name and component: the prefix of the query API. Long-term stores come first, because the Prometheus
@@ -34,6 +39,9 @@ _PREFIXES = {
     "prometheus-operated": "",
 }
 _HTTP_PORTS = ("http-web", "web", "http", "http-metrics")
+_CLUSTER_LABEL = re.compile(r"((k8s|kube|kubernetes|eks)_?)?cluster(_?(name|id))?", re.IGNORECASE | re.ASCII)
+_NODE_LABELS = ("node", "instance", "kubernetes_io_hostname")
+_OWNERS_OF_RANDOM_NAMES = ("ReplicaSet", "DaemonSet", "Job")
 
 
 class ListedServices(Value):
@@ -70,3 +78,29 @@ def _http_port(service: Raw) -> int | None:
     ports = [each for each in part(service, "spec").get("ports") or () if "grpc" not in each.get("name", "")]
     ports.sort(key=lambda each: each.get("name") not in _HTTP_PORTS)
     return ports[0].get("port") if ports else None
+
+
+def cluster_labels(prometheus: Prometheus, pods_by_namespace: Mapping[str, Sequence[Pod]]) -> dict[str, str]:
+    """Return the labels that select this cluster's series. Raises ApiError if the store has none."""
+    for namespace, pods in pods_by_namespace.items():
+        recent = f"last_over_time({MEMORY}{{{matchers({'namespace': namespace})}}}[1h])"
+        found = [each.labels for each in prometheus.query(f"max without (id, name, image, container) ({recent})")]
+        # One that our series lack counts too: a central store often labels only the other clusters.
+        names = sorted({"cluster", *(name for labels in found for name in labels if _CLUSTER_LABEL.fullmatch(name))})
+        by_name = {pod.name: pod for pod in pods}
+        votes = Counter(
+            tuple((name, labels.get(name, "")) for name in names)
+            for labels in found
+            if (pod := by_name.get(labels.get("pod", ""))) and _is_about(pod, labels)
+        )
+        if votes:
+            return dict(votes.most_common(1)[0][0])
+    raise ApiError("it has no series of this cluster's pods")
+
+
+def _is_about(pod: Pod, labels: Mapping[str, str]) -> bool:
+    """Any cluster may have a `postgres-0`, so such a name proves nothing without its node."""
+    if any(labels.get(name) == pod.node_name for name in _NODE_LABELS):
+        return True
+    owner = controller_of(pod.owners)
+    return "node" not in labels and owner is not None and owner.kind in _OWNERS_OF_RANDOM_NAMES

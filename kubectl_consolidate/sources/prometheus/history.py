@@ -1,13 +1,16 @@
 """The queries for one namespace, and the history of each container that they add up to."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from math import ceil
 
 from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.owners import controller_of, workload_of
+from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.usage import CPU_PERCENTILE, UsageHistory
+from kubectl_consolidate.cluster.workloads import Workload
 from kubectl_consolidate.sources.prometheus.client import Prometheus, matchers
-from kubectl_consolidate.sources.prometheus.past_pods import PodLineage
 
 MEMORY = "container_memory_working_set_bytes"
 _DAYS = 14
@@ -16,6 +19,44 @@ _STEP = 900
 _MOST_STEPS = _DAYS * 86400 // _STEP
 
 _Figures = dict[tuple[str, str], float]  # by pod and container
+
+# How each kind names its pods, for a cluster without kube-state-metrics. Kubernetes leaves vowels out of a hash.
+_POD_NAMES = {
+    "Job": re.compile(r"(.+-\d{8})-\w{5}"),
+    "ReplicaSet": re.compile(r"(.+-[0-9b-df-hj-np-tv-z]{6,10})-\w{5}"),
+    "StatefulSet": re.compile(r"(.+)-\d+"),
+    "DaemonSet": re.compile(r"(.+)-\w{5}"),
+}
+
+
+class PodLineage:
+    """Traces the pods of one namespace to the workloads that still run there. Today's may cover only hours."""
+
+    def __init__(self, pods: Iterable[Pod], workloads: Mapping[Ref, Workload]) -> None:
+        self._by_pod: dict[str, Ref] = {}
+        self._by_owner: dict[tuple[str, str], Ref] = {}
+        # Each ReplicaSet of a Deployment, and each Job of a CronJob, has the same name up to the last dash.
+        self._by_stem: dict[tuple[str, str], Ref] = {}
+        for pod in pods:
+            workload = self._by_pod[pod.name] = workload_of(pod, workloads)
+            if (owner := controller_of(pod.owners)) and not pod.mirror:
+                self._by_owner[owner.kind, owner.name] = workload
+                if owner.kind != workload.kind:
+                    self._by_stem[owner.kind, _stem(owner.name)] = workload
+
+    def workload_of(self, pod: str, recorded_owner: tuple[str, str] | None) -> Ref | None:
+        """`recorded_owner` is the kind and name that kube-state-metrics gave, if any."""
+        if pod in self._by_pod:
+            return self._by_pod[pod]
+        by_name = [(kind, match[1]) for kind, form in _POD_NAMES.items() if (match := form.fullmatch(pod))]
+        for kind, name in [recorded_owner] if recorded_owner else by_name:
+            if workload := self._by_owner.get((kind, name)) or self._by_stem.get((kind, _stem(name))):
+                return workload
+        return None
+
+
+def _stem(name: str) -> str:
+    return name.rpartition("-")[0]
 
 
 def read_histories(prometheus: Prometheus, labels: Mapping[str, str], lineage: PodLineage) -> Iterator[UsageHistory]:

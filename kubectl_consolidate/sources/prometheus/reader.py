@@ -21,11 +21,9 @@ from kubectl_consolidate.sources.live.api import MAX_PARALLEL
 from kubectl_consolidate.sources.live.failures import ApiError, Forbidden
 from kubectl_consolidate.sources.live.jobs import Jobs
 from kubectl_consolidate.sources.prometheus.client import Prometheus, Route, ask_url
-from kubectl_consolidate.sources.prometheus.discovery import ListedServices, find_services
+from kubectl_consolidate.sources.prometheus.discovery import ListedServices, cluster_labels, find_services
 from kubectl_consolidate.sources.prometheus.flags import PrometheusAddress
-from kubectl_consolidate.sources.prometheus.history import read_histories
-from kubectl_consolidate.sources.prometheus.identity import cluster_labels
-from kubectl_consolidate.sources.prometheus.past_pods import PodLineage
+from kubectl_consolidate.sources.prometheus.history import PodLineage, read_histories
 from kubectl_consolidate.value import Value
 
 DEADLINE_SECONDS = 45.0

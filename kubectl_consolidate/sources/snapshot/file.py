@@ -17,8 +17,8 @@ from kubectl_consolidate.sources.catalog.loading import pricing_to_json
 from kubectl_consolidate.sources.controller import parse_version
 from kubectl_consolidate.sources.files.text import Text, errors_named, open_input
 from kubectl_consolidate.sources.metadata import SourceMetadata
+from kubectl_consolidate.sources.parse.deployment import spread_to_json
 from kubectl_consolidate.sources.parse.fields import ADVICE_ONLY, FIELDS, FLAG, INTEGER, POD_SPEC, SPREAD, TIME, WORD
-from kubectl_consolidate.sources.parse.scheduler_config import spread_to_json
 from kubectl_consolidate.sources.parse.schema import Leaf, MapOf, paths, project
 from kubectl_consolidate.sources.parse.shapes import parse_spread
 from kubectl_consolidate.sources.parse.values import MALFORMED, Raw

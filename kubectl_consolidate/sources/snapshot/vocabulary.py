@@ -11,7 +11,7 @@ from kubectl_consolidate.catalog.providers import PROVIDERS
 from kubectl_consolidate.cluster.events import KARPENTER_SOURCES
 from kubectl_consolidate.cluster.labels import ALIASES, NODE_POOL, WELL_KNOWN
 from kubectl_consolidate.cluster.series import ONE_OFF_KINDS, SERIES_LABELS
-from kubectl_consolidate.sources.aws.embedded import embedded_specs
+from kubectl_consolidate.sources.aws.cache import embedded_specs
 from kubectl_consolidate.sources.controller import AWS_GATES, GATES
 from kubectl_consolidate.sources.files.census import VITAL_FIELDS
 from kubectl_consolidate.sources.parse.deployment import SETTINGS
