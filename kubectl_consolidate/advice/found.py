@@ -23,6 +23,7 @@ class SearchLimits(Value):
     work_per_node: int = 10
     replays: int = 6  # the most seeds that the sequence's figures rest on
     replays_alone: int = 3  # the same for any other change
+    replays_for_harm: int = 16  # the most seeds on which the sequence is checked for harm, however few the trials
     entries: int = 8  # the most changes in the sequence
     least_saving: float = 5.0  # a month
     eviction_cost: float = 1.0  # what a change must save a month, for each pod that it stops

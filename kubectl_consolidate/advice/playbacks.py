@@ -11,6 +11,7 @@ from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.reconcile import reconcile
 from kubectl_consolidate.history.resets.starved import churning_nodes
 from kubectl_consolidate.playback.chance import PATH
+from kubectl_consolidate.playback.impact import Impact, added_by_change
 from kubectl_consolidate.playback.plan import Continuation, Plan, Planner
 from kubectl_consolidate.playback.start import snapshot_of
 from kubectl_consolidate.playback.trials import TrialMap, TrialOutcome, outcome_of
@@ -100,6 +101,7 @@ class Playbacks:
         self._plan = plan
         self._churning = churning
         self._map = trial_map
+        self._unchanged = [each.outcome.impact for each in baseline]  # by seed
 
     @property
     def settled(self) -> Stage:
@@ -147,6 +149,16 @@ class Playbacks:
         (first,) = self._run(play, seeds[:1])
         others = self._run(play, seeds[1:]) if first.outcome.by_chance else [first] * len(seeds[1:])
         return Stage(changes, [first, *others])
+
+    def harms_of(self, stage: Stage, seeds: Sequence[int]) -> list[Impact]:
+        """Return the harms that a stage adds, with more seeds played, which the trials need not have had."""
+        with_them = [each.outcome.impact for each in (*stage.results, *self.replay(stage.changes, seeds).results)]
+        if not any(each.is_harm for impact in with_them for each in impact):
+            return []
+        play = partial(self._played, self.today, (), (), continues=None, keeps_cluster=False)
+        unplayed = range(len(self._unchanged), max(seeds) + 1)
+        self._unchanged += (each.outcome.impact for each in self._run(play, unplayed))
+        return [each for each in added_by_change(with_them, self._unchanged) if each.is_harm]
 
     def _run(self, play: Callable[[int], TrialResult], numbers: Sequence[int]) -> list[TrialResult]:
         results = list(self._map(play, numbers))

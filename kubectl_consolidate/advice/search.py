@@ -20,6 +20,7 @@ from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.disruption.missing_inputs import unreadable_kinds_needed
 from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.playback.chance import PATH
+from kubectl_consolidate.playback.impact import in_any
 from kubectl_consolidate.playback.ranges import money_range
 from kubectl_consolidate.progress import Progress, no_progress
 
@@ -208,11 +209,14 @@ class Search:
         doing = "Replaying the changes from today"
         one_by_one = self._has_work_left(doing, replays=len(picks) * len(self._seeds))
         unchanged = money_range([each.outcome.final_price for each in self._playbacks.baseline]).median
+        more_seeds = self._seeds_to_spare(len(picks))
         entries: list[SequenceEntry] = []
         stage = self._playbacks.replay((), self._seeds)
         for group in [[pick] for pick in picks] if one_by_one else [list(picks)]:
             while group:
                 after, gain = self._replayed(stage, [change for pick in group for change in pick.changes], self._seeds)
+                if more_seeds and self._judge.pays(gain) and any(each.outcome.by_chance for each in after.results):
+                    gain = self._with_rare_harms(gain, after, more_seeds, entries)
                 judged = [self._judge.after_replay(pick, group, gain) for pick in group]
                 kept = [pick for pick in judged if self._is_safe(pick)]
                 if len(kept) == len(group) and self._judge.pays(gain):
@@ -225,6 +229,19 @@ class Search:
                     self._note_unproven(kept.pop(), gain, alone=len(group) == 1)
                 group = kept if self._has_work_left(doing) else []
         return entries, stage
+
+    def _seeds_to_spare(self, picks: int) -> range:
+        """Return more seeds to look for harm on. Unless the trials are few, they leave the decisions their work."""
+        allowed = self._allowed if len(self._seeds) < self._limits.replays else self._work / 2
+        effort = max(picks, 1) * self._playbacks.baseline[PATH].effort
+        spare = int((allowed - self._playbacks.spent) / effort - len(self._seeds)) // 2
+        first = self._seeds.stop
+        return range(first, first + min(spare, self._limits.replays_for_harm - len(self._seeds)))
+
+    def _with_rare_harms(self, gain: Gain, after: Stage, seeds: range, earlier: Sequence[SequenceEntry]) -> Gain:
+        known = {(each.workload, each.effect) for entry in earlier for each in entry.risk.impact}
+        rare = [each for each in self._playbacks.harms_of(after, seeds) if (each.workload, each.effect) not in known]
+        return replace(gain, impact=in_any([gain.impact, rare]))
 
     def _replayed(self, stage: Stage, changes: Sequence[Edit], seeds: Sequence[int]) -> tuple[Stage, Gain]:
         after = self._playbacks.replay((*stage.changes, *changes), seeds)

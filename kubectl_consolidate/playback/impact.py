@@ -22,6 +22,7 @@ HARMS: tuple[WorkloadEffect, ...] = ("pending", "down", "work-lost")
 START_SECONDS = 60.0
 # A harm that also happens without a change is put down to it if it happens this much more often in a trial.
 _MORE_OFTEN = 0.5
+_TIMES_AS_OFTEN = 3  # for one that is rare
 # Or if it comes this much sooner: by the later time a job may have finished, or a maintenance window opened.
 _SOONER_SECONDS = 3600.0
 
@@ -152,7 +153,11 @@ def added_by_change(with_it: Sequence[Sequence[Impact]], without: Sequence[Seque
         return times
 
     before, after = times_in_a_trial(without), times_in_a_trial(with_it)
-    added = {each for each, times in after.items() if each not in before or times - before[each] >= _MORE_OFTEN}
+    added = {
+        each
+        for each, times in after.items()
+        if times >= min(before[each] + _MORE_OFTEN, before[each] * _TIMES_AS_OFTEN)
+    }
     harms_without = sorted((each for trial in without for each in trial if each.is_harm), key=lambda each: -each.at)
     first_at = {key(each): each.at for each in harms_without}
     for trial in with_it:

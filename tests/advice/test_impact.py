@@ -225,3 +225,10 @@ def test_a_replica_on_a_dead_node_stands_in_for_no_other():
 def test_a_majority_is_unchecked_if_stateful_sets_were_not_read(workload, level):
     rater = RiskRater(replace(cluster(), unreadable={"StatefulSet": "list"}))
     assert rater.risk_of([], [Impact(workload, "rolls", 1, "consolidation", 0)]).level.word == level
+
+
+@pytest.mark.parametrize(("in_sixteen", "is_blamed"), [(2, False), (4, True)])
+def test_a_change_is_blamed_for_a_rare_harm_that_it_makes_much_more_likely(in_sixteen, is_blamed):
+    down = Impact(API, "down", 1, "consolidation", 0)
+    with_it, without = ([[down]] * count + [[]] * (16 - count) for count in (in_sixteen, 1))
+    assert added_by_change(with_it, without) == ([down] if is_blamed else [])

@@ -126,6 +126,25 @@ def test_a_decision_of_two_changes_says_whose_replicas_are_at_risk():
     assert "default/cart's" in said(objects, "plan", "--trials", "0")
 
 
+@pytest.mark.slow
+def test_a_harm_that_the_one_path_misses_is_found_without_trials():
+    objects = [o.karpenter(), o.ec2nodeclass(), o.deployment_with_pods("two", ["p1", "q1"])]
+    for pool, types in {"p": ["m6i.2xlarge"], "q": ["m6i.xlarge", "m6i.2xlarge"]}.items():
+        objects.append(o.nodepool(pool, instance_types=types, budgets=[{"nodes": "1"}]))
+    for node, cpu in {"p0": "1", "p1": "3", "p2": "3", "q0": "2", "q1": "2"}.items():
+        expiry = "96h" if node in ("p0", "p1") else "Never"
+        objects.append(o.managed_node(node, "m6i.2xlarge", pool=node[0], expire_after=expiry))
+        objects += [o.deployment_with_pods(f"w{node}", [node, node], cpu=cpu)]
+        objects += [o.pdb(f"w{node}", pods=2, allowed=1, max_unavailable=1)]
+
+    def sequence(**limits):
+        snapshot, search = o.snapshot(objects), SearchRequest(limits=SearchLimits(**limits))
+        scenario = Scenario(snapshot, pricing_of(snapshot, s.few_prices()))
+        return analyze_plan(scenario, PlanRequest(trials=0, search=search)).report.search.sequence
+
+    assert len(sequence()) < len(sequence(replays_for_harm=0))
+
+
 @pytest.mark.parametrize("limits", [{"least_saving": 500}, {"eviction_cost": 250}])
 def test_a_change_must_pay_for_its_evictions_and_be_more_than_trivia(limits):
     assert search(narrow_pool()).sequence
