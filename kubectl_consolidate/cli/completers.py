@@ -16,6 +16,21 @@ if TYPE_CHECKING:
 TIMEOUT = "3s"
 _WORKLOAD_KINDS = ("Deployment", "StatefulSet", "DaemonSet", "CronJob", "Job", "Pod")
 
+SCHEDULERS = ("least-allocated", "most-allocated")
+IGNORABLE = ("budgets", "pdbs", "preferences")
+# Every key of --what-if, with the values to offer. They are here so that `--help` and completion load nothing more.
+WHAT_IF_VALUES: dict[str, tuple[str, ...]] = {
+    "consolidate-after": (),
+    "policy": ("WhenEmpty", "WhenEmptyOrUnderutilized", "Balanced"),
+    "feature-gates": ("SpotToSpotConsolidation=true", "SpotToSpotConsolidation=false"),
+    "karpenter-version": (),
+    "scheduler": SCHEDULERS,
+    "ignore": IGNORABLE,
+    "manifest": (),
+    "delete": (),
+    "churn-ignored": ("CronJob", "Deployment", "Job", "StatefulSet"),
+}
+
 
 def nodes(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
     kind = "node/" if typed.startswith("node/") else ""
@@ -55,21 +70,19 @@ def node_pool_prefixes(ctx: click.Context, _param: click.Parameter, _typed: str)
     return [f"{pool}=" for pool in _names("NodePool", ctx)]
 
 
-def feature_gates(_ctx: click.Context, _param: click.Parameter, typed: str) -> list[str]:
-    from kubectl_consolidate.cli.what_if_keys import WhatIfFeatureGates
-
-    return WhatIfFeatureGates.completions(typed)
+def feature_gates(_ctx: click.Context, _param: click.Parameter, _typed: str) -> list[str]:
+    return list(WHAT_IF_VALUES["feature-gates"])
 
 
 def what_ifs(_ctx: click.Context, _param: click.Parameter, typed: str) -> list[str]:
-    from kubectl_consolidate.cli.what_if_keys import WHAT_IFS
-
     key, equals, started = typed.partition("=")
     if not equals:
-        return [f"{key}=" for key in WHAT_IFS]
-    if key not in WHAT_IFS:
-        return []
-    return [f"{key}={value}" for value in WHAT_IFS[key].completions(started)]
+        return [f"{key}=" for key in WHAT_IF_VALUES]
+    if key in ("manifest", "delete"):
+        from glob import escape, glob
+
+        return [f"{key}={path}" for path in sorted(glob(f"{escape(started)}*"))]
+    return [f"{key}={value}" for value in WHAT_IF_VALUES.get(key, ())]
 
 
 def kubeconfig_names(ctx: click.Context, param: click.Parameter, _typed: str) -> list[str]:

@@ -9,19 +9,6 @@ from kubectl_consolidate.cli import completers
 from kubectl_consolidate.errors import UsageError
 
 FORMATS = ("wide", "name", "json", "yaml", "jsonpath=", "jsonpath-as-json=", "custom-columns=")
-# `what_if_keys` has these too, but loading its classes would slow `--help` and completion by a twentieth.
-SCHEDULERS = ("least-allocated", "most-allocated")
-WHAT_IF_KEYS = (
-    "consolidate-after",
-    "policy",
-    "feature-gates",
-    "karpenter-version",
-    "scheduler",
-    "ignore",
-    "manifest",
-    "delete",
-    "churn-ignored",
-)
 
 AnyCommand = TypeVar("AnyCommand", bound=click.Command)
 
@@ -136,12 +123,12 @@ FLAG_GROUPS = {
             "--scheduler",
             "SCORING",
             "How kube-scheduler scores nodes: least-allocated (its default) or most-allocated",
-            type=click.Choice(SCHEDULERS, case_sensitive=False),
+            type=click.Choice(completers.SCHEDULERS, case_sensitive=False),
         ),
         _flag(
             "--what-if what_ifs",
             "KEY=VALUE",
-            f"Evaluate a changed cluster; not for history. Keys: {', '.join(WHAT_IF_KEYS)}",
+            f"Evaluate a changed cluster; not for history. Keys: {', '.join(completers.WHAT_IF_VALUES)}",
             multiple=True,
             shell_complete=completers.what_ifs,
         ),

@@ -11,7 +11,7 @@ from kubectl_consolidate.cli.flags import parse_percent
 from kubectl_consolidate.cli.loading import LogRequest, load
 from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.cli.usage import UsageRequest
-from kubectl_consolidate.cli.what_if_keys import WhatIf, WhatIfDelete, WhatIfManifest, WhatIfScheduler, parse_what_if
+from kubectl_consolidate.cli.what_if_keys import parse_what_if
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.edits.reconcile import reconcile_change
@@ -44,7 +44,7 @@ def load_scenario(
     # Mistakes in the flags should not wait for a long read.
     minimums = _parse_minimums(options.evaluation.min_price_improvements)
     what_ifs = [parse_what_if(text) for text in options.evaluation.what_ifs]
-    manifests = _read_manifests(what_ifs, options, namespace)
+    manifests = _read_manifests(options, namespace)
     inputs = load(options, log, collector, usage, api)
     snapshot, pricing = inputs.snapshot, inputs.pricing
     if is_recording_alone(snapshot) and not recording_suffices:
@@ -52,7 +52,7 @@ def load_scenario(
     if snapshot.log and not (snapshot.nodes or snapshot.pools or snapshot.recording or log):
         raise ConsolidateError("a log holds no cluster: add a snapshot with a second -f, or run 'history'")
     if options.evaluation.scheduler:
-        snapshot = WhatIfScheduler(options.evaluation.scheduler).apply(snapshot)
+        snapshot = replace(snapshot, scheduler=options.evaluation.scheduler)
     if any(claim.min_price_improvement for claim in snapshot.claims):
         snapshot = with_warning(snapshot, MinImprovementIsHypothetical())
     baseline = _with_minimums(snapshot, minimums)
@@ -61,8 +61,8 @@ def load_scenario(
     changed, ledger = snapshot, None
     if manifests:
         changed, pricing, ledger = _with_manifests(manifests, snapshot, pricing)
-    for what_if in what_ifs:
-        changed = what_if.apply(changed)
+    for what_if in filter(None, what_ifs):
+        changed = what_if(changed)
     reconciled = reconcile_change(snapshot, changed, pricing)
     change = Change(_with_minimums(changed, minimums), reconciled, ledger)
     changed = _with_minimums(reconciled.snapshot, minimums)
@@ -71,9 +71,10 @@ def load_scenario(
     return Scenario(changed, pricing, baseline, reconciled.stoppages, change)
 
 
-def _read_manifests(what_ifs: Sequence[WhatIf], options: Options, namespace: str | None) -> "ApplyManifests | None":
-    paths = [each.text for each in what_ifs if isinstance(each, WhatIfManifest)]
-    deletions = [each.text for each in what_ifs if isinstance(each, WhatIfDelete)]
+def _read_manifests(options: Options, namespace: str | None) -> "ApplyManifests | None":
+    given = [text.split("=", 1) for text in options.evaluation.what_ifs]
+    paths = [value for key, value in given if key == "manifest"]
+    deletions = [value for key, value in given if key == "delete"]
     if not (paths or deletions):
         return None
     if [*paths, *deletions, *options.input.files].count("-") > 1:

@@ -1,11 +1,14 @@
 """Changes that only a what-if makes. No fix proposes them, so they have no wording or command."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import replace
 
 from kubectl_consolidate.cluster.caveats import Caveat
+from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.edits.pools import with_pool
+from kubectl_consolidate.edits.workloads import RunElsewhere
+from kubectl_consolidate.findings.warnings.manifests import IgnoredChurnIsHypothetical
 from kubectl_consolidate.scheduling.preferences import without_preferences
 
 
@@ -16,6 +19,21 @@ def with_warning(snapshot: Snapshot, warning: Caveat) -> Snapshot:
 def with_min_price_improvement(snapshot: Snapshot, pools: Iterable[str], percent: float | None) -> Snapshot:
     for name in pools:
         snapshot = with_pool(snapshot, replace(snapshot.pools[name], min_price_improvement=percent))
+    return snapshot
+
+
+def with_churn_ignored(snapshot: Snapshot, workloads: Ref) -> Snapshot:
+    """Return the cluster without the timer resets of one workload, or of a whole kind."""
+    return with_warning(RunElsewhere(workloads).apply(snapshot), IgnoredChurnIsHypothetical())
+
+
+def with_ignored(snapshot: Snapshot, ignored: Container[str]) -> Snapshot:
+    if "budgets" in ignored:
+        snapshot = without_budgets(snapshot)
+    if "pdbs" in ignored:
+        snapshot = without_pdbs(snapshot)
+    if "preferences" in ignored:
+        snapshot = without_pod_preferences(snapshot)
     return snapshot
 
 

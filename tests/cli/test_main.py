@@ -8,9 +8,11 @@ import click
 import pytest
 
 from kubectl_consolidate import __version__
-from kubectl_consolidate.cli.flags import SCHEDULERS, WHAT_IF_KEYS, with_options
-from kubectl_consolidate.cli.what_if_keys import WHAT_IFS, WhatIfScheduler
+from kubectl_consolidate.cli.completers import WHAT_IF_VALUES
+from kubectl_consolidate.cli.flags import with_options
+from kubectl_consolidate.cli.what_if_keys import READERS
 from kubectl_consolidate.cli.words import COMMANDS
+from kubectl_consolidate.cluster.nodes import POLICIES
 from kubectl_consolidate.errors import ConsolidateError, UsageError
 from tests.support.cli import run
 from tests.support.options import options_of
@@ -131,9 +133,9 @@ def test_every_command_has_help_that_fits_80_columns_of_ascii(name):
     assert run("help", name).out == result.out
 
 
-def test_the_flags_list_the_what_if_keys_and_schedulers_that_exist():
-    assert tuple(WHAT_IFS) == WHAT_IF_KEYS
-    assert WhatIfScheduler.choices == SCHEDULERS
+def test_the_flags_list_the_what_if_keys_and_policies_that_exist():
+    assert set(WHAT_IF_VALUES) == {*READERS, "manifest", "delete"}
+    assert WHAT_IF_VALUES["policy"] == POLICIES
 
 
 def test_version():
