@@ -129,6 +129,9 @@ def build(target: Path) -> int:
         status = run(
             ["snapshot", str(target), "-f", str(dump), "-f", str(log), "--prices", str(prices), "--now", o.NOW]
         )
+    # Printed commands carry the context, so one that is pasted from the demo reaches no real cluster.
+    saved = target.read_text(encoding="utf-8")
+    target.write_text(saved.replace('"context":""', '"context":"made-up"', 1), encoding="utf-8")
     target.chmod(0o644)
     return status
 

@@ -2,16 +2,12 @@
 
 import os
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import click
 
 from kubectl_consolidate.cli.flags import with_options
 from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.errors import UsageError
-
-if TYPE_CHECKING:
-    from kubectl_consolidate.analysis.scenario import Scenario
 
 SNAPSHOT = os.path.join(os.path.dirname(__file__), "data", "demo.json")
 _WHAT_IF = "policy=search=WhenEmpty"
@@ -31,12 +27,13 @@ def command(options: Options) -> None:
     from kubectl_consolidate.analysis.plan.command import PlanRequest
     from kubectl_consolidate.analysis.tune import TuneRequest
     from kubectl_consolidate.cli import diff, history, plan, tune, why
+    from kubectl_consolidate.cli.what_ifs import load_scenario
     from kubectl_consolidate.report.terminal import Screen
 
     if options.input.files:
         raise UsageError("demo reads its own snapshot; use why or plan with -f")
     options = replace(options, input=replace(options.input, files=(SNAPSHOT,)))
-    scenario = _load(options)
+    scenario = load_scenario(options)
     if options.output.format not in ("", "wide"):
         why.answer(options, scenario)
         return
@@ -64,12 +61,5 @@ def command(options: Options) -> None:
     history.answer(options, scenario.snapshot, scenario.pricing, HistoryRequest("deployment/index", "search"))
     announce("Is this change safe?", f"diff --what-if {_WHAT_IF} --trials 2")
     changed = replace(options, evaluation=replace(options.evaluation, what_ifs=(_WHAT_IF,)))
-    diff.answer(changed, _load(changed), DiffRequest(discount=options.output.discount, trials=2))
+    diff.answer(changed, load_scenario(changed), DiffRequest(discount=options.output.discount, trials=2))
     announce("Try any command on it, or leave out -f for your own cluster", f"churn -f {shlex.quote(SNAPSHOT)}")
-
-
-def _load(options: Options) -> "Scenario":
-    from kubectl_consolidate.cli.what_ifs import load_scenario
-
-    scenario = load_scenario(options)
-    return replace(scenario, snapshot=replace(scenario.snapshot, context=""))

@@ -150,7 +150,7 @@ def test_the_risk_of_a_rollout_follows_its_strategy(strategy, level):
 
 def test_the_readmes_fix_saves_what_it_says():
     example = README.read_text(encoding="utf-8").partition("$ kubectl consolidate why ip-10-0-1-7\n")[2]
-    example = example.partition("```")[0].replace(" --context=demo", "")
+    example = example.partition("```")[0].replace(" --context=made-up", "")
     promises = promises_in(build_demo.cluster()["items"], ask, parse_scrape(few_prices()))
     (promise,) = (each for each in promises if each.commands in example)
     assert promise.holds

@@ -1,6 +1,8 @@
 import re
 from pathlib import Path
 
+import pytest
+
 from kubectl_consolidate.cli.demo import SNAPSHOT
 from tests.support.cli import run
 from tools import build_demo
@@ -17,7 +19,7 @@ def test_demo_answers_each_main_question_without_a_cluster():
     assert "Allow spot" in text
     assert "3 by drift, 3 by consolidation" in text
     assert "1 new harm" in text
-    assert len(result.out.splitlines()) < 150
+    assert len(result.out.splitlines()) < 155
 
 
 def test_each_command_of_the_demo_prints_what_the_demo_shows():
@@ -28,6 +30,14 @@ def test_each_command_of_the_demo_prints_what_the_demo_shows():
     assert {words.split()[0] for words, _ in screens} == {"why", "plan", "tune", "history", "diff"}
     for words, shown in screens:
         assert run(*words.split(), "-f", SNAPSHOT).out == shown
+
+
+@pytest.mark.slow
+def test_a_command_pasted_from_the_demo_reaches_no_real_cluster():
+    commands = re.findall(r"^[ #]*kubectl (?!consolidate).*", run("demo").out, re.MULTILINE)
+
+    assert commands
+    assert [each for each in commands if "--context=made-up" not in each] == []
 
 
 def test_demo_as_json_is_one_report():
