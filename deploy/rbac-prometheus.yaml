@@ -1,4 +1,4 @@
-# Optional: lets kubectl-consolidate read usage from Prometheus through the API server. See docs/requests.md.
+# Optional: lets kubectl-consolidate read usage from Prometheus through the API server. See docs/tune.md.
 # Set both namespaces to that of your Prometheus, and the name to its Service and port number. The names here are those
 # of kube-prometheus-stack. The rule allows any GET on that one port, so it shows every metric there.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -10,9 +10,12 @@ README = (ROOT / "README.md").read_text(encoding="utf-8")
 
 
 def test_the_readme_shows_real_output():
-    (shown,) = re.findall(r"```text\n(.*?)```", README, re.DOTALL)
+    excerpts = re.findall(r"```text\n(.*?)```", README, re.DOTALL)
+    demo = run("demo").out
 
-    assert shown in run("demo").out
+    assert excerpts
+    for shown in excerpts:
+        assert shown in demo
 
 
 def test_ci_runs_the_readmes_test_command():
@@ -24,7 +27,7 @@ def test_ci_runs_the_readmes_test_command():
 def test_links_lead_somewhere():
     links = [
         (page, path, anchor)
-        for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+        for page in [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
         for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)(?:#([^)]+))?\)", page.read_text(encoding="utf-8"))
     ]
     assert any(anchor for _, _, anchor in links)

@@ -5,7 +5,7 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.value import Value
 
 # The latest release whose source was read and whose decisions were compared with ours. So it is the one to assume
-# when the version is not detected. Later rules rest on weaker evidence, which docs/versions.md gives for each.
+# when the version is not detected. Later rules rest on weaker evidence: see docs/internals/releases.md.
 LATEST: Version = (1, 14, 1)
 LONG_TERM_SUPPORT: Version = (1, 14, 3)
 NEWEST_KNOWN: Version = (1, 16, 0)

@@ -10,7 +10,7 @@ from tests.support.cli import run
 
 HERE = Path(__file__).parent
 CASES = sorted((HERE / "cases").iterdir())
-# docs/accuracy.md explains each.
+# docs/internals/accuracy.md explains each.
 KNOWN_MISMATCHES = {
     "preferences-005": ["preferences-005: next is multi-node"],
     "volumes-005": ["volumes-005: next is multi-node"],

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from kubectl_consolidate.catalog.aws.specs import Ec2Region
 from kubectl_consolidate.catalog.bill import units_of
 
-# The regions by what spot typically costs there, as a share of on-demand. docs/prices.md has the method.
+# The regions by what spot typically costs there, as a share of on-demand. docs/internals/catalog.md has the rules.
 _REGIONS_BY_SPOT_SHARE = {
     0.15: "af-south-1 ap-southeast-3 eu-south-2",
     0.2: "ap-east-1 ap-southeast-4 ca-west-1 eu-central-2 eu-north-1 eu-south-1 sa-east-1",
