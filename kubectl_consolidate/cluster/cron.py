@@ -88,9 +88,9 @@ def firings(schedule: Schedule, after: float, zone: tzinfo = UTC) -> Iterator[fl
         previous = moment
 
 
-def next_firing(schedule: Schedule, after: float, zone: tzinfo = UTC) -> float | None:
+def next_firing(schedule: Schedule, after: float) -> float | None:
     """The first firing strictly after a time; None if there is none within five years."""
-    return next(firings(schedule, after, zone), None)
+    return next(firings(schedule, after), None)
 
 
 def _normalized(text: str, field: _Field) -> str:

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
 from statistics import median
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from kubectl_consolidate.advice.calming import Disturbance
 from kubectl_consolidate.analysis.workloads import PodSelection
 from kubectl_consolidate.catalog.money import Money, difference, known_sum
+from kubectl_consolidate.cluster.json_fields import Hidden, JsonKey
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.history import patterns
 from kubectl_consolidate.history.evictions import PodEviction, runs_jobs
@@ -56,18 +57,18 @@ class RemovalTally(Value):
 
     nodes: int
     nodes_by_reason: dict[RemovalReason, int]
-    unused: int  # of the Empty ones, those that never ran a pod. Their removal is no move
+    unused: Annotated[int, JsonKey("neverUsed")]  # of the Empty ones, those that never ran a pod. They are no move
     evictions: int
     evictions_by_reason: dict[RemovalReason, int]
     evicted_soon_again: int
     moves: int
-    move_evictions: int
+    move_evictions: Hidden[int]
     undone: int
-    short_lived: int
     bought_back: int  # the nodes launched for pending pods soon after the moves
+    short_lived: int
     savings: Money | None  # of the moves, less those nodes; None if no move has a price
-    unpriced: int  # moves
-    untyped: bool  # whether the instance type of a node that the moves removed is unknown
+    unpriced: Annotated[int, JsonKey("unpricedMoves")]
+    untyped: Hidden[bool]  # whether the instance type of a node that the moves removed is unknown
 
 
 class Cascade(Value):

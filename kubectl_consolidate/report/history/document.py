@@ -3,7 +3,7 @@
 from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.analysis.history.causes import RemovalCause
 from kubectl_consolidate.analysis.history.command import HistoryReport
-from kubectl_consolidate.analysis.history.worth import Cascade, RemovalTally, WeighedRemoval
+from kubectl_consolidate.analysis.history.worth import Cascade, WeighedRemoval
 from kubectl_consolidate.history.evictions import PodEviction
 from kubectl_consolidate.report.calming import calming_json
 from kubectl_consolidate.report.context import Context, Json, time_json
@@ -17,11 +17,9 @@ def history_document(report: HistoryReport, fixes: FixWriter, context: Context) 
         "from": time_json(report.start),
         "to": time_json(report.end),
         "evidence": _evidence_json(report),
-        "summary": {**_tally_json(report.total, context), "rolledBack": report.rolled_back},
-        "nodePools": [
-            {"nodePool": name, **_tally_json(tally, context)} for name, tally in report.pools.items() if name
-        ],
-        "workloads": [{"workload": str(ref), **_tally_json(tally, context)} for ref, tally in report.workloads.items()],
+        "summary": {**context.data(report.total), "rolledBack": report.rolled_back},
+        "nodePools": [{"nodePool": name, **context.data(tally)} for name, tally in report.pools.items() if name],
+        "workloads": [{"workload": str(ref), **context.data(tally)} for ref, tally in report.workloads.items()],
         "cascades": [_cascade_json(cascade, context) for cascade in report.cascades],
         "causes": [_cause_json(cause, fixes) for cause in report.causes],
         "otherEvictions": [_eviction_json(each) for each in report.other_evictions],
@@ -38,24 +36,6 @@ def _evidence_json(report: HistoryReport) -> Json:
     if events := report.coverage.events:
         evidence["events"] = {"from": time_json(events[0]), "to": time_json(events[1])}
     return evidence
-
-
-def _tally_json(tally: RemovalTally, context: Context) -> Json:
-    figures = {
-        "nodes": tally.nodes,
-        "nodesByReason": tally.nodes_by_reason,
-        "neverUsed": tally.unused,
-        "evictions": tally.evictions,
-        "evictionsByReason": tally.evictions_by_reason,
-        "evictedSoonAgain": tally.evicted_soon_again,
-        "moves": tally.moves,
-        "undone": tally.undone,
-        "boughtBack": tally.bought_back,
-        "shortLived": tally.short_lived,
-        "savings": tally.savings,
-        "unpricedMoves": tally.unpriced,
-    }
-    return dict(context.data(figures))
 
 
 def _cause_json(cause: RemovalCause, fixes: FixWriter) -> Json:
