@@ -72,6 +72,13 @@ class Snapshot(Value):
         return tuple(sorted({warning.partial_kind for warning in self.warnings} - {""}))
 
     @cached_property
+    def pods_by_namespace(self) -> Mapping[str, list[Pod]]:
+        grouped: dict[str, list[Pod]] = {}
+        for pod in self.pods:
+            grouped.setdefault(pod.namespace, []).append(pod)
+        return grouped
+
+    @cached_property
     def pods_by_workload(self) -> Mapping[Ref, list[Pod]]:
         grouped: dict[Ref, list[Pod]] = {}
         for pod in self.pods:

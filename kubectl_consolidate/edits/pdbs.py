@@ -190,7 +190,7 @@ def _overlapping(blocked: BlockedNode) -> tuple[list[Pdb], list[Labels]]:
     """
     snapshot = blocked.engine.snapshot
     pdbs = [snapshot.pdbs_by_ref[ref] for ref in blocked.finding_as(MultiplePDBs).pdbs]
-    nearby = (pod.labels for pod in snapshot.pods if pod.namespace == pdbs[0].ref.namespace and pod.active)
+    nearby = (pod.labels for pod in snapshot.pods_by_namespace.get(pdbs[0].ref.namespace, ()) if pod.active)
     selected = [labels for labels in nearby if any(pdb.selects(labels) for pdb in pdbs)]
     return sorted(pdbs, key=lambda pdb: (sum(map(pdb.selects, selected)), pdb.allowed <= 0)), selected
 

@@ -1,6 +1,7 @@
 """Everything that simulations share, built once from a Snapshot."""
 
 from collections.abc import Iterable, Sequence
+from copy import copy
 
 from kubectl_consolidate.catalog.pools import Catalogs
 from kubectl_consolidate.cluster.pods import Pod
@@ -33,6 +34,12 @@ class ClusterIndex:
             self.topology.repelling(pod.shape, pod.namespace)
         self.pending = [self.pod_data.queued(pod, "pending") for pod in pending]
         self.buffers = [self.pod_data.queued(pod, "buffer") for pod in buffers]
+
+    def restocked(self, snapshot: Snapshot, catalogs: Catalogs) -> "ClusterIndex":
+        """Return the index for catalogs that differ only in what is available. It shares the nodes and pods."""
+        index = copy(self)
+        index.templates = templates_of(snapshot, catalogs, daemons_of(snapshot, self.rules), self.rules)
+        return index
 
     def remove(self, node: ExistingNode) -> None:
         self.topology.unbind(node.state.pods)

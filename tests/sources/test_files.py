@@ -14,6 +14,7 @@ from kubectl_consolidate.findings.warnings.files import FilesSkipped
 from kubectl_consolidate.sources.files import json_stream as files_json
 from kubectl_consolidate.sources.files import reader as files
 from kubectl_consolidate.sources.files import text as files_text
+from kubectl_consolidate.sources.files.pod_batches import decode_objects
 from kubectl_consolidate.sources.files.reader import read_files
 from kubectl_consolidate.sources.parse import Collector
 from tests.support import logs
@@ -83,6 +84,43 @@ def test_it_does_not_matter_where_a_read_ends(saved, monkeypatch, chunk):
     odd = [{**raw, "unknown": [True, None, -1.5e-10, "é😀\\"]} for raw in OBJECTS]
     for padding in range(2**16 - 40, 2**16):
         assert read(saved("[" + " " * padding + json.dumps(odd[-2:])[1:])).csi_nodes == o.snapshot(odd).csi_nodes
+
+
+LOOK_ALIKE = '{"apiVersion": "v1", "kind": "Pod", "metadata": {}}'
+
+
+@pytest.mark.parametrize(
+    "odd", ["Infinity", "1e999", "9" * 30, r'"\ud800"', '"é😀"', '{"a": 1, "a": 2}', f"[{LOOK_ALIKE}, {LOOK_ALIKE}]"]
+)
+def test_a_long_list_gives_the_items_that_json_does(odd):
+    items = (f'{LOOK_ALIKE[:-1]}, "spec": {odd if n % 400 < 50 else n}}}' for n in range(2000))
+    text, taken = f"[{', '.join(items)}]", []
+    list(files_json.JsonDocuments(text, lambda _: "").each(lambda _head, items: taken.extend(items)))
+    assert repr(taken) == repr(json.loads(text))
+
+
+def test_pods_lose_only_the_fields_that_nothing_reads():
+    pods = json.loads(json.dumps([raw for raw in OBJECTS if raw["kind"] == "Pod"]))
+    stating = {"env": [{"name": "GOMEMLIMIT", "value": "1GiB"}]}, {"command": ["-Xmx2g"]}, {"args": ["-Xms3g"]}
+    for pod in pods:
+        pod.pop("heaps", None)
+        pod["metadata"]["managedFields"] = [{"manager": "kubelet"}]
+        pod["spec"]["containers"] += [{"name": min(each), **each} for each in stating]
+    decoded = decode_objects(json.dumps(pods))
+    assert "managedFields" not in decoded[0]["metadata"]
+    assert o.snapshot(decoded) == o.snapshot(pods)
+    assert {size // 2**30 for _, size in o.snapshot(decoded).pods[0].heaps} >= {1, 2, 3}
+
+
+@pytest.mark.parametrize("other", [{"kind": "Node", "x": 1}, {"x": 1}, {"kind": "Pod", "spec": {"containers": "x"}}, 7])
+def test_anything_but_a_well_formed_pod_stays_whole(other):
+    assert decode_objects(json.dumps([{"kind": "Pod"}, other]))[1] == other
+
+
+def test_a_fault_deep_in_a_long_list_is_named_by_its_line():
+    text = "[" + ",\n".join(LOOK_ALIKE.replace("{}", "{,}" if n == 1500 else "{}") for n in range(1, 3000)) + "]"
+    with pytest.raises(ValueError, match="not valid JSON at line 1500"):
+        list(files_json.JsonDocuments(text, lambda _: "").each(lambda _head, items: list(items)))
 
 
 @pytest.mark.parametrize(("line_end", "encoding"), [("\r", "utf-8"), ("\r\n", "utf-16"), ("\r\n", "utf-8-sig")])

@@ -96,6 +96,7 @@ def _with_every_offering(engine: Engine) -> Engine:
         engine.pricing,
         engine.rules,
     )
+    restocked.index = engine.index.restocked(engine.snapshot, restocked.catalogs)
     return restocked
 
 

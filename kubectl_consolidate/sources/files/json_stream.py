@@ -1,13 +1,20 @@
-"""Decodes JSON a list item at a time, so that memory does not grow with the file."""
+"""Decodes JSON a few list items at a time, so that memory does not grow with the file."""
 
 import json
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import msgspec
+
 MAX_OBJECT_MIB = 32
 _CHUNK = 2**18
 _LOOKAHEAD = 2**16
+_BATCH = 2**14
+# After a batch could not be cut, so many items are read singly before the next try.
+_SINGLE_ITEMS = 32
+# Nearly always the end of one item of kubectl's list and the start of the next.
+BETWEEN_ITEMS = re.compile(r'\}(,)\s*\{\s*"apiVersion":\s*"[^"]+",\s*"kind":\s*"\w+",\s*"metadata"')
 _SPACE = re.compile(r"[ \t\r\n]*")
 _COMMA_AND_OBJECT = re.compile(r",[ \t\r\n]*(?=\{)")
 _decode = json.JSONDecoder().raw_decode
@@ -23,8 +30,11 @@ class CutOff(ValueError):
 class JsonDocuments:
     """One JSON document after another. Raises ValueError."""
 
-    def __init__(self, start: str, read: Callable[[int], str]) -> None:
+    def __init__(
+        self, start: str, read: Callable[[int], str], decode_batch: Callable[[str], list[Any]] = msgspec.json.decode
+    ) -> None:
         self._read = read
+        self._decode_batch = decode_batch
         self._text = start
         self._position = 0
         self._lines_before = 0
@@ -55,11 +65,30 @@ class JsonDocuments:
 
     def _items(self) -> Iterator[Any]:
         for _ in self._members("[", "]"):
+            while batch := self._batch():
+                yield from batch
             yield self._value()
-            # Nearly every item is followed by a comma and an object, which takes one step.
-            while comma := _COMMA_AND_OBJECT.match(self._text, self._position):
+            for _ in range(_SINGLE_ITEMS):
+                if not (comma := _COMMA_AND_OBJECT.match(self._text, self._position)):
+                    break
                 self._position = comma.end()
                 yield self._value()
+
+    def _batch(self) -> list[Any]:
+        """Return the next items and pass the comma after them, or return nothing and stay.
+
+        msgspec is twice as fast as `json`, but must be told where to stop. A wrong guess cannot parse.
+        """
+        self._peek()
+        start = self._position
+        if not (between := BETWEEN_ITEMS.search(self._text, start + _BATCH, start + _LOOKAHEAD)):
+            return []
+        try:
+            items = self._decode_batch(f"[{self._text[start : between.start(1)]}]")
+        except (msgspec.DecodeError, ValueError):
+            return []
+        self._position = between.end(1)
+        return items
 
     def _members(self, opener: str, closer: str) -> Iterator[None]:
         """Pauses before each member, which the caller reads."""

@@ -13,6 +13,7 @@ from kubectl_consolidate.findings.warnings.files import FilesSkipped, TwoNamespa
 from kubectl_consolidate.sources.files import folders
 from kubectl_consolidate.sources.files.census import Census, SavedList
 from kubectl_consolidate.sources.files.json_stream import CutOff, JsonDocuments
+from kubectl_consolidate.sources.files.pod_batches import decode_objects
 from kubectl_consolidate.sources.files.slices import Slice, read_in_slices
 from kubectl_consolidate.sources.files.text import Text, errors_named, open_input
 from kubectl_consolidate.sources.logs.exports import may_be_log, read_log
@@ -163,7 +164,10 @@ class _FileReader:
             untyped.extend(self._take_items(head, items, origin))
 
         is_json = text.start.lstrip().startswith(("{", "["))
-        for document in JsonDocuments(text.start, text.read).each(take_items) if is_json else _yaml_documents(text):
+        documents = (
+            JsonDocuments(text.start, text.read, decode_objects).each(take_items) if is_json else _yaml_documents(text)
+        )
+        for document in documents:
             if is_recorded(document):
                 self._recordings.add(document, origin)
             else:

@@ -4,19 +4,21 @@ Where one item ends is only guessed, but a wrong guess cannot parse. On any doub
 from start to end, which also words the error.
 """
 
+import codecs
 import io
 import os
 import pickle
 import re
 from collections.abc import Iterator
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kubectl_consolidate.cluster.pods import PodShape
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.sources.files.census import Census
-from kubectl_consolidate.sources.files.json_stream import JsonDocuments
+from kubectl_consolidate.sources.files.json_stream import BETWEEN_ITEMS, JsonDocuments
+from kubectl_consolidate.sources.files.pod_batches import decode_objects
 from kubectl_consolidate.sources.files.text import open_input
 from kubectl_consolidate.sources.parse import Collector
 from kubectl_consolidate.sources.parse.shapes import pickle_shape
@@ -25,9 +27,9 @@ if TYPE_CHECKING:
     from kubectl_consolidate.playback.trials import TrialMap
 
 SLICE_BYTES = 4 * 2**20
-_SEARCHED_BYTES = 2**18
+_SEARCHED_BYTES = _PIECE_BYTES = 2**18
 _HEAD = re.compile(rb'\s*\{\s*"apiVersion":\s*"v1",\s*(?:"kind":\s*"List",\s*)?"items":\s*\[')
-_BETWEEN_ITEMS = re.compile(rb'\}(,)\s*\{\s*"apiVersion":\s*"[^"]+",\s*"kind":\s*"\w+",\s*"metadata"')
+_BETWEEN_ITEMS = re.compile(BETWEEN_ITEMS.pattern.encode())
 
 
 class Slice(NamedTuple):
@@ -74,10 +76,6 @@ def _cuts(path: str) -> Iterator[int]:
 
 
 def _read_slice(path: str, bounds: list[tuple[int, int]], position: int) -> Slice:
-    start, end = bounds[position]
-    with open_input(path) as file:
-        file.seek(start + 1)
-        items = file.read(end - start - 1).decode()
     read = Slice(Collector(), Census())
     saved = read.census.new_list(path)
 
@@ -89,9 +87,15 @@ def _read_slice(path: str, bounds: list[tuple[int, int]], position: int) -> Slic
             read.census.add(item, saved)
 
     is_last = position == len(bounds) - 1
-    text = '{"items": [' + items + ("" if is_last else "]}")
-    (document,) = JsonDocuments(text, lambda _: "").each(take_items)
+    pieces = chain(codecs.iterdecode(_bytes_between(path, *bounds[position]), "utf-8"), [] if is_last else ["]}"])
+    (document,) = JsonDocuments('{"items": [', lambda _size: next(pieces, ""), decode_objects).each(take_items)
     allowed = {"items", "kind", "metadata"} if is_last else {"items"}
     if document.keys() - allowed or document["items"] != [] or document.get("kind", "List") != "List":
         raise ValueError("more than a plain list")
     return read
+
+
+def _bytes_between(path: str, cut: int, next_cut: int) -> Iterator[bytes]:
+    with open_input(path) as file:
+        for start in range(file.seek(cut + 1), next_cut, _PIECE_BYTES):
+            yield file.read(min(_PIECE_BYTES, next_cut - start))

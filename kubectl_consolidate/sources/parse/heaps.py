@@ -9,6 +9,8 @@ from kubectl_consolidate.sources.parse.values import Raw, integer, part, text
 
 # Not a field of Kubernetes: a snapshot stores the sizes under this key of the pod.
 HEAPS = "heaps"
+# Of a container. No snapshot stores them.
+STATING_FIELDS = ("env", "command", "args")
 
 _JVM_SIZE = re.compile(r"-(?:Xm[sx]|XX:(?:Max|Initial)HeapSize=)([0-9]{1,15})([kKmMgGtT]?)\b")
 _JVM_SHARE_OF_LIMIT = re.compile(r"-XX:(?:Max|Initial)RAMPercentage=([0-9]{1,3}(?:\.[0-9]+)?)")
@@ -33,9 +35,10 @@ def _stated_sizes(container: Raw) -> Iterator[int]:
     words = [f"{each.get('name')}={each.get('value')}" for each in container.get("env") or ()]
     words += map(str, container.get("command") or ())
     words += map(str, container.get("args") or ())
-    if not words:
-        return
     written = " ".join(words)
+    # Few containers state a size, and this finds that out sooner than the patterns do.
+    if not ("-X" in written or "--max" in written or "GOMEMLIMIT" in written):
+        return
     for number, unit in _JVM_SIZE.findall(written) + _GO_SIZE.findall(written):
         yield int(number) * _UNITS[unit.lower()]
     for number in _NODE_MEBIBYTES.findall(written):

@@ -1,0 +1,44 @@
+"""Decodes pods without the fields that nothing reads, which are most of a dump."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, Literal, Required, TypedDict
+
+import msgspec
+
+from kubectl_consolidate.sources.parse.fields import FIELDS
+from kubectl_consolidate.sources.parse.heaps import STATING_FIELDS
+from kubectl_consolidate.sources.parse.schema import Schema
+
+
+def decode_objects(batch: str) -> list[Any]:
+    """Return the objects of a JSON array. They are whole, unless all are well-formed pods."""
+    try:
+        return _pod_decoder()(batch)
+    except msgspec.ValidationError:
+        return msgspec.json.decode(batch)  # type: ignore[no-any-return]
+
+
+@cache
+def _pod_decoder() -> Callable[[str], list[Any]]:
+    fields = FIELDS["Pod"]
+    containers = _type_of([fields["spec"]["containers"][0] | dict.fromkeys(STATING_FIELDS)])
+    spec = _object(_types_of(fields["spec"]) | {"containers": containers, "initContainers": containers})
+    pod = _object(_types_of(fields) | {"spec": spec, "kind": Required[Literal["Pod"]]})
+    return msgspec.json.Decoder(list[pod]).decode  # type: ignore[valid-type]
+
+
+def _type_of(schema: Schema) -> Any:
+    if isinstance(schema, dict):
+        return _object(_types_of(schema)) | None
+    if isinstance(schema, list):
+        return list[_type_of(schema[0])] | None  # type: ignore[misc]
+    return Any
+
+
+def _types_of(schema: Schema) -> dict[str, Any]:
+    return {key: _type_of(each) for key, each in schema.items()}
+
+
+def _object(types: dict[str, Any]) -> Any:
+    return TypedDict("Fields", types, total=False)  # type: ignore[operator]
