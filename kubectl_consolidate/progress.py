@@ -10,4 +10,4 @@ class Progress(Protocol):
 
 
 def no_progress(_line: str, _share: float | None = None) -> None:
-    """Stands in where nobody is watching."""
+    """Stand in where nobody is watching."""

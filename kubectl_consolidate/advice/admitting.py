@@ -25,6 +25,8 @@ class Admission(Value):
 
 
 class Admitter:
+    """Finds the edits that let a NodePool launch nodes for pods that it refuses."""
+
     def __init__(self, before: Provisioned) -> None:
         self._before = before
         self._tried: dict[tuple[Edit, ...], Provisioned] = {}

@@ -46,7 +46,7 @@ def _shorter_wait(cause: Cause) -> list[Edit]:
 
 
 def _ideas(plan: Plan, report: ExplainedNode) -> Iterator[tuple[Changes, float]]:
-    """Yields the sets of changes that might free a node, each with a guess at its worth."""
+    """Yield the sets of changes that might free a node, each with a guess at its worth."""
     price = report.price.total if report.price else 0.0
     for cause in report.causes:
         if isinstance(cause.finding, NodeUnhealthy) and cause.finding.is_dead:
@@ -71,7 +71,7 @@ def _ideas(plan: Plan, report: ExplainedNode) -> Iterator[tuple[Changes, float]]
 
 
 def _options_once_unblocked(plan: Plan, report: ExplainedNode) -> list[Edit]:
-    """Returns what might move a node that Karpenter would keep even if nothing blocked it."""
+    """Return what might move a node that Karpenter would keep even if nothing blocked it."""
     outcome = report.outcome
     if outcome is None or outcome.decision.moves:
         return []

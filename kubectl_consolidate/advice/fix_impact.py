@@ -90,6 +90,8 @@ class ComingDrains:
 
 
 class FixImpacts:
+    """Works out what each fix for a node does to workloads."""
+
     def __init__(self, engine: Engine, outcomes: NodeOutcomes, rater: RiskRater) -> None:
         self._engine = engine
         self._outcomes = outcomes

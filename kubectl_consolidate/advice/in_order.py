@@ -28,7 +28,7 @@ class InOrder:
         return copied
 
     def word(self, edit: Edit, impact: Sequence[Impact] | None = None) -> FixWording | None:
-        """Returns None if the earlier commands leave nothing for this one to do."""
+        """Return None if the earlier commands leave nothing for this one to do."""
         if edit in self._shown:
             return None
         earlier = list(dict.fromkeys(each for target in edit.targets for each in self._pasted.get(target, ())))
@@ -40,11 +40,11 @@ class InOrder:
         return self.alone.on(snapshot).word(edit, impact)
 
     def offer(self, edit: Edit) -> None:
-        """Notes that an alternative's command was shown. It is not shown twice, since it may fail the second time."""
+        """Note that an alternative's command was shown. It is not shown twice, since it may fail the second time."""
         self._shown.add(edit)
 
     def paste(self, edit: Edit) -> None:
-        """Notes that later commands come after this edit."""
+        """Note that later commands come after this edit."""
         self.offer(edit)
         for target in edit.targets:
             self._pasted[target] = (*self._pasted.get(target, ()), edit)

@@ -22,6 +22,8 @@ _MOST_NODES_COUNTED = 200
 
 
 class FixRanker:
+    """Simulates the fixes for one node, and orders them by what they achieve."""
+
     def __init__(self, engine: Engine, offers: Offers) -> None:
         self._engine = engine
         self._offers = offers
@@ -30,7 +32,7 @@ class FixRanker:
         self._tries_left = min(max(_PODS_INDEXED_FOR_PROPOSALS // (len(engine.snapshot.pods) + 1), 2), 20 * _MOST_TRIES)
 
     def test_blockers(self, node: str, blockers: Sequence[Cause]) -> list[Cause]:
-        """Gives each fix its result, with the other blockers lifted by their first fixes.
+        """Give each fix its result, with the other blockers lifted by their first fixes.
 
         Which fix comes first depends on the results. So it is chosen for each blocker in turn, with those that follow
         passed over, and then all are tested together.
@@ -51,7 +53,7 @@ class FixRanker:
     def test_proposals(
         self, node: str, proposed: Sequence[Edit], blockers: Sequence[Cause], without: Decision
     ) -> list[Fix]:
-        """Returns those that give a better result than the node has without them, or else the first that might."""
+        """Return those that give a better result than the node has without them, or else the first that might."""
         to_beat = without.savings.total + CENT_A_MONTH if without.savings else 0.0
         fixes, undecided = [], []
         for edit in proposed[: min(_MOST_TRIES, self._tries_left)]:
@@ -96,7 +98,7 @@ class FixRanker:
         return replace(result, impact=self._impacts.of(edit, node, together, passed_over, options))
 
     def _nodes_freed(self, edit: Edit) -> int | None:
-        """How many kept nodes could then move, each taken alone. Not counted on a large cluster."""
+        """Return how many kept nodes could then move, each taken alone. Not counted on a large cluster."""
         before = self._engine
         if len(before.states) > _MOST_NODES_COUNTED:
             return None

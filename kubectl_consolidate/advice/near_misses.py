@@ -75,7 +75,7 @@ class ReplacementOptions:
         return types
 
     def excluded_only_by(self) -> Iterator[tuple[str, int]]:
-        """For each requirement, the cheaper types that fit, suit the pods, and that nothing else rules out."""
+        """Yield, for each requirement, the cheaper types that fit, suit the pods, and that nothing else rules out."""
         suitable = self.cheaper & self.fitting & self._no_step_down()
         for key, meeting in self._meeting.items():
             excluded = suitable & ~meeting & (-1 if key == ARCH else self._same_architecture())
@@ -167,7 +167,7 @@ def _too_small(replacement_options: ReplacementOptions) -> Iterator[NearMiss]:
 
 
 def _too_expensive(replacement_options: ReplacementOptions) -> Iterator[NearMiss]:
-    """The cheapest type that fits, if it would have passed but for its most expensive zone."""
+    """Yield the cheapest type that fits, if it would have passed but for its most expensive zone."""
     prices = replacement_options.prices
     options = (
         replacement_options.node.options

@@ -86,6 +86,8 @@ class _TieBreaker(Random):
 
 
 class NodeOutcomes:
+    """Works out what becomes of a node once some edits are carried out."""
+
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         pods = len(engine.snapshot.pods) + 1
@@ -105,7 +107,7 @@ class NodeOutcomes:
     def result(
         self, node: str, edits: tuple[Edit, ...], passed_over: Sequence[Finding], options: SimulationOptions
     ) -> FixResult:
-        """Returns the worst result, where it depends on where the new pods land.
+        """Return the worst result, where it depends on where the new pods land.
 
         `passed_over` are the node's blockers that no edit is meant for. They are lifted, as are any that pass.
         """

@@ -75,7 +75,7 @@ class Cause(Value):
         return self.finding.ends_at if isinstance(self.finding, PodDoNotDisrupt) else None
 
     def rules_out(self, fix: Fix) -> bool:
-        """Whether the fix is listed only as a warning, because it gains nothing where another would."""
+        """Return whether the fix is listed only as a warning, because it gains nothing where another would."""
         better = any(other.gains or (fix.backfires and not other.backfires) for other in self.fixes)
         return fix.result is not None and not fix.gains and better and fix is not self.fixes[0]
 

@@ -40,6 +40,8 @@ class Pick(Value):
 
 
 class Judge:
+    """Decides whether a change that was played pays, and whether it is safe enough to advise."""
+
     def __init__(self, today: Snapshot, request: SearchRequest) -> None:
         self.exclusions = Exclusions(today, request.excluded)
         self._today = today
@@ -83,7 +85,7 @@ class Judge:
         return sorted(picks, key=order)
 
     def needs_all_its_changes(self, pick: Pick, paying: Mapping[Changes, Pick]) -> bool:
-        """Whether changes made together save more than some of them, and the others, do apart."""
+        """Return whether changes made together save more than some of them, and the others, do apart."""
         whole, apart = set(pick.changes), 0.0
         parts = sorted(
             (each for each in paying.values() if set(each.changes) < whole), key=lambda each: -len(each.changes)

@@ -140,7 +140,7 @@ def _for_near_miss(engine: Engine, simulation: Simulation, miss: NearMiss) -> It
 
 @lru_cache(maxsize=1)
 def _worst_memory_loss(engine: Engine) -> float | None:
-    """The largest share of its nominal memory that any running node lacks."""
+    """Return the largest share of its nominal memory that any running node lacks."""
     losses = []
     for state in join_nodes(engine.observed, engine.rules):
         if state.node and state.registered and engine.has_pool(state) and state.node.capacity.get("memory"):

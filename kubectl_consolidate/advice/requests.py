@@ -55,7 +55,7 @@ class _Replicas(Value):
 
 
 def cut_to_fit(snapshot: Snapshot, pods: Iterable[Pod], miss: NearMiss) -> Edit | None:
-    """Returns a small cut of one container that fits the pods on the type that they nearly fit.
+    """Return a small cut of one container that fits the pods on the type that they nearly fit.
 
     It takes the container that asks most, of those whose request a command can change if there are any.
     """
@@ -74,7 +74,7 @@ def cut_to_fit(snapshot: Snapshot, pods: Iterable[Pod], miss: NearMiss) -> Edit 
 
 
 def cuts_to_usage(snapshot: Snapshot, state: NodeState) -> list[Edit]:
-    """Returns cuts down to real usage, for the containers that leave most of this node idle."""
+    """Return cuts down to real usage, for the containers that leave most of this node idle."""
     if not snapshot.usage.is_known:
         return []
     found: list[tuple[float, Edit]] = []

@@ -94,7 +94,7 @@ class RiskRater:
         return RiskLevel.OUTAGE
 
     def is_unguarded(self, workload: Ref) -> bool:
-        """Whether it is stateless, and Karpenter is free to take it down today."""
+        """Return whether it is stateless, and Karpenter is free to take it down today."""
         if workload not in self._is_unguarded:
             replicas = self.facts.of(workload)
             is_stateless = not (replicas.needs_majority or replicas.has_volumes)
@@ -149,7 +149,7 @@ class RiskRater:
         return {pod.key for pod in self._today.pods if not pod.node_name}
 
     def is_held(self, pod: Pod) -> bool:
-        """Whether a drain cannot evict it today."""
+        """Return whether a drain cannot evict it today."""
         protections = self.facts.protections
         if not protections.may_be_held(pod):
             return False

@@ -287,7 +287,7 @@ class Search:
         return [decisions[pick.candidate] for pick in self._judge.best_first(priced)]
 
     def _is_apart_from(self, glance: Pick, stage: Stage) -> bool:
-        """Whether the sequence leaves all the nodes that it frees, so that its estimate still holds."""
+        """Return whether the sequence leaves all the nodes that it frees, so that its estimate still holds."""
         return set(stage.results[PATH].nodes).issuperset(glance.nodes) and set(stage.changes).isdisjoint(glance.changes)
 
     def _each_alone(self) -> list[FixAlone]:

@@ -18,12 +18,14 @@ from kubectl_consolidate.findings.pool_blockers import StaticNodePool
 
 
 class Unblocker:
+    """Evaluates a blocked node as though its blockers were lifted."""
+
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._with_dynamic_pool: dict[str, Engine] = {}
 
     def lift(self, state: NodeState, blockers: Sequence[Blocker]) -> tuple[Engine, Candidate] | None:
-        """The node as a candidate, and the engine to judge it with."""
+        """Return the node as a candidate, and the engine to judge it with."""
         engine = self._engine
         if not engine.has_pool(state) or not all(each.can_be_lifted for each in blockers):
             return None

@@ -59,7 +59,7 @@ def list_catalog(snapshot: Snapshot, pricing: PricingData, pool_names: Collectio
 
 
 def _merged(catalogs: Iterable[tuple[NodePool, PoolCatalog]]) -> list[LaunchableType]:
-    """Gives one entry to all the pools that get a type at the same size and prices."""
+    """Give one entry to all the pools that get a type at the same size and prices."""
     by_name: dict[str, list[LaunchableType]] = {}
     for pool, catalog in catalogs:
         for instance_type in _launchable(pool, catalog):

@@ -73,7 +73,7 @@ def analyze_churn(scenario: Scenario, request: ChurnRequest) -> Compared[ChurnRe
 
 
 def _with_recording(scenario: Scenario, request: ChurnRequest) -> Snapshot:
-    """Returns the snapshot to analyse. A recording alone stands in for a cluster."""
+    """Return the snapshot to analyse. A recording alone stands in for a cluster."""
     snapshot, recording = scenario.snapshot, scenario.snapshot.recording
     if recording is None:
         return snapshot
@@ -98,7 +98,7 @@ def _noted(snapshot: Snapshot, note: Caveat) -> Snapshot:
 
 
 def _managed(engine: Engine, request: ChurnRequest) -> list[str]:
-    """Returns the selected nodes that have a timer. Naming one that has none is an error."""
+    """Return the selected nodes that have a timer. Naming one that has none is an error."""
     selected = select_nodes(engine, request.names, request.pools)
     timed = [name for name in selected if engine.states[name].claim and engine.states[name].node]
     if request.names and (others := set(selected).difference(timed)):

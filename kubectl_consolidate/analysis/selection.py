@@ -45,7 +45,7 @@ def _names_of(state: NodeState) -> set[str]:
 
 
 def find_node(engine: Engine, text: str, departed: Sequence[str] = ()) -> str:
-    """The name of the one node, present or departed, that the text names or starts to name."""
+    """Return the name of the one node, present or departed, that the text names or starts to name."""
     wanted = _KIND_PREFIX.sub("", text.strip())
     owners = {name: name for name in departed}
     owners |= {name: state.name for state in engine.states.values() for name in _names_of(state)}
@@ -71,7 +71,7 @@ def check_pools(engine: Engine, pools: Iterable[str]) -> None:
 
 
 def one_or_every_pool(snapshot: Snapshot, name: str) -> list[str]:
-    """Returns the NodePool of that name, or every NodePool if the name is empty."""
+    """Return the NodePool of that name, or every NodePool if the name is empty."""
     if not name:
         return list(snapshot.pools)
     check_pool_names([name], list(snapshot.pools))

@@ -96,7 +96,7 @@ class ClusterFigures(Value):
         return not self.decision_is_replayed or any(each.is_estimate for each in amounts)
 
     def overlaps(self, other: "ClusterFigures") -> bool:
-        """Whether a sum could count a node or a commitment twice."""
+        """Return whether a sum could count a node or a commitment twice."""
         if self.snapshot.context and self.snapshot.context == other.snapshot.context:
             return True
         own, others = (each.commitments.each if each.commitments else () for each in (self, other))
@@ -228,7 +228,7 @@ def _lasting_blocker(report: PlanReport, state: NodeState) -> tuple[HoldKind, st
 
 
 def _is_chosen(finding: Finding) -> bool:
-    """Whether it is a protection that works as someone meant it to."""
+    """Return whether it is a protection that works as someone meant it to."""
     if isinstance(finding, node_blockers.PDBBlocks):
         return finding.diagnosis.cause in ("forbids-all", "no-spare-replica")
     if isinstance(finding, pool_blockers.BudgetExhausted):

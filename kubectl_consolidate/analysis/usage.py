@@ -6,7 +6,7 @@ from kubectl_consolidate.scheduling.resources import requested_on
 
 
 def requested_shares(state: NodeState, rules: Rules) -> dict[str, float]:
-    """Returns the share of the node's cpu and memory that its pods request."""
+    """Return the share of the node's cpu and memory that its pods request."""
     requested = requested_on(state.pods, rules)
     return {
         name: requested.get(name, 0) / total for name in ("cpu", "memory") if (total := state.allocatable.get(name))

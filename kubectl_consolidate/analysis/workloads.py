@@ -33,13 +33,13 @@ class PodSelection(Value):
 
 
 def names_workload(text: str) -> bool:
-    """Whether an argument is KIND/NAME, and not a node by its name, `node/NAME` or its provider ID."""
+    """Return whether an argument is KIND/NAME, and not a node by its name, `node/NAME` or its provider ID."""
     kind, slash, _ = text.partition("/")
     return bool(slash) and ":" not in kind and not find_kind(kind, ("Node", "NodeClaim"))
 
 
 def selectable(snapshot: Snapshot) -> set[Ref]:
-    """The workloads and pods that are in the cluster, of whatever kind their controller is."""
+    """Return the workloads and pods that are in the cluster, of whatever kind their controller is."""
     return {
         *snapshot.workloads,
         *snapshot.pods_by_workload,

@@ -19,7 +19,7 @@ def fixed_type(
     overhead: Resources,
     offerings: tuple[Offering, ...],
 ) -> InstanceType:
-    """Builds an instance type, with the requirements that follow from its name and offerings."""
+    """Build an instance type, with the requirements that follow from its name and offerings."""
     implied = {
         INSTANCE_TYPE: (name,),
         ZONE: tuple(sorted({each.key.zone for each in offerings})),
@@ -43,7 +43,7 @@ def fixed_catalog(types: Iterable[InstanceType], *, hugepages_reduce_memory: boo
 
 
 def less_hugepages(instance_type: InstanceType, resources: Resources) -> InstanceType:
-    """Takes the hugepages among `resources` out of allocatable memory, as `InstanceType.precompute` does."""
+    """Take the hugepages among `resources` out of allocatable memory, as `InstanceType.precompute` does."""
     pages = sum(amount for resource, amount in resources.items() if resource.startswith("hugepages-"))
     if not pages:
         return instance_type

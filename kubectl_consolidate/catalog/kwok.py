@@ -78,7 +78,7 @@ def kwok_type(
 
 
 def _canonical(amount: int) -> str:
-    """Formats the amount as Kubernetes prints a binary quantity."""
+    """Format the amount as Kubernetes prints a binary quantity."""
     for suffix, power in (("Ti", 40), ("Gi", 30), ("Mi", 20), ("Ki", 10)):
         if not amount % 2**power:
             return f"{amount >> power}{suffix}"

@@ -22,7 +22,7 @@ _TOLERANCE = 0.02
 def with_own_prices(
     catalog: PoolCatalog, overlaid: PoolCatalog, own: PoolOverlays, pools: Sequence[tuple[PoolCatalog, PoolOverlays]]
 ) -> PoolCatalog:
-    """Corrects `overlaid`, which is `catalog` with the pool's `own` overlays. A price that is lost becomes unknown.
+    """Correct `overlaid`, which is `catalog` with the pool's `own` overlays. A price that is lost becomes unknown.
 
     `pools` are all that write the gauges.
     """
@@ -62,7 +62,7 @@ def _distinct(variants: Sequence[_Changes]) -> list[_Changes]:
 
 
 def _disputed(variants: Sequence[_Changes]) -> set[_PriceKey]:
-    """Returns the offerings whose price is not the same in every pool."""
+    """Return the offerings whose price is not the same in every pool."""
     return {key for each in variants for key in each if len({other.get(key) for other in variants}) > 1}
 
 
@@ -77,7 +77,7 @@ def _changes(catalog: PoolCatalog, overlays: PoolOverlays) -> _Changes:
 def _listed_last(
     gauges: Mapping[_PriceKey, float], variants: Sequence[_Changes], list_prices: Mapping[str, float]
 ) -> _Changes | None:
-    """Returns the changes that turn most list prices into the gauges, if exactly one pool's do."""
+    """Return the changes that turn most list prices into the gauges, if exactly one pool's do."""
     known = [key for key in gauges if key[2] == ON_DEMAND and key[0] in list_prices]
 
     def explains(changes: _Changes, key: _PriceKey) -> bool:

@@ -44,7 +44,7 @@ class PoolOverlay(Value):
         return cls(overlay.requirements, asked, price, tuple(sorted(overlay.capacity.items())))
 
     def matches(self, catalog: PoolCatalog) -> Iterator[tuple[str, list[OfferingKey]]]:
-        """Yields each type that the overlay selects, with the keys of its selected offerings."""
+        """Yield each type that the overlay selects, with the keys of its selected offerings."""
         wanted = from_expressions(self.requirements)
         selected: dict[OfferingKey, bool] = {}
         for name, instance_type in catalog.types.items():
@@ -64,7 +64,7 @@ class PoolOverlay(Value):
 
 
 def valid_overlays(overlays: Iterable[NodeOverlay]) -> list[NodeOverlay]:
-    """Returns the overlays in order of precedence, without those that the controller refused or would refuse."""
+    """Return the overlays in order of precedence, without those that the controller refused or would refuse."""
     ordered = sorted(overlays, key=lambda overlay: (overlay.weight, overlay.name), reverse=True)
     return [overlay for overlay in ordered if _is_valid(overlay)]
 
@@ -79,7 +79,7 @@ def _is_valid(overlay: NodeOverlay) -> bool:
 
 
 def may_conflict(overlays: Sequence[NodeOverlay]) -> bool:
-    """Tells whether we must look for conflicts. The controller has marked them in the overlays that it has seen."""
+    """Tell whether we must look for conflicts. The controller has marked them in the overlays that it has seen."""
     shared_weight = len({overlay.weight for overlay in overlays}) < len(overlays)
     return shared_weight and any(_VALIDATED not in overlay.conditions for overlay in overlays)
 
@@ -87,7 +87,7 @@ def may_conflict(overlays: Sequence[NodeOverlay]) -> bool:
 def without_conflicts(
     overlays: Sequence[NodeOverlay], pools: Sequence[tuple[NodePool, PoolCatalog]]
 ) -> list[NodeOverlay]:
-    """Drops, in every pool, an overlay that sets anywhere what an earlier one of its weight sets."""
+    """Drop, in every pool, an overlay that sets anywhere what an earlier one of its weight sets."""
     taken: dict[int, set[tuple[str, str, OfferingKey | str]]] = {}
     accepted = []
     for overlay in overlays:
@@ -104,7 +104,7 @@ def without_conflicts(
 
 
 def types_priced_by(overlays: Iterable[NodeOverlay]) -> frozenset[str]:
-    """Returns the types for which an overlay stands in for a price that AWS does not publish."""
+    """Return the types for which an overlay stands in for a price that AWS does not publish."""
     return frozenset(
         name
         for overlay in valid_overlays(overlays)
@@ -114,7 +114,7 @@ def types_priced_by(overlays: Iterable[NodeOverlay]) -> frozenset[str]:
 
 
 def changed_price(price: float | None, change: str) -> float | None:
-    """Applies an overlay's price, or its signed change."""
+    """Apply an overlay's price, or its signed change."""
     if change[0] not in "+-":
         return float(change)
     if price is None:
@@ -131,7 +131,7 @@ class PoolOverlays(Value):
     hugepages_reduce_memory: bool
 
     def price_changes(self, catalog: PoolCatalog) -> dict[str, dict[OfferingKey, str]]:
-        """Returns the price or signed change that is set for each offering, by instance type."""
+        """Return the price or signed change that is set for each offering, by instance type."""
         prices: dict[str, dict[OfferingKey, str]] = {}
         for applied in self.overlays:
             if applied.price:

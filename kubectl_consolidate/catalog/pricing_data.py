@@ -29,7 +29,7 @@ class PriceSource(Value):
 
 
 def prices_time(as_of: str) -> float:
-    """Parses a date or time, or raises ValueError. A date stands for its start in UTC."""
+    """Parse a date or time, or raise ValueError. A date stands for its start in UTC."""
     try:
         return parse_time(f"{as_of}T00:00:00Z" if len(as_of) == len("2026-09-15") else as_of)
     except ValueError:
@@ -79,5 +79,5 @@ class PricingData(Value):
     caches: Caches = field(default_factory=Caches)
 
     def region(self, region_class: type[R]) -> R | None:
-        """Returns the region of this class, if one was read."""
+        """Return the region of this class, if one was read."""
         return next((each for each in self.regions if isinstance(each, region_class)), None)

@@ -74,20 +74,20 @@ class Provider(ABC):
         """
 
     def drift(self, before: NodeClass, after: NodeClass, claim: NodeClaim) -> Drift:
-        """Tells whether the change of its class replaces the node."""
+        """Tell whether the change of its class replaces the node."""
         return Drift(is_possible=not before.digests or before.digests != after.digests)
 
     def image_for(self, node_class: NodeClass, claim: NodeClaim) -> str | None:
-        """Returns the image that such a node would now be launched with, if the class shows it."""
+        """Return the image that such a node would now be launched with, if the class shows it."""
         return None
 
     def status_after(self, before: NodeClass, after: NodeClass) -> Mapping[str, Any]:
-        """Returns the status that the changed class will have, as far as that is known."""
+        """Return the status that the changed class will have, as far as that is known."""
         return before.status
 
 
 def is_node_class_hidden(snapshot: Snapshot, pool: NodePool) -> bool:
-    """Tells whether the pool's node class is missing from our input, rather than from the cluster."""
+    """Tell whether the pool's node class is missing from our input, rather than from the cluster."""
     ref = pool.node_class
     if ref in snapshot.node_classes:
         return False

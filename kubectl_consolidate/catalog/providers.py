@@ -46,12 +46,12 @@ def registered_provider(group: str, kind: str) -> Provider | None:
 
 
 def provider_of(ref: NodeClassRef) -> Provider:
-    """Returns the provider whose traits hold for this node class. One that is not registered has the defaults."""
+    """Return the provider whose traits hold for this node class. One that is not registered has the defaults."""
     return registered_provider(*ref.provider) or _FALLBACK
 
 
 def uses_catalog_file(file: CatalogFile | None, ref: NodeClassRef) -> bool:
-    """Tells whether the file gives this node class its instance types."""
+    """Tell whether the file gives this node class its instance types."""
     if file is None:
         return False
     if file.node_class_kind:
@@ -61,5 +61,5 @@ def uses_catalog_file(file: CatalogFile | None, ref: NodeClassRef) -> bool:
 
 
 def catalog_provider(file: CatalogFile | None, ref: NodeClassRef) -> Provider | None:
-    """Returns the provider that gives this node class its instance types, if there is one."""
+    """Return the provider that gives this node class its instance types, if there is one."""
     return _FALLBACK if uses_catalog_file(file, ref) else registered_provider(*ref.provider)

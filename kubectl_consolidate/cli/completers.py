@@ -86,12 +86,12 @@ def what_ifs(_ctx: click.Context, _param: click.Parameter, typed: str) -> list[s
 
 
 def kubeconfig_names(ctx: click.Context, param: click.Parameter, _typed: str) -> list[str]:
-    """Completes --context, --cluster and --user from the kubeconfig's section of that name."""
+    """Complete --context, --cluster and --user from the kubeconfig's section of that name."""
     return _kubeconfig_section(ctx, f"{param.name}s")
 
 
 def context_lists(ctx: click.Context, _param: click.Parameter, typed: str) -> list[str]:
-    """Completes the last name of `a,b`."""
+    """Complete the last name of `a,b`."""
     earlier = typed.split(",")[:-1]
     return [",".join([*earlier, name]) for name in _kubeconfig_section(ctx, "contexts") if name not in earlier]
 
@@ -113,7 +113,7 @@ def _options(ctx: click.Context) -> "Options":
 
 
 def _names(kind: str, ctx: click.Context, namespace: str = "") -> list[str]:
-    """Returns the names of a kind's objects: in the files if there are any, else in the cluster."""
+    """Return the names of a kind's objects: in the files if there are any, else in the cluster."""
     options = _options(ctx)
     if options.input.files:
         from kubectl_consolidate.sources.files.reader import read_files

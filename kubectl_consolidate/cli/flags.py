@@ -216,7 +216,7 @@ GLOBAL_FLAGS = tuple(flag for flags in FLAG_GROUPS.values() for flag in flags)
 def with_options(
     *, extra_formats: tuple[str, ...] = (), sort_fields: tuple[str, ...] = ()
 ) -> Callable[[AnyCommand], AnyCommand]:
-    """Gives a command the global flags, which its function gets as one `Options`. It goes above `@click.command`."""
+    """Give a command the global flags, which its function gets as one `Options`. It goes above `@click.command`."""
 
     def add_flags(command: AnyCommand) -> AnyCommand:
         function = command.callback

@@ -39,7 +39,7 @@ def overview() -> str:
 
 
 def command_help(path: list[str], command: click.Command) -> str:
-    """The command's docstring, usage, epilog (for examples) and flags."""
+    """Return the command's docstring, usage, epilog (for examples) and flags."""
     page = click.HelpFormatter(width=_WIDTH)
     page.write_text(inspect.cleandoc(command.help or COMMANDS[path[0]]))
     arguments = command.collect_usage_pieces(click.Context(command))[1:]

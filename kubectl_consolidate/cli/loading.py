@@ -63,7 +63,7 @@ def load(
     usage: UsageRequest | None = None,
     api: "Api | None" = None,
 ) -> Inputs:
-    """Prints no warning: they are all in `snapshot.warnings`. Pass `api` if it has already signed in."""
+    """Print no warning: they are all in `snapshot.warnings`. Pass `api` if it has already signed in."""
     return capture(options, collector or Collector(), log, None if collector else map_slices, usage, api).inputs
 
 

@@ -54,7 +54,7 @@ class Options(Value):
 
     @staticmethod
     def take_from(values: dict[str, Any]) -> "Options":
-        """Removes the global flags from a command's parsed values, leaving the command's own."""
+        """Remove the global flags from a command's parsed values, leaving the command's own."""
         return Options(
             _take(ConnectionFlags, values),
             _take(InputOptions, values),

@@ -30,7 +30,7 @@ class ProgressLine:
         self._show(share or 0)
 
     def advance(self, share: float) -> None:
-        """Says how far the work that the text names has come, unless the text came with a share of its own."""
+        """Say how far the work that the text names has come, unless the text came with a share of its own."""
         if not self._text_has_share:
             self._show(share)
 

@@ -8,7 +8,7 @@ from kubectl_consolidate.report.warnings import print_warnings
 
 
 def start_report(options: Options, snapshot: Snapshot, pricing: PricingData, *, follows_bill: bool = True) -> Context:
-    """Prints the snapshot's warnings, and returns what the report needs to show money, times and commands."""
+    """Print the snapshot's warnings, and return what the report needs to show money, times and commands."""
     print_warnings(snapshot.warnings, in_full=bool(options.output.format))
     connection = options.connection
     # Pasting must not change whichever cluster happens to be current.

@@ -42,7 +42,7 @@ def _is_plain(word: str) -> bool:
 
 
 def _candidates(before: list[str], prefix: str) -> tuple[Candidates | None, str]:
-    """Returns the candidates, where None stands for file names, and the start that they must have."""
+    """Return the candidates, where None stands for file names, and the start that they must have."""
     name, rest = take_first_argument(before)
     if name in COMMANDS:
         _, command, rest = resolve(name, rest)
@@ -76,7 +76,7 @@ def _arguments(command: click.Command, words: list[str], prefix: str) -> Candida
 
 
 def _values_of(param: click.Parameter, command: click.Command, words: list[str], prefix: str) -> Candidates | None:
-    """Asks the parameter's own completer. `words` are those typed so far, without the command's name."""
+    """Ask the parameter's own completer. `words` are those typed so far, without the command's name."""
     if (param.metavar or param.human_readable_name) in ("FILE", "PATH", "[SNAPSHOT...]"):
         return None
     ctx = command.make_context("", respell(words, command.params), resilient_parsing=True)

@@ -105,7 +105,7 @@ def _with_manifests(
 
 
 def _parse_minimums(texts: Sequence[str]) -> dict[str, float]:
-    """Returns the percentage for each pool. The empty name stands for every pool."""
+    """Return the percentage for each pool. The empty name stands for every pool."""
     minimums = {}
     for text in texts:
         pool, _, number = text.rpartition("=")

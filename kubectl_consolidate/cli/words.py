@@ -38,7 +38,7 @@ def flags_by_spelling(params: Iterable[click.Parameter]) -> dict[str, click.Opti
 
 
 def _takes_value(word: str, following: str) -> bool:
-    """Whether the following word belongs to this flag, which may be one of a command that is not yet known."""
+    """Return whether the following word belongs to this flag, which may be one of a command that is not yet known."""
     has_value = "=" in word or (not word.startswith("--") and len(word) != 2)
     if has_value or word in ("-h", "--help", "--version"):
         return False
@@ -68,7 +68,7 @@ def take_first_argument(words: Sequence[str]) -> tuple[str | None, list[str]]:
 
 
 def resolve(name: str, words: Sequence[str]) -> tuple[list[str], click.Command, list[str]]:
-    """The path to the innermost command named, that command, and the words left for it."""
+    """Return the path to the innermost command named, that command, and the words left for it."""
     command = load_command(name)
     if children := subcommands(command):
         child, rest = take_first_argument(words)

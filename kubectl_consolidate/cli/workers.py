@@ -80,7 +80,7 @@ class ForkedMap:
 
     @contextmanager
     def with_head_start(self) -> Iterator["TrialMap"]:
-        """Gives a map that returns at once, and leaves the work to the other cores until its results are read.
+        """Give a map that returns at once, and leave the work to the other cores until its results are read.
 
         Work whose results are never read is stopped when the block ends.
         """
@@ -105,7 +105,7 @@ class ForkedMap:
     def _start(
         self, work: Callable[[int], Result], numbers: Sequence[int], start: int, cleanup: ExitStack
     ) -> Callable[[], dict[int, Result]]:
-        """Starts the workers, and returns a function that joins in. Whichever process is free takes the next batch."""
+        """Start the workers, and return a function that joins in. Whichever process is free takes the next batch."""
         self._shared = self._shared or {id(each): each for each in self._list_shared()}
         size = -(-(len(numbers) - start) // _MAX_BATCHES)
         batches = [numbers[first : first + size] for first in range(start, len(numbers), size)]
@@ -233,7 +233,7 @@ class _Worker:
         return self._pipe.fileno()
 
     def results(self) -> dict[int, Any]:
-        """Waits for the child. Returns nothing if it failed or was killed."""
+        """Wait for the child. Return nothing if it failed or was killed."""
         unpickler = _Unpickler(self._pipe)
         unpickler.shared = self._shared
         try:

@@ -57,7 +57,7 @@ def parse_schedule(text: str) -> Schedule:
 
 
 def parse_zoned_schedule(text: str, time_zone: str = "") -> tuple[Schedule, tzinfo]:
-    """A CronJob's schedule and zone. A `TZ=` prefix beats `timeZone`; with neither, UTC. Raises ValueError."""
+    """Return a CronJob's schedule and zone. A `TZ=` prefix beats `timeZone`; with neither, UTC. Raise ValueError."""
     if text.startswith(("TZ=", "CRON_TZ=")):
         prefix, _, text = text.partition(" ")
         time_zone = prefix.partition("=")[2]
@@ -72,7 +72,7 @@ def parse_zoned_schedule(text: str, time_zone: str = "") -> tuple[Schedule, tzin
 
 
 def firings(schedule: Schedule, after: float, zone: tzinfo = UTC) -> Iterator[float]:
-    """Every firing strictly after a time, ending where robfig/cron gives up its search."""
+    """Yield every firing strictly after a time, ending where robfig/cron gives up its search."""
     from cronsim import CronSim, CronSimError
 
     previous = datetime.fromtimestamp(after, zone)
@@ -89,7 +89,7 @@ def firings(schedule: Schedule, after: float, zone: tzinfo = UTC) -> Iterator[fl
 
 
 def next_firing(schedule: Schedule, after: float) -> float | None:
-    """The first firing strictly after a time; None if there is none within five years."""
+    """Return the first firing strictly after a time; None if there is none within five years."""
     return next(firings(schedule, after), None)
 
 

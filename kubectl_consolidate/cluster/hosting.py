@@ -9,7 +9,7 @@ NODE_AUTO_PROVISIONING = "AKS Node Auto Provisioning"
 
 
 def hosting_service(snapshot: Snapshot, pool: NodePool) -> str:
-    """Returns the name of the service that runs this pool's controller, or "" if the user does."""
+    """Return the name of the service that runs this pool's controller, or "" if the user does."""
     group = pool.node_class.group
     if group == AUTO_MODE_GROUP:
         return AUTO_MODE

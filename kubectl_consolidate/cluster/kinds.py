@@ -21,7 +21,7 @@ _SHORT_NAMES = {
 
 
 def find_kind(typed: str, kinds: Iterable[str]) -> str | None:
-    """Returns the kind that was typed: in any case, singular, plural or short, with or without a group."""
+    """Return the kind that was typed: in any case, singular, plural or short, with or without a group."""
     word = typed.partition(".")[0].lower()
     for kind in kinds:
         singular = kind.lower()

@@ -21,11 +21,11 @@ class Bug(Value):
         return bool(getattr(rules, self.rule))
 
     def fixed(self, rules: Rules) -> Rules:
-        """The same rules without this one fault."""
+        """Return the same rules without this one fault."""
         return replace(rules, **{self.rule: False})  # type: ignore[arg-type]
 
     def fixed_in(self, snapshot: Snapshot) -> list[str]:
-        """The first patch of the running line that fixes it, if there is one, and the first later line."""
+        """Return the first patch of the running line that fixes it, if there is one, and the first later line."""
         return list(_fixing_releases(self, snapshot.settings.version or LATEST, is_aws(snapshot)))
 
 

@@ -19,7 +19,7 @@ def controller_of(owners: tuple[Owner, ...]) -> Owner | None:
 
 
 def workload_of(pod: Pod, workloads: Mapping[Ref, Workload]) -> Ref:
-    """The pod's Deployment, CronJob or other owner; the pod itself if it has none."""
+    """Return the pod's Deployment, CronJob or other owner; the pod itself if it has none."""
     owner = controller_of(pod.owners)
     if owner is None or pod.mirror:
         return pod.ref

@@ -158,7 +158,7 @@ class Pod(NamedTuple):
         return self.has_inline_disk or any(not claim.startswith(f"{self.name}-") for claim in self.claims)
 
     def cannot_start(self, now: float) -> bool:
-        """Whether it has had its node for long enough, and still waits for an image, a volume or a Secret."""
+        """Return whether it has had its node for long enough, and still waits for an image, a volume or a Secret."""
         is_waiting = self.phase == "Pending" and self.waiting_reason not in ("", "PodInitializing")
         return is_waiting and now - (self.scheduled_at or now) > _LONGEST_START_SECONDS
 

@@ -12,7 +12,7 @@ _DECIMAL_EXPONENTS = {None: 0, "n": -9, "u": -6, "m": -3, "k": 3, "M": 6, "G": 9
 
 @lru_cache(maxsize=16384)
 def parse_quantity(text: str, resource: str = "") -> int:
-    """Millicores for `cpu` and whole units for anything else, rounded away from zero. Raises ValueError."""
+    """Millicores for `cpu` and whole units for anything else, rounded away from zero. Raise ValueError."""
     match = _QUANTITY.fullmatch(text.strip())
     if match is None:
         raise ValueError(f"{text!r} is not a quantity such as 500m, 2 or 4Gi")

@@ -126,7 +126,7 @@ def from_expressions(expressions: Iterable[Expression]) -> dict[str, Requirement
 
 
 def unknown_operator(*terms: Iterable[Expression]) -> str:
-    """The first operator that we do not know, or "". Such an expression is read as `Exists`."""
+    """Return the first operator that we do not know, or "". Such an expression is read as `Exists`."""
     return next((each.operator for term in terms for each in term if each.operator not in OPERATORS), "")
 
 
@@ -138,7 +138,7 @@ def from_labels(labels: Labels) -> dict[str, Requirement]:
 
 
 def conflict(node: Requirements, incoming: Requirements, may_be_undefined: Container[str] = ()) -> str | None:
-    """The first key on which the node cannot meet the incoming requirements, or None if they are compatible.
+    """Return the first key on which the node cannot meet the incoming requirements, or None if they are compatible.
 
     A new node may leave well-known keys undefined, since its instance type will supply them.
     """
@@ -153,5 +153,5 @@ def conflict(node: Requirements, incoming: Requirements, may_be_undefined: Conta
 
 
 def overlap(first: Requirements, second: Requirements) -> bool:
-    """Whether the two agree on every key that both define."""
+    """Return whether the two agree on every key that both define."""
     return all(overlaps(first[key], requirement) for key, requirement in second.items() if key in first)

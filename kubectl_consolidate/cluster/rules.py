@@ -196,7 +196,7 @@ class Rules(Value):
 
 
 def is_aws(snapshot: Snapshot) -> bool:
-    """Whether the cluster's version is one of the AWS provider's, whose patch numbers are not the core's."""
+    """Return whether the cluster's version is one of the AWS provider's, whose patch numbers are not the core's."""
     groups = {pool.node_class.group for pool in snapshot.pools.values()}
     return not groups or "karpenter.k8s.aws" in groups
 

@@ -28,12 +28,12 @@ _Stem = tuple[str, str]  # a namespace, and a pattern such as `build-*`
 
 
 def is_series(workload: Ref) -> bool:
-    """Whether it stands for many runs, and not for an object that makes pods from a template."""
+    """Return whether it stands for many runs, and not for an object that makes pods from a template."""
     return workload.name.endswith("*") or workload.kind in SERIES_LABELS.values()
 
 
 def pattern_of(name: str) -> str:
-    """Returns the name up to its first generated part: `build-*` for `build-4711-x7k2p`."""
+    """Return the name up to its first generated part: `build-*` for `build-4711-x7k2p`."""
     first, *rest = name.split("-")
     kept = [first]
     for part in rest:
@@ -68,7 +68,7 @@ class Series:
             self._runs[run.namespace, pattern_of(run.name)].add(run)
 
     def of(self, workload: Ref) -> Ref:
-        """Returns the series that a workload is a run of, or else the workload."""
+        """Return the series that a workload is a run of, or else the workload."""
         return self._series.get(workload, workload)
 
     @cached_property

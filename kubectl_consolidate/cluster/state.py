@@ -66,7 +66,7 @@ class NodeState:
         self.deleting = self.deleted_at is not None or self.instance_terminating or self.in_command
 
     def with_pods(self, pods: Sequence[Pod]) -> "NodeState":
-        """The same node with other pods. Nothing else depends on them, so nothing is worked out again."""
+        """Return the same node with other pods. Nothing else depends on them, so nothing is worked out again."""
         state = object.__new__(NodeState)
         vars(state).update(vars(self), pods=tuple(pods))
         return state
@@ -106,7 +106,7 @@ class NodeState:
 
 
 def is_startup_taint(taint: Taint, claim: NodeClaim, rules: Rules) -> bool:
-    """Whether the taint is expected to go before the node is initialized."""
+    """Return whether the taint is expected to go before the node is initialized."""
     identity = (taint.key, taint.effect)
     return (
         identity in _EPHEMERAL_TAINTS
@@ -127,14 +127,14 @@ def _filled(reported: Resources, promised: Resources) -> Resources:
 
 
 def is_ignored(node: Node) -> bool:
-    """Whether Karpenter leaves the Node out of its state until it has a provider ID and an instance type."""
+    """Return whether Karpenter leaves the Node out of its state until it has a provider ID and an instance type."""
     if not node.labels.get(keys.NODE_POOL):
         return False
     return not node.provider_id or not (node.labels.get(keys.INSTANCE_TYPE) or node.labels.get(keys.INITIALIZED))
 
 
 def join_nodes(snapshot: Snapshot, rules: Rules) -> list[NodeState]:
-    """Every Node and NodeClaim, paired by provider ID and sorted by name."""
+    """Return every Node and NodeClaim, paired by provider ID and sorted by name."""
     pods_by_node: defaultdict[str, list[Pod]] = defaultdict(list)
     for pod in snapshot.pods:
         pods_by_node[pod.node_name].append(pod)

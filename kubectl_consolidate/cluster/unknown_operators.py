@@ -6,7 +6,7 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 
 
 def unknown_operators(snapshot: Snapshot) -> dict[Ref, str]:
-    """Each NodePool, NodeOverlay and pod that uses one, with that operator. One pod stands for its replicas."""
+    """Return each NodePool, NodeOverlay and pod that uses one, with that operator. One pod stands for its replicas."""
     found = {pool.ref: unknown_operator(pool.requirements) for pool in snapshot.pools.values()}
     found |= {Ref("NodeOverlay", "", each.name): unknown_operator(each.requirements) for each in snapshot.overlays}
     examples = {pod.shape: pod for pod in snapshot.pods if pod.shape.required_terms or pod.shape.preferred_terms}

@@ -56,7 +56,7 @@ class VerticalAutoscaler(Value):
         return min(days, max(now - self.created_at, 0) / 86400)
 
     def sets(self, container: str, resource: str) -> bool:
-        """Tells whether it overwrites this request in each new pod."""
+        """Tell whether it overwrites this request in each new pod."""
         by_default = self.controlled.get("*", ("cpu", "memory"))
         return self.acts and resource in self.controlled.get(container, by_default)
 
@@ -112,7 +112,7 @@ class Usage(Value):
         return self.samples.get((workload, container), {}).get(resource)
 
     def recommendation(self, workload: Ref, container: str, resource: str) -> tuple[VerticalAutoscaler, int] | None:
-        """Returns the highest amount that a VPA recommends, with that VPA."""
+        """Return the highest amount that a VPA recommends, with that VPA."""
         found = (
             (vpa, vpa.recommended[container][resource])
             for vpa in self.vertical_autoscalers.get(workload, ())

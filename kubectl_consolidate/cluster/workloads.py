@@ -83,7 +83,7 @@ class Pdb(Value):
     sync_failed: bool = False  # Kubernetes could not count its pods, and so holds it at 0
 
     def selects(self, labels: Labels) -> bool:
-        """Whether it selects a pod of its namespace that has these labels."""
+        """Return whether it selects a pod of its namespace that has these labels."""
         return self.selector is not None and self.selector.matches(labels)
 
     @property

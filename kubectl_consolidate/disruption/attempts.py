@@ -44,7 +44,7 @@ class Attempts:
         return pools
 
     def has_failed(self, candidate: Candidate) -> bool:
-        """Whether the node is known not to move alone."""
+        """Return whether the node is known not to move alone."""
         return False
 
     def decide(self, engine: Engine, candidates: Sequence[Candidate]) -> Decision | None:

@@ -61,14 +61,14 @@ def _incomplete_freezes(pool: NodePool, now: float) -> Iterator[FreezeIncomplete
 
 
 def _is_plainly_meant(freeze: Budget, pool: NodePool) -> bool:
-    """Whether it holds back drift for good, or closes the hours around another budget's window."""
+    """Return whether it holds back drift for good, or closes the hours around another budget's window."""
     if freeze.schedule is None:
         return freeze.reasons == ("Drifted",)
     return any(each.schedule and each.reasons == freeze.reasons and not _is_freeze(each) for each in pool.budgets)
 
 
 def _opens_in(hours: Windows, freezes: Sequence[Budget], reason: Reason) -> bool:
-    """Whether, at some time in these hours, no freeze covers the reason."""
+    """Return whether, at some time in these hours, no freeze covers the reason."""
     covering = [budget for budget in freezes if covers(budget, reason)]
     openings = ((next_opening(covering, start), end) for start, end in hours)
     return any(opening is not None and opening < end for opening, end in openings)

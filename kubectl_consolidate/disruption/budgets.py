@@ -61,7 +61,7 @@ def is_active(budget: Budget, at: float) -> bool:
 
 @lru_cache(maxsize=4096)
 def _next_change(budget: Budget, at: float) -> float:
-    """When an active budget next ends, or an inactive one next starts."""
+    """Return when an active budget next ends, or an inactive one next starts."""
     timetable = _timetable(budget)
     if timetable is None:
         return inf
@@ -111,12 +111,12 @@ def allowance(pool: NodePool, reason: Reason, nodes: BudgetedNodes, now: float) 
 
 
 def binding(pool: NodePool, reason: Reason, total: int, consumed: int) -> list[Budget]:
-    """The budgets that leave no room whenever they are active."""
+    """Return the budgets that leave no room whenever they are active."""
     return [budget for budget in pool.budgets if covers(budget, reason) and scaled(budget.nodes, total) <= consumed]
 
 
 def next_opening(budgets: list[Budget], now: float) -> float | None:
-    """The first time at which none of the budgets is active."""
+    """Return the first time at which none of the budgets is active."""
     at = now
     for _ in range(_MAX_CHANGES):
         ends = [_next_change(budget, at) for budget in budgets if is_active(budget, at)]
@@ -129,7 +129,7 @@ def next_opening(budgets: list[Budget], now: float) -> float | None:
 
 
 def unlimited_windows(pool: NodePool, reason: Reason, now: float) -> list[tuple[float, float]]:
-    """The stretches of the coming week in which no budget covers the reason."""
+    """Return the stretches of the coming week in which no budget covers the reason."""
     budgets = [budget for budget in pool.budgets if covers(budget, reason)]
     windows: list[tuple[float, float]] = []
     start = next_opening(budgets, now)
@@ -141,7 +141,7 @@ def unlimited_windows(pool: NodePool, reason: Reason, now: float) -> list[tuple[
 
 
 def active_windows(budget: Budget, start: float, end: float) -> list[tuple[float, float]]:
-    """The stretches between two times in which the budget is active."""
+    """Return the stretches between two times in which the budget is active."""
     windows: list[tuple[float, float]] = []
     at = start
     for _ in range(_MAX_CHANGES):

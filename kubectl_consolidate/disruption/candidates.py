@@ -37,7 +37,7 @@ def reschedule_cost(pods: Iterable[Pod], rules: Rules) -> float:
 
 
 def offering_of(state: NodeState, catalog: PoolCatalog, rules: Rules) -> Offering | None:
-    """The offering by which Karpenter prices a running node, whether or not it is still available."""
+    """Return the offering by which Karpenter prices a running node, whether or not it is still available."""
     instance_type = catalog.types.get(state.instance_type)
     offerings = instance_type.offerings if instance_type else catalog.unmodelled.get(state.instance_type, ())
     matching = [
@@ -56,6 +56,8 @@ def offering_of(state: NodeState, catalog: PoolCatalog, rules: Rules) -> Offerin
 
 
 class Candidate:
+    """A node with its price, its cost to disrupt, and the pods that would have to move."""
+
     def __init__(
         self, state: NodeState, pool: NodePool, catalog: PoolCatalog, protections: Protections, rules: Rules, now: float
     ) -> None:

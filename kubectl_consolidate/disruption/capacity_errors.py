@@ -76,7 +76,7 @@ class CapacityErrors:
         return next((name for name in instance_types if name not in failing), None)
 
     def _untyped_errors_in(self, pool: str) -> list[_CapacityError]:
-        """Returns the pool's failed replacements that name no type. A NodeClaim is named after its NodePool."""
+        """Return the pool's failed replacements that name no type. A NodeClaim is named after its NodePool."""
         return [
             each
             for each in self._errors

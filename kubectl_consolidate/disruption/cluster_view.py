@@ -150,14 +150,14 @@ class ClusterView:
         return self._allowances[pool_name, reason]
 
     def is_stuck(self, state: NodeState) -> bool:
-        """Whether a deleting or NotReady node will stay that way until someone acts."""
+        """Return whether a deleting or NotReady node will stay that way until someone acts."""
         if state.deleting:
             return self.removal(state).clears == "never"
         ready = state.node.conditions.get("Ready") if state.node else None
         return ready is None or ready.since is None or self.now - ready.since > NOT_READY_SECONDS
 
     def removal(self, state: NodeState) -> Deleting:
-        """How far the removal of a deleting node has got."""
+        """Return how far the removal of a deleting node has got."""
         return self._drains.progress(state, self.now)
 
     @cached_property

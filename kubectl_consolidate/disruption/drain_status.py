@@ -23,6 +23,8 @@ _GIVES_UP_SECONDS = 60
 
 
 class Drains:
+    """Works out how far the removal of each deleting node has got."""
+
     def __init__(self, snapshot: Snapshot, observed: Snapshot, protections: Protections, pdbs: PdbAnalyzer) -> None:
         """`observed` is the real cluster. What is overdue is judged at its time, even in a plan."""
         self._snapshot = snapshot
@@ -60,7 +62,7 @@ class Drains:
         )
 
     def _holders(self, state: NodeState, now: float) -> list[DrainHolder]:
-        """Returns what holds the drain, if one has begun. Those that will last come first."""
+        """Return what holds the drain, if one has begun. Those that will last come first."""
         if state.deleted_at is None:
             return []
         holders = (drain_holder(pod, self._protections, self._pdbs, now) for pod in state.pods)
@@ -80,7 +82,7 @@ class Drains:
         return by_name
 
     def _newest_events(self, state: NodeState) -> list[Event]:
-        """Those since its removal began."""
+        """Return those since its removal began."""
         names = dict.fromkeys((state.name, state.claim.name if state.claim else state.name))
         events = (event for name in names for event in self._events.get(name, ()))
         since = (state.deleted_at or 0) - _GIVES_UP_SECONDS
@@ -124,7 +126,7 @@ class Drains:
 
 
 def with_drains_held(snapshot: Snapshot) -> Snapshot:
-    """Notes which drains a pod holds in the cluster as it was read, before any edit frees them."""
+    """Note which drains a pod holds in the cluster as it was read, before any edit frees them."""
     draining = {claim.node_name for claim in snapshot.claims if claim.deleted_at is not None and claim.node_name}
     if not draining:
         return snapshot
@@ -142,14 +144,14 @@ def _stage_of(state: NodeState) -> RemovalStage:
 
 
 def _deadline_of(state: NodeState) -> float | None:
-    """Returns when terminationGracePeriod ends the drain."""
+    """Return when terminationGracePeriod ends the drain."""
     if state.deleted_at is None or state.claim is None or state.claim.termination_grace is None:
         return None
     return state.deleted_at + state.claim.termination_grace
 
 
 def _is_left(pod: Pod, now: float) -> bool:
-    """Whether the drain still has to evict the pod, or to wait for it to stop."""
+    """Return whether the drain still has to evict the pod, or to wait for it to stop."""
     if pod.daemon or pod.mirror or pod.terminal:
         return False
     return pod.deleted_at is None or now - pod.deleted_at <= _GIVES_UP_SECONDS

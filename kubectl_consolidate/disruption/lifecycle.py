@@ -21,7 +21,7 @@ def is_booting(state: NodeState, now: float) -> bool:
 
 
 def launch_is_stuck(claim: NodeClaim, now: float) -> bool:
-    """Whether a NodeClaim without an instance has failed to launch, or should have launched by now."""
+    """Return whether a NodeClaim without an instance has failed to launch, or should have launched by now."""
     unmet = unmet_condition(claim, "Launched")
     return (unmet is not None and unmet.failed) or now - claim.created_at >= LAUNCH_SECONDS
 

@@ -83,7 +83,7 @@ class UnboundPods:
         return UnboundPod(pod=pod.ref, pending_since=pod.created_at, scheduler_says=said)
 
     def refused_by(self, state: NodeState, pods: Iterable[Pod], expected_since: float = 0.0) -> UnboundPod | None:
-        """The longest waiting of the pods that are expected on the node, if it has had time to bind there."""
+        """Return the longest waiting of the pods that are expected on the node, if it has had time to bind there."""
         ready_at = true_since(state.claim.conditions, "Initialized") if state.claim else None
         if ready_at is None or self._snapshot.now - max(ready_at, expected_since) < _BIND_SECONDS:
             return None

@@ -21,7 +21,7 @@ _WITHOUT_A_SCALE = ("CronJob", "DaemonSet", "Job", "Node")
 
 
 def scaled(value: str, total: int) -> int:
-    """A count as written, or a percentage of the total, rounded up. Raises ValueError."""
+    """Return a count as written, or a percentage of the total, rounded up. Raise ValueError."""
     return -(-int(value[:-1]) * total // 100) if value.endswith("%") else int(value)
 
 
@@ -57,6 +57,8 @@ def _in_replica_set(pod: Pod) -> bool:
 
 
 class PdbAnalyzer:
+    """Diagnoses the PodDisruptionBudgets that allow no eviction."""
+
     def __init__(self, snapshot: Snapshot, protections: Protections) -> None:
         self._snapshot = snapshot
         self._protections = protections

@@ -259,7 +259,7 @@ def _first_spot_options(node: NewNode, options: int) -> int:
 
 
 def _lacking_figures(node: NewNode) -> int:
-    """The options that were only assumed to have enough of a requested resource."""
+    """Return the options that were only assumed to have enough of a requested resource."""
     index = node.template.index
     types = 0
     for name in index.catalog.uncertain_resources.intersection(node.requests):

@@ -30,6 +30,8 @@ def forbids_every_eviction(pdb: Pdb) -> bool:
 
 
 class Protections:
+    """Says what keeps each pod of a cluster from being evicted."""
+
     def __init__(self, snapshot: Snapshot, rules: Rules) -> None:
         self.now = snapshot.now
         self._rules = rules
@@ -42,13 +44,13 @@ class Protections:
         self._deleted: Collection[Ref] = ()
 
     def without(self, pdbs: Collection[Ref]) -> "Protections":
-        """The protections of the same Snapshot with these PDBs deleted."""
+        """Return the protections of the same Snapshot with these PDBs deleted."""
         edited = copy(self)
         edited._deleted = pdbs
         return edited
 
     def protected_until(self, pod: Pod) -> float | None:
-        """When an annotation that is in force ends; infinite if it does not, or the pod has not started."""
+        """Return when an annotation that is in force ends; infinite if it does not, or the pod has not started."""
         if pod.do_not_disrupt is None or not pod.active:
             return None
         period = protection_period(pod.do_not_disrupt, self._rules)
@@ -67,7 +69,7 @@ class Protections:
         return self._matches[key][1]
 
     def gets_evicted(self, pod: Pod) -> bool:
-        """Whether a drain evicts it, once any annotation is out of the way."""
+        """Return whether a drain evicts it, once any annotation is out of the way."""
         return (
             pod.active
             and not pod.mirror

@@ -31,6 +31,8 @@ _SILENT_SECONDS = 1800
 
 
 class Sync:
+    """Finds what keeps a controller's state from being synced."""
+
     def __init__(self, snapshot: Snapshot, rules: Rules) -> None:
         self._snapshot = snapshot
         self._rules = rules
@@ -46,7 +48,7 @@ class Sync:
         return [each for each in self._by_group.values() if each and each.lasting]
 
     def awaited_by(self, state: NodeState) -> ClusterNotSynced | None:
-        """What this node's controller waits for, or may wait for."""
+        """Return what this node's controller waits for, or may wait for."""
         return self._by_group.get(state.claim.node_class.group) if state.claim else None
 
     def is_stalled(self, state: NodeState) -> bool:

@@ -28,7 +28,7 @@ def extra_pods_of(edit: Edit, snapshot: Snapshot) -> ExtraPods | None:
 
 
 def needs_a_surge(workload: Workload) -> bool:
-    """Whether its rollout may stop no pod until a new one runs."""
+    """Return whether its rollout may stop no pod until a new one runs."""
     strategy = workload.strategy
     if workload.ref.kind != "Deployment" or strategy.type == "Recreate" or strategy.paused:
         return False

@@ -9,7 +9,7 @@ from kubectl_consolidate.cluster.workloads import DEPLOYMENT_STRATEGY, UpdateStr
 
 
 def workload_in(snapshot: Snapshot, ref: Ref) -> Workload | None:
-    """Returns the workload. One that was not read is taken to be what its newest pod suggests."""
+    """Return the workload. One that was not read is taken to be what its newest pod suggests."""
     if ref in snapshot.workloads:
         return snapshot.workloads[ref]
     pods = [pod for pod in snapshot.pods_by_workload.get(ref, ()) if pod.active]

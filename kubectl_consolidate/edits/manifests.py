@@ -24,7 +24,7 @@ Applied = Workload | Autoscaler | Pdb | NodePool | NodeClass | NodeOverlay | Res
 
 
 def objects_of(snapshot: Snapshot) -> dict[Ref, Applied]:
-    """Returns the objects of the kinds that a manifest can change."""
+    """Return the objects of the kinds that a manifest can change."""
     return {
         **snapshot.workloads,
         **{each.ref: each for each in snapshot.autoscalers},
@@ -111,7 +111,7 @@ class ApplyManifests(Edit):
         return _with_ready_pools(edited, snapshot)
 
     def _merged(self, ref: Ref, written: Applied, live: Applied | None, snapshot: Snapshot) -> Applied:
-        """Returns the written object with what the live one has that no manifest sets."""
+        """Return the written object with what the live one has that no manifest sets."""
         keeps_replicas = ref in self.without_replicas
         if keeps_replicas and isinstance(written, Workload | NodePool) and isinstance(live, Workload | NodePool):
             written = replace(written, replicas=live.replicas)
@@ -210,7 +210,7 @@ def _with_objects(snapshot: Snapshot, objects: Mapping[Ref, Applied]) -> Snapsho
 
 
 def _with_storage(snapshot: Snapshot, written: Snapshot) -> Snapshot:
-    """Adds the claims, volumes and classes that are new. Where those that exist put a pod cannot be changed."""
+    """Add the claims, volumes and classes that are new. Where those that exist put a pod cannot be changed."""
     edited = replace(
         snapshot,
         volume_claims={**written.volume_claims, **snapshot.volume_claims},
@@ -221,7 +221,7 @@ def _with_storage(snapshot: Snapshot, written: Snapshot) -> Snapshot:
 
 
 def _can_bind(snapshot: Snapshot, namespace: str, name: str) -> bool:
-    """Whether the input tells where a new pod with this claim may run."""
+    """Return whether the input tells where a new pod with this claim may run."""
     claim = snapshot.volume_claims.get((namespace, name))
     if claim is None or claim.volume_name:
         return claim is not None and claim.bind_completed and claim.volume_name in snapshot.volumes

@@ -25,7 +25,7 @@ _MERGE_KEYS = {
 
 
 def patch_document(target: Ref, body: Patch) -> Patch:
-    """Adds what tells Kustomize which object the patch is for."""
+    """Add what tells Kustomize which object the patch is for."""
     metadata = {"name": target.name, "namespace": target.namespace} if target.namespace else {"name": target.name}
     return _merged({"apiVersion": _API_VERSIONS[target.kind], "kind": target.kind, "metadata": metadata}, body)
 
@@ -45,7 +45,7 @@ def one_patch_per_object(documents: Iterable[Patch]) -> list[Patch]:
 
 
 def _merged(earlier: Patch, later: Patch) -> Patch:
-    """Keeps nulls, which tell Kustomize to remove a field."""
+    """Keep nulls, which tell Kustomize to remove a field."""
     result: dict[str, Any] = dict(earlier)
     for key, value in later.items():
         before = earlier.get(key)

@@ -12,7 +12,7 @@ EDIT_CLASSES: tuple[type[Edit], ...] = tuple(
 
 
 def edits_that_lift(blocked: BlockedNode) -> list[Edit]:
-    """Returns alternatives, the one to try first leading. There are none if only waiting helps, or nothing does."""
+    """Return alternatives, the one to try first leading. There are none if only waiting helps, or nothing does."""
     classes = [each for each in EDIT_CLASSES if isinstance(blocked.finding, each.lifts)]
     classes.sort(key=lambda each: each.rank)
     edits = [edit for each in classes if (edit := each.for_blocker(blocked))]

@@ -22,7 +22,7 @@ _LEAST_MEASURED = {"cpu": 10, "memory": 100 * MIB}
 
 
 def lowest_request(usage: Usage, workload: Ref, shape: PodShape, container: Container, resource: str) -> int:
-    """Returns the container's own request if it must not be lowered."""
+    """Return the container's own request if it must not be lowered."""
     request = dict(container.requests).get(resource, 0)
     if resource == "memory" and usage.was_oom_killed(workload, container.name):
         return request
@@ -38,7 +38,7 @@ def lowest_request(usage: Usage, workload: Ref, shape: PodShape, container: Cont
 
 
 def describe_use(usage: Usage, workload: Ref, container: str, resources: Sequence[str]) -> str:
-    """Returns what is known of the container's use of these resources, or "" if nothing is."""
+    """Return what is known of the container's use of these resources, or "" if nothing is."""
     measured, recommended, sampled = [], [], []
     vpa, days = None, 0.0
     for resource in resources:
@@ -68,7 +68,7 @@ def describe_use(usage: Usage, workload: Ref, container: str, resources: Sequenc
 
 
 def describe_young_vpa(usage: Usage, workloads: Iterable[Ref]) -> str:
-    """Returns why a VPA's recommendation for one of these workloads is not followed, or "" if there is none such."""
+    """Return why a VPA's recommendation for one of these workloads is not followed, or "" if there is none such."""
     for workload in workloads:
         for vpa in usage.vertical_autoscalers.get(workload, ()):
             days = max((vpa.days_of_history(name, usage.read_at) for name in vpa.recommended), default=DAYS_OF_A_PEAK)

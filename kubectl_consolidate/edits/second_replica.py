@@ -34,7 +34,7 @@ _PROGRAM = re.compile(r"^((?:[^@]*/)?)([^:@]*)")
 
 
 def rules_out_another_replica(workload: Workload, snapshot: Snapshot) -> bool:
-    """Whether something shows that one more would do harm. That nothing does is no proof that it is safe."""
+    """Return whether something shows that one more would do harm. That nothing does is no proof that it is safe."""
     pods = snapshot.running_pods(workload.ref)
     if any(pod.has_own_volume for pod in pods):
         return True

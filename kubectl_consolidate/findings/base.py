@@ -115,7 +115,7 @@ class Blocker(Finding):
 
     @classmethod
     def kinds_read(cls, snapshot: Snapshot, rules: Rules) -> Iterator[str]:
-        """The kinds that its check reads in this cluster."""
+        """Yield the kinds that its check reads in this cluster."""
         yield from cls.reads
 
 

@@ -64,7 +64,7 @@ BLOCKERS = tuple(each for each in CODES.values() if issubclass(each, Blocker))
 
 
 def cause_in_event(message: str) -> type[Finding] | None:
-    """The cause that one of Karpenter's events gives. The first one named counts: what follows it is detail."""
+    """Return the cause that one of Karpenter's events gives. The first one named counts: what follows it is detail."""
     text = message.lower()
     offering_keys = {text.find(part): each for each in CODES.values() for part in each.event_fragments if part in text}
     return offering_keys[min(offering_keys)] if offering_keys else None

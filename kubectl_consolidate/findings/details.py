@@ -25,7 +25,7 @@ class JsonField(Value):
 
 @cache
 def json_fields(cls: Any) -> tuple[JsonField, ...]:
-    """The fields of a Value class that appear in its JSON, in order."""
+    """Return the fields of a Value class that appear in its JSON, in order."""
     every = [_json_field(each.name, each.type) for each in fields(cls)]
     visible = [each for each in every if Shown.NEVER not in each.shown]
     return tuple(sorted(visible, key=lambda each: Shown.LAST in each.shown))

@@ -42,7 +42,7 @@ class UnmetCondition(KeywordValue):
 
 
 def karpenter_says(unmet: UnmetCondition | None) -> str:
-    """A sentence that quotes the condition, if that tells anything."""
+    """Return a sentence that quotes the condition, if that tells anything."""
     if unmet is None or unmet.reason == "AwaitingReconciliation":
         return ""
     said = unmet.message or unmet.reason

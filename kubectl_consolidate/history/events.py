@@ -37,12 +37,12 @@ class NodeEvents:
         return sorted(events, key=lambda event: event.last_at)
 
     def launch_failures(self) -> Counter[str]:
-        """How many NodeClaims failed to launch, by the event's reason."""
+        """Return how many NodeClaims failed to launch, by the event's reason."""
         facts = (event.fact for event in self.all if event.about.kind == "NodeClaim")
         return Counter(fact.reason for fact in facts if isinstance(fact, ClaimFailed))
 
     def rejections(self, state: NodeState) -> int:
-        """How often a command for the node failed its validation."""
+        """Return how often a command for the node failed its validation."""
         own = (event for event in self.about(state) if event.about.kind == "Node")
         return sum(event.occurrences for event in own if isinstance(event.fact, NodeWeighed) and event.fact.rejected)
 

@@ -96,7 +96,7 @@ def _pool_of(life: NodeLife, snapshot: Snapshot) -> str:
 
 
 def pair_by_events(lives: Lives, events: NodeEvents) -> None:
-    """Joins a NodeClaim and a Node that went at the same moment, if neither could be another's."""
+    """Join a NodeClaim and a Node that went at the same moment, if neither could be another's."""
     possible = _possible_nodes(lives)
     likeliest = {claim: _likeliest(claim, near, events) for claim, near in possible.items()}
     for options in (likeliest, possible):
@@ -108,7 +108,7 @@ def pair_by_events(lives: Lives, events: NodeEvents) -> None:
 
 
 def _possible_nodes(lives: Lives) -> Pairs:
-    """Returns, for each NodeClaim with no Node, the Nodes that went when and as it did."""
+    """Return, for each NodeClaim with no Node, the Nodes that went when and as it did."""
     unpaired = [life for life in lives.all() if life.leaving_at and life.state is None]
     nodes = sorted((life for life in unpaired if not life.claim), key=_end)
     ends = [_end(node) for node in nodes]

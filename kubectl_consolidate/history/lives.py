@@ -73,7 +73,7 @@ class NodeLife:
         return min(filter(None, signs), default=None)
 
     def absorb(self, other: "NodeLife") -> None:
-        """Takes from another account of the same node whatever this one lacks."""
+        """Take from another account of the same node whatever this one lacks."""
         for each in fields(self):
             if not getattr(self, each.name):
                 setattr(self, each.name, getattr(other, each.name))
@@ -107,7 +107,7 @@ class Lives:
         return life
 
     def find(self, node: str, at: float) -> NodeLife | None:
-        """The node that had this name at that time."""
+        """Return the node that had this name at that time."""
         alive = [
             life
             for life in self.by_node.get(node, ())
@@ -116,7 +116,7 @@ class Lives:
         return max(alive, key=lambda life: (life.born_at or -inf, -(life.removed_at or inf)), default=None)
 
     def join(self, claim: NodeLife, node: NodeLife) -> None:
-        """Makes one life of a NodeClaim's and a Node's."""
+        """Make one life of a NodeClaim's and a Node's."""
         claim.absorb(node)
         namesakes = self.by_node[node.node]
         namesakes[namesakes.index(node)] = claim

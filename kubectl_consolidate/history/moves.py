@@ -137,7 +137,7 @@ class LoggedMoves:
 
 
 def moves_in_events(lives: Sequence[NodeLife], known: Sequence[Move]) -> list[Move]:
-    """The commands that the log lacks. Events name no command, so their timing has to tell."""
+    """Return the commands that the log lacks. Events name no command, so their timing has to tell."""
     taken = {life for move in known for life in (*move.nodes, *move.replacements)}
     free = [life for life in lives if life not in taken]
     moves = list(
@@ -177,7 +177,7 @@ def _group(lives: list[NodeLife]) -> Iterator[Move]:
 
 
 def _match_replacements(moves: list[Move], launched: list[NodeLife]) -> None:
-    """Gives each replacement to the command whose nodes were deleted just as it became ready."""
+    """Give each replacement to the command whose nodes were deleted just as it became ready."""
     times = [move.decided_at for move in moves]
     for life in sorted(launched, key=lambda life: (life.initialized_at or inf, life.claim)):
         since, ready = life.replaces_since or 0.0, life.initialized_at
@@ -197,7 +197,7 @@ def _match_replacements(moves: list[Move], launched: list[NodeLife]) -> None:
 
 
 def _fitting_moves(replacement: NodeLife, moves: list[Move], times: list[float]) -> list[Move]:
-    """Returns the commands that could have launched it. `times` has the moment of each command, in order."""
+    """Return the commands that could have launched it. `times` has the moment of each command, in order."""
     since, ready = replacement.replaces_since or 0.0, replacement.initialized_at
     start, end = (ready - 1, ready + _PROMPTLY) if ready else (since - SAME_MOMENT, since + _COMMAND_SECONDS)
     near = moves[bisect_left(times, start) : bisect_right(times, end)]

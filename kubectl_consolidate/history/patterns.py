@@ -92,7 +92,7 @@ def _is_for_pending_pods(life: NodeLife) -> bool:
 
 
 def cascades(moves: Sequence[Move]) -> list[list[Move]]:
-    """Runs of two or more replacements in which each removed the node that the last had just launched."""
+    """Run of two or more replacements in which each removed the node that the last had just launched."""
     runs: list[list[Move]] = []
     ends_in: dict[NodeLife, list[Move]] = {}
     for move in moves:

@@ -19,6 +19,8 @@ def _bought(life: NodeLife) -> _Bought:
 
 
 class PastPrices:
+    """Prices past nodes and moves at today's prices."""
+
     def __init__(self, view: ClusterView) -> None:
         self._view = view
         self._known: dict[_Bought, Money | None] = {}

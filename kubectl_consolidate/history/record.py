@@ -117,14 +117,14 @@ class KarpenterRecord:
         return dict(found)
 
     def pods_on(self, removal: Removal) -> int | None:
-        """How many pods a removal evicted, apart from DaemonSets'. None if nothing tells."""
+        """Return how many pods a removal evicted, apart from DaemonSets'. None if nothing tells."""
         named, move = len(self.evictions(removal.life)), removal.move
         if move and move.logged and len(move.logged.nodes) == 1:
             return max(named, move.logged.pods)
         return named if named or removal.reason == "Empty" or self.evictions(removal.life, daemons=True) else None
 
     def evictions(self, life: NodeLife, *, daemons: bool = False) -> list[PodEviction]:
-        """The pods that were evicted from a node: either those of DaemonSets, or all the others."""
+        """Return the pods that were evicted from a node: either those of DaemonSets, or all the others."""
         return [each for each in self._evictions.get(life, ()) if each.daemon == daemons]
 
 

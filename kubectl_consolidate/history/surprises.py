@@ -129,7 +129,7 @@ def _lifetime_left(record: KarpenterRecord, life: NodeLife, at: float) -> float 
 def _idle_node_stayed(
     record: KarpenterRecord, timers: PastTimers, removal: Removal, pods: int, left: float | None
 ) -> IdleNodeStayed | None:
-    """Takes the pool's idlest node, and gives a cause only if the record has one."""
+    """Take the pool's idlest node, and give a cause only if the record has one."""
     at = removal.decided_at
     staying = [
         (sum(pod.reschedulable for pod in life.state.pods), life.name, life)
@@ -153,7 +153,7 @@ def _idle_node_stayed(
 
 
 def _event_in_force(record: KarpenterRecord, life: NodeLife, at: float) -> Event | None:
-    """Returns Karpenter's newest word on why it kept the node at that moment."""
+    """Return Karpenter's newest word on why it kept the node at that moment."""
     for event in reversed(record.events.by_name.get(life.name, ())):
         if not isinstance(event.fact, NodeBlocked | NodeUnconsolidatable):
             continue

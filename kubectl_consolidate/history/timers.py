@@ -6,6 +6,8 @@ from kubectl_consolidate.history.record import KarpenterRecord
 
 
 class PastTimers:
+    """Works out where consolidateAfter timers stood in the past."""
+
     def __init__(self, record: KarpenterRecord) -> None:
         self._record = record
 
@@ -24,7 +26,7 @@ class PastTimers:
         return quiet_for is not None and quiet_for < pool.consolidate_after
 
     def destinations_in_timer(self, move: Move) -> list[str]:
-        """The nodes that Karpenter nominated for the move's pods although their own timers were running."""
+        """Return the nodes that Karpenter nominated for the move's pods although their own timers were running."""
         if move.reason != "Underutilized" or self._record.view.rules.timer_closes_destinations:
             return []
         pods = (each.pod for life in move.nodes for each in self._record.evictions(life))

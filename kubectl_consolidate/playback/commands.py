@@ -34,6 +34,8 @@ class RunningCommand(Value):
 
 
 class Playback:
+    """Carries out commands and expiries, step by step, on the nodes of a plan."""
+
     def __init__(self, start: Start, chance: Chance) -> None:
         self.fleet = Fleet(start, chance)
         self.drainer = Drainer(self.fleet, chance, start.boot_times)

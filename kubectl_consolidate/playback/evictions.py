@@ -21,6 +21,8 @@ _CRITICAL = 2_000_000_000
 
 
 class Drainer:
+    """Evicts the pods of a node, and finds each a new place."""
+
     def __init__(self, fleet: Fleet, chance: Chance, boot_times: Sequence[float]) -> None:
         self.pending: list[Pod] = []  # the pods left without a node
         self._fleet = fleet

@@ -19,6 +19,8 @@ from kubectl_consolidate.scheduling.node_index import ExistingNode
 
 
 class Fleet:
+    """The nodes of a plan, as they stand at the time that it has reached."""
+
     def __init__(self, start: Start, chance: Chance) -> None:
         self.engine = Engine(start.snapshot, start.pricing, observed=start.observed)
         self.waits = Waits(self.engine, start.deadline, start.churning, start.never_marked)

@@ -67,7 +67,7 @@ def twin_of(claim: NodeClaim, number: int, now: float) -> NodeClaim:
 
 
 def booted(claim: NodeClaim, node: Node | None, pool: NodePool, rules: Rules, now: float) -> tuple[Node, NodeClaim]:
-    """The pair once initialized."""
+    """Return the pair once initialized."""
     ready = Condition("True", since=now)
     labels: Labels = {keys.HOSTNAME: claim.name, **claim.labels, **(node.labels if node else {}), **_READY_LABELS}
     state = NodeState(node, claim, (), rules)

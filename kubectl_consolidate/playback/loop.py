@@ -163,7 +163,7 @@ class Loop:
         self._advance(self._engine.now + polls * POLL_SECONDS + lag)
 
     def _next_wake(self) -> float:
-        """When Karpenter next has a reason to decide otherwise. It is infinite if that is past the horizon."""
+        """Return when Karpenter next has a reason to decide otherwise. It is infinite if that is past the horizon."""
         wakes_at = min(self._waits.next_expiry, self._next_budget_opening())
         ends_at = min(self._waits.next_end, self._waits.next_lapse)
         if ends_at == inf:
@@ -188,7 +188,7 @@ class Loop:
         return True
 
     def _next_budget_opening(self) -> float:
-        """When a schedule next opens a budget that has not been open since the cluster last changed."""
+        """Return when a schedule next opens a budget that has not been open since the cluster last changed."""
         opens_at = inf
         for pool in self._engine.snapshot.pools.values():
             if not any(budget.schedule for budget in pool.budgets):

@@ -99,7 +99,7 @@ def mean_of(amounts: Sequence[Money]) -> Money:
 
 
 def around(median: Money, amounts: Range[Money]) -> Range[Money]:
-    """Gives a range another median, and stretches it if that falls outside."""
+    """Give a range another median, and stretch it if that falls outside."""
     return widened(Range(amounts.low, median, amounts.high), [median])
 
 

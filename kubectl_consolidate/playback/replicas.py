@@ -66,7 +66,7 @@ class WorkloadPods:
         self._labels_seen: dict[str, set[str | None]] = {}
 
     def loses_work(self, pod: Pod, at: float) -> bool:
-        """Whether it is a running job, a pod that nothing creates again, or one that has marked itself busy."""
+        """Return whether it is a running job, a pod that nothing creates again, or one that has marked itself busy."""
         if self.workload.kind in (*JOB_KINDS, "Pod") or pod.runs_to_completion:
             return True
         return self._busy_until.get(pod.key, 0) > at
@@ -85,7 +85,7 @@ class WorkloadPods:
         return {pod.key: self._facts.protections_today.protected_until(pod) or 0 for pod in marked}
 
     def is_new_to(self, key: str, labels: Labels) -> bool:
-        """Whether the workload runs today, and on no node with this node's value of the label."""
+        """Return whether the workload runs today, and on no node with this node's value of the label."""
         if key not in self._labels_seen:
             nodes = self._facts.node_labels_today
             seen = {nodes[pod.node_name].get(key) for pod in self._pods_today if pod.node_name in nodes}
@@ -116,7 +116,7 @@ class WorkloadPods:
         return not self._is_down_without(1, {pod.key for pod in self._waiting})
 
     def keeps_a_minority(self, out: int, stopped: Sequence[Pod]) -> bool:
-        """Whether only a majority is lost, and not a pod with a PDB to itself, such as a primary."""
+        """Return whether only a majority is lost, and not a pod with a PDB to itself, such as a primary."""
         left = self._ready - len(self._waiting) - out
         if not (self.needs_majority and 0 < left * 2 <= self.wanted):
             return False

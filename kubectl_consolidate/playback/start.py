@@ -49,7 +49,7 @@ def start_from(engine: Engine, churning: Container[str], horizon: float) -> Star
 
 
 def is_leaving(engine: Engine, state: NodeState, deadline: float = inf) -> bool:
-    """Whether the node goes by the deadline without any further command."""
+    """Return whether the node goes by the deadline without any further command."""
     if state.deleting:
         return not engine.is_stuck(state) and _drain_ends_at(engine, state) <= deadline
     # Karpenter deletes a NodeClaim that never registers.
@@ -57,7 +57,7 @@ def is_leaving(engine: Engine, state: NodeState, deadline: float = inf) -> bool:
 
 
 def protection_ends_at(engine: Engine, pods: Iterable[Pod]) -> float | None:
-    """When the last do-not-disrupt annotation of these pods ends, or None if none is in force."""
+    """Return when the last do-not-disrupt annotation of these pods ends, or None if none is in force."""
     ends = (engine.protections.protected_until(pod) for pod in pods if pod.do_not_disrupt is not None)
     return max(filter(None, ends), default=None)
 
@@ -74,7 +74,7 @@ def pods_holding_drain(engine: Engine, state: NodeState, deadline: float) -> lis
 
 
 def snapshot_of(engine: Engine, unbound: tuple[Pod, ...] = ()) -> Snapshot:
-    """The cluster as a plan has left it, at the time that the plan has reached."""
+    """Return the cluster as a plan has left it, at the time that the plan has reached."""
     states = engine.states.values()
     return replace(
         engine.snapshot,
@@ -86,14 +86,14 @@ def snapshot_of(engine: Engine, unbound: tuple[Pod, ...] = ()) -> Snapshot:
 
 
 def evicted(pod: Pod, now: float) -> Pod:
-    """The pod that its controller creates in its place. A do-not-disrupt duration starts again with it."""
+    """Return the pod that its controller creates in its place. A do-not-disrupt duration starts again with it."""
     return pod._replace(
         node_name="", phase="Pending", unschedulable=True, deleted_at=None, created_at=now, started_at=now
     )
 
 
 def _drain_ends_at(engine: Engine, state: NodeState) -> float:
-    """When the do-not-disrupt durations of a draining node end, or its terminationGracePeriod overrides them."""
+    """Return when the do-not-disrupt durations of a draining node end, or its terminationGracePeriod overrides them."""
     ends_at = protection_ends_at(engine, state.pods) or engine.now
     if state.claim and state.claim.termination_grace is not None:
         return min(ends_at, (state.deleted_at or engine.now) + state.claim.termination_grace)

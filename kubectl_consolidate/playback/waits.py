@@ -89,7 +89,7 @@ class Waits:
         return [self._engine.states[name] for name in dict.fromkeys(names)]
 
     def waited_until(self, name: str, *, heeds_timer: bool) -> float:
-        """When the node's latest wait ended, or 0 if it has had none."""
+        """Return when the node's latest wait ended, or 0 if it has had none."""
         return max(self._protections_ended.get(name, 0), self._timers_ended.get(name, 0) if heeds_timer else 0)
 
     def expired(self) -> tuple[NodeState, float] | None:

@@ -50,7 +50,7 @@ def show_advice(screen: Screen, advice: Sequence[Advice], *, commands: bool = Tr
 
 
 def is_a_saving(amount: Money, context: Context) -> bool:
-    """Whether it comes to a cent a month, so that it would not be shown as 0."""
+    """Return whether it comes to a cent a month, so that it would not be shown as 0."""
     return round(context.paid(amount) * HOURS_PER_MONTH, 2) > 0
 
 

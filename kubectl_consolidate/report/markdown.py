@@ -15,7 +15,7 @@ _ZERO_WIDTH_SPACE = "&#8203;"
 
 
 def escaped(text: str) -> str:
-    """Returns one line that renders as the text itself."""
+    """Return one line that renders as the text itself."""
     text = sanitise(text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…")
     inert = _LIVE.sub(lambda match: match[0] + _ZERO_WIDTH_SPACE, html.escape(text, quote=False))
     return _MARKUP.sub(r"\\\g<0>", inert)

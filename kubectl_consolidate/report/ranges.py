@@ -11,7 +11,7 @@ from kubectl_consolidate.text.units import HOURS_PER_MONTH, money, plural
 
 
 def money_span(amounts: Range[Money], context: Context) -> str:
-    """A month's `$24,900 to $25,900`, or one figure if both ends are the same."""
+    """Return a month's `$24,900 to $25,900`, or one figure if both ends are the same."""
     low, _, high = _monthly(amounts, context)
     unit = _unit(high - low)
     # A low end above zero is never rounded down to it.
@@ -20,7 +20,7 @@ def money_span(amounts: Range[Money], context: Context) -> str:
 
 
 def about(amounts: Range[Money], context: Context) -> str:
-    """The size of the median for a month: `about $18,000`, or `$70` if it is certain."""
+    """Return the size of the median for a month: `about $18,000`, or `$70` if it is certain."""
     low, median, high = _monthly(amounts, context)
     # A small median keeps two digits, however wide the range.
     figure = _money(abs(median), min(_unit(high - low), _unit(abs(median) / 2)), round, context)
@@ -83,7 +83,7 @@ def _monthly(amounts: Range[Money], context: Context) -> list[float]:
 
 
 def _unit(width: float) -> int:
-    """The largest power of ten that fits into the width ten times, and at least 1."""
+    """Return the largest power of ten that fits into the width ten times, and at least 1."""
     return int(10 ** max(floor(log10(max(width, 1) / 10)), 0))
 
 

@@ -42,7 +42,7 @@ def mask_of(positions: Iterable[int]) -> int:
 
 
 def only_in(masks: Mapping[str, int], name: str) -> int:
-    """The items that are in the named set and in no other."""
+    """Return the items that are in the named set and in no other."""
     mask = masks[name]
     for other, others in masks.items():
         if other != name:
@@ -69,7 +69,7 @@ class Ranking:
         return self._at_least[0] ^ self.at_least(amount)
 
     def highest(self, among: int) -> tuple[int, float]:
-        """The first of the items with the highest amount, and that amount. `among` must hold a ranked item."""
+        """Return the first of the items with the highest amount, and that amount. `among` must hold a ranked item."""
         rank = bisect_left(self._at_least, True, key=lambda mask: not mask & among) - 1
         return first(self._at_least[rank] & among), self._amounts[rank]
 
@@ -78,7 +78,7 @@ class Ranking:
         return first(among & ~self._at_least[rank + 1]), self._amounts[rank]
 
     def lowest_few(self, among: int, count: int) -> int:
-        """The `count` items with the lowest amounts; of equals, the first."""
+        """Return the `count` items with the lowest amounts; of equals, the first."""
         if among.bit_count() <= count:
             return among
         rank = bisect_left(self._at_least, True, key=lambda mask: (among & ~mask).bit_count() > count) - 1
@@ -88,6 +88,8 @@ class Ranking:
 
 
 class _Key:
+    """The items that have each value of one label key."""
+
     __slots__ = ("absent", "by_value", "undefined")
 
     def __init__(self) -> None:

@@ -17,6 +17,8 @@ from kubectl_consolidate.scheduling.templates import templates_of
 
 
 class ClusterIndex:
+    """The indexes of nodes, pods and NodePools that every simulation reads."""
+
     def __init__(self, snapshot: Snapshot, states: Iterable[NodeState], catalogs: Catalogs, rules: Rules) -> None:
         self.rules = rules
         daemons = daemons_of(snapshot, rules)

@@ -15,6 +15,8 @@ _PER_POD_LABELS = ("statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod
 
 
 class DefaultSelectors:
+    """Finds the selector of a pod's default spread constraints."""
+
     def __init__(self, services: Iterable[Service]) -> None:
         self._services: SelectorIndex[Selector] = SelectorIndex()
         # By the identity of the labels, which replicas share. Holding them keeps that identity taken.

@@ -22,6 +22,8 @@ PodTopology = list[tuple[DomainCounts, bool]]
 
 
 class ExistingNodes:
+    """The existing nodes, with the pods that one simulation has placed on them."""
+
     def __init__(
         self, node_index: NodeIndex, rules: Rules, destinations: int, in_timer: int, topology_counts: TopologyCounts
     ) -> None:

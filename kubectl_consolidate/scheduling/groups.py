@@ -47,6 +47,8 @@ class BaseDomainCounts(Value):
 
 
 class Group:
+    """One spread constraint or affinity term, with the pods that it counts."""
+
     def __init__(self, constraint: Constraint, identity: int, pods: PodSet, pool_domains: frozenset[str]) -> None:
         self.constraint = constraint
         self.identity = identity  # groups that Karpenter cannot tell apart share it, and the first one serves all

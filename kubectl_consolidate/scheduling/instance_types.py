@@ -94,6 +94,8 @@ _label_indexes: LruCache[tuple[int, ...], LabelIndex[InstanceType]] = LruCache()
 
 
 class TypeIndex:
+    """The instance types and offerings of one catalog, as bitmasks."""
+
     def __init__(self, catalog: PoolCatalog) -> None:
         self.catalog = catalog
         self.types: list[InstanceType] = list(catalog.types.values())

@@ -23,6 +23,8 @@ def exceeded_at_launch(pool: NodePool, node_index: NodeIndex, rules: Rules) -> O
 
 
 class Limits:
+    """What is left of each NodePool's limits."""
+
     def __init__(self, node_index: NodeIndex, leaving: Sequence[ExistingNode], rules: Rules) -> None:
         self._node_index = node_index
         self._leaving = leaving
@@ -75,6 +77,8 @@ class Limits:
 
 
 class Reservations:
+    """The free slots of each capacity reservation."""
+
     def __init__(self, node_index: NodeIndex, *, slot_per_pod: bool) -> None:
         self._node_index = node_index
         self._slot_per_pod = slot_per_pod

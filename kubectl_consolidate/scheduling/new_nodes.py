@@ -51,6 +51,8 @@ def _conflict(cause: RefusalCause, key: str, node: Requirements, wanted: Require
 
 
 class NewNode:
+    """A node that the simulation would launch, with the instance types that it can still be."""
+
     def __init__(self, template: NodeClaimTemplate, bit: int, options: int, ports: PortIndex, rules: Rules) -> None:
         self.template = template
         self.bit = bit

@@ -63,6 +63,8 @@ class ExistingNode:
 
 
 class NodeIndex:
+    """The labels, taints and room of the existing nodes, as bitmasks."""
+
     def __init__(self, snapshot: Snapshot, states: Iterable[NodeState], daemons: list[Daemon], rules: Rules) -> None:
         self._snapshot = snapshot
         self._rules = rules

@@ -69,6 +69,8 @@ class QueuedPod(NamedTuple):
 
 
 class PodRequirementsCache:
+    """Works out a pod's requirements once for all the pods that share them."""
+
     def __init__(self, snapshot: Snapshot, topology: Topology, rules: Rules, *, pools_prefer_no_schedule: bool) -> None:
         self._snapshot = snapshot
         self._topology = topology

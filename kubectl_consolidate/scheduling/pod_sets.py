@@ -86,6 +86,8 @@ class PodSet(Tally):
 
 
 class PodDirectory:
+    """Finds the bound pods that a selector picks."""
+
     def __init__(self) -> None:
         self.position_of: dict[PodKey, int] = {}
         self._active: defaultdict[str, dict[str, Labels]] = defaultdict(dict)
@@ -128,7 +130,7 @@ class PodDirectory:
                 pod_set.add(key, self.position_of[key])
 
     def selected(self, namespaces: frozenset[str], selector: Selector) -> PodSet:
-        """The active pods that the selector picks."""
+        """Return the active pods that the selector picks."""
         pod_set = self._selected.get((namespaces, selector))
         if pod_set is None:
             pod_set = self._selected[namespaces, selector] = PodSet()

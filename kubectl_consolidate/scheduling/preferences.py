@@ -50,7 +50,7 @@ def _without_highest_weight(terms: tuple[Term, ...]) -> tuple[Term, ...] | None:
 
 @lru_cache(maxsize=65536)
 def relax(shape: PodShape, pools_prefer_no_schedule: bool) -> PodShape | None:
-    """The shape with one constraint fewer, or None if nothing is left to give up."""
+    """Return the shape with one constraint fewer, or None if nothing is left to give up."""
     if len(shape.required_terms) > 1:
         return replace(shape, required_terms=shape.required_terms[1:])
     if (terms := _without_highest_weight(shape.affinity)) is not None:

@@ -30,13 +30,13 @@ def _raise_to(peak: dict[str, int], amounts: Resources) -> None:
 
 
 def requests_of(shape: PodShape, rules: Rules, *, from_template: bool = False) -> Resources:
-    """The pod's total, with its one slot of `pods`. The API server has not defaulted a template's requests."""
+    """Return the pod's total, with its one slot of `pods`. The API server has not defaulted a template's requests."""
     limits_count = from_template or rules.limits_stand_in_for_requests
     return _requests(shape, limits_count, rules.pod_level_resources, rules.in_place_resize)
 
 
 def admitted_requests(shape: PodShape) -> Resources:
-    """The pod's total as Kubernetes counts it, whatever the release of Karpenter."""
+    """Return the pod's total as Kubernetes counts it, whatever the release of Karpenter."""
     return _requests(shape, True, True, True)
 
 
@@ -83,7 +83,7 @@ def _requests(shape: PodShape, limits_count: bool, pod_level: bool, resized: boo
 
 
 def requested_on(pods: Iterable[Pod], rules: Rules) -> dict[str, int]:
-    """What the pods take from their node."""
+    """Return what the pods take from their node."""
     total: dict[str, int] = {}
     for shape, count in Counter(pod.shape for pod in pods if not pod.terminal).items():
         add(total, requests_of(shape, rules), count)

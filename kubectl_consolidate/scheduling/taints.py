@@ -11,7 +11,7 @@ TOLERATE_PREFERENCES = Toleration(operator="Exists", effect="PreferNoSchedule")
 
 @lru_cache(maxsize=16384)
 def untolerated(taints: tuple[Taint, ...], tolerations: tuple[Toleration, ...], numeric: bool) -> Taint | None:
-    """The first taint that keeps the pod out. `numeric` enables the Gt and Lt operators."""
+    """Return the first taint that keeps the pod out. `numeric` enables the Gt and Lt operators."""
     for taint in taints:
         if not any(_tolerates(toleration, taint, numeric) for toleration in tolerations):
             return taint

@@ -22,7 +22,7 @@ def is_static(pool: NodePool, rules: Rules) -> bool:
 
 
 def is_eligible(pool: NodePool, rules: Rules) -> bool:
-    """Whether Karpenter would launch nodes from it for pods."""
+    """Return whether Karpenter would launch nodes from it for pods."""
     return pool.deleted_at is None and not is_static(pool, rules) and is_true(pool.conditions, "Ready")
 
 
@@ -70,7 +70,7 @@ class NodeClaimTemplate:
             self.hold_daemons &= self.room(name).at_least(0)
 
     def unmet_min_values(self, requirements: Requirements, types: int) -> dict[str, int]:
-        """For each key whose minValues the types miss, the number of values that they do offer."""
+        """Return, for each key whose minValues the types miss, the number of values that they do offer."""
         unmet = {}
         for key, requirement in requirements.items():
             if requirement.min_values and not self.index.catalog.unknown_reason:

@@ -31,7 +31,7 @@ def _name_meets(name: str, requirements: Requirements) -> bool:
 
 
 def lacks_every_type(index: TypeIndex, requirements: Requirements) -> bool:
-    """Whether a pool asks only for types that we do not have, though Karpenter may."""
+    """Return whether a pool asks only for types that we do not have, though Karpenter may."""
     catalog = index.catalog
     if catalog.failure or all(
         index.labels.meeting(key, wanted) or wanted.impossible
@@ -44,7 +44,7 @@ def lacks_every_type(index: TypeIndex, requirements: Requirements) -> bool:
 
 @lru_cache(maxsize=MOST_CATALOGS)
 def _lookalikes(index: TypeIndex) -> dict[str, int]:
-    """For each unmodelled type, the known ones that differ from it only in generation."""
+    """Return, for each unmodelled type, the known ones that differ from it only in generation."""
 
     def kind_of(name: str) -> object:
         parts = _NAME.fullmatch(name)
@@ -59,7 +59,7 @@ def _lookalikes(index: TypeIndex) -> dict[str, int]:
 
 
 def likely_options(index: TypeIndex, requirements: Requirements, fitting: int) -> list[str]:
-    """The unmodelled types of which another generation is among `fitting` and meets the requirements."""
+    """Return the unmodelled types of which another generation is among `fitting` and meets the requirements."""
     names = [name for name, types in _lookalikes(index).items() if types & fitting and _name_meets(name, requirements)]
     if not names:
         return []
@@ -70,7 +70,7 @@ def likely_options(index: TypeIndex, requirements: Requirements, fitting: int) -
 
 
 def outlined_options(index: TypeIndex, requirements: Requirements, cpu: int) -> list[str]:
-    """The unmodelled types that have the cpu and meet the requirements, as far as their outlines tell."""
+    """Return the unmodelled types that have the cpu and meet the requirements, as far as their outlines tell."""
     return [
         name
         for name, outline in index.catalog.outlines.items()

@@ -47,7 +47,7 @@ def volumes_of(pod: Pod, snapshot: Snapshot, rules: Rules) -> PodVolumes:
 
 
 def _resolve(claim: VolumeClaim, snapshot: Snapshot) -> tuple[str, tuple[Expressions, ...], str]:
-    """The claim's driver, its topology terms, and what it refers to that does not exist."""
+    """Return the claim's driver, its topology terms, and what it refers to that does not exist."""
     if claim.volume_name:
         volume = snapshot.volumes.get(claim.volume_name)
         if volume is None:

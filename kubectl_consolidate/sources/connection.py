@@ -28,7 +28,7 @@ class ConnectionFlags(Value):
     disable_compression: bool = False
 
     def timeout_seconds(self) -> float | None:
-        """Returns --request-timeout, where 0 means no limit, or None if it was not given."""
+        """Return --request-timeout, where 0 means no limit, or None if it was not given."""
         from kubectl_consolidate.cluster.times import parse_duration
 
         text = self.request_timeout
@@ -49,7 +49,7 @@ class ConnectionFlags(Value):
         return replace(self, server=cluster_name) if "://" in cluster_name else replace(self, context=cluster_name)
 
     def for_kubectl(self) -> tuple[str, ...]:
-        """Returns the flags that chose the cluster, which a printed command must repeat. None is a credential."""
+        """Return the flags that chose the cluster, which a printed command must repeat. None is a credential."""
         chosen = {"kubeconfig": self.kubeconfig, "context": self.context, "cluster": self.cluster}
         chosen["server"] = self.server and without_credentials(self.server)
         return tuple(f"--{name}={value}" for name, value in chosen.items() if value)

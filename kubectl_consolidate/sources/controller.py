@@ -50,13 +50,13 @@ def parse_version(text: str) -> Version | None:
 
 
 def parse_gates(text: str) -> dict[str, bool]:
-    """Reads `Name=true,Other=false`. Raises ValueError."""
+    """Read `Name=true,Other=false`. Raise ValueError."""
     pairs = (entry.partition("=") for entry in text.split(",") if entry.strip())
     return {name.strip(): parse_boolean(value.strip()) for name, _, value in pairs}
 
 
 def with_overrides(settings: Settings, *, version: str | None = None, gates: str | None = None) -> Settings:
-    """Applies the text of `--karpenter-version` and `--feature-gates`. Gates not named stay as they are."""
+    """Apply the text of `--karpenter-version` and `--feature-gates`. Gates not named stay as they are."""
     if version is not None:
         parsed = parse_version(version)
         if parsed is None or parsed < (1, 0, 0):

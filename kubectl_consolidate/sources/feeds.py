@@ -21,6 +21,8 @@ _TIMEOUT = Timeout(connect=10, read=60)
 
 
 class FeedError(ConsolidateError):
+    """A public feed could not be fetched or read."""
+
     def __init__(self, what: str, problem: str) -> None:
         super().__init__(f"cannot read {what}: {problem}; nothing was saved")
 

@@ -54,7 +54,7 @@ def read_scrape(path: str) -> Scrape:
 
 
 def parse_scrape(lines: Iterable[str]) -> Scrape:
-    """Raises ValueError on a malformed series of ours. A real scrape has 50,000 of them, hence no general parser."""
+    """Raise ValueError on a malformed series of ours. A real scrape has 50,000 of them, hence no general parser."""
     offerings: dict[str, dict[str, float]] = {_PRICE: {}, _AVAILABLE: {}}
     others: dict[str, dict[str, float]] = {
         name: {} for name in (_BUILD, _SYNCED, _UNSYNCED_TIME, _TIMEOUTS, _VALIDATIONS, _LAUNCHES)

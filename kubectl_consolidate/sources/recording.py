@@ -37,7 +37,7 @@ _LONGEST_LINE = 4096
 
 
 def is_recorded(document: Any) -> bool:
-    """Whether a JSON document is a line for `RecordingReader`, rather than a Kubernetes object."""
+    """Return whether a JSON document is a line for `RecordingReader`, rather than a Kubernetes object."""
     return isinstance(document, dict) and (document.get("kind") == KIND or {"receivedAt", "object"} <= document.keys())
 
 
@@ -55,7 +55,7 @@ def record_of(entry: WatchEvent | Period) -> dict[str, Any]:
 
 
 def watched_object(raw: Raw) -> Pod | NodeClaim | None:
-    """Leaves out a pod's spec, which no reset depends on."""
+    """Leave out a pod's spec, which no reset depends on."""
     if raw.get("kind") == "Pod":
         return parse_pod({**raw, "spec": {"nodeName": part(raw, "spec").get("nodeName")}})
     return parse_claim(raw) if raw.get("kind") == "NodeClaim" else None
@@ -77,7 +77,7 @@ class RecordingReader:
         self._replays: dict[str, tuple[Tracker, float]] = {}  # by file, with when it began
 
     def add(self, document: Raw, origin: str) -> None:
-        """Takes one line that `is_recorded`, or raises ConsolidateError naming `origin`, the file."""
+        """Take one line that `is_recorded`, or raise ConsolidateError naming `origin`, the file."""
         try:
             if document.get("kind") == KIND:
                 self._add_record(document, origin)
@@ -166,7 +166,7 @@ class Recorder:
         self._file.close()
 
     def _mend(self, path: str) -> None:
-        """Ends a whole last line and removes a torn one, which the next line would otherwise run into."""
+        """End a whole last line and remove a torn one, which the next line would otherwise run into."""
         if not self._file.seekable():
             raise ConsolidateError(f"{path} is not a regular file. To pipe the records, use --watch -o json")
         if not LINE_START.startswith(self._file.read(len(LINE_START))):

@@ -57,7 +57,7 @@ class Phrasing(Value):
         return "~"
 
     def saving(self, money: Money | None) -> str:
-        """A clause to append: `, saving $70/month`, or nothing if the amount is not known."""
+        """Return a clause to append: `, saving $70/month`, or nothing if the amount is not known."""
         if money is None:
             return ""
         idle = self.idle(money)

@@ -15,7 +15,7 @@ def _with_currency(value: float, decimals: int, currency: str) -> str:
 
 
 def money(hourly_price: float, currency: str = "USD") -> str:
-    """A month's cost with no unit, for a column: `$2,243`, or `$3.07` when cents matter."""
+    """Return a month's cost with no unit, for a column: `$2,243`, or `$3.07` when cents matter."""
     amount = hourly_price * HOURS_PER_MONTH
     return _with_currency(amount, 2 if 0 < abs(round(amount, 2)) < 10 else 0, currency)
 
@@ -26,7 +26,7 @@ def monthly(hourly_price: float, currency: str = "USD") -> str:
 
 
 def lump_sum(hourly_price: float, seconds: float, currency: str = "USD") -> str:
-    """What a price comes to over that time: `$7.34`."""
+    """Return what a price comes to over that time: `$7.34`."""
     return money(hourly_price * seconds / 3600 / HOURS_PER_MONTH, currency)
 
 
@@ -37,7 +37,7 @@ def hourly(hourly_price: float, currency: str = "USD") -> str:
 
 
 def duration(seconds: float) -> str:
-    """The largest unit and the one after it: `45s`, `8m`, `1h30m`, `2d`."""
+    """Return the largest unit and the one after it: `45s`, `8m`, `1h30m`, `2d`."""
     left = max(round(seconds), 0)
     for index, (_, size) in enumerate(_TIME_UNITS):
         if left >= size:

@@ -167,7 +167,7 @@ class PoolOptions:
 
 
 def _are_interchangeable(pool: NodePool, other: NodePool, snapshot: Snapshot) -> bool:
-    """Whether they differ only in instance types, weight, limits, and labels that no pod selects."""
+    """Return whether they differ only in instance types, weight, limits, and labels that no pod selects."""
 
     def essence(each: NodePool) -> tuple[object, ...]:
         requirements = {one for one in each.requirements if trait_of(one.key) in ("", "arch", "device", "disk")}

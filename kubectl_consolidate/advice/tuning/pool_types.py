@@ -94,7 +94,7 @@ class PoolTypes:
         ]
 
     def arm64(self) -> Types:
-        """Those of the pool's generations or newer, or else of any."""
+        """Return those of the pool's generations or newer, or else of any."""
         alike = self._alike("arch", "generation", "family", "maker")
         found = [each for each in alike if self.trait(each, "arch") == "arm64"]
         oldest = min(self._generations(), default=0)

@@ -203,7 +203,7 @@ class Tuner:
             yield TuningOption(pool, "requests", title, changes)
 
     def _stays_up(self, workload: Ref) -> bool:
-        """Whether it does so through a rollout. A CronJob's template reaches only its next run."""
+        """Return whether it does so through a rollout. A CronJob's template reaches only its next run."""
         replicas = self._facts.of(workload)
         return workload.kind == "CronJob" or not replicas.in_rollout(replicas.pods, ())[1]
 

@@ -142,7 +142,7 @@ class _Costs(Value):
 
 
 def diff_what_if(scenario: Scenario, request: DiffRequest, progress: Progress = no_progress) -> DiffReport:
-    """Compares a cluster with itself as changed. Node names mean the same on both sides."""
+    """Compare a cluster with itself as changed. Node names mean the same on both sides."""
     assert scenario.baseline and scenario.change
     baseline, change = scenario.baseline, scenario.change
     scenario = _without_image_rollouts(scenario, baseline, change)
@@ -226,7 +226,7 @@ def _without_image_rollouts(scenario: Scenario, baseline: Snapshot, change: Chan
 
 
 def _changes_rules(baseline: Snapshot, edited: Snapshot) -> bool:
-    """Whether Karpenter may do something that it could not before. A new PDB only lets it do less."""
+    """Return whether Karpenter may do something that it could not before. A new PDB only lets it do less."""
     parts = ("pools", "node_classes", "overlays", "settings", "scheduler", "churn_ignored")
     loosens_pdb = any(edited.pdbs_by_ref.get(pdb.ref) != pdb for pdb in baseline.pdbs)
     return loosens_pdb or any(getattr(baseline, part) != getattr(edited, part) for part in parts)
@@ -259,7 +259,7 @@ def _once_new_jobs_end(before: Side, after: Side, what_if: Scenario, horizon: fl
 
 
 def diff_over_time(old: Scenario, new: Scenario, request: DiffRequest, progress: Progress = no_progress) -> DiffReport:
-    """Compares two moments. Nodes come and go, so only workloads, PDBs and NodePools are matched."""
+    """Compare two moments. Nodes come and go, so only workloads, PDBs and NodePools are matched."""
     before, after = Side(old.snapshot, old.pricing, request.horizon), Side(new.snapshot, new.pricing, request.horizon)
     _check_comparable(before, after)
     then = before.effects | {(each.code, each.subject): each for each in before.drifted(leaving_out=())}
@@ -342,7 +342,7 @@ def _drifted_names(side: Side) -> set[str]:
 
 
 def _caused(before: Side, after: Side) -> Iterator[Effect]:
-    """Yields what `after` has that `before` lacks, or has less of. Pods that only change nodes are nothing new."""
+    """Yield what `after` has that `before` lacks, or has less of. Pods that only change nodes are nothing new."""
     for key, effect in after.effects.items():
         old = before.effects.get(key)
         if old is None:
@@ -353,7 +353,7 @@ def _caused(before: Side, after: Side) -> Iterator[Effect]:
 
 
 def _more_wanted(effect: Effect, before: Side, after: Side) -> bool:
-    """Whether pods that run on one side are pending on the other."""
+    """Return whether pods that run on one side are pending on the other."""
     if not (isinstance(effect, HomelessPods) and effect.subject):
         return False
     running = [
@@ -364,7 +364,7 @@ def _more_wanted(effect: Effect, before: Side, after: Side) -> bool:
 
 
 def _is_standing_rule(effect: Effect, before: Side, after: Side) -> bool:
-    """Whether it is the setting of a NodePool that is the same on both sides, and only meets another node."""
+    """Return whether it is the setting of a NodePool that is the same on both sides, and only meets another node."""
     if not (isinstance(effect, PinnedNodes) and effect.subject in effect.blocker.objects):
         return False
     name = effect.subject.name

@@ -61,7 +61,7 @@ def split_cost(old: Side, new: Side) -> CostSplit:
 
 
 def _requested(side: Side) -> defaultdict[Ref, Counter[str]]:
-    """Returns what each workload requests in each NodePool, in millicores, with memory counted at its worth."""
+    """Return what each workload requests in each NodePool, in millicores, with memory counted at its worth."""
     sizes: defaultdict[Ref, Counter[str]] = defaultdict(Counter)
     for each in side.plan.before:
         for pod in each.state.pods:
@@ -73,7 +73,7 @@ def _requested(side: Side) -> defaultdict[Ref, Counter[str]]:
 
 
 def _rates(side: Side, prices: dict[str, Money | None], sizes: dict[Ref, Counter[str]]) -> dict[str, _Rate]:
-    """Returns what each NodePool costs for each unit requested in it."""
+    """Return what each NodePool costs for each unit requested in it."""
     requested: Counter[str] = Counter()
     for by_pool in sizes.values():
         requested.update(by_pool)

@@ -34,7 +34,7 @@ _ESTIMATE_MARGIN = 3
 
 
 def is_idle(workload: Workload) -> bool:
-    """Whether its next pod is yet to come."""
+    """Return whether its next pod is yet to come."""
     return workload.ref.kind == "CronJob" or (workload.replicas == 0 and workload.ref.kind != "ReplicaSet")
 
 

@@ -37,7 +37,7 @@ class OldFix(Value):
 def old_fixes(
     old: Side, new: Side, freed: Collection[Ref | None], request: PlanRequest, progress: Progress
 ) -> list[OldFix]:
-    """Returns the old plan's sequence, and then its other fixes that were made. `freed` names what no longer blocks."""
+    """Return the old plan's sequence, and then its other fixes that were made. `freed` names what no longer blocks."""
     request = replace(request, search=SearchRequest(RiskLevel.AVAILABILITY, prices_alone=True))
     search = analyze_plan(Scenario(old.snapshot, old.engine.pricing), request, progress).report.search
     if search is None:
@@ -77,7 +77,7 @@ def _status(edit: Edit, old: Snapshot, new: Snapshot, missing: set[Ref], freed: 
 
 
 def _subject(edit: Edit) -> Ref:
-    """Returns the object whose blocker the edit lifts."""
+    """Return the object whose blocker the edit lifts."""
     if isinstance(edit, RaiseQuota) and edit.then:
         return _subject(edit.then)
     return edit.pdb if isinstance(edit, AddReplica) else edit.target

@@ -74,6 +74,8 @@ def _evicted(states: Iterable[NodeState]) -> int:
 
 
 class Side:
+    """One of the two clusters that are compared, with its plan and its effects."""
+
     def __init__(
         self, snapshot: Snapshot, pricing: PricingData, horizon: float, what_if: Scenario | None = None
     ) -> None:
@@ -137,7 +139,7 @@ class Side:
         return known_sum(self.engine.price_of(states[name]) for name in names if name in states)
 
     def fix_for(self, effect: Effect) -> Edit | None:
-        """Returns the safest edit that lifts the effect."""
+        """Return the safest edit that lifts the effect."""
         if isinstance(effect, PinnedNodes):
             cause = Offers(self.engine).for_finding(self.engine.states[effect.nodes[0]], effect.blocker, None)
             return cause.first_edit
@@ -251,7 +253,7 @@ class Side:
             )
 
     def homeless_runs(self, idle: Iterable[Ref]) -> dict[Ref, Effect]:
-        """Starts a pod of each of these that the cluster has, and returns those that no NodePool has a node for."""
+        """Start a pod of each of these that the cluster has, and return those that no NodePool has a node for."""
         workloads, pricing = self.snapshot.workloads, self.engine.pricing
         homeless: dict[Ref, Effect] = {}
         runs = {ref: _next_run(workloads[ref]) for ref in idle if ref in workloads}
@@ -266,7 +268,7 @@ class Side:
         return homeless
 
     def drifted(self, leaving_out: Collection[str], was: Snapshot | None = None) -> Iterator[Effect]:
-        """Yields each pool's drifted nodes, apart from those named. `was` is the cluster before they drifted."""
+        """Yield each pool's drifted nodes, apart from those named. `was` is the cluster before they drifted."""
         chosen = (state for state in self.managed if is_drifted(state) and state.name not in leaving_out)
         for pool, states in _by_pool(filter(self.engine.has_pool, chosen)).items():
             names = [state.name for state in states]

@@ -60,12 +60,12 @@ class HistoryReport(Value):
     cut_short: bool = False  # whether the evidence goes on after `end`
 
     def position(self, at: float) -> float:
-        """Where a moment lies in the period, from 0 to 1."""
+        """Return where a moment lies in the period, from 0 to 1."""
         start, end = self.start or 0.0, self.end or 0.0
         return min(max((at - start) / (end - start), 0.0), 1.0) if end > start else 1.0
 
     def timeline(self, cells: int) -> dict[str, list[int]]:
-        """For each reason, the number of removals in each of so many equal parts of the period."""
+        """Return, for each reason, the number of removals in each of so many equal parts of the period."""
         lanes: dict[str, list[int]] = {reason: [0] * cells for reason in self.total.nodes_by_reason}
         for item in self.items:
             lanes[item.removal.reason][min(int(self.position(item.removal.decided_at) * cells), cells - 1)] += 1

@@ -219,7 +219,7 @@ def _evictions_of(move: Move, items: Sequence[WeighedRemoval], *, only_named: bo
 
 
 def _savings_of(moves: Sequence[Sequence[WeighedRemoval]]) -> tuple[Money | None, int]:
-    """Returns what the moves saved, or None if each lacks a price, and the number that lack one."""
+    """Return what the moves saved, or None if each lacks a price, and the number that lack one."""
     unpriced = sum(any(item.net_savings is None for item in items) for items in moves)
     if moves and unpriced == len(moves):
         return None, unpriced

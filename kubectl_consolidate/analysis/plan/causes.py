@@ -56,7 +56,7 @@ class RemainingCause(Value):
 
 
 def code_of(report: NodeReport) -> str:
-    """Returns the one code that keeps the node."""
+    """Return the one code that keeps the node."""
     return _deciding(report).code if _is_overridden(report) else report.reason
 
 
@@ -70,7 +70,7 @@ def trace_causes(reports: Iterable[NodeReport]) -> list[RemainingCause]:
 
 
 def across_codes(causes: Iterable[RemainingCause]) -> list[RemainingCause]:
-    """Joins the causes that blame one rule of one workload, whichever way it keeps each node."""
+    """Join the causes that blame one rule of one workload, whichever way it keeps each node."""
     joined: dict[object, RemainingCause] = {}
     for cause in causes:
         _, subject, rule = cause.culprit
@@ -80,7 +80,7 @@ def across_codes(causes: Iterable[RemainingCause]) -> list[RemainingCause]:
 
 
 def stall_fix(reports: Iterable[NodeReport]) -> Edit | None:
-    """Returns the change that gets a stalled controller going again, whether or not that saves money."""
+    """Return the change that gets a stalled controller going again, whether or not that saves money."""
     stalls = (cause for report in reports for cause in report.causes if isinstance(cause.finding, ClusterNotSynced))
     return next(filter(None, (cause.first_edit for cause in stalls)), None)
 
@@ -119,7 +119,7 @@ def _trace(report: NodeReport) -> Culprit:
 
 
 def culprit_of(finding: Finding, report: NodeReport) -> Culprit:
-    """Blames what the finding itself names, without tracing a simulation."""
+    """Blame what the finding itself names, without tracing a simulation."""
     is_pools = _pool_of(report) in finding.objects or isinstance(finding, NoCheaperReplacement)
     return Culprit(type(finding), finding.subject or (_pool_of(report) if is_pools else None))
 
@@ -158,7 +158,7 @@ def _trace_nothing_cheaper(report: NodeReport, seen: SimulationSummary) -> Culpr
 
 
 def _rule_that_keeps_out(pod: RefusedPod) -> Refusal | None:
-    """Returns the rule that keeps the pod off more of the other nodes than a lack of room does."""
+    """Return the rule that keeps the pod off more of the other nodes than a lack of room does."""
     without_room = sum(each.count for each in pod.nodes if each.refusal.cause in _LACKS_ROOM)
     for causes in (_KEEPS_PODS_APART, _TIES_POD_TO_NODES):
         for each in pod.nodes:
@@ -168,7 +168,7 @@ def _rule_that_keeps_out(pod: RefusedPod) -> Refusal | None:
 
 
 def _in_general(refusal: Refusal) -> Refusal:
-    """Drops the figures that differ from node to node, so that one rule is one cause."""
+    """Drop the figures that differ from node to node, so that one rule is one cause."""
     if isinstance(refusal, TooBigRefusal | LimitRefusal) or refusal.cause == "volume":
         return Refusal(refusal.cause, refusal.subject)
     if isinstance(refusal, LabelRefusal):

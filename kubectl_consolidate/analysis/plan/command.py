@@ -83,7 +83,7 @@ def analyze_plan(scenario: Scenario, request: PlanRequest, progress: Progress = 
 def _planned(
     today: Engine, request: PlanRequest, progress: Progress, what_if: Scenario | None = None
 ) -> tuple[PlanReport, Iterable[TrialResult]]:
-    """Plays the one path. The other trials begin first, and their results are read as late as possible."""
+    """Play the one path. The other trials begin first, and their results are read as late as possible."""
     snapshot = today.snapshot
     evidence = what_if.churn_evidence if what_if else snapshot
     histories = Histories(evidence)
@@ -132,7 +132,7 @@ def _with_repack(report: PlanReport, end: Engine, progress: Progress) -> PlanRep
 
 
 def _best_packing(report: PlanReport) -> Money | None:
-    """Where a trial ends is a packing too. Returns None if some node has no price."""
+    """Where a trial ends is a packing too. Return None if some node has no price."""
     if report.repack is None:
         return None
     path = report.results[0].shown

@@ -58,7 +58,7 @@ def _is_marginal(step: Step) -> bool:
 
 
 def _disturbances(today: Engine, step: Step) -> Iterator[Disturbance]:
-    """One for each pool that loses nodes, with that pool's share of the saving. The move counts for the first."""
+    """Yield one for each pool that loses nodes, with that pool's share of the saving. The move counts for the first."""
     at = step.not_before or today.now
     released = known_sum(step.released).total
     for position, pool in enumerate(dict.fromkeys(state.pool_name for state in step.nodes)):
@@ -81,7 +81,7 @@ def _disturbances(today: Engine, step: Step) -> Iterator[Disturbance]:
 
 
 def _quiet_for(today: Engine, state: NodeState, at: float) -> float:
-    """The time since the node's last pod event. Karpenter does not act before its timer has run out."""
+    """Return the time since the node's last pod event. Karpenter does not act before its timer has run out."""
     assert state.claim
     started = state.claim.last_pod_event_at or true_since(state.claim.conditions, "Initialized") or at
     return max(at - started, today.snapshot.pools[state.pool_name].consolidate_after or 0.0)

@@ -35,6 +35,8 @@ def repacked_nodes(end: Engine, pools: Sequence[str]) -> list[Priced]:
 
 
 class _Packing:
+    """A set of nodes, in which groups are replaced for as long as that is cheaper."""
+
     def __init__(self, engine: Engine, pools: Sequence[str]) -> None:
         self.pods_simulated = 0
         self.prices = {
@@ -52,7 +54,7 @@ class _Packing:
         return [Priced(self._index.node_index.by_name[name].state, price) for name, price in self.prices.items()]
 
     def groups(self, size: int) -> Iterator[list[str]]:
-        """Yields the names of nodes of one NodePool that have about so many pods between them."""
+        """Yield the names of nodes of one NodePool that have about so many pods between them."""
         states = [self._index.node_index.by_name[name].state for name in self.prices]
         for pool in sorted({state.pool_name for state in states if self._can_be_replaced(state)}):
             group: list[str] = []

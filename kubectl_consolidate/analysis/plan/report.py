@@ -299,7 +299,7 @@ class PlanReport(Value):
         ]
 
     def _outlasts_horizon(self, report: NodeReport) -> bool:
-        """Whether the node waits for longer than the horizon, which makes the wait a blocker."""
+        """Return whether the node waits for longer than the horizon, which makes the wait a blocker."""
         ends = (
             cause.finding.eligible_at if isinstance(cause.finding, ConsolidateAfter) else cause.wait_ends_at
             for cause in report.blockers
@@ -307,7 +307,7 @@ class PlanReport(Value):
         return any(at is not None and at - self.plan.end.now > self.plan.horizon for at in ends)
 
     def removed_by_plan(self, merge: Merge) -> int:
-        """How many nodes of a missed merge the plan's own steps remove."""
+        """Return how many nodes of a missed merge the plan's own steps remove."""
         staying = {each.state.name for each in self.plan.after}
         return sum(node.name not in staying for node in merge.nodes)
 

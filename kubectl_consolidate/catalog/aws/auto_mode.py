@@ -27,7 +27,7 @@ def auto_mode_sizing(spec: Mapping[str, Any]) -> Sizing:
 
 
 def corrected_by_siblings(types: Mapping[str, InstanceType], samples: Mapping[str, Sample]) -> dict[str, InstanceType]:
-    """Applies the error that a NodeClaim shows in our estimate of its type to the types with as many vCPUs.
+    """Apply the error that a NodeClaim shows in our estimate of its type to the types with as many vCPUs.
 
     Other types are corrected only in cpu, and only downwards: a pod that we wrongly fit promises a false saving.
     """
@@ -50,7 +50,7 @@ def corrected_by_siblings(types: Mapping[str, InstanceType], samples: Mapping[st
 
 
 def _error(estimate: InstanceType, sample: Sample) -> dict[str, int]:
-    """Returns what to add to allocatable. Memory that the VM takes differs by type, so it is left out."""
+    """Return what to add to allocatable. Memory that the VM takes differs by type, so it is left out."""
     capacity, allocatable = dict(sample.capacity), dict(sample.allocatable)
     error = {
         name: allocatable.get(name, estimate.allocatable[name]) - estimate.allocatable[name]

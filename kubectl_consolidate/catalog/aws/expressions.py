@@ -49,7 +49,7 @@ def _extreme(choose: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
 
 
 def _matches(text: str, pattern: str) -> bool:
-    """Refuses the patterns on which Python, unlike CEL's RE2, could backtrack for hours or read a class differently."""
+    """Refuse the patterns on which Python, unlike CEL's RE2, could backtrack for hours or read a class differently."""
     if _UNLIKE_RE2.search(pattern) or sum(map(pattern.count, "*+?{")) > MAX_REPEATS:
         raise ValueError("its regular expression is too complex")
     return re.search(pattern, text) is not None
@@ -84,7 +84,7 @@ _FUNCTIONS: Mapping[str, Callable[..., Any]] = {
 
 
 def evaluate(expression: str, variables: Variables) -> int:
-    """Returns the result without its fraction, as `EvaluateExpression` does. Raises ExpressionError."""
+    """Return the result without its fraction, as `EvaluateExpression` does. Raise ExpressionError."""
     try:
         result = _compiled(expression)(variables)
     except KeyError as error:

@@ -76,7 +76,7 @@ class Labeller:
             self._shared[REGION] = (region,)
 
     def labels(self, name: str, spec: Spec) -> dict[str, Values]:
-        """Returns every label but the zones and capacity types, which follow from the offerings."""
+        """Return every label but the zones and capacity types, which follow from the offerings."""
         labels = self._shared.copy()
         labels.update(zip(self._fact_keys, map(_values, self._facts(name, spec)), strict=True))
         labels[INSTANCE_TYPE] = (name,)
@@ -90,7 +90,7 @@ class Labeller:
         return labels
 
     def labels_from_claim(self, labels: Labels) -> dict[str, Values]:
-        """Returns the labels of a type whose specifications we lack, from those of a NodeClaim."""
+        """Return the labels of a type whose specifications we lack, from those of a NodeClaim."""
         keys = (INSTANCE_TYPE, ARCH, GPU_PRESENT, *self._fact_keys)
         return self._shared | {key: _values(labels.get(key)) for key in keys if key in self.well_known}
 

@@ -73,7 +73,7 @@ class Observations:
         self.pod_enis: Amounts = tuple(sorted(pod_enis.items()))
 
     def memory(self, images: Images, sharers: frozenset[NodeClassRef]) -> Amounts:
-        """Returns the least memory seen on a node of each type that runs its current image.
+        """Return the least memory seen on a node of each type that runs its current image.
 
         `sharers` are the node classes with this list of images. `UpdateInstanceTypeCapacityFromNode` pools what it
         learns from them.
@@ -95,7 +95,7 @@ class Observations:
 
 
 def _image(images: Images, labels: Labels) -> str | None:
-    """Returns the first image that suits the labels. Images require only well-known keys, which a node may lack."""
+    """Return the first image that suits the labels. Images require only well-known keys, which a node may lack."""
     offered = from_labels(labels)
     for image, expressions in images:
         wanted = from_expressions(expressions)
@@ -105,7 +105,7 @@ def _image(images: Images, labels: Labels) -> str | None:
 
 
 def pool_that_stops_gauges(snapshot: Snapshot, rules: AwsRules) -> str:
-    """Returns a NodePool whose instance types cannot be listed, if that ends every update of the gauges."""
+    """Return a NodePool whose instance types cannot be listed, if that ends every update of the gauges."""
     if rules.failing_pool_stops_gauges:
         for pool in snapshot.pools.values():
             node_class = snapshot.node_classes.get(pool.node_class)
@@ -115,7 +115,7 @@ def pool_that_stops_gauges(snapshot: Snapshot, rules: AwsRules) -> str:
 
 
 def overwritten_zones(snapshot: Snapshot, metrics: OfferingMetrics | None, rules: AwsRules) -> frozenset[str]:
-    """Returns the zones in which nothing is marked available because another node class has no subnet there."""
+    """Return the zones in which nothing is marked available because another node class has no subnet there."""
     if not (metrics and rules.gauges_show_last_node_class):
         return frozenset()
     classes = [set(subnet_zones(each.status)) for ref, each in snapshot.node_classes.items() if ref.provider == EC2]

@@ -86,7 +86,7 @@ class OfferedTypes:
         return self._estimated(name, (ON_DEMAND, SPOT), suits=True)
 
     def offering_labels(self, offerings: tuple[Offering, ...], capacity_types: Values) -> Mapping[str, Values]:
-        """Returns the zone, zone ID and capacity type requirements."""
+        """Return the zone, zone ID and capacity type requirements."""
         keys = [each.key for each in offerings if each.available]
         if self._rules.labels_follow_availability:
             capacity_types = tuple(sorted({key.capacity_type for key in keys}))
@@ -114,7 +114,7 @@ class OfferedTypes:
         return tuple(offerings)
 
     def _is_sold(self, name: str, zone: str, reported: _Gauges) -> bool:
-        """Tells whether EC2 has the type in the zone. The on-demand gauge has a price even where it has not."""
+        """Tell whether EC2 has the type in the zone. The on-demand gauge has a price even where it has not."""
         if (types := self._region.zones.get(self._subnets[zone])) is not None and name in self._region.specs:
             return name in types
         spot_price, _ = reported.get((zone, SPOT), (1.0, False))

@@ -49,6 +49,8 @@ class _CatalogInputs(Value):
 
 
 class _AwsCaches:
+    """What resolvers share, so that a what-if does not work it out again."""
+
     def __init__(self) -> None:
         self.catalogs: LruCache[_CatalogInputs, PoolCatalog] = LruCache()
         self.offered_types: LruCache[tuple[OfferingConfig, AwsRules], OfferedTypes] = LruCache()
@@ -57,6 +59,8 @@ class _AwsCaches:
 
 
 class AwsResolver:
+    """Resolves node classes into the catalogs of one region."""
+
     def __init__(self, snapshot: Snapshot, pricing: PricingData, region: Ec2Region, rules: Rules) -> None:
         self._snapshot, self._pricing, self._region, self._rules = snapshot, pricing, region, rules
         self._caches = pricing.caches.of(_AwsCaches)

@@ -17,7 +17,7 @@ RESERVATIONS = "capacityReservationSelectorTerms"
 
 
 def still_found(before: NodeClass, after: NodeClass, claim: NodeClaim) -> Iterator[tuple[str, str, Finds]]:
-    """Yields each selector with the reason that Karpenter gives for its drift, in Karpenter's order."""
+    """Yield each selector with the reason that Karpenter gives for its drift, in Karpenter's order."""
     yield AMIS, "AMIDrift", _finds_image(before, after, claim)
     yield GROUPS, "SecurityGroupDrift", _finds_same_groups(before, after)
     # A NodeClaim records its zone but not its subnet, which may be any in that zone.
@@ -29,7 +29,7 @@ def still_found(before: NodeClass, after: NodeClass, claim: NodeClaim) -> Iterat
 
 
 def remaining_subnets(before: NodeClass, after: NodeClass) -> list[Term] | None:
-    """Returns the subnets that the class then has, if it names only known ones by their IDs."""
+    """Return the subnets that the class then has, if it names only known ones by their IDs."""
     known = {each.get("id"): each for each in before.status.get("subnets", ())}
     ids = _ids(_terms(after, SUBNETS))
     return [each for name, each in known.items() if name in ids] if ids and ids <= known.keys() else None
@@ -40,7 +40,7 @@ def _terms(node_class: NodeClass, selector: str) -> Sequence[Term]:
 
 
 def _ids(terms: Sequence[Term]) -> set[str]:
-    """Returns nothing unless each of them has an ID."""
+    """Return nothing unless each of them has an ID."""
     return {each["id"] for each in terms} if all(each.get("id") for each in terms) else set()
 
 
@@ -55,7 +55,7 @@ def _finds_image(before: NodeClass, after: NodeClass, claim: NodeClaim) -> Finds
 
 
 def _pinned_alias(node_class: NodeClass) -> str:
-    """Returns its alias if that names one release of the images, which no other release shares."""
+    """Return its alias if that names one release of the images, which no other release shares."""
     aliases = (term.get("alias", "") for term in _terms(node_class, AMIS))
     return next((alias for alias in aliases if not alias.endswith("@latest")), "")
 
@@ -72,7 +72,7 @@ def _finds_same_groups(before: NodeClass, after: NodeClass) -> Finds:
 
 
 def _known_from_terms(node_class: NodeClass, selector: str) -> Sequence[Term]:
-    """Stands in for a status that is missing. An empty entry is a resource of which nothing is known."""
+    """Stand in for a status that is missing. An empty entry is a resource of which nothing is known."""
     return [{"id": each} for each in sorted(_ids(_terms(node_class, selector)))] or [{}]
 
 

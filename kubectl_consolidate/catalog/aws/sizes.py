@@ -98,7 +98,7 @@ class Sizer(Value):
         return (11 * pods + 255) * MIB
 
     def _devices(self, name: str, spec: Spec) -> dict[str, int]:
-        """Returns the type's extended resources, leaving out those that it has none of."""
+        """Return the type's extended resources, leaving out those that it has none of."""
         devices = spec.gpu_resources() if spec.gpus else {}
         if not self.rules.reads_neuron_info:
             if neurons := _TRAINIUM_DEVICES.get(name) or sum(count for _, _, count in spec.accelerators):
@@ -136,7 +136,7 @@ def _evaluated(expressions: tuple[tuple[str, str], ...], variables: Variables) -
 
 
 def _reserved_cpu(cores: int) -> int:
-    """Returns in millicores 6% of the first core, 1% of the second, 0.5% of the next two and 0.25% of the rest."""
+    """Return in millicores 6% of the first core, 1% of the second, 0.5% of the next two and 0.25% of the rest."""
     second = 10 if cores > 1 else 0
     next_two = 5 * min(max(cores - 2, 0), 2)
     rest = max(cores - 4, 0) * 5 // 2

@@ -79,7 +79,7 @@ class Ec2Region(Region):
 
 
 def region_of_zone(zone: str) -> str:
-    """Returns the region of a zone, Local Zone or Wavelength Zone, or "" if the name is not one of AWS's."""
+    """Return the region of a zone, Local Zone or Wavelength Zone, or "" if the name is not one of AWS's."""
     match = _REGION.match(zone)
     return match[0] if match else ""
 
@@ -93,7 +93,7 @@ def is_region_name(text: str) -> bool:
 
 
 def specs_from_records(records: Iterable[Mapping[str, Any]]) -> dict[str, Spec]:
-    """Reduces `DescribeInstanceTypes` records, leaving out the types that Karpenter never asks for."""
+    """Reduce `DescribeInstanceTypes` records, leaving out the types that Karpenter never asks for."""
     return {
         record["InstanceType"]: _spec(record, arch)
         for record in sorted(records, key=lambda record: record["InstanceType"])

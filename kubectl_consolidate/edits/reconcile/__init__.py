@@ -58,7 +58,7 @@ def reconcile(
     *,
     observed: Snapshot | None = None,
 ) -> Reconciled:
-    """Makes the edits together. `random` draws among the nodes that kube-scheduler scores alike."""
+    """Make the edits together. `random` draws among the nodes that kube-scheduler scores alike."""
     return reconcile_change(snapshot, applied(snapshot, *edits), pricing, random, observed=observed)
 
 
@@ -70,7 +70,7 @@ def reconcile_change(
     *,
     observed: Snapshot | None = None,
 ) -> Reconciled:
-    """Reacts to the workloads, PDBs, NodePools and node classes that were added, changed or deleted.
+    """React to the workloads, PDBs, NodePools and node classes that were added, changed or deleted.
 
     `observed` is the real cluster, if `before` is a planned one.
     """

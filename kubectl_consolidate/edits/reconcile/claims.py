@@ -29,7 +29,7 @@ def claims_after(before: Snapshot, edited: Snapshot) -> tuple[NodeClaim, ...]:
 
 
 def class_drifts(before: Snapshot, edited: Snapshot) -> dict[str, Drift]:
-    """Returns what becomes of each NodeClaim whose node class is changed, by its name."""
+    """Return what becomes of each NodeClaim whose node class is changed, by its name."""
     old, new = before.node_classes, edited.node_classes
     changed = {ref for ref in old.keys() & new.keys() if old[ref] != new[ref]}
     return {

@@ -14,7 +14,7 @@ from kubectl_consolidate.scheduling.pod_sets import SelectorIndex
 
 
 def pdbs_after(before: Snapshot, after: Snapshot, changed_pods: Sequence[Pod]) -> tuple[Pdb, ...]:
-    """Recounts the PDBs that changed or whose pods did. The others keep the status that was read."""
+    """Recount the PDBs that changed or whose pods did. The others keep the status that was read."""
     if after.pdbs is before.pdbs and not changed_pods:
         return after.pdbs
     known = {pdb.ref: pdb for pdb in before.pdbs}

@@ -68,7 +68,7 @@ class Placement:
         return list(self._refused.values())
 
     def exists(self, pod: Pod) -> bool:
-        """Whether a pod that its controller asked for was created."""
+        """Return whether a pod that its controller asked for was created."""
         return pod.key in self._started
 
     @property
@@ -76,14 +76,14 @@ class Placement:
         return [node.state for node in self._launched]
 
     def current(self, pod: Pod) -> Pod:
-        """Returns a pod that was started as it is now: bound, or pending."""
+        """Return a pod that was started as it is now: bound, or pending."""
         return self._started[pod.key]
 
     def nodes_for_daemon(self, shape: PodShape) -> list[str]:
         return [node.state.name for node in self._scheduler.nodes_selected_by(shape)]
 
     def create(self, pod: Pod) -> None:
-        """Takes the pod as it will be once it runs. It waits for `schedule`."""
+        """Take the pod as it will be once it runs. It waits for `schedule`."""
         if self._admit(pod):
             self._waiting.append(pod)
 
@@ -97,7 +97,7 @@ class Placement:
         return True
 
     def create_on(self, pod: Pod, node_name: str) -> bool:
-        """Starts a DaemonSet's pod, which has no other node to go to. Returns whether it fits."""
+        """Start a DaemonSet's pod, which has no other node to go to. Return whether it fits."""
         if not self._admit(pod):
             return False
         node = self._view.index.node_index.by_name.get(node_name)
@@ -107,7 +107,7 @@ class Placement:
         return True
 
     def _preempt(self, pod: Pod, node: ExistingNode) -> bool:
-        """Evicts pods of lower priority, the lowest first, until it fits. If it never does, they all stay."""
+        """Evict pods of lower priority, the lowest first, until it fits. If it never does, they all stay."""
         lower = (each for each in node.state.pods if each.active and not each.daemon and each.priority < pod.priority)
         victims = []
         for victim in sorted(lower, key=lambda each: (each.priority, -each.created_at)):
@@ -145,7 +145,7 @@ class Placement:
             self._restart_timer(pod, node)
 
     def schedule(self) -> bool:
-        """Binds the waiting pods that fit, and returns whether any did."""
+        """Bind the waiting pods that fit, and return whether any did."""
         for each in self.refused:
             if not each.pod.daemon:
                 self.create(each.pod)  # A pod that has stopped since may have left room in its quota.
@@ -160,7 +160,7 @@ class Placement:
         return len(self._waiting) < len(waiting)
 
     def provision(self) -> bool:
-        """Buys nodes for the waiting pods, and binds each where the provisioner means it to go."""
+        """Buy nodes for the waiting pods, and bind each where the provisioner means it to go."""
         if not self._waiting:
             return False
         view, index = self._view, self._view.index

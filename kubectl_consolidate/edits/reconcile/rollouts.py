@@ -57,13 +57,13 @@ class Rollout:
         return self._stopped[len(self._created) :]
 
     def advance(self) -> bool:
-        """Creates and stops what can be without waiting for a new pod to run. Returns whether there was anything."""
+        """Create and stop what can be without waiting for a new pod to run. Return whether there was anything."""
         before = len(self._created), len(self._stopped)
         next(self._steps, None)
         return before != (len(self._created), len(self._stopped))
 
     def _run(self) -> Iterator[None]:
-        """Yields whenever it has to wait for new pods to be bound."""
+        """Yield whenever it has to wait for new pods to be bound."""
         return iter(())
 
     def _model(self, template: Workload) -> Pod:
@@ -247,7 +247,7 @@ _BY_KIND: dict[str, type[Rollout]] = {
 
 
 def roll_out(before: Snapshot, edited: Snapshot, placement: Placement) -> list[Rollout]:
-    """Runs the controllers of all changed workloads side by side, until each has finished or is stuck."""
+    """Run the controllers of all changed workloads side by side, until each has finished or is stuck."""
     rollouts = list(_rollouts(before, edited, placement))
     while True:
         advanced = [rollout.advance() for rollout in rollouts]

@@ -16,7 +16,7 @@ def template_changed(old: Workload, new: Workload) -> bool:
 
 
 def only_images_changed(old: Workload, new: Workload) -> bool:
-    """Whether the new pods ask for just what the old ones do, in the same number."""
+    """Return whether the new pods ask for just what the old ones do, in the same number."""
 
     def without_images(workload: Workload) -> Workload:
         shape = workload.template or PodShape()
@@ -33,7 +33,7 @@ def _template_of(workload: Workload) -> tuple[object, ...]:
 
 
 def pod_from(old: Workload, new: Workload, sibling: Pod | None, now: float) -> Pod:
-    """Returns a running pod of the new template, with no name and no node yet.
+    """Return a running pod of the new template, with no name and no node yet.
 
     A pod is more than its template: admission adds containers, requests, tolerations and labels. So the change of the
     template is made to a pod that the old one became, if there is such a sibling.

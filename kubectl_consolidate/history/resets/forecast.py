@@ -94,6 +94,8 @@ class _ResetSchedule(Value):
 
 
 class Forecaster:
+    """Forecasts whether each node's timer will run out."""
+
     def __init__(self, snapshot: Snapshot, pod_histories: PodHistories) -> None:
         self._snapshot = snapshot
         self._pod_histories = pod_histories
@@ -249,7 +251,7 @@ def _is_quiet(usual_gap: float, timer: float) -> bool:
 
 
 def _leaves_time_to_act(marked_after: float, gap: float, sleep: int) -> bool:
-    """Whether Karpenter wakes early enough while the mark is set. Both times count from the reset."""
+    """Return whether Karpenter wakes early enough while the mark is set. Both times count from the reset."""
     latest = gap - TIME_TO_ACT
     return latest - marked_after >= sleep or wakes_between(marked_after, latest)
 

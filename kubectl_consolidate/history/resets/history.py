@@ -43,7 +43,7 @@ class History(Value):
         )
 
     def by_workload(self) -> list[tuple[Ref, int]]:
-        """How many resets each workload caused, most first."""
+        """Return how many resets each workload caused, most first."""
         counts = Counter(reset.owner for reset in self.resets if reset.owner)
         return sorted(counts.items(), key=lambda entry: (-entry[1], entry[0]))
 
@@ -72,7 +72,7 @@ class Histories:
         return explained(written_at, self._pod_histories_on(node), self._restarts)
 
     def last_reset_is_ignored(self, node: NodeState) -> bool:
-        """Whether the NodeClaim's lastPodEventTime was written for a workload that is ignored."""
+        """Return whether the NodeClaim's lastPodEventTime was written for a workload that is ignored."""
         written_at = node.claim.last_pod_event_at if node.claim else None
         if written_at is None:
             return False

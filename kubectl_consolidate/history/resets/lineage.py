@@ -47,7 +47,7 @@ def job_of(pod: Pod) -> Ref | None:
 
 
 def is_ignored(workload: Ref, snapshot: Snapshot) -> bool:
-    """Whether an entry of `Snapshot.churn_ignored` names the workload, or its kind alone."""
+    """Return whether an entry of `Snapshot.churn_ignored` names the workload, or its kind alone."""
     return any(
         entry.kind.lower() == workload.kind.lower()
         and (not entry.name or (entry.namespace, entry.name) == (workload.namespace, workload.name))

@@ -14,7 +14,7 @@ def is_recording_alone(snapshot: Snapshot) -> bool:
 
 
 def cluster_of(recording: Recording, now: float | None = None) -> Snapshot:
-    """The nodes that a recording names, as it last saw them. `now` defaults to its end."""
+    """Return the nodes that a recording names, as it last saw them. `now` defaults to its end."""
     times = [span.end for span in recording.spans]
     for watched in recording.claims.values():
         times += [reset.at for reset in watched.resets] + [mark.at for mark in watched.marks]

@@ -21,7 +21,7 @@ _LOOK_BACK = 1800
 
 
 def longest_sleep(snapshot: Snapshot, events: EventIndex) -> int:
-    """Returns the longest recent pause between pod bindings in the whole cluster, up to five minutes."""
+    """Return the longest recent pause between pod bindings in the whole cluster, up to five minutes."""
     bindings = {pod.scheduled_at for pod in snapshot.pods} | {each.scheduled_at for each in events.pods.values()}
     start = snapshot.now - _LOOK_BACK
     times = [start, *sorted(at for at in bindings if at and start < at < snapshot.now), snapshot.now]
@@ -57,5 +57,5 @@ def _is_always_closed(pool: NodePool) -> bool:
 
 
 def wakes_between(start: float, end: float) -> bool:
-    """Whether one of the five-minute looks falls in this stretch, which is counted from the last binding."""
+    """Return whether one of the five-minute looks falls in this stretch, which is counted from the last binding."""
     return end // LONGEST_SLEEP > start // LONGEST_SLEEP

@@ -7,7 +7,7 @@ from kubectl_consolidate.history.resets.history import Histories
 
 
 def churning_nodes(snapshot: Snapshot, histories: Histories | None = None) -> frozenset[str]:
-    """The nodes whose timer recurring churn keeps from running out for long enough."""
+    """Return the nodes whose timer recurring churn keeps from running out for long enough."""
     histories = histories or Histories(snapshot)
     return frozenset(
         state.name

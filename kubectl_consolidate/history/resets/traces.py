@@ -69,7 +69,7 @@ class PodHistories:
         return self._by_node[node]
 
     def runs_of(self, cron_job: Ref) -> list[set[str]]:
-        """The nodes that each known run of a CronJob used, oldest run first."""
+        """Return the nodes that each known run of a CronJob used, oldest run first."""
         runs = sorted(self._jobs_of.get(cron_job, ()), key=lambda job: (self._job_pods[job][0][0], job))
         return [{node for _, node, _ in self._job_pods[job]} for job in runs]
 
@@ -132,7 +132,7 @@ class PodHistories:
         return (known.finished_at if known else None) or self.events.job_finished_at.get(job)
 
     def _cleaned_up_at(self, job: Ref, owner: Ref) -> float | None:
-        """When a finished Job was removed with its pods: by its TTL or its CronJob's history limit."""
+        """Return when a finished Job was removed with its pods: by its TTL or its CronJob's history limit."""
         finished_at = self._finished_at(job)
         if finished_at is None or job in self._snapshot.workloads:
             return None

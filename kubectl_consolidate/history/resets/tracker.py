@@ -164,7 +164,7 @@ class Tracker:
         return Reset(written_at, "controller-restart" if self._has_company(write) else "unknown")
 
     def _has_company(self, write: _Pending) -> bool:
-        """Whether another node was also reset with no pod change, as happens when a new controller starts."""
+        """Return whether another node was also reset with no pod change, as happens when a new controller starts."""
         written_at = write.claim.last_pod_event_at or 0.0
         (name, at), self._unexplained = self._unexplained, (write.claim.name, written_at)
         if name != write.claim.name and abs(written_at - at) <= _RESTART_SECONDS:

@@ -8,7 +8,7 @@ from kubectl_consolidate.report.context import Json
 
 
 def last_reset_json(reset: Reset) -> Json:
-    """The `lastResetBy` of a report."""
+    """Return the `lastResetBy` of a report."""
     if reset.cause == "pod":
         confidence = "certain" if reset.certain else "likely"
         return {"pod": reset.pod, "transition": reset.transition, "owner": str(reset.owner), "confidence": confidence}

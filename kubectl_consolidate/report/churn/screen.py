@@ -52,6 +52,8 @@ def headline(report: ChurnReport, context: Context) -> str:
 
 
 class ChurnScreen:
+    """Lays out a churn report on a terminal."""
+
     def __init__(self, report: ChurnReport, context: Context) -> None:
         self._report = report
         self._context = context

@@ -64,7 +64,7 @@ def show_strip(
 
 
 def strip_cells(history: History, timer: float | None, start: float, end: float, count: int) -> str:
-    """One glyph for each equal slice of the time from `start` to `end`."""
+    """Return one glyph for each equal slice of the time from `start` to `end`."""
     times = [reset.at for reset in history.resets]
     step = (end - start) / count
     cells = []
@@ -89,7 +89,7 @@ def strip_cells(history: History, timer: float | None, start: float, end: float,
 
 
 def describe_reset(reset: Reset | None) -> str:
-    """The last pod change in one phrase: `staging/thanos-store-0 was bound`."""
+    """Return the last pod change in one phrase: `staging/thanos-store-0 was bound`."""
     if reset is None:
         return "none since the node was initialized"
     if reset.cause == "unknown":
@@ -129,7 +129,7 @@ def _describe_shares(history: History, forecast: Forecast, most: int | None) -> 
 
 
 def describe_other_causes(causes: Counter[str]) -> str:
-    """The resets that no workload caused; empty if there are none."""
+    """Return the resets that no workload caused; empty if there are none."""
     wording = {"controller-restart": "came from a restart of Karpenter", "unknown": "had no known cause"}
     return " ".join(f"{plural(causes[cause], 'reset')} {words}." for cause, words in wording.items() if causes[cause])
 

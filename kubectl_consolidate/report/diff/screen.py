@@ -12,6 +12,8 @@ _MOST_ENTRIES = 8
 
 
 class DiffScreen:
+    """Lays out the harms and gains of a change on a terminal."""
+
     def __init__(self, report: DiffReport, fixes: FixWriter, context: Context) -> None:
         self._report = report
         self._fixes = fixes

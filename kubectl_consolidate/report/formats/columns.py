@@ -30,6 +30,8 @@ def _values(path: JSONPath, item: object) -> list[Any]:
 
 
 class Columns:
+    """The columns that `-o custom-columns` names."""
+
     def __init__(self, spec: str) -> None:
         self._headers = []
         self._paths = []

@@ -30,7 +30,7 @@ def opening_lists() -> Iterator[None]:
 
 
 def without_flags(text: str) -> str:
-    """Drops the clauses that say what to type next, since whoever reads a page did not run the command."""
+    """Drop the clauses that say what to type next, since whoever reads a page did not run the command."""
     kept: list[str] = []
     for clause in _CLAUSE_END.split(_FLAG_IN_BRACKETS.sub("", text)):
         if not _FLAG_OR_COMMAND.search(clause):

@@ -20,6 +20,8 @@ _FIGURES = (1, 2, 3, 4, 5)
 
 
 class HistoryScreen:
+    """Lays out a history report on a terminal."""
+
     def __init__(self, report: HistoryReport, fixes: FixWriter, context: Context, *, every_row: bool) -> None:
         self._report, self._fixes, self._context = report, fixes, context
         self._every_row = every_row

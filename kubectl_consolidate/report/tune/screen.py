@@ -21,6 +21,8 @@ from kubectl_consolidate.text.units import plural
 
 
 class TuneScreen:
+    """Lays out the priced options on a terminal."""
+
     def __init__(self, report: TuneReport, writer: FixWriter, context: Context) -> None:
         self._report = report
         self._writer = writer

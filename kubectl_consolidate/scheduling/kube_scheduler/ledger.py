@@ -45,6 +45,8 @@ class HeldTerm(NamedTuple):
 
 
 class Ledger:
+    """The load on each node, as kube-scheduler counts it."""
+
     def __init__(self, index: ClusterIndex) -> None:
         self._node_index = index.node_index
         self._topology = index.topology

@@ -18,7 +18,7 @@ from kubectl_consolidate.scheduling.volumes import driver_over_limit, volumes_of
 
 
 def sample_size(nodes: int) -> int:
-    """How many feasible nodes kube-scheduler finds before it stops looking."""
+    """Return how many feasible nodes kube-scheduler finds before it stops looking."""
     return max(100, nodes * max(5, 50 - nodes // 125) // 100)
 
 

@@ -20,7 +20,7 @@ PRICED_REGION = "us-east-1"
 
 
 def cached_region(region: str) -> Ec2Region | None:
-    """Returns the cached region, if there is one. Raises ValueError if its file is there but cannot be used."""
+    """Return the cached region, if there is one. Raise ValueError if its file is there but cannot be used."""
     if not is_region_name(region):
         return None
     path = cache_path("aws", region)
@@ -119,7 +119,7 @@ def with_public_prices(name: str, as_of: str, on_demand: dict[str, float], spot:
 
 
 def _types_in(mask: str) -> frozenset[str]:
-    """Unpacks a hexadecimal mask, whose lowest bit stands for the first embedded type."""
+    """Unpack a hexadecimal mask, whose lowest bit stands for the first embedded type."""
     bits = reversed(f"{int(mask, 16):b}")
     return frozenset(name for name, bit in zip(embedded_specs(), bits, strict=False) if bit == "1")
 

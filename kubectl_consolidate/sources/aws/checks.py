@@ -40,7 +40,7 @@ _STALE = 7 * 86400.0
 
 
 def metrics_problem(scrape: Scrape, region: str, stopped_by: str) -> Caveat | None:
-    """Returns why a scrape's prices cannot be used for a cluster in this region, if they cannot."""
+    """Return why a scrape's prices cannot be used for a cluster in this region, if they cannot."""
     metrics = scrape.gauges
     if not any(price for offerings in metrics.values() for price, _ in offerings.values()):
         # Only the leader runs the controllers that count.

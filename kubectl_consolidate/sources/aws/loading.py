@@ -30,7 +30,7 @@ def load_aws_pricing(
     auto_mode: bool = False,
     stopped_by: str = "",
 ) -> PricingData:
-    """Prefers the controller's metrics, then what `catalog refresh` fetched, then the embedded estimate.
+    """Prefer the controller's metrics, then what `catalog refresh` fetched, then the embedded estimate.
 
     `stopped_by` is the NodePool that keeps the controller from writing its gauges, if there is one.
     """
@@ -52,13 +52,13 @@ def load_aws_pricing(
 
 
 def aws_pricing_to_json(pricing: PricingData) -> dict[str, Any]:
-    """Returns what `catalog refresh` fetched, if it is in use, for a snapshot to store."""
+    """Return what `catalog refresh` fetched, if it is in use, for a snapshot to store."""
     region = pricing.region(Ec2Region)
     return {"aws": region_to_json(region)} if region and region.source != "embedded" else {}
 
 
 def aws_region_of(snapshot: Snapshot) -> str:
-    """Returns the region that Karpenter launches in, or "" if the cluster shows none.
+    """Return the region that Karpenter launches in, or "" if the cluster shows none.
 
     Other nodes, such as hybrid ones, may be anywhere, so they count only when nothing of Karpenter's tells.
     """

@@ -42,7 +42,7 @@ def _json(text: str) -> Any:
 
 
 def _yaml_as_json(text: str) -> Any:
-    """Reads YAML and passes it through JSON, because a snapshot stores the document in that form."""
+    """Read YAML and pass it through JSON, because a snapshot stores the document in that form."""
     from kubectl_consolidate.sources.files.yaml_documents import yaml_documents
 
     return json.loads(json.dumps(list(yaml_documents(text)), default=str, skipkeys=True))
@@ -152,7 +152,7 @@ def _price(value: Any) -> float | None:
 
 
 def _words(value: Any, where: str) -> tuple[str, ...]:
-    """Returns label values. YAML reads an unquoted 4 or true as a number or a boolean, and 1.10 as 1.1."""
+    """Return label values. YAML reads an unquoted 4 or true as a number or a boolean, and 1.10 as 1.1."""
     if value is None:
         return ()
     values = value if isinstance(value, list) else [value]
@@ -174,7 +174,7 @@ def _resources(raw: Raw, key: str, *, needs: tuple[str, ...]) -> Resources:
 
 
 def _lower_keys(raw: Any) -> Any:
-    """Lowers the case of field names, because Go reads them in any case and KWOK's files mix them."""
+    """Lower the case of field names, because Go reads them in any case and KWOK's files mix them."""
     return {str(key).lower(): value for key, value in raw.items()} if isinstance(raw, dict) else raw
 
 

@@ -21,7 +21,7 @@ from kubectl_consolidate.sources.prices import Scrape
 def load_pricing(
     snapshot: Snapshot, scrape: Scrape | None, catalog_path: str | None = None, saved: Mapping[str, Any] | None = None
 ) -> PricingData:
-    """Reads what the cluster's providers need.
+    """Read what the cluster's providers need.
 
     `saved` is what `pricing_to_json` gave. It stands in for this machine's cache, so that a replay is exact.
     """
@@ -33,7 +33,7 @@ def load_pricing(
 
 
 def pricing_to_json(pricing: PricingData) -> dict[str, Any]:
-    """Returns the inputs that are neither embedded nor in the scrape."""
+    """Return the inputs that are neither embedded nor in the scrape."""
     file = {"file": pricing.catalog_file.document} if pricing.catalog_file else {}
     commitments = {"commitments": commitments_to_json(pricing.commitments)} if pricing.commitments else {}
     return file | commitments | aws_pricing_to_json(pricing) | azure_pricing_to_json(pricing)

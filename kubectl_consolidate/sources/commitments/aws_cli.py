@@ -69,7 +69,7 @@ class AwsReplies:
         self._rates: defaultdict[str, dict[str, float]] = defaultdict(dict)
 
     def add(self, document: Raw) -> bool:
-        """Return whether the reply lists anything. Raises ValueError."""
+        """Return whether the reply lists anything. Raise ValueError."""
         reply = project(_REPLIES, document)
         if not reply:
             raise ValueError(
@@ -99,7 +99,7 @@ class AwsReplies:
         return bool(entries or reply.keys() & cost_explorer.REPLIES.keys())
 
     def commitments(self, now: float, *, has_own_plans: bool) -> Iterator[Commitment]:
-        """Yield those that apply to this region's nodes. Raises ValueError."""
+        """Yield those that apply to this region's nodes. Raise ValueError."""
         if unclaimed := [name for name, rates in self._rates.items() if rates and name not in self._plans]:
             raise ValueError(
                 f"there are rates for Savings Plan {unclaimed[0]}, but not the plan; "

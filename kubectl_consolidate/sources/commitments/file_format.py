@@ -59,7 +59,7 @@ _DOCUMENT = {
 
 
 def parse_commitments(document: Raw, currency: str) -> Commitments:
-    """Return what a document lists. `currency` is that of the prices. Raises ValueError."""
+    """Return what a document lists. `currency` is that of the prices. Raise ValueError."""
     checked = project(_DOCUMENT, document)
     _refuse_unknown_fields(_DOCUMENT, document, "")
     check_currency(checked.get("currency"), currency)

@@ -34,6 +34,8 @@ class SavedList:
 
 
 class Census:
+    """Counts the objects of a dump as its lists are read."""
+
     def __init__(self) -> None:
         self.lists: list[SavedList] = []
         self.counts: Counter[str] = Counter()
@@ -45,7 +47,7 @@ class Census:
         return self.lists[-1]
 
     def merge(self, other: "Census", saved: SavedList) -> None:
-        """Takes in the census of a part of that list."""
+        """Take in the census of a part of that list."""
         self.counts.update(other.counts)
         self.stripped.update(other.stripped)
         self.ready_pods |= other.ready_pods

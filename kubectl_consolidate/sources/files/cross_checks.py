@@ -48,12 +48,12 @@ def cross_check(snapshot: Snapshot, census: Census) -> Iterator[Caveat]:
 
 
 def _is_many(odd: int, total: int) -> bool:
-    """Whether more objects disagree than a cluster changes while it is being saved."""
+    """Return whether more objects disagree than a cluster changes while it is being saved."""
     return odd > 2 + 0.03 * total or (odd >= 2 and odd >= total / 4)
 
 
 def _changing(snapshot: Snapshot) -> set[Ref]:
-    """Returns the workloads and nodes that events show to have just been scaled or removed."""
+    """Return the workloads and nodes that events show to have just been scaled or removed."""
     since = snapshot.now - _MOVING_SECONDS
     recent = (event for event in snapshot.events if event.last_at > since)
     removed = NodeReached("removed")
@@ -75,7 +75,7 @@ def _stripped_fields(census: Census) -> Iterator[FieldStripped]:
 
 
 def _declared_pods(snapshot: Snapshot, ready_pods: dict[Ref, int]) -> Counter[Ref]:
-    """Returns how many pods each workload has by its own account: its status, or without one its spec.
+    """Return how many pods each workload has by its own account: its status, or without one its spec.
 
     ReplicaSets are summed by their Deployment, so that a rollout changes nothing.
     """
@@ -114,7 +114,7 @@ def _missing_pods(snapshot: Snapshot, census: Census, changing: set[Ref]) -> Pod
 
 
 def _slack(workload: Ref, declared: int, joined: int) -> float:
-    """Returns how many pods a workload may lack. Every DaemonSet is a little short while nodes come and go."""
+    """Return how many pods a workload may lack. Every DaemonSet is a little short while nodes come and go."""
     return min(joined + 2 + declared / 10, declared - 1) if workload.kind == "DaemonSet" else 0
 
 
@@ -158,7 +158,7 @@ def _missing_nodes(snapshot: Snapshot, changing: set[Ref]) -> ObjectsMissing | N
 
 
 def _is_new(moment: float, newest_listed: float, snapshot: Snapshot) -> bool:
-    """Whether an object could have appeared after its kind was listed."""
+    """Return whether an object could have appeared after its kind was listed."""
     return moment > max(newest_listed, snapshot.now - _MOVING_SECONDS)
 
 

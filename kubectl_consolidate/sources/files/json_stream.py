@@ -41,7 +41,7 @@ class JsonDocuments:
         self._ended = False
 
     def each(self, take_items: ItemSink) -> Iterator[dict[str, Any]]:
-        """Yields each document once it is whole. Its items have gone to `take_items` by then, leaving an empty list."""
+        """Yield each document once it is whole. Its items have gone to `take_items` by then, leaving an empty list."""
         while opener := self._peek():
             if opener == "[":
                 take_items({}, self._items())
@@ -91,7 +91,7 @@ class JsonDocuments:
         return items
 
     def _members(self, opener: str, closer: str) -> Iterator[None]:
-        """Pauses before each member, which the caller reads."""
+        """Pause before each member, which the caller reads."""
         self._expect(opener)
         if self._peek() == closer:
             self._position += 1
@@ -108,7 +108,7 @@ class JsonDocuments:
         return found
 
     def _peek(self) -> str:
-        """The next character that is not white space; nothing at the end."""
+        """Return the next character that is not white space; nothing at the end."""
         while True:
             self._position = _SPACE.match(self._text, self._position).end()  # type: ignore[union-attr]
             if self._ended or len(self._text) - self._position > _LOOKAHEAD:

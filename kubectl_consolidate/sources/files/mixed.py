@@ -15,7 +15,7 @@ _MOST_COMPARED = 12
 
 
 def refuse_mixed_dumps(lists: Sequence[SavedList], snapshot: Snapshot) -> None:
-    """Raises ConsolidateError."""
+    """Raise ConsolidateError."""
     largest = sorted(lists, key=lambda each: (-_size(each), each.origin))[:_MOST_COMPARED]
     for first, second in combinations(largest, 2):
         if difference := _difference(first, second):
@@ -41,7 +41,7 @@ def _size(saved: SavedList) -> int:
 
 
 def _difference(first: SavedList, second: SavedList) -> str:
-    """Returns how two lists of the same things disagree, or "" if they could be parts of one dump."""
+    """Return how two lists of the same things disagree, or "" if they could be parts of one dump."""
     namespaces = first.pods.keys() & second.pods.keys()
     pods = [{f"{space}/{name}" for space in namespaces for name in each.pods[space]} for each in (first, second)]
     are_whole_dumps = bool(first.nodes & second.nodes and pods[0] & pods[1])

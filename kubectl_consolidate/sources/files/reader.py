@@ -34,6 +34,8 @@ class _Foreign(ValueError):
 
 
 class _NotKubernetes(_Foreign):
+    """A file holds something other than Kubernetes objects."""
+
     def __init__(self) -> None:
         super().__init__(
             "not a Kubernetes object or list; it should be the output of kubectl get -o json or -o yaml, "
@@ -44,7 +46,7 @@ class _NotKubernetes(_Foreign):
 def read_files(
     paths: Iterable[str], collector: Collector, slice_map: "TrialMap | None" = None, *, every_subfolder: bool = False
 ) -> SourceMetadata:
-    """Gives every object to the collector and returns the rest. Raises ConsolidateError.
+    """Give every object to the collector and return the rest. Raise ConsolidateError.
 
     With `slice_map`, a large list is read in slices, and the collector gets its objects already parsed.
     """
@@ -64,6 +66,8 @@ def read_files(
 
 
 class _FileReader:
+    """Gives the objects of files and folders to a collector, and keeps whatever else they hold."""
+
     def __init__(self, collector: Collector) -> None:
         self._collector = collector
         self._recordings = RecordingReader()
@@ -120,7 +124,7 @@ class _FileReader:
             self._skipped += foreign
 
     def read_file(self, path: str, *, skip_foreign: bool = False) -> bool:
-        """Returns False if the file holds nothing for us."""
+        """Return False if the file holds nothing for us."""
         origin = _origin(path)
         with errors_named(origin), nullcontext(sys.stdin.buffer) if path == "-" else open_input(path) as stream:
             taken: list[bool] = []  # for each document, whether it was a line of a recording
@@ -207,7 +211,7 @@ class _FileReader:
                 self._listed_kinds.add(kind)
 
     def _take_items(self, head: dict[str, Any], items: Iterable[Any], origin: str) -> list[Any]:
-        """Returns those that must wait, because the list says what they are only after them."""
+        """Return those that must wait, because the list says what they are only after them."""
         if is_snapshot(head) and "formatVersion" in head:
             check_version(head)
         kind = _item_kind(head)

@@ -50,7 +50,7 @@ def _unpickled(pickled: bytes) -> Slice:
 
 
 def read_in_slices(path: str, slice_map: "TrialMap") -> list[Slice]:
-    """Returns nothing if the file is small, or is not one faultless and uncompressed List."""
+    """Return nothing if the file is small, or is not one faultless and uncompressed List."""
     if not os.path.isfile(path) or os.path.getsize(path) < 2 * SLICE_BYTES:
         return []
     try:
@@ -61,7 +61,7 @@ def read_in_slices(path: str, slice_map: "TrialMap") -> list[Slice]:
 
 
 def _cuts(path: str) -> Iterator[int]:
-    """Yields the positions of the list's opening bracket, of commas between items, and of the end of the file."""
+    """Yield the positions of the list's opening bracket, of commas between items, and of the end of the file."""
     with open_input(path) as file:
         if not (head := _HEAD.match(file.read(_SEARCHED_BYTES))):
             return

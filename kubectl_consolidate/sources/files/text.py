@@ -93,7 +93,7 @@ class Text:
         return data
 
     def _unpacked(self, archive: gzip.GzipFile, size: int) -> bytes:
-        """Keeps what came before a cut, which `GzipFile.read` would lose."""
+        """Keep what came before a cut, which `GzipFile.read` would lose."""
         data = bytearray()
         try:
             while len(data) < size and not self.archive_cut_off and (more := archive.read1(size - len(data))):

@@ -46,7 +46,7 @@ class _Loader(GoLoader):
 
 
 def yaml_documents(text: str) -> Iterator[Any]:
-    """Skips empty documents. Raises ValueError."""
+    """Skip empty documents. Raise ValueError."""
     try:
         _check_limits(text)
         yield from (document for document in yaml.load_all(text, _Loader) if document is not None)
@@ -69,7 +69,7 @@ def _advice(text: str) -> str:
 
 
 def _check_limits(text: str) -> None:
-    """Runs first, since libyaml crashes on deep nesting and a few aliases can stand for billions of values."""
+    """Run first, since libyaml crashes on deep nesting and a few aliases can stand for billions of values."""
     sizes: dict[str | None, int] = {}
     opened: list[tuple[str | None, int]] = []
     values = aliased = 0

@@ -89,7 +89,7 @@ class Api:
         self._login.stop_prompting(seconds)
 
     def close(self) -> None:
-        """Ends the retries of every thread."""
+        """End the retries of every thread."""
         self._closed.set()
         for client in self._login.latest.clients.values():
             client.rest_client.close()
@@ -102,7 +102,7 @@ class Api:
         return self.in_time(path, partial(self._read, path, query, **options))
 
     def in_time(self, path: str, request: Callable[[], T]) -> T:
-        """Makes --request-timeout the deadline of a whole request: connecting, retrying and reading."""
+        """Make --request-timeout the deadline of a whole request: connecting, retrying and reading."""
         if not self._request_timeout:
             return request()
         try:
@@ -117,7 +117,7 @@ class Api:
     def pages(
         self, resource: Resource, query: Query | None = None, *, namespace: str = "", accept: str = _JSON
     ) -> Iterator[Page]:
-        """Ends only after the last page: a list that cannot be finished raises."""
+        """End only after the last page: a list that cannot be finished raises."""
         path = resource.path(namespace)
         token, attempts = "", 1
         while True:
@@ -163,7 +163,7 @@ class Api:
     def watch(
         self, resource: Resource, resource_version: str, *, seconds: int = WATCH_SECONDS
     ) -> Iterator[RawWatchEvent]:
-        """One connection's events. Ends when the server closes it: go on from the last version seen.
+        """Yield one connection's events. Ends when the server closes it: go on from the last version seen.
 
         Raises Expired when that version is too old, and Unavailable when the connection fails.
         """
@@ -248,7 +248,7 @@ class Api:
         return document
 
     def _unpack(self, body: Raw, resource: Resource) -> tuple[list[Raw], Raw]:
-        """Returns the items and metadata of a list. Go writes null for what is empty."""
+        """Return the items and metadata of a list. Go writes null for what is empty."""
         items, metadata = body.get("items", False), body.get("metadata") or {}
         if isinstance(items, list | None) and isinstance(metadata, dict):
             identity = {"kind": resource.kind, "apiVersion": resource.api_version}

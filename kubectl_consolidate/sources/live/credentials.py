@@ -64,7 +64,7 @@ class Login:
         return self.latest
 
     def renew(self, stale: Credentials) -> bool:
-        """Signs in again, unless another thread just has. Returns whether there is anything new to try."""
+        """Signs in again, unless another thread just has. Return whether there is anything new to try."""
         with self._lock:
             if self.latest is stale:
                 self.latest = sign_in(self._target, interactive=self._interactive)
@@ -72,7 +72,7 @@ class Login:
 
 
 def sign_in(target: Target, *, interactive: bool = True) -> Credentials:
-    """Runs the credential plugin, if there is one, exactly once. Never writes to the kubeconfig."""
+    """Run the credential plugin, if there is one, exactly once. Never writes to the kubeconfig."""
     cluster = target.cluster
     try:
         user, expires_at = _static_user(target, interactive)

@@ -56,7 +56,7 @@ class TimedOut(Unavailable):
 
 
 def status_message(body: bytes) -> str:
-    """The message of a Status object. Any other body, such as a gateway's HTML page, says nothing of use."""
+    """Return the message of a Status object. Any other body, such as a gateway's HTML page, says nothing of use."""
     try:
         return " ".join(json.loads(body)["message"].split())[:300]
     except (AttributeError, KeyError, TypeError, ValueError):

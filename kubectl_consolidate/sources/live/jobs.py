@@ -20,7 +20,7 @@ OPTIONAL_LIST_SECONDS = 30.0
 
 
 def within(seconds: float, work: Callable[[], T]) -> T:
-    """Raises TimeoutError if the work takes longer. A socket's timeout would limit only each silence."""
+    """Raise TimeoutError if the work takes longer. A socket's timeout would limit only each silence."""
     outcome: Future[T] = Future()
 
     def run() -> None:
@@ -34,7 +34,7 @@ def within(seconds: float, work: Callable[[], T]) -> T:
 
 
 def optional_list(pages: Iterable[T]) -> Iterator[T]:
-    """Raises ApiError once the waits for the pages add up to the limit. The time spent handling them is free."""
+    """Raise ApiError once the waits for the pages add up to the limit. The time spent handling them is free."""
     remaining, seconds = iter(pages), OPTIONAL_LIST_SECONDS
     while True:
         began = time.monotonic()

@@ -71,7 +71,7 @@ def choose_target(flags: ConnectionFlags) -> Target:
 
 
 def context_namespace(flags: ConnectionFlags) -> str | None:
-    """Returns the namespace that the context gives to objects that name none."""
+    """Return the namespace that the context gives to objects that name none."""
     merged = _merge(_paths(flags))
     namespace = merged.entry("context", flags.context or merged.current_context).get("namespace")
     return str(namespace) if namespace else None
@@ -85,7 +85,7 @@ def context_names(flags: ConnectionFlags) -> list[str]:
 
 
 def content_of(entry: Entry, field: str) -> bytes:
-    """Returns a certificate or key, which an entry holds either as data or as the path of a file."""
+    """Return a certificate or key, which an entry holds either as data or as the path of a file."""
     if data := entry.get(f"{field}-data"):
         return base64.b64decode(data)
     return Path(entry[field]).read_bytes() if field in entry else b""

@@ -54,7 +54,7 @@ def read_logs(api: Api, controller: Controller | None) -> LogReading:
 
 
 def _runs(pod: Raw, container: str) -> list[dict[str, str]]:
-    """A query for the container's current run, and one for its previous run if it has restarted."""
+    """Return a query for the container's current run, and one for its previous run if it has restarted."""
     names = [each["name"] for each in part(pod, "spec").get("containers", ())]
     status = part(pod, "status")
     if status.get("phase") == "Pending" or not names:

@@ -54,6 +54,8 @@ def read_cluster(
 
 
 class _ClusterReader:
+    """Lists every kind of a live cluster into a collector."""
+
     def __init__(self, api: Api, collector: Collector, wants_metrics: bool, progress: Progress) -> None:
         self._api = api
         self._collector = collector
@@ -190,7 +192,7 @@ class _ClusterReader:
             yield from self._api.pages(resource)
 
     def _pod_metrics(self) -> Iterator[Page]:
-        """Asks once and briefly: metrics-server is often registered but down, and it does not page."""
+        """Ask once and briefly: metrics-server is often registered but down, and it does not page."""
         if version := self._discovery.best_version("metrics.k8s.io"):
             resource = resources.Resource("PodMetrics", f"metrics.k8s.io/{version}", "pods")
             yield self._api.list_once(resource, _POD_METRICS_SECONDS)
@@ -241,7 +243,7 @@ class Discovery:
         raise ConsolidateError(f"Karpenter is not installed in {context}: it has no NodePool or NodeClaim CRDs")
 
     def best_version(self, group: str) -> str | None:
-        """Asks nothing of the group's own server, which for an aggregated API may be down."""
+        """Ask nothing of the group's own server, which for an aggregated API may be down."""
         return next(iter(self._versions.get(group, ())), None)
 
     def find(self, group: str, kind: str) -> Resource | None:

@@ -24,7 +24,7 @@ SYSTEM_BUNDLES = (
 
 
 def trusting(authorities: bytes, *, verify: bool) -> ssl.SSLContext:
-    """Returns a context that trusts the given PEM certificates, or the system's if there are none."""
+    """Return a context that trusts the given PEM certificates, or the system's if there are none."""
     context = create_urllib3_context(cert_reqs=ssl.CERT_REQUIRED if verify else ssl.CERT_NONE)
     # Go trusts any certificate that it is given, root or not, and does not ask for key identifiers or key usage.
     context.verify_flags = ssl.VERIFY_X509_TRUSTED_FIRST | ssl.VERIFY_X509_PARTIAL_CHAIN
@@ -50,7 +50,7 @@ def _trust_the_system(context: ssl.SSLContext) -> None:
 
 
 def present(context: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
-    """Makes the context show a client certificate."""
+    """Make the context show a client certificate."""
     try:
         with _as_path(certificate) as certificate_path, _as_path(key) as key_path:
             context.load_cert_chain(certificate_path, key_path, password="")

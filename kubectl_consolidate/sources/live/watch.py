@@ -65,7 +65,7 @@ class Watch:
         self._tracker.pods_listed(pods.items, self.started_at)
 
     def follow(self) -> Iterator[WatchEvent | Period | Notice]:
-        """Goes on until `stop`. A Period says, now and then, for how long nothing has been missed."""
+        """Go on until `stop`. A Period says, now and then, for how long nothing has been missed."""
         try:
             yield from self._listen(_Stream.run, lambda: self._stopping)
             # The open connections may have died unnoticed, so only new ones can vouch for the last moments.
@@ -79,7 +79,7 @@ class Watch:
             yield Notice("unconfirmed", format_time(confirmed_until))
 
     def stop(self) -> None:
-        """Takes no lock, so that a signal handler may call it."""
+        """Take no lock, so that a signal handler may call it."""
         self._stopping = True
 
     def _is_caught_up(self, stopped_at: float) -> bool:
@@ -184,7 +184,7 @@ class _Stream:
             self._stopped.wait(RETRY_PAUSES[min(failures, len(RETRY_PAUSES) - 1)])
 
     def _watch_once(self, seconds: int) -> bool:
-        """Returns whether the server kept the watch open for all its time, which proves that nothing was missed."""
+        """Return whether the server kept the watch open for all its time, which proves that nothing was missed."""
         began_at, count = time.time(), 0
         for event in self._api.watch(self._resource, self._version, seconds=seconds):
             if self._stopped.is_set():

@@ -77,7 +77,7 @@ class LogBuilder:
         }
 
     def add(self, line: Line) -> None:
-        """Takes one decoded line of Karpenter's. One that makes no sense is counted as skipped."""
+        """Take one decoded line of Karpenter's. One that makes no sense is counted as skipped."""
         try:
             message, moment = line["message"], datetime.fromisoformat(line["time"])
             at = moment.timestamp()
@@ -97,7 +97,7 @@ class LogBuilder:
             self._end = at
 
     def merge(self, log: ControllerLog) -> None:
-        """Takes a log that was read before, as a snapshot holds."""
+        """Take a log that was read before, as a snapshot holds."""
         self.lines += log.lines
         self.skipped += log.skipped
         self._start, self._end = min(self._start, log.start), max(self._end, log.end)
@@ -110,7 +110,7 @@ class LogBuilder:
         self._restarts.update(log.restarts)
 
     def build(self) -> ControllerLog | None:
-        """Returns None if no line was Karpenter's. It empties the builder, so as not to hold everything twice."""
+        """Return None if no line was Karpenter's. It empties the builder, so as not to hold everything twice."""
         if self._start > self._end:
             return None
         return ControllerLog(
@@ -126,7 +126,7 @@ class LogBuilder:
         )
 
     def _claim(self, line: Line, step: int, at: float) -> list[Any]:
-        """Notes when the line's NodeClaim first took the step, and returns its record."""
+        """Note when the line's NodeClaim first took the step, and return its record."""
         name = line["NodeClaim"]["name"]
         claim = self._claims.get(name)
         if claim is None:

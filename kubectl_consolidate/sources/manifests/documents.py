@@ -34,6 +34,8 @@ _HELM_LINES = re.compile(
 
 
 class ManifestFiles:
+    """Reads the objects of manifests, and notes what it passes over."""
+
     def __init__(self) -> None:
         self.unread: list[PathNotRead] = []
         self._foreign: list[str] = []
@@ -43,7 +45,7 @@ class ManifestFiles:
         return [*self.unread, *([FilesSkipped(tuple(self._foreign))] if self._foreign else [])]
 
     def objects_in(self, path: str) -> Iterator[tuple[Raw, str]]:
-        """Yield each object with its origin. Raises ConsolidateError."""
+        """Yield each object with its origin. Raise ConsolidateError."""
         if os.path.basename(path) in _KUSTOMIZATIONS and os.path.isfile(path):
             path = os.path.dirname(path) or "."
         if path != "-" and os.path.isdir(path):

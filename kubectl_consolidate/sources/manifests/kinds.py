@@ -60,7 +60,7 @@ def is_helm_test(raw: Raw) -> bool:
 
 
 def is_irrelevant(raw: Raw, *, deleted: bool) -> bool:
-    """Whether an object that is not applied has no bearing on where pods run."""
+    """Return whether an object that is not applied has no bearing on where pods run."""
     kind = raw["kind"]
     if is_helm_test(raw) or kind in _PODLESS_KINDS:
         return True
@@ -92,7 +92,7 @@ def _known_types() -> dict[str, dict[str, str]]:
 
 
 def unknown_fields(raw: Raw) -> Iterator[tuple[str, str]]:
-    """Yields the path of each unknown field, and the known name that is most like it, if any is."""
+    """Yield the path of each unknown field, and the known name that is most like it, if any is."""
     is_older_autoscaler = raw["apiVersion"] == "autoscaling/v1"
     if raw["kind"] in _known_types() and not is_older_autoscaler:
         yield from _unknown_in(raw, raw["kind"], fields_of(raw), "")

@@ -201,7 +201,7 @@ def _misses_own_pods(raw: Raw) -> bool:
 
 
 def _refusal(raw: Raw) -> str:
-    """Says why the API server would refuse the object, where taking it as it is would give a wrong answer."""
+    """Say why the API server would refuse the object, where taking it as it is would give a wrong answer."""
     kind, spec = raw["kind"], part(raw, "spec")
     whole = "give the whole object, not a patch"
     if kind in kinds.WORKLOAD_KINDS and not part(_pod_template(raw), "spec").get("containers"):

@@ -53,7 +53,7 @@ class Collector:
         self._events_left_out = False
 
     def add(self, raw: Any, origin: str, *, api_version: str = "", kind: str = "") -> None:
-        """Takes one object, or raises ConsolidateError naming `origin`. Unknown kinds are ignored.
+        """Take one object, or raise ConsolidateError naming `origin`. Unknown kinds are ignored.
 
         The items of a typed list such as a PodList do not say what they are; `api_version` and `kind` say it for them.
         """
@@ -73,7 +73,7 @@ class Collector:
             raise ConsolidateError(f"{origin}: {_describe(raw)}: its kind must be spelled {intended}")
 
     def merge(self, other: "Collector") -> None:
-        """Takes every object that the other has taken."""
+        """Take every object that the other has taken."""
         self.newest_time = max(self.newest_time, other.newest_time)
         self._events_left_out |= other._events_left_out
         for family, entries in other._entries.items():
@@ -81,17 +81,17 @@ class Collector:
                 self._enter(family, ref, entry)
 
     def drop(self, kind: str) -> None:
-        """Forgets every object of a kind, as when its list starts over."""
+        """Forget every object of a kind, as when its list starts over."""
         family = family_of(kind)
         self._entries[family] = {ref: entry for ref, entry in self._entries[family].items() if ref.kind != kind}
 
     def parsed(self, kind: str) -> list[Any]:
-        """The typed objects of one kind so far, sorted by namespace and name."""
+        """Return the typed objects of one kind so far, sorted by namespace and name."""
         entries = self._entries[family_of(kind)]
         return [entries[ref].value for ref in sorted(entries)]
 
     def kinds(self) -> set[str]:
-        """Those of which there is an object."""
+        """Return those of which there is an object."""
         node_classes = {ref.kind for ref in self._entries[NODE_CLASS]}
         return {kind for kind, entries in self._entries.items() if entries and kind != NODE_CLASS} | node_classes
 
@@ -187,7 +187,7 @@ class Collector:
             self._trim_events()
 
     def _line(self, ref: Ref, raw: Raw, parsed: Any) -> str:
-        """What a subclass wants kept of the raw object."""
+        """Return what a subclass wants kept of the raw object."""
         return ""
 
     def _trim_events(self) -> None:

@@ -47,7 +47,7 @@ def _count(text: str) -> int:
 
 
 def parse_default_spreads(written: str) -> tuple[Spread, ...]:
-    """Takes YAML or JSON. Raises ValueError."""
+    """Take YAML or JSON. Raise ValueError."""
     import yaml
 
     try:
@@ -58,7 +58,7 @@ def parse_default_spreads(written: str) -> tuple[Spread, ...]:
 
 
 def spread_to_json(spread: Spread) -> dict[str, Any]:
-    """Returns what `parse_spread` reads."""
+    """Return what `parse_spread` reads."""
     return {
         "topologyKey": spread.topology_key,
         "maxSkew": spread.max_skew,

@@ -194,7 +194,7 @@ _FIELD_TYPES: dict[FieldType, Schema] = {
 
 
 def _declared(field: Field) -> Schema:
-    """Turns a provider's declaration of a field into its schema."""
+    """Turn a provider's declaration of a field into its schema."""
     if isinstance(field, FieldType):
         return _FIELD_TYPES[field]
     if isinstance(field, Mapping):
@@ -452,7 +452,7 @@ CONTROLLER_FIELDS = {
 
 
 def fields_of(raw: values.Raw) -> Schema:
-    """Returns the schema of an object. That of a node class is what its provider declares."""
+    """Return the schema of an object. That of a node class is what its provider declares."""
     family = family_of(raw["kind"])
     if family == NODE_CLASS:
         group = raw["apiVersion"].rpartition("/")[0]

@@ -54,7 +54,7 @@ KINDS = {
 
 
 def family_of(kind: str) -> str:
-    """The kind's key in KINDS."""
+    """Return the kind's key in KINDS."""
     return NODE_CLASS if kind.endswith(NODE_CLASS) else kind
 
 

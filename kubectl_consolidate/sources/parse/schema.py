@@ -81,7 +81,7 @@ class MapOf(Value):
 
 
 def project(schema: Schema, value: Any) -> Any:
-    """The fields of the value that the schema names, in the schema's order. Raises FieldError."""
+    """Return the fields of the value that the schema names, in the schema's order. Raise FieldError."""
     if isinstance(schema, dict):
         if not isinstance(value, dict):
             raise _wrong_type("an object", value)
@@ -94,7 +94,7 @@ def project(schema: Schema, value: Any) -> Any:
 
 
 def paths(schema: Schema, stop_at: Schema = None, prefix: str = "") -> Iterator[str]:
-    """Every field of a schema, such as `spec.taints[].key`, without going into the part `stop_at`."""
+    """Yield every field of a schema, such as `spec.taints[].key`, without going into the part `stop_at`."""
     if isinstance(schema, list):
         yield from paths(schema[0], stop_at, f"{prefix}[]")
     elif isinstance(schema, dict) and schema and schema is not stop_at:

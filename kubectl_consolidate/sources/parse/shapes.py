@@ -80,7 +80,7 @@ def _shared_shape(**named: Any) -> PodShape:
 
 
 def pickle_shape(shape: PodShape) -> tuple[Any, ...]:
-    """Pickles a shape so that it is unpickled as the one that equal specs share."""
+    """Pickle a shape so that it is unpickled as the one that equal specs share."""
     return _unpickle_shape, ({each.name: getattr(shape, each.name) for each in _SHAPE_FIELDS},)
 
 

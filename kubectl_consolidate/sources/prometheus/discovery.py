@@ -81,7 +81,7 @@ def _http_port(service: Raw) -> int | None:
 
 
 def cluster_labels(prometheus: Prometheus, pods_by_namespace: Mapping[str, Sequence[Pod]]) -> dict[str, str]:
-    """Return the labels that select this cluster's series. Raises ApiError if the store has none."""
+    """Return the labels that select this cluster's series. Raise ApiError if the store has none."""
     for namespace, pods in pods_by_namespace.items():
         recent = f"last_over_time({MEMORY}{{{matchers({'namespace': namespace})}}}[1h])"
         found = [each.labels for each in prometheus.query(f"max without (id, name, image, container) ({recent})")]

@@ -103,7 +103,7 @@ def _recorded_owners(prometheus: Prometheus, scope: str) -> dict[str, tuple[str,
 
 
 def _days_covered(lives: list[tuple[float, float]]) -> float:
-    """Takes when each pod was last seen, and at how many steps. Replicas that ran side by side count once."""
+    """Take when each pod was last seen, and at how many steps. Replicas that ran side by side count once."""
     steps: set[int] = set()
     for last_seen, count in lives:
         last = round(last_seen / _STEP)

@@ -90,14 +90,14 @@ def is_snapshot(document: Raw) -> bool:
 
 
 def is_snapshot_file(path: str) -> bool:
-    """Whether it starts as every release has written a snapshot. Raises ConsolidateError if it cannot be read."""
+    """Return whether it starts as every release has written a snapshot. Raise ConsolidateError if it cannot be read."""
     with errors_named(path), open_input(path) as stream:
         start = "".join(Text(stream).preview.split())
     return start.startswith(compact_json(_IDENTITY).removesuffix("}"))
 
 
 def check_version(document: Raw) -> int:
-    """Returns the version of the format. Raises ValueError if this release cannot read it."""
+    """Return the version of the format. Raise ValueError if this release cannot read it."""
     found: int | None = project({"formatVersion": INTEGER}, document).get("formatVersion")
     if found is None:
         raise ValueError("the snapshot has no formatVersion")
@@ -108,7 +108,7 @@ def check_version(document: Raw) -> int:
 
 
 def read_header(document: Raw) -> SourceMetadata:
-    """Raises ValueError."""
+    """Raise ValueError."""
     if check_version(document) == 1:
         header = project(_V1_HEADER, document)
         warnings = warnings_from_v1(header.get("warnings", ()))
@@ -134,7 +134,7 @@ def read_header(document: Raw) -> SourceMetadata:
 
 
 def header_of(snapshot: Snapshot, pricing: PricingData, scrape: Scrape | None) -> SourceMetadata:
-    """Holds the time and settings in force, so flags given at capture need not be repeated."""
+    """Return the time and settings in force, so flags given at capture need not be repeated."""
     return SourceMetadata(
         captured_at=snapshot.now,
         context=snapshot.context,
@@ -157,7 +157,7 @@ def header_of(snapshot: Snapshot, pricing: PricingData, scrape: Scrape | None) -
 
 
 def snapshot_text(saved: SourceMetadata, objects: Iterable[str], *, redacted: bool) -> Iterator[str]:
-    """The file, piece by piece. Each of `objects` is one line of JSON."""
+    """Yield the file, piece by piece. Each of `objects` is one line of JSON."""
     header = {
         **_IDENTITY,
         "formatVersion": FORMAT_VERSION,

@@ -40,7 +40,7 @@ _RESOURCES = {"pods/log", "pods/portforward", "pods/proxy", "ec2nodeclasses"} | 
 
 
 def redact(saved: SourceMetadata, lines: Sequence[str]) -> tuple[SourceMetadata, Iterator[str]]:
-    """Goes through the objects twice: to gather the names, and to replace them."""
+    """Go through the objects twice: to gather the names, and to replace them."""
     vocabulary = Vocabulary(saved.catalog)
     names: set[str] = set()
 
@@ -67,6 +67,8 @@ def redact(saved: SourceMetadata, lines: Sequence[str]) -> tuple[SourceMetadata,
 
 
 class _Redactor:
+    """Redacts the header and the objects of one snapshot."""
+
     def __init__(self, scrubber: Scrubber, hashes: dict[str, str]) -> None:
         self.compared_keys: set[str] = set()
         self._scrubber = scrubber
@@ -87,7 +89,7 @@ class _Redactor:
         }
 
     def header(self, saved: SourceMetadata) -> SourceMetadata:
-        """Builds the header afresh, so that a part which is added later is left out until it is handled here."""
+        """Build the header afresh, so that a part which is added later is left out until it is handled here."""
         unreadable = {self._word(kind): self._permission(needed) for kind, needed in saved.unreadable.items()}
         warnings = [self._warning(warning) for warning in saved.warnings if warning.is_public]
         if left_out := len(saved.warnings) - len(warnings):
@@ -134,7 +136,7 @@ class _Redactor:
         return self._words(value)
 
     def _words(self, value: Any) -> Any:
-        """Redacts a value of any shape, about which nothing more is known."""
+        """Redact a value of any shape, about which nothing more is known."""
         if isinstance(value, str):
             return self._word(value)
         if isinstance(value, dict):
@@ -184,7 +186,7 @@ class _Redactor:
         return replace(warning, **{name: self._words(value) for name, value in asdict(warning).items()})
 
     def _permission(self, permission: str) -> str:
-        """Takes `VERB RESOURCE.GROUP`, and drops what follows, such as a namespace."""
+        """Take `VERB RESOURCE.GROUP`, and drop what follows, such as a namespace."""
         verb, resource, *_ = [*permission.split(), "", ""]
         plural, dot, group = resource.partition(".")
         if verb not in _VERBS:

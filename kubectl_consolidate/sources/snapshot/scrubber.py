@@ -58,6 +58,8 @@ _NAME_FOLLOWS = re.compile(
 
 
 class Scrubber:
+    """Replaces each private string as the role of its field requires."""
+
     def __init__(self, alias: Callable[[str], str], vocabulary: Vocabulary, compared_keys: Container[str]) -> None:
         """`compared_keys` are the labels that a Gt or Lt requirement reads as numbers."""
         self._alias = alias

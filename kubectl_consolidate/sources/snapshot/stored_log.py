@@ -72,7 +72,7 @@ def log_to_json(log: ControllerLog) -> dict[str, Any]:
 
 
 def log_from_json(stored: Raw) -> ControllerLog:
-    """Takes what has been checked against STORED_LOG. Raises ValueError."""
+    """Take what has been checked against STORED_LOG. Raise ValueError."""
     try:
         return ControllerLog(
             stored["start"],
@@ -93,6 +93,6 @@ def log_from_json(stored: Raw) -> ControllerLog:
 
 
 def _told(record: NamedTuple) -> dict[str, Any]:
-    """Leaves out the fields that no line told."""
+    """Leave out the fields that no line told."""
     defaults = record._field_defaults
     return {name: value for name, value in record._asdict().items() if name not in defaults or value != defaults[name]}

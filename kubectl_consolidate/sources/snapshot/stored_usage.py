@@ -42,7 +42,7 @@ def usage_to_json(histories: Iterable[UsageHistory]) -> list[Raw]:
 
 
 def usage_from_json(stored: Iterable[Raw]) -> tuple[UsageHistory, ...]:
-    """Takes what fits `STORED_USAGE`."""
+    """Take what fits `STORED_USAGE`."""
     return tuple(
         UsageHistory(
             workload=Ref(each.get("kind", ""), each.get("namespace", ""), each.get("name", "")),

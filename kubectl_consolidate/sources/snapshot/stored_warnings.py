@@ -31,7 +31,7 @@ def warning_to_json(warning: Caveat) -> dict[str, Any]:
 
 
 def warning_from_json(stored: Raw) -> Caveat:
-    """Takes what fits `STORED_WARNING`. A type or fields that this release does not know give the stored text."""
+    """Take what fits `STORED_WARNING`. A type or fields that this release does not know give the stored text."""
     name = stored.get("type", "")
     unknown = files.UnknownWarning(stored.get("text", f"The snapshot holds a warning of the unknown type {name!r}."))
     if name not in STORED_TYPES:
