@@ -15,6 +15,7 @@ from kubectl_consolidate.edits.quotas import RaiseQuota, quota_caution
 from kubectl_consolidate.edits.reverters import Reverter
 from kubectl_consolidate.playback.impact import Impact
 from kubectl_consolidate.text.phrases import listed, named
+from kubectl_consolidate.text.units import plural
 from kubectl_consolidate.value import Value
 
 # For one workload, for several, and after "could".
@@ -33,6 +34,7 @@ class FixWording(Value):
 
     kind: str
     summary: str
+    brief: str  # for a table
     target: Ref
     field: str
     command: str
@@ -91,6 +93,7 @@ class FixWriter:
             self._worded[edit] = FixWording(
                 kind=edit.kind,
                 summary=description.summary,
+                brief=description.brief or description.summary,
                 target=target,
                 field=description.field,
                 command=shlex.join(self._program + description.arguments) if description.arguments else "",
@@ -110,9 +113,10 @@ def one_after_the_other(first: FixWording, second: FixWording) -> FixWording:
     return replace(
         first,
         summary=f"{first.summary}, then {second.summary}",
+        brief=f"{first.brief}, then {second.brief}",
         command=f"{first.command} && {second.command}" if has_command else "",
         caution=" ".join(dict.fromkeys((first.caution, second.caution))),
-        reverter=replace(reverters[0], warning=warning) if reverters else None,
+        reverter=replace(reverters[0], warning=warning, tool="") if reverters else None,
         patches=(*first.patches, *second.patches) if has_command else (),
     )
 
@@ -139,7 +143,10 @@ def _sent_to_owner(description: Description, target: Ref, reverter: Reverter | N
 def describe_impact(
     impact: Sequence[Impact], *, most: int = 3, certain: bool = True, name: Callable[[Ref], str] = named
 ) -> list[str]:
-    """Return a clause for each effect other than rolling, such as `StatefulSet db/postgres goes down`."""
+    """Return a clause for each effect other than rolling, such as `StatefulSet db/postgres goes down`.
+
+    With a `most` of 0, several workloads are only counted.
+    """
     groups: defaultdict[tuple[str, bool], list[str]] = defaultdict(list)
     for each in impact:
         if each.effect != "rolls":
@@ -147,10 +154,10 @@ def describe_impact(
     clauses = []
     for (verb, is_certain), names in groups.items():
         one, many, could = _VERBS[verb]
-        if is_certain:
-            clauses.append(f"{listed(names, most)} {one if len(names) == 1 else many}")
-        else:
-            clauses.append(f"{listed(names, most)} could {could}")
+        who = listed(names, max(most, 1))
+        if names[1:] and not most:
+            who, many = plural(len(names), "workload"), many.replace("their majority", "a majority")
+        clauses.append(f"{who} {one if len(names) == 1 else many}" if is_certain else f"{who} could {could}")
     return clauses
 
 

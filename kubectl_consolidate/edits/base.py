@@ -39,6 +39,7 @@ class Description(Value):
     arguments: tuple[str, ...] = ()  # of kubectl; empty if no command can make the edit
     patch: Patch | None = None  # the same edit as a strategic merge patch, without the object's identity
     patched: tuple[Ref, ...] = ()  # the objects that the patch is for, if they are not just the edit's target
+    brief: str = ""  # a shorter summary for a table, as `OBJECT: what to do`
 
 
 class BlockedNode(Value):

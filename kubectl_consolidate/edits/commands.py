@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from math import gcd
 from typing import Any
 
 from kubectl_consolidate.cluster.meta import Ref
@@ -12,14 +13,15 @@ DELETION: Patch = {"$patch": "delete"}
 _SHORT_NAMES = {"HorizontalPodAutoscaler": "hpa", "PodDisruptionBudget": "pdb"}
 
 
-def exact_quantity(resource: str, amount: int) -> str:
-    """Writes an amount as one would in a manifest."""
+def exact_quantity(resource: str, amount: int, beside: int = 0) -> str:
+    """Return an amount as one would write it in a manifest, in a unit that also suits the amount `beside` it."""
+    common = gcd(amount, beside)
     if resource == "cpu":
-        return f"{amount}m" if amount % 1000 else str(amount // 1000)
+        return f"{amount}m" if common % 1000 else str(amount // 1000)
     for suffix, size in (("Gi", 2**30), ("Mi", 2**20), ("G", 10**9), ("M", 10**6), ("Ki", 2**10)):
-        if amount and amount % size == 0:
+        if amount and common % size == 0:
             return f"{amount // size}{suffix}"
-    return str(amount)
+    return exact_quantity(resource, amount) if beside else str(amount)
 
 
 def resource_name(target: Ref) -> str:

@@ -52,13 +52,14 @@ class EnableFeatureGate(ControllerEdit):
 
     def describe(self, snapshot: Snapshot) -> Description:
         gates = self.edited(snapshot.settings).gates
-        return _setting(
+        description = _setting(
             snapshot.settings,
             "FEATURE_GATES",
             ",".join(f"{name}={str(on).lower()}" for name, on in gates.items()),
             summary=f"turn on the {self.gate} feature gate",
             caution="Cluster-wide: spot nodes are replaced more often.",
         )
+        return replace(description, brief=f"Turn on {self.gate}")
 
 
 class LowerVmOverhead(ControllerEdit):

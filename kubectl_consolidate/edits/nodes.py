@@ -52,6 +52,7 @@ class RemoveNodeDoNotDisrupt(NodeEdit):
             caution="Whoever set it may still need the node.",
             arguments=command_on(self.node, "annotate", f"{DO_NOT_DISRUPT}-"),
             patch=field_patch("metadata.annotations", {DO_NOT_DISRUPT: None}),
+            brief=f"{named(self.node)}: drop do-not-disrupt",
         )
 
     def stake(self, snapshot: Snapshot) -> Stake:
@@ -76,6 +77,7 @@ class ExcludeNode(NodeEdit):
             caution="It also holds back drift: remove it once the others have merged.",
             arguments=command_on(self.node, "annotate", f"{DO_NOT_DISRUPT}=true"),
             patch=field_patch("metadata.annotations", {DO_NOT_DISRUPT: "true"}),
+            brief=f"{named(self.node)}: add do-not-disrupt for now",
         )
 
     def reach(self, snapshot: Snapshot) -> Reach:

@@ -57,9 +57,10 @@ class PoolEdit(Edit):
     def reverter(self, snapshot: Snapshot) -> Reverter | None:
         return owner_of_pool(snapshot.pools[self.pool], snapshot)
 
-    def _setting(self, field: str, value: object, *, summary: str, caution: str) -> Description:
+    def _setting(self, field: str, value: object, *, summary: str, caution: str, action: str = "") -> Description:
+        arguments, patch = set_field_command(self.target, field, value), field_patch(field, value)
         return Description(
-            summary, field, caution, set_field_command(self.target, field, value), field_patch(field, value)
+            summary, field, caution, arguments, patch, brief=action and f"{named(self.target)}: {action}"
         )
 
     def reach(self, snapshot: Snapshot) -> Reach:
@@ -99,6 +100,7 @@ class SetConsolidateAfter(PoolEdit):
             value,
             summary=f"set consolidateAfter: {value} on {named(self.target)}",
             caution=f"Pods in the whole pool move {moves}.",
+            action=f"set consolidateAfter: {value}",
         )
 
     def stake(self, snapshot: Snapshot) -> Stake:
@@ -120,11 +122,13 @@ class SetPolicy(PoolEdit):
         return replace(pool, policy=self.policy)
 
     def describe(self, snapshot: Snapshot) -> Description:
+        is_eager = self.policy == "WhenEmptyOrUnderutilized"
         return self._setting(
             "spec.disruption.consolidationPolicy",
             self.policy,
             summary=f"set consolidationPolicy: {self.policy} on {named(self.target)}",
             caution="Running pods are evicted for any saving.",
+            action="consolidate when underused" if is_eager else f"set policy {self.policy}",
         )
 
     def stake(self, snapshot: Snapshot) -> Stake:
@@ -248,6 +252,7 @@ class RaiseBudgets(PoolEdit):
         return self._setting(
             "spec.disruption.budgets",
             [budget_json(budget) for budget in self.edited(pool).budgets],
+            action=f"raise its budget to {self.nodes}",
             summary=f"raise the disruption budget of {named(self.target)} from {values} to {self.nodes}",
             caution=_CAUTIONS_ON_RAISING[self.stake(snapshot)],
         )

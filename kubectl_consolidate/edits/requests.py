@@ -108,11 +108,13 @@ def _describe(cuts: Sequence[LowerRequest], snapshot: Snapshot) -> Description:
         caution=notes,
         arguments=command_on(workload, "set resources", "-c", name, flag),
         patch=container_patch(name, {"resources": {"requests": requests}}, listed_in=listed_in),
+        brief=f"{workload.path}: lower " + ("its requests" if others else f"{first.resource} {_from_to(first)}"),
     )
 
 
 def _from_to(cut: LowerRequest) -> str:
-    return f"from {exact_quantity(cut.resource, cut.before)} to {exact_quantity(cut.resource, cut.after)}"
+    resource, before, after = cut.resource, cut.before, cut.after
+    return f"from {exact_quantity(resource, before, after)} to {exact_quantity(resource, after, before)}"
 
 
 def _notes(cuts: Sequence[LowerRequest], shape: PodShape, snapshot: Snapshot) -> Iterator[str]:

@@ -86,6 +86,11 @@ class AllowValues(RequirementEdit):
             return expression._replace(values=(str(bound),))
         return expression._replace(operator="Exists", values=())
 
+    def describe(self, snapshot: Snapshot) -> Description:
+        label = self.key.rpartition("/")[2].removeprefix("instance-")
+        brief = f"{named(self.target)}: also allow {label} {listed(self.values)}"
+        return replace(super().describe(snapshot), brief=brief)
+
     def _summary_and_caution(self, old: Expression, new: Expression) -> tuple[str, str]:
         if old.operator in ("In", "NotIn"):
             how = f"allow {listed(sorted(set(old.values) ^ set(new.values)), _MOST_VALUES_LISTED)}"

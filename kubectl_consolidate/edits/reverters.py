@@ -38,6 +38,7 @@ class Reverter(Value):
     holds_for_now: bool = False
     stand_in: str = ""  # what to make the edit on, if the user may not edit its target at all
     redirect: Redirect | None = None
+    tool: str = ""  # if the warning says only that this tool reverts edits that are not made at `edit_at`
 
 
 def owner_of(edited: Workload | Pdb | NodePool | Autoscaler | ResourceQuota, snapshot: Snapshot) -> Reverter | None:
@@ -204,4 +205,5 @@ def _manager(manager: Manager, edited: Ref, snapshot: Snapshot) -> Reverter | No
     warning = f"{tool.value} {manages} {named(edited)} and would revert this: change {named(source)}."
     if tool is Tool.HELM:
         warning += " On Helm 4 the next upgrade fails with a conflict instead, unless given --force-conflicts."
-    return Reverter(warning, source, holds_for_now=True)
+    is_plain = tool is not Tool.HELM and manages == "manages"
+    return Reverter(warning, source, holds_for_now=True, tool=tool.value if is_plain else "")

@@ -121,6 +121,7 @@ class AddReplica(WorkloadEdit):
             caution=caution,
             arguments=command_on(self.workload, "scale", f"--replicas={self.replicas}"),
             patch=field_patch("spec.replicas", self.replicas),
+            brief=f"{self.workload.path}: set replicas: {self.replicas}",
         )
 
     def reverter(self, snapshot: Snapshot) -> Reverter | None:
@@ -155,12 +156,11 @@ class RemovePodDoNotDisrupt(WorkloadEdit):
         target = self.workload
         summary = f"remove annotation {DO_NOT_DISRUPT} from {named(target)}"
         caution = "Its pods can be evicted in mid-work."
-        removal = {DO_NOT_DISRUPT: None}
+        removal, brief = {DO_NOT_DISRUPT: None}, f"{target.path}: drop do-not-disrupt"
         if self._edits_template(snapshot):
             field = "spec.template.metadata.annotations"
-            return Description(
-                summary, field, caution, set_field_command(target, field, removal), field_patch(field, removal)
-            )
+            arguments = set_field_command(target, field, removal)
+            return Description(summary, field, caution, arguments, field_patch(field, removal), brief=brief)
         pods = tuple(pod.ref for pod in snapshot.running_pods(target) if pod.do_not_disrupt is not None)
         if target.kind != "Pod" or is_series(target):
             caution += " New pods may have it again."
@@ -169,7 +169,7 @@ class RemovePodDoNotDisrupt(WorkloadEdit):
             caution += f" To change the template, first raise {named(quota)}: it refuses the surge pod."
         field = "metadata.annotations"
         arguments = in_namespace_of(target, "annotate", *map(resource_name, pods), f"{DO_NOT_DISRUPT}-")
-        return Description(summary, field, caution, arguments, field_patch(field, removal), patched=pods)
+        return Description(summary, field, caution, arguments, field_patch(field, removal), patched=pods, brief=brief)
 
     def reverter(self, snapshot: Snapshot) -> Reverter | None:
         if self._edits_template(snapshot):
@@ -256,6 +256,7 @@ class DropPreferences(WorkloadEdit):
             caution="Its replicas may share one node or zone.",
             arguments=patch_command(self.workload, patch) if patch else (),
             patch=_without_preferences_patch(workload.template) if workload and workload.template and patch else None,
+            brief=f"{self.workload.path}: drop its scheduling preferences",
         )
 
     def stake(self, snapshot: Snapshot) -> Stake:
