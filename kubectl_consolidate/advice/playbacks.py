@@ -9,7 +9,7 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.reconcile import reconcile
-from kubectl_consolidate.history.resets.starved import churning_nodes
+from kubectl_consolidate.history.resets.history import churning_nodes
 from kubectl_consolidate.playback.chance import PATH
 from kubectl_consolidate.playback.impact import Impact, added_by_change
 from kubectl_consolidate.playback.plan import Continuation, Plan, Planner

@@ -19,7 +19,7 @@ from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.edits.pools import needs_copy_of_pool
 from kubectl_consolidate.errors import ConsolidateError
-from kubectl_consolidate.history.resets.starved import churning_nodes
+from kubectl_consolidate.history.resets.history import churning_nodes
 from kubectl_consolidate.playback.plan import DEFAULT_HORIZON, Planner
 from kubectl_consolidate.playback.trials import TrialMap, Trials, default_trials
 from kubectl_consolidate.progress import Progress, no_progress

@@ -44,7 +44,7 @@ from kubectl_consolidate.findings.effects import (
 )
 from kubectl_consolidate.findings.lifecycle import Deleting
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
-from kubectl_consolidate.history.resets.starved import churning_nodes
+from kubectl_consolidate.history.resets.history import churning_nodes
 from kubectl_consolidate.playback.plan import Plan, Planner
 from kubectl_consolidate.playback.start import snapshot_of
 from kubectl_consolidate.scheduling.simulation import Failure, SimulationOptions

@@ -20,8 +20,7 @@ from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.edits.what_ifs import with_min_price_improvement
-from kubectl_consolidate.history.resets.history import Histories
-from kubectl_consolidate.history.resets.starved import churning_nodes
+from kubectl_consolidate.history.resets.history import Histories, churning_nodes
 from kubectl_consolidate.playback.plan import DEFAULT_HORIZON, Planner
 from kubectl_consolidate.playback.start import snapshot_of
 from kubectl_consolidate.playback.trials import TrialMap, Trials, compare, default_trials, run_trials

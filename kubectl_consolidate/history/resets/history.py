@@ -7,8 +7,9 @@ from functools import cached_property
 
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.recording import MarkChange, Period, Reset, WatchedNode
+from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.cluster.state import NodeState, join_nodes
 from kubectl_consolidate.history.resets.attribution import DEDUPE_SECONDS, explained, rebuilt
 from kubectl_consolidate.history.resets.forecast import Forecast, Forecaster
 from kubectl_consolidate.history.resets.lineage import is_ignored
@@ -216,3 +217,15 @@ def _implied_restart(snapshot: Snapshot, pod_histories: PodHistories) -> list[Re
         if last - first <= _TOGETHER_SECONDS:
             return [Reset(first, "controller-restart")]
     return []
+
+
+def churning_nodes(snapshot: Snapshot, histories: Histories | None = None) -> frozenset[str]:
+    """Return the nodes whose timer recurring churn keeps from running out for long enough."""
+    histories = histories or Histories(snapshot)
+    return frozenset(
+        state.name
+        for state in join_nodes(snapshot, rules_of(snapshot))
+        if state.claim
+        and (pool := snapshot.pools.get(state.pool_name))
+        and histories.forecast(state, pool.consolidate_after).starves
+    )

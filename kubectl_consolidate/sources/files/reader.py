@@ -43,9 +43,7 @@ class _NotKubernetes(_Foreign):
         )
 
 
-def read_files(
-    paths: Iterable[str], collector: Collector, slice_map: "TrialMap | None" = None, *, every_subfolder: bool = False
-) -> SourceMetadata:
+def read_files(paths: Iterable[str], collector: Collector, slice_map: "TrialMap | None" = None) -> SourceMetadata:
     """Give every object to the collector and return the rest. Raise ConsolidateError.
 
     With `slice_map`, a large list is read in slices, and the collector gets its objects already parsed.
@@ -54,7 +52,7 @@ def read_files(
     reader = _FileReader(collector)
     for path in paths:
         if path != "-" and os.path.isdir(path):
-            reader.read_folder(path, every_subfolder=every_subfolder)
+            reader.read_folder(path)
         elif path != "-" and slice_map and (slices := read_in_slices(path, slice_map)):
             reader.take_slices(slices, path)
         else:
@@ -97,23 +95,18 @@ class _FileReader:
             self._collector.merge(each.collector)
             self._census.merge(each.census, saved)
 
-    def read_folder(self, folder: str, *, every_subfolder: bool) -> None:
+    def read_folder(self, folder: str) -> None:
         """Go into subfolders if the folder has no pods of its own, as in a cluster-info dump or a support bundle."""
-
-        def files_in(each: str) -> list[str]:
-            # Among manifests, other files are nothing to kubectl either.
-            return [path for path in folders.files_in(each) if not every_subfolder or folders.is_named_as_objects(path)]
-
         pods_before = self._census.counts["Pod"]
         with errors_named(folder):
-            own = files_in(folder)
+            own = folders.files_in(folder)
             foreign = [path for path in own if not self.read_file(path, skip_foreign=True)]
-            if self._census.counts["Pod"] > pods_before and not every_subfolder:
+            if self._census.counts["Pod"] > pods_before:
                 self._skipped += foreign + folders.folders_in(folder)
                 return
             subfolders = list(folders.folders_below(folder))
             self._skipped += filter(os.path.islink, subfolders)
-            below = [path for each in subfolders if not os.path.islink(each) for path in files_in(each)]
+            below = [path for each in subfolders if not os.path.islink(each) for path in folders.files_in(each)]
             if not own and not below:
                 raise ValueError(f"the folder has no {' or '.join(folders.OBJECT_SUFFIXES)} file")
             if below and folders.is_default_cluster_info_dump(folder):
