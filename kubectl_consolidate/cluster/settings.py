@@ -32,6 +32,16 @@ def flag_of(variable: str) -> str:
     return "--" + variable.lower().replace("_", "-")
 
 
+_NEW_DEVICES = "a new node may have devices that we do not give it"
+GATES_NOT_MODELLED = {
+    "DRAEFA": _NEW_DEVICES,
+    "DRANVIDIAGPU": _NEW_DEVICES,
+    "ReplaceRootVolume": "a drifted node can be updated in place, and not replaced",
+    "ReservedCapacityMigration": "an on-demand node can move into a capacity reservation in place",
+    "TerminateFirstDrift": "a drifted node can go before its replacement exists",
+}
+
+
 class Settings(Value):
     version: Version | None = None  # the provider's release, as in the image tag; None if not detected
     gates: Mapping[str, bool] = field(default_factory=dict)  # only those that are set; `Rules` knows the defaults

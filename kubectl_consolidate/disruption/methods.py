@@ -12,9 +12,10 @@ from kubectl_consolidate.disruption.candidate_queue import is_in_play
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import Decision, Replacement
 from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.disruption.pricing import rests_on_unseen_slot
 from kubectl_consolidate.findings.base import Blocker
 from kubectl_consolidate.findings.outranking import LaunchRefused
-from kubectl_consolidate.findings.unknowns import PriceUnknown
+from kubectl_consolidate.findings.unknowns import NotSimulated, PriceUnknown
 from kubectl_consolidate.scheduling.simulation import Simulation, SimulationOptions
 from kubectl_consolidate.scheduling.templates import is_static
 from kubectl_consolidate.value import Value
@@ -160,15 +161,25 @@ def _simulated_drift(engine: Engine, drifted: Sequence[Candidate], attempts: Att
             attempts.undecided.add(PriceUnknown.code)
         elif fits:
             replacements = [Replacement.at_any_price(node) for node in simulation.new_nodes]
-            return Command("drift", [candidate], simulation, replacements)
+            if not any(_may_not_launch(engine, each) for each in replacements):
+                return Command("drift", [candidate], simulation, replacements)
+            attempts.undecided.add(NotSimulated.code)
     return None
+
+
+def _may_not_launch(engine: Engine, replacement: Replacement) -> bool:
+    """Whether it needs a reservation's slot or a number of volumes that we cannot vouch for."""
+    over_limit = missing_inputs.unsimulated_volume_limit(replacement, engine.index.node_index)
+    return over_limit is not None or rests_on_unseen_slot(replacement.node, engine.rules)
 
 
 def has_room_for_one_more(engine: Engine, candidate: Candidate) -> bool:
     pool = candidate.pool
     nodes = [state for state in engine.nodes_of(pool.name) if state.claim]
     running = sum(not state.deleting for state in nodes)
-    return running <= (pool.replicas or 0) and len(nodes) < pool.limits.get("nodes", len(nodes) + 1)
+    is_under_limit = len(nodes) < pool.limits.get("nodes", len(nodes) + 1)
+    terminates_first = engine.snapshot.settings.gates.get("TerminateFirstDrift", False)
+    return running <= (pool.replicas or 0) and (is_under_limit or terminates_first)
 
 
 def _command_of(method: Method, candidates: Sequence[Candidate], decision: Decision) -> Command:

@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Iterator, Mapping
 from functools import reduce
 
-from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.labels import ON_DEMAND, RESERVED
+from kubectl_consolidate.cluster.meta import Ref, is_true
 from kubectl_consolidate.cluster.nodes import POLICIES
 from kubectl_consolidate.cluster.pods import PodTerm
 from kubectl_consolidate.cluster.requirements import unknown_operator
 from kubectl_consolidate.cluster.rules import Rules
+from kubectl_consolidate.cluster.settings import GATES_NOT_MODELLED
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import Replacement
@@ -32,11 +34,30 @@ def partial_input(snapshot: Snapshot, *, evicts: bool = True) -> NotReadable | N
     return NotReadable(kinds=kinds, permissions=[""] * len(kinds), is_partial=True) if kinds else None
 
 
+def unsimulated_gate(snapshot: Snapshot, candidate: Candidate) -> str | None:
+    """Return a feature gate that is on, and under which Karpenter may keep this node's instance or end it first."""
+    settings, state = snapshot.settings, candidate.state
+    on = [gate for gate in GATES_NOT_MODELLED if settings.gates.get(gate) or settings.aws_gates.get(gate)]
+    if not on or state.claim is None or candidate.empty:
+        return None
+    has_drifted = is_true(state.claim.conditions, "Drifted")
+    node_class = snapshot.node_classes.get(state.claim.node_class)
+    may_have_reservations = node_class is None or bool(node_class.status.get("capacityReservations"))
+    affects = {
+        "ReplaceRootVolume": has_drifted and state.claim.conditions["Drifted"].reason == "AMIDrift",
+        "ReservedCapacityMigration": state.capacity_type == ON_DEMAND and may_have_reservations,
+        "TerminateFirstDrift": has_drifted and state.capacity_type == RESERVED,
+    }
+    return next(filter(affects.get, on), None)
+
+
 def unchecked_blockers(snapshot: Snapshot, candidate: Candidate, rules: Rules) -> NotReadable | NotSimulated | None:
     if candidate.pool.policy not in POLICIES:
         return NotSimulated(node_pool=candidate.pool.ref, cause="policy", policy=candidate.pool.policy)
     if timer := candidate.pool.unknown_timer:
         return NotSimulated(node_pool=candidate.pool.ref, cause="timer", consolidate_after=timer)
+    if gate := unsimulated_gate(snapshot, candidate):
+        return NotSimulated(node_pool=candidate.pool.ref, cause="gate", gate=gate)
     if not snapshot.unreadable and not snapshot.partial_kinds:
         return None
     evicts = any(map(candidate.protections.gets_evicted, candidate.state.pods))

@@ -6,12 +6,14 @@ from typing import Self
 from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT, NODE_POOL
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.edits.base import BlockedNode, Description, Edit, Reach, Stake
 from kubectl_consolidate.edits.commands import DELETION, command_on, field_patch
 from kubectl_consolidate.edits.controller import with_sync_unknown
 from kubectl_consolidate.findings.health import NodeUnhealthy
 from kubectl_consolidate.findings.lifecycle import NoNode, NotInitialized
 from kubectl_consolidate.findings.node_blockers import NodeDoNotDisrupt
+from kubectl_consolidate.findings.pool_blockers import BudgetExhausted
 from kubectl_consolidate.findings.stalls import ClusterNotSynced, UnlaunchedClaim
 from kubectl_consolidate.text.phrases import named
 from kubectl_consolidate.text.units import plural
@@ -88,7 +90,7 @@ class ExcludeNode(NodeEdit):
 
 class DeleteNodeClaim(Edit):
     kind = "claim-delete"
-    lifts = (NoNode, NotInitialized, ClusterNotSynced, NodeUnhealthy)
+    lifts = (NoNode, NotInitialized, ClusterNotSynced, NodeUnhealthy, BudgetExhausted)
 
     claim: str
     pods: int = 0  # that would lose their node
@@ -97,9 +99,12 @@ class DeleteNodeClaim(Edit):
     @classmethod
     def for_blocker(cls, blocked: BlockedNode) -> Self | None:
         finding, state = blocked.finding, blocked.state
-        pods = sum(pod.reschedulable for pod in state.pods)
+        if isinstance(finding, BudgetExhausted):
+            # Several dead nodes may have a common cause, which deleting one does not mend.
+            dead = finding.dead_nodes
+            return cls._of_dead_node(blocked.engine.states[dead[0].name]) if len(dead) == 1 else None
         if isinstance(finding, NodeUnhealthy):
-            return cls(state.claim.name, pods, is_dead=True) if state.claim and finding.is_best_deleted else None
+            return cls._of_dead_node(state) if finding.is_best_deleted else None
         if finding.clears != "never":
             return None
         if isinstance(finding, ClusterNotSynced):
@@ -107,7 +112,11 @@ class DeleteNodeClaim(Edit):
             return cls(cause.claim.name) if isinstance(cause, UnlaunchedClaim) and not cause.deleting else None
         if state.claim is None or state.deleting:
             return None
-        return cls(state.claim.name, pods)
+        return cls(state.claim.name, sum(pod.reschedulable for pod in state.pods))
+
+    @classmethod
+    def _of_dead_node(cls, state: NodeState) -> Self | None:
+        return cls(state.claim.name, is_dead=True) if state.claim else None
 
     @property
     def target(self) -> Ref:

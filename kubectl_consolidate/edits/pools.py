@@ -201,7 +201,7 @@ class RaiseBudgets(PoolEdit):
     @classmethod
     def for_blocker(cls, blocked: BlockedNode) -> Self | None:
         finding = blocked.finding_as(BudgetExhausted)
-        if finding.error:
+        if finding.error or finding.dead_nodes:
             return None
         pool = blocked.engine.snapshot.pools[blocked.state.pool_name]
         edit = cls.to_make_room(blocked.engine, pool, finding.reason)

@@ -41,6 +41,7 @@ class NodeUnhealthy(Outranking):
     repair: Repair
     repair_at: Time | None = None
     is_lasting: Hidden[bool]  # it is not just restarting
+    repair_drains: Hidden[bool] = False  # the older way of repair deletes the pods at once
     is_leaving: Hidden[bool] = False
     stays: Hidden[bool] = False  # neither consolidation nor drift will take it
     expires: Hidden[bool] = False
@@ -100,6 +101,8 @@ class NodeUnhealthy(Outranking):
             return "Node repair starts after a delay that its provider sets."
         is_ahead = self.repair_at > phrasing.now
         when = f"starts in {phrasing.until(self.repair_at)}" if is_ahead else "is due now"
+        if not self.repair_drains:
+            return f"Node repair {when}, whatever protects its pods."
         return f"Node repair {when}, and a PDB holds its drain for {duration(REPAIR_DRAIN_SECONDS)} at most."
 
     def _about_instance(self) -> str:

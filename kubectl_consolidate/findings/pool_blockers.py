@@ -225,6 +225,12 @@ class BudgetExhausted(Blocker):
     def clears(self) -> Clears:
         return waiting_if(self.opens)
 
+    @property
+    def dead_nodes(self) -> list[Ref]:
+        """The NotReady nodes that keep an open budget used up. A higher budget would only hide them."""
+        dead = [each.node for each in self.consumers if each.lasting and each.cause == "not-ready"]
+        return dead if self.allowed and not self.opens else []
+
     def wording(self, phrasing: Phrasing) -> Wording:
         pool, budget = named(self.pool), describe_budget(self.budget)
         if self.error:
@@ -247,6 +253,8 @@ class BudgetExhausted(Blocker):
             outlook = f"Waiting alone will not open it: fix or remove {listed(stuck)} too."
         else:
             outlook = "Waiting will not open it" + (": fix or remove those nodes." if used else ".")
+            if self.dead_nodes:
+                advice = f"start with `why {self.dead_nodes[0].name}`, which has that node's fix"
         return Wording(
             f"{pool} has no {self.reason} budget left",
             [f"{budget} allows {self.allowed} of {plural(self.total_nodes, 'node')}{used}.", outlook],

@@ -5,6 +5,7 @@ from typing import Literal
 
 from kubectl_consolidate.cluster.json_fields import Hidden, IfSet, RefPath
 from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.settings import GATES_NOT_MODELLED
 from kubectl_consolidate.findings.base import Involved, Wording, pods_named
 from kubectl_consolidate.findings.decisions import Deciding
 from kubectl_consolidate.text.phrases import listed, named, verb
@@ -130,8 +131,8 @@ class NotSimulated(Deciding):
     meaning = (
         "The verdict turns on something that we do not model: DRA device allocation, how much of a resource such as "
         "pod-eni an instance type has, a type that our catalog lacks, the free slots of a capacity reservation, "
-        "how many volumes a new node attaches, a kubelet expression that we cannot evaluate, or a consolidationPolicy, "
-        "consolidateAfter or operator that we do not know."
+        "how many volumes a new node attaches, a kubelet expression that we cannot evaluate, an alpha feature gate, "
+        "or a consolidationPolicy, consolidateAfter or operator that we do not know."
     )
     remedies = ("Read Karpenter's own events on the node.",)
 
@@ -146,6 +147,7 @@ class NotSimulated(Deciding):
         "operator",
         "timer",
         "volume-limit",
+        "gate",
     ]
     pods: Hidden[Sequence[Ref]] = ()  # those with device claims
     reservations: IfSet[Sequence[str]] = ()
@@ -154,6 +156,7 @@ class NotSimulated(Deciding):
     policy: IfSet[str] = ""
     consolidate_after: IfSet[str] = ""
     volumes: IfSet[int] = 0
+    gate: IfSet[str] = ""
     operator: IfSet[str] = ""
     used_by: Hidden[Ref | None] = None  # the object that has the operator
     metrics_would_tell: Hidden[bool] = False
@@ -190,6 +193,9 @@ class NotSimulated(Deciding):
                 ["It is cheaper and fits otherwise. Karpenter leaves out the types that attach too few."],
                 _READ_EVENTS,
             )
+        if self.gate:
+            effect = f"With it, {GATES_NOT_MODELLED[self.gate]}."
+            return Wording(f"We do not simulate the gate {self.gate}", [effect], _READ_EVENTS)
         if self.cause in ("policy", "timer"):
             value = (
                 f"consolidationPolicy {self.policy}" if self.policy else f"consolidateAfter {self.consolidate_after}"

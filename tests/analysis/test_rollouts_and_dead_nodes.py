@@ -129,3 +129,9 @@ def test_a_pdb_names_the_dead_node_that_uses_it_up():
     down = o.pod("api-1", "b", labels={"app": "api"}, patch={"status": {"conditions": [o.condition("Ready", "False")]}})
     item = v.why(o.managed_node("a"), dead("b"), o.pod("api-0", "a", labels={"app": "api"}), down, o.pdb("api", pods=2))
     assert v.finding(item, "PDBBlocks")["details"]["unhealthyPods"][0]["notReadyNode"] == "b"
+
+
+@pytest.mark.parametrize(("names", "command"), [("b", "kubectl delete nodeclaim/b-claim"), ("bc", None)])
+def test_a_budget_that_dead_nodes_use_up_is_not_raised(names, command):
+    item = v.why(o.nodepool(budgets=[{"nodes": "1"}]), o.managed_node("a"), [dead(name) for name in names])
+    assert v.finding(item, "BudgetExhausted")["fix"].get("command") == command

@@ -15,6 +15,12 @@ from tests.support.verdicts import PRICES, TYPE, ZONE, A, ask, cluster, finding,
 
 NODE = o.managed_node("a")
 GATE = "PredictionEnabled=true"
+RESERVATION = {"id": "cr-1", "instanceType": "m6i.2xlarge", "availabilityZone": A, "reservationType": "default"}
+RESERVING = [
+    o.ec2nodeclass(patch={"status": {"capacityReservations": [RESERVATION]}}),
+    o.nodepool(capacity_types=("reserved", "on-demand")),
+]
+SLOT = gauges("m6i.2xlarge", 4e-08, capacity_type="reserved", zones=[A])
 
 
 def warnings(*objects, flags=()):
@@ -37,13 +43,7 @@ def test_min_values_counts_only_what_the_pod_allows(release, expected):
 
 @pytest.mark.parametrize(("release", "expected"), [("1.14.3", "m6i.2xlarge"), ("1.15.0", "NotSimulated")])
 def test_the_gauge_of_a_reservation_no_longer_shows_a_free_slot(release, expected):
-    reservation = {"id": "cr-1", "instanceType": "m6i.2xlarge", "availabilityZone": A, "reservationType": "default"}
-    objects = [
-        o.ec2nodeclass(patch={"status": {"capacityReservations": [reservation]}}),
-        o.nodepool(capacity_types=("reserved", "on-demand")),
-    ]
-    slot = gauges("m6i.2xlarge", 4e-08, capacity_type="reserved", zones=[A])
-    assert outcome(o.karpenter(release), objects, NODE, p(), prices=PRICES + slot) == expected
+    assert outcome(o.karpenter(release), RESERVING, NODE, p(), prices=PRICES + SLOT) == expected
 
 
 def test_before_1_16_a_replacement_is_pinned_to_spot_that_is_out():
@@ -167,3 +167,41 @@ def test_a_mistyped_gate_is_refused():
 def test_a_termination_event_keeps_its_reason_whatever_follows():
     event = o.event("Node/a", "DisruptionTerminating", "Disrupting Node: Drifted (terminating first: full)")
     assert o.snapshot(cluster(NODE, event)).events[0].fact == NodeDisrupted("Drifted", "")
+
+
+def drifted(reason="AMIDrift", **options):
+    return o.managed_node("a", conditions=[o.condition("Drifted", reason=reason)], **options)
+
+
+@pytest.mark.parametrize(
+    ("gate", "objects", "is_unknown"),
+    [
+        ("ReplaceRootVolume", [drifted()], True),
+        ("ReplaceRootVolume", [drifted("SubnetDrift")], False),
+        ("ReservedCapacityMigration", [NODE, RESERVING[0]], True),
+        ("ReservedCapacityMigration", [NODE], False),
+        ("TerminateFirstDrift", [drifted(capacity_type="reserved")], True),
+        ("TerminateFirstDrift", [drifted()], False),
+    ],
+)
+def test_only_the_nodes_that_an_unmodelled_gate_could_affect_get_no_verdict(gate, objects, is_unknown):
+    variable = "FEATURE_GATES" if gate == "TerminateFirstDrift" else "AWS_FEATURE_GATES"
+    item = why(o.karpenter("1.16.0", env={variable: f"{gate}=true"}), objects, p())
+    assert any(each["details"].get("gate") == gate for each in item["findings"]) == is_unknown
+    assert item["verdict"] == "unknown" or not is_unknown
+
+
+@pytest.mark.parametrize(("gates", "methods"), [(None, []), ("TerminateFirstDrift=true", ["drift"])])
+def test_a_static_pool_at_its_limit_rolls_if_drift_terminates_first(gates, methods):
+    pool = o.nodepool(patch={"spec": {"replicas": 1, "limits": {"nodes": "1"}}})
+    plan = ask(["plan", "--trials", "0"], cluster(o.karpenter("1.15.1", gates=gates), pool, drifted(), p()))
+    assert [step["method"] for step in plan["steps"]] == methods
+
+
+@pytest.mark.parametrize(
+    ("objects", "methods"),
+    [([p()], ["drift"]), ([p(), RESERVING], []), ([o.storage_class(), with_volumes("a", 27)], [])],
+)
+def test_a_plan_does_not_price_a_drift_whose_replacement_may_not_launch(objects, methods):
+    plan = ask(["plan", "--trials", "0"], cluster(o.karpenter("1.16.0"), drifted(), objects), prices=PRICES + SLOT)
+    assert [step["method"] for step in plan["steps"]] == methods

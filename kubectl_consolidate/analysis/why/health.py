@@ -49,6 +49,7 @@ class Health:
             repair=repair,
             repair_at=fault.due_at if repair in ("due", "overdue") else None,
             is_lasting=state.ready or fault.since is None or self._now - fault.since > NOT_READY_SECONDS,
+            repair_drains=engine.rules.repair_launches_first,
             is_leaving=state.deleting,
             expires=bool(state.claim and state.claim.expire_after),
             uses_up_budget=not state.ready and any(map(_is_used_up, blockers)),

@@ -30,6 +30,7 @@ from kubectl_consolidate.disruption.methods import (
     has_room_for_one_more,
     single_node_turns,
 )
+from kubectl_consolidate.disruption.missing_inputs import unsimulated_gate
 from kubectl_consolidate.findings.base import Finding
 from kubectl_consolidate.findings.budget_gaps import BudgetGap, FreezeIncomplete
 from kubectl_consolidate.findings.contradictions import KnownBug
@@ -179,11 +180,11 @@ class Observer:
         held_by += blockers
         if budget := engine.budget_blocker(state.pool_name, "Drifted"):
             held_by.append(budget)
-        if blockers or (engine.rules.drift_batches_empty_nodes and not candidate.pods):
+        goes_as_empty = engine.rules.drift_batches_empty_nodes and not candidate.pods
+        if blockers or goes_as_empty or unsimulated_gate(engine.snapshot, candidate):
             return held_by
         if is_static(candidate.pool, engine.rules):
-            terminates_first = engine.snapshot.settings.gates.get("TerminateFirstDrift")
-            if not (terminates_first or has_room_for_one_more(engine, candidate)):
+            if not has_room_for_one_more(engine, candidate):
                 held_by.append(self._at_limit(candidate.pool))
             return held_by
         simulation = engine.simulate([candidate], SimulationOptions(timers_close=False))

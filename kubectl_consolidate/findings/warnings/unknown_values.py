@@ -1,8 +1,6 @@
 """Warnings about gates and values that this plugin does not know, or knows and does not model."""
 
 from kubectl_consolidate.cluster.caveats import Caveat
-from kubectl_consolidate.cluster.repair import REPAIR_DRAIN_SECONDS
-from kubectl_consolidate.text.phrases import listed
 
 
 class GatesUnknown(Caveat):
@@ -20,25 +18,6 @@ class GateNotModelled(Caveat):
 
     gate: str
     effect: str
-
-
-class RepairNotModelled(Caveat):
-    is_grave = True
-
-    nodes: tuple[str, ...]
-    conditions: tuple[str, ...]  # such as KernelReady=False
-    launches_first: bool
-
-    @property
-    def brief(self) -> str:
-        return f"Repair may replace {listed(self.nodes, 2)} first."
-
-    @property
-    def text(self) -> str:
-        drain = "whatever protects the pods"
-        if self.launches_first:
-            drain = f"and a PDB holds that drain for {REPAIR_DRAIN_SECONDS // 60} minutes at most"
-        return f"Repair may replace {listed(self.nodes, 2)} first ({listed(self.conditions, 2)}), {drain}."
 
 
 class ValueUnknown(Caveat):
