@@ -30,7 +30,7 @@ _ENOUGH = 0.75
 Effect = Literal["delays", "prevents", "paces"]
 
 
-class Disturbance(NamedTuple):
+class MoveFigures(NamedTuple):
     """One consolidation command, as far as calming needs to know it. A tuple, because a long log has many."""
 
     at: float
@@ -62,10 +62,10 @@ class Calming(Value):
     others: int = 0  # moves that `gives_up` covers and `moves` does not: not asked about, or of empty nodes
 
 
-def calming_for(engine: Engine, moves: Sequence[Disturbance], *, hours_observed: float = 0) -> list[Calming]:
+def calming_for(engine: Engine, moves: Sequence[MoveFigures], *, hours_observed: float = 0) -> list[Calming]:
     """Alternatives, each weighed alone, with the one that holds back most first. A plan has observed no hours."""
     out_of = sum(move.hurts for move in moves)
-    by_pool: defaultdict[str, list[Disturbance]] = defaultdict(list)
+    by_pool: defaultdict[str, list[MoveFigures]] = defaultdict(list)
     for move in moves:
         by_pool[move.pool].append(move)
     offers: list[Calming] = []
@@ -88,7 +88,7 @@ def _rank(offer: Calming) -> tuple[bool, bool, int, int]:
     return offer.effect == "paces", isinstance(offer.edit, AddQuietHours), -(offer.moves or 0), -offer.evictions
 
 
-def _offer(edit: Edit, held: Sequence[Disturbance], out_of: int, effect: Effect = "delays") -> Calming:
+def _offer(edit: Edit, held: Sequence[MoveFigures], out_of: int, effect: Effect = "delays") -> Calming:
     hurting = [move for move in held if move.hurts]
     savings = [move.savings for move in held if not move.undone]
     gives_up = None if None in savings else known_sum(savings)
@@ -96,13 +96,13 @@ def _offer(edit: Edit, held: Sequence[Disturbance], out_of: int, effect: Effect 
     return Calming(edit, len(hurting), out_of, sum(move.evictions for move in hurting), gives_up, effect, others)
 
 
-def _longer_timer(name: str, pool: NodePool | None, moves: Sequence[Disturbance], out_of: int) -> Iterator[Calming]:
+def _longer_timer(name: str, pool: NodePool | None, moves: Sequence[MoveFigures], out_of: int) -> Iterator[Calming]:
     if pool and pool.consolidate_after is None:
         return
     current = pool.consolidate_after or 0.0 if pool else 0.0
     longer = [seconds for seconds in _TIMERS if seconds > current]
 
-    def quieter_than(seconds: float) -> list[Disturbance]:
+    def quieter_than(seconds: float) -> list[MoveFigures]:
         return [move for move in moves if move.quiet_for is not None and move.quiet_for < seconds]
 
     # A timer that holds a move back by a few seconds calms nothing, so it should at least double the wait.
@@ -112,7 +112,7 @@ def _longer_timer(name: str, pool: NodePool | None, moves: Sequence[Disturbance]
         yield _offer(LengthenConsolidateAfter(name, seconds), quieter_than(seconds), out_of)
 
 
-def _balanced(engine: Engine, pool: NodePool, moves: Sequence[Disturbance], out_of: int) -> Iterator[Calming]:
+def _balanced(engine: Engine, pool: NodePool, moves: Sequence[MoveFigures], out_of: int) -> Iterator[Calming]:
     """Scores each move against the pool as it is now, with each pod costing 1."""
     if pool.policy != "WhenEmptyOrUnderutilized":
         return
@@ -128,7 +128,7 @@ def _balanced(engine: Engine, pool: NodePool, moves: Sequence[Disturbance], out_
         yield Calming(edit, None, out_of, 0, None, "prevents")
 
 
-def _quiet_hours(pool: NodePool, moves: Sequence[Disturbance], out_of: int, hours_observed: float) -> Iterator[Calming]:
+def _quiet_hours(pool: NodePool, moves: Sequence[MoveFigures], out_of: int, hours_observed: float) -> Iterator[Calming]:
     busy = [move for move in moves if not move.empty]
     by_hour = Counter(_hour(move) for move in busy if move.hurts)
     if by_hour.total() < 2 or any(budget.schedule for budget in pool.budgets):
@@ -145,11 +145,11 @@ def _quiet_hours(pool: NodePool, moves: Sequence[Disturbance], out_of: int, hour
     yield _offer(AddQuietHours(pool.name, first, hours), held, out_of)
 
 
-def _hour(move: Disturbance) -> int:
+def _hour(move: MoveFigures) -> int:
     return int(move.at // 3600 % 24)
 
 
-def _pdbs(engine: Engine, moves: Sequence[Disturbance], out_of: int) -> Iterator[Calming]:
+def _pdbs(engine: Engine, moves: Sequence[MoveFigures], out_of: int) -> Iterator[Calming]:
     """For each workload with no PDB that lost several pods to one move."""
     snapshot = engine.snapshot
     at_once: defaultdict[Ref, list[int]] = defaultdict(list)

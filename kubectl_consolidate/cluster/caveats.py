@@ -15,7 +15,7 @@ class Caveat(Value):
     # True if no field can hold a name, a path or a server's words. Redaction leaves out every other warning.
     is_public: ClassVar[bool] = False
     # True if any verdict could be wrong because of it. When warnings are folded, these come first.
-    is_grave: ClassVar[bool] = False
+    is_severe: ClassVar[bool] = False
     # Format strings for `text` and `brief`, which name attributes. A warning that needs more overrides those instead.
     template: ClassVar[str] = ""
     brief_template: ClassVar[str] = ""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.json_fields import IfSet, RefPath, Time
-from kubectl_consolidate.findings.base import Clears, Involved, Wording
+from kubectl_consolidate.findings.base import Involved, Wording
 from kubectl_consolidate.findings.informing import OutsideInfluence
 from kubectl_consolidate.findings.outranking import Outranking
 from kubectl_consolidate.text.phrases import listed, named
@@ -36,12 +36,9 @@ class OfferingUnavailable(CheaperOffering):
         "launch fails for lack of capacity, quota or IP addresses, and during a zonal shift."
     )
     remedies = ("Allow more instance types and zones in the NodePool.", "If it lasts, check the account's EC2 quotas.")
+    clears = "recurring"
 
     instance_types: Sequence[str]  # all that would be cheaper
-
-    @property
-    def clears(self) -> Clears:
-        return "recurring"
 
     def wording(self, phrasing: Phrasing) -> Wording:
         others = [name for name in self.instance_types if name != self.instance_type]
@@ -87,6 +84,7 @@ class LaunchFailing(Outranking):
     )
     remedies = ("Exclude the type from the NodePool, or allow more types and zones.",)
     label = "NO CAPACITY"
+    clears = "recurring"
 
     node_pool: Involved[RefPath]
     instance_types: IfSet[Sequence[str]] = ()  # empty if the errors name none
@@ -102,10 +100,6 @@ class LaunchFailing(Outranking):
     @property
     def overrides(self) -> bool:
         return self.fallback is None
-
-    @property
-    def clears(self) -> Clears:
-        return "recurring"
 
     @property
     def _what(self) -> str:

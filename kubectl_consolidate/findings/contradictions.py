@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from kubectl_consolidate.cluster.json_fields import Hidden, Time
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.recording import Transition
-from kubectl_consolidate.findings.base import Clears, Finding, Involved, Wording, pods_named
+from kubectl_consolidate.findings.base import Finding, Involved, Wording, pods_named
 from kubectl_consolidate.findings.decisions import OutcomeSummary
 from kubectl_consolidate.text.phrases import listed
 from kubectl_consolidate.text.phrasing import Phrasing
@@ -27,6 +27,7 @@ class MissedReset(Contradiction):
         "pod that is gone by the time it looks, as after a forced deletion. The node can go before consolidateAfter."
     )
     remedies = ("Delete pods with a grace period, so that Karpenter sees them terminate.",)
+    clears = "by-waiting"
 
     pod: str  # namespace/name
     workload: Involved[Ref]
@@ -34,10 +35,6 @@ class MissedReset(Contradiction):
     changed_at: Time
     timer_started_at: Time
     consolidate_after_seconds: float
-
-    @property
-    def clears(self) -> Clears:
-        return "by-waiting"
 
     def wording(self, phrasing: Phrasing) -> Wording:
         timer = self.consolidate_after_seconds

@@ -68,12 +68,9 @@ class Empty(Deciding):
         "Only DaemonSet, mirror, finished or terminating pods run on the node. From 1.14, pods whose priority or "
         "deletion cost makes them free to evict do not count either, and are evicted without a search for room."
     )
+    clears = "by-waiting"
 
     pods: Sequence[str]  # those that are free to evict
-
-    @property
-    def clears(self) -> Clears:
-        return "by-waiting"
 
     def wording(self, phrasing: Phrasing) -> Wording:
         if not self.pods:
@@ -91,13 +88,10 @@ class FitsElsewhere(Deciding):
         "Every pod fits on a node that already exists. Each node is judged alone, so two nodes may each be removable "
         "only because the other stays; `plan` counts such savings once."
     )
+    clears = "by-waiting"
 
     pods_left_pending: IfSet[int] = 0
     score: Inline[BalancedScore | None] = None
-
-    @property
-    def clears(self) -> Clears:
-        return "by-waiting"
 
     def wording(self, phrasing: Phrasing) -> Wording:
         if self.pods_left_pending:
@@ -117,13 +111,10 @@ class CheaperReplacement(Deciding):
     meaning = (
         "The pods that fit nowhere else fit on one new node that costs strictly less, even in its most expensive zone."
     )
+    clears = "by-waiting"
 
     launch_refused: OverLimit | None = None
     score: Inline[BalancedScore | None] = None
-
-    @property
-    def clears(self) -> Clears:
-        return "by-waiting"
 
     def wording(self, phrasing: Phrasing) -> Wording:
         return Wording("A cheaper type fits", [f"{self.new_node.describe_need()}.", _describe_score(self.score)])
@@ -292,12 +283,9 @@ class PinnedToUnavailableSpot(KeptByPool):
         "cheaper type is available as spot, so the launch fails and the node stays."
     )
     remedies = ("Allow more instance types or zones in the NodePool.", "Upgrade Karpenter to 1.16.")
+    clears = "recurring"
 
     instance_type: str  # the cheapest on-demand option
-
-    @property
-    def clears(self) -> Clears:
-        return "recurring"
 
     def wording(self, phrasing: Phrasing) -> Wording:
         return Wording(

@@ -163,15 +163,12 @@ class DisagreesWithKarpenter(Informing):
         "15 minutes, so it may be out of date; or our version, settings or prices are not the controller's."
     )
     remedies = ("Run again in a few minutes. If it lasts, report it with `snapshot --redact`.",)
+    clears = "by-waiting"
 
     node: Involved[Hidden[Ref]]
     message: str
     said_at: Time
     cause: Annotated[type[Finding] | None, JsonKey("code")]
-
-    @property
-    def clears(self) -> Clears:
-        return "by-waiting"
 
     def wording(self, phrasing: Phrasing) -> Wording:
         return Wording(
@@ -190,12 +187,9 @@ class DependsOnTieBreak(Informing):
         "Several zones are equally good for the new node. Karpenter picks one at random on each pass, and the "
         "verdict differs between them."
     )
+    clears = "by-waiting"
 
     otherwise: OutcomeSummary
-
-    @property
-    def clears(self) -> Clears:
-        return "by-waiting"
 
     def wording(self, phrasing: Phrasing) -> Wording:
         return Wording(
@@ -236,16 +230,13 @@ class MovesIntoTimer(Informing):
         "one, which stays because its own timer is running."
     )
     remedies = ("Upgrade Karpenter to 1.14 or later.",)
+    clears = "by-waiting"
 
     nodes: Sequence[str]
 
     @property
     def objects(self) -> tuple[Ref, ...]:
         return tuple(Ref("Node", "", name) for name in self.nodes)
-
-    @property
-    def clears(self) -> Clears:
-        return "by-waiting"
 
     def wording(self, phrasing: Phrasing) -> Wording:
         where = verb(len(self.nodes), "is inside its own", "are inside their own")
@@ -285,14 +276,11 @@ class MarkFlaps(Informing):
         'loop of "marking consolidatable" and "removing consolidatable status condition" in Karpenter\'s log.'
     )
     remedies = ("If the mark goes before Karpenter wakes, shorten consolidateAfter or move the workload.",)
+    clears = "recurring"
 
     pool: Involved[Hidden[Ref]]
     culprits: Involved[Hidden[Sequence[Ref]]]
     marked_for_seconds: float
-
-    @property
-    def clears(self) -> Clears:
-        return "recurring"
 
     def wording(self, phrasing: Phrasing) -> Wording:
         return Wording(
@@ -307,13 +295,10 @@ class MarkOutOfDate(Informing):
         "The NodeClaim is marked Consolidatable, but its last pod change is more recent than consolidateAfter. "
         "Karpenter acts on the mark, and should remove it within moments."
     )
+    clears = "by-waiting"
 
     pool: Involved[Hidden[Ref]]
     eligible_at: Time
-
-    @property
-    def clears(self) -> Clears:
-        return "by-waiting"
 
     def wording(self, phrasing: Phrasing) -> Wording:
         return Wording(

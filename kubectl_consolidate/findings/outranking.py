@@ -170,6 +170,7 @@ class LaunchRefused(Outranking):
     )
     remedies = ("Raise the limit to at least what the NodePool has now.",)
     label = "STALLED"
+    stalls_other_nodes = True
 
     over: Inline[OverLimit]
     replaces: IfSet[Sequence[str]] = ()  # the nodes of the command that Karpenter keeps trying
@@ -181,10 +182,6 @@ class LaunchRefused(Outranking):
     @property
     def objects(self) -> tuple[Ref, ...]:
         return (self.over.node_pool,)
-
-    @property
-    def stalls_other_nodes(self) -> bool:
-        return True
 
     def wording(self, phrasing: Phrasing) -> Wording:
         whose = listed(self.replaces, 2)
@@ -208,6 +205,7 @@ class NotActedOn(Outranking):
         "Look for failed launches in its log.",
     )
     label = "NOT ACTED ON"
+    clears = "recurring"
 
     node: Involved[Hidden[Ref]]
     marked_at: Time
@@ -224,10 +222,6 @@ class NotActedOn(Outranking):
     @property
     def lead(self) -> str:
         return "it could go, and has long been Consolidatable"
-
-    @property
-    def clears(self) -> Clears:
-        return "recurring"
 
     def wording(self, phrasing: Phrasing) -> Wording:
         dropped = "for this node dropped at validation"

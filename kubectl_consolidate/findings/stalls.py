@@ -133,6 +133,7 @@ class ClusterNotSynced(Outranking):
         "If no object shows a cause, restart the controller.",
     )
     label = "STALLED"
+    stalls_other_nodes = True
 
     cause: Inline[StallCause]
     lasting: Hidden[bool]
@@ -157,10 +158,6 @@ class ClusterNotSynced(Outranking):
     @property
     def clears(self) -> Clears:
         return waiting_if(not self.lasting)
-
-    @property
-    def stalls_other_nodes(self) -> bool:
-        return True
 
     def wording(self, phrasing: Phrasing) -> Wording:
         cause = self.cause.wording(phrasing)

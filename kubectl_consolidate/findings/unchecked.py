@@ -10,7 +10,7 @@ from kubectl_consolidate.findings.base import CodeGroup, objects_named
 class Unchecked(Caveat):
     """Each direct subclass is a code. Their own subclasses, in `warnings/manifests.py`, word its cases."""
 
-    is_grave = True
+    is_severe = True
 
     code: ClassVar[str]
     group: ClassVar[CodeGroup] = "diff"

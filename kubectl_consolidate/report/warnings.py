@@ -24,7 +24,7 @@ def _fit_as_they_are(warnings: Sequence[Caveat]) -> bool:
 
 def _folded(warnings: Sequence[Caveat]) -> str:
     """As many as fit, each in brief. Those that could overturn a verdict come first."""
-    ordered = sorted(warnings, key=lambda warning: not warning.is_grave)
+    ordered = sorted(warnings, key=lambda warning: not warning.is_severe)
     briefs = list(dict.fromkeys(warning.brief for warning in ordered))
     for shown in range(len(briefs), 0, -1):
         rest = len(briefs) - shown

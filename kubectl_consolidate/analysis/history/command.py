@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from math import inf
 
-from kubectl_consolidate.advice.calming import Calming, Disturbance, calming_for
+from kubectl_consolidate.advice.calming import Calming, MoveFigures, calming_for
 from kubectl_consolidate.analysis.history.causes import CauseFinder, RemovalCause
 from kubectl_consolidate.analysis.history.worth import Cascade, RemovalTally, RemovalWeigher, WeighedRemoval
 from kubectl_consolidate.analysis.selection import check_pool_names, find_node
@@ -127,7 +127,7 @@ def history_of(engine: Engine, request: HistoryRequest) -> HistoryReport:
         no_minimum_saving=any(_replaces_for_any_saving(engine.snapshot, each) for each in cascades),
         rolled_back=0 if selection or request.pools else _count_rolled_back(record, earliest, latest, node),
         surprises=_surprises(record, removals, thorough=node is not None),
-        calming=calming_for(engine, _disturbances(weigher, recent, removals), hours_observed=_hours(start, end)),
+        calming=calming_for(engine, _move_figures(weigher, recent, removals), hours_observed=_hours(start, end)),
         cut_short=cut_short,
     )
 
@@ -165,11 +165,11 @@ def _moves_of(removals: Sequence[Removal]) -> list[Move]:
     return list(dict.fromkeys(each.move for each in removals if each.move))
 
 
-def _disturbances(weigher: RemovalWeigher, recent: Sequence[Removal], shown: Sequence[Removal]) -> list[Disturbance]:
+def _move_figures(weigher: RemovalWeigher, recent: Sequence[Removal], shown: Sequence[Removal]) -> list[MoveFigures]:
     """A calmer setting also holds back moves that were not asked about, so every recent one is weighed."""
     wanted = set(_moves_of(shown))
     moves = [move for move in _moves_of(recent) if move.consolidates]
-    return [each for move in moves for each in weigher.disturbances(move, wanted=move in wanted)]
+    return [each for move in moves for each in weigher.move_figures(move, wanted=move in wanted)]
 
 
 def _replaces_for_any_saving(snapshot: Snapshot, cascade: Cascade) -> bool:

@@ -7,7 +7,7 @@ from itertools import pairwise
 from statistics import median
 from typing import Annotated, NamedTuple
 
-from kubectl_consolidate.advice.calming import Disturbance
+from kubectl_consolidate.advice.calming import MoveFigures
 from kubectl_consolidate.analysis.workloads import PodSelection
 from kubectl_consolidate.catalog.money import Money, difference, known_sum
 from kubectl_consolidate.cluster.json_fields import Hidden, JsonKey
@@ -182,7 +182,7 @@ class RemovalWeigher:
             found.append(Cascade(run, median(lives), _sum_if_known(savings)))
         return found
 
-    def disturbances(self, move: Move, *, wanted: bool = True) -> Iterator[Disturbance]:
+    def move_figures(self, move: Move, *, wanted: bool = True) -> Iterator[MoveFigures]:
         """One for each pool that lost nodes, since each has its own settings. The move counts for the first of them."""
         shares = self._shares_of(move)
         for position, pool in enumerate(dict.fromkeys(life.pool for life in move.nodes)):
@@ -193,7 +193,7 @@ class RemovalWeigher:
             pods = max(sum(len(self._record.evictions(life)) for life in nodes), logged_pods)
             savings = [net for _, net in map(shares.__getitem__, nodes)]
             only_jobs = bool(evicted) and all(runs_jobs(each, self._record.snapshot) for each in evicted)
-            yield Disturbance(
+            yield MoveFigures(
                 at=move.decided_at,
                 pool=pool,
                 nodes=len(nodes),

@@ -8,7 +8,7 @@ from kubectl_consolidate.advice.found import SearchRequest
 from kubectl_consolidate.advice.merges import Merge, missed_merges
 from kubectl_consolidate.advice.playbacks import Playbacks, TrialResult, all_results, begin_trials
 from kubectl_consolidate.advice.search import Search
-from kubectl_consolidate.analysis.plan.excess import excess_of
+from kubectl_consolidate.analysis.plan.excess import low_value_moves
 from kubectl_consolidate.analysis.plan.repack import repacked_nodes
 from kubectl_consolidate.analysis.plan.report import PlanReport, Tradeoff
 from kubectl_consolidate.analysis.scenario import Compared, Scenario
@@ -58,7 +58,7 @@ def analyze_plan(scenario: Scenario, request: PlanRequest, progress: Progress = 
             at_end = replace(report.plan, end=end)
             candidates = candidate_changes(report.snapshot, at_end, report.remaining, report.merges_after)
     report = _with_trials(report, other_results, request, progress)
-    excess = excess_of(today, [step for _, step in report.shown_steps], request.pools)
+    excess = low_value_moves(today, [step for _, step in report.shown_steps], request.pools)
     report = replace(report, tradeoff=_tradeoff(report, scenario.pricing, request), excess=excess)
     if candidates is not None:
         if request.on_forecast:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from kubectl_consolidate.advice.calming import Calming, Disturbance, calming_for
+from kubectl_consolidate.advice.calming import Calming, MoveFigures, calming_for
 from kubectl_consolidate.analysis.history.command import HistoryReport, HistoryRequest, history_of
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.cluster.meta import true_since
@@ -19,7 +19,7 @@ _LITTLE_MONEY = 5 / HOURS_PER_MONTH
 _MANY_EVICTIONS = 10
 
 
-class Excess(Value):
+class LowValueMoves(Value):
     """A plan's marginal moves."""
 
     moves: int
@@ -30,7 +30,7 @@ class Excess(Value):
     past_offers: Sequence[Calming]  # other kinds of change, weighed on the recent moves
 
 
-def excess_of(today: Engine, steps: Sequence[Step], pools: Sequence[str]) -> Excess | None:
+def low_value_moves(today: Engine, steps: Sequence[Step], pools: Sequence[str]) -> LowValueMoves | None:
     """There is none unless marginal moves make most of many evictions, or carry on a recent cascade."""
     moves = [step for step in steps if step.consolidates]
     marginal = [step for step in moves if _is_marginal(step)]
@@ -41,10 +41,12 @@ def excess_of(today: Engine, steps: Sequence[Step], pools: Sequence[str]) -> Exc
     recent = history if history.cascades else None
     if evictions < _MANY_EVICTIONS and not recent:
         return None
-    offers = calming_for(today, [each for step in moves for each in _disturbances(today, step)])
+    offers = calming_for(today, [each for step in moves for each in _move_figures(today, step)])
     kinds = {offer.edit.kind for offer in offers}
     past_offers = [offer for offer in (recent.calming if recent else ()) if offer.edit.kind not in kinds]
-    return Excess(len(marginal), evictions, known_sum(step.savings for step in marginal), recent, offers, past_offers)
+    return LowValueMoves(
+        len(marginal), evictions, known_sum(step.savings for step in marginal), recent, offers, past_offers
+    )
 
 
 def _evictions(steps: Sequence[Step]) -> int:
@@ -57,7 +59,7 @@ def _is_marginal(step: Step) -> bool:
     return step.undone or step.savings.at_list_price.total < _LITTLE_MONEY * len(step.moves)
 
 
-def _disturbances(today: Engine, step: Step) -> Iterator[Disturbance]:
+def _move_figures(today: Engine, step: Step) -> Iterator[MoveFigures]:
     """Yield one for each pool that loses nodes, with that pool's share of the saving. The move counts for the first."""
     at = step.not_before or today.now
     released = known_sum(step.released).total
@@ -66,7 +68,7 @@ def _disturbances(today: Engine, step: Step) -> Iterator[Disturbance]:
         own = known_sum(price for state, price in zip(step.nodes, step.released, strict=True) if state in nodes)
         share = own.total / released if released else 0
         pods = [pod for state in nodes for pod in state.pods if pod.key in step.moves]
-        yield Disturbance(
+        yield MoveFigures(
             at=at,
             pool=pool,
             nodes=len(nodes),

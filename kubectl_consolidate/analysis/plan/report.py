@@ -8,7 +8,7 @@ from kubectl_consolidate.advice.found import FixSearch, PricedFix, SequenceEntry
 from kubectl_consolidate.advice.merges import Merge
 from kubectl_consolidate.advice.playbacks import TrialResult
 from kubectl_consolidate.analysis.plan.causes import RemainingCause, code_of, trace_causes
-from kubectl_consolidate.analysis.plan.excess import Excess
+from kubectl_consolidate.analysis.plan.excess import LowValueMoves
 from kubectl_consolidate.analysis.rollout import DriftRollout, rollout_of
 from kubectl_consolidate.analysis.usage import requested_shares
 from kubectl_consolidate.analysis.why.health import Health
@@ -85,7 +85,7 @@ class PlanReport(Value):
     merges_cut_short: bool = False
     search: FixSearch | None = None
     tradeoff: Tradeoff | None = None
-    excess: Excess | None = None
+    excess: LowValueMoves | None = None
     trials: Trials | None = None
     results: Sequence[TrialResult] = ()  # of the trials, or of the one path alone
     repack: Money | None = None  # the cheapest packing that we found of the same pods

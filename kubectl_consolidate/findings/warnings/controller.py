@@ -12,7 +12,7 @@ class Assumption(Caveat):
 
 
 class VersionNotDetected(Assumption):
-    is_grave = True
+    is_severe = True
     brief_template = "The version is assumed (--karpenter-version)."
 
     @property
@@ -78,7 +78,7 @@ class SettingInvalid(Caveat):
 
 
 class SettingValueUnknown(Caveat):
-    is_grave = True
+    is_severe = True
     brief_template = "Unknown value: {variable}={value}."
     template = "Karpenter's {variable} is {value}, which this plugin does not know, so the default is assumed."
 
@@ -87,7 +87,7 @@ class SettingValueUnknown(Caveat):
 
 
 class SettingsUnknown(Caveat):
-    is_grave = True
+    is_severe = True
     brief_template = "Unknown settings: {variables}."
     template = "This plugin does not know Karpenter's {variables}, so any verdict could be wrong."
 

@@ -13,7 +13,7 @@ _MOST_NAMED = 5
 
 class KindsMissing(Caveat):
     is_public = True
-    is_grave = True
+    is_severe = True
     brief_template = "The input has no {_listed} objects."
 
     kinds: tuple[str, ...]
@@ -33,7 +33,7 @@ class KindsMissing(Caveat):
 
 class OneNamespaceOnly(Caveat):
     is_public = True
-    is_grave = True
+    is_severe = True
     brief_template = "Pods are all in one namespace: saved without -A?"
     template = (
         "The input's pods and workloads are all in one namespace. If it was saved without -A, nodes look emptier than "
@@ -45,7 +45,7 @@ class PartialInput(Caveat):
     """The objects of a dump contradict each other."""
 
     is_public = True
-    is_grave = True
+    is_severe = True
 
     @property
     def partial_kind(self) -> str:

@@ -5,7 +5,7 @@ from kubectl_consolidate.text.units import duration
 
 
 class PermissionsMissing(Caveat):
-    is_grave = True
+    is_severe = True
     brief_template = "Not checked, for lack of permission: {kinds}."
     template = "Not checked: {kinds}. Missing permission: {permissions}."
 
@@ -14,7 +14,7 @@ class PermissionsMissing(Caveat):
 
 
 class KindNotRead(Caveat):
-    is_grave = True
+    is_severe = True
     brief_template = "Not checked: {kind}."
     template = "Not checked: {kind}, because {cause}."
 
@@ -29,7 +29,7 @@ class TooManyEvents(Caveat):
 
 
 class ControllerNotRunning(Caveat):
-    is_grave = True
+    is_severe = True
     brief_template = "Karpenter has no running pod, and may be down."
     template = "{deployment} has no running pod. Karpenter may be down, and its own prices cannot be read."
 

@@ -11,7 +11,7 @@ from kubectl_consolidate.text.units import plural
 class ManifestCaveat(Caveat):
     """The base of warnings that the answer may not be about the change that was meant."""
 
-    is_grave = True
+    is_severe = True
 
 
 class UnknownField(unchecked.ChangeNotSimulated):
@@ -58,7 +58,7 @@ class SelectsNothing(ManifestCaveat):
 
 
 class OldIsNewer(Caveat):
-    is_grave = True
+    is_severe = True
     template = "OLD was taken after NEW, so harms and gains are the wrong way round. Give the earlier one first."
 
 

@@ -25,7 +25,7 @@ class MetricsHoldNoPrices(Caveat):
 
 
 class GaugesStopped(Caveat):
-    is_grave = True
+    is_severe = True
     brief_template = "NodePool/{pool} has no subnets, which stops the price gauges: prices may be stale."
 
     pool: str
@@ -41,7 +41,7 @@ class GaugesStopped(Caveat):
 
 
 class GaugesOfOtherNodeClass(Caveat):
-    is_grave = True
+    is_severe = True
     brief_template = "Another EC2NodeClass overwrote the availability gauges."
 
     zones: tuple[str, ...]
@@ -55,7 +55,7 @@ class GaugesOfOtherNodeClass(Caveat):
 
 
 class SpotPricesNotFetched(Caveat):
-    is_grave = True
+    is_severe = True
     template = (
         "Karpenter prices spot the same as on-demand, so it sees no saving in spot. It has not fetched spot prices: "
         "check that it may call ec2:DescribeSpotPriceHistory."
@@ -63,7 +63,7 @@ class SpotPricesNotFetched(Caveat):
 
 
 class ExpressionNotEvaluated(Caveat):
-    is_grave = True
+    is_severe = True
     brief_template = "A kubelet expression of EC2NodeClass/{node_class} was not evaluated."
     template = (
         "A kubelet expression of EC2NodeClass/{node_class} could not be evaluated ({problem}), so the size of its new "
@@ -75,7 +75,7 @@ class ExpressionNotEvaluated(Caveat):
 
 
 class ExpressionsSwitchedOff(Caveat):
-    is_grave = True
+    is_severe = True
     brief_template = "EC2NodeClass/{node_class} needs the NodeClassCEL gate."
     template = (
         "EC2NodeClass/{node_class} has kubelet expressions, which Karpenter rejects without NodeClassCEL=true in "
@@ -105,7 +105,7 @@ class CachedCatalogUnusable(Caveat):
 
 
 class NoCatalog(Caveat):
-    is_grave = True
+    is_severe = True
 
     pools: tuple[str, ...]  # none if it is all of them
     can_refresh: bool
@@ -118,7 +118,7 @@ class NoCatalog(Caveat):
 
 
 class SnapshotLacksPrices(Caveat):
-    is_grave = True
+    is_severe = True
     template = f"The snapshot holds no prices: take it again after '{_REFRESH}', or give --catalog FILE."
 
 

@@ -4,7 +4,7 @@ from kubectl_consolidate.cluster.caveats import Caveat
 
 
 class GatesUnknown(Caveat):
-    is_grave = True
+    is_severe = True
     brief_template = "Unknown feature gates: {gates}."
     template = "Unknown feature gates are left out, and could change a verdict: {gates}."
 
@@ -12,7 +12,7 @@ class GatesUnknown(Caveat):
 
 
 class GateNotModelled(Caveat):
-    is_grave = True
+    is_severe = True
     brief_template = "The gate {gate} is not modelled."
     template = "The feature gate {gate} is not modelled: {effect}."
 
@@ -21,7 +21,7 @@ class GateNotModelled(Caveat):
 
 
 class ValueUnknown(Caveat):
-    is_grave = True
+    is_severe = True
     brief_template = "{owner} has the unknown {field} {value}."
     template = "{owner} has the {field} {value}, which this plugin does not know, so {consequence}."
 

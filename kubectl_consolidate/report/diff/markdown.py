@@ -35,7 +35,7 @@ def diff_markdown(report: DiffReport, fixes: FixWriter, context: Context) -> str
             f"{phrases.fixes_made(report)}:",
             markdown_table(("Status", "To save", "Change"), rows[:_MOST_ENTRIES]),
         ]
-    warnings = sorted(context.snapshot.warnings, key=lambda warning: not warning.is_grave)
+    warnings = sorted(context.snapshot.warnings, key=lambda warning: not warning.is_severe)
     blocks.append(_bullets([f"⚠️ {escaped(warning.text)}" for warning in warnings]))
     small_print = phrases.already_so(report), escaped(context.estimate_note), escaped(context.provenance)
     blocks.append(f"<sub>{' '.join(filter(None, small_print))}</sub>")

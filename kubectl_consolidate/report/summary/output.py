@@ -10,7 +10,7 @@ from kubectl_consolidate.report.options import OutputOptions
 from kubectl_consolidate.report.output import emit
 from kubectl_consolidate.report.summary.document import summary_json
 from kubectl_consolidate.report.summary.gauges import summary_gauges
-from kubectl_consolidate.report.summary.table import grave_warnings, show_summary, summary_markdown
+from kubectl_consolidate.report.summary.table import severe_warnings, show_summary, summary_markdown
 from kubectl_consolidate.report.terminal import tell, warn
 from kubectl_consolidate.text.phrases import listed
 
@@ -40,7 +40,7 @@ def _print_warnings(clusters: Sequence[ClusterSummary], *, in_full: bool) -> Non
     names = defaultdict(list)
     for cluster in clusters:
         if cluster.figures:
-            for text in map(str, cluster.figures.snapshot.warnings) if in_full else grave_warnings(cluster):
+            for text in map(str, cluster.figures.snapshot.warnings) if in_full else severe_warnings(cluster):
                 names[text].append(cluster.name)
     for text, affected in names.items():
         warn(f"{listed(affected)}: {text}")

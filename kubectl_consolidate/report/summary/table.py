@@ -57,7 +57,7 @@ def show_summary(screen: Screen, clusters: Sequence[ClusterSummary], discount: f
 def summary_markdown(clusters: Sequence[ClusterSummary], discount: float) -> str:
     dates = sorted({format_date(each.figures.snapshot.now) for each in clusters if each.figures})
     period = " to ".join(dict.fromkeys(dates[:1] + dates[-1:]))
-    notes = ((each.name, " ".join(filter(None, (_note(each), *grave_warnings(each))))) for each in clusters)
+    notes = ((each.name, " ".join(filter(None, (_note(each), *severe_warnings(each))))) for each in clusters)
     blocks = (
         f"### Karpenter consolidation{period and ', '}{period}",
         escaped(_headline(clusters, discount)),
@@ -68,9 +68,9 @@ def summary_markdown(clusters: Sequence[ClusterSummary], discount: float) -> str
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def grave_warnings(cluster: ClusterSummary) -> list[str]:
+def severe_warnings(cluster: ClusterSummary) -> list[str]:
     warnings = cluster.figures.snapshot.warnings if cluster.figures else ()
-    return list(dict.fromkeys(each.brief for each in warnings if each.is_grave))
+    return list(dict.fromkeys(each.brief for each in warnings if each.is_severe))
 
 
 def _headline(clusters: Sequence[ClusterSummary], discount: float) -> str:
