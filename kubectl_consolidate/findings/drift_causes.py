@@ -1,16 +1,12 @@
 """The causes of drift, in words."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 from kubectl_consolidate.cluster.drift import DriftCause
 from kubectl_consolidate.text.phrases import listed
 from kubectl_consolidate.text.units import go_duration
-
-
-def loop_advice(pools: Sequence[str]) -> str:
-    return f'add the budget {{nodes: "0", reasons: [Drifted]}} to NodePool {listed(pools)} until the cause is gone'
 
 
 def describe_drift(causes: Iterable[DriftCause], pool: str = "") -> list[str]:

@@ -7,7 +7,7 @@ from kubectl_consolidate.cluster.drift import DriftCause
 from kubectl_consolidate.cluster.json_fields import Hidden, IfSet, Inline, Time
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.findings.base import Clears, Finding, Involved, Wording, pods_named, waiting_if
-from kubectl_consolidate.findings.drift_causes import describe_drift, loop_advice
+from kubectl_consolidate.findings.drift_causes import describe_drift
 from kubectl_consolidate.findings.pool_blockers import BudgetExhausted
 from kubectl_consolidate.scheduling.refusals import ExceededLimit, OverLimit
 from kubectl_consolidate.text.phrases import listed, named
@@ -116,7 +116,7 @@ class Drifted(Outranking):
             return Wording(f"Drifted{age}{cause}, but that is held back too", [*what, f"In its way: {held}."])
         if self.loops:
             loop = "New nodes of its NodePool are drifted from birth, so replacing them will not end."
-            return Wording(f"Drifted{age}{cause}, in a loop", [*what, loop], loop_advice([self.pool]))
+            return Wording(f"Drifted{age}{cause}, in a loop", [*what, loop])
         how = "Karpenter removes it as Empty." if self.left_to_emptiness else "Karpenter replaces it at any price."
         waits = f"It waits only for this to pass: {held}." if held else ""
         return Wording(f"Drifted{age}{cause}, so it goes anyway", [*what, how, waits])

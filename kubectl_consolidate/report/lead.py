@@ -7,9 +7,11 @@ from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.analysis.rollout import DriftRollout, RolloutHold
 from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.cluster.times import format_date, format_time
+from kubectl_consolidate.edits.base import Edit
+from kubectl_consolidate.edits.calming import HoldDrift
 from kubectl_consolidate.findings.base import pods_named
 from kubectl_consolidate.findings.decisions import PodsUnschedulable
-from kubectl_consolidate.findings.drift_causes import describe_drift, loop_advice
+from kubectl_consolidate.findings.drift_causes import describe_drift
 from kubectl_consolidate.report.context import Context, Json
 from kubectl_consolidate.report.fix_json import fix_json
 from kubectl_consolidate.report.plan.causes import briefly_named
@@ -42,7 +44,7 @@ def lead_entries(
     if rollout is None:
         return
     text = _describe_drift(rollout, context, in_full=in_full)
-    fix = loop_advice(rollout.looping_pools) if rollout.looping_pools else ""
+    fix = "; ".join(_edit(HoldDrift(pool), context) for pool in rollout.looping_pools)
     if in_full:
         yield text, fix
         yield from ((_describe_held([hold]), _fix(hold.cause, hold.nodes[0], context)) for hold in rollout.holds)
@@ -59,12 +61,14 @@ def _advice(cause: Cause, context: Context) -> str:
     return str(finding.wording(context).advice)
 
 
+def _edit(edit: Edit, context: Context) -> str:
+    wording = FixWriter(context.snapshot, context.kubectl_flags).word(edit)
+    return f"{wording.summary} (risk: {wording.risk_level.word})"
+
+
 def _fix(cause: Cause, node: str, context: Context) -> str:
     """The command is left to `why`, so that it is not pasted along with those of a plan's sequence."""
-    fix = _advice(cause, context)
-    if cause.first_edit:
-        wording = FixWriter(context.snapshot, context.kubectl_flags).word(cause.first_edit)
-        fix = f"{wording.summary} (risk: {wording.risk_level.word})"
+    fix = _edit(cause.first_edit, context) if cause.first_edit else _advice(cause, context)
     return f"{fix}; see `why {node}`" if fix and node else fix
 
 
