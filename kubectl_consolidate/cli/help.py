@@ -2,11 +2,11 @@
 
 import inspect
 import textwrap
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
 import click
 
-from kubectl_consolidate.cli.flags import FLAG_GROUPS, GLOBAL_FLAGS
+from kubectl_consolidate.cli.flags import FLAG_GROUPS, GLOBAL_FLAGS, OutputChoices
 from kubectl_consolidate.cli.words import COMMANDS, PROGRAM, subcommands
 
 _WIDTH = 80
@@ -14,8 +14,8 @@ _FLAG_COLUMN = 30
 _INTRODUCTION = """\
 Explain why Karpenter does or does not consolidate each node, what to change,
 and what that would save. It only reads from the cluster."""
-# A command's help only names the flags of these groups, so that its own do not scroll away.
-_SELDOM_NEEDED = ("Controller", "Connection")
+# A command's help describes only these of the global flags, so that its own do not scroll away.
+_OFTEN_NEEDED = ("files", "prices", "format")
 _EXAMPLES = {
     "See it work, with no cluster": "demo",
     "Why is this node still here?": "why ip-10-0-1-7",
@@ -49,7 +49,7 @@ def command_help(path: list[str], command: click.Command) -> str:
         page.write("\n" + textwrap.dedent(command.epilog.replace("\b\n", "")).strip() + "\n")
     _write_flags(page, "Flags", (flag for flag in command.params if flag not in GLOBAL_FLAGS))
     if GLOBAL_FLAGS[0] in command.params:
-        _write_global_flags(page, only_named=_SELDOM_NEEDED)
+        _write_common_flags(page, command.context_settings["obj"])
     return page.getvalue()
 
 
@@ -59,14 +59,19 @@ def _write_commands(page: click.HelpFormatter, summaries: Mapping[str, str]) -> 
             page.write_dl(list(summaries.items()))
 
 
-def _write_global_flags(page: click.HelpFormatter, only_named: Collection[str] = ()) -> None:
+def _write_global_flags(page: click.HelpFormatter) -> None:
     for title, flags in FLAG_GROUPS.items():
-        if title in only_named:
-            names = ", ".join(max(flag.opts, key=len) for flag in flags)
-            page.write(f"\n{title} flags, which '{PROGRAM} --help' describes:\n")
-            page.write(_wrapped(names, "  ", "  "))
-        else:
-            _write_flags(page, f"{title} flags", flags)
+        _write_flags(page, f"{title} flags", flags)
+
+
+def _write_common_flags(page: click.HelpFormatter, choices: OutputChoices) -> None:
+    formats = ", ".join(f"{name}..." if name.endswith("=") else name for name in choices.formats)
+    with page.section("Common flags"):
+        for flag in (each for each in GLOBAL_FLAGS if each.name in _OFTEN_NEEDED):
+            usage, text = _describe(flag)
+            _write_flag(page, usage, formats if flag.name == "format" else text)
+    page.write(f"\n'{PROGRAM} --help' has the other flags that commands share, such as\n")
+    page.write("--context, --what-if and --exit-code.\n")
 
 
 def _write_flags(page: click.HelpFormatter, title: str, params: Iterable[click.Parameter]) -> None:

@@ -129,6 +129,7 @@ class SetMaxUnavailable(PdbEdit):
             caution=_one_at_a_time(snapshot, self.pdb, self.workloads),
             arguments=patch_command(self.pdb, patch),
             patch=patch,
+            brief=f"PDB {self.pdb.path}: allow 1 eviction",
         )
 
 
@@ -160,6 +161,7 @@ class LowerMinAvailable(PdbEdit):
             caution=_one_at_a_time(snapshot, self.pdb, self.workloads),
             arguments=patch_command(self.pdb, patch),
             patch=patch,
+            brief=f"PDB {self.pdb.path}: allow 1 eviction",
         )
 
 

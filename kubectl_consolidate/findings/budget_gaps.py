@@ -22,6 +22,10 @@ class BudgetGap(Finding):
 
     pool: Involved[Hidden[Ref]]
 
+    @property
+    def lets_pods_move(self) -> bool:
+        return True
+
 
 class UncoveredWindow(KeywordValue):
     """A stretch of time that no budget covers."""
@@ -93,6 +97,10 @@ class FreezeIncomplete(BudgetGap):
 
     budget: Budget
     left_out: Sequence[str]
+
+    @property
+    def lets_pods_move(self) -> bool:
+        return list(self.left_out) != ["Empty"]
 
     def wording(self, phrasing: Phrasing) -> Wording:
         reasons = listed(self.left_out)

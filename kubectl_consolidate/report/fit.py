@@ -1,6 +1,6 @@
 """Fits a report to one screen, by giving each of its sections as much room as its importance earns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from kubectl_consolidate.report.terminal import Screen
 from kubectl_consolidate.value import Value
@@ -17,6 +17,12 @@ class Section(Value):
     least: Draw | None = None
     # Each longer form with its turn. Across all sections, a form with an earlier turn gets room first.
     more: Sequence[tuple[int, Draw]] = ()
+
+    @classmethod
+    def growing(cls, forms: Iterable[Draw], turn: int = 0) -> "Section":
+        """Return a section that takes the last of these forms that fits, or else the first."""
+        least, *more = forms
+        return cls(least, [(turn, form) for form in more])
 
 
 def fit(screen: Screen, sections: Sequence[Section], height: int = HEIGHT) -> None:

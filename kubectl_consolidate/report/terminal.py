@@ -6,7 +6,7 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Collection, Iterable, Sequence
-from itertools import zip_longest
+from itertools import product, zip_longest
 from typing import Literal, NamedTuple, TextIO, TypeVar
 
 Style = Literal["", "bold", "dim", "good", "warn", "bad"]
@@ -218,21 +218,20 @@ class Screen:
     ) -> list[Sequence[Piece]]:
         cells = [self._spans(row, "") for row in (headers, *rows)]
         widths = [max(len(cell.text) for cell in column) for column in zip(*cells, strict=True)]
+        room = width - sum(widths) + sum(widths[at] for at in columns)
+
+        def lines_with(shares: Sequence[int]) -> list[Sequence[Piece]]:
+            rooms = dict(enumerate(widths)) | dict(zip(columns, shares, strict=True))
+            return [line for row in cells[1:] for line in _row_lines(row, rooms.values())]
+
         # A name is cut in two only when no column can give way between words.
-        words = {at: max((len(word) for row in cells for word in row[at].text.split()), default=0) for at in columns}
-        for least in (words, dict.fromkeys(columns, 0)):
-            while sum(widths) > width and (
-                wide := [at for at in columns if widths[at] > max(least[at], _NARROWEST_COLUMN)]
-            ):
-                widths[max(wide, key=widths.__getitem__)] -= 1
-        lines: list[Sequence[Piece]] = []
-        for row in cells[1:]:
-            parts = [
-                [Span(part, style) for part in textwrap.wrap(text, max(room, 1), break_on_hyphens=False)]
-                for (text, style), room in zip(row, widths, strict=True)
-            ]
-            lines += zip_longest(*parts, fillvalue="")
-        return lines
+        words = [max((len(word) for row in cells for word in row[at].text.split()), default=0) for at in columns]
+        least = words if sum(max(each, _NARROWEST_COLUMN) for each in words) <= room else [0] * len(words)
+        least = [min(max(each, _NARROWEST_COLUMN), widths[at]) for each, at in zip(least, columns, strict=True)]
+        room = min(max(room, sum(least)), sum(widths[at] for at in columns))
+        ways = product(*(range(each, widths[at] + 1) for each, at in zip(least, columns, strict=True)))
+        evenest_first = sorted((shares for shares in ways if sum(shares) == room), key=max)
+        return min(map(lines_with, evenest_first), key=len)
 
     def trial(self) -> "Screen":
         """An empty screen like this one, on which to see how much room something takes."""
@@ -285,6 +284,14 @@ class Screen:
             end = start + len(words)
             lines.append((" " * (len(line) - len(words)) + self._paint(_cut(spans, start, end)), len(line)))
         return lines
+
+
+def _row_lines(row: Sequence[Span], widths: Iterable[int]) -> Iterable[Sequence[Piece]]:
+    parts = [
+        [Span(part, style) for part in textwrap.wrap(text, max(width, 1), break_on_hyphens=False)]
+        for (text, style), width in zip(row, widths, strict=True)
+    ]
+    return zip_longest(*parts, fillvalue="")
 
 
 def _cut(spans: Iterable[Span], start: int, end: int) -> Iterable[Span]:

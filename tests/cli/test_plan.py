@@ -92,8 +92,8 @@ def test_two_changes_that_free_a_node_only_together_are_shown_as_a_pair():
 
 def test_fixes_can_be_grouped_by_namespace():
     text = said(s.cron_job_churn(), "plan", "--by-namespace")
-    assert "For namespace default $491/month: run CronJob default/report elsewhere" in text
-    assert "For the cluster's operators $491/month: set consolidateAfter: 9m" in text
+    assert "For namespace default $491/month, 1 eviction: run CronJob default/report elsewhere" in text
+    assert "For the cluster's operators $491/month, 1 eviction: NodePool default: set consolidateAfter: 9m" in text
 
 
 def test_a_saving_of_50_percent_passes_a_minimum_of_49_but_not_of_51():

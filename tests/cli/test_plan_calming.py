@@ -2,6 +2,8 @@
 
 import pytest
 
+from kubectl_consolidate.cluster.rules import LONG_TERM_SUPPORT
+from kubectl_consolidate.cluster.settings import format_version
 from tests.report.test_schema import check
 from tests.support import objects as o
 from tests.support import situations as s
@@ -34,7 +36,7 @@ def test_every_form_offers_it(form):
     text = said(marginal("1.0.6"), "plan", *form)
     assert "In this plan, 1 move evicts 12 pods to save only $12/month." in text
     assert "Set consolidateAfter: 5m on NodePool default. It would hold back the move (12 evictions)" in text
-    assert "Karpenter to 1.14.1 and set consolidationPolicy: Balanced" in text
+    assert f"Karpenter to {format_version(LONG_TERM_SUPPORT)} and set consolidationPolicy: Balanced" in text
 
 
 @pytest.mark.parametrize("objects", [marginal(pods=3), s.oversized()], ids=["few evictions", "much money"])

@@ -31,7 +31,7 @@ def test_a_preference_that_keeps_nodes_apart():
     text = said(s.preferred_anti_affinity(), "why", "a", "-o", "wide")
     assert "PREFERENCE_POLICY=Ignore. Simulated: the same. It frees 3 nodes, each taken alone." in text
     plan = said(s.preferred_anti_affinity(), "plan", "--by-namespace")
-    assert "$280/month: ignore preferences with PREFERENCE_POLICY=Ignore It frees a and b." in plan
+    assert "$280/month, 2 evictions: ignore preferences with PREFERENCE_POLICY=Ignore It frees a and b." in plan
 
 
 def test_cannot_remove_without_creating_2_candidates():
@@ -101,7 +101,10 @@ def test_tainted_as_disrupted_for_hours():
     assert "Stuck draining for 5h" in text
     assert "The drain is held by default/api-5d9f-0 (PDB default/api). There is no deadline" in text
     assert "terminationGracePeriod forces the rest out in 1h." in why(s.stuck_drain(terminationGracePeriod="6h"))
-    assert "$491 Deployment default/api: set replicas: 2" in said(s.stuck_drain(), "plan")
+    decision = ask(s.stuck_drain(), "plan", "-o", "json").json()["decisions"][0]
+    assert [(each["kind"], each["object"]) for each in decision["fix"]["changes"]] == [
+        ("scale", "Deployment/default/api")
+    ]
 
 
 @pytest.mark.parametrize("args", [("why", "a"), ("why", "--all"), ("plan",)])
@@ -154,7 +157,7 @@ def test_a_pod_that_just_misses_a_smaller_type():
     assert "KEPT: nothing cheaper fits. Closest: r6g.4xlarge, which would save $589/month." in text
     assert "memory 120,154Mi 118,253Mi short by 1,901Mi" in text
     assert "131,072Mi nominal − 64 (Graviton) − 9,826 (7.5% VM overhead) − 2,829 (kube-reserved) − 100" in text
-    assert "StatefulSet staging/thanos-store from 117Gi to 116608Mi" in text
+    assert "StatefulSet staging/thanos-store from 119808Mi to 116608Mi" in text
     assert "set VM_MEMORY_OVERHEAD_PERCENT to 0.0584" in text
 
 

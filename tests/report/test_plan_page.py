@@ -69,7 +69,8 @@ def test_the_page_has_the_terminals_figures():
 def test_the_page_has_the_terminals_warnings_and_explanations(objects):
     page = words(page_of(objects))
     lines = ask(objects, "plan", "-o", "wide").out.splitlines()
-    leads = [re.sub(r"^• (\$.*?: )?", "", line)[:30].strip() for line in lines if line.startswith("• ")]
+    explained = [line for line in lines if line.startswith("• ") and not line.startswith("• $")]
+    leads = [line[2:].partition(": ")[2][:30].strip() or line[2:32] for line in explained]
     assert leads
     assert [lead for lead in leads if lead not in page] == []
 
@@ -86,9 +87,8 @@ def test_a_merge_that_the_plan_reaches_anyway_is_no_second_saving():
     # With small pods, one node goes by itself, and the other is then replaced.
     smaller = [o.nodepool(instance_types=["m6i.2xlarge", "m6i.xlarge"]), o.deployment_with_pods("api", "ab", cpu="1")]
     objects = [o.karpenter(), o.ec2nodeclass(), s.spoiled_merge()[1:-1], smaller]
-    merges = section(page_of(objects, "--trials", "0"), heading)
-    assert "The plan removes them all anyway, so this is no further saving." in merges
-    assert "$" not in merges
+    assert "search misses" not in words(page_of(objects, "--trials", "0"))
+    assert "search misses" not in said(objects, "plan", "--trials", "0", "-o", "wide")
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,7 @@ def test_every_fix_names_its_object_and_field(situation):
 def test_a_table_shortens_a_long_name_into_one_that_why_accepts():
     objects = renamed(s.lone_replica(), "a", LONG_NAME)
     table = ask(objects, "why", "--all").out
-    short = table.splitlines()[1].split()[0]
+    short = next(line for line in table.splitlines() if line.startswith("aks-")).split()[0]
     assert too_wide(table) == []
     assert "..." in short
     assert ask(objects, "why", short, "-o", "name").out == f"node/{LONG_NAME}\n"

@@ -14,6 +14,7 @@ from kubectl_consolidate.analysis.why.holdings import Holdings, SelectedPods
 from kubectl_consolidate.analysis.why.pending import PendingGroup, explain_pending
 from kubectl_consolidate.analysis.why.ranking import RankedCause, rank_causes
 from kubectl_consolidate.analysis.why.reports import NodeAnalyzer, NodeReport
+from kubectl_consolidate.analysis.why.surprises import Place, places_in_order
 from kubectl_consolidate.analysis.workloads import PodSelection, select_pods, selectable
 from kubectl_consolidate.cluster.selectors import Selector
 from kubectl_consolidate.cluster.snapshot import Snapshot
@@ -77,6 +78,10 @@ class WhyReport(Value):
     @cached_property
     def drift(self) -> DriftRollout | None:
         return rollout_of(self.engine, self.by_name, lambda state: self.by_name[state.name])
+
+    @cached_property
+    def places(self) -> dict[str, Place]:
+        return places_in_order(self.engine)
 
     @cached_property
     def ranked_causes(self) -> list[RankedCause]:

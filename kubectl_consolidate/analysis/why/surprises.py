@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import cached_property
 
+from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.candidates import Candidate, lifetime_left
 from kubectl_consolidate.disruption.decisions import Decision
@@ -10,6 +11,32 @@ from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.methods import consolidation_candidates
 from kubectl_consolidate.findings.base import Finding
 from kubectl_consolidate.findings.informing import AgeLowersCost, MovesIntoTimer
+from kubectl_consolidate.value import Value
+
+
+class Place(Value):
+    """Where a node stands among the candidates for consolidation, and the figures that put it there."""
+
+    name: str
+    position: int  # from 1
+    out_of: int
+    pods: int
+    cost: float  # of disrupting it
+    lifetime_left: float | None  # None if the release orders by price over cost instead
+    price: Money | None
+
+
+def places_in_order(engine: Engine) -> dict[str, Place]:
+    """Return the place of each candidate that has pods to move. Empty nodes go before all of them."""
+    candidates = [each for each in consolidation_candidates(engine) if not each.empty]
+    places = {}
+    for position, each in enumerate(candidates, 1):
+        if engine.rules.orders_by_price_per_cost:
+            pods, cost, left = len(each.pods), each.cost, None
+        else:
+            pods, cost, left = len(each.state.pods), each.order[0], lifetime_left(each.state, engine.now)
+        places[each.name] = Place(each.name, position, len(candidates), pods, cost, left, each.money)
+    return places
 
 
 class MoveSurprises:

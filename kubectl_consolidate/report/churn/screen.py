@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from kubectl_consolidate.analysis.churn import ChurnReport
 from kubectl_consolidate.cluster.meta import Ref
@@ -17,12 +18,13 @@ from kubectl_consolidate.report.churn.timeline import (
     show_strip,
 )
 from kubectl_consolidate.report.context import Context
+from kubectl_consolidate.report.fit import HEIGHT, Section, fit
 from kubectl_consolidate.report.terminal import Screen, Span
 from kubectl_consolidate.text.phrases import listed, named
 from kubectl_consolidate.text.units import duration, go_duration, money, monthly, plural
 
-_WORKLOADS_SHOWN = 10
-_NODES_SHOWN = 20
+_WORKLOADS_SHOWN = 6
+_NODES_SHOWN = 6
 _INDENT = 2
 
 
@@ -64,19 +66,27 @@ class ChurnScreen:
         if not screen.headers:
             self._show_workloads(screen)
             return
+        count = len(self._report.nodes)
+        counts = [count] if self._report.named or screen.wide else range(bool(self._report.held), _NODES_SHOWN + 1)
+        ordered = screen.sorted(self._report.nodes)
+        nodes = Section.growing(partial(self._show_nodes, ordered=ordered, most=most) for most in counts)
+        fit(screen, [Section(partial(self._show_summary, baseline=baseline)), nodes], HEIGHT - 2)  # less the provenance
+
+    def _show_summary(self, screen: Screen, baseline: ChurnReport | None) -> None:
         if baseline:
             screen.text(f"As it is: {headline(baseline, self._context)}")
             self._context.show_what_ifs(screen)
         screen.text(headline(self._report, self._context), style="bold")
         self._show_workloads(screen)
-        ordered = screen.sorted(self._report.nodes)
-        shown = ordered if self._report.named or screen.wide else ordered[:_NODES_SHOWN]
+
+    def _show_nodes(self, screen: Screen, ordered: Sequence[NodeChurn], most: int) -> None:
+        shown = ordered[:most]
         for churn in shown:
             screen.blank()
             self._show_node(screen, churn)
         screen.blank()
         if rest := len(ordered) - len(shown):
-            screen.text(f"{plural(rest, 'more node')} not shown: name one, or use -o wide.")
+            screen.text(f"{plural(rest, 'more node' if shown else 'node')} not shown: name one, or use -o wide.")
         if any(churn.history.resets for churn in shown):
             screen.line(LEGEND, style="dim")
         caveats = [ASSUMPTION] if any(churn.forecast.recurring for churn in self._report.nodes) else []

@@ -1,13 +1,15 @@
 """`diff` on a terminal."""
 
+from functools import partial
+
 from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.analysis.diff.command import DiffReport, Harm
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.diff import phrases
+from kubectl_consolidate.report.fit import HEIGHT, Section, fit
 from kubectl_consolidate.report.terminal import Screen, Span
 from kubectl_consolidate.text.phrases import listed, named
 
-_ROWS = 24
 _MOST_ENTRIES = 8
 
 
@@ -24,12 +26,11 @@ class DiffScreen:
         if screen.wide:
             self._show(screen, None)
             return
-        for most in range(_MOST_ENTRIES, 0, -1):
-            trial = screen.trial()
-            self._show(trial, most)
-            if trial.height <= _ROWS - 2:
-                break
-        self._show(screen, most)
+        fit(
+            screen,
+            [Section.growing(partial(self._show, most=most) for most in range(1, _MOST_ENTRIES + 1))],
+            HEIGHT - 1,
+        )
 
     def _show(self, screen: Screen, most: int | None) -> None:
         report, context = self._report, self._context

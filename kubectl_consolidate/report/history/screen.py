@@ -1,16 +1,18 @@
 """`history` on the terminal."""
 
+from functools import partial
+
 from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.analysis.history.command import HistoryReport
 from kubectl_consolidate.analysis.history.worth import WeighedRemoval
 from kubectl_consolidate.report.calming import advice_on, show_advice
 from kubectl_consolidate.report.context import Context
+from kubectl_consolidate.report.fit import Section, fit
 from kubectl_consolidate.report.history import phrases
 from kubectl_consolidate.report.terminal import Screen, Span
 from kubectl_consolidate.report.why.phrases import show_fix_steps
 from kubectl_consolidate.text.phrases import listed, named
 
-_ROOM = 23
 _MOST_ROWS, _FEWEST_ROWS = 12, 3
 _MOST_SENTENCES = 3
 _MOST_CAUSES = 3
@@ -29,45 +31,49 @@ class HistoryScreen:
     def show(self, screen: Screen) -> None:
         if not screen.headers:
             self._table(screen, len(self._report.items))
-        elif screen.wide or self._every_row:
-            self._draw(screen, len(self._report.items), len(self._report.causes), timeline=True)
-        else:
-            self._draw_to_fit(screen)
-
-    def _draw_to_fit(self, screen: Screen) -> None:
-        """Rows give way first, then the timeline, and then the causes, down to one that leads."""
-        fewer = range(_MOST_CAUSES, 0 if self._cause_leads else -1, -1)
-        for causes, timeline in ((_MOST_CAUSES, True), *((causes, False) for causes in fewer)):
-            trial = screen.trial()
-            self._draw(trial, _FEWEST_ROWS, causes, timeline=timeline)
-            if trial.height <= _ROOM:
-                break
-        self._draw(screen, min(_FEWEST_ROWS + max(_ROOM - trial.height, 0), _MOST_ROWS), causes, timeline=timeline)
-
-    def _draw(self, screen: Screen, rows: int, causes: int, *, timeline: bool) -> None:
-        report, context = self._report, self._context
+            return
+        report = self._report
+        everything = screen.wide or self._every_row
+        fewest_causes = len(report.causes) if everything else int(self._cause_leads)
+        cause_counts = range(fewest_causes, max(fewest_causes, _MOST_CAUSES) + 1)
+        causes = Section.growing((partial(self._causes, most=most) for most in cause_counts), turn=1)
         if report.node and report.items:
-            for item in reversed(report.items):
-                self._one_node(screen, item)
-                screen.blank()
-            self._causes(screen, causes)
-            screen.blank()
+            sections = [Section(self._each_node), causes]
         else:
-            screen.text(phrases.headline(report), style="bold")
-            sentences = [phrases.describe_worth(report.total, context), *phrases.signs_of_excess(report, context)]
-            sentences = sentences if screen.wide else sentences[:_MOST_SENTENCES]
-            if any(sentences):
-                screen.text(" ".join(filter(None, sentences)))
-            self._causes(screen, causes)
-            if timeline and len(report.items) > _FEWEST_ROWS:
-                self._timeline(screen)
-            if screen.wide or not timeline or len(report.items) <= _FEWEST_ROWS:
-                screen.blank()
-            self._table(screen, rows)
-            self._tallies(screen)
+            row_counts = [len(report.items)] if everything else range(_FEWEST_ROWS, _MOST_ROWS + 1)
+            sections = [
+                Section(self._headline),
+                causes,
+                Section(self._timeline) if everything else Section(Screen.blank, [(2, self._timeline)]),
+                Section.growing((partial(self._removals, rows=rows) for rows in row_counts), turn=3),
+            ]
+        fit(screen, [*sections, Section(self._footer)])
+
+    def _each_node(self, screen: Screen) -> None:
+        for item in reversed(self._report.items):
+            self._one_node(screen, item)
             screen.blank()
-            for removal, surprises in report.surprises.items():
-                screen.text(f"{removal.life.name}: {surprises[0].text(context)}")
+
+    def _headline(self, screen: Screen) -> None:
+        report, context = self._report, self._context
+        screen.text(phrases.headline(report), style="bold")
+        sentences = [phrases.describe_worth(report.total, context), *phrases.signs_of_excess(report, context)]
+        sentences = sentences if screen.wide else sentences[:_MOST_SENTENCES]
+        if any(sentences):
+            screen.text(" ".join(filter(None, sentences)))
+
+    def _removals(self, screen: Screen, rows: int) -> None:
+        self._table(screen, rows)
+        self._tallies(screen)
+        if self._report.surprises:
+            screen.blank()
+        for removal, surprises in self._report.surprises.items():
+            screen.text(f"{removal.life.name}: {surprises[0].text(self._context)}")
+
+    def _footer(self, screen: Screen) -> None:
+        report, context = self._report, self._context
+        if report.node or not report.surprises:
+            screen.blank()
         calms = screen.wide or not self._cause_leads
         show_advice(screen, advice_on(self._report.calming, self._fixes, self._context), commands=calms)
         screen.text(phrases.describe_evidence(report), style="dim")
@@ -100,6 +106,9 @@ class HistoryScreen:
     def _timeline(self, screen: Screen) -> None:
         """On the default screen all reasons share one lane."""
         report = self._report
+        screen.blank()
+        if len(report.items) <= _FEWEST_ROWS:
+            return
         assert report.start is not None and report.end is not None
         first, last = phrases.moment(report.start, report), phrases.moment(report.end, report)
         cells = screen.width - _LANE_LABEL - len(first) - len(last) - 2
@@ -107,10 +116,11 @@ class HistoryScreen:
         if not screen.wide:
             lanes = {"Removals": [sum(cell) for cell in zip(*lanes.values(), strict=True)]}
         most = max(max(lane) for lane in lanes.values())
-        screen.blank()
         for label, lane in lanes.items():
             bars = "".join(_BARS[-(-count * (len(_BARS) - 1) // most)] for count in lane)
             screen.line(label.ljust(_LANE_LABEL), Span(f"{first} ", "dim"), bars, Span(f" {last}", "dim"))
+        if screen.wide:
+            screen.blank()
 
     def _table(self, screen: Screen, rows: int) -> None:
         report = self._report

@@ -46,7 +46,7 @@ def describe_cause(cause: RemainingCause) -> str:
     return f"{briefly_named(subject)}: {why}"
 
 
-def explain_cause(cause: RemainingCause, context: Context) -> str:
+def explain_cause(cause: RemainingCause, context: Context, *, briefly: bool = False) -> str:
     """What `why` says of one of its nodes. It is empty where the cause's own line, or the headline, says all."""
     finding, node = cause.example, cause.nodes[0]
     if isinstance(finding, NodeUnhealthy) or (isinstance(finding, ClusterNotSynced) and finding.stalls):
@@ -55,6 +55,11 @@ def explain_cause(cause: RemainingCause, context: Context) -> str:
         return ""
     wording = finding.wording(context)
     advice = f" To fix: {wording.advice.rstrip('.')}." if wording.advice and isinstance(wording.advice, str) else ""
+    if briefly and isinstance(finding, PDBBlocks | PodDoNotDisrupt) and (subject := cause.culprit.subject):
+        # These are about their object, and the same on every node.
+        if isinstance(finding, PDBBlocks):
+            return f"{briefly_named(subject)}: {wording.sentences[0]}{advice}"
+        return advice and f"{briefly_named(subject)}: do-not-disrupt.{advice}"
     return f"{node.state.name}: {wording.message}{advice}"
 
 

@@ -15,7 +15,9 @@ class ComingHarm(Value):
 def describe_harms(report: PlanReport) -> str:
     harms = report.harms
     clauses = describe_impact(harms, most=1, certain=report.harms_are_certain, name=lambda ref: ref.path)
-    return f"On the way, {'; '.join(clauses)}." if clauses else ""
+    is_preventable = any(prevention_of(harm, report.snapshot) for harm in harms)
+    more = "To prevent it, see -o wide." if is_preventable else "-o wide says why."
+    return f"{'; '.join(clauses)}. {more}" if clauses else ""
 
 
 def coming_harms(report: PlanReport, writer: FixWriter) -> list[ComingHarm]:

@@ -10,6 +10,7 @@ from kubectl_consolidate.analysis.plan.causes import across_codes
 from kubectl_consolidate.analysis.plan.report import PlanReport
 from kubectl_consolidate.catalog.money import known_sum
 from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.findings.node_blockers import PDBBlocks
 from kubectl_consolidate.playback.steps import Step
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.fit import HEIGHT, Draw, Section, fit
@@ -20,11 +21,19 @@ from kubectl_consolidate.report.plan.harms import describe_harms, show_harms
 from kubectl_consolidate.report.plan.headline import describe_baseline, describe_totals, headline
 from kubectl_consolidate.report.plan.sequence import describe_repack
 from kubectl_consolidate.report.plan.sequence_screen import SequenceScreen
-from kubectl_consolidate.report.plan.view import assumptions, describe_merges, describe_stall, notes, stall_command
+from kubectl_consolidate.report.plan.view import (
+    assumptions,
+    describe_merges,
+    describe_stall,
+    notes,
+    shortcuts,
+    stall_command,
+)
 from kubectl_consolidate.report.terminal import Screen
 from kubectl_consolidate.report.why.pending import describe_pending, show_pending
 from kubectl_consolidate.report.why.phrases import show_fix_steps
 from kubectl_consolidate.report.why.table import short_names
+from kubectl_consolidate.text.phrases import listed
 from kubectl_consolidate.text.units import plural
 
 
@@ -130,7 +139,10 @@ class PlanScreen:
         report = self._report
         screen.blank()
         if assumes:
-            screen.text(" ".join(assumptions(report, in_full=screen.wide)), style="dim")
+            screen.text(
+                " ".join([*assumptions(report, in_full=False), *(shortcuts(report) if screen.wide else ())]),
+                style="dim",
+            )
         if not screen.wide and (report.sequence or report.decisions or report.harms):
             screen.text("Next: -o wide has the commands. `tune` prices spot and arm64, not tried here.", style="dim")
         elif report.search and report.remaining and self._context.source.kind != "none":
@@ -180,22 +192,28 @@ class PlanScreen:
         if screen.wide:
             headers += ["CODE", "NAMES"]
             for row, cause in zip(rows, shown, strict=True):
-                row += [cause.code, ", ".join(node.state.name for node in cause.nodes)]
+                row += [cause.code, listed([self._short(node.state.name) for node in cause.nodes], 2)]
         screen.blank()
         screen.line("What remains if you change nothing" if self._report.sequence else "What remains", style="bold")
         screen.table(headers, rows, right=(0, 1), wrapped=() if screen.wide else (2,))
+
+    def _short(self, name: str) -> str:
+        return self._names.get(name, name)
 
     def _show_explained(self, screen: Screen) -> None:
         """Show what remains, with what `why` says of one node of each cause."""
         self._show_remaining(screen, None if screen.wide else 6)
         causes = self._report.causes if screen.wide else across_codes(self._report.causes)[:6]
-        explanations = filter(None, (explain_cause(cause, self._context) for cause in causes))
+        edited = {change.target for fix in (*self._report.sequence, *self._report.decisions) for change in fix.changes}
+        # Why a PDB allows nothing is worth knowing even beside its fix.
+        unsolved = (each for each in causes if each.culprit.subject not in edited or each.culprit.finding is PDBBlocks)
+        explanations = filter(None, (explain_cause(cause, self._context, briefly=True) for cause in unsolved))
         for explanation in islice(explanations, None if screen.wide else 2):
             screen.text(f"• {explanation}", hang=2)
 
     def _show_merges(self, screen: Screen, most: int | None) -> None:
         report = self._report
-        merges = describe_merges(report, self._context, {} if screen.wide else self._names)
+        merges = describe_merges(report, self._context, self._names)
         shown = merges[:most]
         if not shown:
             return

@@ -10,19 +10,12 @@ from kubectl_consolidate.advice.risk import RiskLevel
 from kubectl_consolidate.advice.wording import FixWording, FixWriter, describe_impact
 from kubectl_consolidate.analysis.plan.report import PlanReport
 from kubectl_consolidate.catalog.money import Money
-from kubectl_consolidate.edits.base import Edit
-from kubectl_consolidate.edits.controller import EnableFeatureGate
-from kubectl_consolidate.edits.nodes import ExcludeNode, RemoveNodeDoNotDisrupt
-from kubectl_consolidate.edits.pdbs import LowerMinAvailable, SetMaxUnavailable
-from kubectl_consolidate.edits.pools import RaiseBudgets, SetConsolidateAfter, SetPolicy
-from kubectl_consolidate.edits.requests import LowerRequest, LowerRequests
-from kubectl_consolidate.edits.requirements import AllowValues
-from kubectl_consolidate.edits.workloads import AddReplica, DropPreferences, RemovePodDoNotDisrupt
+from kubectl_consolidate.edits.calming import AddPdb
+from kubectl_consolidate.edits.workloads import AddReplica
 from kubectl_consolidate.playback.ranges import Range
 from kubectl_consolidate.report.context import Context
-from kubectl_consolidate.report.plan.causes import briefly_named
 from kubectl_consolidate.report.ranges import about, money_span
-from kubectl_consolidate.text.phrases import listed, named
+from kubectl_consolidate.text.phrases import listed
 from kubectl_consolidate.text.units import plural
 
 DECISIONS_TITLE = "For their owners to decide"
@@ -51,47 +44,30 @@ def worded(fix: PricedFix, commands: InOrder) -> list[FixWording]:
     return wordings
 
 
-def brief(change: Edit, writer: FixWriter) -> str:
-    """Return a summary for a table: the object, and then what to do to it."""
-    wording = writer.word(change)
-    if wording.reverter and not wording.reverter.holds_for_now:
-        return wording.summary
-    if isinstance(change, RemovePodDoNotDisrupt | RemoveNodeDoNotDisrupt):
-        action = "drop do-not-disrupt"
-    elif isinstance(change, ExcludeNode):
-        action = "add do-not-disrupt for now"
-    elif isinstance(change, SetMaxUnavailable | LowerMinAvailable):
-        action = "allow 1 eviction"
-    elif isinstance(change, AllowValues):
-        action = f"also allow {change.key.rpartition('/')[2].removeprefix('instance-')} {listed(change.values)}"
-    elif isinstance(change, RaiseBudgets):
-        action = f"raise its budget to {change.nodes}"
-    elif isinstance(change, DropPreferences):
-        action = "drop its scheduling preferences"
-    elif isinstance(change, SetPolicy) and change.policy == "WhenEmptyOrUnderutilized":
-        action = "consolidate when underused"
-    elif isinstance(change, LowerRequest):
-        action = f"lower its {change.resource} request"
-    elif isinstance(change, LowerRequests):
-        action = "lower its requests"
-    elif isinstance(change, EnableFeatureGate):
-        return f"Turn on {change.gate}"
-    elif isinstance(change, SetConsolidateAfter | SetPolicy | AddReplica):
-        action = wording.summary.removesuffix(f" on {named(wording.target)}")
-    else:
-        return wording.summary
-    return f"{briefly_named(wording.target)}: {action}"
+def brief(wordings: Sequence[FixWording]) -> str:
+    """Return a summary of a fix for a table. What its changes share, the object or the action, is said once."""
+    parts = [each.brief.partition(": ") for each in wordings]
+    objects, actions = (list(dict.fromkeys(part[at] for part in parts)) for at in (0, 2))
+    if all(actions) and 1 in (len(objects), len(actions)):
+        return f"{listed(objects, len(objects))}: {', and '.join(actions)}"
+    return ", and ".join(each.brief for each in wordings)
 
 
-def pdbs_that_make_safe(fix: PricedFix, writer: FixWriter) -> list[Edit]:
-    """Return the PDBs to create first, if with them the fix would harm no workload."""
-    pdbs = [pdb_that_prevents(each, writer.snapshot) for each in fix.risk.impact if each.is_harm]
-    return [pdb for pdb in pdbs if pdb] if all(pdbs) else []
+def pdbs_that_help(fix: PricedFix, writer: FixWriter) -> list[AddPdb]:
+    """Return the PDBs to create first, each of which would keep up a workload that the fix takes down."""
+    pdbs = (pdb_that_prevents(each, writer.snapshot) for each in fix.risk.impact if each.is_harm)
+    return [pdb for pdb in pdbs if pdb]
+
+
+def pdbs_that_make_safe(fix: PricedFix, writer: FixWriter) -> list[AddPdb]:
+    """Return those PDBs only if with them the fix would harm no workload."""
+    pdbs = pdbs_that_help(fix, writer)
+    return pdbs if len(pdbs) == sum(each.is_harm for each in fix.risk.impact) else []
 
 
 def puts_at_risk(fix: PricedFix, writer: FixWriter) -> str:
     """Return in a few words what its owner has to weigh."""
-    if clauses := describe_impact(fix.risk.impact, most=1, name=lambda ref: ref.path):
+    if clauses := describe_impact(fix.risk.impact, most=0, name=lambda ref: ref.path):
         return clauses[0] + (", unless given a PDB" if pdbs_that_make_safe(fix, writer) else "")
     stakes = {change.stake(writer.snapshot): change for change in fix.changes}
     if "freeze" in stakes:
@@ -106,8 +82,8 @@ def puts_at_risk(fix: PricedFix, writer: FixWriter) -> str:
         if not own:
             return "a protection that someone set"
         worst = max(own, key=lambda each: each.at_once / max(each.replicas, 1))
-        whose = "its" if len(unprotected) == len(fix.changes) == 1 else f"{worst.workload.path}'s"
-        return f"{worst.at_once:,} of {whose} {worst.replicas:,} replicas at a time"
+        whose = "its " if len(unprotected) == len(fix.changes) == 1 else ""
+        return f"{worst.at_once:,} of {whose}{worst.replicas:,} replicas at a time"
     if unread := writer.rater.unread_kinds(fix.changes, fix.risk.impact):
         return f"{unread[0]}s could not be read"
     if fix.can_be_pasted:

@@ -1,8 +1,8 @@
 """The part of `plan`'s screen that says what to change."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 
 from kubectl_consolidate.advice.found import PricedFix
 from kubectl_consolidate.advice.in_order import InOrder
@@ -16,7 +16,7 @@ from kubectl_consolidate.report.plan.sequence import (
     brief,
     describe_search,
     describe_sequence_end,
-    pdbs_that_make_safe,
+    pdbs_that_help,
     puts_at_risk,
     roughly,
     saving_of,
@@ -51,7 +51,7 @@ class SequenceScreen:
         if report.decisions and wide:
             sections.append(Section(self._show_decisions_in_full))
         elif report.decisions:
-            turns = {2: 1, 3: 3, 4: 5, 5: 5, 6: 6, 8: 6}
+            turns = {2: 1, 3: 3, 4: 5, 5: 5, 6: 6, 7: 6, 8: 6}
             longer = [(turn, partial(self._show_decisions, most=most)) for most, turn in turns.items()]
             sections.append(Section(partial(self._show_decisions, most=1), longer))
         return [*sections, Section(self._show_search)]
@@ -63,6 +63,7 @@ class SequenceScreen:
         for fix in search.fixes if search else ():
             by_namespace[namespace_of(fix)].append(fix)
         commands = InOrder(self._writer)
+        self._show_common_tools(screen)
         for namespace, fixes in by_namespace.items():
             owners = (
                 "the cluster's operators" if each == CLUSTER_WIDE else f"namespace {each}"
@@ -71,9 +72,10 @@ class SequenceScreen:
             screen.blank()
             screen.line(f"For {' and '.join(owners)}", style="bold")
             for each in fixes:
-                wordings = [self._writer.word(change) for change in each.changes]
-                screen.text(Span(f"{saving_of(each, self._context)}/month", "good"), f": {_summary(wordings)}", hang=4)
-                self._show_steps(screen, each, worded(each, commands), 4, with_details=True)
+                screen.text(*self._heading(screen, each, [*map(self._writer.word, each.changes)]), hang=4)
+                if each.nodes:
+                    screen.text(f"It frees {listed(each.nodes, _NODES_NAMED)}.", indent=4, style="dim")
+                self._show_steps(screen, each, worded(each, commands), 4)
         if by_namespace:
             screen.text("Each figure is for one change alone, so they do not add up.", style="dim")
         self._show_search(screen)
@@ -115,15 +117,28 @@ class SequenceScreen:
         screen.table(["SAVES", "CHANGE", "PUTS AT RISK"], rows, right=(0,), wrapped=(1, 2))
 
     def _briefs(self, fix: PricedFix) -> str:
-        first, *others = (brief(change, self._writer) for change in fix.changes)
-        subject = first.partition(": ")[0]
-        return ", and ".join([first, *(each.removeprefix(f"{subject}: ") for each in others)])
+        return brief([self._writer.word(change) for change in fix.changes])
+
+    @cached_property
+    def _common_tools(self) -> list[str]:
+        """The GitOps tools that would revert several of the changes, and so are warned of once."""
+        fixes = (*self._report.sequence, *self._report.decisions)
+        reverters = (self._writer.word(change).reverter for fix in fixes for change in fix.changes)
+        counts = Counter(each.tool for each in reverters if each and each.tool)
+        return [tool for tool, count in counts.items() if count > 1]
+
+    def _show_common_tools(self, screen: Screen) -> None:
+        if tools := self._common_tools:
+            screen.text(
+                f"{listed(tools)} would revert the commands below: make each change at its source.", style="warn"
+            )
 
     def _show_commands(self, screen: Screen) -> None:
         screen.blank()
         screen.text(sequence_title(self._report, self._context), style="bold")
+        self._show_common_tools(screen)
         for number, (entry, wordings) in enumerate(worded_sequence(self._report, self._writer), 1):
-            screen.text(f"{number}. ", *self._heading(entry, wordings), hang=3)
+            screen.text(f"{number}. ", *self._heading(screen, entry, wordings), hang=3)
             self._show_steps(screen, entry, wordings, 3)
         screen.text(describe_sequence_end(self._report, self._context))
 
@@ -132,43 +147,32 @@ class SequenceScreen:
         screen.blank()
         on_top = ", on top of those above" if self._report.sequence else ""
         screen.text(f"{DECISIONS_TITLE}: each alone{on_top}", style="bold")
+        if not self._report.sequence:
+            self._show_common_tools(screen)
         for fix, wordings in worded_decisions(self._report, self._writer):
-            screen.text("• ", *self._heading(fix, wordings), hang=2)
+            screen.text("• ", *self._heading(screen, fix, wordings), hang=2)
             self._show_steps(screen, fix, wordings, 2, commented=True)
 
-    def _heading(self, fix: PricedFix, wordings: Sequence[FixWording]) -> list[Piece]:
-        evictions = plural(fix.evictions.median, "eviction")
-        return [Span(f"{saving_of(fix, self._context)}/month", "good"), f", {evictions}: {_summary(wordings)}"]
+    def _heading(self, screen: Screen, fix: PricedFix, wordings: Sequence[FixWording]) -> list[Piece]:
+        savings, evictions = f"{saving_of(fix, self._context)}/month", plural(fix.evictions.median, "eviction")
+        if screen.wide and fix.savings.low != fix.savings.high:
+            savings += f" ({money_span(fix.savings, self._context)})"
+            evictions = count_span(fix.evictions, "eviction")
+        # A command spells out its change.
+        is_spelled_out = all(each.command for each in wordings)
+        what = brief(wordings) if is_spelled_out else ", and ".join(each.summary for each in wordings)
+        return [Span(savings, "good"), f", {evictions}: {what}"]
 
     def _show_steps(
-        self,
-        screen: Screen,
-        fix: PricedFix,
-        wordings: Sequence[FixWording],
-        indent: int,
-        *,
-        commented: bool = False,
-        with_details: bool = False,
+        self, screen: Screen, fix: PricedFix, wordings: Sequence[FixWording], indent: int, *, commented: bool = False
     ) -> None:
-        if (screen.wide or with_details) and (details := self._details(fix)):
-            screen.text(details, indent=indent, style="dim")
-        for pdb in pdbs_that_make_safe(fix, self._writer):
+        if screen.wide and (idle := self._context.idle(fix.savings.median)):
+            screen.text(f"With it, {idle}.", indent=indent, style="dim")
+        for pdb in pdbs_that_help(fix, self._writer):
             first = self._writer.word(pdb)
-            screen.text(f"To keep it up, first {first.summary}:", indent=indent)
+            screen.text(f"To keep {pdb.workload.path} up, first give it a PDB:", indent=indent)
             screen.command(f"# {first.command}", indent=indent)
-        for wording in wordings:
-            show_fix_steps(screen, wording, indent, commented=commented)
-
-    def _details(self, fix: PricedFix) -> str:
-        sentences = []
-        if fix.savings.low != fix.savings.high:
-            savings, evictions = money_span(fix.savings, self._context), count_span(fix.evictions, "eviction")
-            sentences.append(f"It saves {savings}/month, with {evictions}.")
-        if idle := self._context.idle(fix.savings.median):
-            sentences.append(f"With it, {idle}.")
-        if fix.nodes:
-            sentences.append(f"It frees {listed(fix.nodes, _NODES_NAMED)}.")
-        return " ".join(sentences)
+        show_fix_steps(screen, wordings, indent, commented=commented, warned_of=self._common_tools)
 
 
 def _distinct(fixes: Sequence[PricedFix]) -> list[PricedFix]:
@@ -179,8 +183,3 @@ def _distinct(fixes: Sequence[PricedFix]) -> list[PricedFix]:
         if not is_other_way and all(set(fix.changes).isdisjoint(each.changes) for each in kept):
             kept.append(fix)
     return kept
-
-
-def _summary(wordings: Sequence[FixWording]) -> str:
-    summary = ", and ".join(wording.summary for wording in wordings)
-    return f"both {summary}" if len(wordings) == 2 else summary

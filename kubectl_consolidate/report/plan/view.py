@@ -9,9 +9,11 @@ from kubectl_consolidate.advice.wording import FixWording, FixWriter
 from kubectl_consolidate.analysis.plan.causes import stall_fix
 from kubectl_consolidate.analysis.plan.report import PlanReport, Undoing
 from kubectl_consolidate.catalog.money import known_sum
+from kubectl_consolidate.findings.budget_gaps import FreezeIncomplete
 from kubectl_consolidate.findings.outranking import LaunchRefused
 from kubectl_consolidate.playback.launching import Launch
 from kubectl_consolidate.playback.plan import LARGE_CLUSTER, Plan
+from kubectl_consolidate.report.calming import is_a_saving
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.text.phrases import counted, listed, named, verb
 from kubectl_consolidate.text.units import duration, plural
@@ -27,14 +29,17 @@ _SCHEDULERS = {"least-allocated": "the emptiest", "most-allocated": "the fullest
 CLUSTER_WIDE = "(cluster)"
 
 
+def shortcuts(report: PlanReport) -> list[str]:
+    if not report.plan.attempts.remembers:
+        return []
+    return [
+        f"Above {LARGE_CLUSTER} nodes, each command ends before the next is decided, and a move that fails "
+        "is not tried again until nothing else moves, so Karpenter's later steps can differ."
+    ]
+
+
 def assumptions(report: PlanReport, *, in_full: bool = True) -> list[str]:
     plan = report.plan
-    shortcuts = []
-    if plan.attempts.remembers:
-        shortcuts.append(
-            f"Above {LARGE_CLUSTER} nodes, each command ends before the next is decided, and a move that fails "
-            "is not tried again until nothing else moves, so Karpenter's later steps can differ."
-        )
     played = (
         f"Assumes that workloads stay as they are for {duration(plan.horizon)}, "
         f"and that kube-scheduler favours {_SCHEDULERS[report.snapshot.scheduler]} nodes."
@@ -42,7 +47,7 @@ def assumptions(report: PlanReport, *, in_full: bool = True) -> list[str]:
     ranges = []
     if report.trials and report.varies:
         ranges.append(f"Ranges come from {plural(len(report.trials.outcomes), 'trial')}, to hold 9 outcomes in 10.")
-    return [played, *ranges, *shortcuts, *_FINE_PRINT] if in_full else [played, *ranges]
+    return [played, *ranges, *shortcuts(report), *_FINE_PRINT] if in_full else [played, *ranges]
 
 
 def namespace_of(fix: PricedFix) -> str:
@@ -51,28 +56,22 @@ def namespace_of(fix: PricedFix) -> str:
 
 
 def describe_merges(report: PlanReport, context: Context, short_names: Mapping[str, str] | None = None) -> list[str]:
-    """A merge that the plan reaches by other steps is given no saving, since the plan's total holds it already."""
-    sentences = []
-    for merge in report.merges_now:
-        removed = report.removed_by_plan(merge)
-        sentence = f"Now, {describe_merge(merge, context, short_names, with_saving=not removed)}"
-        if removed == len(merge.nodes):
-            sentence += " The plan removes them all anyway, so this is no further saving."
-        elif removed:
-            sentence += f" The plan removes {removed:,} of them anyway, and counts what that saves."
-        sentences.append(sentence)
-    when = "After the plan, " if report.plan.steps else ""
-    return [*sentences, *(when + describe_merge(merge, context, short_names) for merge in report.merges_after)]
+    """Return those that would add to the plan's saving."""
+    now = [("Now, ", merge) for merge in report.merges_now if not report.removed_by_plan(merge)]
+    later = [("After the plan, " if report.plan.steps else "", merge) for merge in report.merges_after]
+    return [
+        when + describe_merge(merge, context, short_names)
+        for when, merge in (*now, *later)
+        if merge.decision.savings is None or is_a_saving(merge.decision.savings, context)
+    ]
 
 
-def describe_merge(
-    merge: Merge, context: Context, short_names: Mapping[str, str] | None = None, *, with_saving: bool = True
-) -> str:
+def describe_merge(merge: Merge, context: Context, short_names: Mapping[str, str] | None = None) -> str:
     names = short_names or {}
     decision = merge.decision
     into = f"merge into one {decision.replacement.launched[0].name}" if decision.replacement else "go together"
     group = listed([names.get(each.name, each.name) for each in merge.nodes])
-    could = f"{group} could {into}{context.saving(decision.savings) if with_saving else ''}."
+    could = f"{group} could {into}{context.saving(decision.savings)}."
     if merge.spoiler:
         return (
             f"{could} Karpenter tries only the first nodes of one list, and "
@@ -183,7 +182,10 @@ def notes(report: PlanReport, context: Context, *, in_full: bool = True) -> list
     unpriced = max(report.total_before.unpriced, report.total_after.unpriced)
     notes = list(_about_undoings(report)) if in_full or report.saving_is_in_doubt else []
     notes += [*_about_commitments(report, context), *_about_expiry(report, context), *_about_remaining(report, context)]
-    notes += [f"{gap.wording(context).title}." for gap in report.budget_gaps[:2]]
+    gaps = [
+        gap for gap in report.budget_gaps if gap.lets_pods_move and (in_full or not isinstance(gap, FreezeIncomplete))
+    ]
+    notes += [f"{gap.wording(context).title}." for gap in gaps[:2]]
     if tradeoff := report.tradeoff:
         notes.append(
             f"The minimum price improvement avoids {plural(tradeoff.evictions_avoided, 'eviction')} "

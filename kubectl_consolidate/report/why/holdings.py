@@ -1,6 +1,7 @@
 """The screen for a workload or a namespace: what its pods hold, the fixes, and which of them move next."""
 
 import shlex
+from functools import partial
 
 from kubectl_consolidate.advice.in_order import InOrder
 from kubectl_consolidate.advice.wording import FixWriter
@@ -12,6 +13,7 @@ from kubectl_consolidate.analysis.workloads import PodSelection
 from kubectl_consolidate.catalog.money import known_sum
 from kubectl_consolidate.findings.base import JustWait
 from kubectl_consolidate.report.context import Context
+from kubectl_consolidate.report.fit import HEIGHT, Section, fit
 from kubectl_consolidate.report.lead import show_lead
 from kubectl_consolidate.report.terminal import Screen, Span
 from kubectl_consolidate.report.why.fixes import CLEARED_EARLIER, FixList
@@ -29,9 +31,8 @@ _WHEN: dict[Departing, str] = {
     "waiting": "after a wait",
     "expiring": "when it expires",
 }
-# How many holds and how many rows to show, from the roomiest layout to the most compact.
-_LAYOUTS = ((2, 8), (2, 3), (1, 3), (1, 1))
-_ROOM = 22
+# How many holds and how many rows to show, from the most compact layout to the roomiest.
+_LAYOUTS = ((1, 1), (1, 3), (2, 3), (2, 8))
 _INDENT = 4
 
 
@@ -43,7 +44,9 @@ def show_holdings(
         return
     context.show_what_ifs(screen)
     view = _HoldingsScreen(why, holdings, context)
-    view.show(screen, *((len(holdings.holds), len(why.nodes)) if screen.wide else view.layout_that_fits(screen)))
+    layouts = [(len(holdings.holds), len(why.nodes))] if screen.wide else _LAYOUTS
+    forms = (partial(view.show, most_holds=holds, most_rows=rows) for holds, rows in layouts)
+    fit(screen, [Section.growing(forms)], HEIGHT - 1)
     if baseline:
         show_changes(screen, why, baseline, context)
     context.show_provenance(screen, gap=baseline is not None)
@@ -60,14 +63,6 @@ class _HoldingsScreen:
         self._context = context
         self._names = short_names(why.node_names)
 
-    def layout_that_fits(self, screen: Screen) -> tuple[int, int]:
-        for layout in _LAYOUTS[:-1]:
-            trial = screen.trial()
-            self.show(trial, *layout)
-            if trial.height <= _ROOM:
-                return layout
-        return _LAYOUTS[-1]
-
     def show(self, screen: Screen, most_holds: int, most_rows: int) -> None:
         holds = self._holdings.holds
         writer = FixWriter(self._why.snapshot, self._context.kubectl_flags)
@@ -78,7 +73,7 @@ class _HoldingsScreen:
             screen.blank()
             return
         screen.blank()
-        show_stalls(screen, self._why.nodes, self._context)
+        show_stalls(screen, self._why.nodes, self._context, shown=[hold.cause.finding for hold in holds[:most_holds]])
         show_lead(screen, self._why.nodes, None, self._context)
         commands = InOrder(writer)
         for edit in (edit for group in self._why.pending[:most_pending] for edit in group.edits):

@@ -1,14 +1,18 @@
 """Pieces of a node's answer that its screen shares with the tables and the plan."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 
 from kubectl_consolidate.advice.risk import RiskLevel
-from kubectl_consolidate.advice.wording import FixWording
+from kubectl_consolidate.advice.wording import FixWording, describe_impact
 from kubectl_consolidate.analysis.why.reports import NodeReport
+from kubectl_consolidate.analysis.why.surprises import Place
 from kubectl_consolidate.findings.codes import CODES
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.terminal import Screen, Style
+from kubectl_consolidate.text.units import percent, plural
 
+_HARMS_NAMED, _HARMS_NAMED_IN_FULL = 3, 6
 VERDICT_STYLES: dict[str, Style] = {
     "delete": "good",
     "replace": "good",
@@ -18,15 +22,42 @@ VERDICT_STYLES: dict[str, Style] = {
 }
 
 
-def show_fix_steps(screen: Screen, wording: FixWording, indent: int, *, commented: bool = False) -> None:
-    if wording.command:
-        screen.command(f"# {wording.command}" if commented else wording.command, indent=indent)
-    if wording.field and (screen.wide or not wording.command):
-        screen.text(f"field: {wording.field}", indent=indent, style="dim")
-    style: Style = "warn" if wording.risk_level is RiskLevel.OUTAGE else "dim"
-    screen.text(f"risk: {wording.risk_level.word}. {wording.risk}", indent=indent, hang=2, style=style)
-    if wording.warning:
-        screen.text(wording.warning, indent=indent, style="warn")
+def describe_risk(wordings: Sequence[FixWording], most: int) -> str:
+    """Return the impact of a fix once, however many changes it has, and then the caution of each."""
+    rating = max((each.rating for each in wordings), key=lambda each: each.level)
+    impact = "; ".join(describe_impact(rating.impact, most=most, certain=rating.simulated))
+    return " ".join(filter(None, (impact and f"{impact}.", *dict.fromkeys(each.caution for each in wordings))))
+
+
+def show_fix_steps(
+    screen: Screen,
+    fix: FixWording | Sequence[FixWording],
+    indent: int,
+    *,
+    commented: bool = False,
+    warned_of: Collection[str] = (),
+) -> None:
+    """Show the commands of a fix, its risk, and what would revert it. A tool that was `warned_of` gets no sentence."""
+    wordings = [fix] if isinstance(fix, FixWording) else fix
+    if not wordings:
+        return
+    for each in wordings:
+        if each.command:
+            screen.command(f"# {each.command}" if commented else each.command, indent=indent)
+        elif each.field:
+            screen.text(f"field: {each.field}", indent=indent, style="dim")
+    worst = max(wordings, key=lambda each: each.risk_level)
+    risk = describe_risk(wordings, _HARMS_NAMED_IN_FULL if screen.wide else _HARMS_NAMED)
+    style: Style = "warn" if worst.risk_level is RiskLevel.OUTAGE else "dim"
+    screen.text(f"risk: {worst.risk_level.word}. {risk}", indent=indent, hang=2, style=style)
+    sources: defaultdict[str, list[str]] = defaultdict(list)
+    for reverter in {each.warning: each.reverter for each in wordings if each.reverter}.values():
+        if reverter.edit_at and reverter.tool in warned_of:
+            sources[reverter.edit_at.kind].append(reverter.edit_at.path)
+        else:
+            screen.text(reverter.warning, indent=indent, style="warn")
+    for kind, paths in sources.items():
+        screen.text(f"source: {kind} {', '.join(dict.fromkeys(paths))}", indent=indent, hang=2, style="dim")
 
 
 def summary_of(reports: Sequence[NodeReport], code: str) -> str:
@@ -56,3 +87,13 @@ def describe_mark(report: NodeReport, context: Context) -> str:
     if timer.ends_at is None:
         return "no: not init" if timer.has_pool else "no"
     return f"in {context.until(timer.ends_at)}" if timer.ends_at > context.now else "no: overdue"
+
+
+def describe_place(place: Place, context: Context) -> str:
+    where = f"Place {place.position:,} of {place.out_of:,} in Karpenter's order"
+    cost = f"{place.cost:.1f}, for {plural(place.pods, 'pod')}"
+    if place.lifetime_left is None:
+        price = f"{context.monthly(place.price)} over " if place.price else ""
+        return f"{where}, which is by the highest price over disruption cost: {price}{cost}."
+    age = f" and {percent(place.lifetime_left)} of expireAfter left" if place.lifetime_left < 1 else ""
+    return f"{where}, which is by the lowest disruption cost: {cost}{age}."

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 
 from kubectl_consolidate.advice.in_order import InOrder
 from kubectl_consolidate.advice.offers import Cause, Outcome
@@ -11,17 +12,20 @@ from kubectl_consolidate.analysis.why.command import WhyReport
 from kubectl_consolidate.analysis.why.departures import Departure
 from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.findings.base import Finding, JustWait
+from kubectl_consolidate.findings.budget_gaps import FreezeIncomplete
 from kubectl_consolidate.findings.decisions import Deciding, NoCheaperReplacement
 from kubectl_consolidate.findings.health import NodeUnhealthy
 from kubectl_consolidate.findings.informing import LikelyNominated, MarkFlaps, MoveHarmsWorkload
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
 from kubectl_consolidate.report.churn.timeline import describe_reset, show_churn, show_recurring_churn_briefly
 from kubectl_consolidate.report.context import Context
+from kubectl_consolidate.report.fit import HEIGHT, Section, fit
 from kubectl_consolidate.report.terminal import Screen, Span
 from kubectl_consolidate.report.why.fixes import CLEARED_EARLIER, FixList
 from kubectl_consolidate.report.why.near_misses import CLOSE, show_near_misses
 from kubectl_consolidate.report.why.phrases import (
     VERDICT_STYLES,
+    describe_place,
     describe_verdict,
     summary_of,
 )
@@ -34,24 +38,42 @@ _BULLETS = {"delete": "✓", "replace": "✓", "keep": "✗", "blocked": "✗", 
 _AGREEMENTS = {"agrees": " We agree.", "outdated": " That no longer applies.", "not-comparable": ""}
 # Karpenter's own details at the end of a message: `(PodDisruptionBudget=[shop/api])`.
 _TRAILING_FIELDS = re.compile(r" \(\w+=[^()]*\)$")
-# Of a terminal's 24 rows, the rest are for the statement of how we know.
-_ROOM = 22
 _INDENT = 4
 
 
 class Layout(Value):
     terse: bool = False  # without asides and the commands of second fixes
     tight: bool = False  # without blank lines
+    one_command: bool = False  # only the first cause has its command
+    bare: bool = False  # after the leading cause, each has only its title and its first fix
 
 
-# From the roomiest to the most compact.
-_LAYOUTS = (Layout(), Layout(tight=True), Layout(terse=True), Layout(terse=True, tight=True))
+# From the most compact to the roomiest.
+_LAYOUTS = (
+    Layout(terse=True, tight=True, one_command=True, bare=True),
+    Layout(terse=True, tight=True, one_command=True),
+    Layout(terse=True, tight=True),
+    Layout(terse=True),
+    Layout(tight=True),
+    Layout(),
+)
 
 
 def show_nodes(screen: Screen, why: WhyReport, baseline: WhyReport | None, context: Context) -> None:
     commands = InOrder(FixWriter(why.snapshot, context.kubectl_flags))
-    layout = Layout()
     context.show_what_ifs(screen)
+    is_alone = len(why.answers) == 1
+
+    def draw(on: Screen, report: NodeReport, layout: Layout) -> None:
+        before = baseline.by_name.get(report.state.name) if baseline else None
+        # A command that was only measured has not been shown.
+        NodeScreen(on, layout, commands if on is screen else commands.copy(), context).show(report, before)
+        if on.wide and (place := why.places.get(report.state.name)):
+            on.blank()
+            on.text(describe_place(place, context))
+        if is_alone:
+            context.show_provenance(on, gap=not layout.tight)
+
     for position, answer in enumerate(screen.sorted(why.answers)):
         if position:
             screen.blank()
@@ -60,23 +82,13 @@ def show_nodes(screen: Screen, why: WhyReport, baseline: WhyReport | None, conte
             screen.line(Span(answer.name, "bold"))
             screen.text(Span("GONE. ", "bold"), answer.finding.wording(context).message)
         else:
-            before = baseline.by_name.get(answer.state.name) if baseline else None
-            layout = _layout_that_fits(screen, answer, before, commands, context)
-            NodeScreen(screen, layout, commands, context).show(answer, before)
-    context.show_provenance(screen, gap=len(why.answers) > 1 or not layout.tight)
+            fit(screen, [Section.growing(partial(draw, report=answer, layout=each) for each in _LAYOUTS)], HEIGHT + 1)
+    if not (is_alone and why.nodes):
+        context.show_provenance(screen)
 
 
-def _layout_that_fits(
-    screen: Screen, report: NodeReport, before: NodeReport | None, commands: InOrder, context: Context
-) -> Layout:
-    if screen.wide:
-        return _LAYOUTS[0]
-    for layout in _LAYOUTS[:-1]:
-        trial = screen.trial()
-        NodeScreen(trial, layout, commands.copy(), context).show(report, before)
-        if trial.height <= _ROOM:
-            return layout
-    return _LAYOUTS[-1]
+def _in_order(report: NodeReport) -> list[Cause]:
+    return sorted(report.causes, key=lambda cause: cause is not report.leading_cause)
 
 
 class NodeScreen:
@@ -100,6 +112,8 @@ class NodeScreen:
         self._show_once_unblocked(report)
         self._show_merge_hint(report)
         self._show_last_event(report)
+        if self._layout.one_command:
+            self._screen.text("-o wide explains each cause, and has every command.", style="dim")
 
     def _gap(self) -> None:
         if not self._layout.tight:
@@ -113,13 +127,13 @@ class NodeScreen:
             self._screen.text(Span(finding.label, "warn"), f": {finding.lead}. That aside:")
 
     def _show_causes(self, report: NodeReport) -> None:
-        leading = report.leading_cause
         # A nomination adds nothing to a node that stays anyway.
         hides_nomination = not self._screen.wide and report.verdict not in ("delete", "replace")
         is_warned = any(isinstance(cause.finding, MoveHarmsWorkload) for cause in report.causes)
-        hides_flapping = is_warned and self._layout == _LAYOUTS[-1]
+        hides_flapping = is_warned and self._layout.terse and self._layout.tight
         folded = self._like_blockers(report)
-        for cause in sorted(report.causes, key=lambda cause: cause is not leading):
+        causes = _in_order(report)
+        for cause in causes:
             if like := folded.get(type(cause.finding)):
                 if cause is like[0]:
                     self._show_like_blockers(like, report)
@@ -127,6 +141,11 @@ class NodeScreen:
             if hides_nomination and isinstance(cause.finding, LikelyNominated):
                 continue
             if hides_flapping and isinstance(cause.finding, MarkFlaps):
+                continue
+            if self._layout.terse and isinstance(cause.finding, FreezeIncomplete) and not cause.finding.lets_pods_move:
+                continue
+            if self._layout.bare and cause is not causes[0] and not isinstance(cause.finding, MoveHarmsWorkload):
+                self._show_barely(cause)
                 continue
             brief = self._layout.terse and report.influence is not None and cause is report.causes[0]
             self._show_cause(cause, report, brief=brief)
@@ -161,7 +180,10 @@ class NodeScreen:
         self._gap()
         self._screen.line("Once unblocked:", style="bold")
         for cause in outcome.causes if wide else outcome.causes[:1]:
-            self._show_cause(cause, report, brief=not wide)
+            if self._layout.bare:
+                self._show_barely(cause)
+            else:
+                self._show_cause(cause, report, brief=not wide)
 
     def _show_merge_hint(self, report: NodeReport) -> None:
         may_merge = isinstance(report.deciding, Deciding) and report.deciding.may_still_merge
@@ -250,17 +272,33 @@ class NodeScreen:
             return "no (consolidateAfter is Never)"
         return "no (this mark reflects only the consolidateAfter timer)"
 
-    def _show_cause(self, cause: Cause, report: NodeReport, *, brief: bool = False) -> None:
-        screen, finding = self._screen, cause.finding
-        wording, group = finding.wording(self._context), finding.group
-        if not brief:
-            self._gap()
+    def _show_title(self, finding: Finding, title: str) -> None:
+        group = finding.group
         bullet = Span(_BULLETS.get(group, "•"), VERDICT_STYLES.get(group, "warn" if group == "outranks" else "dim"))
         if isinstance(finding, MoveHarmsWorkload):
             bullet = Span("!", "warn")
-        # The headline has already given its state.
-        title = "Why it is still here" if isinstance(finding, NodeUnhealthy) else wording.title
-        screen.heading(bullet, " ", Span(title, "bold"), code=finding.code)
+        if isinstance(finding, NodeUnhealthy):
+            title = "Why it is still here"  # The headline has already given its state.
+        self._screen.heading(bullet, " ", Span(title, "bold"), code=finding.code)
+
+    def _show_barely(self, cause: Cause) -> None:
+        wording = cause.finding.wording(self._context)
+        self._show_title(cause.finding, wording.title)
+        fix = "" if isinstance(wording.advice, JustWait) else wording.advice
+        if cause.cleared_earlier:
+            fix = CLEARED_EARLIER
+        elif cause.leading_fixes and not cause.advice_leads:
+            first = self._commands.alone.word(cause.leading_fixes[0].change, cause.leading_fixes[0].impact)
+            fix = f"{first.summary} (risk: {first.risk_level.word})"
+        if fix:
+            self._screen.text(f"fix: {fix}", indent=_INDENT, hang=2)
+
+    def _show_cause(self, cause: Cause, report: NodeReport, *, brief: bool = False) -> None:
+        screen, finding = self._screen, cause.finding
+        wording = finding.wording(self._context)
+        if not brief:
+            self._gap()
+        self._show_title(finding, wording.title)
         running = isinstance(finding, MarkFlaps) or (isinstance(finding, ConsolidateAfter) and not finding.mark_overdue)
         if report.forecast and running:
             show = show_recurring_churn_briefly if self._layout.terse and report.forecast.recurring else show_churn
@@ -283,7 +321,8 @@ class NodeScreen:
         saves_room = report.blockers and (self._layout != Layout() or len(report.blockers) > 1)
         known = report.outcome.decision.summary if report.outcome and saves_room else None
         fixes = FixList(screen, self._commands, self._context, terse=terse, known=known)
-        fixes.show(cause, with_commands=not (brief and terse))
+        is_later = self._layout.one_command and cause is not _in_order(report)[0]
+        fixes.show(cause, with_commands=not (is_later or (brief and terse)))
 
     def _show_simulation(self, outcome: Outcome, cause: Cause) -> None:
         screen = self._screen

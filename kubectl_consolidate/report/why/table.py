@@ -8,14 +8,15 @@ from kubectl_consolidate.analysis.why.command import WhyReport
 from kubectl_consolidate.analysis.why.ranking import RankedCause
 from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.catalog.money import known_sum
-from kubectl_consolidate.findings.budget_gaps import BudgetGap
+from kubectl_consolidate.findings.base import Finding
+from kubectl_consolidate.findings.budget_gaps import BudgetGap, BudgetUnlimited
 from kubectl_consolidate.findings.codes import GROUPS
 from kubectl_consolidate.findings.contradictions import Contradiction, KnownBug
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.lead import show_lead
 from kubectl_consolidate.report.terminal import Piece, Screen, Span
 from kubectl_consolidate.report.why.pending import describe_pending, show_pending
-from kubectl_consolidate.report.why.phrases import VERDICT_STYLES, describe_mark, describe_verdict
+from kubectl_consolidate.report.why.phrases import VERDICT_STYLES, describe_mark, describe_place, describe_verdict
 from kubectl_consolidate.text.phrases import counted, named, verb
 from kubectl_consolidate.text.units import percent, plural
 
@@ -32,22 +33,27 @@ def short_names(names: Sequence[str]) -> dict[str, str]:
 def show_table(screen: Screen, why: WhyReport, baseline: WhyReport | None, context: Context) -> None:
     reports = why.nodes
     context.show_what_ifs(screen)
-    if screen.headers:
-        show_stalls(screen, reports, context)
-        show_lead(screen, reports, why.drift, context)
+    if not screen.headers:
+        show_rows(screen, why, context)
+        return
+    show_stalls(screen, reports, context)
+    show_lead(screen, reports, why.drift, context)
+    _show_summary(screen, reports, context)
+    if screen.wide:
+        show_pending(screen, why.pending, FixWriter(why.snapshot, context.kubectl_flags), context, None)
+    else:
+        for line in describe_pending(why.pending, context, most=1):
+            screen.text(line)
+    _show_surprises(screen, reports, context)
+    if baseline:
+        show_changes(screen, why, baseline, context)
+    _show_causes(screen, why.ranked_causes, context)
+    screen.blank()
     show_rows(screen, why, context)
-    if screen.headers:
-        _show_summary(screen, reports, context)
-        if screen.wide:
-            show_pending(screen, why.pending, FixWriter(why.snapshot, context.kubectl_flags), context, None)
-        else:
-            for line in describe_pending(why.pending, context, most=1):
-                screen.text(line)
-        _show_surprises(screen, reports, context)
-        if baseline:
-            show_changes(screen, why, baseline, context)
-        _show_causes(screen, why.ranked_causes, context)
-    context.show_provenance(screen)
+    _show_legend(screen, reports, context)
+    if screen.wide and (first := next((each for each in why.places.values() if each.name in why.by_name), None)):
+        screen.text(f"{first.name}: {describe_place(first, context)}", style="dim")
+    context.show_provenance(screen, gap=False)
 
 
 def show_rows(screen: Screen, why: WhyReport, context: Context) -> None:
@@ -115,11 +121,12 @@ def show_changes(screen: Screen, why: WhyReport, baseline: WhyReport, context: C
         screen.text(f"and {len(changed) - _CAUSES_SHOWN:,} more; -o wide lists them.", style="dim")
 
 
-def show_stalls(screen: Screen, reports: Sequence[NodeReport], context: Context) -> None:
-    """What stops the whole cluster comes before any row."""
+def show_stalls(screen: Screen, reports: Sequence[NodeReport], context: Context, shown: Sequence[Finding] = ()) -> None:
+    """Show what stops the whole cluster, unless it is among the findings that are `shown` anyway."""
     findings = (cause.finding for report in reports for cause in report.causes)
     stalls = (finding for finding in findings if finding.stalls_other_nodes)
-    if stall := min(stalls, key=lambda finding: finding.clears == "by-waiting", default=None):
+    stall = min(stalls, key=lambda finding: finding.clears == "by-waiting", default=None)
+    if stall and stall not in shown:
         wording = stall.wording(context)
         screen.text(Span("! ", "warn"), wording.message, hang=2)
         if wording.advice:
@@ -137,7 +144,9 @@ def _show_surprises(screen: Screen, reports: Sequence[NodeReport], context: Cont
         elif isinstance(finding, Contradiction | KnownBug):
             contradicted[f"{finding.summary} ({finding.code})"] += 1
     notes = [f"{plural(count, 'node')}: {summary}." for summary, count in contradicted.items()]
-    notes += [f"{gap.wording(context).title}." for gap in gaps.values()]
+    notes += [
+        f"{gap.wording(context).title}." for gap in gaps.values() if screen.wide or isinstance(gap, BudgetUnlimited)
+    ]
     notes[:0] = _about_stranding(reports, context)
     shown = notes if screen.wide else notes[:_SURPRISES_SHOWN]
     for note in shown:
@@ -162,9 +171,7 @@ def _show_summary(screen: Screen, reports: Sequence[NodeReport], context: Contex
     cost += " at list price" if context.commitments else ""
     if unpriced:
         cost = f"{cost} and {unpriced:,} unpriced" if any(report.price for report in reports) else "of unknown cost"
-    screen.blank()
-    screen.text(f"{plural(len(reports), 'node')}, {cost}: {counts}.")
-    _show_legend(screen, reports, context)
+    screen.text(f"{plural(len(reports), 'node')}, {cost}: {counts}.", style="bold")
 
 
 def _show_legend(screen: Screen, reports: Sequence[NodeReport], context: Context) -> None:
@@ -172,7 +179,7 @@ def _show_legend(screen: Screen, reports: Sequence[NodeReport], context: Context
     notes = []
     if any(report.savings for report in reports):
         basis = "off the bill, " if context.commitments else ""
-        notes.append(f"Savings are {basis}for each node alone (in brackets, once unblocked), and do not add up.")
+        notes.append(f"Savings are {basis}per node alone (in brackets, once unblocked), and do not add up.")
     if any(report.blockers[1:] for report in reports):
         notes.append("+N counts further blockers.")
     notes += [
