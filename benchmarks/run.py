@@ -1,15 +1,17 @@
 """Whole-process time and peak memory, each against a yardstick measured in the same run.
 
-python -m benchmarks.run targets startup scaling
-python -m benchmarks.run startup files summary
+python -m benchmarks.run targets startup --against 814ada6
+python -m benchmarks.run startup files scaling summary
 python -m benchmarks.run files --cluster dump.json --now 2026-09-15T12:00:00Z
-python -m benchmarks.run startup files --against 76a61f8
+python -m benchmarks.run startup files --against HEAD
 python krew/build.py --this-machine && python -m benchmarks.run archive
 KUBEBUILDER_ASSETS=... python -m benchmarks.run live
 """
 
 import argparse
+import gzip
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -25,7 +27,7 @@ from tests.support.apiserver import ApiServer, binary
 
 PLUGIN = str(Path(sys.executable).with_name("kubectl-consolidate"))
 PRICES = Path(__file__).parents[1] / "tests" / "conformance" / "metrics.txt"
-FIRST_RELEASE = "76a61f8"
+LAST_RELEASE = "814ada6"
 QUICK_COMMANDS = (["--help"], ["version"], ["__complete", "why", "--no"])
 # The floor for any command. With the collector on, or the clean-up at exit, it would mostly measure those.
 PARSE = [sys.executable, "-c", "import gc, json, os, sys; gc.disable(); x = json.load(open(sys.argv[1])); os._exit(0)"]
@@ -193,14 +195,14 @@ class Row(NamedTuple):
     label: str
     words: Command
     runs: int
-    target: float | None = None  # the most wall time, as a share of the first release's
+    target: float | None = None  # the most time, as a share of the last release's
     dump: Path | None = None
 
 
 def startup_rows(_arguments: argparse.Namespace) -> Iterator[Row]:
     for words in QUICK_COMMANDS:
         yield Row(" ".join(words), words, 20, 1)
-    yield Row("demo", ["demo"], 5, 1)
+    yield Row("demo", ["demo"], 5)
 
 
 def file_rows(arguments: argparse.Namespace) -> Iterator[Row]:
@@ -212,38 +214,58 @@ def file_rows(arguments: argparse.Namespace) -> Iterator[Row]:
 
 
 def target_rows(arguments: argparse.Namespace) -> Iterator[Row]:
-    small, large = arguments.cluster or [dump_of(nodes, arguments.folder, pods_per_node=12) for nodes in (119, 1134)]
-    flags = ["-o", "json", "--prices", PRICES, "--now", arguments.now, "-f"]
-    yield Row("why --all, large", ["why", "--all", *flags, large], 3, 0.7, large)
-    yield Row("plan, small", ["plan", *flags, small], 1, 1, small)
-    yield Row("plan, large", ["plan", *flags, large], 1, 1, large)
+    given = arguments.cluster or [dump_of(nodes, arguments.folder, pods_per_node=12) for nodes in (119, 1134)]
+    (small, _), (large, packed) = (both_forms(path, arguments.folder) for path in given)
+    flags = ["--prices", PRICES, "--now", arguments.now, "-f"]
+    for form, path in (("large", large), ("gzipped", packed)):
+        yield Row(f"why --all, {form}", ["why", "--all", *flags, path], 3, 0.8, large)
+        yield Row(f"why --all -o json, {form}", ["why", "--all", "-o", "json", *flags, path], 3, 0.8, large)
+    yield Row("plan -o json, small", ["plan", "-o", "json", *flags, small], 3, 1, small)
+    yield Row("plan -o json, large", ["plan", "-o", "json", *flags, large], 1, 1, large)
+
+
+def both_forms(dump: Path, folder: Path) -> tuple[Path, Path]:
+    """Return the dump unpacked and gzipped. The form that was not given is written to the folder."""
+    if dump.suffix == ".gz":
+        with gzip.open(dump) as packed, open(folder / dump.stem, "wb") as unpacked:
+            shutil.copyfileobj(packed, unpacked)
+        return folder / dump.stem, dump
+    with open(dump, "rb") as plain, gzip.open(folder / f"{dump.name}.gz", "wb", compresslevel=6) as packed:
+        shutil.copyfileobj(plain, packed)
+    return dump, folder / f"{dump.name}.gz"
 
 
 def compare(suite: str, arguments: argparse.Namespace) -> None:
     """Measure this checkout beside another. They take turns, so that other load on the machine falls on both."""
     theirs = checkouts.prepare(checkouts.find(arguments.against, arguments.folder))
     ours = checkouts.prepare(checkouts.ROOT)
-    print(f"{arguments.against + ' -> this checkout':28}{'CPU seconds':>26}{'wall seconds':>26}  target  x parsing")
+    columns = f"{'CPU seconds':>26}{'wall seconds':>26}{'peak MiB':>20}  target  x parsing"
+    print(f"{arguments.against + ' -> this checkout':28}{columns}")
+    dumps = {}
     for row in COMPARISONS[suite](arguments):
         before, after = [], []
         for _ in range(arguments.runs or row.runs):
             before.append(measure([*checkouts.START, *row.words], env=theirs))
             after.append(measure([*checkouts.START, *row.words], env=ours))
-        cpu = change(min(cost.cpu_seconds for cost in before), min(cost.cpu_seconds for cost in after))
-        was, now = min(before).seconds, min(after).seconds
-        target = f"{row.target}x" if row.target and arguments.against == FIRST_RELEASE else ""
-        floor = parsing_seconds(row.dump) if row.dump else None
-        of_floor = f"{was / floor:.1f} -> {now / floor:.1f}" if floor else ""
-        print(f"{row.label:28}{cpu:>26}{change(was, now):>26}  {target:6}  {of_floor}".rstrip(), flush=True)
+        was, now = (Cost(*map(min, zip(*costs, strict=True))) for costs in (before, after))
+        times = f"{change(was.cpu_seconds, now.cpu_seconds):>26}{change(was.seconds, now.seconds):>26}"
+        target = f"{row.target}x" if row.target and arguments.against.startswith(LAST_RELEASE) else ""
+        of_floor = ""
+        if row.dump:
+            floor = dumps[row.dump] = parsing(row.dump)
+            of_floor = f"{was.seconds / floor.seconds:.1f} -> {now.seconds / floor.seconds:.1f}"
+        print(f"{row.label:28}{times}{change(was.mib, now.mib, 0):>20}  {target:6}  {of_floor}".rstrip(), flush=True)
+    for dump, floor in dumps.items():
+        show(f"parsing {dump.name}", floor, target=f"{floor.cpu_seconds:.3f} s of CPU")
 
 
 @cache
-def parsing_seconds(dump: Path) -> float:
-    return measure([*PARSE, dump], 3).seconds
+def parsing(dump: Path) -> Cost:
+    return measure([*PARSE, dump], 3)
 
 
-def change(before: float, after: float) -> str:
-    return f"{before:.3f} -> {after:.3f}  {after / before:.2f}x"
+def change(before: float, after: float, digits: int = 3) -> str:
+    return f"{before:.{digits}f} -> {after:.{digits}f}  {after / before:.2f}x"
 
 
 COMPARISONS = {"startup": startup_rows, "files": file_rows, "targets": target_rows}
@@ -261,7 +283,7 @@ if __name__ == "__main__":
     parser.add_argument("--runs", type=int, metavar="N", help="with --against, how often to run each command")
     parsed = parser.parse_args()
     if "targets" in parsed.suites:
-        parsed.against = parsed.against or FIRST_RELEASE
+        parsed.against = parsed.against or LAST_RELEASE
         if parsed.cluster and len(parsed.cluster) != 2:
             parser.error("targets takes --cluster twice, or not at all")
     if parsed.against and COMPARISONS.keys().isdisjoint(parsed.suites):

@@ -3,7 +3,7 @@
 A field without one appears under its name in camel case, and is left out when it is None.
 """
 
-from enum import Enum, auto
+from enum import IntEnum, auto
 from typing import Annotated, TypeVar
 
 from kubectl_consolidate.cluster.meta import Ref
@@ -12,7 +12,7 @@ from kubectl_consolidate.value import Value
 _T = TypeVar("_T")
 
 
-class Shown(Enum):
+class Shown(IntEnum):
     AS_TIME = auto()
     AS_PATH = auto()
     NEVER = auto()

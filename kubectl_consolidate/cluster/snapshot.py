@@ -81,8 +81,12 @@ class Snapshot(Value):
     @cached_property
     def pods_by_workload(self) -> Mapping[Ref, list[Pod]]:
         grouped: dict[Ref, list[Pod]] = {}
+        last: Pod | None = None
         for pod in self.pods:
-            grouped.setdefault(workload_of(pod, self.workloads), []).append(pod)
+            if last is None or not _are_replicas(pod, last):
+                siblings = grouped.setdefault(workload_of(pod, self.workloads), [])
+            siblings.append(pod)
+            last = pod
         return grouped
 
     @cached_property
@@ -116,3 +120,9 @@ class Snapshot(Value):
             ref for ref in self.workloads if "argo" in ref.name and ref.name.endswith("application-controller")
         )
         return next((ref.namespace for ref in controllers), "")
+
+
+def _are_replicas(pod: Pod, other: Pod) -> bool:
+    """A quick test that is enough for two pods to have one workload. Replicas share these very objects."""
+    is_owned = bool(pod.owners) and not pod.mirror
+    return is_owned and pod.owners is other.owners and pod.labels is other.labels and pod.namespace == other.namespace

@@ -17,6 +17,7 @@ from kubectl_consolidate.value import Value
 WorkloadEffect = Literal["rolls", "now-spot", "new-architecture", "pending", "down", "work-lost"]
 StopCause = Literal["consolidation", "drift", "expiry", "drain", "rollout"]
 
+_EFFECTS = get_args(WorkloadEffect)
 HARMS: tuple[WorkloadEffect, ...] = ("pending", "down", "work-lost")
 # We cannot see how long a pod takes to become ready once it has a node, so we allow this long.
 START_SECONDS = 60.0
@@ -58,13 +59,17 @@ class Impact(Value):
 
     @property
     def severity(self) -> int:
-        return get_args(WorkloadEffect).index(self.effect)
+        return _EFFECTS.index(self.effect)
 
 
 def impact_of(stoppages: Iterable[Stoppage], facts: WorkloadFacts, stranded: Container[str] = ()) -> list[Impact]:
     """Return what these stoppages do to each workload, the worst first. `stranded` pods never get a node."""
     found: dict[tuple[Ref, WorkloadEffect, bool], Impact] = {}
+    in_order = [(each, _by_workload(each.pods, facts)) for each in sorted(stoppages, key=lambda each: each.at)]
     evictions: Counter[Ref] = Counter()
+    for _, by_workload in in_order:
+        for workload, pods in by_workload.items():
+            evictions[workload] += len(pods)
     # By workload and pod: the pods that an eviction has taken out, and when each is back.
     out: defaultdict[Ref, dict[str, tuple[Pod, float]]] = defaultdict(dict)
 
@@ -77,14 +82,21 @@ def impact_of(stoppages: Iterable[Stoppage], facts: WorkloadFacts, stranded: Con
             replicas = facts.of(workload)
             loses_majority = effect == "down" and replicas.keeps_a_minority(at_once, stoppage.pods)
             found[key] = Impact(
-                workload, effect, 0, stoppage.cause, stoppage.at, 1, replicas.wanted, at_once, loses_majority
+                workload,
+                effect,
+                evictions[workload],
+                stoppage.cause,
+                stoppage.at,
+                1,
+                replicas.wanted,
+                at_once,
+                loses_majority,
             )
 
-    for stoppage in sorted(stoppages, key=lambda each: each.at):
+    for stoppage, by_workload in in_order:
         left_pending = {pod.key for pod, labels in stoppage.landings if labels is None}
-        for workload, pods in _by_workload(stoppage.pods, facts).items():
+        for workload, pods in by_workload.items():
             replicas = facts.of(workload)
-            evictions[workload] += len(pods)
             if stoppage.cause == "rollout":
                 at_once, is_down = replicas.in_rollout(pods, stranded)
             else:
@@ -101,7 +113,7 @@ def impact_of(stoppages: Iterable[Stoppage], facts: WorkloadFacts, stranded: Con
                 note(workload, "down" if is_down else "rolls", stoppage, at_once)
         for workload, effect in dict.fromkeys(_effects_of_landing(stoppage, facts)):
             note(workload, effect, stoppage)
-    return _worst_first(replace(each, evictions=evictions[each.workload]) for each in found.values())
+    return _worst_first(found.values())
 
 
 def _by_workload(pods: Iterable[Pod], facts: WorkloadFacts) -> dict[Ref, list[Pod]]:

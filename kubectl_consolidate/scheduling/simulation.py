@@ -217,7 +217,7 @@ class Scheduler:
     ) -> NewNode | list[tuple[str, Refusal]] | None:
         """Return the node that takes the pod, or each pool's refusal. None lets it pass as placed, with no node."""
         not_shared: list[Refusal] = []
-        allowed = ~self._open_nodes_ports.clashing(pod_data.shape.host_ports)
+        allowed = ~self._open_nodes_ports.clashing(pod_data.shape.host_ports) if self._open_nodes else -1
         if len(self._open_nodes) > 1:
             self._open_nodes.sort(key=lambda node: len(node.queued_pods))
             for group_counts, selects_self in pod_topology:

@@ -1,7 +1,6 @@
 """What the lists of a dump say about themselves, which the typed objects do not keep."""
 
 from collections import Counter, defaultdict
-from contextlib import suppress
 from typing import Any
 
 from kubectl_consolidate.cluster.meta import Ref
@@ -59,12 +58,14 @@ class Census:
 
     def add(self, raw: Raw, saved: SavedList) -> None:
         # No verdict reads these fields, so one that is malformed is only one clue fewer.
-        with suppress(*MALFORMED):
+        try:
             kind = raw["kind"]
             if (kind in VITAL_FIELDS or kind in _READY_COUNTS) and is_read(raw["apiVersion"], kind):
                 self._count(
                     Ref(kind, raw["metadata"].get("namespace") or "default", raw["metadata"]["name"]), raw, saved
                 )
+        except MALFORMED:
+            return
 
     def _count(self, ref: Ref, raw: Raw, saved: SavedList) -> None:
         status = part(raw, "status")

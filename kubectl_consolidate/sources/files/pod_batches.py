@@ -7,24 +7,37 @@ from typing import Any, Literal, Required, TypedDict
 import msgspec
 
 from kubectl_consolidate.sources.parse.fields import FIELDS
-from kubectl_consolidate.sources.parse.heaps import STATING_FIELDS
+from kubectl_consolidate.sources.parse.heaps import STATING_FIELDS, may_state_heap
 from kubectl_consolidate.sources.parse.schema import Schema
 
 
 def decode_objects(batch: str) -> list[Any]:
     """Return the objects of a JSON array. They are whole, unless all are well-formed pods."""
     try:
-        return _pod_decoder()(batch)
+        pods = _pod_decoder()(batch)
     except msgspec.ValidationError:
         return msgspec.json.decode(batch)  # type: ignore[no-any-return]
+    for pod in pods:
+        for container in (*pod["spec"].get("initContainers", ()), *pod["spec"].get("containers", ())):
+            _decode_stated_heaps(container)
+    return pods
+
+
+def _decode_stated_heaps(container: dict[str, Any]) -> None:
+    """Drop the variables and arguments, which are still JSON, unless one of them may state a heap size."""
+    undecoded = {name: container.pop(name) for name in STATING_FIELDS if name in container}
+    written = b"".join(undecoded.values()).decode()
+    if may_state_heap(written) or "\\u" in written:
+        container.update((name, msgspec.json.decode(value)) for name, value in undecoded.items())
 
 
 @cache
 def _pod_decoder() -> Callable[[str], list[Any]]:
     fields = FIELDS["Pod"]
-    containers = _type_of([fields["spec"]["containers"][0] | dict.fromkeys(STATING_FIELDS)])
-    spec = _object(_types_of(fields["spec"]) | {"containers": containers, "initContainers": containers})
-    pod = _object(_types_of(fields) | {"spec": spec, "kind": Required[Literal["Pod"]]})
+    container = _object(_types_of(fields["spec"]["containers"][0]) | dict.fromkeys(STATING_FIELDS, msgspec.Raw))
+    containers = dict.fromkeys(("initContainers", "containers"), list[container])  # type: ignore[valid-type]
+    spec = _object(_types_of(fields["spec"]) | containers)
+    pod = _object(_types_of(fields) | {"spec": Required[spec], "kind": Required[Literal["Pod"]]})
     return msgspec.json.Decoder(list[pod]).decode  # type: ignore[valid-type]
 
 

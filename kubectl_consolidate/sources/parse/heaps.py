@@ -26,9 +26,14 @@ def parse_heaps(pod: Raw) -> tuple[tuple[str, int], ...]:
     spec = part(pod, "spec")
     heaps = []
     for container in (*(spec.get("initContainers") or ()), *(spec.get("containers") or ())):
-        if size := max(_stated_sizes(container), default=0):
+        if not container.keys().isdisjoint(STATING_FIELDS) and (size := max(_stated_sizes(container), default=0)):
             heaps.append((text(container.get("name")), size))
     return tuple(heaps)
+
+
+def may_state_heap(written: str) -> bool:
+    """Few containers state a size, and this rules the others out sooner than the patterns do."""
+    return "-X" in written or "--max" in written or "GOMEMLIMIT" in written
 
 
 def _stated_sizes(container: Raw) -> Iterator[int]:
@@ -36,8 +41,7 @@ def _stated_sizes(container: Raw) -> Iterator[int]:
     words += map(str, container.get("command") or ())
     words += map(str, container.get("args") or ())
     written = " ".join(words)
-    # Few containers state a size, and this finds that out sooner than the patterns do.
-    if not ("-X" in written or "--max" in written or "GOMEMLIMIT" in written):
+    if not may_state_heap(written):
         return
     for number, unit in _JVM_SIZE.findall(written) + _GO_SIZE.findall(written):
         yield int(number) * _UNITS[unit.lower()]
