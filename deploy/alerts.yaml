@@ -4,7 +4,9 @@ groups:
   - name: kubectl-consolidate
     rules:
       - alert: KarpenterStalled
-        expr: max by (context) (kubectl_consolidate_held_nodes{kind="stall"}) > 0
+        expr: |
+          max by (context) (kubectl_consolidate_held_nodes{kind="stall"}) > 0
+            or max by (context) (kubectl_consolidate_controller_down)
         for: 20m
         labels:
           severity: critical

@@ -110,7 +110,7 @@ class NodeWillLaunch(PendingCause):
 
     nodes: Inline[NewNodes]
     overdue: UnboundPod | None
-    stalled: IfSet[bool] = False  # by a NodeClaim that has not launched
+    stalled: IfSet[bool] = False
 
     @property
     def clears(self) -> Clears:
@@ -119,10 +119,7 @@ class NodeWillLaunch(PendingCause):
     def wording(self, phrasing: Phrasing) -> Wording:
         nodes = self.nodes.describe(phrasing)
         if self.stalled:
-            why = "It launches nothing while a NodeClaim has no instance."
-            return Wording(
-                f"Karpenter is stalled, or it would launch {nodes}", [why], "clear the stall: see `why --all`"
-            )
+            return Wording(f"Karpenter is stalled, or it would launch {nodes}", [], "clear the stall: see `why --all`")
         if self.overdue:
             advice = "no rule is in the way, so look for failed launches in Karpenter's events and log"
             return Wording(f"Karpenter should have launched {nodes}", [self.overdue.describe(phrasing)], advice)

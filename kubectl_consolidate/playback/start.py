@@ -154,7 +154,8 @@ def _pods_later(engine: Engine, state: NodeState, deadline: float, *, leaving: b
         if pod.deleted_at is None:
             yield pod
         elif pod.reschedulable:
-            yield pod._replace(deleted_at=None, phase="Running")
+            # A StatefulSet creates the pod again only once it has ended, which nothing does on a dead node.
+            yield pod._replace(deleted_at=None, phase="Running") if state.ready else pod
 
 
 def _pdb_later(engine: Engine, pdb: Pdb) -> Pdb:

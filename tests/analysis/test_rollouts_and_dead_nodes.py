@@ -135,3 +135,11 @@ def test_a_pdb_names_the_dead_node_that_uses_it_up():
 def test_a_budget_that_dead_nodes_use_up_is_not_raised(names, command):
     item = v.why(o.nodepool(budgets=[{"nodes": "1"}]), o.managed_node("a"), [dead(name) for name in names])
     assert v.finding(item, "BudgetExhausted")["fix"].get("command") == command
+
+
+def test_a_pod_that_is_terminating_on_a_dead_node_does_not_hold_its_deletion():
+    ending = o.pod("db-0", "a", labels={"app": "db"}, owner="StatefulSet/db", ready=False, deleted=o.ago("3h"))
+    kept = o.nodepool(instance_types=["m6i.xlarge"], budgets=[{"nodes": "1"}])
+    objects = v.cluster(kept, dead(), ending, o.pdb("db"), o.managed_node("b"), o.pod("api", "b"))
+    (decision,) = v.ask(["plan"], objects, flags=["--trials", "0"])["decisions"]
+    assert (decision["fix"]["changes"][0]["kind"], decision["savings"]["median"]) == ("claim-delete", 0.2)

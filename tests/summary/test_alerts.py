@@ -10,6 +10,8 @@ from tests.summary.clusters import CLUSTERS, HOSTILE, gauges, save, summary
 from tests.support import objects as o
 from tests.support import situations as s
 from tests.support.prometheus import program
+from tests.support.standin import StandIn
+from tests.support.tls import make_certificate
 
 pytestmark = pytest.mark.slow
 
@@ -84,3 +86,9 @@ def test_a_summary_that_failed_or_stopped_is_an_alert(tmp_path):
     check_alerts(tmp_path, stale, "1h", [])
     check_alerts(tmp_path, stale, "2h", ["ConsolidateSummaryStale"])
     check_alerts(tmp_path, {}, "2h", ["ConsolidateSummaryStale"])
+
+
+def test_a_controller_with_no_running_pod_is_stalled(tmp_path):
+    with StandIn(tmp_path, *make_certificate(tmp_path), o.flatten(s.oversized())) as server:
+        samples = gauges(summary("--kubeconfig", server.kubeconfig(), "-o", "prometheus").out)
+    check_alerts(tmp_path, a_day_then_another({}, samples), "1h", ["KarpenterStalled"])

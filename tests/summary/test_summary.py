@@ -41,7 +41,7 @@ def with_safe_change():
 
 
 def test_the_figures_are_those_of_plan(tmp_path):
-    paths = [save(tmp_path, "safe", with_safe_change()), save(tmp_path, "owned", s.not_ready_node())]
+    paths = [save(tmp_path, "safe", with_safe_change()), save(tmp_path, "owned", s.lone_replica())]
     safe, owned = (run("plan", "-f", path, "--trials", "2", "-o", "json").json() for path in paths)
     assert safe["sequence"]
     assert owned["decisions"][1:]
@@ -198,3 +198,11 @@ def test_a_name_stays_text(tmp_path):
 def test_flags_that_would_mislead_are_refused(line):
     result = summary(*line.split())
     assert (result.status, result.out, result.err.count("\n")) == (2, "", 1)
+
+
+def test_eks_clusters_of_one_name_can_be_told_apart(tmp_path):
+    regions = ["eu-west-1", "us-east-1"]
+    arn = "arn:aws:eks:{}:123456789012:cluster/payments"
+    paths = [save(tmp_path, region, s.oversized(), context=arn.format(region)) for region in regions]
+    rows = summary(*paths, "--no-headers").out.splitlines()
+    assert [row.split()[:2] for row in rows] == [["payments", region] for region in regions]

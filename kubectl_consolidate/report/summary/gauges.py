@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from kubectl_consolidate.analysis.summary import DOUBTS, HOLD_KINDS, ClusterFigures, ClusterSummary
 from kubectl_consolidate.catalog.money import known_sum
+from kubectl_consolidate.findings.warnings.live import ControllerNotRunning
 from kubectl_consolidate.report.summary.document import context_of
 from kubectl_consolidate.report.terminal import sanitise
 
@@ -21,6 +22,7 @@ _HELP = {
     "decision_hourly_savings": "What the best single change that awaits a decision saves on top of those.",
     "held_nodes": "The nodes that are held until someone acts.",
     "held_hourly_cost": "The list price of the held nodes.",
+    "controller_down": "1 if Karpenter's Deployment was seen to have no running pod.",
     "estimated": "1 if a figure is an estimate.",
     "doubt": "1 if the figures are incomplete for this reason.",
 }
@@ -41,6 +43,8 @@ def _samples(figures: ClusterFigures, discount: float) -> Iterator[_Sample]:
     yield "up", {}, 1
     yield "evaluated_timestamp_seconds", {}, context.now
     yield "estimated", {}, int(figures.is_estimate)
+    if any(isinstance(each, ControllerNotRunning) for each in figures.snapshot.warnings):
+        yield "controller_down", {}, 1
     for doubt in DOUBTS:
         yield "doubt", {"reason": doubt}, int(doubt in figures.doubts)
     if not figures.may_lack_nodes:

@@ -1,5 +1,6 @@
 """`summary` in words: a headline, a row for each cluster and notes, for a terminal or as Markdown."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -15,6 +16,7 @@ from kubectl_consolidate.report.terminal import Screen
 from kubectl_consolidate.text.phrases import listed
 from kubectl_consolidate.text.units import plural
 
+_EKS_ARN = re.compile(r"^arn:[\w-]+:eks:(?P<region>[\w-]+):(?P<account>\d+):cluster/(?P<name>[\w-]+)$")
 _HEADINGS = ("Cluster", "Nodes", "Cost/mo", "Settles at", "Safe", "To decide", "Stuck")
 _LEGEND = "Safe changes save on top of where it settles. To decide: the best single change that needs an owner."
 _HOLDS = {
@@ -39,7 +41,9 @@ def show_summary(screen: Screen, clusters: Sequence[ClusterSummary], discount: f
     if screen.headers:
         screen.text(_headline(clusters, discount), style="bold")
         screen.blank()
-    rows = [_row(each, discount) for each in clusters]
+    names = [each.name for each in clusters]
+    shown = names if screen.wide else _short_names(names)
+    rows = [[name, *_row(each, discount)[1:]] for name, each in zip(shown, clusters, strict=True)]
     screen.table([each.upper() for each in _HEADINGS], rows, right=range(1, 6), elastic=0)
     if not screen.headers:
         return
@@ -52,6 +56,15 @@ def show_summary(screen: Screen, clusters: Sequence[ClusterSummary], discount: f
     for cluster in clusters:
         if screen.wide and cluster.figures:
             screen.text(context_of(cluster.figures, discount).provenance, style="dim")
+
+
+def _short_names(names: Sequence[str]) -> Sequence[str]:
+    """EKS names a context by its ARN. Cut to fit, that would lose the region or account that tells two apart."""
+    for form in (r"\g<name>", r"\g<name> \g<region>", r"\g<name> \g<account>"):
+        short = [_EKS_ARN.sub(form, name) for name in names]
+        if len(set(short)) == len(set(names)):
+            return short
+    return names
 
 
 def summary_markdown(clusters: Sequence[ClusterSummary], discount: float) -> str:
