@@ -6,6 +6,7 @@ library would have to pickle both, and their workers outlive a parent that is ki
 
 import gc
 import io
+import operator
 import os
 import pickle
 import select
@@ -55,10 +56,12 @@ class ForkedMap:
         on_progress: Callable[[float], None] = lambda _: None,
         *,
         is_large: bool = False,
+        leaves_garbage: bool = False,
     ) -> None:
         self._list_shared = shared
         self._shared: dict[int, object] = {}
         self._on_progress = on_progress
+        self._do: Callable[..., Any] = _do_and_collect if leaves_garbage else operator.call
         self._cores = usable_cores()
         self._forks_from = time.monotonic() + (0 if is_large else SERIAL_SECONDS)
 
@@ -74,7 +77,7 @@ class ForkedMap:
                 with ExitStack() as cleanup:
                     results |= self._start(work, numbers, position, cleanup)()
             if number not in results:
-                results[number] = work(number)
+                results[number] = self._do(work, number)
                 self._on_progress(len(results) / len(numbers))
         return [results[number] for number in numbers]
 
@@ -97,7 +100,7 @@ class ForkedMap:
                 yield from self(work, numbers)
                 return
             results = join()
-            yield from (results[number] if number in results else work(number) for number in numbers)
+            yield from (results[number] if number in results else self._do(work, number) for number in numbers)
 
         with ExitStack() as cleanup:
             yield begin
@@ -112,7 +115,7 @@ class ForkedMap:
         queue = cleanup.enter_context(_queue_of(len(batches)))
 
         def work_in_child() -> dict[int, Result]:
-            return {number: work(number) for batch in _taken_from(queue) for number in batches[batch]}
+            return {number: self._do(work, number) for batch in _taken_from(queue) for number in batches[batch]}
 
         workers = []
         with suppress(OSError):  # At a limit on processes or memory, fewer workers do it all.
@@ -122,13 +125,23 @@ class ForkedMap:
         def join() -> dict[int, Result]:
             results: dict[int, Result] = {}
             for batch in _taken_from(queue):
-                results |= {number: work(number) for number in batches[batch]}
+                results |= {number: self._do(work, number) for number in batches[batch]}
                 self._on_progress(min((start + (batch + 1) * size) / len(numbers), 1))
             for worker in workers:
                 results |= worker.results()
             return results
 
         return join
+
+
+def _do_and_collect(work: Callable[[int], Result], number: int) -> Result:
+    """Return the work's result, and free the cycles that it leaves, such as a playback's whole index."""
+    # This makes every object old without touching it, so that the collection looks only at what the work made.
+    gc.freeze()
+    gc.unfreeze()
+    result = work(number)
+    gc.collect(0)
+    return result
 
 
 def map_for(snapshot: Snapshot, progress: ProgressLine) -> ForkedMap:
@@ -144,7 +157,7 @@ def map_for(snapshot: Snapshot, progress: ProgressLine) -> ForkedMap:
         for pod in snapshot.pods:
             yield from (pod.shape, pod.labels, pod.owners)
 
-    return ForkedMap(parts, progress.advance, is_large=len(snapshot.nodes) > _MANY_NODES)
+    return ForkedMap(parts, progress.advance, is_large=len(snapshot.nodes) > _MANY_NODES, leaves_garbage=True)
 
 
 def map_nodes(work: Callable[[int], Result], positions: Iterable[int], /) -> list[Result]:

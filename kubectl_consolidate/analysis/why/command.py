@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, TypeVar
 
+from kubectl_consolidate.advice.risk import RiskRater
 from kubectl_consolidate.analysis.rollout import DriftRollout, rollout_of
 from kubectl_consolidate.analysis.scenario import Compared, Scenario
 from kubectl_consolidate.analysis.selection import select_nodes
@@ -46,6 +47,7 @@ class WhyRequest(Value):
 
 class WhyReport(Value):
     engine: Engine
+    rater: RiskRater  # it remembers the fixes that it has rated for the answers
     count: int
     answer: Callable[[int], Answer]  # by position
     node_map: "TrialMap"
@@ -160,4 +162,6 @@ def _report(
         for position in range(len(chosen)):
             progress("Evaluating the nodes", position / len(chosen))
             answer(position)
-    return WhyReport(engine, len(chosen), answer, request.node_map or map, bool(request.names), list(engine.states))
+    return WhyReport(
+        engine, analyzer.rater, len(chosen), answer, request.node_map or map, bool(request.names), list(engine.states)
+    )

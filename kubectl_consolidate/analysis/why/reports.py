@@ -136,6 +136,7 @@ class NodeAnalyzer:
         self._bugs = BugFinder(engine) if thorough else None
         self._simulation = SimulationOptions(explained=pods_explained)
         self._offers = Offers(engine)
+        self.rater = self._offers.rater
         self._tester = FixRanker(engine, self._offers) if thorough else None
         self._hypothetical = hypothetical
 

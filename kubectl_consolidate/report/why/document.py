@@ -62,7 +62,7 @@ def placements_json(simulation: Simulation | None) -> list[Json]:
 
 
 def why_json(why: WhyReport, context: Context) -> Json:
-    writer = FixWriter(why.snapshot, context.kubectl_flags)
+    writer = FixWriter(why.snapshot, context.kubectl_flags, why.rater)
     pending = {"pending": pending_json(why.pending, writer, context)} if why.pending else {}
     return {**context.header("NodeReportList"), "items": why.convert(ItemJson(writer, context).item), **pending}
 
