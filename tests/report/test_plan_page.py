@@ -31,7 +31,8 @@ def page():
 
 def test_a_team_has_its_blockers_its_fixes_and_its_moves(page):
     team = section(page, "Namespace team-3")
-    assert f"PDB team-3/api: allows no eviction PDBBlocks {NODES[3]} 1 $280" in team
+    assert f"PDB team-3/api: allows no eviction PDBBlocks {NODES[3]} On {NODES[3]}" in team
+    assert "To fix: loosen the PDB" in team
     assert "kubectl -n team-3 patch pdb/api" in team
     assert "team-4" not in team
     assert re.search(rf"shop/web-5d9f-0 {NODES[7]} ip-\S+ \d", section(page, "Namespace shop"))
@@ -102,3 +103,24 @@ def test_a_merge_that_the_plan_reaches_anyway_is_no_second_saving():
 )
 def test_prose_loses_what_to_type(text, expected):
     assert without_flags(text) == expected
+
+
+def test_teams_are_in_natural_order():
+    objects = [o.basics(), o.managed_node("a", "m6i.4xlarge")]
+    objects += [o.deployment_with_pods("api", "a", namespace=name) for name in ("team-10", "team-2")]
+    assert re.findall("<h3>Namespace (.*?)<", page_of(objects, "--trials", "0")) == ["team-2", "team-10"]
+
+
+def test_a_team_is_told_of_its_pods_that_end_pending():
+    objects = s.oversized(ready=False, policy="WhenEmpty", node={"expire_after": "48h"})
+    team = section(page_of(objects, "--trials", "0"), "Namespace default")
+    assert "nowhere to run: 1 of its pods" in team
+    assert "by expiry" in team
+
+
+def test_no_link_leads_to_a_node_that_nodepool_leaves_out():
+    objects = [o.basics(), o.nodepool("edge"), o.managed_node("a", pool="edge"), o.deployment_with_pods("api", "a")]
+    objects.append(o.managed_node("b", "m6i.4xlarge", do_not_disrupt=True))
+    page = page_of(objects, "--nodepool", "edge", "--trials", "0")
+    assert "default/api-5d9f-0 a b 1" in words(page)
+    assert set(re.findall('href="#(.*?)"', page)) <= set(re.findall('id="(.*?)"', page))

@@ -171,3 +171,24 @@ def test_a_blocked_node_whose_pdbs_were_not_read_promises_no_saving():
     why = analyze_why(Scenario(snapshot, pricing), WhyRequest(["a"])).report
     show_table(screen, why, None, Context.of(snapshot, pricing.source))
     assert screen.render().split() == ["a", "blocked", "NodeDoNotDisrupt", "yes", "?"]
+
+
+def test_a_stall_by_a_draining_pod_is_said_once_for_its_namespace():
+    draining = o.managed_node("old", deleted=o.ago("5m"), taints=[o.taint("karpenter.sh/disrupted")])
+    homeless = o.pod("homeless", "old", node_selector={"team": "gone"})
+    objects = [s.oversized(), o.managed_node("b"), o.deployment_with_pods("web", "b"), draining, homeless]
+    items = ask(objects, "why", "--all", "-o", "json").json()["items"]
+    message = next(
+        each["message"] for item in items for each in item["findings"] if each["code"] == "PodsUnschedulable"
+    )
+    assert said(objects, "why", "-n", "default").count(message.partition(". ")[2][:40]) == 1
+
+
+@pytest.mark.parametrize(("release", "first", "rule"), [("1.5.0", "small", "lowest"), ("1.14.1", "large", "highest")])
+def test_wide_says_why_a_node_is_first_in_order(release, first, rule):
+    objects = [o.karpenter(release), o.ec2nodeclass(), o.nodepool()]
+    objects += [o.managed_node("small"), o.managed_node("large", "m6i.4xlarge")]
+    objects.append(o.deployment_with_pods("api", ["small", "large", "large"]))
+    place = f"Place 1 of 2 in Karpenter's order, which is by the {rule}"
+    assert place in said(objects, "why", first, "-o", "wide")
+    assert f"{first}: {place}" in said(objects, "why", "--all", "-o", "wide")

@@ -1,5 +1,6 @@
 """A plan divided by namespace: what each team holds back, what it could change, and where its pods go."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -27,6 +28,10 @@ class Team(Value):
     fixes: Sequence[PricedFix]  # those outside the sequence, each priced alone
     moves: Sequence[PodMove]
 
+    @property
+    def left_pending(self) -> int:
+        return len({move.pod for move in self.moves if move.destination is None})
+
 
 def teams_of(report: PlanReport) -> list[Team]:
     """In order of name. A team with nothing to know is left out."""
@@ -48,8 +53,13 @@ def teams_of(report: PlanReport) -> list[Team]:
             fixes[namespace].append(fix)
     for move in sorted(_pod_moves(report), key=lambda move: (move.pod, move.step)):
         moves[move.pod.namespace].append(move)
-    namespaces = sorted({*causes, *entries, *fixes, *moves})
+    namespaces = sorted({*causes, *entries, *fixes, *moves}, key=_natural_order)
     return [Team(name, causes[name], entries[name], fixes[name], moves[name]) for name in namespaces]
+
+
+def _natural_order(name: str) -> list[str | int]:
+    """Return a key that puts team-2 before team-10."""
+    return [int(part) if place % 2 else part for place, part in enumerate(re.split("([0-9]{1,9})", name))]
 
 
 def _outside_sequence(report: PlanReport) -> list[PricedFix]:
@@ -75,7 +85,9 @@ def _every_cause(report: PlanReport) -> list[RemainingCause]:
 
 def _pod_moves(report: PlanReport) -> list[PodMove]:
     return [
-        PodMove(pod.ref, number, state.name, step.moves[pod.key])
+        PodMove(
+            pod.ref, number, state.name, "a new node" if pod.key in step.drain.on_unknown_nodes else step.moves[pod.key]
+        )
         for number, step in report.shown_steps
         for state in step.nodes
         for pod in state.pods

@@ -3,11 +3,13 @@
 from kubectl_consolidate.advice.prevention import prevention_of
 from kubectl_consolidate.advice.wording import FixWording, FixWriter, describe_impact
 from kubectl_consolidate.analysis.plan.report import PlanReport
+from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.report.terminal import Screen
 from kubectl_consolidate.value import Value
 
 
 class ComingHarm(Value):
+    workload: Ref
     text: str
     wording: FixWording | None  # of the edit that prevents it
 
@@ -28,7 +30,9 @@ def coming_harms(report: PlanReport, writer: FixWriter) -> list[ComingHarm]:
         wording = writer.word(prevention.edit) if prevention and prevention.edit else None
         advice = wording.summary if wording else prevention.advice if prevention else ""
         found.append(
-            ComingHarm(f"{clause}, by {harm.cause}." + (f" To prevent it, {advice}." if advice else ""), wording)
+            ComingHarm(
+                harm.workload, f"{clause}, by {harm.cause}." + (f" To prevent it, {advice}." if advice else ""), wording
+            )
         )
     return found
 

@@ -12,13 +12,14 @@ from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.formats.html import opening_lists, render_page, without_flags
 from kubectl_consolidate.report.plan.causes import describe_cause, explain_cause
 from kubectl_consolidate.report.plan.excess import calming_advice, describe_excess
-from kubectl_consolidate.report.plan.harms import coming_harms
+from kubectl_consolidate.report.plan.harms import ComingHarm, coming_harms
 from kubectl_consolidate.report.plan.page_nodes import Fields, churn_row, node_rows, step_rows
 from kubectl_consolidate.report.plan.page_summary import summary
 from kubectl_consolidate.report.plan.sequence import (
     DECISIONS_TITLE,
     describe_search,
-    pdbs_that_make_safe,
+    pdbs_that_help,
+    roughly,
     saving_of,
     sequence_title,
     worded_decisions,
@@ -26,8 +27,11 @@ from kubectl_consolidate.report.plan.sequence import (
 )
 from kubectl_consolidate.report.plan.view import assumptions, describe_merges, describe_stall, stall_command
 from kubectl_consolidate.report.ranges import money_span
+from kubectl_consolidate.report.why.phrases import describe_risk
 from kubectl_consolidate.text.phrases import listed
 from kubectl_consolidate.text.units import plural
+
+_HARMS_NAMED = 6
 
 
 @opening_lists()
@@ -38,6 +42,7 @@ def plan_page(
     if context.snapshot.context:
         title += f" for {context.snapshot.context}"
     search, excess, sequence = report.search, report.excess, _sequence(report, fixes, context)
+    nodes, harms = node_rows(report, context), coming_harms(report, fixes)
     return render_page(
         "plan.html",
         title=title,
@@ -51,21 +56,22 @@ def plan_page(
         sequence=sequence,
         sequence_title=sequence_title(report, context) if sequence else "What to change",
         search=without_flags(describe_search(search, in_full=True)) if search and report.remaining else "",
-        harms=coming_harms(report, fixes),
+        harms=harms,
         decisions_title=DECISIONS_TITLE,
         decisions=[_fix(fix, fixes, context, wordings) for fix, wordings in worded_decisions(report, fixes)],
         fixes=[_fix(fix, fixes, context) for fix in search.fixes] if search else [],
         excess=describe_excess(excess, context) if excess else "",
         calming=calming_advice(excess, fixes, context) if excess else [],
-        causes=[_cause(cause, context, explain_cause(cause, context)) for cause in report.causes],
-        teams=[_team(team, sequence, fixes, context) for team in teams_of(report)],
+        causes=[_cause(cause, context) for cause in report.causes],
+        teams=[_team(team, harms, sequence, fixes, context) for team in teams_of(report)],
         by_namespace=by_namespace,
         merges=describe_merges(report, context),
         merges_cut_short=report.merges_cut_short,
         churn=[churn_row(timer, context.now) for timer in report.timers],
         churn_assumption=timeline.ASSUMPTION,
         steps=step_rows(report, context),
-        nodes=node_rows(report, context),
+        nodes=nodes,
+        node_names={row["name"] for row in nodes},
         assumptions=assumptions(report),
     )
 
@@ -74,13 +80,12 @@ def _sequence(report: PlanReport, fixes: FixWriter, context: Context) -> list[Fi
     return [
         {
             "number": number,
-            "savings": context.column(entry.savings.median),
+            "savings": saving_of(entry, context),
             "range": money_span(entry.savings, context) if entry.savings.low != entry.savings.high else "",
             "evictions": f"{entry.evictions.median:,}",
-            "total": context.column(entry.total),
+            "total": roughly(entry.total, report.sequence[:number], context),
             "final_price": money_span(entry.final_price, context),
-            "changes": wordings,
-            "nodes": listed(entry.nodes, 2),
+            **_how(entry, wordings, fixes),
         }
         for number, (entry, wordings) in enumerate(worded_sequence(report, fixes), 1)
     ]
@@ -90,16 +95,25 @@ def _fix(fix: PricedFix, fixes: FixWriter, context: Context, wordings: list[FixW
     return {
         "savings": saving_of(fix, context),
         "evictions": f"{fix.evictions.median:,}",
-        "changes": wordings or word_in_order(fixes, fix.changes, fix.risk.impact),
-        "safe_with": [fixes.word(pdb) for pdb in pdbs_that_make_safe(fix, fixes)],
+        **_how(fix, wordings or word_in_order(fixes, fix.changes, fix.risk.impact), fixes),
+    }
+
+
+def _how(fix: PricedFix, wordings: list[FixWording], fixes: FixWriter) -> Fields:
+    return {
+        "changes": wordings,
+        "risk_level": fix.risk.level.word,
+        "risk": describe_risk(wordings, _HARMS_NAMED) if wordings else "",
+        "warnings": [*dict.fromkeys(each.warning for each in wordings if each.warning)],
+        "pdbs": [fixes.word(pdb) for pdb in pdbs_that_help(fix, fixes)],
         "nodes": listed(fix.nodes, 2),
     }
 
 
-def _cause(cause: RemainingCause, context: Context, explanation: str = "") -> Fields:
+def _cause(cause: RemainingCause, context: Context) -> Fields:
     return {
         "text": describe_cause(cause),
-        "explanation": without_flags(explanation),
+        "explanation": without_flags(explain_cause(cause, context)),
         "code": cause.code,
         "count": f"{len(cause.nodes):,}",
         "cost": context.total(node.price for node in cause.nodes),
@@ -107,7 +121,7 @@ def _cause(cause: RemainingCause, context: Context, explanation: str = "") -> Fi
     }
 
 
-def _team(team: Team, sequence: list[Fields], fixes: FixWriter, context: Context) -> Fields:
+def _team(team: Team, harms: list[ComingHarm], sequence: list[Fields], fixes: FixWriter, context: Context) -> Fields:
     held = {node.state.name: node.price for cause in team.causes for node in cause.nodes}
     return {
         "title": f"Namespace {team.namespace}" if team.namespace else "The cluster's operators",
@@ -116,6 +130,8 @@ def _team(team: Team, sequence: list[Fields], fixes: FixWriter, context: Context
         "causes": [_cause(cause, context) for cause in team.causes],
         "entries": [sequence[number - 1] for number in team.entries],
         "fixes": [_fix(fix, fixes, context) for fix in team.fixes],
+        "pending": team.left_pending,
+        "harms": [harm for harm in harms if harm.workload.namespace == team.namespace],
         "moves": team.moves,
         "evictions": plural(len(team.moves), "pod eviction"),
     }

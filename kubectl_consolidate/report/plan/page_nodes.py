@@ -7,6 +7,7 @@ from kubectl_consolidate.analysis.why.timer import NodeTimer
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.labels import ON_DEMAND
 from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.playback.steps import Step
 from kubectl_consolidate.report.churn import timeline
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.plan.causes import describe_cause
@@ -35,10 +36,23 @@ def step_rows(report: PlanReport, context: Context) -> list[Fields]:
             "launches": describe_launches(step),
             "pods": f"{len(step.moves):,}",
             "savings": context.column(step.savings),
+            "why_dearer": _why_dearer(step, context),
             "not_before": context.clock(step.not_before) if step.not_before else "-",
         }
         for number, step in report.shown_steps
     ]
+
+
+def _why_dearer(step: Step, context: Context) -> str:
+    if step.savings is None or context.paid(step.savings) >= 0:
+        return ""
+    if not step.consolidates:
+        return f"{step.cause.capitalize()} replaces a node whatever that costs."
+    if step.savings.strands_commitment:
+        return "It pays for new nodes in place of covered ones."
+    if step.drain.provisioned:
+        return "Its pods do not all land where Karpenter planned, so more nodes are bought."
+    return ""
 
 
 def node_rows(report: PlanReport, context: Context) -> list[Fields]:

@@ -28,7 +28,6 @@ def summary(report: PlanReport, baseline: PlanReport | None, context: Context) -
     sentences = [
         describe_totals(report, context),
         describe_baseline(report, baseline, context) if baseline else "",
-        describe_repack(report, context),
     ]
     sentences += (text for text, _ in lead_entries(report.unhealthy, report.drift, context, in_full=True))
     caveats = [_describe_certainty(report), *assumptions(report, in_full=False), *_describe_capacity(report)]

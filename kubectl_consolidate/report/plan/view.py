@@ -126,13 +126,17 @@ def _about_expiry(report: PlanReport, context: Context) -> Iterator[str]:
 def _about_remaining(report: PlanReport, context: Context) -> Iterator[str]:
     unknown = Counter(node.reason for node in report.remaining if node.verdict == "unknown")
     plan = report.plan
-    if plan.uncertainty and (plan.uncertainty.from_step <= len(plan.steps) or not unknown):
-        yield describe_uncertainty(plan)
+    doubt = plan.uncertainty
     if unknown:
+        steps = ""
+        if doubt and doubt.from_step <= len(plan.steps):
+            steps = f", and steps from {doubt.from_step} on may not be its own"
         yield (
             f"We cannot decide {plural(unknown.total(), 'node')} ({', '.join(unknown)}), "
-            "so Karpenter may do more. `why` says what is missing."
+            f"so Karpenter may do more{steps}. `why` says what is missing."
         )
+    elif doubt:
+        yield describe_uncertainty(plan)
     causes = (cause.finding for node in report.remaining for cause in node.causes)
     if refusals := [finding for finding in causes if isinstance(finding, LaunchRefused)]:
         yield (

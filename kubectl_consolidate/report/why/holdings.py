@@ -163,7 +163,10 @@ class _HoldingsScreen:
             screen.text("Waiting clears this.", indent=_INDENT)
         elif wording.advice and (cause.waiting_clears or not cause.fixes):
             screen.text(f"fix: {wording.advice}", indent=_INDENT, hang=2)
-        FixList(screen, commands, self._context, terse=not screen.wide, known=None).show(cause, with_commands=True)
+        # What the node would save with its other blockers gone too is not this fix's result.
+        node = hold.nodes[0]
+        known = node.outcome.decision.summary if node.outcome and node.blockers[1:] else None
+        FixList(screen, commands, self._context, terse=not screen.wide, known=known).show(cause, with_commands=True)
 
     def _show_moves(self, screen: Screen, most: int) -> None:
         moves = self._holdings.moves

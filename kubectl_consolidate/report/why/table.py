@@ -126,7 +126,7 @@ def show_stalls(screen: Screen, reports: Sequence[NodeReport], context: Context,
     findings = (cause.finding for report in reports for cause in report.causes)
     stalls = (finding for finding in findings if finding.stalls_other_nodes)
     stall = min(stalls, key=lambda finding: finding.clears == "by-waiting", default=None)
-    if stall and stall not in shown:
+    if stall and not any(each.stalls_other_nodes and each.code == stall.code for each in shown):
         wording = stall.wording(context)
         screen.text(Span("! ", "warn"), wording.message, hang=2)
         if wording.advice:
