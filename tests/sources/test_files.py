@@ -114,7 +114,10 @@ def test_pods_lose_only_the_fields_that_nothing_reads():
 
 @pytest.mark.parametrize("other", [{"kind": "Node", "x": 1}, {"x": 1}, {"kind": "Pod", "spec": {"containers": "x"}}, 7])
 def test_anything_but_a_well_formed_pod_stays_whole(other):
-    assert decode_objects(json.dumps([{"kind": "Pod"}, other]))[1] == other
+    assert decode_objects(json.dumps([{"kind": "Pod", "spec": {"x": 1}}, other])) == [
+        {"kind": "Pod", "spec": {}},
+        other,
+    ]
 
 
 def test_a_fault_deep_in_a_long_list_is_named_by_its_line():

@@ -1,26 +1,41 @@
 """Decodes pods without the fields that nothing reads, which are most of a dump."""
 
-from collections.abc import Callable
 from functools import cache
-from typing import Any, Literal, Required, TypedDict
+from typing import Any, Literal, NamedTuple, Required, TypedDict
 
 import msgspec
+from msgspec.json import Decoder
 
 from kubectl_consolidate.sources.parse.fields import FIELDS
 from kubectl_consolidate.sources.parse.heaps import STATING_FIELDS, may_state_heap
 from kubectl_consolidate.sources.parse.schema import Schema
 
 
+class _Decoders(NamedTuple):
+    pod: "Decoder[Any]"
+    pods: "Decoder[Any]"
+    undecoded: "Decoder[list[msgspec.Raw]]"
+
+
 def decode_objects(batch: str) -> list[Any]:
-    """Return the objects of a JSON array. They are whole, unless all are well-formed pods."""
+    """Return the objects of a JSON array. Each is whole, unless it is a well-formed pod."""
     try:
-        pods = _pod_decoder()(batch)
+        return list(map(_with_stated_heaps, _decoders().pods.decode(batch)))
     except msgspec.ValidationError:
-        return msgspec.json.decode(batch)  # type: ignore[no-any-return]
-    for pod in pods:
-        for container in (*pod["spec"].get("initContainers", ()), *pod["spec"].get("containers", ())):
-            _decode_stated_heaps(container)
-    return pods
+        return list(map(_decode_object, _decoders().undecoded.decode(batch)))
+
+
+def _decode_object(written: msgspec.Raw) -> Any:
+    try:
+        return _with_stated_heaps(_decoders().pod.decode(written))
+    except msgspec.ValidationError:
+        return msgspec.json.decode(written)
+
+
+def _with_stated_heaps(pod: dict[str, Any]) -> dict[str, Any]:
+    for container in (*pod["spec"].get("initContainers", ()), *pod["spec"].get("containers", ())):
+        _decode_stated_heaps(container)
+    return pod
 
 
 def _decode_stated_heaps(container: dict[str, Any]) -> None:
@@ -32,13 +47,13 @@ def _decode_stated_heaps(container: dict[str, Any]) -> None:
 
 
 @cache
-def _pod_decoder() -> Callable[[str], list[Any]]:
+def _decoders() -> _Decoders:
     fields = FIELDS["Pod"]
     container = _object(_types_of(fields["spec"]["containers"][0]) | dict.fromkeys(STATING_FIELDS, msgspec.Raw))
     containers = dict.fromkeys(("initContainers", "containers"), list[container])  # type: ignore[valid-type]
     spec = _object(_types_of(fields["spec"]) | containers)
     pod = _object(_types_of(fields) | {"spec": Required[spec], "kind": Required[Literal["Pod"]]})
-    return msgspec.json.Decoder(list[pod]).decode  # type: ignore[valid-type]
+    return _Decoders(Decoder(pod), Decoder(list[pod]), Decoder(list[msgspec.Raw]))  # type: ignore[valid-type]
 
 
 def _type_of(schema: Schema) -> Any:
