@@ -72,7 +72,7 @@ class FixWriter:
         self._worded: dict[Edit, FixWording] = {}
 
     def on(self, snapshot: Snapshot) -> "FixWriter":
-        """Returns a writer for the same cluster in another state. Risks are still those of the real one."""
+        """Return a writer for the same cluster in another state. Risks are still those of the real one."""
         return FixWriter(snapshot, self._program[1:], self.rater)
 
     def word(self, edit: Edit, impact: Sequence[Impact] | None = None) -> FixWording:

@@ -168,7 +168,7 @@ def _simulated_drift(engine: Engine, drifted: Sequence[Candidate], attempts: Att
 
 
 def _may_not_launch(engine: Engine, replacement: Replacement) -> bool:
-    """Whether it needs a reservation's slot or a number of volumes that we cannot vouch for."""
+    """Return whether it needs a reservation's slot or a number of volumes that we cannot vouch for."""
     over_limit = missing_inputs.unsimulated_volume_limit(replacement, engine.index.node_index)
     return over_limit is not None or rests_on_unseen_slot(replacement.node, engine.rules)
 

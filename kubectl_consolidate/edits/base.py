@@ -51,7 +51,7 @@ class BlockedNode(Value):
     forecast: Forecast | None
 
     def finding_as(self, cls: type[_Lifted]) -> _Lifted:
-        """Returns the finding with its own type, for an edit that lifts no other."""
+        """Return the finding with its own type, for an edit that lifts no other."""
         assert isinstance(self.finding, cls)
         return self.finding
 
@@ -72,7 +72,7 @@ class Edit(Value):
 
     @classmethod
     def for_blocker(cls, blocked: BlockedNode) -> Self | None:
-        """Returns the edit that lifts the finding, or None if no edit of this class would."""
+        """Return the edit that lifts the finding, or None if no edit of this class would."""
         raise NotImplementedError
 
     @property
@@ -86,11 +86,11 @@ class Edit(Value):
         return (self.target,)
 
     def apply(self, snapshot: Snapshot) -> Snapshot:
-        """Returns the cluster as it would be with the edit made."""
+        """Return the cluster as it would be with the edit made."""
         raise NotImplementedError
 
     def describe(self, snapshot: Snapshot) -> Description:
-        """Says how to make the edit in a cluster that does not have it yet."""
+        """Say how to make the edit in a cluster that does not have it yet."""
         raise NotImplementedError
 
     def stake(self, snapshot: Snapshot) -> Stake:
@@ -100,11 +100,11 @@ class Edit(Value):
         return Reach()
 
     def target_in(self, snapshot: Snapshot) -> Ref:
-        """Returns the target under the name that it has in this cluster."""
+        """Return the target under the name that it has in this cluster."""
         return self.target
 
     def reverter(self, snapshot: Snapshot) -> Reverter | None:
-        """Returns what would undo the edit if it were made with kubectl."""
+        """Return what would undo the edit if it were made with kubectl."""
         return None
 
     def sort_key(self, snapshot: Snapshot) -> tuple[str, Ref, str]:

@@ -139,7 +139,7 @@ class RestartController(Edit):
 
 
 def with_sync_unknown(snapshot: Snapshot) -> Snapshot:
-    """Forgets what the metrics said of the controller's state, after an edit that changes it."""
+    """Forget what the metrics said of the controller's state, after an edit that changes it."""
     if snapshot.counters is None:
         return snapshot
     return replace(snapshot, counters=replace(snapshot.counters, synced=None, unsynced_seconds=None))

@@ -84,7 +84,7 @@ class SetConsolidateAfter(PoolEdit):
 
     @classmethod
     def against_churn(cls, pool: str, forecast: Forecast | None) -> Self | None:
-        """Returns a timer that is short enough to run out between resets, if today's is not."""
+        """Return a timer that is short enough to run out between resets, if today's is not."""
         if forecast is None or not forecast.starves:
             return None
         return cls(pool, forecast.workable_timer or 0.0)
@@ -167,7 +167,7 @@ class RaiseLimits(PoolEdit):
 
     @classmethod
     def to_at_least(cls, pool: str, wanted: Mapping[str, int]) -> Self:
-        """Rounds memory up to a whole Gi."""
+        """Round memory up to a whole Gi."""
         limits = dict(wanted)
         if "memory" in limits:
             limits["memory"] += -limits["memory"] % _GIB
@@ -213,7 +213,7 @@ class RaiseBudgets(PoolEdit):
 
     @classmethod
     def to_make_room(cls, engine: Engine, pool: NodePool, reason: budgets.Reason, *, nodes: int = 1) -> Self:
-        """Raises just the budgets that are in the way now, by just enough for that many nodes at once."""
+        """Raise just the budgets that are in the way now, by just enough for that many nodes at once."""
         allowance = engine.allowance(pool.name, reason)
         wanted = len(allowance.consumers) + nodes
         binding = budgets.binding(pool, reason, allowance.total, wanted - 1)

@@ -212,7 +212,7 @@ class RunElsewhere(WorkloadEdit):
 
     @classmethod
     def against_churn(cls, forecast: Forecast | None) -> Self | None:
-        """Picks the worst of the workloads that keep a timer from running out, if any do."""
+        """Pick the worst of the workloads that keep a timer from running out, if any do."""
         if forecast is None or not forecast.starves or not forecast.culprits:
             return None
         return cls(forecast.culprits[0])

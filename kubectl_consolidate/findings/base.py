@@ -7,8 +7,7 @@ from typing import Annotated, ClassVar, Literal, TypeVar, dataclass_transform, g
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.text.phrases import listed, named, verb
-from kubectl_consolidate.text.phrasing import Phrasing
+from kubectl_consolidate.text.phrases import Phrasing, listed, named, verb
 from kubectl_consolidate.value import Value
 
 Clears = Literal["by-waiting", "recurring", "never"]

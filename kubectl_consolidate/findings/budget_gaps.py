@@ -8,8 +8,7 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.nodes import Budget
 from kubectl_consolidate.findings.base import Finding, Involved, KeywordValue, Wording
 from kubectl_consolidate.findings.pool_blockers import describe_budget
-from kubectl_consolidate.text.phrases import listed, named, verb
-from kubectl_consolidate.text.phrasing import Phrasing
+from kubectl_consolidate.text.phrases import Phrasing, listed, named, verb
 from kubectl_consolidate.text.units import go_duration
 
 _HOURS_IN_WEEK = 168

@@ -7,8 +7,7 @@ from kubectl_consolidate.cluster.json_fields import IfSet, RefPath, Time
 from kubectl_consolidate.findings.base import Involved, Wording
 from kubectl_consolidate.findings.informing import OutsideInfluence
 from kubectl_consolidate.findings.outranking import Outranking
-from kubectl_consolidate.text.phrases import listed, named
-from kubectl_consolidate.text.phrasing import Phrasing
+from kubectl_consolidate.text.phrases import Phrasing, listed, named
 from kubectl_consolidate.text.units import plural
 
 

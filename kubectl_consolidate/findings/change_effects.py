@@ -7,8 +7,7 @@ from kubectl_consolidate.cluster.workloads import resource_of
 from kubectl_consolidate.findings.base import Wording
 from kubectl_consolidate.findings.budget_gaps import BudgetUnlimited
 from kubectl_consolidate.findings.effects import DiffCode, Effect, HomelessPods
-from kubectl_consolidate.text.phrases import listed, named, verb
-from kubectl_consolidate.text.phrasing import Phrasing
+from kubectl_consolidate.text.phrases import Phrasing, listed, named, verb
 from kubectl_consolidate.text.units import go_duration, plural, quantity
 
 

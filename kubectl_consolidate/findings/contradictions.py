@@ -7,8 +7,7 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.recording import Transition
 from kubectl_consolidate.findings.base import Finding, Involved, Wording, pods_named
 from kubectl_consolidate.findings.decisions import OutcomeSummary
-from kubectl_consolidate.text.phrases import listed
-from kubectl_consolidate.text.phrasing import Phrasing
+from kubectl_consolidate.text.phrases import Phrasing, listed
 from kubectl_consolidate.text.units import duration, plural
 
 _TRANSITIONS = {"bound": "was bound", "terminal": "finished", "terminating": "left"}

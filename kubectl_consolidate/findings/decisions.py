@@ -10,8 +10,7 @@ from kubectl_consolidate.findings.base import Clears, Finding, Involved, Keyword
 from kubectl_consolidate.findings.refusals import describe_refusal
 from kubectl_consolidate.findings.simulation import SimulatedNode, SimulationSummary, describe_pools
 from kubectl_consolidate.scheduling.refusals import OverLimit
-from kubectl_consolidate.text.phrases import listed, named, verb
-from kubectl_consolidate.text.phrasing import Phrasing
+from kubectl_consolidate.text.phrases import Phrasing, listed, named, verb
 from kubectl_consolidate.text.units import percent, plural
 
 

@@ -11,7 +11,7 @@ from kubectl_consolidate.cluster.json_fields import JsonKey, Shown
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.findings.base import Finding
-from kubectl_consolidate.text.phrasing import Phrasing
+from kubectl_consolidate.text.phrases import Phrasing
 from kubectl_consolidate.value import Value
 
 

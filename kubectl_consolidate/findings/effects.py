@@ -13,8 +13,7 @@ from kubectl_consolidate.findings.node_blockers import NodeDoNotDisrupt, PDBBloc
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
 from kubectl_consolidate.findings.refusals import describe_refusal
 from kubectl_consolidate.scheduling.refusals import LabelRefusal, Refusal
-from kubectl_consolidate.text.phrases import counted, listed, named, verb
-from kubectl_consolidate.text.phrasing import Phrasing
+from kubectl_consolidate.text.phrases import Phrasing, counted, listed, named, verb
 from kubectl_consolidate.text.units import duration, plural
 
 

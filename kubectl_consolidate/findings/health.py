@@ -9,7 +9,7 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.repair import REPAIR_DRAIN_SECONDS
 from kubectl_consolidate.findings.base import Clears, Involved, Wording, pods_named, waiting_if
 from kubectl_consolidate.findings.outranking import Outranking
-from kubectl_consolidate.text.phrasing import Phrasing
+from kubectl_consolidate.text.phrases import Phrasing
 from kubectl_consolidate.text.units import duration
 
 Repair = Literal["due", "overdue", "off", "not-known", "exempt", "too-many-unhealthy", "no-budget", "unmanaged"]

@@ -19,8 +19,7 @@ from kubectl_consolidate.findings.base import (
 from kubectl_consolidate.findings.decisions import OutcomeSummary
 from kubectl_consolidate.findings.node_blockers import UnboundPod
 from kubectl_consolidate.findings.surprises import TIMER_SHIELDS
-from kubectl_consolidate.text.phrases import counted, listed, named, verb
-from kubectl_consolidate.text.phrasing import Phrasing
+from kubectl_consolidate.text.phrases import Phrasing, counted, listed, named, verb
 from kubectl_consolidate.text.units import duration, percent, plural
 
 

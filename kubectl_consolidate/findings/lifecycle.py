@@ -16,8 +16,7 @@ from kubectl_consolidate.findings.base import (
     waiting_if,
 )
 from kubectl_consolidate.findings.surprises import Surprise
-from kubectl_consolidate.text.phrases import listed, verb
-from kubectl_consolidate.text.phrasing import Phrasing
+from kubectl_consolidate.text.phrases import Phrasing, listed, verb
 from kubectl_consolidate.text.units import plural
 
 _REMOVAL_CAUSES = {

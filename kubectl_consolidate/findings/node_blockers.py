@@ -16,8 +16,7 @@ from kubectl_consolidate.findings.base import (
     pods_named,
     waiting_if,
 )
-from kubectl_consolidate.text.phrases import listed, named, verb
-from kubectl_consolidate.text.phrasing import Phrasing
+from kubectl_consolidate.text.phrases import Phrasing, listed, named, verb
 from kubectl_consolidate.text.units import plural
 
 PdbCause = Literal[

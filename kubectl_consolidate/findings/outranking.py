@@ -10,8 +10,7 @@ from kubectl_consolidate.findings.base import Clears, Finding, Involved, Wording
 from kubectl_consolidate.findings.drift_causes import describe_drift
 from kubectl_consolidate.findings.pool_blockers import BudgetExhausted
 from kubectl_consolidate.scheduling.refusals import ExceededLimit, OverLimit
-from kubectl_consolidate.text.phrases import listed, named
-from kubectl_consolidate.text.phrasing import Phrasing
+from kubectl_consolidate.text.phrases import Phrasing, listed, named
 from kubectl_consolidate.text.units import duration, plural, quantity
 
 

@@ -11,8 +11,7 @@ from kubectl_consolidate.findings.refusals import describe_refusal
 from kubectl_consolidate.findings.simulation import PoolRefusal
 from kubectl_consolidate.scheduling.pending import IgnoreCause, Ignored
 from kubectl_consolidate.scheduling.refusals import LabelRefusal, RefusalCause
-from kubectl_consolidate.text.phrases import listed, named
-from kubectl_consolidate.text.phrasing import Phrasing
+from kubectl_consolidate.text.phrases import Phrasing, listed, named
 
 _ADVICE: dict[RefusalCause, str] = {
     "limit": "raise the {subject} limit of NodePool {pool}",

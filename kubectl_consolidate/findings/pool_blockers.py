@@ -19,8 +19,7 @@ from kubectl_consolidate.findings.base import (
     paths,
     waiting_if,
 )
-from kubectl_consolidate.text.phrases import listed, named
-from kubectl_consolidate.text.phrasing import Phrasing
+from kubectl_consolidate.text.phrases import Phrasing, listed, named
 from kubectl_consolidate.text.units import duration, plural
 
 # A timer that runs out does not wake Karpenter.

@@ -8,8 +8,7 @@ from kubectl_consolidate.findings.base import Clears, KeywordValue, Wording, wai
 from kubectl_consolidate.findings.lifecycle import UnmetCondition, karpenter_says
 from kubectl_consolidate.findings.node_blockers import UnboundPod
 from kubectl_consolidate.findings.outranking import Outranking
-from kubectl_consolidate.text.phrases import listed, named, verb
-from kubectl_consolidate.text.phrasing import Phrasing
+from kubectl_consolidate.text.phrases import Phrasing, listed, named, verb
 
 
 class UnlaunchedClaim(KeywordValue):

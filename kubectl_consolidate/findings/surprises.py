@@ -5,8 +5,7 @@ from typing import Literal
 
 from kubectl_consolidate.cluster.json_fields import Time
 from kubectl_consolidate.findings.base import KeywordValue
-from kubectl_consolidate.text.phrases import listed
-from kubectl_consolidate.text.phrasing import Phrasing
+from kubectl_consolidate.text.phrases import Phrasing, listed
 from kubectl_consolidate.text.units import duration, percent, plural
 
 

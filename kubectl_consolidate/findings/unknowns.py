@@ -8,8 +8,7 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.settings import GATES_NOT_MODELLED
 from kubectl_consolidate.findings.base import Involved, Wording, pods_named
 from kubectl_consolidate.findings.decisions import Deciding
-from kubectl_consolidate.text.phrases import listed, named, verb
-from kubectl_consolidate.text.phrasing import Phrasing
+from kubectl_consolidate.text.phrases import Phrasing, listed, named, verb
 from kubectl_consolidate.text.units import plural
 
 _GET_PRICES = "pass a scrape of Karpenter's /metrics with --prices, or run: kubectl consolidate catalog refresh"

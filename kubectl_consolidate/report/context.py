@@ -16,7 +16,7 @@ from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.findings.details import to_json
 from kubectl_consolidate.report.terminal import Screen
 from kubectl_consolidate.text import units
-from kubectl_consolidate.text.phrasing import Phrasing
+from kubectl_consolidate.text.phrases import Phrasing
 
 Json = dict[str, Any]
 

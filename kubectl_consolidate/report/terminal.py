@@ -234,7 +234,7 @@ class Screen:
         return min(map(lines_with, evenest_first), key=len)
 
     def trial(self) -> "Screen":
-        """An empty screen like this one, on which to see how much room something takes."""
+        """Return an empty screen like this one, on which to see how much room something takes."""
         return Screen(width=self.width, unicode=self._unicode, wide=self.wide, headers=self.headers)
 
     @property
@@ -273,7 +273,7 @@ class Screen:
         return "".join(self._codes.get(style, "{}").format(text) for text, style in spans if text)
 
     def _wrap(self, spans: list[Span], width: int, indent: int, hang: int) -> list[tuple[str, int]]:
-        """Each painted line, with the number of columns it takes."""
+        """Return each painted line, with the number of columns it takes."""
         plain = "".join(span.text for span in spans)
         margins = " " * indent, " " * (indent + hang)
         wrapper = textwrap.TextWrapper(max(width, 1), *margins, break_long_words=False, break_on_hyphens=False)

@@ -10,10 +10,9 @@ from kubectl_consolidate.advice.playbacks import TrialResult
 from kubectl_consolidate.analysis.plan.causes import RemainingCause, code_of, trace_causes
 from kubectl_consolidate.analysis.plan.excess import LowValueMoves
 from kubectl_consolidate.analysis.rollout import DriftRollout, rollout_of
-from kubectl_consolidate.analysis.usage import requested_shares
 from kubectl_consolidate.analysis.why.health import Health
 from kubectl_consolidate.analysis.why.pending import PendingGroup
-from kubectl_consolidate.analysis.why.reports import NodeAnalyzer, NodeReport
+from kubectl_consolidate.analysis.why.reports import NodeAnalyzer, NodeReport, requested_shares
 from kubectl_consolidate.analysis.why.timer import NodeTimer
 from kubectl_consolidate.catalog.commitments import Commitments
 from kubectl_consolidate.catalog.money import Money, known_sum

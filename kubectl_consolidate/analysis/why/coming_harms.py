@@ -23,6 +23,8 @@ Departing = Literal["draining", "next", "drifted", "unhealthy", "consolidatable"
 
 
 class ComingHarms:
+    """Finds the workloads that Karpenter's coming drains would hurt."""
+
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._rater = RiskRater(engine.snapshot)

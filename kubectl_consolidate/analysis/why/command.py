@@ -65,7 +65,7 @@ class WhyReport(Value):
         return [self.answer(position) for position in range(self.count)]
 
     def convert(self, form: Callable[[Answer], Result]) -> list[Result]:
-        """Returns each answer in another form. Unlike an answer, that must be fit to send between processes."""
+        """Return each answer in another form. Unlike an answer, that must be fit to send between processes."""
         return list(self.node_map(lambda position: form(self.answer(position)), range(self.count)))
 
     @cached_property
@@ -94,7 +94,7 @@ class WhyReport(Value):
         return any(isinstance(each, NodeReport) and each.needs_action for each in map(self.answer, range(self.count)))
 
     def changed_from(self, baseline: "WhyReport") -> list[tuple[NodeReport, NodeReport]]:
-        """Returns each node whose answer differs, as it was and as it is."""
+        """Return each node whose answer differs, as it was and as it is."""
         pairs = ((baseline.by_name[report.state.name], report) for report in self.nodes)
         return [(was, now) for was, now in pairs if (was.reason, was.savings) != (now.reason, now.savings)]
 

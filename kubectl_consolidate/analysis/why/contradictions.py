@@ -1,18 +1,26 @@
-"""Checks Karpenter against itself: what it did against its rules, and its release against its known bugs."""
+"""Checks what Karpenter said and did against our findings and its rules, and its release against its known bugs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from typing import Literal
 
 from kubectl_consolidate.cluster import known_bugs
+from kubectl_consolidate.cluster.events import Event, NodeBlocked, NodeStatement
 from kubectl_consolidate.cluster.known_bugs import Bug
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.findings.base import Finding
+from kubectl_consolidate.findings.codes import cause_in_event
 from kubectl_consolidate.findings.contradictions import Contradiction, KnownBug, MissedReset, NotEmpty
-from kubectl_consolidate.findings.decisions import PinnedToUnavailableSpot
+from kubectl_consolidate.findings.decisions import PinnedToUnavailableSpot, PodsUnschedulable
 from kubectl_consolidate.findings.lifecycle import Deleting
+from kubectl_consolidate.history.events import NodeEvents
 from kubectl_consolidate.history.resets.history import Histories
 from kubectl_consolidate.scheduling.resources import requests_of
+from kubectl_consolidate.value import Value
+
+Agreement = Literal["agrees", "outdated", "disagrees", "not-comparable"]
 
 
 def missed_reset(histories: Histories, state: NodeState, timer: float | None, now: float) -> MissedReset | None:
@@ -97,3 +105,41 @@ class BugFinder:
             otherwise = fixed.evaluate_node(fixed.candidate(fixed.states[candidate.name]))
             if otherwise.verdict not in (decision.verdict, "unknown"):
                 yield KnownBug(effect=bug.effect, fixed_in=bug.fixed_in(engine.snapshot), otherwise=otherwise.summary)
+
+
+class LastKarpenterEvent(Value):
+    event: Event
+    cause: type[Finding] | None
+    agreement: Agreement
+
+
+def last_said(
+    node_events: NodeEvents, state: NodeState, verdict: str, found: Collection[type[Finding]], now: float
+) -> LastKarpenterEvent | None:
+    """`found` are all the causes that we found, for a blocked node also with its blockers lifted."""
+    for event in reversed(node_events.about(state)):
+        if isinstance(event.fact, NodeStatement) and event.first_at <= now:
+            cause = cause_in_event(event.message)
+            has_lapsed = now - event.last_at > event.fact.holds_for
+            return LastKarpenterEvent(event, cause, _agreement(event, cause, state, verdict, found, has_lapsed))
+    return None
+
+
+def _agreement(
+    event: Event,
+    cause: type[Finding] | None,
+    state: NodeState,
+    verdict: str,
+    found: Collection[type[Finding]],
+    has_lapsed: bool,
+) -> Agreement:
+    if cause in found:
+        return "agrees"
+    # Karpenter reports drift's failure to place pods as a block.
+    about_drift = isinstance(event.fact, NodeBlocked) and cause is PodsUnschedulable
+    if cause is None or cause.reported_needlessly or about_drift or verdict == "unknown":
+        return "not-comparable"
+    changed_since = (state.quiet_since or 0) > event.last_at or state.deleting
+    if cause.short_lived or changed_since or has_lapsed:
+        return "outdated"
+    return "disagrees"

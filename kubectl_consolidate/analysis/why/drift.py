@@ -39,7 +39,7 @@ def looping_pools(engine: Engine, record: KarpenterRecord) -> list[str]:
 
 
 def _loops(engine: Engine, record: KarpenterRecord, pool: str) -> bool:
-    """Whether the pool's newest node was drifted from birth, and not by a change that came while it started."""
+    """Return whether the pool's newest node was drifted from birth, and not by a change that came while it started."""
     claims = (state.claim for state in engine.nodes_of(pool) if state.claim and not state.planned)
     judged = (each for each in claims if is_drifted_from_birth(each) or _first_checked_at(each) < engine.observed.now)
     newest_first = sorted(judged, key=lambda claim: -claim.created_at)

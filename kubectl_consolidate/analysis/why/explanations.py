@@ -43,7 +43,7 @@ _MOST_TIE_BREAKS = 3
 
 
 def explained(engine: Engine, decision: Decision) -> Deciding:
-    """The deciding finding, with what the simulation saw."""
+    """Return the deciding finding, with what the simulation saw."""
     simulation = decision.simulation
     if simulation is None:
         return decision.finding

@@ -72,7 +72,7 @@ class SelectedPods:
         return [*uncreated, *explain_pending(engine, self._pods)]
 
     def node_names(self) -> set[str]:
-        """Returns the nodes that the pods run on, and those that earlier runs keep from ever being Consolidatable."""
+        """Return the nodes that the pods run on, and those that earlier runs keep from ever being Consolidatable."""
         names = {pod.node_name for pod in self._pods}
         for name, state in self._analyzer.engine.states.items():
             forecast = None if name in names else self._analyzer.forecast(state)

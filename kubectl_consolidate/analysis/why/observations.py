@@ -52,6 +52,8 @@ _HOUR, _DAY = 3600, 86400
 
 
 class Observer:
+    """Finds the causes that Karpenter never reports."""
+
     def __init__(self, engine: Engine, record: KarpenterRecord) -> None:
         self._engine = engine
         self._record = record
@@ -114,7 +116,7 @@ class Observer:
         return {provider: (each, refusal) for provider, each in found if (refusal := each.refusal(engine))}
 
     def _launch_refused(self, state: NodeState, move: Decision) -> Iterator[Outranking]:
-        """Its own replacement, or that of a command which Karpenter's loop never gets past."""
+        """Yield its own replacement, or that of a command which Karpenter's loop never gets past."""
         engine, candidate = self._engine, self._engine.candidate(state)
         if move.replacement and (own := engine.launch_refusal([move.replacement.node])):
             yield replace(own, replaces=[state.name])

@@ -82,6 +82,8 @@ def refused_by_quota(engine: Engine, selects: Callable[[Ref], bool]) -> Iterator
 
 
 class _Explainer:
+    """Groups pending pods by what keeps them waiting."""
+
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._causes: dict[PodRequirements, PendingCause] = {}

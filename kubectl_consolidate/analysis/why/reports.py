@@ -8,13 +8,11 @@ from kubectl_consolidate.advice.near_misses import NearMiss, near_misses
 from kubectl_consolidate.advice.offers import Cause, ExplainedNode, Fix, Offers, Outcome
 from kubectl_consolidate.advice.proposals import proposals, without_older_family
 from kubectl_consolidate.advice.unblocking import Unblocker
-from kubectl_consolidate.analysis.usage import requested_shares
 from kubectl_consolidate.analysis.why.capacity import lacks_offerings
-from kubectl_consolidate.analysis.why.contradictions import BugFinder, contradictions
+from kubectl_consolidate.analysis.why.contradictions import BugFinder, LastKarpenterEvent, contradictions, last_said
 from kubectl_consolidate.analysis.why.departures import with_successors
 from kubectl_consolidate.analysis.why.explanations import explained, outside_influences
 from kubectl_consolidate.analysis.why.health import Health
-from kubectl_consolidate.analysis.why.karpenter_events import LastKarpenterEvent, last_said
 from kubectl_consolidate.analysis.why.observations import Observer
 from kubectl_consolidate.analysis.why.surprises import MoveSurprises
 from kubectl_consolidate.analysis.why.timer import NodeTimer
@@ -47,6 +45,7 @@ from kubectl_consolidate.findings.stalls import ClusterNotSynced
 from kubectl_consolidate.history.record import KarpenterRecord
 from kubectl_consolidate.history.resets.forecast import Forecast
 from kubectl_consolidate.history.resets.history import Histories
+from kubectl_consolidate.scheduling.resources import requested_on
 from kubectl_consolidate.scheduling.simulation import SimulationOptions
 
 
@@ -335,3 +334,11 @@ def _with_forecast(finding: Blocker, forecast: Forecast | None) -> Blocker:
     if not isinstance(finding, ConsolidateAfter) or forecast is None or not forecast.recurring:
         return finding
     return replace(finding, forecast=forecast.outcome, culprits=forecast.culprits)
+
+
+def requested_shares(state: NodeState, rules: Rules) -> dict[str, float]:
+    """Return the share of the node's cpu and memory that its pods request."""
+    requested = requested_on(state.pods, rules)
+    return {
+        name: requested.get(name, 0) / total for name in ("cpu", "memory") if (total := state.allocatable.get(name))
+    }

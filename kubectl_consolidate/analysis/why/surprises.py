@@ -40,6 +40,8 @@ def places_in_order(engine: Engine) -> dict[str, Place]:
 
 
 class MoveSurprises:
+    """Explains what is surprising about a move that is still to come."""
+
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
 

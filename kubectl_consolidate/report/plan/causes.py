@@ -47,7 +47,7 @@ def describe_cause(cause: RemainingCause) -> str:
 
 
 def explain_cause(cause: RemainingCause, context: Context, *, briefly: bool = False) -> str:
-    """What `why` says of one of its nodes. It is empty where the cause's own line, or the headline, says all."""
+    """Return what `why` says of one of its nodes. It is empty where the cause's own line, or the headline, says all."""
     finding, node = cause.example, cause.nodes[0]
     if isinstance(finding, NodeUnhealthy) or (isinstance(finding, ClusterNotSynced) and finding.stalls):
         return ""

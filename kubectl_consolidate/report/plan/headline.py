@@ -129,7 +129,7 @@ def _timing(report: PlanReport, context: Context) -> str:
 
 
 def describe_totals(report: PlanReport, context: Context) -> str:
-    """The cost before and after, and the evictions. It is empty if nothing moves."""
+    """Return the cost before and after, and the evictions. It is empty if nothing moves."""
     before, after = report.total_before, report.total_after
     if context.source.kind == "none":
         return ""

@@ -57,7 +57,7 @@ def print_forecast(report: PlanReport, context: Context, options: OutputOptions)
 
 
 def _resource_names(report: PlanReport) -> Iterator[list[str]]:
-    """Yields the existing nodes that each of the JSON's `steps` removes."""
+    """Yield the existing nodes that each of the JSON's `steps` removes."""
     if report.plan.starts_now:
         for _, step in report.shown_steps:
             yield [f"node/{state.name}" for state in step.nodes if not state.planned]

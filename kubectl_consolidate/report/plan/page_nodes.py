@@ -56,7 +56,7 @@ def _why_dearer(step: Step, context: Context) -> str:
 
 
 def node_rows(report: PlanReport, context: Context) -> list[Fields]:
-    """Every node of today, the costliest first, and then those that the plan launches."""
+    """Return every node of today, the costliest first, and then those that the plan launches."""
     plan, outcomes = report.plan, _outcomes(report)
     today = [(state, report.engine.price_of(state) if state.claim else None) for state in report.engine.states.values()]
     today.sort(key=lambda each: -each[1].total if each[1] else 0)

@@ -36,6 +36,8 @@ _NODES_NAMED = 3
 
 
 class SequenceScreen:
+    """Lays out the changes that a plan advises."""
+
     def __init__(self, report: PlanReport, writer: FixWriter, context: Context) -> None:
         self._report = report
         self._writer = writer

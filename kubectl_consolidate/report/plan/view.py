@@ -165,12 +165,12 @@ def stall_command(report: PlanReport, writer: FixWriter) -> FixWording | None:
 
 
 def nodes_for_waiting_pods(report: PlanReport) -> list[Launch]:
-    """Those bought outside any step, for pods that are pending or on a draining node."""
+    """Return those bought outside any step, for pods that are pending or on a draining node."""
     return [each for each in report.plan.provisioned if report.shows(each.state)]
 
 
 def waiting_pods_outweigh_steps(report: PlanReport) -> bool:
-    """Whether nodes are bought for such pods, and the plan as a whole saves nothing."""
+    """Return whether nodes are bought for such pods, and the plan as a whole saves nothing."""
     if not nodes_for_waiting_pods(report):
         return False
     if report.savings and report.varies:
@@ -180,7 +180,7 @@ def waiting_pods_outweigh_steps(report: PlanReport) -> bool:
 
 
 def notes(report: PlanReport, context: Context, *, in_full: bool = True) -> list[str]:
-    """What else moves the totals. Unless `in_full`, those that the range already allows for are left out."""
+    """Return what else moves the totals. Unless `in_full`, those that the range already allows for are left out."""
     plan = report.plan
     explains_headline = waiting_pods_outweigh_steps(report)
     unpriced = max(report.total_before.unpriced, report.total_after.unpriced)

@@ -68,6 +68,8 @@ def why_json(why: WhyReport, context: Context) -> Json:
 
 
 class ItemJson:
+    """Turns the answer for one node into JSON."""
+
     def __init__(self, fixes: FixWriter, context: Context) -> None:
         self._fixes = fixes
         self._context = context

@@ -57,6 +57,8 @@ def _whose(holdings: Holdings) -> str:
 
 
 class _HoldingsScreen:
+    """Lays out the nodes that a workload or a namespace holds."""
+
     def __init__(self, why: WhyReport, holdings: Holdings, context: Context) -> None:
         self._why = why
         self._holdings = holdings

@@ -61,7 +61,7 @@ def show_fix_steps(
 
 
 def summary_of(reports: Sequence[NodeReport], code: str) -> str:
-    """The code's summary, unless all these nodes are stuck in what it describes as passing."""
+    """Return the code's summary, unless all these nodes are stuck in what it describes as passing."""
     finding = CODES[code]
     lasting = all(any(report.lasts(cause) for cause in report.blockers[:1]) for report in reports)
     return finding.summary_if_lasting if lasting and finding.summary_if_lasting else finding.summary
@@ -74,7 +74,7 @@ def describe_verdict(report: NodeReport, context: Context) -> str:
 
 
 def describe_mark(report: NodeReport, context: Context) -> str:
-    """Returns the CONSOLIDATABLE column."""
+    """Return the CONSOLIDATABLE column."""
     state, timer = report.state, report.timer
     if state.claim is None:
         return "-"

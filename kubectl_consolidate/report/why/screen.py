@@ -22,14 +22,13 @@ from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.fit import HEIGHT, Section, fit
 from kubectl_consolidate.report.terminal import Screen, Span
 from kubectl_consolidate.report.why.fixes import CLEARED_EARLIER, FixList
-from kubectl_consolidate.report.why.near_misses import CLOSE, show_near_misses
 from kubectl_consolidate.report.why.phrases import (
     VERDICT_STYLES,
     describe_place,
     describe_verdict,
     summary_of,
 )
-from kubectl_consolidate.report.why.simulation import show_move, show_refusals
+from kubectl_consolidate.report.why.simulation import CLOSE, show_move, show_near_misses, show_refusals
 from kubectl_consolidate.text.phrases import listed, verb
 from kubectl_consolidate.text.units import percent, plural
 from kubectl_consolidate.value import Value
