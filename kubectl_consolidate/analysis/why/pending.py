@@ -26,6 +26,7 @@ from kubectl_consolidate.findings.pending import (
 )
 from kubectl_consolidate.findings.simulation import PoolRefusal
 from kubectl_consolidate.playback.pending import Provisioned
+from kubectl_consolidate.playback.provision import Provisioning
 from kubectl_consolidate.scheduling.pending import PodValidator
 from kubectl_consolidate.scheduling.pod_requirements import PodRequirements
 from kubectl_consolidate.scheduling.refusals import LimitRefusal, Refusal
@@ -92,6 +93,17 @@ class _Explainer:
     def _after(self) -> Provisioned:
         return Provisioned(self._engine.snapshot, self._engine)
 
+    @cached_property
+    def _hosts_today(self) -> dict[str, str]:
+        """Each pending pod's node, if the nodes of today have room for all. That spares a copy of the cluster."""
+        engine = self._engine
+        if engine.changed:
+            return {}
+        simulation = Provisioning(engine.index, (queued.pod for queued in engine.index.pending)).simulation
+        if simulation.new_nodes or simulation.failures or engine.unchecked(simulation):
+            return {}
+        return {queued.pod.key: node.state.name for queued, node in simulation.placed}
+
     def groups(self, pods: Sequence[Pod]) -> Iterator[PendingGroup]:
         engine = self._engine
         validator = PodValidator(engine.snapshot, [each.index.catalog for each in engine.index.templates], engine.rules)
@@ -103,6 +115,8 @@ class _Explainer:
             if ignored := validator.ignores(pod):
                 is_unsure = ignored.cause == "volume" and unreadable
                 by_cause[PendingUnknown(kinds=unreadable) if is_unsure else PodIgnored(ignored=ignored)].append(pod)
+            elif host := self._hosts_today.get(pod.key):
+                expected[not engine.states[host].initialized].append(pod)
             elif self._after.unreadable:
                 by_cause[PendingUnknown(kinds=tuple(self._after.unreadable))].append(pod)
             elif (host := self._after.hosts.get(pod.key)) is None:
@@ -128,7 +142,7 @@ class _Explainer:
         return PendingGroup(finding, len(pods), [ref for ref, _ in workloads.most_common()], pods)
 
     def _room_expected(self, pods: Sequence[Pod], *, starting: bool) -> PendingCause:
-        engine, hosts = self._engine, self._after.hosts
+        engine, hosts = self._engine, self._hosts_today or self._after.hosts
         oldest_first = sorted(pods, key=lambda pod: pod.created_at)
         nodes = list(dict.fromkeys(hosts[pod.key] for pod in oldest_first))
         state, unbound_pods = engine.states[nodes[0]], engine.unbound_pods
