@@ -250,11 +250,13 @@ def compare(suite: str, arguments: argparse.Namespace) -> None:
         was, now = (Cost(*map(min, zip(*costs, strict=True))) for costs in (before, after))
         times = f"{change(was.cpu_seconds, now.cpu_seconds):>26}{change(was.seconds, now.seconds):>26}"
         target = f"{row.target}x" if row.target and arguments.against.startswith(LAST_RELEASE) else ""
-        of_floor = ""
+        memory = of_floor = ""
+        # A child's peak starts from this process's own, which hides that of a command without a dump.
         if row.dump:
+            memory = change(was.mib, now.mib, 0)
             floor = dumps[row.dump] = parsing(row.dump)
             of_floor = f"{was.seconds / floor.seconds:.1f} -> {now.seconds / floor.seconds:.1f}"
-        print(f"{row.label:28}{times}{change(was.mib, now.mib, 0):>20}  {target:6}  {of_floor}".rstrip(), flush=True)
+        print(f"{row.label:28}{times}{memory:>20}  {target:6}  {of_floor}".rstrip(), flush=True)
     for dump, floor in dumps.items():
         show(f"parsing {dump.name}", floor, target=f"{floor.cpu_seconds:.3f} s of CPU")
 
