@@ -123,7 +123,7 @@ def test_a_change_is_not_tested_if_a_kind_that_decides_its_verdicts_was_not_read
 def test_a_decision_of_two_changes_says_whose_replicas_are_at_risk():
     held = [[o.deployment_with_pods(name, "aa"), o.pdb(name, pods=2, max_unavailable=0)] for name in ("cart", "shop")]
     objects = [o.basics(instance_types=s.M6I), o.managed_node("a", "m6i.2xlarge"), held]
-    assert "default/cart's" in said(objects, "plan", "--trials", "0")
+    assert "of cart's" in said(objects, "plan", "--trials", "0")
 
 
 @pytest.mark.slow

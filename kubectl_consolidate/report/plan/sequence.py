@@ -82,7 +82,7 @@ def puts_at_risk(fix: PricedFix, writer: FixWriter) -> str:
         if not own:
             return "a protection that someone set"
         worst = max(own, key=lambda each: each.at_once / max(each.replicas, 1))
-        whose = "its " if len(unprotected) == len(fix.changes) == 1 else ""
+        whose = "its " if len(unprotected) == len(fix.changes) == 1 else f"{worst.workload.name}'s "
         return f"{worst.at_once:,} of {whose}{worst.replicas:,} replicas at a time"
     if unread := writer.rater.unread_kinds(fix.changes, fix.risk.impact):
         return f"{unread[0]}s could not be read"
