@@ -59,9 +59,9 @@ def test_a_patch_does_what_its_command_does(tmp_path):
 @pytest.mark.parametrize("name", ["blocked twice", "churn and a PDB", "seed 2"])
 def test_the_patches_of_a_sequence_do_what_its_commands_do(name, tmp_path):
     objects = o.flatten(CLUSTERS[name]())
-    patches = ask(objects, "plan", "--trials", "0", "-o", "patches").out
+    patches = ask(objects, "plan", "--trials", "0", "--max-risk", "outage", "-o", "patches").out
     expected = objects
-    for entry in ask(objects, "plan", "--trials", "0", "-o", "json").json()["sequence"]:
+    for entry in ask(objects, "plan", "--trials", "0", "--max-risk", "outage", "-o", "json").json()["sequence"]:
         for change in entry["fix"]["changes"]:
             expected = carried_out(expected, change["command"])
     references = [reference_of(patch) for patch in yaml.safe_load_all(patches)]
