@@ -291,3 +291,9 @@ def test_a_now_before_all_the_evidence_is_refused(history):
     result = history(cascade(), "--now", stamp(-60))
     assert result.status == 1
     assert "--now is before the log and the events" in result.err
+
+
+@pytest.mark.parametrize(("args", "expected"), [((), "too little to tell"), (("-n", "default"), "Nothing is known")])
+def test_events_of_one_instant_do_not_show_that_nothing_happened(args, expected):
+    pod = o.pod("api")
+    assert expected in said(ask([o.basics(), pod, o.event(pod, "Pulled")], "history", *args))

@@ -149,7 +149,9 @@ class PoolOptions:
             yield replace(option, lets_nodes_be_replaced=True)
         has_spot = any(state.capacity_type == keys.SPOT for state in self._nodes)
         if has_spot and not self._spot_to_spot and not hosting_service(self._today.snapshot, pool):
-            option = self._option("spot", "Turn on spot-to-spot", EnableFeatureGate("SpotToSpotConsolidation"))
+            option = self._option(
+                "spot", "Turn on spot-to-spot, for all pools", EnableFeatureGate("SpotToSpotConsolidation")
+            )
             yield replace(option, lets_nodes_be_replaced=True)
 
     def _calmer(self) -> Iterator[TuningOption]:

@@ -60,13 +60,17 @@ def code_of(report: NodeReport) -> str:
     return _deciding(report).code if _is_overridden(report) else report.reason
 
 
+def _largest_first(cause: RemainingCause) -> tuple[float, int]:
+    return -round(cause.price.total, 9), -sum(node.price is None for node in cause.nodes)
+
+
 def trace_causes(reports: Iterable[NodeReport]) -> list[RemainingCause]:
     """Each node is under one cause. The most expensive cause comes first."""
     groups: defaultdict[tuple[str, Culprit], list[NodeReport]] = defaultdict(list)
     for report in reports:
         groups[code_of(report), _trace(report)].append(report)
     causes = [RemainingCause(code, culprit, nodes) for (code, culprit), nodes in groups.items()]
-    return sorted(causes, key=lambda cause: (-round(cause.price.total, 9), cause.code, str(cause.culprit.subject)))
+    return sorted(causes, key=lambda cause: (*_largest_first(cause), cause.code, str(cause.culprit.subject)))
 
 
 def across_codes(causes: Iterable[RemainingCause]) -> list[RemainingCause]:
@@ -76,7 +80,7 @@ def across_codes(causes: Iterable[RemainingCause]) -> list[RemainingCause]:
         _, subject, rule = cause.culprit
         key = (subject, rule) if rule else cause.culprit
         joined[key] = replace(joined[key], nodes=[*joined[key].nodes, *cause.nodes]) if key in joined else cause
-    return sorted(joined.values(), key=lambda cause: -round(cause.price.total, 9))
+    return sorted(joined.values(), key=_largest_first)
 
 
 def stall_fix(reports: Iterable[NodeReport]) -> Edit | None:

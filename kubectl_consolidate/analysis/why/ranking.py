@@ -36,7 +36,10 @@ def _would_move(report: NodeReport) -> bool:
 
 
 def rank_causes(reports: Iterable[NodeReport]) -> list[RankedCause]:
-    """Those that hold back a move come first, by cost. A node with several blockers counts under each."""
+    """Those that hold back a move come first, by cost and then by the number of nodes with no price.
+
+    A node with several blockers counts under each.
+    """
     grouped: defaultdict[tuple[str, Ref | None], dict[str, NodeReport]] = defaultdict(dict)
     for report in reports:
         if isinstance(report.overriding, ClusterNotSynced) and report.overriding.stalls:
@@ -55,5 +58,11 @@ def rank_causes(reports: Iterable[NodeReport]) -> list[RankedCause]:
     ]
     return sorted(
         ranked,
-        key=lambda cause: (not cause.holds_back_a_move, -known_sum(cause.prices).total, cause.code, str(cause.subject)),
+        key=lambda cause: (
+            not cause.holds_back_a_move,
+            -known_sum(cause.prices).total,
+            -cause.prices.count(None),
+            cause.code,
+            str(cause.subject),
+        ),
     )

@@ -89,6 +89,8 @@ def headline(report: HistoryReport) -> str:
         return _headline_of_pods(report, report.selection, report.start, report.end)
     total, within = report.total, f"in {rough(report.end - report.start)}"
     of_pools = f" of {_pools_asked(report)}" if report.asked_pools else ""
+    if not total.nodes and report.end == report.start and not report.snapshot.log:
+        return "The events cover only an instant, too little to tell what Karpenter did."
     if not total.nodes:
         return f"{report.node} was not removed {within}." if report.node else f"No node{of_pools} was removed {within}."
     causes = _by_cause(total.nodes_by_reason) - Counter({_CAUSES["Empty"]: total.unused})
@@ -99,7 +101,8 @@ def headline(report: HistoryReport) -> str:
 def _headline_of_pods(report: HistoryReport, selection: PodSelection, start: float, end: float) -> str:
     if not report.coverage.events:
         return f"Only events tell which pods Karpenter evicted, and there are none. Nothing is known of {selection}."
-    within = f"in {rough(end - max(start, report.coverage.events[0]))}"
+    covered = end - max(start, report.coverage.events[0])
+    within = f"in {rough(covered)}"
     others = [each for each in report.other_evictions if each.has_event]
     causes = _by_cause(report.total.evictions_by_reason) + Counter(_EVICTORS[each.how.by] for each in others)
     count = causes.total()
@@ -109,6 +112,8 @@ def _headline_of_pods(report: HistoryReport, selection: PodSelection, start: flo
         evicted = f"was evicted{times}" if count else "was not evicted"
     else:
         evicted = f"had {plural(count, 'pod') if count else 'no pod'} evicted"
+    if not count and covered <= 0:
+        return f"Only events name evicted pods, and they do not reach back. Nothing is known of {selection}."
     if not count:
         return f"{subject(report)} {evicted} by Karpenter {within}."
     is_karpenters = report.total.evictions or any(each.how.by == "karpenter" for each in others)

@@ -144,5 +144,5 @@ def describe_search(search: FixSearch, *, in_full: bool = False) -> str:
     if excluded := search.count("excluded"):
         sentences.append(f"--exclude leaves out {plural(excluded, 'change')}.")
     if not all(fix.replayed for fix in search.decisions):
-        sentences.append("~ is an estimate, not replayed.")
+        sentences.append("A saving that was not replayed has a ~ even at real prices.")
     return " ".join(sentences)

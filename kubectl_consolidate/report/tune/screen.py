@@ -117,7 +117,7 @@ class TuneScreen:
         if excluded := len(self._report.tuned.options) - len(self._report.options):
             screen.text(f"--exclude leaves out {plural(excluded, 'option')}.")
         if not all(each.fix.replayed for each in self._report.options if each.fix):
-            screen.text("~ is an estimate, not replayed.")
+            screen.text("A saving that was not replayed has a ~ even at real prices.")
         if overuse := describe_overuse(self._report, 100 if screen.wide else 1):
             screen.text(overuse, hang=2, style="warn")
 
