@@ -1,12 +1,15 @@
 """What a fix for one node does to workloads: on that node, and on the others that it lets Karpenter drain."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
+from itertools import islice
 
 from kubectl_consolidate.advice.node_outcomes import NodeOutcomes, standing_blockers
 from kubectl_consolidate.advice.risk import RiskRater
 from kubectl_consolidate.advice.unblocking import Unblocker
-from kubectl_consolidate.cluster.meta import Labels, is_true
+from kubectl_consolidate.cluster.meta import Labels, Ref, is_true
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.decisions import Replacement
@@ -21,6 +24,8 @@ from kubectl_consolidate.scheduling.simulation import Simulation, SimulationOpti
 
 # For each fix. The harm of any further node counts against the fix.
 _MOST_NODES_EVALUATED = 100
+# So few nodes that a fix frees may well merge, or be drained one right after another.
+_FEW_NODES = 3
 
 
 class ComingDrains:
@@ -38,6 +43,9 @@ class ComingDrains:
 
     def if_drained(self, name: str) -> list[Impact]:
         return self.impact([self._stoppage("consolidation", self._engine.states[name])])
+
+    def if_drained_together(self, names: Iterable[str]) -> list[Impact]:
+        return self.impact([self._stoppage("consolidation", self._engine.states[name]) for name in names])
 
     def coming(self, name: str, *, waits: bool = True) -> list[Impact]:
         """Return the impact of the node's drift or move, if it has one. With `waits`, timers and budgets pass."""
@@ -132,6 +140,7 @@ class FixImpacts:
         exposed = {name: drains.if_drained(name) for name in sorted(reached & states.keys())}
         harmful = [name for name, impact in exposed.items() if any(each.is_harm for each in impact)]
 
+        @cache
         def added(name: str) -> list[Impact]:
             with_it = drains.coming(name)
             # A timer that churn keeps resetting never runs out by itself.
@@ -140,11 +149,28 @@ class FixImpacts:
 
         found = [drains.impact(after.stoppages), *map(added, harmful[:_MOST_NODES_EVALUATED])]
         found += (_possible(exposed[name]) for name in harmful[_MOST_NODES_EVALUATED:])
+        for names, workloads in islice(
+            _on_few_nodes(after.engine, exposed).items(), _MOST_NODES_EVALUATED // _FEW_NODES
+        ):
+            harms = [each for each in drains.if_drained_together(names) if each.is_harm and each.workload in workloads]
+            if harms and all(map(added, names)):
+                found.append(_possible(harms))
         if not any(found):
             # One harmless drain is enough to show that pods restart.
             harmless = [name for name in exposed if name not in harmful]
             found.append(next(filter(None, map(added, harmless[:_MOST_NODES_EVALUATED])), []))
         return in_any(found)
+
+
+def _on_few_nodes(engine: Engine, drains: Mapping[str, Sequence[Impact]]) -> dict[tuple[str, ...], list[Ref]]:
+    """Return the workloads that no one of these drains harms, by the few of these nodes that hold all their pods."""
+    impacts = [each for impact in drains.values() for each in impact]
+    by_nodes: defaultdict[tuple[str, ...], list[Ref]] = defaultdict(list)
+    for workload in sorted({each.workload for each in impacts} - {each.workload for each in impacts if each.is_harm}):
+        names = {pod.node_name for pod in engine.snapshot.running_pods(workload)}
+        if 1 < len(names) <= _FEW_NODES and names <= drains.keys():
+            by_nodes[tuple(sorted(names))].append(workload)
+    return by_nodes
 
 
 def _possible(impact: Iterable[Impact]) -> list[Impact]:

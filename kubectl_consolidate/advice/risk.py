@@ -69,11 +69,15 @@ class RiskRater:
         simulated = impact is not None
         if impact is None:
             impact = in_any(self._exposure(edit) for edit in edits)
-        ordered = sorted(impact, key=lambda each: (-self.level_of(each), -each.severity))
+        ordered = sorted(impact, key=self._riskiest_first)
         levels = [*(_LEVEL_OF_STAKE[edit.stake(self._today)] for edit in edits), *map(self.level_of, ordered[:1])]
         if self.unread_kinds(edits, impact):
             levels.append(_LEVEL_OF_STAKE["unchecked"])
         return Risk(max(levels, default=RiskLevel.NONE), ordered, simulated)
+
+    def _riskiest_first(self, impact: Impact) -> tuple[int, int, bool]:
+        """A screen may have room for only one name, so a database comes before a stateless workload."""
+        return -self.level_of(impact), -impact.severity, impact.workload.kind != "StatefulSet"
 
     def unread_kinds(self, edits: Sequence[Edit], impact: Sequence[Impact]) -> list[str]:
         """Return the kinds that could undo or refuse these edits, or hide a harm, and that could not be read."""

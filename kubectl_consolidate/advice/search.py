@@ -167,6 +167,9 @@ class Search:
         for glance in [*self._judge.best_first(self._paying.values()), *self._long_shots()]:
             if not self._judge.may_be_in_sequence(glance.changes, glance.gain.impact):
                 continue
+            if self._is_covered_by_its_parts(glance):
+                self._statuses[glance.candidate] = "no-gain"
+                continue
             has_room = len(picks) < self._limits.entries and self._has_work_left(f"Choosing change {len(picks) + 1}")
             if not (has_room if picks else glance.candidate in self._paying):
                 break
@@ -176,6 +179,12 @@ class Search:
             elif pick:
                 self._tried[stage.changes, pick.changes] = after
         return picks, stage
+
+    def _is_covered_by_its_parts(self, glance: Pick) -> bool:
+        """Whether each of these changes is a candidate of its own, and they gain no more together than apart."""
+        if not glance.changes[1:] or any((change,) not in self._meant_for for change in glance.changes):
+            return False
+        return glance.candidate in self._paying and not self._judge.needs_all_its_changes(glance, self._paying)
 
     def _on_top_of(self, stage: Stage, candidate: Changes) -> tuple[Pick | None, Stage]:
         changes = tuple(change for change in candidate if change not in stage.changes)

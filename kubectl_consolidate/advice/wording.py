@@ -15,7 +15,6 @@ from kubectl_consolidate.edits.quotas import RaiseQuota, quota_caution
 from kubectl_consolidate.edits.reverters import Reverter
 from kubectl_consolidate.playback.impact import Impact
 from kubectl_consolidate.text.phrases import listed, named
-from kubectl_consolidate.text.units import plural
 from kubectl_consolidate.value import Value
 
 # For one workload, for several, and after "could".
@@ -143,10 +142,7 @@ def _sent_to_owner(description: Description, target: Ref, reverter: Reverter | N
 def describe_impact(
     impact: Sequence[Impact], *, most: int = 3, certain: bool = True, name: Callable[[Ref], str] = named
 ) -> list[str]:
-    """Return a clause for each effect other than rolling, such as `StatefulSet db/postgres goes down`.
-
-    With a `most` of 0, several workloads are only counted.
-    """
+    """Return a clause for each effect other than rolling, such as `StatefulSet db/postgres goes down`."""
     groups: defaultdict[tuple[str, bool], list[str]] = defaultdict(list)
     for each in impact:
         if each.effect != "rolls":
@@ -154,9 +150,7 @@ def describe_impact(
     clauses = []
     for (verb, is_certain), names in groups.items():
         one, many, could = _VERBS[verb]
-        who = listed(names, max(most, 1))
-        if names[1:] and not most:
-            who, many = plural(len(names), "workload"), many.replace("their majority", "a majority")
+        who = listed(names, most)
         clauses.append(f"{who} {one if len(names) == 1 else many}" if is_certain else f"{who} could {could}")
     return clauses
 

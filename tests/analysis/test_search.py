@@ -229,3 +229,20 @@ def test_on_a_terminal_the_headline_comes_before_the_search_and_only_once(monkey
     monkeypatch.setattr("kubectl_consolidate.cli.plan._is_terminal", lambda: True)
     assert ask(narrow_pool(), "plan").out == piped
     assert seen == ["", piped.splitlines(keepends=True)[0]]
+
+
+def test_why_counts_the_harm_of_draining_the_few_nodes_that_a_fix_frees_together():
+    nodes = [o.managed_node(name, "m6i.2xlarge") for name in "ab"]
+    objects = [o.basics(instance_types=s.M6I, policy="WhenEmpty"), nodes, o.deployment_with_pods("api", "ab")]
+
+    def effects(*more):
+        (item,) = ask([objects, more], "why", "a", "-o", "json").json()["items"]
+        return [each["effect"] for each in item["findings"][0]["fix"]["impact"]]
+
+    assert effects() == ["down"]
+    assert effects(o.pdb("api", pods=2, allowed=1)) == ["rolls"]
+
+
+def test_a_decision_names_the_most_fragile_of_its_workloads_on_the_first_screen():
+    objects = narrow_pool(database("zdb", "a"), o.deployment_with_pods("api", "a"))
+    assert "default/zdb and 1 more" in said(objects, "plan")

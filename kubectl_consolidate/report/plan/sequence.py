@@ -67,7 +67,7 @@ def pdbs_that_make_safe(fix: PricedFix, writer: FixWriter) -> list[AddPdb]:
 
 def puts_at_risk(fix: PricedFix, writer: FixWriter) -> str:
     """Return in a few words what its owner has to weigh."""
-    if clauses := describe_impact(fix.risk.impact, most=0, name=lambda ref: ref.path):
+    if clauses := describe_impact(fix.risk.impact, most=1, name=lambda ref: ref.path):
         return clauses[0] + (", unless given a PDB" if pdbs_that_make_safe(fix, writer) else "")
     stakes = {change.stake(writer.snapshot): change for change in fix.changes}
     if "freeze" in stakes:

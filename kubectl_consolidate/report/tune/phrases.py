@@ -32,7 +32,7 @@ def check_first(priced: PricedOption, writer: FixWriter) -> str:
     if fix.risk.level <= RiskLevel.RESTARTS and fix.can_be_pasted:
         return "" if fix.replayed else "its impact, with `diff`"
     harms = [each for each in fix.risk.impact if each.is_harm]
-    clauses = describe_impact(harms, most=0, name=lambda ref: ref.path)[:1]
+    clauses = describe_impact(harms, most=1, name=lambda ref: ref.path)[:1]
     if priced.newcomers:
         clauses.insert(0, _about_newcomers(priced.option.name, priced.newcomers))
     elif any(isinstance(change, RetirePool) for change in fix.changes):
