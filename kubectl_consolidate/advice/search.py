@@ -25,7 +25,7 @@ from kubectl_consolidate.playback.ranges import money_range
 from kubectl_consolidate.progress import Progress, no_progress
 
 # Candidates are handed out this many at a time, whatever the number of cores, so that the answer is the same.
-_BATCH = 2
+_BATCH = 4
 
 
 class Search:
@@ -53,9 +53,11 @@ class Search:
         self._tried: dict[tuple[Changes, Changes], Stage] = {}  # what was too risky on top of some changes
         self._estimates: dict[Changes, Gain] = {}
         self._within_chance = 0
-        self._seeds = playbacks.held_back_seeds[: limits.replays]
         self._work = limits.work + limits.work_per_node * len(playbacks.today.claims)
         self._allowed = 0.0
+        # One replay of the sequence may take about a third of the work.
+        affordable = max(self._work // (3 * playbacks.baseline[PATH].effort), limits.replays_alone)
+        self._seeds = playbacks.held_back_seeds[: min(limits.replays, affordable)]
 
     def run(self) -> FixSearch:
         self._glance_at_candidates()
