@@ -48,11 +48,6 @@ class Risk(Value):
     impact: Sequence[Impact]  # the riskiest first
     simulated: bool = True  # if not, the impact is what could happen to the workloads that the change exposes
 
-    @property
-    def at_risk(self) -> list[Impact]:
-        """The impact on the workloads that do more than roll."""
-        return [each for each in self.impact if each.effect != "rolls"]
-
 
 class RiskRater:
     """Rates changes to one real cluster."""
