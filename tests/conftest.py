@@ -2,13 +2,13 @@ import functools
 import gc
 import os
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from kubectl_consolidate.cli import loading
 from kubectl_consolidate.sources import prices
+from kubectl_consolidate.value import replace
 
 # They start a real control plane, or install the package.
 SLOW_FOLDERS = [Path(__file__).parent / name for name in ("e2e", "install")]

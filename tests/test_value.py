@@ -1,8 +1,6 @@
-from dataclasses import field, replace
-
 import pytest
 
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, field, replace
 
 
 class Size(Value):

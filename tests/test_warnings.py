@@ -1,9 +1,10 @@
 """No type checker reads the templates of warnings."""
 
 import pkgutil
-from dataclasses import fields
 from importlib import import_module
 from string import Formatter
+
+from msgspec.structs import fields
 
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.findings import warnings

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import cache
 from itertools import islice
 
@@ -21,6 +20,7 @@ from kubectl_consolidate.playback.impact import Impact, StopCause, Stoppage, add
 from kubectl_consolidate.playback.launching import claim_for
 from kubectl_consolidate.playback.replicas import WorkloadFacts
 from kubectl_consolidate.scheduling.simulation import Simulation, SimulationOptions
+from kubectl_consolidate.value import replace
 
 # For each fix. The harm of any further node counts against the fix.
 _MOST_NODES_EVALUATED = 100

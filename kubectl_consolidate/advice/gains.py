@@ -1,7 +1,6 @@
 """What changes save and cost, from playbacks of the same seeds with and without them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from math import sqrt
 from statistics import fmean, stdev
 
@@ -9,7 +8,7 @@ from kubectl_consolidate.advice.playbacks import Stage, TrialResult
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.playback.impact import Impact, added_by_change, in_any
 from kubectl_consolidate.playback.ranges import Range, around, count_range, mean_of, money_range, widened
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 # A saving is promised this many standard errors below its mean, so that luck in a few seeds is not passed on.
 _CAUTION = 0.75

@@ -1,7 +1,6 @@
 """The fixes for a node that was asked for by name. Each is carried out in a simulation, and ordered by its result."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from kubectl_consolidate.advice.fix_impact import FixImpacts
 from kubectl_consolidate.advice.node_outcomes import CENT_A_MONTH, FixResult, NodeOutcomes
@@ -14,6 +13,7 @@ from kubectl_consolidate.edits.pools import needs_copy_of_pool
 from kubectl_consolidate.edits.workloads import RunElsewhere
 from kubectl_consolidate.findings.informing import DestinationsInTimer
 from kubectl_consolidate.scheduling.simulation import SimulationOptions
+from kubectl_consolidate.value import replace
 
 # Trying a proposal means indexing the cluster again, so a larger cluster gets fewer tries.
 _PODS_INDEXED_FOR_PROPOSALS = 60_000

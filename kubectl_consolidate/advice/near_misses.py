@@ -1,7 +1,6 @@
 """The cheaper instance types that came closest, each with the one thing that rules it out."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Literal
 
 from kubectl_consolidate.catalog.model import InstanceType
@@ -17,7 +16,7 @@ from kubectl_consolidate.findings.decisions import Deciding, SpotToSpotDisabled
 from kubectl_consolidate.scheduling.bits import only_in
 from kubectl_consolidate.scheduling.new_nodes import NewNode
 from kubectl_consolidate.scheduling.resources import shortfall, total_of
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 _MOST_PER_CAUSE = 2
 # By the name of the label on AWS and on Azure: the families with throttled CPUs, and the oldest generation to advise.

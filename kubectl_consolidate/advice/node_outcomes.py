@@ -1,7 +1,6 @@
 """What becomes of a node once some edits are carried out, net of everything that follows from them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import lru_cache
 from random import Random
 from typing import Any
@@ -22,7 +21,7 @@ from kubectl_consolidate.findings.lifecycle import Deleting
 from kubectl_consolidate.findings.unknowns import PriceUnknown
 from kubectl_consolidate.playback.impact import Impact, Stoppage
 from kubectl_consolidate.scheduling.simulation import SimulationOptions
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 CENT_A_MONTH = 0.01 / 730
 # Each draw indexes the cluster again, and each one that is kept holds that index. So a larger cluster gets fewer.

@@ -1,7 +1,6 @@
 """Judges the changes that a search has played: whether they pay, whether they are safe enough, and which is best."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 
 from kubectl_consolidate.advice.found import PricedFix, SearchRequest
 from kubectl_consolidate.advice.gains import Gain
@@ -16,7 +15,7 @@ from kubectl_consolidate.cluster.state import join_nodes
 from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.playback.impact import Impact, in_any
 from kubectl_consolidate.text.units import HOURS_PER_MONTH
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 # Each level of risk counts for this much less, so that a safer change leads if it saves nearly as much.
 _RISK_DISCOUNT = 0.85

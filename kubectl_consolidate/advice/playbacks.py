@@ -1,7 +1,6 @@
 """Plays Karpenter's plan with changes made: cheaply from where a trial ended, or in full from today."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import replace
 from functools import partial
 from random import Random
 
@@ -15,7 +14,7 @@ from kubectl_consolidate.playback.impact import Impact, added_by_change
 from kubectl_consolidate.playback.plan import Continuation, Plan, Planner
 from kubectl_consolidate.playback.start import snapshot_of
 from kubectl_consolidate.playback.trials import TrialMap, TrialOutcome, outcome_of
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 # One change, or several that are made together.
 Changes = tuple[Edit, ...]

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import lru_cache
 
 from kubectl_consolidate.advice.near_misses import NearMiss, ReplacementOptions
@@ -36,6 +35,7 @@ from kubectl_consolidate.playback.provision import Provisioning
 from kubectl_consolidate.scheduling.preferences import has_preferences
 from kubectl_consolidate.scheduling.simulation import Simulation
 from kubectl_consolidate.scheduling.templates import NodeClaimTemplate
+from kubectl_consolidate.value import replace
 
 _HIGHEST_WEIGHT = 100
 # Of a type's memory, kept both ways: for the pods to grow, and for a node that loses more than any that runs now.

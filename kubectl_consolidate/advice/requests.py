@@ -14,7 +14,7 @@ from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.request_floors import lowest_request
 from kubectl_consolidate.edits.requests import LowerRequest, LowerRequests
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 _RESOURCES = ("cpu", "memory")
 # A change to the template of any other kind does not reach its running pods.
@@ -111,7 +111,7 @@ def _replicas(snapshot: Snapshot, pods: Iterable[Pod]) -> Iterator[_Replicas]:
         if workload.kind in _KINDS_THAT_ROLL_OUT and pod.active:
             for container in pod.shape.containers:
                 if container.role != "init":
-                    key = workload, container._replace(in_status=None)
+                    key = workload, replace(container, in_status=None)
                     counts[key] += 1
                     shapes[key] = pod.shape
     for (workload, container), count in counts.items():

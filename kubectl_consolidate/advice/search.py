@@ -1,7 +1,6 @@
 """The search for changes that save more than Karpenter does alone. Cheap playbacks choose; replays give figures."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from kubectl_consolidate.advice.found import (
     CandidateStatus,
@@ -23,6 +22,7 @@ from kubectl_consolidate.playback.chance import PATH
 from kubectl_consolidate.playback.impact import in_any
 from kubectl_consolidate.playback.ranges import money_range
 from kubectl_consolidate.progress import Progress, no_progress
+from kubectl_consolidate.value import asdict, replace
 
 # Candidates are handed out this many at a time, whatever the number of cores, so that the answer is the same.
 _BATCH = 4
@@ -313,7 +313,7 @@ class Search:
                 pick, gain = self._replayed_if_affordable(glance, unchanged, seeds)
                 if self._judge.pays(gain) and not self._judge.is_excluded(pick):
                     picks.append(pick)
-                    fixes.append(FixAlone(**vars(self._judge.priced(pick, gain)), on_path=gain.savings[0]))
+                    fixes.append(FixAlone(**asdict(self._judge.priced(pick, gain)), on_path=gain.savings[0]))
         return sorted(fixes, key=lambda fix: (-round(fix.savings.median.total, 9), fix.risk.level))
 
     def _adds_to(self, picks: Sequence[Pick], glance: Pick) -> bool:

@@ -1,7 +1,6 @@
 """Shares out the figures of one replay among the changes that were made in it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from kubectl_consolidate.advice.found import SequenceEntry
 from kubectl_consolidate.advice.gains import Gain
@@ -9,6 +8,7 @@ from kubectl_consolidate.advice.picks import Judge, Pick
 from kubectl_consolidate.advice.playbacks import Stage
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.playback.ranges import around, money_range
+from kubectl_consolidate.value import asdict, replace
 
 
 def entries_of(
@@ -36,7 +36,7 @@ def entries_of(
             known_sum((price, saving.times(share_left))) for price, saving in zip(prices, gain.savings, strict=True)
         ]
         final_price = around(unchanged.minus(total), money_range(ends))
-        entries.append(SequenceEntry(**vars(fix), total=total, final_price=final_price))
+        entries.append(SequenceEntry(**asdict(fix), total=total, final_price=final_price))
     return entries
 
 

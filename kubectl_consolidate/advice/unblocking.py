@@ -6,7 +6,6 @@ to PDBs need no new index.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.candidates import Candidate
@@ -15,6 +14,7 @@ from kubectl_consolidate.edits.pools import with_pool
 from kubectl_consolidate.edits.reconcile import reconcile_change
 from kubectl_consolidate.findings.base import Blocker
 from kubectl_consolidate.findings.pool_blockers import StaticNodePool
+from kubectl_consolidate.value import replace
 
 
 class Unblocker:
@@ -34,7 +34,7 @@ class Unblocker:
         if not any(each.held_by_pod for each in blockers):
             return engine, engine.candidate(engine.states[state.name])
         pdbs = {ref for finding in blockers for ref in finding.objects if ref.kind == "PodDisruptionBudget"}
-        pods = [pod._replace(do_not_disrupt=None) if pod.do_not_disrupt else pod for pod in state.pods]
+        pods = [replace(pod, do_not_disrupt=None) if pod.do_not_disrupt else pod for pod in state.pods]
         edited = NodeState(state.node, state.claim, pods, engine.rules)
         return engine, engine.candidate_under(edited, engine.protections.without(pdbs))
 

@@ -3,7 +3,6 @@
 import shlex
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from kubectl_consolidate.advice.risk import Risk, RiskLevel, RiskRater
 from kubectl_consolidate.cluster.meta import Ref
@@ -15,7 +14,7 @@ from kubectl_consolidate.edits.quotas import RaiseQuota, quota_caution
 from kubectl_consolidate.edits.reverters import Reverter
 from kubectl_consolidate.playback.impact import Impact
 from kubectl_consolidate.text.phrases import listed, named
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 # For one workload, for several, and after "could".
 _VERBS = {

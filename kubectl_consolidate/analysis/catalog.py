@@ -1,7 +1,6 @@
 """The instance types that each NodePool may launch, for the `catalog` command."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import replace
 
 from kubectl_consolidate.analysis.selection import check_pool_names
 from kubectl_consolidate.catalog.aws.specs import Ec2Region
@@ -15,7 +14,7 @@ from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.findings.warnings.prices import PoolLeftOut
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 
 class LaunchableType(Value):
@@ -80,7 +79,7 @@ def _launchable(pool: NodePool, catalog: PoolCatalog) -> Iterator[InstanceType]:
     for each in catalog.types.values():
         offerings = tuple(offering for offering in each.offerings if offering.available and offering.key in allowed)
         if offerings and overlap(wanted, {key: one_of(each.labels[key]) for key in wanted if key in each.labels}):
-            yield each._replace(offerings=offerings)
+            yield replace(each, offerings=offerings)
 
 
 def _figures(instance_type: InstanceType) -> tuple[object, ...]:

@@ -1,7 +1,6 @@
 """`churn`: which workloads reset each node's timer, whether it will run out, and what that costs."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from math import fsum
 
 from kubectl_consolidate.analysis.scenario import Compared, Scenario
@@ -25,7 +24,7 @@ from kubectl_consolidate.history.resets.ranking import (
     with_potential_savings,
 )
 from kubectl_consolidate.history.resets.recorded_nodes import cluster_of, is_recording_alone
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 
 class ChurnRequest(Value):

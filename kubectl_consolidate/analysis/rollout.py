@@ -22,7 +22,7 @@ from kubectl_consolidate.playback.steps import Step
 from kubectl_consolidate.value import Value
 
 
-class RolloutHold(Value):
+class RolloutHold(Value, dict=True):
     """The drifted nodes that one object holds until someone acts."""
 
     finding: Finding  # as found on the first of the nodes

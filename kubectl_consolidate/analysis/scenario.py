@@ -1,13 +1,12 @@
 """What every analysis is given, and how its answer is set beside the answer without the what-ifs."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.playback.impact import Stoppage
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 if TYPE_CHECKING:
     from kubectl_consolidate.edits.manifest_ledger import ChangeLedger
@@ -16,7 +15,7 @@ if TYPE_CHECKING:
 Report = TypeVar("Report")
 
 
-class Compared(Generic[Report], Value):
+class Compared(Value, Generic[Report]):
     report: Report
     baseline: Report | None = None  # the same question without the what-ifs; None if there are none
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import combinations
 from typing import Literal, get_args
 
@@ -20,7 +19,7 @@ from kubectl_consolidate.findings.outranking import Drifted
 from kubectl_consolidate.findings.stalls import ClusterNotSynced
 from kubectl_consolidate.findings.warnings.files import KindsMissing
 from kubectl_consolidate.playback.ranges import Range
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 HoldKind = Literal["stall", "drain", "rollout", "drift-loop", "blocked", "protected"]
 Doubt = Literal["partial-input", "unpriced", "undecided", "outage", "stalled", "not-tested"]

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from kubectl_consolidate.advice.found import SearchRequest
 from kubectl_consolidate.advice.playbacks import Changes, Playbacks, all_results, begin_trials
@@ -23,7 +22,7 @@ from kubectl_consolidate.history.resets.history import churning_nodes
 from kubectl_consolidate.playback.plan import DEFAULT_HORIZON, Planner
 from kubectl_consolidate.playback.trials import TrialMap, Trials, default_trials
 from kubectl_consolidate.progress import Progress, no_progress
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 
 class TuneRequest(Value):

@@ -1,7 +1,6 @@
 """What an account has promised to pay AWS each hour: Savings Plans and Reserved Instances."""
 
 from collections.abc import Mapping
-from dataclasses import field
 from math import fsum
 
 from kubectl_consolidate.catalog.money import Money
@@ -13,7 +12,7 @@ class SavingsPlan(Value):
     discount: float  # in percent, for a type that is not in `rates`
     family: str = ""  # of an EC2 Instance plan. A Compute plan has none
     until: float | None = None
-    rates: Mapping[str, float] = field(default_factory=dict)  # by instance type
+    rates: Mapping[str, float] = {}  # by instance type
 
     @property
     def price(self) -> float:

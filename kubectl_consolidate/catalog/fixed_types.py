@@ -10,6 +10,7 @@ from kubectl_consolidate.cluster.labels import (
     ZONE,
 )
 from kubectl_consolidate.cluster.meta import Resources
+from kubectl_consolidate.value import replace
 
 
 def fixed_type(
@@ -34,7 +35,7 @@ def fixed_catalog(types: Iterable[InstanceType], *, hugepages_reduce_memory: boo
     by_name = {each.name: each for each in sorted(types, key=lambda each: each.name)}
     keys = {key for each in by_name.values() for key in each.labels}
     by_name = {
-        name: each._replace(labels={**dict.fromkeys(sorted(keys), ()), **each.labels}) for name, each in by_name.items()
+        name: replace(each, labels={**dict.fromkeys(sorted(keys), ()), **each.labels}) for name, each in by_name.items()
     }
     keys.update(key for each in by_name.values() for offering in each.offerings for key, _ in offering.key.labels)
     if hugepages_reduce_memory:
@@ -49,7 +50,8 @@ def less_hugepages(instance_type: InstanceType, resources: Resources) -> Instanc
         return instance_type
     before = instance_type.allocatable["memory"]
     after, account = max(before - pages, 0), instance_type.memory
-    return instance_type._replace(
+    return replace(
+        instance_type,
         allocatable={**instance_type.allocatable, "memory": after},
-        memory=account and account._replace(system_reserved=account.system_reserved + before - after),
+        memory=account and replace(account, system_reserved=account.system_reserved + before - after),
     )

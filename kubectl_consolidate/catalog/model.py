@@ -1,10 +1,6 @@
-"""What a provider offers to one NodePool.
-
-The small types are NamedTuples because every catalog builds thousands of them.
-"""
+"""What a provider offers to one NodePool."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -12,6 +8,7 @@ from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.labels import AZURE_NO_ZONE, CAPACITY_TYPE, WELL_KNOWN, ZONE
 from kubectl_consolidate.cluster.meta import Resources
 from kubectl_consolidate.cluster.requirements import Requirements, exactly, one_of
+from kubectl_consolidate.value import Value
 
 
 class OfferingKey(NamedTuple):
@@ -44,7 +41,7 @@ def opposite_of(end: SpreadEnd | None) -> SpreadEnd | None:
     return None if end is None else SpreadEnd(1 - end)
 
 
-class Offering(NamedTuple):
+class Offering(Value):
     key: OfferingKey
     price: float | None  # per hour; None when we do not know it
     available: bool = True
@@ -65,7 +62,7 @@ class Offering(NamedTuple):
         return money.plus(Money(other_picos=Money.of(self.fee).on_demand_picos)) if self.fee else money
 
 
-class MemoryAccount(NamedTuple):
+class MemoryAccount(Value):
     """Where a type's memory goes, in bytes. The nominal size less the other amounts is allocatable."""
 
     nominal: int
@@ -77,7 +74,7 @@ class MemoryAccount(NamedTuple):
     discovered: bool = False  # `vm_overhead` was measured on a running node, so the setting does not apply
 
 
-class InstanceType(NamedTuple):
+class InstanceType(Value):
     name: str
     labels: Mapping[str, tuple[str, ...]]  # `In` requirements. No values means DoesNotExist
     capacity: Resources
@@ -86,8 +83,7 @@ class InstanceType(NamedTuple):
     memory: MemoryAccount | None = None
 
 
-@dataclass(frozen=True, eq=False)
-class PoolCatalog:
+class PoolCatalog(Value, eq=False, dict=True):
     """The instance types of one NodePool. Pools with the same catalog share one instance, and the indexes on it."""
 
     types: Mapping[str, InstanceType]  # sorted by name
@@ -104,15 +100,15 @@ class PoolCatalog:
     unknown_reason: str = ""
     expression_error: str = ""  # why a kubelet expression could not be evaluated
     # Types that Karpenter prices but whose specifications we lack, with their offerings.
-    unmodelled: Mapping[str, tuple[Offering, ...]] = field(default_factory=dict)
+    unmodelled: Mapping[str, tuple[Offering, ...]] = {}
     # What their names tell of those that Karpenter may launch: some labels, and the cpu capacity.
-    outlines: Mapping[str, InstanceType] = field(default_factory=dict)
+    outlines: Mapping[str, InstanceType] = {}
     # Resources whose amount we do not know for a type that does not list them, such as pod-eni.
     uncertain_resources: frozenset[str] = frozenset()
     # With an `unknown_reason`, the zones that the provider is seen to use. It may have others.
     seen_zones: frozenset[str] = frozenset()
     # With Karpenter's own prices, the published on-demand price of each type, to check them against.
-    list_prices: Mapping[str, float] = field(default_factory=dict)
+    list_prices: Mapping[str, float] = {}
     # The NodePool that has stopped the gauges from which these prices and availabilities were read.
     gauges_stopped_by: str = ""
     # A NodeOverlay prices this pool unlike another, so the gauges may not show some of its prices.

@@ -1,12 +1,11 @@
 """Amounts per hour, with the on-demand part kept apart so that --discount can lower it alone."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from itertools import zip_longest
 from math import fsum
 
 from kubectl_consolidate.cluster.labels import ON_DEMAND
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 # Karpenter prices a reserved offering at a ten-millionth of the on-demand price, and that must keep its digits.
 _PICOS = 10**12

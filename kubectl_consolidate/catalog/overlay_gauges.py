@@ -5,12 +5,12 @@ which pool that was. Its overlays are then undone, and the pool's own are applie
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from math import isclose
 
 from kubectl_consolidate.catalog.model import Offering, PoolCatalog
 from kubectl_consolidate.catalog.overlays import PoolOverlays, changed_price
 from kubectl_consolidate.cluster.labels import ON_DEMAND
+from kubectl_consolidate.value import replace
 
 _PriceKey = tuple[str, str, str]  # its instance type, zone and capacity type
 # For each offering, the price or signed change that a pool's overlays set.
@@ -49,11 +49,11 @@ def with_own_prices(
         base = None if shown is None else _undone(priced.get(key), shown.get(key))
         if base is None and offering.key.capacity_type == ON_DEMAND and shown is not None:
             base = catalog.list_prices.get(name)
-        return offering._replace(price=changed_price(base, wanted[key]) if key in wanted else base)
+        return replace(offering, price=changed_price(base, wanted[key]) if key in wanted else base)
 
     types = dict(overlaid.types)
     for name in {name for name, _, _ in offerings}:
-        types[name] = types[name]._replace(offerings=tuple(recovered(name, each) for each in types[name].offerings))
+        types[name] = replace(types[name], offerings=tuple(recovered(name, each) for each in types[name].offerings))
     return replace(overlaid, types=types, prices_hidden_by_overlay=True)
 
 

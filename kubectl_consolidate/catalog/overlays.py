@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 
 from kubectl_consolidate.catalog.fixed_types import less_hugepages
 from kubectl_consolidate.catalog.model import InstanceType, Offering, OfferingKey, PoolCatalog
@@ -19,7 +18,7 @@ from kubectl_consolidate.cluster.requirements import (
     overlap,
 )
 from kubectl_consolidate.errors import ConsolidateError
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 _VALIDATED = "ValidationSucceeded"
 _RESTRICTED_RESOURCES = frozenset({"cpu", "memory", "ephemeral-storage", "pods"})
@@ -50,7 +49,7 @@ class PoolOverlay(Value):
         for name, instance_type in catalog.types.items():
             if not self._selects(instance_type, wanted):
                 continue
-            for key, *_ in instance_type.offerings:
+            for key in (each.key for each in instance_type.offerings):
                 if key not in selected:
                     selected[key] = overlap(wanted, key.requirements())
             if keys := [each.key for each in instance_type.offerings if selected[each.key]]:
@@ -149,7 +148,7 @@ class PoolOverlays(Value):
         types = dict(catalog.types)
         for name, changes in self.price_changes(catalog).items():
             offerings = tuple(self._repriced(each, changes.get(each.key)) for each in types[name].offerings)
-            types[name] = types[name]._replace(offerings=offerings)
+            types[name] = replace(types[name], offerings=offerings)
         for name, added in capacities.items():
             types[name] = self._resized(types[name], added)
         return catalog if types == catalog.types else replace(catalog, types=types)
@@ -164,14 +163,16 @@ class PoolOverlays(Value):
             # Only a priced offering is available, so here a metric of 0 is a price that the overlay cut to nothing.
             price = 0.0
         if change[0] not in "+-":
-            return offering._replace(price=price, spread=None, is_estimate=False)
+            return replace(offering, price=price, spread=None, is_estimate=False)
         if offering.spread:
             low, high = (changed_price(each, change) or 0.0 for each in offering.spread)
-            offering = offering._replace(spread=(low, high))
-        return offering._replace(price=price)
+            offering = replace(offering, spread=(low, high))
+        return replace(offering, price=price)
 
     def _resized(self, instance_type: InstanceType, added: Mapping[str, int]) -> InstanceType:
-        resized = instance_type._replace(
-            capacity={**instance_type.capacity, **added}, allocatable={**instance_type.allocatable, **added}
+        resized = replace(
+            instance_type,
+            capacity={**instance_type.capacity, **added},
+            allocatable={**instance_type.allocatable, **added},
         )
         return less_hugepages(resized, added) if self.hugepages_reduce_memory else resized

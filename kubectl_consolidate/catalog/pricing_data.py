@@ -1,7 +1,6 @@
 """The facts and prices from which every pool's catalog is resolved."""
 
 from collections.abc import Mapping
-from dataclasses import field
 from typing import Any, TypeVar
 
 from kubectl_consolidate.catalog.caches import Caches
@@ -9,7 +8,7 @@ from kubectl_consolidate.catalog.commitments import Commitments
 from kubectl_consolidate.catalog.model import InstanceType
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.times import parse_time
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, field
 
 # The controller's price (0 if unknown) and availability, by instance type and then by zone and capacity type.
 OfferingMetrics = Mapping[str, Mapping[tuple[str, str], tuple[float, bool]]]

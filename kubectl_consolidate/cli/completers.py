@@ -123,10 +123,9 @@ def _names(kind: str, ctx: click.Context, namespace: str = "") -> list[str]:
         # The shell has not expanded the words yet, and stdin is the terminal.
         read_files([os.path.expanduser(path) for path in options.input.files if path != "-"], collector)
         return sorted({ref.name for ref in _refs(kind, collector.snapshot()) if namespace in ("", ref.namespace)})
-    from dataclasses import replace
-
     from kubectl_consolidate.sources.live import resources
     from kubectl_consolidate.sources.live.api import connect
+    from kubectl_consolidate.value import replace
 
     api = connect(
         replace(options.connection, request_timeout=options.connection.request_timeout or TIMEOUT), patient=False

@@ -1,13 +1,13 @@
 """`demo`: the main commands on a bundled snapshot."""
 
 import os
-from dataclasses import replace
 
 import click
 
 from kubectl_consolidate.cli.flags import with_options
 from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.errors import UsageError
+from kubectl_consolidate.value import replace
 
 SNAPSHOT = os.path.join(os.path.dirname(__file__), "data", "demo.json")
 _WHAT_IF = "policy=search=WhenEmpty"

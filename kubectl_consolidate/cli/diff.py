@@ -1,6 +1,5 @@
 """`diff`: what harm would a change do, or what has changed since an earlier snapshot?"""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import click
@@ -14,6 +13,7 @@ from kubectl_consolidate.cli.command_flags import (
 from kubectl_consolidate.cli.flags import with_options
 from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.errors import NEEDS_ACTION, ConsolidateError, UsageError
+from kubectl_consolidate.value import replace
 
 if TYPE_CHECKING:
     from kubectl_consolidate.analysis.diff.command import DiffReport, DiffRequest

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from kubectl_consolidate.catalog.pricing_data import PricingData
@@ -25,7 +24,7 @@ from kubectl_consolidate.sources.parse import Collector
 from kubectl_consolidate.sources.prices import Scrape, read_scrape
 from kubectl_consolidate.sources.setting_flags import parse_setting_flags, with_setting_flags
 from kubectl_consolidate.text.units import plural
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 if TYPE_CHECKING:
     from kubectl_consolidate.playback.trials import TrialMap

@@ -1,12 +1,11 @@
 """The values of the flags that every command takes, in the groups of the help page."""
 
-from dataclasses import asdict, field
 from inspect import get_annotations
 from typing import Any, TypeVar
 
 from kubectl_consolidate.report.options import OutputOptions
 from kubectl_consolidate.sources.connection import ConnectionFlags
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, asdict
 
 Group = TypeVar("Group", bound=Value)
 
@@ -15,9 +14,12 @@ class InputOptions(Value):
     files: tuple[str, ...] = ()  # none means the live cluster
     prices: str | None = None
     catalog: str | None = None
-    prometheus: str | None = field(default=None, repr=False)
-    prometheus_headers: tuple[str, ...] = field(default=(), repr=False)
+    prometheus: str | None = None
+    prometheus_headers: tuple[str, ...] = ()
     commitments: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        return "InputOptions(...)"  # Prometheus's address and headers may hold a password.
 
 
 class EvaluationOptions(Value):

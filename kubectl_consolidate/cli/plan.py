@@ -78,13 +78,12 @@ def command(
 def answer(
     options: "Options", scenario: "Scenario", request: "PlanRequest", *, by_namespace: bool = False
 ) -> "PlanReport":
-    from dataclasses import replace
-
     from kubectl_consolidate.analysis.plan.command import analyze_plan
     from kubectl_consolidate.cli.progress import progress_line
     from kubectl_consolidate.cli.reporting import start_report
     from kubectl_consolidate.cli.workers import map_for
     from kubectl_consolidate.report.plan.output import print_forecast, print_plan
+    from kubectl_consolidate.value import replace
 
     context = start_report(options, scenario.snapshot, scenario.pricing)
     output = options.output

@@ -5,7 +5,6 @@ import os
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stderr
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,6 +19,7 @@ from kubectl_consolidate.cli.what_ifs import load_scenario
 from kubectl_consolidate.cli.workers import map_for, side_by_side
 from kubectl_consolidate.errors import ConsolidateError, UsageError
 from kubectl_consolidate.text.phrases import listed
+from kubectl_consolidate.value import replace
 
 if TYPE_CHECKING:
     from kubectl_consolidate.sources.live.api import Api

@@ -72,13 +72,12 @@ def command(
 def answer(
     options: "Options", scenario: "Scenario", request: "TuneRequest", written: "Mapping[str, Patch] | None" = None
 ) -> "TuneReport":
-    from dataclasses import replace
-
     from kubectl_consolidate.analysis.tune import analyze_tune
     from kubectl_consolidate.cli.progress import progress_line
     from kubectl_consolidate.cli.reporting import start_report
     from kubectl_consolidate.cli.workers import map_for
     from kubectl_consolidate.report.tune.output import print_tuning
+    from kubectl_consolidate.value import replace
 
     context = start_report(options, scenario.snapshot, scenario.pricing)
     with progress_line() as progress:

@@ -1,7 +1,6 @@
 """From --prometheus and a command's needs to the usage that it works with."""
 
 import time
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from kubectl_consolidate.cli.options import InputOptions
@@ -11,7 +10,7 @@ from kubectl_consolidate.findings.warnings.live import UsageCaveat
 from kubectl_consolidate.sources.metadata import SourceMetadata
 from kubectl_consolidate.sources.parse import Collector
 from kubectl_consolidate.sources.parse.kinds import WORKLOAD_KINDS
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 if TYPE_CHECKING:
     from kubectl_consolidate.sources.prometheus.discovery import ListedServices

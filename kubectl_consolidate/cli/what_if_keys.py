@@ -1,7 +1,6 @@
 """Reads the value of each key of --what-if into the change that it stands for, before any cluster is read."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 from kubectl_consolidate.analysis.selection import one_or_every_pool
@@ -16,6 +15,7 @@ from kubectl_consolidate.edits.what_ifs import with_churn_ignored, with_ignored
 from kubectl_consolidate.errors import UsageError
 from kubectl_consolidate.history.resets.ignoring import parse_selection
 from kubectl_consolidate.sources.controller import corrected, with_overrides
+from kubectl_consolidate.value import replace
 
 WhatIf = Callable[[Snapshot], Snapshot]
 

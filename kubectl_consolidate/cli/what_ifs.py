@@ -1,7 +1,6 @@
 """Loads the cluster, and applies --what-if and --min-price-improvement to it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from kubectl_consolidate.analysis.scenario import Change, Scenario
@@ -23,6 +22,7 @@ from kubectl_consolidate.findings.warnings.manifests import (
 )
 from kubectl_consolidate.history.resets.recorded_nodes import is_recording_alone
 from kubectl_consolidate.sources.parse import Collector
+from kubectl_consolidate.value import replace
 
 if TYPE_CHECKING:
     from kubectl_consolidate.edits.manifest_ledger import ChangeLedger

@@ -15,11 +15,11 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import fields
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from kubectl_consolidate.cli.progress import ProgressLine, progress_line
 from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.value import astuple
 
 if TYPE_CHECKING:
     from kubectl_consolidate.playback.trials import TrialMap
@@ -148,7 +148,7 @@ def map_for(snapshot: Snapshot, progress: ProgressLine) -> ForkedMap:
     """A snapshot that a worker makes from this one is sent as only what differs, and its pods keep their shapes."""
 
     def parts() -> Iterator[object]:
-        for part in (getattr(snapshot, each.name) for each in fields(snapshot)):
+        for part in astuple(snapshot):
             yield part
             if isinstance(part, dict):
                 yield from part.values()

@@ -1,11 +1,9 @@
 """Why a NodeClaim no longer matches its NodePool."""
 
-from dataclasses import replace
-
 from kubectl_consolidate.cluster.meta import Taint
 from kubectl_consolidate.cluster.nodes import NodeClaim, NodePool
 from kubectl_consolidate.cluster.requirements import conflict, from_expressions, from_labels
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 
 class DriftCause(Value):

@@ -1,6 +1,6 @@
 """Kubernetes events. Each is read once into a `Fact`, and nothing else interprets a reason or a message."""
 
-from typing import ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal
 
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.value import Value
@@ -16,8 +16,8 @@ class Fact(Value):
     """What an event says."""
 
 
-class Event(NamedTuple):
-    """A tuple, because events are many, and are sorted by their fields to settle ties."""
+class Event(Value, order=True):
+    """A Kubernetes event. Events are sorted by their fields to settle ties."""
 
     about: Ref
     reason: str

@@ -1,13 +1,12 @@
 """Faults of particular releases, and the releases that fix them. Each is one of the `Rules`."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cache
 
 from kubectl_consolidate.cluster.rules import LATEST, NEWEST_KNOWN, Rules, core_version, is_aws, rules_for
 from kubectl_consolidate.cluster.settings import Settings, Version, format_version
 from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 # No release line has had more patches than this.
 _MOST_PATCHES = 15

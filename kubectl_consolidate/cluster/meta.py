@@ -2,10 +2,6 @@
 
 Times are seconds since the epoch and durations are seconds. CPU is in millicores and every other
 resource in whole units, rounded up.
-
-Most immutable values subclass `Value`. Those that are built for every pod, container or event, or that serve as dict
-keys and sort keys, are NamedTuples instead, here and in `scheduling` and `churn`. By `timeit` on CPython 3.11, a
-NamedTuple of three fields is 5 times as quick to build as a Value, and 25 times as quick to look up in a dict.
 """
 
 from collections.abc import Mapping

@@ -1,7 +1,6 @@
 """Nodes and Karpenter's own kinds."""
 
 from collections.abc import Mapping
-from dataclasses import field
 from typing import Any, NamedTuple
 
 from kubectl_consolidate.cluster.managers import Manager
@@ -23,7 +22,7 @@ class Node(Value):
     do_not_disrupt: bool = False  # the annotation is exactly "true"
     created_at: float = 0.0
     deleted_at: float | None = None
-    images: Mapping[str, int] = field(default_factory=dict)  # the size of each, under every name that it has
+    images: Mapping[str, int] = {}  # the size of each, under every name that it has
     do_not_repair: bool = False
 
 
@@ -110,7 +109,7 @@ class NodeClass(Value):
     spec: Mapping[str, Any]
     status: Mapping[str, Any]
     managed_by: Manager | None = None
-    digests: Mapping[str, str] = field(default_factory=dict)  # of every field of the spec; none in an older snapshot
+    digests: Mapping[str, str] = {}  # of every field of the spec; none in an older snapshot
 
 
 class NodeOverlay(Value):

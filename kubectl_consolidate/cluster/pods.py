@@ -1,17 +1,17 @@
 """Pods, reduced to what Karpenter reads."""
 
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from kubectl_consolidate.cluster.meta import Amounts, Expressions, Labels, Owner, Ref
 from kubectl_consolidate.cluster.selectors import Selector
+from kubectl_consolidate.value import Value
 
 # Without a Job to say so, a pod that has run for longer than this is taken for a service, such as a streaming driver.
 _LONGEST_RUN_SECONDS = 7 * 86400
 _LONGEST_START_SECONDS = 1800
 
 
-class Container(NamedTuple):
+class Container(Value):
     name: str
     role: Literal["main", "sidecar", "init"] = "main"
     requests: Amounts = ()
@@ -60,8 +60,7 @@ class Spread(NamedTuple):
     honors_taints: bool = False
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class PodShape:
+class PodShape(Value, eq=False):
     """The scheduling part of a pod's spec.
 
     Replicas share one instance and shapes compare by identity, so work on a shape is done once.
@@ -89,7 +88,7 @@ class PodShape:
         return (*self.required_terms, *(term.expressions for term in self.preferred_terms))
 
 
-class Pod(NamedTuple):
+class Pod(Value):
     namespace: str
     name: str
     shape: PodShape

@@ -1,7 +1,6 @@
 """The controller's version and configuration."""
 
 from collections.abc import Mapping
-from dataclasses import field
 
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.pods import Spread
@@ -44,8 +43,8 @@ GATES_NOT_MODELLED = {
 
 class Settings(Value):
     version: Version | None = None  # the provider's release, as in the image tag; None if not detected
-    gates: Mapping[str, bool] = field(default_factory=dict)  # only those that are set; `Rules` knows the defaults
-    aws_gates: Mapping[str, bool] = field(default_factory=dict)  # AWS_FEATURE_GATES
+    gates: Mapping[str, bool] = {}  # only those that are set; `Rules` knows the defaults
+    aws_gates: Mapping[str, bool] = {}  # AWS_FEATURE_GATES
     default_spreads: tuple[Spread, ...] = ()  # of SCHEDULER_CONFIG. They have no selector.
     ignores_preferences: bool = False  # PREFERENCE_POLICY=Ignore
     best_effort_min_values: bool = False  # MIN_VALUES_POLICY=BestEffort

@@ -1,7 +1,6 @@
 """Everything known about a cluster at one moment."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import field
 from functools import cached_property
 
 from kubectl_consolidate.cluster.caveats import Caveat
@@ -28,7 +27,7 @@ class Lease(Value):
     acquired_at: float | None = None
 
 
-class Snapshot(Value):
+class Snapshot(Value, dict=True):
     """Collections are sorted by name, and events by time, so that input order never shows in the output."""
 
     now: float
@@ -37,23 +36,23 @@ class Snapshot(Value):
     nodes: tuple[Node, ...] = ()
     claims: tuple[NodeClaim, ...] = ()
     pods: tuple[Pod, ...] = ()
-    pools: Mapping[str, NodePool] = field(default_factory=dict)
-    node_classes: Mapping[NodeClassRef, NodeClass] = field(default_factory=dict)
+    pools: Mapping[str, NodePool] = {}
+    node_classes: Mapping[NodeClassRef, NodeClass] = {}
     overlays: tuple[NodeOverlay, ...] = ()
     pdbs: tuple[Pdb, ...] = ()
-    workloads: Mapping[Ref, Workload] = field(default_factory=dict)
+    workloads: Mapping[Ref, Workload] = {}
     autoscalers: tuple[Autoscaler, ...] = ()
     usage: Usage = Usage()
-    quotas: Mapping[str, tuple[ResourceQuota, ...]] = field(default_factory=dict)  # by namespace
+    quotas: Mapping[str, tuple[ResourceQuota, ...]] = {}  # by namespace
     buffers: tuple[CapacityBuffer, ...] = ()
     services: tuple[Service, ...] = ()
     scheduler: str = SCORING_STRATEGIES[0]
-    namespaces: Mapping[str, Labels] = field(default_factory=dict)
-    volume_claims: Mapping[tuple[str, str], VolumeClaim] = field(default_factory=dict)
-    volumes: Mapping[str, Volume] = field(default_factory=dict)
-    storage_classes: Mapping[str, StorageClass] = field(default_factory=dict)
-    csi_nodes: Mapping[str, CsiNode] = field(default_factory=dict)
-    volume_attachments: Mapping[str, Sequence[VolumeAttachment]] = field(default_factory=dict)  # by node
+    namespaces: Mapping[str, Labels] = {}
+    volume_claims: Mapping[tuple[str, str], VolumeClaim] = {}
+    volumes: Mapping[str, Volume] = {}
+    storage_classes: Mapping[str, StorageClass] = {}
+    csi_nodes: Mapping[str, CsiNode] = {}
+    volume_attachments: Mapping[str, Sequence[VolumeAttachment]] = {}  # by node
     events: tuple[Event, ...] = ()
     lease: Lease | None = None  # the controller's leader election
     drains_held: frozenset[str] = frozenset()  # the nodes whose drain a pod held when the cluster was read
@@ -62,7 +61,7 @@ class Snapshot(Value):
     log: ControllerLog | None = None
     churn_ignored: tuple[Ref, ...] = ()  # workloads whose pods reset no timer; one without a name is a whole kind
     # Kinds whose read failed, each with the missing permission, such as "list poddisruptionbudgets.policy".
-    unreadable: Mapping[str, str] = field(default_factory=dict)
+    unreadable: Mapping[str, str] = {}
     warnings: tuple[Caveat, ...] = ()
     redacted: bool = False  # Its names are stand-ins, so nothing outside it can be matched by name.
 

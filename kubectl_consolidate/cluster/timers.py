@@ -1,9 +1,8 @@
 """The Consolidatable condition, as Karpenter's controller would set it."""
 
-from dataclasses import replace
-
 from kubectl_consolidate.cluster.meta import Condition, true_since
 from kubectl_consolidate.cluster.nodes import NodeClaim, NodePool
+from kubectl_consolidate.value import replace
 
 
 def with_mark(claim: NodeClaim, since: float | None) -> NodeClaim:

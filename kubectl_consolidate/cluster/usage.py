@@ -1,7 +1,6 @@
 """What containers really use, and what bounds their requests. Karpenter reads only VPAs, behind a gate."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import field
 from math import inf
 from typing import NamedTuple
 
@@ -47,7 +46,7 @@ class VerticalAutoscaler(Value):
     acts: bool  # any updateMode but Off
     controlled: Mapping[str, tuple[str, ...]]  # the resources that it may set, by container or "*"
     managed_by: Manager | None = None
-    targets: Mapping[str, Resources] = field(default_factory=dict)  # by container: what a new pod gets
+    targets: Mapping[str, Resources] = {}  # by container: what a new pod gets
 
     def days_of_history(self, container: str, now: float) -> float:
         days = self.most_days.get(container, 0)
@@ -78,18 +77,18 @@ class LimitRange(Value):
 class Usage(Value):
     """Optional inputs, mostly for advice on requests. They are kept by workload, so they outlive its pods."""
 
-    histories: Mapping[tuple[Ref, str], UsageHistory] = field(default_factory=dict)  # by workload and container
+    histories: Mapping[tuple[Ref, str], UsageHistory] = {}  # by workload and container
     # By workload and container: the most that any replica uses in the sample from metrics.k8s.io.
-    samples: Mapping[tuple[Ref, str], Resources] = field(default_factory=dict)
+    samples: Mapping[tuple[Ref, str], Resources] = {}
     # By workload and container: why no sample shows its usual use, such as "is from a pod that has just started".
-    doubts: Mapping[tuple[Ref, str], str] = field(default_factory=dict)
-    heaps: Mapping[tuple[Ref, str], int] = field(default_factory=dict)  # the largest that any replica states
+    doubts: Mapping[tuple[Ref, str], str] = {}
+    heaps: Mapping[tuple[Ref, str], int] = {}  # the largest that any replica states
     read_at: float = 0.0
     oom_killed: frozenset[tuple[Ref, str]] = frozenset()  # workloads and containers
     # By workload: the resources whose utilization an HPA scales it on.
-    scaled_on: Mapping[Ref, tuple[str, ...]] = field(default_factory=dict)
-    vertical_autoscalers: Mapping[Ref, Sequence[VerticalAutoscaler]] = field(default_factory=dict)  # by workload
-    limit_ranges: Mapping[str, Sequence[RequestBounds]] = field(default_factory=dict)  # by namespace
+    scaled_on: Mapping[Ref, tuple[str, ...]] = {}
+    vertical_autoscalers: Mapping[Ref, Sequence[VerticalAutoscaler]] = {}  # by workload
+    limit_ranges: Mapping[str, Sequence[RequestBounds]] = {}  # by namespace
 
     @property
     def is_known(self) -> bool:

@@ -1,7 +1,6 @@
 """The Balanced policy: a move must save at least half as much, in proportion, as it disrupts."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from math import inf
 
 from kubectl_consolidate.catalog.model import SpreadEnd, opposite_of
@@ -11,7 +10,7 @@ from kubectl_consolidate.disruption.candidates import Candidate, sum_in_order
 from kubectl_consolidate.disruption.decisions import Decision, Replacement
 from kubectl_consolidate.findings.decisions import BalancedScore, BalancedScoreTooLow, CheaperReplacement, FitsElsewhere
 from kubectl_consolidate.findings.unknowns import PriceUnknown
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 THRESHOLD = 0.5
 

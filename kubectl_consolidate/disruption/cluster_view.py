@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from functools import cached_property
 from operator import attrgetter
 
@@ -27,6 +26,7 @@ from kubectl_consolidate.scheduling.bits import members
 from kubectl_consolidate.scheduling.cluster_index import ClusterIndex
 from kubectl_consolidate.scheduling.pod_requirements import Origin, QueuedPod
 from kubectl_consolidate.scheduling.simulation import Scheduler, Simulation, SimulationOptions
+from kubectl_consolidate.value import replace
 
 AS_IT_IS = SimulationOptions()
 # Where a node's age decides its turn, a plan measures the ages again after this long.

@@ -1,7 +1,6 @@
 """How far the removal of a node has got, what it waits for, and whether that is overdue."""
 
 from collections import defaultdict
-from dataclasses import replace
 from functools import cached_property
 
 from kubectl_consolidate.cluster.events import Event, NodeDisrupted, VolumesAwaited
@@ -14,6 +13,7 @@ from kubectl_consolidate.disruption.lifecycle import drain_holder
 from kubectl_consolidate.disruption.pdbs import PdbAnalyzer
 from kubectl_consolidate.disruption.protections import Protections
 from kubectl_consolidate.findings.lifecycle import AwaitedVolumes, Deleting, DrainHolder, RemovalStage
+from kubectl_consolidate.value import replace
 
 # How long each stage can go without progress before it is stuck. Karpenter backs out of a command after 10 minutes,
 # Kubernetes forces a detachment after 6, and a metal instance can take 20 to terminate.

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
-from dataclasses import replace
 from itertools import islice, zip_longest
 from typing import Literal
 
@@ -18,7 +17,7 @@ from kubectl_consolidate.findings.outranking import LaunchRefused
 from kubectl_consolidate.findings.unknowns import NotSimulated, PriceUnknown
 from kubectl_consolidate.scheduling.simulation import Simulation, SimulationOptions
 from kubectl_consolidate.scheduling.templates import is_static
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 Method = Literal["empty", "drift", "multi-node", "single-node"]
 Provider = tuple[str, str]

@@ -1,7 +1,6 @@
 """Nominations live in the controller's memory; only a fresh event shows one."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from functools import cached_property
 
 from kubectl_consolidate.cluster.events import Event, NodeBlocked, PodNominated, PodUnschedulable
@@ -11,7 +10,7 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.pace import nomination_window
 from kubectl_consolidate.findings.node_blockers import UnboundPod
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 _DEDUPE_SECONDS = 120
 # kube-scheduler tries every pending pod again within this time, and binds at once to a node that has become ready.

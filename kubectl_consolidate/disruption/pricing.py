@@ -1,7 +1,6 @@
 """The price rules: whether the one new node that a simulation needs is worth launching."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from math import inf
 from typing import Literal
 
@@ -28,6 +27,7 @@ from kubectl_consolidate.scheduling.instance_types import PriceList, TypeIndex
 from kubectl_consolidate.scheduling.new_nodes import NewNode
 from kubectl_consolidate.scheduling.unavailable import UnavailableOptions
 from kubectl_consolidate.scheduling.unmodelled import likely_options, outlined_options
+from kubectl_consolidate.value import replace
 
 SPOT_OPTIONS_NEEDED = 15
 # No on-demand type costs less than this share of the cheapest priced type that is at least as large.

@@ -1,7 +1,6 @@
 """While its state is not synced, a controller runs no method in any of its pools, and launches nothing."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from kubectl_consolidate.cluster.known_bugs import STRANDS_NODE_CLAIMS
 from kubectl_consolidate.cluster.meta import Ref
@@ -21,6 +20,7 @@ from kubectl_consolidate.findings.stalls import (
     UnlaunchedClaim,
     UnsyncedByMetrics,
 )
+from kubectl_consolidate.value import replace
 
 # EKS runs this provider's controller itself, so the Deployment and the metrics that we read are another's.
 _HOSTED_GROUP = "eks.amazonaws.com"

@@ -1,7 +1,5 @@
 """Edits that make Karpenter do less. They lift no blocker, so they are not in the registry."""
 
-from dataclasses import replace
-
 from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT
 from kubectl_consolidate.cluster.meta import Expression, Ref
 from kubectl_consolidate.cluster.nodes import Budget, NodePool
@@ -17,6 +15,7 @@ from kubectl_consolidate.edits.pools import PoolEdit, SetConsolidateAfter, SetPo
 from kubectl_consolidate.edits.reverters import Reverter
 from kubectl_consolidate.text.phrases import named
 from kubectl_consolidate.text.units import go_duration
+from kubectl_consolidate.value import replace
 
 
 class LengthenConsolidateAfter(SetConsolidateAfter):
@@ -205,7 +204,7 @@ class ProtectPods(Edit):
 
     def apply(self, snapshot: Snapshot) -> Snapshot:
         own = {pod.key for pod in snapshot.running_pods(self.workload)}
-        pods = (pod._replace(do_not_disrupt="true") if pod.key in own else pod for pod in snapshot.pods)
+        pods = (replace(pod, do_not_disrupt="true") if pod.key in own else pod for pod in snapshot.pods)
         return replace(snapshot, pods=tuple(pods))
 
     def describe(self, snapshot: Snapshot) -> Description:

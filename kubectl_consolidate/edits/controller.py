@@ -1,6 +1,5 @@
 """Edits of the settings of Karpenter's controller."""
 
-from dataclasses import replace
 from typing import Self
 
 from kubectl_consolidate.cluster.meta import Ref
@@ -12,6 +11,7 @@ from kubectl_consolidate.edits.commands import command_on, container_patch, fiel
 from kubectl_consolidate.edits.reverters import Reverter, owner_of
 from kubectl_consolidate.findings.stalls import ClusterNotSynced, UnsyncedByMetrics
 from kubectl_consolidate.text.units import percent
+from kubectl_consolidate.value import replace
 
 # Stands for the controller's Deployment, whatever that is called in a cluster.
 _CONTROLLER = Ref("Deployment", "", "karpenter")

@@ -1,11 +1,10 @@
 """Workloads that the input leaves out."""
 
-from dataclasses import replace
-
 from kubectl_consolidate.cluster.meta import Labels, Ref
 from kubectl_consolidate.cluster.owners import ROLLOUT, ROLLOUT_HASH, controller_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import DEPLOYMENT_STRATEGY, UpdateStrategy, Workload
+from kubectl_consolidate.value import replace
 
 
 def workload_in(snapshot: Snapshot, ref: Ref) -> Workload | None:

@@ -1,7 +1,6 @@
 """What became of each object of a change. One that nothing accounts for is not checked."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import field
 from typing import Literal
 
 from kubectl_consolidate.cluster.caveats import Caveat
@@ -22,9 +21,9 @@ Accounted = Literal["applied", "deleted", "unchanged", "irrelevant", "not-checke
 
 
 class ChangeLedger(Value):
-    entries: Mapping[Ref, Accounted] = field(default_factory=dict)
+    entries: Mapping[Ref, Accounted] = {}
     warnings: Sequence[Caveat] = ()  # an `Unchecked` among them says why each entry that is not checked is so
-    refusals: Mapping[Ref, str] = field(default_factory=dict)  # why the API server will not take an object
+    refusals: Mapping[Ref, str] = {}  # why the API server will not take an object
     empty_paths: Sequence[str] = ()
     emptied: Sequence[Ref] = ()  # deleted because an old file has them, while a new one has nothing
 

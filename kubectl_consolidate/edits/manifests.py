@@ -1,7 +1,6 @@
 """Whole objects, applied as `kubectl apply` would or deleted."""
 
 from collections.abc import Mapping
-from dataclasses import field, replace
 from functools import cached_property
 from itertools import groupby
 
@@ -16,6 +15,7 @@ from kubectl_consolidate.edits.inferred import workload_in
 from kubectl_consolidate.edits.reconcile.templates import template_changed
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.text.phrases import named
+from kubectl_consolidate.value import replace
 
 # Each is simulated. It is the number that one change may add, not the size of a cluster.
 MAX_NEW_PODS = 10_000
@@ -36,7 +36,7 @@ def objects_of(snapshot: Snapshot) -> dict[Ref, Applied]:
     }
 
 
-class ApplyManifests(Edit):
+class ApplyManifests(Edit, dict=True):
     """An object that its manifest does not change stays the same instance, so nothing follows from it."""
 
     objects: Snapshot
@@ -46,11 +46,11 @@ class ApplyManifests(Edit):
     irrelevant: frozenset[Ref] = frozenset()  # those that have no bearing on where pods run
     storage: frozenset[Ref] = frozenset()  # the claims, volumes and classes among `objects`
     empty_paths: tuple[str, ...] = ()  # the manifests that hold no object
-    refusals: Mapping[Ref, str] = field(default_factory=dict)  # why the API server will not take an object
+    refusals: Mapping[Ref, str] = {}  # why the API server will not take an object
     without_replicas: frozenset[Ref] = frozenset()  # these keep their live count
     without_namespace: frozenset[Ref] = frozenset()  # neither the manifest nor a flag gave one
-    priorities: Mapping[str, int] = field(default_factory=dict)  # by the name of the PriorityClass
-    claim_classes: Mapping[Ref, tuple[str, ...]] = field(default_factory=dict)  # those of volumeClaimTemplates
+    priorities: Mapping[str, int] = {}  # by the name of the PriorityClass
+    claim_classes: Mapping[Ref, tuple[str, ...]] = {}  # those of volumeClaimTemplates
     warnings: tuple[Caveat, ...] = ()  # from reading the manifests
 
     @cached_property
@@ -158,7 +158,7 @@ class ApplyManifests(Edit):
 def _merged_workload(new: Workload, old: Workload) -> Workload:
     if new.template and old.template and not any(each.image for each in old.template.containers):
         # An older snapshot has no images, so they cannot be compared.
-        containers = tuple(each._replace(image="") for each in new.template.containers)
+        containers = tuple(replace(each, image="") for each in new.template.containers)
         new = replace(new, template=replace(new.template, containers=containers))
     # A Job's template cannot be changed.
     if old.ref.kind == "Job" or not template_changed(old, new):

@@ -1,6 +1,5 @@
 """Edits of Nodes and NodeClaims."""
 
-from dataclasses import replace
 from typing import Self
 
 from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT, NODE_POOL
@@ -17,6 +16,7 @@ from kubectl_consolidate.findings.pool_blockers import BudgetExhausted
 from kubectl_consolidate.findings.stalls import ClusterNotSynced, UnlaunchedClaim
 from kubectl_consolidate.text.phrases import named
 from kubectl_consolidate.text.units import plural
+from kubectl_consolidate.value import replace
 
 
 class NodeEdit(Edit):

@@ -1,7 +1,6 @@
 """Edits of PodDisruptionBudgets."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Self
 
 from kubectl_consolidate.cluster.meta import Expression, Labels, Ref
@@ -21,6 +20,7 @@ from kubectl_consolidate.edits.requirements import expression_json
 from kubectl_consolidate.edits.reverters import Reverter, owner_of
 from kubectl_consolidate.findings.node_blockers import MultiplePDBs, PDBBlocks
 from kubectl_consolidate.text.phrases import listed
+from kubectl_consolidate.value import replace
 
 _OPPOSITE = {"In": "NotIn", "NotIn": "In", "Exists": "DoesNotExist", "DoesNotExist": "Exists"}
 

@@ -1,7 +1,6 @@
 """Edits of a NodePool, apart from its requirements."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, replace
 from typing import Self, get_args
 
 from kubectl_consolidate.cluster.meta import Ref
@@ -24,6 +23,7 @@ from kubectl_consolidate.findings.pool_blockers import (
 from kubectl_consolidate.history.resets.forecast import Forecast
 from kubectl_consolidate.text.phrases import listed, named
 from kubectl_consolidate.text.units import go_duration
+from kubectl_consolidate.value import asdict, replace
 
 # What to suggest in place of `Never`: long enough to ride out a rollout.
 MODEST_TIMER = 300.0

@@ -1,7 +1,6 @@
 """Making room in a ResourceQuota for the pod that a fix needs."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Self
 
 from kubectl_consolidate.cluster.meta import Ref
@@ -14,6 +13,7 @@ from kubectl_consolidate.edits.reverters import Reverter, owner_of
 from kubectl_consolidate.findings.node_blockers import PDBBlocks
 from kubectl_consolidate.scheduling.quotas import QuotaRefusal, missing_replicas
 from kubectl_consolidate.text.phrases import listed, named
+from kubectl_consolidate.value import replace
 
 
 class RaiseQuota(Edit):

@@ -1,7 +1,6 @@
 """Edits of a container's requests."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.pods import Container, PodShape
@@ -13,6 +12,7 @@ from kubectl_consolidate.edits.request_floors import describe_use
 from kubectl_consolidate.edits.reverters import Reverter, injected_container, owner_of_request
 from kubectl_consolidate.edits.workloads import WorkloadEdit
 from kubectl_consolidate.text.phrases import listed, named
+from kubectl_consolidate.value import replace
 
 _NO_USAGE = "No usage was read: this is what would fit, not what is safe."
 CAN_UNDO_A_CUT = ("HorizontalPodAutoscaler", *KINDS_THAT_CHECK_A_CUT)
@@ -42,7 +42,7 @@ class LowerRequest(WorkloadEdit):
         if container.name != self.container:
             return container
         requests = {**dict(container.requests), self.resource: self.after}
-        return container._replace(requests=tuple(sorted(requests.items())), in_status=None)
+        return replace(container, requests=tuple(sorted(requests.items())), in_status=None)
 
     def describe(self, snapshot: Snapshot) -> Description:
         return _describe([self], snapshot)

@@ -1,7 +1,5 @@
 """Edits of a NodePool's requirements."""
 
-from dataclasses import replace
-
 from kubectl_consolidate.cluster.labels import ARCH
 from kubectl_consolidate.cluster.meta import Expression, Ref
 from kubectl_consolidate.cluster.nodes import NodePool
@@ -11,6 +9,7 @@ from kubectl_consolidate.edits.base import Description
 from kubectl_consolidate.edits.commands import Patch, field_patch, patch_command
 from kubectl_consolidate.edits.pools import PoolEdit
 from kubectl_consolidate.text.phrases import listed, named
+from kubectl_consolidate.value import replace
 
 _MOST_VALUES_LISTED = 6
 _PATH = "/spec/template/spec/requirements"

@@ -1,7 +1,5 @@
 """What would undo an edit that is made with kubectl, and where to make the edit instead."""
 
-from dataclasses import replace
-
 from kubectl_consolidate.cluster.hosting import AUTO_MODE, hosting_service
 from kubectl_consolidate.cluster.kinds import BUILT_IN_KINDS
 from kubectl_consolidate.cluster.managers import Manager, Tool
@@ -15,7 +13,7 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Autoscaler, Pdb, ResourceQuota, Workload
 from kubectl_consolidate.edits.commands import Patch, exact_quantity
 from kubectl_consolidate.text.phrases import listed, named
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 _AUTO_MODE_POOLS = ("general-purpose", "system")
 # These own objects so that they are deleted together, and never rewrite them.

@@ -1,7 +1,5 @@
 """Edits of the choices behind a NodePool or a workload. They lift no blocker, so they are not in the registry."""
 
-from dataclasses import replace
-
 from kubectl_consolidate.cluster.labels import ARCH, CAPACITY_TYPE
 from kubectl_consolidate.cluster.meta import Expression
 from kubectl_consolidate.cluster.nodes import Budget, NodePool
@@ -12,6 +10,7 @@ from kubectl_consolidate.edits.pools import PoolEdit, budget_json
 from kubectl_consolidate.edits.requirements import AllowValues, describe_requirements
 from kubectl_consolidate.edits.workloads import WorkloadEdit
 from kubectl_consolidate.text.phrases import listed, named
+from kubectl_consolidate.value import replace
 
 _CAUTIONS = {
     CAPACITY_TYPE: "Any pod of the pool may then run on spot, which is taken back at short notice whatever its PDB.",

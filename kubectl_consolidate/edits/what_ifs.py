@@ -1,7 +1,6 @@
 """Changes that only a what-if makes. No fix proposes them, so they have no wording or command."""
 
 from collections.abc import Container, Iterable
-from dataclasses import replace
 
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.meta import Ref
@@ -10,6 +9,7 @@ from kubectl_consolidate.edits.pools import with_pool
 from kubectl_consolidate.edits.workloads import RunElsewhere
 from kubectl_consolidate.findings.warnings.manifests import IgnoredChurnIsHypothetical
 from kubectl_consolidate.scheduling.preferences import without_preferences
+from kubectl_consolidate.value import replace
 
 
 def with_warning(snapshot: Snapshot, warning: Caveat) -> Snapshot:
@@ -48,5 +48,5 @@ def without_pdbs(snapshot: Snapshot) -> Snapshot:
 
 def without_pod_preferences(snapshot: Snapshot) -> Snapshot:
     """Edits the pods, not PREFERENCE_POLICY, which older releases lack."""
-    pods = (pod if pod.daemon else pod._replace(shape=without_preferences(pod.shape)) for pod in snapshot.pods)
+    pods = (pod if pod.daemon else replace(pod, shape=without_preferences(pod.shape)) for pod in snapshot.pods)
     return replace(snapshot, pods=tuple(pods))

@@ -1,7 +1,6 @@
 """Edits of workloads and their pods."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Self
 
 from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT
@@ -38,6 +37,7 @@ from kubectl_consolidate.history.resets.forecast import Forecast
 from kubectl_consolidate.history.resets.ignoring import ignoring_churn
 from kubectl_consolidate.scheduling.preferences import without_preferences
 from kubectl_consolidate.text.phrases import listed, named
+from kubectl_consolidate.value import replace
 
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _PREFERENCE_NAMES = {
@@ -147,7 +147,7 @@ class RemovePodDoNotDisrupt(WorkloadEdit):
             return self._with_workload(snapshot, lambda workload: replace(workload, template_do_not_disrupt=False))
         annotated = {pod.key for pod in snapshot.running_pods(self.workload) if pod.do_not_disrupt is not None}
         pods = (
-            pod._replace(do_not_disrupt=None) if pod.do_not_disrupt is not None and pod.key in annotated else pod
+            replace(pod, do_not_disrupt=None) if pod.do_not_disrupt is not None and pod.key in annotated else pod
             for pod in snapshot.pods
         )
         return replace(snapshot, pods=tuple(pods))

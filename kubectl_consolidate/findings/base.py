@@ -1,14 +1,16 @@
 """What every finding has. A code is a subclass of `Finding`, and its fields are the `details` of the JSON."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import fields
-from typing import Annotated, ClassVar, Literal, TypeVar, dataclass_transform, get_args
+from functools import cache
+from typing import Annotated, ClassVar, Literal, TypeVar, get_args
+
+from msgspec.structs import fields
 
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.text.phrases import Phrasing, listed, named, verb
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import KeywordValue, Value
 
 Clears = Literal["by-waiting", "recurring", "never"]
 Verdict = Literal["delete", "replace", "keep", "blocked", "unmanaged", "unknown"]
@@ -37,19 +39,10 @@ class Wording(Value):
         return " ".join((f"{self.title}.", *filter(None, self.sentences)))
 
 
-@dataclass_transform(frozen_default=True, kw_only_default=True)
-class KeywordValue(Value):
-    """A value whose fields are given by name. They may then come in any order, which is that of the JSON."""
-
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__(kw_only=True)
-
-
 class Finding(KeywordValue):
     """One cause. The name of the class is its code."""
 
     code: ClassVar[str]
-    _involved: ClassVar[tuple[str, ...]] = ()
     # What `explain` prints.
     group: ClassVar[CodeGroup]
     summary: ClassVar[str]  # short enough for a table
@@ -70,13 +63,12 @@ class Finding(KeywordValue):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         cls.code = cls.__name__
-        cls._involved = tuple(each.name for each in fields(cls) if _INVOLVED in get_args(each.type))
 
     @property
     def objects(self) -> tuple[Ref, ...]:
         """The objects involved, the main one first."""
         refs: list[Ref] = []
-        for name in self._involved:
+        for name in _involved_fields(type(self)):
             value = getattr(self, name)
             refs += [value] if isinstance(value, Ref) else value or ()
         return tuple(refs)
@@ -96,6 +88,11 @@ class Finding(KeywordValue):
 
     def wording(self, phrasing: Phrasing) -> Wording:
         raise NotImplementedError
+
+
+@cache
+def _involved_fields(cls: type[Finding]) -> tuple[str, ...]:
+    return tuple(each.name for each in fields(cls) if _INVOLVED in get_args(each.type))
 
 
 class Blocker(Finding):

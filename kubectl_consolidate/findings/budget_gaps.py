@@ -6,10 +6,11 @@ from datetime import UTC, datetime
 from kubectl_consolidate.cluster.json_fields import Hidden, IfSet, Time
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.nodes import Budget
-from kubectl_consolidate.findings.base import Finding, Involved, KeywordValue, Wording
+from kubectl_consolidate.findings.base import Finding, Involved, Wording
 from kubectl_consolidate.findings.pool_blockers import describe_budget
 from kubectl_consolidate.text.phrases import Phrasing, listed, named, verb
 from kubectl_consolidate.text.units import go_duration
+from kubectl_consolidate.value import KeywordValue
 
 _HOURS_IN_WEEK = 168
 

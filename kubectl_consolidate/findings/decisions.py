@@ -6,12 +6,13 @@ from typing import Annotated, ClassVar, Literal
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.json_fields import Hidden, IfSet, Inline, RefPath, Shown
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.findings.base import Clears, Finding, Involved, KeywordValue, Verdict, Wording, waiting_if
+from kubectl_consolidate.findings.base import Clears, Finding, Involved, Verdict, Wording, waiting_if
 from kubectl_consolidate.findings.refusals import describe_refusal
 from kubectl_consolidate.findings.simulation import SimulatedNode, SimulationSummary, describe_pools
 from kubectl_consolidate.scheduling.refusals import OverLimit
 from kubectl_consolidate.text.phrases import Phrasing, listed, named, verb
 from kubectl_consolidate.text.units import percent, plural
+from kubectl_consolidate.value import KeywordValue
 
 
 class Deciding(Finding):

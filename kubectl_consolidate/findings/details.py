@@ -1,10 +1,11 @@
 """Turns typed values into JSON, as the annotations of their fields direct."""
 
 from collections.abc import Mapping
-from dataclasses import fields
 from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
+
+from msgspec.structs import fields
 
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.json_fields import JsonKey, Shown

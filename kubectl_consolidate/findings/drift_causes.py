@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import replace
 
 from kubectl_consolidate.cluster.drift import DriftCause
 from kubectl_consolidate.text.phrases import listed
 from kubectl_consolidate.text.units import go_duration
+from kubectl_consolidate.value import replace
 
 
 def describe_drift(causes: Iterable[DriftCause], pool: str = "") -> list[str]:

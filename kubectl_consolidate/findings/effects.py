@@ -7,7 +7,7 @@ from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.drift import DriftCause
 from kubectl_consolidate.cluster.labels import WELL_KNOWN
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.findings.base import Blocker, CodeGroup, KeywordValue, Wording
+from kubectl_consolidate.findings.base import Blocker, CodeGroup, Wording
 from kubectl_consolidate.findings.drift_causes import describe_drift
 from kubectl_consolidate.findings.node_blockers import NodeDoNotDisrupt, PDBBlocks, PdbDiagnosis, PodDoNotDisrupt
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
@@ -15,6 +15,7 @@ from kubectl_consolidate.findings.refusals import describe_refusal
 from kubectl_consolidate.scheduling.refusals import LabelRefusal, Refusal
 from kubectl_consolidate.text.phrases import Phrasing, counted, listed, named, verb
 from kubectl_consolidate.text.units import duration, plural
+from kubectl_consolidate.value import KeywordValue
 
 
 class Effect(KeywordValue):

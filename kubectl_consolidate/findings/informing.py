@@ -9,7 +9,6 @@ from kubectl_consolidate.findings.base import (
     Clears,
     Finding,
     Involved,
-    KeywordValue,
     Wording,
     keeps_resetting,
     paths,
@@ -21,6 +20,7 @@ from kubectl_consolidate.findings.node_blockers import UnboundPod
 from kubectl_consolidate.findings.surprises import TIMER_SHIELDS
 from kubectl_consolidate.text.phrases import Phrasing, counted, listed, named, verb
 from kubectl_consolidate.text.units import duration, percent, plural
+from kubectl_consolidate.value import KeywordValue
 
 
 class Informing(Finding):

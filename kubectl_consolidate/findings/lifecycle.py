@@ -11,13 +11,13 @@ from kubectl_consolidate.findings.base import (
     Finding,
     Involved,
     JustWait,
-    KeywordValue,
     Wording,
     waiting_if,
 )
 from kubectl_consolidate.findings.surprises import Surprise
 from kubectl_consolidate.text.phrases import Phrasing, listed, verb
 from kubectl_consolidate.text.units import plural
+from kubectl_consolidate.value import KeywordValue
 
 _REMOVAL_CAUSES = {
     "Empty": "because it was empty",

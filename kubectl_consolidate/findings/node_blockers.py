@@ -10,7 +10,6 @@ from kubectl_consolidate.findings.base import (
     Blocker,
     Clears,
     Involved,
-    KeywordValue,
     Wording,
     paths,
     pods_named,
@@ -18,6 +17,7 @@ from kubectl_consolidate.findings.base import (
 )
 from kubectl_consolidate.text.phrases import Phrasing, listed, named, verb
 from kubectl_consolidate.text.units import plural
+from kubectl_consolidate.value import KeywordValue
 
 PdbCause = Literal[
     "forbids-all",

@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.json_fields import Hidden, IfSet, Inline
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.findings.base import Clears, Finding, Involved, JustWait, KeywordValue, Wording, waiting_if
+from kubectl_consolidate.findings.base import Clears, Finding, Involved, JustWait, Wording, waiting_if
 from kubectl_consolidate.findings.node_blockers import UnboundPod
 from kubectl_consolidate.findings.refusals import describe_refusal
 from kubectl_consolidate.findings.simulation import PoolRefusal
 from kubectl_consolidate.scheduling.pending import IgnoreCause, Ignored
 from kubectl_consolidate.scheduling.refusals import LabelRefusal, RefusalCause
 from kubectl_consolidate.text.phrases import Phrasing, listed, named
+from kubectl_consolidate.value import KeywordValue
 
 _ADVICE: dict[RefusalCause, str] = {
     "limit": "raise the {subject} limit of NodePool {pool}",

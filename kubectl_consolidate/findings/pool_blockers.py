@@ -13,7 +13,6 @@ from kubectl_consolidate.findings.base import (
     Clears,
     Involved,
     JustWait,
-    KeywordValue,
     Wording,
     keeps_resetting,
     paths,
@@ -21,6 +20,7 @@ from kubectl_consolidate.findings.base import (
 )
 from kubectl_consolidate.text.phrases import Phrasing, listed, named
 from kubectl_consolidate.text.units import duration, plural
+from kubectl_consolidate.value import KeywordValue
 
 # A timer that runs out does not wake Karpenter.
 _NEXT_LOOK = "Karpenter's next look (up to 5m)"

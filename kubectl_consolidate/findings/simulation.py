@@ -6,12 +6,12 @@ from typing import Annotated
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.json_fields import IfSet, Inline, JsonKey
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.findings.base import KeywordValue
 from kubectl_consolidate.findings.refusals import describe_refusal, describe_shortfall
 from kubectl_consolidate.scheduling.pod_requirements import Origin
 from kubectl_consolidate.scheduling.refusals import Closest, Refusal
 from kubectl_consolidate.text.phrases import listed, verb
 from kubectl_consolidate.text.units import plural
+from kubectl_consolidate.value import KeywordValue
 
 _OTHER_ORIGINS: tuple[Origin, ...] = ("draining", "pending", "buffer")
 

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from kubectl_consolidate.cluster.json_fields import Hidden, IfSet, Inline, RefPath, Time
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.findings.base import Clears, KeywordValue, Wording, waiting_if
+from kubectl_consolidate.findings.base import Clears, Wording, waiting_if
 from kubectl_consolidate.findings.lifecycle import UnmetCondition, karpenter_says
 from kubectl_consolidate.findings.node_blockers import UnboundPod
 from kubectl_consolidate.findings.outranking import Outranking
 from kubectl_consolidate.text.phrases import Phrasing, listed, named, verb
+from kubectl_consolidate.value import KeywordValue
 
 
 class UnlaunchedClaim(KeywordValue):

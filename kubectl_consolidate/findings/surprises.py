@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Literal
 
 from kubectl_consolidate.cluster.json_fields import Time
-from kubectl_consolidate.findings.base import KeywordValue
 from kubectl_consolidate.text.phrases import Phrasing, listed
 from kubectl_consolidate.text.units import duration, percent, plural
+from kubectl_consolidate.value import KeywordValue
 
 
 class Surprise(KeywordValue):

@@ -1,11 +1,11 @@
 """Why each node went. A cause that nothing records is Unknown, unless the node's age shows that it expired."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 
 from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.history.lives import NodeLife, RemovalReason
 from kubectl_consolidate.history.moves import Move
+from kubectl_consolidate.value import Value
 
 DEFAULT_EXPIRE_AFTER = 720 * 3600
 # How far from expireAfter a node's age may be. It can seem young when only its launch is known, not its creation.
@@ -13,8 +13,7 @@ _EARLY_SECONDS = 5
 _LATE_SECONDS = 120
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Removal:
+class Removal(Value, eq=False):
     """A node that was removed, or is being removed."""
 
     life: NodeLife

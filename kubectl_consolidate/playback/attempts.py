@@ -1,7 +1,6 @@
 """Karpenter's attempts over many passes: with its random choices drawn, and its failures remembered."""
 
 from collections.abc import Container, Iterable, Sequence
-from dataclasses import replace
 
 from kubectl_consolidate.disruption.attempts import STOP_EARLY, Attempts
 from kubectl_consolidate.disruption.candidates import Candidate
@@ -9,6 +8,7 @@ from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.findings.decisions import PodsUnschedulable
 from kubectl_consolidate.playback.chance import Chance
+from kubectl_consolidate.value import replace
 
 
 class SeededAttempts(Attempts):

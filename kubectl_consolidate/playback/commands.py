@@ -1,7 +1,6 @@
 """Carries out Karpenter's commands and expiries on a plan's cluster."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.state import NodeState
@@ -17,7 +16,7 @@ from kubectl_consolidate.playback.start import Start
 from kubectl_consolidate.playback.steps import Step
 from kubectl_consolidate.scheduling.simulation import SimulationOptions
 from kubectl_consolidate.scheduling.templates import is_static
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 
 class RunningCommand(Value):

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from random import Random
 
 from kubectl_consolidate.cluster.meta import Ref
@@ -15,6 +14,7 @@ from kubectl_consolidate.playback.start import evicted
 from kubectl_consolidate.playback.steps import Drain
 from kubectl_consolidate.scheduling.kube_scheduler.scheduler import KubeScheduler
 from kubectl_consolidate.scheduling.node_index import ExistingNode
+from kubectl_consolidate.value import replace
 
 # The priority of system-cluster-critical. A drain evicts such pods last.
 _CRITICAL = 2_000_000_000

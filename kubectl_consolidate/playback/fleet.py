@@ -1,7 +1,6 @@
 """The nodes of a plan as they come, change and go. It keeps the engine, its index and the waits in step."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from itertools import count
 
 from kubectl_consolidate.cluster.labels import NODE_POOL
@@ -16,6 +15,7 @@ from kubectl_consolidate.playback.launching import Launch, boot, claim_for, twin
 from kubectl_consolidate.playback.start import Start
 from kubectl_consolidate.playback.waits import Waits
 from kubectl_consolidate.scheduling.node_index import ExistingNode
+from kubectl_consolidate.value import replace
 
 
 class Fleet:

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
-from dataclasses import replace
 from math import inf
 from typing import Literal, get_args
 
@@ -11,7 +10,7 @@ from kubectl_consolidate.cluster.meta import Labels, Ref
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.playback.replicas import WorkloadFacts
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 # From the mildest to the worst.
 WorkloadEffect = Literal["rolls", "now-spot", "new-architecture", "pending", "down", "work-lost"]

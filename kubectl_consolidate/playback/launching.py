@@ -1,7 +1,5 @@
 """The node that a replacement becomes, once it has launched and initialized."""
 
-from dataclasses import replace
-
 from kubectl_consolidate.catalog.model import InstanceType, Offering
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster import labels as keys
@@ -17,7 +15,7 @@ from kubectl_consolidate.scheduling.cluster_index import ClusterIndex
 from kubectl_consolidate.scheduling.daemons import Daemon
 from kubectl_consolidate.scheduling.node_index import ExistingNode
 from kubectl_consolidate.scheduling.templates import labels_of_new_nodes
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 _READY_LABELS = {keys.REGISTERED: "true", keys.INITIALIZED: "true"}
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
 from math import ceil, inf
 from typing import NamedTuple, get_args
 
@@ -12,7 +11,7 @@ from kubectl_consolidate.disruption.pace import LONGEST_SLEEP, POLL_SECONDS, VAL
 from kubectl_consolidate.playback.attempts import SeededAttempts
 from kubectl_consolidate.playback.commands import Playback, RunningCommand
 from kubectl_consolidate.playback.steps import Step
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 # Karpenter repeats for ever a deletion that is undone. A plan stops once one pod has undone this many.
 MOST_UNDOINGS = 5

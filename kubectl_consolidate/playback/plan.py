@@ -1,7 +1,6 @@
 """Karpenter's loop, played on the model until nothing moves within the horizon."""
 
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 
 from kubectl_consolidate.catalog.bill import Bill, Instance
@@ -22,7 +21,7 @@ from kubectl_consolidate.playback.loop import Loop, Uncertainty
 from kubectl_consolidate.playback.replicas import WorkloadFacts
 from kubectl_consolidate.playback.start import is_leaving, start_from
 from kubectl_consolidate.playback.steps import Drain, Step
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 DEFAULT_HORIZON = 7 * 86400.0
 # Above this many nodes, retrying every failed move at every step and playing commands side by side
@@ -35,7 +34,7 @@ class Priced(Value):
     price: Money | None
 
 
-class Plan(Value):
+class Plan(Value, dict=True):
     steps: list[Step]
     starts_now: bool  # if not, every step waits for a timer, a drain or an expiry
     finished: bool  # false if a limit on steps cut the plan short

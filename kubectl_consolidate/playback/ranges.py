@@ -18,7 +18,7 @@ _T_90 = (6.31, 2.92, 2.35, 2.13, 2.02, 1.94, 1.89, 1.86, 1.83, 1.81, 1.80, 1.78,
 _T_95 = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23, 2.20, 2.18, 2.16, 2.14, 2.13, 2.12, 2.11, 2.10)
 
 
-class Range(Generic[Figure], Value):
+class Range(Value, Generic[Figure]):
     """Meant to hold nine outcomes in ten."""
 
     low: Figure

@@ -1,7 +1,6 @@
 """Where a plan starts: the cluster once the launches and drains that are under way have finished."""
 
 from collections.abc import Container, Iterable, Iterator, Sequence
-from dataclasses import replace
 from math import inf
 from statistics import median_low
 
@@ -17,7 +16,7 @@ from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.lifecycle import BOOT_SECONDS, drain_holder, is_booting
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
 from kubectl_consolidate.playback.launching import booted
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 # How long a node takes from launch to Initialized, if no NodeClaim shows it.
 _USUAL_BOOT_SECONDS = 60.0
@@ -87,8 +86,8 @@ def snapshot_of(engine: Engine, unbound: tuple[Pod, ...] = ()) -> Snapshot:
 
 def evicted(pod: Pod, now: float) -> Pod:
     """Return the pod that its controller creates in its place. A do-not-disrupt duration starts again with it."""
-    return pod._replace(
-        node_name="", phase="Pending", unschedulable=True, deleted_at=None, created_at=now, started_at=now
+    return replace(
+        pod, node_name="", phase="Pending", unschedulable=True, deleted_at=None, created_at=now, started_at=now
     )
 
 
@@ -155,7 +154,7 @@ def _pods_later(engine: Engine, state: NodeState, deadline: float, *, leaving: b
             yield pod
         elif pod.reschedulable:
             # A StatefulSet creates the pod again only once it has ended, which nothing does on a dead node.
-            yield pod._replace(deleted_at=None, phase="Running") if state.ready else pod
+            yield replace(pod, deleted_at=None, phase="Running") if state.ready else pod
 
 
 def _pdb_later(engine: Engine, pdb: Pdb) -> Pdb:

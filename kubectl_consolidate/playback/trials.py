@@ -41,7 +41,7 @@ class TrialMap(Protocol):
     def __call__(self, work: Callable[[int], Result], numbers: Iterable[int], /) -> Iterable[Result]: ...
 
 
-class Trials(Value):
+class Trials(Value, dict=True):
     outcomes: Sequence[TrialOutcome]  # by seed, so the first is that of the one path
     pools: Sequence[str] = ()  # those that the figures cover; none means all
 

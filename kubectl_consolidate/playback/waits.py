@@ -1,7 +1,6 @@
 """What a plan's clock has ahead of it: timers, do-not-disrupt durations, nominations and expiries."""
 
 from collections.abc import Collection, Container, Iterable
-from dataclasses import replace
 from math import inf
 
 from kubectl_consolidate.cluster.nodes import NodeClaim
@@ -12,6 +11,7 @@ from kubectl_consolidate.disruption.blockers import timer_ends_at
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.pace import nomination_window
 from kubectl_consolidate.playback.start import pods_holding_drain, protection_ends_at
+from kubectl_consolidate.value import replace
 
 
 class Waits:

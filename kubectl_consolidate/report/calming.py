@@ -1,7 +1,6 @@
 """Advice on how to calm consolidation, in words and as JSON."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from kubectl_consolidate.advice.calming import Calming
 from kubectl_consolidate.advice.wording import FixWording, FixWriter
@@ -11,7 +10,7 @@ from kubectl_consolidate.report.fix_json import fix_json
 from kubectl_consolidate.report.terminal import Screen, Span
 from kubectl_consolidate.report.why.phrases import show_fix_steps
 from kubectl_consolidate.text.units import HOURS_PER_MONTH, plural
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 
 class Advice(Value):

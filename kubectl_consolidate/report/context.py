@@ -1,7 +1,6 @@
 """What every report shares: how money and times are shown, and the statement of how we know."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from typing import Any, Protocol, TypeVar
 
 from kubectl_consolidate import API_VERSION
@@ -17,6 +16,7 @@ from kubectl_consolidate.findings.details import to_json
 from kubectl_consolidate.report.terminal import Screen
 from kubectl_consolidate.text import units
 from kubectl_consolidate.text.phrases import Phrasing
+from kubectl_consolidate.value import replace
 
 Json = dict[str, Any]
 

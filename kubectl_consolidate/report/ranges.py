@@ -8,6 +8,7 @@ from kubectl_consolidate.playback.ranges import Range
 from kubectl_consolidate.playback.trials import Difference, Trials
 from kubectl_consolidate.report.context import Context, Json
 from kubectl_consolidate.text.units import HOURS_PER_MONTH, money, plural
+from kubectl_consolidate.value import asdict
 
 
 def money_span(amounts: Range[Money], context: Context) -> str:
@@ -43,7 +44,7 @@ def money_range_json(amounts: Range[Money], context: Context) -> Json:
 
 
 def bill_range_json(amounts: Range[Money], added: Money | None = None) -> Json:
-    return {end: known_sum((amount, added)).total for end, amount in vars(amounts).items()}
+    return {end: known_sum((amount, added)).total for end, amount in asdict(amounts).items()}
 
 
 def savings_json(savings: Range[Money], context: Context) -> Json:

@@ -14,6 +14,7 @@ from kubectl_consolidate.scheduling.node_index import ExistingNode, NodeIndex
 from kubectl_consolidate.scheduling.pending import buffer_pods, pending_pods
 from kubectl_consolidate.scheduling.pod_requirements import PodRequirementsCache
 from kubectl_consolidate.scheduling.templates import templates_of
+from kubectl_consolidate.value import replace
 
 
 class ClusterIndex:
@@ -55,7 +56,7 @@ class ClusterIndex:
     def bind(self, pods: Sequence[Pod], node: ExistingNode) -> None:
         state = node.state
         bound = [
-            pod._replace(node_name=state.name, phase="Running", deleted_at=None, unschedulable=False) for pod in pods
+            replace(pod, node_name=state.name, phase="Running", deleted_at=None, unschedulable=False) for pod in pods
         ]
         self.node_index.add_pods(node, bound)
         self.topology.bind(bound, node)

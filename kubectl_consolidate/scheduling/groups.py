@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from kubectl_consolidate.cluster.labels import HOSTNAME, ZONE
 from kubectl_consolidate.cluster.meta import Expression, Expressions, Labels
@@ -15,10 +15,10 @@ from kubectl_consolidate.scheduling.node_index import ExistingNode, NodeIndex
 from kubectl_consolidate.scheduling.pod_sets import PodDirectory, PodKey, PodSet, SelectorIndex
 from kubectl_consolidate.scheduling.taints import untolerated
 from kubectl_consolidate.scheduling.templates import NodeClaimTemplate
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 
-class Constraint(NamedTuple):
+class Constraint(Value):
     """`inverse` is another pod's required anti-affinity, seen from the pods that it keeps away."""
 
     kind: Literal["spread", "affinity", "anti-affinity", "inverse"]
@@ -165,7 +165,7 @@ class Topology:
         # Karpenter's comparison omits minDomains, and sees the node filter's keys but not their values.
         filter_keys = tuple(sorted(tuple(sorted(from_expressions(term))) for term in constraint.node_terms))
         tolerations = frozenset(constraint.tolerations if constraint.kind == "spread" else ())
-        seen = constraint._replace(required=True, min_domains=None, node_terms=(), tolerations=())
+        seen = replace(constraint, required=True, min_domains=None, node_terms=(), tolerations=())
         return self._identities.setdefault((seen, filter_keys, tolerations), len(self._identities))
 
     def _group(self, constraint: Constraint) -> Group:

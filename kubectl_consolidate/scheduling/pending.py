@@ -14,7 +14,7 @@ from kubectl_consolidate.cluster.requirements import ANYTHING, as_integer, from_
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.scheduling.preferences import preferred_expressions, required_expressions
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 _LABEL_VALUE = re.compile(r"([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?")
 _OPEN_DOMAINS = ("kops.k8s.io", "node.kubernetes.io", "node-restriction.kubernetes.io")
@@ -129,4 +129,4 @@ def buffer_pods(snapshot: Snapshot, rules: Rules) -> Iterator[Pod]:
         model = Pod(buffer.ref.namespace, "", source.template, labels, owners=owners, created_at=inf)
         for number in range(1, buffer.replicas + 1):
             name = f"capacity-buffer-{buffer.ref.name}-{number}"
-            yield model._replace(name=name, uid=name)
+            yield replace(model, name=name, uid=name)

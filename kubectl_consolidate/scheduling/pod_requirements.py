@@ -1,8 +1,7 @@
 """What a pod asks of a node, worked out once for all the pods that ask the same."""
 
-from dataclasses import replace
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from kubectl_consolidate.cluster.meta import Expressions, Labels, Ref
 from kubectl_consolidate.cluster.owners import workload_of
@@ -23,6 +22,7 @@ from kubectl_consolidate.scheduling.refusals import Refusal
 from kubectl_consolidate.scheduling.resources import predicted_shape, requests_of
 from kubectl_consolidate.scheduling.templates import NodeClaimTemplate
 from kubectl_consolidate.scheduling.volumes import PodVolumes, volumes_of
+from kubectl_consolidate.value import Value, replace
 
 Origin = Literal["candidate", "draining", "pending", "buffer"]
 
@@ -54,7 +54,7 @@ class PodRequirements:
         self.pool_refusals: dict[NodeClaimTemplate, Refusal | None] = {}  # filled by `pool_refusal`
 
 
-class QueuedPod(NamedTuple):
+class QueuedPod(Value):
     """A pod in the scheduling queue. Sorting by `order` gives Karpenter's queue order."""
 
     order: tuple[int, int, float, str, str]
@@ -104,7 +104,7 @@ class PodRequirementsCache:
         key = pod.shape, workload_of(pod, self._snapshot.workloads)
         if key not in self._predicted:
             self._predicted[key] = predicted_shape(*key, self._snapshot, self._rules)
-        return pod._replace(shape=self._predicted[key])
+        return replace(pod, shape=self._predicted[key])
 
     def _pod_data_of(self, pod: Pod, volumes: tuple[Expressions, ...]) -> PodRequirements:
         defaults = self._default_spreads(pod)

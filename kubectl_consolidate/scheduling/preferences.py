@@ -1,12 +1,12 @@
 """A pod's node requirements, and how Karpenter gives up its preferences one at a time."""
 
-from dataclasses import replace
 from functools import lru_cache
 from typing import TypeVar
 
 from kubectl_consolidate.cluster.meta import Expressions
 from kubectl_consolidate.cluster.pods import PodShape, PodTerm, PreferredNodeTerm
 from kubectl_consolidate.scheduling.taints import TOLERATE_PREFERENCES
+from kubectl_consolidate.value import replace
 
 Term = TypeVar("Term", PodTerm, PreferredNodeTerm)
 

@@ -1,7 +1,6 @@
 """Quota admission: the API server refuses to create a pod that would take its namespace past a ResourceQuota."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from functools import lru_cache
 
 from kubectl_consolidate.cluster.meta import Ref, Resources
@@ -10,7 +9,7 @@ from kubectl_consolidate.cluster.selectors import Selector
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import ResourceQuota, resource_of
 from kubectl_consolidate.scheduling.resources import add, admitted_requests, total_of
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 _COMPUTE = ("cpu", "memory")
 
@@ -108,7 +107,7 @@ def _charge(pod: Pod, quota: ResourceQuota) -> Resources:
 @lru_cache(maxsize=4096)
 def _limits_of(shape: PodShape) -> Resources:
     """Limits add up over containers as requests do."""
-    containers = tuple(each._replace(requests=(), in_status=None) for each in shape.containers)
+    containers = tuple(replace(each, requests=(), in_status=None) for each in shape.containers)
     return admitted_requests(replace(shape, containers=containers, pod_requests=()))
 
 

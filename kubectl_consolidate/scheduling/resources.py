@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import lru_cache
 
 from kubectl_consolidate.cluster.meta import Ref, Resources
@@ -10,6 +9,7 @@ from kubectl_consolidate.cluster.pods import Container, Pod, PodShape
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.usage import VerticalAutoscaler
+from kubectl_consolidate.value import replace
 
 
 def add(total: dict[str, int], amounts: Resources, times: int = 1) -> None:
@@ -44,7 +44,7 @@ def admitted_requests(shape: PodShape) -> Resources:
 def scored_requests(shape: PodShape) -> tuple[int, int]:
     """The CPU and memory that kube-scheduler scores by. It has a default for each container without a request."""
     defaults = ("cpu", 100), ("memory", 200 * 2**20)
-    containers = tuple(each._replace(limits=defaults + each.limits) for each in shape.containers)
+    containers = tuple(replace(each, limits=defaults + each.limits) for each in shape.containers)
     requests = admitted_requests(replace(shape, containers=containers))
     return requests.get("cpu", 0), requests.get("memory", 0)
 
@@ -111,4 +111,4 @@ def _predicted(container: Container, vpas: Sequence[VerticalAutoscaler]) -> Cont
     }
     if not targets:
         return container
-    return container._replace(requests=tuple(sorted((dict(container.requests) | targets).items())), in_status=None)
+    return replace(container, requests=tuple(sorted((dict(container.requests) | targets).items())), in_status=None)

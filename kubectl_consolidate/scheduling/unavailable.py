@@ -1,6 +1,5 @@
 """What a new node could launch as if no offering were marked unavailable."""
 
-from dataclasses import replace
 from functools import lru_cache
 
 from kubectl_consolidate.catalog.aws.labels import ZONE_ID
@@ -11,6 +10,7 @@ from kubectl_consolidate.cluster.requirements import exactly
 from kubectl_consolidate.scheduling.bits import mask_of
 from kubectl_consolidate.scheduling.instance_types import TypeIndex, index_of
 from kubectl_consolidate.scheduling.new_nodes import NewNode
+from kubectl_consolidate.value import replace
 
 # A type's values for these follow from its available offerings, so the offerings are tested instead.
 _OFFERING_KEYS = (ZONE, ZONE_ID, CAPACITY_TYPE)
@@ -65,7 +65,7 @@ def marked_types(catalog: PoolCatalog) -> int:
 @lru_cache(maxsize=MOST_CATALOGS)
 def all_available(catalog: PoolCatalog) -> PoolCatalog:
     def available(offerings: tuple[Offering, ...]) -> tuple[Offering, ...]:
-        return tuple(each._replace(available=True) if each.marked_unavailable else each for each in offerings)
+        return tuple(replace(each, available=True) if each.marked_unavailable else each for each in offerings)
 
-    types = {name: each._replace(offerings=available(each.offerings)) for name, each in catalog.types.items()}
+    types = {name: replace(each, offerings=available(each.offerings)) for name, each in catalog.types.items()}
     return replace(catalog, types=types)

@@ -1,10 +1,9 @@
 """kubectl's connection flags. They are apart from `live/` so that parsing them imports no client."""
 
 import re
-from dataclasses import replace
 
 from kubectl_consolidate.errors import UsageError
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 
 class ConnectionFlags(Value):

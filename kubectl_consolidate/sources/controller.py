@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from difflib import get_close_matches
 
 from kubectl_consolidate.cluster.hosting import hosting_service
@@ -18,6 +17,7 @@ from kubectl_consolidate.findings.warnings.controller import (
     VersionTooNew,
     VersionTooOld,
 )
+from kubectl_consolidate.value import replace
 
 AWS_GATES = (
     "DRAEFA",

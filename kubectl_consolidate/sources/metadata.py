@@ -1,7 +1,6 @@
 """What a source gives besides objects."""
 
 from collections.abc import Mapping
-from dataclasses import field, replace
 from typing import Any
 
 from kubectl_consolidate.cluster.caveats import Caveat
@@ -17,7 +16,7 @@ from kubectl_consolidate.sources.files.missing import partial_dump_warnings
 from kubectl_consolidate.sources.files.mixed import refuse_mixed_dumps
 from kubectl_consolidate.sources.parse import Collector
 from kubectl_consolidate.sources.prices import Scrape
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 
 class SourceMetadata(Value):
@@ -27,7 +26,7 @@ class SourceMetadata(Value):
     lease: Ref | None = None
     scrape: Scrape | None = None
     catalog: Mapping[str, Any] | None = None  # as `pricing_to_json` gave it
-    unreadable: Mapping[str, str] = field(default_factory=dict)
+    unreadable: Mapping[str, str] = {}
     warnings: tuple[Caveat, ...] = ()
     recording: Recording | None = None
     log: ControllerLog | None = None

@@ -3,14 +3,13 @@
 import math
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
 from typing import Any
 
 from kubectl_consolidate.catalog.pricing_data import OfferingMetrics
 from kubectl_consolidate.cluster.labels import RESERVED
 from kubectl_consolidate.cluster.settings import ControllerCounters
 from kubectl_consolidate.sources.files.text import whole_text
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, asdict
 
 MAX_MIB = 128
 

@@ -1,7 +1,6 @@
 """Flags that correct the controller's settings. Each is read as the variable of the same name is."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from kubectl_consolidate.cluster.settings import flag_of
@@ -9,6 +8,7 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.errors import UsageError
 from kubectl_consolidate.findings.warnings.controller import SettingHidden, SettingInvalid
 from kubectl_consolidate.sources.parse.deployment import SETTINGS
+from kubectl_consolidate.value import replace
 
 
 def parse_setting_flags(given: Mapping[str, str]) -> dict[str, Any]:

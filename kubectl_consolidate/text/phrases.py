@@ -48,7 +48,7 @@ class Footnotes:
     has_estimate = False
 
 
-class Phrasing(Value):
+class Phrasing(Value, dict=True):
     now: float
     currency: str
     discount: float  # in percent, off on-demand prices

@@ -1,7 +1,5 @@
 """What stopping pods does to a workload, and the risk level that follows."""
 
-from dataclasses import replace
-
 import pytest
 
 from kubectl_consolidate.advice.prevention import pdb_that_prevents, prevention_of
@@ -15,6 +13,7 @@ from kubectl_consolidate.edits.requests import LowerRequest
 from kubectl_consolidate.edits.workloads import RemovePodDoNotDisrupt
 from kubectl_consolidate.playback.impact import Impact, Stoppage, added_by_change, impact_of
 from kubectl_consolidate.playback.replicas import WorkloadFacts
+from kubectl_consolidate.value import replace
 from tests.support import objects as o
 
 API = Ref("Deployment", "default", "api")

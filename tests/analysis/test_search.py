@@ -3,7 +3,6 @@
 import random
 import sys
 from collections import Counter
-from dataclasses import replace
 
 import pytest
 
@@ -14,6 +13,7 @@ from kubectl_consolidate.advice.risk import RiskLevel
 from kubectl_consolidate.advice.search import Search
 from kubectl_consolidate.analysis.plan.command import PlanRequest, analyze_plan
 from kubectl_consolidate.analysis.scenario import Scenario
+from kubectl_consolidate.value import replace
 from tests.support import objects as o
 from tests.support import situations as s
 from tests.support.catalogs import pricing_of

@@ -3,6 +3,7 @@
 import pytest
 
 from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.value import astuple
 from tests.support.catalogs import gauges, offering, resolve
 from tests.support.objects import ec2nodeclass, karpenter, managed_node, nodepool
 
@@ -31,7 +32,7 @@ def test_allocatable_with_default_settings(name, cpu, memory):
 
 def test_the_memory_account_says_where_the_memory_goes():
     account = resolved("r6g.4xlarge").memory
-    assert [amount // MIB for amount in account[:6]] == [131072, 64, 9826, 2829, 0, 100]
+    assert [amount // MIB for amount in astuple(account)[:6]] == [131072, 64, 9826, 2829, 0, 100]
     assert not account.discovered
 
 
@@ -48,7 +49,7 @@ def test_kubelet_reservations_replace_the_defaults_key_by_key():
     }
     tuned = resolved("m5.large", kubelet=kubelet)
     assert tuned.allocatable == {"cpu": 1830, "memory": 5853 * MIB, "pods": 29, "ephemeral-storage": 16 * GIB}
-    assert tuned.memory.nominal - sum(tuned.memory[1:6]) == tuned.allocatable["memory"]
+    assert tuned.memory.nominal - sum(astuple(tuned.memory)[1:6]) == tuned.allocatable["memory"]
 
 
 @pytest.mark.parametrize(

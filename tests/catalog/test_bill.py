@@ -7,6 +7,7 @@ from kubectl_consolidate.catalog.bill import Bill, Instance
 from kubectl_consolidate.catalog.commitments import Commitments, ReservedInstances, SavingsPlan
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.playback.ranges import money_range
+from kubectl_consolidate.value import asdict
 
 PLAN = SavingsPlan(10, 28, until=2e9)
 LARGE = Instance("m5.large", "us-east-1a", 0.096)
@@ -94,7 +95,7 @@ def test_a_range_at_list_price_does_not_depend_on_the_bill():
     prices = [Money.of(price) for price in (10, 11, 13, 12, 14)]
     billed = [price.billed_as(Money.of(20 - price.total)) for price in prices]
     both, plain = money_range(billed), money_range(prices)
-    assert [end.at_list_price for end in vars(both).values()] == list(vars(plain).values())
+    assert [end.at_list_price for end in asdict(both).values()] == list(asdict(plain).values())
     assert both.low.total < both.median.total == 8 < both.high.total
 
 

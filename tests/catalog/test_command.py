@@ -5,7 +5,6 @@ import os
 import shutil
 import sys
 import threading
-from dataclasses import astuple
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from urllib.parse import parse_qsl
@@ -16,6 +15,7 @@ from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.sources.aws.refresh import pricing_region
 from kubectl_consolidate.sources.catalog.cache import cache_path
 from kubectl_consolidate.sources.catalog.loading import load_pricing, pricing_to_json
+from kubectl_consolidate.value import astuple
 from tests.support.catalogs import gauges, offering, pricing_of, provided_by, resolve, warnings_of
 from tests.support.cli import run
 from tests.support.objects import (

@@ -1,12 +1,12 @@
 """Prices that no source gives: how they are estimated, marked, and allowed to decide."""
 
 import json
-from dataclasses import replace
 
 import pytest
 
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.playback.trials import TrialOutcome, Trials, compare
+from kubectl_consolidate.value import replace
 from tests.support import objects as o
 from tests.support.catalogs import offering, resolve
 from tests.support.cli import run

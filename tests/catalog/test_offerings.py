@@ -1,11 +1,10 @@
 """Where prices and availability come from, and what is said when they cannot be trusted."""
 
-from dataclasses import astuple, replace
-
 import pytest
 
 from kubectl_consolidate.catalog.pools import Catalogs
 from kubectl_consolidate.cluster.rules import rules_of
+from kubectl_consolidate.value import astuple, replace
 from tests.support.catalogs import catalogs_of, gauges, offering, pricing_of, resolve, warnings_of
 from tests.support.objects import ago, basics, condition, ec2nodeclass, karpenter, managed_node, nodepool, snapshot
 
@@ -29,12 +28,12 @@ def test_with_gauges_only_the_listed_types_exist():
 
 def test_a_gauge_of_zero_is_an_unknown_price():
     catalog = resolve(basics(), metrics=LARGE + gauges("c5.large", 0, available=False))
-    assert offering(catalog.types["c5.large"])[1:3] == (None, False)
+    assert astuple(offering(catalog.types["c5.large"]))[1:3] == (None, False)
 
 
 def test_a_zone_without_a_subnet_is_unavailable_but_still_priced():
     large = resolve(nodepool(), ec2nodeclass(zones=["us-east-1b"]), metrics=LARGE).types["m5.large"]
-    assert offering(large, zone="us-east-1a")[1:3] == (0.1, False)
+    assert astuple(offering(large, zone="us-east-1a"))[1:3] == (0.1, False)
     assert large.labels["topology.kubernetes.io/zone"] == ("us-east-1b",)
     assert large.labels["topology.k8s.aws/zone-id"] == ("use1-az1",)
 
@@ -52,9 +51,9 @@ def test_the_embedded_catalog_is_an_estimate_that_leaves_unknown_prices_availabl
     catalog = catalogs_of(cluster, pricing)["default"]
     assert astuple(pricing.source) == ("embedded", True, "USD", "us-east-1", "2026-02-27")
     assert not catalog.authoritative
-    assert offering(catalog.types["r6g.4xlarge"])[1:3] == (0.8064, True)
-    assert offering(catalog.types["r6g.4xlarge"], "spot")[1:3] == (0.28224, True)
-    assert offering(catalog.types["g7.2xlarge"])[1] is None
+    assert astuple(offering(catalog.types["r6g.4xlarge"]))[1:3] == (0.8064, True)
+    assert astuple(offering(catalog.types["r6g.4xlarge"], "spot"))[1:3] == (0.28224, True)
+    assert offering(catalog.types["g7.2xlarge"]).price is None
     assert all(each.price != 0 for instance_type in catalog.types.values() for each in instance_type.offerings)
 
 
@@ -65,7 +64,7 @@ def test_embedded_zones_are_matched_by_id():
 
 def test_a_running_node_is_priced_in_a_zone_that_lost_its_subnet():
     catalog = resolve(nodepool(), ec2nodeclass(zones=["us-east-1b"]), managed_node("a", "m5.large"))
-    assert offering(catalog.types["m5.large"])[1:3] == (0.096, False)
+    assert astuple(offering(catalog.types["m5.large"]))[1:3] == (0.096, False)
 
 
 def test_another_region_is_estimated_by_family():
@@ -75,7 +74,7 @@ def test_another_region_is_estimated_by_family():
 
 def test_a_region_that_we_know_nothing_of_has_no_prices():
     objects = in_region("cn-north-1", "cnn1-az1")
-    assert offering(resolve(objects).types["m5.large"], zone="cn-north-1a")[1:3] == (None, True)
+    assert astuple(offering(resolve(objects).types["m5.large"], zone="cn-north-1a"))[1:3] == (None, True)
     assert "no prices for cn-north-1" in warnings_of(objects)[0]
 
 

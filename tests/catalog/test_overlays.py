@@ -1,10 +1,9 @@
 """NodeOverlays."""
 
-from dataclasses import replace
-
 import pytest
 
 from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.value import astuple, replace
 from tests.support.catalogs import catalogs_of, gauges, offering, pricing_of, warnings_of
 from tests.support.objects import condition, ec2nodeclass, karpenter, node_overlay, nodepool, requirement, snapshot
 
@@ -99,7 +98,7 @@ def test_which_overlay_sets_a_resource(version, amount):
 def test_hugepages_come_out_of_memory():
     edited = large(node_overlay("o", capacity={"hugepages-2Mi": "1Gi"}))
     assert edited.allocatable["memory"] == large().allocatable["memory"] - 2**30
-    assert edited.memory.nominal - sum(edited.memory[1:6]) == edited.allocatable["memory"]
+    assert edited.memory.nominal - sum(astuple(edited.memory)[1:6]) == edited.allocatable["memory"]
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """EKS Auto Mode, KWOK, and catalogs from a file."""
 
 import json
-from dataclasses import astuple
 from pathlib import Path
 
 import pytest
@@ -9,6 +8,7 @@ import pytest
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.sources.catalog.loading import load_pricing, pricing_to_json
 from kubectl_consolidate.sources.prices import Scrape
+from kubectl_consolidate.value import astuple
 from tests.support.catalogs import catalogs_of, offering, pricing_of, provided_by, resolve, warnings_of
 from tests.support.objects import basics, managed_node, nodepool, requirement, resource, snapshot
 
@@ -34,7 +34,7 @@ def test_auto_mode_has_its_own_labels_and_limits():
     assert big.labels["eks.amazonaws.com/instance-category"] == ("m",)
     assert "eks.amazonaws.com/instance-category" in catalog.well_known
     assert (big.capacity["pods"], big.capacity["ephemeral-storage"]) == (110, 80 * GIB)
-    assert offering(big)[1:3] == (0.768, True)
+    assert astuple(offering(big))[1:3] == (0.768, True)
     assert not {"t3.small", "m6g.medium"} & set(catalog.types)
 
 
@@ -71,7 +71,7 @@ def test_kwoks_own_file_of_types_is_a_catalog(tmp_path):
     (tmp_path / "types.json").write_text(json.dumps([entry]))
     (large,) = resolve(KWOK, catalog=tmp_path / "types.json").types.values()
     assert large.allocatable == {"cpu": 1900, "memory": 8182 * MIB, "pods": 110}
-    assert offering(large, "spot", "z")[1:3] == (0.5, True)
+    assert astuple(offering(large, "spot", "z"))[1:3] == (0.5, True)
     assert large.labels["karpenter.kwok.sh/instance-size"] == ("large",)
 
 

@@ -5,6 +5,7 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.recording import MarkChange, Reset, WatchEvent
 from kubectl_consolidate.history.resets.tracker import MAX_WORKLOADS, ResetCounts, Tracker
 from kubectl_consolidate.sources.recording import feed, watched_object
+from kubectl_consolidate.value import replace
 from tests.support import objects as k
 from tests.support.churn import at, node, replica, told
 
@@ -94,7 +95,7 @@ def test_memory_does_not_grow_with_the_pods_that_have_come_and_gone():
 
     def churn(first, count):
         for n in range(first, first + count):
-            tracker.pod_deleted(pod._replace(name=f"pod-{n}", node_name=f"node-{n}"), k.NOW_SECONDS + n)
+            tracker.pod_deleted(replace(pod, name=f"pod-{n}", node_name=f"node-{n}"), k.NOW_SECONDS + n)
             list(tracker.settled(k.NOW_SECONDS + n))
             reset_counts.add(
                 WatchEvent(f"claim-{n}", "", "", Reset(n, "pod", "x", "bound", Ref("Job", "ci", f"job-{n}")))

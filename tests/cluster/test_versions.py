@@ -1,10 +1,10 @@
 """Each change between releases that can alter a verdict, on both sides of it. Releases are AWS image tags."""
 
 import re
-from dataclasses import fields
 from pathlib import Path
 
 import pytest
+from msgspec.structs import fields
 
 import kubectl_consolidate
 from kubectl_consolidate.cluster.rules import AwsRules, Rules

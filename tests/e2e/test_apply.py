@@ -1,12 +1,12 @@
 """What a manifest what-if applies is what `kubectl apply --dry-run=server` gives, in every field that is read."""
 
 import json
-from dataclasses import fields, is_dataclass
 
 import pytest
 
 from kubectl_consolidate.edits.manifests import objects_of
 from kubectl_consolidate.sources.manifests.reader import read_manifests
+from kubectl_consolidate.value import Value, asdict
 from tests.support import objects as o
 
 # Only a controller or the act of creation sets these.
@@ -16,8 +16,8 @@ JOB_LABELS = ("controller-uid", "job-name")
 
 
 def plain(value):
-    if is_dataclass(value):
-        return {each.name: plain(getattr(value, each.name)) for each in fields(value) if each.name not in NOT_APPLIED}
+    if isinstance(value, Value):
+        return {name: plain(each) for name, each in asdict(value).items() if name not in NOT_APPLIED}
     if isinstance(value, dict):
         return {key: each for key, each in value.items() if not key.endswith(JOB_LABELS)}
     return value

@@ -3,13 +3,13 @@
 import json
 import re
 from collections import defaultdict
-from dataclasses import replace
 from random import Random
 
 import pytest
 
 from kubectl_consolidate.disruption.cluster_view import ClusterView
 from kubectl_consolidate.scheduling.kube_scheduler.scheduler import KubeScheduler
+from kubectl_consolidate.value import replace
 from tests.support import objects as o
 from tests.support.apiserver import wait_until
 from tests.support.catalogs import pricing_of

@@ -1,6 +1,5 @@
 """An edit holds only its difference, so any two of them compose."""
 
-from dataclasses import astuple, replace
 from itertools import combinations
 
 import pytest
@@ -12,6 +11,7 @@ from kubectl_consolidate.edits import controller, nodes, pdbs, pools, quotas, re
 from kubectl_consolidate.edits.base import applied
 from kubectl_consolidate.edits.registry import EDIT_CLASSES
 from kubectl_consolidate.sources.parse import Collector
+from kubectl_consolidate.value import astuple, replace
 from tests.support import objects as o
 from tests.support import situations
 from tests.support.quotas import quota
@@ -74,7 +74,7 @@ EDITS = [
 def result_of(*edits):
     snapshot = applied(SNAPSHOT, *edits)
     # Pod shapes compare by identity, and the conditions of a NodeClaim are frozen once it is being deleted.
-    pods = [pod._replace(shape=astuple(pod.shape)) for pod in snapshot.pods]
+    pods = [replace(pod, shape=astuple(pod.shape)) for pod in snapshot.pods]
     claims = [replace(claim, conditions={}) if claim.deleted_at else claim for claim in snapshot.claims]
     templates = {ref: replace(each, template=astuple(each.template)) for ref, each in snapshot.workloads.items()}
     return replace(snapshot, pods=pods, claims=claims, workloads=templates)

@@ -1,7 +1,5 @@
 """ResourceQuotas: which new pods they refuse, and what is offered instead."""
 
-from dataclasses import replace
-
 import pytest
 
 from kubectl_consolidate.advice.wording import FixWriter
@@ -12,6 +10,7 @@ from kubectl_consolidate.edits.requests import LowerRequest
 from kubectl_consolidate.edits.workloads import RemovePodDoNotDisrupt
 from kubectl_consolidate.playback.impact import impact_of
 from kubectl_consolidate.playback.replicas import WorkloadFacts
+from kubectl_consolidate.value import replace
 from tests.edits.test_reconcile import BASICS, NODES, after, counts, strategy
 from tests.support import objects as o
 from tests.support import situations

@@ -1,7 +1,6 @@
 """Kubernetes' and Karpenter's reaction to changed objects."""
 
 import json
-from dataclasses import replace
 
 import pytest
 
@@ -9,6 +8,7 @@ from kubectl_consolidate.catalog.providers import provider_of
 from kubectl_consolidate.cluster.meta import Ref, is_true
 from kubectl_consolidate.edits.reconcile import reconcile_change
 from kubectl_consolidate.scheduling.resources import admitted_requests
+from kubectl_consolidate.value import replace
 from tests.support import objects as o
 from tests.support.catalogs import pricing_of
 from tests.support.cli import run

@@ -1,7 +1,5 @@
 """What a history from Prometheus allows, and what it warns of."""
 
-from dataclasses import replace
-
 import pytest
 
 from kubectl_consolidate.advice.requests import Overuse, overuses
@@ -10,6 +8,7 @@ from kubectl_consolidate.cluster.usage import UsageHistory
 from kubectl_consolidate.edits.request_floors import lowest_request
 from kubectl_consolidate.edits.requests import LowerRequest
 from kubectl_consolidate.sources.parse import Collector
+from kubectl_consolidate.value import replace
 from tests.support import objects as o
 from tests.support.usage import pod_metrics
 

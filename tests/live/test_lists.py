@@ -4,7 +4,6 @@ import io
 import subprocess
 import sys
 import time
-from dataclasses import astuple, replace
 
 import pytest
 
@@ -14,6 +13,7 @@ from kubectl_consolidate.sources.connection import ConnectionFlags
 from kubectl_consolidate.sources.live import api, jobs, reader, resources
 from kubectl_consolidate.sources.live.failures import Expired
 from kubectl_consolidate.sources.parse.kinds import KINDS
+from kubectl_consolidate.value import astuple, replace
 from tests.support import objects as o
 from tests.support import usage
 from tests.support.cli import run

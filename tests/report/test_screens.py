@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-from dataclasses import replace
 from html.parser import HTMLParser
 
 import pytest
@@ -13,6 +12,7 @@ from kubectl_consolidate.analysis.why.command import WhyRequest, analyze_why
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.terminal import Screen
 from kubectl_consolidate.report.why.table import show_table
+from kubectl_consolidate.value import replace
 from tests.support import objects as o
 from tests.support import situations as s
 from tests.support.catalogs import pricing_of

@@ -1,12 +1,12 @@
 """Where kube-scheduler binds a pod. `tests/e2e/test_scheduler_scores.py` compares the scores with a real one's."""
 
-from dataclasses import replace
 from random import Random
 
 import pytest
 
 from kubectl_consolidate.disruption.cluster_view import ClusterView
 from kubectl_consolidate.scheduling.kube_scheduler.scheduler import KubeScheduler, sample_size
+from kubectl_consolidate.value import replace
 from tests.support import objects as o
 from tests.support.catalogs import pricing_of
 from tests.support.placement import generated_nodes, generated_workloads

@@ -4,7 +4,6 @@ import gzip
 import io
 import json
 import re
-from dataclasses import replace
 
 import pytest
 import yaml
@@ -17,6 +16,7 @@ from kubectl_consolidate.sources.files import text as files_text
 from kubectl_consolidate.sources.files.pod_batches import decode_objects
 from kubectl_consolidate.sources.files.reader import read_files
 from kubectl_consolidate.sources.parse import Collector
+from kubectl_consolidate.value import replace
 from tests.support import logs
 from tests.support import objects as o
 from tests.support.every_field import churn_record, every_field

@@ -3,7 +3,6 @@
 import copy
 import itertools
 import re
-from dataclasses import replace
 
 import pytest
 
@@ -18,6 +17,7 @@ from kubectl_consolidate.sources.parse import Collector
 from kubectl_consolidate.sources.parse.fields import FIELDS
 from kubectl_consolidate.sources.parse.kinds import KINDS, family_of
 from kubectl_consolidate.sources.parse.schema import project
+from kubectl_consolidate.value import replace
 from tests.support import objects as o
 from tests.support.every_field import NAMESPACE, NODE, busy_pod, every_field
 from tests.support.objects import NOW_SECONDS, ago, snapshot

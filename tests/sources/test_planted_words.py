@@ -6,10 +6,10 @@ The objects are built from the field tables, so a field that is added there is c
 import ast
 import json
 import re
-from dataclasses import fields as fields_of_class
 from pathlib import Path
 
 import pytest
+from msgspec import structs
 
 import kubectl_consolidate
 from kubectl_consolidate.cluster.settings import Settings
@@ -89,7 +89,7 @@ def test_no_field_of_any_kind_keeps_the_word(word):
 @pytest.mark.parametrize("word", PLANTS)
 def test_no_part_of_the_header_keeps_the_word(word):
     samples = {str: word, int: 1, bool: True, tuple[str, ...]: (word,)}
-    warnings = [kind(*(samples[field.type] for field in fields_of_class(kind))) for kind in STORED_TYPES.values()]
+    warnings = [kind(*(samples[field.type] for field in structs.fields(kind))) for kind in STORED_TYPES.values()]
     saved = SourceMetadata(
         captured_at=o.NOW_SECONDS,
         context=word,

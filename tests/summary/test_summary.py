@@ -3,12 +3,12 @@
 import json
 import os
 import signal
-from dataclasses import replace
 
 import pytest
 
 from kubectl_consolidate.cli import several_clusters
 from kubectl_consolidate.text.units import money
+from kubectl_consolidate.value import replace
 from tests.report.test_schema import check
 from tests.summary.clusters import CLUSTERS, HOSTILE, gauges, save, summary
 from tests.support import objects as o

@@ -1,11 +1,10 @@
 """The traces that pods leave behind, and the histories read from them. The node is called "a" unless told otherwise."""
 
-from dataclasses import replace
-
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.state import join_nodes
 from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.history.resets.history import Histories
+from kubectl_consolidate.value import replace
 from tests.support import objects as k
 
 

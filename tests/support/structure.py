@@ -29,7 +29,7 @@ PURE_IMPORTS = {
     *(PACKAGE, "__future__", "abc", "base64", "bisect", "collections", "contextlib", "copy", "cronsim", "dataclasses"),
     *("datetime", "decimal", "difflib", "enum", "fractions", "functools", "graphlib", "hashlib", "heapq", "itertools"),
     *("json", "math", "operator", "random", "re", "shlex", "statistics", "string", "textwrap", "types", "typing"),
-    *("contextvars", "fnmatch", "zoneinfo"),
+    *("contextvars", "fnmatch", "msgspec", "zoneinfo"),
 }
 IMPURE_BUILTINS = {"open", "print", "input", "breakpoint", "exec", "eval", "exit", "quit", "__import__"}
 CLOCKS = {"datetime.datetime.now", "datetime.datetime.utcnow", "datetime.datetime.today", "datetime.date.today"}

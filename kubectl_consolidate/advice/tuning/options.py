@@ -1,7 +1,6 @@
 """The options that each NodePool has. They are guesses until they are played."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from math import inf
 from typing import Literal
 
@@ -23,7 +22,7 @@ from kubectl_consolidate.edits.controller import EnableFeatureGate
 from kubectl_consolidate.edits.pools import MODEST_TIMER, RaiseBudgets, RaiseLimits, SetConsolidateAfter, SetPolicy
 from kubectl_consolidate.edits.requirements import AllowValues
 from kubectl_consolidate.edits.tuning import DisruptOneAtATime, RetirePool
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 OptionName = Literal[
     "spot", "arm64", "generations", "families", "sizes", "merge", "consolidate-after", "policy", "budget", "requests"

@@ -1,7 +1,6 @@
 """The instance types that a NodePool allows, and the widenings that would admit others like them."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import replace
 from math import inf
 
 from kubectl_consolidate.catalog.model import InstanceType, PoolCatalog
@@ -10,6 +9,7 @@ from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.cluster.requirements import ANYTHING, as_integer, from_expressions
 from kubectl_consolidate.edits.requirements import AllowValues
 from kubectl_consolidate.edits.tuning import AllowTypes
+from kubectl_consolidate.value import replace
 
 # What a label says of a type, by the label's name without its domain, on AWS and on Azure.
 _TRAITS = {

@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from statistics import median_low
 from typing import Literal
@@ -25,7 +24,7 @@ from kubectl_consolidate.playback.ranges import Range, is_beyond_chance
 from kubectl_consolidate.playback.replicas import WorkloadFacts
 from kubectl_consolidate.progress import Progress
 from kubectl_consolidate.text.units import plural
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 # The work that may be spent by the end of each part, as a multiple of the search's own limit.
 _BY_ESTIMATES, _BY_REPLAYS, _BY_THE_END = 1.0, 1.15, 1.4

@@ -1,7 +1,6 @@
 """`diff`: the harms and gains between two clusters, and what each settles at."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import field, replace
 from math import inf
 
 from kubectl_consolidate.analysis.diff.cost_split import CostSplit, split_cost
@@ -70,7 +69,7 @@ from kubectl_consolidate.playback.trials import (
 from kubectl_consolidate.progress import Progress, no_progress
 from kubectl_consolidate.text.phrases import listed
 from kubectl_consolidate.text.units import HOURS_PER_MONTH
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 
 class DiffRequest(Value):
@@ -112,7 +111,7 @@ class DiffReport(Value):
     rule_changes: Sequence[RuleChange]
     warnings: Sequence[Caveat] = ()
     # Only for a what-if.
-    objects: Mapping[Ref, Accounted] = field(default_factory=dict)
+    objects: Mapping[Ref, Accounted] = {}
     impact: Sequence[Impact] = ()
     restarts: int = 0  # by the workloads' own rollouts
     evictions: Range[int] | None = None  # more than without the change

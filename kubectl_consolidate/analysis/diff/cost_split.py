@@ -1,7 +1,6 @@
 """Why the cost differs between two moments: the workloads, the prices, or how the pods are packed."""
 
 from collections import Counter, defaultdict
-from dataclasses import replace
 
 from kubectl_consolidate.analysis.diff.side import Side
 from kubectl_consolidate.catalog.money import Money, known_sum
@@ -9,7 +8,7 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.scheduling.resources import admitted_requests
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 # A core costs about as much as this much memory, in AWS's list prices.
 _BYTES_PER_CORE = 9 * 2**30

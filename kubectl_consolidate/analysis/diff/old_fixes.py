@@ -1,7 +1,6 @@
 """Which of the fixes that `plan` gave for the old cluster the new one has."""
 
 from collections.abc import Collection
-from dataclasses import replace
 from typing import Literal
 
 from kubectl_consolidate.advice.found import SearchRequest
@@ -20,7 +19,7 @@ from kubectl_consolidate.edits.quotas import RaiseQuota
 from kubectl_consolidate.edits.reconcile.templates import template_changed
 from kubectl_consolidate.edits.workloads import AddReplica
 from kubectl_consolidate.progress import Progress
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 # In the order in which the changes of one fix decide its status.
 Status = Literal["open", "gone", "otherwise", "made"]

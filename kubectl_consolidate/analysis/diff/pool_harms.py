@@ -1,7 +1,6 @@
 """The harms of a NodePool's new settings, which need no pod to show them."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from math import inf
 
 from kubectl_consolidate.analysis.diff.side import Side
@@ -15,6 +14,7 @@ from kubectl_consolidate.scheduling.limits import Limits
 from kubectl_consolidate.scheduling.refusals import LimitRefusal
 from kubectl_consolidate.scheduling.templates import NodeClaimTemplate
 from kubectl_consolidate.text.units import go_duration
+from kubectl_consolidate.value import replace
 
 _DAY = 86400.0
 _AUTO_MODE_LIFETIME = 21 * _DAY

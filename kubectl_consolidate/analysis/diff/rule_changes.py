@@ -1,12 +1,11 @@
 """The rules that differ between two releases or sets of feature gates, and the nodes whose verdict each decides."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, asdict, replace
 
 _Path = tuple[str, ...]
 
@@ -49,9 +48,9 @@ def rule_changes(old: Rules, engine: Engine) -> list[RuleChange]:
 
 
 def _differences(old: Any, new: Any, path: _Path = ()) -> Iterator[tuple[_Path, object, object]]:
-    if is_dataclass(old) and type(old) is type(new):
-        for field in fields(new):
-            yield from _differences(getattr(old, field.name), getattr(new, field.name), (*path, field.name))
+    if isinstance(old, Value) and type(old) is type(new):
+        for name, value in asdict(old).items():
+            yield from _differences(value, getattr(new, name), (*path, name))
     elif old != new:
         yield path, old, new
 

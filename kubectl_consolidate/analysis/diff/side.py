@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 from math import inf
 
@@ -50,6 +49,7 @@ from kubectl_consolidate.playback.start import snapshot_of
 from kubectl_consolidate.scheduling.simulation import Failure, SimulationOptions
 from kubectl_consolidate.scheduling.templates import NodeClaimTemplate
 from kubectl_consolidate.scheduling.unmodelled import lacks_every_type
+from kubectl_consolidate.value import replace
 
 EffectKey = tuple[str, Ref | None]
 

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Container, Iterator, Sequence
-from dataclasses import replace
 
 from kubectl_consolidate.analysis.scenario import Change
 from kubectl_consolidate.cluster.labels import NODE_POOL
@@ -24,6 +23,7 @@ from kubectl_consolidate.findings.effects import Effect
 from kubectl_consolidate.playback.impact import Impact, added_by_change
 from kubectl_consolidate.playback.trials import Trials
 from kubectl_consolidate.scheduling.quotas import QuotaLedger, QuotaRefusal, missing_replicas
+from kubectl_consolidate.value import replace
 
 
 def harms_of_applying(change: Change, baseline: Snapshot) -> Iterator[Effect]:

@@ -1,7 +1,6 @@
 """`history`: the removals that were asked about, and what they come to."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from math import inf
 
 from kubectl_consolidate.advice.calming import Calming, MoveFigures, calming_for
@@ -23,7 +22,7 @@ from kubectl_consolidate.history.moves import Move
 from kubectl_consolidate.history.record import Coverage, KarpenterRecord, coverage_of
 from kubectl_consolidate.history.removals import Removal
 from kubectl_consolidate.history.surprises import budget_surprises, surprises_of
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 # In a list, only the newest removals are searched for a budget that seems not to have held.
 _BUDGETS_CHECKED = 10

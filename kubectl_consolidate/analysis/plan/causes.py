@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from kubectl_consolidate.analysis.why.reports import NodeReport
@@ -14,7 +13,7 @@ from kubectl_consolidate.findings.decisions import NeedsMultipleNodes, NoCheaper
 from kubectl_consolidate.findings.simulation import RefusedPod, SimulationSummary
 from kubectl_consolidate.findings.stalls import ClusterNotSynced
 from kubectl_consolidate.scheduling.refusals import LabelRefusal, LimitRefusal, Refusal, TooBigRefusal
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 # A node is full if its pods request this share of its cpu or memory.
 _FULL = 0.7

@@ -1,7 +1,6 @@
 """`plan`: run Karpenter's loop, explain the nodes that it leaves, and look for what would free them."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 
 from kubectl_consolidate.advice.candidates import candidate_changes
 from kubectl_consolidate.advice.found import SearchRequest
@@ -25,7 +24,7 @@ from kubectl_consolidate.playback.plan import DEFAULT_HORIZON, Planner
 from kubectl_consolidate.playback.start import snapshot_of
 from kubectl_consolidate.playback.trials import TrialMap, Trials, compare, default_trials, run_trials
 from kubectl_consolidate.progress import Progress, no_progress
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 
 class PlanRequest(Value):

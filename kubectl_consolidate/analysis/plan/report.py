@@ -70,7 +70,7 @@ class Total(Value):
     unpriced: int
 
 
-class PlanReport(Value):
+class PlanReport(Value, dict=True):
     snapshot: Snapshot
     engine: Engine  # of the cluster before the plan
     plan: Plan

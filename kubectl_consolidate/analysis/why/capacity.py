@@ -1,7 +1,6 @@
 """Finds the cheaper offerings that a node does not get: those that are unavailable, or dearer in some zone."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import lru_cache
 
 from kubectl_consolidate.catalog.model import InstanceType, Offering, PoolCatalog
@@ -27,6 +26,7 @@ from kubectl_consolidate.findings.decisions import (
 from kubectl_consolidate.scheduling.bits import members
 from kubectl_consolidate.scheduling.new_nodes import NewNode
 from kubectl_consolidate.scheduling.unavailable import UnavailableOptions, all_available, marked_types
+from kubectl_consolidate.value import replace
 
 
 def cheaper_offerings(engine: Engine, candidate: Candidate, node: NewNode) -> Iterator[CheaperOffering]:

@@ -1,7 +1,6 @@
 """Which nodes Karpenter is about to drain by itself, and which workloads that would harm."""
 
 from collections.abc import Container
-from dataclasses import replace
 from functools import cached_property
 from typing import Literal
 
@@ -17,6 +16,7 @@ from kubectl_consolidate.findings.informing import MoveHarmsWorkload
 from kubectl_consolidate.findings.outranking import Drifted, Expiring
 from kubectl_consolidate.playback.impact import Impact, StopCause, Stoppage, impact_of
 from kubectl_consolidate.playback.plan import DEFAULT_HORIZON
+from kubectl_consolidate.value import replace
 
 # Why a node is to go, the soonest first.
 Departing = Literal["draining", "next", "drifted", "unhealthy", "consolidatable", "waiting", "expiring"]

@@ -1,7 +1,6 @@
 """`why`: an answer for each selected node."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, TypeVar
 
@@ -21,7 +20,7 @@ from kubectl_consolidate.cluster.selectors import Selector
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.progress import Progress, no_progress
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 if TYPE_CHECKING:
     from kubectl_consolidate.playback.trials import TrialMap
@@ -45,7 +44,7 @@ class WhyRequest(Value):
     node_map: "TrialMap | None" = None
 
 
-class WhyReport(Value):
+class WhyReport(Value, dict=True):
     engine: Engine
     rater: RiskRater  # it remembers the fixes that it has rated for the answers
     count: int

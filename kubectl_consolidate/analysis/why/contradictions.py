@@ -18,7 +18,7 @@ from kubectl_consolidate.findings.lifecycle import Deleting
 from kubectl_consolidate.history.events import NodeEvents
 from kubectl_consolidate.history.resets.history import Histories
 from kubectl_consolidate.scheduling.resources import requests_of
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 Agreement = Literal["agrees", "outdated", "disagrees", "not-comparable"]
 
@@ -55,7 +55,7 @@ def _not_empty(engine: Engine, state: NodeState, removal: Deleting) -> Iterator[
         return
     # The pods that the drain has evicted were still running when it began.
     running = [
-        pod._replace(deleted_at=None)
+        replace(pod, deleted_at=None)
         for pod in state.pods
         if pod.deleted_at is None or pod.deleted_at - pod.grace_seconds >= removal.started_at
     ]

@@ -1,13 +1,11 @@
 """What the record says about a node that is gone or going."""
 
-from dataclasses import replace
-
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.findings.lifecycle import Deleting, Gone, Successor
 from kubectl_consolidate.history.record import KarpenterRecord
 from kubectl_consolidate.history.removals import Removal
 from kubectl_consolidate.history.surprises import surprises_of
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 _CAUSES = {"Interrupted": "interrupted", "Unknown": "unknown"}
 

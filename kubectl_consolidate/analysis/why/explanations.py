@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 
 from kubectl_consolidate.analysis.why.capacity import cheaper_offerings
 from kubectl_consolidate.cluster.hosting import hosting_service
@@ -37,6 +36,7 @@ from kubectl_consolidate.scheduling.new_nodes import NewNode
 from kubectl_consolidate.scheduling.pod_requirements import QueuedPod
 from kubectl_consolidate.scheduling.refusals import Refusal
 from kubectl_consolidate.scheduling.simulation import Simulation, SimulationOptions
+from kubectl_consolidate.value import replace
 
 _MOST_LISTED = 10
 _MOST_TIE_BREAKS = 3

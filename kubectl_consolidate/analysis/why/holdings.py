@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import get_args
 
 from kubectl_consolidate.advice.offers import Cause
@@ -17,7 +16,7 @@ from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.findings.decisions import PodsUnschedulable
 from kubectl_consolidate.findings.informing import MoveHarmsWorkload
 from kubectl_consolidate.findings.node_blockers import Nominated
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 # Carrying a fix out in a simulation is slow, so it is done only for the holds that lead the screen.
 _HOLDS_SIMULATED = 2

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 
@@ -47,6 +46,7 @@ from kubectl_consolidate.findings.outranking import (
 from kubectl_consolidate.history.record import KarpenterRecord
 from kubectl_consolidate.scheduling.simulation import SimulationOptions
 from kubectl_consolidate.scheduling.templates import is_static
+from kubectl_consolidate.value import replace
 
 _HOUR, _DAY = 3600, 86400
 

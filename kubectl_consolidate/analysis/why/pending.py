@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 
 from kubectl_consolidate.advice.admitting import Admitter
@@ -32,7 +31,7 @@ from kubectl_consolidate.scheduling.pod_requirements import PodRequirements
 from kubectl_consolidate.scheduling.refusals import LimitRefusal, Refusal
 from kubectl_consolidate.scheduling.templates import NodeClaimTemplate, is_eligible, is_static
 from kubectl_consolidate.scheduling.unmodelled import lacks_every_type
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 _VOLUME_KINDS = ("PersistentVolumeClaim", "PersistentVolume", "StorageClass")
 # How far a NodePool is from taking a pod. A cause that is not listed is checked late, so the pod has passed the others.
@@ -190,7 +189,7 @@ class _Explainer:
 
     def _distance(self, pod: Pod, template: NodeClaimTemplate, refusal: Refusal) -> int:
         if refusal.cause == "taint":
-            tolerant = pod._replace(shape=replace(pod.shape, tolerations=(Toleration(operator="Exists"),)))
+            tolerant = replace(pod, shape=replace(pod.shape, tolerations=(Toleration(operator="Exists"),)))
             if self._after.without_limits([tolerant], template.pool.name).replacements:
                 return _ONLY_A_TAINT
         if refusal.cause == "label" and not any(each.key == refusal.subject for each in template.pool.requirements):

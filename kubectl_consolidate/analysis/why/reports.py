@@ -1,7 +1,6 @@
 """One node's whole answer: the verdict, every cause, the fixes and what they save."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from kubectl_consolidate.advice.named_node import FixRanker
 from kubectl_consolidate.advice.near_misses import NearMiss, near_misses
@@ -47,6 +46,7 @@ from kubectl_consolidate.history.resets.forecast import Forecast
 from kubectl_consolidate.history.resets.history import Histories
 from kubectl_consolidate.scheduling.resources import requested_on
 from kubectl_consolidate.scheduling.simulation import SimulationOptions
+from kubectl_consolidate.value import replace
 
 
 class NodeReport(ExplainedNode, kw_only=True):

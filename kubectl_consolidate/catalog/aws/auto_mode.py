@@ -7,6 +7,7 @@ from kubectl_consolidate.catalog.aws.node_class import BOTTLEROCKET, Sizing
 from kubectl_consolidate.catalog.aws.observed import Sample
 from kubectl_consolidate.catalog.model import InstanceType
 from kubectl_consolidate.cluster.quantities import MIB, parse_quantity
+from kubectl_consolidate.value import replace
 
 FEE_SHARE = 0.12  # of the on-demand price, however the node is bought
 _MOST_PODS = 110
@@ -65,8 +66,9 @@ def _corrected(estimate: InstanceType, error: Mapping[str, int]) -> InstanceType
     allocatable = {name: amount + error.get(name, 0) for name, amount in estimate.allocatable.items()}
     allocatable["pods"] = min(allocatable["pods"], _MOST_PODS)
     account = estimate.memory
-    return estimate._replace(
+    return replace(
+        estimate,
         capacity={**estimate.capacity, "pods": allocatable["pods"]},
         allocatable=allocatable,
-        memory=account and account._replace(system_reserved=account.system_reserved - error.get("memory", 0)),
+        memory=account and replace(account, system_reserved=account.system_reserved - error.get("memory", 0)),
     )

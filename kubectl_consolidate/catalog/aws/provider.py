@@ -1,7 +1,6 @@
 """The AWS provider and EKS Auto Mode, which draw on the same EC2 instance types."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, ClassVar
 
 from kubectl_consolidate.catalog.aws import selectors
@@ -24,6 +23,7 @@ from kubectl_consolidate.cluster.nodes import NodeClaim, NodeClass, NodeClassRef
 from kubectl_consolidate.cluster.requirements import conflict, from_expressions, from_labels
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.value import replace
 
 # In every release, EC2NodeClass.Hash covers the AMI family and each field of the spec but these. A selector drifts a
 # node only if it no longer finds what the node was launched with.

@@ -2,7 +2,6 @@
 
 import json
 from collections import defaultdict
-from dataclasses import replace
 from functools import cached_property
 
 from kubectl_consolidate.catalog.aws import node_class as classes
@@ -31,7 +30,7 @@ from kubectl_consolidate.cluster.rules import AwsRules, Rules
 from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.errors import ConsolidateError
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 _NO_SUBNETS = PoolCatalog({}, failure="no-subnets")
 
@@ -212,7 +211,7 @@ def _images_key(node_class: NodeClass) -> str:
 def _from_sample(name: str, sample: Sample, computed: InstanceType | None, offered: OfferedTypes) -> InstanceType:
     capacity, allocatable = dict(sample.capacity), dict(sample.allocatable)
     if computed:
-        return computed._replace(capacity=capacity, allocatable=allocatable, memory=None)
+        return replace(computed, capacity=capacity, allocatable=allocatable, memory=None)
     offerings = offered.offerings_without_spec(name)
     labels = offered.labeller.labels_from_claim(dict(sample.labels))
     labels.update(offered.offering_labels(offerings, tuple(sorted({each.key.capacity_type for each in offerings}))))

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import field
 from typing import Any, Literal, NamedTuple
 
 from kubectl_consolidate.catalog.pricing_data import Region
@@ -74,8 +73,8 @@ class Ec2Region(Region):
     on_demand: Mapping[str, float]
     spot: Mapping[str, Mapping[str, float]]  # by type, then zone
     source: Literal["embedded", "aws-public", "aws-api"] = "embedded"
-    lowest_spot: Mapping[str, float] = field(default_factory=dict)  # by type, where the zones' prices are not known
-    prices_elsewhere: Mapping[str, float] = field(default_factory=dict)  # on-demand, to estimate missing ones from
+    lowest_spot: Mapping[str, float] = {}  # by type, where the zones' prices are not known
+    prices_elsewhere: Mapping[str, float] = {}  # on-demand, to estimate missing ones from
 
 
 def region_of_zone(zone: str) -> str:

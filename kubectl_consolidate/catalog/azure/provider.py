@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Any, ClassVar
 
 from kubectl_consolidate.catalog.azure.instance_types import (
@@ -30,6 +29,7 @@ from kubectl_consolidate.cluster.meta import is_true
 from kubectl_consolidate.cluster.nodes import NodeClaim, NodeClass, NodePool
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.value import replace
 
 _DEFAULTS = {"imageFamily": "Ubuntu", "osDiskSizeGB": 128, "maxPods": None}
 _PODS_WITH_OVERLAY = 250

@@ -1,7 +1,6 @@
 """How Kubernetes and Karpenter react to a change. An edit changes only what its command does; the rest happens here."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from random import Random
 
 from kubectl_consolidate.catalog.pricing_data import PricingData
@@ -15,7 +14,7 @@ from kubectl_consolidate.edits.reconcile.pdb_status import pdbs_after
 from kubectl_consolidate.edits.reconcile.placement import Placement, PodOverQuota
 from kubectl_consolidate.edits.reconcile.rollouts import roll_out
 from kubectl_consolidate.playback.impact import Stoppage
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 
 class Reconciled(Value):

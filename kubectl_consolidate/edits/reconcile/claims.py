@@ -1,7 +1,6 @@
 """What Karpenter writes on NodeClaims when their NodePool or node class changes: Drifted and Consolidatable."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from kubectl_consolidate.catalog.provider import Drift
 from kubectl_consolidate.catalog.providers import provider_of
@@ -11,6 +10,7 @@ from kubectl_consolidate.cluster.meta import Condition, is_true
 from kubectl_consolidate.cluster.nodes import NodeClaim, NodePool
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.timers import recompute_consolidatable
+from kubectl_consolidate.value import replace
 
 
 def claims_after(before: Snapshot, edited: Snapshot) -> tuple[NodeClaim, ...]:

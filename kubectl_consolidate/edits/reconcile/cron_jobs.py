@@ -1,6 +1,5 @@
 """Where the runs of a new or changed CronJob will land, so that the churn forecast can count its schedule."""
 
-from dataclasses import replace
 from random import Random
 
 from kubectl_consolidate.catalog.pricing_data import PricingData
@@ -9,6 +8,7 @@ from kubectl_consolidate.cluster.workloads import Workload
 from kubectl_consolidate.disruption.cluster_view import ClusterView
 from kubectl_consolidate.edits.reconcile.templates import pod_from
 from kubectl_consolidate.scheduling.kube_scheduler.scheduler import KubeScheduler
+from kubectl_consolidate.value import replace
 
 
 def with_runs_expected(before: Snapshot, after: Snapshot, pricing: PricingData, random: Random) -> Snapshot:
@@ -21,7 +21,7 @@ def with_runs_expected(before: Snapshot, after: Snapshot, pricing: PricingData, 
         return after
     scheduler = KubeScheduler(ClusterView(after, pricing).index, after, random)
     runs = {
-        each.ref: pod_from(each, each, None, after.now)._replace(name=f"{each.ref.name}-next")
+        each.ref: replace(pod_from(each, each, None, after.now), name=f"{each.ref.name}-next")
         for each in changed
         if not _past_runs_tell(each, before, scheduler)
     }

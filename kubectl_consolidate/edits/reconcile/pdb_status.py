@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.owners import workload_of
@@ -11,6 +10,7 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Pdb
 from kubectl_consolidate.disruption.pdbs import must_stay, uncounted_pods
 from kubectl_consolidate.scheduling.pod_sets import SelectorIndex
+from kubectl_consolidate.value import replace
 
 
 def pdbs_after(before: Snapshot, after: Snapshot, changed_pods: Sequence[Pod]) -> tuple[Pdb, ...]:

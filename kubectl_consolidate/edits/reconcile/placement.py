@@ -1,6 +1,5 @@
 """Starting and stopping pods: kube-scheduler binds them, and Karpenter buys nodes for those that fit nowhere."""
 
-from dataclasses import replace
 from functools import cached_property
 from random import Random
 
@@ -19,7 +18,7 @@ from kubectl_consolidate.scheduling.kube_scheduler.scheduler import KubeSchedule
 from kubectl_consolidate.scheduling.node_index import ExistingNode
 from kubectl_consolidate.scheduling.pending import pending_pods
 from kubectl_consolidate.scheduling.quotas import QuotaLedger, QuotaRefusal
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 
 class PodOverQuota(Value):
@@ -129,7 +128,7 @@ class Placement:
         self._ledger.release(victim)
         if victim.owners:
             self._preempted.add(victim.key)
-            self.create(victim._replace(node_name=""))
+            self.create(replace(victim, node_name=""))
 
     def stop(self, pod: Pod) -> None:
         if pod.key in self._preempted:
@@ -181,12 +180,12 @@ class Placement:
         number = max((claim.planned for claim in self._snapshot.claims), default=0) + len(self._launched) + 1
         claim = claim_for(replacement, replacement.launched, number, rules, now)
         node = boot(index, claim, replacement.node.template.pool, now)
-        self._started.update((pod.key, pod._replace(ready="True")) for pod in node.state.pods)
+        self._started.update((pod.key, replace(pod, ready="True")) for pod in node.state.pods)
         self._launched.append(node)
         return node
 
     def _note_bind(self, pod: Pod, node: ExistingNode) -> None:
-        self._started[pod.key] = pod._replace(node_name=node.state.name)
+        self._started[pod.key] = replace(pod, node_name=node.state.name)
         self._restart_timer(pod, node)
 
     def _restart_timer(self, pod: Pod, node: ExistingNode) -> None:
@@ -216,6 +215,6 @@ class Placement:
 
 
 def _unschedulable(pod: Pod) -> Pod:
-    return pod._replace(
-        phase="Pending", unschedulable=True, ready="", waiting_reason="", scheduled_at=None, started_at=None
+    return replace(
+        pod, phase="Pending", unschedulable=True, ready="", waiting_reason="", scheduled_at=None, started_at=None
     )

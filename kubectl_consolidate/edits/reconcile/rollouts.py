@@ -2,7 +2,6 @@
 
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import count
 from random import Random
 
@@ -19,6 +18,7 @@ from kubectl_consolidate.edits.reconcile.templates import (
     template_changed,
 )
 from kubectl_consolidate.scheduling.quotas import missing_replicas
+from kubectl_consolidate.value import replace
 
 # The DaemonSet controller adds these to each of its pods.
 _DAEMON_TOLERATIONS = tuple(
@@ -76,7 +76,7 @@ class Rollout:
             names = (f"{stem}-new{number}" for number in count(len(self._created) + 1))
             name = next(each for each in names if each not in self._names)
         self._names.add(name)
-        return model._replace(name=name, uid=name)
+        return replace(model, name=name, uid=name)
 
     def _create(self, pod: Pod) -> None:
         self._created.append(pod)
@@ -94,10 +94,10 @@ def _like(model: Pod, predecessor: Pod | None) -> Pod:
     """A successor has the same volumes. And nothing says that a restart cures a pod that keeps failing."""
     if predecessor is None:
         return model
-    model = model._replace(claims=predecessor.claims)
+    model = replace(model, claims=predecessor.claims)
     if predecessor.ready == "True" or predecessor.waiting_reason in ("", "ContainerCreating"):
         return model
-    return model._replace(ready=predecessor.ready, waiting_reason=predecessor.waiting_reason)
+    return replace(model, ready=predecessor.ready, waiting_reason=predecessor.waiting_reason)
 
 
 def _in_order_of_deletion(pods: Sequence[Pod], random: Random) -> list[Pod]:
@@ -183,7 +183,7 @@ class _StatefulSetRollout(Rollout):
         while len(pods) > self._wanted:
             self._stop(pods.pop())
         # A new ordinal gets new volumes, which tie it to no zone yet.
-        model = self._model(self._new)._replace(claims=())
+        model = replace(self._model(self._new), claims=())
         taken = set(map(_ordinal, pods))
         free = (ordinal for ordinal in count(min(taken, default=0)) if ordinal not in taken)
         for _ in range(self._wanted - len(pods)):

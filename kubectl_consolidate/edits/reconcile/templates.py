@@ -1,12 +1,10 @@
 """The pod that a workload's template becomes."""
 
-from dataclasses import fields, replace
-from typing import Any
-
 from kubectl_consolidate.cluster.meta import Amounts, Labels, Owner
 from kubectl_consolidate.cluster.pods import Container, Pod, PodShape, PodTerm, Spread
 from kubectl_consolidate.cluster.selectors import Selector
 from kubectl_consolidate.cluster.workloads import Workload
+from kubectl_consolidate.value import asdict, astuple, replace
 
 TEMPLATE_HASH = "pod-template-hash"
 
@@ -20,7 +18,7 @@ def only_images_changed(old: Workload, new: Workload) -> bool:
 
     def without_images(workload: Workload) -> Workload:
         shape = workload.template or PodShape()
-        containers = tuple(each._replace(image="") for each in shape.containers)
+        containers = tuple(replace(each, image="") for each in shape.containers)
         return replace(workload, template=replace(shape, containers=containers))
 
     is_same = old.replicas == new.replicas and not template_changed(without_images(old), without_images(new))
@@ -29,7 +27,7 @@ def only_images_changed(old: Workload, new: Workload) -> bool:
 
 def _template_of(workload: Workload) -> tuple[object, ...]:
     shape = workload.template or PodShape()
-    return workload.template_labels, workload.protection, *(getattr(shape, f.name) for f in fields(shape))
+    return workload.template_labels, workload.protection, *astuple(shape)
 
 
 def pod_from(old: Workload, new: Workload, sibling: Pod | None, now: float) -> Pod:
@@ -41,7 +39,8 @@ def pod_from(old: Workload, new: Workload, sibling: Pod | None, now: float) -> P
     if sibling is None:
         old, sibling = new, _first_pod(new)
     changed = template_changed(old, new)
-    return sibling._replace(
+    return replace(
+        sibling,
         name="",
         uid="",
         node_name="",
@@ -85,7 +84,7 @@ def in_replica_set(pod: Pod, deployment: Workload, template_hash: str) -> Pod:
             spreads=tuple(spread._replace(selector=_rehashed(spread, template_hash)) for spread in shape.spreads),
         )
     owner = Owner("apps/v1", "ReplicaSet", f"{deployment.ref.name}-{template_hash}", controller=True)
-    return pod._replace(shape=shape, labels={**pod.labels, TEMPLATE_HASH: template_hash}, owners=(owner,))
+    return replace(pod, shape=shape, labels={**pod.labels, TEMPLATE_HASH: template_hash}, owners=(owner,))
 
 
 def _rehashed(term: PodTerm | Spread, template_hash: str) -> Selector | None:
@@ -106,8 +105,7 @@ def _labels_after(labels: Labels, old: Labels, new: Labels) -> Labels:
 def _shape_after(shape: PodShape, old: PodShape, new: PodShape, *, changed: bool) -> PodShape:
     if not changed and not any(each.in_status for each in shape.containers):
         return shape
-    names = (field.name for field in fields(shape))
-    changes: dict[str, Any] = {name: getattr(new, name) for name in names if getattr(old, name) != getattr(new, name)}
+    changes = {name: value for name, value in asdict(new).items() if value != getattr(old, name)}
     for name in changes.keys() & {"tolerations", "node_selector"}:
         admitted = [each for each in getattr(shape, name) if each not in getattr(old, name) + getattr(new, name)]
         changes[name] = (*changes[name], *admitted)
@@ -128,9 +126,9 @@ def _containers_after(
             requests = _amounts_after(container.requests, before.requests, after.requests)
             limits = _amounts_after(container.limits, before.limits, after.limits)
             image = container.image if before.image == after.image else after.image
-            containers.append(after._replace(requests=requests, limits=limits, image=image, in_status=None))
+            containers.append(replace(after, requests=requests, limits=limits, image=image, in_status=None))
         elif after or not before:
-            containers.append(_with_default_requests(after or container)._replace(in_status=None))
+            containers.append(replace(_with_default_requests(after or container), in_status=None))
     containers += map(_with_default_requests, will_be.values())
     return tuple(sorted(containers, key=lambda container: container.role == "main"))
 
@@ -143,4 +141,4 @@ def _amounts_after(running: Amounts, old: Amounts, new: Amounts) -> Amounts:
 
 def _with_default_requests(container: Container) -> Container:
     """The API server gives a pod, though not a template, its limit as the request that it lacks."""
-    return container._replace(requests=tuple(sorted(dict(container.limits + container.requests).items())))
+    return replace(container, requests=tuple(sorted(dict(container.limits + container.requests).items())))

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import cached_property
 
 from kubectl_consolidate.cluster.meta import Ref
@@ -14,7 +13,7 @@ from kubectl_consolidate.history.resets.attribution import DEDUPE_SECONDS, expla
 from kubectl_consolidate.history.resets.forecast import Forecast, Forecaster
 from kubectl_consolidate.history.resets.lineage import is_ignored
 from kubectl_consolidate.history.resets.traces import PodHistories, PodHistory, Trace
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 _UNWATCHED = WatchedNode()
 _CLOCK_SKEW_SECONDS = 10

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.meta import Ref
@@ -10,7 +9,7 @@ from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.findings.contradictions import MissedReset
 from kubectl_consolidate.history.resets.forecast import Forecast
 from kubectl_consolidate.history.resets.history import Histories, History
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 # Each takes a forecast. Beyond so many, a culprit is taken to share the node with the others.
 _MOST_CULPRITS_TRIED_ALONE = 50

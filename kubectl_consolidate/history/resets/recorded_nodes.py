@@ -1,12 +1,11 @@
 """A recording read with no cluster beside it."""
 
-from dataclasses import replace
-
 from kubectl_consolidate.cluster import labels as keys
 from kubectl_consolidate.cluster.meta import Condition
 from kubectl_consolidate.cluster.nodes import Node, NodeClaim, NodeClassRef
 from kubectl_consolidate.cluster.recording import Recording
 from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.value import replace
 
 
 def is_recording_alone(snapshot: Snapshot) -> bool:

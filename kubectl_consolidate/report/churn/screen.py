@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from functools import partial
 
 from kubectl_consolidate.analysis.churn import ChurnReport
@@ -22,6 +21,7 @@ from kubectl_consolidate.report.fit import HEIGHT, Section, fit
 from kubectl_consolidate.report.terminal import Screen, Span
 from kubectl_consolidate.text.phrases import listed, named
 from kubectl_consolidate.text.units import duration, go_duration, money, monthly, plural
+from kubectl_consolidate.value import replace
 
 _WORKLOADS_SHOWN = 6
 _NODES_SHOWN = 6

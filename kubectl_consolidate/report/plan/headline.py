@@ -1,6 +1,5 @@
 """The lines that a plan leads with: what it saves, how sure that is, and what a what-if changes."""
 
-from dataclasses import replace
 from math import ceil
 
 from kubectl_consolidate.analysis.plan.report import Outage, PlanReport, Total
@@ -13,6 +12,7 @@ from kubectl_consolidate.report.plan.view import nodes_for_waiting_pods, waiting
 from kubectl_consolidate.report.ranges import about, count_span, money_span
 from kubectl_consolidate.text.phrases import counted, listed
 from kubectl_consolidate.text.units import percent, plural
+from kubectl_consolidate.value import replace
 
 _DAY = 86400
 

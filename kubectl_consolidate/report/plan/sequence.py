@@ -1,7 +1,6 @@
 """The advice of a plan, in the words that its screen, JSON, patches and page share."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from kubectl_consolidate.advice.found import FixSearch, PricedFix, SequenceEntry
 from kubectl_consolidate.advice.in_order import InOrder
@@ -17,6 +16,7 @@ from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.ranges import about, money_span
 from kubectl_consolidate.text.phrases import listed
 from kubectl_consolidate.text.units import plural
+from kubectl_consolidate.value import replace
 
 DECISIONS_TITLE = "For their owners to decide"
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from kubectl_consolidate.analysis.summary import ClusterFigures, ClusterSummary, first_overlap, sum_of_ranges
 from kubectl_consolidate.catalog.money import Money, known_sum
@@ -15,6 +14,7 @@ from kubectl_consolidate.report.summary.document import context_of
 from kubectl_consolidate.report.terminal import Screen
 from kubectl_consolidate.text.phrases import listed
 from kubectl_consolidate.text.units import plural
+from kubectl_consolidate.value import replace
 
 _EKS_ARN = re.compile(r"^arn:[\w-]+:eks:(?P<region>[\w-]+):(?P<account>\d+):cluster/(?P<name>[\w-]+)$")
 _HEADINGS = ("Cluster", "Nodes", "Cost/mo", "Settles at", "Safe", "To decide", "Stuck")

@@ -1,7 +1,5 @@
 """The JSON of `tune`."""
 
-from dataclasses import asdict
-
 from kubectl_consolidate.advice.found import PricedFix
 from kubectl_consolidate.advice.in_order import word_in_order
 from kubectl_consolidate.advice.tuning.tuner import PricedOption
@@ -11,6 +9,7 @@ from kubectl_consolidate.report.context import Context, Json
 from kubectl_consolidate.report.plan.document import priced_json
 from kubectl_consolidate.report.ranges import money_range_json
 from kubectl_consolidate.report.tune.phrases import check_first
+from kubectl_consolidate.value import asdict
 
 
 def tuning_json(report: TuneReport, writer: FixWriter, context: Context) -> Json:

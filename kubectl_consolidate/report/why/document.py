@@ -1,7 +1,5 @@
 """The JSON of `why`."""
 
-from dataclasses import replace
-
 from kubectl_consolidate.advice.in_order import InOrder
 from kubectl_consolidate.advice.near_misses import NearMiss
 from kubectl_consolidate.advice.offers import Cause, Fix, Outcome
@@ -19,6 +17,7 @@ from kubectl_consolidate.report.fix_json import fix_json
 from kubectl_consolidate.report.why.fixes import CLEARED_EARLIER
 from kubectl_consolidate.report.why.pending import pending_json
 from kubectl_consolidate.scheduling.simulation import Simulation
+from kubectl_consolidate.value import replace
 
 
 def node_json(state: NodeState) -> Json:

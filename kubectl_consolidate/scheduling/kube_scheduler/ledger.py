@@ -16,9 +16,10 @@ from kubectl_consolidate.scheduling.node_index import ExistingNode
 from kubectl_consolidate.scheduling.pod_sets import PodKey, SelectorIndex, Tally
 from kubectl_consolidate.scheduling.resources import add, admitted_requests, scored_requests
 from kubectl_consolidate.scheduling.room import Room
+from kubectl_consolidate.value import Value
 
 
-class Load(NamedTuple):
+class Load(Value):
     """A node's CPU and memory: what it has, what is requested, and that again with defaults for missing requests."""
 
     cpu: int = 0

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from kubectl_consolidate.catalog.aws.specs import Ec2Region, Spec, currency_of, is_region_name
 from kubectl_consolidate.catalog.pricing_data import Refreshed, prices_time
 from kubectl_consolidate.sources.catalog.cache import cache_path, read_cache, write_cache
+from kubectl_consolidate.value import replace
 
 # The kind and version of what AWS's API gave, and of what its public feeds gave.
 _FROM_API = ("AwsRegion", 1)

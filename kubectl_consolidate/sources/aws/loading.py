@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
 from kubectl_consolidate.catalog.aws.specs import Ec2Region, currency_of, region_of_zone
@@ -20,6 +19,7 @@ from kubectl_consolidate.sources.aws.cache import (
 )
 from kubectl_consolidate.sources.aws.checks import metrics_problem
 from kubectl_consolidate.sources.prices import Scrape
+from kubectl_consolidate.value import replace
 
 
 def load_aws_pricing(

@@ -1,7 +1,6 @@
 """Chooses where instance types and prices come from."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from kubectl_consolidate.catalog.aws.observed import AUTO_MODE, EC2, pool_that_stops_gauges
@@ -16,6 +15,7 @@ from kubectl_consolidate.sources.azure.loading import azure_pricing_to_json, loa
 from kubectl_consolidate.sources.catalog.checks import catalog_warnings
 from kubectl_consolidate.sources.commitments.file_format import commitments_to_json
 from kubectl_consolidate.sources.prices import Scrape
+from kubectl_consolidate.value import replace
 
 
 def load_pricing(

@@ -3,7 +3,6 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from math import fsum
 from typing import Any
 
@@ -25,6 +24,7 @@ from kubectl_consolidate.sources.files.json_stream import JsonDocuments
 from kubectl_consolidate.sources.files.text import errors_named, whole_text
 from kubectl_consolidate.sources.files.yaml_documents import yaml_documents
 from kubectl_consolidate.sources.parse.values import Raw
+from kubectl_consolidate.value import replace
 
 MAX_MIB = 64
 # Each is applied for every change that is priced.

@@ -4,7 +4,6 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from kubectl_consolidate.cluster.caveats import Caveat
@@ -22,6 +21,7 @@ from kubectl_consolidate.sources.metadata import SourceMetadata
 from kubectl_consolidate.sources.parse import Collector
 from kubectl_consolidate.sources.recording import RecordingReader, is_recorded
 from kubectl_consolidate.sources.snapshot.file import check_version, is_snapshot, read_header
+from kubectl_consolidate.value import replace
 
 if TYPE_CHECKING:
     from kubectl_consolidate.playback.trials import TrialMap

@@ -9,7 +9,6 @@ import ssl
 import subprocess
 import threading
 import time
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
@@ -22,7 +21,7 @@ from kubectl_consolidate.sources.live import tls
 from kubectl_consolidate.sources.live.failures import PluginFailed
 from kubectl_consolidate.sources.live.kubeconfig import Entry, Target, content_of
 from kubectl_consolidate.sources.live.route import proxy_of
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 if TYPE_CHECKING:
     from kubernetes.client import ApiClient

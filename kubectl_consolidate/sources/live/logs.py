@@ -2,7 +2,6 @@
 
 import codecs
 from collections.abc import Mapping
-from dataclasses import field
 from functools import partial
 
 from kubectl_consolidate.cluster.caveats import Caveat
@@ -25,7 +24,7 @@ _TIMEOUT = 20.0
 
 class LogReading(Value):
     log: ControllerLog | None = None
-    unreadable: Mapping[str, str] = field(default_factory=dict)
+    unreadable: Mapping[str, str] = {}
     warnings: tuple[Caveat, ...] = ()
 
 

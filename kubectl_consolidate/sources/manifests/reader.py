@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.hosting import AUTO_MODE_GROUP
@@ -21,6 +20,7 @@ from kubectl_consolidate.sources.manifests.kinds import unknown_fields
 from kubectl_consolidate.sources.parse import Collector
 from kubectl_consolidate.sources.parse.kinds import KINDS, NODE_CLASS, family_of, is_read
 from kubectl_consolidate.sources.parse.values import MALFORMED, Raw, part
+from kubectl_consolidate.value import replace
 
 _NODE_CLASS_KINDS = ("EC2NodeClass", "AKSNodeClass", "KWOKNodeClass", NODE_CLASS)
 # The API server sets these, and ignores what a manifest says of them.

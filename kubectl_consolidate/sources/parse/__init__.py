@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from itertools import groupby
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -33,6 +32,7 @@ from kubectl_consolidate.sources.parse.kinds import (
 from kubectl_consolidate.sources.parse.schema import FieldError, project
 from kubectl_consolidate.sources.parse.usage import usage_of
 from kubectl_consolidate.sources.parse.values import MALFORMED, Raw, part, text, time
+from kubectl_consolidate.value import replace
 
 MAX_EVENTS = 250_000
 

@@ -1,7 +1,6 @@
 """The scheduling part of a pod's spec, read once for all the pods that share it."""
 
 import marshal
-from dataclasses import fields
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -17,10 +16,10 @@ from kubectl_consolidate.cluster.pods import (
 )
 from kubectl_consolidate.sources.parse import values
 from kubectl_consolidate.sources.parse.values import Raw, integer, part, text
+from kubectl_consolidate.value import astuple
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
-_SHAPE_FIELDS = fields(PodShape)
 _SPEC_FIELDS = ("resources", "overhead", "nodeSelector", "affinity", "topologySpreadConstraints", "tolerations")
 _CONTAINER_FIELDS = ("name", "restartPolicy", "resources", "ports", "image")
 
@@ -75,17 +74,13 @@ def _shape_from(essentials: bytes) -> PodShape:
 _shape_of = lru_cache(maxsize=32768)(PodShape)
 
 
-def _shared_shape(**named: Any) -> PodShape:
-    return _shape_of(*(named.get(each.name, each.default) for each in _SHAPE_FIELDS))
+def _shared_shape(*values: Any, **named: Any) -> PodShape:
+    return _shape_of(*astuple(PodShape(*values, **named)))
 
 
 def pickle_shape(shape: PodShape) -> tuple[Any, ...]:
     """Pickle a shape so that it is unpickled as the one that equal specs share."""
-    return _unpickle_shape, ({each.name: getattr(shape, each.name) for each in _SHAPE_FIELDS},)
-
-
-def _unpickle_shape(named: dict[str, Any]) -> PodShape:
-    return _shared_shape(**named)
+    return _shared_shape, astuple(shape)
 
 
 def _amounts(raw: Raw | None) -> Amounts:

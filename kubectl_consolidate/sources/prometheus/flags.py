@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import field
 from urllib.parse import parse_qsl, unquote
 
 from urllib3.util import make_headers, parse_url
@@ -15,9 +14,12 @@ _BAD_URL = "--prometheus takes off, or a URL such as http://localhost:9090, with
 
 
 class PrometheusAddress(Value):
-    url: str = field(repr=False)
-    parameters: Mapping[str, str] = field(repr=False)
-    headers: Mapping[str, str] = field(repr=False)
+    url: str
+    parameters: Mapping[str, str]
+    headers: Mapping[str, str]
+
+    def __repr__(self) -> str:
+        return "PrometheusAddress(...)"
 
 
 def parse_address(text: str, header_lines: Sequence[str]) -> PrometheusAddress:

@@ -3,7 +3,6 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 
 from kubectl_consolidate.cluster.meta import Ref
@@ -24,7 +23,7 @@ from kubectl_consolidate.sources.prometheus.client import Prometheus, Route, ask
 from kubectl_consolidate.sources.prometheus.discovery import ListedServices, cluster_labels, find_services
 from kubectl_consolidate.sources.prometheus.flags import PrometheusAddress
 from kubectl_consolidate.sources.prometheus.history import PodLineage, read_histories
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 DEADLINE_SECONDS = 45.0
 # A security group that does not admit the control plane shows only as silence.

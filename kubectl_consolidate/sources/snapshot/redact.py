@@ -5,7 +5,6 @@ Every string is replaced unless it is known to be public, so a field that is add
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
@@ -30,6 +29,7 @@ from kubectl_consolidate.sources.snapshot.slim import compact_json
 from kubectl_consolidate.sources.snapshot.stored_log import STORED_LOG, log_from_json, log_to_json
 from kubectl_consolidate.sources.snapshot.stored_usage import STORED_USAGE, usage_from_json, usage_to_json
 from kubectl_consolidate.sources.snapshot.vocabulary import Vocabulary
+from kubectl_consolidate.value import asdict, replace
 
 _TEMPLATE_HASHES = ("pod-template-hash", "rollouts-pod-template-hash")
 _MINUTES_A_DAY = 24 * 60
@@ -165,7 +165,7 @@ class _Redactor:
                 each._replace(topology_key=self._word(each.topology_key)) for each in settings.default_spreads
             ),
         }
-        others = {name: self._words(value) for name, value in vars(settings).items() if name not in special}
+        others = {name: self._words(value) for name, value in asdict(settings).items() if name not in special}
         return Settings(**special, **others)  # type: ignore[arg-type]
 
     def _scrape(self, scrape: Scrape) -> Scrape:

@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import asdict, fields
 from typing import Any
+
+from msgspec.structs import fields
 
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.findings.warnings import controller, files, live
 from kubectl_consolidate.sources.parse.fields import FLAG, INTEGER, WORD
 from kubectl_consolidate.sources.parse.schema import FieldError, Leaf, Schema, project
 from kubectl_consolidate.sources.parse.values import Raw
+from kubectl_consolidate.value import asdict
 
 STORED_WARNING = {"type": WORD, "fields": Leaf("word", "an object", (dict,)), "text": WORD}
 # Warnings about prices and what-ifs are not stored, because a replay works them out again.
