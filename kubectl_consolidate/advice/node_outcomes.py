@@ -9,9 +9,9 @@ from kubectl_consolidate.advice.unblocking import Unblocker
 from kubectl_consolidate.catalog.money import Money, difference
 from kubectl_consolidate.cluster.labels import NODE_POOL
 from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.nodes import recompute_consolidatable, with_mark
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
-from kubectl_consolidate.cluster.timers import recompute_consolidatable, with_mark
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.reconcile import reconcile

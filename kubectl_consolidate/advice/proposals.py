@@ -7,12 +7,12 @@ from functools import lru_cache
 from kubectl_consolidate.advice.near_misses import NearMiss, ReplacementOptions
 from kubectl_consolidate.advice.requests import cut_to_fit, cuts_to_usage
 from kubectl_consolidate.cluster import labels as keys
-from kubectl_consolidate.cluster.hosting import hosting_service
+from kubectl_consolidate.cluster.meta import MIB
 from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.cluster.owners import workload_of
-from kubectl_consolidate.cluster.quantities import MIB
 from kubectl_consolidate.cluster.requirements import as_integer, from_expressions
 from kubectl_consolidate.cluster.rules import rules_of
+from kubectl_consolidate.cluster.snapshot import hosting_service
 from kubectl_consolidate.cluster.state import join_nodes
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import Decision

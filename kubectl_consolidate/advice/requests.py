@@ -5,10 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from math import ceil
 
 from kubectl_consolidate.advice.near_misses import NearMiss
-from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.meta import MIB, Ref
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import Container, Pod, PodShape
-from kubectl_consolidate.cluster.quantities import MIB
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.edits.base import Edit

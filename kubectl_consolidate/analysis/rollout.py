@@ -8,8 +8,8 @@ from math import inf
 from kubectl_consolidate.advice.offers import Cause, Offers
 from kubectl_consolidate.analysis.why.drift import looping_pools, what_drifted
 from kubectl_consolidate.analysis.why.reports import NodeReport
-from kubectl_consolidate.cluster.drift import DriftCause
 from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.nodes import DriftCause
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.findings.base import Finding

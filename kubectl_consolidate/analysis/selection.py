@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from kubectl_consolidate.cluster.meta import Expression
-from kubectl_consolidate.cluster.selectors import Selector
+from kubectl_consolidate.cluster.meta import Expression, Selector
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.engine import Engine

@@ -3,9 +3,8 @@
 from collections.abc import Iterable
 
 from kubectl_consolidate.analysis.selection import check_pool_names, suggestion
-from kubectl_consolidate.cluster.kinds import BUILT_IN_KINDS, find_kind
-from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.cluster.series import ONE_OFF_KINDS, is_series
+from kubectl_consolidate.cluster.meta import BUILT_IN_KINDS, Ref, find_kind
+from kubectl_consolidate.cluster.owners import ONE_OFF_KINDS, is_series
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.errors import ConsolidateError, UsageError
 from kubectl_consolidate.text.phrases import listed, named

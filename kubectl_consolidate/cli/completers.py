@@ -52,7 +52,7 @@ def _nodes_or_workloads(ctx: click.Context, typed: str) -> list[str]:
             return kinds
         # With nothing typed, kinds would be lost among the nodes.
         return [*_names("Node", ctx), *(kinds if typed else ())]
-    from kubectl_consolidate.cluster.kinds import find_kind
+    from kubectl_consolidate.cluster.meta import find_kind
 
     kind = find_kind(word, ("Node", "ReplicaSet", *_WORKLOAD_KINDS))
     return [f"{word}/{name}" for name in _names(kind, ctx, ctx.params.get("namespace") or "")] if kind else []

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from kubectl_consolidate.analysis.scenario import Scenario
     from kubectl_consolidate.analysis.why.command import WhyReport
     from kubectl_consolidate.cli.options import Options
-    from kubectl_consolidate.cluster.selectors import Selector
+    from kubectl_consolidate.cluster.meta import Selector
 
 _EXAMPLES = """\b
 Examples:

@@ -1,6 +1,9 @@
-"""From a pod to the workload that a person knows it by."""
+"""From a pod to the workload that a person knows it by: its owner, or the series of one-off runs that it is in."""
 
-from collections.abc import Mapping
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from functools import cached_property
 
 from kubectl_consolidate.cluster.meta import Owner, Ref
 from kubectl_consolidate.cluster.pods import Pod
@@ -38,3 +41,81 @@ def workload_of(pod: Pod, workloads: Mapping[Ref, Workload]) -> Ref:
         return Ref(ROLLOUT, pod.namespace, stem)
     # A CronJob names each Job after its scheduled minute.
     return parent_ref if parent_ref in workloads and (owner.kind == "ReplicaSet" or suffix.isdigit()) else ref
+
+
+# Objects of these kinds are made anew, under a new name, for each run.
+ONE_OFF_KINDS = frozenset({"Job", "Pod", "Workflow", "EphemeralRunner", "TaskRun", "SparkApplication"})
+# The pod labels in which a controller names what it runs, each with the kind of that. The first that a pod has counts.
+SERIES_LABELS = {
+    "actions.github.com/scale-set-name": "AutoscalingRunnerSet",
+    "workflows.argoproj.io/cron-workflow": "CronWorkflow",
+    "workflows.argoproj.io/workflow-template": "WorkflowTemplate",
+    "tekton.dev/pipeline": "Pipeline",
+    "tekton.dev/task": "Task",
+    "dag_id": "DAG",  # Airflow's
+}
+# Two namesakes may be chance.
+_FEWEST_RUNS = 3
+# Parts of a name that differ with each run: a number, generateName's suffix, or a hash.
+_GENERATED = re.compile(r"\d+|[bcdfghjklmnpqrstvwxz2456789]{5}|(?![a-z]{3,}\d{1,2}$)(?=.*\d)[a-z\d]{5,}")
+
+_Stem = tuple[str, str]  # a namespace, and a pattern such as `build-*`
+
+
+def is_series(workload: Ref) -> bool:
+    """Return whether it stands for many runs, and not for an object that makes pods from a template."""
+    return workload.name.endswith("*") or workload.kind in SERIES_LABELS.values()
+
+
+def pattern_of(name: str) -> str:
+    """Return the name up to its first generated part: `build-*` for `build-4711-x7k2p`."""
+    first, *rest = name.split("-")
+    kept = [first]
+    for part in rest:
+        if _GENERATED.fullmatch(part):
+            return "-".join([*kept, "*"])
+        kept.append(part)
+    stem = name.rstrip("0123456789")
+    return f"{stem}*" if stem and stem != name else name
+
+
+def named_by_labels(pod: Pod) -> Ref | None:
+    for label, kind in SERIES_LABELS.items():
+        if name := pod.labels.get(label):
+            return Ref(kind, pod.namespace, name)
+    return None
+
+
+class Series:
+    """Groups runs by their controller's labels, or else by the stem of their names."""
+
+    def __init__(self, pods: Iterable[tuple[Ref, Pod]], others: Iterable[Ref] = ()) -> None:
+        """Each pod comes with its workload. `others` are workloads that may have no pod left."""
+        self._labelled: dict[Ref, Ref] = {}
+        self._runs: defaultdict[_Stem, set[Ref]] = defaultdict(set)
+        runs = {ref for ref in others if ref.kind in ONE_OFF_KINDS}
+        for workload, pod in pods:
+            if workload.kind in ONE_OFF_KINDS and not pod.mirror:
+                runs.add(workload)
+                if series := named_by_labels(pod):
+                    self._labelled[workload] = series
+        for run in runs:
+            self._runs[run.namespace, pattern_of(run.name)].add(run)
+
+    def of(self, workload: Ref) -> Ref:
+        """Return the series that a workload is a run of, or else the workload."""
+        return self._series.get(workload, workload)
+
+    @cached_property
+    def _series(self) -> dict[Ref, Ref]:
+        series: dict[Ref, Ref] = {}
+        for (namespace, pattern), runs in self._runs.items():
+            named = {self._labelled[run] for run in runs if run in self._labelled}
+            if len(named) == 1:
+                # A pod that is gone has no labels, and goes with its namesakes.
+                series |= dict.fromkeys(runs, named.pop())
+            elif len(runs) >= _FEWEST_RUNS:
+                # Likewise, nothing may tell what owned it.
+                kind = min((run.kind for run in runs if run.kind != "Pod"), default="Pod")
+                series |= dict.fromkeys(runs, Ref(kind, namespace, pattern))
+        return series | self._labelled

@@ -1,9 +1,9 @@
-"""Pods, reduced to what Karpenter reads."""
+"""Pods, reduced to what Karpenter reads, and the volumes that tie them to a zone or node."""
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from kubectl_consolidate.cluster.meta import Amounts, Expressions, Labels, Owner, Ref
-from kubectl_consolidate.cluster.selectors import Selector
+from kubectl_consolidate.cluster.meta import Amounts, Expressions, Labels, Owner, Ref, Selector
 from kubectl_consolidate.value import Value
 
 # Without a Job to say so, a pod that has run for longer than this is taken for a service, such as a streaming driver.
@@ -167,3 +167,39 @@ class Pod(Value):
         if any(owner.kind == "Job" for owner in self.owners):
             return True
         return self.runs_to_completion and now - self.created_at < _LONGEST_RUN_SECONDS
+
+
+class VolumeClaim(Value):
+    namespace: str
+    name: str
+    volume_name: str = ""
+    storage_class: str = ""
+    phase: str = ""
+    bind_completed: bool = False
+    deleting: bool = False
+
+
+class Volume(Value):
+    name: str
+    driver: str = ""  # csi.driver, or ebs.csi.aws.com for an in-tree EBS volume
+    terms: tuple[Expressions, ...] = ()  # required node affinity
+    local: bool = False  # `local` or `hostPath`
+    deleting: bool = False
+
+
+class StorageClass(Value):
+    name: str
+    provisioner: str = ""
+    binds_immediately: bool = False
+    terms: tuple[Expressions, ...] = ()  # allowedTopologies, as `In` expressions
+
+
+class CsiNode(Value):
+    name: str
+    limits: Mapping[str, int]  # by driver; a driver without `allocatable` is left out
+
+
+class VolumeAttachment(Value):
+    name: str
+    node_name: str
+    detach_error: str = ""

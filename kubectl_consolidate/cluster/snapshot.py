@@ -4,16 +4,14 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from kubectl_consolidate.cluster.caveats import Caveat
-from kubectl_consolidate.cluster.controller_log import ControllerLog
 from kubectl_consolidate.cluster.events import Event
 from kubectl_consolidate.cluster.meta import Labels, Ref
 from kubectl_consolidate.cluster.nodes import Node, NodeClaim, NodeClass, NodeClassRef, NodeOverlay, NodePool
-from kubectl_consolidate.cluster.owners import workload_of
-from kubectl_consolidate.cluster.pods import Pod
-from kubectl_consolidate.cluster.recording import Recording
-from kubectl_consolidate.cluster.series import Series, is_series
+from kubectl_consolidate.cluster.owners import Series, is_series, workload_of
+from kubectl_consolidate.cluster.pods import CsiNode, Pod, StorageClass, Volume, VolumeAttachment, VolumeClaim
+from kubectl_consolidate.cluster.recording import ControllerLog, Recording
+from kubectl_consolidate.cluster.requirements import unknown_operator
 from kubectl_consolidate.cluster.settings import SCORING_STRATEGIES, ControllerCounters, Settings
-from kubectl_consolidate.cluster.storage import CsiNode, StorageClass, Volume, VolumeAttachment, VolumeClaim
 from kubectl_consolidate.cluster.usage import Usage
 from kubectl_consolidate.cluster.workloads import Autoscaler, CapacityBuffer, Pdb, ResourceQuota, Service, Workload
 from kubectl_consolidate.value import Value
@@ -125,3 +123,28 @@ def _are_replicas(pod: Pod, other: Pod) -> bool:
     """A quick test that is enough for two pods to have one workload. Replicas share these very objects."""
     is_owned = bool(pod.owners) and not pod.mirror
     return is_owned and pod.owners is other.owners and pod.labels is other.labels and pod.namespace == other.namespace
+
+
+AUTO_MODE = "EKS Auto Mode"
+AUTO_MODE_GROUP = "eks.amazonaws.com"
+NODE_AUTO_PROVISIONING = "AKS Node Auto Provisioning"
+
+
+def hosting_service(snapshot: Snapshot, pool: NodePool) -> str:
+    """Return the name of the service that runs this pool's controller, or "" if the user does."""
+    group = pool.node_class.group
+    if group == AUTO_MODE_GROUP:
+        return AUTO_MODE
+    # Azure's provider can also be self-hosted, and then it has a Deployment.
+    if group == "karpenter.azure.com" and not snapshot.settings.deployment and "Deployment" not in snapshot.unreadable:
+        return NODE_AUTO_PROVISIONING
+    return ""
+
+
+def unknown_operators(snapshot: Snapshot) -> dict[Ref, str]:
+    """Return each NodePool, NodeOverlay and pod that uses one, with that operator. One pod stands for its replicas."""
+    found = {pool.ref: unknown_operator(pool.requirements) for pool in snapshot.pools.values()}
+    found |= {Ref("NodeOverlay", "", each.name): unknown_operator(each.requirements) for each in snapshot.overlays}
+    examples = {pod.shape: pod for pod in snapshot.pods if pod.shape.required_terms or pod.shape.preferred_terms}
+    found |= {pod.ref: unknown_operator(*shape.node_terms) for shape, pod in examples.items()}
+    return {ref: operator for ref, operator in found.items() if operator}

@@ -1,9 +1,8 @@
 """What owns, protects and caps pods."""
 
 from kubectl_consolidate.cluster.managers import Manager
-from kubectl_consolidate.cluster.meta import Expressions, Labels, Owner, Ref, Resources
+from kubectl_consolidate.cluster.meta import Expressions, Labels, Owner, Ref, Resources, Selector
 from kubectl_consolidate.cluster.pods import PodShape
-from kubectl_consolidate.cluster.selectors import Selector
 from kubectl_consolidate.value import Value
 
 

@@ -10,9 +10,8 @@ from math import inf
 
 from kubectl_consolidate.cluster import labels as keys
 from kubectl_consolidate.cluster.meta import Ref, true_since
-from kubectl_consolidate.cluster.owners import workload_of
+from kubectl_consolidate.cluster.owners import ONE_OFF_KINDS, workload_of
 from kubectl_consolidate.cluster.pods import Pod
-from kubectl_consolidate.cluster.series import ONE_OFF_KINDS
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption import budgets, lifecycle
 from kubectl_consolidate.disruption.candidates import Candidate

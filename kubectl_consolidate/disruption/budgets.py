@@ -5,10 +5,9 @@ from itertools import islice
 from math import inf
 from typing import Literal
 
-from kubectl_consolidate.cluster.cron import Schedule, firings, next_firing, parse_schedule
 from kubectl_consolidate.cluster.nodes import Budget, NodePool
 from kubectl_consolidate.cluster.state import NodeState
-from kubectl_consolidate.cluster.times import parse_duration
+from kubectl_consolidate.cluster.times import Schedule, firings, next_firing, parse_duration, parse_schedule
 from kubectl_consolidate.disruption.pdbs import scaled
 from kubectl_consolidate.value import Value
 

@@ -10,9 +10,8 @@ from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.cluster.rules import Rules
-from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.snapshot import Snapshot, unknown_operators
 from kubectl_consolidate.cluster.state import NodeState
-from kubectl_consolidate.cluster.unknown_operators import unknown_operators
 from kubectl_consolidate.disruption import balanced, blockers, budgets, lifecycle, missing_inputs
 from kubectl_consolidate.disruption.candidates import Candidate, reschedule_cost, sum_in_order
 from kubectl_consolidate.disruption.cluster_view import AS_IT_IS, ClusterView

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-from kubectl_consolidate.cluster.known_bugs import STRANDS_NODE_CLAIMS
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.nodes import Node, NodeClaim
-from kubectl_consolidate.cluster.rules import Rules
+from kubectl_consolidate.cluster.rules import STRANDS_NODE_CLAIMS, Rules
 from kubectl_consolidate.cluster.settings import ControllerCounters
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState, is_ignored

@@ -1,10 +1,9 @@
 """Edits that make Karpenter do less. They lift no blocker, so they are not in the registry."""
 
 from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT
-from kubectl_consolidate.cluster.meta import Expression, Ref
+from kubectl_consolidate.cluster.meta import Expression, Ref, Selector
 from kubectl_consolidate.cluster.nodes import Budget, NodePool
 from kubectl_consolidate.cluster.rules import LONG_TERM_SUPPORT
-from kubectl_consolidate.cluster.selectors import Selector
 from kubectl_consolidate.cluster.settings import Settings, format_version
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Pdb

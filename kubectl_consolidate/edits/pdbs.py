@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import Self
 
-from kubectl_consolidate.cluster.meta import Expression, Labels, Ref
-from kubectl_consolidate.cluster.selectors import Selector
+from kubectl_consolidate.cluster.meta import Expression, Labels, Ref, Selector
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Pdb
 from kubectl_consolidate.edits.base import BlockedNode, Description, Edit, Reach, Stake

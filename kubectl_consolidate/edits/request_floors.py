@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from math import ceil
 
-from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.meta import MIB, Ref
 from kubectl_consolidate.cluster.pods import Container, PodShape
-from kubectl_consolidate.cluster.quantities import MIB
 from kubectl_consolidate.cluster.usage import CPU_PERCENTILE, DAYS_OF_A_PEAK, DAYS_OF_PROOF, Usage
 from kubectl_consolidate.edits.commands import exact_quantity
 from kubectl_consolidate.text.phrases import listed

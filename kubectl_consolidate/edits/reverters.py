@@ -1,15 +1,11 @@
 """What would undo an edit that is made with kubectl, and where to make the edit instead."""
 
-from kubectl_consolidate.cluster.hosting import AUTO_MODE, hosting_service
-from kubectl_consolidate.cluster.kinds import BUILT_IN_KINDS
-from kubectl_consolidate.cluster.managers import Manager, Tool
-from kubectl_consolidate.cluster.meta import Owner, Ref, Resources
+from kubectl_consolidate.cluster.managers import PROJECTS, Manager, Project, Tool
+from kubectl_consolidate.cluster.meta import BUILT_IN_KINDS, Owner, Ref, Resources
 from kubectl_consolidate.cluster.nodes import NodePool
-from kubectl_consolidate.cluster.owners import controller_of
+from kubectl_consolidate.cluster.owners import ONE_OFF_KINDS, controller_of, is_series
 from kubectl_consolidate.cluster.pods import Container
-from kubectl_consolidate.cluster.projects import PROJECTS, Project
-from kubectl_consolidate.cluster.series import ONE_OFF_KINDS, is_series
-from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.snapshot import AUTO_MODE, Snapshot, hosting_service
 from kubectl_consolidate.cluster.workloads import Autoscaler, Pdb, ResourceQuota, Workload
 from kubectl_consolidate.edits.commands import Patch, exact_quantity
 from kubectl_consolidate.text.phrases import listed, named

@@ -5,8 +5,8 @@ from typing import Self
 
 from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT
 from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.owners import is_series
 from kubectl_consolidate.cluster.pods import PodShape
-from kubectl_consolidate.cluster.series import is_series
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Workload
 from kubectl_consolidate.disruption.pdbs import scaled

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from kubectl_consolidate.cluster.drift import DriftCause
+from kubectl_consolidate.cluster.nodes import DriftCause
 from kubectl_consolidate.text.phrases import listed
 from kubectl_consolidate.text.units import go_duration
 from kubectl_consolidate.value import replace

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from kubectl_consolidate.catalog.money import Money
-from kubectl_consolidate.cluster.drift import DriftCause
 from kubectl_consolidate.cluster.labels import WELL_KNOWN
 from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.nodes import DriftCause
 from kubectl_consolidate.findings.base import Blocker, CodeGroup, Wording
 from kubectl_consolidate.findings.drift_causes import describe_drift
 from kubectl_consolidate.findings.node_blockers import NodeDoNotDisrupt, PDBBlocks, PdbDiagnosis, PodDoNotDisrupt

@@ -6,7 +6,7 @@ from typing import Literal
 from kubectl_consolidate.cluster.json_fields import Hidden, IfSet, Time
 from kubectl_consolidate.cluster.labels import DO_NOT_REPAIR
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.cluster.repair import REPAIR_DRAIN_SECONDS
+from kubectl_consolidate.cluster.state import REPAIR_DRAIN_SECONDS
 from kubectl_consolidate.findings.base import Clears, Involved, Wording, pods_named, waiting_if
 from kubectl_consolidate.findings.outranking import Outranking
 from kubectl_consolidate.text.phrases import Phrasing

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from kubectl_consolidate.cluster.json_fields import Hidden, IfSet, Inline, RefPath, Time
-from kubectl_consolidate.cluster.kinds import JOB_KINDS
-from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.meta import JOB_KINDS, Ref
 from kubectl_consolidate.findings.base import (
     Blocker,
     Clears,

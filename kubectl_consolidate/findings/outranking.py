@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
-from kubectl_consolidate.cluster.drift import DriftCause
 from kubectl_consolidate.cluster.json_fields import Hidden, IfSet, Inline, Time
 from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.nodes import DriftCause
 from kubectl_consolidate.findings.base import Clears, Finding, Involved, Wording, pods_named, waiting_if
 from kubectl_consolidate.findings.drift_causes import describe_drift
 from kubectl_consolidate.findings.pool_blockers import BudgetExhausted

@@ -6,9 +6,8 @@ from math import inf
 from typing import NamedTuple
 
 from kubectl_consolidate.cluster.events import Event, PodEvicted
-from kubectl_consolidate.cluster.kinds import JOB_KINDS
-from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.cluster.series import ONE_OFF_KINDS, SERIES_LABELS
+from kubectl_consolidate.cluster.meta import JOB_KINDS, Ref
+from kubectl_consolidate.cluster.owners import ONE_OFF_KINDS, SERIES_LABELS
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.history.lives import SAME_MOMENT, Lives, NodeLife
 from kubectl_consolidate.history.removals import Removal

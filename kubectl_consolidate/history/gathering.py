@@ -5,9 +5,9 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
 
-from kubectl_consolidate.cluster.controller_log import ControllerLog, LoggedClaim
 from kubectl_consolidate.cluster.events import NodeBlocked, NodeUnconsolidatable
 from kubectl_consolidate.cluster.meta import true_since
+from kubectl_consolidate.cluster.recording import ControllerLog, LoggedClaim
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.history.events import NodeEvents, add_events

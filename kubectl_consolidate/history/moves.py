@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from math import inf
 
-from kubectl_consolidate.cluster.controller_log import ControllerLog, LoggedCommand
 from kubectl_consolidate.cluster.meta import is_true
+from kubectl_consolidate.cluster.recording import ControllerLog, LoggedCommand
 from kubectl_consolidate.history.lives import COMMAND_REASONS, SAME_MOMENT, Lives, NodeLife, RemovalReason
 
 # A replacement has this long to initialize before Karpenter rolls the command back. A long queue stretches it.

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
-from kubectl_consolidate.cluster.controller_log import LoggedCommand
 from kubectl_consolidate.cluster.events import PodNominated
 from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.recording import LoggedCommand
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.disruption.cluster_view import ClusterView
 from kubectl_consolidate.history.events import NodeEvents

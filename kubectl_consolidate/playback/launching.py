@@ -4,12 +4,11 @@ from kubectl_consolidate.catalog.model import InstanceType, Offering
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster import labels as keys
 from kubectl_consolidate.cluster.meta import Condition, Labels, Owner
-from kubectl_consolidate.cluster.nodes import Node, NodeClaim, NodePool
+from kubectl_consolidate.cluster.nodes import Node, NodeClaim, NodePool, recompute_consolidatable
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.requirements import ANYTHING
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.state import NodeState, is_startup_taint
-from kubectl_consolidate.cluster.timers import recompute_consolidatable
 from kubectl_consolidate.disruption.decisions import Replacement
 from kubectl_consolidate.scheduling.cluster_index import ClusterIndex
 from kubectl_consolidate.scheduling.daemons import Daemon

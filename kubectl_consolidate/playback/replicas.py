@@ -5,8 +5,7 @@ from collections.abc import Container, Sequence
 from functools import cached_property
 from math import inf
 
-from kubectl_consolidate.cluster.kinds import BUILT_IN_KINDS, JOB_KINDS
-from kubectl_consolidate.cluster.meta import Labels, Ref, is_true
+from kubectl_consolidate.cluster.meta import BUILT_IN_KINDS, JOB_KINDS, Labels, Ref, is_true
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot

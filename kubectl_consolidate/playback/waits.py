@@ -3,10 +3,9 @@
 from collections.abc import Collection, Container, Iterable
 from math import inf
 
-from kubectl_consolidate.cluster.nodes import NodeClaim
+from kubectl_consolidate.cluster.nodes import NodeClaim, recompute_consolidatable, with_mark
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.state import NodeState
-from kubectl_consolidate.cluster.timers import recompute_consolidatable, with_mark
 from kubectl_consolidate.disruption.blockers import timer_ends_at
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.pace import nomination_window

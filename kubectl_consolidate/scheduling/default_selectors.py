@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable
 
-from kubectl_consolidate.cluster.meta import Expression, Labels
+from kubectl_consolidate.cluster.meta import Expression, Labels, Selector
 from kubectl_consolidate.cluster.owners import controller_of
 from kubectl_consolidate.cluster.pods import Pod
-from kubectl_consolidate.cluster.selectors import Selector
 from kubectl_consolidate.cluster.workloads import Service
 from kubectl_consolidate.scheduling.pod_sets import SelectorIndex
 

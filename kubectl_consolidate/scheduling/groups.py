@@ -5,11 +5,10 @@ from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from kubectl_consolidate.cluster.labels import HOSTNAME, ZONE
-from kubectl_consolidate.cluster.meta import Expression, Expressions, Labels
+from kubectl_consolidate.cluster.meta import Expression, Expressions, Labels, Selector
 from kubectl_consolidate.cluster.pods import Pod, PodShape, PodTerm, Spread, Toleration
 from kubectl_consolidate.cluster.requirements import ANYTHING, Requirements, conflict, from_expressions
 from kubectl_consolidate.cluster.rules import Rules
-from kubectl_consolidate.cluster.selectors import Selector
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.scheduling.node_index import ExistingNode, NodeIndex
 from kubectl_consolidate.scheduling.pod_sets import PodDirectory, PodKey, PodSet, SelectorIndex

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Generic, TypeVar
 
-from kubectl_consolidate.cluster.meta import Labels
+from kubectl_consolidate.cluster.meta import Anchor, Labels, Selector
 from kubectl_consolidate.cluster.pods import Pod
-from kubectl_consolidate.cluster.selectors import Anchor, Selector
 
 Item = TypeVar("Item")
 PodKey = tuple[str, str]

@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
-from kubectl_consolidate.cluster.meta import Ref, Resources
+from kubectl_consolidate.cluster.meta import Ref, Resources, Selector
 from kubectl_consolidate.cluster.pods import Pod, PodShape
-from kubectl_consolidate.cluster.selectors import Selector
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import ResourceQuota, resource_of
 from kubectl_consolidate.scheduling.resources import add, admitted_requests, total_of

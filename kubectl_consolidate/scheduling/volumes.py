@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 from kubectl_consolidate.cluster.labels import AZURE_DISK_ZONE, AZURE_NO_ZONE, HOSTNAME
 from kubectl_consolidate.cluster.meta import Expression, Expressions
-from kubectl_consolidate.cluster.pods import Pod
+from kubectl_consolidate.cluster.pods import Pod, VolumeClaim
 from kubectl_consolidate.cluster.requirements import from_expressions, overlap
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.cluster.storage import VolumeClaim
 
 # The distinct claims on each CSI driver, as "namespace/name".
 Attachments = Mapping[str, frozenset[str]]

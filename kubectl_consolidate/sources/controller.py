@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterator
 from difflib import get_close_matches
 
-from kubectl_consolidate.cluster.hosting import hosting_service
 from kubectl_consolidate.cluster.rules import LATEST, is_aws, is_newer_than_known
 from kubectl_consolidate.cluster.settings import Settings, Version, format_version
-from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.snapshot import Snapshot, hosting_service
 from kubectl_consolidate.errors import UsageError
 from kubectl_consolidate.findings.warnings.controller import (
     Assumption,

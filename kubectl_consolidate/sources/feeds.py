@@ -9,7 +9,7 @@ from urllib3 import BaseHTTPResponse, PoolManager, ProxyManager, Timeout, except
 from urllib3.contrib.socks import SOCKSProxyManager
 from urllib3.util import parse_url
 
-from kubectl_consolidate.cluster.quantities import MIB
+from kubectl_consolidate.cluster.meta import MIB
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.sources.live.failures import root_cause
 from kubectl_consolidate.sources.live.route import proxy_of

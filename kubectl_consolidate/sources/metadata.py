@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from kubectl_consolidate.cluster.caveats import Caveat
-from kubectl_consolidate.cluster.controller_log import ControllerLog
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.cluster.recording import Recording
+from kubectl_consolidate.cluster.recording import ControllerLog, Recording
 from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.usage import UsageHistory

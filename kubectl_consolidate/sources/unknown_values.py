@@ -8,8 +8,7 @@ from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.nodes import POLICIES
 from kubectl_consolidate.cluster.settings import GATES_NOT_MODELLED
-from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.cluster.unknown_operators import unknown_operators
+from kubectl_consolidate.cluster.snapshot import Snapshot, unknown_operators
 from kubectl_consolidate.findings.warnings.unknown_values import GateNotModelled, GatesUnknown, ValueUnknown
 from kubectl_consolidate.sources.controller import AWS_GATES, GATES
 

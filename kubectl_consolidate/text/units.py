@@ -2,7 +2,7 @@
 
 import math
 
-from kubectl_consolidate.cluster.quantities import MIB
+from kubectl_consolidate.cluster.meta import MIB
 
 HOURS_PER_MONTH = 730
 _CURRENCY_SIGNS = {"USD": "$", "EUR": "€", "GBP": "£"}

@@ -12,7 +12,7 @@ import pytest
 from kubectl_consolidate.catalog.azure.provider import AzureProvider
 from kubectl_consolidate.catalog.azure.skus import parse_name, sku_from_name
 from kubectl_consolidate.catalog.provider import Drift
-from kubectl_consolidate.cluster.quantities import MIB
+from kubectl_consolidate.cluster.meta import MIB
 from tests.support import objects as o
 from tests.support.catalogs import offering, resolve
 from tests.support.cli import run

@@ -3,7 +3,7 @@
 import pytest
 
 from kubectl_consolidate.catalog.aws.expressions import ExpressionError, evaluate
-from kubectl_consolidate.cluster.quantities import MIB
+from kubectl_consolidate.cluster.meta import MIB
 from tests.support import objects as o
 from tests.support.catalogs import resolve, warnings_of
 from tests.support.verdicts import PRICES, busy, outcome, p, size, spare

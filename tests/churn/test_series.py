@@ -2,7 +2,7 @@
 
 import pytest
 
-from kubectl_consolidate.cluster.series import pattern_of
+from kubectl_consolidate.cluster.owners import pattern_of
 from tests.support import churn
 from tests.support import objects as o
 from tests.support import situations as s

@@ -2,8 +2,14 @@ from itertools import islice
 
 import pytest
 
-from kubectl_consolidate.cluster.cron import firings, next_firing, parse_schedule, parse_zoned_schedule
-from kubectl_consolidate.cluster.times import format_time, parse_time
+from kubectl_consolidate.cluster.times import (
+    firings,
+    format_time,
+    next_firing,
+    parse_schedule,
+    parse_time,
+    parse_zoned_schedule,
+)
 
 TUESDAY_NOON = parse_time("2026-09-15T12:00:00Z")
 

@@ -1,6 +1,6 @@
 import pytest
 
-from kubectl_consolidate.cluster.quantities import parse_quantity
+from kubectl_consolidate.cluster.meta import parse_quantity
 
 
 @pytest.mark.parametrize(

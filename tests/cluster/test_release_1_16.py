@@ -5,8 +5,8 @@ import json
 import pytest
 
 from kubectl_consolidate.cluster.events import NodeDisrupted
-from kubectl_consolidate.cluster.repair import is_exempt_from_repair, is_repair_on, repairable_fault
 from kubectl_consolidate.cluster.rules import rules_of
+from kubectl_consolidate.cluster.state import is_exempt_from_repair, is_repair_on, repairable_fault
 from tests.support import objects as o
 from tests.support.catalogs import gauges
 from tests.support.cli import run

@@ -6,10 +6,9 @@ import re
 
 import pytest
 
-from kubectl_consolidate.cluster.meta import Expression, Ref
+from kubectl_consolidate.cluster.meta import Expression, Ref, Selector
 from kubectl_consolidate.cluster.nodes import Budget, NodeClassRef
 from kubectl_consolidate.cluster.pods import Container, HostPort, Spread
-from kubectl_consolidate.cluster.selectors import Selector
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.findings.warnings.files import EventsTrimmed
 from kubectl_consolidate.sources import parse

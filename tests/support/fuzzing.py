@@ -19,9 +19,8 @@ from random import Random
 import yaml
 
 from kubectl_consolidate.catalog.aws.expressions import ExpressionError, evaluate
-from kubectl_consolidate.cluster.cron import firings, parse_zoned_schedule
-from kubectl_consolidate.cluster.quantities import parse_quantity
-from kubectl_consolidate.cluster.times import parse_duration, parse_time
+from kubectl_consolidate.cluster.meta import parse_quantity
+from kubectl_consolidate.cluster.times import firings, parse_duration, parse_time, parse_zoned_schedule
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.report.formats.jsonpath import Template
 from tests.support import logs

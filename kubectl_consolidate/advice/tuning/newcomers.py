@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from kubectl_consolidate.cluster import labels as keys
-from kubectl_consolidate.cluster.kinds import JOB_KINDS
-from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.meta import JOB_KINDS, Ref
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import PodShape
 from kubectl_consolidate.cluster.requirements import ANYTHING, from_expressions

@@ -9,9 +9,8 @@ from kubectl_consolidate.advice.proposals import architectures_in_use
 from kubectl_consolidate.advice.tuning.pool_types import PoolTypes, Types, trait_of
 from kubectl_consolidate.catalog.providers import provider_of
 from kubectl_consolidate.cluster import labels as keys
-from kubectl_consolidate.cluster.hosting import hosting_service
 from kubectl_consolidate.cluster.nodes import NodePool
-from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.snapshot import Snapshot, hosting_service
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption import budgets
 from kubectl_consolidate.disruption.engine import Engine

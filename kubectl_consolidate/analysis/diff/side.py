@@ -10,10 +10,8 @@ from kubectl_consolidate.analysis.scenario import Scenario
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.catalog.provider import is_node_class_hidden
-from kubectl_consolidate.cluster.drift import drift_causes
-from kubectl_consolidate.cluster.kinds import JOB_KINDS
-from kubectl_consolidate.cluster.meta import Owner, Ref, is_true
-from kubectl_consolidate.cluster.nodes import NodeClassRef, NodePool
+from kubectl_consolidate.cluster.meta import JOB_KINDS, Owner, Ref, is_true
+from kubectl_consolidate.cluster.nodes import NodeClassRef, NodePool, drift_causes
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.requirements import from_expressions

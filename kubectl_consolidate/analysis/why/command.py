@@ -16,7 +16,7 @@ from kubectl_consolidate.analysis.why.ranking import RankedCause, rank_causes
 from kubectl_consolidate.analysis.why.reports import NodeAnalyzer, NodeReport
 from kubectl_consolidate.analysis.why.surprises import Place, places_in_order
 from kubectl_consolidate.analysis.workloads import PodSelection, select_pods, selectable
-from kubectl_consolidate.cluster.selectors import Selector
+from kubectl_consolidate.cluster.meta import Selector
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.progress import Progress, no_progress

@@ -3,9 +3,17 @@
 from collections.abc import Callable, Collection, Iterator
 from typing import Literal
 
-from kubectl_consolidate.cluster import known_bugs
 from kubectl_consolidate.cluster.events import Event, NodeBlocked, NodeStatement
-from kubectl_consolidate.cluster.known_bugs import Bug
+from kubectl_consolidate.cluster.rules import (
+    MISREADS_REGIONAL_DISKS,
+    NARROWS_SPREAD_DOMAINS,
+    NEEDS_DAEMON_RESOURCES,
+    PASSES_UNPLACED_PODS,
+    PINS_TO_UNAVAILABLE_SPOT,
+    SHARES_HOST_PORTS,
+    TAKES_SLOT_PER_POD,
+    Bug,
+)
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import Decision
@@ -74,13 +82,13 @@ def _has_unlisted_daemon_resource(engine: Engine) -> bool:
 
 # Trying a bug means indexing the cluster again, so each has a cheap test of whether it could matter.
 _COULD_MATTER: dict[Bug, Callable[[Engine, Candidate, Decision], bool]] = {
-    known_bugs.PASSES_UNPLACED_PODS: lambda _, __, decision: bool(decision.summary.pods_left_pending),
-    known_bugs.PINS_TO_UNAVAILABLE_SPOT: lambda _, __, decision: isinstance(decision.finding, PinnedToUnavailableSpot),
-    known_bugs.SHARES_HOST_PORTS: lambda _, node, __: any(pod.shape.host_ports for pod in node.pods),
-    known_bugs.NARROWS_SPREAD_DOMAINS: lambda _, node, __: any(pod.shape.spreads for pod in node.pods),
-    known_bugs.TAKES_SLOT_PER_POD: lambda engine, _, __: engine.rules.reserved_capacity,
-    known_bugs.NEEDS_DAEMON_RESOURCES: lambda engine, _, __: _has_unlisted_daemon_resource(engine),
-    known_bugs.MISREADS_REGIONAL_DISKS: lambda _, node, __: (
+    PASSES_UNPLACED_PODS: lambda _, __, decision: bool(decision.summary.pods_left_pending),
+    PINS_TO_UNAVAILABLE_SPOT: lambda _, __, decision: isinstance(decision.finding, PinnedToUnavailableSpot),
+    SHARES_HOST_PORTS: lambda _, node, __: any(pod.shape.host_ports for pod in node.pods),
+    NARROWS_SPREAD_DOMAINS: lambda _, node, __: any(pod.shape.spreads for pod in node.pods),
+    TAKES_SLOT_PER_POD: lambda engine, _, __: engine.rules.reserved_capacity,
+    NEEDS_DAEMON_RESOURCES: lambda engine, _, __: _has_unlisted_daemon_resource(engine),
+    MISREADS_REGIONAL_DISKS: lambda _, node, __: (
         node.pool.node_class.group == "karpenter.azure.com" and any(pod.claims for pod in node.pods)
     ),
 }

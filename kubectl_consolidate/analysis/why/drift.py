@@ -1,10 +1,9 @@
 """What drifted on a node, and whether its replacement will drift too."""
 
 from kubectl_consolidate.catalog.providers import provider_of
-from kubectl_consolidate.cluster.drift import DriftCause, drift_causes
 from kubectl_consolidate.cluster.labels import NODE_POOL
 from kubectl_consolidate.cluster.meta import true_since
-from kubectl_consolidate.cluster.nodes import NodeClaim
+from kubectl_consolidate.cluster.nodes import DriftCause, NodeClaim, drift_causes
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.lifecycle import BOOT_SECONDS

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from kubectl_consolidate.analysis.why.capacity import cheaper_offerings
-from kubectl_consolidate.cluster.hosting import hosting_service
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.owners import workload_of
+from kubectl_consolidate.cluster.snapshot import hosting_service
 from kubectl_consolidate.disruption.attempts import STOP_EARLY
 from kubectl_consolidate.disruption.blockers import timer_ends_at
 from kubectl_consolidate.disruption.candidates import Candidate

@@ -4,14 +4,14 @@ from collections import Counter
 from functools import cached_property
 
 from kubectl_consolidate.cluster.nodes import NodePool
-from kubectl_consolidate.cluster.repair import (
+from kubectl_consolidate.cluster.state import (
     REPAIR_DRAIN_SECONDS,
     Fault,
+    NodeState,
     is_exempt_from_repair,
     is_repair_on,
     repairable_fault,
 )
-from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption import budgets
 from kubectl_consolidate.disruption.cluster_view import NOT_READY_SECONDS
 from kubectl_consolidate.disruption.engine import Engine

@@ -7,11 +7,11 @@ from itertools import chain
 
 from kubectl_consolidate.analysis.why.drift import looping_pools, what_drifted
 from kubectl_consolidate.analysis.why.explanations import explained
-from kubectl_consolidate.cluster.hosting import hosting_service
-from kubectl_consolidate.cluster.known_bugs import DRIFT_SKIPS_EMPTY_NODES
 from kubectl_consolidate.cluster.meta import is_true, true_since
 from kubectl_consolidate.cluster.nodes import NodePool
+from kubectl_consolidate.cluster.rules import DRIFT_SKIPS_EMPTY_NODES
 from kubectl_consolidate.cluster.settings import ControllerCounters
+from kubectl_consolidate.cluster.snapshot import hosting_service
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.attempts import Attempts
 from kubectl_consolidate.disruption.blockers import timer_ends_at

@@ -6,7 +6,7 @@ from typing import Any
 from kubectl_consolidate.catalog.aws.node_class import BOTTLEROCKET, Sizing
 from kubectl_consolidate.catalog.aws.observed import Sample
 from kubectl_consolidate.catalog.model import InstanceType
-from kubectl_consolidate.cluster.quantities import MIB, parse_quantity
+from kubectl_consolidate.cluster.meta import MIB, parse_quantity
 from kubectl_consolidate.value import replace
 
 FEE_SHARE = 0.12  # of the on-demand price, however the node is bought

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from kubectl_consolidate.catalog.aws.specs import Spec
-from kubectl_consolidate.cluster.meta import Amounts
-from kubectl_consolidate.cluster.quantities import parse_quantity
+from kubectl_consolidate.cluster.meta import Amounts, parse_quantity
 from kubectl_consolidate.value import Value
 
 GIB = 2**30

@@ -7,7 +7,7 @@ from kubectl_consolidate.catalog.aws.expressions import Variables, evaluate
 from kubectl_consolidate.catalog.aws.node_class import BOTTLEROCKET, GIB, WINDOWS_BUILDS, Sizing, Threshold
 from kubectl_consolidate.catalog.aws.specs import Spec
 from kubectl_consolidate.catalog.model import MemoryAccount
-from kubectl_consolidate.cluster.quantities import MIB
+from kubectl_consolidate.cluster.meta import MIB
 from kubectl_consolidate.cluster.rules import AwsRules
 from kubectl_consolidate.value import Value
 

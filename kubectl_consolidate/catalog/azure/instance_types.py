@@ -9,7 +9,7 @@ from kubectl_consolidate.catalog.azure.skus import AzureRegion, Sku, SkuName, pa
 from kubectl_consolidate.catalog.model import InstanceType, MemoryAccount, Offering, OfferingKey, PoolCatalog
 from kubectl_consolidate.cluster import labels as keys
 from kubectl_consolidate.cluster.labels import AZURE_NO_ZONE, ON_DEMAND, SPOT
-from kubectl_consolidate.cluster.quantities import MIB
+from kubectl_consolidate.cluster.meta import MIB
 from kubectl_consolidate.value import Value
 
 OWN = "karpenter.azure.com/"

@@ -4,12 +4,16 @@ from collections.abc import Sequence
 
 from kubectl_consolidate.catalog.provider import Drift
 from kubectl_consolidate.catalog.providers import provider_of
-from kubectl_consolidate.cluster.drift import changed_template_fields, unmet_requirements
 from kubectl_consolidate.cluster.labels import NODE_POOL
 from kubectl_consolidate.cluster.meta import Condition, is_true
-from kubectl_consolidate.cluster.nodes import NodeClaim, NodePool
+from kubectl_consolidate.cluster.nodes import (
+    NodeClaim,
+    NodePool,
+    changed_template_fields,
+    recompute_consolidatable,
+    unmet_requirements,
+)
 from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.cluster.timers import recompute_consolidatable
 from kubectl_consolidate.value import replace
 
 

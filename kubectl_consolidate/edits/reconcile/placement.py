@@ -5,11 +5,10 @@ from random import Random
 
 from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cluster.labels import NODE_POOL
-from kubectl_consolidate.cluster.nodes import NodeClaim
+from kubectl_consolidate.cluster.nodes import NodeClaim, recompute_consolidatable
 from kubectl_consolidate.cluster.pods import Pod, PodShape
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
-from kubectl_consolidate.cluster.timers import recompute_consolidatable
 from kubectl_consolidate.disruption.cluster_view import ClusterView
 from kubectl_consolidate.disruption.decisions import Replacement
 from kubectl_consolidate.playback.launching import boot, claim_for

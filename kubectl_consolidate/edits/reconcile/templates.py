@@ -1,8 +1,7 @@
 """The pod that a workload's template becomes."""
 
-from kubectl_consolidate.cluster.meta import Amounts, Labels, Owner
+from kubectl_consolidate.cluster.meta import Amounts, Labels, Owner, Selector
 from kubectl_consolidate.cluster.pods import Container, Pod, PodShape, PodTerm, Spread
-from kubectl_consolidate.cluster.selectors import Selector
 from kubectl_consolidate.cluster.workloads import Workload
 from kubectl_consolidate.value import asdict, astuple, replace
 

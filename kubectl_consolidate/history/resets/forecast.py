@@ -9,11 +9,11 @@ from math import inf
 from statistics import fmean, median
 from typing import Literal
 
-from kubectl_consolidate.cluster.cron import Schedule, firings, parse_zoned_schedule
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.recording import Period, Reset
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.cluster.times import Schedule, firings, parse_zoned_schedule
 from kubectl_consolidate.cluster.workloads import Workload
 from kubectl_consolidate.disruption.pace import LONGEST_SLEEP, POLL_SECONDS, VALIDATION_SECONDS
 from kubectl_consolidate.history.resets.attribution import DEDUPE_SECONDS

@@ -1,11 +1,10 @@
 """The cluster as it would be if some workloads' pods did not reset the timer."""
 
-from kubectl_consolidate.cluster.kinds import BUILT_IN_KINDS, find_kind
-from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.meta import BUILT_IN_KINDS, Ref, find_kind
+from kubectl_consolidate.cluster.nodes import recompute_consolidatable
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import join_nodes
-from kubectl_consolidate.cluster.timers import recompute_consolidatable
 from kubectl_consolidate.errors import UsageError
 from kubectl_consolidate.history.resets.history import Histories
 from kubectl_consolidate.value import replace

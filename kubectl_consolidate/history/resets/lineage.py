@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.cluster.owners import controller_of, workload_of
+from kubectl_consolidate.cluster.owners import ONE_OFF_KINDS, Series, controller_of, workload_of
 from kubectl_consolidate.cluster.pods import Pod
-from kubectl_consolidate.cluster.series import ONE_OFF_KINDS, Series
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Workload
 from kubectl_consolidate.history.resets.events import EventIndex

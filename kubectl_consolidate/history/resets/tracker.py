@@ -8,9 +8,9 @@ from typing import NamedTuple
 from kubectl_consolidate.cluster import labels as keys
 from kubectl_consolidate.cluster.meta import Ref, is_true, true_since
 from kubectl_consolidate.cluster.nodes import NodeClaim
+from kubectl_consolidate.cluster.owners import ONE_OFF_KINDS, named_by_labels
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.recording import MarkChange, Reset, Transition, WatchEvent
-from kubectl_consolidate.cluster.series import ONE_OFF_KINDS, named_by_labels
 from kubectl_consolidate.history.resets.attribution import DEDUPE_SECONDS, best_fit
 from kubectl_consolidate.history.resets.lineage import workload_of_pod
 from kubectl_consolidate.history.resets.traces import Trace

@@ -9,7 +9,7 @@ from kubectl_consolidate.analysis.history.causes import RemovalCause
 from kubectl_consolidate.analysis.history.command import HistoryReport
 from kubectl_consolidate.analysis.history.worth import SOON_AGAIN, RemovalTally, WeighedRemoval
 from kubectl_consolidate.analysis.workloads import PodSelection
-from kubectl_consolidate.cluster.controller_log import LOG_KIND
+from kubectl_consolidate.cluster.recording import LOG_KIND
 from kubectl_consolidate.history.lives import NodeLife, RemovalReason
 from kubectl_consolidate.history.patterns import SHORT_LIFE
 from kubectl_consolidate.report.context import Context

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from kubectl_consolidate.advice.near_misses import NearMiss
 from kubectl_consolidate.catalog.model import MemoryAccount
-from kubectl_consolidate.cluster.quantities import MIB
+from kubectl_consolidate.cluster.meta import MIB
 from kubectl_consolidate.disruption.decisions import Decision, Replacement
 from kubectl_consolidate.findings.decisions import SpotToSpotDisabled
 from kubectl_consolidate.findings.refusals import describe_shortfall

@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Sequence
 
 from kubectl_consolidate.cluster.labels import HOSTNAME
-from kubectl_consolidate.cluster.meta import Expression, Expressions
+from kubectl_consolidate.cluster.meta import Expression, Expressions, Selector
 from kubectl_consolidate.cluster.pods import Pod, PodShape, Spread
 from kubectl_consolidate.cluster.requirements import from_expression, from_expressions
-from kubectl_consolidate.cluster.selectors import Selector
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.scheduling.groups import Topology
 from kubectl_consolidate.scheduling.kube_scheduler.ledger import Ledger

@@ -7,9 +7,8 @@ from itertools import chain, zip_longest
 from typing import NamedTuple
 
 from kubectl_consolidate.cluster.labels import HOSTNAME
-from kubectl_consolidate.cluster.meta import Labels, Resources, Taint
+from kubectl_consolidate.cluster.meta import Labels, Resources, Selector, Taint
 from kubectl_consolidate.cluster.pods import Pod, PodShape
-from kubectl_consolidate.cluster.selectors import Selector
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.scheduling.cluster_index import ClusterIndex
 from kubectl_consolidate.scheduling.node_index import ExistingNode

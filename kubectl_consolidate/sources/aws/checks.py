@@ -12,9 +12,8 @@ from kubectl_consolidate.catalog.provider import is_node_class_hidden
 from kubectl_consolidate.catalog.providers import uses_catalog_file
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.labels import INSTANCE_TYPE, NODE_POOL, ON_DEMAND, SPOT
-from kubectl_consolidate.cluster.meta import is_true
+from kubectl_consolidate.cluster.meta import MIB, is_true
 from kubectl_consolidate.cluster.nodes import NodeClaim, NodeClass, NodePool
-from kubectl_consolidate.cluster.quantities import MIB
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.findings.warnings.prices import (

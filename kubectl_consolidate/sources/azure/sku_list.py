@@ -6,7 +6,7 @@ from typing import Any
 
 from kubectl_consolidate.catalog.azure.skus import FEATURES, Sku
 from kubectl_consolidate.cluster.labels import AZURE_NO_ZONE
-from kubectl_consolidate.cluster.quantities import MIB
+from kubectl_consolidate.cluster.meta import MIB
 from kubectl_consolidate.sources.files.text import whole_text
 
 MAX_MIB = 64

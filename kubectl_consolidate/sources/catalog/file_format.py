@@ -12,8 +12,7 @@ from kubectl_consolidate.catalog.kwok import KWOK, kwok_type
 from kubectl_consolidate.catalog.model import InstanceType, Offering, OfferingKey
 from kubectl_consolidate.catalog.pricing_data import CatalogFile, prices_time
 from kubectl_consolidate.cluster.labels import ARCH, CAPACITY_TYPE, ON_DEMAND, OS, RESERVED, SPOT, ZONE
-from kubectl_consolidate.cluster.meta import Resources
-from kubectl_consolidate.cluster.quantities import parse_quantity
+from kubectl_consolidate.cluster.meta import Resources, parse_quantity
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.sources.files.text import whole_text
 

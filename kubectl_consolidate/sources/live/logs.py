@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from kubectl_consolidate.cluster.caveats import Caveat
-from kubectl_consolidate.cluster.controller_log import LOG_KIND, ControllerLog
+from kubectl_consolidate.cluster.recording import LOG_KIND, ControllerLog
 from kubectl_consolidate.findings.warnings.logs import LogNotRead
 from kubectl_consolidate.sources.live.api import Api
 from kubectl_consolidate.sources.live.failures import ApiError, Forbidden

@@ -6,7 +6,7 @@ from datetime import datetime
 from sys import intern
 from typing import Any
 
-from kubectl_consolidate.cluster.controller_log import (
+from kubectl_consolidate.cluster.recording import (
     ControllerLog,
     LoggedClaim,
     LoggedCommand,

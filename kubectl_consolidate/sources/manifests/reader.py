@@ -4,11 +4,9 @@ import os
 from collections.abc import Mapping, Sequence
 
 from kubectl_consolidate.cluster.caveats import Caveat
-from kubectl_consolidate.cluster.hosting import AUTO_MODE_GROUP
-from kubectl_consolidate.cluster.kinds import find_kind
-from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.meta import Ref, find_kind
 from kubectl_consolidate.cluster.owners import ROLLOUT
-from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.snapshot import AUTO_MODE_GROUP, Snapshot
 from kubectl_consolidate.cluster.workloads import Workload
 from kubectl_consolidate.edits.commands import DELETION
 from kubectl_consolidate.edits.manifests import ApplyManifests

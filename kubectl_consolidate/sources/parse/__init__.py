@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.events import Event
 from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.pods import VolumeAttachment
 from kubectl_consolidate.cluster.rules import is_aws
 from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Lease, Snapshot
-from kubectl_consolidate.cluster.storage import VolumeAttachment
 from kubectl_consolidate.cluster.times import parse_time
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.findings.warnings.files import EventsTrimmed

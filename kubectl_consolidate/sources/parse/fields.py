@@ -14,7 +14,7 @@ from kubectl_consolidate.catalog.aws.provider import Ec2Provider
 from kubectl_consolidate.catalog.provider import Field, FieldType, Provider
 from kubectl_consolidate.catalog.providers import registered_provider
 from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT, DO_NOT_REPAIR
-from kubectl_consolidate.cluster.quantities import parse_quantity
+from kubectl_consolidate.cluster.meta import parse_quantity
 from kubectl_consolidate.cluster.times import parse_duration, parse_time
 from kubectl_consolidate.sources.parse import managers, nodes, values
 from kubectl_consolidate.sources.parse.digests import DIGESTS

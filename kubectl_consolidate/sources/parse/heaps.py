@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from kubectl_consolidate.cluster.quantities import MIB
+from kubectl_consolidate.cluster.meta import MIB
 from kubectl_consolidate.sources.parse import values
 from kubectl_consolidate.sources.parse.values import Raw, integer, part, text
 

@@ -1,8 +1,7 @@
 """Reads the labels and annotations by which tools mark the objects that they manage."""
 
-from kubectl_consolidate.cluster.managers import Manager, Tool
+from kubectl_consolidate.cluster.managers import PROJECTS, Manager, Tool
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.cluster.projects import PROJECTS
 from kubectl_consolidate.sources.parse.values import Raw, part, text
 
 _MANAGED_BY = "app.kubernetes.io/managed-by"

@@ -1,7 +1,7 @@
 """Volumes, their claims and classes, and each node's attach limits."""
 
 from kubectl_consolidate.cluster.meta import Expression, Expressions
-from kubectl_consolidate.cluster.storage import CsiNode, StorageClass, Volume, VolumeAttachment, VolumeClaim
+from kubectl_consolidate.cluster.pods import CsiNode, StorageClass, Volume, VolumeAttachment, VolumeClaim
 from kubectl_consolidate.sources.parse import values
 from kubectl_consolidate.sources.parse.values import Raw, part, text
 

@@ -21,11 +21,11 @@ from kubectl_consolidate.cluster.meta import (
     Owner,
     Ref,
     Resources,
+    Selector,
     Taint,
+    parse_quantity,
 )
-from kubectl_consolidate.cluster.quantities import parse_quantity
 from kubectl_consolidate.cluster.requirements import OPERATORS
-from kubectl_consolidate.cluster.selectors import Selector
 from kubectl_consolidate.cluster.times import parse_duration, parse_time
 
 Raw = Mapping[str, Any]

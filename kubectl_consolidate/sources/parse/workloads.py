@@ -1,9 +1,16 @@
 """What owns, scales, protects and caps pods."""
 
 from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT
-from kubectl_consolidate.cluster.meta import Expression, Labels, Ref, Resources, is_true, true_since
-from kubectl_consolidate.cluster.quantities import parse_quantity
-from kubectl_consolidate.cluster.selectors import Selector
+from kubectl_consolidate.cluster.meta import (
+    Expression,
+    Labels,
+    Ref,
+    Resources,
+    Selector,
+    is_true,
+    parse_quantity,
+    true_since,
+)
 from kubectl_consolidate.cluster.workloads import (
     DEPLOYMENT_STRATEGY,
     Autoscaler,

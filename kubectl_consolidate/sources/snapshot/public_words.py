@@ -3,7 +3,7 @@
 Any other string is replaced. So a word that the code tests for must be here, or a redacted snapshot loses its meaning.
 """
 
-from kubectl_consolidate.cluster.projects import PROJECTS
+from kubectl_consolidate.cluster.managers import PROJECTS
 
 _KINDS = """
 AKSNodeClass Application CloneSet Cluster EC2NodeClass Elasticsearch GCENodeClass HelmRelease Kibana Kustomization

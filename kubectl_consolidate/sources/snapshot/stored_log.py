@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from kubectl_consolidate.cluster.controller_log import (
+from kubectl_consolidate.cluster.recording import (
     ControllerLog,
     LoggedClaim,
     LoggedCommand,
@@ -26,7 +26,7 @@ def _between(lowest: float, highest: float) -> Leaf:
 _SECONDS = _between(0, 2e11)  # since the epoch
 _MACHINE = {"instance_type": WORD, "capacity_type": WORD}
 _IDS = {"command_id": NAME, "reconcile_id": NAME}
-# The keys are the fields of the types in cluster/controller_log.py. A leaf's role decides how it is redacted.
+# The keys are the fields of the types in cluster/recording.py. A leaf's role decides how it is redacted.
 STORED_LOG = {
     "start": _SECONDS,
     "end": _SECONDS,

@@ -10,7 +10,7 @@ from kubectl_consolidate.catalog.azure.skus import parse_name
 from kubectl_consolidate.catalog.providers import PROVIDERS
 from kubectl_consolidate.cluster.events import KARPENTER_SOURCES
 from kubectl_consolidate.cluster.labels import ALIASES, NODE_POOL, WELL_KNOWN
-from kubectl_consolidate.cluster.series import ONE_OFF_KINDS, SERIES_LABELS
+from kubectl_consolidate.cluster.owners import ONE_OFF_KINDS, SERIES_LABELS
 from kubectl_consolidate.sources.aws.cache import embedded_specs
 from kubectl_consolidate.sources.controller import AWS_GATES, GATES
 from kubectl_consolidate.sources.files.census import VITAL_FIELDS
