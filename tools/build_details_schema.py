@@ -11,7 +11,7 @@ from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.json_fields import Shown
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.findings.codes import CODES
-from kubectl_consolidate.findings.details import JsonField, json_fields
+from kubectl_consolidate.report.serialiser import JsonField, json_fields
 from kubectl_consolidate.scheduling.refusals import Refusal
 
 Schema = dict[str, Any]

@@ -12,13 +12,13 @@ from kubectl_consolidate.cluster.rules import LATEST
 from kubectl_consolidate.cluster.settings import format_version
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.times import format_time
-from kubectl_consolidate.findings.details import to_json
+from kubectl_consolidate.report.serialiser import Json as Json
+from kubectl_consolidate.report.serialiser import if_set, to_json
+from kubectl_consolidate.report.serialiser import time_json as time_json
 from kubectl_consolidate.report.terminal import Screen
 from kubectl_consolidate.text import units
 from kubectl_consolidate.text.phrases import Phrasing
 from kubectl_consolidate.value import replace
-
-Json = dict[str, Any]
 
 _PRICE_SOURCES = {
     "controller-metrics": "Karpenter's own list prices",
@@ -30,10 +30,6 @@ _PRICE_SOURCES = {
     "kwok": "KWOK's built-in prices",
     "none": "no prices",
 }
-
-
-def time_json(moment: float | None) -> str | None:
-    return None if moment is None else format_time(moment)
 
 
 class Context(Phrasing):
@@ -74,11 +70,15 @@ class Context(Phrasing):
         return f"{self.column(known_sum(amounts))}+?" if any(amounts) else "?"
 
     def data(self, value: Any) -> Any:
-        """Values, and collections of them, as JSON. Absent parts are left out."""
+        """Return typed values, and collections of them, as JSON. Absent parts are left out."""
         return to_json(value, self)
 
+    def document(self, kind: str, entries: Json) -> Json:
+        """Return a whole report as JSON: what every report states, and then these typed entries."""
+        document: Json = self.header(kind) | self.data(entries)
+        return document
+
     def header(self, kind: str) -> Json:
-        optional = {"discountPercent": self.discount, "whatIf": list(self.what_ifs)}
         return {
             "apiVersion": API_VERSION,
             "kind": kind,
@@ -87,7 +87,7 @@ class Context(Phrasing):
             "karpenterVersion": self.version,
             "priceSource": self.source.to_json(),
             "warnings": [str(warning) for warning in self.snapshot.warnings],
-            **{key: value for key, value in optional.items() if value},
+            **if_set({"discountPercent": self.discount, "whatIf": list(self.what_ifs)}),
         }
 
     @property
