@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import fmean
 
 from benchmarks.held_back import held_back
-from kubectl_consolidate.advice.found import SearchRequest
+from kubectl_consolidate.advice.picks import SearchRequest
 from kubectl_consolidate.advice.playbacks import Playbacks, result_of
 from kubectl_consolidate.advice.risk import RiskLevel
 from kubectl_consolidate.analysis.plan.command import PlanRequest, analyze_plan

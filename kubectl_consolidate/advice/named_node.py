@@ -1,24 +1,189 @@
 """The fixes for a node that was asked for by name. Each is carried out in a simulation, and ordered by its result."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from itertools import islice
 
-from kubectl_consolidate.advice.fix_impact import FixImpacts
-from kubectl_consolidate.advice.node_outcomes import CENT_A_MONTH, FixResult, NodeOutcomes
+from kubectl_consolidate.advice.node_outcomes import CENT_A_MONTH, FixResult, NodeOutcomes, Unblocker, standing_blockers
 from kubectl_consolidate.advice.offers import Cause, Fix, Offers
+from kubectl_consolidate.advice.risk import RiskRater
+from kubectl_consolidate.cluster.meta import Labels, Ref, is_true
+from kubectl_consolidate.cluster.pods import Pod
+from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.cluster_view import AS_IT_IS
-from kubectl_consolidate.disruption.decisions import Decision
+from kubectl_consolidate.disruption.decisions import Decision, Replacement
 from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.disruption.methods import drift_blockers
 from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.pools import needs_copy_of_pool
 from kubectl_consolidate.edits.workloads import RunElsewhere
+from kubectl_consolidate.findings.base import Finding
 from kubectl_consolidate.findings.informing import DestinationsInTimer
-from kubectl_consolidate.scheduling.simulation import SimulationOptions
+from kubectl_consolidate.playback.impact import Impact, StopCause, Stoppage, added_by_change, impact_of, in_any
+from kubectl_consolidate.playback.launching import claim_for
+from kubectl_consolidate.playback.replicas import WorkloadFacts
+from kubectl_consolidate.scheduling.simulation import Simulation, SimulationOptions
 from kubectl_consolidate.value import replace
+
+# For each fix. The harm of any further node counts against the fix.
+_MOST_NODES_EVALUATED = 100
+# So few nodes that a fix frees may well merge, or be drained one right after another.
+_FEW_NODES = 3
 
 # Trying a proposal means indexing the cluster again, so a larger cluster gets fewer tries.
 _PODS_INDEXED_FOR_PROPOSALS = 60_000
 _MOST_TRIES = 8
 _MOST_NODES_COUNTED = 200
+
+
+class ComingDrains:
+    """The drains that Karpenter would start in one cluster, each node taken alone."""
+
+    def __init__(self, engine: Engine, today: Engine) -> None:
+        self._engine = engine
+        self._today = today
+        self._facts = WorkloadFacts(engine.snapshot, today.snapshot)
+        self._unblocker = Unblocker(engine)
+        self._unbound = {pod.key for pod in engine.snapshot.pods if not pod.node_name}
+
+    def impact(self, stoppages: Sequence[Stoppage]) -> list[Impact]:
+        return impact_of(stoppages, self._facts, self._unbound)
+
+    def if_drained(self, name: str) -> list[Impact]:
+        return self.impact([self._stoppage("consolidation", self._engine.states[name])])
+
+    def if_drained_together(self, names: Iterable[str]) -> list[Impact]:
+        return self.impact([self._stoppage("consolidation", self._engine.states[name]) for name in names])
+
+    def coming(self, name: str, *, waits: bool = True) -> list[Impact]:
+        """Return the impact of the node's drift or move, if it has one. With `waits`, timers and budgets pass."""
+        engine, state = self._engine, self._engine.states.get(name)
+        if state is None or state.claim is None or not engine.has_pool(state):
+            return []
+        if state.deleting:
+            return [] if engine.is_stuck(state) else self.impact([self._stoppage("drain", state)])
+        candidate = engine.candidate(state)
+        if is_true(state.claim.conditions, "Drifted") and not drift_blockers(engine, candidate):
+            simulation = engine.simulate([candidate], SimulationOptions(timers_close=False))
+            if not simulation.stranded:
+                # Nothing holds this drain, unless a terminationGracePeriod overrides it.
+                return self.impact([replace(self._stoppage("drift", state, simulation), as_if_allowed=False)])
+        if any(not waits or each.clears == "never" or each.held_by_pod for each in engine.blockers(state)):
+            return []
+        return self.once_unblocked(name, SimulationOptions(timers_close=not waits))
+
+    def once_unblocked(self, name: str, options: SimulationOptions) -> list[Impact]:
+        state = self._engine.states[name]
+        lifted = self._unblocker.lift(state, self._engine.blockers(state))
+        decision = lifted[0].evaluate_node(lifted[1], options) if lifted else None
+        if decision is None:
+            return []
+        if not decision.moves:
+            # A move that we cannot decide, and the harm of a merge, count against whatever frees a blocked node.
+            real, is_unknown = self._today.states.get(name), decision.verdict == "unknown"
+            if not (real and self._today.blockers(real) and (is_unknown or decision.finding.may_still_merge)):
+                return []
+            return _possible(each for each in self.if_drained(name) if is_unknown or each.is_harm)
+        return self.impact([self._stoppage("consolidation", state, decision.simulation, decision.replacement)])
+
+    def _stoppage(
+        self,
+        cause: StopCause,
+        state: NodeState,
+        simulation: Simulation | None = None,
+        replacement: Replacement | None = None,
+    ) -> Stoppage:
+        pods = [pod for pod in state.pods if pod.reschedulable]
+        landings = list(self._landings(simulation, replacement)) if simulation else []
+        return Stoppage(cause, pods, self._engine.now, landings, as_if_allowed=True)
+
+    def _landings(self, simulation: Simulation, replacement: Replacement | None) -> Iterator[tuple[Pod, Labels]]:
+        hosts = [(queued, node.state.labels) for queued, node in simulation.placed]
+        for bought in [replacement] if replacement else map(Replacement.at_any_price, simulation.new_nodes):
+            labels = claim_for(bought, bought.launched, 0, self._engine.rules, self._engine.now).labels
+            hosts += ((queued, labels) for queued in bought.node.queued_pods)
+        return ((queued.pod, labels) for queued, labels in hosts if queued.origin == "candidate")
+
+
+class FixImpacts:
+    """Works out what each fix for a node does to workloads."""
+
+    def __init__(self, engine: Engine, outcomes: NodeOutcomes, rater: RiskRater) -> None:
+        self._engine = engine
+        self._outcomes = outcomes
+        self._rater = rater
+        self._today = ComingDrains(engine, engine)
+        self._alone: dict[Edit, list[Impact]] = {}
+
+    def of(
+        self,
+        edit: Edit,
+        node: str,
+        together: tuple[Edit, ...],
+        passed_over: Sequence[Finding],
+        options: SimulationOptions,
+    ) -> list[Impact]:
+        """Return what the edit does alone, and what the node's drain does once all those edits are made."""
+        if edit not in self._alone:
+            self._alone[edit] = self._of_edit_alone(edit)
+        after = self._outcomes.aftermath(together, 0).engine
+        drains, state = ComingDrains(after, self._engine), after.states.get(node)
+        if state is None:
+            own = self._today.if_drained(node)
+        elif state.deleting:
+            own = drains.if_drained(node)
+        elif standing_blockers(after.blockers(state), passed_over):
+            own = []
+        else:
+            own = drains.once_unblocked(node, options)
+        return in_any([added_by_change([own], [self._today.coming(node, waits=False)]), self._alone[edit]])
+
+    def _of_edit_alone(self, edit: Edit) -> list[Impact]:
+        """Return the impact of its rollouts, and of the drains that follow only with it."""
+        after = self._outcomes.aftermath((edit,), 0)
+        drains, states = ComingDrains(after.engine, self._engine), after.engine.states
+        reached = {state.name for state in self._rater.nodes_in(edit.reach(self._engine.snapshot))}
+        drifted = set(after.drifted)
+        reached.update(name for name, state in states.items() if state.claim and state.claim.name in drifted)
+        exposed = {name: drains.if_drained(name) for name in sorted(reached & states.keys())}
+        harmful = [name for name, impact in exposed.items() if any(each.is_harm for each in impact)]
+
+        @cache
+        def added(name: str) -> list[Impact]:
+            with_it = drains.coming(name)
+            # A timer that churn keeps resetting never runs out by itself.
+            without = self._today.coming(name, waits=not edit.affects_churn) if with_it else []
+            return added_by_change([with_it], [without])
+
+        found = [drains.impact(after.stoppages), *map(added, harmful[:_MOST_NODES_EVALUATED])]
+        found += (_possible(exposed[name]) for name in harmful[_MOST_NODES_EVALUATED:])
+        for names, workloads in islice(
+            _on_few_nodes(after.engine, exposed).items(), _MOST_NODES_EVALUATED // _FEW_NODES
+        ):
+            harms = [each for each in drains.if_drained_together(names) if each.is_harm and each.workload in workloads]
+            if harms and all(map(added, names)):
+                found.append(_possible(harms))
+        if not any(found):
+            # One harmless drain is enough to show that pods restart.
+            harmless = [name for name in exposed if name not in harmful]
+            found.append(next(filter(None, map(added, harmless[:_MOST_NODES_EVALUATED])), []))
+        return in_any(found)
+
+
+def _on_few_nodes(engine: Engine, drains: Mapping[str, Sequence[Impact]]) -> dict[tuple[str, ...], list[Ref]]:
+    """Return the workloads that no one of these drains harms, by the few of these nodes that hold all their pods."""
+    impacts = [each for impact in drains.values() for each in impact]
+    by_nodes: defaultdict[tuple[str, ...], list[Ref]] = defaultdict(list)
+    for workload in sorted({each.workload for each in impacts} - {each.workload for each in impacts if each.is_harm}):
+        names = {pod.node_name for pod in engine.snapshot.running_pods(workload)}
+        if 1 < len(names) <= _FEW_NODES and names <= drains.keys():
+            by_nodes[tuple(sorted(names))].append(workload)
+    return by_nodes
+
+
+def _possible(impact: Iterable[Impact]) -> list[Impact]:
+    return [replace(each, certain=False) for each in impact]
 
 
 class FixRanker:

@@ -5,19 +5,21 @@ from functools import lru_cache
 from random import Random
 from typing import Any
 
-from kubectl_consolidate.advice.unblocking import Unblocker
 from kubectl_consolidate.catalog.money import Money, difference
 from kubectl_consolidate.cluster.labels import NODE_POOL
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.nodes import recompute_consolidatable, with_mark
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.edits.base import Edit
-from kubectl_consolidate.edits.reconcile import reconcile
+from kubectl_consolidate.edits.pools import with_pool
+from kubectl_consolidate.edits.reconcile import reconcile, reconcile_change
 from kubectl_consolidate.findings.base import Blocker, Finding, Verdict
 from kubectl_consolidate.findings.decisions import OutcomeSummary
 from kubectl_consolidate.findings.lifecycle import Deleting
+from kubectl_consolidate.findings.pool_blockers import StaticNodePool
 from kubectl_consolidate.findings.unknowns import PriceUnknown
 from kubectl_consolidate.playback.impact import Impact, Stoppage
 from kubectl_consolidate.scheduling.simulation import SimulationOptions
@@ -27,6 +29,36 @@ CENT_A_MONTH = 0.01 / 730
 # Each draw indexes the cluster again, and each one that is kept holds that index. So a larger cluster gets fewer.
 _PODS_INDEXED_FOR_DRAWS, _MOST_DRAWS = 10_000, 8
 _PODS_KEPT, _MOST_CLUSTERS_KEPT = 100_000, 64
+
+
+class Unblocker:
+    """Evaluates a blocked node as though its blockers were lifted."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._with_dynamic_pool: dict[str, Engine] = {}
+
+    def lift(self, state: NodeState, blockers: Sequence[Blocker]) -> tuple[Engine, Candidate] | None:
+        """Return the node as a candidate, and the engine to judge it with."""
+        engine = self._engine
+        if not engine.has_pool(state) or not all(each.can_be_lifted for each in blockers):
+            return None
+        if any(isinstance(each, StaticNodePool) for each in blockers):
+            engine = self._made_dynamic(state.pool_name)
+        if not any(each.held_by_pod for each in blockers):
+            return engine, engine.candidate(engine.states[state.name])
+        pdbs = {ref for finding in blockers for ref in finding.objects if ref.kind == "PodDisruptionBudget"}
+        pods = [replace(pod, do_not_disrupt=None) if pod.do_not_disrupt else pod for pod in state.pods]
+        edited = NodeState(state.node, state.claim, pods, engine.rules)
+        return engine, engine.candidate_under(edited, engine.protections.without(pdbs))
+
+    def _made_dynamic(self, pool_name: str) -> Engine:
+        if pool_name not in self._with_dynamic_pool:
+            snapshot = self._engine.snapshot
+            edited = with_pool(snapshot, replace(snapshot.pools[pool_name], replicas=None))
+            edited = reconcile_change(snapshot, edited, self._engine.pricing).snapshot
+            self._with_dynamic_pool[pool_name] = Engine(edited, self._engine.pricing, observed=self._engine.observed)
+        return self._with_dynamic_pool[pool_name]
 
 
 class FixResult(Value):

@@ -12,14 +12,44 @@ from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.edits.base import BlockedNode, Edit
-from kubectl_consolidate.edits.pdbs import DeletePdbs
-from kubectl_consolidate.edits.registry import edits_that_lift
+from kubectl_consolidate.edits.controller import RestartController
+from kubectl_consolidate.edits.nodes import DeleteNodeClaim, RemoveNodeDoNotDisrupt
+from kubectl_consolidate.edits.pdbs import (
+    AllowUnhealthyEvictions,
+    DeletePdbs,
+    LowerMinAvailable,
+    NarrowPdb,
+    SetMaxUnavailable,
+)
+from kubectl_consolidate.edits.pools import RaiseBudgets, RaiseLimits, SetConsolidateAfter, SetPolicy
+from kubectl_consolidate.edits.quotas import RaiseQuota, with_room_for
+from kubectl_consolidate.edits.workloads import AddReplica, RemovePodDoNotDisrupt, RunElsewhere
 from kubectl_consolidate.findings.base import Blocker, Finding
 from kubectl_consolidate.findings.node_blockers import MultiplePDBs, PDBBlocks, PodDoNotDisrupt
 from kubectl_consolidate.findings.pool_blockers import BudgetExhausted
 from kubectl_consolidate.history.resets.forecast import Forecast
 from kubectl_consolidate.playback.impact import Impact
 from kubectl_consolidate.value import Value
+
+# Of the edits that lift one finding and are equally safe, the earlier is offered first.
+_LIFTING: tuple[type[Edit], ...] = (
+    RestartController,
+    RemoveNodeDoNotDisrupt,
+    DeleteNodeClaim,
+    RaiseQuota,
+    AddReplica,
+    AllowUnhealthyEvictions,
+    SetMaxUnavailable,
+    LowerMinAvailable,
+    NarrowPdb,
+    DeletePdbs,
+    SetConsolidateAfter,
+    SetPolicy,
+    RaiseLimits,
+    RaiseBudgets,
+    RemovePodDoNotDisrupt,
+    RunElsewhere,
+)
 
 
 class Fix(Value):
@@ -131,7 +161,9 @@ class Offers:
         return causes
 
     def for_finding(self, state: NodeState, finding: Finding, forecast: Forecast | None) -> Cause:
-        edits = edits_that_lift(BlockedNode(self._engine, state, finding, forecast))
+        blocked = BlockedNode(self._engine, state, finding, forecast)
+        lifting = (each.for_blocker(blocked) for each in _LIFTING if isinstance(finding, each.lifts))
+        edits = [with_room_for(edit, self._engine.snapshot) for edit in lifting if edit]
         leaves_time = finding.clears == "recurring" and forecast is not None and not forecast.starves
         waiting_clears = isinstance(finding, Blocker) and (finding.clears == "by-waiting" or leaves_time)
         return Cause(finding, self.safest_first(map(Fix, edits)), waiting_clears)

@@ -1,12 +1,12 @@
 """Judges the changes that a search has played: whether they pay, whether they are safe enough, and which is best."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal
 
-from kubectl_consolidate.advice.found import PricedFix, SearchRequest
-from kubectl_consolidate.advice.gains import Gain
-from kubectl_consolidate.advice.playbacks import Changes
-from kubectl_consolidate.advice.risk import Risk
+from kubectl_consolidate.advice.playbacks import Changes, Gain, Stage
+from kubectl_consolidate.advice.risk import Risk, RiskLevel
 from kubectl_consolidate.advice.wording import FixWriter
+from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.rules import rules_of
@@ -14,11 +14,75 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import join_nodes
 from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.playback.impact import Impact, in_any
+from kubectl_consolidate.playback.ranges import Range, around, money_range
 from kubectl_consolidate.text.units import HOURS_PER_MONTH
-from kubectl_consolidate.value import Value, replace
+from kubectl_consolidate.value import Value, asdict, replace
+
+# A candidate is chosen if it is in the sequence or among the decisions. It is not tested if the work ran out first,
+# if its nodes have no price, or if the replays could not tell its saving from chance.
+CandidateStatus = Literal["chosen", "no-gain", "not-tested", "excluded"]
 
 # Each level of risk counts for this much less, so that a safer change leads if it saves nearly as much.
 _RISK_DISCOUNT = 0.85
+
+
+class SearchLimits(Value):
+    """Work is counted in simulations and not in time, so that the same input gives the same answer."""
+
+    work: int = 22_000
+    work_per_node: int = 10
+    replays: int = 6  # the most seeds that the sequence's figures rest on
+    replays_alone: int = 3  # the same for any other change
+    replays_for_harm: int = 16  # the most seeds on which the sequence is checked for harm, however few the trials
+    entries: int = 8  # the most changes in the sequence
+    least_saving: float = 5.0  # a month
+    eviction_cost: float = 1.0  # what a change must save a month, for each pod that it stops
+
+
+class SearchRequest(Value):
+    max_risk: RiskLevel = RiskLevel.RESTARTS  # of any change in the sequence
+    excluded: Sequence[Ref] = ()
+    prices_alone: bool = False  # whether to also price each fix without the sequence
+    limits: SearchLimits = SearchLimits()
+    lists_decisions: bool = True
+
+
+class PricedFix(Value):
+    """One change, or several that help only together. Its figures are those of the whole cluster."""
+
+    changes: Changes
+    savings: Range[Money]
+    evictions: Range[int]  # more than without it
+    risk: Risk
+    nodes: list[str]  # those of today that it holds, and that then go
+    replayed: bool  # if not, its figures are an estimate, from making it where the plan ends
+    can_be_pasted: bool
+
+
+class SequenceEntry(PricedFix):
+    """A fix on top of those before it."""
+
+    total: Money  # the sum of the savings so far
+    final_price: Range[Money]
+
+
+class FixAlone(PricedFix):
+    on_path: Money  # what it saves on the one path
+
+
+class FixSearch(Value):
+    sequence: Sequence[SequenceEntry]
+    decisions: Sequence[PricedFix]  # above `max_risk` or by hand, each alone on top of the sequence; the best first
+    fixes: Sequence[FixAlone]  # only if asked for; the best first
+    max_risk: RiskLevel
+    statuses: Mapping[Changes, CandidateStatus]
+    estimates: Mapping[Changes, Gain]  # of each candidate that was tried, alone where the one path ends
+    simulations: int
+    within_chance: int  # the changes that were chosen, and whose saving the replays did not bear out
+    lacks_prices: bool = False  # of some nodes
+
+    def count(self, status: CandidateStatus) -> int:
+        return list(self.statuses.values()).count(status)
 
 
 class Pick(Value):
@@ -149,3 +213,39 @@ class Exclusions:
     def bars_outcome(self, impact: Iterable[Impact], nodes_removed: Iterable[str]) -> bool:
         touched = [*(each.workload for each in impact), *(Ref("Node", "", name) for name in nodes_removed)]
         return any(map(self.covers, touched))
+
+
+def entries_of(
+    group: Sequence[Pick], gain: Gain, after: Stage, judge: Judge, *, unchanged: Money, total: Money
+) -> list[SequenceEntry]:
+    """Give each pick a share by what it gained when it was chosen.
+
+    `unchanged` is where the plan usually ends, and `total` is what earlier entries save.
+    """
+    prices = [each.outcome.final_price for each in after.results]
+    saved = _saving_to_promise(unchanged.minus(total), gain, prices)
+    entries, share_left = [], 1.0
+    for pick in group:
+        share = pick.gain.mean.total / known_sum(each.gain.mean for each in group).total
+        of_evictions = (pick.gain.pods_stopped + 1) / sum(each.gain.pods_stopped + 1 for each in group)
+        own = replace(
+            gain,
+            savings=[each.times(share) for each in gain.savings],
+            evictions=[round(each * of_evictions) for each in gain.evictions],
+        )
+        fix = judge.priced(pick, own)
+        fix = replace(fix, savings=around(saved.times(share), fix.savings))
+        total, share_left = known_sum((total, fix.savings.median)), share_left - share
+        ends = [
+            known_sum((price, saving.times(share_left))) for price, saving in zip(prices, gain.savings, strict=True)
+        ]
+        final_price = around(unchanged.minus(total), money_range(ends))
+        entries.append(SequenceEntry(**asdict(fix), total=total, final_price=final_price))
+    return entries
+
+
+def _saving_to_promise(start: Money, gain: Gain, prices: Sequence[Money]) -> Money:
+    """The cost that is promised must be one that the replays could end at."""
+    ordered = sorted(prices, key=lambda each: each.total)
+    end = sorted((ordered[0], start.minus(gain.promised), ordered[-1]), key=lambda each: each.total)[1]
+    return start.minus(end) if start.total > end.total else gain.promised

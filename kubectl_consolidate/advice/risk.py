@@ -13,8 +13,8 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState, join_nodes
 from kubectl_consolidate.disruption import budgets
 from kubectl_consolidate.edits.base import Edit, Reach, Stake
-from kubectl_consolidate.edits.extra_pods import extra_pods_of
 from kubectl_consolidate.edits.pdbs import DeletePdbs
+from kubectl_consolidate.edits.quotas import extra_pods_of
 from kubectl_consolidate.edits.requests import CAN_UNDO_A_CUT, LowerRequest
 from kubectl_consolidate.playback.impact import Impact, Stoppage, impact_of, in_any
 from kubectl_consolidate.playback.replicas import WorkloadFacts

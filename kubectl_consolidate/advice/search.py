@@ -2,18 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 
-from kubectl_consolidate.advice.found import (
+from kubectl_consolidate.advice.picks import (
     CandidateStatus,
     FixAlone,
     FixSearch,
+    Judge,
+    Pick,
     PricedFix,
     SearchRequest,
     SequenceEntry,
+    entries_of,
 )
-from kubectl_consolidate.advice.gains import Gain, gain_of_going_on, gain_of_replay
-from kubectl_consolidate.advice.picks import Judge, Pick
-from kubectl_consolidate.advice.playbacks import Changes, Playbacks, Stage
-from kubectl_consolidate.advice.shares import entries_of
+from kubectl_consolidate.advice.playbacks import Changes, Gain, Playbacks, Stage, gain_of_going_on, gain_of_replay
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.disruption.missing_inputs import unreadable_kinds_needed

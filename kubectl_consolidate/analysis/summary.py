@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import Literal, get_args
 
-from kubectl_consolidate.advice.found import FixSearch
+from kubectl_consolidate.advice.picks import FixSearch
 from kubectl_consolidate.analysis.plan.report import PlanReport, Total
 from kubectl_consolidate.catalog.commitments import Commitments
 from kubectl_consolidate.catalog.money import Money, known_sum

@@ -3,12 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from kubectl_consolidate.advice.found import SearchRequest
+from kubectl_consolidate.advice.picks import SearchRequest
 from kubectl_consolidate.advice.playbacks import Changes, Playbacks, all_results, begin_trials
+from kubectl_consolidate.advice.pool_options import PoolOptions, TuningOption
 from kubectl_consolidate.advice.requests import Overuse, cuts_by_workload, overuses
 from kubectl_consolidate.advice.risk import RiskLevel, RiskRater
-from kubectl_consolidate.advice.tuning.options import PoolOptions, TuningOption
-from kubectl_consolidate.advice.tuning.tuner import PricedOption, Tuned, Tuner
+from kubectl_consolidate.advice.tuner import PricedOption, Tuned, Tuner
 from kubectl_consolidate.analysis.scenario import Scenario
 from kubectl_consolidate.analysis.selection import check_pool_names, suggestion
 from kubectl_consolidate.cluster.meta import Ref

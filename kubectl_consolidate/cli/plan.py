@@ -55,7 +55,7 @@ def command(
     trials: int | None,
 ) -> None:
     """Run Karpenter's loop until nothing moves. Show what it saves, what to change to save more, and what remains."""
-    from kubectl_consolidate.advice.found import SearchRequest
+    from kubectl_consolidate.advice.picks import SearchRequest
     from kubectl_consolidate.advice.risk import RiskLevel
     from kubectl_consolidate.analysis.plan.command import PlanRequest
     from kubectl_consolidate.analysis.workloads import select_excluded

@@ -49,7 +49,7 @@ def command(
     trials: int | None,
 ) -> None:
     """Price spot, arm64, other types, calmer settings and lower requests, and say what to check first."""
-    from kubectl_consolidate.advice.found import SearchRequest
+    from kubectl_consolidate.advice.picks import SearchRequest
     from kubectl_consolidate.advice.risk import RiskLevel
     from kubectl_consolidate.analysis.tune import TuneRequest
     from kubectl_consolidate.analysis.workloads import select_excluded

@@ -63,8 +63,6 @@ class Edit(Value):
     kind: ClassVar[str]
     # The findings for which `for_blocker` is asked.
     lifts: ClassVar[tuple[type[Finding], ...]] = ()
-    # Of the edits that lift one finding and are equally safe, the lowest rank is offered first.
-    rank: ClassVar[int] = 0
     # Whether it can change which nodes churn keeps from being consolidated.
     affects_churn: ClassVar[bool] = False
     # Whether `why` also counts the other nodes that it frees.

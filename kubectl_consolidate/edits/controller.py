@@ -3,11 +3,13 @@
 from typing import Self
 
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.cluster.settings import Settings
+from kubectl_consolidate.cluster.rules import LONG_TERM_SUPPORT
+from kubectl_consolidate.cluster.settings import Settings, format_version
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.edits.base import BlockedNode, Description, Edit, Reach, Stake
 from kubectl_consolidate.edits.commands import command_on, container_patch, field_patch
+from kubectl_consolidate.edits.pools import UseBalancedPolicy
 from kubectl_consolidate.edits.reverters import Reverter, owner_of
 from kubectl_consolidate.findings.stalls import ClusterNotSynced, UnsyncedByMetrics
 from kubectl_consolidate.text.units import percent
@@ -156,3 +158,34 @@ def _setting(settings: Settings, name: str, value: str, *, summary: str, caution
     arguments = command_on(deployment, "set env", "-c", settings.container, f"{name}={value}")
     patch = container_patch(settings.container, {"env": [{"name": name, "value": value}]})
     return Description(summary, f"env {name}", caution, arguments, patch)
+
+
+class UpgradeKarpenter(ControllerEdit):
+    """No command can do this, since the CRDs and the node role may have to change too."""
+
+    kind = "upgrade"
+
+    balanced_pool: str = ""  # one that is to take the Balanced policy, which older releases refuse
+
+    def edited(self, settings: Settings) -> Settings:
+        return replace(settings, version=LONG_TERM_SUPPORT)
+
+    def apply(self, snapshot: Snapshot) -> Snapshot:
+        upgraded = super().apply(snapshot)
+        return UseBalancedPolicy(self.balanced_pool).apply(upgraded) if self.balanced_pool else upgraded
+
+    def reverter(self, snapshot: Snapshot) -> Reverter | None:
+        return None
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        then = ", which moves no pod to a node inside its consolidateAfter"
+        if self.balanced_pool:
+            then = f" and set consolidationPolicy: Balanced on NodePool {self.balanced_pool}"
+        caution = "An upgrade can make nodes drift."
+        return Description(f"upgrade Karpenter to {format_version(LONG_TERM_SUPPORT)}{then}", "image", caution)
+
+    def stake(self, snapshot: Snapshot) -> Stake:
+        return "unchecked"
+
+    def reach(self, snapshot: Snapshot) -> Reach:
+        return Reach()

@@ -12,7 +12,7 @@ from kubectl_consolidate.cluster.rules import is_aws, is_newer_than_known, rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Pdb, Workload
 from kubectl_consolidate.edits.manifests import ApplyManifests, objects_of
-from kubectl_consolidate.edits.reconcile.claims import class_drifts
+from kubectl_consolidate.edits.reconcile.status import class_drifts
 from kubectl_consolidate.findings.unchecked import CostNotChecked, Unchecked
 from kubectl_consolidate.findings.warnings import manifests as warnings
 from kubectl_consolidate.value import Value

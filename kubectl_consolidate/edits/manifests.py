@@ -11,8 +11,7 @@ from kubectl_consolidate.cluster.nodes import NodeClass, NodeClassRef, NodeOverl
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Autoscaler, Pdb, ResourceQuota, Workload
 from kubectl_consolidate.edits.base import Edit
-from kubectl_consolidate.edits.inferred import workload_in
-from kubectl_consolidate.edits.reconcile.templates import template_changed
+from kubectl_consolidate.edits.reconcile.templates import template_changed, workload_in
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.text.phrases import named
 from kubectl_consolidate.value import replace

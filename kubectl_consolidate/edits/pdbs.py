@@ -18,7 +18,7 @@ from kubectl_consolidate.edits.commands import (
 from kubectl_consolidate.edits.requirements import expression_json
 from kubectl_consolidate.edits.reverters import Reverter, owner_of
 from kubectl_consolidate.findings.node_blockers import MultiplePDBs, PDBBlocks
-from kubectl_consolidate.text.phrases import listed
+from kubectl_consolidate.text.phrases import listed, named
 from kubectl_consolidate.value import replace
 
 _OPPOSITE = {"In": "NotIn", "NotIn": "In", "Exists": "DoesNotExist", "DoesNotExist": "Exists"}
@@ -68,7 +68,6 @@ class PdbEdit(Edit):
 class AllowUnhealthyEvictions(PdbEdit):
     kind = "pdb-always-allow"
     lifts = (PDBBlocks,)
-    rank = 1
 
     @classmethod
     def for_blocker(cls, blocked: BlockedNode) -> Self | None:
@@ -102,7 +101,6 @@ class SetMaxUnavailable(PdbEdit):
 
     kind = "pdb-max-unavailable"
     lifts = (PDBBlocks,)
-    rank = 2
 
     max_unavailable: int
     workloads: tuple[Ref, ...] = ()  # whose pods the PDB selects
@@ -137,7 +135,6 @@ class LowerMinAvailable(PdbEdit):
 
     kind = "pdb-min-available"
     lifts = (PDBBlocks,)
-    rank = 2
 
     min_available: int
     workloads: tuple[Ref, ...] = ()  # whose pods the PDB selects
@@ -279,3 +276,43 @@ class DeletePdbs(Edit):
 
     def reach(self, snapshot: Snapshot) -> Reach:
         return _reach_of(snapshot, self.pdbs)
+
+
+class AddPdb(Edit):
+    """A PDB that lets a workload's pods be evicted only one at a time."""
+
+    kind = "pdb-create"
+
+    workload: Ref
+    labels: tuple[tuple[str, str], ...]
+
+    @property
+    def target(self) -> Ref:
+        return Ref("PodDisruptionBudget", self.workload.namespace, self.workload.name)
+
+    def apply(self, snapshot: Snapshot) -> Snapshot:
+        selector = Selector(tuple(Expression(key, "In", (value,)) for key, value in self.labels))
+        pods = [pod for pod in snapshot.pods_by_workload.get(self.workload, ()) if pod.active]
+        healthy, desired = sum(pod.ready == "True" for pod in pods), max(len(pods) - 1, 0)
+        pdb = Pdb(
+            self.target,
+            selector,
+            max_unavailable="1",
+            allowed=max(healthy - desired, 0),
+            healthy=healthy,
+            desired_healthy=desired,
+            expected=len(pods),
+        )
+        others = (each for each in snapshot.pdbs if each.ref != pdb.ref)
+        return replace(snapshot, pdbs=tuple(sorted((*others, pdb), key=lambda each: each.ref)))
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        selector = ",".join(f"{key}={value}" for key, value in self.labels)
+        words = "create", "pdb", self.target.name, f"--selector={selector}", "--max-unavailable=1"
+        return Description(
+            f"give {named(self.workload)} a PDB with maxUnavailable: 1",
+            "spec.maxUnavailable",
+            "Drains take longer, and stop while one of its pods is not ready.",
+            in_namespace_of(self.target, *words),
+            {"spec": {"selector": {"matchLabels": dict(self.labels)}, "maxUnavailable": 1}},
+        )

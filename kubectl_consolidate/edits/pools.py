@@ -10,7 +10,11 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.disruption import budgets
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.edits.base import BlockedNode, Description, Edit, Reach, Stake
-from kubectl_consolidate.edits.commands import exact_quantity, field_patch, set_field_command
+from kubectl_consolidate.edits.commands import (
+    exact_quantity,
+    field_patch,
+    set_field_command,
+)
 from kubectl_consolidate.edits.reverters import Reverter, owner_of_pool
 from kubectl_consolidate.findings.informing import MarkFlaps
 from kubectl_consolidate.findings.outranking import LaunchRefused, StaticPoolAtLimit
@@ -276,3 +280,138 @@ def needs_copy_of_pool(edit: Edit, snapshot: Snapshot) -> bool:
     """A copy of a NodePool that may not be edited has no say over the original's nodes, so it cannot be priced."""
     reverter = edit.reverter(snapshot) if isinstance(edit, PoolEdit) else None
     return bool(reverter and reverter.stand_in)
+
+
+class LengthenConsolidateAfter(SetConsolidateAfter):
+    def reverter(self, snapshot: Snapshot) -> Reverter | None:
+        """A log alone names the pool, but does not hold it."""
+        return super().reverter(snapshot) if self.pool in snapshot.pools else None
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        caution = "A node whose pods change more often than that stays."
+        return replace(super().describe(snapshot), caution=caution)
+
+    def reach(self, snapshot: Snapshot) -> Reach:
+        return Reach()
+
+
+class UseBalancedPolicy(SetPolicy):
+    policy: str = "Balanced"
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        caution = "Small savings are left for good."
+        return replace(super().describe(snapshot), caution=caution)
+
+    def reach(self, snapshot: Snapshot) -> Reach:
+        return Reach()
+
+
+class UseWhenEmptyPolicy(SetPolicy):
+    policy: str = "WhenEmpty"
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        return replace(super().describe(snapshot), caution="A node stays for as long as it has a pod.")
+
+    def reach(self, snapshot: Snapshot) -> Reach:
+        return Reach()
+
+
+class AddQuietHours(PoolEdit):
+    """A budget that stops the consolidation of busy nodes for some hours of each day."""
+
+    kind = "quiet-hours"
+
+    first_hour: int  # in UTC
+    hours: int
+
+    def edited(self, pool: NodePool) -> NodePool:
+        quiet = Budget("0", ("Underutilized",), f"0 {self.first_hour} * * *", f"{self.hours}h")
+        return pool if quiet in pool.budgets else replace(pool, budgets=(*pool.budgets, quiet))
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        budgets = self.edited(snapshot.pools[self.pool]).budgets
+        hours = f"{self.first_hour:02}:00 to {(self.first_hour + self.hours) % 24:02}:00 UTC"
+        return self._setting(
+            "spec.disruption.budgets",
+            [budget_json(budget) for budget in budgets],
+            summary=f"give {named(self.target)} a budget of 0 for Underutilized from {hours}",
+            caution="Moves that still pay are made when those hours end.",
+        )
+
+    def reach(self, snapshot: Snapshot) -> Reach:
+        return Reach()
+
+
+class HoldDrift(PoolEdit):
+    """A budget that stops drifted nodes from being replaced."""
+
+    kind = "drift-hold"
+
+    def edited(self, pool: NodePool) -> NodePool:
+        hold = Budget("0", ("Drifted",))
+        return pool if hold in pool.budgets else replace(pool, budgets=(*pool.budgets, hold))
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        return self._setting(
+            "spec.disruption.budgets",
+            [budget_json(budget) for budget in self.edited(snapshot.pools[self.pool]).budgets],
+            summary=f"give {named(self.target)} a budget of 0 for Drifted",
+            caution="No change reaches its nodes until you remove that budget.",
+        )
+
+    def reach(self, snapshot: Snapshot) -> Reach:
+        return Reach()
+
+
+class LengthenExpireAfter(PoolEdit):
+    kind = "expire-after"
+
+    seconds: float
+
+    def edited(self, pool: NodePool) -> NodePool:
+        return replace(pool, expire_after=self.seconds)
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        value = go_duration(self.seconds)
+        return self._setting(
+            "spec.template.spec.expireAfter",
+            value,
+            summary=f"set expireAfter: {value} on {named(self.target)}",
+            caution="Its nodes drift once, and a policy may limit their age.",
+        )
+
+    def stake(self, snapshot: Snapshot) -> Stake:
+        return "protection"
+
+
+class RetirePool(PoolEdit):
+    """Stops a pool's launches. Deleting it would drain all its nodes at once, whatever its budgets."""
+
+    kind = "limit"
+
+    def edited(self, pool: NodePool) -> NodePool:
+        return replace(pool, limits={**pool.limits, "cpu": 0})
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        summary = f"set the cpu limit of {named(self.target)} to 0"
+        caution = "A later pod that selects this pool stays pending. Delete the pool once it has no nodes."
+        return self._setting("spec.limits.cpu", "0", summary=summary, caution=caution)
+
+    def stake(self, snapshot: Snapshot) -> Stake:
+        return "unchecked"
+
+
+class DisruptOneAtATime(PoolEdit):
+    kind = "budgets"
+
+    def edited(self, pool: NodePool) -> NodePool:
+        one = Budget("1", ("Underutilized",))
+        return replace(pool, budgets=(*pool.budgets, one))
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        budgets = [budget_json(each) for each in self.edited(snapshot.pools[self.pool]).budgets]
+        summary = f"give {named(self.target)} a budget of 1 for Underutilized"
+        return self._setting("spec.disruption.budgets", budgets, summary=summary, caution="Nodes no longer merge.")
+
+    def reach(self, snapshot: Snapshot) -> Reach:
+        return Reach()

@@ -2,16 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 
-from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.meta import MIB, Ref
 from kubectl_consolidate.cluster.pods import Container, PodShape
 from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.cluster.usage import DAYS_OF_PROOF, KINDS_THAT_CHECK_A_CUT
+from kubectl_consolidate.cluster.usage import (
+    CPU_PERCENTILE,
+    DAYS_OF_PROOF,
+    KINDS_THAT_CHECK_A_CUT,
+    Usage,
+)
 from kubectl_consolidate.edits.base import Description, Edit, Reach, Stake, applied
 from kubectl_consolidate.edits.commands import command_on, container_patch, exact_quantity
-from kubectl_consolidate.edits.request_floors import describe_use
 from kubectl_consolidate.edits.reverters import Reverter, injected_container, owner_of_request
 from kubectl_consolidate.edits.workloads import WorkloadEdit
 from kubectl_consolidate.text.phrases import listed, named
+from kubectl_consolidate.text.units import duration
 from kubectl_consolidate.value import replace
 
 _NO_USAGE = "No usage was read: this is what would fit, not what is safe."
@@ -143,3 +148,37 @@ def _is_guaranteed(shape: PodShape) -> bool:
         for requests, limits in amounts
         for name in ("cpu", "memory")
     )
+
+
+def describe_use(usage: Usage, workload: Ref, container: str, resources: Sequence[str]) -> str:
+    """Return what is known of the container's use of these resources, or "" if nothing is."""
+    measured, recommended, sampled = [], [], []
+    vpa, days = None, 0.0
+    for resource in resources:
+        if (peak := usage.measured(workload, container, resource)) is not None:
+            how = f"at the {CPU_PERCENTILE}th percentile" if resource == "cpu" else "at its peak"
+            measured.append(f"{resource} {_rounded_up(resource, peak)} {how}")
+        if recommendation := usage.recommendation(workload, container, resource):
+            vpa, amount = recommendation
+            days = vpa.days_of_history(container, usage.read_at)
+            recommended.append(f"{resource} {_rounded_up(resource, amount)}")
+        elif peak is None and (used := usage.sampled(workload, container, resource)) is not None:
+            sampled.append(f"{resource} {_rounded_up(resource, used)}")
+    sentences = []
+    if measured:
+        seen_for = usage.histories[workload, container].days
+        span = f"{'only ' if seen_for < DAYS_OF_PROOF else ''}{duration(seen_for * 86400)}"
+        sentences.append(f"In {span} of Prometheus data, the busiest used {listed(measured)}.")
+    if vpa:
+        doubt = f", on only {duration(days * 86400)} of history" if days else ", on little history"
+        doubt = doubt if days < DAYS_OF_PROOF else ""
+        sentences.append(f"VPA {vpa.ref.path} recommends {listed(recommended)}{doubt}.")
+    if sampled and (flaw := usage.doubts.get((workload, container))):
+        sentences.append(f"The only sample, {listed(sampled)}, {flaw}.")
+    elif sampled:
+        sentences.append(f"The busiest uses {listed(sampled)} now: one sample, not a peak.")
+    return " ".join(sentences)
+
+
+def _rounded_up(resource: str, amount: int) -> str:
+    return exact_quantity(resource, amount + -amount % MIB if resource == "memory" else amount)

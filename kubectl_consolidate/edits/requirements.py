@@ -1,11 +1,11 @@
 """Edits of a NodePool's requirements."""
 
-from kubectl_consolidate.cluster.labels import ARCH
+from kubectl_consolidate.cluster.labels import ARCH, CAPACITY_TYPE
 from kubectl_consolidate.cluster.meta import Expression, Ref
 from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.cluster.requirements import as_integer, from_expression
 from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.edits.base import Description
+from kubectl_consolidate.edits.base import Description, Stake
 from kubectl_consolidate.edits.commands import Patch, field_patch, patch_command
 from kubectl_consolidate.edits.pools import PoolEdit
 from kubectl_consolidate.text.phrases import listed, named
@@ -13,6 +13,11 @@ from kubectl_consolidate.value import replace
 
 _MOST_VALUES_LISTED = 6
 _PATH = "/spec/template/spec/requirements"
+
+_CAUTIONS = {
+    CAPACITY_TYPE: "Any pod of the pool may then run on spot, which is taken back at short notice whatever its PDB.",
+    ARCH: "Any pod of the pool may then run on arm64, and fails there unless its images are built for it.",
+}
 
 
 class RequirementEdit(PoolEdit):
@@ -143,3 +148,50 @@ def expression_json(expression: Expression) -> dict[str, object]:
         "minValues": expression.min_values,
     }
     return {key: value for key, value in fields.items() if value}
+
+
+class AllowTypes(PoolEdit):
+    """Widens several requirements in one patch."""
+
+    kind = "requirements"
+
+    parts: tuple[AllowValues, ...]
+
+    def edited(self, pool: NodePool) -> NodePool:
+        for part in self.parts:
+            pool = part.edited(pool)
+        return pool
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        pool = snapshot.pools[self.pool]
+        values = "; ".join(f"{part.key.rpartition('/')[2]} {listed(part.values, 6)}" for part in self.parts)
+        if architectures := self.parts[0].architectures:
+            values += f", on {listed(architectures)} only"
+        cautions = [_CAUTIONS[part.key] for part in self.parts if part.key in _CAUTIONS]
+        caution = " ".join([*cautions, "Types are compared at the same requests, whatever their speed."])
+        return describe_requirements(pool, self.edited(pool), f"also allow {values}", caution)
+
+    def stake(self, snapshot: Snapshot) -> Stake:
+        """Even if no trial moves a pod there, later nodes may be of the new kind."""
+        return "unchecked" if any(part.key in _CAUTIONS for part in self.parts) else ""
+
+
+class ExcludeValue(PoolEdit):
+    """Stops a pool from launching the types with one value of a label."""
+
+    kind = "requirements"
+
+    key: str
+    value: str
+
+    def edited(self, pool: NodePool) -> NodePool:
+        return replace(pool, requirements=(*pool.requirements, Expression(self.key, "NotIn", (self.value,))))
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        pool = snapshot.pools[self.pool]
+        summary = f"rule out {self.key.rpartition('/')[2]} {self.value}, so that it is not launched again"
+        caution = f"Its {self.value} nodes drift and are replaced, and spot has fewer types to draw on."
+        return describe_requirements(pool, self.edited(pool), summary, caution)
+
+    def stake(self, snapshot: Snapshot) -> Stake:
+        return "unchecked"

@@ -1,10 +1,11 @@
 """Edits of workloads and their pods."""
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Self
 
 from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT
-from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.meta import Expression, Ref
 from kubectl_consolidate.cluster.owners import is_series
 from kubectl_consolidate.cluster.pods import PodShape
 from kubectl_consolidate.cluster.snapshot import Snapshot
@@ -21,15 +22,14 @@ from kubectl_consolidate.edits.commands import (
     resource_name,
     set_field_command,
 )
-from kubectl_consolidate.edits.extra_pods import needs_a_surge, refusals_of
-from kubectl_consolidate.edits.inferred import workload_in
+from kubectl_consolidate.edits.quotas import needs_a_surge, refusals_of
+from kubectl_consolidate.edits.reconcile.templates import workload_in
 from kubectl_consolidate.edits.reverters import (
     Reverter,
     owner_of_pods,
     owner_of_replicas,
     owner_of_workload,
 )
-from kubectl_consolidate.edits.second_replica import rules_out_another_replica
 from kubectl_consolidate.findings.informing import MarkFlaps
 from kubectl_consolidate.findings.node_blockers import PDBBlocks, PodDoNotDisrupt
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
@@ -47,6 +47,32 @@ _PREFERENCE_NAMES = {
     "topologySpreadConstraints": "ScheduleAnyway spread",
 }
 _KINDS_THAT_ROLL_OUT = ("Deployment", "StatefulSet", "DaemonSet")
+
+_MARK = "runs-alone"
+# Programs that elect no leader, or keep their data to themselves, by the last part of their image's name.
+_RUN_ALONE = frozenset(
+    (
+        _MARK,
+        "dex",
+        "external-dns",
+        "grafana",
+        "grafana-enterprise",
+        "grafana-oss",
+        "jenkins",
+        "mariadb",
+        "mongo",
+        "mongodb",
+        "mysql",
+        "postgres",
+        "postgresql",
+        "pushgateway",
+        "rabbitmq",
+        "redis",
+        "valkey",
+    )
+)
+# `redis` in `docker.io/library/redis:7@sha256:...`
+_PROGRAM = re.compile(r"^((?:[^@]*/)?)([^:@]*)")
 
 
 class WorkloadEdit(Edit):
@@ -203,7 +229,6 @@ class RunElsewhere(WorkloadEdit):
 
     kind = "churn"
     lifts = (ConsolidateAfter, MarkFlaps)
-    rank = 1
     affects_churn = True
 
     @classmethod
@@ -294,3 +319,83 @@ def _preference_paths(shape: PodShape) -> Iterator[str]:
     for position in reversed(range(len(shape.spreads))):
         if not shape.spreads[position].required:
             yield f"topologySpreadConstraints/{position}"
+
+
+class ProtectPods(Edit):
+    """Marks the running pods of a job, or a bare pod, as not to be disrupted. That restarts nothing."""
+
+    kind = "pod-protect"
+
+    workload: Ref
+
+    @property
+    def target(self) -> Ref:
+        return self.workload
+
+    def apply(self, snapshot: Snapshot) -> Snapshot:
+        own = {pod.key for pod in snapshot.running_pods(self.workload)}
+        pods = (replace(pod, do_not_disrupt="true") if pod.key in own else pod for pod in snapshot.pods)
+        return replace(snapshot, pods=tuple(pods))
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        pods = tuple(pod.ref for pod in snapshot.running_pods(self.workload))
+        field = "metadata.annotations"
+        words = "annotate", "--overwrite", *map(resource_name, pods), f"{DO_NOT_DISRUPT}=true"
+        return Description(
+            f"annotate {named(self.workload)} with {DO_NOT_DISRUPT}",
+            field,
+            "Its node stays until it ends, or until a terminationGracePeriod runs out. Later pods are not covered.",
+            in_namespace_of(self.workload, *words),
+            field_patch(field, {DO_NOT_DISRUPT: "true"}),
+            patched=pods,
+        )
+
+
+class PinWorkload(WorkloadEdit):
+    """Keeps a workload on the kind of node that it runs on."""
+
+    kind = "pin"
+
+    key: str
+    value: str
+
+    def apply(self, snapshot: Snapshot) -> Snapshot:
+        pin = Expression(self.key, "In", (self.value,))
+        return self._with_template(snapshot, lambda each: replace(each, node_selector=(*each.node_selector, pin)))
+
+    def describe(self, snapshot: Snapshot) -> Description:
+        field = ("spec.jobTemplate." if self.workload.kind == "CronJob" else "") + "spec.template.spec.nodeSelector"
+        selector = {self.key: self.value}
+        return Description(
+            f"pin {named(self.workload)} to {self.value}",
+            field,
+            "Its pods then run only on nodes with that label.",
+            set_field_command(self.workload, field, selector),
+            field_patch(field, selector),
+        )
+
+
+def rules_out_another_replica(workload: Workload, snapshot: Snapshot) -> bool:
+    """Return whether something shows that one more would do harm. That nothing does is no proof that it is safe."""
+    pods = snapshot.running_pods(workload.ref)
+    if any(pod.has_own_volume for pod in pods):
+        return True
+    if workload.replicas != 1:
+        return False
+    autoscaler = snapshot.autoscalers_by_workload.get(workload.ref)
+    images = (each.image for pod in pods for each in pod.shape.containers if each.role == "main")
+    return (
+        workload.strategy.type == "Recreate"
+        or scaled(workload.strategy.max_surge, 1) == 0
+        or (autoscaler is not None and autoscaler.max_replicas == 1)
+        or any(map(runs_alone, images))
+    )
+
+
+def runs_alone(image: str) -> bool:
+    return _PROGRAM.findall(image)[0][1] in _RUN_ALONE
+
+
+def marked_as_running_alone(image: str) -> str:
+    """Return a name for a redacted image that tells this much, but not which program it is."""
+    return _PROGRAM.sub(rf"\1\2/{_MARK}", image)

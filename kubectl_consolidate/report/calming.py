@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from kubectl_consolidate.advice.calming import Calming
+from kubectl_consolidate.advice.prevention import Calming
 from kubectl_consolidate.advice.wording import FixWording, FixWriter
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.report.context import Context, Json

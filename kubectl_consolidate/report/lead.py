@@ -8,7 +8,7 @@ from kubectl_consolidate.analysis.rollout import DriftRollout, RolloutHold
 from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.cluster.times import format_date, format_time
 from kubectl_consolidate.edits.base import Edit
-from kubectl_consolidate.edits.calming import HoldDrift
+from kubectl_consolidate.edits.pools import HoldDrift
 from kubectl_consolidate.findings.base import pods_named
 from kubectl_consolidate.findings.decisions import PodsUnschedulable
 from kubectl_consolidate.findings.drift_causes import describe_drift

@@ -6,11 +6,11 @@ from kubectl_consolidate.advice.prevention import pdb_that_prevents, prevention_
 from kubectl_consolidate.advice.risk import RiskRater
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.usage import UsageHistory
-from kubectl_consolidate.edits.calming import AddPdb, ProtectPods, UpgradeKarpenter
-from kubectl_consolidate.edits.pdbs import DeletePdbs
+from kubectl_consolidate.edits.controller import UpgradeKarpenter
+from kubectl_consolidate.edits.pdbs import AddPdb, DeletePdbs
 from kubectl_consolidate.edits.pools import SetPolicy
 from kubectl_consolidate.edits.requests import LowerRequest
-from kubectl_consolidate.edits.workloads import RemovePodDoNotDisrupt
+from kubectl_consolidate.edits.workloads import ProtectPods, RemovePodDoNotDisrupt
 from kubectl_consolidate.playback.impact import Impact, Stoppage, added_by_change, impact_of
 from kubectl_consolidate.playback.replicas import WorkloadFacts
 from kubectl_consolidate.value import replace

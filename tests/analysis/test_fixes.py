@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from kubectl_consolidate.advice.in_order import word_in_order
-from kubectl_consolidate.advice.wording import FixWriter
+from kubectl_consolidate.advice.wording import FixWriter, word_in_order
 from kubectl_consolidate.edits.requirements import AllowValues
 from kubectl_consolidate.sources.prices import parse_scrape
 from kubectl_consolidate.text.units import monthly

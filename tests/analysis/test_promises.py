@@ -2,8 +2,8 @@
 
 import pytest
 
-from kubectl_consolidate.edits.registry import EDIT_CLASSES
 from kubectl_consolidate.sources.prices import parse_scrape
+from tests.support.edits import EDIT_CLASSES
 from tests.support.kubectl import carried_out
 from tests.support.promises import all_prices, ask_with_all_prices, promises_in
 from tests.support.random_clusters import random_cluster

@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.held_back import held_back
 from benchmarks.promises import PRICES, claimed_and_real, scenario_of
-from kubectl_consolidate.advice.found import SearchLimits, SearchRequest
+from kubectl_consolidate.advice.picks import SearchLimits, SearchRequest
 from kubectl_consolidate.advice.risk import RiskLevel
 from kubectl_consolidate.advice.search import Search
 from kubectl_consolidate.analysis.plan.command import PlanRequest, analyze_plan

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kubectl_consolidate.advice.gains import Gain
+from kubectl_consolidate.advice.playbacks import Gain
 from kubectl_consolidate.catalog.bill import Bill, Instance
 from kubectl_consolidate.catalog.commitments import Commitments, ReservedInstances, SavingsPlan
 from kubectl_consolidate.catalog.money import Money

@@ -4,8 +4,8 @@ import shlex
 
 import pytest
 
-from kubectl_consolidate.edits.registry import EDIT_CLASSES
 from tests.support import objects as o
+from tests.support.edits import EDIT_CLASSES
 from tests.support.kubectl import carried_out
 from tests.support.situations import SITUATIONS, ask, fixes_in, managed_names
 

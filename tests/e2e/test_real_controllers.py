@@ -13,11 +13,11 @@ from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.cluster.meta import Expression, Ref
 from kubectl_consolidate.edits import controller, nodes, pdbs, pools, quotas, requests, requirements, workloads
 from kubectl_consolidate.edits.reconcile import reconcile
-from kubectl_consolidate.edits.registry import EDIT_CLASSES
 from kubectl_consolidate.scheduling.resources import admitted_requests
 from tests.support import objects as o
 from tests.support.catalogs import pricing_of
 from tests.support.control_plane import ControlPlane
+from tests.support.edits import EDIT_CLASSES
 from tests.support.quotas import quota
 from tests.support.verdicts import HOSTNAME, PRICES, TYPE, repelled
 

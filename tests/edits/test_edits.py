@@ -9,11 +9,11 @@ from kubectl_consolidate.cluster.meta import Expression, Ref
 from kubectl_consolidate.cluster.nodes import Budget
 from kubectl_consolidate.edits import controller, nodes, pdbs, pools, quotas, requests, requirements, workloads
 from kubectl_consolidate.edits.base import applied
-from kubectl_consolidate.edits.registry import EDIT_CLASSES
 from kubectl_consolidate.sources.parse import Collector
 from kubectl_consolidate.value import astuple, replace
 from tests.support import objects as o
 from tests.support import situations
+from tests.support.edits import EDIT_CLASSES
 from tests.support.quotas import quota
 from tests.support.verdicts import TYPE, cluster
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from kubectl_consolidate.edits.patches import one_patch_per_object
+from kubectl_consolidate.edits.commands import one_patch_per_object
 from tests.support import objects as o
 from tests.support import situations as s
 from tests.support.cli import run

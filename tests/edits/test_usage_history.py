@@ -2,10 +2,9 @@
 
 import pytest
 
-from kubectl_consolidate.advice.requests import Overuse, overuses
+from kubectl_consolidate.advice.requests import Overuse, lowest_request, overuses
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.usage import UsageHistory
-from kubectl_consolidate.edits.request_floors import lowest_request
 from kubectl_consolidate.edits.requests import LowerRequest
 from kubectl_consolidate.sources.parse import Collector
 from kubectl_consolidate.value import replace

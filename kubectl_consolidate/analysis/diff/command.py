@@ -30,11 +30,10 @@ from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Pdb
 from kubectl_consolidate.edits.base import Edit
-from kubectl_consolidate.edits.inferred import workload_in
 from kubectl_consolidate.edits.manifest_ledger import Accounted
 from kubectl_consolidate.edits.reconcile import reconcile_change
-from kubectl_consolidate.edits.reconcile.pdb_status import pdbs_after
-from kubectl_consolidate.edits.reconcile.templates import only_images_changed
+from kubectl_consolidate.edits.reconcile.status import pdbs_after
+from kubectl_consolidate.edits.reconcile.templates import only_images_changed, workload_in
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.findings.change_effects import (
     ApplyRefused,

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator, Sequence
 from math import inf
 from random import Random
 
-from kubectl_consolidate.advice.fix_impact import ComingDrains
+from kubectl_consolidate.advice.named_node import ComingDrains
 from kubectl_consolidate.analysis.diff.input_gaps import input_gaps
 from kubectl_consolidate.analysis.diff.side import Side
 from kubectl_consolidate.analysis.scenario import Change
@@ -17,7 +17,7 @@ from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Workload
-from kubectl_consolidate.edits.inferred import workload_in
+from kubectl_consolidate.edits.reconcile.templates import workload_in
 from kubectl_consolidate.findings.unchecked import CostNotChecked, Unchecked
 from kubectl_consolidate.findings.warnings import manifests as reasons
 from kubectl_consolidate.playback.impact import Impact

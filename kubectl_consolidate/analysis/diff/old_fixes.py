@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Literal
 
-from kubectl_consolidate.advice.found import SearchRequest
+from kubectl_consolidate.advice.picks import SearchRequest
 from kubectl_consolidate.advice.risk import RiskLevel
 from kubectl_consolidate.analysis.diff.side import Side
 from kubectl_consolidate.analysis.plan.command import PlanRequest, analyze_plan

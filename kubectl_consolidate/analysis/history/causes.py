@@ -13,7 +13,8 @@ from kubectl_consolidate.cluster.labels import NODE_POOL
 from kubectl_consolidate.cluster.meta import Ref, is_true
 from kubectl_consolidate.cluster.nodes import NodeClaim, NodePool
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.edits.calming import HoldDrift, LengthenExpireAfter, ProtectPods
+from kubectl_consolidate.edits.pools import HoldDrift, LengthenExpireAfter
+from kubectl_consolidate.edits.workloads import ProtectPods
 from kubectl_consolidate.history import patterns
 from kubectl_consolidate.history.evictions import PodEviction, runs_jobs
 from kubectl_consolidate.history.lives import NodeLife

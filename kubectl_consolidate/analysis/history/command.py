@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from math import inf
 
-from kubectl_consolidate.advice.calming import Calming, MoveFigures, calming_for
+from kubectl_consolidate.advice.prevention import Calming, MoveFigures, calming_for
 from kubectl_consolidate.analysis.history.causes import CauseFinder, RemovalCause
 from kubectl_consolidate.analysis.history.worth import Cascade, RemovalTally, RemovalWeigher, WeighedRemoval
 from kubectl_consolidate.analysis.selection import check_pool_names, find_node

@@ -7,7 +7,7 @@ from itertools import pairwise
 from statistics import median
 from typing import Annotated, NamedTuple
 
-from kubectl_consolidate.advice.calming import MoveFigures
+from kubectl_consolidate.advice.prevention import MoveFigures
 from kubectl_consolidate.analysis.workloads import PodSelection
 from kubectl_consolidate.catalog.money import Money, difference, known_sum
 from kubectl_consolidate.cluster.json_fields import Hidden, JsonKey

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from kubectl_consolidate.advice.candidates import candidate_changes
-from kubectl_consolidate.advice.found import SearchRequest
 from kubectl_consolidate.advice.merges import Merge, missed_merges
+from kubectl_consolidate.advice.picks import SearchRequest
 from kubectl_consolidate.advice.playbacks import Playbacks, TrialResult, all_results, begin_trials
 from kubectl_consolidate.advice.search import Search
 from kubectl_consolidate.analysis.plan.excess import low_value_moves

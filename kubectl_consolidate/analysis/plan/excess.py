@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from kubectl_consolidate.advice.calming import Calming, MoveFigures, calming_for
+from kubectl_consolidate.advice.prevention import Calming, MoveFigures, calming_for
 from kubectl_consolidate.analysis.history.command import HistoryReport, HistoryRequest, history_of
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.cluster.meta import true_since

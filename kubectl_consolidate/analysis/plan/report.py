@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
-from kubectl_consolidate.advice.found import FixSearch, PricedFix, SequenceEntry
 from kubectl_consolidate.advice.merges import Merge
+from kubectl_consolidate.advice.picks import FixSearch, PricedFix, SequenceEntry
 from kubectl_consolidate.advice.playbacks import TrialResult
 from kubectl_consolidate.analysis.plan.causes import RemainingCause, code_of, trace_causes
 from kubectl_consolidate.analysis.plan.excess import LowValueMoves

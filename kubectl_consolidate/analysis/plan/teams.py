@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from kubectl_consolidate.advice.found import PricedFix
+from kubectl_consolidate.advice.picks import PricedFix
 from kubectl_consolidate.analysis.plan.causes import Culprit, RemainingCause, culprit_of
 from kubectl_consolidate.analysis.plan.report import PlanReport
 from kubectl_consolidate.analysis.why.reports import NodeReport

@@ -4,15 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 
-from kubectl_consolidate.advice.admitting import Admitter
+from kubectl_consolidate.advice.proposals import Admitter
 from kubectl_consolidate.catalog.money import known_sum
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import Pod, Toleration
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.edits.base import Edit
-from kubectl_consolidate.edits.extra_pods import refusals_of
-from kubectl_consolidate.edits.quotas import RaiseQuota
+from kubectl_consolidate.edits.quotas import RaiseQuota, refusals_of
 from kubectl_consolidate.findings.pending import (
     NewNodes,
     NodeWillLaunch,

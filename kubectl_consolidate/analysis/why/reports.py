@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from kubectl_consolidate.advice.named_node import FixRanker
 from kubectl_consolidate.advice.near_misses import NearMiss, near_misses
+from kubectl_consolidate.advice.node_outcomes import Unblocker
 from kubectl_consolidate.advice.offers import Cause, ExplainedNode, Fix, Offers, Outcome
 from kubectl_consolidate.advice.proposals import proposals, without_older_family
-from kubectl_consolidate.advice.unblocking import Unblocker
+from kubectl_consolidate.advice.requests import describe_young_vpa
 from kubectl_consolidate.analysis.why.capacity import lacks_offerings
 from kubectl_consolidate.analysis.why.contradictions import BugFinder, LastKarpenterEvent, contradictions, last_said
 from kubectl_consolidate.analysis.why.departures import with_successors
@@ -22,9 +23,7 @@ from kubectl_consolidate.disruption import missing_inputs
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.edits.base import Edit
-from kubectl_consolidate.edits.calming import HoldDrift
-from kubectl_consolidate.edits.pools import MODEST_TIMER, SetConsolidateAfter
-from kubectl_consolidate.edits.request_floors import describe_young_vpa
+from kubectl_consolidate.edits.pools import MODEST_TIMER, HoldDrift, SetConsolidateAfter
 from kubectl_consolidate.edits.workloads import RunElsewhere
 from kubectl_consolidate.findings.base import Blocker, Finding, Verdict
 from kubectl_consolidate.findings.capacity import CheaperOffering, OfferingUnavailable

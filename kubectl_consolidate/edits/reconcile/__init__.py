@@ -8,11 +8,9 @@ from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.edits.base import Edit, applied
-from kubectl_consolidate.edits.reconcile.claims import claims_after, newly_drifted
-from kubectl_consolidate.edits.reconcile.cron_jobs import with_runs_expected
-from kubectl_consolidate.edits.reconcile.pdb_status import pdbs_after
 from kubectl_consolidate.edits.reconcile.placement import Placement, PodOverQuota
-from kubectl_consolidate.edits.reconcile.rollouts import roll_out
+from kubectl_consolidate.edits.reconcile.rollouts import roll_out, with_runs_expected
+from kubectl_consolidate.edits.reconcile.status import claims_after, newly_drifted, pdbs_after
 from kubectl_consolidate.playback.impact import Stoppage
 from kubectl_consolidate.value import Value, replace
 

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from math import ceil
 
-from kubectl_consolidate.advice.found import FixAlone, PricedFix, SequenceEntry
-from kubectl_consolidate.advice.in_order import word_in_order
 from kubectl_consolidate.advice.merges import Merge
-from kubectl_consolidate.advice.wording import FixWording, FixWriter
+from kubectl_consolidate.advice.picks import FixAlone, PricedFix, SequenceEntry
+from kubectl_consolidate.advice.wording import FixWording, FixWriter, word_in_order
 from kubectl_consolidate.analysis.plan.causes import RemainingCause
 from kubectl_consolidate.analysis.plan.report import PlanReport, Undoing
 from kubectl_consolidate.analysis.why.reports import NodeReport

@@ -1,8 +1,7 @@
 """`plan -o html`: one page for a cost review. The figures are worded here, and templates/plan.html lays them out."""
 
-from kubectl_consolidate.advice.found import PricedFix
-from kubectl_consolidate.advice.in_order import word_in_order
-from kubectl_consolidate.advice.wording import FixWording, FixWriter
+from kubectl_consolidate.advice.picks import PricedFix
+from kubectl_consolidate.advice.wording import FixWording, FixWriter, word_in_order
 from kubectl_consolidate.analysis.plan.causes import RemainingCause
 from kubectl_consolidate.analysis.plan.report import PlanReport
 from kubectl_consolidate.analysis.plan.teams import Team, teams_of

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 import yaml
 
-from kubectl_consolidate.advice.found import PricedFix
+from kubectl_consolidate.advice.picks import PricedFix
 from kubectl_consolidate.advice.wording import FixWording, FixWriter
 from kubectl_consolidate.analysis.plan.report import PlanReport
-from kubectl_consolidate.edits.commands import Patch
-from kubectl_consolidate.edits.patches import one_patch_per_object
+from kubectl_consolidate.edits.commands import Patch, one_patch_per_object
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.output import as_plain_data
 from kubectl_consolidate.report.plan.sequence import (

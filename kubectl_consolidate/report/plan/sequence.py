@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 
-from kubectl_consolidate.advice.found import FixSearch, PricedFix, SequenceEntry
-from kubectl_consolidate.advice.in_order import InOrder
+from kubectl_consolidate.advice.picks import FixSearch, PricedFix, SequenceEntry
 from kubectl_consolidate.advice.prevention import pdb_that_prevents
 from kubectl_consolidate.advice.risk import RiskLevel
-from kubectl_consolidate.advice.wording import FixWording, FixWriter, describe_impact
+from kubectl_consolidate.advice.wording import FixWording, FixWriter, InOrder, describe_impact
 from kubectl_consolidate.analysis.plan.report import PlanReport
 from kubectl_consolidate.catalog.money import Money
-from kubectl_consolidate.edits.calming import AddPdb
+from kubectl_consolidate.edits.pdbs import AddPdb
 from kubectl_consolidate.edits.workloads import AddReplica
 from kubectl_consolidate.playback.ranges import Range
 from kubectl_consolidate.report.context import Context

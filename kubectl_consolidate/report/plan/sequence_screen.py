@@ -4,10 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property, partial
 
-from kubectl_consolidate.advice.found import PricedFix
-from kubectl_consolidate.advice.in_order import InOrder
+from kubectl_consolidate.advice.picks import PricedFix
 from kubectl_consolidate.advice.risk import RiskLevel
-from kubectl_consolidate.advice.wording import FixWording, FixWriter
+from kubectl_consolidate.advice.wording import FixWording, FixWriter, InOrder
 from kubectl_consolidate.analysis.plan.report import PlanReport
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.fit import Section

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from kubectl_consolidate.advice.found import PricedFix
 from kubectl_consolidate.advice.merges import Merge
+from kubectl_consolidate.advice.picks import PricedFix
 from kubectl_consolidate.advice.wording import FixWording, FixWriter
 from kubectl_consolidate.analysis.plan.causes import stall_fix
 from kubectl_consolidate.analysis.plan.report import PlanReport, Undoing

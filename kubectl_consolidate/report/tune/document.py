@@ -1,9 +1,8 @@
 """The JSON of `tune`."""
 
-from kubectl_consolidate.advice.found import PricedFix
-from kubectl_consolidate.advice.in_order import word_in_order
-from kubectl_consolidate.advice.tuning.tuner import PricedOption
-from kubectl_consolidate.advice.wording import FixWriter
+from kubectl_consolidate.advice.picks import PricedFix
+from kubectl_consolidate.advice.tuner import PricedOption
+from kubectl_consolidate.advice.wording import FixWriter, word_in_order
 from kubectl_consolidate.analysis.tune import TuneReport
 from kubectl_consolidate.report.context import Context, Json
 from kubectl_consolidate.report.plan.document import priced_json

@@ -2,12 +2,10 @@
 
 from collections.abc import Mapping
 
-from kubectl_consolidate.advice.found import PricedFix
-from kubectl_consolidate.advice.in_order import word_in_order
-from kubectl_consolidate.advice.wording import FixWriter
+from kubectl_consolidate.advice.picks import PricedFix
+from kubectl_consolidate.advice.wording import FixWriter, word_in_order
 from kubectl_consolidate.analysis.tune import TuneReport
-from kubectl_consolidate.edits.commands import Patch
-from kubectl_consolidate.edits.patches import one_patch_per_object
+from kubectl_consolidate.edits.commands import Patch, one_patch_per_object
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.plan.patches import commented_yaml

@@ -1,12 +1,11 @@
 """The options of `tune`, in the words that its screen, JSON and manifests share."""
 
-from kubectl_consolidate.advice.found import PricedFix
+from kubectl_consolidate.advice.picks import PricedFix
 from kubectl_consolidate.advice.risk import RiskLevel
-from kubectl_consolidate.advice.tuning.newcomers import Newcomers
-from kubectl_consolidate.advice.tuning.tuner import PricedOption
+from kubectl_consolidate.advice.tuner import Newcomers, PricedOption
 from kubectl_consolidate.advice.wording import FixWriter, describe_impact
 from kubectl_consolidate.analysis.tune import TuneReport
-from kubectl_consolidate.edits.tuning import RetirePool
+from kubectl_consolidate.edits.pools import RetirePool
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.plan.sequence import puts_at_risk, saving_of
 from kubectl_consolidate.text.phrases import listed

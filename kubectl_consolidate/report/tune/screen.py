@@ -4,11 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
-from kubectl_consolidate.advice.found import PricedFix
-from kubectl_consolidate.advice.in_order import word_in_order
+from kubectl_consolidate.advice.picks import PricedFix
 from kubectl_consolidate.advice.risk import RiskLevel
-from kubectl_consolidate.advice.tuning.tuner import PricedOption
-from kubectl_consolidate.advice.wording import FixWriter
+from kubectl_consolidate.advice.tuner import PricedOption
+from kubectl_consolidate.advice.wording import FixWriter, word_in_order
 from kubectl_consolidate.analysis.tune import TuneReport
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.fit import Section, fit

@@ -1,10 +1,9 @@
 """The JSON of `why`."""
 
-from kubectl_consolidate.advice.in_order import InOrder
 from kubectl_consolidate.advice.near_misses import NearMiss
 from kubectl_consolidate.advice.offers import Cause, Fix, Outcome
 from kubectl_consolidate.advice.risk import RiskLevel
-from kubectl_consolidate.advice.wording import FixWriter
+from kubectl_consolidate.advice.wording import FixWriter, InOrder
 from kubectl_consolidate.analysis.why.command import Answer, WhyReport
 from kubectl_consolidate.analysis.why.departures import Departure
 from kubectl_consolidate.analysis.why.reports import NodeReport

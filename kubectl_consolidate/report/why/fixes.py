@@ -1,8 +1,8 @@
 """The fixes under one cause on a node's screen, each with its result, its command and its risk."""
 
-from kubectl_consolidate.advice.in_order import InOrder
 from kubectl_consolidate.advice.node_outcomes import FixResult
 from kubectl_consolidate.advice.offers import Cause, Fix
+from kubectl_consolidate.advice.wording import InOrder
 from kubectl_consolidate.findings.decisions import OutcomeSummary
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.terminal import Screen, Span

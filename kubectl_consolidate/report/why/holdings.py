@@ -3,8 +3,7 @@
 import shlex
 from functools import partial
 
-from kubectl_consolidate.advice.in_order import InOrder
-from kubectl_consolidate.advice.wording import FixWriter
+from kubectl_consolidate.advice.wording import FixWriter, InOrder
 from kubectl_consolidate.analysis.why.coming_harms import Departing
 from kubectl_consolidate.analysis.why.command import WhyReport
 from kubectl_consolidate.analysis.why.holdings import Hold, Holdings

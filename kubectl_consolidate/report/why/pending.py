@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import reduce
 
-from kubectl_consolidate.advice.in_order import word_in_order
-from kubectl_consolidate.advice.wording import FixWording, FixWriter, one_after_the_other
+from kubectl_consolidate.advice.wording import FixWording, FixWriter, one_after_the_other, word_in_order
 from kubectl_consolidate.analysis.why.pending import PendingGroup
 from kubectl_consolidate.findings.base import JustWait
 from kubectl_consolidate.report.context import Context, Json

@@ -5,9 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
-from kubectl_consolidate.advice.in_order import InOrder
 from kubectl_consolidate.advice.offers import Cause, Outcome
-from kubectl_consolidate.advice.wording import FixWriter
+from kubectl_consolidate.advice.wording import FixWriter, InOrder
 from kubectl_consolidate.analysis.why.command import WhyReport
 from kubectl_consolidate.analysis.why.departures import Departure
 from kubectl_consolidate.analysis.why.reports import NodeReport

@@ -1,30 +1,35 @@
 """Prices options: the search says which pay and which to make together, and replays give each its own figures."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from statistics import median_low
 from typing import Literal
 
-from kubectl_consolidate.advice.found import PricedFix, SearchRequest
-from kubectl_consolidate.advice.gains import Gain, gain_of_going_on, gain_of_replay
-from kubectl_consolidate.advice.picks import Judge, Pick
-from kubectl_consolidate.advice.playbacks import Changes, Playbacks
+from kubectl_consolidate.advice.picks import Judge, Pick, PricedFix, SearchRequest
+from kubectl_consolidate.advice.playbacks import Changes, Gain, Playbacks, gain_of_going_on, gain_of_replay
+from kubectl_consolidate.advice.pool_options import TuningOption
 from kubectl_consolidate.advice.risk import RiskLevel
 from kubectl_consolidate.advice.search import Search
-from kubectl_consolidate.advice.tuning.newcomers import NEW_GROUND, Newcomers, newcomers_to
-from kubectl_consolidate.advice.tuning.options import TuningOption
-from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster import labels as keys
+from kubectl_consolidate.cluster.meta import JOB_KINDS, Ref
+from kubectl_consolidate.cluster.owners import workload_of
+from kubectl_consolidate.cluster.pods import PodShape
+from kubectl_consolidate.cluster.requirements import ANYTHING, from_expressions
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.edits.controller import ControllerEdit
-from kubectl_consolidate.edits.tuning import PinWorkload
+from kubectl_consolidate.edits.workloads import PinWorkload
 from kubectl_consolidate.playback.chance import PATH
-from kubectl_consolidate.playback.impact import in_any
+from kubectl_consolidate.playback.impact import Impact, in_any
 from kubectl_consolidate.playback.ranges import Range, is_beyond_chance
-from kubectl_consolidate.playback.replicas import WorkloadFacts
+from kubectl_consolidate.playback.replicas import WorkloadFacts, WorkloadPods
 from kubectl_consolidate.progress import Progress
 from kubectl_consolidate.text.units import plural
 from kubectl_consolidate.value import Value, replace
+
+# By option: the label that the new nodes have, and the effect of landing on one.
+NEW_GROUND = {"spot": (keys.CAPACITY_TYPE, keys.SPOT, "now-spot"), "arm64": (keys.ARCH, "arm64", "new-architecture")}
+_KINDS_TO_PIN = ("Deployment", "StatefulSet", "CronJob")
 
 # The work that may be spent by the end of each part, as a multiple of the search's own limit.
 _BY_ESTIMATES, _BY_REPLAYS, _BY_THE_END = 1.0, 1.15, 1.4
@@ -35,6 +40,49 @@ _NO_WORK = "the work ran out (--nodepool gives one pool all of it)"
 _MOST_OF_THE_SAVING = 0.8
 # Longer lists are not worth a playback for each entry.
 _MOST_TRIED_SINGLY = 8
+
+
+class Newcomers(Value):
+    workloads: Sequence[Ref]
+    fragile: Mapping[Ref, str]  # each with "running-job", "volume" or "one-replica"
+    images: Sequence[str]
+    pins: Sequence[PinWorkload]  # of the fragile ones that have a template
+
+
+def newcomers_to(
+    option: str, nodes: Iterable[NodeState], impact: Iterable[Impact], facts: WorkloadFacts, pinned: Iterable[Ref] = ()
+) -> Newcomers:
+    """Return those on the pool's nodes that nothing keeps away, and any other that a trial moved there."""
+    key, value, effect = NEW_GROUND[option]
+    pods = (pod for state in nodes for pod in state.pods if pod.active and _may_run_on(pod.shape, key, value))
+    # A DaemonSet needs an image for a new architecture, but loses nothing with a spot node.
+    refs = {workload_of(pod, facts.today.workloads) for pod in pods if key == keys.ARCH or not pod.daemon}
+    refs.update(each.workload for each in impact if each.effect == effect)
+    found = [each for each in map(facts.of, sorted(refs.difference(pinned))) if each.is_new_to(key, {key: value})]
+    fragile = {each.workload: reason for each in found if (reason := _fragility(each))}
+    images = {container.image for each in found for pod in each.pods for container in pod.shape.containers}
+    pins = [
+        PinWorkload(ref, key, now)
+        for ref in fragile
+        if ref.kind in _KINDS_TO_PIN
+        and (now := facts.node_labels_today.get(facts.of(ref).pods[0].node_name, {}).get(key))
+    ]
+    return Newcomers([each.workload for each in found], fragile, sorted(images - {""}), pins)
+
+
+def _may_run_on(shape: PodShape, key: str, value: str) -> bool:
+    terms = [(*shape.node_selector, *term) for term in shape.required_terms or ((),)]
+    return any(from_expressions(term).get(key, ANYTHING).allows(value) for term in terms)
+
+
+def _fragility(replicas: WorkloadPods) -> str:
+    if replicas.workload.kind == "DaemonSet":
+        return ""
+    if replicas.workload.kind in JOB_KINDS or any(pod.runs_to_completion for pod in replicas.pods):
+        return "running-job"
+    if replicas.has_volumes:
+        return "volume"
+    return "one-replica" if replicas.wanted == 1 else ""
 
 
 class PricedOption(Value):

@@ -1,1 +1,0 @@
-"""The choices behind a NodePool and behind requests, which `tune` prices."""
