@@ -23,10 +23,8 @@ from kubectl_consolidate.findings.decisions import (
 )
 from kubectl_consolidate.findings.unknowns import NotSimulated, PriceUnknown
 from kubectl_consolidate.scheduling.bits import mask_of, members
-from kubectl_consolidate.scheduling.instance_types import PriceList, TypeIndex
-from kubectl_consolidate.scheduling.new_nodes import NewNode
-from kubectl_consolidate.scheduling.unavailable import UnavailableOptions
-from kubectl_consolidate.scheduling.unmodelled import likely_options, outlined_options
+from kubectl_consolidate.scheduling.instance_types import PriceList, TypeIndex, likely_options, outlined_options
+from kubectl_consolidate.scheduling.new_nodes import NewNode, UnavailableOptions
 from kubectl_consolidate.value import replace
 
 SPOT_OPTIONS_NEEDED = 15

@@ -12,7 +12,7 @@ from kubectl_consolidate.cluster.state import DISRUPTED_TAINT
 from kubectl_consolidate.cluster.times import parse_duration
 from kubectl_consolidate.cluster.workloads import Pdb
 from kubectl_consolidate.scheduling.pod_sets import SelectorIndex
-from kubectl_consolidate.scheduling.taints import untolerated
+from kubectl_consolidate.scheduling.preferences import untolerated
 
 
 def protection_period(annotation: str | None, rules: Rules) -> float:

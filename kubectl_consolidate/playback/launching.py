@@ -11,9 +11,8 @@ from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.state import NodeState, is_startup_taint
 from kubectl_consolidate.disruption.decisions import Replacement
 from kubectl_consolidate.scheduling.cluster_index import ClusterIndex
-from kubectl_consolidate.scheduling.daemons import Daemon
 from kubectl_consolidate.scheduling.node_index import ExistingNode
-from kubectl_consolidate.scheduling.templates import labels_of_new_nodes
+from kubectl_consolidate.scheduling.templates import Daemon, labels_of_new_nodes
 from kubectl_consolidate.value import Value, replace
 
 _READY_LABELS = {keys.REGISTERED: "true", keys.INITIALIZED: "true"}

@@ -3,10 +3,11 @@
 Bit n stands for the item at position n of its index, and -1 stands for every item.
 """
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Iterable, Mapping
 from typing import Generic, TypeVar
 
+from kubectl_consolidate.cluster.pods import HostPort
 from kubectl_consolidate.cluster.requirements import Requirement, Requirements
 
 Item = TypeVar("Item")
@@ -160,4 +161,75 @@ class LabelIndex(Generic[Item]):
         mask = self.everything
         for key, requirement in requirements.items():
             mask &= self.meeting(key, requirement)
+        return mask
+
+
+class Room:
+    """It keeps the answer for each amount that has been asked about, and corrects those that a change affects."""
+
+    def __init__(self, free: Iterable[tuple[int, int]] = ()) -> None:
+        """`free` is by the position of the node. A node that is left out has none."""
+        self._free = dict(free)
+        self._amounts: list[int] = []
+        self._nodes: dict[int, int] = {}
+        self._ranking = Ranking(self._free.items())
+        self._changed: set[int] = set()  # since the ranking was made
+
+    def set(self, position: int, free: int) -> None:
+        before = self._free.get(position)
+        if before == free:
+            return
+        self._free[position] = free
+        self._changed.add(position)
+        start, end = bisect_right(self._amounts, before or 0), bisect_right(self._amounts, free)
+        if start != end:
+            bit, nodes = 1 << position, self._nodes
+            for amount in self._amounts[start:end] or self._amounts[end:start]:
+                nodes[amount] ^= bit
+
+    def at_least(self, amount: int) -> int:
+        """The amount must be above zero."""
+        nodes = self._nodes.get(amount)
+        if nodes is None:
+            nodes = self._nodes[amount] = self._find(amount)
+            insort(self._amounts, amount)
+        return nodes
+
+    def ranking(self) -> Ranking:
+        if self._changed:
+            self._ranking = Ranking(self._free.items())
+            self._changed.clear()
+        return self._ranking
+
+    def _find(self, amount: int) -> int:
+        if len(self._changed) * 4 > len(self._free):
+            return self.ranking().at_least(amount)
+        nodes = self._ranking.at_least(amount)
+        for position in self._changed:
+            if (self._free[position] >= amount) != nodes >> position & 1:
+                nodes ^= 1 << position
+        return nodes
+
+
+class PortIndex:
+    """Which nodes or instance types already use each host port."""
+
+    def __init__(self) -> None:
+        self._users: dict[tuple[int, str], dict[str, int]] = {}
+
+    def take(self, ports: Iterable[HostPort], users: int) -> None:
+        for port, protocol, ip in ports:
+            by_ip = self._users.setdefault((port, protocol), {})
+            by_ip[ip] = by_ip.get(ip, 0) | users
+
+    def release(self, ports: Iterable[HostPort], users: int) -> None:
+        for port, protocol, ip in ports:
+            self._users[port, protocol][ip] &= ~users
+
+    def clashing(self, ports: Iterable[HostPort]) -> int:
+        mask = 0
+        for port, protocol, ip in ports:
+            for used_ip, users in self._users.get((port, protocol), {}).items():
+                if not ip or not used_ip or ip == used_ip:
+                    mask |= users
         return mask

@@ -8,12 +8,11 @@ from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
-from kubectl_consolidate.scheduling.daemons import daemons_of
 from kubectl_consolidate.scheduling.groups import Topology
 from kubectl_consolidate.scheduling.node_index import ExistingNode, NodeIndex
 from kubectl_consolidate.scheduling.pending import buffer_pods, pending_pods
 from kubectl_consolidate.scheduling.pod_requirements import PodRequirementsCache
-from kubectl_consolidate.scheduling.templates import templates_of
+from kubectl_consolidate.scheduling.templates import daemons_of, templates_of
 from kubectl_consolidate.value import replace
 
 

@@ -10,7 +10,7 @@ from kubectl_consolidate.scheduling.groups import BaseDomainCounts, Group, Topol
 from kubectl_consolidate.scheduling.node_index import ExistingNode
 from kubectl_consolidate.scheduling.pod_requirements import PodRequirements
 from kubectl_consolidate.scheduling.pod_sets import PodKey
-from kubectl_consolidate.scheduling.taints import untolerated
+from kubectl_consolidate.scheduling.preferences import untolerated
 
 
 class DomainCounts:

@@ -7,14 +7,13 @@ from math import fsum
 from kubectl_consolidate.cluster.meta import Resources
 from kubectl_consolidate.cluster.requirements import Requirement, intersect, overlaps
 from kubectl_consolidate.cluster.rules import Rules
-from kubectl_consolidate.scheduling.bits import first, mask_of, members, only_in
+from kubectl_consolidate.scheduling.bits import PortIndex, first, mask_of, members, only_in
 from kubectl_consolidate.scheduling.domain_counts import DomainCounts, TopologyCounts
 from kubectl_consolidate.scheduling.node_index import ExistingNode, NodeIndex
 from kubectl_consolidate.scheduling.pod_requirements import PodRequirements, QueuedPod
-from kubectl_consolidate.scheduling.ports import PortIndex
+from kubectl_consolidate.scheduling.preferences import untolerated
 from kubectl_consolidate.scheduling.refusals import Closest, LabelRefusal, Refusal, Refusals, topology_refusal
 from kubectl_consolidate.scheduling.resources import shortfall
-from kubectl_consolidate.scheduling.taints import untolerated
 from kubectl_consolidate.scheduling.volumes import Attachments, driver_over_limit, with_attachments
 
 # A pod's groups in this simulation, each with whether it counts the pod itself.

@@ -12,7 +12,7 @@ from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.scheduling.node_index import ExistingNode, NodeIndex
 from kubectl_consolidate.scheduling.pod_sets import PodDirectory, PodKey, PodSet, SelectorIndex
-from kubectl_consolidate.scheduling.taints import untolerated
+from kubectl_consolidate.scheduling.preferences import untolerated
 from kubectl_consolidate.scheduling.templates import NodeClaimTemplate
 from kubectl_consolidate.value import Value, replace
 

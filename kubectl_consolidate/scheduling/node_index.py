@@ -9,13 +9,10 @@ from kubectl_consolidate.cluster.pods import Pod, Toleration
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
-from kubectl_consolidate.scheduling.bits import LabelIndex, Ranking
-from kubectl_consolidate.scheduling.daemons import Daemon
-from kubectl_consolidate.scheduling.ports import PortIndex
+from kubectl_consolidate.scheduling.bits import LabelIndex, PortIndex, Ranking, Room
+from kubectl_consolidate.scheduling.preferences import untolerated
 from kubectl_consolidate.scheduling.resources import add, requested_on, requests_of, total_of
-from kubectl_consolidate.scheduling.room import Room
-from kubectl_consolidate.scheduling.taints import untolerated
-from kubectl_consolidate.scheduling.templates import is_eligible
+from kubectl_consolidate.scheduling.templates import Daemon, is_eligible
 from kubectl_consolidate.scheduling.volumes import Attachments, volumes_of, with_attachments
 
 _EBS_DRIVER = "ebs.csi.aws.com"

@@ -9,9 +9,8 @@ from kubectl_consolidate.cluster.pods import Pod, PodShape, Spread
 from kubectl_consolidate.cluster.requirements import Requirements, from_expressions
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.scheduling.daemons import uses_devices
-from kubectl_consolidate.scheduling.default_selectors import DefaultSelectors
 from kubectl_consolidate.scheduling.groups import Group, SelectingGroups, Topology
+from kubectl_consolidate.scheduling.pod_sets import DefaultSelectors
 from kubectl_consolidate.scheduling.preferences import (
     preferred_expressions,
     relax,
@@ -20,7 +19,7 @@ from kubectl_consolidate.scheduling.preferences import (
 )
 from kubectl_consolidate.scheduling.refusals import Refusal
 from kubectl_consolidate.scheduling.resources import predicted_shape, requests_of
-from kubectl_consolidate.scheduling.templates import NodeClaimTemplate
+from kubectl_consolidate.scheduling.templates import NodeClaimTemplate, uses_devices
 from kubectl_consolidate.scheduling.volumes import PodVolumes, volumes_of
 from kubectl_consolidate.value import Value, replace
 

@@ -1,12 +1,35 @@
-"""A pod's node requirements, and how Karpenter gives up its preferences one at a time."""
+"""A pod's tolerations and node requirements, and how Karpenter gives up its preferences one at a time."""
 
 from functools import lru_cache
 from typing import TypeVar
 
-from kubectl_consolidate.cluster.meta import Expressions
-from kubectl_consolidate.cluster.pods import PodShape, PodTerm, PreferredNodeTerm
-from kubectl_consolidate.scheduling.taints import TOLERATE_PREFERENCES
+from kubectl_consolidate.cluster.meta import Expressions, Taint
+from kubectl_consolidate.cluster.pods import PodShape, PodTerm, PreferredNodeTerm, Toleration
+from kubectl_consolidate.cluster.requirements import as_integer
 from kubectl_consolidate.value import replace
+
+TOLERATE_PREFERENCES = Toleration(operator="Exists", effect="PreferNoSchedule")
+
+
+@lru_cache(maxsize=16384)
+def untolerated(taints: tuple[Taint, ...], tolerations: tuple[Toleration, ...], numeric: bool) -> Taint | None:
+    """Return the first taint that keeps the pod out. `numeric` enables the Gt and Lt operators."""
+    for taint in taints:
+        if not any(_tolerates(toleration, taint, numeric) for toleration in tolerations):
+            return taint
+    return None
+
+
+def _tolerates(toleration: Toleration, taint: Taint, numeric: bool) -> bool:
+    if toleration.effect not in ("", taint.effect) or toleration.key not in ("", taint.key):
+        return False
+    if toleration.operator in ("Gt", "Lt"):
+        value, bound = as_integer(taint.value), as_integer(toleration.value)
+        if not numeric or value is None or bound is None:
+            return False
+        return value > bound if toleration.operator == "Gt" else value < bound
+    return toleration.operator == "Exists" or toleration.value == taint.value
+
 
 Term = TypeVar("Term", PodTerm, PreferredNodeTerm)
 

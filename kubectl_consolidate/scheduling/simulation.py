@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from operator import attrgetter
 
 from kubectl_consolidate.cluster.nodes import NodePool
-from kubectl_consolidate.scheduling.bits import mask_of
+from kubectl_consolidate.scheduling.bits import PortIndex, mask_of
 from kubectl_consolidate.scheduling.cluster_index import ClusterIndex
 from kubectl_consolidate.scheduling.domain_counts import TopologyCounts
 from kubectl_consolidate.scheduling.existing_nodes import ExistingNodes, PodTopology
@@ -13,7 +13,6 @@ from kubectl_consolidate.scheduling.limits import Limits, Reservations
 from kubectl_consolidate.scheduling.new_nodes import NewNode, pool_refusal
 from kubectl_consolidate.scheduling.node_index import ExistingNode
 from kubectl_consolidate.scheduling.pod_requirements import PodRequirements, QueuedPod
-from kubectl_consolidate.scheduling.ports import PortIndex
 from kubectl_consolidate.scheduling.refusals import Refusal, Refusals
 from kubectl_consolidate.scheduling.templates import NodeClaimTemplate
 from kubectl_consolidate.value import Value

@@ -7,9 +7,8 @@ import pytest
 
 from kubectl_consolidate.cluster.meta import Expression
 from kubectl_consolidate.cluster.requirements import from_expressions, one_of, overlaps
-from kubectl_consolidate.scheduling.bits import LabelIndex, Ranking, first, mask_of, members
+from kubectl_consolidate.scheduling.bits import LabelIndex, Ranking, Room, first, mask_of, members
 from kubectl_consolidate.scheduling.pod_sets import Tally
-from kubectl_consolidate.scheduling.room import Room
 
 SEEDS = range(3)
 

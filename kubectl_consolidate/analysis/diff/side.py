@@ -44,9 +44,9 @@ from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
 from kubectl_consolidate.history.resets.history import churning_nodes
 from kubectl_consolidate.playback.plan import Plan, Planner
 from kubectl_consolidate.playback.start import snapshot_of
+from kubectl_consolidate.scheduling.instance_types import lacks_every_type
 from kubectl_consolidate.scheduling.simulation import Failure, SimulationOptions
 from kubectl_consolidate.scheduling.templates import NodeClaimTemplate
-from kubectl_consolidate.scheduling.unmodelled import lacks_every_type
 from kubectl_consolidate.value import replace
 
 EffectKey = tuple[str, Ref | None]

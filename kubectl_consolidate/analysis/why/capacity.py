@@ -24,8 +24,7 @@ from kubectl_consolidate.findings.decisions import (
     PodsUnschedulable,
 )
 from kubectl_consolidate.scheduling.bits import members
-from kubectl_consolidate.scheduling.new_nodes import NewNode
-from kubectl_consolidate.scheduling.unavailable import UnavailableOptions, all_available, marked_types
+from kubectl_consolidate.scheduling.new_nodes import NewNode, UnavailableOptions, all_available, marked_types
 from kubectl_consolidate.value import replace
 
 

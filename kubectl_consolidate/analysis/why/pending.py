@@ -25,11 +25,11 @@ from kubectl_consolidate.findings.pending import (
 from kubectl_consolidate.findings.simulation import PoolRefusal
 from kubectl_consolidate.playback.pending import Provisioned
 from kubectl_consolidate.playback.provision import Provisioning
+from kubectl_consolidate.scheduling.instance_types import lacks_every_type
 from kubectl_consolidate.scheduling.pending import PodValidator
 from kubectl_consolidate.scheduling.pod_requirements import PodRequirements
 from kubectl_consolidate.scheduling.refusals import LimitRefusal, Refusal
 from kubectl_consolidate.scheduling.templates import NodeClaimTemplate, is_eligible, is_static
-from kubectl_consolidate.scheduling.unmodelled import lacks_every_type
 from kubectl_consolidate.value import Value, replace
 
 _VOLUME_KINDS = ("PersistentVolumeClaim", "PersistentVolume", "StorageClass")

@@ -11,7 +11,7 @@ from kubectl_consolidate.scheduling.groups import Topology
 from kubectl_consolidate.scheduling.kube_scheduler.ledger import Ledger
 from kubectl_consolidate.scheduling.node_index import NodeIndex
 from kubectl_consolidate.scheduling.pod_sets import Tally
-from kubectl_consolidate.scheduling.taints import TOLERATE_PREFERENCES, untolerated
+from kubectl_consolidate.scheduling.preferences import TOLERATE_PREFERENCES, untolerated
 
 
 def meeting(ledger: Ledger, expressions: Expressions) -> int:

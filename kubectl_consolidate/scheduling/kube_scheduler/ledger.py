@@ -10,11 +10,11 @@ from kubectl_consolidate.cluster.labels import HOSTNAME
 from kubectl_consolidate.cluster.meta import Labels, Resources, Selector, Taint
 from kubectl_consolidate.cluster.pods import Pod, PodShape
 from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.scheduling.bits import Room
 from kubectl_consolidate.scheduling.cluster_index import ClusterIndex
 from kubectl_consolidate.scheduling.node_index import ExistingNode
 from kubectl_consolidate.scheduling.pod_sets import PodKey, SelectorIndex, Tally
 from kubectl_consolidate.scheduling.resources import add, admitted_requests, scored_requests
-from kubectl_consolidate.scheduling.room import Room
 from kubectl_consolidate.value import Value
 
 

@@ -9,10 +9,10 @@ from kubectl_consolidate.cluster.pods import Pod, PodShape, Spread
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.scheduling.bits import members
 from kubectl_consolidate.scheduling.cluster_index import ClusterIndex
-from kubectl_consolidate.scheduling.default_selectors import DefaultSelectors
 from kubectl_consolidate.scheduling.kube_scheduler import filters, scores
 from kubectl_consolidate.scheduling.kube_scheduler.ledger import Ledger
 from kubectl_consolidate.scheduling.node_index import ExistingNode
+from kubectl_consolidate.scheduling.pod_sets import DefaultSelectors
 from kubectl_consolidate.scheduling.resources import admitted_requests, scored_requests
 from kubectl_consolidate.scheduling.volumes import driver_over_limit, volumes_of, with_attachments
 

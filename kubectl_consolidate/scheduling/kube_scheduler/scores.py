@@ -11,7 +11,7 @@ from kubectl_consolidate.cluster.pods import Pod, PodShape, Spread
 from kubectl_consolidate.scheduling.groups import Topology
 from kubectl_consolidate.scheduling.kube_scheduler import filters
 from kubectl_consolidate.scheduling.kube_scheduler.ledger import Ledger, Load
-from kubectl_consolidate.scheduling.taints import untolerated
+from kubectl_consolidate.scheduling.preferences import untolerated
 
 # Each score with the nodes that have it. No node is in two of the sets, and no set is empty.
 Scores = dict[float, int]
