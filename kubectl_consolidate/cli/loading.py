@@ -13,7 +13,7 @@ from kubectl_consolidate.cli.workers import map_slices
 from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.times import parse_time
-from kubectl_consolidate.disruption.drain_status import with_drains_held
+from kubectl_consolidate.disruption.lifecycle import with_drains_held
 from kubectl_consolidate.errors import UsageError
 from kubectl_consolidate.findings.warnings.live import MetricsNotRead
 from kubectl_consolidate.sources.catalog.loading import load_pricing

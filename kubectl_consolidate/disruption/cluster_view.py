@@ -15,10 +15,9 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState, join_nodes
 from kubectl_consolidate.disruption import budgets
 from kubectl_consolidate.disruption.candidates import Candidate
-from kubectl_consolidate.disruption.drain_status import Drains
+from kubectl_consolidate.disruption.lifecycle import Drains
 from kubectl_consolidate.disruption.nominations import Nomination, UnboundPods, nominations_in
-from kubectl_consolidate.disruption.pdbs import PdbAnalyzer
-from kubectl_consolidate.disruption.protections import Protections
+from kubectl_consolidate.disruption.protections import PdbAnalyzer, Protections
 from kubectl_consolidate.disruption.sync import Sync
 from kubectl_consolidate.findings.lifecycle import Deleting
 from kubectl_consolidate.findings.node_blockers import Nominated

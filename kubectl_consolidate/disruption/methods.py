@@ -6,8 +6,7 @@ from itertools import islice, zip_longest
 from typing import Literal
 
 from kubectl_consolidate.disruption import budgets, missing_inputs
-from kubectl_consolidate.disruption.attempts import Attempts
-from kubectl_consolidate.disruption.candidate_queue import is_in_play
+from kubectl_consolidate.disruption.attempts import Attempts, is_in_play
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import Decision, Replacement
 from kubectl_consolidate.disruption.engine import Engine

@@ -10,7 +10,7 @@ from kubectl_consolidate.cluster.owners import is_series
 from kubectl_consolidate.cluster.pods import PodShape
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Workload
-from kubectl_consolidate.disruption.pdbs import scaled
+from kubectl_consolidate.disruption.protections import scaled
 from kubectl_consolidate.edits.base import BlockedNode, Description, Edit, Reach, Stake
 from kubectl_consolidate.edits.commands import (
     DELETION,

@@ -7,7 +7,7 @@ from math import ceil, inf
 from kubectl_consolidate.cluster.events import Event, NodeBlocked, NodeUnconsolidatable
 from kubectl_consolidate.cluster.nodes import Budget, NodePool
 from kubectl_consolidate.disruption import budgets
-from kubectl_consolidate.disruption.pdbs import scaled
+from kubectl_consolidate.disruption.protections import scaled
 from kubectl_consolidate.findings.surprises import (
     FreezeMissed,
     HighPricePerPod,

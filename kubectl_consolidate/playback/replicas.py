@@ -10,8 +10,7 @@ from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Pdb, UpdateStrategy
-from kubectl_consolidate.disruption.pdbs import scaled
-from kubectl_consolidate.disruption.protections import Protections, protection_period
+from kubectl_consolidate.disruption.protections import Protections, protection_period, scaled
 
 _LONGEST_WORK_SECONDS = 30 * 86400
 _STARTING = ("", "ContainerCreating", "PodInitializing")

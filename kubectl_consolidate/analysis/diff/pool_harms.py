@@ -6,7 +6,7 @@ from math import inf
 from kubectl_consolidate.analysis.diff.side import Side
 from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.cluster.snapshot import AUTO_MODE_GROUP
-from kubectl_consolidate.disruption.budget_gaps import unlimited_gaps
+from kubectl_consolidate.disruption.budgets import unlimited_gaps
 from kubectl_consolidate.findings.budget_gaps import BudgetUnlimited
 from kubectl_consolidate.findings.change_effects import ApplyRefused, BudgetDropped, ExpiresTooSoon, LimitTooLow
 from kubectl_consolidate.findings.effects import Effect

@@ -9,7 +9,7 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.nodes import Budget, NodePool
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.disruption.pdbs import scaled
+from kubectl_consolidate.disruption.protections import scaled
 from kubectl_consolidate.findings.change_effects import (
     ApplyRefused,
     LeftPending,

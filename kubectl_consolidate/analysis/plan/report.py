@@ -20,7 +20,7 @@ from kubectl_consolidate.cluster.meta import is_true
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
-from kubectl_consolidate.disruption.budget_gaps import budget_gaps
+from kubectl_consolidate.disruption.budgets import budget_gaps
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.findings.budget_gaps import BudgetGap
 from kubectl_consolidate.findings.pool_blockers import BudgetExhausted, ConsolidateAfter

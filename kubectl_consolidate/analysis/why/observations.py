@@ -15,9 +15,8 @@ from kubectl_consolidate.cluster.snapshot import hosting_service
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.attempts import Attempts
 from kubectl_consolidate.disruption.blockers import timer_ends_at
-from kubectl_consolidate.disruption.budget_gaps import budget_gaps
-from kubectl_consolidate.disruption.capacity_errors import CapacityErrors
-from kubectl_consolidate.disruption.decisions import Decision
+from kubectl_consolidate.disruption.budgets import budget_gaps
+from kubectl_consolidate.disruption.decisions import CapacityErrors, Decision
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.lifecycle import drain_holder
 from kubectl_consolidate.disruption.methods import (

@@ -10,7 +10,7 @@ from kubectl_consolidate.cluster.pods import Pod, Toleration
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import UpdateStrategy, Workload
 from kubectl_consolidate.disruption.cluster_view import ClusterView
-from kubectl_consolidate.disruption.pdbs import scaled
+from kubectl_consolidate.disruption.protections import scaled
 from kubectl_consolidate.edits.reconcile.placement import Placement
 from kubectl_consolidate.edits.reconcile.templates import (
     TEMPLATE_HASH,

@@ -18,7 +18,7 @@ from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Pdb
-from kubectl_consolidate.disruption.pdbs import must_stay, uncounted_pods
+from kubectl_consolidate.disruption.protections import must_stay, uncounted_pods
 from kubectl_consolidate.scheduling.pod_sets import SelectorIndex
 from kubectl_consolidate.value import replace
 
