@@ -134,7 +134,7 @@ def _names(kind: str, ctx: click.Context, namespace: str = "") -> list[str]:
 
 
 def _refs(kind: str, snapshot: "Snapshot") -> list["Ref"]:
-    from kubectl_consolidate.analysis.workloads import selectable
+    from kubectl_consolidate.analysis.selection import selectable
     from kubectl_consolidate.cluster.meta import Ref
 
     in_namespaces = selectable(snapshot)

@@ -58,7 +58,7 @@ def command(
     from kubectl_consolidate.advice.picks import SearchRequest
     from kubectl_consolidate.advice.risk import RiskLevel
     from kubectl_consolidate.analysis.plan.command import PlanRequest
-    from kubectl_consolidate.analysis.workloads import select_excluded
+    from kubectl_consolidate.analysis.selection import select_excluded
     from kubectl_consolidate.cli.usage import UsageRequest
     from kubectl_consolidate.cli.what_ifs import load_scenario
 

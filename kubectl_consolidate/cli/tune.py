@@ -51,8 +51,8 @@ def command(
     """Price spot, arm64, other types, calmer settings and lower requests, and say what to check first."""
     from kubectl_consolidate.advice.picks import SearchRequest
     from kubectl_consolidate.advice.risk import RiskLevel
+    from kubectl_consolidate.analysis.selection import select_excluded
     from kubectl_consolidate.analysis.tune import TuneRequest
-    from kubectl_consolidate.analysis.workloads import select_excluded
     from kubectl_consolidate.cli.usage import UsageRequest
     from kubectl_consolidate.cli.what_ifs import load_scenario
     from kubectl_consolidate.sources.parse.written_pools import PoolCollector

@@ -52,8 +52,7 @@ def command(
         raise UsageError("name a node, or use --all, --nodepool NAME, -l SELECTOR, KIND/NAME or -n NAMESPACE")
     if nodes and every:
         raise UsageError("name nodes or use --all, not both")
-    from kubectl_consolidate.analysis.selection import parse_selector
-    from kubectl_consolidate.analysis.workloads import names_workload
+    from kubectl_consolidate.analysis.selection import names_workload, parse_selector
     from kubectl_consolidate.cli.loading import LogRequest
     from kubectl_consolidate.cli.usage import UsageRequest
     from kubectl_consolidate.cli.what_ifs import load_scenario

@@ -6,8 +6,8 @@ from typing import Literal, TypeVar, get_args
 
 from kubectl_consolidate.advice.prevention import Prevention, new_pdb, prevention_of
 from kubectl_consolidate.analysis.history.worth import WeighedRemoval
+from kubectl_consolidate.analysis.selection import PodSelection
 from kubectl_consolidate.analysis.why.drift import is_drifted_from_birth, looping_pools
-from kubectl_consolidate.analysis.workloads import PodSelection
 from kubectl_consolidate.cluster.events import PodEvicted
 from kubectl_consolidate.cluster.labels import NODE_POOL
 from kubectl_consolidate.cluster.meta import Ref, is_true

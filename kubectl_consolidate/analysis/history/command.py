@@ -6,8 +6,14 @@ from math import inf
 from kubectl_consolidate.advice.prevention import Calming, MoveFigures, calming_for
 from kubectl_consolidate.analysis.history.causes import CauseFinder, RemovalCause
 from kubectl_consolidate.analysis.history.worth import Cascade, RemovalTally, RemovalWeigher, WeighedRemoval
-from kubectl_consolidate.analysis.selection import check_pool_names, find_node
-from kubectl_consolidate.analysis.workloads import PodSelection, names_workload, select_pods, selectable
+from kubectl_consolidate.analysis.selection import (
+    PodSelection,
+    check_pool_names,
+    find_node,
+    names_workload,
+    select_pods,
+    selectable,
+)
 from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.snapshot import Snapshot

@@ -8,7 +8,7 @@ from statistics import median
 from typing import Annotated, NamedTuple
 
 from kubectl_consolidate.advice.prevention import MoveFigures
-from kubectl_consolidate.analysis.workloads import PodSelection
+from kubectl_consolidate.analysis.selection import PodSelection
 from kubectl_consolidate.catalog.money import Money, difference, known_sum
 from kubectl_consolidate.cluster.json_fields import Hidden, JsonKey
 from kubectl_consolidate.cluster.meta import Ref

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 from kubectl_consolidate.advice.risk import RiskRater
 from kubectl_consolidate.analysis.rollout import DriftRollout, rollout_of
 from kubectl_consolidate.analysis.scenario import Compared, Scenario
-from kubectl_consolidate.analysis.selection import select_nodes
+from kubectl_consolidate.analysis.selection import PodSelection, select_nodes, select_pods, selectable
 from kubectl_consolidate.analysis.why.coming_harms import ComingHarms
 from kubectl_consolidate.analysis.why.departures import Departure, departure
 from kubectl_consolidate.analysis.why.holdings import Holdings, SelectedPods
@@ -15,7 +15,6 @@ from kubectl_consolidate.analysis.why.pending import PendingGroup, explain_pendi
 from kubectl_consolidate.analysis.why.ranking import RankedCause, rank_causes
 from kubectl_consolidate.analysis.why.reports import NodeAnalyzer, NodeReport
 from kubectl_consolidate.analysis.why.surprises import Place, places_in_order
-from kubectl_consolidate.analysis.workloads import PodSelection, select_pods, selectable
 from kubectl_consolidate.cluster.meta import Selector
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.disruption.engine import Engine

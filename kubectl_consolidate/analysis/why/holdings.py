@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import get_args
 
 from kubectl_consolidate.advice.offers import Cause
+from kubectl_consolidate.analysis.selection import PodSelection
 from kubectl_consolidate.analysis.why.coming_harms import ComingHarms, Departing
 from kubectl_consolidate.analysis.why.pending import PendingGroup, explain_pending, refused_by_quota
 from kubectl_consolidate.analysis.why.reports import NodeAnalyzer, NodeReport
-from kubectl_consolidate.analysis.workloads import PodSelection
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.owners import workload_of

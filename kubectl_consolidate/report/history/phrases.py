@@ -8,7 +8,7 @@ from kubectl_consolidate.advice.wording import FixWording, FixWriter
 from kubectl_consolidate.analysis.history.causes import RemovalCause
 from kubectl_consolidate.analysis.history.command import HistoryReport
 from kubectl_consolidate.analysis.history.worth import SOON_AGAIN, RemovalTally, WeighedRemoval
-from kubectl_consolidate.analysis.workloads import PodSelection
+from kubectl_consolidate.analysis.selection import PodSelection
 from kubectl_consolidate.cluster.recording import LOG_KIND
 from kubectl_consolidate.history.lives import NodeLife, RemovalReason
 from kubectl_consolidate.history.patterns import SHORT_LIFE

@@ -4,11 +4,11 @@ import shlex
 from functools import partial
 
 from kubectl_consolidate.advice.wording import FixWriter, InOrder
+from kubectl_consolidate.analysis.selection import PodSelection
 from kubectl_consolidate.analysis.why.coming_harms import Departing
 from kubectl_consolidate.analysis.why.command import WhyReport
 from kubectl_consolidate.analysis.why.holdings import Hold, Holdings
 from kubectl_consolidate.analysis.why.reports import NodeReport
-from kubectl_consolidate.analysis.workloads import PodSelection
 from kubectl_consolidate.catalog.money import known_sum
 from kubectl_consolidate.findings.base import JustWait
 from kubectl_consolidate.report.context import Context
