@@ -3,7 +3,7 @@
 from inspect import get_annotations
 from typing import Any, TypeVar
 
-from kubectl_consolidate.report.options import OutputOptions
+from kubectl_consolidate.report.output import OutputOptions
 from kubectl_consolidate.sources.connection import ConnectionFlags
 from kubectl_consolidate.value import Value, asdict
 

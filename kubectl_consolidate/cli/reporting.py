@@ -4,7 +4,7 @@ from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.report.context import Context
-from kubectl_consolidate.report.warnings import print_warnings
+from kubectl_consolidate.report.output import print_warnings
 
 
 def start_report(options: Options, snapshot: Snapshot, pricing: PricingData, *, follows_bill: bool = True) -> Context:

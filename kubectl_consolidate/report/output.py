@@ -1,13 +1,24 @@
-"""Write a report in the format that -o asks for."""
+"""Writes a report in the format that -o asks for, and its warnings."""
 
 import json
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.errors import UsageError
-from kubectl_consolidate.report.options import OutputOptions
-from kubectl_consolidate.report.terminal import Screen, encodable
+from kubectl_consolidate.report.terminal import Screen, encodable, warn
+from kubectl_consolidate.value import Value
+
+
+class OutputOptions(Value):
+    format: str = ""  # as given to -o, with its template
+    no_headers: bool = False
+    sort_by: str | None = None
+    color: str = "auto"
+    discount: float = 0.0  # percent
+    exit_code: bool = False
+
 
 # Python indents JSON many times more slowly than it writes it, so longer lists get one line for each entry.
 MAX_INDENTED_ENTRIES = 100
@@ -123,3 +134,33 @@ def _to_yaml(report: Document) -> str:
     import yaml
 
     return yaml.dump(report, Dumper=getattr(yaml, "CSafeDumper", yaml.SafeDumper), sort_keys=False, width=2**20)
+
+
+_ROOM = 2 * 80 - len("warning: ")
+_HINT = "-o wide explains."
+
+
+def print_warnings(warnings: Sequence[Caveat], *, in_full: bool) -> None:
+    if in_full or _fit_as_they_are(warnings):
+        for warning in warnings:
+            warn(warning.text)
+    else:
+        warn(_folded(warnings))
+
+
+def _fit_as_they_are(warnings: Sequence[Caveat]) -> bool:
+    rows = (-(-len(f"warning: {warning.text}") // 80) for warning in warnings)
+    return sum(rows) <= 2
+
+
+def _folded(warnings: Sequence[Caveat]) -> str:
+    """As many as fit, each in brief. Those that could overturn a verdict come first."""
+    ordered = sorted(warnings, key=lambda warning: not warning.is_severe)
+    briefs = list(dict.fromkeys(warning.brief for warning in ordered))
+    for shown in range(len(briefs), 0, -1):
+        rest = len(briefs) - shown
+        ending = f" {rest} more: {_HINT}" if rest else f" {_HINT}"
+        text = " ".join(briefs[:shown])
+        if len(text) + len(ending) <= _ROOM:
+            return text + ending
+    return f"{text[: _ROOM - len(ending) - 3]}...{ending}"

@@ -9,8 +9,7 @@ import pytest
 
 from kubectl_consolidate.errors import ConsolidateError, UsageError
 from kubectl_consolidate.report.formats.jsonpath import Template
-from kubectl_consolidate.report.options import OutputOptions
-from kubectl_consolidate.report.output import emit, template_printer
+from kubectl_consolidate.report.output import OutputOptions, emit, template_printer
 from tests.support.apiserver import binary
 
 

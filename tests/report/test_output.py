@@ -3,8 +3,7 @@ import json
 import pytest
 import yaml
 
-from kubectl_consolidate.report.options import OutputOptions
-from kubectl_consolidate.report.output import emit
+from kubectl_consolidate.report.output import OutputOptions, emit
 
 SHARED = {"nodePool": "general"}
 STEPS = [

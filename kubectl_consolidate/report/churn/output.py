@@ -5,8 +5,7 @@ from kubectl_consolidate.analysis.scenario import Compared
 from kubectl_consolidate.report.churn.document import churn_json
 from kubectl_consolidate.report.churn.screen import ChurnScreen
 from kubectl_consolidate.report.context import Context, compared_json
-from kubectl_consolidate.report.options import OutputOptions
-from kubectl_consolidate.report.output import emit
+from kubectl_consolidate.report.output import OutputOptions, emit
 from kubectl_consolidate.report.terminal import Screen, tell
 
 

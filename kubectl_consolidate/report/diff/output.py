@@ -7,8 +7,7 @@ from kubectl_consolidate.report.diff.document import diff_document
 from kubectl_consolidate.report.diff.markdown import diff_markdown
 from kubectl_consolidate.report.diff.screen import DiffScreen
 from kubectl_consolidate.report.markdown import print_markdown
-from kubectl_consolidate.report.options import OutputOptions
-from kubectl_consolidate.report.output import emit
+from kubectl_consolidate.report.output import OutputOptions, emit
 
 
 def print_diff(report: DiffReport, context: Context, options: OutputOptions) -> None:

@@ -5,8 +5,7 @@ from kubectl_consolidate.analysis.history.command import HistoryReport
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.history.document import history_document
 from kubectl_consolidate.report.history.screen import HistoryScreen
-from kubectl_consolidate.report.options import OutputOptions
-from kubectl_consolidate.report.output import emit
+from kubectl_consolidate.report.output import OutputOptions, emit
 
 
 def print_history(report: HistoryReport, context: Context, options: OutputOptions) -> None:

@@ -6,8 +6,7 @@ from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.analysis.plan.report import PlanReport
 from kubectl_consolidate.analysis.scenario import Compared
 from kubectl_consolidate.report.context import Context, Json
-from kubectl_consolidate.report.options import OutputOptions
-from kubectl_consolidate.report.output import emit
+from kubectl_consolidate.report.output import OutputOptions, emit
 from kubectl_consolidate.report.terminal import Screen
 
 

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 from kubectl_consolidate.analysis.summary import ClusterSummary
 from kubectl_consolidate.report.markdown import print_markdown
-from kubectl_consolidate.report.options import OutputOptions
-from kubectl_consolidate.report.output import emit
+from kubectl_consolidate.report.output import OutputOptions, emit
 from kubectl_consolidate.report.summary.document import summary_json
 from kubectl_consolidate.report.summary.gauges import summary_gauges
 from kubectl_consolidate.report.summary.table import severe_warnings, show_summary, summary_markdown

@@ -6,8 +6,7 @@ from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.analysis.tune import TuneReport
 from kubectl_consolidate.edits.commands import Patch
 from kubectl_consolidate.report.context import Context
-from kubectl_consolidate.report.options import OutputOptions
-from kubectl_consolidate.report.output import emit
+from kubectl_consolidate.report.output import OutputOptions, emit
 from kubectl_consolidate.report.tune.document import tuning_json
 from kubectl_consolidate.report.tune.manifests import tuning_manifest, tuning_patches
 from kubectl_consolidate.report.tune.screen import TuneScreen

@@ -6,8 +6,7 @@ from kubectl_consolidate.analysis.scenario import Compared
 from kubectl_consolidate.analysis.why.command import Answer, WhyReport
 from kubectl_consolidate.analysis.why.departures import Departure
 from kubectl_consolidate.report.context import Context, Json
-from kubectl_consolidate.report.options import OutputOptions
-from kubectl_consolidate.report.output import emit
+from kubectl_consolidate.report.output import OutputOptions, emit
 from kubectl_consolidate.report.terminal import Screen, tell
 
 
