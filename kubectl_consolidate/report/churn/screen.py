@@ -17,8 +17,7 @@ from kubectl_consolidate.report.churn.timeline import (
     show_strip,
 )
 from kubectl_consolidate.report.context import Context
-from kubectl_consolidate.report.fit import HEIGHT, Section, fit
-from kubectl_consolidate.report.terminal import Screen, Span
+from kubectl_consolidate.report.terminal import HEIGHT, Screen, Section, Span, fit
 from kubectl_consolidate.text.phrases import listed, named
 from kubectl_consolidate.text.units import duration, go_duration, money, monthly, plural
 from kubectl_consolidate.value import replace

@@ -6,8 +6,7 @@ from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.analysis.diff.command import DiffReport, Harm
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.diff import phrases
-from kubectl_consolidate.report.fit import HEIGHT, Section, fit
-from kubectl_consolidate.report.terminal import Screen, Span
+from kubectl_consolidate.report.terminal import HEIGHT, Screen, Section, Span, fit
 from kubectl_consolidate.text.phrases import listed, named
 
 _MOST_ENTRIES = 8

@@ -7,9 +7,8 @@ from kubectl_consolidate.analysis.history.command import HistoryReport
 from kubectl_consolidate.analysis.history.worth import WeighedRemoval
 from kubectl_consolidate.report.calming import advice_on, show_advice
 from kubectl_consolidate.report.context import Context
-from kubectl_consolidate.report.fit import Section, fit
 from kubectl_consolidate.report.history import phrases
-from kubectl_consolidate.report.terminal import Screen, Span
+from kubectl_consolidate.report.terminal import Screen, Section, Span, fit
 from kubectl_consolidate.report.why.phrases import show_fix_steps
 from kubectl_consolidate.text.phrases import listed, named
 

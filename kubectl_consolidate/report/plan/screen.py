@@ -13,7 +13,6 @@ from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.findings.node_blockers import PDBBlocks
 from kubectl_consolidate.playback.steps import Step
 from kubectl_consolidate.report.context import Context
-from kubectl_consolidate.report.fit import HEIGHT, Draw, Section, fit
 from kubectl_consolidate.report.lead import show_lead
 from kubectl_consolidate.report.plan.causes import describe_cause, explain_cause
 from kubectl_consolidate.report.plan.excess import show_excess
@@ -29,7 +28,7 @@ from kubectl_consolidate.report.plan.view import (
     shortcuts,
     stall_command,
 )
-from kubectl_consolidate.report.terminal import Screen
+from kubectl_consolidate.report.terminal import HEIGHT, Draw, Screen, Section, fit
 from kubectl_consolidate.report.why.pending import describe_pending, show_pending
 from kubectl_consolidate.report.why.phrases import show_fix_steps
 from kubectl_consolidate.report.why.table import short_names

@@ -9,7 +9,6 @@ from kubectl_consolidate.advice.risk import RiskLevel
 from kubectl_consolidate.advice.wording import FixWording, FixWriter, InOrder
 from kubectl_consolidate.analysis.plan.report import PlanReport
 from kubectl_consolidate.report.context import Context
-from kubectl_consolidate.report.fit import Section
 from kubectl_consolidate.report.plan.sequence import (
     DECISIONS_TITLE,
     brief,
@@ -26,7 +25,7 @@ from kubectl_consolidate.report.plan.sequence import (
 )
 from kubectl_consolidate.report.plan.view import CLUSTER_WIDE, namespace_of
 from kubectl_consolidate.report.ranges import count_span, money_span
-from kubectl_consolidate.report.terminal import Piece, Screen, Span
+from kubectl_consolidate.report.terminal import Piece, Screen, Section, Span
 from kubectl_consolidate.report.why.phrases import show_fix_steps
 from kubectl_consolidate.text.phrases import listed
 from kubectl_consolidate.text.units import plural

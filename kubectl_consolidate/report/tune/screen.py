@@ -10,10 +10,9 @@ from kubectl_consolidate.advice.tuner import PricedOption
 from kubectl_consolidate.advice.wording import FixWriter, word_in_order
 from kubectl_consolidate.analysis.tune import TuneReport
 from kubectl_consolidate.report.context import Context
-from kubectl_consolidate.report.fit import Section, fit
 from kubectl_consolidate.report.plan.sequence import saving_of
 from kubectl_consolidate.report.ranges import about
-from kubectl_consolidate.report.terminal import Piece, Screen, Span
+from kubectl_consolidate.report.terminal import Piece, Screen, Section, Span, fit
 from kubectl_consolidate.report.tune.phrases import FRAGILITIES, check_first, describe_overuse, describe_risk, figures
 from kubectl_consolidate.text.phrases import listed
 from kubectl_consolidate.text.units import plural

@@ -12,9 +12,8 @@ from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.catalog.money import known_sum
 from kubectl_consolidate.findings.base import JustWait
 from kubectl_consolidate.report.context import Context
-from kubectl_consolidate.report.fit import HEIGHT, Section, fit
 from kubectl_consolidate.report.lead import show_lead
-from kubectl_consolidate.report.terminal import Screen, Span
+from kubectl_consolidate.report.terminal import HEIGHT, Screen, Section, Span, fit
 from kubectl_consolidate.report.why.fixes import CLEARED_EARLIER, FixList
 from kubectl_consolidate.report.why.pending import show_pending
 from kubectl_consolidate.report.why.table import short_names, show_changes, show_rows, show_stalls

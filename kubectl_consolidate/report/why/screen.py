@@ -18,8 +18,7 @@ from kubectl_consolidate.findings.informing import LikelyNominated, MarkFlaps, M
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
 from kubectl_consolidate.report.churn.timeline import describe_reset, show_churn, show_recurring_churn_briefly
 from kubectl_consolidate.report.context import Context
-from kubectl_consolidate.report.fit import HEIGHT, Section, fit
-from kubectl_consolidate.report.terminal import Screen, Span
+from kubectl_consolidate.report.terminal import HEIGHT, Screen, Section, Span, fit
 from kubectl_consolidate.report.why.fixes import CLEARED_EARLIER, FixList
 from kubectl_consolidate.report.why.phrases import (
     VERDICT_STYLES,
