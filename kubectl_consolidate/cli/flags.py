@@ -46,7 +46,7 @@ def _check_output(ctx: click.Context, _: click.Parameter, value: str) -> str:
 
 def _check_sort_by(_ctx: click.Context, _: click.Parameter, value: str | None) -> str | None:
     if value:
-        from kubectl_consolidate.report.formats.columns import field_path
+        from kubectl_consolidate.report.jsonpath import field_path
 
         field_path(value)
     return value

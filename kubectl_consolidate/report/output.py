@@ -77,7 +77,7 @@ def _sorted_document(
     report = as_plain_data(document())
     if not (options.sort_by and report.get(key)):
         return report, None
-    from kubectl_consolidate.report.formats.columns import sort_order
+    from kubectl_consolidate.report.jsonpath import sort_order
 
     order = sort_order(report[key], options.sort_by)
     return {**report, key: [report[key][index] for index in order]}, order
@@ -98,8 +98,7 @@ def _show_names(entry: str | Sequence[str], screen: Screen) -> None:
 
 def template_printer(form: str, template: str) -> TemplatePrinter:
     """Compile the part of -o after the equals sign. A bad one is a usage error."""
-    from kubectl_consolidate.report.formats.columns import Columns
-    from kubectl_consolidate.report.formats.jsonpath import Template
+    from kubectl_consolidate.report.jsonpath import Columns, Template
 
     if not template:
         example = "NODE:.node,VERDICT:.verdict" if form == "custom-columns" else "'{.items[*].node}'"

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from kubectl_consolidate.errors import ConsolidateError, UsageError
-from kubectl_consolidate.report.formats.jsonpath import Template
+from kubectl_consolidate.report.jsonpath import Template
 from kubectl_consolidate.report.output import OutputOptions, emit, template_printer
 from tests.support.apiserver import binary
 

@@ -22,7 +22,7 @@ from kubectl_consolidate.catalog.aws.expressions import ExpressionError, evaluat
 from kubectl_consolidate.cluster.meta import parse_quantity
 from kubectl_consolidate.cluster.times import firings, parse_duration, parse_time, parse_zoned_schedule
 from kubectl_consolidate.errors import ConsolidateError
-from kubectl_consolidate.report.formats.jsonpath import Template
+from kubectl_consolidate.report.jsonpath import Template
 from tests.support import logs
 from tests.support import objects as o
 from tests.support.cli import run
