@@ -20,9 +20,16 @@ from kubectl_consolidate.edits.pools import needs_copy_of_pool
 from kubectl_consolidate.edits.workloads import RunElsewhere
 from kubectl_consolidate.findings.base import Finding
 from kubectl_consolidate.findings.informing import DestinationsInTimer
-from kubectl_consolidate.playback.impact import Impact, StopCause, Stoppage, added_by_change, impact_of, in_any
+from kubectl_consolidate.playback.impact import (
+    Impact,
+    StopCause,
+    Stoppage,
+    WorkloadFacts,
+    added_by_change,
+    impact_of,
+    in_any,
+)
 from kubectl_consolidate.playback.launching import claim_for
-from kubectl_consolidate.playback.replicas import WorkloadFacts
 from kubectl_consolidate.scheduling.simulation import Simulation, SimulationOptions
 from kubectl_consolidate.value import replace
 

@@ -15,8 +15,7 @@ from kubectl_consolidate.edits.controller import UpgradeKarpenter
 from kubectl_consolidate.edits.pdbs import AddPdb
 from kubectl_consolidate.edits.pools import AddQuietHours, LengthenConsolidateAfter, UseBalancedPolicy
 from kubectl_consolidate.edits.workloads import ProtectPods, rules_out_another_replica
-from kubectl_consolidate.playback.impact import Impact
-from kubectl_consolidate.playback.replicas import WorkloadFacts
+from kubectl_consolidate.playback.impact import Impact, WorkloadFacts
 from kubectl_consolidate.text.phrases import named
 from kubectl_consolidate.value import Value
 

@@ -32,8 +32,7 @@ from kubectl_consolidate.findings.decisions import (
     SpotToSpotDisabled,
     SpotToSpotTooFewOptions,
 )
-from kubectl_consolidate.playback.pending import Provisioned
-from kubectl_consolidate.playback.provision import Provisioning
+from kubectl_consolidate.playback.provision import Provisioned, Provisioning
 from kubectl_consolidate.scheduling.preferences import has_preferences
 from kubectl_consolidate.scheduling.refusals import Refusal
 from kubectl_consolidate.scheduling.simulation import Simulation

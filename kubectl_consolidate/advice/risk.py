@@ -16,8 +16,7 @@ from kubectl_consolidate.edits.base import Edit, Reach, Stake
 from kubectl_consolidate.edits.pdbs import DeletePdbs
 from kubectl_consolidate.edits.quotas import extra_pods_of
 from kubectl_consolidate.edits.requests import CAN_UNDO_A_CUT, LowerRequest
-from kubectl_consolidate.playback.impact import Impact, Stoppage, impact_of, in_any
-from kubectl_consolidate.playback.replicas import WorkloadFacts
+from kubectl_consolidate.playback.impact import Impact, Stoppage, WorkloadFacts, impact_of, in_any
 from kubectl_consolidate.value import Value
 
 

@@ -20,9 +20,8 @@ from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.edits.controller import ControllerEdit
 from kubectl_consolidate.edits.workloads import PinWorkload
 from kubectl_consolidate.playback.chance import PATH
-from kubectl_consolidate.playback.impact import Impact, in_any
+from kubectl_consolidate.playback.impact import Impact, WorkloadFacts, WorkloadPods, in_any
 from kubectl_consolidate.playback.ranges import Range, is_beyond_chance
-from kubectl_consolidate.playback.replicas import WorkloadFacts, WorkloadPods
 from kubectl_consolidate.progress import Progress
 from kubectl_consolidate.text.units import plural
 from kubectl_consolidate.value import Value, replace

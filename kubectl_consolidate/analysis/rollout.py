@@ -16,9 +16,9 @@ from kubectl_consolidate.findings.base import Finding
 from kubectl_consolidate.findings.lifecycle import Deleting
 from kubectl_consolidate.findings.node_blockers import PDBBlocks, PodDoNotDisrupt
 from kubectl_consolidate.history.record import KarpenterRecord
-from kubectl_consolidate.playback.rollout import rollout_ends_at
 from kubectl_consolidate.playback.start import pods_holding_drain
 from kubectl_consolidate.playback.steps import Step
+from kubectl_consolidate.playback.waits import rollout_ends_at
 from kubectl_consolidate.value import Value
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, get_args
 from kubectl_consolidate.disruption.budgets import Reason
 from kubectl_consolidate.disruption.methods import Command, next_command, validated
 from kubectl_consolidate.disruption.pace import LONGEST_SLEEP, POLL_SECONDS, VALIDATION_SECONDS
-from kubectl_consolidate.playback.attempts import SeededAttempts
+from kubectl_consolidate.playback.chance import SeededAttempts
 from kubectl_consolidate.playback.commands import Playback, RunningCommand
 from kubectl_consolidate.playback.steps import Step
 from kubectl_consolidate.value import Value, replace

@@ -12,13 +12,11 @@ from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.methods import next_command
 from kubectl_consolidate.findings.base import Finding
-from kubectl_consolidate.playback.attempts import SeededAttempts
-from kubectl_consolidate.playback.chance import PATH, Chance
+from kubectl_consolidate.playback.chance import PATH, Chance, SeededAttempts
 from kubectl_consolidate.playback.commands import Playback
-from kubectl_consolidate.playback.impact import Impact, StopCause, Stoppage, impact_of
+from kubectl_consolidate.playback.impact import Impact, StopCause, Stoppage, WorkloadFacts, impact_of
 from kubectl_consolidate.playback.launching import Launch
 from kubectl_consolidate.playback.loop import Loop, Uncertainty
-from kubectl_consolidate.playback.replicas import WorkloadFacts
 from kubectl_consolidate.playback.start import is_leaving, start_from
 from kubectl_consolidate.playback.steps import Drain, Step
 from kubectl_consolidate.value import Value, replace

@@ -11,8 +11,7 @@ from kubectl_consolidate.edits.pdbs import AddPdb, DeletePdbs
 from kubectl_consolidate.edits.pools import SetPolicy
 from kubectl_consolidate.edits.requests import LowerRequest
 from kubectl_consolidate.edits.workloads import ProtectPods, RemovePodDoNotDisrupt
-from kubectl_consolidate.playback.impact import Impact, Stoppage, added_by_change, impact_of
-from kubectl_consolidate.playback.replicas import WorkloadFacts
+from kubectl_consolidate.playback.impact import Impact, Stoppage, WorkloadFacts, added_by_change, impact_of
 from kubectl_consolidate.value import replace
 from tests.support import objects as o
 

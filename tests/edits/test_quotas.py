@@ -8,8 +8,7 @@ from kubectl_consolidate.edits.quotas import RaiseQuota, quota_caution
 from kubectl_consolidate.edits.reconcile import reconcile
 from kubectl_consolidate.edits.requests import LowerRequest
 from kubectl_consolidate.edits.workloads import RemovePodDoNotDisrupt
-from kubectl_consolidate.playback.impact import impact_of
-from kubectl_consolidate.playback.replicas import WorkloadFacts
+from kubectl_consolidate.playback.impact import WorkloadFacts, impact_of
 from kubectl_consolidate.value import replace
 from tests.edits.test_reconcile import BASICS, NODES, after, counts, strategy
 from tests.support import objects as o

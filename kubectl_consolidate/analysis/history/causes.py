@@ -20,8 +20,7 @@ from kubectl_consolidate.history.evictions import PodEviction, runs_jobs
 from kubectl_consolidate.history.lives import NodeLife
 from kubectl_consolidate.history.record import KarpenterRecord
 from kubectl_consolidate.history.removals import DEFAULT_EXPIRE_AFTER, Removal
-from kubectl_consolidate.playback.impact import Impact
-from kubectl_consolidate.playback.replicas import WorkloadFacts
+from kubectl_consolidate.playback.impact import Impact, WorkloadFacts
 from kubectl_consolidate.text.phrases import listed, named, verb
 from kubectl_consolidate.text.units import duration, go_duration, plural
 from kubectl_consolidate.value import Value

@@ -23,8 +23,7 @@ from kubectl_consolidate.findings.pending import (
     RoomExpected,
 )
 from kubectl_consolidate.findings.simulation import PoolRefusal
-from kubectl_consolidate.playback.pending import Provisioned
-from kubectl_consolidate.playback.provision import Provisioning
+from kubectl_consolidate.playback.provision import Provisioned, Provisioning
 from kubectl_consolidate.scheduling.instance_types import lacks_every_type
 from kubectl_consolidate.scheduling.pending import PodValidator
 from kubectl_consolidate.scheduling.pod_requirements import PodRequirements
