@@ -1,4 +1,9 @@
-"""kubectl's JSONPath templates, custom columns and --sort-by."""
+"""kubectl's JSONPath templates, custom columns and --sort-by.
+
+jsonpath-ng selects the fields, members, indexes, slices, descendants and filtered elements. Its parser reads
+another dialect, with no `{range}` and no `\\.` in names, so the paths are built here from its classes. It passes over
+values of the wrong type, so the checks that make kubectl fail are here too.
+"""
 
 import json
 import operator
@@ -296,17 +301,17 @@ class Columns:
 
 
 def _cell(values: list[Any]) -> str:
-    text = ",".join(map(_text, values)) if values else "<none>"
+    text = ",".join(map(_as_go_prints, values)) if values else "<none>"
     return text.ljust(_MIN_CELL_WIDTH)
 
 
-def _text(value: object) -> str:
+def _as_go_prints(value: object) -> str:
     """Write a value as Go prints it, which is how kubectl fills a cell."""
     if isinstance(value, dict):
-        members = [f"{name}:{_text(member)}" for name, member in sorted(value.items())]
+        members = [f"{name}:{_as_go_prints(member)}" for name, member in sorted(value.items())]
         return f"map[{' '.join(members)}]"
     if isinstance(value, list):
-        return f"[{' '.join(map(_text, value))}]"
+        return f"[{' '.join(map(_as_go_prints, value))}]"
     if isinstance(value, bool | float):
         return str(value).lower().removesuffix(".0")
     return "<nil>" if value is None else str(value)
