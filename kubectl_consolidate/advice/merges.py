@@ -47,7 +47,7 @@ def missed_merges(engine: Engine) -> Merges:
     limit = engine.simulations + MAX_SIMULATIONS
     found = []
     for listed in by_provider(affordable).values():
-        if multi_node(engine, listed, Attempts())[0] is None:
+        if multi_node(engine, listed, Attempts()) is None:
             merges = [_explained(engine, listed, *group) for group in _groups(engine, listed, limit)]
             served = {node.pool.name for merge in merges for node in merge.nodes}
             for pool in sorted({each.pool.name for each in listed} - served):
@@ -68,7 +68,7 @@ def _behind_budget(engine: Engine, candidates: Sequence[Candidate], limit: int) 
     allowed = int(min(engine.allowance(pool.name, "Underutilized").remaining, most))
     while allowed < most and engine.simulations < limit:
         allowed = min(2 * allowed, most)
-        if command := longest_prefix(engine, candidates[:allowed], Attempts())[0]:
+        if command := longest_prefix(engine, candidates[:allowed], Attempts()):
             roomier = RaiseBudgets.to_make_room(engine, pool, "Underutilized", nodes=allowed)
             decision = engine.evaluate_batch(command.candidates, STOP_EARLY)
             return Merge(command.candidates, decision, "budget", None, 0, roomier)

@@ -1,7 +1,7 @@
 """The candidates in Karpenter's order, and the sets of them that a pass of its loop tries."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Container, Sequence
 
 from kubectl_consolidate.disruption import missing_inputs
 from kubectl_consolidate.disruption.candidates import Candidate
@@ -14,22 +14,12 @@ from kubectl_consolidate.scheduling.simulation import SimulationOptions
 _Place = tuple[float, float, str]
 
 
-def is_in_play(engine: Engine, candidate: Candidate, undecided: set[str]) -> bool:
-    """Whether Karpenter weighs this candidate: not if its controller is stalled, or its blockers are unreadable."""
-    if engine.sync.stalls and engine.sync.is_stalled(candidate.state):
-        return False
-    if unchecked := missing_inputs.unchecked_blockers(engine.snapshot, candidate, engine.rules):
-        undecided.add(unchecked.code)
-    return unchecked is None
-
-
 class CandidateQueue:
     """Follows an engine through a plan, and looks again only at the nodes that have changed."""
 
-    def __init__(self, engine: Engine, rank: Callable[[str], float], undecided: set[str]) -> None:
+    def __init__(self, engine: Engine, attempts: "Attempts") -> None:
         self.engine = engine
-        self._rank = rank
-        self._undecided = undecided
+        self._attempts = attempts
         self._changes_seen = len(engine.changed)
         self._place_of: dict[str, _Place] = {}
         # These two are in the same order.
@@ -58,9 +48,9 @@ class CandidateQueue:
         if state is None or not state.marked_consolidatable or state.deleting or self.engine.own_blockers(state):
             return
         candidate = self.engine.candidate(state)
-        if is_in_play(self.engine, candidate, self._undecided):
+        if self._attempts.weighs(self.engine, candidate):
             # Karpenter leaves equal candidates in any order.
-            place = self._place_of[name] = candidate.order[0], self._rank(name), name
+            place = self._place_of[name] = candidate.order[0], self._attempts.rank(name), name
             position = bisect_left(self._places, place)
             self._places.insert(position, place)
             self._candidates.insert(position, candidate)
@@ -79,14 +69,23 @@ class Attempts:
         self.left_out: Container[str] = ()  # nodes that are no candidates in this pass
         self.options = STOP_EARLY
         self.undecided: set[str] = set()  # the codes of the moves that we could not decide, and so took as failed
+        self.pass_has_failed = False  # whether an error has ended Karpenter's pass, so that no later method runs
         self._capacity_errors: CapacityErrors | None = None
         self._queue: CandidateQueue | None = None
 
     def in_order(self, engine: Engine) -> list[Candidate]:
         """Return the nodes that have no blocker, apart from disruption budgets, in Karpenter's order."""
         if self._queue is None or self._queue.engine is not engine:
-            self._queue = CandidateQueue(engine, self.rank, self.undecided)
+            self._queue = CandidateQueue(engine, self)
         return self._queue.in_order()
+
+    def weighs(self, engine: Engine, candidate: Candidate) -> bool:
+        """Return false for a candidate whose controller is stalled, or whose blockers could not be checked."""
+        if engine.sync.stalls and engine.sync.is_stalled(candidate.state):
+            return False
+        if unchecked := missing_inputs.unchecked_blockers(engine.snapshot, candidate, engine.rules):
+            self.undecided.add(unchecked.code)
+        return unchecked is None
 
     def rank(self, name: str) -> float:
         """Return a node's place among candidates that Karpenter measures alike."""
@@ -121,7 +120,7 @@ class Attempts:
             self.undecided.add(PriceUnknown.code)
 
     def _fails_to_launch(self, engine: Engine, decision: Decision) -> bool:
-        """Nobody knows when capacity returns, so a replacement that keeps failing to launch is not counted on."""
+        # Nobody knows when capacity returns, so a replacement that keeps failing to launch is not counted on.
         if decision.replacement is None:
             return False
         self._capacity_errors = self._capacity_errors or CapacityErrors(engine.observed)

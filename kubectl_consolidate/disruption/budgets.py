@@ -164,7 +164,7 @@ Windows = Sequence[tuple[float, float]]
 
 
 def budget_gaps(pool: NodePool, now: float) -> list[BudgetGap]:
-    """The pool's budgets must all parse. With none at all, unlimited is plainly what was meant."""
+    """Return the gaps of a pool whose budgets all parse. With none at all, unlimited is plainly what was meant."""
     return [*unlimited_gaps(pool, now), *_incomplete_freezes(pool, now)] if pool.budgets else []
 
 
@@ -191,7 +191,7 @@ def unlimited_gaps(pool: NodePool, now: float) -> Iterator[BudgetUnlimited]:
 
 
 def _daily(windows: Windows) -> UncoveredWindow | None:
-    """The first and the last window may be cut off by the ends of the week, so they are not compared."""
+    # The first and the last window may be cut off by the ends of the week, so they are not compared.
     whole = windows[1:-1]
     if len(windows) not in (7, 8) or len({(start % _DAY, end - start) for start, end in whole}) != 1:
         return None

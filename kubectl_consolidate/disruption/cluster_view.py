@@ -179,7 +179,7 @@ class ClusterView:
         )
 
     def nominated(self, state: NodeState) -> Nominated | None:
-        """In a planned cluster, only a nomination that waiting does not end is still there."""
+        """Return the node's nomination. In a planned cluster, only one that waiting does not end is still there."""
         names = (state.name, state.claim.name if state.claim else "")
         found = [self._nominations[name] for name in names if name in self._nominations]
         if not found:
@@ -265,6 +265,6 @@ class ClusterView:
         return Scheduler(index, leaving, queued_pods, templates, options, foreign).run()
 
     def _is_drained_unseen(self, queued: QueuedPod, foreign: int) -> bool:
-        """Of another provider's node, a controller sees only the Node's own deletion."""
+        # Of another provider's node, a controller sees only the Node's own deletion.
         node = self.index.node_index.by_name[queued.pod.node_name] if queued.origin == "draining" else None
         return bool(node and node.bit & foreign and node.state.node and node.state.node.deleted_at is None)

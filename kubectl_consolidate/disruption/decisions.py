@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import cached_property
 from math import inf, nextafter
-from typing import NamedTuple
 
 from kubectl_consolidate.catalog.model import InstanceType, Offering
 from kubectl_consolidate.catalog.money import Money
@@ -110,7 +109,7 @@ class Decision(Value):
 _RECENT_SECONDS = 3600
 
 
-class _CapacityError(NamedTuple):
+class _CapacityError(Value):
     claim: str
     at: float
     instance_types: frozenset[str]  # those that the error names, and that have not launched since
@@ -145,7 +144,7 @@ class CapacityErrors:
         return errors
 
     def hitting(self, replacement: Replacement) -> LaunchFailing | None:
-        """Reports the failures of the type that would launch, or else those of the pool's replacements."""
+        """Report the failures of the type that would launch, or else those of the pool's replacements."""
         if not self._errors:
             return None
         pool, options = replacement.node.template.pool, replacement.instance_types

@@ -16,7 +16,7 @@ from kubectl_consolidate.disruption import balanced, blockers, budgets, lifecycl
 from kubectl_consolidate.disruption.candidates import Candidate, reschedule_cost, sum_in_order
 from kubectl_consolidate.disruption.cluster_view import AS_IT_IS, ClusterView
 from kubectl_consolidate.disruption.decisions import Decision
-from kubectl_consolidate.disruption.pricing import price_replacement, without_same_types
+from kubectl_consolidate.disruption.pricing import PriceRules, without_same_types
 from kubectl_consolidate.findings.base import Blocker
 from kubectl_consolidate.findings.decisions import (
     CheaperReplacement,
@@ -123,9 +123,8 @@ class Engine(ClusterView):
         if unchecked := missing_inputs.unchecked_blockers(self.snapshot, candidate, self.rules):
             return Decision("unknown", unchecked)
         if candidate.empty:
-            return Decision(
-                "delete", Empty(pods=[pod.key for pod in candidate.pods]), savings=self.saving_of([candidate])
-            )
+            empty = Empty(pods=[pod.key for pod in candidate.pods])
+            return Decision("delete", empty, savings=self.saving_of([candidate]))
         return self.evaluate_batch([candidate], options, without=without)
 
     def evaluate_batch(
@@ -179,7 +178,7 @@ class Engine(ClusterView):
 
     def _replacement(self, candidates: Sequence[Candidate], simulation: Simulation, node: NewNode) -> Decision:
         """Decide whether the one new node that the candidates' pods need is worth launching."""
-        outcome = price_replacement(candidates, node, self.rules)
+        outcome = PriceRules(candidates, node, self.rules).outcome()
         if isinstance(outcome, Deciding):
             return Decision(outcome.group, outcome, simulation)
         replacement = without_same_types(candidates, outcome) if len(candidates) > 1 else outcome

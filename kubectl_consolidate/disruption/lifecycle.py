@@ -139,7 +139,7 @@ class Drains:
         return sorted(filter(None, holders), key=lambda holder: not holder.lasting)
 
     def _may_just_be_freed(self, state: NodeState, warning: str) -> bool:
-        """Nothing records when a PDB began to allow evictions, or when an annotation was removed."""
+        # Nothing records when a PDB began to allow evictions, or when an annotation was removed.
         pods = [pod for pod in state.pods if pod.reschedulable and pod.active]
         return bool(pods) and (not warning or any(map(self._protections.pdbs_selecting, pods)))
 
@@ -174,7 +174,7 @@ class Drains:
         return next((event.message for event in self._newest_events(state) if event.warning and event.message), "")
 
     def _awaited_volumes(self, state: NodeState) -> AwaitedVolumes | None:
-        """Before 1.6 there is neither a condition nor an event, and only the VolumeAttachments tell."""
+        # Before 1.6 there is neither a condition nor an event, and only the VolumeAttachments tell.
         condition = state.claim.conditions.get("VolumesDetached") if state.claim else None
         if condition and condition.status != "Unknown":
             return None

@@ -6,7 +6,7 @@ from itertools import islice, zip_longest
 from typing import Literal
 
 from kubectl_consolidate.disruption import budgets, missing_inputs
-from kubectl_consolidate.disruption.attempts import Attempts, is_in_play
+from kubectl_consolidate.disruption.attempts import Attempts
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import Decision, Replacement
 from kubectl_consolidate.disruption.engine import Engine
@@ -58,15 +58,24 @@ def commands(engine: Engine, attempts: Attempts) -> Iterator[tuple[Provider, Com
 def _one_pass(
     engine: Engine, candidates: Sequence[Candidate], drifted: Sequence[Candidate], attempts: Attempts
 ) -> Command | None:
-    if engine.rules.emptiness_precedes_drift:
-        command = _emptiness(engine, candidates, attempts) or _drift(engine, drifted, attempts)
-    else:
-        command = _drift(engine, drifted, attempts) or _emptiness(engine, candidates, attempts)
-    if command:
-        return command
+    """Return the command of the first method that has one. They are in the order of Karpenter's `NewMethods`."""
     busy = [candidate for candidate in candidates if not candidate.empty]
-    command, pass_goes_on = multi_node(engine, busy, attempts)
-    return command or (_single_node(engine, busy, attempts) if pass_goes_on else None)
+    allowed = [each for each in drifted if engine.allowance(each.pool.name, "Drifted").remaining]
+    methods = [
+        (_emptiness, candidates),  # delete the nodes that have no pods to move
+        (_static_drift, allowed),  # replace a static pool's drifted node with its like
+        (_drift, allowed),  # replace a drifted node, whatever that costs
+        (multi_node, busy),  # delete several nodes, or replace them with one
+        (_single_node, busy),  # delete one node, or replace it with a cheaper one
+    ]
+    if not engine.rules.emptiness_precedes_drift:
+        methods.insert(2, methods.pop(0))
+    attempts.pass_has_failed = False
+    for method, its_candidates in methods:
+        command = method(engine, its_candidates, attempts)
+        if command or attempts.pass_has_failed:
+            return command
+    return None
 
 
 def by_provider(candidates: Iterable[Candidate]) -> defaultdict[Provider, list[Candidate]]:
@@ -115,37 +124,23 @@ def _drifted(engine: Engine, attempts: Attempts) -> list[Candidate]:
     states = (engine.states.get(name) for name in engine.drifted if name not in attempts.left_out)
     candidates = (engine.candidate(state) for state in states if state and not state.deleting)
     unblocked = (each for each in candidates if not drift_blockers(engine, each))
-    return [each for each in unblocked if is_in_play(engine, each, attempts.undecided)]
+    return [each for each in unblocked if attempts.weighs(engine, each)]
 
 
-def _drift(engine: Engine, drifted: Sequence[Candidate], attempts: Attempts) -> Command | None:
-    allowed = [each for each in drifted if engine.allowance(each.pool.name, "Drifted").remaining]
-    static = [each for each in allowed if is_static(each.pool, engine.rules)]
-    dynamic = [each for each in allowed if not is_static(each.pool, engine.rules)]
-    return _static_drift(engine, static) or _empty_drift(engine, dynamic) or _simulated_drift(engine, dynamic, attempts)
-
-
-def _static_drift(engine: Engine, drifted: Sequence[Candidate]) -> Command | None:
+def _static_drift(engine: Engine, drifted: Sequence[Candidate], attempts: Attempts) -> Command | None:
     for candidate in drifted:
-        if has_room_for_one_more(engine, candidate):
+        if is_static(candidate.pool, engine.rules) and has_room_for_one_more(engine, candidate):
             return Command("drift", [candidate], like_for_like=True)
     return None
 
 
-def _empty_drift(engine: Engine, drifted: Sequence[Candidate]) -> Command | None:
-    """Delete the drifted nodes that have no pods in one command, in the releases that do so."""
-    empty = [candidate for candidate in drifted if not candidate.pods]
+def _drift(engine: Engine, drifted: Sequence[Candidate], attempts: Attempts) -> Command | None:
+    """Replace the first drifted node whose pods can all be scheduled. Some releases first delete all with no pods."""
+    dynamic = [each for each in drifted if not is_static(each.pool, engine.rules)]
+    empty, busy = [each for each in dynamic if not each.pods], [each for each in dynamic if each.pods]
     if empty and engine.rules.drift_batches_empty_nodes:
         return Command("drift", list(within_budget(engine, empty, "Drifted")))
-    return None
-
-
-def _simulated_drift(engine: Engine, drifted: Sequence[Candidate], attempts: Attempts) -> Command | None:
-    """Replace the first drifted node whose pods can all be scheduled, whatever that costs."""
-    in_order = [each for each in drifted if each.pods]
-    if not engine.rules.drift_skips_empty_nodes:
-        in_order = [each for each in drifted if not each.pods] + in_order
-    for candidate in in_order:
+    for candidate in busy if engine.rules.drift_skips_empty_nodes else empty + busy:
         simulation = engine.simulate(
             [candidate], SimulationOptions(timers_close=False, tie_break=attempts.tie_break(candidate.name))
         )
@@ -184,28 +179,29 @@ def _command_of(method: Method, candidates: Sequence[Candidate], decision: Decis
     return Command(method, candidates, decision.simulation, [decision.replacement] if decision.replacement else [])
 
 
-def multi_node(engine: Engine, candidates: Sequence[Candidate], attempts: Attempts) -> tuple[Command | None, bool]:
-    """Search for the longest prefix of the list that can go. The flag is false if an error ends Karpenter's pass."""
+def multi_node(engine: Engine, candidates: Sequence[Candidate], attempts: Attempts) -> Command | None:
+    """Return the command for the longest prefix of the list that the budgets allow, and that can go."""
     affordable = list(islice(within_budget(engine, candidates, "Underutilized"), MAX_BATCH))
     if affordable:
         attempts.note_unknown_order(engine, candidates)
     return longest_prefix(engine, affordable, attempts)
 
 
-def longest_prefix(engine: Engine, affordable: Sequence[Candidate], attempts: Attempts) -> tuple[Command | None, bool]:
-    """Multi-node's binary search, over the candidates that the budgets allow."""
+def longest_prefix(engine: Engine, affordable: Sequence[Candidate], attempts: Attempts) -> Command | None:
+    """Search by halves for the longest prefix that can go, as `firstNConsolidationOption` does."""
     low, high = 2, len(affordable)
     best = None
     while low <= high:
         length = (low + high) // 2
         decision = attempts.decide(engine, affordable[:length])
         if decision and decision.finding.ends_search:
-            return None, False
+            attempts.pass_has_failed = True
+            return None
         if decision and decision.moves:
             best, low = _command_of("multi-node", affordable[:length], decision), length + 1
         else:
             high = length - 1
-    return best, True
+    return best
 
 
 def single_node_turns(
@@ -247,7 +243,7 @@ def _single_node(engine: Engine, candidates: Sequence[Candidate], attempts: Atte
 def validated(
     engine: Engine, command: Command, nominated: Container[str], options: SimulationOptions
 ) -> Command | None:
-    """Return what is left of the command, or None if Karpenter abandons it. Prices are not looked at again."""
+    """Return what Karpenter's `Validate` leaves of the command, if anything. Prices are not looked at again."""
     states = (engine.states[each.name] for each in command.candidates if each.name not in nominated)
     candidates = [engine.candidate(state) for state in states if not engine.own_blockers(state)]
     if command.method == "empty":

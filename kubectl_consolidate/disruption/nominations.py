@@ -51,7 +51,7 @@ def nominations_in(snapshot: Snapshot, waiting: Mapping[Ref, Pod]) -> dict[str, 
 
 
 def _still_waiting(event: Event, waiting: Mapping[Ref, Pod]) -> Pod | None:
-    """A pod on a draining node may have an older nomination, from before it was bound there."""
+    # A pod on a draining node may have an older nomination, from before it was bound there.
     pod = waiting.get(event.about)
     return None if pod is None or event.last_at <= (pod.scheduled_at or 0) else pod
 

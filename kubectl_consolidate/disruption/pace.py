@@ -13,5 +13,5 @@ DRAIN_SECONDS = 5
 
 
 def nomination_window(snapshot: Snapshot) -> float:
-    """For how long a node that Karpenter has picked for a pod is no candidate."""
+    """Return for how long a node that Karpenter has picked for a pod is no candidate."""
     return max(2 * snapshot.settings.batch_max_duration, 10)

@@ -1,12 +1,12 @@
 """What keeps a pod from being evicted, do-not-disrupt or a PodDisruptionBudget, and whether that will last."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from copy import copy
 from functools import cached_property
 from math import inf
 
-from kubectl_consolidate.cluster.meta import Labels, Ref, is_true
+from kubectl_consolidate.cluster.meta import Ref, is_true
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.rules import Rules
@@ -21,7 +21,7 @@ from kubectl_consolidate.scheduling.quotas import missing_replicas
 
 
 def protection_period(annotation: str | None, rules: Rules) -> float:
-    """For how long after it starts the annotation protects a pod."""
+    """Return for how long after it starts the annotation protects a pod."""
     if annotation == "true":
         return inf
     try:
@@ -41,11 +41,10 @@ class Protections:
         self.now = snapshot.now
         self._rules = rules
         self._index: SelectorIndex[Pdb] = SelectorIndex()
-        for pdb in snapshot.pdbs:
+        for pdb in sorted(snapshot.pdbs, key=lambda pdb: pdb.ref):
             self._index.add(frozenset((pdb.ref.namespace,)), pdb.selector, pdb)
-        # By namespace and the identity of the labels, which replicas share. Holding them keeps that identity taken.
-        self._matches: dict[tuple[str, int], tuple[Labels, list[Pdb]]] = {}
-        self._strict: dict[tuple[str, int], bool] = {}  # by the same keys: whether those PDBs can hold a pod
+        # Replicas share their labels, which the index holds on to, so their identity stands for them.
+        self._strict: dict[tuple[str, int], bool] = {}  # whether the PDBs that select them can hold a pod
         self._deleted: Collection[Ref] = ()
 
     def without(self, pdbs: Collection[Ref]) -> "Protections":
@@ -62,16 +61,9 @@ class Protections:
         until = inf if pod.started_at is None else pod.started_at + period
         return until if period and until > self.now else None
 
-    def pdbs_selecting(self, pod: Pod) -> list[Pdb]:
-        pdbs = self._all_selecting(pod)
+    def pdbs_selecting(self, pod: Pod) -> Sequence[Pdb]:
+        pdbs = self._index.selecting(pod.namespace, pod.labels)
         return [pdb for pdb in pdbs if pdb.ref not in self._deleted] if self._deleted else pdbs
-
-    def _all_selecting(self, pod: Pod) -> list[Pdb]:
-        key = pod.namespace, id(pod.labels)
-        if key not in self._matches:
-            pdbs = self._index.selecting(pod.namespace, pod.labels)
-            self._matches[key] = pod.labels, sorted(pdbs, key=lambda pdb: pdb.ref)
-        return self._matches[key][1]
 
     def gets_evicted(self, pod: Pod) -> bool:
         """Return whether a drain evicts it, once any annotation is out of the way."""
@@ -81,7 +73,7 @@ class Protections:
             and untolerated((DISRUPTED_TAINT,), pod.shape.tolerations, self._rules.numeric_tolerations) is not None
         )
 
-    def conflicting_pdbs(self, pod: Pod) -> list[Pdb]:
+    def conflicting_pdbs(self, pod: Pod) -> Sequence[Pdb]:
         pdbs = self.pdbs_selecting(pod)
         return pdbs if len(pdbs) > 1 and self._rules.multiple_pdbs_block and self.gets_evicted(pod) else []
 
@@ -95,19 +87,19 @@ class Protections:
         return [pdb for pdb in self._binding_pdbs(pod) if pdb.allowed <= 0]
 
     def may_be_held(self, pod: Pod) -> bool:
-        """A quick test that most pods fail: false if no annotation or PDB can keep the pod from being evicted."""
+        """Return false, quickly, if no annotation or PDB can keep the pod from being evicted, as for most pods."""
         if pod.do_not_disrupt is not None:
             return True
         key = pod.namespace, id(pod.labels)
         strict = self._strict.get(key)
         if strict is None:
-            pdbs = self._all_selecting(pod)
+            pdbs = self._index.selecting(pod.namespace, pod.labels)
             strict = len(pdbs) > 1 or any(pdb.allowed <= 0 or forbids_every_eviction(pdb) for pdb in pdbs)
             self._strict[key] = strict
         return strict
 
     def is_simulated(self, pod: Pod) -> bool:
-        """Karpenter does not look for room for a pod that it could never evict."""
+        """Return whether Karpenter looks for room for the pod. It does not for one that it could never evict."""
         if not (self._rules.leaves_out_blocked_pods and self.may_be_held(pod) and pod.reschedulable):
             return pod.reschedulable
         return not (
@@ -199,7 +191,7 @@ class PdbAnalyzer:
         return unready.waiting_reason in _FAILING or self._snapshot.now - unready.created_at > _STARTUP_SECONDS
 
     def _is_never_replaced(self, pod: Pod) -> bool:
-        """A StatefulSet does not replace a pod that never finishes terminating. A ReplicaSet does so at once."""
+        # A StatefulSet does not replace a pod that never finishes terminating. A ReplicaSet does so at once.
         return self._is_stuck_terminating(pod) and not _in_replica_set(pod)
 
     def _refused_replica(self, pdb: Pdb, pods: list[Pod]) -> RefusedReplica | None:

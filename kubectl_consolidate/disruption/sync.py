@@ -86,7 +86,7 @@ class Sync:
             yield ClusterNotSynced(cause=ControllerStopped(deployment=deployment.ref), lasting=True)
 
     def _shows_life(self) -> bool:
-        """A controller can also run outside the cluster, with its Deployment scaled to zero."""
+        # A controller can also run outside the cluster, with its Deployment scaled to zero.
         snapshot = self._snapshot
         moments = [event.last_at for event in snapshot.events if event.component == "karpenter"]
         for claim in snapshot.claims:
@@ -95,7 +95,7 @@ class Sync:
         return snapshot.counters is not None or snapshot.now - max(moments, default=0) < _SILENT_SECONDS
 
     def _with_metrics(self, found: list[ClusterNotSynced]) -> list[ClusterNotSynced]:
-        """The metrics confirm a cause that the objects show, and stand alone if those show none."""
+        # The metrics confirm a cause that the objects show, and stand alone if those show none.
         if self._counters.synced is not False:
             return found
         seconds = self._counters.unsynced_seconds

@@ -173,7 +173,7 @@ class WorkloadPods:
 
 
 def _is_ready(pod: Pod) -> bool:
-    """A pod that waits only for Karpenter to find it a node will be ready by the time that anything is evicted."""
+    # A pod that waits only for Karpenter to find it a node will be ready by the time that anything is evicted.
     if pod.ready:
         return pod.ready == "True"
     return pod.phase == "Running" or pod.unschedulable

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from math import ceil, inf
-from typing import NamedTuple, get_args
+from typing import get_args
 
 from kubectl_consolidate.disruption.budgets import Reason
 from kubectl_consolidate.disruption.methods import Command, next_command, validated
@@ -26,7 +26,7 @@ class Uncertainty(Value):
     codes: frozenset[str]
 
 
-class _Started(NamedTuple):
+class _Started(Value):
     running: RunningCommand
     position: int  # among the steps
     not_before: float | None
@@ -97,7 +97,7 @@ class Loop:
         if not self._overlaps:
             self._end(started)
         else:
-            self._under_way.append(started._replace(running=self._playback.show_to_later_passes(started.running)))
+            self._under_way.append(replace(started, running=self._playback.show_to_later_passes(started.running)))
 
     def _take_step(self) -> bool:
         if expired := self._waits.expired():
@@ -146,7 +146,7 @@ class Loop:
                 self.given_up.add(node)
 
     def _retry_is_due(self) -> bool:
-        """A move that failed earlier may work now, so it has to fail again for the plan to end."""
+        # A move that failed earlier may work now, so it has to fail again for the plan to end.
         steps = self._steps[self._steps_at_retry :]
         if not self.attempts.failed or not (steps or self._slept_since_retry):
             return False

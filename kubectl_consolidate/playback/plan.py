@@ -152,7 +152,7 @@ class Planner:
         progress: Callable[[int], None] = lambda _steps: None,
         continues: Continuation | None = None,
     ) -> Plan:
-        """The same seed gives the same plan."""
+        """Play the plan. The same seed gives the same plan."""
         chance = Chance(seed)
         attempts = SeededAttempts(
             chance,
@@ -193,7 +193,7 @@ class Planner:
         )
 
     def _billed(self, steps: list[Step], at_start: Drain) -> list[Step]:
-        """Savings on the bill do not add up, so each step is priced on top of those before it."""
+        """Price each step on top of those before it, because savings on the bill do not add up."""
         if (commitments := self.today.pricing.commitments) is None:
             return steps
         bill = Bill(commitments, _instances([*self._before, *at_start.provisioned]))
@@ -204,7 +204,7 @@ class Planner:
         return billed
 
     def _take_first_step(self, loop: Loop) -> bool:
-        """The first command is decided on the cluster exactly as it is, with its launches and drains under way."""
+        """Decide the first command on the cluster exactly as it is, with its launches and drains under way."""
         attempts = SeededAttempts(loop.attempts.chance)
         command = None if self._all_stalled else next_command(self.today, attempts)
         loop.note_doubts(attempts)

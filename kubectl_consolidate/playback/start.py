@@ -158,7 +158,7 @@ def _pods_later(engine: Engine, state: NodeState, deadline: float, *, leaving: b
 
 
 def _pdb_later(engine: Engine, pdb: Pdb) -> Pdb:
-    """A PDB that only waits for pods to start allows evictions again."""
+    # A PDB that only waits for pods to start allows evictions again.
     if pdb.allowed > 0 or (diagnosis := engine.pdb_analyzer.diagnose(pdb)).clears != "by-waiting":
         return pdb
     return replace(pdb, allowed=diagnosis.expected_pods - diagnosis.required_pods, healthy=diagnosis.expected_pods)

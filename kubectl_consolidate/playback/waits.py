@@ -122,7 +122,7 @@ class Waits:
         return ends_at
 
     def _expires_at(self, state: NodeState) -> float | None:
-        """When expiry takes the node. If a pod holds the drain past the deadline, it is when the drain starts."""
+        """Return when expiry takes the node or, if a pod holds the drain past the deadline, when the drain starts."""
         claim, engine = state.claim, self._engine
         # Only today's nodes expire. Those after them would go the same way, over and over.
         if claim is None or not claim.expire_after or claim.planned or engine.sync.is_stalled(state):

@@ -165,7 +165,7 @@ class LabelIndex(Generic[Item]):
 
 
 class Room:
-    """It keeps the answer for each amount that has been asked about, and corrects those that a change affects."""
+    """The nodes that have enough of one resource left. It keeps its answers, and corrects them as pods move."""
 
     def __init__(self, free: Iterable[tuple[int, int]] = ()) -> None:
         """`free` is by the position of the node. A node that is left out has none."""
@@ -188,7 +188,7 @@ class Room:
                 nodes[amount] ^= bit
 
     def at_least(self, amount: int) -> int:
-        """The amount must be above zero."""
+        """Return the nodes that have this much, which must be above zero."""
         nodes = self._nodes.get(amount)
         if nodes is None:
             nodes = self._nodes[amount] = self._find(amount)

@@ -76,7 +76,7 @@ class TopologyCounts:
         self.next_new_node = 0  # set once placement starts
 
     def of(self, group: Group) -> DomainCounts:
-        """A group that first appears during the run does not know of the pods placed so far."""
+        # A group that first appears during the run does not know of the pods placed so far.
         group_counts = self._by_identity.get(group.identity)
         if group_counts is None:
             group_counts = self._by_identity[group.identity] = self._start(group)
@@ -156,7 +156,7 @@ class TopologyCounts:
 
     def _counting(self, pod_data: PodRequirements) -> list[DomainCounts]:
         counting = []
-        for identity in pod_data.selected_by.identities():
+        for identity in self._topology.selectors.selecting(pod_data.namespace, pod_data.labels):
             if group_counts := self._by_identity.get(identity):
                 counting.append(group_counts)
         if pod_data.repelling:

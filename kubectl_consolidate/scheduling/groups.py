@@ -1,7 +1,7 @@
 """Topology groups: each spread constraint or affinity term, with where its pods are before any simulation."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Literal
 
 from kubectl_consolidate.cluster.labels import HOSTNAME, ZONE
@@ -72,13 +72,11 @@ class Topology:
         self._groups: dict[Constraint, Group] = {}
         self._identities: dict[object, int] = {}
         self._inverse: dict[object, Group] = {}
-        self._inverse_index: SelectorIndex[Group] = SelectorIndex()
-        # Of the groups that are not inverse, the identities by selector, and how many look in each namespace.
+        self.inverse_groups: SelectorIndex[Group] = SelectorIndex()
+        # Of the groups that are not inverse, the identities by selector.
         self.selectors: SelectorIndex[int] = SelectorIndex()
-        self.groups_in: Counter[str] = Counter()
         self._repelling: dict[tuple[PodShape, str], tuple[Group, ...]] = {}
         self._pool_domains: dict[object, frozenset[str]] = {}
-        self._namespace_labels: dict[str, Labels] | None = None
         # Each result is kept with what would make it stale: the number of nodes, or of the moves of the group's pods.
         self._filtered_nodes: dict[Group, tuple[int, int]] = {}
         self._base_counts: dict[Group, tuple[int, BaseDomainCounts]] = {}
@@ -113,9 +111,6 @@ class Topology:
             groups = self._repelling[shape, namespace] = tuple(map(self._inverse_group, terms))
         return groups
 
-    def repelled_by(self, namespace: str, labels: Labels) -> list[Group]:
-        return self._inverse_index.selecting(namespace, labels)
-
     def _spread(self, spread: Spread, shape: PodShape, namespace: str, labels: Labels) -> Constraint:
         selector = spread.selector
         if self.rules.spread_match_label_keys and selector is not None:
@@ -146,19 +141,17 @@ class Topology:
         """Return the namespaces that the term looks in, for a pod of this one."""
         namespaces = set(term.namespaces)
         if term.namespace_selector is not None:
-            namespaces.update(name for name, labels in self._namespaces() if term.namespace_selector.matches(labels))
+            namespaces.update(name for name, labels in self._namespaces if term.namespace_selector.matches(labels))
         elif not namespaces:
             namespaces.add(namespace)
         return frozenset(namespaces)
 
-    def _namespaces(self) -> Iterable[tuple[str, Labels]]:
-        if self._namespace_labels is None:
-            # A namespace with pods exists, and has its name label, even if the input leaves it out.
-            names = {pod.namespace for pod in self._snapshot.pods} | self._snapshot.namespaces.keys()
-            self._namespace_labels = {
-                name: {"kubernetes.io/metadata.name": name, **self._snapshot.namespaces.get(name, {})} for name in names
-            }
-        return self._namespace_labels.items()
+    @cached_property
+    def _namespaces(self) -> list[tuple[str, Labels]]:
+        # A namespace with pods exists, and has its name label, even if the input leaves it out.
+        listed = self._snapshot.namespaces
+        names = {pod.namespace for pod in self._snapshot.pods} | listed.keys()
+        return [(name, {"kubernetes.io/metadata.name": name, **listed.get(name, {})}) for name in names]
 
     def _identity(self, constraint: Constraint) -> int:
         # Karpenter's comparison omits minDomains, and sees the node filter's keys but not their values.
@@ -176,7 +169,6 @@ class Topology:
             group = Group(constraint, self._identity(constraint), pods, self._domains_of_pools(constraint))
             if group.identity == known:
                 self.selectors.add(constraint.namespaces, constraint.selector, group.identity)
-                self.groups_in.update(constraint.namespaces)
             self._groups[constraint] = group
         return group
 
@@ -184,7 +176,7 @@ class Topology:
         identity = self._identity(constraint)
         if identity not in self._inverse:
             group = self._inverse[identity] = Group(constraint, identity, PodSet(), self._domains_of_pools(constraint))
-            self._inverse_index.add(constraint.namespaces, constraint.selector, group)
+            self.inverse_groups.add(constraint.namespaces, constraint.selector, group)
         return self._inverse[identity]
 
     def _domains_of_pools(self, constraint: Constraint) -> frozenset[str]:
@@ -249,24 +241,6 @@ class Topology:
             assert domain is not None
             yield domain, nodes & nodes_in[domain]
             nodes &= ~nodes_in[domain]
-
-
-class SelectingGroups:
-    """The groups that count a pod. They are looked up again only when its namespace has gained a group."""
-
-    def __init__(self, namespace: str, labels: Labels, topology: Topology) -> None:
-        self._namespace = namespace
-        self._labels = labels
-        self._topology = topology
-        self._groups_seen = 0
-        self._identities: list[int] = []
-
-    def identities(self) -> list[int]:
-        groups = self._topology.groups_in.get(self._namespace, 0)
-        if groups != self._groups_seen:
-            self._groups_seen = groups
-            self._identities = self._topology.selectors.selecting(self._namespace, self._labels)
-        return self._identities
 
 
 def _domains_of(template: NodeClaimTemplate, key: str) -> set[str]:

@@ -12,7 +12,7 @@ from kubectl_consolidate.scheduling.templates import NodeClaimTemplate
 
 
 def exceeded_at_launch(pool: NodePool, node_index: NodeIndex, rules: Rules) -> OverLimit | None:
-    """A simulation frees the candidates' share of a limit, but the launch that follows does not."""
+    """Return the limits that refuse a launch. Unlike a simulation, it does not free the candidates' share."""
     used = node_index.capacity_by_pool[pool.name]
     exceeded = [
         ExceededLimit(name, limit, used[name])
@@ -60,7 +60,7 @@ class Limits:
         return options
 
     def spend(self, template: NodeClaimTemplate, options: int) -> None:
-        """Karpenter assumes the largest option will launch. New nodes do not use up `nodes`."""
+        """Use up as much as the largest option would, as Karpenter does. New nodes do not use up `nodes`."""
         headroom = self._headroom_of(template)
         for name in headroom:
             headroom[name] -= int(template.index.capacity(name).highest(options)[1])
@@ -107,7 +107,7 @@ class Reservations:
         return frozenset(holding)
 
     def _taken_by_plan(self, index: TypeIndex, reservation: str) -> int:
-        """The catalog's free count does not know of the nodes that a plan has launched."""
+        # The catalog's free count does not know of the nodes that a plan has launched.
         node_index = self._node_index
         nodes = node_index.labels.by_value(index.catalog.reservation_key).get(reservation, 0) & node_index.destinations
         return sum(node_index.nodes[position].state.planned for position in members(nodes))

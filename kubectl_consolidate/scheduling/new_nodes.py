@@ -81,7 +81,7 @@ class NewNode:
         return self.template.index.prices_in(self.offering_keys)
 
     def is_too_full_for(self, requests: Resources) -> bool:
-        """A quick test, by what earlier refusals showed. If it says no, `add` may still refuse."""
+        """Return whether earlier refusals show that there is no room. If not, `add` may still refuse."""
         for name, room in self._most_room.items():  # noqa: SIM110 - this runs for each pod and node
             if requests.get(name, 0) > room:
                 return True

@@ -36,7 +36,7 @@ def _node_label_values(state: NodeState, key: str) -> tuple[str, ...]:
 
 
 def _destination_order(state: NodeState) -> tuple[int, bool, str]:
-    """A planned node has no real name yet. It comes last, where `NodeIndex.add` put it when it was launched."""
+    # A planned node has no real name yet. It comes last, where `NodeIndex.add` put it when it was launched.
     return state.claim.planned if state.claim else 0, not state.initialized, state.sort_name
 
 

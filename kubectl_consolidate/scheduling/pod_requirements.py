@@ -6,10 +6,10 @@ from typing import Literal
 from kubectl_consolidate.cluster.meta import Expressions, Labels, Ref
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import Pod, PodShape, Spread
-from kubectl_consolidate.cluster.requirements import Requirements, from_expressions
+from kubectl_consolidate.cluster.requirements import Requirements, from_expressions, merge
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.scheduling.groups import Group, SelectingGroups, Topology
+from kubectl_consolidate.scheduling.groups import Group, Topology
 from kubectl_consolidate.scheduling.pod_sets import DefaultSelectors
 from kubectl_consolidate.scheduling.preferences import (
     preferred_expressions,
@@ -18,7 +18,7 @@ from kubectl_consolidate.scheduling.preferences import (
     without_preferences,
 )
 from kubectl_consolidate.scheduling.refusals import Refusal
-from kubectl_consolidate.scheduling.resources import predicted_shape, requests_of
+from kubectl_consolidate.scheduling.resources import cpu_and_memory, predicted_shape, requests_of
 from kubectl_consolidate.scheduling.templates import NodeClaimTemplate, uses_devices
 from kubectl_consolidate.scheduling.volumes import PodVolumes, volumes_of
 from kubectl_consolidate.value import Value, replace
@@ -38,7 +38,7 @@ class PodRequirements:
         self.volume_terms = volumes
         self.requests = requests_of(shape, topology.rules)
         self.required: Requirements = from_expressions(required_expressions(shape))
-        self.requirements: Requirements = from_expressions(required_expressions(shape) + preferred_expressions(shape))
+        self.requirements: Requirements = merge(self.required, from_expressions(preferred_expressions(shape)))
         self.volume_options: list[Requirements] = [from_expressions(term) for term in volumes]
         self.optional_keys = [key for key, wanted in self.requirements.items() if wanted.accepts_absence]
         self.uses_devices = uses_devices(shape, topology.rules)
@@ -48,8 +48,8 @@ class PodRequirements:
             for group in topology.groups_of(shape, namespace, labels)
         ]
         self.repelling = topology.repelling(shape, namespace)
-        self.groups = self.own_groups + [(group, True) for group in topology.repelled_by(namespace, labels)]
-        self.selected_by = SelectingGroups(namespace, labels, topology)
+        repelled_by = topology.inverse_groups.selecting(namespace, labels)
+        self.groups = self.own_groups + [(group, True) for group in repelled_by]
         self.pool_refusals: dict[NodeClaimTemplate, Refusal | None] = {}  # filled by `pool_refusal`
 
 
@@ -85,16 +85,9 @@ class PodRequirementsCache:
         if queued is None or queued.pod is not pod:
             volumes = volumes_of(pod, self._snapshot, self._rules)
             pod_data = self._pod_data_of(self._as_recreated(pod, origin), volumes.alternatives)
-            order = (
-                -pod_data.requests.get("cpu", 0),
-                -pod_data.requests.get("memory", 0),
-                pod.created_at,
-                pod.uid,
-                pod.key,
-            )
-            queued = self._queued_pods[pod.namespace, pod.name, origin] = QueuedPod(
-                order, pod, pod_data, volumes, origin
-            )
+            cpu, memory = cpu_and_memory(pod_data.requests)
+            queued = QueuedPod((-cpu, -memory, pod.created_at, pod.uid, pod.key), pod, pod_data, volumes, origin)
+            self._queued_pods[pod.namespace, pod.name, origin] = queued
         return queued
 
     def _as_recreated(self, pod: Pod, origin: Origin) -> Pod:

@@ -1,8 +1,8 @@
 """Selectors: which bound pods one picks, where those are, and which one a pod has by default."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, count
 from typing import Generic, TypeVar
 
 from kubectl_consolidate.cluster.meta import Anchor, Expression, Labels, Selector
@@ -20,33 +20,47 @@ class SelectorIndex(Generic[Item]):
     def __init__(self) -> None:
         # By namespace, and then by anchor. Selectors that span namespaces are under "", and those with no anchor
         # under None.
-        self._entries: dict[str, dict[Anchor | None, list[tuple[frozenset[str], Selector, Item]]]] = {}
+        self._entries: dict[str, dict[Anchor | None, list[tuple[int, frozenset[str], Selector, Item]]]] = {}
+        self._numbers = count()
+        # By namespace and the identity of the labels, which replicas share. Holding them keeps that identity taken.
+        self._found: defaultdict[str, dict[int, tuple[Labels, list[Item]]]] = defaultdict(dict)
 
     def add(self, namespaces: frozenset[str], selector: Selector | None, item: Item) -> None:
         if selector is None:
             return
         by_anchor = self._entries.setdefault(min(namespaces) if len(namespaces) == 1 else "", {})
-        anchors = selector.anchors()
+        anchors, entry = selector.anchors(), (next(self._numbers), namespaces, selector, item)
         for anchor in (None,) if anchors is None else anchors:
-            by_anchor.setdefault(anchor, []).append((namespaces, selector, item))
+            by_anchor.setdefault(anchor, []).append(entry)
+        for namespace in namespaces:
+            self._found.pop(namespace, None)
 
-    def selecting(self, namespace: str, labels: Labels) -> list[Item]:
-        entries: list[tuple[frozenset[str], Selector, Item]] = []
+    def selecting(self, namespace: str, labels: Labels) -> Sequence[Item]:
+        """Return the items whose selectors match, in the order that they were added."""
+        found = self._found[namespace].get(id(labels))
+        if found is None:
+            found = self._found[namespace][id(labels)] = labels, self._look_up(namespace, labels)
+        return found[1]
+
+    def _look_up(self, namespace: str, labels: Labels) -> list[Item]:
+        entries: list[tuple[int, frozenset[str], Selector, Item]] = []
         for scope in ("", namespace) if namespace else ("",):
             if by_anchor := self._entries.get(scope):
                 entries += by_anchor.get(None, ())
                 for label in labels.items():
                     entries += by_anchor.get(label, ())
                     entries += by_anchor.get((label[0], None), ())
-        return [item for namespaces, selector, item in entries if namespace in namespaces and selector.matches(labels)]
+        entries.sort()
+        return [item for _, scope, selector, item in entries if namespace in scope and selector.matches(labels)]
 
 
-class Tally:
-    """Where some pods are."""
+class PodSet:
+    """Some pods, and where they are. One that has no node is still a member, but is not counted."""
 
-    __slots__ = ("levels", "moves", "pods_on")
+    __slots__ = ("keys", "levels", "moves", "pods_on")
 
     def __init__(self) -> None:
+        self.keys: set[PodKey] = set()
         self.pods_on: dict[int, list[PodKey]] = {}  # by the position of the node
         self.levels: list[int] = []  # level n holds the nodes with more than n pods
         self.moves = 0  # how often a pod came or went, so that counts know when they are stale
@@ -70,20 +84,10 @@ class Tally:
         self.moves += 1
 
     def count_on(self, nodes: int) -> int:
-        count = 0
+        pods = 0
         for level in self.levels:
-            count += (level & nodes).bit_count()
-        return count
-
-
-class PodSet(Tally):
-    """The pods that a selector picks. One that has no node is still a member, but is not in the tally."""
-
-    __slots__ = ("keys",)
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.keys: set[PodKey] = set()
+            pods += (level & nodes).bit_count()
+        return pods
 
 
 class PodDirectory:

@@ -105,7 +105,7 @@ def _charge(pod: Pod, quota: ResourceQuota) -> Resources:
 
 @lru_cache(maxsize=4096)
 def _limits_of(shape: PodShape) -> Resources:
-    """Limits add up over containers as requests do."""
+    # Limits add up over containers as requests do.
     containers = tuple(replace(each, requests=(), in_status=None) for each in shape.containers)
     return admitted_requests(replace(shape, containers=containers, pod_requests=()))
 

@@ -24,6 +24,10 @@ def total_of(all_amounts: Iterable[Resources]) -> dict[str, int]:
     return total
 
 
+def cpu_and_memory(amounts: Resources) -> tuple[int, int]:
+    return amounts.get("cpu", 0), amounts.get("memory", 0)
+
+
 def _raise_to(peak: dict[str, int], amounts: Resources) -> None:
     for name, amount in amounts.items():
         peak[name] = max(peak.get(name, 0), amount)
@@ -35,6 +39,7 @@ def requests_of(shape: PodShape, rules: Rules, *, from_template: bool = False) -
     return _requests(shape, limits_count, rules.pod_level_resources, rules.in_place_resize)
 
 
+@lru_cache(maxsize=65536)
 def admitted_requests(shape: PodShape) -> Resources:
     """Return the pod's total as Kubernetes counts it, whatever the release of Karpenter."""
     return _requests(shape, True, True, True)
@@ -42,11 +47,10 @@ def admitted_requests(shape: PodShape) -> Resources:
 
 @lru_cache(maxsize=65536)
 def scored_requests(shape: PodShape) -> tuple[int, int]:
-    """The CPU and memory that kube-scheduler scores by. It has a default for each container without a request."""
+    """Return the CPU and memory that kube-scheduler scores by, with its defaults for missing requests."""
     defaults = ("cpu", 100), ("memory", 200 * 2**20)
     containers = tuple(replace(each, limits=defaults + each.limits) for each in shape.containers)
-    requests = admitted_requests(replace(shape, containers=containers))
-    return requests.get("cpu", 0), requests.get("memory", 0)
+    return cpu_and_memory(admitted_requests(replace(shape, containers=containers)))
 
 
 @lru_cache(maxsize=65536)

@@ -15,7 +15,7 @@ from kubectl_consolidate.scheduling.node_index import ExistingNode
 from kubectl_consolidate.scheduling.pod_requirements import PodRequirements, QueuedPod
 from kubectl_consolidate.scheduling.refusals import Refusal, Refusals
 from kubectl_consolidate.scheduling.templates import NodeClaimTemplate
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, field, replace
 
 
 class SimulationOptions(Value):
@@ -32,14 +32,16 @@ class Failure(Value):
 
 
 class Simulation(Value):
+    """Where one run of the scheduler put the pods."""
+
     queued_pods: Sequence[QueuedPod]
     pools: list[NodePool]
-    placed: list[tuple[QueuedPod, ExistingNode]]
-    new_nodes: list[NewNode]
-    failures: dict[str, Failure]
-    refusals: list[tuple[QueuedPod, Refusals]]
-    tied: int  # the most domains that were equally good for one new node
-    timer_mattered: bool
+    placed: list[tuple[QueuedPod, ExistingNode]] = field(default_factory=list)
+    new_nodes: list[NewNode] = field(default_factory=list)
+    failures: dict[str, Failure] = field(default_factory=dict)
+    refusals: list[tuple[QueuedPod, Refusals]] = field(default_factory=list)
+    tied: int = 1  # the most domains that were equally good for one new node
+    timer_mattered: bool = False
 
     @property
     def stranded(self) -> list[Failure]:
@@ -86,26 +88,11 @@ class Scheduler:
         self._open_nodes: list[NewNode] = []
         self._open_nodes_ports = PortIndex()
         self._explained: set[object] = set()
-
-        self._queued_pods = queued_pods
-        self._pools = [template.pool for template in templates]
-        self._placed: list[tuple[QueuedPod, ExistingNode]] = []
-        self._new_nodes: list[NewNode] = []
-        self._failures: dict[str, Failure] = {}
-        self._refusals: list[tuple[QueuedPod, Refusals]] = []
+        self._result = Simulation(queued_pods, [template.pool for template in templates])
 
     def run(self) -> Simulation:
-        self._work_through(sorted(self._queued_pods, key=attrgetter("order")))
-        return Simulation(
-            queued_pods=self._queued_pods,
-            pools=self._pools,
-            placed=self._placed,
-            new_nodes=self._new_nodes,
-            failures=self._failures,
-            refusals=self._refusals,
-            tied=self._topology_counts.tied,
-            timer_mattered=self._existing.timer_mattered,
-        )
+        self._work_through(sorted(self._result.queued_pods, key=attrgetter("order")))
+        return replace(self._result, tied=self._topology_counts.tied, timer_mattered=self._existing.timer_mattered)
 
     def _work_through(self, queued_pods: list[QueuedPod]) -> None:
         for queued in queued_pods:
@@ -114,23 +101,20 @@ class Scheduler:
         self._topology_counts.next_new_node = 1 << len(self._index.node_index.nodes)
         queue = deque((queued, queued.pod_data) for queued in queued_pods)
         length_when_queued: dict[str, int] = {}
+        failures, new_nodes = self._result.failures, self._result.new_nodes
         while queue:
             queued, pod_data = queue[0]
             key = queued.order[-1]
             if length_when_queued.get(key) == len(queue):
                 break
             queue.popleft()
-            refusals = self._attempt(queued, pod_data, first_time=key not in self._failures)
+            refusals = self._attempt(queued, pod_data, first_time=key not in failures)
             if refusals is None:
-                self._failures.pop(key, None)
-                if (
-                    self._options.gives_up
-                    and len(self._new_nodes) > 1
-                    and not self._new_nodes[1].template.has_min_values
-                ):
+                failures.pop(key, None)
+                if self._options.gives_up and len(new_nodes) > 1 and not new_nodes[1].template.has_min_values:
                     return
                 continue
-            self._failures[key] = Failure(queued, refusals)
+            failures[key] = Failure(queued, refusals)
             if self._options.gives_up and queued.origin == "candidate" and self._is_hopeless(queued, pod_data, queue):
                 return
             relaxed = None if self._rules.relaxes_at_once else self._index.pod_data.relaxed(pod_data)
@@ -189,7 +173,7 @@ class Scheduler:
             pod_topology = self._topology_of(pod_data) if pod_data.groups else []
         while True:
             if node := self._existing.place(queued, pod_data, pod_topology):
-                self._placed.append((queued, node))
+                self._result.placed.append((queued, node))
                 return None
             outcome = self._place_on_new_node(queued, pod_data, pod_topology)
             if isinstance(outcome, NewNode):
@@ -206,10 +190,10 @@ class Scheduler:
             pod_data, pod_topology = relaxed, self._topology_of(relaxed)
 
     def _explain(self, queued: QueuedPod, pod_data: PodRequirements, pod_topology: PodTopology) -> None:
-        wanted = len(self._refusals) < self._options.explained and queued.origin in ("candidate", "draining")
+        wanted = len(self._result.refusals) < self._options.explained and queued.origin in ("candidate", "draining")
         if wanted and queued.pod.shape not in self._explained:
             self._explained.add(queued.pod.shape)
-            self._refusals.append((queued, self._existing.explain(queued, pod_data, pod_topology)))
+            self._result.refusals.append((queued, self._existing.explain(queued, pod_data, pod_topology)))
 
     def _place_on_new_node(
         self, queued: QueuedPod, pod_data: PodRequirements, pod_topology: PodTopology
@@ -258,7 +242,7 @@ class Scheduler:
             return self._limits.blame(template, options, refusal)
         self._topology_counts.next_new_node <<= 1
         self._open_nodes.append(node)
-        self._new_nodes.append(node)
+        self._result.new_nodes.append(node)
         self._limits.spend(template, node.options)
         return node
 
@@ -274,11 +258,13 @@ class Scheduler:
         return refusal
 
     def _finish(self) -> None:
-        for node in list(self._new_nodes):
+        for node in list(self._result.new_nodes):
             if refusal := node.finish():
-                self._new_nodes.remove(node)
+                self._result.new_nodes.remove(node)
                 for queued in node.queued_pods:
-                    self._failures[queued.pod.key] = Failure(queued, [(node.template.pool.name, refusal)])
-        for queued, existing in self._placed:
+                    self._result.failures[queued.pod.key] = Failure(queued, [(node.template.pool.name, refusal)])
+        for queued, existing in self._result.placed:
             if queued.origin == "candidate" and not existing.state.initialized:
-                self._failures[queued.pod.key] = Failure(queued, [("", Refusal("uninitialized", existing.state.name))])
+                self._result.failures[queued.pod.key] = Failure(
+                    queued, [("", Refusal("uninitialized", existing.state.name))]
+                )

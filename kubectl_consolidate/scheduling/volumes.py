@@ -1,7 +1,6 @@
 """Where a pod's volumes let it run, and what they count against a node's attach limits."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from kubectl_consolidate.cluster.labels import AZURE_DISK_ZONE, AZURE_NO_ZONE, HOSTNAME
 from kubectl_consolidate.cluster.meta import Expression, Expressions
@@ -9,12 +8,13 @@ from kubectl_consolidate.cluster.pods import Pod, VolumeClaim
 from kubectl_consolidate.cluster.requirements import from_expressions, overlap
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.value import Value
 
 # The distinct claims on each CSI driver, as "namespace/name".
 Attachments = Mapping[str, frozenset[str]]
 
 
-class PodVolumes(NamedTuple):
+class PodVolumes(Value):
     attachments: Attachments
     alternatives: tuple[Expressions, ...] = ()  # the node must meet one; none means no constraint
     missing: str = ""  # the first object that Karpenter would fail to read

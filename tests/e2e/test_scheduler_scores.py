@@ -15,6 +15,7 @@ from tests.support.apiserver import wait_until
 from tests.support.catalogs import pricing_of
 from tests.support.control_plane import ControlPlane
 from tests.support.placement import PLUGINS, generated_nodes, generated_workloads
+from tests.support.plugin_scores import plugin_scores
 
 SCORE = re.compile(r'"Plugin scored node for pod".* pod="(\S+)" plugin="(\w+)" node="(\S+)" score=(\d+)')
 
@@ -75,7 +76,7 @@ def test_scores_equal_the_real_ones(server, strategy):
     by_key = {pod.key: pod for pod in snapshot.pods}
     deciding = set()
     for key, node in chosen.items():
-        ours = scheduler.plugin_scores(by_key[key])
+        ours = plugin_scores(scheduler, by_key[key])
         if key not in logged:  # with one node or none to choose from, nothing is scored
             assert list(ours) == ([node] if node else []), key
         else:

@@ -8,7 +8,7 @@ import pytest
 from kubectl_consolidate.cluster.meta import Expression
 from kubectl_consolidate.cluster.requirements import from_expressions, one_of, overlaps
 from kubectl_consolidate.scheduling.bits import LabelIndex, Ranking, Room, first, mask_of, members
-from kubectl_consolidate.scheduling.pod_sets import Tally
+from kubectl_consolidate.scheduling.pod_sets import PodSet
 
 SEEDS = range(3)
 
@@ -71,7 +71,7 @@ def test_room_stays_right_as_nodes_fill_empty_and_arrive(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_tally_stays_right_as_pods_come_and_go(seed):
     rng = random.Random(seed)
-    tally, position_of = Tally(), {}
+    tally, position_of = PodSet(), {}
     for _ in range(300):
         key, nodes = ("default", str(rng.randrange(20))), rng.randrange(32)
         if key in position_of:

@@ -10,6 +10,7 @@ from kubectl_consolidate.value import replace
 from tests.support import objects as o
 from tests.support.catalogs import pricing_of
 from tests.support.placement import generated_nodes, generated_workloads
+from tests.support.plugin_scores import plugin_scores
 
 
 def scheduler_of(*objects, seed=0, strategy="least-allocated"):
@@ -33,7 +34,7 @@ def test_the_strategy_decides_between_a_busy_node_and_an_empty_one(strategy, tot
     objects = [o.unmanaged_node(name, patch=size) for name in totals], running, o.pod("p", cpu="500m", memory="1Gi")
     scheduler, _, (pod,) = scheduler_of(objects, strategy=strategy)
     # Without taints, every node gets 300 for them.
-    assert {node: sum(each.values()) - 300 for node, each in scheduler.plugin_scores(pod).items()} == totals
+    assert {node: sum(each.values()) - 300 for node, each in plugin_scores(scheduler, pod).items()} == totals
     assert destinations(objects, strategy=strategy) == {"p": max(totals, key=totals.get)}
 
 
@@ -43,7 +44,7 @@ def test_the_shortcuts_always_find_a_node_with_the_highest_total(strategy):
         generated_nodes(Random(2), 40), generated_workloads(Random(3), 250), strategy=strategy
     )
     for pod in pods:
-        totals = {node: sum(each.values()) for node, each in scheduler.plugin_scores(pod).items()}
+        totals = {node: sum(each.values()) for node, each in plugin_scores(scheduler, pod).items()}
         ((_, node),) = scheduler.schedule([pod])
         assert (node and totals[node.state.name]) == max(totals.values(), default=None)
 

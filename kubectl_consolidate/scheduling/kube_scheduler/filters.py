@@ -10,7 +10,7 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.scheduling.groups import Topology
 from kubectl_consolidate.scheduling.kube_scheduler.ledger import Ledger
 from kubectl_consolidate.scheduling.node_index import NodeIndex
-from kubectl_consolidate.scheduling.pod_sets import Tally
+from kubectl_consolidate.scheduling.pod_sets import PodSet
 from kubectl_consolidate.scheduling.preferences import TOLERATE_PREFERENCES, untolerated
 
 
@@ -38,7 +38,7 @@ def taint_toleration(ledger: Ledger, shape: PodShape) -> int:
 
 
 def volume_binding(node_index: NodeIndex, snapshot: Snapshot, pod: Pod) -> int:
-    """A volume that we could not read is taken to follow the pod."""
+    # A volume that we could not read is taken to follow the pod.
     nodes = -1
     for name in pod.claims:
         claim = snapshot.volume_claims.get((pod.namespace, name))
@@ -75,14 +75,14 @@ def spread_over(ledger: Ledger, spread: Spread, shape: PodShape) -> int:
     return nodes & taint_toleration(ledger, shape) if spread.honors_taints else nodes
 
 
-def spread_pods(ledger: Ledger, spread: Spread, pod: Pod) -> Tally:
+def spread_pods(ledger: Ledger, spread: Spread, pod: Pod) -> PodSet:
     """Return the pods that the constraint selects. An empty selector selects none."""
     selector = spread.selector
     if selector is not None and spread.match_label_keys:
         same = (Expression(key, "In", (pod.labels[key],)) for key in spread.match_label_keys if key in pod.labels)
         selector = Selector((*selector.expressions, *same))
     if selector is None or not selector.expressions:
-        return Tally()
+        return PodSet()
     return ledger.pods_by_node((frozenset((pod.namespace,)), selector))
 
 
@@ -99,12 +99,12 @@ def topology_spread(ledger: Ledger, spreads: Sequence[Spread], pod: Pod) -> int:
     return nodes
 
 
-def _occupied(ledger: Ledger, pods: Tally, key: str) -> int:
+def _occupied(ledger: Ledger, pods: PodSet, key: str) -> int:
     return sum(nodes for count, nodes in ledger.domain_totals(pods, key).items() if count)
 
 
 def pod_anti_affinity(ledger: Ledger, topology: Topology, pod: Pod) -> int:
-    """The pod's own terms keep it out of a domain, and so do those of the pods that are there."""
+    # The pod's own terms keep it out of a domain, and so do those of the pods that are there.
     closed = 0
     for term in pod.shape.anti_affinity:
         if term.weight is None:
@@ -117,7 +117,7 @@ def pod_anti_affinity(ledger: Ledger, topology: Topology, pod: Pod) -> int:
 
 
 def pod_affinity(ledger: Ledger, topology: Topology, pod: Pod) -> int:
-    """Only a pod that matches all of the required terms counts for any of them."""
+    # Only a pod that matches all of the required terms counts for any of them.
     terms = [term for term in pod.shape.affinity if term.weight is None]
     if not terms:
         return -1

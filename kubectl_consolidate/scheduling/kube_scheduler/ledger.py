@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import chain, zip_longest
-from typing import NamedTuple
 
 from kubectl_consolidate.cluster.labels import HOSTNAME
 from kubectl_consolidate.cluster.meta import Labels, Resources, Selector, Taint
@@ -13,8 +12,8 @@ from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.scheduling.bits import Room
 from kubectl_consolidate.scheduling.cluster_index import ClusterIndex
 from kubectl_consolidate.scheduling.node_index import ExistingNode
-from kubectl_consolidate.scheduling.pod_sets import PodKey, SelectorIndex, Tally
-from kubectl_consolidate.scheduling.resources import add, admitted_requests, scored_requests
+from kubectl_consolidate.scheduling.pod_sets import PodKey, PodSet, SelectorIndex
+from kubectl_consolidate.scheduling.resources import add, admitted_requests, cpu_and_memory, scored_requests
 from kubectl_consolidate.value import Value
 
 
@@ -36,12 +35,12 @@ class Load(Value):
         return min(max(self.requested_cpu * 100 // self.cpu, self.requested_memory * 100 // self.memory), 100)
 
 
-class HeldTerm(NamedTuple):
+class HeldTerm(Value):
     """An affinity or anti-affinity term of bound pods, and how many of them each node has."""
 
     topology_key: str
     weight: int | None  # what it adds to the score of the pods that it selects; None if it keeps them out
-    holders: Tally
+    holders: PodSet
 
 
 class Ledger:
@@ -67,8 +66,6 @@ class Ledger:
         self._terms: dict[tuple[PodShape, str], list[HeldTerm]] = {}
         self._terms_on: defaultdict[int, list[tuple[HeldTerm, PodKey]]] = defaultdict(list)
         self._term_index: SelectorIndex[HeldTerm] = SelectorIndex()
-        # By namespace and the identity of the labels, which replicas share. Holding them keeps that identity taken.
-        self._selecting: dict[tuple[str, int], tuple[Labels, list[HeldTerm]]] = {}
 
     @property
     def open(self) -> int:
@@ -134,14 +131,7 @@ class Ledger:
         for name, amount in allocatable.items():
             self._room[name].set(position, amount - requested.get(name, 0))
         self.by_percent_full[self.loads[position].percent_full] &= ~node.bit
-        self.loads[position] = Load(
-            allocatable.get("cpu", 0),
-            allocatable.get("memory", 0),
-            requested.get("cpu", 0),
-            requested.get("memory", 0),
-            scored_cpu,
-            scored_memory,
-        )
+        self.loads[position] = Load(*cpu_and_memory(allocatable), *cpu_and_memory(requested), scored_cpu, scored_memory)
         self.by_percent_full[self.loads[position].percent_full] |= node.bit
         self.resource_scores[position].clear()
 
@@ -162,18 +152,14 @@ class Ledger:
             weighted = [(term, term.weight or 1) for term in pod.shape.affinity]
             repelling = [(term, term.weight and -term.weight) for term in pod.shape.anti_affinity]
             self._terms[key] = []
-            self._selecting.clear()
             for term, weight in (*weighted, *repelling):
-                held = HeldTerm(term.topology_key, weight, Tally())
+                held = HeldTerm(term.topology_key, weight, PodSet())
                 self._terms[key].append(held)
                 self._term_index.add(self._topology.namespaces_of(term, pod.namespace), term.selector, held)
         return self._terms[key]
 
     def terms_selecting(self, namespace: str, labels: Labels) -> list[HeldTerm]:
-        key = namespace, id(labels)
-        if key not in self._selecting:
-            self._selecting[key] = labels, self._term_index.selecting(namespace, labels)
-        return [term for term in self._selecting[key][1] if term.holders.levels]
+        return [term for term in self._term_index.selecting(namespace, labels) if term.holders.levels]
 
     def with_room_for(self, requests: Resources) -> int:
         nodes = self.open
@@ -181,13 +167,9 @@ class Ledger:
             nodes &= self._room[name].at_least(amount)
         return nodes
 
-    def image(self, name: str) -> tuple[int, int]:
-        """Return the image's size, and the nodes that listed it when the cluster was read."""
-        size, having = self.images.get(name, (0, 0))
-        return size, having & self.present
-
     @cached_property
     def images(self) -> dict[str, tuple[int, int]]:
+        """Each image's size, and the nodes that listed it when the cluster was read."""
         images: dict[str, tuple[int, int]] = {}
         for node in self._node_index.nodes:
             if node.state.node:
@@ -196,22 +178,22 @@ class Ledger:
                     images[name] = first_size, having | node.bit
         return images
 
-    def pods_by_node(self, *selections: tuple[frozenset[str], Selector | None]) -> Tally:
+    def pods_by_node(self, *selections: tuple[frozenset[str], Selector | None]) -> PodSet:
         """Return the bound pods that every one of the selections picks. Each is some namespaces and a selector."""
         directory = self._topology.directory
         picked = []
         for namespaces, selector in selections:
             if selector is None:
-                return Tally()
+                return PodSet()
             picked.append(directory.selected(namespaces, selector))
         if len(picked) == 1:
             return picked[0]
-        in_all = Tally()
+        in_all = PodSet()
         for key in set.intersection(*(each.keys for each in picked)) & directory.position_of.keys():
             in_all.add(key, directory.position_of[key])
         return in_all
 
-    def domain_totals(self, pods: Tally, key: str, counted: int = -1) -> dict[int, int]:
+    def domain_totals(self, pods: PodSet, key: str, counted: int = -1) -> dict[int, int]:
         """Add up the pods of the `counted` nodes over the domains of a key. Return the nodes by their domain's sum.
 
         A node without the key is in none of the results.
@@ -229,7 +211,7 @@ class Ledger:
         return by_total
 
 
-def _by_count(pods: Tally, nodes: int, counted: int) -> dict[int, int]:
+def _by_count(pods: PodSet, nodes: int, counted: int) -> dict[int, int]:
     """Group the nodes by how many of the pods each has. One that is not `counted` has none."""
     by_count = {}
     for count, level in enumerate(pods.levels):

@@ -13,7 +13,7 @@ from kubectl_consolidate.scheduling.kube_scheduler import filters, scores
 from kubectl_consolidate.scheduling.kube_scheduler.ledger import Ledger
 from kubectl_consolidate.scheduling.node_index import ExistingNode
 from kubectl_consolidate.scheduling.pod_sets import DefaultSelectors
-from kubectl_consolidate.scheduling.resources import admitted_requests, scored_requests
+from kubectl_consolidate.scheduling.resources import admitted_requests, cpu_and_memory, scored_requests
 from kubectl_consolidate.scheduling.volumes import driver_over_limit, volumes_of, with_attachments
 
 
@@ -64,26 +64,6 @@ class KubeScheduler:
         ledger.catch_up()
         nodes = ledger.open & filters.node_affinity(ledger, shape) & filters.taint_toleration(ledger, shape)
         return [self._index.node_index.nodes[position] for position in members(nodes)]
-
-    def plugin_scores(self, pod: Pod) -> dict[str, dict[str, int]]:
-        """Return each plugin's weighted score for each feasible node by name, as kube-scheduler logs them."""
-        self._ledger.catch_up()
-        feasible = self._feasible(pod)
-        if not feasible:
-            return {}
-        nodes, loads = self._index.node_index.nodes, self._ledger.loads
-        by_node: dict[int, dict[str, int]] = {
-            position: {
-                "NodeResourcesFit": self._fit(loads[position], *scored_requests(pod.shape)),
-                "NodeResourcesBalancedAllocation": scores.balanced_allocation(loads[position], *_cpu_and_memory(pod)),
-            }
-            for position in members(feasible)
-        }
-        for plugin, weight, by_score in self._set_scores(pod, feasible):
-            for score, having in by_score.items():
-                for position in members(having):
-                    by_node[position][plugin] = weight * int(score)
-        return {nodes[position].state.name: each for position, each in by_node.items()}
 
     def _bind(self, pod: Pod) -> ExistingNode | None:
         feasible = self._feasible(pod)
@@ -155,7 +135,7 @@ class KubeScheduler:
             # A score that every node has changes nothing.
             if len(by_score) > 1:
                 so_far = scores.plus(so_far, by_score, weight)
-        scored, requested = scored_requests(pod.shape), _cpu_and_memory(pod)
+        scored, requested = scored_requests(pod.shape), cpu_and_memory(admitted_requests(pod.shape))
         size = self._sizes.setdefault((scored, requested), len(self._sizes))
         loads, known = self._ledger.loads, self._ledger.resource_scores
         best: list[int] = []
@@ -190,8 +170,3 @@ class KubeScheduler:
         if selector is None:
             return []
         return [Spread(HOSTNAME, selector, 3, required=False), Spread(ZONE, selector, 5, required=False)]
-
-
-def _cpu_and_memory(pod: Pod) -> tuple[int, int]:
-    requests = admitted_requests(pod.shape)
-    return requests.get("cpu", 0), requests.get("memory", 0)

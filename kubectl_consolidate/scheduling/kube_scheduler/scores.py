@@ -63,7 +63,7 @@ def most_allocated(load: Load, cpu: int, memory: int) -> int:
 
 
 def balanced_allocation(load: Load, cpu: int, memory: int) -> int:
-    """From Kubernetes 1.33 it is skipped for a pod that requests neither resource."""
+    # From Kubernetes 1.33 it is skipped for a pod that requests neither resource.
     if not (cpu or memory):
         return 0
     if not (load.cpu and load.memory):
@@ -93,7 +93,7 @@ def node_affinity(ledger: Ledger, shape: PodShape, feasible: int) -> Scores:
 
 
 def topology_spread(ledger: Ledger, spreads: Sequence[Spread], pod: Pod, feasible: int) -> Scores:
-    """`spreads` are the pod's ScheduleAnyway constraints or, if it has no constraint at all, the default ones."""
+    """Score by the pod's ScheduleAnyway constraints or, if it has no constraint at all, by the default ones."""
     labelled = filters.with_keys(ledger, [each.topology_key for each in spreads if pod.shape.spreads])
     scored = feasible & labelled
     if not (spreads and scored):
@@ -129,13 +129,14 @@ def inter_pod_affinity(ledger: Ledger, topology: Topology, pod: Pod, feasible: i
 
 
 def image_locality(ledger: Ledger, shape: PodShape, feasible: int) -> Scores:
-    """An image counts for less the fewer nodes have it, so that pods do not all crowd onto one."""
+    # An image counts for less the fewer nodes have it, so that pods do not all crowd onto one.
     raw: Scores = {0: feasible}
     if not ledger.images:
         return raw
     for container in shape.containers:
         tagged = container.image.rfind(":") > container.image.rfind("/")
-        size, nodes = ledger.image(container.image if tagged else f"{container.image}:latest")
+        size, nodes = ledger.images.get(container.image if tagged else f"{container.image}:latest", (0, 0))
+        nodes &= ledger.present
         if nodes:
             raw = plus(raw, {int(size * (nodes.bit_count() / ledger.present.bit_count())): nodes})
     lowest, highest = 23 * 2**20, 1000 * 2**20 * max(len(shape.containers), 1)
