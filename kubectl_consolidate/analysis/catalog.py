@@ -7,14 +7,24 @@ from kubectl_consolidate.catalog.aws.specs import Ec2Region
 from kubectl_consolidate.catalog.model import InstanceType, PoolCatalog
 from kubectl_consolidate.catalog.pools import Catalogs
 from kubectl_consolidate.catalog.pricing_data import PriceSource, PricingData
-from kubectl_consolidate.cluster.caveats import Caveat
+from kubectl_consolidate.cluster.caveats import Caveat, Notice
 from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.cluster.requirements import from_expressions, from_labels, merge, one_of, overlap
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.errors import ConsolidateError
-from kubectl_consolidate.findings.warnings.prices import PoolLeftOut
+from kubectl_consolidate.text.phrases import REFRESH
 from kubectl_consolidate.value import Value, replace
+
+# By the failure or the unknown reason of a NodePool's catalog.
+_WHY_LEFT_OUT = {
+    "node-class-missing": "its node class does not exist",
+    "no-subnets": "its node class has no subnets",
+    "no-catalog": "there is no catalog for its provider",
+    "no-skus": f"it selects by what only Azure's list of SKUs tells; run '{REFRESH} --skus FILE'",
+    "node-class-unreadable": "its node class was not read",
+    "kubelet-expression": "a kubelet expression of its node class could not be evaluated",
+}
 
 
 class LaunchableType(Value):
@@ -44,7 +54,7 @@ def list_catalog(snapshot: Snapshot, pricing: PricingData, pool_names: Collectio
             continue
         catalog = catalogs.for_pool(pool)
         if cause := catalog.failure or catalog.unknown_reason:
-            left_out.append(PoolLeftOut(name, cause))
+            left_out.append(Notice(f"NodePool/{name} is left out: {_WHY_LEFT_OUT[cause]}."))
         else:
             usable.append((pool, catalog))
     return CatalogListing(

@@ -7,14 +7,13 @@ from kubectl_consolidate.analysis.scenario import Compared, Scenario
 from kubectl_consolidate.analysis.selection import select_nodes
 from kubectl_consolidate.analysis.why.contradictions import missed_reset
 from kubectl_consolidate.analysis.why.reports import NodeAnalyzer, NodeReport
-from kubectl_consolidate.cluster.caveats import Caveat
+from kubectl_consolidate.cluster.caveats import Caveat, Notice
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.blockers import timer_ends_at
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.errors import ConsolidateError, UsageError
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
-from kubectl_consolidate.findings.warnings.files import CronJobsNotRead, RecordingAlone, ResetsAfterSnapshot
 from kubectl_consolidate.history.resets.forecast import Forecast
 from kubectl_consolidate.history.resets.ranking import (
     NodeChurn,
@@ -24,6 +23,7 @@ from kubectl_consolidate.history.resets.ranking import (
     with_potential_savings,
 )
 from kubectl_consolidate.history.resets.recorded_nodes import cluster_of, is_recording_alone
+from kubectl_consolidate.text.units import plural
 from kubectl_consolidate.value import Value, replace
 
 
@@ -60,7 +60,8 @@ def analyze_churn(scenario: Scenario, request: ChurnRequest) -> Compared[ChurnRe
     start = None if request.since is None else snapshot.now - request.since
     report = _report(analyzer, chosen, start, request)
     if _lacks_schedules(report):
-        report = replace(report, snapshot=_noted(snapshot, CronJobsNotRead()))
+        note = Notice("CronJobs reset timers, but none was read, so their schedules are not in the forecasts.")
+        report = replace(report, snapshot=_noted(snapshot, note))
     if request.check_action:
         blocked = (analyzer.report(churn.node).needs_action for churn in report.nodes)
         report = replace(report, needs_action=bool(report.held) or any(blocked))
@@ -80,9 +81,13 @@ def _with_recording(scenario: Scenario, request: ChurnRequest) -> Snapshot:
         if scenario.baseline or request.check_action:
             raise UsageError("--what-if and --exit-code need a cluster beside the recording: add it with a second -f")
         alone = cluster_of(recording, snapshot.now if request.now_given else None)
-        return replace(alone, warnings=(RecordingAlone(),))
+        note = Notice("A recording alone gives no forecast or savings.", "For those, add a snapshot with a second -f.")
+        return replace(alone, warnings=(note,))
     later = sum(reset.at > snapshot.now for watched in recording.claims.values() for reset in watched.resets)
-    return _noted(snapshot, ResetsAfterSnapshot(later)) if later else snapshot
+    note = Notice(
+        f"The recording has {plural(later, 'reset')} after the snapshot, left out here.", "Take a newer snapshot."
+    )
+    return _noted(snapshot, note) if later else snapshot
 
 
 def _lacks_schedules(report: ChurnReport) -> bool:

@@ -2,12 +2,11 @@
 
 from collections.abc import Container, Iterable
 
-from kubectl_consolidate.cluster.caveats import Caveat
+from kubectl_consolidate.cluster.caveats import Caveat, Notice
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.edits.pools import with_pool
 from kubectl_consolidate.edits.workloads import RunElsewhere
-from kubectl_consolidate.findings.warnings.manifests import IgnoredChurnIsHypothetical
 from kubectl_consolidate.scheduling.preferences import without_preferences
 from kubectl_consolidate.value import replace
 
@@ -24,7 +23,8 @@ def with_min_price_improvement(snapshot: Snapshot, pools: Iterable[str], percent
 
 def with_churn_ignored(snapshot: Snapshot, workloads: Ref) -> Snapshot:
     """Return the cluster without the timer resets of one workload, or of a whole kind."""
-    return with_warning(RunElsewhere(workloads).apply(snapshot), IgnoredChurnIsHypothetical())
+    note = "Karpenter has no setting to ignore a workload's churn: this shows what running it elsewhere would do."
+    return with_warning(RunElsewhere(workloads).apply(snapshot), Notice(note))
 
 
 def with_ignored(snapshot: Snapshot, ignored: Container[str]) -> Snapshot:

@@ -5,10 +5,11 @@ from typing import ClassVar
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.findings.base import CodeGroup, objects_named
+from kubectl_consolidate.text.phrases import listed
 
 
 class Unchecked(Caveat):
-    """Each direct subclass is a code. Their own subclasses, in `warnings/manifests.py`, word its cases."""
+    """A warning that keeps a change from passing. Each subclass is a code."""
 
     is_severe = True
 
@@ -19,21 +20,26 @@ class Unchecked(Caveat):
     remedies: ClassVar[tuple[str, ...]] = ()
 
     objects: tuple[Ref, ...]
+    message: str
+    hint: str = ""
+    short: str = ""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        if Unchecked in cls.__bases__:
-            cls.code = cls.__name__
-
-    @property
-    def named_objects(self) -> str:
-        return objects_named(self.objects)
+        cls.code = cls.__name__
 
 
 class InputIncomplete(Unchecked):
     summary = "a part of the cluster was not read"
     meaning = "A kind was refused, or the input refers to objects that it lacks. A harm could hide in those."
     remedies = ("Apply deploy/rbac.yaml, and save the whole cluster with `snapshot`.",)
+
+    kinds: tuple[str, ...] = ()  # those that were not read whole
+
+
+def kinds_not_read(kinds: tuple[str, ...], objects: tuple[Ref, ...] = ()) -> InputIncomplete:
+    left_out = f", so {objects_named(objects)} cannot be applied" if objects else ""
+    return InputIncomplete(objects, f"Not all {listed(kinds, 6)} objects were read{left_out}.", kinds=kinds)
 
 
 class SnapshotRedacted(Unchecked):

@@ -8,7 +8,7 @@ from kubectl_consolidate.cluster.rules import LATEST, is_aws, is_newer_than_know
 from kubectl_consolidate.cluster.settings import Settings, Version, format_version
 from kubectl_consolidate.cluster.snapshot import Snapshot, hosting_service
 from kubectl_consolidate.errors import UsageError
-from kubectl_consolidate.findings.warnings.controller import (
+from kubectl_consolidate.findings.warnings import (
     Assumption,
     DeploymentNotRead,
     SettingHidden,

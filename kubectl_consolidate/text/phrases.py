@@ -14,6 +14,8 @@ from kubectl_consolidate.text import units
 from kubectl_consolidate.text.units import plural
 from kubectl_consolidate.value import Value
 
+REFRESH = "kubectl consolidate catalog refresh"
+
 
 def count_the_rest(rest: Sequence[str]) -> str:
     return f"{len(rest):,} more"

@@ -72,7 +72,7 @@ def test_what_is_assumed_is_said_once(cluster, warning):
 def test_without_the_deployment_the_warnings_name_the_verdicts_at_risk_and_the_flags():
     unknown = snapshot(o.nodepool())
     version, settings = unknown.warnings
-    assert version.text.endswith("any verdict could be wrong: give it with --karpenter-version.")
+    assert version.text.endswith("any verdict could be wrong. Give it with --karpenter-version.")
     assert "verdicts on spot or reserved nodes" in settings.text
     assert "--feature-gates SpotToSpotConsolidation=true" in settings.text
     assert corrected(unknown, version="1.8").warnings == (settings,)

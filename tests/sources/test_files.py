@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from kubectl_consolidate.errors import ConsolidateError
-from kubectl_consolidate.findings.warnings.files import FilesSkipped
+from kubectl_consolidate.findings.warnings import FilesSkipped
 from kubectl_consolidate.sources.files import json_stream as files_json
 from kubectl_consolidate.sources.files import reader as files
 from kubectl_consolidate.sources.files import text as files_text

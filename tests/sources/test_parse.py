@@ -10,7 +10,7 @@ from kubectl_consolidate.cluster.meta import Expression, Ref, Selector
 from kubectl_consolidate.cluster.nodes import Budget, NodeClassRef
 from kubectl_consolidate.cluster.pods import Container, HostPort, Spread
 from kubectl_consolidate.errors import ConsolidateError
-from kubectl_consolidate.findings.warnings.files import EventsTrimmed
+from kubectl_consolidate.findings.warnings import EventsTrimmed
 from kubectl_consolidate.sources import parse
 from kubectl_consolidate.sources.parse import Collector
 from kubectl_consolidate.sources.parse.fields import FIELDS

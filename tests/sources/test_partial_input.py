@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from kubectl_consolidate.cli.loading import load
-from kubectl_consolidate.findings.warnings.files import FilesSkipped
+from kubectl_consolidate.findings.warnings import FilesSkipped
 from kubectl_consolidate.sources.aws.loading import aws_region_of
 from tests.support import objects as o
 from tests.support.cli import run

@@ -5,49 +5,47 @@ import pytest
 
 from kubectl_consolidate.cli.loading import load
 from kubectl_consolidate.errors import ConsolidateError
-from kubectl_consolidate.findings.warnings import controller, files, live
+from kubectl_consolidate.findings import warnings as stored_as
 from kubectl_consolidate.sources.snapshot.stored_warnings import STORED_TYPES, warning_from_json, warning_to_json
 from tests.support.options import options_of
 
 TESTS = Path(__file__).parents[1]
 EXAMPLES = (
-    controller.VersionNotDetected(),
-    controller.VersionTooNew(version="1.99.0"),
-    controller.VersionTooOld(version="0.37.0"),
-    controller.DeploymentNotRead(gates_given=False),
-    controller.SettingHidden(variable="RESERVED_ENIS"),
-    controller.SettingInvalid(variable="RESERVED_ENIS"),
-    controller.EnvFromNotRead(),
-    files.KindsMissing(kinds=("NodeClaim",), affects_nodes=True),
-    files.OneNamespaceOnly(),
-    files.FilesSkipped(paths=("a.json", "b.json")),
-    files.EventsTrimmed(kept=250_000),
-    files.WarningsRedacted(count=1, unreadable_kinds=("Event", "Lease")),
-    live.PermissionsMissing(kinds=("Event", "Job"), permissions=("list events", "list jobs.batch")),
-    live.KindNotRead(kind="Event", cause="it timed out"),
-    live.TooManyEvents(limit=250_000),
-    live.ControllerNotRunning(deployment="Deployment/kube-system/karpenter"),
-    live.ControllerPodsNotRead(cause="it timed out"),
-    live.MetricsNotRead(pod="kube-system/karpenter-0", causes=("API proxy: timed out", "port-forward: timed out")),
-    files.FieldsNotCaptured(paths=("CapacityBuffer", "PodSpec.overhead")),
-    files.UnknownWarning(stored_text="Something else."),
-    controller.SettingsUnknown(variables=("NEW_POLICY",)),
-    controller.SettingValueUnknown(variable="PREFERENCE_POLICY", value="Sometimes"),
-    files.RecordingAlone(),
-    files.PodsMissing(pods=9, workloads=2, is_certain=True),
-    files.PodsAddUp(workloads=3),
-    files.NamespacesEmpty(namespaces=2),
-    files.TwoNamespacesOnly(),
-    files.PdbsOfOneNamespace(pdbs=12),
-    files.PdbsMissing(names=("shop/api",)),
-    files.ObjectsMissing(kind="Node", count=4),
-    files.FieldStripped(kind="Pod", path="status.phase"),
-    files.ResetsAfterSnapshot(resets=2),
-    files.CronJobsNotRead(),
-    live.PrometheusNotFound(),
-    live.PrometheusNotRead(service="monitoring/prometheus", cause="it answered 500"),
-    live.UsagePartlyRead(missed=1, namespaces=3, cause="it answered 500"),
-    live.UsageHistoryShort(seconds=7200),
+    stored_as.VersionNotDetected(),
+    stored_as.VersionTooNew(version="1.99.0"),
+    stored_as.VersionTooOld(version="0.37.0"),
+    stored_as.DeploymentNotRead(gates_given=False),
+    stored_as.SettingHidden(variable="RESERVED_ENIS"),
+    stored_as.SettingInvalid(variable="RESERVED_ENIS"),
+    stored_as.EnvFromNotRead(),
+    stored_as.KindsMissing(kinds=("NodeClaim",), affects_nodes=True),
+    stored_as.OneNamespaceOnly(),
+    stored_as.FilesSkipped(paths=("a.json", "b.json")),
+    stored_as.EventsTrimmed(kept=250_000),
+    stored_as.WarningsRedacted(count=1, unreadable_kinds=("Event", "Lease")),
+    stored_as.PermissionsMissing(kinds=("Event", "Job"), permissions=("list events", "list jobs.batch")),
+    stored_as.KindNotRead(kind="Event", cause="it timed out"),
+    stored_as.TooManyEvents(limit=250_000),
+    stored_as.ControllerNotRunning(deployment="Deployment/kube-system/karpenter"),
+    stored_as.ControllerPodsNotRead(cause="it timed out"),
+    stored_as.MetricsNotRead(pod="kube-system/karpenter-0", causes=("API proxy: timed out", "port-forward: timed out")),
+    stored_as.FieldsNotCaptured(paths=("CapacityBuffer", "PodSpec.overhead")),
+    stored_as.UnknownWarning(stored_text="Something else."),
+    stored_as.SettingsUnknown(variables=("NEW_POLICY",)),
+    stored_as.SettingValueUnknown(variable="PREFERENCE_POLICY", value="Sometimes"),
+    stored_as.PodsMissing(pods=9, workloads=2, is_certain=True),
+    stored_as.PodsAddUp(workloads=3),
+    stored_as.NamespacesEmpty(namespaces=2),
+    stored_as.TwoNamespacesOnly(),
+    stored_as.PdbsOfOneNamespace(pdbs=12),
+    stored_as.PdbsMissing(names=("shop/api",)),
+    stored_as.ObjectsMissing(kind="Node", count=4),
+    stored_as.FieldStripped(kind="Pod", path="status.phase"),
+    stored_as.PrometheusNotFound(),
+    stored_as.PrometheusNotRead(service="monitoring/prometheus", cause="it answered 500"),
+    stored_as.UsagePartlyRead(missed=1, namespaces=3, cause="it answered 500"),
+    stored_as.UsageHistoryShort(seconds=7200),
+    stored_as.LogNotRead(source="Karpenter", cause="it timed out"),
 )
 
 
@@ -62,13 +60,14 @@ def test_every_type_that_can_be_stored_is_read_back():
     assert {type(warning) for warning in EXAMPLES} == set(STORED_TYPES.values())
     for warning in EXAMPLES:
         assert warning_from_json(json.loads(json.dumps(warning_to_json(warning)))) == warning
+        assert warning.brief.endswith((".", "?"))  # No type checker reads its templates.
 
 
 def test_format_1_keeps_the_text_of_its_warnings_but_for_what_a_replay_works_out(tmp_path):
     assumed = ["Karpenter's version was not detected, so the rules of 1.14.1 are used.", "Karpenter 1.99.0 is newer."]
     kept = ["Karpenter's setting RESERVED_ENIS is not valid, so its default is assumed.", "Something else."]
     warnings = replayed(tmp_path, 1, assumed + kept, karpenter_version="1.8")
-    assert [each.text for each in warnings if isinstance(each, files.UnknownWarning)] == kept
+    assert [each.text for each in warnings if isinstance(each, stored_as.UnknownWarning)] == kept
 
 
 @pytest.mark.parametrize(
@@ -94,4 +93,4 @@ def test_the_sample_of_each_format_keeps_its_pods_and_warning(version):
     snapshot = load(options_of(files=(str(TESTS / f"samples/snapshot-v{version}.json"),))).snapshot
     assert [pod.key for pod in snapshot.pods] == ["shop/api-5d9f-0"]
     assert [each.days for each in snapshot.usage.histories.values()] == ([14] if version >= 3 else [])
-    assert snapshot.warnings[0].text == live.PermissionsMissing(("Event",), ("list events",)).text
+    assert snapshot.warnings[0].text == stored_as.PermissionsMissing(("Event",), ("list events",)).text

@@ -24,7 +24,7 @@ from kubectl_consolidate.analysis.diff.workload_harms import (
 from kubectl_consolidate.analysis.plan.command import PlanRequest
 from kubectl_consolidate.analysis.scenario import Change, Scenario
 from kubectl_consolidate.catalog.money import Money
-from kubectl_consolidate.cluster.caveats import Caveat
+from kubectl_consolidate.cluster.caveats import Caveat, SevereNotice
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
@@ -52,8 +52,11 @@ from kubectl_consolidate.findings.effects import (
     PinnedNodes,
     StarvedTimers,
 )
-from kubectl_consolidate.findings.unchecked import Unchecked
-from kubectl_consolidate.findings.warnings.manifests import KindsNotRead, OldIsNewer
+from kubectl_consolidate.findings.unchecked import (
+    InputIncomplete,
+    Unchecked,
+    kinds_not_read,
+)
 from kubectl_consolidate.playback.impact import Impact
 from kubectl_consolidate.playback.plan import DEFAULT_HORIZON
 from kubectl_consolidate.playback.ranges import Range, count_range
@@ -69,6 +72,10 @@ from kubectl_consolidate.progress import Progress, no_progress
 from kubectl_consolidate.text.phrases import listed
 from kubectl_consolidate.text.units import HOURS_PER_MONTH
 from kubectl_consolidate.value import Value, replace
+
+_OLD_IS_NEWER = SevereNotice(
+    "OLD was taken after NEW, so harms and gains are the wrong way round.", "Give the earlier one first."
+)
 
 
 class DiffRequest(Value):
@@ -276,7 +283,7 @@ def diff_over_time(old: Scenario, new: Scenario, request: DiffRequest, progress:
     freed = {effect.subject for effect in went if isinstance(effect, PinnedNodes)}
     return replace(
         report,
-        warnings=[OldIsNewer()] if old.snapshot.now > new.snapshot.now else [],
+        warnings=[_OLD_IS_NEWER] if old.snapshot.now > new.snapshot.now else [],
         split=split_cost(before, after),
         old_fixes=old_fixes(before, after, freed, plan_request, progress),
     )
@@ -393,9 +400,9 @@ def _report(before: Side, after: Side, costs: _Costs, found: _Findings, request:
     savings = difference.savings.median
     rise = Money().minus(savings)
     not_seen = sorted({*before.kinds_not_seen, *after.kinds_not_seen})
-    told = {kind for each in unchecked if isinstance(each, KindsNotRead) for kind in each.kinds}
+    told = {kind for each in unchecked if isinstance(each, InputIncomplete) for kind in each.kinds}
     if untold := tuple(kind for kind in not_seen if kind not in told):
-        unchecked.insert(0, KindsNotRead((), untold))
+        unchecked.insert(0, kinds_not_read(untold))
     if not_seen or any(isinstance(each, WorkloadsDeleted) and each.code not in request.allowed for each in came):
         went = []
     elif difference.saves:

@@ -7,21 +7,28 @@ from kubectl_consolidate.catalog.provider import is_node_class_hidden
 from kubectl_consolidate.cluster.labels import INITIALIZED, NODE_POOL
 from kubectl_consolidate.cluster.meta import Ref, is_true
 from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.findings.warnings.manifests import ReferencesDangle
+from kubectl_consolidate.findings.base import objects_named
+from kubectl_consolidate.findings.unchecked import (
+    InputIncomplete,
+)
 from kubectl_consolidate.scheduling.quotas import missing_replicas
 
 # A cluster moves while it is listed, so an object this young may refer to one that its list came too early for.
 _MOVING_SECONDS = 600.0
 
 
-def input_gaps(snapshot: Snapshot, told: Container[str], bears_on: Callable[[str], bool]) -> list[ReferencesDangle]:
+def input_gaps(snapshot: Snapshot, told: Container[str], bears_on: Callable[[str], bool]) -> list[InputIncomplete]:
     """Leave out the kinds that are `told` already. `bears_on` says if the change reaches a namespace."""
     moving = {event.about for event in snapshot.events if event.last_at > snapshot.now - _MOVING_SECONDS}
     referrers: defaultdict[str, set[Ref]] = defaultdict(set)
     for kind, referrer in (*_of_nodes(snapshot), *_of_pods(snapshot), *_of_workloads(snapshot)):
         if kind not in told and referrer not in moving and (not referrer.namespace or bears_on(referrer.namespace)):
             referrers[kind].add(referrer)
-    return [ReferencesDangle(tuple(sorted(refs)), kind) for kind, refs in sorted(referrers.items())]
+    hint = "Save the cluster with `snapshot`."
+    return [
+        InputIncomplete(tuple(sorted(refs)), f"The input lacks {kind} objects of {objects_named(sorted(refs))}.", hint)
+        for kind, refs in sorted(referrers.items())
+    ]
 
 
 def _is_settled(created_at: float, snapshot: Snapshot) -> bool:

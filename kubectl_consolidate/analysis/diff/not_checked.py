@@ -18,12 +18,22 @@ from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Workload
 from kubectl_consolidate.edits.reconcile.templates import workload_in
-from kubectl_consolidate.findings.unchecked import CostNotChecked, Unchecked
-from kubectl_consolidate.findings.warnings import manifests as reasons
+from kubectl_consolidate.findings.base import objects_named
+from kubectl_consolidate.findings.unchecked import (
+    ChangeNotSimulated,
+    CostNotChecked,
+    ImagesNotChecked,
+    InputIncomplete,
+    MayPreempt,
+    Unchecked,
+    kinds_not_read,
+)
 from kubectl_consolidate.playback.impact import Impact
 from kubectl_consolidate.playback.trials import Trials, compare
 from kubectl_consolidate.scheduling.kube_scheduler.scheduler import KubeScheduler
 from kubectl_consolidate.scheduling.simulation import SimulationOptions
+from kubectl_consolidate.text.phrases import listed, named
+from kubectl_consolidate.text.units import plural
 
 # Without these, a workload's replicas, strategy and next run are guesses.
 _OWNER_KINDS = ("CronJob", "Deployment", "Job", "ReplicaSet", "StatefulSet")
@@ -46,11 +56,11 @@ def unchecked_in_change(before: Side, after: Side, change: Change, *, is_limited
 
     told = {
         *before.kinds_not_seen,
-        *(kind for each in found if isinstance(each, reasons.KindsNotRead) for kind in each.kinds),
+        *(kind for each in found if isinstance(each, InputIncomplete) for kind in each.kinds),
     }
     needed = (*_OWNER_KINDS, *(_ADMISSION_KINDS if change.reconciled.started else ()))
     if kinds := tuple(kind for kind in needed if kind in baseline.unreadable and kind not in told):
-        yield reasons.KindsNotRead((), kinds)
+        yield kinds_not_read(kinds)
 
     given = [ref for ref, entry in change.ledger.entries.items() if entry != "irrelevant"] if change.ledger else []
     is_local = bool(given) and not is_limited and all(ref.namespace and ref.kind != "DaemonSet" for ref in given)
@@ -58,7 +68,11 @@ def unchecked_in_change(before: Side, after: Side, change: Change, *, is_limited
     yield from input_gaps(baseline, told, lambda namespace: not is_local or namespace in namespaces)
 
     if preemptors := tuple(_may_preempt(before, change)):
-        yield reasons.OutranksRunningPods(preemptors)
+        yield MayPreempt(
+            preemptors,
+            f"New pods of {objects_named(preemptors)} fit no node that runs. With their priority they may preempt "
+            "other pods before Karpenter adds one.",
+        )
 
     blind = set(after.doubtful_pools) - set(before.doubtful_pools)
     if not before.kinds_not_seen:
@@ -72,8 +86,9 @@ def unchecked_in_change(before: Side, after: Side, change: Change, *, is_limited
             is_new = old is None or (old.requirements, old.limits) != (pool.requirements, pool.limits)
             if (is_new or wants_node) and after.engine.catalogs.for_pool(pool).unknown_reason:
                 blind.add(name)
-    if blind:
-        yield reasons.PoolTypesUnknown(tuple(Ref("NodePool", "", name) for name in sorted(blind)))
+    if pools := tuple(Ref("NodePool", "", name) for name in sorted(blind)):
+        hint = "Check the requirements, or give newer --prices or a --catalog."
+        yield ChangeNotSimulated(pools, f"We know no instance type that {objects_named(pools)} can launch.", hint)
 
 
 def _may_preempt(before: Side, change: Change) -> Iterator[Ref]:
@@ -117,8 +132,9 @@ def undecided_harms(before: Side, after: Side, harmed: Container[Ref]) -> Iterat
             )
             if decision.verdict == "unknown":
                 at_risk |= new
-    if at_risk:
-        yield reasons.DrainsUndecided(tuple(sorted(at_risk)))
+    if refs := tuple(sorted(at_risk)):
+        message = f"A drain would now hurt {objects_named(refs)}, and we cannot tell whether Karpenter starts one."
+        yield ChangeNotSimulated(refs, message, "`why` with this --what-if says what is missing.")
 
 
 def _hurt_by_a_drain(side: Side, today: Side) -> dict[str, set[Ref]]:
@@ -144,8 +160,17 @@ def first_moves(baseline: Snapshot, edited: Snapshot, impact: Sequence[Impact]) 
         today = {architectures.get(pod.node_name) for pod in baseline.running_pods(ref)}
         is_opened = opens_pools or _asks_for(workload_in(baseline, ref)) != _asks_for(workload_in(edited, ref))
         moves[is_opened, tuple(each for each in ("amd64", "arm64") if each not in today)].append(ref)
-    found = [(is_opened, reasons.FirstOnArchitecture(tuple(refs), to)) for (is_opened, to), refs in moves.items()]
+    found = [(is_opened, _first_on(to, refs)) for (is_opened, to), refs in moves.items()]
     return [each for is_opened, each in found if is_opened], [each for is_opened, each in found if not is_opened]
+
+
+def _first_on(architectures: Sequence[str], workloads: Sequence[Ref]) -> Unchecked:
+    moves = f"would first run on {' or '.join(architectures)}"
+    return ImagesNotChecked(
+        tuple(workloads),
+        f"{listed([named(ref) for ref in workloads], 5)} {moves}. Their images were not checked.",
+        short=f"{plural(len(workloads), 'workload')} {moves}, with images not checked.",
+    )
 
 
 def _admits(pool: NodePool | None) -> object:
@@ -172,16 +197,19 @@ def unchecked_cost(
     pools.update(
         name for name, pool in after.snapshot.pools.items() if after.engine.catalogs.for_pool(pool).unknown_reason
     )
-    if pools:
-        yield reasons.NodesUnpriced(tuple(Ref("NodePool", "", name) for name in sorted(pools)))
+    if refs := tuple(Ref("NodePool", "", name) for name in sorted(pools)):
+        message = f"--max-cost was not applied: new nodes of {objects_named(refs)} have no price."
+        yield CostNotChecked(refs, message, "Give --prices or a --catalog.")
     pairs = zip(old.outcomes, new.outcomes, strict=True)
     rises = [later.final_price.minus(earlier.final_price).paid(discount) for earlier, later in pairs]
     difference = compare(old, new)
     rise = -difference.savings.median.paid(discount)
     if min(rises) > hourly_limit and not difference.costs_more:
-        yield reasons.RiseWithinChance((), len(rises))
+        message = f"The cost rose past --max-cost in {plural(len(rises), 'trial')}, too few to be sure."
+        yield CostNotChecked((), message, "Add --trials.")
     elif difference.savings.median.is_estimate and rise <= hourly_limit < rise * _ESTIMATE_MARGIN:
-        yield reasons.RiseIsEstimate(())
+        message = "The rise in cost is an estimate, and the real one could pass --max-cost."
+        yield CostNotChecked((), message, "Give --prices.")
 
 
 def _unpriced(side: Side) -> Counter[tuple[str, str | None, str | None]]:

@@ -21,7 +21,7 @@ from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.errors import ConsolidateError, UsageError
 from kubectl_consolidate.findings.surprises import Surprise, WithinBudget
-from kubectl_consolidate.findings.warnings.controller import Assumption
+from kubectl_consolidate.findings.warnings import Assumption
 from kubectl_consolidate.history.evictions import PodEviction
 from kubectl_consolidate.history.lives import NodeLife
 from kubectl_consolidate.history.moves import Move

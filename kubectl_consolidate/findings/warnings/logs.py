@@ -1,10 +1,5 @@
-"""Warnings about the controller's log. Only `history` depends on it, so a snapshot does not store these."""
+"""An old name of `findings.warnings`, until its importers have moved."""
 
-from kubectl_consolidate.cluster.caveats import Caveat
+from kubectl_consolidate.findings.warnings import LogNotRead
 
-
-class LogNotRead(Caveat):
-    template = "The log of {source} was not read whole: {cause}."
-
-    source: str  # a pod, or the controller as a whole
-    cause: str
+__all__ = ["LogNotRead"]

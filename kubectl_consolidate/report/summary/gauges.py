@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from kubectl_consolidate.analysis.summary import DOUBTS, HOLD_KINDS, ClusterFigures, ClusterSummary
 from kubectl_consolidate.catalog.money import known_sum
-from kubectl_consolidate.findings.warnings.live import ControllerNotRunning
+from kubectl_consolidate.findings.warnings import ControllerNotRunning
 from kubectl_consolidate.report.summary.document import context_of
 from kubectl_consolidate.report.terminal import sanitise
 

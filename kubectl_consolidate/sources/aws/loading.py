@@ -6,10 +6,10 @@ from typing import Any
 
 from kubectl_consolidate.catalog.aws.specs import Ec2Region, currency_of, region_of_zone
 from kubectl_consolidate.catalog.pricing_data import PriceSource, PricingData
+from kubectl_consolidate.cluster.caveats import Notice
 from kubectl_consolidate.cluster.labels import NODE_POOL, REGION, ZONE
 from kubectl_consolidate.cluster.meta import Labels
 from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.findings.warnings.prices import CachedCatalogUnusable
 from kubectl_consolidate.sources.aws.cache import (
     cached_region,
     embedded_region,
@@ -19,6 +19,7 @@ from kubectl_consolidate.sources.aws.cache import (
 )
 from kubectl_consolidate.sources.aws.checks import metrics_problem
 from kubectl_consolidate.sources.prices import Scrape
+from kubectl_consolidate.text.phrases import REFRESH
 from kubectl_consolidate.value import replace
 
 
@@ -41,7 +42,7 @@ def load_aws_pricing(
         ec2 = cached_region(region) if saved is None else _saved_region(saved)
     except ValueError as error:
         ec2 = None
-        warnings.append(CachedCatalogUnusable(str(error)))
+        warnings.append(Notice(f"{error}, so it is not used.", f"'{REFRESH}' writes it again."))
     ec2 = ec2 or embedded_region(region)
     if metrics:
         source = PriceSource("controller-metrics", auto_mode, currency_of(region))

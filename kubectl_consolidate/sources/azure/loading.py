@@ -7,21 +7,20 @@ from typing import Any
 from kubectl_consolidate.catalog.azure.provider import azure_region_of
 from kubectl_consolidate.catalog.azure.skus import AKS, AzureRegion, Prices, Sku, is_azure_region
 from kubectl_consolidate.catalog.pricing_data import PriceSource, PricingData, prices_time
-from kubectl_consolidate.cluster.caveats import Caveat
+from kubectl_consolidate.cluster.caveats import Caveat, Notice, SevereNotice
 from kubectl_consolidate.cluster.labels import AZURE_NO_ZONE, INSTANCE_TYPE, ZONE
 from kubectl_consolidate.cluster.requirements import ANYTHING, from_expressions
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.findings.warnings.prices import (
-    CachedCatalogUnusable,
-    RegionalZoneSkewsSpreads,
-    SkusLackRunningTypes,
-    SnapshotLacksPrices,
-)
 from kubectl_consolidate.sources.catalog.cache import cache_path, read_cache
+from kubectl_consolidate.text.phrases import REFRESH, listed
+from kubectl_consolidate.value import replace
 
 KIND = "AzureRegion"
 VERSION = 1
+SNAPSHOT_LACKS_PRICES = SevereNotice(
+    "The snapshot holds no prices.", f"Take it again after '{REFRESH}', or give --catalog FILE."
+)
 
 
 def load_azure_pricing(snapshot: Snapshot, saved: Mapping[str, Any] | None) -> PricingData:
@@ -33,9 +32,9 @@ def load_azure_pricing(snapshot: Snapshot, saved: Mapping[str, Any] | None) -> P
         elif "azure" in saved:
             region = region_from_json(saved["azure"], "The snapshot's Azure catalog")
         else:
-            warnings.append(SnapshotLacksPrices())
+            warnings.append(SNAPSHOT_LACKS_PRICES)
     except ValueError as error:
-        warnings.append(CachedCatalogUnusable(str(error)))
+        warnings.append(Notice(f"{error}, so it is not used.", f"'{REFRESH}' writes it again."))
     warnings += _check_regional_zone(snapshot)
     if region is None:
         return PricingData(PriceSource("none", estimate=True), warnings=tuple(warnings))
@@ -51,7 +50,10 @@ def azure_pricing_to_json(pricing: PricingData) -> dict[str, Any]:
 def _check_skus(snapshot: Snapshot, region: AzureRegion) -> Iterator[Caveat]:
     running = {claim.labels.get(INSTANCE_TYPE, "") for claim in snapshot.claims if claim.node_class.provider == AKS}
     if region.skus and (lacking := running - {"", *region.skus}):
-        yield SkusLackRunningTypes(tuple(sorted(lacking)))
+        yield Notice(
+            f"The list of SKUs lacks what some nodes run as ({listed(sorted(lacking))}), so a keep could be wrong.",
+            f"Give the whole list to '{REFRESH} --skus FILE'.",
+        )
 
 
 def _check_regional_zone(snapshot: Snapshot) -> Iterator[Caveat]:
@@ -67,7 +69,17 @@ def _check_regional_zone(snapshot: Snapshot) -> Iterator[Caveat]:
         spread.topology_key == ZONE and spread.required for pod in snapshot.pods for spread in pod.shape.spreads
     )
     if pools and is_empty and is_spread and rules_of(snapshot).azure_offers_every_sku_regionally:
-        yield RegionalZoneSkewsSpreads(pools)
+        yield Notice(
+            'Karpenter counts Azure\'s empty zone "0" in zone spreads, which can keep nodes. '
+            f'Require topology.kubernetes.io/zone NotIn ["0"] in NodePool {listed(pools, 20)}.'
+        )
+
+
+def with_zone_checked_again(before: Snapshot, after: Snapshot) -> Snapshot:
+    """Return the changed cluster with the warning on zone "0" that holds for it, in place of the one from before."""
+    stale = set(_check_regional_zone(before))
+    kept = (warning for warning in after.warnings if warning not in stale)
+    return replace(after, warnings=(*kept, *_check_regional_zone(after)))
 
 
 def cached_region(region: str) -> AzureRegion | None:

@@ -5,19 +5,13 @@ from collections.abc import Iterator
 from kubectl_consolidate.catalog.overlays import PoolOverlay, valid_overlays
 from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.catalog.providers import catalog_provider, provider_of, uses_catalog_file
-from kubectl_consolidate.cluster.caveats import Caveat
+from kubectl_consolidate.cluster.caveats import Caveat, Notice, SevereNotice
 from kubectl_consolidate.cluster.labels import CAPACITY_TYPE, INSTANCE_TYPE, ZONE
 from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.findings.warnings.prices import (
-    CatalogFileUnused,
-    LabelsNotInCatalog,
-    NoCatalog,
-    OfferingsNotInCatalog,
-    OverlayPricesSomePools,
-    SnapshotLacksPrices,
-)
 from kubectl_consolidate.sources import unknown_values
 from kubectl_consolidate.sources.aws import checks as aws_checks
+from kubectl_consolidate.sources.azure.loading import SNAPSHOT_LACKS_PRICES
+from kubectl_consolidate.text.phrases import REFRESH, listed
 
 
 def catalog_warnings(snapshot: Snapshot, pricing: PricingData) -> list[Caveat]:
@@ -45,9 +39,12 @@ def _check_catalogs_known(snapshot: Snapshot, pricing: PricingData) -> Iterator[
         for name, pool in snapshot.pools.items()
         if pricing.source.kind == "none" or not catalog_provider(pricing.catalog_file, pool.node_class)
     }
-    if lacking and SnapshotLacksPrices() not in pricing.warnings:
-        pools = () if len(lacking) == len(snapshot.pools) else tuple(sorted(lacking))
-        yield NoCatalog(pools, can_refresh=all(provider.cloud for provider in lacking.values()))
+    if lacking and SNAPSHOT_LACKS_PRICES not in pricing.warnings:
+        whose = "" if len(lacking) == len(snapshot.pools) else f" for NodePool {listed(sorted(lacking))}"
+        can_refresh = all(provider.cloud for provider in lacking.values())
+        message = f"No instance types or prices are known{whose}."
+        hint = f"Run '{REFRESH}', or give --catalog FILE." if can_refresh else "Give --catalog FILE."
+        yield SevereNotice(message, hint, short=f"{message} {hint}")
 
 
 def _check_overlays(snapshot: Snapshot, pricing: PricingData) -> Iterator[Caveat]:
@@ -56,7 +53,10 @@ def _check_overlays(snapshot: Snapshot, pricing: PricingData) -> Iterator[Caveat
     for overlay in valid_overlays(snapshot.overlays):
         applied = {PoolOverlay.of(overlay, pool) for pool in snapshot.pools.values()}
         if len(applied) > 1 and (overlay.price or overlay.price_adjustment):
-            yield OverlayPricesSomePools(overlay.name)
+            yield Notice(
+                f"NodeOverlay/{overlay.name} prices some NodePools only, but Karpenter's metrics hold one price for "
+                "all, so each pool's are worked out from list prices."
+            )
 
 
 def _check_file_labels(snapshot: Snapshot, pricing: PricingData) -> Iterator[Caveat]:
@@ -67,15 +67,16 @@ def _check_file_labels(snapshot: Snapshot, pricing: PricingData) -> Iterator[Cav
         own = f"{pool.node_class.group}/"
         missing = {each.key for each in pool.requirements if each.key.startswith(own)} - given
         if missing and uses_catalog_file(pricing.catalog_file, pool.node_class):
-            yield LabelsNotInCatalog(pool.name, tuple(sorted(missing)))
+            keys = listed(sorted(missing))
+            yield Notice(f"NodePool/{pool.name} requires {keys}, which the catalog gives no type: all types pass.")
     if not any(uses_catalog_file(pricing.catalog_file, pool.node_class) for pool in snapshot.pools.values()):
-        yield CatalogFileUnused()
+        yield Notice("The catalog file applies to no NodePool: set its nodeClassKind to the kind of their node class.")
 
 
 def _check_file_offerings(snapshot: Snapshot, pricing: PricingData) -> Iterator[Caveat]:
     if not pricing.catalog_file:
         return
-    listed = {
+    in_file = {
         (each.name, offering.key.capacity_type, offering.key.zone)
         for each in pricing.catalog_file.types.values()
         for offering in each.offerings
@@ -85,5 +86,8 @@ def _check_file_offerings(snapshot: Snapshot, pricing: PricingData) -> Iterator[
         for claim in snapshot.claims
         if uses_catalog_file(pricing.catalog_file, claim.node_class)
     }
-    if lacking := {"{} {} in {}".format(*each) for each in running - listed if all(each)}:
-        yield OfferingsNotInCatalog(tuple(sorted(lacking)))
+    if lacking := {"{} {} in {}".format(*each) for each in running - in_file if all(each)}:
+        yield Notice(
+            f"The catalog file lacks what some nodes run as ({listed(sorted(lacking))}). "
+            "Nothing that it leaves out is tried as a replacement, so a keep could be wrong."
+        )

@@ -7,9 +7,9 @@ from kubectl_consolidate.catalog.aws.observed import AUTO_MODE, EC2, pool_that_s
 from kubectl_consolidate.catalog.azure.skus import AKS
 from kubectl_consolidate.catalog.pricing_data import CatalogFile, PriceSource, PricingData
 from kubectl_consolidate.catalog.providers import PROVIDERS, uses_catalog_file
+from kubectl_consolidate.cluster.caveats import Notice
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.findings.warnings.prices import MetricsHoldNoSizes
 from kubectl_consolidate.sources.aws.loading import aws_pricing_to_json, aws_region_of, load_aws_pricing
 from kubectl_consolidate.sources.azure.loading import azure_pricing_to_json, load_azure_pricing
 from kubectl_consolidate.sources.catalog.checks import catalog_warnings
@@ -51,7 +51,8 @@ def _pricing_for(
         return load_aws_pricing(
             aws_region_of(snapshot), scrape, saved, auto_mode=AUTO_MODE in in_use, stopped_by=stopped_by
         )
-    warnings = (MetricsHoldNoSizes(),) if in_use and scrape and scrape.gauges else ()
+    no_sizes = Notice("Karpenter's metrics hold no sizes, so their prices are used only on AWS.")
+    warnings = (no_sizes,) if in_use and scrape and scrape.gauges else ()
     if AKS in in_use:
         azure = load_azure_pricing(snapshot, saved)
         return replace(azure, warnings=(*azure.warnings, *warnings))

@@ -9,27 +9,27 @@ from typing import Any
 from kubectl_consolidate.catalog.aws.specs import Ec2Region
 from kubectl_consolidate.catalog.commitments import Commitment, Commitments, ReservedInstances, SavingsPlan
 from kubectl_consolidate.catalog.pricing_data import PricingData
-from kubectl_consolidate.cluster.caveats import Caveat
+from kubectl_consolidate.cluster.caveats import Caveat, Notice
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.findings.warnings.prices import (
-    CommitmentsLeftOut,
-    NoCommitmentsListed,
-    ReservationCostUnknown,
-    UsageElsewhereUnknown,
-)
 from kubectl_consolidate.sources.commitments.aws_cli import AwsReplies, why_not_in_force
 from kubectl_consolidate.sources.commitments.file_format import parse_commitments
 from kubectl_consolidate.sources.files.json_stream import JsonDocuments
 from kubectl_consolidate.sources.files.text import errors_named, whole_text
 from kubectl_consolidate.sources.files.yaml_documents import yaml_documents
 from kubectl_consolidate.sources.parse.values import Raw
+from kubectl_consolidate.text.phrases import listed
 from kubectl_consolidate.value import replace
 
 MAX_MIB = 64
 # Each is applied for every change that is priced.
 MOST_COMMITMENTS = 1000
 _OWN_FIELDS = ("kind", "apiVersion", "reservedInstances", "usageElsewhere")
+_USAGE_ELSEWHERE_UNKNOWN = Notice(
+    "This cluster alone does not use up the Savings Plans, so savings may be larger than shown.",
+    "If other machines use them, give usageElsewhere, or the output of `aws ce get-savings-plans-utilization` and "
+    "`get-savings-plans-coverage`.",
+)
 
 
 def with_commitments(pricing: PricingData, paths: Sequence[str], saved: Raw | None, snapshot: Snapshot) -> PricingData:
@@ -51,9 +51,12 @@ def with_commitments(pricing: PricingData, paths: Sequence[str], saved: Raw | No
     expired = [(each.name, cause) for each in given if (cause := why_not_in_force(each, now))]
     warnings += _left_out([*expired, *replies.left_out])
     if unpriced := [each.name for each in in_force if isinstance(each, ReservedInstances) and each.hourly is None]:
-        warnings.append(ReservationCostUnknown(tuple(dict.fromkeys(unpriced))))
+        names = listed(list(dict.fromkeys(unpriced)))
+        warnings.append(
+            Notice(f"Totals lack the cost of the {names}. Savings do not depend on it.", "Give its `hourly`.")
+        )
     if not given and not warnings:
-        warnings += map(NoCommitmentsListed, paths)
+        warnings += map(_lists_nothing, paths)
     stated = [part.usage_elsewhere for part in written if part.usage_elsewhere is not None]
     elsewhere = fsum(stated) if stated else None
     plans = [each for each in in_force if isinstance(each, SavingsPlan)]
@@ -62,7 +65,7 @@ def with_commitments(pricing: PricingData, paths: Sequence[str], saved: Raw | No
         if replies.explorer.usage is not None:
             elsewhere = max(replies.explorer.usage - own, 0.0)
         elif own < fsum(each.hourly / (1 - each.discount / 100) for each in plans):
-            warnings.append(UsageElsewhereUnknown())
+            warnings.append(_USAGE_ELSEWHERE_UNKNOWN)
     commitments = Commitments(in_force, elsewhere) if in_force else None
     return replace(pricing, commitments=commitments, warnings=(*pricing.warnings, *warnings))
 
@@ -84,7 +87,7 @@ def _read(paths: Sequence[str], replies: AwsReplies, currency: str) -> tuple[lis
                 if _is_own(document):
                     written.append(parse_commitments(document, currency))
                 elif not replies.add(document):
-                    warnings.append(NoCommitmentsListed(path))
+                    warnings.append(_lists_nothing(path))
     return written, warnings
 
 
@@ -113,4 +116,10 @@ def _left_out(causes: Sequence[tuple[str, str]]) -> Iterator[Caveat]:
     names: defaultdict[str, list[str]] = defaultdict(list)
     for name, cause in dict.fromkeys(causes):
         names[cause].append(name)
-    return (CommitmentsLeftOut(tuple(each), cause) for cause, each in names.items())
+    return (Notice(f"The bill leaves out the {listed(each)}: {cause}.") for cause, each in names.items())
+
+
+def _lists_nothing(path: str) -> Caveat:
+    return Notice(
+        f"{path} lists no commitment.", "AWS lists only the caller's own: ask in the account that bought them."
+    )

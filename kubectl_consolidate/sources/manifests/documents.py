@@ -11,8 +11,10 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from kubectl_consolidate.cluster.caveats import Caveat
-from kubectl_consolidate.findings.warnings.files import FilesSkipped
-from kubectl_consolidate.findings.warnings.manifests import PathNotRead
+from kubectl_consolidate.findings.unchecked import (
+    ManifestNotRead,
+)
+from kubectl_consolidate.findings.warnings import FilesSkipped
 from kubectl_consolidate.sources.files.json_stream import JsonDocuments
 from kubectl_consolidate.sources.files.text import Text, errors_named, open_input
 from kubectl_consolidate.sources.files.yaml_documents import yaml_documents
@@ -37,7 +39,7 @@ class ManifestFiles:
     """Reads the objects of manifests, and notes what it passes over."""
 
     def __init__(self) -> None:
-        self.unread: list[PathNotRead] = []
+        self.unread: list[ManifestNotRead] = []
         self._foreign: list[str] = []
 
     @property
@@ -109,7 +111,7 @@ class ManifestFiles:
             yield raw, origin
 
     def _pass_over(self, path: str, reason: str) -> None:
-        self.unread.append(PathNotRead((), path, reason))
+        self.unread.append(ManifestNotRead((), f"{path} was not read: {reason}."))
 
 
 def _decoded(text: str) -> Iterator[Any]:

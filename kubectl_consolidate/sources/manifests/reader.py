@@ -11,13 +11,17 @@ from kubectl_consolidate.cluster.workloads import Workload
 from kubectl_consolidate.edits.commands import DELETION
 from kubectl_consolidate.edits.manifests import ApplyManifests
 from kubectl_consolidate.errors import ConsolidateError
-from kubectl_consolidate.findings.warnings.manifests import GivenTwice, UnknownField
+from kubectl_consolidate.findings.unchecked import (
+    ChangeNotSimulated,
+    ObjectNotMatched,
+)
 from kubectl_consolidate.sources.manifests import kinds
 from kubectl_consolidate.sources.manifests.documents import ManifestFiles
 from kubectl_consolidate.sources.manifests.kinds import unknown_fields
 from kubectl_consolidate.sources.parse import Collector
 from kubectl_consolidate.sources.parse.kinds import KINDS, NODE_CLASS, family_of, is_read
 from kubectl_consolidate.sources.parse.values import MALFORMED, Raw, part
+from kubectl_consolidate.text.phrases import named
 from kubectl_consolidate.value import replace
 
 _NODE_CLASS_KINDS = ("EC2NodeClass", "AKSNodeClass", "KWOKNodeClass", NODE_CLASS)
@@ -36,7 +40,7 @@ class _Documents:
         self.objects: dict[Ref, Raw] = {}
         self.origins: dict[Ref, str] = {}
         self.without_namespace: set[Ref] = set()
-        self.repeated: dict[Ref, GivenTwice] = {}
+        self.repeated: dict[Ref, ObjectNotMatched] = {}
         self.empty_paths: list[str] = []
         for path in paths:
             unread = len(self.files.unread)
@@ -74,7 +78,9 @@ class _Documents:
         if self.objects.get(ref, kept) != kept and (
             kinds.is_applied(kept) or not kinds.is_irrelevant(kept, deleted=False)
         ):
-            self.repeated[ref] = GivenTwice((ref,), (self.origins[ref], origin))
+            where = " and ".join(dict.fromkeys((self.origins[ref], origin)))
+            message = f"{named(ref)} is given twice, in {where}. Only the last was applied."
+            self.repeated[ref] = ObjectNotMatched((ref,), message)
         self.objects[ref], self.origins[ref] = kept, origin
 
 
@@ -104,9 +110,10 @@ def read_manifests(paths: Sequence[str], deletions: Sequence[str], namespace: st
     storage = {ref: raw for ref, raw in written.items() if ref.kind in kinds.STORAGE_KINDS}
     objects = _parsed({**applied, **storage}, head.origins)
     warnings: list[Caveat] = [*head.files.warnings, *base.files.unread, *head.repeated.values()]
-    warnings += (
-        UnknownField((ref,), path, meant) for ref, raw in applied.items() for path, meant in unknown_fields(raw)
-    )
+    for ref, raw in applied.items():
+        for path, meant in unknown_fields(raw):
+            message = f"{named(ref)} has the unknown field {path}. It is ignored here."
+            warnings.append(ChangeNotSimulated((ref,), message, f"Did you mean {meant}?" if meant else ""))
     classes = (raw for ref, raw in written.items() if ref.kind == "PriorityClass" and isinstance(raw.get("value"), int))
     return ApplyManifests(
         objects=objects,

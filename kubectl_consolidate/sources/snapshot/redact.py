@@ -12,7 +12,7 @@ from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.recording import Recording, WatchedNode
 from kubectl_consolidate.cluster.settings import Settings, format_version
-from kubectl_consolidate.findings.warnings.files import FieldsNotCaptured, PdbsMissing, WarningsRedacted
+from kubectl_consolidate.findings.warnings import FieldsNotCaptured, PdbsMissing, WarningsRedacted
 from kubectl_consolidate.sources.controller import parse_version
 from kubectl_consolidate.sources.metadata import SourceMetadata
 from kubectl_consolidate.sources.parse import fields

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import fields
 
 from kubectl_consolidate.cluster.caveats import Caveat
-from kubectl_consolidate.findings.warnings import controller, files, live
+from kubectl_consolidate.findings import warnings
 from kubectl_consolidate.sources.parse.fields import FLAG, INTEGER, WORD
 from kubectl_consolidate.sources.parse.schema import FieldError, Leaf, Schema, project
 from kubectl_consolidate.sources.parse.values import Raw
@@ -17,9 +17,8 @@ STORED_WARNING = {"type": WORD, "fields": Leaf("word", "an object", (dict,)), "t
 # Warnings about prices and what-ifs are not stored, because a replay works them out again.
 STORED_TYPES: dict[str, type[Caveat]] = {
     name: member
-    for module in (controller, files, live)
-    for name, member in vars(module).items()
-    if isinstance(member, type) and issubclass(member, Caveat) and (member.template or member.text is not Caveat.text)
+    for name, member in vars(warnings).items()
+    if isinstance(member, type) and issubclass(member, warnings.Stored) and not member.__subclasses__()
 }
 _SCHEMA_OF_TYPE: dict[object, Schema] = {str: WORD, int: INTEGER, bool: FLAG, tuple[str, ...]: [WORD]}
 # What format 1 said of the version and the Deployment. A replay works those out again, for the flags that it is given.
@@ -35,7 +34,7 @@ def warning_to_json(warning: Caveat) -> dict[str, Any]:
 def warning_from_json(stored: Raw) -> Caveat:
     """Take what fits `STORED_WARNING`. A type or fields that this release does not know give the stored text."""
     name = stored.get("type", "")
-    unknown = files.UnknownWarning(stored.get("text", f"The snapshot holds a warning of the unknown type {name!r}."))
+    unknown = warnings.UnknownWarning(stored.get("text", f"The snapshot holds a warning of the unknown type {name!r}."))
     if name not in STORED_TYPES:
         return unknown
     schema = {field.name: _SCHEMA_OF_TYPE[field.type] for field in fields(STORED_TYPES[name])}
@@ -48,4 +47,4 @@ def warning_from_json(stored: Raw) -> Caveat:
 
 def warnings_from_v1(sentences: Iterable[str]) -> list[Caveat]:
     """Format 1 stored only the text."""
-    return [files.UnknownWarning(each) for each in sentences if not _V1_ASSUMPTION.match(each)]
+    return [warnings.UnknownWarning(each) for each in sentences if not _V1_ASSUMPTION.match(each)]
