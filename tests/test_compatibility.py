@@ -6,7 +6,7 @@ import click
 import pytest
 
 import kubectl_consolidate
-from kubectl_consolidate.cli.words import load_command
+from kubectl_consolidate.cli.commands import COMMANDS
 from tests.support import situations
 from tests.support.cli import run
 
@@ -44,9 +44,7 @@ CODES = """
 @pytest.mark.parametrize("command", FLAGS)
 def test_every_command_keeps_its_flags(command):
     assert run(*command.split(), "--help").status == 0
-    name, _, subcommand = command.partition(" ")
-    loaded = load_command(name).commands[subcommand] if subcommand else load_command(name)
-    flags = [each for each in loaded.params if isinstance(each, click.Option)]
+    flags = [each for each in COMMANDS[command].params if isinstance(each, click.Option)]
     accepted = {spelling if flag.is_flag else f"{spelling}=" for flag in flags for spelling in flag.opts}
     assert set(FLAGS[command].split()) - accepted == set()
 
@@ -103,7 +101,7 @@ def test_exit_statuses_for_ctrl_c_and_a_closed_pipe(monkeypatch, error, status):
     def stop(*_, **__):
         raise error
 
-    monkeypatch.setattr(load_command("version"), "callback", stop)
+    monkeypatch.setattr("kubectl_consolidate.cli.about.version", stop)
     assert run("version") == (status, "", "")
 
 

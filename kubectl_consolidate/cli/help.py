@@ -1,13 +1,13 @@
 """The help pages, laid out as kubectl's are."""
 
-import inspect
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 
 import click
 
-from kubectl_consolidate.cli.flags import FLAG_GROUPS, GLOBAL_FLAGS, OutputChoices
-from kubectl_consolidate.cli.words import COMMANDS, PROGRAM, subcommands
+from kubectl_consolidate.cli.commands import COMMANDS, summaries
+from kubectl_consolidate.cli.flags import FLAG_GROUPS, GLOBAL_FLAGS
+from kubectl_consolidate.cli.words import PROGRAM
 
 _WIDTH = 80
 _FLAG_COLUMN = 30
@@ -16,6 +16,10 @@ Explain why Karpenter does or does not consolidate each node, what to change,
 and what that would save. It only reads from the cluster."""
 # A command's help describes only these of the global flags, so that its own do not scroll away.
 _OFTEN_NEEDED = ("files", "prices", "format")
+_MORE_FLAGS = f"""\
+'{PROGRAM} --help' has the other flags that commands share, such as
+--context, --what-if and --exit-code.
+"""
 _EXAMPLES = {
     "See it work, with no cluster": "demo",
     "Why is this node still here?": "why ip-10-0-1-7",
@@ -27,78 +31,54 @@ _EXAMPLES = {
 
 
 def overview() -> str:
-    page = click.HelpFormatter(width=_WIDTH)
-    page.write(f"{_INTRODUCTION}\n\nUsage: {PROGRAM} COMMAND [flags]\n")
-    _write_commands(page, COMMANDS)
-    page.write("\nExamples:\n")
-    page.write("\n".join(f"  # {question}\n  {PROGRAM} {words}\n" for question, words in _EXAMPLES.items()))
-    _write_global_flags(page)
-    page.write("\nExit status: 0 an answer was given, 1 failure, 2 usage, 3 see --exit-code.\n")
-    page.write(f"Run '{PROGRAM} COMMAND --help' for a command's own flags.\n")
-    return page.getvalue()
+    """Return the list of commands, and every global flag."""
+    return "\n".join(
+        [
+            f"{_INTRODUCTION}\n\nUsage: {PROGRAM} COMMAND [flags]\n",
+            _commands(summaries()),
+            "Examples:\n" + "\n".join(f"  # {ask}\n  {PROGRAM} {words}\n" for ask, words in _EXAMPLES.items()),
+            *(_flags(f"{title} flags", flags) for title, flags in FLAG_GROUPS.items()),
+            "Exit status: 0 an answer was given, 1 failure, 2 usage, 3 see --exit-code.\n"
+            f"Run '{PROGRAM} COMMAND --help' for a command's own flags.\n",
+        ]
+    )
 
 
-def command_help(path: list[str], command: click.Command) -> str:
-    """Return the command's docstring, usage, epilog (for examples) and flags."""
-    page = click.HelpFormatter(width=_WIDTH)
-    page.write_text(inspect.cleandoc(command.help or COMMANDS[path[0]]))
-    arguments = command.collect_usage_pieces(click.Context(command))[1:]
-    page.write(f"\nUsage: {' '.join([PROGRAM, *path, *arguments])} [flags]\n")
-    _write_commands(page, {name: child.get_short_help_str(66) for name, child in subcommands(command).items()})
-    if command.epilog:
-        page.write("\n" + textwrap.dedent(command.epilog.replace("\b\n", "")).strip() + "\n")
-    _write_flags(page, "Flags", (flag for flag in command.params if flag not in GLOBAL_FLAGS))
-    if GLOBAL_FLAGS[0] in command.params:
-        _write_common_flags(page, command.context_settings["obj"])
-    return page.getvalue()
+def command_help(name: str) -> str:
+    """Return a command's description, usage, examples and own flags."""
+    command, children = COMMANDS[name], summaries(name)
+    arguments = [*command.collect_usage_pieces(click.Context(command))[1:], *(f"[{child}]" for child in children)]
+    parts = [
+        click.wrap_text(command.help or "", _WIDTH, preserve_paragraphs=True) + "\n",
+        f"Usage: {' '.join([PROGRAM, name, *arguments])} [flags]\n",
+    ]
+    if children:
+        parts.append(_commands(children))
+    if command.examples:
+        parts.append("Examples:\n" + textwrap.indent("\n".join(command.examples), "  ") + "\n")
+    if own := [each for each in command.params if isinstance(each, click.Option) and each not in GLOBAL_FLAGS]:
+        parts.append(_flags("Flags", own))
+    if common := [each for each in GLOBAL_FLAGS if each.name in _OFTEN_NEEDED and each in command.params]:
+        parts += [_flags("Common flags", common, ", ".join(command.formats).replace("=", "=...")), _MORE_FLAGS]
+    return "\n".join(parts)
 
 
-def _write_commands(page: click.HelpFormatter, summaries: Mapping[str, str]) -> None:
-    if summaries:
-        with page.section("Commands"):
-            page.write_dl(list(summaries.items()))
+def _commands(described: Mapping[str, str]) -> str:
+    width = max(map(len, described))
+    return "Commands:\n" + "".join(f"  {name:{width}}  {summary}\n" for name, summary in described.items())
 
 
-def _write_global_flags(page: click.HelpFormatter) -> None:
-    for title, flags in FLAG_GROUPS.items():
-        _write_flags(page, f"{title} flags", flags)
-
-
-def _write_common_flags(page: click.HelpFormatter, choices: OutputChoices) -> None:
-    formats = ", ".join(f"{name}..." if name.endswith("=") else name for name in choices.formats)
-    with page.section("Common flags"):
-        for flag in (each for each in GLOBAL_FLAGS if each.name in _OFTEN_NEEDED):
-            usage, text = _describe(flag)
-            _write_flag(page, usage, formats if flag.name == "format" else text)
-    page.write(f"\n'{PROGRAM} --help' has the other flags that commands share, such as\n")
-    page.write("--context, --what-if and --exit-code.\n")
-
-
-def _write_flags(page: click.HelpFormatter, title: str, params: Iterable[click.Parameter]) -> None:
-    rows = [_describe(flag) for flag in params if isinstance(flag, click.Option) and not flag.hidden]
-    if rows:
-        with page.section(title):
-            for usage, text in rows:
-                _write_flag(page, usage, text)
-
-
-def _write_flag(page: click.HelpFormatter, usage: str, text: str) -> None:
-    margin = " " * _FLAG_COLUMN
-    first = f"  {usage}  ".ljust(_FLAG_COLUMN)
-    if len(first) > _FLAG_COLUMN:
-        page.write(f"  {usage}\n")
-        first = margin
-    page.write(_wrapped(text, first, margin))
-
-
-def _wrapped(text: str, first: str, margin: str) -> str:
-    """click's own layout would break values such as consolidate-after at their hyphens."""
-    return textwrap.fill(text, _WIDTH, initial_indent=first, subsequent_indent=margin, break_on_hyphens=False) + "\n"
-
-
-def _describe(flag: click.Option) -> tuple[str, str]:
-    value = "" if flag.is_flag else f" {flag.metavar or flag.type.name.split()[0].upper()}"
-    text = flag.help or ""
-    if flag.multiple and "repeat" not in text.lower():
-        text += " (repeatable)"
-    return ", ".join(sorted(flag.opts, key=len)) + value, text
+def _flags(title: str, flags: Sequence[click.Option], formats: str = "") -> str:
+    """Lay out flags. click's own layout would break values such as consolidate-after at their hyphens."""
+    lines, margin = [f"{title}:"], " " * _FLAG_COLUMN
+    for flag in flags:
+        usage = f"  {', '.join(sorted(flag.opts, key=len))} {flag.metavar or ''}".rstrip()
+        text = formats if formats and flag.name == "format" else flag.help or ""
+        if flag.multiple and "repeat" not in text.lower():
+            text += " (repeatable)"
+        first = f"{usage}  ".ljust(_FLAG_COLUMN)
+        if len(first) > _FLAG_COLUMN:
+            lines.append(usage)
+            first = margin
+        lines += textwrap.wrap(text, _WIDTH, initial_indent=first, subsequent_indent=margin, break_on_hyphens=False)
+    return "\n".join(lines) + "\n"

@@ -1,51 +1,44 @@
 """From the flags to a Snapshot and a PricingData, whether they come from files or from a cluster."""
 
 import time
-from collections.abc import Mapping
 from contextlib import closing
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cli.options import Options
-from kubectl_consolidate.cli.progress import progress_line
-from kubectl_consolidate.cli.usage import UsageRequest, prometheus_address, with_usage
-from kubectl_consolidate.cli.workers import map_slices
-from kubectl_consolidate.cluster.settings import Settings
+from kubectl_consolidate.cli.reporting import progress_line
+from kubectl_consolidate.cli.workers import map_announced
+from kubectl_consolidate.cluster.settings import Settings, flag_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.times import parse_time
 from kubectl_consolidate.disruption.lifecycle import with_drains_held
 from kubectl_consolidate.errors import UsageError
-from kubectl_consolidate.findings.warnings.live import MetricsNotRead
+from kubectl_consolidate.findings.warnings.controller import SettingHidden, SettingInvalid
+from kubectl_consolidate.findings.warnings.live import MetricsNotRead, UsageCaveat
 from kubectl_consolidate.sources.catalog.loading import load_pricing
 from kubectl_consolidate.sources.controller import corrected, parse_version, with_overrides
 from kubectl_consolidate.sources.files.reader import read_files
 from kubectl_consolidate.sources.metadata import SourceMetadata
 from kubectl_consolidate.sources.parse import Collector
+from kubectl_consolidate.sources.parse.deployment import SETTINGS
 from kubectl_consolidate.sources.prices import Scrape, read_scrape
-from kubectl_consolidate.sources.setting_flags import parse_setting_flags, with_setting_flags
-from kubectl_consolidate.text.units import plural
 from kubectl_consolidate.value import Value, replace
 
 if TYPE_CHECKING:
-    from kubectl_consolidate.playback.trials import TrialMap
     from kubectl_consolidate.sources.live.api import Api
+    from kubectl_consolidate.sources.prometheus.client import PrometheusAddress
     from kubectl_consolidate.sources.prometheus.discovery import ListedServices
-
-_COUNTED = ("Node", "Pod", "Event")
 
 
 class Inputs(Value):
     snapshot: Snapshot
     pricing: PricingData
-
-
-class Capture(Value):
-    inputs: Inputs
-    scrape: Scrape | None  # the one in use
+    scrape: Scrape | None = None  # the one in use
 
 
 class LogRequest(Value):
-    """Asks for the controller's log as well, if the cluster is live."""
+    """A request for the controller's log as well, if the cluster is live."""
 
     nodes: tuple[str, ...] = ()  # if any are given, the log is read only when one of them is not in the cluster
 
@@ -55,6 +48,13 @@ class LogRequest(Value):
         return not self.nodes or not all(any(name.startswith(start) for name in present) for start in wanted)
 
 
+class UsageRequest(Value):
+    """A request for usage from Prometheus as well."""
+
+    nodes: tuple[str, ...] = ()  # if each is the name of a node, only what runs on them matters
+    is_extra: bool = False  # if so, a cluster in which no Prometheus is found gets no warning
+
+
 def load(
     options: Options,
     log: LogRequest | None = None,
@@ -62,62 +62,123 @@ def load(
     usage: UsageRequest | None = None,
     api: "Api | None" = None,
 ) -> Inputs:
-    """Print no warning: they are all in `snapshot.warnings`. Pass `api` if it has already signed in."""
-    return capture(options, collector or Collector(), log, None if collector else map_slices, usage, api).inputs
+    """Read the cluster. No warning is printed: they are all in `snapshot.warnings`.
 
-
-def capture(
-    options: Options,
-    collector: Collector,
-    log: LogRequest | None = None,
-    slice_map: "TrialMap | None" = None,
-    usage: UsageRequest | None = None,
-    api: "Api | None" = None,
-) -> Capture:
-    """`load` for a command that saves what it reads. The collector is given every raw object."""
+    A `collector` is given every raw object. Pass `api` if it has already signed in.
+    """
     check_flags(options)
-    now = parse_now(options.evaluation.now)
-    scrape = read_scrape(options.input.prices) if options.input.prices else None
-
-    if options.input.files:
-        saved = with_usage(read_files(options.input.files, collector, slice_map), collector, options.input, usage, now)
+    scrape = read_scrape(options.prices) if options.prices else None
+    slice_map = None if collector else partial(map_announced, "Reading the objects", is_large=True)
+    collector = collector or Collector()
+    if options.files:
+        saved = _with_usage(read_files(options.files, collector, slice_map), collector, options, usage)
     else:
         from kubectl_consolidate.sources.live.api import connect
+        from kubectl_consolidate.sources.live.karpenter_pods import with_log
+        from kubectl_consolidate.sources.live.reader import ClusterReader
+        from kubectl_consolidate.sources.prometheus.discovery import ListedServices
 
-        api = api or connect(options.connection)
-        with closing(api):
-            saved, services = _read_cluster(api, options, collector, log)
-            saved = with_usage(saved, collector, options.input, usage, now, services)
+        with closing(api or connect(options.connection)) as api:
+            with progress_line() as progress:
+                reader = ClusterReader(api, collector, progress, with_metrics=not options.prices)
+                saved = reader.read()
+                if log and log.is_needed(collector):
+                    progress(f"Reading Karpenter's log from {api.context}")
+                    saved = with_log(saved, api, collector.controller)
+            saved = _with_usage(saved, collector, options, usage, ListedServices(api, reader.services))
     if scrape:
-        kept = tuple(warning for warning in saved.warnings if not isinstance(warning, MetricsNotRead))
-        saved = replace(saved, warnings=kept)
+        saved = replace(saved, warnings=tuple(each for each in saved.warnings if not isinstance(each, MetricsNotRead)))
     # A snapshot's settings already hold the version that its own scrape gave.
     states_version = scrape or (None if saved.settings else saved.scrape)
     scrape = scrape or saved.scrape
     snapshot = corrected(
-        replace(saved.snapshot(collector, now=now), counters=scrape.counters if scrape else None),
-        version=options.evaluation.karpenter_version,
-        gates=options.evaluation.feature_gates,
+        replace(saved.snapshot(collector, now=parse_now(options.now)), counters=scrape.counters if scrape else None),
+        version=options.karpenter_version,
+        gates=options.feature_gates,
         running=parse_version(states_version.version) if states_version else None,
     )
-    snapshot = with_drains_held(snapshot)
-    snapshot = with_setting_flags(snapshot, options.settings.by_variable())
-    pricing = load_pricing(snapshot, scrape, options.input.catalog, saved.catalog)
+    snapshot = _with_setting_flags(with_drains_held(snapshot), options)
+    pricing = load_pricing(snapshot, scrape, options.catalog, saved.catalog)
     pricing = _with_commitments(pricing, options, saved, snapshot)
     warnings = tuple(dict.fromkeys((*snapshot.warnings, *pricing.warnings)))
-    return Capture(Inputs(replace(snapshot, warnings=warnings), pricing), scrape)
+    return Inputs(replace(snapshot, warnings=warnings), pricing, scrape)
 
 
 def check_flags(options: Options) -> None:
-    """A mistake in a flag should not wait for a long read."""
-    parse_now(options.evaluation.now)
-    with_overrides(Settings(), version=options.evaluation.karpenter_version, gates=options.evaluation.feature_gates)
-    parse_setting_flags(options.settings.by_variable())
-    prometheus_address(options.input)
+    """Refuse a mistake in a flag, which should not wait for a long read."""
+    parse_now(options.now)
+    with_overrides(Settings(), version=options.karpenter_version, gates=options.feature_gates)
+    _parse_setting_flags(options)
+    prometheus_address(options)
+
+
+def parse_now(text: str | None) -> float | None:
+    try:
+        return None if text is None else parse_time(text)
+    except ValueError as error:
+        raise UsageError(f"--now: {error}") from None
+
+
+def _parse_setting_flags(options: Options) -> dict[str, Any]:
+    """Return the fields of Settings that flags correct. Each flag is read as the variable of the same name is."""
+    fields = {}
+    for variable, text in options.settings.items():
+        field, read = SETTINGS[variable]
+        try:
+            fields[field] = read(text)
+        except ValueError as error:
+            raise UsageError(f"{flag_of(variable)}: {error}") from None
+    return fields
+
+
+def _with_setting_flags(snapshot: Snapshot, options: Options) -> Snapshot:
+    """Correct the settings, and withdraw the warnings that the flags answer."""
+    answered = {warning(variable) for variable in options.settings for warning in (SettingHidden, SettingInvalid)}
+    return replace(
+        snapshot,
+        settings=replace(snapshot.settings, **_parse_setting_flags(options)),
+        warnings=tuple(warning for warning in snapshot.warnings if warning not in answered),
+    )
+
+
+def prometheus_address(options: Options) -> "PrometheusAddress | None":
+    if options.prometheus is None and options.prometheus_headers:
+        raise UsageError("--prometheus-header needs --prometheus URL")
+    if options.prometheus is None or options.prometheus.lower() == "off":
+        return None
+    from kubectl_consolidate.sources.prometheus.client import parse_address
+
+    return parse_address(options.prometheus, options.prometheus_headers)
+
+
+def _with_usage(
+    saved: SourceMetadata,
+    collector: Collector,
+    options: Options,
+    request: UsageRequest | None,
+    services: "ListedServices | None" = None,
+) -> SourceMetadata:
+    """Add the usage that Prometheus has. Files keep the usage that they hold, unless --prometheus says otherwise."""
+    others = tuple(each for each in saved.warnings if not isinstance(each, UsageCaveat))
+    if (options.prometheus or "").lower() == "off":
+        return replace(saved, usage=(), warnings=others)
+    if request is None:
+        return replace(saved, warnings=others)
+    source = prometheus_address(options) or services
+    if source is None:
+        return saved
+    from kubectl_consolidate.sources.prometheus.reader import read_usage
+
+    at = min(parse_now(options.now) or saved.captured_at or collector.newest_time, time.time())
+    with progress_line() as progress:
+        reading = read_usage(source, collector, at, request.nodes, progress)
+    if reading.warning and (reading.was_found or not request.is_extra):
+        others += (reading.warning,)
+    return replace(saved, usage=reading.histories, warnings=others)
 
 
 def _with_commitments(pricing: PricingData, options: Options, saved: SourceMetadata, snapshot: Snapshot) -> PricingData:
-    paths, stored = options.input.commitments, (saved.catalog or {}).get("commitments")
+    paths, stored = options.commitments, (saved.catalog or {}).get("commitments")
     if not paths and stored is None:
         return pricing
     if options.output.discount:
@@ -128,41 +189,3 @@ def _with_commitments(pricing: PricingData, options: Options, saved: SourceMetad
     from kubectl_consolidate.sources.commitments.loading import with_commitments
 
     return with_commitments(pricing, paths, stored, snapshot)
-
-
-def _read_cluster(
-    api: "Api", options: Options, collector: Collector, log: LogRequest | None
-) -> tuple[SourceMetadata, "ListedServices"]:
-    from kubectl_consolidate.sources.live.logs import LogReading, read_logs
-    from kubectl_consolidate.sources.live.reader import read_cluster
-    from kubectl_consolidate.sources.prometheus.discovery import ListedServices
-
-    with progress_line() as show:
-
-        def show_counts(counts: Mapping[str, int]) -> None:
-            so_far = ", ".join(plural(counts.get(kind, 0), kind.lower()) for kind in _COUNTED)
-            show(f"Reading {so_far} from {api.context}")
-
-        show(f"Connecting to {api.context}")
-        reading = read_cluster(api, collector, metrics=not options.input.prices, progress=show_counts)
-        logged = LogReading()
-        if log and log.is_needed(collector):
-            show(f"Reading Karpenter's log from {api.context}")
-            logged = read_logs(api, collector.controller)
-    # Whole seconds, as a snapshot file stores them, so that a replay gives the same report.
-    saved = SourceMetadata(
-        captured_at=time.time() // 1,
-        context=api.context,
-        scrape=reading.scrape,
-        unreadable={**reading.unreadable, **logged.unreadable},
-        warnings=(*reading.warnings, *logged.warnings),
-        log=logged.log,
-    )
-    return saved, ListedServices(api, reading.services)
-
-
-def parse_now(text: str | None) -> float | None:
-    try:
-        return None if text is None else parse_time(text)
-    except ValueError as error:
-        raise UsageError(f"--now: {error}") from None

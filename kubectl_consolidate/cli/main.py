@@ -6,12 +6,16 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from pkgutil import resolve_name
 from typing import NoReturn
 
 import click
 
-from kubectl_consolidate.cli.words import COMMANDS, PROGRAM, resolve, respell, take_first_argument
-from kubectl_consolidate.errors import ConsolidateError, UsageError
+from kubectl_consolidate.cli.commands import COMMANDS, summaries
+from kubectl_consolidate.cli.flags import check_format
+from kubectl_consolidate.cli.help import command_help, overview
+from kubectl_consolidate.cli.words import PROGRAM, parse, take_command
+from kubectl_consolidate.errors import NEEDS_ACTION, ConsolidateError, UsageError
 
 # What a shell reports for a process that SIGINT or SIGPIPE ended.
 INTERRUPTED = 130
@@ -70,44 +74,38 @@ def run(words: Sequence[str]) -> int:
 
 def _dispatch(words: Sequence[str]) -> int:
     if words and words[0] == "__complete":
-        from kubectl_consolidate.cli.shell_protocol import answer
+        from kubectl_consolidate.cli.completion import answer
 
         return _print(answer(words[1:]))
-    name, rest = take_first_argument(words)
+    name, rest = take_command(words)
     if name == "help":
-        name, rest = take_first_argument(rest)
-        rest = ["--help", *rest]
+        name, rest = take_command(["--help", *rest])
     if name is None and "--version" in rest:
         name, rest = "version", []
+    asks_for_help = "--help" in rest or "-h" in rest
     if name is None:
-        from kubectl_consolidate.cli.help import overview
-
-        if rest and not _asks_for_help(rest):
-            raise UsageError(f"name a command: {', '.join(COMMANDS)}. See '{PROGRAM} --help'")
+        if rest and not asks_for_help:
+            raise UsageError(f"name a command: {', '.join(summaries())}. See '{PROGRAM} --help'")
         return _print(overview())
     if name not in COMMANDS:
         raise UsageError(_unknown_command(name))
-    return _invoke(*resolve(name, rest))
+    return _print(command_help(name)) if asks_for_help else _invoke(name, rest)
 
 
-def _invoke(path: list[str], command: click.Command, words: list[str]) -> int:
-    if _asks_for_help(words):
-        from kubectl_consolidate.cli.help import command_help
+def _invoke(name: str, words: Sequence[str]) -> int:
+    from kubectl_consolidate.cli.options import Options
 
-        return _print(command_help(path, command))
-    with command.make_context(" ".join([PROGRAM, *path]), respell(words, command.params)) as ctx:
-        command.invoke(ctx)
-    return 0
-
-
-def _asks_for_help(words: list[str]) -> bool:
-    return "--help" in words or "-h" in words
+    command, values = COMMANDS[name], parse(name, words).params
+    options = Options.take_from(values)
+    check_format(options.output.format, command.formats)
+    needs_action = resolve_name(command.runs)(options, **values)
+    return NEEDS_ACTION if needs_action and options.output.exit_code else 0
 
 
 def _unknown_command(name: str) -> str:
     from difflib import get_close_matches
 
-    if close := get_close_matches(name, COMMANDS, n=1):
+    if close := get_close_matches(name, summaries(), n=1):
         return f"unknown command {name!r}. Did you mean '{close[0]}'?"
     return f"unknown command {name!r}. For a node, run '{PROGRAM} why NODE'; for the commands, '{PROGRAM} --help'"
 

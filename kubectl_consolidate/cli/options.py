@@ -1,70 +1,58 @@
-"""The values of the flags that every command takes, in the groups of the help page."""
+"""The values of the flags that several commands take."""
 
-from inspect import get_annotations
-from typing import Any, TypeVar
+from collections.abc import Mapping
+from typing import Any
 
+from kubectl_consolidate.cli.flags import FLAG_GROUPS
 from kubectl_consolidate.report.output import OutputOptions
 from kubectl_consolidate.sources.connection import ConnectionFlags
-from kubectl_consolidate.value import Value, asdict
-
-Group = TypeVar("Group", bound=Value)
+from kubectl_consolidate.value import Value
 
 
-class InputOptions(Value):
+class Options(Value):
+    """The global flags, and those that several commands have. Other layers are given a group, or their own request."""
+
+    connection: ConnectionFlags = ConnectionFlags()
+    output: OutputOptions = OutputOptions()
+    settings: Mapping[str, str] = {}  # by the variable of the controller that each corrects
     files: tuple[str, ...] = ()  # none means the live cluster
     prices: str | None = None
     catalog: str | None = None
+    commitments: tuple[str, ...] = ()
     prometheus: str | None = None
     prometheus_headers: tuple[str, ...] = ()
-    commitments: tuple[str, ...] = ()
-
-    def __repr__(self) -> str:
-        return "InputOptions(...)"  # Prometheus's address and headers may hold a password.
-
-
-class EvaluationOptions(Value):
     now: str | None = None
     karpenter_version: str | None = None
     feature_gates: str | None = None
     scheduler: str | None = None
     what_ifs: tuple[str, ...] = ()
     min_price_improvements: tuple[str, ...] = ()
+    # These keep their defaults in a command that has no such flag.
+    pools: tuple[str, ...] = ()
+    namespace: str | None = None
+    horizon: float = 0.0
+    trials: int | None = None
+    max_risk: str = "restarts"
+    excluded: tuple[str, ...] = ()
 
+    def __repr__(self) -> str:
+        return "Options(...)"  # Several may hold a password.
 
-class SettingOptions(Value):
-    """Each is named after the controller's variable that it corrects."""
-
-    preference_policy: str | None = None
-    min_values_policy: str | None = None
-    vm_memory_overhead_percent: str | None = None
-    reserved_enis: str | None = None
-    ignore_dra_requests: str | None = None
-    batch_max_duration: str | None = None
-
-    def by_variable(self) -> dict[str, str]:
-        return {name.upper(): text for name, text in asdict(self).items() if text is not None}
-
-
-class Options(Value):
-    """Only `cli` sees this. Other layers are given one group, or a request of their own."""
-
-    connection: ConnectionFlags = ConnectionFlags()
-    input: InputOptions = InputOptions()
-    evaluation: EvaluationOptions = EvaluationOptions()
-    output: OutputOptions = OutputOptions()
-    settings: SettingOptions = SettingOptions()
+    @property
+    def is_hypothetical(self) -> bool:
+        return bool(self.what_ifs or self.min_price_improvements)
 
     @staticmethod
     def take_from(values: dict[str, Any]) -> "Options":
-        """Remove the global flags from a command's parsed values, leaving the command's own."""
+        """Remove these flags from a command's parsed values, leaving those that only that command has."""
+
+        def take(group: type[Value]) -> dict[str, Any]:
+            return {name: values.pop(name) for name in group.__struct_fields__ if name in values}
+
+        settings = {name: values.pop(name, None) for flag in FLAG_GROUPS["Controller"] if (name := flag.name)}
         return Options(
-            _take(ConnectionFlags, values),
-            _take(InputOptions, values),
-            _take(EvaluationOptions, values),
-            _take(OutputOptions, values),
-            _take(SettingOptions, values),
+            ConnectionFlags(**take(ConnectionFlags)),
+            OutputOptions(**take(OutputOptions)),
+            {name.upper(): text for name, text in settings.items() if text is not None},
+            **take(Options),
         )
-
-
-def _take(group: type[Group], values: dict[str, Any]) -> Group:
-    return group(**{name: values.pop(name) for name in get_annotations(group) if name in values})

@@ -1,38 +1,25 @@
-"""`snapshot`."""
+"""`snapshot`: save everything that the other commands need."""
 
 import os
 import sys
 
-import click
-
-from kubectl_consolidate.cli.flags import with_options
+from kubectl_consolidate.cli.loading import LogRequest, UsageRequest, load
 from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.errors import ConsolidateError, UsageError
+from kubectl_consolidate.report.terminal import tell, warn
+from kubectl_consolidate.sources.snapshot import redact as redaction
+from kubectl_consolidate.sources.snapshot.file import header_of, is_snapshot_file, snapshot_text
+from kubectl_consolidate.sources.snapshot.slim import SlimCollector
+from kubectl_consolidate.sources.writing import write_atomically
+from kubectl_consolidate.text.units import plural
 
 
-@with_options()
-@click.command("snapshot")
-@click.argument("file")
-@click.option("--redact", is_flag=True, help="Replace names, label values and IDs, leaving every verdict as it is")
-def command(options: Options, file: str, redact: bool) -> None:
-    """Save everything the other commands need, to replay with -f or attach to a bug report.
-
-    A FILE ending in .gz is compressed, and - is standard output. With -f, it converts those files.
-    """
-    from kubectl_consolidate.cli.loading import LogRequest, capture
-    from kubectl_consolidate.cli.usage import UsageRequest
-    from kubectl_consolidate.report.terminal import tell, warn
-    from kubectl_consolidate.sources.snapshot import redact as redaction
-    from kubectl_consolidate.sources.snapshot.file import header_of, snapshot_text
-    from kubectl_consolidate.sources.snapshot.slim import SlimCollector
-    from kubectl_consolidate.sources.writing import write_atomically
-    from kubectl_consolidate.text.units import plural
-
+def run(options: Options, file: str, redact: bool) -> None:
     _check_request(options, file)
     collector = SlimCollector()
-    captured = capture(options, collector, LogRequest(), usage=UsageRequest(is_extra=True))
-    snapshot, pricing, scrape = captured.inputs.snapshot, captured.inputs.pricing, captured.scrape
-    header, lines = header_of(snapshot, pricing, scrape), collector.lines(snapshot.lease)
+    inputs = load(options, LogRequest(), collector, UsageRequest(is_extra=True))
+    snapshot = inputs.snapshot
+    header, lines = header_of(snapshot, inputs.pricing, inputs.scrape), collector.lines(snapshot.lease)
     pieces = snapshot_text(*(redaction.redact(header, lines) if redact else (header, lines)), redacted=redact)
     for warning in snapshot.warnings:
         warn(warning.text)
@@ -45,12 +32,10 @@ def command(options: Options, file: str, redact: bool) -> None:
 
 
 def _check_request(options: Options, file: str) -> None:
-    """Before the read, which can take minutes."""
-    from kubectl_consolidate.sources.snapshot.file import is_snapshot_file
-
-    if options.evaluation.what_ifs or options.evaluation.min_price_improvements:
+    """Refuse what cannot be saved before the read, which can take minutes."""
+    if options.is_hypothetical:
         raise UsageError("a snapshot holds the cluster as it is; give --what-if and --min-price-improvement on replay")
-    if options.evaluation.scheduler:
+    if options.scheduler:
         raise UsageError("a snapshot does not keep --scheduler; give it on replay")
     if file == "-":
         return
@@ -58,9 +43,7 @@ def _check_request(options: Options, file: str) -> None:
         raise ConsolidateError(f"cannot write {file}: its folder does not exist")
     if os.path.exists(file or ".") and not os.path.isfile(file):
         raise ConsolidateError(f"cannot write {file}: it is not a regular file. For standard output, use -")
-    sources = filter(
-        None, (*options.input.files, options.input.prices, options.input.catalog, *options.input.commitments)
-    )
+    sources = filter(None, (*options.files, options.prices, options.catalog, *options.commitments))
     if os.path.exists(file) and any(os.path.exists(each) and os.path.samefile(each, file) for each in sources):
         raise UsageError(f"{file} is also an input; choose another name for the snapshot")
     if os.path.exists(file) and os.path.getsize(file) and not is_snapshot_file(file):

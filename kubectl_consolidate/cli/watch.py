@@ -29,9 +29,9 @@ _NOTICES = {
 }
 
 
-def watch_churn(options: Options, names: Sequence[str], pools: Sequence[str], record_path: str | None) -> None:
+def watch_churn(options: Options, names: Sequence[str], record_path: str | None) -> None:
     _check_flags(options)
-    shown = _selection(options, names, pools)
+    shown = _selection(options, names, options.pools)
     gc.enable()
     with ExitStack() as stack:
         api = stack.enter_context(closing(connect(options.connection)))
@@ -66,9 +66,9 @@ def watch_churn(options: Options, names: Sequence[str], pools: Sequence[str], re
 
 def _check_flags(options: Options) -> None:
     unusable = {
-        "-f": options.input.files,
-        "--now": options.evaluation.now,
-        "--what-if": options.evaluation.what_ifs,
+        "-f": options.files,
+        "--now": options.now,
+        "--what-if": options.what_ifs,
         "--sort-by": options.output.sort_by,
         "--exit-code": options.output.exit_code,
     }
@@ -80,7 +80,7 @@ def _check_flags(options: Options) -> None:
 
 
 def _selection(options: Options, names: Sequence[str], pools: Sequence[str]) -> Callable[[WatchEvent], bool]:
-    """A NodePool stands also for the nodes that join it later."""
+    """Return whether to show an event. A NodePool stands also for the nodes that join it later."""
     chosen: list[str] = []
     if names or pools:
         inputs = load(options)
@@ -98,7 +98,7 @@ def _print(event: WatchEvent, screen: Screen, output: OutputOptions) -> None:
 
 @contextmanager
 def _stopping_on_signals(stop: Callable[[], None]) -> Iterator[None]:
-    """Ctrl-C is the normal way to end, and must not cut a line of the recording short."""
+    """Call `stop` on Ctrl-C, which is the normal way to end and must not cut a line of the recording short."""
     numbers = [signal.SIGINT, signal.SIGTERM]
     if hasattr(signal, "SIGHUP"):  # nohup ignores it, so that the watch outlasts the terminal
         numbers += [each for each in (signal.SIGHUP, signal.SIGQUIT) if signal.getsignal(each) != signal.SIG_IGN]

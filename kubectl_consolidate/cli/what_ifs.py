@@ -1,26 +1,37 @@
-"""Loads the cluster, and applies --what-if and --min-price-improvement to it."""
+"""From --what-if and --min-price-improvement to a changed cluster."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from kubectl_consolidate.analysis.scenario import Change, Scenario
 from kubectl_consolidate.analysis.selection import one_or_every_pool
 from kubectl_consolidate.catalog.pricing_data import PricingData
-from kubectl_consolidate.cli.flags import parse_percent
-from kubectl_consolidate.cli.loading import LogRequest, load
+from kubectl_consolidate.cli.flags import IGNORABLE, SCHEDULERS, WHAT_IF_VALUES, parse_percent
+from kubectl_consolidate.cli.loading import LogRequest, UsageRequest, load
 from kubectl_consolidate.cli.options import Options
-from kubectl_consolidate.cli.usage import UsageRequest
-from kubectl_consolidate.cli.what_if_keys import parse_what_if
+from kubectl_consolidate.cluster.nodes import POLICIES
 from kubectl_consolidate.cluster.rules import rules_of
+from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.times import parse_duration
+from kubectl_consolidate.edits.base import Edit
+from kubectl_consolidate.edits.pools import SetConsolidateAfter, SetPolicy
 from kubectl_consolidate.edits.reconcile import reconcile_change
-from kubectl_consolidate.edits.what_ifs import with_min_price_improvement, with_warning
+from kubectl_consolidate.edits.what_ifs import (
+    with_churn_ignored,
+    with_ignored,
+    with_min_price_improvement,
+    with_warning,
+)
 from kubectl_consolidate.errors import ConsolidateError, UsageError
 from kubectl_consolidate.findings.warnings.manifests import (
     BalancedPolicyUnsupported,
     MinImprovementIsHypothetical,
 )
+from kubectl_consolidate.history.resets.ignoring import parse_selection
 from kubectl_consolidate.history.resets.recorded_nodes import is_recording_alone
+from kubectl_consolidate.sources.controller import corrected, with_overrides
 from kubectl_consolidate.sources.parse import Collector
 from kubectl_consolidate.value import replace
 
@@ -29,30 +40,31 @@ if TYPE_CHECKING:
     from kubectl_consolidate.edits.manifests import ApplyManifests
     from kubectl_consolidate.sources.live.api import Api
 
+WhatIf = Callable[[Snapshot], Snapshot]
+
 
 def load_scenario(
     options: Options,
     *,
     recording_suffices: bool = False,
     log: LogRequest | None = None,
-    namespace: str | None = None,
     collector: Collector | None = None,
     usage: UsageRequest | None = None,
     api: "Api | None" = None,
 ) -> Scenario:
-    """`namespace` is that of the manifests that name none."""
+    """Return the cluster with the what-ifs, and without them."""
     # Mistakes in the flags should not wait for a long read.
-    minimums = _parse_minimums(options.evaluation.min_price_improvements)
-    what_ifs = [parse_what_if(text) for text in options.evaluation.what_ifs]
-    manifests = _read_manifests(options, namespace)
+    minimums = _parse_minimums(options.min_price_improvements)
+    what_ifs = [_parse_what_if(text) for text in options.what_ifs]
+    manifests = _read_manifests(options)
     inputs = load(options, log, collector, usage, api)
     snapshot, pricing = inputs.snapshot, inputs.pricing
     if is_recording_alone(snapshot) and not recording_suffices:
         raise ConsolidateError("a churn recording holds no cluster: add a snapshot with a second -f, or run 'churn'")
     if snapshot.log and not (snapshot.nodes or snapshot.pools or snapshot.recording or log):
         raise ConsolidateError("a log holds no cluster: add a snapshot with a second -f, or run 'history'")
-    if options.evaluation.scheduler:
-        snapshot = replace(snapshot, scheduler=options.evaluation.scheduler)
+    if options.scheduler:
+        snapshot = replace(snapshot, scheduler=options.scheduler)
     if any(claim.min_price_improvement for claim in snapshot.claims):
         snapshot = with_warning(snapshot, MinImprovementIsHypothetical())
     baseline = _with_minimums(snapshot, minimums)
@@ -71,17 +83,18 @@ def load_scenario(
     return Scenario(changed, pricing, baseline, reconciled.stoppages, change)
 
 
-def _read_manifests(options: Options, namespace: str | None) -> "ApplyManifests | None":
-    given = [text.split("=", 1) for text in options.evaluation.what_ifs]
+def _read_manifests(options: Options) -> "ApplyManifests | None":
+    given = [text.split("=", 1) for text in options.what_ifs]
     paths = [value for key, value in given if key == "manifest"]
     deletions = [value for key, value in given if key == "delete"]
     if not (paths or deletions):
         return None
-    if [*paths, *deletions, *options.input.files].count("-") > 1:
+    if [*paths, *deletions, *options.files].count("-") > 1:
         raise UsageError("standard input can be read only once: give the other input as a file")
     from kubectl_consolidate.sources.manifests.reader import read_manifests
 
-    if not (namespace or options.input.files):
+    namespace = options.namespace
+    if not (namespace or options.files):
         from kubectl_consolidate.sources.live.kubeconfig import context_namespace
 
         namespace = context_namespace(options.connection)
@@ -119,3 +132,79 @@ def _with_minimums(snapshot: Snapshot, minimums: Mapping[str, float]) -> Snapsho
         snapshot = with_min_price_improvement(snapshot, one_or_every_pool(snapshot, pool), percent)
         snapshot = with_warning(snapshot, MinImprovementIsHypothetical())
     return snapshot
+
+
+def _parse_what_if(text: str) -> WhatIf | None:
+    """Return the change, or None for `manifest` and `delete`, which bear on each other and so make one edit."""
+    key, _, value = text.partition("=")
+    if key not in WHAT_IF_VALUES or not value:
+        raise UsageError(f"--what-if takes KEY=VALUE with one of the keys {', '.join(WHAT_IF_VALUES)}, not {text!r}")
+    try:
+        return READERS[key](value) if key in READERS else None
+    except ValueError as error:
+        raise UsageError(f"--what-if {key}: {error}") from None
+
+
+def _on_pools(name: str, edit_of: Callable[[str], Edit]) -> WhatIf:
+    """Return the change that edits the named pool, or every pool if the name is empty."""
+
+    def apply(snapshot: Snapshot) -> Snapshot:
+        for pool in one_or_every_pool(snapshot, name):
+            snapshot = edit_of(pool).apply(snapshot)
+        return snapshot
+
+    return apply
+
+
+def _consolidate_after(text: str) -> WhatIf:
+    name, _, value = text.rpartition("=")
+    seconds = None if value.lower() == "never" else parse_duration(value)
+    if seconds is not None and seconds < 0:
+        raise ValueError("a duration cannot be negative")
+    return _on_pools(name, lambda pool: SetConsolidateAfter(pool, seconds))
+
+
+def _policy(text: str) -> WhatIf:
+    name, _, value = text.rpartition("=")
+    policy = next((each for each in POLICIES if each.lower() == value.lower()), None)
+    if policy is None:
+        raise ValueError(f"use one of {', '.join(POLICIES)}, not {value!r}")
+    return _on_pools(name, lambda pool: SetPolicy(pool, policy))
+
+
+def _feature_gates(text: str) -> WhatIf:
+    with_overrides(Settings(), gates=text)  # raises if the text is wrong
+    return partial(corrected, gates=text)
+
+
+def _karpenter_version(text: str) -> WhatIf:
+    with_overrides(Settings(), version=text)  # raises if the text is wrong
+    return partial(corrected, version=text)
+
+
+def _scheduler(text: str) -> WhatIf:
+    if text.lower() not in SCHEDULERS:
+        raise ValueError(f"use {' or '.join(SCHEDULERS)}, not {text!r}")
+    return lambda snapshot: replace(snapshot, scheduler=text.lower())
+
+
+def _ignore(text: str) -> WhatIf:
+    ignored = {name.strip().lower() for name in text.split(",")}
+    if not ignored.issubset(IGNORABLE):
+        raise ValueError(f"use {', '.join(IGNORABLE)} or several with commas, not {text!r}")
+    return partial(with_ignored, ignored=ignored)
+
+
+def _churn_ignored(text: str) -> WhatIf:
+    return partial(with_churn_ignored, workloads=parse_selection(text))
+
+
+READERS: dict[str, Callable[[str], WhatIf]] = {
+    "consolidate-after": _consolidate_after,
+    "policy": _policy,
+    "feature-gates": _feature_gates,
+    "karpenter-version": _karpenter_version,
+    "scheduler": _scheduler,
+    "ignore": _ignore,
+    "churn-ignored": _churn_ignored,
+}

@@ -1,60 +1,24 @@
-"""Find the command among the words typed, and respell kubectl's forms of flags for click."""
+"""From the words typed to a command and its values, in any of the spellings that kubectl takes."""
 
-from collections.abc import Collection, Iterable, Sequence
-from importlib import import_module
+from collections.abc import Iterable, Sequence
 
 import click
 
-from kubectl_consolidate.cli.flags import GLOBAL_FLAGS
+from kubectl_consolidate.cli.commands import COMMANDS
 
 PROGRAM = "kubectl consolidate"
-# The summaries are here so that listing the commands imports none of them.
-COMMANDS = {
-    "why": "Say why a node is or is not consolidated, and what would help",
-    "plan": "Show what Karpenter will do, what it leaves, and what would help",
-    "tune": "Price spot, arm64, other sizes, calmer settings and lower requests",
-    "summary": "Show the cost, savings and stuck nodes of several clusters",
-    "churn": "Name the workloads that keep resetting consolidateAfter",
-    "history": "Say why nodes went, whether it was worth it, and how to calm it",
-    "diff": "Show the harm a change would do, or what changed since a snapshot",
-    "snapshot": "Save a cluster's state, to replay or attach to a bug report",
-    "catalog": "Show the instance types and prices in use, their source and age",
-    "explain": "Say what a finding's code means, and the usual remedies",
-    "demo": "Show the main commands on a bundled snapshot, with no cluster",
-    "completion": "Print a completion script for bash, zsh, fish or kubectl",
-    "version": "Print the plugin's version",
-}
 _SWITCH_VALUES = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
-
-
-def load_command(name: str) -> click.Command:
-    command: click.Command = import_module(f"kubectl_consolidate.cli.{name}").command
-    command.name = name
-    return command
 
 
 def flags_by_spelling(params: Iterable[click.Parameter]) -> dict[str, click.Option]:
     return {spelling: flag for flag in params if isinstance(flag, click.Option) for spelling in flag.opts}
 
 
-def _takes_value(word: str, following: str) -> bool:
-    """Return whether the following word belongs to this flag, which may be one of a command that is not yet known."""
-    has_value = "=" in word or (not word.startswith("--") and len(word) != 2)
-    if has_value or word in ("-h", "--help", "--version"):
-        return False
-    flag = flags_by_spelling(GLOBAL_FLAGS).get(word)
-    if flag is None:
-        flag = flags_by_spelling(param for name in COMMANDS for param in _all_params(load_command(name))).get(word)
-    # A misspelt flag should be reported as that, and not its value as an unknown command.
-    return not flag.is_flag if flag else following not in COMMANDS
-
-
-def _all_params(command: click.Command) -> list[click.Parameter]:
-    return [*command.params, *(param for child in subcommands(command).values() for param in child.params)]
-
-
-def subcommands(command: click.Command) -> dict[str, click.Command]:
-    return dict(command.commands) if isinstance(command, click.Group) else {}
+def take_command(words: Sequence[str]) -> tuple[str | None, list[str]]:
+    """Split off the command's name, which may be two words and may follow flags. It need not be a known one."""
+    name, rest = take_first_argument(words)
+    child, after_child = take_first_argument(rest)
+    return (f"{name} {child}", after_child) if f"{name} {child}" in COMMANDS else (name, rest)
 
 
 def take_first_argument(words: Sequence[str]) -> tuple[str | None, list[str]]:
@@ -67,19 +31,25 @@ def take_first_argument(words: Sequence[str]) -> tuple[str | None, list[str]]:
     return None, list(words)
 
 
-def resolve(name: str, words: Sequence[str]) -> tuple[list[str], click.Command, list[str]]:
-    """Return the path to the innermost command named, that command, and the words left for it."""
-    command = load_command(name)
-    if children := subcommands(command):
-        child, rest = take_first_argument(words)
-        if child in children:
-            return [name, child], children[child], rest
-    return [name], command, list(words)
+def _takes_value(word: str, following: str) -> bool:
+    """Return whether the following word belongs to this flag, which may be one of any command."""
+    has_value = "=" in word or (not word.startswith("--") and len(word) != 2)
+    if has_value or word in ("-h", "--help", "--version"):
+        return False
+    flag = flags_by_spelling(param for command in COMMANDS.values() for param in command.params).get(word)
+    # A misspelt flag should be reported as that, and not its value as an unknown command.
+    return not flag.is_flag if flag else following not in COMMANDS
 
 
-def respell(words: Sequence[str], params: Collection[click.Parameter]) -> list[str]:
-    """kubectl lets a switch take a value, as in `--no-headers=true`, and a short flag an equals sign."""
-    flags = flags_by_spelling(params)
+def parse(name: str, words: Sequence[str], *, is_unfinished: bool = False) -> click.Context:
+    """Parse the words that follow a command's name. On an unfinished line, a value that is wrong is None."""
+    command = COMMANDS[name]
+    return command.make_context(f"{PROGRAM} {name}", _respell(words, command), resilient_parsing=is_unfinished)
+
+
+def _respell(words: Sequence[str], command: click.Command) -> list[str]:
+    """Rewrite what click would refuse: a switch with a value, as in `--no-headers=true`, and `-o=json`."""
+    flags = flags_by_spelling(command.params)
     result: list[str] = []
     remaining = iter(words)
     for word in remaining:

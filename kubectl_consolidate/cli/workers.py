@@ -1,4 +1,4 @@
-"""A `map` that spreads its work over the cores, in forked processes.
+"""Work that is spread over the cores, in forked processes.
 
 A fork inherits the indexed cluster and the function to call, so only results are sent. The pools of the standard
 library would have to pickle both, and their workers outlive a parent that is killed.
@@ -6,23 +6,19 @@ library would have to pickle both, and their workers outlive a parent that is ki
 
 import gc
 import io
-import operator
+import math
 import os
 import pickle
 import select
 import signal
-import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from contextlib import ExitStack, suppress
+from typing import Any, NoReturn, TypeVar
 
-from kubectl_consolidate.cli.progress import ProgressLine, progress_line
+from kubectl_consolidate.cli.reporting import ProgressLine, progress_line
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.value import astuple
-
-if TYPE_CHECKING:
-    from kubectl_consolidate.playback.trials import TrialMap
 
 Result = TypeVar("Result")
 
@@ -34,6 +30,7 @@ SERIAL_SECONDS = 0.15
 _MANY_NODES = 40
 # The work is cut into at most so many batches, so that one byte names a batch.
 _MAX_BATCHES = 256
+_ORPHAN_CHECK_SECONDS = 0.1
 
 
 def usable_cores() -> int:
@@ -43,11 +40,12 @@ def usable_cores() -> int:
     return min(cores or 1, MAX_WORKERS)
 
 
-class ForkedMap:
-    """Gives the results of the built-in `map`, whatever the number of cores. The work must have no side effects.
+class ForkedMap(ExitStack):
+    """The built-in `map` for work without side effects, on every core. Its `with` block stops work that is left.
 
-    Where a result refers to one of the `shared` objects, it arrives with that very object, and not with a copy.
-    `on_progress` is told what share of each call's work is done.
+    A call returns at once. The other cores begin, and this one joins in when the results are read. Where a result
+    refers to one of the `shared` objects, it arrives with that very object, and not with a copy. `on_progress` is told
+    what share of each call's work is done.
     """
 
     def __init__(
@@ -58,94 +56,82 @@ class ForkedMap:
         is_large: bool = False,
         leaves_garbage: bool = False,
     ) -> None:
+        super().__init__()
         self._list_shared = shared
         self._shared: dict[int, object] = {}
         self._on_progress = on_progress
-        self._do: Callable[..., Any] = _do_and_collect if leaves_garbage else operator.call
+        self._leaves_garbage = leaves_garbage
         self._cores = usable_cores()
         self._forks_from = time.monotonic() + (0 if is_large else SERIAL_SECONDS)
 
-    def __call__(self, work: Callable[[int], Result], numbers: Iterable[int], /) -> list[Result]:
+    def __call__(self, work: Callable[[int], Result], numbers: Iterable[int], /) -> Iterator[Result]:
         numbers = list(numbers)
-        results: dict[int, Result] = {}
-        may_fork = self._cores > 1
-        self._on_progress(0)
-        # This loop also does again what a worker failed at, so an error is raised just as it is without workers.
+        return self._forked(work, numbers, 0) if self._may_fork(len(numbers)) else self._alone_at_first(work, numbers)
+
+    def _may_fork(self, left: int) -> bool:
+        return left > 1 and self._cores > 1 and time.monotonic() >= self._forks_from
+
+    def _alone_at_first(self, work: Callable[[int], Result], numbers: Sequence[int]) -> Iterator[Result]:
         for position, number in enumerate(numbers):
-            if may_fork and position < len(numbers) - 1 and time.monotonic() >= self._forks_from:
-                may_fork = False
-                with ExitStack() as cleanup:
-                    results |= self._start(work, numbers, position, cleanup)()
-            if number not in results:
-                results[number] = self._do(work, number)
-                self._on_progress(len(results) / len(numbers))
-        return [results[number] for number in numbers]
-
-    @contextmanager
-    def with_head_start(self) -> Iterator["TrialMap"]:
-        """Give a map that returns at once, and leave the work to the other cores until its results are read.
-
-        Work whose results are never read is stopped when the block ends.
-        """
-
-        def begin(work: Callable[[int], Result], numbers: Iterable[int], /) -> Iterator[Result]:
-            numbers = list(numbers)
-            may_fork = numbers and self._cores > 1 and time.monotonic() >= self._forks_from
-            return read(work, numbers, self._start(work, numbers, 0, cleanup) if may_fork else None)
-
-        def read(
-            work: Callable[[int], Result], numbers: Sequence[int], join: Callable[[], dict[int, Result]] | None
-        ) -> Iterator[Result]:
-            if join is None:
-                yield from self(work, numbers)
+            if self._may_fork(len(numbers) - position):
+                yield from self._forked(work, numbers, position)
                 return
-            results = join()
-            yield from (results[number] if number in results else self._do(work, number) for number in numbers)
+            self._on_progress(position / len(numbers))
+            yield self._do(work, number)
 
-        with ExitStack() as cleanup:
-            yield begin
-
-    def _start(
-        self, work: Callable[[int], Result], numbers: Sequence[int], start: int, cleanup: ExitStack
-    ) -> Callable[[], dict[int, Result]]:
-        """Start the workers, and return a function that joins in. Whichever process is free takes the next batch."""
+    def _forked(self, work: Callable[[int], Result], numbers: Sequence[int], start: int) -> Iterator[Result]:
+        """Start the workers now, on the numbers from `start` on. Whichever process is free takes the next batch."""
         self._shared = self._shared or {id(each): each for each in self._list_shared()}
-        size = -(-(len(numbers) - start) // _MAX_BATCHES)
-        batches = [numbers[first : first + size] for first in range(start, len(numbers), size)]
-        queue = cleanup.enter_context(_queue_of(len(batches)))
+        size = math.ceil((len(numbers) - start) / _MAX_BATCHES)
+        firsts = range(start, len(numbers), size)
+        cleanup = self.enter_context(ExitStack())
+        queue = cleanup.enter_context(_queue_of(len(firsts)))
 
-        def work_in_child() -> dict[int, Result]:
-            return {number: self._do(work, number) for batch in _taken_from(queue) for number in batches[batch]}
+        def take_batches(on_progress: Callable[[float], None] = lambda _: None) -> dict[int, Result]:
+            results: dict[int, Result] = {}
+            while taken := queue.read(1):
+                first = firsts[taken[0]]
+                on_progress(first / len(numbers))
+                results |= {number: self._do(work, number) for number in numbers[first : first + size]}
+            return results
+
+        def join() -> Iterator[Result]:
+            with cleanup:
+                results = take_batches(self._on_progress)
+                for worker in workers:
+                    results |= worker.result() or {}
+            # What a worker failed at is done again here, so an error is raised just as it is without workers.
+            for number in numbers[start:]:
+                yield results[number] if number in results else self._do(work, number)
 
         workers = []
         with suppress(OSError):  # At a limit on processes or memory, fewer workers do it all.
-            for _ in range(min(self._cores - 1, len(batches))):
-                workers.append(_Worker(work_in_child, self._shared, cleanup))
+            for _ in range(min(self._cores - 1, len(firsts))):
+                workers.append(_Worker(take_batches, self._shared, cleanup))
+        return join()
 
-        def join() -> dict[int, Result]:
-            results: dict[int, Result] = {}
-            for batch in _taken_from(queue):
-                results |= {number: self._do(work, number) for number in batches[batch]}
-                self._on_progress(min((start + (batch + 1) * size) / len(numbers), 1))
-            for worker in workers:
-                results |= worker.results()
-            return results
+    def _do(self, work: Callable[[int], Result], number: int) -> Result:
+        """Return the work's result, and free the cycles that it leaves, such as a playback's whole index."""
+        if not self._leaves_garbage:
+            return work(number)
+        # This makes every object old without touching it, so that the collection looks only at what the work made.
+        gc.freeze()
+        gc.unfreeze()
+        result = work(number)
+        gc.collect(0)
+        return result
 
-        return join
 
-
-def _do_and_collect(work: Callable[[int], Result], number: int) -> Result:
-    """Return the work's result, and free the cycles that it leaves, such as a playback's whole index."""
-    # This makes every object old without touching it, so that the collection looks only at what the work made.
-    gc.freeze()
-    gc.unfreeze()
-    result = work(number)
-    gc.collect(0)
-    return result
+def _queue_of(count: int) -> io.FileIO:
+    """Return a pipe from which any process can take the next batch's number, as one byte."""
+    reading, writing = os.pipe()
+    with io.FileIO(writing, "w") as pipe:
+        pipe.write(bytes(range(count)))
+    return io.FileIO(reading)
 
 
 def map_for(snapshot: Snapshot, progress: ProgressLine) -> ForkedMap:
-    """A snapshot that a worker makes from this one is sent as only what differs, and its pods keep their shapes."""
+    """Return a map for playbacks. A snapshot that a worker makes from this one is sent as only what differs."""
 
     def parts() -> Iterator[object]:
         for part in astuple(snapshot):
@@ -160,17 +146,13 @@ def map_for(snapshot: Snapshot, progress: ProgressLine) -> ForkedMap:
     return ForkedMap(parts, progress.advance, is_large=len(snapshot.nodes) > _MANY_NODES, leaves_garbage=True)
 
 
-def map_nodes(work: Callable[[int], Result], positions: Iterable[int], /) -> list[Result]:
-    """It has its own line of progress, because it runs while a report is being written."""
-    with progress_line() as progress:
-        progress("Evaluating the nodes")
-        return ForkedMap(on_progress=progress.advance)(work, positions)
-
-
-def map_slices(work: Callable[[int], Result], positions: Iterable[int], /) -> list[Result]:
-    with progress_line() as progress:
-        progress("Reading the objects")
-        return ForkedMap(on_progress=progress.advance, is_large=True)(work, positions)
+def map_announced(
+    task: str, work: Callable[[int], Result], numbers: Iterable[int], /, *, is_large: bool = False
+) -> list[Result]:
+    """Map under a line of progress of its own, which names the task."""
+    with progress_line() as progress, ForkedMap(on_progress=progress.advance, is_large=is_large) as forked_map:
+        progress(task)
+        return list(forked_map(work, numbers))
 
 
 def side_by_side(
@@ -178,20 +160,21 @@ def side_by_side(
     prepare: Callable[[str], Callable[[], Result]],
     at_once: int,
     on_wait: Callable[[int, list[str]], None],
-) -> dict[str, Result]:
-    """Do the work that `prepare` returns for each name in a process of its own. One that is killed has no result.
+) -> dict[str, Result | None]:
+    """Do the work that `prepare` returns for each name in a process of its own. One that is killed gives None.
 
     `on_wait` is told how many are done, and which are running.
     """
-    results: dict[str, Result] = {}
+    results: dict[str, Result | None] = {}
     waiting = list(names)
     running: dict[_Worker, tuple[str, ExitStack]] = {}
 
-    def start(name: str, work: Callable[[], Result]) -> None:
+    def start(name: str) -> None:
+        work = prepare(name)
         if hasattr(os, "fork"):
             with suppress(OSError):  # At a limit on processes or memory, this process does the work.
                 own = cleanup.enter_context(ExitStack())
-                running[_Worker(lambda: {0: work()}, {}, own)] = name, own
+                running[_Worker(work, {}, own)] = name, own
                 return
         on_wait(len(results), [name])
         results[name] = work()
@@ -200,28 +183,14 @@ def side_by_side(
     with ExitStack() as cleanup:
         while waiting or running:
             if waiting and len(running) < at_once:
-                name = waiting.pop(0)
-                start(name, prepare(name))
+                start(waiting.pop(0))
                 continue
             on_wait(len(results), [name for name, _ in running.values()])
             for worker in select.select(list(running), [], [])[0]:
                 name, own = running.pop(worker)
                 with own:
-                    if sent := worker.results():
-                        results[name] = sent[0]
+                    results[name] = worker.result()
     return results
-
-
-def _queue_of(count: int) -> io.FileIO:
-    reading, writing = os.pipe()
-    with io.FileIO(writing, "w") as pipe:
-        pipe.write(bytes(range(count)))
-    return io.FileIO(reading)
-
-
-def _taken_from(queue: io.FileIO) -> Iterator[int]:
-    while taken := queue.read(1):
-        yield taken[0]
 
 
 class _Worker:
@@ -245,18 +214,20 @@ class _Worker:
     def fileno(self) -> int:
         return self._pipe.fileno()
 
-    def results(self) -> dict[int, Any]:
-        """Wait for the child. Return nothing if it failed or was killed."""
+    def result(self) -> Any:
+        """Wait for the child. Return None if it failed or was killed."""
         unpickler = _Unpickler(self._pipe)
         unpickler.shared = self._shared
         try:
-            return dict(unpickler.load())
+            return unpickler.load()
         except (EOFError, pickle.UnpicklingError):
-            return {}
+            return None
 
     def _serve(self, work: Callable[[], object], pipe: int, parent: int) -> NoReturn:
         try:
-            threading.Thread(target=_exit_without, args=(parent,), daemon=True).start()
+            # A timer, not a thread: a worker of `summary` forks in turn, which is unsafe beside a thread.
+            signal.signal(signal.SIGALRM, lambda *_: _exit_without(parent))
+            signal.setitimer(signal.ITIMER_REAL, _ORPHAN_CHECK_SECONDS, _ORPHAN_CHECK_SECONDS)
             # It is pickled whole first, since the pipe holds little and the parent may still be busy.
             pickled = io.BytesIO()
             pickler = _Pickler(pickled, pickle.HIGHEST_PROTOCOL)
@@ -289,7 +260,6 @@ def _stop(child: int) -> None:
         os.waitpid(child, 0)
 
 
-def _exit_without(parent: int) -> NoReturn:
-    while os.getppid() == parent:
-        time.sleep(0.1)
-    os._exit(1)
+def _exit_without(parent: int) -> None:
+    if os.getppid() != parent:
+        os._exit(1)

@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -8,10 +9,9 @@ import click
 import pytest
 
 from kubectl_consolidate import __version__
-from kubectl_consolidate.cli.completers import WHAT_IF_VALUES
-from kubectl_consolidate.cli.flags import with_options
-from kubectl_consolidate.cli.what_if_keys import READERS
-from kubectl_consolidate.cli.words import COMMANDS
+from kubectl_consolidate.cli.commands import COMMANDS, summaries
+from kubectl_consolidate.cli.flags import FLAG_GROUPS, GLOBAL_FLAGS, WHAT_IF_VALUES
+from kubectl_consolidate.cli.what_ifs import READERS
 from kubectl_consolidate.cluster.nodes import POLICIES
 from kubectl_consolidate.errors import ConsolidateError, UsageError
 from tests.support.cli import run
@@ -25,17 +25,12 @@ def why(monkeypatch):
     """Stands in for `why`: notes what it was given, then raises `outcome`."""
     probe = SimpleNamespace(given=None, outcome=None)
 
-    @with_options()
-    @click.command()
-    @click.argument("nodes", nargs=-1)
-    @click.option("--nodepool")
-    @click.option("--all", "everything", is_flag=True)
-    def command(options, nodes, nodepool, everything):
-        probe.given = options, nodes, nodepool, everything
+    def command(options, targets, every, selector):
+        probe.given = options, targets, every
         if probe.outcome:
             raise probe.outcome
 
-    monkeypatch.setattr("kubectl_consolidate.cli.why.command", command)
+    monkeypatch.setattr("kubectl_consolidate.cli.why.run", command)
     return probe
 
 
@@ -50,7 +45,7 @@ def why(monkeypatch):
 )
 def test_flags_work_before_or_after_the_command_in_any_of_kubectls_spellings(why, line):
     assert run(*line.split()).status == 0
-    assert why.given == (options_of(context="plan", format="json", files=("x", "y")), ("a",), "demo", True)
+    assert why.given == (options_of(context="plan", format="json", files=("x", "y"), pools=("demo",)), ("a",), True)
 
 
 @pytest.mark.parametrize(
@@ -121,16 +116,28 @@ def test_what_ends_a_command_becomes_its_status(why, outcome, status, message):
 def test_the_overview_lists_every_command(words):
     result = run(*words)
     assert "Usage: kubectl consolidate COMMAND" in result.out
-    assert all(f"\n  {name} " in result.out for name in COMMANDS)
+    assert all(f"\n  {name} " in result.out for name in summaries())
     assert max(map(len, result.out.splitlines())) <= 80
 
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_command_has_help_that_fits_80_columns_of_ascii(name):
-    result = run(name, "--help", encoding="ascii")
+    result = run(*name.split(), "--help", encoding="ascii")
     assert f"Usage: kubectl consolidate {name}" in result.out
     assert max(map(len, result.out.splitlines())) <= 80
-    assert run("help", name).out == result.out
+    assert run("help", *name.split()).out == result.out
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_lists_a_commands_own_flags_and_leaves_the_connection_flags_to_the_overview(name):
+    def times_listed(page, flags):
+        return {len(re.findall(rf"^  (-\w, )?{flag.opts[-1]}\s", page, re.MULTILINE)) for flag in flags}
+
+    page = run(*name.split(), "--help").out
+    own = [each for each in COMMANDS[name].params if isinstance(each, click.Option) and each not in GLOBAL_FLAGS]
+    assert times_listed(page, own) <= {1}
+    assert times_listed(page, FLAG_GROUPS["Connection"]) == {0}
+    assert times_listed(run("--help").out, GLOBAL_FLAGS) == {1}
 
 
 def test_the_flags_list_the_what_if_keys_and_policies_that_exist():
@@ -175,12 +182,12 @@ def test_a_short_write_or_a_closed_stream_is_one_error(line, tmp_path):
 def test_ctrl_c_ends_the_run_quietly_and_lets_libraries_clean_up():
     program = """
 import atexit, time
-from kubectl_consolidate.cli import main, version
-def wait(**_):
+from kubectl_consolidate.cli import about, main
+def wait(_):
     atexit.register(print, "cleaned up")
     print("waiting", flush=True)
     time.sleep(60)
-version.command.callback = wait
+about.version = wait
 main.main()
 """
     command = [sys.executable, "-c", "import signal; signal.signal(2, signal.default_int_handler)" + program, "version"]

@@ -7,13 +7,14 @@ import select
 import signal
 import subprocess
 import sys
+import threading
 from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
 
 from benchmarks import generate
-from kubectl_consolidate.cli import progress, workers
+from kubectl_consolidate.cli import reporting, workers
 from kubectl_consolidate.errors import ConsolidateError
 from tests.support import objects
 from tests.support.cli import run
@@ -48,14 +49,19 @@ def in_child():
     os.close(writing)
 
 
+def mapped(work, numbers, shared=tuple):
+    with workers.ForkedMap(shared) as forked_map:
+        return list(forked_map(work, numbers))
+
+
 @pytest.mark.parametrize("count", [0, 1, 2, 7, 1000])
 def test_results_come_in_order(cores, count):
     cores(3)
     numbers = range(5, 5 + count)
-    assert workers.ForkedMap()(lambda number: number * number, numbers) == [number * number for number in numbers]
+    assert mapped(lambda number: number * number, numbers) == [number * number for number in numbers]
 
 
-def test_a_head_start_works_before_its_results_are_read_and_is_stopped_if_they_never_are(cores):
+def test_work_begins_before_its_results_are_read_and_is_stopped_if_they_never_are(cores):
     cores(2)
     reading, writing = os.pipe()
 
@@ -63,8 +69,8 @@ def test_a_head_start_works_before_its_results_are_read_and_is_stopped_if_they_n
         os.write(writing, f"{os.getpid():20}".encode())
         return -number
 
-    with workers.ForkedMap().with_head_start() as lazy_map:
-        lazy_map(work, [1])
+    with workers.ForkedMap() as lazy_map:
+        lazy_map(work, [1, 2])
         assert select.select([reading], [], [], 60)[0]
         child = int(os.read(reading, 20))
         assert list(lazy_map(work, range(3))) == [0, -1, -2]
@@ -77,7 +83,7 @@ def test_a_head_start_works_before_its_results_are_read_and_is_stopped_if_they_n
 def test_a_shared_object_comes_back_as_itself_and_the_worker_is_gone(cores, in_child):
     cores(2)
     shape = ["shared"]
-    results = workers.ForkedMap(lambda: [shape])(in_child(lambda _: (os.getpid(), shape, "x" * 200_000)), range(4))
+    results = mapped(in_child(lambda _: (os.getpid(), shape, "x" * 200_000)), range(4), lambda: [shape])
     assert all(each[1] is shape for each in results)
     (child,) = {each[0] for each in results} - {os.getpid()}
     with pytest.raises(ProcessLookupError):
@@ -93,7 +99,7 @@ def test_the_work_of_a_killed_worker_is_done_again(cores, in_child):
             os.kill(os.getpid(), signal.SIGKILL)
         return number
 
-    assert workers.ForkedMap()(in_child(work), range(6)) == list(range(6))
+    assert mapped(in_child(work), range(6)) == list(range(6))
 
 
 def test_an_error_is_raised_once_in_the_parent(cores, capfd):
@@ -104,7 +110,7 @@ def test_an_error_is_raised_once_in_the_parent(cores, capfd):
             raise ConsolidateError("no prices")
 
     with pytest.raises(ConsolidateError, match="no prices"):
-        workers.ForkedMap()(work, range(6))
+        mapped(work, range(6))
     assert capfd.readouterr() == ("", "")
 
 
@@ -114,20 +120,24 @@ def test_it_works_alone_where_it_may_not_fork(cores, monkeypatch):
 
     cores(4)
     monkeypatch.setattr(os, "fork", refuse)
-    assert workers.ForkedMap()(str, range(3)) == ["0", "1", "2"]
+    assert mapped(str, range(3)) == ["0", "1", "2"]
 
 
 def test_it_works_alone_without_fork(monkeypatch):
     monkeypatch.delattr(os, "fork")
     monkeypatch.setattr(workers, "SERIAL_SECONDS", 0)
-    assert workers.ForkedMap()(str, range(3)) == ["0", "1", "2"]
+    assert mapped(str, range(3)) == ["0", "1", "2"]
 
 
 def test_small_work_starts_no_worker(cores, monkeypatch):
     cores(4)
     monkeypatch.setattr(workers, "SERIAL_SECONDS", 3600)
     monkeypatch.setattr(os, "fork", pytest.fail)
-    assert workers.ForkedMap()(str, range(3)) == ["0", "1", "2"]
+    assert mapped(str, range(3)) == ["0", "1", "2"]
+
+
+def test_a_worker_has_one_thread_so_that_it_may_fork_in_turn():
+    assert workers.side_by_side(["a"], lambda _: threading.active_count, 1, lambda *_: None) == {"a": 1}
 
 
 ENDLESS = """
@@ -139,8 +149,12 @@ def work(_):
     while True:
         pass
 
+def run_forked():
+    with workers.ForkedMap() as forked_map:
+        list(forked_map(work, range(3)))
+
 workers.SERIAL_SECONDS, workers.usable_cores = 0, lambda: 3
-main._dispatch = lambda _: workers.ForkedMap()(work, range(3))
+main._dispatch = lambda _: run_forked()
 main.main()
 """
 
@@ -192,10 +206,10 @@ class Terminal(io.StringIO):
 
 def lines_shown(monkeypatch, stream, steps):
     clock = SimpleNamespace(monotonic=lambda: 0)
-    monkeypatch.setattr(progress, "time", clock)
+    monkeypatch.setattr(reporting, "time", clock)
     monkeypatch.setattr(sys, "stderr", stream)
     monkeypatch.setenv("TERM", "xterm")
-    with progress.progress_line() as line:
+    with reporting.progress_line() as line:
         for now, text, share in steps:
             clock.monotonic = lambda now=now: now
             if text:

@@ -10,7 +10,7 @@ import pytest
 from kubectl_consolidate.errors import ConsolidateError, UsageError
 from kubectl_consolidate.findings.warnings.live import KindNotRead
 from kubectl_consolidate.sources.connection import ConnectionFlags
-from kubectl_consolidate.sources.live import api, jobs, reader, resources
+from kubectl_consolidate.sources.live import api, reader, resources
 from kubectl_consolidate.sources.live.failures import Expired
 from kubectl_consolidate.sources.parse.kinds import KINDS
 from kubectl_consolidate.value import astuple, replace
@@ -228,7 +228,7 @@ def test_a_silent_server_times_out(server, read):
 
 @pytest.mark.slow
 def test_a_list_that_the_report_can_do_without_has_a_deadline(server, read, monkeypatch):
-    monkeypatch.setattr(jobs, "OPTIONAL_LIST_SECONDS", 1)
+    monkeypatch.setattr(reader, "OPTIONAL_LIST_SECONDS", 1)
     server.always("services", hang)
     inputs = read()
     assert pod_names(inputs) == ALL_PODS

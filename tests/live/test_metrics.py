@@ -2,7 +2,7 @@
 
 import pytest
 
-from kubectl_consolidate.sources.live import metrics
+from kubectl_consolidate.sources.live import karpenter_pods
 from tests.support import objects as o
 from tests.support.controller import LEADER_METRICS, STANDBY_METRICS, controller_pod
 from tests.support.standin import cut, hang, status
@@ -59,7 +59,7 @@ def test_the_port_and_the_lease_follow_the_deployment(server, read):
 
 @pytest.mark.parametrize("fault", [status(403), status(503), hang, cut], ids=["403", "503", "timeout", "cut"])
 def test_port_forward_is_the_fallback(server, read, monkeypatch, fault):
-    monkeypatch.setattr(metrics, "PROXY_TIMEOUT", 0.3)
+    monkeypatch.setattr(karpenter_pods, "PROXY_TIMEOUT", 0.3)
     server.always("metrics", fault)
     inputs = read(as_user="sam")
     snapshot, pricing = inputs.snapshot, inputs.pricing
@@ -122,7 +122,7 @@ def test_denied_routes_are_tried_once_and_their_permissions_named(server, read):
 
 @pytest.mark.parametrize(("fault", "cause"), [(cut, "cut off"), (hang, "timed out")])
 def test_part_of_a_scrape_is_never_used(server, read, monkeypatch, fault, cause):
-    monkeypatch.setattr(metrics, "PORT_FORWARD_TIMEOUT", 0.3)
+    monkeypatch.setattr(karpenter_pods, "PORT_FORWARD_TIMEOUT", 0.3)
     server.metrics["karpenter-1"] += "# padding\n" * 500
     server.always("metrics", cut)
     server.always("portforward", fault)

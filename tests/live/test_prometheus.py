@@ -7,15 +7,13 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from kubectl_consolidate.cli.loading import load
-from kubectl_consolidate.cli.usage import UsageRequest
+from kubectl_consolidate.cli.loading import UsageRequest, load
 from kubectl_consolidate.findings.warnings.live import (
     PrometheusNotFound,
     PrometheusNotRead,
     UsageCaveat,
     UsagePartlyRead,
 )
-from kubectl_consolidate.sources.live import jobs
 from kubectl_consolidate.sources.prometheus import reader
 from tests.support import objects as o
 from tests.support.cli import run
@@ -159,7 +157,7 @@ def gateway():
     ("fault", "cause"), [(hang, "the list took over 1s"), (status(403), "you may not list services")]
 )
 def test_a_failed_list_of_services_is_not_asked_for_again(monitored, monkeypatch, fault, cause):
-    monkeypatch.setattr(jobs, "OPTIONAL_LIST_SECONDS", 1)
+    monkeypatch.setattr("kubectl_consolidate.sources.live.reader.OPTIONAL_LIST_SECONDS", 1)
     monitored.always("services", fault)
     assert read_usage(monitored) == ({}, [PrometheusNotRead("", cause)])
     assert len([each for each in monitored.requests if each.path.endswith("/services")]) == 1

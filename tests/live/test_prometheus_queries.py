@@ -5,8 +5,7 @@ import json
 import pytest
 import urllib3
 
-from kubectl_consolidate.cli.loading import load
-from kubectl_consolidate.cli.usage import UsageRequest
+from kubectl_consolidate.cli.loading import UsageRequest, load
 from kubectl_consolidate.findings.warnings.live import PrometheusNotRead, UsageCaveat, UsageHistoryShort
 from tests.support import objects as o
 from tests.support.cli import run

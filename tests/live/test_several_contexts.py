@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import pytest
 
-from kubectl_consolidate.cli import several_clusters
+from kubectl_consolidate.cli import summary
 from tests.live.test_credentials import plugin
 from tests.support.cli import run
 
@@ -42,7 +42,7 @@ def test_contexts_are_read_at_the_same_time(server):
 
 
 def test_each_context_that_fails_says_why_and_hides_no_other(server, monkeypatch):
-    monkeypatch.setattr(several_clusters, "UNATTENDED_SIGN_IN_SECONDS", 0.2)
+    monkeypatch.setattr(summary, "UNATTENDED_SIGN_IN_SECONDS", 0.2)
     monkeypatch.setattr(os, "isatty", lambda _: False)
     waits = {"exec": plugin("import time; time.sleep(60)")}
     path = kubeconfig(server, waits=waits, refused={"token": "wrong"}, good={"token": "secret"})

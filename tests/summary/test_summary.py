@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from kubectl_consolidate.cli import several_clusters
+from kubectl_consolidate.cli import summary as summary_command
 from kubectl_consolidate.text.units import money
 from kubectl_consolidate.value import replace
 from tests.report.test_schema import check
@@ -90,9 +90,9 @@ def test_a_cluster_that_cannot_be_read_has_a_row_and_no_figure(tmp_path):
 @pytest.mark.parametrize("fault", [lambda _: os.kill(os.getpid(), signal.SIGKILL), lambda _: 1 / 0])
 @pytest.mark.posix
 def test_a_run_that_dies_does_not_hide_the_others(tmp_path, monkeypatch, fault):
-    real = several_clusters.summarize
+    real = summary_command.summarize
     monkeypatch.setattr(
-        several_clusters, "summarize", lambda report: (fault if report.snapshot.context == "a" else real)(report)
+        summary_command, "summarize", lambda report: (fault if report.snapshot.context == "a" else real)(report)
     )
     found = items(*(save(tmp_path, name, s.oversized()) for name in "abc"))
     assert ["error" in each for each in found] == [True, False, False]
@@ -148,9 +148,9 @@ def test_currencies_are_kept_apart(tmp_path, monkeypatch):
         figures = real(report)
         return replace(figures, source=replace(figures.source, currency="EUR"))
 
-    real = several_clusters.summarize
+    real = summary_command.summarize
     monkeypatch.setattr(
-        several_clusters, "summarize", lambda report: (in_euros if report.snapshot.context == "a" else real)(report)
+        summary_command, "summarize", lambda report: (in_euros if report.snapshot.context == "a" else real)(report)
     )
     paths = [save(tmp_path, name, s.oversized()) for name in "ab"]
     price = items(*paths)[0]["price"]

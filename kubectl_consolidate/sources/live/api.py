@@ -16,7 +16,6 @@ import urllib3
 from kubectl_consolidate import __version__
 from kubectl_consolidate.sources.connection import ConnectionFlags
 from kubectl_consolidate.sources.live import failures
-from kubectl_consolidate.sources.live.credentials import MAX_PARALLEL as MAX_PARALLEL
 from kubectl_consolidate.sources.live.credentials import Credentials, Login
 from kubectl_consolidate.sources.live.failures import ApiError, Expired, Forbidden, TimedOut, Unavailable, Unreachable
 from kubectl_consolidate.sources.live.jobs import within

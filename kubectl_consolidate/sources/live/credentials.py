@@ -19,6 +19,7 @@ from kubectl_consolidate.cluster.times import parse_time
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.sources.live import tls
 from kubectl_consolidate.sources.live.failures import PluginFailed
+from kubectl_consolidate.sources.live.jobs import MAX_PARALLEL
 from kubectl_consolidate.sources.live.kubeconfig import Entry, Target, content_of
 from kubectl_consolidate.sources.live.route import proxy_of
 from kubectl_consolidate.value import Value, replace
@@ -26,7 +27,6 @@ from kubectl_consolidate.value import Value, replace
 if TYPE_CHECKING:
     from kubernetes.client import ApiClient
 
-MAX_PARALLEL = 4
 # Where a plugin's credential has expired on arrival, as with a wrong clock, the plugin is not run for every request.
 EXPIRED_REUSE_SECONDS = 30.0
 

@@ -1,26 +1,21 @@
-"""A few requests at a time, with every result handled on the calling thread."""
+"""Requests on threads of their own: with a deadline, a page ahead, or a few at a time."""
 
-import queue
+import math
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
-from contextlib import suppress
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
 from typing import TypeVar
 
 from kubectl_consolidate.sources.live.failures import ApiError
 
 T = TypeVar("T")
-Step = Callable[[], None]
 
-# For the whole list of a kind that the report can do without.
-OPTIONAL_LIST_SECONDS = 30.0
+MAX_PARALLEL = 4
 
 
-def within(seconds: float, work: Callable[[], T]) -> T:
-    """Raise TimeoutError if the work takes longer. A socket's timeout would limit only each silence."""
+def _begin(work: Callable[[], T]) -> Future[T]:
     outcome: Future[T] = Future()
 
     def run() -> None:
@@ -29,78 +24,39 @@ def within(seconds: float, work: Callable[[], T]) -> T:
         except Exception as error:
             outcome.set_exception(error)
 
+    # A daemon, unlike an executor's threads, so that an error or Ctrl-C need not wait for a request to time out.
     threading.Thread(target=run, daemon=True).start()
-    return outcome.result(min(seconds, threading.TIMEOUT_MAX))
+    return outcome
 
 
-def optional_list(pages: Iterable[T]) -> Iterator[T]:
-    """Raise ApiError once the waits for the pages add up to the limit. The time spent handling them is free."""
-    remaining, seconds = iter(pages), OPTIONAL_LIST_SECONDS
+def within(seconds: float, work: Callable[[], T]) -> T:
+    """Raise TimeoutError if the work takes longer. A socket's timeout would limit only each silence."""
+    return _begin(work).result(min(seconds, threading.TIMEOUT_MAX))
+
+
+def a_page_ahead(pages: Iterable[T], limit: float = math.inf) -> Iterator[T]:
+    """Fetch each page while the last is handled. Raise ApiError once the waits for them add up to `limit` seconds."""
+    fetch = partial(next, iter(pages), None)
+    coming, seconds = _begin(fetch), limit
     while True:
         began = time.monotonic()
         try:
-            result = within(seconds, partial(next, remaining, None))
+            page = coming.result(min(seconds, threading.TIMEOUT_MAX))
         except TimeoutError:
-            raise ApiError(f"the list took over {OPTIONAL_LIST_SECONDS:.0f}s") from None
-        if result is None:
+            raise ApiError(f"the list took over {limit:.0f}s") from None
+        if page is None:
             return
         seconds -= time.monotonic() - began
-        yield result
+        coming = _begin(fetch)
+        yield page
 
 
-class Jobs:
-    """A job fetches its next result while the last is handled, and never runs far ahead of that."""
-
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
-        self._running = 0
-        self._waiting: deque[Step] = deque()
-        self._steps: queue.Queue[Step] = queue.Queue(maxsize=1)
-        self._stopped = threading.Event()
-
-    def add(
-        self,
-        results: Iterable[T],
-        handle: Callable[[T], None],
-        finish: Callable[[ApiError | None], None],
-        *,
-        urgent: bool = False,
-    ) -> None:
-        """`results` is iterated on another thread. `handle` and `finish` may add jobs, or raise to end them all."""
-        (self._waiting.appendleft if urgent else self._waiting.append)(partial(self._work, results, handle, finish))
-
-    def run(self) -> None:
-        try:
-            while self._waiting or self._running:
-                while self._waiting and self._running < self._limit:
-                    self._running += 1
-                    # A daemon, so that an error or Ctrl-C need not wait for a request to time out.
-                    threading.Thread(target=self._waiting.popleft(), daemon=True).start()
-                self._steps.get()()
-        finally:
-            self._stopped.set()
-
-    def _work(
-        self, results: Iterable[T], handle: Callable[[T], None], finish: Callable[[ApiError | None], None]
-    ) -> None:
-        failure = None
-        try:
-            for result in results:
-                if not self._hand_over(partial(handle, result)):
-                    return
-        except Exception as error:
-            failure = error
-        self._hand_over(partial(self._finish, finish, failure))
-
-    def _finish(self, finish: Callable[[ApiError | None], None], failure: Exception | None) -> None:
-        self._running -= 1
-        if failure is not None and not isinstance(failure, ApiError):
-            raise failure
-        finish(failure)
-
-    def _hand_over(self, step: Step) -> bool:
-        while not self._stopped.is_set():
-            with suppress(queue.Full):
-                self._steps.put(step, timeout=0.2)
-                return True
-        return False
+def a_few_at_a_time(jobs: Iterable[Callable[[], T]]) -> Iterator[Future[T]]:
+    """Start the jobs in order, and yield the outcome of each as it ends."""
+    waiting = list(jobs)
+    running: set[Future[T]] = set()
+    while waiting or running:
+        while waiting and len(running) < MAX_PARALLEL:
+            running.add(_begin(waiting.pop(0)))
+        done, running = wait(running, return_when=FIRST_COMPLETED)
+        yield from done

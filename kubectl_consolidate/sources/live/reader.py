@@ -1,7 +1,11 @@
 """Every list that a report needs, fed page by page to a Collector."""
 
+import math
+import threading
+import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
+from concurrent.futures import CancelledError
 from functools import partial
 
 from kubectl_consolidate.catalog.providers import provider_of
@@ -16,80 +20,56 @@ from kubectl_consolidate.findings.warnings.live import (
     PermissionsMissing,
     TooManyEvents,
 )
+from kubectl_consolidate.progress import Progress
 from kubectl_consolidate.sources.live import resources
-from kubectl_consolidate.sources.live.api import MAX_PARALLEL, Api, Page, Raw
+from kubectl_consolidate.sources.live.api import Api, Page, Raw
 from kubectl_consolidate.sources.live.failures import ApiError, Forbidden, NotFound
-from kubectl_consolidate.sources.live.jobs import Jobs, optional_list
-from kubectl_consolidate.sources.live.leader import USUAL_CONTROLLER
-from kubectl_consolidate.sources.live.metrics import Metrics, read_metrics
+from kubectl_consolidate.sources.live.jobs import a_few_at_a_time, a_page_ahead
+from kubectl_consolidate.sources.live.karpenter_pods import USUAL_CONTROLLER, Metrics, read_metrics
 from kubectl_consolidate.sources.live.resources import NODE_POOLS, Resource
+from kubectl_consolidate.sources.metadata import SourceMetadata
 from kubectl_consolidate.sources.parse import MAX_EVENTS, Collector
-from kubectl_consolidate.sources.parse.deployment import Controller
-from kubectl_consolidate.sources.prices import Scrape
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.text.units import plural
 
 # The key in Snapshot.unreadable for the controller's /metrics.
 METRICS = "Metrics"
+# For the whole list of a kind that the report can do without.
+OPTIONAL_LIST_SECONDS = 30.0
 
 _POD_METRICS_SECONDS = 5.0
-
-# Told how many objects of each kind have been read so far.
-Progress = Callable[[Mapping[str, int]], None]
+_COUNTED = ("Node", "Pod", "Event")
 
 
-class Reading(Value):
-    """What a cluster tells besides its objects."""
+class ClusterReader:
+    """One reading of a live cluster. Each kind ends up in the collector whole, or not at all."""
 
-    scrape: Scrape | None
-    unreadable: Mapping[str, str]
-    warnings: tuple[Caveat, ...]
-    services: list[Raw] | ApiError  # whole, for the search for Prometheus
-
-
-def read_cluster(
-    api: Api, collector: Collector, *, metrics: bool = True, progress: Progress = lambda _: None
-) -> Reading:
-    """Each kind ends up in the collector whole, or not at all."""
-    return _ClusterReader(api, collector, metrics, progress).read()
-
-
-class _ClusterReader:
-    """Lists every kind of a live cluster into a collector."""
-
-    def __init__(self, api: Api, collector: Collector, wants_metrics: bool, progress: Progress) -> None:
+    def __init__(self, api: Api, collector: Collector, progress: Progress, *, with_metrics: bool) -> None:
+        progress(f"Connecting to {api.context}")
         self._api = api
         self._collector = collector
-        self._wants_metrics = wants_metrics
         self._progress = progress
+        self._with_metrics = with_metrics
         self._discovery = Discovery(api)
-        self._jobs = Jobs(MAX_PARALLEL)
+        self._lock = threading.Lock()  # Kinds are read on several threads, which take turns at the collector.
+        self._has_ended = False
         self._counts: Counter[str] = Counter()
         self._denied: dict[str, str] = {}
         self._unreadable: dict[str, str] = {}
         self._node_classes: set[tuple[str, str]] = set()
-        self._scrape: Scrape | None = None
+        self._metrics = Metrics()
         self._warnings: list[Caveat] = []
         self._services: list[Raw] = []
         self._failures: dict[str, ApiError] = {}
-        # What can be asked for only once another kind is in.
-        self._sequels: dict[str, Callable[[], None]] = {
-            "CapacityBuffer": self._add_pod_templates,
-            "Deployment": self._add_lease,
-            "Lease": self._add_metrics,
-            "NodeClaim": self._follow_node_claims,
-            "NodePool": partial(self._add_node_classes, "NodePool"),
-        }
 
-    def read(self) -> Reading:
+    def read(self) -> SourceMetadata:
+        """Fill the collector, and return what the cluster tells besides its objects."""
         self._discovery.require_karpenter()
-        for resource in resources.ALWAYS_LISTED:
-            self._add(resource.kind, self._events() if resource == resources.EVENTS else self._api.pages(resource))
-        for group, kind in resources.OPTIONAL_CRDS:
-            self._add(kind, self._custom(group, kind))
-        self._add("LimitRange", self._api.pages(resources.LIMIT_RANGES))
-        self._add("VerticalPodAutoscaler", self._custom("autoscaling.k8s.io", "VerticalPodAutoscaler"))
-        self._add("PodMetrics", self._pod_metrics())
-        self._jobs.run()
+        try:
+            for job in a_few_at_a_time(partial(self._read_kind, *each) for each in self._first_lists()):
+                job.result()
+        finally:
+            with self._lock:
+                self._has_ended = True
         if essential := [self._denied[kind] for kind in resources.ESSENTIAL_KINDS if kind in self._denied]:
             raise ConsolidateError(f'in context "{self._api.context}" you lack permission to {", ".join(essential)}')
         pools = self._collector.parsed("NodePool")
@@ -97,40 +77,74 @@ class _ClusterReader:
             self._denied.pop("Lease", None)  # A hosted controller has none to read.
         if kinds := tuple(sorted(self._denied)):
             self._warnings.append(PermissionsMissing(kinds, tuple(self._denied[kind] for kind in kinds)))
-        # Lists finish in any order, and the output must not show it.
-        warnings = sorted(self._warnings, key=lambda warning: warning.text)
-        services = self._failures.get("Service", self._services)
-        return Reading(self._scrape, self._denied | self._unreadable, tuple(warnings), services)
+        return SourceMetadata(
+            captured_at=time.time() // 1,  # as a snapshot file stores it, so that a replay gives the same report
+            context=self._api.context,
+            scrape=self._metrics.scrape,
+            unreadable=self._denied | self._unreadable,
+            # Lists finish in any order, and the output must not show it.
+            warnings=tuple(sorted(self._warnings, key=lambda warning: warning.text)),
+        )
 
-    def _add(self, kind: str, pages: Iterable[Page], *, urgent: bool = False) -> None:
-        if kind in resources.ADVISORY_KINDS:
-            pages = optional_list(pages)
-        self._jobs.add(pages, partial(self._take, kind), partial(self._finish, kind), urgent=urgent)
+    @property
+    def services(self) -> list[Raw] | ApiError:
+        """The Services, whole, for the search for Prometheus; or why they were not read."""
+        return self._failures.get("Service", self._services)
+
+    def _first_lists(self) -> Iterator[tuple[str, Iterable[Page]]]:
+        """Yield each kind that waits for no other, with its pages, which are not asked for until they are read."""
+        for resource in resources.ALWAYS_LISTED:
+            yield resource.kind, self._events() if resource == resources.EVENTS else self._api.pages(resource)
+        for group, kind in resources.OPTIONAL_CRDS:
+            yield kind, self._custom(group, kind)
+        yield "PodMetrics", self._pod_metrics()
+
+    def _read_kind(self, kind: str, pages: Iterable[Page]) -> None:
+        """Read a kind, and then what can be asked for only once that is in."""
+        try:
+            for page in a_page_ahead(pages, OPTIONAL_LIST_SECONDS if kind in resources.ADVISORY_KINDS else math.inf):
+                self._take(kind, page)
+        except ApiError as failure:
+            self._take(kind, Page([], starts_over=True))
+            self._do_without(kind, failure)
+        with self._lock:
+            sequels = list(self._lists_after(kind))
+        for sequel in sequels:
+            self._read_kind(*sequel)
+        if kind == "Lease" and self._with_metrics:
+            self._read_metrics()
+
+    def _lists_after(self, kind: str) -> Iterator[tuple[str, Iterable[Page]]]:
+        if kind in ("NodePool", "NodeClaim"):
+            named = {user.node_class.provider for user in self._collector.parsed(kind)}
+            for group, class_kind in sorted(named - self._node_classes):
+                yield class_kind, self._custom(group, class_kind)
+            self._node_classes |= named
+        if kind == "NodeClaim" and any(claim.deleted_at is not None for claim in self._collector.parsed(kind)):
+            yield "VolumeAttachment", self._api.pages(resources.VOLUME_ATTACHMENTS)
+        if kind == "CapacityBuffer" and self._counts[kind]:
+            yield "PodTemplate", self._api.pages(resources.POD_TEMPLATES)
+        if kind == "Deployment":
+            yield "Lease", self._lease((self._collector.controller or USUAL_CONTROLLER).lease)
 
     def _take(self, kind: str, page: Page) -> None:
-        if page.starts_over:
-            self._forget(kind)
-        origin = f'context "{self._api.context}"'
-        for raw in page.items:
-            self._collector.add(raw, origin)
-        if kind == "Service":
-            self._services = page.items if page.starts_over else self._services + page.items
-        self._counts[kind] += len(page.items)
-        self._progress(self._counts)
-
-    def _forget(self, kind: str) -> None:
-        self._collector.drop(kind)
-        self._counts[kind] = 0
-
-    def _finish(self, kind: str, failure: ApiError | None) -> None:
-        if failure is not None:
-            self._failures[kind] = failure
-            self._forget(kind)
-            self._do_without(kind, failure)
-        if sequel := self._sequels.get(kind):
-            sequel()
+        with self._lock:
+            if self._has_ended:  # by an error or Ctrl-C, after which nothing more may be shown
+                raise CancelledError
+            if page.starts_over:
+                self._collector.drop(kind)
+                self._counts[kind] = 0
+            origin = f'context "{self._api.context}"'
+            for raw in page.items:
+                self._collector.add(raw, origin)
+            if kind == "Service":
+                self._services = page.items if page.starts_over else self._services + page.items
+            self._counts[kind] += len(page.items)
+            so_far = ", ".join(plural(self._counts[each], each.lower()) for each in _COUNTED)
+            self._progress(f"Reading {so_far} from {self._api.context}")
 
     def _do_without(self, kind: str, failure: ApiError) -> None:
+        self._failures[kind] = failure
         if kind in resources.ADVISORY_KINDS:
             # A role may leave these out, and metrics-server is often down. Any other failure is news.
             if not isinstance(failure, Forbidden) and kind != "PodMetrics":
@@ -145,47 +159,18 @@ class _ClusterReader:
             self._unreadable[kind] = ""  # no permission would help
             self._warnings.append(KindNotRead(kind, str(failure)))
 
-    def _follow_node_claims(self) -> None:
-        self._add_node_classes("NodeClaim")
-        if any(claim.deleted_at is not None for claim in self._collector.parsed("NodeClaim")):
-            self._add("VolumeAttachment", self._api.pages(resources.VOLUME_ATTACHMENTS))
-
-    def _add_node_classes(self, user_kind: str) -> None:
-        named = {user.node_class.provider for user in self._collector.parsed(user_kind)}
-        for group, kind in sorted(named - self._node_classes):
-            self._add(kind, self._custom(group, kind))
-        self._node_classes |= named
-
-    def _add_pod_templates(self) -> None:
-        if self._counts["CapacityBuffer"]:
-            self._add("PodTemplate", self._api.pages(resources.POD_TEMPLATES))
-
-    def _add_lease(self) -> None:
-        self._add("Lease", self._lease(self._controller.lease), urgent=True)
-
-    def _add_metrics(self) -> None:
-        # Urgent, so that a proxy that never answers is waited for while the pods are still being listed.
-        if self._wants_metrics:
+    def _read_metrics(self) -> None:
+        with self._lock:
+            controller = self._collector.controller or USUAL_CONTROLLER
             holder = next((lease.holder for lease in self._collector.parsed("Lease")), "")
-            scrapes = self._metrics(self._controller, holder)
-            self._jobs.add(scrapes, self._take_metrics, self._finish_metrics, urgent=True)
-
-    def _take_metrics(self, metrics: Metrics) -> None:
-        self._scrape = metrics.scrape
-        if metrics.warning:
-            self._warnings.append(metrics.warning)
-        if metrics.missing_permission:
-            self._unreadable[METRICS] = metrics.missing_permission
-
-    def _finish_metrics(self, failure: ApiError | None) -> None:
-        if failure is not None:
+        try:
+            self._metrics = read_metrics(self._api, controller, holder)
+        except ApiError as failure:
             self._warnings.append(ControllerPodsNotRead(str(failure)))
-
-    @property
-    def _controller(self) -> Controller:
-        return self._collector.controller or USUAL_CONTROLLER
-
-    # The generators below run on the jobs' threads.
+        if self._metrics.warning:
+            self._warnings.append(self._metrics.warning)
+        if self._metrics.missing_permission:
+            self._unreadable[METRICS] = self._metrics.missing_permission
 
     def _custom(self, group: str, kind: str) -> Iterator[Page]:
         if resource := self._discovery.find(group, kind):
@@ -194,7 +179,7 @@ class _ClusterReader:
     def _pod_metrics(self) -> Iterator[Page]:
         """Ask once and briefly: metrics-server is often registered but down, and it does not page."""
         if version := self._discovery.best_version("metrics.k8s.io"):
-            resource = resources.Resource("PodMetrics", f"metrics.k8s.io/{version}", "pods")
+            resource = Resource("PodMetrics", f"metrics.k8s.io/{version}", "pods")
             yield self._api.list_once(resource, _POD_METRICS_SECONDS)
 
     def _events(self) -> Iterator[Page]:
@@ -214,12 +199,9 @@ class _ClusterReader:
     def _lease(self, ref: Ref) -> Iterator[Page]:
         yield Page([self._api.get_object(resources.LEASES, ref.namespace, ref.name)])
 
-    def _metrics(self, controller: Controller, holder: str) -> Iterator[Metrics]:
-        yield read_metrics(self._api, controller, holder)
-
 
 class Discovery:
-    """Ask before listing a custom kind: a role that omits it gets a 403, whether or not it is installed."""
+    """What the server serves. A role that omits a custom kind gets a 403 for it, whether or not it is installed."""
 
     def __init__(self, api: Api) -> None:
         self._api = api
@@ -243,7 +225,7 @@ class Discovery:
         raise ConsolidateError(f"Karpenter is not installed in {context}: it has no NodePool or NodeClaim CRDs")
 
     def best_version(self, group: str) -> str | None:
-        """Ask nothing of the group's own server, which for an aggregated API may be down."""
+        """Return a group's version, asking nothing of its own server, which for an aggregated API may be down."""
         return next(iter(self._versions.get(group, ())), None)
 
     def find(self, group: str, kind: str) -> Resource | None:

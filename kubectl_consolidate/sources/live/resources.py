@@ -27,12 +27,10 @@ PODS = Resource("Pod", "v1", "pods")
 EVENTS = Resource("Event", "v1", "events")
 NODE_CLAIMS = Resource("NodeClaim", "karpenter.sh/v1", "nodeclaims")
 NODE_POOLS = Resource("NodePool", "karpenter.sh/v1", "nodepools")
-DEPLOYMENTS = Resource("Deployment", "apps/v1", "deployments")
 LEASES = Resource("Lease", "coordination.k8s.io/v1", "leases")
 POD_TEMPLATES = Resource("PodTemplate", "v1", "podtemplates")
 VOLUME_ATTACHMENTS = Resource("VolumeAttachment", "storage.k8s.io/v1", "volumeattachments")
 SERVICES = Resource("Service", "v1", "services")
-LIMIT_RANGES = Resource("LimitRange", "v1", "limitranges")
 
 # Without one of these there is no answer at all.
 ESSENTIAL_KINDS = ("Node", "NodeClaim", "NodePool", "Pod")
@@ -40,7 +38,7 @@ ESSENTIAL_KINDS = ("Node", "NodeClaim", "NodePool", "Pod")
 # In the order of asking: the longest list, then those that others wait for. Each NodePool names its own node class.
 ALWAYS_LISTED = (
     PODS,
-    DEPLOYMENTS,
+    Resource("Deployment", "apps/v1", "deployments"),
     NODE_POOLS,
     EVENTS,
     NODE_CLAIMS,
@@ -59,10 +57,15 @@ ALWAYS_LISTED = (
     Resource("PersistentVolume", "v1", "persistentvolumes"),
     Resource("StorageClass", "storage.k8s.io/v1", "storageclasses"),
     Resource("CSINode", "storage.k8s.io/v1", "csinodes"),
+    Resource("LimitRange", "v1", "limitranges"),
 )
 
 # By group and kind. Most clusters lack them.
-OPTIONAL_CRDS = (("karpenter.sh", "NodeOverlay"), ("autoscaling.x-k8s.io", "CapacityBuffer"))
+OPTIONAL_CRDS = (
+    ("karpenter.sh", "NodeOverlay"),
+    ("autoscaling.x-k8s.io", "CapacityBuffer"),
+    ("autoscaling.k8s.io", "VerticalPodAutoscaler"),
+)
 
 # No verdict depends on these, so a report does without them unremarked. A fix says what it could not check.
 ADVISORY_KINDS = ("LimitRange", "PodMetrics", "ResourceQuota", "Service", "VerticalPodAutoscaler", "VolumeAttachment")

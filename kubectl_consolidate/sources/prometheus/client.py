@@ -1,27 +1,64 @@
 """Instant queries, at a URL or through the API server's proxy to a Service."""
 
 import json
+import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from math import inf
 from typing import NamedTuple
+from urllib.parse import parse_qsl, unquote
 
 import urllib3
+from urllib3.util import make_headers, parse_url
 
+from kubectl_consolidate.errors import UsageError
 from kubectl_consolidate.sources.live import failures
 from kubectl_consolidate.sources.live.api import Api
 from kubectl_consolidate.sources.live.failures import ApiError, Forbidden, TimedOut
 from kubectl_consolidate.sources.live.jobs import within
 from kubectl_consolidate.sources.parse.values import MALFORMED
-from kubectl_consolidate.sources.prometheus.flags import PrometheusAddress
 from kubectl_consolidate.value import Value
 
 _QUERY_PATH = "/api/v1/query"
 _TOO_SLOW = "it did not answer in time"
+_HEADER = re.compile(r"([\w-]+) *[:=] *([!-~][ -~]*)", re.ASCII)
+_BAD_URL = "--prometheus takes off, or a URL such as http://localhost:9090, with any password percent-encoded"
 
 # Takes the parameters of a query and a timeout, and returns the body. Its ApiError holds nothing that the user typed.
 Route = Callable[[Mapping[str, str], float], bytes]
+
+
+class PrometheusAddress(Value):
+    """--prometheus and --prometheus-header. Either may hold a password, so no message repeats them."""
+
+    url: str
+    parameters: Mapping[str, str]
+    headers: Mapping[str, str]
+
+    def __repr__(self) -> str:
+        return "PrometheusAddress(...)"
+
+
+def parse_address(text: str, header_lines: Sequence[str]) -> PrometheusAddress:
+    try:
+        url = parse_url(text.strip())
+    except ValueError:
+        raise UsageError(_BAD_URL) from None
+    # A password with a bare / or # would be read as a port and a path.
+    if url.scheme not in ("http", "https") or not url.host or "@" in f"{url.request_uri}{url.fragment}":
+        raise UsageError(_BAD_URL)
+    login = make_headers(basic_auth=url.auth and unquote(url.auth), basic_auth_encoding="utf-8")
+    path = (url.path or "").rstrip("/").removesuffix("/api/v1/query")
+    headers = login | dict(map(parse_header, header_lines))
+    return PrometheusAddress(f"{url.scheme}://{url.netloc}{path}", dict(parse_qsl(url.query or "")), headers)
+
+
+def parse_header(line: str) -> tuple[str, str]:
+    match = _HEADER.fullmatch(line.strip())
+    if not match:
+        raise UsageError("--prometheus-header takes 'NAME: VALUE', in quotes and in plain ASCII")
+    return match[1].lower(), match[2]
 
 
 class Figure(NamedTuple):
@@ -30,6 +67,8 @@ class Figure(NamedTuple):
 
 
 class Prometheus(Value):
+    """A store that answers instant queries, until a deadline."""
+
     route: Route
     at: float  # the time that queries are evaluated at
     deadline: float  # by the monotonic clock

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from math import ceil
 
 from kubectl_consolidate.cluster.meta import Ref
@@ -59,8 +59,8 @@ def _stem(name: str) -> str:
     return name.rpartition("-")[0]
 
 
-def read_histories(prometheus: Prometheus, labels: Mapping[str, str], lineage: PodLineage) -> Iterator[UsageHistory]:
-    """`labels` select one namespace of one cluster. A query that fails raises before anything is yielded."""
+def read_histories(prometheus: Prometheus, labels: Mapping[str, str], lineage: PodLineage) -> list[UsageHistory]:
+    """Return the history of each container. `labels` select one namespace of one cluster."""
 
     def by_container(query: str) -> _Figures:
         found = prometheus.query(query)
@@ -86,13 +86,15 @@ def read_histories(prometheus: Prometheus, labels: Mapping[str, str], lineage: P
     for pod, container in sorted({*cores, *peaks, *kills}):
         if workload := lineage.workload_of(pod, owners.get(pod)):
             replicas[workload, container].append((pod, container))
+    histories = []
     for (workload, container), keys in replicas.items():
         used = {}
         for resource, figures, scale in (("cpu", cores, 1000), ("memory", peaks, 1)):
             if amounts := [figures[key] * scale for key in keys if key in figures]:
                 used[resource] = ceil(round(max(amounts), 3))
         days = _days_covered([(last_seen.get(key, 0), counts.get(key, 0)) for key in keys])
-        yield UsageHistory(workload, container, days, used, any(key in kills for key in keys))
+        histories.append(UsageHistory(workload, container, days, used, any(key in kills for key in keys)))
+    return histories
 
 
 def _recorded_owners(prometheus: Prometheus, scope: str) -> dict[str, tuple[str, str]]:

@@ -5,10 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 
-from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.usage import DAYS_OF_PROOF, UsageHistory
-from kubectl_consolidate.cluster.workloads import Workload
 from kubectl_consolidate.findings.warnings.live import (
     PrometheusNotFound,
     PrometheusNotRead,
@@ -16,12 +14,13 @@ from kubectl_consolidate.findings.warnings.live import (
     UsageHistoryShort,
     UsagePartlyRead,
 )
-from kubectl_consolidate.sources.live.api import MAX_PARALLEL
+from kubectl_consolidate.progress import Progress
 from kubectl_consolidate.sources.live.failures import ApiError, Forbidden
-from kubectl_consolidate.sources.live.jobs import Jobs
-from kubectl_consolidate.sources.prometheus.client import Prometheus, Route, ask_url
+from kubectl_consolidate.sources.live.jobs import a_few_at_a_time
+from kubectl_consolidate.sources.parse import Collector
+from kubectl_consolidate.sources.parse.kinds import WORKLOAD_KINDS
+from kubectl_consolidate.sources.prometheus.client import Prometheus, PrometheusAddress, ask_url
 from kubectl_consolidate.sources.prometheus.discovery import ListedServices, cluster_labels, find_services
-from kubectl_consolidate.sources.prometheus.flags import PrometheusAddress
 from kubectl_consolidate.sources.prometheus.history import PodLineage, read_histories
 from kubectl_consolidate.value import Value, replace
 
@@ -29,8 +28,6 @@ DEADLINE_SECONDS = 45.0
 # A security group that does not admit the control plane shows only as silence.
 PROBE_SECONDS = 5.0
 _MOST_SERVICES = 4
-
-_Namespaces = Mapping[str, Sequence[Pod]]
 
 
 class UsageReading(Value):
@@ -41,30 +38,26 @@ class UsageReading(Value):
 
 def read_usage(
     source: PrometheusAddress | ListedServices,
-    pods: Sequence[Pod],
-    workloads: Mapping[Ref, Workload],
-    *,
+    collector: Collector,
     at: float,
-    nodes: Collection[str] = (),
-    progress: Callable[[str], None] = lambda _: None,
+    nodes: Collection[str],
+    progress: Progress,
 ) -> UsageReading:
-    """If `nodes` are given, only the namespaces with a pod on one of them are read."""
-    namespaces = _by_namespace(pods)
-    wanted = {
-        name: members
-        for name, members in namespaces.items()
-        if not nodes or any(pod.node_name in nodes for pod in members)
-    }
+    """Read the usage up to a time. If `nodes` are names of nodes, only the namespaces with a pod on one are read."""
+    namespaces = wanted = _by_namespace(collector.parsed("Pod"))
+    if nodes and set(nodes) <= {node.name for node in collector.parsed("Node")}:
+        wanted = {name: pods for name, pods in namespaces.items() if any(pod.node_name in nodes for pod in pods)}
     if not wanted:
         return UsageReading()
     progress("Looking for Prometheus")
     try:
-        routes = _routes(source)
+        routes = find_services(source) if isinstance(source, ListedServices) else {"": partial(ask_url, source)}
     except ApiError as error:
         cause = "you may not list services" if isinstance(error, Forbidden) else error.detail
         return UsageReading(warning=PrometheusNotRead("", cause), was_found=False)
     if not routes:
         return UsageReading(warning=PrometheusNotFound(), was_found=False)
+    workloads = {each.ref: each for kind in WORKLOAD_KINDS for each in collector.parsed(kind)}
     deadline = time.monotonic() + DEADLINE_SECONDS
     refusals = []
     for service, route in list(routes.items())[:_MOST_SERVICES]:
@@ -74,17 +67,17 @@ def read_usage(
             labels = cluster_labels(prometheus, namespaces)
         except ApiError as error:
             refusals.append(PrometheusNotRead(service, str(error)))
-        else:
-            return _read_namespaces(prometheus, service, labels, wanted, workloads, progress)
+            continue
+        jobs = [
+            partial(read_histories, prometheus, {**labels, "namespace": namespace}, PodLineage(pods, workloads))
+            for namespace, pods in wanted.items()
+        ]
+        return _read_namespaces(service, jobs, progress)
     return UsageReading(warning=refusals[0])
 
 
-def _routes(source: PrometheusAddress | ListedServices) -> Mapping[str, Route]:
-    return {"": partial(ask_url, source)} if isinstance(source, PrometheusAddress) else find_services(source)
-
-
-def _by_namespace(pods: Sequence[Pod]) -> _Namespaces:
-    """The largest come first, so that the deadline cuts off those that matter least."""
+def _by_namespace(pods: Sequence[Pod]) -> Mapping[str, Sequence[Pod]]:
+    """Group the running pods. The largest namespace comes first, so the deadline cuts off those that matter least."""
     found: defaultdict[str, list[Pod]] = defaultdict(list)
     for pod in pods:
         if pod.active and pod.node_name:
@@ -93,34 +86,25 @@ def _by_namespace(pods: Sequence[Pod]) -> _Namespaces:
 
 
 def _read_namespaces(
-    prometheus: Prometheus,
-    service: str,
-    labels: Mapping[str, str],
-    namespaces: _Namespaces,
-    workloads: Mapping[Ref, Workload],
-    progress: Callable[[str], None],
+    service: str, jobs: Sequence[Callable[[], list[UsageHistory]]], progress: Progress
 ) -> UsageReading:
+    """Run the job of each namespace, and say what is missing."""
     histories: list[UsageHistory] = []
-    outcomes: list[ApiError | None] = []
-
-    def finish(failure: ApiError | None) -> None:
-        outcomes.append(failure)
-        progress(f"Reading usage from Prometheus: {len(outcomes)} of {len(namespaces)} namespaces")
-
-    jobs = Jobs(MAX_PARALLEL)
-    for namespace, pods in namespaces.items():
-        lineage = PodLineage(pods, workloads)
-        jobs.add(read_histories(prometheus, {**labels, "namespace": namespace}, lineage), histories.append, finish)
+    causes = []
     progress("Reading usage from Prometheus")
-    jobs.run()
+    for done, job in enumerate(a_few_at_a_time(jobs), 1):
+        try:
+            histories += job.result()
+        except ApiError as failure:
+            causes.append(str(failure))
+        progress(f"Reading usage from Prometheus: {done} of {len(jobs)} namespaces")
 
-    causes = sorted(str(failure) for failure in outcomes if failure)
     days = max((each.days for each in histories), default=0)
     warning: UsageCaveat | None = None
-    if len(causes) == len(namespaces):
-        warning = PrometheusNotRead(service, causes[0])
+    if len(causes) == len(jobs):
+        warning = PrometheusNotRead(service, min(causes))
     elif causes:
-        warning = UsagePartlyRead(len(causes), len(namespaces), causes[0])
+        warning = UsagePartlyRead(len(causes), len(jobs), min(causes))
     elif days < DAYS_OF_PROOF:
         warning = UsageHistoryShort(round(days * 86400))
     return UsageReading(tuple(sorted(histories, key=lambda each: (each.workload, each.container))), warning)
