@@ -85,9 +85,9 @@ def _worth_of_unblocking(report: ExplainedNode, price: float) -> float:
     return price if report.state.deleting else price / _MERGE_DIVISOR
 
 
-def tie_break(changes: Changes, snapshot: Snapshot) -> list[tuple[object, ...]]:
-    """Orders by each change in turn. A pair comes before its first change alone."""
-    return [*((0, change.sort_key(snapshot)) for change in changes), (1,)]
+def _tie_break(changes: Changes) -> list[tuple[object, ...]]:
+    """Order by each change in turn. A pair comes before its first change alone."""
+    return [*((0, change.sort_key) for change in changes), (1,)]
 
 
 def candidate_changes(
@@ -107,5 +107,5 @@ def candidate_changes(
             promise[merge.change,] += merge.decision.savings.total
             meant_for[merge.change,] += (candidate.name for candidate in merge.nodes)
     possible = [changes for changes in promise if not any(needs_copy_of_pool(each, snapshot) for each in changes)]
-    ordered = sorted(possible, key=lambda changes: (-promise[changes], tie_break(changes, snapshot)))
+    ordered = sorted(possible, key=lambda changes: (-promise[changes], _tie_break(changes)))
     return {changes: meant_for[changes] for changes in ordered}

@@ -16,6 +16,7 @@ from kubectl_consolidate.disruption.decisions import Decision, Replacement
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.methods import drift_blockers
 from kubectl_consolidate.edits.base import Edit
+from kubectl_consolidate.edits.controller import EnableFeatureGate, IgnorePreferences
 from kubectl_consolidate.edits.pools import needs_copy_of_pool
 from kubectl_consolidate.edits.workloads import RunElsewhere
 from kubectl_consolidate.findings.base import Finding
@@ -232,7 +233,8 @@ class FixRanker:
             self._tries_left -= 1
             result = self._result(node, edit, blockers, to_beat=to_beat)
             if result.impact is not None:
-                fixes.append(Fix(edit, result, self._nodes_freed(edit) if edit.frees_other_nodes else None))
+                frees_others = isinstance(edit, EnableFeatureGate | IgnorePreferences)
+                fixes.append(Fix(edit, result, self._nodes_freed(edit) if frees_others else None))
             elif result.lacks_prices and not result.backfires:
                 undecided.append(Fix(edit, result))
         return self._offers.safest_first(fixes) or undecided[:1]

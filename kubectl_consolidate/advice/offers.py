@@ -1,7 +1,8 @@
 """The fixes for each cause, the safest first. `why` and `plan` both take theirs from here."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 
+from kubectl_consolidate.advice.lifting import edits_that_lift
 from kubectl_consolidate.advice.near_misses import NearMiss
 from kubectl_consolidate.advice.node_outcomes import FixResult
 from kubectl_consolidate.advice.risk import RiskLevel, RiskRater
@@ -11,45 +12,15 @@ from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.edits.base import BlockedNode, Edit
-from kubectl_consolidate.edits.controller import RestartController
-from kubectl_consolidate.edits.nodes import DeleteNodeClaim, RemoveNodeDoNotDisrupt
-from kubectl_consolidate.edits.pdbs import (
-    AllowUnhealthyEvictions,
-    DeletePdbs,
-    LowerMinAvailable,
-    NarrowPdb,
-    SetMaxUnavailable,
-)
-from kubectl_consolidate.edits.pools import RaiseBudgets, RaiseLimits, SetConsolidateAfter, SetPolicy
-from kubectl_consolidate.edits.quotas import RaiseQuota, with_room_for
-from kubectl_consolidate.edits.workloads import AddReplica, RemovePodDoNotDisrupt, RunElsewhere
+from kubectl_consolidate.edits.base import Edit
+from kubectl_consolidate.edits.pdbs import DeletePdbs
+from kubectl_consolidate.edits.quotas import with_room_for
 from kubectl_consolidate.findings.base import Blocker, Finding
 from kubectl_consolidate.findings.node_blockers import MultiplePDBs, PDBBlocks, PodDoNotDisrupt
 from kubectl_consolidate.findings.pool_blockers import BudgetExhausted
 from kubectl_consolidate.history.resets.forecast import Forecast
 from kubectl_consolidate.playback.impact import Impact
 from kubectl_consolidate.value import Value
-
-# Of the edits that lift one finding and are equally safe, the earlier is offered first.
-_LIFTING: tuple[type[Edit], ...] = (
-    RestartController,
-    RemoveNodeDoNotDisrupt,
-    DeleteNodeClaim,
-    RaiseQuota,
-    AddReplica,
-    AllowUnhealthyEvictions,
-    SetMaxUnavailable,
-    LowerMinAvailable,
-    NarrowPdb,
-    DeletePdbs,
-    SetConsolidateAfter,
-    SetPolicy,
-    RaiseLimits,
-    RaiseBudgets,
-    RemovePodDoNotDisrupt,
-    RunElsewhere,
-)
 
 
 class Fix(Value):
@@ -141,12 +112,11 @@ class ExplainedNode(Value):
 
 
 class Offers:
-    """Proposes fixes in one cluster, without simulating them."""
+    """The fixes for findings in one cluster, none of them simulated."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self.rater = RiskRater(engine.snapshot)
-        self._risks: dict[Edit, RiskLevel] = {}
 
     def for_blockers(self, state: NodeState, blockers: Sequence[Blocker], forecast: Forecast | None) -> list[Cause]:
         causes = []
@@ -161,29 +131,19 @@ class Offers:
         return causes
 
     def for_finding(self, state: NodeState, finding: Finding, forecast: Forecast | None) -> Cause:
-        blocked = BlockedNode(self._engine, state, finding, forecast)
-        lifting = (each.for_blocker(blocked) for each in _LIFTING if isinstance(finding, each.lifts))
-        edits = [with_room_for(edit, self._engine.snapshot) for edit in lifting if edit]
+        edits = edits_that_lift(self._engine, state, finding, forecast)
+        fixes = [Fix(with_room_for(edit, self._engine.snapshot)) for edit in edits]
         leaves_time = finding.clears == "recurring" and forecast is not None and not forecast.starves
         waiting_clears = isinstance(finding, Blocker) and (finding.clears == "by-waiting" or leaves_time)
-        return Cause(finding, self.safest_first(map(Fix, edits)), waiting_clears)
+        return Cause(finding, self.safest_first(fixes), waiting_clears)
 
-    def safest_first(self, fixes: Iterable[Fix]) -> list[Fix]:
-        """Fixes that gain nothing come last. Of two that are equally safe, the one that saves more leads."""
-        ordered = list(fixes)
-        if len(ordered) > 1:
-            ordered.sort(key=lambda fix: (not fix.gains, fix.backfires, self._level_of(fix), -fix.gain))
-        return ordered
+    def safest_first(self, fixes: Sequence[Fix]) -> list[Fix]:
+        """Order fixes by risk, and then by saving. Those that gain nothing come last."""
 
-    def _level_of(self, fix: Fix) -> RiskLevel:
-        if fix.impact is None:
-            return self.risk_of(fix.change)
-        return self.rater.risk_of((fix.change,), fix.impact).level
+        def order(fix: Fix) -> tuple[bool, bool, RiskLevel, float]:
+            return not fix.gains, fix.backfires, self.rater.risk_of((fix.change,), fix.impact).level, -fix.gain
 
-    def risk_of(self, edit: Edit) -> RiskLevel:
-        if edit not in self._risks:
-            self._risks[edit] = self.rater.risk_of((edit,)).level
-        return self._risks[edit]
+        return sorted(fixes, key=order) if len(fixes) > 1 else list(fixes)
 
 
 def _ends_without(blocker: Blocker, pdbs: Collection[Ref]) -> bool:

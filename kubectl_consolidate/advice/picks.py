@@ -139,11 +139,7 @@ class Judge:
         def order(pick: Pick) -> tuple[float, bool, list[tuple[str, Ref, str]]]:
             discount = _RISK_DISCOUNT ** int(self.risk_of(pick.changes, pick.gain.impact).level)
             worth = round(self.worth(pick.gain) * discount / len(pick.changes), 6)
-            return (
-                -worth,
-                not self.can_be_pasted(pick.changes),
-                [change.sort_key(self._today) for change in pick.changes],
-            )
+            return -worth, not self.can_be_pasted(pick.changes), [change.sort_key for change in pick.changes]
 
         return sorted(picks, key=order)
 

@@ -136,7 +136,7 @@ class Playbacks:
         """Make the changes where a stage ends. Left alone it would stay there, so all that follows is their doing."""
         in_all = (*stage.changes, *changes)
         # Lifting a node's blocker adds a candidate, and does little for the others. Any other change may free them.
-        only_unblocks = all(change.lifts and change.target.kind != "NodePool" for change in changes)
+        only_unblocks = all(change.unblocks and change.target.kind != "NodePool" for change in changes)
 
         def play(seed: int) -> TrialResult:
             before = stage.results[seed]

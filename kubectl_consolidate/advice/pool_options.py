@@ -27,8 +27,6 @@ from kubectl_consolidate.edits.pools import (
     RetirePool,
     SetConsolidateAfter,
     SetPolicy,
-    UseBalancedPolicy,
-    UseWhenEmptyPolicy,
 )
 from kubectl_consolidate.edits.requirements import AllowTypes, AllowValues
 from kubectl_consolidate.value import Value, replace
@@ -320,9 +318,9 @@ class PoolOptions:
         pool, name = self._pool, self._pool.name
         if pool.policy == "WhenEmpty" or pool.consolidate_after is None or self._is_closed():
             return
-        yield TuningOption(name, "policy", "WhenEmpty", (UseWhenEmptyPolicy(name),), calms=True)
+        yield TuningOption(name, "policy", "WhenEmpty", (SetPolicy(name, "WhenEmpty"),), calms=True)
         if self._today.rules.balanced_policy and pool.policy != "Balanced":
-            yield TuningOption(name, "policy", "Balanced", (UseBalancedPolicy(name),), calms=True)
+            yield TuningOption(name, "policy", "Balanced", (SetPolicy(name, "Balanced"),), calms=True)
         if pool.consolidate_after < _CALM_TIMER:
             timer = LengthenConsolidateAfter(name, _CALM_TIMER)
             yield TuningOption(name, "consolidate-after", "consolidateAfter: 1h", (timer,), calms=True)

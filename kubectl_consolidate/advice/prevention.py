@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from kubectl_consolidate.advice.lifting import rules_out_another_replica
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.nodes import NodePool
@@ -13,8 +14,8 @@ from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.controller import UpgradeKarpenter
 from kubectl_consolidate.edits.pdbs import AddPdb
-from kubectl_consolidate.edits.pools import AddQuietHours, LengthenConsolidateAfter, UseBalancedPolicy
-from kubectl_consolidate.edits.workloads import ProtectPods, rules_out_another_replica
+from kubectl_consolidate.edits.pools import AddQuietHours, LengthenConsolidateAfter, SetPolicy
+from kubectl_consolidate.edits.workloads import ProtectPods
 from kubectl_consolidate.playback.impact import Impact, WorkloadFacts
 from kubectl_consolidate.text.phrases import named
 from kubectl_consolidate.value import Value
@@ -173,7 +174,7 @@ def _balanced(engine: Engine, pool: NodePool, moves: Sequence[MoveFigures], out_
     """Scores each move against the pool as it is now, with each pod costing 1."""
     if pool.policy != "WhenEmptyOrUnderutilized":
         return
-    edit = UseBalancedPolicy(pool.name) if engine.rules.balanced_policy else UpgradeKarpenter(pool.name)
+    edit = SetPolicy(pool.name, "Balanced") if engine.rules.balanced_policy else UpgradeKarpenter(pool.name)
     totals = engine.pool_totals(pool.name)
     busy = [move for move in moves if not move.empty]
     priced = [(move, move.savings.at_list_price.total) for move in busy if move.savings]

@@ -12,7 +12,7 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.cluster.usage import DAYS_OF_A_PEAK, Usage
 from kubectl_consolidate.edits.base import Edit
-from kubectl_consolidate.edits.requests import LowerRequest, LowerRequests
+from kubectl_consolidate.edits.requests import LowerRequest
 from kubectl_consolidate.text.units import duration
 from kubectl_consolidate.value import Value, replace
 
@@ -155,7 +155,7 @@ def _step(resource: str, amount: int) -> int:
 
 
 def _together(cuts: list[LowerRequest]) -> Edit:
-    return cuts[0] if len(cuts) == 1 else LowerRequests(tuple(cuts))
+    return cuts[0] if len(cuts) == 1 else replace(cuts[0], also=cuts[1])
 
 
 class Overuse(Value):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
-from functools import cached_property
+from functools import cache, cached_property
 
 from kubectl_consolidate.cluster.labels import NODE_POOL
 from kubectl_consolidate.cluster.meta import Ref
@@ -13,11 +13,10 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState, join_nodes
 from kubectl_consolidate.disruption import budgets
 from kubectl_consolidate.edits.base import Edit, Reach, Stake
-from kubectl_consolidate.edits.pdbs import DeletePdbs
 from kubectl_consolidate.edits.quotas import extra_pods_of
 from kubectl_consolidate.edits.requests import CAN_UNDO_A_CUT, LowerRequest
 from kubectl_consolidate.playback.impact import Impact, Stoppage, WorkloadFacts, impact_of, in_any
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 
 class RiskLevel(IntEnum):
@@ -49,34 +48,35 @@ class Risk(Value):
 
 
 class RiskRater:
-    """Rates changes to one real cluster."""
+    """The judge of how risky changes to one real cluster are."""
 
     def __init__(self, today: Snapshot) -> None:
         self.facts = WorkloadFacts(today, today)
         self._today = today
-        self._drains: dict[tuple[str, tuple[Ref, ...]], list[Impact]] = {}
-        self._is_unguarded: dict[Ref, bool] = {}
-        self._exposures: dict[tuple[Reach, tuple[Ref, ...]], list[Impact]] = {}
+        # Many nodes have the same fixes, and many fixes reach the same nodes.
+        self._unsimulated = cache(self._risk_of_exposing)
+        self._exposure = cache(self._impact_within)
+        self._drain = cache(self._impact_of_draining)
+        self.is_unguarded = cache(self._is_unguarded)
 
     def risk_of(self, edits: Sequence[Edit], impact: Sequence[Impact] | None = None) -> Risk:
         """Rate edits by the impact that a simulation found, or else by the most fragile workload that they expose."""
-        simulated = impact is not None
         if impact is None:
-            impact = in_any(self._exposure(edit) for edit in edits)
+            return self._unsimulated(*edits)
         ordered = sorted(impact, key=self._riskiest_first)
         levels = [*(_LEVEL_OF_STAKE[edit.stake(self._today)] for edit in edits), *map(self.level_of, ordered[:1])]
         if self.unread_kinds(edits, impact):
             levels.append(_LEVEL_OF_STAKE["unchecked"])
-        return Risk(max(levels, default=RiskLevel.NONE), ordered, simulated)
+        return Risk(max(levels, default=RiskLevel.NONE), ordered)
 
     def _riskiest_first(self, impact: Impact) -> tuple[int, int, bool]:
-        """A screen may have room for only one name, so a database comes before a stateless workload."""
+        # A screen may have room for only one name, so a database comes before a stateless workload.
         return -self.level_of(impact), -impact.severity, impact.workload.kind != "StatefulSet"
 
     def unread_kinds(self, edits: Sequence[Edit], impact: Sequence[Impact]) -> list[str]:
         """Return the kinds that could undo or refuse these edits, or hide a harm, and that could not be read."""
         unreadable = self._today.unreadable
-        kinds = [*CAN_UNDO_A_CUT] if any(edit.kind == LowerRequest.kind for edit in edits) else []
+        kinds = [*CAN_UNDO_A_CUT] if any(isinstance(edit, LowerRequest) for edit in edits) else []
         if "ResourceQuota" in unreadable and any(extra_pods_of(edit, self._today) for edit in edits):
             kinds.append("ResourceQuota")
         if any(each.workload.kind == "StatefulSet" for each in impact):
@@ -91,13 +91,10 @@ class RiskRater:
             return RiskLevel.AVAILABILITY
         return RiskLevel.OUTAGE
 
-    def is_unguarded(self, workload: Ref) -> bool:
+    def _is_unguarded(self, workload: Ref) -> bool:
         """Return whether it is stateless, and Karpenter is free to take it down today."""
-        if workload not in self._is_unguarded:
-            replicas = self.facts.of(workload)
-            is_stateless = not (replicas.needs_majority or replicas.has_volumes)
-            self._is_unguarded[workload] = is_stateless and all(map(self._may_be_moved, replicas.pods))
-        return self._is_unguarded[workload]
+        replicas = self.facts.of(workload)
+        return not (replicas.needs_majority or replicas.has_volumes) and all(map(self._may_be_moved, replicas.pods))
 
     def _may_be_moved(self, pod: Pod) -> bool:
         protections, state = self.facts.protections, self._states.get(pod.node_name)
@@ -106,20 +103,20 @@ class RiskRater:
         if state is None:
             return True
         pool = self._today.pools.get(state.labels.get(NODE_POOL, ""))
-        return pool is not None and not state.do_not_disrupt and _consolidates(pool)
+        return pool is not None and not state.do_not_disrupt and consolidates(pool)
 
-    def _exposure(self, edit: Edit) -> list[Impact]:
+    def _risk_of_exposing(self, *edits: Edit) -> Risk:
+        impact = in_any(self._exposure(edit.reach(self._today)) for edit in edits)
+        return replace(self.risk_of(edits, impact), simulated=False)
+
+    def _impact_within(self, reach: Reach) -> list[Impact]:
         """Return what could follow a change: its rollouts, and a drain of any node that it reaches."""
-        reach = edit.reach(self._today)
-        deleted_pdbs = tuple(edit.pdbs) if isinstance(edit, DeletePdbs) else ()
-        if (reach, deleted_pdbs) not in self._exposures:
-            held = self._held - set(reach.unprotected)
-            drains = (self._drain_of(state, deleted_pdbs) for state in self.nodes_in(reach))
-            exposed = [[each for each in drain if each.workload not in held] for drain in drains]
-            restarted = [pod for workload in reach.restarted for pod in self._today.running_pods(workload)]
-            rollouts = impact_of([Stoppage("rollout", restarted, self._today.now)], self.facts, self.unbound)
-            self._exposures[reach, deleted_pdbs] = in_any([*exposed, rollouts])
-        return self._exposures[reach, deleted_pdbs]
+        held = self._held - set(reach.unprotected)
+        drains = (self._drain(state.name, reach.deleted_pdbs) for state in self.nodes_in(reach))
+        exposed = [[each for each in drain if each.workload not in held] for drain in drains]
+        restarted = [pod for workload in reach.restarted for pod in self._today.running_pods(workload)]
+        rollouts = impact_of([Stoppage("rollout", restarted, self._today.now)], self.facts, self.unbound)
+        return in_any([*exposed, rollouts])
 
     def nodes_in(self, reach: Reach) -> list[NodeState]:
         """Return the nodes that a change may let Karpenter drain."""
@@ -131,12 +128,10 @@ class RiskRater:
         named = [self._states[name] for name in reach.nodes if name in self._states]
         return named + [state for state in reached if state.claim and not state.do_not_disrupt]
 
-    def _drain_of(self, state: NodeState, deleted_pdbs: tuple[Ref, ...]) -> list[Impact]:
-        if (state.name, deleted_pdbs) not in self._drains:
-            pods = [pod for pod in state.pods if pod.reschedulable]
-            stoppage = Stoppage("consolidation", pods, self._today.now, as_if_allowed=True, deleted_pdbs=deleted_pdbs)
-            self._drains[state.name, deleted_pdbs] = impact_of([stoppage], self.facts, self.unbound)
-        return self._drains[state.name, deleted_pdbs]
+    def _impact_of_draining(self, node: str, deleted_pdbs: tuple[Ref, ...]) -> list[Impact]:
+        pods = [pod for pod in self._states[node].pods if pod.reschedulable]
+        stoppage = Stoppage("consolidation", pods, self._today.now, as_if_allowed=True, deleted_pdbs=deleted_pdbs)
+        return impact_of([stoppage], self.facts, self.unbound)
 
     @cached_property
     def _states(self) -> dict[str, NodeState]:
@@ -162,8 +157,11 @@ class RiskRater:
         return {workload for workload, pods in by_workload if all(self.is_held(pod) for pod in pods if pod.active)}
 
 
-def _consolidates(pool: NodePool) -> bool:
-    is_closed = any(
-        each.is_zero and not each.schedule and budgets.covers(each, "Underutilized") for each in pool.budgets
-    )
-    return pool.policy != "WhenEmpty" and pool.consolidate_after is not None and pool.replicas is None and not is_closed
+def consolidates(pool: NodePool) -> bool:
+    """Return whether the pool's settings let Karpenter consolidate a busy node."""
+    is_timed = pool.consolidate_after is not None
+    return pool.policy != "WhenEmpty" and is_timed and pool.replicas is None and not has_closed_budget(pool)
+
+
+def has_closed_budget(pool: NodePool) -> bool:
+    return any(each.is_zero and not each.schedule and budgets.covers(each, "Underutilized") for each in pool.budgets)

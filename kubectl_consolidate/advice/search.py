@@ -152,7 +152,7 @@ class Search:
         """Return the changes that unblock nodes but gain nothing alone: for each set of nodes, the safest."""
         safest: dict[tuple[str, ...], Pick] = {}
         for pick in sorted(self._fruitless.values(), key=lambda each: self._judge.risk_of(each.changes).level):
-            if all(change.lifts for change in pick.changes) and self._judge.can_be_pasted(pick.changes):
+            if all(change.unblocks for change in pick.changes) and self._judge.can_be_pasted(pick.changes):
                 safest.setdefault(tuple(self._meant_for[pick.candidate]), pick)
         return list(safest.values())
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from kubectl_consolidate.advice.risk import Risk, RiskLevel, RiskRater
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.edits.base import Description, Edit, applied
-from kubectl_consolidate.edits.commands import Patch, patch_command, patch_document
+from kubectl_consolidate.edits.base import Edit, applied
+from kubectl_consolidate.edits.commands import Description, Patch, patch_document
 from kubectl_consolidate.edits.quotas import RaiseQuota, quota_caution
 from kubectl_consolidate.edits.reverters import Reverter
 from kubectl_consolidate.playback.impact import Impact
@@ -60,50 +60,49 @@ class FixWording(Value):
 
 
 class FixWriter:
-    """Words edits for one cluster. `kubectl_flags` go into every command, to point it at that cluster."""
+    """The words and commands for edits of one cluster. `kubectl_flags` point every command at that cluster."""
 
     def __init__(self, snapshot: Snapshot, kubectl_flags: Sequence[str] = (), rater: RiskRater | None = None) -> None:
         self.snapshot = snapshot
         self.rater = rater or RiskRater(snapshot)
-        self._program = ("kubectl", *kubectl_flags)
+        self._flags = kubectl_flags
         self._worded: dict[Edit, FixWording] = {}
 
     def on(self, snapshot: Snapshot) -> "FixWriter":
         """Return a writer for the same cluster in another state. Risks are still those of the real one."""
-        return FixWriter(snapshot, self._program[1:], self.rater)
+        return FixWriter(snapshot, self._flags, self.rater)
 
     def word(self, edit: Edit, impact: Sequence[Impact] | None = None) -> FixWording:
-        """Without the impact that a simulation found, the risk is that of the workloads which the edit exposes."""
-        if impact is None:
-            return self._word(edit)
-        return replace(self._word(edit), rating=self.rater.risk_of((edit,), impact))
+        """Word an edit. Without the impact that a simulation found, its risk is that of the workloads it exposes."""
+        rating = self.rater.risk_of((edit,), impact)
+        if edit not in self._worded:
+            self._worded[edit] = self._word(edit, rating)
+        return replace(self._worded[edit], rating=rating)
 
-    def _word(self, edit: Edit) -> FixWording:
+    def _word(self, edit: Edit, rating: Risk) -> FixWording:
         if isinstance(edit, RaiseQuota) and edit.then:
             raising = replace(edit, then=None)
-            first, second = self._word(raising), self.on(raising.apply(self.snapshot))._word(edit.then)
-            return replace(one_after_the_other(first, second), rating=self.rater.risk_of((edit,)))
-        if edit not in self._worded:
-            reverter, target = edit.reverter(self.snapshot), edit.target_in(self.snapshot)
-            description = _sent_to_owner(edit.describe(self.snapshot), target, reverter)
-            patch, patched = description.patch, description.patched or (target,)
-            self._worded[edit] = FixWording(
-                kind=edit.kind,
-                summary=description.summary,
-                brief=description.brief or description.summary,
-                target=target,
-                field=description.field,
-                command=shlex.join(self._program + description.arguments) if description.arguments else "",
-                caution=f"{description.caution} {quota_caution(edit, self.snapshot)}".strip(),
-                rating=self.rater.risk_of((edit,)),
-                reverter=reverter,
-                patches=tuple(patch_document(ref, patch) for ref in patched) if patch else (),
-            )
-        return self._worded[edit]
+            second = self.on(raising.apply(self.snapshot))._word(edit.then, rating)
+            return one_after_the_other(self._word(raising, rating), second)
+        reverter, target = edit.reverter(self.snapshot), edit.target_in(self.snapshot)
+        description = _sent_to_owner(edit.describe(self.snapshot), target, reverter)
+        patch, patched = description.patch, description.patched or (target,)
+        return FixWording(
+            kind=edit.kind,
+            summary=description.summary,
+            brief=description.brief or description.summary,
+            target=target,
+            field=description.field,
+            command=shlex.join(["kubectl", *self._flags, *description.arguments]) if description.arguments else "",
+            caution=f"{description.caution} {quota_caution(edit, self.snapshot)}".strip(),
+            rating=rating,
+            reverter=reverter,
+            patches=tuple(patch_document(ref, patch) for ref in patched) if patch else (),
+        )
 
 
 def one_after_the_other(first: FixWording, second: FixWording) -> FixWording:
-    """If either must be made by hand, there is no command: half of the pair would do nothing."""
+    """Word two edits as one. If either must be made by hand there is no command, since half would do nothing."""
     has_command = first.command and second.command
     reverters = sorted(filter(None, (second.reverter, first.reverter)), key=lambda each: each.holds_for_now)
     warning = " ".join(dict.fromkeys(each.warning for each in reverters))
@@ -119,15 +118,10 @@ def one_after_the_other(first: FixWording, second: FixWording) -> FixWording:
 
 
 def _sent_to_owner(description: Description, target: Ref, reverter: Reverter | None) -> Description:
-    """Points the command and the patch at an object where they last, or drops them if they would not hold at all."""
-    if reverter is None:
-        return description
-    if redirect := reverter.redirect:
-        arguments = patch_command(redirect.target, redirect.patch)
-        return Description(
-            redirect.summary, redirect.field, description.caution, arguments, redirect.patch, (redirect.target,)
-        )
-    if reverter.holds_for_now:
+    """Point the command and the patch at an object where they last, or drop them if they would not hold at all."""
+    if reverter and reverter.redirect:
+        return replace(reverter.redirect, caution=description.caution)
+    if reverter is None or reverter.holds_for_now:
         return description
     summary = description.summary
     if reverter.stand_in:
@@ -144,7 +138,8 @@ def describe_impact(
     groups: defaultdict[tuple[str, bool], list[str]] = defaultdict(list)
     for each in impact:
         if each.effect != "rolls":
-            groups[_verb(each), certain and each.certain].append(name(each.workload))
+            verb: str = "no-majority" if each.loses_majority else each.effect
+            groups[verb, certain and each.certain].append(name(each.workload))
     clauses = []
     for (verb, is_certain), names in groups.items():
         one, many, could = _VERBS[verb]
@@ -153,12 +148,8 @@ def describe_impact(
     return clauses
 
 
-def _verb(impact: Impact) -> str:
-    return "no-majority" if impact.loses_majority else impact.effect
-
-
 class InOrder:
-    """Words each edit on top of those before it.
+    """Commands that are shown together, each worded on top of those before it.
 
     A command that writes a whole list, such as a NodePool's budgets, would otherwise undo an earlier one, and a command
     for a deleted object would fail.
@@ -170,7 +161,7 @@ class InOrder:
         self._shown: set[Edit] = set()
 
     def copy(self) -> "InOrder":
-        """For trying out a layout."""
+        """Return a copy, for trying out a layout."""
         copied = InOrder(self.alone)
         copied._pasted = dict(self._pasted)
         copied._shown = set(self._shown)
@@ -200,7 +191,7 @@ class InOrder:
 
 
 def word_in_order(writer: FixWriter, edits: Iterable[Edit], impact: Sequence[Impact] | None = None) -> list[FixWording]:
-    """Words each edit on top of those before it, and leaves out any that has nothing left to do."""
+    """Word each edit on top of those before it, and leave out any that has nothing left to do."""
     commands, wordings = InOrder(writer), []
     for edit in edits:
         if wording := commands.word(edit, impact):

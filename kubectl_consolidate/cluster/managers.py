@@ -1,5 +1,6 @@
 """The tools and operators that keep an object as their own source describes it. A new one is a row of `PROJECTS`."""
 
+import re
 from enum import Enum
 
 from kubectl_consolidate.cluster.meta import Ref
@@ -61,6 +62,14 @@ PROJECTS = (
 )
 
 
+# The programs that must not get a second replica, by the last part of their image's name.
+_ELECT_NO_LEADER = ("dex", "external-dns", "grafana", "grafana-enterprise", "grafana-oss", "jenkins", "pushgateway")
+_DATABASES = ("mariadb", "mongo", "mongodb", "mysql", "postgres", "postgresql", "rabbitmq", "redis", "valkey")
+_MARK = "runs-alone"
+# `redis` in `docker.io/library/redis:7@sha256:...`
+_PROGRAM = re.compile(r"^((?:[^@]*/)?)([^:@]*)")
+
+
 class Tool(Enum):
     ARGO_CD = "Argo CD"
     FLUX = "Flux"
@@ -80,3 +89,12 @@ class Manager(Value):
     project: Project | None = None
     # The Application that the marks would name, which means nothing unless Argo CD runs in the cluster.
     application: Ref | None = None
+
+
+def runs_alone(image: str) -> bool:
+    return _PROGRAM.findall(image)[0][1] in (_MARK, *_ELECT_NO_LEADER, *_DATABASES)
+
+
+def marked_as_running_alone(image: str) -> str:
+    """Return a name for a redacted image that tells this much, but not which program it is."""
+    return _PROGRAM.sub(rf"\1\2/{_MARK}", image)

@@ -1,19 +1,12 @@
 """What every edit can do."""
 
-from typing import ClassVar, Literal, Self, TypeVar
+from typing import ClassVar, Literal
 
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.cluster.state import NodeState
-from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.edits.commands import Patch
-from kubectl_consolidate.edits.reverters import Reverter
-from kubectl_consolidate.findings.base import Finding
-from kubectl_consolidate.history.resets.forecast import Forecast
-from kubectl_consolidate.value import Value
-
-_Lifted = TypeVar("_Lifted", bound=Finding)
-
+from kubectl_consolidate.edits.commands import Description, field_patch, patch_command
+from kubectl_consolidate.edits.reverters import Reverter, reverter_of
+from kubectl_consolidate.value import Value, astuple
 
 # What an edit puts at stake that no simulation shows: a protection that someone chose, something that we cannot check,
 # or a scheduled freeze.
@@ -28,32 +21,7 @@ class Reach(Value):
     workloads: tuple[Ref, ...] = ()  # any of whose nodes may be drained
     unprotected: tuple[Ref, ...] = ()  # the workloads whose own protection it lifts
     restarted: tuple[Ref, ...] = ()  # the workloads that it rolls out
-
-
-class Description(Value):
-    """An edit in words, with its command."""
-
-    summary: str
-    field: str
-    caution: str  # what to know beyond its impact on workloads
-    arguments: tuple[str, ...] = ()  # of kubectl; empty if no command can make the edit
-    patch: Patch | None = None  # the same edit as a strategic merge patch, without the object's identity
-    patched: tuple[Ref, ...] = ()  # the objects that the patch is for, if they are not just the edit's target
-    brief: str = ""  # a shorter summary for a table, as `OBJECT: what to do`
-
-
-class BlockedNode(Value):
-    """A node and one finding that holds it back."""
-
-    engine: Engine
-    state: NodeState
-    finding: Finding
-    forecast: Forecast | None
-
-    def finding_as(self, cls: type[_Lifted]) -> _Lifted:
-        """Return the finding with its own type, for an edit that lifts no other."""
-        assert isinstance(self.finding, cls)
-        return self.finding
+    deleted_pdbs: tuple[Ref, ...] = ()
 
 
 class Edit(Value):
@@ -61,27 +29,28 @@ class Edit(Value):
 
     # The `kind` in the JSON. Base classes have none.
     kind: ClassVar[str]
-    # The findings for which `for_blocker` is asked.
-    lifts: ClassVar[tuple[type[Finding], ...]] = ()
+    # Its stake, unless that depends on the cluster.
+    stakes: ClassVar[Stake] = ""
+    # Whether it lifts a blocker.
+    unblocks: ClassVar[bool] = False
     # Whether it can change which nodes churn keeps from being consolidated.
     affects_churn: ClassVar[bool] = False
-    # Whether `why` also counts the other nodes that it frees.
-    frees_other_nodes: ClassVar[bool] = False
-
-    @classmethod
-    def for_blocker(cls, blocked: BlockedNode) -> Self | None:
-        """Return the edit that lifts the finding, or None if no edit of this class would."""
-        raise NotImplementedError
 
     @property
     def target(self) -> Ref:
-        """The object that is edited."""
-        raise NotImplementedError
+        """The object that is edited. Most edits have it as their first field."""
+        first: Ref = astuple(self)[0]
+        return first
 
     @property
     def targets(self) -> tuple[Ref, ...]:
         """Every object that is edited."""
         return (self.target,)
+
+    @property
+    def sort_key(self) -> tuple[str, Ref, str]:
+        """The order of edits that are equally good, so that the same input gives the same output."""
+        return self.kind, self.target, repr(self)
 
     def apply(self, snapshot: Snapshot) -> Snapshot:
         """Return the cluster as it would be with the edit made."""
@@ -92,7 +61,7 @@ class Edit(Value):
         raise NotImplementedError
 
     def stake(self, snapshot: Snapshot) -> Stake:
-        return ""
+        return self.stakes
 
     def reach(self, snapshot: Snapshot) -> Reach:
         return Reach()
@@ -103,11 +72,12 @@ class Edit(Value):
 
     def reverter(self, snapshot: Snapshot) -> Reverter | None:
         """Return what would undo the edit if it were made with kubectl."""
-        return None
+        return reverter_of(self.target_in(snapshot), snapshot)
 
-    def sort_key(self, snapshot: Snapshot) -> tuple[str, Ref, str]:
-        """Orders edits that are equally good, so that the same input gives the same output."""
-        return self.kind, self.target, repr(self)
+    def _setting(self, field: str, value: object, summary: str, caution: str, brief: str = "") -> Description:
+        """Describe a merge patch that sets one field of the target."""
+        patch = field_patch(field, value)
+        return Description(summary, field, caution, patch_command(self.target, patch), patch, brief=brief)
 
 
 def applied(snapshot: Snapshot, *edits: Edit) -> Snapshot:

@@ -1,11 +1,13 @@
-"""Builds the arguments of kubectl commands, and the bodies of patches."""
+"""How to make an edit: with a kubectl command, or with a Kustomize strategic merge patch to put in Git."""
 
 import json
 from collections.abc import Iterable, Mapping
 from math import gcd
 from typing import Any
 
+from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT
 from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.value import Value
 
 Patch = Mapping[str, Any]
 
@@ -30,6 +32,30 @@ _MERGE_KEYS = {
 }
 
 
+class Description(Value):
+    """An edit in words, with its command."""
+
+    summary: str
+    field: str
+    caution: str  # what to know beyond its impact on workloads
+    arguments: tuple[str, ...] = ()  # of kubectl; empty if no command can make the edit
+    patch: Patch | None = None  # the same edit as a strategic merge patch, without the object's identity
+    patched: tuple[Ref, ...] = ()  # the objects that the patch is for, if they are not just the edit's target
+    brief: str = ""  # a shorter summary for a table, as `OBJECT: what to do`
+
+
+def annotating(
+    target: Ref, objects: tuple[Ref, ...], value: str | None, summary: str, caution: str, brief: str = ""
+) -> Description:
+    """Describe setting do-not-disrupt on a node or on a workload's pods. A value of None removes it."""
+    # A pod may already have a duration there.
+    flags = ("--overwrite",) if value and target.kind != "Node" else ()
+    annotation = f"{DO_NOT_DISRUPT}={value}" if value else f"{DO_NOT_DISRUPT}-"
+    arguments = in_namespace_of(target, "annotate", *flags, *map(resource_name, objects), annotation)
+    patch = field_patch("metadata.annotations", {DO_NOT_DISRUPT: value})
+    return Description(summary, "metadata.annotations", caution, arguments, patch, objects, brief)
+
+
 def exact_quantity(resource: str, amount: int, beside: int = 0) -> str:
     """Return an amount as one would write it in a manifest, in a unit that also suits the amount `beside` it."""
     common = gcd(amount, beside)
@@ -50,22 +76,18 @@ def in_namespace_of(target: Ref, *words: str) -> tuple[str, ...]:
 
 
 def command_on(target: Ref, verb: str, *words: str) -> tuple[str, ...]:
-    """The verb may be two words, as `set env` is."""
+    """Return kubectl's arguments. The verb may be two words, as `set env` is."""
     return in_namespace_of(target, *verb.split(), resource_name(target), *words)
 
 
 def patch_command(target: Ref, body: object) -> tuple[str, ...]:
-    """A list is sent as a JSON patch, and anything else as a merge patch."""
+    """Return the arguments that send a list as a JSON patch, and anything else as a merge patch."""
     kind = "json" if isinstance(body, list) else "merge"
     return command_on(target, "patch", f"--type={kind}", "-p", json.dumps(body, separators=(",", ":")))
 
 
-def set_field_command(target: Ref, field: str, value: object) -> tuple[str, ...]:
-    return patch_command(target, field_patch(field, value))
-
-
 def field_patch(field: str, value: object) -> Patch:
-    """The field is a path such as `spec.replicas`."""
+    """Return the patch that sets a field, which is a path such as `spec.replicas`."""
     key, _, rest = field.partition(".")
     return {key: field_patch(rest, value) if rest else value}
 
@@ -81,7 +103,7 @@ def patch_document(target: Ref, body: Patch) -> Patch:
 
 
 def one_patch_per_object(documents: Iterable[Patch]) -> list[Patch]:
-    """Merges the patches of each object, in order.
+    """Merge the patches of each object, in order.
 
     A patch of a NodePool holds whole lists, so word each edit for the cluster with those before it applied.
     """
@@ -95,7 +117,7 @@ def one_patch_per_object(documents: Iterable[Patch]) -> list[Patch]:
 
 
 def _merged(earlier: Patch, later: Patch) -> Patch:
-    """Keep nulls, which tell Kustomize to remove a field."""
+    """Merge two patches. Nulls stay, since they tell Kustomize to remove a field."""
     result: dict[str, Any] = dict(earlier)
     for key, value in later.items():
         before = earlier.get(key)

@@ -1,4 +1,4 @@
-"""Making room in a ResourceQuota for the pod that a fix needs."""
+"""Whether ResourceQuotas have room for the pods that a fix needs beside those that run, and the edit that makes it."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -6,13 +6,11 @@ from typing import Self
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import ResourceQuota, Workload, resource_of
-from kubectl_consolidate.edits.base import BlockedNode, Description, Edit, Reach, Stake
-from kubectl_consolidate.edits.commands import exact_quantity, field_patch, set_field_command
+from kubectl_consolidate.edits.base import Edit, Reach
+from kubectl_consolidate.edits.commands import Description, exact_quantity
 from kubectl_consolidate.edits.reconcile.rollouts import fenceposts
 from kubectl_consolidate.edits.reconcile.templates import pod_from, template_changed
-from kubectl_consolidate.edits.reverters import Reverter, owner_of
-from kubectl_consolidate.findings.node_blockers import PDBBlocks
-from kubectl_consolidate.scheduling.quotas import QuotaLedger, QuotaRefusal, missing_replicas
+from kubectl_consolidate.scheduling.quotas import QuotaLedger, QuotaRefusal
 from kubectl_consolidate.text.phrases import listed, named
 from kubectl_consolidate.value import Value, replace
 
@@ -52,22 +50,16 @@ def refusals_of(old: Workload, new: Workload, count: int, snapshot: Snapshot) ->
 
 
 class RaiseQuota(Edit):
-    """Raises a quota by just enough for one workload's new pods, and then makes the edit that needs them, if any."""
+    """An edit that raises a quota by just enough for one workload's new pods, and then makes one that needs them."""
 
     kind = "quota"
-    lifts = (PDBBlocks,)
+    stakes = "protection"
+    unblocks = True
 
     quota: Ref
     hard: tuple[tuple[str, int], ...]
     workload: Ref
     then: Edit | None = None
-
-    @classmethod
-    def for_blocker(cls, blocked: BlockedNode) -> Self | None:
-        refused = blocked.finding_as(PDBBlocks).diagnosis.refused_replica
-        if refused is None:
-            return None
-        return cls.to_admit(missing_replicas(refused.workload, blocked.engine.snapshot), refused.workload)
 
     @classmethod
     def to_admit(cls, refusals: Sequence[QuotaRefusal], workload: Ref, then: Edit | None = None) -> Self | None:
@@ -76,10 +68,6 @@ class RaiseQuota(Edit):
             return None
         first, *others = refusals
         return cls(first.quota, first.needed, workload, cls.to_admit(others, workload, then) or then)
-
-    @property
-    def target(self) -> Ref:
-        return self.quota
 
     @property
     def targets(self) -> tuple[Ref, ...]:
@@ -97,24 +85,20 @@ class RaiseQuota(Edit):
         return replace(quota, hard={**quota.hard, **raised})
 
     def describe(self, snapshot: Snapshot) -> Description:
-        hard = _written(self.hard)
-        return Description(
-            summary=f"raise {named(self.quota)} to {_in_words(self.hard)}",
-            field="spec.hard",
-            caution="Without more room, the quota refuses the new pod.",
-            arguments=set_field_command(self.quota, "spec.hard", hard),
-            patch=field_patch("spec.hard", hard),
-        )
-
-    def reverter(self, snapshot: Snapshot) -> Reverter | None:
-        quota = next((each for each in snapshot.quotas.get(self.quota.namespace, ()) if each.ref == self.quota), None)
-        return owner_of(quota, snapshot) if quota else None
-
-    def stake(self, snapshot: Snapshot) -> Stake:
-        return "protection"
+        summary = f"raise {named(self.quota)} to {_in_words(self.hard)}"
+        caution = "Without more room, the quota refuses the new pod."
+        return self._setting("spec.hard", _written(self.hard), summary, caution)
 
     def reach(self, snapshot: Snapshot) -> Reach:
         return self.then.reach(snapshot) if self.then else Reach(workloads=(self.workload,))
+
+
+def _written(hard: Sequence[tuple[str, int]]) -> dict[str, str]:
+    return {name: exact_quantity(resource_of(name), amount) for name, amount in hard}
+
+
+def _in_words(hard: Sequence[tuple[str, int]]) -> str:
+    return listed([f"{name}: {amount}" for name, amount in _written(hard).items()])
 
 
 def with_room_for(edit: Edit, snapshot: Snapshot) -> Edit:
@@ -135,11 +119,3 @@ def quota_caution(edit: Edit, snapshot: Snapshot) -> str:
         cure = f"set {listed(each.unset)} on each container" if each.unset else f"raise it to {_in_words(each.needed)}"
         sentences.append(f"{named(each.quota)} will refuse the {extra.noun}: first {cure}.")
     return " ".join(sentences)
-
-
-def _written(hard: Sequence[tuple[str, int]]) -> dict[str, str]:
-    return {name: exact_quantity(resource_of(name), amount) for name, amount in hard}
-
-
-def _in_words(hard: Sequence[tuple[str, int]]) -> str:
-    return listed([f"{name}: {amount}" for name, amount in _written(hard).items()])

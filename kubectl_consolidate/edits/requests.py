@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from kubectl_consolidate.cluster.meta import MIB, Ref
-from kubectl_consolidate.cluster.pods import Container, PodShape
+from kubectl_consolidate.cluster.pods import PodShape
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.usage import (
     CPU_PERCENTILE,
@@ -11,9 +11,9 @@ from kubectl_consolidate.cluster.usage import (
     KINDS_THAT_CHECK_A_CUT,
     Usage,
 )
-from kubectl_consolidate.edits.base import Description, Edit, Reach, Stake, applied
-from kubectl_consolidate.edits.commands import command_on, container_patch, exact_quantity
-from kubectl_consolidate.edits.reverters import Reverter, injected_container, owner_of_request
+from kubectl_consolidate.edits.base import Stake
+from kubectl_consolidate.edits.commands import Description, command_on, container_patch, exact_quantity
+from kubectl_consolidate.edits.reverters import Reverter, injected_container, owner_of_request, running_container
 from kubectl_consolidate.edits.workloads import WorkloadEdit
 from kubectl_consolidate.text.phrases import listed, named
 from kubectl_consolidate.text.units import duration
@@ -24,6 +24,8 @@ CAN_UNDO_A_CUT = ("HorizontalPodAutoscaler", *KINDS_THAT_CHECK_A_CUT)
 
 
 class LowerRequest(WorkloadEdit):
+    """An edit that lowers the cpu or the memory that one container requests, or both in one rollout."""
+
     kind = "request"
 
     container: str
@@ -31,114 +33,78 @@ class LowerRequest(WorkloadEdit):
     before: int
     after: int
     limit_may_not_fit: bool = False  # whether a node that just holds the pods could have less memory than its limit
+    also: "LowerRequest | None" = None  # of the same container's other resource
+
+    @property
+    def cuts(self) -> tuple["LowerRequest", ...]:
+        return (self, self.also) if self.also else (self,)
+
+    @property
+    def _requests(self) -> dict[str, int]:
+        return {cut.resource: cut.after for cut in self.cuts}
 
     def apply(self, snapshot: Snapshot) -> Snapshot:
         return self._with_template(snapshot, lambda template: self._edited_template(template, snapshot))
 
     def _edited_template(self, template: PodShape, snapshot: Snapshot) -> PodShape:
-        containers = template.containers
-        if not any(each.name == self.container for each in containers):
-            # A webhook injects it. Changing the webhook's setting and restarting comes to the same as declaring it.
-            running = (each for pod in snapshot.running_pods(self.workload) for each in pod.shape.containers)
-            containers += tuple(each for each in running if each.name == self.container)[:1]
-        return replace(template, containers=tuple(map(self._edited_container, containers)))
-
-    def _edited_container(self, container: Container) -> Container:
-        if container.name != self.container:
-            return container
-        requests = {**dict(container.requests), self.resource: self.after}
-        return replace(container, requests=tuple(sorted(requests.items())), in_status=None)
-
-    def describe(self, snapshot: Snapshot) -> Description:
-        return _describe([self], snapshot)
+        containers = {each.name: each for each in template.containers}
+        # If a webhook injects it, changing the webhook's setting and restarting comes to the same as declaring it.
+        if edited := containers.get(self.container) or running_container(self.workload, self.container, snapshot):
+            requests = dict(edited.requests) | self._requests
+            containers[edited.name] = replace(edited, requests=tuple(sorted(requests.items())), in_status=None)
+        return replace(template, containers=tuple(containers.values()))
 
     def reverter(self, snapshot: Snapshot) -> Reverter | None:
-        return _owner_of_cuts([self], snapshot)
+        owners = (
+            owner_of_request(self.workload, self.container, cut.resource, cut.before, self._requests, snapshot)
+            for cut in self.cuts
+        )
+        return min(filter(None, owners), key=lambda reverter: reverter.holds_for_now, default=None)
 
     def stake(self, snapshot: Snapshot) -> Stake:
-        days = snapshot.usage.days_of_evidence(self.workload, self.container, self.resource)
-        return "unchecked" if days < DAYS_OF_PROOF or self.limit_may_not_fit else ""
+        days = min(snapshot.usage.days_of_evidence(self.workload, self.container, each) for each in self._requests)
+        return "unchecked" if days < DAYS_OF_PROOF or any(cut.limit_may_not_fit for cut in self.cuts) else ""
 
-
-class LowerRequests(Edit):
-    """Lowers both the cpu and the memory of one container, in one rollout."""
-
-    kind = "request"
-
-    cuts: tuple[LowerRequest, ...]
+    def describe(self, snapshot: Snapshot) -> Description:
+        workload, name = self.workload, self.container
+        shape = next((pod.shape for pod in snapshot.running_pods(workload)), PodShape())
+        is_sidecar = any(each.name == name and each.role == "sidecar" for each in shape.containers)
+        listed_in = "initContainers" if is_sidecar else "containers"
+        has_neighbours = sum(each.role != "init" for each in shape.containers) > 1
+        whose = f"{name} in {named(workload)}" if has_neighbours else named(workload)
+        summary = f"lower the {self.resource} request of {whose} {self._from_to}"
+        field = f"spec.template.spec.{listed_in}[{name}].resources.requests"
+        requests = {resource: exact_quantity(resource, amount) for resource, amount in self._requests.items()}
+        flag = "--requests=" + ",".join(f"{resource}={amount}" for resource, amount in requests.items())
+        return Description(
+            summary=f"{summary}, and its {self.also.resource} {self.also._from_to}" if self.also else summary,
+            field=field if self.also else f"{field}.{self.resource}",
+            caution=" ".join(dict.fromkeys(self._notes(shape, snapshot))),
+            arguments=command_on(workload, "set resources", "-c", name, flag),
+            patch=container_patch(name, {"resources": {"requests": requests}}, listed_in=listed_in),
+            brief=f"{workload.path}: lower " + ("its requests" if self.also else f"{self.resource} {self._from_to}"),
+        )
 
     @property
-    def target(self) -> Ref:
-        return self.cuts[0].workload
+    def _from_to(self) -> str:
+        resource, before, after = self.resource, self.before, self.after
+        return f"from {exact_quantity(resource, before, after)} to {exact_quantity(resource, after, before)}"
 
-    def apply(self, snapshot: Snapshot) -> Snapshot:
-        return applied(snapshot, *self.cuts)
-
-    def describe(self, snapshot: Snapshot) -> Description:
-        return _describe(self.cuts, snapshot)
-
-    def reverter(self, snapshot: Snapshot) -> Reverter | None:
-        return _owner_of_cuts(self.cuts, snapshot)
-
-    def stake(self, snapshot: Snapshot) -> Stake:
-        return "unchecked" if any(cut.stake(snapshot) for cut in self.cuts) else ""
-
-    def reach(self, snapshot: Snapshot) -> Reach:
-        return self.cuts[0].reach(snapshot)
-
-
-def _owner_of_cuts(cuts: Sequence[LowerRequest], snapshot: Snapshot) -> Reverter | None:
-    wanted = {cut.resource: cut.after for cut in cuts}
-    owners = (owner_of_request(cut.workload, cut.container, cut.resource, cut.before, wanted, snapshot) for cut in cuts)
-    return min(filter(None, owners), key=lambda reverter: reverter.holds_for_now, default=None)
-
-
-def _describe(cuts: Sequence[LowerRequest], snapshot: Snapshot) -> Description:
-    first, *others = cuts
-    workload, name = first.workload, first.container
-    shape = next((pod.shape for pod in snapshot.running_pods(workload)), PodShape())
-    is_sidecar = any(each.name == name and each.role == "sidecar" for each in shape.containers)
-    listed_in = "initContainers" if is_sidecar else "containers"
-    has_neighbours = sum(each.role != "init" for each in shape.containers) > 1
-    whose = f"{name} in {named(workload)}" if has_neighbours else named(workload)
-    summary = f"lower the {first.resource} request of {whose} {_from_to(first)}"
-    summary += "".join(f", and its {cut.resource} {_from_to(cut)}" for cut in others)
-    requests = {cut.resource: exact_quantity(cut.resource, cut.after) for cut in cuts}
-    field = f"spec.template.spec.{listed_in}[{name}].resources.requests"
-    flag = "--requests=" + ",".join(f"{resource}={amount}" for resource, amount in requests.items())
-    notes = " ".join(dict.fromkeys(_notes(cuts, shape, snapshot)))
-    return Description(
-        summary=summary,
-        field=field if others else f"{field}.{first.resource}",
-        caution=notes,
-        arguments=command_on(workload, "set resources", "-c", name, flag),
-        patch=container_patch(name, {"resources": {"requests": requests}}, listed_in=listed_in),
-        brief=f"{workload.path}: lower " + ("its requests" if others else f"{first.resource} {_from_to(first)}"),
-    )
-
-
-def _from_to(cut: LowerRequest) -> str:
-    resource, before, after = cut.resource, cut.before, cut.after
-    return f"from {exact_quantity(resource, before, after)} to {exact_quantity(resource, after, before)}"
-
-
-def _notes(cuts: Sequence[LowerRequest], shape: PodShape, snapshot: Snapshot) -> Iterator[str]:
-    first = cuts[0]
-    resources = [cut.resource for cut in cuts]
-    yield describe_use(snapshot.usage, first.workload, first.container, resources) or _NO_USAGE
-    if unread := [f"{kind}s" for kind in CAN_UNDO_A_CUT if kind in snapshot.unreadable]:
-        yield f"Not checked: {listed(unread)} could not be read, and one could undo or refuse this."
-    if any(cut.limit_may_not_fit for cut in cuts):
-        yield "Its memory limit stays, and may be more than the new node has."
-    if _is_guaranteed(shape):
-        yield "They lose Guaranteed QoS, so are evicted sooner."
-    workload = snapshot.workloads.get(first.workload)
-    declared = {each.name for each in workload.template.containers} if workload and workload.template else set()
-    if first.container in declared:
-        # The reader will wonder why the larger request was passed over.
-        for each in shape.containers:
-            if each.name not in declared and dict(each.requests).get(first.resource, 0) >= first.before:
-                yield injected_container(each.name, first.resource).warning
+    def _notes(self, shape: PodShape, snapshot: Snapshot) -> Iterator[str]:
+        yield describe_use(snapshot.usage, self.workload, self.container, list(self._requests)) or _NO_USAGE
+        if unread := [f"{kind}s" for kind in CAN_UNDO_A_CUT if kind in snapshot.unreadable]:
+            yield f"Not checked: {listed(unread)} could not be read, and one could undo or refuse this."
+        if any(cut.limit_may_not_fit for cut in self.cuts):
+            yield "Its memory limit stays, and may be more than the new node has."
+        if _is_guaranteed(shape):
+            yield "They lose Guaranteed QoS, so are evicted sooner."
+        workload = snapshot.workloads.get(self.workload)
+        declared = {each.name for each in workload.template.containers} if workload and workload.template else set()
+        if self.container in declared:
+            # The reader will wonder why the larger request was passed over.
+            for each in shape.containers:
+                if each.name not in declared and dict(each.requests).get(self.resource, 0) >= self.before:
+                    yield injected_container(each.name, self.resource).warning
 
 
 def _is_guaranteed(shape: PodShape) -> bool:

@@ -7,7 +7,7 @@ from kubectl_consolidate.cluster.owners import ONE_OFF_KINDS, controller_of, is_
 from kubectl_consolidate.cluster.pods import Container
 from kubectl_consolidate.cluster.snapshot import AUTO_MODE, Snapshot, hosting_service
 from kubectl_consolidate.cluster.workloads import Autoscaler, Pdb, ResourceQuota, Workload
-from kubectl_consolidate.edits.commands import Patch, exact_quantity
+from kubectl_consolidate.edits.commands import Description, exact_quantity, patch_command
 from kubectl_consolidate.text.phrases import listed, named
 from kubectl_consolidate.value import Value, replace
 
@@ -16,27 +16,27 @@ _AUTO_MODE_POOLS = ("general-purpose", "system")
 _PASSIVE_OWNER_GROUPS = ("", "apps", "batch")
 
 
-class Redirect(Value):
-    """An edit of another object that has the same effect, and lasts."""
-
-    summary: str
-    target: Ref
-    field: str
-    patch: Patch
-
-
 class Reverter(Value):
     warning: str
     edit_at: Ref | None = None  # None if no object of the cluster holds the setting
     # Whether the edit holds until the next sync or upgrade. If not, its command and patch are of no use.
     holds_for_now: bool = False
     stand_in: str = ""  # what to make the edit on, if the user may not edit its target at all
-    redirect: Redirect | None = None
+    redirect: Description | None = None  # an edit of another object that has the same effect, and lasts
     tool: str = ""  # if the warning says only that this tool reverts edits that are not made at `edit_at`
 
 
+def reverter_of(ref: Ref, snapshot: Snapshot) -> Reverter | None:
+    """Return what would undo an edit of a NodePool, workload, PDB or quota, if the input has that object."""
+    if ref.kind == "NodePool" and ref.name in snapshot.pools:
+        return _owner_of_pool(snapshot.pools[ref.name], snapshot)
+    quotas = {each.ref: each for each in snapshot.quotas.get(ref.namespace, ())}
+    edited = snapshot.workloads.get(ref) or snapshot.pdbs_by_ref.get(ref) or quotas.get(ref)
+    return owner_of(edited, snapshot) if edited else None
+
+
 def owner_of(edited: Workload | Pdb | NodePool | Autoscaler | ResourceQuota, snapshot: Snapshot) -> Reverter | None:
-    """An operator comes before any marks, which it may have copied from its own resource."""
+    # An operator comes before any marks, which it may have copied from its own resource.
     owner = controller_of(edited.owners)
     if owner and _group(owner) not in _PASSIVE_OWNER_GROUPS:
         source = Ref(owner.kind, edited.ref.namespace, owner.name)
@@ -45,16 +45,11 @@ def owner_of(edited: Workload | Pdb | NodePool | Autoscaler | ResourceQuota, sna
     return _manager(edited.managed_by, edited.ref, snapshot) if edited.managed_by else None
 
 
-def owner_of_workload(ref: Ref, snapshot: Snapshot) -> Reverter | None:
-    workload = snapshot.workloads.get(ref)
-    return owner_of(workload, snapshot) if workload else None
-
-
 def owner_of_pods(workload: Ref, snapshot: Snapshot) -> Reverter | None:
-    """For an edit of running pods, which lasts until they are made again from their source."""
+    """Return what would undo an edit of running pods, which lasts until they are made again from their source."""
     if is_series(workload) and workload.kind in ONE_OFF_KINDS:
         return None  # no object makes these runs
-    reverter = owner_of_workload(workload, snapshot)
+    reverter = reverter_of(workload, snapshot)
     source = reverter.edit_at if reverter else None
     if workload.kind not in BUILT_IN_KINDS:
         source = workload
@@ -63,7 +58,7 @@ def owner_of_pods(workload: Ref, snapshot: Snapshot) -> Reverter | None:
     return Reverter(f"New pods follow {named(source)}: change it there too.", source, holds_for_now=True)
 
 
-def owner_of_pool(pool: NodePool, snapshot: Snapshot) -> Reverter | None:
+def _owner_of_pool(pool: NodePool, snapshot: Snapshot) -> Reverter | None:
     marked = pool.managed_by is not None and pool.managed_by.tool is Tool.EKS
     if hosting_service(snapshot, pool) == AUTO_MODE and (marked or pool.name in _AUTO_MODE_POOLS):
         return Reverter(
@@ -75,10 +70,10 @@ def owner_of_pool(pool: NodePool, snapshot: Snapshot) -> Reverter | None:
 
 
 def owner_of_replicas(ref: Ref, replicas: int, snapshot: Snapshot) -> Reverter | None:
-    """An autoscaler owns the replica count, whoever owns the rest of the workload."""
+    """Return what would undo a scaling. An autoscaler owns the count, whoever owns the rest of the workload."""
     autoscaler = snapshot.autoscalers_by_workload.get(ref)
     if autoscaler is None or autoscaler.min_replicas >= replicas:
-        return owner_of_workload(ref, snapshot)
+        return reverter_of(ref, snapshot)
     owner = controller_of(autoscaler.owners)
     if owner and owner.kind == "ScaledObject":
         target, lowest, highest = Ref(owner.kind, ref.namespace, owner.name), "minReplicaCount", "maxReplicaCount"
@@ -94,13 +89,16 @@ def owner_of_replicas(ref: Ref, replicas: int, snapshot: Snapshot) -> Reverter |
         spec[highest] = replicas
     reverter = further or Reverter(f"{named(target)} would revert `kubectl scale`.", target)
     summary = f"set {' and '.join(spec)}: {replicas} on {named(target)}"
-    return replace(reverter, redirect=Redirect(summary, target, f"spec.{lowest}", {"spec": spec}))
+    redirect = Description(
+        summary, f"spec.{lowest}", "", patch_command(target, {"spec": spec}), {"spec": spec}, (target,)
+    )
+    return replace(reverter, redirect=redirect)
 
 
 def owner_of_request(
     ref: Ref, container: str, resource: str, running: int, wanted: Resources, snapshot: Snapshot
 ) -> Reverter | None:
-    """`running` is the request that the pods have, which admission may have put there. `wanted` has the new ones."""
+    """Return what would undo a cut from `running`, which admission may have put in the pods, to `wanted`."""
     for vpa in snapshot.usage.vertical_autoscalers.get(ref, ()):
         if vpa.sets(container, resource):
             return Reverter(f"{named(vpa.ref)} sets this request in each new pod: see its resourcePolicy.", vpa.ref)
@@ -109,16 +107,14 @@ def owner_of_request(
         return None
     declared = next((each for each in workload.template.containers if each.name == container), None)
     if declared is None:
-        project = _injector_of(container)
-        injected = (
-            each for pod in snapshot.running_pods(ref) for each in pod.shape.containers if each.name == container
-        )
-        if project and project.limit_annotations and (found := next(injected, None)):
-            return _all_annotations(project, found, wanted)
+        project, injected = _injector_of(container), running_container(ref, container, snapshot)
+        if project and project.limit_annotations and injected:
+            return _all_annotations(project, injected, wanted)
         return injected_container(container, resource)
     # A request that is left out defaults to the limit, and then to a LimitRange's.
     written = dict(declared.requests).get(resource, dict(declared.limits).get(resource))
-    if written == running or (written is None and _is_default_request(ref.namespace, resource, running, snapshot)):
+    defaults = (bounds.default_request.get(resource) for bounds in snapshot.usage.bounds_in(ref.namespace))
+    if written == running or (written is None and running in defaults):
         return owner_of(workload, snapshot)
     in_template = "no such request" if written is None else exact_quantity(resource, written)
     return Reverter(
@@ -127,8 +123,9 @@ def owner_of_request(
     )
 
 
-def _is_default_request(namespace: str, resource: str, amount: int, snapshot: Snapshot) -> bool:
-    return any(bounds.default_request.get(resource) == amount for bounds in snapshot.usage.bounds_in(namespace))
+def running_container(workload: Ref, name: str, snapshot: Snapshot) -> Container | None:
+    containers = (each for pod in snapshot.running_pods(workload) for each in pod.shape.containers)
+    return next((each for each in containers if each.name == name), None)
 
 
 def injected_container(container: str, resource: str) -> Reverter:
@@ -147,7 +144,7 @@ def _injector_of(container: str) -> Project | None:
 
 
 def _all_annotations(project: Project, container: Container, wanted: Resources) -> Reverter:
-    """For an injector that drops all its defaults once one annotation is set: the others keep today's values."""
+    """Name every annotation, for an injector that drops all its defaults once one is set."""
     settings = [
         f"{annotation}={exact_quantity(resource, amounts[resource])}"
         for annotations, amounts in (

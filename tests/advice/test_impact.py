@@ -9,6 +9,7 @@ from kubectl_consolidate.cluster.usage import UsageHistory
 from kubectl_consolidate.edits.controller import UpgradeKarpenter
 from kubectl_consolidate.edits.pdbs import AddPdb, DeletePdbs
 from kubectl_consolidate.edits.pools import SetPolicy
+from kubectl_consolidate.edits.reconcile.status import pdbs_after
 from kubectl_consolidate.edits.requests import LowerRequest
 from kubectl_consolidate.edits.workloads import ProtectPods, RemovePodDoNotDisrupt
 from kubectl_consolidate.playback.impact import Impact, Stoppage, WorkloadFacts, added_by_change, impact_of
@@ -186,7 +187,8 @@ def test_what_prevents_a_harm(workload, edit_class):
     assert (prevention.edit and type(prevention.edit), bool(prevention.advice)) == (edit_class, edit_class is None)
     assert bool(pdb_that_prevents(harm, snapshot)) == (edit_class is AddPdb)
     if edit_class is AddPdb:
-        assert effects(prevention.edit.apply(snapshot)) == ["rolls"]
+        edited = prevention.edit.apply(snapshot)
+        assert effects(replace(edited, pdbs=pdbs_after(snapshot, edited, []))) == ["rolls"]
 
 
 @pytest.mark.parametrize(

@@ -89,7 +89,7 @@ CASES = {
     "a running Job's pod": (workloads.RemovePodDoNotDisrupt(ref("Job/batch")), (0, 0, 0)),
     "preferences": (workloads.DropPreferences(ref("Deployment/spread")), (1, 0, 0)),
     "a rollout with a surge": (lower("Deployment/api", 500, 250), (2, 0, 0)),
-    "Recreate": (requests.LowerRequests((lower("Deployment/recreated", 1000, 900),)), (1, 0, 0)),
+    "Recreate": (lower("Deployment/recreated", 1000, 900), (1, 0, 0)),
     "a StatefulSet": (lower("StatefulSet/db", 700, 200), (2, 0, 0)),
     "OnDelete": (lower("StatefulSet/manual", 100, 50), (0, 0, 0)),
     "a DaemonSet": (lower("DaemonSet/agent", 100, 50), (3, 0, 0)),

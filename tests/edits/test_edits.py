@@ -64,7 +64,9 @@ EDITS = [
     workloads.RemovePodDoNotDisrupt(API),
     requests.LowerRequest(API, CONTAINER, "cpu", 500, 400),
     requests.LowerRequest(API, CONTAINER, "memory", 2**30, 2**29),
-    requests.LowerRequests((requests.LowerRequest(API, CONTAINER, "cpu", 500, 400),)),
+    requests.LowerRequest(
+        API, CONTAINER, "cpu", 500, 400, also=requests.LowerRequest(API, CONTAINER, "memory", 2**30, 2**29)
+    ),
     quotas.RaiseQuota(Ref("ResourceQuota", "default", "team"), (("pods", 2),), API),
     workloads.RunElsewhere(API),
     workloads.DropPreferences(API),

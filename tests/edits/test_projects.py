@@ -5,8 +5,9 @@ import pytest
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.nodes import Budget
 from kubectl_consolidate.edits.pools import RaiseBudgets
-from kubectl_consolidate.edits.requests import LowerRequest, LowerRequests
+from kubectl_consolidate.edits.requests import LowerRequest
 from kubectl_consolidate.edits.reverters import owner_of
+from kubectl_consolidate.value import replace
 from tests.edits.test_edits import snapshot_with
 from tests.support import objects as o
 
@@ -40,7 +41,7 @@ def test_istio_gets_all_its_annotations_at_once():
     spec = objects[-1]["spec"]
     spec["containers"] = [*spec["containers"], {"name": "istio-proxy", "resources": resources}]
     cpu = LowerRequest(API, "istio-proxy", "cpu", 1000, 500)
-    both = LowerRequests((cpu, LowerRequest(API, "istio-proxy", "memory", 2**30, 2**29)))
+    both = replace(cpu, also=LowerRequest(API, "istio-proxy", "memory", 2**30, 2**29))
     for edit, memory in ((cpu, "1Gi"), (both, "512Mi")):
         settings = [word.rpartition("/")[2] for word in edit.reverter(o.snapshot(objects)).warning.split()[-4:]]
         assert settings == ["proxyCPU=500m", f"proxyMemory={memory}", "proxyCPULimit=2", "proxyMemoryLimit=3Gi"]

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import pytest
 
+from kubectl_consolidate.advice.lifting import rules_out_another_replica
 from kubectl_consolidate.cli.loading import load
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.state import join_nodes
-from kubectl_consolidate.edits.workloads import rules_out_another_replica
 from kubectl_consolidate.findings.warnings.controller import VersionTooNew
 from kubectl_consolidate.findings.warnings.files import WarningsRedacted
 from kubectl_consolidate.findings.warnings.live import KindNotRead

@@ -13,8 +13,6 @@ _OTHERS = {
     pools.LengthenConsolidateAfter,
     pools.LengthenExpireAfter,
     pools.RetirePool,
-    pools.UseBalancedPolicy,
-    pools.UseWhenEmptyPolicy,
     requirements.AllowTypes,
     requirements.ExcludeValue,
     workloads.PinWorkload,
@@ -26,4 +24,4 @@ EDIT_CLASSES = {
     for module in (controller, nodes, pdbs, pools, quotas, requests, requirements, workloads)
     for member in vars(module).values()
     if isinstance(member, type) and issubclass(member, Edit) and hasattr(member, "kind")
-} - _OTHERS
+} - {*_OTHERS, requirements.RequirementEdit}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from kubectl_consolidate.advice.lifting import against_churn
 from kubectl_consolidate.advice.named_node import FixRanker
 from kubectl_consolidate.advice.near_misses import NearMiss, near_misses
 from kubectl_consolidate.advice.node_outcomes import Unblocker
@@ -23,8 +24,7 @@ from kubectl_consolidate.disruption import missing_inputs
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.edits.base import Edit
-from kubectl_consolidate.edits.pools import MODEST_TIMER, HoldDrift, SetConsolidateAfter
-from kubectl_consolidate.edits.workloads import RunElsewhere
+from kubectl_consolidate.edits.pools import MODEST_TIMER, HoldDrift
 from kubectl_consolidate.findings.base import Blocker, Finding, Verdict
 from kubectl_consolidate.findings.capacity import CheaperOffering, OfferingUnavailable
 from kubectl_consolidate.findings.contradictions import Contradiction
@@ -307,9 +307,7 @@ class NodeAnalyzer:
         for closed in finding.nodes:
             if closed.never_opens:
                 state = self.engine.states[closed.node.name]
-                forecast = self.forecast(state)
-                timer = SetConsolidateAfter.against_churn(state.pool_name, forecast)
-                return [edit for edit in (timer, RunElsewhere.against_churn(forecast)) if edit]
+                return list(against_churn(state.pool_name, self.forecast(state)))
         return []
 
 

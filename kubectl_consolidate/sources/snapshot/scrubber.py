@@ -5,9 +5,8 @@ from collections.abc import Callable, Container
 from functools import cache, lru_cache
 
 from kubectl_consolidate.cluster.labels import HOSTNAME, NODE_POOL
-from kubectl_consolidate.cluster.managers import PROJECTS
+from kubectl_consolidate.cluster.managers import PROJECTS, marked_as_running_alone, runs_alone
 from kubectl_consolidate.cluster.times import parse_time, parse_zoned_schedule
-from kubectl_consolidate.edits.workloads import marked_as_running_alone, runs_alone
 from kubectl_consolidate.sources.aws.cache import embedded_specs
 from kubectl_consolidate.sources.parse.kinds import NODE_CLASS
 from kubectl_consolidate.sources.snapshot.public_words import DOMAINS
