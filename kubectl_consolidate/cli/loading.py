@@ -2,13 +2,11 @@
 
 import time
 from contextlib import closing
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.cli.reporting import progress_line
-from kubectl_consolidate.cli.workers import map_announced
 from kubectl_consolidate.cluster.settings import Settings, flag_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.times import parse_time
@@ -68,10 +66,9 @@ def load(
     """
     check_flags(options)
     scrape = read_scrape(options.prices) if options.prices else None
-    slice_map = None if collector else partial(map_announced, "Reading the objects", is_large=True)
     collector = collector or Collector()
     if options.files:
-        saved = _with_usage(read_files(options.files, collector, slice_map), collector, options, usage)
+        saved = _with_usage(read_files(options.files, collector), collector, options, usage)
     else:
         from kubectl_consolidate.sources.live.api import connect
         from kubectl_consolidate.sources.live.karpenter_pods import with_log

@@ -11,19 +11,19 @@ from kubectl_consolidate.cli.what_ifs import load_scenario
 from kubectl_consolidate.cli.workers import map_for
 from kubectl_consolidate.errors import UsageError
 from kubectl_consolidate.report.tune.output import print_tuning
-from kubectl_consolidate.sources.parse.written_pools import PoolCollector
+from kubectl_consolidate.sources.parse import Collector
 
 
 def run(options: Options) -> bool:
     is_manifest = options.output.format == "manifest"
     if is_manifest and options.what_ifs:
         raise UsageError("-o manifest edits the NodePools as they are, so it cannot go with --what-if")
-    collector = PoolCollector() if is_manifest else None
+    collector = Collector()
     scenario = load_scenario(options, collector=collector, usage=UsageRequest())
     search = SearchRequest(RiskLevel[options.max_risk.upper()], select_excluded(scenario.snapshot, options.excluded))
     context = start_report(options, scenario.snapshot, scenario.pricing)
     with progress_line() as progress, map_for(scenario.snapshot, progress) as trial_map:
         request = TuneRequest(options.pools, options.namespace, options.horizon, options.trials, trial_map, search)
         report = analyze_tune(scenario, request, progress)
-    print_tuning(report, collector.written() if collector else {}, context, options.output)
+    print_tuning(report, collector.written_pools() if is_manifest else {}, context, options.output)
     return bool(report.tuned.together)

@@ -146,11 +146,9 @@ def map_for(snapshot: Snapshot, progress: ProgressLine) -> ForkedMap:
     return ForkedMap(parts, progress.advance, is_large=len(snapshot.nodes) > _MANY_NODES, leaves_garbage=True)
 
 
-def map_announced(
-    task: str, work: Callable[[int], Result], numbers: Iterable[int], /, *, is_large: bool = False
-) -> list[Result]:
+def map_announced(task: str, work: Callable[[int], Result], numbers: Iterable[int], /) -> list[Result]:
     """Map under a line of progress of its own, which names the task."""
-    with progress_line() as progress, ForkedMap(on_progress=progress.advance, is_large=is_large) as forked_map:
+    with progress_line() as progress, ForkedMap(on_progress=progress.advance) as forked_map:
         progress(task)
         return list(forked_map(work, numbers))
 

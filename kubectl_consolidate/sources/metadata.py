@@ -9,16 +9,16 @@ from kubectl_consolidate.cluster.recording import ControllerLog, Recording
 from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.usage import UsageHistory
-from kubectl_consolidate.sources.files.census import Census
+from kubectl_consolidate.sources.files.census import Census, refuse_mixed_dumps
 from kubectl_consolidate.sources.files.cross_checks import cross_check
-from kubectl_consolidate.sources.files.missing import partial_dump_warnings
-from kubectl_consolidate.sources.files.mixed import refuse_mixed_dumps
 from kubectl_consolidate.sources.parse import Collector
 from kubectl_consolidate.sources.prices import Scrape
 from kubectl_consolidate.value import Value, replace
 
 
 class SourceMetadata(Value):
+    """What a dump, a snapshot file or a live cluster gives besides objects."""
+
     captured_at: float | None = None
     context: str = ""
     settings: Settings | None = None  # only a snapshot file has these
@@ -36,7 +36,7 @@ class SourceMetadata(Value):
     redacted: bool = False
 
     def snapshot(self, collector: Collector, *, now: float | None = None) -> Snapshot:
-        """`now` is the value of the flag, if given."""
+        """Return the cluster. `now` is the value of the flag, if given."""
         snapshot = collector.snapshot(
             now=self.captured_at if now is None else now,
             context=self.context,
@@ -50,8 +50,8 @@ class SourceMetadata(Value):
             return replace(snapshot, now=snapshot.now or self.log.end, log=self.log, warnings=self.warnings)
         if self.listed_kinds is not None and self.census:
             refuse_mixed_dumps(self.census.lists, snapshot)
-            missing = partial_dump_warnings(snapshot, self.listed_kinds | collector.kinds())
-            partial = cross_check(replace(snapshot, now=collector.newest_time), self.census)
-            snapshot = replace(snapshot, warnings=(*missing, *partial, *snapshot.warnings))
+            kinds = self.listed_kinds | collector.kinds()
+            partial = cross_check(replace(snapshot, now=collector.newest_time), self.census, kinds)
+            snapshot = replace(snapshot, warnings=(*partial, *snapshot.warnings))
         usage = replace(snapshot.usage, histories={(each.workload, each.container): each for each in self.usage})
         return replace(snapshot, usage=usage, redacted=self.redacted, recording=self.recording, log=self.log)

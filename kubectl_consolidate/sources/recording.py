@@ -5,7 +5,10 @@ import math
 import os
 import re
 from collections import defaultdict
+from sys import intern
 from typing import Any, BinaryIO, get_args
+
+from msgspec import convert
 
 from kubectl_consolidate import API_VERSION
 from kubectl_consolidate.cluster.meta import Ref
@@ -24,9 +27,10 @@ from kubectl_consolidate.cluster.recording import (
 from kubectl_consolidate.cluster.times import format_time, parse_time
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.history.resets.tracker import Tracker
+from kubectl_consolidate.sources.parse.fields import decoder_of
 from kubectl_consolidate.sources.parse.nodes import parse_claim
 from kubectl_consolidate.sources.parse.pods import parse_pod
-from kubectl_consolidate.sources.parse.values import MALFORMED, Raw, flag, part, text
+from kubectl_consolidate.sources.parse.values import MALFORMED, Raw, part
 
 VERSION = 1
 KIND = "ChurnRecord"
@@ -55,10 +59,14 @@ def record_of(entry: WatchEvent | Period) -> dict[str, Any]:
 
 
 def watched_object(raw: Raw) -> Pod | NodeClaim | None:
-    """Leave out a pod's spec, which no reset depends on."""
-    if raw.get("kind") == "Pod":
-        return parse_pod({**raw, "spec": {"nodeName": part(raw, "spec").get("nodeName")}})
-    return parse_claim(raw) if raw.get("kind") == "NodeClaim" else None
+    """Return the pod or NodeClaim of a watch event, without a pod's spec, which no reset depends on."""
+    if raw.get("kind") not in ("Pod", "NodeClaim"):
+        return None
+    if not raw["metadata"]["name"]:
+        raise ValueError("metadata.name is missing")
+    if raw["kind"] == "NodeClaim":
+        return parse_claim(decoder_of("karpenter.sh/v1", "NodeClaim").from_raw(raw))
+    return parse_pod(decoder_of("v1", "Pod").from_raw({**raw, "spec": {"nodeName": part(raw, "spec").get("nodeName")}}))
 
 
 def feed(tracker: Tracker, event_type: str, changed: Pod | NodeClaim, received_at: float) -> None:
@@ -69,7 +77,7 @@ def feed(tracker: Tracker, event_type: str, changed: Pod | NodeClaim, received_a
 
 
 class RecordingReader:
-    """Gathers the lines of any number of recordings, which may overlap."""
+    """A gatherer of the lines of any number of recordings, which may overlap."""
 
     def __init__(self) -> None:
         self._watch_events: list[WatchEvent] = []
@@ -89,7 +97,7 @@ class RecordingReader:
             raise ConsolidateError(f"{origin}: a line of the recording is malformed: {error}") from error
 
     def recording(self) -> Recording | None:
-        """None if no line was added."""
+        """Return None if no line was added."""
         for tracker, _ in self._replays.values():
             self._watch_events += tracker.settled(math.inf)
         if not self._watch_events and not self._span_ends:
@@ -108,10 +116,12 @@ class RecordingReader:
         if record["type"] == "watched":
             self._watched(parse_time(record["since"]), at)
         elif record["type"] in ("reset", "mark"):
-            change = _reset(record, at) if record["type"] == "reset" else MarkChange(at, flag(record["marked"]))
-            names = (text(record[field]) for field in ("nodeClaim", "node", "nodePool"))
-            self._watch_events.append(WatchEvent(next(names), next(names), next(names), change))
-        elif not re.fullmatch(r"[a-z-]+", text(record["type"])):  # Any other word may be a later release's.
+            change = (
+                _reset(record, at) if record["type"] == "reset" else MarkChange(at, convert(record["marked"], bool))
+            )
+            claim, node, pool = (_text(record, field) for field in ("nodeClaim", "node", "nodePool"))
+            self._watch_events.append(WatchEvent(claim, node, pool, change))
+        elif not re.fullmatch(r"[a-z-]+", _text(record, "type")):  # Any other word may be a later release's.
             raise ValueError(f"{record['type']!r:.40} is not watched, reset or mark")
 
     def _replay(self, event: Raw, origin: str) -> None:
@@ -126,16 +136,20 @@ class RecordingReader:
         self._span_ends[start] = max(end, self._span_ends.get(start, end))
 
 
+def _text(record: Raw, field: str) -> str:
+    return intern(convert(record[field], str))
+
+
 def _reset(record: Raw, at: float) -> Reset:
     cause, certain = record["cause"], record["confidence"] == "certain"
     if cause != "pod":
         return Reset(at, cause if cause in get_args(Cause) else "unknown", certain=certain)
-    transition, owner = record["transition"], text(record["owner"]).split("/")
+    transition, owner = record["transition"], _text(record, "owner").split("/")
     if transition not in get_args(Transition):
         raise ValueError(f"{transition!r} is not one of {', '.join(get_args(Transition))}")
     if len(owner) != len(Ref._fields):
         raise ValueError(f"{record['owner']!r} is not KIND/NAMESPACE/NAME")
-    return Reset(at, "pod", text(record["pod"]), transition, Ref(*owner), certain)
+    return Reset(at, "pod", _text(record, "pod"), transition, Ref(*owner), certain)
 
 
 def _watched_node(watch_events: list[WatchEvent]) -> WatchedNode:
@@ -149,7 +163,7 @@ def _watched_node(watch_events: list[WatchEvent]) -> WatchedNode:
 
 
 class Recorder:
-    """Appends to a recording, one unbuffered write for each line."""
+    """A writer that appends to a recording, one unbuffered write for each line."""
 
     def __init__(self, path: str) -> None:
         self._file: BinaryIO = os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600), "r+b", 0)

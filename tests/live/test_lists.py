@@ -12,7 +12,7 @@ from kubectl_consolidate.findings.warnings.live import KindNotRead
 from kubectl_consolidate.sources.connection import ConnectionFlags
 from kubectl_consolidate.sources.live import api, reader, resources
 from kubectl_consolidate.sources.live.failures import Expired
-from kubectl_consolidate.sources.parse.kinds import KINDS
+from kubectl_consolidate.sources.parse import KINDS
 from kubectl_consolidate.value import astuple, replace
 from tests.support import objects as o
 from tests.support import usage

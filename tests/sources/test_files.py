@@ -5,6 +5,7 @@ import io
 import json
 import re
 
+import msgspec
 import pytest
 import yaml
 
@@ -13,9 +14,8 @@ from kubectl_consolidate.findings.warnings import FilesSkipped
 from kubectl_consolidate.sources.files import json_stream as files_json
 from kubectl_consolidate.sources.files import reader as files
 from kubectl_consolidate.sources.files import text as files_text
-from kubectl_consolidate.sources.files.pod_batches import decode_objects
 from kubectl_consolidate.sources.files.reader import read_files
-from kubectl_consolidate.sources.parse import Collector
+from kubectl_consolidate.sources.parse import Collector, decode_object
 from kubectl_consolidate.value import replace
 from tests.support import logs
 from tests.support import objects as o
@@ -94,36 +94,62 @@ LOOK_ALIKE = '{"apiVersion": "v1", "kind": "Pod", "metadata": {}}'
 )
 def test_a_long_list_gives_the_items_that_json_does(odd):
     items = (f'{LOOK_ALIKE[:-1]}, "spec": {odd if n % 400 < 50 else n}}}' for n in range(2000))
-    text, taken = f"[{', '.join(items)}]", []
-    list(files_json.JsonDocuments(text, lambda _: "").each(lambda _head, items: taken.extend(items)))
-    assert repr(taken) == repr(json.loads(text))
+    text = f"[{', '.join(items)}]"
+    (document,) = files_json.json_documents(text)
+    assert repr(document["items"]) == repr(json.loads(text))
 
 
-def test_pods_lose_only_the_fields_that_nothing_reads():
-    pods = json.loads(json.dumps([raw for raw in OBJECTS if raw["kind"] == "Pod"]))
+def decoded(raw):
+    return decode_object(msgspec.Raw(json.dumps(raw)))
+
+
+def test_objects_lose_only_the_fields_that_nothing_reads():
+    objects = json.loads(json.dumps(OBJECTS))
     stating = {"env": [{"name": "GOMEMLIMIT", "value": "1GiB"}]}, {"command": ["-Xmx2g"]}, {"args": ["-Xms3g"]}
+    pods = [raw for raw in objects if raw["kind"] == "Pod"]
     for pod in pods:
         pod.pop("heaps", None)
         pod["metadata"]["managedFields"] = [{"manager": "kubelet"}]
         pod["spec"]["containers"] += [{"name": min(each), **each} for each in stating]
-    decoded = decode_objects(json.dumps(pods))
-    assert "managedFields" not in decoded[0]["metadata"]
-    assert o.snapshot(decoded) == o.snapshot(pods)
-    assert {size // 2**30 for _, size in o.snapshot(decoded).pods[0].heaps} >= {1, 2, 3}
+    assert not hasattr(decoded(pods[0]).metadata, "managedFields")
+    collector = Collector()
+    for raw in objects:
+        collector.add(decoded(raw), "objects")
+    assert collector.snapshot(now=o.NOW_SECONDS) == o.snapshot(objects)
+    assert {size // 2**30 for _, size in collector.snapshot().pods[0].heaps} >= {1, 2, 3}
 
 
-@pytest.mark.parametrize("other", [{"kind": "Node", "x": 1}, {"x": 1}, {"kind": "Pod", "spec": {"containers": "x"}}, 7])
-def test_anything_but_a_well_formed_pod_stays_whole(other):
-    assert decode_objects(json.dumps([{"kind": "Pod", "spec": {"x": 1}}, other])) == [
-        {"kind": "Pod", "spec": {}},
-        other,
-    ]
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"kind": "Node", "x": 1},
+        {"apiVersion": "longhorn.io/v1beta2", "kind": "Node", "x": 1},
+        {"apiVersion": "karpenter.sh/v1beta1", "kind": "NodeClaim"},
+        {"apiVersion": "v1", "kind": "Pod", "spec": {"containers": "x"}},
+        {"apiVersion": "v1", "kind": "Pod", "spec": None},
+        7,
+    ],
+)
+def test_anything_but_a_well_formed_object_of_a_known_kind_stays_whole(other):
+    assert decoded(other) == other
+
+
+@pytest.mark.parametrize(
+    ("raw", "cause"),
+    [
+        (o.pod("a", cpu="2 cores"), "Pod/default/a: spec.containers[0].resources.requests.cpu: '2 cores' is not a"),
+        (o.karpenter(env={"RESERVED_ENIS": 1}), "containers[0].env[1].value: expected text, found a number"),
+    ],
+)
+def test_a_bad_value_is_named_although_its_object_was_cut_down(raw, cause):
+    with pytest.raises(ConsolidateError, match=re.escape(cause)):
+        Collector().add(decoded(raw), "dump.json")
 
 
 def test_a_fault_deep_in_a_long_list_is_named_by_its_line():
     text = "[" + ",\n".join(LOOK_ALIKE.replace("{}", "{,}" if n == 1500 else "{}") for n in range(1, 3000)) + "]"
     with pytest.raises(ValueError, match="not valid JSON at line 1500"):
-        list(files_json.JsonDocuments(text, lambda _: "").each(lambda _head, items: list(items)))
+        list(files_json.json_documents(text))
 
 
 @pytest.mark.parametrize(("line_end", "encoding"), [("\r", "utf-8"), ("\r\n", "utf-16"), ("\r\n", "utf-8-sig")])

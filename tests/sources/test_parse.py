@@ -12,9 +12,8 @@ from kubectl_consolidate.cluster.pods import Container, HostPort, Spread
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.findings.warnings import EventsTrimmed
 from kubectl_consolidate.sources import parse
-from kubectl_consolidate.sources.parse import Collector
-from kubectl_consolidate.sources.parse.fields import FIELDS
-from kubectl_consolidate.sources.parse.kinds import KINDS, family_of
+from kubectl_consolidate.sources.parse import KINDS, Collector
+from kubectl_consolidate.sources.parse.fields import FIELDS, family_of
 from kubectl_consolidate.sources.parse.schema import project
 from kubectl_consolidate.value import replace
 from tests.support import objects as o

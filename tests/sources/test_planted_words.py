@@ -15,7 +15,7 @@ import kubectl_consolidate
 from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.sources.metadata import SourceMetadata
 from kubectl_consolidate.sources.parse import fields
-from kubectl_consolidate.sources.parse.kinds import NODE_CLASS
+from kubectl_consolidate.sources.parse.fields import NODE_CLASS
 from kubectl_consolidate.sources.parse.schema import FieldError, Leaf, MapOf, paths, project
 from kubectl_consolidate.sources.snapshot.redact import redact
 from kubectl_consolidate.sources.snapshot.stored_log import STORED_LOG, log_from_json
@@ -81,7 +81,7 @@ def test_no_field_of_any_kind_keeps_the_word(word):
     for kind, schema in fields.FIELDS.items():
         raw = planted(schema, word) | {"kind": "EC2NodeClass" if kind == NODE_CLASS else kind}
         assert SECRET.search(json.dumps(raw))
-        objects.append(json.dumps(project(fields.fields_of(raw), raw)))
+        objects.append(json.dumps(project(fields.fields_of(raw["apiVersion"], raw["kind"]), raw)))
     _, lines = redact(SourceMetadata(captured_at=o.NOW_SECONDS), objects)
     assert [line[max(0, found.start() - 80) : found.end()] for line in lines if (found := SECRET.search(line))] == []
 

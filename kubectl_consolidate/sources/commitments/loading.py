@@ -4,7 +4,6 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from math import fsum
-from typing import Any
 
 from kubectl_consolidate.catalog.aws.specs import Ec2Region
 from kubectl_consolidate.catalog.commitments import Commitment, Commitments, ReservedInstances, SavingsPlan
@@ -14,7 +13,7 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.sources.commitments.aws_cli import AwsReplies, why_not_in_force
 from kubectl_consolidate.sources.commitments.file_format import parse_commitments
-from kubectl_consolidate.sources.files.json_stream import JsonDocuments
+from kubectl_consolidate.sources.files.json_stream import json_documents
 from kubectl_consolidate.sources.files.text import errors_named, whole_text
 from kubectl_consolidate.sources.files.yaml_documents import yaml_documents
 from kubectl_consolidate.sources.parse.values import Raw
@@ -93,16 +92,14 @@ def _read(paths: Sequence[str], replies: AwsReplies, currency: str) -> tuple[lis
 
 def _documents(text: str) -> list[Raw]:
     is_json = text.lstrip().startswith("{")
-    documents = list(JsonDocuments(text, lambda _size: "").each(_refuse_items) if is_json else yaml_documents(text))
+    documents = list(json_documents(text) if is_json else yaml_documents(text))
     if not documents:
         raise ValueError("it is empty")
     if not all(isinstance(each, dict) for each in documents):
         raise ValueError("it is not a JSON or YAML object; run the AWS CLI with --output json and without --query")
+    if is_json and any(isinstance(each.get("items"), list) for each in documents):
+        raise ValueError("it is a list of objects, not commitments; a dump goes with -f")
     return documents
-
-
-def _refuse_items(_head: Raw, _items: Iterator[Any]) -> None:
-    raise ValueError("it is a list of objects, not commitments; a dump goes with -f")
 
 
 def _is_own(document: Raw) -> bool:

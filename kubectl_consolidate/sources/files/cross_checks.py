@@ -1,21 +1,26 @@
-"""Checks a dump's objects against each other, to notice a list that was cut, filtered or stripped.
+"""Checks a dump's objects against each other, to notice a list that was left out, cut, filtered or stripped.
 
 A dump is taken kind by kind while the cluster moves, so a few objects always disagree. Each check leaves out what has
 just changed, and speaks only of more than a moving cluster explains.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.events import ChildChanged, NodeBlocked, NodeDisrupted, NodeReached
 from kubectl_consolidate.cluster.labels import INITIALIZED, NODE_POOL
 from kubectl_consolidate.cluster.meta import Ref, is_true, true_since
 from kubectl_consolidate.cluster.owners import controller_of
+from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.findings.codes import BLOCKERS
 from kubectl_consolidate.findings.warnings.files import (
     FieldStripped,
+    KindsMissing,
+    NamespacesEmpty,
     ObjectsMissing,
+    OneNamespaceOnly,
     PdbsMissing,
     PdbsOfOneNamespace,
     PodsAddUp,
@@ -24,10 +29,15 @@ from kubectl_consolidate.findings.warnings.files import (
 from kubectl_consolidate.sources.files.census import VITAL_FIELDS, Census
 
 _MOVING_SECONDS = 600.0  # how long after one list the next may have been taken
+_BUILT_IN_NAMESPACES = {"default", "kube-node-lease", "kube-public", "kube-system"}
 
 
-def cross_check(snapshot: Snapshot, census: Census) -> Iterator[Caveat]:
-    """The snapshot's `now` must be the newest time in the dump."""
+def cross_check(snapshot: Snapshot, census: Census, kinds: Container[str]) -> Iterator[Caveat]:
+    """Yield what a dump with these kinds lacks. The snapshot's `now` must be the newest time in the dump."""
+    if missing := tuple(kind for kind in dict.fromkeys(_needed(snapshot)) if kind not in kinds):
+        yield KindsMissing(missing, affects_nodes=bool(snapshot.nodes))
+    if snapshot.pods and snapshot.claims and len({pod.namespace for pod in snapshot.pods}) == 1:
+        yield from _one_namespace(snapshot)
     if not snapshot.nodes:
         return
     if stripped := list(_stripped_fields(census)):
@@ -45,6 +55,45 @@ def cross_check(snapshot: Snapshot, census: Census) -> Iterator[Caveat]:
         _missing_pdbs(snapshot) or _pdbs_of_one_namespace(snapshot),
     )
     yield from filter(None, found)
+
+
+def _needed(snapshot: Snapshot) -> Iterator[str]:
+    """Yield the kinds that this cluster's verdicts depend on."""
+    yield from ("Node", "NodeClaim", "NodePool")
+    yield from (pool.node_class.kind for pool in snapshot.pools.values() if pool.node_class.kind)
+    yield "Pod"
+    yield from (kind for blocker in BLOCKERS for kind in blocker.reads)
+    if any(pod.daemon for pod in snapshot.pods):
+        yield "DaemonSet"
+    if any(pod.claims for pod in snapshot.pods):
+        yield "PersistentVolumeClaim"
+        claims = snapshot.volume_claims.values()
+        if not claims or any(claim.volume_name for claim in claims):
+            yield from ("PersistentVolume", "CSINode")
+        if any(claim.storage_class and not claim.volume_name for claim in claims):
+            yield "StorageClass"
+    shapes = {pod.shape for pod in snapshot.pods}
+    if any(term.namespace_selector is not None for shape in shapes for term in shape.affinity + shape.anti_affinity):
+        yield "Namespace"
+    rules = rules_of(snapshot)
+    if rules.node_overlays:
+        yield "NodeOverlay"
+    yield from (kind for blocker in BLOCKERS for kind in blocker.kinds_read(snapshot, rules) if kind)
+    if rules.capacity_buffers:
+        yield from (buffer.source.kind for buffer in snapshot.buffers if buffer.source and buffer.source.kind)
+
+
+def _one_namespace(snapshot: Snapshot) -> Iterator[Caveat]:
+    # Karpenter's Deployment is often saved apart, so it does not show that -A was given.
+    controller = snapshot.settings.deployment
+    seen = {snapshot.pods[0].namespace} | {ref.namespace for ref in snapshot.workloads if ref != controller}
+    if len(seen) > 1:
+        return
+    # Namespaces are listed whole even without -A.
+    if others := snapshot.namespaces.keys() - seen - _BUILT_IN_NAMESPACES:
+        yield NamespacesEmpty(len(others))
+    elif not controller or controller.namespace in seen:
+        yield OneNamespaceOnly()
 
 
 def _is_many(odd: int, total: int) -> bool:
@@ -67,11 +116,11 @@ def _came_just_after(moment: float, newest_listed: float) -> bool:
 
 
 def _stripped_fields(census: Census) -> Iterator[FieldStripped]:
-    for kind, path in VITAL_FIELDS.items():
+    for kind, field in VITAL_FIELDS.items():
         stripped, total = census.stripped[kind], census.counts[kind]
         # A NodeClaim has no status for its first moments, and a burst can make many.
         if stripped == total > 0 or (kind != "NodeClaim" and _is_many(stripped, total)):
-            yield FieldStripped(kind, ".".join(path))
+            yield FieldStripped(kind, f"status.{field}")
 
 
 def _declared_pods(snapshot: Snapshot, ready_pods: dict[Ref, int]) -> Counter[Ref]:
@@ -124,7 +173,7 @@ def _surplus_pods(snapshot: Snapshot, changing: set[Ref]) -> PodsAddUp | None:
     settled_by = max(oldest_pod, snapshot.now - _MOVING_SECONDS)
 
     def settled_pods(workload: Ref) -> int:
-        """A pending pod fills no node, so a flood of them says nothing about the dump."""
+        # A pending pod fills no node, so a flood of them says nothing about the dump.
         pods = snapshot.pods_by_workload.get(workload, ())
         return sum(bool(pod.node_name) and pod.active and pod.created_at <= settled_by for pod in pods)
 
@@ -184,7 +233,7 @@ def _missing_daemon_sets(snapshot: Snapshot) -> ObjectsMissing | None:
 
 
 def _missing_volume_claims(snapshot: Snapshot) -> ObjectsMissing | None:
-    """Kubernetes keeps a claim for as long as a pod runs with it."""
+    # Kubernetes keeps a claim for as long as a pod runs with it.
     running = (pod for pod in snapshot.pods if pod.claims and pod.active and pod.phase == "Running")
     named = {(pod.namespace, claim) for pod in running for claim in pod.claims}
     listed_namespaces = {namespace for namespace, _ in snapshot.volume_claims}
@@ -194,7 +243,7 @@ def _missing_volume_claims(snapshot: Snapshot) -> ObjectsMissing | None:
 
 
 def _missing_pdbs(snapshot: Snapshot) -> PdbsMissing | None:
-    """Karpenter repeats its event every few minutes for as long as a PDB blocks a node."""
+    # Karpenter repeats its event every few minutes for as long as a PDB blocks a node.
     since = snapshot.now - _MOVING_SECONDS
     recent = (event for event in snapshot.events if event.last_at > since)
     # The PDB of a node that is gone may have gone with it.
@@ -206,10 +255,8 @@ def _missing_pdbs(snapshot: Snapshot) -> PdbsMissing | None:
 
 
 def _pdbs_of_one_namespace(snapshot: Snapshot) -> PdbsOfOneNamespace | None:
-    """No object refers to a PDB, so the only other clue is that they are too bunched for chance.
-
-    Many clusters have none but those of their add-ons, in kube-system.
-    """
+    # No object refers to a PDB, so the only other clue is that they are too bunched for chance. Many clusters have
+    # none but those of their add-ons, in kube-system.
     namespaces = {pdb.ref.namespace for pdb in snapshot.pdbs}
     if len(namespaces) != 1 or "kube-system" in namespaces:
         return None

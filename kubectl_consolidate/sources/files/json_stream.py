@@ -1,5 +1,6 @@
 """Decodes JSON a few list items at a time, so that memory does not grow with the file."""
 
+import io
 import json
 import re
 from collections.abc import Callable, Iterator
@@ -7,17 +8,20 @@ from typing import Any
 
 import msgspec
 
+from kubectl_consolidate.sources.files.text import Text
+
 MAX_OBJECT_MIB = 32
 _CHUNK = 2**18
 _LOOKAHEAD = 2**16
-_BATCH = 2**14
+_BATCH = 2**15
 # After a batch could not be cut, so many items are read singly before the next try.
 _SINGLE_ITEMS = 32
-# Nearly always the end of one item of kubectl's list and the start of the next.
-BETWEEN_ITEMS = re.compile(r'\}(,)\s*\{\s*"apiVersion":\s*"[^"]+",\s*"kind":\s*"\w+",\s*"metadata"')
+# Nearly always the end of one item of kubectl's list and the start of the next. An event starts with its count.
+_BETWEEN_ITEMS = re.compile(r'\}(,)\s*\{\s*"apiVersion":\s*"[^"]+",\s*(?:"kind":\s*"\w+",\s*"metadata"|"count")')
 _SPACE = re.compile(r"[ \t\r\n]*")
 _COMMA_AND_OBJECT = re.compile(r",[ \t\r\n]*(?=\{)")
 _decode = json.JSONDecoder().raw_decode
+_split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 # Takes the fields of a list that came before its items, and the items.
 ItemSink = Callable[[dict[str, Any], Iterator[Any]], None]
@@ -28,16 +32,13 @@ class CutOff(ValueError):
 
 
 class JsonDocuments:
-    """One JSON document after another. Raises ValueError."""
+    """A reader of one JSON document after another. It raises ValueError. `decode_item` may take any item of a list."""
 
-    def __init__(
-        self, start: str, read: Callable[[int], str], decode_batch: Callable[[str], list[Any]] = msgspec.json.decode
-    ) -> None:
-        self._read = read
-        self._decode_batch = decode_batch
-        self._text = start
+    def __init__(self, source: Text, decode_item: Callable[[Any], Any] = msgspec.json.decode) -> None:
+        self._source = source
+        self._decode_item = decode_item
+        self._text = source.start
         self._position = 0
-        self._lines_before = 0
         self._ended = False
 
     def each(self, take_items: ItemSink) -> Iterator[dict[str, Any]]:
@@ -77,14 +78,14 @@ class JsonDocuments:
     def _batch(self) -> list[Any]:
         """Return the next items and pass the comma after them, or return nothing and stay.
 
-        msgspec is twice as fast as `json`, but must be told where to stop. A wrong guess cannot parse.
+        msgspec is much faster than `json`, but must be told where to stop. A wrong guess cannot parse.
         """
         self._peek()
         start = self._position
-        if not (between := BETWEEN_ITEMS.search(self._text, start + _BATCH, start + _LOOKAHEAD)):
+        if not (between := _BETWEEN_ITEMS.search(self._text, start + _BATCH, start + _LOOKAHEAD)):
             return []
         try:
-            items = self._decode_batch(f"[{self._text[start : between.start(1)]}]")
+            items = list(map(self._decode_item, _split_array(f"[{self._text[start : between.start(1)]}]")))
         except (msgspec.DecodeError, ValueError):
             return []
         self._position = between.end(1)
@@ -135,16 +136,23 @@ class JsonDocuments:
                 return value
 
     def _extend(self, size: int) -> None:
-        more = self._read(size)
+        more = self._source.read(size)
         self._ended = not more
-        self._lines_before += self._text.count("\n", 0, self._position)
         self._text, self._position = self._text[self._position :] + more, 0
 
     def _error(self, problem: str, position: int) -> ValueError:
-        line = self._lines_before + self._text.count("\n", 0, position) + 1
+        line = self._source.line - self._text.count("\n", position)
         if position >= len(self._text):
             return CutOff(f"the JSON is cut off at line {line}")
         return ValueError(f"not valid JSON at line {line}: {problem}")
+
+
+def json_documents(text: str) -> Iterator[Any]:
+    """Yield each document of a text whole. An array is given as the `items` of an object. Raise ValueError."""
+    items: list[Any] = []
+    for document in JsonDocuments(Text(io.BytesIO(text.encode()))).each(lambda _head, each: items.extend(each)):
+        yield {**document, "items": items.copy()} if items else document
+        items.clear()
 
 
 def _is_last_word(text: str, position: int) -> bool:

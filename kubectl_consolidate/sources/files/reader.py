@@ -1,70 +1,54 @@
 """Reading a cluster from the paths given to `-f`."""
 
 import os
-import sys
+import re
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.findings.warnings.files import FilesSkipped, TwoNamespacesOnly
-from kubectl_consolidate.sources.files import folders
-from kubectl_consolidate.sources.files.census import Census, SavedList
+from kubectl_consolidate.sources.files.census import Census
 from kubectl_consolidate.sources.files.json_stream import CutOff, JsonDocuments
-from kubectl_consolidate.sources.files.pod_batches import decode_objects
-from kubectl_consolidate.sources.files.slices import Slice, read_in_slices
-from kubectl_consolidate.sources.files.text import Text, errors_named, open_input
+from kubectl_consolidate.sources.files.text import Text, errors_named, opened, origin_of
 from kubectl_consolidate.sources.logs.exports import may_be_log, read_log
 from kubectl_consolidate.sources.logs.lines import LogBuilder
 from kubectl_consolidate.sources.metadata import SourceMetadata
-from kubectl_consolidate.sources.parse import Collector
+from kubectl_consolidate.sources.parse import Collector, decode_object
+from kubectl_consolidate.sources.parse.schema import Fields
 from kubectl_consolidate.sources.recording import RecordingReader, is_recorded
 from kubectl_consolidate.sources.snapshot.file import check_version, is_snapshot, read_header
 from kubectl_consolidate.value import replace
 
-if TYPE_CHECKING:
-    from kubectl_consolidate.playback.trials import TrialMap
-
 MAX_YAML_MIB = 32
+_OBJECT_SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml")
+_OBJECT_KEY = re.compile(r"""\b(?:apiVersion|kind|items|receivedAt)["']?\s*:""")
+_NOT_KUBERNETES = (
+    "not a Kubernetes object or list; it should be the output of kubectl get -o json or -o yaml, or Karpenter's log"
+)
 
 
 class _Foreign(ValueError):
     """The file holds nothing for us, which is an error unless it was only found in a folder."""
 
 
-class _NotKubernetes(_Foreign):
-    """A file holds something other than Kubernetes objects."""
-
-    def __init__(self) -> None:
-        super().__init__(
-            "not a Kubernetes object or list; it should be the output of kubectl get -o json or -o yaml, "
-            "or Karpenter's log"
-        )
-
-
-def read_files(paths: Iterable[str], collector: Collector, slice_map: "TrialMap | None" = None) -> SourceMetadata:
-    """Give every object to the collector and return the rest. Raise ConsolidateError.
-
-    With `slice_map`, a large list is read in slices, and the collector gets its objects already parsed.
-    """
+def read_files(paths: Iterable[str], collector: Collector) -> SourceMetadata:
+    """Give every object to the collector and return the rest. Raise ConsolidateError."""
     paths = list(dict.fromkeys(paths))
     reader = _FileReader(collector)
     for path in paths:
         if path != "-" and os.path.isdir(path):
             reader.read_folder(path)
-        elif path != "-" and slice_map and (slices := read_in_slices(path, slice_map)):
-            reader.take_slices(slices, path)
         else:
             reader.read_file(path)
     saved = reader.saved()
     if not (collector.kinds() or saved.recording or saved.settings or saved.log):
-        raise ConsolidateError(f"{', '.join(map(_origin, paths))}: no nodes, pods or other objects of use were found")
+        raise ConsolidateError(f"{', '.join(map(origin_of, paths))}: no nodes, pods or other objects of use were found")
     return saved
 
 
 class _FileReader:
-    """Gives the objects of files and folders to a collector, and keeps whatever else they hold."""
+    """A reader of files and folders. It gives their objects to a collector, and keeps whatever else they hold."""
 
     def __init__(self, collector: Collector) -> None:
         self._collector = collector
@@ -76,7 +60,6 @@ class _FileReader:
         self._warnings: list[Caveat] = []
         self._skipped: list[str] = []
         self._census = Census()
-        self._list = SavedList("")
 
     def saved(self) -> SourceMetadata:
         if kind := min(self._continued.keys() - self._listed_kinds, default=""):
@@ -89,51 +72,55 @@ class _FileReader:
             self._log.merge(saved.log)
         return replace(saved, recording=self._recordings.recording(), log=self._log.build())
 
-    def take_slices(self, slices: Iterable[Slice], origin: str) -> None:
-        saved = self._census.new_list(origin)
-        for each in slices:
-            self._collector.merge(each.collector)
-            self._census.merge(each.census, saved)
-
     def read_folder(self, folder: str) -> None:
-        """Go into subfolders if the folder has no pods of its own, as in a cluster-info dump or a support bundle."""
+        """Read its files, and its subfolders if it has no pods of its own, as in a cluster-info dump or a bundle."""
         pods_before = self._census.counts["Pod"]
         with errors_named(folder):
-            own = folders.files_in(folder)
+            own, subfolders = _entries_of(folder)
             foreign = [path for path in own if not self.read_file(path, skip_foreign=True)]
             if self._census.counts["Pod"] > pods_before:
-                self._skipped += foreign + folders.folders_in(folder)
+                self._skipped += foreign + subfolders
                 return
-            subfolders = list(folders.folders_below(folder))
-            self._skipped += filter(os.path.islink, subfolders)
-            below = [path for each in subfolders if not os.path.islink(each) for path in folders.files_in(each)]
-            if not own and not below:
-                raise ValueError(f"the folder has no {' or '.join(folders.OBJECT_SUFFIXES)} file")
-            if below and folders.is_default_cluster_info_dump(folder):
-                self._warnings.append(TwoNamespacesOnly())
+            below = list(self._files_below(subfolders))
+        if not own and not below:
+            raise ConsolidateError(f"{folder}: the folder has no {' or '.join(_OBJECT_SUFFIXES)} file")
+        # Without -A, `kubectl cluster-info dump` saves only these two namespaces, each in a folder.
+        has_node_list = not {"nodes.json", "nodes.yaml"}.isdisjoint(map(os.path.basename, own))
+        if below and has_node_list and {*map(os.path.basename, subfolders)} == {"default", "kube-system"}:
+            self._warnings.append(TwoNamespacesOnly())
         for path in below:
             self.read_file(path, skip_foreign=True)
         if not below:  # A bundle has hundreds of other files, and nobody expects those to be read.
             self._skipped += foreign
 
+    def _files_below(self, folders: list[str]) -> Iterator[str]:
+        for folder in folders:
+            if os.path.islink(folder):  # Links can loop.
+                self._skipped.append(folder)
+            else:
+                files, subfolders = _entries_of(folder)
+                yield from files
+                yield from self._files_below(subfolders)
+
     def read_file(self, path: str, *, skip_foreign: bool = False) -> bool:
-        """Return False if the file holds nothing for us."""
-        origin = _origin(path)
-        with errors_named(origin), nullcontext(sys.stdin.buffer) if path == "-" else open_input(path) as stream:
+        """Read a file, and return False if it holds nothing for us.
+
+        In a folder, objects are known by a file's name, as kubectl knows them, and a log by its content.
+        """
+        name = path.lower()
+        with opened(path) as text:
             taken: list[bool] = []  # for each document, whether it was a line of a recording
+            may_hold_objects = _OBJECT_KEY.search(text.preview)
+            is_log_by_name = name.endswith((".csv", ".log")) and not skip_foreign
             try:
-                text = Text(stream)
-                is_log_by_name = path.lower().endswith((".csv", ".log")) and not skip_foreign
-                if may_be_log(text.preview) or (is_log_by_name and not folders.may_hold_objects(text.preview)):
+                if may_be_log(text.preview) or (is_log_by_name and not may_hold_objects):
                     self._read_log(text)
-                elif skip_foreign and not folders.may_hold_objects(text.preview):
-                    raise _NotKubernetes
-                elif not skip_foreign or folders.is_named_as_objects(path):
-                    self._read(text, origin, taken)
-                elif "apiVersion" in text.preview:
+                elif not skip_foreign or (may_hold_objects and name.removesuffix(".gz").endswith(_OBJECT_SUFFIXES)):
+                    self._read(text, origin_of(path), taken)
+                elif may_hold_objects and "apiVersion" in text.preview:
                     self._skipped.append(path)
                 else:
-                    raise _NotKubernetes
+                    return False
             except CutOff:
                 # A recorder can be stopped in the middle of a line.
                 if not (taken and all(taken)):
@@ -153,7 +140,7 @@ class _FileReader:
 
     def _read(self, text: Text, origin: str, taken: list[bool]) -> None:
         untyped: list[Any] = []
-        self._list = self._census.new_list(origin)
+        self._census.start_list(origin)
 
         def take_items(head: dict[str, Any], items: Iterator[Any]) -> None:
             if head:  # A bare array may yet prove to be none of ours.
@@ -161,9 +148,7 @@ class _FileReader:
             untyped.extend(self._take_items(head, items, origin))
 
         is_json = text.start.lstrip().startswith(("{", "["))
-        documents = (
-            JsonDocuments(text.start, text.read, decode_objects).each(take_items) if is_json else _yaml_documents(text)
-        )
+        documents = JsonDocuments(text, decode_object).each(take_items) if is_json else _yaml_documents(text)
         for document in documents:
             if is_recorded(document):
                 self._recordings.add(document, origin)
@@ -182,7 +167,7 @@ class _FileReader:
         if isinstance(document, list):
             document = {"items": self._take_items({}, document, origin)}
         if not isinstance(document, dict) or not document.keys() & {"kind", "items"}:
-            raise _NotKubernetes
+            raise _Foreign(_NOT_KUBERNETES)
         if is_snapshot(document):
             self._take_header(read_header(document), origin)
             for record in document.get("churn") or ():
@@ -194,8 +179,7 @@ class _FileReader:
         if not isinstance(items, list | None):
             raise ValueError("items is not a list")
         self._take_items({"kind": "List", "apiVersion": "v1", **document}, items or (), origin)
-        if self._list.nodes or self._list.pods:
-            self._list = self._census.new_list(origin)
+        self._census.start_list(origin)
         if kind := _item_kind(document):
             metadata = document.get("metadata")
             if isinstance(metadata, dict) and metadata.get("continue"):
@@ -204,27 +188,28 @@ class _FileReader:
                 self._listed_kinds.add(kind)
 
     def _take_items(self, head: dict[str, Any], items: Iterable[Any], origin: str) -> list[Any]:
-        """Return those that must wait, because the list says what they are only after them."""
+        """Take the items of a list. Return those that must wait, because it says what they are only after them."""
         if is_snapshot(head) and "formatVersion" in head:
             check_version(head)
         kind = _item_kind(head)
         api_version = head.get("apiVersion", "") if kind else ""
-        typed = "kind" in head and "apiVersion" in head
+        names_type = "kind" in head and "apiVersion" in head
         waiting = []
         for index, item in enumerate(items):
-            if index == 0 and not head and not (isinstance(item, dict) and item.keys() & {"kind", "metadata"}):
+            fields = item.keys() if isinstance(item, dict) else set()
+            if index == 0 and not head and not (isinstance(item, Fields) or fields & {"kind", "metadata"}):
                 raise _Foreign("an item of the list is not a Kubernetes object")
-            if not typed and isinstance(item, dict) and "kind" not in item and "metadata" in item:
+            if not names_type and "kind" not in fields and "metadata" in fields:
                 waiting.append(item)
-            elif isinstance(item, dict) and "items" in item and _is_list(item):
+            elif "items" in fields and _is_list(item):
                 self._take(item, origin)
             else:
                 self._add(item, origin, api_version=api_version, kind=kind)
         return waiting
 
     def _add(self, raw: Any, origin: str, *, api_version: str = "", kind: str = "") -> None:
-        self._collector.add(raw, origin, api_version=api_version, kind=kind)
-        self._census.add(raw, self._list)
+        if typed := self._collector.add(raw, origin, api_version=api_version, kind=kind):
+            self._census.add(typed)
 
     def _take_header(self, header: SourceMetadata, origin: str) -> None:
         if self._header and self._header[1] != header:
@@ -233,7 +218,7 @@ class _FileReader:
 
 
 def _check_not_cut(document: Any) -> None:
-    """YAML that is cut at the end of a line is still valid, but kubectl writes a list's kind after its items."""
+    # YAML that is cut at the end of a line is still valid, but kubectl writes a list's kind after its items.
     if isinstance(document, dict) and list(document) == ["apiVersion", "items"]:
         raise ValueError("the YAML is cut off: its list does not end with a kind, such as `kind: List`")
 
@@ -244,7 +229,7 @@ def _is_list(document: dict[str, Any]) -> bool:
 
 
 def _item_kind(document: dict[str, Any]) -> str:
-    """Nothing unless the document is a typed list."""
+    """Return the kind of a typed list's items, and "" for any other document."""
     return str(document["kind"]).removesuffix("List") if _is_list(document) else ""
 
 
@@ -254,5 +239,7 @@ def _yaml_documents(text: Text) -> Iterator[Any]:
     return yaml_documents(text.whole(MAX_YAML_MIB, advice=" for YAML; save it with -o json instead"))
 
 
-def _origin(path: str) -> str:
-    return "standard input" if path == "-" else path
+def _entries_of(folder: str) -> tuple[list[str], list[str]]:
+    """Return the paths of the files and of the subfolders that are not hidden."""
+    paths = [os.path.join(folder, name) for name in sorted(os.listdir(folder)) if not name.startswith(".")]
+    return list(filter(os.path.isfile, paths)), list(filter(os.path.isdir, paths))

@@ -5,9 +5,10 @@ import gzip
 import io
 import json
 import os
+import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property, partial
 from itertools import chain
 from typing import Any, BinaryIO
@@ -21,7 +22,7 @@ _GZIP_MAGIC = b"\x1f\x8b"
 
 
 class _Counted:
-    """Counts what is read, also from a pipe, and lets the first bytes be seen in advance."""
+    """A stream that counts what is read, also from a pipe, and lets the first bytes be seen in advance."""
 
     def __init__(self, stream: BinaryIO) -> None:
         self._stream = stream
@@ -36,7 +37,7 @@ class _Counted:
 
 
 class Text:
-    """Raises ValueError past a limit, and OSError or zlib.error on a damaged archive."""
+    """The text of a stream. It raises ValueError past a limit, and OSError or zlib.error on a damaged archive."""
 
     def __init__(self, stream: BinaryIO) -> None:
         stored: Any = _Counted(stream)
@@ -47,7 +48,7 @@ class Text:
         self._first = self._bytes(2**16)
         self._encoding = json.detect_encoding(self._first)
         self._decoder = self._new_decoder("strict")
-        self._line = 1
+        self.line = 1  # the number of the line that reading has reached
         # For telling what the input is, before a bad byte can refuse it.
         self.preview = self._new_decoder("replace").decode(self._first)
 
@@ -61,7 +62,7 @@ class Text:
         return map(self._new_decoder("replace").decode, pieces)
 
     def read(self, size: int) -> str:
-        """About `size` more characters after `start`; nothing at the end."""
+        """Return about `size` more characters after `start`; nothing at the end."""
         return self._decoded(self._bytes(max(size, 4)))
 
     def whole(self, limit_mib: int, *, advice: str = "") -> str:
@@ -79,9 +80,9 @@ class Text:
         try:
             text = self._decoder.decode(data)
         except UnicodeDecodeError as error:
-            line = self._line + error.object.count(b"\n", 0, error.start)
+            line = self.line + error.object.count(b"\n", 0, error.start)
             raise ValueError(f"line {line} is not valid {error.encoding.upper()}; save the file as UTF-8") from None
-        self._line += text.count("\n")
+        self.line += text.count("\n")
         return text
 
     def _bytes(self, size: int) -> bytes:
@@ -103,16 +104,27 @@ class Text:
         return bytes(data)
 
 
-def open_input(path: str) -> BinaryIO:
-    _check_size(os.stat(path).st_size)
-    return open(path, "rb")
+def origin_of(path: str) -> str:
+    return "standard input" if path == "-" else path
+
+
+@contextmanager
+def opened(path: str) -> Iterator[Text]:
+    """Open a file, or standard input for `-`. A ValueError raised in the block becomes an error that names it."""
+    with errors_named(origin_of(path)), nullcontext(sys.stdin.buffer) if path == "-" else _open(path) as stream:
+        yield Text(stream)
 
 
 @contextmanager
 def whole_text(path: str, *, limit_mib: int) -> Iterator[str]:
-    """A ValueError raised in the block becomes an error that names the file."""
-    with errors_named(path), open_input(path) as stream:
+    """Read a file whole. A ValueError raised in the block becomes an error that names it."""
+    with errors_named(path), _open(path) as stream:
         yield Text(stream).whole(limit_mib)
+
+
+def _open(path: str) -> BinaryIO:
+    _check_size(os.stat(path).st_size)
+    return open(path, "rb")
 
 
 @contextmanager

@@ -3,20 +3,16 @@
 import os
 import re
 import subprocess
-import sys
 from collections.abc import Iterator
-from contextlib import nullcontext
 from io import BytesIO
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from kubectl_consolidate.cluster.caveats import Caveat
-from kubectl_consolidate.findings.unchecked import (
-    ManifestNotRead,
-)
+from kubectl_consolidate.findings.unchecked import ManifestNotRead
 from kubectl_consolidate.findings.warnings import FilesSkipped
-from kubectl_consolidate.sources.files.json_stream import JsonDocuments
-from kubectl_consolidate.sources.files.text import Text, errors_named, open_input
+from kubectl_consolidate.sources.files.json_stream import json_documents
+from kubectl_consolidate.sources.files.text import Text, errors_named, opened, origin_of
 from kubectl_consolidate.sources.files.yaml_documents import yaml_documents
 from kubectl_consolidate.sources.parse.values import Raw
 
@@ -53,16 +49,15 @@ class ManifestFiles:
         if path != "-" and os.path.isdir(path):
             yield from self._in_folder(path)
             return
-        origin = "standard input" if path == "-" else path
-        with errors_named(origin), nullcontext(sys.stdin.buffer) if path == "-" else open_input(path) as stream:
-            yield from self._in_stream(stream, origin)
+        with opened(path) as text:
+            yield from self._in_text(text, origin_of(path))
 
     def _in_folder(self, folder: str) -> Iterator[tuple[Raw, str]]:
         with errors_named(folder):
             names = sorted(name for name in os.listdir(folder) if not name.startswith("."))
         if any(name in names for name in _KUSTOMIZATIONS):
             with errors_named(folder):
-                yield from self._in_stream(BytesIO(self._kustomized(folder)), folder)
+                yield from self._in_text(Text(BytesIO(self._kustomized(folder))), folder)
             return
         if "Chart.yaml" in names:
             self._pass_over(folder, "it is a Helm chart, so pipe `helm template` into --what-if manifest=-")
@@ -75,8 +70,8 @@ class ManifestFiles:
             elif path.lower().endswith(_TEMPLATE_SUFFIXES):
                 self._pass_over(path, "it is a template, so render it first")
             elif path.lower().removesuffix(".gz").endswith(_SUFFIXES) and os.path.isfile(path):
-                with errors_named(path), open_input(path) as stream:
-                    yield from self._in_stream(stream, path, may_be_foreign=True)
+                with opened(path) as text:
+                    yield from self._in_text(text, path, may_be_foreign=True)
 
     def _kustomized(self, folder: str) -> bytes:
         command = ["kubectl", "kustomize", Path(folder).absolute().as_posix()]
@@ -96,8 +91,8 @@ class ManifestFiles:
             self._pass_over(folder, f"`kubectl kustomize` failed: {re.sub(r'//[^/ ]*@', '//', problem):.300}")
         return b""
 
-    def _in_stream(self, stream: BinaryIO, origin: str, *, may_be_foreign: bool = False) -> Iterator[tuple[Raw, str]]:
-        text = Text(stream).whole(_MAX_MIB)
+    def _in_text(self, source: Text, origin: str, *, may_be_foreign: bool = False) -> Iterator[tuple[Raw, str]]:
+        text = source.whole(_MAX_MIB)
         if may_be_foreign and not _OBJECT_KEY.search(text):
             self._foreign.append(origin)
             return
@@ -115,14 +110,10 @@ class ManifestFiles:
 
 
 def _decoded(text: str) -> Iterator[Any]:
-    if not text.lstrip().startswith(("{", "[")):
-        # Blank lines take the place of Helm's, so that an error still names the right line.
-        yield from yaml_documents(_HELM_LINES.sub(lambda match: "\n" * match[0].count("\n"), text))
-        return
-    items: list[Any] = []
-    for document in JsonDocuments(text, lambda _size: "").each(lambda _head, each: items.extend(each)):
-        yield {**document, "items": items.copy()} if items else document
-        items.clear()
+    if text.lstrip().startswith(("{", "[")):
+        return json_documents(text)
+    # Blank lines take the place of Helm's, so that an error still names the right line.
+    return yaml_documents(_HELM_LINES.sub(lambda match: "\n" * match[0].count("\n"), text))
 
 
 def _is_object(document: Any) -> bool:

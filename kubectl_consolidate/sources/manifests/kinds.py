@@ -8,8 +8,8 @@ from importlib.resources import files
 from typing import Any
 
 from kubectl_consolidate.cluster.owners import ROLLOUT
-from kubectl_consolidate.sources.parse.fields import fields_of
-from kubectl_consolidate.sources.parse.kinds import NODE_CLASS, family_of, is_read
+from kubectl_consolidate.sources.parse import is_read
+from kubectl_consolidate.sources.parse.fields import NODE_CLASS, family_of, fields_of
 from kubectl_consolidate.sources.parse.schema import Schema
 from kubectl_consolidate.sources.parse.values import Raw, part
 
@@ -95,7 +95,7 @@ def unknown_fields(raw: Raw) -> Iterator[tuple[str, str]]:
     """Yield the path of each unknown field, and the known name that is most like it, if any is."""
     is_older_autoscaler = raw["apiVersion"] == "autoscaling/v1"
     if raw["kind"] in _known_types() and not is_older_autoscaler:
-        yield from _unknown_in(raw, raw["kind"], fields_of(raw), "")
+        yield from _unknown_in(raw, raw["kind"], fields_of(raw["apiVersion"], raw["kind"]), "")
 
 
 def _unknown_in(value: Any, type_name: str, read: Schema, path: str) -> Iterator[tuple[str, str]]:

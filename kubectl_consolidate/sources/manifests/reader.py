@@ -18,8 +18,8 @@ from kubectl_consolidate.findings.unchecked import (
 from kubectl_consolidate.sources.manifests import kinds
 from kubectl_consolidate.sources.manifests.documents import ManifestFiles
 from kubectl_consolidate.sources.manifests.kinds import unknown_fields
-from kubectl_consolidate.sources.parse import Collector
-from kubectl_consolidate.sources.parse.kinds import KINDS, NODE_CLASS, family_of, is_read
+from kubectl_consolidate.sources.parse import KINDS, Collector, is_read
+from kubectl_consolidate.sources.parse.fields import NODE_CLASS, family_of
 from kubectl_consolidate.sources.parse.values import MALFORMED, Raw, part
 from kubectl_consolidate.text.phrases import named
 from kubectl_consolidate.value import replace

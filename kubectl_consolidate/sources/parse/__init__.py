@@ -1,10 +1,16 @@
 """From raw Kubernetes objects to the typed model."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from itertools import groupby
+from sys import intern
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any
+from unicodedata import normalize
+
+import msgspec
 
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.events import Event
@@ -17,68 +23,123 @@ from kubectl_consolidate.cluster.times import parse_time
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.findings.warnings.files import EventsTrimmed
 from kubectl_consolidate.sources.controller import assumption_warnings
-from kubectl_consolidate.sources.parse import digests
-from kubectl_consolidate.sources.parse.deployment import DEFAULT_LEASE, Controller, read_controller
-from kubectl_consolidate.sources.parse.fields import CONTROLLER_FIELDS, fields_of
-from kubectl_consolidate.sources.parse.kinds import (
-    KINDS,
-    NODE_CLASS,
-    WORKLOAD_KINDS,
-    family_of,
-    intended_kind,
-    is_read,
-    predates_v1,
-)
-from kubectl_consolidate.sources.parse.schema import FieldError, project
-from kubectl_consolidate.sources.parse.usage import usage_of
-from kubectl_consolidate.sources.parse.values import MALFORMED, Raw, part, text, time
-from kubectl_consolidate.value import replace
+from kubectl_consolidate.sources.parse import events, nodes, pods, storage, usage, workloads
+from kubectl_consolidate.sources.parse.deployment import DEFAULT_LEASE, Controller, parse_lease, read_controller
+from kubectl_consolidate.sources.parse.fields import NODE_CLASS, WORKLOAD_KINDS, decoder_of, family_of, fields_of
+from kubectl_consolidate.sources.parse.schema import FieldError, Fields, Typed, plain, project
+from kubectl_consolidate.sources.parse.values import MALFORMED, Raw, part, time
+from kubectl_consolidate.value import Value, replace
 
 MAX_EVENTS = 250_000
+# Digests are made of these kinds' unlisted fields too, so they are decoded whole.
+_DIGESTED = (NODE_CLASS, "NodePool")
+_TYPE_COMES_FIRST = re.compile(rb'\{\s*"apiVersion":\s*"([\w./-]+)",\s*"kind":\s*"(\w+)"')
 
 
-class _Entry(NamedTuple):  # A tuple, because there is one for each object read.
-    recency: tuple[float, int]  # creation time and resourceVersion
+class Kind(Value):
+    """A kind that is read."""
+
+    groups: tuple[str, ...]
+    parse: Callable[[Typed], Any]
+    namespaced: bool = True
+
+
+KINDS = {
+    "CSINode": Kind(("storage.k8s.io",), storage.parse_csi_node, namespaced=False),
+    "CapacityBuffer": Kind(("autoscaling.x-k8s.io",), workloads.parse_buffer),
+    "CronJob": Kind(("batch",), workloads.parse_workload),
+    "DaemonSet": Kind(("apps",), workloads.parse_workload),
+    "Deployment": Kind(("apps",), workloads.parse_workload),
+    "Event": Kind(("", "events.k8s.io"), events.parse_event),
+    "HorizontalPodAutoscaler": Kind(("autoscaling",), workloads.parse_autoscaler),
+    "Job": Kind(("batch",), workloads.parse_workload),
+    "Lease": Kind(("coordination.k8s.io",), parse_lease),
+    "LimitRange": Kind(("",), usage.parse_limit_range),
+    "Namespace": Kind(("",), workloads.parse_namespace, namespaced=False),
+    "Node": Kind(("",), nodes.parse_node, namespaced=False),
+    "NodeClaim": Kind(("karpenter.sh",), nodes.parse_claim, namespaced=False),
+    NODE_CLASS: Kind((), nodes.parse_node_class, namespaced=False),
+    "NodeOverlay": Kind(("karpenter.sh",), nodes.parse_overlay, namespaced=False),
+    "NodePool": Kind(("karpenter.sh",), nodes.parse_pool, namespaced=False),
+    "PersistentVolume": Kind(("",), storage.parse_volume, namespaced=False),
+    "PersistentVolumeClaim": Kind(("",), storage.parse_volume_claim),
+    "Pod": Kind(("",), pods.parse_pod),
+    "PodDisruptionBudget": Kind(("policy",), workloads.parse_pdb),
+    "PodMetrics": Kind(("metrics.k8s.io",), usage.parse_pod_metrics),
+    "PodTemplate": Kind(("",), workloads.parse_workload),
+    "ReplicaSet": Kind(("apps",), workloads.parse_workload),
+    "ResourceQuota": Kind(("",), workloads.parse_quota),
+    "Service": Kind(("",), workloads.parse_service),
+    "StatefulSet": Kind(("apps",), workloads.parse_workload),
+    "StorageClass": Kind(("storage.k8s.io",), storage.parse_storage_class, namespaced=False),
+    "VerticalPodAutoscaler": Kind(("autoscaling.k8s.io",), usage.parse_vertical_autoscaler),
+    "VolumeAttachment": Kind(("storage.k8s.io",), storage.parse_volume_attachment, namespaced=False),
+}
+
+
+@lru_cache(maxsize=256)
+def is_read(api_version: str, kind: str) -> bool:
+    """Return False for unknown kinds, and for look-alikes from other API groups."""
+    known = KINDS.get(family_of(kind))
+    return known is not None and (not known.groups or api_version.rpartition("/")[0] in known.groups)
+
+
+def decode_object(written: msgspec.Raw) -> Any:
+    """Decode one item of a JSON list. Most of a dump is fields that nothing reads, so skip those where it is safe."""
+    head = _TYPE_COMES_FIRST.match(written)
+    if head and (from_json := _direct_decoder(head[1], head[2])):
+        try:
+            typed = from_json(written)
+            if typed.kind.encode() == head[2]:  # JSON may give a key twice.
+                return typed
+        except msgspec.ValidationError:
+            pass  # The collector takes out a null, and names a fault.
+    return msgspec.json.decode(written)
+
+
+@lru_cache(maxsize=256)
+def _direct_decoder(written_version: bytes, written_kind: bytes) -> Callable[[msgspec.Raw], Typed] | None:
+    api_version, kind = written_version.decode(), written_kind.decode()
+    if not is_read(api_version, kind) or family_of(kind) in _DIGESTED or _predates_v1(api_version, kind):
+        return None
+    return decoder_of(api_version, kind).from_json
+
+
+class _Entry(Value, gc=False):
+    """What is kept of one object."""
+
+    created_at: float
+    version: int
     value: Any
-    controller: Controller | None
+    source: Any  # of a Deployment, the Controller if it is one; of a NodePool, the raw object
     line: str
 
 
 class Collector:
-    """Reduces raw objects one at a time, so that a large cluster is never held whole. Not thread-safe."""
+    """The objects read so far. Each is reduced as it comes, so a large cluster is never held whole. Not thread-safe."""
 
     def __init__(self) -> None:
         self._entries: defaultdict[str, dict[Ref, _Entry]] = defaultdict(dict)
         self.newest_time = 0.0
         self._events_left_out = False
+        self._is_of_snapshot = False
 
-    def add(self, raw: Any, origin: str, *, api_version: str = "", kind: str = "") -> None:
-        """Take one object, or raise ConsolidateError naming `origin`. Unknown kinds are ignored.
+    def add(self, given: Any, origin: str, *, api_version: str = "", kind: str = "") -> Typed | None:
+        """Take an object, raw or from `decode_object`, and return its fields. Raise ConsolidateError naming `origin`.
 
-        The items of a typed list such as a PodList do not say what they are; `api_version` and `kind` say it for them.
+        Unknown kinds give None. The items of a typed list such as a PodList do not say what they are, so
+        `api_version` and `kind` say it for them.
         """
-        if not isinstance(raw, dict):
-            raise ConsolidateError(f"{origin}: an item of the list is not a Kubernetes object")
-        kind, api_version = raw.setdefault("kind", kind), raw.setdefault("apiVersion", api_version)
-        if not (kind and api_version and isinstance(kind, str) and isinstance(api_version, str)):
-            raise ConsolidateError(f"{origin}: {_describe(raw)} needs both a kind and an apiVersion")
-        if predates_v1(api_version, kind):
-            raise ConsolidateError(f"{origin}: {_describe(raw)} is {api_version}, but Karpenter 1.0 or later is needed")
-        if is_read(api_version, kind):
-            try:
-                self._take(raw, kind)
-            except MALFORMED as error:
-                raise ConsolidateError(f"{origin}: {_describe(raw)}: {_fault(raw, kind)}") from error
-        elif intended := intended_kind(api_version, kind):
-            raise ConsolidateError(f"{origin}: {_describe(raw)}: its kind must be spelled {intended}")
-
-    def merge(self, other: "Collector") -> None:
-        """Take every object that the other has taken."""
-        self.newest_time = max(self.newest_time, other.newest_time)
-        self._events_left_out |= other._events_left_out
-        for family, entries in other._entries.items():
-            for ref, entry in entries.items():
-                self._enter(family, ref, entry)
+        is_typed = isinstance(given, Fields)
+        if not is_typed and not _is_wanted(given, origin, api_version, kind):
+            return None
+        try:
+            typed = given if is_typed else _typed(given)
+            self._take(typed, given)
+        except MALFORMED as error:
+            raw = plain(given) if is_typed else given
+            raise ConsolidateError(f"{origin}: {_describe(raw)}: {_fault(raw, error)}") from error
+        return typed
 
     def drop(self, kind: str) -> None:
         """Forget every object of a kind, as when its list starts over."""
@@ -91,15 +152,24 @@ class Collector:
         return [entries[ref].value for ref in sorted(entries)]
 
     def kinds(self) -> set[str]:
-        """Return those of which there is an object."""
+        """Return the kinds of which there is an object."""
         node_classes = {ref.kind for ref in self._entries[NODE_CLASS]}
         return {kind for kind, entries in self._entries.items() if entries and kind != NODE_CLASS} | node_classes
 
     @property
     def controller(self) -> Controller | None:
         """Karpenter's own Deployment. Of several, one that runs replicas is preferred."""
-        found = [entry.controller for _, entry in sorted(self._entries["Deployment"].items()) if entry.controller]
+        found = [entry.source for _, entry in sorted(self._entries["Deployment"].items()) if entry.source]
         return min(found, key=lambda each: not each.running, default=None)
+
+    def written_pools(self) -> dict[str, Raw]:
+        """Return the manifest of each NodePool that the input holds whole, by name."""
+        pools = {ref.name: entry.source for ref, entry in self._entries["NodePool"].items()}
+        return {name: nodes.pool_manifest(raw) for name, raw in pools.items() if self._is_whole(raw)}
+
+    def _is_whole(self, pool: Raw) -> bool:
+        # A snapshot has only a digest of most labels and annotations, and an early one lacks other fields too.
+        return pool["digests"] == nodes.pool_digests(pool) if "digests" in pool else not self._is_of_snapshot
 
     def snapshot(
         self,
@@ -111,7 +181,8 @@ class Collector:
         unreadable: Mapping[str, str] = MappingProxyType({}),
         warnings: Iterable[Caveat] = (),
     ) -> Snapshot:
-        """By default `now` is the newest creation, transition or event time, and the Deployment tells the rest."""
+        """Return the cluster. By default `now` is the newest time in it, and the Deployment tells the settings."""
+        self._is_of_snapshot = settings is not None
         controller = self.controller
         notes = [*warnings]
         if settings is None:
@@ -153,41 +224,33 @@ class Collector:
         )
         optional = self.parsed("PodMetrics"), self.parsed("VerticalPodAutoscaler"), self.parsed("LimitRange")
         warnings = (*snapshot.warnings, *assumption_warnings(settings, aws=is_aws(snapshot)))
-        return replace(snapshot, usage=usage_of(snapshot, *optional), warnings=warnings)
+        return replace(snapshot, usage=usage.usage_of(snapshot, *optional), warnings=warnings)
 
-    def _take(self, raw: Raw, kind: str) -> None:
+    def _take(self, typed: Typed, given: Any) -> None:
+        kind, metadata = intern(typed.kind), typed.metadata
         family = family_of(kind)
-        if family in (NODE_CLASS, "NodePool"):
-            # These pass parts of themselves on unparsed, so those parts are checked here.
-            raw = _with_digests(project(fields_of(raw), raw), raw)
-        parse, namespaced = KINDS[family].parse, KINDS[family].namespaced
-        metadata = raw["metadata"]
-        name = text(metadata["name"])
-        if not name:
+        if not metadata.name:
             raise ValueError("no name")
-        ref = Ref(text(kind), text(metadata.get("namespace") or "default") if namespaced else "", name)
-        created_at = time(metadata.get("creationTimestamp")) or 0.0
-        version = str(metadata.get("resourceVersion"))
-        recency = (created_at, int(version) if version.isdecimal() else 0)
-        value = parse(raw)
+        ref = Ref(kind, intern(metadata.namespace or "default") if KINDS[family].namespaced else "", metadata.name)
+        value = KINDS[family].parse(typed)
+        created_at, version = time(metadata.creationTimestamp) or 0.0, str(metadata.resourceVersion)
+        source = given if kind == "NodePool" else None
+        if kind == "Deployment":
+            source = read_controller(typed)
         entry = _Entry(
-            recency, value, read_controller(raw) if kind == "Deployment" else None, self._line(ref, raw, value)
+            created_at, int(version) if version.isdecimal() else 0, value, source, self._line(ref, typed, value)
         )
-        last_change = value.last_at if kind == "Event" else _last_change(part(raw, "status"))
-        self.newest_time = max(self.newest_time, created_at, last_change)
-        self._enter(family, ref, entry)
-
-    def _enter(self, family: str, ref: Ref, entry: _Entry) -> None:
+        self.newest_time = max(self.newest_time, created_at, _last_change(typed, value))
         entries = self._entries[family]
-        rival = entries.get(ref)
-        # Of two differing copies the newer counts. Their text settles a tie, so that their order never does.
-        if rival is None or (entry != rival and (entry.recency, repr(entry)) > (rival.recency, repr(rival))):
-            entries[ref] = entry
+        rival = entries.setdefault(ref, entry)
+        if rival is not entry and rival != entry:
+            # Of two differing copies the newer counts. Their text settles a tie, so that their order never does.
+            entries[ref] = max(rival, entry, key=lambda each: (each.created_at, each.version, repr(each)))
         if family == "Event" and len(entries) >= 2 * MAX_EVENTS:
             self._trim_events()
 
-    def _line(self, ref: Ref, raw: Raw, parsed: Any) -> str:
-        """Return what a subclass wants kept of the raw object."""
+    def _line(self, ref: Ref, typed: Typed, parsed: Any) -> str:
+        """Return what a subclass wants kept of the object."""
         return ""
 
     def _trim_events(self) -> None:
@@ -202,10 +265,38 @@ class Collector:
         return min(named, key=lambda lease: lease.ref != wanted, default=None)
 
 
-def _with_digests(kept: dict[str, Any], raw: Raw) -> Raw:
-    if digests.DIGESTS not in kept:
-        kept[digests.DIGESTS] = digests.of_pool(raw) if raw["kind"] == "NodePool" else digests.of_node_class(raw, kept)
-    return kept
+def _is_wanted(raw: Any, origin: str, api_version: str, kind: str) -> bool:
+    """Return whether the object's kind is read. Raise ConsolidateError if it has none, or a wrong one."""
+    if not isinstance(raw, dict):
+        raise ConsolidateError(f"{origin}: an item of the list is not a Kubernetes object")
+    kind, api_version = raw.setdefault("kind", kind), raw.setdefault("apiVersion", api_version)
+    if not (kind and api_version and isinstance(kind, str) and isinstance(api_version, str)):
+        raise ConsolidateError(f"{origin}: {_describe(raw)} needs both a kind and an apiVersion")
+    if _predates_v1(api_version, kind):
+        raise ConsolidateError(f"{origin}: {_describe(raw)} is {api_version}, but Karpenter 1.0 or later is needed")
+    if is_read(api_version, kind):
+        return True
+    letters = "".join(filter(str.isalnum, normalize("NFKC", kind))).lower()
+    for known in KINDS:
+        if known.lower() == letters and is_read(api_version, known):
+            raise ConsolidateError(f"{origin}: {_describe(raw)}: its kind must be spelled {known}")
+    return False
+
+
+def _predates_v1(api_version: str, kind: str) -> bool:
+    old_versions = ("karpenter.sh/v1alpha5", "karpenter.sh/v1beta1", "karpenter.k8s.aws/v1beta1")
+    return api_version in old_versions and kind in ("EC2NodeClass", "Machine", "NodeClaim", "NodePool", "Provisioner")
+
+
+def _typed(raw: Raw) -> Typed:
+    api_version, kind = raw["apiVersion"], raw["kind"]
+    if family_of(kind) in _DIGESTED:
+        # These pass parts of themselves on unparsed, so those parts are checked here.
+        kept = project(fields_of(api_version, kind), raw)
+        if "digests" not in kept:
+            kept["digests"] = nodes.pool_digests(raw) if kind == "NodePool" else nodes.node_class_digests(raw, kept)
+        raw = kept
+    return decoder_of(api_version, kind).from_raw(raw)
 
 
 def _by_node(attachments: Iterable[VolumeAttachment]) -> dict[str, list[VolumeAttachment]]:
@@ -219,21 +310,27 @@ def _event_order(event: Event) -> tuple[float, float, Event]:
     return event.last_at, event.first_at, event
 
 
-def _last_change(status: Raw) -> float:
-    moments: set[Any] = {status.get("lastPodEventTime")}
-    for condition in status.get("conditions") or ():
-        moments.add(condition.get("lastTransitionTime"))
-    moments.discard(None)
-    return max(map(parse_time, moments), default=0.0)
+def _last_change(typed: Typed, parsed: Any) -> float:
+    """Return when the object last changed, as far as it tells."""
+    newest: float = 0.0
+    if typed.kind == "Event":
+        newest = parsed.last_at
+    elif typed.kind == "NodeClaim":
+        newest = parsed.last_pod_event_at or 0.0
+    for condition in typed.status.conditions:
+        if condition.lastTransitionTime is not None:
+            newest = max(newest, parse_time(condition.lastTransitionTime))
+    return newest
 
 
-def _fault(raw: Raw, kind: str) -> str:
-    try:
-        checked = project(fields_of(raw), raw)
-        if kind == "Deployment":
-            project(CONTROLLER_FIELDS, raw)
-    except FieldError as error:
+def _fault(raw: Raw, error: Exception) -> str:
+    """Return what is wrong with the object. It is searched for the field to blame only now, to keep good input fast."""
+    if isinstance(error, FieldError):
         return str(error)
+    try:
+        checked = project(decoder_of(raw["apiVersion"], raw["kind"]).schema, raw)
+    except FieldError as fault:
+        return str(fault)
     if not part(checked, "metadata").get("name"):
         return "metadata.name is missing"
     return "a field has the wrong type, or a required one is missing"

@@ -20,8 +20,10 @@ from kubectl_consolidate.findings.warnings.controller import (
 )
 from kubectl_consolidate.sources.controller import parse_boolean, parse_gates, parse_version
 from kubectl_consolidate.sources.parse import values
-from kubectl_consolidate.sources.parse.shapes import parse_spread
-from kubectl_consolidate.sources.parse.values import MALFORMED, Raw, part, text, time
+from kubectl_consolidate.sources.parse.fields import CONTROLLER_OPTIONS, SPREAD
+from kubectl_consolidate.sources.parse.pods import parse_spread
+from kubectl_consolidate.sources.parse.schema import Decoder, Typed, plain, project
+from kubectl_consolidate.sources.parse.values import MALFORMED, part, time
 from kubectl_consolidate.value import Value
 
 
@@ -47,18 +49,21 @@ def _count(text: str) -> int:
 
 
 def parse_default_spreads(written: str) -> tuple[Spread, ...]:
-    """Take YAML or JSON. Raise ValueError."""
+    """Read a scheduler configuration in YAML or JSON. Raise ValueError."""
     import yaml
 
     try:
         constraints = part(yaml.safe_load(written) or {}, "podTopologySpread").get("defaultConstraints")
-        return tuple(map(parse_spread, constraints or ()))
+        return spreads_from_json(constraints or [])
     except (yaml.YAMLError, *MALFORMED) as error:
         raise ValueError("not a scheduler configuration") from error
 
 
+def spreads_from_json(listed: Any) -> tuple[Spread, ...]:
+    return tuple(map(parse_spread, Decoder([SPREAD]).from_raw(listed))) if listed else ()
+
+
 def spread_to_json(spread: Spread) -> dict[str, Any]:
-    """Return what `parse_spread` reads."""
     return {
         "topologyKey": spread.topology_key,
         "maxSkew": spread.max_skew,
@@ -104,26 +109,24 @@ class Controller(Value):
     warnings: tuple[Caveat, ...] = ()
 
 
-def read_controller(deployment: Raw) -> Controller | None:
-    """None for any other Deployment."""
-    metadata, spec = deployment["metadata"], values.part(deployment, "spec")
-    labels = values.labels(metadata.get("labels"))
-    container = _controller_container(labels, values.part(spec, "template", "spec").get("containers") or [])
+def read_controller(deployment: Typed) -> Controller | None:
+    """Return what Karpenter's Deployment tells, and None for any other."""
+    spec, labels = deployment.spec, deployment.metadata.labels
+    container = _controller_container(labels, spec.template.spec.containers)
     if container is None:
         return None
+    project({"spec": {"template": {"spec": {"containers": [CONTROLLER_OPTIONS]}}}}, plain(deployment))  # names a fault
+    given = Decoder(CONTROLLER_OPTIONS).from_raw(plain(container))
     ref = values.ref(deployment)
     # None stands for a value that is kept somewhere else.
-    variables = {
-        values.text(each.get("name")): None if each.get("valueFrom") else values.text(each.get("value"))
-        for each in container.get("env") or ()
-    }
-    flags = _flags([*values.texts(container.get("command")), *values.texts(container.get("args"))])
+    variables = {each.name: None if each.valueFrom else each.value for each in given.env}
+    flags = _flags(given.command + given.args)
     options = {**variables, **flags}
     fields, warnings = _read_options(options)
-    version = _version(values.text(container.get("image")), labels)
+    version = _version(container.image, labels)
     is_newer = version is not None and version[:2] > LATEST[:2]
     expected = SETTINGS.keys() if is_newer else SETTINGS.keys() - _ADDED_IN_1_15
-    if container.get("envFrom") and not options.keys() >= expected:
+    if container.envFrom and not options.keys() >= expected:
         warnings.append(EnvFromNotRead())
     # A release whose source was read takes no variable that we do not know, so there it is someone else's.
     named = options if is_newer else {}
@@ -132,37 +135,37 @@ def read_controller(deployment: Raw) -> Controller | None:
     settings = Settings(
         version=version,
         deployment=ref,
-        container=values.text(container.get("name")),
+        container=container.name,
         set_by_flag=frozenset(flags.keys() & SETTINGS.keys()),
         **fields,
     )
-    ports = {each.get("name"): values.integer(each.get("containerPort")) for each in container.get("ports") or ()}
+    ports = {each.name: each.containerPort for each in container.ports}
     port = options.get("METRICS_PORT") or ""
     return Controller(
         settings=settings,
-        pod_labels=values.labels(values.part(spec, "selector").get("matchLabels")),
+        pod_labels=values.labels(spec.selector.matchLabels),
         lease=Ref(
             "Lease",
             options.get("LEADER_ELECTION_NAMESPACE") or ref.namespace,
             options.get("LEADER_ELECTION_NAME") or DEFAULT_LEASE.name,
         ),
         metrics_port=int(port) if port.isdecimal() else ports.get("http-metrics") or 8080,
-        running=spec.get("replicas") != 0,
+        running=spec.replicas != 0,
         warnings=tuple(warnings),
     )
 
 
-def _controller_container(labels: Labels, containers: list[Raw]) -> Raw | None:
+def _controller_container(labels: Labels, containers: list[Typed]) -> Typed | None:
     for container in containers:
-        if any(variable.get("name") == "KARPENTER_SERVICE" for variable in container.get("env") or ()):
+        if any(variable.get("name") == "KARPENTER_SERVICE" for variable in plain(container.env) or ()):
             return container
     if labels.get("app.kubernetes.io/name") != "karpenter":
         return None
-    return min(containers, key=lambda container: container.get("name") != "controller", default=None)
+    return min(containers, key=lambda container: container.name != "controller", default=None)
 
 
 def _flags(words: list[str]) -> dict[str, str | None]:
-    """By the name of the matching environment variable. Go takes one dash or two, and `=` or a space."""
+    """Return the flags by the name of their environment variable. Go takes one dash or two, and `=` or a space."""
     flags: dict[str, str | None] = {}
     for word, following in zip(words, [*words[1:], ""], strict=False):
         if word.startswith("-"):
@@ -202,7 +205,5 @@ def _version(image: str, labels: Labels) -> Version | None:
     return min(versions, key=lambda version: version[0] != LATEST[0], default=None)
 
 
-def parse_lease(raw: Raw) -> Lease:
-    spec = part(raw, "spec")
-    holder = text(spec.get("holderIdentity"))
-    return Lease(values.ref(raw), holder, time(spec.get("acquireTime")))
+def parse_lease(lease: Typed) -> Lease:
+    return Lease(values.ref(lease), lease.spec.holderIdentity, time(lease.spec.acquireTime))

@@ -1,12 +1,13 @@
 """Events, in both of their API forms, and what each says."""
 
 import re
+from sys import intern
 
 from kubectl_consolidate.cluster import events
 from kubectl_consolidate.cluster.events import KARPENTER_SOURCES, Event, Fact, LifeStep
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.sources.parse import values
-from kubectl_consolidate.sources.parse.values import EMPTY, Raw, part, text, time
+from kubectl_consolidate.sources.parse.schema import Typed
+from kubectl_consolidate.sources.parse.values import time
 
 # Besides Karpenter's own, the events whose message is read, by the kind that they are about. Others, such as a failed
 # probe's, can quote a command and its output, which a snapshot must not hold.
@@ -63,35 +64,31 @@ _CHILD = re.compile(r"(?:creat|delet)ed? (pod|job):? (\S+)", re.IGNORECASE)
 _REPLICA_SET = re.compile(r"replica set (\S+)")
 
 
-def parse_event(raw: Raw) -> Event:
-    about = raw.get("involvedObject") or raw.get("regarding") or EMPTY
-    source = raw.get("source") or raw.get("deprecatedSource") or EMPTY
-    series = part(raw, "series")
-    first = time(raw.get("firstTimestamp") or raw.get("deprecatedFirstTimestamp") or raw.get("eventTime"))
-    last = time(series.get("lastObservedTime") or raw.get("lastTimestamp") or raw.get("deprecatedLastTimestamp"))
-    first_at = first or last or time(raw["metadata"].get("creationTimestamp")) or 0.0
-    reason = text(raw.get("reason"))
-    component = text(source.get("component") or raw.get("reportingComponent") or raw.get("reportingController"))
+def parse_event(event: Typed) -> Event:
+    about, source = event.involvedObject or event.regarding, event.source or event.deprecatedSource
+    first = time(event.firstTimestamp or event.deprecatedFirstTimestamp or event.eventTime)
+    last = time(event.series.lastObservedTime or event.lastTimestamp or event.deprecatedLastTimestamp)
+    first_at = first or last or time(event.metadata.creationTimestamp) or 0.0
+    reason, message = intern(event.reason), event.message or event.note
+    component = intern(source.component or event.reportingComponent or event.reportingController)
     if component in KARPENTER_SOURCES:
         component = "karpenter"
-    kind = text(about.get("kind"))
-    telling = component == "karpenter" or kind == "NodeClaim" or reason in _TELLING_REASONS.get(kind, ())
-    ref = Ref(kind, text(about.get("namespace")), text(about.get("name")))
-    message = text(raw.get("message") or raw.get("note"))
+    telling = component == "karpenter" or about.kind == "NodeClaim" or reason in _TELLING_REASONS.get(about.kind, ())
+    ref = Ref(intern(about.kind), intern(about.namespace), intern(about.name))
     if not telling:
         phrase = _PHRASES[reason].search(message) if reason in _PHRASES else None
         message = phrase[0] if phrase else ""
     return Event(
         about=ref,
         reason=reason,
-        message=message,
+        message=intern(message),
         first_at=first_at,
         last_at=last or first_at,
-        occurrences=values.integer(series.get("count") or raw.get("count") or raw.get("deprecatedCount")) or 1,
-        about_uid=text(about.get("uid")),
+        occurrences=event.series.count or event.count or event.deprecatedCount or 1,
+        about_uid=intern(about.uid),
         component=component,
-        host=text(source.get("host")),
-        warning=text(raw.get("type")) == "Warning",
+        host=intern(source.host),
+        warning=event.type == "Warning",
         fact=_fact(ref, reason, message, component),
     )
 

@@ -1,13 +1,13 @@
 """Every field that is read, by kind.
 
-This one list names the culprit in a malformed object, decides what a snapshot file stores, and tells `--redact` what
-is private. A field that a parser reads must be here.
+This one list decodes objects, names the culprit in a malformed one, decides what a snapshot file stores, and tells
+`--redact` what is private. A parser can read no other field.
 """
 
 import json
 import re
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Callable, Mapping
+from functools import cache, lru_cache, reduce
 from typing import Any
 
 from kubectl_consolidate.catalog.aws.provider import Ec2Provider
@@ -16,26 +16,56 @@ from kubectl_consolidate.catalog.providers import registered_provider
 from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT, DO_NOT_REPAIR
 from kubectl_consolidate.cluster.meta import parse_quantity
 from kubectl_consolidate.cluster.times import parse_duration, parse_time
-from kubectl_consolidate.sources.parse import managers, nodes, values
-from kubectl_consolidate.sources.parse.digests import DIGESTS
-from kubectl_consolidate.sources.parse.heaps import HEAPS
-from kubectl_consolidate.sources.parse.kinds import NODE_CLASS, family_of
-from kubectl_consolidate.sources.parse.pods import DELETION_COST, DISRUPTION_COST, INLINE_DISKS
-from kubectl_consolidate.sources.parse.schema import FieldError, Leaf, MapOf, Schema, project
-from kubectl_consolidate.sources.parse.shapes import PREFERRED, REQUIRED
-from kubectl_consolidate.sources.parse.storage import BIND_COMPLETED
+from kubectl_consolidate.sources.parse import managers, values
+from kubectl_consolidate.sources.parse.schema import (
+    UNDECODED,
+    Decoder,
+    FieldError,
+    Leaf,
+    MapOf,
+    OptionalList,
+    Role,
+    Schema,
+    merged,
+    project,
+)
 
-WORD = Leaf("word", "text", (str,))
-NAME = Leaf("name", "text", (str,))
+# Stands for every provider's node class, whatever its group and kind.
+NODE_CLASS = "NodeClass"
+WORKLOAD_KINDS = ("CronJob", "DaemonSet", "Deployment", "Job", "PodTemplate", "ReplicaSet", "StatefulSet")
+BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
+DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+DISRUPTION_COST = "karpenter.sh/disruption-cost"
+LEGACY_KUBELET = "compatibility.karpenter.sh/v1beta1-kubelet-conversion"
+INLINE_DISKS = ("awsElasticBlockStore", "azureDisk", "cinder", "fc", "gcePersistentDisk", "iscsi", "rbd")
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
+
+def _check_integer(number: int) -> None:
+    if abs(number) >= 2**63:
+        raise ValueError("expected a whole number of at most 64 bits")
+
+
+def _check_threshold(amount: Any) -> None:
+    if not re.fullmatch(r"(100(\.0*)?|[0-9]{1,2}(\.[0-9]*)?)%", str(amount)):
+        parse_quantity(str(amount))
+
+
+def _text(role: Role, check: Callable[[str], object] | None = None) -> Leaf:
+    return Leaf(role, "text", (str,), check, means_empty=True)
+
+
+WORD = _text("word")
+NAME = _text("name")
 KEY = WORD  # of a label, a taint or a topology
-VALUE = Leaf("label-value", "text", (str,))
-MESSAGE = Leaf("message", "text", (str,))
-PROVIDER_ID = Leaf("provider-id", "text", (str,))
-IMAGE = Leaf("image", "text", (str,))
+VALUE = _text("label-value")
+MESSAGE = _text("message")
+PROVIDER_ID = _text("provider-id")
+IMAGE = _text("image")
+OPTIONAL_WORD = Leaf("word", "text", (str,))
 SCHEDULE = Leaf("schedule", "text", (str,))
-TIME_ZONE = Leaf("time-zone", "text", (str,))
-HOST_IP = Leaf("host-ip", "text", (str,))
-INTEGER = Leaf("figure", "a whole number", (int,), values.integer)
+INTEGER = Leaf("figure", "a whole number", (int,), _check_integer)
 FLAG = Leaf("figure", "true or false", (bool,))
 TIME = Leaf("figure", "a time", (str,), parse_time)
 DURATION = Leaf("figure", "a duration such as 30s", (str,), parse_duration)
@@ -46,13 +76,6 @@ COUNT_OR_PERCENT = Leaf("figure", "a count or a percentage", (str, int), values.
 PRESENT: Schema = {}
 LABELS = MapOf(VALUE)
 RESOURCES = MapOf(QUANTITY)
-
-
-def _check_threshold(amount: Any) -> None:
-    if not re.fullmatch(r"(100(\.0*)?|[0-9]{1,2}(\.[0-9]*)?)%", str(amount)):
-        parse_quantity(str(amount))
-
-
 _THRESHOLDS = MapOf(Leaf("figure", "a quantity or a percentage", (str, int, float), _check_threshold))
 _RESERVED = MapOf(Leaf("expression", "a quantity or an expression", (str, int, float)))
 KUBELET = {
@@ -75,11 +98,11 @@ def legacy_kubelet(written: Any) -> str:
 
 EXPRESSION = {
     "key": KEY,
-    "operator": Leaf("word", "text", (str,), values.node_operator),
+    "operator": _text("word", values.node_operator),
     "values": [VALUE],
     "minValues": INTEGER,
 }
-LABEL_EXPRESSION = {**EXPRESSION, "operator": Leaf("word", "text", (str,), values.operator)}
+LABEL_EXPRESSION = {**EXPRESSION, "operator": _text("word", values.operator)}
 _SELECTOR = {"matchLabels": LABELS, "matchExpressions": [LABEL_EXPRESSION]}
 _NODE_TERM = {"matchExpressions": [EXPRESSION], "matchFields": [PRESENT]}
 _TAINTS = [{"key": KEY, "value": VALUE, "effect": WORD}]
@@ -87,7 +110,7 @@ _BARE_CONDITION = {"type": WORD, "status": WORD, "reason": WORD, "lastTransition
 _CONDITIONS = [{**_BARE_CONDITION, "message": MESSAGE}]
 _OWNERS = [{"apiVersion": WORD, "kind": WORD, "name": NAME, "uid": NAME, "controller": FLAG}]
 _CLASS_REF = {"group": WORD, "kind": WORD, "name": NAME}
-_DIGESTS: Schema = {DIGESTS: MapOf(NAME)}
+_DIGESTS = MapOf(NAME, means_empty=False)  # of the fields that drift a node, which are too large or private to keep
 _NEIGHBOUR = {"kind": WORD, "name": NAME}
 _PROTECTION = {DO_NOT_DISRUPT: WORD}
 _MANAGER = {
@@ -101,17 +124,17 @@ _LIMIT_RANGE_ITEM = {
     **dict.fromkeys(("min", "maxLimitRequestRatio", "default", "defaultRequest"), RESOURCES),
 }
 _QUOTA_SCOPE = {"scopeName": WORD, "operator": LABEL_EXPRESSION["operator"], "values": [NAME]}
-_VPA_POLICY = {"containerName": NAME, "mode": WORD, "controlledResources": [WORD]}
+_VPA_POLICY = {"containerName": NAME, "mode": WORD, "controlledResources": OptionalList([WORD])}
 _VPA_RECOMMENDATION = {"containerName": NAME, "target": RESOURCES, "uncappedTarget": RESOURCES, "upperBound": RESOURCES}
 
 _POD_TERM = {"topologyKey": KEY, "labelSelector": _SELECTOR, "namespaces": [NAME], "namespaceSelector": _SELECTOR}
-_POD_AFFINITY = {REQUIRED: [_POD_TERM], PREFERRED: [{"weight": INTEGER, "podAffinityTerm": _POD_TERM}]}
+_POD_AFFINITY = {_REQUIRED: [_POD_TERM], _PREFERRED: [{"weight": INTEGER, "podAffinityTerm": _POD_TERM}]}
 _CONTAINER = {
     "name": NAME,
     "image": IMAGE,
     "restartPolicy": WORD,
     "resources": {"requests": RESOURCES, "limits": RESOURCES, "claims": [PRESENT]},
-    "ports": [{"hostPort": INTEGER, "protocol": WORD, "hostIP": HOST_IP}],
+    "ports": [{"hostPort": INTEGER, "protocol": WORD, "hostIP": _text("host-ip")}],
 }
 SPREAD = {
     "topologyKey": KEY,
@@ -137,8 +160,8 @@ POD_SPEC = {
     "nodeSelector": LABELS,
     "affinity": {
         "nodeAffinity": {
-            REQUIRED: {"nodeSelectorTerms": [_NODE_TERM]},
-            PREFERRED: [{"weight": INTEGER, "preference": _NODE_TERM}],
+            _REQUIRED: {"nodeSelectorTerms": [_NODE_TERM]},
+            _PREFERRED: [{"weight": INTEGER, "preference": _NODE_TERM}],
         },
         "podAffinity": _POD_AFFINITY,
         "podAntiAffinity": _POD_AFFINITY,
@@ -180,9 +203,10 @@ def _workload(status: Schema = PRESENT, **spec: Schema) -> Schema:
     return _kind(_OWNED, status, spec=spec)
 
 
+# A provider is given its fields as they were written, so here nothing that is absent means empty.
 _FIELD_TYPES: dict[FieldType, Schema] = {
-    FieldType.WORD: WORD,
-    FieldType.NAME: NAME,
+    FieldType.WORD: OPTIONAL_WORD,
+    FieldType.NAME: Leaf("name", "text", (str,)),
     FieldType.TAGS: MapOf(NAME),
     FieldType.INTEGER: INTEGER,
     FieldType.FLAG: FLAG,
@@ -199,18 +223,26 @@ def _declared(field: Field) -> Schema:
         return _FIELD_TYPES[field]
     if isinstance(field, Mapping):
         return {key: _declared(each) for key, each in field.items()}
-    return [_declared(field[0])]
+    return OptionalList([_declared(field[0])])
 
 
 @cache
 def _node_class(provider: type[Provider]) -> Schema:
-    return _kind(_MANAGER, spec=_declared(provider.spec_fields), status=_declared(provider.status_fields), **_DIGESTS)
+    return _kind(
+        _MANAGER, spec=_declared(provider.spec_fields), status=_declared(provider.status_fields), digests=_DIGESTS
+    )
 
 
 def _strategy(**rolling_update: Schema) -> Schema:
     return {"type": WORD, "rollingUpdate": {"maxUnavailable": COUNT_OR_PERCENT, **rolling_update}}
 
 
+_BUDGET = {
+    "nodes": Leaf("figure", "text", (str, int)),
+    "reasons": OptionalList([WORD]),
+    "schedule": SCHEDULE,
+    "duration": OPTIONAL_WORD,
+}
 _SCALABLE: Schema = {"replicas": INTEGER, "template": _TEMPLATE}
 _JOB_SPEC = {"suspend": FLAG, "ttlSecondsAfterFinished": INTEGER, "template": _TEMPLATE}
 
@@ -221,7 +253,7 @@ FIELDS: dict[str, Schema] = {
     ),
     "CronJob": _workload(
         schedule=SCHEDULE,
-        timeZone=TIME_ZONE,
+        timeZone=_text("time-zone"),
         suspend=FLAG,
         successfulJobsHistoryLimit=INTEGER,
         jobTemplate={"spec": _JOB_SPEC},
@@ -271,7 +303,7 @@ FIELDS: dict[str, Schema] = {
             "startupTaints": _TAINTS,
             "expireAfter": DURATION_OR_NEVER,
             "terminationGracePeriod": DURATION,
-            "minimumPriceImprovementPercent": Leaf("figure", "a number", (int, float), nodes.percentage),
+            "minimumPriceImprovementPercent": Leaf("figure", "a number", (int, float), values.percentage),
         },
         status={
             "providerID": PROVIDER_ID,
@@ -290,28 +322,21 @@ FIELDS: dict[str, Schema] = {
             "requirements": [EXPRESSION],
             "capacity": RESOURCES,
             "weight": INTEGER,
-            "price": WORD,
-            "priceAdjustment": WORD,
+            "price": OPTIONAL_WORD,
+            "priceAdjustment": OPTIONAL_WORD,
         },
         status={"conditions": _CONDITIONS},
     ),
     "NodePool": _kind(
-        {**_OWNED, "annotations": {**_MANAGER["annotations"], nodes.LEGACY_KUBELET: legacy_kubelet}},
+        {**_OWNED, "annotations": {**_MANAGER["annotations"], LEGACY_KUBELET: legacy_kubelet}},
         spec={
             "weight": INTEGER,
             "replicas": INTEGER,
             "limits": RESOURCES,
             "disruption": {
-                "consolidationPolicy": Leaf("word", "text", (str,), nodes.policy),
+                "consolidationPolicy": _text("word", values.policy),
                 "consolidateAfter": Leaf("figure", DURATION_OR_NEVER.expected, (str,), values.timer),
-                "budgets": [
-                    {
-                        "nodes": Leaf("figure", "text", (str, int)),
-                        "reasons": [WORD],
-                        "schedule": SCHEDULE,
-                        "duration": WORD,
-                    }
-                ],
+                "budgets": OptionalList([_BUDGET]),
             },
             "template": {
                 "metadata": {"labels": LABELS, "annotations": _PROTECTION},
@@ -326,7 +351,7 @@ FIELDS: dict[str, Schema] = {
             },
         },
         status={"conditions": _CONDITIONS},
-        **_DIGESTS,
+        digests=_DIGESTS,
     ),
     "PersistentVolume": _kind(
         spec={
@@ -358,7 +383,7 @@ FIELDS: dict[str, Schema] = {
             "initContainerStatuses": [_CONTAINER_STATUS],
             "containerStatuses": [_CONTAINER_STATUS],
         },
-        **{HEAPS: [{"name": NAME, "bytes": INTEGER}]},
+        heaps=[{"name": NAME, "bytes": INTEGER}],  # what a snapshot keeps of the variables and arguments
     ),
     "PodDisruptionBudget": _kind(
         _OWNED,
@@ -399,7 +424,7 @@ FIELDS: dict[str, Schema] = {
 ADVICE_ONLY = (
     "PodSpec.restartPolicy",
     "Pod.status.reason",
-    f"Pod.{HEAPS}",
+    "Pod.heaps",
     *(f"PodSpec.volumes[].{source}" for source in INLINE_DISKS),
     f"Pod.metadata.annotations.{DISRUPTION_COST}",  # No release that wrote format 1 knew 1.15.
     "HorizontalPodAutoscaler.",
@@ -437,25 +462,48 @@ ADVICE_ONLY = (
     ),
 )
 
-# What is read of Karpenter's own Deployment besides. A snapshot stores the resulting settings, never these.
-_CONTROLLER_CONTAINER = {
-    "image": WORD,
-    "command": [WORD],
-    "args": [WORD],
-    "env": [{"name": WORD, "value": WORD}],
-    "ports": [{"name": WORD, "containerPort": INTEGER}],
+# The command line of Karpenter's own Deployment. That of any other may hold what it likes.
+CONTROLLER_OPTIONS = {"command": [WORD], "args": [WORD], "env": [{"name": WORD, "value": WORD, "valueFrom": PRESENT}]}
+# What is read besides, and never stored: it can hold secrets, or only helps to check a dump.
+_COMMAND_LINE = dict.fromkeys(("command", "args", "env"), UNDECODED)
+_CONTROLLER_CONTAINER = {**_COMMAND_LINE, "envFrom": [PRESENT], "ports": [{"name": WORD, "containerPort": INTEGER}]}
+_UNSTORED_OF_ANY = {"status": {"conditions": [{"message": MESSAGE}]}}
+_UNSTORED = {
+    "Node": {"status": {"conditions": [{"lastHeartbeatTime": OPTIONAL_WORD}]}},
+    "Pod": {"spec": {"initContainers": [_COMMAND_LINE], "containers": [_COMMAND_LINE]}},
 }
-CONTROLLER_FIELDS = {
-    "metadata": {"labels": LABELS},
-    "spec": {"selector": _SELECTOR, "template": {"spec": {"containers": [_CONTROLLER_CONTAINER]}}},
+_UNSTORED_OF_WORKLOAD = {
+    "metadata": {"labels": {"app.kubernetes.io/version": WORD, "helm.sh/chart": WORD}},
+    "spec": {
+        "selector": {"matchLabels": LABELS},
+        "template": {"spec": {"containers": [_CONTROLLER_CONTAINER]}},
+    },
+    "status": dict.fromkeys(("observedGeneration", "replicas", "readyReplicas", "numberReady"), INTEGER),
 }
 
 
-def fields_of(raw: values.Raw) -> Schema:
-    """Return the schema of an object. That of a node class is what its provider declares."""
-    family = family_of(raw["kind"])
-    if family == NODE_CLASS:
-        group = raw["apiVersion"].rpartition("/")[0]
-        if provider := registered_provider(group, raw["kind"]):
-            return _node_class(type(provider))
-    return FIELDS[family]
+def family_of(kind: str) -> str:
+    """Return the kind's key in FIELDS."""
+    return NODE_CLASS if kind.endswith(NODE_CLASS) else kind
+
+
+def fields_of(api_version: str, kind: str) -> Schema:
+    """Return the fields that are stored of a kind. Those of a node class are what its provider declares."""
+    if family_of(kind) != NODE_CLASS:
+        return FIELDS[kind]
+    provider = registered_provider(api_version.rpartition("/")[0], kind)
+    return _node_class(type(provider)) if provider else FIELDS[NODE_CLASS]
+
+
+@lru_cache(maxsize=256)
+def decoder_of(api_version: str, kind: str) -> Decoder:
+    """Return the decoder of every field that is read of a kind."""
+    if kind in WORKLOAD_KINDS:
+        return _workload_decoder()
+    return Decoder(reduce(merged, (fields_of(api_version, kind), _UNSTORED_OF_ANY, _UNSTORED.get(kind, {}))))
+
+
+@cache
+def _workload_decoder() -> Decoder:
+    """Return one that gives each kind of workload the fields of all, since they share a parser."""
+    return Decoder(reduce(merged, (*map(FIELDS.get, WORKLOAD_KINDS), _UNSTORED_OF_ANY, _UNSTORED_OF_WORKLOAD)))

@@ -1,8 +1,8 @@
 """Reads the labels and annotations by which tools mark the objects that they manage."""
 
 from kubectl_consolidate.cluster.managers import PROJECTS, Manager, Tool
-from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.sources.parse.values import Raw, part, text
+from kubectl_consolidate.cluster.meta import Labels, Ref
+from kubectl_consolidate.sources.parse.schema import Typed
 
 _MANAGED_BY = "app.kubernetes.io/managed-by"
 _INSTANCE = "app.kubernetes.io/instance"
@@ -30,20 +30,19 @@ NAMING_LABELS = (
 NAMING_ANNOTATIONS = (_ARGO_TRACKING, HELM_RELEASE, _HELM_NAMESPACE)
 
 
-def parse_manager(metadata: Raw) -> Manager | None:
-    """A cloud or a GitOps tool comes before Helm, because it is what reverts an edit to a chart that it installed."""
-    labels, annotations = part(metadata, "labels"), part(metadata, "annotations")
+def parse_manager(metadata: Typed) -> Manager | None:
+    labels, annotations = metadata.labels, metadata.annotations
     if not labels and not annotations:
         return None
-    known = _project(labels, annotations, text(metadata.get("namespace")))
+    known = _project(labels, annotations, metadata.namespace)
     if known and known.tool is not Tool.RENDERER:
         return known
-    cloud = _cloud(labels, text(metadata.get("name")))
-    return cloud or _git_ops(labels, annotations) or _helm(labels, annotations, known)
+    # A cloud or a GitOps tool comes before Helm, because it is what reverts an edit to a chart that it installed.
+    return _cloud(labels, metadata.name) or _git_ops(labels, annotations) or _helm(labels, annotations, known)
 
 
-def _project(labels: Raw, annotations: Raw, namespace: str) -> Manager | None:
-    release = text(annotations.get(HELM_RELEASE))
+def _project(labels: Labels, annotations: Labels, namespace: str) -> Manager | None:
+    release = annotations.get(HELM_RELEASE, "")
     for project in PROJECTS:
         if project.release_prefix and release.startswith(project.release_prefix):
             return Manager(Tool(project.name), Ref("Addon", "", release))
@@ -51,43 +50,43 @@ def _project(labels: Raw, annotations: Raw, namespace: str) -> Manager | None:
             continue
         if project.installer:
             return Manager(Tool.RENDERER, _UNKNOWN, project)
-        if name := text(labels.get(project.naming_label)):
+        if name := labels.get(project.naming_label, ""):
             return Manager(Tool.OPERATOR, Ref(project.resource[1], namespace, name), project)
     return None
 
 
-def _cloud(labels: Raw, name: str) -> Manager | None:
+def _cloud(labels: Labels, name: str) -> Manager | None:
     if labels.get(_AKS_MANAGED_BY) == "aks" and labels.get(_ADDON_MODE) != "EnsureExists":
         return Manager(Tool.AKS, Ref("Addon", "", name))
     # In the other mode, EnsureExists, edits are left alone.
     if labels.get(_ADDON_MODE) == "Reconcile":
         return Manager(Tool.ADDON_MANAGER, Ref("Addon", "", name))
-    if text(labels.get(_MANAGED_BY)).lower() == "eks" or _EKS_COMPONENT in labels:
-        return Manager(Tool.EKS, Ref("Addon", "", text(labels.get(_EKS_COMPONENT) or labels.get(_NAME)) or name))
+    if labels.get(_MANAGED_BY, "").lower() == "eks" or _EKS_COMPONENT in labels:
+        return Manager(Tool.EKS, Ref("Addon", "", labels.get(_EKS_COMPONENT) or labels.get(_NAME) or name))
     return None
 
 
-def _git_ops(labels: Raw, annotations: Raw) -> Manager | None:
+def _git_ops(labels: Labels, annotations: Labels) -> Manager | None:
     # A tracking ID is APPLICATION:GROUP/KIND:NAMESPACE/NAME.
-    if application := text(annotations.get(_ARGO_TRACKING)).partition(":")[0] or text(labels.get(_ARGO_INSTANCE)):
+    if application := annotations.get(_ARGO_TRACKING, "").partition(":")[0] or labels.get(_ARGO_INSTANCE, ""):
         return Manager(Tool.ARGO_CD, _application(application))
     for group, kind in _FLUX_KINDS.items():
-        if name := text(labels.get(f"{group}/name")):
-            return Manager(Tool.FLUX, Ref(kind, text(labels.get(f"{group}/namespace")), name))
+        if name := labels.get(f"{group}/name", ""):
+            return Manager(Tool.FLUX, Ref(kind, labels.get(f"{group}/namespace", ""), name))
     return None
 
 
-def _helm(labels: Raw, annotations: Raw, installer: Manager | None) -> Manager | None:
-    if release := text(annotations.get(HELM_RELEASE)):
-        return Manager(Tool.HELM, Ref("Release", text(annotations.get(_HELM_NAMESPACE)), release))
+def _helm(labels: Labels, annotations: Labels, installer: Manager | None) -> Manager | None:
+    if release := annotations.get(HELM_RELEASE, ""):
+        return Manager(Tool.HELM, Ref("Release", annotations.get(_HELM_NAMESPACE, ""), release))
     # Helm annotates all that it installs, so any other chart was only rendered. That is how Argo CD uses charts, and
     # before 3.0 it tracked objects by the instance label alone.
     tool = Tool.RENDERER if labels.get(_MANAGED_BY) == "Helm" else None
-    application = _application(instance) if (instance := text(labels.get(_INSTANCE))) else None
+    application = _application(instance) if (instance := labels.get(_INSTANCE, "")) else None
     return installer or (Manager(tool, _UNKNOWN, application=application) if tool or application else None)
 
 
 def _application(written: str) -> Ref:
-    """An Application outside Argo CD's own namespace is written NAMESPACE_NAME."""
+    # An Application outside Argo CD's own namespace is written NAMESPACE_NAME.
     namespace, _, name = written.rpartition("_")
     return Ref("Application", namespace, name)

@@ -1,111 +1,272 @@
-"""Pods."""
+"""Pods: the shape that replicas share, the heap sizes that they state, and what is each one's own."""
 
 import math
 import re
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
+from operator import attrgetter
+from sys import intern
+from types import SimpleNamespace
+from typing import Any, Literal, TypeVar
+
+import msgspec
 
 from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT
-from kubectl_consolidate.cluster.pods import Pod
+from kubectl_consolidate.cluster.meta import MIB, Amounts
+from kubectl_consolidate.cluster.pods import (
+    Container,
+    HostPort,
+    Pod,
+    PodShape,
+    PodTerm,
+    PreferredNodeTerm,
+    Spread,
+    Toleration,
+)
 from kubectl_consolidate.sources.parse import values
-from kubectl_consolidate.sources.parse.heaps import parse_heaps
-from kubectl_consolidate.sources.parse.shapes import parse_shape
-from kubectl_consolidate.sources.parse.values import EMPTY, Raw, optional_text, part, text, time
+from kubectl_consolidate.sources.parse.fields import DELETION_COST, DISRUPTION_COST, INLINE_DISKS
+from kubectl_consolidate.sources.parse.schema import Typed, plain
+from kubectl_consolidate.sources.parse.values import Raw, time
+from kubectl_consolidate.value import astuple, replace
 
-DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
-DISRUPTION_COST = "karpenter.sh/disruption-cost"
-INLINE_DISKS = ("awsElasticBlockStore", "azureDisk", "cinder", "fc", "gcePersistentDisk", "iscsi", "rbd")
+Result = TypeVar("Result")
+
+_REMEMBERED_SPECS = 256  # Replicas are listed together, so a few are enough.
+_NO_CONDITION = SimpleNamespace(status="", reason="", message="")
+_inline_disks = attrgetter(*INLINE_DISKS)
+
+_JVM_SIZE = re.compile(r"-(?:Xm[sx]|XX:(?:Max|Initial)HeapSize=)([0-9]{1,15})([kKmMgGtT]?)\b")
+_JVM_SHARE_OF_LIMIT = re.compile(r"-XX:(?:Max|Initial)RAMPercentage=([0-9]{1,3}(?:\.[0-9]+)?)")
+_NODE_MEBIBYTES = re.compile(r"--max[-_]old[-_]space[-_]size[= ]([0-9]{1,9})\b")
+_GO_SIZE = re.compile(r"GOMEMLIMIT=([0-9]{1,15})(?:([KMGT])i)?B?\b")
+_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
 
 
-def parse_pod(raw: Raw) -> Pod:
-    metadata, spec, status = raw["metadata"], part(raw, "spec"), part(raw, "status")
-    name = text(metadata["name"])
-    phase = text(status.get("phase"))
+def parse_pod(pod: Typed) -> Pod:
+    metadata, spec, status = pod.metadata, pod.spec, pod.status
     owners = values.owners(metadata)
-    owner_types = [owner[:2] for owner in owners]
-    conditions = {each.get("type"): each for each in status.get("conditions") or ()}
-    scheduled = conditions.get("PodScheduled", EMPTY)
-    containers = [*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ())]
-    annotations = metadata.get("annotations") or EMPTY
-    infeasible = conditions.get("PodResizePending", EMPTY).get("reason") == "Infeasible"
+    owner_types = [(owner.api_version, owner.kind) for owner in owners]
+    conditions = {each.type: each for each in status.conditions}
+    scheduled = conditions.get("PodScheduled", _NO_CONDITION)
+    containers = status.initContainerStatuses + status.containerStatuses
+    shape, heaps = _shape_and_heaps(
+        replace(spec, nodeName="", volumes=[]),  # These differ between replicas.
+        {each.name: (each.resources.requests, each.allocatedResources) for each in containers if each.resources},
+        conditions.get("PodResizePending", _NO_CONDITION).reason == "Infeasible",
+    )
     return Pod(
-        namespace=text(metadata.get("namespace") or "default"),
-        name=name,
-        shape=parse_shape(spec, containers, resize_infeasible=infeasible),
-        labels=values.labels(metadata.get("labels")),
-        uid=text(metadata.get("uid")),
-        node_name=text(spec.get("nodeName")),
-        phase=phase,
+        namespace=intern(metadata.namespace or "default"),
+        name=metadata.name,
+        shape=shape,
+        labels=values.labels(metadata.labels),
+        uid=metadata.uid,
+        node_name=intern(spec.nodeName),
+        phase=intern(status.phase),
         owners=owners,
         daemon=("apps/v1", "DaemonSet") in owner_types,
         mirror=("v1", "Node") in owner_types,
         stateful=("apps/v1", "StatefulSet") in owner_types,
-        created_at=time(metadata.get("creationTimestamp")) or 0.0,
-        scheduled_at=time(scheduled.get("lastTransitionTime")) if text(scheduled.get("status")) == "True" else None,
-        started_at=time(status.get("startTime")),
-        finished_at=_last_exit(containers) if phase in ("Succeeded", "Failed") else None,
-        deleted_at=time(metadata.get("deletionTimestamp")),
-        grace_seconds=values.integer(metadata.get("deletionGracePeriodSeconds")),
-        ready=text(conditions.get("Ready", EMPTY).get("status")),
+        created_at=time(metadata.creationTimestamp) or 0.0,
+        scheduled_at=time(scheduled.lastTransitionTime) if scheduled.status == "True" else None,
+        started_at=time(status.startTime),
+        finished_at=_last_exit(containers) if status.phase in ("Succeeded", "Failed") else None,
+        deleted_at=time(metadata.deletionTimestamp),
+        grace_seconds=metadata.deletionGracePeriodSeconds or 0,
+        ready=intern(conditions.get("Ready", _NO_CONDITION).status),
         waiting_reason=_waiting_reason(containers),
-        unschedulable=text(scheduled.get("reason")) == "Unschedulable",
-        scheduler_message=text(scheduled.get("message")),
-        nominated_node=text(status.get("nominatedNodeName")),
-        do_not_disrupt=optional_text(annotations.get(DO_NOT_DISRUPT)),
-        deletion_cost=_deletion_cost(optional_text(annotations.get(DELETION_COST))),
-        disruption_cost=_disruption_cost(optional_text(annotations.get(DISRUPTION_COST))),
-        priority_class=text(spec.get("priorityClassName")),
-        has_deadline=spec.get("activeDeadlineSeconds") is not None,
-        priority=values.integer(spec.get("priority")),
+        unschedulable=scheduled.reason == "Unschedulable",
+        scheduler_message=intern(scheduled.message),
+        nominated_node=status.nominatedNodeName,
+        do_not_disrupt=metadata.annotations.get(DO_NOT_DISRUPT),
+        deletion_cost=_deletion_cost(metadata.annotations.get(DELETION_COST)),
+        disruption_cost=_disruption_cost(metadata.annotations.get(DISRUPTION_COST)),
+        priority=spec.priority or 0,
+        priority_class=intern(spec.priorityClassName),
+        has_deadline=spec.activeDeadlineSeconds is not None,
+        claims=_claim_names(pod),
+        has_inline_disk=any(map(any, map(_inline_disks, spec.volumes))),
+        heaps=tuple((each.name, each.bytes or 0) for each in pod.heaps) if pod.heaps else heaps,
         oom_killed=_oom_killed(containers),
-        runs_to_completion=text(spec.get("restartPolicy")) in ("Never", "OnFailure"),
-        evicted=status.get("reason") == "Evicted",
-        claims=_claim_names(name, spec),
-        has_inline_disk=any(source in INLINE_DISKS for volume in spec.get("volumes") or () for source in volume),
-        heaps=parse_heaps(raw),
+        runs_to_completion=spec.restartPolicy in ("Never", "OnFailure"),
+        evicted=status.reason == "Evicted",
     )
 
 
-def _last_exit(containers: list[Raw]) -> float | None:
-    exits = (time(part(each, "state", "terminated").get("finishedAt")) for each in containers)
+def _last_exit(containers: list[Typed]) -> float | None:
+    exits = (time(each.state.terminated.finishedAt) for each in containers)
     return max(filter(None, exits), default=None)
 
 
-def _waiting_reason(containers: list[Raw]) -> str:
+def _waiting_reason(containers: list[Typed]) -> str:
     for each in containers:
-        if reason := part(each, "state", "waiting").get("reason"):
-            return text(reason)
+        if each.state.waiting.reason:
+            return intern(each.state.waiting.reason)
     return ""
 
 
-def _oom_killed(containers: list[Raw]) -> tuple[str, ...]:
+def _oom_killed(containers: list[Typed]) -> tuple[str, ...]:
     names = []
     for each in containers:
-        for state in (each.get("state"), each.get("lastState")):
-            if state and (exited := state.get("terminated")) and exited.get("reason") == "OOMKilled":
-                names.append(text(each.get("name")))
+        if "OOMKilled" in (each.state.terminated.reason, each.lastState.terminated.reason):
+            names.append(each.name)
     return tuple(names)
 
 
 def _disruption_cost(written: str | None) -> int | None:
-    """Anything but a 32-bit integer counts as 0, and still hides the deletion cost."""
     if written is None:
         return None
+    # Anything but a 32-bit integer counts as 0, and still hides the deletion cost.
     is_valid = re.fullmatch(r"[-+]?[0-9]{1,20}", written) and -(2**31) <= int(written) < 2**31
     return int(written) if is_valid else 0
 
 
 def _deletion_cost(written: str | None) -> float:
     try:
-        cost = float(written or 0)
+        cost = float(written) if written else 0.0
     except ValueError:
         return 0.0
     return cost if math.isfinite(cost) else 0.0
 
 
-def _claim_names(pod_name: str, spec: Raw) -> tuple[str, ...]:
+def _claim_names(pod: Typed) -> tuple[str, ...]:
     names = []
-    for volume in spec.get("volumes") or ():
-        if claim := volume.get("persistentVolumeClaim"):
-            names.append(text(claim.get("claimName")))
-        elif volume.get("ephemeral") is not None:
-            names.append(f"{pod_name}-{text(volume.get('name'))}")
+    for volume in pod.spec.volumes:
+        if volume.persistentVolumeClaim.claimName:
+            names.append(volume.persistentVolumeClaim.claimName)
+        elif volume.ephemeral:
+            names.append(f"{pod.metadata.name}-{volume.name}")
     return tuple(names)
+
+
+def _once_for_replicas(parse: Callable[..., Result]) -> Callable[..., Result]:
+    """Remember the latest results. `lru_cache` cannot, because a spec holds lists and maps."""
+    results: dict[bytes, Result] = {}
+    encode = msgspec.msgpack.Encoder().encode
+
+    def remembering(*arguments: Any) -> Result:
+        key = encode(arguments)
+        if key not in results:
+            if len(results) == _REMEMBERED_SPECS:
+                results.clear()
+            results[key] = parse(*arguments)
+        return results[key]
+
+    return remembering
+
+
+@_once_for_replicas
+def parse_template(spec: Typed) -> PodShape:
+    return _shape(spec, {}, resize_infeasible=False)
+
+
+@_once_for_replicas
+def _shape_and_heaps(spec: Typed, statuses: Raw, resize_infeasible: bool) -> tuple[PodShape, Amounts]:
+    """Return a pod's shape, and the largest heap size that each container states, if it states any."""
+    largest = ((each.name, max(_heap_sizes(each), default=0)) for each in spec.initContainers + spec.containers)
+    return _shape(spec, statuses, resize_infeasible), tuple((name, size) for name, size in largest if size)
+
+
+def _heap_sizes(container: Typed) -> Iterator[int]:
+    """Yield the sizes in bytes. Only the figure is kept, as arguments and variables can hold secrets."""
+    env, command, args = plain((container.env, container.command, container.args))
+    variables = (f"{each.get('name')}={each.get('value')}" for each in env or ())
+    written = " ".join(map(str, (*variables, *(command or ()), *(args or ()))))
+    for number, unit in _JVM_SIZE.findall(written) + _GO_SIZE.findall(written):
+        yield int(number) * _UNITS[unit.lower()]
+    for number in _NODE_MEBIBYTES.findall(written):
+        yield int(number) * MIB
+    for percent in _JVM_SHARE_OF_LIMIT.findall(written):
+        yield int(values.resources(container.resources.limits).get("memory", 0) * float(percent) / 100)
+
+
+# Specs that differ only in what the shape leaves out, such as their variables, meet here.
+_shared_shape = lru_cache(maxsize=32768)(PodShape)
+
+
+def _shape(spec: Typed, statuses: Raw, resize_infeasible: bool) -> PodShape:
+    required = spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution
+    preferred = spec.affinity.nodeAffinity.preferredDuringSchedulingIgnoredDuringExecution
+    shape = PodShape(
+        containers=(
+            *(_container(each, _init_role(each), statuses) for each in spec.initContainers),
+            *(_container(each, "main", statuses) for each in spec.containers),
+        ),
+        pod_requests=_amounts(spec.resources.requests),
+        overhead=_amounts(spec.overhead),
+        resize_infeasible=resize_infeasible,
+        node_selector=values.equalities(spec.nodeSelector),
+        required_terms=values.node_terms(required, values.node_operator),
+        uses_match_fields=any(term.matchFields for term in required.nodeSelectorTerms),
+        preferred_terms=tuple(map(_preferred_node_term, preferred)),
+        affinity=_pod_terms(spec.affinity.podAffinity),
+        anti_affinity=_pod_terms(spec.affinity.podAntiAffinity),
+        spreads=tuple(map(parse_spread, spec.topologySpreadConstraints)),
+        tolerations=tuple(map(_toleration, spec.tolerations)),
+        host_ports=tuple(_host_port(port) for each in spec.containers for port in each.ports if port.hostPort),
+        container_device_claims=any(each.resources.claims for each in spec.initContainers + spec.containers),
+        pod_device_claims=bool(spec.resourceClaims),
+    )
+    return _shared_shape(*astuple(shape))
+
+
+def _amounts(written: Raw) -> Amounts:
+    return tuple(values.resources(written).items())
+
+
+def _init_role(container: Typed) -> Literal["sidecar", "init"]:
+    return "sidecar" if container.restartPolicy == "Always" else "init"
+
+
+def _container(container: Typed, role: Literal["main", "sidecar", "init"], statuses: Mapping[str, Any]) -> Container:
+    in_status = None
+    if container.name in statuses:
+        actual, allocated = map(values.resources, statuses[container.name])
+        in_status = tuple(
+            (key, max(actual.get(key, 0), allocated.get(key, 0))) for key in sorted({*actual, *allocated})
+        )
+    requests, limits = _amounts(container.resources.requests), _amounts(container.resources.limits)
+    return Container(intern(container.name), role, requests, limits, in_status, intern(container.image))
+
+
+def _preferred_node_term(term: Typed) -> PreferredNodeTerm:
+    expressions = values.expressions(term.preference.matchExpressions, values.node_operator)
+    return PreferredNodeTerm(term.weight or 0, expressions)
+
+
+def _pod_terms(affinity: Typed) -> tuple[PodTerm, ...]:
+    preferred = affinity.preferredDuringSchedulingIgnoredDuringExecution
+    return (
+        *(_pod_term(each, None) for each in affinity.requiredDuringSchedulingIgnoredDuringExecution),
+        *(_pod_term(each.podAffinityTerm, each.weight or 0) for each in preferred),
+    )
+
+
+def _pod_term(term: Typed, weight: int | None) -> PodTerm:
+    return PodTerm(
+        topology_key=intern(term.topologyKey),
+        selector=values.selector(term.labelSelector),
+        namespaces=tuple(term.namespaces),
+        namespace_selector=values.selector(term.namespaceSelector),
+        weight=weight,
+    )
+
+
+def parse_spread(spread: Typed) -> Spread:
+    return Spread(
+        topology_key=intern(spread.topologyKey),
+        selector=values.selector(spread.labelSelector),
+        max_skew=1 if spread.maxSkew is None else spread.maxSkew,
+        required=spread.whenUnsatisfiable != "ScheduleAnyway",
+        min_domains=spread.minDomains,
+        match_label_keys=tuple(spread.matchLabelKeys),
+        honors_affinity=spread.nodeAffinityPolicy != "Ignore",
+        honors_taints=spread.nodeTaintsPolicy == "Honor",
+    )
+
+
+def _toleration(toleration: Typed) -> Toleration:
+    return Toleration(*map(intern, (toleration.key, toleration.operator, toleration.value, toleration.effect)))
+
+
+def _host_port(port: Typed) -> HostPort:
+    return HostPort(port.hostPort, port.protocol or "TCP", "" if port.hostIP in ("0.0.0.0", "::") else port.hostIP)

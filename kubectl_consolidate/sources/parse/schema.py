@@ -1,15 +1,20 @@
-"""Checks an object against a description of its fields, and cuts it down to them.
+"""Schemas: descriptions of an object's fields, by which it is decoded, checked and cut down.
 
 A schema is a dict for an object, a list of one schema for a list, or a function that checks a single value.
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any, Literal
+from functools import cache, cached_property, reduce
+from operator import or_
+from typing import Annotated, Any, ClassVar, Literal, TypedDict, get_origin, is_typeddict
 
-from kubectl_consolidate.sources.parse.values import MALFORMED
+import msgspec
+
 from kubectl_consolidate.value import Value
 
 Schema = Any
+# A `Fields`, whose attributes are those of its schema, in Kubernetes' spelling.
+Typed = Any
 # What a value holds, which decides how `--redact` replaces it. A word stays only if it is a listed public one.
 Role = Literal[
     "figure",
@@ -32,10 +37,11 @@ _TYPE_NAMES = {
     int: "a number",
     float: "a decimal",
 }
+_INT64 = Annotated[int, msgspec.Meta(gt=-(2**63), le=2**63 - 1)]
 
 
 class FieldError(ValueError):
-    """Learns its path as it passes up through the objects that hold the field."""
+    """A fault in one field. It learns its path as it passes up through the objects that hold the field."""
 
     def __init__(self, problem: str, path: str = "") -> None:
         super().__init__(problem)
@@ -47,20 +53,21 @@ class FieldError(ValueError):
 
 
 class Leaf(Value):
-    """A single value."""
+    """A single value. If it is absent, it reads as None, or as "" where that `means_empty`."""
 
     role: Role
     expected: str
-    types: tuple[type, ...]
+    types: tuple[type, ...]  # none for a value of any type
     check: Callable[[Any], object] | None = None
+    means_empty: bool = False
 
     def __call__(self, value: Any) -> Any:
-        if type(value) not in self.types:
+        if self.types and type(value) not in self.types:
             raise _wrong_type(self.expected, value)
         if self.check:
             try:
                 self.check(value)
-            except MALFORMED as error:
+            except ValueError as error:
                 raise FieldError(str(error)) from None
         return value
 
@@ -69,6 +76,7 @@ class MapOf(Value):
     """An object with free keys, such as labels."""
 
     each: Leaf
+    means_empty: bool = True
 
     def __call__(self, value: Any) -> Any:
         if not isinstance(value, dict):
@@ -78,6 +86,94 @@ class MapOf(Value):
                 raise FieldError(f"the key {key!r} must be in quotes")
         # Kubernetes reads a null label as an empty one.
         return {key: _within(key, self.each, "" if entry is None else entry) for key, entry in sorted(value.items())}
+
+
+# A value of any type. In `Fields` from JSON it stays undecoded, which is quicker, so read it through `plain`.
+UNDECODED = Leaf("word", "anything", ())
+
+
+class OptionalList(list[Schema]):
+    """A list that reads as None if it is absent, because an empty one means something else."""
+
+
+class Fields(Value, gc=False, omit_defaults=True):
+    """A decoded object. One that is absent reads as an object with nothing set, and is false."""
+
+    absent: ClassVar["Fields"]
+
+    def __bool__(self) -> bool:
+        return self is not self.absent
+
+
+class Decoder:
+    """A maker of `Fields` from what fits one schema. It checks types, and leaves the meaning of text to a parser."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+
+    @cached_property
+    def from_json(self) -> Callable[[msgspec.Raw], Typed]:
+        """The decoder of JSON text. It raises msgspec.ValidationError on a null or a wrong type."""
+        return msgspec.json.Decoder(_type_of(self.schema, msgspec.Raw)).decode
+
+    @cached_property
+    def _type(self) -> Any:
+        return _type_of(self.schema, Any)
+
+    def from_raw(self, raw: Any) -> Typed:
+        """Return the fields of decoded JSON or YAML. Raise FieldError."""
+        try:
+            return msgspec.convert(raw, self._type)
+        except msgspec.ValidationError:
+            # This takes out the nulls, which Kubernetes reads as absent, and names any other fault.
+            return msgspec.convert(project(self.schema, raw), self._type)
+
+
+def plain(typed: Typed) -> Any:
+    """Return fields as dicts and lists again, without those that are absent or mean the same."""
+    return msgspec.json.decode(msgspec.json.encode(typed))
+
+
+def _type_of(schema: Schema, undecoded: Any) -> Any:
+    """Return the type that msgspec decodes by."""
+    if schema is UNDECODED:
+        return undecoded
+    if isinstance(schema, dict):
+        made = _object_type(tuple((key, _type_of(each, undecoded)) for key, each in schema.items()))
+        return made if schema else made | None
+    if isinstance(schema, list):
+        made = list[_type_of(schema[0], undecoded)]  # type: ignore[misc]
+        return made | None if isinstance(schema, OptionalList) else made
+    if isinstance(schema, MapOf):
+        made = dict[str, reduce(or_, schema.each.types)]  # type: ignore[misc]
+    elif not isinstance(schema, Leaf) or not schema.types:
+        return Any
+    else:
+        made = _INT64 if schema.types == (int,) else reduce(or_, schema.types)
+    return made if schema.means_empty else made | None
+
+
+@cache
+def _object_type(types: tuple[tuple[str, Any], ...]) -> Any:
+    if not all(key.isidentifier() for key, _ in types):  # Chosen labels or annotations stay a dict.
+        return TypedDict("Chosen", {key: str for key, _ in types}, total=False)  # type: ignore[operator]
+    made: Any = msgspec.defstruct("Fields", [(key, each, _if_absent(each)) for key, each in types], bases=(Fields,))
+    made.absent = made()
+    return made
+
+
+def _if_absent(of_type: Any) -> Any:
+    kind = dict if is_typeddict(of_type) else get_origin(of_type) or of_type
+    return kind() if kind in (str, list, dict) else getattr(kind, "absent", None)
+
+
+def merged(first: Schema, second: Schema) -> Schema:
+    """Return the schema that has the fields of both."""
+    if first is second or not isinstance(first, dict | list):
+        return first
+    if isinstance(first, list):
+        return [merged(first[0], second[0])]
+    return first | {key: merged(first.get(key, each), each) for key, each in second.items()}
 
 
 def project(schema: Schema, value: Any) -> Any:

@@ -1,11 +1,13 @@
 """Volumes, their claims and classes, and each node's attach limits."""
 
+from sys import intern
+
 from kubectl_consolidate.cluster.meta import Expression, Expressions
 from kubectl_consolidate.cluster.pods import CsiNode, StorageClass, Volume, VolumeAttachment, VolumeClaim
 from kubectl_consolidate.sources.parse import values
-from kubectl_consolidate.sources.parse.values import Raw, part, text
+from kubectl_consolidate.sources.parse.fields import BIND_COMPLETED
+from kubectl_consolidate.sources.parse.schema import Typed
 
-BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 _EBS_DRIVER = "ebs.csi.aws.com"
 CSI_NAMES = {
     "kubernetes.io/aws-ebs": _EBS_DRIVER,
@@ -18,61 +20,46 @@ CSI_NAMES = {
 }
 
 
-def parse_volume_claim(raw: Raw) -> VolumeClaim:
-    _, namespace, name = values.ref(raw)
-    metadata, spec = raw["metadata"], part(raw, "spec")
+def parse_volume_claim(claim: Typed) -> VolumeClaim:
     return VolumeClaim(
-        namespace=namespace,
-        name=name,
-        volume_name=text(spec.get("volumeName")),
-        storage_class=text(spec.get("storageClassName")),
-        phase=text(part(raw, "status").get("phase")),
-        bind_completed=values.annotation(metadata, BIND_COMPLETED) is not None,
-        deleting=values.time(metadata.get("deletionTimestamp")) is not None,
+        namespace=values.ref(claim).namespace,
+        name=claim.metadata.name,
+        volume_name=claim.spec.volumeName,
+        storage_class=intern(claim.spec.storageClassName),
+        phase=intern(claim.status.phase),
+        bind_completed=BIND_COMPLETED in claim.metadata.annotations,
+        deleting=values.time(claim.metadata.deletionTimestamp) is not None,
     )
 
 
-def parse_volume(raw: Raw) -> Volume:
-    metadata, spec = raw["metadata"], part(raw, "spec")
-    in_tree_driver = "" if spec.get("awsElasticBlockStore") is None else _EBS_DRIVER
+def parse_volume(volume: Typed) -> Volume:
+    in_tree_driver = _EBS_DRIVER if volume.spec.awsElasticBlockStore else ""
     return Volume(
-        name=text(metadata["name"]),
-        driver=text(part(spec, "csi").get("driver")) or in_tree_driver,
-        terms=values.node_terms(part(spec, "nodeAffinity", "required")),
-        local=spec.get("local") is not None or spec.get("hostPath") is not None,
-        deleting=values.time(metadata.get("deletionTimestamp")) is not None,
+        name=volume.metadata.name,
+        driver=intern(volume.spec.csi.driver) or in_tree_driver,
+        terms=values.node_terms(volume.spec.nodeAffinity.required),
+        local=bool(volume.spec.local or volume.spec.hostPath),
+        deleting=values.time(volume.metadata.deletionTimestamp) is not None,
     )
 
 
-def parse_storage_class(raw: Raw) -> StorageClass:
-    provisioner = text(raw.get("provisioner"))
+def parse_storage_class(storage_class: Typed) -> StorageClass:
     return StorageClass(
-        name=text(raw["metadata"]["name"]),
-        provisioner=CSI_NAMES.get(provisioner, provisioner),
-        binds_immediately=text(raw.get("volumeBindingMode")) != "WaitForFirstConsumer",
-        terms=tuple(map(_topology_term, raw.get("allowedTopologies") or ())),
+        name=storage_class.metadata.name,
+        provisioner=CSI_NAMES.get(storage_class.provisioner, storage_class.provisioner),
+        binds_immediately=storage_class.volumeBindingMode != "WaitForFirstConsumer",
+        terms=tuple(map(_topology_term, storage_class.allowedTopologies)),
     )
 
 
-def parse_csi_node(raw: Raw) -> CsiNode:
-    limits = {
-        text(driver.get("name")): values.integer(driver["allocatable"].get("count"))
-        for driver in part(raw, "spec").get("drivers") or ()
-        if driver.get("allocatable") is not None
-    }
-    return CsiNode(text(raw["metadata"]["name"]), limits)
+def parse_csi_node(node: Typed) -> CsiNode:
+    limits = {intern(each.name): each.allocatable.count or 0 for each in node.spec.drivers if each.allocatable}
+    return CsiNode(intern(node.metadata.name), limits)
 
 
-def parse_volume_attachment(raw: Raw) -> VolumeAttachment:
-    return VolumeAttachment(
-        name=text(raw["metadata"]["name"]),
-        node_name=text(part(raw, "spec").get("nodeName")),
-        detach_error=text(part(raw, "status", "detachError").get("message")),
-    )
+def parse_volume_attachment(attachment: Typed) -> VolumeAttachment:
+    return VolumeAttachment(attachment.metadata.name, attachment.spec.nodeName, attachment.status.detachError.message)
 
 
-def _topology_term(raw: Raw) -> Expressions:
-    return tuple(
-        Expression(text(each.get("key")), "In", values.texts(each.get("values")))
-        for each in raw.get("matchLabelExpressions") or ()
-    )
+def _topology_term(term: Typed) -> Expressions:
+    return tuple(Expression(each.key, "In", tuple(each.values)) for each in term.matchLabelExpressions)

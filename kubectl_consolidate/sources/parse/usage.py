@@ -3,15 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from math import inf
+from sys import intern
 
-from kubectl_consolidate.cluster.meta import Ref, Resources, is_true
+from kubectl_consolidate.cluster.meta import Ref, Resources, is_true, parse_quantity
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.usage import LimitRange, PodMetrics, RequestBounds, Usage, VerticalAutoscaler
 from kubectl_consolidate.sources.parse import values
 from kubectl_consolidate.sources.parse.managers import parse_manager
-from kubectl_consolidate.sources.parse.values import Raw, part, text, time
+from kubectl_consolidate.sources.parse.schema import Typed
+from kubectl_consolidate.sources.parse.values import time
 
 # metrics-server samples every minute or so, and a process takes a while to fill its heap and its caches.
 _STALE_SECONDS = 3600
@@ -21,7 +23,7 @@ _WARM_UP_SECONDS = 1800
 def usage_of(
     snapshot: Snapshot, metrics: Iterable[PodMetrics], vpas: Iterable[VerticalAutoscaler], ranges: Iterable[LimitRange]
 ) -> Usage:
-    """Files the optional inputs under the snapshot's workloads."""
+    """File the optional inputs under the snapshot's workloads."""
     by_workload: defaultdict[Ref, list[VerticalAutoscaler]] = defaultdict(list)
     for vpa in vpas:
         by_workload[vpa.target].append(vpa)
@@ -54,7 +56,7 @@ def _highest_samples(snapshot: Snapshot, sampled: Iterable[tuple[Pod, PodMetrics
 
 
 def _doubts(snapshot: Snapshot, sampled: Iterable[tuple[Pod, PodMetrics]]) -> dict[tuple[Ref, str], str]:
-    """One sound sample of a container settles the doubts about its other replicas."""
+    """Return why each container's samples mislead. One sound sample settles the doubts about the other replicas."""
     doubts: dict[tuple[Ref, str], str] = {}
     for pod, sample in sampled:
         workload, doubt = workload_of(pod, snapshot.workloads), _doubt(pod, sample, snapshot.now)
@@ -87,68 +89,61 @@ def _oom_killed(snapshot: Snapshot) -> Iterator[tuple[Ref, str]]:
             yield workload_of(pod, snapshot.workloads), container
 
 
-def parse_pod_metrics(raw: Raw) -> PodMetrics:
-    containers = {text(each.get("name")): values.resources(each.get("usage")) for each in raw.get("containers") or ()}
-    return PodMetrics(values.ref(raw)._replace(kind="Pod"), containers, time(raw.get("timestamp")))
+def parse_pod_metrics(metrics: Typed) -> PodMetrics:
+    _, namespace, name = values.ref(metrics)
+    containers = {intern(each.name): values.resources(each.usage) for each in metrics.containers}
+    return PodMetrics(Ref("Pod", namespace, name), containers, time(metrics.timestamp))
 
 
-def parse_vertical_autoscaler(raw: Raw) -> VerticalAutoscaler:
-    ref, spec, status = values.ref(raw), part(raw, "spec"), part(raw, "status")
-    target, conditions = part(spec, "targetRef"), values.conditions(status)
-    recommendations = part(status, "recommendation").get("containerRecommendations") or ()
-    policies = part(spec, "resourcePolicy").get("containerPolicies") or ()
+def parse_vertical_autoscaler(vpa: Typed) -> VerticalAutoscaler:
+    ref, conditions = values.ref(vpa), values.conditions(vpa.status)
+    recommendations = {each.containerName: each for each in vpa.status.recommendation.containerRecommendations}
     is_unsure = is_true(conditions, "LowConfidence") or is_true(conditions, "FetchingHistory")
     return VerticalAutoscaler(
         ref=ref,
-        target=Ref(text(target.get("kind")), ref.namespace, text(target.get("name"))),
-        recommended={text(each.get("containerName")): _recommended(each) for each in recommendations},
-        created_at=time(raw["metadata"].get("creationTimestamp")),
-        most_days={text(each.get("containerName")): 0 if is_unsure else _days(each) for each in recommendations},
-        acts=text(part(spec, "updatePolicy").get("updateMode")) != "Off",
-        controlled={text(each.get("containerName")): _controlled(each) for each in policies},
-        managed_by=parse_manager(raw["metadata"]),
-        targets={text(each.get("containerName")): values.resources(each.get("target")) for each in recommendations},
+        target=Ref(vpa.spec.targetRef.kind, ref.namespace, vpa.spec.targetRef.name),
+        recommended={name: _recommended(each) for name, each in recommendations.items()},
+        created_at=time(vpa.metadata.creationTimestamp),
+        most_days={name: 0 if is_unsure else _days(each) for name, each in recommendations.items()},
+        acts=vpa.spec.updatePolicy.updateMode != "Off",
+        controlled={each.containerName: _controlled(each) for each in vpa.spec.resourcePolicy.containerPolicies},
+        managed_by=parse_manager(vpa.metadata),
+        targets={name: values.resources(each.target) for name, each in recommendations.items()},
     )
 
 
-def _recommended(raw: Raw) -> Resources:
-    uncapped = values.resources(raw.get("uncappedTarget"))
-    return {name: max(amount, uncapped.get(name, 0)) for name, amount in values.resources(raw.get("target")).items()}
+def _recommended(recommendation: Typed) -> Resources:
+    target, uncapped = values.resources(recommendation.target), values.resources(recommendation.uncappedTarget)
+    return {name: max(amount, uncapped.get(name, 0)) for name, amount in target.items()}
 
 
-def _days(raw: Raw) -> float:
-    """The recommender multiplies its upper bound by 1 + 1/days of history, and sets no condition for a short one.
+def _days(recommendation: Typed) -> float:
+    """Return the days of history. The recommender multiplies its upper bound by 1 + 1/days, and says no more.
 
     A resource's own bursts widen the gap too, so the narrowest tells. A bound that a policy has capped tells nothing.
     """
-    target, upper = values.resources(raw.get("target")), values.resources(raw.get("upperBound"))
+    target, upper = values.resources(recommendation.target), values.resources(recommendation.upperBound)
     gaps = ((amount, upper.get(name, 0) - amount) for name, amount in target.items())
     return max((amount / gap for amount, gap in gaps if gap > 0), default=inf)
 
 
-def _controlled(policy: Raw) -> tuple[str, ...]:
-    if text(policy.get("mode")) == "Off":
+def _controlled(policy: Typed) -> tuple[str, ...]:
+    if policy.mode == "Off":
         return ()
-    listed = policy.get("controlledResources")
-    return ("cpu", "memory") if listed is None else values.texts(listed)
+    return ("cpu", "memory") if policy.controlledResources is None else tuple(policy.controlledResources)
 
 
-def parse_limit_range(raw: Raw) -> LimitRange:
-    entries = part(raw, "spec").get("limits") or ()
-    return LimitRange(
-        values.ref(raw), tuple(_bounds(each) for each in entries if text(each.get("type")) in ("Container", "Pod"))
-    )
+def parse_limit_range(limit_range: Typed) -> LimitRange:
+    bounds = tuple(_bounds(each) for each in limit_range.spec.limits if each.type in ("Container", "Pod"))
+    return LimitRange(values.ref(limit_range), bounds)
 
 
-def _bounds(raw: Raw) -> RequestBounds:
+def _bounds(limit: Typed) -> RequestBounds:
+    # A ratio is a quantity, so the API server writes 1.5 as 1500m. Only cpu is parsed to thousandths.
+    ratios = {name: parse_quantity(str(ratio), "cpu") / 1000 for name, ratio in limit.maxLimitRequestRatio.items()}
     return RequestBounds(
-        per_pod=raw["type"] == "Pod",
-        minimum=values.resources(raw.get("min")),
-        max_limit_ratio={name: _ratio(written) for name, written in part(raw, "maxLimitRequestRatio").items()},
-        default_request=values.resources(raw.get("defaultRequest") or raw.get("default")),
+        per_pod=limit.type == "Pod",
+        minimum=values.resources(limit.min),
+        max_limit_ratio=ratios,
+        default_request=values.resources(limit.defaultRequest or limit.default),
     )
-
-
-def _ratio(written: object) -> float:
-    """A ratio is a quantity, so the API server writes 1.5 as 1500m. Only cpu is parsed to thousandths."""
-    return values.resources({"cpu": written})["cpu"] / 1000

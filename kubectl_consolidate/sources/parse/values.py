@@ -1,14 +1,13 @@
 """Readers of the values that many kinds share.
 
-Each raises TypeError, AttributeError or ValueError on a value of the wrong type, so that none reaches the engine.
-Only then is the object searched for the field to blame, which keeps good input fast.
+They take parts of an object whose types its schema has checked, and raise ValueError on text that means nothing.
+Text that many objects repeat is interned, to save memory.
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from sys import intern
-from types import MappingProxyType
 from typing import Any
 
 from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT
@@ -27,173 +26,138 @@ from kubectl_consolidate.cluster.meta import (
 )
 from kubectl_consolidate.cluster.requirements import OPERATORS
 from kubectl_consolidate.cluster.times import parse_duration, parse_time
+from kubectl_consolidate.sources.parse.schema import Typed
 
+# JSON or YAML as it was decoded, with nothing checked.
 Raw = Mapping[str, Any]
-EMPTY: Raw = MappingProxyType({})
-MALFORMED = (TypeError, AttributeError, ValueError, LookupError)
+# What reading a value of the wrong type, or one that is absent, raises.
+MALFORMED = (TypeError, AttributeError, ValueError, LookupError, OverflowError)
 
 
 def part(raw: Raw, *path: str) -> Raw:
+    """Return the object at that path, which is empty if it is absent."""
     for key in path:
         found = raw.get(key)
         if found is None:
-            return EMPTY
+            return {}
         raw = found
     return raw
 
 
-def text(value: Any) -> str:
-    return "" if value is None else intern(value)
-
-
-def texts(values: Any) -> tuple[str, ...]:
-    if values is not None and not isinstance(values, list):
-        raise TypeError("a list is needed")
-    return tuple(map(text, values or ()))
-
-
-def optional_text(value: Any) -> str | None:
-    return None if value is None else intern(value)
-
-
-def number_or_text(value: Any) -> str:
-    return str(value) if type(value) in (int, float) else intern(value)
-
-
-def count_or_percent(value: Any) -> str:
-    written = number_or_text(value)
-    if not re.fullmatch(r"[0-9]{1,10}%?", written):
+def count_or_percent(value: int | str) -> str:
+    if not re.fullmatch(r"[0-9]{1,10}%?", str(value)):
         raise ValueError(f"{value!r} is not a count or a percentage such as 1 or 50%")
-    return written
+    return str(value)
 
 
-def optional_integer(value: Any) -> int | None:
-    if value is None or (type(value) is int and abs(value) < 2**63):
-        return value
-    raise TypeError("expected a whole number of at most 64 bits")
-
-
-def integer(value: Any, default: int = 0) -> int:
-    return default if value is None else optional_integer(value) or 0
-
-
-def flag(value: Any) -> bool:
-    if value is not None and not isinstance(value, bool):
-        raise TypeError("true or false is needed")
-    return bool(value)
-
-
-def time(value: Any) -> float | None:
+def time(value: str | None) -> float | None:
     return None if value is None else parse_time(value)
 
 
-def duration_or_never(value: Any) -> float | None:
+def duration_or_never(value: str) -> float | None:
     return None if value == "Never" else parse_duration(value)
 
 
-def timer(value: Any) -> tuple[float | None, str]:
+def timer(value: str) -> tuple[float | None, str]:
     """Read a consolidateAfter as its seconds, or else as a keyword such as Never that we do not know."""
-    if isinstance(value, str) and value.isalpha() and value[0].isupper() and value.lower() != "never":
+    if value.isalpha() and value[0].isupper() and value.lower() != "never":
         return 0.0, value
     return duration_or_never(value), ""
 
 
-def resources(raw: Raw | None) -> Resources:
-    if not raw:
-        return {}
-    return {intern(name): parse_quantity(number_or_text(amount), name) for name, amount in sorted(raw.items())}
+def policy(value: str) -> str:
+    # A policy that we do not know may be a newer release's, so only the one that 1.0 renamed is refused.
+    if value == "WhenUnderutilized":
+        raise ValueError(f"{value!r} is the v1beta1 name of WhenEmptyOrUnderutilized")
+    return value
 
 
-def labels(raw: Raw | None) -> Labels:
-    return _shared_labels(tuple(raw.items()) if raw else ())
+def percentage(value: float) -> float:
+    if not 0 <= value <= 100:
+        raise ValueError(f"{value!r} is not a number from 0 to 100")
+    return float(value)
 
 
-@lru_cache(maxsize=16384)
+def resources(written: Raw) -> Resources:
+    return _shared_resources(tuple(written.items()))
+
+
+@lru_cache(maxsize=1024)
+def _shared_resources(pairs: tuple[tuple[str, Any], ...]) -> Resources:
+    return {intern(name): parse_quantity(str(amount), name) for name, amount in sorted(pairs)}
+
+
+def labels(written: Labels) -> Labels:
+    return _shared_labels(tuple(written.items()))
+
+
+@lru_cache(maxsize=256)
 def _shared_labels(pairs: tuple[tuple[str, str], ...]) -> Labels:
-    return {intern(key): text(value) for key, value in sorted(pairs)}
+    return {intern(key): intern(value) for key, value in sorted(pairs)}
 
 
-def annotation(metadata: Raw, key: str) -> str | None:
-    return optional_text((metadata.get("annotations") or EMPTY).get(key))
+def marked_do_not_disrupt(metadata: Typed) -> bool:
+    return bool(metadata.annotations.get(DO_NOT_DISRUPT) == "true")
 
 
-def marked_do_not_disrupt(metadata: Raw) -> bool:
-    return annotation(metadata, DO_NOT_DISRUPT) == "true"
+def ref(of: Typed) -> Ref:
+    return Ref(intern(of.kind), intern(of.metadata.namespace or "default"), of.metadata.name)
 
 
-def ref(raw: Raw) -> Ref:
-    metadata = raw["metadata"]
-    return Ref(text(raw["kind"]), text(metadata.get("namespace") or "default"), text(metadata["name"]))
+def owners(metadata: Typed) -> tuple[Owner, ...]:
+    return _shared_owners(tuple(metadata.ownerReferences))
 
 
-def owners(metadata: Raw) -> tuple[Owner, ...]:
-    entries = [
-        (each.get("apiVersion"), each.get("kind"), each.get("name"), each.get("uid"), flag(each.get("controller")))
-        for each in metadata.get("ownerReferences") or ()
-    ]
-    return _shared_owners(tuple(entries))
+@lru_cache(maxsize=256)
+def _shared_owners(references: tuple[Typed, ...]) -> tuple[Owner, ...]:
+    return tuple(
+        Owner(intern(each.apiVersion), intern(each.kind), each.name, each.uid, bool(each.controller))
+        for each in references
+    )
 
 
-@lru_cache(maxsize=16384)
-def _shared_owners(entries: tuple[tuple[Any, Any, Any, Any, bool], ...]) -> tuple[Owner, ...]:
-    return tuple(Owner(text(api), text(kind), text(name), text(uid), leads) for api, kind, name, uid, leads in entries)
-
-
-def conditions(status: Raw) -> Conditions:
+def conditions(status: Typed) -> Conditions:
     return {
-        text(each.get("type")): Condition(
-            text(each.get("status")),
-            text(each.get("reason")),
-            text(each.get("message")),
-            time(each.get("lastTransitionTime")),
+        intern(each.type): Condition(
+            intern(each.status), intern(each.reason), intern(each.message), time(each.lastTransitionTime)
         )
-        for each in status.get("conditions") or ()
+        for each in status.conditions
     }
 
 
-def taints(raw: Any) -> tuple[Taint, ...]:
-    return tuple(Taint(text(each.get("key")), text(each.get("value")), text(each.get("effect"))) for each in raw or ())
+def taints(listed: Iterable[Typed]) -> tuple[Taint, ...]:
+    return tuple(Taint(intern(each.key), intern(each.value), intern(each.effect)) for each in listed)
 
 
-def operator(value: Any) -> str:
+def operator(value: str) -> str:
     if value not in OPERATORS:
         raise ValueError(f"{value!r} is not one of {', '.join(OPERATORS)}")
     return intern(value)
 
 
-def node_operator(value: Any) -> str:
-    """An operator that we do not know may be a newer release's, so only one that is plainly mistyped is refused."""
-    written = text(value)
-    if written in OPERATORS:
-        return written
-    is_mistyped = not written.isalnum() or written.lower() in map(str.lower, OPERATORS)
-    return operator(written) if is_mistyped else written
+def node_operator(value: str) -> str:
+    # An operator that we do not know may be a newer release's, so only one that is plainly mistyped is refused.
+    is_new = value.isalnum() and value.lower() not in map(str.lower, OPERATORS)
+    return value if is_new else operator(value)
 
 
-def expressions(raw: Any, operator: Callable[[Any], str] = operator) -> Expressions:
+def expressions(listed: Iterable[Typed], operator: Callable[[str], str] = operator) -> Expressions:
     return tuple(
-        Expression(
-            text(each.get("key")),
-            operator(each.get("operator")),
-            texts(each.get("values")),
-            optional_integer(each.get("minValues")),
-        )
-        for each in raw or ()
+        Expression(intern(each.key), operator(each.operator), tuple(map(intern, each.values)), each.minValues)
+        for each in listed
     )
 
 
-def equalities(raw: Raw | None) -> Expressions:
-    return tuple(Expression(key, "In", (value,)) for key, value in labels(raw).items())
+def equalities(written: Labels) -> Expressions:
+    return tuple(Expression(key, "In", (value,)) for key, value in labels(written).items())
 
 
-def node_terms(node_selector: Raw, operator: Callable[[Any], str] = operator) -> tuple[Expressions, ...]:
-    return tuple(
-        expressions(term.get("matchExpressions"), operator) for term in node_selector.get("nodeSelectorTerms") or ()
-    )
+def node_terms(node_selector: Typed, operator: Callable[[str], str] = operator) -> tuple[Expressions, ...]:
+    return tuple(expressions(term.matchExpressions, operator) for term in node_selector.nodeSelectorTerms)
 
 
-def selector(raw: Raw | None) -> Selector | None:
-    if raw is None:
+def selector(written: Typed) -> Selector | None:
+    if not written:
         return None
-    listed = equalities(raw.get("matchLabels")) + expressions(raw.get("matchExpressions"))
-    return Selector(tuple(sorted(each._replace(min_values=None) for each in listed)))
+    listed = equalities(written.matchLabels) + expressions(written.matchExpressions)
+    return Selector(tuple(sorted(Expression(each.key, each.operator, each.values) for each in listed)))

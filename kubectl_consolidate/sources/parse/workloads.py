@@ -24,144 +24,133 @@ from kubectl_consolidate.cluster.workloads import (
 )
 from kubectl_consolidate.sources.parse import values
 from kubectl_consolidate.sources.parse.managers import parse_manager
-from kubectl_consolidate.sources.parse.shapes import parse_shape
-from kubectl_consolidate.sources.parse.values import Raw, integer, optional_integer, part, text, time
+from kubectl_consolidate.sources.parse.pods import parse_template
+from kubectl_consolidate.sources.parse.schema import Typed
+from kubectl_consolidate.sources.parse.values import Raw, time
 
 
-def parse_workload(raw: Raw) -> Workload:
-    ref, metadata, spec = values.ref(raw), raw["metadata"], part(raw, "spec")
-    around_template = {"CronJob": part(spec, "jobTemplate", "spec"), "PodTemplate": raw}.get(ref.kind, spec)
-    template = part(around_template, "template")
-    protection = values.annotation(part(template, "metadata"), DO_NOT_DISRUPT)
-    scalable = ref.kind in ("Deployment", "ReplicaSet", "StatefulSet")
+def parse_workload(workload: Typed) -> Workload:
+    kind, metadata, spec = workload.kind, workload.metadata, workload.spec
+    job = spec.jobTemplate.spec if kind == "CronJob" else spec
+    template = workload.template if kind == "PodTemplate" else job.template
+    protection = template.metadata.annotations.get(DO_NOT_DISRUPT)
     return Workload(
-        ref=ref,
-        template_labels=values.labels(part(template, "metadata").get("labels")),
-        template=parse_shape(template["spec"]) if template.get("spec") is not None else None,
-        uid=text(metadata.get("uid")),
+        ref=values.ref(workload),
+        template_labels=values.labels(template.metadata.labels),
+        template=parse_template(template.spec) if template.spec else None,
+        uid=metadata.uid,
         owners=values.owners(metadata),
-        replicas=integer(spec.get("replicas"), 1) if scalable else None,
+        replicas=_or_default(spec.replicas, 1) if kind in ("Deployment", "ReplicaSet", "StatefulSet") else None,
         managed_by=parse_manager(metadata),
         template_do_not_disrupt=protection is not None,
         do_not_disrupt_value=protection or "",
-        created_at=time(metadata.get("creationTimestamp")) or 0.0,
-        schedule=text(spec.get("schedule")),
-        time_zone=text(spec.get("timeZone")),
-        suspended=values.flag(spec.get("suspend")),
-        finished_at=_job_end(part(raw, "status")) if ref.kind == "Job" else None,
-        ttl_after_finished=optional_integer(around_template.get("ttlSecondsAfterFinished")),
-        history_limit=integer(spec.get("successfulJobsHistoryLimit"), 3) if ref.kind == "CronJob" else None,
-        strategy=_update_strategy(ref.kind, spec),
+        created_at=time(metadata.creationTimestamp) or 0.0,
+        schedule=spec.schedule or "",
+        time_zone=spec.timeZone,
+        suspended=bool(spec.suspend),
+        finished_at=_job_end(workload.status) if kind == "Job" else None,
+        ttl_after_finished=job.ttlSecondsAfterFinished,
+        history_limit=_or_default(spec.successfulJobsHistoryLimit, 3) if kind == "CronJob" else None,
+        strategy=_update_strategy(kind, spec),
     )
 
 
-def _update_strategy(kind: str, spec: Raw) -> UpdateStrategy:
+def _or_default(number: int | None, default: int) -> int:
+    return default if number is None else number
+
+
+def _update_strategy(kind: str, spec: Typed) -> UpdateStrategy:
     default = DEPLOYMENT_STRATEGY if kind == "Deployment" else UpdateStrategy()
-    strategy = part(spec, "strategy") or part(spec, "updateStrategy")
-    if not (strategy or spec.get("paused")):
-        return default
-    rolling = part(strategy, "rollingUpdate")
-    surge, unavailable = rolling.get("maxSurge"), rolling.get("maxUnavailable")
+    strategy = spec.strategy or spec.updateStrategy
+    surge, unavailable = strategy.rollingUpdate.maxSurge, strategy.rollingUpdate.maxUnavailable
     return UpdateStrategy(
-        type=text(strategy.get("type")) or default.type,
+        type=strategy.type or default.type,
         max_surge=default.max_surge if surge is None else values.count_or_percent(surge),
         max_unavailable=default.max_unavailable if unavailable is None else values.count_or_percent(unavailable),
-        partition=integer(rolling.get("partition")),
-        paused=values.flag(spec.get("paused")),
+        partition=spec.updateStrategy.rollingUpdate.partition or 0,
+        paused=bool(spec.paused),
     )
 
 
-def _job_end(status: Raw) -> float | None:
+def _job_end(status: Typed) -> float | None:
     conditions = values.conditions(status)
-    return true_since(conditions, "Complete") or true_since(conditions, "Failed") or time(status.get("completionTime"))
+    return true_since(conditions, "Complete") or true_since(conditions, "Failed") or time(status.completionTime)
 
 
-def parse_autoscaler(raw: Raw) -> Autoscaler:
-    ref, spec = values.ref(raw), part(raw, "spec")
-    target = _neighbour(ref, part(spec, "scaleTargetRef"))
+def parse_autoscaler(autoscaler: Typed) -> Autoscaler:
+    ref, spec = values.ref(autoscaler), autoscaler.spec
+    sources = [source for metric in spec.metrics for source in (metric.resource, metric.containerResource)]
+    by_utilization = tuple(each.name for each in sources if each.target.type == "Utilization")
     return Autoscaler(
         ref=ref,
-        target=target,
-        min_replicas=integer(spec.get("minReplicas"), 1),
-        max_replicas=optional_integer(spec.get("maxReplicas")),
-        scales_on_utilization=_utilization_resources(spec),
-        owners=values.owners(raw["metadata"]),
-        managed_by=parse_manager(raw["metadata"]),
+        target=Ref(spec.scaleTargetRef.kind, ref.namespace, spec.scaleTargetRef.name),
+        min_replicas=_or_default(spec.minReplicas, 1),
+        max_replicas=spec.maxReplicas,
+        # An HPA without metrics, as every one of autoscaling/v1 is, scales on cpu.
+        scales_on_utilization=by_utilization if spec.metrics else ("cpu",),
+        owners=values.owners(autoscaler.metadata),
+        managed_by=parse_manager(autoscaler.metadata),
     )
 
 
-def _utilization_resources(spec: Raw) -> tuple[str, ...]:
-    # An HPA without metrics, as every one of autoscaling/v1 is, scales on cpu.
-    if not spec.get("metrics"):
-        return ("cpu",)
-    sources = (part(metric, kind) for metric in spec["metrics"] for kind in ("resource", "containerResource"))
-    return tuple(text(each.get("name")) for each in sources if part(each, "target").get("type") == "Utilization")
-
-
-def parse_pdb(raw: Raw) -> Pdb:
-    spec, status = part(raw, "spec"), part(raw, "status")
-    lowest, highest = spec.get("minAvailable"), spec.get("maxUnavailable")
+def parse_pdb(pdb: Typed) -> Pdb:
+    spec, status = pdb.spec, pdb.status
     allowed = values.conditions(status).get("DisruptionAllowed")
     return Pdb(
-        ref=values.ref(raw),
-        selector=values.selector(spec.get("selector")),
-        min_available=None if lowest is None else values.count_or_percent(lowest),
-        max_unavailable=None if highest is None else values.count_or_percent(highest),
-        always_allows_unhealthy=text(spec.get("unhealthyPodEvictionPolicy")) == "AlwaysAllow",
-        allowed=integer(status.get("disruptionsAllowed")),
-        healthy=integer(status.get("currentHealthy")),
-        desired_healthy=integer(status.get("desiredHealthy")),
-        expected=integer(status.get("expectedPods")),
+        ref=values.ref(pdb),
+        selector=values.selector(spec.selector),
+        min_available=None if spec.minAvailable is None else values.count_or_percent(spec.minAvailable),
+        max_unavailable=None if spec.maxUnavailable is None else values.count_or_percent(spec.maxUnavailable),
+        always_allows_unhealthy=spec.unhealthyPodEvictionPolicy == "AlwaysAllow",
+        allowed=status.disruptionsAllowed or 0,
+        healthy=status.currentHealthy or 0,
+        desired_healthy=status.desiredHealthy or 0,
+        expected=status.expectedPods or 0,
         sync_failed=allowed is not None and allowed.reason == "SyncFailed",
-        owners=values.owners(raw["metadata"]),
-        managed_by=parse_manager(raw["metadata"]),
+        owners=values.owners(pdb.metadata),
+        managed_by=parse_manager(pdb.metadata),
     )
 
 
-def parse_service(raw: Raw) -> Service:
-    return Service(values.ref(raw), Selector(values.equalities(part(raw, "spec").get("selector"))))
+def parse_service(service: Typed) -> Service:
+    return Service(values.ref(service), Selector(values.equalities(service.spec.selector)))
 
 
-def parse_buffer(raw: Raw) -> CapacityBuffer:
-    ref, spec, status = values.ref(raw), part(raw, "spec"), part(raw, "status")
+def parse_buffer(buffer: Typed) -> CapacityBuffer:
+    ref, spec = values.ref(buffer), buffer.spec
     source = None
-    if template := part(spec, "podTemplateRef"):
-        source = Ref("PodTemplate", ref.namespace, text(template.get("name")))
-    elif scalable := part(spec, "scalableRef"):
-        source = _neighbour(ref, scalable)
+    if spec.podTemplateRef.name:
+        source = Ref("PodTemplate", ref.namespace, spec.podTemplateRef.name)
+    elif spec.scalableRef.name:
+        source = Ref(spec.scalableRef.kind, ref.namespace, spec.scalableRef.name)
     return CapacityBuffer(
         ref=ref,
         source=source,
-        replicas=integer(status.get("replicas")),
-        ready=is_true(values.conditions(status), "ReadyForProvisioning"),
-        created_at=time(raw["metadata"].get("creationTimestamp")) or 0.0,
+        replicas=buffer.status.replicas or 0,
+        ready=is_true(values.conditions(buffer.status), "ReadyForProvisioning"),
+        created_at=time(buffer.metadata.creationTimestamp) or 0.0,
     )
 
 
-def parse_namespace(raw: Raw) -> tuple[str, Labels]:
-    name = text(raw["metadata"]["name"])
-    return name, {**values.labels(raw["metadata"].get("labels")), "kubernetes.io/metadata.name": name}
+def parse_namespace(namespace: Typed) -> tuple[str, Labels]:
+    name = namespace.metadata.name
+    return name, {**values.labels(namespace.metadata.labels), "kubernetes.io/metadata.name": name}
 
 
-def _neighbour(of: Ref, reference: Raw) -> Ref:
-    return Ref(text(reference.get("kind")), of.namespace, text(reference.get("name")))
-
-
-def parse_quota(raw: Raw) -> ResourceQuota:
-    spec = part(raw, "spec")
+def parse_quota(quota: Typed) -> ResourceQuota:
     selected = (
-        Expression(text(each.get("scopeName")), values.operator(each.get("operator")), values.texts(each.get("values")))
-        for each in part(spec, "scopeSelector").get("matchExpressions") or ()
+        Expression(each.scopeName, values.operator(each.operator), tuple(each.values))
+        for each in quota.spec.scopeSelector.matchExpressions
     )
     return ResourceQuota(
-        ref=values.ref(raw),
-        hard=_amounts(part(spec, "hard")),
-        used=_amounts(part(raw, "status", "used")),
-        scopes=(*(Expression(scope, "Exists", ()) for scope in values.texts(spec.get("scopes"))), *selected),
-        owners=values.owners(raw["metadata"]),
-        managed_by=parse_manager(raw["metadata"]),
+        ref=values.ref(quota),
+        hard=_amounts(quota.spec.hard),
+        used=_amounts(quota.status.used),
+        scopes=(*(Expression(scope, "Exists", ()) for scope in quota.spec.scopes), *selected),
+        owners=values.owners(quota.metadata),
+        managed_by=parse_manager(quota.metadata),
     )
 
 
-def _amounts(raw: Raw) -> Resources:
-    return {text(name): parse_quantity(str(amount), resource_of(name)) for name, amount in sorted(raw.items())}
+def _amounts(written: Raw) -> Resources:
+    return {name: parse_quantity(str(amount), resource_of(name)) for name, amount in sorted(written.items())}

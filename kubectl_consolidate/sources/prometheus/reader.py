@@ -18,7 +18,7 @@ from kubectl_consolidate.progress import Progress
 from kubectl_consolidate.sources.live.failures import ApiError, Forbidden
 from kubectl_consolidate.sources.live.jobs import a_few_at_a_time
 from kubectl_consolidate.sources.parse import Collector
-from kubectl_consolidate.sources.parse.kinds import WORKLOAD_KINDS
+from kubectl_consolidate.sources.parse.fields import WORKLOAD_KINDS
 from kubectl_consolidate.sources.prometheus.client import Prometheus, PrometheusAddress, ask_url
 from kubectl_consolidate.sources.prometheus.discovery import ListedServices, cluster_labels, find_services
 from kubectl_consolidate.sources.prometheus.history import PodLineage, read_histories

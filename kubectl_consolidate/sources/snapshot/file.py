@@ -15,12 +15,11 @@ from kubectl_consolidate.findings.warnings.files import FieldsNotCaptured
 from kubectl_consolidate.findings.warnings.logs import LogNotRead
 from kubectl_consolidate.sources.catalog.loading import pricing_to_json
 from kubectl_consolidate.sources.controller import parse_version
-from kubectl_consolidate.sources.files.text import Text, errors_named, open_input
+from kubectl_consolidate.sources.files.text import opened
 from kubectl_consolidate.sources.metadata import SourceMetadata
-from kubectl_consolidate.sources.parse.deployment import spread_to_json
+from kubectl_consolidate.sources.parse.deployment import spread_to_json, spreads_from_json
 from kubectl_consolidate.sources.parse.fields import ADVICE_ONLY, FIELDS, FLAG, INTEGER, POD_SPEC, SPREAD, TIME, WORD
 from kubectl_consolidate.sources.parse.schema import Leaf, MapOf, paths, project
-from kubectl_consolidate.sources.parse.shapes import parse_spread
 from kubectl_consolidate.sources.parse.values import MALFORMED, Raw
 from kubectl_consolidate.sources.prices import Scrape
 from kubectl_consolidate.sources.recording import record_of
@@ -91,8 +90,8 @@ def is_snapshot(document: Raw) -> bool:
 
 def is_snapshot_file(path: str) -> bool:
     """Return whether it starts as every release has written a snapshot. Raise ConsolidateError if it cannot be read."""
-    with errors_named(path), open_input(path) as stream:
-        start = "".join(Text(stream).preview.split())
+    with opened(path) as text:
+        start = "".join(text.preview.split())
     return start.startswith(compact_json(_IDENTITY).removesuffix("}"))
 
 
@@ -232,7 +231,7 @@ def _settings_from(stored: Raw) -> Settings:
         version=parse_version(stored.get("version", "")),
         deployment=_ref_from("Deployment", stored.get("deployment")),
         set_by_flag=frozenset(stored.get("setByFlag", ())),
-        default_spreads=tuple(map(parse_spread, stored.get("defaultSpreads", ()))),
+        default_spreads=spreads_from_json(stored.get("defaultSpreads")),
         **{field: stored[name] for name, (field, _) in _PLAIN_SETTINGS.items() if name in stored},
     )
 

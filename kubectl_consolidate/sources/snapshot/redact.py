@@ -15,9 +15,8 @@ from kubectl_consolidate.cluster.settings import Settings, format_version
 from kubectl_consolidate.findings.warnings import FieldsNotCaptured, PdbsMissing, WarningsRedacted
 from kubectl_consolidate.sources.controller import parse_version
 from kubectl_consolidate.sources.metadata import SourceMetadata
-from kubectl_consolidate.sources.parse import fields
+from kubectl_consolidate.sources.parse import KINDS, fields
 from kubectl_consolidate.sources.parse.deployment import DEFAULT_LEASE
-from kubectl_consolidate.sources.parse.kinds import KINDS
 from kubectl_consolidate.sources.parse.managers import HELM_RELEASE
 from kubectl_consolidate.sources.parse.schema import Leaf, MapOf, Role, Schema
 from kubectl_consolidate.sources.parse.values import Raw, part
@@ -112,7 +111,7 @@ class _Redactor:
     def object(self, raw: dict[str, Any]) -> Any:
         if raw["kind"] == "Pod":
             _name_ephemeral_claims(raw)
-        return self._walk(fields.fields_of(raw), raw)
+        return self._walk(fields.fields_of(raw["apiVersion"], raw["kind"]), raw)
 
     def _walk(self, schema: Schema, value: Any) -> Any:
         if isinstance(schema, Leaf):

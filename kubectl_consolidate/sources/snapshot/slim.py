@@ -9,9 +9,7 @@ from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.snapshot import Lease
 from kubectl_consolidate.sources.parse import Collector
 from kubectl_consolidate.sources.parse.fields import fields_of
-from kubectl_consolidate.sources.parse.heaps import HEAPS
-from kubectl_consolidate.sources.parse.schema import project
-from kubectl_consolidate.sources.parse.values import Raw
+from kubectl_consolidate.sources.parse.schema import Typed, plain, project
 
 compact_json = json.JSONEncoder(separators=(",", ":")).encode
 
@@ -28,17 +26,17 @@ class SlimCollector(Collector):
             if ref.kind != "Lease" or (lease and ref == lease.ref)
         ]
 
-    def _line(self, ref: Ref, raw: Raw, parsed: Any) -> str:
-        slim = project(fields_of(raw), raw)
+    def _line(self, ref: Ref, typed: Typed, parsed: Any) -> str:
+        slim = project(fields_of(typed.apiVersion, typed.kind), plain(typed))
         if ref.namespace:
             slim["metadata"]["namespace"] = ref.namespace
         if isinstance(parsed, Event):
             slim = {key: value for key, value in slim.items() if key not in ("message", "note")}
             if parsed.message:
-                slim["note" if "note" in raw else "message"] = parsed.message
+                slim["note" if typed.note else "message"] = parsed.message
         if isinstance(parsed, Pod):
             if parsed.heaps:
-                slim[HEAPS] = [{"name": name, "bytes": size} for name, size in parsed.heaps]
+                slim["heaps"] = [{"name": name, "bytes": size} for name, size in parsed.heaps]
             # Other messages, such as a failed readiness gate's, are anyone's text.
             for condition in slim.get("status", {}).get("conditions", ()):
                 if condition.get("type") != "PodScheduled":

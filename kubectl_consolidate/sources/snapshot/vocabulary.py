@@ -14,8 +14,8 @@ from kubectl_consolidate.cluster.owners import ONE_OFF_KINDS, SERIES_LABELS
 from kubectl_consolidate.sources.aws.cache import embedded_specs
 from kubectl_consolidate.sources.controller import AWS_GATES, GATES
 from kubectl_consolidate.sources.files.census import VITAL_FIELDS
+from kubectl_consolidate.sources.parse import KINDS
 from kubectl_consolidate.sources.parse.deployment import SETTINGS
-from kubectl_consolidate.sources.parse.kinds import KINDS
 from kubectl_consolidate.sources.snapshot import public_words
 
 _UNIT = r"(?:[nuµμm]?s|[kmgtpe]i?|[nuhdw%])"
@@ -71,7 +71,7 @@ def _built_in_words() -> frozenset[str]:
     words = {*public_words.WORDS, *public_words.DOMAINS, *KARPENTER_SOURCES, *GATES, *AWS_GATES, *SETTINGS, *KINDS}
     words.update(ONE_OFF_KINDS, SERIES_LABELS, SERIES_LABELS.values())
     words.update(group for kind in KINDS.values() for group in kind.groups)
-    words.update(".".join(path) for path in VITAL_FIELDS.values())
+    words.update(f"status.{field}" for field in VITAL_FIELDS.values())
     for name, spec in embedded_specs().items():
         category = re.split(r"[^a-z]", name)[0]
         words.update((name, category, *name.split("."), *map(_as_label, _strings_in(list(spec)))))
