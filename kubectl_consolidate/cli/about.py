@@ -1,15 +1,13 @@
 """`explain` and `version`, which tell of the plugin itself and read no cluster."""
 
-import click
-
 from kubectl_consolidate import API_VERSION, __version__
 from kubectl_consolidate.cli.options import Options
+from kubectl_consolidate.report.output import emit
 
 
 def explain(options: Options, codes: tuple[str, ...]) -> None:
     from kubectl_consolidate.findings.explained import EXPLAINED
     from kubectl_consolidate.report.explain import codes_json, find_code, show_codes, show_list
-    from kubectl_consolidate.report.output import emit
 
     chosen = [find_code(code) for code in codes] or list(EXPLAINED)
     show = show_codes if codes else show_list
@@ -17,11 +15,6 @@ def explain(options: Options, codes: tuple[str, ...]) -> None:
 
 
 def version(options: Options) -> None:
-    if not options.output.format:
-        click.echo(f"kubectl-consolidate {__version__}")
-        return
-    from kubectl_consolidate.report.output import emit
-
     emit(
         options.output,
         document=lambda: {"apiVersion": API_VERSION, "kind": "Version", "version": __version__},

@@ -1,12 +1,13 @@
 """Every command, with its arguments, flags and help. What it does is in a module that is imported only to run it."""
 
+import math
 import re
 from collections.abc import Sequence
 from functools import partial
 
 import click
 
-from kubectl_consolidate.cli.flags import FORMATS, GLOBAL_FLAGS, flag
+from kubectl_consolidate.cli.flags import FORMATS, GLOBAL_FLAGS, flag, parse_amount
 from kubectl_consolidate.errors import UsageError
 
 
@@ -54,23 +55,13 @@ def _since_with_days(text: str) -> float:
 def _horizon(text: str) -> float:
     from kubectl_consolidate.cluster.times import parse_duration_with_days
 
-    try:
-        seconds = parse_duration_with_days(text)
-    except ValueError:
-        seconds = -1
-    if not 0 <= seconds <= 365 * 86400:
-        raise UsageError(f"--horizon takes a duration from 0s to 365d, such as 12h or 7d, not {text!r}")
-    return seconds
+    expected = "--horizon takes a duration from 0s to 365d, such as 12h or 7d"
+    return parse_amount(text, parse_duration_with_days, 365 * 86400, expected)
 
 
 def _dollars(text: str) -> float:
-    try:
-        amount = float(text.removeprefix("$"))
-    except ValueError:
-        amount = -1
-    if not amount >= 0:
-        raise UsageError(f"--max-cost takes an amount a month, such as 500, not {text!r}")
-    return amount
+    expected = "--max-cost takes an amount a month, such as 500"
+    return parse_amount(text, lambda typed: float(typed.removeprefix("$")), math.inf, expected)
 
 
 def _mirror(text: str) -> str:

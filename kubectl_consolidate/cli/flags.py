@@ -1,6 +1,7 @@
 """The flags that every command takes. `--help` loads this, so what checks a value is imported only to check it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -40,14 +41,17 @@ def check_format(value: str, formats: Sequence[str]) -> None:
         raise UsageError(f"unknown output format {value!r}: use one of {', '.join(formats).replace('=', '=...')}")
 
 
+def parse_amount(text: str, read: Callable[[str], float], most: float, expected: str) -> float:
+    """Read a flag's value, which must be from zero to `most`. `expected` says what the flag takes."""
+    with suppress(ValueError):
+        if 0 <= read(text) <= most:
+            return read(text)
+    raise UsageError(f"{expected}, not {text!r}")
+
+
 def parse_percent(text: str, spelling: str = "--discount") -> float:
-    try:
-        percent = float(text.removesuffix("%"))
-    except ValueError:
-        percent = -1
-    if not 0 <= percent <= 100:
-        raise UsageError(f"{spelling} takes a percentage from 0 to 100, not {text!r}")
-    return percent
+    expected = f"{spelling} takes a percentage from 0 to 100"
+    return parse_amount(text, lambda typed: float(typed.removesuffix("%")), 100, expected)
 
 
 def _sort_field(text: str) -> str:

@@ -56,15 +56,13 @@ def run(words: Sequence[str]) -> int:
             return _dispatch(words)
         finally:
             sys.stdout.flush()
-    except click.exceptions.Exit as stop:
-        return stop.exit_code
     except SystemExit as stop:
         return int(stop.code or 0)
     except click.ClickException as error:
         return _fail(_reword(error), error.exit_code)
     except ConsolidateError as error:
         return _fail(str(error), 2 if isinstance(error, UsageError) else 1)
-    except (KeyboardInterrupt, click.Abort):
+    except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:
         return PIPE_CLOSED

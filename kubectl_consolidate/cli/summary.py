@@ -107,14 +107,11 @@ def _named_by_context(clusters: Sequence[ClusterSummary]) -> list[ClusterSummary
 
 
 def _sign_in(options: Options) -> "Api":
-    from kubectl_consolidate.sources.live.api import Api
-    from kubectl_consolidate.sources.live.kubeconfig import choose_target
+    from kubectl_consolidate.sources.live.api import connect
 
-    target = choose_target(options.connection)
-    if not (os.isatty(0) or os.isatty(2)):
-        target = replace(target, sign_in_seconds=UNATTENDED_SIGN_IN_SECONDS)
-    api = Api(target, timeout=options.connection.timeout_seconds())
-    api.stop_prompting(UNATTENDED_SIGN_IN_SECONDS)
+    is_attended = os.isatty(0) or os.isatty(2)
+    api = connect(options.connection, sign_in_seconds=None if is_attended else UNATTENDED_SIGN_IN_SECONDS)
+    api.login.stop_prompting(UNATTENDED_SIGN_IN_SECONDS)
     return api
 
 

@@ -7,6 +7,8 @@ from kubectl_consolidate.value import Value, replace
 
 
 class ConnectionFlags(Value):
+    """The flags that choose a cluster and sign in to it, as they were typed."""
+
     kubeconfig: str | None = None
     context: str | None = None
     cluster: str | None = None
@@ -25,6 +27,9 @@ class ConnectionFlags(Value):
     username: str | None = None
     password: str | None = None
     disable_compression: bool = False
+
+    def __repr__(self) -> str:
+        return "ConnectionFlags(...)"  # Several may hold a credential.
 
     def timeout_seconds(self) -> float | None:
         """Return --request-timeout, where 0 means no limit, or None if it was not given."""

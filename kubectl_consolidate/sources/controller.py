@@ -43,7 +43,7 @@ _VERSION = r"v?([0-9]{1,4})\.([0-9]{1,4})(?:\.([0-9]{1,4}))?(?:[-+_].*)?"
 
 
 def parse_version(text: str) -> Version | None:
-    """A missing patch number means the first release of that line. A suffix such as `-rc.1` is dropped."""
+    """Read a version, dropping a suffix such as `-rc.1`. Without a patch number, it is the first of its line."""
     match = re.fullmatch(_VERSION, text.strip())
     return (int(match[1]), int(match[2]), int(match[3] or 0)) if match else None
 
@@ -71,7 +71,7 @@ def with_overrides(settings: Settings, *, version: str | None = None, gates: str
 def corrected(
     snapshot: Snapshot, *, version: str | None = None, gates: str | None = None, running: Version | None = None
 ) -> Snapshot:
-    """`with_overrides` for a Snapshot, whose warnings follow suit.
+    """Apply `with_overrides` to a Snapshot, whose warnings follow suit.
 
     `running` is the version in the controller's metrics, which beats the Deployment's and yields to the flag.
     """

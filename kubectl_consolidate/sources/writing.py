@@ -10,7 +10,7 @@ from kubectl_consolidate.errors import ConsolidateError
 
 
 def write_atomically(path: str, pieces: Iterable[str]) -> None:
-    """The file appears whole or not at all, and only its owner can read it. A name ending in .gz compresses it."""
+    """Write a file whole or not at all, for only its owner to read. A name ending in .gz compresses it."""
     import tempfile
 
     target = os.path.realpath(path)

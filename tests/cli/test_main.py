@@ -103,7 +103,6 @@ def test_a_wrong_command_line_gives_one_line_and_status_2_before_any_work(why, l
         (UsageError("name a node"), 2, "error: name a node\n"),
         (OSError(28, "No space left on device"), 1, "error: No space left on device\n"),
         (SystemExit(3), 3, ""),
-        (click.exceptions.Exit(3), 3, ""),
         (KeyboardInterrupt(), 130, ""),
     ],
 )

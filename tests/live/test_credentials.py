@@ -86,7 +86,7 @@ def test_the_plugin_gets_its_environment_and_the_cluster(server):
     )
     settings = plugin(script, env=[{"name": "PROFILE", "value": "prod@"}], provideClusterInfo=True)
     api = connect(ConnectionFlags(kubeconfig=server.kubeconfig(exec=settings)))
-    assert api.credentials.headers == (("Authorization", f"Bearer prod@{server.url}"),)
+    assert api.login.latest.headers == (("Authorization", f"Bearer prod@{server.url}"),)
 
 
 def test_a_token_flag_keeps_the_plugin_from_running(server, read):

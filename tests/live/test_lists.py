@@ -13,7 +13,7 @@ from kubectl_consolidate.sources.connection import ConnectionFlags
 from kubectl_consolidate.sources.live import api, reader, resources
 from kubectl_consolidate.sources.live.failures import Expired
 from kubectl_consolidate.sources.parse import KINDS
-from kubectl_consolidate.value import astuple, replace
+from kubectl_consolidate.value import replace
 from tests.support import objects as o
 from tests.support import usage
 from tests.support.cli import run
@@ -252,8 +252,8 @@ def test_an_impatient_client_does_not_retry(server):
 def test_a_watch_yields_events_until_it_expires(server):
     lines = b'{"type": "ADDED", "object": {"kind": "Pod"}}\n{"type": "ERROR", "object": {"code": 410}}\n'
     server.faults["pods"] = [lambda handler: handler.reply(lines)]
-    events = api.connect(ConnectionFlags(kubeconfig=server.kubeconfig())).watch(resources.PODS, "7")
-    assert astuple(next(events)) == ("ADDED", {"kind": "Pod"})
+    events = api.connect(ConnectionFlags(kubeconfig=server.kubeconfig())).watch(resources.PODS, "7", 60)
+    assert next(events) == ("ADDED", {"kind": "Pod"})
     with pytest.raises(Expired):
         next(events)
     assert server.requests[0].query["resourceVersion"] == "7"

@@ -34,7 +34,6 @@ RETRY_PAUSES = (0.2, 0.5, *[1.0] * 8)  # ten retries, as in kubectl
 RETRY_SECONDS = 90.0  # room for one more try after a timeout
 MAX_RETRY_AFTER = 30.0
 MAX_LIST_ATTEMPTS = 3
-WATCH_SECONDS = 300
 
 _USER_AGENT = f"kubectl-consolidate/{__version__}"
 _JSON = "application/json"
@@ -53,44 +52,32 @@ class Listing(Value):
     resource_version: str  # where a watch goes on from
 
 
-class RawWatchEvent(Value):
-    type: str  # ADDED, MODIFIED, DELETED or BOOKMARK
-    object: Raw
-
-
-def connect(flags: ConnectionFlags, *, patient: bool = True) -> "Api":
-    """An Api that is not patient never retries and never prompts, as shell completion needs."""
-    timeout = flags.timeout_seconds()
-    return Api(choose_target(flags), timeout=timeout, patient=patient)
+def connect(flags: ConnectionFlags, *, patient: bool = True, sign_in_seconds: float | None = None) -> "Api":
+    """Sign in to the cluster that the flags choose. Unless `patient`, nothing is retried and no plugin may prompt."""
+    timeout, target = flags.timeout_seconds(), choose_target(flags)
+    return Api(target, Login(target, patient, sign_in_seconds), timeout, patient)
 
 
 class Api:
-    """Safe to share between threads. Every failure is a ConsolidateError; see `failures` for the kinds."""
+    """One API server, safe to share between threads. Every failure is a ConsolidateError, as in `failures`."""
 
-    def __init__(self, target: Target, *, timeout: float | None = None, patient: bool = True) -> None:
+    def __init__(self, target: Target, login: Login, timeout: float | None, patient: bool) -> None:
         self.server: str = target.cluster["server"].rstrip("/")
         self.context = target.context or self.server
+        self.login = login
         self._patient = patient
         self._request_timeout = timeout
         self._read_timeout = READ_TIMEOUT if timeout is None else timeout or None
         self._encoding = "identity" if target.cluster.get("disable-compression") else "gzip"
         self._closed = threading.Event()
         self._reached = False
-        self._login = Login(target, interactive=patient)
         if target.cluster.get("insecure-skip-tls-verify"):
             warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
-
-    @property
-    def credentials(self) -> Credentials:
-        return self._login.current()
-
-    def stop_prompting(self, seconds: float) -> None:
-        self._login.stop_prompting(seconds)
 
     def close(self) -> None:
         """End the retries of every thread."""
         self._closed.set()
-        for client in self._login.latest.clients.values():
+        for client in self.login.latest.clients.values():
             client.rest_client.close()
 
     def get(self, path: str, query: Query | None = None, *, accept: str = _JSON) -> Raw:
@@ -116,7 +103,7 @@ class Api:
     def pages(
         self, resource: Resource, query: Query | None = None, *, namespace: str = "", accept: str = _JSON
     ) -> Iterator[Page]:
-        """End only after the last page: a list that cannot be finished raises."""
+        """Yield every page of a list, or raise if it cannot be finished."""
         path = resource.path(namespace)
         token, attempts = "", 1
         while True:
@@ -159,10 +146,8 @@ class Api:
         listing = self.list_all(resource, namespace=quote(namespace, safe=""), accept=_METADATA_ONLY)
         return sorted({item["metadata"]["name"] for item in listing.items})
 
-    def watch(
-        self, resource: Resource, resource_version: str, *, seconds: int = WATCH_SECONDS
-    ) -> Iterator[RawWatchEvent]:
-        """Yield one connection's events. Ends when the server closes it: go on from the last version seen.
+    def watch(self, resource: Resource, resource_version: str, seconds: int) -> Iterator[tuple[str, Raw]]:
+        """Yield the type and the object of each event, until the server closes the connection.
 
         Raises Expired when that version is too old, and Unavailable when the connection fails.
         """
@@ -182,7 +167,7 @@ class Api:
                     raise ApiError(f"the answer of {self.server} to {path} is not a watch")
                 if event["type"] == "ERROR":
                     raise failures.refusal(raw.get("code", 500), raw.get("message", ""), server=self.server, path=path)
-                yield RawWatchEvent(event["type"], raw)
+                yield event["type"], raw
 
     @contextmanager
     def open(
@@ -194,7 +179,7 @@ class Api:
         timeout: float | None = None,
         redirect: bool = True,
     ) -> Iterator[urllib3.BaseHTTPResponse]:
-        """One GET with no retry. The body is unread, and yields lines when iterated. `timeout` limits silence."""
+        """Send one GET, with no retry, and give the response unread. `timeout` limits silence."""
         send = partial(self._send, path, query or {}, accept, timeout or self._read_timeout, redirect)
         try:
             response = self._send_renewing(send)
@@ -218,7 +203,7 @@ class Api:
             raise error from None
 
     def _get_with_retries(self, path: str, query: Query | None, accept: str) -> Raw:
-        """The client's own retries have no deadline, and do not cover a body that is cut short."""
+        """Retry as kubectl does. The client's own retries have no deadline, and miss a body that is cut short."""
         deadline = time.monotonic() + min(RETRY_SECONDS, self._request_timeout or math.inf)
         pauses = list(RETRY_PAUSES) if self._patient else []
         while True:
@@ -256,18 +241,18 @@ class Api:
         raise ApiError(f"the answer of {self.server} to {resource.path()} is not a list")
 
     def _send_renewing(self, send: Callable[[Credentials], urllib3.BaseHTTPResponse]) -> urllib3.BaseHTTPResponse:
-        """Credentials that are refused, by a 401 or in the TLS handshake, are renewed and tried once more."""
-        credentials = self.credentials
+        """Send, and once more with renewed credentials if they are refused, by a 401 or in the TLS handshake."""
+        credentials = self.login.current()
         try:
             response = send(credentials)
         except urllib3.exceptions.HTTPError as error:
-            if not (credentials.certificate and failures.is_tls_failure(error) and self._login.renew(credentials)):
+            if not (credentials.certificate and failures.is_tls_failure(error) and self.login.renew(credentials)):
                 raise
         else:
-            if response.status != 401 or not self._login.renew(credentials):
+            if response.status != 401 or not self.login.renew(credentials):
                 return response
             response.close()
-        return send(self._login.latest)
+        return send(self.login.latest)
 
     def _send(
         self, path: str, query: Query, accept: str, timeout: float | None, redirect: bool, credentials: Credentials
@@ -285,7 +270,7 @@ class Api:
 
 
 def _lines_as_they_come(response: urllib3.BaseHTTPResponse) -> Iterator[bytes]:
-    """The client's Watch, like iterating over a response, holds events back unless the body is chunked."""
+    """Yield each line at once. The client's Watch, like a response, holds them back unless the body is chunked."""
     unfinished = b""
     while received := response.read1(65536):
         *lines, unfinished = (unfinished + received).split(b"\n")

@@ -22,7 +22,7 @@ from kubectl_consolidate.sources.live.failures import PluginFailed
 from kubectl_consolidate.sources.live.jobs import MAX_PARALLEL
 from kubectl_consolidate.sources.live.kubeconfig import Entry, Target, content_of
 from kubectl_consolidate.sources.live.route import proxy_of
-from kubectl_consolidate.value import Value, replace
+from kubectl_consolidate.value import Value
 
 if TYPE_CHECKING:
     from kubernetes.client import ApiClient
@@ -46,15 +46,16 @@ class Credentials(Value):
 class Login:
     """The current credentials of all threads, renewed as kubectl renews them."""
 
-    def __init__(self, target: Target, *, interactive: bool) -> None:
+    def __init__(self, target: Target, interactive: bool, seconds: float | None) -> None:
         self._target = target
         self._interactive = interactive
+        self._seconds = seconds  # that a credential plugin may take
         self._lock = threading.Lock()
-        self.latest = sign_in(target, interactive=interactive)
+        self.latest = sign_in(target, interactive, seconds)
 
     def stop_prompting(self, seconds: float) -> None:
-        """From now on, a plugin gets no terminal and only so much time."""
-        self._interactive, self._target = False, replace(self._target, sign_in_seconds=seconds)
+        """Give a plugin no terminal from now on, and only so much time."""
+        self._interactive, self._seconds = False, seconds
 
     def current(self) -> Credentials:
         credentials = self.latest
@@ -63,18 +64,18 @@ class Login:
         return self.latest
 
     def renew(self, stale: Credentials) -> bool:
-        """Signs in again, unless another thread just has. Return whether there is anything new to try."""
+        """Sign in again, unless another thread just has. Return whether there is anything new to try."""
         with self._lock:
             if self.latest is stale:
-                self.latest = sign_in(self._target, interactive=self._interactive)
+                self.latest = sign_in(self._target, self._interactive, self._seconds)
             return (self.latest.headers, self.latest.certificate) != (stale.headers, stale.certificate)
 
 
-def sign_in(target: Target, *, interactive: bool = True) -> Credentials:
+def sign_in(target: Target, interactive: bool = True, seconds: float | None = None) -> Credentials:
     """Run the credential plugin, if there is one, exactly once. Never writes to the kubeconfig."""
     cluster = target.cluster
     try:
-        user, expires_at = _static_user(target, interactive)
+        user, expires_at = _static_user(target, interactive, seconds)
         headers = _authorization(user) + _impersonation(target.user)
         verify = not cluster.get("insecure-skip-tls-verify")
         context = tls.trusting(content_of(cluster, "certificate-authority"), verify=verify)
@@ -114,14 +115,15 @@ def _open_client(cluster: Entry, context: ssl.SSLContext, *, redirect: bool) -> 
     return client
 
 
-def _static_user(target: Target, interactive: bool) -> tuple[Entry, float]:
+def _static_user(target: Target, interactive: bool, seconds: float | None) -> tuple[Entry, float]:
+    """Return the user's token or certificate in kubeconfig form, and when that expires."""
     user = target.user
     if not target.cluster["server"].startswith("https://"):
         return {}, math.inf  # Like kubectl, send no credential in the clear.
     if any(field in user for field in _STATIC_CREDENTIALS):
         return user, math.inf
     if "exec" in user:
-        return run_plugin(user["exec"], target.cluster, interactive=interactive, seconds=target.sign_in_seconds)
+        return _run_plugin(user["exec"], target.cluster, interactive, seconds)
     if "auth-provider" in user:
         # Refreshing an OIDC token can spend the refresh token, and we would not save its successor.
         return {"token": user["auth-provider"]["config"].get("id-token")}, math.inf
@@ -146,13 +148,8 @@ def _impersonation(user: Entry) -> list[tuple[str, str]]:
     return [(name, str(value)) for name, value in headers if value]
 
 
-def run_plugin(
-    plugin: Entry, cluster: Entry, *, interactive: bool, seconds: float | None = None
-) -> tuple[Entry, float]:
-    """Return what the plugin gave, as a user in kubeconfig form, and when that expires.
-
-    The client's own runner only logs a failure, and then connects anonymously.
-    """
+def _run_plugin(plugin: Entry, cluster: Entry, interactive: bool, seconds: float | None) -> tuple[Entry, float]:
+    """Run a credential plugin. The client's own runner only logs a failure, and then connects anonymously."""
     command = plugin["command"]
     prompts = interactive and plugin.get("interactiveMode") != "Never" and os.isatty(0)
     spec: Entry = {"interactive": prompts}

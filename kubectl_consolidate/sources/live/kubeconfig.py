@@ -6,7 +6,7 @@ The `kubernetes` package merges KUBECONFIG files differently from kubectl, and s
 import base64
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import yaml
 from urllib3.util import parse_url
@@ -34,10 +34,11 @@ class Target(Value):
     context: str  # empty if the flags lead to another server than the context's
     cluster: Entry
     user: Entry
-    sign_in_seconds: float | None = None  # how long a credential plugin may take
 
 
 class _Merged(Value):
+    """The kubeconfig files as one: each entry by its section and name."""
+
     current_context: str
     sections: dict[str, dict[str, Entry]]
 
@@ -102,7 +103,7 @@ def _paths(flags: ConnectionFlags) -> list[Path]:
 
 
 def _merge(paths: list[Path]) -> _Merged:
-    """The first file to set a name, or the current context, wins."""
+    """Merge the files. The first to set a name, or the current context, wins."""
     current = ""
     sections: dict[str, dict[str, Entry]] = {section: {} for section in _SECTIONS}
     for path in filter(Path.exists, paths):
@@ -130,7 +131,7 @@ def _read(path: Path) -> Any:
 
 
 def _anchored(entry: Entry, folder: Path) -> Entry:
-    """Paths in a kubeconfig are relative to its own folder. An empty value is the same as none."""
+    """Make an entry's paths absolute from the kubeconfig's folder, and drop its empty values."""
     entry = {key: value for key, value in entry.items() if value not in (None, "")}
     entry |= {field: str(folder / entry[field]) for field in _PATH_FIELDS if field in entry}
     if "exec" in entry and os.sep in entry["exec"].get("command", ""):
@@ -147,7 +148,7 @@ def _own_pod() -> Target | None:
     return Target("in-cluster", cluster, {"tokenFile": str(SERVICE_ACCOUNT / "token")})
 
 
-def _no_cluster(paths: list[Path], merged: _Merged, context: str) -> Target:
+def _no_cluster(paths: list[Path], merged: _Merged, context: str) -> NoReturn:
     if context:
         raise ConsolidateError(f'the kubeconfig gives no server for context "{context}"')
     if merged.sections["context"]:

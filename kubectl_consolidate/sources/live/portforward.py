@@ -45,8 +45,8 @@ def get_from_pod(api: Api, pod_path: str, port: int, path: str, *, timeout: floa
 
 @contextmanager
 def _open_websocket(api: Api, path: str, timeout: float) -> Iterator[websocket.WebSocket]:
-    """The library is handed a connection made as those of requests are, or it would choose its own proxy and trust."""
-    credentials, url = api.credentials, urllib3.util.parse_url(api.server)
+    """Connect as requests do, and only then hand over to the library, which would choose its own proxy and trust."""
+    credentials, url = api.login.current(), urllib3.util.parse_url(api.server)
     pool: Any = credentials.clients[False].rest_client.pool_manager.connection_from_url(api.server)
     first_hop = pool.proxy or pool
     connection = pool.ConnectionCls(host=first_hop.host, port=first_hop.port, timeout=timeout, **pool.conn_kw)

@@ -4,6 +4,8 @@ from kubectl_consolidate.value import Value
 
 
 class Resource(Value):
+    """A kind, and its place in the API."""
+
     kind: str
     api_version: str
     plural: str
@@ -18,7 +20,7 @@ class Resource(Value):
         return f"{root}/{self.api_version}{scope}/{self.plural}"
 
     def permission(self, verb: str) -> str:
-        """As `kubectl auth can-i` takes it."""
+        """Return the permission as `kubectl auth can-i` takes it."""
         return f"{verb} {self.plural}.{self.group}" if self.group else f"{verb} {self.plural}"
 
 

@@ -60,7 +60,7 @@ def present(context: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
 
 @contextmanager
 def _as_path(content: bytes) -> Iterator[str]:
-    """The ssl module loads a key only from a path. That of a pipe keeps it off the disk, however the run ends."""
+    """Give a path, since ssl loads a key only from one. That of a pipe keeps it off the disk, however the run ends."""
     if os.name == "nt":
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "pem").write_bytes(content)

@@ -49,7 +49,7 @@ class _Message(Value):
 
 
 class Watch:
-    """Lists at once, so that a failure to start is an ordinary error. `follow` goes on from there."""
+    """A watch of pods and NodeClaims. It lists at once, so that a failure to start is an ordinary error."""
 
     def __init__(self, api: Api) -> None:
         self._api = api
@@ -79,7 +79,7 @@ class Watch:
             yield Notice("unconfirmed", format_time(confirmed_until))
 
     def stop(self) -> None:
-        """Take no lock, so that a signal handler may call it."""
+        """End `follow`. It takes no lock, so a signal handler may call it."""
         self._stopping = True
 
     def _is_caught_up(self, stopped_at: float) -> bool:
@@ -130,7 +130,7 @@ class Watch:
         self._tracker.pods_connected = PODS not in self._down
 
     def _settled(self, now: float) -> Iterator[WatchEvent | Period]:
-        """A Period comes only after every reset that it covers, so a recording is true wherever it is cut."""
+        """Yield the settled resets, and only then a Period that covers them: a recording is true wherever it is cut."""
         yield from self._tracker.settled(now)
         end = min(self._intact_until.values())
         if self._vouched_until + PROBE_SECONDS <= end < self._tracker.unsettled_since:
@@ -162,7 +162,7 @@ class _Stream:
                 pass
 
     def _follow(self) -> None:
-        """As client-go's reflector does, this tries again after any failure, and lists again if it has to."""
+        """Try again after any failure, and list again if need be, as client-go's reflector does."""
         failures, started, intact = 0, False, True
         while not self._stopped.is_set():
             try:
@@ -186,13 +186,13 @@ class _Stream:
     def _watch_once(self, seconds: int) -> bool:
         """Return whether the server kept the watch open for all its time, which proves that nothing was missed."""
         began_at, count = time.time(), 0
-        for event in self._api.watch(self._resource, self._version, seconds=seconds):
+        for change, raw in self._api.watch(self._resource, self._version, seconds):
             if self._stopped.is_set():
                 return False
-            changed = _parsed(event.object) if event.type != "BOOKMARK" else None
-            self._version = (event.object.get("metadata") or {}).get("resourceVersion", "")
+            changed = _parsed(raw) if change != "BOOKMARK" else None
+            self._version = (raw.get("metadata") or {}).get("resourceVersion", "")
             if changed:
-                self._tell("event", (event.type, changed))
+                self._tell("event", (change, changed))
             count += 1
         lasted = time.time() - began_at
         if lasted < PROBE_SECONDS and not count:
@@ -208,7 +208,7 @@ class _Stream:
 
 
 def _needs_new_list(error: ConsolidateError) -> bool:
-    """The version is too old, or too new after a restore from a backup, or leads to an object that cannot be read."""
+    """Return whether the version is too old, too new (after a restore), or leads to an object that cannot be read."""
     return isinstance(error, Expired) or not isinstance(error, ApiError) or "Too large resource version" in str(error)
 
 

@@ -30,7 +30,7 @@ _POD_NAMES = {
 
 
 class PodLineage:
-    """Traces the pods of one namespace to the workloads that still run there. Today's may cover only hours."""
+    """The way from a namespace's past pods to the workloads that still run there. Today's may cover only hours."""
 
     def __init__(self, pods: Iterable[Pod], workloads: Mapping[Ref, Workload]) -> None:
         self._by_pod: dict[str, Ref] = {}
@@ -45,7 +45,7 @@ class PodLineage:
                     self._by_stem[owner.kind, _stem(owner.name)] = workload
 
     def workload_of(self, pod: str, recorded_owner: tuple[str, str] | None) -> Ref | None:
-        """`recorded_owner` is the kind and name that kube-state-metrics gave, if any."""
+        """Return a pod's workload, by its name or by the kind and name of the owner that kube-state-metrics gave."""
         if pod in self._by_pod:
             return self._by_pod[pod]
         by_name = [(kind, match[1]) for kind, form in _POD_NAMES.items() if (match := form.fullmatch(pod))]

@@ -19,7 +19,7 @@ from kubectl_consolidate.sources.live.failures import ApiError, Forbidden
 from kubectl_consolidate.sources.live.jobs import a_few_at_a_time
 from kubectl_consolidate.sources.parse import Collector
 from kubectl_consolidate.sources.parse.fields import WORKLOAD_KINDS
-from kubectl_consolidate.sources.prometheus.client import Prometheus, PrometheusAddress, ask_url
+from kubectl_consolidate.sources.prometheus.client import Prometheus, PrometheusAddress, Route, ask_url
 from kubectl_consolidate.sources.prometheus.discovery import ListedServices, cluster_labels, find_services
 from kubectl_consolidate.sources.prometheus.history import PodLineage, read_histories
 from kubectl_consolidate.value import Value, replace
@@ -51,7 +51,9 @@ def read_usage(
         return UsageReading()
     progress("Looking for Prometheus")
     try:
-        routes = find_services(source) if isinstance(source, ListedServices) else {"": partial(ask_url, source)}
+        routes: Mapping[str, Route] = (
+            find_services(source) if isinstance(source, ListedServices) else {"": partial(ask_url, source)}
+        )
     except ApiError as error:
         cause = "you may not list services" if isinstance(error, Forbidden) else error.detail
         return UsageReading(warning=PrometheusNotRead("", cause), was_found=False)
