@@ -6,19 +6,20 @@ from itertools import combinations
 from typing import Literal, get_args
 
 from kubectl_consolidate.advice.picks import FixSearch
+from kubectl_consolidate.analysis.plan.causes import is_chosen
 from kubectl_consolidate.analysis.plan.report import PlanReport, Total
 from kubectl_consolidate.catalog.commitments import Commitments
-from kubectl_consolidate.catalog.money import Money, known_sum
+from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.catalog.pricing_data import PriceSource
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
-from kubectl_consolidate.findings import node_blockers, pool_blockers
-from kubectl_consolidate.findings.base import Blocker, Finding
+from kubectl_consolidate.findings.base import Blocker
 from kubectl_consolidate.findings.lifecycle import Deleting
 from kubectl_consolidate.findings.outranking import Drifted
+from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
 from kubectl_consolidate.findings.stalls import ClusterNotSynced
 from kubectl_consolidate.findings.warnings.files import KindsMissing
-from kubectl_consolidate.playback.ranges import Range
+from kubectl_consolidate.playback.ranges import Range, sum_of_ranges
 from kubectl_consolidate.value import Value, replace
 
 HoldKind = Literal["stall", "drain", "rollout", "drift-loop", "blocked", "protected"]
@@ -29,14 +30,6 @@ DOUBTS = get_args(Doubt)
 
 _ABOUT_CHANGES_ONLY = frozenset(("stalled", "not-tested"))
 _NOTHING = Range(Money(), Money(), Money())
-_CHOICES = (
-    node_blockers.NodeDoNotDisrupt,
-    node_blockers.PodDoNotDisrupt,
-    pool_blockers.ConsolidationDisabled,
-    pool_blockers.HasBufferPods,
-    pool_blockers.PolicyWhenEmpty,
-    pool_blockers.StaticNodePool,
-)
 
 
 class HeldNodes(Value):
@@ -115,14 +108,6 @@ def first_overlap(clusters: Sequence[ClusterSummary]) -> tuple[str, str] | None:
     return None
 
 
-def sum_of_ranges(ranges: Sequence[Range[Money]]) -> Range[Money]:
-    return Range(
-        known_sum(each.low for each in ranges),
-        known_sum(each.median for each in ranges),
-        known_sum(each.high for each in ranges),
-    )
-
-
 def summarize(report: PlanReport) -> ClusterFigures:
     snapshot, search, now = report.snapshot, report.search, report.total_before
     doubts = list(_doubts(report, search))
@@ -132,7 +117,7 @@ def summarize(report: PlanReport) -> ClusterFigures:
     figures = ClusterFigures(
         snapshot=Snapshot(snapshot.now, snapshot.context, snapshot.settings, warnings=snapshot.warnings),
         source=report.engine.pricing.source,
-        commitments=report.commitments,
+        commitments=report.engine.pricing.commitments,
         instances=frozenset(claim.provider_id for claim in snapshot.claims if claim.provider_id),
         now=now,
         may_lack_nodes=not _lacking_kinds(snapshot).isdisjoint(("Node", "NodeClaim")),
@@ -160,9 +145,9 @@ def _lacking_kinds(snapshot: Snapshot) -> set[str]:
 def _doubts(report: PlanReport, search: FixSearch | None) -> Iterator[Doubt]:
     if _lacking_kinds(report.snapshot):
         yield "partial-input"
-    elif report.plan.uncertainty or any(each.verdict == "unknown" for each in report.remaining):
+    elif report.is_undecided:
         yield "undecided"
-    if report.total_before.unpriced or report.total_after.unpriced:
+    if report.unpriced:
         yield "unpriced"
     if report.outage:
         yield "outage"
@@ -208,7 +193,7 @@ def _endless_rollouts(report: PlanReport) -> Iterator[tuple[str, tuple[HoldKind,
     for hold in report.drift.holds:
         finding = hold.cause.finding
         # Whoever closes a budget or marks a node means to hold the rollout. Whoever protects a pod does not.
-        is_paused = _is_chosen(finding) and not (isinstance(finding, Blocker) and finding.held_by_pod)
+        is_paused = is_chosen(finding) and not (isinstance(finding, Blocker) and finding.held_by_pod)
         if not is_paused:
             yield from ((name, ("rollout", finding.code)) for name in hold.nodes)
 
@@ -217,19 +202,9 @@ def _lasting_blocker(report: PlanReport, state: NodeState) -> tuple[HoldKind, st
     lasting = [
         each
         for each in report.engine.blockers(state)
-        if each.clears == "never"
-        or (isinstance(each, pool_blockers.ConsolidateAfter) and state.name in report.churning)
+        if each.clears == "never" or (isinstance(each, ConsolidateAfter) and state.name in report.churning)
     ]
     # A node that someone protects would stay without its other blockers too.
-    if chosen := next(filter(_is_chosen, lasting), None):
+    if chosen := next(filter(is_chosen, lasting), None):
         return "protected", chosen.code
     return ("blocked", lasting[0].code) if lasting else None
-
-
-def _is_chosen(finding: Finding) -> bool:
-    """Return whether it is a protection that works as someone meant it to."""
-    if isinstance(finding, node_blockers.PDBBlocks):
-        return finding.diagnosis.cause in ("forbids-all", "no-spare-replica")
-    if isinstance(finding, pool_blockers.BudgetExhausted):
-        return not finding.error and finding.budget.nodes in ("0", "0%")
-    return isinstance(finding, _CHOICES)

@@ -11,6 +11,7 @@ from kubectl_consolidate.advice.risk import RiskLevel, RiskRater
 from kubectl_consolidate.advice.tuner import PricedOption, Tuned, Tuner
 from kubectl_consolidate.analysis.scenario import Scenario
 from kubectl_consolidate.analysis.selection import check_pool_names, suggestion
+from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
@@ -20,6 +21,7 @@ from kubectl_consolidate.edits.pools import needs_copy_of_pool
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.history.resets.history import churning_nodes
 from kubectl_consolidate.playback.plan import DEFAULT_HORIZON, Planner
+from kubectl_consolidate.playback.ranges import Range
 from kubectl_consolidate.playback.trials import TrialMap, Trials, default_trials
 from kubectl_consolidate.progress import Progress, no_progress
 from kubectl_consolidate.value import Value, replace
@@ -35,17 +37,15 @@ class TuneRequest(Value):
 
 
 class TuneReport(Value):
+    """The options of some NodePools, each with its price."""
+
     snapshot: Snapshot
     pools: Sequence[str]
     nodes: int  # of those pools, today
-    settled: Trials  # where those pools end, left alone
+    final_price: Range[Money] | None  # where those pools end, left alone; None if a node has no price
     tuned: Tuned
     overuses: Sequence[Overuse]
     max_risk: RiskLevel
-
-    @property
-    def is_priced(self) -> bool:
-        return not any(each.unpriced for each in self.settled.outcomes)
 
     @property
     def options(self) -> list[PricedOption]:
@@ -82,11 +82,12 @@ def analyze_tune(scenario: Scenario, request: TuneRequest, progress: Progress = 
         options += (TuningOption(name, "requests", "Lower requests", unknown="no usage was read") for name in tunable)
     playbacks = Playbacks(plan, snapshot, results, churning, request.trial_map)
     pods = [pod for own in nodes.values() for state in own for pod in state.pods]
+    settled = Trials([each.shown for each in results], request.pools)
     return TuneReport(
         snapshot=snapshot,
         pools=pools,
         nodes=sum(map(len, nodes.values())),
-        settled=Trials([each.shown for each in results], request.pools),
+        final_price=None if any(each.unpriced for each in settled.outcomes) else settled.final_price,
         tuned=Tuner(playbacks, request.search, nodes, at_end, progress).run(options, cuts),
         overuses=overuses(snapshot, [pod for pod in pods if request.namespace in (None, pod.namespace)]),
         max_risk=request.search.max_risk,
@@ -106,7 +107,7 @@ def _if_editable(option: TuningOption, snapshot: Snapshot) -> TuningOption:
 def _cuts_by_pool(
     snapshot: Snapshot, nodes: Mapping[str, Sequence[NodeState]], namespace: str | None
 ) -> dict[str, list[Changes]]:
-    """A workload belongs to the pool that runs most of its pods."""
+    """Return the cuts of each workload, under the pool that runs most of its pods."""
     pods = [(name, pod) for name, own in nodes.items() for state in own for pod in state.pods]
     homes: defaultdict[Ref, Counter[str]] = defaultdict(Counter)
     for name, pod in pods:

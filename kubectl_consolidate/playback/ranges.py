@@ -94,6 +94,14 @@ def _amount_of(total: float, amounts: Sequence[Money]) -> Money:
     return known_sum([nearest, Money.of(beyond * share), Money.of(beyond * (1 - share), SPOT)])
 
 
+def sum_of_ranges(ranges: Sequence[Range[Money]]) -> Range[Money]:
+    return Range(
+        known_sum(each.low for each in ranges),
+        known_sum(each.median for each in ranges),
+        known_sum(each.high for each in ranges),
+    )
+
+
 def mean_of(amounts: Sequence[Money]) -> Money:
     return known_sum(amounts).times(1 / len(amounts))
 

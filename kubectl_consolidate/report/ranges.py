@@ -8,7 +8,7 @@ from kubectl_consolidate.playback.ranges import Range
 from kubectl_consolidate.playback.trials import Difference, Trials
 from kubectl_consolidate.report.context import Context, Json
 from kubectl_consolidate.text.units import HOURS_PER_MONTH, money, plural
-from kubectl_consolidate.value import asdict
+from kubectl_consolidate.value import asdict, astuple
 
 
 def money_span(amounts: Range[Money], context: Context) -> str:
@@ -20,14 +20,19 @@ def money_span(amounts: Range[Money], context: Context) -> str:
     return context.mark(amounts.low, amounts.high) + (ends[0] if ends[0] == ends[1] else " to ".join(ends))
 
 
-def about(amounts: Range[Money], context: Context) -> str:
-    """Return the size of the median for a month: `about $18,000`, or `$70` if it is certain."""
+def rounded(amounts: Range[Money], context: Context) -> str:
+    """Return the size of the median for a month: `$18,000`."""
     low, median, high = _monthly(amounts, context)
     # A small median keeps two digits, however wide the range.
     figure = _money(abs(median), min(_unit(high - low), _unit(abs(median) / 2)), round, context)
-    if mark := context.mark(amounts.low, amounts.median, amounts.high):
-        return mark + figure
-    return figure if high - low < 0.005 else f"about {figure}"
+    return context.mark(amounts.low, amounts.median, amounts.high) + figure
+
+
+def about(amounts: Range[Money], context: Context) -> str:
+    """Return `about $18,000`, or the figure alone if it is certain or marked as an estimate."""
+    low, _, high = _monthly(amounts, context)
+    figure = rounded(amounts, context)
+    return figure if high - low < 0.005 or any(each.is_estimate for each in astuple(amounts)) else f"about {figure}"
 
 
 def count_span(counts: Range[int], noun: str) -> str:

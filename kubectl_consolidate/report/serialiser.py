@@ -17,6 +17,7 @@ from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.json_fields import JsonKey, Shown
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.times import format_time
+from kubectl_consolidate.disruption.decisions import Replacement
 from kubectl_consolidate.playback.impact import Impact
 from kubectl_consolidate.playback.ranges import Range
 from kubectl_consolidate.text.phrases import Phrasing
@@ -120,6 +121,18 @@ def fix_fields(fix: FixWording) -> Json:
         "otherPatches": [_Verbatim(patch) for patch in fix.patches[1:]],
     }
     return if_set(entries) | {"impact": fix.rating.impact if fix.rating.simulated else None}
+
+
+def replacement_fields(replacement: Replacement) -> Json:
+    """Return the entries of a node that Karpenter would launch, still typed."""
+    _, offering = replacement.launched
+    return {
+        "nodePool": replacement.node.template.pool.name,
+        "price": replacement.money,
+        "capacityType": offering.key.capacity_type,
+        "zone": offering.key.zone,
+        "instanceTypes": replacement.instance_types,
+    }
 
 
 class _Verbatim(Value):

@@ -40,7 +40,7 @@ def test_the_first_step_is_karpenters_next_command(objects, command):
 
 def test_the_screen_gives_totals_steps_what_remains_and_its_assumptions():
     text = said(three_to_merge(), "plan")
-    assert "Karpenter saves $701/month (83%), in 1 step. 3 → 1 node, $841 → $140/month, 3 pod evictions." in text
+    assert "Karpenter saves $701/month (83%). 3 → 1 node, $841 → $140/month, 3 pod evictions." in text
     assert "1 multi-node 3 nodes m6i.xlarge 3 $701" in text
     assert "1 $140 Full: no cheaper allowed type fits" in text
     assert "Deployment default/api goes down, by consolidation" in text
@@ -92,8 +92,8 @@ def test_two_changes_that_free_a_node_only_together_are_shown_as_a_pair():
 
 def test_fixes_can_be_grouped_by_namespace():
     text = said(s.cron_job_churn(), "plan", "--by-namespace")
-    assert "For namespace default $491/month, 1 eviction: run CronJob default/report elsewhere" in text
-    assert "For the cluster's operators $491/month, 1 eviction: NodePool default: set consolidateAfter: 9m" in text
+    assert "For namespace default • $491/month, 1 eviction: run CronJob default/report elsewhere" in text
+    assert "For the cluster's operators • $491/month, 1 eviction: NodePool default: set consolidateAfter: 9m" in text
 
 
 def test_a_saving_of_50_percent_passes_a_minimum_of_49_but_not_of_51():

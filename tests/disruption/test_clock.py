@@ -127,7 +127,7 @@ def test_a_protected_pod_holds_an_expired_node_until_its_grace_period_ends():
 def test_an_expiry_that_strands_pods_is_said_to_be_no_saving():
     objects = s.oversized(ready=False, policy="WhenEmpty", node={"expire_after": "48h"})
     screen = said(objects, "plan")
-    assert "Karpenter saves nothing, in 1 step. But 1 node expires with nowhere for 1 pod to go" in screen
+    assert "Karpenter saves nothing. But 1 node expires with nowhere for 1 pod to go" in screen
     assert "NodePool default is not Ready. That outage takes $561/month off the bill" in screen
 
 

@@ -31,7 +31,8 @@ def test_a_preference_that_keeps_nodes_apart():
     text = said(s.preferred_anti_affinity(), "why", "a", "-o", "wide")
     assert "PREFERENCE_POLICY=Ignore. Simulated: the same. It frees 3 nodes, each taken alone." in text
     plan = said(s.preferred_anti_affinity(), "plan", "--by-namespace")
-    assert "$280/month, 2 evictions: ignore preferences with PREFERENCE_POLICY=Ignore It frees a and b." in plan
+    assert "$280/month, 2 evictions: ignore preferences with PREFERENCE_POLICY=Ignore" in plan
+    assert "It frees a and b." in plan
 
 
 def test_cannot_remove_without_creating_2_candidates():

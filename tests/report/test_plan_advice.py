@@ -1,5 +1,7 @@
 """`plan` leads with the safer advice, names the true cause, and keeps to one screen."""
 
+import html
+
 import pytest
 
 from kubectl_consolidate.catalog.money import Money
@@ -35,7 +37,7 @@ def test_a_safe_fix_by_hand_leads_an_outage_that_saves_the_same():
     ],
 )
 def test_the_advice_on_a_pdb_fits_its_cause(pdb, cause, advice):
-    text = said([s.oversized(), o.pdb("api", **pdb)], "plan", "-o", "wide")
+    text = html.unescape(said([s.oversized(), o.pdb("api", **pdb)], "plan", "-o", "html"))
     assert cause in text
     assert f"To fix: {advice}" in text
 
@@ -49,7 +51,8 @@ def with_a_pending_pod(*objects):
 
 def test_a_rise_is_put_down_to_pending_pods_and_not_to_the_steps():
     text = said(with_a_pending_pod(s.oversized()), "plan", "--trials", "0")
-    assert "Karpenter saves $491/month (88%), in 1 step, but pending and draining pods add $1,121/month." in text
+    assert text.startswith("Left alone, Karpenter adds $631/month for pending and draining pods.")
+    assert "Pending and draining pods add 1 node at $1,121/month." in text
 
 
 def test_the_tersest_screen_still_says_what_pending_pods_add(monkeypatch):

@@ -5,7 +5,6 @@ import re
 
 import pytest
 
-from kubectl_consolidate.report.formats.html import without_flags
 from tests.report.test_browser import NODES, cluster
 from tests.support import objects as o
 from tests.support import situations as s
@@ -66,7 +65,7 @@ def test_the_page_has_the_terminals_figures():
     assert figures <= set(re.findall(r"\$[\d,.]*\d", page))
 
 
-@pytest.mark.parametrize("objects", [s.lone_replica(), s.never_initialized(), s.stuck_drain()])
+@pytest.mark.parametrize("objects", [s.never_initialized(), s.stuck_drain(), s.cron_job_churn()])
 def test_the_page_has_the_terminals_warnings_and_explanations(objects):
     page = words(page_of(objects))
     lines = ask(objects, "plan", "-o", "wide").out.splitlines()
@@ -90,19 +89,6 @@ def test_a_merge_that_the_plan_reaches_anyway_is_no_second_saving():
     objects = [o.karpenter(), o.ec2nodeclass(), s.spoiled_merge()[1:-1], smaller]
     assert "search misses" not in words(page_of(objects, "--trials", "0"))
     assert "search misses" not in said(objects, "plan", "--trials", "0", "-o", "wide")
-
-
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        ("It could be wrong: give it with --karpenter-version. So there.", "It could be wrong. So there."),
-        ("Karpenter may do more. `why` says what is missing.", "Karpenter may do more."),
-        ("Prices were not read (--prices).", "Prices were not read."),
-        ("Node a--b has 1.5 CPUs: too few.", "Node a--b has 1.5 CPUs: too few."),
-    ],
-)
-def test_prose_loses_what_to_type(text, expected):
-    assert without_flags(text) == expected
 
 
 def test_teams_are_in_natural_order():

@@ -7,11 +7,17 @@ from typing import NamedTuple
 from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.findings.base import Finding
 from kubectl_consolidate.findings.decisions import NeedsMultipleNodes, NoCheaperReplacement, PodsUnschedulable
+from kubectl_consolidate.findings.node_blockers import NodeDoNotDisrupt, PDBBlocks, PodDoNotDisrupt
+from kubectl_consolidate.findings.pool_blockers import (
+    BudgetExhausted,
+    ConsolidationDisabled,
+    HasBufferPods,
+    PolicyWhenEmpty,
+    StaticNodePool,
+)
 from kubectl_consolidate.findings.simulation import RefusedPod, SimulationSummary
-from kubectl_consolidate.findings.stalls import ClusterNotSynced
 from kubectl_consolidate.scheduling.refusals import LabelRefusal, LimitRefusal, Refusal, TooBigRefusal
 from kubectl_consolidate.value import Value, replace
 
@@ -20,6 +26,7 @@ _FULL = 0.7
 _KEEPS_PODS_APART = ("spread", "affinity", "anti-affinity", "inverse", "host-port", "attach-limit")
 _TIES_POD_TO_NODES = ("label", "volume", "missing-volume")
 _LACKS_ROOM = ("resource", "overcommitted")
+_CHOICES = (NodeDoNotDisrupt, PodDoNotDisrupt, ConsolidationDisabled, HasBufferPods, PolicyWhenEmpty, StaticNodePool)
 
 
 class Culprit(NamedTuple):
@@ -31,6 +38,8 @@ class Culprit(NamedTuple):
 
 
 class RemainingCause(Value):
+    """The nodes that one culprit keeps."""
+
     code: str  # the group of `remaining` that it belongs to
     culprit: Culprit
     nodes: Sequence[NodeReport]
@@ -54,20 +63,25 @@ class RemainingCause(Value):
         return _leading(self.nodes[0])
 
 
-def code_of(report: NodeReport) -> str:
-    """Return the one code that keeps the node."""
-    return _deciding(report).code if _is_overridden(report) else report.reason
+def is_chosen(finding: Finding) -> bool:
+    """Return whether it is a protection that works as someone meant it to."""
+    if isinstance(finding, PDBBlocks):
+        return finding.diagnosis.cause in ("forbids-all", "no-spare-replica")
+    if isinstance(finding, BudgetExhausted):
+        return not finding.error and finding.budget.nodes in ("0", "0%")
+    return isinstance(finding, _CHOICES)
 
 
 def _largest_first(cause: RemainingCause) -> tuple[float, int]:
-    return -round(cause.price.total, 9), -sum(node.price is None for node in cause.nodes)
+    return -cause.price.total, -sum(node.price is None for node in cause.nodes)
 
 
 def trace_causes(reports: Iterable[NodeReport]) -> list[RemainingCause]:
-    """Each node is under one cause. The most expensive cause comes first."""
+    """Put each node under one cause. The most expensive cause comes first."""
     groups: defaultdict[tuple[str, Culprit], list[NodeReport]] = defaultdict(list)
     for report in reports:
-        groups[code_of(report), _trace(report)].append(report)
+        overriding = _overriding(report)
+        groups[overriding.code if overriding else report.reason, _trace(report)].append(report)
     causes = [RemainingCause(code, culprit, nodes) for (code, culprit), nodes in groups.items()]
     return sorted(causes, key=lambda cause: (*_largest_first(cause), cause.code, str(cause.culprit.subject)))
 
@@ -82,28 +96,17 @@ def across_codes(causes: Iterable[RemainingCause]) -> list[RemainingCause]:
     return sorted(joined.values(), key=_largest_first)
 
 
-def stall_fix(reports: Iterable[NodeReport]) -> Edit | None:
-    """Return the change that gets a stalled controller going again, whether or not that saves money."""
-    stalls = (cause for report in reports for cause in report.causes if isinstance(cause.finding, ClusterNotSynced))
-    return next(filter(None, (cause.first_edit for cause in stalls)), None)
-
-
-def _is_overridden(report: NodeReport) -> bool:
-    return _is_dead(report) or (report.verdict in ("delete", "replace") and report.overriding is not None)
-
-
-def _is_dead(report: NodeReport) -> bool:
-    return report.unhealthy is not None and report.unhealthy.is_dead
-
-
-def _deciding(report: NodeReport) -> Finding:
-    if report.unhealthy and _is_dead(report):
+def _overriding(report: NodeReport) -> Finding | None:
+    """Return what keeps the node whatever its verdict: its death, or what outranks a move."""
+    if report.unhealthy and report.unhealthy.is_dead:
         return report.unhealthy
-    return report.overriding if report.overriding and _is_overridden(report) else report.deciding
+    return report.overriding if report.verdict in ("delete", "replace") else None
 
 
 def _leading(report: NodeReport) -> Finding:
-    return report.influence.finding if report.influence and not _is_dead(report) else _deciding(report)
+    if report.influence and not (report.unhealthy and report.unhealthy.is_dead):
+        return report.influence.finding
+    return _overriding(report) or report.deciding
 
 
 def _pool_of(report: NodeReport) -> Ref:
@@ -128,8 +131,8 @@ def culprit_of(finding: Finding, report: NodeReport) -> Culprit:
 
 
 def _trace_unschedulable(report: NodeReport, seen: SimulationSummary) -> Culprit:
-    """The node's own NodePool once took the pod, so its refusal tells most. Other pools' taints tell least."""
     failure = next((each for each in seen.unschedulable if each.who.origin == "draining"), seen.unschedulable[0])
+    # The node's own NodePool once took the pod, so its refusal tells most. Other pools' taints tell least.
     by_pool = min(
         failure.node_pools, key=lambda each: (each.node_pool != report.state.pool_name, each.refusal.cause == "taint")
     )

@@ -15,14 +15,12 @@ from kubectl_consolidate.analysis.selection import check_pools
 from kubectl_consolidate.analysis.why.pending import explain_pending
 from kubectl_consolidate.analysis.why.reports import NodeAnalyzer
 from kubectl_consolidate.catalog.money import Money
-from kubectl_consolidate.catalog.pricing_data import PricingData
-from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.edits.what_ifs import with_min_price_improvement
 from kubectl_consolidate.history.resets.history import Histories, churning_nodes
 from kubectl_consolidate.playback.plan import DEFAULT_HORIZON, Planner
 from kubectl_consolidate.playback.start import snapshot_of
-from kubectl_consolidate.playback.trials import TrialMap, Trials, compare, default_trials, run_trials
+from kubectl_consolidate.playback.trials import TrialMap, compare, default_trials, run_trials
 from kubectl_consolidate.progress import Progress, no_progress
 from kubectl_consolidate.value import Value, replace
 
@@ -41,7 +39,9 @@ class PlanRequest(Value):
 def analyze_plan(scenario: Scenario, request: PlanRequest, progress: Progress = no_progress) -> Compared[PlanReport]:
     today = Engine(scenario.snapshot, scenario.pricing)
     check_pools(today, request.pools)
-    if request.trials is None:
+    if request.max_steps is not None:
+        request = replace(request, trials=0)
+    elif request.trials is None:
         request = replace(request, trials=default_trials(scenario.snapshot))
     report, other_results = _planned(today, request, progress, scenario)
     # Other cores are playing the trials, so all that needs only the one path comes first.
@@ -57,8 +57,8 @@ def analyze_plan(scenario: Scenario, request: PlanRequest, progress: Progress = 
             at_end = replace(report.plan, end=end)
             candidates = candidate_changes(report.snapshot, at_end, report.remaining, report.merges_after)
     report = _with_trials(report, other_results, request, progress)
-    excess = low_value_moves(today, [step for _, step in report.shown_steps], request.pools)
-    report = replace(report, tradeoff=_tradeoff(report, scenario.pricing, request), excess=excess)
+    excess = low_value_moves(today, [step for _, step in report.shown_steps])
+    report = replace(report, tradeoff=_tradeoff(report, request), excess=excess)
     if candidates is not None:
         if request.on_forecast:
             request.on_forecast(report)
@@ -66,16 +66,11 @@ def analyze_plan(scenario: Scenario, request: PlanRequest, progress: Progress = 
         search = Search(playbacks, candidates, request.search, progress).run()
         report = replace(report, search=search, repack=_best_packing(report))
 
-    def analyze_baseline(snapshot: Snapshot) -> PlanReport:
-        baseline, its_results = _planned(Engine(snapshot, scenario.pricing), request, no_progress)
-        return _with_trials(baseline, its_results, request, no_progress)
-
-    compared = scenario.compare(report, analyze_baseline)
-    if compared.baseline and compared.baseline.trials and report.trials:
-        return replace(
-            compared, report=replace(report, what_if_effect=compare(compared.baseline.trials, report.trials))
-        )
-    return compared
+    if scenario.baseline is None:
+        return Compared(report)
+    baseline, its_results = _planned(Engine(scenario.baseline, scenario.pricing), request, no_progress)
+    baseline = _with_trials(baseline, its_results, request, no_progress)
+    return Compared(replace(report, what_if_effect=compare(baseline.trials, report.trials)), baseline)
 
 
 def _planned(
@@ -88,8 +83,7 @@ def _planned(
     churning = churning_nodes(evidence, histories)
     unchanged, rollouts = (what_if.baseline, what_if.rollouts) if what_if else (None, ())
     planner = Planner(today, churning, request.horizon, unchanged=unchanged, rollouts=rollouts)
-    count = (request.trials or 0) if request.max_steps is None else 0
-    others = begin_trials(planner, count, request.pools, request.lazy_map)
+    others = begin_trials(planner, request.trials or 0, request.pools, request.lazy_map)
     plan = planner.play(max_steps=request.max_steps, progress=lambda steps: progress(f"Planned {steps:,} steps"))
     return PlanReport(snapshot, today, plan, histories, churning, request.pools), others
 
@@ -97,13 +91,10 @@ def _planned(
 def _with_trials(
     report: PlanReport, others: Iterable[TrialResult], request: PlanRequest, progress: Progress
 ) -> PlanReport:
-    if request.max_steps is not None:
-        return report
     if request.trials:
         progress(f"Running {request.trials:,} trials")
     results = all_results(report.plan, others, request.trials or 0, request.pools)
-    trials = Trials([each.shown for each in results], request.pools) if request.trials else None
-    return replace(report, results=results, trials=trials)
+    return replace(report, results=results, has_trials=bool(request.trials))
 
 
 def _with_what_remains(report: PlanReport, today: Engine, end: Engine, progress: Progress) -> PlanReport:
@@ -130,12 +121,11 @@ def _with_repack(report: PlanReport, end: Engine, progress: Progress) -> PlanRep
 
 
 def _best_packing(report: PlanReport) -> Money | None:
-    """Where a trial ends is a packing too. Return None if some node has no price."""
+    """Return the cheaper of the repack and where any trial ends. None if some node has no price."""
     if report.repack is None:
         return None
-    path = report.results[0].shown
-    outcomes = (each.shown for each in report.results)
-    found = [each.final_price for each in outcomes if not each.unpriced and each.pending <= path.pending]
+    outcomes = report.trials.outcomes
+    found = [each.final_price for each in outcomes if not each.unpriced and each.pending <= outcomes[0].pending]
     return min([*found, report.repack], key=lambda price: price.total)
 
 
@@ -144,18 +134,16 @@ def _shown(merges: Sequence[Merge], report: PlanReport) -> list[Merge]:
     return [merge for merge in paying if report.shows(*(node.state for node in merge.nodes))]
 
 
-def _tradeoff(report: PlanReport, pricing: PricingData, request: PlanRequest) -> Tradeoff | None:
-    snapshot, plan = report.snapshot, report.plan
+def _tradeoff(report: PlanReport, request: PlanRequest) -> Tradeoff | None:
+    snapshot = report.snapshot
     minimums = [pool.min_price_improvement for pool in snapshot.pools.values()]
     if not any(minimums + [claim.min_price_improvement for claim in snapshot.claims]):
         return None
     plain = with_min_price_improvement(snapshot, snapshot.pools, None)
     plain = replace(plain, claims=tuple(replace(claim, min_price_improvement=None) for claim in plain.claims))
-    planner = Planner(Engine(plain, pricing), report.churning, request.horizon)
-    if report.trials is None:
-        without = planner.play(max_steps=request.max_steps)
-        return Tradeoff(without.evictions - plan.evictions, plan.final_price.minus(without.final_price))
-    trials = run_trials(planner, len(report.trials.outcomes), pools=request.pools, trial_map=request.trial_map)
+    planner = Planner(Engine(plain, report.engine.pricing), report.churning, request.horizon)
+    path = planner.play(max_steps=request.max_steps)
+    trials = run_trials(planner, len(report.results), pools=request.pools, path=path, trial_map=request.trial_map)
     return Tradeoff(
         trials.evictions.median - report.trials.evictions.median, compare(report.trials, trials).savings.median
     )

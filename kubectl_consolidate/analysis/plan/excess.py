@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from kubectl_consolidate.advice.prevention import Calming, MoveFigures, calming_for
-from kubectl_consolidate.analysis.history.command import HistoryReport, HistoryRequest, history_of
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.cluster.meta import true_since
 from kubectl_consolidate.cluster.owners import workload_of
@@ -25,28 +24,18 @@ class LowValueMoves(Value):
     moves: int
     evictions: int
     savings: Money
-    recent: HistoryReport | None  # what Karpenter did lately, if that was a cascade
-    offers: Sequence[Calming]  # weighed on the plan's moves
-    past_offers: Sequence[Calming]  # other kinds of change, weighed on the recent moves
+    offers: Sequence[Calming]
 
 
-def low_value_moves(today: Engine, steps: Sequence[Step], pools: Sequence[str]) -> LowValueMoves | None:
-    """There is none unless marginal moves make most of many evictions, or carry on a recent cascade."""
+def low_value_moves(today: Engine, steps: Sequence[Step]) -> LowValueMoves | None:
+    """Return the marginal moves, if they make many evictions, and half of all."""
     moves = [step for step in steps if step.consolidates]
     marginal = [step for step in moves if _is_marginal(step)]
     evictions = _evictions(marginal)
-    if not marginal or evictions * 2 < _evictions(moves):
-        return None
-    history = history_of(today, HistoryRequest(pools=pools))
-    recent = history if history.cascades else None
-    if evictions < _MANY_EVICTIONS and not recent:
+    if evictions < max(_MANY_EVICTIONS, _evictions(moves) / 2):
         return None
     offers = calming_for(today, [each for step in moves for each in _move_figures(today, step)])
-    kinds = {offer.edit.kind for offer in offers}
-    past_offers = [offer for offer in (recent.calming if recent else ()) if offer.edit.kind not in kinds]
-    return LowValueMoves(
-        len(marginal), evictions, known_sum(step.savings for step in marginal), recent, offers, past_offers
-    )
+    return LowValueMoves(len(marginal), evictions, known_sum(step.savings for step in marginal), offers)
 
 
 def _evictions(steps: Sequence[Step]) -> int:

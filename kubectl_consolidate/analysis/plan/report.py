@@ -1,31 +1,34 @@
 """A plan with all that goes around it: the nodes it leaves, the merges it misses, and the fixes."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 
 from kubectl_consolidate.advice.merges import Merge
 from kubectl_consolidate.advice.picks import FixSearch, PricedFix, SequenceEntry
 from kubectl_consolidate.advice.playbacks import TrialResult
-from kubectl_consolidate.analysis.plan.causes import RemainingCause, code_of, trace_causes
+from kubectl_consolidate.analysis.plan.causes import RemainingCause, trace_causes
 from kubectl_consolidate.analysis.plan.excess import LowValueMoves
 from kubectl_consolidate.analysis.rollout import DriftRollout, rollout_of
 from kubectl_consolidate.analysis.why.health import Health
 from kubectl_consolidate.analysis.why.pending import PendingGroup
-from kubectl_consolidate.analysis.why.reports import NodeAnalyzer, NodeReport, requested_shares
+from kubectl_consolidate.analysis.why.reports import NodeAnalyzer, NodeReport
 from kubectl_consolidate.analysis.why.timer import NodeTimer
-from kubectl_consolidate.catalog.commitments import Commitments
 from kubectl_consolidate.catalog.money import Money, known_sum
+from kubectl_consolidate.cluster.json_fields import Hidden
 from kubectl_consolidate.cluster.meta import is_true
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.budgets import budget_gaps
 from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.findings.budget_gaps import BudgetGap
 from kubectl_consolidate.findings.pool_blockers import BudgetExhausted, ConsolidateAfter
+from kubectl_consolidate.findings.stalls import ClusterNotSynced
 from kubectl_consolidate.history.resets.history import Histories
 from kubectl_consolidate.playback.impact import Impact, in_any
+from kubectl_consolidate.playback.launching import Launch
 from kubectl_consolidate.playback.plan import Plan, Priced
 from kubectl_consolidate.playback.ranges import Range
 from kubectl_consolidate.playback.steps import Step
@@ -60,17 +63,25 @@ class Outage(Value):
     nodes: int
     pods: int
     price: Money  # what they take off the bill
-    by_expiry: bool  # whether they are all expiries
-    unready_pools: Sequence[str]  # those of their nodes' NodePools that launch nothing, as they are not Ready
+    by_expiry: Hidden[bool]  # whether they are all expiries
+    unready_pools: Hidden[Sequence[str]]  # those of their nodes' NodePools that launch nothing, as they are not Ready
 
 
 class Total(Value):
+    """What some nodes cost."""
+
     nodes: int
     price: Money  # of the nodes whose price is known
     unpriced: int
 
+    @property
+    def is_unknown(self) -> bool:
+        return 0 < self.nodes == self.unpriced
+
 
 class PlanReport(Value, dict=True):
+    """What Karpenter does to a cluster, what it leaves, and what would save more."""
+
     snapshot: Snapshot
     engine: Engine  # of the cluster before the plan
     plan: Plan
@@ -85,8 +96,8 @@ class PlanReport(Value, dict=True):
     search: FixSearch | None = None
     tradeoff: Tradeoff | None = None
     excess: LowValueMoves | None = None
-    trials: Trials | None = None
-    results: Sequence[TrialResult] = ()  # of the trials, or of the one path alone
+    has_trials: bool = False
+    results: Sequence[TrialResult] = ()  # of the trials, or else of the one path alone
     repack: Money | None = None  # the cheapest packing that we found of the same pods
     what_if_effect: Difference | None = None  # against the baseline, on paired seeds
 
@@ -101,10 +112,18 @@ class PlanReport(Value, dict=True):
     def decisions(self) -> Sequence[PricedFix]:
         return self.search.decisions if self.search else ()
 
+    @property
+    def has_advice(self) -> bool:
+        return bool(self.sequence or self.decisions)
+
+    @cached_property
+    def trials(self) -> Trials:
+        return Trials([each.shown for each in self.results], self.pools)
+
     @cached_property
     def impact(self) -> list[Impact]:
         """What Karpenter's own moves do, in any trial, to the workloads of the NodePools shown."""
-        impact = in_any(each.outcome.impact for each in self.results) if self.results else in_any([self.plan.impact])
+        impact = in_any(each.outcome.impact for each in self.results)
         if not self.pools:
             return impact
         pods = (pod for state in self.engine.states.values() if self.shows(state) for pod in state.pods)
@@ -172,14 +191,21 @@ class PlanReport(Value, dict=True):
         return self._total(self.plan.after)
 
     @property
-    def commitments(self) -> Commitments | None:
-        return self.engine.pricing.commitments
+    def unpriced(self) -> int:
+        return max(self.total_before.unpriced, self.total_after.unpriced)
 
     @property
     def final_price(self) -> Range[Money]:
-        """Where the trials end, or the one path if none were run."""
-        price = self.total_after.price
-        return self.trials.final_price if self.trials else Range(price, price, price)
+        return self.trials.final_price
+
+    @property
+    def leaving(self) -> list[Priced]:
+        return [each for each in self.plan.leaving if self.shows(each.state)]
+
+    @property
+    def provisioned(self) -> list[Launch]:
+        """The nodes that are bought outside any step, for pods that are pending or on a draining node."""
+        return [each for each in self.plan.provisioned if self.shows(each.state)]
 
     @cached_property
     def shown_steps(self) -> list[tuple[int, Step]]:
@@ -190,15 +216,8 @@ class PlanReport(Value, dict=True):
             if self.shows(*step.nodes, *(launch.state for launch in step.all_launches))
         ]
 
-    @property
-    def evictions(self) -> int:
-        return sum(len(step.moves) for _, step in self.shown_steps)
-
     @cached_property
-    def savings(self) -> Range[Money] | None:
-        """What the trials save, or None if none were run."""
-        if self.trials is None:
-            return None
+    def savings(self) -> Range[Money]:
         price, final = self.total_before.price, self.trials.price_without_outage
         return Range(price.minus(final.high), price.minus(final.median), price.minus(final.low))
 
@@ -220,10 +239,19 @@ class PlanReport(Value, dict=True):
     @cached_property
     def varies(self) -> bool:
         """Whether any trial ends otherwise than the one path does."""
-        return self.trials is not None and any(
-            each.evictions != self.evictions or each.final_price.total != self.total_after.price.total
-            for each in self.trials.outcomes
-        )
+        return len({(each.evictions, each.final_price.total) for each in self.trials.outcomes}) > 1
+
+    @property
+    def is_undecided(self) -> bool:
+        """Whether Karpenter may make a move that we cannot decide."""
+        return bool(self.plan.uncertainty) or any(each.verdict == "unknown" for each in self.remaining)
+
+    @property
+    def stall_fix(self) -> Edit | None:
+        """The change that gets a stalled controller going again. None beside a sequence, whose commands stand alone."""
+        causes = (cause for report in self.remaining for cause in report.causes)
+        edits = (cause.first_edit for cause in causes if isinstance(cause.finding, ClusterNotSynced))
+        return None if self.sequence else next(filter(None, edits), None)
 
     @cached_property
     def mostly_saved_at(self) -> float | None:
@@ -245,7 +273,7 @@ class PlanReport(Value, dict=True):
     def _undoing(self, number: int, step: Step) -> Undoing | None:
         undone = out_of = 0
         # The trials launch other nodes than the path does, so they can speak only of today's.
-        if self.trials and (names := [state.name for state in step.nodes if not state.planned]):
+        if self.has_trials and (names := [state.name for state in step.nodes if not state.planned]):
             counts = [(self.trials.times_undone[name], self.trials.times_removed[name]) for name in names]
             undone, out_of = min(counts, key=lambda count: count[0] / (count[1] or 1))
         is_likely = undone > 1 and undone >= out_of * _OFTEN
@@ -287,7 +315,7 @@ class PlanReport(Value, dict=True):
 
     @cached_property
     def budget_gaps(self) -> list[BudgetGap]:
-        """Those that a schedule leaves, in the NodePools shown."""
+        """The gaps in a schedule through which pods can move, in the NodePools shown."""
         engine = self.engine
         pools = (pool for name, pool in self.snapshot.pools.items() if not self.pools or name in self.pools)
         return [
@@ -295,6 +323,7 @@ class PlanReport(Value, dict=True):
             for pool in pools
             if any(budget.schedule for budget in pool.budgets) and not engine.allowance(pool.name, "Empty").error
             for gap in budget_gaps(pool, self.snapshot.now)
+            if gap.lets_pods_move
         ]
 
     def _outlasts_horizon(self, report: NodeReport) -> bool:
@@ -304,21 +333,6 @@ class PlanReport(Value, dict=True):
             for cause in report.blockers
         )
         return any(at is not None and at - self.plan.end.now > self.plan.horizon for at in ends)
-
-    def removed_by_plan(self, merge: Merge) -> int:
-        """Return how many nodes of a missed merge the plan's own steps remove."""
-        staying = {each.state.name for each in self.plan.after}
-        return sum(node.name not in staying for node in merge.nodes)
-
-    def usage_of(self, state: NodeState) -> dict[str, float]:
-        return requested_shares(state, self.engine.rules)
-
-    def remaining_by_cause(self) -> list[tuple[str, list[NodeReport]]]:
-        """Groups the nodes by the one code that keeps each. The most expensive group comes first."""
-        groups: defaultdict[str, list[NodeReport]] = defaultdict(list)
-        for report in self.remaining:
-            groups[code_of(report)].append(report)
-        return sorted(groups.items(), key=lambda group: (-known_sum(each.price for each in group[1]).total, group[0]))
 
     def _total(self, nodes: Sequence[Priced]) -> Total:
         prices = [each.price for each in nodes if self.shows(each.state)]

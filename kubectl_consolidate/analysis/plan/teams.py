@@ -2,8 +2,6 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import NamedTuple
 
 from kubectl_consolidate.advice.picks import PricedFix
 from kubectl_consolidate.analysis.plan.causes import Culprit, RemainingCause, culprit_of
@@ -14,7 +12,7 @@ from kubectl_consolidate.findings.decisions import NoCheaperReplacement
 from kubectl_consolidate.value import Value
 
 
-class PodMove(NamedTuple):
+class PodMove(Value):
     pod: Ref
     step: int
     source: str
@@ -22,39 +20,30 @@ class PodMove(NamedTuple):
 
 
 class Team(Value):
-    namespace: str  # empty for whoever runs the cluster, who owns its NodePools and nodes
-    causes: Sequence[RemainingCause]  # a node is under every blocker that holds it, so these overlap
-    entries: Sequence[int]  # its places in the sequence, from 1
-    fixes: Sequence[PricedFix]  # those outside the sequence, each priced alone
-    moves: Sequence[PodMove]
-
-    @property
-    def left_pending(self) -> int:
-        return len({move.pod for move in self.moves if move.destination is None})
+    causes: list[RemainingCause]  # a node is under every blocker that holds it, so these overlap
+    entries: list[int]  # its places in the sequence, from 1
+    fixes: list[PricedFix]  # those outside the sequence, each priced alone
+    moves: list[PodMove]
 
 
-def teams_of(report: PlanReport) -> list[Team]:
-    """In order of name. A team with nothing to know is left out."""
-    causes: defaultdict[str, list[RemainingCause]] = defaultdict(list)
-    entries: defaultdict[str, list[int]] = defaultdict(list)
-    fixes: defaultdict[str, list[PricedFix]] = defaultdict(list)
-    moves: defaultdict[str, list[PodMove]] = defaultdict(list)
+def teams_of(report: PlanReport) -> dict[str, Team]:
+    """Return each namespace that has something to know. The empty one is whoever owns the NodePools and nodes."""
+    teams: defaultdict[str, Team] = defaultdict(lambda: Team([], [], [], []))
     for cause in _every_cause(report):
         finding, subject, _ = cause.culprit
-        if subject:
-            causes[subject.namespace].append(cause)
-        elif finding is not NoCheaperReplacement:  # A full node is nobody's doing.
-            causes[""].append(cause)
+        # A full node is nobody's doing.
+        if subject or finding is not NoCheaperReplacement:
+            teams[subject.namespace if subject else ""].causes.append(cause)
     for number, entry in enumerate(report.sequence, 1):
         for namespace in _owners(entry):
-            entries[namespace].append(number)
-    for fix in _outside_sequence(report):
-        for namespace in _owners(fix):
-            fixes[namespace].append(fix)
+            teams[namespace].entries.append(number)
+    taken = {entry.changes for entry in report.sequence}
+    for fix in report.search.fixes if report.search else ():
+        for namespace in () if fix.changes in taken else _owners(fix):
+            teams[namespace].fixes.append(fix)
     for move in sorted(_pod_moves(report), key=lambda move: (move.pod, move.step)):
-        moves[move.pod.namespace].append(move)
-    namespaces = sorted({*causes, *entries, *fixes, *moves}, key=_natural_order)
-    return [Team(name, causes[name], entries[name], fixes[name], moves[name]) for name in namespaces]
+        teams[move.pod.namespace].moves.append(move)
+    return {name: teams[name] for name in sorted(teams, key=_natural_order)}
 
 
 def _natural_order(name: str) -> list[str | int]:
@@ -62,17 +51,12 @@ def _natural_order(name: str) -> list[str | int]:
     return [int(part) if place % 2 else part for place, part in enumerate(re.split("([0-9]{1,9})", name))]
 
 
-def _outside_sequence(report: PlanReport) -> list[PricedFix]:
-    taken = {entry.changes for entry in report.sequence}
-    return [fix for fix in report.search.fixes if fix.changes not in taken] if report.search else []
-
-
 def _owners(fix: PricedFix) -> set[str]:
     return {change.target.namespace for change in fix.changes}
 
 
 def _every_cause(report: PlanReport) -> list[RemainingCause]:
-    """The causes that decide, and the blockers behind them, which would hold the node next. The costliest first."""
+    """Return the causes that decide, and the blockers behind them, which would hold the node next, by cost."""
     held: defaultdict[Culprit, dict[str, NodeReport]] = defaultdict(dict)
     for cause in report.causes:
         held[cause.culprit].update((node.state.name, node) for node in cause.nodes)

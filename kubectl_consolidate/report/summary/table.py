@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from kubectl_consolidate.analysis.summary import ClusterFigures, ClusterSummary, first_overlap, sum_of_ranges
+from kubectl_consolidate.analysis.summary import ClusterFigures, ClusterSummary, first_overlap
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.cluster.times import format_date
-from kubectl_consolidate.playback.ranges import Range
+from kubectl_consolidate.playback.ranges import Range, sum_of_ranges
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.markdown import escaped, markdown_table
 from kubectl_consolidate.report.ranges import about

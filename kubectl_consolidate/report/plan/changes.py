@@ -1,6 +1,6 @@
-"""The advice of a plan, in the words that its screen, JSON, patches and page share."""
+"""The changes that `plan` and `tune` have priced, in the words that all their formats share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from kubectl_consolidate.advice.picks import FixSearch, PricedFix, SequenceEntry
 from kubectl_consolidate.advice.prevention import pdb_that_prevents
@@ -8,16 +8,22 @@ from kubectl_consolidate.advice.risk import RiskLevel
 from kubectl_consolidate.advice.wording import FixWording, FixWriter, InOrder, describe_impact
 from kubectl_consolidate.analysis.plan.report import PlanReport
 from kubectl_consolidate.catalog.money import Money
+from kubectl_consolidate.edits.commands import Patch, one_patch_per_object
 from kubectl_consolidate.edits.pdbs import AddPdb
 from kubectl_consolidate.edits.workloads import AddReplica
-from kubectl_consolidate.playback.ranges import Range
+from kubectl_consolidate.playback.ranges import Range, sum_of_ranges
 from kubectl_consolidate.report.context import Context
-from kubectl_consolidate.report.ranges import about, money_span
+from kubectl_consolidate.report.output import as_plain_data
+from kubectl_consolidate.report.ranges import about, count_span, money_span, rounded
+from kubectl_consolidate.report.terminal import sanitise
+from kubectl_consolidate.report.why.phrases import describe_risk
 from kubectl_consolidate.text.phrases import listed
 from kubectl_consolidate.text.units import plural
 from kubectl_consolidate.value import replace
 
 DECISIONS_TITLE = "For their owners to decide"
+CLUSTER_WIDE = "(cluster)"
+NOT_REPLAYED = "A saving with a ? was not replayed, and may be far off."
 
 
 def worded_sequence(report: PlanReport, writer: FixWriter) -> list[tuple[SequenceEntry, list[FixWording]]]:
@@ -34,6 +40,10 @@ def worded_decisions(report: PlanReport, writer: FixWriter) -> list[tuple[Priced
     return [(fix, worded(fix, commands.copy())) for fix in report.decisions]
 
 
+def worded_alone(fix: PricedFix, writer: FixWriter) -> list[FixWording]:
+    return worded(fix, InOrder(writer))
+
+
 def worded(fix: PricedFix, commands: InOrder) -> list[FixWording]:
     wordings = []
     for change in fix.changes:
@@ -43,6 +53,10 @@ def worded(fix: PricedFix, commands: InOrder) -> list[FixWording]:
     return wordings
 
 
+def joint_summary(wordings: Iterable[FixWording]) -> str:
+    return ", and ".join(each.summary for each in wordings)
+
+
 def brief(wordings: Sequence[FixWording]) -> str:
     """Return a summary of a fix for a table. What its changes share, the object or the action, is said once."""
     parts = [each.brief.partition(": ") for each in wordings]
@@ -50,6 +64,33 @@ def brief(wordings: Sequence[FixWording]) -> str:
     if all(actions) and 1 in (len(objects), len(actions)):
         return f"{listed(objects, len(objects))}: {', and '.join(actions)}"
     return ", and ".join(each.brief for each in wordings)
+
+
+def namespace_of(fix: PricedFix) -> str:
+    """Return whose fix it is. NodePools, nodes and the controller belong to whoever runs the cluster."""
+    return "+".join(sorted({change.target.namespace or CLUSTER_WIDE for change in fix.changes}))
+
+
+def saving_cell(savings: Range[Money], context: Context, *, replayed: bool = True) -> str:
+    """Return a month's saving for a table. One that was not replayed has fewer digits, and a question mark."""
+    if replayed:
+        return rounded(savings, context)
+    return f"{rounded(replace(savings, low=Money()), context)}?"
+
+
+def saving_of(fix: PricedFix, context: Context) -> str:
+    return saving_cell(fix.savings, context, replayed=fix.replayed)
+
+
+def figures(fix: PricedFix, context: Context, *, ranges: bool = False) -> str:
+    """Return `about $440/month, 9 evictions`, or with `ranges`, how far chance could move those."""
+    evictions = plural(fix.evictions.median, "eviction")
+    if not fix.replayed:
+        return f"perhaps {saving_of(fix, context).removesuffix('?')}/month, {evictions}"
+    if ranges and fix.savings.low != fix.savings.high:
+        span = money_span(fix.savings, context)
+        return f"{saving_of(fix, context)}/month ({span}), {count_span(fix.evictions, 'eviction')}"
+    return f"{about(fix.savings, context)}/month, {evictions}"
 
 
 def pdbs_that_help(fix: PricedFix, writer: FixWriter) -> list[AddPdb]:
@@ -90,27 +131,13 @@ def puts_at_risk(fix: PricedFix, writer: FixWriter) -> str:
     return "nothing, but it has no command"
 
 
-def roughly(amount: Money, fixes: Sequence[PricedFix], context: Context) -> str:
-    """Return a month's amount, with only the digits that the widest of these fixes' ranges supports."""
-    width = max((fix.savings.high.minus(fix.savings.low) for fix in fixes), key=lambda each: each.total)
-    return about(Range(amount.minus(width), amount, amount), context).removeprefix("about ")
-
-
-def saving_of(fix: PricedFix, context: Context) -> str:
-    """Return its saving for a month. One that was not replayed is marked as an estimate."""
-    if fix.replayed:
-        return roughly(fix.savings.median, [fix], context)
-    return "~" + about(replace(fix.savings, low=Money()), context).removeprefix("about ")
-
-
 def sequence_title(report: PlanReport, context: Context) -> str:
     entries = report.sequence
-    varies = any(entry.savings.low != entry.savings.high for entry in entries)
-    total = roughly(entries[-1].total, entries, context)
     risk = max(entry.risk.level for entry in entries)
     lead = "Safe to do" if risk <= RiskLevel.RESTARTS else f"At risk level {risk.word}"
+    total = about(sum_of_ranges([entry.savings for entry in entries]), context)
     whole = " in the whole cluster" if report.pools else ""
-    return f"{lead}{', in order' if entries[1:] else ''}: {'about ' if varies else ''}{total}/month more{whole}"
+    return f"{lead}{', in order' if entries[1:] else ''}: {total}/month more{whole}"
 
 
 def describe_sequence_end(report: PlanReport, context: Context) -> str:
@@ -119,29 +146,39 @@ def describe_sequence_end(report: PlanReport, context: Context) -> str:
     return f"It then costs {money_span(last.final_price, context)}/month{idle and ', and '}{idle}."
 
 
-def describe_repack(report: PlanReport, context: Context) -> str:
-    """It is empty unless packing afresh beats where the plan usually ends."""
-    ends_at = report.final_price.median
-    if report.repack is None or context.paid(report.repack) >= context.paid(ends_at):
-        return ""
-    return f"Packed afresh, the same pods would cost {context.monthly(report.repack)}."
-
-
-def describe_search(search: FixSearch, *, in_full: bool = False) -> str:
-    """Say what the search did not find, and what it did not get to."""
+def describe_search(search: FixSearch) -> str:
+    """Say what the search did not get to, and if it found nothing, how much it tried."""
     sentences = []
-    no_gain, not_tested = search.count("no-gain"), search.count("not-tested")
     if not search.sequence and not search.decisions:
-        if no_gain:
+        if no_gain := search.count("no-gain"):
             sentences.append(f"No gain from the {plural(no_gain, 'change')} that we tried.")
         elif not search.statuses and not search.lacks_prices:
             sentences.append("We know of no change that would save more.")
-    elif no_gain and in_full:
-        sentences.append(f"No gain from {plural(no_gain, 'other change')}.")
-    if not_tested:
+    if not_tested := search.count("not-tested"):
         sentences.append(f"Not tested: {not_tested:,} of {plural(len(search.statuses), 'change')}.")
     if excluded := search.count("excluded"):
-        sentences.append(f"--exclude leaves out {plural(excluded, 'change')}.")
+        sentences.append(f"Excluded: {plural(excluded, 'change')}.")
     if not all(fix.replayed for fix in search.decisions):
-        sentences.append("A saving that was not replayed has a ~ even at real prices.")
+        sentences.append(NOT_REPLAYED)
     return " ".join(sentences)
+
+
+def patch_comments(wordings: Sequence[FixWording], *, is_patched: bool = True) -> Iterator[str]:
+    """Yield what a fix does and risks, and for one that is patched, what its patches cannot say."""
+    yield from (f"   {each.summary}" for each in wordings)
+    if wordings:
+        yield f"   risk: {max(each.risk_level for each in wordings).word}. {describe_risk(wordings, most=6)}"
+    for each in wordings if is_patched else ():
+        if each.warning:
+            yield f"   {each.warning}"
+        if not each.patches:
+            yield f"   One change has no patch. Run: {each.command}"
+
+
+def commented_yaml(comments: Iterable[str], patches: Sequence[Patch]) -> str:
+    """Return the comments, and then one document for each object that the patches edit."""
+    import yaml
+
+    documents = [as_plain_data(each) for each in one_patch_per_object(patches)]
+    heading = "".join(f"# {sanitise(comment)}\n" for comment in comments)
+    return heading + yaml.safe_dump_all(documents, sort_keys=False, width=2**20)
