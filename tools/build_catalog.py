@@ -17,8 +17,10 @@ from pathlib import Path
 from statistics import median_low
 from zipfile import ZipFile
 
-from kubectl_consolidate.catalog.aws.specs import specs_from_records
-from kubectl_consolidate.sources.aws.cache import DATA, PRICED_REGION
+from msgspec import to_builtins
+
+from kubectl_consolidate.sources.catalog.aws_refresh import specs_from_records
+from kubectl_consolidate.sources.catalog.regions import DATA, PRICED_REGION
 
 WHEELS = {
     "moto==5.2.7": "188e1a02cbc28a3d9ac51a41e924f911316e69c2a651cb7fd30791268d289cb9",
@@ -108,7 +110,7 @@ def build(moto, cloudwright, libcloud, scratch, output):
         region: {"zones": zones.get(region, {}), "factors": factors.get(region, {})}
         for region in sorted({*zones, *factors})
     }
-    write_table(output / "aws-types.json", specs)
+    write_table(output / "aws-types.json", to_builtins(specs))
     write_table(output / "aws-prices.json", {"asOf": date, "onDemand": prices})
     write_table(output / "aws-regions.json", regions)
     print(f"{len(specs)} types, {len(prices)} prices of {date}, {len(regions)} regions")

@@ -1,9 +1,8 @@
 """The instance types that each NodePool may launch, for the `catalog` command."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 
 from kubectl_consolidate.analysis.selection import check_pool_names
-from kubectl_consolidate.catalog.aws.specs import Ec2Region
 from kubectl_consolidate.catalog.model import InstanceType, PoolCatalog
 from kubectl_consolidate.catalog.pools import Catalogs
 from kubectl_consolidate.catalog.pricing_data import PriceSource, PricingData
@@ -42,7 +41,7 @@ class CatalogListing(Value):
 
 
 def list_catalog(snapshot: Snapshot, pricing: PricingData, pool_names: Collection[str] = ()) -> CatalogListing:
-    """Lists what the named pools can launch, or what all pools can if none is named."""
+    """List what the named pools can launch, or what all pools can if none is named."""
     check_pool_names(pool_names, list(snapshot.pools))
     if not snapshot.pools:
         raise ConsolidateError("there are no NodePools; to see a whole AWS region, give --region")
@@ -60,26 +59,23 @@ def list_catalog(snapshot: Snapshot, pricing: PricingData, pool_names: Collectio
     return CatalogListing(
         types=sorted(_merged(usable), key=_order),
         source=pricing.source,
-        needs_refresh=pricing.source.kind == "embedded" and pricing.region(Ec2Region) is not None,
+        needs_refresh=pricing.source.kind == "embedded" and pricing.region is not None,
         now=snapshot.now,
         context=snapshot.context,
-        warnings=(*snapshot.warnings, *left_out),
+        # With no prices at all, one warning has already said so for every pool.
+        warnings=(*snapshot.warnings, *(() if pricing.source.kind == "none" else left_out)),
     )
 
 
 def _merged(catalogs: Iterable[tuple[NodePool, PoolCatalog]]) -> list[LaunchableType]:
     """Give one entry to all the pools that get a type at the same size and prices."""
-    by_name: dict[str, list[LaunchableType]] = {}
+    merged: dict[Hashable, LaunchableType] = {}
     for pool, catalog in catalogs:
-        for instance_type in _launchable(pool, catalog):
-            variants = by_name.setdefault(instance_type.name, [])
-            for index, variant in enumerate(variants):
-                if _figures(variant.instance_type) == _figures(instance_type):
-                    variants[index] = replace(variant, pools=(*variant.pools, pool.name))
-                    break
-            else:
-                variants.append(LaunchableType(instance_type, (pool.name,)))
-    return [each for variants in by_name.values() for each in variants]
+        for each in _launchable(pool, catalog):
+            figures = each.name, frozenset(each.capacity.items()), frozenset(each.allocatable.items()), each.offerings
+            known = merged.get(figures, LaunchableType(each, ()))
+            merged[figures] = replace(known, pools=(*known.pools, pool.name))
+    return list(merged.values())
 
 
 def _launchable(pool: NodePool, catalog: PoolCatalog) -> Iterator[InstanceType]:
@@ -90,10 +86,6 @@ def _launchable(pool: NodePool, catalog: PoolCatalog) -> Iterator[InstanceType]:
         offerings = tuple(offering for offering in each.offerings if offering.available and offering.key in allowed)
         if offerings and overlap(wanted, {key: one_of(each.labels[key]) for key in wanted if key in each.labels}):
             yield replace(each, offerings=offerings)
-
-
-def _figures(instance_type: InstanceType) -> tuple[object, ...]:
-    return instance_type.capacity, instance_type.allocatable, instance_type.offerings
 
 
 def _order(launchable: LaunchableType) -> tuple[str, int, int, str]:

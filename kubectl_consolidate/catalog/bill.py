@@ -92,7 +92,7 @@ class Bill:
         return fsum(each.price * (1 - share) for each, share in shares)
 
     def _billable(self, instances: Iterable[Instance]) -> tuple[Instance, ...]:
-        """Zones that have no reservation are all alike, which leaves far fewer kinds of instance to settle."""
+        # Zones that have no reservation are all alike, which leaves far fewer kinds of instance to settle.
         return tuple(each if each.zone in self._zones else each._replace(zone="") for each in instances if each.price)
 
 
@@ -123,7 +123,7 @@ class _Hour:
         return self._spend(reserved.count * units, sorted(sized, key=lambda pair: (pair[1], pair[0])))
 
     def _apply_plan(self, plan: SavingsPlan) -> float:
-        """The largest discount goes first, and then the lowest rate."""
+        # The largest discount goes first, and then the lowest rate.
         eligible = (each for each in self._uncovered if not plan.family or plan.family == each.family)
         rates = [
             (each, plan.rates.get(each.instance_type) or each.price * (1 - plan.discount / 100)) for each in eligible

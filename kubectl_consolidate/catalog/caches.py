@@ -1,7 +1,7 @@
 """Keeps resolved catalogs, so that a search over what-ifs resolves each of them once."""
 
 from collections.abc import Callable, Hashable
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
@@ -23,16 +23,3 @@ class LruCache(Generic[K, V]):
         if len(self._results) > self._capacity:
             del self._results[next(iter(self._results))]
         return result
-
-
-class Caches:
-    """Holds one cache of each class, so that unrelated results never share keys or evict one another."""
-
-    def __init__(self) -> None:
-        self._by_class: dict[type, Any] = {}
-
-    def of(self, cache_class: type[V]) -> V:
-        if cache_class not in self._by_class:
-            self._by_class[cache_class] = cache_class()
-        cache: V = self._by_class[cache_class]
-        return cache

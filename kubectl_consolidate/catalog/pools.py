@@ -2,29 +2,21 @@
 
 from functools import cached_property
 
-from kubectl_consolidate.catalog.caches import LruCache
+from kubectl_consolidate.catalog.fixed_types import fixed_catalog
 from kubectl_consolidate.catalog.model import PoolCatalog
-from kubectl_consolidate.catalog.overlay_gauges import with_own_prices
 from kubectl_consolidate.catalog.overlays import (
     PoolOverlay,
     PoolOverlays,
     may_conflict,
     valid_overlays,
+    with_own_prices,
     without_conflicts,
 )
 from kubectl_consolidate.catalog.pricing_data import PricingData
-from kubectl_consolidate.catalog.provider import NO_CATALOG
-from kubectl_consolidate.catalog.providers import catalog_provider
+from kubectl_consolidate.catalog.providers import provider_of, uses_catalog_file
 from kubectl_consolidate.cluster.nodes import NodeOverlay, NodePool
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
-
-# The distinct catalogs and overlays of the pools whose prices the controller writes to its gauges.
-_Writers = tuple[tuple[PoolCatalog, PoolOverlays], ...]
-
-
-class _OverlaidCatalogs(LruCache[tuple[PoolCatalog, PoolOverlays, _Writers], PoolCatalog]):
-    """Keeps the result of applying overlays to a provider's catalog."""
 
 
 class Catalogs:
@@ -59,7 +51,7 @@ class Catalogs:
             overlaid = overlays.apply(catalog)
             return with_own_prices(catalog, overlaid, overlays, writers) if len(writers) > 1 else overlaid
 
-        return self._pricing.caches.of(_OverlaidCatalogs).get((catalog, overlays, writers), apply)
+        return self._pricing.remembered("overlaid", (catalog, overlays, writers), apply)
 
     def _overlays_of(self, pool: NodePool, catalog: PoolCatalog) -> PoolOverlays:
         return PoolOverlays(
@@ -70,14 +62,17 @@ class Catalogs:
         )
 
     @cached_property
-    def _gauge_writers(self) -> _Writers:
+    def _gauge_writers(self) -> tuple[tuple[PoolCatalog, PoolOverlays], ...]:
+        """The distinct catalogs and overlays of the pools whose prices the controller writes to its gauges."""
         catalogs = ((pool, self._from_provider(pool)) for pool in self._snapshot.pools.values())
         return tuple(
             dict.fromkeys((each, self._overlays_of(pool, each)) for pool, each in catalogs if each.authoritative)
         )
 
     def _from_provider(self, pool: NodePool) -> PoolCatalog:
-        provider = catalog_provider(self._pricing.catalog_file, pool.node_class)
-        if provider is None:
-            return NO_CATALOG
-        return provider.catalog(pool, self._snapshot, self._pricing, self._rules)
+        file, reduce = self._pricing.catalog_file, self._rules.hugepages_reduce_memory
+        if file and uses_catalog_file(file, pool.node_class):
+            return self._pricing.remembered(
+                "file", reduce, lambda: fixed_catalog(file.types.values(), hugepages_reduce_memory=reduce)
+            )
+        return provider_of(pool.node_class).catalog(pool, self._snapshot, self._pricing, self._rules)

@@ -1,21 +1,24 @@
 """The facts and prices from which every pool's catalog is resolved."""
 
-from collections.abc import Mapping
-from typing import Any, TypeVar
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, ClassVar, TypeVar
 
-from kubectl_consolidate.catalog.caches import Caches
+from kubectl_consolidate.catalog.caches import MOST_CATALOGS, LruCache
 from kubectl_consolidate.catalog.commitments import Commitments
+from kubectl_consolidate.catalog.forms import Form
 from kubectl_consolidate.catalog.model import InstanceType
 from kubectl_consolidate.cluster.caveats import Caveat
-from kubectl_consolidate.cluster.times import parse_time
 from kubectl_consolidate.value import Value, field
 
+T = TypeVar("T")
 # The controller's price (0 if unknown) and availability, by instance type and then by zone and capacity type.
 OfferingMetrics = Mapping[str, Mapping[tuple[str, str], tuple[float, bool]]]
 
 
 class PriceSource(Value):
-    kind: str  # "controller-metrics", "aws-api", "aws-public", "embedded", "catalog-file", "kwok" or "none"
+    """Where the prices in use come from."""
+
+    kind: str  # "controller-metrics", "aws-api", "aws-public", "azure-api", "embedded", "catalog-file", "kwok", "none"
     estimate: bool  # Karpenter may be working from other prices
     currency: str = "USD"
     region: str = ""
@@ -25,14 +28,6 @@ class PriceSource(Value):
         optional = {"region": self.region, "asOf": self.as_of}
         required = {"kind": self.kind, "estimate": self.estimate, "currency": self.currency}
         return required | {key: value for key, value in optional.items() if value}
-
-
-def prices_time(as_of: str) -> float:
-    """Parse a date or time, or raise ValueError. A date stands for its start in UTC."""
-    try:
-        return parse_time(f"{as_of}T00:00:00Z" if len(as_of) == len("2026-09-15") else as_of)
-    except ValueError:
-        raise ValueError(f"{as_of!r} is not a date such as 2026-09-15, nor an RFC 3339 time") from None
 
 
 class CatalogFile(Value):
@@ -45,10 +40,11 @@ class CatalogFile(Value):
     as_of: str = ""
 
 
-class Region(Value):
-    """What was read about one cloud region. A provider that needs such data declares it in a subclass."""
+class Region(Form, omit_defaults=True):
+    """What is known of one cloud region. `catalog refresh` stores the fields of a provider's subclass."""
 
-    name: str
+    cloud: ClassVar[str]
+    name: str = field(name="region")
     as_of: str  # the date or time of the prices
 
 
@@ -61,22 +57,26 @@ class Refreshed(Value):
     instance_types: int
     on_demand_prices: int
     spot_prices: int
-
-
-R = TypeVar("R", bound=Region)
+    lacks_skus: bool = False  # on Azure
 
 
 class PricingData(Value):
+    """All that was read about instance types and prices."""
+
     source: PriceSource
-    regions: tuple[Region, ...] = ()  # at most one for each cloud
+    region: Region | None = None
+    fetched: Region | None = None  # what `catalog refresh` gave to `region`, for a snapshot to store
     metrics: OfferingMetrics | None = None
     metrics_include_overlays: bool = False
     catalog_file: CatalogFile | None = None
     warnings: tuple[Caveat, ...] = ()
     commitments: Commitments | None = None  # those in force. Karpenter does not see them
-    # What was resolved from the fields above. A copy with other regions, metrics or file needs new caches.
-    caches: Caches = field(default_factory=Caches)
+    # What was resolved from the fields above. A copy with another region, metrics or file needs new caches.
+    caches: dict[str, LruCache[Hashable, Any]] = field(default_factory=dict)
 
-    def region(self, region_class: type[R]) -> R | None:
-        """Return the region of this class, if one was read."""
-        return next((each for each in self.regions if isinstance(each, region_class)), None)
+    def remembered(self, what: str, key: Hashable, compute: Callable[[], T], capacity: int = MOST_CATALOGS) -> T:
+        """Return what was computed for this key. Each `what` has a cache of its own."""
+        if what not in self.caches:
+            self.caches[what] = LruCache(capacity)
+        result: T = self.caches[what].get(key, compute)
+        return result

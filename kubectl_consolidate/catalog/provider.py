@@ -68,9 +68,9 @@ class Provider(ABC):
 
     @abstractmethod
     def catalog(self, pool: NodePool, snapshot: Snapshot, pricing: PricingData, rules: Rules) -> PoolCatalog:
-        """Returns the pool's instance types before NodeOverlays, as the provider's `GetInstanceTypes` would.
+        """Return the pool's instance types before NodeOverlays, as the provider's `GetInstanceTypes` would.
 
-        Equal inputs should give the same instance, because indexes are built on it. `pricing.caches` can keep it.
+        Equal inputs should give the same instance, because indexes are built on it. `pricing.remembered` keeps it.
         """
 
     def drift(self, before: NodeClass, after: NodeClass, claim: NodeClaim) -> Drift:

@@ -4,8 +4,7 @@ import time
 
 from kubectl_consolidate.analysis.catalog import list_catalog
 from kubectl_consolidate.catalog.aws.provider import with_default_pool
-from kubectl_consolidate.catalog.aws.specs import is_region_name
-from kubectl_consolidate.catalog.azure.provider import azure_region_of
+from kubectl_consolidate.catalog.aws.region import is_region_name
 from kubectl_consolidate.catalog.azure.skus import is_azure_region
 from kubectl_consolidate.cli.loading import Inputs, load, parse_now
 from kubectl_consolidate.cli.options import Options
@@ -15,7 +14,7 @@ from kubectl_consolidate.errors import ConsolidateError, UsageError
 from kubectl_consolidate.report.catalog import CatalogReport, RefreshReport
 from kubectl_consolidate.report.output import emit
 from kubectl_consolidate.report.terminal import warn
-from kubectl_consolidate.sources.aws.loading import load_aws_pricing
+from kubectl_consolidate.sources.catalog.loading import azure_region_of, load_aws_pricing
 from kubectl_consolidate.sources.prices import read_scrape
 
 
@@ -47,9 +46,9 @@ def _region_alone(options: Options, region: str) -> Inputs:
 
 
 def refresh(options: Options, region: str | None, source: str | None, mirror: str | None, skus: str | None) -> None:
-    from kubectl_consolidate.sources.aws.refresh import refresh_aws
-    from kubectl_consolidate.sources.azure.refresh import refresh_azure
-    from kubectl_consolidate.sources.feeds import Feeds
+    from kubectl_consolidate.sources.catalog.aws_refresh import refresh_aws
+    from kubectl_consolidate.sources.catalog.azure_refresh import refresh_azure
+    from kubectl_consolidate.sources.catalog.feeds import Feeds
 
     if mirror and source == "aws-api":
         raise UsageError("--mirror serves the public feeds, so it cannot go with --source aws-api")
@@ -72,7 +71,7 @@ def _region_of_cluster(options: Options) -> str:
     """Return the region of the cluster's provider. Its name tells the cloud."""
 
     inputs = load(options)
-    names = [*(region.name for region in inputs.pricing.regions), azure_region_of(inputs.snapshot)]
-    if name := next(filter(None, names), ""):
+    region = inputs.pricing.region
+    if name := (region and region.name) or azure_region_of(inputs.snapshot):
         return name
     raise ConsolidateError("the cluster shows no region; give one with --region")

@@ -183,6 +183,6 @@ def _with_commitments(pricing: PricingData, options: Options, saved: SourceMetad
             f"--discount cannot go with {'--commitments' if paths else 'the commitments in this snapshot'}: they hold "
             "their own discounts, and a saving under them is not a share of its list price. Leave out --discount"
         )
-    from kubectl_consolidate.sources.commitments.loading import with_commitments
+    from kubectl_consolidate.sources.catalog.commitments import with_commitments
 
     return with_commitments(pricing, paths, stored, snapshot)

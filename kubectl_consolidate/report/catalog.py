@@ -1,18 +1,16 @@
 """The `catalog` command's screen and JSON."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from kubectl_consolidate import API_VERSION
 from kubectl_consolidate.analysis.catalog import CatalogListing, LaunchableType
-from kubectl_consolidate.catalog.azure.skus import AzureRefreshed
 from kubectl_consolidate.catalog.model import InstanceType, Offering
 from kubectl_consolidate.catalog.money import Money
-from kubectl_consolidate.catalog.pricing_data import Refreshed, prices_time
+from kubectl_consolidate.catalog.pricing_data import Refreshed
 from kubectl_consolidate.cluster.labels import ARCH, ON_DEMAND, RESERVED, SPOT
 from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.report.terminal import Screen
-from kubectl_consolidate.text.units import duration, hourly, plural, quantity
+from kubectl_consolidate.text.units import hourly, plural, quantity
 from kubectl_consolidate.value import Value
 
 _SOURCES = {
@@ -20,18 +18,18 @@ _SOURCES = {
     "aws-api": "from AWS's API",
     "aws-public": "from AWS's public feeds",
     "azure-api": "from Azure's Retail Prices API",
-    "embedded": "an estimate from the embedded catalog",
+    "embedded": "estimated by the embedded catalog",
     "catalog-file": "from the catalog file",
     "kwok": "KWOK's built-in ones",
-    "none": "none",
 }
 _PRICE_FIELDS = {ON_DEMAND: "onDemandPrice", SPOT: "spotPrice"}
 _COMMON_RESOURCES = ("cpu", "memory", "pods", "ephemeral-storage")
 _POOLS_NAMED = 2
-_DAY = 86400
 
 
 class CatalogReport(Value):
+    """The instance types that can be launched, as a table or as JSON."""
+
     listing: CatalogListing
     discount: float  # percent
     has_cluster: bool  # if not, the types are those of a default node class
@@ -90,10 +88,12 @@ class CatalogReport(Value):
         rows = [self._row(each, wide=screen.wide) for each in screen.sorted(self.listing.types)]
         if rows:
             screen.table(list(rows[0]), [list(row.values()) for row in rows], right=range(1, 6))
-        if screen.headers:
+        if rows and screen.headers:
             # Below the table, which is longer than any screen.
             screen.blank()
             self._explain(screen)
+        elif screen.headers:
+            screen.text("No instance type is known that the NodePools can launch.")
 
     def _row(self, launchable: LaunchableType, *, wide: bool) -> dict[str, str]:
         each, pools = launchable.instance_type, launchable.pools
@@ -114,59 +114,42 @@ class CatalogReport(Value):
         return row
 
     def _price_cell(self, instance_type: InstanceType, capacity_type: str) -> str:
-        if all(each.key.capacity_type != capacity_type for each in instance_type.offerings):
-            return "-"
+        offerings = [each for each in instance_type.offerings if each.key.capacity_type == capacity_type]
         price = self._lowest(instance_type, capacity_type)
         if price is None:
-            return "unknown"
-        is_estimate = any(
-            each.is_estimate for each in instance_type.offerings if each.key.capacity_type == capacity_type
-        )
-        return ("~" if is_estimate else "") + hourly(price, self.listing.source.currency)
+            return "unknown" if offerings else "-"
+        mark = "~" if any(each.is_estimate for each in offerings) else ""
+        return mark + hourly(price, self.listing.source.currency)
 
     def _explain(self, screen: Screen) -> None:
-        count = plural(len({each.instance_type.name for each in self.listing.types}), "instance type")
-        if self.has_cluster and not self.listing.types:
-            screen.text("No instance type is known that the NodePools can launch.")
-        elif self.has_cluster:
-            screen.text(
-                f"{count} that the NodePools can launch",
-                f" in {self.listing.context}." if self.listing.context else ".",
-            )
-        else:
-            screen.text(f"{count}, on AL2023 with default settings.")
-        source = self.listing.source
-        where = f" for {source.region}" if source.region else ""
-        screen.text(f"Prices: {_SOURCES[source.kind]}{where}{self._age()}.")
-        basis = f"List prices, on-demand less {self.discount:g}%" if self.discount else "List prices"
-        if self.listing.types:
-            screen.text(f"{basis}, in the cheapest zone. CPU, memory and pods are allocatable.", style="dim")
-        offerings = [offering for each in self.listing.types for offering in each.instance_type.offerings]
-        if any(each.is_estimate for each in offerings):
-            screen.text("~ marks an estimate.", style="dim")
-        if any(each.fee for each in offerings):
-            screen.text("Auto Mode's fee comes on top.", style="dim")
-        if self.listing.needs_refresh:
-            region = "" if self.has_cluster else f" --region {source.region}"
-            screen.command(f"kubectl consolidate catalog refresh{region}", label="For current and spot prices:")
-
-    def _age(self) -> str:
-        as_of = self.listing.source.as_of
-        if not as_of:
-            return ""
-        age = self.listing.now - prices_time(as_of)
-        shown = age - age % _DAY if age > _DAY else age
-        return f", as of {as_of}" + (f" ({duration(shown)} old)" if age >= 0 else "")
+        listing, source = self.listing, self.listing.source
+        count = plural(len({each.instance_type.name for each in listing.types}), "instance type")
+        where = f" in {listing.context}" if listing.context else ""
+        whose = f" that the NodePools can launch{where}" if self.has_cluster else ", on AL2023 with default settings"
+        screen.text(f"{count}{whose}. Sizes are allocatable.")
+        region = f" for {source.region}" if source.region else ""
+        date = f", as of {source.as_of[:10]}" if source.as_of else ""
+        screen.text(f"Prices: {_SOURCES[source.kind]}{region}{date}.")
+        offerings = [offering for each in listing.types for offering in each.instance_type.offerings]
+        less = f", on-demand less {self.discount:g}%" if self.discount else ""
+        fee = ", before Auto Mode's fee" if any(each.fee for each in offerings) else ""
+        mark = " ~ marks an estimate." if any(each.is_estimate for each in offerings) else ""
+        screen.text(f"List prices in the cheapest zone{less}{fee}.{mark}", style="dim")
+        if listing.needs_refresh:
+            flag = "" if self.has_cluster else f" --region {source.region}"
+            screen.command(f"kubectl consolidate catalog refresh{flag}", label="For current and spot prices:")
 
 
 def _extras(instance_type: InstanceType) -> list[str]:
-    amounts: Mapping[str, int] = instance_type.allocatable
+    amounts = instance_type.allocatable
     extras = [f"{name}={amount}" for name, amount in amounts.items() if amount and name not in _COMMON_RESOURCES]
     reserved = [each.key for each in instance_type.offerings if each.key.capacity_type == RESERVED]
     return extras + [key.reservation_id or RESERVED for key in reserved]
 
 
 class RefreshReport(Value):
+    """What `catalog refresh` saved, as a few lines or as JSON."""
+
     saved: Refreshed
 
     def document(self) -> dict[str, Any]:
@@ -189,7 +172,7 @@ class RefreshReport(Value):
             f"{plural(saved.on_demand_prices, 'on-demand price')} and {plural(saved.spot_prices, 'spot price')}."
         )
         screen.line(f"Saved to {saved.path}")
-        if isinstance(saved, AzureRefreshed) and not saved.has_skus:
+        if saved.lacks_skus:
             screen.text("Sizes come from their names, and each is taken to be on offer in every zone.")
             screen.text("For GPU sizes, and for only what your subscription may use:")
             screen.command(f"az vm list-skus -l {saved.region} -o json > skus.json")

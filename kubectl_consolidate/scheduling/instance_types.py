@@ -24,6 +24,17 @@ def offering_values(offering_key: OfferingKey, key: str) -> tuple[str, ...] | No
     return next((values for name, values in offering_key.labels if name == key), None)
 
 
+def _preferred(offerings: list[Offering]) -> tuple[str, list[Offering]]:
+    """Return the capacity type that Karpenter would buy, with its offerings."""
+    by_capacity_type: dict[str, list[Offering]] = {}
+    for offering in offerings:
+        by_capacity_type.setdefault(offering.key.capacity_type, []).append(offering)
+    for capacity_type in (RESERVED, SPOT, ON_DEMAND):
+        if capacity_type in by_capacity_type:
+            return capacity_type, by_capacity_type[capacity_type]
+    return "", by_capacity_type.get("", [])
+
+
 class PriceList:
     """What each type costs when only some of its offerings are allowed. An unknown price counts as infinite."""
 
@@ -36,18 +47,23 @@ class PriceList:
         self.unpriced = 0
         self._at_end: dict[SpreadEnd, Ranking] = {}
         for position, offerings in enumerate(offerings_by_type):
-            on_offer = {offering.key.capacity_type for offering in offerings}
-            bought_as = next((each for each in (RESERVED, SPOT, ON_DEMAND, "") if each in on_offer), "")
-            bought = [offering for offering in offerings if offering.key.capacity_type == bought_as]
+            bought_as, bought = _preferred(offerings)
+            cheapest, launch = inf, 0.0 if bought else inf
+            for offering in offerings:
+                if offering.price is not None and offering.price < cheapest:
+                    cheapest = offering.price
+            for offering in bought:
+                if offering.spread:
+                    self.has_spread |= 1 << position
+                if offering.price is None:
+                    self.unpriced |= 1 << position
+                    launch = inf
+                # Karpenter cannot know the zone it will get, so it budgets for the most expensive one.
+                elif offering.price > launch:
+                    launch = offering.price
             self._bought.append(bought)
-            prices = [offering.price for offering in bought]
-            if [offering for offering in bought if offering.spread]:
-                self.has_spread |= 1 << position
-            if None in prices:
-                self.unpriced |= 1 << position
-            self.cheapest.append(min((each.price for each in offerings if each.price is not None), default=inf))
-            # Karpenter cannot know the zone it will get, so it budgets for the most expensive one.
-            self.launch.append(max((inf if price is None else price for price in prices), default=inf))
+            self.cheapest.append(cheapest)
+            self.launch.append(launch)
             self.launch_capacity_type.append(bought_as)
         self.by_cheapest = Ranking(enumerate(self.cheapest))
         self.by_launch = Ranking(enumerate(self.launch))

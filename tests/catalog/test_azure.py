@@ -134,7 +134,7 @@ def by_name(cache):
 )
 def test_a_name_gives_a_size_only_where_that_is_certain(name, size):
     sku = sku_from_name(parse_name(f"Standard_{name}"))
-    assert (sku and sku[:3]) == size
+    assert (sku and (sku.cpus, sku.memory_gib, sku.arch)) == size
 
 
 def test_a_type_has_the_providers_resources_and_labels(by_name):

@@ -9,7 +9,7 @@ from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.playback.ranges import money_range
 from kubectl_consolidate.value import asdict
 
-PLAN = SavingsPlan(10, 28, until=2e9)
+PLAN = SavingsPlan(10, 28, until="2033-05-18T03:33:20Z")
 LARGE = Instance("m5.large", "us-east-1a", 0.096)
 XLARGE = Instance("m5.xlarge", "us-east-1a", 0.192)
 OTHER_FAMILY = Instance("m6a.xlarge", "us-east-1a", 0.1728)

@@ -12,9 +12,9 @@ from urllib.parse import parse_qsl
 import pytest
 
 from kubectl_consolidate.errors import ConsolidateError
-from kubectl_consolidate.sources.aws.refresh import pricing_region
-from kubectl_consolidate.sources.catalog.cache import cache_path
+from kubectl_consolidate.sources.catalog.aws_refresh import pricing_region
 from kubectl_consolidate.sources.catalog.loading import load_pricing, pricing_to_json
+from kubectl_consolidate.sources.catalog.regions import cache_path
 from kubectl_consolidate.value import astuple
 from tests.support.catalogs import gauges, offering, pricing_of, provided_by, resolve, warnings_of
 from tests.support.cli import run
@@ -58,7 +58,7 @@ def test_it_lists_what_the_pools_can_launch_and_names_the_source(files):
         "m5.large   1930m   6,903Mi    29   $0.096/h  $0.04/h  default,small",
         "m5.xlarge  3920m  14,162Mi    58   $0.192/h        -  default",
         "",
-        "2 instance types that the NodePools can launch.",
+        "2 instance types that the NodePools can launch. Sizes are allocatable.",
         "Prices: Karpenter's own, from its metrics.",
     ]
     assert "NodePool/azure is left out: there is no catalog" in result.err
@@ -82,7 +82,7 @@ def test_the_other_formats(files):
 def test_a_region_needs_no_cluster():
     out = run("catalog", "--region=us-east-1", "--now", NOW).out
     assert ["r6g.4xlarge", "15890m", "118,253Mi", "234", "$0.8064/h", "~$0.2822/h"] in map(str.split, out.splitlines())
-    assert "estimate from the embedded catalog for us-east-1, as of 2026-02-27 (200d old)" in " ".join(out.split())
+    assert "estimated by the embedded catalog for us-east-1, as of 2026-02-27" in out
 
 
 @pytest.mark.parametrize(
@@ -303,6 +303,12 @@ def test_a_partition_without_a_pricing_api_is_refused(session):
 def test_refresh_says_when_boto3_is_missing(aws, monkeypatch):
     monkeypatch.setitem(sys.modules, "boto3", None)
     assert "needs boto3" in run("catalog", "refresh", "--region=eu-west-1", "--source=aws-api").err
+
+
+def test_without_any_prices_one_warning_speaks_for_every_pool():
+    pools = [nodepool(name, patch=provided_by("karpenter.azure.com", "AKSNodeClass")) for name in "ab"]
+    listing = run("catalog", "-f", "-", "-o", "json", stdin=json.dumps(as_list(pools))).json()
+    assert (listing["items"], sum("catalog" in each for each in listing["warnings"])) == ([], 1)
 
 
 def test_a_pool_without_a_catalog_is_not_said_to_launch_nothing(files):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from kubectl_consolidate.sources.aws.cache import embedded_region
+from kubectl_consolidate.sources.catalog.regions import embedded_region
 from tests.support import objects as o
 from tests.support.catalogs import gauges, offering, resolve, warnings_of
 from tests.support.cli import run

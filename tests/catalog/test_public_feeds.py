@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from kubectl_consolidate.sources import feeds
-from kubectl_consolidate.sources.catalog.cache import cache_path
+from kubectl_consolidate.sources.catalog import feeds
 from kubectl_consolidate.sources.catalog.loading import load_pricing, pricing_to_json
+from kubectl_consolidate.sources.catalog.regions import cache_path
 from tests.support import objects as o
 from tests.support.catalogs import offering, pricing_of, resolve
 from tests.support.cli import run

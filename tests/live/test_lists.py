@@ -275,7 +275,7 @@ def test_the_client_is_imported_only_for_live_runs_and_its_typed_api_never(serve
     (tmp_path / "dump.json").write_text('{"kind": "Namespace", "apiVersion": "v1", "metadata": {"name": "a"}}')
     flags = f"kubeconfig={server.kubeconfig()!r}" if live else f"files=[{str(tmp_path / 'dump.json')!r}]"
     load = f"load(Options.take_from(dict({flags})))"
-    networked = "kubectl_consolidate.sources.prometheus.reader, kubectl_consolidate.sources.feeds"
+    networked = "kubectl_consolidate.sources.prometheus.reader, kubectl_consolidate.sources.catalog.feeds"
     script = f"from kubectl_consolidate.cli.loading import *; import sys, {networked}; {load}; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert unwanted not in modules

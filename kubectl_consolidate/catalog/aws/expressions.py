@@ -44,7 +44,7 @@ def _arithmetic(operation: Callable[[Any, Any], Any]) -> Callable[[Any, Any], An
 
 
 def _extreme(choose: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    """Karpenter's min and max take two numbers, and give a decimal if either is one."""
+    # Karpenter's min and max take two numbers, and give a decimal if either is one.
     return lambda left, right: choose(left, right) if type(left) is type(right) else float(choose(left, right))
 
 

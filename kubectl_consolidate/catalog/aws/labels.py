@@ -3,7 +3,7 @@
 import re
 from functools import cache
 
-from kubectl_consolidate.catalog.aws.specs import Spec
+from kubectl_consolidate.catalog.aws.region import Spec
 from kubectl_consolidate.cluster.labels import ARCH, INSTANCE_TYPE, OS, REGION, WELL_KNOWN, WINDOWS_BUILD
 from kubectl_consolidate.cluster.meta import Labels
 from kubectl_consolidate.cluster.rules import AwsRules

@@ -1,133 +1,51 @@
-"""The parts of an EC2NodeClass that shape its instance types, in hashable form."""
+"""What an EC2NodeClass says, and what a change of it does to a node, as far as the objects tell without asking AWS."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Any
 
-from kubectl_consolidate.catalog.aws.specs import Spec
-from kubectl_consolidate.cluster.meta import Amounts, parse_quantity
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.catalog.aws.labels import DOMAIN
+from kubectl_consolidate.catalog.provider import Drift
+from kubectl_consolidate.cluster.labels import ZONE
+from kubectl_consolidate.cluster.meta import Expression, Expressions
+from kubectl_consolidate.cluster.nodes import NodeClaim, NodeClass
 
-GIB = 2**30
+EC2 = ("karpenter.k8s.aws", "EC2NodeClass")
+AUTO_MODE = ("eks.amazonaws.com", "NodeClass")
+
 WINDOWS_BUILDS = {"windows2019": "10.0.17763", "windows2022": "10.0.20348", "windows2025": "10.0.26100"}
 BOTTLEROCKET = "bottlerocket"
-_CUSTOM = "custom"
-AMI_FAMILIES = frozenset({"al2", "al2023", BOTTLEROCKET, _CUSTOM, *WINDOWS_BUILDS})
+CUSTOM = "custom"
+AMI_FAMILIES = frozenset({"al2", "al2023", BOTTLEROCKET, CUSTOM, *WINDOWS_BUILDS})
 
+AMIS, GROUPS, SUBNETS = "amiSelectorTerms", "securityGroupSelectorTerms", "subnetSelectorTerms"
+RESERVATIONS = "capacityReservationSelectorTerms"
+# In every release, EC2NodeClass.Hash covers the AMI family and each field of the spec but these. A selector drifts a
+# node only if it no longer finds what the node was launched with.
+_NOT_HASHED = {"amiFamily", "ipPrefixCount", AMIS, GROUPS, RESERVATIONS, SUBNETS}
 
-class Threshold(Value):
-    """An eviction threshold: bytes, or a percentage of capacity."""
-
-    amount: int = 0
-    percent: float = 0.0
-
-
-class Sizing(Value):
-    """The settings of a node class that decide capacity and allocatable."""
-
-    family: str = "al2023"
-    volume_bytes: int = 20 * GIB
-    raid0: bool = False
-    max_pods: int | str | None = None  # a number or an expression
-    host_network_pods: int = 2  # aws-node and kube-proxy, which need no address
-    pods_per_core: int = 0
-    pod_ceiling: int | None = None
-    kube_reserved: Amounts = ()
-    system_reserved: Amounts = ()
-    # By resource, the reservations that are CEL expressions.
-    kube_expressions: tuple[tuple[str, str], ...] = ()
-    system_expressions: tuple[tuple[str, str], ...] = ()
-    memory_eviction: tuple[Threshold, ...] = ()  # the largest counts
-    disk_eviction: tuple[Threshold, ...] = ()
-    efa_only_cards: tuple[int, ...] | None = None  # the card of each EFA-only interface, if interfaces are set
-
-    @property
-    def has_expressions(self) -> bool:
-        return isinstance(self.max_pods, str) or bool(self.kube_expressions or self.system_expressions)
-
-
-class Reservation(NamedTuple):
-    """A capacity reservation. It is its own sort key."""
-
-    id: str
-    instance_type: str
-    zone: str
-    kind: str
-    interruptible: bool
-    expiring: bool
-
-
-class NodeClassRequirements(Value):
-    """What a type must support to suit the node class."""
-
-    al2023: bool = False
-    nested: bool = False
-    nitro: bool = False
-    interfaces: tuple[tuple[int, int, bool], ...] = ()  # card, device, EFA only
-
-    def met_by(self, name: str, spec: Spec) -> bool:
-        return (
-            not (self.al2023 and name.startswith("a1."))
-            and (not self.nested or "nested" in spec.features)
-            and (not self.nitro or spec.hypervisor == "nitro")
-            and (not self.interfaces or self._has_interfaces(spec))
-        )
-
-    def _has_interfaces(self, spec: Spec) -> bool:
-        slots = spec.card_interfaces
-        return (
-            "ena" in spec.features
-            and all(card < len(slots) and device < slots[card] for card, device, _ in self.interfaces)
-            and sum(efa for _, _, efa in self.interfaces) <= spec.efa_interfaces
-        )
-
-
-class OfferingConfig(Value):
-    """The settings of a node class that decide requirements and offerings."""
-
-    zones: tuple[tuple[str, str], ...]  # name and ID of each zone with a subnet
-    other_zones: tuple[tuple[str, str], ...] = ()  # those without one, where nodes still run
-    windows_build: str = ""
-    type_requirements: NodeClassRequirements = NodeClassRequirements()
-    reservations: tuple[Reservation, ...] = ()
-    priced_by_overlay: frozenset[str] = frozenset()
-    auto_mode: bool = False
-    overwritten_zones: frozenset[str] = frozenset()  # where the availability gauges are those of another node class
+Images = tuple[tuple[str, Expressions], ...]
+Term = Mapping[str, Any]
+# Whether a selector still finds what a node was launched with. None if only AWS can tell.
+Finds = bool | None
 
 
 def ami_family(spec: Mapping[str, Any]) -> str:
-    aliases = [term["alias"] for term in spec.get("amiSelectorTerms") or () if term.get("alias")]
-    family: str = spec.get("amiFamily") or (aliases[0].partition("@")[0] if aliases else _CUSTOM)
+    aliases = [term["alias"] for term in spec.get(AMIS) or () if term.get("alias")]
+    family: str = spec.get("amiFamily") or (aliases[0].partition("@")[0] if aliases else CUSTOM)
     return family.lower()
 
 
-def sizing_of(spec: Mapping[str, Any], kubelet: Mapping[str, Any], *, soft_eviction_counts: bool) -> Sizing:
-    family = ami_family(spec)
-    evictions = [kubelet.get("evictionHard") or {}]
-    if soft_eviction_counts and family != BOTTLEROCKET:
-        evictions.append(kubelet.get("evictionSoft") or {})
-    interfaces = _interfaces(spec)
-    return Sizing(
-        family=family,
-        volume_bytes=_volume_bytes(family, spec.get("blockDeviceMappings") or []),
-        raid0=spec.get("instanceStorePolicy") == "RAID0",
-        max_pods=kubelet.get("maxPods"),
-        pods_per_core=0 if family == BOTTLEROCKET else int(kubelet.get("podsPerCore") or 0),
-        kube_reserved=_amounts(kubelet.get("kubeReserved") or {}),
-        system_reserved=_amounts(kubelet.get("systemReserved") or {}),
-        kube_expressions=_expressions(kubelet.get("kubeReserved") or {}),
-        system_expressions=_expressions(kubelet.get("systemReserved") or {}),
-        memory_eviction=_thresholds(evictions, "memory.available"),
-        disk_eviction=_thresholds(evictions, "nodefs.available"),
-        efa_only_cards=tuple(card for card, _, efa in interfaces if efa) if interfaces else None,
-    )
-
-
-def type_requirements_of(spec: Mapping[str, Any]) -> NodeClassRequirements:
-    return NodeClassRequirements(
-        al2023=ami_family(spec) == "al2023",
-        nested=(spec.get("cpuOptions") or {}).get("nestedVirtualization") == "enabled",
-        nitro=spec.get("connectionTracking") is not None,
-        interfaces=_interfaces(spec),
+def images_of(status: Mapping[str, Any]) -> Images:
+    return tuple(
+        (
+            str(image["id"]),
+            tuple(
+                Expression(str(each["key"]), str(each["operator"]), tuple(map(str, each.get("values") or ())))
+                for each in image.get("requirements") or ()
+            ),
+        )
+        for image in status.get("amis") or ()
     )
 
 
@@ -135,72 +53,117 @@ def subnet_zones(status: Mapping[str, Any]) -> dict[str, str]:
     return {str(subnet["zone"]): str(subnet.get("zoneID") or "") for subnet in status.get("subnets") or ()}
 
 
-def reservations_of(status: Mapping[str, Any]) -> tuple[Reservation, ...]:
+def network_interfaces(spec: Mapping[str, Any]) -> tuple[tuple[int, int, bool], ...]:
+    """Return the card and device of each interface, and whether it is only for EFA."""
     return tuple(
-        sorted(
-            Reservation(
-                id=str(entry["id"]),
-                instance_type=str(entry["instanceType"]),
-                zone=str(entry["availabilityZone"]),
-                kind=str(entry.get("reservationType") or "default"),
-                interruptible=bool(entry.get("interruptible")),
-                expiring=entry.get("state") == "expiring",
-            )
-            for entry in status.get("capacityReservations") or ()
-        )
-    )
-
-
-def _interfaces(spec: Mapping[str, Any]) -> tuple[tuple[int, int, bool], ...]:
-    return tuple(
-        (int(each.get("networkCardIndex", 0)), int(each.get("deviceIndex", 0)), each.get("interfaceType") == "efa-only")
+        (each.get("networkCardIndex", 0), each.get("deviceIndex", 0), each.get("interfaceType") == "efa-only")
         for each in spec.get("networkInterfaces") or ()
     )
 
 
-def _volume_bytes(family: str, mappings: list[Mapping[str, Any]]) -> int:
-    if family in WINDOWS_BUILDS:
-        device, default_gib = "/dev/sda1", 50
-    elif family == BOTTLEROCKET:
-        device, default_gib = "/dev/xvdb", 20
-    else:
-        device, default_gib = "/dev/xvda", 20
-    roots = [each for each in mappings if each.get("rootVolume")]
-    # Quirk: for a custom AMI, `ephemeralStorage` takes the last mapping, whatever its device.
-    usual = mappings[-1:] if family == _CUSTOM else [each for each in mappings if each.get("deviceName") == device]
-    for mapping in roots[:1] + usual[:1]:
-        if size := (mapping.get("ebs") or {}).get("volumeSize"):
-            return parse_quantity(str(size))
-    return default_gib * GIB
+def drift_of(before: NodeClass, after: NodeClass, claim: NodeClaim) -> Drift:
+    is_whole = bool(before.digests and after.digests)
+    old, new = (before.digests, after.digests) if is_whole else (before.spec, after.spec)
+    changed = {name for name in old.keys() | new.keys() if old.get(name) != new.get(name)}
+    if changed - _NOT_HASHED or ami_family(before.spec) != ami_family(after.spec):
+        return Drift("NodeClassDrift")
+    found = {why: finds for name, why, finds in _still_found(before, after, claim) if name in changed}
+    reason = next((why for why, finds in found.items() if finds is False), "")
+    return Drift(reason, is_possible=not reason and (None in found.values() or not is_whole))
 
 
-def _amounts(quantities: Mapping[str, Any]) -> Amounts:
-    plain = {name: str(value) for name, value in quantities.items() if _is_quantity(value)}
-    return tuple(sorted((name, parse_quantity(text, name)) for name, text in plain.items()))
+def _still_found(before: NodeClass, after: NodeClass, claim: NodeClaim) -> Iterator[tuple[str, str, Finds]]:
+    """Yield each selector with the reason that Karpenter gives for its drift, in Karpenter's order."""
+    yield AMIS, "AMIDrift", _finds_image(before, after, claim)
+    yield GROUPS, "SecurityGroupDrift", _finds_same_groups(before, after)
+    # A NodeClaim records its zone but not its subnet, which may be any in that zone.
+    zone = claim.labels.get(ZONE)
+    subnets = [each for each in before.status.get("subnets", ()) if each.get("zone") == zone]
+    yield SUBNETS, "SubnetDrift", _finds_one_of(SUBNETS, before, after, subnets)
+    if reservation := claim.labels.get(f"{DOMAIN}/capacity-reservation-id"):
+        yield RESERVATIONS, "CapacityReservationDrift", _finds(RESERVATIONS, before, after, {"id": reservation})
 
 
-def _expressions(quantities: Mapping[str, Any]) -> tuple[tuple[str, str], ...]:
-    """As in `ResolveResourceMap`, whatever is not a quantity is an expression."""
-    return tuple(sorted((name, str(value)) for name, value in quantities.items() if not _is_quantity(value)))
+def remaining_subnets(before: NodeClass, after: NodeClass) -> list[Term] | None:
+    """Return the subnets that the class then has, if it names only known ones by their IDs."""
+    known = {each.get("id"): each for each in before.status.get("subnets", ())}
+    ids = _ids(_terms(after, SUBNETS))
+    return [each for name, each in known.items() if name in ids] if ids and ids <= known.keys() else None
 
 
-def _is_quantity(value: Any) -> bool:
-    try:
-        parse_quantity(str(value))
-    except ValueError:
+def _terms(node_class: NodeClass, selector: str) -> Sequence[Term]:
+    return node_class.spec.get(selector) or ()
+
+
+def _ids(terms: Sequence[Term]) -> set[str]:
+    """Return nothing unless each of them has an ID."""
+    return {each["id"] for each in terms} if all(each.get("id") for each in terms) else set()
+
+
+def _finds_image(before: NodeClass, after: NodeClass, claim: NodeClaim) -> Finds:
+    pinned = _pinned_alias(before), _pinned_alias(after)
+    if all(pinned):
+        return pinned[0] == pinned[1]
+    images = before.status.get("amis", ())
+    if claim.image_id:
+        images = [each for each in images if each.get("id") == claim.image_id] or [{"id": claim.image_id}]
+    return _finds_one_of(AMIS, before, after, images)
+
+
+def _pinned_alias(node_class: NodeClass) -> str:
+    """Return its alias if that names one release of the images, which no other release shares."""
+    aliases = (term.get("alias", "") for term in _terms(node_class, AMIS))
+    return next((alias for alias in aliases if not alias.endswith("@latest")), "")
+
+
+def _finds_same_groups(before: NodeClass, after: NodeClass) -> Finds:
+    # A node must have exactly the groups that are found, so one more drifts it too.
+    groups = before.status.get("securityGroups") or _known_from_terms(before, GROUPS)
+    had, terms = _ids(groups), _terms(after, GROUPS)
+    if had and any(term["id"] not in had for term in terms if term.get("id")):
         return False
-    return True
+    if any(_finds(GROUPS, before, after, group) is False for group in groups):
+        return False
+    return True if had and _ids(terms) else None
 
 
-def _thresholds(evictions: list[Mapping[str, Any]], signal: str) -> tuple[Threshold, ...]:
-    return tuple(_threshold(signal, str(eviction[signal])) for eviction in evictions if signal in eviction)
+def _known_from_terms(node_class: NodeClass, selector: str) -> Sequence[Term]:
+    """Stand in for a status that is missing. An empty entry is a resource of which nothing is known."""
+    return [{"id": each} for each in sorted(_ids(_terms(node_class, selector)))] or [{}]
 
 
-def _threshold(signal: str, text: str) -> Threshold:
-    if not text.endswith("%"):
-        return Threshold(amount=parse_quantity(text))
-    percent = float(text[:-1])
-    if not 0 <= percent <= 100:
-        raise ValueError(f"{signal} is {text!r}, not a percentage")
-    # Quirk: `mustParsePercentage` reads 100% as "off", as the kubelet does.
-    return Threshold(percent=0.0 if percent == 100 else percent)
+def _finds_one_of(selector: str, before: NodeClass, after: NodeClass, candidates: Sequence[Term]) -> Finds:
+    # The node has one of the candidates, so they must all give the same answer.
+    if not _ids(candidates):
+        candidates = _known_from_terms(before, selector)
+    answers = {_finds(selector, before, after, each) for each in candidates}
+    return answers.pop() if len(answers) == 1 else None
+
+
+def _finds(selector: str, before: NodeClass, after: NodeClass, resource: Term) -> Finds:
+    old_terms = _terms(before, selector)
+    answers = {_term_finds(term, resource, old_terms) for term in _terms(after, selector)}
+    if True in answers:
+        return True
+    return None if None in answers else False
+
+
+def _term_finds(term: Term, resource: Term, old_terms: Sequence[Term]) -> Finds:
+    if term.get("id") and resource.get("id"):
+        return bool(term["id"] == resource["id"])
+    if (
+        term.get("name")
+        and resource.get("name")
+        and not fnmatchcase(resource["name"], term["name"].replace("[", "[[]"))
+    ):
+        return False
+    if old_terms and all(_exclude_each_other(term, old) for old in old_terms):
+        return False
+    return None
+
+
+def _exclude_each_other(term: Term, other: Term) -> bool:
+    # A resource has one name, and one value for each of its tags.
+    tags, other_tags = term.get("tags") or {}, other.get("tags") or {}
+    pairs = [(term.get("name"), other.get("name")), *((tags[key], other_tags.get(key)) for key in tags)]
+    return any(one and two and one != two and not {"*", "?"} & set(one + two) for one, two in pairs)

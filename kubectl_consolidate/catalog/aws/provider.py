@@ -3,11 +3,19 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from kubectl_consolidate.catalog.aws import selectors
-from kubectl_consolidate.catalog.aws.node_class import ami_family
-from kubectl_consolidate.catalog.aws.observed import AUTO_MODE, EC2, images_of
+from kubectl_consolidate.catalog.aws.node_class import (
+    AMIS,
+    AUTO_MODE,
+    EC2,
+    GROUPS,
+    RESERVATIONS,
+    SUBNETS,
+    drift_of,
+    images_of,
+    remaining_subnets,
+)
+from kubectl_consolidate.catalog.aws.region import Ec2Region
 from kubectl_consolidate.catalog.aws.resolver import AwsResolver
-from kubectl_consolidate.catalog.aws.specs import Ec2Region
 from kubectl_consolidate.catalog.model import PoolCatalog
 from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.catalog.provider import (
@@ -25,10 +33,6 @@ from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.value import replace
 
-# In every release, EC2NodeClass.Hash covers the AMI family and each field of the spec but these. A selector drifts a
-# node only if it no longer finds what the node was launched with.
-_SELECTORS = (selectors.AMIS, selectors.GROUPS, selectors.RESERVATIONS, selectors.SUBNETS)
-_NOT_HASHED = {"amiFamily", "ipPrefixCount", *_SELECTORS}
 _TERM = {"id": FieldType.NAME, "name": FieldType.NAME, "tags": FieldType.TAGS}
 
 
@@ -39,10 +43,10 @@ class AwsProvider(Provider):
     takes_any_catalog_file = False
     spec_fields: ClassVar[Mapping[str, Field]] = {
         "amiFamily": FieldType.WORD,
-        selectors.AMIS: [{"alias": FieldType.WORD, **_TERM}],
-        selectors.GROUPS: [_TERM],
-        selectors.RESERVATIONS: [_TERM],
-        selectors.SUBNETS: [_TERM],
+        AMIS: [{"alias": FieldType.WORD, **_TERM}],
+        GROUPS: [_TERM],
+        RESERVATIONS: [_TERM],
+        SUBNETS: [_TERM],
         "blockDeviceMappings": [
             {"deviceName": FieldType.WORD, "rootVolume": FieldType.FLAG, "ebs": {"volumeSize": FieldType.QUANTITY}}
         ],
@@ -73,27 +77,26 @@ class AwsProvider(Provider):
     }
 
     def catalog(self, pool: NodePool, snapshot: Snapshot, pricing: PricingData, rules: Rules) -> PoolCatalog:
-        region = pricing.region(Ec2Region)
-        if region is None:
+        region = pricing.region
+        if not isinstance(region, Ec2Region):
             return NO_CATALOG
         node_class = snapshot.node_classes.get(pool.node_class)
         if node_class is None and not is_node_class_hidden(snapshot, pool):
             return NO_NODE_CLASS
-        return AwsResolver.of(snapshot, pricing, region, rules).resolve(pool, node_class)
+        key = id(snapshot), id(rules), id(pricing)
+        resolver = pricing.remembered(
+            "resolver", key, lambda: AwsResolver(snapshot, pricing, region, rules), capacity=1
+        )
+        return resolver.resolve(pool, node_class)
 
 
 class Ec2Provider(AwsProvider):
+    """The open-source provider, whose node class is the EC2NodeClass."""
+
     node_class = EC2
 
     def drift(self, before: NodeClass, after: NodeClass, claim: NodeClaim) -> Drift:
-        is_whole = bool(before.digests and after.digests)
-        old, new = (before.digests, after.digests) if is_whole else (before.spec, after.spec)
-        changed = {name for name in old.keys() | new.keys() if old.get(name) != new.get(name)}
-        if changed - _NOT_HASHED or ami_family(before.spec) != ami_family(after.spec):
-            return Drift("NodeClassDrift")
-        found = {why: finds for name, why, finds in selectors.still_found(before, after, claim) if name in changed}
-        reason = next((why for why, finds in found.items() if finds is False), "")
-        return Drift(reason, is_possible=not reason and (None in found.values() or not is_whole))
+        return drift_of(before, after, claim)
 
     def image_for(self, node_class: NodeClass, claim: NodeClaim) -> str | None:
         labels = from_labels(claim.labels)
@@ -101,11 +104,13 @@ class Ec2Provider(AwsProvider):
         return next((name for name, wants in images if not conflict(labels, from_expressions(wants))), None)
 
     def status_after(self, before: NodeClass, after: NodeClass) -> Mapping[str, Any]:
-        subnets = selectors.remaining_subnets(before, after)
+        subnets = remaining_subnets(before, after)
         return before.status if subnets is None else {**before.status, "subnets": subnets}
 
 
 class AutoModeProvider(AwsProvider):
+    """EKS Auto Mode, whose controller AWS runs out of sight."""
+
     node_class = AUTO_MODE
     node_labels: ClassVar[Mapping[str, str]] = {"eks.amazonaws.com/compute-type": "auto"}
     always_spot_to_spot = True
@@ -117,8 +122,8 @@ def with_default_pool(snapshot: Snapshot, pricing: PricingData) -> Snapshot:
     zone_ids = {}
     if pricing.metrics:
         zone_ids = {zone: "" for offerings in pricing.metrics.values() for zone, _ in offerings}
-    elif region := pricing.region(Ec2Region):
-        zone_ids = {zone_id: zone_id for zone_id in region.zones}
+    elif isinstance(pricing.region, Ec2Region):
+        zone_ids = {zone_id: zone_id for zone_id in pricing.region.zones}
     if not zone_ids:
         return snapshot
     ref = NodeClassRef(*EC2, "default")

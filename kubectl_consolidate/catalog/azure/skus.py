@@ -2,9 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Annotated
 
-from kubectl_consolidate.catalog.pricing_data import Refreshed, Region
+from msgspec import Meta
+
+from kubectl_consolidate.catalog.forms import KnownPrice
+from kubectl_consolidate.catalog.pricing_data import Region
+from kubectl_consolidate.value import Value
 
 AKS = ("karpenter.azure.com", "AKSNodeClass")
 # The capabilities, each true or false, that the provider looks at.
@@ -36,8 +40,12 @@ _MEMORY_PER_CPU = {
 _OLD_D = {2: (2, 7), 3: (4, 14), 4: (8, 28), 5: (16, 56), 11: (2, 14), 12: (4, 28), 13: (8, 56), 14: (16, 112)}
 _OLD_D |= {15: (20, 140)}
 
+_IN_RANGE = Meta(ge=0, lt=10**6)
 
-class SkuName(NamedTuple):
+
+class SkuName(Value):
+    """The parts of a name such as Standard_NC4as_T4_v3."""
+
     family: str  # with any subfamily, as in NC
     number: int  # the vCPUs, in all but the oldest series
     features: str
@@ -50,11 +58,13 @@ class SkuName(NamedTuple):
         return self.family + self.features + (f"_v{self.version}" if self.version > 1 else "")
 
 
-class Sku(NamedTuple):
-    cpus: int
-    memory_gib: float
+class Sku(Value, array_like=True, order=True):
+    """The size and capabilities of a SKU. Stored as a JSON array in this order."""
+
+    cpus: Annotated[int, _IN_RANGE]
+    memory_gib: Annotated[float, _IN_RANGE]
     arch: str
-    gpus: int = 0
+    gpus: Annotated[int, _IN_RANGE] = 0
     # Only Azure's list of SKUs tells the rest.
     ephemeral_os_gb: int = 0
     features: tuple[str, ...] = ()  # those of FEATURES that it has
@@ -62,25 +72,17 @@ class Sku(NamedTuple):
     zones: tuple[str, ...] = ()  # as nodes are labelled
     ultra_ssd_zones: tuple[str, ...] = ()
 
-    def checked(self) -> "Sku":
-        if not all(0 <= amount < 10**6 for amount in (self.cpus, self.memory_gib, self.gpus)):
-            raise ValueError("a size is out of range")
-        return self
-
 
 # Prices per hour, by SKU and then by capacity type.
-Prices = Mapping[str, Mapping[str, float]]
+Prices = Mapping[str, Mapping[str, KnownPrice]]
 
 
 class AzureRegion(Region):
+    cloud = "azure"
     prices: Prices
     # The provider keeps any one meter of a SKU, so it may see these in place of `prices`.
     cloud_services_prices: Prices
     skus: Mapping[str, Sku]  # empty unless the user gave them
-
-
-class AzureRefreshed(Refreshed):
-    has_skus: bool
 
 
 def is_azure_region(name: str) -> bool:

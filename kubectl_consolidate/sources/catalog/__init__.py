@@ -1,1 +1,1 @@
-"""Where instance types and prices come from."""
+"""Where instance types, prices and commitments come from."""

@@ -1,28 +1,101 @@
 """The file that `--catalog` names: our own format, or the KWOK provider's list of instance types."""
 
 import json
-import math
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any, TypeVar
+import re
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal
 
-from kubectl_consolidate import API_VERSION
-from kubectl_consolidate.catalog.fixed_types import fixed_type
-from kubectl_consolidate.catalog.kwok import KWOK, kwok_type
+from msgspec import Meta
+
+from kubectl_consolidate.catalog.fixed_types import KWOK, fixed_type, kwok_type
+from kubectl_consolidate.catalog.forms import Date, Form, Price, checked, prices_time
 from kubectl_consolidate.catalog.model import InstanceType, Offering, OfferingKey
-from kubectl_consolidate.catalog.pricing_data import CatalogFile, prices_time
-from kubectl_consolidate.cluster.labels import ARCH, CAPACITY_TYPE, ON_DEMAND, OS, RESERVED, SPOT, ZONE
+from kubectl_consolidate.catalog.pricing_data import CatalogFile
+from kubectl_consolidate.cluster.labels import ARCH, CAPACITY_TYPE, OS, ZONE
 from kubectl_consolidate.cluster.meta import Resources, parse_quantity
-from kubectl_consolidate.errors import ConsolidateError
-from kubectl_consolidate.sources.files.text import whole_text
+from kubectl_consolidate.sources.files.text import errors_named, whole_text
 
-KIND = "Catalog"
 MAX_MIB = 16
+# Inside YAML's braces, `price: 0,02` is a price of 0 and a field named 02.
+_DECIMAL_COMMA = re.compile(r"\bprice: *[0-9]+, *[0-9]+")
 
-T = TypeVar("T")
-Raw = Mapping[str, Any]
+_Name = Annotated[str, Meta(min_length=1, description="a name")]
 
-_SHAPES = {dict: "a map", list: "a list", str: "text", bool: "true or false"}
+
+class _ListedOffering(Form):
+    capacity_type: Literal["on-demand", "spot", "reserved"]
+    zones: list[Any]
+    price: Price | None
+    available: bool | None = None
+
+
+class _ListedType(Form):
+    """An instance type in our own format."""
+
+    name: _Name
+    labels: dict[str, Any]
+    capacity: dict[str, Any]
+    allocatable: dict[str, Any]
+    offerings: list[_ListedOffering]
+
+    def instance_type(self) -> InstanceType:
+        labels = {key: _words(value, key) for key, value in self.labels.items()}
+        if not labels.get(ARCH):
+            raise ValueError(f"labels has no {ARCH}")
+        capacity = _resources(self.capacity, "capacity", needs=("cpu", "memory", "pods"))
+        allocatable = _resources(self.allocatable, "allocatable", needs=("cpu", "memory"))
+        overhead = {resource: capacity.get(resource, 0) - amount for resource, amount in allocatable.items()}
+        if excess := [resource for resource, amount in overhead.items() if amount < 0]:
+            raise ValueError(f"allocatable has more {excess[0]} than capacity")
+        offerings: dict[OfferingKey, Offering] = {}
+        for each in self.offerings:
+            for zone in _words(each.zones, "zones"):
+                offering = Offering(OfferingKey(zone, each.capacity_type), each.price, each.available is not False)
+                if offerings.setdefault(offering.key, offering) != offering:
+                    raise ValueError(f"{each.capacity_type} in {zone} is listed twice")
+        return fixed_type(self.name, {OS: ("linux",), **labels}, capacity, overhead, tuple(offerings.values()))
+
+
+class _CatalogDocument(Form):
+    kind: Literal["Catalog"]
+    api_version: Literal["kubectl-consolidate/v1"]
+    instance_types: list[_ListedType]
+    node_class_kind: str | None = None
+    currency: str | None = None
+    as_of: Date | None = None
+
+
+class _KwokRequirement(Form):
+    key: _Name
+    values: Any = None
+
+
+class _KwokOffering(Form):
+    requirements: list[_KwokRequirement]
+    price: Price | None = None
+
+
+class _KwokType(Form):
+    """An instance type in KWOK's format, with the names of its fields in lower case."""
+
+    name: _Name
+    architecture: _Name
+    operatingsystems: list[Any]
+    resources: dict[str, Any]
+    offerings: list[_KwokOffering]
+
+    def instance_type(self) -> InstanceType:
+        offerings = []
+        for offering in self.offerings:
+            labels = {each.key: _words(each.values, "values") for each in offering.requirements}
+            zones, capacity_types = labels.pop(ZONE, ()), labels.pop(CAPACITY_TYPE, ())
+            if not (zones and capacity_types):
+                raise ValueError(f"an offering must require {ZONE} and {CAPACITY_TYPE}")
+            keys = (OfferingKey(zone, each, tuple(sorted(labels.items()))) for zone in zones for each in capacity_types)
+            offerings += [Offering(key, offering.price) for key in keys]
+        capacity = {"pods": 110, **_resources(self.resources, "resources", needs=("cpu", "memory"))}
+        systems = _words(self.operatingsystems, "operatingSystems")
+        return kwok_type(self.name, self.architecture, systems, capacity, tuple(offerings))
 
 
 def read_catalog(path: str) -> CatalogFile:
@@ -44,110 +117,37 @@ def _yaml_as_json(text: str) -> Any:
     """Read YAML and pass it through JSON, because a snapshot stores the document in that form."""
     from kubectl_consolidate.sources.files.yaml_documents import yaml_documents
 
+    for number, line in enumerate(text.splitlines(), 1):
+        if _DECIMAL_COMMA.search(line.partition("#")[0]):
+            raise ValueError(f"line {number}: write the price with a decimal point and no comma")
     return json.loads(json.dumps(list(yaml_documents(text)), default=str, skipkeys=True))
 
 
 def parse_catalog(document: Any, origin: str) -> CatalogFile:
-    try:
+    with errors_named(origin):
         if isinstance(document, list):
-            return CatalogFile(_by_name(document, kwok=True), document, node_class_kind=KWOK[1])
-        if (kind := _field(document, "kind", str)) != KIND:
-            raise ValueError(f"not a catalog: its kind is {kind!r}, not {KIND!r}")
-        if document.get("apiVersion") != API_VERSION:
-            raise ValueError(f"apiVersion is {document.get('apiVersion')!r}, and this release reads {API_VERSION}")
+            return CatalogFile(_by_name(checked(_lower_keys(document), list[_KwokType])), document, KWOK[1])
+        catalog = checked(document, _CatalogDocument)
+        if catalog.as_of:
+            prices_time(catalog.as_of)
+        types = _by_name(catalog.instance_types)
         return CatalogFile(
-            types=_by_name(_field(document, "instanceTypes", list), kwok=False),
-            document=document,
-            node_class_kind=_field(document, "nodeClassKind", str, ""),
-            currency=_field(document, "currency", str, "USD"),
-            as_of=_as_of(document.get("asOf")),
+            types, document, catalog.node_class_kind or "", catalog.currency or "USD", catalog.as_of or ""
         )
-    except ValueError as error:
-        raise ConsolidateError(f"{origin}: {error}") from error
 
 
-@contextmanager
-def _within(where: str) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{where}: {error}") from error
-
-
-def _field(raw: Any, key: str, shape: type[T], default: T | None = None) -> T:
-    if not isinstance(raw, dict):
-        raise ValueError(f"must be a map with {key}")
-    value = default if raw.get(key) in (None, "") else raw[key]
-    if not isinstance(value, shape):
-        raise ValueError(f"{key} is missing" if value is None else f"{key} must be {_SHAPES[shape]}")
-    return value
-
-
-def _as_of(value: Any) -> str:
-    with _within("asOf"):
-        if value is not None:
-            prices_time(str(value))
-    return str(value or "")
-
-
-def _by_name(entries: list[Any], *, kwok: bool) -> dict[str, InstanceType]:
+def _by_name(entries: Sequence[_ListedType | _KwokType]) -> dict[str, InstanceType]:
     types = {}
-    for number, entry in enumerate(entries, 1):
-        raw = _lower_keys(entry) if kwok else entry
-        with _within(f"instance type number {number}"):
-            name = _field(raw, "name", str)
-        if name in types:
-            raise ValueError(f"instance type {name} is listed twice")
-        with _within(f"instance type {name}"):
-            types[name] = _kwok_entry(name, raw) if kwok else _entry(name, raw)
+    for entry in entries:
+        if entry.name in types:
+            raise ValueError(f"instance type {entry.name} is listed twice")
+        try:
+            types[entry.name] = entry.instance_type()
+        except ValueError as error:
+            raise ValueError(f"instance type {entry.name}: {error}") from None
     if not types:
         raise ValueError("it lists no instance types")
     return types
-
-
-def _entry(name: str, raw: Raw) -> InstanceType:
-    labels = {str(key): _words(value, key) for key, value in _field(raw, "labels", dict).items()}
-    if not labels.get(ARCH):
-        raise ValueError(f"labels has no {ARCH}")
-    capacity = _resources(raw, "capacity", needs=("cpu", "memory", "pods"))
-    allocatable = _resources(raw, "allocatable", needs=("cpu", "memory"))
-    for resource, amount in allocatable.items():
-        if amount > capacity.get(resource, 0):
-            raise ValueError(f"allocatable has more {resource} than capacity")
-    offerings: dict[OfferingKey, Offering] = {}
-    for number, entry in enumerate(_field(raw, "offerings", list), 1):
-        with _within(f"offering {number}"):
-            for offering in _offerings(entry):
-                if offerings.setdefault(offering.key, offering) != offering:
-                    raise ValueError(f"{offering.key.capacity_type} in {offering.key.zone} is listed twice")
-    overhead = {resource: capacity.get(resource, 0) - amount for resource, amount in allocatable.items()}
-    return fixed_type(name, {OS: ("linux",), **labels}, capacity, overhead, tuple(offerings.values()))
-
-
-def _offerings(raw: Any) -> list[Offering]:
-    capacity_type = _field(raw, "capacityType", str)
-    if capacity_type not in (ON_DEMAND, SPOT, RESERVED):
-        raise ValueError(f"capacityType is {capacity_type!r}, not {ON_DEMAND}, {SPOT} or {RESERVED}")
-    if "price" not in raw:
-        raise ValueError("price is missing; write null if it is not known")
-    # Inside YAML's braces, `price: 0,02` is a price of 0 and a field named 02.
-    if stray := [key for key, value in raw.items() if value is None and key[:1].isdigit()]:
-        raise ValueError(f"{stray[0]} is not a field; write the price with a decimal point and no comma")
-    price, available = _price(raw["price"]), _field(raw, "available", bool, True)
-    zones = _words(_field(raw, "zones", list), "zones")
-    return [Offering(OfferingKey(zone, capacity_type), price, available) for zone in zones]
-
-
-def _price(value: Any) -> float | None:
-    if value is None:
-        return None
-    try:
-        price = float(str(value))
-    except ValueError:
-        price = math.nan
-    if not 0 <= price < math.inf:
-        raise ValueError(f"price is {value!r}, not an amount per hour such as 0.096")
-    return price
 
 
 def _words(value: Any, where: str) -> tuple[str, ...]:
@@ -160,40 +160,25 @@ def _words(value: Any, where: str) -> tuple[str, ...]:
     return tuple(str(each).lower() if isinstance(each, bool) else str(each) for each in values)
 
 
-def _resources(raw: Raw, key: str, *, needs: tuple[str, ...]) -> Resources:
+def _resources(quantities: Mapping[str, Any], where: str, *, needs: tuple[str, ...]) -> Resources:
     amounts = {}
-    for resource, quantity in _field(raw, key, dict).items():
-        with _within(f"{key}.{resource}"):
-            amounts[str(resource)] = parse_quantity(str(quantity), resource)
-            if amounts[str(resource)] < 0:
-                raise ValueError("cannot be negative")
+    for resource, quantity in sorted(quantities.items()):
+        try:
+            amounts[resource] = parse_quantity(str(quantity), resource)
+        except ValueError as error:
+            raise ValueError(f"{where}.{resource}: {error}") from None
+        if amounts[resource] < 0:
+            raise ValueError(f"{where}.{resource} cannot be negative")
     if missing := [resource for resource in needs if resource not in amounts]:
-        raise ValueError(f"{key} has no {missing[0]}")
-    return dict(sorted(amounts.items()))
+        raise ValueError(f"{where} has no {missing[0]}")
+    return amounts
 
 
-def _lower_keys(raw: Any) -> Any:
+def _lower_keys(entries: Any) -> Any:
     """Lower the case of field names, because Go reads them in any case and KWOK's files mix them."""
-    return {str(key).lower(): value for key, value in raw.items()} if isinstance(raw, dict) else raw
-
-
-def _kwok_entry(name: str, raw: Raw) -> InstanceType:
-    return kwok_type(
-        name,
-        _field(raw, "architecture", str),
-        _words(_field(raw, "operatingsystems", list), "operatingSystems"),
-        {"pods": 110, **_resources(raw, "resources", needs=("cpu", "memory"))},
-        tuple(each for entry in _field(raw, "offerings", list) for each in _kwok_offerings(_lower_keys(entry))),
-    )
-
-
-def _kwok_offerings(raw: Any) -> list[Offering]:
-    labels = {
-        _field(each, "key", str): _words(each.get("values"), "values")
-        for each in map(_lower_keys, _field(raw, "requirements", list))
-    }
-    zones, capacity_types = labels.pop(ZONE, ()), labels.pop(CAPACITY_TYPE, ())
-    if not (zones and capacity_types):
-        raise ValueError(f"an offering must require {ZONE} and {CAPACITY_TYPE}")
-    price, others = _price(raw.get("price")), tuple(sorted(labels.items()))
-    return [Offering(OfferingKey(zone, each, others), price) for zone in zones for each in capacity_types]
+    if not isinstance(entries, list):
+        return entries
+    return [
+        {key.lower(): _lower_keys(value) for key, value in each.items()} if isinstance(each, dict) else each
+        for each in entries
+    ]

@@ -1,21 +1,35 @@
 """Chooses where instance types and prices come from."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from kubectl_consolidate.catalog.aws.observed import AUTO_MODE, EC2, pool_that_stops_gauges
+from msgspec import to_builtins
+
+from kubectl_consolidate.catalog.aws.node_class import AUTO_MODE, EC2
+from kubectl_consolidate.catalog.aws.region import currency_of, region_of_zone
+from kubectl_consolidate.catalog.aws.resolver import pool_that_stops_gauges
 from kubectl_consolidate.catalog.azure.skus import AKS
-from kubectl_consolidate.catalog.pricing_data import CatalogFile, PriceSource, PricingData
+from kubectl_consolidate.catalog.pricing_data import CatalogFile, PriceSource, PricingData, Region
 from kubectl_consolidate.catalog.providers import PROVIDERS, uses_catalog_file
-from kubectl_consolidate.cluster.caveats import Notice
+from kubectl_consolidate.cluster.caveats import Caveat, Notice
+from kubectl_consolidate.cluster.labels import NODE_POOL, REGION, ZONE
+from kubectl_consolidate.cluster.meta import Labels
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.sources.aws.loading import aws_pricing_to_json, aws_region_of, load_aws_pricing
-from kubectl_consolidate.sources.azure.loading import azure_pricing_to_json, load_azure_pricing
-from kubectl_consolidate.sources.catalog.checks import catalog_warnings
-from kubectl_consolidate.sources.commitments.file_format import commitments_to_json
+from kubectl_consolidate.sources.catalog.checks import (
+    SNAPSHOT_LACKS_PRICES,
+    azure_warnings,
+    catalog_warnings,
+    metrics_problem,
+)
+from kubectl_consolidate.sources.catalog.regions import ec2_region, embedded_specs, fetched_region, region_to_json
 from kubectl_consolidate.sources.prices import Scrape
+from kubectl_consolidate.text.phrases import REFRESH
 from kubectl_consolidate.value import replace
+
+_NO_PRICES = PriceSource("none", estimate=True)
+_NO_SIZES = Notice("Karpenter's metrics hold no sizes, so their prices are used only on AWS.")
 
 
 def load_pricing(
@@ -33,35 +47,17 @@ def load_pricing(
 
 
 def pricing_to_json(pricing: PricingData) -> dict[str, Any]:
-    """Return the inputs that are neither embedded nor in the scrape."""
-    file = {"file": pricing.catalog_file.document} if pricing.catalog_file else {}
-    commitments = {"commitments": commitments_to_json(pricing.commitments)} if pricing.commitments else {}
-    return file | commitments | aws_pricing_to_json(pricing) | azure_pricing_to_json(pricing)
-
-
-def _pricing_for(
-    snapshot: Snapshot, scrape: Scrape | None, file: CatalogFile | None, saved: Mapping[str, Any] | None
-) -> PricingData:
-    refs = {each.node_class for group in (snapshot.pools.values(), snapshot.claims) for each in group}
-    in_use = {ref.provider for ref in refs if not uses_catalog_file(file, ref)}
-    if snapshot.log and not refs and not file and (scrape or aws_region_of(snapshot)):
-        return load_aws_pricing(aws_region_of(snapshot), scrape, saved)
-    if EC2 in in_use or AUTO_MODE in in_use:
-        stopped_by = pool_that_stops_gauges(snapshot, rules_of(snapshot).aws)
-        return load_aws_pricing(
-            aws_region_of(snapshot), scrape, saved, auto_mode=AUTO_MODE in in_use, stopped_by=stopped_by
-        )
-    no_sizes = Notice("Karpenter's metrics hold no sizes, so their prices are used only on AWS.")
-    warnings = (no_sizes,) if in_use and scrape and scrape.gauges else ()
-    if AKS in in_use:
-        azure = load_azure_pricing(snapshot, saved)
-        return replace(azure, warnings=(*azure.warnings, *warnings))
-    if file:
-        return PricingData(PriceSource("catalog-file", estimate=True, currency=file.currency, as_of=file.as_of))
-    for provider in PROVIDERS:
-        if provider.node_class in in_use and provider.built_in_prices:
-            return PricingData(provider.built_in_prices)
-    return PricingData(PriceSource("none", estimate=True), warnings=warnings)
+    """Return the inputs that are neither embedded nor in the scrape, for a snapshot to store."""
+    stored = {"file": pricing.catalog_file.document} if pricing.catalog_file else {}
+    if commitments := pricing.commitments:
+        stored["commitments"] = {
+            "savingsPlans": to_builtins(commitments.plans),
+            "reservedInstances": to_builtins(commitments.reservations),
+            "usageElsewhere": commitments.usage_elsewhere,
+        }
+    if pricing.fetched:
+        stored[pricing.fetched.cloud] = region_to_json(pricing.fetched)
+    return stored
 
 
 def _catalog_file(path: str | None, saved: Mapping[str, Any]) -> CatalogFile | None:
@@ -70,3 +66,97 @@ def _catalog_file(path: str | None, saved: Mapping[str, Any]) -> CatalogFile | N
     from kubectl_consolidate.sources.catalog.file_format import parse_catalog, read_catalog
 
     return read_catalog(path) if path else parse_catalog(saved["file"], "the snapshot's catalog")
+
+
+def _pricing_for(
+    snapshot: Snapshot, scrape: Scrape | None, file: CatalogFile | None, saved: Mapping[str, Any] | None
+) -> PricingData:
+    refs = {each.node_class for group in (snapshot.pools.values(), snapshot.claims) for each in group}
+    in_use = {ref.provider for ref in refs if not uses_catalog_file(file, ref)}
+    has_only_log = snapshot.log and not refs and not file
+    if EC2 in in_use or AUTO_MODE in in_use or (has_only_log and (scrape or aws_region_of(snapshot))):
+        stopped_by = pool_that_stops_gauges(snapshot, rules_of(snapshot).aws)
+        return load_aws_pricing(
+            aws_region_of(snapshot), scrape, saved, auto_mode=AUTO_MODE in in_use, stopped_by=stopped_by
+        )
+    warnings = (_NO_SIZES,) if in_use and scrape and scrape.gauges else ()
+    if AKS in in_use:
+        azure = _azure_pricing(snapshot, saved)
+        return replace(azure, warnings=(*azure.warnings, *azure_warnings(snapshot, azure.region), *warnings))
+    if file:
+        return PricingData(PriceSource("catalog-file", estimate=True, currency=file.currency, as_of=file.as_of))
+    for provider in PROVIDERS:
+        if provider.node_class in in_use and provider.built_in_prices:
+            return PricingData(provider.built_in_prices)
+    return PricingData(_NO_PRICES, warnings=warnings)
+
+
+def load_aws_pricing(
+    name: str,
+    scrape: Scrape | None,
+    saved: Mapping[str, Any] | None = None,
+    *,
+    auto_mode: bool = False,
+    stopped_by: str = "",
+) -> PricingData:
+    """Prefer the controller's metrics, then what `catalog refresh` fetched, then the embedded estimate.
+
+    `stopped_by` is the NodePool that keeps the controller from writing its gauges, if there is one.
+    """
+    problem = metrics_problem(scrape, name, stopped_by) if scrape else None
+    metrics = scrape.gauges if scrape and not problem else None
+    fetched, warnings = _fetched("aws", name, saved)
+    region = ec2_region(name, fetched)
+    if metrics:
+        source = PriceSource("controller-metrics", auto_mode, currency_of(name))
+        region = replace(region, specs={**embedded_specs(), **region.specs})
+    else:
+        source = PriceSource(region.source, True, currency_of(name), name, region.as_of)
+    return PricingData(source, region, fetched, metrics, warnings=(problem, *warnings) if problem else warnings)
+
+
+def _azure_pricing(snapshot: Snapshot, saved: Mapping[str, Any] | None) -> PricingData:
+    if saved is not None and "azure" not in saved:
+        return PricingData(_NO_PRICES, warnings=(SNAPSHOT_LACKS_PRICES,))
+    region, warnings = _fetched("azure", azure_region_of(snapshot), saved)
+    source = PriceSource("azure-api", estimate=True, region=region.name, as_of=region.as_of) if region else _NO_PRICES
+    return PricingData(source, region, fetched=region, warnings=warnings)
+
+
+def _fetched(cloud: str, name: str, saved: Mapping[str, Any] | None) -> tuple[Region | None, tuple[Caveat, ...]]:
+    try:
+        return fetched_region(cloud, name, saved), ()
+    except ValueError as error:
+        return None, (Notice(f"{error}, so it is not used.", f"'{REFRESH}' writes it again."),)
+
+
+def aws_region_of(snapshot: Snapshot) -> str:
+    """Return the region that Karpenter launches in, or "" if the cluster shows none.
+
+    Other nodes, such as hybrid ones, may be anywhere, so they count only when nothing of Karpenter's tells.
+    """
+    managed = [each.labels for group in (snapshot.claims, snapshot.nodes) for each in group if NODE_POOL in each.labels]
+    subnets = [subnet for each in snapshot.node_classes.values() for subnet in each.status.get("subnets", ())]
+    logged = snapshot.log.claims if snapshot.log else ()
+    return (
+        _commonest(map(_region_in, managed))
+        or _commonest(region_of_zone(subnet.get("zone", "")) for subnet in subnets)
+        or _commonest(region_of_zone(claim.zone) for claim in logged)
+        or _commonest(_region_in(node.labels) for node in snapshot.nodes if node.provider_id.startswith("aws:"))
+    )
+
+
+def _region_in(labels: Labels) -> str:
+    return labels.get(REGION) or region_of_zone(labels.get(ZONE, ""))
+
+
+def azure_region_of(snapshot: Snapshot) -> str:
+    """Return the region that Karpenter launches in, or "" if no node of Azure's shows one."""
+    labels = [claim.labels for claim in snapshot.claims if claim.node_class.provider == AKS]
+    labels += (node.labels for node in snapshot.nodes if node.provider_id.startswith("azure:"))
+    return _commonest(each.get(REGION) or each.get(ZONE, "").rpartition("-")[0] for each in labels).lower()
+
+
+def _commonest(regions: Iterable[str]) -> str:
+    seen = Counter(filter(None, regions))
+    return max(sorted(seen), key=seen.__getitem__, default="")

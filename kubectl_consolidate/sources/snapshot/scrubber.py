@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from kubectl_consolidate.cluster.labels import HOSTNAME, NODE_POOL
 from kubectl_consolidate.cluster.managers import PROJECTS, marked_as_running_alone, runs_alone
 from kubectl_consolidate.cluster.times import parse_time, parse_zoned_schedule
-from kubectl_consolidate.sources.aws.cache import embedded_specs
+from kubectl_consolidate.sources.catalog.regions import embedded_specs
 from kubectl_consolidate.sources.parse.fields import NODE_CLASS
 from kubectl_consolidate.sources.snapshot.public_words import DOMAINS
 from kubectl_consolidate.sources.snapshot.vocabulary import ANY_FIGURE, INSTANCE_TYPE_FORM, Vocabulary

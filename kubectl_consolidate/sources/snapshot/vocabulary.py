@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
+from msgspec import to_builtins
+
 from kubectl_consolidate.catalog.aws.labels import AUTO_MODE_DOMAIN, DOMAIN, PROVIDER_LABELS, ZONE_ID
 from kubectl_consolidate.catalog.azure.skus import parse_name
 from kubectl_consolidate.catalog.providers import PROVIDERS
 from kubectl_consolidate.cluster.events import KARPENTER_SOURCES
 from kubectl_consolidate.cluster.labels import ALIASES, NODE_POOL, WELL_KNOWN
 from kubectl_consolidate.cluster.owners import ONE_OFF_KINDS, SERIES_LABELS
-from kubectl_consolidate.sources.aws.cache import embedded_specs
+from kubectl_consolidate.sources.catalog.regions import embedded_specs
 from kubectl_consolidate.sources.controller import AWS_GATES, GATES
 from kubectl_consolidate.sources.files.census import VITAL_FIELDS
 from kubectl_consolidate.sources.parse import KINDS
@@ -74,7 +76,7 @@ def _built_in_words() -> frozenset[str]:
     words.update(f"status.{field}" for field in VITAL_FIELDS.values())
     for name, spec in embedded_specs().items():
         category = re.split(r"[^a-z]", name)[0]
-        words.update((name, category, *name.split("."), *map(_as_label, _strings_in(list(spec)))))
+        words.update((name, category, *name.split("."), *map(_as_label, _strings_in(to_builtins(spec)))))
     return frozenset(words)
 
 

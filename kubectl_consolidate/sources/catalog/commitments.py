@@ -4,15 +4,15 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from math import fsum
+from typing import Literal
 
-from kubectl_consolidate.catalog.aws.specs import Ec2Region
-from kubectl_consolidate.catalog.commitments import Commitment, Commitments, ReservedInstances, SavingsPlan
+from kubectl_consolidate.catalog.commitments import Amount, Commitment, Commitments, ReservedInstances, SavingsPlan
+from kubectl_consolidate.catalog.forms import Form, checked
 from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cluster.caveats import Caveat, Notice
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.sources.commitments.aws_cli import AwsReplies, why_not_in_force
-from kubectl_consolidate.sources.commitments.file_format import parse_commitments
+from kubectl_consolidate.sources.catalog.aws_commitments import AwsReplies, Currency, check_currency
 from kubectl_consolidate.sources.files.json_stream import json_documents
 from kubectl_consolidate.sources.files.text import errors_named, whole_text
 from kubectl_consolidate.sources.files.yaml_documents import yaml_documents
@@ -31,63 +31,74 @@ _USAGE_ELSEWHERE_UNKNOWN = Notice(
 )
 
 
+class _CommitmentsDocument(Form, forbid_unknown_fields=True):
+    """Our own format, which users write as YAML and snapshots store."""
+
+    api_version: Literal["kubectl-consolidate/v1"] | None = None
+    kind: Literal["Commitments"] | None = None
+    currency: Currency | None = None
+    savings_plans: list[SavingsPlan] | None = None
+    reserved_instances: list[ReservedInstances] | None = None
+    usage_elsewhere: Amount | None = None
+
+
 def with_commitments(pricing: PricingData, paths: Sequence[str], saved: Raw | None, snapshot: Snapshot) -> PricingData:
     """Return the prices with the commitments that are in force, and with a warning for each that is not."""
-    region = pricing.region(Ec2Region)
-    currency, now = pricing.source.currency, snapshot.now
-    replies = AwsReplies(region.name if region else "", currency, region.on_demand if region else {})
-    written, warnings = _read(paths, replies, currency)
+    replies, now = AwsReplies(pricing), snapshot.now
+    written, warnings = _read(paths, replies, pricing.source.currency)
     with errors_named("--commitments" if paths else "the snapshot's commitments"):
         if not paths:
-            written.append(parse_commitments(saved or {}, currency))
-        given = [each for part in written for each in part.each]
-        given += replies.commitments(now, has_own_plans=any(isinstance(each, SavingsPlan) for each in given))
+            written.append(_parse(saved or {}, pricing.source.currency))
+        plans = [each for part in written for each in part.savings_plans or ()]
+        reservations = [each for part in written for each in part.reserved_instances or ()]
+        plans += replies.plans(now, has_own=bool(plans))
+        given: list[Commitment] = [*plans, *reservations, *replies.reservations(now)]
         if len(given) > MOST_COMMITMENTS:
             raise ValueError(f"more than the limit of {MOST_COMMITMENTS:,} commitments")
-    # Plans come first, as they do in a snapshot, so that a replay gives the same bytes.
-    given.sort(key=lambda each: not isinstance(each, SavingsPlan))
-    in_force = tuple(each for each in given if not why_not_in_force(each, now))
-    expired = [(each.name, cause) for each in given if (cause := why_not_in_force(each, now))]
+        expired = [(each.name, cause) for each in given if (cause := each.why_not_in_force(now))]
+    in_force = Commitments(tuple(each for each in given if not each.why_not_in_force(now)))
     warnings += _left_out([*expired, *replies.left_out])
-    if unpriced := [each.name for each in in_force if isinstance(each, ReservedInstances) and each.hourly is None]:
-        names = listed(list(dict.fromkeys(unpriced)))
-        warnings.append(
-            Notice(f"Totals lack the cost of the {names}. Savings do not depend on it.", "Give its `hourly`.")
-        )
+    if unpriced := [each.name for each in in_force.reservations if each.hourly is None]:
+        cost = f"Totals lack the cost of the {listed(list(dict.fromkeys(unpriced)))}. Savings do not depend on it."
+        warnings.append(Notice(cost, "Give its `hourly`."))
     if not given and not warnings:
         warnings += map(_lists_nothing, paths)
     stated = [part.usage_elsewhere for part in written if part.usage_elsewhere is not None]
     elsewhere = fsum(stated) if stated else None
-    plans = [each for each in in_force if isinstance(each, SavingsPlan)]
-    if plans and elsewhere is None:
+    if in_force.plans and elsewhere is None:
         own = _usage_for_plans(in_force, pricing, snapshot)
-        if replies.explorer.usage is not None:
-            elsewhere = max(replies.explorer.usage - own, 0.0)
-        elif own < fsum(each.hourly / (1 - each.discount / 100) for each in plans):
+        if replies.usage is not None:
+            elsewhere = max(replies.usage - own, 0.0)
+        elif own < fsum(each.hourly / (1 - each.discount / 100) for each in in_force.plans):
             warnings.append(_USAGE_ELSEWHERE_UNKNOWN)
-    commitments = Commitments(in_force, elsewhere) if in_force else None
+    commitments = replace(in_force, usage_elsewhere=elsewhere) if in_force.each else None
     return replace(pricing, commitments=commitments, warnings=(*pricing.warnings, *warnings))
 
 
-def _usage_for_plans(commitments: Sequence[Commitment], pricing: PricingData, snapshot: Snapshot) -> float:
+def _usage_for_plans(commitments: Commitments, pricing: PricingData, snapshot: Snapshot) -> float:
     """Return the list price of the cluster's on-demand nodes, less what reservations cover."""
-    reservations = Commitments(tuple(each for each in commitments if isinstance(each, ReservedInstances)))
-    bill = Engine(snapshot, replace(pricing, commitments=reservations)).bill
+    bill = Engine(snapshot, replace(pricing, commitments=Commitments(tuple(commitments.reservations)))).bill
     return bill.uncovered if bill else 0.0
 
 
-def _read(paths: Sequence[str], replies: AwsReplies, currency: str) -> tuple[list[Commitments], list[Caveat]]:
+def _read(paths: Sequence[str], replies: AwsReplies, currency: str) -> tuple[list[_CommitmentsDocument], list[Caveat]]:
     """Return what is in our own format, and a warning for each empty reply. `replies` takes the others."""
-    written: list[Commitments] = []
+    written = []
     warnings: list[Caveat] = []
     for path in {os.path.realpath(path): path for path in paths}.values():
         with whole_text(path, limit_mib=MAX_MIB) as text:
             for document in _documents(text):
                 if _is_own(document):
-                    written.append(parse_commitments(document, currency))
+                    written.append(_parse(document, currency))
                 elif not replies.add(document):
                     warnings.append(_lists_nothing(path))
     return written, warnings
+
+
+def _parse(raw: Raw, currency: str) -> _CommitmentsDocument:
+    document = checked(raw, _CommitmentsDocument)
+    check_currency(document.currency, currency)
+    return document
 
 
 def _documents(text: str) -> list[Raw]:

@@ -1,1 +1,0 @@
-"""AWS's instance types and prices: embedded, fetched and cached."""
