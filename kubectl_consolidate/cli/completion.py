@@ -6,9 +6,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from kubectl_consolidate.cli.commands import COMMANDS, summaries
+from kubectl_consolidate.cli.commands import (
+    COMMANDS,
+    flags_by_spelling,
+    parse,
+    summaries,
+    take_command,
+    take_first_argument,
+)
 from kubectl_consolidate.cli.flags import WHAT_IF_VALUES
-from kubectl_consolidate.cli.words import flags_by_spelling, parse, take_command, take_first_argument
 from kubectl_consolidate.errors import ConsolidateError
 
 if TYPE_CHECKING:

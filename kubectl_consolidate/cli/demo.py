@@ -4,9 +4,8 @@ import os
 import shlex
 from pkgutil import resolve_name
 
-from kubectl_consolidate.cli.commands import COMMANDS
+from kubectl_consolidate.cli.commands import COMMANDS, PROGRAM, parse
 from kubectl_consolidate.cli.options import Options
-from kubectl_consolidate.cli.words import PROGRAM, parse
 from kubectl_consolidate.errors import UsageError
 from kubectl_consolidate.report.terminal import Screen
 from kubectl_consolidate.value import replace

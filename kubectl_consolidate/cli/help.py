@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 
 import click
 
-from kubectl_consolidate.cli.commands import COMMANDS, summaries
+from kubectl_consolidate.cli.commands import COMMANDS, PROGRAM, summaries
 from kubectl_consolidate.cli.flags import FLAG_GROUPS, GLOBAL_FLAGS
-from kubectl_consolidate.cli.words import PROGRAM
 
 _WIDTH = 80
 _FLAG_COLUMN = 30

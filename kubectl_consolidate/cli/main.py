@@ -11,10 +11,9 @@ from typing import NoReturn
 
 import click
 
-from kubectl_consolidate.cli.commands import COMMANDS, summaries
+from kubectl_consolidate.cli.commands import COMMANDS, PROGRAM, parse, summaries, take_command
 from kubectl_consolidate.cli.flags import check_format
 from kubectl_consolidate.cli.help import command_help, overview
-from kubectl_consolidate.cli.words import PROGRAM, parse, take_command
 from kubectl_consolidate.errors import NEEDS_ACTION, ConsolidateError, UsageError
 
 # What a shell reports for a process that SIGINT or SIGPIPE ended.

@@ -1,14 +1,12 @@
 """`why`: why is this node still here?"""
 
-from functools import partial
-
 from kubectl_consolidate.analysis.selection import names_workload, parse_selector
 from kubectl_consolidate.analysis.why.command import WhyRequest, analyze_why
 from kubectl_consolidate.cli.loading import LogRequest, UsageRequest
 from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.cli.reporting import progress_line, start_report
 from kubectl_consolidate.cli.what_ifs import load_scenario
-from kubectl_consolidate.cli.workers import map_announced
+from kubectl_consolidate.cli.workers import map_nodes
 from kubectl_consolidate.errors import UsageError
 from kubectl_consolidate.report.why.output import print_why
 
@@ -32,7 +30,7 @@ def run(options: Options, targets: tuple[str, ...], every: bool, selector: str |
         # Beside --all or a node, -n is only for manifests.
         namespace=None if every or nodes else options.namespace or None,
         # A screen weighs the answers against each other, so it needs them all in this process.
-        node_map=None if options.output.format in ("", "wide") else partial(map_announced, "Evaluating the nodes"),
+        node_map=None if options.output.format in ("", "wide") else map_nodes,
     )
     scenario = load_scenario(
         options, log=LogRequest(nodes) if nodes else None, usage=UsageRequest(nodes, is_extra=True)

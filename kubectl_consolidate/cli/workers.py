@@ -146,11 +146,11 @@ def map_for(snapshot: Snapshot, progress: ProgressLine) -> ForkedMap:
     return ForkedMap(parts, progress.advance, is_large=len(snapshot.nodes) > _MANY_NODES, leaves_garbage=True)
 
 
-def map_announced(task: str, work: Callable[[int], Result], numbers: Iterable[int], /) -> list[Result]:
-    """Map under a line of progress of its own, which names the task."""
+def map_nodes(work: Callable[[int], Result], positions: Iterable[int], /) -> list[Result]:
+    """Map under a line of progress of its own, because it runs while a report is being written."""
     with progress_line() as progress, ForkedMap(on_progress=progress.advance) as forked_map:
-        progress(task)
-        return list(forked_map(work, numbers))
+        progress("Evaluating the nodes")
+        return list(forked_map(work, positions))
 
 
 def side_by_side(

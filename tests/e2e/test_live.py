@@ -101,8 +101,8 @@ def test_the_shipped_role_allows_the_watches(cluster, role, resource):
     listing = api.list_all(resource)
     items, version = listing.items, listing.resource_version
     cluster.patch(items[0], {"metadata": {"annotations": {"example.com/seen": "true"}}})
-    event = next(api.watch(resource, version))
-    assert (event.type, event.object["metadata"]["name"]) == ("MODIFIED", items[0]["metadata"]["name"])
+    change, raw = next(api.watch(resource, version, 60))
+    assert (change, raw["metadata"]["name"]) == ("MODIFIED", items[0]["metadata"]["name"])
 
 
 def test_prometheus_needs_its_own_role(cluster, role, fixed):
