@@ -12,9 +12,8 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.nodes import DeleteNodeClaim
 from kubectl_consolidate.edits.pools import SetConsolidateAfter, needs_copy_of_pool
-from kubectl_consolidate.findings.health import NodeUnhealthy
 from kubectl_consolidate.findings.lifecycle import Deleting
-from kubectl_consolidate.findings.outranking import LaunchRefused
+from kubectl_consolidate.findings.outranking import LaunchRefused, NodeUnhealthy
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
 from kubectl_consolidate.findings.stalls import ClusterNotSynced
 from kubectl_consolidate.playback.plan import Plan

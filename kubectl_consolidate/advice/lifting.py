@@ -25,11 +25,10 @@ from kubectl_consolidate.edits.pools import MODEST_TIMER, RaiseBudgets, RaiseLim
 from kubectl_consolidate.edits.quotas import RaiseQuota
 from kubectl_consolidate.edits.workloads import AddReplica, RemovePodDoNotDisrupt, RunElsewhere
 from kubectl_consolidate.findings.base import Finding
-from kubectl_consolidate.findings.health import NodeUnhealthy
 from kubectl_consolidate.findings.informing import MarkFlaps
 from kubectl_consolidate.findings.lifecycle import NoNode, NotInitialized
 from kubectl_consolidate.findings.node_blockers import MultiplePDBs, NodeDoNotDisrupt, PDBBlocks, PodDoNotDisrupt
-from kubectl_consolidate.findings.outranking import LaunchRefused, StaticPoolAtLimit
+from kubectl_consolidate.findings.outranking import LaunchRefused, NodeUnhealthy, StaticPoolAtLimit
 from kubectl_consolidate.findings.pool_blockers import (
     BudgetExhausted,
     ConsolidateAfter,

@@ -16,7 +16,7 @@ Amounts = tuple[tuple[str, int], ...]
 
 
 class Ref(NamedTuple):
-    """Names an object. The namespace is empty for cluster-scoped kinds."""
+    """The name of an object. The namespace is empty for cluster-scoped kinds."""
 
     kind: str
     namespace: str
@@ -70,6 +70,8 @@ Expressions = tuple[Expression, ...]
 
 
 class Taint(NamedTuple):
+    """A taint of a node, or of a NodePool's template."""
+
     key: str
     value: str
     effect: str
@@ -101,7 +103,7 @@ class Selector(NamedTuple):
         return True
 
     def anchors(self) -> tuple[Anchor, ...] | None:
-        """Labels of which every match carries one, for index look-ups. None if there are no such labels."""
+        """Return labels of which every match carries one, for index look-ups. None if there are none."""
         for key, operator, values, _ in self.expressions:
             if operator == "In":
                 return tuple((key, value) for value in dict.fromkeys(values))
@@ -132,7 +134,7 @@ _DECIMAL_EXPONENTS = {None: 0, "n": -9, "u": -6, "m": -3, "k": 3, "M": 6, "G": 9
 
 @lru_cache(maxsize=16384)
 def parse_quantity(text: str, resource: str = "") -> int:
-    """Millicores for `cpu` and whole units for anything else, rounded away from zero. Raise ValueError."""
+    """Return millicores for `cpu` and whole units for anything else, rounded away from zero. Raise ValueError."""
     match = _QUANTITY.fullmatch(text.strip())
     if match is None:
         raise ValueError(f"{text!r} is not a quantity such as 500m, 2 or 4Gi")

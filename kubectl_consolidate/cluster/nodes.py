@@ -38,6 +38,8 @@ class Node(Value):
 
 
 class NodeClassRef(NamedTuple):
+    """The nodeClassRef of a NodePool or a NodeClaim."""
+
     group: str
     kind: str
     name: str
@@ -71,7 +73,7 @@ class NodeClaim(Value):
 
 
 class Budget(Value):
-    """Kept as written, because a budget that Karpenter cannot parse has a meaning of its own."""
+    """A disruption budget, as written, because one that Karpenter cannot parse has a meaning of its own."""
 
     nodes: str = "10%"
     reasons: tuple[str, ...] | None = None  # None covers every reason; () covers none
@@ -84,6 +86,8 @@ class Budget(Value):
 
 
 class NodePool(Value):
+    """A NodePool, with the fields of its template beside its own."""
+
     name: str
     node_class: NodeClassRef
     labels: Labels  # of the template
@@ -181,7 +185,7 @@ def drift_causes(claim: NodeClaim, pool: NodePool, was: NodePool | None = None) 
 
 
 def changed_template_fields(claim: NodeClaim, old: NodePool, new: NodePool) -> list[DriftCause]:
-    """In every release, NodePool.Hash covers the whole template but for its requirements, and takes lists as sets."""
+    """Return what changes NodePool.Hash, which covers the template but for its requirements, with lists as sets."""
     keys = sorted({*old.labels, *new.labels})
     compared = [
         *(DriftCause("labels", key, old.labels.get(key), new.labels.get(key)) for key in keys),

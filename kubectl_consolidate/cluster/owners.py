@@ -87,7 +87,7 @@ def named_by_labels(pod: Pod) -> Ref | None:
 
 
 class Series:
-    """Groups runs by their controller's labels, or else by the stem of their names."""
+    """The runs of a cluster, grouped by their controller's labels, or else by the stem of their names."""
 
     def __init__(self, pods: Iterable[tuple[Ref, Pod]], others: Iterable[Ref] = ()) -> None:
         """Each pod comes with its workload. `others` are workloads that may have no pod left."""

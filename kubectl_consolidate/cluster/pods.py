@@ -89,6 +89,8 @@ class PodShape(Value, eq=False):
 
 
 class Pod(Value):
+    """A pod. What decides where it fits is in its `shape`."""
+
     namespace: str
     name: str
     shape: PodShape

@@ -1,11 +1,13 @@
 """Every difference between Karpenter releases, and each known bug, as a rule. No other module compares versions."""
 
 from collections.abc import Iterator
+from copy import copy
 from functools import cache
+from typing import Self
 
 from kubectl_consolidate.cluster.settings import Settings, Version, format_version
 from kubectl_consolidate.cluster.snapshot import Snapshot
-from kubectl_consolidate.value import Value, replace
+from kubectl_consolidate.value import Value
 
 # The latest release whose source was read and whose decisions were compared with ours. So it is the one to assume
 # when the version is not detected. Later rules rest on weaker evidence: see docs/internals/releases.md.
@@ -47,28 +49,8 @@ def nearest_known(version: Version) -> Version:
 
 
 def is_newer_than_known(version: Version, *, aws: bool) -> bool:
-    """A patch can change a rule too. Only the AWS provider's patches are tracked."""
+    """Return whether its rules may differ, as those of a patch can. Only the AWS provider's patches are tracked."""
     return version > (nearest_known(version) if aws else NEWEST_KNOWN)
-
-
-class AwsRules(Value):
-    """What the AWS provider does, by its own release number."""
-
-    legacy_kubelet_annotation: bool
-    reads_neuron_info: bool
-    discovers_memory: bool
-    labels_follow_availability: bool
-    reserved_enis_lower_kube_reserved: bool
-    skips_expiring_reservations: bool
-    soft_eviction_counts: bool
-    checks_node_class_compatibility: bool
-    overlay_supplies_missing_price: bool
-    gauges_show_last_node_class: bool
-    failing_pool_stops_gauges: bool
-    gauges_show_full_reservations: bool
-    new_nodes_have_ebs_limit: bool
-    knows_gpu_present_label: bool
-    labels_not_yet_known: frozenset[str]  # under karpenter.k8s.aws/
 
 
 _AWS_LABELS_SINCE = {
@@ -83,119 +65,147 @@ _AWS_LABELS_SINCE = {
 }
 
 
-def _aws_rules(release: Version) -> AwsRules:
-    def since(minor: int, patch: int = 0) -> bool:
-        return release >= (1, minor, patch)
+class RuleSet:
+    """Rules as attributes, each declared by the line that says when it holds. It never changes once built."""
 
-    return AwsRules(
-        legacy_kubelet_annotation=not since(1),
-        reads_neuron_info=since(1),
-        discovers_memory=since(1),
-        labels_follow_availability=not since(3),
-        reserved_enis_lower_kube_reserved=not since(5, 2),
-        skips_expiring_reservations=since(6, 2),
-        soft_eviction_counts=not since(9),
-        checks_node_class_compatibility=since(11),
-        overlay_supplies_missing_price=since(14),
-        gauges_show_last_node_class=not since(4),
-        failing_pool_stops_gauges=since(4) and not since(15),
-        gauges_show_full_reservations=not since(15),
-        new_nodes_have_ebs_limit=since(16),
-        knows_gpu_present_label=since(16),
-        labels_not_yet_known=frozenset(name for name, minor in _AWS_LABELS_SINCE.items() if not since(minor)),
-    )
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash(tuple(vars(self).values()))
+
+    def with_rule(self, name: str, value: object) -> Self:
+        changed = copy(self)
+        setattr(changed, name, value)
+        return changed
 
 
-class Rules(Value):
-    """What one release does under one configuration. `rules_for` says since when each rule holds."""
+class AwsRules(RuleSet):
+    """What the AWS provider does, by its own release number."""
 
-    # Cluster state and candidates
-    instance_terminating_is_deleting: bool
-    serves_only_own_node_classes: bool
-    unknown_type_blocks_every_method: bool
-    multiple_pdbs_block: bool
-    do_not_disrupt_takes_duration: bool
-    static_pools: bool
-    zero_cost_pods_are_empty: bool
-    sync_always_needs_every_node: bool
-    strands_node_claims: bool
-    disruption_cost_annotation: bool
-    ignores_deletion_cost: bool
-    reboots_nodes: bool
-    repairs_nodes: bool
-    repair_launches_first: bool  # and keeps to budgets, PDBs and do-not-repair. Otherwise it deletes by force
-    every_budget_limits_repair: bool  # one without reasons covers Unhealthy too
-    # Methods
-    emptiness_precedes_drift: bool
-    drift_batches_empty_nodes: bool
-    drift_skips_empty_nodes: bool
-    single_node_alternates_pools: bool
-    orders_by_price_per_cost: bool
-    balanced_policy: bool
-    # Prices
-    spot_to_spot: bool
-    reserved_capacity: bool
-    reservation_slot_per_pod: bool
-    node_overlays: bool
-    heavier_overlay_sets_capacity: bool
-    candidate_priced_by_zone: bool
-    missing_offering_is_error: bool
-    savings_use_compatible_offering: bool
-    pins_to_unavailable_spot: bool
-    max_options: int
-    # Pods in the simulation
-    leaves_out_blocked_pods: bool
-    capacity_buffers: bool
-    buffer_pods_have_template_labels: bool
-    validates_preferred_terms: bool
-    validates_capacity_type: bool
-    restricts_kubernetes_domains: bool
-    validates_claim_state: bool
-    validates_volume_state: bool
-    limits_stand_in_for_requests: bool
-    pod_level_resources: bool
-    in_place_resize: bool
-    sizes_pods_by_vpa: bool
-    rejects_dra_pods: bool
-    allocates_devices: bool
-    pod_claims_mean_dra: bool
-    # Placement
-    timer_closes_destinations: bool
-    relaxes_at_once: bool
-    ignores_preferences: bool
-    numeric_tolerations: bool
-    not_ready_no_execute_is_ephemeral: bool
-    readiness_taints_are_ephemeral: bool
-    volumes_narrow_node_only: bool
-    every_volume_term_counts: bool
-    regional_disks_match_no_zone: bool
-    azure_offers_every_sku_regionally: bool
-    # DaemonSets
-    daemons_try_every_term: bool
-    daemon_preferences_bind_on_nodes: bool
-    daemon_resource_must_be_listed: bool
-    daemons_reserve_host_ports: bool
-    daemon_overhead_per_type: bool
-    # New nodes
-    drops_pools_without_types: bool
-    no_usable_pool_passes_silently: bool
-    node_class_label: bool
-    new_nodes_have_lifecycle_labels: bool
-    pool_shares_host_ports: bool
-    best_effort_min_values: bool
-    min_values_count_only_allowed: bool
-    node_limit_counts: bool
-    launch_limit_counts_candidates: bool
-    hugepages_reduce_memory: bool
-    # Topology
-    spread_match_label_keys: bool
-    spread_policies: bool
-    destinations_add_domains: bool
-    pool_domains_honor_affinity: bool
-    hostname_needs_no_domain: bool
-    default_spreads: bool
-    # The provider
-    aws: AwsRules
+    def __init__(self, release: Version) -> None:
+        def since(minor: int, patch: int = 0) -> bool:
+            return release >= (1, minor, patch)
+
+        self.legacy_kubelet_annotation = not since(1)
+        self.reads_neuron_info = since(1)
+        self.discovers_memory = since(1)
+        self.labels_follow_availability = not since(3)
+        self.reserved_enis_lower_kube_reserved = not since(5, 2)
+        self.skips_expiring_reservations = since(6, 2)
+        self.soft_eviction_counts = not since(9)
+        self.checks_node_class_compatibility = since(11)
+        self.overlay_supplies_missing_price = since(14)
+        self.gauges_show_last_node_class = not since(4)
+        self.failing_pool_stops_gauges = since(4) and not since(15)
+        self.gauges_show_full_reservations = not since(15)
+        self.new_nodes_have_ebs_limit = since(16)
+        self.knows_gpu_present_label = since(16)
+        # These are under karpenter.k8s.aws/.
+        self.labels_not_yet_known = frozenset(name for name, minor in _AWS_LABELS_SINCE.items() if not since(minor))
+
+
+class Rules(RuleSet):
+    """What one release does under one configuration."""
+
+    def __init__(self, settings: Settings, *, aws: bool = True) -> None:
+        release = min(settings.version or LATEST, NEWEST_KNOWN)
+        core = core_version(release) if aws else release
+
+        def since(minor: int, patch: int = 0, *, backports: tuple[tuple[int, int], ...] = ()) -> bool:
+            return core >= (1, minor, patch) or any(core[1] == line and core[2] >= first for line, first in backports)
+
+        def gate(name: str, *, default: bool = False) -> bool:
+            return settings.gates.get(name, default)
+
+        # Cluster state and candidates
+        self.instance_terminating_is_deleting = since(0, 4)
+        self.serves_only_own_node_classes = since(1)
+        self.unknown_type_blocks_every_method = not since(1)
+        self.multiple_pdbs_block = since(7)
+        self.do_not_disrupt_takes_duration = since(12)
+        self.static_pools = since(8)
+        self.zero_cost_pods_are_empty = since(14)
+        self.sync_always_needs_every_node = not since(3)
+        self.strands_node_claims = not since(14, 3)
+        self.disruption_cost_annotation = since(15)
+        self.ignores_deletion_cost = since(15) and gate("PodDeletionCostManagement")
+        self.reboots_nodes = since(15)
+        self.repairs_nodes = since(1) and gate("NodeRepair")
+        # It also keeps to budgets, PDBs and do-not-repair. Otherwise it deletes by force.
+        self.repair_launches_first = since(15) and not settings.legacy_node_repair
+        self.every_budget_limits_repair = since(15) and not since(16)  # one without reasons covers Unhealthy too
+        # Methods
+        self.emptiness_precedes_drift = since(5)
+        self.drift_batches_empty_nodes = not since(5)
+        self.drift_skips_empty_nodes = since(5) and not since(7, backports=((5, 4), (6, 2)))
+        self.single_node_alternates_pools = since(4)
+        self.orders_by_price_per_cost = since(14)
+        self.balanced_policy = since(14)
+        # Prices
+        self.spot_to_spot = gate("SpotToSpotConsolidation")
+        self.reserved_capacity = since(3) and gate("ReservedCapacity", default=since(6))
+        self.reservation_slot_per_pod = since(5) and not since(5, 3)
+        self.node_overlays = since(7) and gate("NodeOverlay")
+        self.heavier_overlay_sets_capacity = since(9)
+        self.candidate_priced_by_zone = since(14)
+        self.missing_offering_is_error = not since(9)
+        self.savings_use_compatible_offering = since(14, 1)
+        self.pins_to_unavailable_spot = not since(16)
+        self.max_options = 600 if since(7) else 60
+        # Pods in the simulation
+        self.leaves_out_blocked_pods = since(4, backports=((0, 7), (1, 3), (2, 3), (3, 3)))
+        self.capacity_buffers = since(14) and gate("CapacityBuffer")
+        self.buffer_pods_have_template_labels = since(14, 1)
+        self.validates_preferred_terms = not since(5)
+        self.validates_capacity_type = since(5)
+        self.restricts_kubernetes_domains = not since(9)
+        self.validates_claim_state = since(7)
+        self.validates_volume_state = since(10)
+        self.limits_stand_in_for_requests = not since(8)
+        self.pod_level_resources = since(8)
+        self.in_place_resize = since(14)
+        self.sizes_pods_by_vpa = since(16) and gate("PredictionEnabled")
+        self.rejects_dra_pods = since(7) and settings.ignores_dra_requests
+        self.allocates_devices = since(14) and not settings.ignores_dra_requests
+        self.pod_claims_mean_dra = since(14)
+        # Placement
+        self.timer_closes_destinations = since(14)
+        self.relaxes_at_once = since(4)
+        self.ignores_preferences = since(4) and settings.ignores_preferences
+        self.numeric_tolerations = since(9)
+        self.not_ready_no_execute_is_ephemeral = since(7)
+        self.readiness_taints_are_ephemeral = since(13)
+        self.volumes_narrow_node_only = since(9)
+        self.every_volume_term_counts = since(12, 1)
+        self.regional_disks_match_no_zone = not since(14)
+        self.azure_offers_every_sku_regionally = since(12)
+        # DaemonSets
+        self.daemons_try_every_term = since(1, 1)
+        self.daemon_preferences_bind_on_nodes = not since(4)
+        self.daemon_resource_must_be_listed = not since(5)
+        self.daemons_reserve_host_ports = since(4)
+        self.daemon_overhead_per_type = since(14)
+        # New nodes
+        self.drops_pools_without_types = since(1)
+        self.no_usable_pool_passes_silently = since(1) and not since(7)
+        self.node_class_label = since(1)
+        self.new_nodes_have_lifecycle_labels = since(14)
+        self.pool_shares_host_ports = since(4) and not since(13)
+        self.best_effort_min_values = since(6) and settings.best_effort_min_values
+        self.min_values_count_only_allowed = since(14, 3)
+        self.node_limit_counts = since(11)
+        self.launch_limit_counts_candidates = since(6) or not since(4)
+        self.hugepages_reduce_memory = since(7)
+        # Topology
+        self.spread_match_label_keys = since(3)
+        self.spread_policies = since(3)
+        self.destinations_add_domains = since(3)
+        self.pool_domains_honor_affinity = core in ((1, 8, 1), (1, 11, 0))
+        self.hostname_needs_no_domain = since(5)
+        self.default_spreads = since(15)
+        # The provider
+        self.aws = AwsRules(release)
 
 
 def is_aws(snapshot: Snapshot) -> bool:
@@ -205,99 +215,7 @@ def is_aws(snapshot: Snapshot) -> bool:
 
 
 def rules_of(snapshot: Snapshot) -> Rules:
-    return rules_for(snapshot.settings, aws=is_aws(snapshot))
-
-
-def rules_for(settings: Settings, *, aws: bool = True) -> Rules:
-    release = min(settings.version or LATEST, NEWEST_KNOWN)
-    core = core_version(release) if aws else release
-
-    def since(minor: int, patch: int = 0, *, backports: tuple[tuple[int, int], ...] = ()) -> bool:
-        return core >= (1, minor, patch) or any(core[1] == line and core[2] >= first for line, first in backports)
-
-    def gate(name: str, *, default: bool = False) -> bool:
-        return settings.gates.get(name, default)
-
-    return Rules(
-        instance_terminating_is_deleting=since(0, 4),
-        serves_only_own_node_classes=since(1),
-        unknown_type_blocks_every_method=not since(1),
-        multiple_pdbs_block=since(7),
-        do_not_disrupt_takes_duration=since(12),
-        static_pools=since(8),
-        zero_cost_pods_are_empty=since(14),
-        sync_always_needs_every_node=not since(3),
-        strands_node_claims=not since(14, 3),
-        disruption_cost_annotation=since(15),
-        ignores_deletion_cost=since(15) and gate("PodDeletionCostManagement"),
-        reboots_nodes=since(15),
-        repairs_nodes=since(1) and gate("NodeRepair"),
-        repair_launches_first=since(15) and not settings.legacy_node_repair,
-        every_budget_limits_repair=since(15) and not since(16),
-        emptiness_precedes_drift=since(5),
-        drift_batches_empty_nodes=not since(5),
-        drift_skips_empty_nodes=since(5) and not since(7, backports=((5, 4), (6, 2))),
-        single_node_alternates_pools=since(4),
-        orders_by_price_per_cost=since(14),
-        balanced_policy=since(14),
-        spot_to_spot=gate("SpotToSpotConsolidation"),
-        reserved_capacity=since(3) and gate("ReservedCapacity", default=since(6)),
-        reservation_slot_per_pod=since(5) and not since(5, 3),
-        node_overlays=since(7) and gate("NodeOverlay"),
-        heavier_overlay_sets_capacity=since(9),
-        candidate_priced_by_zone=since(14),
-        missing_offering_is_error=not since(9),
-        savings_use_compatible_offering=since(14, 1),
-        pins_to_unavailable_spot=not since(16),
-        max_options=600 if since(7) else 60,
-        leaves_out_blocked_pods=since(4, backports=((0, 7), (1, 3), (2, 3), (3, 3))),
-        capacity_buffers=since(14) and gate("CapacityBuffer"),
-        buffer_pods_have_template_labels=since(14, 1),
-        validates_preferred_terms=not since(5),
-        validates_capacity_type=since(5),
-        restricts_kubernetes_domains=not since(9),
-        validates_claim_state=since(7),
-        validates_volume_state=since(10),
-        limits_stand_in_for_requests=not since(8),
-        pod_level_resources=since(8),
-        in_place_resize=since(14),
-        sizes_pods_by_vpa=since(16) and gate("PredictionEnabled"),
-        rejects_dra_pods=since(7) and settings.ignores_dra_requests,
-        allocates_devices=since(14) and not settings.ignores_dra_requests,
-        pod_claims_mean_dra=since(14),
-        timer_closes_destinations=since(14),
-        relaxes_at_once=since(4),
-        ignores_preferences=since(4) and settings.ignores_preferences,
-        numeric_tolerations=since(9),
-        not_ready_no_execute_is_ephemeral=since(7),
-        readiness_taints_are_ephemeral=since(13),
-        volumes_narrow_node_only=since(9),
-        every_volume_term_counts=since(12, 1),
-        regional_disks_match_no_zone=not since(14),
-        azure_offers_every_sku_regionally=since(12),
-        daemons_try_every_term=since(1, 1),
-        daemon_preferences_bind_on_nodes=not since(4),
-        daemon_resource_must_be_listed=not since(5),
-        daemons_reserve_host_ports=since(4),
-        daemon_overhead_per_type=since(14),
-        drops_pools_without_types=since(1),
-        no_usable_pool_passes_silently=since(1) and not since(7),
-        node_class_label=since(1),
-        new_nodes_have_lifecycle_labels=since(14),
-        pool_shares_host_ports=since(4) and not since(13),
-        best_effort_min_values=since(6) and settings.best_effort_min_values,
-        min_values_count_only_allowed=since(14, 3),
-        node_limit_counts=since(11),
-        launch_limit_counts_candidates=since(6) or not since(4),
-        hugepages_reduce_memory=since(7),
-        spread_match_label_keys=since(3),
-        spread_policies=since(3),
-        destinations_add_domains=since(3),
-        pool_domains_honor_affinity=core in ((1, 8, 1), (1, 11, 0)),
-        hostname_needs_no_domain=since(5),
-        default_spreads=since(15),
-        aws=_aws_rules(release),
-    )
+    return Rules(snapshot.settings, aws=is_aws(snapshot))
 
 
 # No release line has had more patches than this.
@@ -305,7 +223,9 @@ _MOST_PATCHES = 15
 
 
 class Bug(Value):
-    rule: str  # the field of `Rules` that is true in the releases that have it
+    """A fault of some releases."""
+
+    rule: str  # the attribute of `Rules` that is true in the releases that have it
     effect: str  # a clause that follows "In this release"
 
     def is_in(self, rules: Rules) -> bool:
@@ -313,7 +233,7 @@ class Bug(Value):
 
     def fixed(self, rules: Rules) -> Rules:
         """Return the same rules without this one fault."""
-        return replace(rules, **{self.rule: False})  # type: ignore[arg-type]
+        return rules.with_rule(self.rule, False)
 
     def fixed_in(self, snapshot: Snapshot) -> list[str]:
         """Return the first patch of the running line that fixes it, if there is one, and the first later line."""
@@ -341,10 +261,10 @@ def _fixing_releases(bug: Bug, running: Version, aws: bool) -> tuple[str, ...]:
 
 
 def _first_without(bug: Bug, releases: Iterator[Version], aws: bool) -> Version | None:
-    return next((each for each in releases if not bug.is_in(rules_for(Settings(version=each), aws=aws))), None)
+    return next((each for each in releases if not bug.is_in(Rules(Settings(version=each), aws=aws))), None)
 
 
 def _describe(release: Version, aws: bool) -> str:
-    """The AWS provider's patch numbers differ from those in the core's release notes."""
+    """Return the release's number, and the core's where the AWS provider's patch number differs from that."""
     core = core_version(release) if aws else release
     return format_version(release) + (f" (core {format_version(core)})" if core != release else "")

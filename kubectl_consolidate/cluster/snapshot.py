@@ -26,7 +26,7 @@ class Lease(Value):
 
 
 class Snapshot(Value, dict=True):
-    """Collections are sorted by name, and events by time, so that input order never shows in the output."""
+    """A cluster. Collections are sorted by name, and events by time, so that input order never shows."""
 
     now: float
     context: str = ""
@@ -120,7 +120,7 @@ class Snapshot(Value, dict=True):
 
 
 def _are_replicas(pod: Pod, other: Pod) -> bool:
-    """A quick test that is enough for two pods to have one workload. Replicas share these very objects."""
+    """Return whether two pods surely have one workload. It is quick, as replicas share these very objects."""
     is_owned = bool(pod.owners) and not pod.mirror
     return is_owned and pod.owners is other.owners and pod.labels is other.labels and pod.namespace == other.namespace
 

@@ -194,5 +194,5 @@ def is_repair_on(pool: NodePool, rules: Rules) -> bool:
 
 
 def is_exempt_from_repair(node: Node, rules: Rules) -> bool:
-    """The older way of repair ignores the annotation."""
+    """Return whether do-not-repair protects it. The older way of repair ignores that annotation."""
     return node.do_not_repair and rules.repair_launches_first

@@ -17,7 +17,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 @lru_cache(maxsize=1024)
 def parse_duration(text: str) -> float:
-    """Accept what Go's time.ParseDuration does, so there is no unit for days. Raise ValueError."""
+    """Parse what Go's time.ParseDuration does, so there is no unit for days. Raise ValueError."""
     if not re.fullmatch(_DURATION, text):
         raise ValueError(f"{text!r} is not a duration such as 30s, 10m or 1h30m")
     nanoseconds: int = sum(
@@ -30,14 +30,14 @@ def parse_duration(text: str) -> float:
 
 
 def parse_duration_with_days(text: str) -> float:
-    """For flags, where `7d` and `1d12h` are natural. Raise ValueError."""
+    """Parse a flag's duration, where `7d` and `1d12h` are natural. Raise ValueError."""
     days = re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?)d([0-9].*)?", text)
     return float(days[1]) * 86400 + parse_duration(days[2] or "0") if days else parse_duration(text)
 
 
 @lru_cache(maxsize=16384)
 def parse_time(text: str) -> float:
-    """Seconds since the epoch. Raise ValueError."""
+    """Return seconds since the epoch. Raise ValueError."""
     try:
         moment = datetime.fromisoformat(text.upper()) if _TIME.fullmatch(text) else None
     except ValueError:
@@ -49,7 +49,7 @@ def parse_time(text: str) -> float:
 
 
 def format_time(seconds: float) -> str:
-    """In UTC and to the whole second, as Kubernetes writes times."""
+    """Return the time in UTC and to the whole second, as Kubernetes writes times."""
     return (_EPOCH + timedelta(seconds=seconds // 1)).isoformat().replace("+00:00", "Z")
 
 
@@ -87,7 +87,7 @@ _FIELDS = (
 
 
 class Schedule(Value):
-    """Each field is `*` if unrestricted, else a list of numeric ranges, on which all cron dialects agree."""
+    """A cron schedule. Each field is `*` or a list of numeric ranges, on which all dialects agree."""
 
     minute: str
     hour: str

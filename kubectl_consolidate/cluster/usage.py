@@ -36,6 +36,8 @@ class UsageHistory(Value):
 
 
 class VerticalAutoscaler(Value):
+    """A VerticalPodAutoscaler."""
+
     ref: Ref
     target: Ref
     recommended: Mapping[str, Resources]  # by container: the target, before any maxAllowed cuts it
@@ -55,7 +57,7 @@ class VerticalAutoscaler(Value):
         return min(days, max(now - self.created_at, 0) / 86400)
 
     def sets(self, container: str, resource: str) -> bool:
-        """Tell whether it overwrites this request in each new pod."""
+        """Return whether it overwrites this request in each new pod."""
         by_default = self.controlled.get("*", ("cpu", "memory"))
         return self.acts and resource in self.controlled.get(container, by_default)
 

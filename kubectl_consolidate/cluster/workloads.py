@@ -53,6 +53,8 @@ class Workload(Value):
 
 
 class Autoscaler(Value):
+    """A HorizontalPodAutoscaler."""
+
     ref: Ref
     target: Ref
     min_replicas: int = 1
@@ -68,6 +70,8 @@ class Autoscaler(Value):
 
 
 class Pdb(Value):
+    """A PodDisruptionBudget, with its status."""
+
     ref: Ref
     selector: Selector | None  # None matches nothing
     min_available: str | None = None  # as written: "1" or "50%"

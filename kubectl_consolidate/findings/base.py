@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import Annotated, ClassVar, Literal, TypeVar, get_args
+from typing import Annotated, ClassVar, Literal, TypeVar
 
 from msgspec.structs import fields
 
@@ -17,9 +17,12 @@ Verdict = Literal["delete", "replace", "keep", "blocked", "unmanaged", "unknown"
 CodeGroup = Literal[Verdict, "gone", "pending", "outranks", "informs", "diff"]
 
 _T = TypeVar("_T")
-_INVOLVED = "involved"
-# A field whose reference, or references, are among the `objects` of its finding, in the order of the fields.
-Involved = Annotated[_T, _INVOLVED]
+# A field whose reference, or references, are among the `objects`, in the order of the fields.
+Involved = Annotated[_T, "involved"]
+# A field whose reference, or first reference, is the `subject` of its finding.
+Subject = Annotated[_T, "subject"]
+# A field that is set when waiting will not clear its finding. Waiting clears one that has such fields, and none set.
+Lasting = Annotated[_T, "lasting"]
 
 
 class JustWait(Value):
@@ -30,6 +33,8 @@ class JustWait(Value):
 
 
 class Wording(Value):
+    """A finding in words."""
+
     title: str  # one line, without a full stop
     sentences: Sequence[str] = ()  # empty ones are skipped
     advice: str | JustWait = ""  # what to do, when no edit of ours applies
@@ -39,15 +44,47 @@ class Wording(Value):
         return " ".join((f"{self.title}.", *filter(None, self.sentences)))
 
 
-class Finding(KeywordValue):
-    """One cause. The name of the class is its code."""
+class Code:
+    """What `explain` knows. A subclass with a `summary` is a code, and its docstring is the `meaning`."""
+
+    __slots__ = ()
 
     code: ClassVar[str]
-    # What `explain` prints.
     group: ClassVar[CodeGroup]
     summary: ClassVar[str]  # short enough for a table
     meaning: ClassVar[str]
     remedies: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls) -> None:
+        if "summary" in vars(cls):
+            cls.code = cls.__name__
+            cls.meaning = " ".join(str(cls.__doc__).split())
+
+
+class Involving(KeywordValue):
+    """A value whose fields name the objects that it concerns."""
+
+    @property
+    def objects(self) -> tuple[Ref, ...]:
+        """The objects involved, the main one first."""
+        return self._refs_in("involved")
+
+    def _refs_in(self, mark: str) -> tuple[Ref, ...]:
+        refs: list[Ref] = []
+        for name in _fields_marked(type(self), mark):
+            value = getattr(self, name)
+            refs += [value] if isinstance(value, Ref) else value or ()
+        return tuple(refs)
+
+
+@cache
+def _fields_marked(cls: type[Involving], mark: str) -> tuple[str, ...]:
+    return tuple(each.name for each in fields(cls) if mark in getattr(each.type, "__metadata__", ()))
+
+
+class Finding(Involving, Code):
+    """One cause, of a verdict or of a pod that has no node."""
+
     # The summary for a node that will stay this way, if the usual one sounds as though it passes.
     summary_if_lasting: ClassVar[str] = ""
     # What follows a count in the title of one entry for several on a node. Each must then have a `subject`.
@@ -60,27 +97,15 @@ class Finding(KeywordValue):
     # Whether Karpenter also reports it on nodes that it does not hold back.
     reported_needlessly: ClassVar[bool] = False
 
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        cls.code = cls.__name__
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        """The objects involved, the main one first."""
-        refs: list[Ref] = []
-        for name in _involved_fields(type(self)):
-            value = getattr(self, name)
-            refs += [value] if isinstance(value, Ref) else value or ()
-        return tuple(refs)
-
     @property
     def clears(self) -> Clears:
-        return "never"
+        names = _fields_marked(type(self), "lasting")
+        return waiting_if(bool(names) and not any(getattr(self, name) for name in names))
 
     @property
     def subject(self) -> Ref | None:
         """The PDB or workload under which to group nodes with this cause. None stands for each node's NodePool."""
-        return None
+        return next(iter(self._refs_in("subject")), None)
 
     @property
     def stalls_other_nodes(self) -> bool:
@@ -90,13 +115,8 @@ class Finding(KeywordValue):
         raise NotImplementedError
 
 
-@cache
-def _involved_fields(cls: type[Finding]) -> tuple[str, ...]:
-    return tuple(each.name for each in fields(cls) if _INVOLVED in get_args(each.type))
-
-
 class Blocker(Finding):
-    """Keeps a node from being evaluated."""
+    """A cause that keeps a node from being evaluated."""
 
     group = "blocked"
     # Whether we can say what would happen to the node without it.
@@ -128,7 +148,7 @@ def objects_named(refs: Sequence[Ref]) -> str:
 
 
 def pods_named(pods: Sequence[Ref]) -> str:
-    """`pod a` or `pods a, b and 3 more`."""
+    """Return `pod a` or `pods a, b and 3 more`."""
     return f"{verb(len(pods), 'pod', 'pods')} {listed(paths(pods), 2)}"
 
 

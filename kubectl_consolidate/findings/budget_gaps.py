@@ -16,7 +16,7 @@ _HOURS_IN_WEEK = 168
 
 
 class BudgetGap(Finding):
-    """Holds for a whole NodePool."""
+    """A gap in the budgets of a whole NodePool."""
 
     group = "informs"
 
@@ -41,11 +41,11 @@ class UncoveredWindow(KeywordValue):
 
 
 class BudgetUnlimited(BudgetGap):
+    """A list of budgets replaces the default 10%, and a scheduled budget limits only its own hours. While no budget
+    covers a reason, Karpenter may disrupt any number of nodes at once for that reason.
+    """
+
     summary = "no budget applies at times"
-    meaning = (
-        "A list of budgets replaces the default 10%, and a scheduled budget limits only its own hours. While no "
-        "budget covers a reason, Karpenter may disrupt any number of nodes at once for that reason."
-    )
     remedies = (
         'Add a budget with no reasons and no schedule, such as nodes: "10%".',
         'To allow a reason only in a window, add a budget of nodes: "0" for the other hours.',
@@ -88,11 +88,11 @@ class BudgetUnlimited(BudgetGap):
 
 
 class FreezeIncomplete(BudgetGap):
+    """A budget of nodes: "0" that lists reasons stops only those. Nodes still go for the others while it is active. No
+    budget stops expiry or an interruption.
+    """
+
     summary = "a freeze leaves a reason out"
-    meaning = (
-        'A budget of nodes: "0" that lists reasons stops only those. Nodes still go for the others while it is '
-        "active. No budget stops expiry or an interruption."
-    )
     remedies = ("Remove the budget's reasons, so that it covers all three.",)
 
     budget: Budget

@@ -29,11 +29,11 @@ class CheaperOffering(OutsideInfluence):
 
 
 class OfferingUnavailable(CheaperOffering):
+    """Karpenter's metrics mark a cheaper offering that fits as unavailable. It does that for 3 minutes after a launch
+    fails for lack of capacity, quota or IP addresses, and during a zonal shift.
+    """
+
     summary = "a cheaper offering is unavailable"
-    meaning = (
-        "Karpenter's metrics mark a cheaper offering that fits as unavailable. It does that for 3 minutes after a "
-        "launch fails for lack of capacity, quota or IP addresses, and during a zonal shift."
-    )
     remedies = ("Allow more instance types and zones in the NodePool.", "If it lasts, check the account's EC2 quotas.")
     clears = "recurring"
 
@@ -53,11 +53,11 @@ class OfferingUnavailable(CheaperOffering):
 
 
 class LosesOnMostExpensiveZone(CheaperOffering):
+    """A type that fits is cheaper in some zones. Karpenter cannot know which zone it will get, so it compares the node
+    with the type's most expensive one.
+    """
+
     summary = "cheaper, but not in every zone"
-    meaning = (
-        "A type that fits is cheaper in some zones. Karpenter cannot know which zone it will get, so it compares the "
-        "node with the type's most expensive one."
-    )
     remedies = ("Leave the expensive zone out of the NodePool, or allow more instance types.",)
 
     highest_price: Money
@@ -76,11 +76,11 @@ class LosesOnMostExpensiveZone(CheaperOffering):
 
 
 class LaunchFailing(Outranking):
+    """Karpenter's events show that the cheaper type failed to launch in the last hour, for lack of capacity or quota.
+    It tries the type again every 3 minutes. This outranks the verdict if no other cheaper type is left.
+    """
+
     summary = "its replacement fails to launch"
-    meaning = (
-        "Karpenter's events show that the cheaper type failed to launch in the last hour, for lack of capacity or "
-        "quota. It tries the type again every 3 minutes. This outranks the verdict if no other cheaper type is left."
-    )
     remedies = ("Exclude the type from the NodePool, or allow more types and zones.",)
     label = "NO CAPACITY"
     clears = "recurring"

@@ -14,17 +14,17 @@ _TRANSITIONS = {"bound": "was bound", "terminal": "finished", "terminating": "le
 
 
 class Contradiction(Finding):
-    """With one of these, we never say that we agree with Karpenter."""
+    """A finding with which we never say that we agree with Karpenter."""
 
     group = "informs"
 
 
 class MissedReset(Contradiction):
+    """A pod bound to the node or left it, but the NodeClaim's lastPodEventTime did not move. Karpenter overlooks a pod
+    that is gone by the time it looks, as after a forced deletion. The node can go before consolidateAfter.
+    """
+
     summary = "Karpenter missed a timer reset"
-    meaning = (
-        "A pod bound to the node or left it, but the NodeClaim's lastPodEventTime did not move. Karpenter overlooks a "
-        "pod that is gone by the time it looks, as after a forced deletion. The node can go before consolidateAfter."
-    )
     remedies = ("Delete pods with a grace period, so that Karpenter sees them terminate.",)
     clears = "by-waiting"
 
@@ -49,11 +49,11 @@ class MissedReset(Contradiction):
 
 
 class NotEmpty(Contradiction):
+    """Karpenter is removing the node as Empty, though pods that count were running on it. A pod that binds between
+    Karpenter's last check and its taint is not noticed, and is evicted with no replacement node ready.
+    """
+
     summary = "removed as Empty, but has pods"
-    meaning = (
-        "Karpenter is removing the node as Empty, though pods that count were running on it. A pod that binds between "
-        "Karpenter's last check and its taint is not noticed, and is evicted with no replacement node ready."
-    )
     remedies = ("A longer consolidateAfter makes that race rarer.",)
 
     pods: Involved[Hidden[Sequence[Ref]]]
@@ -70,9 +70,10 @@ class NotEmpty(Contradiction):
 
 
 class KnownBug(Finding):
+    """The running release has a fault that decides this node's answer, and a later release fixes it."""
+
     group = "informs"
     summary = "a known bug of this release"
-    meaning = "The running release has a fault that decides this node's answer, and a later release fixes it."
     remedies = ("Upgrade Karpenter to a release that the finding names.",)
 
     effect: str

@@ -16,7 +16,7 @@ from kubectl_consolidate.value import KeywordValue
 
 
 class Deciding(Finding):
-    """Gives a node its verdict, which is the finding's group."""
+    """A finding that gives a node its verdict, which is its group."""
 
     group: ClassVar[Verdict]
     # Whether cheaper types were refused, so that it is worth showing which came closest.
@@ -62,12 +62,12 @@ def _describe_score(score: BalancedScore | None) -> str:
 
 
 class Empty(Deciding):
+    """Only DaemonSet, mirror, finished or terminating pods run on the node. From 1.14, pods whose priority or deletion
+    cost makes them free to evict do not count either, and are evicted without a search for room.
+    """
+
     group = "delete"
     summary = "no pod needs moving"
-    meaning = (
-        "Only DaemonSet, mirror, finished or terminating pods run on the node. From 1.14, pods whose priority or "
-        "deletion cost makes them free to evict do not count either, and are evicted without a search for room."
-    )
     clears = "by-waiting"
 
     pods: Sequence[str]  # those that are free to evict
@@ -82,12 +82,12 @@ class Empty(Deciding):
 
 
 class FitsElsewhere(Deciding):
+    """Every pod fits on a node that already exists. Each node is judged alone, so two nodes may each be removable only
+    because the other stays; `plan` counts such savings once.
+    """
+
     group = "delete"
     summary = "its pods fit on other nodes"
-    meaning = (
-        "Every pod fits on a node that already exists. Each node is judged alone, so two nodes may each be removable "
-        "only because the other stays; `plan` counts such savings once."
-    )
     clears = "by-waiting"
 
     pods_left_pending: IfSet[int] = 0
@@ -106,11 +106,10 @@ class FitsElsewhere(Deciding):
 
 
 class CheaperReplacement(Deciding):
+    """The pods that fit nowhere else fit on one new node that costs strictly less, even in its most expensive zone."""
+
     group = "replace"
     summary = "a cheaper type fits"
-    meaning = (
-        "The pods that fit nowhere else fit on one new node that costs strictly less, even in its most expensive zone."
-    )
     clears = "by-waiting"
 
     launch_refused: OverLimit | None = None
@@ -121,13 +120,13 @@ class CheaperReplacement(Deciding):
 
 
 class PodsUnschedulable(Deciding):
+    """Some pod fits neither an existing node nor a new one. It may be a pod draining from another node: one of those
+    stops consolidation and drift in the whole cluster. A pod that would land on a node that is not initialized yet
+    counts as not fitting.
+    """
+
     group = "keep"
     summary = "a pod fits nowhere else"
-    meaning = (
-        "Some pod fits neither an existing node nor a new one. It may be a pod draining from another node: one of "
-        "those stops consolidation and drift in the whole cluster. A pod that would land on a node that is not "
-        "initialized yet counts as not fitting."
-    )
     remedies = (
         "Relax the selector, affinity or spread rule that is named.",
         "Raise the NodePool's limits, or widen its requirements.",
@@ -176,12 +175,12 @@ class PodsUnschedulable(Deciding):
 
 
 class NeedsMultipleNodes(Deciding):
+    """Karpenter replaces a node with at most one node. It gives each pod to the first NodePool that can hold it, by
+    weight, and treats preferences as rules for as long as a new node could meet them.
+    """
+
     group = "keep"
     summary = "its pods need several new nodes"
-    meaning = (
-        "Karpenter replaces a node with at most one node. It gives each pod to the first NodePool that can hold it, "
-        "by weight, and treats preferences as rules for as long as a new node could meet them."
-    )
     remedies = (
         "Drop the preferred anti-affinity or ScheduleAnyway spread that keeps the pods apart.",
         "Let the highest-weight NodePool launch larger types, or lower its weight.",
@@ -206,12 +205,12 @@ class NeedsMultipleNodes(Deciding):
 
 
 class NoCheaperReplacement(Deciding):
+    """The pods need a new node, and no allowed type that fits costs less. Karpenter compares requests with allocatable
+    after DaemonSets, never usage, and prices a spot type at its most expensive zone.
+    """
+
     group = "keep"
     summary = "no cheaper replacement"
-    meaning = (
-        "The pods need a new node, and no allowed type that fits costs less. Karpenter compares requests with "
-        "allocatable after DaemonSets, never usage, and prices a spot type at its most expensive zone."
-    )
     remedies = (
         "Lower the request that misses the next smaller type.",
         "Allow more instance families or sizes in the NodePool.",
@@ -254,11 +253,11 @@ class KeptByPool(Deciding):
 
 
 class SpotToSpotDisabled(KeptByPool):
+    """A spot node is replaced by another only with the SpotToSpotConsolidation feature gate. Karpenter says this before
+    it compares prices, so it does not mean that something cheaper exists. Deletion needs no gate.
+    """
+
     summary = "spot-to-spot is switched off"
-    meaning = (
-        "A spot node is replaced by another only with the SpotToSpotConsolidation feature gate. Karpenter says this "
-        "before it compares prices, so it does not mean that something cheaper exists. Deletion needs no gate."
-    )
     remedies = ("Turn the gate on. `--what-if feature-gates=SpotToSpotConsolidation=true` shows what that would do.",)
     event_fragments = ("spottospotconsolidation is disabled",)
 
@@ -277,11 +276,11 @@ class SpotToSpotDisabled(KeptByPool):
 
 
 class PinnedToUnavailableSpot(KeptByPool):
+    """A cheaper on-demand type fits. Before 1.16, Karpenter asks only for spot where the NodePool allows both. No
+    cheaper type is available as spot, so the launch fails and the node stays.
+    """
+
     summary = "its replacement needs spot, which is out"
-    meaning = (
-        "A cheaper on-demand type fits. Before 1.16, Karpenter asks only for spot where the NodePool allows both. No "
-        "cheaper type is available as spot, so the launch fails and the node stays."
-    )
     remedies = ("Allow more instance types or zones in the NodePool.", "Upgrade Karpenter to 1.16.")
     clears = "recurring"
 
@@ -295,11 +294,11 @@ class PinnedToUnavailableSpot(KeptByPool):
 
 
 class SpotToSpotTooFewOptions(KeptByPool):
+    """To replace a single spot node, Karpenter needs 15 cheaper instance types that fit, so that it does not end up on
+    the type most likely to be interrupted. Merging several spot nodes has no such minimum.
+    """
+
     summary = "under 15 cheaper spot types"
-    meaning = (
-        "To replace a single spot node, Karpenter needs 15 cheaper instance types that fit, so that it does not end "
-        "up on the type most likely to be interrupted. Merging several spot nodes has no such minimum."
-    )
     remedies = ("Allow more instance families, generations or sizes in the NodePool.",)
     event_fragments = ("spottospotconsolidation requires",)
     has_near_misses = True
@@ -317,11 +316,11 @@ class SpotToSpotTooFewOptions(KeptByPool):
 
 
 class MinValuesUnmet(KeptByPool):
+    """Cheaper types exist, but between them they offer fewer distinct values than a requirement's minValues.
+    MIN_VALUES_POLICY=BestEffort does not relax this step.
+    """
+
     summary = "too few cheaper types for minValues"
-    meaning = (
-        "Cheaper types exist, but between them they offer fewer distinct values than a requirement's minValues. "
-        "MIN_VALUES_POLICY=BestEffort does not relax this step."
-    )
     remedies = ("Lower minValues, or allow more instance types.",)
     event_fragments = ("minvalues requirement",)
     has_near_misses = True
@@ -341,11 +340,11 @@ class MinValuesUnmet(KeptByPool):
 
 
 class BalancedScoreTooLow(KeptByPool):
+    """Under the Balanced policy, the share of the pool's cost saved, divided by the share of its disruption cost spent,
+    must reach 0.5. Karpenter's own score wavers when some of the pool's nodes are blocked.
+    """
+
     summary = "not worth the disruption"
-    meaning = (
-        "Under the Balanced policy, the share of the pool's cost saved, divided by the share of its disruption cost "
-        "spent, must reach 0.5. Karpenter's own score wavers when some of the pool's nodes are blocked."
-    )
     remedies = ("Use WhenEmptyOrUnderutilized.", "Lower the priority or pod-deletion-cost of the node's pods.")
 
     score: Inline[BalancedScore]
@@ -358,11 +357,11 @@ class BalancedScoreTooLow(KeptByPool):
 
 
 class PriceImprovementTooSmall(KeptByPool):
+    """A cheaper type fits, but saves less than --min-price-improvement or the NodeClaim's
+    spec.minimumPriceImprovementPercent. No Karpenter release has this setting.
+    """
+
     summary = "saves less than the minimum"
-    meaning = (
-        "A cheaper type fits, but saves less than --min-price-improvement or the NodeClaim's "
-        "spec.minimumPriceImprovementPercent. No Karpenter release has this setting."
-    )
     remedies = ("Lower the minimum.",)
 
     instance_type: str
@@ -392,7 +391,7 @@ class OutcomeSummary(KeywordValue):
     pods_left_pending: IfSet[int] = 0
 
     def describe(self, phrasing: Phrasing) -> str:
-        """`replaced by m6i.large, saving $70/month`."""
+        """Return `replaced by m6i.large, saving $70/month`."""
         if self.verdict == "replace":
             once = (
                 f" once NodePool {self.launch_refused.node_pool.name} is within its limit"

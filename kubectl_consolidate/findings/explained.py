@@ -2,23 +2,17 @@
 
 from collections.abc import Mapping
 
-from kubectl_consolidate.findings.base import Finding
-from kubectl_consolidate.findings.change_effects import BudgetDropped
-from kubectl_consolidate.findings.codes import BLOCKERS, CODES
-from kubectl_consolidate.findings.effects import CostFalls, DiffCode, DriftedNodes, HomelessPods
-from kubectl_consolidate.findings.unchecked import UNCHECKED_CODES, Unchecked
+from kubectl_consolidate.findings import effects
+from kubectl_consolidate.findings.base import Code
+from kubectl_consolidate.findings.codes import BLOCKERS, CODES, codes_in
+from kubectl_consolidate.findings.unchecked import UNCHECKED_CODES
 
-EXPLAINED: Mapping[str, type[Finding] | type[DiffCode] | type[Unchecked]] = {
-    **CODES,
-    **{each.fixed_code: each for each in DiffCode.__subclasses__()},
-    **UNCHECKED_CODES,
-}
-
-
+_EFFECTS = {each.code: each for each in codes_in(effects, effects.Effect)}
+EXPLAINED: Mapping[str, type[Code]] = {**CODES, **_EFFECTS, **UNCHECKED_CODES}
 # What --allow takes.
 GATE_CODES = (
     *(each.code for each in BLOCKERS),
-    *(each.fixed_code for each in (DriftedNodes, HomelessPods, BudgetDropped)),
-    *(each.fixed_code for each in DiffCode.__subclasses__() if each is not CostFalls),
+    *(each.code for each in (effects.DriftedNodes, effects.HomelessPods, effects.BudgetDropped)),
+    *(code for code in _EFFECTS if code != effects.CostFalls.code),
     *UNCHECKED_CODES,
 )

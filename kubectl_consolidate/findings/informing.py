@@ -9,11 +9,12 @@ from kubectl_consolidate.findings.base import (
     Clears,
     Finding,
     Involved,
+    Lasting,
+    Subject,
     Wording,
     keeps_resetting,
     paths,
     pods_named,
-    waiting_if,
 )
 from kubectl_consolidate.findings.decisions import OutcomeSummary
 from kubectl_consolidate.findings.node_blockers import UnboundPod
@@ -38,22 +39,19 @@ def _would_be(lead: str, outcome: OutcomeSummary, phrasing: Phrasing) -> str:
 
 
 class ReservedForDrainingPods(OutsideInfluence):
+    """Pods on nodes that are being deleted join every simulation. Without them the outcome would be better."""
+
     summary = "draining pods need the room"
-    meaning = "Pods on nodes that are being deleted join every simulation. Without them the outcome would be better."
     remedies = ("Wait for the drain, or free what holds it.",)
 
     pods: int
     nodes: Mapping[str, int]  # how many of the pods are on each draining node
     fits_nowhere: Annotated[bool, Shown.LAST]
-    drain_is_stuck: Hidden[bool]
+    drain_is_stuck: Lasting[Hidden[bool]]
 
     @property
     def objects(self) -> tuple[Ref, ...]:
         return tuple(Ref("Node", "", name) for name in self.nodes)
-
-    @property
-    def clears(self) -> Clears:
-        return waiting_if(not self.drain_is_stuck)
 
     def wording(self, phrasing: Phrasing) -> Wording:
         count, nodes = self.pods, listed(list(self.nodes), 2)
@@ -69,23 +67,16 @@ class ReservedForDrainingPods(OutsideInfluence):
 
 
 class ReservedForPendingPods(OutsideInfluence):
+    """Pending pods and capacity buffers join every simulation. Without them the outcome would be better."""
+
     summary = "pending or buffer pods need the room"
-    meaning = "Pending pods and capacity buffers join every simulation. Without them the outcome would be better."
     remedies = ("Find out why the pods stay pending.",)
 
     pods: int
     first_pods: Involved[Hidden[Sequence[Ref]]]
-    includes_buffers: Hidden[bool]
-    unbound: UnboundPod | None = None  # the one that has waited longest, if that is too long
-    buffers: Hidden[Sequence[Ref]] = ()  # the CapacityBuffers, if no real pod is pending
-
-    @property
-    def subject(self) -> Ref | None:
-        return self.buffers[0] if self.buffers else None
-
-    @property
-    def clears(self) -> Clears:
-        return waiting_if(not self.includes_buffers and self.unbound is None)
+    includes_buffers: Lasting[Hidden[bool]]
+    unbound: Lasting[UnboundPod | None] = None  # the one that has waited longest, if that is too long
+    buffers: Subject[Hidden[Sequence[Ref]]] = ()  # the CapacityBuffers, if no real pod is pending
 
     def wording(self, phrasing: Phrasing) -> Wording:
         if buffers := [named(buffer) for buffer in self.buffers]:
@@ -126,11 +117,11 @@ class ClosedDestination(KeywordValue):
 
 
 class DestinationsInTimer(OutsideInfluence):
+    """From 1.14, a node inside its own consolidateAfter takes no pods from a candidate. With those nodes open the
+    outcome would be better.
+    """
+
     summary = "destinations are in their timer"
-    meaning = (
-        "From 1.14, a node inside its own consolidateAfter takes no pods from a candidate. With those nodes open the "
-        "outcome would be better."
-    )
     remedies = ("Shorten consolidateAfter, or move the workload that resets those nodes.",)
 
     nodes: Sequence[ClosedDestination]
@@ -156,11 +147,11 @@ class DestinationsInTimer(OutsideInfluence):
 
 
 class DisagreesWithKarpenter(Informing):
+    """A recent event from Karpenter gives a cause that we do not find. Karpenter repeats an event only every 2 to 15
+    minutes, so it may be out of date; or our version, settings or prices are not the controller's.
+    """
+
     summary = "Karpenter said otherwise"
-    meaning = (
-        "A recent event from Karpenter gives a cause that we do not find. Karpenter repeats an event only every 2 to "
-        "15 minutes, so it may be out of date; or our version, settings or prices are not the controller's."
-    )
     remedies = ("Run again in a few minutes. If it lasts, report it with `snapshot --redact`.",)
     clears = "by-waiting"
 
@@ -181,11 +172,11 @@ class DisagreesWithKarpenter(Informing):
 
 
 class DependsOnTieBreak(Informing):
+    """Several zones are equally good for the new node. Karpenter picks one at random on each pass, and the verdict
+    differs between them.
+    """
+
     summary = "turns on a random choice"
-    meaning = (
-        "Several zones are equally good for the new node. Karpenter picks one at random on each pass, and the "
-        "verdict differs between them."
-    )
     clears = "by-waiting"
 
     otherwise: OutcomeSummary
@@ -197,18 +188,14 @@ class DependsOnTieBreak(Informing):
 
 
 class LikelyNominated(Informing):
+    """Our simulation puts a pending or draining pod here, so Karpenter has probably nominated the node. No fresh event
+    confirms it.
+    """
+
     summary = "probably awaits a pod"
-    meaning = (
-        "Our simulation puts a pending or draining pod here, so Karpenter has probably nominated the node. No fresh "
-        "event confirms it."
-    )
 
     pods: Involved[Hidden[Sequence[Ref]]]
-    unbound: UnboundPod | None = None
-
-    @property
-    def clears(self) -> Clears:
-        return waiting_if(self.unbound is None)
+    unbound: Lasting[UnboundPod | None] = None
 
     def wording(self, phrasing: Phrasing) -> Wording:
         waits = verb(len(self.pods), "waits", "wait")
@@ -223,11 +210,11 @@ class LikelyNominated(Informing):
 
 
 class MovesIntoTimer(Informing):
+    """Before 1.14, consolidateAfter shields a node only as a source. So a busy node can be emptied onto a new, idle
+    one, which stays because its own timer is running.
+    """
+
     summary = "its pods go to a node inside its timer"
-    meaning = (
-        "Before 1.14, consolidateAfter shields a node only as a source. So a busy node can be emptied onto a new, idle "
-        "one, which stays because its own timer is running."
-    )
     remedies = ("Upgrade Karpenter to 1.14 or later.",)
     clears = "by-waiting"
 
@@ -243,11 +230,11 @@ class MovesIntoTimer(Informing):
 
 
 class AgeLowersCost(Informing):
+    """Before 1.14, Karpenter tries first the node with the lowest disruption cost: that of its pods, times the share of
+    expireAfter that it has left. So an old, busy node can go while a young, idle one stays.
+    """
+
     summary = "its age puts it ahead of idler nodes"
-    meaning = (
-        "Before 1.14, Karpenter tries first the node with the lowest disruption cost: that of its pods, times the "
-        "share of expireAfter that it has left. So an old, busy node can go while a young, idle one stays."
-    )
 
     node: Involved[Hidden[Ref]]
     pods: int
@@ -269,11 +256,11 @@ class AgeLowersCost(Informing):
 
 
 class MarkFlaps(Informing):
+    """The NodeClaim is Consolidatable now, but recurring pod churn removes the mark again and again. That is the loop
+    of "marking consolidatable" and "removing consolidatable status condition" in Karpenter's log.
+    """
+
     summary = "the mark comes and goes"
-    meaning = (
-        "The NodeClaim is Consolidatable now, but recurring pod churn removes the mark again and again. That is the "
-        'loop of "marking consolidatable" and "removing consolidatable status condition" in Karpenter\'s log.'
-    )
     remedies = ("If the mark goes before Karpenter wakes, shorten consolidateAfter or move the workload.",)
     clears = "recurring"
 
@@ -289,11 +276,11 @@ class MarkFlaps(Informing):
 
 
 class MarkOutOfDate(Informing):
+    """The NodeClaim is marked Consolidatable, but its last pod change is more recent than consolidateAfter. Karpenter
+    acts on the mark, and should remove it within moments.
+    """
+
     summary = "marked, though its timer runs"
-    meaning = (
-        "The NodeClaim is marked Consolidatable, but its last pod change is more recent than consolidateAfter. "
-        "Karpenter acts on the mark, and should remove it within moments."
-    )
     clears = "by-waiting"
 
     pool: Involved[Hidden[Ref]]
@@ -307,12 +294,12 @@ class MarkOutOfDate(Informing):
 
 
 class MoveHarmsWorkload(Informing):
+    """Consolidation, drift or an expiry is about to drain the node. That evicts every ready replica of a workload or
+    the majority of a StatefulSet, or kills a running job or a bare pod. Karpenter waits for a new node, but not for new
+    pods. Reported only for a node or a workload that is asked about by name.
+    """
+
     summary = "its drain takes a workload down"
-    meaning = (
-        "Consolidation, drift or an expiry is about to drain the node. That evicts every ready replica of a workload "
-        "or the majority of a StatefulSet, or kills a running job or a bare pod. Karpenter waits for a new node, but "
-        "not for new pods. Reported only for a node or a workload that is asked about by name."
-    )
     remedies = (
         "Give a workload with several replicas a PDB, and spread it over nodes.",
         "Annotate a job's pods with karpenter.sh/do-not-disrupt.",

@@ -11,6 +11,7 @@ from kubectl_consolidate.findings.base import (
     Finding,
     Involved,
     JustWait,
+    Lasting,
     Wording,
     waiting_if,
 )
@@ -49,25 +50,21 @@ def karpenter_says(unmet: UnmetCondition | None) -> str:
 
 
 class NoNode(Blocker):
+    """The NodeClaim has no Node: its instance has not launched, or has not registered. Karpenter deletes a NodeClaim
+    that has not registered after 15 minutes.
+    """
+
     summary = "no Node has joined"
-    meaning = (
-        "The NodeClaim has no Node: its instance has not launched, or has not registered. Karpenter deletes a "
-        "NodeClaim that has not registered after 15 minutes."
-    )
     remedies = ("Read the NodeClaim's conditions, then check the node's IAM role, user data and network.",)
     event_fragments = ("does not have an associated node", "doesn't contain both a node")
     short_lived = True
     can_be_lifted = False
 
     claim: Involved[Hidden[Ref]]
-    lasting: Hidden[bool]
+    lasting: Lasting[Hidden[bool]]
     created_at: Time
     launched: bool
     unmet: Inline[UnmetCondition | None]
-
-    @property
-    def clears(self) -> Clears:
-        return waiting_if(not self.lasting)
 
     def wording(self, phrasing: Phrasing) -> Wording:
         stage = (
@@ -82,11 +79,11 @@ class NoNode(Blocker):
 
 
 class NotInitialized(Blocker):
+    """Karpenter initializes a node once it is Ready, its startup taints are gone and every requested resource, such as
+    a GPU, is registered. It waits for ever, and never consolidates the node meanwhile, even if empty.
+    """
+
     summary = "not initialized"
-    meaning = (
-        "Karpenter initializes a node once it is Ready, its startup taints are gone and every requested resource, "
-        "such as a GPU, is registered. It waits for ever, and never consolidates the node meanwhile, even if empty."
-    )
     remedies = ("Fix the DaemonSet that should remove the taint or register the resource.", "Delete the NodeClaim.")
     event_fragments = ("isn't initialized",)
     short_lived = True
@@ -171,12 +168,12 @@ RemovalStage = Literal["awaiting-replacement", "draining", "terminating"]
 
 
 class Deleting(Blocker):
+    """The node is waiting for its replacement, draining or terminating. A PDB, a do-not-disrupt pod or a volume that
+    does not detach holds it for ever unless the NodeClaim has a terminationGracePeriod. Meanwhile it uses up the
+    budget.
+    """
+
     summary = "already being removed"
-    meaning = (
-        "The node is waiting for its replacement, draining or terminating. A PDB, a do-not-disrupt pod or a volume "
-        "that does not detach holds it for ever unless the NodeClaim has a terminationGracePeriod. Meanwhile it uses "
-        "up the budget."
-    )
     remedies = (
         "Free the pod that holds the drain, or clear the VolumeAttachment.",
         "terminationGracePeriod in the NodePool's template helps only future nodes, and drifts the whole pool.",
@@ -303,9 +300,10 @@ class Deleting(Blocker):
 
 
 class NotManaged(Finding):
+    """No NodeClaim has the node's provider ID. Karpenter never removes it, but may move pods onto it."""
+
     group = "unmanaged"
     summary = "not managed by Karpenter"
-    meaning = "No NodeClaim has the node's provider ID. Karpenter never removes it, but may move pods onto it."
 
     node: Involved[Hidden[Ref]]
     has_node_pool_label: bool
@@ -316,12 +314,12 @@ class NotManaged(Finding):
 
 
 class Gone(Finding):
+    """The node is gone, and Karpenter's log or surviving events tell when and why. Events usually last an hour. A
+    manual deletion leaves no cause, and expiry shows only in the node's age.
+    """
+
     group = "gone"
     summary = "no longer exists"
-    meaning = (
-        "The node is gone, and Karpenter's log or surviving events tell when and why. Events usually last an hour. A "
-        "manual deletion leaves no cause, and expiry shows only in the node's age."
-    )
 
     node: Involved[Hidden[Ref]]  # or its NodeClaim
     started_at: Time
@@ -366,22 +364,18 @@ class Gone(Finding):
 
 
 class Rebooting(Blocker):
+    """From 1.15, Karpenter can reboot an unhealthy node. Meanwhile the node is no candidate, takes no pods in a
+    simulation, and uses up one node of every disruption budget of its NodePool.
+    """
+
     summary = "being rebooted for repair"
-    meaning = (
-        "From 1.15, Karpenter can reboot an unhealthy node. Meanwhile the node is no candidate, takes no pods in a "
-        "simulation, and uses up one node of every disruption budget of its NodePool."
-    )
     remedies = ("Wait. If it does not come back, read the conditions of the Node and its NodeClaim.",)
     short_lived = True
     can_be_lifted = False
 
     node: Involved[Hidden[Ref]]
     started_at: Time | None
-    overdue: Hidden[bool]
-
-    @property
-    def clears(self) -> Clears:
-        return waiting_if(not self.overdue)
+    overdue: Lasting[Hidden[bool]]
 
     def wording(self, phrasing: Phrasing) -> Wording:
         started = f"The reboot began {phrasing.since(self.started_at)} ago." if self.started_at else ""

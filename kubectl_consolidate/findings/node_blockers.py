@@ -9,6 +9,8 @@ from kubectl_consolidate.findings.base import (
     Blocker,
     Clears,
     Involved,
+    Lasting,
+    Subject,
     Wording,
     paths,
     pods_named,
@@ -49,11 +51,11 @@ class UnboundPod(KeywordValue):
 
 
 class Nominated(Blocker):
+    """Karpenter has just picked the node for a pending or draining pod, and leaves it alone for about 20 seconds. A pod
+    that never binds, or never leaves a draining node, renews that for ever.
+    """
+
     summary = "a pod is on its way"
-    meaning = (
-        "Karpenter has just picked the node for a pending or draining pod, and leaves it alone for about 20 seconds. "
-        "A pod that never binds, or never leaves a draining node, renews that for ever."
-    )
     remedies = ("If it lasts, correct what kube-scheduler objects to, or free the drain.",)
     summary_if_lasting = "held for a pod that never comes"
     event_fragments = ("is nominated",)
@@ -63,12 +65,8 @@ class Nominated(Blocker):
     seen_at: Time
     first_seen_at: Time
     # At most one of these is set, and then the pod is not coming.
-    unbound: UnboundPod | None = None
-    stuck_on: RefPath | None = None  # the node whose drain does not end
-
-    @property
-    def clears(self) -> Clears:
-        return waiting_if(self.unbound is None and self.stuck_on is None)
+    unbound: Lasting[UnboundPod | None] = None
+    stuck_on: Lasting[RefPath | None] = None  # the node whose drain does not end
 
     def wording(self, phrasing: Phrasing) -> Wording:
         pod = f"pod {self.pod.path}" if self.pod else "a pending pod"
@@ -87,8 +85,9 @@ class Nominated(Blocker):
 
 
 class NodeDoNotDisrupt(Blocker):
+    """The Node has the annotation karpenter.sh/do-not-disrupt: "true"."""
+
     summary = "node is do-not-disrupt"
-    meaning = 'The Node has the annotation karpenter.sh/do-not-disrupt: "true".'
     remedies = ("Remove the annotation, and from the NodePool's template too if it comes from there.",)
     event_fragments = ("disruption is blocked through",)
 
@@ -101,11 +100,11 @@ class NodeDoNotDisrupt(Blocker):
 
 
 class NodePoolNotFound(Blocker):
+    """The NodePool in the node's label does not exist, or Karpenter cannot list instance types for it. Karpenter
+    reports both as a missing NodePool.
+    """
+
     summary = "its NodePool is missing"
-    meaning = (
-        "The NodePool in the node's label does not exist, or Karpenter cannot list instance types for it. Karpenter "
-        "reports both as a missing NodePool."
-    )
     remedies = ("Restore the NodePool or its node class, or delete the NodeClaim.",)
     event_fragments = ("not found",)
     can_be_lifted = False
@@ -126,18 +125,18 @@ class NodePoolNotFound(Blocker):
 
 
 class PodDoNotDisrupt(Blocker):
+    """A running pod has karpenter.sh/do-not-disrupt set to "true" or, from 1.12, to a duration that has not passed
+    since it started. DaemonSet and mirror pods count too.
+    """
+
     summary = "a pod is do-not-disrupt"
     when_many = "workloads have do-not-disrupt pods here"
-    meaning = (
-        'A running pod has karpenter.sh/do-not-disrupt set to "true" or, from 1.12, to a duration that has not '
-        "passed since it started. DaemonSet and mirror pods count too."
-    )
     remedies = ("Remove the annotation, or give it a duration.", "Run such pods in a NodePool of their own.")
     event_fragments = ('do-not-disrupt" annotation',)
     held_by_pod = True
 
     pods: Involved[Hidden[Sequence[Ref]]]
-    workload: Ref
+    workload: Subject[Ref]
     value: str | None  # of the annotation that lasts longest
     ends_at: Time | None
     is_job: Hidden[bool] = False  # whether the pods end by themselves
@@ -146,10 +145,6 @@ class PodDoNotDisrupt(Blocker):
     def clears(self) -> Clears:
         # A Job's pod ends by itself, and a duration that has not started yet will.
         return waiting_if(self.value != "true" or self.is_job)
-
-    @property
-    def subject(self) -> Ref | None:
-        return self.workload
 
     def wording(self, phrasing: Phrasing) -> Wording:
         if self.ends_at is not None:
@@ -174,24 +169,20 @@ class PodDoNotDisrupt(Blocker):
 
 
 class MultiplePDBs(Blocker):
+    """The eviction API refuses a pod that several PodDisruptionBudgets select, whatever they allow. Karpenter checks
+    for this from 1.7.
+    """
+
     summary = "several PDBs select one pod"
     when_many = "sets of PDBs select the same pods"
-    meaning = (
-        "The eviction API refuses a pod that several PodDisruptionBudgets select, whatever they allow. Karpenter "
-        "checks for this from 1.7."
-    )
     remedies = ("Narrow the selectors, or delete all but one of the PDBs.",)
     event_fragments = ("multiple pdbs",)
     held_by_pod = True
     reads = ("PodDisruptionBudget",)
     needs_eviction = True
 
-    pdbs: Involved[Hidden[Sequence[Ref]]]
+    pdbs: Subject[Involved[Hidden[Sequence[Ref]]]]
     pods: Involved[Hidden[Sequence[Ref]]]
-
-    @property
-    def subject(self) -> Ref | None:
-        return self.pdbs[0]
 
     def wording(self, phrasing: Phrasing) -> Wording:
         return Wording(
@@ -207,10 +198,6 @@ class UnhealthyPod(KeywordValue):
     ready: str | None  # the status of its Ready condition
     reason: IfSet[str]
     not_ready_node: IfSet[str] = ""  # its node, if that is the trouble
-
-    @property
-    def is_crash_looping(self) -> bool:
-        return self.reason == "CrashLoopBackOff"
 
     def describe(self) -> str:
         trouble = f"on NotReady node {self.not_ready_node}" if self.not_ready_node else self.reason
@@ -308,15 +295,18 @@ class PdbDiagnosis(KeywordValue):
 
     def _unready(self) -> str:
         count = len(self.unhealthy_pods)
-        state = "in a crash loop" if all(each.is_crash_looping for each in self.unhealthy_pods) else "not ready"
+        state = (
+            "in a crash loop" if all(each.reason == "CrashLoopBackOff" for each in self.unhealthy_pods) else "not ready"
+        )
         pods = listed([each.describe() for each in self.unhealthy_pods], 2)
         return f"{verb(count, 'Pod', 'Pods')} {pods} {verb(count, 'is', 'are')} {state}"
 
 
 class PDBBlocks(Blocker):
+    """A PodDisruptionBudget that selects one of the node's pods has disruptionsAllowed: 0."""
+
     summary = "a PDB allows no eviction"
     when_many = "PDBs allow no eviction"
-    meaning = "A PodDisruptionBudget that selects one of the node's pods has disruptionsAllowed: 0."
     remedies = (
         "Run one more replica than minAvailable, or use maxUnavailable: 1.",
         "If an unready pod holds it at 0, fix that pod or set unhealthyPodEvictionPolicy: AlwaysAllow.",
@@ -326,7 +316,7 @@ class PDBBlocks(Blocker):
     reads = ("PodDisruptionBudget",)
     needs_eviction = True
 
-    pdb: Involved[Hidden[Ref]]
+    pdb: Subject[Involved[Hidden[Ref]]]
     pods: Involved[Hidden[Sequence[Ref]]]  # those on this node
     diagnosis: Inline[PdbDiagnosis]
     is_job: Hidden[bool] = False  # whether the pods on this node end by themselves
@@ -342,10 +332,6 @@ class PDBBlocks(Blocker):
         return (
             self.diagnosis.cause == "unhealthy-pods" and self.diagnosis.ready_pods > 0 and not failing >= {*self.pods}
         )
-
-    @property
-    def subject(self) -> Ref | None:
-        return self.pdb
 
     def wording(self, phrasing: Phrasing) -> Wording:
         title = f"PDB {self.pdb.path} allows no eviction"

@@ -1,21 +1,32 @@
-"""Causes that outrank a verdict without changing it."""
+"""Causes that outrank a verdict without changing it: drift, expiry, an unhealthy node, or a stuck launch."""
 
-from collections.abc import Sequence
-from typing import ClassVar
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import ClassVar, Literal
 
 from kubectl_consolidate.cluster.json_fields import Hidden, IfSet, Inline, Time
+from kubectl_consolidate.cluster.labels import DO_NOT_REPAIR
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.nodes import DriftCause
-from kubectl_consolidate.findings.base import Clears, Finding, Involved, Wording, pods_named, waiting_if
-from kubectl_consolidate.findings.drift_causes import describe_drift
+from kubectl_consolidate.cluster.state import REPAIR_DRAIN_SECONDS
+from kubectl_consolidate.findings.base import (
+    Clears,
+    Finding,
+    Involved,
+    Lasting,
+    Wording,
+    pods_named,
+    waiting_if,
+)
 from kubectl_consolidate.findings.pool_blockers import BudgetExhausted
 from kubectl_consolidate.scheduling.refusals import ExceededLimit, OverLimit
 from kubectl_consolidate.text.phrases import Phrasing, listed, named
-from kubectl_consolidate.text.units import duration, plural, quantity
+from kubectl_consolidate.text.units import duration, go_duration, plural, quantity
+from kubectl_consolidate.value import replace
 
 
 class Outranking(Finding):
-    """Is told before the verdict, as `LABEL: lead`."""
+    """A cause that is told before the verdict, as `LABEL: lead`."""
 
     group = "outranks"
     label: ClassVar[str]
@@ -26,17 +37,17 @@ class Outranking(Finding):
 
     @property
     def overrides(self) -> bool:
-        """A drift or an expiry that is itself held back for good takes nothing away."""
+        """Whether it takes the place of the verdict. A drift or an expiry that is held back for good does not."""
         return True
 
 
 class StaticPoolAtLimit(Finding):
+    """Drift launches a static NodePool's replacement before it drains the old node, so it needs limits.nodes to be
+    above replicas. It also waits while the pool has more nodes than replicas.
+    """
+
     group = "informs"
     summary = "limits.nodes leaves no room"
-    meaning = (
-        "Drift launches a static NodePool's replacement before it drains the old node, so it needs limits.nodes to be "
-        "above replicas. It also waits while the pool has more nodes than replicas."
-    )
     remedies = ("Raise limits.nodes above replicas.", "Delete the NodeClaims by hand, one at a time.")
 
     pool: Involved[Hidden[Ref]]
@@ -56,11 +67,11 @@ class StaticPoolAtLimit(Finding):
 
 
 class Drifted(Outranking):
+    """The node no longer matches its NodePool or node class, so Karpenter replaces it at any price, ahead of
+    consolidation. It outranks the verdict unless something holds the drift back for good.
+    """
+
     summary = "drifted: replaced anyway"
-    meaning = (
-        "The node no longer matches its NodePool or node class, so Karpenter replaces it at any price, ahead of "
-        "consolidation. It outranks the verdict unless something holds the drift back for good."
-    )
     label = "GOES ANYWAY"
 
     node: Involved[Hidden[Ref]]
@@ -122,29 +133,22 @@ class Drifted(Outranking):
 
 
 class Expiring(Outranking):
+    """The node is within a day, or the last tenth, of its expireAfter. Expiry ignores budgets and starts the drain
+    whatever protects the pods. Without a terminationGracePeriod, a protected pod then holds that drain.
+    """
+
     summary = "about to expire"
-    meaning = (
-        "The node is within a day, or the last tenth, of its expireAfter. Expiry ignores budgets and starts the "
-        "drain whatever protects the pods. Without a terminationGracePeriod, a protected pod then holds that drain."
-    )
     label = "GOES ANYWAY"
+    lead = "it is about to expire"
 
     node: Involved[Hidden[Ref]]
-    holders: Involved[Hidden[Sequence[Ref]]]  # the pods that will hold its drain for ever
+    holders: Lasting[Involved[Hidden[Sequence[Ref]]]]  # the pods that will hold its drain for ever
     expires_at: Time
     expire_after_seconds: float
 
     @property
-    def lead(self) -> str:
-        return "it is about to expire"
-
-    @property
     def overrides(self) -> bool:
         return not self.holders
-
-    @property
-    def clears(self) -> Clears:
-        return waiting_if(not self.holders)
 
     def wording(self, phrasing: Phrasing) -> Wording:
         at = self.expires_at
@@ -162,21 +166,18 @@ def _describe_excess(over: ExceededLimit) -> str:
 
 
 class LaunchRefused(Outranking):
+    """The simulation frees a node's share of its NodePool's limit, but the launch of the replacement does not.
+    Karpenter comes to the same command on every pass, so the nodes behind it in the list stay too.
+    """
+
     summary = "a NodePool is over its limit"
-    meaning = (
-        "The simulation frees a node's share of its NodePool's limit, but the launch of the replacement does not. "
-        "Karpenter comes to the same command on every pass, so the nodes behind it in the list stay too."
-    )
     remedies = ("Raise the limit to at least what the NodePool has now.",)
     label = "STALLED"
+    lead = "Karpenter cannot launch a replacement"
     stalls_other_nodes = True
 
     over: Inline[OverLimit]
     replaces: IfSet[Sequence[str]] = ()  # the nodes of the command that Karpenter keeps trying
-
-    @property
-    def lead(self) -> str:
-        return "Karpenter cannot launch a replacement"
 
     @property
     def objects(self) -> tuple[Ref, ...]:
@@ -194,16 +195,17 @@ class LaunchRefused(Outranking):
 
 
 class NotActedOn(Outranking):
+    """The node could go, and has been Consolidatable for two days, or for half an hour with signs of trouble. Karpenter
+    tries nodes one at a time, gives up a scan after 3 minutes and starts again from the top.
+    """
+
     summary = "eligible for long, yet still here"
-    meaning = (
-        "The node could go, and has been Consolidatable for two days, or for half an hour with signs of trouble. "
-        "Karpenter tries nodes one at a time, gives up a scan after 3 minutes and starts again from the top."
-    )
     remedies = (
         "Give the controller more CPU, or reduce the number of candidates.",
         "Look for failed launches in its log.",
     )
     label = "NOT ACTED ON"
+    lead = "it could go, and has long been Consolidatable"
     clears = "recurring"
 
     node: Involved[Hidden[Ref]]
@@ -217,10 +219,6 @@ class NotActedOn(Outranking):
     multi_node_timeouts: IfSet[int] = 0
     failed_launches: IfSet[int] = 0
     rejected_after_validation: IfSet[int] = 0
-
-    @property
-    def lead(self) -> str:
-        return "it could go, and has long been Consolidatable"
 
     def wording(self, phrasing: Phrasing) -> Wording:
         dropped = "for this node dropped at validation"
@@ -244,3 +242,147 @@ class NotActedOn(Outranking):
             if self.controller_is_hidden
             else "read the controller's log; timeouts call for more CPU or fewer candidates",
         )
+
+
+def describe_drift(causes: Iterable[DriftCause], pool: str = "") -> list[str]:
+    """Return a sentence for each field or requirement. The causes may be those of several nodes of one NodePool.
+
+    Without its name, the NodePool is "it".
+    """
+    values: defaultdict[DriftCause, set[str | float | None]] = defaultdict(set)
+    for cause in causes:
+        values[replace(cause, has=None)].add(cause.has)
+    return [_sentence(cause, has, pool) for cause, has in values.items()]
+
+
+def _sentence(cause: DriftCause, values: set[str | float | None], pool: str) -> str:
+    def spelled(value: str | float | None) -> str:
+        if value is None:
+            return "Never" if cause.field == "expireAfter" else "none"
+        return value if isinstance(value, str) else go_duration(value)
+
+    has = listed(sorted(map(spelled, values)))
+    it, template = (f"NodePool {pool}", f"NodePool {pool}'s") if pool else ("It", "Its template's")
+    if cause.field == "image":
+        return f"The AMI changed from {has} to {cause.wants}." if cause.wants else f"The AMI {has} is out of date."
+    if cause.field == "requirements":
+        found = "lack that label" if values == {None} else f"have {has}"
+        return f"{it} requires {cause.key} {cause.wants}, and the nodes {found}."
+    if cause.field == "labels" and values == {None}:
+        return f"The nodes lack {template if pool else template.lower()} label {cause.key}={cause.wants}."
+    if cause.field == "annotations":
+        return f"{template} annotations changed."
+    name = f"label {cause.key}" if cause.key else cause.field
+    return f"{template} {name} changed from {has} to {spelled(cause.wants)}."
+
+
+Repair = Literal["due", "overdue", "off", "not-known", "exempt", "too-many-unhealthy", "no-budget", "unmanaged"]
+
+_WITHOUT_REPAIR: dict[Repair, str] = {
+    "overdue": "Node repair should have replaced it by now: read its events and the controller's log.",
+    "off": "Node repair is off: the NodeRepair feature gate (from 1.1) replaces such nodes.",
+    "not-known": "Node repair would replace it, if the NodeRepair feature gate is on: the controller was not read.",
+    "exempt": f"Node repair skips it, as it is annotated {DO_NOT_REPAIR}.",
+    "too-many-unhealthy": "Node repair has stopped, as over 20% of its NodePool is unhealthy.",
+    "no-budget": "Node repair waits, as its NodePool has no Unhealthy budget left.",
+    "unmanaged": "No NodeClaim owns it, so Karpenter neither repairs nor removes it.",
+}
+
+
+class NodeUnhealthy(Outranking):
+    """The Node is not Ready, or has a condition on which node repair acts. Karpenter deletes the NodeClaim of a
+    NotReady node whose instance is gone. While the instance exists, only repair treats it as different from any other
+    node, and it uses up one node of its NodePool's disruption budget.
+    """
+
+    summary = "NotReady or unhealthy"
+    remedies = ("Delete the NodeClaim.", "Turn on the NodeRepair feature gate, to have that done for you.")
+
+    node: Involved[Hidden[Ref]]
+    condition: str
+    status: str
+    since: Time | None
+    repair: Repair
+    repair_at: Time | None = None
+    is_lasting: Hidden[bool]  # it is not just restarting
+    repair_drains: Hidden[bool] = False  # the older way of repair deletes the pods at once
+    is_leaving: Hidden[bool] = False
+    stays: Hidden[bool] = False  # neither consolidation nor drift will take it
+    expires: Hidden[bool] = False
+    uses_up_budget: IfSet[bool] = False
+    instance_is_stopped: IfSet[bool] = False
+    is_widespread: IfSet[bool] = False  # over 20% of its NodePool is unhealthy
+    holders: IfSet[Sequence[Ref]] = ()  # the pods that a drain cannot evict
+
+    @property
+    def is_dead(self) -> bool:
+        return self.condition == "Ready" and self.is_lasting
+
+    @property
+    def is_best_deleted(self) -> bool:
+        """Many nodes that fail together have a common cause, which their replacements would meet too."""
+        return self.is_dead and not (self.is_leaving or self.is_widespread or self.repair == "unmanaged")
+
+    @property
+    def overrides(self) -> bool:
+        return self.repair == "due" and self.is_lasting and not self.is_leaving
+
+    @property
+    def clears(self) -> Clears:
+        return waiting_if(not (self.stays and self.is_lasting) or self.overrides)
+
+    def state(self, phrasing: Phrasing) -> str:
+        """Return `NotReady for 4h`."""
+        fault = "NotReady" if self.condition == "Ready" else f"{self.condition}={self.status}"
+        return fault if self.since is None else f"{fault} for {phrasing.since(self.since)}"
+
+    @property
+    def lead(self) -> str:
+        if self.is_leaving:
+            return "it is being removed"
+        if not self.is_lasting:
+            return "it may only be restarting"
+        if self.overrides:
+            return "node repair replaces it"
+        if not self.stays:
+            return "Karpenter can still remove it"
+        return "Karpenter will not remove it" + (" before it expires" if self.expires else "")
+
+    def wording(self, phrasing: Phrasing) -> Wording:
+        sentences = [] if self.is_leaving else [self._about_repair(phrasing), self._about_instance()]
+        if self.uses_up_budget:
+            sentences.append("It uses up the budget that consolidation would need to remove it.")
+        if self.holders and self.is_best_deleted:
+            sentences.append(
+                f"Its drain would wait for {pods_named(self.holders)}, which cannot end there: delete that too."
+            )
+        return Wording(f"{self.state(phrasing)}: {self.lead}", sentences, self._advice())
+
+    def _about_repair(self, phrasing: Phrasing) -> str:
+        if self.repair != "due":
+            return _WITHOUT_REPAIR[self.repair]
+        if self.repair_at is None:
+            return "Node repair starts after a delay that its provider sets."
+        is_ahead = self.repair_at > phrasing.now
+        when = f"starts in {phrasing.until(self.repair_at)}" if is_ahead else "is due now"
+        if not self.repair_drains:
+            return f"Node repair {when}, whatever protects its pods."
+        return f"Node repair {when}, and a PDB holds its drain for {duration(REPAIR_DRAIN_SECONDS)} at most."
+
+    def _about_instance(self) -> str:
+        if self.instance_is_stopped:
+            return "Its instance is shut down."
+        if self.is_dead and self.stays and self.repair != "unmanaged":
+            return "Its instance should still exist, or Karpenter would have deleted the NodeClaim."
+        return ""
+
+    def _advice(self) -> str:
+        if not self.is_dead:
+            return ""
+        if self.is_leaving:
+            return f"delete {pods_named(self.holders)}: nothing finishes on a dead node" if self.holders else ""
+        if self.repair == "unmanaged":
+            return "if its instance is gone, delete the Node; if not, restart or terminate the instance"
+        if self.is_widespread:
+            return "find what the unhealthy nodes share, such as a zone, an image or the network, before deleting any"
+        return "delete its NodeClaim"

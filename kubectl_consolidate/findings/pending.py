@@ -5,7 +5,15 @@ from collections.abc import Mapping, Sequence
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.json_fields import Hidden, IfSet, Inline
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.findings.base import Clears, Finding, Involved, JustWait, Wording, waiting_if
+from kubectl_consolidate.findings.base import (
+    Clears,
+    Finding,
+    Involved,
+    JustWait,
+    Lasting,
+    Wording,
+    waiting_if,
+)
 from kubectl_consolidate.findings.node_blockers import UnboundPod
 from kubectl_consolidate.findings.refusals import describe_refusal
 from kubectl_consolidate.findings.simulation import PoolRefusal
@@ -80,11 +88,11 @@ class PendingCause(Finding):
 
 
 class NoNodePoolFits(PendingCause):
+    """The pod fits on no node, and each NodePool refuses it by a limit, a requirement, a taint, a size, a volume's zone
+    or a spread. The NodePool that comes closest is named first.
+    """
+
     summary = "no NodePool can launch a node for it"
-    meaning = (
-        "The pod fits on no node, and each NodePool refuses it by a limit, a requirement, a taint, a size, a volume's "
-        "zone or a spread. The NodePool that comes closest is named first."
-    )
     remedies = ("Change the rule that is named, in the NodePool or in the pod.",)
 
     node_pools: Sequence[PoolRefusal]  # the closest first
@@ -101,20 +109,16 @@ class NoNodePoolFits(PendingCause):
 
 
 class NodeWillLaunch(PendingCause):
+    """A NodePool takes the pod. The type shown is the cheapest that Karpenter would ask for, and the cloud may pick
+    another. Karpenter acts within seconds, so a pod that has waited for minutes points at launches that fail.
+    """
+
     summary = "Karpenter will launch a node for it"
-    meaning = (
-        "A NodePool takes the pod. The type shown is the cheapest that Karpenter would ask for, and the cloud may pick "
-        "another. Karpenter acts within seconds, so a pod that has waited for minutes points at launches that fail."
-    )
     remedies = ("If it lasts, read the events of the pod and of the NodeClaims, and Karpenter's log.",)
 
     nodes: Inline[NewNodes]
-    overdue: UnboundPod | None
-    stalled: IfSet[bool] = False
-
-    @property
-    def clears(self) -> Clears:
-        return waiting_if(not (self.overdue or self.stalled))
+    overdue: Lasting[UnboundPod | None]
+    stalled: Lasting[IfSet[bool]] = False
 
     def wording(self, phrasing: Phrasing) -> Wording:
         nodes = self.nodes.describe(phrasing)
@@ -127,20 +131,16 @@ class NodeWillLaunch(PendingCause):
 
 
 class RoomExpected(PendingCause):
+    """Karpenter finds room for the pod on a node that runs or is starting, so it launches nothing. If the pod stays
+    pending once that node is ready, kube-scheduler sees an obstacle that Karpenter does not.
+    """
+
     summary = "Karpenter expects it on a node it has"
-    meaning = (
-        "Karpenter finds room for the pod on a node that runs or is starting, so it launches nothing. If the pod stays "
-        "pending once that node is ready, kube-scheduler sees an obstacle that Karpenter does not."
-    )
     remedies = ("Correct what kube-scheduler objects to.",)
 
     nodes: Sequence[str]
     starting: bool
-    unbound: UnboundPod | None
-
-    @property
-    def clears(self) -> Clears:
-        return waiting_if(self.unbound is None)
+    unbound: Lasting[UnboundPod | None]
 
     def wording(self, phrasing: Phrasing) -> Wording:
         title = f"Karpenter sees room on {listed(self.nodes, 1)}"
@@ -152,11 +152,11 @@ class RoomExpected(PendingCause):
 
 
 class PodIgnored(PendingCause):
+    """Karpenter launches nodes only for pods that a scheduler has marked Unschedulable, that are not a DaemonSet's or
+    preempting others, and whose node rules and volume claims it accepts.
+    """
+
     summary = "Karpenter ignores it"
-    meaning = (
-        "Karpenter launches nodes only for pods that a scheduler has marked Unschedulable, that are not a DaemonSet's "
-        "or preempting others, and whose node rules and volume claims it accepts."
-    )
 
     ignored: Inline[Ignored]
 
@@ -171,10 +171,9 @@ class PodIgnored(PendingCause):
 
 
 class QuotaRefusesPod(PendingCause):
+    """The workload lacks replicas that a ResourceQuota does not admit. They never exist, so Karpenter sees none."""
+
     summary = "a ResourceQuota refuses to create it"
-    meaning = (
-        "The workload lacks replicas that a ResourceQuota does not admit. They never exist, so Karpenter sees none."
-    )
     remedies = ("Raise the quota, or lower the requests in its namespace.",)
 
     quota: Involved[Ref]
@@ -189,8 +188,9 @@ class QuotaRefusesPod(PendingCause):
 
 
 class PendingUnknown(PendingCause):
+    """A kind of object could not be read, or we lack the instance types that could take the pod."""
+
     summary = "the inputs cannot say why it waits"
-    meaning = "A kind of object could not be read, or we lack the instance types that could take the pod."
     remedies = ("Grant the permission, or pass --prices, or run `catalog refresh`.",)
 
     kinds: IfSet[Sequence[str]] = ()

@@ -13,6 +13,7 @@ from kubectl_consolidate.findings.base import (
     Clears,
     Involved,
     JustWait,
+    Subject,
     Wording,
     keeps_resetting,
     paths,
@@ -27,8 +28,9 @@ _NEXT_LOOK = "Karpenter's next look (up to 5m)"
 
 
 class StaticNodePool(Blocker):
+    """The NodePool sets spec.replicas, and Karpenter never consolidates such a pool."""
+
     summary = "its NodePool is static"
-    meaning = "The NodePool sets spec.replicas, and Karpenter never consolidates such a pool."
     remedies = ("Lower spec.replicas, or move the pods to a dynamic NodePool.",)
 
     pool: Involved[Hidden[Ref]]
@@ -43,8 +45,9 @@ class StaticNodePool(Blocker):
 
 
 class InstanceTypeUnknown(Blocker):
+    """The node's instance type is not in the provider's list, so Karpenter cannot price it."""
+
     summary = "Karpenter does not know its type"
-    meaning = "The node's instance type is not in the provider's list, so Karpenter cannot price it."
     remedies = ("Upgrade Karpenter, or delete the NodeClaim to have the node replaced.",)
     event_fragments = ('instance type "',)
 
@@ -61,8 +64,9 @@ class InstanceTypeUnknown(Blocker):
 
 
 class MissingLabel(Blocker):
+    """The Node lacks its NodePool, capacity type or zone label."""
+
     summary = "a label is missing"
-    meaning = "The Node lacks its NodePool, capacity type or zone label."
     remedies = ("Restore the label from the NodeClaim.",)
     event_fragments = ("have required label", "does not have label")
 
@@ -74,8 +78,9 @@ class MissingLabel(Blocker):
 
 
 class ConsolidationDisabled(Blocker):
+    """consolidateAfter: Never turns off consolidation for the NodePool, even of empty nodes."""
+
     summary = "consolidateAfter is Never"
-    meaning = "consolidateAfter: Never turns off consolidation for the NodePool, even of empty nodes."
     remedies = ("Set a duration.",)
     event_fragments = ("has consolidation disabled",)
 
@@ -86,8 +91,9 @@ class ConsolidationDisabled(Blocker):
 
 
 class HasBufferPods(Blocker):
+    """The node is empty, but Karpenter has placed a CapacityBuffer's virtual pods on it."""
+
     summary = "holds a capacity buffer"
-    meaning = "The node is empty, but Karpenter has placed a CapacityBuffer's virtual pods on it."
     remedies = ("Shrink the buffer.",)
     event_fragments = ("has buffer pods",)
     reported_needlessly = True
@@ -111,8 +117,9 @@ class HasBufferPods(Blocker):
 
 
 class PolicyWhenEmpty(Blocker):
+    """The NodePool's consolidationPolicy removes only empty nodes, and this one runs pods."""
+
     summary = "policy is WhenEmpty"
-    meaning = "The NodePool's consolidationPolicy removes only empty nodes, and this one runs pods."
     remedies = ("Use WhenEmptyOrUnderutilized or, from 1.14, Balanced.",)
     event_fragments = ("non-empty consolidation disabled", "policy whenempty")
     reported_needlessly = True
@@ -128,11 +135,11 @@ class PolicyWhenEmpty(Blocker):
 
 
 class ConsolidateAfter(Blocker):
+    """The NodeClaim is not marked Consolidatable. The mark is set once no pod, DaemonSets aside, has bound, finished or
+    started terminating on the node for consolidateAfter. A restart of Karpenter resets it too.
+    """
+
     summary = "inside consolidateAfter"
-    meaning = (
-        "The NodeClaim is not marked Consolidatable. The mark is set once no pod, DaemonSets aside, has bound, "
-        "finished or started terminating on the node for consolidateAfter. A restart of Karpenter resets it too."
-    )
     remedies = (
         "Run `churn` to see which workload resets the timer.",
         "Shorten consolidateAfter, or run that workload in a NodePool of its own.",
@@ -145,15 +152,11 @@ class ConsolidateAfter(Blocker):
     mark_overdue: bool
     # These two are set when pod churn recurs on the node.
     forecast: str | None = None
-    culprits: Involved[Hidden[Sequence[Ref]]] = ()
+    culprits: Subject[Involved[Hidden[Sequence[Ref]]]] = ()
 
     @property
     def clears(self) -> Clears:
         return "recurring" if self.forecast else waiting_if(not self.mark_overdue)
-
-    @property
-    def subject(self) -> Ref | None:
-        return self.culprits[0] if self.culprits else None
 
     def wording(self, phrasing: Phrasing) -> Wording:
         timer, ends_at = duration(self.consolidate_after_seconds), self.eligible_at
@@ -199,11 +202,11 @@ def describe_budget(budget: Budget) -> str:
 
 
 class BudgetExhausted(Blocker):
+    """The NodePool's tightest active budget, less its deleting and NotReady nodes, is 0. The default of 10% allows one
+    node in a pool of up to ten, so one NotReady node stops such a pool.
+    """
+
     summary = "no disruption budget left"
-    meaning = (
-        "The NodePool's tightest active budget, less its deleting and NotReady nodes, is 0. The default of 10% "
-        "allows one node in a pool of up to ten, so one NotReady node stops such a pool."
-    )
     remedies = ("Fix or remove the nodes that use up the budget.", "Raise the budget, or wait for its schedule.")
 
     pool: Hidden[Ref]

@@ -60,7 +60,7 @@ def describe_refusal(refusal: Refusal) -> str:
 
 
 def _as_limit(resource: str, amount: int) -> str:
-    """Limits are written in whole cpus."""
+    """Return the amount as a limit is written, in whole cpus."""
     return f"{amount / 1000:,.10g}" if resource == "cpu" else quantity(resource, amount)
 
 

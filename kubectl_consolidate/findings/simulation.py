@@ -57,7 +57,7 @@ class RefusedPod(KeywordValue):
         return any(each.refusal.is_preference for each in self.nodes)
 
     def describe(self, *, most: int | None = None) -> str:
-        """`14 nodes: anti-affinity with app=api; 6: memory; 2: inside consolidateAfter`, and the closest node."""
+        """Return `14 nodes: anti-affinity with app=api; 6: memory`, and the closest node."""
         if not self.nodes:
             return f"There is no other node for {self.who.pod}."
         nodes = self._with_taints_folded() if most else self.nodes
@@ -72,7 +72,7 @@ class RefusedPod(KeywordValue):
         return f"No other node takes {self.who.pod}. {'; '.join(parts)}.{near}"
 
     def _with_taints_folded(self) -> Sequence[CountedRefusal]:
-        """A taint for each NodePool would crowd out the causes that tell something."""
+        """Return the causes with all taints as one, so that they do not crowd out those that tell something."""
         tainted = [each for each in self.nodes if each.refusal.cause == "taint"]
         if len(tainted) < 2:
             return self.nodes
@@ -111,7 +111,7 @@ class SimulatedNode(KeywordValue):
     sized_by_vpa: IfSet[bool] = False  # some pod asks for its VPA's target, and not for what it has now
 
     def describe_need(self) -> str:
-        """`3 pods need a new node from NodePool general`."""
+        """Return `3 pods need a new node from NodePool general`."""
         parts = [f"{self.pods[origin]} {origin}" for origin in _OTHER_ORIGINS if origin in self.pods]
         if parts and "candidate" in self.pods:
             parts.insert(0, f"{self.pods['candidate']} from this node")

@@ -4,26 +4,21 @@ from collections.abc import Sequence
 
 from kubectl_consolidate.cluster.json_fields import Hidden, IfSet, Inline, RefPath, Time
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.findings.base import Clears, Wording, waiting_if
+from kubectl_consolidate.findings.base import Involved, Involving, Lasting, Wording
 from kubectl_consolidate.findings.lifecycle import UnmetCondition, karpenter_says
 from kubectl_consolidate.findings.node_blockers import UnboundPod
 from kubectl_consolidate.findings.outranking import Outranking
 from kubectl_consolidate.text.phrases import Phrasing, listed, named, verb
-from kubectl_consolidate.value import KeywordValue
 
 
-class UnlaunchedClaim(KeywordValue):
+class UnlaunchedClaim(Involving):
     """A NodeClaim that has no instance."""
 
-    claim: Hidden[Ref]  # the one that the other fields describe
-    other_claims: Hidden[Sequence[Ref]]
+    claim: Involved[Hidden[Ref]]  # the one that the other fields describe
+    other_claims: Involved[Hidden[Sequence[Ref]]]
     created_at: Time
     deleting: IfSet[bool]
     unmet: Inline[UnmetCondition | None]
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (self.claim, *self.other_claims)
 
     def wording(self, phrasing: Phrasing) -> Wording:
         others = [claim.name for claim in self.other_claims]
@@ -38,7 +33,7 @@ class UnlaunchedClaim(KeywordValue):
         return Wording("until a NodeClaim launches", sentences, "correct what stops the launch")
 
 
-class IgnoredNode(KeywordValue):
+class IgnoredNode(Involving):
     """A Node with a NodePool label that Karpenter keeps out of its state, and yet waits for."""
 
     node: str
@@ -58,7 +53,7 @@ class IgnoredNode(KeywordValue):
         )
 
 
-class MissingVolume(KeywordValue):
+class MissingVolume(Involving):
     """A Node that Karpenter fails to read, because a pod on it claims a volume that does not exist."""
 
     node: str
@@ -81,29 +76,21 @@ class MissingVolume(KeywordValue):
         )
 
 
-class ControllerStopped(KeywordValue):
+class ControllerStopped(Involving):
     """Karpenter's Deployment is scaled to zero."""
 
-    deployment: RefPath
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return (self.deployment,)
+    deployment: Involved[RefPath]
 
     def wording(self, phrasing: Phrasing) -> Wording:
         return Wording("until Karpenter runs", [f"{named(self.deployment)} has 0 replicas."], "scale it up again")
 
 
-class UnsyncedByMetrics(KeywordValue):
+class UnsyncedByMetrics(Involving):
     """The controller reports that it is not synced, and no object shows why."""
 
     unbound: UnboundPod | None  # a hint at how long that has lasted, if the metrics do not say
     bug: Hidden[str]
     fixed_in: IfSet[Sequence[str]]
-
-    @property
-    def objects(self) -> tuple[Ref, ...]:
-        return ()
 
     def wording(self, phrasing: Phrasing) -> Wording:
         sentences = ["Its metrics have karpenter_cluster_state_synced 0, and no object shows why."]
@@ -122,11 +109,11 @@ StallCause = UnlaunchedClaim | IgnoredNode | MissingVolume | ControllerStopped |
 
 
 class ClusterNotSynced(Outranking):
+    """Until its state is synced, Karpenter disrupts no node of that provider, and emits no event. It waits for every
+    NodeClaim to have an instance. After a start, and before 1.3 always, it also waits to read every Node.
+    """
+
     summary = "Karpenter is stalled"
-    meaning = (
-        "Until its state is synced, Karpenter disrupts no node of that provider, and emits no event. It waits for "
-        "every NodeClaim to have an instance. After a start, and before 1.3 always, it also waits to read every Node."
-    )
     remedies = (
         "Fix what stops the launch. Deleting the NodeClaim helps only until Karpenter creates the next one.",
         "Repair or delete a Node that it cannot read.",
@@ -136,7 +123,7 @@ class ClusterNotSynced(Outranking):
     stalls_other_nodes = True
 
     cause: Inline[StallCause]
-    lasting: Hidden[bool]
+    lasting: Lasting[Hidden[bool]]
     certain: bool = True  # false if it depends on when the controller started, and its metrics were not read
     unsynced_since: Time | None = None
     provider: str | None = None  # if the cluster has several, each with its own controller
@@ -154,10 +141,6 @@ class ClusterNotSynced(Outranking):
     @property
     def objects(self) -> tuple[Ref, ...]:
         return self.cause.objects
-
-    @property
-    def clears(self) -> Clears:
-        return waiting_if(not self.lasting)
 
     def wording(self, phrasing: Phrasing) -> Wording:
         cause = self.cause.wording(phrasing)

@@ -10,13 +10,15 @@ from kubectl_consolidate.value import KeywordValue
 
 
 class Surprise(KeywordValue):
-    """The name of its class is its `code` in the JSON, and its fields are its `details`."""
+    """An answer. The name of its class is its `code` in the JSON, and its fields are its `details`."""
 
     def text(self, phrasing: Phrasing) -> str:
         raise NotImplementedError
 
 
 class WithinBudget(Surprise):
+    """A removal that a budget allowed, though many nodes went."""
+
     node_pool: str
     nodes: str  # of the tightest budget
     at_once: int
@@ -83,6 +85,8 @@ class HighPricePerPod(Surprise):
 
 
 class IdleNodeStayed(Surprise):
+    """A node with fewer pods, which stayed."""
+
     node: str
     cause: Literal["timer", "event", "younger"]
     said: str = ""  # the message of Karpenter's event about it
@@ -98,6 +102,8 @@ class IdleNodeStayed(Surprise):
 
 
 class MovedIntoTimer(Surprise):
+    """Pods that went to a node inside its consolidateAfter."""
+
     destinations: Sequence[str]
 
     def text(self, phrasing: Phrasing) -> str:

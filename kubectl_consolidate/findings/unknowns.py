@@ -25,12 +25,12 @@ def _how_to_get_catalog(cloud: str) -> str:
 
 
 class PriceUnknown(Deciding):
+    """The verdict turns on a price that we do not have, or on one that we estimate and that could lie on either side.
+    Karpenter's gauges can stop, and hold one price for all NodePools.
+    """
+
     group = "unknown"
     summary = "a price is not known"
-    meaning = (
-        "The verdict turns on a price that we do not have, or on one that we estimate and that could lie on either "
-        "side. Karpenter's gauges can stop, and hold one price for all NodePools."
-    )
     remedies = (
         "Allow reading Karpenter's metrics, or pass a scrape of them with --prices.",
         "Run `catalog refresh` on AWS or Azure, or pass --catalog for another provider.",
@@ -100,9 +100,10 @@ class PriceUnknown(Deciding):
 
 
 class NotReadable(Deciding):
+    """A kind of object that could change the verdict could not be read, or a dump holds only a part of it."""
+
     group = "unknown"
     summary = "an input could not be read"
-    meaning = "A kind of object that could change the verdict could not be read, or a dump holds only a part of it."
     remedies = ("Grant the permission that is named.", "Save the cluster whole, with `snapshot`.")
 
     kinds: Sequence[str]
@@ -125,14 +126,14 @@ class NotReadable(Deciding):
 
 
 class NotSimulated(Deciding):
+    """The verdict turns on something that we do not model: DRA device allocation, how much of a resource such as
+    pod-eni an instance type has, a type that our catalog lacks, the free slots of a capacity reservation, how many
+    volumes a new node attaches, a kubelet expression that we cannot evaluate, an alpha feature gate, or a
+    consolidationPolicy, consolidateAfter or operator that we do not know.
+    """
+
     group = "unknown"
     summary = "depends on what we do not simulate"
-    meaning = (
-        "The verdict turns on something that we do not model: DRA device allocation, how much of a resource such as "
-        "pod-eni an instance type has, a type that our catalog lacks, the free slots of a capacity reservation, "
-        "how many volumes a new node attaches, a kubelet expression that we cannot evaluate, an alpha feature gate, "
-        "or a consolidationPolicy, consolidateAfter or operator that we do not know."
-    )
     remedies = ("Read Karpenter's own events on the node.",)
 
     node_pool: RefPath | None = None

@@ -11,7 +11,7 @@ from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.pools import HoldDrift
 from kubectl_consolidate.findings.base import pods_named
 from kubectl_consolidate.findings.decisions import PodsUnschedulable
-from kubectl_consolidate.findings.drift_causes import describe_drift
+from kubectl_consolidate.findings.outranking import describe_drift
 from kubectl_consolidate.report.context import Context, Json
 from kubectl_consolidate.report.fix_json import fix_json
 from kubectl_consolidate.report.plan.causes import briefly_named

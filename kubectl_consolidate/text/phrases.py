@@ -30,7 +30,7 @@ def named(ref: Ref) -> str:
 
 
 def listed(names: Sequence[str], most: int = 3) -> str:
-    """`a, b and c`, or `a, b, c and 4 more`."""
+    """Return `a, b and c`, or `a, b, c and 4 more`."""
     shown = [*names[:most], LIST_ENDING.get()(names[most:])] if len(names) > most else names
     return " and ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))
 
@@ -40,7 +40,7 @@ def verb(count: int, one: str, many: str) -> str:
 
 
 def counted(count: int, noun: str, one: str, many: str) -> str:
-    """`1 pod needs`, `3 pods need`."""
+    """Return `1 pod needs`, `3 pods need`."""
     return f"{plural(count, noun)} {verb(count, one, many)}"
 
 
@@ -51,6 +51,8 @@ class Footnotes:
 
 
 class Phrasing(Value, dict=True):
+    """What it takes to put money and times in words."""
+
     now: float
     currency: str
     discount: float  # in percent, off on-demand prices
@@ -98,7 +100,7 @@ class Phrasing(Value, dict=True):
         return f", saving {self.monthly(money)}" + (f" ({idle})" if idle else "")
 
     def idle(self, saving: Money) -> str:
-        """`$58/month of the m5 Savings Plan goes idle until 2027-06-30`, or nothing if no commitment does."""
+        """Return `$58/month of the m5 Savings Plan goes idle until 2027-06-30`, or nothing if none does."""
         idle = self.commitments and self.commitments.idled_by(saving)
         if not idle:
             return ""
@@ -113,6 +115,6 @@ class Phrasing(Value, dict=True):
         return units.duration(moment - self.now)
 
     def clock(self, moment: float) -> str:
-        """`Tue 18:00 UTC`, or with the date if that is over a week away."""
+        """Return `Tue 18:00 UTC`, or with the date if that is over a week away."""
         layout = "%a %H:%M UTC" if abs(moment - self.now) < 6 * 86400 else "%Y-%m-%d %H:%M UTC"
         return datetime.fromtimestamp(moment, UTC).strftime(layout)

@@ -21,7 +21,7 @@ def money(hourly_price: float, currency: str = "USD") -> str:
 
 
 def monthly(hourly_price: float, currency: str = "USD") -> str:
-    """`$2,243/month`."""
+    """Return `$2,243/month`."""
     return f"{money(hourly_price, currency)}/month"
 
 
@@ -31,7 +31,7 @@ def lump_sum(hourly_price: float, seconds: float, currency: str = "USD") -> str:
 
 
 def hourly(hourly_price: float, currency: str = "USD") -> str:
-    """`$0.768/h`, as price lists have it."""
+    """Return `$0.768/h`, as price lists have it."""
     decimals = next((digits for digits in (2, 3) if round(hourly_price, digits) == round(hourly_price, 4)), 4)
     return f"{_with_currency(hourly_price, decimals, currency)}/h"
 
@@ -46,7 +46,7 @@ def duration(seconds: float) -> str:
 
 
 def go_duration(seconds: float) -> str:
-    """Exact, and valid as a value of consolidateAfter, which has no days: `48h`, `1h5s`."""
+    """Return an exact value for consolidateAfter, which has no days: `48h`, `1h5s`."""
     return _spell(max(round(seconds), 0), _TIME_UNITS[1:]) or "0s"
 
 
@@ -59,7 +59,7 @@ def _spell(seconds: int, units: tuple[tuple[str, int], ...]) -> str:
 
 
 def quantity(resource: str, amount: float) -> str:
-    """`14260m` of cpu, `120,154Mi` of anything in bytes, or a plain count. A shortfall never shows as zero."""
+    """Return `14260m` of cpu, `120,154Mi` of bytes, or a plain count. A shortfall never shows as zero."""
     if resource == "cpu":
         return f"{math.ceil(amount)}m"
     if resource in ("memory", "ephemeral-storage", "storage") or resource.startswith("hugepages-"):
@@ -68,10 +68,10 @@ def quantity(resource: str, amount: float) -> str:
 
 
 def percent(fraction: float, decimals: int = 0) -> str:
-    """`3%` for 0.03; `7.5%` for 0.075 with one decimal."""
+    """Return `3%` for 0.03; `7.5%` for 0.075 with one decimal."""
     return f"{round(fraction * 100, decimals):g}%"
 
 
 def plural(count: int, noun: str, many: str = "") -> str:
-    """`1 node`, `1,134 nodes`. Give `many` when it is not the noun and an s."""
+    """Return `1 node`, `1,134 nodes`. Give `many` when it is not the noun and an s."""
     return f"{count:,} {noun if count == 1 else many or noun + 's'}"

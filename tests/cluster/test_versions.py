@@ -4,10 +4,10 @@ import re
 from pathlib import Path
 
 import pytest
-from msgspec.structs import fields
 
 import kubectl_consolidate
-from kubectl_consolidate.cluster.rules import AwsRules, Rules
+from kubectl_consolidate.cluster.rules import Rules
+from kubectl_consolidate.cluster.settings import Settings
 from tests.support import objects as o
 from tests.support.catalogs import gauges
 from tests.support.objects import requirement
@@ -650,4 +650,5 @@ def test_every_rule_is_used():
     read = {
         name for path in sources for name in re.findall(r"(?:rules|aws)\.(?=(\w+))", path.read_text(encoding="utf-8"))
     }
-    assert {field.name for field in (*fields(Rules), *fields(AwsRules))} - read == set()
+    rules = Rules(Settings())
+    assert {*vars(rules), *vars(rules.aws)} - read == set()

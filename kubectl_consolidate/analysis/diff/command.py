@@ -35,22 +35,20 @@ from kubectl_consolidate.edits.reconcile import reconcile_change
 from kubectl_consolidate.edits.reconcile.status import pdbs_after
 from kubectl_consolidate.edits.reconcile.templates import only_images_changed, workload_in
 from kubectl_consolidate.errors import ConsolidateError
-from kubectl_consolidate.findings.change_effects import (
-    ApplyRefused,
-    ExpiresTooSoon,
-    LimitTooLow,
-    OnWorkloads,
-    PodsPreempted,
-    WorkloadsDeleted,
-)
 from kubectl_consolidate.findings.effects import (
+    ApplyRefused,
     CostFalls,
     CostRises,
     Effect,
+    ExpiresTooSoon,
     HomelessPods,
+    LimitTooLow,
     NoInstanceTypes,
+    OnWorkloads,
     PinnedNodes,
+    PodsPreempted,
     StarvedTimers,
+    WorkloadsDeleted,
 )
 from kubectl_consolidate.findings.unchecked import (
     InputIncomplete,

@@ -8,8 +8,7 @@ from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.cluster.snapshot import AUTO_MODE_GROUP
 from kubectl_consolidate.disruption.budgets import unlimited_gaps
 from kubectl_consolidate.findings.budget_gaps import BudgetUnlimited
-from kubectl_consolidate.findings.change_effects import ApplyRefused, BudgetDropped, ExpiresTooSoon, LimitTooLow
-from kubectl_consolidate.findings.effects import Effect
+from kubectl_consolidate.findings.effects import ApplyRefused, BudgetDropped, Effect, ExpiresTooSoon, LimitTooLow
 from kubectl_consolidate.scheduling.limits import Limits
 from kubectl_consolidate.scheduling.refusals import LimitRefusal
 from kubectl_consolidate.scheduling.templates import NodeClaimTemplate

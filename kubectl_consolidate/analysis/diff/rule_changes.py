@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from kubectl_consolidate.cluster.rules import Rules
+from kubectl_consolidate.cluster.rules import Rules, RuleSet
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.value import Value, asdict, replace
+from kubectl_consolidate.value import Value
 
 _Path = tuple[str, ...]
 
 
 class RuleChange(Value):
-    rule: str  # the field of `Rules`; that of a provider has its name in front
+    rule: str  # the attribute of `Rules`; that of a provider has its name in front
     before: object
     after: object
     nodes: Sequence[str]  # those that would have another verdict under the old rule
@@ -48,8 +48,8 @@ def rule_changes(old: Rules, engine: Engine) -> list[RuleChange]:
 
 
 def _differences(old: Any, new: Any, path: _Path = ()) -> Iterator[tuple[_Path, object, object]]:
-    if isinstance(old, Value) and type(old) is type(new):
-        for name, value in asdict(old).items():
+    if isinstance(old, RuleSet):
+        for name, value in vars(old).items():
             yield from _differences(value, getattr(new, name), (*path, name))
     elif old != new:
         yield path, old, new
@@ -57,7 +57,7 @@ def _differences(old: Any, new: Any, path: _Path = ()) -> Iterator[tuple[_Path, 
 
 def _with_rule(rules: Any, path: _Path, value: object) -> Any:
     name, rest = path[0], path[1:]
-    return replace(rules, **{name: _with_rule(getattr(rules, name), rest, value) if rest else value})
+    return rules.with_rule(name, _with_rule(getattr(rules, name), rest, value) if rest else value)
 
 
 def _verdict(engine: Engine, name: str) -> object:

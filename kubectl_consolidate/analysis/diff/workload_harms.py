@@ -10,8 +10,9 @@ from kubectl_consolidate.cluster.nodes import Budget, NodePool
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.disruption.protections import scaled
-from kubectl_consolidate.findings.change_effects import (
+from kubectl_consolidate.findings.effects import (
     ApplyRefused,
+    Effect,
     LeftPending,
     PodsPreempted,
     QuotaExceeded,
@@ -19,7 +20,6 @@ from kubectl_consolidate.findings.change_effects import (
     WorkloadsDeleted,
     WorkLost,
 )
-from kubectl_consolidate.findings.effects import Effect
 from kubectl_consolidate.playback.impact import Impact, added_by_change
 from kubectl_consolidate.playback.trials import Trials
 from kubectl_consolidate.scheduling.quotas import QuotaLedger, QuotaRefusal, missing_replicas

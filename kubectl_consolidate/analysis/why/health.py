@@ -17,7 +17,7 @@ from kubectl_consolidate.disruption.cluster_view import NOT_READY_SECONDS
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.lifecycle import BOOT_SECONDS, drain_holder
 from kubectl_consolidate.disruption.protections import scaled
-from kubectl_consolidate.findings.health import NodeUnhealthy, Repair
+from kubectl_consolidate.findings.outranking import NodeUnhealthy, Repair
 from kubectl_consolidate.findings.pool_blockers import BudgetExhausted
 
 _MOST_UNHEALTHY = "20%"

@@ -29,7 +29,6 @@ from kubectl_consolidate.findings.base import Blocker, Finding, Verdict
 from kubectl_consolidate.findings.capacity import CheaperOffering, OfferingUnavailable
 from kubectl_consolidate.findings.contradictions import Contradiction
 from kubectl_consolidate.findings.decisions import NoCheaperReplacement, PodsUnschedulable, SpotToSpotDisabled
-from kubectl_consolidate.findings.health import NodeUnhealthy
 from kubectl_consolidate.findings.informing import (
     DestinationsInTimer,
     DisagreesWithKarpenter,
@@ -37,7 +36,7 @@ from kubectl_consolidate.findings.informing import (
     OutsideInfluence,
 )
 from kubectl_consolidate.findings.lifecycle import Deleting, NotManaged
-from kubectl_consolidate.findings.outranking import Drifted, Outranking
+from kubectl_consolidate.findings.outranking import Drifted, NodeUnhealthy, Outranking
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter, ConsolidationDisabled
 from kubectl_consolidate.findings.stalls import ClusterNotSynced
 from kubectl_consolidate.history.record import KarpenterRecord

@@ -5,7 +5,7 @@ from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.analysis.diff.command import DiffReport, Harm
 from kubectl_consolidate.analysis.diff.old_fixes import OldFix, Status
 from kubectl_consolidate.catalog.money import Money
-from kubectl_consolidate.findings.change_effects import ExpiresTooSoon
+from kubectl_consolidate.findings.effects import ExpiresTooSoon
 from kubectl_consolidate.findings.unchecked import ImagesNotChecked, MayDrift, MayPreempt
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.ranges import about, count_span, money_span

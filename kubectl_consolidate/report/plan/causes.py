@@ -10,9 +10,9 @@ from kubectl_consolidate.cluster.labels import HOSTNAME
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.findings.base import Finding
 from kubectl_consolidate.findings.decisions import Deciding, NeedsMultipleNodes, NoCheaperReplacement
-from kubectl_consolidate.findings.health import NodeUnhealthy
 from kubectl_consolidate.findings.informing import ReservedForPendingPods
 from kubectl_consolidate.findings.node_blockers import PDBBlocks, PodDoNotDisrupt
+from kubectl_consolidate.findings.outranking import NodeUnhealthy
 from kubectl_consolidate.findings.refusals import describe_refusal
 from kubectl_consolidate.findings.stalls import ClusterNotSynced
 from kubectl_consolidate.report.context import Context

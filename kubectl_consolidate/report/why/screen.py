@@ -13,8 +13,8 @@ from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.findings.base import Finding, JustWait
 from kubectl_consolidate.findings.budget_gaps import FreezeIncomplete
 from kubectl_consolidate.findings.decisions import Deciding, NoCheaperReplacement
-from kubectl_consolidate.findings.health import NodeUnhealthy
 from kubectl_consolidate.findings.informing import LikelyNominated, MarkFlaps, MoveHarmsWorkload
+from kubectl_consolidate.findings.outranking import NodeUnhealthy
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
 from kubectl_consolidate.report.churn.timeline import describe_reset, show_churn, show_recurring_churn_briefly
 from kubectl_consolidate.report.context import Context
