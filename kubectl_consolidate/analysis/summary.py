@@ -41,7 +41,10 @@ class HeldNodes(Value):
 
 
 class ClusterFigures(Value):
-    """A forecast is None on partial input, and where a doubt would otherwise read as "nothing to gain"."""
+    """What one cluster costs and could save, and what holds its nodes.
+
+    A forecast is None on partial input, and where a doubt would otherwise read as "nothing to gain".
+    """
 
     snapshot: Snapshot  # without its objects
     source: PriceSource
@@ -82,10 +85,10 @@ class ClusterFigures(Value):
 
     @property
     def is_estimate(self) -> bool:
-        """Whether a figure rests on an estimated price, or was not replayed."""
+        """Whether a figure rests on an estimated price."""
         forecasts = filter(None, (self.final_price, self.safe_savings, self.decision_savings))
         amounts = [self.now.price, *(each.median for each in forecasts)]
-        return not self.decision_is_replayed or any(each.is_estimate for each in amounts)
+        return any(each.is_estimate for each in amounts)
 
     def overlaps(self, other: "ClusterFigures") -> bool:
         """Return whether a sum could count a node or a commitment twice."""
@@ -136,7 +139,7 @@ def summarize(report: PlanReport) -> ClusterFigures:
 
 
 def _lacking_kinds(snapshot: Snapshot) -> set[str]:
-    """A dump without PDBs may be of a cluster that has none, but one without nodes or pods is only a part."""
+    """Return the kinds that make the input partial. A dump without PDBs may be of a cluster that has none."""
     absent = {kind for each in snapshot.warnings if isinstance(each, KindsMissing) for kind in each.kinds}
     lacking = absent & {"Node", "NodeClaim", "NodePool", "Pod"}
     return lacking.union(snapshot.partial_kinds, snapshot.unreadable.keys() & {"PodDisruptionBudget"})
@@ -158,7 +161,7 @@ def _doubts(report: PlanReport, search: FixSearch | None) -> Iterator[Doubt]:
 
 
 def _held_nodes(report: PlanReport) -> list[HeldNodes]:
-    """A stall comes first. Each node is also under at most one other cause."""
+    """Group the nodes by what holds them. A stall comes first, and its nodes may be under one other cause too."""
     engine = report.engine
     in_rollouts = dict(_endless_rollouts(report))
     dead = {each.state.name: each.unhealthy for each in report.unhealthy if each.unhealthy and each.unhealthy.is_dead}

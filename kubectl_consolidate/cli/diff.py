@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from kubectl_consolidate.analysis.diff.command import DiffRequest, diff_over_time, diff_what_if
+from kubectl_consolidate.analysis.diff.command import diff_over_time, diff_what_if
+from kubectl_consolidate.analysis.diff.side import DiffRequest
 from kubectl_consolidate.analysis.selection import suggestion
 from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.cli.reporting import progress_line, start_report
@@ -11,7 +12,7 @@ from kubectl_consolidate.cli.workers import map_for
 from kubectl_consolidate.errors import ConsolidateError, UsageError
 from kubectl_consolidate.findings.explained import GATE_CODES
 from kubectl_consolidate.findings.warnings.manifests import OfOldSnapshot
-from kubectl_consolidate.report.diff.output import print_diff
+from kubectl_consolidate.report.diff import print_diff
 from kubectl_consolidate.value import replace
 
 
@@ -38,7 +39,7 @@ def run(options: Options, old: str | None, new: str | None, allowed: Sequence[st
         else:
             report = diff_what_if(scenario, request, progress)
     # The screen and the comment list these themselves.
-    listed = [each.reason for each in report.not_checked if output.format in ("", "wide", "markdown")]
+    listed = report.not_checked if output.format in ("", "wide", "markdown") else ()
     shown = (*report.warnings, *(each for each in warnings if each not in listed))
     print_diff(report, start_report(options, replace(scenario.snapshot, warnings=shown), scenario.pricing), output)
 

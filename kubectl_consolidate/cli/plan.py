@@ -44,7 +44,6 @@ def run(options: Options, max_steps: int | None, by_namespace: bool) -> bool:
             trial_map,
             search=search,
             on_forecast=show_forecast,
-            lazy_map=trial_map,
         )
         compared = analyze_plan(scenario, request, progress)
     print_plan(compared, context, output, by_namespace=by_namespace, forecast_is_shown=bool(forecasts))

@@ -17,7 +17,7 @@ from kubectl_consolidate.cli.reporting import ProgressLine, progress_line
 from kubectl_consolidate.cli.what_ifs import load_scenario
 from kubectl_consolidate.cli.workers import map_for, side_by_side
 from kubectl_consolidate.errors import ConsolidateError, UsageError
-from kubectl_consolidate.report.summary.output import print_summary
+from kubectl_consolidate.report.summary import print_summary
 from kubectl_consolidate.text.phrases import listed
 from kubectl_consolidate.value import replace
 
@@ -120,9 +120,7 @@ def _summarize_one(name: str, options: Options, api: "Api | None") -> ClusterSum
         with redirect_stderr(io.StringIO()):  # Its own lines of progress would garble ours.
             scenario = load_scenario(options, usage=UsageRequest(is_extra=True), api=api)
             with map_for(scenario.snapshot, ProgressLine()) as trial_map:
-                request = PlanRequest(
-                    horizon=options.horizon, trials=options.trials, trial_map=trial_map, lazy_map=trial_map
-                )
+                request = PlanRequest(horizon=options.horizon, trials=options.trials, trial_map=trial_map)
                 report = analyze_plan(scenario, request).report
         return ClusterSummary(name, summarize(report))
     except (ConsolidateError, OSError) as error:

@@ -10,7 +10,7 @@ from kubectl_consolidate.cli.reporting import progress_line, start_report
 from kubectl_consolidate.cli.what_ifs import load_scenario
 from kubectl_consolidate.cli.workers import map_for
 from kubectl_consolidate.errors import UsageError
-from kubectl_consolidate.report.tune.output import print_tuning
+from kubectl_consolidate.report.tune import print_tuning
 from kubectl_consolidate.sources.parse import Collector
 
 

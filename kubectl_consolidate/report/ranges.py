@@ -6,9 +6,10 @@ from math import ceil, floor, log10
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.playback.ranges import Range
 from kubectl_consolidate.playback.trials import Difference, Trials
-from kubectl_consolidate.report.context import Context, Json
+from kubectl_consolidate.report.context import Context
+from kubectl_consolidate.report.serialiser import Billed, Json
 from kubectl_consolidate.text.units import HOURS_PER_MONTH, money, plural
-from kubectl_consolidate.value import asdict, astuple
+from kubectl_consolidate.value import asdict, astuple, replace
 
 
 def money_span(amounts: Range[Money], context: Context) -> str:
@@ -35,6 +36,11 @@ def about(amounts: Range[Money], context: Context) -> str:
     return figure if high - low < 0.005 or any(each.is_estimate for each in astuple(amounts)) else f"about {figure}"
 
 
+def not_replayed(savings: Range[Money], context: Context) -> str:
+    """Return a saving that no replay bears out, with few digits: `$1,000?`."""
+    return f"{rounded(replace(savings, low=Money()), context)}?"
+
+
 def count_span(counts: Range[int], noun: str) -> str:
     if counts.low == counts.high:
         return plural(counts.low, noun)
@@ -42,50 +48,21 @@ def count_span(counts: Range[int], noun: str) -> str:
     return f"{counts.low // unit * unit:,} to {plural(ceil(counts.high / unit) * unit, noun)}"
 
 
-def money_range_json(amounts: Range[Money], context: Context) -> Json:
-    ends: Json = dict(zip(("low", "median", "high"), _hourly(amounts, context.amount), strict=True))
-    is_estimate = any(each.is_estimate for each in (amounts.low, amounts.median, amounts.high))
-    return ends | {"estimate": True} if is_estimate else ends
-
-
 def bill_range_json(amounts: Range[Money], added: Money | None = None) -> Json:
     return {end: known_sum((amount, added)).total for end, amount in asdict(amounts).items()}
 
 
-def savings_json(savings: Range[Money], context: Context) -> Json:
-    """Return `savings` at list price and, when there are commitments, what it comes to on the bill."""
-    on_bill = context.bill_json(savings.median)
-    return {
-        "savings": money_range_json(savings, context),
-        **on_bill,
-        **({"billSavings": bill_range_json(savings)} if on_bill else {}),
-    }
+def trials_json(trials: Trials) -> Json:
+    return {"trials": len(trials.outcomes), "finalPrice": trials.final_price, "evictions": trials.evictions}
 
 
-def trials_json(trials: Trials, context: Context) -> Json:
-    evictions = trials.evictions
-    return {
-        "trials": len(trials.outcomes),
-        "finalPrice": money_range_json(trials.final_price, context),
-        "evictions": {"low": evictions.low, "median": evictions.median, "high": evictions.high},
-    }
-
-
-def difference_json(difference: Difference, context: Context) -> Json:
-    return {
-        **savings_json(difference.savings, context),
-        "beyondChance": difference.beyond_chance,
-        "saves": difference.saves,
-    }
-
-
-def _hourly(amounts: Range[Money], figure_of: Callable[[Money], float]) -> list[float]:
-    # A discount on on-demand alone can change which is lowest.
-    return sorted(map(figure_of, (amounts.low, amounts.median, amounts.high)))
+def difference_json(difference: Difference) -> Json:
+    return {"savings": Billed(difference.savings), "beyondChance": difference.beyond_chance, "saves": difference.saves}
 
 
 def _monthly(amounts: Range[Money], context: Context) -> list[float]:
-    return [amount * HOURS_PER_MONTH for amount in _hourly(amounts, context.paid)]
+    # A discount on on-demand alone can change which is lowest.
+    return sorted(context.paid(amount) * HOURS_PER_MONTH for amount in astuple(amounts))
 
 
 def _unit(width: float) -> int:

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from kubectl_consolidate.analysis.diff.workload_harms import exposed_workloads, impact_of_change
+from kubectl_consolidate.analysis.diff.harms import exposed_workloads, impact_of_change
 from kubectl_consolidate.findings.unchecked import UNCHECKED_CODES
 from kubectl_consolidate.playback.impact import Impact
 from tests.support import objects as o

@@ -1,17 +1,18 @@
 """Why finding no harm would not show that there is none."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from math import inf
 from random import Random
 
 from kubectl_consolidate.advice.named_node import ComingDrains
-from kubectl_consolidate.analysis.diff.input_gaps import input_gaps
 from kubectl_consolidate.analysis.diff.side import Side
 from kubectl_consolidate.analysis.scenario import Change
+from kubectl_consolidate.catalog.provider import is_node_class_hidden
 from kubectl_consolidate.cluster import labels as keys
 from kubectl_consolidate.cluster.caveats import Caveat
-from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.labels import INITIALIZED, NODE_POOL
+from kubectl_consolidate.cluster.meta import Ref, is_true
 from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import Pod
@@ -29,12 +30,15 @@ from kubectl_consolidate.findings.unchecked import (
     kinds_not_read,
 )
 from kubectl_consolidate.playback.impact import Impact
-from kubectl_consolidate.playback.trials import Trials, compare
+from kubectl_consolidate.playback.trials import Difference
 from kubectl_consolidate.scheduling.kube_scheduler.scheduler import KubeScheduler
+from kubectl_consolidate.scheduling.quotas import missing_replicas
 from kubectl_consolidate.scheduling.simulation import SimulationOptions
 from kubectl_consolidate.text.phrases import listed, named
 from kubectl_consolidate.text.units import plural
 
+# A cluster moves while it is listed, so an object this young may refer to one that its list came too early for.
+_MOVING_SECONDS = 600.0
 # Without these, a workload's replicas, strategy and next run are guesses.
 _OWNER_KINDS = ("CronJob", "Deployment", "Job", "ReplicaSet", "StatefulSet")
 # These decide how many of a changed workload's pods are created.
@@ -48,8 +52,9 @@ def is_idle(workload: Workload) -> bool:
     return workload.ref.kind == "CronJob" or (workload.replicas == 0 and workload.ref.kind != "ReplicaSet")
 
 
-def unchecked_in_change(before: Side, after: Side, change: Change, *, is_limited: bool) -> Iterator[Unchecked]:
-    """`is_limited` says that the cost has a limit."""
+def unchecked_in_change(before: Side, after: Side, change: Change) -> Iterator[Unchecked]:
+    """Yield the parts of the change, and of the cluster, whose effect we cannot see."""
+    is_limited = after.request.max_cost < inf
     baseline, edited = before.snapshot, change.edited
     found = [each for each in change.ledger.warnings if isinstance(each, Unchecked)] if change.ledger else []
     yield from (each for each in found if is_limited or not isinstance(each, CostNotChecked))
@@ -65,7 +70,7 @@ def unchecked_in_change(before: Side, after: Side, change: Change, *, is_limited
     given = [ref for ref, entry in change.ledger.entries.items() if entry != "irrelevant"] if change.ledger else []
     is_local = bool(given) and not is_limited and all(ref.namespace and ref.kind != "DaemonSet" for ref in given)
     namespaces = {ref.namespace for ref in given}
-    yield from input_gaps(baseline, told, lambda namespace: not is_local or namespace in namespaces)
+    yield from _input_gaps(baseline, told, lambda namespace: not is_local or namespace in namespaces)
 
     if preemptors := tuple(_may_preempt(before, change)):
         yield MayPreempt(
@@ -118,9 +123,9 @@ def _claim_on_room(pod: Pod) -> object:
 
 
 def undecided_harms(before: Side, after: Side, harmed: Container[Ref]) -> Iterator[Unchecked]:
-    """No trial moves a node whose verdict we cannot decide, so none shows what its drain would newly do.
+    """Yield the workloads that a drain would newly hurt, on nodes whose verdict we cannot decide.
 
-    `harmed` workloads are reported already.
+    No trial moves those nodes. `harmed` workloads are reported already.
     """
     engine, was = after.engine, _hurt_by_a_drain(before, before)
     at_risk: set[Ref] = set()
@@ -187,9 +192,8 @@ def _size_and_place(workload: Workload | None) -> object:
     return _asks_for(workload), [(each.requests, each.limits) for each in containers]
 
 
-def unchecked_cost(
-    before: Side, after: Side, old: Trials, new: Trials, hourly_limit: float, discount: float
-) -> Iterator[Unchecked]:
+def unchecked_cost(before: Side, after: Side, difference: Difference) -> Iterator[Unchecked]:
+    hourly_limit, discount = after.request.hourly_limit, after.request.discount
     if hourly_limit == inf or after is before:
         return
     pools = {pool for pool, *_ in _unpriced(after) - _unpriced(before)}
@@ -200,9 +204,8 @@ def unchecked_cost(
     if refs := tuple(Ref("NodePool", "", name) for name in sorted(pools)):
         message = f"--max-cost was not applied: new nodes of {objects_named(refs)} have no price."
         yield CostNotChecked(refs, message, "Give --prices or a --catalog.")
-    pairs = zip(old.outcomes, new.outcomes, strict=True)
+    pairs = zip(before.trials.outcomes, after.trials.outcomes, strict=True)
     rises = [later.final_price.minus(earlier.final_price).paid(discount) for earlier, later in pairs]
-    difference = compare(old, new)
     rise = -difference.savings.median.paid(discount)
     if min(rises) > hourly_limit and not difference.costs_more:
         message = f"The cost rose past --max-cost in {plural(len(rises), 'trial')}, too few to be sure."
@@ -218,3 +221,74 @@ def _unpriced(side: Side) -> Counter[tuple[str, str | None, str | None]]:
         (state.pool_name, state.labels.get(keys.INSTANCE_TYPE), state.labels.get(keys.CAPACITY_TYPE))
         for state in states
     )
+
+
+def _input_gaps(snapshot: Snapshot, told: Container[str], bears_on: Callable[[str], bool]) -> list[InputIncomplete]:
+    """Return what the input shows that it lacks. A verdict can bear a few such gaps, but a harm may hide in any one.
+
+    Kinds that are `told` already are left out. `bears_on` says if the change reaches a namespace.
+    """
+    moving = {event.about for event in snapshot.events if event.last_at > snapshot.now - _MOVING_SECONDS}
+    referrers: defaultdict[str, set[Ref]] = defaultdict(set)
+    for kind, referrer in (*_of_nodes(snapshot), *_of_pods(snapshot), *_of_workloads(snapshot)):
+        if kind not in told and referrer not in moving and (not referrer.namespace or bears_on(referrer.namespace)):
+            referrers[kind].add(referrer)
+    hint = "Save the cluster with `snapshot`."
+    return [
+        InputIncomplete(tuple(sorted(refs)), f"The input lacks {kind} objects of {objects_named(sorted(refs))}.", hint)
+        for kind, refs in sorted(referrers.items())
+    ]
+
+
+def _is_settled(created_at: float, snapshot: Snapshot) -> bool:
+    return created_at <= snapshot.now - _MOVING_SECONDS
+
+
+def _of_nodes(snapshot: Snapshot) -> Iterator[tuple[str, Ref]]:
+    """Yield the kind of each object that is lacking, with the object that refers to it."""
+    claimed, registered = (
+        {claim.provider_id for claim in snapshot.claims},
+        {node.provider_id for node in snapshot.nodes},
+    )
+    for node in snapshot.nodes:
+        is_managed = NODE_POOL in node.labels and INITIALIZED in node.labels and node.deleted_at is None
+        if is_managed and node.provider_id not in claimed and _is_settled(node.created_at, snapshot):
+            yield "NodeClaim", Ref("Node", "", node.name)
+    for claim in snapshot.claims:
+        if claim.deleted_at is None and is_true(claim.conditions, "Initialized"):
+            if claim.provider_id not in registered and _is_settled(claim.created_at, snapshot):
+                yield "Node", Ref("NodeClaim", "", claim.name)
+            if NODE_POOL in claim.labels and claim.labels[NODE_POOL] not in snapshot.pools:
+                yield "NodePool", Ref("NodeClaim", "", claim.name)
+    for pool in snapshot.pools.values():
+        if is_node_class_hidden(snapshot, pool):
+            yield pool.node_class.kind, pool.ref
+
+
+def _of_pods(snapshot: Snapshot) -> Iterator[tuple[str, Ref]]:
+    nodes = {node.name for node in snapshot.nodes} | {claim.node_name for claim in snapshot.claims}
+    for workload, pods in snapshot.pods_by_workload.items():
+        for pod in pods:
+            if not (pod.active and pod.phase == "Running" and _is_settled(pod.created_at, snapshot)):
+                continue
+            if pod.node_name not in nodes:
+                yield "Node", workload
+            if pod.daemon and workload not in snapshot.workloads:
+                yield "DaemonSet", workload
+            for name in pod.claims:
+                claim = snapshot.volume_claims.get((pod.namespace, name))
+                if claim is None:
+                    yield "PersistentVolumeClaim", workload
+                elif claim.volume_name and claim.volume_name not in snapshot.volumes:
+                    yield "PersistentVolume", workload
+
+
+def _of_workloads(snapshot: Snapshot) -> Iterator[tuple[str, Ref]]:
+    for ref, workload in snapshot.workloads.items():
+        if ref.kind == "ReplicaSet" or ref == snapshot.settings.deployment or not workload.replicas:
+            continue
+        pods = snapshot.pods_by_workload.get(ref, ())
+        # A StatefulSet starts no further pod while one is not ready.
+        is_explained = any(pod.ready != "True" for pod in pods) or not _is_settled(workload.created_at, snapshot)
+        if len(pods) < workload.replicas and not is_explained and not missing_replicas(ref, snapshot):
+            yield "Pod", ref

@@ -42,17 +42,19 @@ from kubectl_consolidate.findings.effects import (
 from kubectl_consolidate.findings.lifecycle import Deleting
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
 from kubectl_consolidate.history.resets.history import churning_nodes
-from kubectl_consolidate.playback.plan import Plan, Planner
+from kubectl_consolidate.playback.plan import DEFAULT_HORIZON, Plan, Planner
 from kubectl_consolidate.playback.start import snapshot_of
+from kubectl_consolidate.playback.trials import TrialMap, Trials, default_trials, run_trials
 from kubectl_consolidate.scheduling.instance_types import lacks_every_type
 from kubectl_consolidate.scheduling.simulation import Failure, SimulationOptions
 from kubectl_consolidate.scheduling.templates import NodeClaimTemplate
-from kubectl_consolidate.value import replace
+from kubectl_consolidate.text.units import HOURS_PER_MONTH
+from kubectl_consolidate.value import Value, replace
 
 EffectKey = tuple[str, Ref | None]
 
 
-def is_drifted(state: NodeState) -> bool:
+def _is_drifted(state: NodeState) -> bool:
     return state.claim is not None and is_true(state.claim.conditions, "Drifted") and not state.deleting
 
 
@@ -71,38 +73,69 @@ def _evicted(states: Iterable[NodeState]) -> int:
     return sum(pod.reschedulable for state in states for pod in state.pods)
 
 
-class Side:
+class DiffRequest(Value):
+    """What `diff` is asked to accept, and how to play the two clusters."""
+
+    allowed: Collection[str] = ()  # the codes that are accepted, of harms or of what was not checked
+    max_cost: float = inf  # a month
+    discount: float = 0.0  # `max_cost` is measured after it
+    horizon: float = DEFAULT_HORIZON
+    trials: int | None = None  # None for as many as suit the cluster's size
+    trial_map: TrialMap = map
+
+    @property
+    def hourly_limit(self) -> float:
+        return self.max_cost / HOURS_PER_MONTH
+
+    def trials_for(self, snapshot: Snapshot) -> int:
+        count = default_trials(snapshot) if self.trials is None else self.trials
+        # With fewer than two, no rise is beyond chance, so a limit would never apply.
+        return max(count, 2 if self.max_cost < inf else 1)
+
+
+class Side(Value, dict=True, eq=False):
     """One of the two clusters that are compared, with its plan and its effects."""
 
-    def __init__(
-        self, snapshot: Snapshot, pricing: PricingData, horizon: float, what_if: Scenario | None = None
-    ) -> None:
-        """`what_if` is given for the cluster that it changed."""
-        self.snapshot = snapshot
-        self.engine = Engine(snapshot, pricing)
-        self.managed = [state for state in self.engine.states.values() if state.claim]
-        self._horizon = horizon
-        self._what_if = what_if
+    snapshot: Snapshot
+    pricing: PricingData
+    request: DiffRequest
+    trial_count: int
+    what_if: Scenario | None = None  # given for the cluster that it changed
+
+    @cached_property
+    def engine(self) -> Engine:
+        return Engine(self.snapshot, self.pricing)
+
+    @cached_property
+    def managed(self) -> list[NodeState]:
+        return [state for state in self.engine.states.values() if state.claim]
+
+    @cached_property
+    def drifted(self) -> dict[str, NodeState]:
+        return {state.name: state for state in self.managed if _is_drifted(state)}
 
     @cached_property
     def _churning(self) -> frozenset[str]:
-        return churning_nodes(self._what_if.churn_evidence if self._what_if else self.snapshot)
+        return churning_nodes(self.what_if.churn_evidence if self.what_if else self.snapshot)
 
     @cached_property
-    def planner(self) -> Planner:
-        if self._what_if is None:
-            return Planner(self.engine, self._churning, self._horizon)
+    def _planner(self) -> Planner:
+        unchanged, rollouts = (self.what_if.baseline, self.what_if.rollouts) if self.what_if else (None, ())
         # A workload's own rollout is no harm, so only where its new pods land counts.
-        rollouts = [replace(each, pods=()) if each.cause == "rollout" else each for each in self._what_if.rollouts]
-        return Planner(self.engine, self._churning, self._horizon, unchanged=self._what_if.baseline, rollouts=rollouts)
+        rollouts = [replace(each, pods=()) if each.cause == "rollout" else each for each in rollouts]
+        return Planner(self.engine, self._churning, self.request.horizon, unchanged=unchanged, rollouts=rollouts)
 
     @cached_property
     def plan(self) -> Plan:
-        return self.planner.play()
+        return self._planner.play()
+
+    @cached_property
+    def trials(self) -> Trials:
+        return run_trials(self._planner, self.trial_count, path=self.plan, trial_map=self.request.trial_map)
 
     @cached_property
     def partial_kinds(self) -> set[str]:
-        """Those that a dump has only in part. Without its NodeClaims or its Nodes, no change could do any harm."""
+        """The kinds that a dump has only in part. Without its NodeClaims or Nodes, no change could do harm."""
         kinds, states = set(self.snapshot.partial_kinds), self.engine.states.values()
         if not self.snapshot.claims and any(state.pool_name for state in states):
             kinds.add("NodeClaim")
@@ -116,7 +149,7 @@ class Side:
 
     @cached_property
     def effects(self) -> dict[EffectKey, Effect]:
-        """Of two with one key, the later counts, so a PDB that pins nodes is told by those."""
+        """All that is wrong for good. Of two with one key the later counts, so a PDB is told by the nodes it pins."""
         found = (
             *self._closed_pdbs(),
             *(
@@ -158,7 +191,9 @@ class Side:
             )
 
     def _lasts(self, blocker: Blocker) -> bool:
-        is_long_timer = isinstance(blocker, ConsolidateAfter) and blocker.consolidate_after_seconds > self._horizon
+        is_long_timer = (
+            isinstance(blocker, ConsolidateAfter) and blocker.consolidate_after_seconds > self.request.horizon
+        )
         return blocker.clears == "never" or (is_long_timer and blocker.clears == "by-waiting")
 
     def _closed_pdbs(self) -> Iterator[Effect]:
@@ -170,7 +205,7 @@ class Side:
                     yield ClosedPdb(subject=pdb.ref, diagnosis=diagnosis)
 
     def _protected_workloads(self) -> Iterator[Effect]:
-        """A Job's pods end, and their protection with them."""
+        """Yield those whose next pods are protected for good. A Job's pods end, and their protection with them."""
         for ref, workload in self.snapshot.workloads.items():
             runs_for_good = ref.kind not in (*JOB_KINDS, "PodTemplate", "ReplicaSet")
             if not runs_for_good or protection_period(workload.protection, self.engine.rules) < inf:
@@ -180,7 +215,7 @@ class Side:
 
     def _starved_timers(self) -> Iterator[Effect]:
         # Drift waits for no timer.
-        starved = (state for state in self.managed if state.name in self._churning and not is_drifted(state))
+        starved = (state for state in self.managed if state.name in self._churning and not _is_drifted(state))
         for pool, states in _by_pool(starved).items():
             names = [state.name for state in states]
             yield StarvedTimers(subject=pool, nodes=names, price=self.price_of(names))
@@ -196,7 +231,7 @@ class Side:
 
     @property
     def doubtful_pools(self) -> list[str]:
-        """Those that allow no type in our catalog, when Karpenter's may have more."""
+        """The NodePools that allow no type in our catalog, when Karpenter's may have more."""
         templates = filter(None, map(self._template_without_types, self.snapshot.pools.values()))
         return [each.pool.name for each in templates if self._may_have_other_types(each)]
 
@@ -214,12 +249,12 @@ class Side:
     @cached_property
     def _stuck_drifts(self) -> dict[str, list[Failure]]:
         """The drifted nodes that outlast the plan because some of their pods fit nowhere else."""
-        if not any(is_drifted(each.state) for each in self.plan.after):
+        if not any(_is_drifted(each.state) for each in self.plan.after):
             return {}
-        end = Engine(snapshot_of(self.plan.end), self.engine.pricing, observed=self.snapshot)
+        end = Engine(snapshot_of(self.plan.end), self.pricing, observed=self.snapshot)
         stuck = {}
         for state in end.states.values():
-            if is_drifted(state) and end.has_pool(state) and not drift_blockers(end, end.candidate(state)):
+            if _is_drifted(state) and end.has_pool(state) and not drift_blockers(end, end.candidate(state)):
                 simulation = end.simulate([end.candidate(state)], SimulationOptions(timers_close=False))
                 if own := [each for each in simulation.stranded if each.queued.origin == "candidate"]:
                     stuck[state.name] = own
@@ -252,22 +287,22 @@ class Side:
 
     def homeless_runs(self, idle: Iterable[Ref]) -> dict[Ref, Effect]:
         """Start a pod of each of these that the cluster has, and return those that no NodePool has a node for."""
-        workloads, pricing = self.snapshot.workloads, self.engine.pricing
+        workloads = self.snapshot.workloads
         homeless: dict[Ref, Effect] = {}
         runs = {ref: _next_run(workloads[ref]) for ref in idle if ref in workloads}
         if runs:
             edited = replace(self.snapshot, workloads={**workloads, **{run.ref: run for run in runs.values()}})
-            started = reconcile_change(self.snapshot, edited, pricing)
+            started = reconcile_change(self.snapshot, edited, self.pricing)
             if started.pending:
-                for effect in Side(started.snapshot, pricing, self._horizon)._homeless_pods():
+                for effect in replace(self, snapshot=started.snapshot, what_if=None)._homeless_pods():
                     # Runs that share no moment would not meet a NodePool's limits together.
                     if effect.subject in runs and not any(each.cause == "limit" for _, each in effect.refusals):
                         homeless[effect.subject] = effect
         return homeless
 
-    def drifted(self, leaving_out: Collection[str], was: Snapshot | None = None) -> Iterator[Effect]:
+    def drifts(self, leaving_out: Collection[str] = (), was: Snapshot | None = None) -> Iterator[Effect]:
         """Yield each pool's drifted nodes, apart from those named. `was` is the cluster before they drifted."""
-        chosen = (state for state in self.managed if is_drifted(state) and state.name not in leaving_out)
+        chosen = (state for name, state in self.drifted.items() if name not in leaving_out)
         for pool, states in _by_pool(filter(self.engine.has_pool, chosen)).items():
             names = [state.name for state in states]
             held = [each for state in states for each in self._holders(state)]
@@ -288,18 +323,10 @@ class Side:
                 stranded=stranded,
             )
 
-    @cached_property
-    def staying(self) -> set[str]:
-        """The nodes that are still there when the plan ends."""
-        return {each.state.name for each in self.plan.after}
-
     def drifts_resumed(self, before: "Side") -> Iterator[Effect]:
-        stuck = (state for state in before.managed if is_drifted(state) and state.name in before.staying)
-        now_drifted = {state.name for state in self.managed if is_drifted(state)}
-        freed = (state for state in stuck if state.name in now_drifted and state.name not in self.staying)
-        for pool, states in _by_pool(freed).items():
-            names = [state.name for state in states]
-            yield DriftResumes(subject=pool, nodes=names, price=self.price_of(names), pods=_evicted(states))
+        stayed, stays = ({each.state.name for each in side.plan.after} for side in (before, self))
+        freed = (stayed - stays) & self.drifted.keys()
+        return self._drains(DriftResumes, (state for name, state in before.drifted.items() if name in freed))
 
     def _holders(self, state: NodeState) -> Iterator[HeldNode]:
         budget = self.engine.budget_blocker(state.pool_name, "Drifted")
@@ -310,9 +337,12 @@ class Side:
 
     def nodes_of_deleted_pools(self, remaining: Collection[str]) -> Iterator[Effect]:
         doomed = (state for state in self.managed if self.engine.has_pool(state) and state.pool_name not in remaining)
-        for pool, states in _by_pool(state for state in doomed if not state.deleting).items():
+        return self._drains(NodePoolDeleted, (state for state in doomed if not state.deleting))
+
+    def _drains(self, effect: type[Effect], drained: Iterable[NodeState]) -> Iterator[Effect]:
+        for pool, states in _by_pool(drained).items():
             names = [state.name for state in states]
-            yield NodePoolDeleted(subject=pool, nodes=names, price=self.price_of(names), pods=_evicted(states))
+            yield effect(subject=pool, nodes=names, price=self.price_of(names), pods=_evicted(states))
 
 
 def _changed_class_fields(before: Snapshot, after: Snapshot, ref: NodeClassRef) -> list[str]:

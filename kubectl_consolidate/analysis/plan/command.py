@@ -30,8 +30,7 @@ class PlanRequest(Value):
     max_steps: int | None = None  # with a limit, no fixes are sought and no trials run
     horizon: float = DEFAULT_HORIZON
     trials: int | None = None  # None for as many as suit the cluster's size
-    trial_map: TrialMap = map
-    lazy_map: TrialMap = map  # it returns before its work is done, which other cores may do meanwhile
+    trial_map: TrialMap = map  # it may return before its work is done, which other cores do meanwhile
     search: SearchRequest = SearchRequest()
     on_forecast: Callable[[PlanReport], None] | None = None  # told once the trials end, before changes are sought
 
@@ -83,7 +82,7 @@ def _planned(
     churning = churning_nodes(evidence, histories)
     unchanged, rollouts = (what_if.baseline, what_if.rollouts) if what_if else (None, ())
     planner = Planner(today, churning, request.horizon, unchanged=unchanged, rollouts=rollouts)
-    others = begin_trials(planner, request.trials or 0, request.pools, request.lazy_map)
+    others = begin_trials(planner, request.trials or 0, request.pools, request.trial_map)
     plan = planner.play(max_steps=request.max_steps, progress=lambda steps: progress(f"Planned {steps:,} steps"))
     return PlanReport(snapshot, today, plan, histories, churning, request.pools), others
 

@@ -7,19 +7,17 @@ from kubectl_consolidate.advice.prevention import pdb_that_prevents
 from kubectl_consolidate.advice.risk import RiskLevel
 from kubectl_consolidate.advice.wording import FixWording, FixWriter, InOrder, describe_impact
 from kubectl_consolidate.analysis.plan.report import PlanReport
-from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.edits.commands import Patch, one_patch_per_object
 from kubectl_consolidate.edits.pdbs import AddPdb
 from kubectl_consolidate.edits.workloads import AddReplica
-from kubectl_consolidate.playback.ranges import Range, sum_of_ranges
+from kubectl_consolidate.playback.ranges import sum_of_ranges
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.output import as_plain_data
-from kubectl_consolidate.report.ranges import about, count_span, money_span, rounded
+from kubectl_consolidate.report.ranges import about, count_span, money_span, not_replayed, rounded
 from kubectl_consolidate.report.terminal import sanitise
 from kubectl_consolidate.report.why.phrases import describe_risk
 from kubectl_consolidate.text.phrases import listed
 from kubectl_consolidate.text.units import plural
-from kubectl_consolidate.value import replace
 
 DECISIONS_TITLE = "For their owners to decide"
 CLUSTER_WIDE = "(cluster)"
@@ -71,15 +69,8 @@ def namespace_of(fix: PricedFix) -> str:
     return "+".join(sorted({change.target.namespace or CLUSTER_WIDE for change in fix.changes}))
 
 
-def saving_cell(savings: Range[Money], context: Context, *, replayed: bool = True) -> str:
-    """Return a month's saving for a table. One that was not replayed has fewer digits, and a question mark."""
-    if replayed:
-        return rounded(savings, context)
-    return f"{rounded(replace(savings, low=Money()), context)}?"
-
-
 def saving_of(fix: PricedFix, context: Context) -> str:
-    return saving_cell(fix.savings, context, replayed=fix.replayed)
+    return rounded(fix.savings, context) if fix.replayed else not_replayed(fix.savings, context)
 
 
 def figures(fix: PricedFix, context: Context, *, ranges: bool = False) -> str:

@@ -67,8 +67,8 @@ def _remarks(report: PlanReport, context: Context) -> Json:
     plan, doubt = report.plan, report.plan.uncertainty
     merges = {"now": report.merges_now, "after-plan": report.merges_after}
     return {
-        "range": report.has_trials and trials_json(report.trials, context),
-        "whatIfEffect": report.has_trials and report.what_if_effect and difference_json(report.what_if_effect, context),
+        "range": report.has_trials and trials_json(report.trials),
+        "whatIfEffect": report.has_trials and report.what_if_effect and difference_json(report.what_if_effect),
         "bill": _bill(report),
         "nodePools": report.pools,
         "cluster": report.pools and {"price": plan.price, "finalPrice": plan.final_price},

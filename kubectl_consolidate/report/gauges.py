@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from kubectl_consolidate.analysis.summary import DOUBTS, HOLD_KINDS, ClusterFigures, ClusterSummary
 from kubectl_consolidate.catalog.money import known_sum
 from kubectl_consolidate.findings.warnings import ControllerNotRunning
-from kubectl_consolidate.report.summary.document import context_of
+from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.terminal import sanitise
 
 _PREFIX = "kubectl_consolidate_"
@@ -23,10 +23,14 @@ _HELP = {
     "held_nodes": "The nodes that are held until someone acts.",
     "held_hourly_cost": "The list price of the held nodes.",
     "controller_down": "1 if Karpenter's Deployment was seen to have no running pod.",
-    "estimated": "1 if a figure is an estimate.",
+    "estimated": "1 if a figure rests on an estimated price, or was not replayed.",
     "doubt": "1 if the figures are incomplete for this reason.",
 }
 _Sample = tuple[str, dict[str, str], float]
+
+
+def context_of(figures: ClusterFigures, discount: float) -> Context:
+    return Context.of(figures.snapshot, figures.source, discount, commitments=figures.commitments)
 
 
 def summary_gauges(clusters: Sequence[ClusterSummary], discount: float) -> str:
@@ -42,7 +46,7 @@ def _samples(figures: ClusterFigures, discount: float) -> Iterator[_Sample]:
     context, currency = context_of(figures, discount), {"currency": figures.source.currency}
     yield "up", {}, 1
     yield "evaluated_timestamp_seconds", {}, context.now
-    yield "estimated", {}, int(figures.is_estimate)
+    yield "estimated", {}, int(figures.is_estimate or not figures.decision_is_replayed)
     if any(isinstance(each, ControllerNotRunning) for each in figures.snapshot.warnings):
         yield "controller_down", {}, 1
     for doubt in DOUBTS:

@@ -1,24 +1,31 @@
-"""`summary` in words: a headline, a row for each cluster and notes, for a terminal or as Markdown."""
+"""The output of `summary`: a row for each cluster, on a terminal, as Markdown, as JSON or as Prometheus's gauges."""
 
 import re
+import sys
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from kubectl_consolidate import API_VERSION
 from kubectl_consolidate.analysis.summary import ClusterFigures, ClusterSummary, first_overlap
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.cluster.times import format_date
 from kubectl_consolidate.playback.ranges import Range, sum_of_ranges
-from kubectl_consolidate.report.context import Context
-from kubectl_consolidate.report.markdown import escaped, markdown_table
-from kubectl_consolidate.report.ranges import about
-from kubectl_consolidate.report.summary.document import context_of
-from kubectl_consolidate.report.terminal import Screen
+from kubectl_consolidate.report.context import Json
+from kubectl_consolidate.report.gauges import context_of, summary_gauges
+from kubectl_consolidate.report.markdown import escaped, markdown_table, print_markdown
+from kubectl_consolidate.report.output import OutputOptions, emit
+from kubectl_consolidate.report.ranges import about, bill_range_json, not_replayed, rounded
+from kubectl_consolidate.report.serialiser import if_set
+from kubectl_consolidate.report.terminal import Screen, tell, warn
 from kubectl_consolidate.text.phrases import listed
 from kubectl_consolidate.text.units import plural
-from kubectl_consolidate.value import replace
 
 _EKS_ARN = re.compile(r"^arn:[\w-]+:eks:(?P<region>[\w-]+):(?P<account>\d+):cluster/(?P<name>[\w-]+)$")
 _HEADINGS = ("Cluster", "Nodes", "Cost/mo", "Settles at", "Safe", "To decide", "Stuck")
-_LEGEND = "Safe changes save on top of where it settles. To decide: the best single change that needs an owner."
+_LEGEND = (
+    "Settles at: the cost once Karpenter has finished, left alone. Safe: what safe changes save on top. "
+    "To decide: what the best change that needs an owner saves."
+)
 _HOLDS = {
     "stall": "Karpenter is stalled",
     "drain": "{nodes} will never finish draining",
@@ -36,14 +43,45 @@ _DOUBTS = {
 }
 
 
-def show_summary(screen: Screen, clusters: Sequence[ClusterSummary], discount: float) -> None:
+def print_summary(clusters: Sequence[ClusterSummary], options: OutputOptions) -> None:
+    _print_warnings(clusters, in_full=bool(options.format))
+    if options.format == "markdown":
+        print_markdown(_markdown(clusters, options.discount))
+    elif options.format == "prometheus":
+        # The format is UTF-8 with bare line feeds, whatever the system.
+        sys.stdout.buffer.write(summary_gauges(clusters, options.discount).encode())
+    else:
+        emit(
+            options,
+            document=lambda: _document(clusters, options.discount),
+            text=lambda screen: _show(screen, clusters, options.discount),
+            names=[each.name for each in clusters],
+        )
+    is_on_screen = options.format in ("", "wide") and not options.no_headers and sys.stdout.isatty()
+    for cluster in clusters:
+        if cluster.error and not is_on_screen:
+            tell(f"error: {cluster.name}: {cluster.error}")
+
+
+def _print_warnings(clusters: Sequence[ClusterSummary], *, in_full: bool) -> None:
+    """Print each warning once, with the clusters that have it."""
+    names = defaultdict(list)
+    for cluster in clusters:
+        if cluster.figures:
+            for text in map(str, cluster.figures.snapshot.warnings) if in_full else _severe_warnings(cluster):
+                names[text].append(cluster.name)
+    for text, affected in names.items():
+        warn(f"{listed(affected)}: {text}")
+
+
+def _show(screen: Screen, clusters: Sequence[ClusterSummary], discount: float) -> None:
     clusters = screen.sorted(clusters)
     if screen.headers:
         screen.text(_headline(clusters, discount), style="bold")
         screen.blank()
     names = [each.name for each in clusters]
     shown = names if screen.wide else _short_names(names)
-    rows = [[name, *_row(each, discount)[1:]] for name, each in zip(shown, clusters, strict=True)]
+    rows = [[name, *_cells(each.figures, discount)] for name, each in zip(shown, clusters, strict=True)]
     screen.table([each.upper() for each in _HEADINGS], rows, right=range(1, 6), elastic=0)
     if not screen.headers:
         return
@@ -52,14 +90,16 @@ def show_summary(screen: Screen, clusters: Sequence[ClusterSummary], discount: f
         if note := _note(cluster):
             screen.text(f"{cluster.name}: {note}", hang=2, style="bad" if cluster.error else "")
     screen.blank()
-    screen.text(_small_print(clusters, discount), "Next: `plan` on one cluster has the changes.", style="dim")
+    if small_print := _small_print(clusters, discount):
+        screen.text(small_print, style="dim")
+        screen.text("Next: `plan` on one cluster has its changes, and `why --all` what is stuck.", style="dim")
     for cluster in clusters:
         if screen.wide and cluster.figures:
             screen.text(context_of(cluster.figures, discount).provenance, style="dim")
 
 
 def _short_names(names: Sequence[str]) -> Sequence[str]:
-    """EKS names a context by its ARN. Cut to fit, that would lose the region or account that tells two apart."""
+    """Shorten the ARNs by which EKS names its contexts, keeping the region or account that tells two apart."""
     for form in (r"\g<name>", r"\g<name> \g<region>", r"\g<name> \g<account>"):
         short = [_EKS_ARN.sub(form, name) for name in names]
         if len(set(short)) == len(set(names)):
@@ -67,21 +107,21 @@ def _short_names(names: Sequence[str]) -> Sequence[str]:
     return names
 
 
-def summary_markdown(clusters: Sequence[ClusterSummary], discount: float) -> str:
+def _markdown(clusters: Sequence[ClusterSummary], discount: float) -> str:
     dates = sorted({format_date(each.figures.snapshot.now) for each in clusters if each.figures})
     period = " to ".join(dict.fromkeys(dates[:1] + dates[-1:]))
-    notes = ((each.name, " ".join(filter(None, (_note(each), *severe_warnings(each))))) for each in clusters)
+    notes = ((each.name, " ".join(filter(None, (_note(each), *_severe_warnings(each))))) for each in clusters)
     blocks = (
         f"### Karpenter consolidation{period and ', '}{period}",
         escaped(_headline(clusters, discount)),
-        markdown_table(_HEADINGS, [_row(each, discount) for each in clusters]),
+        markdown_table(_HEADINGS, [[each.name, *_cells(each.figures, discount)] for each in clusters]),
         "\n".join(f"- **{escaped(name.strip())}**: {escaped(note)}" for name, note in notes if note),
-        escaped(_small_print(clusters, discount).strip()),
+        escaped(_small_print(clusters, discount)),
     )
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def severe_warnings(cluster: ClusterSummary) -> list[str]:
+def _severe_warnings(cluster: ClusterSummary) -> list[str]:
     warnings = cluster.figures.snapshot.warnings if cluster.figures else ()
     return list(dict.fromkeys(each.brief for each in warnings if each.is_severe))
 
@@ -112,29 +152,26 @@ def _headline(clusters: Sequence[ClusterSummary], discount: float) -> str:
     return f"{subject}: {cost}." + (f" Safe changes save {' and '.join(savings)}{more}." if savings else "")
 
 
-def _row(cluster: ClusterSummary, discount: float) -> list[str]:
-    figures = cluster.figures
+def _cells(figures: ClusterFigures | None, discount: float) -> list[str]:
     if figures is None:
-        return [cluster.name, *["?"] * 5, "not read"]
+        return [*["?"] * 5, "not read"]
     context = context_of(figures, discount)
-    more = "" if figures.price_is_whole or not figures.price else "+?"
     doubt = "" if figures.final_price_is_sure else "?"
-    decision = _forecast(figures.decision_savings, doubt, context)
+
+    def forecast(amounts: Range[Money] | None, mark: str) -> str:
+        return rounded(amounts, context) + mark if amounts else "?"
+
+    decision = forecast(figures.decision_savings, doubt)
     if figures.decision_savings and not figures.decision_is_replayed:
-        decision = "~" + _forecast(replace(figures.decision_savings, low=Money()), doubt, context).removeprefix("~")
+        decision = not_replayed(figures.decision_savings, context)
     return [
-        cluster.name,
         f"{figures.now.nodes:,}{'+?' if figures.may_lack_nodes else ''}",
-        context.column(figures.price) + more,
-        _forecast(figures.final_price, doubt, context),
-        _forecast(figures.safe_savings, "+?" if figures.doubts and not doubt else doubt, context),
+        context.column(figures.price) + ("+?" if figures.price and not figures.price_is_whole else ""),
+        forecast(figures.final_price, doubt),
+        forecast(figures.safe_savings, doubt or ("+?" if figures.doubts else "")),
         decision,
         _stuck(figures),
     ]
-
-
-def _forecast(amounts: Range[Money] | None, mark: str, context: Context) -> str:
-    return about(amounts, context).removeprefix("about ") + mark if amounts else "?"
 
 
 def _stuck(figures: ClusterFigures) -> str:
@@ -158,6 +195,8 @@ def _clauses(figures: ClusterFigures) -> Iterator[str]:
     if figures.price is None and "unpriced" in figures.doubts:
         yield "no node has a price"  # Its other doubts follow from that.
         return
+    if not figures.decision_is_replayed:
+        yield "its best decision was not replayed"
     is_stalled = any(each.kind == "stall" for each in figures.stuck)
     yield from (_DOUBTS[doubt] for doubt in figures.doubts if not (doubt == "stalled" and is_stalled))
 
@@ -166,8 +205,45 @@ def _small_print(clusters: Sequence[ClusterSummary], discount: float) -> str:
     read = [each.figures for each in clusters if each.figures]
     sentences = {
         _LEGEND: read,
-        "~ marks an estimate.": any(each.is_estimate for each in read),
+        "~ marks an estimated price.": any(each.is_estimate for each in read),
         "Figures follow the bill where there are commitments.": any(each.commitments for each in read),
         f"Less {discount:g}% on on-demand.": discount,
     }
-    return "".join(f"{sentence} " for sentence, applies in sentences.items() if applies)
+    return " ".join(sentence for sentence, applies in sentences.items() if applies)
+
+
+def _document(clusters: Sequence[ClusterSummary], discount: float) -> Json:
+    items = [
+        {"context": each.name, **(_figures_json(each.figures, discount) if each.figures else {"error": each.error})}
+        for each in clusters
+    ]
+    return {"apiVersion": API_VERSION, "kind": "Summary", "items": items}
+
+
+def _figures_json(figures: ClusterFigures, discount: float) -> Json:
+    forecasts = {
+        "finalPrice": figures.final_price,
+        "safeSavings": figures.safe_savings,
+        "decisionSavings": figures.decision_savings,
+    }
+    bill = {key: bill_range_json(amounts) for key, amounts in forecasts.items() if amounts}
+    optional = {
+        "bill": figures.commitments and figures.price and {"price": figures.price.total, **bill},
+        "estimated": figures.is_estimate or not figures.decision_is_replayed,
+        "doubts": figures.doubts,
+        "unpricedNodes": figures.now.unpriced,
+        "notTested": figures.not_tested,
+    }
+    entries = {
+        "nodes": figures.now.nodes,
+        "price": figures.price,
+        **forecasts,
+        "decisions": figures.decisions,
+        "stuck": [{"code": each.code, "nodes": len(each.prices), "kind": each.kind} for each in figures.stuck],
+        "protected": [
+            {"code": each.code, "nodes": len(each.prices)} for each in figures.held if each.kind == "protected"
+        ],
+        **if_set(optional),
+    }
+    document = context_of(figures, discount).document("Summary", entries)
+    return {key: value for key, value in document.items() if key not in ("apiVersion", "kind", "context")}
