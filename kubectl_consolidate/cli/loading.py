@@ -26,7 +26,7 @@ from kubectl_consolidate.value import Value, replace
 if TYPE_CHECKING:
     from kubectl_consolidate.sources.live.api import Api
     from kubectl_consolidate.sources.prometheus.client import PrometheusAddress
-    from kubectl_consolidate.sources.prometheus.discovery import ListedServices
+    from kubectl_consolidate.sources.prometheus.reader import ListedServices
 
 
 class Inputs(Value):
@@ -73,7 +73,7 @@ def load(
         from kubectl_consolidate.sources.live.api import connect
         from kubectl_consolidate.sources.live.karpenter_pods import with_log
         from kubectl_consolidate.sources.live.reader import ClusterReader
-        from kubectl_consolidate.sources.prometheus.discovery import ListedServices
+        from kubectl_consolidate.sources.prometheus.reader import ListedServices
 
         with closing(api or connect(options.connection)) as api:
             with progress_line() as progress:
