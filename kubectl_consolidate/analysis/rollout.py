@@ -15,6 +15,7 @@ from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.findings.base import Finding
 from kubectl_consolidate.findings.lifecycle import Deleting
 from kubectl_consolidate.findings.node_blockers import PDBBlocks, PodDoNotDisrupt
+from kubectl_consolidate.findings.outranking import Drifted
 from kubectl_consolidate.history.record import KarpenterRecord
 from kubectl_consolidate.playback.start import pods_holding_drain
 from kubectl_consolidate.playback.steps import Step
@@ -40,6 +41,8 @@ class RolloutHold(Value, dict=True):
 
 
 class DriftRollout(Value):
+    """The drifted nodes, and when they go."""
+
     nodes: Sequence[str]
     reasons: Sequence[str]  # Karpenter's own, of the nodes whose objects show no cause
     causes: Mapping[str, Sequence[DriftCause]]  # by NodePool
@@ -74,7 +77,7 @@ def rollout_of(
                 paced.append(state)
             continue
         report = report_on(state)
-        drift = report.drift
+        drift = report.found(Drifted)
         if holder := _holder(report):
             subject = holder.subject or next(iter(holder.objects), Ref("NodePool", "", state.pool_name))
             held[holder.code, subject].append((state, holder))
@@ -122,7 +125,8 @@ def _holder(report: NodeReport) -> Finding | None:
     if report.state.deleting:
         return report.deciding if report.deciding.clears == "never" else None
     goes_otherwise = report.verdict in ("delete", "replace") and report.overriding is None
-    return report.drift.holder if report.drift and not goes_otherwise else None
+    drift = report.found(Drifted)
+    return drift.holder if drift and not goes_otherwise else None
 
 
 def _hold(engine: Engine, offers: Offers, subject: Ref, nodes: Sequence[tuple[NodeState, Finding]]) -> RolloutHold:

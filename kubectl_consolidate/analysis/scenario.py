@@ -29,6 +29,8 @@ class Change(Value):
 
 
 class Scenario(Value):
+    """The cluster to analyse, with its prices and the what-ifs that were applied to it."""
+
     snapshot: Snapshot  # with every edit
     pricing: PricingData
     baseline: Snapshot | None = None  # without the what-ifs; None if there are none
@@ -41,7 +43,7 @@ class Scenario(Value):
         return replace(self.change.edited, workloads=self.snapshot.workloads) if self.change else self.snapshot
 
     def compare(self, report: Report, analyse_baseline: Callable[[Snapshot], Report]) -> Compared[Report]:
-        """Pairs a report on the snapshot with one on the baseline, if there is a baseline."""
+        """Pair a report on the snapshot with one on the baseline, if there is a baseline."""
         if self.baseline is None:
             return Compared(report)
         return Compared(report, analyse_baseline(self.baseline))

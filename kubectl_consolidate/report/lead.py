@@ -1,4 +1,4 @@
-"""What `why --all` and `plan` say before anything else: the unhealthy nodes, and a drift's rollout."""
+"""What `why --all` and `plan` say before anything else: a stall, the unhealthy nodes, and a drift's rollout."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,22 +6,35 @@ from kubectl_consolidate.advice.offers import Cause
 from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.analysis.rollout import DriftRollout, RolloutHold
 from kubectl_consolidate.analysis.why.reports import NodeReport
-from kubectl_consolidate.cluster.times import format_date, format_time
+from kubectl_consolidate.cluster.times import format_date
 from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.pools import HoldDrift
-from kubectl_consolidate.findings.base import pods_named
+from kubectl_consolidate.findings.base import Finding, pods_named
 from kubectl_consolidate.findings.decisions import PodsUnschedulable
 from kubectl_consolidate.findings.outranking import describe_drift
-from kubectl_consolidate.report.context import Context, Json
-from kubectl_consolidate.report.fix_json import fix_json
+from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.plan.causes import briefly_named
+from kubectl_consolidate.report.serialiser import Json, time_json
 from kubectl_consolidate.report.terminal import Screen, Span
 from kubectl_consolidate.text.phrases import counted, listed, verb
 from kubectl_consolidate.text.units import plural
 
 
 def show_lead(screen: Screen, reports: Sequence[NodeReport], rollout: DriftRollout | None, context: Context) -> None:
-    entries = list(lead_entries(reports, rollout, context, in_full=screen.wide))
+    _show_alerts(screen, list(lead_entries(reports, rollout, context, in_full=screen.wide)))
+
+
+def show_stalls(screen: Screen, reports: Sequence[NodeReport], context: Context, shown: Sequence[Finding] = ()) -> None:
+    """Show what stops the whole cluster, unless it is among the findings that are `shown` anyway."""
+    findings = (cause.finding for report in reports for cause in report.causes)
+    stalls = (finding for finding in findings if finding.stalls_other_nodes)
+    stall = min(stalls, key=lambda finding: finding.clears == "by-waiting", default=None)
+    if stall and not any(each.stalls_other_nodes and each.code == stall.code for each in shown):
+        wording = stall.wording(context)
+        _show_alerts(screen, [(wording.message, str(wording.advice))])
+
+
+def _show_alerts(screen: Screen, entries: Sequence[tuple[str, str]]) -> None:
     for text, fix in entries:
         screen.text(Span("! ", "warn"), text, hang=2)
         if fix:
@@ -67,7 +80,7 @@ def _edit(edit: Edit, context: Context) -> str:
 
 
 def _fix(cause: Cause, node: str, context: Context) -> str:
-    """The command is left to `why`, so that it is not pasted along with those of a plan's sequence."""
+    """Return the fix in words. Its command is left to `why`, so that it is not pasted with a plan's sequence."""
     fix = _edit(cause.first_edit, context) if cause.first_edit else _advice(cause, context)
     return f"{fix}; see `why {node}`" if fix and node else fix
 
@@ -117,7 +130,7 @@ def rollout_json(rollout: DriftRollout, fixes: FixWriter, context: Context) -> J
     document = {
         "nodes": len(rollout.nodes),
         "held": rollout.held,
-        "doneAt": rollout.done_at and format_time(rollout.done_at),
+        "doneAt": time_json(rollout.done_at),
         "message": " ".join(text for text, _ in lead_entries((), rollout, context, in_full=True)),
         "heldBy": [_hold_json(hold, fixes, context) for hold in rollout.holds],
         "loopingNodePools": rollout.looping_pools or None,
@@ -133,6 +146,6 @@ def _hold_json(hold: RolloutHold, fixes: FixWriter, context: Context) -> Json:
         "code": hold.finding.code,
         "object": hold.subject,
         "nodes": hold.nodes,
-        "expiresAt": format_time(hold.expiries[-1]) if hold.expiries else None,
-        "fix": fix_json(fixes.word(edit)) if edit else by_hand,
+        "expiresAt": time_json(hold.expiries[-1]) if hold.expiries else None,
+        "fix": fixes.word(edit) if edit else by_hand,
     }

@@ -3,12 +3,14 @@
 import json
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.errors import UsageError
 from kubectl_consolidate.report.terminal import Screen, encodable, warn
 from kubectl_consolidate.value import Value
+
+if TYPE_CHECKING:
+    from kubectl_consolidate.cluster.caveats import Caveat
 
 
 class OutputOptions(Value):
@@ -139,7 +141,7 @@ _ROOM = 2 * 80 - len("warning: ")
 _HINT = "-o wide explains."
 
 
-def print_warnings(warnings: Sequence[Caveat], *, in_full: bool) -> None:
+def print_warnings(warnings: Sequence["Caveat"], *, in_full: bool) -> None:
     if in_full or _fit_as_they_are(warnings):
         for warning in warnings:
             warn(warning.text)
@@ -147,12 +149,12 @@ def print_warnings(warnings: Sequence[Caveat], *, in_full: bool) -> None:
         warn(_folded(warnings))
 
 
-def _fit_as_they_are(warnings: Sequence[Caveat]) -> bool:
+def _fit_as_they_are(warnings: Sequence["Caveat"]) -> bool:
     rows = (-(-len(f"warning: {warning.text}") // 80) for warning in warnings)
     return sum(rows) <= 2
 
 
-def _folded(warnings: Sequence[Caveat]) -> str:
+def _folded(warnings: Sequence["Caveat"]) -> str:
     """As many as fit, each in brief. Those that could overturn a verdict come first."""
     ordered = sorted(warnings, key=lambda warning: not warning.is_severe)
     briefs = list(dict.fromkeys(warning.brief for warning in ordered))

@@ -4,7 +4,7 @@ A document is a mapping of typed values, converted once by `to_json`. An entry t
 appears as the annotations of its fields direct, unless its type has a form of its own in `_FORMS`.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
@@ -18,6 +18,7 @@ from kubectl_consolidate.cluster.json_fields import JsonKey, Shown
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.disruption.decisions import Replacement
+from kubectl_consolidate.findings.base import Finding
 from kubectl_consolidate.playback.impact import Impact
 from kubectl_consolidate.playback.ranges import Range
 from kubectl_consolidate.text.phrases import Phrasing
@@ -117,8 +118,8 @@ def fix_fields(fix: FixWording) -> Json:
         "risk": fix.risk,
         "warning": fix.warning,
         "editAt": fix.edit_at,
-        "patch": _Verbatim(fix.patches[0]) if fix.patches else None,
-        "otherPatches": [_Verbatim(patch) for patch in fix.patches[1:]],
+        "patch": _Patch(fix.patches[0]) if fix.patches else None,
+        "otherPatches": [_Patch(patch) for patch in fix.patches[1:]],
     }
     return if_set(entries) | {"impact": fix.rating.impact if fix.rating.simulated else None}
 
@@ -135,10 +136,21 @@ def replacement_fields(replacement: Replacement) -> Json:
     }
 
 
-class _Verbatim(Value):
-    """Data that is JSON already. In a patch, a null removes a field, so it must stay."""
+class _Patch(dict[str, Any]):
+    """A patch, which is kept as it is, since a null in it removes a field."""
 
-    data: object
+
+def finding_fields(finding: Finding, message: str, fixes: Sequence[object]) -> Json:
+    """Return the entries of a finding with its fixes, still typed."""
+    return {
+        "code": finding.code,
+        "message": message,
+        "objects": finding.objects,
+        "clears": finding.clears,
+        "details": finding,
+        "fix": fixes[0] if fixes else None,
+        "otherFixes": fixes[1:] or None,
+    }
 
 
 def to_json(value: Any, phrasing: Phrasing) -> Any:
@@ -197,7 +209,7 @@ _FORMS: dict[type, Callable[[Any, Phrasing], Any]] = {
     Impact: _impact,
     FixWording: lambda fix, phrasing: _mapping(fix_fields(fix), phrasing),
     OrNull: lambda entry, phrasing: to_json(entry.value, phrasing),
-    _Verbatim: lambda entry, _: entry.data,
+    _Patch: lambda patch, _: patch,
     Value: lambda value, phrasing: _mapping(fields_of(value), phrasing),
     Mapping: _mapping,
     type: lambda finding, _: finding.code,

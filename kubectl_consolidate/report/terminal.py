@@ -5,7 +5,8 @@ import os
 import shutil
 import sys
 import textwrap
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import product, zip_longest
 from typing import Literal, NamedTuple, TextIO, TypeVar
 
@@ -134,27 +135,27 @@ class Screen:
         )
 
     def line(self, *pieces: Piece, indent: int = 0, style: Style = "") -> None:
-        """One line, never wrapped."""
+        """Add one line, never wrapped."""
         self._lines.append((" " * indent + self._paint(self._spans(pieces, style))).rstrip())
 
     def blank(self) -> None:
-        """An empty line, but never first or two in a row."""
+        """Add an empty line, but never first or two in a row."""
         if self._lines and self._lines[-1]:
             self._lines.append("")
 
     def text(self, *pieces: Piece, indent: int = 0, hang: int = 0, style: Style = "") -> None:
-        """Prose, broken only at spaces. Lines after the first are indented by `hang` more."""
+        """Add prose, broken only at spaces. Lines after the first are indented by `hang` more."""
         self._lines += [line for line, _ in self._wrap(self._spans(pieces, style), self.width, indent, hang)]
 
     def heading(self, *pieces: Piece, code: str, indent: int = 0, hang: int = 2, style: Style = "") -> None:
-        """Prose with a code at the right edge of its first line."""
+        """Add prose with a code at the right edge of its first line."""
         tag = self._spans([code], "dim")
         room = self.width - len(tag[0].text)
         (first, length), *rest = self._wrap(self._spans(pieces, style), room - 2, indent, hang)
         self._lines += [first + " " * max(2, room - length) + self._paint(tag), *(line for line, _ in rest)]
 
     def command(self, command: str, *, label: str = "", indent: int = 0) -> None:
-        """A shell command, kept on one line so that it can be copied. Its label moves above it to make it fit."""
+        """Add a shell command, on one line so that it can be copied. Its label moves above it to make it fit."""
         start = f"{label} " if label else ""
         fits_beside_label = indent + len(start) + len(command) <= self.width
         fits_below_label = indent + 2 + len(command) <= self.width
@@ -162,6 +163,16 @@ class Screen:
             self.line(label, indent=indent)
             start = "  "
         self.line(start, Span(command, "bold"), indent=indent)
+
+    @contextmanager
+    def at_most(
+        self, most: int, entries: Sequence[Row], what: str = "them", indent: int = 0
+    ) -> Iterator[Sequence[Row]]:
+        """Give the entries to draw, which is all of them with -o wide, and afterwards count those left out."""
+        shown = entries if self.wide else entries[:most]
+        yield shown
+        if hidden := len(entries) - len(shown):
+            self.text(f"and {hidden:,} more; -o wide lists {what}.", indent=indent, style="dim")
 
     def table(
         self,
@@ -175,7 +186,7 @@ class Screen:
         wrapped: Sequence[int] = (),
         keep_spaces: bool = False,
     ) -> None:
-        """Aligned columns. `right` holds the indexes of right-aligned ones. `headers` may be empty.
+        """Add aligned columns. `right` holds the indexes of right-aligned ones. `headers` may be empty.
 
         Only the `elastic` column is ever cut, in the middle, and not with -o wide or --no-headers.
         The `wrapped` columns share the room that is left, and go on in further lines.

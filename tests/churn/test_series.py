@@ -87,7 +87,7 @@ def test_the_series_can_be_ignored_and_selected():
 
 def test_protected_runs_share_one_fix():
     pods = [o.pod(f"build-{n}-x7k2p", "a", owner=f"Job/build-{n}", do_not_disrupt="true") for n in range(3)]
-    text = s.said([o.basics(instance_types=s.M6I), o.managed_node("a", "m6i.4xlarge"), pods], "why", "a")
+    text = s.said([o.basics(instance_types=s.M6I), o.managed_node("a", "m6i.4xlarge"), pods], "why", "a", "-o", "wide")
     assert "BLOCKED by 1 thing" in text
     assert "annotate pod/build-0-x7k2p pod/build-1-x7k2p pod/build-2-x7k2p" in text
     assert "risk: outage" in text

@@ -1,6 +1,7 @@
 """Checks what Karpenter said and did against our findings and its rules, and its release against its known bugs."""
 
 from collections.abc import Callable, Collection, Iterator
+from functools import lru_cache
 from typing import Literal
 
 from kubectl_consolidate.cluster.events import Event, NodeBlocked, NodeStatement
@@ -22,17 +23,14 @@ from kubectl_consolidate.findings.base import Finding
 from kubectl_consolidate.findings.codes import cause_in_event
 from kubectl_consolidate.findings.contradictions import Contradiction, KnownBug, MissedReset, NotEmpty
 from kubectl_consolidate.findings.decisions import PinnedToUnavailableSpot, PodsUnschedulable
-from kubectl_consolidate.findings.lifecycle import Deleting
 from kubectl_consolidate.history.events import NodeEvents
 from kubectl_consolidate.history.resets.history import Histories
 from kubectl_consolidate.scheduling.resources import requests_of
 from kubectl_consolidate.value import Value, replace
 
-Agreement = Literal["agrees", "outdated", "disagrees", "not-comparable"]
-
 
 def missed_reset(histories: Histories, state: NodeState, timer: float | None, now: float) -> MissedReset | None:
-    """A pod change that Karpenter did not record, if the timer that it should have started would still run."""
+    """Return a pod change that Karpenter did not record, if the timer that it should have started would still run."""
     if not timer or state.quiet_since is None:
         return None
     trace = histories.unrecorded_change(state)
@@ -48,19 +46,15 @@ def missed_reset(histories: Histories, state: NodeState, timer: float | None, no
     )
 
 
-def contradictions(engine: Engine, histories: Histories, state: NodeState) -> Iterator[Contradiction]:
+def contradiction(engine: Engine, histories: Histories, state: NodeState) -> Contradiction | None:
+    """Return what Karpenter did on this node against its own rules."""
     if not engine.has_pool(state):
-        return
-    timer = engine.snapshot.pools[state.pool_name].consolidate_after
-    if state.deleting:
-        yield from _not_empty(engine, state, engine.removal(state))
-    elif missed := missed_reset(histories, state, timer, engine.now):
-        yield missed
-
-
-def _not_empty(engine: Engine, state: NodeState, removal: Deleting) -> Iterator[NotEmpty]:
+        return None
+    if not state.deleting:
+        return missed_reset(histories, state, engine.snapshot.pools[state.pool_name].consolidate_after, engine.now)
+    removal = engine.removal(state)
     if removal.disruption_reason != "Empty" or removal.started_at is None:
-        return
+        return None
     # The pods that the drain has evicted were still running when it began.
     running = [
         replace(pod, deleted_at=None)
@@ -68,12 +62,11 @@ def _not_empty(engine: Engine, state: NodeState, removal: Deleting) -> Iterator[
         if pod.deleted_at is None or pod.deleted_at - pod.grace_seconds >= removal.started_at
     ]
     then = engine.candidate_under(NodeState(state.node, state.claim, running, engine.rules), engine.protections)
-    if not then.empty:
-        yield NotEmpty(pods=[pod.ref for pod in then.pods])
+    return None if then.empty else NotEmpty(pods=[pod.ref for pod in then.pods])
 
 
 def _has_unlisted_daemon_resource(engine: Engine) -> bool:
-    """Only an extended resource, whose name has a domain, can be missing from a node."""
+    # Only an extended resource, whose name has a domain, can be missing from a node.
     shapes = {each.template for each in engine.snapshot.workloads.values() if each.ref.kind == "DaemonSet"}
     return any(
         "/" in name for shape in shapes if shape for name in requests_of(shape, engine.rules, from_template=True)
@@ -94,60 +87,42 @@ _COULD_MATTER: dict[Bug, Callable[[Engine, Candidate, Decision], bool]] = {
 }
 
 
-class BugFinder:
-    """Finds the bugs that decide a verdict, by deciding it again with each one fixed."""
-
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        self._fixed: dict[Bug, Engine] = {}
-
-    def deciding(self, candidate: Candidate, decision: Decision) -> Iterator[KnownBug]:
-        engine = self._engine
-        for bug, could_matter in _COULD_MATTER.items():
-            if not bug.is_in(engine.rules) or not could_matter(engine, candidate, decision):
-                continue
-            if bug not in self._fixed:
-                rules = bug.fixed(engine.rules)
-                self._fixed[bug] = Engine(engine.snapshot, engine.pricing, observed=engine.observed, rules=rules)
-            fixed = self._fixed[bug]
+def deciding_bugs(engine: Engine, candidate: Candidate, decision: Decision) -> Iterator[KnownBug]:
+    """Yield the bugs that decide a verdict, by deciding it again with each one fixed."""
+    for bug, could_matter in _COULD_MATTER.items():
+        if bug.is_in(engine.rules) and could_matter(engine, candidate, decision):
+            fixed = _without(bug, engine)
             otherwise = fixed.evaluate_node(fixed.candidate(fixed.states[candidate.name]))
             if otherwise.verdict not in (decision.verdict, "unknown"):
                 yield KnownBug(effect=bug.effect, fixed_in=bug.fixed_in(engine.snapshot), otherwise=otherwise.summary)
 
 
+@lru_cache(maxsize=len(_COULD_MATTER))
+def _without(bug: Bug, engine: Engine) -> Engine:
+    return Engine(engine.snapshot, engine.pricing, observed=engine.observed, rules=bug.fixed(engine.rules))
+
+
 class LastKarpenterEvent(Value):
     event: Event
     cause: type[Finding] | None
-    agreement: Agreement
+    agreement: Literal["agrees", "outdated", "disagrees", "not-comparable"]
 
 
 def last_said(
     node_events: NodeEvents, state: NodeState, verdict: str, found: Collection[type[Finding]], now: float
 ) -> LastKarpenterEvent | None:
-    """`found` are all the causes that we found, for a blocked node also with its blockers lifted."""
+    """Return Karpenter's last word on a node. `found` are our causes, also those with its blockers lifted."""
     for event in reversed(node_events.about(state)):
-        if isinstance(event.fact, NodeStatement) and event.first_at <= now:
-            cause = cause_in_event(event.message)
-            has_lapsed = now - event.last_at > event.fact.holds_for
-            return LastKarpenterEvent(event, cause, _agreement(event, cause, state, verdict, found, has_lapsed))
+        if not isinstance(event.fact, NodeStatement) or event.first_at > now:
+            continue
+        cause = cause_in_event(event.message)
+        if cause in found:
+            return LastKarpenterEvent(event, cause, "agrees")
+        # Karpenter reports drift's failure to place pods as a block.
+        about_drift = isinstance(event.fact, NodeBlocked) and cause is PodsUnschedulable
+        if cause is None or cause.reported_needlessly or about_drift or verdict == "unknown":
+            return LastKarpenterEvent(event, cause, "not-comparable")
+        changed_since = (state.quiet_since or 0) > event.last_at or state.deleting
+        is_outdated = cause.short_lived or changed_since or now - event.last_at > event.fact.holds_for
+        return LastKarpenterEvent(event, cause, "outdated" if is_outdated else "disagrees")
     return None
-
-
-def _agreement(
-    event: Event,
-    cause: type[Finding] | None,
-    state: NodeState,
-    verdict: str,
-    found: Collection[type[Finding]],
-    has_lapsed: bool,
-) -> Agreement:
-    if cause in found:
-        return "agrees"
-    # Karpenter reports drift's failure to place pods as a block.
-    about_drift = isinstance(event.fact, NodeBlocked) and cause is PodsUnschedulable
-    if cause is None or cause.reported_needlessly or about_drift or verdict == "unknown":
-        return "not-comparable"
-    changed_since = (state.quiet_since or 0) > event.last_at or state.deleting
-    if cause.short_lived or changed_since or has_lapsed:
-        return "outdated"
-    return "disagrees"

@@ -25,14 +25,14 @@ _SHUTDOWN_TAINT = "node.cloudprovider.kubernetes.io/shutdown"
 
 
 class Health:
-    """Judges by the real cluster's time, even at the end of a plan."""
+    """Finds the unhealthy nodes, by the real cluster's time even at the end of a plan."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._now = engine.observed.now
 
     def of(self, state: NodeState) -> NodeUnhealthy | None:
-        """A node that is starting or rebooting has a blocker that says so."""
+        """Return what ails a node. One that is starting or rebooting has a blocker that says so instead."""
         engine, fault = self._engine, self._fault(state)
         if state.node is None or fault is None or not state.initialized:
             return None
@@ -40,7 +40,7 @@ class Health:
         if state.ready and repair in ("off", "not-known"):
             return None
         holding = (drain_holder(pod, engine.protections, engine.pdb_analyzer, engine.now) for pod in state.pods)
-        blockers = engine.blockers(state) if state.claim else []
+        blockers = engine.blockers(state) if state.claim and not state.ready else []
         return NodeUnhealthy(
             node=state.ref,
             condition=fault.condition,
@@ -52,7 +52,7 @@ class Health:
             repair_drains=engine.rules.repair_launches_first,
             is_leaving=state.deleting,
             expires=bool(state.claim and state.claim.expire_after),
-            uses_up_budget=not state.ready and any(map(_is_used_up, blockers)),
+            uses_up_budget=any(isinstance(each, BudgetExhausted) and each.allowed > 0 for each in blockers),
             instance_is_stopped=any(taint.key == _SHUTDOWN_TAINT for taint in state.taints),
             is_widespread=self._is_widespread(state.pool_name),
             holders=[each.pod for each in holding if each and each.cause != "terminating"],
@@ -93,7 +93,7 @@ class Health:
         return "overdue" if is_late else "due"
 
     def _has_budget(self, pool: NodePool) -> bool:
-        """NotReady nodes do not use up the budget for repair."""
+        """Return whether the budget allows a repair. NotReady nodes do not use it up."""
         engine = self._engine
         allowance = engine.allowance(pool.name, "Drifted")
         used = sum(state.deleting or state.rebooting for state in allowance.consumers)
@@ -102,7 +102,3 @@ class Health:
             for budget in pool.budgets
             if (engine.rules.every_budget_limits_repair if budget.reasons is None else "Unhealthy" in budget.reasons)
         )
-
-
-def _is_used_up(blocker: object) -> bool:
-    return isinstance(blocker, BudgetExhausted) and blocker.allowed > 0

@@ -1,6 +1,5 @@
 """Causes that Karpenter never reports. They inform, or outrank a verdict without changing it."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import chain
@@ -16,6 +15,7 @@ from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.attempts import Attempts
 from kubectl_consolidate.disruption.blockers import timer_ends_at
 from kubectl_consolidate.disruption.budgets import budget_gaps
+from kubectl_consolidate.disruption.candidates import Candidate, lifetime_left
 from kubectl_consolidate.disruption.decisions import CapacityErrors, Decision
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.lifecycle import drain_holder
@@ -32,7 +32,7 @@ from kubectl_consolidate.disruption.missing_inputs import unsimulated_gate
 from kubectl_consolidate.findings.base import Finding
 from kubectl_consolidate.findings.budget_gaps import BudgetGap, FreezeIncomplete
 from kubectl_consolidate.findings.contradictions import KnownBug
-from kubectl_consolidate.findings.informing import LikelyNominated, MarkOutOfDate
+from kubectl_consolidate.findings.informing import AgeLowersCost, LikelyNominated, MarkOutOfDate, MovesIntoTimer
 from kubectl_consolidate.findings.node_blockers import Nominated
 from kubectl_consolidate.findings.outranking import (
     Drifted,
@@ -56,25 +56,25 @@ class Observer:
     def __init__(self, engine: Engine, record: KarpenterRecord) -> None:
         self._engine = engine
         self._record = record
-        self._events = record.events
         self._capacity_errors = CapacityErrors(engine.observed)
         self._gaps: dict[str, list[BudgetGap]] = {}
 
     def outranking(self, state: NodeState, move: Decision | None, *, hypothetical: bool) -> list[Outranking]:
-        """The one that matters most comes first. `move` is the node's own, if it has one."""
+        """Return what outranks the verdict, the weightiest first. `move` is the node's own, if it has one."""
+        unsynced = self._engine.sync.awaited_by(state)
         if state.deleting:
             # Only a synced controller clears the mark of a command that it has given up.
-            return [] if state.deleted_at else [*self._unsynced(state)]
-        findings = [*self._unsynced(state), *self._expiring(state), *self._drifted(state)]
+            return [unsynced] if unsynced and not state.deleted_at else []
+        found: list[Outranking | None] = [unsynced, self._expiring(state), self._drifted(state)]
         if move:
-            findings += self._launch_refused(state, move)
-        if move and move.replacement and (failing := self._capacity_errors.hitting(move.replacement)):
-            findings.append(failing)
-        if move and not hypothetical and not findings:
-            findings += self._not_acted_on(state)
-        return findings
+            found.append(self._launch_refused(state, move))
+        if move and move.replacement:
+            found.append(self._capacity_errors.hitting(move.replacement))
+        if move and not hypothetical and not any(found):
+            found.append(self._not_acted_on(state))
+        return [finding for finding in found if finding]
 
-    def informing(self, state: NodeState, blockers: Sequence[Finding], verdict: str) -> Iterator[Finding]:
+    def informing(self, state: NodeState, blockers: Sequence[Finding], move: Decision | None) -> Iterator[Finding]:
         engine = self._engine
         if state.deleting or not engine.has_pool(state):
             return
@@ -89,22 +89,65 @@ class Observer:
         if blockers and self._drift_skips(state):
             bug = DRIFT_SKIPS_EMPTY_NODES
             yield KnownBug(effect=bug.effect, fixed_in=bug.fixed_in(engine.snapshot))
-        yield from self._budget_gaps(state, verdict)
+        yield from self._budget_gaps(state, pool, move)
+        if move:
+            yield from self._surprises(state, move)
 
-    def _budget_gaps(self, state: NodeState, verdict: str) -> Iterator[BudgetGap]:
-        """A reason that is always frozen is a choice, so the others are named only if this node goes for one."""
-        engine, name = self._engine, state.pool_name
-        if name not in self._gaps:
-            unparsed = engine.allowance(name, "Underutilized").error
-            self._gaps[name] = [] if unparsed else budget_gaps(engine.snapshot.pools[name], engine.now)
-        if not self._gaps[name]:
-            return
-        goes_as = {"Drifted"} if state.claim and is_true(state.claim.conditions, "Drifted") else set()
-        if verdict in ("delete", "replace"):
-            goes_as.add("Empty" if engine.candidate(state).empty else "Underutilized")
-        for gap in self._gaps[name]:
+    def _budget_gaps(self, state: NodeState, pool: NodePool, move: Decision | None) -> Iterator[BudgetGap]:
+        engine = self._engine
+        if pool.name not in self._gaps:
+            unparsed = engine.allowance(pool.name, "Underutilized").error
+            self._gaps[pool.name] = [] if unparsed else budget_gaps(pool, engine.now)
+        for gap in self._gaps[pool.name]:
+            goes_as = {"Drifted"} if _is_drifted(state) else set()
+            if move:
+                goes_as.add("Empty" if engine.candidate(state).empty else "Underutilized")
+            # A reason that is always frozen is a choice, so the others are named only if this node goes for one.
             if not isinstance(gap, FreezeIncomplete) or gap.budget.schedule or goes_as.intersection(gap.left_out):
                 yield gap
+
+    def _surprises(self, state: NodeState, move: Decision) -> Iterator[Finding]:
+        """Yield what surprises people about a move: pods go to a young node, or a busy node goes before an idle one."""
+        engine = self._engine
+        if move.simulation and not engine.rules.timer_closes_destinations:
+            hosts = {node.state for _, node in move.simulation.placed}
+            if in_timer := sorted(host.name for host in hosts if self._is_in_timer(host)):
+                yield MovesIntoTimer(nodes=in_timer)
+        left = lifetime_left(state, engine.now)
+        if left < 1 and not engine.rules.orders_by_price_per_cost and (idler := self._passed_over.get(state.name)):
+            own = engine.candidate(state)
+            yield AgeLowersCost(
+                node=state.ref,
+                pods=len(own.pods),
+                lifetime_left=left,
+                disruption_cost=own.order[0],
+                ahead_of=idler.name,
+                its_pods=len(idler.pods),
+                its_disruption_cost=idler.order[0],
+            )
+
+    def _is_in_timer(self, state: NodeState) -> bool:
+        pool = self._engine.snapshot.pools.get(state.pool_name)
+        timer = pool.consolidate_after if pool else None
+        return bool(timer and state.quiet_since and self._engine.now - state.quiet_since < timer)
+
+    @cached_property
+    def order(self) -> list[Candidate]:
+        """The candidates that have pods to move, in Karpenter's order. Empty nodes go before all of them."""
+        return [each for each in consolidation_candidates(self._engine) if not each.empty]
+
+    @cached_property
+    def _passed_over(self) -> dict[str, Candidate]:
+        """For the first node in each pool's queue, a younger one behind it with at most half as many pods."""
+        now = self._engine.now
+        first: dict[str, Candidate] = {}
+        passed: dict[str, Candidate] = {}
+        for each in self.order:
+            leader = first.setdefault(each.pool.name, each)
+            younger = lifetime_left(each.state, now) > lifetime_left(leader.state, now)
+            if younger and 2 * len(each.pods) <= len(leader.pods):
+                passed.setdefault(leader.name, each)
+        return passed
 
     @cached_property
     def _stuck_commands(self) -> dict[Provider, tuple[Command, LaunchRefused]]:
@@ -114,49 +157,41 @@ class Observer:
         found = commands(engine, Attempts())
         return {provider: (each, refusal) for provider, each in found if (refusal := each.refusal(engine))}
 
-    def _launch_refused(self, state: NodeState, move: Decision) -> Iterator[Outranking]:
-        """Yield its own replacement, or that of a command which Karpenter's loop never gets past."""
-        engine, candidate = self._engine, self._engine.candidate(state)
-        if move.replacement and (own := engine.launch_refusal([move.replacement.node])):
-            yield replace(own, replaces=[state.name])
-        elif stuck := self._stuck_commands.get(candidate.pool.node_class.provider):
+    def _launch_refused(self, state: NodeState, move: Decision) -> Outranking | None:
+        """Return the refusal of its own replacement, or of a command which Karpenter's loop never gets past."""
+        if move.replacement and (own := self._engine.launch_refusal([move.replacement.node])):
+            return replace(own, replaces=[state.name])
+        if stuck := self._stuck_commands.get(self._engine.candidate(state).provider):
             command, refusal = stuck
-            yield replace(refusal, replaces=[each.name for each in command.candidates])
+            return replace(refusal, replaces=[each.name for each in command.candidates])
+        return None
 
-    def _unsynced(self, state: NodeState) -> Iterator[Outranking]:
-        if unsynced := self._engine.sync.awaited_by(state):
-            yield unsynced
-
-    def _expiring(self, state: NodeState) -> Iterator[Outranking]:
-        """Expiry starts the drain whatever protects the pods, but only a deadline ends it."""
+    def _expiring(self, state: NodeState) -> Expiring | None:
         engine, claim = self._engine, state.claim
         if claim is None or (lifetime := claim.expire_after) is None:
-            return
+            return None
         expires_at = claim.created_at + lifetime
-        if expires_at - engine.now <= min(max(lifetime / 10, _HOUR), _DAY):
-            holding = [
-                pod.ref
-                for pod in state.pods
-                if claim.termination_grace is None
-                and (how := drain_holder(pod, engine.protections, engine.pdb_analyzer, engine.now))
-                and how.lasting
-            ]
-            yield Expiring(node=state.ref, holders=holding, expires_at=expires_at, expire_after_seconds=lifetime)
+        if expires_at - engine.now > min(max(lifetime / 10, _HOUR), _DAY):
+            return None
+        # Expiry starts the drain whatever protects the pods, but only a deadline ends it.
+        pods = state.pods if claim.termination_grace is None else ()
+        holders = (drain_holder(pod, engine.protections, engine.pdb_analyzer, engine.now) for pod in pods)
+        lasting = [each.pod for each in holders if each and each.lasting]
+        return Expiring(node=state.ref, holders=lasting, expires_at=expires_at, expire_after_seconds=lifetime)
 
-    def _drifted(self, state: NodeState) -> Iterator[Outranking]:
-        engine = self._engine
-        if state.claim is None or not is_true(state.claim.conditions, "Drifted") or not engine.has_pool(state):
-            return
+    def _drifted(self, state: NodeState) -> Drifted | None:
+        if state.claim is None or not _is_drifted(state) or not self._engine.has_pool(state):
+            return None
         held_by = self._in_the_way_of_drift(state)
         condition = state.claim.conditions["Drifted"]
-        yield Drifted(
+        return Drifted(
             node=state.ref,
             reason=condition.reason,
             drifted_at=condition.since,
             held_by=list(dict.fromkeys(type(finding) for finding in held_by)),
             holders=held_by,
             pool=state.pool_name,
-            causes=what_drifted(state.claim, engine.snapshot),
+            causes=what_drifted(state.claim, self._engine.snapshot),
             loops=state.pool_name in self._looping_pools,
             left_to_emptiness=self._drift_skips(state),
         )
@@ -167,11 +202,10 @@ class Observer:
 
     def _drift_skips(self, state: NodeState) -> bool:
         engine = self._engine
-        drifted = state.claim is not None and is_true(state.claim.conditions, "Drifted")
-        return drifted and engine.rules.drift_skips_empty_nodes and not engine.candidate(state).pods
+        return engine.rules.drift_skips_empty_nodes and _is_drifted(state) and not engine.candidate(state).pods
 
     def _in_the_way_of_drift(self, state: NodeState) -> list[Finding]:
-        """Everything that makes the drift method pass over the node."""
+        """Return everything that makes the drift method pass over the node."""
         engine, candidate = self._engine, self._engine.candidate(state)
         stall = engine.sync.awaited_by(state)
         held_by: list[Finding] = [stall] if stall and stall.stalls else []
@@ -206,35 +240,39 @@ class Observer:
 
     @cached_property
     def _queue(self) -> dict[str, int]:
-        busy = [candidate for candidate in consolidation_candidates(self._engine) if not candidate.empty]
-        queue = chain.from_iterable(single_node_turns(self._engine, busy))
+        queue = chain.from_iterable(single_node_turns(self._engine, self.order))
         return {candidate.name: place for place, candidate in enumerate(queue, 1)}
 
     @cached_property
-    def _launch_failures(self) -> Counter[str]:
-        return self._events.launch_failures()
+    def _launch_failures(self) -> int:
+        return self._record.events.launch_failures().total()
 
-    def _not_acted_on(self, state: NodeState) -> Iterator[Outranking]:
-        """The mark's age alone is weak evidence, since room elsewhere may have come free just now."""
+    def _not_acted_on(self, state: NodeState) -> NotActedOn | None:
         engine = self._engine
         marked_at = true_since(state.claim.conditions, "Consolidatable") if state.claim else None
         if marked_at is None or engine.now - marked_at < _HOUR / 2:
-            return
+            return None
         counters = engine.snapshot.counters or ControllerCounters(timeouts={})
         single, multi = counters.timeouts.get("single", 0), counters.timeouts.get("multi", 0)
-        failed_launches = counters.failed_launches or self._launch_failures.total()
-        rejected = self._events.rejections(state)
-        if single or multi or failed_launches or rejected or engine.now - marked_at >= 2 * _DAY:
-            yield NotActedOn(
-                node=state.ref,
-                marked_at=marked_at,
-                queue_position=self._queue.get(state.name),
-                queue_length=len(self._queue),
-                controller_is_hidden=bool(hosting_service(engine.snapshot, engine.snapshot.pools[state.pool_name])),
-                counters_read=engine.snapshot.counters is not None,
-                failed_validations=counters.failed_validations,
-                single_node_timeouts=single,
-                multi_node_timeouts=multi,
-                failed_launches=failed_launches,
-                rejected_after_validation=rejected,
-            )
+        failed_launches = counters.failed_launches or self._launch_failures
+        rejected = self._record.events.rejections(state)
+        # The mark's age alone is weak evidence, since room elsewhere may have come free just now.
+        if not (single or multi or failed_launches or rejected or engine.now - marked_at >= 2 * _DAY):
+            return None
+        return NotActedOn(
+            node=state.ref,
+            marked_at=marked_at,
+            queue_position=self._queue.get(state.name),
+            queue_length=len(self._queue),
+            controller_is_hidden=bool(hosting_service(engine.snapshot, engine.snapshot.pools[state.pool_name])),
+            counters_read=engine.snapshot.counters is not None,
+            failed_validations=counters.failed_validations,
+            single_node_timeouts=single,
+            multi_node_timeouts=multi,
+            failed_launches=failed_launches,
+            rejected_after_validation=rejected,
+        )
+
+
+def _is_drifted(state: NodeState) -> bool:
+    return state.claim is not None and is_true(state.claim.conditions, "Drifted")

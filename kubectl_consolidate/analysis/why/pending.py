@@ -123,10 +123,8 @@ class _Explainer:
             else:
                 expected[not engine.states[host].initialized].append(pod)
         if launching:
-            nodes, overdue = (
-                _new_nodes(self._after, (pod.key for pod in launching)),
-                engine.unbound_pods.longest_waiting(launching),
-            )
+            nodes = _new_nodes(self._after, (pod.key for pod in launching))
+            overdue = engine.unbound_pods.longest_waiting(launching)
             assert nodes
             yield self._group(NodeWillLaunch(nodes=nodes, overdue=overdue, stalled=bool(engine.sync.stalls)), launching)
         for starting, its_pods in expected.items():
@@ -172,7 +170,7 @@ class _Explainer:
         return NoNodePoolFits(node_pools=refusals or (PoolRefusal(node_pool="", refusal=Refusal("no-pool")),))
 
     def _refusal(self, pod: Pod, template: NodeClaimTemplate) -> Refusal:
-        """Karpenter tests limits first, which would hide the rule that still refuses the pod once they are raised."""
+        """Return why a NodePool refuses a pod. Limits come last, or they would hide a rule that outlasts them."""
         pool, after = template.pool, self._after
         if not template.supplies_nodes:
             return Refusal("no-type")
@@ -207,9 +205,8 @@ class _Explainer:
                 housed = sum(pod.key in hosts for pod in group.pods)
                 result = IfEdited(housed, len(hosts) - housed, _new_nodes(admission.after, hosts))
                 # An edit that stakes the pool's other pods comes second, as does one of a pool that is further off.
-                is_second = each is not group.finding.node_pools[0] or bool(
-                    admission.edits[0].stake(self._engine.snapshot)
-                )
+                has_stake = bool(admission.edits[0].stake(self._engine.snapshot))
+                is_second = has_stake or each is not group.finding.node_pools[0]
                 return replace(group, edits=admission.edits, if_edited=result, advice_leads=is_second)
         return group
 

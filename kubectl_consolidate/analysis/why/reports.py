@@ -1,6 +1,7 @@
 """One node's whole answer: the verdict, every cause, the fixes and what they save."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from typing import Literal, TypeVar
 
 from kubectl_consolidate.advice.lifting import against_churn
 from kubectl_consolidate.advice.named_node import FixRanker
@@ -9,14 +10,12 @@ from kubectl_consolidate.advice.node_outcomes import Unblocker
 from kubectl_consolidate.advice.offers import Cause, ExplainedNode, Fix, Offers, Outcome
 from kubectl_consolidate.advice.proposals import proposals, without_older_family
 from kubectl_consolidate.advice.requests import describe_young_vpa
-from kubectl_consolidate.analysis.why.capacity import lacks_offerings
-from kubectl_consolidate.analysis.why.contradictions import BugFinder, LastKarpenterEvent, contradictions, last_said
-from kubectl_consolidate.analysis.why.departures import with_successors
+from kubectl_consolidate.analysis.why.contradictions import LastKarpenterEvent, contradiction, deciding_bugs, last_said
 from kubectl_consolidate.analysis.why.explanations import explained, outside_influences
 from kubectl_consolidate.analysis.why.health import Health
 from kubectl_consolidate.analysis.why.observations import Observer
-from kubectl_consolidate.analysis.why.surprises import MoveSurprises
 from kubectl_consolidate.analysis.why.timer import NodeTimer
+from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.state import NodeState
@@ -35,21 +34,30 @@ from kubectl_consolidate.findings.informing import (
     MarkFlaps,
     OutsideInfluence,
 )
-from kubectl_consolidate.findings.lifecycle import Deleting, NotManaged
+from kubectl_consolidate.findings.lifecycle import Deleting, Gone, NotManaged, Successor
 from kubectl_consolidate.findings.outranking import Drifted, NodeUnhealthy, Outranking
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter, ConsolidationDisabled
 from kubectl_consolidate.findings.stalls import ClusterNotSynced
 from kubectl_consolidate.history.record import KarpenterRecord
+from kubectl_consolidate.history.removals import Removal
 from kubectl_consolidate.history.resets.forecast import Forecast
 from kubectl_consolidate.history.resets.history import Histories
+from kubectl_consolidate.history.surprises import surprises_of
 from kubectl_consolidate.scheduling.resources import requested_on
 from kubectl_consolidate.scheduling.simulation import SimulationOptions
 from kubectl_consolidate.value import replace
 
+_GONE_CAUSES = {"Interrupted": "interrupted", "Unknown": "unknown"}
+
+# What is worked out for each cause.
+Fixes = Literal["none", "listed", "simulated"]
+_Found = TypeVar("_Found", bound=Finding)
+
 
 class NodeReport(ExplainedNode, kw_only=True):
+    """The answer for a node that still exists."""
+
     verdict: Verdict
-    reason: str
     timer: NodeTimer
     rules: Rules
     overriding: Outranking | None = None  # what happens to the node whatever its verdict
@@ -63,15 +71,15 @@ class NodeReport(ExplainedNode, kw_only=True):
         return self.causes[0].finding
 
     @property
-    def drift(self) -> Drifted | None:
-        return next((cause.finding for cause in self.causes if isinstance(cause.finding, Drifted)), None)
+    def reason(self) -> str:
+        return self.deciding.code
 
-    @property
-    def overridden_by(self) -> str:
-        return self.overriding.code if self.overriding else ""
+    def found(self, kind: type[_Found]) -> _Found | None:
+        """Return its first finding of a kind."""
+        return next((cause.finding for cause in self.causes if isinstance(cause.finding, kind)), None)
 
     def lasts(self, blocker: Cause) -> bool:
-        """Churn that leaves Karpenter time to act recurs, but waiting does clear it."""
+        """Return whether waiting leaves the blocker in place. It clears churn that leaves Karpenter time to act."""
         starved = self.forecast is not None and self.forecast.starves
         return blocker.finding.clears == "never" or (starved and blocker.finding.clears == "recurring")
 
@@ -93,7 +101,8 @@ class NodeReport(ExplainedNode, kw_only=True):
     @property
     def leading_cause(self) -> Cause | None:
         """The cause that matters more than the verdict's own, if there is one."""
-        held_drift = self.drift if self.drift and self.drift.own_holder else None
+        drift = self.found(Drifted)
+        held_drift = drift if drift and drift.own_holder else None
         leading = self.unhealthy or self.overriding or held_drift
         return next((cause for cause in self.causes if cause.finding is leading), self.influence)
 
@@ -109,7 +118,7 @@ class NodeReport(ExplainedNode, kw_only=True):
 
 
 class NodeAnalyzer:
-    """`thorough` carries out each fix in a simulation; `pods_explained` bounds the refusals kept per node.
+    """Builds each node's answer. `pods_explained` bounds the refusals that it keeps for one.
 
     What Karpenter said, or failed to do, tells nothing about a `hypothetical` cluster, which it has never seen.
     """
@@ -118,7 +127,7 @@ class NodeAnalyzer:
         self,
         engine: Engine,
         *,
-        thorough: bool = False,
+        fixes: Fixes = "listed",
         pods_explained: int = 3,
         histories: Histories | None = None,
         hypothetical: bool = False,
@@ -126,167 +135,104 @@ class NodeAnalyzer:
         self.engine = engine
         self.histories = histories or Histories(engine.snapshot)
         self.record = KarpenterRecord(engine)
-        self._surprises = MoveSurprises(engine)
-        self._observer = Observer(engine, self.record)
+        self.observer = Observer(engine, self.record)
+        self.offers = Offers(engine)
         self._health = Health(engine)
         self._unblocker = Unblocker(engine)
-        self._bugs = BugFinder(engine) if thorough else None
         self._simulation = SimulationOptions(explained=pods_explained)
-        self._offers = Offers(engine)
-        self.rater = self._offers.rater
-        self._tester = FixRanker(engine, self._offers) if thorough else None
+        self._lists_fixes = fixes != "none"
+        self._tester = FixRanker(engine, self.offers) if fixes == "simulated" else None
         self._hypothetical = hypothetical
 
     def report(self, state: NodeState) -> NodeReport:
+        timer = NodeTimer(state, self.engine.snapshot, self.histories)
+        report = NodeReport(state, price=None, causes=[], verdict="unmanaged", timer=timer, rules=self.engine.rules)
         if state.claim is None:
-            return self._with_health(self._unmanaged(state))
-        report = self._verdict(state)
-        report = self._with_health(_without_fixes_that_raise_bill(self._with_observations(report)))
+            return self._with_health(self._without_claim(report))
+        report = self._with_observations(self._with_verdict(report))
+        report = self._with_health(_without_fixes_that_raise_bill(report))
         return report if self._hypothetical else self._with_last_event(report)
 
-    def _unmanaged(self, state: NodeState) -> NodeReport:
-        snapshot = self.engine.snapshot
-        may_have_claim = state.pool_name and "NodeClaim" in snapshot.partial_kinds
-        partial = missing_inputs.partial_input(snapshot) if may_have_claim else None
-        finding = partial or NotManaged(node=state.ref, has_node_pool_label=bool(state.pool_name))
-        return NodeReport(
-            state=state,
-            price=None,
-            verdict="unknown" if partial else "unmanaged",
-            reason=finding.code,
-            causes=[Cause(finding)],
-            timer=NodeTimer(state, self.engine.snapshot, self.histories),
-            rules=self.engine.rules,
+    def departure(self, name: str) -> Gone:
+        """Return what the record says of a Node or NodeClaim that is gone."""
+        removal = self.record.departed[name]
+        life = removal.life
+        started_at = life.leaving_at or removal.decided_at
+        gone = Gone(
+            node=Ref("Node" if name == life.node else "NodeClaim", "", name),
+            started_at=started_at,
+            gone_at=life.removed_at or life.drained_at or started_at,
+            cause=_GONE_CAUSES.get(removal.reason, removal.reason),
+            confidence="certain" if removal.certain else "likely",
+            interruption=life.detail if removal.reason == "Interrupted" else None,
+            surprises=surprises_of(self.record, removal),
         )
-
-    def _verdict(self, state: NodeState) -> NodeReport:
-        """Finds what blocks the node, and what consolidation does with it once nothing does."""
-        engine = self.engine
-        forecast = self.forecast(state)
-        found = [_with_forecast(finding, forecast) for finding in engine.blockers(state)]
-        if state.deleting and not self._hypothetical:
-            found = [with_successors(each, self.record) if isinstance(each, Deleting) else each for each in found]
-        is_disabled = any(isinstance(finding, ConsolidationDisabled) for finding in found)
-        outlook = self.histories.forecast(state, MODEST_TIMER) if is_disabled else forecast
-        blockers = self._offers.for_blockers(state, found, outlook)
-        if self._tester:
-            blockers = self._tester.test_blockers(state.name, blockers)
-        outcome = unchecked = None
-        if lifted := self._unblocker.lift(state, found):
-            unblocked_engine, candidate = lifted
-            outcome = self._outcome(unblocked_engine, candidate, blockers)
-            if blockers:
-                unchecked = missing_inputs.unchecked_blockers(engine.snapshot, candidate, engine.rules)
-        verdict: Verdict
-        if blockers:
-            verdict, reason = "blocked", found[0].code
-            causes = [*blockers, Cause(unchecked)] if unchecked else blockers
-        else:
-            assert outcome
-            verdict, reason = outcome.decision.verdict, outcome.decision.reason
-            causes = outcome.causes
-        return NodeReport(
-            state=state,
-            price=engine.price_of(state),
-            verdict=verdict,
-            reason=reason,
-            causes=causes,
-            timer=NodeTimer(state, engine.snapshot, self.histories),
-            rules=engine.rules,
-            outcome=outcome,
-            blockers=blockers,
-            forecast=forecast,
-        )
-
-    def _with_observations(self, report: NodeReport) -> NodeReport:
-        """Adds what outranks the verdict, such as drift, and what is only worth knowing."""
-        state, forecast = report.state, report.forecast
-        move = report.outcome.decision if report.outcome and report.verdict in ("delete", "replace") else None
-        outranking = self._observer.outranking(state, move, hypothetical=self._hypothetical)
-        informing = self._observer.informing(state, [cause.finding for cause in report.blockers], report.verdict)
-        surprises = self._surprises.about(state, move) if move else ()
-        observed = [*outranking, *informing, *surprises, *_flapping(self.engine, state, forecast)]
-        if not self._hypothetical:
-            observed += contradictions(self.engine, self.histories, state)
-        if self._bugs and report.outcome and not report.blockers:
-            observed += self._bugs.deciding(report.outcome.candidate, report.outcome.decision)
-        if not observed:
-            return report
-        return replace(
-            report,
-            causes=[*report.causes, *(self._with_fixes(report, finding) for finding in observed)],
-            overriding=next((finding for finding in outranking if finding.overrides), None),
-        )
-
-    def _with_fixes(self, report: NodeReport, finding: Finding) -> Cause:
-        if isinstance(finding, Drifted) and finding.own_holder:
-            # A simulation tells what consolidation does, which is not what these fixes are for.
-            return Cause(finding, self._offers.for_finding(report.state, finding.own_holder, None).fixes)
-        if isinstance(finding, Drifted) and finding.loops and not finding.held_for_good:
-            return Cause(finding, [Fix(HoldDrift(finding.pool))])
-        cause = self._offers.for_finding(report.state, finding, report.forecast)
-        return self._tested(report.state, cause, report.blockers)
-
-    def _with_health(self, report: NodeReport) -> NodeReport:
-        """Nothing on a dead node ends by waiting or is worth loosening a rule for, so one fix serves every blocker."""
-        finding = self._health.of(report.state)
-        if finding is None:
-            return report
-        waits_in_vain = finding.is_dead and bool(finding.holders)
-        is_kept = report.verdict in ("keep", "unmanaged") or waits_in_vain or any(map(report.lasts, report.blockers))
-        finding = replace(finding, stays=is_kept and not isinstance(report.overriding, Drifted))
-        blockers = report.blockers
-        if finding.is_dead and (finding.holders or not finding.is_leaving):
-            blockers = [Cause(cause.finding, cleared_earlier=True) for cause in blockers]
-        own = self._offers.for_finding(report.state, finding, None)
-        return replace(
-            report,
-            unhealthy=finding,
-            overriding=finding if finding.overrides else report.overriding,
-            blockers=blockers,
-            causes=[*blockers, *report.causes[len(blockers) :], own],
-        )
-
-    def _with_last_event(self, report: NodeReport) -> NodeReport:
-        """Adds what Karpenter last said about the node, and a finding if we disagree with it."""
-        found = {type(cause.finding) for cause in report.causes}
-        if report.outcome:
-            found.add(type(report.outcome.decision.finding))
-        last = last_said(self.record.events, report.state, report.verdict, found, self.engine.now)
-        if last is None:
-            return report
-        if last.agreement == "agrees" and any(isinstance(cause.finding, Contradiction) for cause in report.causes):
-            return replace(report, last_event=replace(last, agreement="disagrees"))
-        if last.agreement != "disagrees":
-            return replace(report, last_event=last)
-        disagreement = DisagreesWithKarpenter(
-            node=report.state.ref, message=last.event.message, said_at=last.event.last_at, cause=last.cause
-        )
-        return replace(report, last_event=last, causes=[*report.causes, Cause(disagreement)])
+        if removal.move is None:
+            return gone
+        together = [each.name for each in removal.together]
+        return replace(gone, method=removal.move.method, together=together, replaced_by=_successors(removal))
 
     def forecast(self, state: NodeState) -> Forecast | None:
         pool = self.engine.snapshot.pools.get(state.pool_name)
         return self.histories.forecast(state, pool.consolidate_after) if pool and not state.deleting else None
 
+    def _without_claim(self, report: NodeReport) -> NodeReport:
+        snapshot, has_label = self.engine.snapshot, bool(report.state.pool_name)
+        may_have_claim = has_label and "NodeClaim" in snapshot.partial_kinds
+        if may_have_claim and (partial := missing_inputs.partial_input(snapshot)):
+            return replace(report, verdict="unknown", causes=[Cause(partial)])
+        return replace(report, causes=[Cause(NotManaged(node=report.state.ref, has_node_pool_label=has_label))])
+
+    def _with_verdict(self, report: NodeReport) -> NodeReport:
+        """Add what blocks the node, and what consolidation does with it once nothing does."""
+        engine, state = self.engine, report.state
+        forecast = self.forecast(state)
+        found = [self._with_history(finding, forecast) for finding in engine.blockers(state)]
+        blockers = self._fixes_for_blockers(state, found, forecast)
+        causes, outcome = blockers, None
+        if lifted := self._unblocker.lift(state, found):
+            unblocked_engine, candidate = lifted
+            outcome = self._outcome(unblocked_engine, candidate, blockers)
+            if blockers and (unchecked := missing_inputs.unchecked_blockers(engine.snapshot, candidate, engine.rules)):
+                causes = [*blockers, Cause(unchecked)]
+        report = replace(report, price=engine.price_of(state), outcome=outcome, blockers=blockers, forecast=forecast)
+        if outcome and not blockers:
+            return replace(report, verdict=outcome.decision.verdict, causes=outcome.causes)
+        return replace(report, verdict="blocked", causes=causes)
+
+    def _with_history(self, finding: Blocker, forecast: Forecast | None) -> Blocker:
+        """Add to a running timer the churn that resets it, and to a deletion the nodes that replace this one."""
+        if isinstance(finding, ConsolidateAfter) and forecast and forecast.recurring:
+            return replace(finding, forecast=forecast.outcome, culprits=forecast.culprits)
+        if isinstance(finding, Deleting) and not self._hypothetical:
+            removal = self.record.under_way.get(finding.node.name)
+            return replace(finding, replaced_by=_successors(removal)) if removal else finding
+        return finding
+
+    def _fixes_for_blockers(self, state: NodeState, found: Sequence[Blocker], forecast: Forecast | None) -> list[Cause]:
+        if not self._lists_fixes:
+            return [Cause(finding) for finding in found]
+        if any(isinstance(finding, ConsolidationDisabled) for finding in found):
+            forecast = self.histories.forecast(state, MODEST_TIMER)
+        blockers = self.offers.for_blockers(state, found, forecast)
+        return self._tester.test_blockers(state.name, blockers) if self._tester else blockers
+
     def _outcome(self, engine: Engine, candidate: Candidate, blockers: Sequence[Cause]) -> Outcome:
         decision = engine.evaluate_node(candidate, self._simulation)
         misses: list[NearMiss] = []
         has_misses = decision.finding.has_near_misses or isinstance(decision.finding, SpotToSpotDisabled)
-        if has_misses and decision.simulation and candidate.price:
+        if self._lists_fixes and has_misses and decision.simulation and candidate.price:
             misses = near_misses(engine, candidate, decision.simulation.new_nodes[0], decision.finding)
         fixes = []
         if self._tester:
             proposed = proposals(engine, candidate, decision, misses)
             fixes = self._tester.test_proposals(candidate.name, proposed, blockers, decision)
             fixes += map(Fix, without_older_family(engine, candidate, misses))
-        influences = [*outside_influences(engine, self.histories, candidate, decision)]
-        influences += lacks_offerings(engine, candidate, decision)
+        influences = list(outside_influences(engine, self.histories, candidate, decision))
         deciding = explained(engine, decision)
         if isinstance(deciding, NoCheaperReplacement):
-            fits = any(not miss.short_by for miss in misses) or any(
-                isinstance(each, CheaperOffering) for each in influences
-            )
-            deciding = replace(deciding, cheaper_type_fits=fits)
+            is_offered = any(isinstance(each, CheaperOffering) for each in influences)
+            deciding = replace(deciding, cheaper_type_fits=is_offered or any(not miss.short_by for miss in misses))
         causes = [Cause(deciding, fixes)]
         for finding in influences:
             cause = Cause(finding, [Fix(change) for change in self._for_closed_destinations(finding)])
@@ -309,9 +255,76 @@ class NodeAnalyzer:
                 return list(against_churn(state.pool_name, self.forecast(state)))
         return []
 
+    def _with_observations(self, report: NodeReport) -> NodeReport:
+        """Add what outranks the verdict, such as drift, and what is only worth knowing."""
+        engine, state, forecast = self.engine, report.state, report.forecast
+        move = report.outcome.decision if report.outcome and report.verdict in ("delete", "replace") else None
+        outranking = self.observer.outranking(state, move, hypothetical=self._hypothetical)
+        observed = [*outranking, *self.observer.informing(state, [cause.finding for cause in report.blockers], move)]
+        if forecast and forecast.recurring and state.marked_consolidatable:
+            pool, marked_for = engine.snapshot.pools[state.pool_name], forecast.marked_for or 0.0
+            observed.append(MarkFlaps(pool=pool.ref, culprits=forecast.culprits, marked_for_seconds=marked_for))
+        if not self._hypothetical and (found := contradiction(engine, self.histories, state)):
+            observed.append(found)
+        if self._tester and report.outcome and not report.blockers:
+            observed += deciding_bugs(engine, report.outcome.candidate, report.outcome.decision)
+        return replace(
+            report,
+            causes=[*report.causes, *(self._with_fixes(report, finding) for finding in observed)],
+            overriding=next((finding for finding in outranking if finding.overrides), None),
+        )
+
+    def _with_fixes(self, report: NodeReport, finding: Finding) -> Cause:
+        if not self._lists_fixes:
+            return Cause(finding)
+        if isinstance(finding, Drifted) and finding.own_holder:
+            # A simulation tells what consolidation does, which is not what these fixes are for.
+            return Cause(finding, self.offers.for_finding(report.state, finding.own_holder, None).fixes)
+        if isinstance(finding, Drifted) and finding.loops and not finding.held_for_good:
+            return Cause(finding, [Fix(HoldDrift(finding.pool))])
+        cause = self.offers.for_finding(report.state, finding, report.forecast)
+        return self._tested(report.state, cause, report.blockers)
+
+    def _with_health(self, report: NodeReport) -> NodeReport:
+        finding = self._health.of(report.state)
+        if finding is None:
+            return report
+        waits_in_vain = finding.is_dead and bool(finding.holders)
+        is_kept = report.verdict in ("keep", "unmanaged") or waits_in_vain or any(map(report.lasts, report.blockers))
+        finding = replace(finding, stays=is_kept and not isinstance(report.overriding, Drifted))
+        blockers = report.blockers
+        # Nothing on a dead node ends by waiting or is worth loosening a rule for, so one fix serves every blocker.
+        if finding.is_dead and (finding.holders or not finding.is_leaving):
+            blockers = [Cause(cause.finding, cleared_earlier=True) for cause in blockers]
+        own = self.offers.for_finding(report.state, finding, None)
+        return replace(
+            report,
+            unhealthy=finding,
+            overriding=finding if finding.overrides else report.overriding,
+            blockers=blockers,
+            causes=[*blockers, *report.causes[len(blockers) :], own],
+        )
+
+    def _with_last_event(self, report: NodeReport) -> NodeReport:
+        """Add what Karpenter last said about the node, and a finding if we disagree with it."""
+        found = {type(cause.finding) for cause in report.causes}
+        if report.outcome:
+            found.add(type(report.outcome.decision.finding))
+        last = last_said(self.record.events, report.state, report.verdict, found, self.engine.now)
+        if last is None:
+            return report
+        if last.agreement == "agrees" and report.found(Contradiction):
+            return replace(report, last_event=replace(last, agreement="disagrees"))
+        if last.agreement != "disagrees":
+            return replace(report, last_event=last)
+        disagreement = DisagreesWithKarpenter(
+            node=report.state.ref, message=last.event.message, said_at=last.event.last_at, cause=last.cause
+        )
+        return replace(report, last_event=last, causes=[*report.causes, Cause(disagreement)])
+
 
 def _without_fixes_that_raise_bill(report: NodeReport) -> NodeReport:
-    """A blocker that only keeps a commitment in use is best left in place, unless the node has to go anyway."""
+    """Drop the fixes of blockers that only keep a commitment in use, unless the node has to go anyway."""
     if not (report.savings and report.savings.strands_commitment and report.outcome) or report.overriding:
         return report
     if any(fix.gains for cause in (*report.blockers, *report.outcome.causes) for fix in cause.fixes):
@@ -320,16 +333,11 @@ def _without_fixes_that_raise_bill(report: NodeReport) -> NodeReport:
     return replace(report, blockers=blockers, causes=[*blockers, *report.causes[len(blockers) :]])
 
 
-def _flapping(engine: Engine, state: NodeState, forecast: Forecast | None) -> Iterator[Finding]:
-    if forecast and forecast.recurring and state.marked_consolidatable:
-        pool = engine.snapshot.pools[state.pool_name]
-        yield MarkFlaps(pool=pool.ref, culprits=forecast.culprits, marked_for_seconds=forecast.marked_for or 0.0)
-
-
-def _with_forecast(finding: Blocker, forecast: Forecast | None) -> Blocker:
-    if not isinstance(finding, ConsolidateAfter) or forecast is None or not forecast.recurring:
-        return finding
-    return replace(finding, forecast=forecast.outcome, culprits=forecast.culprits)
+def _successors(removal: Removal) -> list[Successor]:
+    return [
+        Successor(node_claim=each.claim, node=each.node or None, instance_type=each.instance_type or None)
+        for each in removal.replaced_by
+    ]
 
 
 def requested_shares(state: NodeState, rules: Rules) -> dict[str, float]:

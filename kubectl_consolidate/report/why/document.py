@@ -1,22 +1,40 @@
 """The JSON of `why`."""
 
+from collections.abc import Sequence
+
 from kubectl_consolidate.advice.near_misses import NearMiss
 from kubectl_consolidate.advice.offers import Cause, Fix, Outcome
 from kubectl_consolidate.advice.risk import RiskLevel
 from kubectl_consolidate.advice.wording import FixWriter, InOrder
 from kubectl_consolidate.analysis.why.command import Answer, WhyReport
-from kubectl_consolidate.analysis.why.departures import Departure
+from kubectl_consolidate.analysis.why.explanations import hosts_of
 from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.cluster.state import NodeState
-from kubectl_consolidate.cluster.times import format_time
-from kubectl_consolidate.disruption.decisions import Replacement
+from kubectl_consolidate.findings.base import Finding
+from kubectl_consolidate.findings.lifecycle import Gone
 from kubectl_consolidate.report.churn.resets import forecast_json, history_json, last_reset_json
-from kubectl_consolidate.report.context import Context, Json, time_json
-from kubectl_consolidate.report.fix_json import fix_json
+from kubectl_consolidate.report.context import Context
+from kubectl_consolidate.report.serialiser import (
+    Billed,
+    Json,
+    fields_of,
+    finding_fields,
+    fix_fields,
+    if_set,
+    replacement_fields,
+    time_json,
+)
 from kubectl_consolidate.report.why.fixes import CLEARED_EARLIER
 from kubectl_consolidate.report.why.pending import pending_json
-from kubectl_consolidate.scheduling.simulation import Simulation
-from kubectl_consolidate.value import replace
+from kubectl_consolidate.value import Value, replace
+
+
+def why_json(why: WhyReport, context: Context) -> Json:
+    writer = FixWriter(why.snapshot, context.kubectl_flags, why.analyzer.offers.rater)
+    # Each item is converted where it is worked out, which may be in another process.
+    items = why.convert(lambda answer: context.data(_Item(InOrder(writer), context).of(answer)))
+    pending = if_set({"pending": pending_json(why.pending, writer, context)})
+    return {**context.header("NodeReportList"), "items": items, **context.data(pending)}
 
 
 def node_json(state: NodeState) -> Json:
@@ -28,173 +46,107 @@ def node_json(state: NodeState) -> Json:
         "capacityType": state.capacity_type,
         "zone": state.zone,
     }
-    return {key: value for key, value in fields.items() if value}
+    return if_set(fields)
 
 
-def replacement_json(replacement: Replacement, context: Context) -> Json:
-    offering, money = replacement.launched[1], replacement.money
-    return {
-        "nodePool": replacement.node.template.pool.name,
-        **({} if money is None else {"price": context.amount(money)}),
-        "capacityType": offering.key.capacity_type,
-        "zone": offering.key.zone,
-        "instanceTypes": replacement.instance_types,
-    }
+class _Item(Value):
+    """Words the answer for one node, with commands that can be pasted in order."""
 
+    commands: InOrder
+    context: Context
 
-def placements_json(simulation: Simulation | None) -> list[Json]:
-    if simulation is None:
-        return []
-    placements = [
-        {"pod": queued.pod.key, "node": host.state.name}
-        for queued, host in simulation.placed
-        if queued.origin == "candidate"
-    ]
-    placements += (
-        {"pod": queued.pod.key}
-        for node in simulation.new_nodes
-        for queued in node.queued_pods
-        if queued.origin == "candidate"
-    )
-    return sorted(placements, key=lambda placement: placement["pod"])
-
-
-def why_json(why: WhyReport, context: Context) -> Json:
-    writer = FixWriter(why.snapshot, context.kubectl_flags, why.rater)
-    pending = {"pending": pending_json(why.pending, writer, context)} if why.pending else {}
-    return {**context.header("NodeReportList"), "items": why.convert(ItemJson(writer, context).item), **pending}
-
-
-class ItemJson:
-    """Turns the answer for one node into JSON."""
-
-    def __init__(self, fixes: FixWriter, context: Context) -> None:
-        self._fixes = fixes
-        self._context = context
-
-    def item(self, report: Answer) -> Json:
-        context, commands = self._context, InOrder(self._fixes)
-        if isinstance(report, Departure):
-            name = {"node" if report.kind == "Node" else "nodeClaim": report.name}
-            return {
-                **name,
-                "verdict": "gone",
-                "reason": report.finding.code,
-                "findings": [self.finding(Cause(report.finding), commands)],
-            }
-        item = node_json(report.state)
-        if report.price is not None:
-            item["price"] = context.amount(report.price)
-            if report.price.is_estimate:
-                item["priceIsEstimate"] = True
-        item |= {"verdict": report.verdict, "reason": report.reason}
-        if report.overridden_by:
-            item["overriddenBy"] = report.overridden_by
-        item["findings"] = [self.finding(cause, commands) for cause in report.causes]
-        if report.state.claim:
-            item["consolidatable"] = self._consolidatable(report)
-        if report.outcome and report.blockers:
-            decision = report.outcome.decision
-            item["ifUnblocked"] = {
-                "verdict": decision.verdict,
-                "reason": decision.reason,
-                "findings": [self.finding(cause, commands) for cause in report.outcome.causes],
-                **self._outcome(report.outcome),
-            }
-        elif report.outcome:
-            item |= self._outcome(report.outcome)
-        if said := report.last_event:
-            event = said.event
+    def of(self, answer: Answer) -> Json:
+        if isinstance(answer, Gone):
+            name = {"node" if answer.node.kind == "Node" else "nodeClaim": answer.node.name}
+            return {**name, **self._verdict("gone", [Cause(answer)])}
+        item = {
+            **node_json(answer.state),
+            **if_set({"price": answer.price, "priceIsEstimate": answer.price and answer.price.is_estimate}),
+            **self._verdict(answer.verdict, answer.causes, answer.overriding),
+            "consolidatable": _consolidatable(answer),
+        }
+        if (outcome := answer.outcome) and answer.blockers:
+            item["ifUnblocked"] = self._verdict(outcome.decision.verdict, outcome.causes) | self._outcome(outcome)
+        elif outcome:
+            item |= self._outcome(outcome)
+        if said := answer.last_event:
             item["karpenterSaid"] = {
-                "reason": event.reason,
-                "message": event.message,
-                "time": format_time(event.last_at),
+                "reason": said.event.reason,
+                "message": said.event.message,
+                "time": time_json(said.event.last_at),
                 "agreement": said.agreement,
             }
         return item
 
-    def finding(self, cause: Cause, commands: InOrder) -> Json:
-        finding = cause.finding
-        wording = finding.wording(self._context)
-        document = {
-            "code": finding.code,
-            "message": wording.message,
-            "objects": [str(ref) for ref in finding.objects],
-            "clears": finding.clears,
-            "details": self._context.data(finding),
+    def _verdict(self, verdict: str, causes: Sequence[Cause], overriding: Finding | None = None) -> Json:
+        return {
+            "verdict": verdict,
+            "reason": causes[0].finding.code,
+            "overriddenBy": overriding and overriding.code,
+            "findings": [self._finding(cause) for cause in causes],
         }
-        fixes = self._fixes_of(cause, str(wording.advice), commands)
-        if fixes:
-            document["fix"] = fixes[0]
-        if fixes[1:]:
-            document["otherFixes"] = fixes[1:]
-        return document
 
-    def _fixes_of(self, cause: Cause, advice: str, commands: InOrder) -> list[Json]:
+    def _finding(self, cause: Cause) -> Json:
+        wording = cause.finding.wording(self.context)
+        return finding_fields(cause.finding, wording.message, self._fixes(cause, str(wording.advice)))
+
+    def _fixes(self, cause: Cause, advice: str) -> list[Json]:
         if cause.cleared_earlier:
             return [{"summary": CLEARED_EARLIER}]
-        fixes = [self._fix(fix, cause, commands) for fix in cause.fixes]
+        fixes = [self._fix(fix, cause) for fix in cause.fixes]
         if cause.first_edit:
-            commands.paste(cause.first_edit)
+            self.commands.paste(cause.first_edit)
         if cause.waiting_clears:
-            waiting = {"summary": advice or "wait", "kind": "wait", "riskLevel": RiskLevel.NONE.word}
-            return [self._context.data(waiting | {"until": time_json(cause.wait_ends_at)}), *fixes]
+            until = time_json(cause.wait_ends_at)
+            return [{"summary": advice or "wait", "kind": "wait", "riskLevel": RiskLevel.NONE, "until": until}, *fixes]
         if cause.advice_leads:
-            return [{"summary": advice, "riskLevel": RiskLevel.NONE.word}, *fixes]
+            return [{"summary": advice, "riskLevel": RiskLevel.NONE}, *fixes]
         return [{"summary": advice}] if advice and not fixes else fixes
 
-    def _fix(self, fix: Fix, cause: Cause, commands: InOrder) -> Json:
-        wording = commands.word(fix.change, fix.impact)
+    def _fix(self, fix: Fix, cause: Cause) -> Json:
+        wording = self.commands.word(fix.change, fix.impact)
         if wording is None:
-            wording = replace(commands.alone.word(fix.change, fix.impact), command="")
-        document: Json = fix_json(wording) | self._context.data({"nodesFreed": fix.nodes_freed})
+            wording = replace(self.commands.alone.word(fix.change, fix.impact), command="")
+        entries = fix_fields(wording) | {"nodesFreed": fix.nodes_freed}
         if result := fix.result:
-            until = cause.wait_ends_at if cause.waiting_clears and result.gains else None
             consequences = {
-                "savingsWithLuck": result.with_luck and self._context.amount(result.with_luck),
+                "savings": Billed(result.outcome.savings),
+                "savingsWithLuck": result.with_luck,
                 "extraNodes": result.extra_nodes,
                 "newPodsPending": result.pods_left_pending,
                 "nodesDrifted": result.nodes_drifted,
-                "savesUntil": time_json(until),
+                "savesUntil": cause.waiting_clears and result.gains and time_json(cause.wait_ends_at),
             }
-            document["result"] = self._context.data(result.outcome) | self._context.bill_json(result.outcome.savings)
-            document["result"] |= {key: value for key, value in consequences.items() if value}
-        return document
-
-    def _consolidatable(self, report: NodeReport) -> Json:
-        state, timer = report.state, report.timer
-        assert state.claim
-        document: Json = self._context.data(
-            {
-                "marked": state.marked_consolidatable,
-                "markedAt": time_json(timer.marked_at),
-                "consolidateAfterSeconds": timer.consolidate_after,
-                "lastPodEventTime": state.claim.last_pod_event_at and format_time(state.claim.last_pod_event_at),
-                "eligibleAt": time_json(timer.ends_at),
-            }
-        )
-        if reset := timer.last_reset:
-            document["lastResetBy"] = last_reset_json(reset)
-        if report.forecast and (report.forecast.recurring or not state.marked_consolidatable):
-            document |= history_json(timer.history) | {"forecast": forecast_json(report.forecast)}
-        return document
+            entries["result"] = fields_of(result.outcome) | if_set(consequences)
+        return entries
 
     def _outcome(self, outcome: Outcome) -> Json:
-        decision, context = outcome.decision, self._context
-        document: Json = {}
-        if decision.savings is not None:
-            document |= {"savings": context.amount(decision.savings), **context.bill_json(decision.savings)}
-            if decision.savings.is_estimate:
-                document["savingsIsEstimate"] = True
-        if decision.moves:
-            document["placements"] = placements_json(decision.simulation)
-        if decision.replacement:
-            document["replacement"] = replacement_json(decision.replacement, context)
-        if outcome.near_misses:
-            document["nearMisses"] = [
-                context.data(_near_miss(miss)) | context.bill_json(miss.savings) for miss in outcome.near_misses
-            ]
-        return document
+        decision = outcome.decision
+        hosts = sorted(hosts_of(decision).items()) if decision.moves else None
+        return {
+            "savings": Billed(decision.savings),
+            **if_set({"savingsIsEstimate": decision.savings and decision.savings.is_estimate}),
+            "placements": hosts and [{"pod": pod, "node": node} for pod, node in hosts],
+            "replacement": decision.replacement and replacement_fields(decision.replacement),
+            "nearMisses": [_near_miss(miss) for miss in outcome.near_misses] or None,
+        }
+
+
+def _consolidatable(report: NodeReport) -> Json | None:
+    state, timer, forecast = report.state, report.timer, report.forecast
+    if state.claim is None:
+        return None
+    entries: Json = {
+        "marked": state.marked_consolidatable,
+        "markedAt": time_json(timer.marked_at),
+        "consolidateAfterSeconds": timer.consolidate_after,
+        "lastPodEventTime": time_json(state.claim.last_pod_event_at),
+        "eligibleAt": time_json(timer.ends_at),
+        "lastResetBy": timer.last_reset and last_reset_json(timer.last_reset),
+    }
+    if forecast and (forecast.recurring or not state.marked_consolidatable):
+        entries |= history_json(timer.history) | {"forecast": forecast_json(forecast)}
+    return entries
 
 
 def _near_miss(miss: NearMiss) -> Json:
@@ -202,21 +154,11 @@ def _near_miss(miss: NearMiss) -> Json:
     return {
         "instanceType": miss.instance_type.name,
         "price": miss.price,
-        "savings": miss.savings,
+        "savings": Billed(miss.savings),
         "cause": miss.cause,
         "shortBy": miss.short_by or None,
         "needed": miss.needed if miss.short_by else None,
-        "memory": memory
-        and {
-            "nominal": memory.nominal,
-            "firmware": memory.firmware,
-            "vmOverhead": memory.vm_overhead,
-            "kubeReserved": memory.kube_reserved,
-            "systemReserved": memory.system_reserved,
-            "eviction": memory.eviction,
-            "discovered": memory.discovered,
-            "allocatable": miss.instance_type.allocatable["memory"],
-        },
+        "memory": memory and fields_of(memory) | {"allocatable": miss.instance_type.allocatable["memory"]},
         "requirement": miss.key or None,
         "launchPrice": miss.launch_price,
         "keptBy": miss.kept_by,

@@ -1,69 +1,88 @@
-"""The fixes under one cause on a node's screen, each with its result, its command and its risk."""
+"""A cause on a screen, and its fixes, each with its result, its command and its risk."""
 
 from kubectl_consolidate.advice.node_outcomes import FixResult
 from kubectl_consolidate.advice.offers import Cause, Fix
 from kubectl_consolidate.advice.wording import InOrder
+from kubectl_consolidate.findings.base import Finding, JustWait
 from kubectl_consolidate.findings.decisions import OutcomeSummary
+from kubectl_consolidate.findings.informing import MoveHarmsWorkload
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.terminal import Screen, Span
 from kubectl_consolidate.report.why.phrases import show_fix_steps
 from kubectl_consolidate.text.phrases import listed
 from kubectl_consolidate.text.units import lump_sum, plural
+from kubectl_consolidate.value import Value
 
 CLEARED_EARLIER = "the fix above clears this too"
-_INDENT = 4
+INDENT = 4
+_BULLETS = {
+    "delete": Span("✓", "good"),
+    "replace": Span("✓", "good"),
+    "keep": Span("✗", "warn"),
+    "blocked": Span("✗", "bad"),
+    "unknown": Span("?", "warn"),
+    "outranks": Span("!", "warn"),
+}
 
 
-class FixList:
-    """`terse` leaves out the commands of second fixes. `known` is a result that the headline has already given."""
+class CauseWriter(Value):
+    """Draws causes on one screen, with commands that can be pasted in order."""
 
-    def __init__(
-        self, screen: Screen, commands: InOrder, context: Context, *, terse: bool, known: OutcomeSummary | None
+    screen: Screen
+    commands: InOrder
+    context: Context
+    terse: bool = False  # whether to leave out the commands of second fixes
+
+    def title(self, finding: Finding, title: str) -> None:
+        bullet = Span("!", "warn") if isinstance(finding, MoveHarmsWorkload) else _BULLETS.get(finding.group)
+        self.screen.heading(bullet or Span("•", "dim"), " ", Span(title, "bold"), code=finding.code)
+
+    def body(self, *sentences: str) -> None:
+        if any(sentences):
+            self.screen.text(" ".join(filter(None, sentences)), indent=INDENT)
+
+    def fixes(
+        self, cause: Cause, advice: str | JustWait, *, known: OutcomeSummary | None = None, with_commands: bool = True
     ) -> None:
-        self._screen = screen
-        self._commands = commands
-        self._context = context
-        self._terse = terse
-        self._known = known
-
-    def show(self, cause: Cause, *, with_commands: bool) -> None:
-        shown = cause.fixes if self._screen.wide else cause.leading_fixes
+        """Show the advice and the fixes. `known` is a result that the headline has already given."""
+        screen = self.screen
+        if cause.cleared_earlier:
+            show_advice_line(screen, CLEARED_EARLIER)
+        elif cause.advice_leads or not cause.fixes:
+            show_advice_line(screen, advice)
+        shown = cause.fixes if screen.wide else cause.leading_fixes
         previous = ""
-        for position, fix in enumerate(shown):
-            is_first = position == 0 and not cause.advice_leads
-            ruled_out = cause.rules_out(fix)
-            result = self._result(fix, cause)
-            more = len(cause.fixes) - len(shown) if fix is shown[-1] else 0
-            self._show_fix(
-                fix,
-                label="fix" if is_first else "not" if ruled_out else "or",
-                result="the same" if result and result == previous else result,
-                more=more,
-                with_steps=self._screen.wide or (with_commands and not ruled_out and (is_first or not self._terse)),
-            )
+        for fix in shown:
+            label = "or"
+            if fix is shown[0] and not cause.advice_leads:
+                label = "fix"
+            elif cause.rules_out(fix):
+                label = "not"
+            # What only saves a wait is rarely worth its risk.
+            is_worth_steps = label == "fix" or (label == "or" and not self.terse and not cause.waiting_clears)
+            with_steps = screen.wide or (with_commands and is_worth_steps)
+            on_top = self.commands.word(fix.change, fix.impact)
+            wording = on_top or self.commands.alone.word(fix.change, fix.impact)
+            text = f"{label}: {wording.summary}"
+            if on_top is None:
+                text += ", as above"
+            elif not with_steps and label != "not":
+                text += f" (risk: {wording.risk_level.word})"
+            if result := self._result(fix, cause, known):
+                text += f". Simulated: {'the same' if result == previous else result}."
             previous = result
+            if (fix.nodes_freed or 0) > 1:
+                text += f" It frees {fix.nodes_freed:,} nodes, each taken alone."
+            more = len(cause.fixes) - len(shown) if fix is shown[-1] else 0
+            screen.text(text, Span(f" ({more} more with -o wide)" if more else "", "dim"), indent=INDENT, hang=2)
+            if with_steps and on_top:
+                show_fix_steps(screen, on_top, INDENT + 2)
+                self.commands.offer(fix.change)
         if cause.first_edit:
-            self._commands.paste(cause.first_edit)
+            self.commands.paste(cause.first_edit)
 
-    def _show_fix(self, fix: Fix, *, label: str, result: str, more: int, with_steps: bool) -> None:
-        on_top = self._commands.word(fix.change, fix.impact)
-        wording = on_top or self._commands.alone.word(fix.change, fix.impact)
-        text = f"{label}: {wording.summary}"
-        if on_top is None:
-            text += ", as above"
-        elif not with_steps and label != "not":
-            text += f" (risk: {wording.risk_level.word})"
-        if result:
-            text += f". Simulated: {result}."
-        if (fix.nodes_freed or 0) > 1:
-            text += f" It frees {fix.nodes_freed:,} nodes, each taken alone."
-        self._screen.text(text, Span(f" ({more} more with -o wide)" if more else "", "dim"), indent=_INDENT, hang=2)
-        if with_steps and on_top:
-            show_fix_steps(self._screen, on_top, _INDENT + 2)
-            self._commands.offer(fix.change)
-
-    def _result(self, fix: Fix, cause: Cause) -> str:
-        result, context = fix.result, self._context
+    def _result(self, fix: Fix, cause: Cause, known: OutcomeSummary | None) -> str:
+        result, context = fix.result, self.context
         if result is None:
             return ""
         if cause.waiting_clears and result.gains:
@@ -72,7 +91,7 @@ class FixList:
             worth = lump_sum(context.paid(result.outcome.savings), cause.wait_ends_at - context.now, context.currency)
             mark = context.mark(result.outcome.savings)
             return f"it saves only the wait of {context.until(cause.wait_ends_at)}, worth {mark}{worth} in all"
-        if result.outcome == self._known and not (result.extra_nodes or result.nodes_drifted or result.with_luck):
+        if result.outcome == known and not (result.extra_nodes or result.nodes_drifted or result.with_luck):
             return ""
         return _describe(result, context)
 
@@ -95,3 +114,8 @@ def _describe(result: FixResult, context: Context) -> str:
     if result.with_luck:
         words += f"; up to {context.monthly(result.with_luck)}, depending on where its pods land"
     return f"{words}; {plural(result.nodes_drifted, 'node')} would drift" if result.nodes_drifted else words
+
+
+def show_advice_line(screen: Screen, advice: str | JustWait) -> None:
+    if advice:
+        screen.text("Waiting clears this." if isinstance(advice, JustWait) else f"fix: {advice}", indent=INDENT, hang=2)

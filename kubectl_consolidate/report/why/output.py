@@ -1,47 +1,30 @@
-"""Prints `why` in the format asked for. Each format's module is imported only if it is used."""
-
-from collections.abc import Iterator
+"""Prints `why` in the format asked for."""
 
 from kubectl_consolidate.analysis.scenario import Compared
-from kubectl_consolidate.analysis.why.command import Answer, WhyReport
-from kubectl_consolidate.analysis.why.departures import Departure
-from kubectl_consolidate.report.context import Context, Json
+from kubectl_consolidate.analysis.why.command import WhyReport
+from kubectl_consolidate.report.context import Context, compared_json
 from kubectl_consolidate.report.output import OutputOptions, emit
 from kubectl_consolidate.report.terminal import Screen, tell
+from kubectl_consolidate.report.why.document import why_json
+from kubectl_consolidate.report.why.holdings import show_holdings
+from kubectl_consolidate.report.why.screen import show_nodes
+from kubectl_consolidate.report.why.table import show_table
 
 
 def print_why(compared: Compared[WhyReport], context: Context, options: OutputOptions) -> None:
     report = compared.report
-
-    def document() -> Json:
-        from kubectl_consolidate.report.context import compared_json
-        from kubectl_consolidate.report.why.document import why_json
-
-        return compared_json(compared, context, why_json)
+    states = report.analyzer.engine.states
 
     def text(screen: Screen) -> None:
         if report.holdings:
-            from kubectl_consolidate.report.why.holdings import show_holdings
-
             show_holdings(screen, report, report.holdings, compared.baseline, context)
-        elif not report.answers:
-            tell("No nodes match." if report.node_names else "The cluster has no nodes.")
-        elif report.named:
-            from kubectl_consolidate.report.why.screen import show_nodes
-
+        elif not report.chosen:
+            tell("No nodes match." if states else "The cluster has no nodes.")
+        elif report.request.names:
             show_nodes(screen, report, compared.baseline, context)
         else:
-            from kubectl_consolidate.report.why.table import show_table
-
             show_table(screen, report, compared.baseline, context)
 
-    def names() -> Iterator[str]:
-        yield from report.convert(_resource_name)
-
-    emit(options, document=document, text=text, names=names())
-
-
-def _resource_name(answer: Answer) -> str:
-    named = answer if isinstance(answer, Departure) else answer.state.ref
-    resource = "node" if named.kind == "Node" else "nodeclaim.karpenter.sh"
-    return f"{resource}/{named.name}"
+    refs = (states[name].ref if name in states else report.analyzer.departure(name).node for name in report.chosen)
+    names = (f"{'node' if ref.kind == 'Node' else 'nodeclaim.karpenter.sh'}/{ref.name}" for ref in refs)
+    emit(options, document=lambda: compared_json(compared, context, why_json), text=text, names=names)

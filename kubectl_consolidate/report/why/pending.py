@@ -7,15 +7,14 @@ from functools import reduce
 from kubectl_consolidate.advice.wording import FixWording, FixWriter, one_after_the_other, word_in_order
 from kubectl_consolidate.analysis.why.pending import PendingGroup
 from kubectl_consolidate.findings.base import JustWait
-from kubectl_consolidate.report.context import Context, Json
-from kubectl_consolidate.report.fix_json import fix_json
+from kubectl_consolidate.report.context import Context
+from kubectl_consolidate.report.serialiser import Json, finding_fields
 from kubectl_consolidate.report.terminal import Screen, Span
-from kubectl_consolidate.report.why.fixes import CLEARED_EARLIER
+from kubectl_consolidate.report.why.fixes import CLEARED_EARLIER, INDENT, show_advice_line
 from kubectl_consolidate.report.why.phrases import show_fix_steps
 from kubectl_consolidate.text.phrases import listed, named, verb
 from kubectl_consolidate.text.units import plural
 
-_INDENT = 4
 # Unless the output is wide.
 _OTHER_POOLS_SHOWN = 4
 
@@ -70,15 +69,15 @@ def show_pending(
     *,
     commented: bool = False,
 ) -> None:
-    """Each fix was simulated alone. Commands are `commented` beside others whose figures do not count on them."""
+    """Show each group with its fix. Commands are `commented` beside others whose figures do not count on them."""
     for position, group in enumerate(groups[:most]):
         _show_cause(screen, group, context)
         label = "or" if group.advice_leads else "fix"
         if group.edits and any(group.edits == earlier.edits for earlier in groups[:position]):
-            screen.text(f"{label}: {CLEARED_EARLIER}", indent=_INDENT)
+            screen.text(f"{label}: {CLEARED_EARLIER}", indent=INDENT)
         elif fix := _fix_of(group, writer):
-            screen.text(f"{label}: {fix.summary}.{_describe_result(group, context)}", indent=_INDENT, hang=2)
-            show_fix_steps(screen, fix, _INDENT + 2, commented=commented)
+            screen.text(f"{label}: {fix.summary}.{_describe_result(group, context)}", indent=INDENT, hang=2)
+            show_fix_steps(screen, fix, INDENT + 2, commented=commented)
     if rest := groups[len(groups[:most]) :]:
         screen.text(_describe_rest(rest), style="dim")
 
@@ -91,40 +90,27 @@ def _show_cause(screen: Screen, group: PendingGroup, context: Context) -> None:
     screen.blank()
     screen.heading(bullet, " ", Span(f"{plural(group.count, 'pod')} pending: {whose}", "bold"), code=finding.code)
     if screen.wide and len(group.workloads) > 1:
-        screen.text(", ".join(ref.path for ref in group.workloads), indent=_INDENT, style="dim")
-    shown = wording.sentences if screen.wide else wording.sentences[:_OTHER_POOLS_SHOWN]
-    for sentence in (f"{wording.title}.", *shown):
-        screen.text(sentence, indent=_INDENT, hang=2)
-    if hidden := len(wording.sentences) - len(shown):
-        screen.text(f"and {plural(hidden, 'more NodePool')}; -o wide lists them.", indent=_INDENT, style="dim")
-    if isinstance(wording.advice, JustWait):
-        screen.text("Waiting clears this.", indent=_INDENT)
-    elif group.advice_leads:
-        screen.text(f"fix: {wording.advice}", indent=_INDENT, hang=2)
+        screen.text(", ".join(ref.path for ref in group.workloads), indent=INDENT, style="dim")
+    screen.text(f"{wording.title}.", indent=INDENT, hang=2)
+    with screen.at_most(_OTHER_POOLS_SHOWN, wording.sentences, "every NodePool", INDENT) as shown:
+        for sentence in shown:
+            screen.text(sentence, indent=INDENT, hang=2)
+    if group.advice_leads:
+        show_advice_line(screen, wording.advice)
 
 
 def pending_json(groups: Sequence[PendingGroup], writer: FixWriter, context: Context) -> list[Json]:
-    return [_group_json(group, writer, context) for group in groups]
+    return [context.data(_group_json(group, writer, context)) for group in groups]
 
 
 def _group_json(group: PendingGroup, writer: FixWriter, context: Context) -> Json:
-    finding = group.finding
-    wording = finding.wording(context)
-    fixes: list[Json] = [{"summary": str(wording.advice)}] if group.advice_leads else []
-    if fix := _fix_of(group, writer):
-        fixes.append(fix_json(fix))
+    wording = group.finding.wording(context)
+    advice = {"summary": str(wording.advice)} if group.advice_leads else None
+    fixes = [each for each in (advice, _fix_of(group, writer)) if each]
     return {
         "count": group.count,
         "pods": [pod.key for pod in group.pods],
-        "workloads": [str(ref) for ref in group.workloads],
-        "finding": {
-            "code": finding.code,
-            "message": wording.message,
-            "objects": [str(ref) for ref in finding.objects],
-            "clears": finding.clears,
-            "details": context.data(finding),
-            "fix": fixes[0],
-            **({"otherFixes": fixes[1:]} if fixes[1:] else {}),
-        },
-        **context.data({"ifEdited": group.if_edited}),
+        "workloads": group.workloads,
+        "finding": finding_fields(group.finding, wording.message, fixes),
+        "ifEdited": group.if_edited,
     }

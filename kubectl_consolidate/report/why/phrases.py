@@ -5,9 +5,10 @@ from collections.abc import Collection, Sequence
 
 from kubectl_consolidate.advice.risk import RiskLevel
 from kubectl_consolidate.advice.wording import FixWording, describe_impact
+from kubectl_consolidate.analysis.why.command import Place
 from kubectl_consolidate.analysis.why.reports import NodeReport
-from kubectl_consolidate.analysis.why.surprises import Place
 from kubectl_consolidate.findings.codes import CODES
+from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.terminal import Screen, Style
 from kubectl_consolidate.text.units import percent, plural
@@ -86,14 +87,21 @@ def describe_mark(report: NodeReport, context: Context) -> str:
         return "no: churn"
     if timer.ends_at is None:
         return "no: not init" if timer.has_pool else "no"
-    return f"in {context.until(timer.ends_at)}" if timer.ends_at > context.now else "no: overdue"
+    if timer.ends_at > context.now:
+        return f"in {context.until(timer.ends_at)}"
+    blocker = report.found(ConsolidateAfter)
+    if blocker is None:
+        return "no"
+    return "no: overdue" if blocker.mark_overdue else "not yet"
 
 
 def describe_place(place: Place, context: Context) -> str:
     where = f"Place {place.position:,} of {place.out_of:,} in Karpenter's order"
-    cost = f"{place.cost:.1f}, for {plural(place.pods, 'pod')}"
+    node = place.candidate
     if place.lifetime_left is None:
-        price = f"{context.monthly(place.price)} over " if place.price else ""
+        price = f"{context.monthly(node.money)} over " if node.money else ""
+        cost = f"{node.cost:.1f}, for {plural(len(node.pods), 'pod')}"
         return f"{where}, which is by the highest price over disruption cost: {price}{cost}."
+    cost = f"{node.order[0]:.1f}, for {plural(len(node.state.pods), 'pod')}"
     age = f" and {percent(place.lifetime_left)} of expireAfter left" if place.lifetime_left < 1 else ""
     return f"{where}, which is by the lowest disruption cost: {cost}{age}."

@@ -1,19 +1,22 @@
 """What the simulation saw for one node: who refused its pods, where they go, and the types that came closest."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from kubectl_consolidate.advice.near_misses import NearMiss
+from kubectl_consolidate.advice.offers import Outcome
+from kubectl_consolidate.analysis.why.explanations import hosts_of
 from kubectl_consolidate.catalog.model import MemoryAccount
 from kubectl_consolidate.cluster.meta import MIB
-from kubectl_consolidate.disruption.decisions import Decision, Replacement
-from kubectl_consolidate.findings.decisions import SpotToSpotDisabled
+from kubectl_consolidate.disruption.decisions import Decision
+from kubectl_consolidate.findings.decisions import Deciding, SpotToSpotDisabled
 from kubectl_consolidate.findings.refusals import describe_shortfall
 from kubectl_consolidate.findings.simulation import SimulationSummary, describe_pools
 from kubectl_consolidate.report.context import Context
-from kubectl_consolidate.report.terminal import Screen, Span
+from kubectl_consolidate.report.terminal import Piece, Screen, Span
+from kubectl_consolidate.report.why.fixes import INDENT
 from kubectl_consolidate.text.phrases import listed
-from kubectl_consolidate.text.units import percent, plural, quantity
+from kubectl_consolidate.text.units import percent, quantity
 
 # A type that lacks more than this share of what is needed gets a line, not a table.
 CLOSE = 0.25
@@ -24,73 +27,76 @@ _UNCERTAIN = 0.05
 _DESTINATIONS_SHOWN = 3
 
 
-def _why_not_taken(miss: NearMiss, context: Context) -> str:
-    """For a type that fits."""
-    if miss.cause == "requirement":
-        return f"{'the NodePool' if miss.set_by_pool else 'a pod'} rules out its {miss.key.rpartition('/')[2]}"
-    if miss.cause == "limit":
-        return "not within the NodePool's limits"
-    if miss.kept_by:
-        return miss.kept_by.summary if miss.kept_by is SpotToSpotDisabled else f"there are {miss.kept_by.summary}"
-    return f"costs {context.column(miss.launch_price)} in its most expensive zone, which is what counts"
+def show_simulation(screen: Screen, outcome: Outcome, context: Context) -> None:
+    deciding = outcome.causes[0].finding
+    if isinstance(deciding, Deciding) and deciding.simulation:
+        _show_refusals(screen, deciding.simulation)
+    _show_near_misses(screen, outcome.near_misses, context)
+    if outcome.why_no_cut:
+        screen.text(outcome.why_no_cut, indent=INDENT)
+    if outcome.decision.moves:
+        _show_move(screen, outcome.decision, context)
 
 
-def describe_miss(miss: NearMiss, context: Context) -> str:
-    price = f" ({context.monthly(miss.price)})" if miss.price else ""
+def _show_refusals(screen: Screen, simulation: SimulationSummary) -> None:
+    # A preference that keeps a pod off other nodes is the most useful thing to know.
+    refused = sorted(simulation.refused, key=lambda pod: not pod.held_by_preference)
+    if not screen.wide:
+        if refused and refused[0].nodes:
+            screen.text(refused[0].describe(most=3), indent=INDENT)
+        return
+    for pod in refused:
+        screen.text(pod.describe(), indent=INDENT)
+    for failure in simulation.unschedulable[1:]:
+        screen.text(f"{failure.who.pod}: {describe_pools(failure.node_pools)}.", indent=INDENT, hang=2)
+    for node in simulation.new_nodes:
+        if node.pools_passed:
+            screen.text(f"Tried first for {node.opened_by.pod}: {describe_pools(node.pools_passed)}.", indent=INDENT)
+
+
+def _show_near_misses(screen: Screen, misses: Sequence[NearMiss], context: Context) -> None:
+    if misses and misses[0].short_by and (misses[0].gap <= CLOSE or screen.wide):
+        _show_sizes(screen, misses[0], context)
+        misses = misses[1:] if screen.wide else [miss for miss in misses if not miss.short_by][:1]
+    causes = set()
+    for miss in misses:
+        if screen.wide or miss.cause not in causes:
+            price = f" ({context.monthly(miss.price)})" if miss.price else ""
+            screen.text(f"{miss.instance_type.name}{price}: {_describe_miss(miss, context)}", indent=INDENT, hang=2)
+        causes.add(miss.cause)
+
+
+def _describe_miss(miss: NearMiss, context: Context) -> str:
     if miss.cause == "resources":
-        return f"{miss.instance_type.name}{price}: short by {describe_shortfall(miss.short_by)}"
-    why = f"fits{context.saving(miss.savings)}, but {_why_not_taken(miss, context)}"
+        return f"short by {describe_shortfall(miss.short_by)}"
+    if miss.cause == "requirement":
+        why = f"{'the NodePool' if miss.set_by_pool else 'a pod'} rules out its {miss.key.rpartition('/')[2]}"
+    elif miss.cause == "limit":
+        why = "not within the NodePool's limits"
+    elif miss.kept_by:
+        why = miss.kept_by.summary if miss.kept_by is SpotToSpotDisabled else f"there are {miss.kept_by.summary}"
+    else:
+        why = f"costs {context.column(miss.launch_price)} in its most expensive zone, which is what counts"
     if miss.picked_by_ec2:
         why += ". At launch, EC2 picks a spot type by spare capacity as well as by that day's price."
-    return f"{miss.instance_type.name}{price}: {why}"
+    return f"fits{context.saving(miss.savings)}, but {why}"
 
 
-def show_near_misses(
-    screen: Screen, misses: Sequence[NearMiss], context: Context, indent: int, gap: Callable[[], None]
-) -> None:
-    closest = misses[0] if misses and misses[0].short_by and (misses[0].gap <= CLOSE or screen.wide) else None
-    others = misses[1:] if closest else misses
-    if closest:
-        gap()
-        _show_sizes(screen, closest, context, indent)
-        gap()
-    if closest and not screen.wide:
-        others = [miss for miss in others if not miss.short_by][:1]
-    if not screen.wide:
-        closest_by_cause = {miss.cause: miss for miss in reversed(others)}
-        others = list(reversed(closest_by_cause.values()))
-    for miss in others:
-        screen.text(describe_miss(miss, context), indent=indent, hang=2)
-
-
-def _show_sizes(screen: Screen, miss: NearMiss, context: Context, indent: int) -> None:
-    allocatable = miss.instance_type.allocatable
-    rows = [
-        [
-            name,
-            quantity(name, miss.needed.get(name, 0)),
-            quantity(name, allocatable.get(name, 0)),
-            Span(f"short by {quantity(name, miss.short_by[name])}", "bad") if name in miss.short_by else "",
-        ]
-        for name in dict.fromkeys(("cpu", "memory", *miss.short_by))
-    ]
-    screen.table(
-        [], [[miss.instance_type.name, "needed", "allocatable", ""], *rows], right=(1, 2), indent=indent, gap=3
-    )
-    memory = miss.instance_type.memory
-    if memory and "memory" in miss.short_by:
-        daemons = (
-            f" DaemonSets take {quantity('memory', miss.daemons['memory'])} of what is needed."
-            if miss.daemons.get("memory")
-            else ""
-        )
-        screen.text(f"{_memory_sum(memory, context)}.{daemons}", indent=indent, style="dim")
-        if not memory.discovered and memory.vm_overhead >= miss.short_by["memory"] and miss.gap <= _UNCERTAIN:
-            screen.text(
-                "Karpenter may hold a measured size for this type, which we cannot see.",
-                indent=indent,
-                style="dim",
-            )
+def _show_sizes(screen: Screen, miss: NearMiss, context: Context) -> None:
+    allocatable, memory = miss.instance_type.allocatable, miss.instance_type.memory
+    rows: list[list[Piece]] = [[miss.instance_type.name, "needed", "allocatable", ""]]
+    for name in dict.fromkeys(("cpu", "memory", *miss.short_by)):
+        short = Span(f"short by {quantity(name, miss.short_by[name])}", "bad") if name in miss.short_by else ""
+        rows.append([name, quantity(name, miss.needed.get(name, 0)), quantity(name, allocatable.get(name, 0)), short])
+    screen.table([], rows, right=(1, 2), indent=INDENT, gap=3)
+    if memory is None or "memory" not in miss.short_by:
+        return
+    note = f"{_memory_sum(memory, context)}."
+    if daemons := miss.daemons.get("memory"):
+        note += f" DaemonSets take {quantity('memory', daemons)} of what is needed."
+    if not memory.discovered and memory.vm_overhead >= miss.short_by["memory"] and miss.gap <= _UNCERTAIN:
+        note += " Karpenter may hold a measured size for this type, which we cannot see."
+    screen.text(note, indent=INDENT, style="dim")
 
 
 def _memory_sum(memory: MemoryAccount, context: Context) -> str:
@@ -106,51 +112,18 @@ def _memory_sum(memory: MemoryAccount, context: Context) -> str:
     return f"{quantity('memory', memory.nominal)} nominal{taken}"
 
 
-def show_refusals(screen: Screen, simulation: SimulationSummary, indent: int) -> None:
-    # A preference that keeps a pod off other nodes is the most useful thing to know.
-    refused = sorted(simulation.refused, key=lambda pod: not pod.held_by_preference)
-    if not screen.wide:
-        if refused and refused[0].nodes:
-            screen.text(refused[0].describe(most=3), indent=indent)
-        return
-    for pod in refused:
-        screen.text(pod.describe(), indent=indent)
-    for failure in simulation.unschedulable[1:]:
-        screen.text(f"{failure.who.pod}: {describe_pools(failure.node_pools)}.", indent=indent, hang=2)
-    for node in simulation.new_nodes:
-        if node.pools_passed:
-            screen.text(f"Tried first for {node.opened_by.pod}: {describe_pools(node.pools_passed)}.", indent=indent)
-
-
-def show_move(screen: Screen, decision: Decision, context: Context, indent: int) -> None:
-    if decision.replacement:
-        screen.text(_describe_replacement(decision.replacement, context, wide=screen.wide), indent=indent)
-    destinations = list(_pods_by_destination(decision).items())
-    shown = destinations if screen.wide else destinations[:_DESTINATIONS_SHOWN]
-    for name, pods in shown:
-        screen.text(f"→ {name}: {listed(sorted(pods), len(pods) if screen.wide else 1)}", indent=indent, hang=2)
-    if hidden := len(destinations) - len(shown):
-        screen.text(f"→ {plural(hidden, 'more node')}; -o wide lists every pod", indent=indent)
-
-
-def _describe_replacement(replacement: Replacement, context: Context, *, wide: bool) -> str:
-    instance_type, offering = replacement.launched
-    price = f" at {context.monthly(replacement.money)}" if replacement.money else ""
-    others = replacement.instance_types[1:]
-    choice = f" Karpenter would also accept {listed(others, 30 if wide else 2)}." if others else ""
-    return f"Cheapest: {instance_type.name} {offering.key.capacity_type}{price}.{choice}"
-
-
-def _pods_by_destination(decision: Decision) -> dict[str, list[str]]:
-    """The node's own pods. A replacement comes first."""
-    pods = defaultdict(list)
-    if replacement := decision.replacement:
-        new_node = f"the new {replacement.launched[0].name}"
-        for queued in replacement.node.queued_pods:
-            if queued.origin == "candidate":
-                pods[new_node].append(queued.pod.key)
-    if decision.simulation:
-        for queued, node in decision.simulation.placed:
-            if queued.origin == "candidate":
-                pods[node.state.name].append(queued.pod.key)
-    return pods
+def _show_move(screen: Screen, move: Decision, context: Context) -> None:
+    new_node = ""
+    if replacement := move.replacement:
+        instance_type, offering = replacement.launched
+        new_node = f"the new {instance_type.name}"
+        price = f" at {context.monthly(replacement.money)}" if replacement.money else ""
+        others = replacement.instance_types[1:]
+        choice = f" Karpenter would also accept {listed(others, 30 if screen.wide else 2)}." if others else ""
+        screen.text(f"Cheapest: {instance_type.name} {offering.key.capacity_type}{price}.{choice}", indent=INDENT)
+    by_host = defaultdict(list)
+    for pod, host in hosts_of(move).items():
+        by_host[host or new_node].append(pod)
+    with screen.at_most(_DESTINATIONS_SHOWN, list(by_host.items()), "every pod", INDENT) as shown:
+        for host, pods in shown:
+            screen.text(f"→ {host}: {listed(sorted(pods), len(pods) if screen.wide else 1)}", indent=INDENT, hang=2)

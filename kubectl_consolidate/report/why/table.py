@@ -1,19 +1,17 @@
 """The screen for many nodes: a row each, then the causes ranked by the money they hold."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from kubectl_consolidate.advice.wording import FixWriter
-from kubectl_consolidate.analysis.why.command import WhyReport
-from kubectl_consolidate.analysis.why.ranking import RankedCause
+from kubectl_consolidate.analysis.why.command import RankedCause, WhyReport
 from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.catalog.money import known_sum
-from kubectl_consolidate.findings.base import Finding
 from kubectl_consolidate.findings.budget_gaps import BudgetGap, BudgetUnlimited
 from kubectl_consolidate.findings.codes import GROUPS
 from kubectl_consolidate.findings.contradictions import Contradiction, KnownBug
 from kubectl_consolidate.report.context import Context
-from kubectl_consolidate.report.lead import show_lead
+from kubectl_consolidate.report.lead import show_lead, show_stalls
 from kubectl_consolidate.report.terminal import Piece, Screen, Span
 from kubectl_consolidate.report.why.pending import describe_pending, show_pending
 from kubectl_consolidate.report.why.phrases import VERDICT_STYLES, describe_mark, describe_place, describe_verdict
@@ -22,10 +20,11 @@ from kubectl_consolidate.text.units import percent, plural
 
 _CAUSES_SHOWN = 8
 _SURPRISES_SHOWN = 2
+_WIDE_HEADERS = ("NODEPOOL", "TYPE", "CAPACITY", "ZONE", "CPU", "MEMORY", "IF UNBLOCKED", "OTHER FINDINGS")
 
 
-def short_names(names: Sequence[str]) -> dict[str, str]:
-    """Host names without their domain, if that leaves them distinct. `why` accepts them."""
+def short_names(names: Collection[str]) -> dict[str, str]:
+    """Return host names without their domain, if that leaves them distinct. `why` accepts them."""
     short = {name: name.partition(".")[0] for name in names}
     return short if len(set(short.values())) == len(short) else {name: name for name in names}
 
@@ -51,26 +50,16 @@ def show_table(screen: Screen, why: WhyReport, baseline: WhyReport | None, conte
     screen.blank()
     show_rows(screen, why, context)
     _show_legend(screen, reports, context)
-    if screen.wide and (first := next((each for each in why.places.values() if each.name in why.by_name), None)):
-        screen.text(f"{first.name}: {describe_place(first, context)}", style="dim")
+    if screen.wide and (first := next(iter(why.places.values()), None)):
+        screen.text(f"{first.candidate.name}: {describe_place(first, context)}", style="dim")
     context.show_provenance(screen, gap=False)
 
 
 def show_rows(screen: Screen, why: WhyReport, context: Context) -> None:
-    names = {} if screen.wide else short_names(why.node_names)
+    names = {} if screen.wide else short_names(why.analyzer.engine.states)
     headers = ["NODE", "VERDICT", "REASON", "CONSOLIDATABLE", "SAVES/MO"]
     if screen.wide:
-        headers += [
-            context.cost_heading,
-            "NODEPOOL",
-            "TYPE",
-            "CAPACITY",
-            "ZONE",
-            "CPU",
-            "MEMORY",
-            "IF UNBLOCKED",
-            "OTHER FINDINGS",
-        ]
+        headers += [context.cost_heading, *_WIDE_HEADERS]
     rows = [
         [names.get(report.state.name, report.state.name), *_cells(report, context)]
         + (_wide_cells(report, context) if screen.wide else [])
@@ -83,7 +72,7 @@ def _cells(report: NodeReport, context: Context) -> list[Piece]:
     others = len(report.blockers) - 1
     moves = report.outcome is not None and report.outcome.decision.moves
     savings = context.column(report.savings) if moves or report.undecided else "-"
-    verdict = f"{report.verdict}*" if report.overridden_by else report.verdict
+    verdict = f"{report.verdict}*" if report.overriding else report.verdict
     return [
         Span(verdict, VERDICT_STYLES.get(report.verdict, "dim")),
         report.reason + (f"+{others}" if others > 0 else ""),
@@ -111,48 +100,30 @@ def _wide_cells(report: NodeReport, context: Context) -> list[Piece]:
 
 def show_changes(screen: Screen, why: WhyReport, baseline: WhyReport, context: Context) -> None:
     changed = why.changed_from(baseline)
-    names = {} if screen.wide else short_names(why.node_names)
+    names = {} if screen.wide else short_names(why.analyzer.engine.states)
     screen.blank()
     screen.text(f"The what-if changes {plural(len(changed), 'answer') if changed else 'no answer'}.", style="bold")
-    for was, now in changed if screen.wide else changed[:_CAUSES_SHOWN]:
-        name = names.get(now.state.name, now.state.name)
-        screen.text(f"{name}: {describe_verdict(was, context)} → {describe_verdict(now, context)}", indent=2, hang=2)
-    if not screen.wide and changed[_CAUSES_SHOWN:]:
-        screen.text(f"and {len(changed) - _CAUSES_SHOWN:,} more; -o wide lists them.", style="dim")
-
-
-def show_stalls(screen: Screen, reports: Sequence[NodeReport], context: Context, shown: Sequence[Finding] = ()) -> None:
-    """Show what stops the whole cluster, unless it is among the findings that are `shown` anyway."""
-    findings = (cause.finding for report in reports for cause in report.causes)
-    stalls = (finding for finding in findings if finding.stalls_other_nodes)
-    stall = min(stalls, key=lambda finding: finding.clears == "by-waiting", default=None)
-    if stall and not any(each.stalls_other_nodes and each.code == stall.code for each in shown):
-        wording = stall.wording(context)
-        screen.text(Span("! ", "warn"), wording.message, hang=2)
-        if wording.advice:
-            screen.text(f"fix: {wording.advice}", indent=2, hang=2)
-        screen.blank()
+    with screen.at_most(_CAUSES_SHOWN, changed) as shown:
+        for was, now in shown:
+            change = f"{describe_verdict(was, context)} → {describe_verdict(now, context)}"
+            screen.text(f"{names.get(now.state.name, now.state.name)}: {change}", indent=2, hang=2)
 
 
 def _show_surprises(screen: Screen, reports: Sequence[NodeReport], context: Context) -> None:
-    """What no verdict shows: gaps in the budgets, and where Karpenter goes against its own rules."""
+    """Show what no verdict does: gaps in the budgets, and where Karpenter goes against its own rules."""
     gaps: dict[int, BudgetGap] = {}  # the nodes of a pool share one
     contradicted: Counter[str] = Counter()
     for finding in (cause.finding for report in reports for cause in report.causes):
-        if isinstance(finding, BudgetGap):
+        if isinstance(finding, BudgetGap if screen.wide else BudgetUnlimited):
             gaps[id(finding)] = finding
         elif isinstance(finding, Contradiction | KnownBug):
             contradicted[f"{finding.summary} ({finding.code})"] += 1
-    notes = [f"{plural(count, 'node')}: {summary}." for summary, count in contradicted.items()]
-    notes += [
-        f"{gap.wording(context).title}." for gap in gaps.values() if screen.wide or isinstance(gap, BudgetUnlimited)
-    ]
-    notes[:0] = _about_stranding(reports, context)
-    shown = notes if screen.wide else notes[:_SURPRISES_SHOWN]
-    for note in shown:
-        screen.text(Span("• ", "dim"), note, hang=2)
-    if len(notes) > len(shown):
-        screen.text(f"and {len(notes) - len(shown):,} more; -o wide lists them.", style="dim")
+    notes = list(_about_stranding(reports, context))
+    notes += [f"{plural(count, 'node')}: {summary}." for summary, count in contradicted.items()]
+    notes += [f"{gap.wording(context).title}." for gap in gaps.values()]
+    with screen.at_most(_SURPRISES_SHOWN, notes) as shown:
+        for note in shown:
+            screen.text(Span("• ", "dim"), note, hang=2)
 
 
 def _about_stranding(reports: Sequence[NodeReport], context: Context) -> Iterator[str]:
@@ -175,7 +146,7 @@ def _show_summary(screen: Screen, reports: Sequence[NodeReport], context: Contex
 
 
 def _show_legend(screen: Screen, reports: Sequence[NodeReport], context: Context) -> None:
-    overridden = Counter(report.overridden_by for report in reports if report.overridden_by)
+    overridden = Counter(report.overriding.code for report in reports if report.overriding)
     notes = []
     if any(report.savings for report in reports):
         basis = "off the bill, " if context.commitments else ""
@@ -192,19 +163,13 @@ def _show_legend(screen: Screen, reports: Sequence[NodeReport], context: Context
 def _show_causes(screen: Screen, causes: Sequence[RankedCause], context: Context) -> None:
     if not causes:
         return
-    shown = causes if screen.wide else causes[:_CAUSES_SHOWN]
-    rows = [
-        [
-            context.total(cause.prices),
-            f"{len(cause.nodes):,}",
-            cause.code,
-            named(cause.subject).replace("PodDisruptionBudget ", "PDB ") if cause.subject else "",
-        ]
-        for cause in shown
-    ]
     screen.blank()
     screen.line("Causes, and what the nodes that they hold cost", style="bold")
-    screen.table([context.cost_heading, "NODES", "CAUSE", "OBJECT"], rows, right=(0, 1), elastic=3)
-    if len(causes) > len(shown):
-        screen.text(f"and {len(causes) - len(shown):,} more; -o wide lists them.", style="dim")
-    screen.text("A fix saves less than that, and may save nothing. `plan` prices each.", style="dim")
+    with screen.at_most(_CAUSES_SHOWN, causes) as shown:
+        rows = []
+        for cause in shown:
+            subject = named(cause.subject).replace("PodDisruptionBudget ", "PDB ") if cause.subject else ""
+            rows.append([context.total(cause.prices), f"{len(cause.nodes):,}", cause.code, subject])
+        screen.table([context.cost_heading, "NODES", "CAUSE", "OBJECT"], rows, right=(0, 1), elastic=3)
+    if any(report.price for cause in causes for report in cause.nodes):
+        screen.text("A fix saves less than that, and may save nothing. `plan` prices each.", style="dim")
