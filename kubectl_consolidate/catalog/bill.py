@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from functools import cache
 from itertools import chain, repeat
 from math import fsum
-from typing import NamedTuple
 
 from kubectl_consolidate.catalog.commitments import Commitment, Commitments, ReservedInstances, SavingsPlan
 from kubectl_consolidate.catalog.model import InstanceType, Offering
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.labels import OS
 from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.value import Value, replace
 
 _UNITS = {"nano": 0.25, "micro": 0.5, "small": 1.0, "medium": 2.0, "large": 4.0, "xlarge": 8.0}
 _MULTIPLE_OF_XLARGE = re.compile(r"(\d+)xlarge|metal-(\d+)xl")
@@ -20,7 +20,7 @@ _MULTIPLE_OF_XLARGE = re.compile(r"(\d+)xlarge|metal-(\d+)xl")
 _INFLEXIBLE = re.compile(r"g4ad|g4dn|g5g?|gr?6[ef]?|hpc7a|p5|inf[12]|u7i-[68]tb")
 
 
-class Instance(NamedTuple):
+class Instance(Value, order=True):
     """A machine, as the bill sees it."""
 
     instance_type: str
@@ -93,7 +93,7 @@ class Bill:
 
     def _billable(self, instances: Iterable[Instance]) -> tuple[Instance, ...]:
         # Zones that have no reservation are all alike, which leaves far fewer kinds of instance to settle.
-        return tuple(each if each.zone in self._zones else each._replace(zone="") for each in instances if each.price)
+        return tuple(each if each.zone in self._zones else replace(each, zone="") for each in instances if each.price)
 
 
 class _Hour:

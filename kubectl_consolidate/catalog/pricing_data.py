@@ -8,6 +8,7 @@ from kubectl_consolidate.catalog.commitments import Commitments
 from kubectl_consolidate.catalog.forms import Form
 from kubectl_consolidate.catalog.model import InstanceType
 from kubectl_consolidate.cluster.caveats import Caveat
+from kubectl_consolidate.cluster.json_fields import Hidden, IfSet
 from kubectl_consolidate.value import Value, field
 
 T = TypeVar("T")
@@ -21,13 +22,8 @@ class PriceSource(Value):
     kind: str  # "controller-metrics", "aws-api", "aws-public", "azure-api", "embedded", "catalog-file", "kwok", "none"
     estimate: bool  # Karpenter may be working from other prices
     currency: str = "USD"
-    region: str = ""
-    as_of: str = ""  # an RFC 3339 date or time; empty if unknown or as new as the snapshot
-
-    def to_json(self) -> dict[str, Any]:
-        optional = {"region": self.region, "asOf": self.as_of}
-        required = {"kind": self.kind, "estimate": self.estimate, "currency": self.currency}
-        return required | {key: value for key, value in optional.items() if value}
+    region: IfSet[str] = ""
+    as_of: IfSet[str] = ""  # an RFC 3339 date or time; empty if unknown or as new as the snapshot
 
 
 class CatalogFile(Value):
@@ -57,7 +53,7 @@ class Refreshed(Value):
     instance_types: int
     on_demand_prices: int
     spot_prices: int
-    lacks_skus: bool = False  # on Azure
+    lacks_skus: Hidden[bool] = False  # on Azure
 
 
 class PricingData(Value):

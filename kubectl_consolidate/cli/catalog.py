@@ -5,7 +5,6 @@ import time
 from kubectl_consolidate.analysis.catalog import list_catalog
 from kubectl_consolidate.catalog.aws.provider import with_default_pool
 from kubectl_consolidate.catalog.aws.region import is_region_name
-from kubectl_consolidate.catalog.azure.skus import is_azure_region
 from kubectl_consolidate.cli.loading import Inputs, load, parse_now
 from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.cli.reporting import progress_line
@@ -14,7 +13,8 @@ from kubectl_consolidate.errors import ConsolidateError, UsageError
 from kubectl_consolidate.report.catalog import CatalogReport, RefreshReport
 from kubectl_consolidate.report.output import emit
 from kubectl_consolidate.report.terminal import warn
-from kubectl_consolidate.sources.catalog.loading import azure_region_of, load_aws_pricing
+from kubectl_consolidate.sources.catalog.loading import load_aws_pricing
+from kubectl_consolidate.sources.catalog.regions import azure_region_of, cloud_of
 from kubectl_consolidate.sources.prices import read_scrape
 
 
@@ -53,8 +53,8 @@ def refresh(options: Options, region: str | None, source: str | None, mirror: st
     if mirror and source == "aws-api":
         raise UsageError("--mirror serves the public feeds, so it cannot go with --source aws-api")
     region = region or _region_of_cluster(options)
-    on_azure = is_azure_region(region)
-    if not (on_azure or is_region_name(region)):
+    on_azure = cloud_of(region) == "azure"
+    if not cloud_of(region):
         raise UsageError(f"--region takes a region such as eu-west-1 or westeurope, not {region!r}")
     if on_azure and source == "aws-api":
         raise UsageError(f"--source aws-api is for AWS, and {region} is not one of its regions")
@@ -69,7 +69,6 @@ def refresh(options: Options, region: str | None, source: str | None, mirror: st
 
 def _region_of_cluster(options: Options) -> str:
     """Return the region of the cluster's provider. Its name tells the cloud."""
-
     inputs = load(options)
     region = inputs.pricing.region
     if name := (region and region.name) or azure_region_of(inputs.snapshot):

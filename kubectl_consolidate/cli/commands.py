@@ -246,8 +246,8 @@ COMMANDS = {
     ),
     "catalog": Command(
         "catalog:run",
-        "Show the instance types and prices in use, their source and age",
-        "Show the instance types that the NodePools can launch, their prices, and the prices' source and age.",
+        "Show the instance types and prices in use, their source and date",
+        "Show the instance types that the NodePools can launch, their prices, and the prices' source and date.",
         _nodepool("Only the types that this NodePool allows"),
         flag("--region", "REGION", "Show an AWS region, without a cluster"),
         examples=(

@@ -1,17 +1,19 @@
 """The `catalog` command's screen and JSON."""
 
-from typing import Any
+from collections.abc import Hashable, Sequence
 
 from kubectl_consolidate import API_VERSION
 from kubectl_consolidate.analysis.catalog import CatalogListing, LaunchableType
+from kubectl_consolidate.catalog.aws.region import is_region_name
 from kubectl_consolidate.catalog.model import InstanceType, Offering
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.catalog.pricing_data import Refreshed
 from kubectl_consolidate.cluster.labels import ARCH, ON_DEMAND, RESERVED, SPOT
 from kubectl_consolidate.cluster.times import format_time
+from kubectl_consolidate.report.serialiser import Json, fields_of, if_set
 from kubectl_consolidate.report.terminal import Screen
 from kubectl_consolidate.text.units import hourly, plural, quantity
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.value import Value, replace
 
 _SOURCES = {
     "controller-metrics": "Karpenter's own, from its metrics",
@@ -38,19 +40,18 @@ class CatalogReport(Value):
     def warnings(self) -> list[str]:
         return [warning.text for warning in self.listing.warnings]
 
-    def document(self) -> dict[str, Any]:
-        optional = {"context": self.listing.context, "discountPercent": self.discount}
+    def document(self) -> Json:
         return {
             "apiVersion": API_VERSION,
             "kind": "InstanceTypeList",
             "evaluatedAt": format_time(self.listing.now),
-            **{key: value for key, value in optional.items() if value},
-            "priceSource": self.listing.source.to_json(),
+            **if_set({"context": self.listing.context, "discountPercent": self.discount}),
+            "priceSource": fields_of(self.listing.source),
             "warnings": self.warnings,
             "items": [self._item(each) for each in self.listing.types],
         }
 
-    def _item(self, launchable: LaunchableType) -> dict[str, Any]:
+    def _item(self, launchable: LaunchableType) -> Json:
         each = launchable.instance_type
         lowest = {field: self._lowest(each, capacity_type) for capacity_type, field in _PRICE_FIELDS.items()}
         return {
@@ -63,7 +64,7 @@ class CatalogReport(Value):
             "offerings": [self._offering(offering) for offering in each.offerings],
         }
 
-    def _offering(self, offering: Offering) -> dict[str, Any]:
+    def _offering(self, offering: Offering) -> Json:
         key = offering.key
         fields = {
             "zone": key.zone,
@@ -85,7 +86,8 @@ class CatalogReport(Value):
         return min((price for price in prices if price is not None), default=None)
 
     def show(self, screen: Screen) -> None:
-        rows = [self._row(each, wide=screen.wide) for each in screen.sorted(self.listing.types)]
+        types = screen.sorted(self.listing.types)
+        rows = [self._row(each, wide=screen.wide) for each in (types if screen.wide else _joined(types))]
         if rows:
             screen.table(list(rows[0]), [list(row.values()) for row in rows], right=range(1, 6))
         if rows and screen.headers:
@@ -136,8 +138,24 @@ class CatalogReport(Value):
         mark = " ~ marks an estimate." if any(each.is_estimate for each in offerings) else ""
         screen.text(f"List prices in the cheapest zone{less}{fee}.{mark}", style="dim")
         if listing.needs_refresh:
-            flag = "" if self.has_cluster else f" --region {source.region}"
-            screen.command(f"kubectl consolidate catalog refresh{flag}", label="For current and spot prices:")
+            flag = f" --region {source.region}" if is_region_name(source.region) else ""
+            screen.command(f"kubectl consolidate catalog refresh{flag}", label="For real prices:")
+
+
+def _joined(types: Sequence[LaunchableType]) -> list[LaunchableType]:
+    """Give one row to the pools that get a type at one size, unless they pay differently for an offering."""
+    rows: dict[Hashable, LaunchableType] = {}
+    for position, each in enumerate(types):
+        own = each.instance_type
+        size = own.name, frozenset(own.allocatable.items())
+        row = rows.setdefault(size, replace(each, pools=()))
+        offerings = {offering.key: offering for offering in row.instance_type.offerings}
+        if all(offerings.setdefault(offering.key, offering).price == offering.price for offering in own.offerings):
+            pools = tuple(sorted(row.pools + each.pools))
+            rows[size] = LaunchableType(replace(own, offerings=tuple(offerings.values())), pools)
+        else:
+            rows[position] = each
+    return list(rows.values())
 
 
 def _extras(instance_type: InstanceType) -> list[str]:
@@ -152,18 +170,8 @@ class RefreshReport(Value):
 
     saved: Refreshed
 
-    def document(self) -> dict[str, Any]:
-        saved = self.saved
-        return {
-            "apiVersion": API_VERSION,
-            "kind": "CatalogRefresh",
-            "region": saved.region,
-            "asOf": saved.as_of,
-            "path": saved.path,
-            "instanceTypes": saved.instance_types,
-            "onDemandPrices": saved.on_demand_prices,
-            "spotPrices": saved.spot_prices,
-        }
+    def document(self) -> Json:
+        return {"apiVersion": API_VERSION, "kind": "CatalogRefresh", **fields_of(self.saved)}
 
     def show(self, screen: Screen) -> None:
         saved = self.saved

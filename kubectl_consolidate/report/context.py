@@ -8,12 +8,13 @@ from kubectl_consolidate.analysis.scenario import Compared
 from kubectl_consolidate.catalog.commitments import Commitments
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.catalog.pricing_data import PriceSource
+from kubectl_consolidate.catalog.providers import provider_of
 from kubectl_consolidate.cluster.rules import LATEST
 from kubectl_consolidate.cluster.settings import format_version
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.report.serialiser import Json as Json
-from kubectl_consolidate.report.serialiser import if_set, to_json
+from kubectl_consolidate.report.serialiser import fields_of, if_set, to_json
 from kubectl_consolidate.report.serialiser import time_json as time_json
 from kubectl_consolidate.report.terminal import Screen
 from kubectl_consolidate.text import units
@@ -85,7 +86,7 @@ class Context(Phrasing):
             "evaluatedAt": format_time(self.now),
             "context": self.snapshot.context,
             "karpenterVersion": self.version,
-            "priceSource": self.source.to_json(),
+            "priceSource": fields_of(self.source),
             "warnings": [str(warning) for warning in self.snapshot.warnings],
             **if_set({"discountPercent": self.discount, "whatIf": list(self.what_ifs)}),
         }
@@ -107,9 +108,13 @@ class Context(Phrasing):
         """What `~` means and how to do without it, once a figure has been marked."""
         if not self.footnotes.has_estimate:
             return ""
+        pools = self.snapshot.pools.values()
+        can_scrape = not pools or not all(provider_of(pool.node_class).hides_metrics for pool in pools)
         if self.source.kind == "embedded":
-            return "~ marks an estimate. For real prices, use --prices or run `catalog refresh`."
-        return "~ marks an estimate. Exact: --prices, or `catalog refresh --source aws-api`."
+            scrape = "use --prices or " if can_scrape else ""
+            return f"~ marks an estimate. For real prices, {scrape}run `catalog refresh`."
+        scrape = "--prices, or " if can_scrape else ""
+        return f"~ marks an estimate. Exact: {scrape}`catalog refresh --source aws-api`."
 
     def show_what_ifs(self, screen: Screen) -> None:
         if self.what_ifs and screen.headers:

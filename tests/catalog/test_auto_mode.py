@@ -1,9 +1,12 @@
 """EKS Auto Mode: its labels, sizes, settings and events."""
 
+import json
+
 import pytest
 
 from tests.support import objects as o
 from tests.support.catalogs import gauges, offering, resolve
+from tests.support.cli import run
 from tests.support.verdicts import ask, cluster, of_provider, p, requires, why
 
 COMPUTE_TYPE = "eks.amazonaws.com/compute-type"
@@ -64,6 +67,12 @@ def test_spot_to_spot_is_on_and_nothing_asks_for_the_hidden_controller():
         for word in ("--prices", "--karpenter-version", "--feature-gates", "Karpenter's Deployment")
         if word in str(report)
     ] == []
+
+
+def test_the_note_on_estimates_names_only_what_auto_mode_allows():
+    objects = auto_mode(node("a", "m6i.xlarge", capacity_type="spot"), p(), capacity_types=["spot"])
+    shown = run("why", "a", "-f", "-", "--now", o.NOW, stdin=json.dumps(o.as_list(objects))).out
+    assert ("~ marks an estimate" in shown, "--prices" in shown) == (True, False)
 
 
 def test_a_scrape_gives_prices_and_the_fee_comes_on_top():

@@ -243,10 +243,15 @@ def test_a_damaged_cache_is_named_and_not_used(cache):
     assert any(f"{cache} is damaged" in warning for warning in answer["warnings"])
 
 
-@pytest.mark.parametrize(("kind", "remedy"), [("AKSNodeClass", "catalog refresh"), ("OtherNodeClass", "--catalog")])
+@pytest.mark.parametrize(
+    ("kind", "remedy"), [("AKSNodeClass", "refresh --region eastus"), ("OtherNodeClass", "--catalog")]
+)
 def test_without_a_catalog_a_plan_says_what_to_run_and_forecasts_nothing_from_the_lack(kind, remedy):
     patch, claim = of_provider("karpenter.azure.com", kind)
-    nodes = [o.managed_node(name, labels={TYPE: D4}, **claim) for name in "ab"]
+    nodes = [
+        o.managed_node(name, zone="eastus-1", labels={TYPE: D4, "topology.kubernetes.io/region": "eastus"}, **claim)
+        for name in "ab"
+    ]
     objects = o.nodepool(patch=patch), nodes, o.deployment_with_pods("api", "ab"), o.pdb("api"), o.pod("big", cpu="30")
     plan = ask(["plan", "--trials=0"], cluster(objects), prices=None)
     assert any(remedy in warning for warning in plan["warnings"])

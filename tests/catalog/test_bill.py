@@ -7,7 +7,7 @@ from kubectl_consolidate.catalog.bill import Bill, Instance
 from kubectl_consolidate.catalog.commitments import Commitments, ReservedInstances, SavingsPlan
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.playback.ranges import money_range
-from kubectl_consolidate.value import asdict
+from kubectl_consolidate.value import asdict, replace
 
 PLAN = SavingsPlan(10, 28, until="2033-05-18T03:33:20Z")
 LARGE = Instance("m5.large", "us-east-1a", 0.096)
@@ -66,11 +66,11 @@ def test_leaving_a_covered_family_pays_for_the_new_node_on_top(commitment):
     [
         (ReservedInstances("m5.xlarge", 1), [LARGE, LARGE], 0),
         (ReservedInstances("m5.large", 1), [XLARGE], 0.096),
-        (ReservedInstances("m5.large", 1), [XLARGE._replace(price=0.3), LARGE], 0.3),
+        (ReservedInstances("m5.large", 1), [replace(XLARGE, price=0.3), LARGE], 0.3),
         (ReservedInstances("m5.xlarge", 1, "us-east-1a"), [XLARGE], 0),
         (ReservedInstances("m5.xlarge", 1, "us-east-1b"), [XLARGE], 0.192),
         (ReservedInstances("m5.xlarge", 1, "us-east-1a"), [LARGE], 0.096),
-        (ReservedInstances("m5.xlarge", 1), [XLARGE._replace(is_windows=True)], 0.192),
+        (ReservedInstances("m5.xlarge", 1), [replace(XLARGE, is_windows=True)], 0.192),
         (ReservedInstances("g5.2xlarge", 1), [Instance("g5.xlarge", "", 1.0)], 1),
         (ReservedInstances("m5.metal", 1), [Instance("m5.metal", "", 4.6)], 0),
     ],

@@ -64,6 +64,16 @@ def test_it_lists_what_the_pools_can_launch_and_names_the_source(files):
     assert "NodePool/azure is left out: there is no catalog" in result.err
 
 
+@pytest.mark.parametrize(("price", "rows"), [(None, 1), ("0.01", 2)])
+def test_pools_that_pay_the_same_for_a_type_share_its_row(price, rows):
+    spot = nodepool("spot", instance_types=["m5.large"], capacity_types=("spot",))
+    overlays = [node_overlay("o", requirement("karpenter.sh/nodepool", "In", "spot"), price=price)] if price else []
+    both = nodepool(instance_types=["m5.large"], capacity_types=("on-demand", "spot"))
+    given = json.dumps(as_list(karpenter(gates="NodeOverlay=true"), ec2nodeclass(), both, spot, overlays))
+    assert len(run("catalog", "-f", "-", "--no-headers", stdin=given).out.splitlines()) == rows
+    assert len(run("catalog", "-f", "-", "-o", "json", stdin=given).json()["items"]) == 2
+
+
 def test_the_discount_lowers_only_on_demand_prices(files):
     (item,) = run("catalog", *files, "--nodepool=small", "--discount", "25", "-o", "json").json()["items"]
     assert (item["instanceType"], item["nodePools"]) == ("m5.large", ["small"])

@@ -8,7 +8,7 @@ import yaml
 
 from kubectl_consolidate.cli.loading import load
 from kubectl_consolidate.findings.warnings import FilesSkipped
-from kubectl_consolidate.sources.catalog.loading import aws_region_of
+from kubectl_consolidate.sources.catalog.regions import aws_region_of
 from tests.support import objects as o
 from tests.support.cli import run
 from tests.support.options import options_of

@@ -203,7 +203,7 @@ def unchecked_cost(before: Side, after: Side, difference: Difference) -> Iterato
     )
     if refs := tuple(Ref("NodePool", "", name) for name in sorted(pools)):
         message = f"--max-cost was not applied: new nodes of {objects_named(refs)} have no price."
-        yield CostNotChecked(refs, message, "Give --prices or a --catalog.")
+        yield CostNotChecked(refs, message, "Give --prices or a --catalog, or run `catalog refresh`.")
     pairs = zip(before.trials.outcomes, after.trials.outcomes, strict=True)
     rises = [later.final_price.minus(earlier.final_price).paid(discount) for earlier, later in pairs]
     rise = -difference.savings.median.paid(discount)
@@ -212,7 +212,7 @@ def unchecked_cost(before: Side, after: Side, difference: Difference) -> Iterato
         yield CostNotChecked((), message, "Add --trials.")
     elif difference.savings.median.is_estimate and rise <= hourly_limit < rise * _ESTIMATE_MARGIN:
         message = "The rise in cost is an estimate, and the real one could pass --max-cost."
-        yield CostNotChecked((), message, "Give --prices.")
+        yield CostNotChecked((), message, "Give --prices, or run `catalog refresh --source aws-api`.")
 
 
 def _unpriced(side: Side) -> Counter[tuple[str, str | None, str | None]]:

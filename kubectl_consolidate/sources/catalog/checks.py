@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from kubectl_consolidate.catalog.aws.node_class import AMI_FAMILIES, AUTO_MODE, EC2, ami_family
+from kubectl_consolidate.catalog.aws.provider import overwritten_zones, pool_that_stops_gauges
 from kubectl_consolidate.catalog.aws.region import Ec2Region, region_of_zone
-from kubectl_consolidate.catalog.aws.resolver import overwritten_zones, pool_that_stops_gauges
 from kubectl_consolidate.catalog.aws.sizes import has_expressions
-from kubectl_consolidate.catalog.azure.skus import AKS, AzureRegion
+from kubectl_consolidate.catalog.azure.skus import AKS, AzureRegion, is_azure_region
 from kubectl_consolidate.catalog.forms import prices_time
 from kubectl_consolidate.catalog.model import InstanceType
 from kubectl_consolidate.catalog.overlays import PoolOverlay, valid_overlays
@@ -31,6 +31,7 @@ from kubectl_consolidate.cluster.requirements import ANYTHING, from_expressions
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.settings import GATES_NOT_MODELLED
 from kubectl_consolidate.cluster.snapshot import Snapshot, unknown_operators
+from kubectl_consolidate.sources.catalog.regions import azure_region_of
 from kubectl_consolidate.sources.controller import AWS_GATES, GATES
 from kubectl_consolidate.sources.prices import Scrape
 from kubectl_consolidate.text.phrases import REFRESH, listed
@@ -147,7 +148,10 @@ def _check_catalogs_known(snapshot: Snapshot, pricing: PricingData) -> Iterator[
         whose = "" if len(lacking) == len(snapshot.pools) else f" for NodePool {listed(sorted(lacking))}"
         can_refresh = all(provider.cloud for provider in lacking.values())
         message = f"No instance types or prices are known{whose}."
-        hint = f"Run '{REFRESH}', or give --catalog FILE." if can_refresh else "Give --catalog FILE."
+        # Without the region, the command would ask the live cluster, though this may be a dump.
+        region = azure_region_of(snapshot)
+        refresh = f"{REFRESH} --region {region}" if is_azure_region(region) else REFRESH
+        hint = f"Run '{refresh}', or give --catalog FILE." if can_refresh else "Give --catalog FILE."
         yield SevereNotice(message, hint, short=f"{message} {hint}")
 
 

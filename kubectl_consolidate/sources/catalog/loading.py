@@ -1,20 +1,17 @@
 """Chooses where instance types and prices come from."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from msgspec import to_builtins
 
 from kubectl_consolidate.catalog.aws.node_class import AUTO_MODE, EC2
-from kubectl_consolidate.catalog.aws.region import currency_of, region_of_zone
-from kubectl_consolidate.catalog.aws.resolver import pool_that_stops_gauges
+from kubectl_consolidate.catalog.aws.provider import pool_that_stops_gauges
+from kubectl_consolidate.catalog.aws.region import currency_of
 from kubectl_consolidate.catalog.azure.skus import AKS
 from kubectl_consolidate.catalog.pricing_data import CatalogFile, PriceSource, PricingData, Region
 from kubectl_consolidate.catalog.providers import PROVIDERS, uses_catalog_file
 from kubectl_consolidate.cluster.caveats import Caveat, Notice
-from kubectl_consolidate.cluster.labels import NODE_POOL, REGION, ZONE
-from kubectl_consolidate.cluster.meta import Labels
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.sources.catalog.checks import (
@@ -23,7 +20,14 @@ from kubectl_consolidate.sources.catalog.checks import (
     catalog_warnings,
     metrics_problem,
 )
-from kubectl_consolidate.sources.catalog.regions import ec2_region, embedded_specs, fetched_region, region_to_json
+from kubectl_consolidate.sources.catalog.regions import (
+    aws_region_of,
+    azure_region_of,
+    ec2_region,
+    embedded_specs,
+    fetched_region,
+    region_to_json,
+)
 from kubectl_consolidate.sources.prices import Scrape
 from kubectl_consolidate.text.phrases import REFRESH
 from kubectl_consolidate.value import replace
@@ -128,35 +132,3 @@ def _fetched(cloud: str, name: str, saved: Mapping[str, Any] | None) -> tuple[Re
         return fetched_region(cloud, name, saved), ()
     except ValueError as error:
         return None, (Notice(f"{error}, so it is not used.", f"'{REFRESH}' writes it again."),)
-
-
-def aws_region_of(snapshot: Snapshot) -> str:
-    """Return the region that Karpenter launches in, or "" if the cluster shows none.
-
-    Other nodes, such as hybrid ones, may be anywhere, so they count only when nothing of Karpenter's tells.
-    """
-    managed = [each.labels for group in (snapshot.claims, snapshot.nodes) for each in group if NODE_POOL in each.labels]
-    subnets = [subnet for each in snapshot.node_classes.values() for subnet in each.status.get("subnets", ())]
-    logged = snapshot.log.claims if snapshot.log else ()
-    return (
-        _commonest(map(_region_in, managed))
-        or _commonest(region_of_zone(subnet.get("zone", "")) for subnet in subnets)
-        or _commonest(region_of_zone(claim.zone) for claim in logged)
-        or _commonest(_region_in(node.labels) for node in snapshot.nodes if node.provider_id.startswith("aws:"))
-    )
-
-
-def _region_in(labels: Labels) -> str:
-    return labels.get(REGION) or region_of_zone(labels.get(ZONE, ""))
-
-
-def azure_region_of(snapshot: Snapshot) -> str:
-    """Return the region that Karpenter launches in, or "" if no node of Azure's shows one."""
-    labels = [claim.labels for claim in snapshot.claims if claim.node_class.provider == AKS]
-    labels += (node.labels for node in snapshot.nodes if node.provider_id.startswith("azure:"))
-    return _commonest(each.get(REGION) or each.get(ZONE, "").rpartition("-")[0] for each in labels).lower()
-
-
-def _commonest(regions: Iterable[str]) -> str:
-    seen = Counter(filter(None, regions))
-    return max(sorted(seen), key=seen.__getitem__, default="")

@@ -1,8 +1,9 @@
-"""The stored regions: those that `catalog refresh` fetched, one file for each, and those that ship with us."""
+"""Finds a cluster's region, and what is stored of it: the file that `catalog refresh` wrote, or the embedded data."""
 
 import json
 import os
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,20 @@ from typing import Any
 import msgspec
 from msgspec import to_builtins
 
-from kubectl_consolidate.catalog.aws.region import Ec2Region, PublicPrices, Spec, currency_of, is_region_name
-from kubectl_consolidate.catalog.azure.skus import AzureRegion, is_azure_region
+from kubectl_consolidate.catalog.aws.region import (
+    Ec2Region,
+    PublicPrices,
+    Spec,
+    currency_of,
+    is_region_name,
+    region_of_zone,
+)
+from kubectl_consolidate.catalog.azure.skus import AKS, AzureRegion, is_azure_region
 from kubectl_consolidate.catalog.forms import checked, prices_time
 from kubectl_consolidate.catalog.pricing_data import Region
+from kubectl_consolidate.cluster.labels import NODE_POOL, REGION, ZONE
+from kubectl_consolidate.cluster.meta import Labels
+from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.sources.writing import write_atomically
 from kubectl_consolidate.value import replace
@@ -34,6 +45,38 @@ def cloud_of(region: str) -> str:
     if is_region_name(region):
         return "aws"
     return "azure" if is_azure_region(region) else ""
+
+
+def aws_region_of(snapshot: Snapshot) -> str:
+    """Return the region that Karpenter launches in, or "" if the cluster shows none.
+
+    Other nodes, such as hybrid ones, may be anywhere, so they count only when nothing of Karpenter's tells.
+    """
+    managed = [each.labels for group in (snapshot.claims, snapshot.nodes) for each in group if NODE_POOL in each.labels]
+    subnets = [subnet for each in snapshot.node_classes.values() for subnet in each.status.get("subnets", ())]
+    logged = snapshot.log.claims if snapshot.log else ()
+    return (
+        _commonest(map(_region_in, managed))
+        or _commonest(region_of_zone(subnet.get("zone", "")) for subnet in subnets)
+        or _commonest(region_of_zone(claim.zone) for claim in logged)
+        or _commonest(_region_in(node.labels) for node in snapshot.nodes if node.provider_id.startswith("aws:"))
+    )
+
+
+def _region_in(labels: Labels) -> str:
+    return labels.get(REGION) or region_of_zone(labels.get(ZONE, ""))
+
+
+def azure_region_of(snapshot: Snapshot) -> str:
+    """Return the region that Karpenter launches in, or "" if no node of Azure's shows one."""
+    labels = [claim.labels for claim in snapshot.claims if claim.node_class.provider == AKS]
+    labels += (node.labels for node in snapshot.nodes if node.provider_id.startswith("azure:"))
+    return _commonest(each.get(REGION) or each.get(ZONE, "").rpartition("-")[0] for each in labels).lower()
+
+
+def _commonest(regions: Iterable[str]) -> str:
+    seen = Counter(filter(None, regions))
+    return max(sorted(seen), key=seen.__getitem__, default="")
 
 
 def cache_path(cloud: str, region: str) -> Path:
