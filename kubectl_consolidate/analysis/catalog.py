@@ -4,8 +4,8 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 
 from kubectl_consolidate.analysis.selection import check_pool_names
 from kubectl_consolidate.catalog.model import InstanceType, PoolCatalog
-from kubectl_consolidate.catalog.pools import Catalogs
 from kubectl_consolidate.catalog.pricing_data import PriceSource, PricingData
+from kubectl_consolidate.catalog.providers import Catalogs
 from kubectl_consolidate.cluster.caveats import Caveat, Notice
 from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.cluster.requirements import from_expressions, from_labels, merge, one_of, overlap

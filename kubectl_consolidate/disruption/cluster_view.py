@@ -6,8 +6,8 @@ from functools import cached_property
 from operator import attrgetter
 
 from kubectl_consolidate.catalog.money import Money
-from kubectl_consolidate.catalog.pools import Catalogs
 from kubectl_consolidate.catalog.pricing_data import PricingData
+from kubectl_consolidate.catalog.providers import Catalogs
 from kubectl_consolidate.cluster.meta import is_true, true_since
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.rules import Rules, rules_of

@@ -6,7 +6,7 @@ from math import fsum
 from kubectl_consolidate.catalog.aws.provider import with_default_pool
 from kubectl_consolidate.catalog.model import PoolCatalog
 from kubectl_consolidate.catalog.money import Money, difference
-from kubectl_consolidate.catalog.pools import Catalogs
+from kubectl_consolidate.catalog.providers import Catalogs
 from kubectl_consolidate.disruption.cluster_view import ClusterView
 from kubectl_consolidate.history.lives import NodeLife
 from kubectl_consolidate.history.moves import Move

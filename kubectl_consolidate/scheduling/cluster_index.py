@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from copy import copy
 
-from kubectl_consolidate.catalog.pools import Catalogs
+from kubectl_consolidate.catalog.providers import Catalogs
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot

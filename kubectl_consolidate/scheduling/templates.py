@@ -3,8 +3,7 @@
 from collections.abc import Container
 
 from kubectl_consolidate.catalog.model import PoolCatalog
-from kubectl_consolidate.catalog.pools import Catalogs
-from kubectl_consolidate.catalog.providers import provider_of
+from kubectl_consolidate.catalog.providers import Catalogs, provider_of
 from kubectl_consolidate.cluster import labels as keys
 from kubectl_consolidate.cluster.meta import Ref, Resources, Taint, is_true
 from kubectl_consolidate.cluster.nodes import NodePool

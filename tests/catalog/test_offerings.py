@@ -2,7 +2,7 @@
 
 import pytest
 
-from kubectl_consolidate.catalog.pools import Catalogs
+from kubectl_consolidate.catalog.providers import Catalogs
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.value import astuple, replace
 from tests.support.catalogs import catalogs_of, gauges, offering, pricing_of, resolve, warnings_of

@@ -1,6 +1,6 @@
 """Scrapes and resolved catalogs for tests."""
 
-from kubectl_consolidate.catalog.pools import Catalogs
+from kubectl_consolidate.catalog.providers import Catalogs
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.sources.catalog.loading import load_pricing
 from kubectl_consolidate.sources.prices import parse_scrape

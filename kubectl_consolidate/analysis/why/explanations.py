@@ -7,7 +7,7 @@ from typing import Any
 
 from kubectl_consolidate.catalog.model import Offering, PoolCatalog
 from kubectl_consolidate.catalog.money import Money
-from kubectl_consolidate.catalog.pools import Catalogs
+from kubectl_consolidate.catalog.providers import Catalogs
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.cluster.owners import workload_of

@@ -11,10 +11,9 @@ from kubectl_consolidate.catalog.azure.skus import AKS, AzureRegion, is_azure_re
 from kubectl_consolidate.catalog.forms import prices_time
 from kubectl_consolidate.catalog.model import InstanceType
 from kubectl_consolidate.catalog.overlays import PoolOverlay, valid_overlays
-from kubectl_consolidate.catalog.pools import Catalogs
 from kubectl_consolidate.catalog.pricing_data import CatalogFile, OfferingMetrics, PricingData, Region
 from kubectl_consolidate.catalog.provider import is_node_class_hidden
-from kubectl_consolidate.catalog.providers import provider_of, registered_provider, uses_catalog_file
+from kubectl_consolidate.catalog.providers import Catalogs, provider_of, registered_provider, uses_catalog_file
 from kubectl_consolidate.cluster.caveats import Caveat, Notice, SevereNotice
 from kubectl_consolidate.cluster.labels import (
     AZURE_NO_ZONE,
