@@ -18,7 +18,7 @@ from kubectl_consolidate.findings.lifecycle import Deleting
 from kubectl_consolidate.findings.outranking import Drifted
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
 from kubectl_consolidate.findings.stalls import ClusterNotSynced
-from kubectl_consolidate.findings.warnings.files import KindsMissing
+from kubectl_consolidate.findings.warnings import KindsMissing
 from kubectl_consolidate.playback.ranges import Range, sum_of_ranges
 from kubectl_consolidate.value import Value, replace
 

@@ -9,9 +9,9 @@ from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.cli.reporting import progress_line, start_report
 from kubectl_consolidate.cli.what_ifs import load_scenario
 from kubectl_consolidate.cli.workers import map_for
+from kubectl_consolidate.cluster.caveats import Notice
 from kubectl_consolidate.errors import ConsolidateError, UsageError
 from kubectl_consolidate.findings.explained import GATE_CODES
-from kubectl_consolidate.findings.warnings.manifests import OfOldSnapshot
 from kubectl_consolidate.report.diff import print_diff
 from kubectl_consolidate.value import replace
 
@@ -35,7 +35,9 @@ def run(options: Options, old: str | None, new: str | None, allowed: Sequence[st
             # Both are billed alike, so that a commitment which began or ended is not blamed on the cluster.
             earlier = replace(earlier, pricing=replace(earlier.pricing, commitments=scenario.pricing.commitments))
             report = diff_over_time(earlier, scenario, request, progress)
-            warnings += [OfOldSnapshot(each) for each in earlier.snapshot.warnings if each not in warnings]
+            warnings += [
+                Notice(f"In the old snapshot: {each}") for each in earlier.snapshot.warnings if each not in warnings
+            ]
         else:
             report = diff_what_if(scenario, request, progress)
     # The screen and the comment list these themselves.

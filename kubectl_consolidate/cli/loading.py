@@ -12,8 +12,7 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.times import parse_time
 from kubectl_consolidate.disruption.lifecycle import with_drains_held
 from kubectl_consolidate.errors import UsageError
-from kubectl_consolidate.findings.warnings.controller import SettingHidden, SettingInvalid
-from kubectl_consolidate.findings.warnings.live import MetricsNotRead, UsageCaveat
+from kubectl_consolidate.findings.warnings import MetricsNotRead, SettingHidden, SettingInvalid, UsageCaveat
 from kubectl_consolidate.sources.catalog.loading import load_pricing
 from kubectl_consolidate.sources.controller import corrected, parse_version, with_overrides
 from kubectl_consolidate.sources.files.reader import read_files

@@ -10,6 +10,7 @@ from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cli.flags import IGNORABLE, SCHEDULERS, WHAT_IF_VALUES, parse_percent
 from kubectl_consolidate.cli.loading import LogRequest, UsageRequest, load
 from kubectl_consolidate.cli.options import Options
+from kubectl_consolidate.cluster.caveats import Notice
 from kubectl_consolidate.cluster.nodes import POLICIES
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.settings import Settings
@@ -25,12 +26,9 @@ from kubectl_consolidate.edits.what_ifs import (
     with_warning,
 )
 from kubectl_consolidate.errors import ConsolidateError, UsageError
-from kubectl_consolidate.findings.warnings.manifests import (
-    BalancedPolicyUnsupported,
-    MinImprovementIsHypothetical,
-)
 from kubectl_consolidate.history.resets.ignoring import parse_selection
 from kubectl_consolidate.history.resets.recorded_nodes import is_recording_alone
+from kubectl_consolidate.sources.catalog.checks import with_zone_checked_again
 from kubectl_consolidate.sources.controller import corrected, with_overrides
 from kubectl_consolidate.sources.parse import Collector
 from kubectl_consolidate.value import replace
@@ -41,6 +39,9 @@ if TYPE_CHECKING:
     from kubectl_consolidate.sources.live.api import Api
 
 WhatIf = Callable[[Snapshot], Snapshot]
+
+_NO_MINIMUM = Notice("No Karpenter release has a minimum price improvement: this shows what one would do.")
+_NO_BALANCED_POLICY = Notice("This release has no Balanced policy, so it is taken as WhenEmptyOrUnderutilized.")
 
 
 def load_scenario(
@@ -66,7 +67,7 @@ def load_scenario(
     if options.scheduler:
         snapshot = replace(snapshot, scheduler=options.scheduler)
     if any(claim.min_price_improvement for claim in snapshot.claims):
-        snapshot = with_warning(snapshot, MinImprovementIsHypothetical())
+        snapshot = with_warning(snapshot, _NO_MINIMUM)
     baseline = _with_minimums(snapshot, minimums)
     if not what_ifs:
         return Scenario(baseline, pricing, None)
@@ -77,9 +78,9 @@ def load_scenario(
         changed = what_if(changed)
     reconciled = reconcile_change(snapshot, changed, pricing)
     change = Change(_with_minimums(changed, minimums), reconciled, ledger)
-    changed = _with_minimums(reconciled.snapshot, minimums)
+    changed = _with_minimums(with_zone_checked_again(snapshot, reconciled.snapshot), minimums)
     if not rules_of(changed).balanced_policy and any(pool.policy == "Balanced" for pool in changed.pools.values()):
-        changed = with_warning(changed, BalancedPolicyUnsupported())
+        changed = with_warning(changed, _NO_BALANCED_POLICY)
     return Scenario(changed, pricing, baseline, reconciled.stoppages, change)
 
 
@@ -130,7 +131,7 @@ def _with_minimums(snapshot: Snapshot, minimums: Mapping[str, float]) -> Snapsho
     # The empty name sorts first, so a pool's own minimum beats the one for every pool.
     for pool, percent in sorted(minimums.items()):
         snapshot = with_min_price_improvement(snapshot, one_or_every_pool(snapshot, pool), percent)
-        snapshot = with_warning(snapshot, MinImprovementIsHypothetical())
+        snapshot = with_warning(snapshot, _NO_MINIMUM)
     return snapshot
 
 

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from kubectl_consolidate.errors import ConsolidateError, UsageError
-from kubectl_consolidate.findings.warnings.live import KindNotRead
+from kubectl_consolidate.findings.warnings import KindNotRead
 from kubectl_consolidate.sources.connection import ConnectionFlags
 from kubectl_consolidate.sources.live import api, reader, resources
 from kubectl_consolidate.sources.live.failures import Expired

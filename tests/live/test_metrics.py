@@ -2,6 +2,7 @@
 
 import pytest
 
+from kubectl_consolidate.findings.warnings import ControllerNotRunning
 from kubectl_consolidate.sources.live import karpenter_pods
 from tests.support import objects as o
 from tests.support.controller import LEADER_METRICS, STANDBY_METRICS, controller_pod
@@ -147,6 +148,15 @@ def test_a_malformed_scrape_is_not_used(server, read):
 def test_a_controller_that_is_not_running_is_pointed_out(server, read):
     remove(server, "Pod")
     assert warned(read(), "Deployment/kube-system/karpenter has no running pod")
+
+
+@pytest.mark.parametrize(("container", "is_down"), [("controller", True), ("sidecar", False)])
+def test_a_controller_in_a_crash_loop_is_not_running(server, read, container, is_down):
+    crashing = {"name": container, "state": {"waiting": {"reason": "CrashLoopBackOff"}}}
+    for raw in server.objects:
+        if raw["kind"] == "Pod" and raw["metadata"]["name"].startswith("karpenter-"):
+            raw["status"]["containerStatuses"] = [crashing]
+    assert any(isinstance(each, ControllerNotRunning) for each in read().snapshot.warnings) == is_down
 
 
 def test_saved_prices_spare_the_controller(server, read, tmp_path):

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from kubectl_consolidate.cli.loading import UsageRequest, load
-from kubectl_consolidate.findings.warnings.live import (
+from kubectl_consolidate.findings.warnings import (
     PrometheusNotFound,
     PrometheusNotRead,
     UsageCaveat,

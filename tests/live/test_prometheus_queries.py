@@ -6,7 +6,7 @@ import pytest
 import urllib3
 
 from kubectl_consolidate.cli.loading import UsageRequest, load
-from kubectl_consolidate.findings.warnings.live import PrometheusNotRead, UsageCaveat, UsageHistoryShort
+from kubectl_consolidate.findings.warnings import PrometheusNotRead, UsageCaveat, UsageHistoryShort
 from tests.support import objects as o
 from tests.support.cli import run
 from tests.support.options import options_of

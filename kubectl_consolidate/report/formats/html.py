@@ -14,10 +14,6 @@ from kubectl_consolidate.text.phrases import LIST_ENDING, count_the_rest
 _ANNOTATED = re.compile("\ufff9([^\ufff9-\ufffb]*)\ufffa([^\ufff9-\ufffb]*)\ufffb")
 _OPENING_LIST = Markup('<details class="more"><summary>{}</summary> <span>({})</span></details>')
 
-_FLAG_OR_COMMAND = re.compile(r"(^|[ (])(--[a-z]|-[a-z] )|`")
-_FLAG_IN_BRACKETS = re.compile(r" \(--[a-z-]+\)")
-_CLAUSE_END = re.compile(r"(?<=[.:;]) ")
-
 
 @contextmanager
 def opening_lists() -> Iterator[None]:
@@ -27,17 +23,6 @@ def opening_lists() -> Iterator[None]:
         yield
     finally:
         LIST_ENDING.reset(token)
-
-
-def without_flags(text: str) -> str:
-    """Drop the clauses that say what to type next, since whoever reads a page did not run the command."""
-    kept: list[str] = []
-    for clause in _CLAUSE_END.split(_FLAG_IN_BRACKETS.sub("", text)):
-        if not _FLAG_OR_COMMAND.search(clause):
-            kept.append(clause)
-        elif kept and clause.endswith("."):
-            kept[-1] = kept[-1].rstrip(".:;") + "."
-    return " ".join(kept)
 
 
 def render_page(template: str, **values: object) -> str:

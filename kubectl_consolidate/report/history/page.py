@@ -9,7 +9,7 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.report.calming import advice_on
 from kubectl_consolidate.report.context import Context
-from kubectl_consolidate.report.formats.html import opening_lists, render_page, without_flags
+from kubectl_consolidate.report.formats.html import opening_lists, render_page
 from kubectl_consolidate.report.history import phrases
 from kubectl_consolidate.text.phrases import named
 
@@ -36,10 +36,10 @@ def history_page(report: HistoryReport, fixes: FixWriter, context: Context) -> s
         taken_at=format_time(context.now),
         provenance=phrases.provenance(context),
         footnotes=context.footnotes,
-        warnings=[without_flags(warning.text) for warning in report.snapshot.warnings],
+        warnings=[warning.message for warning in report.snapshot.warnings],
         headline=phrases.headline(report),
         sentences=[*filter(None, sentences)],
-        evidence=without_flags(phrases.describe_evidence(report)),
+        evidence=phrases.describe_evidence(report, hint=""),
         nodes=[_one_node(item, context) for item in reversed(report.items)] if report.node else [],
         causes=[(cause.message, *phrases.remedy(cause, fixes)) for cause in report.causes],
         ends=[phrases.moment(at, report) for at in (report.start, report.end) if at],

@@ -236,12 +236,12 @@ def tally_row(tally: RemovalTally, context: Context) -> list[str]:
     return [*(f"{count:,}" for count in counts), saved]
 
 
-def describe_evidence(report: HistoryReport) -> str:
+def describe_evidence(report: HistoryReport, hint: str = "-f also takes Karpenter's log.") -> str:
     cut = f" Removals after {moment(report.end, report)} are left out." if report.cut_short and report.end else ""
-    return _describe_sources(report) + cut
+    return _describe_sources(report, hint) + cut
 
 
-def _describe_sources(report: HistoryReport) -> str:
+def _describe_sources(report: HistoryReport, hint: str) -> str:
     def stretch(start: float, end: float) -> str:
         first, last = (datetime.fromtimestamp(at, UTC) for at in (start, end))
         return f"{first:%Y-%m-%d %H:%M} to {last:{'%H:%M' if first.date() == last.date() else '%Y-%m-%d %H:%M'}} UTC"
@@ -257,7 +257,7 @@ def _describe_sources(report: HistoryReport) -> str:
         return (
             f"{of_events if events else ''} The log goes further back, but needs permission to {permission}.".lstrip()
         )
-    return f"{of_events if events else ''} -f also takes Karpenter's log.".lstrip()
+    return f"{of_events if events else ''} {hint}".strip()
 
 
 def provenance(context: Context) -> str:

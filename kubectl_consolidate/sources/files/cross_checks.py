@@ -15,7 +15,7 @@ from kubectl_consolidate.cluster.owners import controller_of
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.findings.codes import BLOCKERS
-from kubectl_consolidate.findings.warnings.files import (
+from kubectl_consolidate.findings.warnings import (
     FieldStripped,
     KindsMissing,
     NamespacesEmpty,

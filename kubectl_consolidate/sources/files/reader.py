@@ -7,7 +7,7 @@ from typing import Any
 
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.errors import ConsolidateError
-from kubectl_consolidate.findings.warnings.files import FilesSkipped, TwoNamespacesOnly
+from kubectl_consolidate.findings.warnings import FilesSkipped, TwoNamespacesOnly
 from kubectl_consolidate.sources.files.census import Census
 from kubectl_consolidate.sources.files.json_stream import CutOff, JsonDocuments
 from kubectl_consolidate.sources.files.text import Text, errors_named, opened, origin_of

@@ -8,8 +8,7 @@ from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.recording import LOG_KIND
 from kubectl_consolidate.cluster.settings import Settings
-from kubectl_consolidate.findings.warnings.live import ControllerNotRunning, MetricsNotRead
-from kubectl_consolidate.findings.warnings.logs import LogNotRead
+from kubectl_consolidate.findings.warnings import ControllerNotRunning, LogNotRead, MetricsNotRead
 from kubectl_consolidate.sources.live.api import Api
 from kubectl_consolidate.sources.live.failures import ApiError, Forbidden, TimedOut
 from kubectl_consolidate.sources.live.portforward import get_from_pod
@@ -82,9 +81,15 @@ def _holds_lease(pod: Raw, holder: str) -> bool:
     return bool(hostname) and hostname in (pod["metadata"]["name"], node, node.partition(".")[0])
 
 
+def _is_down(pod: Raw, controller: Controller) -> bool:
+    """Return whether the controller's container waits or has exited. A pod in a crash loop stays in phase Running."""
+    states = {each.get("name"): each.get("state", {}) for each in pod["status"].get("containerStatuses", ())}
+    return not {"waiting", "terminated"}.isdisjoint(states.get(controller.settings.container, ()))
+
+
 def read_metrics(api: Api, controller: Controller, holder: str) -> Metrics:
     """Scrape the Lease's holder, which may be unknown. A standby gives the version, but neither prices nor counters."""
-    running = _replicas(api, controller, "status.phase=Running")
+    running = (pod for pod in _replicas(api, controller, "status.phase=Running") if not _is_down(pod, controller))
     pods = sorted(running, key=lambda pod: (not _holds_lease(pod, holder), _name(pod)))[:MAX_REPLICAS]
     deployment = controller.settings.deployment
     if not pods:

@@ -14,7 +14,7 @@ from kubectl_consolidate.cluster.events import KARPENTER_SOURCES
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.usage import KINDS_THAT_CHECK_A_CUT
 from kubectl_consolidate.errors import ConsolidateError
-from kubectl_consolidate.findings.warnings.live import (
+from kubectl_consolidate.findings.warnings import (
     ControllerPodsNotRead,
     KindNotRead,
     PermissionsMissing,

@@ -21,7 +21,7 @@ from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Lease, Snapshot
 from kubectl_consolidate.cluster.times import parse_time
 from kubectl_consolidate.errors import ConsolidateError
-from kubectl_consolidate.findings.warnings.files import EventsTrimmed
+from kubectl_consolidate.findings.warnings import EventsTrimmed
 from kubectl_consolidate.sources.controller import assumption_warnings
 from kubectl_consolidate.sources.parse import events, nodes, pods, storage, usage, workloads
 from kubectl_consolidate.sources.parse.deployment import DEFAULT_LEASE, Controller, parse_lease, read_controller

@@ -11,7 +11,7 @@ from kubectl_consolidate.cluster.rules import LATEST
 from kubectl_consolidate.cluster.settings import Settings, Version
 from kubectl_consolidate.cluster.snapshot import Lease
 from kubectl_consolidate.cluster.times import parse_duration
-from kubectl_consolidate.findings.warnings.controller import (
+from kubectl_consolidate.findings.warnings import (
     EnvFromNotRead,
     SettingHidden,
     SettingInvalid,

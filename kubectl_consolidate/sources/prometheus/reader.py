@@ -10,7 +10,7 @@ from urllib.parse import quote
 from kubectl_consolidate.cluster.owners import controller_of
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.usage import DAYS_OF_PROOF, UsageHistory
-from kubectl_consolidate.findings.warnings.live import (
+from kubectl_consolidate.findings.warnings import (
     PrometheusNotFound,
     PrometheusNotRead,
     UsageCaveat,
