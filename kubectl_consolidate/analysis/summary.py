@@ -8,7 +8,7 @@ from typing import Literal, get_args
 from kubectl_consolidate.advice.picks import FixSearch
 from kubectl_consolidate.analysis.plan.causes import is_chosen
 from kubectl_consolidate.analysis.plan.report import PlanReport, Total
-from kubectl_consolidate.catalog.commitments import Commitments
+from kubectl_consolidate.catalog.bill import Commitments
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.catalog.pricing_data import PriceSource
 from kubectl_consolidate.cluster.snapshot import Snapshot

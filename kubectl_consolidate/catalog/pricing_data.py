@@ -3,8 +3,8 @@
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, ClassVar, TypeVar
 
+from kubectl_consolidate.catalog.bill import Commitments
 from kubectl_consolidate.catalog.caches import MOST_CATALOGS, LruCache
-from kubectl_consolidate.catalog.commitments import Commitments
 from kubectl_consolidate.catalog.forms import Form
 from kubectl_consolidate.catalog.model import InstanceType
 from kubectl_consolidate.cluster.caveats import Caveat

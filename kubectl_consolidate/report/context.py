@@ -5,7 +5,7 @@ from typing import Any, Protocol, TypeVar
 
 from kubectl_consolidate import API_VERSION
 from kubectl_consolidate.analysis.scenario import Compared
-from kubectl_consolidate.catalog.commitments import Commitments
+from kubectl_consolidate.catalog.bill import Commitments
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.catalog.pricing_data import PriceSource
 from kubectl_consolidate.catalog.providers import provider_of

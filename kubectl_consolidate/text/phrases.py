@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
-from kubectl_consolidate.catalog.commitments import Commitments
+from kubectl_consolidate.catalog.bill import Commitments
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.times import format_date, format_time

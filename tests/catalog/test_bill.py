@@ -3,8 +3,7 @@
 import pytest
 
 from kubectl_consolidate.advice.playbacks import Gain
-from kubectl_consolidate.catalog.bill import Bill, Instance
-from kubectl_consolidate.catalog.commitments import Commitments, ReservedInstances, SavingsPlan
+from kubectl_consolidate.catalog.bill import Bill, Commitments, Instance, ReservedInstances, SavingsPlan
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.playback.ranges import money_range
 from kubectl_consolidate.value import asdict, replace

@@ -7,7 +7,7 @@ from statistics import median
 from typing import Annotated
 
 from kubectl_consolidate.catalog.aws.region import Ec2Region
-from kubectl_consolidate.catalog.commitments import (
+from kubectl_consolidate.catalog.bill import (
     Amount,
     Count,
     FamilyName,

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from math import fsum
 from typing import Literal
 
-from kubectl_consolidate.catalog.commitments import Amount, Commitment, Commitments, ReservedInstances, SavingsPlan
+from kubectl_consolidate.catalog.bill import Amount, Commitment, Commitments, ReservedInstances, SavingsPlan
 from kubectl_consolidate.catalog.forms import Form, checked
 from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cluster.caveats import Caveat, Notice
