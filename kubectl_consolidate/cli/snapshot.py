@@ -8,8 +8,7 @@ from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.errors import ConsolidateError, UsageError
 from kubectl_consolidate.report.terminal import tell, warn
 from kubectl_consolidate.sources.snapshot import redact as redaction
-from kubectl_consolidate.sources.snapshot.file import header_of, is_snapshot_file, snapshot_text
-from kubectl_consolidate.sources.snapshot.slim import SlimCollector
+from kubectl_consolidate.sources.snapshot.file import SlimCollector, header_of, is_snapshot_file, snapshot_text
 from kubectl_consolidate.sources.writing import write_atomically
 from kubectl_consolidate.text.units import plural
 

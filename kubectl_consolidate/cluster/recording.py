@@ -63,7 +63,11 @@ class Recording(Value):
 LOG_KIND = "Log"
 
 
-class LoggedClaim(NamedTuple):
+class _Logged(Value, order=True, omit_defaults=True, gc=False):
+    """A record made from the log. A snapshot stores its fields by name, without those that no line told."""
+
+
+class LoggedClaim(_Logged):
     name: str
     node: str = ""
     pool: str = ""
@@ -85,7 +89,7 @@ class LoggedClaim(NamedTuple):
     drift: str = ""  # such as AMIDrift; only a debug log has it
 
 
-class LoggedNode(NamedTuple):
+class LoggedNode(_Logged):
     """A node that a command names. Before 1.3 a command names no NodeClaim."""
 
     node: str
@@ -94,7 +98,7 @@ class LoggedNode(NamedTuple):
     capacity_type: str = ""
 
 
-class LoggedCommand(NamedTuple):
+class LoggedCommand(_Logged):
     """A decision to disrupt. It is logged before anything is done, so it may yet be rolled back."""
 
     at: float
@@ -107,7 +111,7 @@ class LoggedCommand(NamedTuple):
     reconcile_id: str = ""
 
 
-class LoggedRollback(NamedTuple):
+class LoggedRollback(_Logged):
     """A command that failed. Releases name it by its ID, by its nodes, or only by the pass that decided it."""
 
     at: float
@@ -116,7 +120,7 @@ class LoggedRollback(NamedTuple):
     reconcile_id: str = ""
 
 
-class LoggedDrain(NamedTuple):
+class LoggedDrain(_Logged):
     """A `tainted node` or `deleted node` line from before 1.3, which names no NodeClaim."""
 
     at: float

@@ -18,8 +18,7 @@ from kubectl_consolidate.sources.parse import fields
 from kubectl_consolidate.sources.parse.fields import NODE_CLASS
 from kubectl_consolidate.sources.parse.schema import FieldError, Leaf, MapOf, paths, project
 from kubectl_consolidate.sources.snapshot.redact import redact
-from kubectl_consolidate.sources.snapshot.stored_log import STORED_LOG, log_from_json
-from kubectl_consolidate.sources.snapshot.stored_warnings import STORED_TYPES
+from kubectl_consolidate.sources.snapshot.stored import STORED_LOG, STORED_TYPES, log_from_json
 from kubectl_consolidate.sources.snapshot.vocabulary import Vocabulary
 from tests.support import objects as o
 from tests.support.cli import run

@@ -20,9 +20,9 @@ from kubectl_consolidate.findings.warnings.files import WarningsRedacted
 from kubectl_consolidate.findings.warnings.live import KindNotRead
 from kubectl_consolidate.history.resets.history import Histories
 from kubectl_consolidate.sources.metadata import SourceMetadata
-from kubectl_consolidate.sources.snapshot.aliases import aliases_for
 from kubectl_consolidate.sources.snapshot.redact import redact
-from kubectl_consolidate.sources.snapshot.scrubber import redact_message
+from kubectl_consolidate.sources.snapshot.scrubber import Scrubber, aliases_for
+from kubectl_consolidate.sources.snapshot.vocabulary import Vocabulary
 from tests.support import objects as o
 from tests.support.cli import run
 from tests.support.every_field import ACCOUNT, churn_record, every_field
@@ -144,9 +144,7 @@ def test_the_context_and_warnings_that_quote_anything_are_hidden():
     ],
 )
 def test_a_message_keeps_only_stock_words(message, expected):
-    assert redact_message(message, lambda name: "*", lambda name: "*", "karpenter.sh/nodepool".__eq__) == (
-        expected or message
-    )
+    assert Scrubber(lambda name: "*", Vocabulary(), ()).message(message) == (expected or message)
 
 
 def test_aliases_keep_order_shape_and_shared_starts():

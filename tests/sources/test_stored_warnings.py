@@ -6,7 +6,7 @@ import pytest
 from kubectl_consolidate.cli.loading import load
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.findings import warnings as stored_as
-from kubectl_consolidate.sources.snapshot.stored_warnings import STORED_TYPES, warning_from_json, warning_to_json
+from kubectl_consolidate.sources.snapshot.stored import STORED_TYPES, warning_from_json, warning_to_json
 from tests.support.options import options_of
 
 TESTS = Path(__file__).parents[1]

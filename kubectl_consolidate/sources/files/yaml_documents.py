@@ -13,10 +13,10 @@ _KEPT_AS_TEXT = ("tag:yaml.org,2002:timestamp", "tag:yaml.org,2002:value", "tag:
 
 
 class GoLoader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-    """Leaves as text what kubectl does not quote because Go reads it as text: times, `=`, `<<` and some numbers."""
+    """A loader that leaves as text what kubectl does not quote, as Go does: times, `=`, `<<` and some numbers."""
 
     def construct_number(self, node: yaml.ScalarNode) -> Any:
-        """Go has no base 60, and no number without digits or beyond 64 bits."""
+        # Go has no base 60, and no number without digits or beyond 64 bits.
         is_whole = node.tag.endswith("int")
         try:
             number = self.construct_yaml_int(node) if is_whole and ":" not in node.value else float(node.value)
@@ -32,8 +32,10 @@ for _tag in ("tag:yaml.org,2002:int", "tag:yaml.org,2002:float"):
 
 
 class _Loader(GoLoader):
+    """A loader that also refuses a document with a key given twice."""
+
     def construct_document(self, node: yaml.Node) -> Any:
-        """Outputs appended to one file read as a single document, in which the last would replace the others."""
+        # Outputs appended to one file read as a single document, in which the last would replace the others.
         if not isinstance(node, yaml.MappingNode):
             return super().construct_document(node)
         seen = set()
@@ -46,7 +48,7 @@ class _Loader(GoLoader):
 
 
 def yaml_documents(text: str) -> Iterator[Any]:
-    """Skip empty documents. Raise ValueError."""
+    """Yield each document that is not empty. Raise ValueError."""
     try:
         _check_limits(text)
         yield from (document for document in yaml.load_all(text, _Loader) if document is not None)

@@ -37,7 +37,7 @@ _TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\
 
 
 def may_be_log(start: str) -> bool:
-    """Whether to read a file that starts like this as a log. An object may quote a line, in an event or annotation."""
+    """Return whether a file that starts like this is a log, and not an object that quotes a line of one."""
     if line := _KARPENTERS_KEYS.search(start):
         return not _KUBERNETES_OBJECT.search(start, 0, line.start())
     # Other pods' lines may come first.
@@ -117,7 +117,10 @@ def _checked(size: int) -> int:
 
 
 class _LineFinder:
-    """Each `_in_` method returns whether it met a line, whole or not. `around` is what directly holds the value."""
+    """A search of records for lines.
+
+    Each `_in_` method returns whether it met a line, whole or not. `around` is what directly holds the value.
+    """
 
     def __init__(self, builder: LogBuilder) -> None:
         self._builder = builder

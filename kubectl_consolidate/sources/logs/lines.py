@@ -14,10 +14,11 @@ from kubectl_consolidate.cluster.recording import (
     LoggedNode,
     LoggedRollback,
 )
+from kubectl_consolidate.sources.parse.values import MALFORMED
+from kubectl_consolidate.value import astuple, replace
 
 Line = dict[str, Any]
 
-_MALFORMED = (KeyError, TypeError, ValueError, AttributeError, OverflowError)
 # Before 1.3 the decision is all in the message.
 _OLD_DECISION = "disrupting nodeclaim(s) via "
 _OLD_NODES = re.compile(r"terminating \d+ nodes \((\d+) pods\) (.*?)(?: and replacing with (.*))?$")
@@ -30,19 +31,13 @@ _SAVINGS = re.compile(r"\(savings: \$(-?\d{1,12}\.\d+)\)")
 _COMMAND_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _LAST_YEAR = 221_845_392_000  # the year 9000, which leaves room to add any duration
 
-# A claim is a list while it is being read, because a NamedTuple is slow to update. These are its indexes.
-_FIELD = {name: index for index, name in enumerate(LoggedClaim._fields)}
-_BLANK = tuple(LoggedClaim(""))
-_NODE, _POOL, _TYPE, _CAPACITY_TYPE, _ZONE = (
-    _FIELD[name] for name in ("node", "pool", "instance_type", "capacity_type", "zone")
-)
 # The lines that only date a step of a NodeClaim's life.
 _STEPS = {
-    "registered nodeclaim": _FIELD["registered_at"],
-    "initialized nodeclaim": _FIELD["initialized_at"],
-    "tainted node": _FIELD["tainted_at"],
-    "deleted node": _FIELD["node_deleted_at"],
-    "deleted nodeclaim": _FIELD["deleted_at"],
+    "registered nodeclaim": "registered_at",
+    "initialized nodeclaim": "initialized_at",
+    "tainted node": "tainted_at",
+    "deleted node": "node_deleted_at",
+    "deleted nodeclaim": "deleted_at",
 }
 _FORCED = {
     "deleting expired nodeclaim": "Expired",
@@ -53,13 +48,13 @@ _FORCED = {
 
 
 class LogBuilder:
-    """Its memory grows with the number of nodes, not of lines. A line that is read twice changes nothing."""
+    """A log in the making. Its memory grows with nodes, not lines, and a line that is read twice changes nothing."""
 
     def __init__(self) -> None:
         self.lines = 0
         self.skipped = 0
         self._start, self._end = float("inf"), float("-inf")
-        self._claims: dict[str, list[Any]] = {}
+        self._claims: dict[str, LoggedClaim] = {}
         self._commands: set[LoggedCommand] = set()
         self._rollbacks: set[LoggedRollback] = set()
         self._drains: set[LoggedDrain] = set()
@@ -87,7 +82,7 @@ class LogBuilder:
                 reader(line, at)
             elif message.startswith(_OLD_DECISION):
                 self._old_decision(line, at)
-        except _MALFORMED:
+        except MALFORMED:
             self.skipped += 1
             return
         self.lines += 1
@@ -102,21 +97,21 @@ class LogBuilder:
         self.skipped += log.skipped
         self._start, self._end = min(self._start, log.start), max(self._end, log.end)
         for claim in log.claims:
-            known = self._claims.get(claim.name, _BLANK)
-            self._claims[claim.name] = [ours or theirs for ours, theirs in zip(known, claim, strict=True)]
+            fields = zip(astuple(self._claims.get(claim.name, claim)), astuple(claim), strict=True)
+            self._claims[claim.name] = LoggedClaim(*(ours or theirs for ours, theirs in fields))
         self._commands.update(log.commands)
         self._rollbacks.update(log.rollbacks)
         self._drains.update(log.drains)
         self._restarts.update(log.restarts)
 
     def build(self) -> ControllerLog | None:
-        """Return None if no line was Karpenter's. It empties the builder, so as not to hold everything twice."""
+        """Return None if no line was Karpenter's."""
         if self._start > self._end:
             return None
         return ControllerLog(
             self._start,
             self._end,
-            claims=tuple(LoggedClaim._make(self._claims.pop(name)) for name in sorted(self._claims)),
+            claims=tuple(self._claims[name] for name in sorted(self._claims)),
             commands=tuple(sorted(self._commands, key=lambda command: (command.at, command.nodes))),
             rollbacks=tuple(sorted(self._rollbacks)),
             drains=tuple(sorted(self._drains)),
@@ -125,49 +120,41 @@ class LogBuilder:
             skipped=self.skipped,
         )
 
-    def _claim(self, line: Line, step: int, at: float) -> list[Any]:
-        """Note when the line's NodeClaim first took the step, and return its record."""
+    def _claim(self, line: Line) -> LoggedClaim:
         name = line["NodeClaim"]["name"]
-        claim = self._claims.get(name)
-        if claim is None:
-            if not name:
-                return [*_BLANK]
-            claim = self._claims[name] = [intern(name), *_BLANK[1:]]
-        if claim[step] is None or at < claim[step]:
-            claim[step] = at
-        if not claim[_NODE] and "Node" in line:
-            claim[_NODE] = _name(line, "Node")
-        return claim
+        return self._claims.get(name) or LoggedClaim(intern(name))
+
+    def _note(self, line: Line, step: str, at: float, **told: Any) -> None:
+        """Note when the line's NodeClaim first took the step, and what else the line told of it."""
+        claim = self._claim(line)
+        told[step] = min(at, getattr(claim, step) or at)
+        if claim.name:
+            self._claims[claim.name] = replace(claim, node=claim.node or _name(line, "Node"), **told)
 
     def _step(self, line: Line, at: float) -> None:
         if "NodeClaim" in line and line["NodeClaim"]["name"]:
-            self._claim(line, _STEPS[line["message"]], at)
+            self._note(line, _STEPS[line["message"]], at)
         elif line["message"] in ("tainted node", "deleted node") and (node := _name(line, "Node")):
             self._drains.add(LoggedDrain(at, node, finished=line["message"] == "deleted node"))
 
     def _created(self, line: Line, at: float) -> None:
-        claim = self._claim(line, _FIELD["created_at"], at)
-        claim[_POOL] = _name(line, "NodePool")
-        controller = claim[_FIELD["created_by"]] = _word(line, "controller")
-        if controller == "disruption":
-            claim[_FIELD["reconcile_id"]] = _word(line, "reconcileID")
+        controller = _word(line, "controller")
+        its_pass = _word(line, "reconcileID") if controller == "disruption" else ""
+        self._note(line, "created_at", at, pool=_name(line, "NodePool"), created_by=controller, reconcile_id=its_pass)
 
     def _launched(self, line: Line, at: float) -> None:
-        claim = self._claim(line, _FIELD["launched_at"], at)
-        claim[_TYPE], claim[_ZONE] = _word(line, "instance-type"), _word(line, "zone")
-        claim[_CAPACITY_TYPE] = _word(line, "capacity-type")
+        size, zone, capacity = _word(line, "instance-type"), _word(line, "zone"), _word(line, "capacity-type")
+        self._note(line, "launched_at", at, instance_type=size, zone=zone, capacity_type=capacity)
 
     def _forced(self, line: Line, at: float) -> None:
-        claim = self._claim(line, _FIELD["forced_at"], at)
-        if claim[_FIELD["forced_at"]] == at:
-            claim[_FIELD["forced_by"]] = _FORCED[line["message"]]
-            block = "capacity_block_expiration" if "capacity-reservation-id" in line else ""
-            claim[_FIELD["forced_detail"]] = _word(line, "messageKind") or block
+        block = "capacity_block_expiration" if "capacity-reservation-id" in line else ""
+        cause = {"forced_by": _FORCED[line["message"]], "forced_detail": _word(line, "messageKind") or block}
+        is_first = at <= (self._claim(line).forced_at or at)
+        self._note(line, "forced_at", at, **(cause if is_first else {}))
 
     def _drifted(self, line: Line, _at: float) -> None:
-        name = intern(line["NodeClaim"]["name"])
-        claim = self._claims.setdefault(name, [name, *_BLANK[1:]])
-        claim[_FIELD["drift"]] = max(claim[_FIELD["drift"]], _word(line, "reason"))
+        claim = self._claim(line)
+        self._claims[claim.name] = replace(claim, drift=max(claim.drift, _word(line, "reason")))
 
     def _decision(self, line: Line, at: float) -> None:
         if line.get("decision", "delete") not in _REMOVING_DECISIONS:
@@ -233,7 +220,7 @@ def _name(line: Line, kind: str) -> str:
 
 
 def _word(line: Line, key: str) -> str:
-    """Interning saves memory, and raises TypeError on anything but text."""
+    # Interning saves memory, and raises TypeError on anything but text.
     return intern(line.get(key, ""))
 
 

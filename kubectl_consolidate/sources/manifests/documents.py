@@ -32,7 +32,7 @@ _HELM_LINES = re.compile(
 
 
 class ManifestFiles:
-    """Reads the objects of manifests, and notes what it passes over."""
+    """A reader of the objects in manifests, which notes what it passes over."""
 
     def __init__(self) -> None:
         self.unread: list[ManifestNotRead] = []
@@ -125,7 +125,7 @@ def _is_object(document: Any) -> bool:
 
 
 def _flattened(documents: list[Any], head: Raw | None = None) -> Iterator[Any]:
-    """The items of a typed list, such as a DeploymentList, take their kind from its `head`."""
+    """Yield the objects. Those of a typed list, such as a DeploymentList, take their kind from its `head`."""
     for document in documents:
         if isinstance(document, list):
             yield from _flattened(document)

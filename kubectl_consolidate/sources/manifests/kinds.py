@@ -8,6 +8,7 @@ from importlib.resources import files
 from typing import Any
 
 from kubectl_consolidate.cluster.owners import ROLLOUT
+from kubectl_consolidate.cluster.snapshot import AUTO_MODE_GROUP
 from kubectl_consolidate.sources.parse import is_read
 from kubectl_consolidate.sources.parse.fields import NODE_CLASS, family_of, fields_of
 from kubectl_consolidate.sources.parse.schema import Schema
@@ -41,6 +42,7 @@ _POD_FIELDS = frozenset(
 )
 # These have such fields in another sense.
 _PODLESS_KINDS = ("CustomResourceDefinition", "ImageRepository", "KafkaTopic", *STORAGE_KINDS)
+_AUTO_MODE_EXPIRE_AFTER = "336h"
 
 
 def is_applied(raw: Raw) -> bool:
@@ -54,7 +56,7 @@ def _is_rollout(raw: Raw) -> bool:
 
 
 def is_helm_test(raw: Raw) -> bool:
-    """`helm template` prints a chart's tests, which no install or upgrade runs."""
+    """Return whether it is a chart's test, which `helm template` prints and no install or upgrade runs."""
     annotations = raw["metadata"].get("annotations")
     return isinstance(annotations, dict) and str(annotations.get("helm.sh/hook")).startswith("test")
 
@@ -75,7 +77,15 @@ def _has_pod_field(value: Any) -> bool:
     return isinstance(value, list) and any(map(_has_pod_field, value))
 
 
-def rollout_as_deployment(raw: Raw) -> Raw:
+def as_stored(raw: Raw) -> Raw:
+    """Return an applied object as it is read: a Rollout as a Deployment, and a NodePool with Auto Mode's default."""
+    node_class = part(raw, "spec", "template", "spec", "nodeClassRef")
+    if raw["kind"] == "NodePool" and node_class.get("group") == AUTO_MODE_GROUP:
+        raw["spec"]["template"]["spec"].setdefault("expireAfter", _AUTO_MODE_EXPIRE_AFTER)
+    return _rollout_as_deployment(raw) if _is_rollout(raw) else raw
+
+
+def _rollout_as_deployment(raw: Raw) -> Raw:
     """Return the Deployment that ends with the same pods as an Argo Rollout, and has as many at once on the way."""
     strategy = part(raw, "spec", "strategy")
     pace = {"maxSurge": "100%", "maxUnavailable": 0} if "blueGreen" in strategy else part(strategy, "canary")
@@ -99,7 +109,7 @@ def unknown_fields(raw: Raw) -> Iterator[tuple[str, str]]:
 
 
 def _unknown_in(value: Any, type_name: str, read: Schema, path: str) -> Iterator[tuple[str, str]]:
-    """`read` has the fields that we read here, which are known even if they are newer than the list."""
+    # `read` has the fields that we read here, which are known even if they are newer than the list.
     if isinstance(read, list):
         read = read[0]
     if isinstance(value, list):

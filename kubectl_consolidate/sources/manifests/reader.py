@@ -1,26 +1,23 @@
 """Reads manifests, as `helm template` and `kustomize build` write them, into the edit that applies them."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.meta import Ref, find_kind
-from kubectl_consolidate.cluster.owners import ROLLOUT
-from kubectl_consolidate.cluster.snapshot import AUTO_MODE_GROUP, Snapshot
 from kubectl_consolidate.cluster.workloads import Workload
 from kubectl_consolidate.edits.commands import DELETION
 from kubectl_consolidate.edits.manifests import ApplyManifests
 from kubectl_consolidate.errors import ConsolidateError
-from kubectl_consolidate.findings.unchecked import (
-    ChangeNotSimulated,
-    ObjectNotMatched,
-)
+from kubectl_consolidate.findings.unchecked import ChangeNotSimulated, ObjectNotMatched
+from kubectl_consolidate.sources.files.text import origin_of
 from kubectl_consolidate.sources.manifests import kinds
 from kubectl_consolidate.sources.manifests.documents import ManifestFiles
-from kubectl_consolidate.sources.manifests.kinds import unknown_fields
 from kubectl_consolidate.sources.parse import KINDS, Collector, is_read
 from kubectl_consolidate.sources.parse.fields import NODE_CLASS, family_of
+from kubectl_consolidate.sources.parse.schema import Typed
 from kubectl_consolidate.sources.parse.values import MALFORMED, Raw, part
+from kubectl_consolidate.sources.parse.workloads import parse_workload, pod_template
 from kubectl_consolidate.text.phrases import named
 from kubectl_consolidate.value import replace
 
@@ -28,7 +25,6 @@ _NODE_CLASS_KINDS = ("EC2NodeClass", "AKSNodeClass", "KWOKNodeClass", NODE_CLASS
 # The API server sets these, and ignores what a manifest says of them.
 _SET_BY_SERVER = ("uid", "resourceVersion", "creationTimestamp", "deletionTimestamp")
 _SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
-_AUTO_MODE_EXPIRE_AFTER = "336h"
 
 
 class _Documents:
@@ -46,7 +42,7 @@ class _Documents:
             unread = len(self.files.unread)
             found = list(self.files.objects_in(path))
             if not found and len(self.files.unread) == unread:
-                self.empty_paths.append("standard input" if path == "-" else path)
+                self.empty_paths.append(origin_of(path))
             for raw, origin in found:
                 try:
                     self._keep(raw, origin)
@@ -85,7 +81,7 @@ class _Documents:
 
 
 def read_manifests(paths: Sequence[str], deletions: Sequence[str], namespace: str | None) -> ApplyManifests:
-    """Each deletion is `KIND/[NAMESPACE/]NAME`, or a path. An object that is both deleted and applied is applied."""
+    """Return the edit. A deletion is `KIND/[NAMESPACE/]NAME` or a path, and gives way if its object is also applied."""
     files = [text for text in deletions if text == "-" or os.path.exists(text)]
     by_name = {_named(text, namespace or "default") for text in deletions if text not in files}
     head, base = _Documents(paths, namespace or "default"), _Documents(files, namespace or "default")
@@ -108,10 +104,13 @@ def read_manifests(paths: Sequence[str], deletions: Sequence[str], namespace: st
         and (raw == base.objects.get(ref) == written.get(ref) or kinds.is_irrelevant(raw, deleted=ref not in written))
     }
     storage = {ref: raw for ref, raw in written.items() if ref.kind in kinds.STORAGE_KINDS}
-    objects = _parsed({**applied, **storage}, head.origins)
+    collector = Collector()
+    typed = {ref: _checked(ref, raw, head.origins[ref], collector) for ref, raw in (applied | storage).items()}
+    workloads = {ref: each for ref, each in typed.items() if ref.kind in kinds.WORKLOAD_KINDS}
+    objects = replace(collector.snapshot(now=0), workloads={ref: _workload(ref, workloads[ref]) for ref in workloads})
     warnings: list[Caveat] = [*head.files.warnings, *base.files.unread, *head.repeated.values()]
     for ref, raw in applied.items():
-        for path, meant in unknown_fields(raw):
+        for path, meant in kinds.unknown_fields(raw):
             message = f"{named(ref)} has the unknown field {path}. It is ignored here."
             warnings.append(ChangeNotSimulated((ref,), message, f"Did you mean {meant}?" if meant else ""))
     classes = (raw for ref, raw in written.items() if ref.kind == "PriorityClass" and isinstance(raw.get("value"), int))
@@ -123,61 +122,55 @@ def read_manifests(paths: Sequence[str], deletions: Sequence[str], namespace: st
         irrelevant=frozenset(irrelevant),
         storage=frozenset(storage),
         empty_paths=tuple(head.empty_paths),
-        refusals={
-            ref: "Its selector misses its own template." for ref, raw in applied.items() if _misses_own_pods(raw)
-        },
+        refusals={ref: "Its selector misses its own template." for ref in workloads if _misses_own_pods(typed[ref])},
         without_replicas=frozenset(ref for ref, raw in applied.items() if part(raw, "spec").get("replicas") is None),
         without_namespace=frozenset(() if namespace else head.without_namespace | base.without_namespace),
         priorities=_SYSTEM_PRIORITIES | {raw["metadata"]["name"]: raw["value"] for raw in classes},
-        claim_classes={ref: _claim_classes(raw) for ref, raw in applied.items() if ref.kind == "StatefulSet"},
+        claim_classes={ref: _claim_classes(each) for ref, each in workloads.items() if ref.kind == "StatefulSet"},
         warnings=tuple(warnings),
     )
 
 
-def _claim_classes(stateful_set: Raw) -> tuple[str, ...]:
-    templates = part(stateful_set, "spec").get("volumeClaimTemplates")
-    specs = [each.get("spec") for each in templates if isinstance(each, dict)] if isinstance(templates, list) else []
-    return tuple(
-        str(each["storageClassName"]) for each in specs if isinstance(each, dict) and each.get("storageClassName")
-    )
+def _checked(ref: Ref, raw: Raw, origin: str, collector: Collector) -> Typed:
+    """Give an applied object to the collector, and return its fields. Raise ConsolidateError."""
+    try:
+        typed = collector.add(kinds.as_stored(raw), origin)
+    except MALFORMED:
+        Collector().add(raw, origin)  # names the field, if it can
+        raise ConsolidateError(f"{origin}: {ref}: a field has the wrong type") from None
+    if problem := _refusal(typed):
+        raise ConsolidateError(f"{origin}: {ref}: {problem}")
+    return typed
 
 
-def _parsed(objects: Mapping[Ref, Raw], origins: Mapping[Ref, str]) -> Snapshot:
-    collector, workloads = Collector(), {}
-    for ref, raw in objects.items():
-        try:
-            if ref.kind in kinds.WORKLOAD_KINDS:
-                workloads[ref] = _workload(ref, raw, origins[ref])
-            # Karpenter's own Deployment also tells its version and settings.
-            if ref.kind == "Deployment" or ref not in workloads:
-                collector.add(_with_defaults(raw), origins[ref])
-        except MALFORMED:
-            Collector().add(raw, origins[ref])  # names the field, if it can
-            raise ConsolidateError(f"{origins[ref]}: {ref}: a field has the wrong type") from None
-        if problem := _refusal(raw):
-            raise ConsolidateError(f"{origins[ref]}: {ref}: {problem}")
-    return replace(collector.snapshot(now=0), workloads=workloads)
+def _refusal(typed: Typed) -> str:
+    """Say why the API server would refuse the object, where taking it as it is would give a wrong answer."""
+    kind = typed.kind
+    whole = "give the whole object, not a patch"
+    if kind in kinds.WORKLOAD_KINDS and not pod_template(typed).spec.containers:
+        return f"its pod template has no containers; {whole}"
+    if kind in (*kinds.WORKLOAD_KINDS, "NodePool") and (typed.spec.replicas or 0) < 0:
+        return "replicas cannot be negative"
+    if kind == "NodePool" and not typed.spec.template.spec.nodeClassRef.name:
+        return f"it has no spec.template.spec.nodeClassRef; {whole}"
+    if kind == "PodDisruptionBudget" and None not in (typed.spec.minAvailable, typed.spec.maxUnavailable):
+        return "minAvailable and maxUnavailable cannot both be set"
+    return ""
 
 
-def _workload(ref: Ref, raw: Raw, origin: str) -> Workload:
+def _workload(ref: Ref, workload: Typed) -> Workload:
     """Return the workload with the fields that only a manifest tells."""
-    collector, as_read = Collector(), kinds.rollout_as_deployment(raw) if ref.kind == ROLLOUT else raw
-    collector.add(as_read, origin)
-    workload: Workload = collector.parsed(as_read["kind"])[0]
-    spec = part(_pod_template(raw), "spec")
-    claims = (part(volume, "persistentVolumeClaim").get("claimName") for volume in spec.get("volumes") or ())
-    priority_class = str(spec.get("priorityClassName") or "")
-    return replace(workload, ref=ref, priority_class=priority_class, claims=tuple(map(str, filter(None, claims))))
+    spec = pod_template(workload).spec
+    claims = tuple(filter(None, (volume.persistentVolumeClaim.claimName for volume in spec.volumes)))
+    return replace(parse_workload(workload), ref=ref, priority_class=spec.priorityClassName, claims=claims)
 
 
-def _with_defaults(raw: Raw) -> Raw:
-    """Auto Mode's NodePools have a default lifetime of their own."""
-    if (
-        raw["kind"] == "NodePool"
-        and part(raw, "spec", "template", "spec", "nodeClassRef").get("group") == AUTO_MODE_GROUP
-    ):
-        raw["spec"]["template"]["spec"].setdefault("expireAfter", _AUTO_MODE_EXPIRE_AFTER)
-    return raw
+def _claim_classes(stateful_set: Typed) -> tuple[str, ...]:
+    return tuple(filter(None, (each.spec.storageClassName for each in stateful_set.spec.volumeClaimTemplates)))
+
+
+def _misses_own_pods(workload: Typed) -> bool:
+    return not workload.spec.selector.matchLabels.items() <= pod_template(workload).metadata.labels.items()
 
 
 def _named(text: str, namespace: str) -> Ref:
@@ -188,33 +181,6 @@ def _named(text: str, namespace: str) -> Ref:
     return _ref(kind, path[0] if len(path) == 2 else namespace, path[-1])
 
 
-def _pod_template(raw: Raw) -> Raw:
-    return part(raw, "spec", "jobTemplate", "spec", "template") or part(raw, "spec", "template")
-
-
 def _ref(kind: str, namespace: str, name: str) -> Ref:
     known = KINDS.get(family_of(kind))
     return Ref(kind, namespace if known is None or known.namespaced else "", name)
-
-
-def _misses_own_pods(raw: Raw) -> bool:
-    if raw["kind"] not in kinds.WORKLOAD_KINDS:
-        return False
-    selector, labels = raw["spec"].get("selector"), part(_pod_template(raw), "metadata", "labels")
-    wanted = selector.get("matchLabels") if isinstance(selector, dict) else None
-    return isinstance(wanted, dict) and any(labels.get(key) != value for key, value in wanted.items())
-
-
-def _refusal(raw: Raw) -> str:
-    """Say why the API server would refuse the object, where taking it as it is would give a wrong answer."""
-    kind, spec = raw["kind"], part(raw, "spec")
-    whole = "give the whole object, not a patch"
-    if kind in kinds.WORKLOAD_KINDS and not part(_pod_template(raw), "spec").get("containers"):
-        return f"its pod template has no containers; {whole}"
-    if isinstance(spec.get("replicas"), int) and spec["replicas"] < 0:
-        return "replicas cannot be negative"
-    if kind == "NodePool" and not part(spec, "template", "spec", "nodeClassRef"):
-        return f"it has no spec.template.spec.nodeClassRef; {whole}"
-    if kind == "PodDisruptionBudget" and None not in (spec.get("minAvailable"), spec.get("maxUnavailable")):
-        return "minAvailable and maxUnavailable cannot both be set"
-    return ""

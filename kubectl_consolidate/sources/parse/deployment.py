@@ -63,17 +63,6 @@ def spreads_from_json(listed: Any) -> tuple[Spread, ...]:
     return tuple(map(parse_spread, Decoder([SPREAD]).from_raw(listed))) if listed else ()
 
 
-def spread_to_json(spread: Spread) -> dict[str, Any]:
-    return {
-        "topologyKey": spread.topology_key,
-        "maxSkew": spread.max_skew,
-        "whenUnsatisfiable": "DoNotSchedule" if spread.required else "ScheduleAnyway",
-        "minDomains": spread.min_domains,
-        "nodeAffinityPolicy": "Honor" if spread.honors_affinity else "Ignore",
-        "nodeTaintsPolicy": "Honor" if spread.honors_taints else "Ignore",
-    }
-
-
 # By environment variable: the field of Settings that it sets, and how its text is read.
 SETTINGS: Mapping[str, tuple[str, Callable[[str], Any]]] = {
     "AWS_FEATURE_GATES": ("aws_gates", parse_gates),

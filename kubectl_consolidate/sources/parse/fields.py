@@ -59,9 +59,9 @@ def _text(role: Role, check: Callable[[str], object] | None = None) -> Leaf:
 WORD = _text("word")
 NAME = _text("name")
 KEY = WORD  # of a label, a taint or a topology
-VALUE = _text("label-value")
+VALUE = _text("label_value")
 MESSAGE = _text("message")
-PROVIDER_ID = _text("provider-id")
+PROVIDER_ID = _text("provider_id")
 IMAGE = _text("image")
 OPTIONAL_WORD = Leaf("word", "text", (str,))
 SCHEDULE = Leaf("schedule", "text", (str,))
@@ -115,7 +115,7 @@ _NEIGHBOUR = {"kind": WORD, "name": NAME}
 _PROTECTION = {DO_NOT_DISRUPT: WORD}
 _MANAGER = {
     "labels": dict.fromkeys(managers.NAMING_LABELS, NAME) | dict.fromkeys(managers.TOOL_LABELS, WORD),
-    "annotations": dict.fromkeys(managers.NAMING_ANNOTATIONS, NAME),
+    "annotations": dict.fromkeys(managers.NAMING_ANNOTATIONS, NAME) | {managers.HELM_RELEASE: _text("release")},
 }
 _OWNED = {**_MANAGER, "ownerReferences": _OWNERS}
 _RESOURCE_METRIC = {"name": WORD, "target": {"type": WORD}}
@@ -134,7 +134,7 @@ _CONTAINER = {
     "image": IMAGE,
     "restartPolicy": WORD,
     "resources": {"requests": RESOURCES, "limits": RESOURCES, "claims": [PRESENT]},
-    "ports": [{"hostPort": INTEGER, "protocol": WORD, "hostIP": _text("host-ip")}],
+    "ports": [{"hostPort": INTEGER, "protocol": WORD, "hostIP": _text("host_ip")}],
 }
 SPREAD = {
     "topologyKey": KEY,
@@ -253,7 +253,7 @@ FIELDS: dict[str, Schema] = {
     ),
     "CronJob": _workload(
         schedule=SCHEDULE,
-        timeZone=_text("time-zone"),
+        timeZone=_text("time_zone"),
         suspend=FLAG,
         successfulJobsHistoryLimit=INTEGER,
         jobTemplate={"spec": _JOB_SPEC},
@@ -464,7 +464,7 @@ ADVICE_ONLY = (
 
 # The command line of Karpenter's own Deployment. That of any other may hold what it likes.
 CONTROLLER_OPTIONS = {"command": [WORD], "args": [WORD], "env": [{"name": WORD, "value": WORD, "valueFrom": PRESENT}]}
-# What is read besides, and never stored: it can hold secrets, or only helps to check a dump.
+# What is read besides, and never stored: it can hold secrets, or only a dump's checks or a manifest need it.
 _COMMAND_LINE = dict.fromkeys(("command", "args", "env"), UNDECODED)
 _CONTROLLER_CONTAINER = {**_COMMAND_LINE, "envFrom": [PRESENT], "ports": [{"name": WORD, "containerPort": INTEGER}]}
 _UNSTORED_OF_ANY = {"status": {"conditions": [{"message": MESSAGE}]}}
@@ -477,6 +477,7 @@ _UNSTORED_OF_WORKLOAD = {
     "spec": {
         "selector": {"matchLabels": LABELS},
         "template": {"spec": {"containers": [_CONTROLLER_CONTAINER]}},
+        "volumeClaimTemplates": [{"spec": {"storageClassName": NAME}}],
     },
     "status": dict.fromkeys(("observedGeneration", "replicas", "readyReplicas", "numberReady"), INTEGER),
 }

@@ -15,18 +15,19 @@ from kubectl_consolidate.value import Value
 Schema = Any
 # A `Fields`, whose attributes are those of its schema, in Kubernetes' spelling.
 Typed = Any
-# What a value holds, which decides how `--redact` replaces it. A word stays only if it is a listed public one.
+# What a value holds, as the name of the method of `Scrubber` by which `--redact` replaces it.
 Role = Literal[
     "figure",
     "word",
     "name",
-    "label-value",
+    "label_value",
     "message",
-    "provider-id",
-    "host-ip",
+    "provider_id",
+    "host_ip",
     "image",
+    "release",
     "schedule",
-    "time-zone",
+    "time_zone",
     "expression",
 ]
 _TYPE_NAMES = {

@@ -31,8 +31,7 @@ from kubectl_consolidate.sources.parse.values import Raw, time
 
 def parse_workload(workload: Typed) -> Workload:
     kind, metadata, spec = workload.kind, workload.metadata, workload.spec
-    job = spec.jobTemplate.spec if kind == "CronJob" else spec
-    template = workload.template if kind == "PodTemplate" else job.template
+    template = pod_template(workload)
     protection = template.metadata.annotations.get(DO_NOT_DISRUPT)
     return Workload(
         ref=values.ref(workload),
@@ -49,10 +48,15 @@ def parse_workload(workload: Typed) -> Workload:
         time_zone=spec.timeZone,
         suspended=bool(spec.suspend),
         finished_at=_job_end(workload.status) if kind == "Job" else None,
-        ttl_after_finished=job.ttlSecondsAfterFinished,
+        ttl_after_finished=(spec.jobTemplate.spec or spec).ttlSecondsAfterFinished,
         history_limit=_or_default(spec.successfulJobsHistoryLimit, 3) if kind == "CronJob" else None,
         strategy=_update_strategy(kind, spec),
     )
+
+
+def pod_template(workload: Typed) -> Typed:
+    """Return the template, which a CronJob and a PodTemplate each keep in a place of their own."""
+    return workload.spec.template or workload.spec.jobTemplate.spec.template or workload.template
 
 
 def _or_default(number: int | None, default: int) -> int:

@@ -4,8 +4,7 @@ Every string is replaced unless it is known to be public, so a field that is add
 """
 
 import json
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from kubectl_consolidate.cluster.caveats import Caveat
@@ -17,16 +16,18 @@ from kubectl_consolidate.sources.controller import parse_version
 from kubectl_consolidate.sources.metadata import SourceMetadata
 from kubectl_consolidate.sources.parse import KINDS, fields
 from kubectl_consolidate.sources.parse.deployment import DEFAULT_LEASE
-from kubectl_consolidate.sources.parse.managers import HELM_RELEASE
-from kubectl_consolidate.sources.parse.schema import Leaf, MapOf, Role, Schema
+from kubectl_consolidate.sources.parse.schema import Leaf, MapOf, Schema, plain
 from kubectl_consolidate.sources.parse.values import Raw, part
 from kubectl_consolidate.sources.prices import Scrape
-from kubectl_consolidate.sources.snapshot.aliases import aliases_for
-from kubectl_consolidate.sources.snapshot.file import captured_fields
-from kubectl_consolidate.sources.snapshot.scrubber import Scrubber
-from kubectl_consolidate.sources.snapshot.slim import compact_json
-from kubectl_consolidate.sources.snapshot.stored_log import STORED_LOG, log_from_json, log_to_json
-from kubectl_consolidate.sources.snapshot.stored_usage import STORED_USAGE, usage_from_json, usage_to_json
+from kubectl_consolidate.sources.snapshot.file import captured_fields, compact_json
+from kubectl_consolidate.sources.snapshot.scrubber import Scrubber, aliases_for
+from kubectl_consolidate.sources.snapshot.stored import (
+    STORED_LOG,
+    STORED_USAGE,
+    log_from_json,
+    usage_from_json,
+    usage_to_json,
+)
 from kubectl_consolidate.sources.snapshot.vocabulary import Vocabulary
 from kubectl_consolidate.value import asdict, replace
 
@@ -39,7 +40,7 @@ _RESOURCES = {"pods/log", "pods/portforward", "pods/proxy", "ec2nodeclasses"} | 
 
 
 def redact(saved: SourceMetadata, lines: Sequence[str]) -> tuple[SourceMetadata, Iterator[str]]:
-    """Go through the objects twice: to gather the names, and to replace them."""
+    """Return the header and the lines, redacted. It takes two passes: to gather the names, and to replace them."""
     vocabulary = Vocabulary(saved.catalog)
     names: set[str] = set()
 
@@ -66,26 +67,13 @@ def redact(saved: SourceMetadata, lines: Sequence[str]) -> tuple[SourceMetadata,
 
 
 class _Redactor:
-    """Redacts the header and the objects of one snapshot."""
+    """A walk through the header and the objects of one snapshot, which gives each string to the scrubber."""
 
     def __init__(self, scrubber: Scrubber, hashes: dict[str, str]) -> None:
         self.compared_keys: set[str] = set()
         self._scrubber = scrubber
         self._name, self._word = scrubber.name, scrubber.word
         self._hashes = hashes
-        self._by_role: dict[Role, Callable[[str], str]] = {
-            "figure": scrubber.figure,
-            "word": scrubber.word,
-            "name": scrubber.name,
-            "label-value": partial(scrubber.label_value, ""),
-            "message": scrubber.message,
-            "provider-id": scrubber.provider_id,
-            "host-ip": scrubber.host_ip,
-            "image": scrubber.image,
-            "schedule": scrubber.schedule,
-            "time-zone": scrubber.time_zone,
-            "expression": scrubber.expression,
-        }
 
     def header(self, saved: SourceMetadata) -> SourceMetadata:
         """Build the header afresh, so that a part which is added later is left out until it is handled here."""
@@ -104,7 +92,7 @@ class _Redactor:
             unreadable=unreadable,
             warnings=tuple(warnings),
             recording=saved.recording and self._recording(saved.recording),
-            log=saved.log and log_from_json(self._walk(STORED_LOG, log_to_json(saved.log))),
+            log=saved.log and log_from_json(self._walk(STORED_LOG, plain(saved.log))),
             usage=usage_from_json(self._walk(STORED_USAGE, usage_to_json(saved.usage))),
         )
 
@@ -115,7 +103,7 @@ class _Redactor:
 
     def _walk(self, schema: Schema, value: Any) -> Any:
         if isinstance(schema, Leaf):
-            return self._by_role[schema.role](value) if isinstance(value, str) else self._words(value)
+            return getattr(self._scrubber, schema.role)(value) if isinstance(value, str) else self._words(value)
         # In labels and expressions, the key decides whether a value is public.
         if schema is fields.LABELS:
             return {self._word(key): self._label_value(key, each) for key, each in value.items()}
@@ -126,10 +114,7 @@ class _Redactor:
         if isinstance(schema, MapOf):
             return {self._word(key): self._walk(schema.each, each) for key, each in value.items()}
         if isinstance(schema, dict):
-            return {
-                key: self._scrubber.release(each) if key == HELM_RELEASE else self._walk(schema[key], each)
-                for key, each in value.items()
-            }
+            return {key: self._walk(schema[key], each) for key, each in value.items()}
         if isinstance(schema, list):
             return [self._walk(schema[0], each) for each in value]
         return self._words(value)
@@ -147,7 +132,7 @@ class _Redactor:
     def _label_value(self, key: str, value: str) -> str:
         if key in _TEMPLATE_HASHES and value in self._hashes:
             return self._hashes[value]
-        return self._scrubber.label_value(key, value)
+        return self._scrubber.label_value(value, key)
 
     def _expression(self, expression: Raw) -> Raw:
         key = expression.get("key", "")
@@ -208,7 +193,7 @@ class _Redactor:
 
 
 def _name_ephemeral_claims(pod: dict[str, Any]) -> None:
-    """Such a claim is named `<pod>-<volume>`, and the alias of the whole is not made of the aliases of its parts."""
+    # Such a claim is named `<pod>-<volume>`, and the alias of the whole is not made of the aliases of its parts.
     for volume in part(pod, "spec").get("volumes", ()):
         if volume.pop("ephemeral", None) is not None:
             volume["persistentVolumeClaim"] = {"claimName": f"{pod['metadata']['name']}-{volume.get('name', '')}"}

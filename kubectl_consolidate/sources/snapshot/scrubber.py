@@ -1,17 +1,24 @@
-"""Redacts one string at a time. There is a method for each role that a field can have."""
+"""What stands in for one private string: an alias for each name in it, and the rest as it is."""
 
+import hashlib
 import re
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable, Sequence
 from functools import cache, lru_cache
+from itertools import groupby
+from random import Random
+from string import ascii_lowercase, ascii_uppercase, digits
 
 from kubectl_consolidate.cluster.labels import HOSTNAME, NODE_POOL
 from kubectl_consolidate.cluster.managers import PROJECTS, marked_as_running_alone, runs_alone
 from kubectl_consolidate.cluster.times import parse_time, parse_zoned_schedule
 from kubectl_consolidate.sources.catalog.regions import embedded_specs
 from kubectl_consolidate.sources.parse.fields import NODE_CLASS
-from kubectl_consolidate.sources.snapshot.public_words import DOMAINS
-from kubectl_consolidate.sources.snapshot.vocabulary import ANY_FIGURE, INSTANCE_TYPE_FORM, Vocabulary
+from kubectl_consolidate.sources.snapshot.vocabulary import ANY_FIGURE, DOMAINS, INSTANCE_TYPE_FORM, Vocabulary
 
+_ALPHABETS = (digits, ascii_uppercase, ascii_lowercase)
+_ALPHABET_OF = {character: alphabet for alphabet in _ALPHABETS for character in alphabet}
+# A CronJob names each Job after its scheduled minute. That is a time, and churn is attributed by it.
+_MINUTE = re.compile(r"(?<=-)[0-9]{8}(?![0-9A-Za-z])")
 _HOLDS_NAME = re.compile(rf"{HOSTNAME}|{NODE_POOL}|kubernetes\.io/metadata\.name|.*(nodeclass|-id)(?<!zone-id)")
 _PLAIN_VALUE = re.compile(r"|true|false|[+-]?[0-9]{1,4}")
 _NUMBER = re.compile(r"[+-]?[0-9]+")
@@ -56,7 +63,7 @@ _NAME_FOLLOWS = re.compile(
 
 
 class Scrubber:
-    """Replaces each private string as the role of its field requires."""
+    """A replacer of private strings, with a method for each role that a field can have."""
 
     def __init__(self, alias: Callable[[str], str], vocabulary: Vocabulary, compared_keys: Container[str]) -> None:
         """`compared_keys` are the labels that a Gt or Lt requirement reads as numbers."""
@@ -73,7 +80,7 @@ class Scrubber:
         return "/".join(map(self.name, text.split("/")))
 
     def _word(self, text: str) -> str:
-        """Of a key, an API version, an AMI alias or a kind of node class, keeps the part that is public."""
+        """Keep a listed word, and the public part of a key, an API version, an AMI alias or a kind of node class."""
         if text in self._vocabulary:
             return text
         if parts := re.fullmatch(r"([^/@]+)([/@])(.*)", text):
@@ -87,7 +94,7 @@ class Scrubber:
     def figure(self, text: str) -> str:
         return text if ANY_FIGURE.fullmatch(text) or _parses(parse_time, text) else self.word(text)
 
-    def _label_value(self, key: str, value: str) -> str:
+    def _label_value(self, value: str, key: str = "") -> str:
         if _HOLDS_NAME.fullmatch(key):
             return self.name(value)
         if key in self._vocabulary.machine_keys:
@@ -96,10 +103,22 @@ class Scrubber:
         return value if is_plain else self.name(value)
 
     def message(self, text: str) -> str:
-        return redact_message(text, self.name, self.word, self._may_stay_in_message)
+        """Replace each word of an event's or a condition's message that may be a name, as all but stock words may."""
+        return _WORD.sub(self._in_message, re.sub(r"[^\x00-\x7f]", "?", text))
 
-    def _may_stay_in_message(self, word: str) -> bool:
-        return bool(INSTANCE_TYPE_FORM.fullmatch(word)) or ("/" in word and word in self._vocabulary)
+    def _in_message(self, found: re.Match[str]) -> str:
+        word, message, start = found[0], found.string, found.start()
+        if message.endswith("taint {", 0, start):
+            return self.word(word)
+        lead, slash, rest = word.partition("/")
+        if slash and lead in ("node", "nodeclaim"):
+            return f"{lead}/{self.path(rest)}"
+        if _PUBLIC.fullmatch(word) or INSTANCE_TYPE_FORM.fullmatch(word) or (slash and word in self._vocabulary):
+            return word
+        is_stock = all(each in _STOCK for each in word.lower().split("/"))
+        # No name has capitals, so `Empty/Delete` is not a namespace and a name.
+        is_name = (slash or _NAME_FOLLOWS.search(message, max(0, start - 16), start)) and word.islower()
+        return word if is_stock and not is_name else self.path(word)
 
     def provider_id(self, text: str) -> str:
         scheme, separator, rest = text.partition("://")
@@ -115,13 +134,13 @@ class Scrubber:
         return text if text in ("0.0.0.0", "::") else self.name(text)
 
     def image(self, text: str) -> str:
-        """An image without a tag is the one that a node lists as `:latest`."""
+        # An image without a tag is the one that a node lists as `:latest`.
         untagged = text.removesuffix(":latest")
         alias = self.name(untagged) + text[len(untagged) :]
         return marked_as_running_alone(alias) if runs_alone(text) else alias
 
     def release(self, text: str) -> str:
-        """A cloud's own Helm release keeps the start by which it is known."""
+        # A cloud's own Helm release keeps the start by which it is known.
         prefix = max(
             (each.release_prefix for each in PROJECTS if text.startswith(each.release_prefix)), key=len, default=""
         )
@@ -134,7 +153,7 @@ class Scrubber:
         return text if _parses(lambda zone: parse_zoned_schedule("@daily", zone), text) else _INVALID
 
     def expression(self, text: str) -> str:
-        """A kubelet expression keeps its figures, variables and functions, and what it matches instance types with."""
+        """Keep a kubelet expression's figures, variables and functions, and what it matches instance types with."""
 
         def scrub(match: re.Match[str]) -> str:
             word = match[0]
@@ -157,25 +176,44 @@ def _parses(parse: Callable[[str], object], text: str) -> bool:
     return True
 
 
-def redact_message(
-    message: str, alias: Callable[[str], str], alias_key: Callable[[str], str], is_public: Callable[[str], bool]
-) -> str:
-    """Return an event's or a condition's message, in which anything but a stock word may be a name, with aliases.
+def aliases_for(names: Iterable[str], kept_minutes: range) -> dict[str, str]:
+    """Return a stand-in for each name that keeps all that a verdict can depend on.
 
-    `is_public` tells the label keys and instance types that may stay. `alias_key` is for the keys of taints.
+    An alias has its name's length and punctuation, with a letter for each letter and a digit for each digit. Aliases
+    sort as their names do, and two share a start exactly as far as their names do. So ties break the same way, and
+    `api-5d9f-x2k4q` still reads as a pod of `api-5d9f`, a ReplicaSet of `api`. The same names give the same aliases,
+    and working back from them would take all the names.
     """
+    ordered = sorted(set(names))
+    random = Random(hashlib.sha256("\n".join(ordered).encode(errors="replace")).digest())
+    minutes = {name: spans for name in ordered if (spans := _minute_spans(name, kept_minutes))}
+    aliases = {}
+    # Each entry is the alias of a shared start, and the sorted names that have that start.
+    pending: list[tuple[str, list[str]]] = [("", ordered)] if ordered else []
+    while pending:
+        start, group = pending.pop()
+        at = len(start)
+        if len(group[0]) == at:
+            aliases[group[0]] = start
+            group = group[1:]
+        if len(group) == 1 and group[0] not in minutes:
+            aliases[group[0]] = start + "".join(random.choice(_ALPHABET_OF.get(each, each)) for each in group[0][at:])
+            continue
+        branches = {character: list(members) for character, members in groupby(group, key=lambda name: name[at])}
+        in_minute = any(at in span for name in group for span in minutes.get(name, ()))
+        stand_ins = _stand_ins(list(branches), random, keep_digits=in_minute)
+        pending += [(start + stand_ins.get(character, character), members) for character, members in branches.items()]
+    return aliases
 
-    def replace(word: re.Match[str]) -> str:
-        if message.endswith("taint {", 0, word.start()):
-            return alias_key(word[0])
-        lead, slash, rest = word[0].partition("/")
-        if slash and lead in ("node", "nodeclaim"):
-            return f"{lead}/{'/'.join(map(alias, rest.split('/')))}"
-        named = _NAME_FOLLOWS.search(message, max(0, word.start() - 16), word.start())
-        # No name has capitals, so `Empty/Delete` is not a namespace and a name.
-        stock = all(each in _STOCK for each in word[0].lower().split("/"))
-        if _PUBLIC.fullmatch(word[0]) or is_public(word[0]) or (stock and not ((named or slash) and word[0].islower())):
-            return word[0]
-        return "/".join(map(alias, word[0].split("/")))
 
-    return _WORD.sub(replace, re.sub(r"[^\x00-\x7f]", "?", message))
+def _minute_spans(name: str, kept_minutes: range) -> list[range]:
+    return [range(*each.span()) for each in _MINUTE.finditer(name) if int(each[0]) in kept_minutes]
+
+
+def _stand_ins(characters: Sequence[str], random: Random, *, keep_digits: bool) -> dict[str, str]:
+    stand_ins: dict[str, str] = {}
+    for alphabet, members in groupby(characters, key=_ALPHABET_OF.get):
+        if alphabet and not (keep_digits and alphabet == digits):
+            originals = list(members)
+            stand_ins.update(zip(originals, sorted(random.sample(alphabet, len(originals))), strict=True))
+    return stand_ins
