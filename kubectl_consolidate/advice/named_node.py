@@ -1,4 +1,4 @@
-"""The fixes for a node that was asked for by name. Each is carried out in a simulation, and ordered by its result."""
+"""The fixes for a node that was asked for by name: each is simulated, with what it does to workloads, and ranked."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -7,7 +7,6 @@ from itertools import islice
 
 from kubectl_consolidate.advice.node_outcomes import CENT_A_MONTH, FixResult, NodeOutcomes, Unblocker, standing_blockers
 from kubectl_consolidate.advice.offers import Cause, Fix, Offers
-from kubectl_consolidate.advice.risk import RiskRater
 from kubectl_consolidate.cluster.meta import Labels, Ref, is_true
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.state import NodeState
@@ -58,10 +57,7 @@ class ComingDrains:
     def impact(self, stoppages: Sequence[Stoppage]) -> list[Impact]:
         return impact_of(stoppages, self._facts, self._unbound)
 
-    def if_drained(self, name: str) -> list[Impact]:
-        return self.impact([self._stoppage("consolidation", self._engine.states[name])])
-
-    def if_drained_together(self, names: Iterable[str]) -> list[Impact]:
+    def if_drained(self, *names: str) -> list[Impact]:
         return self.impact([self._stoppage("consolidation", self._engine.states[name]) for name in names])
 
     def coming(self, name: str, *, waits: bool = True) -> list[Impact]:
@@ -114,71 +110,6 @@ class ComingDrains:
         return ((queued.pod, labels) for queued, labels in hosts if queued.origin == "candidate")
 
 
-class FixImpacts:
-    """Works out what each fix for a node does to workloads."""
-
-    def __init__(self, engine: Engine, outcomes: NodeOutcomes, rater: RiskRater) -> None:
-        self._engine = engine
-        self._outcomes = outcomes
-        self._rater = rater
-        self._today = ComingDrains(engine, engine)
-        self._alone: dict[Edit, list[Impact]] = {}
-
-    def of(
-        self,
-        edit: Edit,
-        node: str,
-        together: tuple[Edit, ...],
-        passed_over: Sequence[Finding],
-        options: SimulationOptions,
-    ) -> list[Impact]:
-        """Return what the edit does alone, and what the node's drain does once all those edits are made."""
-        if edit not in self._alone:
-            self._alone[edit] = self._of_edit_alone(edit)
-        after = self._outcomes.aftermath(together, 0).engine
-        drains, state = ComingDrains(after, self._engine), after.states.get(node)
-        if state is None:
-            own = self._today.if_drained(node)
-        elif state.deleting:
-            own = drains.if_drained(node)
-        elif standing_blockers(after.blockers(state), passed_over):
-            own = []
-        else:
-            own = drains.once_unblocked(node, options)
-        return in_any([added_by_change([own], [self._today.coming(node, waits=False)]), self._alone[edit]])
-
-    def _of_edit_alone(self, edit: Edit) -> list[Impact]:
-        """Return the impact of its rollouts, and of the drains that follow only with it."""
-        after = self._outcomes.aftermath((edit,), 0)
-        drains, states = ComingDrains(after.engine, self._engine), after.engine.states
-        reached = {state.name for state in self._rater.nodes_in(edit.reach(self._engine.snapshot))}
-        drifted = set(after.drifted)
-        reached.update(name for name, state in states.items() if state.claim and state.claim.name in drifted)
-        exposed = {name: drains.if_drained(name) for name in sorted(reached & states.keys())}
-        harmful = [name for name, impact in exposed.items() if any(each.is_harm for each in impact)]
-
-        @cache
-        def added(name: str) -> list[Impact]:
-            with_it = drains.coming(name)
-            # A timer that churn keeps resetting never runs out by itself.
-            without = self._today.coming(name, waits=not edit.affects_churn) if with_it else []
-            return added_by_change([with_it], [without])
-
-        found = [drains.impact(after.stoppages), *map(added, harmful[:_MOST_NODES_EVALUATED])]
-        found += (_possible(exposed[name]) for name in harmful[_MOST_NODES_EVALUATED:])
-        for names, workloads in islice(
-            _on_few_nodes(after.engine, exposed).items(), _MOST_NODES_EVALUATED // _FEW_NODES
-        ):
-            harms = [each for each in drains.if_drained_together(names) if each.is_harm and each.workload in workloads]
-            if harms and all(map(added, names)):
-                found.append(_possible(harms))
-        if not any(found):
-            # One harmless drain is enough to show that pods restart.
-            harmless = [name for name in exposed if name not in harmful]
-            found.append(next(filter(None, map(added, harmless[:_MOST_NODES_EVALUATED])), []))
-        return in_any(found)
-
-
 def _on_few_nodes(engine: Engine, drains: Mapping[str, Sequence[Impact]]) -> dict[tuple[str, ...], list[Ref]]:
     """Return the workloads that no one of these drains harms, by the few of these nodes that hold all their pods."""
     impacts = [each for impact in drains.values() for each in impact]
@@ -195,13 +126,14 @@ def _possible(impact: Iterable[Impact]) -> list[Impact]:
 
 
 class FixRanker:
-    """Simulates the fixes for one node, and orders them by what they achieve."""
+    """The simulation of each fix for a node, and their order by what they achieve."""
 
     def __init__(self, engine: Engine, offers: Offers) -> None:
         self._engine = engine
         self._offers = offers
-        self._pricer = NodeOutcomes(engine)
-        self._impacts = FixImpacts(engine, self._pricer, offers.rater)
+        self._outcomes = NodeOutcomes(engine)
+        self._today = ComingDrains(engine, engine)
+        self._impact_alone = cache(self._impact_on_cluster)
         self._tries_left = min(max(_PODS_INDEXED_FOR_PROPOSALS // (len(engine.snapshot.pods) + 1), 2), 20 * _MOST_TRIES)
 
     def test_blockers(self, node: str, blockers: Sequence[Cause]) -> list[Cause]:
@@ -219,7 +151,7 @@ class FixRanker:
         return [self._with_results(node, cause, [other for other in causes if other is not cause]) for cause in causes]
 
     def test(self, node: str, cause: Cause, blockers: Sequence[Cause]) -> Cause:
-        """Tests one cause's fixes on top of the first fixes of those blockers, and orders them."""
+        """Test one cause's fixes on top of the first fixes of those blockers, and order them."""
         tested = self._with_results(node, cause, blockers)
         return replace(tested, fixes=self._offers.safest_first(tested.fixes))
 
@@ -233,8 +165,7 @@ class FixRanker:
             self._tries_left -= 1
             result = self._result(node, edit, blockers, to_beat=to_beat)
             if result.impact is not None:
-                frees_others = isinstance(edit, EnableFeatureGate | IgnorePreferences)
-                fixes.append(Fix(edit, result, self._nodes_freed(edit) if frees_others else None))
+                fixes.append(Fix(edit, result, self._nodes_freed(edit)))
             elif result.lacks_prices and not result.backfires:
                 undecided.append(Fix(edit, result))
         return self._offers.safest_first(fixes) or undecided[:1]
@@ -242,16 +173,14 @@ class FixRanker:
     def _with_results(self, node: str, cause: Cause, blockers: Sequence[Cause]) -> Cause:
         # A shorter timer opens a destination only once it has run out.
         options = SimulationOptions(timers_close=not isinstance(cause.finding, DestinationsInTimer))
-        fixes = [
-            Fix(fix.change, self._result(node, fix.change, blockers, options))
-            if self._reaches_node(fix.change)
-            else fix
-            for fix in cause.fixes
-        ]
-        return replace(cause, fixes=fixes)
 
-    def _reaches_node(self, edit: Edit) -> bool:
-        return _can_be_priced(edit) and not needs_copy_of_pool(edit, self._engine.snapshot)
+        def tested(fix: Fix) -> Fix:
+            # Where else a workload would run is not ours to say.
+            if isinstance(fix.change, RunElsewhere) or needs_copy_of_pool(fix.change, self._engine.snapshot):
+                return fix
+            return Fix(fix.change, self._result(node, fix.change, blockers, options))
+
+        return replace(cause, fixes=[tested(fix) for fix in cause.fixes])
 
     def _result(
         self,
@@ -261,27 +190,65 @@ class FixRanker:
         options: SimulationOptions = AS_IT_IS,
         to_beat: float | None = None,
     ) -> FixResult:
-        """A result that does not gain `to_beat` is not offered, so it gets no impact."""
-        others = [first for cause in blockers if (first := cause.first_edit) and _can_be_priced(first)]
+        """Simulate an edit. A result that does not gain `to_beat` is not offered, so it gets no impact."""
+        others = [first for cause in blockers if (first := cause.first_edit) and not isinstance(first, RunElsewhere)]
         passed_over = [cause.finding for cause in blockers if cause.first_edit not in others]
         # In one order, so that the first fixes of a node's blockers share a simulation.
         together = tuple(sorted({*others, edit}, key=repr))
-        result = self._pricer.result(node, together, passed_over, options)
+        result = self._outcomes.result(node, together, passed_over, options)
         if to_beat is not None and not (result.gains and result.gain >= to_beat):
             return result
-        return replace(result, impact=self._impacts.of(edit, node, together, passed_over, options))
+        drain = self._impact_of_drain(node, self._outcomes.cluster_after(together, 0).engine, passed_over, options)
+        added = added_by_change([drain], [self._today.coming(node, waits=False)])
+        return replace(result, impact=in_any([added, self._impact_alone(edit)]))
+
+    def _impact_of_drain(
+        self, node: str, after: Engine, passed_over: Sequence[Finding], options: SimulationOptions
+    ) -> list[Impact]:
+        """Return what the node's own drain does, in the cluster as it is after some edits."""
+        drains, state = ComingDrains(after, self._engine), after.states.get(node)
+        if state is None:
+            return self._today.if_drained(node)
+        if state.deleting:
+            return drains.if_drained(node)
+        return [] if standing_blockers(after.blockers(state), passed_over) else drains.once_unblocked(node, options)
+
+    def _impact_on_cluster(self, edit: Edit) -> list[Impact]:
+        """Return the impact of an edit's rollouts, and of the drains that follow only with it."""
+        after = self._outcomes.cluster_after((edit,), 0)
+        drains, states = ComingDrains(after.engine, self._engine), after.engine.states
+        reached = {state.name for state in self._offers.rater.nodes_in(edit.reach(self._engine.snapshot))}
+        drifted = set(after.reaction.drifted)
+        reached.update(name for name, state in states.items() if state.claim and state.claim.name in drifted)
+        exposed = {name: drains.if_drained(name) for name in sorted(reached & states.keys())}
+        harmful = [name for name, impact in exposed.items() if any(each.is_harm for each in impact)]
+
+        @cache
+        def added(name: str) -> list[Impact]:
+            with_it = drains.coming(name)
+            # A timer that churn keeps resetting never runs out by itself.
+            without = self._today.coming(name, waits=not edit.affects_churn) if with_it else []
+            return added_by_change([with_it], [without])
+
+        found = [drains.impact(after.reaction.stoppages), *map(added, harmful[:_MOST_NODES_EVALUATED])]
+        found += (_possible(exposed[name]) for name in harmful[_MOST_NODES_EVALUATED:])
+        on_few_nodes = _on_few_nodes(after.engine, exposed)
+        for names, workloads in islice(on_few_nodes.items(), _MOST_NODES_EVALUATED // _FEW_NODES):
+            harms = [each for each in drains.if_drained(*names) if each.is_harm and each.workload in workloads]
+            if harms and all(map(added, names)):
+                found.append(_possible(harms))
+        if not any(found):
+            # One harmless drain is enough to show that pods restart.
+            harmless = [name for name in exposed if name not in harmful]
+            found.append(next(filter(None, map(added, harmless[:_MOST_NODES_EVALUATED])), []))
+        return in_any(found)
 
     def _nodes_freed(self, edit: Edit) -> int | None:
-        """Return how many kept nodes could then move, each taken alone. Not counted on a large cluster."""
+        """Return how many kept nodes a cluster-wide edit lets move, each taken alone. None on a large cluster."""
         before = self._engine
-        if len(before.states) > _MOST_NODES_COUNTED:
+        if not isinstance(edit, EnableFeatureGate | IgnorePreferences) or len(before.states) > _MOST_NODES_COUNTED:
             return None
-        after = self._pricer.aftermath((edit,), 0).engine
+        after = self._outcomes.cluster_after((edit,), 0).engine
         unblocked = [state for state in before.states.values() if state.claim and not before.blockers(state)]
         kept = [state.name for state in unblocked if before.evaluate_node(before.candidate(state)).verdict == "keep"]
         return sum(after.evaluate_node(after.candidate(after.states[name])).moves for name in kept) or None
-
-
-def _can_be_priced(edit: Edit) -> bool:
-    """Where else a workload would run is not ours to say."""
-    return not isinstance(edit, RunElsewhere)

@@ -1,6 +1,7 @@
 """The cheaper instance types that came closest, each with the one thing that rules it out."""
 
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Literal
 
 from kubectl_consolidate.catalog.model import InstanceType
@@ -51,53 +52,89 @@ class NearMiss(Value):
 
 
 class ReplacementOptions:
-    """The types of the new node's pool, seen from the candidate's price."""
+    """The types of the new node's pool, seen from the candidate's price. Each set of types is a bit mask."""
 
     def __init__(self, engine: Engine, candidate: Candidate, node: NewNode) -> None:
-        self._engine = engine
-        self.candidate = candidate
-        self.node = node
         self.template = node.template
-        self.index = node.template.index
-        self.offering_keys = spot_offering_keys(node) if is_spot_to_spot([candidate], node) else node.offering_keys
-        self.prices = self.index.prices_in(self.offering_keys)
-        self.cheaper = self.prices.by_launch.below(candidate.price_to_beat) & self.index.usable
-        self.fitting = self.template.fitting(node.requests)
-        self._meeting = {key: self.index.labels.meeting(key, wanted) for key, wanted in node.requirements.items()}
-        self.allowed = self.allowed_but_for("")
+        self.labels = node.template.index.labels
+        self._engine = engine
+        self._candidate = candidate
+        self._node = node
+        self._index = node.template.index
+        self._offering_keys = spot_offering_keys(node) if is_spot_to_spot([candidate], node) else node.offering_keys
+        self._prices = self._index.prices_in(self._offering_keys)
+        self._cheaper = self._prices.by_launch.below(candidate.price_to_beat) & self._index.usable
+        self._fitting = self.template.fitting(node.requests)
+        self._meeting = {key: self.labels.meeting(key, wanted) for key, wanted in node.requirements.items()}
 
-    def allowed_but_for(self, lifted_key: str) -> int:
-        types = self.index.labels.everything
-        for key, meeting in self._meeting.items():
-            if key != lifted_key:
-                types &= meeting
-        return types
+    def near_misses(self, kept: Deciding) -> list[NearMiss]:
+        if isinstance(kept, SpotToSpotDisabled):
+            return list(self._allowed(kept))
+        too_small = sorted(self._too_small(), key=lambda miss: (miss.gap, miss.instance_type.name))
+        closest = [*too_small[:_MOST_PER_CAUSE], *islice(self._ruled_out(), _MOST_PER_CAUSE)]
+        return [*closest, *self._over_limit(), *self._too_expensive(), *self._allowed(kept)]
 
     def excluded_only_by(self) -> Iterator[tuple[str, int]]:
         """Yield, for each requirement, the cheaper types that fit, suit the pods, and that nothing else rules out."""
-        suitable = self.cheaper & self.fitting & self._no_step_down()
+        suitable = self._cheaper & self._fitting & self._no_step_down()
         for key, meeting in self._meeting.items():
             excluded = suitable & ~meeting & (-1 if key == ARCH else self._same_architecture())
-            if excluded and (excluded := excluded & self.allowed_but_for(key)):
+            if excluded and (excluded := excluded & self._meeting_all(but_for=key)):
                 yield key, excluded
 
-    def allowed_and_cheaper(self, kept: Deciding) -> list[NearMiss]:
-        """The cheapest type that Karpenter could launch for the pods, if it costs less. A like type comes first."""
-        types = self.cheaper & self.node.options
-        if not types:
-            return []
-        position = self.prices.by_cheapest.lowest(types & self._no_step_down() & self._same_architecture() or types)[0]
-        on_aws = provider_of(self.candidate.pool.node_class).cloud == "aws"
-        picked_by_ec2 = on_aws and self.candidate.state.capacity_type == SPOT
-        return [replace(self.miss(position, "allowed"), kept_by=type(kept), picked_by_ec2=picked_by_ec2)]
+    def _too_small(self) -> Iterator[NearMiss]:
+        too_small, room = self._cheaper & self._meeting_all() & ~self._fitting, self.template.room
+        short = {name: too_small & room(name).below(amount) for name, amount in self._node.requests.items()}
+        positions = {self._prices.by_cheapest.highest(too_small)[0]} if too_small else set()
+        for name, types in short.items():
+            if types:
+                closest = only_in(short, name) or types
+                positions.add(self._cheapest(closest & room(name).at_least(room(name).highest(closest)[1])))
+        return (self._miss(position, "resources") for position in sorted(positions))
+
+    def _ruled_out(self) -> Iterator[NearMiss]:
+        """Yield the cheapest type that each requirement alone rules out, the cheapest first."""
+        cheapest = {key: self._cheapest(types) for key, types in self.excluded_only_by()}
+        of_pool = from_expressions(self.template.pool.requirements) if cheapest else {}
+        for key in sorted(cheapest, key=lambda key: (self._prices.cheapest[cheapest[key]], key)):
+            set_by_pool = key in of_pool and not self.labels.meeting(key, of_pool[key]) >> cheapest[key] & 1
+            yield replace(self._miss(cheapest[key], "requirement"), key=key, set_by_pool=set_by_pool)
+
+    def _over_limit(self) -> Iterator[NearMiss]:
+        suitable = self._cheaper & self._fitting & self._meeting_all() & self.template.options
+        if over_limit := suitable & ~self._node.within_limits:
+            yield self._miss(self._cheapest(over_limit), "limit")
+
+    def _too_expensive(self) -> Iterator[NearMiss]:
+        """Yield the cheapest type that fits, if it would have passed but for its most expensive zone."""
+        prices = self._prices
+        options = self._node.options & ~self._cheaper & ~prices.unpriced & self._index.available_in(self._offering_keys)
+        if expensive_somewhere := options & prices.by_cheapest.below(self._candidate.price_to_beat):
+            position = prices.by_launch.lowest(expensive_somewhere)[0]
+            yield replace(self._miss(position, "price"), launch_price=prices.most_expensive(position).money)
+
+    def _allowed(self, kept: Deciding) -> Iterator[NearMiss]:
+        """Yield the cheapest type that Karpenter could launch, if it costs less. A like type comes first."""
+        if types := self._cheaper & self._node.options:
+            position = self._cheapest(types & self._no_step_down() & self._same_architecture() or types)
+            on_aws = provider_of(self._candidate.pool.node_class).cloud == "aws"
+            picked_by_ec2 = on_aws and self._candidate.state.capacity_type == SPOT
+            yield replace(self._miss(position, "allowed"), kept_by=type(kept), picked_by_ec2=picked_by_ec2)
+
+    def _meeting_all(self, but_for: str = "") -> int:
+        types = self.labels.everything
+        for key, meeting in self._meeting.items():
+            if key != but_for:
+                types &= meeting
+        return types
 
     def _same_architecture(self) -> int:
-        return self.index.labels.by_value(ARCH).get(self.candidate.state.labels.get(ARCH, ""), -1)
+        return self.labels.by_value(ARCH).get(self._candidate.state.labels.get(ARCH, ""), -1)
 
     def _no_step_down(self) -> int:
-        """Without burstable types and long-obsolete generations. Fitting the requests is not enough to advise those."""
-        labels, types = self.index.labels, self.index.labels.everything
-        for key, own in self.candidate.state.labels.items():
+        """Return all but the burstable and obsolete types. Fitting the requests is not enough to advise those."""
+        labels, types = self.labels, self.labels.everything
+        for key, own in self._candidate.state.labels.items():
             name = key.rpartition("/")[2]
             if name in _BURSTABLE and own not in _BURSTABLE[name]:
                 for family in _BURSTABLE[name]:
@@ -108,73 +145,13 @@ class ReplacementOptions:
                     types &= ~mask if (as_integer(generation) or 0) < oldest else -1
         return types
 
-    def is_set_by_pool(self, key: str, position: int) -> bool:
-        wanted = from_expressions(self.template.pool.requirements).get(key)
-        return wanted is not None and not self.index.labels.meeting(key, wanted) >> position & 1
+    def _cheapest(self, types: int) -> int:
+        return self._prices.by_cheapest.lowest(types)[0]
 
-    def miss(self, position: int, cause: MissCause) -> NearMiss:
-        offering = self.index.cheapest_offering(position, self.offering_keys)
-        daemons = self.template.overhead_on(position)
-        needed = total_of((self.node.requests, daemons))
-        savings = self._engine.saving_of([self.candidate], (self.index.types[position], offering))
-        return NearMiss(self.index.types[position], offering.money, savings, cause, needed, daemons)
-
-
-def near_misses(engine: Engine, candidate: Candidate, node: NewNode, kept: Deciding) -> list[NearMiss]:
-    replacement_options = ReplacementOptions(engine, candidate, node)
-    allowed = replacement_options.allowed_and_cheaper(kept)
-    if isinstance(kept, SpotToSpotDisabled):
-        return allowed
-    misses = sorted(_too_small(replacement_options), key=lambda miss: (miss.gap, miss.instance_type.name))[
-        :_MOST_PER_CAUSE
-    ]
-    by_requirement = []
-    for key, types in replacement_options.excluded_only_by():
-        position = replacement_options.prices.by_cheapest.lowest(types)[0]
-        miss = replace(
-            replacement_options.miss(position, "requirement"),
-            key=key,
-            set_by_pool=replacement_options.is_set_by_pool(key, position),
+    def _miss(self, position: int, cause: MissCause) -> NearMiss:
+        instance_type, daemons = self._index.types[position], self.template.overhead_on(position)
+        offering = self._index.cheapest_offering(position, self._offering_keys)
+        savings = self._engine.saving_of([self._candidate], (instance_type, offering))
+        return NearMiss(
+            instance_type, offering.money, savings, cause, total_of((self._node.requests, daemons)), daemons
         )
-        by_requirement.append((replacement_options.prices.cheapest[position], key, miss))
-    misses += [miss for _, _, miss in sorted(by_requirement)[:_MOST_PER_CAUSE]]
-    if (
-        over_limit := replacement_options.cheaper
-        & replacement_options.fitting
-        & replacement_options.allowed
-        & replacement_options.template.options
-        & ~node.within_limits
-    ):
-        misses.append(replacement_options.miss(replacement_options.prices.by_cheapest.lowest(over_limit)[0], "limit"))
-    return [*misses, *_too_expensive(replacement_options), *allowed]
-
-
-def _too_small(replacement_options: ReplacementOptions) -> Iterator[NearMiss]:
-    too_small = replacement_options.cheaper & replacement_options.allowed & ~replacement_options.fitting
-    requests = replacement_options.node.requests
-    short = {
-        name: too_small & replacement_options.template.room(name).below(amount) for name, amount in requests.items()
-    }
-    positions = {replacement_options.prices.by_cheapest.highest(too_small)[0]} if too_small else set()
-    for name, types in short.items():
-        if types:
-            room = replacement_options.template.room(name)
-            closest = only_in(short, name) or types
-            roomiest = closest & room.at_least(room.highest(closest)[1])
-            positions.add(replacement_options.prices.by_cheapest.lowest(roomiest)[0])
-    return (replacement_options.miss(position, "resources") for position in sorted(positions))
-
-
-def _too_expensive(replacement_options: ReplacementOptions) -> Iterator[NearMiss]:
-    """Yield the cheapest type that fits, if it would have passed but for its most expensive zone."""
-    prices = replacement_options.prices
-    options = (
-        replacement_options.node.options
-        & ~replacement_options.cheaper
-        & ~prices.unpriced
-        & replacement_options.index.available_in(replacement_options.offering_keys)
-    )
-    if expensive_somewhere := options & prices.by_cheapest.below(replacement_options.candidate.price_to_beat):
-        position = prices.by_launch.lowest(expensive_somewhere)[0]
-        launch_price = prices.most_expensive(position).money
-        yield replace(replacement_options.miss(position, "price"), launch_price=launch_price)

@@ -7,21 +7,20 @@ from typing import Any
 
 from kubectl_consolidate.catalog.money import Money, difference
 from kubectl_consolidate.cluster.labels import NODE_POOL
-from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.nodes import recompute_consolidatable, with_mark
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.edits.base import Edit
+from kubectl_consolidate.edits.base import Edit, applied
 from kubectl_consolidate.edits.pools import with_pool
-from kubectl_consolidate.edits.reconcile import reconcile, reconcile_change
-from kubectl_consolidate.findings.base import Blocker, Finding, Verdict
+from kubectl_consolidate.edits.reconcile import Reconciled, reconcile_change
+from kubectl_consolidate.findings.base import Blocker, Finding
 from kubectl_consolidate.findings.decisions import OutcomeSummary
 from kubectl_consolidate.findings.lifecycle import Deleting
 from kubectl_consolidate.findings.pool_blockers import StaticNodePool
 from kubectl_consolidate.findings.unknowns import PriceUnknown
-from kubectl_consolidate.playback.impact import Impact, Stoppage
+from kubectl_consolidate.playback.impact import Impact
 from kubectl_consolidate.scheduling.simulation import SimulationOptions
 from kubectl_consolidate.value import Value, replace
 
@@ -32,7 +31,11 @@ _PODS_KEPT, _MOST_CLUSTERS_KEPT = 100_000, 64
 
 
 class Unblocker:
-    """Evaluates a blocked node as though its blockers were lifted."""
+    """A way to evaluate a blocked node as though its blockers were lifted.
+
+    It edits the objects, and does not skip gates: Karpenter leaves protected pods out of its simulation, so they must
+    stop being protected. The node is out of the cluster while it is weighed, so that needs no new index.
+    """
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
@@ -95,15 +98,12 @@ class ReconciledCluster(Value):
     """The cluster once Kubernetes has reacted to some edits."""
 
     engine: Engine
-    launched: Sequence[NodeState] = ()
-    pods_left_pending: int = 0
-    drifted: Sequence[str] = ()  # NodeClaims
-    by_chance: bool = False  # whether another seed could end otherwise
-    stoppages: Sequence[Stoppage] = ()
+    reaction: Reconciled
+    by_chance: bool  # whether another seed could end otherwise
 
 
 class _TieBreaker(Random):
-    """Notes whether anything was drawn: one of the nodes that score alike, or the order in which old pods stop."""
+    """A source of chance that notes any draw: among nodes that score alike, or of the order in which old pods stop."""
 
     met_a_tie = False
 
@@ -117,23 +117,21 @@ class _TieBreaker(Random):
 
 
 class NodeOutcomes:
-    """Works out what becomes of a node once some edits are carried out."""
+    """What becomes of the nodes of one cluster once some edits are carried out."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         pods = len(engine.snapshot.pods) + 1
         self._draws = min(max(_PODS_INDEXED_FOR_DRAWS // pods, 1), _MOST_DRAWS)
         # Nodes of one pool or workload ask for the same edits.
-        self.aftermath = lru_cache(min(max(_PODS_KEPT // pods, 2), _MOST_CLUSTERS_KEPT))(self._aftermath)
+        self.cluster_after = lru_cache(min(max(_PODS_KEPT // pods, 2), _MOST_CLUSTERS_KEPT))(self._reconciled)
 
-    def _aftermath(self, edits: tuple[Edit, ...], seed: int) -> ReconciledCluster:
-        before, ties = self._engine, _TieBreaker(seed)
-        after = reconcile(before.snapshot, before.pricing, edits, ties, observed=before.observed)
-        snapshot = _with_resets_waited_out(before.snapshot, after.snapshot)
-        engine = Engine(snapshot, before.pricing, observed=before.observed)
-        return ReconciledCluster(
-            engine, after.provisioned, len(after.pending), after.drifted, ties.met_a_tie, after.stoppages
-        )
+    def _reconciled(self, edits: tuple[Edit, ...], seed: int) -> ReconciledCluster:
+        today, ties = self._engine, _TieBreaker(seed)
+        edited = applied(today.snapshot, *edits)
+        after = reconcile_change(today.snapshot, edited, today.pricing, ties, observed=today.observed)
+        snapshot = _with_resets_waited_out(today.snapshot, after.snapshot)
+        return ReconciledCluster(Engine(snapshot, today.pricing, observed=today.observed), after, ties.met_a_tie)
 
     def result(
         self, node: str, edits: tuple[Edit, ...], passed_over: Sequence[Finding], options: SimulationOptions
@@ -142,25 +140,23 @@ class NodeOutcomes:
 
         `passed_over` are the node's blockers that no edit is meant for. They are lifted, as are any that pass.
         """
-        draws = self._draws if self.aftermath(edits, 0).by_chance else 1
-        results = [_result(self.aftermath(edits, seed), node, passed_over, options) for seed in range(draws)]
+        draws = self._draws if self.cluster_after(edits, 0).by_chance else 1
+        clusters = (self.cluster_after(edits, seed) for seed in range(draws))
+        results = [_net_result(each, _outcome(each.engine, node, passed_over, options)) for each in clusters]
         worst = min(results, key=lambda result: (result.gains, result.gain))
         best = max(results, key=lambda result: result.gain)
         is_luckier = best.gains and best.gain >= worst.gain + CENT_A_MONTH
         return replace(worst, with_luck=best.outcome.savings) if is_luckier else worst
 
 
-def _result(
-    after: ReconciledCluster, node: str, passed_over: Sequence[Finding], options: SimulationOptions
-) -> FixResult:
-    outcome = _outcome(after.engine, node, passed_over, options)
-    if after.pods_left_pending:
+def _net_result(after: ReconciledCluster, outcome: OutcomeSummary) -> FixResult:
+    launched, pending = after.reaction.provisioned, after.reaction.pending
+    if pending:
         outcome = replace(outcome, savings=None)
-    elif outcome.savings is not None and after.launched:
-        extra_cost = after.engine.saving_of([after.engine.candidate(state) for state in after.launched])
+    elif outcome.savings is not None and launched:
+        extra_cost = after.engine.saving_of([after.engine.candidate(state) for state in launched])
         outcome = replace(outcome, savings=difference([outcome.savings], [extra_cost]))
-    extra_nodes = [state.instance_type for state in after.launched]
-    return FixResult(outcome, extra_nodes, after.pods_left_pending, len(after.drifted))
+    return FixResult(outcome, [state.instance_type for state in launched], len(pending), len(after.reaction.drifted))
 
 
 def _with_resets_waited_out(before: Snapshot, after: Snapshot) -> Snapshot:
@@ -181,27 +177,18 @@ def _with_resets_waited_out(before: Snapshot, after: Snapshot) -> Snapshot:
 
 def _outcome(engine: Engine, node: str, passed_over: Sequence[Finding], options: SimulationOptions) -> OutcomeSummary:
     state = engine.states.get(node)
-    if state is None:
-        return _without_a_decision("delete", Deleting)
+    if state is None or (state.deleting and not engine.is_stuck(state)):
+        return OutcomeSummary(verdict="delete", reason=Deleting, instance_type=None, savings=None)
     blockers = engine.blockers(state)
-    if state.deleting and not engine.is_stuck(state):
-        return _without_a_decision("delete", Deleting)
     standing = standing_blockers(blockers, passed_over)
     lifted = None if standing else Unblocker(engine).lift(state, blockers)
     if lifted is None:
-        return _without_a_decision("blocked", type((standing or blockers)[0]))
+        reason = type((standing or blockers)[0])
+        return OutcomeSummary(verdict="blocked", reason=reason, instance_type=None, savings=None)
     unblocked_engine, candidate = lifted
     return unblocked_engine.evaluate_node(candidate, options).summary
 
 
 def standing_blockers(blockers: Sequence[Blocker], passed_over: Sequence[Finding]) -> list[Blocker]:
-    excused = set(map(_identity, passed_over))
-    return [each for each in blockers if each.clears == "never" and _identity(each) not in excused]
-
-
-def _identity(finding: Finding) -> tuple[str, Ref | None]:
-    return finding.code, finding.subject
-
-
-def _without_a_decision(verdict: Verdict, reason: type[Finding]) -> OutcomeSummary:
-    return OutcomeSummary(verdict=verdict, reason=reason, instance_type=None, savings=None)
+    excused = {(each.code, each.subject) for each in passed_over}
+    return [each for each in blockers if each.clears == "never" and (each.code, each.subject) not in excused]

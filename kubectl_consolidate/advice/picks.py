@@ -1,6 +1,6 @@
-"""Judges the changes that a search has played: whether they pay, whether they are safe enough, and which is best."""
+"""What a search for changes is asked and finds, and how it judges whether a change pays and is safe enough."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal
 
 from kubectl_consolidate.advice.playbacks import Changes, Gain, Stage
@@ -12,8 +12,7 @@ from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import join_nodes
-from kubectl_consolidate.edits.base import Edit
-from kubectl_consolidate.playback.impact import Impact, in_any
+from kubectl_consolidate.playback.impact import Impact
 from kubectl_consolidate.playback.ranges import Range, around, money_range
 from kubectl_consolidate.text.units import HOURS_PER_MONTH
 from kubectl_consolidate.value import Value, asdict, replace
@@ -27,7 +26,7 @@ _RISK_DISCOUNT = 0.85
 
 
 class SearchLimits(Value):
-    """Work is counted in simulations and not in time, so that the same input gives the same answer."""
+    """The limits of a search. Work is counted in simulations, not time, so the same input gives the same answer."""
 
     work: int = 22_000
     work_per_node: int = 10
@@ -37,6 +36,9 @@ class SearchLimits(Value):
     entries: int = 8  # the most changes in the sequence
     least_saving: float = 5.0  # a month
     eviction_cost: float = 1.0  # what a change must save a month, for each pod that it stops
+
+    def work_for(self, snapshot: Snapshot) -> int:
+        return self.work + self.work_per_node * len(snapshot.claims)
 
 
 class SearchRequest(Value):
@@ -71,6 +73,8 @@ class FixAlone(PricedFix):
 
 
 class FixSearch(Value):
+    """All that a search finds."""
+
     sequence: Sequence[SequenceEntry]
     decisions: Sequence[PricedFix]  # above `max_risk` or by hand, each alone on top of the sequence; the best first
     fixes: Sequence[FixAlone]  # only if asked for; the best first
@@ -86,7 +90,7 @@ class FixSearch(Value):
 
 
 class Pick(Value):
-    """A candidate with what it gained when it was made where the plan ends."""
+    """A candidate with what it gains."""
 
     candidate: Changes
     changes: Changes  # those of the candidate that no earlier pick has made
@@ -94,7 +98,11 @@ class Pick(Value):
     nodes: list[str]  # those of today that it holds, and that then go
 
     def with_impact(self, impact: Sequence[Impact]) -> "Pick":
-        return replace(self, gain=replace(self.gain, impact=in_any([self.gain.impact, impact])))
+        return replace(self, gain=self.gain.with_impact(impact))
+
+    def with_figures(self, gain: Gain) -> "Pick":
+        """Return it with a replay's figures, and the impact that it is known to have."""
+        return replace(self, gain=replace(gain, impact=self.gain.impact))
 
     @property
     def fields(self) -> frozenset[tuple[str, Ref]]:
@@ -103,13 +111,14 @@ class Pick(Value):
 
 
 class Judge:
-    """Decides whether a change that was played pays, and whether it is safe enough to advise."""
+    """The rules by which a change that was played pays, and is safe enough to advise."""
 
     def __init__(self, today: Snapshot, request: SearchRequest) -> None:
-        self.exclusions = Exclusions(today, request.excluded)
         self._today = today
         self._request = request
+        self._excluded = _excluded_objects(today, request.excluded)
         self._writer = FixWriter(today)
+        self.rater = self._writer.rater
 
     def worth(self, gain: Gain) -> float:
         """Return what a change saves a month, less what its evictions count for."""
@@ -120,128 +129,111 @@ class Judge:
         is_enough = saving.total * HOURS_PER_MONTH >= self._request.limits.least_saving
         return gain.like_for_like and is_enough and not gain.may_raise_bill and self.worth(gain) > 0
 
-    def risk_of(self, changes: Changes, impact: Sequence[Impact] | None = None) -> Risk:
-        return self._writer.rater.risk_of(changes, impact)
-
     def can_be_pasted(self, changes: Changes) -> bool:
-        return all(self._writer.word(change).command for change in changes)
+        return all(self._writer.word(change, impact=()).command for change in changes)
 
-    def may_be_in_sequence(self, changes: Changes, impact: Sequence[Impact] = ()) -> bool:
-        """A change with no command may not: the figures that follow it could not be relied on."""
-        return self.risk_of(changes, impact).level <= self._request.max_risk and self.can_be_pasted(changes)
+    def may_be_in_sequence(self, changes: Changes, impact: Sequence[Impact]) -> bool:
+        # After a change that has no command, the figures could not be relied on.
+        return self.rater.risk_of(changes, impact).level <= self._request.max_risk and self.can_be_pasted(changes)
+
+    def excludes(self, changes: Changes, impact: Sequence[Impact] = (), nodes_removed: Sequence[str] = ()) -> bool:
+        """Return whether changes edit or stop what `--exclude` names. A workload's PDB counts as part of it."""
+        if not self._excluded:
+            return False
+        today = self._today
+        touched = [*(each.workload for each in impact), *(Ref("Node", "", name) for name in nodes_removed)]
+        for change in changes:
+            touched += (*change.targets, change.target_in(today), *change.reach(today).unprotected)
+        namespaces = (Ref("Namespace", "", ref.namespace) for ref in touched)
+        return not self._excluded.isdisjoint((*touched, *namespaces, *map(today.series.of, touched)))
 
     def is_excluded(self, pick: Pick) -> bool:
-        return self.exclusions.bars_outcome(pick.gain.impact, pick.nodes)
+        return self.excludes(pick.changes, pick.gain.impact, pick.nodes)
 
     def best_first(self, picks: Iterable[Pick]) -> list[Pick]:
         """Order by worth for each change that has to be made."""
 
         def order(pick: Pick) -> tuple[float, bool, list[tuple[str, Ref, str]]]:
-            discount = _RISK_DISCOUNT ** int(self.risk_of(pick.changes, pick.gain.impact).level)
+            discount = _RISK_DISCOUNT ** int(self.rater.risk_of(pick.changes, pick.gain.impact).level)
             worth = round(self.worth(pick.gain) * discount / len(pick.changes), 6)
             return -worth, not self.can_be_pasted(pick.changes), [change.sort_key for change in pick.changes]
 
         return sorted(picks, key=order)
 
-    def needs_all_its_changes(self, pick: Pick, paying: Mapping[Changes, Pick]) -> bool:
+    def needs_all_its_changes(self, pick: Pick, paying: Iterable[Pick]) -> bool:
         """Return whether changes made together save more than some of them, and the others, do apart."""
         whole, apart = set(pick.changes), 0.0
-        parts = sorted(
-            (each for each in paying.values() if set(each.changes) < whole), key=lambda each: -len(each.changes)
-        )
-        for part in parts:
+        parts = [each for each in paying if set(each.changes) < whole]
+        for part in sorted(parts, key=lambda each: -len(each.changes)):
             if whole.issuperset(part.changes):
                 whole.difference_update(part.changes)
                 apart += part.gain.mean.total
         return (pick.gain.mean.total - apart) * HOURS_PER_MONTH >= self._request.limits.least_saving
 
-    def after_replay(self, pick: Pick, group: Sequence[Pick], replay: Gain) -> Pick:
-        """Add to a pick the impact that the replay of its group showed, unless another of the group explains it."""
-        others = [each for each in group if each is not pick]
-        explained = {(each.workload, each.effect) for other in others for each in other.gain.impact}
-        elsewhere = {workload for other in others for workload in self._reached(other)} - self._reached(pick)
-        unexplained = (each for each in replay.impact if (each.workload, each.effect) not in explained)
-        return pick.with_impact([each for each in unexplained if each.workload not in elsewhere])
+    def after_replay(self, group: Sequence[Pick], replay: Gain) -> Iterator[Pick]:
+        """Yield each pick with the impact that the replay of them all showed, unless another of them explains it."""
+        reached = {pick.candidate: self._workloads_reached(pick) for pick in group}
+        for pick in group:
+            others = [each for each in group if each is not pick]
+            explained = {(each.workload, each.effect) for other in others for each in other.gain.impact}
+            elsewhere = {ref for other in others for ref in reached[other.candidate]} - reached[pick.candidate]
+            unexplained = (each for each in replay.impact if (each.workload, each.effect) not in explained)
+            yield pick.with_impact([each for each in unexplained if each.workload not in elsewhere])
 
-    def _reached(self, pick: Pick) -> set[Ref]:
-        nodes = (node for change in pick.changes for node in self._writer.rater.nodes_in(change.reach(self._today)))
+    def _workloads_reached(self, pick: Pick) -> set[Ref]:
+        nodes = (node for change in pick.changes for node in self.rater.nodes_in(change.reach(self._today)))
         return {workload_of(pod, self._today.workloads) for node in nodes for pod in node.pods}
 
-    def priced(self, pick: Pick, gain: Gain) -> PricedFix:
+    def priced(self, changes: Changes, gain: Gain, nodes: Sequence[str] = ()) -> PricedFix:
         return PricedFix(
-            changes=pick.changes,
+            changes=changes,
             savings=gain.savings_range,
             evictions=gain.evictions_range,
-            risk=self.risk_of(pick.changes, pick.gain.impact),
-            nodes=pick.nodes,
+            risk=self.rater.risk_of(changes, gain.impact),
+            nodes=list(nodes),
             replayed=gain.replayed,
-            can_be_pasted=self.can_be_pasted(pick.changes),
+            can_be_pasted=self.can_be_pasted(changes),
         )
 
+    def shared_out(
+        self, group: Sequence[Pick], gain: Gain, after: Stage, unchanged: Money, total: Money
+    ) -> Iterator[SequenceEntry]:
+        """Give each pick a share of one replay's figures, by what it gained when it was chosen.
 
-class Exclusions:
-    """Namespaces, NodePools and single objects. A NodePool stands for its nodes and the workloads on them too."""
-
-    def __init__(self, snapshot: Snapshot, excluded: Sequence[Ref] = ()) -> None:
-        self._snapshot = snapshot
-        self._namespaces = {ref.name for ref in excluded if ref.kind == "Namespace"}
-        self._objects = set(excluded)
-        pods = [pod for pod in snapshot.pods if pod.ref in self._objects] if excluded else []
-        if pools := {ref.name for ref in excluded if ref.kind == "NodePool"}:
-            for state in join_nodes(snapshot, rules_of(snapshot)):
-                if state.pool_name in pools:
-                    self._objects.add(state.ref)
-                    self._objects.add(Ref("NodeClaim", "", state.claim.name if state.claim else ""))
-                    pods += (pod for pod in state.pods if pod.reschedulable)
-        self._objects.update(workload_of(pod, snapshot.workloads) for pod in pods)
-
-    def covers(self, ref: Ref) -> bool:
-        in_series = bool(self._objects) and self._snapshot.series.of(ref) in self._objects
-        return ref.namespace in self._namespaces or ref in self._objects or in_series
-
-    def bars_edit(self, edit: Edit) -> bool:
-        """A workload's PDB counts as part of it."""
-        if not self._objects:
-            return False
-        edited = (*edit.targets, edit.target_in(self._snapshot), *edit.reach(self._snapshot).unprotected)
-        return any(map(self.covers, edited))
-
-    def bars_outcome(self, impact: Iterable[Impact], nodes_removed: Iterable[str]) -> bool:
-        touched = [*(each.workload for each in impact), *(Ref("Node", "", name) for name in nodes_removed)]
-        return any(map(self.covers, touched))
-
-
-def entries_of(
-    group: Sequence[Pick], gain: Gain, after: Stage, judge: Judge, *, unchanged: Money, total: Money
-) -> list[SequenceEntry]:
-    """Give each pick a share by what it gained when it was chosen.
-
-    `unchanged` is where the plan usually ends, and `total` is what earlier entries save.
-    """
-    prices = [each.outcome.final_price for each in after.results]
-    saved = _saving_to_promise(unchanged.minus(total), gain, prices)
-    entries, share_left = [], 1.0
-    for pick in group:
-        share = pick.gain.mean.total / known_sum(each.gain.mean for each in group).total
-        of_evictions = (pick.gain.pods_stopped + 1) / sum(each.gain.pods_stopped + 1 for each in group)
-        own = replace(
-            gain,
-            savings=[each.times(share) for each in gain.savings],
-            evictions=[round(each * of_evictions) for each in gain.evictions],
-        )
-        fix = judge.priced(pick, own)
-        fix = replace(fix, savings=around(saved.times(share), fix.savings))
-        total, share_left = known_sum((total, fix.savings.median)), share_left - share
-        ends = [
-            known_sum((price, saving.times(share_left))) for price, saving in zip(prices, gain.savings, strict=True)
-        ]
-        final_price = around(unchanged.minus(total), money_range(ends))
-        entries.append(SequenceEntry(**asdict(fix), total=total, final_price=final_price))
-    return entries
+        `unchanged` is where the plan usually ends, and `total` is what earlier entries save.
+        """
+        prices = [each.outcome.final_price for each in after.results]
+        saved, share_left = _saving_to_promise(unchanged.minus(total), gain, prices), 1.0
+        for pick in group:
+            share = pick.gain.mean.total / known_sum(each.gain.mean for each in group).total
+            of_evictions = (pick.gain.pods_stopped + 1) / sum(each.gain.pods_stopped + 1 for each in group)
+            savings = [each.times(share) for each in gain.savings]
+            evictions = [round(each * of_evictions) for each in gain.evictions]
+            own = replace(gain, savings=savings, evictions=evictions, impact=pick.gain.impact)
+            fix = self.priced(pick.changes, own, pick.nodes)
+            fix = replace(fix, savings=around(saved.times(share), fix.savings))
+            total, share_left = known_sum((total, fix.savings.median)), share_left - share
+            ends = [
+                known_sum((price, each.times(share_left))) for price, each in zip(prices, gain.savings, strict=True)
+            ]
+            final_price = around(unchanged.minus(total), money_range(ends))
+            yield SequenceEntry(**asdict(fix), total=total, final_price=final_price)
 
 
 def _saving_to_promise(start: Money, gain: Gain, prices: Sequence[Money]) -> Money:
-    """The cost that is promised must be one that the replays could end at."""
+    """Return the cautious saving, held to a cost that the replays could end at."""
     ordered = sorted(prices, key=lambda each: each.total)
     end = sorted((ordered[0], start.minus(gain.promised), ordered[-1]), key=lambda each: each.total)[1]
     return start.minus(end) if start.total > end.total else gain.promised
+
+
+def _excluded_objects(snapshot: Snapshot, excluded: Sequence[Ref]) -> set[Ref]:
+    """Add to the excluded objects each pod's workload, and each NodePool's nodes with the workloads on them."""
+    objects = set(excluded)
+    pods = [pod for pod in snapshot.pods if pod.ref in objects] if excluded else []
+    if pools := {ref.name for ref in excluded if ref.kind == "NodePool"}:
+        for state in join_nodes(snapshot, rules_of(snapshot)):
+            if state.pool_name in pools:
+                objects |= {state.ref, Ref("NodeClaim", "", state.claim.name if state.claim else "")}
+                pods += (pod for pod in state.pods if pod.reschedulable)
+    return objects | {workload_of(pod, snapshot.workloads) for pod in pods}

@@ -1,4 +1,4 @@
-"""Plays Karpenter's plan with changes made: cheaply from where a trial ended, or in full from today."""
+"""What changes gain, from playing the plan with them: cheaply from where a trial ended, or in full from today."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
@@ -9,15 +9,15 @@ from statistics import fmean, stdev
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.edits.base import Edit
-from kubectl_consolidate.edits.reconcile import reconcile
+from kubectl_consolidate.edits.base import Edit, applied
+from kubectl_consolidate.edits.reconcile import reconcile_change
 from kubectl_consolidate.history.resets.history import churning_nodes
 from kubectl_consolidate.playback.chance import PATH
 from kubectl_consolidate.playback.impact import Impact, added_by_change, in_any
 from kubectl_consolidate.playback.plan import Continuation, Plan, Planner
 from kubectl_consolidate.playback.ranges import Range, around, count_range, mean_of, money_range, widened
 from kubectl_consolidate.playback.start import snapshot_of
-from kubectl_consolidate.playback.trials import TrialMap, TrialOutcome, outcome_of
+from kubectl_consolidate.playback.trials import TrialMap, TrialOutcome, is_like_for_like, outcome_of, savings_of
 from kubectl_consolidate.value import Value, replace
 
 # One change, or several that are made together.
@@ -25,14 +25,8 @@ Changes = tuple[Edit, ...]
 
 # What a playback costs on even the smallest cluster, in simulations.
 _OVERHEAD = 50
-
 # A saving is promised this many standard errors below its mean, so that luck in a few seeds is not passed on.
 _CAUTION = 0.75
-
-
-def seeds_that_choose(trials: int) -> int:
-    """Changes are chosen where the first trials end. The other seeds are held back for the figures."""
-    return 2 if trials > 3 else 1
 
 
 class TrialResult(Value):
@@ -67,13 +61,18 @@ def _cluster_at_end(plan: Plan) -> Snapshot:
     return snapshot_of(plan.end, tuple(plan.pending))
 
 
-def begin_trials(planner: Planner, count: int, pools: Sequence[str], lazy_map: TrialMap) -> Iterable[TrialResult]:
+def _seeds_that_choose(trials: int) -> int:
+    """Return how many of the first trials changes are chosen on. The other seeds are held back for the figures."""
+    return 2 if trials > 3 else 1
+
+
+def begin_trials(planner: Planner, count: int, pools: Sequence[str], trial_map: TrialMap) -> Iterable[TrialResult]:
     """Return the results of every seed but the one path's. They are not waited for until they are read."""
 
     def play(seed: int) -> TrialResult:
-        return result_of(planner.play(seed), pools, keeps_cluster=seed < seeds_that_choose(count))
+        return result_of(planner.play(seed), pools, keeps_cluster=seed < _seeds_that_choose(count))
 
-    return lazy_map(play, range(1, count))
+    return trial_map(play, range(1, count))
 
 
 def all_results(path: Plan, others: Iterable[TrialResult], count: int, pools: Sequence[str]) -> list[TrialResult]:
@@ -82,128 +81,18 @@ def all_results(path: Plan, others: Iterable[TrialResult], count: int, pools: Se
     return [first, *others] if first.outcome.by_chance else [first] * max(count, 1)
 
 
-class Stage(Value):
-    """Some changes, and how the cluster ends with them on each of some seeds."""
-
-    changes: Changes
-    results: Sequence[TrialResult]
-
-
-class Playbacks:
-    """Plays changes to one cluster, and counts the work. `baseline` is how each seed ends without them."""
-
-    def __init__(
-        self,
-        plan: Plan,
-        today: Snapshot,
-        baseline: Sequence[TrialResult],
-        churning: frozenset[str],
-        trial_map: TrialMap,
-    ) -> None:
-        self.today = today
-        self.baseline = baseline
-        self.spent = 0  # in simulations
-        self.unpriced = {each.state.name for each in plan.after if each.price is None}  # where the one path ends
-        self._plan = plan
-        self._churning = churning
-        self._map = trial_map
-        self._unchanged = [each.outcome.impact for each in baseline]  # by seed
-
-    @property
-    def settled(self) -> Stage:
-        """Where the cluster ends unchanged, on the seeds that choose."""
-        is_certain = not self.baseline[PATH].outcome.by_chance
-        return Stage((), self.baseline[: 1 if is_certain else seeds_that_choose(len(self.baseline))])
-
-    @property
-    def held_back_seeds(self) -> range:
-        """With too few trials to hold any back, there are only the seeds that chose."""
-        return range(seeds_that_choose(len(self.baseline)), len(self.baseline)) or range(len(self.baseline))
-
-    def glance(self, batch: Sequence[tuple[Changes, Collection[str]]]) -> list[TrialResult]:
-        """Make each set of changes where the one path ends. Of the failed moves, retry only those of its nodes."""
-        path = self.baseline[PATH]
-
-        def play(position: int) -> TrialResult:
-            changes, nodes = batch[position]
-            failed = [names for names in path.failed if set(names).isdisjoint(nodes)]
-            continues = Continuation(failed, path.given_up)
-            return self._played(path.cluster, changes, changes, PATH, continues, keeps_cluster=False)
-
-        return self._run(play, range(len(batch)))
-
-    def go_on(self, stage: Stage, changes: Changes) -> Stage:
-        """Make the changes where a stage ends. Left alone it would stay there, so all that follows is their doing."""
-        in_all = (*stage.changes, *changes)
-        # Lifting a node's blocker adds a candidate, and does little for the others. Any other change may free them.
-        only_unblocks = all(change.unblocks and change.target.kind != "NodePool" for change in changes)
-
-        def play(seed: int) -> TrialResult:
-            before = stage.results[seed]
-            continues = Continuation(before.failed if only_unblocks else (), before.given_up)
-            return self._played(before.cluster, changes, in_all, seed, continues, keeps_cluster=True)
-
-        return Stage(in_all, self._run(play, range(len(stage.results))))
-
-    def replay(self, changes: Changes, seeds: Sequence[int]) -> Stage:
-        """Make the changes today, as their user would, and play each seed to its end."""
-        if not changes:
-            return Stage((), [self.baseline[seed] for seed in seeds])
-        play = partial(self._played, self.today, changes, changes, continues=None, keeps_cluster=False)
-        if self.baseline[PATH].outcome.by_chance:
-            return Stage(changes, self._run(play, seeds))
-        (first,) = self._run(play, seeds[:1])
-        others = self._run(play, seeds[1:]) if first.outcome.by_chance else [first] * len(seeds[1:])
-        return Stage(changes, [first, *others])
-
-    def harms_of(self, stage: Stage, seeds: Sequence[int]) -> list[Impact]:
-        """Return the harms that a stage adds, with more seeds played, which the trials need not have had."""
-        with_them = [each.outcome.impact for each in (*stage.results, *self.replay(stage.changes, seeds).results)]
-        if not any(each.is_harm for impact in with_them for each in impact):
-            return []
-        play = partial(self._played, self.today, (), (), continues=None, keeps_cluster=False)
-        unplayed = range(len(self._unchanged), max(seeds) + 1)
-        self._unchanged += (each.outcome.impact for each in self._run(play, unplayed))
-        return [each for each in added_by_change(with_them, self._unchanged) if each.is_harm]
-
-    def _run(self, play: Callable[[int], TrialResult], numbers: Sequence[int]) -> list[TrialResult]:
-        results = list(self._map(play, numbers))
-        self.spent += sum(each.effort for each in results)
-        return results
-
-    def _played(
-        self,
-        cluster: Snapshot | None,
-        changes: Changes,
-        in_all: Changes,
-        seed: int,
-        continues: Continuation | None,
-        keeps_cluster: bool,
-    ) -> TrialResult:
-        assert cluster, "only the seeds that choose are continued"
-        pricing = self._plan.end.pricing
-        reconciled = reconcile(cluster, pricing, changes, Random(seed), observed=self.today)
-        churning = self._churning
-        if any(change.affects_churn for change in in_all):
-            churning = churning_nodes(reconcile(self.today, pricing, in_all).snapshot)
-        engine = Engine(reconciled.snapshot, pricing, observed=None if cluster is self.today else self.today)
-        planner = Planner(engine, churning, self._plan.horizon, unchanged=self.today, rollouts=reconciled.stoppages)
-        result = result_of(planner.play(seed, continues=continues), keeps_cluster=keeps_cluster)
-        if reconciled.started:
-            # Another seed could put the new pods elsewhere.
-            return replace(result, outcome=replace(result.outcome, by_chance=True))
-        return result
-
-
 class Gain(Value):
-    """Each figure has one value for each seed."""
+    """What some changes save and cost. Each figure has one value for each seed."""
 
     savings: Sequence[Money]
     evictions: Sequence[int]  # more than without the changes
     restarts: int  # by the changes' own rollouts
     impact: Sequence[Impact]
-    like_for_like: bool  # false if more pods are left pending or nodes unpriced, which would pass for a saving
+    like_for_like: bool
     replayed: bool  # whether the changes were made today, and not where the plan ends
+
+    def with_impact(self, more: Sequence[Impact]) -> "Gain":
+        return replace(self, impact=in_any([self.impact, more]))
 
     @property
     def mean(self) -> Money:
@@ -244,37 +133,128 @@ def _cautious_mean(amounts: Sequence[Money]) -> Money:
     return mean_of(amounts).times(cautious / fmean(totals))
 
 
+class Stage(Value):
+    """Some changes, and how the cluster ends with them on each of some seeds."""
+
+    changes: Changes
+    results: Sequence[TrialResult]
+
+
 def gain_of_going_on(before: Sequence[TrialResult], after: Sequence[TrialResult]) -> Gain:
-    return Gain(
-        savings=_savings(before, after),
-        evictions=[each.outcome.evictions for each in after],
-        restarts=after[0].restarts,
-        impact=in_any(each.outcome.impact for each in after),
-        like_for_like=_is_like_for_like(before, after),
-        replayed=False,
-    )
-
-
-def gain_of_replay(before: Stage, after: Stage, also_without: Sequence[TrialResult] = ()) -> Gain:
-    """Compare replays of the same seeds. `also_without` are more trials in which a harm is not the changes' doing."""
-    pairs = list(zip(before.results, after.results, strict=True))
-    without = [each.outcome.impact for each in (*before.results, *also_without)]
-    return Gain(
-        savings=_savings(before.results, after.results),
-        evictions=[new.outcome.evictions - old.outcome.evictions for old, new in pairs],
-        restarts=max(after.results[0].restarts - before.results[0].restarts, 0),
-        impact=added_by_change([each.outcome.impact for each in after.results], without),
-        like_for_like=_is_like_for_like(before.results, after.results),
-        replayed=True,
-    )
-
-
-def _savings(before: Sequence[TrialResult], after: Sequence[TrialResult]) -> list[Money]:
-    return [old.outcome.final_price.minus(new.outcome.final_price) for old, new in zip(before, after, strict=False)]
-
-
-def _is_like_for_like(before: Sequence[TrialResult], after: Sequence[TrialResult]) -> bool:
+    """Compare where some seeds ended with where they went on to. Left alone they would stay, so all is the changes'."""
     pairs = [(old.outcome, new.outcome) for old, new in zip(before, after, strict=False)]
-    more_pending = sum(new.pending - old.pending for old, new in pairs) > 0
-    more_unpriced = sum(new.unpriced - old.unpriced for old, new in pairs) > 0
-    return not (more_pending or more_unpriced)
+    evictions, impact = [new.evictions for _, new in pairs], in_any(new.impact for _, new in pairs)
+    return Gain(savings_of(pairs), evictions, after[0].restarts, impact, is_like_for_like(pairs), replayed=False)
+
+
+class Playbacks:
+    """Playbacks of changes to one cluster, with a count of the work. `baseline` is how each seed ends without them."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        today: Snapshot,
+        baseline: Sequence[TrialResult],
+        churning: frozenset[str],
+        trial_map: TrialMap,
+    ) -> None:
+        self.today = today
+        self.baseline = baseline
+        self.path = baseline[PATH]
+        self.spent = 0  # in simulations
+        self.unpriced = {each.state.name for each in plan.after if each.price is None}  # where the one path ends
+        choosing = _seeds_that_choose(len(baseline))
+        # Where the cluster ends unchanged, on the seeds that choose.
+        self.settled = Stage((), baseline[: choosing if self.path.outcome.by_chance else 1])
+        # With too few trials to hold any back, there are only the seeds that chose.
+        self.held_back_seeds = range(choosing, len(baseline)) or range(len(baseline))
+        self._plan = plan
+        self._churning = churning
+        self._map = trial_map
+        self._unchanged = [each.outcome.impact for each in baseline]  # by seed
+
+    def glance(self, batch: Sequence[tuple[Changes, Collection[str]]]) -> list[TrialResult]:
+        """Make each set of changes where the one path ends. Of the failed moves, retry only those of its nodes."""
+
+        def play(position: int) -> TrialResult:
+            changes, nodes = batch[position]
+            failed = [names for names in self.path.failed if set(names).isdisjoint(nodes)]
+            return self._played(changes, PATH, replace(self.path, failed=failed))
+
+        return self._run(play, range(len(batch)))
+
+    def go_on(self, stage: Stage, changes: Changes) -> Stage:
+        """Make the changes where a stage ends."""
+        # Lifting a node's blocker adds a candidate, and does little for the others. Any other change may free them.
+        only_unblocks = all(change.unblocks and change.target.kind != "NodePool" for change in changes)
+
+        def play(seed: int) -> TrialResult:
+            end = stage.results[seed] if only_unblocks else replace(stage.results[seed], failed=())
+            return self._played(changes, seed, end, earlier=stage.changes, keeps_cluster=True)
+
+        return Stage((*stage.changes, *changes), self._run(play, range(len(stage.results))))
+
+    def replay(self, changes: Changes, seeds: Sequence[int]) -> Stage:
+        """Make the changes today, as their user would, and play each seed to its end."""
+        if not changes:
+            return Stage((), [self.baseline[seed] for seed in seeds])
+        play = partial(self._played, changes)
+        if self.path.outcome.by_chance:
+            return Stage(changes, self._run(play, seeds))
+        (first,) = self._run(play, seeds[:1])
+        others = self._run(play, seeds[1:]) if first.outcome.by_chance else [first] * len(seeds[1:])
+        return Stage(changes, [first, *others])
+
+    def replay_on_top(self, before: Stage, changes: Changes, seeds: Sequence[int]) -> tuple[Stage, Gain]:
+        """Replay a stage's first seeds with these changes too, and return what they add."""
+        after = self.replay((*before.changes, *changes), seeds)
+        pairs = [(old.outcome, new.outcome) for old, new in zip(before.results, after.results, strict=False)]
+        # A harm that any trial has without the changes is not their doing.
+        without = [each.outcome.impact for each in (*before.results[: len(seeds)], *self.baseline, *before.results)]
+        return after, Gain(
+            savings=savings_of(pairs),
+            evictions=[new.evictions - old.evictions for old, new in pairs],
+            restarts=max(after.results[0].restarts - before.results[0].restarts, 0),
+            impact=added_by_change([new.impact for _, new in pairs], without),
+            like_for_like=is_like_for_like(pairs),
+            replayed=True,
+        )
+
+    def harms_of(self, stage: Stage, seeds: Sequence[int]) -> list[Impact]:
+        """Return the harms that a stage adds, with more seeds played, which the trials need not have had."""
+        with_them = [each.outcome.impact for each in (*stage.results, *self.replay(stage.changes, seeds).results)]
+        if not any(each.is_harm for impact in with_them for each in impact):
+            return []
+        unplayed = range(len(self._unchanged), max(seeds) + 1)
+        self._unchanged += (each.outcome.impact for each in self._run(partial(self._played, ()), unplayed))
+        return [each for each in added_by_change(with_them, self._unchanged) if each.is_harm]
+
+    def _run(self, play: Callable[[int], TrialResult], numbers: Sequence[int]) -> list[TrialResult]:
+        results = list(self._map(play, numbers))
+        self.spent += sum(each.effort for each in results)
+        return results
+
+    def _played(
+        self,
+        changes: Changes,
+        seed: int,
+        end: TrialResult | None = None,
+        earlier: Changes = (),
+        keeps_cluster: bool = False,
+    ) -> TrialResult:
+        """Make the changes today, or at the `end` of a trial that had the `earlier` ones, and play on."""
+        today, pricing = self.today, self._plan.end.pricing
+        cluster = end.cluster if end else today
+        assert cluster, "only the seeds that choose are continued"
+        reconciled = reconcile_change(cluster, applied(cluster, *changes), pricing, Random(seed), observed=today)
+        churning = self._churning
+        if any(change.affects_churn for change in (*earlier, *changes)):
+            churning = churning_nodes(reconcile_change(today, applied(today, *earlier, *changes), pricing).snapshot)
+        engine = Engine(reconciled.snapshot, pricing, observed=None if cluster is today else today)
+        planner = Planner(engine, churning, self._plan.horizon, unchanged=today, rollouts=reconciled.stoppages)
+        plan = planner.play(seed, continues=Continuation(end.failed, end.given_up) if end else None)
+        result = result_of(plan, keeps_cluster=keeps_cluster)
+        if reconciled.started:
+            # Another seed could put the new pods elsewhere.
+            return replace(result, outcome=replace(result.outcome, by_chance=True))
+        return result

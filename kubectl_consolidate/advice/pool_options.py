@@ -1,11 +1,13 @@
 """The options that each NodePool has. They are guesses until they are played."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import partial
 from math import inf
 from typing import Literal
 
 from kubectl_consolidate.advice.playbacks import Changes
 from kubectl_consolidate.advice.proposals import architectures_in_use
+from kubectl_consolidate.advice.risk import has_closed_budget
 from kubectl_consolidate.catalog.model import InstanceType, PoolCatalog
 from kubectl_consolidate.catalog.providers import provider_of
 from kubectl_consolidate.cluster import labels as keys
@@ -16,7 +18,6 @@ from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption import budgets
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.pricing import SPOT_OPTIONS_NEEDED
-from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.controller import EnableFeatureGate
 from kubectl_consolidate.edits.pools import (
     MODEST_TIMER,
@@ -64,16 +65,17 @@ def trait_of(key: str) -> str:
 
 
 class PoolTypes:
-    """`architectures` are those on which the pool's pods run."""
+    """The instance types that a NodePool allows, and others like them. Its pods run on these `architectures`."""
 
     def __init__(self, pool: NodePool, catalog: PoolCatalog, architectures: Collection[str]) -> None:
-        self.pool = pool
+        self._pool = pool
         self._architectures = architectures
         self._requirements = from_expressions(pool.requirements)
         self._types = [each for each in catalog.types.values() if any(one.available for one in each.offerings)]
         self._keys = {trait_of(key): key for each in self._types[:1] for key in each.labels}
         self.allowed = self.allowed_by(pool)
         self._in_use = [each for each in self.allowed if self.trait(each, "arch") in architectures]
+        self._generations = set(map(self._generation, self._in_use))
 
     def trait(self, instance_type: InstanceType, name: str) -> str:
         return next(iter(instance_type.labels.get(self._keys.get(name, ""), ())), "")
@@ -105,44 +107,33 @@ class PoolTypes:
         return min(prices, default=inf)
 
     def newer(self) -> Types:
-        newest = max(self._generations(), default=0)
+        newest = max(self._generations, default=0)
         return [each for each in self._alike("generation", "family") if self._generation(each) > newest]
 
     def other_families(self) -> Types:
         categories = {self.trait(each, "category") for each in self._in_use}
         if not categories.isdisjoint(_GENERAL_CATEGORIES):
             categories.update(_GENERAL_CATEGORIES)
-        generations = self._generations()
-        alike = self._alike("category", "family")
-        return [
-            each
-            for each in alike
-            if self.trait(each, "category") in categories and self._generation(each) in generations
-        ]
+        alike = (each for each in self._alike("category", "family") if self._generation(each) in self._generations)
+        return [each for each in alike if self.trait(each, "category") in categories]
 
     def arm64(self) -> Types:
         """Return those of the pool's generations or newer, or else of any."""
         alike = self._alike("arch", "generation", "family", "maker")
         found = [each for each in alike if self.trait(each, "arch") == "arm64"]
-        oldest = min(self._generations(), default=0)
+        oldest = min(self._generations, default=0)
         return [each for each in found if self._generation(each) >= oldest] or found
 
     def smaller(self) -> Types:
         least = min(map(_cpu, self._in_use), default=0)
-        return self._sized(lambda cpu: least / 2 <= cpu < least)
+        return [each for each in self._alike("size") if least / 2 <= _cpu(each) < least]
 
     def larger(self) -> Types:
         most = max(map(_cpu, self._in_use), default=0)
-        return self._sized(lambda cpu: most < cpu <= most * 2)
-
-    def _sized(self, suits: Callable[[int], bool]) -> Types:
-        return [each for each in self._alike("size") if suits(_cpu(each))]
+        return [each for each in self._alike("size") if most < _cpu(each) <= most * 2]
 
     def _generation(self, instance_type: InstanceType) -> int:
         return as_integer(self.trait(instance_type, "generation")) or 0
-
-    def _generations(self) -> set[int]:
-        return set(map(self._generation, self._in_use))
 
     def _alike(self, *differing: str) -> Types:
         """Return the types that the pool does not allow, and that differ from one of its own only in these traits."""
@@ -153,7 +144,7 @@ class PoolTypes:
             return size, bool(self.trait(each, "disk")), *(self.trait(each, name) for name in same)
 
         profiles, allowed = set(map(profile, self._in_use)), {each.name for each in self.allowed}
-        others = (each for each in self.allowed_by(self.pool, ("name", *differing)) if each.name not in allowed)
+        others = (each for each in self.allowed_by(self._pool, ("name", *differing)) if each.name not in allowed)
         usual = (each for each in others if not any(word in each.name for word in _UNLIKE_OTHERS))
         return [each for each in usual if profile(each) in profiles]
 
@@ -171,20 +162,18 @@ class PoolTypes:
     def widening(self, types: Iterable[InstanceType], *first: AllowValues) -> AllowTypes | None:
         """Return the edit that admits these types, and no architecture but theirs and those in use."""
         parts, types = list(first), list(types)
-        for written in dict.fromkeys(each.key for each in self.pool.requirements):
+        for written in dict.fromkeys(each.key for each in self._pool.requirements):
             key = keys.ALIASES.get(written, written)
             wanted = self._requirements[key]
             values = {value for each in types for value in each.labels.get(key, ())}
             if trait_of(key) and (missing := sorted(value for value in values if not wanted.allows(value))):
-                parts.append(AllowValues(self.pool.name, written, tuple(missing)))
+                parts.append(AllowValues(self._pool.name, written, tuple(missing)))
         if not parts:
             return None
-        edit, allowed = AllowTypes(self.pool.name, tuple(parts)), {each.name for each in self.allowed}
-        added = {
-            self.trait(each, "arch") for each in self.allowed_by(edit.edited(self.pool)) if each.name not in allowed
-        }
+        edit, allowed = AllowTypes(self._pool.name, tuple(parts)), {each.name for each in self.allowed}
+        added = (each for each in self.allowed_by(edit.edited(self._pool)) if each.name not in allowed)
         meant = {*self._architectures, *(self.trait(each, "arch") for each in types)}
-        if added - meant:
+        if any(self.trait(each, "arch") not in meant for each in added):
             return replace(edit, parts=(replace(parts[0], architectures=tuple(sorted(meant))), *parts[1:]))
         return edit
 
@@ -214,6 +203,7 @@ class PoolOptions:
         self._today = today
         self._pool = pool
         self._nodes = nodes
+        self._option = partial(TuningOption, pool.name)
         self._catalog = today.catalogs.for_pool(pool)
         running, asked_for = architectures_in_use(today)
         types = PoolTypes(pool, self._catalog, ())
@@ -222,11 +212,11 @@ class PoolOptions:
         self._spot_to_spot = today.rules.spot_to_spot or provider_of(pool.node_class).always_spot_to_spot
 
     def all(self, *, is_held: bool) -> list[TuningOption]:
-        """`is_held` says that something other than the pool's settings keeps each of its nodes."""
+        """Return them all. `is_held` says that something other than the pool's settings keeps each of its nodes."""
         bolder = list(self._bolder())
-        needs = [each for each in bolder if each.lets_nodes_be_replaced]
-        wider = [replace(each, needs=tuple(needs)) for each in (*self._wider(), *self._merges())]
-        options = [*wider, *bolder, *self._calmer()]
+        needs = tuple(each for each in bolder if each.lets_nodes_be_replaced)
+        wider = [replace(each, needs=needs) for each in (*self._wider(), *self._merges())]
+        options = [*wider, *bolder, *(replace(each, calms=True) for each in self._calmer())]
         prices = [self._today.price_of(state) for state in self._nodes]
         if self._catalog.unknown_reason or None in prices:
             return [replace(each, unknown=_NO_PRICES) for each in options]
@@ -236,19 +226,12 @@ class PoolOptions:
             return [replace(each, doubt="spot prices are only estimated") for each in options]
         return options
 
-    def _option(self, name: OptionName, title: str, *changes: Edit | None) -> TuningOption:
-        return TuningOption(self._pool.name, name, title, tuple(filter(None, changes)))
-
-    def _is_closed(self) -> bool:
-        lasting = (each for each in self._pool.budgets if not each.schedule)
-        return any(each.is_zero and budgets.covers(each, "Underutilized") for each in lasting)
-
     def _wider(self) -> Iterator[TuningOption]:
         types = self._types
         if not types.allows(keys.CAPACITY_TYPE, keys.SPOT):
             yield self._spot()
         if not any(types.trait(each, "arch") == "arm64" for each in types.allowed):
-            nothing = replace(self._option("arm64", "Allow arm64"), unknown="we know of no such type for it")
+            nothing = self._option("arm64", "Allow arm64", unknown="we know of no such type for it")
             yield next(self._admitting("arm64", "Allow arm64", types.competitive(types.arm64())), nothing)
         yield from self._admitting("generations", "Newer generations", types.competitive(types.newer()))
         others = types.other_families()
@@ -261,11 +244,11 @@ class PoolOptions:
     def _admitting(self, name: OptionName, title: str, types: Types) -> Iterator[TuningOption]:
         priced = [each for each in types if self._types.price(each) < inf]
         if widening := self._types.widening(priced or types):
-            yield replace(self._option(name, title, widening), unknown="" if priced else _NO_PRICES)
+            yield self._option(name, title, (widening,), unknown="" if priced else _NO_PRICES)
 
     def _spot(self) -> TuningOption:
-        """Karpenter replaces one spot node with another only if 15 types are cheaper, so few types are made more."""
         types = self._types
+        # Karpenter replaces one spot node with another only if 15 types are cheaper, so few types are made more.
         others = types.other_families() if len(types.allowed) < 2 * SPOT_OPTIONS_NEEDED else ()
         widening = types.widening(others, AllowValues(self._pool.name, keys.CAPACITY_TYPE, (keys.SPOT,)))
         assert widening
@@ -275,57 +258,51 @@ class PoolOptions:
             note = "SpotToSpotConsolidation is off, so spot nodes are not replaced by cheaper ones."
         elif count <= SPOT_OPTIONS_NEEDED:
             note = f"Spot-to-spot needs {SPOT_OPTIONS_NEEDED} cheaper types, and the pool would have {count} in all."
-        option = self._option("spot", "Allow spot, on more families" if others else "Allow spot", widening)
-        return replace(option, note=note, unknown="" if count else f"spot {_NO_PRICES}")
+        title = "Allow spot, on more families" if others else "Allow spot"
+        return self._option("spot", title, (widening,), note=note, unknown="" if count else f"spot {_NO_PRICES}")
 
     def _merges(self) -> Iterator[TuningOption]:
-        """Of two pools, the first by name stays."""
-        pool, snapshot = self._pool, self._today.snapshot
+        """Yield the merge of each pool that nothing tells from this one. Of two pools, the first by name stays."""
+        pool, types, snapshot = self._pool, self._types, self._today.snapshot
         for other in snapshot.pools.values():
             if other.name > pool.name and _are_interchangeable(pool, other, snapshot):
-                theirs = (each for each in self._types.allowed_by(other))
-                widening = self._types.widening(
-                    e for e in theirs if self._types.trait(e, "arch") in self._architectures
-                )
-                limits = {
-                    name: amount + other.limits[name] for name, amount in pool.limits.items() if other.limits.get(name)
-                }
+                theirs = (each for each in types.allowed_by(other) if types.trait(each, "arch") in self._architectures)
+                limits = {name: own + other.limits[name] for name, own in pool.limits.items() if other.limits.get(name)}
                 room = RaiseLimits.to_at_least(pool.name, limits) if limits else None
-                changes = tuple(filter(None, (widening, room, RetirePool(other.name))))
-                yield TuningOption(pool.name, "merge", f"Merge in {other.name}", changes)
+                changes = tuple(filter(None, (types.widening(theirs), room, RetirePool(other.name))))
+                yield self._option("merge", f"Merge in {other.name}", changes)
 
     def _bolder(self) -> Iterator[TuningOption]:
         pool, name = self._pool, self._pool.name
         if pool.policy != "WhenEmptyOrUnderutilized":
-            option = self._option("policy", "Consolidate when underused", SetPolicy(name, "WhenEmptyOrUnderutilized"))
-            yield replace(option, lets_nodes_be_replaced=pool.policy == "WhenEmpty")
-        if pool.consolidate_after is None or pool.consolidate_after > MODEST_TIMER:
-            option = self._option("consolidate-after", "consolidateAfter: 5m", SetConsolidateAfter(name, MODEST_TIMER))
-            yield replace(option, lets_nodes_be_replaced=pool.consolidate_after is None)
-        if self._is_closed():
-            option = self._option(
-                "budget", "Open its budget", RaiseBudgets.to_make_room(self._today, pool, "Underutilized")
+            is_off = pool.policy == "WhenEmpty"
+            yield self._option(
+                "policy", "Consolidate when underused", (SetPolicy(name),), lets_nodes_be_replaced=is_off
             )
-            yield replace(option, lets_nodes_be_replaced=True)
+        if pool.consolidate_after is None or pool.consolidate_after > MODEST_TIMER:
+            timer, is_off = SetConsolidateAfter(name, MODEST_TIMER), pool.consolidate_after is None
+            yield self._option("consolidate-after", "consolidateAfter: 5m", (timer,), lets_nodes_be_replaced=is_off)
+        if has_closed_budget(pool):
+            opening = RaiseBudgets.to_make_room(self._today, pool, "Underutilized")
+            yield self._option("budget", "Open its budget", (opening,), lets_nodes_be_replaced=True)
         has_spot = any(state.capacity_type == keys.SPOT for state in self._nodes)
         if has_spot and not self._spot_to_spot and not hosting_service(self._today.snapshot, pool):
-            option = self._option(
-                "spot", "Turn on spot-to-spot, for all pools", EnableFeatureGate("SpotToSpotConsolidation")
-            )
-            yield replace(option, lets_nodes_be_replaced=True)
+            gate = EnableFeatureGate("SpotToSpotConsolidation")
+            yield self._option("spot", "Turn on spot-to-spot, for all pools", (gate,), lets_nodes_be_replaced=True)
 
     def _calmer(self) -> Iterator[TuningOption]:
         pool, name = self._pool, self._pool.name
-        if pool.policy == "WhenEmpty" or pool.consolidate_after is None or self._is_closed():
+        if pool.policy == "WhenEmpty" or pool.consolidate_after is None or has_closed_budget(pool):
             return
-        yield TuningOption(name, "policy", "WhenEmpty", (SetPolicy(name, "WhenEmpty"),), calms=True)
+        yield self._option("policy", "WhenEmpty", (SetPolicy(name, "WhenEmpty"),))
         if self._today.rules.balanced_policy and pool.policy != "Balanced":
-            yield TuningOption(name, "policy", "Balanced", (SetPolicy(name, "Balanced"),), calms=True)
+            yield self._option("policy", "Balanced", (SetPolicy(name, "Balanced"),))
         if pool.consolidate_after < _CALM_TIMER:
-            timer = LengthenConsolidateAfter(name, _CALM_TIMER)
-            yield TuningOption(name, "consolidate-after", "consolidateAfter: 1h", (timer,), calms=True)
+            yield self._option(
+                "consolidate-after", "consolidateAfter: 1h", (LengthenConsolidateAfter(name, _CALM_TIMER),)
+            )
         if not budgets.binding(pool, "Underutilized", len(self._nodes), 1):
-            yield TuningOption(name, "budget", "One node at a time", (DisruptOneAtATime(name),), calms=True)
+            yield self._option("budget", "One node at a time", (DisruptOneAtATime(name),))
 
 
 def _are_interchangeable(pool: NodePool, other: NodePool, snapshot: Snapshot) -> bool:

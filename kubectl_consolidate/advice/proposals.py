@@ -1,4 +1,4 @@
-"""Edits that might let a kept node move. They are guesses until a simulation bears them out."""
+"""Edits that might let a kept node move, or a pending pod get a node. Only a simulation can bear them out."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,6 @@ from kubectl_consolidate.advice.requests import cut_to_fit, cuts_to_usage
 from kubectl_consolidate.cluster import labels as keys
 from kubectl_consolidate.cluster.labels import ARCH, CAPACITY_TYPE, SPOT, ZONE
 from kubectl_consolidate.cluster.meta import MIB
-from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.requirements import as_integer, from_expressions, merge, one_of
@@ -59,7 +58,7 @@ def proposals(engine: Engine, candidate: Candidate, decision: Decision, misses: 
     if isinstance(finding, SpotToSpotDisabled):
         found.append(EnableFeatureGate("SpotToSpotConsolidation"))
     elif isinstance(finding, BalancedScoreTooLow):
-        found.append(SetPolicy(candidate.pool.name, "WhenEmptyOrUnderutilized"))
+        found.append(SetPolicy(candidate.pool.name))
     elif isinstance(finding, MinValuesUnmet):
         found.append(LowerMinValues(finding.node_pool.name, finding.key, finding.offered))
     elif isinstance(finding, SpotToSpotTooFewOptions):
@@ -101,15 +100,8 @@ def without_older_family(engine: Engine, candidate: Candidate, misses: Sequence[
 def pinned(widening: AllowValues, engine: Engine, template: NodeClaimTemplate, *also_in_use: str) -> AllowValues:
     """Return the widening, held to the architectures in use if it would admit types of another."""
     pool, labels = template.pool, template.index.labels
-
-    def types_of(allowing: NodePool) -> int:
-        types = labels.everything
-        for key, wanted in from_expressions(allowing.requirements).items():
-            types &= labels.meeting(key, wanted)
-        return types
-
-    before = types_of(pool)
-    added = types_of(widening.edited(pool)) & ~before
+    before = labels.meeting_all(from_expressions(pool.requirements))
+    added = labels.meeting_all(from_expressions(widening.edited(pool).requirements)) & ~before
     running, asked_for = architectures_in_use(engine)
     in_use = {*also_in_use, *running[pool.name]}
     by_architecture = labels.by_value(keys.ARCH)
@@ -177,9 +169,7 @@ def _more_spot_options(options: ReplacementOptions, offered: int) -> Iterator[Ed
     for key, types in sorted(options.excluded_only_by(), key=lambda entry: -entry[1].bit_count()):
         if key in NOT_TO_WIDEN or not any(expression.key == key for expression in pool.requirements):
             continue
-        gains = Counter(
-            {value: (mask & types).bit_count() for value, mask in options.index.labels.by_value(key).items()}
-        )
+        gains = Counter({value: (mask & types).bit_count() for value, mask in options.labels.by_value(key).items()})
         values: list[str] = []
         for value, _ in gains.most_common():
             values.append(value)
@@ -206,7 +196,7 @@ def _fewer_preferences(engine: Engine, simulation: Simulation) -> Iterator[Edit]
 
 
 def _other_pool_first(candidate: Candidate, simulation: Simulation) -> Iterator[Edit]:
-    """Karpenter takes the first pool that can hold a pod, at any price."""
+    """Raise the weight of the node's own pool, since Karpenter takes the first that can hold a pod, at any price."""
     names = [pool.name for pool in simulation.pools]
     for node in simulation.new_nodes[:1]:
         chosen = node.template.pool
@@ -215,7 +205,7 @@ def _other_pool_first(candidate: Candidate, simulation: Simulation) -> Iterator[
 
 
 def _higher_limits(engine: Engine, candidate: Candidate, simulation: Simulation) -> Iterator[Edit]:
-    """Room for what runs now and for one more node like the candidate."""
+    """Make room for what runs now and for one more node like the candidate."""
     for failure in simulation.stranded[:1]:
         for pool_name, refusal in failure.refusals:
             if refusal.cause == "limit":
@@ -231,7 +221,7 @@ class Admission(Value):
 
 
 class Admitter:
-    """Finds the edits that let a NodePool launch nodes for pods that it refuses."""
+    """The search for the edits that let a NodePool launch nodes for pods that it refuses."""
 
     def __init__(self, before: Provisioned) -> None:
         self._before = before
@@ -275,14 +265,13 @@ class Admitter:
         in_use = architectures_in_use(engine)[0][pool] or {"amd64"}
         if ARCH not in wanted:
             wanted = merge(wanted, {ARCH: one_of(in_use)})
+        fitting = template.fitting(pod_data.requests)
         for key in dict.fromkeys(each.key for each in template.pool.requirements):
             if key in NOT_TO_WIDEN and not (key == refusal.subject and key in (ARCH, CAPACITY_TYPE, ZONE)):
                 continue
             rest = merge({name: each for name, each in template.requirements.items() if name != key}, wanted)
             offering_keys = index.offering_labels.meeting_all(rest)
-            types = (
-                index.labels.meeting_all(rest) & index.available_in(offering_keys) & template.fitting(pod_data.requests)
-            )
+            types = fitting & index.labels.meeting_all(rest) & index.available_in(offering_keys)
             if not types:
                 continue
             position = index.prices_in(offering_keys).by_cheapest.lowest(types)[0]

@@ -1,4 +1,4 @@
-"""Lower requests that might free a node or make it a cheaper one, and requests that are already too low."""
+"""Lower requests that might free a node or make it a cheaper one, how low they may go, and those already too low."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -44,6 +44,7 @@ _LEAST_MEASURED = {"cpu": 10, "memory": 100 * MIB}
 class _Replicas(Value):
     """One container of a workload, and how many times it runs among the pods in question."""
 
+    snapshot: Snapshot
     workload: Ref
     shape: PodShape
     container: Container
@@ -53,14 +54,48 @@ class _Replicas(Value):
     def request(self, resource: str) -> int:
         return dict(self.container.requests).get(resource, 0)
 
-    def lowest(self, snapshot: Snapshot, resource: str) -> int:
-        return lowest_request(snapshot.usage, self.workload, self.shape, self.container, resource)
+    def cut_by(self, wanted: Mapping[str, int]) -> LowerRequest | None:
+        """Return the cut that frees these amounts in all, unless it would go below a floor."""
+        amounts = {}
+        for resource, total in wanted.items():
+            fits = self.request(resource) - ceil(total / self.count)
+            lowest = max(self._lowest(resource), 1)
+            # A round figure is best, unless rounding would take it below the floor.
+            rounded = (fits - fits % step for step in (_step(resource, fits), _STEPS[resource][0]))
+            amounts[resource] = next((each for each in rounded if each >= lowest), 0)
+        return self._cut_to(amounts) if all(amounts.values()) else None
 
-    def cut_to(self, resource: str, amount: int) -> LowerRequest:
-        before = self.request(resource)
-        smallest_node = self.memory_of_all - (before - amount) * self.count
-        limit_may_not_fit = resource == "memory" and dict(self.container.limits).get(resource, 0) > smallest_node
-        return LowerRequest(self.workload, self.container.name, resource, before, amount, limit_may_not_fit)
+    def cut_to_usage(self) -> LowerRequest | None:
+        amounts = {}
+        for resource in _RESOURCES:
+            if self.snapshot.usage.knows(self.workload, self.container.name, resource):
+                amount = self._lowest(resource)
+                amount += -amount % _step(resource, amount)
+                if 0 < amount < self.request(resource):
+                    amounts[resource] = amount
+        return self._cut_to(amounts)
+
+    def _lowest(self, resource: str) -> int:
+        return lowest_request(self.snapshot.usage, self.workload, self.shape, self.container, resource)
+
+    def _cut_to(self, amounts: Mapping[str, int]) -> LowerRequest | None:
+        cut = None
+        for resource, amount in reversed(list(amounts.items())):
+            before = self.request(resource)
+            smallest_node = self.memory_of_all - (before - amount) * self.count
+            may_not_fit = resource == "memory" and dict(self.container.limits).get(resource, 0) > smallest_node
+            cut = LowerRequest(self.workload, self.container.name, resource, before, amount, may_not_fit, also=cut)
+        return cut
+
+
+def _step(resource: str, amount: int) -> int:
+    steps = _STEPS[resource]
+    return max((step for step in steps if step * _STEPS_IN_A_REQUEST <= amount), default=steps[0])
+
+
+def _has_command(cut: LowerRequest, snapshot: Snapshot) -> bool:
+    reverter = cut.reverter(snapshot)
+    return reverter is None or reverter.holds_for_now
 
 
 def cut_to_fit(snapshot: Snapshot, pods: Iterable[Pod], miss: NearMiss) -> Edit | None:
@@ -74,11 +109,10 @@ def cut_to_fit(snapshot: Snapshot, pods: Iterable[Pod], miss: NearMiss) -> Edit 
     first = next(iter(wanted))
     set_elsewhere = None
     for replicas in sorted(_replicas(snapshot, pods), key=lambda each: -each.request(first) * each.count):
-        if edit := _cut_by(snapshot, replicas, wanted):
-            reverter = edit.reverter(snapshot)
-            if reverter is None or reverter.holds_for_now:
-                return edit
-            set_elsewhere = set_elsewhere or edit
+        if cut := replicas.cut_by(wanted):
+            if _has_command(cut, snapshot):
+                return cut
+            set_elsewhere = set_elsewhere or cut
     return set_elsewhere
 
 
@@ -88,10 +122,9 @@ def cuts_to_usage(snapshot: Snapshot, state: NodeState) -> list[Edit]:
         return []
     found: list[tuple[float, Edit]] = []
     for replicas in _replicas(snapshot, state.pods):
-        cuts = [cut for resource in _RESOURCES if (cut := _cut_to_usage(snapshot, replicas, resource))]
-        if cuts:
-            idle = max((cut.before - cut.after) / (state.allocatable.get(cut.resource) or 1) for cut in cuts)
-            found.append((idle * replicas.count, _together(cuts)))
+        if edit := replicas.cut_to_usage():
+            idle = max((cut.before - cut.after) / (state.allocatable.get(cut.resource) or 1) for cut in edit.cuts)
+            found.append((idle * replicas.count, edit))
     found.sort(key=lambda entry: -entry[0])
     return [edit for _, edit in found[:_MOST_RIGHT_SIZED]]
 
@@ -101,10 +134,9 @@ def cuts_by_workload(snapshot: Snapshot, pods: Iterable[Pod]) -> list[tuple[Edit
     edits: defaultdict[Ref, dict[str, Edit]] = defaultdict(dict)
     freed: defaultdict[Ref, float] = defaultdict(float)
     for replicas in _replicas(snapshot, pods):
-        cuts = [cut for resource in _RESOURCES if (cut := _cut_to_usage(snapshot, replicas, resource))]
-        if cuts and ((reverter := _together(cuts).reverter(snapshot)) is None or reverter.holds_for_now):
-            edits[replicas.workload][replicas.container.name] = _together(cuts)
-            for cut in cuts:
+        if (edit := replicas.cut_to_usage()) and _has_command(edit, snapshot):
+            edits[edit.workload][edit.container] = edit
+            for cut in edit.cuts:
                 freed[cut.workload] += (cut.before - cut.after) * replicas.count / _OF_EQUAL_PRICE[cut.resource]
     return [tuple(edits[workload].values()) for workload in sorted(edits, key=lambda each: (-freed[each], each))]
 
@@ -124,38 +156,7 @@ def _replicas(snapshot: Snapshot, pods: Iterable[Pod]) -> Iterator[_Replicas]:
                     counts[key] += 1
                     shapes[key] = pod.shape
     for (workload, container), count in counts.items():
-        yield _Replicas(workload, shapes[workload, container], container, count, memory)
-
-
-def _cut_by(snapshot: Snapshot, replicas: _Replicas, wanted: Mapping[str, int]) -> Edit | None:
-    cuts = []
-    for resource, total in wanted.items():
-        fits = replicas.request(resource) - ceil(total / replicas.count)
-        lowest = max(replicas.lowest(snapshot, resource), 1)
-        # A round figure is best, unless rounding would take it below the floor.
-        rounded = (fits - fits % step for step in (_step(resource, fits), _STEPS[resource][0]))
-        amount = next((each for each in rounded if each >= lowest), None)
-        if amount is None:
-            return None
-        cuts.append(replicas.cut_to(resource, amount))
-    return _together(cuts)
-
-
-def _cut_to_usage(snapshot: Snapshot, replicas: _Replicas, resource: str) -> LowerRequest | None:
-    if not snapshot.usage.knows(replicas.workload, replicas.container.name, resource):
-        return None
-    amount = replicas.lowest(snapshot, resource)
-    amount += -amount % _step(resource, amount)
-    return replicas.cut_to(resource, amount) if 0 < amount < replicas.request(resource) else None
-
-
-def _step(resource: str, amount: int) -> int:
-    steps = _STEPS[resource]
-    return max((step for step in steps if step * _STEPS_IN_A_REQUEST <= amount), default=steps[0])
-
-
-def _together(cuts: list[LowerRequest]) -> Edit:
-    return cuts[0] if len(cuts) == 1 else replace(cuts[0], also=cuts[1])
+        yield _Replicas(snapshot, workload, shapes[workload, container], container, count, memory)
 
 
 class Overuse(Value):

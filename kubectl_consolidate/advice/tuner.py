@@ -6,8 +6,8 @@ from functools import partial
 from statistics import median_low
 from typing import Literal
 
-from kubectl_consolidate.advice.picks import Judge, Pick, PricedFix, SearchRequest
-from kubectl_consolidate.advice.playbacks import Changes, Gain, Playbacks, gain_of_going_on, gain_of_replay
+from kubectl_consolidate.advice.picks import Judge, PricedFix, SearchRequest
+from kubectl_consolidate.advice.playbacks import Changes, Gain, Playbacks, gain_of_going_on
 from kubectl_consolidate.advice.pool_options import TuningOption
 from kubectl_consolidate.advice.risk import RiskLevel
 from kubectl_consolidate.advice.search import Search
@@ -19,8 +19,7 @@ from kubectl_consolidate.cluster.requirements import ANYTHING, from_expressions
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.edits.controller import ControllerEdit
 from kubectl_consolidate.edits.workloads import PinWorkload
-from kubectl_consolidate.playback.chance import PATH
-from kubectl_consolidate.playback.impact import Impact, WorkloadFacts, WorkloadPods, in_any
+from kubectl_consolidate.playback.impact import Impact, WorkloadFacts, WorkloadPods
 from kubectl_consolidate.playback.ranges import Range, is_beyond_chance
 from kubectl_consolidate.progress import Progress
 from kubectl_consolidate.text.units import plural
@@ -102,7 +101,7 @@ class Tuned(Value):
 
 
 class Tuner:
-    """`nodes` are today's, by pool. `nodes_at_end` are the names of those where the one path ends."""
+    """The pricing of options. By pool, `nodes` are today's, and `nodes_at_end` those where the one path ends."""
 
     def __init__(
         self,
@@ -118,14 +117,14 @@ class Tuner:
         self._nodes_at_end = nodes_at_end
         self._progress = progress
         self._judge = Judge(playbacks.today, request)
-        self._facts = WorkloadFacts(playbacks.today, playbacks.today)
-        self._work = request.limits.work + request.limits.work_per_node * len(playbacks.today.claims)
+        self._facts = self._judge.rater.facts
+        self._work = request.limits.work_for(playbacks.today)
         self._estimates: dict[Changes, Gain] = {}
-        is_cheap = playbacks.baseline[PATH].effort * _CHEAP_REPLAYS < self._work
+        is_cheap = playbacks.path.effort * _CHEAP_REPLAYS < self._work
         self._seeds = playbacks.held_back_seeds[: request.limits.replays if is_cheap else request.limits.replays_alone]
 
     def run(self, options: Sequence[TuningOption], cuts: Mapping[str, Sequence[Changes]]) -> Tuned:
-        """The most promising options come first. `cuts` are the lower requests of each workload, by pool."""
+        """Price the options, the most promising first, and each pool's cuts of its workloads' requests."""
         offered = (each for option in options if not option.calms for each in self._with_needs(option))
         # A setting of the controller is one option, however many pools would gain.
         saving = list({each.changes or each: each for each in offered}.values())
@@ -145,7 +144,7 @@ class Tuner:
 
     def _has_work_left(self, doing: str, limit: float, replays: int = 0) -> bool:
         self._tell(doing)
-        return self._playbacks.spent + replays * self._playbacks.baseline[PATH].effort < limit * self._work
+        return self._playbacks.spent + replays * self._playbacks.path.effort < limit * self._work
 
     def _search(self, options: Sequence[TuningOption]) -> PricedFix | None:
         """Return the search's sequence as one change."""
@@ -160,16 +159,19 @@ class Tuner:
         if not changes:
             return None
         gain = self._replay(changes, self._playbacks.held_back_seeds[: self._request.limits.replays])
-        is_safe = self._judge.may_be_in_sequence(changes, gain.impact) and not self._is_excluded(changes, gain)
+        is_safe = self._judge.may_be_in_sequence(changes, gain.impact) and not self._judge.excludes(
+            changes, gain.impact
+        )
         return self._fix(changes, gain) if is_safe and self._is_proven(gain) else None
 
     def _estimate(self, pool: str, changes: Changes) -> Gain | None:
         """Return what the changes gain where the one path ends, unless the work has run out."""
         if changes and changes not in self._estimates and self._has_work_left("Trying options", _BY_ESTIMATES):
             is_global = any(isinstance(change, ControllerEdit) for change in changes)
-            nodes = self._playbacks.baseline[PATH].nodes if is_global else self._nodes_at_end[pool]
-            results = self._playbacks.glance([(changes, nodes)])
-            self._estimates[changes] = gain_of_going_on(self._playbacks.baseline[:1], results)
+            nodes = self._playbacks.path.nodes if is_global else self._nodes_at_end[pool]
+            self._estimates[changes] = gain_of_going_on(
+                [self._playbacks.path], self._playbacks.glance([(changes, nodes)])
+            )
         return self._estimates.get(changes)
 
     def _worth(self, pool: str, changes: Changes) -> float:
@@ -190,38 +192,33 @@ class Tuner:
         return [option, variant] if alone else [variant]
 
     def _replay(self, changes: Changes, seeds: Sequence[int]) -> Gain:
-        before, after = self._playbacks.replay((), seeds), self._playbacks.replay(changes, seeds)
-        gain, estimate = gain_of_replay(before, after, self._playbacks.baseline), self._estimates.get(changes)
-        if estimate and max(gain.evictions) > 0:
-            # It is one more trial of what those evictions do.
-            return replace(gain, impact=in_any([gain.impact, estimate.impact]))
-        return gain
+        _, gain = self._playbacks.replay_on_top(self._playbacks.replay((), seeds), changes, seeds)
+        # The estimate is one more trial of what the evictions do.
+        estimate = self._estimates.get(changes)
+        return gain.with_impact(estimate.impact) if estimate and max(gain.evictions) > 0 else gain
 
     def _replay_alone(self, changes: Changes, limit: float) -> Gain | None:
         has_work_left = self._has_work_left("Replaying each option", limit, len(self._seeds))
         return self._replay(changes, self._seeds) if has_work_left else None
 
     def _fix(self, changes: Changes, gain: Gain) -> PricedFix:
-        """Its evictions include the pods that its own rollouts stop."""
-        gain = replace(gain, evictions=[max(each, 0) + gain.restarts for each in gain.evictions], restarts=0)
-        return self._judge.priced(Pick(changes, changes, gain, []), gain)
+        """Price changes, with the pods that their own rollouts stop counted among the evictions."""
+        return self._judge.priced(
+            changes, replace(gain, evictions=[max(each, 0) + gain.restarts for each in gain.evictions])
+        )
 
     def _is_proven(self, gain: Gain) -> bool:
         totals = [each.total for each in gain.savings]
         return self._judge.pays(gain) and (min(totals) > 0 or is_beyond_chance(totals))
 
-    def _is_excluded(self, changes: Changes, gain: Gain | None) -> bool:
-        exclusions = self._judge.exclusions
-        return any(map(exclusions.bars_edit, changes)) or exclusions.bars_outcome(gain.impact if gain else (), ())
-
     def _priced(self, option: TuningOption) -> PricedOption:
         gain = None if option.unknown else self._estimate(option.pool, option.changes)
-        if gain and self._judge.pays(gain) and not self._is_excluded(option.changes, gain):
+        if gain and self._judge.pays(gain) and not self._judge.excludes(option.changes, gain.impact):
             gain = self._replay_alone(option.changes, _BY_REPLAYS) or gain
         return self._judged(option, gain)
 
     def _judged(self, option: TuningOption, gain: Gain | None) -> PricedOption:
-        if self._is_excluded(option.changes, gain):
+        if self._judge.excludes(option.changes, gain.impact if gain else ()):
             return PricedOption(option, "excluded")
         if option.unknown:
             return PricedOption(option, "unknown", reason=option.unknown)
@@ -242,8 +239,8 @@ class Tuner:
 
     def _right_sized(self, pool: str, cuts: Sequence[Changes]) -> Iterator[TuningOption]:
         """Yield the cuts that rest on enough usage, and all the cuts if those are not all."""
-        cuts = [each for each in cuts if not self._is_excluded(each, None) and self._stays_up(each[0].target)]
-        safe = [each for each in cuts if self._judge.risk_of(each, ()).level <= RiskLevel.RESTARTS]
+        cuts = [each for each in cuts if not self._judge.excludes(each) and self._stays_up(each[0].target)]
+        safe = [each for each in cuts if self._judge.rater.risk_of(each, ()).level <= RiskLevel.RESTARTS]
         for changes in dict.fromkeys(fewest(group, partial(self._worth, pool)) for group in (safe, cuts) if group):
             title = f"Lower requests of {plural(len({each.target for each in changes}), 'workload')}"
             yield TuningOption(pool, "requests", title, changes)
@@ -258,11 +255,8 @@ class Tuner:
         others = (each.fix for each in priced if each.status == "saves" and not _edits_only_pools(each.option.changes))
         safe = [fix for fix in others if fix and self._judge.may_be_in_sequence(fix.changes, fix.risk.impact)]
         parts = [*filter(None, [of_pools]), *safe]
-        whole = (
-            self._if_within_risk(tuple(dict.fromkeys(each for fix in parts for each in fix.changes)))
-            if parts[1:]
-            else None
-        )
+        changes = tuple(dict.fromkeys(each for fix in parts for each in fix.changes))
+        whole = self._if_within_risk(changes) if len(parts) > 1 else None
         return max(filter(None, [*parts, whole]), key=lambda fix: fix.savings.median.total, default=None)
 
     def _pinned(self, priced: PricedOption) -> PricedOption | None:
@@ -270,7 +264,7 @@ class Tuner:
         if not (priced.status == "saves" and priced.fix and priced.newcomers):
             return None
         pins = [
-            pin for pin in priced.newcomers.pins if self._judge.can_be_pasted((pin,)) and self._stays_up(pin.workload)
+            pin for pin in priced.newcomers.pins if self._judge.can_be_pasted((pin,)) and self._stays_up(pin.target)
         ]
         if not pins or len(pins) == len(priced.newcomers.workloads):
             return None
@@ -280,10 +274,10 @@ class Tuner:
         return None if pinned.fix and pinned.fix.risk.level > priced.fix.risk.level else pinned
 
     def _calmed(self, option: TuningOption) -> PricedOption:
-        """Only a replay can show it, since there is nothing left to hold back where a plan ends."""
-        is_open = not (option.unknown or self._is_excluded(option.changes, None))
+        """Price a calmer setting. That takes a replay, since there is nothing left to hold back where a plan ends."""
+        is_open = not (option.unknown or self._judge.excludes(option.changes))
         gain = self._replay_alone(option.changes, _BY_THE_END) if is_open else None
-        if gain is None or not gain.like_for_like or self._is_excluded(option.changes, gain):
+        if gain is None or not gain.like_for_like or self._judge.excludes(option.changes, gain.impact):
             return self._judged(option, gain)
         spared = sorted(-each for each in gain.evictions)
         if spared[-1] <= 0:
@@ -299,7 +293,7 @@ def _edits_only_pools(changes: Changes) -> bool:
 
 
 def fewest(cuts: Sequence[Changes], saving_of: Callable[[Changes], float]) -> Changes:
-    """`cuts` has an entry for each workload, with those that free most first. Cuts mostly pay only together."""
+    """Return the cuts of the fewest workloads that bring most of the saving. Those that free most are given first."""
     enough = _MOST_OF_THE_SAVING * saving_of(sum(cuts, ()))
     kept = list(cuts)
     if enough > 0:

@@ -3,23 +3,25 @@
 from collections.abc import Mapping
 from functools import cached_property
 from itertools import groupby
+from typing import TypeVar
 
 from kubectl_consolidate.catalog.providers import provider_of
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.meta import Condition, Ref
-from kubectl_consolidate.cluster.nodes import NodeClass, NodeClassRef, NodeOverlay, NodePool
+from kubectl_consolidate.cluster.nodes import NodeClass, NodeOverlay, NodePool
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Autoscaler, Pdb, ResourceQuota, Workload
 from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.reconcile.templates import template_changed, workload_in
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.text.phrases import named
-from kubectl_consolidate.value import replace
+from kubectl_consolidate.value import Value, replace
 
 # Each is simulated. It is the number that one change may add, not the size of a cluster.
 MAX_NEW_PODS = 10_000
 
 Applied = Workload | Autoscaler | Pdb | NodePool | NodeClass | NodeOverlay | ResourceQuota
+_Object = TypeVar("_Object", bound=Value)
 
 
 def objects_of(snapshot: Snapshot) -> dict[Ref, Applied]:
@@ -36,7 +38,7 @@ def objects_of(snapshot: Snapshot) -> dict[Ref, Applied]:
 
 
 class ApplyManifests(Edit, dict=True):
-    """An object that its manifest does not change stays the same instance, so nothing follows from it."""
+    """The objects of some manifests. One that they do not change stays the same instance, so nothing follows."""
 
     objects: Snapshot
     deleted: frozenset[Ref] = frozenset()
@@ -65,28 +67,24 @@ class ApplyManifests(Edit, dict=True):
         return tuple(sorted({*self.written, *self.deleted}))
 
     def unseen(self, snapshot: Snapshot) -> set[Ref]:
-        """If the input lacks an object's whole kind, the object may be new, changed or the same."""
-        classes = {pool.node_class.kind for pool in snapshot.pools.values()} - {
-            ref.kind for ref in snapshot.node_classes
-        }
+        """Return the objects whose whole kind the input lacks. Each may be new, changed or the same."""
+        classes = {pool.node_class.kind for pool in snapshot.pools.values()}
+        classes -= {ref.kind for ref in snapshot.node_classes}
         return {ref for ref in self.targets if ref.kind in snapshot.unreadable or ref.kind in classes}
 
     def unmatched(self, snapshot: Snapshot) -> set[Ref]:
-        """In a redacted cluster, an object with an unknown name may be new or may run under its alias."""
+        """Return the objects that a redacted cluster does not name. Each may be new, or may run under its alias."""
         return set(self.targets) - objects_of(snapshot).keys() if snapshot.redacted else set()
 
     def apply(self, snapshot: Snapshot) -> Snapshot:
         live, unmatched, unseen = objects_of(snapshot), self.unmatched(snapshot), self.unseen(snapshot)
         stored = _with_storage(snapshot, self.objects)
         if (controller := self.objects.settings.deployment) and controller not in unmatched | unseen:
-            settings = replace(
-                self.objects.settings, version=self.objects.settings.version or snapshot.settings.version
-            )
+            version = self.objects.settings.version or snapshot.settings.version
+            settings = replace(self.objects.settings, version=version)
             stored = stored if settings == snapshot.settings else replace(stored, settings=settings)
-        priorities = {
-            **{pod.priority_class: pod.priority for pod in snapshot.pods if pod.priority_class},
-            **self.priorities,
-        }
+        priorities = {pod.priority_class: pod.priority for pod in snapshot.pods if pod.priority_class}
+        priorities.update(self.priorities)
         changes: dict[Ref, Applied] = {}
         for ref, written in self.written.items():
             if ref not in unseen and (ref not in unmatched or _is_surely_new(written, snapshot)):
@@ -120,31 +118,17 @@ class ApplyManifests(Edit, dict=True):
             case Workload() as new, None:
                 return replace(new, created_at=snapshot.now)
             case Pdb() as new, Pdb() as old:
-                return replace(
-                    old,
-                    selector=new.selector,
-                    min_available=new.min_available,
-                    max_unavailable=new.max_unavailable,
-                    always_allows_unhealthy=new.always_allows_unhealthy,
-                )
+                return _taking(old, new, "selector", "min_available", "max_unavailable", "always_allows_unhealthy")
             case Autoscaler() as new, Autoscaler() as old:
-                return replace(new, owners=old.owners, managed_by=old.managed_by)
+                return _taking(new, old, "owners", "managed_by")
             case NodePool() as new, NodePool() as old:
-                return replace(
-                    new,
-                    conditions=old.conditions,
-                    legacy_kubelet=new.legacy_kubelet or old.legacy_kubelet,
-                    min_price_improvement=old.min_price_improvement,
-                    owners=old.owners,
-                    managed_by=old.managed_by,
-                    deleted_at=old.deleted_at,
-                )
+                pool = replace(new, legacy_kubelet=new.legacy_kubelet or old.legacy_kubelet)
+                return _taking(pool, old, "owners", "managed_by", "conditions", "min_price_improvement", "deleted_at")
             case NodeClass() as new, NodeClass() as old:
                 if (new.spec, new.digests) == (old.spec, old.digests):
                     return old
-                return replace(
-                    old, spec=new.spec, digests=new.digests, status=provider_of(old.ref).status_after(old, new)
-                )
+                status = provider_of(old.ref).status_after(old, new)
+                return replace(old, spec=new.spec, digests=new.digests, status=status)
             case NodeClass() as new, None:
                 return replace(new, status=new.status or _likely_status(new, snapshot))
             case ResourceQuota() as new, ResourceQuota() as old:
@@ -161,31 +145,23 @@ def _merged_workload(new: Workload, old: Workload) -> Workload:
         new = replace(new, template=replace(new.template, containers=containers))
     # A Job's template cannot be changed.
     if old.ref.kind == "Job" or not template_changed(old, new):
-        new = replace(
-            new,
-            template=old.template,
-            template_labels=old.template_labels,
-            template_do_not_disrupt=old.template_do_not_disrupt,
-            do_not_disrupt_value=old.do_not_disrupt_value,
-        )
-    return replace(
-        new,
-        uid=old.uid,
-        owners=old.owners,
-        managed_by=old.managed_by,
-        created_at=old.created_at,
-        finished_at=old.finished_at,
-    )
+        new = _taking(new, old, "template", "template_labels", "template_do_not_disrupt", "do_not_disrupt_value")
+    return _taking(new, old, "owners", "managed_by", "uid", "created_at", "finished_at")
+
+
+def _taking(value: _Object, source: _Object, *fields: str) -> _Object:
+    """Return the value with these fields of the source."""
+    return replace(value, **{name: getattr(source, name) for name in fields})
 
 
 def _likely_status(node_class: NodeClass, snapshot: Snapshot) -> dict[str, object]:
-    """A new class is taken to find the same subnets as its first sibling."""
+    """Return the status of a new class, which is taken to find the same subnets as its first sibling."""
     siblings = (each for ref, each in snapshot.node_classes.items() if ref.provider == node_class.ref.provider)
     return next(({"subnets": each.status["subnets"]} for each in siblings if "subnets" in each.status), {})
 
 
 def _is_surely_new(written: Applied, redacted: Snapshot) -> bool:
-    """Whether it is a PDB with limits that no live one of a name so long has. An alias keeps its name's length."""
+    """Return whether it is a PDB with limits that no live one of a name so long has. An alias keeps that length."""
 
     def traits(pdb: Pdb) -> tuple[object, ...]:
         return len(pdb.ref.namespace), len(pdb.ref.name), pdb.min_available, pdb.max_unavailable
@@ -243,7 +219,7 @@ def _check_new_pods(before: Snapshot, edited: Snapshot) -> None:
 
 
 def _autoscaled(snapshot: Snapshot, changes: Mapping[Ref, Applied]) -> Snapshot:
-    """An autoscaler brings the replicas within its bounds, unless there are none."""
+    """Bring each workload's replicas within its autoscaler's bounds, unless it has none."""
     workloads = dict(snapshot.workloads)
     for autoscaler in snapshot.autoscalers:
         workload = workloads.get(autoscaler.target)
@@ -257,17 +233,13 @@ def _autoscaled(snapshot: Snapshot, changes: Mapping[Ref, Applied]) -> Snapshot:
 
 
 def _with_ready_pools(after: Snapshot, before: Snapshot) -> Snapshot:
-    """A NodePool is ready while its node class exists. That is judged again wherever the manifests bear on it."""
+    """Mark each NodePool that the manifests bear on as ready, or not, by whether its node class exists."""
     pools = dict(after.pools)
     for name, pool in after.pools.items():
         old, ref = before.pools.get(name), pool.node_class
         if old is None or old.node_class != ref or (ref in before.node_classes) != (ref in after.node_classes):
-            is_ready = ref in after.node_classes or not _lists_classes_like(ref, before)
+            # If the input lists no class of its provider, one that we do not see may exist all the same.
+            is_ready = ref in after.node_classes or all(other.provider != ref.provider for other in before.node_classes)
             ready = Condition("True") if is_ready else Condition("False", "NodeClassNotFound")
             pools[name] = replace(pool, conditions={**pool.conditions, "Ready": ready})
     return replace(after, pools=pools)
-
-
-def _lists_classes_like(ref: NodeClassRef, snapshot: Snapshot) -> bool:
-    """If not, a class that we do not see may exist all the same."""
-    return any(other.provider == ref.provider for other in snapshot.node_classes)

@@ -76,7 +76,6 @@ class Difference(Value):
 
     savings: Range[Money]  # negative if the change costs more
     beyond_chance: bool
-    # False if the change leaves more pods pending, or another number of nodes unpriced.
     like_for_like: bool
     fewer_unpriced: bool = False  # which would pass for a rise
 
@@ -109,17 +108,26 @@ def run_trials(
 def compare(before: Trials, after: Trials) -> Difference:
     """Pair the trials by seed. If one side has more, its extra trials are left out."""
     pairs = list(zip(before.outcomes, after.outcomes, strict=False))
-    savings = [old.final_price.minus(new.final_price) for old, new in pairs]
+    savings = savings_of(pairs)
     totals = [amount.total for amount in savings]
     certain = not any(old.by_chance or new.by_chance for old, new in pairs)
-    more_pending = sum(new.pending - old.pending for old, new in pairs) > 0
-    more_unpriced = sum(new.unpriced - old.unpriced for old, new in pairs)
     return Difference(
         money_range(savings),
         beyond_chance=totals[0] != 0 if certain else is_beyond_chance(totals),
-        like_for_like=not (more_pending or more_unpriced),
-        fewer_unpriced=more_unpriced < 0,
+        like_for_like=is_like_for_like(pairs),
+        fewer_unpriced=sum(new.unpriced - old.unpriced for old, new in pairs) < 0,
     )
+
+
+def savings_of(pairs: Sequence[tuple[TrialOutcome, TrialOutcome]]) -> list[Money]:
+    return [old.final_price.minus(new.final_price) for old, new in pairs]
+
+
+def is_like_for_like(pairs: Sequence[tuple[TrialOutcome, TrialOutcome]]) -> bool:
+    """Return whether a change leaves no more pods pending and as many nodes unpriced, so that the costs compare."""
+    more_pending = sum(new.pending - old.pending for old, new in pairs)
+    more_unpriced = sum(new.unpriced - old.unpriced for old, new in pairs)
+    return more_pending <= 0 and more_unpriced == 0
 
 
 def _play(planner: Planner, pools: Sequence[str], seed: int) -> TrialOutcome:

@@ -5,7 +5,7 @@ from typing import Literal, TypeVar
 
 from kubectl_consolidate.advice.lifting import against_churn
 from kubectl_consolidate.advice.named_node import FixRanker
-from kubectl_consolidate.advice.near_misses import NearMiss, near_misses
+from kubectl_consolidate.advice.near_misses import NearMiss, ReplacementOptions
 from kubectl_consolidate.advice.node_outcomes import Unblocker
 from kubectl_consolidate.advice.offers import Cause, ExplainedNode, Fix, Offers, Outcome
 from kubectl_consolidate.advice.proposals import proposals, without_older_family
@@ -222,7 +222,8 @@ class NodeAnalyzer:
         misses: list[NearMiss] = []
         has_misses = decision.finding.has_near_misses or isinstance(decision.finding, SpotToSpotDisabled)
         if self._lists_fixes and has_misses and decision.simulation and candidate.price:
-            misses = near_misses(engine, candidate, decision.simulation.new_nodes[0], decision.finding)
+            options = ReplacementOptions(engine, candidate, decision.simulation.new_nodes[0])
+            misses = options.near_misses(decision.finding)
         fixes = []
         if self._tester:
             proposed = proposals(engine, candidate, decision, misses)

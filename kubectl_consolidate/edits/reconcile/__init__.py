@@ -1,13 +1,12 @@
 """How Kubernetes and Karpenter react to a change. An edit changes only what its command does; the rest happens here."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from random import Random
 
 from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
-from kubectl_consolidate.edits.base import Edit, applied
 from kubectl_consolidate.edits.reconcile.placement import Placement, PodOverQuota
 from kubectl_consolidate.edits.reconcile.rollouts import roll_out, with_runs_expected
 from kubectl_consolidate.edits.reconcile.status import claims_after, newly_drifted, pdbs_after
@@ -47,18 +46,6 @@ class Reconciled(Value):
         return stoppages
 
 
-def reconcile(
-    snapshot: Snapshot,
-    pricing: PricingData,
-    edits: Iterable[Edit],
-    random: Random | None = None,
-    *,
-    observed: Snapshot | None = None,
-) -> Reconciled:
-    """Make the edits together. `random` draws among the nodes that kube-scheduler scores alike."""
-    return reconcile_change(snapshot, applied(snapshot, *edits), pricing, random, observed=observed)
-
-
 def reconcile_change(
     before: Snapshot,
     edited: Snapshot,
@@ -69,22 +56,23 @@ def reconcile_change(
 ) -> Reconciled:
     """React to the workloads, PDBs, NodePools and node classes that were added, changed or deleted.
 
-    `observed` is the real cluster, if `before` is a planned one.
+    `random` draws among nodes that score alike. `observed` is the real cluster, if `before` is planned.
     """
     claims = claims_after(before, edited)
     snapshot = edited if claims is edited.claims else replace(edited, claims=claims)
     placement = Placement(snapshot, pricing, random or Random(0), observed)
     rollouts = roll_out(before, snapshot, placement)
     snapshot = with_runs_expected(before, placement.result(), pricing, placement.random)
+    started = list(placement.started.values())
     return Reconciled(
-        snapshot=replace(snapshot, pdbs=pdbs_after(before, snapshot, [*placement.stopped, *placement.started])),
+        snapshot=replace(snapshot, pdbs=pdbs_after(before, snapshot, [*placement.stopped, *started])),
         restarted=[pod for each in rollouts for pod in each.restarted],
-        added=[placement.current(pod) for each in rollouts for pod in each.added],
+        added=[pod for each in rollouts for pod in each.added],
         removed=[pod for each in rollouts for pod in each.removed],
-        pending=placement.pending,
+        pending=[pod for pod in started if not pod.node_name],
         provisioned=placement.provisioned,
         drifted=newly_drifted(edited.claims, claims),
-        started=placement.started,
-        refused=placement.refused,
+        started=started,
+        refused=list(placement.refused.values()),
         preempted=placement.victims,
     )

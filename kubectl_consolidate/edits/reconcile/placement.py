@@ -35,14 +35,15 @@ class Placement:
         self._observed = observed
         self._pricing = pricing
         self.random = random
+        self.now = snapshot.now
         self.stopped: list[Pod] = []
         self.victims: list[tuple[Pod, Pod]] = []  # each preempted pod, with the pod that took its room
-        self._started: dict[str, Pod] = {}
+        self.started: dict[str, Pod] = {}  # by key, each as it is now: bound, or pending
+        self.refused: dict[str, PodOverQuota] = {}
+        self._launched: list[ExistingNode] = []
         self._waiting: list[Pod] = []
         self._ledger = QuotaLedger(snapshot)
-        self._refused: dict[str, PodOverQuota] = {}
         self._preempted: set[str] = set()
-        self._launched: list[ExistingNode] = []
         self._disturbed: set[str] = set()  # the provider IDs of the nodes whose timers restart
 
     @cached_property
@@ -54,31 +55,14 @@ class Placement:
         return KubeScheduler(self._view.index, self._snapshot, self.random)
 
     @property
-    def started(self) -> list[Pod]:
-        return list(self._started.values())
-
-    @property
-    def pending(self) -> list[Pod]:
-        return [pod for pod in self._started.values() if not pod.node_name]
-
-    @property
-    def refused(self) -> list[PodOverQuota]:
-        return list(self._refused.values())
-
-    def exists(self, pod: Pod) -> bool:
-        """Return whether a pod that its controller asked for was created."""
-        return pod.key in self._started
-
-    @property
     def provisioned(self) -> list[NodeState]:
         return [node.state for node in self._launched]
 
-    def current(self, pod: Pod) -> Pod:
-        """Return a pod that was started as it is now: bound, or pending."""
-        return self._started[pod.key]
+    def is_bound(self, pod: Pod) -> bool:
+        return pod.key in self.started and bool(self.started[pod.key].node_name)
 
-    def nodes_for_daemon(self, shape: PodShape) -> list[str]:
-        return [node.state.name for node in self._scheduler.nodes_selected_by(shape)]
+    def nodes_for_daemon(self, shape: PodShape) -> set[str]:
+        return {node.state.name for node in self._scheduler.nodes_selected_by(shape)}
 
     def create(self, pod: Pod) -> None:
         """Take the pod as it will be once it runs. It waits for `schedule`."""
@@ -87,11 +71,11 @@ class Placement:
 
     def _admit(self, pod: Pod) -> bool:
         if refusals := self._ledger.refusals(pod):
-            self._refused[pod.key] = PodOverQuota(pod, refusals[0])
+            self.refused[pod.key] = PodOverQuota(pod, refusals[0])
             return False
-        self._refused.pop(pod.key, None)
+        self.refused.pop(pod.key, None)
         self._ledger.charge(pod)
-        self._started[pod.key] = _unschedulable(pod)
+        self.started[pod.key] = _unschedulable(pod)
         return True
 
     def create_on(self, pod: Pod, node_name: str) -> bool:
@@ -121,7 +105,7 @@ class Placement:
         return False
 
     def _start_again(self, victim: Pod, node: ExistingNode) -> None:
-        """Its successor keeps its name, so that its own rollout can still stop it."""
+        """Replace a preempted pod. Its successor keeps its name, so that its own rollout can still stop it."""
         self._restart_timer(victim, node)
         self.stopped.append(victim)
         self._ledger.release(victim)
@@ -133,9 +117,9 @@ class Placement:
         if pod.key in self._preempted:
             self._preempted.remove(pod.key)
             self._waiting = [each for each in self._waiting if each.key != pod.key]
-            if self._refused.pop(pod.key, None):
+            if self.refused.pop(pod.key, None):
                 return
-            pod = self._started.pop(pod.key)
+            pod = self.started.pop(pod.key)
         self.stopped.append(pod)
         self._ledger.release(pod)
         if node := self._view.index.node_index.by_name.get(pod.node_name):
@@ -144,7 +128,7 @@ class Placement:
 
     def schedule(self) -> bool:
         """Bind the waiting pods that fit, and return whether any did."""
-        for each in self.refused:
+        for each in list(self.refused.values()):
             if not each.pod.daemon:
                 self.create(each.pod)  # A pod that has stopped since may have left room in its quota.
         waiting, self._waiting = self._waiting, []
@@ -163,7 +147,7 @@ class Placement:
             return False
         view, index = self._view, self._view.index
         waiting = {pod.key: pod for pod in self._waiting}
-        unschedulable = replace(self._snapshot, pods=tuple(map(self.current, self._waiting)))
+        unschedulable = replace(self._snapshot, pods=tuple(self.started[pod.key] for pod in self._waiting))
         accepted = pending_pods(unschedulable, [each.index.catalog for each in index.templates], view.rules)
         provisioning = Provisioning(index, (waiting[pod.key] for pod in accepted))
         # A pod that is meant for a NodeClaim with no Node yet stays pending, and nothing is bought for it.
@@ -179,12 +163,12 @@ class Placement:
         number = max((claim.planned for claim in self._snapshot.claims), default=0) + len(self._launched) + 1
         claim = claim_for(replacement, replacement.launched, number, rules, now)
         node = boot(index, claim, replacement.node.template.pool, now)
-        self._started.update((pod.key, replace(pod, ready="True")) for pod in node.state.pods)
+        self.started.update((pod.key, replace(pod, ready="True")) for pod in node.state.pods)
         self._launched.append(node)
         return node
 
     def _note_bind(self, pod: Pod, node: ExistingNode) -> None:
-        self._started[pod.key] = replace(pod, node_name=node.state.name)
+        self.started[pod.key] = replace(pod, node_name=node.state.name)
         self._restart_timer(pod, node)
 
     def _restart_timer(self, pod: Pod, node: ExistingNode) -> None:
@@ -193,24 +177,24 @@ class Placement:
 
     def result(self) -> Snapshot:
         snapshot = self._snapshot
-        if not (self.stopped or self._started):
+        if not (self.stopped or self.started):
             return snapshot
-        gone = {pod.key for pod in self.stopped} | self._started.keys()
-        pods = [*(pod for pod in snapshot.pods if pod.key not in gone), *self._started.values()]
+        gone = {pod.key for pod in self.stopped} | self.started.keys()
+        pods = [*(pod for pod in snapshot.pods if pod.key not in gone), *self.started.values()]
         claims = (*snapshot.claims, *(state.claim for state in self.provisioned if state.claim))
         return replace(
             snapshot,
             pods=tuple(sorted(pods, key=lambda pod: (pod.namespace, pod.name))),
             quotas=self._ledger.result(),
             nodes=(*snapshot.nodes, *(state.node for state in self.provisioned if state.node)),
-            claims=tuple(
-                self._timer_restarted(each) if each.provider_id in self._disturbed else each for each in claims
-            ),
+            claims=tuple(map(self._with_timer, claims)),
         )
 
-    def _timer_restarted(self, claim: NodeClaim) -> NodeClaim:
-        pool, now = self._snapshot.pools.get(claim.labels.get(NODE_POOL, "")), self._snapshot.now
-        return recompute_consolidatable(replace(claim, last_pod_event_at=now), pool, now)
+    def _with_timer(self, claim: NodeClaim) -> NodeClaim:
+        if claim.provider_id not in self._disturbed:
+            return claim
+        pool = self._snapshot.pools.get(claim.labels.get(NODE_POOL, ""))
+        return recompute_consolidatable(replace(claim, last_pod_event_at=self.now), pool, self.now)
 
 
 def _unschedulable(pod: Pod) -> Pod:

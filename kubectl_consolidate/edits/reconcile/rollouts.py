@@ -33,12 +33,11 @@ _DAEMON_TOLERATIONS = tuple(
 class Rollout:
     """One workload's way from its old spec to its new one. This base leaves its pods as they are, as a CronJob does."""
 
-    def __init__(self, old: Workload, new: Workload, pods: Sequence[Pod], placement: Placement, now: float) -> None:
+    def __init__(self, old: Workload, new: Workload, pods: Sequence[Pod], placement: Placement) -> None:
         self._old, self._new = old, new
         self._pods = [pod for pod in pods if pod.active]
         self._names = {pod.name for pod in pods}
         self._placement = placement
-        self._now = now
         self._created: list[Pod] = []
         self._stopped: list[Pod] = []
         self._strategy = strategy = new.strategy
@@ -53,7 +52,8 @@ class Rollout:
 
     @property
     def added(self) -> Sequence[Pod]:
-        return list(filter(self._placement.exists, self._created[len(self._stopped) :]))
+        started = self._placement.started
+        return [started[pod.key] for pod in self._created[len(self._stopped) :] if pod.key in started]
 
     @property
     def removed(self) -> Sequence[Pod]:
@@ -71,7 +71,7 @@ class Rollout:
 
     def _model(self, template: Workload) -> Pod:
         sibling = max(self._pods, key=lambda pod: (pod.ready == "True", pod.created_at), default=None)
-        return pod_from(self._old, template, sibling, self._now)
+        return pod_from(self._old, template, sibling, self._placement.now)
 
     def _named(self, model: Pod, name: str = "") -> Pod:
         if not name:
@@ -89,12 +89,9 @@ class Rollout:
         self._stopped.append(pod)
         self._placement.stop(pod)
 
-    def _is_bound(self, pod: Pod) -> bool:
-        return self._placement.exists(pod) and bool(self._placement.current(pod).node_name)
-
 
 def _like(model: Pod, predecessor: Pod | None) -> Pod:
-    """A successor has the same volumes. And nothing says that a restart cures a pod that keeps failing."""
+    """Give a successor the same volumes, and the same failure: nothing says that a restart cures one."""
     if predecessor is None:
         return model
     model = replace(model, claims=predecessor.claims)
@@ -104,7 +101,7 @@ def _like(model: Pod, predecessor: Pod | None) -> Pod:
 
 
 def _in_order_of_deletion(pods: Sequence[Pod], random: Random) -> list[Pod]:
-    """Orders pods as a ReplicaSet gives them up. Among pods of about one age it goes by UID, which is a draw."""
+    """Order pods as a ReplicaSet gives them up. Among pods of about one age it goes by UID, which is a draw."""
     drawn = random.sample(pods, len(pods)) if len(pods) > 1 else list(pods)
     # Each pod that goes leaves its node less crowded for the next choice.
     on_node: Counter[str] = Counter()
@@ -121,6 +118,8 @@ def _in_order_of_deletion(pods: Sequence[Pod], random: Random) -> list[Pod]:
 
 
 class _Deletion(Rollout):
+    """The end of a workload that is deleted."""
+
     def _run(self) -> Iterator[None]:
         for pod in self._pods:
             self._stop(pod)
@@ -149,6 +148,8 @@ class _JobStart(Rollout):
 
 
 class _DeploymentRollout(_Scaling):
+    """A rolling update within maxSurge and maxUnavailable, or a Recreate."""
+
     def _run(self) -> Iterator[None]:
         if not self._restarts:
             yield from super()._run()
@@ -164,9 +165,9 @@ class _DeploymentRollout(_Scaling):
         while old or len(self._created) < self._wanted:
             while len(self._created) < self._wanted and len(old) + len(self._created) < self._wanted + surge:
                 self._create(self._named(_like(model, next(predecessors, None))))
-            if not all(map(self._is_bound, self._created)):
+            if not all(map(self._placement.is_bound, self._created)):
                 yield
-            running = sum(map(self._is_bound, self._created))
+            running = sum(map(self._placement.is_bound, self._created))
             while old and len(old) + running > self._wanted - unavailable:
                 self._stop(old.popleft())
 
@@ -194,13 +195,12 @@ class _StatefulSetRollout(Rollout):
         for pod in reversed(pods):
             if self._restarts and _ordinal(pod) >= self._strategy.partition:
                 self._stop(pod)
-                yield from self._start(
-                    self._named(_like(pod_from(self._old, self._new, pod, self._now), pod), pod.name)
-                )
+                successor = _like(pod_from(self._old, self._new, pod, self._placement.now), pod)
+                yield from self._start(self._named(successor, pod.name))
 
     def _start(self, pod: Pod) -> Iterator[None]:
         self._create(pod)
-        while not self._is_bound(pod):
+        while not self._placement.is_bound(pod):
             yield
 
 
@@ -210,6 +210,8 @@ def _ordinal(pod: Pod) -> int:
 
 
 class _DaemonSetRollout(Rollout):
+    """A DaemonSet's move to the nodes that it now selects, and its update on each."""
+
     def _run(self) -> Iterator[None]:
         model = self._model(self._new)
         nodes = self._nodes_of(self._new)
@@ -231,7 +233,7 @@ class _DaemonSetRollout(Rollout):
         if workload.template is None:
             return set()
         shape = replace(workload.template, tolerations=workload.template.tolerations + _DAEMON_TOLERATIONS)
-        return set(self._placement.nodes_for_daemon(shape))
+        return self._placement.nodes_for_daemon(shape)
 
     def _create_on(self, model: Pod, node_name: str) -> bool:
         pod = self._named(model)
@@ -274,16 +276,19 @@ def _rollouts(before: Snapshot, edited: Snapshot, placement: Placement) -> Itera
             old = replace(old, replicas=len(before.running_pods(ref)))
         if new is None:
             assert old
-            yield _Deletion(old, old, pods, placement, edited.now)
+            yield _Deletion(old, old, pods, placement)
         elif old is None:
             kind = _JobStart if ref.kind == "Job" else _BY_KIND.get(ref.kind, _DeploymentRollout)
-            yield kind(Workload(ref, {}, replicas=0), new, (), placement, edited.now)
+            yield kind(Workload(ref, {}, replicas=0), new, (), placement)
         elif template_changed(old, new) or old.replicas != new.replicas:
-            yield _BY_KIND.get(ref.kind, _DeploymentRollout)(old, new, pods, placement, edited.now)
+            yield _BY_KIND.get(ref.kind, _DeploymentRollout)(old, new, pods, placement)
 
 
 def with_runs_expected(before: Snapshot, after: Snapshot, pricing: PricingData, random: Random) -> Snapshot:
-    """Note where the next run lands, if past runs do not tell. Later ones find the same cluster, and so that node."""
+    """Note where each changed CronJob's next run lands, for the churn forecast, if past runs do not tell.
+
+    Later runs find the same cluster, and so that node.
+    """
     if after.workloads is before.workloads:
         return after
     cron_jobs = (each for each in after.workloads.values() if each.ref.kind == "CronJob" and not each.suspended)

@@ -1,4 +1,4 @@
-"""What Karpenter writes on NodeClaims when their NodePool or node class changes: Drifted and Consolidatable."""
+"""The status that controllers write after a change: Drifted and Consolidatable on NodeClaims, and a PDB's counts."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence

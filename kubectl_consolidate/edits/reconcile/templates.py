@@ -1,4 +1,4 @@
-"""The pod that a workload's template becomes."""
+"""The pod that a workload's template becomes, and the template that a pod came from."""
 
 from kubectl_consolidate.cluster.meta import Amounts, Labels, Owner, Ref, Selector
 from kubectl_consolidate.cluster.owners import ROLLOUT, ROLLOUT_HASH, controller_of
@@ -74,7 +74,7 @@ def _first_pod(workload: Workload) -> Pod:
 
 
 def in_replica_set(pod: Pod, deployment: Workload, template_hash: str) -> Pod:
-    """Moves the pod to the Deployment's ReplicaSet for that hash."""
+    """Move the pod to the Deployment's ReplicaSet for that hash."""
     shape = pod.shape
     if shape.affinity or shape.anti_affinity or shape.spreads:
         # The API server has merged matchLabelKeys into the sibling's selectors, with the sibling's hash.
@@ -141,7 +141,7 @@ def _amounts_after(running: Amounts, old: Amounts, new: Amounts) -> Amounts:
 
 
 def _with_default_requests(container: Container) -> Container:
-    """The API server gives a pod, though not a template, its limit as the request that it lacks."""
+    """Use a limit as the request that it lacks, as the API server does for a pod, though not for a template."""
     return replace(container, requests=tuple(sorted(dict(container.limits + container.requests).items())))
 
 
