@@ -23,14 +23,12 @@ _TERM = re.compile(
 
 
 def parse_selector(text: str) -> Selector:
-    """kubectl's -l syntax."""
+    """Parse kubectl's -l syntax."""
     expressions, position = [], 0
     while position < len(text):
         term = _TERM.match(text, position)
         if term is None or (term["absent"] and (term["sign"] or term["word"])):
-            raise UsageError(
-                f"cannot read the selector {text!r}: write it as for kubectl, such as 'team=shop,tier!=db'"
-            )
+            raise UsageError(f"cannot read the selector {text!r}: write it as for kubectl, as in 'team=shop,tier!=db'")
         position = term.end()
         if term["sign"] or term["word"]:
             values = tuple(value.strip() for value in (term["values"] or term["value"] or "").split(","))
@@ -94,7 +92,7 @@ def select_nodes(
     selector: Selector | None = None,
     departed: Sequence[str] = (),
 ) -> list[str]:
-    """In the order named, or else every node by name; less those outside the pools or the selector."""
+    """Return the nodes named, or else every node, less those outside the pools or the selector."""
     check_pools(engine, pools)
     chosen = dict.fromkeys(find_node(engine, name, departed) for name in names) if names else engine.states
 
@@ -128,7 +126,7 @@ class PodSelection(Value):
         return named(self.workload) if self.workload else f"Namespace {self.namespace}"
 
     def matches(self, pod: Ref, workload: Ref) -> bool:
-        """`workload` is the pod's topmost owner. A ReplicaSet or Job below that shows in the pod's name."""
+        """Return whether it takes a pod with this topmost owner. A ReplicaSet or Job below that shows in its name."""
         wanted = self.workload
         if wanted is None or pod.namespace != self.namespace:
             return pod.namespace == self.namespace
@@ -155,12 +153,12 @@ def selectable(snapshot: Snapshot) -> set[Ref]:
 
 
 def select_pods(known: Iterable[Ref], text: str | None, namespace: str | None) -> PodSelection:
-    """`text` is KIND/NAME, or None for the whole namespace. With no namespace, a name that only one has will do."""
+    """Select KIND/NAME, or with None the whole namespace. With no namespace, a name that only one has will do."""
     known = set(known)
     if text is None:
         return _select_namespace(known, namespace)
     typed_kind, _, name = text.partition("/")
-    kind = find_kind(typed_kind, sorted({*BUILT_IN_KINDS, *(ref.kind for ref in known)}))
+    kind = find_kind(typed_kind, _kinds_among(known))
     if kind is None or not name or "/" in name:
         raise UsageError(f"cannot read {text!r}: write a workload as KIND/NAME, such as deployment/api -n shop")
     workload = _find_workload(known, kind, name, namespace)
@@ -173,9 +171,7 @@ def select_excluded(snapshot: Snapshot, texts: Iterable[str]) -> list[Ref]:
     for text in texts:
         known = selectable(snapshot) | snapshot.pdbs_by_ref.keys()
         typed_kind, *names = text.split("/")
-        kind = find_kind(
-            typed_kind, ["Namespace", "NodePool", *sorted({*BUILT_IN_KINDS, *(each.kind for each in known)})]
-        )
+        kind = find_kind(typed_kind, ["Namespace", "NodePool", *_kinds_among(known)])
         if kind is None or not all(names) or len(names) != (1 if kind in ("Namespace", "NodePool") else 2):
             raise UsageError(f"--exclude takes namespace/NS, nodepool/NAME or KIND/NS/NAME, not {text!r}")
         if kind == "NodePool":
@@ -184,6 +180,10 @@ def select_excluded(snapshot: Snapshot, texts: Iterable[str]) -> list[Ref]:
             _select_namespace(known, names[0])
         excluded.append(_find_workload(known, kind, names[1], names[0]) if names[1:] else Ref(kind, "", names[0]))
     return excluded
+
+
+def _kinds_among(known: set[Ref]) -> list[str]:
+    return sorted({*BUILT_IN_KINDS, *(ref.kind for ref in known)})
 
 
 def _select_namespace(known: set[Ref], namespace: str | None) -> PodSelection:

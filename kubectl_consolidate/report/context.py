@@ -34,6 +34,8 @@ _PRICE_SOURCES = {
 
 
 class Context(Phrasing):
+    """How one report shows money, times and commands, and what it rests on."""
+
     snapshot: Snapshot
     source: PriceSource
     what_ifs: tuple[str, ...] = ()
@@ -57,14 +59,14 @@ class Context(Phrasing):
 
     @property
     def cost_heading(self) -> str:
-        """A node has no price of its own on a bill with commitments."""
+        """The heading of a column of prices. Under commitments, a node has no price of its own on the bill."""
         return "LIST/MO" if self.commitments else "COSTS/MO"
 
     def column(self, money: Money | None) -> str:
         return "?" if money is None else self.mark(money) + units.money(self.paid(money), self.source.currency)
 
     def total(self, amounts: Iterable[Money | None]) -> str:
-        """For a column: `$280`, or `$280+?` if some of the amounts are not known."""
+        """Return the sum for a column: `$280`, or `$280+?` if some of the amounts are not known."""
         amounts = list(amounts)
         if None not in amounts:
             return self.column(known_sum(amounts))
@@ -132,6 +134,8 @@ class Context(Phrasing):
 
 
 class AboutSnapshot(Protocol):
+    """A report that knows its cluster."""
+
     @property
     def snapshot(self) -> Snapshot: ...
 

@@ -15,24 +15,15 @@ def find_code(text: str) -> str:
     by_lower_case = {code.lower(): code for code in EXPLAINED}
     if text.lower() in by_lower_case:
         return by_lower_case[text.lower()]
-    close = get_close_matches(text.lower(), by_lower_case, n=2) or [
-        each for each in by_lower_case if text.lower() in each
-    ]
-    hint = f"Did you mean {' or '.join(map(by_lower_case.__getitem__, close[:3]))}?"
-    raise ConsolidateError(f"there is no code {text!r}. {hint if close else 'Run explain with no code to list them.'}")
+    containing = [each for each in by_lower_case if text.lower() in each]
+    close = [by_lower_case[each] for each in get_close_matches(text.lower(), by_lower_case, n=2) or containing[:3]]
+    hint = f"Did you mean {' or '.join(close)}?" if close else "Run explain with no code to list them."
+    raise ConsolidateError(f"there is no code {text!r}. {hint}")
 
 
 def codes_json(codes: Sequence[str]) -> dict[str, Any]:
-    items = [
-        {
-            "code": code,
-            "group": each.group,
-            "summary": each.summary,
-            "meaning": each.meaning,
-            "remedies": each.remedies,
-        }
-        for code, each in zip(codes, map(EXPLAINED.__getitem__, codes), strict=True)
-    ]
+    keys = "group", "summary", "meaning", "remedies"
+    items = [{"code": code, **{key: getattr(EXPLAINED[code], key) for key in keys}} for code in codes]
     return {"apiVersion": API_VERSION, "kind": "CodeList", "items": items}
 
 

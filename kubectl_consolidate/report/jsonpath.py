@@ -8,7 +8,7 @@ values of the wrong type, so the checks that make kubectl fail are here too.
 import json
 import operator
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from jsonpath_ng import Child, DatumInContext, Descendants, Fields, Index, JSONPath, Slice, This, Where, Wildcard
@@ -19,6 +19,7 @@ from kubectl_consolidate.value import Value
 
 MAX_TEMPLATE_PARTS = 200  # paths and ranges are evaluated by recursion
 MAX_FORKS = 4  # Each `..` or union multiplies the work of the rest of its path.
+_COLUMN_GAP = _MIN_CELL_WIDTH = 3
 
 _QUOTED = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 _NAME = r"(?:\\.|[^\s.,\[\]$@{}\\])"
@@ -47,42 +48,46 @@ class PathError(ConsolidateError):
     """A well-formed path that does not suit the document."""
 
 
-class _Literal(JSONPath):
-    """Gives one value, whatever the document holds."""
+class _Step(JSONPath):
+    """A step that jsonpath-ng lacks, given as a function from a value to those that it selects."""
 
-    def __init__(self, value: object) -> None:
-        self.value = value
-
-    def find(self, datum: Any) -> list[Any]:
-        return [DatumInContext(self.value)]
-
-
-class _ListCheck(JSONPath):
-    """Lets a list through, and fails on anything else or on a list that lacks the index."""
-
-    def __init__(self, index: int | None = None) -> None:
-        self.index = index
+    def __init__(self, select: Callable[[Any], Iterable[object]]) -> None:
+        self._select = select
 
     def find(self, datum: Any) -> list[Any]:
-        datum = DatumInContext.wrap(datum)
-        if not isinstance(datum.value, list):
-            raise PathError(f"JSONPath [...] needs a list, but found {_kind(datum.value)}")
-        length = len(datum.value)
-        if self.index is not None and not -length <= self.index < length:
-            raise PathError(f"JSONPath index {self.index} is out of bounds: the list has {length} entries")
-        return [datum]
+        return [DatumInContext(each) for each in self._select(DatumInContext.wrap(datum).value)]
 
 
-class _Comparison(JSONPath):
-    """Lets through a value of which the comparison is true."""
+def _literal(value: object) -> JSONPath:
+    return _Step(lambda _: [value])
 
-    def __init__(self, left: str, symbol: str, right: str) -> None:
-        if symbol not in _OPERATORS:
-            raise ValueError(f"{symbol} is not one of {' '.join(_OPERATORS)}")
-        self.left, self.compare, self.right = _expression(left), _OPERATORS[symbol], _expression(right)
 
-    def find(self, datum: Any) -> list[Any]:
-        lefts, rights = find(self.left, datum), find(self.right, datum)
+def _union(paths: Sequence[JSONPath]) -> JSONPath:
+    # jsonpath-ng's own Union is deprecated.
+    return _Step(lambda value: [found for path in paths for found in find(path, value)])
+
+
+def _in_list(step: JSONPath, index: int | None = None) -> JSONPath:
+    """Return the step, made to fail on anything but a list, and on a list that lacks the index."""
+
+    def select(value: object) -> list[Any]:
+        if not isinstance(value, list):
+            raise PathError(f"JSONPath [...] needs a list, but found {_kind(value)}")
+        if index is not None and not -len(value) <= index < len(value):
+            raise PathError(f"JSONPath index {index} is out of bounds: the list has {len(value)} entries")
+        return find(step, value)
+
+    return _Step(select)
+
+
+def _comparison(left_text: str, symbol: str, right_text: str) -> JSONPath:
+    """Return a step that lets through a value of which the comparison is true."""
+    if symbol not in _OPERATORS:
+        raise ValueError(f"{symbol} is not one of {' '.join(_OPERATORS)}")
+    left_path, right_path = _expression(left_text), _expression(right_text)
+
+    def select(value: object) -> list[object]:
+        lefts, rights = find(left_path, value), find(right_path, value)
         if not lefts or not rights:
             return []
         if len(lefts) > 1 or len(rights) > 1:
@@ -90,17 +95,9 @@ class _Comparison(JSONPath):
         left, right = lefts[0], rights[0]
         if _kind(left) != _kind(right) or isinstance(left, dict | list | None):
             raise PathError(f"a JSONPath filter cannot compare {_kind(left)} with {_kind(right)}")
-        return [datum] if self.compare(left, right) else []
+        return [value] if _OPERATORS[symbol](left, right) else []
 
-
-class _Concatenation(JSONPath):
-    """Gives what each path finds, in turn. jsonpath-ng's own Union is deprecated."""
-
-    def __init__(self, paths: list[JSONPath]) -> None:
-        self.paths = paths
-
-    def find(self, datum: Any) -> list[Any]:
-        return [found for path in self.paths for found in path.find(datum)]
+    return _Step(select)
 
 
 def _kind(value: object) -> str:
@@ -113,7 +110,7 @@ def find(path: JSONPath, value: object) -> list[Any]:
 
 
 def compile_path(text: str) -> JSONPath:
-    """One path, written without braces."""
+    """Compile one path, written without braces."""
     try:
         return _expression(text)
     except ValueError as error:
@@ -123,9 +120,9 @@ def compile_path(text: str) -> JSONPath:
 def _expression(text: str) -> JSONPath:
     text = text.strip()
     if re.fullmatch(_QUOTED, text):
-        return _Literal(_unquote(text))
+        return _literal(_unquote(text))
     if re.fullmatch(r"true|false|-?(0|[1-9]\d*)(\.\d+)?", text):
-        return _Literal(json.loads(text))
+        return _literal(json.loads(text))
     if text.count(".") + text.count("[") > MAX_TEMPLATE_PARTS:
         raise ValueError(f"it has over {MAX_TEMPLATE_PARTS} steps")
     return _follow(This(), text)
@@ -155,38 +152,32 @@ def _follow(path: JSONPath, text: str) -> JSONPath:
         elif step["field"]:
             path = Child(path, Fields(step["field"].replace("\\", "")))
         elif step["filter"] is not None:
-            path = Child(path, _filter(step["filter"]))
+            compared = _COMPARISON.fullmatch(step["filter"])
+            condition = _comparison(*compared.groups()) if compared else _expression(step["filter"])
+            path = Child(path, Where(_in_list(Wildcard()), condition))
         elif step["subscripts"] is not None:
-            paths = [_subscript(path, subscript.strip()) for subscript in step["subscripts"].split(",")]
-            path = paths[0] if len(paths) == 1 else _Concatenation(paths)
+            path = _union([_subscript(path, subscript.strip()) for subscript in step["subscripts"].split(",")])
     return path
-
-
-def _every_element() -> JSONPath:
-    return Child(_ListCheck(), Wildcard())
-
-
-def _filter(condition: str) -> JSONPath:
-    if comparison := _COMPARISON.fullmatch(condition):
-        return Where(_every_element(), _Comparison(*comparison.groups()))
-    return Where(_every_element(), _expression(condition))
 
 
 def _subscript(path: JSONPath, text: str) -> JSONPath:
     if key := re.fullmatch(r"'([^']*)'", text):
         return _follow(path, f".{key[1]}")
     if re.fullmatch(r"-?\d{1,9}", text):
-        return Child(path, Child(_ListCheck(int(text)), Index(int(text))))
+        return Child(path, _in_list(Index(int(text)), int(text)))
     if text in ("*", ":", "::"):
-        return Child(path, _every_element())
+        return Child(path, _in_list(Wildcard()))
     if written := _SLICE.fullmatch(text):
         start, end, step = (int(bound) if bound else None for bound in written.groups())
-        return Child(path, Child(_ListCheck(), Slice(start, end, step)))
+        return Child(path, _in_list(Slice(start, end, step)))
     raise ValueError(f"[{text}] is not an index, a slice, a 'name' or a ?(filter)")
 
 
 class _Part(Value):
+    """A piece of a template."""
+
     path: JSONPath
+    is_typed: bool = False  # whether it is the user's own text, whose control characters are wanted
     body: "list[_Part] | None" = None  # what a {range} repeats
 
 
@@ -205,16 +196,11 @@ class Template:
             elif "{" in piece:
                 raise UsageError(f"bad JSONPath template {text!r}: a brace or a quote is not closed")
             elif piece:
-                open_blocks[-1].append(_Part(_Literal(piece)))
+                open_blocks[-1].append(_Part(_literal(piece), is_typed=True))
 
     def render(self, document: object) -> str:
-        pieces = []
-        for path, values in _evaluate(self._parts, document):
-            if isinstance(path, _Literal) and isinstance(path.value, str):
-                pieces.append(path.value)  # the user typed it, so its control characters are wanted
-            else:
-                pieces.append(" ".join(map(_text, values)))
-        return "".join(pieces)
+        found = _evaluate(self._parts, document)
+        return "".join(values[0] if part.is_typed else " ".join(map(_text, values)) for part, values in found)
 
     def render_json(self, document: object) -> str:
         return "".join(_json(values, indent=4) + "\n" for _, values in _evaluate(self._parts, document))
@@ -227,17 +213,17 @@ def _add_action(action: str, open_blocks: list[list[_Part]]) -> None:
         open_blocks.pop()
     elif re.match(r"range\b", action):
         body: list[_Part] = []
-        open_blocks[-1].append(_Part(compile_path(action.removeprefix("range")), body))
+        open_blocks[-1].append(_Part(compile_path(action.removeprefix("range")), body=body))
         open_blocks.append(body)
     else:
-        open_blocks[-1].append(_Part(compile_path(action)))
+        open_blocks[-1].append(_Part(compile_path(action), is_typed=bool(re.fullmatch(_QUOTED, action))))
 
 
-def _evaluate(parts: list[_Part], value: object) -> Iterator[tuple[JSONPath, list[Any]]]:
+def _evaluate(parts: list[_Part], value: object) -> Iterator[tuple[_Part, list[Any]]]:
     for part in parts:
         found = find(part.path, value)
         if part.body is None:
-            yield part.path, found
+            yield part, found
         else:
             for element in found:
                 yield from _evaluate(part.body, element)
@@ -249,25 +235,18 @@ def _text(value: object) -> str:
 
 def _json(value: object, indent: int | None = None) -> str:
     separators = (",", ": " if indent else ":")
-    text = json.dumps(_whole_numbers(value), indent=indent, separators=separators, sort_keys=True)
+    # kubectl prints 2.0 as 2.
+    value = json.loads(json.dumps(value), parse_float=_whole_if_it_can_be)
+    text = json.dumps(value, indent=indent, separators=separators, sort_keys=True)
     return re.sub("[<>&]", lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
-def _whole_numbers(value: Any) -> Any:
-    """kubectl prints 2.0 as 2."""
-    if isinstance(value, dict):
-        return {name: _whole_numbers(member) for name, member in value.items()}
-    if isinstance(value, list):
-        return [_whole_numbers(element) for element in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value
-
-
-_GAP = 3
-_MIN_CELL_WIDTH = 3
+def _whole_if_it_can_be(number: str) -> float:
+    return int(float(number)) if float(number).is_integer() else float(number)
 
 
 def field_path(text: str) -> JSONPath:
-    """A path whose braces and first dot may be left out."""
+    """Compile a path whose braces and first dot may be left out."""
     inner = text[1:-1] if text.startswith("{") and text.endswith("}") else text
     if not inner:
         raise UsageError("a JSONPath is empty: name a field, such as .price")
@@ -282,22 +261,21 @@ def _values(path: JSONPath, item: object) -> list[Any]:
         return []
 
 
-class Columns:
-    """The columns that `-o custom-columns` names."""
+def compile_columns(spec: str) -> Callable[[Sequence[object], Screen], None]:
+    """Return what draws items in the columns that `-o custom-columns` names."""
+    headers, paths = [], []
+    for column in spec.split(","):
+        header, colon, path = column.partition(":")
+        if not colon:
+            raise UsageError(f"bad custom column {column!r}: write HEADER:PATH, as in NODE:.node")
+        headers.append(header.ljust(_MIN_CELL_WIDTH))
+        paths.append(field_path(path))
 
-    def __init__(self, spec: str) -> None:
-        self._headers = []
-        self._paths = []
-        for column in spec.split(","):
-            header, colon, path = column.partition(":")
-            if not colon:
-                raise UsageError(f"bad custom column {column!r}: write HEADER:PATH, as in NODE:.node")
-            self._headers.append(header.ljust(_MIN_CELL_WIDTH))
-            self._paths.append(field_path(path))
+    def show(items: Sequence[object], screen: Screen) -> None:
+        rows = [[_cell(_values(path, item)) for path in paths] for item in items]
+        screen.table(headers, rows, gap=_COLUMN_GAP, keep_spaces=True)
 
-    def show(self, items: Sequence[object], screen: Screen) -> None:
-        rows = [[_cell(_values(path, item)) for path in self._paths] for item in items]
-        screen.table(self._headers, rows, gap=_GAP, keep_spaces=True)
+    return show
 
 
 def _cell(values: list[Any]) -> str:
@@ -318,7 +296,7 @@ def _as_go_prints(value: object) -> str:
 
 
 def sort_order(items: Sequence[object], text: str) -> list[int]:
-    """The items' indexes in ascending order of a field. Those without it come first, and ties keep their order."""
+    """Return the items' indexes in ascending order of a field. Ties keep their order."""
     path = field_path(text)
     found = [_values(path, item) for item in items]
     if not any(found):

@@ -3,30 +3,34 @@
 import json
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from math import ceil
 from typing import TYPE_CHECKING, Any
 
 from kubectl_consolidate.errors import UsageError
-from kubectl_consolidate.report.terminal import Screen, encodable, warn
+from kubectl_consolidate.report.terminal import DEFAULT_WIDTH, Screen, encodable, warn
 from kubectl_consolidate.value import Value
 
 if TYPE_CHECKING:
     from kubectl_consolidate.cluster.caveats import Caveat
 
 
+# Python indents JSON many times more slowly than it writes it, so longer lists get one line for each entry.
+_MAX_INDENTED_ENTRIES = 100
+# Warnings take no more than two rows of a terminal, unless they are asked for in full.
+_WARNING_ROWS = 2
+
+Document = Mapping[str, Any]
+
+
 class OutputOptions(Value):
+    """How a report is to be shown."""
+
     format: str = ""  # as given to -o, with its template
     no_headers: bool = False
     sort_by: str | None = None
     color: str = "auto"
     discount: float = 0.0  # percent
     exit_code: bool = False
-
-
-# Python indents JSON many times more slowly than it writes it, so longer lists get one line for each entry.
-MAX_INDENTED_ENTRIES = 100
-
-Document = Mapping[str, Any]
-TemplatePrinter = Callable[[Document, str, Screen], None]
 
 
 def emit(
@@ -36,53 +40,41 @@ def emit(
     text: Callable[[Screen], None],
     names: Iterable[str | Sequence[str]],
     key: str = "items",
-    html: Callable[[], str] | None = None,
-    patches: Callable[[], str] | None = None,
-    manifest: Callable[[], str] | None = None,
+    **pages: Callable[[], str] | None,
 ) -> None:
     """Write one report to stdout, building only what its format needs.
 
     `document()[key]` is the list that --sort-by orders and custom columns show. `names` has an entry for each of
     its items: a name, or several. `text` follows --sort-by by passing its rows through `screen.sorted`.
+    `pages` are the command's own formats, such as `html`.
     """
     form, _, template = options.format.partition("=")
-    report, order = _sorted_document(options, document, key)
+    report: Document = {}
+    order = None
+    if options.sort_by or template or form == "yaml":
+        report = as_plain_data(document())
+    if options.sort_by and report.get(key):
+        from kubectl_consolidate.report.jsonpath import sort_order
+
+        order = sort_order(report[key], options.sort_by)
+        report = {**report, key: [report[key][index] for index in order]}
     color = options.color if form in ("", "wide") else "never"
     screen = Screen.for_stdout(color, wide=form == "wide", headers=not options.no_headers, order=order)
     if form in ("", "wide"):
         text(screen)
     elif form == "name":
         for entry in screen.sorted(list(names)):
-            _show_names(entry, screen)
+            for name in [entry] if isinstance(entry, str) else entry:
+                screen.line(name)
     elif form == "json":
-        _write(to_json(report))
+        _write(_to_json(report or document()))
     elif form == "yaml":
         _write(_to_yaml(report))
-    elif form == "html" and html:
-        _write(html())
-    elif form == "patches" and patches:
-        _write(patches())
-    elif form == "manifest" and manifest:
-        _write(manifest())
+    elif page := pages.get(form):
+        _write(page())
     else:
         template_printer(form, template)(report, key, screen)
     screen.flush()
-
-
-def _sorted_document(
-    options: OutputOptions, document: Callable[[], Document], key: str
-) -> tuple[Document, Sequence[int] | None]:
-    """Build the document if the format or --sort-by needs it. Return it with the order that --sort-by gives."""
-    form, _, template = options.format.partition("=")
-    if not (options.sort_by or template or form == "yaml"):
-        return (document() if form == "json" else {}), None
-    report = as_plain_data(document())
-    if not (options.sort_by and report.get(key)):
-        return report, None
-    from kubectl_consolidate.report.jsonpath import sort_order
-
-    order = sort_order(report[key], options.sort_by)
-    return {**report, key: [report[key][index] for index in order]}, order
 
 
 def as_plain_data(document: Document) -> Document:
@@ -92,22 +84,16 @@ def as_plain_data(document: Document) -> Document:
     return data
 
 
-def _show_names(entry: str | Sequence[str], screen: Screen) -> None:
-    names = [entry] if isinstance(entry, str) else entry
-    for name in names:
-        screen.line(name)
-
-
-def template_printer(form: str, template: str) -> TemplatePrinter:
+def template_printer(form: str, template: str) -> Callable[[Document, str, Screen], None]:
     """Compile the part of -o after the equals sign. A bad one is a usage error."""
-    from kubectl_consolidate.report.jsonpath import Columns, Template
+    from kubectl_consolidate.report.jsonpath import Template, compile_columns
 
     if not template:
         example = "NODE:.node,VERDICT:.verdict" if form == "custom-columns" else "'{.items[*].node}'"
         raise UsageError(f"-o {form} needs a template, as in -o {form}={example}")
     if form == "custom-columns":
-        columns = Columns(template)
-        return lambda report, key, screen: columns.show(report.get(key, [report]), screen)
+        show = compile_columns(template)
+        return lambda report, key, screen: show(report.get(key, [report]), screen)
     compiled = Template(template)
     render = compiled.render_json if form == "jsonpath-as-json" else compiled.render
     return lambda report, _key, _screen: _write(render(report))
@@ -117,9 +103,9 @@ def _write(text: str) -> None:
     sys.stdout.write(encodable(text, sys.stdout.encoding))
 
 
-def to_json(report: Document) -> str:
+def _to_json(report: Document) -> str:
     entries = sum(len(value) for value in report.values() if isinstance(value, list | tuple))
-    if entries <= MAX_INDENTED_ENTRIES or sys.stdout.isatty():
+    if entries <= _MAX_INDENTED_ENTRIES or sys.stdout.isatty():
         return json.dumps(report, indent=2) + "\n"
     encode = json.JSONEncoder(check_circular=False, separators=(",", ":")).encode
 
@@ -137,31 +123,23 @@ def _to_yaml(report: Document) -> str:
     return yaml.dump(report, Dumper=getattr(yaml, "CSafeDumper", yaml.SafeDumper), sort_keys=False, width=2**20)
 
 
-_ROOM = 2 * 80 - len("warning: ")
-_HINT = "-o wide explains."
-
-
 def print_warnings(warnings: Sequence["Caveat"], *, in_full: bool) -> None:
-    if in_full or _fit_as_they_are(warnings):
+    rows = sum(ceil(len(f"warning: {warning.text}") / DEFAULT_WIDTH) for warning in warnings)
+    if in_full or rows <= _WARNING_ROWS:
         for warning in warnings:
             warn(warning.text)
     else:
-        warn(_folded(warnings))
+        warn(_folded(warnings, _WARNING_ROWS * DEFAULT_WIDTH - len("warning: ")))
 
 
-def _fit_as_they_are(warnings: Sequence["Caveat"]) -> bool:
-    rows = (-(-len(f"warning: {warning.text}") // 80) for warning in warnings)
-    return sum(rows) <= 2
-
-
-def _folded(warnings: Sequence["Caveat"]) -> str:
-    """As many as fit, each in brief. Those that could overturn a verdict come first."""
+def _folded(warnings: Sequence["Caveat"], room: int) -> str:
+    """Return as many as fit, each in brief. Those that could overturn a verdict come first."""
     ordered = sorted(warnings, key=lambda warning: not warning.is_severe)
     briefs = list(dict.fromkeys(warning.brief for warning in ordered))
     for shown in range(len(briefs), 0, -1):
         rest = len(briefs) - shown
-        ending = f" {rest} more: {_HINT}" if rest else f" {_HINT}"
+        ending = f" {rest} more: -o wide explains." if rest else " -o wide explains."
         text = " ".join(briefs[:shown])
-        if len(text) + len(ending) <= _ROOM:
+        if len(text) + len(ending) <= room:
             return text + ending
-    return f"{text[: _ROOM - len(ending) - 3]}...{ending}"
+    return f"{text[: room - len(ending) - 3]}...{ending}"

@@ -7,7 +7,6 @@ import sys
 import textwrap
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import product, zip_longest
 from typing import Literal, NamedTuple, TextIO, TypeVar
 
 from kubectl_consolidate.value import Value
@@ -15,6 +14,8 @@ from kubectl_consolidate.value import Value
 Style = Literal["", "bold", "dim", "good", "warn", "bad"]
 Row = TypeVar("Row")
 
+# The rows of a standard terminal, less one for the prompt.
+HEIGHT = 23
 DEFAULT_WIDTH = 80
 MIN_WIDTH = 40
 MAX_WIDTH = 100
@@ -48,15 +49,11 @@ def sanitise(text: str, *, keep: str = "") -> str:
     """Make line breaks spaces, and spell out escapes, control and bidi characters."""
     if text.isprintable():
         return text
-    return "".join(char if char in keep else _printable(char) for char in text)
+    return "".join(char if char.isprintable() or char in keep else _printable(char) for char in text)
 
 
 def _printable(char: str) -> str:
-    if char.isprintable():
-        return char
-    if char.isspace():
-        return " "
-    return ascii(char)[1:-1]
+    return " " if char.isspace() else ascii(char)[1:-1]
 
 
 def encodable(text: str, encoding: str) -> str:
@@ -189,62 +186,38 @@ class Screen:
         """Add aligned columns. `right` holds the indexes of right-aligned ones. `headers` may be empty.
 
         Only the `elastic` column is ever cut, in the middle, and not with -o wide or --no-headers.
-        The `wrapped` columns share the room that is left, and go on in further lines.
+        A `wrapped` column takes the room that is left, and goes on in further lines.
         Spaces around a cell's text are dropped, unless `keep_spaces` is set.
         """
         from tabulate import simple_separated_format, tabulate
 
+        heading = self._spans(headers, "bold")
+        body = [self._spans(row, "") for row in rows]
+
+        def room_for(column: int) -> int:
+            widths = [max(len(cell.text) for cell in cells) for cells in zip(heading, *body, strict=True)]
+            others = sum(widths) - widths[column] + gap * (len(widths) - 1)
+            return max(self.width - indent - others, _NARROWEST_COLUMN)
+
         if elastic is not None and self.headers and not self.wide:
-            rows = self._fitted(headers, list(rows), elastic, self.width - indent - gap * (len(headers) - 1))
-        if wrapped:
-            rows = self._wrapped(headers, list(rows), wrapped, self.width - indent - gap * (len(headers) - 1))
-        cells = [[self._paint(self._spans([cell], "")) for cell in row] for row in rows]
-        if headers and self.headers:
-            cells.insert(0, [self._paint(self._spans([header], "bold")) for header in headers])
-        if not cells:
+            room = room_for(elastic)
+            for row in body:
+                row[elastic] = _shortened(row[elastic], room)
+        for column in wrapped:
+            room = room_for(column)
+            body = [line for row in body for line in _row_lines(row, column, room)]
+        if heading and self.headers:
+            body.insert(0, heading)
+        if not body:
             return
-        alignments = ["right" if column in right else "left" for column in range(max(map(len, cells)))]
         table = tabulate(
-            cells,
+            [[self._paint([cell]) for cell in row] for row in body],
             tablefmt=simple_separated_format(" " * gap),
             disable_numparse=True,
-            colalign=alignments,
+            colalign=["right" if column in right else "left" for column in range(max(map(len, body)))],
             preserve_whitespace=keep_spaces,
         )
         self._lines += [(" " * indent + line).rstrip() for line in table.split("\n")]
-
-    def _fitted(
-        self, headers: Sequence[str], rows: list[Sequence[Piece]], elastic: int, width: int
-    ) -> list[Sequence[Piece]]:
-        cells = [self._spans(row, "") for row in (headers, *rows)]
-        widths = [max(len(cell.text) for cell in column) for column in zip(*cells, strict=True)]
-        room = max(width - sum(widths) + widths[elastic], _NARROWEST_COLUMN)
-        for row in cells:
-            text, style = row[elastic]
-            if len(text) > room:
-                head = (room - 3) // 2
-                row[elastic] = Span(f"{text[:head]}...{text[head + 3 - room :]}", style)
-        return list(cells[1:])
-
-    def _wrapped(
-        self, headers: Sequence[str], rows: list[Sequence[Piece]], columns: Sequence[int], width: int
-    ) -> list[Sequence[Piece]]:
-        cells = [self._spans(row, "") for row in (headers, *rows)]
-        widths = [max(len(cell.text) for cell in column) for column in zip(*cells, strict=True)]
-        room = width - sum(widths) + sum(widths[at] for at in columns)
-
-        def lines_with(shares: Sequence[int]) -> list[Sequence[Piece]]:
-            rooms = dict(enumerate(widths)) | dict(zip(columns, shares, strict=True))
-            return [line for row in cells[1:] for line in _row_lines(row, rooms.values())]
-
-        # A name is cut in two only when no column can give way between words.
-        words = [max((len(word) for row in cells for word in row[at].text.split()), default=0) for at in columns]
-        least = words if sum(max(each, _NARROWEST_COLUMN) for each in words) <= room else [0] * len(words)
-        least = [min(max(each, _NARROWEST_COLUMN), widths[at]) for each, at in zip(least, columns, strict=True)]
-        room = min(max(room, sum(least)), sum(widths[at] for at in columns))
-        ways = product(*(range(each, widths[at] + 1) for each, at in zip(least, columns, strict=True)))
-        evenest_first = sorted((shares for shares in ways if sum(shares) == room), key=max)
-        return min(map(lines_with, evenest_first), key=len)
 
     def trial(self) -> "Screen":
         """Return an empty screen like this one, on which to see how much room something takes."""
@@ -299,12 +272,16 @@ class Screen:
         return lines
 
 
-def _row_lines(row: Sequence[Span], widths: Iterable[int]) -> Iterable[Sequence[Piece]]:
-    parts = [
-        [Span(part, style) for part in textwrap.wrap(text, max(width, 1), break_on_hyphens=False)]
-        for (text, style), width in zip(row, widths, strict=True)
-    ]
-    return zip_longest(*parts, fillvalue="")
+def _shortened(cell: Span, room: int) -> Span:
+    text, head = cell.text, (room - 3) // 2
+    return cell if len(text) <= room else Span(f"{text[:head]}...{text[head + 3 - room :]}", cell.style)
+
+
+def _row_lines(row: list[Span], column: int, room: int) -> Iterator[list[Span]]:
+    text, style = row[column]
+    for part in textwrap.wrap(text, room, break_on_hyphens=False) or [""]:
+        yield [*row[:column], Span(part, style), *row[column + 1 :]]
+        row = [Span("")] * len(row)
 
 
 def _cut(spans: Iterable[Span], start: int, end: int) -> Iterable[Span]:
@@ -313,9 +290,6 @@ def _cut(spans: Iterable[Span], start: int, end: int) -> Iterable[Span]:
         yield Span(text[max(start - offset, 0) : max(end - offset, 0)], style)
         offset += len(text)
 
-
-# The rows of a standard terminal, less one for the prompt.
-HEIGHT = 23
 
 Draw = Callable[[Screen], None]
 
@@ -337,10 +311,10 @@ class Section(Value):
 def fit(screen: Screen, sections: Sequence[Section], height: int = HEIGHT) -> None:
     """Draw the sections in order. With -o wide, each has its longest form."""
     forms = [section.least for section in sections]
-    heights = [0 if screen.wide else _height_of(form, screen) for form in forms]
+    heights = [_height_of(form, screen) for form in forms]
     longer = [(turn, place, draw) for place, section in enumerate(sections) for turn, draw in section.more]
     for _, place, draw in sorted(longer, key=lambda each: each[:2]):
-        needed = 0 if screen.wide else _height_of(draw, screen)
+        needed = _height_of(draw, screen)
         if screen.wide or sum(heights) - heights[place] + needed <= height:
             forms[place], heights[place] = draw, needed
     for form in filter(None, forms):
@@ -348,7 +322,7 @@ def fit(screen: Screen, sections: Sequence[Section], height: int = HEIGHT) -> No
 
 
 def _height_of(draw: Draw | None, screen: Screen) -> int:
-    if draw is None:
+    if draw is None or screen.wide:
         return 0
     trial = screen.trial()
     # A blank line is never the first, so there has to be one above it.
