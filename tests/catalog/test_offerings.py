@@ -4,6 +4,7 @@ import pytest
 
 from kubectl_consolidate.catalog.providers import Catalogs
 from kubectl_consolidate.cluster.rules import rules_of
+from kubectl_consolidate.report.serialiser import fields_of
 from kubectl_consolidate.value import astuple, replace
 from tests.support.catalogs import catalogs_of, gauges, offering, pricing_of, resolve, warnings_of
 from tests.support.objects import ago, basics, condition, ec2nodeclass, karpenter, managed_node, nodepool, snapshot
@@ -23,7 +24,7 @@ def test_with_gauges_only_the_listed_types_exist():
     assert (list(catalog.types), catalog.authoritative) == (["m5.large"], True)
     assert offering(catalog.types["m5.large"], "spot").price == 0.04
     source = pricing_of(snapshot(basics()), LARGE).source
-    assert source.to_json() == {"kind": "controller-metrics", "estimate": False, "currency": "USD"}
+    assert fields_of(source) == {"kind": "controller-metrics", "estimate": False, "currency": "USD"}
 
 
 def test_a_gauge_of_zero_is_an_unknown_price():
