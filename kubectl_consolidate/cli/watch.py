@@ -14,7 +14,7 @@ from kubectl_consolidate.cluster.recording import WatchEvent
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.errors import UsageError
 from kubectl_consolidate.history.resets.tracker import ResetCounts
-from kubectl_consolidate.report.churn.watch import show_event, show_summary
+from kubectl_consolidate.report.churn.output import show_event, show_summary
 from kubectl_consolidate.report.output import OutputOptions
 from kubectl_consolidate.report.terminal import Screen, tell, warn
 from kubectl_consolidate.sources.live.api import connect

@@ -26,8 +26,7 @@ from kubectl_consolidate.edits.what_ifs import (
     with_warning,
 )
 from kubectl_consolidate.errors import ConsolidateError, UsageError
-from kubectl_consolidate.history.resets.ignoring import parse_selection
-from kubectl_consolidate.history.resets.recorded_nodes import is_recording_alone
+from kubectl_consolidate.history.resets.history import parse_selection
 from kubectl_consolidate.sources.catalog.checks import with_zone_checked_again
 from kubectl_consolidate.sources.controller import corrected, with_overrides
 from kubectl_consolidate.sources.parse import Collector
@@ -60,7 +59,7 @@ def load_scenario(
     manifests = _read_manifests(options)
     inputs = load(options, log, collector, usage, api)
     snapshot, pricing = inputs.snapshot, inputs.pricing
-    if is_recording_alone(snapshot) and not recording_suffices:
+    if snapshot.is_recording_alone and not recording_suffices:
         raise ConsolidateError("a churn recording holds no cluster: add a snapshot with a second -f, or run 'churn'")
     if snapshot.log and not (snapshot.nodes or snapshot.pools or snapshot.recording or log):
         raise ConsolidateError("a log holds no cluster: add a snapshot with a second -f, or run 'history'")

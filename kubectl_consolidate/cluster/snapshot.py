@@ -98,6 +98,10 @@ class Snapshot(Value, dict=True):
             grouped.setdefault(self.series.of(workload), []).extend(pods)
         return grouped
 
+    @property
+    def is_recording_alone(self) -> bool:
+        return self.recording is not None and not (self.claims or self.nodes or self.pools)
+
     def running_pods(self, workload: Ref) -> list[Pod]:
         pods = self.pods_by_series if is_series(workload) else self.pods_by_workload
         return [pod for pod in pods.get(workload, ()) if pod.active]

@@ -34,7 +34,7 @@ class Allowance(Value):
         return max(0, self.allowed - len(self.consumers))
 
 
-def covers(budget: Budget, reason: Reason) -> bool:
+def covers(budget: Budget, reason: str) -> bool:
     return budget.reasons is None or reason in budget.reasons
 
 

@@ -21,7 +21,7 @@ from kubectl_consolidate.edits.commands import (
 from kubectl_consolidate.edits.quotas import needs_a_surge, refusals_of
 from kubectl_consolidate.edits.reconcile.templates import workload_in
 from kubectl_consolidate.edits.reverters import Reverter, owner_of_pods, owner_of_replicas
-from kubectl_consolidate.history.resets.ignoring import ignoring_churn
+from kubectl_consolidate.history.resets.history import ignoring_churn
 from kubectl_consolidate.scheduling.preferences import without_preferences
 from kubectl_consolidate.text.phrases import listed, named
 from kubectl_consolidate.value import replace

@@ -1,28 +1,43 @@
-"""The record of what Karpenter did, and the stretch of time that it covers."""
+"""The record of what Karpenter did: the nodes that went, the pods that were evicted, and the timers at the time."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
+from math import inf
 
-from kubectl_consolidate.cluster.events import PodNominated
+from kubectl_consolidate.cluster.events import Event, PodEvicted, PodNominated
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.cluster.recording import LoggedCommand
-from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.disruption.cluster_view import ClusterView
-from kubectl_consolidate.history.events import NodeEvents
-from kubectl_consolidate.history.evictions import PodEviction, evictions_in
-from kubectl_consolidate.history.gathering import gather_lives
-from kubectl_consolidate.history.lives import Lives, NodeLife
-from kubectl_consolidate.history.moves import LoggedMoves, Move, moves_in_events
-from kubectl_consolidate.history.removals import Removal, removals_of
-from kubectl_consolidate.history.resets.traces import PodHistories
+from kubectl_consolidate.grouping import grouped
+from kubectl_consolidate.history.lives import SAME_MOMENT, Lives, NodeEvents, NodeLife
+from kubectl_consolidate.history.pods import PodEvents, PodHistories
+from kubectl_consolidate.history.removals import LoggedMoves, Move, Removal, removals_of
 from kubectl_consolidate.value import Value
 
-Stretch = tuple[float, float]
+_LONGEST_DRAIN_CONSIDERED = 50  # removals to look back through, for a pod whose node nothing names
+
+
+class PodEviction(Value):
+    """A pod that was evicted, by Karpenter or not. The log names none."""
+
+    at: float
+    pod: Ref
+    workload: Ref
+    how: PodEvicted
+    node: str  # empty if nothing names it
+    life: NodeLife | None
+    arrived_at: float | None = None  # when it was bound to the node
+    has_event: bool = True  # or else only the pod's status tells, of a time that events no longer cover
+
+    @property
+    def daemon(self) -> bool:
+        return self.workload.kind == "DaemonSet"
 
 
 class KarpenterRecord:
-    """Joins the controller's log, the events and the cluster as it is. Each part is worked out on first use."""
+    """The controller's log, the events and the cluster as it is, joined. Each part is worked out on first use."""
 
     def __init__(self, view: ClusterView) -> None:
         self.view = view
@@ -39,23 +54,16 @@ class KarpenterRecord:
 
     @cached_property
     def lives(self) -> Lives:
-        return gather_lives(self.snapshot, self._states, self.events)
+        return Lives(self.snapshot, self._states, self.events)
 
     @cached_property
-    def _logged(self) -> LoggedMoves | None:
+    def logged_moves(self) -> list[Move]:
         log = self.snapshot.log
-        return LoggedMoves(log, self.lives, self.snapshot.now if self._states else None) if log else None
-
-    @property
-    def rolled_back(self) -> Sequence[LoggedCommand]:
-        """Commands that were logged and removed nothing."""
-        return self._logged.rolled_back if self._logged else ()
+        return LoggedMoves(log, self.lives, self.snapshot.now if self._states else None).moves if log else []
 
     @cached_property
     def _every_removal(self) -> list[Removal]:
-        lives = self.lives.all()
-        logged = self._logged.moves if self._logged else []
-        return removals_of(lives, [*logged, *moves_in_events(lives, logged)], self.snapshot.pools)
+        return removals_of(self.lives.all(), self.logged_moves, self.snapshot.pools)
 
     @cached_property
     def removals(self) -> list[Removal]:
@@ -66,11 +74,6 @@ class KarpenterRecord:
     def under_way(self) -> dict[str, Removal]:
         """The removals of the nodes that are still in the cluster, by name."""
         return {each.life.state.name: each for each in self.removals if each.life.state}
-
-    @cached_property
-    def moves(self) -> list[Move]:
-        """The commands behind the removals, oldest first."""
-        return list(dict.fromkeys(removal.move for removal in self.removals if removal.move))
 
     @cached_property
     def departed(self) -> dict[str, Removal]:
@@ -85,21 +88,43 @@ class KarpenterRecord:
 
     @property
     def names(self) -> list[str]:
-        """Of every Node and NodeClaim that is gone, or that only the log knows."""
+        """The name of every Node and NodeClaim that is gone, or that only the log knows."""
         lives = (life for life in self.lives.all() if life.state is None)
         return sorted({name for life in lives for name in (life.node, life.claim) if name})
 
     @cached_property
     def every_eviction(self) -> list[PodEviction]:
-        return evictions_in(self.snapshot, self.pods, self.lives, self.removals)
+        """Every eviction, oldest first."""
+        present = {pod.ref: pod for pod in self.snapshot.pods}
+        by_pod: dict[tuple[Ref, str | float], PodEviction] = {}
+        for event in self.snapshot.events:
+            key = event.about, event.about_uid or event.first_at
+            if isinstance(event.fact, PodEvicted) and key not in by_pod:
+                by_pod[key] = self._eviction(event, event.fact, present.get(event.about))
+        found, told = list(by_pod.values()), {ref for ref, _ in by_pod}
+        # A pod that the kubelet evicted outlasts its event.
+        for pod in self.snapshot.pods:
+            if pod.evicted and pod.ref not in told:
+                at, node = pod.finished_at or pod.started_at or pod.created_at, pod.node_name
+                workload, life = self.pods.lineage.of_pod(pod), self.lives.find(node, at)
+                found.append(PodEviction(at, pod.ref, workload, PodEvicted("kubelet"), node, life, has_event=False))
+        return sorted(found, key=lambda each: (each.at, each.pod))
 
-    @cached_property
-    def _evictions(self) -> dict[NodeLife, list[PodEviction]]:
-        by_life = defaultdict(list)
-        for each in self.every_eviction:
-            if each.life and each.how.by == "karpenter":
-                by_life[each.life].append(each)
-        return by_life
+    def _eviction(self, event: Event, how: PodEvicted, pod: Pod | None) -> PodEviction:
+        at, ref, lineage = event.first_at, event.about, self.pods.lineage
+        seen = self.pods.events.pods.get((ref, event.about_uid), PodEvents())
+        node = seen.node or (event.host if how.by == "kubelet" else "")
+        if pod and pod.created_at <= at and event.about_uid in ("", pod.uid):
+            node = pod.node_name or node
+        life = self._only_one_draining(at) if how.by == "karpenter" and not node else self.lives.find(node, at)
+        workload = lineage.of_pod(pod) if pod else lineage.of_owner(lineage.creator_of(ref, at), at)
+        return PodEviction(at, ref, workload, how, node, life, seen.scheduled_at)
+
+    def _only_one_draining(self, at: float) -> NodeLife | None:
+        end = bisect_right(self.removals, at + SAME_MOMENT, key=lambda removal: removal.decided_at)
+        lives = (removal.life for removal in self.removals[max(end - _LONGEST_DRAIN_CONSIDERED, 0) : end])
+        draining = [life for life in lives if (life.leaving_at or inf) - SAME_MOMENT <= at <= (life.removed_at or inf)]
+        return draining[0] if len(draining) == 1 else None
 
     @cached_property
     def other_evictions(self) -> list[PodEviction]:
@@ -108,13 +133,13 @@ class KarpenterRecord:
         return [each for each in self.every_eviction if each.how.by != "karpenter" or each.life not in removed]
 
     @cached_property
-    def nominations(self) -> dict[Ref, list[tuple[float, PodNominated]]]:
-        """By pod: where Karpenter expected it to run, and since when."""
-        found = defaultdict(list)
-        for event in self.snapshot.events:
-            if isinstance(event.fact, PodNominated):
-                found[event.about].append((event.first_at, event.fact))
-        return dict(found)
+    def _evictions(self) -> dict[tuple[NodeLife | None, bool], list[PodEviction]]:
+        karpenters = (each for each in self.every_eviction if each.how.by == "karpenter")
+        return grouped(karpenters, lambda each: (each.life, each.daemon))
+
+    def evictions(self, life: NodeLife, *, daemons: bool = False) -> Sequence[PodEviction]:
+        """Return the pods that Karpenter evicted from a node: either those of DaemonSets, or all the others."""
+        return self._evictions.get((life, daemons), ())
 
     def pods_on(self, removal: Removal) -> int | None:
         """Return how many pods a removal evicted, apart from DaemonSets'. None if nothing tells."""
@@ -123,23 +148,53 @@ class KarpenterRecord:
             return max(named, move.logged.pods)
         return named if named or removal.reason == "Empty" or self.evictions(removal.life, daemons=True) else None
 
-    def evictions(self, life: NodeLife, *, daemons: bool = False) -> list[PodEviction]:
-        """Return the pods that were evicted from a node: either those of DaemonSets, or all the others."""
-        return [each for each in self._evictions.get(life, ()) if each.daemon == daemons]
+    @cached_property
+    def _nominations(self) -> dict[Ref, list[tuple[float, PodNominated]]]:
+        """By pod: where Karpenter expected it to run, and since when."""
+        found = defaultdict(list)
+        for event in self.snapshot.events:
+            if isinstance(event.fact, PodNominated):
+                found[event.about].append((event.first_at, event.fact))
+        return found
 
+    @cached_property
+    def unused(self) -> dict[NodeLife, list[Ref]]:
+        """The nodes that went as empty and never ran a pod, each with the pods that it was launched for.
 
-class Coverage(Value):
-    log: Stretch | None
-    events: Stretch | None
+        Those pods' events show that the scheduler's were saved too, so a pod that ran on the node would have left one.
+        """
+        expected = defaultdict(list)
+        for pod, nominations in self._nominations.items():
+            for _, where in nominations:
+                expected[where.claim].append(pod)
+        found, since = {}, self.pods.events.since
+        for life in (removal.life for removal in self.removals if removal.reason == "Empty"):
+            if not (life.node and life.claim and life.claim in expected) or life.replaces_for:
+                continue
+            joined_at = life.registered_at or life.joined_at or life.born_at
+            if since and joined_at and since <= joined_at and not (self.pods.on(life.node) or self.evictions(life)):
+                found[life] = expected[life.claim]
+        return found
 
-    @property
-    def whole(self) -> Stretch | None:
-        parts = [each for each in (self.log, self.events) if each]
-        return (min(start for start, _ in parts), max(end for _, end in parts)) if parts else None
+    def quiet_for(self, life: NodeLife, at: float) -> float | None:
+        """Return the longest that a timer can have run by then. A pod event that left no trace would shorten it."""
+        resets = [trace.at for pod in self.pods.on(life.node) for trace in pod.traces]
+        starts = [each for each in (life.initialized_at or life.born_at, *resets) if each and each < at - SAME_MOMENT]
+        return at - max(starts) if starts else None
 
+    def is_in_timer(self, life: NodeLife, at: float) -> bool:
+        """Return whether the node's consolidateAfter was still running at that time."""
+        pool, quiet_for = self.snapshot.pools.get(life.pool), self.quiet_for(life, at)
+        return pool is not None and quiet_for is not None and quiet_for < (pool.consolidate_after or 0)
 
-def coverage_of(snapshot: Snapshot) -> Coverage:
-    """An event expires a fixed time after its last occurrence, so none is missing after the oldest of those."""
-    oldest = next((event.last_at for event in snapshot.events if event.last_at), None)
-    events = (oldest, max(snapshot.now, snapshot.events[-1].last_at)) if oldest else None
-    return Coverage((snapshot.log.start, snapshot.log.end) if snapshot.log else None, events)
+    def destinations_in_timer(self, move: Move) -> list[str]:
+        """Return the nodes that Karpenter nominated for the move's pods although their own timers were running."""
+        if move.reason != "Underutilized" or self.view.rules.timer_closes_destinations:
+            return []
+        pods = (each.pod for life in move.nodes for each in self.evictions(life))
+        nominations = (each for pod in pods for each in self._nominations.get(pod, ()))
+        nominated = {where.node for at, where in nominations if where.node and at >= move.decided_at - SAME_MOMENT}
+        lives = filter(None, (self.lives.find(node, move.decided_at) for node in sorted(nominated)))
+        return [
+            life.name for life in lives if life not in move.replacements and self.is_in_timer(life, move.decided_at)
+        ]

@@ -1,8 +1,7 @@
 import pytest
 
 from kubectl_consolidate.errors import UsageError
-from kubectl_consolidate.history.resets.history import Histories
-from kubectl_consolidate.history.resets.ignoring import ignoring_churn
+from kubectl_consolidate.history.resets.history import Histories, ignoring_churn
 from tests.support import objects as k
 from tests.support.churn import node, replica, state_of, surviving_run, told
 

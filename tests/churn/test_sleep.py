@@ -2,7 +2,7 @@
 
 import pytest
 
-from kubectl_consolidate.history.resets.sleep import budget_keeps_it_awake
+from kubectl_consolidate.history.resets.forecast import budget_keeps_it_awake
 from tests.support import objects as o
 
 

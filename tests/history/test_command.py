@@ -250,7 +250,7 @@ def test_names_in_a_log_stay_text(history):
     assert "&lt;b&gt;" in page
     assert "<b>" not in page
     assert "\x1b" not in page + screen
-    assert page.count('<div class="life">') == 6
+    assert page.count('id="removal-') == 6
     assert [line.split()[0] for line in screen.splitlines() if "█" in line or "▒" in line] == [
         "Underutilized",
         "Empty",

@@ -22,7 +22,7 @@ LAYERS = [
     "cli",
 ]
 # Modules beside the packages. Any layer may import them, so they import no layer and are pure.
-SHARED = {"__init__", "errors", "progress", "value"}
+SHARED = {"__init__", "errors", "grouping", "progress", "value"}
 PURE = {*SHARED, *LAYERS[: LAYERS.index("sources")]}
 # zoneinfo reads the time zone database, which is fixed data. random is narrowed down by `_impure_name`.
 PURE_IMPORTS = {

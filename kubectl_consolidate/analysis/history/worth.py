@@ -1,35 +1,37 @@
 """Weighs what Karpenter did: evictions against money, for each removal, NodePool and workload."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from functools import cached_property
-from itertools import pairwise
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from itertools import groupby, pairwise
 from statistics import median
-from typing import Annotated, NamedTuple
+from typing import TypeVar
 
 from kubectl_consolidate.advice.prevention import MoveFigures
 from kubectl_consolidate.analysis.selection import PodSelection
 from kubectl_consolidate.catalog.money import Money, difference, known_sum
-from kubectl_consolidate.cluster.json_fields import Hidden, JsonKey
-from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.history import patterns
-from kubectl_consolidate.history.evictions import PodEviction, runs_jobs
+from kubectl_consolidate.cluster.json_fields import Hidden
+from kubectl_consolidate.cluster.meta import JOB_KINDS, Ref
+from kubectl_consolidate.cluster.nodes import NodePool
+from kubectl_consolidate.cluster.owners import ONE_OFF_KINDS, SERIES_LABELS
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.grouping import grouped
 from kubectl_consolidate.history.lives import NodeLife, RemovalReason
-from kubectl_consolidate.history.moves import Move
-from kubectl_consolidate.history.patterns import BoughtBack
-from kubectl_consolidate.history.prices import PastPrices
-from kubectl_consolidate.history.record import KarpenterRecord
-from kubectl_consolidate.history.removals import Removal
-from kubectl_consolidate.history.timers import PastTimers
-from kubectl_consolidate.value import Value
+from kubectl_consolidate.history.record import KarpenterRecord, PodEviction
+from kubectl_consolidate.history.removals import Move, Removal
+from kubectl_consolidate.history.savings import PastPrices, bought_back
+from kubectl_consolidate.value import Value, replace
 
+SHORT_LIFE = 900
 # A pod that is evicted this soon after it was placed is being moved again and again.
 SOON_AGAIN = 900
-_NOTHING_BOUGHT = BoughtBack()
+# A replacement that is itself replaced within this long continues a cascade.
+_CASCADE_WITHIN = 3600
+
+_Key = TypeVar("_Key", str, Ref)
 
 
-class WeighedRemoval(NamedTuple):
-    """A tuple, because a long log has a hundred thousand."""
+class WeighedRemoval(Value):
+    """A removal, with what it evicted and saved."""
 
     removal: Removal
     evictions: Sequence[PodEviction]  # of the selected pods
@@ -38,18 +40,9 @@ class WeighedRemoval(NamedTuple):
     price: Money | None
     savings: Money | None  # its share of its command's
     net_savings: Money | None  # the same, less the nodes that were bought back
-    bought_back: BoughtBack  # after its command
-    unused: bool = False  # it never ran a pod, so removing it saved nothing
-
-    @property
-    def detail(self) -> str:
-        """The kind of interruption or of drift, in Karpenter's word."""
-        life = self.removal.life
-        return {"Interrupted": life.detail, "Drifted": life.drift}.get(self.removal.reason, "")
-
-    @property
-    def short_lived(self) -> bool:
-        return not self.unused and patterns.is_short_lived(self.removal)
+    bought_back: Sequence[NodeLife]  # the nodes launched for pending pods soon after its command
+    undone: bool  # those are known to cost half of the command's saving or more
+    unused: bool  # it never ran a pod, so removing it saved nothing
 
 
 class RemovalTally(Value):
@@ -57,178 +50,181 @@ class RemovalTally(Value):
 
     nodes: int
     nodes_by_reason: dict[RemovalReason, int]
-    unused: Annotated[int, JsonKey("neverUsed")]  # of the Empty ones, those that never ran a pod. They are no move
+    never_used: int  # of the Empty ones, those that never ran a pod. They are no move
     evictions: int
     evictions_by_reason: dict[RemovalReason, int]
     evicted_soon_again: int
     moves: int
     move_evictions: Hidden[int]
     undone: int
-    bought_back: int  # the nodes launched for pending pods soon after the moves
-    short_lived: int
-    savings: Money | None  # of the moves, less those nodes; None if no move has a price
-    unpriced: Annotated[int, JsonKey("unpricedMoves")]
+    bought_back: int
+    short_lived: int  # only consolidation counts: a short expireAfter is a choice, and an interruption is nobody's
+    savings: Money | None  # of the moves, less the nodes bought back; None if no move has a price
+    unpriced_moves: int
     untyped: Hidden[bool]  # whether the instance type of a node that the moves removed is unknown
 
 
 class Cascade(Value):
-    moves: Sequence[Move]
-    typical_life: float  # of the nodes that it launched and then replaced
+    """Two or more replacements in a row, each of which removed the node that the last had just launched."""
+
+    nodes: Sequence[str]
+    moves: int
+    typical_lifetime: int  # of the nodes that it launched and then replaced
     savings: Money | None
+    has_minimum_saving: Hidden[bool]  # whether its NodePool is Balanced
 
 
-class RemovalWeigher:
-    """Gives the record's removals and moves their figures."""
+def weigh(
+    record: KarpenterRecord, prices: PastPrices, removals: Sequence[Removal], selection: PodSelection | None
+) -> Iterator[WeighedRemoval]:
+    launched = bought_back(record)
+    for move, together in groupby(removals, lambda removal: removal.move):
+        bought = launched.get(move, ()) if move else ()
+        saved = prices.saved_by(move) if move else None
+        gross = net = prices.shares(move, saved) if move else {}
+        spent = prices.of_nodes(bought) if bought else None
+        if move and bought:
+            net = prices.shares(move, difference([saved], [spent]))
+        for removal in together:
+            life = removal.life
+            evictions, daemons = record.evictions(life), record.evictions(life, daemons=True)
+            if selection and selection.workload:
+                evictions, daemons = [*evictions, *daemons], ()
+            if selection:
+                evictions, daemons = _selected(evictions, selection), _selected(daemons, selection)
+            yield WeighedRemoval(
+                removal,
+                evictions,
+                daemons,
+                pods=len(evictions) if selection else record.pods_on(removal),
+                price=prices.of_node(life),
+                savings=gross.get(life),
+                net_savings=Money() if move and life in record.unused else net.get(life),
+                bought_back=bought,
+                undone=saved is not None and spent is not None and 2 * spent.total >= saved.total,
+                unused=life in record.unused,
+            )
 
-    def __init__(self, record: KarpenterRecord, selection: PodSelection | None = None) -> None:
-        self._record, self._selection = record, selection
-        self._prices = PastPrices(record.view)
-        self._timers = PastTimers(record)
-        self.unused = patterns.unused_nodes(record)
-        self._shares: dict[NodeLife, tuple[Money | None, Money | None]] = {}
 
-    @cached_property
-    def _bought_back(self) -> dict[Move, BoughtBack]:
-        return patterns.bought_back(self._record, self._prices, self.unused)
+def _selected(evictions: Sequence[PodEviction], selection: PodSelection) -> list[PodEviction]:
+    return [each for each in evictions if selection.matches(each.pod, each.workload)]
 
-    def _bought_after(self, move: Move | None) -> BoughtBack:
-        return self._bought_back.get(move, _NOTHING_BOUGHT) if move else _NOTHING_BOUGHT
 
-    def _shares_of(self, move: Move) -> dict[NodeLife, tuple[Money | None, Money | None]]:
-        """Return each node's share of the move's saving, before and after the nodes that were bought back."""
-        saved, bought = self._prices.saved_by(move), self._bought_after(move)
-        gross = self._prices.shares(move, saved)
-        net = self._prices.shares(move, difference([saved], [bought.price])) if bought.nodes else gross
-        return {life: (gross[life], Money() if life in self.unused else net[life]) for life in move.nodes}
-
-    def _selected(self, life: NodeLife, *, daemons: bool = False) -> tuple[PodEviction, ...]:
-        evictions, selection = self._record.evictions(life, daemons=daemons), self._selection
-        return tuple(each for each in evictions if selection is None or selection.matches(each.pod, each.workload))
-
-    def weigh(self, removal: Removal) -> WeighedRemoval:
-        life, move = removal.life, removal.move
-        if move and life not in self._shares:
-            self._shares.update(self._shares_of(move))
-        savings, net_savings = self._shares.pop(life) if move else (None, None)
-        evictions, daemons = self._selected(life), self._selected(life, daemons=True)
-        if self._selection and self._selection.workload:
-            evictions, daemons = evictions + daemons, ()
-        return WeighedRemoval(
-            removal,
-            evictions,
-            daemons,
-            pods=len(evictions) if self._selection else self._record.pods_on(removal),
-            price=self._prices.of_node(life),
-            savings=savings,
-            net_savings=net_savings,
-            bought_back=self._bought_after(move),
-            unused=life in self.unused,
-        )
-
-    def tally(self, items: Sequence[WeighedRemoval], *, only_named: bool = False) -> RemovalTally:
-        by_move: defaultdict[Move, list[WeighedRemoval]] = defaultdict(list)
-        evictions: Counter[RemovalReason] = Counter()
-        for item in items:
-            if item.removal.move:
-                by_move[item.removal.move].append(item)
-            else:
+def tally(items: Sequence[WeighedRemoval], *, only_named: bool) -> RemovalTally:
+    """Add up removals. The log counts a command's pods without naming them, which serves unless `only_named`."""
+    evictions: Counter[RemovalReason] = Counter()
+    moves = {}
+    for move, own in grouped(items, lambda item: item.removal.move).items():
+        if move is None:
+            for item in own:
                 evictions[item.removal.reason] += item.pods or 0
-        for move, own in by_move.items():
-            evictions[move.reason] += _evictions_of(move, own, only_named=only_named or self._selection is not None)
-        moves = [move for move, own in by_move.items() if move.consolidates and not all(each.unused for each in own)]
-        savings, unpriced = _savings_of([by_move[move] for move in moves])
-        return RemovalTally(
-            nodes=len(items),
-            nodes_by_reason=dict(Counter(item.removal.reason for item in items).most_common()),
-            unused=sum(item.unused for item in items),
-            evictions=evictions.total(),
-            evictions_by_reason=dict((+evictions).most_common()),
-            evicted_soon_again=sum(_is_soon_again(each) for item in items for each in item.evictions),
-            moves=len(moves),
-            move_evictions=evictions["Underutilized"] + evictions["Empty"],
-            undone=sum(self._bought_after(move).undoes for move in moves),
-            bought_back=sum(len(self._bought_after(move).nodes) for move in moves),
-            short_lived=sum(item.short_lived for item in items),
-            savings=savings,
-            unpriced=unpriced,
-            untyped=any(not life.instance_type for move in moves for life in move.nodes),
+            continue
+        logged = move.logged.pods if move.logged and len(own) == len(move.nodes) and not only_named else 0
+        evictions[move.reason] += max(sum(item.pods or 0 for item in own), logged)
+        if move.consolidates and not all(item.unused for item in own):
+            moves[move] = own
+    moved = [item for own in moves.values() for item in own]
+    unpriced = len({item.removal.move for item in moved if item.net_savings is None})
+    lifetimes = (item.removal.lifetime for item in moved if not item.unused)
+    stays = (each.at - each.arrived_at for item in items for each in item.evictions if each.arrived_at)
+    return RemovalTally(
+        nodes=len(items),
+        nodes_by_reason=dict(Counter(item.removal.reason for item in items).most_common()),
+        never_used=sum(item.unused for item in items),
+        evictions=evictions.total(),
+        evictions_by_reason=dict((+evictions).most_common()),
+        evicted_soon_again=sum(stay < SOON_AGAIN for stay in stays),
+        moves=len(moves),
+        move_evictions=evictions["Underutilized"] + evictions["Empty"],
+        undone=sum(own[0].undone for own in moves.values()),
+        bought_back=sum(len(own[0].bought_back) for own in moves.values()),
+        short_lived=sum(lifetime is not None and lifetime < SHORT_LIFE for lifetime in lifetimes),
+        savings=None if moves and unpriced == len(moves) else known_sum(item.net_savings for item in moved),
+        unpriced_moves=unpriced,
+        untyped=any(not life.instance_type for move in moves for life in move.nodes),
+    )
+
+
+def tallies(groups: Mapping[_Key, Sequence[WeighedRemoval]], *, only_named: bool) -> dict[_Key, RemovalTally]:
+    """Add up each group. The one with the most evictions comes first."""
+    found = [(key, tally(own, only_named=only_named)) for key, own in groups.items()]
+    return dict(sorted(found, key=lambda entry: (-entry[1].evictions, entry[0])))
+
+
+def by_workload(items: Sequence[WeighedRemoval]) -> dict[Ref, list[WeighedRemoval]]:
+    """Credit each workload with the whole saving of the nodes that it left, so these do not add up."""
+    groups = defaultdict(list)
+    for item in items:
+        for workload, own in grouped(item.evictions, lambda each: each.workload).items():
+            groups[workload].append(replace(item, evictions=own, pods=len(own)))
+    return groups
+
+
+def cascades(moves: Iterable[Move], prices: PastPrices, pools: Mapping[str, NodePool]) -> Iterator[Cascade]:
+    """Yield the cascades among the moves, the longest first."""
+    runs: list[list[Move]] = []
+    ends_in: dict[NodeLife, list[Move]] = {}
+    for move in moves:
+        if move.reason != "Underutilized" or not move.replacements:
+            continue
+        earlier = [ends_in.pop(life) for life in move.nodes if life in ends_in]
+        recent = [run for run in earlier if move.decided_at - run[-1].decided_at <= _CASCADE_WITHIN]
+        run = max(recent, key=len, default=[])
+        if not run:
+            runs.append(run)
+        run.append(move)
+        ends_in[move.replacements[0]] = run
+    for run in sorted((run for run in runs if len(run) > 1), key=len, reverse=True):
+        pool = pools.get(run[0].nodes[0].pool)
+        yield Cascade(
+            nodes=[life.name for move in run for life in move.nodes],
+            moves=len(run),
+            typical_lifetime=round(median(later.decided_at - first.decided_at for first, later in pairwise(run))),
+            savings=_sum_if_known([prices.saved_by(move) for move in run]),
+            has_minimum_saving=pool is not None and pool.policy == "Balanced",
         )
 
-    def by_pool(self, items: Sequence[WeighedRemoval]) -> dict[str, RemovalTally]:
-        """The pool with the most evictions comes first."""
-        groups = defaultdict(list)
-        for item in items:
-            groups[item.removal.life.pool].append(item)
-        tallies = {pool: self.tally(own) for pool, own in sorted(groups.items())}
-        return dict(sorted(tallies.items(), key=lambda entry: -entry[1].evictions))
 
-    def by_workload(self, items: Sequence[WeighedRemoval]) -> dict[Ref, RemovalTally]:
-        """Each workload is credited with the whole saving of the nodes that it left, so these do not add up."""
-        groups: defaultdict[Ref, list[WeighedRemoval]] = defaultdict(list)
-        for item in items:
-            evicted: defaultdict[Ref, list[PodEviction]] = defaultdict(list)
-            for each in item.evictions:
-                evicted[each.workload].append(each)
-            for workload, own in evicted.items():
-                groups[workload].append(item._replace(evictions=own, daemons=(), pods=len(own)))
-        tallies = {workload: self.tally(own, only_named=True) for workload, own in sorted(groups.items())}
-        return dict(sorted(tallies.items(), key=lambda entry: -entry[1].evictions))
-
-    def cascades(self, moves: Sequence[Move]) -> list[Cascade]:
-        found = []
-        for run in patterns.cascades(moves):
-            lives = [later.decided_at - earlier.decided_at for earlier, later in pairwise(run)]
-            savings = [self._prices.saved_by(move) for move in run]
-            found.append(Cascade(run, median(lives), _sum_if_known(savings)))
-        return found
-
-    def move_figures(self, move: Move, *, wanted: bool = True) -> Iterator[MoveFigures]:
-        """One for each pool that lost nodes, since each has its own settings. The move counts for the first of them."""
-        shares = self._shares_of(move)
-        for position, pool in enumerate(dict.fromkeys(life.pool for life in move.nodes)):
-            nodes = [life for life in move.nodes if life.pool == pool]
-            quiet = [self._timers.quiet_for(life, move.decided_at) for life in nodes]
-            evicted = [each.workload for life in nodes for each in self._selected(life)]
-            logged_pods = move.logged.pods if move.logged and len(nodes) == len(move.nodes) else 0
-            pods = max(sum(len(self._record.evictions(life)) for life in nodes), logged_pods)
-            savings = [net for _, net in map(shares.__getitem__, nodes)]
-            only_jobs = bool(evicted) and all(runs_jobs(each, self._record.snapshot) for each in evicted)
+def move_figures(
+    record: KarpenterRecord, items: Sequence[WeighedRemoval], wanted: Container[Move], *, only_named: bool
+) -> Iterator[MoveFigures]:
+    """Yield one for each pool that lost nodes in a move, since each has its own settings. It counts for the first."""
+    for move, together in grouped(items, lambda item: item.removal.move).items():
+        if move is None or not move.consolidates:
+            continue
+        pools = grouped(together, lambda item: item.removal.life.pool)
+        first = next(life.pool for life in move.nodes if life.pool in pools)
+        for pool, own in pools.items():
+            lives = [item.removal.life for item in own]
+            quiet = [record.quiet_for(life, move.decided_at) for life in lives]
+            evicted = [each.workload for item in own for each in item.evictions if not each.daemon]
+            logged_pods = move.logged.pods if move.logged and len(own) == len(move.nodes) else 0
+            pods = max(sum(len(record.evictions(life)) for life in lives), logged_pods)
+            # Holding a move back for a while does not save a job's work.
+            only_jobs = bool(evicted) and all(runs_jobs(each, record.snapshot) for each in evicted)
             yield MoveFigures(
                 at=move.decided_at,
                 pool=pool,
-                nodes=len(nodes),
-                evictions=len(evicted) if self._selection else pods,
-                savings=_sum_if_known(savings),
+                nodes=len(own),
+                evictions=len(evicted) if only_named else pods,
+                savings=_sum_if_known([item.net_savings for item in own]),
                 empty=move.reason == "Empty",
-                undone=self._bought_after(move).undoes,
+                undone=own[0].undone,
                 quiet_for=None if None in quiet else max(filter(None, quiet), default=0.0),
-                into_timer=bool(evicted and self._timers.destinations_in_timer(move)),
+                into_timer=bool(evicted and record.destinations_in_timer(move)),
                 workloads=tuple(Counter(evicted).items()) if evicted else (),
-                # Holding a move back for a while does not save a job's work.
-                wanted=wanted and position == 0 and not only_jobs,
+                wanted=move in wanted and pool == first and not only_jobs,
                 pods=pods,
             )
 
 
-def _evictions_of(move: Move, items: Sequence[WeighedRemoval], *, only_named: bool) -> int:
-    """The log counts a command's pods without naming them. That count serves unless only some are asked about."""
-    counted = sum(item.pods or 0 for item in items)
-    if only_named or move.logged is None or len(items) != len(move.nodes):
-        return counted
-    return max(counted, move.logged.pods)
-
-
-def _savings_of(moves: Sequence[Sequence[WeighedRemoval]]) -> tuple[Money | None, int]:
-    """Return what the moves saved, or None if each lacks a price, and the number that lack one."""
-    unpriced = sum(any(item.net_savings is None for item in items) for items in moves)
-    if moves and unpriced == len(moves):
-        return None, unpriced
-    return known_sum(item.net_savings for items in moves for item in items), unpriced
+def runs_jobs(workload: Ref, snapshot: Snapshot) -> bool:
+    """Return whether its pods run to completion, so that an eviction loses their work."""
+    # A pod that is gone stands for itself if its owner is unknown.
+    if workload.kind != "Pod" and workload.kind in (*JOB_KINDS, *ONE_OFF_KINDS, *SERIES_LABELS.values()):
+        return True
+    return any(pod.runs_to_completion for pod in snapshot.running_pods(workload))
 
 
 def _sum_if_known(amounts: Sequence[Money | None]) -> Money | None:
     return None if None in amounts else known_sum(amounts)
-
-
-def _is_soon_again(eviction: PodEviction) -> bool:
-    return eviction.arrived_at is not None and eviction.at - eviction.arrived_at < SOON_AGAIN

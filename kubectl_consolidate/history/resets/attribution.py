@@ -1,9 +1,11 @@
-"""Which traces became resets, and which of them wrote the lastPodEventTime that we can read."""
+"""Which traces and restarts became resets, and which of them wrote the lastPodEventTime that we can read."""
 
 from collections.abc import Iterable, Sequence
 
 from kubectl_consolidate.cluster.recording import Reset, Transition
-from kubectl_consolidate.history.resets.traces import PodHistory, Trace
+from kubectl_consolidate.cluster.snapshot import Snapshot
+from kubectl_consolidate.history.pods import PodHistories, PodHistory, Trace
+from kubectl_consolidate.value import replace
 
 DEDUPE_SECONDS = 10
 # How far lastPodEventTime may lie after a trace, in whole seconds. Negative, since some traces follow the write.
@@ -14,18 +16,16 @@ _POSSIBLE_LAG = range(-2, 6)
 _PROMPT_RESTART_LAG = range(3)
 _POSSIBLE_RESTART_LAG = range(-2, 60)
 _LONGEST_SHUTDOWN = 330
+_FEWEST_WITNESSES = 3
+_TOGETHER_SECONDS = 2
 # In an eviction or a rollout the old pod's deletion comes before its replacement's binding.
 _ORDER: dict[Transition | None, int] = {None: 0, "terminating": 1, "terminal": 2, "bound": 3}
 
 
-def rebuilt(pod_histories: Sequence[PodHistory], restarts: Sequence[Reset]) -> list[Reset]:
+def rebuilt(pods: Sequence[PodHistory], restarts: Sequence[Reset]) -> list[Reset]:
     """Return the resets that the traces would have caused, oldest first."""
-    moments = [
-        Reset(at, "pod", pod, change, owner, direct) for at, change, pod, owner, direct in _traces(pod_histories)
-    ]
-    moments += [
-        restart for restart in restarts if any(_present_at(pod_history, restart.at) for pod_history in pod_histories)
-    ]
+    moments = [trace.as_reset(trace.at, certain=trace.direct) for pod in pods for trace in pod.traces]
+    moments += [restart for restart in restarts if _any_present(pods, restart.at)]
     moments.sort(key=lambda moment: (moment.at, _ORDER[moment.transition], moment.pod))
     resets: list[Reset] = []
     for moment in moments:
@@ -37,25 +37,18 @@ def rebuilt(pod_histories: Sequence[PodHistory], restarts: Sequence[Reset]) -> l
     return resets
 
 
-def explained(written_at: float, pod_histories: Sequence[PodHistory], restarts: Sequence[Reset]) -> Reset:
+def explained(written_at: float, pods: Sequence[PodHistory], restarts: Sequence[Reset]) -> Reset:
     """Find the cause of a reset that is known to have happened."""
-
-    def lag(at: float) -> int:
-        return int(written_at) - int(at)
-
-    traced = best_fit(written_at, _traces(pod_histories))
-    restart = next((restart for restart in reversed(restarts) if lag(restart.at) in _POSSIBLE_RESTART_LAG), None)
-    if restart:
-        prompt = lag(restart.at) in _PROMPT_RESTART_LAG
-        if traced is None or (
-            prompt and restart.certain and any(_present_at(pod_history, restart.at) for pod_history in pod_histories)
-        ):
-            return restart._replace(at=written_at, certain=restart.certain and prompt)
-    if traced is None:
-        return _untraced(written_at, pod_histories)
-    if restart and restart.certain and lag(restart.at) < DEDUPE_SECONDS:
-        return traced._replace(certain=False)
-    return traced
+    traced = best_fit(written_at, (trace for pod in pods for trace in pod.traces))
+    for restart in reversed(restarts):
+        lag = int(written_at) - int(restart.at)
+        if lag not in _POSSIBLE_RESTART_LAG:
+            continue
+        certain = restart.certain and lag in _PROMPT_RESTART_LAG
+        if traced is None or (certain and _any_present(pods, restart.at)):
+            return restart._replace(at=written_at, certain=certain)
+        return traced._replace(certain=False) if restart.certain and lag < DEDUPE_SECONDS else traced
+    return traced or _untraced(written_at, pods)
 
 
 def best_fit(written_at: float, traces: Iterable[Trace]) -> Reset | None:
@@ -65,48 +58,54 @@ def best_fit(written_at: float, traces: Iterable[Trace]) -> Reset | None:
         return None
     lag, best = min(near, key=lambda fit: (_misfit(fit[0]), fit[1].at, _ORDER[fit[1].transition], fit[1].pod))
     rivals = any(trace.owner != best.owner and other_lag in _RIVAL_LAG for other_lag, trace in near)
-    certain = best.direct and lag in _USUAL_LAG and not rivals
-    return Reset(written_at, "pod", best.pod, best.transition, best.owner, certain)
+    return best.as_reset(written_at, certain=best.direct and lag in _USUAL_LAG and not rivals)
 
 
 def _misfit(lag: int) -> int:
-    """An effect seldom comes before its cause, so a trace after the write fits worse than one before it."""
+    """Rate a lag. An effect seldom comes before its cause, so a trace after the write fits worse than one before."""
     if lag in _USUAL_LAG:
         return 0
     return lag if lag > 0 else 1 - 2 * lag
 
 
-def _untraced(written_at: float, pod_histories: Sequence[PodHistory]) -> Reset:
+def _untraced(written_at: float, pods: Sequence[PodHistory]) -> Reset:
     """Blame a vanished pod whose last transition left nothing behind, if one stands out."""
-    suspects = sorted(suspect for pod_history in pod_histories if (suspect := _unseen_end(pod_history, written_at)))
-    if not suspects:
+    suspects = []
+    for last in (max(pod.traces) for pod in pods if pod.gone and pod.traces):
+        slow_shutdown = last.direct and written_at - last.at <= _LONGEST_SHUTDOWN
+        if last.at <= written_at and (last.transition != "terminating" or slow_shutdown):
+            # A finished pod is cleaned up by a TTL or a person. Any other has yet to finish.
+            suspects.append(replace(last, transition="terminating" if last.transition == "terminal" else "terminal"))
+    latest = max(suspects, default=None)
+    if not latest or any(each.owner != latest.owner and latest.at - each.at < DEDUPE_SECONDS for each in suspects):
         return Reset(written_at, "unknown")
-    latest = suspects[-1]
-    if any(other.owner != latest.owner and latest.at - other.at < DEDUPE_SECONDS for other in suspects):
-        return Reset(written_at, "unknown")
-    return Reset(written_at, "pod", latest.pod, latest.transition, latest.owner)
+    return latest.as_reset(written_at, certain=False)
 
 
-def _unseen_end(pod_history: PodHistory, written_at: float) -> Trace | None:
-    """Return the transition that a vanished pod may have made unseen, dated by its last trace."""
-    if not pod_history.gone or not pod_history.traces:
-        return None
-    last = max(pod_history.traces)
-    if last.at > written_at:
-        return None
-    if last.transition == "terminal":
-        return last._replace(transition="terminating")  # cleaned up by a TTL or a person
-    if last.transition == "bound":
-        return last._replace(transition="terminal")
-    slow_shutdown = last.direct and written_at - last.at <= _LONGEST_SHUTDOWN
-    return last._replace(transition="terminal") if slow_shutdown else None
+def _any_present(pods: Iterable[PodHistory], at: float) -> bool:
+    bound = (pod for pod in pods if (pod.time_of("bound") or 0) < at)
+    return any(not pod.gone or any(trace.at >= at for trace in pod.traces) for pod in bound)
 
 
-def _traces(pod_histories: Iterable[PodHistory]) -> list[Trace]:
-    return [trace for pod_history in pod_histories for trace in pod_history.traces]
+def restarts_in(snapshot: Snapshot, pods: PodHistories) -> list[Reset]:
+    """Return the controller's restarts, oldest first. Each resets the timer of every node that has a pod."""
+    times = filter(None, (*pods.events.restarts, snapshot.lease.acquired_at if snapshot.lease else None))
+    restarts = [Reset(at, "controller-restart", certain=True) for at in sorted({float(int(at)) for at in times})]
+    return restarts or _implied_restart(snapshot, pods)
 
 
-def _present_at(pod_history: PodHistory, at: float) -> bool:
-    if (pod_history.time_of("bound") or 0) >= at:
-        return False
-    return not pod_history.gone or any(trace.at >= at for trace in pod_history.traces)
+def _implied_restart(snapshot: Snapshot, pods: PodHistories) -> list[Reset]:
+    """Infer a restart if the oldest timers of nodes with pods all began together, and no pod shows why."""
+    occupied = {pod.node_name for pod in snapshot.pods if not pod.daemon}
+    timers = sorted(
+        (claim.last_pod_event_at, claim.node_name)
+        for claim in snapshot.claims
+        if claim.last_pod_event_at and claim.node_name in occupied
+    )
+    # A node reset just before the restart kept its time, so the group need not be the very oldest.
+    oldest = [(at, node) for at, node in timers if at <= timers[0][0] + DEDUPE_SECONDS + _TOGETHER_SECONDS]
+    untraced = [at for at, node in oldest if explained(at, pods.on(node), ()).cause == "unknown"]
+    for first, last in zip(untraced, untraced[_FEWEST_WITNESSES - 1 :], strict=False):
+        if last - first <= _TOGETHER_SECONDS:
+            return [Reset(first, "controller-restart")]
+    return []

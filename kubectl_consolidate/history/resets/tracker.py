@@ -1,9 +1,8 @@
 """Credits each reset to a pod while watching, where the order of arrival tells more than timestamps can."""
 
-import math
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from math import inf
 
 from kubectl_consolidate.cluster import labels as keys
 from kubectl_consolidate.cluster.meta import Ref, is_true, true_since
@@ -11,9 +10,8 @@ from kubectl_consolidate.cluster.nodes import NodeClaim
 from kubectl_consolidate.cluster.owners import ONE_OFF_KINDS, named_by_labels
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.recording import MarkChange, Reset, Transition, WatchEvent
+from kubectl_consolidate.history.pods import Trace, transitions_of, workload_of_pod
 from kubectl_consolidate.history.resets.attribution import DEDUPE_SECONDS, best_fit
-from kubectl_consolidate.history.resets.lineage import workload_of_pod
-from kubectl_consolidate.history.resets.traces import Trace
 from kubectl_consolidate.value import Value
 
 MAX_TRANSITIONS = 20_000
@@ -25,19 +23,9 @@ _USUAL_REACTION, _SLOW_REACTION = 1.0, 5.0
 _TIMELY_WRITE, _TIMELY_TRANSITION = 3.0, 10.0
 _RESTART_SECONDS = 30
 
-PodKey = tuple[str, str, str]
-
 # Standalone Jobs and bare pods bring ever new names, and nodes come and go.
 MAX_WORKLOADS = 2000
 MAX_NODES_PER_WORKLOAD = 100
-
-
-class PodState(NamedTuple):
-    """The transitions that a pod has made, which is all that the Tracker keeps of it."""
-
-    bound: bool = False
-    terminal: bool = False
-    terminating: bool = False
 
 
 class _Seen(Value):
@@ -53,16 +41,12 @@ class _Pending(Value):
     mark: MarkChange | None = None  # None for a reset
 
 
-def key_of(pod: Pod) -> PodKey:
-    return pod.namespace, pod.name, pod.uid
-
-
 class Tracker:
-    """Turns the watches of pods and NodeClaims into WatchEvents. Its memory grows with the cluster, not with time."""
+    """The state of a watch of pods and NodeClaims, which gives WatchEvents. It grows with the cluster, not time."""
 
     def __init__(self) -> None:
         self.pods_connected = True
-        self._pods: dict[PodKey, PodState] = {}
+        self._pods: dict[tuple[str, str], tuple[Transition, ...]] = {}  # by name and UID: what each has done
         self._claims: dict[str, NodeClaim] = {}
         self._seen: deque[_Seen] = deque(maxlen=MAX_TRANSITIONS)
         self._pending: deque[_Pending] = deque()
@@ -72,26 +56,16 @@ class Tracker:
     def pod_changed(self, pod: Pod, received_at: float) -> None:
         if pod.daemon or not pod.node_name:
             return
-        before = self._pods.get(key_of(pod), PodState())
-        after = self._pods[key_of(pod)] = PodState(True, pod.terminal, pod.deleted_at is not None)
-        if after == before:
-            return
-        stamps: dict[Transition, float | None] = {
-            "bound": pod.scheduled_at or pod.created_at,
-            "terminal": pod.finished_at,
-            "terminating": pod.deleted_at and pod.deleted_at - pod.grace_seconds,
-        }
-        owner = workload_of_pod(pod, {})
-        if owner.kind in ONE_OFF_KINDS:
-            owner = named_by_labels(pod) or owner
-        for (transition, stamp), was, is_now in zip(stamps.items(), before, after, strict=True):
-            if is_now and not was:
-                trace = Trace(stamp or received_at, transition, pod.key, owner, direct=stamp is not None)
+        before, times = self._pods.get((pod.key, pod.uid), ()), transitions_of(pod)
+        self._pods[pod.key, pod.uid] = tuple(times)
+        for transition, stamp in times.items():
+            if transition not in before:
+                trace = Trace(stamp or received_at, transition, pod.key, _owner_of(pod), direct=stamp is not None)
                 self._seen.append(_Seen(received_at, pod.node_name, trace))
 
     def pod_deleted(self, pod: Pod, received_at: float) -> None:
         self.pod_changed(pod, received_at)
-        self._pods.pop(key_of(pod), None)
+        self._pods.pop((pod.key, pod.uid), None)
 
     def claim_changed(self, claim: NodeClaim, received_at: float) -> None:
         before = self._claims.get(claim.name)
@@ -114,7 +88,7 @@ class Tracker:
         self._blind_until = received_at
         listed = set()
         for pod in pods:
-            listed.add(key_of(pod))
+            listed.add((pod.key, pod.uid))
             self.pod_changed(pod, received_at)
         self._pods = {key: state for key, state in self._pods.items() if key in listed}
 
@@ -130,9 +104,9 @@ class Tracker:
     def unsettled_since(self) -> float:
         """When the oldest change that `settled` has not yielded yet was made, or arrived if that was earlier."""
         if not self._pending:
-            return math.inf
+            return inf
         oldest = self._pending[0]
-        return min(oldest.received_at, oldest.claim.last_pod_event_at or math.inf)
+        return min(oldest.received_at, oldest.claim.last_pod_event_at or inf)
 
     def settled(self, now: float) -> Iterator[WatchEvent]:
         """Yield the changes whose cause is settled by now, in the order in which they happened."""
@@ -160,7 +134,7 @@ class Tracker:
             return Reset(written_at, "unknown")
         close = [seen for seen in recent if _is_near(seen, write) and seen.received_at > self._blind_until]
         if close:
-            return _credit(written_at, close[0].trace, certain=False)
+            return close[0].trace.as_reset(written_at, certain=False)
         return Reset(written_at, "controller-restart" if self._has_company(write) else "unknown")
 
     def _has_company(self, write: _Pending) -> bool:
@@ -188,7 +162,7 @@ def _by_arrival(write: _Pending, recent: list[_Seen]) -> Reset | None:
     for reaction in (_USUAL_REACTION, _SLOW_REACTION):
         if causes := [seen.trace for seen in timely if write.received_at - seen.received_at <= reaction]:
             alone = all(cause.owner == causes[0].owner for cause in causes)
-            return _credit(written_at, causes[0], certain=alone and reaction == _USUAL_REACTION)
+            return causes[0].as_reset(written_at, certain=alone and reaction == _USUAL_REACTION)
     return None
 
 
@@ -196,12 +170,13 @@ def _is_near(seen: _Seen, write: _Pending) -> bool:
     return -SETTLE_SECONDS <= write.received_at - seen.received_at <= _SLOW_REACTION
 
 
-def _credit(written_at: float, trace: Trace, *, certain: bool) -> Reset:
-    return Reset(written_at, "pod", trace.pod, trace.transition, trace.owner, certain)
+def _owner_of(pod: Pod) -> Ref:
+    owner = workload_of_pod(pod, {})
+    return (named_by_labels(pod) or owner) if owner.kind in ONE_OFF_KINDS else owner
 
 
 def _removed_at(claim: NodeClaim, before: NodeClaim, received_at: float) -> float:
-    """A removed condition leaves no time behind, but it follows the reset that removed it at once."""
+    """Return when the mark was removed. That leaves no time behind, but it follows the reset at once."""
     reset_at, marked_at = claim.last_pod_event_at, true_since(before.conditions, "Consolidatable")
     return reset_at if reset_at and reset_at >= (marked_at or received_at) else float(int(received_at))
 

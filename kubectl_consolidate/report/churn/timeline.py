@@ -1,13 +1,14 @@
-"""A node's timer resets as a strip, and the words that explain them."""
+"""A node's timer resets and their forecast: as a strip, in words and as JSON."""
 
-import math
 from bisect import bisect_right
-from collections import Counter
 from itertools import groupby
+from math import ceil
 
 from kubectl_consolidate.cluster.recording import Reset
+from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.history.resets.forecast import TIME_TO_ACT, Forecast
 from kubectl_consolidate.history.resets.history import History
+from kubectl_consolidate.report.serialiser import Json, if_set, time_json
 from kubectl_consolidate.report.terminal import Screen, Span, Style
 from kubectl_consolidate.text.phrases import named
 from kubectl_consolidate.text.units import duration, go_duration, plural
@@ -24,38 +25,35 @@ _WORKLOADS_NAMED = 3
 
 
 def show_churn(screen: Screen, history: History, forecast: Forecast, now: float, *, indent: int = 4) -> None:
-    """The body of a ConsolidateAfter finding: strip, resets by workload, forecast and reach of the evidence."""
+    """Draw the body of a ConsolidateAfter finding: strip, resets by workload, forecast and reach of the evidence."""
     if history.resets:
         show_strip(screen, history, forecast.consolidate_after, now, indent=indent)
         screen.line(LEGEND, indent=indent, style="dim")
     screen.text(describe_resets(history, forecast, now, every=screen.wide), indent=indent)
     if forecast.recurring:
         screen.text(describe_forecast(forecast, now), indent=indent)
-    caveats = [ASSUMPTION] if forecast.recurring else []
-    caveats.append(describe_evidence(history, now))
-    screen.text(" ".join(caveats), indent=indent, style="dim")
+    screen.text(describe_limits(history, now, recurring=forecast.recurring), indent=indent, style="dim")
 
 
 def show_recurring_churn_briefly(screen: Screen, history: History, forecast: Forecast, now: float) -> None:
-    """What `show_churn` says of churn that recurs, for a screen that is short of room."""
-    timer, gap, marked_for = forecast.consolidate_after, forecast.longest_gap, forecast.marked_for
-    assert timer is not None and gap is not None and marked_for is not None
+    """Draw what `show_churn` does of churn that recurs, for a screen that is short of room."""
     if forecast.outcome == "never":
-        prediction = f"the timer will never run out: the longest gap is {duration(gap)}"
+        prediction = f"the timer will never run out: the longest gap is {duration(forecast.longest_gap)}"
     else:
         verdict = _time_needed(forecast) if forecast.starves else "that is enough to act in"
-        prediction = f"the mark ({MARKED}) lasts {duration(marked_for)} at most, the loop in Karpenter's log; {verdict}"
+        lasts = duration(forecast.marked_for)
+        prediction = f"the mark ({MARKED}) lasts {lasts} at most, the loop in Karpenter's log; {verdict}"
     reach = "" if history.evidence_since is None else f" in {duration(now - history.evidence_since)} of evidence"
     shares = f"{_describe_shares(history, forecast, 1)}{reach}. " if history.by_workload() else ""
     if history.resets:
-        show_strip(screen, history, timer, now)
+        show_strip(screen, history, forecast.consolidate_after, now)
     screen.text(f"{shares}While the pods keep landing here, {prediction}.", indent=4)
 
 
 def show_strip(
     screen: Screen, history: History, timer: float | None, now: float, *, indent: int = 4, start: float | None = None
 ) -> None:
-    """`-60m ┊▲━━━░░▲━┊ now`. By default it reaches back as far as single resets can be told apart."""
+    """Draw `-60m ┊▲━━━░░▲━┊ now`. By default it reaches back as far as single resets can be told apart."""
     window = _window(history, now) if start is None else max(now - start, 1.0)
     label = f"-{duration(window)} ┊"
     cells = strip_cells(history, timer, now - window, now, min(screen.width, _WIDEST_STRIP) - indent - len(label) - 5)
@@ -99,7 +97,7 @@ def describe_reset(reset: Reset | None) -> str:
 
 
 def describe_resets(history: History, forecast: Forecast, now: float, *, every: bool = False) -> str:
-    """Who caused the resets, and the last of them."""
+    """Say who caused the resets, and the last of them."""
     if history.last is None:
         return "No pod has reset the timer: it runs from when the node was initialized."
     age = now - history.last.at
@@ -118,8 +116,8 @@ def describe_resets(history: History, forecast: Forecast, now: float, *, every: 
 
 def _describe_shares(history: History, forecast: Forecast, most: int | None) -> str:
     ranked = history.by_workload()
-    schedules = {cron_job.ref: f" ({cron_job.schedule})" for cron_job in forecast.schedules}
     shown = ranked[:most]
+    schedules = {ref: f" ({schedule})" for ref, schedule in forecast.schedules.items()}
     (first, count), *others = [(named(ref) + schedules.get(ref, ""), count) for ref, count in shown]
     parts = [f"{count:,} of {plural(len(history.resets), 'reset')} came from {first}"]
     parts += [f"{count:,} from {name}" for name, count in others]
@@ -128,57 +126,79 @@ def _describe_shares(history: History, forecast: Forecast, most: int | None) -> 
     return ", ".join(parts)
 
 
-def describe_other_causes(causes: Counter[str]) -> str:
-    """Return the resets that no workload caused; empty if there are none."""
-    wording = {"controller-restart": "came from a restart of Karpenter", "unknown": "had no known cause"}
-    return " ".join(f"{plural(causes[cause], 'reset')} {words}." for cause, words in wording.items() if causes[cause])
-
-
 def describe_forecast(forecast: Forecast, now: float) -> str:
-    """Empty if no churn is known to recur."""
-    timer, gap, marked_for = forecast.consolidate_after, forecast.longest_gap, forecast.marked_for
-    if timer is None or gap is None or marked_for is None:
+    """Say what will become of the timer, or nothing if no churn is known to recur."""
+    if not forecast.recurring:
         return ""
-    longest = "the longest gap" if forecast.basis == "schedule" else "the longest gap seen"
     if forecast.outcome == "never":
-        prediction = (
-            f"The timer will never run out: it needs {duration(timer)} of quiet, and {longest} is {duration(gap)}."
-        )
-    else:
-        prediction = (
-            f"The mark is set for at most {duration(marked_for)} at a time and then removed, "
-            "which is the loop in Karpenter's log."
-        )
-    if forecast.outcome == "too-short":
-        prediction += f" That is too short: the mark wakes nothing, and {_time_needed(forecast)}."
+        longest = "the longest gap" if forecast.basis == "schedule" else "the longest gap seen"
+        needs, gap = duration(forecast.consolidate_after or 0), duration(forecast.longest_gap)
+        return f"The timer will never run out: it needs {needs} of quiet, and {longest} is {gap}. {_workable(forecast)}"
+    lasts = duration(forecast.marked_for)
+    loop = f"The mark is set for at most {lasts} at a time and then removed, which is the loop in Karpenter's log."
     if forecast.starves:
-        return f"{prediction} {_describe_workable(forecast.workable_timer or 0)}"
+        return f"{loop} That is too short: the mark wakes nothing, and {_time_needed(forecast)}. {_workable(forecast)}"
     chance = forecast.next_chance_at
     when = f" The next such window opens in {duration(chance - now)}." if chance and chance > now else ""
-    return f"{prediction} That is long enough to act in.{when}"
+    return f"{loop} That is long enough to act in.{when}"
 
 
-def describe_evidence(history: History, now: float) -> str:
-    if history.evidence_since is None:
-        return "There are no events, so only pods that still exist are evidence."
-    reach = duration(now - history.evidence_since)
-    return f"Evidence covers the node's whole {reach}." if history.whole_life else f"Evidence reaches back {reach}."
+def describe_limits(history: History, now: float, *, recurring: bool) -> str:
+    """Say what a forecast assumes, and how far back the evidence reaches."""
+    evidence = "There are no events, so only pods that still exist are evidence."
+    if history.evidence_since is not None:
+        covers = "covers the node's whole" if history.whole_life else "reaches back"
+        evidence = f"Evidence {covers} {duration(now - history.evidence_since)}."
+    return f"{ASSUMPTION} {evidence}" if recurring else evidence
 
 
 def _time_needed(forecast: Forecast) -> str:
     return f"Karpenter can sleep for {duration(forecast.sleep)} here and needs {TIME_TO_ACT}s to act"
 
 
-def _describe_workable(timer: float) -> str:
+def _workable(forecast: Forecast) -> str:
+    timer = forecast.workable_timer
     if not timer:
         return "Karpenter sleeps between passes, so only 0s, which ignores pod changes, is sure to work."
     return f"The largest consolidateAfter that leaves Karpenter time to wake and act is {go_duration(timer)}."
 
 
 def _window(history: History, now: float) -> float:
-    """Back to the oldest reset worth drawing, rounded up to a figure with one unit."""
+    """Return the time back to the oldest reset worth drawing, rounded up to a figure with one unit."""
     covered = [reset.at for reset in history.resets if reset.at >= (history.evidence_since or 0)]
     times = covered or [reset.at for reset in history.resets[-1:]] or [now]
     seconds = max(now - times[-_RESETS_IN_A_STRIP:][0], 1.0)
     unit = 86_400 if seconds > 86_400 else 3600 if seconds > 3600 else 60
-    return math.ceil(seconds / unit) * unit
+    return ceil(seconds / unit) * unit
+
+
+def last_reset_json(reset: Reset) -> Json:
+    """Return the `lastResetBy` of a report."""
+    if reset.cause == "pod":
+        confidence = "certain" if reset.certain else "likely"
+        return {"pod": reset.pod, "transition": reset.transition, "owner": str(reset.owner), "confidence": confidence}
+    inferred = reset.cause == "controller-restart" and not reset.certain
+    return {"cause": reset.cause, "confidence": "likely"} if inferred else {"cause": reset.cause}
+
+
+def history_json(history: History) -> Json:
+    marks = [{"time": format_time(mark.at), "marked": mark.marked} for mark in history.marks]
+    return {
+        "resets": [{"time": format_time(reset.at), **last_reset_json(reset)} for reset in history.resets],
+        "resetsByWorkload": [{"workload": str(ref), "resets": count} for ref, count in history.by_workload()],
+        **if_set({"evidenceSince": time_json(history.evidence_since), "consolidatableChanges": marks}),
+    }
+
+
+def forecast_json(forecast: Forecast) -> Json:
+    if not forecast.recurring:
+        return {"outcome": forecast.outcome}
+    return {
+        "outcome": forecast.outcome,
+        "basis": forecast.basis,
+        "workloads": [str(ref) for ref in forecast.culprits],
+        "longestGapSeconds": forecast.longest_gap,
+        "longestMarkedSeconds": forecast.marked_for,
+        "largestConsolidateAfterSeconds": forecast.workable_timer,
+        **if_set({"nextWindowAt": time_json(forecast.next_chance_at)}),
+    }

@@ -1,163 +1,134 @@
 """`history` on the terminal."""
 
 from functools import partial
+from math import ceil
 
 from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.analysis.history.command import HistoryReport
-from kubectl_consolidate.analysis.history.worth import WeighedRemoval
+from kubectl_consolidate.cluster.recording import LOG_KIND
 from kubectl_consolidate.report.calming import advice_on, show_advice
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.history import phrases
 from kubectl_consolidate.report.terminal import Screen, Section, Span, fit
 from kubectl_consolidate.report.why.phrases import show_fix_steps
-from kubectl_consolidate.text.phrases import listed, named
+from kubectl_consolidate.text.phrases import listed
+from kubectl_consolidate.value import Value
 
 _MOST_ROWS, _FEWEST_ROWS = 12, 3
 _MOST_SENTENCES = 3
 _MOST_CAUSES = 3
 _BARS = "·░▒▓█"
 _LANE_LABEL = 14
-_FIGURES = (1, 2, 3, 4, 5)
 
 
-class HistoryScreen:
-    """Lays out a history report on a terminal."""
+class HistoryScreen(Value):
+    """The layout of a history report on a terminal."""
 
-    def __init__(self, report: HistoryReport, fixes: FixWriter, context: Context, *, every_row: bool) -> None:
-        self._report, self._fixes, self._context = report, fixes, context
-        self._every_row = every_row
+    report: HistoryReport
+    fixes: FixWriter
+    context: Context
 
     def show(self, screen: Screen) -> None:
+        report = self.report
         if not screen.headers:
-            self._table(screen, len(self._report.items))
+            self._removals(screen, len(report.items))
             return
-        report = self._report
-        everything = screen.wide or self._every_row
-        fewest_causes = len(report.causes) if everything else int(self._cause_leads)
-        cause_counts = range(fewest_causes, max(fewest_causes, _MOST_CAUSES) + 1)
+        everything = screen.wide or screen.is_sorted
+        cause_counts = [len(report.causes)] if everything else range(self._cause_leads, _MOST_CAUSES + 1)
+        row_counts = [len(report.items)] if everything else range(_FEWEST_ROWS, _MOST_ROWS + 1)
         causes = Section.growing((partial(self._causes, most=most) for most in cause_counts), turn=1)
-        if report.node and report.items:
-            sections = [Section(self._each_node), causes]
+        removals = Section.growing((partial(self._removals, rows=rows) for rows in row_counts), turn=2)
+        if report.scope.node and report.items:
+            fit(screen, [Section(self._each_node), causes, Section(self._footer)])
         else:
-            row_counts = [len(report.items)] if everything else range(_FEWEST_ROWS, _MOST_ROWS + 1)
-            sections = [
-                Section(self._headline),
-                causes,
-                Section(self._timeline) if everything else Section(Screen.blank, [(2, self._timeline)]),
-                Section.growing((partial(self._removals, rows=rows) for rows in row_counts), turn=3),
-            ]
-        fit(screen, [*sections, Section(self._footer)])
-
-    def _each_node(self, screen: Screen) -> None:
-        for item in reversed(self._report.items):
-            self._one_node(screen, item)
-            screen.blank()
-
-    def _headline(self, screen: Screen) -> None:
-        report, context = self._report, self._context
-        screen.text(phrases.headline(report), style="bold")
-        sentences = [phrases.describe_worth(report.total, context), *phrases.signs_of_excess(report, context)]
-        sentences = sentences if screen.wide else sentences[:_MOST_SENTENCES]
-        if any(sentences):
-            screen.text(" ".join(filter(None, sentences)))
-
-    def _removals(self, screen: Screen, rows: int) -> None:
-        self._table(screen, rows)
-        self._tallies(screen)
-        if self._report.surprises:
-            screen.blank()
-        for removal, surprises in self._report.surprises.items():
-            screen.text(f"{removal.life.name}: {surprises[0].text(self._context)}")
-
-    def _footer(self, screen: Screen) -> None:
-        report, context = self._report, self._context
-        if report.node or not report.surprises:
-            screen.blank()
-        calms = screen.wide or not self._cause_leads
-        show_advice(screen, advice_on(self._report.calming, self._fixes, self._context), commands=calms)
-        screen.text(phrases.describe_evidence(report), style="dim")
-        if context.estimate_note:
-            screen.text(context.estimate_note, style="dim")
-        screen.text(phrases.provenance(context), style="dim")
+            totals = Section(self._totals if screen.wide else None)
+            fit(screen, [Section(self._headline), causes, removals, totals, Section(self._footer)])
 
     @property
     def _cause_leads(self) -> bool:
         """Whether the first cause matters more than consolidation, and so has the default screen's one command."""
-        report = self._report
+        report = self.report
         return any(
             cause.is_fault or not report.calming or cause.evictions > report.total.move_evictions
             for cause in report.causes[:1]
         )
 
-    def _causes(self, screen: Screen, most: int) -> None:
-        causes = self._report.causes
-        for position, cause in enumerate(causes[:most]):
-            if screen.wide or (position == 0 and self._cause_leads):
-                screen.blank()
-            advice, wording = phrases.remedy(cause, self._fixes)
-            screen.text(cause.message, hang=2)
-            screen.text(Span("fix: ", "bold"), advice, indent=2, hang=2)
-            if wording and (screen.wide or (position == 0 and self._cause_leads)):
-                show_fix_steps(screen, wording, 4)
-        if rest := [f"{cause.code} ({cause.pool})" if cause.pool else cause.code for cause in causes[most:]]:
-            screen.text(f"-o wide has a fix for {listed(rest, 2)}.", style="dim")
+    def _headline(self, screen: Screen) -> None:
+        screen.text(phrases.headline(self.report), style="bold")
+        if sentences := list(phrases.summary(self.report, self.context)):
+            screen.text(" ".join(sentences if screen.wide else sentences[:_MOST_SENTENCES]))
 
-    def _timeline(self, screen: Screen) -> None:
-        """On the default screen all reasons share one lane."""
-        report = self._report
-        screen.blank()
-        if len(report.items) <= _FEWEST_ROWS:
-            return
-        assert report.start is not None and report.end is not None
-        first, last = phrases.moment(report.start, report), phrases.moment(report.end, report)
-        cells = screen.width - _LANE_LABEL - len(first) - len(last) - 2
-        lanes = report.timeline(cells)
-        if not screen.wide:
-            lanes = {"Removals": [sum(cell) for cell in zip(*lanes.values(), strict=True)]}
-        most = max(max(lane) for lane in lanes.values())
-        for label, lane in lanes.items():
-            bars = "".join(_BARS[-(-count * (len(_BARS) - 1) // most)] for count in lane)
-            screen.line(label.ljust(_LANE_LABEL), Span(f"{first} ", "dim"), bars, Span(f" {last}", "dim"))
-        if screen.wide:
+    def _each_node(self, screen: Screen) -> None:
+        for item in reversed(self.report.items):
+            life = item.removal.life
+            reason, meaning = phrases.explain_reason(item.removal)
+            screen.text(Span(life.name, "bold"), "  ", phrases.describe_machine(life))
+            screen.text(Span(reason, "bold"), meaning)
+            screen.blank()
+            facts = phrases.facts_of(item, self.context, 1000 if screen.wide else 1)
+            screen.table((), [(Span(label, "dim"), text) for label, text in facts])
+            for surprise in self.report.surprises.get(item.removal, ()):
+                screen.blank()
+                screen.text(surprise.text(self.context))
             screen.blank()
 
-    def _table(self, screen: Screen, rows: int) -> None:
-        report = self._report
-        if not report.items:
+    def _causes(self, screen: Screen, most: int) -> None:
+        causes = self.report.causes
+        for position, cause in enumerate(causes[:most]):
+            in_full = screen.wide or (position == 0 and self._cause_leads)
+            if in_full:
+                screen.blank()
+            advice, wording = phrases.remedy(cause, self.fixes)
+            screen.text(cause.message, hang=2)
+            screen.text(Span("fix: ", "bold"), advice, indent=2, hang=2)
+            if wording and in_full:
+                show_fix_steps(screen, wording, 4)
+        if rest := [f"{each.code} ({each.node_pool})" if each.node_pool else each.code for each in causes[most:]]:
+            screen.text(f"-o wide has a fix for {listed(rest, 2)}.", style="dim")
+
+    def _removals(self, screen: Screen, rows: int) -> None:
+        items, scope = self.report.items, self.report.scope
+        if not items:
             return
-        shown = screen.sorted(report.items)[-rows:]
-        cells = [phrases.removal_row(item, report, self._context, whole_names=screen.wide) for item in shown]
+        shown = screen.sorted(items)[-rows:]
+        cells = [phrases.removal_row(item, scope, self.context, whole_names=screen.wide) for item in shown]
+        screen.blank()
         screen.table(phrases.REMOVAL_COLUMNS, cells, right=(3, 5, 6), elastic=2)
         notes = []
-        if len(shown) < len(report.items):
-            notes.append(
-                f"The last {len(shown)} of {len(report.items):,}; -o wide has all, by NodePool and workload too."
-            )
+        if len(shown) < len(items):
+            notes.append(f"The last {len(shown)} of {len(items):,}; -o wide has all, by NodePool and workload too.")
         if any(row[1].endswith("?") for row in cells):
             notes.append("? = likely.")
         if notes and screen.headers:
             screen.text(" ".join(notes), style="dim")
 
-    def _tallies(self, screen: Screen) -> None:
-        report = self._report
-        if not screen.wide:
-            return
-        pools = {name or "?": tally for name, tally in report.pools.items()}
-        workloads = {named(ref): tally for ref, tally in report.workloads.items()}
-        for heading, tallies in (("NODEPOOL", pools), ("WORKLOAD", workloads)):
-            if tallies:
+    def _totals(self, screen: Screen) -> None:
+        report = self.report
+        if len(report.items) > _FEWEST_ROWS:
+            self._timeline(screen)
+        for heading, groups in (("NODEPOOL", report.pools.items()), ("WORKLOAD", report.workloads.items())):
+            if rows := [phrases.tally_row(about, tally, self.context) for about, tally in groups]:
                 screen.blank()
-                rows = [[name, *phrases.tally_row(tally, self._context)] for name, tally in tallies.items()]
-                screen.table((heading, *phrases.TALLY_COLUMNS), rows, right=_FIGURES)
+                screen.table((heading, *phrases.TALLY_COLUMNS), rows, right=range(1, 6))
 
-    def _one_node(self, screen: Screen, item: WeighedRemoval) -> None:
-        context, removal = self._context, item.removal
-        screen.text(Span(removal.life.name, "bold"), "  ", phrases.describe_machine(removal.life))
-        reason, meaning = phrases.explain_reason(item)
-        screen.text(Span(reason, "bold"), meaning)
+    def _timeline(self, screen: Screen) -> None:
+        scope = self.report.scope
+        first, last = phrases.moment(scope.start, scope), phrases.moment(scope.end, scope)
+        lanes = self.report.timeline(screen.width - _LANE_LABEL - len(first) - len(last) - 2)
+        most = max(max(lane) for lane in lanes.values())
         screen.blank()
-        facts = phrases.facts_of(item, context, 1000 if screen.wide else 1)
-        screen.table((), [(Span(label, "dim"), text) for label, text in facts])
-        for surprise in self._report.surprises.get(removal, ()):
-            screen.blank()
-            screen.text(surprise.text(context))
+        for label, lane in lanes.items():
+            bars = "".join(_BARS[ceil(count * (len(_BARS) - 1) / most)] for count in lane)
+            screen.line(label.ljust(_LANE_LABEL), Span(f"{first} ", "dim"), bars, Span(f" {last}", "dim"))
+
+    def _footer(self, screen: Screen) -> None:
+        report, context = self.report, self.context
+        screen.blank()
+        calms = screen.wide or not self._cause_leads
+        show_advice(screen, advice_on(report.calming, self.fixes, context), commands=calms)
+        hint = "" if report.snapshot.log else " -f also takes Karpenter's log."
+        if hint and (permission := report.snapshot.unreadable.get(LOG_KIND)):
+            hint = f" The log goes further back, but needs permission to {permission}."
+        for note in filter(None, (phrases.describe_evidence(report) + hint, context.estimate_note)):
+            screen.text(note, style="dim")
+        screen.text(phrases.provenance(context), style="dim")

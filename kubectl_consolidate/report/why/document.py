@@ -12,7 +12,7 @@ from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.findings.base import Finding
 from kubectl_consolidate.findings.lifecycle import Gone
-from kubectl_consolidate.report.churn.resets import forecast_json, history_json, last_reset_json
+from kubectl_consolidate.report.churn.timeline import forecast_json, history_json, last_reset_json
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.serialiser import (
     Billed,
