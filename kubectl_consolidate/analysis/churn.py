@@ -18,7 +18,7 @@ from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.blockers import timer_ends_at
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.errors import ConsolidateError, UsageError
-from kubectl_consolidate.findings.contradictions import MissedReset
+from kubectl_consolidate.findings.informing import MissedReset
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
 from kubectl_consolidate.history.resets.forecast import Forecast
 from kubectl_consolidate.history.resets.history import History

@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from functools import cached_property
 
 from kubectl_consolidate.cluster.meta import Owner, Ref
 from kubectl_consolidate.cluster.pods import Pod
@@ -59,8 +58,6 @@ _FEWEST_RUNS = 3
 # Parts of a name that differ with each run: a number, generateName's suffix, or a hash.
 _GENERATED = re.compile(r"\d+|[bcdfghjklmnpqrstvwxz2456789]{5}|(?![a-z]{3,}\d{1,2}$)(?=.*\d)[a-z\d]{5,}")
 
-_Stem = tuple[str, str]  # a namespace, and a pattern such as `build-*`
-
 
 def is_series(workload: Ref) -> bool:
     """Return whether it stands for many runs, and not for an object that makes pods from a template."""
@@ -91,31 +88,28 @@ class Series:
 
     def __init__(self, pods: Iterable[tuple[Ref, Pod]], others: Iterable[Ref] = ()) -> None:
         """Each pod comes with its workload. `others` are workloads that may have no pod left."""
-        self._labelled: dict[Ref, Ref] = {}
-        self._runs: defaultdict[_Stem, set[Ref]] = defaultdict(set)
+        labelled: dict[Ref, Ref] = {}
         runs = {ref for ref in others if ref.kind in ONE_OFF_KINDS}
         for workload, pod in pods:
             if workload.kind in ONE_OFF_KINDS and not pod.mirror:
                 runs.add(workload)
                 if series := named_by_labels(pod):
-                    self._labelled[workload] = series
+                    labelled[workload] = series
+        namesakes: defaultdict[tuple[str, str], set[Ref]] = defaultdict(set)
         for run in runs:
-            self._runs[run.namespace, pattern_of(run.name)].add(run)
+            namesakes[run.namespace, pattern_of(run.name)].add(run)
+        self._series: dict[Ref, Ref] = {}
+        for (namespace, pattern), group in namesakes.items():
+            named = {labelled[run] for run in group if run in labelled}
+            if len(named) == 1:
+                # A pod that is gone has no labels, and goes with its namesakes.
+                self._series |= dict.fromkeys(group, named.pop())
+            elif len(group) >= _FEWEST_RUNS:
+                # Likewise, nothing may tell what owned it.
+                kind = min((run.kind for run in group if run.kind != "Pod"), default="Pod")
+                self._series |= dict.fromkeys(group, Ref(kind, namespace, pattern))
+        self._series |= labelled
 
     def of(self, workload: Ref) -> Ref:
         """Return the series that a workload is a run of, or else the workload."""
         return self._series.get(workload, workload)
-
-    @cached_property
-    def _series(self) -> dict[Ref, Ref]:
-        series: dict[Ref, Ref] = {}
-        for (namespace, pattern), runs in self._runs.items():
-            named = {self._labelled[run] for run in runs if run in self._labelled}
-            if len(named) == 1:
-                # A pod that is gone has no labels, and goes with its namesakes.
-                series |= dict.fromkeys(runs, named.pop())
-            elif len(runs) >= _FEWEST_RUNS:
-                # Likewise, nothing may tell what owned it.
-                kind = min((run.kind for run in runs if run.kind != "Pod"), default="Pod")
-                series |= dict.fromkeys(runs, Ref(kind, namespace, pattern))
-        return series | self._labelled

@@ -7,7 +7,6 @@ from typing import TypeVar
 from kubectl_consolidate.findings import (
     budget_gaps,
     capacity,
-    contradictions,
     decisions,
     informing,
     lifecycle,
@@ -45,7 +44,6 @@ _FAMILIES = (
     outranking,
     informing,
     capacity,
-    contradictions,
     budget_gaps,
     pending,
 )

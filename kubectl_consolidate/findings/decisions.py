@@ -7,8 +7,7 @@ from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.json_fields import Hidden, IfSet, Inline, RefPath, Shown
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.findings.base import Clears, Finding, Involved, Verdict, Wording, waiting_if
-from kubectl_consolidate.findings.refusals import describe_refusal
-from kubectl_consolidate.findings.simulation import SimulatedNode, SimulationSummary, describe_pools
+from kubectl_consolidate.findings.simulation import SimulatedNode, SimulationSummary, describe_pools, describe_refusal
 from kubectl_consolidate.scheduling.refusals import OverLimit
 from kubectl_consolidate.text.phrases import Phrasing, listed, named, verb
 from kubectl_consolidate.text.units import percent, plural
@@ -264,15 +263,12 @@ class SpotToSpotDisabled(KeptByPool):
     hosted_by: Hidden[str] = ""  # the service that runs the controller, if the user does not
 
     def wording(self, phrasing: Phrasing) -> Wording:
-        need = self.new_node.describe_need()
+        title, need = "Replacing spot with spot is switched off", f"{self.new_node.describe_need()}."
         if self.hosted_by:
             assumed = f"The SpotToSpotConsolidation gate is assumed off, and {self.hosted_by} does not let you set it."
-            advice = "only deletion can free this node, so make room for its pods on other nodes."
-            return Wording("Replacing spot with spot is switched off", [f"{need}.", assumed], advice)
-        return Wording(
-            "Replacing spot with spot is switched off",
-            [f"{need}. Without the SpotToSpotConsolidation gate Karpenter does not compare prices."],
-        )
+            advice = "only deletion can free this node, so make room for its pods on other nodes"
+            return Wording(title, [need, assumed], advice)
+        return Wording(title, [need, "Without the SpotToSpotConsolidation gate Karpenter does not compare prices."])
 
 
 class PinnedToUnavailableSpot(KeptByPool):
@@ -393,11 +389,8 @@ class OutcomeSummary(KeywordValue):
     def describe(self, phrasing: Phrasing) -> str:
         """Return `replaced by m6i.large, saving $70/month`."""
         if self.verdict == "replace":
-            once = (
-                f" once NodePool {self.launch_refused.node_pool.name} is within its limit"
-                if self.launch_refused
-                else ""
-            )
+            over = self.launch_refused
+            once = f" once NodePool {over.node_pool.name} is within its limit" if over else ""
             return f"replaced by {self.instance_type}{once}{phrasing.saving(self.savings)}"
         if self.verdict == "delete":
             pending = f" with {plural(self.pods_left_pending, 'pod')} left pending" if self.pods_left_pending else ""

@@ -13,7 +13,7 @@ from kubectl_consolidate.findings.budget_gaps import BudgetUnlimited
 from kubectl_consolidate.findings.node_blockers import NodeDoNotDisrupt, PDBBlocks, PdbDiagnosis, PodDoNotDisrupt
 from kubectl_consolidate.findings.outranking import describe_drift
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
-from kubectl_consolidate.findings.refusals import describe_refusal
+from kubectl_consolidate.findings.simulation import describe_refusal
 from kubectl_consolidate.scheduling.refusals import LabelRefusal, Refusal
 from kubectl_consolidate.text.phrases import Phrasing, counted, listed, named, verb
 from kubectl_consolidate.text.units import duration, go_duration, plural, quantity

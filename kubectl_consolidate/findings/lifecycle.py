@@ -5,16 +5,7 @@ from typing import Literal
 
 from kubectl_consolidate.cluster.json_fields import Hidden, IfSet, Inline, RefPath, Time
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.findings.base import (
-    Blocker,
-    Clears,
-    Finding,
-    Involved,
-    JustWait,
-    Lasting,
-    Wording,
-    waiting_if,
-)
+from kubectl_consolidate.findings.base import Blocker, Clears, Finding, Involved, JustWait, Lasting, Wording, waiting_if
 from kubectl_consolidate.findings.surprises import Surprise
 from kubectl_consolidate.text.phrases import Phrasing, listed, verb
 from kubectl_consolidate.text.units import plural

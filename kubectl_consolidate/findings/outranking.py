@@ -9,15 +9,7 @@ from kubectl_consolidate.cluster.labels import DO_NOT_REPAIR
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.nodes import DriftCause
 from kubectl_consolidate.cluster.state import REPAIR_DRAIN_SECONDS
-from kubectl_consolidate.findings.base import (
-    Clears,
-    Finding,
-    Involved,
-    Lasting,
-    Wording,
-    pods_named,
-    waiting_if,
-)
+from kubectl_consolidate.findings.base import Clears, Finding, Involved, Lasting, Wording, pods_named, waiting_if
 from kubectl_consolidate.findings.pool_blockers import BudgetExhausted
 from kubectl_consolidate.scheduling.refusals import ExceededLimit, OverLimit
 from kubectl_consolidate.text.phrases import Phrasing, listed, named
@@ -349,7 +341,9 @@ class NodeUnhealthy(Outranking):
         return "Karpenter will not remove it" + (" before it expires" if self.expires else "")
 
     def wording(self, phrasing: Phrasing) -> Wording:
-        sentences = [] if self.is_leaving else [self._about_repair(phrasing), self._about_instance()]
+        sentences = [] if self.is_leaving else [self._about_repair(phrasing)]
+        if self.instance_is_stopped:
+            sentences.append("Its instance is shut down.")
         if self.uses_up_budget:
             sentences.append("It uses up the budget that consolidation would need to remove it.")
         if self.holders and self.is_best_deleted:
@@ -368,13 +362,6 @@ class NodeUnhealthy(Outranking):
         if not self.repair_drains:
             return f"Node repair {when}, whatever protects its pods."
         return f"Node repair {when}, and a PDB holds its drain for {duration(REPAIR_DRAIN_SECONDS)} at most."
-
-    def _about_instance(self) -> str:
-        if self.instance_is_stopped:
-            return "Its instance is shut down."
-        if self.is_dead and self.stays and self.repair != "unmanaged":
-            return "Its instance should still exist, or Karpenter would have deleted the NodeClaim."
-        return ""
 
     def _advice(self) -> str:
         if not self.is_dead:

@@ -5,18 +5,9 @@ from collections.abc import Mapping, Sequence
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.json_fields import Hidden, IfSet, Inline
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.findings.base import (
-    Clears,
-    Finding,
-    Involved,
-    JustWait,
-    Lasting,
-    Wording,
-    waiting_if,
-)
+from kubectl_consolidate.findings.base import Clears, Finding, Involved, JustWait, Lasting, Wording, waiting_if
 from kubectl_consolidate.findings.node_blockers import UnboundPod
-from kubectl_consolidate.findings.refusals import describe_refusal
-from kubectl_consolidate.findings.simulation import PoolRefusal
+from kubectl_consolidate.findings.simulation import PoolRefusal, describe_refusal
 from kubectl_consolidate.scheduling.pending import IgnoreCause, Ignored
 from kubectl_consolidate.scheduling.refusals import LabelRefusal, RefusalCause
 from kubectl_consolidate.text.phrases import Phrasing, listed, named

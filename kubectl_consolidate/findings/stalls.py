@@ -95,10 +95,7 @@ class UnsyncedByMetrics(Involving):
     def wording(self, phrasing: Phrasing) -> Wording:
         sentences = ["Its metrics have karpenter_cluster_state_synced 0, and no object shows why."]
         if self.unbound:
-            age = phrasing.since(self.unbound.pending_since)
-            sentences.append(
-                f"It may have lasted {age} or more: pod {self.unbound.pod.path} has been pending for {age}."
-            )
+            sentences.append(self.unbound.describe(phrasing))
         if self.bug:
             fixed = f" It is fixed in {listed(self.fixed_in)}." if self.fixed_in else ""
             sentences.append(f"That fits a known bug of this release: {self.bug}.{fixed}")

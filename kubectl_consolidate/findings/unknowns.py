@@ -8,20 +8,14 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.settings import GATES_NOT_MODELLED
 from kubectl_consolidate.findings.base import Involved, Wording, pods_named
 from kubectl_consolidate.findings.decisions import Deciding
-from kubectl_consolidate.text.phrases import Phrasing, listed, named, verb
+from kubectl_consolidate.text.phrases import REFRESH, Phrasing, listed, named
 from kubectl_consolidate.text.units import plural
 
-_GET_PRICES = "pass a scrape of Karpenter's /metrics with --prices, or run: kubectl consolidate catalog refresh"
-_REFRESH = "fetch AWS's prices with: kubectl consolidate catalog refresh"
-_GIVE_SKUS = "save the output of az vm list-skus, and run: kubectl consolidate catalog refresh --skus FILE"
-_ASK_API = "ask AWS for each zone's price: kubectl consolidate catalog refresh --source aws-api"
+_GIVE_SCRAPE = "pass a scrape of Karpenter's /metrics with --prices"
+_GIVE_SKUS = f"save the output of az vm list-skus, and run: {REFRESH} --skus FILE"
+_ASK_API = f"ask AWS for each zone's price: {REFRESH} --source aws-api"
+_UPGRADE = "upgrade kubectl-consolidate"
 _READ_EVENTS = "read Karpenter's own events on the node"
-
-
-def _how_to_get_catalog(cloud: str) -> str:
-    if cloud:
-        return "run kubectl consolidate catalog refresh"
-    return "pass the provider's types and prices with --catalog FILE"
 
 
 class PriceUnknown(Deciding):
@@ -46,57 +40,42 @@ class PriceUnknown(Deciding):
     cloud: Hidden[str] = ""
 
     def wording(self, phrasing: Phrasing) -> Wording:
+        pool, types = named(self.node_pool), self.instance_types
         if self.cause == "no-catalog":
-            return Wording(
-                f"We have no instance types or prices for {named(self.node_pool)}",
-                ["Its pods do not all fit on other nodes, so the verdict turns on the price of a replacement."],
-                _how_to_get_catalog(self.cloud),
-            )
+            why = "Its pods do not all fit on other nodes, so the verdict turns on the price of a replacement."
+            advice = f"run {REFRESH}" if self.cloud else "pass the provider's types and prices with --catalog FILE"
+            return Wording(f"We have no instance types or prices for {pool}", [why], advice)
         if self.cause == "no-skus":
-            return Wording(
-                f"We cannot tell which SKUs {named(self.node_pool)} may launch",
-                ["It or its node class asks for a capability that the name of a SKU does not show."],
-                _GIVE_SKUS,
-            )
+            why = "It or its node class asks for a capability that the name of a SKU does not show."
+            return Wording(f"We cannot tell which SKUs {pool} may launch", [why], _GIVE_SKUS)
         if self.cause == "stale":
-            return Wording(
-                "Karpenter's price gauges have stopped",
-                ["The verdict turns on a price or an availability that may have changed since."],
-                f"give the EC2NodeClass of NodePool {self.gauges_stopped_by} subnets, or delete that NodePool",
-            )
-        advice = self._advice
+            why = "The verdict turns on a price or an availability that may have changed since."
+            advice = f"give the EC2NodeClass of NodePool {self.gauges_stopped_by} subnets, or delete that NodePool"
+            return Wording("Karpenter's price gauges have stopped", [why], advice)
         if self.cause == "balanced":
-            return Wording(f"The Balanced score needs the price of every node in {named(self.node_pool)}", [], advice)
-        names, need = list(self.instance_types), self.new_node.describe_need()
+            return Wording(f"The Balanced score needs the price of every node in {pool}", [], self._advice)
+        need = f"{self.new_node.describe_need()}."
         if self.cause == "spread" and self.cloud == "azure":
-            return Wording(
-                "Karpenter may see either of two prices for some sizes",
-                [f"{need}. The provider can mistake a size's Cloud Services price for its own."],
-                _READ_EVENTS,
-            )
+            why = "The provider can mistake a size's Cloud Services price for its own."
+            return Wording("Karpenter may see either of two prices for some sizes", [need, why], _READ_EVENTS)
         if self.cause == "spread":
-            return Wording(
-                "Estimated prices cannot tell whether a new node pays",
-                [f"{need}. Spot prices differ too much between types and zones."],
-                _ASK_API
-                if self.metrics_are_hidden
-                else f"pass a scrape of Karpenter's /metrics with --prices, or {_ASK_API}",
-            )
+            why = "Spot prices differ too much between types and zones."
+            advice = _ASK_API if self.metrics_are_hidden else f"{_GIVE_SCRAPE}, or {_ASK_API}"
+            return Wording("Estimated prices cannot tell whether a new node pays", [need, why], advice)
         if self.cause == "node":
-            return Wording(f"We do not know what this {names[0]} costs", [f"{need}."], advice)
-        return Wording(
-            f"We lack the {self.capacity_type} price of {plural(len(names), 'type')} that would fit",
-            [f"{need}. {listed(names)} might be cheaper."],
-            advice,
-        )
+            return Wording(f"We do not know what this {types[0]} costs", [need], self._advice)
+        title = f"We lack the {self.capacity_type} price of {plural(len(types), 'type')} that would fit"
+        return Wording(title, [need, f"{listed(types)} might be cheaper."], self._advice)
 
     @property
     def _advice(self) -> str:
         if self.hidden_by_overlay:
             return f"{_READ_EVENTS}: its gauges hold one price, which a NodeOverlay sets differently for each NodePool"
         if self.cloud == "azure":
-            return _how_to_get_catalog(self.cloud)
-        return _REFRESH if self.metrics_are_hidden else _GET_PRICES
+            return f"run {REFRESH}"
+        if self.metrics_are_hidden:
+            return f"fetch AWS's prices with: {REFRESH}"
+        return f"{_GIVE_SCRAPE}, or run: {REFRESH}"
 
 
 class NotReadable(Deciding):
@@ -168,59 +147,33 @@ class NotSimulated(Deciding):
         return (subject,) if subject else tuple(self.pods)
 
     def wording(self, phrasing: Phrasing) -> Wording:
+        types, why, advice = listed(self.instance_types), "", _READ_EVENTS
         if self.cause == "device-claims":
-            uses = verb(len(self.pods), "uses", "use")
-            return Wording(
-                "We do not simulate DRA device allocation",
-                [f"That could change the outcome, because {pods_named(self.pods)} {uses} it."],
-                _READ_EVENTS,
-            )
-        if self.cause == "reservation":
-            return Wording(
-                f"We cannot see whether capacity reservation {listed(self.reservations)} has a free slot",
-                ["If it has, Karpenter moves the pods to it."],
-                "pass a scrape of Karpenter's /metrics with --prices" if self.metrics_would_tell else _READ_EVENTS,
-            )
-        if self.cause == "kubelet-expression":
-            return Wording(
-                "We cannot evaluate a kubelet expression of the node class",
-                ["Its pods do not all fit on other nodes, so the verdict turns on the size of a new one."],
-                _READ_EVENTS,
-            )
-        if self.cause == "volume-limit":
-            return Wording(
-                f"We do not know whether {listed(self.instance_types)} attaches {self.volumes} volumes",
-                ["It is cheaper and fits otherwise. Karpenter leaves out the types that attach too few."],
-                _READ_EVENTS,
-            )
-        if self.gate:
-            effect = f"With it, {GATES_NOT_MODELLED[self.gate]}."
-            return Wording(f"We do not simulate the gate {self.gate}", [effect], _READ_EVENTS)
-        if self.cause in ("policy", "timer"):
-            value = (
-                f"consolidationPolicy {self.policy}" if self.policy else f"consolidateAfter {self.consolidate_after}"
-            )
-            return Wording(f"We do not know the {value}", [], "upgrade kubectl-consolidate")
-        if self.used_by:
-            return Wording(
-                f"We do not know the operator {self.operator}",
-                [f"{named(self.used_by)} uses it, which could change the outcome."],
-                "upgrade kubectl-consolidate",
-            )
-        if self.cause == "instance-types" and self.cloud == "azure":
-            return Wording(
-                f"We do not know the size of {listed(self.instance_types)}",
-                ["That costs less than this node, and might fit."],
-                _GIVE_SKUS,
-            )
-        if self.cause == "instance-types":
-            return Wording(
-                f"Our catalog lacks {listed(self.instance_types)}",
-                ["That costs less than this node, and another generation of the same size would fit."],
-                "run kubectl consolidate catalog refresh",
-            )
-        return Wording(
-            f"We do not know how much {listed(self.resources)} the cheaper types have",
-            [f"{listed(self.instance_types)} would fit otherwise."],
-            _READ_EVENTS,
-        )
+            title = "We do not simulate DRA device allocation"
+            why = f"That could change the outcome for {pods_named(self.pods)}."
+        elif self.cause == "reservation":
+            title = f"We cannot see whether capacity reservation {listed(self.reservations)} has a free slot"
+            why = "If it has, Karpenter moves the pods to it."
+            advice = _GIVE_SCRAPE if self.metrics_would_tell else _READ_EVENTS
+        elif self.cause == "kubelet-expression":
+            title = "We cannot evaluate a kubelet expression of the node class"
+            why = "Its pods do not all fit on other nodes, so the verdict turns on the size of a new one."
+        elif self.cause == "volume-limit":
+            title = f"We do not know whether {types} attaches {self.volumes} volumes"
+            why = "It is cheaper and fits otherwise. Karpenter leaves out the types that attach too few."
+        elif self.gate:
+            title, why = f"We do not simulate the gate {self.gate}", f"With it, {GATES_NOT_MODELLED[self.gate]}."
+        elif self.cause == "policy":
+            title, advice = f"We do not know the consolidationPolicy {self.policy}", _UPGRADE
+        elif self.cause == "timer":
+            title, advice = f"We do not know the consolidateAfter {self.consolidate_after}", _UPGRADE
+        elif self.used_by:
+            title, advice = f"We do not know the operator {self.operator}", _UPGRADE
+            why = f"{named(self.used_by)} uses it, which could change the outcome."
+        elif self.cause == "instance-types":
+            title, why = f"Our catalog lacks the size of {types}", "That costs less than this node, and might fit."
+            advice = _GIVE_SKUS if self.cloud == "azure" else f"run {REFRESH}"
+        else:
+            title = f"We do not know how much {listed(self.resources)} the cheaper types have"
+            why = f"{types} would fit otherwise."
+        return Wording(title, [why], advice)

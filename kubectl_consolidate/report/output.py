@@ -3,11 +3,10 @@
 import json
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from math import ceil
 from typing import TYPE_CHECKING, Any
 
 from kubectl_consolidate.errors import UsageError
-from kubectl_consolidate.report.terminal import DEFAULT_WIDTH, Screen, encodable, warn
+from kubectl_consolidate.report.terminal import DEFAULT_WIDTH, Screen, encodable, warn, warning_rows
 from kubectl_consolidate.value import Value
 
 if TYPE_CHECKING:
@@ -124,15 +123,15 @@ def _to_yaml(report: Document) -> str:
 
 
 def print_warnings(warnings: Sequence["Caveat"], *, in_full: bool) -> None:
-    rows = sum(ceil(len(f"warning: {warning.text}") / DEFAULT_WIDTH) for warning in warnings)
+    rows = sum(len(warning_rows(warning.text)) for warning in warnings)
     if in_full or rows <= _WARNING_ROWS:
         for warning in warnings:
             warn(warning.text)
     else:
-        warn(_folded(warnings, _WARNING_ROWS * DEFAULT_WIDTH - len("warning: ")))
+        warn(_folded(warnings))
 
 
-def _folded(warnings: Sequence["Caveat"], room: int) -> str:
+def _folded(warnings: Sequence["Caveat"]) -> str:
     """Return as many as fit, each in brief. Those that could overturn a verdict come first."""
     ordered = sorted(warnings, key=lambda warning: not warning.is_severe)
     briefs = list(dict.fromkeys(warning.brief for warning in ordered))
@@ -140,6 +139,6 @@ def _folded(warnings: Sequence["Caveat"], room: int) -> str:
         rest = len(briefs) - shown
         ending = f" {rest} more: -o wide explains." if rest else " -o wide explains."
         text = " ".join(briefs[:shown])
-        if len(text) + len(ending) <= room:
+        if len(warning_rows(text + ending)) <= _WARNING_ROWS:
             return text + ending
-    return f"{text[: room - len(ending) - 3]}...{ending}"
+    return f"{text[:DEFAULT_WIDTH]}...{ending}"

@@ -80,8 +80,15 @@ def tell(text: str) -> None:
     print(_displayable(text, unicode=takes_unicode(sys.stderr)), file=sys.stderr, flush=True)
 
 
+def warning_rows(text: str, width: int = DEFAULT_WIDTH) -> list[str]:
+    return textwrap.wrap(f"warning: {text}", width, break_long_words=False, break_on_hyphens=False)
+
+
 def warn(text: str) -> None:
-    tell(f"warning: {text}")
+    """Write a warning to stderr: wrapped on a terminal, and otherwise as one line, which a script can match."""
+    columns = os.get_terminal_size(sys.stderr.fileno()).columns if sys.stderr.isatty() else 0
+    for row in warning_rows(text, columns) if columns else [f"warning: {text}"]:
+        tell(row)
 
 
 def _escape_codes() -> dict[str, str]:

@@ -4,12 +4,11 @@ from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any
 
 from kubectl_consolidate.catalog.bill import Commitments
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.cluster.times import format_date, format_time
+from kubectl_consolidate.cluster.times import format_date
 from kubectl_consolidate.text import units
 from kubectl_consolidate.text.units import plural
 from kubectl_consolidate.value import Value
@@ -69,16 +68,6 @@ class Phrasing(Value, dict=True):
     def paid(self, money: Money) -> float:
         """Return the figure for a screen, which follows the bill."""
         return money.paid(self.discount) if self.commitments else self.amount(money)
-
-    def bill_json(self, saving: Money | None) -> dict[str, Any]:
-        """Return what goes beside `savings` when there are commitments."""
-        if saving is None or not self.commitments:
-            return {}
-        document: dict[str, Any] = {"billSavings": saving.total}
-        if idle := self.commitments.idled_by(saving):
-            facts = {"price": idle.price, "until": idle.until and format_time(idle.until), "commitments": idle.names}
-            document["idleCommitment"] = {key: value for key, value in facts.items() if value is not None}
-        return document
 
     def monthly(self, money: Money) -> str:
         return self.mark(money) + units.monthly(self.paid(money), self.currency)

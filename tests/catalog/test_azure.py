@@ -168,6 +168,14 @@ def test_the_empty_regional_zone_counts_in_a_spread_with_or_without_prices(by_na
         assert any('zone "0"' in warning for warning in warnings) == warned
 
 
+def test_the_warning_on_the_regional_zone_goes_with_a_what_if_that_rules_it_out(tmp_path):
+    objects = cluster(pool(), node_class(), node(), web("p", "a", spread(ZONE), cpu="100m"))
+    (tmp_path / "fixed.json").write_text(json.dumps(pool(o.requirement(ZONE, "NotIn", "0"))))
+    for flags, warned in (([], True), (["--what-if", f"manifest={tmp_path}/fixed.json"], False)):
+        warnings = ask(["why", "--all", *flags], objects, prices=None)["warnings"]
+        assert any('zone "0"' in warning for warning in warnings) == warned
+
+
 def test_a_zonal_node_is_launched_before_a_regional_one(by_name):
     by_name({D2: 0.1, D4: 0.2})
     plan = ask(

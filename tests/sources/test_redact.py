@@ -15,9 +15,7 @@ from kubectl_consolidate.cli.loading import load
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.state import join_nodes
-from kubectl_consolidate.findings.warnings.controller import VersionTooNew
-from kubectl_consolidate.findings.warnings.files import WarningsRedacted
-from kubectl_consolidate.findings.warnings.live import KindNotRead
+from kubectl_consolidate.findings.warnings import KindNotRead, VersionTooNew, WarningsRedacted
 from kubectl_consolidate.history.resets.history import Histories
 from kubectl_consolidate.sources.metadata import SourceMetadata
 from kubectl_consolidate.sources.snapshot.redact import redact

@@ -21,8 +21,8 @@ from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.findings.base import Finding
 from kubectl_consolidate.findings.codes import cause_in_event
-from kubectl_consolidate.findings.contradictions import Contradiction, KnownBug, MissedReset, NotEmpty
 from kubectl_consolidate.findings.decisions import PinnedToUnavailableSpot, PodsUnschedulable
+from kubectl_consolidate.findings.informing import Contradiction, KnownBug, MissedReset, NotEmpty
 from kubectl_consolidate.history.lives import NodeEvents
 from kubectl_consolidate.history.resets.history import Histories
 from kubectl_consolidate.scheduling.resources import requests_of

@@ -31,8 +31,13 @@ from kubectl_consolidate.disruption.methods import (
 from kubectl_consolidate.disruption.missing_inputs import unsimulated_gate
 from kubectl_consolidate.findings.base import Finding
 from kubectl_consolidate.findings.budget_gaps import BudgetGap, FreezeIncomplete
-from kubectl_consolidate.findings.contradictions import KnownBug
-from kubectl_consolidate.findings.informing import AgeLowersCost, LikelyNominated, MarkOutOfDate, MovesIntoTimer
+from kubectl_consolidate.findings.informing import (
+    AgeLowersCost,
+    KnownBug,
+    LikelyNominated,
+    MarkOutOfDate,
+    MovesIntoTimer,
+)
 from kubectl_consolidate.findings.node_blockers import Nominated
 from kubectl_consolidate.findings.outranking import (
     Drifted,

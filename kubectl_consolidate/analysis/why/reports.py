@@ -26,9 +26,9 @@ from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.pools import MODEST_TIMER, HoldDrift
 from kubectl_consolidate.findings.base import Blocker, Finding, Verdict
 from kubectl_consolidate.findings.capacity import CheaperOffering, OfferingUnavailable
-from kubectl_consolidate.findings.contradictions import Contradiction
 from kubectl_consolidate.findings.decisions import NoCheaperReplacement, PodsUnschedulable, SpotToSpotDisabled
 from kubectl_consolidate.findings.informing import (
+    Contradiction,
     DestinationsInTimer,
     DisagreesWithKarpenter,
     MarkFlaps,

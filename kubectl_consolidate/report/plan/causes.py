@@ -13,7 +13,7 @@ from kubectl_consolidate.findings.decisions import Deciding, NeedsMultipleNodes,
 from kubectl_consolidate.findings.informing import ReservedForPendingPods
 from kubectl_consolidate.findings.node_blockers import PDBBlocks, PodDoNotDisrupt
 from kubectl_consolidate.findings.outranking import NodeUnhealthy
-from kubectl_consolidate.findings.refusals import describe_refusal
+from kubectl_consolidate.findings.simulation import describe_refusal
 from kubectl_consolidate.findings.stalls import ClusterNotSynced
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.why.phrases import summary_of

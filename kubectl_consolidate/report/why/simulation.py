@@ -10,8 +10,7 @@ from kubectl_consolidate.catalog.model import MemoryAccount
 from kubectl_consolidate.cluster.meta import MIB
 from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.findings.decisions import Deciding, SpotToSpotDisabled
-from kubectl_consolidate.findings.refusals import describe_shortfall
-from kubectl_consolidate.findings.simulation import SimulationSummary, describe_pools
+from kubectl_consolidate.findings.simulation import SimulationSummary, describe_pools, describe_shortfall
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.terminal import Piece, Screen, Span
 from kubectl_consolidate.report.why.fixes import INDENT

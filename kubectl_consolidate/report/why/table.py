@@ -9,7 +9,7 @@ from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.catalog.money import known_sum
 from kubectl_consolidate.findings.budget_gaps import BudgetGap, BudgetUnlimited
 from kubectl_consolidate.findings.codes import GROUPS
-from kubectl_consolidate.findings.contradictions import Contradiction, KnownBug
+from kubectl_consolidate.findings.informing import Contradiction, KnownBug
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.lead import show_lead, show_stalls
 from kubectl_consolidate.report.terminal import Piece, Screen, Span
