@@ -17,7 +17,7 @@ PROGRAM = "kubectl consolidate"
 _SWITCH_VALUES = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 
 
-class Command(click.Command):
+class Subcommand(click.Command):
     """A command as click parses it, with the global flags after its own.
 
     The function that it `runs` takes an `Options`, and by name each value that is no field of that. It returns whether
@@ -111,7 +111,7 @@ _SEARCH_FLAGS = (
 )
 
 COMMANDS = {
-    "why": Command(
+    "why": Subcommand(
         "why:run",
         "Say why a node is or is not consolidated, and what would help",
         "Say why each node is or is not consolidated: every cause, the fix, and what the fix saves.\n\n"
@@ -130,7 +130,7 @@ COMMANDS = {
         ),
         sort_fields=(".node", ".nodePool", ".instanceType", ".price", ".verdict", ".reason", ".savings"),
     ),
-    "plan": Command(
+    "plan": Subcommand(
         "plan:run",
         "Show what Karpenter will do, what it leaves, and what would help",
         "Run Karpenter's loop until nothing moves. Show what it saves, what to change to save more, and what remains.",
@@ -149,7 +149,7 @@ COMMANDS = {
         formats=("html", "patches"),
         sort_fields=(".method", ".decision", ".savings"),
     ),
-    "tune": Command(
+    "tune": Subcommand(
         "tune:run",
         "Price spot, arm64, other sizes, calmer settings and lower requests",
         "Price spot, arm64, other types, calmer settings and lower requests, and say what to check first.",
@@ -166,7 +166,7 @@ COMMANDS = {
         formats=("manifest", "patches"),
         sort_fields=(".object", ".option", ".status", ".savings.median"),
     ),
-    "summary": Command(
+    "summary": Subcommand(
         "summary:run",
         "Show the cost, savings and stuck nodes of several clusters",
         "Give a row for each cluster: its cost, where it settles, what changes would save, and what is stuck.",
@@ -182,7 +182,7 @@ COMMANDS = {
         formats=("markdown", "prometheus"),
         sort_fields=(".context", ".price", ".safeSavings.median"),
     ),
-    "churn": Command(
+    "churn": Subcommand(
         "churn:run",
         "Name the workloads that keep resetting consolidateAfter",
         "Name the workloads that reset consolidateAfter, and say whether each node's timer will ever run out.",
@@ -199,7 +199,7 @@ COMMANDS = {
         ),
         sort_fields=(".node", ".nodePool", ".savings"),
     ),
-    "history": Command(
+    "history": Subcommand(
         "history:run",
         "Say why nodes went, whether it was worth it, and how to calm it",
         "Say why each node went, what that evicted and saved, and what would calm it.\n\n"
@@ -217,7 +217,7 @@ COMMANDS = {
         formats=("html",),
         sort_fields=(".node", ".reason", ".lifetime", ".savings"),
     ),
-    "diff": Command(
+    "diff": Subcommand(
         "diff:run",
         "Show the harm a change would do, or what changed since a snapshot",
         "Show the harms and gains of a --what-if, or what changed between two snapshots.\n\n"
@@ -236,7 +236,7 @@ COMMANDS = {
         formats=("markdown",),
         sort_fields=(".code", ".price", ".pods"),
     ),
-    "snapshot": Command(
+    "snapshot": Subcommand(
         "snapshot:run",
         "Save a cluster's state, to replay or attach to a bug report",
         "Save everything the other commands need, to replay with -f or attach to a bug report.\n\n"
@@ -244,7 +244,7 @@ COMMANDS = {
         click.Argument(["file"]),
         flag("--redact", None, "Replace names, label values and IDs, leaving every verdict as it is"),
     ),
-    "catalog": Command(
+    "catalog": Subcommand(
         "catalog:run",
         "Show the instance types and prices in use, their source and date",
         "Show the instance types that the NodePools can launch, their prices, and the prices' source and date.",
@@ -256,7 +256,7 @@ COMMANDS = {
         ),
         sort_fields=(".instanceType", ".onDemandPrice", ".allocatable.cpu", ".allocatable.memory"),
     ),
-    "catalog refresh": Command(
+    "catalog refresh": Subcommand(
         "catalog:refresh",
         "Fetch a region's current prices for later runs",
         "Fetch a region's current prices for later runs. No credentials are needed.\n\n"
@@ -271,19 +271,19 @@ COMMANDS = {
         flag("--mirror", "URL", "Ask for https://HOST/PATH as URL/HOST/PATH", type=_mirror),
         flag("--skus", "FILE", "On Azure, the output of: az vm list-skus -l REGION -o json"),
     ),
-    "explain": Command(
+    "explain": Subcommand(
         "about:explain",
         "Say what a finding's code means, and the usual remedies",
         "Say what a finding's code means, and the usual remedies. With no code, list them all.",
         click.Argument(["codes"], nargs=-1, metavar="[CODE...]"),
     ),
-    "demo": Command(
+    "demo": Subcommand(
         "demo:run",
         "Show the main commands on a bundled snapshot, with no cluster",
         "Show the main commands on a small made-up cluster that comes with the plugin.\n\n"
         "With a machine-readable -o, only `why --all` is shown.",
     ),
-    "completion": Command(
+    "completion": Subcommand(
         "completion:print_script",
         "Print a completion script for bash, zsh, fish or kubectl",
         "Print a script that completes commands, flags, codes, and the names of nodes and NodePools.",
@@ -300,7 +300,7 @@ COMMANDS = {
         ),
         shared=(),
     ),
-    "version": Command(
+    "version": Subcommand(
         "about:version",
         "Print the plugin's version",
         "Print the plugin's version. Karpenter's own is in the last line of why, plan, churn and diff.",

@@ -18,10 +18,10 @@ from kubectl_consolidate.report.churn.output import show_event, show_summary
 from kubectl_consolidate.report.output import OutputOptions
 from kubectl_consolidate.report.terminal import Screen, tell, warn
 from kubectl_consolidate.sources.live.api import connect
-from kubectl_consolidate.sources.live.watch import Notice, Watch
+from kubectl_consolidate.sources.live.watch import ConnectionNews, Watch
 from kubectl_consolidate.sources.recording import Recorder, record_of
 
-_NOTICES = {
+_NEWS = {
     "lost": "{}. Trying again.",
     "resumed": "connected again.",
     "relisted": "the watch of {} expired and was started again; resets in between may be missing.",
@@ -46,11 +46,11 @@ def watch_churn(options: Options, names: Sequence[str], record_path: str | None)
         failure = None
         for entry in watch.follow():
             # Every node is recorded, since a recording vouches that it missed nothing.
-            if recorder and not isinstance(entry, Notice):
+            if recorder and not isinstance(entry, ConnectionNews):
                 recorder.write(entry)
             try:
-                if isinstance(entry, Notice):
-                    (tell if entry.what == "resumed" else warn)(_NOTICES[entry.what].format(entry.detail))
+                if isinstance(entry, ConnectionNews):
+                    (tell if entry.what == "resumed" else warn)(_NEWS[entry.what].format(entry.detail))
                 elif isinstance(entry, WatchEvent) and shown(entry):
                     counts.add(entry)
                     _print(entry, screen, options.output)

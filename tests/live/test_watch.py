@@ -15,7 +15,7 @@ from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.sources.connection import ConnectionFlags
 from kubectl_consolidate.sources.live import watch
 from kubectl_consolidate.sources.live.api import connect
-from kubectl_consolidate.sources.live.watch import Notice, Watch
+from kubectl_consolidate.sources.live.watch import ConnectionNews, Watch
 from tests.support import objects as o
 from tests.support.apiserver import wait_until
 from tests.support.relays import server_tls
@@ -91,8 +91,8 @@ def page(body):
 def test_any_failure_is_ridden_out_and_announced_once(server, fault):
     script(server, "nodeclaims", streaming(), *[fault] * 8, then=streaming(reset()))
     with following(server.kubeconfig()) as entries:
-        wait_until(lambda: Notice("resumed") in entries, "the watch to resume", 20)
-    assert [notice.what for notice in of_type(entries, Notice)] == ["lost", "resumed"]
+        wait_until(lambda: ConnectionNews("resumed") in entries, "the watch to resume", 20)
+    assert [notice.what for notice in of_type(entries, ConnectionNews)] == ["lost", "resumed"]
     assert len(of_type(entries, WatchEvent)) == 1
 
 
@@ -101,8 +101,8 @@ def test_a_gateway_with_another_certificate_is_ridden_out(server, stranger):
         usual, server.tls = server.tls, server_tls(*stranger)
         wait_until(lambda: "cannot trust" in str(entries), "a refusal", 20)
         server.tls = usual
-        wait_until(lambda: Notice("resumed") in entries, "the watch to resume", 20)
-    assert of_type(entries, Notice)[-1] == Notice("resumed")
+        wait_until(lambda: ConnectionNews("resumed") in entries, "the watch to resume", 20)
+    assert of_type(entries, ConnectionNews)[-1] == ConnectionNews("resumed")
 
 
 @pytest.mark.posix
@@ -115,7 +115,7 @@ def test_a_renewal_may_fail_or_give_the_old_token(server, tmp_path):
         token.unlink()
         wait_until(lambda: "failed with exit status" in str(entries), "a failed renewal", 20)
         token.write_text('{"status": {"token": "new"}}')
-        wait_until(lambda: Notice("resumed") in entries, "the watch to resume", 20)
+        wait_until(lambda: ConnectionNews("resumed") in entries, "the watch to resume", 20)
 
 
 def test_a_silent_connection_vouches_for_nothing(server, monkeypatch):

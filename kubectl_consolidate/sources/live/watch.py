@@ -33,7 +33,7 @@ _TICK_SECONDS = 0.25
 _QUEUE_SIZE = 2000
 
 
-class Notice(Value):
+class ConnectionNews(Value):
     """News of the connection. `relisted` means that changes were lost, and `unconfirmed` that some may be."""
 
     what: Literal["lost", "resumed", "relisted", "unconfirmed"]
@@ -64,7 +64,7 @@ class Watch:
         self._tracker.claims_listed(claims.items, self.started_at)
         self._tracker.pods_listed(pods.items, self.started_at)
 
-    def follow(self) -> Iterator[WatchEvent | Period | Notice]:
+    def follow(self) -> Iterator[WatchEvent | Period | ConnectionNews]:
         """Go on until `stop`. A Period says, now and then, for how long nothing has been missed."""
         try:
             yield from self._listen(_Stream.run, lambda: self._stopping)
@@ -76,7 +76,7 @@ class Watch:
             raise
         yield from self._settled(math.inf)
         if (confirmed_until := min(self._intact_until.values())) < stopped_at:
-            yield Notice("unconfirmed", format_time(confirmed_until))
+            yield ConnectionNews("unconfirmed", format_time(confirmed_until))
 
     def stop(self) -> None:
         """End `follow`. It takes no lock, so a signal handler may call it."""
@@ -87,7 +87,7 @@ class Watch:
 
     def _listen(
         self, work: Callable[["_Stream"], None], is_done: Callable[[], bool]
-    ) -> Iterator[WatchEvent | Period | Notice]:
+    ) -> Iterator[WatchEvent | Period | ConnectionNews]:
         inbox: queue.Queue[_Message] = queue.Queue(_QUEUE_SIZE)
         stopped = threading.Event()
         for resource, version in self._versions.items():
@@ -107,7 +107,7 @@ class Watch:
         for _ in range(inbox.qsize()):
             yield from self._take(inbox.get())
 
-    def _take(self, message: _Message) -> Iterator[Notice]:
+    def _take(self, message: _Message) -> Iterator[ConnectionNews]:
         resource, what, received_at, payload = message.resource, message.what, message.received_at, message.payload
         self._versions[resource] = message.version
         if what == "event":
@@ -118,15 +118,15 @@ class Watch:
             listed = self._tracker.pods_listed if resource == PODS else self._tracker.claims_listed
             listed(payload, received_at)
             self._intact_since = self._vouched_until = self._intact_until[resource] = received_at
-            yield Notice("relisted", resource.plural)
+            yield ConnectionNews("relisted", resource.plural)
         elif what == "lost":
             if type(payload) not in self._down.values():
-                yield Notice("lost", str(payload))
+                yield ConnectionNews("lost", str(payload))
             self._down[resource] = type(payload)
         else:
             self._intact_until[resource] = payload
             if self._down.pop(resource, None) and not self._down:
-                yield Notice("resumed")
+                yield ConnectionNews("resumed")
         self._tracker.pods_connected = PODS not in self._down
 
     def _settled(self, now: float) -> Iterator[WatchEvent | Period]:
