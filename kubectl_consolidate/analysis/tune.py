@@ -3,12 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from kubectl_consolidate.advice.picks import SearchRequest
-from kubectl_consolidate.advice.playbacks import Changes, Playbacks, all_results, begin_trials
+from kubectl_consolidate.advice.playbacks import Changes, Playbacks
 from kubectl_consolidate.advice.pool_options import PoolOptions, TuningOption
 from kubectl_consolidate.advice.requests import Overuse, cuts_by_workload, overuses
 from kubectl_consolidate.advice.risk import RiskLevel, RiskRater
 from kubectl_consolidate.advice.tuner import PricedOption, Tuned, Tuner
+from kubectl_consolidate.analysis.plan.command import PlanRequest, left_alone
 from kubectl_consolidate.analysis.scenario import Scenario
 from kubectl_consolidate.analysis.selection import check_pool_names, suggestion
 from kubectl_consolidate.catalog.money import Money
@@ -16,24 +16,11 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
-from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.edits.pools import needs_copy_of_pool
 from kubectl_consolidate.errors import ConsolidateError
-from kubectl_consolidate.history.resets.history import churning_nodes
-from kubectl_consolidate.playback.plan import DEFAULT_HORIZON, Planner
 from kubectl_consolidate.playback.ranges import Range
-from kubectl_consolidate.playback.trials import TrialMap, Trials, default_trials
 from kubectl_consolidate.progress import Progress, no_progress
 from kubectl_consolidate.value import Value, replace
-
-
-class TuneRequest(Value):
-    pools: Sequence[str] = ()  # none means all
-    namespace: str | None = None  # of the requests to lower; with no `pools`, only requests are tried
-    horizon: float = DEFAULT_HORIZON
-    trials: int | None = None
-    trial_map: TrialMap = map
-    search: SearchRequest = SearchRequest()
 
 
 class TuneReport(Value):
@@ -52,44 +39,41 @@ class TuneReport(Value):
         return [each for each in self.tuned.options if each.status != "excluded"]
 
 
-def analyze_tune(scenario: Scenario, request: TuneRequest, progress: Progress = no_progress) -> TuneReport:
+def analyze_tune(
+    scenario: Scenario, request: PlanRequest, namespace: str | None, progress: Progress = no_progress
+) -> TuneReport:
+    """Price the options. `namespace` is that of the requests to lower: with no pools, only those are tried."""
     snapshot = scenario.snapshot
     check_pool_names(request.pools, list(snapshot.pools))
     namespaces = {pod.namespace for pod in snapshot.pods}
-    if request.namespace and request.namespace not in namespaces:
-        raise ConsolidateError(f"no pod is in {request.namespace!r}{suggestion(request.namespace, namespaces)}")
-    today, churning = Engine(snapshot, scenario.pricing), churning_nodes(scenario.churn_evidence)
+    if namespace and namespace not in namespaces:
+        raise ConsolidateError(f"no pod is in {namespace!r}{suggestion(namespace, namespaces)}")
+    alone = left_alone(scenario, request, progress)
+    today, plan, churning = alone.engine, alone.plan, alone.churning
     pools = list(dict.fromkeys(request.pools or snapshot.pools))
     nodes = {name: [each for each in today.states.values() if each.claim and each.pool_name == name] for name in pools}
-
-    progress("Playing what Karpenter does alone")
-    planner = Planner(today, churning, request.horizon, unchanged=scenario.baseline)
-    count = default_trials(snapshot) if request.trials is None else request.trials
-    plan = planner.play()
-    results = all_results(plan, begin_trials(planner, count, request.pools, request.trial_map), count, request.pools)
     at_end = {name: [each.state.name for each in plan.after if each.state.pool_name == name] for name in pools}
 
     tunable = {name: own for name, own in nodes.items() if own and snapshot.pools[name].replicas is None}
     options: list[TuningOption] = []
-    if request.pools or not request.namespace:
+    if request.pools or not namespace:
         rater = RiskRater(snapshot)
         for name, own in sorted(tunable.items(), key=lambda entry: -len(entry[1])):
             is_held = all(_is_held(each, rater) or each.name in churning for each in own)
             found = PoolOptions(today, snapshot.pools[name], own).all(is_held=is_held)
             options += (_if_editable(each, snapshot) for each in found)
-    cuts = _cuts_by_pool(snapshot, tunable, request.namespace)
+    cuts = _cuts_by_pool(snapshot, tunable, namespace)
     if not snapshot.usage.is_known:
         options += (TuningOption(name, "requests", "Lower requests", unknown="no usage was read") for name in tunable)
-    playbacks = Playbacks(plan, snapshot, results, churning, request.trial_map)
+    playbacks = Playbacks(plan, snapshot, alone.results, churning, request.trial_map)
     pods = [pod for own in nodes.values() for state in own for pod in state.pods]
-    settled = Trials([each.shown for each in results], request.pools)
     return TuneReport(
         snapshot=snapshot,
         pools=pools,
         nodes=sum(map(len, nodes.values())),
-        final_price=None if any(each.unpriced for each in settled.outcomes) else settled.final_price,
+        final_price=None if any(each.unpriced for each in alone.trials.outcomes) else alone.final_price,
         tuned=Tuner(playbacks, request.search, nodes, at_end, progress).run(options, cuts),
-        overuses=overuses(snapshot, [pod for pod in pods if request.namespace in (None, pod.namespace)]),
+        overuses=overuses(snapshot, [pod for pod in pods if namespace in (None, pod.namespace)]),
         max_risk=request.search.max_risk,
     )
 

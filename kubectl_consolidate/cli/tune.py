@@ -2,8 +2,9 @@
 
 from kubectl_consolidate.advice.picks import SearchRequest
 from kubectl_consolidate.advice.risk import RiskLevel
+from kubectl_consolidate.analysis.plan.command import PlanRequest
 from kubectl_consolidate.analysis.selection import select_excluded
-from kubectl_consolidate.analysis.tune import TuneRequest, analyze_tune
+from kubectl_consolidate.analysis.tune import analyze_tune
 from kubectl_consolidate.cli.loading import UsageRequest
 from kubectl_consolidate.cli.options import Options
 from kubectl_consolidate.cli.reporting import progress_line, start_report
@@ -23,7 +24,9 @@ def run(options: Options) -> bool:
     search = SearchRequest(RiskLevel[options.max_risk.upper()], select_excluded(scenario.snapshot, options.excluded))
     context = start_report(options, scenario.snapshot, scenario.pricing)
     with progress_line() as progress, map_for(scenario.snapshot, progress) as trial_map:
-        request = TuneRequest(options.pools, options.namespace, options.horizon, options.trials, trial_map, search)
-        report = analyze_tune(scenario, request, progress)
+        request = PlanRequest(
+            options.pools, horizon=options.horizon, trials=options.trials, trial_map=trial_map, search=search
+        )
+        report = analyze_tune(scenario, request, options.namespace, progress)
     print_tuning(report, collector.written_pools() if is_manifest else {}, context, options.output)
     return bool(report.tuned.together)

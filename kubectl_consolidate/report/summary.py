@@ -6,17 +6,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from kubectl_consolidate import API_VERSION
-from kubectl_consolidate.analysis.summary import ClusterFigures, ClusterSummary, first_overlap
+from kubectl_consolidate.analysis.summary import DOUBTS, HOLD_KINDS, ClusterFigures, ClusterSummary, first_overlap
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.cluster.times import format_date
+from kubectl_consolidate.findings.warnings import ControllerNotRunning
 from kubectl_consolidate.playback.ranges import Range, sum_of_ranges
-from kubectl_consolidate.report.context import Json
-from kubectl_consolidate.report.gauges import context_of, summary_gauges
+from kubectl_consolidate.report.context import Context, Json
 from kubectl_consolidate.report.markdown import escaped, markdown_table, print_markdown
 from kubectl_consolidate.report.output import OutputOptions, emit
 from kubectl_consolidate.report.ranges import about, bill_range_json, not_replayed, rounded
 from kubectl_consolidate.report.serialiser import if_set
-from kubectl_consolidate.report.terminal import Screen, tell, warn
+from kubectl_consolidate.report.terminal import Screen, sanitise, tell, warn
 from kubectl_consolidate.text.phrases import listed
 from kubectl_consolidate.text.units import plural
 
@@ -41,6 +41,22 @@ _DOUBTS = {
     "stalled": "Karpenter may be stalled",
     "not-tested": "not every change was tested",
 }
+_PREFIX = "kubectl_consolidate_"
+_HELP = {
+    "up": "1 if the cluster was read, 0 if not.",
+    "evaluated_timestamp_seconds": "The time that the figures are of.",
+    "nodes": "The nodes that Karpenter manages, except those that are leaving.",
+    "hourly_cost": "What those nodes cost.",
+    "settled_hourly_cost": "What they will cost once Karpenter settles, left alone.",
+    "safe_hourly_savings": "What the safe changes save on top of that.",
+    "decision_hourly_savings": "What the best single change that awaits a decision saves on top of those.",
+    "held_nodes": "The nodes that are held until someone acts.",
+    "held_hourly_cost": "The list price of the held nodes.",
+    "controller_down": "1 if Karpenter's Deployment was seen to have no running pod.",
+    "estimated": "1 if a figure rests on an estimated price, or was not replayed.",
+    "doubt": "1 if the figures are incomplete for this reason.",
+}
+_Sample = tuple[str, dict[str, str], float]
 
 
 def print_summary(clusters: Sequence[ClusterSummary], options: OutputOptions) -> None:
@@ -49,7 +65,7 @@ def print_summary(clusters: Sequence[ClusterSummary], options: OutputOptions) ->
         print_markdown(_markdown(clusters, options.discount))
     elif options.format == "prometheus":
         # The format is UTF-8 with bare line feeds, whatever the system.
-        sys.stdout.buffer.write(summary_gauges(clusters, options.discount).encode())
+        sys.stdout.buffer.write(_gauges(clusters, options.discount).encode())
     else:
         emit(
             options,
@@ -61,6 +77,10 @@ def print_summary(clusters: Sequence[ClusterSummary], options: OutputOptions) ->
     for cluster in clusters:
         if cluster.error and not is_on_screen:
             tell(f"error: {cluster.name}: {cluster.error}")
+
+
+def _context_of(figures: ClusterFigures, discount: float) -> Context:
+    return Context.of(figures.snapshot, figures.source, discount, commitments=figures.commitments)
 
 
 def _print_warnings(clusters: Sequence[ClusterSummary], *, in_full: bool) -> None:
@@ -95,7 +115,7 @@ def _show(screen: Screen, clusters: Sequence[ClusterSummary], discount: float) -
         screen.text("Next: `plan` on one cluster has its changes, and `why --all` what is stuck.", style="dim")
     for cluster in clusters:
         if screen.wide and cluster.figures:
-            screen.text(context_of(cluster.figures, discount).provenance, style="dim")
+            screen.text(_context_of(cluster.figures, discount).provenance, style="dim")
 
 
 def _short_names(names: Sequence[str]) -> Sequence[str]:
@@ -142,7 +162,7 @@ def _headline(clusters: Sequence[ClusterSummary], discount: float) -> str:
     for currency in dict.fromkeys(each.source.currency for each in priced):
         group = [each for each in priced if each.source.currency == currency]
         # A context with commitments shows the bill, which for the other clusters is their list price.
-        context = context_of(max(group, key=lambda each: each.commitments is not None), discount)
+        context = _context_of(max(group, key=lambda each: each.commitments is not None), discount)
         costs.append(context.monthly(known_sum(each.price for each in group)))
         safe = sum_of_ranges([each.safe_savings for each in group if each.safe_savings and each.final_price_is_sure])
         if safe.median.total > 0:
@@ -155,7 +175,7 @@ def _headline(clusters: Sequence[ClusterSummary], discount: float) -> str:
 def _cells(figures: ClusterFigures | None, discount: float) -> list[str]:
     if figures is None:
         return [*["?"] * 5, "not read"]
-    context = context_of(figures, discount)
+    context = _context_of(figures, discount)
     doubt = "" if figures.final_price_is_sure else "?"
 
     def forecast(amounts: Range[Money] | None, mark: str) -> str:
@@ -245,5 +265,54 @@ def _figures_json(figures: ClusterFigures, discount: float) -> Json:
         ],
         **if_set(optional),
     }
-    document = context_of(figures, discount).document("Summary", entries)
+    document = _context_of(figures, discount).document("Summary", entries)
     return {key: value for key, value in document.items() if key not in ("apiVersion", "kind", "context")}
+
+
+def _gauges(clusters: Sequence[ClusterSummary], discount: float) -> str:
+    """Return Prometheus's text format. A figure that is not known has no sample, so it never reads as 0."""
+    lines = {name: [f"# HELP {_PREFIX}{name} {text}", f"# TYPE {_PREFIX}{name} gauge"] for name, text in _HELP.items()}
+    for cluster in clusters:
+        samples = _samples(cluster.figures, discount) if cluster.figures else [("up", {}, 0)]
+        for name, labels, value in samples:
+            lines[name].append(_sample(name, {"context": cluster.name, **labels}, value))
+    return "".join(f"{line}\n" for family in lines.values() if family[2:] for line in family)
+
+
+def _samples(figures: ClusterFigures, discount: float) -> Iterator[_Sample]:
+    context, currency = _context_of(figures, discount), {"currency": figures.source.currency}
+    yield "up", {}, 1
+    yield "evaluated_timestamp_seconds", {}, context.now
+    yield "estimated", {}, int(figures.is_estimate or not figures.decision_is_replayed)
+    if any(isinstance(each, ControllerNotRunning) for each in figures.snapshot.warnings):
+        yield "controller_down", {}, 1
+    for doubt in DOUBTS:
+        yield "doubt", {"reason": doubt}, int(doubt in figures.doubts)
+    if not figures.may_lack_nodes:
+        yield "nodes", {}, figures.now.nodes
+    if figures.price_is_whole:
+        yield "hourly_cost", currency, context.paid(figures.now.price)
+    forecasts = {
+        "settled_hourly_cost": figures.final_price,
+        "safe_hourly_savings": figures.safe_savings,
+        "decision_hourly_savings": figures.decision_savings,
+    }
+    for name, amounts in forecasts.items():
+        if amounts and figures.final_price_is_sure:
+            yield name, currency, context.paid(amounts.median)
+    for kind in HOLD_KINDS:
+        prices = [price for each in figures.held if each.kind == kind for price in each.prices]
+        if prices or "partial-input" not in figures.doubts:
+            yield "held_nodes", {"kind": kind}, len(prices)
+        if kind in ("blocked", "protected") and None not in prices and "partial-input" not in figures.doubts:
+            yield "held_hourly_cost", {"kind": kind, **currency}, context.amount(known_sum(prices))
+
+
+def _sample(name: str, labels: dict[str, str], value: float) -> str:
+    # prometheus_client would replace only these few lines, and add a package to every archive.
+    pairs = ",".join(f'{key}="{_label_value(text)}"' for key, text in labels.items())
+    return f"{_PREFIX}{name}{{{pairs}}} {round(value, 6)}"
+
+
+def _label_value(text: str) -> str:
+    return sanitise(text, keep="\n").replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n")

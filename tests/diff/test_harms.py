@@ -217,3 +217,19 @@ def test_too_many_replicas_are_refused_before_any_is_simulated(diff):
     for manifests in (api(replicas=10**6), o.hpa("api", min_replicas=10**6, max_replicas=10**7)):
         result = diff(shop(), manifests)
         assert (result.status, "the limit is 10,000 new pods" in result.err) == (1, True)
+
+
+def test_a_pending_pod_that_gets_a_node_is_not_harmed_by_that(diff):
+    nodes = [o.managed_node(name, "m6i.large") for name in "ab"]
+    pods = [o.deployment_with_pods(name, name, cpu="1200m") for name in "ab"]
+    cluster = [o.karpenter(), o.ec2nodeclass(), o.nodepool(limits={"cpu": "4"}), nodes, pods, o.pod("big", cpu="1500m")]
+    report = diff(cluster, o.nodepool(limits={"cpu": "100"}), "-ojson").json()
+    assert (report["harms"], [gain["code"] for gain in report["gains"]]) == ([], ["PodsUnschedulable"])
+
+
+@pytest.mark.parametrize(("node", "status", "trials"), [("a", 3, 8), ("b", 0, 2)])
+def test_a_workload_is_blamed_only_on_enough_trials(diff, node, status, trials):
+    nodes = [o.managed_node("a", "m6i.4xlarge"), o.managed_node("b", "m6i.4xlarge", do_not_disrupt=True)]
+    cluster = [o.basics(policy="WhenEmpty"), nodes, o.deployment_with_pods("db", node)]
+    result = diff(cluster, o.nodepool(), "-ojson")
+    assert (result.status, result.json()["after"]["range"]["trials"]) == (status, trials)

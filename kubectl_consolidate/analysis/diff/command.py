@@ -44,18 +44,10 @@ from kubectl_consolidate.findings.effects import (
     StarvedTimers,
     WorkloadsDeleted,
 )
-from kubectl_consolidate.findings.unchecked import (
-    InputIncomplete,
-    Unchecked,
-    kinds_not_read,
-)
+from kubectl_consolidate.findings.unchecked import InputIncomplete, Unchecked, kinds_not_read
 from kubectl_consolidate.playback.impact import Impact
 from kubectl_consolidate.playback.ranges import Range, count_range
-from kubectl_consolidate.playback.trials import (
-    Difference,
-    compare,
-    default_trials,
-)
+from kubectl_consolidate.playback.trials import Difference, compare, default_trials
 from kubectl_consolidate.progress import Progress, no_progress
 from kubectl_consolidate.value import Value, replace
 

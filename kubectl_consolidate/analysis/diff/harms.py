@@ -33,9 +33,7 @@ from kubectl_consolidate.findings.effects import (
     WorkLost,
 )
 from kubectl_consolidate.playback.impact import Impact, added_by_change
-from kubectl_consolidate.playback.trials import (
-    Trials,
-)
+from kubectl_consolidate.playback.trials import Trials
 from kubectl_consolidate.scheduling.limits import Limits
 from kubectl_consolidate.scheduling.quotas import QuotaLedger, QuotaRefusal, missing_replicas
 from kubectl_consolidate.scheduling.refusals import LimitRefusal
@@ -301,8 +299,9 @@ def impact_of_change(
 
 def harms_in(impact: Sequence[Impact], baseline: Snapshot, homeless: Collection[Ref | None]) -> Iterator[Effect]:
     """Yield the harms to workloads that run today. Those that are `homeless` are reported already, with the reason."""
+    running = [each for each in impact if any(pod.node_name for pod in baseline.running_pods(each.workload))]
     for effect, harm in (("down", WorkloadDown), ("work-lost", WorkLost), ("pending", LeftPending)):
-        found = [each for each in impact if each.effect == effect and baseline.running_pods(each.workload)]
+        found = [each for each in running if each.effect == effect]
         if effect == "pending":
             found = [each for each in found if each.workload not in homeless and each.cause != "rollout"]
         if found:

@@ -15,6 +15,7 @@ from kubectl_consolidate.analysis.selection import check_pools
 from kubectl_consolidate.analysis.why.pending import explain_pending
 from kubectl_consolidate.analysis.why.reports import NodeAnalyzer
 from kubectl_consolidate.catalog.money import Money
+from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.edits.what_ifs import with_min_price_improvement
 from kubectl_consolidate.history.resets.history import Histories, churning_nodes
@@ -26,6 +27,8 @@ from kubectl_consolidate.value import Value, replace
 
 
 class PlanRequest(Value):
+    """How to play a cluster, and what to look for. `tune` is asked the same."""
+
     pools: Sequence[str] = ()  # those to show; none means all, and all are always simulated
     max_steps: int | None = None  # with a limit, no fixes are sought and no trials run
     horizon: float = DEFAULT_HORIZON
@@ -34,29 +37,30 @@ class PlanRequest(Value):
     search: SearchRequest = SearchRequest()
     on_forecast: Callable[[PlanReport], None] | None = None  # told once the trials end, before changes are sought
 
+    def trials_for(self, snapshot: Snapshot) -> int:
+        if self.max_steps is not None:
+            return 0
+        return default_trials(snapshot) if self.trials is None else self.trials
+
 
 def analyze_plan(scenario: Scenario, request: PlanRequest, progress: Progress = no_progress) -> Compared[PlanReport]:
-    today = Engine(scenario.snapshot, scenario.pricing)
-    check_pools(today, request.pools)
-    if request.max_steps is not None:
-        request = replace(request, trials=0)
-    elif request.trials is None:
-        request = replace(request, trials=default_trials(scenario.snapshot))
-    report, other_results = _planned(today, request, progress, scenario)
+    if request.pools:
+        check_pools(Engine(scenario.snapshot, scenario.pricing), request.pools)
+    report, other_results = _planned(scenario, request, progress)
     # Other cores are playing the trials, so all that needs only the one path comes first.
     if pending := tuple(report.plan.pending):
-        waiting = Engine(snapshot_of(report.plan.end, pending), today.pricing, observed=report.snapshot)
+        waiting = Engine(snapshot_of(report.plan.end, pending), scenario.pricing, observed=report.snapshot)
         report = replace(report, pending=explain_pending(waiting, pending))
     candidates = None
     if report.plan.finished:
-        end = Engine(snapshot_of(report.plan.end), today.pricing, observed=report.snapshot)
-        report = _with_what_remains(report, today, end, progress)
+        end = Engine(snapshot_of(report.plan.end), scenario.pricing, observed=report.snapshot)
+        report = _with_what_remains(report, end, progress)
         if request.max_steps is None:
             report = _with_repack(report, end, progress)
             at_end = replace(report.plan, end=end)
             candidates = candidate_changes(report.snapshot, at_end, report.remaining, report.merges_after)
     report = _with_trials(report, other_results, request, progress)
-    excess = low_value_moves(today, [step for _, step in report.shown_steps])
+    excess = low_value_moves(report.engine, [step for _, step in report.shown_steps])
     report = replace(report, tradeoff=_tradeoff(report, request), excess=excess)
     if candidates is not None:
         if request.on_forecast:
@@ -67,36 +71,36 @@ def analyze_plan(scenario: Scenario, request: PlanRequest, progress: Progress = 
 
     if scenario.baseline is None:
         return Compared(report)
-    baseline, its_results = _planned(Engine(scenario.baseline, scenario.pricing), request, no_progress)
-    baseline = _with_trials(baseline, its_results, request, no_progress)
+    request = replace(request, trials=request.trials_for(scenario.snapshot))
+    baseline = left_alone(Scenario(scenario.baseline, scenario.pricing), request, no_progress)
     return Compared(replace(report, what_if_effect=compare(baseline.trials, report.trials)), baseline)
 
 
-def _planned(
-    today: Engine, request: PlanRequest, progress: Progress, what_if: Scenario | None = None
-) -> tuple[PlanReport, Iterable[TrialResult]]:
+def left_alone(scenario: Scenario, request: PlanRequest, progress: Progress) -> PlanReport:
+    """Return only what Karpenter does: the one path and the trials."""
+    return _with_trials(*_planned(scenario, request, progress), request, progress)
+
+
+def _planned(scenario: Scenario, request: PlanRequest, progress: Progress) -> tuple[PlanReport, Iterable[TrialResult]]:
     """Play the one path. The other trials begin first, and their results are read as late as possible."""
-    snapshot = today.snapshot
-    evidence = what_if.churn_evidence if what_if else snapshot
+    today, evidence = Engine(scenario.snapshot, scenario.pricing), scenario.churn_evidence
     histories = Histories(evidence)
     churning = churning_nodes(evidence, histories)
-    unchanged, rollouts = (what_if.baseline, what_if.rollouts) if what_if else (None, ())
-    planner = Planner(today, churning, request.horizon, unchanged=unchanged, rollouts=rollouts)
-    others = begin_trials(planner, request.trials or 0, request.pools, request.trial_map)
+    planner = Planner(today, churning, request.horizon, unchanged=scenario.baseline, rollouts=scenario.rollouts)
+    others = begin_trials(planner, request.trials_for(scenario.snapshot), request.pools, request.trial_map)
     plan = planner.play(max_steps=request.max_steps, progress=lambda steps: progress(f"Planned {steps:,} steps"))
-    return PlanReport(snapshot, today, plan, histories, churning, request.pools), others
+    return PlanReport(scenario.snapshot, today, plan, histories, churning, request.pools), others
 
 
 def _with_trials(
     report: PlanReport, others: Iterable[TrialResult], request: PlanRequest, progress: Progress
 ) -> PlanReport:
-    if request.trials:
-        progress(f"Running {request.trials:,} trials")
-    results = all_results(report.plan, others, request.trials or 0, request.pools)
-    return replace(report, results=results, has_trials=bool(request.trials))
+    if count := request.trials_for(report.snapshot):
+        progress(f"Running {count:,} trials")
+    return replace(report, results=all_results(report.plan, others, count, request.pools), has_trials=count > 0)
 
 
-def _with_what_remains(report: PlanReport, today: Engine, end: Engine, progress: Progress) -> PlanReport:
+def _with_what_remains(report: PlanReport, end: Engine, progress: Progress) -> PlanReport:
     progress("Explaining the nodes that remain")
     plan = report.plan
     analyzer = NodeAnalyzer(end, histories=report.histories, hypothetical=True)
@@ -108,7 +112,7 @@ def _with_what_remains(report: PlanReport, today: Engine, end: Engine, progress:
     )
     # A first step that is not a merge may be taking apart a group that could have merged.
     if plan.starts_now and plan.steps[0].method == "single-node":
-        report = replace(report, merges_now=_shown(missed_merges(today).found, report))
+        report = replace(report, merges_now=_shown(missed_merges(report.engine).found, report))
     return report
 
 

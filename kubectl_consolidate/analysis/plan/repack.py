@@ -91,5 +91,5 @@ class _Packing:
         return node
 
     def _can_be_replaced(self, state: NodeState) -> bool:
-        """A static NodePool keeps its nodes, whatever runs on them."""
+        """Return whether its NodePool launches nodes for pods. A static one keeps its nodes, whatever runs on them."""
         return self._engine.has_pool(state) and self._engine.snapshot.pools[state.pool_name].replicas is None

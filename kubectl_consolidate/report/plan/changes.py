@@ -154,6 +154,24 @@ def describe_search(search: FixSearch) -> str:
     return " ".join(sentences)
 
 
+def sequence_patches(report: PlanReport, writer: FixWriter, context: Context) -> str:
+    """Return the sequence as Kustomize patches, after comments with each change's risk."""
+    comments = [f"{sequence_title(report, context)}:" if report.sequence else "There is nothing to patch."]
+    patches: list[Patch] = []
+    for number, (entry, wordings) in enumerate(worded_sequence(report, writer), 1):
+        comments += [f"{number}. {figures(entry, context)}", *patch_comments(wordings)]
+        patches += (patch for each in wordings for patch in each.patches)
+    if report.sequence:
+        comments.append(describe_sequence_end(report, context))
+    if report.decisions:
+        comments.append(f"{DECISIONS_TITLE}, and not patched here:")
+    for fix, wordings in worded_decisions(report, writer):
+        comments += [f"- {figures(fix, context)}", *patch_comments(wordings, is_patched=False)]
+    if report.search and (search := describe_search(report.search)):
+        comments.append(search)
+    return commented_yaml(comments, patches)
+
+
 def patch_comments(wordings: Sequence[FixWording], *, is_patched: bool = True) -> Iterator[str]:
     """Yield what a fix does and risks, and for one that is patched, what its patches cannot say."""
     yield from (f"   {each.summary}" for each in wordings)
@@ -168,7 +186,7 @@ def patch_comments(wordings: Sequence[FixWording], *, is_patched: bool = True) -
 
 def commented_yaml(comments: Iterable[str], patches: Sequence[Patch]) -> str:
     """Return the comments, and then one document for each object that the patches edit."""
-    import yaml
+    import yaml  # It is slow to load.
 
     documents = [as_plain_data(each) for each in one_patch_per_object(patches)]
     heading = "".join(f"# {sanitise(comment)}\n" for comment in comments)
