@@ -75,7 +75,9 @@ def _candidates(before: Sequence[str], typed: str) -> tuple[Candidates, str]:
     if equals and spelling in flags:
         return _values(flags[spelling], name, rest, value), value
     if typed.startswith("-"):
-        first_sentences = {spelling: (flag.help or "").partition(". ")[0] for spelling, flag in flags.items()}
+        first_sentences = {
+            spelling: (flag.help or "").partition(". ")[0].rstrip(".") for spelling, flag in flags.items()
+        }
         return {**first_sentences, "--help": "Show the help"}, typed
     if commands := summaries(name if is_named else ""):
         return commands, typed
