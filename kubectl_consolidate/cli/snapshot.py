@@ -19,7 +19,7 @@ def run(options: Options, file: str, redact: bool) -> None:
     inputs = load(options, LogRequest(), collector, UsageRequest(is_extra=True))
     snapshot = inputs.snapshot
     header, lines = header_of(snapshot, inputs.pricing, inputs.scrape), collector.lines(snapshot.lease)
-    pieces = snapshot_text(*(redaction.redact(header, lines) if redact else (header, lines)), redacted=redact)
+    pieces = snapshot_text(*redaction.redact(header, lines)) if redact else snapshot_text(header, lines)
     for warning in snapshot.warnings:
         warn(warning.text)
     if file == "-":

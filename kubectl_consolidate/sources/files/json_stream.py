@@ -11,9 +11,10 @@ import msgspec
 from kubectl_consolidate.sources.files.text import Text
 
 MAX_OBJECT_MIB = 32
-_CHUNK = 2**18
+# Larger pieces are slower: the allocator hands their memory back to the system each time.
+_CHUNK = 2**16
 _LOOKAHEAD = 2**16
-_BATCH = 2**15
+_BATCH = 2**14
 # After a batch could not be cut, so many items are read singly before the next try.
 _SINGLE_ITEMS = 32
 # Nearly always the end of one item of kubectl's list and the start of the next. An event starts with its count.

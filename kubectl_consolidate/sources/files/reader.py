@@ -196,19 +196,22 @@ class _FileReader:
         names_type = "kind" in head and "apiVersion" in head
         waiting = []
         for index, item in enumerate(items):
-            fields = item.keys() if isinstance(item, dict) else set()
-            if index == 0 and not head and not (isinstance(item, Fields) or fields & {"kind", "metadata"}):
+            keys = item.keys() if isinstance(item, dict) else ()
+            if isinstance(item, Fields):
+                self._add(item, origin)
+            elif index == 0 and not head and "kind" not in keys and "metadata" not in keys:
                 raise _Foreign("an item of the list is not a Kubernetes object")
-            if not names_type and "kind" not in fields and "metadata" in fields:
+            elif not names_type and "kind" not in keys and "metadata" in keys:
                 waiting.append(item)
-            elif "items" in fields and _is_list(item):
+            elif "items" in keys and _is_list(item):
                 self._take(item, origin)
             else:
                 self._add(item, origin, api_version=api_version, kind=kind)
         return waiting
 
     def _add(self, raw: Any, origin: str, *, api_version: str = "", kind: str = "") -> None:
-        if typed := self._collector.add(raw, origin, api_version=api_version, kind=kind):
+        typed = self._collector.add(raw, origin, api_version=api_version, kind=kind)
+        if typed is not None:
             self._census.add(typed)
 
     def _take_header(self, header: SourceMetadata, origin: str) -> None:

@@ -23,7 +23,7 @@ from kubectl_consolidate.cluster.times import parse_time
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.findings.warnings import EventsTrimmed
 from kubectl_consolidate.sources.controller import assumption_warnings
-from kubectl_consolidate.sources.parse import events, nodes, pods, storage, usage, workloads
+from kubectl_consolidate.sources.parse import events, nodes, pods, usage, workloads
 from kubectl_consolidate.sources.parse.deployment import DEFAULT_LEASE, Controller, parse_lease, read_controller
 from kubectl_consolidate.sources.parse.fields import NODE_CLASS, WORKLOAD_KINDS, decoder_of, family_of, fields_of
 from kubectl_consolidate.sources.parse.schema import FieldError, Fields, Typed, plain, project
@@ -45,7 +45,7 @@ class Kind(Value):
 
 
 KINDS = {
-    "CSINode": Kind(("storage.k8s.io",), storage.parse_csi_node, namespaced=False),
+    "CSINode": Kind(("storage.k8s.io",), pods.parse_csi_node, namespaced=False),
     "CapacityBuffer": Kind(("autoscaling.x-k8s.io",), workloads.parse_buffer),
     "CronJob": Kind(("batch",), workloads.parse_workload),
     "DaemonSet": Kind(("apps",), workloads.parse_workload),
@@ -61,8 +61,8 @@ KINDS = {
     NODE_CLASS: Kind((), nodes.parse_node_class, namespaced=False),
     "NodeOverlay": Kind(("karpenter.sh",), nodes.parse_overlay, namespaced=False),
     "NodePool": Kind(("karpenter.sh",), nodes.parse_pool, namespaced=False),
-    "PersistentVolume": Kind(("",), storage.parse_volume, namespaced=False),
-    "PersistentVolumeClaim": Kind(("",), storage.parse_volume_claim),
+    "PersistentVolume": Kind(("",), pods.parse_volume, namespaced=False),
+    "PersistentVolumeClaim": Kind(("",), pods.parse_volume_claim),
     "Pod": Kind(("",), pods.parse_pod),
     "PodDisruptionBudget": Kind(("policy",), workloads.parse_pdb),
     "PodMetrics": Kind(("metrics.k8s.io",), usage.parse_pod_metrics),
@@ -71,9 +71,9 @@ KINDS = {
     "ResourceQuota": Kind(("",), workloads.parse_quota),
     "Service": Kind(("",), workloads.parse_service),
     "StatefulSet": Kind(("apps",), workloads.parse_workload),
-    "StorageClass": Kind(("storage.k8s.io",), storage.parse_storage_class, namespaced=False),
+    "StorageClass": Kind(("storage.k8s.io",), pods.parse_storage_class, namespaced=False),
     "VerticalPodAutoscaler": Kind(("autoscaling.k8s.io",), usage.parse_vertical_autoscaler),
-    "VolumeAttachment": Kind(("storage.k8s.io",), storage.parse_volume_attachment, namespaced=False),
+    "VolumeAttachment": Kind(("storage.k8s.io",), pods.parse_volume_attachment, namespaced=False),
 }
 
 
@@ -328,7 +328,7 @@ def _fault(raw: Raw, error: Exception) -> str:
     if isinstance(error, FieldError):
         return str(error)
     try:
-        checked = project(decoder_of(raw["apiVersion"], raw["kind"]).schema, raw)
+        checked = project(decoder_of(raw.get("apiVersion", ""), raw["kind"]).schema, raw)
     except FieldError as fault:
         return str(fault)
     if not part(checked, "metadata").get("name"):

@@ -1,4 +1,4 @@
-"""Pods: the shape that replicas share, the heap sizes that they state, and what is each one's own."""
+"""Pods: what is each one's own, the shape that replicas share, and the volumes that they mount."""
 
 import math
 import re
@@ -12,19 +12,24 @@ from typing import Any, Literal, TypeVar
 import msgspec
 
 from kubectl_consolidate.cluster.labels import DO_NOT_DISRUPT
-from kubectl_consolidate.cluster.meta import MIB, Amounts
+from kubectl_consolidate.cluster.meta import MIB, Amounts, Expression, Expressions
 from kubectl_consolidate.cluster.pods import (
     Container,
+    CsiNode,
     HostPort,
     Pod,
     PodShape,
     PodTerm,
     PreferredNodeTerm,
     Spread,
+    StorageClass,
     Toleration,
+    Volume,
+    VolumeAttachment,
+    VolumeClaim,
 )
 from kubectl_consolidate.sources.parse import values
-from kubectl_consolidate.sources.parse.fields import DELETION_COST, DISRUPTION_COST, INLINE_DISKS
+from kubectl_consolidate.sources.parse.fields import BIND_COMPLETED, DELETION_COST, DISRUPTION_COST, INLINE_DISKS
 from kubectl_consolidate.sources.parse.schema import Typed, plain
 from kubectl_consolidate.sources.parse.values import Raw, time
 from kubectl_consolidate.value import astuple, replace
@@ -40,6 +45,17 @@ _JVM_SHARE_OF_LIMIT = re.compile(r"-XX:(?:Max|Initial)RAMPercentage=([0-9]{1,3}(
 _NODE_MEBIBYTES = re.compile(r"--max[-_]old[-_]space[-_]size[= ]([0-9]{1,9})\b")
 _GO_SIZE = re.compile(r"GOMEMLIMIT=([0-9]{1,15})(?:([KMGT])i)?B?\b")
 _UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
+
+_EBS_DRIVER = "ebs.csi.aws.com"
+_CSI_NAMES = {
+    "kubernetes.io/aws-ebs": _EBS_DRIVER,
+    "kubernetes.io/azure-disk": "disk.csi.azure.com",
+    "kubernetes.io/azure-file": "file.csi.azure.com",
+    "kubernetes.io/cinder": "cinder.csi.openstack.org",
+    "kubernetes.io/gce-pd": "pd.csi.storage.gke.io",
+    "kubernetes.io/portworx-volume": "pxd.portworx.com",
+    "kubernetes.io/vsphere-volume": "csi.vsphere.vmware.com",
+}
 
 
 def parse_pod(pod: Typed) -> Pod:
@@ -270,3 +286,48 @@ def _toleration(toleration: Typed) -> Toleration:
 
 def _host_port(port: Typed) -> HostPort:
     return HostPort(port.hostPort, port.protocol or "TCP", "" if port.hostIP in ("0.0.0.0", "::") else port.hostIP)
+
+
+def parse_volume_claim(claim: Typed) -> VolumeClaim:
+    return VolumeClaim(
+        namespace=values.ref(claim).namespace,
+        name=claim.metadata.name,
+        volume_name=claim.spec.volumeName,
+        storage_class=intern(claim.spec.storageClassName),
+        phase=intern(claim.status.phase),
+        bind_completed=BIND_COMPLETED in claim.metadata.annotations,
+        deleting=time(claim.metadata.deletionTimestamp) is not None,
+    )
+
+
+def parse_volume(volume: Typed) -> Volume:
+    in_tree_driver = _EBS_DRIVER if volume.spec.awsElasticBlockStore else ""
+    return Volume(
+        name=volume.metadata.name,
+        driver=intern(volume.spec.csi.driver) or in_tree_driver,
+        terms=values.node_terms(volume.spec.nodeAffinity.required),
+        local=bool(volume.spec.local or volume.spec.hostPath),
+        deleting=time(volume.metadata.deletionTimestamp) is not None,
+    )
+
+
+def parse_storage_class(storage_class: Typed) -> StorageClass:
+    return StorageClass(
+        name=storage_class.metadata.name,
+        provisioner=_CSI_NAMES.get(storage_class.provisioner, storage_class.provisioner),
+        binds_immediately=storage_class.volumeBindingMode != "WaitForFirstConsumer",
+        terms=tuple(map(_topology_term, storage_class.allowedTopologies)),
+    )
+
+
+def parse_csi_node(node: Typed) -> CsiNode:
+    limits = {intern(each.name): each.allocatable.count or 0 for each in node.spec.drivers if each.allocatable}
+    return CsiNode(intern(node.metadata.name), limits)
+
+
+def parse_volume_attachment(attachment: Typed) -> VolumeAttachment:
+    return VolumeAttachment(attachment.metadata.name, attachment.spec.nodeName, attachment.status.detachError.message)
+
+
+def _topology_term(term: Typed) -> Expressions:
+    return tuple(Expression(each.key, "In", tuple(each.values)) for each in term.matchLabelExpressions)

@@ -141,13 +141,13 @@ def _type_of(schema: Schema, undecoded: Any) -> Any:
         return undecoded
     if isinstance(schema, dict):
         made = _object_type(tuple((key, _type_of(each, undecoded)) for key, each in schema.items()))
-        return made if schema else made | None
+        return made if schema else made | None  # An object with no fields is only there or not.
     if isinstance(schema, list):
         made = list[_type_of(schema[0], undecoded)]  # type: ignore[misc]
         return made | None if isinstance(schema, OptionalList) else made
     if isinstance(schema, MapOf):
         made = dict[str, reduce(or_, schema.each.types)]  # type: ignore[misc]
-    elif not isinstance(schema, Leaf) or not schema.types:
+    elif not isinstance(schema, Leaf):
         return Any
     else:
         made = _INT64 if schema.types == (int,) else reduce(or_, schema.types)

@@ -158,13 +158,13 @@ def header_of(snapshot: Snapshot, pricing: PricingData, scrape: Scrape | None) -
     )
 
 
-def snapshot_text(saved: SourceMetadata, objects: Iterable[str], *, redacted: bool) -> Iterator[str]:
+def snapshot_text(saved: SourceMetadata, objects: Iterable[str]) -> Iterator[str]:
     """Yield the file, piece by piece. Each of `objects` is one line of JSON."""
     header = {
         **_IDENTITY,
         "formatVersion": FORMAT_VERSION,
         "writtenBy": __version__,
-        "redacted": redacted or saved.redacted,
+        "redacted": saved.redacted,
         "capturedAt": _exact_time(saved.captured_at or 0.0),
         "context": saved.context,
         "settings": stored.settings_to_json(saved.settings or Settings()),
