@@ -37,7 +37,7 @@ def _options(cause: Cause) -> list[Edit]:
 
 
 def _shorter_wait(cause: Cause) -> list[Edit]:
-    """A timer that is still running when the plan ends has outlasted the horizon."""
+    """Return a shorter timer, for one that is still running when the plan ends and so has outlasted the horizon."""
     finding = cause.finding
     if isinstance(finding, ConsolidateAfter) and finding.consolidate_after_seconds > _SHORT_TIMER:
         return [SetConsolidateAfter(finding.pool.name, _SHORT_TIMER)]
@@ -92,7 +92,7 @@ def _tie_break(changes: Changes) -> list[tuple[object, ...]]:
 def candidate_changes(
     snapshot: Snapshot, plan: Plan, reports: Iterable[ExplainedNode], merges: Iterable[Merge]
 ) -> dict[Changes, list[str]]:
-    """Each with the nodes that it is meant for, most promising first. The promise only orders the search."""
+    """Return the candidates, the most promising first, each with the nodes that it is meant for."""
     promise: defaultdict[Changes, float] = defaultdict(float)
     meant_for: defaultdict[Changes, list[str]] = defaultdict(list)
     for report in reports:

@@ -41,7 +41,7 @@ class Merges(Value):
 
 
 def missed_merges(engine: Engine) -> Merges:
-    """None are missed while the search itself finds a batch. No node is in two groups."""
+    """Return groups that share no node. None are missed while Karpenter's own search finds a batch."""
     busy = (candidate for candidate in consolidation_candidates(engine) if not candidate.empty)
     affordable = (each for each in busy if engine.allowance(each.pool.name, "Underutilized").remaining)
     limit = engine.simulations + MAX_SIMULATIONS
@@ -76,7 +76,7 @@ def _behind_budget(engine: Engine, candidates: Sequence[Candidate], limit: int) 
 
 
 def _groups(engine: Engine, candidates: Sequence[Candidate], limit: int) -> Iterator[tuple[list[Candidate], Decision]]:
-    """Greedily, from the emptiest node; partners from its own pool come first."""
+    """Grow groups greedily, from the emptiest node. Partners from its own pool come first."""
 
     def fullness(candidate: Candidate) -> float:
         requested, allocatable = requested_on(candidate.pods, engine.rules), candidate.state.allocatable

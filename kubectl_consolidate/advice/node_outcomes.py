@@ -14,7 +14,7 @@ from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.edits.base import Edit, applied
 from kubectl_consolidate.edits.pools import with_pool
-from kubectl_consolidate.edits.reconcile import Reconciled, reconcile_change
+from kubectl_consolidate.edits.reconcile import Reconciled, reconcile
 from kubectl_consolidate.findings.base import Blocker, Finding
 from kubectl_consolidate.findings.decisions import OutcomeSummary
 from kubectl_consolidate.findings.lifecycle import Deleting
@@ -59,7 +59,7 @@ class Unblocker:
         if pool_name not in self._with_dynamic_pool:
             snapshot = self._engine.snapshot
             edited = with_pool(snapshot, replace(snapshot.pools[pool_name], replicas=None))
-            edited = reconcile_change(snapshot, edited, self._engine.pricing).snapshot
+            edited = reconcile(snapshot, edited, self._engine.pricing).snapshot
             self._with_dynamic_pool[pool_name] = Engine(edited, self._engine.pricing, observed=self._engine.observed)
         return self._with_dynamic_pool[pool_name]
 
@@ -129,7 +129,7 @@ class NodeOutcomes:
     def _reconciled(self, edits: tuple[Edit, ...], seed: int) -> ReconciledCluster:
         today, ties = self._engine, _TieBreaker(seed)
         edited = applied(today.snapshot, *edits)
-        after = reconcile_change(today.snapshot, edited, today.pricing, ties, observed=today.observed)
+        after = reconcile(today.snapshot, edited, today.pricing, ties, observed=today.observed)
         snapshot = _with_resets_waited_out(today.snapshot, after.snapshot)
         return ReconciledCluster(Engine(snapshot, today.pricing, observed=today.observed), after, ties.met_a_tie)
 

@@ -80,7 +80,6 @@ class FixSearch(Value):
     fixes: Sequence[FixAlone]  # only if asked for; the best first
     max_risk: RiskLevel
     statuses: Mapping[Changes, CandidateStatus]
-    estimates: Mapping[Changes, Gain]  # of each candidate that was tried, alone where the one path ends
     simulations: int
     within_chance: int  # the changes that were chosen, and whose saving the replays did not bear out
     lacks_prices: bool = False  # of some nodes

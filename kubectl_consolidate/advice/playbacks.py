@@ -10,7 +10,7 @@ from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.edits.base import Edit, applied
-from kubectl_consolidate.edits.reconcile import reconcile_change
+from kubectl_consolidate.edits.reconcile import reconcile
 from kubectl_consolidate.history.resets.history import churning_nodes
 from kubectl_consolidate.playback.chance import PATH
 from kubectl_consolidate.playback.impact import Impact, added_by_change, in_any
@@ -140,7 +140,7 @@ class Stage(Value):
     results: Sequence[TrialResult]
 
 
-def gain_of_going_on(before: Sequence[TrialResult], after: Sequence[TrialResult]) -> Gain:
+def _gain_of_going_on(before: Sequence[TrialResult], after: Sequence[TrialResult]) -> Gain:
     """Compare where some seeds ended with where they went on to. Left alone they would stay, so all is the changes'."""
     pairs = [(old.outcome, new.outcome) for old, new in zip(before, after, strict=False)]
     evictions, impact = [new.evictions for _, new in pairs], in_any(new.impact for _, new in pairs)
@@ -162,6 +162,7 @@ class Playbacks:
         self.baseline = baseline
         self.path = baseline[PATH]
         self.spent = 0  # in simulations
+        self.estimates: dict[Changes, Gain] = {}  # what changes gained at a glance
         self.unpriced = {each.state.name for each in plan.after if each.price is None}  # where the one path ends
         choosing = _seeds_that_choose(len(baseline))
         # Where the cluster ends unchanged, on the seeds that choose.
@@ -174,17 +175,20 @@ class Playbacks:
         self._unchanged = [each.outcome.impact for each in baseline]  # by seed
 
     def glance(self, batch: Sequence[tuple[Changes, Collection[str]]]) -> list[TrialResult]:
-        """Make each set of changes where the one path ends. Of the failed moves, retry only those of its nodes."""
+        """Estimate each set of changes where the one path ends. Of the failed moves, retry only those of its nodes."""
 
         def play(position: int) -> TrialResult:
             changes, nodes = batch[position]
             failed = [names for names in self.path.failed if set(names).isdisjoint(nodes)]
             return self._played(changes, PATH, replace(self.path, failed=failed))
 
-        return self._run(play, range(len(batch)))
+        results = self._run(play, range(len(batch)))
+        for (changes, _), result in zip(batch, results, strict=True):
+            self.estimates[changes] = _gain_of_going_on([self.path], [result])
+        return results
 
-    def go_on(self, stage: Stage, changes: Changes) -> Stage:
-        """Make the changes where a stage ends."""
+    def go_on(self, stage: Stage, changes: Changes) -> tuple[Stage, Gain]:
+        """Make the changes where a stage ends, and return what they add."""
         # Lifting a node's blocker adds a candidate, and does little for the others. Any other change may free them.
         only_unblocks = all(change.unblocks and change.target.kind != "NodePool" for change in changes)
 
@@ -192,7 +196,8 @@ class Playbacks:
             end = stage.results[seed] if only_unblocks else replace(stage.results[seed], failed=())
             return self._played(changes, seed, end, earlier=stage.changes, keeps_cluster=True)
 
-        return Stage((*stage.changes, *changes), self._run(play, range(len(stage.results))))
+        results = self._run(play, range(len(stage.results)))
+        return Stage((*stage.changes, *changes), results), _gain_of_going_on(stage.results, results)
 
     def replay(self, changes: Changes, seeds: Sequence[int]) -> Stage:
         """Make the changes today, as their user would, and play each seed to its end."""
@@ -209,7 +214,7 @@ class Playbacks:
         """Replay a stage's first seeds with these changes too, and return what they add."""
         after = self.replay((*before.changes, *changes), seeds)
         pairs = [(old.outcome, new.outcome) for old, new in zip(before.results, after.results, strict=False)]
-        # A harm that any trial has without the changes is not their doing.
+        # A harm that any trial has without the changes is not their doing. The seeds that are paired weigh most.
         without = [each.outcome.impact for each in (*before.results[: len(seeds)], *self.baseline, *before.results)]
         return after, Gain(
             savings=savings_of(pairs),
@@ -246,10 +251,10 @@ class Playbacks:
         today, pricing = self.today, self._plan.end.pricing
         cluster = end.cluster if end else today
         assert cluster, "only the seeds that choose are continued"
-        reconciled = reconcile_change(cluster, applied(cluster, *changes), pricing, Random(seed), observed=today)
+        reconciled = reconcile(cluster, applied(cluster, *changes), pricing, Random(seed), observed=today)
         churning = self._churning
         if any(change.affects_churn for change in (*earlier, *changes)):
-            churning = churning_nodes(reconcile_change(today, applied(today, *earlier, *changes), pricing).snapshot)
+            churning = churning_nodes(reconcile(today, applied(today, *earlier, *changes), pricing).snapshot)
         engine = Engine(reconciled.snapshot, pricing, observed=None if cluster is today else today)
         planner = Planner(engine, churning, self._plan.horizon, unchanged=today, rollouts=reconciled.stoppages)
         plan = planner.play(seed, continues=Continuation(end.failed, end.given_up) if end else None)

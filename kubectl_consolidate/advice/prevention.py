@@ -1,8 +1,8 @@
-"""What would keep a drain from harming a workload."""
+"""What would keep a drain from harming a workload, or hold back a set of moves, and what saving that gives up."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from kubectl_consolidate.advice.lifting import rules_out_another_replica
 from kubectl_consolidate.catalog.money import Money, known_sum
@@ -16,6 +16,7 @@ from kubectl_consolidate.edits.controller import UpgradeKarpenter
 from kubectl_consolidate.edits.pdbs import AddPdb
 from kubectl_consolidate.edits.pools import AddQuietHours, LengthenConsolidateAfter, SetPolicy
 from kubectl_consolidate.edits.workloads import ProtectPods
+from kubectl_consolidate.grouping import grouped
 from kubectl_consolidate.playback.impact import Impact, WorkloadFacts
 from kubectl_consolidate.text.phrases import named
 from kubectl_consolidate.value import Value
@@ -88,8 +89,8 @@ def new_pdb(ref: Ref, snapshot: Snapshot) -> AddPdb | None:
     return AddPdb(ref, tuple(sorted(labels.items())))
 
 
-class MoveFigures(NamedTuple):
-    """One consolidation command, as far as calming needs to know it. A tuple, because a long log has many."""
+class MoveFigures(Value):
+    """One consolidation command, as far as calming needs to know it."""
 
     at: float
     pool: str
@@ -106,7 +107,7 @@ class MoveFigures(NamedTuple):
 
     @property
     def hurts(self) -> bool:
-        """Removing an empty node hurts nobody, unless it has to be launched again."""
+        """Whether it evicts pods, or removes an empty node that has to be launched again."""
         return self.wanted and (not self.empty or self.undone)
 
 
@@ -121,13 +122,10 @@ class Calming(Value):
 
 
 def calming_for(engine: Engine, moves: Sequence[MoveFigures], *, hours_observed: float = 0) -> list[Calming]:
-    """Alternatives, each weighed alone, with the one that holds back most first. A plan has observed no hours."""
+    """Return alternatives, each weighed alone, the one that holds back most first. A plan has observed no hours."""
     out_of = sum(move.hurts for move in moves)
-    by_pool: defaultdict[str, list[MoveFigures]] = defaultdict(list)
-    for move in moves:
-        by_pool[move.pool].append(move)
     offers: list[Calming] = []
-    for name, own in sorted(by_pool.items()):
+    for name, own in sorted(grouped(moves, lambda move: move.pool).items()):
         pool = engine.snapshot.pools.get(name)
         if not any(move.hurts for move in own) or not name or (pool is None and engine.snapshot.pools):
             continue
@@ -142,7 +140,7 @@ def calming_for(engine: Engine, moves: Sequence[MoveFigures], *, hours_observed:
 
 
 def _rank(offer: Calming) -> tuple[bool, bool, int, int]:
-    """Quiet hours hold back whatever falls in them, so their count says little. They come after the real cures."""
+    # Quiet hours hold back whatever falls in them, so their count says little. They come after the real cures.
     return offer.effect == "paces", isinstance(offer.edit, AddQuietHours), -(offer.moves or 0), -offer.evictions
 
 
@@ -171,7 +169,7 @@ def _longer_timer(name: str, pool: NodePool | None, moves: Sequence[MoveFigures]
 
 
 def _balanced(engine: Engine, pool: NodePool, moves: Sequence[MoveFigures], out_of: int) -> Iterator[Calming]:
-    """Scores each move against the pool as it is now, with each pod costing 1."""
+    """Offer the Balanced policy. Each move is scored against the pool as it is now, with each pod costing 1."""
     if pool.policy != "WhenEmptyOrUnderutilized":
         return
     edit = SetPolicy(pool.name, "Balanced") if engine.rules.balanced_policy else UpgradeKarpenter(pool.name)
@@ -208,7 +206,7 @@ def _hour(move: MoveFigures) -> int:
 
 
 def _pdbs(engine: Engine, moves: Sequence[MoveFigures], out_of: int) -> Iterator[Calming]:
-    """For each workload with no PDB that lost several pods to one move."""
+    """Offer a PDB for each workload that has none, and lost several pods to one move."""
     snapshot = engine.snapshot
     at_once: defaultdict[Ref, list[int]] = defaultdict(list)
     for move in moves:

@@ -12,7 +12,7 @@ from kubectl_consolidate.advice.picks import (
     SearchRequest,
     SequenceEntry,
 )
-from kubectl_consolidate.advice.playbacks import Changes, Playbacks, Stage, TrialResult, gain_of_going_on
+from kubectl_consolidate.advice.playbacks import Changes, Gain, Playbacks, Stage, TrialResult
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.disruption.missing_inputs import unreadable_kinds_needed
@@ -44,9 +44,9 @@ class Search:
         self._progress = progress
         self._judge = Judge(playbacks.today, request)
         self._statuses: dict[Changes, CandidateStatus] = dict.fromkeys(candidates, "not-tested")
-        self._glances: dict[Changes, Pick] = {}
         self._paying: dict[Changes, Pick] = {}  # at a glance, with any impact that showed later
-        self._tried: dict[tuple[Changes, Changes], Stage] = {}  # what was too risky on top of some changes
+        self._tried: dict[tuple[Changes, Changes], tuple[Stage, Gain]] = {}  # what was too risky on top of some changes
+        self._fruitless: list[Pick] = []  # at a glance
         self._within_chance = 0
         self._work = limits.work_for(playbacks.today)
         # One replay of the sequence may take about a third of the work.
@@ -59,8 +59,9 @@ class Search:
         picks, stage = self._choose()
         sequence, replayed = self._replay(picks)
         if len(sequence) < len(picks):
-            settled = self._playbacks.settled
-            stage = self._playbacks.go_on(settled, replayed.changes) if sequence else settled
+            stage = self._playbacks.settled
+            if sequence:
+                stage, _ = self._playbacks.go_on(stage, replayed.changes)
         return FixSearch(
             sequence=sequence,
             decisions=self._decisions(stage, replayed) if self._request.lists_decisions else [],
@@ -68,7 +69,6 @@ class Search:
             max_risk=self._request.max_risk,
             statuses=self._statuses | dict.fromkeys(self._untestable(), "not-tested"),
             lacks_prices=bool(self._playbacks.unpriced),
-            estimates={changes: pick.gain for changes, pick in self._glances.items()},
             simulations=self._playbacks.spent,
             within_chance=self._within_chance,
         )
@@ -82,8 +82,7 @@ class Search:
         is_unread = bool(today.partial_kinds or unreadable_kinds_needed(today, rules_of(today)))
         for changes in self._with_status("no-gain"):
             # If the costs did not compare, or it paid at a glance, any node that has no price may be the cause.
-            glance = self._glances.get(changes)
-            is_clear = glance and glance.gain.like_for_like and changes not in self._paying
+            is_clear = self._playbacks.estimates[changes].like_for_like and changes not in self._paying
             nodes = self._meant_for[changes] if is_clear else ()
             if is_unread or not unpriced.isdisjoint(nodes or unpriced):
                 yield changes
@@ -100,19 +99,19 @@ class Search:
         waiting = self._with_status("not-tested")
         while waiting and self._has_work_left(_GLANCING, f"Trying changes, {len(waiting):,} to go"):
             for pick in self._glanced([(changes, self._meant_for[changes]) for changes in waiting[:_BATCH]]):
-                self._glances[pick.candidate] = pick
                 if self._judge.is_excluded(pick):
                     self._statuses[pick.candidate] = "excluded"
                 elif self._judge.pays(pick.gain):
                     self._paying[pick.candidate] = pick
                 else:
                     self._statuses[pick.candidate] = "no-gain"
+                    self._fruitless.append(pick)
             # Changes made together can wait if one of them pays alone.
             waiting = sorted(waiting[_BATCH:], key=lambda each: any((change,) in self._paying for change in each))
 
     def _glanced(self, batch: Sequence[tuple[Changes, Sequence[str]]]) -> list[Pick]:
         return [
-            Pick(changes, changes, gain_of_going_on([self._playbacks.path], [result]), self._freed(nodes, result))
+            Pick(changes, changes, self._playbacks.estimates[changes], self._freed(nodes, result))
             for (changes, nodes), result in zip(batch, self._playbacks.glance(batch), strict=True)
         ]
 
@@ -138,8 +137,7 @@ class Search:
 
     def _long_shots(self) -> list[Pick]:
         """Return the changes that unblock nodes but gain nothing alone: for each set of nodes, the safest."""
-        fruitless = (pick for changes, pick in self._glances.items() if self._statuses[changes] == "no-gain")
-        unblocking = (pick for pick in fruitless if all(change.unblocks for change in pick.changes))
+        unblocking = (pick for pick in self._fruitless if all(change.unblocks for change in pick.changes))
         safest: dict[tuple[str, ...], Pick] = {}
         for pick in sorted(unblocking, key=lambda each: self._judge.rater.risk_of(each.changes).level):
             if self._judge.can_be_pasted(pick.changes):
@@ -169,7 +167,7 @@ class Search:
             if pick and self._is_safe(pick):
                 picks, stage = [*picks, pick], after
             elif pick:
-                self._tried[stage.changes, pick.changes] = after
+                self._tried[stage.changes, pick.changes] = after, pick.gain
         return picks, stage
 
     def _is_covered_by_its_parts(self, glance: Pick) -> bool:
@@ -183,8 +181,7 @@ class Search:
         self._statuses[candidate] = "no-gain"
         if not changes:
             return None, stage
-        after = self._tried.get((stage.changes, changes)) or self._playbacks.go_on(stage, changes)
-        gain = gain_of_going_on(stage.results, after.results)
+        after, gain = self._tried.get((stage.changes, changes)) or self._playbacks.go_on(stage, changes)
         if not self._judge.pays(gain):
             return None, stage
         self._statuses[candidate] = "not-tested"

@@ -1,4 +1,4 @@
-"""Prices options: the search says which pay and which to make together, and replays give each its own figures."""
+"""The prices of `tune`'s options: the search says which to make together, and replays give each its own figures."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -7,7 +7,7 @@ from statistics import median_low
 from typing import Literal
 
 from kubectl_consolidate.advice.picks import Judge, PricedFix, SearchRequest
-from kubectl_consolidate.advice.playbacks import Changes, Gain, Playbacks, gain_of_going_on
+from kubectl_consolidate.advice.playbacks import Changes, Gain, Playbacks
 from kubectl_consolidate.advice.pool_options import TuningOption
 from kubectl_consolidate.advice.risk import RiskLevel
 from kubectl_consolidate.advice.search import Search
@@ -41,6 +41,8 @@ _MOST_TRIED_SINGLY = 8
 
 
 class Newcomers(Value):
+    """The workloads that would first run on spot or on arm64, and those of them that could least bear it."""
+
     workloads: Sequence[Ref]
     fragile: Mapping[Ref, str]  # each with "running-job", "volume" or "one-replica"
     images: Sequence[str]
@@ -119,7 +121,7 @@ class Tuner:
         self._judge = Judge(playbacks.today, request)
         self._facts = self._judge.rater.facts
         self._work = request.limits.work_for(playbacks.today)
-        self._estimates: dict[Changes, Gain] = {}
+        self._estimates = playbacks.estimates
         is_cheap = playbacks.path.effort * _CHEAP_REPLAYS < self._work
         self._seeds = playbacks.held_back_seeds[: request.limits.replays if is_cheap else request.limits.replays_alone]
 
@@ -152,7 +154,6 @@ class Tuner:
         limits = replace(self._request.limits, replays=len(self._seeds))
         request = replace(self._request, limits=limits, lists_decisions=False)
         found = Search(self._playbacks, candidates, request, self._tell).run()
-        self._estimates.update(found.estimates)
         return self._if_within_risk(tuple(change for entry in found.sequence for change in entry.changes))
 
     def _if_within_risk(self, changes: Changes) -> PricedFix | None:
@@ -168,10 +169,7 @@ class Tuner:
         """Return what the changes gain where the one path ends, unless the work has run out."""
         if changes and changes not in self._estimates and self._has_work_left("Trying options", _BY_ESTIMATES):
             is_global = any(isinstance(change, ControllerEdit) for change in changes)
-            nodes = self._playbacks.path.nodes if is_global else self._nodes_at_end[pool]
-            self._estimates[changes] = gain_of_going_on(
-                [self._playbacks.path], self._playbacks.glance([(changes, nodes)])
-            )
+            self._playbacks.glance([(changes, self._playbacks.path.nodes if is_global else self._nodes_at_end[pool])])
         return self._estimates.get(changes)
 
     def _worth(self, pool: str, changes: Changes) -> float:

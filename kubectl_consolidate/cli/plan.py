@@ -2,7 +2,7 @@
 
 import sys
 
-from kubectl_consolidate.advice.picks import SearchRequest
+from kubectl_consolidate.advice.picks import SearchLimits, SearchRequest
 from kubectl_consolidate.advice.risk import RiskLevel
 from kubectl_consolidate.analysis.plan.command import PlanRequest, analyze_plan
 from kubectl_consolidate.analysis.plan.report import PlanReport
@@ -24,7 +24,9 @@ def run(options: Options, max_steps: int | None, by_namespace: bool) -> bool:
     # Only these show each fix alone.
     prices_alone = by_namespace or output.format not in ("", "wide", "patches", "name")
     excluded = select_excluded(scenario.snapshot, options.excluded)
-    search = SearchRequest(RiskLevel[options.max_risk.upper()], excluded, prices_alone)
+    # Names are those of Karpenter's own steps, so no change is sought.
+    limits = SearchLimits(work=0, work_per_node=0) if output.format == "name" else SearchLimits()
+    search = SearchRequest(RiskLevel[options.max_risk.upper()], excluded, prices_alone, limits)
     context = start_report(options, scenario.snapshot, scenario.pricing)
     forecasts: list[PlanReport] = []
 

@@ -18,7 +18,7 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.times import parse_duration
 from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.pools import SetConsolidateAfter, SetPolicy
-from kubectl_consolidate.edits.reconcile import reconcile_change
+from kubectl_consolidate.edits.reconcile import reconcile
 from kubectl_consolidate.edits.what_ifs import (
     with_churn_ignored,
     with_ignored,
@@ -75,7 +75,7 @@ def load_scenario(
         changed, pricing, ledger = _with_manifests(manifests, snapshot, pricing)
     for what_if in filter(None, what_ifs):
         changed = what_if(changed)
-    reconciled = reconcile_change(snapshot, changed, pricing)
+    reconciled = reconcile(snapshot, changed, pricing)
     change = Change(_with_minimums(changed, minimums), reconciled, ledger)
     changed = _with_minimums(with_zone_checked_again(snapshot, reconciled.snapshot), minimums)
     if not rules_of(changed).balanced_policy and any(pool.policy == "Balanced" for pool in changed.pools.values()):

@@ -22,12 +22,6 @@ class ControllerEdit(Edit):
     def target_in(self, snapshot: Snapshot) -> Ref:
         return snapshot.settings.deployment or self.target
 
-    def edited(self, settings: Settings) -> Settings:
-        raise NotImplementedError
-
-    def apply(self, snapshot: Snapshot) -> Snapshot:
-        return replace(snapshot, settings=self.edited(snapshot.settings))
-
     def reach(self, snapshot: Snapshot) -> Reach:
         return Reach(pools=tuple(snapshot.pools))
 
@@ -39,15 +33,15 @@ class EnableFeatureGate(ControllerEdit):
 
     gate: str
 
-    def edited(self, settings: Settings) -> Settings:
-        return replace(settings, gates={**settings.gates, self.gate: True})
+    def apply(self, snapshot: Snapshot) -> Snapshot:
+        gates = {**snapshot.settings.gates, self.gate: True}
+        return replace(snapshot, settings=replace(snapshot.settings, gates=gates))
 
     def describe(self, snapshot: Snapshot) -> Description:
-        gates = ",".join(f"{name}={str(on).lower()}" for name, on in self.edited(snapshot.settings).gates.items())
+        gates = ",".join(f"{name}={str(on).lower()}" for name, on in self.apply(snapshot).settings.gates.items())
+        summary = f"turn on the {self.gate} feature gate"
         caution = "Cluster-wide: spot nodes are replaced more often."
-        description = _set_env(
-            snapshot.settings, "FEATURE_GATES", gates, f"turn on the {self.gate} feature gate", caution
-        )
+        description = _set_env(snapshot.settings, "FEATURE_GATES", gates, summary, caution)
         return replace(description, brief=f"Turn on {self.gate}")
 
 
@@ -60,8 +54,9 @@ class LowerVmOverhead(ControllerEdit):
     fraction: float
     worst_loss: float  # the largest share of its nominal memory that any running node lacks
 
-    def edited(self, settings: Settings) -> Settings:
-        return replace(settings, vm_memory_overhead=min(settings.vm_memory_overhead, self.fraction))
+    def apply(self, snapshot: Snapshot) -> Snapshot:
+        fraction = min(snapshot.settings.vm_memory_overhead, self.fraction)
+        return replace(snapshot, settings=replace(snapshot.settings, vm_memory_overhead=fraction))
 
     def describe(self, snapshot: Snapshot) -> Description:
         name, value = "VM_MEMORY_OVERHEAD_PERCENT", f"{self.fraction:g}"
@@ -76,8 +71,8 @@ class IgnorePreferences(ControllerEdit):
     kind = "preference-policy"
     stakes = "protection"
 
-    def edited(self, settings: Settings) -> Settings:
-        return replace(settings, ignores_preferences=True)
+    def apply(self, snapshot: Snapshot) -> Snapshot:
+        return replace(snapshot, settings=replace(snapshot.settings, ignores_preferences=True))
 
     def describe(self, snapshot: Snapshot) -> Description:
         summary = "ignore preferences with PREFERENCE_POLICY=Ignore"

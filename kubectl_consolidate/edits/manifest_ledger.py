@@ -41,7 +41,7 @@ class ChangeLedger(Value):
 def account_for(
     manifests: ApplyManifests, before: Snapshot, after: Snapshot, *, prices_have_overlays: bool
 ) -> ChangeLedger:
-    """`after` is the cluster with the manifests applied, and not yet reconciled."""
+    """Say what became of each object. `after` is the cluster with the manifests applied, and not yet reconciled."""
     old, new = objects_of(before), objects_of(after)
     touched = {ref for ref in manifests.targets if old.get(ref) is not new.get(ref)}
     if after.settings != before.settings and after.settings.deployment:
@@ -212,6 +212,6 @@ def _topology_of(storage: Ref, snapshot: Snapshot) -> tuple[Expressions, ...] | 
 
 
 def _job_traits(job: Workload) -> tuple[object, ...]:
-    """Labels are left out, because the API server adds some to a Job's template."""
+    # Labels are left out, because the API server adds some to a Job's template.
     containers = job.template.containers if job.template else ()
     return job.template_do_not_disrupt, [each.requests for each in containers]

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from itertools import groupby
 from typing import TypeVar
 
 from kubectl_consolidate.catalog.providers import provider_of
@@ -14,6 +13,7 @@ from kubectl_consolidate.cluster.workloads import Autoscaler, Pdb, ResourceQuota
 from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.reconcile.templates import template_changed, workload_in
 from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.grouping import grouped
 from kubectl_consolidate.text.phrases import named
 from kubectl_consolidate.value import Value, replace
 
@@ -171,7 +171,7 @@ def _is_surely_new(written: Applied, redacted: Snapshot) -> bool:
 
 def _with_objects(snapshot: Snapshot, objects: Mapping[Ref, Applied]) -> Snapshot:
     every = objects.values()
-    quotas = groupby((each for each in every if isinstance(each, ResourceQuota)), lambda each: each.ref.namespace)
+    quotas = grouped((each for each in every if isinstance(each, ResourceQuota)), lambda each: each.ref.namespace)
     return replace(
         snapshot,
         workloads={each.ref: each for each in every if isinstance(each, Workload)},
@@ -180,7 +180,7 @@ def _with_objects(snapshot: Snapshot, objects: Mapping[Ref, Applied]) -> Snapsho
         pools={each.name: each for each in every if isinstance(each, NodePool)},
         node_classes={each.ref: each for each in every if isinstance(each, NodeClass)},
         overlays=tuple(each for each in every if isinstance(each, NodeOverlay)),
-        quotas={namespace: tuple(each) for namespace, each in quotas},
+        quotas={namespace: tuple(each) for namespace, each in quotas.items()},
     )
 
 

@@ -28,25 +28,14 @@ def with_churn_ignored(snapshot: Snapshot, workloads: Ref) -> Snapshot:
 
 
 def with_ignored(snapshot: Snapshot, ignored: Container[str]) -> Snapshot:
+    """Return the cluster without its budgets, its PDBs or its pods' preferences."""
     if "budgets" in ignored:
-        snapshot = without_budgets(snapshot)
+        snapshot = replace(snapshot, pools={name: replace(pool, budgets=()) for name, pool in snapshot.pools.items()})
     if "pdbs" in ignored:
-        snapshot = without_pdbs(snapshot)
+        unreadable = {kind: how for kind, how in snapshot.unreadable.items() if kind != "PodDisruptionBudget"}
+        snapshot = replace(snapshot, pdbs=(), unreadable=unreadable)
     if "preferences" in ignored:
-        snapshot = without_pod_preferences(snapshot)
+        # The pods are edited, since older releases have no PREFERENCE_POLICY.
+        pods = (pod if pod.daemon else replace(pod, shape=without_preferences(pod.shape)) for pod in snapshot.pods)
+        snapshot = replace(snapshot, pods=tuple(pods))
     return snapshot
-
-
-def without_budgets(snapshot: Snapshot) -> Snapshot:
-    return replace(snapshot, pools={name: replace(pool, budgets=()) for name, pool in snapshot.pools.items()})
-
-
-def without_pdbs(snapshot: Snapshot) -> Snapshot:
-    unreadable = {kind: how for kind, how in snapshot.unreadable.items() if kind != "PodDisruptionBudget"}
-    return replace(snapshot, pdbs=(), unreadable=unreadable)
-
-
-def without_pod_preferences(snapshot: Snapshot) -> Snapshot:
-    """Edits the pods, not PREFERENCE_POLICY, which older releases lack."""
-    pods = (pod if pod.daemon else replace(pod, shape=without_preferences(pod.shape)) for pod in snapshot.pods)
-    return replace(snapshot, pods=tuple(pods))

@@ -9,10 +9,13 @@ import pytest
 from benchmarks.held_back import held_back
 from benchmarks.promises import PRICES, claimed_and_real, scenario_of
 from kubectl_consolidate.advice.picks import SearchLimits, SearchRequest
+from kubectl_consolidate.advice.playbacks import Playbacks
 from kubectl_consolidate.advice.risk import RiskLevel
 from kubectl_consolidate.advice.search import Search
 from kubectl_consolidate.analysis.plan.command import PlanRequest, analyze_plan
 from kubectl_consolidate.analysis.scenario import Scenario
+from kubectl_consolidate.catalog.money import Money
+from kubectl_consolidate.playback.trials import TrialOutcome, is_like_for_like
 from kubectl_consolidate.value import replace
 from tests.support import objects as o
 from tests.support import situations as s
@@ -246,3 +249,17 @@ def test_why_counts_the_harm_of_draining_the_few_nodes_that_a_fix_frees_together
 def test_a_decision_names_the_most_fragile_of_its_workloads_on_the_first_screen():
     objects = narrow_pool(database("zdb", "a"), o.deployment_with_pods("api", "a"))
     assert "default/zdb and 1 more" in said(objects, "plan")
+
+
+@pytest.mark.parametrize(
+    ("pending", "unpriced", "is_alike"), [(1, 1, True), (0, 1, True), (2, 1, False), (1, 2, False), (1, 0, False)]
+)
+def test_costs_compare_only_with_no_more_pods_pending_and_as_many_nodes_unpriced(pending, unpriced, is_alike):
+    before = TrialOutcome(Money(), evictions=0, unpriced=1, pending=1, removed=(), undone=(), by_chance=False)
+    assert is_like_for_like([(before, replace(before, pending=pending, unpriced=unpriced))]) == is_alike
+
+
+def test_plan_seeks_no_change_for_a_list_of_names(monkeypatch):
+    glances = []
+    monkeypatch.setattr(Playbacks, "glance", lambda _self, batch: glances.append(batch))
+    assert (ask(narrow_pool(), "plan", "-o", "name").status, glances) == (0, [])

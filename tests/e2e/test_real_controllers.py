@@ -12,7 +12,7 @@ import pytest
 from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.cluster.meta import Expression, Ref
 from kubectl_consolidate.edits import controller, nodes, pdbs, pools, quotas, requests, requirements, workloads
-from kubectl_consolidate.edits.reconcile import reconcile_change
+from kubectl_consolidate.edits.reconcile import reconcile
 from kubectl_consolidate.scheduling.resources import admitted_requests
 from tests.support import objects as o
 from tests.support.catalogs import pricing_of
@@ -192,7 +192,7 @@ def test_the_pods_and_pdbs_that_follow_are_those_foreseen(server, case):
     before, with_nodes = read(server), case not in RACES
     # kube-scheduler draws among equal nodes, so any seed's outcome will do.
     results = [
-        reconcile_change(before, edit.apply(before), pricing_of(before, PRICES), Random(seed))
+        reconcile(before, edit.apply(before), pricing_of(before, PRICES), Random(seed))
         for seed in range(16 if any(moves) else 1)
     ]
     assert tuple(map(len, (results[0].restarted, results[0].added, results[0].pending))) == moves

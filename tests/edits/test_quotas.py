@@ -5,7 +5,7 @@ import pytest
 from kubectl_consolidate.advice.wording import FixWriter
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.edits.quotas import RaiseQuota, quota_caution
-from kubectl_consolidate.edits.reconcile import reconcile_change
+from kubectl_consolidate.edits.reconcile import reconcile
 from kubectl_consolidate.edits.requests import LowerRequest
 from kubectl_consolidate.edits.workloads import RemovePodDoNotDisrupt
 from kubectl_consolidate.playback.impact import WorkloadFacts, impact_of
@@ -88,7 +88,7 @@ def test_a_replica_that_is_refused_today_starts_once_the_quota_is_raised():
     assert fixes_of(objects)[0]["patch"]["spec"] == {"hard": {"pods": "2"}}
     before = o.snapshot(objects)
     edit = RaiseQuota(before.quotas["default"][0].ref, (("pods", 2),), API)
-    result = reconcile_change(before, edit.apply(before), pricing_of(before, PRICES))
+    result = reconcile(before, edit.apply(before), pricing_of(before, PRICES))
     assert (len(result.added), result.snapshot.pdbs[0].allowed) == (1, 1)
 
 

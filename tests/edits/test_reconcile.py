@@ -6,7 +6,7 @@ import pytest
 
 from kubectl_consolidate.catalog.providers import provider_of
 from kubectl_consolidate.cluster.meta import Ref, is_true
-from kubectl_consolidate.edits.reconcile import reconcile_change
+from kubectl_consolidate.edits.reconcile import reconcile
 from kubectl_consolidate.scheduling.resources import admitted_requests
 from kubectl_consolidate.value import replace
 from tests.support import objects as o
@@ -30,7 +30,7 @@ def after(objects, *applied, deleted=None, before=None):
         node_classes={**before.node_classes, **manifest.node_classes},
         pdbs=tuple(pdbs.values()),
     )
-    return reconcile_change(before, edited, pricing_of(before, PRICES))
+    return reconcile(before, edited, pricing_of(before, PRICES))
 
 
 def placed(result):

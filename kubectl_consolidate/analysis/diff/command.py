@@ -27,7 +27,7 @@ from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.edits.base import Edit
 from kubectl_consolidate.edits.manifest_ledger import Accounted
-from kubectl_consolidate.edits.reconcile import reconcile_change
+from kubectl_consolidate.edits.reconcile import reconcile
 from kubectl_consolidate.edits.reconcile.templates import only_images_changed, workload_in
 from kubectl_consolidate.findings.effects import (
     ApplyRefused,
@@ -165,7 +165,7 @@ def _without_image_rollouts(scenario: Scenario, baseline: Snapshot, change: Chan
     if workloads == change.edited.workloads:
         return scenario
     edited = replace(change.edited, workloads=dict(sorted(workloads.items())))
-    again = reconcile_change(baseline, edited, scenario.pricing)
+    again = reconcile(baseline, edited, scenario.pricing)
     return replace(scenario, snapshot=again.snapshot, rollouts=again.stoppages)
 
 

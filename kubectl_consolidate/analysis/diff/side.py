@@ -23,7 +23,7 @@ from kubectl_consolidate.disruption.methods import drift_blockers
 from kubectl_consolidate.disruption.missing_inputs import unreadable_kinds_needed
 from kubectl_consolidate.disruption.protections import protection_period
 from kubectl_consolidate.edits.base import Edit
-from kubectl_consolidate.edits.reconcile import reconcile_change
+from kubectl_consolidate.edits.reconcile import reconcile
 from kubectl_consolidate.findings.base import Blocker
 from kubectl_consolidate.findings.effects import (
     ClosedPdb,
@@ -292,7 +292,7 @@ class Side(Value, dict=True, eq=False):
         runs = {ref: _next_run(workloads[ref]) for ref in idle if ref in workloads}
         if runs:
             edited = replace(self.snapshot, workloads={**workloads, **{run.ref: run for run in runs.values()}})
-            started = reconcile_change(self.snapshot, edited, self.pricing)
+            started = reconcile(self.snapshot, edited, self.pricing)
             if started.pending:
                 for effect in replace(self, snapshot=started.snapshot, what_if=None)._homeless_pods():
                     # Runs that share no moment would not meet a NodePool's limits together.

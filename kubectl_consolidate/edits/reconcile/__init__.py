@@ -46,7 +46,7 @@ class Reconciled(Value):
         return stoppages
 
 
-def reconcile_change(
+def reconcile(
     before: Snapshot,
     edited: Snapshot,
     pricing: PricingData,
