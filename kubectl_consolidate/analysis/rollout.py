@@ -6,7 +6,7 @@ from functools import cached_property
 from math import inf
 
 from kubectl_consolidate.advice.offers import Cause, Offers
-from kubectl_consolidate.analysis.why.drift import looping_pools, what_drifted
+from kubectl_consolidate.analysis.why.observations import looping_pools, what_drifted
 from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.nodes import DriftCause

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from kubectl_consolidate.advice.prevention import Calming
 from kubectl_consolidate.advice.wording import FixWording, FixWriter
 from kubectl_consolidate.catalog.money import Money
-from kubectl_consolidate.report.context import Context, Json
-from kubectl_consolidate.report.fix_json import fix_json
+from kubectl_consolidate.report.context import Context
+from kubectl_consolidate.report.serialiser import Json, fix_fields
 from kubectl_consolidate.report.terminal import Screen, Span
-from kubectl_consolidate.report.why.phrases import show_fix_steps
+from kubectl_consolidate.report.why.fixes import show_fix_steps
 from kubectl_consolidate.text.units import HOURS_PER_MONTH, plural
 from kubectl_consolidate.value import Value, replace
 
@@ -74,6 +74,6 @@ def describe_calming(offer: Calming, wording: FixWording, context: Context, *, p
     return f"{lead} It would {'have held' if past else 'hold'} back {moves}{evictions}{cost}."
 
 
-def calming_json(offer: Calming, wording: FixWording, context: Context) -> Json:
+def calming_json(offer: Calming, wording: FixWording) -> Json:
     figures = {"heldBack": offer.moves, "evictions": offer.evictions, "savingsGivenUp": offer.gives_up}
-    return {**fix_json(wording), "effect": offer.effect, "outOf": offer.out_of, **context.data(figures)}
+    return {**fix_fields(wording), "effect": offer.effect, "outOf": offer.out_of, **figures}

@@ -13,9 +13,7 @@ from kubectl_consolidate.cluster.rules import LATEST
 from kubectl_consolidate.cluster.settings import format_version
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.times import format_time
-from kubectl_consolidate.report.serialiser import Json as Json
-from kubectl_consolidate.report.serialiser import fields_of, if_set, to_json
-from kubectl_consolidate.report.serialiser import time_json as time_json
+from kubectl_consolidate.report.serialiser import Json, fields_of, if_set, to_json
 from kubectl_consolidate.report.terminal import Screen
 from kubectl_consolidate.text import units
 from kubectl_consolidate.text.phrases import Phrasing

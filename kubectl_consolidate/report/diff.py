@@ -14,7 +14,7 @@ from kubectl_consolidate.findings.base import Wording
 from kubectl_consolidate.findings.effects import DriftedNodes, Effect, ExpiresTooSoon
 from kubectl_consolidate.findings.unchecked import ImagesNotChecked, MayDrift, MayPreempt
 from kubectl_consolidate.report.context import Context
-from kubectl_consolidate.report.markdown import escaped, markdown_table, print_markdown
+from kubectl_consolidate.report.markup import escaped, markdown_table, print_markdown
 from kubectl_consolidate.report.output import OutputOptions, emit
 from kubectl_consolidate.report.plan.changes import joint_summary
 from kubectl_consolidate.report.ranges import count_span, difference_json, money_span, rounded, trials_json

@@ -48,7 +48,7 @@ class PathError(ConsolidateError):
     """A well-formed path that does not suit the document."""
 
 
-class _Step(JSONPath):
+class _OwnStep(JSONPath):
     """A step that jsonpath-ng lacks, given as a function from a value to those that it selects."""
 
     def __init__(self, select: Callable[[Any], Iterable[object]]) -> None:
@@ -59,12 +59,12 @@ class _Step(JSONPath):
 
 
 def _literal(value: object) -> JSONPath:
-    return _Step(lambda _: [value])
+    return _OwnStep(lambda _: [value])
 
 
 def _union(paths: Sequence[JSONPath]) -> JSONPath:
     # jsonpath-ng's own Union is deprecated.
-    return _Step(lambda value: [found for path in paths for found in find(path, value)])
+    return _OwnStep(lambda value: [found for path in paths for found in find(path, value)])
 
 
 def _in_list(step: JSONPath, index: int | None = None) -> JSONPath:
@@ -77,7 +77,7 @@ def _in_list(step: JSONPath, index: int | None = None) -> JSONPath:
             raise PathError(f"JSONPath index {index} is out of bounds: the list has {len(value)} entries")
         return find(step, value)
 
-    return _Step(select)
+    return _OwnStep(select)
 
 
 def _comparison(left_text: str, symbol: str, right_text: str) -> JSONPath:
@@ -97,7 +97,7 @@ def _comparison(left_text: str, symbol: str, right_text: str) -> JSONPath:
             raise PathError(f"a JSONPath filter cannot compare {_kind(left)} with {_kind(right)}")
         return [value] if _OPERATORS[symbol](left, right) else []
 
-    return _Step(select)
+    return _OwnStep(select)
 
 
 def _kind(value: object) -> str:

@@ -127,7 +127,7 @@ def _describe_held(holds: Sequence[RolloutHold]) -> str:
 
 
 def rollout_json(rollout: DriftRollout, fixes: FixWriter, context: Context) -> Json:
-    document = {
+    return {
         "nodes": len(rollout.nodes),
         "held": rollout.held,
         "doneAt": time_json(rollout.done_at),
@@ -136,7 +136,6 @@ def rollout_json(rollout: DriftRollout, fixes: FixWriter, context: Context) -> J
         "loopingNodePools": rollout.looping_pools or None,
         "awaitingJobs": rollout.awaiting_jobs or None,
     }
-    return dict(context.data(document))
 
 
 def _hold_json(hold: RolloutHold, fixes: FixWriter, context: Context) -> Json:

@@ -42,6 +42,8 @@ class OrNull(Value):
 
 
 class JsonField(Value):
+    """How one field of a Value appears in JSON."""
+
     name: str
     key: str
     type: Any  # without its annotations, and without None

@@ -11,11 +11,11 @@ from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.cluster.times import format_date
 from kubectl_consolidate.findings.warnings import ControllerNotRunning
 from kubectl_consolidate.playback.ranges import Range, sum_of_ranges
-from kubectl_consolidate.report.context import Context, Json
-from kubectl_consolidate.report.markdown import escaped, markdown_table, print_markdown
+from kubectl_consolidate.report.context import Context
+from kubectl_consolidate.report.markup import escaped, markdown_table, print_markdown
 from kubectl_consolidate.report.output import OutputOptions, emit
 from kubectl_consolidate.report.ranges import about, bill_range_json, not_replayed, rounded
-from kubectl_consolidate.report.serialiser import if_set
+from kubectl_consolidate.report.serialiser import Json, if_set
 from kubectl_consolidate.report.terminal import Screen, sanitise, tell, warn
 from kubectl_consolidate.text.phrases import listed
 from kubectl_consolidate.text.units import plural

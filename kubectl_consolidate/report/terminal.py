@@ -187,13 +187,13 @@ class Screen:
         indent: int = 0,
         gap: int = 2,
         elastic: int | None = None,
-        wrapped: Sequence[int] = (),
+        wrapped: int | None = None,
         keep_spaces: bool = False,
     ) -> None:
         """Add aligned columns. `right` holds the indexes of right-aligned ones. `headers` may be empty.
 
         Only the `elastic` column is ever cut, in the middle, and not with -o wide or --no-headers.
-        A `wrapped` column takes the room that is left, and goes on in further lines.
+        The `wrapped` column takes the room that is left, and goes on in further lines.
         Spaces around a cell's text are dropped, unless `keep_spaces` is set.
         """
         from tabulate import simple_separated_format, tabulate
@@ -210,9 +210,9 @@ class Screen:
             room = room_for(elastic)
             for row in body:
                 row[elastic] = _shortened(row[elastic], room)
-        for column in wrapped:
-            room = room_for(column)
-            body = [line for row in body for line in _row_lines(row, column, room)]
+        if wrapped is not None:
+            room = room_for(wrapped)
+            body = [line for row in body for line in _row_lines(row, wrapped, room)]
         if heading and self.headers:
             body.insert(0, heading)
         if not body:

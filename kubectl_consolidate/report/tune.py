@@ -28,7 +28,7 @@ from kubectl_consolidate.report.plan.document import priced_json
 from kubectl_consolidate.report.ranges import about
 from kubectl_consolidate.report.serialiser import Json, if_set
 from kubectl_consolidate.report.terminal import Piece, Screen, Section, Span, fit
-from kubectl_consolidate.report.why.phrases import show_fix_steps
+from kubectl_consolidate.report.why.fixes import show_fix_steps
 from kubectl_consolidate.text.phrases import listed
 from kubectl_consolidate.text.units import plural
 from kubectl_consolidate.value import Value
@@ -153,7 +153,7 @@ class TuneScreen(Value):
         if rows:
             screen.blank()
             hidden = f" ({len(options) - most:,} more with -o wide)" if options[most:] else ""
-            screen.table(["COSTS/MO", "SPARES", f"CALMER SETTING{hidden}"], rows, right=(0, 1), wrapped=(2,))
+            screen.table(["COSTS/MO", "SPARES", f"CALMER SETTING{hidden}"], rows, right=(0, 1), wrapped=2)
 
     def _show_rest(self, screen: Screen, by_name: bool) -> None:
         """Show the options that have no figure, by the reason for that."""

@@ -192,3 +192,19 @@ def test_wide_says_why_a_node_is_first_in_order(release, first, rule):
     place = f"Place 1 of 2 in Karpenter's order, which is by the {rule}"
     assert place in said(objects, "why", first, "-o", "wide")
     assert f"{first}: {place}" in said(objects, "why", "--all", "-o", "wide")
+
+
+@pytest.mark.parametrize(("quiet_for", "overdue"), [("601s", False), ("2h", True)])
+def test_the_table_calls_a_mark_overdue_only_when_the_finding_does(quiet_for, overdue):
+    node = o.managed_node("a", consolidatable=False, last_pod_event=o.ago(quiet_for))
+    objects = [o.karpenter(), o.ec2nodeclass(), o.nodepool(consolidate_after="10m"), node]
+    (item,) = ask(objects, "why", "--all", "-o", "json").json()["items"]
+    assert item["findings"][0]["details"]["markOverdue"] is overdue
+    assert ("overdue" in ask(objects, "why", "--all").out) is overdue
+
+
+def test_a_drift_fix_keeps_the_nulls_of_its_patch():
+    drifted = o.managed_node("a", conditions=[o.condition("Drifted")])
+    objects = [o.basics(), drifted, o.deployment_with_pods("api", ["a", "a"]), o.pdb("api", {"app": "api"})]
+    (hold,) = ask(objects, "plan", "-o", "json").json()["drift"]["heldBy"]
+    assert hold["fix"]["patch"]["spec"] == {"minAvailable": None, "maxUnavailable": 1}

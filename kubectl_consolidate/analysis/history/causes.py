@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from kubectl_consolidate.advice.prevention import Prevention, new_pdb, prevention_of
 from kubectl_consolidate.analysis.history.worth import WeighedRemoval, runs_jobs
 from kubectl_consolidate.analysis.selection import PodSelection
-from kubectl_consolidate.analysis.why.drift import is_drifted_from_birth
+from kubectl_consolidate.analysis.why.observations import is_drifted_from_birth
 from kubectl_consolidate.cluster.events import PodUnschedulable
 from kubectl_consolidate.cluster.json_fields import Hidden, IfSet
 from kubectl_consolidate.cluster.labels import NODE_POOL

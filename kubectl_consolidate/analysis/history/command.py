@@ -24,7 +24,7 @@ from kubectl_consolidate.analysis.selection import (
     select_pods,
     selectable,
 )
-from kubectl_consolidate.analysis.why.drift import looping_pools
+from kubectl_consolidate.analysis.why.observations import looping_pools
 from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.recording import LoggedCommand, Period

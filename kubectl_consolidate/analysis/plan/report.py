@@ -12,8 +12,7 @@ from kubectl_consolidate.analysis.plan.excess import LowValueMoves
 from kubectl_consolidate.analysis.rollout import DriftRollout, rollout_of
 from kubectl_consolidate.analysis.why.health import Health
 from kubectl_consolidate.analysis.why.pending import PendingGroup
-from kubectl_consolidate.analysis.why.reports import NodeAnalyzer, NodeReport
-from kubectl_consolidate.analysis.why.timer import NodeTimer
+from kubectl_consolidate.analysis.why.reports import NodeAnalyzer, NodeReport, NodeTimer
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.cluster.json_fields import Hidden
 from kubectl_consolidate.cluster.meta import is_true

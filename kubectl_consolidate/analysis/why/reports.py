@@ -1,6 +1,7 @@
 """One node's whole answer: the verdict, every cause, the fixes and what they save."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Literal, TypeVar
 
 from kubectl_consolidate.advice.lifting import against_churn
@@ -14,12 +15,14 @@ from kubectl_consolidate.analysis.why.contradictions import LastKarpenterEvent, 
 from kubectl_consolidate.analysis.why.explanations import explained, outside_influences
 from kubectl_consolidate.analysis.why.health import Health
 from kubectl_consolidate.analysis.why.observations import Observer
-from kubectl_consolidate.analysis.why.timer import NodeTimer
-from kubectl_consolidate.cluster.meta import Ref
+from kubectl_consolidate.cluster.meta import Ref, true_since
 from kubectl_consolidate.cluster.owners import workload_of
+from kubectl_consolidate.cluster.recording import Reset
 from kubectl_consolidate.cluster.rules import Rules
+from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption import missing_inputs
+from kubectl_consolidate.disruption.blockers import timer_ends_at
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.edits.base import Edit
@@ -41,7 +44,7 @@ from kubectl_consolidate.findings.stalls import ClusterNotSynced
 from kubectl_consolidate.history.record import KarpenterRecord
 from kubectl_consolidate.history.removals import Removal
 from kubectl_consolidate.history.resets.forecast import Forecast
-from kubectl_consolidate.history.resets.history import Histories
+from kubectl_consolidate.history.resets.history import Histories, History
 from kubectl_consolidate.history.surprises import surprises_of
 from kubectl_consolidate.scheduling.resources import requested_on
 from kubectl_consolidate.scheduling.simulation import SimulationOptions
@@ -52,6 +55,40 @@ _GONE_CAUSES = {"Interrupted": "interrupted", "Unknown": "unknown"}
 # What is worked out for each cause.
 Fixes = Literal["none", "listed", "simulated"]
 _Found = TypeVar("_Found", bound=Finding)
+
+
+class NodeTimer:
+    """A node's consolidateAfter timer. Its resets are looked up on first use, because most are never shown."""
+
+    def __init__(self, state: NodeState, snapshot: Snapshot, histories: Histories) -> None:
+        pool = snapshot.pools.get(state.pool_name)
+        self.state = state
+        self.has_pool = pool is not None
+        self.consolidate_after = pool.consolidate_after if pool else None
+        self.ends_at = timer_ends_at(state, self.consolidate_after)
+        self._histories = histories
+
+    @property
+    def is_never(self) -> bool:
+        """Whether the NodePool says `consolidateAfter: Never`."""
+        return self.has_pool and self.consolidate_after is None
+
+    @property
+    def marked_at(self) -> float | None:
+        """When the NodeClaim became Consolidatable, if it is."""
+        return true_since(self.state.claim.conditions, "Consolidatable") if self.state.claim else None
+
+    @cached_property
+    def last_reset(self) -> Reset | None:
+        return self._histories.last_reset(self.state)
+
+    @cached_property
+    def history(self) -> History:
+        return self._histories.of(self.state)
+
+    @cached_property
+    def forecast(self) -> Forecast:
+        return self._histories.forecast(self.state, self.consolidate_after)
 
 
 class NodeReport(ExplainedNode, kw_only=True):

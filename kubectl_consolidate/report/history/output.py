@@ -35,7 +35,7 @@ def print_history(report: HistoryReport, context: Context, options: OutputOption
 
 def _page(report: HistoryReport, fixes: FixWriter, context: Context) -> str:
     """Return what the wide screen says, as templates/history.html lays it out."""
-    from kubectl_consolidate.report.formats.html import opening_lists, render_page
+    from kubectl_consolidate.report.markup import opening_lists, render_page
 
     removals = []
     rows_of = defaultdict(list)
@@ -81,7 +81,7 @@ def _document(report: HistoryReport, fixes: FixWriter, context: Context) -> Json
         "otherEvictions": map(_eviction, report.other_evictions),
     }
     return context.document("History", entries) | {
-        "calming": [calming_json(offer, fixes.word(offer.edit), context) for offer in report.calming],
+        "calming": [calming_json(offer, fixes.word(offer.edit)) for offer in report.calming],
         "items": [_item_json(item, report, context) for item in report.items],
     }
 

@@ -10,7 +10,7 @@ from kubectl_consolidate.report.calming import advice_on, show_advice
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.history import phrases
 from kubectl_consolidate.report.terminal import Screen, Section, Span, fit
-from kubectl_consolidate.report.why.phrases import show_fix_steps
+from kubectl_consolidate.report.why.fixes import show_fix_steps
 from kubectl_consolidate.text.phrases import listed
 from kubectl_consolidate.value import Value
 

@@ -16,7 +16,7 @@ from kubectl_consolidate.findings.outranking import NodeUnhealthy
 from kubectl_consolidate.findings.simulation import describe_refusal
 from kubectl_consolidate.findings.stalls import ClusterNotSynced
 from kubectl_consolidate.report.context import Context
-from kubectl_consolidate.report.why.phrases import summary_of
+from kubectl_consolidate.report.why.fixes import summary_of
 from kubectl_consolidate.scheduling.refusals import Refusal, TopologyRefusal
 from kubectl_consolidate.text.phrases import listed, named
 from kubectl_consolidate.text.units import HOURS_PER_MONTH, plural

@@ -15,7 +15,7 @@ from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.output import as_plain_data
 from kubectl_consolidate.report.ranges import about, count_span, money_span, not_replayed, rounded
 from kubectl_consolidate.report.terminal import sanitise
-from kubectl_consolidate.report.why.phrases import describe_risk
+from kubectl_consolidate.report.why.fixes import describe_risk
 from kubectl_consolidate.text.phrases import listed
 from kubectl_consolidate.text.units import plural
 

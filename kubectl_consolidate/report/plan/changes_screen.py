@@ -29,7 +29,7 @@ from kubectl_consolidate.report.plan.changes import (
 )
 from kubectl_consolidate.report.ranges import rounded
 from kubectl_consolidate.report.terminal import Piece, Screen, Section, Span
-from kubectl_consolidate.report.why.phrases import show_fix_steps
+from kubectl_consolidate.report.why.fixes import show_fix_steps
 from kubectl_consolidate.text.phrases import listed
 from kubectl_consolidate.value import Value
 
@@ -96,7 +96,7 @@ class ChangesScreen(Value, dict=True):
             rows.append(["", saved, f"{sum(each.evictions.median for each in rest):,}", f"{len(rest):,} more changes"])
         screen.blank()
         screen.text(sequence_title(self.report, context), style="bold")
-        screen.table(["#", "SAVES", "EVICTS", "CHANGE"], rows, right=(0, 1, 2), wrapped=(3,))
+        screen.table(["#", "SAVES", "EVICTS", "CHANGE"], rows, right=(0, 1, 2), wrapped=3)
         if idle := context.idle(entries[-1].total):
             screen.text(f"That is cash. With these changes, {idle}.")
 
@@ -196,4 +196,4 @@ def show_with_remarks(
         below.append(cells)
         if remark.text:
             below.append([*[""] * name, Span(f"{label}: {remark.text}", remark.style or "dim")])
-    screen.table(headers[:-1], below, right=range(name), wrapped=(name,))
+    screen.table(headers[:-1], below, right=range(name), wrapped=name)

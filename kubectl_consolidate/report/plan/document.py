@@ -54,12 +54,12 @@ def plan_json(report: PlanReport, writer: FixWriter, context: Context) -> Json:
         **if_set(_remarks(report, context)),
         **(_search(report, report.search, writer) if report.search else {}),
     }
-    converted = {
+    if_any = {
         "drift": report.drift and rollout_json(report.drift, writer, context),
         "pending": pending_json(report.pending, writer, context),
-        "calming": [calming_json(each.offer, each.wording, context) | {"weighedOn": "plan"} for each in offers],
+        "calming": [calming_json(each.offer, each.wording) | {"weighedOn": "plan"} for each in offers],
     }
-    return context.document("Plan", entries) | if_set(converted)
+    return context.document("Plan", entries | if_set(if_any))
 
 
 def _remarks(report: PlanReport, context: Context) -> Json:

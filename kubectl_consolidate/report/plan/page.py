@@ -9,8 +9,7 @@ from kubectl_consolidate.advice.wording import FixWording, FixWriter
 from kubectl_consolidate.analysis.plan.causes import RemainingCause
 from kubectl_consolidate.analysis.plan.report import PlanReport
 from kubectl_consolidate.analysis.plan.teams import Team, teams_of
-from kubectl_consolidate.analysis.why.reports import requested_shares
-from kubectl_consolidate.analysis.why.timer import NodeTimer
+from kubectl_consolidate.analysis.why.reports import NodeTimer, requested_shares
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.labels import ON_DEMAND
 from kubectl_consolidate.cluster.times import format_time
@@ -19,8 +18,8 @@ from kubectl_consolidate.playback.steps import Step
 from kubectl_consolidate.report.calming import advice_on
 from kubectl_consolidate.report.churn import timeline
 from kubectl_consolidate.report.context import Context
-from kubectl_consolidate.report.formats.html import opening_lists, render_page
 from kubectl_consolidate.report.lead import lead_entries
+from kubectl_consolidate.report.markup import opening_lists, render_page
 from kubectl_consolidate.report.plan.causes import describe_cause, describe_merges, describe_repack, explain_cause
 from kubectl_consolidate.report.plan.changes import (
     DECISIONS_TITLE,
@@ -46,8 +45,8 @@ from kubectl_consolidate.report.plan.forecast import (
     notes,
 )
 from kubectl_consolidate.report.ranges import money_span, rounded
+from kubectl_consolidate.report.why.fixes import describe_risk
 from kubectl_consolidate.report.why.pending import describe_pending
-from kubectl_consolidate.report.why.phrases import describe_risk
 from kubectl_consolidate.text.phrases import counted, listed
 from kubectl_consolidate.text.units import duration, percent, plural
 

@@ -28,8 +28,8 @@ from kubectl_consolidate.report.plan.forecast import (
     notes,
 )
 from kubectl_consolidate.report.terminal import HEIGHT, Draw, Screen, Section, fit
+from kubectl_consolidate.report.why.fixes import show_fix_steps
 from kubectl_consolidate.report.why.pending import describe_pending, show_pending
-from kubectl_consolidate.report.why.phrases import show_fix_steps
 from kubectl_consolidate.report.why.table import short_names
 from kubectl_consolidate.text.phrases import listed
 from kubectl_consolidate.text.units import plural
@@ -183,7 +183,7 @@ class PlanScreen(Value, dict=True):
             rows.append([f"{len(nodes):,}", context.total(node.price for node in nodes), text + which])
         screen.blank()
         screen.line("What remains if you change nothing" if self.report.sequence else "What remains", style="bold")
-        screen.table(["NODES", context.cost_heading, "CAUSE"], rows, right=(0, 1), wrapped=() if screen.wide else (2,))
+        screen.table(["NODES", context.cost_heading, "CAUSE"], rows, right=(0, 1), wrapped=None if screen.wide else 2)
 
     def _show_explained(self, screen: Screen) -> None:
         """Show what remains, with what `why` says of each cause."""

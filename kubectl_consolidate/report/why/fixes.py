@@ -1,28 +1,34 @@
 """A cause on a screen, and its fixes, each with its result, its command and its risk."""
 
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
 from kubectl_consolidate.advice.node_outcomes import FixResult
 from kubectl_consolidate.advice.offers import Cause, Fix
-from kubectl_consolidate.advice.wording import InOrder
+from kubectl_consolidate.advice.risk import RiskLevel
+from kubectl_consolidate.advice.wording import FixWording, InOrder, describe_impact
+from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.findings.base import Finding, JustWait
+from kubectl_consolidate.findings.codes import CODES
 from kubectl_consolidate.findings.decisions import OutcomeSummary
 from kubectl_consolidate.findings.informing import MoveHarmsWorkload
 from kubectl_consolidate.report.context import Context
-from kubectl_consolidate.report.terminal import Screen, Span
-from kubectl_consolidate.report.why.phrases import show_fix_steps
+from kubectl_consolidate.report.terminal import Screen, Span, Style
 from kubectl_consolidate.text.phrases import listed
 from kubectl_consolidate.text.units import lump_sum, plural
 from kubectl_consolidate.value import Value
 
 CLEARED_EARLIER = "the fix above clears this too"
 INDENT = 4
-_BULLETS = {
-    "delete": Span("✓", "good"),
-    "replace": Span("✓", "good"),
-    "keep": Span("✗", "warn"),
-    "blocked": Span("✗", "bad"),
-    "unknown": Span("?", "warn"),
-    "outranks": Span("!", "warn"),
+_HARMS_NAMED, _HARMS_NAMED_IN_FULL = 3, 6
+VERDICT_STYLES: dict[str, Style] = {
+    "delete": "good",
+    "replace": "good",
+    "keep": "warn",
+    "blocked": "bad",
+    "unknown": "warn",
 }
+_BULLETS = {"delete": "✓", "replace": "✓", "keep": "✗", "blocked": "✗", "unknown": "?"}
 
 
 class CauseWriter(Value):
@@ -34,8 +40,10 @@ class CauseWriter(Value):
     terse: bool = False  # whether to leave out the commands of second fixes
 
     def title(self, finding: Finding, title: str) -> None:
-        bullet = Span("!", "warn") if isinstance(finding, MoveHarmsWorkload) else _BULLETS.get(finding.group)
-        self.screen.heading(bullet or Span("•", "dim"), " ", Span(title, "bold"), code=finding.code)
+        bullet = Span(_BULLETS.get(finding.group, "•"), VERDICT_STYLES.get(finding.group, "dim"))
+        if finding.group == "outranks" or isinstance(finding, MoveHarmsWorkload):
+            bullet = Span("!", "warn")
+        self.screen.heading(bullet, " ", Span(title, "bold"), code=finding.code)
 
     def body(self, *sentences: str) -> None:
         if any(sentences):
@@ -114,6 +122,51 @@ def _describe(result: FixResult, context: Context) -> str:
     if result.with_luck:
         words += f"; up to {context.monthly(result.with_luck)}, depending on where its pods land"
     return f"{words}; {plural(result.nodes_drifted, 'node')} would drift" if result.nodes_drifted else words
+
+
+def summary_of(reports: Sequence[NodeReport], code: str) -> str:
+    """Return the code's summary, unless all these nodes are stuck in what it describes as passing."""
+    finding = CODES[code]
+    lasting = all(any(report.lasts(cause) for cause in report.blockers[:1]) for report in reports)
+    return finding.summary_if_lasting if lasting and finding.summary_if_lasting else finding.summary
+
+
+def describe_risk(wordings: Sequence[FixWording], most: int) -> str:
+    """Return the impact of a fix once, however many changes it has, and then the caution of each."""
+    rating = max((each.rating for each in wordings), key=lambda each: each.level)
+    impact = "; ".join(describe_impact(rating.impact, most=most, certain=rating.simulated))
+    return " ".join(filter(None, (impact and f"{impact}.", *dict.fromkeys(each.caution for each in wordings))))
+
+
+def show_fix_steps(
+    screen: Screen,
+    fix: FixWording | Sequence[FixWording],
+    indent: int,
+    *,
+    commented: bool = False,
+    warned_of: Collection[str] = (),
+) -> None:
+    """Show the commands of a fix, its risk, and what would revert it. A tool that was `warned_of` gets no sentence."""
+    wordings = [fix] if isinstance(fix, FixWording) else fix
+    if not wordings:
+        return
+    for each in wordings:
+        if each.command:
+            screen.command(f"# {each.command}" if commented else each.command, indent=indent)
+        elif each.field:
+            screen.text(f"field: {each.field}", indent=indent, style="dim")
+    worst = max(wordings, key=lambda each: each.risk_level)
+    risk = describe_risk(wordings, _HARMS_NAMED_IN_FULL if screen.wide else _HARMS_NAMED)
+    style: Style = "warn" if worst.risk_level is RiskLevel.OUTAGE else "dim"
+    screen.text(f"risk: {worst.risk_level.word}. {risk}", indent=indent, hang=2, style=style)
+    sources: defaultdict[str, list[str]] = defaultdict(list)
+    for reverter in {each.warning: each.reverter for each in wordings if each.reverter}.values():
+        if reverter.edit_at and reverter.tool in warned_of:
+            sources[reverter.edit_at.kind].append(reverter.edit_at.path)
+        else:
+            screen.text(reverter.warning, indent=indent, style="warn")
+    for kind, paths in sources.items():
+        screen.text(f"source: {kind} {', '.join(dict.fromkeys(paths))}", indent=indent, hang=2, style="dim")
 
 
 def show_advice_line(screen: Screen, advice: str | JustWait) -> None:

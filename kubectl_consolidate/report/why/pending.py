@@ -10,8 +10,7 @@ from kubectl_consolidate.findings.base import JustWait
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.serialiser import Json, finding_fields
 from kubectl_consolidate.report.terminal import Screen, Span
-from kubectl_consolidate.report.why.fixes import CLEARED_EARLIER, INDENT, show_advice_line
-from kubectl_consolidate.report.why.phrases import show_fix_steps
+from kubectl_consolidate.report.why.fixes import CLEARED_EARLIER, INDENT, show_advice_line, show_fix_steps
 from kubectl_consolidate.text.phrases import listed, named, verb
 from kubectl_consolidate.text.units import plural
 
@@ -100,17 +99,13 @@ def _show_cause(screen: Screen, group: PendingGroup, context: Context) -> None:
 
 
 def pending_json(groups: Sequence[PendingGroup], writer: FixWriter, context: Context) -> list[Json]:
-    return [context.data(_group_json(group, writer, context)) for group in groups]
-
-
-def _group_json(group: PendingGroup, writer: FixWriter, context: Context) -> Json:
-    wording = group.finding.wording(context)
-    advice = {"summary": str(wording.advice)} if group.advice_leads else None
-    fixes = [each for each in (advice, _fix_of(group, writer)) if each]
-    return {
-        "count": group.count,
-        "pods": [pod.key for pod in group.pods],
-        "workloads": group.workloads,
-        "finding": finding_fields(group.finding, wording.message, fixes),
-        "ifEdited": group.if_edited,
-    }
+    """Return the entries of each group, still typed."""
+    items = []
+    for group in groups:
+        wording = group.finding.wording(context)
+        advice = {"summary": str(wording.advice)} if group.advice_leads else None
+        fixes = [each for each in (advice, _fix_of(group, writer)) if each]
+        pods = {"count": group.count, "pods": [pod.key for pod in group.pods], "workloads": group.workloads}
+        finding = finding_fields(group.finding, wording.message, fixes)
+        items.append({**pods, "finding": finding, "ifEdited": group.if_edited})
+    return items

@@ -18,9 +18,15 @@ from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
 from kubectl_consolidate.report.churn.timeline import describe_reset, show_churn, show_recurring_churn_briefly
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.terminal import HEIGHT, Screen, Section, Span, fit
-from kubectl_consolidate.report.why.fixes import CLEARED_EARLIER, CauseWriter, show_advice_line
-from kubectl_consolidate.report.why.phrases import VERDICT_STYLES, describe_place, describe_verdict, summary_of
+from kubectl_consolidate.report.why.fixes import (
+    CLEARED_EARLIER,
+    VERDICT_STYLES,
+    CauseWriter,
+    show_advice_line,
+    summary_of,
+)
 from kubectl_consolidate.report.why.simulation import CLOSE, show_simulation
+from kubectl_consolidate.report.why.table import describe_place, describe_verdict
 from kubectl_consolidate.text.phrases import listed, verb
 from kubectl_consolidate.text.units import percent, plural
 from kubectl_consolidate.value import Value
@@ -207,14 +213,18 @@ class _NodeScreen(Value):
         # The headline has already given an unhealthy node's state.
         self.writer.title(finding, "Why it is still here" if finding is report.unhealthy else wording.title)
         running = isinstance(finding, MarkFlaps) or (isinstance(finding, ConsolidateAfter) and not finding.mark_overdue)
-        if report.forecast and running:
+        # A timer that will simply run out needs no timeline.
+        if report.forecast and running and (report.forecast.recurring or self.screen.wide):
             show = show_recurring_churn_briefly if self.layout.terse and report.forecast.recurring else show_churn
             show(self.screen, report.timer.history, report.forecast, self.context.now)
         else:
-            self.writer.body(*wording.sentences)
+            reset = _last_pod_change(report) if running else ""
+            self.writer.body(*wording.sentences, reset and f"Last pod change: {reset}.")
         if report.outcome and cause is report.outcome.causes[0] and not brief:
             show_simulation(self.screen, report.outcome, self.context)
-        self.writer.fixes(cause, "" if brief else wording.advice, known=self._known, with_commands=with_commands)
+        is_beside_the_point = brief and not report.blockers  # since an outside influence keeps the node
+        advice = "" if is_beside_the_point else wording.advice
+        self.writer.fixes(cause, advice, known=self._known, with_commands=with_commands)
 
     @property
     def _known(self) -> OutcomeSummary | None:
@@ -259,11 +269,16 @@ def _headline(report: NodeReport, context: Context) -> str:
     return f": {summary}."
 
 
+def _last_pod_change(report: NodeReport) -> str:
+    reset = report.timer.last_reset
+    return describe_reset(reset) if reset and reset.cause != "unknown" else ""
+
+
 def _describe_mark(report: NodeReport, context: Context) -> str:
     timer, why = report.timer, "this mark reflects only the timer"
     if report.forecast and report.forecast.recurring:
         why = "pod churn sets and removes this mark"
-    elif timer.last_reset and timer.last_reset.cause != "unknown":
-        why = f"last pod change: {describe_reset(timer.last_reset)}"
+    elif reset := _last_pod_change(report):
+        why = f"last pod change: {reset}"
     age = "" if timer.marked_at is None else f", for {context.since(timer.marked_at)}"
     return f"yes{age} ({why})"

@@ -4,18 +4,20 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
 from kubectl_consolidate.advice.wording import FixWriter
-from kubectl_consolidate.analysis.why.command import RankedCause, WhyReport
+from kubectl_consolidate.analysis.why.command import Place, RankedCause, WhyReport
 from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.catalog.money import known_sum
 from kubectl_consolidate.findings.budget_gaps import BudgetGap, BudgetUnlimited
 from kubectl_consolidate.findings.codes import GROUPS
 from kubectl_consolidate.findings.informing import Contradiction, KnownBug
+from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.lead import show_lead, show_stalls
+from kubectl_consolidate.report.plan.causes import briefly_named
 from kubectl_consolidate.report.terminal import Piece, Screen, Span
+from kubectl_consolidate.report.why.fixes import VERDICT_STYLES
 from kubectl_consolidate.report.why.pending import describe_pending, show_pending
-from kubectl_consolidate.report.why.phrases import VERDICT_STYLES, describe_mark, describe_place, describe_verdict
-from kubectl_consolidate.text.phrases import counted, named, verb
+from kubectl_consolidate.text.phrases import counted, verb
 from kubectl_consolidate.text.units import percent, plural
 
 _CAUSES_SHOWN = 8
@@ -76,7 +78,7 @@ def _cells(report: NodeReport, context: Context) -> list[Piece]:
     return [
         Span(verdict, VERDICT_STYLES.get(report.verdict, "dim")),
         report.reason + (f"+{others}" if others > 0 else ""),
-        describe_mark(report, context),
+        _describe_mark(report, context),
         f"({savings})" if moves and report.blockers else savings,
     ]
 
@@ -168,8 +170,47 @@ def _show_causes(screen: Screen, causes: Sequence[RankedCause], context: Context
     with screen.at_most(_CAUSES_SHOWN, causes) as shown:
         rows = []
         for cause in shown:
-            subject = named(cause.subject).replace("PodDisruptionBudget ", "PDB ") if cause.subject else ""
+            subject = briefly_named(cause.subject) if cause.subject else ""
             rows.append([context.total(cause.prices), f"{len(cause.nodes):,}", cause.code, subject])
         screen.table([context.cost_heading, "NODES", "CAUSE", "OBJECT"], rows, right=(0, 1), elastic=3)
     if any(report.price for cause in causes for report in cause.nodes):
         screen.text("A fix saves less than that, and may save nothing. `plan` prices each.", style="dim")
+
+
+def describe_verdict(report: NodeReport, context: Context) -> str:
+    if report.blockers or not report.outcome:
+        return f"{report.verdict} ({report.deciding.summary})"
+    return report.outcome.decision.summary.describe(context)
+
+
+def _describe_mark(report: NodeReport, context: Context) -> str:
+    """Return the CONSOLIDATABLE column."""
+    state, timer = report.state, report.timer
+    if state.claim is None:
+        return "-"
+    if state.marked_consolidatable:
+        return "yes, flaps" if report.forecast and report.forecast.recurring else "yes"
+    if timer.is_never:
+        return "no: Never"
+    if report.forecast and report.forecast.starves:
+        return "no: churn"
+    if timer.ends_at is None:
+        return "no: not init" if timer.has_pool else "no"
+    if timer.ends_at > context.now:
+        return f"in {context.until(timer.ends_at)}"
+    blocker = report.found(ConsolidateAfter)
+    if blocker is None:
+        return "no"
+    return "no: overdue" if blocker.mark_overdue else "not yet"
+
+
+def describe_place(place: Place, context: Context) -> str:
+    where = f"Place {place.position:,} of {place.out_of:,} in Karpenter's order"
+    node = place.candidate
+    if place.lifetime_left is None:
+        price = f"{context.monthly(node.money)} over " if node.money else ""
+        cost = f"{node.cost:.1f}, for {plural(len(node.pods), 'pod')}"
+        return f"{where}, which is by the highest price over disruption cost: {price}{cost}."
+    cost = f"{node.order[0]:.1f}, for {plural(len(node.state.pods), 'pod')}"
+    age = f" and {percent(place.lifetime_left)} of expireAfter left" if place.lifetime_left < 1 else ""
+    return f"{where}, which is by the lowest disruption cost: {cost}{age}."

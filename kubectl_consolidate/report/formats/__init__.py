@@ -1,1 +1,0 @@
-"""The output formats that every command shares."""
