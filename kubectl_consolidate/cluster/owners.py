@@ -87,7 +87,7 @@ class Series:
     """The runs of a cluster, grouped by their controller's labels, or else by the stem of their names."""
 
     def __init__(self, pods: Iterable[tuple[Ref, Pod]], others: Iterable[Ref] = ()) -> None:
-        """Each pod comes with its workload. `others` are workloads that may have no pod left."""
+        """Group the runs among the pods' workloads, and among `others`, which may have no pod left."""
         labelled: dict[Ref, Ref] = {}
         runs = {ref for ref in others if ref.kind in ONE_OFF_KINDS}
         for workload, pod in pods:

@@ -95,7 +95,8 @@ class UnsyncedByMetrics(Involving):
     def wording(self, phrasing: Phrasing) -> Wording:
         sentences = ["Its metrics have karpenter_cluster_state_synced 0, and no object shows why."]
         if self.unbound:
-            sentences.append(self.unbound.describe(phrasing))
+            pod, age = self.unbound.pod.path, phrasing.since(self.unbound.pending_since)
+            sentences.append(f"It may have lasted {age} or more: pod {pod} has been pending for {age}.")
         if self.bug:
             fixed = f" It is fixed in {listed(self.fixed_in)}." if self.fixed_in else ""
             sentences.append(f"That fits a known bug of this release: {self.bug}.{fixed}")

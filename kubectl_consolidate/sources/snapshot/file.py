@@ -14,8 +14,7 @@ from kubectl_consolidate.cluster.recording import Recording, WatchEvent
 from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Lease, Snapshot
 from kubectl_consolidate.cluster.times import format_time, parse_time
-from kubectl_consolidate.findings.warnings.files import FieldsNotCaptured
-from kubectl_consolidate.findings.warnings.logs import LogNotRead
+from kubectl_consolidate.findings.warnings import FieldsNotCaptured, LogNotRead
 from kubectl_consolidate.sources.catalog.loading import pricing_to_json
 from kubectl_consolidate.sources.files.text import opened
 from kubectl_consolidate.sources.metadata import SourceMetadata
