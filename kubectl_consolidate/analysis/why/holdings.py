@@ -122,6 +122,8 @@ class Hold(Value):
 
 
 class ComingMove(Value):
+    """The selected pods on a node that is to go."""
+
     why: Departing
     node: NodeReport
     pods: Sequence[Pod]

@@ -1,12 +1,12 @@
 """Pending pods by cause, on screen and in the JSON of `why` and `plan`."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import reduce
 
 from kubectl_consolidate.advice.wording import FixWording, FixWriter, one_after_the_other, word_in_order
 from kubectl_consolidate.analysis.why.pending import PendingGroup
 from kubectl_consolidate.findings.base import JustWait
+from kubectl_consolidate.grouping import grouped
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.serialiser import Json, finding_fields
 from kubectl_consolidate.report.terminal import Screen, Span
@@ -36,9 +36,7 @@ def _describe_result(group: PendingGroup, context: Context) -> str:
 
 def describe_pending(groups: Sequence[PendingGroup], context: Context, most: int = 2) -> list[str]:
     """Return a line for each of the first causes. Groups that differ only in their other NodePools share one."""
-    by_title: defaultdict[str, list[PendingGroup]] = defaultdict(list)
-    for group in groups:
-        by_title[group.finding.wording(context).title].append(group)
+    by_title = grouped(groups, lambda group: group.finding.wording(context).title)
     lines = []
     for title, alike in list(by_title.items())[:most]:
         whose = listed(list(dict.fromkeys(ref.path for group in alike for ref in group.workloads)), 1)

@@ -1,42 +1,62 @@
-"""The screen for one node: the answer first, then each cause with its fix."""
+"""The screen for one node: the answer first, then each cause with its fix and what the simulation saw."""
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
-from kubectl_consolidate.advice.offers import Cause
+from kubectl_consolidate.advice.near_misses import NearMiss
+from kubectl_consolidate.advice.offers import Cause, Outcome
 from kubectl_consolidate.advice.wording import FixWriter, InOrder
 from kubectl_consolidate.analysis.why.command import WhyReport
+from kubectl_consolidate.analysis.why.explanations import hosts_of
 from kubectl_consolidate.analysis.why.reports import NodeReport
+from kubectl_consolidate.catalog.model import MemoryAccount
+from kubectl_consolidate.cluster.meta import MIB
+from kubectl_consolidate.disruption.decisions import Decision
 from kubectl_consolidate.findings.base import Finding, JustWait
 from kubectl_consolidate.findings.budget_gaps import FreezeIncomplete
-from kubectl_consolidate.findings.decisions import Deciding, Empty, NoCheaperReplacement, OutcomeSummary
+from kubectl_consolidate.findings.decisions import (
+    Deciding,
+    Empty,
+    NoCheaperReplacement,
+    OutcomeSummary,
+    SpotToSpotDisabled,
+)
 from kubectl_consolidate.findings.informing import LikelyNominated, MarkFlaps, MoveHarmsWorkload
 from kubectl_consolidate.findings.lifecycle import Gone
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
+from kubectl_consolidate.findings.simulation import SimulationSummary, describe_pools, describe_shortfall
+from kubectl_consolidate.grouping import grouped
 from kubectl_consolidate.report.churn.timeline import describe_reset, show_churn, show_recurring_churn_briefly
 from kubectl_consolidate.report.context import Context
-from kubectl_consolidate.report.terminal import HEIGHT, Screen, Section, Span, fit
+from kubectl_consolidate.report.terminal import HEIGHT, Piece, Screen, Section, Span, fit
 from kubectl_consolidate.report.why.fixes import (
     CLEARED_EARLIER,
+    INDENT,
     VERDICT_STYLES,
     CauseWriter,
     show_advice_line,
     summary_of,
 )
-from kubectl_consolidate.report.why.simulation import CLOSE, show_simulation
 from kubectl_consolidate.report.why.table import describe_place, describe_verdict
 from kubectl_consolidate.text.phrases import listed, verb
-from kubectl_consolidate.text.units import percent, plural
+from kubectl_consolidate.text.units import percent, plural, quantity
 from kubectl_consolidate.value import Value
 
 _AGREEMENTS = {"agrees": " We agree.", "outdated": " That no longer applies.", "not-comparable": ""}
 # Karpenter's own details at the end of a message: `(PodDisruptionBudget=[shop/api])`.
 _TRAILING_FIELDS = re.compile(r" \(\w+=[^()]*\)$")
+# A type that lacks more than this share of what is needed gets a line, not a table.
+_CLOSE = 0.25
+# Within this share, memory that Karpenter measured on an earlier node of the type could tip the verdict.
+_UNCERTAIN = 0.05
+# Unless the output is wide.
+_DESTINATIONS_SHOWN = 3
 
 
 class Layout(Value):
+    """What the screen gives up to fit a terminal."""
+
     terse: bool = False  # without asides and the commands of second fixes
     tight: bool = False  # without blank lines
     one_command: bool = False  # only the first cause has its command
@@ -152,10 +172,8 @@ class _NodeScreen(Value):
 
     def _like_blockers(self) -> dict[type[Finding], list[Cause]]:
         """Return the blockers that are shown as one entry, by their class. Those that last come first."""
-        by_class: defaultdict[type[Finding], list[Cause]] = defaultdict(list)
-        if not self.screen.wide:
-            for cause in sorted(self.report.blockers, key=lambda cause: not self.report.lasts(cause)):
-                by_class[type(cause.finding)].append(cause)
+        blockers = [] if self.screen.wide else sorted(self.report.blockers, key=self.report.lasts, reverse=True)
+        by_class = grouped(blockers, lambda cause: type(cause.finding))
         fewest = 2 if self.layout.terse else 3
         return {cls: like for cls, like in by_class.items() if cls.when_many and len(like) >= fewest}
 
@@ -221,7 +239,7 @@ class _NodeScreen(Value):
             reset = _last_pod_change(report) if running else ""
             self.writer.body(*wording.sentences, reset and f"Last pod change: {reset}.")
         if report.outcome and cause is report.outcome.causes[0] and not brief:
-            show_simulation(self.screen, report.outcome, self.context)
+            _show_simulation(self.screen, report.outcome, self.context)
         is_beside_the_point = brief and not report.blockers  # since an outside influence keeps the node
         advice = "" if is_beside_the_point else wording.advice
         self.writer.fixes(cause, advice, known=self._known, with_commands=with_commands)
@@ -264,7 +282,7 @@ def _headline(report: NodeReport, context: Context) -> str:
         is_ruled_out = report.deciding.cheaper_type_fits
         summary = "the cheaper types that fit are ruled out" if is_ruled_out else "nothing cheaper fits"
     miss = misses[0] if misses else None
-    if miss and miss.short_by and miss.gap <= CLOSE and miss.savings and miss.savings.total > 0:
+    if miss and miss.short_by and miss.gap <= _CLOSE and miss.savings and miss.savings.total > 0:
         return f": {summary}. Closest: {miss.instance_type.name}, which would save {context.monthly(miss.savings)}."
     return f": {summary}."
 
@@ -282,3 +300,104 @@ def _describe_mark(report: NodeReport, context: Context) -> str:
         why = f"last pod change: {reset}"
     age = "" if timer.marked_at is None else f", for {context.since(timer.marked_at)}"
     return f"yes{age} ({why})"
+
+
+def _show_simulation(screen: Screen, outcome: Outcome, context: Context) -> None:
+    deciding = outcome.causes[0].finding
+    if isinstance(deciding, Deciding) and deciding.simulation:
+        _show_refusals(screen, deciding.simulation)
+    _show_near_misses(screen, outcome.near_misses, context)
+    if outcome.why_no_cut:
+        screen.text(outcome.why_no_cut, indent=INDENT)
+    if outcome.decision.moves:
+        _show_move(screen, outcome.decision, context)
+
+
+def _show_refusals(screen: Screen, simulation: SimulationSummary) -> None:
+    # A preference that keeps a pod off other nodes is the most useful thing to know.
+    refused = sorted(simulation.refused, key=lambda pod: not pod.held_by_preference)
+    if not screen.wide:
+        if refused and refused[0].nodes:
+            screen.text(refused[0].describe(most=3), indent=INDENT)
+        return
+    for pod in refused:
+        screen.text(pod.describe(), indent=INDENT)
+    for failure in simulation.unschedulable[1:]:
+        screen.text(f"{failure.who.pod}: {describe_pools(failure.node_pools)}.", indent=INDENT, hang=2)
+    for node in simulation.new_nodes:
+        if node.pools_passed:
+            screen.text(f"Tried first for {node.opened_by.pod}: {describe_pools(node.pools_passed)}.", indent=INDENT)
+
+
+def _show_near_misses(screen: Screen, misses: Sequence[NearMiss], context: Context) -> None:
+    if misses and misses[0].short_by and (misses[0].gap <= _CLOSE or screen.wide):
+        _show_sizes(screen, misses[0], context)
+        misses = misses[1:] if screen.wide else [miss for miss in misses if not miss.short_by][:1]
+    causes = set()
+    for miss in misses:
+        if screen.wide or miss.cause not in causes:
+            price = f" ({context.monthly(miss.price)})" if miss.price else ""
+            screen.text(f"{miss.instance_type.name}{price}: {_describe_miss(miss, context)}", indent=INDENT, hang=2)
+        causes.add(miss.cause)
+
+
+def _describe_miss(miss: NearMiss, context: Context) -> str:
+    if miss.cause == "resources":
+        return f"short by {describe_shortfall(miss.short_by)}"
+    if miss.cause == "requirement":
+        why = f"{'the NodePool' if miss.set_by_pool else 'a pod'} rules out its {miss.key.rpartition('/')[2]}"
+    elif miss.cause == "limit":
+        why = "not within the NodePool's limits"
+    elif miss.kept_by:
+        why = miss.kept_by.summary if miss.kept_by is SpotToSpotDisabled else f"there are {miss.kept_by.summary}"
+    else:
+        why = f"costs {context.column(miss.launch_price)} in its most expensive zone, which is what counts"
+    if miss.picked_by_ec2:
+        why += ". At launch, EC2 picks a spot type by spare capacity as well as by that day's price."
+    return f"fits{context.saving(miss.savings)}, but {why}"
+
+
+def _show_sizes(screen: Screen, miss: NearMiss, context: Context) -> None:
+    allocatable, memory = miss.instance_type.allocatable, miss.instance_type.memory
+    rows: list[list[Piece]] = [[miss.instance_type.name, "needed", "allocatable", ""]]
+    for name in dict.fromkeys(("cpu", "memory", *miss.short_by)):
+        short = Span(f"short by {quantity(name, miss.short_by[name])}", "bad") if name in miss.short_by else ""
+        rows.append([name, quantity(name, miss.needed.get(name, 0)), quantity(name, allocatable.get(name, 0)), short])
+    screen.table([], rows, right=(1, 2), indent=INDENT, gap=3)
+    if memory is None or "memory" not in miss.short_by:
+        return
+    note = f"{_memory_sum(memory, context)}."
+    if daemons := miss.daemons.get("memory"):
+        note += f" DaemonSets take {quantity('memory', daemons)} of what is needed."
+    if not memory.discovered and memory.vm_overhead >= miss.short_by["memory"] and miss.gap <= _UNCERTAIN:
+        note += " Karpenter may hold a measured size for this type, which we cannot see."
+    screen.text(note, indent=INDENT, style="dim")
+
+
+def _memory_sum(memory: MemoryAccount, context: Context) -> str:
+    overhead = "measured" if memory.discovered else percent(context.snapshot.settings.vm_memory_overhead, 2)
+    parts = {
+        "Graviton": memory.firmware,
+        f"{overhead} VM overhead": memory.vm_overhead,
+        "kube-reserved": memory.kube_reserved,
+        "system-reserved": memory.system_reserved,
+        "eviction": memory.eviction,
+    }
+    taken = "".join(f" − {round(amount / MIB):,} ({name})" for name, amount in parts.items() if amount)
+    return f"{quantity('memory', memory.nominal)} nominal{taken}"
+
+
+def _show_move(screen: Screen, move: Decision, context: Context) -> None:
+    new_node = ""
+    if replacement := move.replacement:
+        instance_type, offering = replacement.launched
+        new_node = f"the new {instance_type.name}"
+        price = f" at {context.monthly(replacement.money)}" if replacement.money else ""
+        others = replacement.instance_types[1:]
+        choice = f" Karpenter would also accept {listed(others, 30 if screen.wide else 2)}." if others else ""
+        screen.text(f"Cheapest: {instance_type.name} {offering.key.capacity_type}{price}.{choice}", indent=INDENT)
+    hosts = hosts_of(move)
+    by_host = grouped(hosts, lambda pod: hosts[pod] or new_node)
+    with screen.at_most(_DESTINATIONS_SHOWN, list(by_host.items()), "every pod", INDENT) as shown:
+        for host, pods in shown:
+            screen.text(f"→ {host}: {listed(sorted(pods), len(pods) if screen.wide else 1)}", indent=INDENT, hang=2)
