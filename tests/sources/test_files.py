@@ -5,7 +5,6 @@ import io
 import json
 import re
 
-import msgspec
 import pytest
 import yaml
 
@@ -15,7 +14,7 @@ from kubectl_consolidate.sources.files import json_stream as files_json
 from kubectl_consolidate.sources.files import reader as files
 from kubectl_consolidate.sources.files import text as files_text
 from kubectl_consolidate.sources.files.reader import read_files
-from kubectl_consolidate.sources.parse import Collector, decode_object
+from kubectl_consolidate.sources.parse import Collector, decode_objects
 from kubectl_consolidate.value import replace
 from tests.support import logs
 from tests.support import objects as o
@@ -100,7 +99,7 @@ def test_a_long_list_gives_the_items_that_json_does(odd):
 
 
 def decoded(raw):
-    return decode_object(msgspec.Raw(json.dumps(raw)))
+    return decode_objects(json.dumps([raw]))[0]
 
 
 def test_objects_lose_only_the_fields_that_nothing_reads():
@@ -123,6 +122,7 @@ def test_objects_lose_only_the_fields_that_nothing_reads():
     "other",
     [
         {"kind": "Node", "x": 1},
+        {"apiVersion": "v1", "kind": "ConfigMap"},
         {"apiVersion": "longhorn.io/v1beta2", "kind": "Node", "x": 1},
         {"apiVersion": "karpenter.sh/v1beta1", "kind": "NodeClaim"},
         {"apiVersion": "v1", "kind": "Pod", "spec": {"containers": "x"}},

@@ -22,7 +22,6 @@ _BETWEEN_ITEMS = re.compile(r'\}(,)\s*\{\s*"apiVersion":\s*"[^"]+",\s*(?:"kind":
 _SPACE = re.compile(r"[ \t\r\n]*")
 _COMMA_AND_OBJECT = re.compile(r",[ \t\r\n]*(?=\{)")
 _decode = json.JSONDecoder().raw_decode
-_split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 # Takes the fields of a list that came before its items, and the items.
 ItemSink = Callable[[dict[str, Any], Iterator[Any]], None]
@@ -33,11 +32,11 @@ class CutOff(ValueError):
 
 
 class JsonDocuments:
-    """A reader of one JSON document after another. It raises ValueError. `decode_item` may take any item of a list."""
+    """A reader of one JSON document after another. It raises ValueError. `decode_batch` may take any run of items."""
 
-    def __init__(self, source: Text, decode_item: Callable[[Any], Any] = msgspec.json.decode) -> None:
+    def __init__(self, source: Text, decode_batch: Callable[[str], list[Any]] = msgspec.json.decode) -> None:
         self._source = source
-        self._decode_item = decode_item
+        self._decode_batch = decode_batch
         self._text = source.start
         self._position = 0
         self._ended = False
@@ -86,7 +85,7 @@ class JsonDocuments:
         if not (between := _BETWEEN_ITEMS.search(self._text, start + _BATCH, start + _LOOKAHEAD)):
             return []
         try:
-            items = list(map(self._decode_item, _split_array(f"[{self._text[start : between.start(1)]}]")))
+            items = self._decode_batch(f"[{self._text[start : between.start(1)]}]")
         except (msgspec.DecodeError, ValueError):
             return []
         self._position = between.end(1)

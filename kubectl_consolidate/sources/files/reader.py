@@ -14,7 +14,7 @@ from kubectl_consolidate.sources.files.text import Text, errors_named, opened, o
 from kubectl_consolidate.sources.logs.exports import may_be_log, read_log
 from kubectl_consolidate.sources.logs.lines import LogBuilder
 from kubectl_consolidate.sources.metadata import SourceMetadata
-from kubectl_consolidate.sources.parse import Collector, decode_object
+from kubectl_consolidate.sources.parse import Collector, decode_objects
 from kubectl_consolidate.sources.parse.schema import Fields
 from kubectl_consolidate.sources.recording import RecordingReader, is_recorded
 from kubectl_consolidate.sources.snapshot.file import check_version, is_snapshot, read_header
@@ -148,7 +148,7 @@ class _FileReader:
             untyped.extend(self._take_items(head, items, origin))
 
         is_json = text.start.lstrip().startswith(("{", "["))
-        documents = JsonDocuments(text, decode_object).each(take_items) if is_json else _yaml_documents(text)
+        documents = JsonDocuments(text, decode_objects).each(take_items) if is_json else _yaml_documents(text)
         for document in documents:
             if is_recorded(document):
                 self._recordings.add(document, origin)

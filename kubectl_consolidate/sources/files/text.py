@@ -95,13 +95,14 @@ class Text:
 
     def _unpacked(self, archive: gzip.GzipFile, size: int) -> bytes:
         """Keep what came before a cut, which `GzipFile.read` would lose."""
-        data = bytearray()
+        pieces = []
         try:
-            while len(data) < size and not self.archive_cut_off and (more := archive.read1(size - len(data))):
-                data += more
+            while size and not self.archive_cut_off and (piece := archive.read1(size)):
+                pieces.append(piece)
+                size -= len(piece)
         except EOFError:
             self.archive_cut_off = True
-        return bytes(data)
+        return b"".join(pieces)
 
 
 def origin_of(path: str) -> str:

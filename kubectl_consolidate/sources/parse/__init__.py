@@ -1,9 +1,9 @@
 """From raw Kubernetes objects to the typed model."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from functools import lru_cache
+from contextlib import suppress
+from functools import cache, lru_cache
 from itertools import groupby
 from sys import intern
 from types import MappingProxyType
@@ -26,14 +26,15 @@ from kubectl_consolidate.sources.controller import assumption_warnings
 from kubectl_consolidate.sources.parse import events, nodes, pods, usage, workloads
 from kubectl_consolidate.sources.parse.deployment import DEFAULT_LEASE, Controller, parse_lease, read_controller
 from kubectl_consolidate.sources.parse.fields import NODE_CLASS, WORKLOAD_KINDS, decoder_of, family_of, fields_of
-from kubectl_consolidate.sources.parse.schema import FieldError, Fields, Typed, plain, project
+from kubectl_consolidate.sources.parse.schema import FieldError, Fields, Typed, array_decoder, plain, project
 from kubectl_consolidate.sources.parse.values import MALFORMED, Raw, part, time
 from kubectl_consolidate.value import Value, replace
 
 MAX_EVENTS = 250_000
 # Digests are made of these kinds' unlisted fields too, so they are decoded whole.
 _DIGESTED = (NODE_CLASS, "NodePool")
-_TYPE_COMES_FIRST = re.compile(rb'\{\s*"apiVersion":\s*"([\w./-]+)",\s*"kind":\s*"(\w+)"')
+_OLD_VERSIONS = ("karpenter.sh/v1alpha5", "karpenter.sh/v1beta1", "karpenter.k8s.aws/v1beta1")
+_OLD_KINDS = ("EC2NodeClass", "Machine", "NodeClaim", "NodePool", "Provisioner")
 
 
 class Kind(Value):
@@ -81,28 +82,23 @@ KINDS = {
 def is_read(api_version: str, kind: str) -> bool:
     """Return False for unknown kinds, and for look-alikes from other API groups."""
     known = KINDS.get(family_of(kind))
-    return known is not None and (not known.groups or api_version.rpartition("/")[0] in known.groups)
+    if known is None or not api_version:
+        return False
+    return not known.groups or api_version.rpartition("/")[0] in known.groups
 
 
-def decode_object(written: msgspec.Raw) -> Any:
-    """Decode one item of a JSON list. Most of a dump is fields that nothing reads, so skip those where it is safe."""
-    head = _TYPE_COMES_FIRST.match(written)
-    if head and (from_json := _direct_decoder(head[1], head[2])):
-        try:
-            typed = from_json(written)
-            if typed.kind.encode() == head[2]:  # JSON may give a key twice.
-                return typed
-        except msgspec.ValidationError:
-            pass  # The collector takes out a null, and names a fault.
-    return msgspec.json.decode(written)
+def decode_objects(array: str) -> list[Any]:
+    """Decode a JSON array into `Fields`, skipping what nothing reads, or whole if any item needs a closer look."""
+    with suppress(msgspec.ValidationError):
+        objects = _known_kinds_decoder()(array)
+        if all(each.apiVersion not in _OLD_VERSIONS and is_read(each.apiVersion, each.kind) for each in objects):
+            return objects
+    return msgspec.json.decode(array, type=list)
 
 
-@lru_cache(maxsize=256)
-def _direct_decoder(written_version: bytes, written_kind: bytes) -> Callable[[msgspec.Raw], Typed] | None:
-    api_version, kind = written_version.decode(), written_kind.decode()
-    if not is_read(api_version, kind) or family_of(kind) in _DIGESTED or _predates_v1(api_version, kind):
-        return None
-    return decoder_of(api_version, kind).from_json
+@cache
+def _known_kinds_decoder() -> Callable[[str], list[Typed]]:
+    return array_decoder(decoder_of("", kind) for kind in KINDS if kind not in _DIGESTED)
 
 
 class _Entry(Value, gc=False):
@@ -125,7 +121,7 @@ class Collector:
         self._is_of_snapshot = False
 
     def add(self, given: Any, origin: str, *, api_version: str = "", kind: str = "") -> Typed | None:
-        """Take an object, raw or from `decode_object`, and return its fields. Raise ConsolidateError naming `origin`.
+        """Take an object, raw or from `decode_objects`, and return its fields. Raise ConsolidateError naming `origin`.
 
         Unknown kinds give None. The items of a typed list such as a PodList do not say what they are, so
         `api_version` and `kind` say it for them.
@@ -227,7 +223,7 @@ class Collector:
         return replace(snapshot, usage=usage.usage_of(snapshot, *optional), warnings=warnings)
 
     def _take(self, typed: Typed, given: Any) -> None:
-        kind, metadata = intern(typed.kind), typed.metadata
+        kind, metadata = typed.kind, typed.metadata
         family = family_of(kind)
         if not metadata.name:
             raise ValueError("no name")
@@ -272,7 +268,7 @@ def _is_wanted(raw: Any, origin: str, api_version: str, kind: str) -> bool:
     kind, api_version = raw.setdefault("kind", kind), raw.setdefault("apiVersion", api_version)
     if not (kind and api_version and isinstance(kind, str) and isinstance(api_version, str)):
         raise ConsolidateError(f"{origin}: {_describe(raw)} needs both a kind and an apiVersion")
-    if _predates_v1(api_version, kind):
+    if api_version in _OLD_VERSIONS and kind in _OLD_KINDS:
         raise ConsolidateError(f"{origin}: {_describe(raw)} is {api_version}, but Karpenter 1.0 or later is needed")
     if is_read(api_version, kind):
         return True
@@ -281,11 +277,6 @@ def _is_wanted(raw: Any, origin: str, api_version: str, kind: str) -> bool:
         if known.lower() == letters and is_read(api_version, known):
             raise ConsolidateError(f"{origin}: {_describe(raw)}: its kind must be spelled {known}")
     return False
-
-
-def _predates_v1(api_version: str, kind: str) -> bool:
-    old_versions = ("karpenter.sh/v1alpha5", "karpenter.sh/v1beta1", "karpenter.k8s.aws/v1beta1")
-    return api_version in old_versions and kind in ("EC2NodeClass", "Machine", "NodeClaim", "NodePool", "Provisioner")
 
 
 def _typed(raw: Raw) -> Typed:
@@ -328,7 +319,7 @@ def _fault(raw: Raw, error: Exception) -> str:
     if isinstance(error, FieldError):
         return str(error)
     try:
-        checked = project(decoder_of(raw.get("apiVersion", ""), raw["kind"]).schema, raw)
+        checked = project(decoder_of(raw["apiVersion"], raw["kind"]).schema, raw)
     except FieldError as fault:
         return str(fault)
     if not part(checked, "metadata").get("name"):

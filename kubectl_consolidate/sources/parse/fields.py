@@ -500,11 +500,11 @@ def fields_of(api_version: str, kind: str) -> Schema:
 def decoder_of(api_version: str, kind: str) -> Decoder:
     """Return the decoder of every field that is read of a kind."""
     if kind in WORKLOAD_KINDS:
-        return _workload_decoder()
-    return Decoder(reduce(merged, (fields_of(api_version, kind), _UNSTORED_OF_ANY, _UNSTORED.get(kind, {}))))
+        return Decoder(_any_workload(), kind)
+    return Decoder(reduce(merged, (fields_of(api_version, kind), _UNSTORED_OF_ANY, _UNSTORED.get(kind, {}))), kind)
 
 
 @cache
-def _workload_decoder() -> Decoder:
-    """Return one that gives each kind of workload the fields of all, since they share a parser."""
-    return Decoder(reduce(merged, (*map(FIELDS.get, WORKLOAD_KINDS), _UNSTORED_OF_ANY, _UNSTORED_OF_WORKLOAD)))
+def _any_workload() -> Schema:
+    """Return the fields of every kind of workload, since they share a parser."""
+    return reduce(merged, (*map(FIELDS.get, WORKLOAD_KINDS), _UNSTORED_OF_ANY, _UNSTORED_OF_WORKLOAD))

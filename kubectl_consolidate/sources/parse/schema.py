@@ -3,7 +3,7 @@
 A schema is a dict for an object, a list of one schema for a list, or a function that checks a single value.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property, reduce
 from operator import or_
 from typing import Annotated, Any, ClassVar, Literal, TypedDict, get_origin, is_typeddict
@@ -109,17 +109,23 @@ class Fields(Value, gc=False, omit_defaults=True):
 class Decoder:
     """A maker of `Fields` from what fits one schema. It checks types, and leaves the meaning of text to a parser."""
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, kind: str = "") -> None:
+        """With a `kind`, it takes only Kubernetes objects of that kind."""
         self.schema = schema
+        self._kind = kind
 
-    @cached_property
-    def from_json(self) -> Callable[[msgspec.Raw], Typed]:
-        """The decoder of JSON text. It raises msgspec.ValidationError on a null or a wrong type."""
-        return msgspec.json.Decoder(_type_of(self.schema, msgspec.Raw)).decode
+    def type_with(self, undecoded: Any) -> Any:
+        """Return the type that msgspec decodes by, with that type for what is UNDECODED."""
+        if not self._kind:
+            return _type_of(self.schema, undecoded)
+        fields = _type_of({key: each for key, each in self.schema.items() if key != "kind"}, undecoded)
+        return msgspec.defstruct(
+            "Object", [], bases=(fields,), namespace={"kind": self._kind}, tag_field="kind", tag=self._kind
+        )
 
     @cached_property
     def _type(self) -> Any:
-        return _type_of(self.schema, Any)
+        return self.type_with(Any)
 
     def from_raw(self, raw: Any) -> Typed:
         """Return the fields of decoded JSON or YAML. Raise FieldError."""
@@ -130,13 +136,18 @@ class Decoder:
             return msgspec.convert(project(self.schema, raw), self._type)
 
 
+def array_decoder(decoders: Iterable[Decoder]) -> Callable[[str], list[Typed]]:
+    """Return a decoder of JSON arrays of these kinds. It raises ValidationError on another kind, a null or a fault."""
+    any_kind = reduce(or_, (each.type_with(msgspec.Raw) for each in decoders))
+    return msgspec.json.Decoder(list[any_kind]).decode  # type: ignore[valid-type]
+
+
 def plain(typed: Typed) -> Any:
     """Return fields as dicts and lists again, without those that are absent or mean the same."""
     return msgspec.json.decode(msgspec.json.encode(typed))
 
 
 def _type_of(schema: Schema, undecoded: Any) -> Any:
-    """Return the type that msgspec decodes by."""
     if schema is UNDECODED:
         return undecoded
     if isinstance(schema, dict):
