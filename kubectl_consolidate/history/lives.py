@@ -312,8 +312,9 @@ def _likeliest(claim: NodeLife, nodes: list[NodeLife], events: NodeEvents) -> li
 
     def differences(node: NodeLife) -> tuple[bool, int]:
         lag = node.joined_at - claim.registered_at if node.joined_at and claim.registered_at else 0
-        return not -SAME_MOMENT <= lag <= _NODE_CONTROLLER_LAG, len(moments(claim) ^ moments(node))
+        return not -SAME_MOMENT <= lag <= _NODE_CONTROLLER_LAG, len(of_claim ^ moments(node))
 
+    of_claim = moments(claim)
     by_fit = grouped(nodes, differences)
     return by_fit[min(by_fit)] if nodes else []
 

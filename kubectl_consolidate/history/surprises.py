@@ -26,10 +26,10 @@ _HOUR = 3600
 
 def surprises_of(record: KarpenterRecord, removal: Removal) -> list[Surprise]:
     """Return every answer. Each call goes through the whole record, so this is for the few nodes asked about."""
-    return [*_budget_surprises(record, removal), *_choice_surprises(record, removal)]
+    return [*budget_surprises(record, removal), *_choice_surprises(record, removal)]
 
 
-def _budget_surprises(record: KarpenterRecord, removal: Removal) -> list[Surprise]:
+def budget_surprises(record: KarpenterRecord, removal: Removal) -> list[Surprise]:
     pool = record.snapshot.pools.get(removal.life.pool)
     if pool is None or removal.reason == "Unknown" or (removal.move and removal.reason == "Repaired"):
         return []

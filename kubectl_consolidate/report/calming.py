@@ -14,19 +14,20 @@ from kubectl_consolidate.value import Value, replace
 
 
 class Advice(Value):
-    offer: Calming
+    """An offer in words."""
+
     wording: FixWording
     text: str
-    past: bool  # whether it is weighed on moves already made
 
 
 def advice_on(offers: Sequence[Calming], fixes: FixWriter, context: Context, *, past: bool = True) -> list[Advice]:
+    """Word the offers. `past` says whether they are weighed on moves already made."""
     worded = ((offer, fixes.word(offer.edit)) for offer in offers)
-    return [Advice(offer, each, describe_calming(offer, each, context, past=past), past) for offer, each in worded]
+    return [Advice(each, _describe(offer, each, context, past=past)) for offer, each in worded]
 
 
 def show_advice(screen: Screen, advice: Sequence[Advice], *, commands: bool = True) -> None:
-    """Without `commands`, only the wide screen has them, as comments that are safe to paste."""
+    """Show the advice. Without `commands`, only the wide screen has them, as comments that are safe to paste."""
     if not advice:
         return
     if screen.wide:
@@ -53,7 +54,7 @@ def is_a_saving(amount: Money, context: Context) -> bool:
     return round(context.paid(amount) * HOURS_PER_MONTH, 2) > 0
 
 
-def describe_calming(offer: Calming, wording: FixWording, context: Context, *, past: bool = True) -> str:
+def _describe(offer: Calming, wording: FixWording, context: Context, *, past: bool) -> str:
     lead = f"{wording.summary[0].upper()}{wording.summary[1:]}."
     if offer.moves is None:
         return f"{lead} It refuses moves that save little; without their prices, how many is unknown."
@@ -74,6 +75,6 @@ def describe_calming(offer: Calming, wording: FixWording, context: Context, *, p
     return f"{lead} It would {'have held' if past else 'hold'} back {moves}{evictions}{cost}."
 
 
-def calming_json(offer: Calming, wording: FixWording) -> Json:
+def calming_fields(offer: Calming, fixes: FixWriter) -> Json:
     figures = {"heldBack": offer.moves, "evictions": offer.evictions, "savingsGivenUp": offer.gives_up}
-    return {**fix_fields(wording), "effect": offer.effect, "outOf": offer.out_of, **figures}
+    return {**fix_fields(fixes.word(offer.edit)), "effect": offer.effect, "outOf": offer.out_of, **figures}

@@ -141,6 +141,12 @@ def test_nodes_are_chosen_sorted_and_given_an_exit_code():
     assert "system is not managed by Karpenter" in ask(cluster, "system").err
 
 
+def test_a_node_whose_timer_has_run_out_is_drawn_only_on_request():
+    cluster = [starved(), k.managed_node("settled")]
+    shown = ["settled" in ask(cluster, *args).out for args in ((), ("settled",), ("-o", "wide"))]
+    assert shown == [False, True, True]
+
+
 def test_a_recording_adds_history_from_before_the_events():
     (item,) = ask(starved(), "-f", RECORDING, "-o", "json").json()["items"]
     assert item["evidenceSince"] == k.ago("11000s")

@@ -197,6 +197,12 @@ def test_why_a_budget_did_not_stop_it(history, budgets, expected):
         assert expected in said(history(cascade(), "n1", command=command, objects=shop(budgets=budgets)))
 
 
+@pytest.mark.parametrize(("nodes", "expected"), [("0", ["FreezeMissed"]), ("1", ["WithinBudget"]), ("50%", [])])
+def test_a_list_explains_the_budget_of_its_newest_removal(items, nodes, expected):
+    newest = items(cascade(), objects=shop(budgets=[{"nodes": nodes}]))["n2"]
+    assert [each["code"] for each in newest.get("explanations", ())] == expected
+
+
 def test_a_freeze_stops_neither_a_command_under_way_nor_an_interruption(history):
     objects = shop(budgets=[{"nodes": "0", "schedule": "16 11 * * *", "duration": "1h"}])
     log = logs.story().launch(5, "g").replace(950, ["g"], "h")

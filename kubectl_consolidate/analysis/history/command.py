@@ -32,16 +32,18 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.errors import ConsolidateError, UsageError
-from kubectl_consolidate.findings.surprises import Surprise
+from kubectl_consolidate.findings.surprises import Surprise, WithinBudget
 from kubectl_consolidate.findings.warnings import Assumption
 from kubectl_consolidate.grouping import grouped
 from kubectl_consolidate.history.lives import NodeLife
 from kubectl_consolidate.history.record import KarpenterRecord, PodEviction
 from kubectl_consolidate.history.removals import Removal
 from kubectl_consolidate.history.savings import PastPrices
-from kubectl_consolidate.history.surprises import surprises_of
+from kubectl_consolidate.history.surprises import budget_surprises, surprises_of
 from kubectl_consolidate.value import Value, replace
 
+# In a list, only the newest removals are searched for a budget that seems not to have held.
+_BUDGETS_CHECKED = 10
 _NAMESAKES_EXPLAINED = 5
 
 
@@ -124,7 +126,6 @@ def analyze_history(snapshot: Snapshot, pricing: PricingData, request: HistoryRe
     moves = dict.fromkeys(item.removal.move for item in items if item.removal.move)
     others = list(filter(scope.has_eviction, record.other_evictions))
     figures = list(move_figures(record, weighed, moves, only_named=only_named))
-    explained = items[-_NAMESAKES_EXPLAINED:] if scope.node else []
     return HistoryReport(
         snapshot=engine.snapshot,
         scope=scope,
@@ -138,7 +139,7 @@ def analyze_history(snapshot: Snapshot, pricing: PricingData, request: HistoryRe
         rolled_back=sum(
             scope.has_command(move.logged) for move in record.logged_moves if move.logged and not move.nodes
         ),
-        surprises={item.removal: surprises_of(record, item.removal) for item in explained},
+        surprises=_surprises(record, [item.removal for item in items], thorough=scope.node is not None),
         calming=calming_for(engine, figures, hours_observed=(scope.end - scope.start) / 3600),
     )
 
@@ -183,3 +184,15 @@ def _recent(record: KarpenterRecord, scope: HistoryScope) -> list[Removal]:
     removals = [*record.removals, asked] if asked and asked.life.counted_as_node else record.removals
     begun = (each for each in removals if each.decided_at <= scope.latest)
     return [each for each in begun if (each.life.removed_at or each.decided_at) >= scope.earliest]
+
+
+def _surprises(record: KarpenterRecord, removals: list[Removal], *, thorough: bool) -> dict[Removal, list[Surprise]]:
+    if thorough:
+        return {removal: surprises_of(record, removal) for removal in removals[-_NAMESAKES_EXPLAINED:]}
+    for removal in reversed(removals[-_BUDGETS_CHECKED:]):
+        found = budget_surprises(record, removal)
+        # A percentage is the default, and is seldom taken for a rate.
+        found = [each for each in found if not (isinstance(each, WithinBudget) and each.nodes.endswith("%"))]
+        if found:
+            return {removal: found}
+    return {}

@@ -51,7 +51,7 @@ class Forecast(Value):
     outcome: TimerOutcome
     consolidate_after: float | None
     basis: Literal["schedule", "observed"] | None = None
-    longest_gap: float = inf
+    longest_gap: float = 0.0  # this and all that follows are set only if churn recurs
     culprits: tuple[Ref, ...] = ()  # the workloads whose resets recur, worst first
     schedules: Mapping[Ref, str] = {}  # of the CronJobs among them whose schedules were used
     next_chance_at: float | None = None  # by the schedules, when Consolidatable is next set for long enough
@@ -73,8 +73,8 @@ class Forecast(Value):
 
     @property
     def workable_timer(self) -> float:
-        """The largest consolidateAfter that recurring churn leaves time for, in whole minutes from 5m. 0 ignores it."""
-        room = max(0, self.longest_gap // 1 - self.sleep - TIME_TO_ACT)
+        """The largest consolidateAfter that surely leaves time to act, in whole minutes from 5m. 0 ignores churn."""
+        room = max(0, int(self.longest_gap) - self.sleep - TIME_TO_ACT)
         return float(room - room % 60 if room >= 300 else room)
 
 

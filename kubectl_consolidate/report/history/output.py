@@ -8,7 +8,7 @@ from kubectl_consolidate.analysis.history.command import HistoryReport
 from kubectl_consolidate.analysis.history.worth import WeighedRemoval
 from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.history.record import PodEviction
-from kubectl_consolidate.report.calming import advice_on, calming_json
+from kubectl_consolidate.report.calming import advice_on, calming_fields
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.history import phrases
 from kubectl_consolidate.report.history.screen import HistoryScreen
@@ -79,10 +79,10 @@ def _document(report: HistoryReport, fixes: FixWriter, context: Context) -> Json
         "cascades": report.cascades,
         "causes": [_cause(cause, fixes) for cause in report.causes],
         "otherEvictions": map(_eviction, report.other_evictions),
+        "calming": [calming_fields(offer, fixes) for offer in report.calming],
     }
     return context.document("History", entries) | {
-        "calming": [calming_json(offer, fixes.word(offer.edit)) for offer in report.calming],
-        "items": [_item_json(item, report, context) for item in report.items],
+        "items": [_item_json(each, report, context) for each in report.items]
     }
 
 

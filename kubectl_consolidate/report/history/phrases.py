@@ -214,10 +214,10 @@ def tally_row(about: str | Ref, tally: RemovalTally, context: Context) -> list[s
 
 def describe_evidence(report: HistoryReport) -> str:
     scope, log, events = report.scope, report.snapshot.log, report.scope.events
-    sentences = [f"Events cover {_stretch(events)}." if events else "No events name the pods."]
+    sentences = [f"Events cover {_stretch(events)}."] if events else []
     if log:
         skipped = f" ({plural(log.skipped, 'line')} skipped)" if log.skipped else ""
-        sentences.insert(0, f"The log covers {_stretch(log)}{skipped}.")
+        sentences = [f"The log covers {_stretch(log)}{skipped}.", *(sentences or ["No events name the pods."])]
         if events and abs(events.start - log.start) < 60 and abs(events.end - log.end) < 60:
             sentences = [f"The log{skipped} and events cover {_stretch(log)}."]
     if scope.cut_short:

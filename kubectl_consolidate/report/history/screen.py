@@ -124,11 +124,14 @@ class HistoryScreen(Value):
     def _footer(self, screen: Screen) -> None:
         report, context = self.report, self.context
         screen.blank()
+        if not report.scope.node:
+            for removal, surprises in report.surprises.items():
+                screen.text(f"{removal.life.name}: {surprises[0].text(context)}")
         calms = screen.wide or not self._cause_leads
         show_advice(screen, advice_on(report.calming, self.fixes, context), commands=calms)
         hint = "" if report.snapshot.log else " -f also takes Karpenter's log."
         if hint and (permission := report.snapshot.unreadable.get(LOG_KIND)):
             hint = f" The log goes further back, but needs permission to {permission}."
-        for note in filter(None, (phrases.describe_evidence(report) + hint, context.estimate_note)):
+        for note in filter(None, ((phrases.describe_evidence(report) + hint).lstrip(), context.estimate_note)):
             screen.text(note, style="dim")
         screen.text(phrases.provenance(context), style="dim")

@@ -11,7 +11,7 @@ from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.playback.launching import Launch
 from kubectl_consolidate.playback.steps import Step
-from kubectl_consolidate.report.calming import advice_on, calming_json
+from kubectl_consolidate.report.calming import calming_fields
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.lead import rollout_json
 from kubectl_consolidate.report.plan.causes import describe_cause, describe_merge
@@ -41,7 +41,7 @@ def plan_json(report: PlanReport, writer: FixWriter, context: Context) -> Json:
     if plan.steps and not plan.starts_now:
         # steps[0] is always a command that Karpenter would start now.
         ending = {"finalPrice": before.price, "finalNodeCount": before.nodes, "steps": [], "afterWaiting": ending}
-    offers = advice_on(report.excess.offers, writer, context, past=False) if report.excess else []
+    offers = report.excess.offers if report.excess else []
     entries = {
         "price": before.price,
         "nodeCount": before.nodes,
@@ -57,7 +57,7 @@ def plan_json(report: PlanReport, writer: FixWriter, context: Context) -> Json:
     if_any = {
         "drift": report.drift and rollout_json(report.drift, writer, context),
         "pending": pending_json(report.pending, writer, context),
-        "calming": [calming_json(each.offer, each.wording) | {"weighedOn": "plan"} for each in offers],
+        "calming": [calming_fields(offer, writer) | {"weighedOn": "plan"} for offer in offers],
     }
     return context.document("Plan", entries | if_set(if_any))
 
