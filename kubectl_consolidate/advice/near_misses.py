@@ -29,6 +29,8 @@ MissCause = Literal["resources", "requirement", "limit", "price", "allowed"]
 
 
 class NearMiss(Value):
+    """A cheaper instance type, and the one thing that rules it out."""
+
     instance_type: InstanceType
     price: Money | None
     savings: Money | None
@@ -152,6 +154,5 @@ class ReplacementOptions:
         instance_type, daemons = self._index.types[position], self.template.overhead_on(position)
         offering = self._index.cheapest_offering(position, self._offering_keys)
         savings = self._engine.saving_of([self._candidate], (instance_type, offering))
-        return NearMiss(
-            instance_type, offering.money, savings, cause, total_of((self._node.requests, daemons)), daemons
-        )
+        needed = total_of((self._node.requests, daemons))
+        return NearMiss(instance_type, offering.money, savings, cause, needed, daemons)

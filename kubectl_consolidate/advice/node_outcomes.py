@@ -65,6 +65,8 @@ class Unblocker:
 
 
 class FixResult(Value):
+    """What becomes of a node with a fix, and what the fix costs elsewhere."""
+
     outcome: OutcomeSummary  # its savings are less the price of the extra nodes
     extra_nodes: Sequence[str] = ()  # the instance types that Karpenter launches for new or restarted pods
     pods_left_pending: int = 0  # of those pods
@@ -78,7 +80,7 @@ class FixResult(Value):
 
     @property
     def gains(self) -> bool:
-        """A move whose price is not known counts as a gain, unless it takes another node."""
+        """Whether the node moves, and saves. A move with no known price counts, unless it takes another node."""
         if self.outcome.verdict not in ("delete", "replace") or self.pods_left_pending:
             return False
         return not self.extra_nodes if self.outcome.savings is None else self.gain >= CENT_A_MONTH

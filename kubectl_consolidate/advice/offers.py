@@ -24,6 +24,8 @@ from kubectl_consolidate.value import Value
 
 
 class Fix(Value):
+    """An edit that is offered, with what a simulation of it showed."""
+
     change: Edit
     result: FixResult | None = None  # None if the change was not carried out in a simulation
     nodes_freed: int | None = None  # by a cluster-wide change, this one included
@@ -47,6 +49,8 @@ class Fix(Value):
 
 
 class Cause(Value):
+    """A finding with its fixes."""
+
     finding: Finding
     fixes: Sequence[Fix] = ()  # alternatives, the one to try first leading
     waiting_clears: bool = False  # if so, waiting is the first fix, and the others only save time
@@ -82,7 +86,7 @@ class Cause(Value):
 
     @property
     def leading_fixes(self) -> list[Fix]:
-        """For a short list: the safest, and the one of the others that saves most."""
+        """The safest, and the one of the others that saves most, for a short list."""
         return [*self.fixes[:1], *sorted(self.fixes[1:], key=lambda fix: -fix.gain)[:1]]
 
 

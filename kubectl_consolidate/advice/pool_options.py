@@ -275,10 +275,8 @@ class PoolOptions:
     def _bolder(self) -> Iterator[TuningOption]:
         pool, name = self._pool, self._pool.name
         if pool.policy != "WhenEmptyOrUnderutilized":
-            is_off = pool.policy == "WhenEmpty"
-            yield self._option(
-                "policy", "Consolidate when underused", (SetPolicy(name),), lets_nodes_be_replaced=is_off
-            )
+            policy, is_off = SetPolicy(name), pool.policy == "WhenEmpty"
+            yield self._option("policy", "Consolidate when underused", (policy,), lets_nodes_be_replaced=is_off)
         if pool.consolidate_after is None or pool.consolidate_after > MODEST_TIMER:
             timer, is_off = SetConsolidateAfter(name, MODEST_TIMER), pool.consolidate_after is None
             yield self._option("consolidate-after", "consolidateAfter: 5m", (timer,), lets_nodes_be_replaced=is_off)
@@ -298,9 +296,8 @@ class PoolOptions:
         if self._today.rules.balanced_policy and pool.policy != "Balanced":
             yield self._option("policy", "Balanced", (SetPolicy(name, "Balanced"),))
         if pool.consolidate_after < _CALM_TIMER:
-            yield self._option(
-                "consolidate-after", "consolidateAfter: 1h", (LengthenConsolidateAfter(name, _CALM_TIMER),)
-            )
+            timer = LengthenConsolidateAfter(name, _CALM_TIMER)
+            yield self._option("consolidate-after", "consolidateAfter: 1h", (timer,))
         if not budgets.binding(pool, "Underutilized", len(self._nodes), 1):
             yield self._option("budget", "One node at a time", (DisruptOneAtATime(name),))
 

@@ -246,9 +246,8 @@ class Search:
     # The changes that the sequence may not hold, and each change alone.
 
     def _decisions(self, stage: Stage, replayed: Stage) -> list[PricedFix]:
-        picks = self._riskier_picks(stage)
         paying = []
-        for estimated in self._judge.best_first(picks):
+        for estimated in self._judge.best_first(self._riskier_picks(stage)):
             pick = self._replayed_within(_DECIDING, estimated, replayed, self._seeds[: self._limits.replays_alone])
             if self._judge.is_excluded(pick):
                 self._statuses[pick.candidate] = "excluded"
@@ -263,15 +262,14 @@ class Search:
     def _riskier_picks(self, stage: Stage) -> list[Pick]:
         """Return the changes that may not be in the sequence, and that pay where it ends."""
         adds_to_a_glance = bool(stage.changes or stage.results[1:])
+        nodes_left = set(stage.results[PATH].nodes)
         picks: list[Pick] = []
         for glance in self._judge.best_first(self._paying.values()):
             is_open = self._statuses[glance.candidate] == "not-tested"
             if not is_open or self._judge.may_be_in_sequence(glance.changes, glance.gain.impact):
                 continue
             # Its estimate still holds if the sequence leaves all the nodes that it frees.
-            is_apart = set(glance.nodes) <= set(stage.results[PATH].nodes) and set(stage.changes).isdisjoint(
-                glance.changes
-            )
+            is_apart = nodes_left.issuperset(glance.nodes) and set(stage.changes).isdisjoint(glance.changes)
             if not self._adds_to(picks, glance):
                 self._statuses[glance.candidate] = "no-gain"
             elif adds_to_a_glance and self._has_work_left(_DECIDING, "Pricing the riskier changes"):

@@ -160,10 +160,9 @@ class Tuner:
         if not changes:
             return None
         gain = self._replay(changes, self._playbacks.held_back_seeds[: self._request.limits.replays])
-        is_safe = self._judge.may_be_in_sequence(changes, gain.impact) and not self._judge.excludes(
-            changes, gain.impact
-        )
-        return self._fix(changes, gain) if is_safe and self._is_proven(gain) else None
+        if self._judge.excludes(changes, gain.impact) or not self._judge.may_be_in_sequence(changes, gain.impact):
+            return None
+        return self._fix(changes, gain) if self._is_proven(gain) else None
 
     def _estimate(self, pool: str, changes: Changes) -> Gain | None:
         """Return what the changes gain where the one path ends, unless the work has run out."""
@@ -201,9 +200,8 @@ class Tuner:
 
     def _fix(self, changes: Changes, gain: Gain) -> PricedFix:
         """Price changes, with the pods that their own rollouts stop counted among the evictions."""
-        return self._judge.priced(
-            changes, replace(gain, evictions=[max(each, 0) + gain.restarts for each in gain.evictions])
-        )
+        evictions = [max(each, 0) + gain.restarts for each in gain.evictions]
+        return self._judge.priced(changes, replace(gain, evictions=evictions))
 
     def _is_proven(self, gain: Gain) -> bool:
         totals = [each.total for each in gain.savings]

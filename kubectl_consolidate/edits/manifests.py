@@ -224,9 +224,8 @@ def _autoscaled(snapshot: Snapshot, changes: Mapping[Ref, Applied]) -> Snapshot:
     for autoscaler in snapshot.autoscalers:
         workload = workloads.get(autoscaler.target)
         if workload and workload.replicas and (autoscaler.ref in changes or workload.ref in changes):
-            replicas = max(
-                min(workload.replicas, autoscaler.max_replicas or workload.replicas), autoscaler.min_replicas
-            )
+            capped = min(workload.replicas, autoscaler.max_replicas or workload.replicas)
+            replicas = max(capped, autoscaler.min_replicas)
             if replicas != workload.replicas:
                 workloads[workload.ref] = replace(workload, replicas=replicas)
     return replace(snapshot, workloads=workloads)

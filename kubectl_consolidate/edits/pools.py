@@ -82,15 +82,14 @@ class SetConsolidateAfter(PoolEdit):
 
     def describe(self, snapshot: Snapshot) -> Description:
         value = "Never" if self.seconds is None else go_duration(self.seconds)
-        action, pool = f"set consolidateAfter: {value}", named(self.target)
+        summary = f"set consolidateAfter: {value} on {named(self.target)}"
+        brief = f"{named(self.target)}: set consolidateAfter: {value}"
         caution = "Pods in the whole pool move more often."
         if self.calms(snapshot):
             caution = "A node whose pods change more often than that stays."
         elif self.seconds == 0:
             caution = "Pods in the whole pool move at any time, even new and short-lived ones."
-        return self._setting(
-            "spec.disruption.consolidateAfter", value, f"{action} on {pool}", caution, f"{pool}: {action}"
-        )
+        return self._setting("spec.disruption.consolidateAfter", value, summary, caution, brief)
 
     def stake(self, snapshot: Snapshot) -> Stake:
         # A log alone names the pool, but does not hold it.
@@ -120,9 +119,8 @@ class SetPolicy(PoolEdit):
         return self.policy != "WhenEmptyOrUnderutilized" and not self.stake(snapshot)
 
     def describe(self, snapshot: Snapshot) -> Description:
-        action = (
-            "consolidate when underused" if self.policy == "WhenEmptyOrUnderutilized" else f"set policy {self.policy}"
-        )
+        is_eager = self.policy == "WhenEmptyOrUnderutilized"
+        action = "consolidate when underused" if is_eager else f"set policy {self.policy}"
         summary = f"set consolidationPolicy: {self.policy} on {named(self.target)}"
         caution, brief = _CAUTIONS_BY_POLICY[self.policy], f"{named(self.target)}: {action}"
         return self._setting("spec.disruption.consolidationPolicy", self.policy, summary, caution, brief)

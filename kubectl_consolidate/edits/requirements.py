@@ -34,9 +34,8 @@ class RequirementEdit(PoolEdit):
         pool, changes = snapshot.pools[self.pool], self._changes(snapshot)
         written = [expression_json(each) for each in self.edited(pool).requirements]
         patch = [_test(position, old) for position, old, _ in changes]
-        patch += [
-            {"op": "replace", "path": f"{_PATH}/{position}", "value": written[position]} for position, _, _ in changes
-        ]
+        for position, _, _ in changes:
+            patch.append({"op": "replace", "path": f"{_PATH}/{position}", "value": written[position]})
         patch += [{"op": "add", "path": f"{_PATH}/-", "value": each} for each in written[len(pool.requirements) :]]
         summary = f"in {named(pool.ref)}, {summary}"
         whole_list = self._setting("spec.template.spec.requirements", written, summary, caution, brief)
@@ -95,9 +94,8 @@ class AllowValues(RequirementEdit):
             how += f", on {listed(self.architectures)} only"
         label = self.key.rpartition("/")[2].removeprefix("instance-")
         brief = f"{named(self.target)}: also allow {label} {listed(self.values)}"
-        return self._patching(
-            snapshot, f"widen {self.key} to {how}", "Check that its workloads suit those types.", brief
-        )
+        caution = "Check that its workloads suit those types."
+        return self._patching(snapshot, f"widen {self.key} to {how}", caution, brief)
 
 
 class AllowTypes(RequirementEdit):

@@ -89,9 +89,8 @@ def owner_of_replicas(ref: Ref, replicas: int, snapshot: Snapshot) -> Reverter |
         spec[highest] = replicas
     reverter = further or Reverter(f"{named(target)} would revert `kubectl scale`.", target)
     summary = f"set {' and '.join(spec)}: {replicas} on {named(target)}"
-    redirect = Description(
-        summary, f"spec.{lowest}", "", patch_command(target, {"spec": spec}), {"spec": spec}, (target,)
-    )
+    patch = {"spec": spec}
+    redirect = Description(summary, f"spec.{lowest}", "", patch_command(target, patch), patch, patched=(target,))
     return replace(reverter, redirect=redirect)
 
 

@@ -98,10 +98,8 @@ class RemovePodDoNotDisrupt(WorkloadEdit):
 
     def describe(self, snapshot: Snapshot) -> Description:
         target = self.workload
-        summary, brief = (
-            f"remove annotation {DO_NOT_DISRUPT} from {named(target)}",
-            f"{target.path}: drop do-not-disrupt",
-        )
+        summary = f"remove annotation {DO_NOT_DISRUPT} from {named(target)}"
+        brief = f"{target.path}: drop do-not-disrupt"
         caution = "Its pods can be evicted in mid-work."
         if self._edits_template(snapshot):
             return self._setting("spec.template.metadata.annotations", {DO_NOT_DISRUPT: None}, summary, caution, brief)
