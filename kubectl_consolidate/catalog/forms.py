@@ -55,7 +55,8 @@ def _fault(value: Any, form: Any, path: str) -> str:
         if fault := _fault(part, part_form, path + step):
             return fault
     if not (isinstance(value, dict) and _is_form(form)):
-        return f"{path}: expected {_description(form)}, found {value!r:.60}"
+        found = "nothing" if value is None else repr(value)
+        return f"{path}: expected {_description(form)}, found {found:.60}"
     for each in fields(form):
         if each.required and each.encode_name not in value:
             return f"{path}: it has no {each.encode_name} ({_description(each.type)})"

@@ -37,20 +37,16 @@ def ami_family(spec: Mapping[str, Any]) -> str:
 
 
 def images_of(status: Mapping[str, Any]) -> Images:
-    return tuple(
-        (
-            str(image["id"]),
-            tuple(
-                Expression(str(each["key"]), str(each["operator"]), tuple(map(str, each.get("values") or ())))
-                for each in image.get("requirements") or ()
-            ),
-        )
-        for image in status.get("amis") or ()
-    )
+    return tuple((image["id"], _requirements_of(image)) for image in status.get("amis", ()))
+
+
+def _requirements_of(image: Term) -> Expressions:
+    listed = image.get("requirements", ())
+    return tuple(Expression(each["key"], each["operator"], tuple(each.get("values", ()))) for each in listed)
 
 
 def subnet_zones(status: Mapping[str, Any]) -> dict[str, str]:
-    return {str(subnet["zone"]): str(subnet.get("zoneID") or "") for subnet in status.get("subnets") or ()}
+    return {subnet["zone"]: subnet.get("zoneID", "") for subnet in status.get("subnets", ())}
 
 
 def network_interfaces(spec: Mapping[str, Any]) -> tuple[tuple[int, int, bool], ...]:

@@ -42,7 +42,7 @@ from kubectl_consolidate.catalog.provider import (
     Provider,
     is_node_class_hidden,
 )
-from kubectl_consolidate.cluster.labels import INSTANCE_TYPE, REGISTERED, ZONE
+from kubectl_consolidate.cluster.labels import INSTANCE_TYPE, ON_DEMAND, REGISTERED, ZONE
 from kubectl_consolidate.cluster.meta import Amounts, Labels
 from kubectl_consolidate.cluster.nodes import NodeClaim, NodeClass, NodeClassRef, NodePool
 from kubectl_consolidate.cluster.requirements import conflict, from_expressions, from_labels
@@ -51,6 +51,7 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.value import Value, replace
 
+_NO_SUBNETS = PoolCatalog({}, failure="no-subnets")
 _TERM = {"id": FieldType.NAME, "name": FieldType.NAME, "tags": FieldType.TAGS}
 
 
@@ -103,7 +104,7 @@ class AwsProvider(Provider):
             return NO_NODE_CLASS
         key = id(snapshot), id(rules), id(pricing)
         resolver = pricing.remembered(
-            "resolver", key, lambda: AwsResolver(snapshot, pricing, region, rules), capacity=1
+            "resolver", key, lambda: _AwsResolver(snapshot, pricing, region, rules), capacity=1
         )
         return resolver.resolve(pool, node_class)
 
@@ -153,9 +154,6 @@ def with_default_pool(snapshot: Snapshot, pricing: PricingData) -> Snapshot:
     )
 
 
-_NO_SUBNETS = PoolCatalog({}, failure="no-subnets")
-
-
 class _CatalogInputs(Value):
     """All that a catalog depends on besides the pricing data."""
 
@@ -168,7 +166,7 @@ class _CatalogInputs(Value):
     unknown_reason: str = ""
 
 
-class AwsResolver:
+class _AwsResolver:
     """Resolves the node classes of one snapshot. It serves all pools, since some of its work looks at every class."""
 
     def __init__(self, snapshot: Snapshot, pricing: PricingData, region: Ec2Region, rules: Rules) -> None:
@@ -355,11 +353,11 @@ def overwritten_zones(snapshot: Snapshot, metrics: OfferingMetrics | None, rules
     """Return the zones in which nothing is marked available because another node class has no subnet there."""
     if not (metrics and rules.gauges_show_last_node_class):
         return frozenset()
-    classes = [set(subnet_zones(each.status)) for ref, each in snapshot.node_classes.items() if ref.provider == EC2]
-    classes = [zones for zones in classes if zones]
+    subnets = [each.status.get("subnets") for ref, each in snapshot.node_classes.items() if ref.provider == EC2]
+    classes = [{subnet.get("zone", "") for subnet in each} for each in subnets if each]
     not_shared = set.union(*classes) - set.intersection(*classes) if classes else set()
     return frozenset(zone for zone in not_shared if not _has_anything_available(metrics, zone))
 
 
 def _has_anything_available(metrics: OfferingMetrics, zone: str) -> bool:
-    return any(quotes.get((zone, "on-demand"), (0.0, False))[1] for quotes in metrics.values())
+    return any(quotes.get((zone, ON_DEMAND), (0.0, False))[1] for quotes in metrics.values())
