@@ -18,6 +18,7 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.edits.pools import needs_copy_of_pool
 from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.grouping import grouped
 from kubectl_consolidate.playback.ranges import Range
 from kubectl_consolidate.progress import Progress, no_progress
 from kubectl_consolidate.value import Value, replace
@@ -96,7 +97,5 @@ def _cuts_by_pool(
     homes: defaultdict[Ref, Counter[str]] = defaultdict(Counter)
     for name, pod in pods:
         homes[workload_of(pod, snapshot.workloads)][name] += 1
-    by_pool: defaultdict[str, list[Changes]] = defaultdict(list)
-    for cuts in cuts_by_workload(snapshot, [pod for _, pod in pods if namespace in (None, pod.namespace)]):
-        by_pool[homes[cuts[0].target].most_common(1)[0][0]].append(cuts)
-    return by_pool
+    cuts = cuts_by_workload(snapshot, [pod for _, pod in pods if namespace in (None, pod.namespace)])
+    return grouped(cuts, lambda own: homes[own[0].target].most_common(1)[0][0])

@@ -186,7 +186,8 @@ class RaiseLimits(PoolEdit):
         limits = {resource: exact_quantity(resource, amount) for resource, amount in self.limits}
         noun = "limits" if len(limits) > 1 else "limit"
         summary = f"raise the {listed(list(limits))} {noun} of {named(self.target)} to {listed(list(limits.values()))}"
-        return self._setting("spec.limits", limits, summary, "The pool can grow larger.")
+        caution = "The pool can grow, and with room for replacements Karpenter may drain nodes that it could not."
+        return self._setting("spec.limits", limits, summary, caution)
 
 
 class RetirePool(PoolEdit):

@@ -15,7 +15,7 @@ from kubectl_consolidate.findings.outranking import describe_drift
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
 from kubectl_consolidate.findings.simulation import describe_refusal
 from kubectl_consolidate.scheduling.refusals import LabelRefusal, Refusal
-from kubectl_consolidate.text.phrases import Phrasing, counted, listed, named, verb
+from kubectl_consolidate.text.phrases import Phrasing, briefly_named, counted, listed, named, verb
 from kubectl_consolidate.text.units import duration, go_duration, plural, quantity
 from kubectl_consolidate.value import KeywordValue
 
@@ -43,15 +43,11 @@ class Effect(Involving, Code):
 
     @property
     def _name(self) -> str:
-        return _short_name(self.subject) if self.subject else ""
+        return briefly_named(self.subject) if self.subject else ""
 
     def _nodes(self, phrasing: Phrasing) -> str:
         cost = f" ({phrasing.monthly(self.price)})" if self.price.total else ""
         return plural(len(self.nodes), "node") + cost
-
-
-def _short_name(ref: Ref) -> str:
-    return named(ref).replace("PodDisruptionBudget ", "PDB ", 1)
 
 
 class PinnedNodes(Effect):
@@ -172,7 +168,7 @@ class DriftedNodes(Effect):
         if replaced := len(self.nodes) - held - stranded:
             sentences.append(f"Karpenter replaces {replaced:,} and evicts {plural(self.pods, 'pod')}.")
         if held:
-            holders = listed(list(dict.fromkeys(_short_name(each.by) for each in self.held)), 2)
+            holders = listed(list(dict.fromkeys(briefly_named(each.by) for each in self.held)), 2)
             sentences.append(f"{held:,} {verb(held, 'is', 'are')} held by {holders}.")
         if stranded:
             sentences.append(f"{stranded:,} {verb(stranded, 'stays', 'stay')} for pods that fit nowhere else.")

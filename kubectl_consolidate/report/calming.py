@@ -10,7 +10,7 @@ from kubectl_consolidate.report.serialiser import Json, fix_fields
 from kubectl_consolidate.report.terminal import Screen, Span
 from kubectl_consolidate.report.why.fixes import show_fix_steps
 from kubectl_consolidate.text.units import HOURS_PER_MONTH, plural
-from kubectl_consolidate.value import Value, replace
+from kubectl_consolidate.value import Value
 
 
 class Advice(Value):
@@ -34,10 +34,7 @@ def show_advice(screen: Screen, advice: Sequence[Advice], *, commands: bool = Tr
         screen.line("To calm it, each weighed alone", style="bold")
         for each in advice:
             screen.text(each.text, hang=2)
-            is_live = commands or not each.wording.command
-            show_fix_steps(
-                screen, each.wording if is_live else replace(each.wording, command=f"# {each.wording.command}"), 4
-            )
+            show_fix_steps(screen, each.wording, 4, commented=not commands)
         screen.blank()
         return
     first = advice[0]

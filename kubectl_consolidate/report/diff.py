@@ -248,17 +248,16 @@ def _rule_json(value: object) -> OrNull:
 
 def _verdict(report: DiffReport) -> str:
     failing, unchecked = len(report.failing), len(report.unchecked)
+    allowed = len(report.harms) + len(report.not_checked) - failing - unchecked
+    others = [f"{allowed:,} allowed" if allowed else "", plural(len(report.gains), "gain") if report.gains else ""]
     if failing:
-        parts = [plural(failing, "new harm"), *([f"{unchecked:,} not checked"] if unchecked else [])]
+        parts = [plural(failing, "new harm"), f"{unchecked:,} not checked" if unchecked else "", *others]
     elif unchecked:
-        parts = [f"Not checked: {listed(list(dict.fromkeys(each.summary for each in report.unchecked)), 1)}"]
+        rest = ", ".join(filter(None, others))
+        return f"Not checked in full, so a harm is not ruled out.{rest and f' {rest}.'}"
     else:
-        parts = ["No new harm"]
-    if allowed := len(report.harms) + len(report.not_checked) - failing - unchecked:
-        parts.append(f"{allowed:,} allowed")
-    if report.gains:
-        parts.append(plural(len(report.gains), "gain"))
-    return f"{', '.join(parts)}."
+        parts = ["No new harm", *others]
+    return f"{', '.join(filter(None, parts))}."
 
 
 def _figures(report: DiffReport, context: Context) -> str:

@@ -13,10 +13,9 @@ from kubectl_consolidate.findings.base import Finding, pods_named
 from kubectl_consolidate.findings.decisions import PodsUnschedulable
 from kubectl_consolidate.findings.outranking import describe_drift
 from kubectl_consolidate.report.context import Context
-from kubectl_consolidate.report.plan.causes import briefly_named
 from kubectl_consolidate.report.serialiser import Json, time_json
 from kubectl_consolidate.report.terminal import Screen, Span
-from kubectl_consolidate.text.phrases import counted, listed, verb
+from kubectl_consolidate.text.phrases import briefly_named, counted, listed, verb
 from kubectl_consolidate.text.units import plural
 
 

@@ -1,6 +1,5 @@
 """The output of `tune`: its screen, JSON, manifests and patches."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
 
@@ -12,6 +11,7 @@ from kubectl_consolidate.analysis.tune import TuneReport
 from kubectl_consolidate.edits.commands import Patch
 from kubectl_consolidate.edits.pools import RetirePool
 from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.grouping import grouped
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.output import OutputOptions, emit
 from kubectl_consolidate.report.plan.changes import (
@@ -132,7 +132,7 @@ class TuneScreen(Value):
         hidden = f" ({len(options) - len(rows):,} more with -o wide)" if len(options) > len(rows) else ""
         if rows:
             screen.blank()
-            show_with_remarks(screen, ["SAVES/MO", "EVICTS", f"OPTION, ALONE{hidden}", "CHECK FIRST"], rows, "check")
+            show_with_remarks(screen, ["SAVES", "EVICTS", f"OPTION, ALONE{hidden}", "CHECK FIRST"], rows, "check")
 
     def _show_together(self, screen: Screen) -> None:
         report, within = self.report, f"within --max-risk {self.report.max_risk.word}"
@@ -158,10 +158,7 @@ class TuneScreen(Value):
     def _show_rest(self, screen: Screen, by_name: bool) -> None:
         """Show the options that have no figure, by the reason for that."""
         report = self.report
-        groups: defaultdict[str, list[PricedOption]] = defaultdict(list)
-        for each in report.options:
-            if each.fix is None:
-                groups[_why_no_figure(each, in_full=by_name)].append(each)
+        groups = grouped((each for each in report.options if not each.fix), partial(_why_no_figure, in_full=by_name))
         screen.blank()
         if by_name:
             for why, group in groups.items():
@@ -177,15 +174,14 @@ class TuneScreen(Value):
             screen.text(f"Using more than they request, so at risk on fuller nodes: {who}.", hang=2, style="warn")
 
     def _names(self, options: Sequence[PricedOption], *, in_full: bool) -> str:
-        pools: defaultdict[str, list[str]] = defaultdict(list)
-        for each in options:
-            pools[each.option.title].append(each.option.pool)
+        by_title = grouped(options, lambda each: each.option.title)
         if len(self.report.pools) == 1:
-            return "; ".join(pools)
-        return ", ".join(
-            f"{title} ({', '.join(own) if in_full or len(own) == 1 else plural(len(own), 'pool')})"
-            for title, own in pools.items()
-        )
+            return "; ".join(by_title)
+        names = []
+        for title, same in by_title.items():
+            pools = ", ".join(each.option.pool for each in same)
+            names.append(f"{title} ({pools if in_full or len(same) == 1 else plural(len(same), 'pool')})")
+        return ", ".join(names)
 
     def _show_details(self, screen: Screen, options: Sequence[tuple[PricedOption, PricedFix]]) -> None:
         """Show the commands. Options overlap, so only those that were replayed together can be pasted."""

@@ -28,6 +28,10 @@ def named(ref: Ref) -> str:
     return f"{ref.kind} {ref.path}"
 
 
+def briefly_named(ref: Ref) -> str:
+    return f"PDB {ref.path}" if ref.kind == "PodDisruptionBudget" else named(ref)
+
+
 def listed(names: Sequence[str], most: int = 3) -> str:
     """Return `a, b and c`, or `a, b, c and 4 more`."""
     shown = [*names[:most], LIST_ENDING.get()(names[most:])] if len(names) > most else names

@@ -41,6 +41,7 @@ from kubectl_consolidate.findings.effects import (
 )
 from kubectl_consolidate.findings.lifecycle import Deleting
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
+from kubectl_consolidate.grouping import grouped
 from kubectl_consolidate.history.resets.history import churning_nodes
 from kubectl_consolidate.playback.plan import DEFAULT_HORIZON, Plan, Planner
 from kubectl_consolidate.playback.start import snapshot_of
@@ -60,13 +61,6 @@ def _is_drifted(state: NodeState) -> bool:
 
 def _pool_ref(state: NodeState) -> Ref:
     return Ref("NodePool", "", state.pool_name)
-
-
-def _by_pool(states: Iterable[NodeState]) -> dict[Ref, list[NodeState]]:
-    grouped = defaultdict(list)
-    for state in states:
-        grouped[_pool_ref(state)].append(state)
-    return grouped
 
 
 def _evicted(states: Iterable[NodeState]) -> int:
@@ -177,13 +171,13 @@ class Side(Value, dict=True, eq=False):
         return None
 
     def _pinned_nodes(self) -> Iterator[Effect]:
-        grouped: defaultdict[EffectKey, dict[str, Blocker]] = defaultdict(dict)
+        by_key: defaultdict[EffectKey, dict[str, Blocker]] = defaultdict(dict)
         for state in self.managed:
             for blocker in self.engine.blockers(state):
                 # A node that is on its way out is pinned only if its drain is stuck.
                 if self._lasts(blocker) and (isinstance(blocker, Deleting) or not state.deleting):
-                    grouped[blocker.code, blocker.subject or _pool_ref(state)].setdefault(state.name, blocker)
-        for (_, subject), blockers in grouped.items():
+                    by_key[blocker.code, blocker.subject or _pool_ref(state)].setdefault(state.name, blocker)
+        for (_, subject), blockers in by_key.items():
             pods = sum(ref.kind == "Pod" for each in blockers.values() if each.held_by_pod for ref in each.objects)
             first = next(iter(blockers.values()))
             yield PinnedNodes(
@@ -216,7 +210,7 @@ class Side(Value, dict=True, eq=False):
     def _starved_timers(self) -> Iterator[Effect]:
         # Drift waits for no timer.
         starved = (state for state in self.managed if state.name in self._churning and not _is_drifted(state))
-        for pool, states in _by_pool(starved).items():
+        for pool, states in grouped(starved, _pool_ref).items():
             names = [state.name for state in states]
             yield StarvedTimers(subject=pool, nodes=names, price=self.price_of(names))
 
@@ -303,7 +297,7 @@ class Side(Value, dict=True, eq=False):
     def drifts(self, leaving_out: Collection[str] = (), was: Snapshot | None = None) -> Iterator[Effect]:
         """Yield each pool's drifted nodes, apart from those named. `was` is the cluster before they drifted."""
         chosen = (state for name, state in self.drifted.items() if name not in leaving_out)
-        for pool, states in _by_pool(filter(self.engine.has_pool, chosen)).items():
+        for pool, states in grouped(filter(self.engine.has_pool, chosen), _pool_ref).items():
             names = [state.name for state in states]
             held = [each for state in states for each in self._holders(state)]
             blocked = {each.node for each in held}
@@ -340,7 +334,7 @@ class Side(Value, dict=True, eq=False):
         return self._drains(NodePoolDeleted, (state for state in doomed if not state.deleting))
 
     def _drains(self, effect: type[Effect], drained: Iterable[NodeState]) -> Iterator[Effect]:
-        for pool, states in _by_pool(drained).items():
+        for pool, states in grouped(drained, _pool_ref).items():
             names = [state.name for state in states]
             yield effect(subject=pool, nodes=names, price=self.price_of(names), pods=_evicted(states))
 

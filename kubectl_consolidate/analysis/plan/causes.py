@@ -1,6 +1,5 @@
 """Each node that a plan leaves, traced to the workload, PDB or NodePool that keeps it, and to the rule."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -18,6 +17,7 @@ from kubectl_consolidate.findings.pool_blockers import (
     StaticNodePool,
 )
 from kubectl_consolidate.findings.simulation import RefusedPod, SimulationSummary
+from kubectl_consolidate.grouping import grouped
 from kubectl_consolidate.scheduling.refusals import LabelRefusal, LimitRefusal, Refusal, TooBigRefusal
 from kubectl_consolidate.value import Value, replace
 
@@ -78,10 +78,7 @@ def _largest_first(cause: RemainingCause) -> tuple[float, int]:
 
 def trace_causes(reports: Iterable[NodeReport]) -> list[RemainingCause]:
     """Put each node under one cause. The most expensive cause comes first."""
-    groups: defaultdict[tuple[str, Culprit], list[NodeReport]] = defaultdict(list)
-    for report in reports:
-        overriding = _overriding(report)
-        groups[overriding.code if overriding else report.reason, _trace(report)].append(report)
+    groups = grouped(reports, lambda report: (_code_of(report), _trace(report)))
     causes = [RemainingCause(code, culprit, nodes) for (code, culprit), nodes in groups.items()]
     return sorted(causes, key=lambda cause: (*_largest_first(cause), cause.code, str(cause.culprit.subject)))
 
@@ -101,6 +98,11 @@ def _overriding(report: NodeReport) -> Finding | None:
     if report.unhealthy and report.unhealthy.is_dead:
         return report.unhealthy
     return report.overriding if report.verdict in ("delete", "replace") else None
+
+
+def _code_of(report: NodeReport) -> str:
+    overriding = _overriding(report)
+    return overriding.code if overriding else report.reason
 
 
 def _leading(report: NodeReport) -> Finding:

@@ -7,7 +7,6 @@ from kubectl_consolidate.analysis.plan.causes import RemainingCause
 from kubectl_consolidate.analysis.plan.report import PlanReport
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.cluster.labels import HOSTNAME
-from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.findings.base import Finding
 from kubectl_consolidate.findings.decisions import Deciding, NeedsMultipleNodes, NoCheaperReplacement
 from kubectl_consolidate.findings.informing import ReservedForPendingPods
@@ -18,7 +17,7 @@ from kubectl_consolidate.findings.stalls import ClusterNotSynced
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.why.fixes import summary_of
 from kubectl_consolidate.scheduling.refusals import Refusal, TopologyRefusal
-from kubectl_consolidate.text.phrases import listed, named
+from kubectl_consolidate.text.phrases import briefly_named, listed
 from kubectl_consolidate.text.units import HOURS_PER_MONTH, plural
 
 # A month's saving below this is not worth a line.
@@ -29,10 +28,6 @@ _AFTER_A_NAME: dict[type[Finding], str] = {
     ReservedForPendingPods: "keeps spare room",
     NoCheaperReplacement: "allows no cheaper type that fits",
 }
-
-
-def briefly_named(ref: Ref) -> str:
-    return f"PDB {ref.path}" if ref.kind == "PodDisruptionBudget" else named(ref)
 
 
 def describe_cause(cause: RemainingCause) -> str:

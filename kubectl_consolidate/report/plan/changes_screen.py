@@ -1,13 +1,14 @@
 """The part of `plan`'s screen that says what to change. `tune` lays out its options in the same way."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
 
-from kubectl_consolidate.advice.picks import FixAlone, PricedFix
+from kubectl_consolidate.advice.picks import PricedFix
 from kubectl_consolidate.advice.risk import RiskLevel
 from kubectl_consolidate.advice.wording import FixWording, FixWriter, InOrder
 from kubectl_consolidate.analysis.plan.report import PlanReport
+from kubectl_consolidate.grouping import grouped
 from kubectl_consolidate.playback.ranges import sum_of_ranges
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.plan.changes import (
@@ -56,9 +57,7 @@ class ChangesScreen(Value, dict=True):
 
     def show_by_namespace(self, screen: Screen) -> None:
         """Show each fix priced alone, since each team decides for itself."""
-        by_namespace: defaultdict[str, list[FixAlone]] = defaultdict(list)
-        for fix in self.report.search.fixes if self.report.search else ():
-            by_namespace[namespace_of(fix)].append(fix)
+        by_namespace = grouped(self.report.search.fixes if self.report.search else (), namespace_of)
         commands = InOrder(self.writer)
         show_common_tools(screen, self._tools)
         for namespace, fixes in by_namespace.items():

@@ -9,6 +9,7 @@ from kubectl_consolidate.advice.wording import FixWording, FixWriter
 from kubectl_consolidate.analysis.plan.report import PlanReport, Undoing
 from kubectl_consolidate.analysis.why.reports import NodeReport
 from kubectl_consolidate.catalog.money import Money, known_sum
+from kubectl_consolidate.grouping import grouped
 from kubectl_consolidate.playback.launching import Launch
 from kubectl_consolidate.playback.steps import Step
 from kubectl_consolidate.report.calming import calming_fields
@@ -41,7 +42,6 @@ def plan_json(report: PlanReport, writer: FixWriter, context: Context) -> Json:
     if plan.steps and not plan.starts_now:
         # steps[0] is always a command that Karpenter would start now.
         ending = {"finalPrice": before.price, "finalNodeCount": before.nodes, "steps": [], "afterWaiting": ending}
-    offers = report.excess.offers if report.excess else []
     entries = {
         "price": before.price,
         "nodeCount": before.nodes,
@@ -51,22 +51,21 @@ def plan_json(report: PlanReport, writer: FixWriter, context: Context) -> Json:
         "scheduler": report.snapshot.scheduler,
         "assumptions": assumptions(report),
         "impact": report.impact,
-        **if_set(_remarks(report, context)),
+        **if_set(_remarks(report, writer, context)),
         **(_search(report, report.search, writer) if report.search else {}),
     }
-    if_any = {
-        "drift": report.drift and rollout_json(report.drift, writer, context),
-        "pending": pending_json(report.pending, writer, context),
-        "calming": [calming_fields(offer, writer) | {"weighedOn": "plan"} for offer in offers],
-    }
-    return context.document("Plan", entries | if_set(if_any))
+    return context.document("Plan", entries)
 
 
-def _remarks(report: PlanReport, context: Context) -> Json:
+def _remarks(report: PlanReport, writer: FixWriter, context: Context) -> Json:
     """Return the entries that are left out unless they have something to say."""
     plan, doubt = report.plan, report.plan.uncertainty
     merges = {"now": report.merges_now, "after-plan": report.merges_after}
+    offers = report.excess.offers if report.excess else ()
     return {
+        "drift": report.drift and rollout_json(report.drift, writer, context),
+        "pending": pending_json(report.pending, writer, context),
+        "calming": [calming_fields(offer, writer) | {"weighedOn": "plan"} for offer in offers],
         "range": report.has_trials and trials_json(report.trials),
         "whatIfEffect": report.has_trials and report.what_if_effect and difference_json(report.what_if_effect),
         "bill": _bill(report),
@@ -138,8 +137,7 @@ def _step(number: int, step: Step, undoing: Undoing | None) -> Json:
 def _remaining(report: PlanReport) -> list[Json]:
     """Return the nodes by the one code that keeps each, with the causes under it. The costliest come first."""
     groups = []
-    for code in sorted({cause.code for cause in report.causes}):
-        own = [cause for cause in report.causes if cause.code == code]
+    for code, own in sorted(grouped(report.causes, lambda cause: cause.code).items()):
         traced = [{"message": describe_cause(each), "objects": each.objects, **_nodes(each.nodes)} for each in own]
         names = {node.state.name for each in own for node in each.nodes}
         nodes = [node for node in report.remaining if node.state.name in names]

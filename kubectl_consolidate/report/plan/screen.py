@@ -1,6 +1,6 @@
 """The screen of `plan`."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
 from itertools import islice
 
@@ -27,13 +27,13 @@ from kubectl_consolidate.report.plan.forecast import (
     headline,
     notes,
 )
-from kubectl_consolidate.report.terminal import HEIGHT, Draw, Screen, Section, fit
+from kubectl_consolidate.report.terminal import HEIGHT, Screen, Section, fit
 from kubectl_consolidate.report.why.fixes import show_fix_steps
 from kubectl_consolidate.report.why.pending import describe_pending, show_pending
 from kubectl_consolidate.report.why.table import short_names
 from kubectl_consolidate.text.phrases import listed
 from kubectl_consolidate.text.units import plural
-from kubectl_consolidate.value import Value, replace
+from kubectl_consolidate.value import Value
 
 
 def show_forecast(screen: Screen, report: PlanReport, context: Context) -> None:
@@ -69,15 +69,6 @@ class PlanScreen(Value, dict=True):
 
     def _sections(self, screen: Screen, by_namespace: bool) -> Iterator[Section]:
         report, changes = self.report, ChangesScreen(self.report, self.writer, self.context)
-
-        def by_rows(show: Callable[[Screen, int | None], None], least: int, turns: dict[int, int]) -> Section:
-            """Return a section that grows to so many rows at each turn. With -o wide it has them all."""
-
-            def form(rows: int) -> Draw:
-                return lambda on: show(on, None if screen.wide else rows)
-
-            return Section(form(least) if least else None, [(turn, form(rows)) for turn, rows in turns.items()])
-
         yield Section(partial(self._show_notes, in_full=False), [(10, partial(self._show_notes, in_full=True))])
         if report.pending:
             yield Section(self._show_pending, [(6, self._show_pending_in_full)])
@@ -88,11 +79,13 @@ class PlanScreen(Value, dict=True):
             # Calming works against the sequence, so its commands must not be pasted along with those.
             yield Section(None, [(7, partial(show, commands=False)), (9, partial(show, commands=not report.sequence))])
         yield from [Section(changes.show_by_namespace)] if by_namespace else changes.sections(wide=screen.wide)
+        steps, remaining, merges = self._show_steps, self._show_remaining, self._show_merges
         # Whoever sorts the steps wants to see them.
-        yield by_rows(self._show_steps, 8 if screen.is_sorted else 0, {13: 3, 15: 8})
-        remaining = by_rows(self._show_remaining, 0 if report.has_advice else 1, {11: 3, 12: 6})
-        yield replace(remaining, more=[*remaining.more, (14, self._show_explained)])
-        yield by_rows(self._show_merges, 0, {16: 1, 17: 2})
+        least = partial(steps, most=8) if screen.is_sorted else None
+        yield Section(least, [(13, partial(steps, most=3)), (15, partial(steps, most=8))])
+        longer = [(11, partial(remaining, most=3)), (12, partial(remaining, most=6))]
+        yield Section(None if report.has_advice else partial(remaining, most=1), [*longer, (14, self._show_explained)])
+        yield Section(None, [(16, partial(merges, most=1)), (17, partial(merges, most=2))])
         yield Section(partial(self._show_footer, assumes=False), [(18, partial(self._show_footer, assumes=True))])
 
     @cached_property
@@ -148,7 +141,7 @@ class PlanScreen(Value, dict=True):
     def _show_steps(self, screen: Screen, most: int | None) -> None:
         context, steps = self.context, self.report.shown_steps
         steps = screen.sorted(steps) if self.report.plan.starts_now else steps
-        shown = steps[:most]
+        shown = steps if screen.wide else steps[:most]
         if not shown:
             return
         headers = ["STEP", "METHOD", "REMOVES", "LAUNCHES", "PODS", "SAVES/MO"]
@@ -169,11 +162,11 @@ class PlanScreen(Value, dict=True):
             savings = context.saving(None if None in amounts else known_sum(amounts))
             screen.text(f"and {plural(len(rest), 'more step')}{savings}; -o wide lists them.", style="dim")
 
-    def _show_remaining(self, screen: Screen, most: int | None) -> None:
+    def _show_remaining(self, screen: Screen, most: int) -> None:
         context, causes = self.context, across_codes(self.report.causes)
         if not causes:
             return
-        shown = causes if most is None or len(causes) == most + 1 else causes[:most]
+        shown = causes if screen.wide or len(causes) == most + 1 else causes[:most]
         groups = [(cause.nodes, describe_cause(cause)) for cause in shown]
         if rest := causes[len(shown) :]:
             groups.append(([node for cause in rest for node in cause.nodes], f"{len(rest):,} other causes"))
@@ -187,7 +180,7 @@ class PlanScreen(Value, dict=True):
 
     def _show_explained(self, screen: Screen) -> None:
         """Show what remains, with what `why` says of each cause."""
-        self._show_remaining(screen, None if screen.wide else 6)
+        self._show_remaining(screen, 6)
         causes = across_codes(self.report.causes)
         if self.report.has_advice:
             # The search has said which protections are worth lifting, so only faults are left to explain.
@@ -196,17 +189,15 @@ class PlanScreen(Value, dict=True):
         for explanation in islice(filter(None, explanations), None if screen.wide else 2):
             screen.text(f"• {explanation}", hang=2)
 
-    def _show_merges(self, screen: Screen, most: int | None) -> None:
+    def _show_merges(self, screen: Screen, most: int) -> None:
         merges = describe_merges(self.report, self.context, self._short_names)
-        shown = merges[:most]
-        if not shown:
+        if not merges:
             return
         screen.blank()
         screen.line("Merges that Karpenter's search misses", style="bold")
-        for merge in shown:
-            screen.text(f"• {merge}", hang=2)
-        if len(merges) > len(shown):
-            screen.text(f"and {len(merges) - len(shown):,} more; -o wide lists them.", style="dim")
+        with screen.at_most(most, merges) as shown:
+            for merge in shown:
+                screen.text(f"• {merge}", hang=2)
         if self.report.merges_cut_short:
             screen.text("The search for merges was cut short.", style="dim")
 

@@ -13,11 +13,10 @@ from kubectl_consolidate.findings.informing import Contradiction, KnownBug
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.lead import show_lead, show_stalls
-from kubectl_consolidate.report.plan.causes import briefly_named
 from kubectl_consolidate.report.terminal import Piece, Screen, Span
 from kubectl_consolidate.report.why.fixes import VERDICT_STYLES
 from kubectl_consolidate.report.why.pending import describe_pending, show_pending
-from kubectl_consolidate.text.phrases import counted, verb
+from kubectl_consolidate.text.phrases import briefly_named, counted, verb
 from kubectl_consolidate.text.units import percent, plural
 
 _CAUSES_SHOWN = 8
