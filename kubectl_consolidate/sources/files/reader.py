@@ -110,14 +110,15 @@ class _FileReader:
         name = path.lower()
         with opened(path) as text:
             taken: list[bool] = []  # for each document, whether it was a line of a recording
-            may_hold_objects = _OBJECT_KEY.search(text.preview)
             is_log_by_name = name.endswith((".csv", ".log")) and not skip_foreign
             try:
-                if may_be_log(text.preview) or (is_log_by_name and not may_hold_objects):
+                if may_be_log(text.preview) or (is_log_by_name and not _OBJECT_KEY.search(text.preview)):
                     self._read_log(text)
-                elif not skip_foreign or (may_hold_objects and name.removesuffix(".gz").endswith(_OBJECT_SUFFIXES)):
+                elif skip_foreign and not _OBJECT_KEY.search(text.preview):
+                    return False
+                elif not skip_foreign or name.removesuffix(".gz").endswith(_OBJECT_SUFFIXES):
                     self._read(text, origin_of(path), taken)
-                elif may_hold_objects and "apiVersion" in text.preview:
+                elif "apiVersion" in text.preview:
                     self._skipped.append(path)
                 else:
                     return False

@@ -10,6 +10,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
+import msgspec
+
 from kubectl_consolidate.sources.logs.lines import Line, LogBuilder
 
 MAX_RECORD_MIB = 256  # a whole export can be one line
@@ -20,7 +22,6 @@ _LONGEST_PREFIX = 1000
 _BAD_BYTE = "\N{REPLACEMENT CHARACTER}"
 _LEVELS = ("INFO", "DEBUG", "ERROR", "WARN")
 _decode = json.JSONDecoder().raw_decode
-_scan = json.JSONDecoder().scan_once  # type: ignore[attr-defined]  # raw_decode without its wrapper
 
 # The keys that `_is_karpenters` looks for. A wrapper escapes the quotes, CSV doubles them, and jq adds space.
 _KARPENTERS_KEYS = re.compile(
@@ -77,14 +78,14 @@ def _take_plain(lines: Iterable[str], builder: LogBuilder) -> Iterator[str]:
 
 def _plain_line(text: str) -> Line | None:
     """Return the line if the text ends with it just as Karpenter wrote it, which is worth a short cut."""
-    start = 0 if text.startswith('{"level"') else text.find('{"level"')
+    start = text.find('{"level"')
     if start < 0 or (start and text.find("{") < start) or _BAD_BYTE in text:
         return None
     try:
-        line, end = _scan(text, start)
-    except (StopIteration, ValueError, RecursionError):
+        line: Line = msgspec.json.decode(text[start:])
+    except (msgspec.DecodeError, ValueError, RecursionError):
         return None
-    return line if line.get("logger") == "controller" and not text[end:].strip() else None
+    return line if line.get("logger") == "controller" else None
 
 
 def _records(lines: Iterable[str]) -> Iterator[str]:
