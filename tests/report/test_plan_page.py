@@ -65,7 +65,9 @@ def test_the_page_has_the_terminals_figures():
     assert figures <= set(re.findall(r"\$[\d,.]*\d", page))
 
 
-@pytest.mark.parametrize("objects", [s.never_initialized(), s.stuck_drain(), s.cron_job_churn()])
+@pytest.mark.parametrize(
+    "objects", [s.never_initialized(), s.stuck_drain(), [s.oversized(), o.pdb("api", max_unavailable=1)]]
+)
 def test_the_page_has_the_terminals_warnings_and_explanations(objects):
     page = words(page_of(objects))
     lines = ask(objects, "plan", "-o", "wide").out.splitlines()

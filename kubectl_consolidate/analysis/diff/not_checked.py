@@ -79,7 +79,7 @@ def unchecked_in_change(before: Side, after: Side, change: Change) -> Iterator[U
             "other pods before Karpenter adds one.",
         )
 
-    blind = set(after.doubtful_pools) - set(before.doubtful_pools)
+    blind = after.doubtful_pools - before.doubtful_pools
     if not before.kinds_not_seen:
         wants_node = change.reconciled.pending or any(
             is_idle(each) and _size_and_place(each) != _size_and_place(baseline.workloads.get(ref))

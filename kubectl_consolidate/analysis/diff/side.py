@@ -11,7 +11,7 @@ from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.catalog.provider import is_node_class_hidden
 from kubectl_consolidate.cluster.meta import JOB_KINDS, Owner, Ref, is_true
-from kubectl_consolidate.cluster.nodes import NodeClassRef, NodePool, drift_causes
+from kubectl_consolidate.cluster.nodes import NodeClassRef, drift_causes
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.requirements import from_expressions
@@ -220,25 +220,26 @@ class Side(Value, dict=True, eq=False):
                 yield NoInstanceTypes(
                     subject=pool.ref, missing_class=Ref(pool.node_class.kind, "", pool.node_class.name)
                 )
-            elif (template := self._template_without_types(pool)) and not self._may_have_other_types(template):
+            elif (template := self._without_types.get(pool.name)) and pool.name not in self.doubtful_pools:
                 yield NoInstanceTypes(subject=pool.ref, unmet=_unmet_requirements(template))
 
-    @property
-    def doubtful_pools(self) -> list[str]:
-        """The NodePools that allow no type in our catalog, when Karpenter's may have more."""
-        templates = filter(None, map(self._template_without_types, self.snapshot.pools.values()))
-        return [each.pool.name for each in templates if self._may_have_other_types(each)]
+    @cached_property
+    def _without_types(self) -> dict[str, NodeClaimTemplate]:
+        """The templates of the NodePools that allow no type in our catalog."""
+        catalogs = ((pool, self.engine.catalogs.for_pool(pool)) for pool in self.snapshot.pools.values())
+        known = (
+            NodeClaimTemplate(pool, each, [], self.engine.rules) for pool, each in catalogs if not each.unknown_reason
+        )
+        return {template.pool.name: template for template in known if not template.options}
 
-    def _template_without_types(self, pool: NodePool) -> NodeClaimTemplate | None:
-        catalog = self.engine.catalogs.for_pool(pool)
-        if catalog.unknown_reason:
-            return None
-        template = NodeClaimTemplate(pool, catalog, [], self.engine.rules)
-        return None if template.options else template
-
-    @staticmethod
-    def _may_have_other_types(template: NodeClaimTemplate) -> bool:
-        return lacks_every_type(template.index, from_expressions(template.pool.requirements))
+    @cached_property
+    def doubtful_pools(self) -> set[str]:
+        """Those of them for which Karpenter's catalog may have more."""
+        return {
+            name
+            for name, template in self._without_types.items()
+            if lacks_every_type(template.index, from_expressions(template.pool.requirements))
+        }
 
     @cached_property
     def _stuck_drifts(self) -> dict[str, list[Failure]]:

@@ -11,6 +11,7 @@ from kubectl_consolidate.analysis.plan.excess import LowValueMoves
 from kubectl_consolidate.analysis.plan.report import PlanReport
 from kubectl_consolidate.catalog.money import known_sum
 from kubectl_consolidate.cluster.state import NodeState
+from kubectl_consolidate.findings.node_blockers import PDBBlocks
 from kubectl_consolidate.report.calming import advice_on, show_advice
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.lead import show_lead
@@ -181,10 +182,15 @@ class PlanScreen(Value, dict=True):
     def _show_explained(self, screen: Screen) -> None:
         """Show what remains, with what `why` says of each cause."""
         self._show_remaining(screen, 6)
-        causes = across_codes(self.report.causes)
-        if self.report.has_advice:
+        report, causes = self.report, across_codes(self.report.causes)
+        if report.has_advice:
             # The search has said which protections are worth lifting, so only faults are left to explain.
-            causes = [cause for cause in causes if not is_chosen(cause.example)]
+            # Why a PDB allows nothing is worth knowing even beside its fix.
+            edited = {change.target for fix in (*report.sequence, *report.decisions) for change in fix.changes}
+            faults = (each for each in causes if not is_chosen(each.example))
+            causes = [
+                each for each in faults if each.culprit.subject not in edited or each.culprit.finding is PDBBlocks
+            ]
         explanations = (explain_cause(cause, self.context) for cause in causes)
         for explanation in islice(filter(None, explanations), None if screen.wide else 2):
             screen.text(f"• {explanation}", hang=2)
