@@ -228,8 +228,8 @@ class _Worker:
             signal.setitimer(signal.ITIMER_REAL, _ORPHAN_CHECK_SECONDS, _ORPHAN_CHECK_SECONDS)
             # It is pickled whole first, since the pipe holds little and the parent may still be busy.
             pickled = io.BytesIO()
-            pickler = _Pickler(pickled, pickle.HIGHEST_PROTOCOL)
-            pickler.shared = self._shared
+            # Looking for shared objects costs a Python call for each object that is sent.
+            pickler = _Pickler(pickled, self._shared) if self._shared else pickle.Pickler(pickled)
             pickler.dump(work())
             with open(pipe, "wb") as stream:
                 stream.write(pickled.getbuffer())
@@ -238,11 +238,15 @@ class _Worker:
 
 
 class _Pickler(pickle.Pickler):
-    shared: Mapping[int, object]
+    """A pickler that sends only the address of each shared object."""
+
+    def __init__(self, file: io.BytesIO, shared: Mapping[int, object]) -> None:
+        super().__init__(file)
+        self._shared = shared
 
     def persistent_id(self, value: object) -> int | None:
         # An object has the same address on both sides of a fork.
-        return id(value) if id(value) in self.shared else None
+        return id(value) if id(value) in self._shared else None
 
 
 class _Unpickler(pickle.Unpickler):
