@@ -17,6 +17,7 @@ def test_a_hint_follows_the_message_and_is_left_out_in_brief():
 def test_a_template_counts_nouns_and_cuts_lists_short():
     assert "lacks 1 Node that" in warnings.ObjectsMissing("Node", 1).text
     assert "lacks 1,200 Nodes that" in warnings.ObjectsMissing("Node", 1200).text
+    assert "lacks 2 EC2NodeClass" in warnings.ObjectsMissing("EC2NodeClass", 2).text
     assert "PDB a, b, c and 1 more," in warnings.PdbsMissing(("a", "b", "c", "d")).text
 
 

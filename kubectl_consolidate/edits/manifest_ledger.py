@@ -75,7 +75,7 @@ def _changes_nothing(refs: Sequence[Ref]) -> Caveat:
 
 
 def _lacks_namespace(ref: Ref, meant: str) -> Caveat:
-    return ObjectNotMatched((ref,), f"{named(ref)} matches nothing: its manifest has no namespace, so add -n {meant}.")
+    return ObjectNotMatched((ref,), f"{named(ref)} matches nothing: its manifest has no namespace.", f"Add -n {meant}.")
 
 
 def _unknown_value(ref: Ref, value: str) -> Caveat:

@@ -61,7 +61,7 @@ def _describe_score(score: BalancedScore | None) -> str:
 
 
 class Empty(Deciding):
-    """Only DaemonSet, mirror, finished or terminating pods run on the node. From 1.14, pods whose priority or deletion
+    """The node runs only DaemonSet, mirror, finished or terminating pods. From 1.14, pods whose priority or deletion
     cost makes them free to evict do not count either, and are evicted without a search for room.
     """
 

@@ -201,7 +201,6 @@ class NodePoolDeleted(Effect):
 
     summary = "a NodePool with nodes is deleted"
     remedies = ("Move its pods first: set its limits to 0, and taint its template so that its nodes drift.",)
-    gain = "The nodes of the deleted {name} are gone"
 
     def as_harm(self, phrasing: Phrasing) -> Wording:
         return Wording(
@@ -340,7 +339,7 @@ class LeftPending(OnWorkloads):
 
 
 class PodsPreempted(OnWorkloads):
-    """Its pods do not fit beside those that run, so kube-scheduler deletes pods of lower priority. No PDB helps."""
+    """A DaemonSet's new pods lack room, so kube-scheduler deletes pods of lower priority. No PDB helps."""
 
     summary = "a DaemonSet preempts running pods"
     remedies = ("Lower its requests, or roll it out to new nodes only.",)

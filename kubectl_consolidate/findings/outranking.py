@@ -344,6 +344,8 @@ class NodeUnhealthy(Outranking):
         sentences = [] if self.is_leaving else [self._about_repair(phrasing)]
         if self.instance_is_stopped:
             sentences.append("Its instance is shut down.")
+        elif self.is_dead and self.stays and self.repair != "unmanaged":
+            sentences.append("Its instance should still exist, or Karpenter would have deleted the NodeClaim.")
         if self.uses_up_budget:
             sentences.append("It uses up the budget that consolidation would need to remove it.")
         if self.holders and self.is_best_deleted:

@@ -68,7 +68,7 @@ class ChangeNotSimulated(Unchecked):
 
 
 class MayDrift(Unchecked):
-    """Only the cloud can tell whether the changed node class still matches the nodes that run."""
+    """A node class has changed, and only the cloud can tell whether it still matches the nodes that run."""
 
     summary = "a node class may drift its nodes"
     remedies = ("Expect its nodes to be replaced, or select images, subnets and groups by ID.",)

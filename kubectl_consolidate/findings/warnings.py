@@ -19,7 +19,7 @@ class _Formatter(Formatter):
     def format_field(self, value: Any, format_spec: str) -> str:
         if isinstance(value, tuple):
             return listed(value, int(format_spec)) if format_spec else ", ".join(value)
-        return plural(value, format_spec) if format_spec.isalpha() else format(value, format_spec)
+        return format(value, format_spec) if format_spec in ("", ",") else plural(value, format_spec)
 
     def get_value(self, key: int | str, args: Any, kwargs: Any) -> Any:
         return getattr(args[0], str(key))

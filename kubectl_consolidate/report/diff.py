@@ -30,6 +30,8 @@ _MOST_ENTRIES = 8
 _HARM, _ALLOWED, _UNCHECKED, _GAIN = Span("✗ ", "bad"), Span("• ", "warn"), Span("? ", "warn"), Span("✓ ", "good")
 # In the order in which they are listed.
 _STATUS_WORDS: dict[Status, str] = {"made": "made", "otherwise": "another way", "gone": "object gone", "open": "open"}
+_RULE_HEADERS = ("Rule", "Change", "Nodes")
+_FIX_HEADERS = ("Status", "To save/mo", "Change")
 
 _Rows = list[tuple[str, str, str]]
 
@@ -87,9 +89,11 @@ class DiffView(Value):
             screen.text(f"{left_out:,} more: -o wide lists them.")
         for title, headers, rows in self._tables(in_full=screen.wide):
             screen.blank()
-            screen.text(title)
+            is_cut = headers == _RULE_HEADERS and not screen.wide
+            screen.text(f"{title} -o wide lists all." if is_cut else title)
             if rows:
-                screen.table([each.upper() for each in headers], rows[:most], elastic=2)
+                money = (1,) if headers == _FIX_HEADERS else ()
+                screen.table([each.upper() for each in headers], rows[:most], right=money, elastic=2)
         if screen.wide and report.objects:
             screen.blank()
             screen.table(("OBJECT", "IN THE CHANGE"), [(named(ref), entry) for ref, entry in report.objects.items()])
@@ -167,7 +171,7 @@ class DiffView(Value):
                 f"{verb(len(deciding) or 1, 'changes', 'change')} a node's verdict today."
             )
             rows = [_rule_row(each, in_full) for each in (rules if in_full else deciding)]
-            yield title if in_full else f"{title} -o wide lists all.", ("Rule", "Change", "Nodes"), rows
+            yield title, _RULE_HEADERS, rows
         if fixes := self.report.old_fixes:
             made = sum(fix.status in ("made", "otherwise") for fix in fixes)
             title = (
@@ -179,7 +183,7 @@ class DiffView(Value):
                 for fix in fixes
                 if fix.status == status
             ]
-            yield title, ("Status", "To save/mo", "Change"), rows
+            yield title, _FIX_HEADERS, rows
 
     def document(self) -> Json:
         report, context = self.report, self.context

@@ -119,6 +119,12 @@ def test_a_node_that_is_not_ready_says_what_repair_does(objects, repair, is_dele
     assert (found.get("fix", {}).get("command") == "kubectl delete nodeclaim/a-claim") == is_deleted
 
 
+@pytest.mark.parametrize(("since", "is_told"), [("4h", True), ("2m", False)])
+def test_a_dead_node_that_stays_says_that_its_instance_is_why(since, is_told):
+    found = v.finding(v.why(dead(since=since), CLOSED), "NodeUnhealthy")
+    assert ("instance should still exist" in found["message"]) == is_told
+
+
 def test_waiting_is_not_the_fix_for_a_job_on_a_dead_node():
     item = v.why(dead(), o.job("batch"), o.pod("batch-1", "a", owner="Job/batch", do_not_disrupt=True))
     assert v.finding(item, "NodeUnhealthy")["details"]["holders"] == ["Pod/default/batch-1"]

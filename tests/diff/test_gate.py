@@ -183,11 +183,23 @@ def test_a_new_overlay_changes_the_price(diff):
     assert "feature gate is off" in diff(shop(), overlay).err
 
 
+@pytest.mark.slow
+def test_a_page_leaves_out_the_flags_that_would_mend_a_change(diff, tmp_path):
+    chart = tmp_path / "chart"
+    chart.mkdir()
+    (chart / "Chart.yaml").write_text("name: shop")
+    pdb = o.pdb("api", namespace=None, max_unavailable=0)
+    result = diff(shop(namespace="shop"), pdb, f"--what-if=manifest={chart}", command=("plan", "-ohtml"))
+    assert "has no namespace" in result.out and "Helm chart" in result.out
+    for hint in ("Add -n shop", "--what-if manifest=-"):
+        assert (hint in result.err, hint in result.out) == (True, False)
+
+
 @pytest.mark.parametrize("command", [("diff",), ("why", "--all"), ("plan",)])
 def test_the_namespace_flag_supplies_the_namespace(diff, command):
     cluster, pdb = shop(namespace="shop"), o.pdb("api", namespace=None, max_unavailable=0)
     result = diff(cluster, pdb, command=command)
-    assert "add -n shop" in " ".join((result.out + result.err).split())
+    assert "Add -n shop" in " ".join((result.out + result.err).split())
     assert "PDB shop/api" in diff(cluster, pdb, "-n", "shop", command=command).out.replace("PodDisruptionBudget", "PDB")
 
 

@@ -205,6 +205,12 @@ def test_an_upgrade_lists_the_rules_that_differ_and_the_nodes_of_each():
     assert {"max_options", "aws.discovers_memory"} <= {each["rule"] for each in changes if not each["nodes"]}
 
 
+@pytest.mark.parametrize(("flags", "is_offered"), [((), True), (("-owide",), False), (("-omarkdown",), False)])
+def test_only_the_short_screen_offers_every_rule(diff, flags, is_offered):
+    out = diff(shop(), o.karpenter(gates="SpotToSpotConsolidation=true"), *flags).out
+    assert "1 rule differs" in out and ("wide" in out) == is_offered
+
+
 def test_an_upgrade_in_karpenters_own_deployment_is_simulated(diff):
     assert diff(shop(), o.karpenter(), "-ojson").json()["ruleChanges"] == []
     changes = diff(shop(), o.karpenter(gates="SpotToSpotConsolidation=true"), "-ojson").json()["ruleChanges"]

@@ -32,6 +32,7 @@ from kubectl_consolidate.findings.effects import (
     WorkloadsDeleted,
     WorkLost,
 )
+from kubectl_consolidate.grouping import grouped
 from kubectl_consolidate.playback.impact import Impact, added_by_change
 from kubectl_consolidate.playback.trials import Trials
 from kubectl_consolidate.scheduling.limits import Limits
@@ -69,13 +70,8 @@ def _homeless_runs(before: Side, after: Side) -> tuple[dict[Ref, Effect], dict[R
         for ref, workload in new.workloads.items()
         if is_idle(workload) and (pools_changed or old.workloads.get(ref) is not workload)
     ]
-    told = {
-        effect.subject
-        for side in (before, after)
-        for effect in side.effects.values()
-        if isinstance(effect, HomelessPods)
-    }
-    untold = [ref for ref in idle if ref not in told]
+    told = before.effects.keys() | after.effects.keys()
+    untold = [ref for ref in idle if (HomelessPods.code, ref) not in told]
     return before.homeless_runs(untold), after.homeless_runs(untold)
 
 
@@ -125,12 +121,10 @@ def _is_standing_rule(effect: Effect, before: Side, after: Side) -> bool:
     if not (isinstance(effect, PinnedNodes) and effect.subject in effect.blocker.objects):
         return False
     name = effect.subject.name
-    is_pool = effect.subject.kind == "NodePool"
+    is_pool_kept = before.snapshot.pools.get(name) == after.snapshot.pools.get(name)
     same_rules = before.engine.rules == after.engine.rules
     is_class_kept = before.snapshot.node_classes.keys() == after.snapshot.node_classes.keys()
-    return (
-        is_pool and same_rules and is_class_kept and before.snapshot.pools.get(name) == after.snapshot.pools.get(name)
-    )
+    return effect.subject.kind == "NodePool" and is_pool_kept and same_rules and is_class_kept
 
 
 def pool_harms(before: Side, after: Side) -> Iterator[Effect]:
@@ -205,13 +199,11 @@ def harms_of_applying(change: Change, baseline: Snapshot) -> Iterator[Effect]:
 
 def _preemptions(change: Change) -> Iterator[Effect]:
     workloads = change.reconciled.snapshot.workloads
-    victims: defaultdict[Ref, list[Ref]] = defaultdict(list)
-    for victim, preemptor in change.reconciled.preempted:
-        # A placeholder of negative priority is there to be preempted.
-        if victim.priority >= 0:
-            victims[workload_of(preemptor, workloads)].append(workload_of(victim, workloads))
-    for preemptor_ref, refs in victims.items():
-        yield PodsPreempted(subject=preemptor_ref, workloads=sorted(set(refs)), pods=len(refs))
+    # A placeholder of negative priority is there to be preempted.
+    preempted = [(victim, preemptor) for victim, preemptor in change.reconciled.preempted if victim.priority >= 0]
+    for preemptor, pairs in grouped(preempted, lambda pair: workload_of(pair[1], workloads)).items():
+        victims = {workload_of(victim, workloads) for victim, _ in pairs}
+        yield PodsPreempted(subject=preemptor, workloads=sorted(victims), pods=len(pairs))
 
 
 def _over_quota(change: Change, baseline: Snapshot) -> Iterator[Effect]:

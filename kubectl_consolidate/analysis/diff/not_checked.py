@@ -9,9 +9,8 @@ from kubectl_consolidate.advice.named_node import ComingDrains
 from kubectl_consolidate.analysis.diff.side import Side
 from kubectl_consolidate.analysis.scenario import Change
 from kubectl_consolidate.catalog.provider import is_node_class_hidden
-from kubectl_consolidate.cluster import labels as keys
 from kubectl_consolidate.cluster.caveats import Caveat
-from kubectl_consolidate.cluster.labels import INITIALIZED, NODE_POOL
+from kubectl_consolidate.cluster.labels import ARCH, CAPACITY_TYPE, INITIALIZED, INSTANCE_TYPE, NODE_POOL
 from kubectl_consolidate.cluster.meta import Ref, is_true
 from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.cluster.owners import workload_of
@@ -159,7 +158,7 @@ def first_moves(baseline: Snapshot, edited: Snapshot, impact: Sequence[Impact]) 
     The second kind could come with any new pod, change or no change, so it is a warning.
     """
     opens_pools = any(_admits(pool) != _admits(baseline.pools.get(name)) for name, pool in edited.pools.items())
-    architectures = {node.name: node.labels.get(keys.ARCH) for node in baseline.nodes}
+    architectures = {node.name: node.labels.get(ARCH) for node in baseline.nodes}
     moves: defaultdict[tuple[bool, tuple[str, ...]], list[Ref]] = defaultdict(list)
     for ref in (each.workload for each in impact if each.effect == "new-architecture"):
         today = {architectures.get(pod.node_name) for pod in baseline.running_pods(ref)}
@@ -217,10 +216,7 @@ def unchecked_cost(before: Side, after: Side, difference: Difference) -> Iterato
 
 def _unpriced(side: Side) -> Counter[tuple[str, str | None, str | None]]:
     states = (each.state for each in side.plan.after if each.price is None)
-    return Counter(
-        (state.pool_name, state.labels.get(keys.INSTANCE_TYPE), state.labels.get(keys.CAPACITY_TYPE))
-        for state in states
-    )
+    return Counter((each.pool_name, each.labels.get(INSTANCE_TYPE), each.labels.get(CAPACITY_TYPE)) for each in states)
 
 
 def _input_gaps(snapshot: Snapshot, told: Container[str], bears_on: Callable[[str], bool]) -> list[InputIncomplete]:
@@ -246,10 +242,8 @@ def _is_settled(created_at: float, snapshot: Snapshot) -> bool:
 
 def _of_nodes(snapshot: Snapshot) -> Iterator[tuple[str, Ref]]:
     """Yield the kind of each object that is lacking, with the object that refers to it."""
-    claimed, registered = (
-        {claim.provider_id for claim in snapshot.claims},
-        {node.provider_id for node in snapshot.nodes},
-    )
+    claimed = {claim.provider_id for claim in snapshot.claims}
+    registered = {node.provider_id for node in snapshot.nodes}
     for node in snapshot.nodes:
         is_managed = NODE_POOL in node.labels and INITIALIZED in node.labels and node.deleted_at is None
         if is_managed and node.provider_id not in claimed and _is_settled(node.created_at, snapshot):

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection
-from typing import Literal
+from typing import Literal, get_args
 
 from kubectl_consolidate.advice.picks import SearchRequest
 from kubectl_consolidate.advice.risk import RiskLevel
@@ -32,7 +32,6 @@ from kubectl_consolidate.value import Value, replace
 _BYTES_PER_CORE = 9 * 2**30
 # In the order in which the changes of one fix decide its status.
 Status = Literal["open", "gone", "otherwise", "made"]
-STATUSES: tuple[Status, ...] = ("open", "gone", "otherwise", "made")
 
 
 def check_comparable(before: Side, after: Side) -> None:
@@ -138,7 +137,7 @@ def old_fixes(old: Side, new: Side, freed: Collection[Ref | None], progress: Pro
 
     def status_of(changes: tuple[Edit, ...]) -> Status:
         statuses = (_status(change, old.snapshot, new.snapshot, missing, freed) for change in changes)
-        return min(statuses, key=STATUSES.index)
+        return min(statuses, key=get_args(Status).index)
 
     fixes = [OldFix(each.changes, each.savings.median, status_of(each.changes), True) for each in search.sequence]
     told = {change for each in search.sequence for change in each.changes}

@@ -13,7 +13,6 @@ from kubectl_consolidate.catalog.provider import is_node_class_hidden
 from kubectl_consolidate.cluster.meta import JOB_KINDS, Owner, Ref, is_true
 from kubectl_consolidate.cluster.nodes import NodeClassRef, drift_causes
 from kubectl_consolidate.cluster.owners import workload_of
-from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.requirements import from_expressions
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
@@ -144,13 +143,10 @@ class Side(Value, dict=True, eq=False):
     @cached_property
     def effects(self) -> dict[EffectKey, Effect]:
         """All that is wrong for good. Of two with one key the later counts, so a PDB is told by the nodes it pins."""
+        pools = self.snapshot.pools.values()
         found = (
             *self._closed_pdbs(),
-            *(
-                ProtectedTemplate(subject=pool.ref)
-                for pool in self.snapshot.pools.values()
-                if pool.marks_do_not_disrupt
-            ),
+            *(ProtectedTemplate(subject=pool.ref) for pool in pools if pool.marks_do_not_disrupt),
             *self._protected_workloads(),
             *self._starved_timers(),
             *self._pinned_nodes(),
@@ -265,17 +261,15 @@ class Side(Value, dict=True, eq=False):
             *(each.queued.pod for each in failures if each.queued.origin != "buffer"),
         ]
         refusals = {each.queued.pod.key: each.refusals for each in failures}
-        by_workload: defaultdict[Ref, dict[str, Pod]] = defaultdict(dict)
-        for pod in homeless:
-            by_workload[workload_of(pod, self.snapshot.workloads)][pod.key] = pod
-        for workload, pods in by_workload.items():
-            nodes = sorted({pod.node_name for pod in pods.values()} & self._stuck_drifts.keys())
+        each_once = {pod.key: pod for pod in homeless}.values()
+        for workload, pods in grouped(each_once, lambda pod: workload_of(pod, self.snapshot.workloads)).items():
+            nodes = sorted({pod.node_name for pod in pods} & self._stuck_drifts.keys())
             yield HomelessPods(
                 subject=workload,
                 nodes=nodes,
                 price=self.price_of(nodes),
                 pods=len(pods),
-                refusals=refusals.get(next(iter(pods)), ()),
+                refusals=refusals.get(pods[0].key, ()),
                 running=bool(nodes),
                 own_pool=self.engine.states[nodes[0]].pool_name if nodes else "",
             )

@@ -60,11 +60,11 @@ class ManifestFiles:
                 yield from self._in_text(Text(BytesIO(self._kustomized(folder))), folder)
             return
         if "Chart.yaml" in names:
-            self._pass_over(folder, "it is a Helm chart, so pipe `helm template` into --what-if manifest=-")
+            self._pass_over(folder, "it is a Helm chart", "Pipe `helm template` into --what-if manifest=-.")
             return
         for path in (os.path.join(folder, name) for name in names):
             if os.path.islink(path) and not os.path.isfile(path):
-                self._pass_over(path, "a link to a folder is not followed, so give it its own --what-if manifest")
+                self._pass_over(path, "a link to a folder is not followed", "Give it its own --what-if manifest.")
             elif os.path.isdir(path):
                 yield from self._in_folder(path)
             elif path.lower().endswith(_TEMPLATE_SUFFIXES):
@@ -105,8 +105,8 @@ class ManifestFiles:
                 raise ValueError(f"the document that starts {_start_of(raw)} is not a Kubernetes object")
             yield raw, origin
 
-    def _pass_over(self, path: str, reason: str) -> None:
-        self.unread.append(ManifestNotRead((), f"{path} was not read: {reason}."))
+    def _pass_over(self, path: str, reason: str, hint: str = "") -> None:
+        self.unread.append(ManifestNotRead((), f"{path} was not read: {reason}.", hint))
 
 
 def _decoded(text: str) -> Iterator[Any]:
