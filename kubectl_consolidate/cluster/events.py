@@ -103,11 +103,11 @@ class PodScheduled(Fact):
 
 
 class PodStarted(Fact):
-    """One of its containers started."""
+    """The start of one of a pod's containers."""
 
 
 class PodStopping(Fact):
-    """Its containers are being stopped, and not for a failed probe."""
+    """The stop of a pod's containers, other than for a failed probe."""
 
 
 class PodEvicted(Fact):
@@ -125,7 +125,7 @@ class ChildChanged(Fact):
 
 
 class JobFinished(Fact):
-    """It completed or failed."""
+    """A Job's end, whether it completed or failed."""
 
 
 class LeaderElected(Fact):

@@ -1,12 +1,12 @@
 """From a pod to the workload that a person knows it by: its owner, or the series of one-off runs that it is in."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from kubectl_consolidate.cluster.meta import Owner, Ref
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.workloads import Workload
+from kubectl_consolidate.grouping import grouped
 
 # Argo's Deployment, and the label that its ReplicaSets are named after.
 ROLLOUT = "Rollout"
@@ -95,9 +95,7 @@ class Series:
                 runs.add(workload)
                 if series := named_by_labels(pod):
                     labelled[workload] = series
-        namesakes: defaultdict[tuple[str, str], set[Ref]] = defaultdict(set)
-        for run in runs:
-            namesakes[run.namespace, pattern_of(run.name)].add(run)
+        namesakes = grouped(runs, lambda run: (run.namespace, pattern_of(run.name)))
         self._series: dict[Ref, Ref] = {}
         for (namespace, pattern), group in namesakes.items():
             named = {labelled[run] for run in group if run in labelled}

@@ -14,6 +14,7 @@ from kubectl_consolidate.cluster.requirements import unknown_operator
 from kubectl_consolidate.cluster.settings import SCORING_STRATEGIES, ControllerCounters, Settings
 from kubectl_consolidate.cluster.usage import Usage
 from kubectl_consolidate.cluster.workloads import Autoscaler, CapacityBuffer, Pdb, ResourceQuota, Service, Workload
+from kubectl_consolidate.grouping import grouped
 from kubectl_consolidate.value import Value
 
 
@@ -70,21 +71,18 @@ class Snapshot(Value, dict=True):
 
     @cached_property
     def pods_by_namespace(self) -> Mapping[str, list[Pod]]:
-        grouped: dict[str, list[Pod]] = {}
-        for pod in self.pods:
-            grouped.setdefault(pod.namespace, []).append(pod)
-        return grouped
+        return grouped(self.pods, lambda pod: pod.namespace)
 
     @cached_property
     def pods_by_workload(self) -> Mapping[Ref, list[Pod]]:
-        grouped: dict[Ref, list[Pod]] = {}
+        groups: dict[Ref, list[Pod]] = {}
         last: Pod | None = None
         for pod in self.pods:
             if last is None or not _are_replicas(pod, last):
-                siblings = grouped.setdefault(workload_of(pod, self.workloads), [])
+                siblings = groups.setdefault(workload_of(pod, self.workloads), [])
             siblings.append(pod)
             last = pod
-        return grouped
+        return groups
 
     @cached_property
     def series(self) -> Series:
@@ -93,10 +91,10 @@ class Snapshot(Value, dict=True):
 
     @cached_property
     def pods_by_series(self) -> Mapping[Ref, list[Pod]]:
-        grouped: dict[Ref, list[Pod]] = {}
+        groups: dict[Ref, list[Pod]] = {}
         for workload, pods in self.pods_by_workload.items():
-            grouped.setdefault(self.series.of(workload), []).extend(pods)
-        return grouped
+            groups.setdefault(self.series.of(workload), []).extend(pods)
+        return groups
 
     @property
     def is_recording_alone(self) -> bool:

@@ -1,6 +1,5 @@
 """Nodes as Karpenter sees them: a Node joined to its NodeClaim and its pods, and what node repair makes of it."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from kubectl_consolidate.cluster.nodes import Node, NodeClaim, NodePool
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.rules import Rules
 from kubectl_consolidate.cluster.snapshot import AUTO_MODE_GROUP, Snapshot
+from kubectl_consolidate.grouping import grouped
 
 DISRUPTED_TAINT = Taint(keys.DISRUPTED, "", "NoSchedule")
 _EPHEMERAL_TAINTS = frozenset(
@@ -136,9 +136,7 @@ def is_ignored(node: Node) -> bool:
 
 def join_nodes(snapshot: Snapshot, rules: Rules) -> list[NodeState]:
     """Return every Node and NodeClaim, paired by provider ID and sorted by name."""
-    pods_by_node: defaultdict[str, list[Pod]] = defaultdict(list)
-    for pod in snapshot.pods:
-        pods_by_node[pod.node_name].append(pod)
+    pods_by_node = grouped(snapshot.pods, lambda pod: pod.node_name)
     unpaired = {claim.name: claim for claim in snapshot.claims}
     by_provider_id = {claim.provider_id: claim for claim in snapshot.claims if claim.provider_id}
     states = []

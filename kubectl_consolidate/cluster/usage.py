@@ -42,9 +42,7 @@ class VerticalAutoscaler(Value):
     target: Ref
     recommended: Mapping[str, Resources]  # by container: the target, before any maxAllowed cuts it
     created_at: float | None
-    most_days: Mapping[
-        str, float
-    ]  # by container: the history that its status bears out; infinite if that does not show
+    most_days: Mapping[str, float]  # by container: the history that its status bears out, or else infinite
     acts: bool  # any updateMode but Off
     controlled: Mapping[str, tuple[str, ...]]  # the resources that it may set, by container or "*"
     managed_by: Manager | None = None

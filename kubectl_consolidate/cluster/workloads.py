@@ -30,7 +30,7 @@ class Workload(Value):
     owners: tuple[Owner, ...] = ()
     replicas: int | None = None
     managed_by: Manager | None = None
-    template_do_not_disrupt: bool = False  # the pod template carries the annotation
+    protection: str | None = None  # the value of do-not-disrupt in its pod template
     created_at: float = 0.0
     schedule: str = ""
     time_zone: str = ""
@@ -42,13 +42,6 @@ class Workload(Value):
     priority: int | None = None  # of its new pods; known only from a manifest, as are the next two
     priority_class: str = ""
     claims: tuple[str, ...] = ()
-    do_not_disrupt_value: str = ""
-
-    @property
-    def protection(self) -> str | None:
-        """The value of do-not-disrupt that its new pods get."""
-        return (self.do_not_disrupt_value or "true") if self.template_do_not_disrupt else None
-
     expected_on: str = ""  # of a CronJob that a what-if adds or moves: the node that its runs would get
 
 

@@ -214,4 +214,4 @@ def _topology_of(storage: Ref, snapshot: Snapshot) -> tuple[Expressions, ...] | 
 def _job_traits(job: Workload) -> tuple[object, ...]:
     # Labels are left out, because the API server adds some to a Job's template.
     containers = job.template.containers if job.template else ()
-    return job.template_do_not_disrupt, [each.requests for each in containers]
+    return job.protection, [each.requests for each in containers]

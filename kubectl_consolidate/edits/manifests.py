@@ -145,7 +145,7 @@ def _merged_workload(new: Workload, old: Workload) -> Workload:
         new = replace(new, template=replace(new.template, containers=containers))
     # A Job's template cannot be changed.
     if old.ref.kind == "Job" or not template_changed(old, new):
-        new = _taking(new, old, "template", "template_labels", "template_do_not_disrupt", "do_not_disrupt_value")
+        new = _taking(new, old, "template", "template_labels", "protection")
     return _taking(new, old, "owners", "managed_by", "uid", "created_at", "finished_at")
 
 

@@ -93,7 +93,7 @@ class RemovePodDoNotDisrupt(WorkloadEdit):
 
     def apply(self, snapshot: Snapshot) -> Snapshot:
         if self._edits_template(snapshot):
-            return self._with_workload(snapshot, lambda workload: replace(workload, template_do_not_disrupt=False))
+            return self._with_workload(snapshot, lambda workload: replace(workload, protection=None))
         return _with_pods_annotated(snapshot, self.workload, None)
 
     def describe(self, snapshot: Snapshot) -> Description:
@@ -118,12 +118,12 @@ class RemovePodDoNotDisrupt(WorkloadEdit):
 
     def _edits_template(self, snapshot: Snapshot) -> bool:
         workload = snapshot.workloads.get(self.workload)
-        rolls_out = workload and workload.template_do_not_disrupt and self.workload.kind in _KINDS_THAT_ROLL_OUT
+        rolls_out = workload and workload.protection is not None and self.workload.kind in _KINDS_THAT_ROLL_OUT
         return bool(rolls_out) and self._quota_against_rollout(snapshot) is None
 
     def _quota_against_rollout(self, snapshot: Snapshot) -> Ref | None:
         workload = snapshot.workloads.get(self.workload)
-        if workload and workload.template_do_not_disrupt and needs_a_surge(workload):
+        if workload and workload.protection is not None and needs_a_surge(workload):
             return next((each.quota for each in refusals_of(workload, workload, 1, snapshot)), None)
         return None
 

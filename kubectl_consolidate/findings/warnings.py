@@ -89,13 +89,17 @@ class VersionTooOld(Assumption):
 class DeploymentNotRead(Assumption):
     """Default settings that stand in for the controller's."""
 
-    template = (
-        "Karpenter's Deployment was not read, so its default settings are assumed. If it changes any, a delete, "
-        "replace or keep could be wrong."
-    )
     short = "Karpenter's default settings are assumed."
 
     gates_given: bool
+
+    @property
+    def message(self) -> str:
+        gates = " Its feature gates decide the verdicts on spot or reserved nodes, static pools, overlays and buffers."
+        return (
+            "Karpenter's Deployment was not read, so its default settings are assumed. If it changes any, a delete, "
+            f"replace or keep could be wrong.{'' if self.gates_given else gates}"
+        )
 
     @property
     def hint(self) -> str:

@@ -77,7 +77,7 @@ class WorkloadPods:
     def _busy_until(self) -> dict[str, float]:
         """A pod that has do-not-disrupt, though its template does not, was marked for the work that it has in hand."""
         spec = self._facts.today.workloads.get(self.workload)
-        if (spec and spec.template_do_not_disrupt) or all(pod.do_not_disrupt is None for pod in self._pods_today):
+        if (spec and spec.protection is not None) or all(pod.do_not_disrupt is None for pod in self._pods_today):
             return {}
         periods = {protection_period(pod.do_not_disrupt, rules_of(self._facts.today)) for pod in self._pods_today}
         if len(periods) == 1 and _LONGEST_WORK_SECONDS < periods.pop() < inf:

@@ -4,7 +4,6 @@ import json
 import math
 import os
 import re
-from collections import defaultdict
 from sys import intern
 from typing import Any, BinaryIO, get_args
 
@@ -26,6 +25,7 @@ from kubectl_consolidate.cluster.recording import (
 )
 from kubectl_consolidate.cluster.times import format_time, parse_time
 from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.grouping import grouped
 from kubectl_consolidate.history.resets.tracker import Tracker
 from kubectl_consolidate.sources.parse.fields import decoder_of
 from kubectl_consolidate.sources.parse.nodes import parse_claim
@@ -102,9 +102,7 @@ class RecordingReader:
             self._watch_events += tracker.settled(math.inf)
         if not self._watch_events and not self._span_ends:
             return None
-        by_claim: defaultdict[str, list[WatchEvent]] = defaultdict(list)
-        for watch_event in self._watch_events:
-            by_claim[watch_event.claim].append(watch_event)
+        by_claim = grouped(self._watch_events, lambda each: each.claim)
         spans = tuple(Period(*span) for span in sorted(self._span_ends.items()))
         return Recording({name: _watched_node(by_claim[name]) for name in sorted(by_claim)}, spans)
 

@@ -74,7 +74,7 @@ def test_without_the_deployment_the_warnings_name_the_verdicts_at_risk_and_the_f
     version, settings = unknown.warnings
     assert version.text.endswith("any verdict could be wrong. Give it with --karpenter-version.")
     assert "verdicts on spot or reserved nodes" in settings.text
-    assert "--feature-gates SpotToSpotConsolidation=true" in settings.text
+    assert "--feature-gates (such as SpotToSpotConsolidation=true)" in settings.hint
     assert corrected(unknown, version="1.8").warnings == (settings,)
     (left,) = corrected(unknown, version="1.8", gates="NodeOverlay=false").warnings
     assert "--feature-gates" not in left.text

@@ -257,3 +257,10 @@ def test_a_value_of_the_wrong_type_is_refused_by_name_or_never_used(raw):
             else:
                 assert result in harmless, (key, wrong)
         holder[key] = right
+
+
+@pytest.mark.parametrize("written", ["true", "false", "30m", ""])
+def test_a_template_keeps_its_do_not_disrupt_as_written(written):
+    template = {"metadata": {"annotations": {"karpenter.sh/do-not-disrupt": written}}}
+    (workload,) = snapshot(o.deployment("api", patch={"spec": {"template": template}})).workloads.values()
+    assert workload.protection == written

@@ -165,8 +165,7 @@ def workload_in(snapshot: Snapshot, ref: Ref) -> Workload | None:
         _unhashed(newest.labels),
         newest.shape,
         replicas=len(pods),
-        template_do_not_disrupt=newest.do_not_disrupt is not None,
-        do_not_disrupt_value=newest.do_not_disrupt or "",
+        protection=newest.do_not_disrupt,
         strategy=DEPLOYMENT_STRATEGY if ref.kind == "Deployment" else UpdateStrategy(),
     )
 

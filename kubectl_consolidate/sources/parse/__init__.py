@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cache, lru_cache
-from itertools import groupby
 from sys import intern
 from types import MappingProxyType
 from typing import Any
@@ -15,13 +14,13 @@ import msgspec
 from kubectl_consolidate.cluster.caveats import Caveat
 from kubectl_consolidate.cluster.events import Event
 from kubectl_consolidate.cluster.meta import Ref
-from kubectl_consolidate.cluster.pods import VolumeAttachment
 from kubectl_consolidate.cluster.rules import is_aws
 from kubectl_consolidate.cluster.settings import Settings
 from kubectl_consolidate.cluster.snapshot import Lease, Snapshot
 from kubectl_consolidate.cluster.times import parse_time
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.findings.warnings import EventsTrimmed
+from kubectl_consolidate.grouping import grouped
 from kubectl_consolidate.sources.controller import assumption_warnings
 from kubectl_consolidate.sources.parse import events, nodes, pods, usage, workloads
 from kubectl_consolidate.sources.parse.deployment import DEFAULT_LEASE, Controller, parse_lease, read_controller
@@ -188,6 +187,7 @@ class Collector:
         self._trim_events()
         if self._events_left_out:
             notes.append(EventsTrimmed(MAX_EVENTS))
+        quotas = grouped(self.parsed("ResourceQuota"), lambda each: each.ref.namespace)
         snapshot = Snapshot(
             now=self.newest_time if now is None else now,
             context=context,
@@ -201,10 +201,7 @@ class Collector:
             pdbs=tuple(self.parsed("PodDisruptionBudget")),
             workloads={each.ref: each for kind in WORKLOAD_KINDS for each in self.parsed(kind)},
             autoscalers=tuple(self.parsed("HorizontalPodAutoscaler")),
-            quotas={
-                namespace: tuple(quotas)
-                for namespace, quotas in groupby(self.parsed("ResourceQuota"), lambda each: each.ref.namespace)
-            },
+            quotas={namespace: tuple(each) for namespace, each in quotas.items()},
             buffers=tuple(self.parsed("CapacityBuffer")),
             services=tuple(self.parsed("Service")),
             namespaces=dict(self.parsed("Namespace")),
@@ -212,7 +209,7 @@ class Collector:
             volumes={each.name: each for each in self.parsed("PersistentVolume")},
             storage_classes={each.name: each for each in self.parsed("StorageClass")},
             csi_nodes={each.name: each for each in self.parsed("CSINode")},
-            volume_attachments=_by_node(self.parsed("VolumeAttachment")),
+            volume_attachments=grouped(self.parsed("VolumeAttachment"), lambda each: each.node_name),
             events=tuple(sorted((each.value for each in self._entries["Event"].values()), key=_event_order)),
             lease=self._leader_lease(lease or (controller.lease if controller else DEFAULT_LEASE)),
             unreadable=dict(sorted(unreadable.items())),
@@ -288,13 +285,6 @@ def _typed(raw: Raw) -> Typed:
             kept["digests"] = nodes.pool_digests(raw) if kind == "NodePool" else nodes.node_class_digests(raw, kept)
         raw = kept
     return decoder_of(api_version, kind).from_raw(raw)
-
-
-def _by_node(attachments: Iterable[VolumeAttachment]) -> dict[str, list[VolumeAttachment]]:
-    by_node: dict[str, list[VolumeAttachment]] = {}
-    for attachment in attachments:
-        by_node.setdefault(attachment.node_name, []).append(attachment)
-    return by_node
 
 
 def _event_order(event: Event) -> tuple[float, float, Event]:

@@ -10,6 +10,7 @@ from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.usage import LimitRange, PodMetrics, RequestBounds, Usage, VerticalAutoscaler
+from kubectl_consolidate.grouping import grouped
 from kubectl_consolidate.sources.parse import values
 from kubectl_consolidate.sources.parse.managers import parse_manager
 from kubectl_consolidate.sources.parse.schema import Typed
@@ -24,9 +25,6 @@ def usage_of(
     snapshot: Snapshot, metrics: Iterable[PodMetrics], vpas: Iterable[VerticalAutoscaler], ranges: Iterable[LimitRange]
 ) -> Usage:
     """File the optional inputs under the snapshot's workloads."""
-    by_workload: defaultdict[Ref, list[VerticalAutoscaler]] = defaultdict(list)
-    for vpa in vpas:
-        by_workload[vpa.target].append(vpa)
     by_namespace: defaultdict[str, list[RequestBounds]] = defaultdict(list)
     for limit_range in ranges:
         by_namespace[limit_range.ref.namespace] += limit_range.bounds
@@ -39,7 +37,7 @@ def usage_of(
         read_at=snapshot.now,
         oom_killed=frozenset(_oom_killed(snapshot)),
         scaled_on={each.target: each.scales_on_utilization for each in snapshot.autoscalers},
-        vertical_autoscalers=dict(by_workload),
+        vertical_autoscalers=grouped(vpas, lambda vpa: vpa.target),
         limit_ranges=dict(by_namespace),
     )
 

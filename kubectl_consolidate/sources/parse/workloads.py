@@ -32,7 +32,6 @@ from kubectl_consolidate.sources.parse.values import Raw, time
 def parse_workload(workload: Typed) -> Workload:
     kind, metadata, spec = workload.kind, workload.metadata, workload.spec
     template = pod_template(workload)
-    protection = template.metadata.annotations.get(DO_NOT_DISRUPT)
     return Workload(
         ref=values.ref(workload),
         template_labels=values.labels(template.metadata.labels),
@@ -41,8 +40,7 @@ def parse_workload(workload: Typed) -> Workload:
         owners=values.owners(metadata),
         replicas=_or_default(spec.replicas, 1) if kind in ("Deployment", "ReplicaSet", "StatefulSet") else None,
         managed_by=parse_manager(metadata),
-        template_do_not_disrupt=protection is not None,
-        do_not_disrupt_value=protection or "",
+        protection=template.metadata.annotations.get(DO_NOT_DISRUPT),
         created_at=time(metadata.creationTimestamp) or 0.0,
         schedule=spec.schedule or "",
         time_zone=spec.timeZone,
