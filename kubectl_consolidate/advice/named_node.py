@@ -217,7 +217,8 @@ class FixRanker:
         """Return the impact of an edit's rollouts, and of the drains that follow only with it."""
         after = self._outcomes.cluster_after((edit,), 0)
         drains, states = ComingDrains(after.engine, self._engine), after.engine.states
-        reached = {state.name for state in self._offers.rater.nodes_in(edit.reach(self._engine.snapshot))}
+        reach = edit.reach(self._engine.snapshot)
+        reached = {state.name for state in self._offers.rater.nodes_in(reach)}
         drifted = set(after.reaction.drifted)
         reached.update(name for name, state in states.items() if state.claim and state.claim.name in drifted)
         exposed = {name: drains.if_drained(name) for name in sorted(reached & states.keys())}
@@ -232,6 +233,9 @@ class FixRanker:
 
         found = [drains.impact(after.reaction.stoppages), *map(added, harmful[:_MOST_NODES_EVALUATED])]
         found += (_possible(exposed[name]) for name in harmful[_MOST_NODES_EVALUATED:])
+        # Work in hand that loses its protection is at risk even if its node stays for now.
+        work_lost = (each for name in harmful for each in exposed[name] if each.effect == "work-lost")
+        found.append(_possible(each for each in work_lost if each.workload in reach.unprotected))
         on_few_nodes = _on_few_nodes(after.engine, exposed)
         for names, workloads in islice(on_few_nodes.items(), _MOST_NODES_EVALUATED // _FEW_NODES):
             harms = [each for each in drains.if_drained(*names) if each.is_harm and each.workload in workloads]

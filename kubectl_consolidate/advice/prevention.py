@@ -39,13 +39,16 @@ class Prevention(Value):
     advice: str = ""
 
 
-def prevention_of(impact: Impact, snapshot: Snapshot) -> Prevention | None:
-    """Return what would prevent the harm. There is nothing for a rollout, or for a pod that is left pending."""
+def prevention_of(impact: Impact, snapshot: Snapshot, *, is_named: bool = False) -> Prevention | None:
+    """Return what would prevent the harm. There is nothing for a rollout, or for a pod that is left pending.
+
+    `is_named` says that the reader has just seen the workload's name.
+    """
     if impact.cause == "rollout" or impact.effect not in ("down", "work-lost"):
         return None
     workload = impact.workload
     replicas = WorkloadFacts(snapshot, snapshot).of(workload)
-    name = named(workload)
+    name = "it" if is_named else named(workload)
     if impact.effect == "work-lost":
         if any(pod.do_not_disrupt != "true" for pod in replicas.pods):
             return Prevention(ProtectPods(workload))
@@ -55,10 +58,10 @@ def prevention_of(impact: Impact, snapshot: Snapshot) -> Prevention | None:
     if replicas.can_spare_one:
         return Prevention(advice=f"spread {name} over nodes, with a PDB that lets one pod go at a time")
     if not replicas.all_ready:
-        return Prevention(advice=f"get every replica of {name} ready first")
+        return Prevention(advice=f"get {name} fully ready first")
     spec = snapshot.workloads.get(workload)
     if replicas.needs_majority or replicas.has_volumes or (spec and rules_out_another_replica(spec, snapshot)):
-        return Prevention(advice=f"annotate the pods of {name} with do-not-disrupt, and move them when it suits you")
+        return Prevention(advice=f"protect {name} with do-not-disrupt, and move its pods when it suits you")
     return Prevention(advice=f"if {name} can run twice, give it a second replica and a PDB")
 
 

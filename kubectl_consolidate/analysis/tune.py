@@ -49,7 +49,8 @@ def analyze_tune(
     namespaces = {pod.namespace for pod in snapshot.pods}
     if namespace and namespace not in namespaces:
         raise ConsolidateError(f"no pod is in {namespace!r}{suggestion(namespace, namespaces)}")
-    alone = left_alone(scenario, request, progress)
+    # No replay repeats a what-if's rollout, so its harm must not excuse an option's.
+    alone = left_alone(replace(scenario, rollouts=()), request, progress)
     today, plan, churning = alone.engine, alone.plan, alone.churning
     pools = list(dict.fromkeys(request.pools or snapshot.pools))
     nodes = {name: [each for each in today.states.values() if each.claim and each.pool_name == name] for name in pools}

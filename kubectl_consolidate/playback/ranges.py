@@ -38,7 +38,7 @@ def money_range(amounts: Sequence[Money]) -> Range[Money]:
 def _at_list_price_and_on_bill(
     range_of: Callable[[Sequence[Money]], Range[Money]], amounts: Sequence[Money]
 ) -> Range[Money]:
-    """The trial that is lowest on the bill need not be lowest at list price, so each gets a range of its own."""
+    """Return a range at list price and on the bill. The trial that is lowest on one need not be on the other."""
     billed = range_of(amounts)
     if not any(amount.covered_picos for amount in amounts):
         return billed
@@ -60,7 +60,7 @@ def _money_range(amounts: Sequence[Money]) -> Range[Money]:
 
 
 def is_beyond_chance(differences: Sequence[float]) -> bool:
-    """Whether the mean of paired differences is other than zero, by Student's test at 95%. It needs two pairs."""
+    """Return whether the mean of paired differences is not zero, by Student's test at 95%. It needs two pairs."""
     if len(differences) < 2:
         return False
     standard_error = stdev(differences) / sqrt(len(differences))

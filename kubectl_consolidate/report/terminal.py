@@ -202,7 +202,9 @@ class Screen:
         body = [self._spans(row, "") for row in rows]
 
         def room_for(column: int) -> int:
-            widths = [max(len(cell.text) for cell in cells) for cells in zip(heading, *body, strict=True)]
+            widths = [
+                max(len(cell.text) for cell in cells) for cells in zip(*filter(None, (heading, *body)), strict=True)
+            ]
             others = sum(widths) - widths[column] + gap * (len(widths) - 1)
             return max(self.width - indent - others, _NARROWEST_COLUMN)
 

@@ -112,3 +112,13 @@ def test_a_vpa_that_is_too_young_to_follow_is_named():
     young = vpa("api", cpu="25m", memory="250Mi", patch={"metadata": {"creationTimestamp": o.ago("3m")}})
     cluster = [o.basics(instance_types=s.M6I), o.managed_node("a"), api("a", memory="12Gi"), young]
     assert "only 3m of history" in s.said(cluster, "why", "a")
+
+
+@pytest.mark.parametrize("owner", [o.job("train"), o.deployment("train")], ids=["a job", "a busy worker"])
+def test_unprotecting_work_in_hand_is_an_outage_though_its_node_stays(owner):
+    pod = o.pod("train-1", "a", owner=owner, cpu="3", do_not_disrupt=True)
+    cluster = [o.basics(instance_types=["m6i.xlarge"], policy="WhenEmpty"), o.managed_node("a"), owner, pod]
+    fixes = [fix for finding in findings(cluster, "a") for fix in (finding.get("fix"), *finding.get("otherFixes", ()))]
+    (fix,) = (each for each in fixes if each and each.get("kind") == "pod-annotation")
+    assert (fix["result"]["verdict"], fix["riskLevel"]) == ("keep", "outage")
+    assert list(harms(fix).values()) == ["work-lost"]

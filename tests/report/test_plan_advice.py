@@ -75,3 +75,8 @@ def test_less_than_a_cent_is_no_saving():
     context = Context.of(snapshot, pricing_of(snapshot).source)
     assert not is_a_saving(Money.of(1e-12), context)
     assert is_a_saving(Money.of(0.001), context)
+
+
+def test_a_what_if_is_not_said_to_save_nothing_without_prices():
+    text = said([o.basics(), o.managed_node("a", "m9zz.xlarge"), o.pod("p", "a")], "plan", "--what-if", "ignore=pdbs")
+    assert "Without the what-if it ends at 1 node and unknown cost." in text

@@ -9,6 +9,7 @@ from kubectl_consolidate.cluster.meta import true_since
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.edits.controller import UpgradeKarpenter
 from kubectl_consolidate.playback.steps import Step
 from kubectl_consolidate.text.units import HOURS_PER_MONTH
 from kubectl_consolidate.value import Value
@@ -35,6 +36,8 @@ def low_value_moves(today: Engine, steps: Sequence[Step]) -> LowValueMoves | Non
     if evictions < max(_MANY_EVICTIONS, _evictions(moves) / 2):
         return None
     offers = calming_for(today, [each for step in moves for each in _move_figures(today, step)])
+    # An upgrade has no command, so it follows the other changes that hold moves back.
+    offers.sort(key=lambda offer: (offer.effect == "paces", isinstance(offer.edit, UpgradeKarpenter)))
     return LowValueMoves(len(marginal), evictions, known_sum(step.savings for step in marginal), offers)
 
 

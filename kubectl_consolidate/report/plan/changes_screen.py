@@ -29,10 +29,13 @@ from kubectl_consolidate.report.plan.changes import (
     worded_sequence,
 )
 from kubectl_consolidate.report.ranges import rounded
-from kubectl_consolidate.report.terminal import Piece, Screen, Section, Span
+from kubectl_consolidate.report.terminal import HEIGHT, Piece, Screen, Section, Span
 from kubectl_consolidate.report.why.fixes import show_fix_steps
 from kubectl_consolidate.text.phrases import listed
 from kubectl_consolidate.value import Value
+
+# When each of the first decisions gets its room, among all the sections of the screen.
+_TURNS_OF_DECISIONS = {2: 1, 3: 3, 4: 5, 5: 5}
 
 
 class ChangesScreen(Value, dict=True):
@@ -49,9 +52,13 @@ class ChangesScreen(Value, dict=True):
         if self.report.decisions and wide:
             yield Section(self._show_decisions_in_full)
         elif self.report.decisions:
-            turns = {2: 1, 3: 3, 4: 5, 5: 5, 6: 6, 7: 6, 8: 6}
-            longer = [(turn, partial(self._show_decisions, most=most)) for most, turn in turns.items()]
-            yield Section(partial(self._show_decisions, most=1), longer)
+            # The headings of the columns give way to one more decision.
+            longer = [
+                (_TURNS_OF_DECISIONS.get(most, 6), partial(self._show_decisions, most=most, has_headings=has_headings))
+                for most in range(2, min(len(_distinct(self.report.decisions)), HEIGHT) + 1)
+                for has_headings in (False, True)
+            ]
+            yield Section(partial(self._show_decisions, most=1, has_headings=True), longer)
         if self.report.remaining:
             yield Section(self._show_search)
 
@@ -99,7 +106,7 @@ class ChangesScreen(Value, dict=True):
         if idle := context.idle(entries[-1].total):
             screen.text(f"That is cash. With these changes, {idle}.")
 
-    def _show_decisions(self, screen: Screen, most: int) -> None:
+    def _show_decisions(self, screen: Screen, most: int, has_headings: bool) -> None:
         rows: list[tuple[list[Piece], Span]] = [
             (
                 [Span(saving_of(fix, self.context), "good"), self._brief(fix)],
@@ -109,8 +116,9 @@ class ChangesScreen(Value, dict=True):
         ]
         hidden = len(self.report.decisions) - len(rows)
         screen.blank()
-        screen.text(Span(DECISIONS_TITLE, "bold"), Span(f" ({hidden:,} more with -o wide)" if hidden else "", "dim"))
-        show_with_remarks(screen, ["SAVES", "CHANGE", "PUTS AT RISK"], rows, "risk")
+        title = DECISIONS_TITLE if has_headings else f"{DECISIONS_TITLE}, with monthly savings"
+        screen.text(Span(title, "bold"), Span(f" ({hidden:,} more with -o wide)" if hidden else "", "dim"))
+        show_with_remarks(screen, ["SAVES", "CHANGE", "PUTS AT RISK"] if has_headings else [], rows, "risk")
 
     def _brief(self, fix: PricedFix) -> str:
         return brief([self.writer.word(change) for change in fix.changes])
@@ -182,12 +190,12 @@ def remark_on(fix: PricedFix, text: str) -> Span:
 def show_with_remarks(
     screen: Screen, headers: Sequence[str], rows: Sequence[tuple[list[Piece], Span]], label: str
 ) -> None:
-    """Show rows of figures and a name, each with a remark. If those do not fit beside them, they go below."""
-    name = len(headers) - 2
+    """Show rows of figures and a name, each with a remark. Those go below, unless they fit beside under a header."""
+    name = len(rows[0][0]) - 1
     beside = [[*cells, remark] for cells, remark in rows]
     trial = screen.trial()
     trial.table(headers, beside)
-    if not screen.headers or trial.height == len(rows) + 1:
+    if not screen.headers or (headers and trial.height == len(rows) + 1):
         screen.table(headers, beside, right=range(name))
         return
     below: list[list[Piece]] = []

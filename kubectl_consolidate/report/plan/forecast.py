@@ -130,6 +130,8 @@ def describe_baseline(report: PlanReport, baseline: PlanReport, context: Context
     nodes = "" if baseline.varies else f"{plural(baseline.total_after.nodes, 'node')} and "
     ending = f"Without the what-if it ends at {nodes}{cost_of(baseline.total_after, context, baseline.final_price)}"
     saved = context.paid(effect.savings.median)
+    if baseline.total_after.is_unknown or report.total_after.is_unknown:
+        return f"{ending}."
     if (report.varies or baseline.varies) and not effect.beyond_chance:
         return f"{ending}; chance could explain the difference."
     if saved < 0 and not effect.fewer_unpriced:
@@ -278,7 +280,7 @@ def coming_harms(report: PlanReport, writer: FixWriter) -> Iterator[ComingHarm]:
     for harm in report.harms:
         (clause,) = describe_impact([harm], certain=report.harms_are_certain)
         text, command = f"{clause}, by {harm.cause}.", ""
-        if prevention := prevention_of(harm, report.snapshot):
+        if prevention := prevention_of(harm, report.snapshot, is_named=True):
             advice = prevention.advice
             if prevention.edit:
                 wording = writer.word(prevention.edit)
@@ -287,14 +289,14 @@ def coming_harms(report: PlanReport, writer: FixWriter) -> Iterator[ComingHarm]:
         yield ComingHarm(harm.workload, text, command)
 
 
-def assumptions(report: PlanReport, *, shortcuts: bool = True, fine_print: bool = True) -> Iterator[str]:
+def assumptions(report: PlanReport, *, fine_print: bool = True) -> Iterator[str]:
     yield (
         f"Assumes that workloads stay as they are for {duration(report.plan.horizon)}, "
         f"and that kube-scheduler favours {_SCHEDULERS[report.snapshot.scheduler]} nodes."
     )
     if report.varies:
         yield f"Ranges come from {plural(len(report.results), 'trial')}, to hold 9 outcomes in 10."
-    if shortcuts and report.plan.attempts.remembers:
+    if fine_print and report.plan.attempts.remembers:
         yield (
             f"Above {LARGE_CLUSTER} nodes, each command ends before the next is decided, and a move that fails "
             "is not tried again until nothing else moves, so Karpenter's later steps can differ."

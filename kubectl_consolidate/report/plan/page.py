@@ -117,7 +117,7 @@ def _caveats(report: PlanReport) -> Iterator[str]:
         yield "No trials were run, so these figures are one of the outcomes that chance allows."
     elif report.results[1:] and not report.varies:
         yield f"All {len(report.results):,} trials ended the same way."
-    yield from assumptions(report, shortcuts=False, fine_print=False)
+    yield from assumptions(report, fine_print=False)
     if not report.engine.pricing.commitments:
         yield "Savings Plans and Reserved Instances are not in these prices."
     kinds = Counter(each.state.capacity_type for each in report.plan.before if report.shows(each.state))

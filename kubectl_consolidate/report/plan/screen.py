@@ -211,9 +211,9 @@ class PlanScreen(Value, dict=True):
         report = self.report
         screen.blank()
         if assumes:
-            screen.text(" ".join(assumptions(report, shortcuts=screen.wide, fine_print=False)), style="dim")
+            screen.text(" ".join(assumptions(report, fine_print=False)), style="dim")
         if not screen.wide and (report.has_advice or report.harms):
             screen.text("Next: -o wide has the commands. `tune` prices spot and arm64, not tried here.", style="dim")
-        elif report.search and report.remaining and self.context.source.kind != "none":
+        elif not screen.wide and report.search and report.remaining and self.context.source.kind != "none":
             screen.text("Next: `tune` prices spot and arm64, not tried here.", style="dim")
         self.context.show_provenance(screen, gap=False)
