@@ -15,6 +15,7 @@ from kubectl_consolidate.sources.files import reader as files
 from kubectl_consolidate.sources.files import text as files_text
 from kubectl_consolidate.sources.files.reader import read_files
 from kubectl_consolidate.sources.parse import Collector, decode_objects
+from kubectl_consolidate.sources.snapshot.file import SlimCollector
 from kubectl_consolidate.value import replace
 from tests.support import logs
 from tests.support import objects as o
@@ -102,6 +103,30 @@ def decoded(raw):
     return decode_objects(json.dumps([raw]))[0]
 
 
+def with_container(raw, **fields):
+    raw["spec"].get("template", raw)["spec"]["containers"][0].update(fields)
+    return raw
+
+
+@pytest.mark.parametrize("make", [lambda: o.pod("a"), lambda: o.deployment("a"), o.karpenter])
+@pytest.mark.parametrize(
+    "odd",
+    [{"args": ["\ud83d"]}, {"args": [None]}, {"\ud83d": 1}, {"ports": [{"containerPort": 8080.0}]}],
+    ids=["lone surrogate", "null", "lone surrogate as key", "whole number with a point"],
+)
+def test_what_kubernetes_takes_in_a_field_that_decides_nothing_changes_nothing(make, odd):
+    raw = with_container(make(), **odd)
+    assert o.snapshot(raw) == o.snapshot(make())
+    collector = SlimCollector()
+    collector.add(raw, "dump.json")
+    assert o.snapshot(*map(json.loads, collector.lines(None))).pods == o.snapshot(make()).pods
+
+
+def test_a_whole_number_may_have_a_point():
+    (workload,) = o.snapshot(o.deployment("a", replicas=3.0)).workloads.values()
+    assert repr(workload.replicas) == "3"
+
+
 def test_objects_lose_only_the_fields_that_nothing_reads():
     objects = json.loads(json.dumps(OBJECTS))
     stating = {"env": [{"name": "GOMEMLIMIT", "value": "1GiB"}]}, {"command": ["-Xmx2g"]}, {"args": ["-Xms3g"]}
@@ -139,6 +164,7 @@ def test_anything_but_a_well_formed_object_of_a_known_kind_stays_whole(other):
     [
         (o.pod("a", cpu="2 cores"), "Pod/default/a: spec.containers[0].resources.requests.cpu: '2 cores' is not a"),
         (o.karpenter(env={"RESERVED_ENIS": 1}), "containers[0].env[1].value: expected text, found a number"),
+        (with_container(o.deployment("a"), env={"A": "b"}), "containers[0].env: expected a list, found an object"),
     ],
 )
 def test_a_bad_value_is_named_although_its_object_was_cut_down(raw, cause):

@@ -24,7 +24,14 @@ from kubectl_consolidate.grouping import grouped
 from kubectl_consolidate.sources.controller import assumption_warnings
 from kubectl_consolidate.sources.parse import events, nodes, pods, usage, workloads
 from kubectl_consolidate.sources.parse.deployment import DEFAULT_LEASE, Controller, parse_lease, read_controller
-from kubectl_consolidate.sources.parse.fields import NODE_CLASS, WORKLOAD_KINDS, decoder_of, family_of, fields_of
+from kubectl_consolidate.sources.parse.fields import (
+    CONTROLLER_OPTIONS,
+    NODE_CLASS,
+    WORKLOAD_KINDS,
+    decoder_of,
+    family_of,
+    fields_of,
+)
 from kubectl_consolidate.sources.parse.schema import FieldError, Fields, Typed, array_decoder, plain, project
 from kubectl_consolidate.sources.parse.values import MALFORMED, Raw, part, time
 from kubectl_consolidate.value import Value, replace
@@ -133,7 +140,7 @@ class Collector:
             self._take(typed, given)
         except MALFORMED as error:
             raw = plain(given) if is_typed else given
-            raise ConsolidateError(f"{origin}: {_describe(raw)}: {_fault(raw, error)}") from error
+            raise ConsolidateError(f"{origin}: {_describe(raw)}: {_fault(raw)}") from error
         return typed
 
     def drop(self, kind: str) -> None:
@@ -304,12 +311,12 @@ def _last_change(typed: Typed, parsed: Any) -> float:
     return newest
 
 
-def _fault(raw: Raw, error: Exception) -> str:
+def _fault(raw: Raw) -> str:
     """Return what is wrong with the object. It is searched for the field to blame only now, to keep good input fast."""
-    if isinstance(error, FieldError):
-        return str(error)
     try:
         checked = project(decoder_of(raw["apiVersion"], raw["kind"]).schema, raw)
+        if raw["kind"] == "Deployment":
+            project({"spec": {"template": {"spec": {"containers": [CONTROLLER_OPTIONS]}}}}, raw)
     except FieldError as fault:
         return str(fault)
     if not part(checked, "metadata").get("name"):

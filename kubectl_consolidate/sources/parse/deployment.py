@@ -22,7 +22,7 @@ from kubectl_consolidate.sources.controller import parse_boolean, parse_gates, p
 from kubectl_consolidate.sources.parse import values
 from kubectl_consolidate.sources.parse.fields import CONTROLLER_OPTIONS, SPREAD
 from kubectl_consolidate.sources.parse.pods import parse_spread
-from kubectl_consolidate.sources.parse.schema import Decoder, Typed, plain, project
+from kubectl_consolidate.sources.parse.schema import Decoder, Typed, plain
 from kubectl_consolidate.sources.parse.values import MALFORMED, part, time
 from kubectl_consolidate.value import Value
 
@@ -104,7 +104,6 @@ def read_controller(deployment: Typed) -> Controller | None:
     container = _controller_container(labels, spec.template.spec.containers)
     if container is None:
         return None
-    project({"spec": {"template": {"spec": {"containers": [CONTROLLER_OPTIONS]}}}}, plain(deployment))  # names a fault
     given = Decoder(CONTROLLER_OPTIONS).from_raw(plain(container))
     ref = values.ref(deployment)
     # None stands for a value that is kept somewhere else.

@@ -5,13 +5,15 @@ from hashlib import sha256
 from sys import intern
 from typing import Any
 
+from msgspec import to_builtins
+
 from kubectl_consolidate.cluster.labels import DO_NOT_REPAIR
 from kubectl_consolidate.cluster.nodes import Budget, Node, NodeClaim, NodeClass, NodeClassRef, NodeOverlay, NodePool
 from kubectl_consolidate.cluster.times import parse_duration
 from kubectl_consolidate.sources.parse import values
 from kubectl_consolidate.sources.parse.fields import LEGACY_KUBELET
 from kubectl_consolidate.sources.parse.managers import parse_manager
-from kubectl_consolidate.sources.parse.schema import Typed, plain
+from kubectl_consolidate.sources.parse.schema import Typed
 from kubectl_consolidate.sources.parse.values import Raw, part, resources, time
 
 _SET_BY_OTHERS = ("kubectl.kubernetes.io/last-applied-configuration", "karpenter.sh/nodepool-hash")
@@ -101,7 +103,7 @@ def parse_pool(pool: Typed) -> NodePool:
 
 def parse_node_class(node_class: Typed) -> NodeClass:
     ref = NodeClassRef(node_class.apiVersion.rpartition("/")[0], node_class.kind, node_class.metadata.name)
-    spec, status = plain(node_class.spec) or {}, plain(node_class.status)
+    spec, status = to_builtins(node_class.spec) or {}, to_builtins(node_class.status)
     return NodeClass(ref, spec, status, parse_manager(node_class.metadata), node_class.digests)
 
 

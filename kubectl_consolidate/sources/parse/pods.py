@@ -160,7 +160,10 @@ def _once_for_replicas(parse: Callable[..., Result]) -> Callable[..., Result]:
     encode = msgspec.msgpack.Encoder().encode
 
     def remembering(*arguments: Any) -> Result:
-        key = encode(arguments)
+        try:
+            key = encode(arguments)
+        except (UnicodeError, OverflowError):  # a lone surrogate, or a number of over 64 bits
+            return parse(*arguments)
         if key not in results:
             if len(results) == _REMEMBERED_SPECS:
                 results.clear()

@@ -63,6 +63,8 @@ class Leaf(Value):
     means_empty: bool = False
 
     def __call__(self, value: Any) -> Any:
+        if type(value) is float and value.is_integer() and int in self.types and float not in self.types:
+            value = int(value)  # as kubectl sends it
         if self.types and type(value) not in self.types:
             raise _wrong_type(self.expected, value)
         if self.check:
@@ -131,7 +133,7 @@ class Decoder:
         """Return the fields of decoded JSON or YAML. Raise FieldError."""
         try:
             return msgspec.convert(raw, self._type)
-        except msgspec.ValidationError:
+        except (msgspec.ValidationError, UnicodeError):
             # This takes out the nulls, which Kubernetes reads as absent, and names any other fault.
             return msgspec.convert(project(self.schema, raw), self._type)
 
@@ -144,7 +146,10 @@ def array_decoder(decoders: Iterable[Decoder]) -> Callable[[str], list[Typed]]:
 
 def plain(typed: Typed) -> Any:
     """Return fields as dicts and lists again, without those that are absent or mean the same."""
-    return msgspec.json.decode(msgspec.json.encode(typed))
+    try:
+        return msgspec.json.decode(msgspec.json.encode(typed))
+    except UnicodeError:  # msgspec writes no lone surrogate. Nor does it read one, so nothing here is undecoded.
+        return msgspec.to_builtins(typed)
 
 
 def _type_of(schema: Schema, undecoded: Any) -> Any:
@@ -197,6 +202,8 @@ def project(schema: Schema, value: Any) -> Any:
     if isinstance(schema, list):
         if not isinstance(value, list):
             raise _wrong_type("a list", value)
+        if isinstance(schema[0], Leaf) and schema[0].means_empty and not isinstance(schema, OptionalList):
+            value = ["" if entry is None else entry for entry in value]  # as Kubernetes reads a null among texts
         return [_within(index, schema[0], entry) for index, entry in enumerate(value)]
     return schema(value)
 
