@@ -233,6 +233,12 @@ def test_a_pending_pod_that_gets_a_node_is_not_harmed_by_that(diff):
     assert (report["harms"], [gain["code"] for gain in report["gains"]]) == ([], ["PodsUnschedulable"])
 
 
+def test_a_pending_pod_that_gets_a_node_either_way_can_be_harmed(diff):
+    cluster = [o.basics(policy="WhenEmpty"), o.managed_node("a", "m6i.4xlarge"), o.pod("waiting", cpu="500m")]
+    result = diff(cluster, o.nodepool(), "-ojson")
+    assert (result.status, [harm["code"] for harm in result.json()["harms"]]) == (3, ["WorkLost"])
+
+
 @pytest.mark.parametrize(("node", "status", "trials"), [("a", 3, 8), ("b", 0, 2)])
 def test_a_workload_is_blamed_only_on_enough_trials(diff, node, status, trials):
     nodes = [o.managed_node("a", "m6i.4xlarge"), o.managed_node("b", "m6i.4xlarge", do_not_disrupt=True)]

@@ -128,7 +128,7 @@ def diff_what_if(scenario: Scenario, request: DiffRequest, progress: Progress = 
     if count < enough and any(each.is_harm and each.cause not in ("rollout", "drain") for each in impact):
         return diff_what_if(scenario, replace(request, trials=enough), progress)
     homeless = {each.subject for each in caused if isinstance(each, HomelessPods)}
-    came = [*drained, *caused, *harms_of_applying(change, baseline), *harms_in(impact, baseline, homeless)]
+    came = [*drained, *caused, *harms_of_applying(change, baseline), *harms_in(impact, before, homeless)]
     opened, brought_on = first_moves(baseline, change.edited, impact)
     harmed = {each.workload for each in impact if each.is_harm}
     unchecked = [

@@ -289,9 +289,14 @@ def impact_of_change(
     return list(filter(is_caused, added_by_change(with_it, without)))
 
 
-def harms_in(impact: Sequence[Impact], baseline: Snapshot, homeless: Collection[Ref | None]) -> Iterator[Effect]:
-    """Yield the harms to workloads that run today. Those that are `homeless` are reported already, with the reason."""
-    running = [each for each in impact if any(pod.node_name for pod in baseline.running_pods(each.workload))]
+def harms_in(impact: Sequence[Impact], before: Side, homeless: Collection[Ref | None]) -> Iterator[Effect]:
+    """Yield the harms to workloads that run without the change. The `homeless` are reported already, with a reason."""
+
+    def runs(workload: Ref) -> bool:
+        gets_a_node = (HomelessPods.code, workload) not in before.effects
+        return any(pod.node_name or gets_a_node for pod in before.snapshot.running_pods(workload))
+
+    running = [each for each in impact if runs(each.workload)]
     for effect, harm in (("down", WorkloadDown), ("work-lost", WorkLost), ("pending", LeftPending)):
         found = [each for each in running if each.effect == effect]
         if effect == "pending":
