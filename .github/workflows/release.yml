@@ -57,7 +57,7 @@ jobs:
           env -i ../python/bin/python3 -S -c '
           from kubernetes.client import ApiClient
           from yaml import CSafeLoader
-          from kubectl_consolidate.sources.live.tls import trusting
+          from kubectl_consolidate.sources.live.transport import trusting
           assert trusting(b"", verify=True).get_ca_certs()'
 
   windows:

@@ -1,6 +1,6 @@
 """Checks a catalog file, a cache or a list of commitments against the class that declares its fields."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from types import NoneType
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
@@ -38,55 +38,63 @@ def prices_time(as_of: str) -> float:
         raise ValueError(f"{as_of!r} is not a date such as 2026-09-15, nor an RFC 3339 time") from None
 
 
-def checked(document: Any, form: type[T]) -> T:
-    """Return the document as a `form`, or raise ValueError with the field to blame. A number may be in quotes."""
-    try:
-        return convert(document, form, strict=False)
-    except ValidationError:
-        raise ValueError(_fault(document, form, "").lstrip(".: ")) from None
+def checked(value: Any, form: type[T], path: str = "") -> T:
+    """Return the value as a `form`, or raise ValueError with the innermost part that is wrong.
 
-
-def _fault(value: Any, form: Any, path: str) -> str:
-    """Return what is wrong with the innermost part that is wrong, or "". msgspec names neither it nor its value."""
+    A number may be in quotes, and a field that may be left out may be null.
+    """
     with suppress(ValidationError):
-        convert(value, form, strict=False)
-        return ""
-    for step, part, part_form in _parts(value, _unless_null(form)):
-        if fault := _fault(part, part_form, path + step):
-            return fault
-    if not (isinstance(value, dict) and _is_form(form)):
-        found = "nothing" if value is None else repr(value)
-        return f"{path}: expected {_description(form)}, found {found:.60}"
+        return convert(value, form, strict=False)
+    # msgspec is stricter than that, and names neither the part nor its value.
+    with suppress(ValidationError):
+        return convert(_by_parts(value, _unless_null(form), path), form, strict=False)
+    found = "nothing" if value is None else repr(value)
+    raise _fault(path, f"expected {_description(form)}, found {found:.60}")
+
+
+def _by_parts(value: Any, form: Any, path: str) -> Any:
+    """Return a list or map with each of its parts checked, or the number that a text holds."""
+    origin, parts = get_origin(form), get_args(form)
+    if isinstance(value, list) and origin in (list, Sequence):
+        return [checked(each, parts[0], f"{path}[{_name(each) or place!s:.60}]") for place, each in enumerate(value)]
+    if isinstance(value, dict) and origin in (dict, Mapping):
+        return {
+            checked(key, parts[0], path): checked(entry, parts[1], f"{path}.{key!s:.60}")
+            for key, entry in value.items()
+        }
+    if isinstance(value, dict) and isinstance(form, type) and issubclass(form, Form):
+        return _by_fields(value, form, path)
+    if isinstance(value, str) and origin is Annotated and parts[0] in (int, float):
+        with suppress(ValueError):
+            return float(value)
+    return value
+
+
+def _by_fields(value: Mapping[Any, Any], form: type[Form], path: str) -> dict[str, Any]:
+    given = {}
     for each in fields(form):
-        if each.required and each.encode_name not in value:
-            return f"{path}: it has no {each.encode_name} ({_description(each.type)})"
+        name = each.encode_name
+        if each.required and name not in value:
+            raise _fault(path, f"it has no {name} ({_description(each.type)})")
+        if each.required or value.get(name) is not None:
+            given[name] = checked(value[name], each.type, f"{path}.{name}")
     known = form.__struct_encode_fields__
-    unknown = next((key for key in value if key not in known), "")
-    return f"{path}: it has the unknown field {unknown!r:.40}; its fields are {', '.join(known)}"
+    unknown = [key for key in value if key not in known]
+    if unknown and form.__struct_config__.forbid_unknown_fields:
+        raise _fault(path, f"it has the unknown field {unknown[0]!r:.40}; its fields are {', '.join(known)}")
+    return given
 
 
-def _parts(value: Any, form: Any) -> Iterator[tuple[str, Any, Any]]:
-    """Yield each part of a list or map, between the step that leads to it and its own form."""
-    if isinstance(value, list) and get_origin(form) in (list, Sequence):
-        for position, entry in enumerate(value):
-            name = entry.get("name") if isinstance(entry, dict) else None
-            yield f"[{name or position!s:.60}]", entry, get_args(form)[0]
-    elif isinstance(value, dict) and get_origin(form) in (dict, Mapping):
-        for key, entry in value.items():
-            yield "", key, get_args(form)[0]
-            yield f".{key!s:.60}", entry, get_args(form)[1]
-    elif isinstance(value, dict) and _is_form(form):
-        for each in fields(form):
-            if each.encode_name in value:
-                yield f".{each.encode_name}", value[each.encode_name], each.type
+def _name(entry: Any) -> Any:
+    return entry.get("name") if isinstance(entry, dict) else None
+
+
+def _fault(path: str, problem: str) -> ValueError:
+    return ValueError(f"{path}: {problem}".lstrip(".: "))
 
 
 def _unless_null(form: Any) -> Any:
     return get_args(form)[0] if NoneType in get_args(form) else form
-
-
-def _is_form(form: Any) -> bool:
-    return isinstance(form, type) and issubclass(form, Form)
 
 
 def _description(form: Any) -> str:

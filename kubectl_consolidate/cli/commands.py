@@ -222,8 +222,8 @@ COMMANDS = {
         "Show the harm a change would do, or what changed since a snapshot",
         "Show the harms and gains of a --what-if, or what changed between two snapshots.\n\n"
         "NEW defaults to the cluster. --exit-code gives 3 for a new harm, and 1 if something was not checked.",
-        click.Argument(["old"], required=False, metavar="[OLD"),
-        click.Argument(["new"], required=False, metavar="[NEW]]"),
+        click.Argument(["old"], required=False, metavar="[OLD", type=click.Path()),
+        click.Argument(["new"], required=False, metavar="[NEW]]", type=click.Path()),
         _MANIFESTS_NAMESPACE,
         flag("--allow allowed", "CODE", "Show what has this code, but do not fail on it", multiple=True),
         flag("--max-cost", "DOLLARS", "A larger rise in the monthly cost is a harm", default="inf", type=_dollars),
@@ -269,7 +269,7 @@ COMMANDS = {
             type=click.Choice(["public", "aws-api"]),
         ),
         flag("--mirror", "URL", "Ask for https://HOST/PATH as URL/HOST/PATH", type=_mirror),
-        flag("--skus", "FILE", "On Azure, the output of: az vm list-skus -l REGION -o json"),
+        flag("--skus", "FILE", "On Azure, the output of: az vm list-skus -l REGION -o json", type=click.Path()),
     ),
     "explain": Subcommand(
         "about:explain",

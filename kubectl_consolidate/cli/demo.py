@@ -1,5 +1,6 @@
 """`demo`: the main commands on a bundled snapshot."""
 
+import gc
 import os
 import shlex
 from pkgutil import resolve_name
@@ -35,6 +36,7 @@ def run(options: Options) -> None:
         _announce(screen, question, line)
         _run_line(line, options)
         screen.line()
+        gc.collect(0)
     _announce(
         screen, "Try any command on it, or leave out -f for your own cluster", f"churn -f {shlex.quote(SNAPSHOT)}"
     )

@@ -1,5 +1,6 @@
 """From the flags to a Snapshot and a PricingData, whether they come from files or from a cluster."""
 
+import gc
 import time
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
@@ -75,6 +76,7 @@ def load(
         from kubectl_consolidate.sources.prometheus.reader import ListedServices
 
         with closing(api or connect(options.connection)) as api:
+            gc.collect(0)  # Importing the client leaves megabytes of garbage, which the cluster can then reuse.
             with progress_line() as progress:
                 reader = ClusterReader(api, collector, progress, with_metrics=not options.prices)
                 saved = reader.read()

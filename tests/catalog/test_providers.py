@@ -97,6 +97,13 @@ def test_the_sample_catalog():
     assert premium in catalog.well_known
 
 
+@pytest.mark.parametrize("written", ['".02"', '" 0.02"', "2e-2", "0.02, available: null"])
+def test_a_price_may_be_written_in_any_usual_way(tmp_path, written):
+    (tmp_path / "own.yaml").write_text(SAMPLE.read_text().replace("price: 0.02", f"price: {written}"))
+    own, sample = (resolve(nodepool(patch=AZURE), catalog=path) for path in (tmp_path / "own.yaml", SAMPLE))
+    assert own.types == sample.types
+
+
 def test_a_catalog_survives_a_snapshot():
     cluster = snapshot(nodepool(patch=AZURE))
     pricing = pricing_of(cluster, catalog=SAMPLE)
@@ -122,6 +129,8 @@ def test_a_catalog_that_misses_the_pools_or_their_labels_is_a_warning():
         ("price: 0.1", "price: -1", "expected an amount per hour .* found -1"),
         ("price: 0.1", "cost: 0.1", "has no price .* or null"),
         ("price: 0.02", "price: 0,02", "line 17: .* no comma"),
+        ("price: 0.02", '"price": 0,02', "line 17: .* no comma"),
+        ("price: 0.02", "price : 0,02", "line 17: .* no comma"),
         ("7577Mi", "7.4GB", "Standard_D2s_v5: capacity.memory: '7.4GB' is not a quantity"),
         ("name: Standard_D2s_v5", 'name: ""', r"instanceTypes\[0\].name: expected a name"),
         ("4984Mi", "9Gi", "more memory than capacity"),

@@ -48,6 +48,13 @@ def test_flags_work_before_or_after_the_command_in_any_of_kubectls_spellings(why
     assert why.given == (options_of(context="plan", format="json", files=("x", "y"), pools=("demo",)), ("a",), True)
 
 
+@pytest.mark.parametrize("words", [["diff"], ["diff", "-"], ["catalog", "refresh", "--region=?", "--skus"]])
+def test_a_file_that_may_not_be_read_is_a_usage_error(monkeypatch, words):
+    monkeypatch.setattr("os.access", lambda *_: False)
+    result = run(*words, __file__)
+    assert (result.status, "not readable" in result.err) == (2, True)
+
+
 @pytest.mark.parametrize(
     ("line", "expected"),
     [

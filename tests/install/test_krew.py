@@ -277,7 +277,8 @@ def test_kubectl_runs_it_against_a_live_cluster(krew, server):
 def test_it_trusts_the_systems_authorities(krew, monkeypatch):
     monkeypatch.delenv("SSL_CERT_FILE", raising=False)
     program = (
-        "from kubectl_consolidate.sources.live.tls import trusting as t; print(len(t(b'', verify=True).get_ca_certs()))"
+        "from kubectl_consolidate.sources.live.transport import trusting;"
+        "print(len(trusting(b'', verify=True).get_ca_certs()))"
     )
     assert int(bundled_python(krew, program)) == len(ssl.create_default_context().get_ca_certs()) > 0
 

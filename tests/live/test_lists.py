@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from kubectl_consolidate.cli import workers
 from kubectl_consolidate.errors import ConsolidateError, UsageError
 from kubectl_consolidate.findings.warnings import KindNotRead
 from kubectl_consolidate.sources.connection import ConnectionFlags
@@ -233,6 +234,18 @@ def test_a_list_that_the_report_can_do_without_has_a_deadline(server, read, monk
     inputs = read()
     assert pod_names(inputs) == ALL_PODS
     assert "Service" in [each.kind for each in inputs.snapshot.warnings if isinstance(each, KindNotRead)]
+
+
+@pytest.mark.slow
+def test_workers_give_the_same_plan_beside_a_request_that_never_ended(server, monkeypatch):
+    monkeypatch.setattr(reader, "OPTIONAL_LIST_SECONDS", 1)
+    monkeypatch.setattr(workers, "SERIAL_SECONDS", 0)
+    server.always("services", hang)
+    plans = []
+    for cores in (1, 3):
+        monkeypatch.setattr(workers, "usable_cores", lambda cores=cores: cores)
+        plans.append(run("plan", "--trials=4", "-o=json", "--now", o.NOW, "--kubeconfig", server.kubeconfig()).json())
+    assert plans[0] == plans[1]
 
 
 @pytest.mark.parametrize("text", ["soon", "-1s", "1.5"])

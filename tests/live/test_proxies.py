@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from kubectl_consolidate.errors import ConsolidateError
-from kubectl_consolidate.sources.live.route import choose_proxy
+from kubectl_consolidate.sources.live.transport import choose_proxy
 from tests.support import objects as o
 from tests.support.controller import LEADER_METRICS, controller_pod
 from tests.support.relays import proxy_for

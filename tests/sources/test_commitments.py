@@ -52,6 +52,7 @@ UTILIZATION = {
         "Savings": {"OnDemandCostEquivalent": "240"},
     },
 }
+ODD_DAY = {**DAY, "Utilization": {"UsedCommitment": "-1.1E-15"}}  # only the total is read
 COVERAGE = {"SavingsPlansCoverages": [{**DAY, "Coverage": {"OnDemandCost": "12"}}]}
 
 
@@ -92,6 +93,9 @@ def reserved_node(*types, **options):
         ([{"savingsPlans": [PLAN]}, RATES, {"savingsPlans": [PLAN]}], 0.256, 0.312),
         ([{"ReservedInstances": [RESERVED]}], 0, 0.45 * 7 / 8),
         ([UTILIZATION, COVERAGE], 0.5, 0.172 * 0.75),
+        ([own(savingsPlans=[{"hourly": ".384", "discount": "025.", "family": None, "until": END}])], 0.256, 0.312),
+        ([{"ReservedInstances": [{**RESERVED, "AvailabilityZone": None, "UsagePrice": None}]}], 0, 0.45 * 7 / 8),
+        ([{"SavingsPlansUtilizationsByTime": [ODD_DAY]}, UTILIZATION, COVERAGE], 0.5, 0.172 * 0.75),
     ],
 )
 def test_a_move_has_its_saving_on_the_bill(given, documents, cash, idle):
@@ -112,6 +116,7 @@ def test_a_move_has_its_saving_on_the_bill(given, documents, cash, idle):
         ([own(currency="EUR")], "in EUR"),
         ([json.dumps({"savingsPlans": [PLAN]})[:-20]], "cut off"),
         ([own(savingsPlans=[{"hourly": 1}])], "has no discount"),
+        (["savingsPlans: [{hourly: 7,5, discount: 28}]"], "unknown field 5"),
         ([own(savingsPlans=[{"hourly": 1, "discount": 0.28}])], "a percentage"),
         ([own(savingsPlans=[{"hourly": 1, "discount": 28, "familly": "m5"}])], "unknown field 'familly'"),
         ([own(savingsPlans=[{"hourly": 1, "discount": 28, "rates": {"ours": 1}}])], "rates: expected a type"),

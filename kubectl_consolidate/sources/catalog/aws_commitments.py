@@ -81,12 +81,15 @@ class _ListedReservation(Form, rename="pascal"):
 
 
 class _CostPeriod(Form, rename="pascal"):
-    """What Cost Explorer says of one period, or of all. It sees the whole organisation, and not only this cluster."""
+    """What Cost Explorer says of one period. It sees the whole organisation, and not only this cluster."""
 
     time_period: Mapping[str, Date] = {}
+    coverage: _Figures = _Figures()
+
+
+class _CostTotal(Form, rename="pascal"):
     utilization: _Figures = _Figures()
     savings: _Figures = _Figures()
-    coverage: _Figures = _Figures()
 
 
 class _AwsReply(Form):
@@ -96,7 +99,7 @@ class _AwsReply(Form):
     reservations: Sequence[_ListedReservation] = field(default=(), name="ReservedInstances")
     utilizations: Sequence[_CostPeriod] = field(default=(), name="SavingsPlansUtilizationsByTime")
     coverages: Sequence[_CostPeriod] = field(default=(), name="SavingsPlansCoverages")
-    total: _CostPeriod = field(default=_CostPeriod(), name="Total")
+    total: _CostTotal = field(default=_CostTotal(), name="Total")
 
 
 class AwsReplies:
@@ -227,7 +230,7 @@ class AwsReplies:
             yield plan
 
 
-def check_currency(found: str | None, currency: str) -> None:
+def check_currency(found: str, currency: str) -> None:
     if found and found != currency:
         raise ValueError(f"it is in {found} and the cluster's prices are in {currency}; give the amounts in {currency}")
 

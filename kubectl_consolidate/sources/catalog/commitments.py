@@ -36,9 +36,9 @@ class _CommitmentsDocument(Form, forbid_unknown_fields=True):
 
     api_version: Literal["kubectl-consolidate/v1"] | None = None
     kind: Literal["Commitments"] | None = None
-    currency: Currency | None = None
-    savings_plans: list[SavingsPlan] | None = None
-    reserved_instances: list[ReservedInstances] | None = None
+    currency: Currency = ""
+    savings_plans: Sequence[SavingsPlan] = ()
+    reserved_instances: Sequence[ReservedInstances] = ()
     usage_elsewhere: Amount | None = None
 
 
@@ -49,8 +49,8 @@ def with_commitments(pricing: PricingData, paths: Sequence[str], saved: Raw | No
     with errors_named("--commitments" if paths else "the snapshot's commitments"):
         if not paths:
             written.append(_parse(saved or {}, pricing.source.currency))
-        plans = [each for part in written for each in part.savings_plans or ()]
-        reservations = [each for part in written for each in part.reserved_instances or ()]
+        plans = [each for part in written for each in part.savings_plans]
+        reservations = [each for part in written for each in part.reserved_instances]
         plans += replies.plans(now, has_own=bool(plans))
         given: list[Commitment] = [*plans, *reservations, *replies.reservations(now)]
         if len(given) > MOST_COMMITMENTS:

@@ -12,8 +12,7 @@ from urllib3.util import parse_url
 from kubectl_consolidate.cluster.meta import MIB
 from kubectl_consolidate.errors import ConsolidateError
 from kubectl_consolidate.sources.live.failures import root_cause
-from kubectl_consolidate.sources.live.route import proxy_of
-from kubectl_consolidate.sources.live.tls import trusting
+from kubectl_consolidate.sources.live.transport import proxy_of, trusting
 from kubectl_consolidate.value import Value
 
 MAX_MIB = 32  # of one reply, unpacked. The largest real one has 3

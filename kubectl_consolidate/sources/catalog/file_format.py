@@ -17,7 +17,7 @@ from kubectl_consolidate.sources.files.text import errors_named, whole_text
 
 MAX_MIB = 16
 # Inside YAML's braces, `price: 0,02` is a price of 0 and a field named 02.
-_DECIMAL_COMMA = re.compile(r"\bprice: *[0-9]+, *[0-9]+")
+_DECIMAL_COMMA = re.compile(r"""\bprice["']? *: *[0-9]+ *, *[0-9]+""")
 
 _Name = Annotated[str, Meta(min_length=1, description="a name")]
 
@@ -26,7 +26,7 @@ class _ListedOffering(Form):
     capacity_type: Literal["on-demand", "spot", "reserved"]
     zones: list[Any]
     price: Price | None
-    available: bool | None = None
+    available: bool = True
 
 
 class _ListedType(Form):
@@ -50,7 +50,7 @@ class _ListedType(Form):
         offerings: dict[OfferingKey, Offering] = {}
         for each in self.offerings:
             for zone in _words(each.zones, "zones"):
-                offering = Offering(OfferingKey(zone, each.capacity_type), each.price, each.available is not False)
+                offering = Offering(OfferingKey(zone, each.capacity_type), each.price, each.available)
                 if offerings.setdefault(offering.key, offering) != offering:
                     raise ValueError(f"{each.capacity_type} in {zone} is listed twice")
         return fixed_type(self.name, {OS: ("linux",), **labels}, capacity, overhead, tuple(offerings.values()))
@@ -60,9 +60,9 @@ class _CatalogDocument(Form):
     kind: Literal["Catalog"]
     api_version: Literal["kubectl-consolidate/v1"]
     instance_types: list[_ListedType]
-    node_class_kind: str | None = None
-    currency: str | None = None
-    as_of: Date | None = None
+    node_class_kind: str = ""
+    currency: str = ""
+    as_of: Date = ""
 
 
 class _KwokRequirement(Form):
@@ -131,9 +131,7 @@ def parse_catalog(document: Any, origin: str) -> CatalogFile:
         if catalog.as_of:
             prices_time(catalog.as_of)
         types = _by_name(catalog.instance_types)
-        return CatalogFile(
-            types, document, catalog.node_class_kind or "", catalog.currency or "USD", catalog.as_of or ""
-        )
+        return CatalogFile(types, document, catalog.node_class_kind, catalog.currency or "USD", catalog.as_of)
 
 
 def _by_name(entries: Sequence[_ListedType | _KwokType]) -> dict[str, InstanceType]:

@@ -144,6 +144,7 @@ def embedded_specs() -> dict[str, Spec]:
     return msgspec.json.decode((DATA / "aws-types.json").read_bytes(), type=dict[str, Spec])
 
 
+@cache
 def embedded_region(name: str) -> Ec2Region:
     """Return the region that ships with us. One that we lack has every type in every zone, at estimated prices."""
     region = msgspec.json.decode((DATA / "aws-regions.json").read_bytes()).get(name, {})

@@ -1,16 +1,16 @@
 """Get, paged list and watch through the `kubernetes` ApiClient, as raw JSON, since its typed models are slow."""
 
-import json
 import math
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import quote
 
+import msgspec
 import urllib3
 
 from kubectl_consolidate import __version__
@@ -41,10 +41,18 @@ _METADATA_ONLY = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{_JSO
 
 
 class Page(Value):
-    items: list[Raw]  # each with its kind and apiVersion, which the server leaves out
+    items: Iterable[Raw]  # to be read once. Each has its kind and apiVersion, which the server leaves out
+    size: int = 0
     resource_version: str = ""
     remaining: int = 0  # items on later pages, if the server says
     starts_over: bool = False  # the list expired: forget the pages before this one
+
+
+class _List(Value):
+    """A page as it arrives. Its items stay JSON until each is used, which takes a fraction of the memory."""
+
+    items: list[msgspec.Raw] | None  # Go writes null for what is empty
+    metadata: Raw | None = None
 
 
 class Listing(Value):
@@ -80,8 +88,8 @@ class Api:
         for client in self.login.latest.clients.values():
             client.rest_client.close()
 
-    def get(self, path: str, query: Query | None = None, *, accept: str = _JSON) -> Raw:
-        return self.in_time(path, partial(self._get_with_retries, path, query, accept))
+    def get(self, path: str, query: Query | None = None, *, accept: str = _JSON, form: type = dict) -> Any:
+        return self.in_time(path, partial(self._get_with_retries, path, query, accept, form))
 
     def read(self, path: str, query: Query | None = None, **options: Any) -> bytes:
         """Return the body of one GET, with no retry. The options are those of `open`."""
@@ -98,7 +106,8 @@ class Api:
 
     def get_object(self, resource: Resource, namespace: str, name: str) -> Raw:
         with self._needing(resource.permission("get")):
-            return self.get(f"{resource.path(quote(namespace, safe=''))}/{quote(name, safe='')}")
+            found: Raw = self.get(f"{resource.path(quote(namespace, safe=''))}/{quote(name, safe='')}")
+        return found
 
     def pages(
         self, resource: Resource, query: Query | None = None, *, namespace: str = "", accept: str = _JSON
@@ -107,17 +116,18 @@ class Api:
         path = resource.path(namespace)
         token, attempts = "", 1
         while True:
+            paging: Query = {"limit": PAGE_SIZE, "continue": token}
             try:
                 with self._needing(resource.permission("list")):
-                    body = self.get(path, {"limit": PAGE_SIZE, "continue": token, **(query or {})}, accept=accept)
+                    body = self.get(path, {**paging, **(query or {})}, accept=accept, form=_List)
             except Expired:
                 if attempts == MAX_LIST_ATTEMPTS:
                     raise ApiError(f"the list of {resource.plural} expired {attempts} times before its end") from None
                 token, attempts = "", attempts + 1
                 continue
-            items, metadata = self._unpack(body, resource)
+            items, metadata = self._items(body, resource), body.metadata or {}
             version, remaining = metadata.get("resourceVersion") or "", metadata.get("remainingItemCount") or 0
-            yield Page(items, version, remaining, starts_over=attempts > 1 and not token)
+            yield Page(items, len(body.items or ()), version, remaining, starts_over=attempts > 1 and not token)
             token = metadata.get("continue") or ""
             if not token:
                 return
@@ -139,8 +149,8 @@ class Api:
         return Listing(items, page.resource_version)
 
     def list_once(self, resource: Resource, timeout: float) -> Page:
-        body = self._decode(self.read(resource.path(), timeout=timeout), resource.path())
-        return Page(self._unpack(body, resource)[0])
+        body = self._decode(self.read(resource.path(), timeout=timeout), resource.path(), _List)
+        return Page(self._items(body, resource))
 
     def names(self, resource: Resource, namespace: str = "") -> list[str]:
         listing = self.list_all(resource, namespace=quote(namespace, safe=""), accept=_METADATA_ONLY)
@@ -161,7 +171,7 @@ class Api:
         silence = seconds + CONNECT_TIMEOUT
         with self._needing(resource.permission("watch")), self.open(path, query, timeout=silence) as response:
             for line in _lines_as_they_come(response):
-                event = self._decode(line, path)
+                event = self._decode(line, path, dict)
                 raw = event.get("object")
                 if "type" not in event or not isinstance(raw, dict):
                     raise ApiError(f"the answer of {self.server} to {path} is not a watch")
@@ -202,13 +212,13 @@ class Api:
             error.permission = permission
             raise error from None
 
-    def _get_with_retries(self, path: str, query: Query | None, accept: str) -> Raw:
+    def _get_with_retries(self, path: str, query: Query | None, accept: str, form: type) -> Any:
         """Retry as kubectl does. The client's own retries have no deadline, and miss a body that is cut short."""
         deadline = time.monotonic() + min(RETRY_SECONDS, self._request_timeout or math.inf)
         pauses = list(RETRY_PAUSES) if self._patient else []
         while True:
             try:
-                return self._decode(self._read(path, query, accept=accept), path)
+                return self._decode(self._read(path, query, accept=accept), path, form)
             except Unavailable as error:
                 # A server that never answered is down or misnamed, and the user should hear so at once.
                 if not pauses or (isinstance(error, Unreachable | TimedOut) and not self._reached):
@@ -222,23 +232,24 @@ class Api:
         with self.open(path, query, **options) as response:
             return response.read()
 
-    def _decode(self, body: bytes, path: str) -> Raw:
+    def _decode(self, body: bytes, path: str, form: type) -> Any:
         if not body.lstrip().startswith(b"{"):
             raise ApiError(f"{self.server} does not look like a Kubernetes API server: {path} is not JSON")
         try:
-            document: Raw = json.loads(body)
+            return msgspec.json.decode(body, type=form)
+        except msgspec.ValidationError:
+            raise ApiError(f"the answer of {self.server} to {path} is not a list") from None
         except ValueError:
             raise Unavailable(f"the answer of the API server at {self.server} to {path} was cut short") from None
-        return document
 
-    def _unpack(self, body: Raw, resource: Resource) -> tuple[list[Raw], Raw]:
-        """Return the items and metadata of a list. Go writes null for what is empty."""
-        items, metadata = body.get("items", False), body.get("metadata") or {}
-        if isinstance(items, list | None) and isinstance(metadata, dict):
-            identity = {"kind": resource.kind, "apiVersion": resource.api_version}
-            with suppress(TypeError):
-                return [item | identity for item in items or () if item is not None], metadata
-        raise ApiError(f"the answer of {self.server} to {resource.path()} is not a list")
+    def _items(self, body: _List, resource: Resource) -> Iterator[Raw]:
+        identity = {"kind": resource.kind, "apiVersion": resource.api_version}
+        try:
+            for item in map(msgspec.json.decode, body.items or ()):
+                if item is not None:
+                    yield item | identity
+        except (TypeError, ValueError):
+            raise ApiError(f"the answer of {self.server} to {resource.path()} is not a list") from None
 
     def _send_renewing(self, send: Callable[[Credentials], urllib3.BaseHTTPResponse]) -> urllib3.BaseHTTPResponse:
         """Send, and once more with renewed credentials if they are refused, by a 401 or in the TLS handshake."""

@@ -17,11 +17,10 @@ from urllib3 import Retry, make_headers
 
 from kubectl_consolidate.cluster.times import parse_time
 from kubectl_consolidate.errors import ConsolidateError
-from kubectl_consolidate.sources.live import tls
 from kubectl_consolidate.sources.live.failures import PluginFailed
 from kubectl_consolidate.sources.live.jobs import MAX_PARALLEL
 from kubectl_consolidate.sources.live.kubeconfig import Entry, Target, content_of
-from kubectl_consolidate.sources.live.route import proxy_of
+from kubectl_consolidate.sources.live.transport import present, proxy_of, trusting
 from kubectl_consolidate.value import Value
 
 if TYPE_CHECKING:
@@ -78,9 +77,9 @@ def sign_in(target: Target, interactive: bool = True, seconds: float | None = No
         user, expires_at = _static_user(target, interactive, seconds)
         headers = _authorization(user) + _impersonation(target.user)
         verify = not cluster.get("insecure-skip-tls-verify")
-        context = tls.trusting(content_of(cluster, "certificate-authority"), verify=verify)
+        context = trusting(content_of(cluster, "certificate-authority"), verify=verify)
         if certificate := content_of(user, "client-certificate"):
-            tls.present(context, certificate, content_of(user, "client-key"))
+            present(context, certificate, content_of(user, "client-key"))
     except OSError as error:
         raise ConsolidateError(f"cannot use the kubeconfig: {error}") from None
     except (AttributeError, KeyError, TypeError, ValueError):

@@ -134,12 +134,14 @@ class ClusterReader:
             if page.starts_over:
                 self._collector.drop(kind)
                 self._counts[kind] = 0
+                if kind == "Service":
+                    self._services.clear()
             origin = f'context "{self._api.context}"'
             for raw in page.items:
                 self._collector.add(raw, origin)
-            if kind == "Service":
-                self._services = page.items if page.starts_over else self._services + page.items
-            self._counts[kind] += len(page.items)
+                self._counts[kind] += 1
+                if kind == "Service":
+                    self._services.append(raw)
             so_far = ", ".join(plural(self._counts[each], each.lower()) for each in _COUNTED)
             self._progress(f"Reading {so_far} from {self._api.context}")
 
@@ -185,7 +187,7 @@ class ClusterReader:
     def _events(self) -> Iterator[Page]:
         seen = 0
         for page in self._api.pages(resources.EVENTS):
-            seen = len(page.items) + (0 if page.starts_over else seen)
+            seen = page.size + (0 if page.starts_over else seen)
             if seen + page.remaining > MAX_EVENTS:
                 break
             yield page
