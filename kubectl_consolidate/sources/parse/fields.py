@@ -370,7 +370,6 @@ FIELDS: dict[str, Schema] = {
             "labels": LABELS,
             "annotations": {**_PROTECTION, DELETION_COST: WORD, DISRUPTION_COST: WORD},
             "ownerReferences": _OWNERS,
-            "finalizers": [KEY],
             "deletionGracePeriodSeconds": INTEGER,
         },
         spec=POD_SPEC,
