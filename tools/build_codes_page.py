@@ -4,6 +4,7 @@ from pathlib import Path
 
 from kubectl_consolidate.findings.codes import GROUPS
 from kubectl_consolidate.findings.explained import EXPLAINED
+from kubectl_consolidate.report.explain import meaning_of
 
 PAGE = Path(__file__).parents[1] / "docs" / "codes.md"
 INTRODUCTION = """\
@@ -20,7 +21,7 @@ def page() -> str:
     sections = [INTRODUCTION]
     for group, description in GROUPS.items():
         rows = (
-            f"| `{name}` | {code.meaning} | {'<br>'.join(code.remedies)} |\n"
+            f"| `{name}` | {meaning_of(name)} | {'<br>'.join(code.remedies)} |\n"
             for name, code in EXPLAINED.items()
             if code.group == group
         )

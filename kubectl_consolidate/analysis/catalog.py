@@ -12,7 +12,7 @@ from kubectl_consolidate.cluster.requirements import from_expressions, from_labe
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.errors import ConsolidateError
-from kubectl_consolidate.text.phrases import REFRESH
+from kubectl_consolidate.text.phrases import refresh_command
 from kubectl_consolidate.value import Value, replace
 
 # By the failure or the unknown reason of a NodePool's catalog.
@@ -20,7 +20,7 @@ _WHY_LEFT_OUT = {
     "node-class-missing": "its node class does not exist",
     "no-subnets": "its node class has no subnets",
     "no-catalog": "there is no catalog for its provider",
-    "no-skus": f"it selects by what only Azure's list of SKUs tells; run '{REFRESH} --skus FILE'",
+    "no-skus": "it selects by what only Azure's list of SKUs tells; run '{refresh} --skus FILE'",
     "node-class-unreadable": "its node class was not read",
     "kubelet-expression": "a kubelet expression of its node class could not be evaluated",
 }
@@ -53,7 +53,8 @@ def list_catalog(snapshot: Snapshot, pricing: PricingData, pool_names: Collectio
             continue
         catalog = catalogs.for_pool(pool)
         if cause := catalog.failure or catalog.unknown_reason:
-            left_out.append(Notice(f"NodePool/{name} is left out: {_WHY_LEFT_OUT[cause]}."))
+            why = _WHY_LEFT_OUT[cause].format(refresh=refresh_command(pricing.source.region))
+            left_out.append(Notice(f"NodePool/{name} is left out: {why}."))
         else:
             usable.append((pool, catalog))
     return CatalogListing(

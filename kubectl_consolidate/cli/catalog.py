@@ -16,6 +16,7 @@ from kubectl_consolidate.report.terminal import warn
 from kubectl_consolidate.sources.catalog.loading import load_aws_pricing
 from kubectl_consolidate.sources.catalog.regions import azure_region_of, cloud_of
 from kubectl_consolidate.sources.prices import read_scrape
+from kubectl_consolidate.text.phrases import refresh_command
 
 
 def run(options: Options, region: str | None) -> None:
@@ -39,9 +40,7 @@ def _region_alone(options: Options, region: str) -> Inputs:
     pricing = load_aws_pricing(region, read_scrape(options.prices) if options.prices else None)
     snapshot = with_default_pool(Snapshot(now, warnings=pricing.warnings), pricing)
     if not snapshot.pools:
-        raise ConsolidateError(
-            f"the embedded catalog lacks {region}; run 'kubectl consolidate catalog refresh --region {region}'"
-        )
+        raise ConsolidateError(f"the embedded catalog lacks {region}; run '{refresh_command(region)}'")
     return Inputs(snapshot, pricing)
 
 

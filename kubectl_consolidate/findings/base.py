@@ -45,20 +45,18 @@ class Wording(Value):
 
 
 class Code:
-    """What `explain` knows. A subclass with a `summary` is a code, and its docstring is the `meaning`."""
+    """What `explain` knows. A subclass with a `summary` is a code, and its docstring says what it means."""
 
     __slots__ = ()
 
     code: ClassVar[str]
     group: ClassVar[CodeGroup]
     summary: ClassVar[str]  # short enough for a table
-    meaning: ClassVar[str]
     remedies: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls) -> None:
         if "summary" in vars(cls):
             cls.code = cls.__name__
-            cls.meaning = " ".join(str(cls.__doc__).split())
 
 
 class Involving(KeywordValue):

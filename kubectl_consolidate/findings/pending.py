@@ -193,4 +193,4 @@ class PendingUnknown(PendingCause):
                 f"Not checked: {listed(self.kinds)} could not be read", [], "run again once that can be read"
             )
         title = f"Not checked: NodePool {self.node_pool} may have instance types that we lack"
-        return Wording(title, [], "pass --prices, or run `catalog refresh`")
+        return Wording(title, [], f"pass --prices, or run: {phrasing.refresh}")

@@ -8,12 +8,11 @@ from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.settings import GATES_NOT_MODELLED
 from kubectl_consolidate.findings.base import Involved, Wording, pods_named
 from kubectl_consolidate.findings.decisions import Deciding
-from kubectl_consolidate.text.phrases import REFRESH, Phrasing, listed, named
+from kubectl_consolidate.text.phrases import Phrasing, listed, named
 from kubectl_consolidate.text.units import plural
 
 _GIVE_SCRAPE = "pass a scrape of Karpenter's /metrics with --prices"
-_GIVE_SKUS = f"save the output of az vm list-skus, and run: {REFRESH} --skus FILE"
-_ASK_API = f"ask AWS for each zone's price: {REFRESH} --source aws-api"
+_GIVE_SKUS = "save the output of az vm list-skus, and run: {} --skus FILE"
 _UPGRADE = "upgrade kubectl-consolidate"
 _READ_EVENTS = "read Karpenter's own events on the node"
 
@@ -40,42 +39,42 @@ class PriceUnknown(Deciding):
     cloud: Hidden[str] = ""
 
     def wording(self, phrasing: Phrasing) -> Wording:
-        pool, types = named(self.node_pool), self.instance_types
+        pool, types, refresh = named(self.node_pool), self.instance_types, phrasing.refresh
         if self.cause == "no-catalog":
             why = "Its pods do not all fit on other nodes, so the verdict turns on the price of a replacement."
-            advice = f"run {REFRESH}" if self.cloud else "pass the provider's types and prices with --catalog FILE"
+            advice = f"run {refresh}" if self.cloud else "pass the provider's types and prices with --catalog FILE"
             return Wording(f"We have no instance types or prices for {pool}", [why], advice)
         if self.cause == "no-skus":
             why = "It or its node class asks for a capability that the name of a SKU does not show."
-            return Wording(f"We cannot tell which SKUs {pool} may launch", [why], _GIVE_SKUS)
+            return Wording(f"We cannot tell which SKUs {pool} may launch", [why], _GIVE_SKUS.format(refresh))
         if self.cause == "stale":
             why = "The verdict turns on a price or an availability that may have changed since."
             advice = f"give the EC2NodeClass of NodePool {self.gauges_stopped_by} subnets, or delete that NodePool"
             return Wording("Karpenter's price gauges have stopped", [why], advice)
         if self.cause == "balanced":
-            return Wording(f"The Balanced score needs the price of every node in {pool}", [], self._advice)
+            return Wording(f"The Balanced score needs the price of every node in {pool}", [], self._advice(refresh))
         need = f"{self.new_node.describe_need()}."
         if self.cause == "spread" and self.cloud == "azure":
             why = "The provider can mistake a size's Cloud Services price for its own."
             return Wording("Karpenter may see either of two prices for some sizes", [need, why], _READ_EVENTS)
         if self.cause == "spread":
             why = "Spot prices differ too much between types and zones."
-            advice = _ASK_API if self.metrics_are_hidden else f"{_GIVE_SCRAPE}, or {_ASK_API}"
+            ask = f"ask AWS for each zone's price: {refresh} --source aws-api"
+            advice = ask if self.metrics_are_hidden else f"{_GIVE_SCRAPE}, or {ask}"
             return Wording("Estimated prices cannot tell whether a new node pays", [need, why], advice)
         if self.cause == "node":
-            return Wording(f"We do not know what this {types[0]} costs", [need], self._advice)
+            return Wording(f"We do not know what this {types[0]} costs", [need], self._advice(refresh))
         title = f"We lack the {self.capacity_type} price of {plural(len(types), 'type')} that would fit"
-        return Wording(title, [need, f"{listed(types)} might be cheaper."], self._advice)
+        return Wording(title, [need, f"{listed(types)} might be cheaper."], self._advice(refresh))
 
-    @property
-    def _advice(self) -> str:
+    def _advice(self, refresh: str) -> str:
         if self.hidden_by_overlay:
             return f"{_READ_EVENTS}: its gauges hold one price, which a NodeOverlay sets differently for each NodePool"
         if self.cloud == "azure":
-            return f"run {REFRESH}"
+            return f"run {refresh}"
         if self.metrics_are_hidden:
-            return f"fetch AWS's prices with: {REFRESH}"
-        return f"{_GIVE_SCRAPE}, or run: {REFRESH}"
+            return f"fetch AWS's prices with: {refresh}"
+        return f"{_GIVE_SCRAPE}, or run: {refresh}"
 
 
 class NotReadable(Deciding):
@@ -172,7 +171,7 @@ class NotSimulated(Deciding):
             why = f"{named(self.used_by)} uses it, which could change the outcome."
         elif self.cause == "instance-types":
             title, why = f"Our catalog lacks the size of {types}", "That costs less than this node, and might fit."
-            advice = _GIVE_SKUS if self.cloud == "azure" else f"run {REFRESH}"
+            advice = _GIVE_SKUS.format(phrasing.refresh) if self.cloud == "azure" else f"run {phrasing.refresh}"
         else:
             title = f"We do not know how much {listed(self.resources)} the cheaper types have"
             why = f"{types} would fit otherwise."

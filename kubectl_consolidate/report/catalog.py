@@ -4,7 +4,6 @@ from collections.abc import Hashable, Sequence
 
 from kubectl_consolidate import API_VERSION
 from kubectl_consolidate.analysis.catalog import CatalogListing, LaunchableType
-from kubectl_consolidate.catalog.aws.region import is_region_name
 from kubectl_consolidate.catalog.model import InstanceType, Offering
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.catalog.pricing_data import Refreshed
@@ -12,6 +11,7 @@ from kubectl_consolidate.cluster.labels import ARCH, ON_DEMAND, RESERVED, SPOT
 from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.report.serialiser import Json, fields_of, if_set
 from kubectl_consolidate.report.terminal import Screen
+from kubectl_consolidate.text.phrases import refresh_command
 from kubectl_consolidate.text.units import hourly, plural, quantity
 from kubectl_consolidate.value import Value, replace
 
@@ -138,8 +138,7 @@ class CatalogReport(Value):
         mark = " ~ marks an estimate." if any(each.is_estimate for each in offerings) else ""
         screen.text(f"List prices in the cheapest zone{less}{fee}.{mark}", style="dim")
         if listing.needs_refresh:
-            flag = f" --region {source.region}" if is_region_name(source.region) else ""
-            screen.command(f"kubectl consolidate catalog refresh{flag}", label="For real prices:")
+            screen.command(refresh_command(source.region), label="For real prices:")
 
 
 def _joined(types: Sequence[LaunchableType]) -> list[LaunchableType]:
@@ -184,4 +183,4 @@ class RefreshReport(Value):
             screen.text("Sizes come from their names, and each is taken to be on offer in every zone.")
             screen.text("For GPU sizes, and for only what your subscription may use:")
             screen.command(f"az vm list-skus -l {saved.region} -o json > skus.json")
-            screen.command(f"kubectl consolidate catalog refresh --region {saved.region} --skus skus.json")
+            screen.command(f"{refresh_command(saved.region)} --skus skus.json")

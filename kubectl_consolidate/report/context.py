@@ -16,7 +16,7 @@ from kubectl_consolidate.cluster.times import format_time
 from kubectl_consolidate.report.serialiser import Json, fields_of, if_set, to_json
 from kubectl_consolidate.report.terminal import Screen
 from kubectl_consolidate.text import units
-from kubectl_consolidate.text.phrases import Phrasing
+from kubectl_consolidate.text.phrases import Phrasing, refresh_command
 from kubectl_consolidate.value import replace
 
 _PRICE_SOURCES = {
@@ -54,6 +54,10 @@ class Context(Phrasing):
     @property
     def version(self) -> str:
         return format_version(self.snapshot.settings.version or LATEST)
+
+    @property
+    def refresh(self) -> str:
+        return refresh_command(self.source.region)
 
     @property
     def cost_heading(self) -> str:
@@ -110,11 +114,9 @@ class Context(Phrasing):
             return ""
         pools = self.snapshot.pools.values()
         can_scrape = not pools or not all(provider_of(pool.node_class).hides_metrics for pool in pools)
-        if self.source.kind == "embedded":
-            scrape = "use --prices or " if can_scrape else ""
-            return f"~ marks an estimate. For real prices, {scrape}run `catalog refresh`."
-        scrape = "--prices, or " if can_scrape else ""
-        return f"~ marks an estimate. Exact: {scrape}`catalog refresh --source aws-api`."
+        scrape = "--prices or " if can_scrape else ""
+        source = "" if self.source.kind == "embedded" else " --source aws-api"
+        return f"~ marks an estimate. Use {scrape}`{self.refresh.removeprefix('kubectl consolidate ')}{source}`."
 
     def show_what_ifs(self, screen: Screen) -> None:
         if self.what_ifs and screen.headers:

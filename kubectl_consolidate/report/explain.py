@@ -1,8 +1,10 @@
 """The screens and JSON of `explain`."""
 
+import ast
+import inspect
 from collections.abc import Sequence
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, cast
 
 from kubectl_consolidate import API_VERSION
 from kubectl_consolidate.errors import ConsolidateError
@@ -21,9 +23,21 @@ def find_code(text: str) -> str:
     raise ConsolidateError(f"there is no code {text!r}. {hint}")
 
 
+def meaning_of(code: str) -> str:
+    """Return the docstring of a code's class. Under PYTHONOPTIMIZE=2, only the source has it."""
+    text = EXPLAINED[code].__doc__
+    if text is None:
+        (definition,) = ast.parse(inspect.getsource(EXPLAINED[code])).body
+        text = ast.get_docstring(cast(ast.ClassDef, definition)) or ""
+    return " ".join(text.split())
+
+
 def codes_json(codes: Sequence[str]) -> dict[str, Any]:
-    keys = "group", "summary", "meaning", "remedies"
-    items = [{"code": code, **{key: getattr(EXPLAINED[code], key) for key in keys}} for code in codes]
+    items = []
+    for code in codes:
+        entry = EXPLAINED[code]
+        facts = {"code": code, "group": entry.group, "summary": entry.summary}
+        items.append({**facts, "meaning": meaning_of(code), "remedies": entry.remedies})
     return {"apiVersion": API_VERSION, "kind": "CodeList", "items": items}
 
 
@@ -39,7 +53,7 @@ def show_codes(screen: Screen, codes: Sequence[str]) -> None:
         screen.text(Span(code, "bold"), f": {entry.summary}")
         screen.text(f"{entry.group}: {GROUPS[entry.group]}.", style="dim")
         screen.blank()
-        screen.text(entry.meaning, indent=2)
+        screen.text(meaning_of(code), indent=2)
         if entry.remedies:
             screen.blank()
             screen.line("Usual remedies:", indent=2)

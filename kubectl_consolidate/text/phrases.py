@@ -1,5 +1,6 @@
 """The English that findings, edits and reports share: lists, counts, money and times."""
 
+import re
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from datetime import UTC, datetime
@@ -13,7 +14,11 @@ from kubectl_consolidate.text import units
 from kubectl_consolidate.text.units import plural
 from kubectl_consolidate.value import Value
 
-REFRESH = "kubectl consolidate catalog refresh"
+
+def refresh_command(region: str) -> str:
+    """Return the command that fetches prices. Without a region it would ask whichever cluster is current."""
+    flag = f" --region {region}" if re.fullmatch(r"[a-z][a-z0-9-]*", region) else ""
+    return f"kubectl consolidate catalog refresh{flag}"
 
 
 def count_the_rest(rest: Sequence[str]) -> str:
@@ -64,6 +69,10 @@ class Phrasing(Value, dict=True):
     @cached_property
     def footnotes(self) -> Footnotes:
         return Footnotes()
+
+    @property
+    def refresh(self) -> str:
+        return refresh_command("")
 
     def amount(self, money: Money) -> float:
         """Return the figure for JSON, which stays at list price."""

@@ -75,7 +75,7 @@ def test_a_fix_that_only_exact_prices_can_judge_is_still_offered():
 def test_the_screen_marks_estimates_and_explains_the_mark(capacity_type, marks):
     given = json.dumps(o.as_list(cluster(o.managed_node("a", capacity_type=capacity_type))))
     out = run("why", "--all", "-f", "-", "--now", o.NOW, stdin=given).out
-    assert ("~$" in out, "catalog refresh" in out) == (marks, marks)
+    assert ("~$" in out, "catalog refresh --region us-east-1" in out) == (marks, marks)
 
 
 def test_an_estimate_on_both_sides_cancels():

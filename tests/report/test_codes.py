@@ -2,6 +2,8 @@
 
 import re
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,7 @@ import pytest
 from kubectl_consolidate.findings.base import Finding
 from kubectl_consolidate.findings.codes import CODES, GROUPS
 from kubectl_consolidate.findings.explained import EXPLAINED, GATE_CODES
+from kubectl_consolidate.report.explain import meaning_of
 from tests.support.cli import run
 
 ROOT = Path(__file__).parents[2]
@@ -37,8 +40,16 @@ def test_the_catalogue_holds_just_the_codes_that_the_engine_gives():
 def test_explain_gives_its_meaning_in_80_columns(code):
     text = run("explain", code.lower()).out
     assert text.startswith(f"{code}: ")
-    assert EXPLAINED[code].meaning in " ".join(text.split())
+    assert meaning_of(code) in " ".join(text.split())
     assert max(map(len, text.splitlines())) <= 80
+
+
+@pytest.mark.slow
+def test_explain_says_the_same_where_python_strips_docstrings():
+    words = ["explain", "PDBBlocks", "CostRises", "-o", "json"]
+    stripped = subprocess.run([sys.executable, "-BOO", "-m", "kubectl_consolidate", *words], capture_output=True)
+    assert stripped.stdout.decode() == run(*words).out
+    assert all(each["meaning"] for each in run("explain", "-o", "json").json()["items"])
 
 
 def test_explain_lists_the_codes_and_suggests_one_for_a_typo():

@@ -33,7 +33,7 @@ from kubectl_consolidate.playback.trials import Difference
 from kubectl_consolidate.scheduling.kube_scheduler.scheduler import KubeScheduler
 from kubectl_consolidate.scheduling.quotas import missing_replicas
 from kubectl_consolidate.scheduling.simulation import SimulationOptions
-from kubectl_consolidate.text.phrases import listed, named
+from kubectl_consolidate.text.phrases import listed, named, refresh_command
 from kubectl_consolidate.text.units import plural
 
 # A cluster moves while it is listed, so an object this young may refer to one that its list came too early for.
@@ -195,6 +195,7 @@ def unchecked_cost(before: Side, after: Side, difference: Difference) -> Iterato
     hourly_limit, discount = after.request.hourly_limit, after.request.discount
     if hourly_limit == inf or after is before:
         return
+    refresh = refresh_command(after.engine.pricing.source.region)
     pools = {pool for pool, *_ in _unpriced(after) - _unpriced(before)}
     # Without a catalog no node is replaced on either side, so both would seem to cost the same.
     pools.update(
@@ -202,7 +203,7 @@ def unchecked_cost(before: Side, after: Side, difference: Difference) -> Iterato
     )
     if refs := tuple(Ref("NodePool", "", name) for name in sorted(pools)):
         message = f"--max-cost was not applied: new nodes of {objects_named(refs)} have no price."
-        yield CostNotChecked(refs, message, "Give --prices or a --catalog, or run `catalog refresh`.")
+        yield CostNotChecked(refs, message, f"Give --prices or a --catalog, or run '{refresh}'.")
     pairs = zip(before.trials.outcomes, after.trials.outcomes, strict=True)
     rises = [later.final_price.minus(earlier.final_price).paid(discount) for earlier, later in pairs]
     rise = -difference.savings.median.paid(discount)
@@ -211,7 +212,7 @@ def unchecked_cost(before: Side, after: Side, difference: Difference) -> Iterato
         yield CostNotChecked((), message, "Add --trials.")
     elif difference.savings.median.is_estimate and rise <= hourly_limit < rise * _ESTIMATE_MARGIN:
         message = "The rise in cost is an estimate, and the real one could pass --max-cost."
-        yield CostNotChecked((), message, "Give --prices, or run `catalog refresh --source aws-api`.")
+        yield CostNotChecked((), message, f"Give --prices, or run '{refresh} --source aws-api'.")
 
 
 def _unpriced(side: Side) -> Counter[tuple[str, str | None, str | None]]:

@@ -12,6 +12,7 @@ from kubectl_consolidate.catalog.pricing_data import OfferingMetrics
 from kubectl_consolidate.cluster.labels import CAPACITY_TYPE, ON_DEMAND, RESERVED, SPOT, ZONE
 from kubectl_consolidate.cluster.meta import Labels
 from kubectl_consolidate.cluster.rules import AwsRules
+from kubectl_consolidate.grouping import grouped
 from kubectl_consolidate.value import Value
 
 # Quirk: `ReservedCapacityResolver.ResolveOfferings` prices reservations at next to nothing, in their on-demand order.
@@ -115,9 +116,7 @@ class OfferedTypes:
         ]
         self._key = cache(self._new_key)
         self._zone_labels = cache(self._new_zone_labels)
-        self._reservations: dict[str, list[Reservation]] = {}
-        for reservation in config.reservations:
-            self._reservations.setdefault(reservation.instance_type, []).append(reservation)
+        self._reservations = grouped(config.reservations, lambda each: each.instance_type)
         self.types = [self._offered_type(name, region.specs[name]) for name in self._names()]
         self.unmodelled = {name: self._offerings(name) for name in self._metrics or {} if name not in region.specs}
 

@@ -1,7 +1,6 @@
 """The AWS provider and EKS Auto Mode: what they read of a node class, and how they resolve it into a catalog."""
 
 import json
-from collections import defaultdict
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, ClassVar
@@ -49,6 +48,7 @@ from kubectl_consolidate.cluster.requirements import conflict, from_expressions,
 from kubectl_consolidate.cluster.rules import AwsRules, Rules
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.errors import ConsolidateError
+from kubectl_consolidate.grouping import grouped
 from kubectl_consolidate.value import Value, replace
 
 _NO_SUBNETS = PoolCatalog({}, failure="no-subnets")
@@ -198,11 +198,10 @@ class _AwsResolver:
 
     @cached_property
     def _classes_by_images(self) -> dict[str, frozenset[NodeClassRef]]:
-        classes = defaultdict(list)
-        for ref, node_class in self._snapshot.node_classes.items():
-            if ref.provider == EC2:
-                classes[_images_key(node_class)].append(ref)
-        return {images: frozenset(refs) for images, refs in classes.items()}
+        classes = grouped(
+            (each for each in self._snapshot.node_classes.values() if each.ref.provider == EC2), _images_key
+        )
+        return {images: frozenset(each.ref for each in group) for images, group in classes.items()}
 
     def _ec2_inputs(self, pool: NodePool, node_class: NodeClass) -> _CatalogInputs:
         spec, status, rules = node_class.spec, node_class.status, self._rules.aws

@@ -7,7 +7,7 @@ from kubectl_consolidate.catalog.aws.node_class import AMI_FAMILIES, AUTO_MODE, 
 from kubectl_consolidate.catalog.aws.provider import overwritten_zones, pool_that_stops_gauges
 from kubectl_consolidate.catalog.aws.region import Ec2Region, region_of_zone
 from kubectl_consolidate.catalog.aws.sizes import has_expressions
-from kubectl_consolidate.catalog.azure.skus import AKS, AzureRegion, is_azure_region
+from kubectl_consolidate.catalog.azure.skus import AKS, AzureRegion
 from kubectl_consolidate.catalog.forms import prices_time
 from kubectl_consolidate.catalog.model import InstanceType
 from kubectl_consolidate.catalog.overlays import PoolOverlay, valid_overlays
@@ -33,7 +33,7 @@ from kubectl_consolidate.cluster.snapshot import Snapshot, unknown_operators
 from kubectl_consolidate.sources.catalog.regions import azure_region_of
 from kubectl_consolidate.sources.controller import AWS_GATES, GATES
 from kubectl_consolidate.sources.prices import Scrape
-from kubectl_consolidate.text.phrases import REFRESH, listed
+from kubectl_consolidate.text.phrases import listed, refresh_command
 from kubectl_consolidate.value import replace
 
 # An older NodeClaim may well have been launched under other settings.
@@ -41,7 +41,7 @@ _RECENT = 3600.0
 _STALE = 7 * 86400.0
 _BUDGET_REASONS = ("Drifted", "Empty", "Underutilized", "Unhealthy")
 SNAPSHOT_LACKS_PRICES = SevereNotice(
-    "The snapshot holds no prices.", f"Take it again after '{REFRESH}', or give --catalog FILE."
+    "The snapshot holds no prices.", "Take it again after `catalog refresh`, or give --catalog FILE."
 )
 _AUTO_MODE_ESTIMATED = Notice("EKS Auto Mode hides its controller, so its types, sizes, prices and fee are estimates.")
 
@@ -104,7 +104,7 @@ def azure_warnings(snapshot: Snapshot, region: Region | None) -> Iterator[Caveat
     if isinstance(region, AzureRegion) and region.skus and (lacking := running - {"", *region.skus}):
         yield Notice(
             f"The list of SKUs lacks what some nodes run as ({listed(sorted(lacking))}), so a keep could be wrong.",
-            f"Give the whole list to '{REFRESH} --skus FILE'.",
+            f"Give the whole list to '{refresh_command(region.name)} --skus FILE'.",
         )
 
 
@@ -147,9 +147,7 @@ def _check_catalogs_known(snapshot: Snapshot, pricing: PricingData) -> Iterator[
         whose = "" if len(lacking) == len(snapshot.pools) else f" for NodePool {listed(sorted(lacking))}"
         can_refresh = all(provider.cloud for provider in lacking.values())
         message = f"No instance types or prices are known{whose}."
-        # Without the region, the command would ask the live cluster, though this may be a dump.
-        region = azure_region_of(snapshot)
-        refresh = f"{REFRESH} --region {region}" if is_azure_region(region) else REFRESH
+        refresh = refresh_command(azure_region_of(snapshot))
         hint = f"Run '{refresh}', or give --catalog FILE." if can_refresh else "Give --catalog FILE."
         yield SevereNotice(message, hint, short=f"{message} {hint}")
 
@@ -165,15 +163,15 @@ def _check_node_classes_read(snapshot: Snapshot, pools: Sequence[NodePool]) -> I
 
 
 def _check_aws_prices(snapshot: Snapshot, pricing: PricingData) -> Iterator[Caveat]:
-    region, source = pricing.region, pricing.source
+    region, source, refresh = pricing.region, pricing.source, refresh_command(pricing.source.region)
     if pricing.metrics:
         yield from _check_gauges(snapshot, pricing.metrics)
     elif isinstance(region, Ec2Region) and region.name and not region.on_demand:
         can_scrape = any(pool.node_class.provider == EC2 for pool in snapshot.pools.values())
-        hint = f"Use --prices, or run '{REFRESH}'." if can_scrape or not snapshot.pools else f"Run '{REFRESH}'."
+        hint = f"Use --prices, or run '{refresh}'." if can_scrape or not snapshot.pools else f"Run '{refresh}'."
         yield Notice(f"The embedded catalog has no prices for {region.name}.", hint)
     if source.kind in ("aws-api", "aws-public") and snapshot.now - prices_time(source.as_of) > _STALE:
-        yield Notice(f"The prices in use were fetched on {source.as_of[:10]}.", f"'{REFRESH}' renews them.")
+        yield Notice(f"The prices in use were fetched on {source.as_of[:10]}.", f"'{refresh}' renews them.")
 
 
 def _check_gauges(snapshot: Snapshot, metrics: OfferingMetrics) -> Iterator[Caveat]:
@@ -227,7 +225,8 @@ def _check_priced_types_known(snapshot: Snapshot, pricing: PricingData) -> Itera
     lacking -= {claim.labels.get(INSTANCE_TYPE, "") for claim in snapshot.claims if claim.allocatable}
     if lacking:
         yield Notice(
-            f"Karpenter prices types that this catalog lacks ({listed(sorted(lacking))}).", f"'{REFRESH}' adds them."
+            f"Karpenter prices types that this catalog lacks ({listed(sorted(lacking))}).",
+            f"'{refresh_command(pricing.region.name)}' adds them.",
         )
 
 

@@ -1,7 +1,6 @@
 """Reads the files of `--commitments`, or else what a snapshot kept of them."""
 
 import os
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from math import fsum
 from typing import Literal
@@ -12,6 +11,7 @@ from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.cluster.caveats import Caveat, Notice
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.grouping import grouped
 from kubectl_consolidate.sources.catalog.aws_commitments import AwsReplies, Currency, check_currency
 from kubectl_consolidate.sources.files.json_stream import json_documents
 from kubectl_consolidate.sources.files.text import errors_named, whole_text
@@ -121,10 +121,8 @@ def _is_own(document: Raw) -> bool:
 
 
 def _left_out(causes: Sequence[tuple[str, str]]) -> Iterator[Caveat]:
-    names: defaultdict[str, list[str]] = defaultdict(list)
-    for name, cause in dict.fromkeys(causes):
-        names[cause].append(name)
-    return (Notice(f"The bill leaves out the {listed(each)}: {cause}.") for cause, each in names.items())
+    for cause, group in grouped(dict.fromkeys(causes), lambda each: each[1]).items():
+        yield Notice(f"The bill leaves out the {listed([name for name, _ in group])}: {cause}.")
 
 
 def _lists_nothing(path: str) -> Caveat:

@@ -29,7 +29,7 @@ from kubectl_consolidate.sources.catalog.regions import (
     region_to_json,
 )
 from kubectl_consolidate.sources.prices import Scrape
-from kubectl_consolidate.text.phrases import REFRESH
+from kubectl_consolidate.text.phrases import refresh_command
 from kubectl_consolidate.value import replace
 
 _NO_PRICES = PriceSource("none", estimate=True)
@@ -131,4 +131,4 @@ def _fetched(cloud: str, name: str, saved: Mapping[str, Any] | None) -> tuple[Re
     try:
         return fetched_region(cloud, name, saved), ()
     except ValueError as error:
-        return None, (Notice(f"{error}, so it is not used.", f"'{REFRESH}' writes it again."),)
+        return None, (Notice(f"{error}, so it is not used.", f"'{refresh_command(name)}' writes it again."),)

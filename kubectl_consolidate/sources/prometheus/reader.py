@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from urllib.parse import quote
@@ -17,6 +17,7 @@ from kubectl_consolidate.findings.warnings import (
     UsageHistoryShort,
     UsagePartlyRead,
 )
+from kubectl_consolidate.grouping import grouped
 from kubectl_consolidate.progress import Progress
 from kubectl_consolidate.sources.live.api import Api
 from kubectl_consolidate.sources.live.failures import ApiError, Forbidden
@@ -126,10 +127,7 @@ def read_usage(
 
 def _by_namespace(pods: Sequence[Pod]) -> Mapping[str, Sequence[Pod]]:
     """Group the running pods. The largest namespace comes first, so the deadline cuts off those that matter least."""
-    found: defaultdict[str, list[Pod]] = defaultdict(list)
-    for pod in pods:
-        if pod.active and pod.node_name:
-            found[pod.namespace].append(pod)
+    found = grouped((pod for pod in pods if pod.active and pod.node_name), lambda pod: pod.namespace)
     return dict(sorted(found.items(), key=lambda entry: -len(entry[1])))
 
 
