@@ -14,6 +14,7 @@ from kubectl_consolidate.sources.files import json_stream as files_json
 from kubectl_consolidate.sources.files import reader as files
 from kubectl_consolidate.sources.files import text as files_text
 from kubectl_consolidate.sources.files.reader import read_files
+from kubectl_consolidate.sources.manifests.reader import read_manifests
 from kubectl_consolidate.sources.parse import Collector, decode_objects
 from kubectl_consolidate.sources.snapshot.file import SlimCollector
 from kubectl_consolidate.value import replace
@@ -321,3 +322,14 @@ def test_a_dump_without_pods_says_what_that_does_to_the_verdicts(saved):
 def test_a_misspelled_kind_is_not_ignored_as_an_unknown_one(saved, kind):
     with pytest.raises(ConsolidateError, match=r"/default: its kind must be spelled NodePool$"):
         read(saved(o.as_list(o.managed_node("a"), o.nodepool() | {"kind": kind})))
+
+
+@pytest.mark.parametrize(
+    ("spec", "cause"), [(7, "a field has the wrong type"), ({"template": 7}, "spec.template: expected an object")]
+)
+def test_a_malformed_rollout_is_refused(tmp_path, spec, cause):
+    path = tmp_path / "rollout.json"
+    rollout = {"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout", "metadata": {"name": "api"}, "spec": spec}
+    path.write_text(json.dumps(rollout))
+    with pytest.raises(ConsolidateError, match=cause):
+        read_manifests([str(path)], [], None)

@@ -47,7 +47,7 @@ _AUTO_MODE_EXPIRE_AFTER = "336h"
 
 def is_applied(raw: Raw) -> bool:
     if _is_rollout(raw):
-        return "workloadRef" not in part(raw, "spec")
+        return not (isinstance(raw.get("spec"), dict) and "workloadRef" in raw["spec"])
     return is_read(raw["apiVersion"], raw["kind"]) and family_of(raw["kind"]) in (*APPLIED_KINDS, NODE_CLASS)
 
 
@@ -79,9 +79,10 @@ def _has_pod_field(value: Any) -> bool:
 
 def as_stored(raw: Raw) -> Raw:
     """Return an applied object as it is read: a Rollout as a Deployment, and a NodePool with Auto Mode's default."""
-    node_class = part(raw, "spec", "template", "spec", "nodeClassRef")
-    if raw["kind"] == "NodePool" and node_class.get("group") == AUTO_MODE_GROUP:
-        raw["spec"]["template"]["spec"].setdefault("expireAfter", _AUTO_MODE_EXPIRE_AFTER)
+    if raw["kind"] == "NodePool":
+        spec = part(raw, "spec", "template", "spec")
+        if part(spec, "nodeClassRef").get("group") == AUTO_MODE_GROUP:
+            raw["spec"]["template"]["spec"].setdefault("expireAfter", _AUTO_MODE_EXPIRE_AFTER)
     return _rollout_as_deployment(raw) if _is_rollout(raw) else raw
 
 
