@@ -45,13 +45,13 @@ from kubectl_consolidate.findings.effects import (
     WorkloadsDeleted,
 )
 from kubectl_consolidate.findings.unchecked import InputIncomplete, Unchecked, kinds_not_read
-from kubectl_consolidate.playback.impact import Impact
+from kubectl_consolidate.playback.impact import Impact, added_by_change
 from kubectl_consolidate.playback.ranges import Range, count_range
 from kubectl_consolidate.playback.trials import Difference, compare, default_trials
 from kubectl_consolidate.progress import Progress, no_progress
 from kubectl_consolidate.value import Value, replace
 
-# With fewer trials than this, chance alone can hurt a workload in most of one side's and none of the other's.
+# With fewer trials than this, a harm that only one side shows can be neither blamed on the change nor cleared.
 _TRIALS_TO_BLAME = 8
 _OLD_IS_NEWER = SevereNotice(
     "OLD was taken after NEW, so harms and gains are the wrong way round.", "Give the earlier one first."
@@ -103,6 +103,11 @@ def diff_what_if(scenario: Scenario, request: DiffRequest, progress: Progress = 
     before = after = Side(baseline, scenario.pricing, request, count)
     if replace(changed.snapshot, warnings=()) != replace(baseline, warnings=()):
         after = replace(before, snapshot=changed.snapshot, what_if=changed)
+    settled = _once_new_jobs_end(before, after)
+    enough = min(default_trials(baseline), _TRIALS_TO_BLAME)
+    if count < enough and _may_harm_by_chance(before, settled):
+        return diff_what_if(scenario, replace(request, trials=enough), progress)
+
     caused, lifted = standing_effects(before, after)
     drained = [
         *before.nodes_of_deleted_pools(after.snapshot.pools),
@@ -113,7 +118,6 @@ def diff_what_if(scenario: Scenario, request: DiffRequest, progress: Progress = 
     # A blocker that holds a drain instead of a consolidation has not gone.
     went = [effect for effect in went if not (effect.nodes and doomed.issuperset(effect.nodes))]
 
-    settled = _once_new_jobs_end(before, after)
     changes_rules = _changes_rules(baseline, change.edited)
     frees_nodes = (
         compare(before.trials, settled.trials).saves
@@ -124,9 +128,6 @@ def diff_what_if(scenario: Scenario, request: DiffRequest, progress: Progress = 
     impact = impact_of_change(
         before.trials, settled.trials, frees_nodes=frees_nodes, changes_rules=changes_rules, exposed=exposed
     )
-    enough = min(default_trials(baseline), _TRIALS_TO_BLAME)
-    if count < enough and any(each.is_harm and each.cause not in ("rollout", "drain") for each in impact):
-        return diff_what_if(scenario, replace(request, trials=enough), progress)
     homeless = {each.subject for each in caused if isinstance(each, HomelessPods)}
     came = [*drained, *caused, *harms_of_applying(change, baseline), *harms_in(impact, before, homeless)]
     opened, brought_on = first_moves(baseline, change.edited, impact)
@@ -149,6 +150,12 @@ def diff_what_if(scenario: Scenario, request: DiffRequest, progress: Progress = 
         restarts=len(change.reconciled.restarted),
         evictions=count_range([max(new.evictions - old.evictions + at_once, least) for old, new in pairs]),
     )
+
+
+def _may_harm_by_chance(before: Side, after: Side) -> bool:
+    """Return whether some trial has a new harm from Karpenter's own moves, which turn on chance."""
+    with_it, without = ([each.impact for each in side.trials.outcomes] for side in (after, before))
+    return any(each.is_harm and each.cause not in ("rollout", "drain") for each in added_by_change(with_it, without))
 
 
 def _without_image_rollouts(scenario: Scenario, baseline: Snapshot, change: Change) -> Scenario:
