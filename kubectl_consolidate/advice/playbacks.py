@@ -18,6 +18,7 @@ from kubectl_consolidate.playback.plan import Continuation, Plan, Planner
 from kubectl_consolidate.playback.ranges import Range, around, count_range, mean_of, money_range, widened
 from kubectl_consolidate.playback.start import snapshot_of
 from kubectl_consolidate.playback.trials import TrialMap, TrialOutcome, is_like_for_like, outcome_of, savings_of
+from kubectl_consolidate.progress import Progress, no_progress
 from kubectl_consolidate.value import Value, replace
 
 # One change, or several that are made together.
@@ -25,6 +26,8 @@ Changes = tuple[Edit, ...]
 
 # What a playback costs on even the smallest cluster, in simulations.
 _OVERHEAD = 50
+# With all that follows a search, the work may come to this multiple of its limit.
+MOST_WORK = 1.4
 # A saving is promised this many standard errors below its mean, so that luck in a few seeds is not passed on.
 _CAUTION = 0.75
 
@@ -157,11 +160,14 @@ class Playbacks:
         baseline: Sequence[TrialResult],
         churning: frozenset[str],
         trial_map: TrialMap,
+        work: int = 0,
+        progress: Progress = no_progress,
     ) -> None:
         self.today = today
         self.baseline = baseline
         self.path = baseline[PATH]
-        self.spent = 0  # in simulations
+        self.work = work  # what a search may spend, in simulations
+        self.spent = 0
         self.estimates: dict[Changes, Gain] = {}  # what changes gained at a glance
         self.unpriced = {each.state.name for each in plan.after if each.price is None}  # where the one path ends
         choosing = _seeds_that_choose(len(baseline))
@@ -172,7 +178,13 @@ class Playbacks:
         self._plan = plan
         self._churning = churning
         self._map = trial_map
+        self._progress = progress
         self._unchanged = [each.outcome.impact for each in baseline]  # by seed
+
+    def has_work_left(self, share: float, doing: str, replays: int = 0) -> bool:
+        """Tell the progress, and return whether so many more replays stay within this share of the work."""
+        self._progress(doing, min(self.spent / (MOST_WORK * self.work + 1), 0.99))
+        return self.spent + replays * self.path.effort < share * self.work
 
     def glance(self, batch: Sequence[tuple[Changes, Collection[str]]]) -> list[TrialResult]:
         """Estimate each set of changes where the one path ends. Of the failed moves, retry only those of its nodes."""

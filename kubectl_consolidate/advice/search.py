@@ -18,7 +18,6 @@ from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.disruption.missing_inputs import unreadable_kinds_needed
 from kubectl_consolidate.playback.chance import PATH
 from kubectl_consolidate.playback.ranges import money_range
-from kubectl_consolidate.progress import Progress, no_progress
 from kubectl_consolidate.value import asdict
 
 # Candidates are handed out this many at a time, whatever the number of cores, so that the answer is the same.
@@ -31,26 +30,21 @@ class Search:
     """A search among candidates, each with the nodes that it is meant for, the most promising first."""
 
     def __init__(
-        self,
-        playbacks: Playbacks,
-        candidates: Mapping[Changes, Sequence[str]],
-        request: SearchRequest,
-        progress: Progress = no_progress,
+        self, playbacks: Playbacks, candidates: Mapping[Changes, Sequence[str]], request: SearchRequest
     ) -> None:
         self._playbacks = playbacks
         self._meant_for = dict(candidates)
         self._request = request
         self._limits = limits = request.limits
-        self._progress = progress
+        self._has_work_left = playbacks.has_work_left
         self._judge = Judge(playbacks.today, request)
         self._statuses: dict[Changes, CandidateStatus] = dict.fromkeys(candidates, "not-tested")
         self._paying: dict[Changes, Pick] = {}  # at a glance, with any impact that showed later
         self._tried: dict[tuple[Changes, Changes], tuple[Stage, Gain]] = {}  # what was too risky on top of some changes
         self._fruitless: list[Pick] = []  # at a glance
         self._within_chance = 0
-        self._work = limits.work_for(playbacks.today)
         # One replay of the sequence may take about a third of the work.
-        affordable = max(self._work // (3 * playbacks.path.effort), limits.replays_alone)
+        affordable = max(playbacks.work // (3 * playbacks.path.effort), limits.replays_alone)
         self._seeds = playbacks.held_back_seeds[: min(limits.replays, affordable)]
 
     def run(self) -> FixSearch:
@@ -86,11 +80,6 @@ class Search:
             nodes = self._meant_for[changes] if is_clear else ()
             if is_unread or not unpriced.isdisjoint(nodes or unpriced):
                 yield changes
-
-    def _has_work_left(self, share: float, doing: str, replays: int = 0) -> bool:
-        spent = self._playbacks.spent
-        self._progress(doing, min(spent / (self._work + 1), 0.99))
-        return spent + replays * self._playbacks.path.effort < share * self._work
 
     # Glancing: each candidate is made where the one path ends. Most gain nothing.
 
@@ -233,7 +222,7 @@ class Search:
         """Return more seeds to look for harm on. Unless the trials are few, they leave the decisions their work."""
         share = _REPLAYING if len(self._seeds) < self._limits.replays else 0.5
         effort = max(picks, 1) * self._playbacks.path.effort
-        spare = int((share * self._work - self._playbacks.spent) / effort - len(self._seeds)) // 2
+        spare = int((share * self._playbacks.work - self._playbacks.spent) / effort - len(self._seeds)) // 2
         first = self._seeds.stop
         return range(first, first + min(spare, self._limits.replays_for_harm - len(self._seeds)))
 

@@ -7,7 +7,7 @@ from statistics import median_low
 from typing import Literal
 
 from kubectl_consolidate.advice.picks import Judge, PricedFix, SearchRequest
-from kubectl_consolidate.advice.playbacks import Changes, Gain, Playbacks
+from kubectl_consolidate.advice.playbacks import MOST_WORK, Changes, Gain, Playbacks
 from kubectl_consolidate.advice.pool_options import TuningOption
 from kubectl_consolidate.advice.risk import RiskLevel
 from kubectl_consolidate.advice.search import Search
@@ -21,7 +21,6 @@ from kubectl_consolidate.edits.controller import ControllerEdit
 from kubectl_consolidate.edits.workloads import PinWorkload
 from kubectl_consolidate.playback.impact import Impact, WorkloadFacts, WorkloadPods
 from kubectl_consolidate.playback.ranges import Range, is_beyond_chance
-from kubectl_consolidate.progress import Progress
 from kubectl_consolidate.text.units import plural
 from kubectl_consolidate.value import Value, replace
 
@@ -30,7 +29,7 @@ NEW_GROUND = {"spot": (keys.CAPACITY_TYPE, keys.SPOT, "now-spot"), "arm64": (key
 _KINDS_TO_PIN = ("Deployment", "StatefulSet", "CronJob")
 
 # The work that may be spent by the end of each part, as a multiple of the search's own limit.
-_BY_ESTIMATES, _BY_REPLAYS, _BY_THE_END = 1.0, 1.15, 1.4
+_BY_ESTIMATES, _BY_REPLAYS, _BY_THE_END = 1.0, 1.15, MOST_WORK
 # If the work allows for this many replays, each option gets as many seeds as the sequence.
 _CHEAP_REPLAYS = 150
 _BY_CHANCE = "the trials cannot tell it from chance"
@@ -111,18 +110,15 @@ class Tuner:
         request: SearchRequest,
         nodes: Mapping[str, Sequence[NodeState]],
         nodes_at_end: Mapping[str, Sequence[str]],
-        progress: Progress,
     ) -> None:
         self._playbacks = playbacks
         self._request = request
         self._nodes = nodes
         self._nodes_at_end = nodes_at_end
-        self._progress = progress
         self._judge = Judge(playbacks.today, request)
         self._facts = self._judge.rater.facts
-        self._work = request.limits.work_for(playbacks.today)
         self._estimates = playbacks.estimates
-        is_cheap = playbacks.path.effort * _CHEAP_REPLAYS < self._work
+        is_cheap = playbacks.path.effort * _CHEAP_REPLAYS < playbacks.work
         self._seeds = playbacks.held_back_seeds[: request.limits.replays if is_cheap else request.limits.replays_alone]
 
     def run(self, options: Sequence[TuningOption], cuts: Mapping[str, Sequence[Changes]]) -> Tuned:
@@ -141,19 +137,12 @@ class Tuner:
         priced.sort(key=lambda each: (each.status != "saves", -abs(each.fix.savings.median.total) if each.fix else 0))
         return Tuned(priced, of_pools, together)
 
-    def _tell(self, doing: str, _share: float | None = None) -> None:
-        self._progress(doing, min(self._playbacks.spent / (_BY_THE_END * self._work), 0.99))
-
-    def _has_work_left(self, doing: str, limit: float, replays: int = 0) -> bool:
-        self._tell(doing)
-        return self._playbacks.spent + replays * self._playbacks.path.effort < limit * self._work
-
     def _search(self, options: Sequence[TuningOption]) -> PricedFix | None:
         """Return the search's sequence as one change."""
         candidates = {each.changes: self._nodes_at_end[each.pool] for each in options}
         limits = replace(self._request.limits, replays=len(self._seeds))
         request = replace(self._request, limits=limits, lists_decisions=False)
-        found = Search(self._playbacks, candidates, request, self._tell).run()
+        found = Search(self._playbacks, candidates, request).run()
         return self._if_within_risk(tuple(change for entry in found.sequence for change in entry.changes))
 
     def _if_within_risk(self, changes: Changes) -> PricedFix | None:
@@ -166,7 +155,8 @@ class Tuner:
 
     def _estimate(self, pool: str, changes: Changes) -> Gain | None:
         """Return what the changes gain where the one path ends, unless the work has run out."""
-        if changes and changes not in self._estimates and self._has_work_left("Trying options", _BY_ESTIMATES):
+        is_new = changes and changes not in self._estimates
+        if is_new and self._playbacks.has_work_left(_BY_ESTIMATES, "Trying options"):
             is_global = any(isinstance(change, ControllerEdit) for change in changes)
             self._playbacks.glance([(changes, self._playbacks.path.nodes if is_global else self._nodes_at_end[pool])])
         return self._estimates.get(changes)
@@ -195,7 +185,7 @@ class Tuner:
         return gain.with_impact(estimate.impact) if estimate and max(gain.evictions) > 0 else gain
 
     def _replay_alone(self, changes: Changes, limit: float) -> Gain | None:
-        has_work_left = self._has_work_left("Replaying each option", limit, len(self._seeds))
+        has_work_left = self._playbacks.has_work_left(limit, "Replaying each option", len(self._seeds))
         return self._replay(changes, self._seeds) if has_work_left else None
 
     def _fix(self, changes: Changes, gain: Gain) -> PricedFix:

@@ -189,12 +189,11 @@ class InOrder:
         for target in edit.targets:
             self._pasted[target] = (*self._pasted.get(target, ()), edit)
 
-
-def word_in_order(writer: FixWriter, edits: Iterable[Edit], impact: Sequence[Impact] | None = None) -> list[FixWording]:
-    """Word each edit on top of those before it, and leave out any that has nothing left to do."""
-    commands, wordings = InOrder(writer), []
-    for edit in edits:
-        if wording := commands.word(edit, impact):
-            wordings.append(wording)
-            commands.paste(edit)
-    return wordings
+    def paste_all(self, edits: Iterable[Edit], impact: Sequence[Impact] | None = None) -> list[FixWording]:
+        """Word each edit on top of those before it, and leave out any that has nothing left to do."""
+        wordings = []
+        for edit in edits:
+            if wording := self.word(edit, impact):
+                wordings.append(wording)
+                self.paste(edit)
+        return wordings

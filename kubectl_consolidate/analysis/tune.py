@@ -3,12 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from kubectl_consolidate.advice.playbacks import Changes, Playbacks
+from kubectl_consolidate.advice.playbacks import Changes
 from kubectl_consolidate.advice.pool_options import PoolOptions, TuningOption
 from kubectl_consolidate.advice.requests import Overuse, cuts_by_workload, overuses
 from kubectl_consolidate.advice.risk import RiskLevel, RiskRater
 from kubectl_consolidate.advice.tuner import PricedOption, Tuned, Tuner
-from kubectl_consolidate.analysis.plan.command import PlanRequest, left_alone
+from kubectl_consolidate.analysis.plan.command import PlanRequest, left_alone, playbacks_of
 from kubectl_consolidate.analysis.scenario import Scenario
 from kubectl_consolidate.analysis.selection import check_pool_names, suggestion
 from kubectl_consolidate.catalog.money import Money
@@ -67,14 +67,13 @@ def analyze_tune(
     cuts = _cuts_by_pool(snapshot, tunable, namespace)
     if not snapshot.usage.is_known:
         options += (TuningOption(name, "requests", "Lower requests", unknown="no usage was read") for name in tunable)
-    playbacks = Playbacks(plan, snapshot, alone.results, churning, request.trial_map)
     pods = [pod for own in nodes.values() for state in own for pod in state.pods]
     return TuneReport(
         snapshot=snapshot,
         pools=pools,
         nodes=sum(map(len, nodes.values())),
         final_price=None if any(each.unpriced for each in alone.trials.outcomes) else alone.final_price,
-        tuned=Tuner(playbacks, request.search, nodes, at_end, progress).run(options, cuts),
+        tuned=Tuner(playbacks_of(alone, request, progress), request.search, nodes, at_end).run(options, cuts),
         overuses=overuses(snapshot, [pod for pod in pods if namespace in (None, pod.namespace)]),
         max_risk=request.search.max_risk,
     )

@@ -112,7 +112,7 @@ class Drainer:
             self._fleet.note_binds(arrivals, ready_at)
             self._fleet.waits.nominate((node.state.name for node in arrivals), ready_at)
             moves |= {pod.key: node.state.name for node, arriving in arrivals.items() for pod in arriving}
-            on_unknown_nodes |= provisioning.pods_on_unknown_nodes
+            on_unknown_nodes.update(provisioning.pods_on_unknown_nodes)
         return Drain(
             moves,
             unschedulable=pods,

@@ -14,6 +14,7 @@ from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.workloads import Pdb, UpdateStrategy
 from kubectl_consolidate.disruption.protections import Protections, protection_period, scaled
+from kubectl_consolidate.grouping import grouped
 from kubectl_consolidate.value import Value, replace
 
 _LONGEST_WORK_SECONDS = 30 * 86400
@@ -251,17 +252,8 @@ def impact_of(stoppages: Iterable[Stoppage], facts: WorkloadFacts, stranded: Con
         else:
             replicas = facts.of(workload)
             loses_majority = effect == "down" and replicas.keeps_a_minority(at_once, stoppage.pods)
-            found[key] = Impact(
-                workload,
-                effect,
-                evictions[workload],
-                stoppage.cause,
-                stoppage.at,
-                1,
-                replicas.wanted,
-                at_once,
-                loses_majority,
-            )
+            first = Impact(workload, effect, evictions[workload], stoppage.cause, stoppage.at)
+            found[key] = replace(first, replicas=replicas.wanted, at_once=at_once, loses_majority=loses_majority)
 
     for stoppage, by_workload in in_order:
         left_pending = {pod.key for pod, labels in stoppage.landings if labels is None}
@@ -287,10 +279,7 @@ def impact_of(stoppages: Iterable[Stoppage], facts: WorkloadFacts, stranded: Con
 
 
 def _by_workload(pods: Iterable[Pod], facts: WorkloadFacts) -> dict[Ref, list[Pod]]:
-    grouped: defaultdict[Ref, list[Pod]] = defaultdict(list)
-    for pod in pods:
-        grouped[workload_of(pod, facts.cluster.workloads)].append(pod)
-    return grouped
+    return grouped(pods, lambda pod: workload_of(pod, facts.cluster.workloads))
 
 
 def _effects_of_landing(stoppage: Stoppage, facts: WorkloadFacts) -> Iterator[tuple[Ref, WorkloadEffect]]:

@@ -33,10 +33,9 @@ class _Started(Value):
 
 
 class Loop:
-    """Takes a plan's steps. Unless it `overlaps` commands, each ends before the next is decided, which is faster."""
+    """Takes a plan's steps. If its attempts remember failures, each command also ends before the next, for speed."""
 
-    def __init__(self, playback: Playback, attempts: SeededAttempts, deadline: float, *, overlaps: bool) -> None:
-        self._overlaps = overlaps
+    def __init__(self, playback: Playback, attempts: SeededAttempts, deadline: float) -> None:
         self.attempts = attempts
         self.uncertainty: Uncertainty | None = None
         self.given_up: set[str] = set()  # the nodes whose deletion keeps being undone
@@ -94,7 +93,7 @@ class Loop:
             self._note_wait(self._waits.waited_until(candidate.name, heeds_timer=command.method != "drift"))
         started = _Started(self._playback.start(command), len(self._steps), self._waited_until)
         self._steps.append(None)
-        if not self._overlaps:
+        if self.attempts.remembers:
             self._end(started)
         else:
             self._under_way.append(replace(started, running=self._playback.show_to_later_passes(started.running)))
@@ -123,9 +122,8 @@ class Loop:
         self._fleet.advance(now)
 
     def _end(self, started: _Started) -> None:
-        step = self._steps[started.position] = replace(
-            self._playback.finish(started.running), not_before=started.not_before
-        )
+        step = replace(self._playback.finish(started.running), not_before=started.not_before)
+        self._steps[started.position] = step
         if step.consolidates and step.drain.provisioned:
             self._count_undoing(step)
         self._note_change()

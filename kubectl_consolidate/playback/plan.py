@@ -99,10 +99,6 @@ class Plan(Value, dict=True):
         others = (each for each in self.before if pools and each.state.pool_name not in pools)
         return Bill(commitments, _instances(others)) if commitments else None
 
-    @property
-    def evictions(self) -> int:
-        return sum(len(step.moves) for step in self.steps)
-
 
 class Continuation(Value):
     """What a plan inherits when it starts where another ended."""
@@ -160,7 +156,7 @@ class Planner:
             failed=continues.failed if continues else (),
         )
         playback = Playback(self._start, chance)
-        loop = Loop(playback, attempts, self._start.deadline, overlaps=not attempts.remembers)
+        loop = Loop(playback, attempts, self._start.deadline)
         if continues:
             loop.given_up.update(continues.given_up)
         starts_now = seed == PATH and not continues and self._take_first_step(loop)

@@ -47,10 +47,10 @@ class Provisioning:
         return len(self.simulation.placed) + sum(len(each.node.queued_pods) for each in self.replacements)
 
     @property
-    def pods_on_unknown_nodes(self) -> set[str]:
-        """The pods that get a node that we cannot name, for lack of its pool's instance types."""
+    def pods_on_unknown_nodes(self) -> dict[str, str]:
+        """The NodePool of each pod that gets a node that we cannot name, for lack of that pool's instance types."""
         unknown = (node for node in self.simulation.new_nodes if node.template.index.catalog.unknown_reason)
-        return {queued.pod.key for node in unknown for queued in node.queued_pods}
+        return {queued.pod.key: node.template.pool.name for node in unknown for queued in node.queued_pods}
 
     def carry_out(
         self, launch: Callable[[Replacement], ExistingNode], *, binds_to_booting: bool = True
@@ -100,9 +100,7 @@ class Provisioned:
             self.unreadable = unchecked.kinds
         for key, failure in provisioning.simulation.failures.items():
             self.refusals |= {(key, pool): refusal for pool, refusal in failure.refusals}
-        for new in provisioning.simulation.new_nodes:
-            if new.template.index.catalog.unknown_reason:
-                self.unknown_pools |= {queued.pod.key: new.template.pool.name for queued in new.queued_pods}
+        self.unknown_pools |= provisioning.pods_on_unknown_nodes
         for node, pods in provisioning.carry_out(self._launch).items():
             self.engine.put(node.state)
             self.hosts |= {pod.key: node.state.name for pod in pods}

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Protocol, TypeVar
 
 from kubectl_consolidate.catalog.money import Money, known_sum
@@ -43,7 +43,6 @@ class TrialMap(Protocol):
 
 class Trials(Value, dict=True):
     outcomes: Sequence[TrialOutcome]  # by seed, so the first is that of the one path
-    pools: Sequence[str] = ()  # those that the figures cover; none means all
 
     @cached_property
     def final_price(self) -> Range[Money]:
@@ -92,17 +91,12 @@ def default_trials(snapshot: Snapshot) -> int:
     return next((trials for most, trials in _DEFAULTS if len(snapshot.claims) <= most), _FEWEST_BY_DEFAULT)
 
 
-def run_trials(
-    planner: Planner, count: int, *, pools: Sequence[str] = (), path: Plan | None = None, trial_map: TrialMap = map
-) -> Trials:
-    """Play `count` seeds. The first is the one path, which need not be played again if it is given.
-
-    With `pools`, the figures are those of these NodePools alone.
-    """
-    first = outcome_of(path or planner.play(), pools)
+def run_trials(planner: Planner, count: int, *, path: Plan | None = None, trial_map: TrialMap = map) -> Trials:
+    """Play `count` seeds. The first is the one path, which need not be played again if it is given."""
+    first = outcome_of(path or planner.play())
     if not first.by_chance:
-        return Trials([first] * count, pools)
-    return Trials([first, *trial_map(partial(_play, planner, pools), range(1, count))], pools)
+        return Trials([first] * count)
+    return Trials([first, *trial_map(lambda seed: outcome_of(planner.play(seed)), range(1, count))])
 
 
 def compare(before: Trials, after: Trials) -> Difference:
@@ -130,11 +124,9 @@ def is_like_for_like(pairs: Sequence[tuple[TrialOutcome, TrialOutcome]]) -> bool
     return more_pending <= 0 and more_unpriced == 0
 
 
-def _play(planner: Planner, pools: Sequence[str], seed: int) -> TrialOutcome:
-    return outcome_of(planner.play(seed), pools)
-
-
 def outcome_of(plan: Plan, pools: Sequence[str] = ()) -> TrialOutcome:
+    """Return how a plan ends, for these NodePools or for all."""
+
     def counts(*states: NodeState) -> bool:
         return not pools or any(state.pool_name in pools for state in states)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from kubectl_consolidate.advice.wording import FixWriter, word_in_order
+from kubectl_consolidate.advice.wording import FixWriter, InOrder
 from kubectl_consolidate.edits.requirements import AllowValues
 from kubectl_consolidate.sources.prices import parse_scrape
 from kubectl_consolidate.text.units import monthly
@@ -130,7 +130,7 @@ def test_no_command_is_for_a_pdb_that_an_earlier_one_deleted(names):
 def test_a_command_that_writes_a_whole_list_keeps_what_an_earlier_one_added():
     cluster = s.oversized(instance_types=["m6i.4xlarge"])
     edits = [AllowValues("default", s.TYPE, (name,)) for name in ("m6i.large", "c6a.large", "m6i.large")]
-    commands = [wording.command for wording in word_in_order(FixWriter(o.snapshot(cluster)), edits)]
+    commands = [wording.command for wording in InOrder(FixWriter(o.snapshot(cluster))).paste_all(edits)]
     assert len(commands) == 2
     assert '["m6i.4xlarge", "m6i.large", "c6a.large"]' in json.dumps(carried_out(cluster, " && ".join(commands)))
 

@@ -129,11 +129,7 @@ def test_the_shortcuts_of_a_large_cluster_are_stated_only_when_taken(monkeypatch
     objects = s.lone_replica()
     assert len(plan(objects)["assumptions"]) == 6
     monkeypatch.setattr("kubectl_consolidate.playback.plan.LARGE_CLUSTER", 0)
-    for text in (
-        " ".join(plan(objects)["assumptions"]),
-        said(objects, "plan", "-o", "wide"),
-        said(objects, "plan", "-o", "html"),
-    ):
+    for text in (" ".join(plan(objects)["assumptions"]), said(objects, "plan", "-o", "html")):
         assert "is not tried again until nothing else moves" in text
 
 

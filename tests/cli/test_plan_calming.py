@@ -42,3 +42,8 @@ def test_every_form_offers_it(form):
 @pytest.mark.parametrize("objects", [marginal(pods=3), s.oversized()], ids=["few evictions", "much money"])
 def test_it_is_not_offered_needlessly(objects):
     assert "calming" not in ask(objects, "plan", "-o", "json").json()
+
+
+def test_an_upgrade_follows_the_changes_that_have_a_command():
+    offers = ask(marginal("1.0.6"), "plan", "-o", "json").json()["calming"]
+    assert [each["kind"] for each in offers] == ["timer", "upgrade", "pdb-create"]

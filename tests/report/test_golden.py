@@ -44,4 +44,4 @@ def test_wide_is_short_and_only_its_safe_commands_can_be_pasted():
     assert pasted
     assert max(pasted) < decisions
     assert sum("would revert" in line for line in lines) == 1
-    assert len(lines) < 110
+    assert len(lines) <= 100

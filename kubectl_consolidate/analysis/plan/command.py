@@ -21,7 +21,7 @@ from kubectl_consolidate.edits.what_ifs import with_min_price_improvement
 from kubectl_consolidate.history.resets.history import Histories, churning_nodes
 from kubectl_consolidate.playback.plan import DEFAULT_HORIZON, Planner
 from kubectl_consolidate.playback.start import snapshot_of
-from kubectl_consolidate.playback.trials import TrialMap, compare, default_trials, run_trials
+from kubectl_consolidate.playback.trials import TrialMap, compare, default_trials
 from kubectl_consolidate.progress import Progress, no_progress
 from kubectl_consolidate.value import Value, replace
 
@@ -61,12 +61,11 @@ def analyze_plan(scenario: Scenario, request: PlanRequest, progress: Progress = 
             candidates = candidate_changes(report.snapshot, at_end, report.remaining, report.merges_after)
     report = _with_trials(report, other_results, request, progress)
     excess = low_value_moves(report.engine, [step for _, step in report.shown_steps])
-    report = replace(report, tradeoff=_tradeoff(report, request), excess=excess)
+    report = replace(report, tradeoff=_tradeoff(report, scenario, request), excess=excess)
     if candidates is not None:
         if request.on_forecast:
             request.on_forecast(report)
-        playbacks = Playbacks(report.plan, report.snapshot, report.results, report.churning, request.trial_map)
-        search = Search(playbacks, candidates, request.search, progress).run()
+        search = Search(playbacks_of(report, request, progress), candidates, request.search).run()
         report = replace(report, search=search, repack=_best_packing(report))
 
     if scenario.baseline is None:
@@ -79,6 +78,11 @@ def analyze_plan(scenario: Scenario, request: PlanRequest, progress: Progress = 
 def left_alone(scenario: Scenario, request: PlanRequest, progress: Progress) -> PlanReport:
     """Return only what Karpenter does: the one path and the trials."""
     return _with_trials(*_planned(scenario, request, progress), request, progress)
+
+
+def playbacks_of(report: PlanReport, request: PlanRequest, progress: Progress) -> Playbacks:
+    work = request.search.limits.work_for(report.snapshot)
+    return Playbacks(report.plan, report.snapshot, report.results, report.churning, request.trial_map, work, progress)
 
 
 def _planned(scenario: Scenario, request: PlanRequest, progress: Progress) -> tuple[PlanReport, Iterable[TrialResult]]:
@@ -137,16 +141,14 @@ def _shown(merges: Sequence[Merge], report: PlanReport) -> list[Merge]:
     return [merge for merge in paying if report.shows(*(node.state for node in merge.nodes))]
 
 
-def _tradeoff(report: PlanReport, request: PlanRequest) -> Tradeoff | None:
+def _tradeoff(report: PlanReport, scenario: Scenario, request: PlanRequest) -> Tradeoff | None:
     snapshot = report.snapshot
     minimums = [pool.min_price_improvement for pool in snapshot.pools.values()]
     if not any(minimums + [claim.min_price_improvement for claim in snapshot.claims]):
         return None
     plain = with_min_price_improvement(snapshot, snapshot.pools, None)
     plain = replace(plain, claims=tuple(replace(claim, min_price_improvement=None) for claim in plain.claims))
-    planner = Planner(Engine(plain, report.engine.pricing), report.churning, request.horizon)
-    path = planner.play(max_steps=request.max_steps)
-    trials = run_trials(planner, len(report.results), pools=request.pools, path=path, trial_map=request.trial_map)
+    trials = left_alone(replace(scenario, snapshot=plain), request, no_progress).trials
     return Tradeoff(
         trials.evictions.median - report.trials.evictions.median, compare(report.trials, trials).savings.median
     )

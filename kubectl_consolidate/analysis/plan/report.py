@@ -26,7 +26,7 @@ from kubectl_consolidate.findings.budget_gaps import BudgetGap
 from kubectl_consolidate.findings.pool_blockers import BudgetExhausted, ConsolidateAfter
 from kubectl_consolidate.findings.stalls import ClusterNotSynced
 from kubectl_consolidate.history.resets.history import Histories
-from kubectl_consolidate.playback.impact import Impact, in_any
+from kubectl_consolidate.playback.impact import Impact
 from kubectl_consolidate.playback.launching import Launch
 from kubectl_consolidate.playback.plan import Plan, Priced
 from kubectl_consolidate.playback.ranges import Range
@@ -117,17 +117,16 @@ class PlanReport(Value, dict=True):
 
     @cached_property
     def trials(self) -> Trials:
-        return Trials([each.shown for each in self.results], self.pools)
+        return Trials([each.shown for each in self.results])
 
     @cached_property
     def impact(self) -> list[Impact]:
         """What Karpenter's own moves do, in any trial, to the workloads of the NodePools shown."""
-        impact = in_any(each.outcome.impact for each in self.results)
         if not self.pools:
-            return impact
+            return self.trials.impact
         pods = (pod for state in self.engine.states.values() if self.shows(state) for pod in state.pods)
         shown = {workload_of(pod, self.snapshot.workloads) for pod in pods}
-        return [each for each in impact if each.workload in shown]
+        return [each for each in self.trials.impact if each.workload in shown]
 
     @cached_property
     def harms(self) -> list[Impact]:

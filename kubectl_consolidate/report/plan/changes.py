@@ -43,12 +43,7 @@ def worded_alone(fix: PricedFix, writer: FixWriter) -> list[FixWording]:
 
 
 def worded(fix: PricedFix, commands: InOrder) -> list[FixWording]:
-    wordings = []
-    for change in fix.changes:
-        if wording := commands.word(change, fix.risk.impact):
-            wordings.append(wording)
-            commands.paste(change)
-    return wordings
+    return commands.paste_all(fix.changes, fix.risk.impact)
 
 
 def joint_summary(wordings: Iterable[FixWording]) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import reduce
 
-from kubectl_consolidate.advice.wording import FixWording, FixWriter, one_after_the_other, word_in_order
+from kubectl_consolidate.advice.wording import FixWording, FixWriter, InOrder, one_after_the_other
 from kubectl_consolidate.analysis.why.pending import PendingGroup
 from kubectl_consolidate.findings.base import JustWait
 from kubectl_consolidate.grouping import grouped
@@ -19,7 +19,7 @@ _OTHER_POOLS_SHOWN = 4
 
 
 def _fix_of(group: PendingGroup, writer: FixWriter) -> FixWording | None:
-    return reduce(one_after_the_other, word_in_order(writer, group.edits)) if group.edits else None
+    return reduce(one_after_the_other, InOrder(writer).paste_all(group.edits)) if group.edits else None
 
 
 def _describe_result(group: PendingGroup, context: Context) -> str:
