@@ -13,7 +13,7 @@ from kubectl_consolidate.cli.reporting import progress_line, start_report
 from kubectl_consolidate.cli.what_ifs import load_scenario
 from kubectl_consolidate.cli.workers import map_for
 from kubectl_consolidate.errors import UsageError
-from kubectl_consolidate.report.plan.output import print_forecast, print_plan
+from kubectl_consolidate.report.plan.screen import print_forecast, print_plan
 
 
 def run(options: Options, max_steps: int | None, by_namespace: bool) -> bool:

@@ -7,7 +7,7 @@ import pytest
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.report.calming import is_a_saving
 from kubectl_consolidate.report.context import Context
-from kubectl_consolidate.report.plan import output
+from kubectl_consolidate.report.plan import screen
 from tests.support import objects as o
 from tests.support import situations as s
 from tests.support.catalogs import pricing_of
@@ -56,14 +56,14 @@ def test_a_rise_is_put_down_to_pending_pods_and_not_to_the_steps():
 
 
 def test_the_tersest_screen_still_says_what_pending_pods_add(monkeypatch):
-    monkeypatch.setattr(output, "HEIGHT", 0)
+    monkeypatch.setattr(screen, "HEIGHT", 0)
     text = said(with_a_pending_pod(s.lone_replica()), "plan", "--trials", "0")
     assert text.startswith("Karpenter will remove no node")
     assert "Pending and draining pods add 1 node at $1,121/month." in text
 
 
 def test_what_remains_gives_way_only_to_advice(monkeypatch):
-    monkeypatch.setattr(output, "HEIGHT", 0)
+    monkeypatch.setattr(screen, "HEIGHT", 0)
     beside_advice = ask(s.lone_replica(), "plan").out
     assert "What remains" not in beside_advice
     assert "Next: -o wide" in beside_advice

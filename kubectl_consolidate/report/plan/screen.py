@@ -1,4 +1,4 @@
-"""The output of `plan`: its screen, and the choice among its other formats."""
+"""The screen of `plan`, and the choice among its other formats."""
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
