@@ -9,7 +9,7 @@ from kubectl_consolidate.analysis.why.contradictions import missed_reset
 from kubectl_consolidate.analysis.why.reports import NodeAnalyzer
 from kubectl_consolidate.catalog.money import Money, known_sum
 from kubectl_consolidate.cluster import labels as keys
-from kubectl_consolidate.cluster.caveats import Caveat, Notice
+from kubectl_consolidate.cluster.caveats import Notice
 from kubectl_consolidate.cluster.meta import Condition, Ref
 from kubectl_consolidate.cluster.nodes import Node, NodeClaim, NodeClassRef
 from kubectl_consolidate.cluster.recording import Recording
@@ -17,6 +17,7 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.blockers import timer_ends_at
 from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.edits.what_ifs import with_warning
 from kubectl_consolidate.errors import ConsolidateError, UsageError
 from kubectl_consolidate.findings.informing import MissedReset
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
@@ -83,19 +84,20 @@ class ChurnReport(Value):
 
 
 def analyze_churn(scenario: Scenario, request: ChurnRequest) -> Compared[ChurnReport]:
+    def analyzer_of(cluster: Snapshot) -> NodeAnalyzer:
+        return NodeAnalyzer(Engine(cluster, scenario.pricing), fixes="none", pods_explained=0)
+
     snapshot = _with_recording(scenario, request)
-    analyzer = NodeAnalyzer(Engine(snapshot, scenario.pricing))
+    analyzer = analyzer_of(snapshot)
     chosen = _managed(analyzer.engine, request)
     report = _report(analyzer, chosen, request)
     if _lacks_schedules(report):
         note = Notice("CronJobs reset timers, but none was read, so their schedules are not in the forecasts.")
-        report = replace(report, snapshot=_noted(snapshot, note))
+        report = replace(report, snapshot=with_warning(snapshot, note))
     if request.check_action:
         blocked = (analyzer.report(churn.node).needs_action for churn in report.nodes)
         report = replace(report, needs_action=bool(report.held) or any(blocked))
-    return scenario.compare(
-        report, lambda as_is: _report(NodeAnalyzer(Engine(as_is, scenario.pricing)), chosen, request)
-    )
+    return scenario.compare(report, lambda as_is: _report(analyzer_of(as_is), chosen, request))
 
 
 def _with_recording(scenario: Scenario, request: ChurnRequest) -> Snapshot:
@@ -107,10 +109,10 @@ def _with_recording(scenario: Scenario, request: ChurnRequest) -> Snapshot:
         if scenario.baseline or request.check_action:
             raise UsageError("--what-if and --exit-code need a cluster beside the recording: add it with a second -f")
         note = Notice("A recording alone gives no forecast or savings.", "For those, add a snapshot with a second -f.")
-        return _noted(_cluster_of(recording, snapshot.now if request.now_given else None), note)
+        return with_warning(_cluster_of(recording, snapshot.now if request.now_given else None), note)
     later = sum(reset.at > snapshot.now for watched in recording.claims.values() for reset in watched.resets)
     message = f"The recording has {plural(later, 'reset')} after the snapshot, left out here."
-    return _noted(snapshot, Notice(message, "Take a newer snapshot.")) if later else snapshot
+    return with_warning(snapshot, Notice(message, "Take a newer snapshot.")) if later else snapshot
 
 
 def _cluster_of(recording: Recording, now: float | None) -> Snapshot:
@@ -136,10 +138,6 @@ def _lacks_schedules(report: ChurnReport) -> bool:
     if not snapshot.pools or any(ref.kind == "CronJob" for ref in snapshot.workloads):
         return False
     return any(ref.kind == "CronJob" for churn in report.nodes for ref, _ in churn.whole_history.by_workload())
-
-
-def _noted(snapshot: Snapshot, note: Caveat) -> Snapshot:
-    return replace(snapshot, warnings=(*snapshot.warnings, note))
 
 
 def _managed(engine: Engine, request: ChurnRequest) -> list[str]:

@@ -24,7 +24,7 @@ def run(options: Options, targets: tuple[str, ...], every: bool, selector: str |
         nodes,
         options.pools,
         None if selector is None else parse_selector(selector),
-        detailed=bool(options.output.format),
+        detailed=bool(options.output.format or options.output.sort_by),  # --sort-by reads the JSON
         hypothetical=bool(options.min_price_improvements),
         workloads=workloads,
         # Beside --all or a node, -n is only for manifests.

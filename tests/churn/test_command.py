@@ -77,8 +77,10 @@ def test_the_strip_is_drawn_to_scale_in_80_columns_and_without_unicode():
     assert max(map(len, result.out.splitlines())) <= 80
 
 
-def test_a_restart_blames_no_workload():
-    text = prose(ask([calm(), k.basics(), replica("web", "y", 900, "b"), k.lease(acquired=k.ago("60s"))], "b"))
+@pytest.mark.parametrize("command", ["churn", "why"])
+def test_a_restart_blames_no_workload(command):
+    objects = [calm(), k.basics(), replica("web", "y", 900, "b"), k.lease(acquired=k.ago("60s"))]
+    text = prose(ask(objects, "b", command=command))
     assert "Last reset 1m ago: Karpenter restarted. That resets every node with a pod; no workload is to blame." in text
 
 
@@ -192,3 +194,19 @@ def test_churn_that_could_not_be_seen_is_not_called_harmless():
     saved = json.loads(ask([k.basics(), calm()], "-", command="snapshot").out)
     result = run("churn", "-f", "-", stdin=json.dumps(saved | {"unreadable": {"Event": "list events"}}))
     assert result.out.startswith("We see no node held by pod churn, but could not read Events.\n")
+
+
+@pytest.mark.parametrize("bound", [[60], [60, 200]])
+def test_why_names_the_workload_behind_a_timer_that_will_run_out_and_draws_several_resets(bound):
+    replicas = [replica("api", f"x{seconds}", seconds) for seconds in bound]
+    text = prose(ask([k.basics(consolidate_after="10m"), node(60), replicas], "a", command="why"))
+    assert re.search("(reset by|came from) Deployment default/api", text)
+    assert ("┊ now" in text) is (len(bound) > 1)
+
+
+def test_a_held_node_and_many_workloads_fit_one_screen():
+    others = [replica(f"{'long-name-' * 5}{number}", "x", 300 + 30 * number, "b") for number in range(8)]
+    lines = ask([starved(), calm(), others]).out.splitlines()
+    assert any(line.endswith("HELD") for line in lines)
+    assert len(lines) <= 24
+    assert max(map(len, lines)) <= 80

@@ -1,9 +1,13 @@
 import pytest
 
 from kubectl_consolidate.errors import UsageError
-from kubectl_consolidate.history.resets.history import Histories, ignoring_churn
+from kubectl_consolidate.history.resets.history import Histories, ignoring_churn, parse_selection
 from tests.support import objects as k
 from tests.support.churn import node, replica, state_of, surviving_run, told
+
+
+def ignoring(snapshot, text):
+    return ignoring_churn(snapshot, parse_selection(text))
 
 
 def starved(*others):
@@ -13,7 +17,7 @@ def starved(*others):
 
 @pytest.mark.parametrize("spelling", ["CronJob", "cronjobs", "cj", "CronJob/default/report"])
 def test_the_timer_goes_back_to_the_last_reset_by_anyone_else(spelling):
-    changed = ignoring_churn(starved(replica("api", "aaaaa", 5000)), spelling)
+    changed = ignoring(starved(replica("api", "aaaaa", 5000)), spelling)
     state, histories = state_of(changed), Histories(changed)
     assert state.quiet_since == k.NOW_SECONDS - 5000
     assert state.claim.conditions["Consolidatable"].since == k.NOW_SECONDS - 3200
@@ -22,26 +26,26 @@ def test_the_timer_goes_back_to_the_last_reset_by_anyone_else(spelling):
 
 
 def test_a_change_that_the_ignored_workload_hid_now_counts():
-    state = state_of(ignoring_churn(starved(replica("api", "aaaaa", 55)), "CronJob"))
+    state = state_of(ignoring(starved(replica("api", "aaaaa", 55)), "CronJob"))
     assert (state.quiet_since, state.marked_consolidatable) == (k.NOW_SECONDS - 55, False)
 
 
 def test_with_no_other_reset_the_timer_runs_from_initialization():
-    state = state_of(ignoring_churn(starved(), "CronJob"))
+    state = state_of(ignoring(starved(), "CronJob"))
     assert (state.claim.last_pod_event_at, state.marked_consolidatable) == (None, True)
 
 
 def test_ignored_workloads_add_up():
-    changed = ignoring_churn(ignoring_churn(starved(replica("api", "aaaaa", 500)), "CronJob"), "Deployment")
+    changed = ignoring(ignoring(starved(replica("api", "aaaaa", 500)), "CronJob"), "Deployment")
     assert state_of(changed).marked_consolidatable
 
 
 @pytest.mark.parametrize("other", ["Deployment", "CronJob/default/audit", "CronJob/shop/report"])
 def test_a_timer_that_someone_else_reset_last_stays(other):
-    assert ignoring_churn(starved(), other).claims == starved().claims
+    assert ignoring(starved(), other).claims == starved().claims
 
 
 @pytest.mark.parametrize("text", ["", "CronJob/report", "CronJob//report", "a/b/c/d"])
 def test_a_malformed_selection_is_a_usage_error(text):
     with pytest.raises(UsageError, match="KIND/NAMESPACE/NAME"):
-        ignoring_churn(starved(), text)
+        ignoring(starved(), text)

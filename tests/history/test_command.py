@@ -257,7 +257,7 @@ def test_names_in_a_log_stay_text(history):
     assert "<b>" not in page
     assert "\x1b" not in page + screen
     assert page.count('id="removal-') == 6
-    assert [line.split()[0] for line in screen.splitlines() if "█" in line or "▒" in line] == [
+    assert [line.split()[0] for line in screen.splitlines() if "··" in line] == [
         "Underutilized",
         "Empty",
         "Interrupted",
@@ -303,3 +303,9 @@ def test_a_now_before_all_the_evidence_is_refused(history):
 def test_events_of_one_instant_do_not_show_that_nothing_happened(args, expected):
     pod = o.pod("api")
     assert expected in said(ask([o.basics(), pod, o.event(pod, "Pulled")], "history", *args))
+
+
+def test_events_that_all_follow_now_tell_nothing_of_a_workload(history, tmp_path):
+    dump = tmp_path / "cluster.json"
+    dump.write_text(json.dumps(o.as_list(o.basics(), logs.evicted("shop/api-5d9f-bcdfg", "n0", 332))))
+    assert "Nothing is known" in said(history(cascade(), "-f", dump, "-n", "shop", "--now", stamp(310)))

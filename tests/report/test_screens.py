@@ -208,3 +208,16 @@ def test_a_drift_fix_keeps_the_nulls_of_its_patch():
     objects = [o.basics(), drifted, o.deployment_with_pods("api", ["a", "a"]), o.pdb("api", {"app": "api"})]
     (hold,) = ask(objects, "plan", "-o", "json").json()["drift"]["heldBy"]
     assert hold["fix"]["patch"]["spec"] == {"minAvailable": None, "maxUnavailable": 1}
+
+
+def test_the_table_can_be_sorted_by_a_field_that_it_does_not_show():
+    objects = [s.too_tight(), o.managed_node("z")]
+    order = ("--all", "--sort-by", ".nearMisses[0].price")
+    rows = ask(objects, "why", *order, "--no-headers").out.splitlines()
+    items = ask(objects, "why", *order, "-o", "json").json()["items"]
+    assert [row.split()[0] for row in rows] == [item["node"].partition(".")[0] for item in items] != []
+
+
+def test_the_mark_is_shown_on_a_node_that_could_move_only_if_it_may_stay():
+    shown = ["Consolidatable:" in said(objects, "why", "a") for objects in (s.oversized(), s.eligible_for_days())]
+    assert shown == [False, True]

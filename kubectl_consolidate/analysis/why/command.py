@@ -111,11 +111,11 @@ class WhyReport(Value, dict=True):
     @cached_property
     def ranked_causes(self) -> list[RankedCause]:
         """The causes that keep nodes. A node with several blockers counts under each."""
-        grouped: defaultdict[tuple[str, Ref | None], list[NodeReport]] = defaultdict(list)
+        kept_by: defaultdict[tuple[str, Ref | None], list[NodeReport]] = defaultdict(list)
         for report in self.nodes:
             for key in set(_keeping(report)):
-                grouped[key].append(report)
-        return sorted((RankedCause(*key, nodes) for key, nodes in grouped.items()), key=_rank)
+                kept_by[key].append(report)
+        return sorted((RankedCause(*key, nodes) for key, nodes in kept_by.items()), key=_rank)
 
     @property
     def needs_action(self) -> bool:
@@ -151,8 +151,12 @@ def analyze_why(scenario: Scenario, request: WhyRequest, progress: Progress = no
         report = replace(report, pending=explain_pending(engine, scenario.snapshot.pods))
 
     def analyze_baseline(snapshot: Snapshot) -> WhyReport:
-        engine = Engine(snapshot, scenario.pricing)
-        unchanged = NodeAnalyzer(engine, pods_explained=pods_explained, hypothetical=request.hypothetical)
+        unchanged = NodeAnalyzer(
+            Engine(snapshot, scenario.pricing),
+            fixes="listed" if request.detailed else "none",
+            pods_explained=pods_explained,
+            hypothetical=request.hypothetical,
+        )
         return _report(request, unchanged, chosen, progress)
 
     return scenario.compare(report, analyze_baseline)

@@ -91,8 +91,7 @@ class Observer:
         if not nominated and (pods := engine.expected_on(state.name, "pending", "draining")):
             unbound = engine.unbound_pods.refused_by(state, pods)
             yield LikelyNominated(pods=tuple(pod.ref for pod in pods), unbound=unbound)
-        ends_at = timer_ends_at(state, pool.consolidate_after)
-        if state.marked_consolidatable and pool.consolidate_after and ends_at and ends_at > engine.now:
+        if state.marked_consolidatable and (ends_at := self._running_until(state)):
             yield MarkOutOfDate(pool=pool.ref, eligible_at=ends_at)
         if blockers and self._drift_skips(state):
             bug = DRIFT_SKIPS_EMPTY_NODES
@@ -119,7 +118,7 @@ class Observer:
         engine = self._engine
         if move.simulation and not engine.rules.timer_closes_destinations:
             hosts = {node.state for _, node in move.simulation.placed}
-            if in_timer := sorted(host.name for host in hosts if self._is_in_timer(host)):
+            if in_timer := sorted(host.name for host in hosts if self._running_until(host)):
                 yield MovesIntoTimer(nodes=in_timer)
         left = lifetime_left(state, engine.now)
         if left < 1 and not engine.rules.orders_by_price_per_cost and (idler := self._passed_over.get(state.name)):
@@ -134,10 +133,11 @@ class Observer:
                 its_disruption_cost=idler.order[0],
             )
 
-    def _is_in_timer(self, state: NodeState) -> bool:
+    def _running_until(self, state: NodeState) -> float | None:
+        """Return when the node's timer runs out, if it is still running."""
         pool = self._engine.snapshot.pools.get(state.pool_name)
-        timer = pool.consolidate_after if pool else None
-        return bool(timer and state.quiet_since and self._engine.now - state.quiet_since < timer)
+        ends_at = timer_ends_at(state, pool.consolidate_after) if pool and pool.consolidate_after else None
+        return ends_at if ends_at and ends_at > self._engine.now else None
 
     @cached_property
     def order(self) -> list[Candidate]:

@@ -121,9 +121,8 @@ class Forecaster:
 
         culprits, chance = set(scheduled), None
         if observed < longest:
-            culprits |= {owner for owner, count in counts.items() if count > 1 and owner not in suspended} or set(
-                counts
-            )
+            repeating = [owner for owner, count in counts.items() if count > 1 and owner not in suspended]
+            culprits.update(repeating or counts)
         elif not visitors_gap:
             chance = self._next_chance(gaps, node.quiet_since or now, timer)
         gap = min(observed, longest)

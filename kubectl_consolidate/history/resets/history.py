@@ -201,13 +201,12 @@ def parse_selection(text: str) -> Ref:
     return Ref(find_kind(kind, BUILT_IN_KINDS) or kind, namespace, name)
 
 
-def ignoring_churn(snapshot: Snapshot, workloads: str | Ref) -> Snapshot:
+def ignoring_churn(snapshot: Snapshot, workloads: Ref) -> Snapshot:
     """Rewind each timer to the last reset by another workload. The workloads' pods stay where they are.
 
     Karpenter has no such setting, which whoever shows the result must say.
     """
-    selection = parse_selection(workloads) if isinstance(workloads, str) else workloads
-    changed = replace(snapshot, churn_ignored=(*snapshot.churn_ignored, selection))
+    changed = replace(snapshot, churn_ignored=(*snapshot.churn_ignored, workloads))
     claims = map(Histories(changed).rewound, join_nodes(snapshot, rules_of(snapshot)))
     rewound = {claim.name: claim for claim in claims if claim}
     return replace(changed, claims=tuple(rewound.get(claim.name, claim) for claim in snapshot.claims))

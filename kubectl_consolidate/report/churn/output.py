@@ -22,7 +22,7 @@ from kubectl_consolidate.text.phrases import listed, named
 from kubectl_consolidate.text.units import duration, go_duration, plural
 from kubectl_consolidate.value import Value
 
-_WORKLOADS_SHOWN, _WORKLOADS_SHOWN_AFTER_WATCH = 6, 15
+_FEWEST_WORKLOADS, _MOST_WORKLOADS, _WORKLOADS_SHOWN_AFTER_WATCH = 3, 6, 15
 _NODES_SHOWN = 6
 _INDENT = 2
 
@@ -77,24 +77,29 @@ class ChurnScreen(Value):
         if not screen.headers:
             self._table(screen, report.workloads)
             return
-        nodes, counts = screen.sorted(report.nodes), range(bool(report.held), _NODES_SHOWN + 1)
+        nodes = screen.sorted(report.nodes)
         if report.named or screen.wide:
-            forms = [nodes]
+            forms = [partial(self._nodes, shown=nodes)]
         else:
             eventful = [churn for churn in nodes if not churn.is_quiet]
-            forms = [eventful[:most] for most in counts]
-        section = Section.growing(partial(self._nodes, shown=shown) for shown in forms)
-        fit(screen, [Section(self._summary), section], HEIGHT - 2)  # less the provenance
+            forms = [partial(self._nodes, shown=eventful[: bool(report.held)], brief=True)]
+            forms += [partial(self._nodes, shown=eventful[:most]) for most in range(1, _NODES_SHOWN + 1)]
+        # Those that hold a node come first, and are not given up for room.
+        holders = sum(bool(row.nodes_held) for row in report.workloads[:_MOST_WORKLOADS])
+        fewest = max(holders, _FEWEST_WORKLOADS)
+        rows = [len(report.workloads)] if screen.wide else range(fewest, _MOST_WORKLOADS + 1)
+        summary = Section.growing(partial(self._summary, most=most) for most in rows)
+        fit(screen, [summary, Section.growing(forms)], HEIGHT - 2)  # less the provenance
         if report.snapshot.pools:
             self.context.show_provenance(screen)
 
-    def _summary(self, screen: Screen) -> None:
+    def _summary(self, screen: Screen, most: int) -> None:
         report = self.report
         if self.baseline:
             screen.text(f"As it is: {self._headline(self.baseline)}")
             self.context.show_what_ifs(screen)
         screen.text(self._headline(report), style="bold")
-        shown = report.workloads if screen.wide else report.workloads[:_WORKLOADS_SHOWN]
+        shown = report.workloads[:most]
         self._table(screen, shown)
         notes = []
         if any(row.shared_savings.total for row in shown):
@@ -141,13 +146,13 @@ class ChurnScreen(Value):
             columns["SHARED"] = [money(row.shared_savings) for row in rows]
         if rows:
             screen.blank()
-            screen.table(list(columns), zip(*columns.values(), strict=True), right=range(1, len(columns)))
+            screen.table(list(columns), zip(*columns.values(), strict=True), right=range(1, len(columns)), elastic=0)
 
-    def _nodes(self, screen: Screen, shown: Sequence[NodeChurn]) -> None:
+    def _nodes(self, screen: Screen, shown: Sequence[NodeChurn], *, brief: bool = False) -> None:
         nodes, now = self.report.nodes, self.context.now
         for churn in shown:
             screen.blank()
-            self._node(screen, churn)
+            self._node(screen, churn, brief=brief)
         screen.blank()
         if rest := len(nodes) - len(shown):
             screen.text(f"{plural(rest, 'more node' if shown else 'node')} not shown: name one, or use -o wide.")
@@ -157,7 +162,8 @@ class ChurnScreen(Value):
         recurring = any(churn.forecast.recurring for churn in nodes)
         screen.text(timeline.describe_limits(History(evidence_since=since), now, recurring=recurring), style="dim")
 
-    def _node(self, screen: Screen, churn: NodeChurn) -> None:
+    def _node(self, screen: Screen, churn: NodeChurn, *, brief: bool) -> None:
+        """Draw one node. A `brief` one leaves it to the table to count the resets."""
         history, forecast, now, start = churn.history, churn.forecast, self.context.now, self.report.start
         timer = forecast.consolidate_after
         setting = "" if timer is None else f"consolidateAfter {go_duration(timer)}"
@@ -167,7 +173,7 @@ class ChurnScreen(Value):
             timeline.show_strip(screen, churn.whole_history, timer, now, indent=_INDENT, start=start)
         if start is not None and churn.whole_history.resets and not history.resets:
             screen.text(f"No reset in the last {duration(now - start)}.", indent=_INDENT)
-        else:
+        elif not brief:
             screen.text(timeline.describe_resets(history, forecast, now, every=screen.wide), indent=_INDENT)
         if churn.missed_reset:
             screen.text(churn.missed_reset.wording(self.context).message, indent=_INDENT, style="warn")

@@ -22,21 +22,29 @@ _VERBS = {"bound": "was bound", "terminal": "finished", "terminating": "was dele
 _WIDEST_STRIP = 76
 _RESETS_IN_A_STRIP = 12  # more would run together and hide the gaps
 _WORKLOADS_NAMED = 3
+_INDENT = 4
 
 
-def show_churn(screen: Screen, history: History, forecast: Forecast, now: float, *, indent: int = 4) -> None:
+def show_churn(screen: Screen, history: History, forecast: Forecast, now: float, *, terse: bool) -> None:
     """Draw the body of a ConsolidateAfter finding: strip, resets by workload, forecast and reach of the evidence."""
-    if history.resets:
-        show_strip(screen, history, forecast.consolidate_after, now, indent=indent)
-        screen.line(LEGEND, indent=indent, style="dim")
-    screen.text(describe_resets(history, forecast, now, every=screen.wide), indent=indent)
+    # A single reset makes no timeline.
+    is_eventful = screen.wide or forecast.recurring or len(history.resets) > 1
+    if is_eventful and history.resets:
+        show_strip(screen, history, forecast.consolidate_after, now, indent=_INDENT)
+        if not terse:
+            screen.line(LEGEND, indent=_INDENT, style="dim")
+    if terse and forecast.recurring:
+        screen.text(_describe_briefly(history, forecast, now), indent=_INDENT)
+        return
+    screen.text(describe_resets(history, forecast, now, every=screen.wide), indent=_INDENT)
     if forecast.recurring:
-        screen.text(describe_forecast(forecast, now), indent=indent)
-    screen.text(describe_limits(history, now, recurring=forecast.recurring), indent=indent, style="dim")
+        screen.text(describe_forecast(forecast, now), indent=_INDENT)
+    if is_eventful and not terse:
+        screen.text(describe_limits(history, now, recurring=forecast.recurring), indent=_INDENT, style="dim")
 
 
-def show_recurring_churn_briefly(screen: Screen, history: History, forecast: Forecast, now: float) -> None:
-    """Draw what `show_churn` does of churn that recurs, for a screen that is short of room."""
+def _describe_briefly(history: History, forecast: Forecast, now: float) -> str:
+    """Say who causes churn that recurs and what comes of it, for a screen that is short of room."""
     if forecast.outcome == "never":
         prediction = f"the timer will never run out: the longest gap is {duration(forecast.longest_gap)}"
     else:
@@ -45,13 +53,11 @@ def show_recurring_churn_briefly(screen: Screen, history: History, forecast: For
         prediction = f"the mark ({MARKED}) lasts {lasts} at most, the loop in Karpenter's log; {verdict}"
     reach = "" if history.evidence_since is None else f" in {duration(now - history.evidence_since)} of evidence"
     shares = f"{_describe_shares(history, forecast, 1)}{reach}. " if history.by_workload() else ""
-    if history.resets:
-        show_strip(screen, history, forecast.consolidate_after, now)
-    screen.text(f"{shares}While the pods keep landing here, {prediction}.", indent=4)
+    return f"{shares}While the pods keep landing here, {prediction}."
 
 
 def show_strip(
-    screen: Screen, history: History, timer: float | None, now: float, *, indent: int = 4, start: float | None = None
+    screen: Screen, history: History, timer: float | None, now: float, *, indent: int, start: float | None = None
 ) -> None:
     """Draw `-60m ┊▲━━━░░▲━┊ now`. By default it reaches back as far as single resets can be told apart."""
     window = _window(history, now) if start is None else max(now - start, 1.0)

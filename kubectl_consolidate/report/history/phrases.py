@@ -82,7 +82,7 @@ def _headline_of_pods(report: HistoryReport, selection: PodSelection) -> str:
     covered = scope.end - max(scope.start, scope.events.start) if scope.events else 0
     causes = _by_cause(report.total.evictions_by_reason) + Counter(_EVICTORS[by] for by in others)
     count = causes.total()
-    if not count and covered <= 0:
+    if not scope.events or (not count and covered <= 0):
         return f"Only events name evicted pods, and none reaches back. Nothing is known of {selection}."
     if selection.workload and selection.workload.kind == "Pod":
         # A StatefulSet's pod keeps its name, and so can be evicted again.

@@ -96,7 +96,7 @@ class HistoryScreen(Value):
         screen.table(phrases.REMOVAL_COLUMNS, cells, right=(3, 5, 6), elastic=2)
         notes = []
         if len(shown) < len(items):
-            notes.append(f"The last {len(shown)} of {len(items):,}; -o wide has all, by NodePool and workload too.")
+            notes.append(f"The last {len(shown)} of {len(items):,}; -o wide has all, with a timeline and totals.")
         if any(row[1].endswith("?") for row in cells):
             notes.append("? = likely.")
         if notes and screen.headers:
@@ -120,6 +120,7 @@ class HistoryScreen(Value):
         for label, lane in lanes.items():
             bars = "".join(_BARS[ceil(count * (len(_BARS) - 1) / most)] for count in lane)
             screen.line(label.ljust(_LANE_LABEL), Span(f"{first} ", "dim"), bars, Span(f" {last}", "dim"))
+        screen.text(f"{_BARS[1:]} nodes that went at that time, up to {most:,}", indent=_LANE_LABEL, style="dim")
 
     def _footer(self, screen: Screen) -> None:
         report, context = self.report, self.context

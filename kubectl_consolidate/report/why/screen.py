@@ -27,7 +27,7 @@ from kubectl_consolidate.findings.lifecycle import Gone
 from kubectl_consolidate.findings.pool_blockers import ConsolidateAfter
 from kubectl_consolidate.findings.simulation import SimulationSummary, describe_pools, describe_shortfall
 from kubectl_consolidate.grouping import grouped
-from kubectl_consolidate.report.churn.timeline import describe_reset, show_churn, show_recurring_churn_briefly
+from kubectl_consolidate.report.churn.timeline import describe_reset, show_churn
 from kubectl_consolidate.report.context import Context
 from kubectl_consolidate.report.terminal import HEIGHT, Piece, Screen, Section, Span, fit
 from kubectl_consolidate.report.why.fixes import (
@@ -124,8 +124,9 @@ class _NodeScreen(Value):
         screen.text(Span(label, VERDICT_STYLES.get(report.verdict, "bold")), _headline(report, context))
         if before:
             screen.text(f"Without the what-if: {describe_verdict(before, context)}.", style="dim")
-        # The mark puzzles people only on a node that stays. A missing one is among the causes.
-        if report.state.marked_consolidatable and (screen.wide or report.verdict not in ("delete", "replace")):
+        # The mark puzzles people only on a node that may stay. A missing one is among the causes.
+        may_stay = report.overriding is not None or report.verdict not in ("delete", "replace")
+        if report.state.marked_consolidatable and (screen.wide or may_stay):
             screen.text(f"Consolidatable: {_describe_mark(report, context)}")
         self._show_causes()
         self._show_once_unblocked()
@@ -231,13 +232,10 @@ class _NodeScreen(Value):
         # The headline has already given an unhealthy node's state.
         self.writer.title(finding, "Why it is still here" if finding is report.unhealthy else wording.title)
         running = isinstance(finding, MarkFlaps) or (isinstance(finding, ConsolidateAfter) and not finding.mark_overdue)
-        # A timer that will simply run out needs no timeline.
-        if report.forecast and running and (report.forecast.recurring or self.screen.wide):
-            show = show_recurring_churn_briefly if self.layout.terse and report.forecast.recurring else show_churn
-            show(self.screen, report.timer.history, report.forecast, self.context.now)
+        if report.forecast and running:
+            show_churn(self.screen, report.timer.history, report.forecast, self.context.now, terse=self.layout.terse)
         else:
-            reset = _last_pod_change(report) if running else ""
-            self.writer.body(*wording.sentences, reset and f"Last pod change: {reset}.")
+            self.writer.body(*wording.sentences)
         if report.outcome and cause is report.outcome.causes[0] and not brief:
             _show_simulation(self.screen, report.outcome, self.context)
         is_beside_the_point = brief and not report.blockers  # since an outside influence keeps the node
@@ -287,17 +285,12 @@ def _headline(report: NodeReport, context: Context) -> str:
     return f": {summary}."
 
 
-def _last_pod_change(report: NodeReport) -> str:
-    reset = report.timer.last_reset
-    return describe_reset(reset) if reset and reset.cause != "unknown" else ""
-
-
 def _describe_mark(report: NodeReport, context: Context) -> str:
     timer, why = report.timer, "this mark reflects only the timer"
     if report.forecast and report.forecast.recurring:
         why = "pod churn sets and removes this mark"
-    elif reset := _last_pod_change(report):
-        why = f"last pod change: {reset}"
+    elif timer.last_reset and timer.last_reset.cause != "unknown":
+        why = f"last pod change: {describe_reset(timer.last_reset)}"
     age = "" if timer.marked_at is None else f", for {context.since(timer.marked_at)}"
     return f"yes{age} ({why})"
 
