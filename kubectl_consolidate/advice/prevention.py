@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from kubectl_consolidate.advice.lifting import rules_out_another_replica
-from kubectl_consolidate.catalog.money import Money, known_sum
+from kubectl_consolidate.catalog.money import Money, sum_if_known
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.nodes import NodePool
 from kubectl_consolidate.cluster.snapshot import Snapshot
@@ -149,8 +149,7 @@ def _rank(offer: Calming) -> tuple[bool, bool, int, int]:
 
 def _offer(edit: Edit, held: Sequence[MoveFigures], out_of: int, effect: Effect = "delays") -> Calming:
     hurting = [move for move in held if move.hurts]
-    savings = [move.savings for move in held if not move.undone]
-    gives_up = None if None in savings else known_sum(savings)
+    gives_up = sum_if_known(move.savings for move in held if not move.undone)
     others = sum(not move.hurts and not move.undone for move in held)
     return Calming(edit, len(hurting), out_of, sum(move.evictions for move in hurting), gives_up, effect, others)
 

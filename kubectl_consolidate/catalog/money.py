@@ -116,6 +116,11 @@ def known_sum(amounts: Iterable[Money | None]) -> Money:
     )
 
 
+def sum_if_known(amounts: Iterable[Money | None]) -> Money | None:
+    """Return the sum, or None if any amount is unknown."""
+    return difference(amounts, ())
+
+
 def _sum_of_shares(shares: list[Iterable[float]]) -> tuple[float, ...]:
     if not shares:
         return ()

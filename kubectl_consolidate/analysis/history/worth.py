@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from kubectl_consolidate.advice.prevention import MoveFigures
 from kubectl_consolidate.analysis.selection import PodSelection
-from kubectl_consolidate.catalog.money import Money, difference, known_sum
+from kubectl_consolidate.catalog.money import Money, difference, known_sum, sum_if_known
 from kubectl_consolidate.cluster.json_fields import Hidden
 from kubectl_consolidate.cluster.meta import JOB_KINDS, Ref
 from kubectl_consolidate.cluster.nodes import NodePool
@@ -180,7 +180,7 @@ def cascades(moves: Iterable[Move], prices: PastPrices, pools: Mapping[str, Node
             nodes=[life.name for move in run for life in move.nodes],
             moves=len(run),
             typical_lifetime=round(median(later.decided_at - first.decided_at for first, later in pairwise(run))),
-            savings=_sum_if_known([prices.saved_by(move) for move in run]),
+            savings=sum_if_known(map(prices.saved_by, run)),
             has_minimum_saving=pool is not None and pool.policy == "Balanced",
         )
 
@@ -207,7 +207,7 @@ def move_figures(
                 pool=pool,
                 nodes=len(own),
                 evictions=len(evicted) if only_named else pods,
-                savings=_sum_if_known([item.net_savings for item in own]),
+                savings=sum_if_known(item.net_savings for item in own),
                 empty=move.reason == "Empty",
                 undone=own[0].undone,
                 quiet_for=None if None in quiet else max(filter(None, quiet), default=0.0),
@@ -224,7 +224,3 @@ def runs_jobs(workload: Ref, snapshot: Snapshot) -> bool:
     if workload.kind != "Pod" and workload.kind in (*JOB_KINDS, *ONE_OFF_KINDS, *SERIES_LABELS.values()):
         return True
     return any(pod.runs_to_completion for pod in snapshot.running_pods(workload))
-
-
-def _sum_if_known(amounts: Sequence[Money | None]) -> Money | None:
-    return None if None in amounts else known_sum(amounts)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from kubectl_consolidate.advice.proposals import Admitter
-from kubectl_consolidate.catalog.money import known_sum
+from kubectl_consolidate.catalog.money import sum_if_known
 from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.owners import workload_of
 from kubectl_consolidate.cluster.pods import Pod, Toleration
@@ -216,9 +216,8 @@ def _new_nodes(after: Provisioned, pod_keys: Iterable[str]) -> NewNodes | None:
     launches = [after.launches[name] for name in names if name in after.launches]
     if not launches:
         return None
-    prices = [each.money for each in launches]
     return NewNodes(
         node_pools=sorted({each.node.template.pool.name for each in launches}),
         instance_types=dict(Counter(each.launched[0].name for each in launches).most_common()),
-        price=None if None in prices else known_sum(prices),
+        price=sum_if_known(each.money for each in launches),
     )

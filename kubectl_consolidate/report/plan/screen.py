@@ -10,7 +10,7 @@ from kubectl_consolidate.analysis.plan.causes import across_codes, is_chosen
 from kubectl_consolidate.analysis.plan.excess import LowValueMoves
 from kubectl_consolidate.analysis.plan.report import PlanReport
 from kubectl_consolidate.analysis.scenario import Compared
-from kubectl_consolidate.catalog.money import known_sum
+from kubectl_consolidate.catalog.money import sum_if_known
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.findings.node_blockers import PDBBlocks
 from kubectl_consolidate.report.calming import advice_on, show_advice
@@ -199,8 +199,7 @@ class PlanScreen(Value, dict=True):
         screen.blank()
         screen.table([*headers, "NOT BEFORE"] if waits else headers, rows, right=(0, 4, 5), elastic=2)
         if rest := steps[len(shown) :]:
-            amounts = [step.savings for _, step in rest]
-            savings = context.saving(None if None in amounts else known_sum(amounts))
+            savings = context.saving(sum_if_known(step.savings for _, step in rest))
             screen.text(f"and {plural(len(rest), 'more step')}{savings}; -o wide lists them.", style="dim")
 
     def _show_remaining(self, screen: Screen, most: int) -> None:
