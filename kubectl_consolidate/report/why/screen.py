@@ -232,7 +232,9 @@ class _NodeScreen(Value):
         # The headline has already given an unhealthy node's state.
         self.writer.title(finding, "Why it is still here" if finding is report.unhealthy else wording.title)
         running = isinstance(finding, MarkFlaps) or (isinstance(finding, ConsolidateAfter) and not finding.mark_overdue)
-        if report.forecast and running:
+        # Where room is shortest, the resets of a timer that will simply run out give way to the fixes.
+        has_room = not (self.layout.terse and self.layout.tight)
+        if report.forecast and running and (has_room or report.forecast.recurring):
             show_churn(self.screen, report.timer.history, report.forecast, self.context.now, terse=self.layout.terse)
         else:
             self.writer.body(*wording.sentences)
