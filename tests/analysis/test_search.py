@@ -1,5 +1,6 @@
 """The search for changes: what it chooses, what it leaves to owners, and what it admits to not having tested."""
 
+import json
 import random
 import sys
 from collections import Counter
@@ -263,3 +264,19 @@ def test_plan_seeks_no_change_for_a_list_of_names(monkeypatch):
     glances = []
     monkeypatch.setattr(Playbacks, "glance", lambda _self, batch: glances.append(batch))
     assert (ask(narrow_pool(), "plan", "-o", "name").status, glances) == (0, [])
+
+
+@pytest.mark.parametrize("command", ["plan", "tune"])
+def test_the_harm_of_a_what_ifs_rollout_excuses_no_change(command, tmp_path, monkeypatch):
+    recreate = {"spec": {"strategy": {"type": "Recreate"}}}
+    manifest, excuses, run_search = tmp_path / "api.json", [], Search.run
+    manifest.write_text(json.dumps(o.deployment("api", patch=recreate, cpu="200m")))
+
+    def noting_the_baseline(self):
+        excuses.append([impact for each in self._playbacks.baseline for impact in each.outcome.impact])
+        return run_search(self)
+
+    monkeypatch.setattr(Search, "run", noting_the_baseline)
+    objects = narrow_pool(o.deployment_with_pods("api", "a", patch=recreate))
+    assert ask(objects, command, f"--what-if=manifest={manifest}").status == 0
+    assert excuses == [[]]

@@ -65,7 +65,9 @@ def analyze_plan(scenario: Scenario, request: PlanRequest, progress: Progress = 
     if candidates is not None:
         if request.on_forecast:
             request.on_forecast(report)
-        search = Search(playbacks_of(report, request, progress), candidates, request.search).run()
+        # No replay repeats a what-if's rollout, so its harm must not excuse a change's.
+        alone = left_alone(replace(scenario, rollouts=()), request, progress) if scenario.rollouts else report
+        search = Search(playbacks_of(alone, request, progress), candidates, request.search).run()
         report = replace(report, search=search, repack=_best_packing(report))
 
     if scenario.baseline is None:
