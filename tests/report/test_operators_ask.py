@@ -162,6 +162,13 @@ def test_a_pod_that_just_misses_a_smaller_type():
     assert "set VM_MEMORY_OVERHEAD_PERCENT to 0.0584" in text
 
 
+def test_a_node_with_one_cause_fits_the_screen_with_both_of_its_near_misses():
+    dump = json.dumps(o.as_list(s.too_tight()))
+    screen = run("why", "ip", "-f", "-", "--now", o.NOW, stdin=dump).out
+    assert "explains each cause" not in screen
+    assert len(screen.splitlines()) <= 24
+
+
 def test_the_near_miss_is_the_same_without_karpenters_prices():
     dump = json.dumps(o.as_list(s.too_tight()))
     report = run("why", "--all", "-f", "-", "--now", o.NOW, "-o", "json", stdin=dump).json()

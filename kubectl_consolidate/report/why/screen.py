@@ -135,7 +135,7 @@ class _NodeScreen(Value):
             self._gap()
             screen.text("That is for this node alone. `plan` shows whether it can merge with others.", style="dim")
         self._show_last_event()
-        if self.layout.one_command:
+        if self.layout.one_command and (report.blockers or report.causes[1:]):
             screen.text("-o wide explains each cause, and has every command.", style="dim")
 
     def _gap(self) -> None:
