@@ -122,7 +122,8 @@ class TuneScreen(Value):
         screen.text(f"{subject}: {plural(report.nodes, 'node')}{cost}.", style="bold")
 
     def _show_table(self, screen: Screen, options: Sequence[tuple[PricedOption, PricedFix]], most: int | None) -> None:
-        shown = sorted((each for each, _ in options), key=_claim_to_a_row)[:most]
+        best_first = [each for each, _ in options]
+        shown = sorted(best_first, key=lambda each: _claim_to_a_row(each, is_best=each is best_first[0]))[:most]
         rows: list[tuple[list[Piece], Span]] = []
         for each, fix in options:
             if each in shown:
@@ -153,7 +154,7 @@ class TuneScreen(Value):
         if rows:
             screen.blank()
             hidden = f" ({len(options) - most:,} more with -o wide)" if options[most:] else ""
-            screen.table(["COSTS/MO", "SPARES", f"CALMER SETTING{hidden}"], rows, right=(0, 1), wrapped=2)
+            screen.table(["COSTS/MO", "FEWER EVICTS", f"CALMER SETTING{hidden}"], rows, right=(0, 1), wrapped=2)
 
     def _show_rest(self, screen: Screen, by_name: bool) -> None:
         """Show the options that have no figure, by the reason for that."""
@@ -220,10 +221,10 @@ class TuneScreen(Value):
         self.context.show_provenance(screen, gap=False)
 
 
-def _claim_to_a_row(priced: PricedOption) -> tuple[bool, bool]:
-    """Rank what is safe first, however little it saves, and variants of other options last."""
+def _claim_to_a_row(priced: PricedOption, *, is_best: bool) -> tuple[bool, bool]:
+    """Rank what is safe first, however little it saves. Variants of other options come last, unless one saves most."""
     is_safe = priced.status == "saves" and priced.fix is not None and priced.fix.risk.level <= RiskLevel.RESTARTS
-    return not is_safe, priced.option.is_variant
+    return not is_safe, priced.option.is_variant and not is_best
 
 
 def _why_no_figure(priced: PricedOption, *, in_full: bool) -> str:

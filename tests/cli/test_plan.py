@@ -160,5 +160,5 @@ def test_a_step_that_follows_an_undecided_move_is_said_to_be_uncertain():
     for report in (plan(objects), plan(objects, "--max-steps", "1")):
         assert (report["steps"][0]["decision"], report["uncertain"]["fromStep"]) == ("delete", 1)
         assert report["uncertain"]["codes"] == ["PriceUnknown"]
-    assert "steps from 1 on may not be its own" in said(objects, "plan")
+    assert "or go another way from its step 1 on" in said(objects, "plan")
     assert "uncertain" not in plan(three_to_merge())

@@ -52,7 +52,7 @@ def test_two_nodes_that_would_fit_one_yet_never_merge():
     assert "`plan` shows whether it can merge with others." in why(s.spoiled_merge())
     text = said(s.spoiled_merge(), "plan")
     assert "a and b could merge into one c6i.4xlarge, saving $64/month." in text
-    assert "store (r6i.8xlarge), at place 1, spoils every batch." in text
+    assert "store (r6i.8xlarge), at place 1, spoils each merge that it tries." in text
     assert "kubectl annotate node/store karpenter.sh/do-not-disrupt=true" in said(
         s.spoiled_merge(), "plan", "--by-namespace"
     )

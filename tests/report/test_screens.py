@@ -160,7 +160,7 @@ def test_a_price_that_is_not_known_never_looks_like_nothing_to_save():
     table, plan = (" ".join(run(*args, "-f", "-", stdin=dump).out.split()) for args in (("why", "-A"), ("plan",)))
     assert "a unknown PriceUnknown yes ?" in table
     assert plan.startswith("We find no step")
-    assert "We cannot decide 1 node (PriceUnknown), so Karpenter may do more." in plan
+    assert "We cannot decide 1 remaining node (PriceUnknown), so Karpenter may do more." in plan
     assert "1 ? NodePool default: a price is not known" in plan
 
 
@@ -221,3 +221,15 @@ def test_the_table_can_be_sorted_by_a_field_that_it_does_not_show():
 def test_the_mark_is_shown_on_a_node_that_could_move_only_if_it_may_stay():
     shown = ["Consolidatable:" in said(objects, "why", "a") for objects in (s.oversized(), s.eligible_for_days())]
     assert shown == [False, True]
+
+
+def test_an_outage_is_told_before_its_command():
+    objects = [o.basics(instance_types=s.M6I, policy="WhenEmpty"), o.managed_node("a", "m6i.2xlarge")]
+    screen = said([objects, o.deployment_with_pods("api", "a")], "why", "a")
+    assert screen.index("risk: outage") < screen.index("kubectl patch")
+
+
+def test_a_setting_that_keeps_nodes_ranks_by_cost_among_the_blockers():
+    held = [o.managed_node("b"), o.pod("job", "b", do_not_disrupt="true")]
+    screen = said([s.idle_spot_node(gates=None), o.deployment_with_pods("big", "a", cpu="6"), held], "why", "--all")
+    assert screen.index("SpotToSpotDisabled") < screen.index("PodDoNotDisrupt")

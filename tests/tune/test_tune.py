@@ -254,3 +254,18 @@ def test_the_screen_fits_and_only_safe_commands_can_be_pasted():
     wide = ask(full_nodes(), "tune", "--trials", "4", "-o", "wide").out.splitlines()
     commands = [line.strip() for line in wide if line.strip().startswith("kubectl ")]
     assert commands == [tune(full_nodes())["together"]["fix"]["command"]]
+
+
+def test_a_crowded_screen_keeps_the_largest_saving_though_it_is_a_variant():
+    pools = []
+    for pool in "abcdefg":
+        nodes = [f"{pool}{number}" for number in range(3)]
+        pools.append(o.nodepool(pool, requirements=[AMD64, *M5], policy="WhenEmpty"))
+        pools += (o.managed_node(name, "m5.xlarge", pool=pool) for name in nodes)
+        pools.append(o.deployment_with_pods(pool, nodes, cpu="1", node_selector={"karpenter.sh/nodepool": pool}))
+    objects = [o.karpenter(), o.ec2nodeclass(), pools]
+    best = tune(objects)["items"][0]
+    assert ", and consolidate" in best["title"]
+    screen = " ".join(manifests(objects).split())
+    assert "more with -o wide" in screen
+    assert f"{best['object'].removeprefix('NodePool/')}: {best['title']}" in screen

@@ -16,6 +16,7 @@ from kubectl_consolidate.cluster.meta import Ref, Selector
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.disruption.candidates import Candidate, lifetime_left
 from kubectl_consolidate.disruption.engine import Engine
+from kubectl_consolidate.findings.decisions import KeptByPool
 from kubectl_consolidate.findings.informing import OutsideInfluence
 from kubectl_consolidate.findings.lifecycle import Gone
 from kubectl_consolidate.findings.stalls import ClusterNotSynced
@@ -208,4 +209,5 @@ def _rank(cause: RankedCause) -> tuple[bool, float, int, str, str]:
 def _would_move(report: NodeReport) -> bool:
     if report.influence and isinstance(report.influence.finding, OutsideInfluence):
         return report.influence.finding.otherwise.savings is not None
-    return report.savings is not None
+    # Under a setting such as the spot-to-spot gate, no saving is worked out.
+    return report.savings is not None or isinstance(report.deciding, KeptByPool)

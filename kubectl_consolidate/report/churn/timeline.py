@@ -151,7 +151,7 @@ def describe_forecast(forecast: Forecast, now: float) -> str:
 
 def describe_limits(history: History, now: float, *, recurring: bool) -> str:
     """Say what a forecast assumes, and how far back the evidence reaches."""
-    evidence = "There are no events, so only pods that still exist are evidence."
+    evidence = "There are no pod events, so only pods that still exist are evidence."
     if history.evidence_since is not None:
         covers = "covers the node's whole" if history.whole_life else "reaches back"
         evidence = f"Evidence {covers} {duration(now - history.evidence_since)}."

@@ -214,7 +214,7 @@ def tally_row(about: str | Ref, tally: RemovalTally, context: Context) -> list[s
 
 def describe_evidence(report: HistoryReport) -> str:
     scope, log, events = report.scope, report.snapshot.log, report.scope.events
-    sentences = [f"Events cover {_stretch(events)}."] if events else []
+    sentences = [f"Events cover {_stretch(events)}."] if events and (log or events.end > events.start) else []
     if log:
         skipped = f" ({plural(log.skipped, 'line')} skipped)" if log.skipped else ""
         sentences = [f"The log covers {_stretch(log)}{skipped}.", *(sentences or ["No events name the pods."])]

@@ -112,7 +112,7 @@ def describe_merge(merge: Merge, context: Context, short_names: Mapping[str, str
         return (
             f"{could} Karpenter tries only the first nodes of one list, and "
             f"{short_names.get(merge.spoiler.name, merge.spoiler.name)} ({merge.spoiler.state.instance_type}), "
-            f"at place {merge.spoiler_place}, spoils every batch."
+            f"at place {merge.spoiler_place}, spoils each merge that it tries."
         )
     if merge.cause == "budget":
         return f"{could} The budget does not allow {plural(len(merge.nodes), 'node')} at once."

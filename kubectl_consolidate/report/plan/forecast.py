@@ -241,9 +241,9 @@ def _about_what_stops_it(report: PlanReport, context: Context, hints: bool) -> I
     if unknown := Counter(node.reason for node in report.remaining if node.verdict == "unknown"):
         steps = ""
         if doubt and doubt.from_step <= len(plan.steps):
-            steps = f", and steps from {doubt.from_step} on may not be its own"
+            steps = f", or go another way from its step {doubt.from_step} on"
         yield (
-            f"We cannot decide {plural(unknown.total(), 'node')} ({', '.join(unknown)}), "
+            f"We cannot decide {plural(unknown.total(), 'remaining node')} ({', '.join(unknown)}), "
             f"so Karpenter may do more{steps}.{' `why` says what is missing.' if hints else ''}"
         )
     elif doubt:

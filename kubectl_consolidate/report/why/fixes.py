@@ -150,15 +150,18 @@ def show_fix_steps(
     wordings = [fix] if isinstance(fix, FixWording) else fix
     if not wordings:
         return
+    level = max(each.risk_level for each in wordings)
+    risk = f"risk: {level.word}. {describe_risk(wordings, _HARMS_NAMED_IN_FULL if screen.wide else _HARMS_NAMED)}"
+    # An outage must be read of before its command is pasted.
+    if level is RiskLevel.OUTAGE:
+        screen.text(risk, indent=indent, hang=2, style="warn")
     for each in wordings:
         if each.command:
             screen.command(f"# {each.command}" if commented else each.command, indent=indent)
         elif each.field:
             screen.text(f"field: {each.field}", indent=indent, style="dim")
-    worst = max(wordings, key=lambda each: each.risk_level)
-    risk = describe_risk(wordings, _HARMS_NAMED_IN_FULL if screen.wide else _HARMS_NAMED)
-    style: Style = "warn" if worst.risk_level is RiskLevel.OUTAGE else "dim"
-    screen.text(f"risk: {worst.risk_level.word}. {risk}", indent=indent, hang=2, style=style)
+    if level is not RiskLevel.OUTAGE:
+        screen.text(risk, indent=indent, hang=2, style="dim")
     sources: defaultdict[str, list[str]] = defaultdict(list)
     for reverter in {each.warning: each.reverter for each in wordings if each.reverter}.values():
         if reverter.edit_at and reverter.tool in warned_of:
