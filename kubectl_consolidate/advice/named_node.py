@@ -7,7 +7,7 @@ from itertools import islice
 
 from kubectl_consolidate.advice.node_outcomes import CENT_A_MONTH, FixResult, NodeOutcomes, Unblocker, standing_blockers
 from kubectl_consolidate.advice.offers import Cause, Fix, Offers
-from kubectl_consolidate.cluster.meta import Labels, Ref, is_true
+from kubectl_consolidate.cluster.meta import Labels, Ref
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption.cluster_view import AS_IT_IS
@@ -68,7 +68,7 @@ class ComingDrains:
         if state.deleting:
             return [] if engine.is_stuck(state) else self.impact([self._stoppage("drain", state)])
         candidate = engine.candidate(state)
-        if is_true(state.claim.conditions, "Drifted") and not drift_blockers(engine, candidate):
+        if state.marked_drifted and not drift_blockers(engine, candidate):
             simulation = engine.simulate([candidate], SimulationOptions(timers_close=False))
             if not simulation.stranded:
                 # Nothing holds this drain, unless a terminationGracePeriod overrides it.

@@ -12,7 +12,7 @@ from kubectl_consolidate.cluster.meta import Resources
 from kubectl_consolidate.cluster.requirements import as_integer, from_expressions
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.disruption.pricing import is_spot_to_spot, spot_offering_keys
+from kubectl_consolidate.disruption.pricing import compared_offering_keys
 from kubectl_consolidate.findings.decisions import Deciding, SpotToSpotDisabled
 from kubectl_consolidate.scheduling.bits import only_in
 from kubectl_consolidate.scheduling.new_nodes import NewNode
@@ -63,7 +63,7 @@ class ReplacementOptions:
         self._candidate = candidate
         self._node = node
         self._index = node.template.index
-        self._offering_keys = spot_offering_keys(node) if is_spot_to_spot([candidate], node) else node.offering_keys
+        self._offering_keys = compared_offering_keys([candidate], node)
         self._prices = self._index.prices_in(self._offering_keys)
         self._cheaper = self._prices.by_launch.below(candidate.price_to_beat) & self._index.usable
         self._fitting = self.template.fitting(node.requests)

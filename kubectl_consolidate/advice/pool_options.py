@@ -7,7 +7,6 @@ from typing import Literal
 
 from kubectl_consolidate.advice.playbacks import Changes
 from kubectl_consolidate.advice.proposals import architectures_in_use
-from kubectl_consolidate.advice.risk import has_closed_budget
 from kubectl_consolidate.catalog.model import InstanceType, PoolCatalog
 from kubectl_consolidate.catalog.providers import provider_of
 from kubectl_consolidate.cluster import labels as keys
@@ -16,6 +15,7 @@ from kubectl_consolidate.cluster.requirements import ANYTHING, as_integer, from_
 from kubectl_consolidate.cluster.snapshot import Snapshot, hosting_service
 from kubectl_consolidate.cluster.state import NodeState
 from kubectl_consolidate.disruption import budgets
+from kubectl_consolidate.disruption.budgets import has_closed_budget
 from kubectl_consolidate.disruption.engine import Engine
 from kubectl_consolidate.disruption.pricing import SPOT_OPTIONS_NEEDED
 from kubectl_consolidate.edits.controller import EnableFeatureGate

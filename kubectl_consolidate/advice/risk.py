@@ -11,7 +11,7 @@ from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.rules import rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState, join_nodes
-from kubectl_consolidate.disruption import budgets
+from kubectl_consolidate.disruption.budgets import has_closed_budget
 from kubectl_consolidate.edits.base import Edit, Reach, Stake
 from kubectl_consolidate.edits.quotas import extra_pods_of
 from kubectl_consolidate.edits.requests import CAN_UNDO_A_CUT, LowerRequest
@@ -161,7 +161,3 @@ def consolidates(pool: NodePool) -> bool:
     """Return whether the pool's settings let Karpenter consolidate a busy node."""
     is_timed = pool.consolidate_after is not None
     return pool.policy != "WhenEmpty" and is_timed and pool.replicas is None and not has_closed_budget(pool)
-
-
-def has_closed_budget(pool: NodePool) -> bool:
-    return any(each.is_zero and not each.schedule and budgets.covers(each, "Underutilized") for each in pool.budgets)

@@ -96,6 +96,10 @@ class NodeState:
         return self.claim is not None and is_true(self.claim.conditions, "Consolidatable")
 
     @property
+    def marked_drifted(self) -> bool:
+        return self.claim is not None and is_true(self.claim.conditions, "Drifted")
+
+    @property
     def quiet_since(self) -> float | None:
         """When the consolidateAfter timer last started; None before the NodeClaim is initialized."""
         if self.claim is None or not is_true(self.claim.conditions, "Initialized"):

@@ -38,6 +38,11 @@ def covers(budget: Budget, reason: str) -> bool:
     return budget.reasons is None or reason in budget.reasons
 
 
+def has_closed_budget(pool: NodePool) -> bool:
+    """Return whether a budget of 0, with no schedule, keeps every busy node from being consolidated."""
+    return any(each.is_zero and not each.schedule and covers(each, "Underutilized") for each in pool.budgets)
+
+
 def _nodes_allowed(budget: Budget, total: int) -> int:
     try:
         return scaled(budget.nodes, total)
@@ -168,10 +173,6 @@ def budget_gaps(pool: NodePool, now: float) -> list[BudgetGap]:
     return [*unlimited_gaps(pool, now), *_incomplete_freezes(pool, now)] if pool.budgets else []
 
 
-def _is_freeze(budget: Budget) -> bool:
-    return budget.nodes in ("0", "0%")
-
-
 def unlimited_gaps(pool: NodePool, now: float) -> Iterator[BudgetUnlimited]:
     by_windows: defaultdict[Windows, list[Reason]] = defaultdict(list)
     for reason in _REASONS:
@@ -186,7 +187,7 @@ def unlimited_gaps(pool: NodePool, now: float) -> Iterator[BudgetUnlimited]:
             hours_per_week=round(sum(end - start for start, end in windows) / _HOUR, 1),
             windows=[UncoveredWindow(starts_at=start, ends_at=end) for start, end in windows[:_MOST_WINDOWS]],
             daily=_daily(windows),
-            meant_as_window=bool(covering) and not any(map(_is_freeze, covering)),
+            meant_as_window=bool(covering) and not any(budget.is_zero for budget in covering),
         )
 
 
@@ -199,7 +200,7 @@ def _daily(windows: Windows) -> UncoveredWindow | None:
 
 
 def _incomplete_freezes(pool: NodePool, now: float) -> Iterator[FreezeIncomplete]:
-    freezes = [budget for budget in pool.budgets if _is_freeze(budget)]
+    freezes = [budget for budget in pool.budgets if budget.is_zero]
     for freeze in freezes:
         if not freeze.reasons or _is_plainly_meant(freeze, pool):
             continue
@@ -213,7 +214,7 @@ def _is_plainly_meant(freeze: Budget, pool: NodePool) -> bool:
     """Return whether it holds back drift for good, or closes the hours around another budget's window."""
     if freeze.schedule is None:
         return freeze.reasons == ("Drifted",)
-    return any(each.schedule and each.reasons == freeze.reasons and not _is_freeze(each) for each in pool.budgets)
+    return any(each.schedule and each.reasons == freeze.reasons and not each.is_zero for each in pool.budgets)
 
 
 def _opens_in(hours: Windows, freezes: Sequence[Budget], reason: Reason) -> bool:

@@ -8,7 +8,7 @@ from operator import attrgetter
 from kubectl_consolidate.catalog.money import Money
 from kubectl_consolidate.catalog.pricing_data import PricingData
 from kubectl_consolidate.catalog.providers import Catalogs
-from kubectl_consolidate.cluster.meta import is_true, true_since
+from kubectl_consolidate.cluster.meta import true_since
 from kubectl_consolidate.cluster.pods import Pod
 from kubectl_consolidate.cluster.rules import Rules, rules_of
 from kubectl_consolidate.cluster.snapshot import Snapshot
@@ -121,7 +121,7 @@ class ClusterView:
         since = [
             (true_since(state.claim.conditions, "Drifted") or 0, state.name)
             for state in self.states.values()
-            if state.claim and is_true(state.claim.conditions, "Drifted") and self.has_pool(state)
+            if state.claim and state.marked_drifted and self.has_pool(state)
         ]
         return [name for _, name in sorted(since)]
 

@@ -1,6 +1,5 @@
 """One pass of Karpenter's loop: the methods in order until one has a command, and its validation 15 seconds later."""
 
-from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import islice, zip_longest
 from typing import Literal
@@ -14,6 +13,7 @@ from kubectl_consolidate.disruption.pricing import rests_on_unseen_slot
 from kubectl_consolidate.findings.base import Blocker
 from kubectl_consolidate.findings.outranking import LaunchRefused
 from kubectl_consolidate.findings.unknowns import NotSimulated, PriceUnknown
+from kubectl_consolidate.grouping import grouped
 from kubectl_consolidate.scheduling.simulation import Simulation, SimulationOptions
 from kubectl_consolidate.scheduling.templates import is_static
 from kubectl_consolidate.value import Value, replace
@@ -51,7 +51,7 @@ def commands(engine: Engine, attempts: Attempts) -> Iterator[tuple[Provider, Com
     providers = sorted({pool.node_class.provider for pool in engine.snapshot.pools.values()})
     for provider in providers:
         its_own = [each for each in consolidatable if each.provider == provider] if providers[1:] else consolidatable
-        if command := _one_pass(engine, its_own, drifted[provider], attempts):
+        if command := _one_pass(engine, its_own, drifted.get(provider, []), attempts):
             yield provider, command
 
 
@@ -78,11 +78,8 @@ def _one_pass(
     return None
 
 
-def by_provider(candidates: Iterable[Candidate]) -> defaultdict[Provider, list[Candidate]]:
-    grouped: defaultdict[Provider, list[Candidate]] = defaultdict(list)
-    for candidate in candidates:
-        grouped[candidate.provider].append(candidate)
-    return grouped
+def by_provider(candidates: Iterable[Candidate]) -> dict[Provider, list[Candidate]]:
+    return grouped(candidates, lambda candidate: candidate.provider)
 
 
 def consolidation_candidates(engine: Engine, attempts: Attempts | None = None) -> list[Candidate]:
@@ -213,9 +210,7 @@ def single_node_turns(
     """
     if not engine.rules.single_node_alternates_pools:
         return ([candidate] for candidate in candidates)
-    by_pool: defaultdict[str, list[Candidate]] = defaultdict(list)
-    for candidate in candidates:
-        by_pool[candidate.pool.name].append(candidate)
+    by_pool = grouped(candidates, lambda candidate: candidate.pool.name)
     pools = list(by_pool)
     if attempts and len(pools) > 1:
         pools = attempts.shuffled(pools)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import reduce
 
 from kubectl_consolidate.cluster.labels import ON_DEMAND, RESERVED
-from kubectl_consolidate.cluster.meta import Ref, is_true
+from kubectl_consolidate.cluster.meta import Ref
 from kubectl_consolidate.cluster.nodes import POLICIES
 from kubectl_consolidate.cluster.pods import PodTerm
 from kubectl_consolidate.cluster.requirements import unknown_operator
@@ -40,7 +40,7 @@ def unsimulated_gate(snapshot: Snapshot, candidate: Candidate) -> str | None:
     on = [gate for gate in GATES_NOT_MODELLED if settings.gates.get(gate) or settings.aws_gates.get(gate)]
     if not on or state.claim is None or candidate.empty:
         return None
-    has_drifted = is_true(state.claim.conditions, "Drifted")
+    has_drifted = state.marked_drifted
     node_class = snapshot.node_classes.get(state.claim.node_class)
     may_have_reservations = node_class is None or bool(node_class.status.get("capacityReservations"))
     affects = {

@@ -47,7 +47,7 @@ class PriceRules:
         self._ceiling = sum_in_order(each.price_to_beat for each in candidates)
         self._spot_to_spot = is_spot_to_spot(candidates, node)
         self._needs_many = self._spot_to_spot and len(candidates) == 1  # 15 cheaper options
-        self._offering_keys = spot_offering_keys(node) if self._spot_to_spot else node.offering_keys
+        self._offering_keys = compared_offering_keys(candidates, node)
 
     def outcome(self) -> Replacement | Deciding:
         """Return the replacement, or the reason why there is none."""
@@ -115,7 +115,7 @@ class PriceRules:
         moves = isinstance(outcome, Replacement)
         if not moves and UnavailableOptions(self._node, spot_only=self._spot_to_spot).below(self._ceiling):
             return True
-        if not (spot_offering_keys(self._node) or any(each.state.capacity_type == SPOT for each in self._candidates)):
+        if not (_spot_offering_keys(self._node) or any(each.state.capacity_type == SPOT for each in self._candidates)):
             return False
         shifted = self._ceiling * (1 - _SPOT_DRIFT if moves else 1 + _SPOT_DRIFT)
         return isinstance(self._cheaper_than(shifted), Replacement) != moves
@@ -151,8 +151,8 @@ class PriceRules:
             return self._unknown_options(ceiling, below_ceiling) or refusal
         if self._needs_many:
             cheaper = _first_spot_options(node, cheaper)
-        if _is_narrowed_to_spot(node) and cheaper & self._index.available_in(spot_offering_keys(node)):
-            return Replacement(node, cheaper, spot_offering_keys(node))
+        if _is_narrowed_to_spot(node) and cheaper & self._index.available_in(_spot_offering_keys(node)):
+            return Replacement(node, cheaper, _spot_offering_keys(node))
         return Replacement(node, cheaper, self._offering_keys)
 
     def _refusal(self, options: int) -> Deciding | None:
@@ -206,7 +206,12 @@ def is_spot_to_spot(candidates: Sequence[Candidate], node: NewNode) -> bool:
     return all_spot and node.requirements.get(CAPACITY_TYPE, ANYTHING).allows(SPOT)
 
 
-def spot_offering_keys(node: NewNode) -> int:
+def compared_offering_keys(candidates: Sequence[Candidate], node: NewNode) -> int:
+    """Return the offering keys whose prices count: only those of spot, where spot replaces spot."""
+    return _spot_offering_keys(node) if is_spot_to_spot(candidates, node) else node.offering_keys
+
+
+def _spot_offering_keys(node: NewNode) -> int:
     return node.offering_keys & node.template.index.offering_labels.meeting(CAPACITY_TYPE, exactly(SPOT))
 
 
@@ -218,7 +223,7 @@ def _is_narrowed_to_spot(node: NewNode) -> bool:
 def _lacks_spot(replacement: Replacement) -> bool:
     """Tell whether it may be spot or on-demand, and none of its options is available as spot."""
     node = replacement.node
-    return _is_narrowed_to_spot(node) and replacement.offering_keys != spot_offering_keys(node)
+    return _is_narrowed_to_spot(node) and replacement.offering_keys != _spot_offering_keys(node)
 
 
 def _unmodelled_below(ceiling: float, node: NewNode, *, spot_only: bool) -> list[str]:

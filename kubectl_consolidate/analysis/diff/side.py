@@ -55,7 +55,7 @@ EffectKey = tuple[str, Ref | None]
 
 
 def _is_drifted(state: NodeState) -> bool:
-    return state.claim is not None and is_true(state.claim.conditions, "Drifted") and not state.deleting
+    return state.marked_drifted and not state.deleting
 
 
 def _pool_ref(state: NodeState) -> Ref:

@@ -68,7 +68,7 @@ def is_chosen(finding: Finding) -> bool:
     if isinstance(finding, PDBBlocks):
         return finding.diagnosis.cause in ("forbids-all", "no-spare-replica")
     if isinstance(finding, BudgetExhausted):
-        return not finding.error and finding.budget.nodes in ("0", "0%")
+        return not finding.error and finding.budget.is_zero
     return isinstance(finding, _CHOICES)
 
 

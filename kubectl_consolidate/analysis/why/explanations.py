@@ -17,7 +17,7 @@ from kubectl_consolidate.disruption.blockers import timer_ends_at
 from kubectl_consolidate.disruption.candidates import Candidate
 from kubectl_consolidate.disruption.decisions import Decision, Replacement
 from kubectl_consolidate.disruption.engine import Engine
-from kubectl_consolidate.disruption.pricing import SPOT_OPTIONS_NEEDED, is_spot_to_spot, spot_offering_keys
+from kubectl_consolidate.disruption.pricing import SPOT_OPTIONS_NEEDED, compared_offering_keys, is_spot_to_spot
 from kubectl_consolidate.findings.base import Finding
 from kubectl_consolidate.findings.capacity import CheaperOffering, LosesOnMostExpensiveZone, OfferingUnavailable
 from kubectl_consolidate.findings.decisions import (
@@ -220,7 +220,7 @@ def _cheaper_offerings(engine: Engine, candidate: Candidate, node: NewNode) -> I
     """Yield what would have replaced a node that the price rules keep, but for availability or zones."""
     index, ceiling = node.template.index, candidate.price_to_beat
     spot_to_spot = is_spot_to_spot([candidate], node)
-    offering_keys = spot_offering_keys(node) if spot_to_spot else node.offering_keys
+    offering_keys = compared_offering_keys([candidate], node)
     prices = index.prices_in(offering_keys)
     cheaper = node.options & prices.by_launch.below(ceiling)
 

@@ -7,7 +7,7 @@ from itertools import chain
 from kubectl_consolidate.analysis.why.explanations import explained
 from kubectl_consolidate.catalog.providers import provider_of
 from kubectl_consolidate.cluster.labels import NODE_POOL
-from kubectl_consolidate.cluster.meta import is_true, true_since
+from kubectl_consolidate.cluster.meta import true_since
 from kubectl_consolidate.cluster.nodes import DriftCause, NodeClaim, NodePool, drift_causes
 from kubectl_consolidate.cluster.rules import DRIFT_SKIPS_EMPTY_NODES
 from kubectl_consolidate.cluster.settings import ControllerCounters
@@ -106,7 +106,7 @@ class Observer:
             unparsed = engine.allowance(pool.name, "Underutilized").error
             self._gaps[pool.name] = [] if unparsed else budget_gaps(pool, engine.now)
         for gap in self._gaps[pool.name]:
-            goes_as = {"Drifted"} if _is_drifted(state) else set()
+            goes_as = {"Drifted"} if state.marked_drifted else set()
             if move:
                 goes_as.add("Empty" if engine.candidate(state).empty else "Underutilized")
             # A reason that is always frozen is a choice, so the others are named only if this node goes for one.
@@ -188,7 +188,7 @@ class Observer:
         return Expiring(node=state.ref, holders=lasting, expires_at=expires_at, expire_after_seconds=lifetime)
 
     def _drifted(self, state: NodeState) -> Drifted | None:
-        if state.claim is None or not _is_drifted(state) or not self._engine.has_pool(state):
+        if state.claim is None or not state.marked_drifted or not self._engine.has_pool(state):
             return None
         held_by = self._in_the_way_of_drift(state)
         condition = state.claim.conditions["Drifted"]
@@ -210,7 +210,7 @@ class Observer:
 
     def _drift_skips(self, state: NodeState) -> bool:
         engine = self._engine
-        return engine.rules.drift_skips_empty_nodes and _is_drifted(state) and not engine.candidate(state).pods
+        return engine.rules.drift_skips_empty_nodes and state.marked_drifted and not engine.candidate(state).pods
 
     def _in_the_way_of_drift(self, state: NodeState) -> list[Finding]:
         """Return everything that makes the drift method pass over the node."""
@@ -280,10 +280,6 @@ class Observer:
             failed_launches=failed_launches,
             rejected_after_validation=rejected,
         )
-
-
-def _is_drifted(state: NodeState) -> bool:
-    return state.claim is not None and is_true(state.claim.conditions, "Drifted")
 
 
 def what_drifted(claim: NodeClaim, snapshot: Snapshot) -> list[DriftCause]:

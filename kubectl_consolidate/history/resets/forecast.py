@@ -20,7 +20,7 @@ from kubectl_consolidate.cluster.snapshot import Snapshot
 from kubectl_consolidate.cluster.state import NodeState, join_nodes
 from kubectl_consolidate.cluster.times import Schedule, firings, parse_zoned_schedule
 from kubectl_consolidate.cluster.workloads import Workload
-from kubectl_consolidate.disruption.budgets import covers
+from kubectl_consolidate.disruption.budgets import has_closed_budget
 from kubectl_consolidate.disruption.pace import LONGEST_SLEEP, POLL_SECONDS, VALIDATION_SECONDS
 from kubectl_consolidate.disruption.protections import Protections
 from kubectl_consolidate.history.pods import PodHistories, PodHistory
@@ -213,10 +213,7 @@ def budget_keeps_it_awake(snapshot: Snapshot) -> bool:
     closed = {
         pool.name
         for pool in snapshot.pools.values()
-        if pool.policy != "WhenEmpty" and pool.replicas is None
-        if any(
-            each.nodes in ("0", "0%") and not each.schedule and covers(each, "Underutilized") for each in pool.budgets
-        )
+        if pool.policy != "WhenEmpty" and pool.replicas is None and has_closed_budget(pool)
     }
     if not closed:
         return False
